@@ -1,0 +1,1 @@
+"""The bundled studies: a folder each, with study.py and data.csv."""

@@ -1,0 +1,133 @@
+"""Models against each other: LR tests for nested pairs, and rankings within groups that share their data."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from workbench.analysis.fitted import Fitted
+from workbench.analysis.verdict import names_at
+from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
+from workbench.inference.nesting import Nesting, nesting
+from workbench.results.records import BayesFactor, LrTest, NotCompared, Rank
+from workbench.words import listing
+
+
+def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompared:
+    def set_aside(reason: str) -> NotCompared:
+        return NotCompared(models=(first.name, second.name), reason=reason)
+
+    if first.mle.maximum is None or second.mle.maximum is None:
+        return set_aside(f"{(second if first.mle.maximum else first).name} has no certified maximum likelihood.")
+    if reason := why_incomparable(first.model, second.model):
+        return set_aside(reason)
+    small, large = sorted((first.mle.maximum, second.mle.maximum), key=lambda maximum: maximum.rank)
+    statistic = 2 * (large.value - small.value)
+    if small.rank == large.rank:
+        alike = " Their maximum likelihoods are equal, too." if abs(statistic) < ZERO_STATISTIC else ""
+        return set_aside(f"They have the same number of parameters, so there is no restriction to test.{alike}")
+    found = nesting(small, large, seed)
+    if found is None:
+        return set_aside(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
+    # An edge is reached only to within the noise of the graph's own arithmetic.
+    noise = 10 * sum(edge.noise for edge in large.summit.edges) + 1e-12 * abs(large.value)
+    if statistic < -ZERO_STATISTIC - noise:
+        return set_aside(
+            f"{large.model.name} contains {small.model.name} yet fits worse, so its maximum is only local."
+        )
+    null, alternative = (first, second) if small is first.mle.maximum else (second, first)
+    return _test(
+        null, alternative, 0.0 if statistic < ZERO_STATISTIC + noise else statistic, large.rank - small.rank, found
+    )
+
+
+def _test(null: Fitted, alternative: Fitted, statistic: float, df: int, found: Nesting) -> LrTest:
+    model, boundary = alternative.model, bool(found.on_edge)
+    # A correlation has no meaning without its variance either, but for that case the mixture is known to hold.
+    correlations = {axis for variable in model.parameters if variable.is_correlation for axis in variable.coordinates}
+    meaningless = np.array(
+        [axis for axis in found.meaningless if axis not in correlations or len(found.on_edge) != 1], int
+    )
+    regular = not meaningless.size and not found.singular
+    test = LrTest(
+        null=null.name,
+        alternative=alternative.name,
+        statistic=statistic,
+        df=df,
+        p=p_value(statistic, df, boundary) if regular else None,
+        boundary=boundary,
+    )
+    if not regular:
+        subject = listing(names_at(model, meaningless)) or "a combination of its parameters"
+        return test.adding(
+            message=f"Where {alternative.name} equals {null.name}, {subject} has no meaning, so no χ² distribution "
+            "holds. --simulate gives a p-value."
+        )
+    if len(found.on_edge) > 1:
+        return test.adding(message="With several parameters on a boundary, this p-value errs on the high side.")
+    exact = alternative.mle.gaussian if null.mle.gaussian and _same_weighting(null, alternative) else None
+    return test.adding(p_exact=exact and exact.f_test(statistic, df))
+
+
+def _same_weighting(*fits: Fitted) -> bool:
+    """Whether two gaussian models' variances are proportional, row by row."""
+    first, second = (
+        variance.rows(fit.model.start) if (variance := fit.model.outcomes[0].variance) else np.nan for fit in fits
+    )
+    return bool(np.ptp(np.log(first / second)) < 1e-9)
+
+
+def comparable_groups(fits: list[Fitted]) -> list[list[Fitted]]:
+    groups: list[list[Fitted]] = []
+    for fit in fits:
+        if fit.mle.maximum or (fit.posterior and fit.mle.record.status != "failed"):
+            group = next((group for group in groups if not why_incomparable(group[0].model, fit.model)), None)
+            groups.append([fit]) if group is None else group.append(fit)
+    return groups
+
+
+def ranks(group: list[Fitted]) -> dict[str, Rank]:
+    fields: dict[str, dict[str, Any]] = {fit.name: {} for fit in group}
+    for criterion in ("aic", "bic"):
+        values = {f.name: value for f in group if (value := getattr(f.mle.record, criterion)) is not None}
+        for name, weight in zip(values, softmax(-np.array([*values.values()]) / 2) if values else [], strict=True):
+            fields[name] |= {f"delta_{criterion}": values[name] - min(values.values()), f"{criterion}_weight": weight}
+    sound = {
+        fit.name: loo
+        for fit in group
+        if fit.posterior and fit.posterior.record.status == "ok" and (loo := fit.posterior.loo) and not loo.unsound
+    }
+    if sound:
+        best, frequencies = max(sound.values(), key=lambda loo: loo.elpd), group[0].model.likelihood.frequencies
+        for (name, loo), weight in zip(sound.items(), softmax([loo.elpd for loo in sound.values()]), strict=True):
+            gaps = loo.pointwise - best.pointwise
+            error = np.sqrt(frequencies @ (gaps - np.average(gaps, weights=frequencies)) ** 2)
+            subsampling = 0.0 if loo is best else np.hypot(loo.subsampling_error, best.subsampling_error)
+            fields[name] |= {
+                "delta_loo": loo.elpd - best.elpd,
+                "delta_loo_se": np.hypot(error, subsampling),
+                "loo_weight": weight,
+            }
+    return {name: Rank(**entry) for name, entry in fields.items()}
+
+
+def bayes_factors(group: list[Fitted]) -> list[BayesFactor]:
+    known = [(fit.name, fit.posterior.record) for fit in group if fit.posterior]
+    factors = []
+    for (null, a), (alternative, b) in combinations(known, 2):
+        if a.log_evidence is not None and b.log_evidence is not None and a.evidence and b.evidence:
+            moved = np.array(
+                [[e.priors_narrower, e.priors_wider, e.error] for e in (a.evidence, b.evidence)], dtype=float
+            )
+            factors.append(
+                BayesFactor(
+                    null=null,
+                    alternative=alternative,
+                    log_value=b.log_evidence - a.log_evidence,
+                    error=np.hypot(*moved[:, 2]),
+                    priors_narrower=moved[1, 0] - moved[0, 0],
+                    priors_wider=moved[1, 1] - moved[0, 1],
+                )
+            )
+    return factors

@@ -1,0 +1,127 @@
+"""For each parameter: its profile likelihood, the quadratic approximation, the prior and the posterior."""
+
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.ndimage import gaussian_filter1d
+
+from workbench.analysis.fitted import Fitted
+from workbench.arrays import Array, stream
+from workbench.density.model import CompiledModel, Transform, Variable
+from workbench.inference.estimates import Estimate, State, coordinate_of, declared
+from workbench.inference.maximum import LARGE, Maximum
+from workbench.inference.profile import HigherPointError, Profile
+from workbench.options import Options
+from workbench.results.exhibits import Curve, ParameterCurves
+
+MOST_CURVES = 24
+_REACH = 3.2  # in standard errors
+_POINTS = 121
+_TRACE_LENGTH = 200
+
+
+def parameter_curves(fit: Fitted, options: Options) -> tuple[ParameterCurves, ...]:
+    elements = [(variable, i) for variable in fit.model.parameters for i in range(len(variable.labels))]
+    estimates = {estimate.label: estimate for estimate in fit.mle.estimates}
+    return tuple(
+        _curves(fit, variable, i, estimates.get(variable.labels[i]), options) for variable, i in elements[:MOST_CURVES]
+    )
+
+
+def _curves(
+    fit: Fitted, variable: Variable, index: int, estimate: Estimate | None, options: Options
+) -> ParameterCurves:
+    maximum, draws = fit.mle.maximum, fit.posterior.draws if fit.posterior else None
+    sampled = variable.values.rows(draws.points)[:, index] if draws else np.empty(0)
+    profile = quadratic = (np.empty(0), np.empty(0))
+    if maximum and estimate and estimate.state is not State.UNIDENTIFIED:
+        profile = _profile(estimate, maximum) if options.profile and not np.isnan(estimate.value) else profile
+        quadratic = _quadratic(estimate, maximum) if estimate.state is State.REGULAR else quadratic
+    span = np.concatenate(
+        [profile[0] if len(profile[0]) else quadratic[0], np.quantile(sampled, [0.002, 0.998]) if draws else []]
+    )
+    span = span[np.isfinite(span)]
+    label = variable.labels[index]
+    if len(span) < 2 or span.min() == span.max():
+        return ParameterCurves(label=label, logarithmic=False)
+
+    unbounded_above = variable.transform is Transform.ELEMENTWISE and _range_of(fit.model, variable, index)[-1] > 1e9
+    logarithmic = bool(
+        unbounded_above and span.min() > 0 and span.max() > 40 * span.min() and (not estimate or estimate.value != 0)
+    )
+    scale: Any = np.log if logarithmic else np.asarray
+    axis = np.linspace(scale(span.min()), scale(span.max()), _POINTS)
+    grid = np.exp(axis) if logarithmic else axis
+    fields: dict[str, Any] = {}
+    for key, (values, deviance) in (("profile", profile), ("quadratic", quadratic)):
+        values, first = np.unique(scale(values), return_index=True)
+        if len(values) > 2 and np.isfinite(values).all():
+            # The signed root of the deviance is nearly straight, so a few points trace it.
+            roots = np.sqrt(deviance[first]) * np.sign(values - values[deviance[first].argmin()])
+            fields[key] = Curve(x=grid, y=np.exp(-(PchipInterpolator(values, roots, extrapolate=False)(axis) ** 2) / 2))
+    if (prior := _prior(fit.model, variable, index, grid, options.seed)) is not None:
+        fields["prior"] = Curve(x=grid, y=prior * grid if logarithmic else prior)
+    if draws:
+        fields["posterior"] = Curve(x=grid, y=_density(scale(sampled), axis))
+        chains = sampled.reshape(len(draws.chains), -1)
+        fields["traces"] = tuple(chains[:, :: max(1, chains.shape[1] // _TRACE_LENGTH)])
+    return ParameterCurves(label=label, logarithmic=logarithmic, **fields)
+
+
+def _profile(estimate: Estimate, maximum: Maximum) -> tuple[Array, Array]:
+    profile, size = Profile(estimate, maximum), maximum.model.likelihood.length * len(maximum.x)
+    try:
+        if maximum.is_regular and (size > LARGE or maximum.model.latents):
+            ends = np.array([*profile.interval(_REACH), *profile.interval(_REACH / 2), estimate.value])
+            deviances = np.array([1, 1, 0.25, 0.25, 0]) * _REACH**2
+            return ends[np.isfinite(ends)], deviances[np.isfinite(ends)]
+        return profile.curve(_REACH, 7)
+    except HigherPointError:
+        return np.empty(0), np.empty(0)
+
+
+def _quadratic(estimate: Estimate, maximum: Maximum) -> tuple[Array, Array]:
+    """Quadratic where the Wald interval is built: on the unconstrained scale."""
+    z, axis = np.linspace(-4, 4, 81), coordinate_of(estimate)
+    if axis is None:
+        return estimate.value + z * estimate.se, z**2
+    return declared(estimate, maximum, maximum.x[axis] + z * np.linalg.norm(maximum.root[axis])), z**2
+
+
+def _along(model: CompiledModel, axis: int, values: Array) -> Array:
+    points = np.tile(model.basis @ model.start[: model.size], (len(values), 1))
+    points[:, axis] = values
+    return model.from_pymc(points)
+
+
+def _range_of(model: CompiledModel, variable: Variable, index: int) -> Array:
+    return np.sort(variable.values.rows(_along(model, variable.coordinates[index], np.array([-1e10, 1e10])))[:, index])
+
+
+def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, seed: int) -> Array | None:
+    """Exact for a value with a coordinate and a prior term of its own; else from draws, if the prior is proper."""
+    term = model.prior.terms[model.parameters.index(variable)]
+    if variable.transform is Transform.IDENTITY and term.length == len(variable.labels):
+        return np.exp(term.rows(_along(model, variable.coordinates[index], grid))[:, index])
+    if variable.transform is Transform.ELEMENTWISE and term.length == len(variable.labels):
+        points = _along(model, variable.coordinates[index], np.linspace(-30, 30, 1201))
+        values, log_density = variable.values.rows(points)[:, index], term.rows(points)[:, index]
+        return np.exp(np.interp(grid, np.sort(values), log_density[np.argsort(values)]))
+    # Imported here, as in fitted.py, to keep ArviZ out of runs that need no draws.
+    from workbench.posterior.independence import independence_metropolis
+    from workbench.posterior.modes import regular_mode
+
+    prior = model.prior + model.log_jacobian
+    mode = regular_mode(prior, model.start[: model.size], model.bounded) if model.is_differentiable else None
+    draws = independence_metropolis(prior, mode, stream(seed, "prior")) if mode else None
+    return _density(variable.values.rows(draws.points)[:, index], grid) if draws else None
+
+
+def _density(values: Array, axis: Array) -> Array:
+    """A kernel estimate, reflected at the ends of the axis so that a bound does not pull it down."""
+    width = axis[1] - axis[0]
+    counts, _ = np.histogram(values, np.append(axis - width / 2, axis[-1] + width / 2))
+    spread = min(values.std(), np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34 or np.inf)
+    bandwidth = max(1.1 * spread * len(values) ** -0.2 / width, 0.5)
+    return np.asarray(gaussian_filter1d(counts / (len(values) * width), min(bandwidth, len(axis)), mode="reflect"))

@@ -1,0 +1,90 @@
+"""What the report draws. It is worked out only when a report is wanted."""
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.agreement import agreements
+from workbench.analysis.curves import parameter_curves
+from workbench.analysis.fitted import Fitted
+from workbench.density.model import Transform
+from workbench.graph.modes import interpreting
+from workbench.inference.maximum import LARGE, Maximum
+from workbench.options import Options
+from workbench.results.exhibits import ColumnSummary, ModelExhibits, SearchPath, SeparationPlot, Surface
+
+_MOST_COLUMNS = 60
+_MOST_POINTS = 400
+
+
+def model_exhibits(fit: Fitted, options: Options) -> ModelExhibits:
+    with interpreting():
+        equations = fit.graph.typesetter.equations(fit.graph.parts.latents)
+    by_bins, by_groups = agreements(fit, options)
+    maximum = fit.mle.maximum
+    return ModelExhibits(
+        equations=tuple(equations),
+        curves=parameter_curves(fit, options),
+        frequencies=tuple(by_bins),
+        groups=tuple(by_groups),
+        search=_search_path(maximum) if maximum and len(maximum.x) else None,
+        separation=_separation(maximum) if maximum else None,
+    )
+
+
+def _search_path(maximum: Maximum) -> SearchPath:
+    path = [*maximum.search_path, *maximum.summit.path]
+    model = maximum.model
+    search = SearchPath(values=[point.value for point in path], newton_from=len(maximum.search_path))
+    if model.size > 2 or model.latents or model.likelihood.length > LARGE:
+        return search
+    points = np.array([point.x for point in path]) @ model.basis.T
+    errors = np.linalg.norm(model.basis @ maximum.root, axis=1)
+    reach = np.where(errors > 0, np.minimum(2.5 * errors, 4 + np.ptp(points, axis=0)), 0.0)
+    centre = model.basis @ maximum.x if maximum.is_regular else points[-1]
+    low, high = np.minimum(points.min(axis=0), centre - reach), np.maximum(points.max(axis=0), centre + reach)
+    margin = np.where(high > low, 0.08 * (high - low), 1.0)
+    axes = np.linspace(low - margin, high + margin, 45).T
+    grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, model.size)
+    labels = [
+        variable.labels[i] + ("" if variable.transform is Transform.IDENTITY else ", unconstrained")
+        for variable in model.parameters
+        for i in range(len(variable.coordinates))
+    ]
+    drops = model.likelihood.totals(model.from_pymc(grid)) - maximum.value
+    return search.adding(surface=Surface(labels=tuple(labels), axes=tuple(axes), values=drops, path=tuple(points.T)))
+
+
+def _separation(maximum: Maximum) -> SeparationPlot | None:
+    separation, model = maximum.separation, maximum.model
+    if separation is None or not model.outcomes:
+        return None
+    term, outcome = model.likelihood.row_terms[0], model.outcomes[0]
+    direction = np.append(separation.direction, np.zeros(len(model.start) - model.size))
+    moves = [np.broadcast_to(design(direction) - design(0 * direction), term.length) for design in term.designs]
+    position, separated = max(moves, key=lambda move: np.abs(move).max()), separation.rows[: term.length]
+    rows = np.concatenate(
+        [(part := np.flatnonzero(kind))[:: 1 + len(part) // _MOST_POINTS] for kind in (separated, ~separated)]
+    )
+    values = outcome.values if outcome.trials is None else outcome.values / np.maximum(outcome.trials, 1)
+    return SeparationPlot(
+        position=(position * separated)[rows], outcome=values[rows], separated=tuple(separated[rows].tolist())
+    )
+
+
+def column_summaries(table: pd.DataFrame | dict[str, pd.Series]) -> tuple[ColumnSummary, ...]:
+    found = []
+    for name, column in list(table.items())[:_MOST_COLUMNS]:
+        summary = ColumnSummary(name=str(name), missing=int(column.isna().sum()))
+        is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+        if is_number and column.notna().any():
+            numbers = {"mean": column.mean(), "sd": column.std(), "least": column.min(), "most": column.max()}
+            summary = ColumnSummary(**summary.model_dump(exclude_unset=True), **numbers)
+        if not is_number or column.iloc[:1000].nunique() <= 8:
+            counts = column.value_counts()
+            counts = counts.sort_index() if len(counts) <= 8 else counts
+            levels = tuple(
+                (f"{level:g}" if is_number else str(level)[:60], int(n)) for level, n in counts.head(8).items()
+            )
+            summary = summary.adding(levels=levels, level_count=len(counts))
+        found.append(summary)
+    return tuple(found)

@@ -1,0 +1,207 @@
+"""One model's posterior, as a record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from workbench.analysis.mle import MleFit
+from workbench.analysis.sampling import sample
+from workbench.arrays import Array, stream
+from workbench.density.model import CompiledModel, Variable
+from workbench.graph.reading import ModelGraph
+from workbench.inference.edges import climb
+from workbench.inference.estimates import estimates_of
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.maximum import Maximum
+from workbench.inference.objectives import Sum
+from workbench.options import Options
+from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, ess_and_rhat
+from workbench.posterior.evidence import log_evidence, under_stretched_priors
+from workbench.posterior.loo import Loo, leave_one_out, standard_error
+from workbench.posterior.modes import posterior_modes
+from workbench.posterior.sensitivity import power_scaling
+from workbench.progress import Progress
+from workbench.results.records import EvidenceChecks, LooChecks, Posterior, Summary
+from workbench.words import counted
+
+_MOST_EVIDENCE_ERROR = 0.25
+_MOST_BRIDGED = 400  # dimensions
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorFit:
+    record: Posterior
+    draws: Draws | None = None
+    loo: Loo | None = None
+
+
+def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress) -> PosteriorFit:
+    model = graph.compiled
+    if not len(model.start):
+        return _without_parameters(model)
+    hint = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
+    has_modes = model.is_differentiable and not model.latents
+    with progress.stage(f"{model.name}: posterior mode"):
+        modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
+    try:
+        draws = sample(graph, modes, options, progress)
+    except RuntimeError:  # how both nutpie and PyMC report that no chain could start
+        message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
+        return PosteriorFit(Posterior(status="unreliable", message=message, method="none"))
+
+    with progress.stage(f"{model.name}: LOO and evidence"):
+        doubts = _doubts(model, draws, mle, len(modes))
+        loo = leave_one_out(model, draws, options.seed) if model.observations else None
+        record = Posterior(
+            status="unreliable" if doubts else "ok",
+            message=" ".join(doubts) or None,
+            method=draws.method,
+            draws=len(draws.points),
+            divergences=draws.divergences,
+            ess=draws.mixing[0],
+            rhat=draws.mixing[1],
+            parameters=_parameters(model, draws, mle, modes[0].x if modes else None, options.level),
+            derived={k: Summary(**v) for d in model.derived for k, v in _summaries(d, draws, options.level).items()},
+            elpd_loo=loo and loo.elpd,
+            **_evidence(model, draws, bool(doubts), options.seed),
+        )
+    return PosteriorFit(record.adding(loo=loo and _loo_checks(loo)), draws, loo)
+
+
+def _without_parameters(model: CompiledModel) -> PosteriorFit:
+    rows, frequencies = model.likelihood.rows(model.start), model.likelihood.frequencies
+    loglik = float(frequencies @ rows)
+    loo = Loo(rows, loglik, standard_error(rows, frequencies), len(rows), 0.0, 0.0, 0, 0, None)
+    record = Posterior(
+        status="ok",
+        message=None,
+        method="exact",
+        parameters={},
+        derived={},
+        elpd_loo=loglik,
+        loo=_loo_checks(loo),
+        log_evidence=loglik,
+        evidence=EvidenceChecks(error=0.0, priors_narrower=loglik, priors_wider=loglik),
+    )
+    return PosteriorFit(record, None, loo)
+
+
+def _doubts(model: CompiledModel, draws: Draws, mle: MleFit, modes: int) -> list[str]:
+    (ess, rhat), doubts = draws.mixing, []
+    unbounded_fit = mle.record.status in ("separated", "unidentified", "boundary", "failed")
+    if not modes and unbounded_fit and "improper" in (model.unnormalised or ""):
+        doubts.append(
+            "The posterior may not exist: a flat prior meets a likelihood that does not fall off. Use a proper prior."
+        )
+    if rhat > MOST_RHAT:
+        advice = (
+            f"The posterior has {modes} modes. If they are relabellings of one another, order the parameters."
+            if modes > 1
+            else "Rescale or reparametrise the model, or tighten its priors."
+        )
+        doubts.append(f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT}). {advice}")
+    if ess < LEAST_ESS:
+        doubts.append(f"The draws are worth only {ess:.0f} independent ones, where {LEAST_ESS} are the least to trust.")
+    if draws.divergences:
+        doubts.append(
+            f"{counted(draws.divergences, 'transition')} diverged, so part of the posterior may be unexplored. "
+            "In a hierarchy, try the non-centred form; otherwise tighter priors."
+        )
+    return doubts
+
+
+def values_by_chain(variable: Variable, draws: Draws) -> Array:
+    return variable.values.rows(draws.points).reshape(*draws.chains.shape[:2], -1)
+
+
+def _summaries(variable: Variable, draws: Draws, level: float) -> dict[str, dict[str, Any]]:
+    values = variable.values.rows(draws.points)
+    intervals = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0).T
+    columns = zip(variable.labels, values.mean(axis=0), values.std(axis=0, ddof=1), intervals, strict=True)
+    return {label: {"mean": mean, "sd": sd, "interval": tuple(interval)} for label, mean, sd, interval in columns}
+
+
+def _parameters(
+    model: CompiledModel, draws: Draws, mle: MleFit, near_mode: Array | None, level: float
+) -> dict[str, Summary]:
+    modes = _declared_mode(model, near_mode)
+    log_prior = model.prior.totals(draws.points)
+    if draws.log_posterior is None:
+        log_likelihood = model.likelihood.totals(draws.points)
+    else:  # spares a pass over the rows for every draw
+        log_likelihood = (
+            draws.log_posterior - log_prior - (model.latent_density + model.log_jacobian).totals(draws.points)
+        )
+    found = {}
+    for variable in model.parameters:
+        values = values_by_chain(variable, draws)
+        ess, rhat = ess_and_rhat(values)
+        to_prior, to_likelihood = (power_scaling(values, part) for part in (log_prior, log_likelihood))
+        for i, (label, fields) in enumerate(_summaries(variable, draws, level).items()):
+            mode, estimate = modes.get(label, np.nan), mle.record.parameters.get(label)
+            if estimate and estimate.se and estimate.estimate is not None:
+                fields |= {
+                    "prior_pull": (mode - estimate.estimate) / estimate.se,
+                    "skew": (fields["mean"] - mode) / estimate.se,
+                }
+            found[label] = Summary(
+                **fields,
+                mode=mode,
+                ess=ess[i],
+                rhat=rhat[i],
+                prior_sensitivity=to_prior[i],
+                likelihood_sensitivity=to_likelihood[i],
+            )
+    return found
+
+
+def _declared_mode(model: CompiledModel, start: Array | None) -> dict[str, float]:
+    """Without the transforms' Jacobian, so that with flat priors it is the MLE."""
+    if start is None:
+        return {}
+    objective = Sum(likelihood_of(model), model.prior)
+    mode = Maximum(model, objective, climb(objective, start, model.bounded), [])
+    return {e.label: e.value for v in model.parameters for e in estimates_of(v, mode)} if mode.certified else {}
+
+
+def _loo_checks(loo: Loo) -> LooChecks:
+    checks = LooChecks(se=loo.se, highest_k=loo.highest_k, refitted_rows=loo.refitted, unsound_rows=loo.unsound)
+    is_subsample = loo.rows_scored < len(loo.pointwise)
+    return checks.adding(subsample=loo.rows_scored, subsampling_error=loo.subsampling_error) if is_subsample else checks
+
+
+def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> dict[str, Any]:
+    reason = model.unnormalised
+    if not model.is_differentiable or len(model.start) > _MOST_BRIDGED:
+        reason = reason or "it cannot be estimated over discrete variables, or over so many"
+    if doubtful:
+        reason = reason or "the draws are unreliable"
+    if reason is None:
+        rng = stream(seed, "evidence")
+        value, error = log_evidence(model.posterior, draws, rng)
+        if error < _MOST_EVIDENCE_ERROR:
+            narrower, wider = under_stretched_priors(model, draws, value, (0.5, 2.0), rng)
+            return {
+                "log_evidence": value,
+                "evidence": EvidenceChecks(error=error, priors_narrower=narrower, priors_wider=wider),
+            }
+    return {"log_evidence": None, "evidence": EvidenceChecks(withheld=reason or "its Monte Carlo error is too large")}
+
+
+def as_data_tree(model: CompiledModel, draws: Draws) -> xr.DataTree:
+    """In ArviZ's layout."""
+
+    def safe(name: str) -> str:
+        return name.replace("/", "∕")  # netCDF reads a slash as a path
+
+    variables, coords = {}, {"chain": range(len(draws.chains)), "draw": range(draws.chains.shape[1])}
+    for variable in (*model.parameters, *model.latents, *model.derived):
+        values = values_by_chain(variable, draws).reshape(*draws.chains.shape[:2], *variable.shape)
+        variables[safe(variable.name)] = (("chain", "draw", *map(safe, variable.axes)), values)
+        for dim, labels in variable.axes.items():
+            is_plain = all(isinstance(label, int | float | np.number) for label in labels)
+            coords[safe(dim)] = labels if is_plain else list(map(str, labels))  # type: ignore[assignment]
+    posterior = xr.Dataset(variables, coords, attrs={"sampling_method": draws.method, "divergences": draws.divergences})
+    return xr.DataTree.from_dict({"posterior": posterior})

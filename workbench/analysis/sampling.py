@@ -1,0 +1,61 @@
+"""Choose a sampler for a model, and run it."""
+
+import numpy as np
+
+from workbench.arrays import Array, stream
+from workbench.density.model import CompiledModel
+from workbench.density.term import Point
+from workbench.graph.reading import ModelGraph
+from workbench.graph.sampling import compiled_log_posterior, sample_with_pymc
+from workbench.inference.curvature import Curvature
+from workbench.options import Options
+from workbench.posterior.draws import CHAINS, Draws
+from workbench.posterior.independence import independence_metropolis
+from workbench.posterior.nuts import Frame, LogDensity, nuts
+from workbench.progress import Progress
+
+_BY_BLAS_FROM = 20_000  # rows, from which the row-by-row density beats a compiled graph
+_PYMC_DRAWS = 2000
+
+
+def sample(graph: ModelGraph, modes: list[Point], options: Options, progress: Progress) -> Draws:
+    model, rng = graph.compiled, stream(options.seed, "posterior")
+    seed, title = int(rng.integers(2**31)), f"{model.name}: posterior"
+    if not model.is_differentiable:
+        with progress.stage(title, CHAINS * _PYMC_DRAWS * 3 // 2) as advance:
+            chains, divergences = sample_with_pymc(graph, CHAINS, _PYMC_DRAWS, seed, advance)
+        in_own_coordinates = model.from_pymc(chains.reshape(-1, chains.shape[-1])).reshape(chains.shape)
+        return Draws(in_own_coordinates, "PyMC's compound sampler", divergences)
+    with progress.stage(title):
+        if options.sampler == "auto" and len(modes) == 1 and not model.latents:
+            if draws := independence_metropolis(model.posterior, modes[0], rng):
+                return draws
+        is_large = model.likelihood.length >= _BY_BLAS_FROM
+        log_density = _by_rows(model) if is_large and model.posterior.row_terms else _by_numba(graph)
+    return nuts(log_density, _frame(model, modes), seed, is_large, progress, f"{title} by NUTS")
+
+
+def _by_rows(model: CompiledModel) -> LogDensity:
+    posterior = model.posterior
+    return lambda x: posterior.evaluate(x, 1)[1:3]
+
+
+def _by_numba(graph: ModelGraph) -> LogDensity:
+    function, model = compiled_log_posterior(graph), graph.compiled
+    if np.array_equal(model.basis, np.eye(model.size)):
+        return function
+
+    def in_own_coordinates(x: Array) -> tuple[float, Array]:
+        value, gradient = function(model.to_pymc(x))
+        return value, np.append(gradient[: model.size] @ model.basis, gradient[model.size :])
+
+    return in_own_coordinates
+
+
+def _frame(model: CompiledModel, modes: list[Point]) -> Frame:
+    """Chains start in every mode, so that R-hat shows whether they can pass between them."""
+    size = len(model.start)
+    if not modes:
+        return Frame(model.start, np.eye(size), [np.zeros(size)])
+    root = Curvature.at(modes[0]).root
+    return Frame(modes[0].x, root, [np.linalg.solve(root, mode.x - modes[0].x) for mode in modes])

@@ -1,0 +1,166 @@
+"""The status of a maximum, and a message that names the cause and the next step."""
+
+import numpy as np
+
+from workbench.density.model import CompiledModel, Transform
+from workbench.graph.reading import ModelGraph
+from workbench.inference.estimates import Estimate, State
+from workbench.inference.maximum import Maximum
+from workbench.results.records import Status
+from workbench.words import counted, listing
+
+
+def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> tuple[Status, str | None]:
+    """Where several statuses apply, the gravest; the message covers them all."""
+    by_state = {state: [e for e in estimates if e.state is state] for state in State}
+    runaway = [e for e in by_state[State.EDGE] if e.variable.transform is Transform.IDENTITY]
+    separated = maximum.separation is not None or (bool(runaway) and _makes_rows_certain(maximum, runaway))
+    status: Status = "ok"
+    sentences = []
+    if maximum.summit.edges and not (separated and maximum.separation is None):
+        status = "boundary"
+        sentences += [_at_edge(graph, maximum, estimate) for estimate in by_state[State.EDGE][:4]] or [
+            f"Values of {listing(_owners(maximum))} have met, at the edge of the range that their constraint allows."
+        ]
+        sentences.append(
+            "An estimate on a boundary has no standard error, so read its one-sided profile interval. The other "
+            "estimates are those with it held there."
+        )
+    if separated:
+        status = "separated"
+        sentences.insert(0, _separation(maximum, by_state[State.SEPARATED] or runaway))
+    if unseen := by_state[State.UNIDENTIFIED]:
+        status = "unidentified"
+        sentences.insert(0, _flatness(maximum, unseen))
+    if maximum.lower_maxima:
+        sentences.append(
+            f"Searches from several starts disagreed: they also found local maxima with log-likelihood "
+            f"{listing((f'{value:.2f}' for value in maximum.lower_maxima), 4)}. This one, {maximum.value:.2f}, is the "
+            "highest found, and a higher one may exist. Try other seeds, or set initval near the values you expect."
+        )
+    if maximum.spike:
+        sentences.append(f"{_unbounded(maximum)} The estimates here are the best maximum away from such points.")
+    return status, " ".join(sentences) or None
+
+
+def failure(maximum: Maximum) -> str:
+    if maximum.spike:
+        return (
+            f"{_unbounded(maximum)} There is no maximum to report. Use fewer parameters or more rows, and check that "
+            "the outcome is not computed from a predictor."
+        )
+    if not np.isfinite(maximum.value) or not maximum.summit.top.finite:
+        rows = np.flatnonzero(
+            ~np.isfinite(maximum.model.likelihood.rows(np.append(maximum.x, maximum.model.start[len(maximum.x) :])))
+        )
+        where = (
+            f"The model cannot produce {'row' if len(rows) == 1 else 'rows'} {listing(rows + 1, 5)}"
+            if rows.size
+            else "The log-likelihood has no finite derivatives"
+        )
+        return (
+            f"{where} at any starting point tried. Check the data for missing values and for outcomes outside the "
+            "distribution's range, or give the parameters an initval."
+        )
+    slopes = np.zeros(len(maximum.x))
+    slopes[maximum.summit.free] = np.abs(maximum.summit.top.gradient)
+    names = names_at(maximum.model, np.flatnonzero(slopes >= 0.1 * slopes.max()))
+    return (
+        f"The search ended without a certified maximum: the log-likelihood is not level and smooth in {listing(names)}. "
+        "It may have a kink or a jump there, or rise without limit. Use the posterior, or a smoother model."
+    )
+
+
+def names_at(model: CompiledModel, axes: np.ndarray) -> list[str]:
+    own = np.flatnonzero(model.basis[:, axes].any(axis=1))
+    return [variable.name for variable in model.parameters if np.isin(variable.coordinates, own).any()]
+
+
+def _owners(maximum: Maximum) -> list[str]:
+    return names_at(maximum.model, np.array([edge.axis for edge in maximum.summit.edges]))
+
+
+def _unbounded(maximum: Maximum) -> str:
+    assert maximum.spike is not None
+    fallen = np.flatnonzero(maximum.spike.x - maximum.model.start[: len(maximum.x)] < -10)
+    names = names_at(maximum.model, fallen[maximum.model.bounded[fallen]])
+    cause = f"as {listing(names)} shrinks to zero" if names else "as the spread shrinks to zero"
+    return f"The likelihood is unbounded: it rises without limit {cause} around observations that are fitted exactly."
+
+
+def _at_edge(graph: ModelGraph, maximum: Maximum, estimate: Estimate) -> str:
+    label, variable = estimate.label, estimate.variable
+    if np.isinf(estimate.value):
+        family = maximum.model.outcomes[0].family if maximum.model.outcomes else ""
+        limit = next(
+            (text for key, text in _LIMITS.items() if key in family and variable.transform is not Transform.IDENTITY),
+            "",
+        )
+        return f"The likelihood keeps rising as {label} goes to {'−' if estimate.value < 0 else ''}infinity{limit}."
+    inner = float(variable.values.rows(maximum.summit.inside)[estimate.index])
+    by_prior = variable.transform is Transform.ELEMENTWISE and not maximum.model.latents
+    if by_prior and graph.rises_beyond(variable, estimate.index, estimate.value, inner, maximum.x):
+        return (
+            f"{label} stops at {estimate.value:g} only because its prior, {variable.prior}, ends there: the "
+            "likelihood goes on rising beyond. Widen the prior, unless that bound is a fact."
+        )
+    return f"The likelihood is highest with {label} at {estimate.value:g}, the end of its range."
+
+
+_LIMITS = {
+    "negbinomial": ", where the counts have no more spread than a Poisson's",
+    "studentt": ", where the Student t is a normal",
+}
+
+
+def _makes_rows_certain(maximum: Maximum, runaway: list[Estimate]) -> bool:
+    """For a graph with no design to inspect: several coefficients run off together, or some outcome becomes sure."""
+    model = maximum.model
+    if model.latents or not all(outcome.is_mass.any() for outcome in model.outcomes):
+        return False
+    together = any(e.edge and not e.edge.is_single for e in runaway)
+    return together or bool((model.likelihood.rows(maximum.x) > -1e-9).any())
+
+
+def _separation(maximum: Maximum, infinite: list[Estimate]) -> str:
+    frequencies = maximum.model.likelihood.frequencies
+    rows = maximum.separation.rows if maximum.separation else maximum.model.likelihood.rows(maximum.x) > -1e-9
+    certain, total = frequencies @ rows, frequencies.sum()
+    kind = "Complete" if certain == total else "Quasi-complete"
+    share = (
+        "every row"
+        if certain == total
+        else f"{certain:,.0f} of the {counted(total, 'row')}"
+        if certain
+        else "some categories"
+    )
+    return (
+        f"{kind} separation: the likelihood keeps rising as {listing(e.label for e in infinite)} "
+        f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which predicts the outcome of {share} perfectly. "
+        "No finite estimate or standard error exists for that. Profile intervals and LR tests still hold; for a finite "
+        "estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
+    )
+
+
+def _flatness(maximum: Maximum, unseen: list[Estimate]) -> str:
+    to_own = np.linalg.inv(maximum.model.basis)
+    information = (to_own.T @ maximum.inner_curvature.information @ to_own).diagonal()
+    never = [
+        e.label
+        for e in unseen
+        if not information[e.variable.coordinates[min(e.index, len(e.variable.coordinates) - 1)]]
+    ]
+    together = [e.label for e in unseen if e.label not in never]
+    sentences = ["The likelihood is flat in some direction."]
+    if together and maximum.rank == len(maximum.x):
+        sentences.append(
+            f"On that boundary, {listing(together)} no longer {'has' if len(together) == 1 else 'have'} any effect."
+        )
+    elif together:
+        sentences.append(
+            f"The data see {listing(together)} only in combination, as with collinear columns, so "
+            f"{'it has' if len(together) == 1 else 'they have'} no estimate. Drop or fix one of them."
+        )
+    if never:
+        sentences.append(f"The data say nothing of {listing(never)}. Remove it, or read its posterior as its prior.")
+    return " ".join(sentences)

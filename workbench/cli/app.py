@@ -1,0 +1,96 @@
+"""The commands and their options. Each imports its work when called, so that `--help` and `list` start at once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.errors import InputError
+from workbench.options import DEFAULT_SEED, Options
+from workbench.plain import plain
+
+app = typer.Typer(
+    help="Fit a model by maximum likelihood and by Bayes, and compare the two in a report.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the run is saved. Default: reports/NAME.")]
+NoSample = Annotated[bool, typer.Option("--no-sample", help="Maximum likelihood only.")]
+NoProfile = Annotated[bool, typer.Option("--no-profile", help="No profile intervals.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same numbers.")]
+Level = Annotated[float, typer.Option(metavar="P", help="The level of every interval.")]
+Optimizer = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="newton, gradient-descent or a method of pm.find_MAP. Newton always finishes."),
+]
+Sampler = Annotated[
+    str, typer.Option(metavar="NAME", help="auto tries the quick sampler before NUTS; nuts forces NUTS.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
+SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
+
+
+@app.command()
+def run(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study's name, or a Python file.")],
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="The table for its models(data).")] = None,
+    out: Out = None,
+    no_sample: NoSample = False,
+    no_profile: NoProfile = False,
+    seed: Seed = DEFAULT_SEED,
+    level: Level = 0.95,
+    optimizer: Optimizer = None,
+    sampler: Sampler = "auto",
+    json: Json = False,
+) -> None:
+    """Fit a study's models, and write the report."""
+    from workbench.cli.fitting import run_study
+
+    options = Options(not no_sample, not no_profile, seed, level, optimizer, sampler)
+    raise typer.Exit(run_study(study, data, options, out, json))
+
+
+@app.command()
+def report(folder: SavedRun) -> None:
+    """Draw report.html again from a saved run."""
+    from workbench.results import store
+    from workbench.run import load
+
+    store.write(folder, {store.REPORT: load(folder).html.encode()})
+    print(plain(f"Report: {folder / store.REPORT}"))
+
+
+@app.command("list")
+def list_studies() -> None:
+    """List the bundled studies."""
+    from workbench.studies.catalogue import bundled, headline
+
+    studies = bundled()
+    for name, path in studies.items():
+        print(f"{name:{max(map(len, studies))}}  {headline(path)}")
+
+
+@app.command()
+def new(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to make.")]) -> None:
+    """Write a small working study to edit."""
+    import shlex
+
+    from workbench.studies.catalogue import create
+
+    path = create(name)
+    print(plain(f"Wrote {path} and its data.csv. Run it with:\n  workbench run {shlex.quote(str(path))}"))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A legacy Windows code page has no χ or ∞, and a pipe would fall back on it.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="workbench")
+    except InputError as error:
+        print(plain(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,62 @@
+"""What `run` does, from the files to the exit status."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from workbench.cli.bars import Bars
+from workbench.options import Options
+from workbench.plain import plain
+from workbench.report.terminal import print_run
+from workbench.results.records import Data
+from workbench.results.store import check_destination
+from workbench.run import Run
+from workbench.studies.catalogue import locate
+
+if TYPE_CHECKING:
+    from workbench.analysis.study import Setting
+    from workbench.graph.declaration import Declaration
+
+
+def run_study(study: str, data: Path | None, options: Options, out: Path | None, as_json: bool) -> int:
+    name, path = locate(study)
+    folder, bars = out or Path("reports", name), Bars()
+    check_destination(folder)
+    with bars.stage("Loading the study"):
+        from workbench.analysis.study import Setting
+        from workbench.studies.loader import load_study
+
+        loaded = load_study(name, path, data)
+    table = loaded.table
+    record = table and Data(
+        source=table.source, rows_read=len(table.frame), rows_used=len(table.frame), notes=table.notes
+    )
+    setting = Setting(loaded.title, loaded.introduction, record, table.frame if table else None, _command())
+    return _analyse(loaded.declarations, setting, options, folder, as_json, bars)
+
+
+def _command() -> str:
+    return plain(shlex.join(["workbench", *sys.argv[1:]]))
+
+
+def _analyse(
+    declarations: list["Declaration"], setting: "Setting", options: Options, folder: Path, as_json: bool, bars: Bars
+) -> int:
+    from workbench.analysis.study import Analysis
+
+    for note in setting.data.notes if setting.data else ():
+        bars.note(note)
+    run = Run(Analysis(declarations, setting, options, bars))
+    for model in run.results.models:
+        for note in model.notes:
+            bars.note(f"{model.name}: {note}")
+    report = run.save(folder)
+    if as_json:
+        print(run.results.to_json(1))
+    else:
+        print_run(run.results, Console(highlight=False))
+    print(plain(f"\nReport: {report}"), file=sys.stderr if as_json else sys.stdout)
+    return int(any(model.mle.status == "failed" for model in run.results.models))

@@ -1,0 +1,51 @@
+"""New coordinates for a regression whose columns are nearly or wholly collinear.
+
+XᵀWX squares the condition number, so a cubic in the calendar year would look flat. With orthogonal columns the
+Hessian keeps its digits, and an aliased combination becomes a column of exact zeros.
+"""
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.design import Design
+from workbench.density.model import CompiledModel
+
+_WELL_CONDITIONED = 1e-3  # the least singular value of columns scaled to unit length
+_ALIASED = 1e-10
+_MOST_CELLS = 250_000_000
+_ROWS = 8192
+
+
+def conditioned(model: CompiledModel) -> CompiledModel:
+    designs = [d for term in model.likelihood.row_terms for d in term.designs if not d.shared]
+    used = np.unique(np.concatenate([np.empty(0, int), *(design.columns for design in designs)]))
+    columns = np.intersect1d(used, np.flatnonzero(~model.bounded))
+    if not 1 < len(columns) <= 200 or len(columns) * sum(design.length for design in designs) > _MOST_CELLS:
+        return model
+    # Evenly spread rows settle the common case without a pass over a large table.
+    for stride in sorted({max(1, designs[0].length // _ROWS), 1}, reverse=True):
+        triangle = _triangle(designs, columns, stride)
+        if not np.isfinite(triangle).all():
+            return model
+        norms = np.linalg.norm(triangle, axis=0)
+        norms[norms == 0] = 1.0
+        _, singular, directions = np.linalg.svd(triangle / norms)
+        if singular[-1] > _WELL_CONDITIONED:
+            return model
+    aliased = singular < _ALIASED
+    directions[aliased] = np.where(np.abs(directions[aliased]) < 1e-7, 0.0, directions[aliased])
+    basis = np.eye(model.size)
+    unit = np.where(aliased, 1.0, singular) / np.sqrt(designs[0].length)
+    basis[np.ix_(columns, columns)] = directions.T / norms[:, None] / unit
+    return model.rebased(basis)
+
+
+def _triangle(designs: list[Design], columns: Array, stride: int) -> Array:
+    """R of the QR decomposition of the stacked designs, a block of rows at a time."""
+    triangle = np.zeros((len(columns), len(columns)))
+    for design in designs:
+        for start in range(0, design.length, _ROWS * stride):
+            rows = slice(start, start + _ROWS * stride, stride)
+            part = design.take(rows, len(range(design.length)[rows])).on(columns)
+            triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+    return triangle

@@ -1,0 +1,118 @@
+"""A linear predictor: offset + X·x, with X held as blocks of columns so that a large table is never copied."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from workbench.arrays import Array, Matrix
+
+_SMALL = 200_000  # cells, below which one dense block is quickest
+
+
+class Block(NamedTuple):
+    """The multipliers of x[columns]. A matrix of one row stands for the same row throughout."""
+
+    columns: Array
+    matrix: Matrix
+
+    @property
+    def shared(self) -> bool:
+        return bool(self.matrix.shape[0] == 1)
+
+    def take(self, rows: Array | slice) -> "Block":
+        return self if self.shared else Block(self.columns, self.matrix[rows])
+
+    def weighted_sum(self, weights: Array) -> Array:
+        total: Array = weights.sum() * self.matrix[0] if self.shared else weights @ self.matrix
+        return total
+
+    def cross(self, other: "Block", weights: Array) -> Array:
+        if self.shared:
+            return np.outer(self.matrix, other.weighted_sum(weights))
+        if other.shared:
+            return other.cross(self, weights).T
+        return dense(self.matrix.T @ (other.matrix * weights[:, None]))
+
+
+def dense(matrix: Matrix) -> Array:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    blocks: tuple[Block, ...]
+    offset: Array  # one number, or one for each row
+    length: int
+
+    @cached_property
+    def columns(self) -> Array:
+        return np.unique(np.concatenate([np.empty(0, int), *(block.columns for block in self.blocks)]))
+
+    @cached_property
+    def shared(self) -> bool:
+        return self.offset.size == 1 and all(block.shared for block in self.blocks)
+
+    def __call__(self, x: Array) -> Any:
+        """The predictor at one point, or at each row of `x`. A shared predictor is one number a point."""
+        total = self.offset
+        for columns, matrix in self.blocks:
+            total = total + (matrix @ x[columns] if x.ndim == 1 else x[:, columns] @ matrix.T)
+        return total[0] if x.ndim == 1 and self.shared else total
+
+    def take(self, rows: Array | slice, length: int) -> "Design":
+        offset = self.offset if self.offset.size == 1 else self.offset[rows]
+        return Design(tuple(block.take(rows) for block in self.blocks), offset, length)
+
+    def as_sparse(self, size: int) -> Matrix:
+        """X with a column for every coordinate."""
+        total = sparse.csr_array((self.length, size))
+        for block in self.blocks:
+            part = sparse.csr_array(block.matrix)[np.zeros(self.length, int) if block.shared else slice(None)]
+            total = total + sparse.csr_array((part.data, block.columns[part.indices], part.indptr), total.shape)
+        return total
+
+    def on(self, columns: Array) -> Array:
+        """Those columns of X, given in ascending order, as a dense matrix."""
+        total = np.zeros((1 if self.shared else self.length, len(columns)))
+        for block in self.blocks:
+            wanted = np.isin(block.columns, columns)
+            matrix = block.matrix if wanted.all() else block.matrix[:, wanted]
+            total[:, np.searchsorted(columns, block.columns[wanted])] += dense(matrix)
+        return total
+
+    def compacted(self) -> "Design":
+        """The same predictor in as few blocks as is worth the copy."""
+        cells = self.length * len(self.columns)
+        filled = sum(b.matrix.nnz if sparse.issparse(b.matrix) else b.matrix.size for b in self.blocks)
+        scattered = len(self.blocks) > 3 or any(sparse.issparse(block.matrix) for block in self.blocks)
+        if self.shared or (cells <= _SMALL and len(self.columns) <= 100) or (scattered and filled > cells / 4):
+            return Design((Block(self.columns, self.on(self.columns)),), self.offset, self.length)
+        return self
+
+    def rebased(self, basis: Array) -> "Design":
+        """The predictor as a function of z, where x = basis·z in the leading coordinates and x = z in the rest."""
+        leading = self.columns[self.columns < len(basis)]
+        columns = np.flatnonzero(basis[leading].any(axis=0))
+        if np.array_equal(basis[leading], np.eye(len(basis))[leading]):
+            return self
+        kept = []
+        matrix, extent = np.zeros((1 if self.shared else self.length, len(columns))), np.zeros(len(columns))
+        for block in self.blocks:
+            inside = block.columns < len(basis)
+            if not inside.all():
+                kept.append(Block(block.columns[~inside], block.matrix[:, ~inside]))
+            if inside.any():
+                old = block.matrix if inside.all() else block.matrix[:, inside]
+                mixing = basis[np.ix_(block.columns[inside], columns)]
+                matrix += old @ mixing
+                extent += _largest(old) @ np.abs(mixing)
+        # What is left of an aliased column is rounding error, which must not pass for information.
+        matrix[:, _largest(matrix) < 1e-10 * extent] = 0.0
+        return Design((Block(columns, matrix), *kept), self.offset, self.length)
+
+
+def _largest(matrix: Matrix) -> Array:
+    return np.maximum(dense(matrix.max(axis=0)), -dense(matrix.min(axis=0))).ravel()

@@ -1,0 +1,140 @@
+"""A model once its graph has been read: everything that the inference needs, and nothing of PyMC."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, Self
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.density import Density
+from workbench.density.term import Term
+
+
+class Transform(Enum):
+    """How a variable's declared values come from its unconstrained coordinates."""
+
+    IDENTITY = auto()
+    ELEMENTWISE = auto()  # each value from its own coordinate, as exp does
+    SIMPLEX = auto()
+    MIXING = auto()  # an ordering, a sum to zero, or any Deterministic
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    labels: tuple[str, ...]  # one for each element
+    shape: tuple[int, ...]
+    axes: dict[str, list[Any]]  # each dimension's name and coordinate values
+    values: Term
+    transform: Transform
+    coordinates: range = range(0)
+    prior: str = ""  # as it is written in a message
+    is_correlation: bool = False
+    uses_latents: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    name: str
+    family: str
+    values: Array
+    is_mass: Array  # in each row, whether the likelihood is a probability rather than a density
+    trials: Array | None
+    mean: Term | None
+    variance: Term | None
+
+    @property
+    def is_count(self) -> bool:
+        return self.values.dtype.kind in "iub" and self.values.size == self.is_mass.size
+
+    @property
+    def is_binary(self) -> bool:
+        """Each row is one or more yes/no trials."""
+        return self.family in ("bernoulli", "binomial")
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledModel:
+    """The coordinates x hold the parameters first, then the latent variables.
+
+    A term that depends on the parameters alone takes an x that ends after them, too.
+    """
+
+    name: str
+    likelihood: Density  # the observed variables, then the Potentials that count as likelihood
+    latent_density: Density  # of the latent coordinates, given the parameters
+    prior: Density  # of the parameters, on their declared scale
+    log_jacobian: Density  # of the parameters' transforms
+    parameters: tuple[Variable, ...]
+    latents: tuple[Variable, ...]
+    derived: tuple[Variable, ...]
+    outcomes: tuple[Outcome, ...]
+    start: Array
+    basis: Array  # PyMC's own unconstrained parameters are basis·x
+    draw: Callable[[Array, int], list[Array]]  # outcomes, given PyMC's unconstrained parameters and a seed
+    obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
+    is_differentiable: bool = True
+    unnormalised: str | None = None  # why the prior is no probability distribution
+
+    @property
+    def size(self) -> int:
+        return len(self.basis)
+
+    @property
+    def bounded(self) -> Array:
+        """Which parameter coordinates reach the edge of a range as they go to infinity."""
+        mask = np.zeros(self.size, bool)
+        for variable in self.parameters:
+            mask[variable.coordinates] = variable.transform is not Transform.IDENTITY
+        return mask
+
+    @property
+    def posterior(self) -> Density:
+        return self.likelihood + self.latent_density + self.prior + self.log_jacobian
+
+    @property
+    def observations(self) -> int | None:
+        """n: a frequency weight or a trial counts one. Unknown if a lone Potential has summed the rows."""
+        if not self.outcomes:
+            return self.likelihood.length if self.likelihood.length > len(self.likelihood.terms) else None
+        weights = self.likelihood.weights
+        sizes = np.concatenate([np.ones(o.is_mass.size) if o.trials is None else o.trials for o in self.outcomes])
+        return round(sizes.sum() if weights is None else sizes @ weights)
+
+    def to_pymc(self, x: Array) -> Array:
+        return np.concatenate([x[..., : self.size] @ self.basis.T, x[..., self.size :]], axis=-1)
+
+    def from_pymc(self, x: Array) -> Array:
+        return np.concatenate([np.linalg.solve(self.basis, x[..., : self.size].T).T, x[..., self.size :]], axis=-1)
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> list[Array]:
+        """New outcomes, with new latent variables behind them."""
+        return self.draw(self.basis @ x[: self.size], int(rng.integers(2**62)))
+
+    def with_outcomes(self, values: list[Array]) -> Self:
+        outcomes = tuple(replace(outcome, values=new) for outcome, new in zip(self.outcomes, values, strict=True))
+        return replace(self, likelihood=self.likelihood.with_outcomes(values), outcomes=outcomes)
+
+    def rebased(self, basis: Array) -> Self:
+        def moved(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
+            return tuple(replace(variable, values=variable.values.rebased(basis)) for variable in variables)
+
+        outcomes = (
+            replace(o, mean=o.mean and o.mean.rebased(basis), variance=o.variance and o.variance.rebased(basis))
+            for o in self.outcomes
+        )
+        return replace(
+            self,
+            likelihood=self.likelihood.rebased(basis),
+            latent_density=self.latent_density.rebased(basis),
+            prior=self.prior.rebased(basis),
+            log_jacobian=self.log_jacobian.rebased(basis),
+            parameters=moved(self.parameters),
+            latents=moved(self.latents),
+            derived=moved(self.derived),
+            outcomes=tuple(outcomes),
+            start=np.concatenate([np.linalg.solve(basis, self.start[: self.size]), self.start[self.size :]]),
+            basis=self.basis @ basis,
+        )

@@ -1,0 +1,148 @@
+"""A term whose rows depend on x only through a few linear predictors.
+
+The derivatives by the predictors are taken row by row, and BLAS does the rest: the Hessian is XᵀWX.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache, reduce
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.calculus import derivative
+from workbench.density.design import Design, dense
+from workbench.density.expression import ZERO, Expr
+from workbench.density.kernel import Kernel, fixed_value, kernel
+from workbench.density.term import ABSENT, Point, added, weighted
+from workbench.density.threads import in_parallel
+
+CHUNK = 32_768  # values at a time: the temporaries stay in the cache
+
+type Partial = tuple[int, ...]  # the predictors by which to differentiate; () is the value
+
+
+@lru_cache(maxsize=512)
+def partials_to(expr: Expr, order: int) -> tuple[Partial, ...]:
+    """The partial derivatives up to this order that are not identically zero."""
+    every = (p for n in range(1, order + 1) for p in combinations_with_replacement(sorted(expr.predictors), n))
+    return ((), *(partial for partial in every if reduce(derivative, partial, expr) is not ZERO))
+
+
+@lru_cache(maxsize=512)
+def _kernel(expr: Expr, partials: tuple[Partial, ...]) -> Kernel:
+    return kernel(tuple(reduce(derivative, partial, expr) for partial in partials))
+
+
+@dataclass(frozen=True, eq=False)
+class RowTerm:
+    expr: Expr
+    designs: tuple[Design, ...]
+    data: tuple[Array, ...]  # the outcome first
+    length: int
+    _fixed: dict[Expr, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowTerm, tuple(getattr(self, f.name) for f in fields(self) if f.init)
+
+    def predictors(self, x: Array) -> list[Any]:
+        return [design(x) for design in self.designs]
+
+    def differentiate(self, predictors: list[Any], partials: tuple[Partial, ...]) -> tuple[Any, ...]:
+        """Those partial derivatives in each row. One that is the same in all rows may be a single number."""
+        run, fixed = _kernel(self.expr, partials)
+        for expr in fixed:
+            if expr not in self._fixed:
+                self._fixed[expr] = fixed_value(expr, self.data)
+        return run(predictors, [self._fixed[expr] for expr in fixed])
+
+    def take(self, rows: Array | slice) -> Self:
+        length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
+        designs = tuple(design.take(rows, length) for design in self.designs)
+        data = tuple(values[..., rows] if values.size else values for values in self.data)
+        return replace(self, designs=designs, data=data, length=length)
+
+    def with_outcome(self, outcome: Array) -> Self:
+        return replace(self, data=(outcome, *self.data[1:]))
+
+    def rebased(self, basis: Array) -> Self:
+        return replace(self, designs=tuple(design.rebased(basis) for design in self.designs))
+
+    @cached_property
+    def _chunks(self) -> list[tuple[slice, "RowTerm"]]:
+        slices = [slice(start, start + CHUNK) for start in range(0, self.length, CHUNK)]
+        return [(rows, self.take(rows)) for rows in slices]
+
+    def rows(self, x: Array) -> Array:
+        if self.length > CHUNK:
+            return np.concatenate(list(in_parallel(lambda chunk: chunk[1].rows(x), self._chunks)), axis=-1)
+        (values,) = self.differentiate(self.predictors(x), ((),))
+        return np.broadcast_to(values, (*x.shape[:-1], self.length))
+
+    def totals(self, points: Array, weights: Array | None = None) -> Array:
+        height = min(self.length, 1024)
+        step = 2 * CHUNK // max(height, 1)
+
+        def of_rows(start: int) -> Array:
+            rows = slice(start, start + height)
+            part, part_weights = self.take(rows), None if weights is None else weights[rows]
+            blocks = (part.rows(points[first : first + step]) for first in range(0, len(points), step))
+            return np.concatenate([weighted(block, part_weights).sum(axis=1) for block in blocks])
+
+        return sum(in_parallel(of_rows, range(0, self.length, max(height, 1))), np.zeros(len(points)))
+
+    def _row_partials(self, x: Array, order: int) -> Iterator[tuple[Partial, Array]]:
+        partials = partials_to(self.expr, order)
+        for partial, values in zip(partials, self.differentiate(self.predictors(x), partials), strict=True):
+            yield partial, values if values.ndim else np.full(self.length, values)
+
+    def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
+        if self.length > CHUNK:
+            parts = in_parallel(
+                lambda chunk: chunk[1].evaluate(x, order, None if weights is None else weights[chunk[0]]), self._chunks
+            )
+            return reduce(lambda a, b: added(x, [a, b], order), parts)
+        value = 0.0
+        gradient = np.zeros(len(x)) if order > 0 else ABSENT
+        hessian = np.zeros((len(x), len(x))) if order > 1 else ABSENT
+        for partial, unweighted in self._row_partials(x, order):
+            values = weighted(unweighted, weights)
+            if not partial:
+                value = float(values.sum())
+            elif len(partial) == 1:
+                for block in self.designs[partial[0]].blocks:
+                    gradient[block.columns] += block.weighted_sum(values)
+            else:
+                self._add_cross(hessian, partial, values)
+        return Point(x, value, gradient, hessian)
+
+    def _add_cross(self, total: Array, pair: Partial, weights: Array) -> None:
+        first, second = (self.designs[index].blocks for index in pair)
+        for i, a in enumerate(first):
+            for b in second[i:] if first is second else second:
+                product = a.cross(b, weights)
+                total[a.columns[:, None], b.columns] += product
+                if a is not b:
+                    total[b.columns[:, None], a.columns] += product.T
+
+    def score_products(self, x: Array, weights: Array | None = None) -> Array:
+        total = np.zeros((len(x), len(x)))
+        if self.length > CHUNK:
+            parts = in_parallel(
+                lambda chunk: chunk[1].score_products(x, None if weights is None else weights[chunk[0]]), self._chunks
+            )
+            return sum(parts, total)
+        scores = [(partial[0], values) for partial, values in self._row_partials(x, 1) if partial]
+        for (i, a), (j, b) in combinations_with_replacement(scores, 2):
+            self._add_cross(total, (i, j), weighted(a * b, weights))
+        return total
+
+    def jacobian(self, x: Array) -> Array:
+        total = np.zeros((self.length, len(x)))
+        for partial, values in self._row_partials(x, 1):
+            if partial:
+                for columns, matrix in self.designs[partial[0]].blocks:
+                    total[:, columns] += values[:, None] * dense(matrix)
+        return total

@@ -1,0 +1,72 @@
+"""What the inference needs of a function of the unconstrained parameters x."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from workbench.arrays import Array
+
+ABSENT = np.empty(0)
+
+
+class Point(NamedTuple):
+    """A function's value at x, with its derivatives as far as they were asked for."""
+
+    x: Array
+    value: float
+    gradient: Array = ABSENT
+    hessian: Array = ABSENT
+    precision: float = 1e-12  # of the Hessian, once scaled to a unit diagonal
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all() and np.isfinite(self.hessian).all())
+
+
+class Objective(Protocol):
+    def evaluate(self, x: Array, order: int) -> Point: ...
+
+
+class Term(Protocol):
+    """A vector function of x, such as each row's log-likelihood. `evaluate` differentiates its weighted sum."""
+
+    @property
+    def length(self) -> int: ...
+
+    def rows(self, x: Array) -> Array:
+        """The values at a point, or a row of values for each row of `x`."""
+
+    def totals(self, points: Array, weights: Array | None = None) -> Array: ...
+
+    def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point: ...
+
+    def jacobian(self, x: Array) -> Array: ...
+
+    def score_products(self, x: Array, weights: Array | None = None) -> Array:
+        """Σ w·g·gᵀ over the rows' gradients g."""
+
+    def with_outcome(self, outcome: Array) -> Self: ...
+
+    def rebased(self, basis: Array) -> Self:
+        """The term as a function of z, where x = basis·z in the leading coordinates."""
+
+
+def added(x: Array, points: list[Point], order: int) -> Point:
+    if len(points) == 1:
+        return points[0]
+    size = len(x)
+    return Point(
+        x,
+        sum(point.value for point in points),
+        sum((point.gradient for point in points), np.zeros(size)) if order > 0 else ABSENT,
+        sum((point.hessian for point in points), np.zeros((size, size))) if order > 1 else ABSENT,
+        max((point.precision for point in points), default=0.0),
+    )
+
+
+def weighted(values: Array, weights: Array | None) -> Array:
+    """Values times weights, where a row of weight 0 counts for nothing even if it is not finite."""
+    if weights is None:
+        return values
+    product: Array = values * weights
+    return np.where(weights == 0, 0.0, product) if np.isnan(product.sum()) else product

@@ -1,0 +1,31 @@
+"""Blocks of rows, shared among the cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), initializer=lambda: np.seterr(all="ignore"))
+
+
+def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Results in the order of the items, so that their sum does not depend on the number of cores."""
+    return map(work, items) if len(items) < 2 else _pool().map(work, items)
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """One BLAS thread, for repeatable sums; and no warnings, since searches step outside the range on purpose."""
+    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+        yield

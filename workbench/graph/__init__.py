@@ -1,0 +1,1 @@
+"""From a `pm.Model` to the functions that the inference needs. The model itself is never changed."""

@@ -1,0 +1,236 @@
+"""Find the linear predictors in a graph, and their design matrices."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import prod
+from typing import Any
+
+import numpy as np
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from scipy import sparse
+
+from workbench.arrays import Array
+from workbench.density.design import Block, Design, dense
+from workbench.graph.modes import Tensor
+
+_MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc"}
+_JOINS = {"Join", "MakeVector"}
+PASSES_THROUGH = {"ViewOp", "Identity", "SpecifyShape", "DeepCopyOp", "TensorFromScalar", "ScalarFromTensor"}
+
+
+class NotRowwiseError(Exception):
+    """The graph has another shape, and takes the general path."""
+
+
+class Kind(Enum):
+    FIXED = auto()  # depends on no parameter and no outcome
+    AFFINE = auto()
+    OTHER = auto()
+
+
+def op_name(variable: Tensor) -> str:
+    """The name of the operation that makes a variable; of an elementwise or batched one, its core's."""
+    op = variable.owner.op if variable.owner else None
+    if type(op).__name__ == "Elemwise":
+        return type(op.scalar_op).__name__  # type: ignore[union-attr]
+    return type(getattr(op, "core_op", op)).__name__
+
+
+@dataclass(frozen=True)
+class Affine:
+    """offset + X·x, with a row of X for each element of an array of this shape."""
+
+    shape: tuple[int, ...]
+    offset: Array
+    blocks: tuple[Block, ...] = ()
+
+    @classmethod
+    def of_coordinates(cls, coordinates: range, shape: tuple[int, ...]) -> "Affine":
+        identity = np.eye(1) if len(coordinates) == 1 else sparse.eye_array(len(coordinates), format="csr")
+        return cls(shape, np.zeros(1), (Block(np.array(coordinates), identity),) if coordinates else ())
+
+    @property
+    def positions(self) -> Array:
+        return np.arange(prod(self.shape)).reshape(self.shape)
+
+    def gather(self, positions: Array) -> "Affine":
+        rows = positions.ravel()
+        if len(rows) == prod(self.shape) and np.array_equal(rows, self.positions.ravel()):
+            return Affine(positions.shape, self.offset, self.blocks)
+        blocks = (_pruned(block.take(rows)) for block in self.blocks)
+        offset = self.offset if self.offset.size == 1 else self.offset[rows]
+        return Affine(positions.shape, offset, tuple(block for block in blocks if block.columns.size))
+
+    def broadcast(self, shape: tuple[int, ...]) -> "Affine":
+        if prod(self.shape) in (1, prod(shape)):
+            return Affine(shape, self.offset, self.blocks)
+        return self.gather(np.broadcast_to(self.positions, shape))
+
+    def scaled(self, factor: Array) -> "Affine":
+        whole = self.broadcast(np.broadcast_shapes(self.shape, factor.shape))
+        by_row = (factor if factor.size == 1 else np.broadcast_to(factor, whole.shape)).astype(float).reshape(-1, 1)
+        blocks = (Block(columns, _by_rows(matrix * by_row)) for columns, matrix in whole.blocks)
+        return Affine(whole.shape, whole.offset * by_row[:, 0] if whole.offset.any() else np.zeros(1), tuple(blocks))
+
+    def premultiplied(self, left: Any, shape: tuple[int, ...]) -> "Affine":
+        size, blocks = prod(self.shape), []
+        for block in self.blocks:
+            if sparse.issparse(block.matrix) and _is_identity(block.matrix):
+                blocks.append(Block(block.columns, _by_rows(left)))  # X @ beta: the user's own X, not a copy
+            else:
+                matrix = np.repeat(block.matrix, size, axis=0) if block.shared else block.matrix
+                blocks.append(Block(block.columns, _by_rows(left @ matrix)))
+        offset = left @ np.broadcast_to(self.offset, size) if self.offset.any() else np.zeros(1)
+        return Affine(shape, offset, tuple(blocks))
+
+    def design(self) -> Design:
+        return Design(self.blocks, self.offset, prod(self.shape)).compacted()
+
+
+def _by_rows(matrix: Any) -> Any:
+    return matrix.tocsr() if sparse.issparse(matrix) and matrix.shape[0] > 1 else dense(matrix)
+
+
+def _is_identity(matrix: Any) -> bool:
+    return bool(matrix.shape[0] == matrix.shape[1] == matrix.nnz and (matrix.diagonal() == 1).all())
+
+
+def _pruned(block: Block) -> Block:
+    if not sparse.issparse(block.matrix):
+        return block
+    used = np.unique(block.matrix.indices)
+    return Block(block.columns[used], _by_rows(block.matrix[:, used]))
+
+
+def _sum(parts: list[Affine]) -> Affine:
+    shape = np.broadcast_shapes(*(part.shape for part in parts))
+    parts = [part.broadcast(shape) for part in parts]
+    return Affine(shape, sum((p.offset for p in parts), np.zeros(1)), tuple(b for p in parts for b in p.blocks))
+
+
+def perform(node: Any, inputs: list[Any]) -> list[Any]:
+    storage: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, inputs, storage)
+    return [cell[0] for cell in storage]
+
+
+class Analysis:
+    """Which variables of a graph are fixed or affine in the parameters, and their values or matrices."""
+
+    def __init__(self, leaves: dict[Tensor, Affine], start: dict[Tensor, Array]) -> None:
+        self.kinds = {variable: Kind.AFFINE if variable in leaves else Kind.OTHER for variable in start}
+        self.affines = dict(leaves)
+        self.values: dict[Tensor, Any] = dict(start)
+
+    def add_outcome(self, variable: Tensor, values: Array) -> None:
+        self.kinds[variable], self.values[variable] = Kind.OTHER, values
+
+    def kind(self, variable: Tensor) -> Kind:
+        if variable.owner and variable not in self.kinds:
+            for node in toposort([variable], blockers=self.kinds):
+                self.kinds.update(dict.fromkeys(node.outputs, self._kind_of(node)))
+        return self.kinds.get(variable, Kind.FIXED)
+
+    def _kind_of(self, node: Any) -> Kind:
+        name, kinds = op_name(node.outputs[0]), [self.kinds.get(v, Kind.FIXED) for v in node.inputs]
+        if name in ("Shape", "Shape_i") or all(kind is Kind.FIXED for kind in kinds):
+            return Kind.FIXED
+        if name == "Second":
+            return kinds[1]
+        if Kind.OTHER in kinds:
+            return Kind.OTHER
+        lone = kinds.count(Kind.AFFINE) == 1
+        linear = (
+            name in {"Add", "Sub", "Neg", "Sum", *_JOINS}
+            or (name in ("Mul", "Dot") and lone)
+            or (name in {"TrueDiv", *_MOVES, *PASSES_THROUGH} and lone and kinds[0] is Kind.AFFINE)
+            or (name == "Cast" and node.outputs[0].dtype == "float64")
+        )
+        return Kind.AFFINE if linear else Kind.OTHER
+
+    def value(self, variable: Tensor) -> Any:
+        """Its value at the starting point."""
+        if variable not in self.values:
+            if isinstance(variable, Constant):
+                return variable.data
+            if isinstance(variable, SharedVariable):
+                return variable.get_value(borrow=True)
+            if op_name(variable) == "Shape":
+                return np.array(self.shape(variable.owner.inputs[0]), dtype="int64")
+            node = variable.owner
+            self.values.update(zip(node.outputs, perform(node, [self.value(v) for v in node.inputs]), strict=True))
+        return self.values[variable]
+
+    def shape(self, variable: Tensor) -> tuple[int, ...]:
+        if None not in variable.type.shape:
+            return tuple(variable.type.shape)
+        if variable.owner and type(variable.owner.op).__name__ == "Elemwise":
+            return np.broadcast_shapes(*map(self.shape, variable.owner.inputs))
+        return self.affines[variable].shape if variable in self.affines else np.shape(self.value(variable))
+
+    def affine(self, variable: Tensor) -> Affine:
+        if self.kind(variable) is Kind.FIXED:
+            values = np.asarray(self.value(variable), dtype=float)
+            return Affine(values.shape, values.ravel())
+        if variable not in self.affines:
+            self.affines[variable] = self._affine_of(variable)
+        return self.affines[variable]
+
+    def _affine_of(self, variable: Tensor) -> Affine:
+        node, name = variable.owner, op_name(variable)
+        inputs = node.inputs
+        if name == "Add":
+            return _sum([self.affine(v) for v in self._summands(variable)])
+        if name in ("Sub", "Neg"):
+            return _sum([*map(self.affine, inputs[:-1]), self.affine(inputs[-1]).scaled(np.array(-1.0))])
+        if name == "Second":
+            return self.affine(inputs[1]).broadcast(self.shape(variable))
+        if name in _JOINS:
+            return self._joined(node)
+        (moving,) = (v for v in inputs if self.kind(v) is Kind.AFFINE)
+        inner, others = self.affine(moving), [self.value(v) for v in inputs if v is not moving]
+        if name in ("Mul", "TrueDiv"):
+            factor = prod(np.asarray(other, dtype=float) for other in others)
+            return inner.scaled(np.asarray(factor if name == "Mul" else 1 / factor))
+        if name == "Dot":
+            return self._dot(inner, np.asarray(others[0], dtype=float), matrix_first=moving is inputs[1])
+        if name == "Sum":
+            totals = Affine(inner.positions.sum(axis=node.op.axis, keepdims=True).shape, np.zeros(1))
+            rows = np.broadcast_to(totals.positions, inner.shape).ravel()
+            adding = sparse.csr_array((np.ones(len(rows)), (rows, inner.positions.ravel())))
+            return inner.premultiplied(adding, totals.positions.sum(axis=node.op.axis).shape)
+        if name in _MOVES:
+            return inner.gather(perform(node, [inner.positions.astype(float), *others])[0].astype(np.intp))
+        return inner
+
+    def _summands(self, variable: Tensor) -> list[Tensor]:
+        """The terms of a chain of additions, found without recursion: a loop over columns makes a long one."""
+        found, pending = [], [variable]
+        while pending:
+            part = pending.pop()
+            if op_name(part) == "Add" and self.kind(part) is Kind.AFFINE:
+                pending += part.owner.inputs
+            else:
+                found.append(part)
+        return found[::-1]
+
+    @staticmethod
+    def _dot(vector: Affine, matrix: Array, matrix_first: bool) -> Affine:
+        left = matrix if matrix_first else matrix.T
+        if left.ndim != 2 or len(vector.shape) > 2 or left.shape[1] != prod(vector.shape):
+            raise NotRowwiseError
+        shape = (len(left),) if len(vector.shape) == 1 else (len(left), 1) if matrix_first else (1, len(left))
+        return vector.premultiplied(left, shape)
+
+    def _joined(self, node: Any) -> Affine:
+        parts = [self.affine(v) for v in node.inputs]
+        starts = np.cumsum([0, *(prod(part.shape) for part in parts)])
+        numbered = [part.positions + float(start) for part, start in zip(parts, starts, strict=False)]
+        order = perform(node, numbered)[0].astype(np.intp)
+        placed = [
+            part.premultiplied(sparse.eye_array(starts[-1], prod(part.shape), k=-start, format="csr"), (starts[-1],))
+            for part, start in zip(parts, starts, strict=False)
+        ]
+        return _sum(placed).gather(order)

@@ -1,0 +1,34 @@
+"""A model as it is handed to the engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pymc as pm
+
+from workbench.arrays import Array
+from workbench.errors import InputError
+from workbench.graph.roles import check_roles
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    name: str
+    model: Any  # a pm.Model
+    roles: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # elements' names, where not ArviZ's
+    weights: Array | None = None  # frequencies of the rows
+    correlations: tuple[str, ...] = ()  # parameters that are correlations of latent effects
+
+
+def declarations_of(models: object, roles: Any, what: str) -> list[Declaration]:
+    if not isinstance(models, Mapping) or not models:
+        found = "empty" if isinstance(models, Mapping) else f"a {type(models).__name__}"
+        raise InputError(f'{what} must be a dictionary such as {{"poisson": model}}, and not {found}.')
+    for name, model in models.items():
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"Each model needs a name in text, and {name!r} is none.")
+        if not isinstance(model, pm.Model):
+            raise InputError(f"{name} must be a pm.Model, and not a {type(model).__name__}.")
+    check_roles(roles, models.values())
+    return [Declaration(name, model, roles) for name, model in models.items()]

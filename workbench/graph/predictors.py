@@ -1,0 +1,96 @@
+"""Cut a graph at its linear predictors and its data, leaving only what happens within one row."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import toposort
+
+from workbench.arrays import Array
+from workbench.graph.affine import PASSES_THROUGH, Affine, Analysis, Kind, op_name
+from workbench.graph.modes import Tensor
+
+type Leaves = dict[Tensor, Affine | Array]
+
+
+def cut(graph: Tensor, analysis: Analysis) -> tuple[Tensor, Leaves]:
+    """The graph on placeholders, and what each stands for. PyTensor's rewrites then never see, or hash, the data."""
+    graph = _regrouped(graph, analysis)
+    leaves: Leaves = {}
+    replacements = {}
+    pending, seen = [graph], set()
+    while pending:
+        variable = pending.pop()
+        if variable in seen or not hasattr(variable.type, "dtype"):
+            continue
+        seen.add(variable)
+        kind = analysis.kind(variable)
+        if kind is Kind.OTHER or (kind is Kind.AFFINE and _is_shift_or_scale(variable, analysis)):
+            pending += variable.owner.inputs if variable.owner else []
+        elif isinstance(variable.type, pt.TensorType):
+            content = analysis.affine(variable) if kind is Kind.AFFINE else np.asarray(analysis.value(variable))
+            if isinstance(content, Affine) or content.size > 8:
+                replacements[variable] = pt.tensor(dtype=variable.dtype, shape=tuple(map(int, content.shape)))
+                leaves[replacements[variable]] = content
+            else:
+                replacements[variable] = pt.constant(content, dtype=variable.dtype)
+        elif variable.owner:
+            pending += variable.owner.inputs
+    return clone_replace(graph, replacements, rebuild_strict=False), leaves
+
+
+def _is_shift_or_scale(variable: Tensor, analysis: Analysis) -> bool:
+    """Whether it is better left to the rows: then η, −η and η + offset share one predictor, and X is not copied."""
+    name = op_name(variable)
+    inputs = variable.owner.inputs if variable.owner else []
+    fixed = [v for v in inputs if analysis.kind(v) is Kind.FIXED]
+    if len(inputs) - len(fixed) != 1:
+        return False
+    if name in ("Mul", "TrueDiv"):
+        return all(np.size(analysis.value(v)) == 1 for v in fixed)
+    return name in {"Add", "Sub", "Neg", "Cast", "DimShuffle", *PASSES_THROUGH}
+
+
+def _regrouped(graph: Tensor, analysis: Analysis) -> Tensor:
+    """(τ·z)[group] as τ·z[group], and (u + a) + b·x as u + (a + b·x): the same values from fewer predictors."""
+    new: dict[Tensor, Tensor] = {}
+    for node in toposort([graph]):
+        output, inputs = node.outputs[0], [new.get(v, v) for v in node.inputs]
+        if analysis.kind(output) is not Kind.OTHER:
+            continue
+        if _picks_rows(node, analysis):
+            new[output] = _gathered(inputs[0], inputs[1], analysis)
+        elif op_name(output) == "Add" and (regrouped := _affine_summands_last(inputs, analysis)) is not None:
+            new[output] = regrouped
+        elif any(a is not b for a, b in zip(inputs, node.inputs, strict=True)):
+            new.update(zip(node.outputs, node.clone_with_new_inputs(inputs, strict=False).outputs, strict=True))
+    return new.get(graph, graph)
+
+
+def _picks_rows(node: Any, analysis: Analysis) -> bool:
+    if op_name(node.outputs[0]) != "AdvancedSubtensor" or len(node.inputs) != 2:
+        return False
+    source, index = node.inputs
+    return bool(source.ndim == index.ndim == 1 and analysis.kind(index) is Kind.FIXED)
+
+
+def _gathered(source: Tensor, index: Tensor, analysis: Analysis) -> Tensor:
+    if analysis.kind(source) is Kind.OTHER and source.owner:
+        if op_name(source) in PASSES_THROUGH:
+            return _gathered(source.owner.inputs[0], index, analysis)
+        if type(source.owner.op).__name__ == "Elemwise" and source.type.shape != (1,):
+            parts = (v if v.type.shape == (1,) else _gathered(v, index, analysis) for v in source.owner.inputs)
+            return source.owner.op(*parts)
+    return source[index]
+
+
+def _affine_summands_last(inputs: list[Tensor], analysis: Analysis) -> Tensor | None:
+    def is_open_sum(v: Tensor) -> bool:
+        return op_name(v) == "Add" and analysis.kind(v) is Kind.OTHER
+
+    parts = [part for v in inputs for part in (v.owner.inputs if is_open_sum(v) else [v])]
+    affine = [part for part in parts if analysis.kind(part) is Kind.AFFINE]
+    if len(affine) < 2:
+        return None
+    return pt.add(*(part for part in parts if analysis.kind(part) is not Kind.AFFINE), pt.add(*affine))

@@ -1,0 +1,245 @@
+"""Read a `pm.Model` into a `CompiledModel`."""
+
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+
+from workbench.arrays import Array
+from workbench.density.conditioning import conditioned
+from workbench.density.density import Density
+from workbench.density.model import CompiledModel, Outcome, Transform, Variable
+from workbench.density.term import Term
+from workbench.errors import InputError
+from workbench.graph.affine import Kind, op_name
+from workbench.graph.declaration import Declaration
+from workbench.graph.equations import Typesetter
+from workbench.graph.general import GraphTerm
+from workbench.graph.modes import Tensor, interpreting
+from workbench.graph.outcomes import Simulator, outcome_of, unexpanded
+from workbench.graph.roles import parts_of, roles_line
+from workbench.graph.terms import TermBuilder
+from workbench.words import listing
+
+MOST_PARAMETERS = 2000
+_TRANSFORMS = dict.fromkeys(
+    ["LogTransform", "LogOddsTransform", "Interval", "IntervalTransform", "LogExpM1"], Transform.ELEMENTWISE
+) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX}
+
+
+class ModelGraph:
+    """A model's graph with each free variable replaced by its value: no prior is left in the likelihood."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration, self.model = declaration, declaration.model
+        self.parts = parts_of(self.model, declaration.roles)
+        self.free = [*self.parts.parameters, *self.parts.latents]
+        if not self.model.observed_RVs and not self.parts.likelihood_potentials:
+            raise InputError(f"The model {declaration.name} has no data. Give one of its variables observed=...")
+        with interpreting():
+            initial = self.model.initial_point(random_seed=0) if self.model.free_RVs else {}
+            values = [self.model.rvs_to_values[rv] for rv in self.free]
+            self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values})
+            graphs = [*self.free, *self.model.deterministics, *self.model.potentials]
+            graphs += [v for rv in (*self.free, *self.model.observed_RVs) for v in rv.owner.inputs if v.owner]
+            # One call, so that the terms share their nodes and each predictor is worked out once.
+            self.valued = dict(zip(graphs, self.model.replace_rvs_by_values(graphs), strict=True))
+            self.typesetter = Typesetter(self.model)
+            self.compiled = conditioned(self._compile())
+
+    def distribution(self, rv: Tensor) -> Tensor:
+        inputs = [self.valued.get(v, v) for v in rv.owner.inputs]
+        return rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index]
+
+    def _compile(self) -> CompiledModel:
+        builder, parts = self.builder, self.parts
+        size = sum(builder.start[self.model.rvs_to_values[rv]].size for rv in parts.parameters)
+        if size > MOST_PARAMETERS:
+            raise InputError(
+                f"The model {self.declaration.name} has {size:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
+                "If they are effects of groups, give them a common distribution and the role latent."
+            )
+        observed = [self._observed(rv) for rv in self.model.observed_RVs]
+        potentials = [builder.log_density(self.valued[v]) for v in parts.likelihood_potentials]
+        likelihood = Density((*(term for term, _ in observed), *potentials), self.declaration.weights)
+        outcomes = tuple(outcome for _, outcome in observed)
+        prior = Density((*map(self._log_prior, parts.parameters), *map(self._potential, parts.prior_potentials)))
+        latent_density = Density((*map(self._log_prior, parts.latents), *self._log_jacobians(parts.latents)))
+        discrete = [rv.name for rv in self.free if not rv.dtype.startswith("float")]
+        smooth = not discrete and all(
+            term.functions.gradient for term in likelihood.terms if isinstance(term, GraphTerm)
+        )
+        return CompiledModel(
+            name=self.declaration.name,
+            likelihood=likelihood,
+            latent_density=latent_density,
+            prior=prior,
+            log_jacobian=Density(self._log_jacobians(parts.parameters)),
+            parameters=tuple(map(self._free_variable, parts.parameters)),
+            latents=tuple(map(self._free_variable, parts.latents)),
+            derived=tuple(self._variable(v) for v in self.model.deterministics if self._is_summary(v, outcomes)),
+            outcomes=outcomes,
+            start=np.concatenate([np.empty(0), *(values.ravel() for values in builder.start.values())]),
+            basis=np.eye(size),
+            draw=self._simulator(),
+            obstacle=self._obstacle(discrete, smooth),
+            is_differentiable=smooth,
+            unnormalised=self._unnormalised(),
+        )
+
+    def log_posterior(self) -> Tensor:
+        """PyMC's own log density of the unconstrained variables, without the outcomes that are merely missing."""
+        return self.model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
+
+    def rises_beyond(self, variable: Variable, index: int, limit: float, inner: float, x: Array) -> bool:
+        """Whether the likelihood is higher just past a bound, which is then the prior's and not the model's."""
+        rv = self.model[variable.name]
+        beyond = np.array(variable.values.rows(x))
+        beyond[index] = limit + 0.01 * (limit - inner)
+        with interpreting():
+            graphs = [pm.logp(self.distribution(y), self.model.rvs_to_values[y]) for y in self.model.observed_RVs]
+            graphs += [self.valued[potential] for potential in self.parts.likelihood_potentials]
+            total = pt.add(0.0, *(graph.sum() for graph in graphs))
+            moved = graph_replace(total, {self.valued[rv]: pt.constant(beyond.reshape(variable.shape))}, strict=False)
+            at, past = (self.builder.log_density(g, length=1).rows(self.compiled.to_pymc(x))[0] for g in (total, moved))
+        return bool(past > at + 1e-9)
+
+    def _observed(self, rv: Tensor) -> tuple[Term, Outcome]:
+        analysis, data = self.builder.analysis, self.model.rvs_to_values[rv]
+        if op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV") or analysis.kind(data) is not Kind.FIXED:
+            raise InputError(
+                f"The observed variable {rv.name} is a minibatch, or a multivariate outcome with gaps, so it has no "
+                "one value for each row. Give it the complete rows as a plain array."
+            )
+        values = np.asarray(analysis.value(data))
+        if op_name(data) == "Cast":
+            check_outcome(rv.name, rv.dtype, np.asarray(analysis.value(data.owner.inputs[0])))
+        check_outcome(rv.name, rv.dtype, values)
+        values = np.atleast_1d(values) if rv.ndim == 0 else values
+        placeholder = self.builder.outcome(values)
+        distribution = self.distribution(rv)
+        logp = pm.logp(distribution, placeholder, warn_rvs=False)
+        term = self.builder.log_density(logp, placeholder, prod(values.shape[: logp.ndim]))
+        return term, outcome_of(rv.name, distribution, values, term.length, self.builder)
+
+    def _potential(self, potential: Tensor) -> Term:
+        return self.builder.log_density(self.valued[potential])
+
+    def _log_prior(self, rv: Tensor) -> Term:
+        return self.builder.log_density(pm.logp(self.distribution(rv), self.valued[rv], warn_rvs=False))
+
+    def _log_jacobians(self, rvs: list[Tensor]) -> tuple[Term, ...]:
+        return tuple(
+            self.builder.values(
+                transform.log_jac_det(self.model.rvs_to_values[rv], *self.distribution(rv).owner.inputs)
+            )
+            for rv in rvs
+            if (transform := self.model.rvs_to_transforms[rv]) is not None
+        )
+
+    def _variable(self, variable: Tensor, transform: Transform = Transform.MIXING, **details: Any) -> Variable:
+        shape = self.builder.analysis.shape(self.valued[variable])
+        axes = {}
+        for i, size in enumerate(shape):
+            dim = (self.model.named_vars_to_dims.get(variable.name) or [None] * len(shape))[i]
+            coords = self.model.coords.get(dim)
+            name = dim if dim and dim not in axes else f"{variable.name}_dim_{i}"
+            axes[name] = list(coords if coords is not None and len(coords) == size else range(size))
+        labels = tuple(f"{variable.name}[{', '.join(map(str, index))}]" for index in product(*axes.values()))
+        labels = self.declaration.labels.get(variable.name, labels if shape else (variable.name,))
+        if len(set(labels)) < len(labels):
+            raise InputError(f"The coords of {variable.name} repeat a label. Give each element a label of its own.")
+        values = self.builder.values(self.valued[variable], prod(shape))
+        latent = variable in self.parts.latents or (
+            variable not in self.parts.parameters and not set(ancestors([variable])).isdisjoint(self.parts.latents)
+        )
+        return Variable(variable.name, labels, shape, axes, values, transform, uses_latents=latent, **details)
+
+    def _free_variable(self, rv: Tensor) -> Variable:
+        transform = _TRANSFORMS.get(type(self.model.rvs_to_transforms[rv]).__name__, Transform.MIXING)
+        bounds = self.distribution(rv).owner.inputs
+        if transform is Transform.ELEMENTWISE and type(self.model.rvs_to_transforms[rv]).__name__.startswith(
+            "Interval"
+        ):
+            if any(self.builder.analysis.kind(v) is not Kind.FIXED for v in bounds):
+                transform = Transform.MIXING
+        return self._variable(
+            rv,
+            transform,
+            coordinates=self.builder.coordinates[self.model.rvs_to_values[rv]],
+            prior=str(self.typesetter.distribution(rv)),
+            is_correlation="LKJ" in op_name(rv) or rv.name in self.declaration.correlations,
+        )
+
+    def _is_summary(self, deterministic: Tensor, outcomes: tuple[Outcome, ...]) -> bool:
+        """Not one value for each row, and not tied to outcomes that are missing."""
+        above = set(ancestors([deterministic]))
+        if not above.isdisjoint([*self.parts.missing, *self.model.observed_RVs]):
+            return False
+        shape = self.builder.analysis.shape(self.valued[deterministic])
+        rows = {outcome.is_mass.size for outcome in outcomes} - {1}
+        rows |= {self.builder.analysis.shape(self.valued[v])[0] for v in self.parts.likelihood_potentials if v.ndim}
+        return rows.isdisjoint(shape) and 0 < prod(shape) <= MOST_PARAMETERS
+
+    def _simulator(self) -> Simulator:
+        parameters = {rv: self.model.rvs_to_values[rv] for rv in self.parts.parameters}
+        outcomes = replace_rvs_by_values(
+            self.model.observed_RVs, rvs_to_values=parameters, rvs_to_transforms=self.model.rvs_to_transforms
+        )
+        x = pt.dvector("x")
+        return Simulator(x, self.builder.in_terms_of(x, list(outcomes)))
+
+    def _obstacle(self, discrete: list[str], smooth: bool) -> tuple[str, str] | None:
+        if discrete:
+            return "unsupported", (
+                f"{listing(discrete)} {'is' if len(discrete) == 1 else 'are'} discrete, so the likelihood has no "
+                "gradient or Hessian there. Use the posterior, or sum the discrete values out, as pm.Mixture does."
+            )
+        if not smooth:
+            return "unsupported", (
+                "An operation in this graph has no derivative, so no maximum can be certified. Use the posterior, "
+                "or write the likelihood with PyTensor's own operations."
+            )
+        if effects := self.parts.undeclared_effects:
+            return "unidentified", (
+                f"{listing(effects)} times a scale looks like a non-centred hierarchy. Taken as parameters, the effects "
+                f"trade off exactly against that scale. To integrate them out, add "
+                f"{roles_line({**self.declaration.roles, **dict.fromkeys(effects, 'latent')})} at the top level of "
+                "the study (roles= in Python)."
+            )
+        if self.parts.latents:
+            return "unsupported", "Latent variables are not integrated out. Use the posterior."
+        return None
+
+    def _unnormalised(self) -> str | None:
+        for rv in self.free:
+            transform = self.model.rvs_to_transforms[rv]
+            if op_name(unexpanded(rv)) in ("FlatRV", "HalfFlatRV"):
+                return f"the prior of {rv.name} is improper"
+            if transform is not None and type(transform) is not type(_default_transform(rv.owner.op, rv)):
+                return f"the transform of {rv.name} cuts off part of its prior, which then does not sum to one"
+        if self.parts.prior_potentials:
+            return f"the Potential {self.parts.prior_potentials[0].name} leaves the prior without a known total"
+        return None
+
+
+def check_outcome(name: str, dtype: str, values: Array) -> None:
+    """PyMC would turn a count of 2.5 into 2 without a word."""
+    if not values.size:
+        raise InputError(f"The observed variable {name} has no values. Check the table, and any filter on its rows.")
+    if values.dtype.kind == "f":
+        bad = ~np.isfinite(values) if dtype.startswith("float") else ~np.isfinite(values) | (values != np.round(values))
+        if bad.any():
+            needed = "finite numbers" if dtype.startswith("float") else "whole numbers"
+            position = int(np.flatnonzero(bad)[0])
+            raise InputError(
+                f"The observed variable {name} takes {needed}, but its value number {position + 1} is "
+                f"{values.flat[position]:g}. Mend that value, leave its row out, or choose another distribution."
+            )

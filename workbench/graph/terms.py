@@ -1,0 +1,73 @@
+"""Graphs in a model's value variables, to terms in the vector x: row by row where the graph allows."""
+
+from math import prod
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
+
+from workbench.arrays import Array
+from workbench.density.term import Term
+from workbench.graph.affine import Affine, Analysis, NotRowwiseError
+from workbench.graph.general import Functions, GraphTerm
+from workbench.graph.lowering import row_term
+from workbench.graph.modes import Tensor
+from workbench.graph.predictors import cut
+
+_NUMBA_FROM = 20_000  # rows, past which compiling a general graph is quicker than interpreting it
+_NO_OUTCOME = np.empty(0)
+
+
+class TermBuilder:
+    def __init__(self, start: dict[Tensor, Array]) -> None:
+        """`start` holds each value variable's starting value, in the order of the coordinates."""
+        self.start = start
+        ends = np.cumsum([0, *(values.size for values in start.values())]).tolist()
+        self.coordinates = {variable: range(ends[i], ends[i + 1]) for i, variable in enumerate(start)}
+        leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
+        self.analysis = Analysis(leaves, start)
+
+    def outcome(self, values: Array) -> Tensor:
+        variable = pt.tensor("outcome", dtype=values.dtype, shape=values.shape)
+        self.analysis.add_outcome(variable, values)
+        return variable
+
+    def log_density(self, graph: Tensor, outcome: Tensor | None = None, length: int | None = None) -> Term:
+        return self._term(graph, outcome, length, stabilise=True)
+
+    def values(self, graph: Tensor, length: int | None = None) -> Term:
+        return self._term(graph, None, length, stabilise=False)
+
+    def _term(self, graph: Tensor, outcome: Tensor | None, length: int | None, stabilise: bool) -> Term:
+        values = _NO_OUTCOME if outcome is None else self.analysis.value(outcome)
+        length = prod(self.analysis.shape(graph)) if length is None else length
+        try:
+            rows, leaves = cut(graph, self.analysis)
+            return row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
+        except (NotRowwiseError, RecursionError):
+            x = pt.dvector("x")
+            rows = self.in_terms_of(x, [graph])[0].astype("float64").ravel()
+            functions = Functions(rows, x, pt.dvector() if outcome is None else outcome, length > _NUMBA_FROM)
+            used = set(ancestors([graph]))
+            coordinates = [j for variable, own in self.coordinates.items() if variable in used for j in own]
+            return GraphTerm(functions, values, length, np.array(coordinates, dtype=int))
+
+    def in_terms_of(self, x: Tensor, graphs: list[Tensor]) -> list[Tensor]:
+        """The graphs as functions of x, with their data as it is now and random streams of their own."""
+        replacements = {}
+        for variable in ancestors(graphs):
+            if variable in self.coordinates:
+                own = self.coordinates[variable]
+                replacements[variable] = (
+                    x[own.start : own.stop].reshape(self.start[variable].shape).astype(variable.dtype)
+                )
+            elif isinstance(variable, SharedVariable):
+                value = variable.get_value()
+                is_data = isinstance(variable.type, pt.TensorType)
+                replacements[variable] = (
+                    pt.constant(value, dtype=variable.dtype) if is_data else pt.random.shared_rng(value)
+                )
+        return list(clone_replace(graphs, replacements, rebuild_strict=False))

@@ -1,0 +1,81 @@
+"""The flat-prior twin, on which `pm.find_MAP` is a search for the MLE.
+
+The twin has one `Flat` vector, the unconstrained parameters, and the log-likelihood as its only Potential. It has
+no prior and no Jacobian, so its posterior mode is the maximum of the likelihood.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from better_optimize.configuration import MINIMIZE_CONFIGS
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+
+from workbench.arrays import Array
+from workbench.density.term import Objective, Point
+from workbench.graph.modes import INTERPRETER, Tensor, interpreting
+
+METHODS = (*MINIMIZE_CONFIGS, "basinhopping")
+_WORST = -1e300  # SciPy's searches stop at a NaN, and back away from this
+
+
+class _Search:
+    """The objective as SciPy calls it, with a record of each point that was better than all before."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.path: list[Point] = []
+        self.last: Point | None = None
+
+    def at(self, x: Array, order: int) -> Point:
+        point = self.last
+        if point is None or not np.array_equal(point.x, x) or (order == 2 and not point.hessian.size):
+            point = self.objective.evaluate(x.copy(), max(order, 1))
+            if not point.finite:
+                point = Point(point.x, _WORST, np.zeros_like(x), -np.eye(len(x)))
+            elif not self.path or point.value > self.path[-1].value:
+                self.path.append(Point(point.x, point.value))
+            self.last = point
+        return point
+
+
+class _Derivative(Op):  # type: ignore[misc]
+    """The log-likelihood (order 0), its gradient or its Hessian, as a node of a graph."""
+
+    def __init__(self, search: _Search, order: int) -> None:
+        self.search, self.order = search, order
+
+    def make_node(self, x: Tensor) -> Any:
+        return Apply(self, [x], [pt.tensor(dtype="float64", shape=(None,) * self.order)])
+
+    def perform(self, node: Any, inputs: list[Array], outputs: list[list[Array]]) -> None:
+        point = self.search.at(inputs[0], self.order)
+        outputs[0][0] = np.array((point.value, point.gradient, point.hessian)[self.order])
+
+    def pullback(self, inputs: list[Tensor], outputs: list[Tensor], cotangents: list[Tensor]) -> list[Tensor]:
+        if isinstance(cotangents[0].type, DisconnectedType):
+            return [disconnected_type()]
+        return [pt.dot(cotangents[0], _Derivative(self.search, self.order + 1)(inputs[0]))]
+
+
+def find_map(objective: Objective, start: Array, method: str, seed: int) -> list[Point]:
+    """The path of `pm.find_MAP`. It can report success at a wrong point, so its end is only a start for Newton."""
+    search = _Search(objective)
+    with interpreting(), pm.Model(model=None) as twin:
+        pm.Potential("loglik", _Derivative(search, 0)(pm.Flat("x", shape=len(start))))
+        try:
+            pm.find_MAP(
+                method,
+                model=twin,
+                initvals={"x": start},
+                jitter=False,
+                random_seed=seed,
+                progressbar=False,
+                compile_kwargs={"mode": INTERPRETER},
+            )
+        except (np.linalg.LinAlgError, ValueError, pm.exceptions.SamplingError):
+            pass  # a search that breaks down has still shown its best point so far
+    return search.path

@@ -1,0 +1,171 @@
+"""Maxima at infinity on the unconstrained scale, which is where the edges of a parameter's range lie.
+
+An edge is held at a point so far out that the log-likelihood has reached its limit, and Newton goes on in the other
+coordinates. It is let go again if a point further in does better.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.term import Objective, Point
+from workbench.inference.curvature import Curvature
+from workbench.inference.newton import Ascent, newton
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    direction: Array  # outward
+    axis: int  # the coordinate that is held
+    depths: tuple[float, ...]  # distances back from the far point, the last of them well inside
+    noise: float
+    idle: tuple[int, ...] = ()  # coordinates that no longer matter out there
+
+    @property
+    def is_single(self) -> bool:
+        return bool(np.count_nonzero(self.direction) == 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Summit:
+    x: Array
+    value: float
+    level: bool
+    certified: bool
+    edges: tuple[Edge, ...]
+    free: Array  # the coordinates that are not held
+    top: Point  # with derivatives by the free coordinates
+    path: list[Point]
+
+    @property
+    def inside(self) -> Array:
+        """A point near the maximum at which no edge has flattened the surface."""
+        return self.x - sum(edge.depths[-1] * edge.direction for edge in self.edges)
+
+
+@dataclass(frozen=True, eq=False)
+class Restricted:
+    """An objective in some of its coordinates, the others held."""
+
+    objective: Objective
+    origin: Array
+    free: Array
+
+    def lift(self, z: Array) -> Array:
+        x = self.origin.copy()
+        x[self.free] = z
+        return x
+
+    def evaluate(self, z: Array, order: int) -> Point:
+        x, value, gradient, hessian, precision = self.objective.evaluate(self.lift(z), order)
+        if len(z) < len(x) and order:
+            gradient, hessian = gradient[self.free], hessian[self.free][:, self.free] if order > 1 else hessian
+        return Point(z, value, gradient, hessian, precision)
+
+
+def climb(
+    objective: Objective,
+    start: Array,
+    bounded: Array,
+    edges: tuple[Edge, ...] = (),
+    fixed: tuple[int, ...] = (),
+    value_only: bool = False,
+) -> Summit:
+    """The maximum, inside or on edges. With `value_only`, a level point will do without a verdict on where it lies."""
+    x, path, patient = start, [], False
+    for _ in range(2 * len(start) + 8):
+        is_free = np.ones(len(x), bool)
+        is_free[[*fixed, *(axis for edge in edges for axis in (edge.axis, *edge.idle))]] = False
+        restricted = Restricted(objective, x, np.flatnonzero(is_free))
+        ascent = newton(restricted, x[is_free], bounded[is_free], patient)
+        x = restricted.lift(ascent.point.x)
+        path += [Point(restricted.lift(point.x), point.value) for point in ascent.path]
+        summit = Summit(x, ascent.point.value, ascent.level, False, edges, restricted.free, ascent.point, path)
+        if not ascent.level:
+            return summit
+        if release := _better_inside(objective, summit):
+            x, edges, patient = release[1], tuple(edge for edge in edges if edge is not release[0]), True
+            continue
+        found = _next_edge(objective, summit, ascent, bounded, whole_step=patient and not value_only)
+        if found:
+            x, edges = found[1], (*edges, found[0])
+        elif ascent.settled or (patient and value_only):
+            return replace(summit, certified=ascent.settled)
+        elif patient:
+            return summit
+        else:
+            patient = True
+    return replace(summit, level=False)
+
+
+def _better_inside(objective: Objective, summit: Summit) -> tuple[Edge, Array] | None:
+    for edge in summit.edges:
+        points = [summit.x - depth * edge.direction for depth in edge.depths[::-2]]
+        values = np.nan_to_num([objective.evaluate(point, 0).value for point in points], nan=-np.inf)
+        if values.max() > summit.value + 3 * edge.noise + 1e-11 * (1 + abs(summit.value)):
+            return edge, points[values.argmax()]
+    return None
+
+
+def _next_edge(
+    objective: Objective, summit: Summit, ascent: Ascent, bounded: Array, whole_step: bool
+) -> tuple[Edge, Array] | None:
+    axes = np.eye(len(summit.x))
+    step = axes[:, summit.free] @ ascent.step
+    candidates = [(j, np.sign(step[j]) * axes[j]) for j in np.flatnonzero(bounded & (np.abs(step) > 0.1))]
+    candidates.sort(key=lambda candidate: -abs(step[candidate[0]]))
+    # A search that leapt onto a plateau sees no slope there to say which way is out.
+    information = np.abs(ascent.point.hessian.diagonal())
+    for j in summit.free[bounded[summit.free] & (information < 1e-8)]:
+        candidates += [(j, axes[j]), (j, -axes[j])]
+    if whole_step and not ascent.settled and step.any():
+        # Coordinates that have converged still move by rounding error.
+        step[np.abs(step) < 1e-6 * np.abs(summit.x - summit.path[0].x)] = 0.0
+        step[summit.free[np.abs(ascent.step) * np.sqrt(information) < 1e-9]] = 0.0
+        candidates.append((summit.free[np.argmax(np.abs(step[summit.free]) * np.sqrt(information))], step))
+    for axis, direction in candidates:
+        if found := _edge_along(objective, summit, int(axis), direction):
+            return found
+    return None
+
+
+def _edge_along(objective: Objective, summit: Summit, axis: int, direction: Array) -> tuple[Edge, Array] | None:
+    def value_at(distance: float) -> float:
+        return objective.evaluate(summit.x + distance * direction, 0).value
+
+    # Outward, until the gains have shrunk to nothing or have turned into noise.
+    distances, value, gain = [0.0], value_at(0.0), np.inf
+    while len(distances) < 150 and abs(gain) > 1e-14 * (1 + abs(value)):
+        distance = distances[-1] + max(1.0, distances[-1] / 5)
+        further = value_at(distance)
+        if not abs(further - value) < abs(gain):
+            break
+        distances.append(distance)
+        value, gain = further, further - value
+    allowance = 1e-7 * (10 + abs(value))
+    if not abs(gain) < allowance or value < summit.value - 3 * abs(gain) - 1e-9:
+        return None
+    # Inward, until the edge no longer hides anything. If it never does, the direction is flat rather than an edge.
+    inward = 0.0
+    while abs(value_at(inward) - value) < 0.05:
+        inward -= max(1.0, -inward / 10)
+        distances.insert(0, inward)
+        if inward < -200:
+            return None
+    if not np.isfinite(value_at(inward)):
+        distances.pop(0)
+    far, depths = summit.x + distances[-1] * direction, tuple(distances[-1] - d for d in reversed(distances))
+    outer, inner = (np.abs(objective.evaluate(far - d * direction, 2).hessian.diagonal()) for d in (0, depths[-1]))
+    idle = tuple(int(j) for j in summit.free if j != axis and outer[j] < 1e-7 * inner[j])
+    return Edge(direction, axis, depths, abs(gain), idle), far
+
+
+def curvature_of(summit: Summit) -> tuple[Array, Array, Array]:
+    """A root of the covariance, the flat directions and each coordinate's scale, in all coordinates."""
+    curvature, axes = Curvature.at(summit.top), np.eye(len(summit.x))
+    idle = [axis for edge in summit.edges for axis in edge.idle]
+    flats = np.hstack([axes[:, summit.free] @ curvature.directions[:, curvature.is_flat], axes[:, idle]])
+    scale = np.ones(len(axes))
+    scale[summit.free] = curvature.scale
+    return axes[:, summit.free] @ curvature.root, flats, scale

@@ -1,0 +1,101 @@
+"""From the maximum on the unconstrained scale to each variable as it was declared."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+from scipy.special import expit, logit
+
+from workbench.arrays import Array
+from workbench.density.model import Transform, Variable
+from workbench.density.term import Term
+from workbench.inference.edges import Edge
+from workbench.inference.maximum import Maximum
+
+
+class State(Enum):
+    REGULAR = auto()
+    EDGE = auto()  # at the end of its range
+    SEPARATED = auto()
+    UNIDENTIFIED = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    variable: Variable
+    index: int
+    value: float  # NaN where there is none
+    state: State
+    gradient: Array
+    se: float = np.nan
+    edge: Edge | None = None
+
+    @property
+    def label(self) -> str:
+        return self.variable.labels[self.index]
+
+
+def estimates_of(variable: Variable, maximum: Maximum) -> list[Estimate]:
+    """Standard errors are by the delta method, with every edge held."""
+    term, x = variable.values, maximum.x
+    values, gradients = term.rows(x), term.jacobian(x)
+    errors = np.linalg.norm(gradients @ maximum.root, axis=1)
+    unseen = maximum.moves_along(gradients, maximum.flats)
+    found = [
+        Estimate(variable, i, np.nan, State.UNIDENTIFIED, gradients[i])
+        if unseen[i] or not np.isfinite(values[i] + errors[i])
+        else Estimate(variable, i, float(values[i]), State.REGULAR, gradients[i], float(errors[i]))
+        for i in range(term.length)
+    ]
+    for edge in maximum.summit.edges:
+        limits, movement = _limits(term, maximum, edge.direction, edge.depths[-1])
+        at_edge = (movement > 1e-3 * errors) & np.isinf(limits) | (movement > 1e5 * errors) & (movement > 0)
+        for i in np.flatnonzero(at_edge):
+            found[i] = Estimate(variable, int(i), float(limits[i]), State.EDGE, gradients[i], edge=edge)
+    if separation := maximum.separation:
+        limits, _ = _limits(term, maximum, separation.direction, 40.0)
+        freed = maximum.moves_along(gradients, separation.space) & ~maximum.moves_along(gradients, separation.aliased)
+        for i in np.flatnonzero(freed):
+            limit = np.nan if np.isnan(separation.sign_of(gradients[i])) else limits[i]
+            found[i] = Estimate(variable, int(i), float(limit), State.SEPARATED, gradients[i])
+    return found
+
+
+def _limits(term: Term, maximum: Maximum, direction: Array, depth: float) -> tuple[Array, Array]:
+    """Each value's limit along a direction, and how far it moves on the way there."""
+    inner, here, further, furthest = term.rows(maximum.x + np.outer([-1, 0, 1, 3], depth * direction))
+    movement = np.abs(here - inner)
+    diverges = ~(np.abs(furthest - further) <= 0.5 * np.abs(further - here) + 1e-9 * movement)
+    return np.where(diverges, np.sign(further - here) * np.inf, tidy(furthest, movement)), movement
+
+
+def tidy(limit: Array, scale: Array) -> Array:
+    """A limit that was approached and not reached, as the round number that it is."""
+    rounded = np.round(limit, 6)
+    return np.where(np.abs(limit - rounded) <= 1e-7 * scale, rounded + 0.0, limit)
+
+
+def coordinate_of(estimate: Estimate) -> int | None:
+    """The unconstrained coordinate that alone determines it through a transform, if there is one."""
+    variable = estimate.variable
+    return variable.coordinates[estimate.index] if variable.transform is Transform.ELEMENTWISE else None
+
+
+def declared(estimate: Estimate, maximum: Maximum, unconstrained: Array) -> Array:
+    """Values of that coordinate, on the declared scale."""
+    points = np.tile(maximum.x, (len(unconstrained), 1))
+    points[:, coordinate_of(estimate)] = np.clip(unconstrained, -1e300, 1e300)
+    values = estimate.variable.values.rows(points)[:, estimate.index]
+    return np.where(np.abs(values) > 1e290, values * np.inf, values)
+
+
+def wald_interval(estimate: Estimate, maximum: Maximum, z: float) -> tuple[float, float]:
+    """Built where the parameter is unconstrained and mapped back, so that it stays inside the range."""
+    sides, axis = np.array([-z, z]), coordinate_of(estimate)
+    if axis is not None:
+        ends = declared(estimate, maximum, maximum.x[axis] + sides * np.linalg.norm(maximum.root[axis]))
+    elif estimate.variable.transform is Transform.SIMPLEX:
+        ends = expit(logit(estimate.value) + sides * estimate.se / (estimate.value * (1 - estimate.value)))
+    else:
+        ends = estimate.value + sides * estimate.se
+    return float(ends.min()), float(ends.max())

@@ -1,0 +1,188 @@
+"""Find the maximum of a model's likelihood, and what kind of maximum it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from workbench.arrays import Array, stream
+from workbench.density.density import Density
+from workbench.density.model import CompiledModel
+from workbench.density.term import Objective, Point
+from workbench.inference.curvature import Curvature
+from workbench.inference.edges import Summit, climb, curvature_of
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.separation import Separation, find_separation
+from workbench.inference.starts import EXTRA_STARTS, has_one_maximum, prior_spread, scattered, usable_start
+
+type Search = Callable[[Objective, Array], list[Point]]
+
+LARGE = 50_000  # rows, from which Newton starts at the maximum of a subsample
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    model: CompiledModel
+    objective: Objective
+    summit: Summit  # under separation, of the rows that are left
+    search_path: list[Point]  # before Newton took over
+    separation: Separation | None = None
+    lower_maxima: tuple[float, ...] = ()
+    spike: Summit | None = None  # a search that found the likelihood to be unbounded
+
+    @property
+    def x(self) -> Array:
+        return self.summit.x
+
+    @property
+    def value(self) -> float:
+        return self.summit.value
+
+    @property
+    def certified(self) -> bool:
+        return self.summit.certified
+
+    @property
+    def remaining(self) -> Density:
+        """The likelihood of the rows that separation has not made certain."""
+        return _without(self.model, self.separation).likelihood if self.separation else self.model.likelihood
+
+    @property
+    def far(self) -> Array:
+        """A point at which every row has its fitted value, the separated ones too."""
+        return self.x + 60 * self.separation.direction if self.separation else self.x
+
+    @cached_property
+    def _curvature(self) -> tuple[Array, Array, Array]:
+        return curvature_of(self.summit)
+
+    @property
+    def root(self) -> Array:
+        return self._curvature[0]
+
+    @property
+    def flats(self) -> Array:
+        """Directions along which the likelihood is flat at the maximum, including those that separation frees."""
+        return self._curvature[1]
+
+    @cached_property
+    def covariance(self) -> Array:
+        return self.root @ self.root.T
+
+    @property
+    def is_regular(self) -> bool:
+        return self.certified and not (self.summit.edges or self.separation or self.flats.size)
+
+    def moves_along(self, gradients: Array, directions: Array) -> Array:
+        """Whether each quantity, given by a row of its gradient, changes along any of these directions."""
+        scale = self._curvature[2]
+        lengths = np.outer(np.linalg.norm(gradients / scale, axis=1), np.linalg.norm(directions.T * scale, axis=1))
+        return np.asarray((np.abs(gradients @ directions) > 1e-6 * lengths).any(axis=1))
+
+    @cached_property
+    def inner_curvature(self) -> Curvature:
+        """The information at a point where no edge and no separation has flattened the surface."""
+        if not self.summit.edges and not self.separation:
+            return Curvature.at(self.summit.top)
+        point = self.objective.evaluate(self.summit.inside, 2)
+        return Curvature.at(point) if point.finite else Curvature(np.eye(len(self.x)))
+
+    @cached_property
+    def rank(self) -> int:
+        """k: a direction that is flat only out at an edge, or in the limit of separation, still counts."""
+        flats = self.flats.shape[1]
+        if self.separation:
+            flats -= self.separation.space.shape[1] - self.separation.aliased.shape[1]
+        if self.summit.edges:
+            flats = min(flats, int(self.inner_curvature.is_flat.sum()))
+        return len(self.x) - max(flats, 0)
+
+
+def maximise(
+    model: CompiledModel, seed: int, search: Search | None = None, start: Array | None = None, scatter: bool = True
+) -> Maximum:
+    """`search` goes first if there is one. Newton always has the last word, since only it can certify a point."""
+    objective, rng = likelihood_of(model), stream(seed, "starts")
+    small = _thinned(model)
+    start = usable_start(likelihood_of(small), model, rng) if start is None else start
+    search_path = search(objective, start) if search and len(start) else []
+    simple = has_one_maximum(model)
+
+    found: list[Maximum] = []
+    if search_path:
+        found.append(_from(model, objective, search_path[-1].x, search_path, anchor=start))
+    if not found or not (found[0].is_regular and simple):
+        found.append(_from(model, objective, _warmed(small, model, start), [], anchor=start))
+    if scatter and len(start) and not (simple and found[-1].certified):
+        spread, pilot = prior_spread(model), likelihood_of(small)
+        for attempt in range(2 if model.latents else EXTRA_STARTS):
+            other = scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng)
+            found.append(_from(model, objective, _warmed(small, model, other), [], anchor=other))
+    return _best(found)
+
+
+def _thinned(model: CompiledModel) -> CompiledModel:
+    if model.likelihood.length < LARGE or model.latents:
+        return model
+    return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 30)))
+
+
+def _warmed(small: CompiledModel, model: CompiledModel, start: Array) -> Array:
+    if small.likelihood is model.likelihood:
+        return start
+    summit = climb(small.likelihood, start, model.bounded, value_only=True)
+    is_sound = summit.certified and not summit.edges and not Curvature.at(summit.top).is_flat.any()
+    return summit.x if is_sound else start
+
+
+def _from(model: CompiledModel, objective: Objective, start: Array, search_path: list[Point], anchor: Array) -> Maximum:
+    summit = climb(objective, start, model.bounded)
+    found = Maximum(model, objective, summit, search_path)
+    if _is_spike(model, summit):
+        return replace(found, summit=replace(summit, certified=False), spike=summit)
+    on_bounds = all(edge.is_single and model.bounded[edge.axis] for edge in summit.edges)
+    if (summit.certified and on_bounds and not found.flats.size) or not np.isfinite(summit.value):
+        return found
+    latents = np.zeros(len(model.start) - model.size)
+    separation = find_separation(model, np.append(summit.x, latents), summit.level and not model.latents)
+    if separation is None:
+        return found
+    limit = climb(likelihood_of(_without(model, separation)), anchor, model.bounded)
+    if not limit.certified or limit.value < summit.value - 1e-6 * (1 + abs(summit.value)):
+        return found
+    return Maximum(model, objective, replace(limit, path=summit.path), search_path, separation)
+
+
+def _without(model: CompiledModel, separation: Separation) -> CompiledModel:
+    return replace(model, likelihood=model.likelihood.with_weights(model.likelihood.frequencies * ~separation.rows))
+
+
+def _is_spike(model: CompiledModel, summit: Summit) -> bool:
+    """Whether some row's density has become narrower than the precision of the outcome itself."""
+    if model.latents:
+        return False
+    for term, outcome in zip(model.likelihood.terms, model.outcomes, strict=False):
+        if not outcome.is_mass.all() and term.length < LARGE * 20:
+            width = 1e-11 * np.maximum(np.abs(outcome.values), np.abs(outcome.values).mean() or 1.0)
+            if term.length == len(width) and np.any(term.rows(summit.x) > -np.log(width)):
+                return True
+    return False
+
+
+def _best(found: list[Maximum]) -> Maximum:
+    """The first of the highest. An uncertified search that went higher still leaves no maximum to report."""
+    spike = next((candidate.spike for candidate in found if candidate.spike), None)
+    bounded = [candidate for candidate in found if not candidate.spike and np.isfinite(candidate.value)]
+    if not bounded:
+        return replace(found[0], spike=spike)
+    highest = max(candidate.value for candidate in bounded)
+    tolerance = 1e-6 * (1 + abs(highest) / 100)
+    top = [candidate for candidate in bounded if candidate.value > highest - tolerance]
+    # Where the searches tie, the plainest verdict is the true one: the others ran onto a plateau.
+    best = min(top, key=lambda c: (not c.certified, not c.separation, c.certified and not c.is_regular and -c.rank))
+    if best.summit.edges or best.separation:
+        best = next((c for c in top if c.certified and not c.search_path and c.rank == best.rank), best)
+        best = replace(best, search_path=found[0].search_path)
+    lower = {round(c.value, 3) for c in bounded if c.is_regular and c.value < highest - 1e-3}
+    return replace(best, lower_maxima=tuple(sorted(lower, reverse=True)), spike=spike)

@@ -1,0 +1,163 @@
+"""Whether a larger model can reproduce a smaller one, worked out from their likelihoods alone.
+
+At several values of the smaller model's parameters, least squares tries to make the larger model's row
+log-likelihoods equal the smaller's, on the observed outcomes and on outcomes drawn from the smaller model.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workbench.arrays import Array, stream
+from workbench.density.density import Density
+from workbench.density.model import CompiledModel
+from workbench.density.term import Point
+from workbench.inference.curvature import Curvature
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.maximum import Maximum
+from workbench.inference.newton import limited_step, line_search, newton
+
+_TRIALS = 3
+_MATCH = 1e-5  # nested pairs leave residuals near 1e-8, and others 1e-2 or more
+_FIRST_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Nesting:
+    on_edge: tuple[int, ...]  # coordinates of the larger model that must go to a limit
+    meaningless: tuple[int, ...]  # those that have no effect once it equals the smaller
+    singular: bool  # some combination of the rest has none either
+
+
+@dataclass(frozen=True, eq=False)
+class _Mismatch:
+    """Minus half the squared residuals, with Gauss and Newton's stand-in for the Hessian."""
+
+    densities: list[Density]
+    targets: list[Array]
+
+    def residuals(self, x: Array) -> list[Array]:
+        pairs = zip(self.densities, self.targets, strict=True)
+        return [np.where(np.isfinite(target), density.rows(x) - target, 0.0) for density, target in pairs]
+
+    def matches(self, x: Array) -> bool:
+        pairs = zip(self.residuals(x), self.targets, strict=True)
+        return all((np.abs(r) <= _MATCH * np.sqrt(1 + np.abs(target))).all() for r, target in pairs)
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        residuals = self.residuals(x)
+        value = -sum(float(r @ r) for r in residuals) / 2
+        if order == 0 or not np.isfinite(value):
+            return Point(x, value)
+        pairs = list(zip(self.densities, residuals, strict=True))
+        gradient = -sum(density.with_weights(r).evaluate(x, 1).gradient for density, r in pairs)
+        hessian = -sum(density.with_weights(None).score_products(x) for density, _ in pairs)
+        return Point(x, value, np.asarray(gradient), np.asarray(hessian))
+
+
+def nesting(small: Maximum, large: Maximum, seed: int) -> Nesting | None:
+    rng, found = stream(seed, "nesting"), []
+    for _ in range(_TRIALS if len(small.x) else 1):
+        x = _trial_point(small, rng)
+        outcomes = _outcome_sets(small.model, x, rng)
+        small_densities, large_densities = (
+            _on_outcomes(m.model, outcomes, small.model, large.model) for m in (small, large)
+        )
+        stages = [_FIRST_ROWS] * (
+            small.model.likelihood.length > _FIRST_ROWS and _both_rowwise(small.model, large.model)
+        )
+        starts = _starts(large, outcomes[-1], stages)
+        for most in (*stages, np.iinfo(int).max):
+            targets = [density.thinned(most).rows(x) for density in small_densities]
+            mismatch = _Mismatch([density.thinned(most) for density in large_densities], targets)
+            if len(outcomes) == 1 and len(np.unique(targets[0])) <= large.rank + 2:
+                return None  # so few distinct values could match by chance
+            attempts = (_least_squares(mismatch, start, large.model.bounded) for start in starts)
+            match = next(filter(mismatch.matches, attempts), None)
+            if match is None:
+                return None
+            starts = [match, *starts]
+        found.append(_describe(mismatch, starts[0], large))
+    return max(found, key=lambda n: (bool(n.meaningless) or n.singular, len(n.on_edge)))
+
+
+def _both_rowwise(*models: CompiledModel) -> bool:
+    return all(len(model.likelihood.row_terms) == 1 for model in models)
+
+
+def _interior(maximum: Maximum) -> Array:
+    """The fit, with parameters on or near an edge moved well inside, where they are sure to matter."""
+    model = maximum.model
+    errors = np.linalg.norm(maximum.root, axis=1)
+    return np.where(model.bounded & ((errors > 2) | (errors == 0)), model.start[: model.size], maximum.summit.inside)
+
+
+def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
+    """Moved by what one observation can tell apart, so that a slope of nearly zero hides no difference of link."""
+    centre, root = _interior(small), small.inner_curvature.root
+    move = (
+        0.5 * root @ rng.standard_normal(root.shape[1]) * np.sqrt(small.model.likelihood.length / max(len(centre), 1))
+    )
+    move = np.where(small.model.bounded, np.clip(move, -0.7, 0.7), move)
+    floor = small.value - 10 * (small.model.observations or 1) - abs(small.value)
+    for _ in range(20):
+        if small.objective.evaluate(centre + move, 0).value > floor:
+            break
+        move /= 2
+    return np.asarray(centre + move)
+
+
+def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator) -> list[list[Array]]:
+    observed = [outcome.values for outcome in model.outcomes]
+    copies = int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.row_terms else 3))
+    try:
+        return [observed, *(model.simulate(x, rng) for _ in range(copies))]
+    except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
+        return [observed]
+
+
+def _on_outcomes(model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel) -> list[Density]:
+    likelihood = model.likelihood.with_weights(None)
+    if not _both_rowwise(*pair) or likelihood.length > 300:
+        return [likelihood.with_outcomes(values) for values in outcomes[:4]]
+    stacked = likelihood.row_terms[0].take(np.tile(np.arange(likelihood.length), len(outcomes)))
+    return [Density((stacked.with_outcome(np.concatenate([values[0] for values in outcomes])),))]
+
+
+def _starts(large: Maximum, drawn: list[Array], stages: list[int]) -> list[Array]:
+    """Best is the larger model's fit to data from the smaller, short of any edge."""
+    model = large.model.with_outcomes(drawn)
+    model = replace(model, likelihood=model.likelihood.thinned(*stages)) if stages else model
+    start = model.start[: model.size]
+    path = newton(likelihood_of(model), _interior(large), model.bounded, patient=False).path
+    near = next((point.x for point in path if point.value > path[-1].value - 0.5), start)
+    return [near, _interior(large), start]
+
+
+def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
+    point, slow = mismatch.evaluate(start, 2), 0
+    for _ in range(100):
+        if not point.finite or point.value > -1e-16 or slow == 3:
+            break
+        size = -point.value  # relative to which all is judged, as the residuals shrink
+        curvature, gradient = Curvature(-point.hessian / size), point.gradient / size
+        step = limited_step(curvature, gradient, curvature.step(gradient), bounded)
+        better = line_search(mismatch, point, step, 1.0)
+        if better is None:
+            break
+        point, slow = better, slow + 1 if better.value < 0.98 * point.value else 0
+    return point.x
+
+
+def _describe(mismatch: _Mismatch, match: Array, large: Maximum) -> Nesting:
+    interior = _interior(large)
+    information, reference = (-mismatch.evaluate(x, 2).hessian for x in (match, interior))
+    collapsed = information.diagonal() < 1e-7 * reference.diagonal()
+    on_edge, meaningless = [], []
+    for axis in np.flatnonzero(collapsed):
+        moved = match.copy()
+        moved[axis] = interior[axis] + 0.1 * np.sqrt(large.model.likelihood.length / reference[axis, axis])
+        (meaningless if mismatch.matches(moved) else on_edge).append(int(axis))
+    rest = np.ix_(~collapsed, ~collapsed)
+    flat_here, flat_anyway = (Curvature(matrix[rest], 1e-10).is_flat.sum() for matrix in (information, reference))
+    return Nesting(tuple(on_edge), tuple(meaningless), bool(flat_here > flat_anyway))

@@ -1,0 +1,107 @@
+"""Newton-Raphson: gradient, Hessian, step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.term import Objective, Point
+from workbench.inference.curvature import Curvature
+
+_LONGEST_STEP = 3.0  # of a bounded parameter, on its unconstrained scale
+_ITERATIONS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Ascent:
+    """Where a search ended.
+
+    `level`: the Newton decrement, twice the gain still to be had, is negligible. `settled`: so is the step, in that
+    the curvature no longer changes along it. Level without settled means that the maximum is at infinity.
+    """
+
+    point: Point
+    step: Array
+    path: list[Point]
+    level: bool = False
+    settled: bool = False
+
+
+def newton(objective: Objective, start: Array, bounded: Array, patient: bool = True) -> Ascent:
+    """Unless `patient`, stop early when a bounded parameter heads for its edge: far out, values are noise."""
+    point = objective.evaluate(start, 2)
+    path = [Point(point.x, point.value)]
+    if not point.finite or not len(start):
+        return Ascent(point, np.zeros_like(start), path, point.finite, point.finite)
+    previous, last_decrement, change = None, np.inf, np.inf
+    for _ in range(_ITERATIONS):
+        curvature = Curvature.at(point)
+        step = curvature.step(point.gradient)
+        decrement = float(point.gradient @ step)
+        if previous is not None and decrement < 1e-6:
+            change = previous.change_to(curvature)
+            converged = change * np.sqrt(decrement / max(last_decrement, 1e-300)) < 1e-8 and change < 0.02
+            stalled = decrement < 1e-10 and (decrement > last_decrement / 100 or decrement < 1e-24)
+            if converged or stalled:
+                escape = _leave_saddle(objective, point, curvature)
+                if escape is None:
+                    settled = change < 0.02 and not curvature.is_saddle
+                    if settled:
+                        point = point._replace(x=point.x + step, value=point.value + decrement / 2)
+                    return Ascent(point, step, path, True, settled)
+                point, previous = escape, None
+                continue
+        if not patient and decrement < 1e-4 and np.abs(step[bounded]).max(initial=0.0) > 0.25:
+            return Ascent(point, step, path, True, False)
+        better = line_search(objective, point, limited_step(curvature, point.gradient, step, bounded), decrement)
+        if better is None:
+            level = decrement < 1e-7
+            return Ascent(point, step, path, level, level and change < 0.02 and not curvature.is_saddle)
+        point, previous, last_decrement = better, curvature, decrement
+        path.append(Point(point.x, point.value))
+    return Ascent(point, step, path, decrement < 1e-7)
+
+
+def limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: Array) -> Array:
+    """Damp the bounded parameters that would leap onto a plateau, and leave the others their full step."""
+    leaping = bounded & (np.abs(step) > _LONGEST_STEP)
+    if not leaping.any():
+        return step
+    positive = curvature.vectors * np.abs(curvature.values) @ curvature.vectors.T
+    information = positive * curvature.scale * curvature.scale[:, None]
+    step = Curvature(information + np.diag(leaping * np.abs(gradient) / _LONGEST_STEP)).step(gradient)
+    return step / max(1.0, float(np.abs(step[bounded]).max()) / _LONGEST_STEP)
+
+
+def line_search(objective: Objective, point: Point, step: Array, decrement: float, order: int = 2) -> Point | None:
+    """The step, halved until it gains; or doubled, far from the maximum, while that gains more."""
+    # Close to the maximum, rounding in the value outweighs the gain, and the gradient is the better guide.
+    slack = 1e-6 + 1e-13 * abs(point.value) if decrement < 1e-5 else 0.0
+    trial = objective.evaluate(point.x + step, order)
+    if trial.finite and trial.value >= point.value - slack:
+        length, best = 1.0, trial.value
+        if decrement > 30 and trial.value - point.value > 0.55 * decrement:
+            while length < 16 and (further := objective.evaluate(point.x + 2 * length * step, 0).value) > best + 1:
+                length, best = 2 * length, further
+        longer = objective.evaluate(point.x + length * step, order) if length > 1 else trial
+        return longer if longer.finite else trial
+    length = 1.0
+    for attempt in range(60):
+        length /= 2 if attempt < 6 else 8
+        if np.array_equal(point.x + length * step, point.x):
+            break
+        if objective.evaluate(point.x + length * step, 0).value > point.value:
+            trial = objective.evaluate(point.x + length * step, order)
+            if trial.finite:
+                return trial
+    return None
+
+
+def _leave_saddle(objective: Objective, point: Point, curvature: Curvature) -> Point | None:
+    if curvature.is_saddle:
+        for length in 4.0 ** np.arange(1, -8, -1):
+            for sign in (1, -1):
+                trial = objective.evaluate(point.x + sign * length * curvature.directions[:, 0], 2)
+                if trial.finite and trial.value > point.value + 1e-9:
+                    return trial
+    return None

@@ -1,0 +1,207 @@
+"""The profile likelihood: the highest log-likelihood that each value of a quantity allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from workbench.arrays import Array
+from workbench.density.model import Transform
+from workbench.density.term import Objective
+from workbench.inference.constraint import Constrained, Element, Linear
+from workbench.inference.edges import Edge, climb
+from workbench.inference.estimates import Estimate, State, coordinate_of, declared, tidy
+from workbench.inference.maximum import Maximum
+
+
+class HigherPointError(Exception):
+    """A profile went above the maximum, which was therefore only a local one."""
+
+    def __init__(self, x: Array) -> None:
+        self.x = x
+
+
+class _LostError(Exception):
+    """No maximum was found under a constraint."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    """A point of the profile."""
+
+    level: float  # the quantity's value
+    root: float  # of the deviance, twice the drop in log-likelihood
+    x: Array  # from where to go on
+    edges: tuple[Edge, ...] = ()
+
+
+class Profile:
+    def __init__(self, estimate: Estimate, maximum: Maximum) -> None:
+        self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
+        self.axis = coordinate_of(estimate)
+        self.quantity: Objective = Element(estimate.variable.values, estimate.index)
+        if self.axis is not None:
+            self.quantity = Linear(np.eye(len(maximum.x))[self.axis])
+        elif estimate.variable.transform is Transform.IDENTITY:
+            self.quantity = Linear(estimate.gradient)
+        self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.summit.edges)
+
+    def as_declared(self, levels: Array) -> Array:
+        return levels if self.axis is None else declared(self.estimate, self.maximum, levels)
+
+    def interval(self, z: float) -> tuple[float, float]:
+        """Where the deviance is under z². An end that could not be certified is NaN."""
+        levels = np.array([self.end(sign, z) for sign in (-1, 1)])
+        low, high = np.where(
+            np.isnan(levels), np.nan, self.as_declared(np.nan_to_num(levels, posinf=np.inf, neginf=-np.inf))
+        )
+        falls = self.axis is not None and self.estimate.gradient[self.axis] < 0
+        return (float(high), float(low)) if falls else (float(low), float(high))
+
+    def end(self, sign: int, z: float) -> float:
+        try:
+            if self.estimate.state is not State.REGULAR:
+                return self._end_from_limit(sign, z)
+            quick = self._quick_end(sign, z) if self.maximum.is_regular and isinstance(self.quantity, Linear) else None
+            return self._walk(self.top, sign, z, z) if quick is None else quick
+        except _LostError:
+            return np.nan
+
+    def _quick_end(self, sign: int, z: float) -> float | None:
+        """From the quadratic's prediction, with the Hessian of the maximum throughout: a gradient is all a step costs."""
+        root = self.maximum.root
+        along = self.quantity.evaluate(self.maximum.x, 1).gradient @ root
+        along *= sign / np.linalg.norm(along)
+        position, last_error = z * along, np.inf
+        for _ in range(12):
+            point = self.maximum.objective.evaluate(self.maximum.x + root @ position, 1)
+            gradient = point.gradient @ root
+            slope = gradient @ along
+            across = gradient - slope * along
+            signed_root = np.sqrt(2 * (self.maximum.value - point.value) - across @ across)
+            advance = (signed_root - z) * signed_root / slope
+            error = advance**2 + across @ across
+            if not (error < last_error / 4 and slope < 0):
+                return None
+            position, last_error = position + across + advance * along, error
+            if error < 1e-7:
+                return self.quantity.evaluate(self.maximum.x + root @ position, 0).value
+        return None
+
+    def ridge(self, x: Array, edges: tuple[Edge, ...] = ()) -> Ridge:
+        """The profile at the value that the quantity has at x, which is also where the search for it starts."""
+        anchor = self.quantity.evaluate(x, 1)
+        leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
+        if not anchor.finite or not leverage.any():
+            raise _LostError
+        pivot = int(np.argmax(leverage * np.where(self.bounded, 0.01, 1.0)))
+        constrained = Constrained(self.maximum.objective, self.quantity, anchor, pivot)
+        edges = tuple(edge for edge in edges if edge.is_single and pivot not in (edge.axis, *edge.idle))
+        summit = climb(constrained, x, self.bounded, edges, (pivot,), value_only=True)
+        best = constrained.project(summit.x)
+        if not summit.level or best is None:
+            raise _LostError
+        deviance = 2 * (self.maximum.value - summit.value)
+        if deviance < -1e-4 - 1e-9 * abs(summit.value):
+            raise HigherPointError(best)
+        # Under separation the best point is far out, and a poor place from which to look for the next.
+        onward = (best, summit.edges) if summit.certified and not self.maximum.separation else (x, edges)
+        return Ridge(anchor.value, float(np.sqrt(max(deviance, 0.0))), *onward)
+
+    def heading(self, x: Array) -> Array:
+        """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
+        maximum = self.maximum
+        root = maximum.root if self.estimate.state is State.REGULAR else maximum.inner_curvature.root
+        along = self.quantity.evaluate(x, 1).gradient @ root
+        move = root @ (along / np.linalg.norm(along))
+        return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
+
+    def _walk(self, inside: Ridge, sign: int, z: float, stride: float) -> float:
+        """Stride outward until the deviance passes z² or levels off below it."""
+        change, setbacks, still = np.inf, 0, 0
+        for _ in range(90):
+            move = sign * stride * self.heading(inside.x)
+            try:
+                trial = self.ridge(inside.x + move, inside.edges)
+            except _LostError:
+                trial = None
+            if trial is None or not sign * (trial.level - inside.level) > 0:
+                if still:
+                    break
+                stride, setbacks = stride / 4, setbacks + 1
+                if setbacks > 25:
+                    raise _LostError
+                continue
+            if trial.root > z:
+                return self._crossing(inside, move, trial, z)
+            still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 else 0
+            change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > 0.9 * change
+            stride *= 2 if trial.root < 0.7 * z or trial.root - inside.root < 0.1 * (z - trial.root) else 1
+            inside = trial
+            if still == 3:
+                break
+        else:
+            raise _LostError
+        if isinstance(self.quantity, Linear) or growing:
+            return sign * np.inf
+        return float(tidy(np.array(inside.level), np.array(100 * abs(inside.level - self.top.level))))
+
+    def _crossing(self, inside: Ridge, move: Array, outside: Ridge, z: float) -> float:
+        known = {0.0: inside, 1.0: outside}
+
+        def excess(share: float) -> float:
+            if share not in known:
+                known[share] = self.ridge(inside.x + share * move, inside.edges)
+            return known[share].root - z
+
+        share = brentq(excess, 0.0, 1.0, xtol=1e-8)
+        if abs(excess(share)) > 1e-3:  # the profile jumps here, from one branch to another
+            raise _LostError
+        return known[share].level
+
+    def foothold(self, z: float) -> tuple[Ridge, int]:
+        """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""
+        maximum, edge = self.maximum, self.estimate.edge
+        outward = edge.direction if edge else maximum.separation.direction if maximum.separation else maximum.x
+        start = maximum.x - edge.depths[-1] * outward if edge else maximum.x
+        sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
+        others = tuple(other for other in maximum.summit.edges if other is not edge)
+        for distance in (0.0, *2.0 ** np.arange(-1, 30)):
+            found = self.ridge(start + distance * (outward if edge else sign * self.heading(start)), others)
+            if found.root < z:
+                return found, sign
+        raise _LostError
+
+    def _end_from_limit(self, sign: int, z: float) -> float:
+        linear = isinstance(self.quantity, Linear)
+        if np.isnan(self.estimate.value):  # either sign will do
+            return sign * np.inf if linear else np.nan
+        inside, outward = self.foothold(z)
+        if sign == outward:
+            return sign * np.inf if linear else self.estimate.value
+        return self._walk(inside, sign, z, 1.0)
+
+    def curve(self, z: float, points: int) -> tuple[Array, Array]:
+        """Declared values and their deviances, from the maximum outward until the root passes z."""
+        regular = self.estimate.state is State.REGULAR
+        try:
+            centre = self.top if regular else self.foothold(0.5)[0]
+        except _LostError:
+            return np.empty(0), np.empty(0)
+        found = [centre]
+        for sign in (-1, 1):
+            here, stride = centre, z / points if regular else 0.5
+            for _ in range(3 * points):
+                try:
+                    trial = self.ridge(here.x + sign * stride * self.heading(here.x), here.edges)
+                except _LostError:
+                    break
+                if not sign * (trial.level - here.level) > 0:
+                    break
+                stride *= np.clip(z / points / max(abs(trial.root - here.root), 1e-9), 0.5, 1.3)
+                found.append(here := trial)
+                if here.root > z:
+                    break
+        values = self.as_declared(np.array([ridge.level for ridge in found]))
+        order = np.argsort(values)
+        return values[order], np.array([ridge.root**2 for ridge in found])[order]

@@ -1,0 +1,126 @@
+"""Separation: a direction of the coefficients that makes some outcomes certain and changes no other row.
+
+It is decided by linear programmes on the design, so a large but finite estimate is never taken for it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from workbench.arrays import Array, Matrix
+from workbench.density.design import dense
+from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm
+
+_CERTAIN = -1e-12  # a row's log-probability
+_MARGIN = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    rows: Array  # whether each row's outcome becomes certain
+    direction: Array  # one that separates them all, by a margin of 1 or more
+    space: Array  # columns that span the directions which change no other row
+    margins: Array  # of the separated rows, along each of those columns
+    aliased: Array  # columns that span the directions which change no row at all
+
+    def sign_of(self, gradient: Array) -> float:
+        """±1 if a quantity with this gradient must go to ±∞; NaN if either way will do."""
+        slopes = gradient @ self.space
+        slopes /= np.abs(slopes).max()
+        rises, falls = (sign * slopes @ _extreme(self.margins, sign * slopes) > _MARGIN for sign in (1, -1))
+        return np.nan if rises == falls else 1.0 if rises else -1.0
+
+
+def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Separation | None:
+    """`x` is where a search ended. If that is near the supremum, only rows fitted almost surely can be separated."""
+    columns = np.flatnonzero(~model.bounded)
+    if not model.likelihood.row_terms or not columns.size:
+        return None
+    matrices, signs, owners, start = [], [], [], 0
+    used = model.likelihood.frequencies > 0
+    for term, outcome in zip(model.likelihood.row_terms, [*model.outcomes, *[None] * 99], strict=False):
+        rows = np.flatnonzero(used[start : start + term.length])
+        able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
+        if near_supremum:
+            able = able & (term.rows(x) > -1e-3)
+        for index, design in enumerate(term.designs):
+            if np.isin(design.columns, columns).any():
+                up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
+                relevant = rows[~(up & down)[rows]]
+                matrices.append(design.as_sparse(len(x))[relevant][:, columns])
+                signs.append((up * 1.0 - down)[relevant])
+                owners.append(start + relevant)
+        start += term.length
+    if not signs or not np.concatenate(signs).any():
+        return None
+    matrix, sign, owner = sparse.vstack(matrices, format="csr"), np.concatenate(signs), np.concatenate(owners)
+    norms = np.maximum(np.sqrt(dense(matrix.power(2).mean(axis=0))), 1e-300)
+    norms[norms < 1e-150] = 1.0
+    matrix = (matrix / norms).tocsr()
+
+    candidates = np.flatnonzero(sign)
+    space = _null_space(matrix[sign == 0])
+    separated, direction = _separable(_unit_rows(matrix[candidates] @ space * sign[candidates, None]))
+    if not separated.any():
+        return None
+    chosen = candidates[separated]
+    direction = space @ direction
+    space = _null_space(matrix[np.setdiff1d(np.arange(len(sign)), chosen)])
+    direction = space @ (direction @ space)
+    direction /= (matrix[chosen] @ direction * sign[chosen]).min()
+    lift = np.eye(model.size)[:, columns] / norms
+    margins = _unit_rows(matrix[chosen] @ space * sign[chosen, None])
+    rows = np.isin(np.arange(start), owner[chosen])
+    return Separation(rows, lift @ direction, lift @ space, margins, lift @ _null_space(matrix))
+
+
+def _becomes_certain(term: RowTerm, x: Array, index: int, sign: int) -> Array:
+    predictors, certain = term.predictors(x), np.zeros(term.length, bool)
+    for distance in (60.0, 600.0, 1e6):  # links overflow at different distances
+        predictors[index] = np.float64(sign * distance)
+        certain |= np.abs(term.differentiate(predictors, ((),))[0]) < -_CERTAIN
+    return certain
+
+
+def _null_space(matrix: Matrix) -> Array:
+    triangle = np.zeros((matrix.shape[1],) * 2)
+    for start in range(0, matrix.shape[0], 8192):
+        triangle = np.linalg.qr(np.vstack([triangle, dense(matrix[start : start + 8192])]), mode="r")
+    _, singular, directions = np.linalg.svd(triangle)
+    space = directions[singular <= 1e-10 * max(singular.max(), 1.0)].T
+    return np.where(np.abs(space) < 1e-11, 0.0, space)
+
+
+def _unit_rows(matrix: Array) -> Array:
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return np.where(lengths > 1e-9, matrix / lengths, 0.0)
+
+
+def _separable(margins: Array) -> tuple[Array, Array]:
+    """All rows that some d with margins·d ≥ 0 makes positive, and one d that does so for them all."""
+    separated, direction = np.zeros(len(margins), bool), np.zeros(margins.shape[1])
+    while margins.size and not separated.all():
+        found = _extreme(margins, margins[~separated].mean(axis=0))
+        new = (margins @ found > _MARGIN) & ~separated
+        if not new.any():
+            break
+        separated, direction = separated | new, direction + found
+    return separated, direction
+
+
+def _extreme(margins: Array, goal: Array) -> Array:
+    """The d in the unit box, with margins·d ≥ 0, that goes furthest toward the goal. Rows join as they are violated."""
+    active = np.arange(0, len(margins), max(1, len(margins) // 300))
+    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    goal = goal / max(np.abs(goal).max(), 1e-9)
+    while True:
+        solution = linprog(-goal, -margins[active], np.zeros(len(active)), bounds=(-1, 1), options=options)
+        found = np.zeros(len(goal)) if solution.x is None else np.asarray(solution.x)
+        slack = margins @ found
+        violated = np.setdiff1d(np.flatnonzero(slack < -1e-9), active)
+        if not violated.size:
+            return found
+        active = np.union1d(active, violated[np.argsort(slack[violated])[:300]])

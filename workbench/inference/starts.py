@@ -1,0 +1,62 @@
+"""Where searches begin, and whether one beginning is enough."""
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import CompiledModel
+from workbench.density.term import Objective
+
+EXTRA_STARTS = 6
+
+
+def has_one_maximum(model: CompiledModel) -> bool:
+    """Whether each row is concave in one linear predictor, beside at most one parameter of spread: a GLM."""
+    terms = model.likelihood.thinned(2000).row_terms
+    for term in terms:
+        is_bounded = np.append(model.bounded, np.zeros(len(model.start) - model.size, bool))
+        spread = [i for i, design in enumerate(term.designs) if design.shared and is_bounded[design.columns].all()]
+        main = [i for i in term.expr.predictors if i not in spread] or spread[:1]
+        if len(main) > 1 or len(term.expr.predictors) > 2:
+            return False
+        for index in main:
+            predictors = term.predictors(model.start)
+            predictors[index] = np.linspace(-12, 12, 25)[:, None]
+            (curvature,) = term.differentiate(predictors, ((index, index),))
+            if np.any(curvature > 1e-9) and index not in spread:
+                return False
+    return bool(terms)
+
+
+def prior_spread(model: CompiledModel) -> Array:
+    """Each coordinate's rough scale. A prior says where to look, and has no say in what is found."""
+    diagonal = np.nan_to_num(-model.prior.evaluate(model.start[: model.size], 2).hessian.diagonal())
+    spread = np.where(diagonal > 1e-200, 1 / np.sqrt(np.abs(diagonal) + 1e-200), 1.0)
+    return np.where(model.bounded, 1.0, spread)
+
+
+def scattered(objective: Objective, centre: Array, spread: Array, rng: np.random.Generator) -> Array:
+    """A random point near the centre, drawn in until the objective has a value and derivatives there."""
+    offset = spread * rng.standard_normal(len(centre))
+    worst = objective.evaluate(centre, 0).value
+    worst -= 100 * (1 + abs(worst))
+    for _ in range(12):
+        point = objective.evaluate(centre + offset, 1)
+        if point.finite and not point.value < worst:
+            break
+        offset /= 3
+    return centre + offset
+
+
+def usable_start(objective: Objective, model: CompiledModel, rng: np.random.Generator) -> Array:
+    """PyMC's initial point or, where the likelihood cannot be differentiated there, another."""
+    start = model.start[: model.size]
+    if objective.evaluate(start, 1).finite:
+        return start
+    for attempt in range(60):
+        centre = start if attempt % 2 else np.zeros_like(start)
+        trial = centre + 10.0 ** (attempt % 5 - 3) * prior_spread(model) * rng.standard_normal(len(start)) * bool(
+            attempt
+        )
+        if objective.evaluate(trial, 1).finite:
+            return trial
+    return start

@@ -1,0 +1,30 @@
+"""What to compute, and how. The command line and the Python functions share these."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from workbench.errors import InputError
+
+DEFAULT_SEED = 2015
+
+
+@dataclass(frozen=True)
+class Options:
+    sample: bool = True
+    profile: bool = True
+    seed: int = DEFAULT_SEED
+    level: float = 0.95
+    optimizer: str | None = None
+    sampler: str = "auto"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.level, Real) or not 0 < self.level < 1:
+            raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")
+        _check_whole("seed", self.seed, 0, 2**63 - 1)
+        if self.sampler not in ("auto", "nuts"):
+            raise InputError(f"There is no sampler called {self.sampler}. Choose auto or nuts.")
+
+
+def _check_whole(name: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}. It is {value}.")

@@ -1,0 +1,57 @@
+"""Draws from a posterior, and how far to trust them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from workbench.arrays import Array
+
+CHAINS = 4
+WANTED_ESS = 1000
+LEAST_ESS = 400
+MOST_RHAT = 1.01
+_MOST_CHECKED = 300  # coordinates
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    chains: Array  # chain × draw × coordinate
+    method: str
+    divergences: int = 0
+    log_weights: Array | None = None  # of all proposals, where there were any
+    log_posterior: Array | None = None  # of each point, where the sampler kept it
+
+    @property
+    def points(self) -> Array:
+        return self.chains.reshape(-1, self.chains.shape[-1])
+
+    @cached_property
+    def mixing(self) -> tuple[float, float]:
+        """The least bulk ESS and the highest R-hat of the coordinates; of many, the first and an even spread."""
+        size = self.chains.shape[-1]
+        checked = np.union1d(np.arange(min(size, 50)), np.arange(0, size, 1 + size // _MOST_CHECKED))
+        ess, rhat = ess_and_rhat(self.chains[..., checked])
+        return float(np.nanmin(ess, initial=np.inf)), float(np.nanmax(rhat, initial=1.0))
+
+
+def ess_and_rhat(chains: Array) -> tuple[Array, Array]:
+    by_quantity = np.moveaxis(chains, -1, 0)
+    return np.asarray(array_stats.ess(by_quantity)), np.asarray(array_stats.rhat(by_quantity))
+
+
+def smoothed(log_ratios: Array) -> tuple[Array, float]:
+    """Pareto-smoothed log weights that sum to one, and their tail index k."""
+    finite = np.maximum(log_ratios, log_ratios.max() - 700)
+    tail = np.sort(finite)[-int(3 * np.sqrt(len(finite))) - 1 :]
+    if tail[-1] - tail[0] < 1e-9:  # no tail to fit: the largest ratios are all alike
+        return finite - np.logaddexp.reduce(finite), 0.0
+    log_weights, k = array_stats.psislw(-finite)
+    return log_weights, float(k)
+
+
+def efficiency(log_weights: Array) -> float:
+    """The effective share of weighted draws."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(np.nan_to_num(weights.sum() ** 2 / (weights @ weights) / len(weights)))

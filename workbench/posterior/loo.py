@@ -1,0 +1,103 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, with ArviZ's smoothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Array, stream
+from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm
+from workbench.posterior.draws import Draws, smoothed
+from workbench.posterior.evidence import evidence_by_importance
+
+HIGH_K = 0.7
+ALL_ROWS_UP_TO = 5000
+_SUBSAMPLE = 500
+_MOST_REFITS = 20
+_BLOCK = 250  # rows at a time: draws × rows would not fit in memory
+
+
+@dataclass(frozen=True, eq=False)
+class Loo:
+    pointwise: Array  # where rows were subsampled, the others have the value at the posterior mean
+    elpd: float
+    se: float
+    rows_scored: int
+    subsampling_error: float
+    highest_k: float
+    refitted: int
+    unsound: int  # rows whose k is high, and which a refit did not mend
+    predictions: Array | None  # each row's mean, from the other rows
+
+
+def leave_one_out(model: CompiledModel, draws: Draws, seed: int) -> Loo:
+    likelihood, frequencies = model.likelihood, model.likelihood.frequencies
+    count, points = likelihood.length, draws.points
+    rows = np.arange(count)
+    if count > ALL_ROWS_UP_TO and likelihood.row_terms:
+        rows = np.sort(stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False, shuffle=False))
+    mean = model.outcomes[0].mean if len(likelihood.terms) == len(model.outcomes) == 1 and len(rows) == count else None
+
+    elpd, ks, predictions = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
+    step = _BLOCK if likelihood.row_terms else max(_BLOCK, 50_000_000 // len(points))
+    known: dict[bytes, tuple[Array, float]] = {}
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        if likelihood.row_terms:
+            logliks = likelihood.take(block).rows(points).T
+        else:
+            logliks = np.array([likelihood.rows(point)[block] for point in points]).T
+        means = mean.take(block).rows(points).T if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
+        for i, loglik in enumerate(np.ascontiguousarray(logliks)):
+            key = loglik[:: len(points) // 16].tobytes()  # equal rows are smoothed once
+            log_weights, ks[start + i] = known.get(key) or smoothed(-loglik)
+            if len(known) < 200:
+                known[key] = log_weights, ks[start + i]
+            elpd[start + i] = _log_sum(log_weights + loglik)
+            predictions[start + i] = np.nan if means is None else np.exp(log_weights) @ means[i]
+
+    high = np.flatnonzero(~(ks < HIGH_K))
+    can_refit = 0 < len(high) <= _MOST_REFITS and not model.latents and model.is_differentiable
+    exact = _refits(model, points.mean(axis=0), rows[high], seed) if can_refit else np.full(len(high), np.nan)
+    elpd[high] = np.where(np.isnan(exact), elpd[high], exact)
+    refitted = int(np.isfinite(exact).sum())
+
+    pointwise, error = elpd, 0.0
+    if len(rows) < count:
+        # The difference estimator: a cheap value for every row, corrected by its mean error on the subsample.
+        pointwise = likelihood.rows(points.mean(axis=0))
+        errors = frequencies[rows] * (elpd - pointwise[rows])
+        pointwise = pointwise + errors.mean() * count / frequencies.sum()
+        error = float(count * errors.std(ddof=1) * np.sqrt((1 - len(rows) / count) / len(rows)))
+    return Loo(
+        pointwise,
+        float(frequencies @ pointwise),
+        standard_error(pointwise, frequencies),
+        len(rows),
+        error,
+        float(ks.max()),
+        refitted,
+        len(high) - refitted,
+        predictions if np.isfinite(predictions).all() else None,
+    )
+
+
+def standard_error(pointwise: Array, frequencies: Array) -> float:
+    """Of the sum over rows."""
+    return float(np.sqrt(frequencies @ (pointwise - np.average(pointwise, weights=frequencies)) ** 2))
+
+
+def _log_sum(logs: Array) -> float:
+    return float(logs.max() + np.log(np.exp(logs - logs.max()).sum()))
+
+
+def _refits(model: CompiledModel, start: Array, rows: Array, seed: int) -> Array:
+    """Each row's log predictive density as a ratio of evidences, with it and without; NaN where that fails too."""
+
+    def log_evidence(without: int) -> float:
+        weights = model.likelihood.frequencies - (np.arange(model.likelihood.length) == without)
+        target = model.likelihood.with_weights(weights) + model.prior + model.log_jacobian
+        found = evidence_by_importance(target, start, model.bounded, stream(seed, "refit", without + 1))
+        return np.nan if found is None else found.value
+
+    return log_evidence(without=-1) - np.array([log_evidence(row) for row in rows])

@@ -1,0 +1,100 @@
+"""NUTS, by nutpie, in coordinates where the Laplace approximation is a standard normal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.arrays import Array, Matrix
+from workbench.posterior.draws import CHAINS, MOST_RHAT, WANTED_ESS, Draws
+from workbench.progress import Progress
+
+type LogDensity = Callable[[Array], tuple[float, Array]]
+
+METHOD = "NUTS"
+_TUNE = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """x = origin + axes·z"""
+
+    origin: Array
+    axes: Matrix
+    starts: list[Array]  # in z; the chains take them in turn
+
+
+def nuts(log_density: LogDensity, frame: Frame, seed: int, costly: bool, progress: Progress, title: str) -> Draws:
+    """A second, slower run follows one that diverged or mixed poorly, unless that would be costly."""
+    draws = _run(log_density, frame, seed, 1000, 0.85, progress, title)
+    ess, rhat = draws.mixing
+    if costly or rhat > 1.2 or not (draws.divergences or ess < WANTED_ESS or rhat > MOST_RHAT):
+        return draws
+    length = int(np.clip(1500 * WANTED_ESS / ess, 1000, 5000))
+    return _run(log_density, frame, seed + 1, length, 0.98 if draws.divergences else 0.9, progress, title)
+
+
+def _run(
+    log_density: LogDensity,
+    frame: Frame,
+    seed: int,
+    length: int,
+    acceptance: float,
+    progress: Progress,
+    title: str,
+) -> Draws:
+    # Importing nutpie takes as long as a small study does, so only a run that needs it pays.
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    size, transposed = len(frame.origin), frame.axes.T
+
+    def in_frame(z: Array) -> tuple[float, Array]:
+        with np.errstate(all="ignore"):
+            value, gradient = log_density(frame.origin + frame.axes @ z)
+            return float(value), transposed @ gradient
+
+    def initial_point(chain_seed: int) -> Array:
+        rng = np.random.default_rng(chain_seed)
+        return np.asarray(start + rng.uniform(-1, 1, size) * rng.choice([1.0, 1.0, 0.1, 0.001]))
+
+    chains, log_posterior, divergences = [], [], 0
+    with progress.stage(title, CHAINS * (_TUNE + length)) as advance:
+        # One chain at a time: each has its own start, and Python's lock would serialise them anyway.
+        for chain in range(CHAINS):
+            start, done = frame.starts[chain % len(frame.starts)], 0
+
+            def report(states: list[Any]) -> None:
+                nonlocal done
+                advance(states[0].finished_draws - done)
+                done = states[0].finished_draws
+
+            model = from_pyfunc(
+                size,
+                lambda: in_frame,
+                lambda *_: lambda z: {"z": z},
+                [np.dtype(float)],
+                [(size,)],
+                ["z"],
+                make_initial_point_fn=initial_point,
+            )
+            tree = nutpie.sample(
+                model,
+                draws=length,
+                tune=_TUNE,
+                chains=1,
+                cores=1,
+                seed=(seed + 7919 * chain) % 2**63,
+                target_accept=acceptance,
+                save_warmup=False,
+                progress_bar=False,
+                progress_callback=report,
+            )
+            z = tree.posterior["z"].to_numpy()[0]
+            if len(z) < length:  # nutpie answers Ctrl-C by returning what it has
+                raise KeyboardInterrupt
+            chains.append(frame.origin + z @ transposed)
+            log_posterior.append(tree.sample_stats["logp"].to_numpy()[0])
+            divergences += int(tree.sample_stats["diverging"].sum())
+    return Draws(np.array(chains), METHOD, divergences, log_posterior=np.concatenate(log_posterior))

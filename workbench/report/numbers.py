@@ -1,0 +1,81 @@
+"""Numbers as a paper prints them."""
+
+import math
+
+from workbench.results.base import Interval
+
+ABSENT = "–"
+
+
+def _signed(text: str) -> str:
+    return text.replace("-", "−") if text.strip("-0.,") else text.lstrip("-")
+
+
+def figure(value: float | None, error: float | None = None) -> str:
+    """To the decimal place of the error's third digit or, with no error, to four digits."""
+    if value is None:
+        return ABSENT
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if not error or math.isinf(error):
+        return _signed(f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}")
+    decimals = 2 - math.floor(math.log10(error))
+    if value and (decimals > 7 or abs(value) >= 1e9):
+        return _signed(f"{value:.{min(max(math.floor(math.log10(abs(value))) + decimals, 2), 9)}e}")
+    return _signed(f"{value:,.{min(max(decimals, 0), 7)}f}")
+
+
+def brief(value: float | None) -> str:
+    """Three digits, for a sentence."""
+    if value is None or math.isinf(value) or not value:
+        return figure(value)
+    return figure(value, abs(value)) if 1e-4 <= abs(value) < 1e9 else _signed(f"{value:.2e}")
+
+
+def fixed(value: float | None, decimals: int = 2) -> str:
+    return figure(value) if value is None or math.isinf(value) else _signed(f"{value:,.{decimals}f}")
+
+
+def interval(ends: Interval | None, error: float | None = None) -> str:
+    if ends is None:
+        return ABSENT
+    return " to ".join("?" if end is None else figure(end, error) if error else brief(end) for end in ends)
+
+
+def percent(share: float | None, decimals: int = 0) -> str:
+    return ABSENT if share is None else _signed(f"{100 * share:.{decimals}f}") + "%"
+
+
+def level_text(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return ABSENT
+    return (
+        "< 0.0001"
+        if p < 1e-4
+        else "1"
+        if p == 1
+        else f"{p:.2f}"
+        if p >= 0.0995
+        else f"{p:.3f}"
+        if p >= 0.001
+        else f"{p:.4f}"
+    )
+
+
+def p_phrase(p: float) -> str:
+    text = p_value(p)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
+def from_log(log_value: float | None) -> str:
+    """A ratio that may be too large for a float."""
+    if log_value is None:
+        return ABSENT
+    if abs(log_value) < 9:
+        return f"{math.exp(log_value):,.0f}" if log_value > 4.6 else f"{math.exp(log_value):.2g}"
+    exponent = math.floor(log_value / math.log(10))
+    return _signed(f"{math.exp(log_value - exponent * math.log(10)):.1f}e{exponent}")

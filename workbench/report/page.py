@@ -1,0 +1,80 @@
+"""report.html: one file, which works offline."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from workbench.plain import plain
+from workbench.report import canvas, estimate_figures, fit_figures, tables
+from workbench.report.differences import differences, explanations
+from workbench.report.findings import findings
+from workbench.report.mathml import equation
+from workbench.report.numbers import level_text
+from workbench.results.exhibits import Exhibits
+from workbench.results.records import Results
+
+_MOST_ROWS = 200
+_MOST_CURVES = 48
+_PARTS = {
+    "stochastic": "Stochastic",
+    "systematic": "Systematic",
+    "potential": "Potentials",
+    "latent": "Latent",
+    "derived": "Derived",
+    "prior": "Priors",
+}
+
+
+def render(results: Results, exhibits: Exhibits) -> str:
+    environment = Environment(
+        loader=PackageLoader("workbench.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+    )
+    with canvas.house_style():
+        figures = _figures(results, exhibits)
+    return environment.get_template("report.html").render(
+        results=results,
+        models=list(zip(results.models, exhibits.models, strict=True)),
+        level=level_text(results.level),
+        findings=findings(results),
+        explanations=explanations(results),
+        parts=_PARTS,
+        equation=equation,
+        colours=canvas,
+        figures=figures,
+        tables={
+            "columns": tables.column_table(exhibits.columns),
+            "estimates": tables.estimate_table(results, _MOST_ROWS),
+            "ranking": tables.ranking_table(results),
+            "tests": tables.test_table(results),
+            "bayes_factors": tables.bayes_factor_table(results),
+            "checks": tables.check_table(results),
+            "robust": tables.robust_table(results, _MOST_ROWS),
+            "search": tables.search_table(results),
+            "sampler": tables.sampler_table(results),
+        },
+    )
+
+
+def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
+    kinds = ("curves", "shifts", "frequencies", "groups", "separation", "search", "traces")
+    found: dict[str, list[Any]] = {"forest": estimate_figures.forest(results)} | {kind: [] for kind in kinds}
+    shifts, each = differences(results), max(3, _MOST_CURVES // len(results.models))
+    for model, shown in zip(results.models, exhibits.models, strict=True):
+        name, band = model.name, canvas.POSTERIOR if model.posterior else canvas.WALD
+        for item in shown.curves[:each]:
+            title = f"{item.label} in {name}" if len(results.models) > 1 else item.label
+            found["curves"].append(estimate_figures.curves(title, item))
+        if own := [shift for shift in shifts if shift.model is model]:
+            found["shifts"].append(estimate_figures.shifts(name, own))
+        found["frequencies"] += [fit_figures.rootogram(name, item, band) for item in shown.frequencies]
+        found["groups"] += [fit_figures.by_fitted_value(name, item, band) for item in shown.groups]
+        found["separation"].append(shown.separation and fit_figures.separation(name, shown.separation))
+        found["search"].append(shown.search and fit_figures.search_path(name, shown.search))
+        found["traces"].append(fit_figures.traces(name, shown.curves))
+    return {kind: [figure for figure in figures if figure] for kind, figures in found.items()}

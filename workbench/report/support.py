@@ -1,0 +1,125 @@
+"""Which model the data support, and how strongly, in sentences."""
+
+from collections.abc import Iterator
+
+from workbench.report.numbers import fixed, from_log, p_phrase
+from workbench.results.records import LrTest, ModelResult, Results
+from workbench.words import listing
+
+_QUESTIONS = {
+    "the LR test": "asks whether the simpler model can be ruled out",
+    "AIC": "asks which will predict new data best",
+    "BIC": "asks which is the true model, and charges more for each parameter",
+    "LOO": "asks what AIC asks, with the priors and the whole posterior",
+    "the Bayes factor": "asks which model, priors included, made these data more probable",
+}
+_MOST_TESTS = 4
+
+
+def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
+    """Best first; where AIC ties, in the order declared."""
+    ranked = (model for model in map(results.model, group) if model.mle.aic is not None)
+    return sorted(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))
+
+
+def leading_model(results: Results) -> ModelResult | None:
+    """The best by AIC among those that estimate something."""
+    return next((model for group in results.comparable for model in by_aic(results, group) if model.k), None)
+
+
+def decisive_p(test: LrTest) -> tuple[float | None, str]:
+    """The most accurate p-value that there is, and a word for its kind."""
+    return (test.p, "") if test.p_exact is None else (test.p_exact, "exact ")
+
+
+def support(results: Results) -> Iterator[str]:
+    for group in results.comparable:
+        ranked = by_aic(results, group)
+        if len(ranked) > 1:
+            yield " ".join([_by_aic(ranked), *_tests(results, group)])
+            if disagreement := _disagreement(results, ranked):
+                yield disagreement
+    if len(results.comparable) > 1:
+        groups = "; ".join(listing(group) for group in results.comparable)
+        yield f"These likelihoods are not on one scale, so no ranking crosses the groups: {groups}."
+
+
+def _by_aic(ranked: list[ModelResult]) -> str:
+    best, gaps = ranked[0], [(model.mle.aic or 0.0) - (ranked[0].mle.aic or 0.0) for model in ranked]
+    close = [model for model, gap in zip(ranked, gaps, strict=True) if gap < 2]
+    if len(close) == 1:
+        strength = "strongly support" if gaps[1] > 10 else "support" if gaps[1] > 4 else "lean towards"
+        rival = ranked[1].name if len(ranked) == 2 else f"the next best, {ranked[1].name}"
+        return f"The data {strength} {best.name}: its AIC is {fixed(gaps[1], 1)} lower than that of {rival}."
+    sentence = (
+        f"The data do not choose {'between' if len(close) == 2 else 'among'} {listing(m.name for m in close)}: "
+        f"their AICs are within {fixed(max(gaps[len(close) - 1], 0.1), 1)} of each other."
+    )
+    sizes = sorted(model.k or 0 for model in close)
+    simplest = min(close, key=lambda model: model.k or 0)
+    return (
+        f"{sentence} The {'simpler' if len(close) == 2 else 'simplest'} is {simplest.name}."
+        if sizes[0] < sizes[1]
+        else sentence
+    )
+
+
+def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
+    tests = [test for test in results.lr_tests if test.null in group]
+    pairs = {(test.null, test.alternative) for test in tests}
+    steps = [
+        t
+        for t in tests
+        if not any((t.null, between) in pairs and (between, t.alternative) in pairs for between in group)
+    ]
+    clauses = []
+    for test in steps[:_MOST_TESTS]:
+        p, kind = decisive_p(test)
+        if p is None:
+            clauses.append(
+                f"no χ² p-value holds for {test.alternative} against {test.null} (G = {fixed(test.statistic)})"
+            )
+        elif not test.statistic:
+            clauses.append(f"{test.alternative} adds nothing to {test.null}")
+        else:
+            verdict = "fits better than" if p < 1 - results.level else "is not clearly better than"
+            clauses.append(
+                f"{test.alternative} {verdict} {test.null} (G = {fixed(test.statistic)}, {kind}{p_phrase(p)})"
+            )
+    if clauses:
+        yield f"By the LR test, {'; '.join(clauses)}."
+
+
+def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
+    def best(key: str) -> ModelResult | None:
+        known = [(abs(gap), m) for m in ranked if m.rank and (gap := getattr(m.rank, key)) is not None]
+        return min(known, key=lambda pair: round(pair[0], 6))[1] if len(known) == len(ranked) else None
+
+    favourites = {"AIC": ranked[0], "BIC": best("delta_bic"), "LOO": best("delta_loo")}
+    evidence = {m.name: e for m in ranked if m.posterior and (e := m.posterior.log_evidence) is not None}
+    # Under priors that nobody chose, a Bayes factor is an accident of their width.
+    if len(evidence) == len(ranked) and not any(model.default_priors for model in ranked):
+        favourites["the Bayes factor"] = results.model(max(evidence, key=evidence.__getitem__))
+    contenders = {model.name for model in favourites.values() if model} | {ranked[0].name}
+    contenders |= {ranked[1].name} if len(contenders) == 1 else set()
+    for test in results.lr_tests:
+        if {test.null, test.alternative} == contenders and (p := decisive_p(test)[0]) is not None:
+            favourites["the LR test"] = results.model(test.alternative if p < 1 - results.level else test.null)
+    camps: dict[str, list[str]] = {}
+    for criterion in _QUESTIONS:
+        if model := favourites.get(criterion):
+            camps.setdefault(model.name, []).append(criterion)
+    if len(camps) < 2:
+        return None
+    sides = "; ".join(
+        f"{listing(criteria)} {'favours' if len(criteria) == 1 else 'favour'} {name}"
+        for name, criteria in camps.items()
+    )
+    questions = "; ".join(f"{c} {question}" for c, question in _QUESTIONS.items() if favourites.get(c))
+    factor = next((b for b in results.bayes_factors if {b.null, b.alternative} == set(camps)), None)
+    size = (
+        f" The Bayes factor between them is {from_log(abs(factor.log_value))}."
+        if factor and favourites.get("the Bayes factor")
+        else ""
+    )
+    return f"The criteria part ways: {sides}. They answer different questions: {questions}.{size}"

@@ -1,0 +1,223 @@
+"""The tables that the page and the terminal both show."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
+from workbench.results.exhibits import ColumnSummary
+from workbench.results.records import Estimate, ModelResult, Rank, Results
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row of one cell heads the rows beneath it. The first `text_columns` are words, and the rest numbers."""
+
+    columns: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+
+    def __bool__(self) -> bool:
+        return any(len(row) > 1 for row in self.rows)
+
+
+def table(columns: list[str], rows: Iterable[list[str]], text_columns: int = 1) -> Table:
+    """Without the columns that are empty throughout."""
+    rows = list(rows)
+    kept = [i for i in range(len(columns)) if any(len(row) > 1 and row[i] not in (ABSENT, "") for row in rows)]
+    cut = [[row[i] for i in kept] if len(row) > 1 else row for row in rows]
+    return Table([columns[i] for i in kept], cut, sum(i < text_columns for i in kept))
+
+
+def heading(model: ModelResult) -> str:
+    return model.name if model.mle.status == "ok" else f"{model.name} ({model.mle.status})"
+
+
+def labels_of(model: ModelResult, derived: bool) -> list[str]:
+    blocks = (block.derived if derived else block.parameters for block in (model.mle, model.posterior) if block)
+    return list(dict.fromkeys(label for block in blocks for label in block))
+
+
+def estimate_table(results: Results, most: int) -> Table:
+    level, rows = level_text(results.level), []
+    for model in results.models:
+        entries = [(label, derived) for derived in (False, True) for label in labels_of(model, derived)]
+        rows += [[heading(model)]] if entries else []
+        rows += [_estimate_row(model, label, derived) for label, derived in entries[:most]]
+        rows += [[f"… and {len(entries) - most:,} more, in results.json"]] if len(entries) > most else []
+    columns = [
+        "Parameter",
+        "MLE",
+        "SE",
+        f"Exact {level}",
+        f"Wald {level}",
+        f"Profile {level}",
+        "Firth",
+        "Post. mean",
+        "Post. SD",
+    ]
+    return table([*columns, f"Posterior {level}"], rows)
+
+
+def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
+    mle = (model.mle.derived if derived else model.mle.parameters).get(label) or Estimate(estimate=None, se=None)
+    summary = (
+        (model.posterior.derived if derived else model.posterior.parameters).get(label) if model.posterior else None
+    )
+    firth, se = (model.mle.firth or {}).get(label), mle.se
+    row = [
+        label,
+        figure(mle.estimate, se),
+        figure(se, se),
+        *(interval(ends, se) for ends in (mle.exact, mle.wald, mle.profile)),
+    ]
+    row.append(f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT)
+    if summary is None:
+        return [*row, ABSENT, ABSENT, ABSENT]
+    coarse = summary.sd and 10 * summary.sd if (summary.sd or 0) < 10 else summary.sd  # Monte Carlo error takes a digit
+    return [*row, figure(summary.mean, coarse), figure(summary.sd, coarse), interval(summary.interval, coarse)]
+
+
+def ranking_table(results: Results) -> Table:
+    groups = [[results.model(name) for name in group] for group in results.comparable]
+    rows = []
+    for number, group in enumerate(groups, 1):
+        rows += [[f"Group {number}: ranked only among themselves"]] if len(groups) > 1 else []
+        rows += map(_ranking_row, group)
+    columns = ["Model", "k", "Log-lik.", "AIC", "ΔAIC", "Weight", "BIC", "ΔBIC", "Weight", "LOO", "ΔLOO ± SE", "Weight"]
+    return table(columns, rows)
+
+
+def _ranking_row(model: ModelResult) -> list[str]:
+    mle, posterior, rank = model.mle, model.posterior, model.rank or Rank()
+    loo = fixed(posterior.elpd_loo, 1) if posterior else ABSENT
+    if posterior and posterior.loo and (posterior.loo.unsound_rows or posterior.status != "ok"):
+        loo = f"({loo}) unsound"
+    gap = fixed(rank.delta_loo, 1) + (f" ± {fixed(rank.delta_loo_se, 1)}" if rank.delta_loo_se else "")
+    return [
+        *(model.name, figure(model.k), fixed(mle.loglik)),
+        *(fixed(mle.aic), fixed(rank.delta_aic), percent(rank.aic_weight)),
+        *(fixed(mle.bic), fixed(rank.delta_bic), percent(rank.bic_weight)),
+        *(loo, gap, percent(rank.loo_weight)),
+    ]
+
+
+def test_table(results: Results) -> Table:
+    rows = (
+        [
+            t.null,
+            t.alternative,
+            fixed(t.statistic),
+            str(t.df),
+            p_value(t.p_exact),
+            p_value(t.p),
+            _reference(t.df, t.boundary) if t.p is not None else "none holds",
+        ]
+        for t in results.lr_tests
+    )
+    return table(["Null", "Alternative", "G", "df", "Exact p (F)", "p", "Reference"], rows, 2)
+
+
+def _reference(df: int, boundary: bool) -> str:
+    return f"½χ²({df - 1}) + ½χ²({df})" if boundary else f"χ²({df})"
+
+
+def bayes_factor_table(results: Results) -> Table:
+    rows = (
+        [
+            b.alternative,
+            b.null,
+            from_log(b.log_value),
+            f"± {percent(b.error, 1)}",
+            from_log(b.priors_narrower),
+            from_log(b.priors_wider),
+        ]
+        for b in results.bayes_factors
+    )
+    return table(["For", "Over", "Bayes factor", "MC error", "Priors half as wide", "Twice as wide"], rows, 2)
+
+
+def sampler_table(results: Results) -> Table:
+    rows = (
+        [
+            *(model.name, p.method, "reliable" if p.status == "ok" else "unreliable", f"{p.draws:,}"),
+            *(fixed(p.ess, 0), fixed(p.rhat, 3), str(p.divergences) if "Metropolis" not in p.method else ABSENT),
+            fixed(p.loo.highest_k) if p.loo else ABSENT,
+            f"{fixed(p.log_evidence)} ± {fixed(p.evidence.error, 3)}"
+            if p.evidence and p.log_evidence is not None
+            else ABSENT,
+        ]
+        for model in results.models
+        if (p := model.posterior) and p.draws
+    )
+    columns = [
+        "Model",
+        "Sampler",
+        "Verdict",
+        "Draws",
+        "Least ESS",
+        "Highest R-hat",
+        "Divergences",
+        "Highest Pareto k",
+        "Log evidence",
+    ]
+    return table(columns, rows, 3)
+
+
+def search_table(results: Results) -> Table:
+    rows = (
+        [
+            model.name,
+            s.method,
+            str(s.steps) if s.gain_by_newton is not None else ABSENT,
+            str(s.newton_steps),
+            _gain(s.gain_by_newton),
+        ]
+        for model in results.models
+        if (s := model.mle.search) and model.k
+    )
+    return table(["Model", "Search", "Its steps", "Newton steps", "Log-likelihood added by Newton"], rows, 2)
+
+
+def _gain(gain: float | None) -> str:
+    return "< 0.0001" if gain is not None and gain < 1e-4 else brief(gain)
+
+
+def check_table(results: Results) -> Table:
+    rows = (
+        [
+            model.name,
+            fixed(c.dispersion),
+            fixed(c.zeros, 0),
+            fixed(c.zeros_expected, 1),
+            fixed(c.auc, 3),
+            fixed(c.brier, 4),
+            fixed(c.cross_entropy, 4),
+        ]
+        for model in results.models
+        if (c := model.checks)
+    )
+    return table(["Model", "Dispersion", "Zeros seen", "Zeros expected", "AUC", "Brier score", "Cross-entropy"], rows)
+
+
+def robust_table(results: Results, most: int) -> Table:
+    rows = []
+    for model in results.models:
+        known = [
+            (label, e.se, e.se_robust) for label, e in model.mle.parameters.items() if e.se and e.se_robust is not None
+        ]
+        rows += [[model.name]] if known else []
+        rows += [[label, figure(se, se), figure(robust, se), fixed(robust / se)] for label, se, robust in known[:most]]
+    return table(["Parameter", "Model's SE", "Sandwich SE", "Ratio"], rows)
+
+
+def column_table(columns: Iterable[ColumnSummary]) -> Table:
+    def values(column: ColumnSummary) -> str:
+        if not column.levels:
+            return f"{figure(column.least)} to {figure(column.most)}"
+        more = column.level_count - len(column.levels)
+        return ", ".join(f"{level} (×{count:,})" for level, count in column.levels) + (
+            f" and {more:,} more" if more else ""
+        )
+
+    rows = ([c.name, values(c), brief(c.mean), brief(c.sd), f"{c.missing:,}" if c.missing else ABSENT] for c in columns)
+    return table(["Column", "Values", "Mean", "SD", "Missing"], rows, 2)

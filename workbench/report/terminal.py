@@ -1,0 +1,92 @@
+"""A run as text."""
+
+import io
+import re
+
+from rich import box
+from rich.console import Console
+from rich.measure import Measurement
+from rich.padding import Padding
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from workbench.plain import plain
+from workbench.report import tables
+from workbench.report.findings import findings
+from workbench.report.tables import Table
+from workbench.results.records import Results
+
+_MOST_ROWS = 40
+
+
+def print_run(results: Results, console: Console) -> None:
+    def say(text: str, style: str = "", indent: int = 0) -> None:
+        console.print(Padding(Text(plain(text), style), (0, 0, 0, indent), expand=False))
+
+    say(results.title, "bold")
+    if data := results.data:
+        say(f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
+    for title, table in (
+        ("Estimates", tables.estimate_table(results, _MOST_ROWS)),
+        ("Models", tables.ranking_table(results)),
+        ("Likelihood ratio tests", tables.test_table(results)),
+    ):
+        if table:
+            console.print()
+            say(title, "bold")
+            for part in _fitting(table, console):
+                console.print(_rich(part))
+    found = findings(results)
+    not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
+    for title, style, sentences in (
+        ("Not tested", "", not_tested[:_MOST_ROWS]),
+        ("Findings", "", found.answers),
+        ("Take care", "yellow", found.cautions),
+    ):
+        if sentences:
+            console.print()
+            say(title, f"bold {style}")
+            for sentence in sentences:
+                say(sentence, indent=2)
+
+
+def as_text(results: Results) -> str:
+    page = io.StringIO()
+    print_run(results, Console(file=page, width=120, color_system=None, force_jupyter=False))
+    return re.sub(r" +$", "", page.getvalue(), flags=re.MULTILINE)
+
+
+def _rich(table: Table) -> RichTable:
+    rich = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for i, column in enumerate(table.columns):
+        is_text = i < table.text_columns
+        rich.add_column(
+            Text(column),
+            justify="left" if is_text else "right",
+            no_wrap=not is_text,
+            overflow="fold",
+            max_width=36 if is_text else None,
+        )
+    is_grouped = any(len(row) == 1 for row in table.rows)
+    for row in table.rows:
+        first = Text(plain(row[0]), "bold") if len(row) == 1 else Text("  " * is_grouped + plain(row[0]))
+        rich.add_row(first, *(Text(plain(cell)) for cell in row[1:]))
+    return rich
+
+
+def _fitting(table: Table, console: Console) -> list[Table]:
+    """A table too wide for the terminal, as several side-by-side pieces of it: a number is never cut short."""
+
+    def piece(columns: list[int]) -> Table:
+        rows = [[row[i] for i in columns] if len(row) > 1 else row for row in table.rows]
+        return Table([table.columns[i] for i in columns], rows, table.text_columns)
+
+    labels, pieces = list(range(table.text_columns)), list[list[int]]([[]])
+    for i in range(table.text_columns, len(table.columns)):
+        width = Measurement.get(
+            console, console.options.update_width(10_000), _rich(piece([*labels, *pieces[-1], i]))
+        ).maximum
+        if width > console.width and pieces[-1]:
+            pieces.append([])
+        pieces[-1].append(i)
+    return [piece(labels + columns) for columns in pieces]

@@ -1,0 +1,1 @@
+"""Frozen, typed records of a run, and their saved form."""

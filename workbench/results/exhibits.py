@@ -1,0 +1,88 @@
+"""exhibits.json: what the report draws beyond results.json, so that it can be drawn again without the model."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from workbench.results.base import MaybeNumber, Number, Record
+from workbench.results.math import Equation
+
+# Seven digits are more than any picture shows; a gap in a curve is saved as null.
+type Series = Annotated[
+    tuple[Number, ...],
+    BeforeValidator(lambda values: [float("nan" if v is None else f"{float(v):.7g}") for v in values]),
+]
+
+
+class Curve(Record):
+    x: Series
+    y: Series
+
+
+class ParameterCurves(Record):
+    """On the declared scale. The likelihoods are relative to the maximum; the prior and posterior are densities."""
+
+    label: str
+    logarithmic: bool  # drawn on a log axis, with densities to match
+    profile: Curve | None = None
+    quadratic: Curve | None = None
+    prior: Curve | None = None
+    posterior: Curve | None = None
+    traces: tuple[Series, ...] = ()
+
+
+class Surface(Record):
+    """The log-likelihood over one or two unconstrained coordinates, and the search's path across it."""
+
+    labels: tuple[str, ...]
+    axes: tuple[Series, ...]
+    values: Series
+    path: tuple[Series, ...]
+
+
+class SearchPath(Record):
+    values: Series
+    newton_from: int
+    surface: Surface | None = None
+
+
+class Agreement(Record):
+    """Observed against expected, in bins of the outcome or in groups of rows with like fitted values."""
+
+    outcome: str
+    labels: tuple[str, ...]
+    observed: Series
+    expected: Series
+    low: Series = ()  # the posterior predictive interval, or with no posterior that of the MLE
+    high: Series = ()
+
+
+class SeparationPlot(Record):
+    position: Series  # along the separating direction
+    outcome: Series
+    separated: tuple[bool, ...]
+
+
+class ModelExhibits(Record):
+    equations: tuple[Equation, ...]
+    curves: tuple[ParameterCurves, ...] = ()
+    search: SearchPath | None = None
+    frequencies: tuple[Agreement, ...] = ()
+    groups: tuple[Agreement, ...] = ()
+    separation: SeparationPlot | None = None
+
+
+class ColumnSummary(Record):
+    name: str
+    missing: int
+    mean: MaybeNumber = None
+    sd: MaybeNumber = None
+    least: MaybeNumber = None
+    most: MaybeNumber = None
+    levels: tuple[tuple[str, int], ...] = ()  # the commonest, with their counts
+    level_count: int = 0
+
+
+class Exhibits(Record):
+    columns: tuple[ColumnSummary, ...]
+    models: tuple[ModelExhibits, ...]

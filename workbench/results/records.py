@@ -1,0 +1,177 @@
+"""results.json, as records. docs/results.md says what each number means."""
+
+from typing import Literal
+
+from workbench.results.base import Interval, MaybeNumber, Number, Record
+
+FORMAT = 1
+
+type Status = Literal["ok", "boundary", "separated", "unidentified", "unsupported", "failed"]
+
+
+class Estimate(Record):
+    estimate: MaybeNumber
+    se: MaybeNumber
+    se_robust: MaybeNumber = None
+    wald: Interval | None = None
+    profile: Interval | None = None
+    exact: Interval | None = None
+
+
+class Search(Record):
+    method: str
+    steps: int  # before Newton took over
+    newton_steps: int
+    gain_by_newton: MaybeNumber  # in log-likelihood
+
+
+class Mle(Record):
+    status: Status
+    message: str | None
+    loglik: MaybeNumber = None
+    aic: MaybeNumber = None
+    bic: MaybeNumber = None
+    parameters: dict[str, Estimate] = {}
+    derived: dict[str, Estimate] = {}
+    firth: dict[str, Estimate] | None = None
+    search: Search | None = None
+
+
+class Summary(Record):
+    mean: MaybeNumber
+    sd: MaybeNumber
+    interval: Interval
+    mode: MaybeNumber = None
+    ess: MaybeNumber = None
+    rhat: MaybeNumber = None
+    prior_pull: MaybeNumber = None  # mode − MLE, in standard errors
+    skew: MaybeNumber = None  # mean − mode, likewise
+    prior_sensitivity: MaybeNumber = None
+    likelihood_sensitivity: MaybeNumber = None
+
+
+class LooChecks(Record):
+    se: MaybeNumber
+    highest_k: MaybeNumber
+    refitted_rows: int
+    unsound_rows: int
+    subsample: int | None = None
+    subsampling_error: MaybeNumber = None
+
+
+class EvidenceChecks(Record):
+    error: MaybeNumber = None
+    priors_narrower: MaybeNumber = None  # the log evidence with every prior half as wide
+    priors_wider: MaybeNumber = None  # and twice as wide
+    withheld: str | None = None
+
+
+class Posterior(Record):
+    status: Literal["ok", "unreliable"]
+    message: str | None
+    method: str
+    draws: int = 0
+    divergences: int = 0
+    ess: MaybeNumber = None  # the least
+    rhat: MaybeNumber = None  # the highest
+    parameters: dict[str, Summary] = {}
+    derived: dict[str, Summary] = {}
+    elpd_loo: MaybeNumber = None
+    loo: LooChecks | None = None
+    log_evidence: MaybeNumber = None
+    evidence: EvidenceChecks | None = None
+    file: str | None = None
+
+
+class Checks(Record):
+    dispersion: MaybeNumber = None
+    dispersion_p: MaybeNumber = None
+    zeros: MaybeNumber = None
+    zeros_expected: MaybeNumber = None
+    zeros_p: MaybeNumber = None
+    events: MaybeNumber = None
+    auc: MaybeNumber = None
+    brier: MaybeNumber = None
+    cross_entropy: MaybeNumber = None
+
+
+class Rank(Record):
+    """A model's place among those comparable with it. A difference is from the best, which has 0."""
+
+    delta_aic: MaybeNumber = None
+    aic_weight: MaybeNumber = None
+    delta_bic: MaybeNumber = None
+    bic_weight: MaybeNumber = None
+    delta_loo: MaybeNumber = None
+    delta_loo_se: MaybeNumber = None
+    loo_weight: MaybeNumber = None
+
+
+class ModelResult(Record):
+    name: str
+    n: int | None
+    k: int | None
+    family: str | None
+    mle: Mle
+    posterior: Posterior | None = None
+    checks: Checks | None = None
+    rank: Rank | None = None
+    notes: tuple[str, ...] = ()
+    default_priors: bool = False
+
+
+class LrTest(Record):
+    null: str
+    alternative: str
+    statistic: Number
+    df: int
+    p: MaybeNumber
+    boundary: bool
+    p_exact: MaybeNumber = None
+    message: str | None = None
+
+
+class NotCompared(Record):
+    models: tuple[str, str]
+    reason: str
+
+
+class BayesFactor(Record):
+    """For the alternative over the null, as a logarithm."""
+
+    null: str
+    alternative: str
+    log_value: Number
+    error: Number
+    priors_narrower: MaybeNumber
+    priors_wider: MaybeNumber
+
+
+class Data(Record):
+    source: str
+    rows_read: int
+    rows_used: int
+    notes: tuple[str, ...] = ()
+
+
+class Provenance(Record):
+    command: str | None
+    seed: int
+    versions: dict[str, str]
+
+
+class Results(Record):
+    format: int
+    level: float
+    title: str
+    introduction: str
+    data: Data | None = None
+    models: tuple[ModelResult, ...]
+    lr_tests: tuple[LrTest, ...]
+    not_compared: tuple[NotCompared, ...]
+    comparable: tuple[tuple[str, ...], ...]
+    bayes_factors: tuple[BayesFactor, ...] = ()
+    provenance: Provenance
+
+    def model(self, name: str) -> ModelResult:
+        return next(model for model in self.models if model.name == name)

@@ -1,0 +1,143 @@
+"""A run: its results, its report and its folder. A saved one opens without PyMC."""
+
+import html
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from workbench.errors import InputError, suggestion
+from workbench.results import store
+from workbench.results.exhibits import Exhibits
+from workbench.results.records import Mle, ModelResult, Posterior, Results
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Source(Protocol):
+    """A fresh analysis, or a saved one."""
+
+    results: Results
+
+    def exhibits(self) -> Exhibits: ...
+
+    def draws(self, name: str) -> Any: ...
+
+
+class Run:
+    """What `fit`, `compare` and `load` return."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.results = source.results
+
+    def __getitem__(self, name: str) -> ModelResult:
+        names = [model.name for model in self.results.models]
+        if name not in names:
+            raise InputError(
+                f"This run has no model called {name}.{suggestion(name, names)} It has: {'; '.join(names)}."
+            )
+        return self.results.model(name)
+
+    def _named_or_only(self, name: str | None) -> ModelResult:
+        if name is None and len(self.results.models) > 1:
+            raise InputError(f"This run has several models. Name one, such as {self.results.models[0].name!r}.")
+        return self.results.models[0] if name is None else self[name]
+
+    @property
+    def mle(self) -> Mle:
+        """Of the only model. With several, use `run[name].mle`."""
+        return self._named_or_only(None).mle
+
+    @property
+    def posterior(self) -> Posterior | None:
+        return self._named_or_only(None).posterior
+
+    @property
+    def estimates(self) -> "pd.DataFrame":
+        """A row for each model's parameters and derived quantities."""
+        from workbench.results.frames import estimate_frame
+
+        return estimate_frame(self.results)
+
+    @property
+    def comparison(self) -> "pd.DataFrame":
+        """A row for each model."""
+        from workbench.results.frames import comparison_frame
+
+        return comparison_frame(self.results)
+
+    @property
+    def lr_tests(self) -> "pd.DataFrame":
+        from workbench.results.frames import test_frame
+
+        return test_frame(self.results)
+
+    def draws(self, model: str | None = None) -> Any:
+        """A model's posterior draws, as the xarray DataTree that ArviZ takes."""
+        found = self._named_or_only(model)
+        if not found.posterior or not found.posterior.file:
+            raise InputError(f"{found.name} has no draws: it has no parameter, or it was not sampled.")
+        return self._source.draws(found.name)
+
+    @cached_property
+    def _exhibits(self) -> Exhibits:
+        return self._source.exhibits()
+
+    @cached_property
+    def html(self) -> str:
+        from workbench.report.page import render
+
+        return render(self.results, self._exhibits)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write the run, whole or not at all. Gives the path of the report."""
+        folder = Path(folder)
+        store.check_destination(folder)
+        texts = {
+            store.RESULTS: self.results.to_json(1) + "\n",
+            store.EXHIBITS: self._exhibits.to_json(),
+            store.REPORT: self.html,
+        }
+        files = {name: text.encode() for name, text in texts.items()}
+        for model in self.results.models:
+            if model.posterior and model.posterior.file:
+                files[model.posterior.file] = self.draws(model.name).to_netcdf(engine="h5netcdf")
+        store.write(folder, files)
+        return folder / store.REPORT
+
+    def __repr__(self) -> str:
+        from workbench.report.terminal import as_text
+
+        return as_text(self.results)
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that the page's styles and the notebook's stay apart.
+        return f'<div><iframe sandbox="allow-scripts" style="width:100%;height:46rem;border:0" srcdoc="{html.escape(self.html)}"></iframe></div>'
+
+
+class _Saved:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.results = folder, store.read_results(folder)
+        self._exhibits = store.read(folder, store.EXHIBITS, Exhibits)
+        if len(self._exhibits.models) != len(self.results.models):
+            raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
+
+    def exhibits(self) -> Exhibits:
+        return self._exhibits
+
+    def draws(self, name: str) -> Any:
+        import xarray as xr
+
+        posterior = self.results.model(name).posterior
+        path = store.draws_path(self.folder, (posterior and posterior.file) or "")
+        try:
+            return xr.load_datatree(path, engine="h5netcdf")
+        except (OSError, ValueError):
+            raise InputError(f"{path} is damaged. Run the analysis again.") from None
+
+
+def load(folder: str | PathLike[str]) -> Run:
+    """Open a saved run. Nothing in it is executed."""
+    return Run(_Saved(Path(folder)))

@@ -1,0 +1,1 @@
+"""Study files: finding them, running them, and starting a new one."""
