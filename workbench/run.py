@@ -114,7 +114,10 @@ class Run:
 
     def _repr_html_(self) -> str:
         # In a frame, so that the page's styles and the notebook's stay apart.
-        return f'<div><iframe sandbox="allow-scripts" style="width:100%;height:46rem;border:0" srcdoc="{html.escape(self.html)}"></iframe></div>'
+        return (
+            f'<div><iframe sandbox="allow-scripts" style="width:100%;height:46rem;border:0" '
+            f'srcdoc="{html.escape(self.html)}"></iframe></div>'
+        )
 
 
 class _Saved:

@@ -13,3 +13,8 @@ def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def quoted(name: str) -> str:
+    """A model's name may be any word, such as "fixed", or a whole formula."""
+    return f"“{name}”"

@@ -1,5 +1,6 @@
 """Observed against expected outcomes, with the range that the model itself predicts."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -86,13 +87,13 @@ def _bins(outcome: Outcome) -> tuple[Array, tuple[str, ...]]:
         edges = np.linspace(low, high, bars + 1)[1:-1] if high > low else np.array([low])
         return edges, (
             f"< {edges[0]:.3g}",
-            *(f"{(a + b) / 2:.3g}" for a, b in zip(edges, edges[1:], strict=False)),
+            *(f"{(a + b) / 2:.3g}" for a, b in pairwise(edges)),
             f"≥ {edges[-1]:.3g}",
         )
     first = 0 if 0 <= low <= high / 3 or 0 <= low < high < _MOST_BARS else int(low)
     last = int(high) + (outcome.family not in ("categorical", "bernoulli"))
     edges = np.arange(first, max(last, first + 1) + 1, 1 + (last - first) // _MOST_BARS)
-    labels = [str(a) if b == a + 1 else f"{a}–{b - 1}" for a, b in zip(edges, edges[1:], strict=False)]
+    labels = [str(a) if b == a + 1 else f"{a}–{b - 1}" for a, b in pairwise(edges)]
     labels[0] = labels[0] if first == 0 else f"≤ {edges[1] - 1}"
     return edges[1:], (*labels, f"{edges[-1]}{'' if last == high else '+'}")
 

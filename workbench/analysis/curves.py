@@ -72,7 +72,7 @@ def _curves(
 def _profile(estimate: Estimate, maximum: Maximum) -> tuple[Array, Array]:
     profile, size = Profile(estimate, maximum), maximum.model.likelihood.length * len(maximum.x)
     try:
-        if maximum.is_regular and (size > LARGE or maximum.model.latents):
+        if maximum.is_regular and (size > LARGE or maximum.model.latents or not maximum.model.likelihood.row_terms):
             ends = np.array([*profile.interval(_REACH), *profile.interval(_REACH / 2), estimate.value])
             deviances = np.array([1, 1, 0.25, 0.25, 0]) * _REACH**2
             return ends[np.isfinite(ends)], deviances[np.isfinite(ends)]

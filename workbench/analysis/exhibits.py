@@ -1,5 +1,7 @@
 """What the report draws. It is worked out only when a report is wanted."""
 
+from itertools import takewhile
+
 import numpy as np
 import pandas as pd
 
@@ -32,9 +34,14 @@ def model_exhibits(fit: Fitted, options: Options) -> ModelExhibits:
 
 
 def _search_path(maximum: Maximum) -> SearchPath:
-    path = [*maximum.search_path, *maximum.summit.path]
+    # The last leap to a limit gains nothing, and would squeeze the rest of the picture.
+    first, second = (
+        list(takewhile(lambda point: maximum.is_regular or point.value < maximum.value - 1e-6, path)) or path[:1]
+        for path in (maximum.search_path, maximum.summit.path)
+    )
+    path = [*first, *second]
     model = maximum.model
-    search = SearchPath(values=[point.value for point in path], newton_from=len(maximum.search_path))
+    search = SearchPath(values=[point.value for point in path], newton_from=len(first))
     if model.size > 2 or model.latents or model.likelihood.length > LARGE:
         return search
     points = np.array([point.x for point in path]) @ model.basis.T
@@ -56,7 +63,7 @@ def _search_path(maximum: Maximum) -> SearchPath:
 
 def _separation(maximum: Maximum) -> SeparationPlot | None:
     separation, model = maximum.separation, maximum.model
-    if separation is None or not model.outcomes:
+    if separation is None or not model.outcomes or not model.likelihood.row_terms:
         return None
     term, outcome = model.likelihood.row_terms[0], model.outcomes[0]
     direction = np.append(separation.direction, np.zeros(len(model.start) - model.size))

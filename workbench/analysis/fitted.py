@@ -49,7 +49,8 @@ class Fitted:
         parts, notes = self.graph.parts, []
         if taken := parts.taken_as_latent:
             notes.append(
-                f"Taken as latent and integrated out, since the prior depends on another free variable: {listing(taken)}. "
+                f"Taken as latent and integrated out, since the prior depends on another free variable: "
+                f"{listing(taken)}. "
                 f"If that is wrong, add {roles_line(dict.fromkeys(taken, 'parameter'))}."
             )
         if parts.missing:

@@ -63,7 +63,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress) -> MleFit:
             return _described(graph, maximum, method, options, progress)
         except HigherPointError as higher:
             maximum = maximise(model, options.seed, start=higher.x, scatter=False)
-    return MleFit(_without_figures("failed", failure(maximum)))
+    return MleFit(_without_figures(*failure(maximum)))
 
 
 def _without_figures(status: Any, message: str) -> records.Mle:
@@ -84,9 +84,9 @@ def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Option
             np.sqrt(abs(estimate.gradient @ sandwich @ estimate.gradient)) if robust else None
         )
         fields[estimate]["wald"] = wald_interval(estimate, maximum, z) if regular else None
-        if gaussian and regular and estimate.variable.transform is Transform.IDENTITY:
-            if not estimate.gradient[~gaussian.is_coefficient].any():
-                fields[estimate]["exact"] = wald_interval(estimate, maximum, gaussian.t_multiplier(options.level))
+        is_linear = regular and estimate.variable.transform is Transform.IDENTITY
+        if gaussian and is_linear and not estimate.gradient[~gaussian.is_coefficient].any():
+            fields[estimate]["exact"] = wald_interval(estimate, maximum, gaussian.t_multiplier(options.level))
     if options.profile:
         with progress.stage(f"{model.name}: profile intervals", len(fields)) as advance:
             for estimate, entry in fields.items():
@@ -112,13 +112,13 @@ def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Option
 
 
 def profile_interval(estimate: Estimate, maximum: Maximum, z: float) -> tuple[float, float] | None:
-    is_constant = estimate.state is State.REGULAR and not estimate.gradient.any()
+    is_constant = estimate.se == 0
     return None if estimate.state is State.UNIDENTIFIED or is_constant else Profile(estimate, maximum).interval(z)
 
 
 def _sandwich(maximum: Maximum) -> Array | None:
     """HC0. It needs rows that are independent, and that a Potential has not summed."""
-    if maximum.model.latents or maximum.model.observations is None:
+    if maximum.model.latents or not maximum.model.has_rows:
         return None
     return np.asarray(maximum.covariance @ maximum.remaining.score_products(maximum.x) @ maximum.covariance)
 

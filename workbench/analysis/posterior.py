@@ -53,7 +53,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
 
     with progress.stage(f"{model.name}: LOO and evidence"):
         doubts = _doubts(model, draws, mle, len(modes))
-        loo = leave_one_out(model, draws, options.seed) if model.observations else None
+        loo = leave_one_out(model, draws, options.seed) if model.has_rows else None
         record = Posterior(
             status="unreliable" if doubts else "ok",
             message=" ".join(doubts) or None,
@@ -64,7 +64,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             rhat=draws.mixing[1],
             parameters=_parameters(model, draws, mle, modes[0].x if modes else None, options.level),
             derived={k: Summary(**v) for d in model.derived for k, v in _summaries(d, draws, options.level).items()},
-            elpd_loo=loo and loo.elpd,
+            elpd_loo=loo.elpd if loo else None,
             **_evidence(model, draws, bool(doubts), options.seed),
         )
     return PosteriorFit(record.adding(loo=loo and _loo_checks(loo)), draws, loo)

@@ -27,9 +27,9 @@ def sample(graph: ModelGraph, modes: list[Point], options: Options, progress: Pr
         in_own_coordinates = model.from_pymc(chains.reshape(-1, chains.shape[-1])).reshape(chains.shape)
         return Draws(in_own_coordinates, "PyMC's compound sampler", divergences)
     with progress.stage(title):
-        if options.sampler == "auto" and len(modes) == 1 and not model.latents:
-            if draws := independence_metropolis(model.posterior, modes[0], rng):
-                return draws
+        may_be_quick = options.sampler == "auto" and len(modes) == 1 and not model.latents
+        if may_be_quick and (draws := independence_metropolis(model.posterior, modes[0], rng)):
+            return draws
         is_large = model.likelihood.length >= _BY_BLAS_FROM
         log_density = _by_rows(model) if is_large and model.posterior.row_terms else _by_numba(graph)
     return nuts(log_density, _frame(model, modes), seed, is_large, progress, f"{title} by NUTS")

@@ -6,6 +6,7 @@ from workbench.density.model import CompiledModel, Transform
 from workbench.graph.reading import ModelGraph
 from workbench.inference.estimates import Estimate, State
 from workbench.inference.maximum import Maximum
+from workbench.inference.separation import certain_rows
 from workbench.results.records import Status
 from workbench.words import counted, listing
 
@@ -43,31 +44,43 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> t
     return status, " ".join(sentences) or None
 
 
-def failure(maximum: Maximum) -> str:
+def failure(maximum: Maximum) -> tuple[Status, str]:
+    model, summit = maximum.model, maximum.summit
     if maximum.spike:
-        return (
+        return "failed", (
             f"{_unbounded(maximum)} There is no maximum to report. Use fewer parameters or more rows, and check that "
             "the outcome is not computed from a predictor."
         )
-    if not np.isfinite(maximum.value) or not maximum.summit.top.finite:
-        rows = np.flatnonzero(
-            ~np.isfinite(maximum.model.likelihood.rows(np.append(maximum.x, maximum.model.start[len(maximum.x) :])))
+    if not summit.top.finite:
+        rows = np.flatnonzero(~np.isfinite(model.likelihood.rows(np.append(summit.x, model.start[model.size :])))) + 1
+        cause = f"The model cannot produce {'row' if len(rows) == 1 else 'rows'} {listing(rows, 5)}"
+        return "failed", (
+            f"{cause if rows.size else 'The log-likelihood has no finite derivatives'} at any starting point tried. "
+            "Check the data for missing values and for outcomes outside the distribution's range, or set initval."
         )
-        where = (
-            f"The model cannot produce {'row' if len(rows) == 1 else 'rows'} {listing(rows + 1, 5)}"
-            if rows.size
-            else "The log-likelihood has no finite derivatives"
+    gradient = maximum.objective.evaluate(summit.x, 1).gradient
+    if kinked := [axis for axis in summit.free[:50] if _has_kink(maximum, axis)]:
+        return "unsupported", (
+            f"The likelihood has a kink or a jump in {listing(names_at(model, np.array(kinked)))} where it is "
+            f"highest, so "
+            "there is no Hessian to certify a maximum or to give standard errors. Use the posterior, or a smooth model."
         )
-        return (
-            f"{where} at any starting point tried. Check the data for missing values and for outcomes outside the "
-            "distribution's range, or give the parameters an initval."
-        )
-    slopes = np.zeros(len(maximum.x))
-    slopes[maximum.summit.free] = np.abs(maximum.summit.top.gradient)
-    names = names_at(maximum.model, np.flatnonzero(slopes >= 0.1 * slopes.max()))
-    return (
-        f"The search ended without a certified maximum: the log-likelihood is not level and smooth in {listing(names)}. "
-        "It may have a kink or a jump there, or rise without limit. Use the posterior, or a smoother model."
+    steepest = np.flatnonzero(np.abs(gradient) >= 0.1 * np.abs(gradient).max())
+    return "failed", (
+        f"The search ended without a certified maximum: the log-likelihood is not yet level in "
+        f"{listing(names_at(model, steepest))}. It may rise without limit. Use the posterior, simplify the model, "
+        f"or set "
+        "initval near the values you expect."
+    )
+
+
+def _has_kink(maximum: Maximum, axis: int) -> bool:
+    """Across a kink, the slope changes by as much over a short step as over one ten times as long."""
+    step = 1e-6 * max(1.0, abs(maximum.x[axis])) * np.eye(len(maximum.x))[axis]
+    points = [maximum.objective.evaluate(maximum.x + length * step, 1) for length in (-10, -1, 1, 10)]
+    slopes = [point.gradient[axis] for point in points]
+    return not all(point.finite for point in points) or abs(slopes[2] - slopes[1]) > max(
+        1e-3, 0.5 * abs(slopes[3] - slopes[0])
     )
 
 
@@ -119,12 +132,12 @@ def _makes_rows_certain(maximum: Maximum, runaway: list[Estimate]) -> bool:
     if model.latents or not all(outcome.is_mass.any() for outcome in model.outcomes):
         return False
     together = any(e.edge and not e.edge.is_single for e in runaway)
-    return together or bool((model.likelihood.rows(maximum.x) > -1e-9).any())
+    return together or bool(certain_rows(model, maximum.x).any())
 
 
 def _separation(maximum: Maximum, infinite: list[Estimate]) -> str:
     frequencies = maximum.model.likelihood.frequencies
-    rows = maximum.separation.rows if maximum.separation else maximum.model.likelihood.rows(maximum.x) > -1e-9
+    rows = maximum.separation.rows if maximum.separation else certain_rows(maximum.model, maximum.x)
     certain, total = frequencies @ rows, frequencies.sum()
     kind = "Complete" if certain == total else "Quasi-complete"
     share = (

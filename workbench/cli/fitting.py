@@ -31,8 +31,10 @@ def run_study(study: str, data: Path | None, options: Options, out: Path | None,
 
         loaded = load_study(name, path, data)
     table = loaded.table
-    record = table and Data(
-        source=table.source, rows_read=len(table.frame), rows_used=len(table.frame), notes=table.notes
+    record = (
+        None
+        if table is None
+        else Data(source=table.source, rows_read=len(table.frame), rows_used=len(table.frame), notes=table.notes)
     )
     setting = Setting(loaded.title, loaded.introduction, record, table.frame if table else None, _command())
     return _analyse(loaded.declarations, setting, options, folder, as_json, bars)

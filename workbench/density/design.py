@@ -66,11 +66,11 @@ class Design:
         offset = self.offset if self.offset.size == 1 else self.offset[rows]
         return Design(tuple(block.take(rows) for block in self.blocks), offset, length)
 
-    def as_sparse(self, size: int) -> Matrix:
-        """X with a column for every coordinate."""
-        total = sparse.csr_array((self.length, size))
+    def as_sparse(self, length: int, size: int) -> Matrix:
+        """X with that many rows, and a column for every coordinate."""
+        total = sparse.csr_array((length, size))
         for block in self.blocks:
-            part = sparse.csr_array(block.matrix)[np.zeros(self.length, int) if block.shared else slice(None)]
+            part = sparse.csr_array(block.matrix)[np.zeros(length, int) if block.shared else slice(None)]
             total = total + sparse.csr_array((part.data, block.columns[part.indices], part.indptr), total.shape)
         return total
 

@@ -8,11 +8,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError, grad
+from pytensor.graph.traversal import ancestors
+from pytensor.graph.utils import MethodNotDefined
 from scipy.linalg import block_diag
 
 from workbench.arrays import Array
 from workbench.density.differences import with_differenced_hessian
 from workbench.density.term import Point, weighted
+from workbench.graph.affine import op_name
 from workbench.graph.modes import LazyFunction, Tensor, interpreting
 
 
@@ -28,7 +31,7 @@ class Functions:
         try:
             with interpreting():
                 return grad(rewrite_pregrad(scalar), by, disconnected_inputs="ignore")
-        except (NotImplementedError, NullTypeGradError):
+        except (NotImplementedError, NullTypeGradError, MethodNotDefined):
             return None
 
     @cached_property
@@ -40,7 +43,9 @@ class Functions:
         gradient = self._derivative(self._total, self.x)
         if gradient is None:
             return None
-        return LazyFunction([self.x, self.outcome, self.weights], [self._total, gradient], self.use_numba)
+        # The incomplete gamma and beta functions are differentiated by series, which Python sums row by row.
+        loops = any(op_name(variable) == "ScalarLoop" for variable in ancestors([gradient]))
+        return LazyFunction([self.x, self.outcome, self.weights], [self._total, gradient], self.use_numba or loops)
 
     def _along_direction(self, gradient: Tensor | None, by: Tensor) -> LazyFunction | None:
         product = None if gradient is None else self._derivative((gradient * self.direction).sum(), by)

@@ -1,5 +1,6 @@
 """Read a `pm.Model` into a `CompiledModel`."""
 
+from contextlib import suppress
 from itertools import product
 from math import prod
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.utils import replace_rvs_by_values
+from pymc.logprob.utils import ParameterValueError, replace_rvs_by_values
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
@@ -103,13 +104,14 @@ class ModelGraph:
         rv = self.model[variable.name]
         beyond = np.array(variable.values.rows(x))
         beyond[index] = limit + 0.01 * (limit - inner)
-        with interpreting():
+        with interpreting(), suppress(ParameterValueError):
             graphs = [pm.logp(self.distribution(y), self.model.rvs_to_values[y]) for y in self.model.observed_RVs]
             graphs += [self.valued[potential] for potential in self.parts.likelihood_potentials]
             total = pt.add(0.0, *(graph.sum() for graph in graphs))
             moved = graph_replace(total, {self.valued[rv]: pt.constant(beyond.reshape(variable.shape))}, strict=False)
             at, past = (self.builder.log_density(g, length=1).rows(self.compiled.to_pymc(x))[0] for g in (total, moved))
-        return bool(past > at + 1e-9)
+            return bool(past > at + 1e-9)
+        return False
 
     def _observed(self, rv: Tensor) -> tuple[Term, Outcome]:
         analysis, data = self.builder.analysis, self.model.rvs_to_values[rv]
@@ -164,12 +166,11 @@ class ModelGraph:
 
     def _free_variable(self, rv: Tensor) -> Variable:
         transform = _TRANSFORMS.get(type(self.model.rvs_to_transforms[rv]).__name__, Transform.MIXING)
-        bounds = self.distribution(rv).owner.inputs
-        if transform is Transform.ELEMENTWISE and type(self.model.rvs_to_transforms[rv]).__name__.startswith(
-            "Interval"
-        ):
-            if any(self.builder.analysis.kind(v) is not Kind.FIXED for v in bounds):
-                transform = Transform.MIXING
+        if type(self.model.rvs_to_transforms[rv]).__name__.startswith("Interval"):
+            has_fixed_bounds = all(
+                self.builder.analysis.kind(v) is Kind.FIXED for v in self.distribution(rv).owner.inputs
+            )
+            transform = transform if has_fixed_bounds else Transform.MIXING
         return self._variable(
             rv,
             transform,
@@ -209,7 +210,8 @@ class ModelGraph:
             )
         if effects := self.parts.undeclared_effects:
             return "unidentified", (
-                f"{listing(effects)} times a scale looks like a non-centred hierarchy. Taken as parameters, the effects "
+                f"{listing(effects)} times a scale looks like a non-centred hierarchy. Taken as parameters, "
+                f"the effects "
                 f"trade off exactly against that scale. To integrate them out, add "
                 f"{roles_line({**self.declaration.roles, **dict.fromkeys(effects, 'latent')})} at the top level of "
                 "the study (roles= in Python)."

@@ -54,7 +54,7 @@ def parts_of(model: Any, roles: Mapping[str, str]) -> Parts:
     imputed = [rv for rv in model.free_RVs if rv.name.removesuffix("_unobserved") + "_observed" in observed_names]
     imputed = [rv for rv in imputed if rv.name.endswith("_unobserved")]
     missing = [rv for rv in imputed if rv not in used]
-    parameters, latents, taken = [], [], []
+    parameters, latents, taken = list[Tensor](), list[Tensor](), list[str]()
     for rv in model.free_RVs:
         dependent = rv in imputed or not free.isdisjoint(_value_ancestors(rv.owner.inputs))
         role = roles.get(rv.name, "latent" if dependent else "parameter")

@@ -4,6 +4,7 @@ The twin has one `Flat` vector, the unconstrained parameters, and the log-likeli
 no prior and no Jacobian, so its posterior mode is the maximum of the likelihood.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ def find_map(objective: Objective, start: Array, method: str, seed: int) -> list
     search = _Search(objective)
     with interpreting(), pm.Model(model=None) as twin:
         pm.Potential("loglik", _Derivative(search, 0)(pm.Flat("x", shape=len(start))))
-        try:
+        # A search that breaks down has still shown its best point so far.
+        with suppress(np.linalg.LinAlgError, ValueError, pm.exceptions.SamplingError):
             pm.find_MAP(
                 method,
                 model=twin,
@@ -76,6 +78,4 @@ def find_map(objective: Objective, start: Array, method: str, seed: int) -> list
                 progressbar=False,
                 compile_kwargs={"mode": INTERPRETER},
             )
-        except (np.linalg.LinAlgError, ValueError, pm.exceptions.SamplingError):
-            pass  # a search that breaks down has still shown its best point so far
     return search.path

@@ -40,6 +40,7 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[Estimate]:
     term, x = variable.values, maximum.x
     values, gradients = term.rows(x), term.jacobian(x)
     errors = np.linalg.norm(gradients @ maximum.root, axis=1)
+    errors[errors < 1e-14 * np.abs(values)] = 0.0  # a constant, such as the diagonal of a correlation matrix
     unseen = maximum.moves_along(gradients, maximum.flats)
     found = [
         Estimate(variable, i, np.nan, State.UNIDENTIFIED, gradients[i])

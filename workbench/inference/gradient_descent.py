@@ -7,7 +7,7 @@ STEPS = 2000
 
 
 def gradient_descent(objective: Objective, start: Array) -> list[Point]:
-    """Its path. The learning rate is halved until a step gains enough (Armijo's rule), and grows after one that does."""
+    """Its path. The learning rate halves until a step gains enough (Armijo's rule), and then grows."""
     point, rate = objective.evaluate(start, 1), 0.01
     path = [Point(point.x, point.value)]
     for _ in range(STEPS):

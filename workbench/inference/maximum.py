@@ -13,7 +13,8 @@ from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import Summit, climb, curvature_of
 from workbench.inference.likelihood import likelihood_of
-from workbench.inference.separation import Separation, find_separation
+from workbench.inference.newton import newton
+from workbench.inference.separation import Separation, certain_rows, find_separation, separation_from_search
 from workbench.inference.starts import EXTRA_STARTS, has_one_maximum, prior_spread, scattered, usable_start
 
 type Search = Callable[[Objective, Array], list[Point]]
@@ -46,12 +47,14 @@ class Maximum:
     @property
     def remaining(self) -> Density:
         """The likelihood of the rows that separation has not made certain."""
-        return _without(self.model, self.separation).likelihood if self.separation else self.model.likelihood
+        return _without(self.model, self.separation.rows).likelihood if self.separation else self.model.likelihood
 
     @property
     def far(self) -> Array:
         """A point at which every row has its fitted value, the separated ones too."""
-        return self.x + 60 * self.separation.direction if self.separation else self.x
+        if self.separation is None:
+            return self.x
+        return self.x + 60 * self.separation.direction if self.separation.far is None else self.separation.far
 
     @cached_property
     def _curvature(self) -> tuple[Array, Array, Array]:
@@ -147,15 +150,32 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
     latents = np.zeros(len(model.start) - model.size)
     separation = find_separation(model, np.append(summit.x, latents), summit.level and not model.latents)
     if separation is None:
-        return found
-    limit = climb(likelihood_of(_without(model, separation)), anchor, model.bounded)
+        return (_runaway(model, objective, anchor, summit) if not model.likelihood.row_terms else None) or found
+    limit = climb(likelihood_of(_without(model, separation.rows)), anchor, model.bounded)
     if not limit.certified or limit.value < summit.value - 1e-6 * (1 + abs(summit.value)):
         return found
     return Maximum(model, objective, replace(limit, path=summit.path), search_path, separation)
 
 
-def _without(model: CompiledModel, separation: Separation) -> CompiledModel:
-    return replace(model, likelihood=model.likelihood.with_weights(model.likelihood.frequencies * ~separation.rows))
+def _runaway(model: CompiledModel, objective: Objective, start: Array, summit: Summit) -> Maximum | None:
+    """Separation where there is no design to inspect: Newton alone makes some rows certain, and never settles."""
+    if model.latents or model.bounded.all() or not certain_rows(model, summit.x).any():
+        return None
+    ascent = newton(objective, start, model.bounded)
+    rows = certain_rows(model, ascent.point.x)
+    if ascent.settled or not ascent.level or not rows.any():
+        return None
+    moderate = next(point.x for point in ascent.path if point.value > ascent.point.value - 0.1)
+    limit = climb(likelihood_of(_without(model, rows)), moderate, model.bounded)
+    space = curvature_of(limit)[1]
+    if not limit.certified or abs(limit.value - ascent.point.value) > 1e-6 or not space.size:
+        return None
+    separation = separation_from_search(model, limit.x, ascent.point.x, space)
+    return Maximum(model, objective, replace(limit, path=ascent.path), [], separation)
+
+
+def _without(model: CompiledModel, rows: Array) -> CompiledModel:
+    return replace(model, likelihood=model.likelihood.with_weights(model.likelihood.frequencies * ~rows))
 
 
 def _is_spike(model: CompiledModel, summit: Summit) -> bool:

@@ -153,7 +153,7 @@ def _describe(mismatch: _Mismatch, match: Array, large: Maximum) -> Nesting:
     interior = _interior(large)
     information, reference = (-mismatch.evaluate(x, 2).hessian for x in (match, interior))
     collapsed = information.diagonal() < 1e-7 * reference.diagonal()
-    on_edge, meaningless = [], []
+    on_edge, meaningless = list[int](), list[int]()
     for axis in np.flatnonzero(collapsed):
         moved = match.copy()
         moved[axis] = interior[axis] + 0.1 * np.sqrt(large.model.likelihood.length / reference[axis, axis])

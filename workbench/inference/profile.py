@@ -68,7 +68,7 @@ class Profile:
             return np.nan
 
     def _quick_end(self, sign: int, z: float) -> float | None:
-        """From the quadratic's prediction, with the Hessian of the maximum throughout: a gradient is all a step costs."""
+        """From the quadratic's prediction, with the maximum's Hessian throughout: a step costs one gradient."""
         root = self.maximum.root
         along = self.quantity.evaluate(self.maximum.x, 1).gradient @ root
         along *= sign / np.linalg.norm(along)
@@ -126,7 +126,7 @@ class Profile:
             except _LostError:
                 trial = None
             if trial is None or not sign * (trial.level - inside.level) > 0:
-                if still:
+                if still and setbacks > 1:
                     break
                 stride, setbacks = stride / 4, setbacks + 1
                 if setbacks > 25:
@@ -136,9 +136,12 @@ class Profile:
                 return self._crossing(inside, move, trial, z)
             still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 else 0
             change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > 0.9 * change
-            stride *= 2 if trial.root < 0.7 * z or trial.root - inside.root < 0.1 * (z - trial.root) else 1
+            # A plateau must hold over a long way, since the walk may have begun on one that ends.
+            stride *= (
+                6 if still else 2 if trial.root < 0.7 * z or trial.root - inside.root < 0.1 * (z - trial.root) else 1
+            )
             inside = trial
-            if still == 3:
+            if still == 5:
                 break
         else:
             raise _LostError
@@ -199,8 +202,13 @@ class Profile:
                 if not sign * (trial.level - here.level) > 0:
                     break
                 stride *= np.clip(z / points / max(abs(trial.root - here.root), 1e-9), 0.5, 1.3)
+                levels_off = (
+                    abs(trial.root**2 - here.root**2) < 0.01
+                    and abs(trial.level - centre.level) > 3
+                    and self.axis is not None
+                )
                 found.append(here := trial)
-                if here.root > z:
+                if here.root > z or levels_off:
                     break
         values = self.as_declared(np.array([ridge.level for ridge in found]))
         order = np.argsort(values)

@@ -4,6 +4,7 @@ It is decided by linear programmes on the design, so a large but finite estimate
 """
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +26,7 @@ class Separation:
     space: Array  # columns that span the directions which change no other row
     margins: Array  # of the separated rows, along each of those columns
     aliased: Array  # columns that span the directions which change no row at all
+    far: Array | None = None  # a point near the supremum, where the way there is curved
 
     def sign_of(self, gradient: Array) -> float:
         """±1 if a quantity with this gradient must go to ±∞; NaN if either way will do."""
@@ -41,7 +43,7 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
         return None
     matrices, signs, owners, start = [], [], [], 0
     used = model.likelihood.frequencies > 0
-    for term, outcome in zip(model.likelihood.row_terms, [*model.outcomes, *[None] * 99], strict=False):
+    for term, outcome in zip_longest(model.likelihood.row_terms, model.outcomes):
         rows = np.flatnonzero(used[start : start + term.length])
         able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
         if near_supremum:
@@ -50,7 +52,7 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
             if np.isin(design.columns, columns).any():
                 up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
                 relevant = rows[~(up & down)[rows]]
-                matrices.append(design.as_sparse(len(x))[relevant][:, columns])
+                matrices.append(design.as_sparse(term.length, len(x))[relevant][:, columns])
                 signs.append((up * 1.0 - down)[relevant])
                 owners.append(start + relevant)
         start += term.length
@@ -73,8 +75,22 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     direction /= (matrix[chosen] @ direction * sign[chosen]).min()
     lift = np.eye(model.size)[:, columns] / norms
     margins = _unit_rows(matrix[chosen] @ space * sign[chosen, None])
-    rows = np.isin(np.arange(start), owner[chosen])
-    return Separation(rows, lift @ direction, lift @ space, margins, lift @ _null_space(matrix))
+    return Separation(
+        np.isin(np.arange(start), owner[chosen]), lift @ direction, lift @ space, margins, lift @ _null_space(matrix)
+    )
+
+
+def certain_rows(model: CompiledModel, x: Array) -> Array:
+    is_mass = np.concatenate([np.zeros(0, bool), *(outcome.is_mass for outcome in model.outcomes)])
+    return np.asarray(np.pad(is_mass, (0, model.likelihood.length - len(is_mass))) & (model.likelihood.rows(x) > -1e-7))
+
+
+def separation_from_search(model: CompiledModel, x: Array, far: Array, space: Array) -> Separation:
+    """For a graph with no design: a search went from x to `far`, and the rows' gradients stand in for their margins."""
+    rows, scores = certain_rows(model, far), model.likelihood.jacobian(x)
+    aliased = space @ _null_space(_unit_rows(scores[rows] @ space))
+    scores = scores[rows] / np.maximum(np.abs(scores[rows]).max(axis=1, keepdims=True), 1e-300)
+    return Separation(rows, (far - x) / 40, space, _unit_rows(scores @ space), aliased, far)
 
 
 def _becomes_certain(term: RowTerm, x: Array, index: int, sign: int) -> Array:

@@ -100,4 +100,5 @@ def _refits(model: CompiledModel, start: Array, rows: Array, seed: int) -> Array
         found = evidence_by_importance(target, start, model.bounded, stream(seed, "refit", without + 1))
         return np.nan if found is None else found.value
 
-    return log_evidence(without=-1) - np.array([log_evidence(row) for row in rows])
+    with_all = log_evidence(without=-1)
+    return np.array([with_all - log_evidence(row) for row in rows])

@@ -73,7 +73,7 @@ def _run(
             model = from_pyfunc(
                 size,
                 lambda: in_frame,
-                lambda *_: lambda z: {"z": z},
+                lambda *_: lambda draw: {"z": draw},
                 [np.dtype(float)],
                 [(size,)],
                 ["z"],

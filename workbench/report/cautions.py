@@ -45,7 +45,10 @@ def _of_model(model: ModelResult) -> Iterator[str]:
                 f"posterior too far (Pareto k up to {fixed(posterior.loo.highest_k, 1)})."
             )
         if conflicts := [label for label, summary in posterior.parameters.items() if in_conflict(summary)]:
-            yield f"The prior and the data conflict over {listing(conflicts, 4)}. Check that the prior says what you believe."
+            yield (
+                f"The prior and the data conflict over {listing(conflicts, 4)}. "
+                f"Check that the prior says what you believe."
+            )
     if model.checks:
         yield from _misfit(model, model.checks)
     lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]
@@ -53,7 +56,8 @@ def _of_model(model: ModelResult) -> Iterator[str]:
         label, estimate = lopsided[0]
         others = f" The same holds for {listing((name for name, _ in lopsided[1:]), 4)}." if lopsided[1:] else ""
         yield (
-            f"The likelihood of {label} is far from quadratic. Quote its profile interval, {interval(estimate.profile)}, "
+            f"The likelihood of {label} is far from quadratic. Quote its profile interval, "
+            f"{interval(estimate.profile)}, "
             f"and not Wald's, {interval(estimate.wald)}.{others}"
         )
 
@@ -69,7 +73,8 @@ def _misfit(model: ModelResult, checks: Checks) -> Iterator[str]:
             else ""
         )
         yield (
-            f"The outcomes are overdispersed: they vary {brief(checks.dispersion)} times as much as this model allows, so "
+            f"The outcomes are overdispersed: they vary {brief(checks.dispersion)} times as much as this model "
+            f"allows, so "
             f"its standard errors and p-values are too small.{sandwich} Try {_WIDER_FAMILY[family]}."
         )
     if checks.zeros_p is not None and checks.zeros_p < 0.01 and family in _FAMILY_FOR_ZEROS:
@@ -79,7 +84,8 @@ def _misfit(model: ModelResult, checks: Checks) -> Iterator[str]:
             else "Its standard errors may be too small. Try"
         )
         yield (
-            f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects {fixed(checks.zeros_expected, 1)}. "
+            f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects "
+            f"{fixed(checks.zeros_expected, 1)}. "
             f"{remedy} --family {_FAMILY_FOR_ZEROS[family]}."
         )
     if checks.events is not None and model.n and model.k and model.k > 1:
@@ -87,7 +93,8 @@ def _misfit(model: ModelResult, checks: Checks) -> Iterator[str]:
         if rarer < _EVENTS_PER_PARAMETER * (model.k - 1):
             yield (
                 f"There are too few events: {counted(rarer, 'event' if rarer == checks.events else 'non-event')} for "
-                f"{counted(model.k - 1, 'parameter')} beyond the intercept, where {_EVENTS_PER_PARAMETER} each is the usual "
+                f"{counted(model.k - 1, 'parameter')} beyond the intercept, "
+                f"where {_EVENTS_PER_PARAMETER} each is the usual "
                 "least. Expect effects that are too large, and a fit that flatters itself."
             )
 

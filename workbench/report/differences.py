@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workbench.report.numbers import brief, fixed
 from workbench.results.records import ModelResult, Results, Summary
-from workbench.words import listing
+from workbench.words import listing, quoted
 
 MATTERS = 0.25  # standard errors
 _SENSITIVE = 0.05  # ArviZ's threshold for power-scaling
@@ -44,7 +44,7 @@ def _without_standard_error(results: Results) -> list[tuple[ModelResult, str, Su
 
 
 def _where(results: Results, model: ModelResult, label: str) -> str:
-    return f"{label} in {model.name}" if len(results.models) > 1 else label
+    return f"{label} in {quoted(model.name)}" if len(results.models) > 1 else label
 
 
 def agreement(results: Results) -> str | None:
@@ -59,7 +59,8 @@ def agreement(results: Results) -> str | None:
             else "The MLE and the posterior agree"
         )
         sentences.append(
-            f"{scope}: no posterior mean is more than {fixed(max(max(abs(d.pull + d.skew) for d in found), 0.01))} SE away."
+            f"{scope}: no posterior mean is more than {fixed(max(max(abs(d.pull + d.skew) for d in found), 0.01))} "
+            f"SE away."
         )
     elif apart:
         worst = apart[0]
@@ -68,14 +69,16 @@ def agreement(results: Results) -> str | None:
             m.name for m in results.models if any(d.model is m for d in found) and not any(d.model is m for d in apart)
         ]
         if agreeing and not no_error:
-            sentences.append(f"The MLE and the posterior agree in {listing(agreeing)}.")
+            sentences.append(f"The MLE and the posterior agree in {listing(map(quoted, agreeing))}.")
         elif len(apart) < len(found):
             sentences.append(
-                f"The MLE and the posterior agree, to within {MATTERS} SE, on {len(found) - len(apart)} of {len(found)} estimates."
+                f"The MLE and the posterior agree, to within {MATTERS} SE, "
+                f"on {len(found) - len(apart)} of {len(found)} estimates."
             )
         sentences.append(
             f"{'They' if sentences else 'The MLE and the posterior'} differ{' most' if len(apart) > 1 else ''} on "
-            f"{_where(results, worst.model, worst.label)}, by {fixed(abs(worst.pull + worst.skew), 1)} SE, mainly through {cause}."
+            f"{_where(results, worst.model, worst.label)}, by {fixed(abs(worst.pull + worst.skew), 1)} SE, "
+            f"mainly through {cause}."
         )
     if no_error:
         names = listing(dict.fromkeys(label for _, label, _ in no_error), 4)
@@ -97,7 +100,8 @@ def explanations(results: Results) -> list[str]:
         estimate = model.mle.parameters[label].estimate
         mle = "there is no MLE" if estimate is None else f"the MLE is {brief(estimate)}, a limit"
         sentences.append(
-            f"{_where(results, model, label)}: {mle}, while the posterior mean is {brief(summary.mean)}. The data leave a "
+            f"{_where(results, model, label)}: {mle}, while the posterior mean is {brief(summary.mean)}. "
+            f"The data leave a "
             "range of values about equally likely, and the prior decides among them."
         )
     return sentences
@@ -124,4 +128,7 @@ def _sensitivity(summary: Summary, pull: float) -> str:
         if abs(pull) >= 1
         else "that both matter"
     )
-    return f" Its power-scaling sensitivity is {fixed(to_prior)} to the prior and {fixed(to_data)} to the likelihood, which suggests {meaning}."
+    return (
+        f" Its power-scaling sensitivity is {fixed(to_prior)} to the prior and {fixed(to_data)} to the likelihood, "
+        f"which suggests {meaning}."
+    )

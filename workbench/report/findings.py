@@ -7,7 +7,7 @@ from workbench.report.differences import agreement
 from workbench.report.numbers import brief, interval, level_text
 from workbench.report.support import leading_model, support
 from workbench.results.records import Estimate, Results
-from workbench.words import listing
+from workbench.words import listing, quoted
 
 _MOST_ESTIMATES = 4
 
@@ -42,5 +42,5 @@ def _estimates(results: Results) -> str | None:
         prefix = "" if kind in named else f"{level_text(results.level)} {kind} interval "
         phrases.append(f"{label} is {brief(estimate.estimate)}" + (f" ({prefix}{ends})" if ends else ""))
         named.add(kind)
-    opening = f"In {model.name}" if len(results.models) > 1 else "By maximum likelihood"
+    opening = f"In {quoted(model.name)}" if len(results.models) > 1 else "By maximum likelihood"
     return f"{opening}, {listing(phrases)}." if phrases else None

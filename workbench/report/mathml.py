@@ -6,13 +6,8 @@ from markupsafe import Markup
 
 from workbench.results.math import Equation, Math
 
-_GREEK = dict(
-    zip(
-        "alpha beta gamma delta epsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi omega".split(),
-        "αβγδεηθκλμνπρστφψω",
-        strict=True,
-    )
-)
+_LETTER_NAMES = "alpha beta gamma delta epsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi omega"
+_GREEK = dict(zip(_LETTER_NAMES.split(), "αβγδεηθκλμνπρστφψω", strict=True))
 _SUBSCRIPTED = re.compile(rf"({'|'.join(_GREEK)}|[A-Za-z](?=\d+$))(?:_(.+)|(\d+))?", re.DOTALL)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.report.numbers import fixed, from_log, p_phrase
 from workbench.results.records import LrTest, ModelResult, Results
-from workbench.words import listing
+from workbench.words import listing, quoted
 
 _QUESTIONS = {
     "the LR test": "asks whether the simpler model can be ruled out",
@@ -40,7 +40,7 @@ def support(results: Results) -> Iterator[str]:
             if disagreement := _disagreement(results, ranked):
                 yield disagreement
     if len(results.comparable) > 1:
-        groups = "; ".join(listing(group) for group in results.comparable)
+        groups = "; ".join(listing(map(quoted, group)) for group in results.comparable)
         yield f"These likelihoods are not on one scale, so no ranking crosses the groups: {groups}."
 
 
@@ -49,16 +49,16 @@ def _by_aic(ranked: list[ModelResult]) -> str:
     close = [model for model, gap in zip(ranked, gaps, strict=True) if gap < 2]
     if len(close) == 1:
         strength = "strongly support" if gaps[1] > 10 else "support" if gaps[1] > 4 else "lean towards"
-        rival = ranked[1].name if len(ranked) == 2 else f"the next best, {ranked[1].name}"
-        return f"The data {strength} {best.name}: its AIC is {fixed(gaps[1], 1)} lower than that of {rival}."
+        rival = quoted(ranked[1].name) if len(ranked) == 2 else f"the next best, {quoted(ranked[1].name)}"
+        return f"The data {strength} {quoted(best.name)}: its AIC is {fixed(gaps[1], 1)} lower than that of {rival}."
     sentence = (
-        f"The data do not choose {'between' if len(close) == 2 else 'among'} {listing(m.name for m in close)}: "
+        f"The data do not choose {'between' if len(close) == 2 else 'among'} {listing(quoted(m.name) for m in close)}: "
         f"their AICs are within {fixed(max(gaps[len(close) - 1], 0.1), 1)} of each other."
     )
     sizes = sorted(model.k or 0 for model in close)
     simplest = min(close, key=lambda model: model.k or 0)
     return (
-        f"{sentence} The {'simpler' if len(close) == 2 else 'simplest'} is {simplest.name}."
+        f"{sentence} The {'simpler' if len(close) == 2 else 'simplest'} is {quoted(simplest.name)}."
         if sizes[0] < sizes[1]
         else sentence
     )
@@ -77,14 +77,16 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
         p, kind = decisive_p(test)
         if p is None:
             clauses.append(
-                f"no χ² p-value holds for {test.alternative} against {test.null} (G = {fixed(test.statistic)})"
+                f"no χ² p-value holds for {quoted(test.alternative)} against {quoted(test.null)} (G = "
+                f"{fixed(test.statistic)})"
             )
         elif not test.statistic:
-            clauses.append(f"{test.alternative} adds nothing to {test.null}")
+            clauses.append(f"{quoted(test.alternative)} adds nothing to {quoted(test.null)}")
         else:
             verdict = "fits better than" if p < 1 - results.level else "is not clearly better than"
             clauses.append(
-                f"{test.alternative} {verdict} {test.null} (G = {fixed(test.statistic)}, {kind}{p_phrase(p)})"
+                f"{quoted(test.alternative)} {verdict} {quoted(test.null)} (G = {fixed(test.statistic)}, "
+                f"{kind}{p_phrase(p)})"
             )
     if clauses:
         yield f"By the LR test, {'; '.join(clauses)}."
@@ -101,7 +103,7 @@ def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
     if len(evidence) == len(ranked) and not any(model.default_priors for model in ranked):
         favourites["the Bayes factor"] = results.model(max(evidence, key=evidence.__getitem__))
     contenders = {model.name for model in favourites.values() if model} | {ranked[0].name}
-    contenders |= {ranked[1].name} if len(contenders) == 1 else set()
+    contenders |= {quoted(ranked[1].name)} if len(contenders) == 1 else set()
     for test in results.lr_tests:
         if {test.null, test.alternative} == contenders and (p := decisive_p(test)[0]) is not None:
             favourites["the LR test"] = results.model(test.alternative if p < 1 - results.level else test.null)
@@ -112,7 +114,7 @@ def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
     if len(camps) < 2:
         return None
     sides = "; ".join(
-        f"{listing(criteria)} {'favours' if len(criteria) == 1 else 'favour'} {name}"
+        f"{listing(criteria)} {'favours' if len(criteria) == 1 else 'favour'} {quoted(name)}"
         for name, criteria in camps.items()
     )
     questions = "; ".join(f"{c} {question}" for c, question in _QUESTIONS.items() if favourites.get(c))

@@ -1,14 +1,14 @@
 """The bundled studies, and new ones. No numerical library is loaded here."""
 
 import ast
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
 
 from workbench.errors import InputError, suggestion
 
 
 def bundled() -> dict[str, Path]:
-    folder = Path(str(files("workbench.models")))
+    folder = Path(import_module("workbench.models").__path__[0])
     return {path.parent.name.replace("_", "-"): path for path in sorted(folder.glob("*/study.py"))}
 
 
@@ -40,7 +40,7 @@ def create(name: str) -> Path:
     try:
         folder.mkdir(parents=True)
         for target in ("study.py", "data.csv"):
-            (folder / target).write_bytes((files("workbench.studies") / f"{target}.txt").read_bytes())
+            (folder / target).write_bytes(Path(__file__).with_name(f"{target}.txt").read_bytes())
     except FileExistsError:
         raise InputError(f"{folder} already exists. Choose another name.") from None
     except OSError as error:

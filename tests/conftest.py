@@ -1,0 +1,64 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def call(*arguments, cwd):
+    environment = {**os.environ, "COLUMNS": "200"}
+    done = subprocess.run(
+        [sys.executable, "-m", "workbench", *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        encoding="utf-8",
+        env=environment,
+    )
+    assert "Traceback" not in done.stdout + done.stderr, done.stderr
+    return done
+
+
+@pytest.fixture
+def command(tmp_path):
+    """The real command, in an empty folder."""
+    return lambda *arguments: call(*arguments, cwd=tmp_path)
+
+
+@pytest.fixture(scope="session")
+def measles_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("measles")
+    assert call("run", "measles", cwd=folder).returncode == 0
+    return folder / "reports" / "measles"
+
+
+@pytest.fixture
+def open_page():
+    """Opens a file in Chromium. The test fails on a console error, a dialog or a network request."""
+    from playwright.sync_api import sync_playwright
+
+    executable = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if executable is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
+
+        def opened(path, width=1100):
+            page = browser.new_page(viewport={"width": width, "height": 900})
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+            page.goto(path.as_uri())
+            return page
+
+        yield opened
+        browser.close()
+    assert faults == []
