@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.api import compare, fit
+    from workbench.api import compare, fit, regress
     from workbench.run import Run, load
 
-__all__ = ["InputError", "Run", "compare", "fit", "load"]
+__all__ = ["InputError", "Run", "compare", "fit", "load", "regress"]
 
 
 def __getattr__(name: str) -> Any:

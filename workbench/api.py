@@ -1,17 +1,21 @@
-"""`wb.fit` and `wb.compare`."""
+"""`wb.fit`, `wb.compare` and `wb.regress`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from os import PathLike
 from typing import Any
 
+import pandas as pd
 import pymc as pm
 
 from workbench.analysis.study import Analysis, Setting
 from workbench.errors import InputError, suggestion
+from workbench.formula.plan import Request, plan
 from workbench.graph.declaration import declarations_of
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.run import Run
+from workbench.tables import as_table
 
 
 def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: Any) -> Run:
@@ -27,6 +31,25 @@ def compare(models: Mapping[str, pm.Model], *, roles: Mapping[str, str] | None =
     declarations = declarations_of(models, roles or {}, "The models")
     title = declarations[0].name if len(declarations) == 1 else "Model comparison"
     return Run(Analysis(declarations, Setting(title), _options(options), Progress()))
+
+
+def regress(
+    data: pd.DataFrame | str | PathLike[str],
+    *formulas: str,
+    family: str | Sequence[str] = (),
+    link: str | Sequence[str] = (),
+    weights: str | None = None,
+    priors: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Run:
+    """Fit R-style formulas to a DataFrame or a file, as `workbench fit` does. Options as for `fit`."""
+    if not formulas or not all(isinstance(formula, str) for formula in formulas):
+        raise InputError('Give the table and then one or more formulas, as in regress(table, "y ~ x").')
+    families, links = ([choice] if isinstance(choice, str) else choice for choice in (family, link))
+    chosen, planned = _options(options), plan(as_table(data), Request(formulas, families, links, weights, priors or {}))
+    return Run(
+        Analysis(planned.declarations, Setting(planned.title, "", planned.data, planned.frame), chosen, Progress())
+    )
 
 
 def _options(keywords: dict[str, Any]) -> Options:

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from workbench.errors import InputError
 
 DEFAULT_SEED = 2015
+MOST_MODELS = 40
 
 
 @dataclass(frozen=True)
@@ -28,3 +29,8 @@ class Options:
 def _check_whole(name: str, value: object, least: int, most: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number from {least:,} to {most:,}. It is {value}.")
+
+
+def check_model_count(count: int) -> None:
+    if count > MOST_MODELS:
+        raise InputError(f"There are {count:,} models, and the limit is {MOST_MODELS}. Split them into several runs.")

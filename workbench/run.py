@@ -24,6 +24,8 @@ class Source(Protocol):
 
     def draws(self, name: str) -> Any: ...
 
+    def pymc_model(self, name: str) -> Any: ...
+
 
 class Run:
     """What `fit`, `compare` and `load` return."""
@@ -81,6 +83,10 @@ class Run:
             raise InputError(f"{found.name} has no draws: it has no parameter, or it was not sampled.")
         return self._source.draws(found.name)
 
+    def pymc_model(self, model: str | None = None) -> Any:
+        """The `pm.Model` that was fitted, also where a formula built it."""
+        return self._source.pymc_model(self._named_or_only(model).name)
+
     @cached_property
     def _exhibits(self) -> Exhibits:
         return self._source.exhibits()
@@ -129,6 +135,9 @@ class _Saved:
 
     def exhibits(self) -> Exhibits:
         return self._exhibits
+
+    def pymc_model(self, name: str) -> Any:
+        raise InputError("A saved run holds results, and no code. Build the model again from its study or formula.")
 
     def draws(self, name: str) -> Any:
         import xarray as xr

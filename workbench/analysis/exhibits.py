@@ -8,7 +8,9 @@ import pandas as pd
 from workbench.analysis.agreement import agreements
 from workbench.analysis.curves import parameter_curves
 from workbench.analysis.fitted import Fitted
+from workbench.analysis.regression import effects_of
 from workbench.density.model import Transform
+from workbench.formula.equations import regression_equations
 from workbench.graph.modes import interpreting
 from workbench.inference.maximum import LARGE, Maximum
 from workbench.options import Options
@@ -19,13 +21,18 @@ _MOST_POINTS = 400
 
 
 def model_exhibits(fit: Fitted, options: Options) -> ModelExhibits:
+    regression = fit.regression
     with interpreting():
-        equations = fit.graph.typesetter.equations(fit.graph.parts.latents)
+        equations = (
+            regression_equations(regression) if regression else fit.graph.typesetter.equations(fit.graph.parts.latents)
+        )
+    effects = effects_of(fit, regression, options) if regression else None
     by_bins, by_groups = agreements(fit, options)
     maximum = fit.mle.maximum
     return ModelExhibits(
         equations=tuple(equations),
         curves=parameter_curves(fit, options),
+        effects=tuple(effects.curves()) if effects else (),
         frequencies=tuple(by_bins),
         groups=tuple(by_groups),
         search=_search_path(maximum) if maximum and len(maximum.x) else None,

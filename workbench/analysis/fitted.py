@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.analysis.checks import checks_of
 from workbench.analysis.mle import MleFit, fit_mle
 from workbench.density.model import CompiledModel
+from workbench.formula.regression import Regression, RegressionDeclaration
 from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import roles_line
 from workbench.options import Options
@@ -30,6 +31,11 @@ class Fitted:
     @property
     def name(self) -> str:
         return self.model.name
+
+    @property
+    def regression(self) -> Regression | None:
+        declaration = self.graph.declaration
+        return declaration.regression if isinstance(declaration, RegressionDeclaration) else None
 
     def record(self) -> ModelResult:
         maximum, outcomes = self.mle.maximum, self.model.outcomes

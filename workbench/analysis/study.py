@@ -13,17 +13,16 @@ from workbench.analysis.comparison import bayes_factors, comparable_groups, comp
 from workbench.analysis.exhibits import column_summaries, model_exhibits
 from workbench.analysis.fitted import Fitted, fit_both_ways
 from workbench.analysis.mle import canonical_optimizer
+from workbench.analysis.regression import regression_result
 from workbench.density.threads import numerics
-from workbench.errors import InputError
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
-from workbench.options import Options
+from workbench.options import Options, check_model_count
 from workbench.progress import Progress
 from workbench.results.exhibits import Exhibits
 from workbench.results.records import FORMAT, Data, LrTest, NotCompared, Provenance, Results
 from workbench.results.store import draws_file
 
-MOST_MODELS = 40
 _LIBRARIES = ("likelihood-workbench", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 
 
@@ -42,10 +41,7 @@ class Analysis:
     def __init__(
         self, declarations: Sequence[Declaration], setting: Setting, options: Options, progress: Progress
     ) -> None:
-        if len(declarations) > MOST_MODELS:
-            raise InputError(
-                f"There are {len(declarations)} models, and the limit is {MOST_MODELS}. Split them into several runs."
-            )
+        check_model_count(len(declarations))
         if options.optimizer is not None:
             canonical_optimizer(options.optimizer)
         self.setting, self.options, self.progress = setting, options, progress
@@ -68,6 +64,9 @@ class Analysis:
         models = []
         for position, fit in enumerate(self.fits):
             record = fit.record().adding(rank=rank_of.get(fit.name))
+            if regression := fit.regression:
+                described = regression_result(fit, regression, options, self.progress)
+                record = record.adding(regression=described, default_priors=regression.has_default_priors)
             if record.posterior and fit.posterior and fit.posterior.draws:
                 record = record.adding(posterior=record.posterior.adding(file=draws_file(position, fit.name)))
             models.append(record)
@@ -106,6 +105,9 @@ class Analysis:
         assert fit.posterior and fit.posterior.draws
         with numerics():
             return as_data_tree(fit.model, fit.posterior.draws)
+
+    def pymc_model(self, name: str) -> Any:
+        return self._fit(name).graph.model
 
     def _fit(self, name: str) -> Fitted:
         return next(fit for fit in self.fits if fit.name == name)

@@ -18,6 +18,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_FAMILY_HELP = (
+    "gaussian, bernoulli, binomial, poisson, negativebinomial, zero_inflated_poisson, "
+    "zero_inflated_negativebinomial, gamma or beta. Default: chosen from the outcome."
+)
+
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the run is saved. Default: reports/NAME.")]
 NoSample = Annotated[bool, typer.Option("--no-sample", help="Maximum likelihood only.")]
 NoProfile = Annotated[bool, typer.Option("--no-profile", help="No profile intervals.")]
@@ -31,6 +36,7 @@ Sampler = Annotated[
     str, typer.Option(metavar="NAME", help="auto tries the quick sampler before NUTS; nuts forces NUTS.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook. Default: the first.")]
 SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
 
 
@@ -38,6 +44,7 @@ SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a s
 def run(
     study: Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study's name, or a Python file.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="The table for its models(data).")] = None,
+    sheet: Sheet = None,
     out: Out = None,
     no_sample: NoSample = False,
     no_profile: NoProfile = False,
@@ -51,7 +58,36 @@ def run(
     from workbench.cli.fitting import run_study
 
     options = Options(not no_sample, not no_profile, seed, level, optimizer, sampler)
-    raise typer.Exit(run_study(study, data, options, out, json))
+    raise typer.Exit(run_study(study, data, sheet, options, out, json))
+
+
+@app.command()
+def fit(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, text, Excel, Parquet or Stata file.")],
+    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help='In R\'s notation, such as "y ~ a + b".')],
+    family: Annotated[list[str] | None, typer.Option(metavar="F", help=_FAMILY_HELP)] = None,
+    link: Annotated[
+        list[str] | None, typer.Option(metavar="L", help="identity, log, logit, probit or cloglog.")
+    ] = None,
+    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="How many times each row occurs.")] = None,
+    prior: Annotated[list[str] | None, typer.Option(metavar="NAME=DIST", help='Such as "age=Normal(0, 0.1)".')] = None,
+    sheet: Sheet = None,
+    out: Out = None,
+    no_sample: NoSample = False,
+    no_profile: NoProfile = False,
+    seed: Seed = DEFAULT_SEED,
+    level: Level = 0.95,
+    optimizer: Optimizer = None,
+    sampler: Sampler = "auto",
+    json: Json = False,
+) -> None:
+    """Fit regression models to a table, and write the report. --family, --link and --prior may be repeated."""
+    from workbench.cli.fitting import fit_table
+
+    options = Options(not no_sample, not no_profile, seed, level, optimizer, sampler)
+    raise typer.Exit(
+        fit_table(data, sheet, formulas, family or [], link or [], weights, prior or [], options, out, json)
+    )
 
 
 @app.command()

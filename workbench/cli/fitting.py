@@ -1,7 +1,8 @@
-"""What `run` does, from the files to the exit status."""
+"""What `run` and `fit` do, from the files to the exit status."""
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from workbench.graph.declaration import Declaration
 
 
-def run_study(study: str, data: Path | None, options: Options, out: Path | None, as_json: bool) -> int:
+def run_study(
+    study: str, data: Path | None, sheet: str | None, options: Options, out: Path | None, as_json: bool
+) -> int:
     name, path = locate(study)
     folder, bars = out or Path("reports", name), Bars()
     check_destination(folder)
@@ -29,15 +32,49 @@ def run_study(study: str, data: Path | None, options: Options, out: Path | None,
         from workbench.analysis.study import Setting
         from workbench.studies.loader import load_study
 
-        loaded = load_study(name, path, data)
+        loaded = load_study(name, path, data, sheet)
     table = loaded.table
     record = (
         None
         if table is None
-        else Data(source=table.source, rows_read=len(table.frame), rows_used=len(table.frame), notes=table.notes)
+        else Data(
+            source=table.source,
+            rows_read=len(table.frame),
+            rows_used=len(table.frame),
+            notes=(*table.notes, *(f"Kept as text: {doubt}" for doubt in table.doubts.values())),
+        )
     )
     setting = Setting(loaded.title, loaded.introduction, record, table.frame if table else None, _command())
     return _analyse(loaded.declarations, setting, options, folder, as_json, bars)
+
+
+def fit_table(
+    data: Path,
+    sheet: str | None,
+    formulas: list[str],
+    families: list[str],
+    links: list[str],
+    weights: str | None,
+    priors: list[str],
+    options: Options,
+    out: Path | None,
+    as_json: bool,
+) -> int:
+    folder, bars = out or Path("reports", data.stem), Bars()
+    check_destination(folder)
+    with bars.stage("Reading the table"):
+        from workbench.tables import read_table
+
+        table = read_table(data, sheet)
+    with bars.stage("Building the models"):
+        from workbench.analysis.study import Setting
+        from workbench.formula.plan import Request, plan
+        from workbench.formula.priors import split_setting
+
+        planned = plan(table, Request(formulas, families, links, weights, dict(map(split_setting, priors))))
+    del table  # its unused columns may be large
+    setting = Setting(planned.title, "", planned.data, planned.frame, _command())
+    return _analyse(planned.declarations, setting, options, folder, as_json, bars)
 
 
 def _command() -> str:
@@ -45,7 +82,7 @@ def _command() -> str:
 
 
 def _analyse(
-    declarations: list["Declaration"], setting: "Setting", options: Options, folder: Path, as_json: bool, bars: Bars
+    declarations: Sequence["Declaration"], setting: "Setting", options: Options, folder: Path, as_json: bool, bars: Bars
 ) -> int:
     from workbench.analysis.study import Analysis
 

@@ -17,7 +17,7 @@ class Declaration:
     model: Any  # a pm.Model
     roles: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # elements' names, where not ArviZ's
-    weights: Array | None = None  # frequencies of the rows
+    weights: Array | None = None  # frequencies of the rows, in place of the Potential that repeats them
     correlations: tuple[str, ...] = ()  # parameters that are correlations of latent effects
 
 

@@ -68,7 +68,7 @@ class ModelGraph:
                 "If they are effects of groups, give them a common distribution and the role latent."
             )
         observed = [self._observed(rv) for rv in self.model.observed_RVs]
-        potentials = [builder.log_density(self.valued[v]) for v in parts.likelihood_potentials]
+        potentials = map(self._potential, parts.likelihood_potentials if self.declaration.weights is None else [])
         likelihood = Density((*(term for term, _ in observed), *potentials), self.declaration.weights)
         outcomes = tuple(outcome for _, outcome in observed)
         prior = Density((*map(self._log_prior, parts.parameters), *map(self._potential, parts.prior_potentials)))

@@ -45,6 +45,8 @@ def _name(text: str) -> Markup:
 
 
 def typeset(math: Math) -> Markup:
+    if math.kind == "column":  # never a Greek letter, even if it is called sigma
+        return _tag("mtext", math.text)
     if math.kind in ("name", "number"):
         return _name(math.text) if math.kind == "name" else _tag("mn", math.text.replace("-", "−"))
     bare = [typeset(arg) for arg in math.args]

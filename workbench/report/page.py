@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from workbench.plain import plain
-from workbench.report import canvas, estimate_figures, fit_figures, tables
+from workbench.report import canvas, estimate_figures, fit_figures, regression_figures, regression_tables, tables
 from workbench.report.differences import differences, explanations
 from workbench.report.findings import findings
 from workbench.report.mathml import equation
@@ -43,6 +43,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
         level=level_text(results.level),
         findings=findings(results),
         explanations=explanations(results),
+        coding=regression_tables.coding(results),
         parts=_PARTS,
         equation=equation,
         colours=canvas,
@@ -50,6 +51,9 @@ def render(results: Results, exhibits: Exhibits) -> str:
         tables={
             "columns": tables.column_table(exhibits.columns),
             "estimates": tables.estimate_table(results, _MOST_ROWS),
+            "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
+            "risks": regression_tables.risk_table(results),
+            "terms": regression_tables.term_table(results),
             "ranking": tables.ranking_table(results),
             "tests": tables.test_table(results),
             "bayes_factors": tables.bayes_factor_table(results),
@@ -62,7 +66,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
 
 
 def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
-    kinds = ("curves", "shifts", "frequencies", "groups", "separation", "search", "traces")
+    kinds = ("ratios", "effects", "curves", "shifts", "frequencies", "groups", "separation", "search", "traces")
     found: dict[str, list[Any]] = {"forest": estimate_figures.forest(results)} | {kind: [] for kind in kinds}
     shifts, each = differences(results), max(3, _MOST_CURVES // len(results.models))
     for model, shown in zip(results.models, exhibits.models, strict=True):
@@ -70,6 +74,12 @@ def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
         for item in shown.curves[:each]:
             title = f"{item.label} in {name}" if len(results.models) > 1 else item.label
             found["curves"].append(estimate_figures.curves(title, item))
+        found["ratios"].append(regression_figures.ratio_forest(model))
+        for curve in shown.effects[:each]:
+            outcome = "Risk" if model.regression and model.regression.event else "Mean outcome"
+            found["effects"].append(
+                regression_figures.effect_figure(name if len(results.models) > 1 else curve.predictor, curve, outcome)
+            )
         if own := [shift for shift in shifts if shift.model is model]:
             found["shifts"].append(estimate_figures.shifts(name, own))
         found["frequencies"] += [fit_figures.rootogram(name, item, band) for item in shown.frequencies]

@@ -11,7 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from workbench.plain import plain
-from workbench.report import tables
+from workbench.report import regression_tables, tables
 from workbench.report.findings import findings
 from workbench.report.tables import Table
 from workbench.results.records import Results
@@ -26,8 +26,13 @@ def print_run(results: Results, console: Console) -> None:
     say(results.title, "bold")
     if data := results.data:
         say(f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
+    for sentence in regression_tables.coding(results):
+        say(sentence, "dim")
     for title, table in (
         ("Estimates", tables.estimate_table(results, _MOST_ROWS)),
+        ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
+        ("Average risks", regression_tables.risk_table(results)),
+        ("Terms", regression_tables.term_table(results)),
         ("Models", tables.ranking_table(results)),
         ("Likelihood ratio tests", tables.test_table(results)),
     ):

@@ -63,9 +63,19 @@ class SeparationPlot(Record):
     separated: tuple[bool, ...]
 
 
+class EffectCurve(Record):
+    predictor: str
+    labels: tuple[str, ...]  # of its levels, if it has them
+    x: Series
+    mean: Series
+    low: Series
+    high: Series
+
+
 class ModelExhibits(Record):
     equations: tuple[Equation, ...]
     curves: tuple[ParameterCurves, ...] = ()
+    effects: tuple[EffectCurve, ...] = ()
     search: SearchPath | None = None
     frequencies: tuple[Agreement, ...] = ()
     groups: tuple[Agreement, ...] = ()

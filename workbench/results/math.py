@@ -8,7 +8,7 @@ _BINDING = {"=": 0, "<": 0, "≤": 0, ">": 0, "≥": 0, "+": 1, "−": 1, "neg":
 
 
 class Math(Record):
-    kind: Literal["name", "number", "call", "operation"]
+    kind: Literal["name", "column", "number", "call", "operation"]
     text: str
     args: tuple["Math", ...] = ()
 

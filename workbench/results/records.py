@@ -107,6 +107,42 @@ class Rank(Record):
     loo_weight: MaybeNumber = None
 
 
+class Effect(Record):
+    estimate: MaybeNumber
+    interval: Interval | None
+    posterior_median: MaybeNumber = None
+    posterior_interval: Interval | None = None
+
+
+class RiskEffect(Record):
+    predictor: str
+    change: str
+    difference: Effect
+    ratio: Effect
+
+
+class TermTest(Record):
+    term: str
+    statistic: MaybeNumber
+    df: int | None
+    p: MaybeNumber
+    p_exact: MaybeNumber = None
+    without: tuple[str, ...] = ()  # the interactions that both models lack
+
+
+class RegressionResult(Record):
+    formula: str
+    family: str
+    link: str
+    references: dict[str, str]
+    event: str | None = None
+    ratio_name: str | None = None
+    ratios: dict[str, Effect] | None = None
+    terms: tuple[TermTest, ...] | None = None
+    risks: tuple[RiskEffect, ...] | None = None
+    risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
+
+
 class ModelResult(Record):
     name: str
     n: int | None
@@ -116,6 +152,7 @@ class ModelResult(Record):
     posterior: Posterior | None = None
     checks: Checks | None = None
     rank: Rank | None = None
+    regression: RegressionResult | None = None
     notes: tuple[str, ...] = ()
     default_priors: bool = False
 

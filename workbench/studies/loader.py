@@ -30,8 +30,10 @@ class Study:
     table: Table | None
 
 
-def load_study(name: str, path: Path, data: Path | None) -> Study:
-    table = read_table(data) if data else None
+def load_study(name: str, path: Path, data: Path | None, sheet: str | None = None) -> Study:
+    if sheet is not None and data is None:
+        raise InputError("--sheet chooses a sheet of the workbook named by --data. Add --data.")
+    table = read_table(data, sheet) if data else None
     with _running(path, table):
         namespace = runpy.run_path(str(path), run_name="workbench_study")
     build = namespace.get("models")
@@ -108,4 +110,6 @@ def _describe(error: BaseException, path: Path, table: Table | None) -> str:
     ):
         columns = list(map(str, table.frame.columns))
         what += f". {table.source} has the columns {', '.join(columns[:30])}.{suggestion(error.args[0], columns)}"
+    elif table and table.doubts:
+        what += f". The cause may be in {table.source}: {' '.join(list(table.doubts.values())[:3])}"
     return f"{path}{f', line {line}' if line else ''}: {what}" + (f"\n    {source.strip()}" if source else "")

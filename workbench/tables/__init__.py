@@ -1,22 +1,6 @@
-"""A user's file to a checked DataFrame."""
+"""A user's file to a checked DataFrame. Whatever is changed or left out on the way is said."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from workbench.tables.files import as_table, read_table
+from workbench.tables.table import Table
 
-import pandas as pd
-
-from workbench.errors import InputError
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    source: str
-    frame: pd.DataFrame
-    notes: tuple[str, ...] = ()
-
-
-def read_table(path: Path) -> Table:
-    try:
-        return Table(path.name, pd.read_csv(path))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as a CSV file: {error}") from None
+__all__ = ["Table", "as_table", "read_table"]

@@ -1,0 +1,44 @@
+"""A regression's fitted coefficients, in the order of its design."""
+
+import numpy as np
+
+from workbench.analysis.fitted import Fitted
+from workbench.arrays import Array
+from workbench.formula.predictor import Predictor
+from workbench.formula.regression import Regression
+
+
+def _positions(fit: Fitted, regression: Regression) -> list[int]:
+    position = {label: i for i, label in enumerate(label for v in fit.model.parameters for label in v.labels)}
+    return [position[label] for label in (*regression.coefficients, *["psi"] * _is_inflated(regression))]
+
+
+def _is_inflated(regression: Regression) -> bool:
+    return regression.family.startswith("zero_inflated")
+
+
+def coefficient_values(fit: Fitted, regression: Regression, points: Array) -> Array:
+    """A column for each point, as `Predictor` takes them."""
+    values = np.hstack([np.empty((len(points), 0)), *(v.values.rows(points) for v in fit.model.parameters)])
+    values = values[:, _positions(fit, regression)].T
+    return np.vstack([values[:-1], np.log(values[-1])]) if _is_inflated(regression) else values
+
+
+def coefficient_gradients(fit: Fitted, regression: Regression, x: Array) -> Array:
+    gradients = np.vstack([np.empty((0, len(x))), *(v.values.jacobian(x) for v in fit.model.parameters)])
+    gradients = gradients[_positions(fit, regression)]
+    if _is_inflated(regression):
+        gradients[-1] /= np.exp(coefficient_values(fit, regression, x[None])[-1])
+    return gradients
+
+
+def predictor_of(fit: Fitted, regression: Regression) -> Predictor | None:
+    maximum = fit.mle.maximum
+    if maximum is None:
+        return None
+    gradients = coefficient_gradients(fit, regression, maximum.x)
+    runaway = [edge.direction for edge in maximum.summit.edges if not fit.model.bounded[edge.axis]]
+    undetermined = np.column_stack([maximum.flats, *runaway])
+    flats = gradients @ undetermined * maximum.moves_along(gradients, undetermined)[:, None]
+    point = coefficient_values(fit, regression, maximum.x[None])[:, 0]
+    return Predictor(regression.link, _is_inflated(regression), point, gradients @ maximum.root, flats)

@@ -1,0 +1,70 @@
+"""Random effects: a grouping factor, and the effects that vary by it."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from workbench.errors import InputError
+from workbench.formula.matrix import DesignMatrix, design_matrix
+from workbench.formula.priors import Prior
+from workbench.formula.syntax import Node
+from workbench.formula.terms import RandomTerm, term_label
+from workbench.formula.variables import Factor, Variables, as_factor
+
+MOST_EFFECTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    name: str
+    factor: Factor  # in new rows, a group that the fit never saw has the code −1
+    effects: DesignMatrix
+    correlated: bool
+
+    @property
+    def _effects(self) -> list[str]:
+        return ["1" if label == "Intercept" else label for label in self.effects.labels]
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{effect}|{self.name}" for effect in self._effects]
+
+    @property
+    def sigmas(self) -> list[str]:
+        return [f"{label}_sigma" for label in self.labels]
+
+    @property
+    def correlation_priors(self) -> dict[str, Prior]:
+        """Beyond the first effect's they are partial correlations, so that any values make a valid matrix."""
+        effects, priors = self._effects, {}
+        for i, j in combinations(range(len(effects)) if self.correlated else [], 2):
+            given = f" given {', '.join(effects[:i])}" if i else ""
+            priors[f"{effects[i]},{effects[j]}|{self.name}_corr{given}"] = Prior("Uniform", (-1.0, 1.0))
+        return priors
+
+    @property
+    def parameter_labels(self) -> list[str]:
+        return [*self.sigmas, *self.correlation_priors]
+
+
+def grouping_of(term: RandomTerm, variables: Variables) -> Grouping:
+    name, factor = term_label(term.group), None
+    for node in term.group:
+        own = as_factor(variables.evaluate(node))
+        if factor is not None:
+            pairs, codes = np.unique(factor.codes * len(own.levels) + own.codes, return_inverse=True)
+            own = Factor(
+                codes, [f"{factor.levels[p // len(own.levels)]}:{own.levels[p % len(own.levels)]}" for p in pairs]
+            )
+        factor = own
+    assert factor is not None
+    factor = variables.factor(Node("call", "group", term.group), factor, allow_new=True)
+    effects = design_matrix(term.effects, variables)
+    if variables.learning and len(factor.levels) < 2:
+        raise InputError(f"{name} has one group, so nothing can vary by it. Take that random effect out.")
+    if len(effects.labels) > MOST_EFFECTS:
+        raise InputError(
+            f"{len(effects.labels)} effects vary by {name} in one term, and the limit is {MOST_EFFECTS}. Use fewer."
+        )
+    return Grouping(name, factor, effects, term.correlated)

@@ -1,0 +1,191 @@
+"""Terms to the columns of a design, with treatment contrasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, islice, product
+from math import prod
+
+import numpy as np
+from scipy import sparse
+
+from workbench.arrays import Array, Matrix
+from workbench.errors import InputError
+from workbench.formula.bases import mean_and_sd
+from workbench.formula.syntax import Node
+from workbench.formula.terms import Term, term_label
+from workbench.formula.variables import Factor, Variables
+
+MOST_LEVELS = 1000
+MOST_COLUMNS = 1500
+MOST_CELLS = 500_000_000
+_WIDE = 25  # columns of one factor, from which only each row's level is stored
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Some columns of one term. In each row, `values` go in the cell of the factors' levels, and the rest is zero."""
+
+    term: Term
+    labels: list[str]
+    cells: Array | None  # −1 where a factor is at its reference level
+    cell_count: int
+    values: list[Array]  # numeric variables, to be multiplied
+
+    @property
+    def is_wide(self) -> bool:
+        return self.cell_count >= _WIDE and len(self.labels) == self.cell_count
+
+    def numeric_columns(self) -> list[Array | float]:
+        columns = product(*(list(v.T) if v.ndim == 2 else [v] for v in reversed(self.values)))
+        return [factors[0] if len(factors) == 1 else prod(factors, start=1.0) for factors in columns]
+
+    def write(self, target: Array) -> None:
+        for i, (values, cell) in enumerate(product(self.numeric_columns(), range(self.cell_count))):
+            target[:, i] = values if self.cells is None else values * (self.cells == cell)
+
+    def entries(self) -> tuple[Array, Array]:
+        """Of a wide piece: each row's column, and its value there."""
+        assert self.cells is not None
+        return np.maximum(self.cells, 0), self.numeric_columns()[0] * (self.cells >= 0)
+
+
+@dataclass(frozen=True, eq=False)
+class DesignMatrix:
+    pieces: list[Piece]
+    length: int
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for piece in self.pieces for label in piece.labels]
+
+    def columns_of(self, pieces: Sequence[Piece]) -> Array:
+        return np.flatnonzero([piece in pieces for piece in self.pieces for _ in piece.labels])
+
+    @cached_property
+    def narrow(self) -> Array:
+        """The columns of all but the wide pieces."""
+        pieces = [piece for piece in self.pieces if not piece.is_wide]
+        starts = np.cumsum([0, *(len(piece.labels) for piece in pieces)])
+        matrix = np.empty((self.length, starts[-1]), order="F")
+        for piece, start in zip(pieces, starts, strict=False):
+            piece.write(matrix[:, start : start + len(piece.labels)])
+        return matrix
+
+    def column_moments(self, weights: Array | None) -> tuple[Array, Array]:
+        """Each column's mean and spread: its SD or, for a column of at most two values, the gap between them."""
+        moments, narrow = [], iter(self.narrow.T)
+        for piece in self.pieces:
+            if piece.is_wide:
+                cells, values = piece.entries()
+                shares = np.bincount(cells, values if weights is None else values * weights, piece.cell_count)
+                spread = float(np.sqrt(np.mean(values[values != 0] ** 2))) if values.any() else 1.0
+                moments += [(share / (self.length if weights is None else weights.sum()), spread) for share in shares]
+                continue
+            for column in islice(narrow, len(piece.labels)):
+                (mean, sd), low, high = mean_and_sd(column, weights), column.min(), column.max()
+                has_two_values = ((column == low) | (column == high)).all()
+                moments.append((mean, ((high - low) or abs(high) or 1.0) if has_two_values else sd))
+        means, spreads = np.array(moments, float).reshape(-1, 2).T
+        return means, spreads
+
+    @cached_property
+    def whole(self) -> Matrix:
+        wide = [piece for piece in self.pieces if piece.is_wide]
+        if not wide:
+            return self.narrow
+        parts = [sparse.csr_array(self.narrow)]
+        for piece in wide:
+            columns, values = piece.entries()
+            parts.append(sparse.csr_array((values, (np.arange(self.length), columns)), (self.length, piece.cell_count)))
+        order = [self.columns_of([p for p in self.pieces if not p.is_wide]), *(self.columns_of([p]) for p in wide)]
+        return sparse.hstack(parts, format="csr")[:, np.argsort(np.concatenate(order))]
+
+
+def design_matrix(terms: Sequence[Term], variables: Variables) -> DesignMatrix:
+    values = {node: variables[node] for node in dict.fromkeys(node for term in terms for node in term)}
+    for node, value in values.items():
+        if isinstance(value, Factor) and variables.learning:
+            _check_levels(node, value)
+        elif not isinstance(value, Factor) and f"levels of {node}" in variables.memory:
+            raise InputError(f"{node} held labels in the fit, and holds numbers now. Use the same labels.")
+    spanned: set[tuple[frozenset[Node], frozenset[Node]]] = set()
+    pieces: list[Piece] = []
+    for term in terms:
+        factors = {node: value for node in term if isinstance(value := values[node], Factor)}
+        _check_width(prod(len(f.levels) - 1 for f in factors.values()) * 2 ** max(len(factors) - 8, 0), term)
+        for coding in _codings(list(factors), frozenset(term) - set(factors), spanned):
+            pieces.append(_piece(term, values, coding, sum(len(piece.labels) for piece in pieces)))
+    cells = len(variables.frame) * sum(len(piece.labels) for piece in pieces if not piece.is_wide)
+    if cells > MOST_CELLS:
+        raise InputError(
+            f"The design would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Use fewer terms or rows."
+        )
+    return DesignMatrix(pieces, len(variables.frame))
+
+
+def offset_of(offsets: Sequence[Node], variables: Variables) -> Array | None:
+    return np.sum([variables.vector(variables[node], node) for node in offsets], axis=0) if offsets else None
+
+
+def _check_levels(node: Node, factor: Factor) -> None:
+    levels, rows = len(factor.levels), len(factor.codes)
+    if levels == 1:
+        raise InputError(
+            f"{node} is {factor.levels[0]} in every row used, so it explains nothing. Take it out of the formula."
+        )
+    if levels > MOST_LEVELS or (node.kind == "column" and levels > 20 and levels > 0.9 * rows):
+        raise InputError(
+            f"{node} has {levels:,} different labels in {rows:,} rows, "
+            f"as an ID does (the limit is {MOST_LEVELS:,} levels, "
+            f"and fewer than the rows). Leave it out, as in y ~ . - {node}, or make it a random effect, (1 | {node})."
+        )
+
+
+def _check_width(columns: int, term: Term) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"With {term_label(term)}, the design has over {MOST_COLUMNS:,} columns, which is the limit. "
+            "Drop that term, or merge some levels."
+        )
+
+
+def _codings(
+    factors: list[Node], numeric: frozenset[Node], spanned: set[tuple[frozenset[Node], frozenset[Node]]]
+) -> list[dict[Node, bool]]:
+    """For each piece of a term, its factors and whether each has a column for every level.
+
+    A term spans one space for each subset of its factors. It adds those that no earlier term has; where it adds a
+    subset both with and without some factor, the two are one piece in which that factor keeps its reference level.
+    """
+    codings = []
+    for subset in (s for size in range(len(factors) + 1) for s in combinations(factors, size)):
+        if (numeric, frozenset(subset)) not in spanned:
+            spanned.add((numeric, frozenset(subset)))
+            codings.append(dict.fromkeys(subset, False))
+    for factor in factors:
+        for coding in [c for c in codings if c.get(factor) is False]:
+            if (without := {node: full for node, full in coding.items() if node != factor}) in codings:
+                codings.remove(without)
+                coding[factor] = True
+    return codings
+
+
+def _piece(term: Term, values: dict[Node, Factor | Array], coding: dict[Node, bool], so_far: int) -> Piece:
+    names: dict[Node, list[str]] = {}
+    cells, count = None, 1
+    for node in coding:
+        factor, skipped = values[node], int(not coding[node])
+        assert isinstance(factor, Factor)
+        names[node] = [f"{node.label}[{'T.' * skipped}{level}]" for level in factor.levels[skipped:]]
+        codes = factor.codes - skipped
+        cells = codes if cells is None else np.where((cells < 0) | (codes < 0), -1, cells + count * codes)
+        count *= len(names[node])
+    numeric = {node: value for node in term if not isinstance(value := values[node], Factor)}
+    for node, value in numeric.items():
+        names[node] = [node.label] if value.ndim == 1 else [f"{node.label}[{i + 1}]" for i in range(value.shape[1])]
+    _check_width(so_far + prod(map(len, names.values())), term)
+    # The first variable varies fastest, as in R; within a name, the variables keep the formula's order.
+    chosen = (dict(zip(reversed(names), parts, strict=True)) for parts in product(*reversed(names.values())))
+    labels = [":".join(parts[node] for node in term if node in parts) or "Intercept" for parts in chosen]
+    return Piece(term, labels, cells, count, list(numeric.values()))

@@ -1,0 +1,174 @@
+"""Formulas, families and links to a list of models on the same rows."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.errors import InputError, suggestion
+from workbench.formula.families import FAMILIES
+from workbench.formula.groups import grouping_of
+from workbench.formula.links import LINKS
+from workbench.formula.matrix import design_matrix, offset_of
+from workbench.formula.priors import read_prior
+from workbench.formula.regression import Regression, RegressionDeclaration, declare
+from workbench.formula.response import checked_family, default_family, read_response
+from workbench.formula.rows import columns_used, complete_rows
+from workbench.formula.terms import Formula, read_formula
+from workbench.formula.variables import Variables
+from workbench.graph.modes import interpreting
+from workbench.options import check_model_count
+from workbench.results.records import Data
+from workbench.tables import Table
+from workbench.words import counted, listing
+
+_ALIASES = {"normal": "gaussian", "negbin": "negativebinomial", "negbinomial": "negativebinomial"}
+
+
+@dataclass(frozen=True)
+class Request:
+    formulas: Sequence[str]
+    families: Sequence[str] = ()
+    links: Sequence[str] = ()
+    weights: str | None = None
+    priors: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    declarations: list[RegressionDeclaration]
+    data: Data
+    frame: pd.DataFrame  # the rows and columns used
+
+    @property
+    def title(self) -> str:
+        return f"Regression of {listing(dict.fromkeys(d.regression.response.label for d in self.declarations))}"
+
+
+def plan(table: Table, request: Request) -> Plan:
+    families = [_choice("family", name, [*FAMILIES]) for name in request.families]
+    links = [_choice("link", name, [*LINKS]) for name in request.links]
+    check_model_count(len(request.formulas) * max(len(families), 1))
+    priors = {name: read_prior(text) for name, text in request.priors.items()}
+    if request.weights is not None:
+        table.require(request.weights)
+    formulas = [
+        read_formula(text, [c for c in table.frame.columns if c != request.weights]) for text in request.formulas
+    ]
+    notes = list(table.notes)
+    variables = _shared_rows(table, formulas, request.weights, notes)
+
+    regressions = []
+    for formula in formulas:
+        response = read_response(formula.outcome, variables)
+        chosen = [
+            checked_family(f, formula.outcome, response, variables) for f in families or [default_family(response)]
+        ]
+        if not families:
+            notes.append(f"With no --family given, {formula.outcome} is taken to be {chosen[0]}.")
+        if response.event and not response.event.endswith("= 1") and not {"bernoulli", "binomial"} & set(chosen):
+            notes.append(f"The outcome is taken as 1 where {response.event}, and 0 elsewhere.")
+        design, offset = design_matrix(formula.terms, variables), offset_of(formula.offsets, variables)
+        groupings = [grouping_of(term, variables) for term in formula.random]
+        regressions += [
+            Regression(formula, family, link, variables, response, design, offset, groupings, priors)
+            for family in chosen
+            for link in _links_for(family, links)
+        ]
+    check_model_count(len(regressions))
+    known = dict.fromkeys(name for regression in regressions for name in regression.prior_names)
+    for name in priors.keys() - known:
+        raise InputError(
+            f"--prior names {name}, which is in no model.{suggestion(name, known)} The parameters are "
+            f"{listing(known, 30)}."
+        )
+    with interpreting():
+        declarations = [
+            declare(name, regression) for name, regression in zip(_names(regressions), regressions, strict=True)
+        ]
+    data = Data(
+        source=table.source,
+        rows_read=len(table.frame),
+        rows_used=len(variables.frame),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    return Plan(declarations, data, variables.frame)
+
+
+def _choice(kind: str, name: str, known: list[str]) -> str:
+    squeezed = re.sub(r"[\W_]", "", str(name).casefold())
+    found = {option.replace("_", ""): option for option in known}.get(_ALIASES.get(squeezed, squeezed))
+    if found is None:
+        raise InputError(
+            f"There is no {kind} called {name}.{suggestion(str(name), known)} Choose {listing(known, 20, 'or')}."
+        )
+    return found
+
+
+def _links_for(family: str, links: list[str]) -> list[str]:
+    allowed = FAMILIES[family].links
+    for link in set(links) - set(allowed):
+        raise InputError(f"The {family} family has no {link} link. It takes {listing(allowed, last='or')}.")
+    return links or [allowed[0]]
+
+
+def _shared_rows(table: Table, formulas: list[Formula], weight_column: str | None, notes: list[str]) -> Variables:
+    nodes = [node for formula in formulas for node in (formula.outcome, *formula.predictors)]
+    columns = columns_used(table, nodes, (node for formula in formulas for node in formula.groups))
+    columns = list(dict.fromkeys([*columns, *([weight_column] if weight_column else [])]))
+    used, lacking = complete_rows(table, columns)
+    if lacking:
+        notes.append(f"Left out{' of every model' * (len(formulas) > 1)}: {lacking}.")
+    weights = _frequencies(table, weight_column, used) if weight_column else None
+    if weights is not None and (absent := used & (weights == 0)).any():
+        notes.append(f"Left out: {counted(absent.sum(), 'row')} with a weight of 0.")
+        used &= ~absent
+
+    def on_used_rows() -> Variables:
+        if not used.any():
+            raise InputError(
+                f"{table.source} has no row to fit. {' '.join(notes[len(table.notes) :])} Take such columns out of "
+                f"the formula."
+            )
+        rows = np.flatnonzero(used)
+        frame = table.frame[columns] if used.all() else table.frame[columns].iloc[rows]
+        return Variables(
+            frame, {}, lambda position: table.row(int(rows[position])), True, None if weights is None else weights[rows]
+        )
+
+    for formula in (f for f in formulas if (f.outcome.kind, f.outcome.text) == ("call", "cbind")):
+        trials = read_response(formula.outcome, on_used_rows()).trials
+        if trials is not None and not trials.all():
+            notes.append(f"Left out: {counted((trials == 0).sum(), 'row')} with no trials.")
+            used[np.flatnonzero(used)[trials == 0]] = False
+    return on_used_rows()
+
+
+def _frequencies(table: Table, name: str, used: Array) -> Array:
+    weights = np.asarray(pd.to_numeric(table.frame[name], errors="coerce").to_numpy(float, na_value=np.nan))
+    if (bad := used & ~((weights >= 0) & (np.nan_to_num(weights) % 1 == 0) & (weights < 2**53))).any():
+        position = int(np.argmax(bad))
+        raise InputError(
+            f"--weights are frequencies, so whole numbers from 0 up, "
+            f"but {name} is {table.frame[name].iloc[position]} in "
+            f"{table.row(position)}. Survey and precision weights are not supported."
+        )
+    return weights
+
+
+def _names(regressions: list[Regression]) -> list[str]:
+    """The formula, with whatever else tells the models apart."""
+    families = len({r.family for r in regressions}) > 1
+    links = max(Counter((r.formula.text, r.family) for r in regressions).values()) > 1
+    names = []
+    for regression in regressions:
+        marks = ", ".join([regression.family] * families + [regression.link] * links)
+        names.append(f"{regression.formula.text} [{marks}]" if marks else regression.formula.text)
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"The model {name} is asked for twice. Give each formula, family and link once.")
+    return names
