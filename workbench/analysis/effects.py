@@ -94,9 +94,10 @@ class Effects:
         """Along each predictor, with the others at their median or commonest value."""
         found = []
         for item in self.shown:
-            values = item.values or list(
-                np.linspace(*np.quantile(self.frame[item.name], [0.005, 0.995], method="nearest"), 60)
-            )
+            values = item.values
+            if not values:
+                low, high = np.quantile(self.frame[item.name], [0.005, 0.995], method="nearest")
+                values = list(np.linspace(low, high, 60))
             rows = self._rows(
                 pd.DataFrame({i.name: values if i is item else [i.typical] * len(values) for i in self.inputs})
             )

@@ -25,7 +25,7 @@ _MOST_TERMS = 100
 
 def effects_of(fit: Fitted, regression: Regression, options: Options) -> Effects | None:
     predictor, z = predictor_of(fit, regression), float(ndtri((1 + options.level) / 2))
-    return predictor and Effects(regression, predictor, _draws(fit, regression), z, options.level)
+    return Effects(regression, predictor, _draws(fit, regression), z, options.level) if predictor else None
 
 
 def _draws(fit: Fitted, regression: Regression) -> Array | None:

@@ -18,6 +18,7 @@ from workbench.formula.priors import read_prior
 from workbench.formula.regression import Regression, RegressionDeclaration, declare
 from workbench.formula.response import checked_family, default_family, read_response
 from workbench.formula.rows import columns_used, complete_rows
+from workbench.formula.syntax import parse
 from workbench.formula.terms import Formula, read_formula
 from workbench.formula.variables import Variables
 from workbench.graph.modes import interpreting
@@ -54,6 +55,8 @@ def plan(table: Table, request: Request) -> Plan:
     links = [_choice("link", name, [*LINKS]) for name in request.links]
     check_model_count(len(request.formulas) * max(len(families), 1))
     priors = {name: read_prior(text) for name, text in request.priors.items()}
+    named = [name for text in request.formulas for name in parse(text).columns]
+    table = table.spelt_as(named + ([request.weights] if request.weights else []))
     if request.weights is not None:
         table.require(request.weights)
     formulas = [

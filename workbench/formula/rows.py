@@ -24,7 +24,7 @@ def columns_used(table: Table, variables: Iterable[Node], groups: Iterable[Node]
     for node in variables:
         require(node, False)
     for node in groups:  # a mix of numbers and text is a fine group label, but AA beside Aa needs asking about
-        require(node, "may be one code" not in table.doubts.get(node.text, ""))
+        require(node, " has both " not in table.doubts.get(node.text, ""))
     return list(dict.fromkeys(name for node in (*variables, *groups) for name in node.columns))
 
 

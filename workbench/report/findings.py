@@ -60,7 +60,9 @@ def _effects(results: Results, model: ModelResult, regression: RegressionResult)
     if clear:
         sentences.append(f"the outcome is clearly associated with {listing(clear)}")
     if unclear:
-        sentences.append(f"{'but not' if clear else 'no association is clear'} with {listing(unclear, last='or')}")
+        sentences.append(
+            f"{'while ' * bool(clear)}the data show no clear association with {listing(unclear, last='or')}"
+        )
     opening = (
         f"In {quoted(model.name)}, by LR tests at the {level_text(1 - results.level)} level, "
         if len(results.models) > 1

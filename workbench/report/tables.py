@@ -41,7 +41,7 @@ def estimate_table(results: Results, most: int) -> Table:
     level, rows = level_text(results.level), []
     for model in results.models:
         entries = [(label, derived) for derived in (False, True) for label in labels_of(model, derived)]
-        rows += [[heading(model)]] if entries else []
+        rows += [[heading(model)]] if entries and (len(results.models) > 1 or model.mle.status != "ok") else []
         rows += [_estimate_row(model, label, derived) for label, derived in entries[:most]]
         rows += [[f"… and {len(entries) - most:,} more, in results.json"]] if len(entries) > most else []
     columns = [

@@ -113,12 +113,23 @@ class Cells:
                     f"{self.name} has both {commonest[clash].iloc[0]} and {value} ({row}), which may be one code or "
                     "two. If they are one, spell them alike."
                 )
-        self.doubt = self.doubt or self._doubt_of_labels(counts)
+        self.doubt = self.doubt or self._doubt_of_labels(counts) or self._near_twins(folded)
         if folded.isin(["true", "false"]).all():
             return self._spread((folded == "true").astype("boolean")).astype(
                 bool if (self.codes >= 0).all() else "boolean"
             )
         return self._spread(labels)
+
+    def _near_twins(self, folded: pd.Series) -> str | None:
+        bare = folded.str.normalize("NFKC").str.strip(".,;:'\"")
+        if not (twins := bare.duplicated() & ~folded.duplicated()).any():
+            return None
+        value, row = self._first(twins)
+        first, first_row = self._first(bare == bare[twins].iloc[0])
+        return (
+            f"{self.name} has both {first!r} ({first_row}) and {value!r} ({row}). If they are one label, "
+            f"spell them alike."
+        )
 
     def _doubt_of_labels(self, counts: pd.Series) -> str | None:
         is_number = self.spellings.str.fullmatch(ANY_NUMBER)

@@ -111,8 +111,10 @@ def _workbook(path: Path, sheet: str | None) -> Table:
                 f"{listing(names, 30)}."
             )
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        names = [sheet] if sheet is not None else [name for name in visible if book.get_sheet_by_name(name).height]
-        cells = book.get_sheet_by_name(names[0]).to_python(skip_empty_area=False) if names else []
+        sheets = {name: book.get_sheet_by_name(name) for name in (visible if sheet is None else [sheet])}
+        # A cover sheet of notes has one column, and an unused sheet none.
+        names = sorted((n for n in sheets if sheets[n].height or n == sheet), key=lambda n: sheets[n].width < 2)
+        cells = sheets[names[0]].to_python(skip_empty_area=False) if names else []
     source = f"{path.name} (sheet {names[0]})" if sheet is not None or len(names) > 1 else path.name
     try:
         grid = grid_of(((i, [_as_text(cell) for cell in row]) for i, row in enumerate(cells, 1)), source)
@@ -121,9 +123,7 @@ def _workbook(path: Path, sheet: str | None) -> Table:
             f"{error} --sheet chooses among {listing(names, 30)}." if len(names) > 1 else str(error)
         ) from None
     if len(names) > 1:
-        grid.notes.insert(
-            0, f"Read the first sheet, {names[0]}. --sheet chooses another: {listing(names[1:], last='or')}."
-        )
+        grid.notes.insert(0, f"Read the sheet {names[0]}. --sheet chooses another: {listing(names[1:], last='or')}.")
     return _from_grid(grid, source, semicolons=False)
 
 

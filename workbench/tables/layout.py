@@ -46,7 +46,9 @@ def header_position(top: list[Row]) -> int:
         words.append((min(filled(cells) + (not cells[0].strip()), typical), not is_cut_off, -i))
     if len(words) == len(wide[:10]) and words[0][0] == typical and words[0][1]:
         return -words[0][2]
-    return -max(words)[2] if words else wide[0][0]
+    first, (_, cells) = wide[0][0], top[wide[0][0] - 1]
+    has_one_column = first > 0 and len(cells) == filled(cells) == 1 and len(wide[0][1]) == 2  # of decimal commas
+    return -max(words)[2] if words else first - has_one_column
 
 
 def grid_of(rows: Iterator[Row], source: str, separator: str = "") -> Grid:
@@ -124,7 +126,8 @@ def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[str]
         is_lone_text = (
             not re.fullmatch(ANY_NUMBER, row[column]) and (cells[column].str.strip() == row[column]).sum() == 1
         )
-        is_footnote = 2 * counts[position] <= len(header) and (counts[position] == 1 or counts[position - 1] == 0)
+        stands_apart = counts[position - 1] == 0 or (counts[position] == 1 and " " in row[column])
+        is_footnote = stands_apart and 2 * counts[position] <= len(header)
         if not is_lone_text or not (is_footnote or _SUMMARY.fullmatch(row[column])):
             break
         kept[position] = False

@@ -1,6 +1,7 @@
 """A table, with what was done to it and what is still in doubt."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -22,6 +23,19 @@ class Table:
 
     def row(self, position: int) -> str:
         return f"row {position + 1 if self.file_rows is None else self.file_rows[position]}"
+
+    def spelt_as(self, wanted: Iterable[str]) -> "Table":
+        """A column whose name differs from a wanted one only in case takes that name, if no other could."""
+        wanted, names = list(wanted), {}
+        for name in wanted:
+            alike = [column for column in self.frame.columns if column.casefold() == name.casefold()]
+            if len(alike) == 1 and alike[0] not in wanted:
+                names[alike[0]] = name
+        if not names:
+            return self
+        note = f"Names were matched whatever their case: {listing(f'{old} as {new}' for old, new in names.items())}."
+        doubts = {names.get(column, column): doubt for column, doubt in self.doubts.items()}
+        return replace(self, frame=self.frame.rename(columns=names), notes=(*self.notes, note), doubts=doubts)
 
     def require(self, name: str, as_labels: bool = False) -> None:
         if name not in self.frame.columns:

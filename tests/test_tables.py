@@ -1,0 +1,121 @@
+"""A file as people save it gives the clean file's table, or a message that names the cause."""
+
+import pandas as pd
+import pytest
+
+import workbench as wb
+from workbench.tables import read_table
+
+CLEAN = pd.DataFrame(
+    {
+        "âge": [31, 45, 52, 60],
+        "weight": [61.5, 1200.25, 70.0, 88.125],
+        "town": pd.array(["Zürich", "Bern", "None", "Bern"], dtype="str"),
+        "died": pd.array(["no", "yes", "no", "no"], dtype="str"),
+    }
+)
+CSV = CLEAN.to_csv(index=False)
+
+FORMS = {
+    "clean": CSV.encode(),
+    "byte-order mark": CSV.encode("utf-8-sig"),
+    "Windows": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "Unicode text": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
+    "decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=",").encode(),
+    "thousands": CSV.replace("1200.25", '"1,200.25"').encode(),
+    "European thousands": CLEAN.to_csv(index=False, sep=";", decimal=",").replace("1200", "1.200").encode(),
+    "title": f"Deaths, 2020\nexported,2021\n\n{CSV}".encode(),
+    "title as wide as the table": f"Deaths, by town, all ages, final\n\n{CSV}".encode(),
+    "empty rows": CSV.replace("\n45", "\n\n,,,\n45").encode(),
+    "footnote and total": f"{CSV}Total,1419.875,,\n\nSource: the registry\n".encode(),
+    "row names": CLEAN.to_csv().encode(),
+    "write.table": CLEAN.to_csv(sep=" ", index_label=False).encode(),
+    "aligned": CLEAN.to_string(index=False).encode(),
+    "typed by hand": CSV.replace("Bern,no", " bern , NO").replace("Bern,yes", "Bern ,yes").encode(),
+}
+
+
+def read(tmp_path, content, name="table.csv"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_text_gives_the_clean_table(tmp_path, form):
+    table = read(tmp_path, FORMS[form])
+    pd.testing.assert_frame_equal(table.frame, CLEAN)
+    assert table.doubts == {}
+    assert bool(table.notes) == (form not in ("clean", "byte-order mark"))
+
+
+@pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.dta"])
+def test_other_formats_give_the_clean_table(tmp_path, name):
+    path, labelled = tmp_path / name, CLEAN.astype({"town": "category"})
+    if path.suffix == ".xlsx":
+        labelled.to_excel(path, index=False, startrow=2, startcol=1)
+    else:
+        labelled.to_parquet(path) if path.suffix == ".parquet" else labelled.to_stata(
+            path, write_index=False, version=118
+        )
+    pd.testing.assert_frame_equal(read_table(path).frame, CLEAN)
+
+
+def test_a_sheet_is_chosen_by_name(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        CLEAN.head(2).to_excel(book, sheet_name="Pilot", index=False)
+        CLEAN.to_excel(book, sheet_name="Main", index=False)
+    assert "--sheet chooses another: Main" in read_table(tmp_path / "book.xlsx").notes[0]
+    assert len(read_table(tmp_path / "book.xlsx", "Main").frame) == 4
+    with pytest.raises(wb.InputError, match="Did you mean Main"):
+        read_table(tmp_path / "book.xlsx", "main")
+
+
+def test_the_usual_spellings_of_a_missing_value(tmp_path):
+    frame = read(tmp_path, "x,y\n1,a\nNA,N/A\n#N/A,None\nNaN,Na\n.,\n,b\n").frame
+    assert frame["x"].isna().tolist() == [False, True, True, True, True, True]
+    assert frame["y"].dropna().tolist() == ["a", "None", "Na", "b"]
+
+
+def test_one_column_of_decimal_commas_is_not_two_columns(tmp_path):
+    assert read(tmp_path, "x\n1,5\n2,25\n3,5\n").frame["x"].tolist() == [1.5, 2.25, 3.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,1\n<40,2\n3,3\n", r"x holds numbers, but row 3 has '<40'.*factor\(x\)"),
+        ('x,y\n12,1\n"1,234",2\n', "1,234 in row 3, which could be 1234 or 1.234"),
+        ("x;y\n12;1\n1.234;2\n", "1.234 in row 3, which could be 1234 or 1.234"),
+        ("x;y\n1.5;1\n2,5;2\n", "1.5 in row 2 but 2,5 in row 3"),
+        ("x,y\nAA,1\nAA,2\nAa,3\n", r"both AA and Aa \(row 4\)"),
+        ("x,y\nsouth,1\nsouth.,2\n", r"'south.' \(row 3\)"),
+        ("x,y\n01/02/2024,1\n03/04/2024,2\n", "dates"),
+        ("x,y\n12%,1\n15%,2\n", "percentages"),
+    ],
+)
+def test_a_column_in_doubt_stops_only_what_uses_it(tmp_path, content, message):
+    table = read(tmp_path, content)
+    table.require("y")
+    table.require("x", as_labels=True)
+    with pytest.raises(wb.InputError, match=message):
+        table.require("x")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "is empty"),
+        ("t.csv", "x,y\n", "no rows"),
+        ("t.csv", "1,2\n3,4\n", "where the column names belong"),
+        ("t.csv", "x,y,x\n1,2,3\n", "x more than once, in columns 1 and 3"),
+        ("t.csv", "x,y\n1,a\n2,b,c\n3,d\n", "Row 3 .* has 3 cells"),
+        ("t.csv", 'x,y\n1,"a\n2,b\n', "Row 2 .* quotation mark"),
+        ("t.csv", b"PK\x03\x04\x00\x00", "not text"),
+        ("t.xlsx", "x,y\n1,2\n", "cannot be read"),
+        ("t.parquet", "x,y\n1,2\n", "cannot be read"),
+        ("t.dta", "x,y\n1,2\n", "cannot be read"),
+    ],
+)
+def test_a_file_that_is_no_table_is_refused(tmp_path, name, content, message):
+    with pytest.raises(wb.InputError, match=message):
+        read(tmp_path, content, name)
