@@ -32,7 +32,14 @@ def contents(folder):
 
 def test_a_new_run_replaces_the_old_one_and_keeps_the_users_files(run, earlier):
     run.save(earlier)
-    assert set(contents(earlier)) == {"report.html", "results.json", "exhibits.json", "notes.txt", "draws-mine.nc"}
+    assert set(contents(earlier)) == {
+        "report.html",
+        "results.json",
+        "exhibits.json",
+        "fits.json",
+        "notes.txt",
+        "draws-mine.nc",
+    }
     assert wb.load(earlier).results == run.results
 
 

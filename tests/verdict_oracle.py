@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize, special, stats
+from scipy import linalg, optimize, special
 
 import workbench as wb
 
@@ -54,43 +54,80 @@ def furthest(goal, signs, x):
     return -found.fun
 
 
-def loglik(family, eta, y, dispersion=0.0):
-    if family in ("logit", "probit"):
-        return (special.log_expit if family == "logit" else special.log_ndtr)((2 * y - 1) * eta).sum()
+def loglik(family, eta, y, dispersion):
+    """With its derivative by each row's linear predictor."""
+    sign = 2 * y - 1
+    if family == "logit":
+        return special.log_expit(sign * eta).sum(), y - special.expit(eta)
+    if family == "probit":
+        rows = special.log_ndtr(sign * eta)
+        return rows.sum(), sign * np.exp(-(eta**2) / 2 - rows) / np.sqrt(2 * np.pi)
     if dispersion == 0:
-        return stats.poisson.logpmf(y, np.exp(eta)).sum()
-    return stats.nbinom.logpmf(y, 1 / dispersion, 1 / (1 + dispersion * np.exp(eta))).sum()
+        return (y * eta - np.exp(eta) - special.gammaln(y + 1)).sum(), y - np.exp(eta)
+    size, odds = 1 / dispersion, eta + np.log(dispersion)
+    rows = (
+        y * special.log_expit(odds) + size * special.log_expit(-odds) - np.log(y + size) - special.betaln(size, y + 1)
+    )
+    return rows.sum(), y - (y + size) * special.expit(odds)
 
 
 def supremum(family, x, y, dispersion=0.0, offset=0.0):
     """By SciPy, on an orthonormal basis of the columns. Gives the linear predictor too."""
-    basis = linalg.orth(x) if x.size else x
+    basis, offset = linalg.orth(x) if x.size else x, offset + np.zeros(len(y))
     if not basis.size:
-        return loglik(family, offset + np.zeros(len(y)), y, dispersion), np.zeros(len(y))
-    found = optimize.minimize(
-        lambda b: -loglik(family, offset + basis @ b, y, dispersion), -basis.T @ (offset + np.zeros(len(y))), jac="3-point", tol=1e-9
+        return loglik(family, offset, y, dispersion)[0], offset
+
+    def loss(b):
+        value, slopes = loglik(family, offset + basis @ b, y, dispersion)
+        return -value, -slopes @ basis
+
+    # A large offset would start a count model where its exponential overflows.
+    start = (
+        optimize.linprog(
+            np.eye(basis.shape[1] + 1)[0],
+            np.c_[-np.ones(len(y)), basis],
+            -offset,
+            bounds=[(0, None)] + [(None, None)] * basis.shape[1],
+        ).x[1:]
+        if family == "poisson" and offset.any()
+        else -offset @ basis
     )
-    return -found.fun, basis @ found.x
+    if family == "poisson" and loss(-offset @ basis)[0] < loss(start)[0]:
+        start = -offset @ basis
+    for _ in range(3):
+        start = optimize.minimize(loss, start, jac=True, tol=1e-10).x
+    return -loss(start)[0], basis @ start
+
+
+def best_dispersion(x, y, offset=0.0):
+    def top(log_dispersion):
+        return supremum("negativebinomial", x, y, np.exp(log_dispersion), offset)[0]
+
+    best = max(np.linspace(-8, 12, 21), key=top)
+    return np.exp(optimize.minimize_scalar(lambda u: -top(u), bounds=(best - 1, best + 1)).x)
+
+
+def highest(family, x, y, offset=0.0):
+    """Over the dispersion too, where the family has one: the supremum, its linear predictor and the dispersion."""
+    if family != "negativebinomial" or not len(y):
+        return *supremum(family, x, y, offset=offset), 0.0
+    dispersion = best_dispersion(x, y, offset)
+    at_edge, inside = supremum("poisson", x, y, offset=offset), supremum(family, x, y, dispersion, offset)
+    return (*inside, dispersion) if inside[0] > at_edge[0] + 1e-8 else (*at_edge, 0.0)
 
 
 def expected(case):
     """The status, k, the log-likelihood, and each coefficient: a number, ±inf or None."""
     x, y, axes = case.x, case.y, np.eye(case.x.shape[1])
     signs = 2.0 * y - 1 if case.family in ("logit", "probit") else -1.0 * (y == 0)
-    certain = np.array([sign != 0 and furthest(sign * row, signs, x) > 1e-7 for sign, row in zip(signs, x, strict=True)])
+    certain = np.array(
+        [sign != 0 and furthest(sign * row, signs, x) > 1e-7 for sign, row in zip(signs, x, strict=True)]
+    )
     rest, y_rest = x[~certain], y[~certain]
-    top, eta = supremum(case.family, rest, y_rest)
-    status, rank = "ok", np.linalg.matrix_rank(x)
-    if case.family == "negativebinomial":
-        rank += bool(len(rest))
-        dispersions = np.exp(np.linspace(-7, 4, 23))
-        best = dispersions[np.argmax([supremum(case.family, rest, y_rest, d)[0] for d in dispersions])]
-        refined = optimize.minimize_scalar(
-            lambda u: -supremum(case.family, rest, y_rest, np.exp(u))[0], bounds=(np.log(best) - 0.6, np.log(best) + 0.6)
-        )
-        status = "boundary"
-        if -refined.fun > top + 1e-8:
-            status, (top, eta) = "ok", supremum(case.family, rest, y_rest, np.exp(refined.x))
+    top, eta, dispersion = highest(case.family, rest, y_rest)
+    has_alpha = case.family == "negativebinomial"
+    status = "boundary" if has_alpha and not dispersion else "ok"
+    rank = np.linalg.matrix_rank(x) + (has_alpha and len(rest) > 0)
     aliased = np.abs(linalg.null_space(x)).sum(axis=1) > 1e-9
     freed = np.abs(linalg.null_space(rest) if len(rest) else axes).sum(axis=1) > 1e-9
     finite = np.linalg.lstsq(rest, eta)[0] if len(rest) else np.zeros(len(axes))
@@ -100,7 +137,7 @@ def expected(case):
         limit = None if aliased[j] or rises == falls else np.inf if rises else -np.inf
         coefficients.append(limit if freed[j] else finite[j])
     status = "separated" if certain.any() else status
-    no_alpha = case.family == "negativebinomial" and not len(rest)
+    no_alpha = has_alpha and not len(rest)
     return "unidentified" if aliased.any() or no_alpha else status, rank, top, coefficients
 
 
@@ -121,12 +158,15 @@ def faults(seed):
             found += [f"{name} is {got.estimate}, expected {want}"] * (got.estimate != want)
         elif abs(got.estimate * unit - want) > 1e-3 * got.se * unit:
             found.append(f"{name} is {got.estimate * unit}, expected {want}")
-        for end in got.profile or ():
+        # With no count above zero, a negative binomial fits any mean by its alpha alone.
+        for end in (got.profile or ()) if case.y.any() or case.family != "negativebinomial" else ():
             if end is None:
                 found.append(f"an end of the profile of {name} is withheld")
-            elif np.isfinite(end) and case.family != "negativebinomial":
-                held, _ = supremum(case.family, np.delete(case.x, j, 1), case.y, offset=end * unit * case.x[:, j])
-                found += [f"the profile of {name} ends at a drop of {top - held}"] * bool(abs(top - held - 1.92073) > 2e-3)
+            elif np.isfinite(end):
+                held, *_ = highest(case.family, np.delete(case.x, j, 1), case.y, offset=end * unit * case.x[:, j])
+                found += [f"the profile of {name} ends at a drop of {top - held}"] * bool(
+                    abs(top - held - 1.92073) > 2e-3
+                )
             elif np.isinf(end) and want is not None and end != want:
                 found.append(f"the profile of {name} does not end")
     return status, found

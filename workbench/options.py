@@ -17,11 +17,22 @@ class Options:
     level: float = 0.95
     optimizer: str | None = None
     sampler: str = "auto"
+    validate: int | None = None
+    simulate: int | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")
         _check_whole("seed", self.seed, 0, 2**63 - 1)
+        for name, least, most in (("validate", 10, 100_000), ("simulate", 10, 100_000), ("jobs", 1, 256)):
+            if getattr(self, name) is not None:
+                _check_whole(name, getattr(self, name), least, most)
+        if self.jobs and self.scheduler:
+            raise InputError(
+                "--jobs sets the workers on this machine, and --scheduler uses a cluster's. Give one of them."
+            )
         if self.sampler not in ("auto", "nuts"):
             raise InputError(f"There is no sampler called {self.sampler}. Choose auto or nuts.")
 

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 from workbench.errors import InputError, suggestion
 from workbench.results import store
 from workbench.results.exhibits import Exhibits
+from workbench.results.fits import Fits
 from workbench.results.records import Mle, ModelResult, Posterior, Results
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from workbench.tables import Table
 
 
 class Source(Protocol):
@@ -24,7 +27,10 @@ class Source(Protocol):
 
     def draws(self, name: str) -> Any: ...
 
-    def pymc_model(self, name: str) -> Any: ...
+    def saved_fits(self) -> Fits: ...
+
+    def graph(self, name: str) -> Any:
+        """The model's graph, or None in a saved run."""
 
 
 class Run:
@@ -85,7 +91,38 @@ class Run:
 
     def pymc_model(self, model: str | None = None) -> Any:
         """The `pm.Model` that was fitted, also where a formula built it."""
-        return self._source.pymc_model(self._named_or_only(model).name)
+        graph = self._source.graph(self._named_or_only(model).name)
+        if graph is None:
+            raise InputError("A saved run holds results, and no code. Build the model again from its study or formula.")
+        return graph.model
+
+    def predict(
+        self,
+        data: "pd.DataFrame | Table | str | PathLike[str]",
+        model: str | None = None,
+        *,
+        study: str | PathLike[str] | None = None,
+        fitted_data: str | PathLike[str] | None = None,
+    ) -> "pd.DataFrame":
+        """The new rows, with each one's mean and its intervals. What there is to say is in `.attrs["notes"]`."""
+        from workbench.prediction.choice import best_model, predict
+        from workbench.tables import as_table
+
+        chosen, notes = best_model(self.results) if model is None else (self[model], [])
+        source, name = self._source, chosen.name
+        frame, more = predict(
+            self.results,
+            chosen,
+            source.saved_fits(),
+            as_table(data),
+            lambda: source.draws(name),
+            source.graph(name),
+            None if study is None else str(study),
+            None if fitted_data is None else Path(fitted_data),
+        )
+        frame.index = getattr(data, "axes", [frame.index])[0]
+        frame.attrs["notes"] = notes + more
+        return frame
 
     @cached_property
     def _exhibits(self) -> Exhibits:
@@ -104,6 +141,7 @@ class Run:
         texts = {
             store.RESULTS: self.results.to_json(1) + "\n",
             store.EXHIBITS: self._exhibits.to_json(),
+            store.FITS: self._source.saved_fits().to_json(),
             store.REPORT: self.html,
         }
         files = {name: text.encode() for name, text in texts.items()}
@@ -136,8 +174,11 @@ class _Saved:
     def exhibits(self) -> Exhibits:
         return self._exhibits
 
-    def pymc_model(self, name: str) -> Any:
-        raise InputError("A saved run holds results, and no code. Build the model again from its study or formula.")
+    def saved_fits(self) -> Fits:
+        return store.read(self.folder, store.FITS, Fits)
+
+    def graph(self, name: str) -> None:
+        return None
 
     def draws(self, name: str) -> Any:
         import xarray as xr

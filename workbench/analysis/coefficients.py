@@ -6,6 +6,7 @@ from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
 from workbench.formula.predictor import Predictor
 from workbench.formula.regression import Regression
+from workbench.inference.maximum import Maximum
 
 
 def _positions(fit: Fitted, regression: Regression) -> list[int]:
@@ -32,13 +33,18 @@ def coefficient_gradients(fit: Fitted, regression: Regression, x: Array) -> Arra
     return gradients
 
 
+def undetermined(maximum: Maximum) -> Array:
+    """Directions, as columns, that are flat or lead off to infinity."""
+    runaway = [edge.direction for edge in maximum.summit.edges if not maximum.model.bounded[edge.axis]]
+    return np.column_stack([maximum.flats, *runaway])
+
+
 def predictor_of(fit: Fitted, regression: Regression) -> Predictor | None:
     maximum = fit.mle.maximum
     if maximum is None:
         return None
     gradients = coefficient_gradients(fit, regression, maximum.x)
-    runaway = [edge.direction for edge in maximum.summit.edges if not fit.model.bounded[edge.axis]]
-    undetermined = np.column_stack([maximum.flats, *runaway])
-    flats = gradients @ undetermined * maximum.moves_along(gradients, undetermined)[:, None]
+    directions = undetermined(maximum)
+    flats = gradients @ directions * maximum.moves_along(gradients, directions)[:, None]
     point = coefficient_values(fit, regression, maximum.x[None])[:, 0]
     return Predictor(regression.link, _is_inflated(regression), point, gradients @ maximum.root, flats)

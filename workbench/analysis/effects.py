@@ -67,7 +67,7 @@ class Effects:
             if len(frame) <= AVERAGED_ROWS
             else np.sort(np.random.default_rng(0).choice(len(frame), AVERAGED_ROWS, False))
         )
-        self.frame, self.weights = frame.iloc[rows], None if weights is None else weights[rows]
+        self.rows, self.frame, self.weights = rows, frame.iloc[rows], None if weights is None else weights[rows]
         trials = regression.response.trials
         self.sizes = (
             np.ones(len(self.frame))

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.agreement import agreements
+from workbench.analysis.calculator import calculator
 from workbench.analysis.curves import parameter_curves
+from workbench.analysis.discrimination import discrimination
 from workbench.analysis.fitted import Fitted
-from workbench.analysis.regression import effects_of
+from workbench.analysis.regression import coefficient_draws, effects_of
 from workbench.density.model import Transform
 from workbench.formula.equations import regression_equations
 from workbench.graph.modes import interpreting
@@ -20,19 +22,23 @@ _MOST_COLUMNS = 60
 _MOST_POINTS = 400
 
 
-def model_exhibits(fit: Fitted, options: Options) -> ModelExhibits:
+def model_exhibits(fit: Fitted, options: Options, is_scored: bool) -> ModelExhibits:
     regression = fit.regression
     with interpreting():
         equations = (
             regression_equations(regression) if regression else fit.graph.typesetter.equations(fit.graph.parts.latents)
         )
     effects = effects_of(fit, regression, options) if regression else None
+    reliable = regression and fit.posterior and fit.posterior.record.status == "ok"
+    draws = coefficient_draws(fit, regression) if regression and reliable else None
     by_bins, by_groups = agreements(fit, options)
     maximum = fit.mle.maximum
     return ModelExhibits(
         equations=tuple(equations),
         curves=parameter_curves(fit, options),
         effects=tuple(effects.curves()) if effects else (),
+        discrimination=discrimination(fit),
+        calculator=calculator(effects, draws) if effects and is_scored else None,
         frequencies=tuple(by_bins),
         groups=tuple(by_groups),
         search=_search_path(maximum) if maximum and len(maximum.x) else None,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from workbench.analysis.checks import checks_of
 from workbench.analysis.mle import MleFit, fit_mle
 from workbench.density.model import CompiledModel
-from workbench.formula.regression import Regression, RegressionDeclaration
+from workbench.formula.builder import RegressionDeclaration
+from workbench.formula.regression import Regression
 from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import roles_line
 from workbench.options import Options

@@ -16,6 +16,7 @@ from workbench.inference.estimates import estimates_of
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.objectives import Sum
+from workbench.inference.scores import Tally, brier, cross_entropy, left_out_auc, risks
 from workbench.options import Options
 from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, ess_and_rhat
 from workbench.posterior.evidence import log_evidence, under_stretched_priors
@@ -23,7 +24,8 @@ from workbench.posterior.loo import Loo, leave_one_out, standard_error
 from workbench.posterior.modes import posterior_modes
 from workbench.posterior.sensitivity import power_scaling
 from workbench.progress import Progress
-from workbench.results.records import EvidenceChecks, LooChecks, Posterior, Summary
+from workbench.results.records import BinaryScores, EvidenceChecks, LooChecks, Posterior, Summary
+from workbench.results.store import netcdf_name
 from workbench.words import counted
 
 _MOST_EVIDENCE_ERROR = 0.25
@@ -67,7 +69,9 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             elpd_loo=loo.elpd if loo else None,
             **_evidence(model, draws, bool(doubts), options.seed),
         )
-    return PosteriorFit(record.adding(loo=loo and _loo_checks(loo)), draws, loo)
+    return PosteriorFit(
+        record.adding(loo=loo and _loo_checks(loo), checks=loo and _scores(model, draws, loo)), draws, loo
+    )
 
 
 def _without_parameters(model: CompiledModel) -> PosteriorFit:
@@ -172,6 +176,16 @@ def _loo_checks(loo: Loo) -> LooChecks:
     return checks.adding(subsample=loo.rows_scored, subsampling_error=loo.subsampling_error) if is_subsample else checks
 
 
+def _scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores | None:
+    if loo.predictions is None or loo.unsound or not (outcome := model.outcomes[0]).mean:
+        return None
+    tally, risk = Tally.of(outcome, model.likelihood.weights), risks(outcome, loo.predictions)
+    fitted = risks(outcome, outcome.mean.rows(draws.points.mean(axis=0)))
+    return BinaryScores(
+        auc=left_out_auc(risk, fitted, tally), brier=brier(risk, tally), cross_entropy=cross_entropy(risk, tally)
+    )
+
+
 def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> dict[str, Any]:
     reason = model.unnormalised
     if not model.is_differentiable or len(model.start) > _MOST_BRIDGED:
@@ -193,15 +207,12 @@ def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> 
 def as_data_tree(model: CompiledModel, draws: Draws) -> xr.DataTree:
     """In ArviZ's layout."""
 
-    def safe(name: str) -> str:
-        return name.replace("/", "∕")  # netCDF reads a slash as a path
-
     variables, coords = {}, {"chain": range(len(draws.chains)), "draw": range(draws.chains.shape[1])}
     for variable in (*model.parameters, *model.latents, *model.derived):
         values = values_by_chain(variable, draws).reshape(*draws.chains.shape[:2], *variable.shape)
-        variables[safe(variable.name)] = (("chain", "draw", *map(safe, variable.axes)), values)
+        variables[netcdf_name(variable.name)] = (("chain", "draw", *map(netcdf_name, variable.axes)), values)
         for dim, labels in variable.axes.items():
             is_plain = all(isinstance(label, int | float | np.number) for label in labels)
-            coords[safe(dim)] = labels if is_plain else list(map(str, labels))  # type: ignore[assignment]
+            coords[netcdf_name(dim)] = labels if is_plain else list(map(str, labels))  # type: ignore[assignment]
     posterior = xr.Dataset(variables, coords, attrs={"sampling_method": draws.method, "divergences": draws.divergences})
     return xr.DataTree.from_dict({"posterior": posterior})

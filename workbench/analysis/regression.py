@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from workbench.analysis.coefficients import coefficient_gradients, coefficient_values, predictor_of
 from workbench.analysis.effects import AVERAGED_ROWS, Effects, effect
 from workbench.analysis.fitted import Fitted
+from workbench.analysis.points import points_score
 from workbench.arrays import Array
 from workbench.formula.families import FAMILIES
 from workbench.formula.regression import Regression
@@ -25,10 +26,10 @@ _MOST_TERMS = 100
 
 def effects_of(fit: Fitted, regression: Regression, options: Options) -> Effects | None:
     predictor, z = predictor_of(fit, regression), float(ndtri((1 + options.level) / 2))
-    return Effects(regression, predictor, _draws(fit, regression), z, options.level) if predictor else None
+    return Effects(regression, predictor, coefficient_draws(fit, regression), z, options.level) if predictor else None
 
 
-def _draws(fit: Fitted, regression: Regression) -> Array | None:
+def coefficient_draws(fit: Fitted, regression: Regression) -> Array | None:
     draws = fit.posterior.draws if fit.posterior else None
     return None if draws is None else coefficient_values(fit, regression, draws.points)
 
@@ -53,12 +54,13 @@ def regression_result(fit: Fitted, regression: Regression, options: Options, pro
             ratios=_ratios(fit, regression, options.level) if ratio else None,
             terms=tuple(_term_tests(fit, regression, fit.mle.maximum)) if fit.mle.maximum else None,
             risks=tuple(effects.risks()) if effects else None,
+            score=points_score(effects) if effects and regression.link == "logit" else None,
             risk_rows=AVERAGED_ROWS if effects and len(regression.variables.frame) > AVERAGED_ROWS else None,
         )
 
 
 def _ratios(fit: Fitted, regression: Regression, level: float) -> dict[str, Effect]:
-    draws, ratios = _draws(fit, regression), {}
+    draws, ratios = coefficient_draws(fit, regression), {}
     for i, label in enumerate(regression.coefficients):
         estimate = fit.mle.record.parameters.get(label)
         if estimate and (i or () not in regression.formula.terms):

@@ -2,10 +2,11 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -13,15 +14,21 @@ from workbench.analysis.comparison import bayes_factors, comparable_groups, comp
 from workbench.analysis.exhibits import column_summaries, model_exhibits
 from workbench.analysis.fitted import Fitted, fit_both_ways
 from workbench.analysis.mle import canonical_optimizer
+from workbench.analysis.refits import with_refits
 from workbench.analysis.regression import regression_result
+from workbench.analysis.saving import saved_fit
 from workbench.density.threads import numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
 from workbench.options import Options, check_model_count
 from workbench.progress import Progress
 from workbench.results.exhibits import Exhibits
+from workbench.results.fits import Fits, Origin
 from workbench.results.records import FORMAT, Data, LrTest, NotCompared, Provenance, Results
 from workbench.results.store import draws_file
+
+if TYPE_CHECKING:
+    from workbench.resampling.tasks import Workers
 
 _LIBRARIES = ("likelihood-workbench", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
 
@@ -35,6 +42,16 @@ class Setting:
     data: Data | None = None
     table: pd.DataFrame | None = None
     command: str | None = None
+    origin: Origin = field(default_factory=Origin)
+
+
+def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
+    """A cluster is reached before the fits, so that a wrong address costs no waiting."""
+    if not options.validate and not options.simulate:
+        return nullcontext()
+    from workbench.resampling.tasks import workers
+
+    return workers(options.jobs, options.scheduler)
 
 
 class Analysis:
@@ -45,12 +62,14 @@ class Analysis:
         if options.optimizer is not None:
             canonical_optimizer(options.optimizer)
         self.setting, self.options, self.progress = setting, options, progress
-        with numerics():
+        with numerics(), _workers(options) as workers:
             # Every graph is read before any is fitted, so that a mistake in the last costs no waiting.
             with progress.stage("Reading the models"):
                 graphs = [ModelGraph(declaration) for declaration in declarations]
             self.fits = [fit_both_ways(graph, options, progress) for graph in graphs]
             self.results = self._results()
+            if workers:
+                self.results = with_refits(self.results, self.fits, options, workers, progress)
 
     def _results(self) -> Results:
         options, pairs = self.options, list(combinations(self.fits, 2))
@@ -94,7 +113,9 @@ class Analysis:
             table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
         with numerics(), self.progress.stage("Drawing the report", len(self.fits)) as advance:
             for fit in self.fits:
-                models.append(model_exhibits(fit, self.options))
+                models.append(
+                    model_exhibits(fit, self.options, self.results.model(fit.name) is self.results.scored_model)
+                )
                 advance(1)
         return Exhibits(columns=column_summaries(table), models=tuple(models))
 
@@ -106,8 +127,14 @@ class Analysis:
         with numerics():
             return as_data_tree(fit.model, fit.posterior.draws)
 
-    def pymc_model(self, name: str) -> Any:
-        return self._fit(name).graph.model
+    def saved_fits(self) -> Fits:
+        with numerics():
+            return Fits(
+                origin=self.setting.origin, models={f.name: saved for f in self.fits if (saved := saved_fit(f))}
+            )
+
+    def graph(self, name: str) -> ModelGraph:
+        return self._fit(name).graph
 
     def _fit(self, name: str) -> Fitted:
         return next(fit for fit in self.fits if fit.name == name)

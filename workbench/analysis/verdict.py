@@ -7,6 +7,8 @@ from workbench.graph.reading import ModelGraph
 from workbench.inference.estimates import Estimate, State
 from workbench.inference.maximum import Maximum
 from workbench.inference.separation import certain_rows
+from workbench.inference.smoothness import kinked_axes, stepped_axes
+from workbench.inference.starts import prior_spread
 from workbench.results.records import Status
 from workbench.words import counted, listing
 
@@ -59,7 +61,7 @@ def failure(maximum: Maximum) -> tuple[Status, str]:
             "Check the data for missing values and for outcomes outside the distribution's range, or set initval."
         )
     gradient = maximum.objective.evaluate(summit.x, 1).gradient
-    if kinked := [axis for axis in summit.free[:50] if _has_kink(maximum, axis)]:
+    if kinked := stepped_axes(maximum.objective, summit, prior_spread(model)) or kinked_axes(maximum.objective, summit):
         return "unsupported", (
             f"The likelihood has a kink or a jump in {listing(names_at(model, np.array(kinked)))} where it is "
             f"highest, so "
@@ -71,16 +73,6 @@ def failure(maximum: Maximum) -> tuple[Status, str]:
         f"{listing(names_at(model, steepest))}. It may rise without limit. Use the posterior, simplify the model, "
         f"or set "
         "initval near the values you expect."
-    )
-
-
-def _has_kink(maximum: Maximum, axis: int) -> bool:
-    """Across a kink, the slope changes by as much over a short step as over one ten times as long."""
-    step = 1e-6 * max(1.0, abs(maximum.x[axis])) * np.eye(len(maximum.x))[axis]
-    points = [maximum.objective.evaluate(maximum.x + length * step, 1) for length in (-10, -1, 1, 10)]
-    slopes = [point.gradient[axis] for point in points]
-    return not all(point.finite for point in points) or abs(slopes[2] - slopes[1]) > max(
-        1e-3, 0.5 * abs(slopes[3] - slopes[0])
     )
 
 
@@ -158,22 +150,26 @@ def _separation(maximum: Maximum, infinite: list[Estimate]) -> str:
 def _flatness(maximum: Maximum, unseen: list[Estimate]) -> str:
     to_own = np.linalg.inv(maximum.model.basis)
     information = (to_own.T @ maximum.inner_curvature.information @ to_own).diagonal()
-    never = [
-        e.label
-        for e in unseen
-        if not information[e.variable.coordinates[min(e.index, len(e.variable.coordinates) - 1)]]
-    ]
-    together = [e.label for e in unseen if e.label not in never]
+    flat_inside = maximum.inner_curvature.directions[:, maximum.inner_curvature.is_flat]
+    in_limit = bool(maximum.summit.edges or maximum.separation)
+    never, idle, together = list[str](), list[str](), list[str]()
+    for estimate in unseen:
+        coordinates = estimate.variable.coordinates
+        if not information[coordinates[min(estimate.index, len(coordinates) - 1)]]:
+            never.append(estimate.label)
+        else:
+            is_idle = in_limit and not maximum.moves_along(estimate.gradient[None], flat_inside)[0]
+            (idle if is_idle else together).append(estimate.label)
     sentences = ["The likelihood is flat in some direction."]
-    if together and maximum.rank == len(maximum.x):
-        sentences.append(
-            f"On that boundary, {listing(together)} no longer {'has' if len(together) == 1 else 'have'} any effect."
-        )
-    elif together:
+    if together:
         sentences.append(
             f"The data see {listing(together)} only in combination, as with collinear columns, so "
             f"{'it has' if len(together) == 1 else 'they have'} no estimate. Drop or fix one of them."
         )
     if never:
-        sentences.append(f"The data say nothing of {listing(never)}. Remove it, or read its posterior as its prior.")
+        sentences.append(
+            f"The data say nothing of {listing(never)}, whose posterior is just the prior. Leave that out."
+        )
+    if idle:
+        sentences.append(f"At the maximum, {listing(idle)} no longer {'has' if len(idle) == 1 else 'have'} any effect.")
     return " ".join(sentences)

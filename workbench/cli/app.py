@@ -35,6 +35,12 @@ Optimizer = Annotated[
 Sampler = Annotated[
     str, typer.Option(metavar="NAME", help="auto tries the quick sampler before NUTS; nuts forces NUTS.")
 ]
+Validate = Annotated[int | None, typer.Option(metavar="N", help="N bootstrap refits: how well the model generalises.")]
+Simulate = Annotated[
+    int | None, typer.Option(metavar="N", help="N data sets drawn from the fit: p-values and coverage.")
+]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Local workers for those refits. Default: all cores.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster for those refits.")]
 Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook. Default: the first.")]
 SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
@@ -52,12 +58,18 @@ def run(
     level: Level = 0.95,
     optimizer: Optimizer = None,
     sampler: Sampler = "auto",
+    validate: Validate = None,
+    simulate: Simulate = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Fit a study's models, and write the report."""
     from workbench.cli.fitting import run_study
 
-    options = Options(not no_sample, not no_profile, seed, level, optimizer, sampler)
+    options = Options(
+        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler
+    )
     raise typer.Exit(run_study(study, data, sheet, options, out, json))
 
 
@@ -79,15 +91,45 @@ def fit(
     level: Level = 0.95,
     optimizer: Optimizer = None,
     sampler: Sampler = "auto",
+    validate: Validate = None,
+    simulate: Simulate = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Fit regression models to a table, and write the report. --family, --link and --prior may be repeated."""
     from workbench.cli.fitting import fit_table
 
-    options = Options(not no_sample, not no_profile, seed, level, optimizer, sampler)
+    options = Options(
+        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler
+    )
     raise typer.Exit(
         fit_table(data, sheet, formulas, family or [], link or [], weights, prior or [], options, out, json)
     )
+
+
+@app.command()
+def predict(
+    folder: SavedRun,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="The new rows.")],
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one with the lowest AIC.")] = None,
+    study: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The run's hand-written study, which is run.")
+    ] = None,
+    fitted_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")
+    ] = None,
+    sheet: Sheet = None,
+) -> None:
+    """Print the new rows as CSV, with each one's predicted mean and its intervals."""
+    from workbench.prediction.columns import as_csv
+    from workbench.run import load
+    from workbench.tables import read_table
+
+    frame = load(folder).predict(read_table(data, sheet), model, study=study, fitted_data=fitted_data)
+    for note in frame.attrs["notes"]:
+        print(plain(note), file=sys.stderr)
+    sys.stdout.write(plain(as_csv(frame)))
 
 
 @app.command()

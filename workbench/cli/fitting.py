@@ -12,10 +12,11 @@ from workbench.cli.bars import Bars
 from workbench.options import Options
 from workbench.plain import plain
 from workbench.report.terminal import print_run
+from workbench.results.fits import Origin
 from workbench.results.records import Data
 from workbench.results.store import check_destination
 from workbench.run import Run
-from workbench.studies.catalogue import locate
+from workbench.studies.catalogue import bundled, locate
 
 if TYPE_CHECKING:
     from workbench.analysis.study import Setting
@@ -44,7 +45,10 @@ def run_study(
             notes=(*table.notes, *(f"Kept as text: {doubt}" for doubt in table.doubts.values())),
         )
     )
-    setting = Setting(loaded.title, loaded.introduction, record, table.frame if table else None, _command())
+    origin = Origin(
+        bundled=study if study in bundled() else None, data=None if data is None else str(data), sheet=sheet
+    )
+    setting = Setting(loaded.title, loaded.introduction, record, table.frame if table else None, _command(), origin)
     return _analyse(loaded.declarations, setting, options, folder, as_json, bars)
 
 

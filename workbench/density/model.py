@@ -44,6 +44,7 @@ class Outcome:
     trials: Array | None
     mean: Term | None
     variance: Term | None
+    has_common_limits: bool = True  # if it is censored: at the same values in every row
 
     @property
     def is_count(self) -> bool:
@@ -73,7 +74,7 @@ class CompiledModel:
     outcomes: tuple[Outcome, ...]
     start: Array
     basis: Array  # PyMC's own unconstrained parameters are basis·x
-    draw: Callable[[Array, int], list[Array]]  # outcomes, given PyMC's unconstrained parameters and a seed
+    draw: Callable[[Array, int], list[Array]] | None  # outcomes, from PyMC's unconstrained parameters and a seed
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
     is_differentiable: bool = True
     unnormalised: str | None = None  # why the prior is no probability distribution
@@ -118,7 +119,11 @@ class CompiledModel:
 
     def simulate(self, x: Array, rng: np.random.Generator) -> list[Array]:
         """New outcomes, with new latent variables behind them."""
+        assert self.draw is not None
         return self.draw(self.basis @ x[: self.size], int(rng.integers(2**62)))
+
+    def with_weights(self, weights: Array) -> Self:
+        return replace(self, likelihood=self.likelihood.with_weights(weights))
 
     def with_outcomes(self, values: list[Array]) -> Self:
         outcomes = tuple(replace(outcome, values=new) for outcome, new in zip(self.outcomes, values, strict=True))

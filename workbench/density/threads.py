@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 
 def cores() -> int:
@@ -24,8 +24,15 @@ def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]
     return map(work, items) if len(items) < 2 else _pool().map(work, items)
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # its BLAS is another library than NumPy's, and must be loaded to be found
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def numerics() -> Iterator[None]:
     """One BLAS thread, for repeatable sums; and no warnings, since searches step outside the range on purpose."""
-    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+    with _libraries().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         yield

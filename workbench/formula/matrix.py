@@ -28,6 +28,7 @@ class Piece:
 
     term: Term
     labels: list[str]
+    parts: list[list[tuple[Node, int]]]  # of each column: its variables, each with its level or its own column
     cells: Array | None  # −1 where a factor is at its reference level
     cell_count: int
     values: list[Array]  # numeric variables, to be multiplied
@@ -186,6 +187,11 @@ def _piece(term: Term, values: dict[Node, Factor | Array], coding: dict[Node, bo
         names[node] = [node.label] if value.ndim == 1 else [f"{node.label}[{i + 1}]" for i in range(value.shape[1])]
     _check_width(so_far + prod(map(len, names.values())), term)
     # The first variable varies fastest, as in R; within a name, the variables keep the formula's order.
-    chosen = (dict(zip(reversed(names), parts, strict=True)) for parts in product(*reversed(names.values())))
-    labels = [":".join(parts[node] for node in term if node in parts) or "Intercept" for parts in chosen]
-    return Piece(term, labels, cells, count, list(numeric.values()))
+    order = [node for node in term if node in names]
+    chosen = [
+        dict(zip(reversed(names), picks, strict=True))
+        for picks in product(*map(range, map(len, reversed(names.values()))))
+    ]
+    labels = [":".join(names[node][picks[node]] for node in order) or "Intercept" for picks in chosen]
+    parts = [[(node, picks[node] + (coding.get(node) is False)) for node in order] for picks in chosen]
+    return Piece(term, labels, parts, cells, count, list(numeric.values()))

@@ -10,12 +10,13 @@ import pandas as pd
 
 from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
+from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.families import FAMILIES
 from workbench.formula.groups import grouping_of
 from workbench.formula.links import LINKS
 from workbench.formula.matrix import design_matrix, offset_of
 from workbench.formula.priors import read_prior
-from workbench.formula.regression import Regression, RegressionDeclaration, declare
+from workbench.formula.regression import Regression
 from workbench.formula.response import checked_family, default_family, read_response
 from workbench.formula.rows import columns_used, complete_rows
 from workbench.formula.syntax import parse

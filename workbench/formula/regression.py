@@ -1,28 +1,22 @@
-"""One formula, family and link on a table's rows, and the PyMC model that they make."""
+"""One formula, family and link on a table's rows, with its priors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
-from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.arrays import Array
 from workbench.errors import InputError
 from workbench.formula.bases import mean_and_sd
 from workbench.formula.families import FAMILIES
-from workbench.formula.groups import Grouping
+from workbench.formula.groups import Grouping, grouping_of
 from workbench.formula.links import LINKS
-from workbench.formula.matrix import DesignMatrix
+from workbench.formula.matrix import DesignMatrix, design_matrix, offset_of
 from workbench.formula.priors import POSITIVE, UNIT, Prior
-from workbench.formula.response import Response
+from workbench.formula.response import Response, read_response
 from workbench.formula.terms import Formula, term_label
 from workbench.formula.variables import Variables
-from workbench.graph.declaration import Declaration
-from workbench.graph.modes import Tensor
 
 _WIDTH = 2.5  # of a default prior, in standard deviations of the outcome on the link's scale
 
@@ -118,6 +112,20 @@ class Regression:
     def priors(self) -> dict[str, Prior]:
         return self.default_priors | self._chosen
 
+    def repeated(self) -> "Regression":
+        """On the table with each row repeated by its weight."""
+        old, formula = self.variables, self.formula
+        rows = np.repeat(np.arange(len(old.frame)), 1 if old.weights is None else old.weights.astype(int))
+        variables = Variables(old.frame.iloc[rows], old.memory, old.where, learning=False)
+        return replace(
+            self,
+            variables=variables,
+            response=read_response(formula.outcome, variables),
+            design=design_matrix(formula.terms, variables),
+            offset=offset_of(formula.offsets, variables),
+            groupings=[grouping_of(term, variables) for term in formula.random],
+        )
+
     @property
     def has_default_priors(self) -> bool:
         return len(self._chosen) < len(self.default_priors)
@@ -126,105 +134,3 @@ class Regression:
 def _rounded(value: float, width: float) -> float:
     """To two digits of the width, so that the prior that is printed is the prior that was used."""
     return float(round(value, 1 - int(np.floor(np.log10(width)))))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RegressionDeclaration(Declaration):
-    regression: Regression
-
-
-def declare(name: str, regression: Regression) -> RegressionDeclaration:
-    return _Builder(regression).declaration(name)
-
-
-class _Builder:
-    def __init__(self, regression: Regression) -> None:
-        self.regression, self.priors = regression, regression.priors
-        self.labels: dict[str, tuple[str, ...]] = {}
-        self.roles: dict[str, str] = {}
-        self.correlations: list[str] = []
-        self.model = pm.Model(model=None)
-
-    def declaration(self, name: str) -> RegressionDeclaration:
-        regression = self.regression
-        family, response, weights = FAMILIES[regression.family], regression.response, regression.variables.weights
-        with self.model:
-            eta = self._fixed_part()
-            further = {label: self._parameter(label) for label in family.further}
-            for grouping in regression.groupings:
-                eta = eta + self._random_part(grouping)
-            mean = LINKS[regression.link].in_graph(
-                pm.math, eta if regression.offset is None else eta + regression.offset
-            )
-            y = family.observe(self._free_name(response.label), mean, further, response.values, response.trials)
-            if weights is not None:
-                repeats = pm.Potential(
-                    self._free_name("repeats"), (weights - 1) * pm.logp(y, self.model.rvs_to_values[y])
-                )
-                self.roles[repeats.name] = "likelihood"
-        return RegressionDeclaration(
-            name, self.model, self.roles, self.labels, weights, tuple(self.correlations), regression=regression
-        )
-
-    def _free_name(self, wanted: str) -> str:
-        """PyMC keeps slashes, double colons and trailing double underscores for itself."""
-        name = wanted.replace("/", "∕").replace("::", ":").strip(":_") or "y"
-        while name in self.model.named_vars or name in self.model.coords or name in ("chain", "draw"):
-            name += "'"
-        return name
-
-    def _parameter(self, label: str) -> Tensor:
-        variable = self.priors[label].variable(self._free_name(label))
-        self.labels[variable.name] = (label,)
-        return variable
-
-    def _fixed_part(self) -> Tensor:
-        design, coefficients = self.regression.design, self.regression.coefficients
-        if not coefficients:
-            return pt.zeros(design.length)
-        normal = [label for label in coefficients if self.priors[label].distribution == "Normal"]
-        parts, order = [], list(normal)
-        if normal:
-            self.model.add_coord("coefficient", normal)
-            centres, widths = np.array([self.priors[label].arguments for label in normal], float).T
-            parts.append(pm.Normal("beta", centres, widths, dims="coefficient"))
-            self.labels["beta"] = tuple(normal)
-        order += [label for label in coefficients if self.priors[label].distribution != "Normal"]
-        parts += [self._parameter(label)[None] for label in order[len(normal) :]]
-        beta = (
-            parts[0]
-            if order == coefficients and len(parts) == 1
-            else pt.concatenate(parts)[[*map(order.index, coefficients)]]
-        )
-        wide = [piece for piece in design.pieces if piece.is_wide]
-        narrow = design.columns_of([piece for piece in design.pieces if not piece.is_wide])
-        terms = [pt.dot(design.narrow, beta[narrow] if wide else beta)] if narrow.size else []
-        for piece in wide:
-            columns, values = piece.entries()
-            terms.append(beta[design.columns_of([piece])[columns]] * values)
-        return sum(terms[1:], terms[0])
-
-    def _random_part(self, grouping: Grouping) -> Tensor:
-        """Non-centred: standard normal z, mixed by the Cholesky factor of the correlations and scaled by each sigma."""
-        dim, size = self._free_name(f"{grouping.name}_level"), len(grouping.sigmas)
-        self.model.add_coord(dim, grouping.factor.levels)
-        sigmas = [self._parameter(label) for label in grouping.sigmas]
-        partial = dict(
-            zip(combinations(range(size), 2), map(self._correlation, grouping.correlation_priors), strict=False)
-        )
-        z = [pm.Normal(self._free_name(f"{label}_z"), 0, 1, dims=dim) for label in grouping.labels]
-        self.roles |= {variable.name: "latent" for variable in z}
-        total: Any = 0.0
-        for j, label in enumerate(grouping.labels):
-            mixed, remainder = [], 1.0
-            for i in (i for i in range(j) if (i, j) in partial):
-                mixed.append(remainder * partial[i, j] * z[i])
-                remainder = remainder * pt.sqrt((1 - partial[i, j]) * (1 + partial[i, j]))
-            effect = pm.Deterministic(self._free_name(label), sigmas[j] * sum(mixed, remainder * z[j]), dims=dim)
-            total = total + effect[grouping.factor.codes] * grouping.effects.narrow[:, j]
-        return total
-
-    def _correlation(self, label: str) -> Tensor:
-        variable = self._parameter(label)
-        self.correlations.append(variable.name)
-        return variable

@@ -29,6 +29,7 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[Node, ...]
     random: tuple[RandomTerm, ...]
+    dot: tuple[str, ...]  # the columns for which a dot stands, if there is one
 
     @property
     def predictors(self) -> list[Node]:
@@ -53,8 +54,9 @@ def read_formula(text: str, columns: Sequence[str]) -> Formula:
     terms = expansion.with_intercept(right)
     if any(outcome in term for term in terms):
         raise InputError(f"{outcome} is on both sides of “{text}”. Take it off the right.")
+    dot = tuple(column.text for column in expansion.dot) if Node("dot", ".") in right.walk() else ()
     return Formula(
-        " ".join(text.split()), outcome, terms, tuple(expansion.offsets), tuple(dict.fromkeys(expansion.random))
+        " ".join(text.split()), outcome, terms, tuple(expansion.offsets), tuple(dict.fromkeys(expansion.random)), dot
     )
 
 

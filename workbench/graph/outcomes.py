@@ -83,8 +83,9 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
         return np.broadcast_to(builder.analysis.value(variable), batch).ravel()
 
     is_mass = np.broadcast_to(values.dtype.kind in "iub", rows)
-    if family == "censored":
-        is_mass = is_mass | np.any([values.ravel() == per_row(end) for end in rv.owner.inputs[-2:]], axis=0)
+    limits = [per_row(end) for end in rv.owner.inputs[-2:]] if family == "censored" else []
+    if limits:
+        is_mass = is_mass | np.any([values.ravel() == limit for limit in limits], axis=0)
     elif family == "hurdle":
         is_mass = is_mass | (values.ravel() == 0)
     has_trials = family.removeprefix("zero_inflated_") in ("binomial", "betabinomial", "multinomial")
@@ -94,7 +95,9 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
         None if moment is None or values.size != rows else builder.values(pt.second(shape, moment), rows)
         for moment in moments(rv)
     )
-    return Outcome(name, family, values.ravel(), is_mass, trials, mean, variance)
+    return Outcome(
+        name, family, values.ravel(), is_mass, trials, mean, variance, all((end == end[0]).all() for end in limits)
+    )
 
 
 class Simulator:

@@ -56,7 +56,7 @@ def parts_of(model: Any, roles: Mapping[str, str]) -> Parts:
     missing = [rv for rv in imputed if rv not in used]
     parameters, latents, taken = list[Tensor](), list[Tensor](), list[str]()
     for rv in model.free_RVs:
-        dependent = rv in imputed or not free.isdisjoint(_value_ancestors(rv.owner.inputs))
+        dependent = rv in imputed or not free.isdisjoint(value_ancestors(rv.owner.inputs))
         role = roles.get(rv.name, "latent" if dependent else "parameter")
         if rv not in missing:
             (latents if role == "latent" else parameters).append(rv)
@@ -77,7 +77,7 @@ def parts_of(model: Any, roles: Mapping[str, str]) -> Parts:
     return Parts(parameters, latents, taken, missing, by_role.get("likelihood", []), by_role.get("prior", []), effects)
 
 
-def _value_ancestors(graphs: list[Tensor]) -> set[Tensor]:
+def value_ancestors(graphs: list[Tensor]) -> set[Tensor]:
     """The ancestors whose values matter, not just their shapes."""
     shapes = [v for v in ancestors(graphs) if op_name(v) in ("Shape", "Shape_i")]
     return set(ancestors(graphs, blockers=shapes))
@@ -88,7 +88,7 @@ def _scaled_effects(model: Any, parameters: list[Tensor]) -> list[str]:
     positive = {rv for rv in parameters if model.rvs_to_transforms[rv] is not None}
 
     def is_scale(variable: Tensor) -> bool:
-        above = _value_ancestors([variable])
+        above = value_ancestors([variable])
         return bool(above & positive) or (op_name(_source(variable)) == "Exp" and not above.isdisjoint(parameters))
 
     found = []

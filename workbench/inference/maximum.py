@@ -15,6 +15,7 @@ from workbench.inference.edges import Summit, climb, curvature_of
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.newton import newton
 from workbench.inference.separation import Separation, certain_rows, find_separation, separation_from_search
+from workbench.inference.smoothness import stepped_axes
 from workbench.inference.starts import EXTRA_STARTS, has_one_maximum, prior_spread, scattered, usable_start
 
 type Search = Callable[[Objective, Array], list[Point]]
@@ -91,6 +92,13 @@ class Maximum:
         point = self.objective.evaluate(self.summit.inside, 2)
         return Curvature.at(point) if point.finite else Curvature(np.eye(len(self.x)))
 
+    @property
+    def interior(self) -> Array:
+        """The fit, with parameters on or near an edge moved well inside, where they are sure to matter."""
+        errors = np.linalg.norm(self.root, axis=1)
+        near_edge = self.model.bounded & ((errors > 2) | (errors == 0))
+        return np.where(near_edge, self.model.start[: self.model.size], self.summit.inside)
+
     @cached_property
     def rank(self) -> int:
         """k: a direction that is flat only out at an edge, or in the limit of separation, still counts."""
@@ -149,12 +157,16 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
         return found
     latents = np.zeros(len(model.start) - model.size)
     separation = find_separation(model, np.append(summit.x, latents), summit.level and not model.latents)
+    if separation is None and summit.certified and stepped_axes(objective, summit, prior_spread(model)):
+        return replace(found, summit=replace(summit, certified=False))
     if separation is None:
         return (_runaway(model, objective, anchor, summit) if not model.likelihood.row_terms else None) or found
     limit = climb(likelihood_of(_without(model, separation.rows)), anchor, model.bounded)
     if not limit.certified or limit.value < summit.value - 1e-6 * (1 + abs(summit.value)):
         return found
-    return Maximum(model, objective, replace(limit, path=summit.path), search_path, separation)
+    # Wherever the search began, come back from far out along the freed directions: profiles start from here.
+    x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
+    return Maximum(model, objective, replace(limit, x=x, path=summit.path), search_path, separation)
 
 
 def _runaway(model: CompiledModel, objective: Objective, start: Array, summit: Summit) -> Maximum | None:
@@ -175,7 +187,7 @@ def _runaway(model: CompiledModel, objective: Objective, start: Array, summit: S
 
 
 def _without(model: CompiledModel, rows: Array) -> CompiledModel:
-    return replace(model, likelihood=model.likelihood.with_weights(model.likelihood.frequencies * ~rows))
+    return model.with_weights(model.likelihood.frequencies * ~rows)
 
 
 def _is_spike(model: CompiledModel, summit: Summit) -> bool:

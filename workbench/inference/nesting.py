@@ -85,16 +85,9 @@ def _both_rowwise(*models: CompiledModel) -> bool:
     return all(len(model.likelihood.row_terms) == 1 for model in models)
 
 
-def _interior(maximum: Maximum) -> Array:
-    """The fit, with parameters on or near an edge moved well inside, where they are sure to matter."""
-    model = maximum.model
-    errors = np.linalg.norm(maximum.root, axis=1)
-    return np.where(model.bounded & ((errors > 2) | (errors == 0)), model.start[: model.size], maximum.summit.inside)
-
-
 def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
     """Moved by what one observation can tell apart, so that a slope of nearly zero hides no difference of link."""
-    centre, root = _interior(small), small.inner_curvature.root
+    centre, root = small.interior, small.inner_curvature.root
     move = (
         0.5 * root @ rng.standard_normal(root.shape[1]) * np.sqrt(small.model.likelihood.length / max(len(centre), 1))
     )
@@ -129,9 +122,9 @@ def _starts(large: Maximum, drawn: list[Array], stages: list[int]) -> list[Array
     model = large.model.with_outcomes(drawn)
     model = replace(model, likelihood=model.likelihood.thinned(*stages)) if stages else model
     start = model.start[: model.size]
-    path = newton(likelihood_of(model), _interior(large), model.bounded, patient=False).path
+    path = newton(likelihood_of(model), large.interior, model.bounded, patient=False).path
     near = next((point.x for point in path if point.value > path[-1].value - 0.5), start)
-    return [near, _interior(large), start]
+    return [near, large.interior, start]
 
 
 def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
@@ -150,7 +143,7 @@ def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
 
 
 def _describe(mismatch: _Mismatch, match: Array, large: Maximum) -> Nesting:
-    interior = _interior(large)
+    interior = large.interior
     information, reference = (-mismatch.evaluate(x, 2).hessian for x in (match, interior))
     collapsed = information.diagonal() < 1e-7 * reference.diagonal()
     on_edge, meaningless = list[int](), list[int]()

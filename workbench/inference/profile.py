@@ -1,17 +1,21 @@
 """The profile likelihood: the highest log-likelihood that each value of a quantity allows."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
 
 from workbench.arrays import Array
-from workbench.density.model import Transform
+from workbench.density.model import Transform, Variable
 from workbench.density.term import Objective
 from workbench.inference.constraint import Constrained, Element, Linear
 from workbench.inference.edges import Edge, climb
 from workbench.inference.estimates import Estimate, State, coordinate_of, declared, tidy
+from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
+
+_FEW_ROWS = 300
 
 
 class HigherPointError(Exception):
@@ -32,19 +36,30 @@ class Ridge:
     level: float  # the quantity's value
     root: float  # of the deviance, twice the drop in log-likelihood
     x: Array  # from where to go on
+    best: Array
     edges: tuple[Edge, ...] = ()
+
+
+def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
+    """What is held to profile that element: its own unconstrained coordinate, where it has one."""
+    if variable.transform is Transform.ELEMENTWISE:
+        return Linear((np.arange(len(x)) == variable.coordinates[index]) * 1.0)
+    element = Element(variable.values, index)
+    return Linear(element.evaluate(x, 1).gradient) if variable.transform is Transform.IDENTITY else element
 
 
 class Profile:
     def __init__(self, estimate: Estimate, maximum: Maximum) -> None:
         self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
         self.axis = coordinate_of(estimate)
-        self.quantity: Objective = Element(estimate.variable.values, estimate.index)
-        if self.axis is not None:
-            self.quantity = Linear(np.eye(len(maximum.x))[self.axis])
-        elif estimate.variable.transform is Transform.IDENTITY:
-            self.quantity = Linear(estimate.gradient)
-        self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.summit.edges)
+        self.quantity = quantity_of(estimate.variable, estimate.index, maximum.x)
+        # Holding a finite estimate leaves the separated rows separable, so they can stay out.
+        self.runs_off = estimate.state is State.SEPARATED
+        keeps_all_rows = self.runs_off or not maximum.separation
+        self.objective = (
+            maximum.objective if keeps_all_rows else likelihood_of(replace(maximum.model, likelihood=maximum.remaining))
+        )
+        self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.summit.edges)
 
     def as_declared(self, levels: Array) -> Array:
         return levels if self.axis is None else declared(self.estimate, self.maximum, levels)
@@ -58,16 +73,27 @@ class Profile:
         falls = self.axis is not None and self.estimate.gradient[self.axis] < 0
         return (float(high), float(low)) if falls else (float(low), float(high))
 
+    def covers(self, x: Array, z: float) -> bool:
+        """Whether the interval holds the value that the quantity has at x."""
+        try:
+            return self.ridge(x).root <= z
+        except (_LostError, HigherPointError) as error:
+            return isinstance(error, HigherPointError)
+
     def end(self, sign: int, z: float) -> float:
         try:
             if self.estimate.state is not State.REGULAR:
                 return self._end_from_limit(sign, z)
-            quick = self._quick_end(sign, z) if self.maximum.is_regular and isinstance(self.quantity, Linear) else None
-            return self._walk(self.top, sign, z, z) if quick is None else quick
+            is_plain = self.maximum.is_regular and isinstance(self.quantity, Linear)
+            quick = self._quick_end(sign, z) if is_plain else None
+            if quick is None:
+                return self._walk(self.top, sign, z, z)
+            higher = self._other_branch(quick, quick, z)
+            return self._walk(higher, sign, z, 1.0) if higher else self.quantity.evaluate(quick, 0).value
         except _LostError:
             return np.nan
 
-    def _quick_end(self, sign: int, z: float) -> float | None:
+    def _quick_end(self, sign: int, z: float) -> Array | None:
         """From the quadratic's prediction, with the maximum's Hessian throughout: a step costs one gradient."""
         root = self.maximum.root
         along = self.quantity.evaluate(self.maximum.x, 1).gradient @ root
@@ -85,19 +111,39 @@ class Profile:
                 return None
             position, last_error = position + across + advance * along, error
             if error < 1e-7:
-                return self.quantity.evaluate(self.maximum.x + root @ position, 0).value
+                return np.asarray(self.maximum.x + root @ position)
         return None
 
-    def ridge(self, x: Array, edges: tuple[Edge, ...] = ()) -> Ridge:
-        """The profile at the value that the quantity has at x, which is also where the search for it starts."""
+    def _other_branch(self, x: Array, inner: Array, z: float) -> Ridge | None:
+        """A point inside the interval at what seemed to be its end.
+
+        On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
+        """
+        model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
+        if not others.any() or model.likelihood.length > _FEW_ROWS or model.latents:
+            return None
+        for start in (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in (-5, -2.5, 0, 7))):
+            with suppress(_LostError):
+                if (found := self.ridge(x, start=start)).root < z - 1e-3:
+                    return found
+        return None
+
+    def ridge(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> Ridge:
+        """The profile at the value that the quantity has at x, which is by default where the search for it starts."""
         anchor = self.quantity.evaluate(x, 1)
         leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
         if not anchor.finite or not leverage.any():
             raise _LostError
         pivot = int(np.argmax(leverage * np.where(self.bounded, 0.01, 1.0)))
-        constrained = Constrained(self.maximum.objective, self.quantity, anchor, pivot)
+        constrained = Constrained(self.objective, self.quantity, anchor, pivot)
         edges = tuple(edge for edge in edges if edge.is_single and pivot not in (edge.axis, *edge.idle))
-        summit = climb(constrained, x, self.bounded, edges, (pivot,), value_only=True)
+        if start is None:
+            start = x
+        else:  # the rest adapts to the given spread first, or the search would slide back to the branch that it knows
+            start = climb(
+                constrained, start, self.bounded, (), (pivot, *np.flatnonzero(self.bounded)), value_only=True
+            ).x
+        summit = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
         best = constrained.project(summit.x)
         if not summit.level or best is None:
             raise _LostError
@@ -105,8 +151,11 @@ class Profile:
         if deviance < -1e-4 - 1e-9 * abs(summit.value):
             raise HigherPointError(best)
         # Under separation the best point is far out, and a poor place from which to look for the next.
-        onward = (best, summit.edges) if summit.certified and not self.maximum.separation else (x, edges)
-        return Ridge(anchor.value, float(np.sqrt(max(deviance, 0.0))), *onward)
+        is_sound = summit.certified and not self.runs_off
+        onward = best if is_sound else np.where(self.bounded & (not summit.edges), best, x)
+        return Ridge(
+            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, summit.edges if is_sound else edges
+        )
 
     def heading(self, x: Array) -> Array:
         """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
@@ -133,7 +182,11 @@ class Profile:
                     raise _LostError
                 continue
             if trial.root > z:
-                return self._crossing(inside, move, trial, z)
+                end = self._crossing(inside, move, trial, z)
+                if isinstance(end, float):
+                    return end
+                inside, stride, still = end, 1.0, 0
+                continue
             still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 else 0
             change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > 0.9 * change
             # A plateau must hold over a long way, since the walk may have begun on one that ends.
@@ -149,7 +202,8 @@ class Profile:
             return sign * np.inf
         return float(tidy(np.array(inside.level), np.array(100 * abs(inside.level - self.top.level))))
 
-    def _crossing(self, inside: Ridge, move: Array, outside: Ridge, z: float) -> float:
+    def _crossing(self, inside: Ridge, move: Array, outside: Ridge, z: float) -> float | Ridge:
+        """The end between two points of the profile or, if another branch is higher there, a point on that."""
         known = {0.0: inside, 1.0: outside}
 
         def excess(share: float) -> float:
@@ -158,7 +212,10 @@ class Profile:
             return known[share].root - z
 
         share = brentq(excess, 0.0, 1.0, xtol=1e-8)
-        if abs(excess(share)) > 1e-3:  # the profile jumps here, from one branch to another
+        gap, nearest = excess(share), known[max(s for s in known if known[s].root <= z)]
+        if higher := self._other_branch(inside.x + (share + 1e-6) * move, nearest.best, z):
+            return higher
+        if abs(gap) > 1e-3:  # the profile seems to jump, so a search has missed a branch
             raise _LostError
         return known[share].level
 

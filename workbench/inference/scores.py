@@ -1,12 +1,14 @@
 """How well predicted risks match binary outcomes. A row may hold several events and non-events."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from workbench.arrays import Array
 from workbench.density.model import Outcome
+from workbench.density.special import sigmoid
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,33 +22,97 @@ class Tally:
         return cls(events, others) if weights is None else cls(events * weights, others * weights)
 
     @property
-    def total(self) -> float:
-        return float(self.events.sum() + self.others.sum())
+    def total(self) -> Any:
+        return self.events.sum(axis=-1) + self.others.sum(axis=-1)
 
 
 def risks(outcome: Outcome, means: Array) -> Array:
     return means if outcome.trials is None else means / np.maximum(outcome.trials, 1)
 
 
-def brier(risk: Array, tally: Tally) -> float:
-    return float((1 - risk) ** 2 @ tally.events + risk**2 @ tally.others) / tally.total
+def brier(risk: Array, tally: Tally) -> Any:
+    """Of one set of risks, or of each row of them."""
+    return (np.vecdot((1 - risk) ** 2, tally.events) + np.vecdot(risk**2, tally.others)) / tally.total
 
 
 def cross_entropy(risk: Array, tally: Tally) -> float:
-    return -float(xlogy(tally.events, risk).sum() + xlog1py(tally.others, -risk).sum()) / tally.total
+    return -float((xlogy(tally.events, risk).sum() + xlog1py(tally.others, -risk).sum()) / tally.total)
+
+
+def _ties(ranked: Array) -> Array:
+    """Where each run of equal risks starts. Equal rows can differ in the last digit, by their place in a product."""
+    starts = np.ones(ranked.shape, bool)
+    starts[..., 1:] = np.diff(ranked) > 1e-12 * ranked[..., 1:]
+    return starts
 
 
 def by_risk(risk: Array, tally: Tally) -> tuple[Array, Array, Array]:
     """The distinct risks in ascending order, with the events and the others at each."""
     order = np.argsort(risk)
-    ranked = risk[order]
-    # Equal rows can differ in their last digits, by where they fall in a matrix product.
-    starts = np.flatnonzero(np.append(True, np.diff(ranked) > 1e-12 * ranked[1:]))
-    events, others = tally.events[order], tally.others[order]
-    return ranked[starts], np.add.reduceat(events, starts, axis=-1), np.add.reduceat(others, starts, axis=-1)
+    starts = np.flatnonzero(_ties(ranked := risk[order]))
+    return ranked[starts], np.add.reduceat(tally.events[order], starts), np.add.reduceat(tally.others[order], starts)
 
 
 def auc(risk: Array, tally: Tally) -> float:
     """The chance that an event has a higher risk than a non-event, a tie counting half."""
-    _, events, others = by_risk(risk, tally)
-    return float(np.float64(events @ (np.cumsum(others) - others / 2)) / (float(events.sum()) * float(others.sum())))
+    return float(aucs(risk[None], [Tally(tally.events[None], tally.others[None])])[0][0])
+
+
+def aucs(risk: Array, tallies: list[Tally]) -> list[Array]:
+    """Of each row of risks, under each tally. One sort serves them all."""
+    order = (np.argsort(risk) + risk.shape[1] * np.arange(len(risk))[:, None]).ravel()
+    starts = np.flatnonzero(_ties(risk.ravel()[order].reshape(risk.shape)))
+    firsts, found = np.searchsorted(starts, risk.shape[1] * np.arange(len(risk))), []
+    for tally in tallies:
+        events, others = (counts.ravel()[order] * 1.0 for counts in (tally.events, tally.others))
+        if len(starts) < len(order):
+            events, others = np.add.reduceat(events, starts), np.add.reduceat(others, starts)
+        all_events, all_others = np.add.reduceat(events, firsts), np.add.reduceat(others, firsts)
+        pairs = np.add.reduceat(events * (np.cumsum(others) - others / 2), firsts)
+        found.append((pairs - all_events * (np.cumsum(all_others) - all_others)) / (all_events * all_others))
+    return found
+
+
+def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
+    """Of leave-one-out risks. Like rows stay tied, since leaving out an event always ranks it below its twins."""
+    groups, pairs = (
+        np.unique(np.round(np.log(fitted), 10), return_inverse=True)[1],
+        tally.events.sum() * tally.others.sum(),
+    )
+    within = np.bincount(groups, tally.events) * np.bincount(groups, tally.others)
+    found = auc(risk, tally)
+    for group in np.flatnonzero(within):
+        rows = groups == group
+        found += (0.5 - auc(risk[rows], Tally(tally.events[rows], tally.others[rows]))) * within[group] / pairs
+    return found
+
+
+def logistic_lines(x: Array, tally: Tally) -> Array:
+    """For each row of x, the intercept and slope of the outcomes' logistic regression on it; NaN if there are none."""
+    sizes = tally.events + tally.others
+    events, total = np.broadcast_to(tally.events, x.shape), tally.events.sum(axis=-1)
+    squares, target = x * x, np.vecdot(events, x)
+    # From the line that the risks claim if they are near the mark overall, which saves most of the steps.
+    claimed = np.abs(np.log(np.vecdot(sigmoid(x), sizes) / total)) < 0.7
+    line = np.column_stack([np.where(claimed, 0.0, np.log(total / tally.others.sum(axis=-1))), 0.9 * claimed])
+    for _ in range(40):
+        p = sigmoid(line[:, :1] + line[:, 1:] * x)
+        expected = sizes * p
+        variance = expected * (1 - p)
+        a, b, c = variance.sum(axis=1), np.vecdot(variance, x), np.vecdot(variance, squares)
+        u, v = total - expected.sum(axis=1), target - np.vecdot(expected, x)
+        step = (
+            np.column_stack([c * u - b * v, a * v - b * u])
+            / np.where(a * c - b * b > 1e-10 * a * c, a * c - b * b, np.nan)[:, None]
+        )
+        moves = np.abs(step[:, 1]) + np.abs(step[:, 0] + step[:, 1] * b / a)
+        line += step / np.maximum(1.0, moves)[:, None]
+        if not (moves > 1e-4).any():
+            break
+    return np.where(moves[:, None] <= 1e-4, line, np.nan)
+
+
+def calibration_slopes(risk: Array, tally: Tally) -> Array:
+    """1 where the risks are as spread out as they should be, and less where they are too extreme."""
+    risk = np.clip(risk, 1e-16, 1 - 1e-16)
+    return logistic_lines(np.log(risk / (1 - risk)), tally)[:, 1]

@@ -5,7 +5,7 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from workbench.report.canvas import FAINT, INK, LIKELIHOOD, POSTERIOR, PRIOR, WALD, logarithmic, panel, short, svg
-from workbench.results.exhibits import Agreement, ParameterCurves, SearchPath, SeparationPlot
+from workbench.results.exhibits import Agreement, Discrimination, ParameterCurves, SearchPath, SeparationPlot
 
 _DROPS = (-1000, -300, -100, -30, -12, -6, -3, -1, -0.25)
 _MOST_TRACES = 4
@@ -36,6 +36,22 @@ def by_fitted_value(title: str, item: Agreement, band: str) -> Markup:
         axes.vlines(item.expected, item.low, item.high, color=band, linewidth=1.2, alpha=0.8)
     axes.plot(item.expected, item.observed, "o", color=INK)
     return svg(axes, f"Observed against expected {item.outcome}, in groups of rows")
+
+
+def discrimination(title: str, item: Discrimination) -> list[Markup]:
+    figures = []
+    for kind, curves, x, y in (
+        ("ROC", (item.roc_loo, item.roc), "False positive rate", "True positive rate"),
+        ("Calibration", (item.calibration_loo, item.calibration), "Predicted risk", "Observed risk"),
+    ):
+        axes = panel(f"{kind}: {title}", 2.7, 0.66, x, y)
+        top = max(max(*curve.x, *curve.y) for curve in curves if curve)
+        axes.plot([0, top], [0, top], color=FAINT, linewidth=1)
+        for curve, colour in zip(curves, (POSTERIOR, LIKELIHOOD), strict=True):
+            if curve:
+                axes.plot(curve.x, curve.y, "o-" if len(curve.x) < 8 else "-", color=colour, linewidth=1.2)
+        figures.append(svg(axes, f"{kind} curve"))
+    return figures
 
 
 def separation(title: str, item: SeparationPlot) -> Markup:

@@ -1,18 +1,29 @@
 """report.html: one file, which works offline."""
 
+import base64
+import hashlib
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from workbench.plain import plain
-from workbench.report import canvas, estimate_figures, fit_figures, regression_figures, regression_tables, tables
+from workbench.report import (
+    canvas,
+    estimate_figures,
+    fit_figures,
+    prediction_tables,
+    regression_figures,
+    regression_tables,
+    tables,
+)
 from workbench.report.differences import differences, explanations
 from workbench.report.findings import findings
 from workbench.report.mathml import equation
-from workbench.report.numbers import level_text
+from workbench.report.numbers import fixed, level_text
 from workbench.results.exhibits import Exhibits
-from workbench.results.records import Results
+from workbench.results.records import Results, Score
 
 _MOST_ROWS = 200
 _MOST_CURVES = 48
@@ -37,6 +48,10 @@ def render(results: Results, exhibits: Exhibits) -> str:
     )
     with canvas.house_style():
         figures = _figures(results, exhibits)
+    scored = results.scored_model
+    score = (scored and scored.regression and scored.regression.score) or Score()
+    calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
+    script = Path(__file__).with_name("templates").joinpath("calculator.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         results=results,
         models=list(zip(results.models, exhibits.models, strict=True)),
@@ -44,6 +59,12 @@ def render(results: Results, exhibits: Exhibits) -> str:
         findings=findings(results),
         explanations=explanations(results),
         coding=regression_tables.coding(results),
+        refit_notes=prediction_tables.refit_notes(results),
+        scored=scored,
+        calculator=calculator,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        fixed=fixed,
         parts=_PARTS,
         equation=equation,
         colours=canvas,
@@ -59,6 +80,10 @@ def render(results: Results, exhibits: Exhibits) -> str:
             "bayes_factors": tables.bayes_factor_table(results),
             "checks": tables.check_table(results),
             "robust": tables.robust_table(results, _MOST_ROWS),
+            "validation": prediction_tables.validation_table(results),
+            "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
+            "points": prediction_tables.points_table(score),
+            "risk_by_points": prediction_tables.risk_by_points_table(score),
             "search": tables.search_table(results),
             "sampler": tables.sampler_table(results),
         },
@@ -66,7 +91,18 @@ def render(results: Results, exhibits: Exhibits) -> str:
 
 
 def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
-    kinds = ("ratios", "effects", "curves", "shifts", "frequencies", "groups", "separation", "search", "traces")
+    kinds = (
+        "discrimination",
+        "ratios",
+        "effects",
+        "curves",
+        "shifts",
+        "frequencies",
+        "groups",
+        "separation",
+        "search",
+        "traces",
+    )
     found: dict[str, list[Any]] = {"forest": estimate_figures.forest(results)} | {kind: [] for kind in kinds}
     shifts, each = differences(results), max(3, _MOST_CURVES // len(results.models))
     for model, shown in zip(results.models, exhibits.models, strict=True):
@@ -84,6 +120,9 @@ def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
             found["shifts"].append(estimate_figures.shifts(name, own))
         found["frequencies"] += [fit_figures.rootogram(name, item, band) for item in shown.frequencies]
         found["groups"] += [fit_figures.by_fitted_value(name, item, band) for item in shown.groups]
+        found["discrimination"] += (
+            fit_figures.discrimination(name, shown.discrimination) if shown.discrimination else []
+        )
         found["separation"].append(shown.separation and fit_figures.separation(name, shown.separation))
         found["search"].append(shown.search and fit_figures.search_path(name, shown.search))
         found["traces"].append(fit_figures.traces(name, shown.curves))

@@ -29,7 +29,13 @@ def leading_model(results: Results) -> ModelResult | None:
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
     """The most accurate p-value that there is, and a word for its kind."""
-    return (test.p, "") if test.p_exact is None else (test.p_exact, "exact ")
+    if test.p_exact is not None:
+        return test.p_exact, "exact "
+    # A simulated p-value cannot go below one in the number of data sets.
+    is_beyond_reach = (
+        test.p is not None and test.p < 1e-4 and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
+    )
+    return (test.p, "") if test.p_simulated is None or is_beyond_reach else (test.p_simulated, "simulated ")
 
 
 def support(results: Results) -> Iterator[str]:

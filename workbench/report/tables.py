@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
 from workbench.results.exhibits import ColumnSummary
-from workbench.results.records import Estimate, ModelResult, Rank, Results
+from workbench.results.records import BinaryScores, Checks, Estimate, ModelResult, Rank, Results
 
 
 @dataclass(frozen=True)
@@ -104,17 +104,13 @@ def _ranking_row(model: ModelResult) -> list[str]:
 def test_table(results: Results) -> Table:
     rows = (
         [
-            t.null,
-            t.alternative,
-            fixed(t.statistic),
-            str(t.df),
-            p_value(t.p_exact),
-            p_value(t.p),
-            _reference(t.df, t.boundary) if t.p is not None else "none holds",
+            *(t.null, t.alternative, fixed(t.statistic), str(t.df), p_value(t.p_exact), p_value(t.p)),
+            "none holds" if t.p is None else _reference(t.df, t.boundary),
+            ABSENT if t.p_simulated is None else f"{p_value(t.p_simulated)} ± {fixed(t.p_simulated_error, 3)}",
         ]
         for t in results.lr_tests
     )
-    return table(["Null", "Alternative", "G", "df", "Exact p (F)", "p", "Reference"], rows, 2)
+    return table(["Null", "Alternative", "G", "df", "Exact p (F)", "p", "Reference", "Simulated p"], rows, 2)
 
 
 def _reference(df: int, boundary: bool) -> str:
@@ -183,19 +179,15 @@ def _gain(gain: float | None) -> str:
 
 
 def check_table(results: Results) -> Table:
-    rows = (
-        [
-            model.name,
-            fixed(c.dispersion),
-            fixed(c.zeros, 0),
-            fixed(c.zeros_expected, 1),
-            fixed(c.auc, 3),
-            fixed(c.brier, 4),
-            fixed(c.cross_entropy, 4),
-        ]
-        for model in results.models
-        if (c := model.checks)
-    )
+    def scores(block: Checks | BinaryScores) -> list[str]:
+        return [fixed(block.auc, 3), fixed(block.brier, 4), fixed(block.cross_entropy, 4)]
+
+    rows = []
+    for model in results.models:
+        if c := model.checks:
+            rows.append([model.name, fixed(c.dispersion), fixed(c.zeros, 0), fixed(c.zeros_expected, 1), *scores(c)])
+        if model.posterior and model.posterior.checks:
+            rows.append([f"{model.name}: posterior, by LOO", *[ABSENT] * 3, *scores(model.posterior.checks)])
     return table(["Model", "Dispersion", "Zeros seen", "Zeros expected", "AUC", "Brier score", "Cross-entropy"], rows)
 
 

@@ -11,7 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from workbench.plain import plain
-from workbench.report import regression_tables, tables
+from workbench.report import prediction_tables, regression_tables, tables
 from workbench.report.findings import findings
 from workbench.report.tables import Table
 from workbench.results.records import Results
@@ -35,6 +35,8 @@ def print_run(results: Results, console: Console) -> None:
         ("Terms", regression_tables.term_table(results)),
         ("Models", tables.ranking_table(results)),
         ("Likelihood ratio tests", tables.test_table(results)),
+        ("Corrected for optimism", prediction_tables.validation_table(results)),
+        ("Coverage in simulation", prediction_tables.coverage_table(results, _MOST_ROWS)),
     ):
         if table:
             console.print()
@@ -45,6 +47,7 @@ def print_run(results: Results, console: Console) -> None:
     not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
     for title, style, sentences in (
         ("Not tested", "", not_tested[:_MOST_ROWS]),
+        ("Refits", "", prediction_tables.refit_notes(results)),
         ("Findings", "", found.answers),
         ("Take care", "yellow", found.cautions),
     ):

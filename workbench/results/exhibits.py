@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, JsonValue
 
 from workbench.results.base import MaybeNumber, Number, Record
 from workbench.results.math import Equation
@@ -72,6 +72,32 @@ class EffectCurve(Record):
     high: Series
 
 
+class Discrimination(Record):
+    roc: Curve
+    calibration: Curve
+    roc_loo: Curve | None = None
+    calibration_loo: Curve | None = None
+
+
+class CalculatorInput(Record):
+    name: str
+    start: float  # a value, or the position of a level
+    levels: tuple[str, ...] = ()
+    seen: tuple[float, float] | None = None
+
+
+class Calculator(Record):
+    """Data for templates/calculator.js. A tree is an operation's name followed by its operands."""
+
+    inputs: tuple[CalculatorInput, ...]
+    columns: list[JsonValue]
+    offset: JsonValue
+    point: list[float]
+    root: list[list[float]]
+    z: float
+    draws: str  # less the point, as little-endian float32 in base64
+
+
 class ModelExhibits(Record):
     equations: tuple[Equation, ...]
     curves: tuple[ParameterCurves, ...] = ()
@@ -80,6 +106,8 @@ class ModelExhibits(Record):
     frequencies: tuple[Agreement, ...] = ()
     groups: tuple[Agreement, ...] = ()
     separation: SeparationPlot | None = None
+    discrimination: Discrimination | None = None
+    calculator: Calculator | None = None
 
 
 class ColumnSummary(Record):

@@ -66,6 +66,12 @@ class EvidenceChecks(Record):
     withheld: str | None = None
 
 
+class BinaryScores(Record):
+    auc: MaybeNumber
+    brier: MaybeNumber
+    cross_entropy: MaybeNumber
+
+
 class Posterior(Record):
     status: Literal["ok", "unreliable"]
     message: str | None
@@ -78,6 +84,7 @@ class Posterior(Record):
     derived: dict[str, Summary] = {}
     elpd_loo: MaybeNumber = None
     loo: LooChecks | None = None
+    checks: BinaryScores | None = None  # with each row left out
     log_evidence: MaybeNumber = None
     evidence: EvidenceChecks | None = None
     file: str | None = None
@@ -130,6 +137,20 @@ class TermTest(Record):
     without: tuple[str, ...] = ()  # the interactions that both models lack
 
 
+class ScoreItem(Record):
+    predictor: str
+    points: dict[str, int]  # by level or band
+
+
+class Score(Record):
+    items: tuple[ScoreItem, ...] = ()
+    risks: tuple[Number, ...] = ()  # at each total, from 0
+    totals_seen: tuple[int, int] | None = None
+    auc: MaybeNumber = None
+    auc_lost: MaybeNumber = None
+    message: str | None = None  # why there is no score
+
+
 class RegressionResult(Record):
     formula: str
     family: str
@@ -140,7 +161,38 @@ class RegressionResult(Record):
     ratios: dict[str, Effect] | None = None
     terms: tuple[TermTest, ...] | None = None
     risks: tuple[RiskEffect, ...] | None = None
+    score: Score | None = None
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
+
+
+class Validation(Record):
+    """The scores are corrected for optimism."""
+
+    resamples: int
+    separated: int = 0
+    failed: int = 0
+    groups: int | None = None  # where whole groups were resampled
+    auc: MaybeNumber = None
+    brier: MaybeNumber = None
+    calibration_slope: MaybeNumber = None
+    log_score: MaybeNumber = None
+    apparent: dict[str, MaybeNumber] = {}
+    errors: dict[str, MaybeNumber] = {}
+    message: str | None = None
+
+
+class Coverage(Record):
+    wald: Number
+    wald_error: Number
+    profile: MaybeNumber = None
+    profile_error: MaybeNumber = None
+
+
+class Simulation(Record):
+    data_sets: int
+    failed: int = 0
+    coverage: dict[str, Coverage]
+    message: str | None = None
 
 
 class ModelResult(Record):
@@ -151,6 +203,8 @@ class ModelResult(Record):
     mle: Mle
     posterior: Posterior | None = None
     checks: Checks | None = None
+    validation: Validation | None = None
+    simulation: Simulation | None = None
     rank: Rank | None = None
     regression: RegressionResult | None = None
     notes: tuple[str, ...] = ()
@@ -165,6 +219,9 @@ class LrTest(Record):
     p: MaybeNumber
     boundary: bool
     p_exact: MaybeNumber = None
+    p_simulated: MaybeNumber = None
+    p_simulated_error: MaybeNumber = None
+    failed_simulations: int = 0
     message: str | None = None
 
 
@@ -209,6 +266,12 @@ class Results(Record):
     comparable: tuple[tuple[str, ...], ...]
     bayes_factors: tuple[BayesFactor, ...] = ()
     provenance: Provenance
+
+    @property
+    def scored_model(self) -> ModelResult | None:
+        """The logit whose points score and calculator the report shows: the one with the lowest AIC."""
+        scored = [model for model in self.models if model.regression and model.regression.score]
+        return min(scored, key=lambda model: model.mle.aic or 0.0, default=None)
 
     def model(self, name: str) -> ModelResult:
         return next(model for model in self.models if model.name == name)

@@ -14,7 +14,7 @@ from workbench.errors import InputError
 from workbench.results.base import Record
 from workbench.results.records import FORMAT, Results
 
-RESULTS, EXHIBITS, REPORT = "results.json", "exhibits.json", "report.html"
+FIXED_NAMES = RESULTS, EXHIBITS, FITS, REPORT = "results.json", "exhibits.json", "fits.json", "report.html"
 _DRAWS = re.compile(r"draws-[\w-]+\.nc")
 _COMPLETE = ".workbench-complete"  # a finished run that is still to be moved into place
 _STALE = ".stale"  # in it: the earlier run's draws that this one does not replace
@@ -24,6 +24,10 @@ def draws_file(position: int, model: str) -> str:
     return f"draws-{position + 1}-{re.sub(r'[^A-Za-z0-9_]+', '-', model).strip('-')[:40]}".rstrip("-") + ".nc"
 
 
+def netcdf_name(name: str) -> str:
+    return name.replace("/", "∕")  # netCDF reads a slash as a path
+
+
 def files_of_run(folder: Path) -> set[str]:
     """What an earlier run left in the folder, by its own account."""
     try:
@@ -31,12 +35,12 @@ def files_of_run(folder: Path) -> set[str]:
         if "likelihood-workbench" not in saved["provenance"]["versions"]:
             return set()
         draws = {(model.get("posterior") or {}).get("file") or "" for model in saved["models"]}
-        return {RESULTS, EXHIBITS, REPORT, *filter(_DRAWS.fullmatch, draws)}
+        return {*FIXED_NAMES, *filter(_DRAWS.fullmatch, draws)}
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return set()
 
 
-def check_destination(folder: Path, names: Iterable[str] = (RESULTS, EXHIBITS, REPORT)) -> None:
+def check_destination(folder: Path, names: Iterable[str] = FIXED_NAMES) -> None:
     try:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
@@ -87,7 +91,7 @@ def _move_into_place(folder: Path) -> None:
         for name in filter(_DRAWS.fullmatch, stale.read_text().split() if stale.exists() else []):
             (folder / name).unlink(missing_ok=True)
         for path in complete.iterdir():
-            if path.name in (RESULTS, EXHIBITS, REPORT) or _DRAWS.fullmatch(path.name):
+            if path.name in FIXED_NAMES or _DRAWS.fullmatch(path.name):
                 path.replace(folder / path.name)
         shutil.rmtree(complete)
 

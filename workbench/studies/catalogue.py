@@ -9,7 +9,7 @@ from workbench.errors import InputError, suggestion
 
 def bundled() -> dict[str, Path]:
     folder = Path(import_module("workbench.models").__path__[0])
-    return {path.parent.name.replace("_", "-"): path for path in sorted(folder.glob("*/study.py"))}
+    return {path.parent.name: path for path in sorted(folder.glob("*/study.py"))}
 
 
 def headline(path: Path) -> str:

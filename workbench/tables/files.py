@@ -31,6 +31,8 @@ _FORMATS = "Save it as CSV, Excel, Parquet or Stata, with that format's usual en
 
 
 def as_table(data: object) -> Table:
+    if isinstance(data, Table):
+        return data
     if isinstance(data, str | PathLike):
         return read_table(Path(data))
     if not isinstance(data, pd.DataFrame):

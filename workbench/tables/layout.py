@@ -116,7 +116,10 @@ def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[str]
         text = cells[i].str.strip()
         counts, repeats = counts + (text != "").to_numpy(), repeats & (text == name).to_numpy()
     kept = (counts > 0) & ~repeats
-    if (empty := int((counts[: np.flatnonzero(kept).max(initial=0)] == 0).sum())) > 0:
+    if len(header) == 1 and kept.any():  # in a lone column, an empty row among the others is a missing value
+        first, last = np.flatnonzero(kept)[[0, -1]]
+        kept[first:last] = ~repeats[first:last]
+    if (empty := int((~kept & ~repeats)[: np.flatnonzero(kept).max(initial=0)].sum())) > 0:
         notes.append(f"{counted(empty, 'empty row')} left out.")
     if repeats.any():
         notes.append(f"The header stands again in row {listing(cells.index[repeats])}, which was left out.")

@@ -1,0 +1,142 @@
+"""A logit as data for the page's calculator: each column of its design as a small tree of arithmetic."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.effects import Effects
+from workbench.arrays import Array
+from workbench.formula.syntax import Node
+from workbench.formula.variables import FACTOR_FUNCTIONS, Factor, Variables
+from workbench.results.exhibits import Calculator, CalculatorInput
+
+type Tree = list[Any]
+
+_MOST_COEFFICIENTS = 40
+_BASES = ("poly", "bs", "ns", "scale")
+
+
+class _UntranslatableError(Exception):
+    """The page's small interpreter has no such operation."""
+
+
+def calculator(effects: Effects, draws: Array | None) -> Calculator | None:
+    regression, predictor = effects.regression, effects.predictor
+    if not effects.inputs or len(predictor.point) > _MOST_COEFFICIENTS or predictor.flats.any():
+        return None
+    translator = _Translator(effects)
+    try:
+        columns = [
+            ["*", ["number", 1.0], *(translator.column(node, index) for node, index in parts)]
+            for piece in regression.design.pieces
+            for parts in piece.parts
+        ]
+        offset = ["+", *map(translator.value, regression.formula.offsets)]
+    except _UntranslatableError:
+        return None
+    inputs = [
+        CalculatorInput(name=item.name, levels=item.labels, start=item.values.index(item.typical))
+        if item.labels
+        else CalculatorInput(
+            name=item.name, start=item.typical, seen=(effects.frame[item.name].min(), effects.frame[item.name].max())
+        )
+        for item in effects.inputs
+    ]
+    # As departures from the estimate, which single precision holds well enough.
+    packed = b"" if draws is None else (draws.T - predictor.point).astype("<f4").tobytes()
+    return Calculator(
+        inputs=inputs,
+        columns=columns,
+        offset=offset,
+        point=predictor.point.tolist(),
+        root=predictor.root.T.tolist(),
+        z=effects.z,
+        draws=base64.b64encode(packed).decode(),
+    )
+
+
+class _Translator:
+    def __init__(self, effects: Effects) -> None:
+        self.memory = effects.regression.variables.memory
+        self.inputs = {item.name: (position, item) for position, item in enumerate(effects.inputs)}
+
+    def _variables(self, name: str, values: Any) -> Variables:
+        return Variables(pd.DataFrame({name: values}), self.memory, str, learning=False)
+
+    def _chosen_from_list(self, node: Node) -> tuple[int, Variables] | None:
+        """A variable of one input that has levels is simply worked out for each level."""
+        if len(node.columns) != 1 or not (found := self.inputs[node.columns[0]])[1].labels:
+            return None
+        return found[0], self._variables(found[1].name, found[1].values)
+
+    def column(self, node: Node, index: int) -> Tree:
+        """A factor's indicator of that level, or that column of a basis."""
+        if listed := self._chosen_from_list(node):
+            value = listed[1][node]
+            values = value.codes == index if isinstance(value, Factor) else value.reshape(len(value), -1)[:, index]
+            return ["pick", listed[0], (values * 1.0).tolist()]
+        if levels := self.memory.get(f"levels of {node}"):
+            inner = node.args[0] if node.text in (*FACTOR_FUNCTIONS, "relevel") else node
+            level = {"True": 1.0, "False": 0.0}.get(str(levels[index]), levels[index])
+            try:
+                return ["==", self.value(inner), ["number", float(level)]]
+            except ValueError:
+                raise _UntranslatableError from None
+        return self._basis(node, index) if node.kind == "call" and node.text in _BASES else self.value(node)
+
+    def value(self, node: Node) -> Tree:
+        if listed := self._chosen_from_list(node):
+            value = listed[1].evaluate(node)
+            if isinstance(value, Factor):
+                raise _UntranslatableError
+            return ["pick", listed[0], (value * 1.0).ravel().tolist()]
+        if node.kind == "column":
+            return ["input", self.inputs[node.text][0]]
+        if node.kind in ("number", "truth"):
+            return ["number", float(node.text) if node.kind == "number" else float(node.text == "TRUE")]
+        if node.kind == "call" and node.text in _BASES:
+            return self._basis(node, 0)
+        if node.is_operator("%in%") and node.args[1].text == "c":
+            return ["|", *(["==", self.value(node.args[0]), self.value(item)] for item in node.args[1].args)]
+        operands = [arg.args[0] if arg.kind == "keyword" and arg.text == "base" else arg for arg in node.args]
+        if node.kind in ("text", "keyword") or node.text in (*FACTOR_FUNCTIONS, "relevel", "c", "%in%"):
+            raise _UntranslatableError
+        return [
+            "+" if node.kind in ("sum", "brackets") or node.text in ("I", "as.numeric") else node.text,
+            *map(self.value, operands),
+        ]
+
+    def _basis(self, node: Node, index: int) -> Tree:
+        """Each is a polynomial between its knots, so interpolation at Chebyshev points recovers it exactly."""
+        if not node.args or node.args[0].kind == "keyword":
+            raise _UntranslatableError
+        learnt, argument = np.array(self.memory.get(str(node), [0.0]), float), node.args[0]
+        alone = Node("call", node.text, (Node("column", "x"), *node.args[1:]))
+        memory = {str(alone): self.memory[str(node)]} if str(node) in self.memory else {}
+
+        def at(x: Array) -> Array:
+            return np.asarray(Variables(pd.DataFrame({"x": x}), memory, str, learning=False).evaluate(alone)).reshape(
+                len(x), -1
+            )
+
+        if node.text in ("bs", "ns"):
+            knots = np.unique(learnt)
+            edges = np.concatenate([[2 * knots[0] - knots[-1]], knots, [2 * knots[-1] - knots[0]]])
+        else:
+            spread = np.sqrt(learnt[3] / learnt[1]) if len(learnt) > 2 else abs(learnt[-1]) or 1.0
+            edges = learnt[0] + 2 * spread * np.array([-1, 1])
+        degree = max(3, at(edges).shape[1]) if node.text != "ns" else 3
+        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))
+        pieces = []
+        for centre, half in zip((edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2, strict=True):
+            coefficients = np.polyfit(nodes, at(centre + half * nodes)[:, index], degree)
+            pieces.append(
+                [
+                    centre,
+                    half,
+                    np.where(np.abs(coefficients) < 1e-11 * np.abs(coefficients).max(), 0, coefficients).tolist(),
+                ]
+            )
+        return ["piecewise", self.value(argument), edges[1:-1].tolist(), pieces]

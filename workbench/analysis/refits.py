@@ -1,0 +1,160 @@
+"""--validate and --simulate: set up the refits, and turn their results into records."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from workbench.analysis.fitted import Fitted
+from workbench.arrays import Array, stream
+from workbench.density.model import CompiledModel
+from workbench.formula.builder import declare
+from workbench.graph.modes import interpreting
+from workbench.graph.reading import ModelGraph
+from workbench.inference.estimates import State
+from workbench.inference.likelihood_ratio import ZERO_STATISTIC
+from workbench.inference.maximum import Maximum
+from workbench.inference.starts import has_one_maximum
+from workbench.options import Options
+from workbench.progress import Progress
+from workbench.resampling.bootstrap import Bootstrap, Ending
+from workbench.resampling.simulation import Refit, Simulation
+from workbench.results import records
+
+if TYPE_CHECKING:
+    from workbench.resampling.tasks import Workers
+
+_MOST_LOST = 0.2  # the share of resamples that a score may lack
+_MOST_REPEATED_ROWS = 5_000_000
+_FINITE_UNDER_SEPARATION = ("auc", "brier")
+
+
+def with_refits(
+    results: records.Results, fits: list[Fitted], options: Options, workers: "Workers", progress: Progress
+) -> records.Results:
+    models, tests, by_name = [], {(t.null, t.alternative): t for t in results.lr_tests}, {fit.name: fit for fit in fits}
+    for fit, record in zip(fits, results.models, strict=True):
+        if options.validate and fit.mle.maximum:
+            record = record.adding(validation=validate(fit, fit.mle.maximum, options, workers, progress))
+        if options.simulate and fit.mle.maximum:
+            own = [(test, by_name[test.alternative]) for test in results.lr_tests if test.null == fit.name]
+            simulation, simulated = simulate(fit, fit.mle.maximum, own, options, workers, progress)
+            record = record.adding(simulation=simulation)
+            tests |= {(test.null, test.alternative): test for test in simulated}
+        models.append(record)
+    return results.adding(models=tuple(models), lr_tests=tuple(tests.values()))
+
+
+def validate(
+    fit: Fitted, maximum: Maximum, options: Options, workers: "Workers", progress: Progress
+) -> records.Validation:
+    model, count = fit.model, options.validate or 0
+    if not model.has_rows:
+        return records.Validation(resamples=0, message="The likelihood has no separate rows to resample.")
+    bare = replace(model, derived=(), draw=None)  # without its graphs, a regression spares the workers PyMC
+    job = Bootstrap(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
+    with progress.stage(f"{model.name}: {count:,} bootstrap refits", count) as advance:
+        found = workers.run(job, count, advance)
+    endings, (on_resample, on_original) = found[:, 0], np.split(found[:, 1:], 2, axis=1)
+    apparent = dict(zip(job.scores, job.scored(maximum.far[None], model.likelihood.frequencies[None])[0], strict=False))
+    corrected, errors, withheld = dict[str, Any](), {}, []
+    for name, optimism in zip(job.scores, (on_resample - on_original).T, strict=True):
+        usable = np.isfinite(optimism) & (
+            endings <= (Ending.SEPARATED if name in _FINITE_UNDER_SEPARATION else Ending.FITTED)
+        )
+        enough = usable.mean() >= 1 - _MOST_LOST
+        corrected[name] = apparent[name] - optimism[usable].mean() if enough else None
+        errors[name] = optimism[usable].std() / np.sqrt(usable.sum() - 1) if enough else None
+        withheld += [name] * (not enough and bool(np.isfinite(apparent[name])))
+    record = records.Validation(
+        resamples=count,
+        separated=int((endings == Ending.SEPARATED).sum()),
+        failed=int((endings == Ending.FAILED).sum()),
+        apparent=apparent,
+        errors=errors,
+        **corrected,
+    )
+    message = f"A corrected score is withheld where over {_MOST_LOST:.0%} of the resamples gave it no finite value."
+    return record.adding(message=message if withheld else None)
+
+
+def _unweighted(fit: Fitted) -> CompiledModel:
+    """With each row repeated by its weight, since every repeat needs an outcome of its own."""
+    if fit.model.likelihood.weights is None or fit.regression is None:
+        return fit.model
+    with interpreting():
+        return ModelGraph(declare(fit.name, fit.regression.repeated())).compiled
+
+
+def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool) -> Refit:
+    model = _unweighted(fit)
+    to_own = np.linalg.solve(model.basis, fit.model.basis)
+    by_newton = maximum.is_regular and not irregular and has_one_maximum(model)
+    start = maximum.x if is_true and by_newton else maximum.interior
+    return Refit(
+        model, to_own @ start, to_own @ maximum.root if by_newton else None, irregular or bool(maximum.lower_maxima)
+    )
+
+
+def simulate(
+    fit: Fitted,
+    maximum: Maximum,
+    tests: list[tuple[records.LrTest, Fitted]],
+    options: Options,
+    workers: "Workers",
+    progress: Progress,
+) -> tuple[records.Simulation, list[records.LrTest]]:
+    """Data are drawn from this model's fit, for its own intervals and for each test of which it is the null."""
+    count = options.simulate or 0
+    if reason := _obstacle(fit, maximum):
+        return records.Simulation(data_sets=0, coverage={}, message=reason), []
+    true = _refit(fit, maximum, True, False)
+    alternatives = [
+        _refit(other, other.mle.maximum, False, test.p is None) for test, other in tests if other.mle.maximum
+    ]
+    estimates = [e for e in fit.mle.estimates if e.state in (State.REGULAR, State.EDGE)]
+    covered = [(fit.model.parameters.index(e.variable), e.index) for e in estimates]
+    truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.far)
+    job = Simulation(
+        true, truth, covered, alternatives, float(ndtri((1 + options.level) / 2)), options.profile, options.seed
+    )
+    with progress.stage(f"{fit.name}: {count:,} simulated data sets", count) as advance:
+        found = workers.run(job, count, advance)
+    logliks, (wald, profile) = found[:, : 1 + len(tests)], np.split(found[:, 1 + len(tests) :].mean(axis=0), 2)
+
+    wald = wald * [e.state is State.REGULAR for e in estimates]  # it reaches the edge of a range only by rounding
+
+    def error(share: Array | float) -> float:
+        return float(np.sqrt(share * (1 - share) / count))
+
+    coverage = {
+        estimate.label: records.Coverage(wald=w, wald_error=error(w)).adding(
+            profile=float(p) if options.profile else None, profile_error=error(p) if options.profile else None
+        )
+        for estimate, w, p in zip(estimates, wald, profile, strict=True)
+    }
+    simulated = []
+    for (test, _), larger in zip(tests, logliks[:, 1:].T, strict=True):
+        statistics = np.maximum(2 * (larger - logliks[:, 0]), 0.0)
+        # The observed data count as one more data set, a tie as at least as large, and so does a fit that failed.
+        p = float(1 + (~(statistics < test.statistic - ZERO_STATISTIC * (1 + test.statistic))).sum()) / (1 + count)
+        simulated.append(
+            test.adding(p_simulated=p, p_simulated_error=error(p), failed_simulations=int(np.isnan(statistics).sum()))
+        )
+    return records.Simulation(data_sets=count, failed=int(np.isnan(logliks[:, 0]).sum()), coverage=coverage), simulated
+
+
+def _obstacle(fit: Fitted, maximum: Maximum) -> str | None:
+    model = fit.model
+    if len(model.likelihood.terms) > len(model.outcomes):
+        return "A Potential is part of the likelihood, and data cannot be drawn from one."
+    if any(outcome.family == "censored" and not outcome.has_common_limits for outcome in model.outcomes):
+        return "Each row has its own censoring time, and those of the events are unknown, so like data cannot be drawn."
+    if model.likelihood.weights is not None and model.likelihood.weights.sum() > _MOST_REPEATED_ROWS:
+        return f"The weights stand for over {_MOST_REPEATED_ROWS:,} rows, which is the limit for drawing data."
+    try:
+        model.simulate(maximum.far, stream(0, "trial"))
+    except (NotImplementedError, ValueError):
+        return "Its distribution has no way to draw data. Give the CustomDist a random= or dist= function."
+    return None

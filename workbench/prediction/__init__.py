@@ -1,0 +1,1 @@
+"""A saved fit applied to new rows."""

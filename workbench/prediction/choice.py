@@ -1,0 +1,93 @@
+"""Which model of a run predicts, and by which route."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.errors import InputError
+from workbench.prediction.columns import joined
+from workbench.prediction.from_formula import predict_formula
+from workbench.results.fits import Fits, Origin, SavedFit
+from workbench.results.records import ModelResult, Results
+from workbench.studies.catalogue import bundled, locate
+from workbench.tables import Table
+from workbench.words import counted, listing, quoted
+
+if TYPE_CHECKING:
+    from workbench.graph.reading import ModelGraph
+
+
+def best_model(results: Results) -> tuple[ModelResult, list[str]]:
+    if len(results.models) == 1:
+        return results.models[0], []
+    ranked = [model for model in results.models if model.mle.aic is not None]
+    if len(results.comparable) != 1 or not ranked:
+        names = listing((quoted(model.name) for model in results.models), 40, "or")
+        raise InputError(f"These models cannot be ranked against each other. Choose one with --model: {names}.")
+    best = min(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))
+    return best, [f"Predicting with {quoted(best.name)}, which has the lowest AIC. --model chooses another."]
+
+
+def predict(
+    results: Results,
+    model: ModelResult,
+    fits: Fits,
+    table: Table,
+    draws: Callable[[], Any],
+    graph: "ModelGraph | None",
+    study: str | None,
+    fitted_data: Path | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    fit = fits.models.get(model.name)
+    if fit is None:
+        raise InputError(
+            f"{model.name} has no maximum likelihood fit to predict from: its status is {model.mle.status}."
+        )
+    notes, sampled = list(table.notes), None
+    if model.posterior and model.posterior.status != "ok":
+        notes.append(f"The posterior's columns are left out. {model.posterior.message}")
+    elif model.posterior and model.posterior.file:
+        sampled = draws()
+    if fit.formula:
+        prediction = predict_formula(fit, fit.formula, table, sampled, results.level)
+    else:
+        from workbench.prediction.from_graph import predict_graph
+
+        graph, fitted = (graph, None) if graph else _rebuilt(model, fit, fits.origin, study, fitted_data)
+        prediction = predict_graph(graph, fit, table, fitted, sampled, results.level)
+    if undetermined := int(np.isnan(prediction.at_mle[0]).sum()):
+        notes.append(
+            f"No MLE is given for {counted(undetermined, 'row')}: "
+            f"it rests on coefficients that have no finite estimate."
+        )
+    frame, more = joined(table, prediction)
+    return frame, notes + more
+
+
+def _rebuilt(
+    model: ModelResult, fit: SavedFit, origin: Origin, study: str | None, fitted_data: Path | None
+) -> tuple["ModelGraph", Table | None]:
+    """Running a study runs its code, so a saved run may name only a bundled one."""
+    if study is None and origin.bundled not in bundled():
+        raise InputError(
+            "This run is of a hand-written study, and predicting runs that study's code. Name its file with --study."
+        )
+    from workbench.density.threads import numerics
+    from workbench.graph.reading import ModelGraph
+    from workbench.prediction.from_graph import check_same_model
+    from workbench.studies.loader import load_study
+
+    data = fitted_data or (Path(origin.data) if origin.data else None)
+    if data and not data.is_file():
+        raise InputError(f"The study was fitted to {data}, which is not there now. Name that table with --fitted-data.")
+    loaded = load_study(*locate(study or origin.bundled or ""), data, origin.sheet)
+    declaration = next((d for d in loaded.declarations if d.name == model.name), None)
+    if declaration is None:
+        raise InputError(f"That study has no model called {model.name}. Name the study that this run came from.")
+    with numerics():
+        graph = ModelGraph(declaration)
+    check_same_model(graph, fit, model.mle.loglik)
+    return graph, loaded.table

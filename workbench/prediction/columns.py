@@ -1,0 +1,73 @@
+"""The columns that `predict` adds to a table, and that table as CSV."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.tables import Table
+
+AT_MLE = ("mean", "low", "high")
+FROM_POSTERIOR = ("posterior_mean", "posterior_low", "posterior_high")
+_CELLS = 4_000_000  # rows × draws at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """For the rows that have every input."""
+
+    rows: Array
+    at_mle: Array
+    posterior: Array | None
+    notes: list[str]
+
+
+def summarised(means_of: Callable[[slice], Array], count: int, draws: int, level: float) -> Array:
+    """`means_of` gives, for some rows, the mean under each draw."""
+    step, found = max(1, _CELLS // draws), np.empty((3, count))
+    for rows in (slice(start, start + step) for start in range(0, count, step)):
+        means = means_of(rows)
+        found[:, rows] = means.mean(axis=1), *np.quantile(means, [(1 - level) / 2, (1 + level) / 2], axis=1)
+    return found
+
+
+def joined(table: Table, prediction: Prediction) -> tuple[pd.DataFrame, list[str]]:
+    frame, notes = table.frame.copy(deep=False), list(prediction.notes)
+    added = dict(zip(AT_MLE, prediction.at_mle, strict=True))
+    if prediction.posterior is not None:
+        added |= dict(zip(FROM_POSTERIOR, prediction.posterior, strict=True))
+    for name in [name for name in added if name in frame.columns]:
+        other = f"{name}_input"
+        while other in frame.columns:
+            other += "_"
+        frame = frame.rename(columns={name: other})
+        notes.append(f"The table's own column {name} is given as {other}.")
+    for name, values in added.items():
+        frame[name] = pd.Series(values, prediction.rows, dtype=float)
+    if table.row_names is not None:
+        frame.insert(0, "", table.row_names)
+    return frame, notes
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating):
+        return repr(float(value)).removesuffix(".0")
+    # A spreadsheet runs text that starts like this, and takes a leading apostrophe to mean "just text".
+    is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@", "＝"))
+    return f"'{value}" if is_risky else str(value)
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    text = io.StringIO()
+    plain, quoting = csv.writer(text, lineterminator="\n"), csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    # Text is quoted where it holds any separator that a spreadsheet might split on, and so start a cell from.
+    for row in (frame.columns, *frame.itertuples(index=False)):
+        cells = [_cell(value) for value in row]
+        (quoting if any(";" in cell or "\t" in cell for cell in cells) else plain).writerow(cells)
+    return text.getvalue()

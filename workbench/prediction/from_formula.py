@@ -1,0 +1,59 @@
+"""Predictions of a formula's model, from the saved run alone."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from workbench.arrays import Array
+from workbench.errors import InputError
+from workbench.formula.links import LINKS
+from workbench.formula.predictor import Predictor, Rows, rows_of
+from workbench.formula.rows import columns_used, complete_rows
+from workbench.formula.terms import read_formula
+from workbench.formula.variables import Variables
+from workbench.prediction.columns import Prediction, summarised
+from workbench.results.fits import SavedFit, SavedFormula
+from workbench.results.store import netcdf_name
+from workbench.tables import Table
+
+
+def predict_formula(fit: SavedFit, saved: SavedFormula, table: Table, draws: Any, level: float) -> Prediction:
+    formula = read_formula(saved.text, saved.dot)
+    table = table.spelt_as(name for node in (*formula.predictors, *formula.groups) for name in node.columns)
+    columns = columns_used(table, formula.predictors, formula.groups)
+    complete, lacking = complete_rows(table, columns)
+    positions = np.flatnonzero(complete)
+    notes = [f"Left empty: {lacking}."] if lacking else []
+    if not positions.size:
+        return Prediction(positions, np.empty((3, 0)), None if draws is None else np.empty((3, 0)), notes)
+    variables = Variables(
+        table.frame[columns].iloc[positions], saved.memory, lambda i: table.row(int(positions[i])), False
+    )
+    rows, size = rows_of(formula, variables), len(fit.point)
+    if saved.link not in LINKS or rows.design.shape[1] + saved.inflated != size:
+        raise InputError("The saved fit does not match its own formula, so the run is damaged. Run the analysis again.")
+    root, flats = (np.array(part).reshape(len(part), size).T for part in (fit.root, fit.flats))
+    predictor = Predictor(saved.link, saved.inflated, np.array(fit.point), root, flats)
+    at_mle = predictor.interval(rows, float(ndtri((1 + level) / 2)))
+    if draws is None:
+        return Prediction(positions, at_mle, None, notes)
+    points = _coefficient_draws(fit, saved, draws)
+    posterior = summarised(
+        lambda some: predictor.mean(Rows(rows.design[some], rows.offset[some]), points),
+        len(positions),
+        points.shape[1],
+        level,
+    )
+    return Prediction(positions, at_mle, posterior, notes)
+
+
+def _coefficient_draws(fit: SavedFit, saved: SavedFormula, draws: Any) -> Array:
+    by_label: dict[str, Array] = {}
+    for name, labels in fit.variables.items():
+        by_label.update(
+            zip(labels, draws.posterior[netcdf_name(name)].to_numpy().reshape(-1, len(labels)).T, strict=True)
+        )
+    count = draws.posterior.sizes["chain"] * draws.posterior.sizes["draw"]
+    rows = [by_label[label] for label in saved.coefficients] + ([np.log(by_label["psi"])] if saved.inflated else [])
+    return np.array(rows).reshape(len(rows), count)

@@ -1,0 +1,86 @@
+"use strict";
+(() => {
+  const source = document.getElementById("calculator-model");
+  const model = JSON.parse(source.textContent);
+  const level = Number(source.dataset.level);
+  const form = document.getElementById("calculator");
+  const fields = [...form.querySelectorAll("input, select")];
+  const output = form.querySelector("output");
+  const departures = new Float32Array(Uint8Array.from(atob(model.draws), (c) => c.charCodeAt(0)).buffer);
+
+  const operations = new Map([
+    ["+", (...xs) => xs.reduce((a, b) => a + b, 0)],
+    ["*", (...xs) => xs.reduce((a, b) => a * b, 1)],
+    ["|", (...xs) => +xs.some(Boolean)],
+    ["&", (a, b) => +Boolean(a && b)],
+    ["!", (a) => +!a],
+    ["-", (a) => -a],
+    ["/", (a, b) => a / b],
+    ["^", Math.pow],
+    ["==", (a, b) => +(a === b)],
+    ["!=", (a, b) => +(a !== b)],
+    ["<", (a, b) => +(a < b)],
+    ["<=", (a, b) => +(a <= b)],
+    [">", (a, b) => +(a > b)],
+    [">=", (a, b) => +(a >= b)],
+    ["log", (a, base = Math.E) => Math.log(a) / Math.log(base)],
+    ["ifelse", (test, yes, no) => (test ? yes : no)],
+    ["pmin", Math.min],
+    ["pmax", Math.max],
+    ...["log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor"].map((name) => [name, Math[name]]),
+  ]);
+
+  function evaluate([kind, ...parts], inputs) {
+    if (kind === "number") return parts[0];
+    if (kind === "input") return inputs[parts[0]];
+    if (kind === "pick") return parts[1][inputs[parts[0]]];
+    if (kind !== "piecewise") return operations.get(kind)(...parts.map((part) => evaluate(part, inputs)));
+    const x = evaluate(parts[0], inputs);
+    const [centre, half, coefficients] = parts[2][parts[1].filter((knot) => knot <= x).length];
+    return coefficients.reduce((total, c) => (total * (x - centre)) / half + c, 0);
+  }
+
+  const dot = (a, b, start = 0) => a.reduce((total, value, i) => total + value * b[start + i], 0);
+  const risk = (eta) => 1 / (1 + Math.exp(-eta));
+  const percent = (p) => `${(100 * p).toPrecision(3)}%`;
+
+  function quantile(sorted, share) {
+    const place = share * (sorted.length - 1);
+    const below = sorted[Math.floor(place)];
+    return below + (place % 1) * (sorted[Math.ceil(place)] - below);
+  }
+
+  function say(text, values) {
+    const line = output.appendChild(document.createElement("span"));
+    line.textContent = values
+      ? `${text}: ${percent(values[0])} (${+(100 * level).toFixed(4)}% interval ${percent(values[1])} to ${percent(values[2])})`
+      : text;
+    if (values) line.dataset.values = values.join(" ");
+  }
+
+  function update() {
+    output.replaceChildren();
+    const inputs = fields.map((field) => (field.value === "" ? NaN : Number(field.value)));
+    const row = model.columns.map((column) => evaluate(column, inputs));
+    const eta = dot(row, model.point) + evaluate(model.offset, inputs);
+    if (inputs.some(Number.isNaN) || !Number.isFinite(eta)) return say("Enter a value that the model can use in every field.");
+    const reach = model.z * Math.hypot(...model.root.map((column) => dot(row, column)));
+    say("Risk at the MLE", [eta, eta - reach, eta + reach].map(risk));
+    if (departures.length) {
+      const risks = Float64Array.from({ length: departures.length / row.length }, (_, i) =>
+        risk(eta + dot(row, departures, i * row.length)),
+      ).sort();
+      const mean = risks.reduce((a, b) => a + b) / risks.length;
+      say("Posterior risk", [mean, quantile(risks, (1 - level) / 2), quantile(risks, (1 + level) / 2)]);
+    }
+    model.inputs.forEach(({ name, seen }, i) => {
+      if (seen && (inputs[i] < seen[0] || inputs[i] > seen[1])) {
+        say(`The fitted rows have ${name} from ${seen[0]} to ${seen[1]}, so this is an extrapolation.`);
+      }
+    });
+  }
+
+  form.addEventListener("input", update);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  update();
+})();

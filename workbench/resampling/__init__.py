@@ -1,0 +1,1 @@
+"""The bootstrap and simulation, as Dask tasks."""

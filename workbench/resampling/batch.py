@@ -1,0 +1,86 @@
+"""Newton-Raphson on many versions of one regression at once, which differ in their weights or their outcomes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import CompiledModel
+from workbench.density.rowwise import CHUNK, RowTerm, partials_to
+
+_MOST_PRODUCTS = 4_000_000  # rows × parameters²
+_ITERATIONS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    x: Array
+    value: Array
+    information: Array
+    certified: Array  # the others need the full search, and its verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    term: RowTerm
+
+    @classmethod
+    def of(cls, model: CompiledModel) -> "Batch | None":
+        terms = model.likelihood.row_terms
+        suits = len(terms) == 1 and not model.latents and 0 < terms[0].length * model.size**2 <= _MOST_PRODUCTS
+        return cls(terms[0]) if suits else None
+
+    @property
+    def size(self) -> int:
+        return int(np.clip(CHUNK // self.term.length, 1, 200))
+
+    @cached_property
+    def _matrices(self) -> dict[tuple[int, ...], Array]:
+        """Each design, and the products of each pair's columns: a Hessian is then one row of a matrix product."""
+        term = self.term
+        single = [np.broadcast_to(d.on(d.columns), (term.length, len(d.columns))).copy() for d in term.designs]
+        pairs = combinations_with_replacement(range(len(single)), 2)
+        products = {(i, j): (single[i][:, :, None] * single[j][:, None, :]).reshape(term.length, -1) for i, j in pairs}
+        return dict([*(((i,), matrix) for i, matrix in enumerate(single)), *products.items()])
+
+    def _evaluate(self, term: RowTerm, x: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+        partials, shape = partials_to(term.expr, 2), (len(x), term.length)
+        gradient, hessian = np.zeros(x.shape), np.zeros((*x.shape, x.shape[1]))
+        rows, *derivatives = (
+            np.broadcast_to(values, shape) if weights is None else values * weights
+            for values in term.differentiate(term.predictors(x), partials)
+        )
+        for partial, values in zip(partials[1:], derivatives, strict=True):
+            columns, sums = [term.designs[i].columns for i in partial], values @ self._matrices[partial]
+            if len(partial) == 1:
+                gradient[:, columns[0]] += sums
+                continue
+            block = sums.reshape(len(x), *map(len, columns))
+            hessian[:, columns[0][:, None], columns[1]] += block
+            if partial[0] != partial[1]:
+                hessian[:, columns[1][:, None], columns[0]] += block.transpose(0, 2, 1)
+        return rows.sum(axis=1), gradient, hessian
+
+    def maximise(self, start: Array, axes: Array, weights: Array | None = None, outcomes: Array | None = None) -> Fits:
+        """Over start + axes·z, where the axes are in units of standard error. Full steps, with no line search."""
+        count = len(weights if outcomes is None else outcomes)  # type: ignore[arg-type]
+        x, value = np.tile(start, (count, 1)), np.full(count, np.nan)
+        information, certified = np.zeros((count, axes.shape[1], axes.shape[1])), np.zeros(count, bool)
+        active = np.arange(count)
+        for _ in range(_ITERATIONS):
+            term = self.term if outcomes is None else self.term.with_outcome(outcomes[active])
+            values, gradient, hessian = self._evaluate(term, x[active], None if weights is None else weights[active])
+            gradient, curvature = np.nan_to_num(gradient @ axes), np.nan_to_num(-axes.T @ hessian @ axes)
+            curvatures = np.linalg.eigvalsh(curvature)
+            sound = np.isfinite(values) & (curvatures > 1e-5).all(axis=1) & (curvatures < 1e8).all(axis=1)
+            active, values, gradient, curvature = active[sound], values[sound], gradient[sound], curvature[sound]
+            step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
+            x[active] += step @ axes.T
+            value[active], information[active] = values + (step * gradient).sum(axis=1) / 2, curvature
+            settled = np.abs(step).max(axis=1, initial=0.0) < 1e-5
+            certified[active[settled]], active = True, active[~settled]
+            if not active.size:
+                break
+        return Fits(x, value, information, certified)

@@ -1,0 +1,37 @@
+"""fits.json: what `predict` needs of each model, at full precision. It holds no row of the data."""
+
+from workbench.results.base import Number, Record
+
+type Vector = tuple[Number, ...]
+
+
+class SavedFormula(Record):
+    text: str
+    dot: tuple[str, ...]  # the columns for which a dot stood
+    link: str
+    inflated: bool
+    memory: dict[str, list[float] | list[str]]
+    coefficients: tuple[str, ...]
+
+
+class SavedFit(Record):
+    """`point` holds a formula's coefficients, or a hand-written model's unconstrained parameters."""
+
+    point: Vector
+    root: tuple[Vector, ...]  # columns of a root of its covariance
+    flats: tuple[Vector, ...]  # directions that the data did not determine
+    variables: dict[str, tuple[str, ...]]  # of each parameter in the draws, its elements' labels
+    formula: SavedFormula | None = None
+
+
+class Origin(Record):
+    """Where a study came from. `predict` runs a bundled one by this name, and any other only if the user names it."""
+
+    bundled: str | None = None
+    data: str | None = None  # as it was typed
+    sheet: str | None = None
+
+
+class Fits(Record):
+    origin: Origin
+    models: dict[str, SavedFit]
