@@ -5,6 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
+from workbench.arrays import Array
+from workbench.density.rowwise import CHUNK, RowTerm
+from workbench.density.term import Term, weighted
+from workbench.density.threads import in_parallel
 from workbench.inference.maximum import Maximum
 from workbench.inference.scores import Tally, auc, brier, cross_entropy, risks
 from workbench.results.records import Checks
@@ -14,26 +18,38 @@ def checks_of(maximum: Maximum) -> Checks | None:
     model = maximum.model
     if model.latents or len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
         return None
-    (outcome,), likelihood, x = model.outcomes, model.likelihood, maximum.far
+    (outcome,), fields = model.outcomes, dict[str, Any]()
     if not outcome.is_count or outcome.mean is None or outcome.variance is None:
         return None
-    means, fields = outcome.mean.rows(x), dict[str, Any]()
     if outcome.is_binary:
-        tally, risk = Tally.of(outcome, likelihood.weights), risks(outcome, means)
-        fields |= {"events": tally.events.sum(), "auc": auc(risk, tally), "brier": brier(risk, tally)}
-        fields["cross_entropy"] = cross_entropy(risk, tally)
+        tally, risk = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.far))
+        scores = {"auc": auc, "brier": brier, "cross_entropy": cross_entropy}
+        fields = dict(zip(scores, in_parallel(lambda score: score(risk, tally), list(scores.values())), strict=True))
+        fields["events"] = tally.events.sum()
     if not outcome.is_binary or (outcome.trials is not None and outcome.trials.max() > 1):
-        weights, variances = likelihood.frequencies, outcome.variance.rows(x)
-        pearson = weights @ np.where(variances > 1e-20, (outcome.values - means) ** 2 / variances, 0.0)
-        df = weights.sum() - maximum.rank
-        fields |= {
-            "dispersion": pearson / df if df > 0 else None,
-            "dispersion_p": chdtrc(df, pearson) if df > 0 else None,
-        }
+        pearson, zeros, expected, variance = _sums(maximum, outcome.mean, outcome.variance)
+        df = model.likelihood.total_weight - maximum.rank
+        fields |= {"dispersion": pearson / df, "dispersion_p": chdtrc(df, pearson)} if df > 0 else {"dispersion": None}
         if not outcome.is_binary:
-            chance = np.exp(likelihood.with_outcomes([np.zeros_like(outcome.values)]).rows(x))
-            zeros, expected = weights @ (outcome.values == 0), weights @ chance
             # Cautious: the fit has already adapted to the zeros, which leaves them less room to differ.
-            p = ndtr((expected - zeros + 0.5) / np.sqrt(weights @ (chance * (1 - chance))))
+            p = ndtr((expected - zeros + 0.5) / np.sqrt(variance))
             fields |= {"zeros": zeros, "zeros_expected": expected, "zeros_p": p}
     return Checks(**fields)
+
+
+def _sums(maximum: Maximum, *moments: Term) -> Array:
+    """Pearson's χ², the zeros, and the expectation and variance of their number."""
+    likelihood, values, x = maximum.model.likelihood, maximum.model.outcomes[0].values, maximum.far
+    terms = [*moments, likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else len(values)))]
+    step = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(values)
+
+    def of_block(start: int) -> Array:
+        rows = slice(start, start + step)
+        mean, variance, log_chance = ((t.take(rows) if isinstance(t, RowTerm) else t).rows(x) for t in terms)
+        y, chance = values[rows], np.exp(log_chance)
+        parts = (np.where(variance > 1e-20, (y - mean) ** 2 / variance, 0.0), y == 0, chance, chance * (1 - chance))
+        return np.array(
+            [weighted(p, None if likelihood.weights is None else likelihood.weights[rows]).sum() for p in parts]
+        )
+
+    return np.asarray(sum(in_parallel(of_block, range(0, len(values), step))))

@@ -25,6 +25,10 @@ class Density:
         return np.ones(self.length) if self.weights is None else self.weights
 
     @property
+    def total_weight(self) -> float:
+        return float(self.length if self.weights is None else self.weights.sum())
+
+    @property
     def row_terms(self) -> list[RowTerm]:
         """The terms if every one goes row by row, else none."""
         found = [term for term in self.terms if isinstance(term, RowTerm)]
@@ -40,6 +44,8 @@ class Density:
         return added(x, [term.evaluate(x, order, weights) for term, weights in self.parts()], order)
 
     def rows(self, x: Array) -> Array:
+        if len(self.terms) == 1:
+            return self.terms[0].rows(x)
         return np.concatenate([np.empty((*x.shape[:-1], 0)), *(term.rows(x) for term in self.terms)], axis=-1)
 
     def totals(self, points: Array) -> Array:

@@ -26,7 +26,7 @@ class Block(NamedTuple):
         return self if self.shared else Block(self.columns, self.matrix[rows])
 
     def weighted_sum(self, weights: Array) -> Array:
-        total: Array = weights.sum() * self.matrix[0] if self.shared else weights @ self.matrix
+        total: Array = weights.sum() * self.matrix[0] if self.shared else _product(weights, self.matrix)
         return total
 
     def cross(self, other: "Block", weights: Array) -> Array:
@@ -34,7 +34,17 @@ class Block(NamedTuple):
             return np.outer(self.matrix, other.weighted_sum(weights))
         if other.shared:
             return other.cross(self, weights).T
-        return dense(self.matrix.T @ (other.matrix * weights[:, None]))
+        if self is other and isinstance(self.matrix, np.ndarray) and len(weights) > _SMALL // 100:
+            sign = 1.0 if weights.min() >= 0 else -1.0 if weights.max() <= 0 else 0.0
+            if sign:  # BLAS halves the work for a matrix times its own transpose
+                scaled = self.matrix * np.sqrt(sign * weights)[:, None]
+                return np.asarray(sign * np.dot(scaled.T, scaled))
+        return dense(_product(self.matrix.T, other.matrix * weights[:, None]))
+
+
+def _product(left: Matrix, right: Matrix) -> Matrix:
+    # Where the result is small, @ keeps Python's lock and np.dot does not, so only np.dot lets both cores work.
+    return np.dot(left, right) if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) else left @ right
 
 
 def dense(matrix: Matrix) -> Array:

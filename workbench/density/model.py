@@ -103,13 +103,15 @@ class CompiledModel:
         weights, first = self.likelihood.weights, self.outcomes[0]
         if self.likelihood.length == 1 and first.trials is None and weights is None:
             return first.values.size  # a time series is one row
+        if weights is None:
+            return sum(o.is_mass.size if o.trials is None else int(o.trials.sum()) for o in self.outcomes)
         sizes = np.concatenate([np.ones(o.is_mass.size) if o.trials is None else o.trials for o in self.outcomes])
-        return round(float(sizes.sum() if weights is None else sizes @ weights))
+        return round(float(sizes @ weights))
 
     @property
     def has_rows(self) -> bool:
         """Whether there are independent units to leave out or to resample."""
-        return self.observations is not None and self.likelihood.frequencies.sum() > 1
+        return self.observations is not None and self.likelihood.total_weight > 1
 
     def to_pymc(self, x: Array) -> Array:
         return np.concatenate([x[..., : self.size] @ self.basis.T, x[..., self.size :]], axis=-1)

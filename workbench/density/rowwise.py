@@ -61,7 +61,7 @@ class RowTerm:
     def take(self, rows: Array | slice) -> Self:
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
         designs = tuple(design.take(rows, length) for design in self.designs)
-        data = tuple(values[..., rows] if values.size else values for values in self.data)
+        data = tuple(values[..., rows] if values.size > 1 else values for values in self.data)
         return replace(self, designs=designs, data=data, length=length)
 
     def with_outcome(self, outcome: Array) -> Self:

@@ -157,6 +157,8 @@ def _edge_along(objective: Objective, summit: Summit, axis: int, direction: Arra
         distances.pop(0)
     far, depths = summit.x + distances[-1] * direction, tuple(distances[-1] - d for d in reversed(distances))
     outer, inner = (np.abs(objective.evaluate(far - d * direction, 2).hessian.diagonal()) for d in (0, depths[-1]))
+    if not inner[direction != 0].any():  # a step, not a slope that levels off
+        return None
     idle = tuple(int(j) for j in summit.free if j != axis and outer[j] < 1e-7 * inner[j])
     return Edge(direction, axis, depths, abs(gain), idle), far
 

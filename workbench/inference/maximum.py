@@ -136,15 +136,26 @@ def maximise(
 def _thinned(model: CompiledModel) -> CompiledModel:
     if model.likelihood.length < LARGE or model.latents:
         return model
-    return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 30)))
+    return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 60)))
 
 
 def _warmed(small: CompiledModel, model: CompiledModel, start: Array) -> Array:
+    """The subsample's maximum, then steps on all rows with the subsample's Hessian: a gradient costs far less."""
     if small.likelihood is model.likelihood:
         return start
     summit = climb(small.likelihood, start, model.bounded, value_only=True)
-    is_sound = summit.certified and not summit.edges and not Curvature.at(summit.top).is_flat.any()
-    return summit.x if is_sound else start
+    if not summit.certified or summit.edges or (curvature := Curvature.at(summit.top)).is_flat.any():
+        return start
+    x, best, last = summit.x, summit.x, np.inf
+    for _ in range(8):
+        gradient = model.likelihood.evaluate(x, 1).gradient
+        step = curvature.step(gradient) * small.likelihood.total_weight / model.likelihood.total_weight
+        if not (decrement := float(gradient @ step)) < last / 10:
+            break
+        best, x, last = x, x + step, decrement
+        if decrement < 0.05:
+            return x
+    return best
 
 
 def _from(model: CompiledModel, objective: Objective, start: Array, search_path: list[Point], anchor: Array) -> Maximum:

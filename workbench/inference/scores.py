@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import xlog1py, xlogy
 
 from workbench.arrays import Array
 from workbench.density.model import Outcome
 from workbench.density.special import sigmoid
+from workbench.density.term import weighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,9 @@ def brier(risk: Array, tally: Tally) -> Any:
 
 
 def cross_entropy(risk: Array, tally: Tally) -> float:
-    return -float((xlogy(tally.events, risk).sum() + xlog1py(tally.others, -risk).sum()) / tally.total)
+    return -float(
+        (weighted(np.log(risk), tally.events).sum() + weighted(np.log1p(-risk), tally.others).sum()) / tally.total
+    )
 
 
 def _ties(ranked: Array) -> Array:
@@ -55,6 +57,12 @@ def by_risk(risk: Array, tally: Tally) -> tuple[Array, Array, Array]:
 
 def auc(risk: Array, tally: Tally) -> float:
     """The chance that an event has a higher risk than a non-event, a tie counting half."""
+    if len(risk) > 100_000 and (tally.events + tally.others == 1).all():
+        # Sorting values is several times quicker than sorting indices. The last bit says which rows are events.
+        keys = np.sort((risk.view(np.int64) >> 12 << 1) | tally.events.astype(np.int64))
+        events, starts = keys & 1, np.flatnonzero(np.append(True, keys[1:] >> 1 != keys[:-1] >> 1))
+        events, sizes = np.add.reduceat(events, starts) * 1.0, np.diff(starts, append=len(keys))
+        return float(events @ (np.cumsum(others := sizes - events) - others / 2) / events.sum() / others.sum())
     return float(aucs(risk[None], [Tally(tally.events[None], tally.others[None])])[0][0])
 
 
@@ -94,7 +102,7 @@ def logistic_lines(x: Array, tally: Tally) -> Array:
     squares, target = x * x, np.vecdot(events, x)
     # From the line that the risks claim if they are near the mark overall, which saves most of the steps.
     claimed = np.abs(np.log(np.vecdot(sigmoid(x), sizes) / total)) < 0.7
-    line = np.column_stack([np.where(claimed, 0.0, np.log(total / tally.others.sum(axis=-1))), 0.9 * claimed])
+    line = np.column_stack([np.where(claimed, 0.0, np.log(total / tally.others.sum(axis=-1))), 1.0 * claimed])
     for _ in range(40):
         p = sigmoid(line[:, :1] + line[:, 1:] * x)
         expected = sizes * p
@@ -107,9 +115,9 @@ def logistic_lines(x: Array, tally: Tally) -> Array:
         )
         moves = np.abs(step[:, 1]) + np.abs(step[:, 0] + step[:, 1] * b / a)
         line += step / np.maximum(1.0, moves)[:, None]
-        if not (moves > 1e-4).any():
+        if not (moves > 3e-4).any():
             break
-    return np.where(moves[:, None] <= 1e-4, line, np.nan)
+    return np.where(moves[:, None] <= 3e-4, line, np.nan)
 
 
 def calibration_slopes(risk: Array, tally: Tally) -> Array:

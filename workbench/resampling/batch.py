@@ -34,7 +34,7 @@ class Batch:
 
     @property
     def size(self) -> int:
-        return int(np.clip(CHUNK // self.term.length, 1, 200))
+        return int(np.clip(2 * CHUNK // self.term.length, 1, 200))
 
     @cached_property
     def _matrices(self) -> dict[tuple[int, ...], Array]:
@@ -45,19 +45,19 @@ class Batch:
         products = {(i, j): (single[i][:, :, None] * single[j][:, None, :]).reshape(term.length, -1) for i, j in pairs}
         return dict([*(((i,), matrix) for i, matrix in enumerate(single)), *products.items()])
 
-    def _evaluate(self, term: RowTerm, x: Array, weights: Array | None) -> tuple[Array, Array, Array]:
-        partials, shape = partials_to(term.expr, 2), (len(x), term.length)
-        gradient, hessian = np.zeros(x.shape), np.zeros((*x.shape, x.shape[1]))
+    def _evaluate(self, term: RowTerm, x: Array, count: int, weights: Array | None) -> tuple[Array, Array, Array]:
+        partials, shape = partials_to(term.expr, 2), (count, term.length)
+        gradient, hessian = np.zeros((count, x.shape[1])), np.zeros((count, x.shape[1], x.shape[1]))
         rows, *derivatives = (
             np.broadcast_to(values, shape) if weights is None else values * weights
             for values in term.differentiate(term.predictors(x), partials)
         )
         for partial, values in zip(partials[1:], derivatives, strict=True):
-            columns, sums = [term.designs[i].columns for i in partial], values @ self._matrices[partial]
+            columns, sums = [term.designs[i].columns for i in partial], np.dot(values, self._matrices[partial])
             if len(partial) == 1:
                 gradient[:, columns[0]] += sums
                 continue
-            block = sums.reshape(len(x), *map(len, columns))
+            block = sums.reshape(count, *map(len, columns))
             hessian[:, columns[0][:, None], columns[1]] += block
             if partial[0] != partial[1]:
                 hessian[:, columns[1][:, None], columns[0]] += block.transpose(0, 2, 1)
@@ -69,18 +69,18 @@ class Batch:
         x, value = np.tile(start, (count, 1)), np.full(count, np.nan)
         information, certified = np.zeros((count, axes.shape[1], axes.shape[1])), np.zeros(count, bool)
         active = np.arange(count)
-        for _ in range(_ITERATIONS):
+        for iteration in range(_ITERATIONS):
             term = self.term if outcomes is None else self.term.with_outcome(outcomes[active])
-            values, gradient, hessian = self._evaluate(term, x[active], None if weights is None else weights[active])
+            values, gradient, hessian = self._evaluate(
+                term, x[active] if iteration else start[None], len(active), None if weights is None else weights[active]
+            )
             gradient, curvature = np.nan_to_num(gradient @ axes), np.nan_to_num(-axes.T @ hessian @ axes)
-            curvatures = np.linalg.eigvalsh(curvature)
-            sound = np.isfinite(values) & (curvatures > 1e-5).all(axis=1) & (curvatures < 1e8).all(axis=1)
-            active, values, gradient, curvature = active[sound], values[sound], gradient[sound], curvature[sound]
-            step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
+            step = np.linalg.solve(curvature + 1e-12 * np.eye(axes.shape[1]), gradient[..., None])[..., 0]
             x[active] += step @ axes.T
             value[active], information[active] = values + (step * gradient).sum(axis=1) / 2, curvature
-            settled = np.abs(step).max(axis=1, initial=0.0) < 1e-5
-            certified[active[settled]], active = True, active[~settled]
+            length = np.where(np.isfinite(values), np.abs(step).max(axis=1, initial=0.0), np.inf)
+            settled, active = active[length < 1e-4], active[(length >= 1e-4) & (length < 1e3)]
+            certified[settled] = (np.linalg.eigvalsh(information[settled]) > 1e-4).all(axis=1)
             if not active.size:
                 break
         return Fits(x, value, information, certified)

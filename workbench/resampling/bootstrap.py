@@ -8,6 +8,8 @@ import numpy as np
 
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm
+from workbench.density.term import weighted
 from workbench.inference.maximum import maximise
 from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
 from workbench.resampling.batch import Batch
@@ -47,6 +49,10 @@ class Bootstrap:
     def batch_size(self) -> int:
         return self._batch.size if self._batch else 5
 
+    @property
+    def is_all_numpy(self) -> bool:
+        return self._batch is not None and all(isinstance(o.mean, RowTerm | None) for o in self.model.outcomes)
+
     def _weights(self, replicate: int) -> Array:
         rng, likelihood = stream(self.seed, "bootstrap", replicate), self.model.likelihood
         if likelihood.weights is None:
@@ -71,7 +77,7 @@ class Bootstrap:
         """The scores of each fit under its own weights, and then under the original ones."""
         model, original = self.model, np.broadcast_to(self.model.likelihood.frequencies, weights.shape)
         logliks = model.likelihood.rows(x)
-        columns = [[np.where(w > 0, w * logliks, 0.0).sum(axis=1) / w.sum(axis=1)] for w in (weights, original)]
+        columns = [[weighted(logliks, w).sum(axis=1) / w.sum(axis=1)] for w in (weights, original)]
         if len(self.scores) > 1 and (outcome := model.outcomes[0]).mean:
             risk, tallies = risks(outcome, outcome.mean.rows(x)), [Tally.of(outcome, w) for w in (weights, original)]
             for found, tally, auc in zip(columns, tallies, aucs(risk, tallies), strict=True):

@@ -56,6 +56,10 @@ class Simulation:
     def batch_size(self) -> int:
         return self.true.batch.size if self.true.batch and all(a.batch for a in self.alternatives) else 10
 
+    @property
+    def is_all_numpy(self) -> bool:
+        return False  # PyTensor draws the outcomes
+
     @cached_property
     def _order_is_idle(self) -> bool:
         """With no covariate, data sets that differ only in order have one fit, and small counts repeat often."""

@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol
 
 import cloudpickle
@@ -24,6 +24,8 @@ from workbench.errors import InputError
 _WORTH_PROCESSES = 8.0  # seconds of work, below which starting them costs more than they save
 _PATIENCE = 20  # seconds to wait for a scheduler, or for a worker to join it
 
+_LOCAL = "local"
+
 _loaded: dict[str, "Job"] = {}
 _one_at_a_time = threading.Lock()  # a PyTensor function keeps its own storage, so threads cannot share it
 
@@ -32,17 +34,22 @@ class Job(Protocol):
     @property
     def batch_size(self) -> int: ...
 
+    @property
+    def is_all_numpy(self) -> bool:
+        """Then threads can share it, and mostly run side by side."""
+
     def __call__(self, replicates: range) -> Array:
         """A row of results for each replicate."""
 
 
 def _run_batch(job: Job | bytes, token: str, start: int, stop: int) -> Array:
-    with _one_at_a_time, numerics():
-        if isinstance(job, bytes):
+    if isinstance(job, bytes):
+        with _one_at_a_time:
             if token not in _loaded:  # once a worker: the job keeps what it has compiled
                 _loaded.clear()
                 _loaded[token] = cloudpickle.loads(job)
-            return _loaded[token](range(start, stop))
+            job = _loaded[token]
+    with nullcontext() if job.is_all_numpy and token == _LOCAL else _one_at_a_time, numerics():
         return job(range(start, stop))
 
 
@@ -57,21 +64,23 @@ class Workers:
         batches = [(start, min(start + job.batch_size, count)) for start in range(0, count, job.batch_size)]
         done, in_process = [], self.client is None and (self.jobs or cores()) == 1
         if self.client is None and self.jobs is None:
-            # Two batches, since the first also pays for whatever is compiled.
-            for batch in batches[:2]:
+            # To be timed, but not the batch that pays for whatever is compiled.
+            for batch in batches[: 1 if job.is_all_numpy else 2]:
                 began = time.perf_counter()
-                done.append(_run_batch(job, "", *batch))
+                done.append(_run_batch(job, _LOCAL, *batch))
                 advance(len(done[-1]))
-            batches = batches[2:]
+            batches = batches[len(done) :]
             in_process |= (time.perf_counter() - began) * len(batches) < _WORTH_PROCESSES
         payload = job if in_process else cloudpickle.dumps(job)
-        token = hashlib.sha256(payload).hexdigest() if isinstance(payload, bytes) else "local"
+        token = hashlib.sha256(payload).hexdigest() if isinstance(payload, bytes) else _LOCAL
         shared = dask.delayed(payload, name=f"job-{token}", traverse=False)
         tasks = [dask.delayed(_run_batch)(shared, token, *batch) for batch in batches]
         if self.client is not None:
             return np.concatenate(self._on_cluster(tasks, advance))
+        threads = (self.jobs or cores()) if job.is_all_numpy else 1
+        scheduler = {"scheduler": "threads", "num_workers": threads} if in_process else {"scheduler": self._pool()}
         with Callback(posttask=lambda key, result, *_: advance(len(result) if isinstance(result, np.ndarray) else 0)):
-            return np.concatenate([*done, *dask.compute(*tasks, scheduler="sync" if in_process else self._pool())])
+            return np.concatenate([*done, *dask.compute(*tasks, **scheduler)])
 
     def _pool(self) -> Any:
         # Unlike the standard library's, these processes do not run the user's script again.

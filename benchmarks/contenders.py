@@ -1,0 +1,146 @@
+"""One tool on one job, on simulated data. Each runs in a process of its own, so that its peak memory is its own.
+
+python benchmarks/contenders.py NAME ARGUMENT...   prints its seconds and its answers as JSON
+"""
+
+import json
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+
+
+def simulated(family, rows, columns=20):
+    """The first column is the intercept's."""
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((rows, columns))
+    x[:, 0] = 1
+    eta = x @ (np.linspace(0.1, 0.3, columns) * (-1) ** np.arange(columns))
+    if family == "logit":
+        return x, (rng.random(rows) < 1 / (1 + np.exp(-eta))).astype(int)
+    return x, rng.poisson(np.exp(eta) * (rng.gamma(2, 0.5, rows) if family == "negativebinomial" else 1))
+
+
+def pymc_model(family, x, y):
+    import pymc as pm
+
+    with pm.Model() as model:
+        eta = x @ pm.Normal("beta", 0, 2.5, shape=x.shape[1])
+        if family == "logit":
+            pm.Bernoulli("y", logit_p=eta, observed=y)
+        elif family == "poisson":
+            pm.Poisson("y", pm.math.exp(eta), observed=y)
+        else:
+            pm.NegativeBinomial("y", mu=pm.math.exp(eta), alpha=pm.LogNormal("alpha", 1, 2), observed=y)
+    return model
+
+
+def timed(work, family, rows, columns=20):
+    """After a small job of the same kind, which loads the libraries and warms any cache."""
+    work(*simulated(family, 2000, columns))
+    x, y = simulated(family, rows, columns)
+    began = time.perf_counter()
+    answers = work(x, y)
+    return {"seconds": time.perf_counter() - began} | answers
+
+
+def workbench_mle(family, rows, profile=0):
+    import workbench as wb
+
+    def work(x, y):
+        found = list(wb.fit(pymc_model(family, x, y), sample=False, profile=bool(profile)).mle.parameters.values())[:20]
+        return {key: [getattr(entry, key) for entry in found] for key in ("estimate", "se", "profile")}
+
+    return timed(work, family, rows)
+
+
+def statsmodels_mle(family, rows):
+    import statsmodels.api as sm
+
+    def work(x, y):
+        model = {"logit": sm.Logit, "poisson": sm.Poisson, "negativebinomial": sm.NegativeBinomial}[family](y, x)
+        fit = model.fit(method="newton", disp=False)
+        return {"estimate": list(fit.params[:20]), "se": list(fit.bse[:20])}
+
+    return timed(work, family, rows)
+
+
+def glum_mle(family, rows):
+    """glum cannot estimate a negative binomial's dispersion, so it is told the true one: a smaller job."""
+    from glum import GeneralizedLinearRegressor
+
+    name = {"logit": "binomial", "poisson": "poisson", "negativebinomial": "negative.binomial(0.5)"}[family]
+
+    def work(x, y):
+        fit = GeneralizedLinearRegressor(family=name, alpha=0, fit_intercept=False, gradient_tol=1e-9).fit(x, y)
+        return {"estimate": list(fit.coef_), "se": list(fit.std_errors(x, y, robust=False, dispersion=1))}
+
+    return timed(work, family, rows)
+
+
+def workbench_posterior(rows):
+    import workbench as wb
+
+    def work(x, y):
+        found = wb.fit(pymc_model("logit", x, y)).posterior.parameters.values()
+        return {key: [getattr(entry, key) for entry in found] for key in ("mean", "sd", "ess")}
+
+    return timed(work, "logit", rows)
+
+
+def nutpie_posterior(rows):
+    import arviz as az
+    import pymc as pm
+
+    def work(x, y):
+        draws = pm.sample(
+            model=pymc_model("logit", x, y), nuts_sampler="nutpie", chains=4, random_seed=1, progressbar=False
+        )
+        summary = az.summary(draws, round_to="none")
+        return {"mean": list(summary["mean"]), "sd": list(summary["sd"]), "ess": list(summary["ess_bulk"])}
+
+    return timed(work, "logit", rows)
+
+
+def workbench_refits(rows, count):
+    """The stage that does the refits, with each one's AUC, Brier score and calibration slope."""
+    from workbench.analysis.study import Analysis, Setting
+    from workbench.graph.declaration import Declaration
+    from workbench.options import Options
+    from workbench.progress import Progress
+
+    seconds = {}
+
+    class Stopwatch(Progress):
+        @contextmanager
+        def stage(self, description, total=None):
+            began = time.perf_counter()
+            yield lambda done: None
+            seconds["bootstrap" in description] = time.perf_counter() - began
+
+    declaration = Declaration("logit", pymc_model("logit", *simulated("logit", rows, 9)))
+    for resamples in (200, count):  # the first loads the libraries
+        options = Options(sample=False, profile=False, validate=resamples, seed=1)
+        validation = Analysis([declaration], Setting("refits"), options, Stopwatch()).results.models[0].validation
+    return {"seconds": seconds[True], "optimism": validation.apparent["log_score"] - validation.log_score}
+
+
+def statsmodels_refits(rows, count):
+    """The refits alone, on the workbench's own resamples. They are scored after the clock has stopped."""
+    import statsmodels.api as sm
+
+    from workbench.arrays import stream
+
+    x, y = simulated("logit", rows, 9)
+    resamples, whole = [stream(1, "bootstrap", i).integers(rows, size=rows) for i in range(count)], sm.Logit(y, x)
+    whole.fit(disp=False)
+    began = time.perf_counter()
+    fits = [sm.Logit(y[chosen], x[chosen]).fit(disp=False) for chosen in resamples]
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "optimism": np.mean([fit.llf - whole.loglike(fit.params) for fit in fits]) / rows}
+
+
+if __name__ == "__main__":
+    name, *arguments = sys.argv[1:]
+    print(json.dumps(globals()[name](*(int(a) if a.isdigit() else a for a in arguments))))

@@ -1,0 +1,227 @@
+"""Measure the workbench beside its peers, check that the answers agree, and print the ratios.
+
+    python benchmarks/run.py [NAME...]
+
+It needs the `benchmarks` extra, and R with MASS and glmmTMB. Run it on a machine that is otherwise idle.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from contenders import simulated
+
+HERE = Path(__file__).parent
+WORKBENCH = str(Path(sys.executable).with_name("workbench"))
+GIB = 2**30
+
+# A process that starts a child hands it its own peak memory, so a small one stands between.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.run(sys.argv[1:]).returncode
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+sys.exit(status)
+"""
+
+missed = []
+
+
+def process(*command, environment=None):
+    """Its output, its seconds and its peak memory in bytes."""
+    arguments = [sys.executable, "-c", MEASURE, *map(str, command)]
+    done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | (environment or {}))
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr[-3000:]}")
+    output, _, measures = done.stdout.strip().rpartition("\n")
+    return output, *map(float, measures.split())
+
+
+def contender(name, *arguments):
+    output, _, memory = process(sys.executable, HERE / "contenders.py", name, *arguments)
+    return json.loads(output.splitlines()[-1]) | {"memory": memory}
+
+
+def row(work, ours, peer, ratio, target, agreement, agrees):
+    reached = ratio >= target and agrees
+    missed.extend([work] * (not reached))
+    print(
+        f"| {work} | {ours} | {peer} | {ratio:.1f}× | {target:g}× | {agreement} | {'yes' if reached else 'NO'} |",
+        flush=True,
+    )
+
+
+def measles(scratch):
+    for cache in ("empty", "warm"):
+        own, peers = (
+            {"PYTENSOR_FLAGS": f"base_compiledir={scratch / name}", "NUMBA_CACHE_DIR": str(scratch / name / "numba")}
+            for name in ("ours", "peer")
+        )
+        output, ours, _ = process(WORKBENCH, "run", "measles", "--json", "--out", scratch / "measles", environment=own)
+        peer_output, peer, _ = process(sys.executable, HERE / "plain_measles.py", environment=peers)
+        posteriors = {model["name"]: model["posterior"] for model in json.loads(output)["models"]}
+        gap = max(
+            abs(posteriors[name]["parameters"]["beta0"]["mean"] - found["beta0"])
+            / posteriors[name]["parameters"]["beta0"]["sd"]
+            for name, found in json.loads(peer_output.splitlines()[-1]).items()
+        )
+        target = 5 if cache == "empty" else 2
+        row(
+            f"`run measles`, {cache} cache",
+            f"{ours:.1f} s",
+            f"PyMC script {peer:.1f} s",
+            peer / ours,
+            target,
+            f"means within {gap:.2f} sd",
+            gap < 0.15,
+        )
+
+
+def mle(scratch):
+    for family in ("logit", "poisson", "negativebinomial"):
+        ours = contender("workbench_mle", family, 4_000_000)
+        peers = {name: contender(f"{name}_mle", family, 4_000_000) for name in ("statsmodels", "glum")}
+        # Only statsmodels fits the same negative binomial, but glum's smaller job sets the bar if it is quicker.
+        fastest = min(peers.values(), key=lambda peer: peer["seconds"])
+        gaps = [np.abs(np.divide(ours[key], peers["statsmodels"][key]) - 1).max() for key in ("estimate", "se")]
+        row(
+            f"MLE and SEs, {family}, 4,000,000 × 20",
+            f"{ours['seconds']:.2f} s, {ours['memory'] / GIB:.2f} GiB",
+            "; ".join(
+                f"{name} {peer['seconds']:.1f} s, {peer['memory'] / GIB:.2f} GiB" for name, peer in peers.items()
+            ),
+            fastest["seconds"] / ours["seconds"],
+            3,
+            f"estimates to {gaps[0]:.0e}, SEs to {gaps[1]:.0e}",
+            gaps[0] < 1e-8 and gaps[1] < 1e-6 and ours["memory"] <= fastest["memory"],
+        )
+
+
+def in_r(script, *arguments):
+    """The numbers that the script prints."""
+    return np.array(process("Rscript", "-e", script, *arguments)[0].split(), float)
+
+
+def profiles(scratch):
+    x, y = simulated("logit", 100_000)
+    np.column_stack([y, x]).tofile(scratch / "table.bin")
+    script = """table <- matrix(readBin(commandArgs(TRUE)[1], "double", 21e5), ncol = 21, byrow = TRUE)
+        fit <- glm(table[, 1] ~ table[, -1] - 1, family = binomial)
+        seconds <- system.time(ends <- suppressMessages(confint(fit)))[["elapsed"]]
+        cat(sprintf("%.12g", c(seconds, t(ends))), "\\n")"""
+    (peer, *ends), ours = in_r(script, scratch / "table.bin"), contender("workbench_mle", "logit", 100_000, 1)
+    gap = np.abs((np.array(ours["profile"]) - np.reshape(ends, (-1, 2))).T / ours["se"]).max()
+    row(
+        "20 profile intervals, 100,000 × 20 (ours with the fit)",
+        f"{ours['seconds']:.2f} s",
+        f"R's confint {peer:.1f} s",
+        peer / ours["seconds"],
+        20,
+        f"ends within {gap:.0e} SE",
+        gap < 1e-3,
+    )
+
+
+def posterior(scratch):
+    ours, peer = (contender(f"{name}_posterior", 50_000) for name in ("workbench", "nutpie"))
+    rates = [min(found["ess"]) / found["seconds"] for found in (ours, peer)]
+    means, sds = (
+        np.abs(np.subtract(ours["mean"], peer["mean"]) / peer["sd"]).max(),
+        np.abs(np.divide(ours["sd"], peer["sd"]) - 1).max(),
+    )
+    texts = [
+        f"{rate:,.0f} a second ({min(found['ess']):,.0f} in {found['seconds']:.1f} s)"
+        for rate, found in zip(rates, (ours, peer), strict=True)
+    ]
+    row(
+        "Effective draws, logit, 50,000 × 20",
+        texts[0],
+        f"nutpie {texts[1]}",
+        rates[0] / rates[1],
+        30,
+        f"means within {means:.2f} sd, sds within {sds:.1%}",
+        means < 0.1 and sds < 0.05,
+    )
+
+
+def refits(scratch):
+    ours, peer = (contender(f"{name}_refits", 1000, 1000) for name in ("workbench", "statsmodels"))
+    gap = abs(ours["optimism"] / peer["optimism"] - 1)
+    row(
+        "1,000 refits, 1,000 × 9 (ours with their scores)",
+        f"{ours['seconds']:.2f} s",
+        f"statsmodels {peer['seconds']:.2f} s",
+        peer["seconds"] / ours["seconds"],
+        3,
+        f"optimism to {gap:.0e}",
+        gap < 1e-6,
+    )
+
+
+def start(scratch):
+    def median_seconds(*command):
+        times = []
+        for _ in range(21):
+            began = time.perf_counter()
+            subprocess.run(command, capture_output=True, check=True)
+            times.append(time.perf_counter() - began)
+        return np.median(times)
+
+    peer = median_seconds(sys.executable, "-c", "import typer")
+    for argument in ("--help", "list"):
+        ours = median_seconds(WORKBENCH, argument)
+        row(
+            f"`workbench {argument}`",
+            f"{ours:.3f} s",
+            f"`import typer` {peer:.3f} s",
+            peer / ours,
+            round(1 / 3, 2),
+            "",
+            True,
+        )
+
+
+def growth(scratch):
+    def fit(title, table):
+        table.to_parquet(scratch / "table.parquet")
+        del table
+        output, seconds, memory = process(
+            WORKBENCH, "fit", scratch / "table.parquet", "y ~ .", "--json", "--out", scratch / "run"
+        )
+        found, size = json.loads(output)["models"][0]["posterior"], (scratch / "run" / "report.html").stat().st_size
+        missed.extend(
+            [title] * (found["status"] != "ok" or found["elpd_loo"] is None or memory > 8 * GIB or size > 5e6)
+        )
+        print(
+            f"| {title} | {seconds:.0f} s | {memory / GIB:.1f} GiB | {size / 1e6:.1f} MB | {found['method']} | "
+            f"{found['ess']:,.0f} |",
+            flush=True,
+        )
+
+    def as_table(x, y):
+        return pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=y)
+
+    print(
+        "\n| `workbench fit`, logit, from Parquet | Time | Peak memory | Report | Sampler | Least ESS "
+        "|\n|---|---|---|---|---|---|"
+    )
+    for rows in (100_000, 1_000_000, 10_000_000):
+        fit(f"{rows:,} × 20", as_table(*simulated("logit", rows, 21)))
+    sites = np.char.add("site ", np.random.default_rng(2).integers(500, size=100_000).astype(str))
+    fit("100,000 × 3, and a factor of 500 levels", as_table(*simulated("logit", 100_000, 4)).assign(site=sites))
+
+
+BENCHMARKS = {work.__name__: work for work in (measles, mle, profiles, posterior, refits, start, growth)}
+
+if __name__ == "__main__":
+    print("| Work | Workbench | Peer | Ratio | Target | Agreement | Reached |\n|---|---|---|---|---|---|---|")
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            BENCHMARKS[name](Path(folder))
+    sys.exit(f"Not reached: {'; '.join(missed)}" if missed else 0)
