@@ -44,7 +44,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     if not len(model.start):
         return _without_parameters(model)
     hint = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
-    has_modes = model.is_differentiable and not model.latents
+    has_modes = model.is_differentiable and model.size and not model.obstacle
     with progress.stage(f"{model.name}: posterior mode"):
         modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
     try:
@@ -208,7 +208,7 @@ def as_data_tree(model: CompiledModel, draws: Draws) -> xr.DataTree:
     """In ArviZ's layout."""
 
     variables, coords = {}, {"chain": range(len(draws.chains)), "draw": range(draws.chains.shape[1])}
-    for variable in (*model.parameters, *model.latents, *model.derived):
+    for variable in {v.name: v for v in (*model.parameters, *model.latents, *model.derived, *model.effects)}.values():
         values = values_by_chain(variable, draws).reshape(*draws.chains.shape[:2], *variable.shape)
         variables[netcdf_name(variable.name)] = (("chain", "draw", *map(netcdf_name, variable.axes)), values)
         for dim, labels in variable.axes.items():

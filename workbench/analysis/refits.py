@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
 
 _MOST_LOST = 0.2  # the share of resamples that a score may lack
+_FEWEST_GROUPS = 5
 _MOST_REPEATED_ROWS = 5_000_000
 _FINITE_UNDER_SEPARATION = ("auc", "brier")
 
@@ -52,12 +53,17 @@ def validate(
     model, count = fit.model, options.validate or 0
     if not model.has_rows:
         return records.Validation(resamples=0, message="The likelihood has no separate rows to resample.")
-    bare = replace(model, derived=(), draw=None)  # without its graphs, a regression spares the workers PyMC
+    bare = replace(model, derived=(), effects=(), draw=None)  # without its graphs, a regression spares the workers PyMC
     job = Bootstrap(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
+    if job.groups is not None and job.groups < _FEWEST_GROUPS:
+        message = (
+            f"The random effects tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
+        )
+        return records.Validation(resamples=0, message=message)
     with progress.stage(f"{model.name}: {count:,} bootstrap refits", count) as advance:
         found = workers.run(job, count, advance)
     endings, (on_resample, on_original) = found[:, 0], np.split(found[:, 1:], 2, axis=1)
-    apparent = dict(zip(job.scores, job.scored(maximum.far[None], model.likelihood.frequencies[None])[0], strict=False))
+    apparent = dict(zip(job.scores, job.scored(maximum.far[None], job.original_weights[None])[0], strict=False))
     corrected, errors, withheld = dict[str, Any](), {}, []
     for name, optimism in zip(job.scores, (on_resample - on_original).T, strict=True):
         usable = np.isfinite(optimism) & (
@@ -76,7 +82,7 @@ def validate(
         **corrected,
     )
     message = f"A corrected score is withheld where over {_MOST_LOST:.0%} of the resamples gave it no finite value."
-    return record.adding(message=message if withheld else None)
+    return record.adding(message=message if withheld else None, groups=job.groups)
 
 
 def _unweighted(fit: Fitted) -> CompiledModel:
@@ -90,7 +96,7 @@ def _unweighted(fit: Fitted) -> CompiledModel:
 def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool) -> Refit:
     model = _unweighted(fit)
     to_own = np.linalg.solve(model.basis, fit.model.basis)
-    by_newton = maximum.is_regular and not irregular and has_one_maximum(model)
+    by_newton = maximum.is_regular and not irregular and not model.latents and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior
     return Refit(
         model, to_own @ start, to_own @ maximum.root if by_newton else None, irregular or bool(maximum.lower_maxima)

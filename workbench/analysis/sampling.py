@@ -1,6 +1,7 @@
 """Choose a sampler for a model, and run it."""
 
 import numpy as np
+from scipy import sparse
 
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel
@@ -8,6 +9,7 @@ from workbench.density.term import Point
 from workbench.graph.reading import ModelGraph
 from workbench.graph.sampling import compiled_log_posterior, sample_with_pymc
 from workbench.inference.curvature import Curvature
+from workbench.latent.laplace import Marginal
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws
 from workbench.posterior.independence import independence_metropolis
@@ -55,7 +57,23 @@ def _by_numba(graph: ModelGraph) -> LogDensity:
 def _frame(model: CompiledModel, modes: list[Point]) -> Frame:
     """Chains start in every mode, so that R-hat shows whether they can pass between them."""
     size = len(model.start)
+    unshaped = Frame(model.start, sparse.eye_array(size, format="csr"), [np.zeros(size)])
     if not modes:
-        return Frame(model.start, np.eye(size), [np.zeros(size)])
+        return unshaped
     root = Curvature.at(modes[0]).root
-    return Frame(modes[0].x, root, [np.linalg.solve(root, mode.x - modes[0].x) for mode in modes])
+    if not model.latents:
+        return Frame(modes[0].x, root, [np.linalg.solve(root, mode.x - modes[0].x) for mode in modes])
+    # The latents follow the parameters as their conditional mode does, and scatter about it by their own SDs.
+    marginal = Marginal(model)
+    # Along a spread that is ill determined, that mode's path is too curved for a straight line to help.
+    is_vague = model.bounded & (np.linalg.norm(root, axis=1) > 0.3)
+    following, mode = marginal.sensitivity(modes[0].x, root * ~is_vague[:, None]), marginal.mode(modes[0].x)
+    if mode is None or not np.isfinite(following).all():
+        return unshaped
+    following[: model.size] = root
+    spreads = np.sqrt(mode.factor.inverse[marginal.structure.pattern.diagonal])
+    axes = sparse.hstack(
+        [sparse.csr_array(following), sparse.diags_array(spreads, offsets=-model.size, shape=(size, len(spreads)))],
+        format="csr",
+    )
+    return Frame(mode.x, axes.toarray() if size < 200 else axes, [np.zeros(size)])

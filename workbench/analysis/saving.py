@@ -2,6 +2,7 @@
 
 from workbench.analysis.coefficients import predictor_of, undetermined
 from workbench.analysis.fitted import Fitted
+from workbench.analysis.latents import saved_groupings
 from workbench.results.fits import SavedFit, SavedFormula
 
 
@@ -27,5 +28,6 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
             inflated=predictor.inflated,
             memory=regression.variables.memory,
             coefficients=regression.coefficients,
+            groupings=saved_groupings(fit, maximum) if regression.groupings else (),
         ),
     )

@@ -13,6 +13,7 @@ import pandas as pd
 from workbench.analysis.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.analysis.exhibits import column_summaries, model_exhibits
 from workbench.analysis.fitted import Fitted, fit_both_ways
+from workbench.analysis.latents import group_effects, laplace_check
 from workbench.analysis.mle import canonical_optimizer
 from workbench.analysis.refits import with_refits
 from workbench.analysis.regression import regression_result
@@ -83,6 +84,10 @@ class Analysis:
         models = []
         for position, fit in enumerate(self.fits):
             record = fit.record().adding(rank=rank_of.get(fit.name))
+            if fit.model.latents:
+                with self.progress.stage(f"{fit.name}: groups"):
+                    check = fit.mle.maximum and laplace_check(fit, fit.mle.maximum, options.seed)
+                    record = record.adding(laplace=check, groups=group_effects(fit, options))
             if regression := fit.regression:
                 described = regression_result(fit, regression, options, self.progress)
                 record = record.adding(regression=described, default_priors=regression.has_default_priors)

@@ -71,6 +71,7 @@ class CompiledModel:
     parameters: tuple[Variable, ...]
     latents: tuple[Variable, ...]
     derived: tuple[Variable, ...]
+    effects: tuple[Variable, ...]  # of groups: Deterministics of the latents or, lacking those, the latents
     outcomes: tuple[Outcome, ...]
     start: Array
     basis: Array  # PyMC's own unconstrained parameters are basis·x
@@ -78,6 +79,7 @@ class CompiledModel:
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
     is_differentiable: bool = True
     unnormalised: str | None = None  # why the prior is no probability distribution
+    group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
 
     @property
     def size(self) -> int:
@@ -124,7 +126,7 @@ class CompiledModel:
         assert self.draw is not None
         return self.draw(self.basis @ x[: self.size], int(rng.integers(2**62)))
 
-    def with_weights(self, weights: Array) -> Self:
+    def with_weights(self, weights: Array | None) -> Self:
         return replace(self, likelihood=self.likelihood.with_weights(weights))
 
     def with_outcomes(self, values: list[Array]) -> Self:
@@ -148,6 +150,7 @@ class CompiledModel:
             parameters=moved(self.parameters),
             latents=moved(self.latents),
             derived=moved(self.derived),
+            effects=moved(self.effects),
             outcomes=tuple(outcomes),
             start=np.concatenate([np.linalg.solve(basis, self.start[: self.size]), self.start[self.size :]]),
             basis=self.basis @ basis,

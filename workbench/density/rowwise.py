@@ -10,8 +10,9 @@ from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from workbench.arrays import Array
+from workbench.arrays import Array, Matrix
 from workbench.density.calculus import derivative
 from workbench.density.design import Design, dense
 from workbench.density.expression import ZERO, Expr
@@ -55,7 +56,10 @@ class RowTerm:
         run, fixed = _kernel(self.expr, partials)
         for expr in fixed:
             if expr not in self._fixed:
-                self._fixed[expr] = fixed_value(expr, self.data)
+                values = fixed_value(expr, self.data)
+                # A condition that holds in all rows or in none, as most checks do, then costs no pass over them.
+                is_uniform = values.dtype == bool and values.size and (values.all() or not values.any())
+                self._fixed[expr] = values.flat[0] if is_uniform else values
         return run(predictors, [self._fixed[expr] for expr in fixed])
 
     def take(self, rows: Array | slice) -> Self:
@@ -146,3 +150,9 @@ class RowTerm:
                 for columns, matrix in self.designs[partial[0]].blocks:
                     total[:, columns] += values[:, None] * dense(matrix)
         return total
+
+    def sparse_jacobian(self, x: Array) -> Matrix:
+        parts = (
+            self.designs[p[0]].as_sparse(self.length, len(x)) * v[:, None] for p, v in self._row_partials(x, 1) if p
+        )
+        return sum(parts, sparse.csr_array((self.length, len(x)))).tocsr()

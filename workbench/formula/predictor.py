@@ -1,5 +1,6 @@
 """A fitted formula's mean on any rows, with its uncertainty. It needs only what a run saves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,15 +40,24 @@ class Predictor:
         eta = rows.design @ points[: rows.design.shape[1]]
         return np.asarray(eta + points[-1] if self.inflated else eta)
 
-    def mean(self, rows: Rows, points: Array) -> Array:
-        return np.asarray(LINKS[self.link].inverse(self.linear(rows, points) + rows.offset[:, None]))
+    def mean(self, rows: Rows, points: Array, shift: Array | float = 0.0) -> Array:
+        return np.asarray(LINKS[self.link].inverse(self.linear(rows, points) + rows.offset[:, None] + shift))
 
     def is_determined(self, rows: Rows) -> Array:
         magnitude = self.linear(Rows(abs(rows.design), rows.offset), np.abs(self.flats))
         return np.asarray((np.abs(self.linear(rows, self.flats)) <= 1e-7 * magnitude).all(axis=1))
 
-    def interval(self, rows: Rows, z: float, shift: Array | float = 0.0) -> Array:
-        """The mean and the ends of its Wald interval, built on the link's scale; NaN where the data do not fix it."""
-        eta = self.linear(rows, self.point[:, None])[:, 0] + rows.offset + shift
-        error = np.linalg.norm(self.linear(rows, self.root), axis=1)
+    def interval(self, rows: Rows, z: float, groups: Sequence[tuple[Array, Array, Array]] = ()) -> Array:
+        """The mean and the ends of its Wald interval, built on the link's scale; NaN where the data do not fix it.
+
+        Each random term adds a shift, a part of the root, and a variance of its own.
+        """
+        eta, root, variance = (
+            self.linear(rows, self.point[:, None])[:, 0] + rows.offset,
+            self.linear(rows, self.root),
+            np.zeros(len(rows.offset)),
+        )
+        for shift, own_root, own_variance in groups:
+            eta, root, variance = eta + shift, root + own_root, variance + own_variance
+        error = np.sqrt((root**2).sum(axis=1) + variance)
         return np.where(self.is_determined(rows), LINKS[self.link].inverse(eta + np.outer([0, -z, z], error)), np.nan)

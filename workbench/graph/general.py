@@ -10,7 +10,6 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError, grad
 from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MethodNotDefined
-from scipy.linalg import block_diag
 
 from workbench.arrays import Array
 from workbench.density.differences import with_differenced_hessian
@@ -57,6 +56,12 @@ class Functions:
         return self._along_direction(self.gradient and self.gradient.outputs[1], self.x)
 
     @cached_property
+    def third_product(self) -> LazyFunction | None:
+        second, other = self.hessian_product, pt.dvector("other")
+        third = second and self._derivative((second.outputs[0] * other).sum(), self.x)
+        return LazyFunction([*second.inputs, other], [third], self.use_numba) if second and third is not None else None
+
+    @cached_property
     def jacobian_product(self) -> LazyFunction | None:
         # The gradient is linear in the weights, and its derivative by them is each row's own gradient.
         return self._along_direction(self._derivative((self.weights * self.graph).sum(), self.x), self.weights)
@@ -75,12 +80,23 @@ class GraphTerm:
             return z
         return np.concatenate([self.basis @ z[: len(self.basis)], z[len(self.basis) :]])
 
-    def _whole_basis(self, size: int) -> Array:
-        return (
-            np.asarray(block_diag(self.basis, np.eye(size - len(self.basis))))
-            if self.basis is not None
-            else np.eye(size)
-        )
+    def _pulled_back(self, gradient: Array) -> Array:
+        """Along the last axis, from the graph's coordinates to z."""
+        if self.basis is None:
+            return gradient
+        size = len(self.basis)
+        return np.concatenate([gradient[..., :size] @ self.basis, gradient[..., size:]], axis=-1)
+
+    def _times(self, function: LazyFunction | None, x: Array, weights: Array | None, *directions: Array) -> Array:
+        assert function is not None
+        weights = np.ones(self.length) if weights is None else weights
+        return self._pulled_back(function(self._own(x), self.outcome, weights, *map(self._own, directions))[0])
+
+    def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array:
+        return self._times(self.functions.hessian_product, x, weights, v)
+
+    def third_times(self, x: Array, a: Array, v: Array, weights: Array | None) -> Array:
+        return self._times(self.functions.third_product, x, weights, v, a)
 
     def rows(self, x: Array) -> Array:
         if x.ndim == 2:
@@ -103,15 +119,13 @@ class GraphTerm:
             value, gradient = gradient_at(self._own(x), self.outcome, weights)
         except np.linalg.LinAlgError:
             value, gradient = -np.inf, np.full(len(x), np.nan)
-        if self.basis is not None:
-            gradient = gradient @ self._whole_basis(len(x))
-        point = Point(x, float(value), gradient)
+        point = Point(x, float(value), self._pulled_back(gradient))
         if order == 1:
             return point
         if not point.finite:
             return point._replace(hessian=np.full((len(x), len(x)), np.nan))
         if product := self.functions.hessian_product:
-            hessian = self._whole_basis(len(x)).T @ self._columns(product, x, weights, len(x))
+            hessian = self._pulled_back(self._columns(product, x, weights, len(x)).T)
             if np.isfinite(hessian).all():
                 return point._replace(hessian=(hessian + hessian.T) / 2)
         return with_differenced_hessian(point, lambda near: self.evaluate(near, 1, weights).gradient)
@@ -120,7 +134,7 @@ class GraphTerm:
         matrix, own = np.zeros((height, len(x))), self._own(x)
         for j in self.coordinates:
             matrix[:, j] = product(own, self.outcome, weights, (np.arange(len(x)) == j).astype(float))[0]
-        return matrix if self.basis is None else matrix @ self._whole_basis(len(x))
+        return self._pulled_back(matrix)
 
     def jacobian(self, x: Array) -> Array:
         if product := self.functions.jacobian_product:

@@ -30,6 +30,7 @@ from workbench.graph.terms import TermBuilder
 from workbench.words import listing
 
 MOST_PARAMETERS = 2000
+_MOST_GENERAL_LATENTS = 5000
 _TRANSFORMS = dict.fromkeys(
     ["LogTransform", "LogOddsTransform", "Interval", "IntervalTransform", "LogExpM1"], Transform.ELEMENTWISE
 ) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX}
@@ -86,11 +87,12 @@ class ModelGraph:
             parameters=tuple(map(self._free_variable, parts.parameters)),
             latents=tuple(map(self._free_variable, parts.latents)),
             derived=tuple(self._variable(v) for v in self.model.deterministics if self._is_summary(v, outcomes)),
+            effects=self._effects(),
             outcomes=outcomes,
             start=np.concatenate([np.empty(0), *(values.ravel() for values in builder.start.values())]),
             basis=np.eye(size),
             draw=self._simulator(),
-            obstacle=self._obstacle(discrete, smooth),
+            obstacle=self._obstacle(discrete, smooth, (likelihood + latent_density).terms, size),
             is_differentiable=smooth,
             unnormalised=self._unnormalised(),
         )
@@ -189,6 +191,22 @@ class ModelGraph:
         rows |= {self.builder.analysis.shape(self.valued[v])[0] for v in self.parts.likelihood_potentials if v.ndim}
         return rows.isdisjoint(shape) and 0 < prod(shape) <= MOST_PARAMETERS
 
+    def _effects(self) -> tuple[Variable, ...]:
+        """τ·z says more than z does, so a Deterministic with a value for each group stands in for its latents."""
+        shapes = {rv: self.builder.analysis.shape(self.valued[rv]) for rv in self.parts.latents}
+        found, covered = [], set()
+        for variable in self.model.deterministics if shapes else ():
+            above = set(ancestors([variable]))
+            own = [rv for rv in shapes if rv in above]
+            is_by_group = own and self.builder.analysis.shape(self.valued[variable]) in (
+                shapes[own[0]],
+                shapes[own[0]][:1],
+            )
+            if is_by_group and above.isdisjoint([*self.parts.missing, *self.model.observed_RVs]):
+                found.append(variable)
+                covered.update(own)
+        return tuple(map(self._variable, [*found, *(rv for rv in shapes if rv not in covered)]))
+
     def _simulator(self) -> Simulator:
         parameters = {rv: self.model.rvs_to_values[rv] for rv in self.parts.parameters}
         outcomes = replace_rvs_by_values(
@@ -197,7 +215,9 @@ class ModelGraph:
         x = pt.dvector("x")
         return Simulator(x, self.builder.in_terms_of(x, list(outcomes)))
 
-    def _obstacle(self, discrete: list[str], smooth: bool) -> tuple[str, str] | None:
+    def _obstacle(
+        self, discrete: list[str], smooth: bool, joint: tuple[Term, ...], size: int
+    ) -> tuple[str, str] | None:
         if discrete:
             return "unsupported", (
                 f"{listing(discrete)} {'is' if len(discrete) == 1 else 'are'} discrete, so the likelihood has no "
@@ -216,8 +236,19 @@ class ModelGraph:
                 f"{roles_line({**self.declaration.roles, **dict.fromkeys(effects, 'latent')})} at the top level of "
                 "the study (roles= in Python)."
             )
-        if self.parts.latents:
-            return "unsupported", "Latent variables are not integrated out. Use the posterior."
+        general = [term for term in joint if isinstance(term, GraphTerm) and (term.coordinates >= size).any()]
+        latents = listing(rv.name for rv in self.parts.latents)
+        if any(term.functions.third_product is None for term in general):
+            return (
+                "unsupported",
+                f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior.",
+            )
+        if any((term.coordinates >= size).sum() > _MOST_GENERAL_LATENTS for term in general):
+            return "unsupported", (
+                f"{latents} has over {_MOST_GENERAL_LATENTS:,} values, "
+                f"the limit unless each row depends on them through a "
+                "sum such as u[group]. Write the effects in that form, or use the posterior."
+            )
         return None
 
     def _unnormalised(self) -> str | None:

@@ -73,6 +73,19 @@ def parts_of(model: Any, roles: Mapping[str, str]) -> Parts:
             f"prior, and the MLE depends on which. Add {roles_line(dict.fromkeys(names, 'likelihood'))} or "
             f"{roles_line(dict.fromkeys(names, 'prior'))} at the top level of the study (roles= in Python)."
         )
+    for potential in by_role.get("prior", []):
+        if tied := [rv.name for rv in latents if rv in value_ancestors([potential])]:
+            raise InputError(
+                f"The Potential {potential.name} is called a prior, but it involves {listing(tied)}, "
+                f"whose distribution is "
+                "part of the likelihood. Give it the role likelihood, or write it into that distribution."
+            )
+    for rv in parameters:
+        if tied := [other.name for other in latents if other in value_ancestors(rv.owner.inputs)]:
+            raise InputError(
+                f"{rv.name} is called a parameter, but its prior depends on the latent {listing(tied)}. "
+                f"Give both one role."
+            )
     effects = [name for name in _scaled_effects(model, parameters) if name not in roles]
     return Parts(parameters, latents, taken, missing, by_role.get("likelihood", []), by_role.get("prior", []), effects)
 

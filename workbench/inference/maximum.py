@@ -125,7 +125,8 @@ def maximise(
         found.append(_from(model, objective, search_path[-1].x, search_path, anchor=start))
     if not found or not (found[0].is_regular and simple):
         found.append(_from(model, objective, _warmed(small, model, start), [], anchor=start))
-    if scatter and len(start) and not (simple and found[-1].certified):
+    is_costly = bool(model.latents) and model.likelihood.length >= LARGE
+    if scatter and len(start) and not ((simple or is_costly) and found[-1].certified):
         spread, pilot = prior_spread(model), likelihood_of(small)
         for attempt in range(2 if model.latents else EXTRA_STARTS):
             other = scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng)

@@ -4,14 +4,15 @@ At several values of the smaller model's parameters, least squares tries to make
 log-likelihoods equal the smaller's, on the observed outcomes and on outcomes drawn from the smaller model.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from workbench.arrays import Array, stream
 from workbench.density.density import Density
 from workbench.density.model import CompiledModel
-from workbench.density.term import Point
+from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
@@ -33,7 +34,7 @@ class Nesting:
 class _Mismatch:
     """Minus half the squared residuals, with Gauss and Newton's stand-in for the Hessian."""
 
-    densities: list[Density]
+    densities: Sequence["Density | _Totals"]
     targets: list[Array]
 
     def residuals(self, x: Array) -> list[Array]:
@@ -55,11 +56,43 @@ class _Mismatch:
         return Point(x, value, np.asarray(gradient), np.asarray(hessian))
 
 
+@dataclass(frozen=True, eq=False)
+class _Totals:
+    """Latent variables tie the rows together, so here each whole data set's log-likelihood stands as one row."""
+
+    objectives: list[Objective]
+    weights: Array | None = None
+    _points: dict[bytes, list[Point]] = field(default_factory=dict)
+
+    def _at(self, x: Array) -> list[Point]:
+        if x.tobytes() not in self._points:
+            self._points[x.tobytes()] = [objective.evaluate(x, 1) for objective in self.objectives]
+        return self._points[x.tobytes()]
+
+    def rows(self, x: Array) -> Array:
+        return np.array([point.value for point in self._at(x)])
+
+    def with_weights(self, weights: Array | None) -> "_Totals":
+        return replace(self, weights=weights)
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        weights = np.ones(len(self.objectives)) if self.weights is None else self.weights
+        return Point(x, float(weights @ self.rows(x)), weights @ np.array([point.gradient for point in self._at(x)]))
+
+    def score_products(self, x: Array) -> Array:
+        scores = np.array([point.gradient for point in self._at(x)])
+        return np.asarray(scores.T @ scores)
+
+    def thinned(self, most: int) -> "_Totals":
+        return self
+
+
 def nesting(small: Maximum, large: Maximum, seed: int) -> Nesting | None:
     rng, found = stream(seed, "nesting"), []
-    for _ in range(_TRIALS if len(small.x) else 1):
+    by_totals = bool(small.model.latents or large.model.latents)
+    for _ in range(_TRIALS - by_totals if len(small.x) else 1):
         x = _trial_point(small, rng)
-        outcomes = _outcome_sets(small.model, x, rng)
+        outcomes = _outcome_sets(small.model, x, rng, len(large.x) + 5 if by_totals else None)
         small_densities, large_densities = (
             _on_outcomes(m.model, outcomes, small.model, large.model) for m in (small, large)
         )
@@ -82,7 +115,7 @@ def nesting(small: Maximum, large: Maximum, seed: int) -> Nesting | None:
 
 
 def _both_rowwise(*models: CompiledModel) -> bool:
-    return all(len(model.likelihood.row_terms) == 1 for model in models)
+    return all(len(model.likelihood.row_terms) == 1 and not model.latents for model in models)
 
 
 def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
@@ -100,16 +133,20 @@ def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
     return np.asarray(centre + move)
 
 
-def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator) -> list[list[Array]]:
+def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator, copies: int | None) -> list[list[Array]]:
     observed = [outcome.values for outcome in model.outcomes]
-    copies = int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.row_terms else 3))
+    copies = copies or int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.row_terms else 3))
     try:
         return [observed, *(model.simulate(x, rng) for _ in range(copies))]
     except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
         return [observed]
 
 
-def _on_outcomes(model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel) -> list[Density]:
+def _on_outcomes(
+    model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel
+) -> Sequence[Density | _Totals]:
+    if any(other.latents for other in pair):
+        return [_Totals([likelihood_of(model.with_outcomes(values)) for values in outcomes])]
     likelihood = model.likelihood.with_weights(None)
     if not _both_rowwise(*pair) or likelihood.length > 300:
         return [likelihood.with_outcomes(values) for values in outcomes[:4]]
@@ -129,8 +166,9 @@ def _starts(large: Maximum, drawn: list[Array], stages: list[int]) -> list[Array
 
 def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
     point, slow = mismatch.evaluate(start, 2), 0
+    enough = 1e-17 * sum(np.abs(target[np.isfinite(target)]).sum() for target in mismatch.targets)
     for _ in range(100):
-        if not point.finite or point.value > -1e-16 or slow == 3:
+        if not point.finite or point.value > -enough or slow == 3:
             break
         size = -point.value  # relative to which all is judged, as the residuals shrink
         curvature, gradient = Curvature(-point.hessian / size), point.gradient / size

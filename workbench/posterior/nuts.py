@@ -94,7 +94,7 @@ def _run(
             z = tree.posterior["z"].to_numpy()[0]
             if len(z) < length:  # nutpie answers Ctrl-C by returning what it has
                 raise KeyboardInterrupt
-            chains.append(frame.origin + z @ transposed)
+            chains.append(frame.origin + (frame.axes @ z.T).T)
             log_posterior.append(tree.sample_stats["logp"].to_numpy()[0])
             divergences += int(tree.sample_stats["diverging"].sum())
     return Draws(np.array(chains), METHOD, divergences, log_posterior=np.concatenate(log_posterior))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from workbench.arrays import Array
 from workbench.tables import Table
+from workbench.words import counted
 
 AT_MLE = ("mean", "low", "high")
 FROM_POSTERIOR = ("posterior_mean", "posterior_low", "posterior_high")
@@ -24,6 +25,13 @@ class Prediction:
     at_mle: Array
     posterior: Array | None
     notes: list[str]
+
+
+def unseen_note(name: str, unseen: Array) -> str:
+    return (
+        f"In {counted(unseen.sum(), 'row')}, {name} is a group that the fit never saw. It gets the population's value, "
+        "with an effect of zero, and its intervals leave out how groups vary."
+    )
 
 
 def summarised(means_of: Callable[[slice], Array], count: int, draws: int, level: float) -> Array:

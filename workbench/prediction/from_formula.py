@@ -7,12 +7,14 @@ from scipy.special import ndtri
 
 from workbench.arrays import Array
 from workbench.errors import InputError
+from workbench.formula.groups import grouping_of
 from workbench.formula.links import LINKS
 from workbench.formula.predictor import Predictor, Rows, rows_of
 from workbench.formula.rows import columns_used, complete_rows
 from workbench.formula.terms import read_formula
 from workbench.formula.variables import Variables
-from workbench.prediction.columns import Prediction, summarised
+from workbench.prediction.columns import Prediction, summarised, unseen_note
+from workbench.prediction.groups import GroupRows
 from workbench.results.fits import SavedFit, SavedFormula
 from workbench.results.store import netcdf_name
 from workbench.tables import Table
@@ -35,12 +37,18 @@ def predict_formula(fit: SavedFit, saved: SavedFormula, table: Table, draws: Any
         raise InputError("The saved fit does not match its own formula, so the run is damaged. Run the analysis again.")
     root, flats = (np.array(part).reshape(len(part), size).T for part in (fit.root, fit.flats))
     predictor = Predictor(saved.link, saved.inflated, np.array(fit.point), root, flats)
-    at_mle = predictor.interval(rows, float(ndtri((1 + level) / 2)))
+    groups = [
+        GroupRows(grouping_of(term, variables), own) for term, own in zip(formula.random, saved.groupings, strict=True)
+    ]
+    notes += [unseen_note(group.grouping.name, group.unseen) for group in groups if group.unseen.any()]
+    at_mle = predictor.interval(rows, float(ndtri((1 + level) / 2)), [group.at_mle() for group in groups])
     if draws is None:
         return Prediction(positions, at_mle, None, notes)
     points = _coefficient_draws(fit, saved, draws)
     posterior = summarised(
-        lambda some: predictor.mean(Rows(rows.design[some], rows.offset[some]), points),
+        lambda some: predictor.mean(
+            Rows(rows.design[some], rows.offset[some]), points, sum(group.sampled(draws, some) for group in groups)
+        ),
         len(positions),
         points.shape[1],
         level,

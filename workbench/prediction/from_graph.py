@@ -22,7 +22,8 @@ from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import value_ancestors
 from workbench.graph.terms import TermBuilder
 from workbench.inference.likelihood import likelihood_of
-from workbench.prediction.columns import Prediction, summarised
+from workbench.prediction.columns import Prediction, summarised, unseen_note
+from workbench.prediction.latents import at_population, unseen_groups, with_latents
 from workbench.results.fits import SavedFit
 from workbench.results.store import netcdf_name
 from workbench.tables import Table
@@ -60,24 +61,36 @@ def predict_graph(
         complete, lacking = complete_rows(table, list(inputs))
         positions, notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
 
-        def term_on(rows: Array) -> Term:
-            values = {data: _as_input(table, name, rows, data.dtype) for name, data in inputs.items()}
-            on_rows = clone_replace(mean, values, rebuild_strict=False)
-            return TermBuilder(graph.builder.start).values(pt.second(pt.zeros(len(rows)), on_rows), len(rows))
-
         if not positions.size:
             return Prediction(positions, np.empty((3, 0)), None if draws is None else np.empty((3, 0)), notes)
-        try:
-            at_mle = _interval(graph, term_on(positions), fit, float(ndtri((1 + level) / 2)))
-        except IndexError:
-            raise InputError(
-                f"{table.source} has a code that the fitted model has no element for. Use the fitted codes."
-            ) from None
-        if draws is None:
-            return Prediction(positions, at_mle, None, notes)
-        points = _unconstrained(graph, draws)
-        posterior = summarised(lambda some: term_on(positions[some]).rows(points).T, len(positions), len(points), level)
-        return Prediction(positions, at_mle, posterior, notes)
+        unseen = unseen_groups(graph, mean, inputs, table, positions)
+        notes += [unseen_note(name, is_new) for name, is_new in unseen.items()]
+        points = None if draws is None else _unconstrained(graph, draws)
+
+        def predicted(rows: Array, population: bool) -> Array:
+            def term_on(some: slice) -> Term:
+                values = {data: _as_input(table, name, rows[some], data.dtype) for name, data in inputs.items()}
+                for data in (
+                    inputs[name] for name in unseen if population
+                ):  # all groups are then alike, so any will do
+                    values[data] = pt.constant(np.full(len(rows[some]), data.get_value()[0]))
+                on_rows = clone_replace(mean, values, rebuild_strict=False)
+                return TermBuilder(graph.builder.start).values(
+                    pt.second(pt.zeros(len(rows[some])), on_rows), len(rows[some])
+                )
+
+            z = float(ndtri((1 + level) / 2))
+            at_mle = _interval(graph, term_on(slice(None)), *with_latents(graph.compiled, fit, population), z)
+            if points is None:
+                return at_mle
+            used = at_population(graph.compiled, points) if population else points
+            return np.vstack([at_mle, summarised(lambda some: term_on(some).rows(used).T, len(rows), len(used), level)])
+
+        is_new = np.any([np.zeros(len(positions), bool), *unseen.values()], axis=0)
+        found = np.empty((3 if points is None else 6, len(positions)))
+        for population in np.unique(is_new):
+            found[:, is_new == population] = predicted(positions[is_new == population], population)
+        return Prediction(positions, found[:3], None if points is None else found[3:], notes)
 
 
 def _as_input(table: Table, name: str, rows: Array, dtype: str) -> Tensor:
@@ -130,10 +143,8 @@ def _inputs(graph: ModelGraph, mean: Tensor, fitted: Table | None) -> dict[str, 
     return inputs
 
 
-def _interval(graph: ModelGraph, term: Term, fit: SavedFit, z: float) -> Array:
+def _interval(graph: ModelGraph, term: Term, x: Array, root: Array, flats: Array, z: float) -> Array:
     """On the scale of the linear predictor if there is just one, and else on the usual link for the outcome."""
-    x = np.array(fit.point)
-    root, flats = (np.array(part).reshape(len(part), len(x)).T for part in (fit.root, fit.flats))
     mean, gradients = term.rows(x), term.jacobian(x)
     if isinstance(term, RowTerm) and len(term.designs) == 1:
         gradients = term.designs[0].as_sparse(term.length, len(x))

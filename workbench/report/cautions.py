@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 
-from workbench.report.differences import in_conflict
+from workbench.report.differences import MATTERS, in_conflict
 from workbench.report.numbers import brief, fixed, interval
-from workbench.results.records import Checks, Estimate, ModelResult, Results
+from workbench.results.records import Checks, Estimate, LaplaceCheck, ModelResult, Results
 from workbench.words import counted, listing
 
 _WIDER_FAMILY = {
@@ -49,6 +49,8 @@ def _of_model(model: ModelResult) -> Iterator[str]:
                 f"The prior and the data conflict over {listing(conflicts, 4)}. "
                 f"Check that the prior says what you believe."
             )
+    if model.laplace:
+        yield from _approximation(model, model.laplace)
     if model.checks:
         yield from _misfit(model, model.checks)
     lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]
@@ -59,6 +61,26 @@ def _of_model(model: ModelResult) -> Iterator[str]:
             f"The likelihood of {label} is far from quadratic. Quote its profile interval, "
             f"{interval(estimate.profile)}, "
             f"and not Wald's, {interval(estimate.wald)}.{others}"
+        )
+
+
+def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
+    if check.message:
+        yield f"The likelihood rests on Laplace's approximation, and the estimates are unchecked. {check.message}"
+    shifted = [
+        f"{label} is {brief(value)} rather than {brief(e.estimate)}"
+        for label, value in check.estimates.items()
+        if (e := model.mle.parameters[label]).se and abs((value or 0.0) - (e.estimate or 0.0)) >= MATTERS * e.se
+    ]
+    if shifted:
+        yield (
+            f"Laplace's approximation is poor here, as it is for small groups. By {check.method}, "
+            f"{listing(shifted, 4)}. Quote those, or the posterior."
+        )
+    if check.loglik is not None and abs(gap := check.loglik - (model.mle.loglik or 0.0)) >= 1:
+        yield (
+            f"Laplace's log-likelihood is {fixed(abs(gap), 1)} too {'low' if gap > 0 else 'high'}, "
+            f"so AIC and G may be out by twice that."
         )
 
 

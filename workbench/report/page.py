@@ -13,6 +13,7 @@ from workbench.report import (
     canvas,
     estimate_figures,
     fit_figures,
+    groups,
     prediction_tables,
     regression_figures,
     regression_tables,
@@ -84,6 +85,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
             "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
             "points": prediction_tables.points_table(score),
             "risk_by_points": prediction_tables.risk_by_points_table(score),
+            "laplace": tables.laplace_table(results, _MOST_ROWS),
             "search": tables.search_table(results),
             "sampler": tables.sampler_table(results),
         },
@@ -92,6 +94,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
 
 def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
     kinds = (
+        "effects_of_groups",
         "discrimination",
         "ratios",
         "effects",
@@ -123,6 +126,10 @@ def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
         found["discrimination"] += (
             fit_figures.discrimination(name, shown.discrimination) if shown.discrimination else []
         )
+        for variable, effects in list((model.groups or {}).items())[:each]:
+            found["effects_of_groups"].append(
+                groups.effects_figure(f"{variable} in {name}" if len(results.models) > 1 else variable, effects)
+            )
         found["separation"].append(shown.separation and fit_figures.separation(name, shown.separation))
         found["search"].append(shown.search and fit_figures.search_path(name, shown.search))
         found["traces"].append(fit_figures.traces(name, shown.curves))

@@ -34,7 +34,8 @@ def heading(model: ModelResult) -> str:
 
 def labels_of(model: ModelResult, derived: bool) -> list[str]:
     blocks = (block.derived if derived else block.parameters for block in (model.mle, model.posterior) if block)
-    return list(dict.fromkeys(label for block in blocks for label in block))
+    of_groups = {label for effects in (model.groups or {}).values() for label in effects}  # they have a section
+    return list(dict.fromkeys(label for block in blocks for label in block if label not in of_groups))
 
 
 def estimate_table(results: Results, most: int) -> Table:
@@ -200,6 +201,25 @@ def robust_table(results: Results, most: int) -> Table:
         rows += [[model.name]] if known else []
         rows += [[label, figure(se, se), figure(robust, se), fixed(robust / se)] for label, se, robust in known[:most]]
     return table(["Parameter", "Model's SE", "Sandwich SE", "Ratio"], rows)
+
+
+def laplace_table(results: Results, most: int) -> Table:
+    rows = []
+    for model in results.models:
+        if (check := model.laplace) and check.loglik is not None:
+            rows += [
+                [f"{model.name}, by {check.method}"],
+                ["Log-likelihood", fixed(model.mle.loglik), fixed(check.loglik), ABSENT],
+            ]
+            for label, value in list(check.estimates.items())[:most]:
+                laplace = model.mle.parameters[label]
+                shift = (
+                    None
+                    if value is None or laplace.estimate is None or not laplace.se
+                    else (value - laplace.estimate) / laplace.se
+                )
+                rows.append([label, figure(laplace.estimate, laplace.se), figure(value, laplace.se), fixed(shift)])
+    return table(["Quantity", "Laplace", "More exactly", "Shift in SEs"], rows)
 
 
 def column_table(columns: Iterable[ColumnSummary]) -> Table:

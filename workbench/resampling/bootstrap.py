@@ -1,6 +1,6 @@
 """Harrell's bootstrap: refit on a resample, and see how much better the fit does there than on the original rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from workbench.density.rowwise import RowTerm
 from workbench.density.term import weighted
 from workbench.inference.maximum import maximise
 from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
+from workbench.latent.laplace import Marginal
 from workbench.resampling.batch import Batch
 
 BINARY_SCORES = ("auc", "brier", "calibration_slope")
@@ -55,11 +56,27 @@ class Bootstrap:
 
     def _weights(self, replicate: int) -> Array:
         rng, likelihood = stream(self.seed, "bootstrap", replicate), self.model.likelihood
-        if likelihood.weights is None:
-            return (
-                np.bincount(rng.integers(likelihood.length, size=likelihood.length), minlength=likelihood.length) * 1.0
-            )
+        if self.groups or likelihood.weights is None:
+            count = self.groups or likelihood.length
+            return np.bincount(rng.integers(count, size=count), minlength=count) * 1.0
         return rng.multinomial(round(likelihood.weights.sum()), likelihood.weights / likelihood.weights.sum()) * 1.0
+
+    @cached_property
+    def groups(self) -> int | None:
+        """With latent variables, how many independent sets of them there are to resample."""
+        return int(Marginal(self.model).structure.groups[0].max()) if self.model.latents else None
+
+    def _resampled(self, weights: Array) -> CompiledModel:
+        # Rows that are in no group keep their place.
+        return (
+            replace(self.model, group_weights=np.append(1.0, weights))
+            if self.groups
+            else self.model.with_weights(weights)
+        )
+
+    @property
+    def original_weights(self) -> Array:
+        return np.ones(self.groups) if self.groups else self.model.likelihood.frequencies
 
     def __call__(self, replicates: range) -> Array:
         weights = np.array([self._weights(replicate) for replicate in replicates])
@@ -68,18 +85,36 @@ class Bootstrap:
             fits = self._batch.maximise(self.start, self.root, weights=weights)
             x[fits.certified], endings[fits.certified] = fits.x[fits.certified], Ending.FITTED
         for i in np.flatnonzero(endings):
-            maximum = maximise(self.model.with_weights(weights[i]), self.seed, start=self.start, scatter=False)
+            maximum = maximise(self._resampled(weights[i]), self.seed, start=self.start, scatter=False)
             if maximum.certified and maximum.rank == self.rank:
                 x[i], endings[i] = maximum.far, Ending.SEPARATED if maximum.separation else Ending.FITTED
         return np.column_stack([endings, self.scored(x, weights)])
 
     def scored(self, x: Array, weights: Array) -> Array:
         """The scores of each fit under its own weights, and then under the original ones."""
-        model, original = self.model, np.broadcast_to(self.model.likelihood.frequencies, weights.shape)
-        logliks = model.likelihood.rows(x)
-        columns = [[weighted(logliks, w).sum(axis=1) / w.sum(axis=1)] for w in (weights, original)]
+        model, both = self.model, [weights, np.broadcast_to(self.original_weights, weights.shape)]
+        if self.groups:
+            totals, both, x = self._as_new_groups(x, both)
+        else:
+            logliks = model.likelihood.rows(x)
+            totals = [weighted(logliks, w).sum(axis=1) for w in both]
+        columns = [[total / w.sum(axis=1)] for total, w in zip(totals, both, strict=True)]
         if len(self.scores) > 1 and (outcome := model.outcomes[0]).mean:
-            risk, tallies = risks(outcome, outcome.mean.rows(x)), [Tally.of(outcome, w) for w in (weights, original)]
+            risk, tallies = risks(outcome, outcome.mean.rows(x)), [Tally.of(outcome, w) for w in both]
             for found, tally, auc in zip(columns, tallies, aucs(risk, tallies), strict=True):
                 found[:0] = [auc, brier(risk, tally), calibration_slopes(risk, tally)]
         return np.column_stack([*columns[0], *columns[1]])
+
+    def _as_new_groups(self, x: Array, weights: list[Array]) -> tuple[list[Array], list[Array], Array]:
+        """The marginal log-likelihoods, the rows' weights, and the points at which each group is the population."""
+        model, marginal = self.model, Marginal(self.model)
+        totals = [
+            np.array([Marginal(self._resampled(w)).evaluate(at, 0).value for at, w in zip(x, own, strict=True)])
+            for own in weights
+        ]
+        of_row = marginal.structure.groups[1][: model.likelihood.length]
+        of_rows = [
+            np.pad(w, ((0, 0), (1, 0)), constant_values=1.0)[:, of_row] * model.likelihood.frequencies for w in weights
+        ]
+        modes = (marginal.reweighted_mode(point, 0.0, 1.0) for point in x)
+        return totals, of_rows, np.array([np.full(len(model.start), np.nan) if at is None else at for at in modes])

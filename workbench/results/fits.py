@@ -5,6 +5,15 @@ from workbench.results.base import Number, Record
 type Vector = tuple[Number, ...]
 
 
+class SavedGrouping(Record):
+    """One random term. Each list is by effect, and then by group."""
+
+    variables: list[str]  # in the draws
+    modes: list[list[float]]
+    roots: list[list[list[float]]]  # how each moves along the columns of the fit's root
+    covariances: list[list[list[float]]]  # of each pair of effects, given the parameters
+
+
 class SavedFormula(Record):
     text: str
     dot: tuple[str, ...]  # the columns for which a dot stood
@@ -12,6 +21,7 @@ class SavedFormula(Record):
     inflated: bool
     memory: dict[str, list[float] | list[str]]
     coefficients: tuple[str, ...]
+    groupings: tuple[SavedGrouping, ...] = ()
 
 
 class SavedFit(Record):

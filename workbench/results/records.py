@@ -195,6 +195,23 @@ class Simulation(Record):
     message: str | None = None
 
 
+class LaplaceCheck(Record):
+    """The marginal likelihood by a more exact method, maximised again."""
+
+    method: str | None = None
+    loglik: MaybeNumber = None
+    largest_shift: MaybeNumber = None  # of an estimate, in standard errors
+    estimates: dict[str, MaybeNumber] = {}
+    message: str | None = None
+
+
+class GroupEffect(Record):
+    unpooled: MaybeNumber
+    mode: MaybeNumber  # given the MLE
+    mean: MaybeNumber = None  # of the posterior
+    interval: Interval | None = None
+
+
 class ModelResult(Record):
     name: str
     n: int | None
@@ -205,6 +222,8 @@ class ModelResult(Record):
     checks: Checks | None = None
     validation: Validation | None = None
     simulation: Simulation | None = None
+    laplace: LaplaceCheck | None = None
+    groups: dict[str, dict[str, GroupEffect]] | None = None
     rank: Rank | None = None
     regression: RegressionResult | None = None
     notes: tuple[str, ...] = ()

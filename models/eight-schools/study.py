@@ -1,0 +1,28 @@
+"""Eight schools: the MLE of the spread is zero, and its posterior is not.
+
+Eight schools each estimated the effect of coaching on test scores, with a standard error (Rubin, 1981). Is there one
+effect for all, or do the true effects spread about their mean? The estimates differ no more than their errors would
+explain, so the likelihood is highest with no spread. It falls off slowly, though, and most of the posterior lies well
+above zero.
+"""
+
+import pandas as pd
+import pymc as pm
+
+# Each school's own departure is integrated out of the likelihood, not estimated.
+ROLES = {"z": "latent"}
+
+
+def models(data: pd.DataFrame) -> dict[str, pm.Model]:
+    effect, error = data["effect"], data["error"].to_numpy(float)
+
+    with pm.Model() as pooled:
+        pm.Normal("effect", pm.Normal("mu", 0, 5), error, observed=effect)
+
+    with pm.Model(coords={"school": data["school"]}) as hierarchical:
+        mu = pm.Normal("mu", 0, 5)
+        tau = pm.HalfCauchy("tau", 5)
+        theta = pm.Deterministic("theta", mu + tau * pm.Normal("z", 0, 1, dims="school"), dims="school")
+        pm.Normal("effect", theta, error, observed=effect)
+
+    return {"pooled": pooled, "hierarchical": hierarchical}

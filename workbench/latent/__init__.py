@@ -1,0 +1,1 @@
+"""Latent variables, integrated out by the Laplace approximation."""

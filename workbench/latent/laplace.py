@@ -1,0 +1,165 @@
+"""The marginal likelihood by Laplace's method:
+
+    log L(θ) = f(θ, û) − ½ log det(−∂²f/∂u²) + (q/2) log 2π,   where û maximises the joint log density f.
+
+Its gradient is exact, û being differentiated implicitly. Its Hessian is the central difference of that gradient.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from workbench.arrays import Array
+from workbench.density.density import Density
+from workbench.density.differences import with_differenced_hessian
+from workbench.density.model import CompiledModel
+from workbench.density.term import ABSENT, Point
+from workbench.latent.curvature import part_of
+from workbench.latent.elimination import Factor, Pattern, factorised
+
+
+class Structure:
+    """Which latents meet in the Hessian. It does not depend on the outcomes or the weights."""
+
+    def __init__(self, joint: Density, start: Array, size: int) -> None:
+        self.parts = [part_of(term, start, size) for term in joint.terms]
+        count = len(start) - size
+        rows, columns = (np.concatenate([getattr(part, side) for part in self.parts]) for side in ("rows", "columns"))
+        self.pattern = Pattern(count, np.concatenate([rows * count + columns, columns * count + rows]))
+        self.positions = [self.pattern.positions(part.rows, part.columns) for part in self.parts]
+        self._joint, self._start, self._size = joint, start, size
+
+    @cached_property
+    def groups(self) -> tuple[Array, Array]:
+        """The independent set that each latent is in, numbered from 1; and each row of the joint density, or 0."""
+        of_latent = connected_components(self.pattern.matrix(np.ones(len(self.pattern.keys))), directed=False)[1] + 1
+        rng, size = np.random.default_rng(0), self._size
+        x = self._start + rng.uniform(-0.05, 0.05, len(self._start))
+        rows, nudge = self._joint.rows(x), rng.uniform(0.1, 0.2, len(of_latent))
+        of_row = np.zeros(len(rows), int)
+        # Nudge the sets whose number has a given bit, and see which rows move.
+        for bit in 2 ** np.arange(int(of_latent.max()).bit_length()):
+            with_bit, without = (
+                self._joint.rows(x + np.pad(nudge * (of_latent & bit == on), (size, 0))) != rows for on in (bit, 0)
+            )
+            if (with_bit & without).any():  # a row that sums over several sets binds them into one
+                return np.ones_like(of_latent), np.ones_like(of_row)
+            of_row += bit * with_bit
+        return of_latent, of_row
+
+
+_structures: WeakKeyDictionary[Density, Structure] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    x: Array  # the parameters, then the latents at their conditional mode
+    value: float  # of the joint log density
+    factor: Factor  # of minus its Hessian in the latents
+
+
+class Marginal:
+    def __init__(self, model: CompiledModel) -> None:
+        self.model, self.size, self.joint = model, model.size, model.likelihood + model.latent_density
+        if model.latent_density not in _structures:
+            _structures[model.latent_density] = Structure(self.joint, model.start, model.size)
+        self.structure = _structures[model.latent_density]
+        self._last = model.start[model.size :]  # searches move a little at a time, so the last mode is a good start
+
+    def _inner(self, joint: Density, x: Array) -> tuple[float, Array, Array]:
+        value, gradient, information = 0.0, np.zeros(len(x) - self.size), np.zeros(len(self.structure.pattern.keys))
+        for (term, weights), part, at in zip(
+            joint.parts(), self.structure.parts, self.structure.positions, strict=True
+        ):
+            own = part.inner(term, x, weights)
+            value, gradient = value + own[0], gradient + own[1]
+            information[at] -= own[2]
+        return (value if np.isfinite(gradient.sum() + information.sum()) else np.nan), gradient, information
+
+    def mode(self, parameters: Array, joint: Density | None = None) -> Mode | None:
+        """Of the joint density, or of the same terms under other weights."""
+        starts = (self._last, self.model.start[self.size :])
+        return next(
+            filter(None, (self._newton(joint or self.joint, np.append(parameters, start)) for start in starts)), None
+        )
+
+    def _newton(self, joint: Density, x: Array) -> Mode | None:
+        pattern, last = self.structure.pattern, np.inf
+        value, gradient, information = self._inner(joint, x)
+        for _ in range(100):
+            if not np.isfinite(value):
+                return None
+            factor = exact = factorised(pattern, information)
+            for damping in 10.0 ** np.arange(-3, 9) if exact is None else ():
+                damped = information.copy()
+                damped[pattern.diagonal] += damping * (np.abs(information[pattern.diagonal]) + 1e-8)
+                if factor := factorised(pattern, damped):
+                    break
+            if factor is None:
+                return None
+            step = np.pad(factor.solve(gradient), (self.size, 0))
+            decrement = float(gradient @ step[self.size :])
+            if decrement < 1e-21 or last / 10 < decrement < 1e-12:
+                return Mode(x, value, exact) if exact else None
+            for length in 0.25 ** np.arange(25):
+                trial = self._inner(joint, x + length * step)
+                if trial[0] >= value - 1e-9 * (1 + abs(value)):
+                    break
+            x, (value, gradient, information), last = x + length * step, trial, decrement
+        return None
+
+    def _weights(self) -> tuple[Density, Array]:
+        """The joint density and a weight for each latent, where whole groups are resampled."""
+        weights, count = self.model.group_weights, self.structure.pattern.size
+        if weights is None:
+            return self.joint, np.ones(count)
+        of_latent, of_row = self.structure.groups
+        return self.joint.with_weights(self.joint.frequencies * weights[of_row]), weights[of_latent]
+
+    def _at(self, parameters: Array, order: int) -> tuple[Point, Mode | None]:
+        mode = self.mode(parameters)
+        if mode is None:
+            return Point(parameters, -np.inf, np.full(self.size, np.nan), np.full((self.size,) * 2, np.nan)), None
+        joint, weights = self._weights()
+        at_mode = joint.evaluate(mode.x, min(order, 1))
+        value = at_mode.value + float(weights @ (np.log(2 * np.pi) - mode.factor.log_pivots)) / 2
+        if order == 0:
+            return Point(parameters, value, ABSENT), mode
+        covariance = mode.factor.inverse * weights[self.structure.pattern.rows]
+        parts = list(zip(self.joint.parts(), self.structure.parts, self.structure.positions, strict=True))
+        slope = (
+            sum(
+                (part.trace_gradient(t, mode.x, covariance[at], w) for (t, w), part, at in parts), np.zeros(len(mode.x))
+            )
+            / 2
+        )
+        # The log-determinant also moves because the mode does: dû/dθ = (−∂²f/∂u²)⁻¹ ∂²f/∂u∂θ.
+        adjoint = mode.factor.solve(slope[self.size :])
+        through_mode = sum(part.hessian_times(term, mode.x, adjoint, w) for (term, w), part, _ in parts)
+        return Point(parameters, value, (at_mode.gradient + slope + through_mode)[: self.size]), mode
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        point, mode = self._at(x, order)
+        if mode is None:
+            return point
+        self._last = mode.x[self.size :]
+        return with_differenced_hessian(point, lambda near: self._at(near, 1)[0].gradient) if order > 1 else point
+
+    def sensitivity(self, parameters: Array, moves: Array) -> Array:
+        """How the conditional mode shifts with each column of `moves`, in all coordinates."""
+        self.evaluate(parameters, 0)
+        columns = [[self.mode(parameters + side * move) for side in (1e-4, -1e-4)] for move in moves.T]
+        shifts = [
+            (up.x - down.x) / 2e-4 if up and down else np.full(len(self.model.start), np.nan) for up, down in columns
+        ]
+        return np.array(shifts).reshape(len(shifts), len(self.model.start)).T
+
+    def reweighted_mode(self, parameters: Array, data: float, distribution: float) -> Array | None:
+        """With the data at weight 0, the population's values; with the latents' distribution near 0, the unpooled."""
+        model = self.model
+        weights = np.append(data * model.likelihood.frequencies, np.full(model.latent_density.length, distribution))
+        mode = self.mode(parameters, self.joint.with_weights(weights))
+        return None if mode is None else mode.x

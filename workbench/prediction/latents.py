@@ -1,0 +1,62 @@
+"""The latent variables of a hand-written model, in its predictions. Points are in PyMC's own coordinates."""
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import CompiledModel
+from workbench.errors import InputError
+from workbench.graph.affine import op_name
+from workbench.graph.modes import Tensor
+from workbench.graph.reading import ModelGraph
+from workbench.graph.roles import value_ancestors
+from workbench.latent.laplace import Marginal
+from workbench.results.fits import SavedFit
+from workbench.tables import Table
+
+
+def unseen_groups(
+    graph: ModelGraph, mean: Tensor, inputs: dict[str, Tensor], table: Table, rows: Array
+) -> dict[str, Array]:
+    """Of an input that picks elements, as `group` does in u[group], which rows have a code that the fit never saw."""
+    latents = {graph.model.rvs_to_values[rv] for rv in graph.parts.latents}
+    picks = [v.owner.inputs for v in value_ancestors([mean]) if op_name(v) == "AdvancedSubtensor"]
+    sources = {
+        name: [source for source, *index in picks if data in value_ancestors(index)] for name, data in inputs.items()
+    }
+    groups = [name for name, own in sources.items() if own and all(latents & value_ancestors([s]) for s in own)]
+    found = {}
+    for name in (name for name in inputs if sources[name]):
+        is_new = ~np.isin(table.frame[name].iloc[rows].to_numpy(float), inputs[name].get_value())
+        if is_new.any() and groups != [name]:
+            row = int(rows[is_new][0])
+            raise InputError(
+                f"{name} is {table.frame[name].iloc[row]} in {table.row(row)}, a code that the fit never saw. "
+                f"Use a fitted code."
+            )
+        if is_new.any():
+            found[name] = is_new
+    return found
+
+
+def at_population(model: CompiledModel, points: Array) -> Array:
+    """With the latents where their own distribution is highest."""
+    marginal = Marginal(model)
+    modes = (marginal.reweighted_mode(x, 0.0, 1.0) for x in model.from_pymc(points[:, : model.size]))
+    return model.to_pymc(np.array([np.full(len(model.start), np.nan) if x is None else x for x in modes]))
+
+
+def with_latents(model: CompiledModel, fit: SavedFit, population: bool) -> tuple[Array, Array, Array]:
+    """The point, a root of its covariance and the flat directions, in all coordinates."""
+    x = np.array(fit.point)
+    root, flats = (np.array(part).reshape(len(part), len(x)).T for part in (fit.root, fit.flats))
+    if not model.latents:
+        return x, root, flats
+    flats = np.pad(flats, ((0, len(model.start) - model.size), (0, 0)))
+    if population:
+        centre, *moved = at_population(model, np.vstack([x, x + 1e-6 * root.T]))
+        return centre, (np.reshape(moved, (-1, len(centre))) - centre).T / 1e-6, flats
+    marginal, own = Marginal(model), model.from_pymc(x)
+    following, mode = marginal.sensitivity(own, model.from_pymc(root.T).T), marginal.mode(own)
+    assert mode is not None
+    scatter = np.pad(mode.factor.correlate(np.eye(len(mode.x) - model.size)), ((model.size, 0), (0, 0)))
+    return model.to_pymc(mode.x), np.hstack([model.to_pymc(following.T).T, scatter]), flats
