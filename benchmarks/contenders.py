@@ -141,6 +141,23 @@ def statsmodels_refits(rows, count):
     return {"seconds": seconds, "optimism": np.mean([fit.llf - whole.loglike(fit.params) for fit in fits]) / rows}
 
 
+def grouped_counts(rows, groups):
+    rng = np.random.default_rng(1)
+    x, group = rng.standard_normal(rows), np.arange(rows) % groups
+    return {"y": rng.poisson(np.exp(0.5 + 0.3 * x + rng.normal(0, 0.6, groups)[group])), "x": x, "g": group}
+
+
+def workbench_groups(rows, groups):
+    import pandas as pd
+
+    import workbench as wb
+
+    for size in ((200, 20), (rows, groups)):  # the first loads the libraries
+        table, began = pd.DataFrame(grouped_counts(*size)), time.perf_counter()
+        mle = wb.regress(table, "y ~ x + (1 | g)", family="poisson", sample=False, profile=False).mle
+    return {"seconds": time.perf_counter() - began, "loglik": mle.loglik}
+
+
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:]
     print(json.dumps(globals()[name](*(int(a) if a.isdigit() else a for a in arguments))))

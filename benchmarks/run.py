@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from contenders import simulated
+from contenders import grouped_counts, simulated
 
 HERE = Path(__file__).parent
 WORKBENCH = str(Path(sys.executable).with_name("workbench"))
@@ -164,6 +164,24 @@ def refits(scratch):
     )
 
 
+def groups(scratch):
+    pd.DataFrame(grouped_counts(100_000, 10_000)).to_csv(scratch / "table.csv", index=False)
+    script = """library(glmmTMB); table <- read.csv(commandArgs(TRUE)[1])
+        seconds <- system.time(fit <- glmmTMB(y ~ x + (1 | g), table, family = poisson))[["elapsed"]]
+        cat(sprintf("%.15g", c(seconds, logLik(fit))), "\\n")"""
+    (peer, loglik), ours = in_r(script, scratch / "table.csv"), contender("workbench_groups", 100_000, 10_000)
+    gap = abs(ours["loglik"] - loglik)
+    row(
+        "Poisson random intercepts, 100,000 rows in 10,000 groups",
+        f"{ours['seconds']:.1f} s",
+        f"glmmTMB {peer:.1f} s",
+        peer / ours["seconds"],
+        1,
+        f"log-likelihood to {gap:.0e}",
+        gap < 1e-4,
+    )
+
+
 def start(scratch):
     def median_seconds(*command):
         times = []
@@ -217,7 +235,7 @@ def growth(scratch):
     fit("100,000 × 3, and a factor of 500 levels", as_table(*simulated("logit", 100_000, 4)).assign(site=sites))
 
 
-BENCHMARKS = {work.__name__: work for work in (measles, mle, profiles, posterior, refits, start, growth)}
+BENCHMARKS = {work.__name__: work for work in (measles, mle, profiles, posterior, refits, groups, start, growth)}
 
 if __name__ == "__main__":
     print("| Work | Workbench | Peer | Ratio | Target | Agreement | Reached |\n|---|---|---|---|---|---|---|")

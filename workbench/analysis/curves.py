@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import ndtri
 
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
@@ -13,6 +14,7 @@ from workbench.inference.estimates import Estimate, State, coordinate_of, declar
 from workbench.inference.maximum import LARGE, Maximum
 from workbench.inference.profile import HigherPointError, Profile
 from workbench.options import Options
+from workbench.results.base import Interval
 from workbench.results.exhibits import Curve, ParameterCurves
 
 MOST_CURVES = 24
@@ -36,10 +38,18 @@ def _curves(
     sampled = variable.values.rows(draws.points)[:, index] if draws else np.empty(0)
     profile = quadratic = (np.empty(0), np.empty(0))
     if maximum and estimate and estimate.state is not State.UNIDENTIFIED:
-        profile = _profile(estimate, maximum) if options.profile and not np.isnan(estimate.value) else profile
+        profile = (
+            _profile(estimate, maximum, fit.mle.record.parameters[estimate.label].profile, options.level)
+            if options.profile and not np.isnan(estimate.value)
+            else profile
+        )
         quadratic = _quadratic(estimate, maximum) if estimate.state is State.REGULAR else quadratic
     span = np.concatenate(
-        [profile[0] if len(profile[0]) else quadratic[0], np.quantile(sampled, [0.002, 0.998]) if draws else []]
+        [
+            profile[0],
+            quadratic[0][15:-15] if profile[1].max(initial=0) < 9 else [],
+            np.quantile(sampled, [0.002, 0.998]) if draws else [],
+        ]
     )
     span = span[np.isfinite(span)]
     label = variable.labels[index]
@@ -69,14 +79,20 @@ def _curves(
     return ParameterCurves(label=label, logarithmic=logarithmic, **fields)
 
 
-def _profile(estimate: Estimate, maximum: Maximum) -> tuple[Array, Array]:
-    profile, size = Profile(estimate, maximum), maximum.model.likelihood.length * len(maximum.x)
+def _profile(estimate: Estimate, maximum: Maximum, reported: Interval | None, level: float) -> tuple[Array, Array]:
+    """Where each point is costly, through the reported interval and such further points as come quickly."""
+    profile, model = Profile(estimate, maximum), maximum.model
+    is_costly = model.likelihood.length * model.size > LARGE or model.latents or not model.likelihood.row_terms
+    if is_costly and estimate.state is State.REGULAR:
+        z = float(ndtri((1 + level) / 2))
+        further = profile.quick_interval(_REACH) if z < _REACH else (np.nan, np.nan)
+        ends, roots = (
+            np.array([*further, *(reported or (None, None)), estimate.value], float),
+            np.array([_REACH, _REACH, z, z, 0]),
+        )
+        return ends[np.isfinite(ends)], roots[np.isfinite(ends)] ** 2
     try:
-        if maximum.is_regular and (size > LARGE or maximum.model.latents or not maximum.model.likelihood.row_terms):
-            ends = np.array([*profile.interval(_REACH), *profile.interval(_REACH / 2), estimate.value])
-            deviances = np.array([1, 1, 0.25, 0.25, 0]) * _REACH**2
-            return ends[np.isfinite(ends)], deviances[np.isfinite(ends)]
-        return profile.curve(_REACH, 7)
+        return profile.curve(_REACH, 3 if is_costly else 7)
     except HigherPointError:
         return np.empty(0), np.empty(0)
 

@@ -66,7 +66,7 @@ def _frame(model: CompiledModel, modes: list[Point]) -> Frame:
     # The latents follow the parameters as their conditional mode does, and scatter about it by their own SDs.
     marginal = Marginal(model)
     # Along a spread that is ill determined, that mode's path is too curved for a straight line to help.
-    is_vague = model.bounded & (np.linalg.norm(root, axis=1) > 0.3)
+    is_vague = model.bounded & (np.linalg.norm(root, axis=1) > 0.05)
     following, mode = marginal.sensitivity(modes[0].x, root * ~is_vague[:, None]), marginal.mode(modes[0].x)
     if mode is None or not np.isfinite(following).all():
         return unshaped

@@ -93,14 +93,19 @@ class _Builder:
         return sum(terms[1:], terms[0])
 
     def _random_part(self, grouping: Grouping) -> Tensor:
-        """Non-centred: standard normal z, mixed by the Cholesky factor of the correlations and scaled by each sigma."""
+        """Standard normal z, mixed by the Cholesky factor of the correlations and scaled by each sigma."""
         dim, size = self._free_name(f"{grouping.name}_level"), len(grouping.sigmas)
         self.model.add_coord(dim, grouping.factor.levels)
         sigmas = [self._parameter(label) for label in grouping.sigmas]
         partial = dict(
             zip(combinations(range(size), 2), map(self._correlation, grouping.correlation_priors), strict=False)
         )
-        z = [pm.Normal(self._free_name(f"{label}_z"), 0, 1, dims=dim) for label in grouping.labels]
+        # The likelihood is the same either way, but NUTS mixes better centred where the groups are well told apart.
+        centred = size == 1 and self.regression.tells_apart(grouping)
+        z = [
+            pm.Normal(self._free_name(f"{label}_z"), 0, sigmas[0] if centred else 1, dims=dim)
+            for label in grouping.labels
+        ]
         self.roles |= {variable.name: "latent" for variable in z}
         total: Any = 0.0
         for j, label in enumerate(grouping.labels):
@@ -108,7 +113,9 @@ class _Builder:
             for i in (i for i in range(j) if (i, j) in partial):
                 mixed.append(remainder * partial[i, j] * z[i])
                 remainder = remainder * pt.sqrt((1 - partial[i, j]) * (1 + partial[i, j]))
-            effect = pm.Deterministic(self._free_name(label), sigmas[j] * sum(mixed, remainder * z[j]), dims=dim)
+            effect = pm.Deterministic(
+                self._free_name(label), z[0] if centred else sigmas[j] * sum(mixed, remainder * z[j]), dims=dim
+            )
             total = total + effect[grouping.factor.codes] * grouping.effects.narrow[:, j]
         return total
 

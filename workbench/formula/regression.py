@@ -112,6 +112,20 @@ class Regression:
     def priors(self) -> dict[str, Prior]:
         return self.default_priors | self._chosen
 
+    def tells_apart(self, grouping: Grouping) -> bool:
+        """Roughly, whether the groups differ by far more than chance would have it, by an analysis of variance."""
+        y, trials, codes = self.response.values, self.response.trials, grouping.factor.codes
+        if self.link != "identity":
+            y = LINKS[self.link].forward(
+                np.abs(y) + 0.5 if self.link == "log" else (y + 0.5) / (2 if trials is None else trials + 1)
+            )
+        y = y - (0.0 if self.offset is None else self.offset)
+        residuals, sizes = y - self.design.narrow @ np.linalg.lstsq(self.design.narrow, y)[0], np.bincount(codes)
+        means = np.bincount(codes, residuals) / np.maximum(sizes, 1)
+        within = ((residuals - means[codes]) ** 2).sum() / max(len(y) - len(sizes), 1)
+        is_intercept = grouping.effects.labels == ["Intercept"] and len(y) > len(sizes)
+        return bool(is_intercept and sizes @ means**2 / len(sizes) > (4 + 20 / len(sizes)) * within)
+
     def repeated(self) -> "Regression":
         """On the table with each row repeated by its weight."""
         old, formula = self.variables, self.formula

@@ -13,6 +13,8 @@ from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.newton import Ascent, newton
 
+_IDLE = 1e-7  # a change in log-likelihood that is no change
+
 
 @dataclass(frozen=True, eq=False)
 class Edge:
@@ -90,6 +92,8 @@ def climb(
         found = _next_edge(objective, summit, ascent, bounded, whole_step=patient and not value_only)
         if found:
             x, edges = found[1], (*edges, found[0])
+        elif edges and (idle := _idle_axes(objective, summit, bounded)):
+            edges = (*edges[:-1], replace(edges[-1], idle=edges[-1].idle + idle))
         elif ascent.settled or (patient and value_only):
             return replace(summit, certified=ascent.settled)
         elif patient:
@@ -108,6 +112,17 @@ def _better_inside(objective: Objective, summit: Summit) -> tuple[Edge, Array] |
     return None
 
 
+def _idle_axes(objective: Objective, summit: Summit, bounded: Array) -> tuple[int, ...]:
+    """Bounded parameters that several edges together have left without any effect."""
+
+    def is_idle(axis: int) -> bool:
+        points = (np.where(np.arange(len(summit.x)) == axis, value, summit.x) for value in (-3.0, 0.0, 3.0))
+        return all(abs(objective.evaluate(point, 0).value - summit.value) < _IDLE for point in points)
+
+    faint = summit.free[bounded[summit.free] & (np.abs(summit.top.hessian.diagonal()) < _IDLE)]
+    return tuple(int(axis) for axis in faint if is_idle(axis))
+
+
 def _next_edge(
     objective: Objective, summit: Summit, ascent: Ascent, bounded: Array, whole_step: bool
 ) -> tuple[Edge, Array] | None:
@@ -117,7 +132,7 @@ def _next_edge(
     candidates.sort(key=lambda candidate: -abs(step[candidate[0]]))
     # A search that leapt onto a plateau sees no slope there to say which way is out.
     information = np.abs(ascent.point.hessian.diagonal())
-    for j in summit.free[bounded[summit.free] & (information < 1e-8)]:
+    for j in summit.free[bounded[summit.free] & (information < 1e-5)]:
         candidates += [(j, axes[j]), (j, -axes[j])]
     if whole_step and not ascent.settled and step.any():
         # Coordinates that have converged still move by rounding error.
@@ -146,15 +161,16 @@ def _edge_along(objective: Objective, summit: Summit, axis: int, direction: Arra
     allowance = 1e-7 * (10 + abs(value))
     if not abs(gain) < allowance or value < summit.value - 3 * abs(gain) - 1e-9:
         return None
-    # Inward, until the edge no longer hides anything. If it never does, the direction is flat rather than an edge.
-    inward = 0.0
-    while abs(value_at(inward) - value) < 0.05:
-        inward -= max(1.0, -inward / 10)
-        distances.insert(0, inward)
-        if inward < -200:
-            return None
-    if not np.isfinite(value_at(inward)):
-        distances.pop(0)
+    # Inward, until the edge no longer hides anything, or as far as half of all that this direction can change.
+    inward = [(0.0, value_at(0.0))]
+    while abs(inward[-1][1] - value) < 0.05 and inward[-1][0] > -200:
+        distance = inward[-1][0] - max(1.0, -inward[-1][0] / 5)
+        inward.append((distance, value_at(distance)))
+    changes = np.array([abs(inner - value) for _, inner in inward if np.isfinite(inner)])
+    if changes.max() < _IDLE:
+        return None
+    last = int(np.argmax(changes >= min(0.05, changes.max() / 2)))
+    distances = [distance for distance, _ in inward[last:0:-1]] + distances
     far, depths = summit.x + distances[-1] * direction, tuple(distances[-1] - d for d in reversed(distances))
     outer, inner = (np.abs(objective.evaluate(far - d * direction, 2).hessian.diagonal()) for d in (0, depths[-1]))
     if not inner[direction != 0].any():  # a step, not a slope that levels off

@@ -66,10 +66,15 @@ class Profile:
 
     def interval(self, z: float) -> tuple[float, float]:
         """Where the deviance is under z². An end that could not be certified is NaN."""
-        levels = np.array([self.end(sign, z) for sign in (-1, 1)])
-        low, high = np.where(
-            np.isnan(levels), np.nan, self.as_declared(np.nan_to_num(levels, posinf=np.inf, neginf=-np.inf))
-        )
+        return self._declared_ends([self.end(sign, z) for sign in (-1, 1)])
+
+    def quick_interval(self, z: float) -> tuple[float, float]:
+        """Only such ends as need no new Hessian."""
+        ends = (self._quick_end(sign, z) for sign in (-1, 1))
+        return self._declared_ends([np.nan if x is None else self.quantity.evaluate(x, 0).value for x in ends])
+
+    def _declared_ends(self, levels: list[float]) -> tuple[float, float]:
+        low, high = np.where(np.isnan(levels), np.nan, self.as_declared(np.where(np.isnan(levels), 0.0, levels)))
         falls = self.axis is not None and self.estimate.gradient[self.axis] < 0
         return (float(high), float(low)) if falls else (float(low), float(high))
 
@@ -84,8 +89,7 @@ class Profile:
         try:
             if self.estimate.state is not State.REGULAR:
                 return self._end_from_limit(sign, z)
-            is_plain = self.maximum.is_regular and isinstance(self.quantity, Linear)
-            quick = self._quick_end(sign, z) if is_plain else None
+            quick = self._quick_end(sign, z)
             if quick is None:
                 return self._walk(self.top, sign, z, z)
             higher = self._other_branch(quick, quick, z)
@@ -95,11 +99,13 @@ class Profile:
 
     def _quick_end(self, sign: int, z: float) -> Array | None:
         """From the quadratic's prediction, with the maximum's Hessian throughout: a step costs one gradient."""
+        if not self.maximum.is_regular or not isinstance(self.quantity, Linear):
+            return None
         root = self.maximum.root
         along = self.quantity.evaluate(self.maximum.x, 1).gradient @ root
         along *= sign / np.linalg.norm(along)
         position, last_error = z * along, np.inf
-        for _ in range(12):
+        for _ in range(25):
             point = self.maximum.objective.evaluate(self.maximum.x + root @ position, 1)
             gradient = point.gradient @ root
             slope = gradient @ along
@@ -107,10 +113,11 @@ class Profile:
             signed_root = np.sqrt(2 * (self.maximum.value - point.value) - across @ across)
             advance = (signed_root - z) * signed_root / slope
             error = advance**2 + across @ across
-            if not (error < last_error / 4 and slope < 0):
+            if not (error < last_error / 2 and slope < 0):
                 return None
+            contraction = error / last_error
             position, last_error = position + across + advance * along, error
-            if error < 1e-7:
+            if error < 1e-7 * min(1.0, 0.01 / max(contraction, 1e-9)):
                 return np.asarray(self.maximum.x + root @ position)
         return None
 
@@ -187,6 +194,13 @@ class Profile:
                     return end
                 inside, stride, still = end, 1.0, 0
                 continue
+            # Toward the end of a range the deviance closes on its limit exponentially, so what is left is known.
+            is_far = (
+                self.axis is not None and self.estimate.state is State.REGULAR and abs(trial.level - self.top.level) > 5
+            )
+            slope = abs(trial.root**2 - inside.root**2) / min(1.0, abs(trial.level - inside.level))
+            if is_far and slope < 0.003 * (z**2 - trial.root**2):
+                return sign * np.inf
             still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 else 0
             change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > 0.9 * change
             # A plateau must hold over a long way, since the walk may have begun on one that ends.

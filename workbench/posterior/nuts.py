@@ -32,7 +32,7 @@ def nuts(log_density: LogDensity, frame: Frame, seed: int, costly: bool, progres
     if costly or rhat > 1.2 or not (draws.divergences or ess < WANTED_ESS or rhat > MOST_RHAT):
         return draws
     length = int(np.clip(1500 * WANTED_ESS / ess, 1000, 5000))
-    return _run(log_density, frame, seed + 1, length, 0.98 if draws.divergences else 0.9, progress, title)
+    return _run(log_density, frame, seed + 1, length, 0.99 if draws.divergences else 0.93, progress, title)
 
 
 def _run(

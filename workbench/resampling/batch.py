@@ -74,8 +74,12 @@ class Batch:
             values, gradient, hessian = self._evaluate(
                 term, x[active] if iteration else start[None], len(active), None if weights is None else weights[active]
             )
-            gradient, curvature = np.nan_to_num(gradient @ axes), np.nan_to_num(-axes.T @ hessian @ axes)
-            step = np.linalg.solve(curvature + 1e-12 * np.eye(axes.shape[1]), gradient[..., None])[..., 0]
+            gradient, curvature = gradient @ axes, -axes.T @ hessian @ axes
+            values = np.where(np.isfinite(curvature).all(axis=(1, 2)), values, np.nan)
+            curvature[np.isnan(values)] = 0.0
+            # A touch on the diagonal, since one singular matrix would stop the solver for the whole batch.
+            ridge = 1e-12 * (1 + np.abs(curvature).max(axis=(1, 2), keepdims=True, initial=0.0)) * np.eye(axes.shape[1])
+            step = np.linalg.solve(curvature + ridge, gradient[..., None])[..., 0]
             x[active] += step @ axes.T
             value[active], information[active] = values + (step * gradient).sum(axis=1) / 2, curvature
             length = np.where(np.isfinite(values), np.abs(step).max(axis=1, initial=0.0), np.inf)
