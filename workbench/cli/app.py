@@ -172,3 +172,9 @@ def main() -> None:
     except InputError as error:
         print(plain(f"Error: {error}"), file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print(
+            "Error: This needs more memory than the machine has. Use fewer rows or terms, or --no-sample.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

@@ -91,8 +91,7 @@ def checked_family(name: str, node: Node, response: Response, variables: Variabl
             )
         return "binomial"
     name = "bernoulli" if name == "binomial" else name
-    is_shares = ((response.values > 0) & (response.values < 1)).any()
-    if name == "bernoulli" and not response.event and _has_two_values(response.values) and not is_shares:
+    if name == "bernoulli" and not response.event and _has_two_values(response.values):
         raise _which_event(node, as_factor(response.values), quote="")
     _check(str(node), response.values, name, FAMILIES[name].support, variables)
     return name

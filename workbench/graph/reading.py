@@ -1,6 +1,7 @@
 """Read a `pm.Model` into a `CompiledModel`."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import product
 from math import prod
 from typing import Any
@@ -36,6 +37,21 @@ _TRANSFORMS = dict.fromkeys(
 ) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX}
 
 
+@contextmanager
+def _blaming(model: str) -> Iterator[None]:
+    """PyMC accepts some mistakes when a model is declared, and raises only once its density is built."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, IndexError, AssertionError, NotImplementedError, RuntimeError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+        raise InputError(
+            f"The log density of “{model}” cannot be computed: {cause}. Check its shapes and indices; "
+            "PyMC's model.debug() shows more."
+        ) from error
+
+
 class ModelGraph:
     """A model's graph with each free variable replaced by its value: no prior is left in the likelihood."""
 
@@ -44,8 +60,8 @@ class ModelGraph:
         self.parts = parts_of(self.model, declaration.roles)
         self.free = [*self.parts.parameters, *self.parts.latents]
         if not self.model.observed_RVs and not self.parts.likelihood_potentials:
-            raise InputError(f"The model {declaration.name} has no data. Give one of its variables observed=...")
-        with interpreting():
+            raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
+        with interpreting(), _blaming(declaration.name):
             initial = self.model.initial_point(random_seed=0) if self.model.free_RVs else {}
             values = [self.model.rvs_to_values[rv] for rv in self.free]
             self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values})
@@ -55,6 +71,9 @@ class ModelGraph:
             self.valued = dict(zip(graphs, self.model.replace_rvs_by_values(graphs), strict=True))
             self.typesetter = Typesetter(self.model)
             self.compiled = conditioned(self._compile())
+            for term in self.compiled.posterior.terms:
+                if isinstance(term, GraphTerm):  # so that shapes which do not fit show now
+                    term.rows(self.compiled.start)
 
     def distribution(self, rv: Tensor) -> Tensor:
         inputs = [self.valued.get(v, v) for v in rv.owner.inputs]

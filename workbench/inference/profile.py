@@ -273,11 +273,10 @@ class Profile:
                 if not sign * (trial.level - here.level) > 0:
                     break
                 stride *= np.clip(z / points / max(abs(trial.root - here.root), 1e-9), 0.5, 1.3)
-                levels_off = (
-                    abs(trial.root**2 - here.root**2) < 0.01
-                    and abs(trial.level - centre.level) > 3
-                    and self.axis is not None
+                is_limit = (self.axis is not None and abs(trial.level - centre.level) > 3) or (
+                    not regular and trial.root < 0.15
                 )
+                levels_off = is_limit and abs(trial.root**2 - here.root**2) < 0.01
                 found.append(here := trial)
                 if here.root > z or levels_off:
                     break

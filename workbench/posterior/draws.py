@@ -44,10 +44,10 @@ def ess_and_rhat(chains: Array) -> tuple[Array, Array]:
 def smoothed(log_ratios: Array) -> tuple[Array, float]:
     """Pareto-smoothed log weights that sum to one, and their tail index k."""
     finite = np.maximum(log_ratios, log_ratios.max() - 700)
-    tail = np.sort(finite)[-int(3 * np.sqrt(len(finite))) - 1 :]
-    if tail[-1] - tail[0] < 1e-9:  # no tail to fit: the largest ratios are all alike
+    try:
+        log_weights, k = array_stats.psislw(-finite)
+    except ValueError:  # no tail to fit: the largest ratios are all alike
         return finite - np.logaddexp.reduce(finite), 0.0
-    log_weights, k = array_stats.psislw(-finite)
     return log_weights, float(k)
 
 

@@ -13,10 +13,10 @@ def power_scaling(values: Array, log_component: Array) -> Array:
     """`values` is chain × draw × quantity, and `log_component` has the log prior or likelihood of each draw."""
     if np.ptp(log_component) < 1e-9:
         return np.zeros(values.shape[-1])
-    if len(np.unique(log_component.round(9))) < 200:  # discrete draws have no tail to smooth
-        lower, upper = (np.exp((power - 1) * (log_component - log_component.mean())) for power in _POWERS)
-    else:
+    try:
         lower, upper = (np.exp(array_stats.power_scale_lw(log_component, alpha=power)) for power in _POWERS)
+    except ValueError:  # ArviZ's answer to draws that repeat, and so have no tail to smooth
+        lower, upper = (np.exp((power - 1) * (log_component - log_component.min())) for power in _POWERS)
     by_quantity = np.moveaxis(values, -1, 0)
     weights = (np.broadcast_to((w / w.sum()).reshape(values.shape[:2]), by_quantity.shape) for w in (lower, upper))
     return np.asarray(array_stats.power_scale_sense(by_quantity, *weights, *_POWERS))

@@ -81,7 +81,7 @@ def agreement(results: Results) -> str | None:
             f"mainly through {cause}."
         )
     if no_error:
-        names = listing(dict.fromkeys(label for _, label, _ in no_error), 4)
+        names = listing((_where(results, model, label) for model, label, _ in no_error), 4)
         sentences.append(f"The likelihood alone does not pin down {names}, so the posterior there leans on the prior.")
     return " ".join(sentences) or None
 
@@ -94,7 +94,7 @@ def explanations(results: Results) -> list[str]:
             sentences.append(
                 f"{_where(results, d.model, d.label)}: the posterior mean is {fixed(abs(d.pull + d.skew))} SE "
                 f"{'above' if d.pull + d.skew > 0 else 'below'} the MLE. The prior pulls the mode {_move(d.pull)}, and "
-                f"skew puts the mean {_move(d.skew)} from there.{_sensitivity(d.summary, d.pull)}"
+                f"skew moves the mean {_move(d.skew)}.{_sensitivity(d.summary, d.pull)}"
             )
     for model, label, summary in _without_standard_error(results):
         estimate = model.mle.parameters[label].estimate

@@ -52,7 +52,7 @@ def support(results: Results) -> Iterator[str]:
 
 def _by_aic(ranked: list[ModelResult]) -> str:
     best, gaps = ranked[0], [(model.mle.aic or 0.0) - (ranked[0].mle.aic or 0.0) for model in ranked]
-    close = [model for model, gap in zip(ranked, gaps, strict=True) if gap < 2]
+    close = [model for model, gap in zip(ranked, gaps, strict=True) if round(gap, 6) < 2]
     if len(close) == 1:
         strength = "strongly support" if gaps[1] > 10 else "support" if gaps[1] > 4 else "lean towards"
         rival = quoted(ranked[1].name) if len(ranked) == 2 else f"the next best, {quoted(ranked[1].name)}"

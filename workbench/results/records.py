@@ -1,6 +1,8 @@
 """results.json, as records. docs/results.md says what each number means."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
 
 from workbench.results.base import Interval, MaybeNumber, Number, Record
 
@@ -279,12 +281,18 @@ class Results(Record):
     title: str
     introduction: str
     data: Data | None = None
-    models: tuple[ModelResult, ...]
+    models: tuple[ModelResult, ...] = Field(min_length=1)
     lr_tests: tuple[LrTest, ...]
     not_compared: tuple[NotCompared, ...]
     comparable: tuple[tuple[str, ...], ...]
     bayes_factors: tuple[BayesFactor, ...] = ()
     provenance: Provenance
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if unknown := {name for group in self.comparable for name in group} - {model.name for model in self.models}:
+            raise ValueError(f"there is no model called {unknown.pop()}")
+        return self
 
     @property
     def scored_model(self) -> ModelResult | None:
