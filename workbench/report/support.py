@@ -23,8 +23,11 @@ def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
 
 
 def leading_model(results: Results) -> ModelResult | None:
-    """The best by AIC among those that estimate something."""
-    return next((model for group in results.comparable for model in by_aic(results, group) if model.k), None)
+    """The best by AIC that estimates something or, among those about as good, the first that has effects to report."""
+    ranked = next((found for group in results.comparable if (found := [m for m in by_aic(results, group) if m.k])), [])
+    close = [model for model in ranked if (model.mle.aic or 0.0) < (ranked[0].mle.aic or 0.0) + 1.999]
+    with_effects = (model for model in close if model.mle.derived or (model.regression and model.regression.terms))
+    return next(with_effects, close[0] if close else None)
 
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:

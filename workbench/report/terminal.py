@@ -61,6 +61,12 @@ def print_run(results: Results, console: Console) -> None:
 def as_text(results: Results) -> str:
     page = io.StringIO()
     print_run(results, Console(file=page, width=120, color_system=None, force_jupyter=False))
+    # The command line has said these already, on standard error.
+    notes = [
+        *(results.data.notes if results.data else ()),
+        *(f"{m.name}: {note}" for m in results.models for note in m.notes),
+    ]
+    page.write("".join(f"\n{plain(note)}" for note in notes))
     return re.sub(r" +$", "", page.getvalue(), flags=re.MULTILINE)
 
 
