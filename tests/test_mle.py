@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from helpers import COUNTS, Z, estimates, logit, mle_of, model_of, normal, poisson, probit, profile_end, regression
 from pytest import approx
-from scipy import stats
+from scipy import optimize, stats
 
 import workbench as wb
 
@@ -91,6 +91,15 @@ def test_censored_exponential_times_give_events_over_exposure():
     assert (mle.parameters["rate"].estimate, mle.parameters["rate"].se) == approx(
         np.array([events, np.sqrt(events)]) / times.sum()
     )
+
+
+def test_a_normal_truncated_on_one_side_agrees_with_scipy():
+    y = stats.truncnorm.rvs(-1, np.inf, 1, 1, size=80, random_state=1)
+    expected = optimize.minimize(
+        lambda v: -stats.truncnorm.logpdf(y, -v[0] / v[1], np.inf, *v).sum(), [1, 1], method="Nelder-Mead", tol=1e-10
+    )
+    mle = mle_of(lambda: pm.TruncatedNormal("y", pm.Normal("mu"), pm.HalfNormal("sigma"), lower=0, observed=y))
+    assert estimates(mle) == approx(expected.x, rel=1e-6)
 
 
 def test_a_graph_with_no_second_derivative_is_differenced():

@@ -32,6 +32,16 @@ def test_a_gamma_prior_on_a_poisson_rate(sampler, method):
     assert posterior.elpd_loo == approx(sum(left_out), abs=0.15)
 
 
+def test_a_yes_or_no_deterministic_gives_a_posterior_probability():
+    def build():
+        pm.Poisson("y", rate := pm.Gamma("rate", 2, 1), observed=COUNTS)
+        pm.Deterministic("above_half", rate > 0.5)
+
+    assert wb.fit(model_of(build)).posterior.derived["above_half"].mean == approx(
+        stats.gamma.sf(0.5, 7, scale=1 / 11), abs=0.06
+    )
+
+
 def test_a_dirichlet_prior_on_shares():
     counts = np.array([12, 30, 8])
     posterior = wb.fit(

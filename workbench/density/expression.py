@@ -109,7 +109,14 @@ def apply(op: str, *operands: Expr | float) -> Expr:
     return (rule and rule(*args)) or _node(op, args)
 
 
+def _swamps(a: Expr, b: Expr) -> bool:
+    """Whether a is an infinite constant and b finite. Left in, an absent bound would give derivatives of 0·∞."""
+    return a.op == "constant" and math.isinf(a.value) and b.range is not None
+
+
 def _add(a: Expr, b: Expr) -> Expr | None:
+    if _swamps(a, b) or _swamps(b, a):
+        return a if _swamps(a, b) else b
     if ZERO in (a, b):
         return b if a is ZERO else a
     if b.op == "neg":
@@ -118,6 +125,8 @@ def _add(a: Expr, b: Expr) -> Expr | None:
 
 
 def _sub(a: Expr, b: Expr) -> Expr | None:
+    if _swamps(a, b) or _swamps(b, a):
+        return a if _swamps(a, b) else -b
     if ZERO in (a, b):
         return -b if a is ZERO else a
     if b.op == "neg":
@@ -145,6 +154,8 @@ def _mul(a: Expr, b: Expr) -> Expr | None:
         return b if a is ONE else a
     if b.op == "constant" or (a.predictors and not b.predictors):
         return b * a
+    if _swamps(a, b) and _is_positive(b):
+        return a
     if a.op == "constant" and a.value < 0:
         return -(b * -a.value)
     if a.op == "neg" or b.op == "neg":
@@ -157,6 +168,8 @@ def _mul(a: Expr, b: Expr) -> Expr | None:
 def _div(a: Expr, b: Expr) -> Expr | None:
     if a is ZERO or b.op == "constant":
         return a * apply("div", ONE, b) if a is not ZERO else ZERO
+    if _swamps(a, b) and _is_positive(b):
+        return a
     return a * apply("exp", -b.args[0]) if b.op == "exp" else None
 
 

@@ -85,7 +85,7 @@ def _each(function: Callable[..., Expr], *arrays: Array) -> Array:
 
 def row_term(graph: Tensor, leaves: Leaves, outcome: Tensor | None, values: Array, length: int) -> RowTerm:
     lowering = _Lowering(leaves, outcome, values, length)
-    items, row_axis = lowering.lower(graph)
+    items, row_axis = lowering.numeric(graph)
     if items.size != 1 or (row_axis is None and length != 1):
         raise NotRowwiseError
     expr = with_gammas_paired(items.item())
@@ -178,7 +178,7 @@ class _Lowering:
             raise NotRowwiseError
         return axis
 
-    def _numeric(self, variable: Tensor) -> Lowered:
+    def numeric(self, variable: Tensor) -> Lowered:
         items, axis = self.lower(variable)
         return Lowered(_each(_named("float"), items) if variable.dtype == "bool" else items, axis)
 
@@ -186,7 +186,7 @@ class _Lowering:
         name, inputs = op_name(variable), variable.owner.inputs
         logical = variable.dtype == "bool"
         parts = [
-            self.lower(v) if logical or (name, i) == ("Switch", 0) else self._numeric(v) for i, v in enumerate(inputs)
+            self.lower(v) if logical or (name, i) == ("Switch", 0) else self.numeric(v) for i, v in enumerate(inputs)
         ]
         function = (_LOGIC if logical or name == "Switch" else _ARITHMETIC).get(name)
         if name == "Second":
@@ -197,7 +197,7 @@ class _Lowering:
         return Lowered(_each(function, *(part.items for part in parts)), self._common_axis(parts))
 
     def _reduction(self, name: str, node: Any) -> Lowered:
-        items, row_axis = (self.lower if name in ("All", "Any") else self._numeric)(node.inputs[0])
+        items, row_axis = (self.lower if name in ("All", "Any") else self.numeric)(node.inputs[0])
         axes = range(items.ndim) if node.op.axis is None else [a % items.ndim for a in np.atleast_1d(node.op.axis)]
         if row_axis in axes:
             raise NotRowwiseError
