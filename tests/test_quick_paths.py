@@ -40,6 +40,13 @@ def test_blocks_of_rows_give_statsmodels_numbers_and_a_subsampled_loo():
     assert posterior.elpd_loo == approx(expected.llf - 4, abs=4 * posterior.loo.subsampling_error + 0.2)
 
 
+def test_tied_risks_count_half_in_a_large_table():
+    x = np.round(X[:, :1])
+    pairs = stats.mannwhitneyu(x[EVENTS == 1, 0], x[EVENTS == 0, 0]).statistic
+    checks = wb.fit(model_of(lambda: regression(x, EVENTS, logit)), sample=False, profile=False)["model"].checks
+    assert checks.auc == approx(pairs / EVENTS.sum() / (1 - EVENTS).sum())
+
+
 def test_a_rare_level_that_separates_is_found_in_a_large_table():
     rare = (np.arange(len(X)) % 20_000 == 7) * 1.0
     mle = mle_of(lambda: regression(np.column_stack([X, rare]), EVENTS * (rare == 0), logit), profile=False)

@@ -23,8 +23,7 @@ def checks_of(maximum: Maximum) -> Checks | None:
         return None
     if outcome.is_binary:
         tally, risk = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.far))
-        scores = {"auc": auc, "brier": brier, "cross_entropy": cross_entropy}
-        fields = dict(zip(scores, in_parallel(lambda score: score(risk, tally), list(scores.values())), strict=True))
+        fields = {"auc": auc(risk, tally)} | _mean_scores(risk, tally)
         fields["events"] = tally.events.sum()
     if not outcome.is_binary or (outcome.trials is not None and outcome.trials.max() > 1):
         pearson, zeros, expected, variance = _sums(maximum, outcome.mean, outcome.variance)
@@ -35,6 +34,16 @@ def checks_of(maximum: Maximum) -> Checks | None:
             p = ndtr((expected - zeros + 0.5) / np.sqrt(variance))
             fields |= {"zeros": zeros, "zeros_expected": expected, "zeros_p": p}
     return Checks(**fields)
+
+
+def _mean_scores(risk: Array, tally: Tally) -> dict[str, Any]:
+    def of_block(start: int) -> Array:
+        rows = slice(start, start + CHUNK)
+        part = Tally(tally.events[rows] * 1.0, tally.others[rows] * 1.0)
+        return np.asarray(part.total * np.array([brier(risk[rows], part), cross_entropy(risk[rows], part), 1.0]))
+
+    squares, entropy, total = sum(in_parallel(of_block, range(0, len(risk), CHUNK)), np.zeros(3))
+    return {"brier": squares / total, "cross_entropy": entropy / total}
 
 
 def _sums(maximum: Maximum, *moments: Term) -> Array:

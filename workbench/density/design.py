@@ -1,7 +1,7 @@
 """A linear predictor: offset + X·x, with X held as blocks of columns so that a large table is never copied."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,9 +67,8 @@ class Design:
 
     def __call__(self, x: Array) -> Any:
         """The predictor at one point, or at each row of `x`. A shared predictor is one number a point."""
-        total = self.offset
-        for columns, matrix in self.blocks:
-            total = total + (matrix @ x[columns] if x.ndim == 1 else x[:, columns] @ matrix.T)
+        parts = [matrix @ x[columns] if x.ndim == 1 else x[:, columns] @ matrix.T for columns, matrix in self.blocks]
+        total = reduce(np.add, parts if self.offset.size == 1 and not self.offset[0] else [self.offset, *parts])
         return total[0] if x.ndim == 1 and self.shared else total
 
     def take(self, rows: Array | slice, length: int) -> "Design":

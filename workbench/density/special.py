@@ -16,6 +16,9 @@ def sigmoid(x: Any) -> Any:
 
 
 def softplus(x: Any) -> Any:
+    if x.size > 1000 and x.max() < 700:  # where exp cannot overflow, two passes do
+        values = np.exp(x)
+        return np.log1p(values, out=values)
     return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
 
 

@@ -57,13 +57,28 @@ def by_risk(risk: Array, tally: Tally) -> tuple[Array, Array, Array]:
 
 def auc(risk: Array, tally: Tally) -> float:
     """The chance that an event has a higher risk than a non-event, a tie counting half."""
-    if len(risk) > 100_000 and (tally.events + tally.others == 1).all():
-        # Sorting values is several times quicker than sorting indices. The last bit says which rows are events.
-        keys = np.sort((risk.view(np.int64) >> 12 << 1) | tally.events.astype(np.int64))
-        events, starts = keys & 1, np.flatnonzero(np.append(True, keys[1:] >> 1 != keys[:-1] >> 1))
-        events, sizes = np.add.reduceat(events, starts) * 1.0, np.diff(starts, append=len(keys))
-        return float(events @ (np.cumsum(others := sizes - events) - others / 2) / events.sum() / others.sum())
+    if (
+        len(risk) > 100_000
+        and tally.events.dtype.kind == "i"
+        and tally.total == len(risk)
+        and (tally.events != tally.others).all()
+    ):
+        return _auc_of_single_rows(risk, tally.events)
     return float(aucs(risk[None], [Tally(tally.events[None], tally.others[None])])[0][0])
+
+
+def _auc_of_single_rows(risk: Array, events: Array) -> float:
+    """Sorting values is several times quicker than sorting indices, so each key's last bit marks an event."""
+    keys = risk.view(np.int64) >> 11
+    keys &= ~1
+    keys |= events
+    keys.sort()
+    places = np.flatnonzero(keys.astype(np.uint8) & 1)
+    # Among equal risks the non-events sort first, so every tie has so far counted in full.
+    tied = places[keys[places - 1] == keys[places] - 1]
+    ties = (tied - np.searchsorted(keys, keys[tied] - 1)) @ (np.searchsorted(keys, keys[tied], "right") - tied * 1.0)
+    count = len(places)
+    return float((places.sum() - count * (count - 1) / 2 - ties / 2) / np.float64(count * (len(keys) - count)))
 
 
 def aucs(risk: Array, tallies: list[Tally]) -> list[Array]:
