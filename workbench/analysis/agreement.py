@@ -9,6 +9,7 @@ from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.density.model import Outcome
 from workbench.density.rowwise import RowTerm
+from workbench.levels import equal_tails
 from workbench.options import Options
 from workbench.results.exhibits import Agreement
 
@@ -124,4 +125,4 @@ def _by_groups(outcome: Outcome, means: Array, weights: Array, predicted: list[A
 def _ranges(replicates: list[Array], level: float) -> dict[str, Any]:
     if not replicates:
         return {}
-    return dict(zip(("low", "high"), np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], axis=0), strict=True))
+    return dict(zip(("low", "high"), np.quantile(replicates, equal_tails(level), axis=0), strict=True))

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import ndtri
 
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
@@ -13,6 +12,7 @@ from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.inference.estimates import Estimate, State, coordinate_of, declared
 from workbench.inference.maximum import LARGE, Maximum
 from workbench.inference.profile import HigherPointError, Profile
+from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.results.base import Interval
 from workbench.results.exhibits import Curve, ParameterCurves
@@ -84,7 +84,7 @@ def _profile(estimate: Estimate, maximum: Maximum, reported: Interval | None, le
     profile, model = Profile(estimate, maximum), maximum.model
     is_costly = model.likelihood.length * model.size > LARGE or model.latents or not model.likelihood.row_terms
     if is_costly and estimate.state is State.REGULAR:
-        z = float(ndtri((1 + level) / 2))
+        z = critical_z(level)
         further = profile.quick_interval(_REACH) if z < _REACH else (np.nan, np.nan)
         ends, roots = (
             np.array([*further, *(reported or (None, None)), estimate.value], float),

@@ -12,6 +12,7 @@ from workbench.inference.estimates import State
 from workbench.inference.maximum import Maximum
 from workbench.latent.laplace import Marginal
 from workbench.latent.quadrature import integral
+from workbench.levels import equal_tails
 from workbench.options import Options
 from workbench.results.fits import SavedGrouping
 from workbench.results.records import GroupEffect, LaplaceCheck
@@ -67,7 +68,7 @@ def group_effects(fit: Fitted, options: Options) -> dict[str, dict[str, GroupEff
         }
         if draws:
             values = variable.values.rows(draws.points)
-            ends = np.quantile(values, [(1 - options.level) / 2, (1 + options.level) / 2], axis=0)
+            ends = np.quantile(values, equal_tails(options.level), axis=0)
             columns |= {"mean": values.mean(axis=0), "interval": list(map(tuple, ends.T))}
         found[variable.name] = {
             label: GroupEffect(**{k: v[i] for k, v in columns.items()}) for i, label in enumerate(variable.labels)

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from workbench.analysis.verdict import failure, verdict
 from workbench.arrays import Array
@@ -19,6 +18,7 @@ from workbench.inference.gaussian import LinearGaussian, linear_gaussian
 from workbench.inference.gradient_descent import gradient_descent
 from workbench.inference.maximum import LARGE, Maximum, Search, maximise
 from workbench.inference.profile import HigherPointError, Profile
+from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.results import records
@@ -71,7 +71,7 @@ def _without_figures(status: Any, message: str) -> records.Mle:
 
 
 def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress) -> MleFit:
-    model, z = maximum.model, float(ndtri((1 + options.level) / 2))
+    model, z = maximum.model, critical_z(options.level)
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
     gaussian, sandwich = linear_gaussian(maximum), _sandwich(maximum)

@@ -17,6 +17,7 @@ from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.objectives import Sum
 from workbench.inference.scores import Tally, brier, cross_entropy, left_out_auc, risks
+from workbench.levels import equal_tails
 from workbench.options import Options
 from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, ess_and_rhat
 from workbench.posterior.evidence import log_evidence, under_stretched_priors
@@ -122,7 +123,7 @@ def values_by_chain(variable: Variable, draws: Draws) -> Array:
 
 def _summaries(variable: Variable, draws: Draws, level: float) -> dict[str, dict[str, Any]]:
     values = variable.values.rows(draws.points)
-    intervals = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0).T
+    intervals = np.quantile(values, equal_tails(level), axis=0).T
     columns = zip(variable.labels, values.mean(axis=0), values.std(axis=0, ddof=1), intervals, strict=True)
     return {label: {"mean": mean, "sd": sd, "interval": tuple(interval)} for label, mean, sd, interval in columns}
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
@@ -16,6 +15,7 @@ from workbench.inference.estimates import State
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.maximum import Maximum
 from workbench.inference.starts import has_one_maximum
+from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.resampling.bootstrap import Bootstrap, Ending
@@ -122,9 +122,7 @@ def simulate(
     estimates = [e for e in fit.mle.estimates if e.state in (State.REGULAR, State.EDGE)]
     covered = [(fit.model.parameters.index(e.variable), e.index) for e in estimates]
     truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.far)
-    job = Simulation(
-        true, truth, covered, alternatives, float(ndtri((1 + options.level) / 2)), options.profile, options.seed
-    )
+    job = Simulation(true, truth, covered, alternatives, critical_z(options.level), options.profile, options.seed)
     with progress.stage(f"{fit.name}: {count:,} simulated data sets", count) as advance:
         found = workers.run(job, count, advance)
     logliks, (wald, profile) = found[:, : 1 + len(tests)], np.split(found[:, 1 + len(tests) :].mean(axis=0), 2)

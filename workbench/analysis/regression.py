@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from workbench.analysis.coefficients import coefficient_gradients, coefficient_values, predictor_of
 from workbench.analysis.effects import AVERAGED_ROWS, Effects, effect
@@ -17,6 +16,7 @@ from workbench.formula.terms import Term, term_label
 from workbench.inference.dropping import without
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.maximum import Maximum
+from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.results.records import Effect, RegressionResult, TermTest
@@ -25,7 +25,7 @@ _MOST_TERMS = 100
 
 
 def effects_of(fit: Fitted, regression: Regression, options: Options) -> Effects | None:
-    predictor, z = predictor_of(fit, regression), float(ndtri((1 + options.level) / 2))
+    predictor, z = predictor_of(fit, regression), critical_z(options.level)
     return Effects(regression, predictor, coefficient_draws(fit, regression), z, options.level) if predictor else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
+from workbench.levels import equal_tails
 from workbench.tables import Table
 from workbench.words import counted
 
@@ -39,7 +40,7 @@ def summarised(means_of: Callable[[slice], Array], count: int, draws: int, level
     step, found = max(1, _CELLS // draws), np.empty((3, count))
     for rows in (slice(start, start + step) for start in range(0, count, step)):
         means = means_of(rows)
-        found[:, rows] = means.mean(axis=1), *np.quantile(means, [(1 - level) / 2, (1 + level) / 2], axis=1)
+        found[:, rows] = means.mean(axis=1), *np.quantile(means, equal_tails(level), axis=1)
     return found
 
 

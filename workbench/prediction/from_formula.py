@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from workbench.arrays import Array
 from workbench.errors import InputError
@@ -13,6 +12,7 @@ from workbench.formula.predictor import Predictor, Rows, rows_of
 from workbench.formula.rows import columns_used, complete_rows
 from workbench.formula.terms import read_formula
 from workbench.formula.variables import Variables
+from workbench.levels import critical_z
 from workbench.prediction.columns import Prediction, summarised, unseen_note
 from workbench.prediction.groups import GroupRows
 from workbench.results.fits import SavedFit, SavedFormula
@@ -35,13 +35,12 @@ def predict_formula(fit: SavedFit, saved: SavedFormula, table: Table, draws: Any
     rows, size = rows_of(formula, variables), len(fit.point)
     if saved.link not in LINKS or rows.design.shape[1] + saved.inflated != size:
         raise InputError("The saved fit does not match its own formula, so the run is damaged. Run the analysis again.")
-    root, flats = (np.array(part).reshape(len(part), size).T for part in (fit.root, fit.flats))
-    predictor = Predictor(saved.link, saved.inflated, np.array(fit.point), root, flats)
+    predictor = Predictor(saved.link, saved.inflated, *fit.arrays())
     groups = [
         GroupRows(grouping_of(term, variables), own) for term, own in zip(formula.random, saved.groupings, strict=True)
     ]
     notes += [unseen_note(group.grouping.name, group.unseen) for group in groups if group.unseen.any()]
-    at_mle = predictor.interval(rows, float(ndtri((1 + level) / 2)), [group.at_mle() for group in groups])
+    at_mle = predictor.interval(rows, critical_z(level), [group.at_mle() for group in groups])
     if draws is None:
         return Prediction(positions, at_mle, None, notes)
     points = _coefficient_draws(fit, saved, draws)

@@ -7,7 +7,6 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
-from scipy.special import ndtri
 
 from workbench.arrays import Array
 from workbench.density.rowwise import RowTerm
@@ -22,6 +21,7 @@ from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import value_ancestors
 from workbench.graph.terms import TermBuilder
 from workbench.inference.likelihood import likelihood_of
+from workbench.levels import critical_z
 from workbench.prediction.columns import Prediction, summarised, unseen_note
 from workbench.prediction.latents import at_population, unseen_groups, with_latents
 from workbench.results.fits import SavedFit
@@ -79,7 +79,7 @@ def predict_graph(
                     pt.second(pt.zeros(len(rows[some])), on_rows), len(rows[some])
                 )
 
-            z = float(ndtri((1 + level) / 2))
+            z = critical_z(level)
             at_mle = _interval(graph, term_on(slice(None)), *with_latents(graph.compiled, fit, population), z)
             if points is None:
                 return at_mle

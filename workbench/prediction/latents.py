@@ -47,8 +47,7 @@ def at_population(model: CompiledModel, points: Array) -> Array:
 
 def with_latents(model: CompiledModel, fit: SavedFit, population: bool) -> tuple[Array, Array, Array]:
     """The point, a root of its covariance and the flat directions, in all coordinates."""
-    x = np.array(fit.point)
-    root, flats = (np.array(part).reshape(len(part), len(x)).T for part in (fit.root, fit.flats))
+    x, root, flats = fit.arrays()
     if not model.latents:
         return x, root, flats
     flats = np.pad(flats, ((0, len(model.start) - model.size), (0, 0)))

@@ -1,5 +1,8 @@
 """fits.json: what `predict` needs of each model, at full precision. It holds no row of the data."""
 
+import numpy as np
+
+from workbench.arrays import Array
 from workbench.results.base import Number, Record
 
 type Vector = tuple[Number, ...]
@@ -32,6 +35,11 @@ class SavedFit(Record):
     flats: tuple[Vector, ...]  # directions that the data did not determine
     variables: dict[str, tuple[str, ...]]  # of each parameter in the draws, its elements' labels
     formula: SavedFormula | None = None
+
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """The point, and the root and the flats as matrices, which may have no columns."""
+        root, flats = (np.array(part).reshape(len(part), len(self.point)).T for part in (self.root, self.flats))
+        return np.array(self.point), root, flats
 
 
 class Origin(Record):
