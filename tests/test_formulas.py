@@ -233,6 +233,8 @@ def test_any_column_name_works(command, tmp_path):
         ("g ~ x", {}, r'I\(g == "v"\)'),
         ("I(event + 1) ~ x", {}, "1 or 2, and either could be the event"),
         ('I(g == "w") ~ x', {}, "no row has w"),
+        ("count ~ x + offset(log(z))", {}, "has an offset.*--family poisson"),
+        ("event ~ x + offset(log(z))", {}, "has an offset.*--family poisson"),
         ("amount ~ x", {"family": "poisson"}, "whole numbers.* in row 1"),
         ("real ~ x", {"family": "gamma"}, "above 0"),
         ("real ~ x", {"family": "poison"}, "Did you mean poisson"),

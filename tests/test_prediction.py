@@ -172,7 +172,7 @@ def test_a_points_score_can_be_added_up_by_hand():
     ],
 )
 def test_the_calculator_agrees_with_predict(open_page, tmp_path, formula):
-    run = wb.regress(PATIENTS, formula, level=0.9)
+    run = wb.regress(PATIENTS, formula, family="bernoulli", level=0.9)
     page = open_page(run.save(tmp_path))
     for _, row in run.predict(NEW).iterrows():
         page.get_by_label("age", exact=True).fill(str(row["age"]))

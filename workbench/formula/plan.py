@@ -69,9 +69,8 @@ def plan(table: Table, request: Request) -> Plan:
     regressions = []
     for formula in formulas:
         response = read_response(formula.outcome, variables)
-        chosen = [
-            checked_family(f, formula.outcome, response, variables) for f in families or [default_family(response)]
-        ]
+        asked = families or [default_family(formula, response)]
+        chosen = [checked_family(family, formula.outcome, response, variables) for family in asked]
         if not families:
             notes.append(f"With no --family given, {formula.outcome} is taken to be {chosen[0]}.")
         if response.event and not response.event.endswith("= 1") and not {"bernoulli", "binomial"} & set(chosen):

@@ -8,6 +8,7 @@ from workbench.arrays import Array
 from workbench.errors import InputError
 from workbench.formula.families import COUNT, FAMILIES, Support
 from workbench.formula.syntax import Node
+from workbench.formula.terms import Formula
 from workbench.formula.variables import Factor, Variables, as_factor
 from workbench.words import listing
 
@@ -72,9 +73,14 @@ def _which_event(node: Node, factor: Factor, quote: str) -> InputError:
     )
 
 
-def default_family(response: Response) -> str:
+def default_family(formula: Formula, response: Response) -> str:
     if response.trials is not None:
         return "binomial"
+    if formula.offsets:
+        raise InputError(
+            f"“{formula.text}” has an offset, whose meaning depends on the family, so name one. For counts or deaths "
+            "over an exposure such as person-time, add --family poisson (or negativebinomial)."
+        )
     return "bernoulli" if response.event or _has_two_values(response.values) else "gaussian"
 
 
