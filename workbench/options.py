@@ -21,6 +21,7 @@ class Options:
     simulate: int | None = None
     jobs: int | None = None
     scheduler: str | None = None
+    integration: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
@@ -35,6 +36,8 @@ class Options:
             )
         if self.sampler not in ("auto", "nuts"):
             raise InputError(f"There is no sampler called {self.sampler}. Choose auto or nuts.")
+        if self.integration not in (None, "laplace"):
+            raise InputError(f"There is no integration method called {self.integration}. Choose laplace.")
 
 
 def _check_whole(name: str, value: object, least: int, most: int) -> None:

@@ -35,6 +35,9 @@ Optimizer = Annotated[
 Sampler = Annotated[
     str, typer.Option(metavar="NAME", help="auto tries the quick sampler before NUTS; nuts forces NUTS.")
 ]
+Integration = Annotated[
+    str | None, typer.Option(metavar="NAME", help="How latent variables are integrated out: laplace, as in glmmTMB.")
+]
 Validate = Annotated[int | None, typer.Option(metavar="N", help="N bootstrap refits: how well the model generalises.")]
 Simulate = Annotated[
     int | None, typer.Option(metavar="N", help="N data sets drawn from the fit: p-values and coverage.")
@@ -58,6 +61,7 @@ def run(
     level: Level = 0.95,
     optimizer: Optimizer = None,
     sampler: Sampler = "auto",
+    integration: Integration = None,
     validate: Validate = None,
     simulate: Simulate = None,
     jobs: Jobs = None,
@@ -68,7 +72,7 @@ def run(
     from workbench.cli.fitting import run_study
 
     options = Options(
-        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler
+        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler, integration
     )
     raise typer.Exit(run_study(study, data, sheet, options, out, json))
 
@@ -91,6 +95,7 @@ def fit(
     level: Level = 0.95,
     optimizer: Optimizer = None,
     sampler: Sampler = "auto",
+    integration: Integration = None,
     validate: Validate = None,
     simulate: Simulate = None,
     jobs: Jobs = None,
@@ -101,7 +106,7 @@ def fit(
     from workbench.cli.fitting import fit_table
 
     options = Options(
-        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler
+        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler, integration
     )
     raise typer.Exit(
         fit_table(data, sheet, formulas, family or [], link or [], weights, prior or [], options, out, json)
