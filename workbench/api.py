@@ -16,6 +16,7 @@ from workbench.options import Options
 from workbench.progress import Progress
 from workbench.run import Run
 from workbench.tables import as_table
+from workbench.turns import in_turn
 
 
 def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: Any) -> Run:
@@ -27,6 +28,7 @@ def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: A
     return compare({getattr(model, "name", "") or "model": model}, roles=roles, **options)
 
 
+@in_turn
 def compare(models: Mapping[str, pm.Model], *, roles: Mapping[str, str] | None = None, **options: Any) -> Run:
     """Fit several models, given by name, then test and rank those that can be compared. Options as for `fit`."""
     declarations = declarations_of(models, roles or {}, "The models")
@@ -34,6 +36,7 @@ def compare(models: Mapping[str, pm.Model], *, roles: Mapping[str, str] | None =
     return Run(Analysis(declarations, Setting(title), _options(options), Progress()))
 
 
+@in_turn
 def regress(
     data: pd.DataFrame | str | PathLike[str],
     *formulas: str,

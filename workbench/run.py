@@ -11,6 +11,7 @@ from workbench.results import store
 from workbench.results.exhibits import Exhibits
 from workbench.results.fits import Fits
 from workbench.results.records import Mle, ModelResult, Posterior, Results
+from workbench.turns import in_turn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,6 +83,7 @@ class Run:
 
         return test_frame(self.results)
 
+    @in_turn
     def draws(self, model: str | None = None) -> Any:
         """A model's posterior draws, as the xarray DataTree that ArviZ takes."""
         found = self._named_or_only(model)
@@ -96,6 +98,7 @@ class Run:
             raise InputError("A saved run holds results, and no code. Build the model again from its study or formula.")
         return graph.model
 
+    @in_turn
     def predict(
         self,
         data: "pd.DataFrame | Table | str | PathLike[str]",
@@ -129,6 +132,7 @@ class Run:
         return self._source.exhibits()
 
     @cached_property
+    @in_turn
     def html(self) -> str:
         from workbench.report.page import render
 
@@ -138,6 +142,11 @@ class Run:
         """Write the run, whole or not at all. Gives the path of the report."""
         folder = Path(folder)
         store.check_destination(folder)
+        store.write(folder, self._files())
+        return folder / store.REPORT
+
+    @in_turn
+    def _files(self) -> dict[str, bytes]:
         texts = {
             store.RESULTS: self.results.to_json(1) + "\n",
             store.EXHIBITS: self._exhibits.to_json(),
@@ -148,8 +157,7 @@ class Run:
         for model in self.results.models:
             if model.posterior and model.posterior.file:
                 files[model.posterior.file] = self.draws(model.name).to_netcdf(engine="h5netcdf")
-        store.write(folder, files)
-        return folder / store.REPORT
+        return files
 
     def __repr__(self) -> str:
         from workbench.report.terminal import as_text
@@ -165,17 +173,28 @@ class Run:
 
 
 class _Saved:
+    """The records are read at once, so that they are of one run. The draws may be large, and are read on demand."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.results = folder, store.read_results(folder)
-        self._exhibits = store.read(folder, store.EXHIBITS, Exhibits)
-        if len(self._exhibits.models) != len(self.results.models):
-            raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
+        self._folder = folder.absolute()
+        self._fits: Fits | InputError
+        with store.reading(folder):
+            self.results = store.read_results(folder)
+            self._exhibits = store.read(folder, store.EXHIBITS, Exhibits)
+            if len(self._exhibits.models) != len(self.results.models):
+                raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
+            try:
+                self._fits = store.read(folder, store.FITS, Fits)
+            except InputError as damage:  # the results and the report need nothing of it
+                self._fits = damage
 
     def exhibits(self) -> Exhibits:
         return self._exhibits
 
     def saved_fits(self) -> Fits:
-        return store.read(self.folder, store.FITS, Fits)
+        if isinstance(self._fits, InputError):
+            raise self._fits
+        return self._fits
 
     def graph(self, name: str) -> None:
         return None
@@ -184,13 +203,22 @@ class _Saved:
         import xarray as xr
 
         posterior = self.results.model(name).posterior
-        path = store.draws_path(self.folder, (posterior and posterior.file) or "")
-        try:
-            return xr.load_datatree(path, engine="h5netcdf")
-        except (OSError, ValueError):
-            raise InputError(f"{path} is damaged. Run the analysis again.") from None
+        with store.reading(self._folder):
+            store.require_unchanged(self._folder, self.results)
+            path = store.draws_path(self._folder, (posterior and posterior.file) or "")
+            try:
+                return xr.load_datatree(path, engine="h5netcdf")
+            except (OSError, ValueError, KeyError, RuntimeError):  # h5py has one for each place that can be damaged
+                raise store.damage(self._folder, path.name, "is damaged") from None
 
 
 def load(folder: str | PathLike[str]) -> Run:
     """Open a saved run. Nothing in it is executed."""
     return Run(_Saved(Path(folder)))
+
+
+def redraw(folder: Path) -> Path:
+    """Write a saved run's report again. Gives its path."""
+    run = load(folder)
+    store.write_report(folder, run.html, run.results)
+    return folder / store.REPORT

@@ -140,11 +140,9 @@ def predict(
 @app.command()
 def report(folder: SavedRun) -> None:
     """Draw report.html again from a saved run."""
-    from workbench.results import store
-    from workbench.run import load
+    from workbench.run import redraw
 
-    store.write(folder, {store.REPORT: load(folder).html.encode()})
-    print(plain(f"Report: {folder / store.REPORT}"))
+    print(plain(f"Report: {redraw(folder)}"))
 
 
 @app.command("list")

@@ -9,6 +9,8 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from workbench.turns import after_fork
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -17,6 +19,9 @@ def cores() -> int:
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), initializer=lambda: np.seterr(all="ignore"))
+
+
+after_fork(_pool.cache_clear)  # a child inherits the pool without its threads
 
 
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

@@ -5,10 +5,12 @@ same on one core, on several, and on a cluster.
 """
 
 import hashlib
+import multiprocessing
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol
 
@@ -20,6 +22,7 @@ from dask.callbacks import Callback
 from workbench.arrays import Array
 from workbench.density.threads import cores, numerics
 from workbench.errors import InputError
+from workbench.turns import after_fork
 
 _WORTH_PROCESSES = 8.0  # seconds of work, below which starting them costs more than they save
 _PATIENCE = 20  # seconds to wait for a scheduler, or for a worker to join it
@@ -28,6 +31,16 @@ _LOCAL = "local"
 
 _loaded: dict[str, "Job"] = {}
 _one_at_a_time = threading.Lock()  # a PyTensor function keeps its own storage, so threads cannot share it
+
+
+def _start_afresh() -> None:
+    """A thread that held the lock at a fork is missing in the child, and has left its job half way."""
+    global _one_at_a_time
+    _one_at_a_time = threading.Lock()
+    _loaded.clear()
+
+
+after_fork(_start_afresh)
 
 
 class Job(Protocol):
@@ -62,7 +75,9 @@ class Workers:
 
     def run(self, job: Job, count: int, advance: Callable[[int], None]) -> Array:
         batches = [(start, min(start + job.batch_size, count)) for start in range(0, count, job.batch_size)]
-        done, in_process = [], self.client is None and (self.jobs or cores()) == 1
+        # A worker of the user's own multiprocessing.Pool is a daemon, which may start no process.
+        is_alone = (self.jobs or cores()) == 1 or multiprocessing.current_process().daemon
+        done, in_process = [], self.client is None and is_alone
         if self.client is None and self.jobs is None:
             # To be timed, but not the batch that pays for whatever is compiled.
             for batch in batches[: 1 if job.is_all_numpy else 2]:
@@ -78,9 +93,12 @@ class Workers:
         if self.client is not None:
             return np.concatenate(self._on_cluster(tasks, advance))
         threads = (self.jobs or cores()) if job.is_all_numpy else 1
-        scheduler = {"scheduler": "threads", "num_workers": threads} if in_process else {"scheduler": self._pool()}
-        with Callback(posttask=lambda key, result, *_: advance(len(result) if isinstance(result, np.ndarray) else 0)):
-            return np.concatenate([*done, *dask.compute(*tasks, **scheduler)])
+        # Dask's own threads would outlive an interrupted call, and be missing in a forked child.
+        with (
+            ThreadPoolExecutor(threads) if in_process else nullcontext(self._pool()) as executor,
+            Callback(posttask=lambda key, result, *_: advance(len(result) if isinstance(result, np.ndarray) else 0)),
+        ):
+            return np.concatenate([*done, *dask.compute(*tasks, scheduler=executor)])
 
     def _pool(self) -> Any:
         # Unlike the standard library's, these processes do not run the user's script again.

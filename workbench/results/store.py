@@ -1,128 +1,178 @@
 """A run's folder. It is written whole or not at all, and no file of the user's in it is touched."""
 
-import json
+import errno
 import os
-import re
-import shutil
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from workbench.errors import InputError
+from workbench.results import swap
 from workbench.results.base import Record
+from workbench.results.ownership import (
+    DRAWS,
+    EXHIBITS,
+    FITS,
+    FIXED_NAMES,
+    REPORT,
+    RESULTS,
+    draws_file,
+    files_of_run,
+    saved_format,
+)
 from workbench.results.records import FORMAT, Results
 
-FIXED_NAMES = RESULTS, EXHIBITS, FITS, REPORT = "results.json", "exhibits.json", "fits.json", "report.html"
-_DRAWS = re.compile(r"draws-[\w-]+\.nc")
-_COMPLETE = ".workbench-complete"  # a finished run that is still to be moved into place
-_STALE = ".stale"  # in it: the earlier run's draws that this one does not replace
+__all__ = ["EXHIBITS", "FITS", "REPORT", "RESULTS", "draws_file"]
 
-
-def draws_file(position: int, model: str) -> str:
-    return f"draws-{position + 1}-{re.sub(r'[^A-Za-z0-9_]+', '-', model).strip('-')[:40]}".rstrip("-") + ".nc"
+_ELSEWHERE = "choose another folder with --out"
 
 
 def netcdf_name(name: str) -> str:
     return name.replace("/", "∕")  # netCDF reads a slash as a path
 
 
-def files_of_run(folder: Path) -> set[str]:
-    """What an earlier run left in the folder, by its own account."""
-    try:
-        saved = json.loads((folder / RESULTS).read_bytes())
-        if "likelihood-workbench" not in saved["provenance"]["versions"]:
-            return set()
-        draws = {(model.get("posterior") or {}).get("file") or "" for model in saved["models"]}
-        return {*FIXED_NAMES, *filter(_DRAWS.fullmatch, draws)}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        return set()
-
-
-def check_destination(folder: Path, names: Iterable[str] = FIXED_NAMES) -> None:
+def check_destination(folder: Path) -> None:
+    """Before any waiting: whether a run can be saved here."""
     try:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise InputError(f"{existing} is not a folder that can be written to. Choose another with --out.")
-        _move_into_place(folder)
-        foreign = sorted(name for name in set(names) - files_of_run(folder) if os.path.lexists(folder / name))
+        if existing == folder:
+            with swap.locked(folder):
+                _replaceable(folder, FIXED_NAMES)
     except OSError as error:
-        raise InputError(f"{folder} cannot be used: {error.strerror}. Choose another folder with --out.") from None
-    if foreign:
-        raise InputError(
-            f"{folder / foreign[0]} is not from an earlier run, and would be overwritten. "
-            "Move it, or choose another folder with --out."
-        )
+        raise InputError(f"{folder} cannot be used. {_cause_and_fix(error)}") from None
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Nothing of the earlier run changes until every file is on the disk."""
-    check_destination(folder, files)
+    """A whole run, in place of any earlier one."""
+    with _writing(folder):
+        swap.replace_files(folder, files, _replaceable(folder, files) - set(files))
+
+
+def write_report(folder: Path, page: str, drawn_from: Results) -> None:
+    with _writing(folder):
+        _replaceable(folder, [REPORT])
+        require_unchanged(folder, drawn_from)
+        swap.replace_files(folder, {REPORT: page.encode()}, ())
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".workbench-", dir=folder) as scratch:
-            staged = Path(scratch, "run")
-            staged.mkdir()
-            for name, content in files.items():
-                with (staged / name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            (staged / _STALE).write_text("\n".join(files_of_run(folder) - set(files) if RESULTS in files else []))
-            try:
-                staged.rename(folder / _COMPLETE)
-                _move_into_place(folder)
-            except KeyboardInterrupt:
-                _move_into_place(folder)
-                raise
+        with swap.locked(folder):
+            yield
     except OSError as error:
+        state = (
+            "Its files are part way through a change, which the next command to open it completes."
+            if os.access(folder, os.X_OK) and swap.is_unfinished(folder)
+            else "Any earlier run there is intact."
+        )
+        raise InputError(f"The run could not be saved in {folder}. {state} {_cause_and_fix(error)}") from None
+
+
+def _cause_and_fix(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{cause}. Free some space, or {_ELSEWHERE}."
+    if isinstance(error, swap.RefusedError):
+        return (
+            f"{Path(error.filename).name} cannot be replaced: {cause}. Close any program that has it open, such as a "
+            f"notebook, and try again, or {_ELSEWHERE}."
+        )
+    return f"{cause}. Check that you can write there, or {_ELSEWHERE}."
+
+
+def _replaceable(folder: Path, names: Collection[str]) -> set[str]:
+    """Under the lock: the earlier run's files, if no other stands in the way of these."""
+    _settle(folder)
+    own = files_of_run(folder, names)
+    if own and (version := saved_format(folder) or 0) > FORMAT:
         raise InputError(
-            f"The run could not be saved in {folder}: {error.strerror or error}. Any earlier run there is intact. "
-            "Free some space, or choose another folder with --out."
-        ) from None
+            f"The run in {folder} has format {version}, from a later release, and would be overwritten. "
+            f"Upgrade the workbench, or {_ELSEWHERE}."
+        )
+    if foreign := sorted(name for name in set(names) - own if os.path.lexists(folder / name)):
+        raise InputError(
+            f"{folder / foreign[0]} is not from an earlier run, and would be overwritten. Move it, or {_ELSEWHERE}."
+        )
+    return own
 
 
-def _move_into_place(folder: Path) -> None:
-    """Only renames, which need no space. If the process dies among them, the next one to open the folder finishes."""
-    complete = folder / _COMPLETE
-    if complete.is_dir() and not complete.is_symlink():
-        stale = complete / _STALE
-        for name in filter(_DRAWS.fullmatch, stale.read_text().split() if stale.exists() else []):
-            (folder / name).unlink(missing_ok=True)
-        for path in complete.iterdir():
-            if path.name in FIXED_NAMES or _DRAWS.fullmatch(path.name):
-                path.replace(folder / path.name)
-        shutil.rmtree(complete)
+def _settle(folder: Path) -> None:
+    """Finish what a killed save left. If that is refused and undone, the folder holds a whole run all the same."""
+    _require_known_format(folder, saved_format(folder / swap.COMMITTED))
+    try:
+        swap.finish(folder)
+    except swap.RefusedError:
+        if swap.is_unfinished(folder):
+            raise
 
 
-def read_results(folder: Path) -> Results:
-    _move_into_place(folder)
-    if not (folder / RESULTS).is_file():
-        raise InputError(f"{folder} holds no saved run: it has no {RESULTS}. Name the folder that run or fit wrote.")
-    if (version := read(folder, RESULTS, _Versioned).format) > FORMAT:
+def _require_known_format(folder: Path, version: int | None) -> None:
+    if version is not None and version > FORMAT:
         raise InputError(
             f"The run in {folder} has format {version}, from a later release. Upgrade the workbench to open it."
         )
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """The files that are read within this are of one run."""
+    with ExitStack() as held:
+        try:
+            if folder.is_dir():
+                with suppress(OSError):  # a folder that is read-only has no room for a lock
+                    held.enter_context(swap.locked(folder))
+                _settle(folder)
+            yield
+        except OSError as error:
+            if os.access(folder, os.X_OK) and swap.is_unfinished(folder):
+                raise InputError(
+                    f"A save in {folder} was cut short, and cannot be finished: {error.strerror}. Close any program "
+                    "that has its files open, or copy the folder to where you can write."
+                ) from None
+            raise InputError(
+                f"{error.filename or folder} cannot be read: {error.strerror}. Check that you may read it."
+            ) from None
+
+
+def read_results(folder: Path) -> Results:
+    """This and the other readers belong within `reading`."""
+    if not (folder / RESULTS).is_file() and not files_of_run(folder):
+        raise InputError(f"{folder} holds no saved run: it has no {RESULTS}. Name the folder that run or fit wrote.")
+    _require_known_format(folder, saved_format(folder))
     return read(folder, RESULTS, Results)
 
 
-class _Versioned(Record):
-    format: int
+def require_unchanged(folder: Path, loaded: Results) -> None:
+    if read_results(folder).to_json() != loaded.to_json():
+        raise InputError(f"Another run has been saved in {folder} since this one was opened. Open the folder again.")
 
 
 def read[R: Record](folder: Path, name: str, record: type[R]) -> R:
+    if not (folder / name).is_file():
+        raise damage(folder, name, "is missing")
     try:
         return record.model_validate_json((folder / name).read_bytes())
-    except OSError as error:
-        raise InputError(f"{folder / name} cannot be read: {error.strerror}. Run the analysis again.") from None
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "its start"
-        raise InputError(f"{folder / name} is damaged at {where}: {first['msg']}. Run the analysis again.") from None
+        raise damage(folder, name, f"is damaged at {where}: {first['msg']}") from None
 
 
 def draws_path(folder: Path, name: str) -> Path:
-    if not _DRAWS.fullmatch(name) or not (folder / name).is_file():
+    if not DRAWS.fullmatch(name) or not (folder / name).is_file():
         raise InputError(f"The draws of this run, {name}, are not in {folder}. Run the analysis again.")
     return folder / name
+
+
+def damage(folder: Path, name: str, fault: str) -> InputError:
+    """With advice that `write` will let the user follow."""
+    own = files_of_run(folder)
+    in_the_way = any(os.path.lexists(folder / other) for other in set(FIXED_NAMES) - own)
+    advice = "Run the analysis again, with another folder as --out." if in_the_way else "Run the analysis again."
+    return InputError(f"{folder / name} {fault}. {advice}")
