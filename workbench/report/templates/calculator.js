@@ -81,6 +81,9 @@
   }
 
   form.addEventListener("input", update);
+  form.addEventListener("change", update);
+  // A browser that restores the fields, though the form asks it not to, does so without an input event.
+  window.addEventListener("pageshow", () => setTimeout(update));
   form.addEventListener("submit", (event) => event.preventDefault());
   update();
 })();
