@@ -105,9 +105,13 @@ class Run:
         model: str | None = None,
         *,
         study: str | PathLike[str] | None = None,
-        fitted_data: str | PathLike[str] | None = None,
+        fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
     ) -> "pd.DataFrame":
-        """The new rows, with each one's mean and its intervals. What there is to say is in `.attrs["notes"]`."""
+        """The new rows, with each one's mean and its intervals. What there is to say is in `.attrs["notes"]`.
+
+        For a hand-written model, `fitted_data` is the table that was fitted. It shows whether each `pm.Data` is on the
+        scale of the column of its name.
+        """
         from workbench.prediction.choice import best_model, predict
         from workbench.tables import as_table
 
@@ -121,7 +125,7 @@ class Run:
             lambda: source.draws(name),
             source.graph(name),
             None if study is None else str(study),
-            None if fitted_data is None else Path(fitted_data),
+            fitted_data,
         )
         frame.index = getattr(data, "axes", [frame.index])[0]
         frame.attrs["notes"] = notes + more

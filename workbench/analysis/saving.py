@@ -1,9 +1,14 @@
 """Each fit in the form that `predict` takes."""
 
+import numpy as np
+
 from workbench.analysis.coefficients import predictor_of, undetermined
 from workbench.analysis.fitted import Fitted
 from workbench.analysis.latents import saved_groupings
-from workbench.results.fits import SavedFit, SavedFormula
+from workbench.arrays import stream
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.maximum import Maximum
+from workbench.results.fits import Probe, SavedFit, SavedFormula
 
 
 def saved_fit(fit: Fitted) -> SavedFit | None:
@@ -14,7 +19,8 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
     predictor = regression and predictor_of(fit, regression)
     if not regression or not predictor:
         point, root, flats = (fit.model.basis @ part for part in (maximum.x, maximum.root, undetermined(maximum)))
-        return SavedFit(point=point.tolist(), root=root.T.tolist(), flats=flats.T.tolist(), variables=variables)
+        saved = SavedFit(point=point.tolist(), root=root.T.tolist(), flats=flats.T.tolist(), variables=variables)
+        return saved.adding(probe=_probe(maximum))
     formula = regression.formula
     return SavedFit(
         point=predictor.point.tolist(),
@@ -31,3 +37,13 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
             groupings=saved_groupings(fit, maximum) if regression.groupings else (),
         ),
     )
+
+
+def _probe(maximum: Maximum) -> Probe | None:
+    """Off the maximum, where a coefficient may be zero, or so large that the rows no longer feel it."""
+    model, direction = maximum.model, stream(0, "probe").normal(size=len(maximum.x))
+    for distance in (0.1, 1e-3, 1e-5):
+        x = maximum.interior + distance * direction
+        if np.isfinite(loglik := likelihood_of(model).evaluate(x, 0).value):
+            return Probe(point=(model.basis @ x).tolist(), loglik=loglik)
+    return None

@@ -1,6 +1,7 @@
 """Which model of a run predicts, and by which route."""
 
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +11,17 @@ import pandas as pd
 from workbench.errors import InputError
 from workbench.prediction.columns import joined
 from workbench.prediction.from_formula import predict_formula
-from workbench.results.fits import Fits, Origin, SavedFit
+from workbench.results.fits import Fits, Origin
 from workbench.results.records import ModelResult, Results
 from workbench.studies.catalogue import bundled, locate
-from workbench.tables import Table
+from workbench.tables import Table, as_table, read_table
 from workbench.words import counted, listing, quoted
 
 if TYPE_CHECKING:
     from workbench.graph.reading import ModelGraph
+
+
+type FittedData = pd.DataFrame | Table | str | PathLike[str] | None
 
 
 def best_model(results: Results) -> tuple[ModelResult, list[str]]:
@@ -39,7 +43,7 @@ def predict(
     draws: Callable[[], Any],
     graph: "ModelGraph | None",
     study: str | None,
-    fitted_data: Path | None,
+    fitted_data: FittedData,
 ) -> tuple[pd.DataFrame, list[str]]:
     fit = fits.models.get(model.name)
     if fit is None:
@@ -55,8 +59,13 @@ def predict(
         prediction = predict_formula(fit, fit.formula, table, sampled, results.level)
     else:
         from workbench.prediction.from_graph import predict_graph
+        from workbench.prediction.same_model import check_same_model
 
-        graph, fitted = (graph, None) if graph else _rebuilt(model, fit, fits.origin, study, fitted_data)
+        if graph is None:
+            graph, fitted = _rebuilt(model, fits.origin, study, fitted_data)
+            check_same_model(graph.compiled, fit, model.mle.loglik or 0.0, results.provenance.seed)
+        else:
+            fitted = None if fitted_data is None else as_table(fitted_data)
         prediction = predict_graph(graph, fit, table, fitted, sampled, results.level)
     if undetermined := int(np.isnan(prediction.at_mle[0]).sum()):
         notes.append(
@@ -68,7 +77,7 @@ def predict(
 
 
 def _rebuilt(
-    model: ModelResult, fit: SavedFit, origin: Origin, study: str | None, fitted_data: Path | None
+    model: ModelResult, origin: Origin, study: str | None, fitted_data: FittedData
 ) -> tuple["ModelGraph", Table | None]:
     """Running a study runs its code, so a saved run may name only a bundled one."""
     if study is None and origin.bundled not in bundled():
@@ -77,17 +86,24 @@ def _rebuilt(
         )
     from workbench.density.threads import numerics
     from workbench.graph.reading import ModelGraph
-    from workbench.prediction.from_graph import check_same_model
     from workbench.studies.loader import load_study
 
-    data = fitted_data or (Path(origin.data) if origin.data else None)
-    if data and not data.is_file():
-        raise InputError(f"The study was fitted to {data}, which is not there now. Name that table with --fitted-data.")
-    loaded = load_study(*locate(study or origin.bundled or ""), data, origin.sheet)
+    loaded = load_study(*locate(study or origin.bundled or ""), None, table=_fitted_table(origin, fitted_data))
     declaration = next((d for d in loaded.declarations if d.name == model.name), None)
     if declaration is None:
         raise InputError(f"That study has no model called {model.name}. Name the study that this run came from.")
     with numerics():
-        graph = ModelGraph(declaration)
-    check_same_model(graph, fit, model.mle.loglik)
-    return graph, loaded.table
+        return ModelGraph(declaration), loaded.table
+
+
+def _fitted_table(origin: Origin, given: FittedData) -> Table | None:
+    """None if the study finds its own."""
+    if isinstance(given, str | PathLike):
+        return read_table(Path(given), origin.sheet)
+    if given is not None:
+        return as_table(given)
+    if origin.data and not Path(origin.data).exists():
+        raise InputError(
+            f"The study was fitted to {origin.data}, which is not there now. Name that table with --fitted-data."
+        )
+    return read_table(Path(origin.data), origin.sheet) if origin.data else None

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pytensor.tensor as pt
-from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
 
-from workbench.arrays import Array
+from workbench.arrays import Array, stream
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Term
 from workbench.density.threads import numerics
@@ -18,90 +16,118 @@ from workbench.formula.rows import complete_rows
 from workbench.graph.modes import LazyFunction, Tensor, interpreting
 from workbench.graph.outcomes import arguments, moments
 from workbench.graph.reading import ModelGraph
-from workbench.graph.roles import value_ancestors
-from workbench.graph.terms import TermBuilder
-from workbench.inference.likelihood import likelihood_of
 from workbench.levels import critical_z
 from workbench.prediction.columns import Prediction, summarised, unseen_note
-from workbench.prediction.latents import at_population, unseen_groups, with_latents
+from workbench.prediction.fitted_table import proven_inputs
+from workbench.prediction.latents import at_population, picked_by, unseen_groups, with_latents
+from workbench.prediction.new_rows import MovableMean
+from workbench.prediction.scales import check_scale, extrapolation_note
 from workbench.results.fits import SavedFit
 from workbench.results.store import netcdf_name
 from workbench.tables import Table
 
-_EXAMPLE = 'as in pm.Data("age", data["age"])'
+type Columns = dict[str, Array]
+type Uncertain = tuple[Array, Array, Array]  # a point, a root of its covariance and the flat directions
 
-
-def check_same_model(graph: ModelGraph, fit: SavedFit, loglik: float | None) -> None:
-    """The study and table are those that were fitted if they give the saved log-likelihood at the saved point."""
-    model = graph.compiled
-    if fit.variables == {variable.name: variable.labels for variable in model.parameters}:
-        with numerics():
-            x = model.from_pymc(np.array(fit.point))
-            if fit.flats or np.isclose(likelihood_of(model).evaluate(x, 0).value, loglik or 0.0, rtol=1e-8, atol=1e-6):
-                return
-    raise InputError(
-        f"The model {model.name} in this study is not the one that was fitted: the study or its table has changed. "
-        "Restore them, or run the study again."
-    )
+# A very short graph is simplified further, and may then show another linear predictor for the interval to be built on.
+_PADDING = 16
 
 
 def predict_graph(
     graph: ModelGraph, fit: SavedFit, table: Table, fitted: Table | None, draws: Any, level: float
 ) -> Prediction:
+    model = graph.compiled
     with numerics(), interpreting():
-        mean = _mean_of(graph)
-        inputs = _inputs(graph, mean, fitted)
-        table = table.spelt_as(inputs)
-        for name in inputs:
-            table.require(name)
-            if not pd.api.types.is_numeric_dtype(table.frame[name]):
-                raise InputError(
-                    f"The model takes {name} as numbers, and {table.source} has labels there. Give it numbers."
-                )
-        complete, lacking = complete_rows(table, list(inputs))
-        positions, notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
+        mean = MovableMean(graph, _mean_of(graph))
+        at_mle = with_latents(model, fit, population=False)
+        points = None if draws is None else _unconstrained(graph, draws)
+        mean.check_rows_stand_alone(_trial_points(at_mle, points))
+        proven = set() if fitted is None else proven_inputs(model.name, mean.inputs, model.outcomes[0], fitted)
 
+        table = _with_numbers(table, list(mean.inputs))
+        complete, lacking = complete_rows(table, list(mean.inputs))
+        positions, notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
         if not positions.size:
             return Prediction(positions, np.empty((3, 0)), None if draws is None else np.empty((3, 0)), notes)
-        unseen = unseen_groups(graph, mean, inputs, table, positions)
+
+        codes = picked_by(mean)
+        unseen = unseen_groups(graph, mean, table, positions)
         notes += [unseen_note(name, is_new) for name, is_new in unseen.items()]
-        points = None if draws is None else _unconstrained(graph, draws)
+        for name in (name for name in mean.inputs if name not in codes):
+            new = table.frame[name].iloc[positions].to_numpy(float)
+            if name not in proven:
+                check_scale(model.name, name, mean.inputs[name], new)
+            notes += filter(None, [extrapolation_note(name, mean.inputs[name], new)])
 
-        def predicted(rows: Array, population: bool) -> Array:
-            def term_on(some: slice) -> Term:
-                values = {data: _as_input(table, name, rows[some], data.dtype) for name, data in inputs.items()}
-                for data in (
-                    inputs[name] for name in unseen if population
-                ):  # all groups are then alike, so any will do
-                    values[data] = pt.constant(np.full(len(rows[some]), data.get_value()[0]))
-                on_rows = clone_replace(mean, values, rebuild_strict=False)
-                return TermBuilder(graph.builder.start).values(
-                    pt.second(pt.zeros(len(rows[some])), on_rows), len(rows[some])
-                )
-
-            z = critical_z(level)
-            at_mle = _interval(graph, term_on(slice(None)), *with_latents(graph.compiled, fit, population), z)
-            if points is None:
-                return at_mle
-            used = at_population(graph.compiled, points) if population else points
-            return np.vstack([at_mle, summarised(lambda some: term_on(some).rows(used).T, len(rows), len(used), level)])
-
+        columns = {name: _as_input(table, name, positions, values.dtype) for name, values in mean.inputs.items()}
         is_new = np.any([np.zeros(len(positions), bool), *unseen.values()], axis=0)
         found = np.empty((3 if points is None else 6, len(positions)))
-        for population in np.unique(is_new):
-            found[:, is_new == population] = predicted(positions[is_new == population], population)
+        if not is_new.all():
+            known = _some(columns, ~is_new)
+            found[:, ~is_new] = _predicted(graph, mean, known, int((~is_new).sum()), at_mle, points, level)
+        if count := int(is_new.sum()):
+            # In the population all groups are alike, so any fitted one will do.
+            anyone = _some(columns, is_new) | {name: np.full(count, mean.inputs[name][0]) for name in unseen}
+            in_population = None if points is None else at_population(model, points)
+            at_mle = with_latents(model, fit, population=True)
+            found[:, is_new] = _predicted(graph, mean, anyone, count, at_mle, in_population, level)
         return Prediction(positions, found[:3], None if points is None else found[3:], notes)
 
 
-def _as_input(table: Table, name: str, rows: Array, dtype: str) -> Tensor:
+def _predicted(
+    graph: ModelGraph,
+    mean: MovableMean,
+    columns: Columns,
+    count: int,
+    at_mle: Uncertain,
+    points: Array | None,
+    level: float,
+) -> Array:
+    padding = mean.fitted_rows(np.arange(_PADDING) % mean.count)
+    padded = {name: np.concatenate([values, padding[name]]) for name, values in columns.items()}
+    intervals = _interval(graph, mean.on(padded, count + _PADDING), *at_mle, critical_z(level))[:, :count]
+    if points is None:
+        return intervals
+
+    def means_of(rows: slice) -> Array:
+        return mean.on(_some(columns, rows), len(range(count)[rows])).rows(points).T
+
+    return np.vstack([intervals, summarised(means_of, count, len(points), level)])
+
+
+def _some(columns: Columns, rows: Array | slice) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _trial_points(at_mle: Uncertain, draws: Array | None) -> Array:
+    """A coefficient that is zero at the MLE would hide what it multiplies, which still enters the intervals."""
+    x, root, _ = at_mle
+    nearby = x + root @ stream(0, "trial point").normal(size=root.shape[1])
+    return np.vstack([x, nearby, *([] if draws is None else [draws[0], draws[-1]])])
+
+
+def _with_numbers(table: Table, names: list[str]) -> Table:
+    table = table.spelt_as(names)
+    for name in names:
+        table.require(name)
+        if not pd.api.types.is_numeric_dtype(table.frame[name]):
+            raise InputError(
+                f"The model takes {name} as numbers, and {table.source} has labels there. Give it numbers."
+            )
+    return table
+
+
+def _as_input(table: Table, name: str, rows: Array, dtype: np.dtype[Any]) -> Array:
     values = table.frame[name].iloc[rows].to_numpy(float)
-    if not dtype.startswith("float") and (fractions := values % 1 != 0).any():
+    if dtype.kind != "f" and (fractions := values % 1 != 0).any():
         raise InputError(
             f"{name} is {values[fractions][0]:g} in {table.row(int(rows[fractions][0]))}, "
             f"but the study holds it as whole "
             f'numbers. Write pm.Data("{name}", data["{name}"].astype(float)) there.'
         )
-    return pt.constant(values.astype(float if dtype.startswith("float") else "int64"))
+    if dtype.kind == "b" and np.isin(values, (0, 1)).all():  # ~flag is another thing for an integer
+        return np.asarray(values, bool)
+    return np.asarray(values, float if dtype.kind == "f" else "int64")
 
 
 def _mean_of(graph: ModelGraph) -> Tensor:
@@ -118,31 +144,6 @@ def _mean_of(graph: ModelGraph) -> Tensor:
     return mean
 
 
-def _inputs(graph: ModelGraph, mean: Tensor, fitted: Table | None) -> dict[str, Tensor]:
-    name, rows, above = graph.compiled.name, graph.compiled.outcomes[0].values.size, value_ancestors([mean])
-    if rows > 1 and any(isinstance(v, Constant) and rows in np.shape(v.data) for v in above):
-        raise InputError(
-            f"{name} has an input that is a plain array, so new rows cannot take its place. In the study, wrap each "
-            f"column in a pm.Data of that column's name, {_EXAMPLE}, and run it again."
-        )
-    inputs = {
-        data.name: data for data in graph.model.data_vars if data in above and rows in data.get_value(borrow=True).shape
-    }
-    for column, data in inputs.items():
-        values = data.get_value(borrow=True)
-        if values.ndim != 1:
-            raise InputError(f"pm.Data({column!r}) in {name} holds several columns. Give each its own, {_EXAMPLE}.")
-        if fitted is not None and column in fitted.frame.columns:
-            original = pd.to_numeric(fitted.frame[column], errors="coerce").to_numpy(float, na_value=np.nan)
-            if not (np.array_equal(values, original) if len(original) == rows else np.isin(values, original).all()):
-                raise InputError(
-                    f"pm.Data({column!r}) in {name} is not that column as it stands in the table, "
-                    f"so new rows would be on "
-                    f"another scale. Pass it in unchanged, {_EXAMPLE}, and transform it inside the model."
-                )
-    return inputs
-
-
 def _interval(graph: ModelGraph, term: Term, x: Array, root: Array, flats: Array, z: float) -> Array:
     """On the scale of the linear predictor if there is just one, and else on the usual link for the outcome."""
     mean, gradients = term.rows(x), term.jacobian(x)
@@ -152,12 +153,20 @@ def _interval(graph: ModelGraph, term: Term, x: Array, root: Array, flats: Array
         ends = np.broadcast_to(term.differentiate([shifted], ((),))[0], shifted.shape)
     else:
         outcome = graph.compiled.outcomes[0]
-        is_positive = outcome.family not in ("normal", "studentt") and (outcome.values >= 0).all() and (mean > 0).all()
-        link = LINKS["logit" if outcome.is_binary or outcome.family == "beta" else "log" if is_positive else "identity"]
-        eta = link.forward(mean)
-        ends = link.inverse(eta + np.outer([-z, z], np.linalg.norm(gradients @ root, axis=1) / link.slope(eta)))
+        reach = np.outer([-z, z], np.linalg.norm(gradients @ root, axis=1))
+        if outcome.is_binary or outcome.family == "beta":
+            ends = _through("logit", mean, reach)
+        else:
+            is_positive = outcome.family not in ("normal", "studentt") and (outcome.values >= 0).all()
+            ends = np.where(is_positive & (mean > 0), _through("log", mean, reach), mean + reach)
     determined = (np.abs(gradients @ flats) <= 1e-7 * (abs(gradients) @ np.abs(flats))).all(axis=1)
     return np.where(determined, [mean, *np.sort(ends, axis=0)], np.nan)
+
+
+def _through(link_name: str, mean: Array, reach: Array) -> Array:
+    link = LINKS[link_name]
+    eta = link.forward(mean)
+    return np.asarray(link.inverse(eta + reach / link.slope(eta)))
 
 
 def _unconstrained(graph: ModelGraph, draws: Any) -> Array:

@@ -10,23 +10,28 @@ from workbench.graph.modes import Tensor
 from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import value_ancestors
 from workbench.latent.laplace import Marginal
+from workbench.prediction.new_rows import MovableMean
 from workbench.results.fits import SavedFit
 from workbench.tables import Table
 
 
-def unseen_groups(
-    graph: ModelGraph, mean: Tensor, inputs: dict[str, Tensor], table: Table, rows: Array
-) -> dict[str, Array]:
-    """Of an input that picks elements, as `group` does in u[group], which rows have a code that the fit never saw."""
-    latents = {graph.model.rvs_to_values[rv] for rv in graph.parts.latents}
-    picks = [v.owner.inputs for v in value_ancestors([mean]) if op_name(v) == "AdvancedSubtensor"]
+def picked_by(mean: MovableMean) -> dict[str, list[Tensor]]:
+    """For each input that picks elements, as `group` does in u[group], what it picks from."""
+    picks = [v.owner.inputs for v in mean.by_row if op_name(v) == "AdvancedSubtensor"]
     sources = {
-        name: [source for source, *index in picks if data in value_ancestors(index)] for name, data in inputs.items()
+        name: [source for source, *index in picks if data in value_ancestors(index)] for name, data in mean.data.items()
     }
-    groups = [name for name, own in sources.items() if own and all(latents & value_ancestors([s]) for s in own)]
+    return {name: own for name, own in sources.items() if own}
+
+
+def unseen_groups(graph: ModelGraph, mean: MovableMean, table: Table, rows: Array) -> dict[str, Array]:
+    """Of each input that picks elements, which rows have a code that the fit never saw."""
+    latents = {graph.model.rvs_to_values[rv] for rv in graph.parts.latents}
+    sources = picked_by(mean)
+    groups = [name for name, own in sources.items() if all(latents & value_ancestors([s]) for s in own)]
     found = {}
-    for name in (name for name in inputs if sources[name]):
-        is_new = ~np.isin(table.frame[name].iloc[rows].to_numpy(float), inputs[name].get_value())
+    for name in sources:
+        is_new = ~np.isin(table.frame[name].iloc[rows].to_numpy(float), mean.inputs[name])
         if is_new.any() and groups != [name]:
             row = int(rows[is_new][0])
             raise InputError(

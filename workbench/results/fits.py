@@ -27,6 +27,13 @@ class SavedFormula(Record):
     groupings: tuple[SavedGrouping, ...] = ()
 
 
+class Probe(Record):
+    """The log-likelihood at a point where every parameter matters. A study that has changed gives another."""
+
+    point: Vector
+    loglik: Number
+
+
 class SavedFit(Record):
     """`point` holds a formula's coefficients, or a hand-written model's unconstrained parameters."""
 
@@ -35,6 +42,7 @@ class SavedFit(Record):
     flats: tuple[Vector, ...]  # directions that the data did not determine
     variables: dict[str, tuple[str, ...]]  # of each parameter in the draws, its elements' labels
     formula: SavedFormula | None = None
+    probe: Probe | None = None  # of a hand-written model
 
     def arrays(self) -> tuple[Array, Array, Array]:
         """The point, and the root and the flats as matrices, which may have no columns."""

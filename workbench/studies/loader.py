@@ -30,10 +30,10 @@ class Study:
     table: Table | None
 
 
-def load_study(name: str, path: Path, data: Path | None, sheet: str | None = None) -> Study:
+def load_study(name: str, path: Path, data: Path | None, sheet: str | None = None, table: Table | None = None) -> Study:
     if sheet is not None and data is None:
         raise InputError("--sheet chooses a sheet of the workbook named by --data. Add --data.")
-    table = read_table(data, sheet) if data else None
+    table = read_table(data, sheet) if data else table
     with _running(path, table):
         namespace = runpy.run_path(str(path), run_name="workbench_study")
     build = namespace.get("models")

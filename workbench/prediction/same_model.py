@@ -1,0 +1,52 @@
+"""Whether a study, run again, still builds the likelihood that was fitted. Its priors have no part in a prediction."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import CompiledModel
+from workbench.density.threads import numerics
+from workbench.errors import InputError
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.maximum import maximise
+from workbench.results.fits import SavedFit
+
+
+def check_same_model(model: CompiledModel, fit: SavedFit, loglik: float, seed: int) -> None:
+    has_same_parameters = fit.variables == {variable.name: variable.labels for variable in model.parameters}
+    with numerics():
+        if has_same_parameters and len(fit.point) == model.size and _has_same_likelihood(model, fit, loglik, seed):
+            return
+    raise InputError(
+        f"The model {model.name} in this study is not the one that was fitted: the study or its table has changed. "
+        "Restore them, or run the study again."
+    )
+
+
+def _has_same_likelihood(model: CompiledModel, fit: SavedFit, loglik: float, seed: int) -> bool:
+    point, _, flats = fit.arrays()
+    if fit.probe and not _gives(model, np.array(fit.probe.point), fit.probe.loglik):
+        return False
+    if _gives(model, point, loglik):
+        return True
+    # Under separation the saved log-likelihood is a limit, which no point reaches.
+    return bool(flats.size) and (fit.probe is not None or _separates_alike(model, point, flats, loglik, seed))
+
+
+def _separates_alike(model: CompiledModel, point: Array, flats: Array, loglik: float, seed: int) -> bool:
+    """For a fit without a probe: the rows that are not separated give the limit, and the same directions are free."""
+    maximum = maximise(model, seed)
+    if maximum.separation is None or not _gives(replace(model, likelihood=maximum.remaining), point, loglik):
+        return False
+    if maximum.separation.far is not None:  # found by a search, whose directions depend on where it went
+        return True
+    free = maximum.separation.space
+    saved = model.from_pymc(flats.T).T
+    outside = free - saved @ np.linalg.lstsq(saved, free)[0]
+    return bool((np.linalg.norm(outside, axis=0) <= 1e-5 * np.linalg.norm(free, axis=0)).all())
+
+
+def _gives(model: CompiledModel, point: Array, loglik: float) -> bool:
+    value = likelihood_of(model).evaluate(model.from_pymc(point), 0).value
+    return bool(np.isclose(value, loglik, rtol=1e-8, atol=1e-6))
