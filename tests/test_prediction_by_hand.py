@@ -237,9 +237,8 @@ IRREGULAR = {
 }
 
 
-@pytest.mark.parametrize(
-    ("kind", "has_probe"), [*((kind, True) for kind in IRREGULAR), ("collinear", False), ("quasi-complete", False)]
-)
+@pytest.mark.parametrize("has_probe", [True, False])
+@pytest.mark.parametrize("kind", IRREGULAR)
 def test_a_changed_study_is_noticed_after_an_irregular_fit(tmp_path, kind, has_probe):
     term, died = IRREGULAR[kind]
     table, study = pd.DataFrame({"dose": [1, 2, 3, 4, 4, 5, 6, 7], "died": died}), tmp_path / "study.py"

@@ -63,7 +63,7 @@ def predict(
 
         if graph is None:
             graph, fitted = _rebuilt(model, fits.origin, study, fitted_data)
-            check_same_model(graph.compiled, fit, model.mle.loglik or 0.0, results.provenance.seed)
+            check_same_model(graph.compiled, fit, model.mle, results.provenance.seed)
         else:
             fitted = None if fitted_data is None else as_table(fitted_data)
         prediction = predict_graph(graph, fit, table, fitted, sampled, results.level)

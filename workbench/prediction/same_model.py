@@ -8,15 +8,17 @@ from workbench.arrays import Array
 from workbench.density.model import CompiledModel
 from workbench.density.threads import numerics
 from workbench.errors import InputError
+from workbench.inference.firth import firth
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import maximise
 from workbench.results.fits import SavedFit
+from workbench.results.records import Mle
 
 
-def check_same_model(model: CompiledModel, fit: SavedFit, loglik: float, seed: int) -> None:
+def check_same_model(model: CompiledModel, fit: SavedFit, mle: Mle, seed: int) -> None:
     has_same_parameters = fit.variables == {variable.name: variable.labels for variable in model.parameters}
     with numerics():
-        if has_same_parameters and len(fit.point) == model.size and _has_same_likelihood(model, fit, loglik, seed):
+        if has_same_parameters and len(fit.point) == model.size and _has_same_likelihood(model, fit, mle, seed):
             return
     raise InputError(
         f"The model {model.name} in this study is not the one that was fitted: the study or its table has changed. "
@@ -24,14 +26,31 @@ def check_same_model(model: CompiledModel, fit: SavedFit, loglik: float, seed: i
     )
 
 
-def _has_same_likelihood(model: CompiledModel, fit: SavedFit, loglik: float, seed: int) -> bool:
-    point, _, flats = fit.arrays()
+def _has_same_likelihood(model: CompiledModel, fit: SavedFit, mle: Mle, seed: int) -> bool:
+    (point, _, flats), loglik = fit.arrays(), mle.loglik or 0.0
     if fit.probe and not _gives(model, np.array(fit.probe.point), fit.probe.loglik):
         return False
     if _gives(model, point, loglik):
         return True
     # Under separation the saved log-likelihood is a limit, which no point reaches.
-    return bool(flats.size) and (fit.probe is not None or _separates_alike(model, point, flats, loglik, seed))
+    if not flats.size:
+        return False
+    if fit.probe:
+        return True
+    return _separates_alike(model, point, flats, loglik, seed) and _has_same_firth_estimates(model, mle)
+
+
+def _has_same_firth_estimates(model: CompiledModel, mle: Mle) -> bool:
+    """Under complete separation, they are all of the fit that depends on the rows."""
+    if not mle.firth:
+        return True
+    if (found := firth(model)) is None:
+        return False
+    return all(
+        abs(value - (mle.firth[label].estimate or 0.0)) <= 1e-4 * (mle.firth[label].se or np.inf)
+        for variable in model.parameters
+        for label, value in zip(variable.labels, variable.values.rows(found[0]), strict=True)
+    )
 
 
 def _separates_alike(model: CompiledModel, point: Array, flats: Array, loglik: float, seed: int) -> bool:
