@@ -19,6 +19,7 @@ class Declaration:
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # elements' names, where not ArviZ's
     weights: Array | None = None  # frequencies of the rows, in place of the Potential that repeats them
     correlations: tuple[str, ...] = ()  # parameters that are correlations of latent effects
+    data: Mapping[Any, Array] = field(default_factory=dict)  # each pm.Data as it was: pm.set_data may follow the fit
 
 
 def declarations_of(models: object, roles: Any, what: str) -> list[Declaration]:
@@ -31,4 +32,9 @@ def declarations_of(models: object, roles: Any, what: str) -> list[Declaration]:
         if not isinstance(model, pm.Model):
             raise InputError(f"{name} must be a pm.Model, and not a {type(model).__name__}.")
     check_roles(roles, models.values())
-    return [Declaration(name, model, roles) for name, model in models.items()]
+    return [Declaration(name, model, roles, data=_data_of(model)) for name, model in models.items()]
+
+
+def _data_of(model: Any) -> dict[Any, Array]:
+    """Data that were frozen are constants, and cannot change."""
+    return {data: data.get_value(borrow=True) for data in model.data_vars if hasattr(data, "get_value")}

@@ -57,8 +57,6 @@ class ModelGraph:
 
     def __init__(self, declaration: Declaration) -> None:
         self.declaration, self.model = declaration, declaration.model
-        # As they are now: pm.set_data may follow the fit. Data that were frozen are constants.
-        self.fitted_data = {v: v.get_value(borrow=True) for v in self.model.data_vars if hasattr(v, "get_value")}
         self.parts = parts_of(self.model, declaration.roles)
         self.free = [*self.parts.parameters, *self.parts.latents]
         if not self.model.observed_RVs and not self.parts.likelihood_potentials:

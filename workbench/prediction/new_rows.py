@@ -43,7 +43,7 @@ class MovableMean:
     def __init__(self, graph: ModelGraph, mean: Tensor) -> None:
         self.name, self.count = graph.compiled.name, graph.compiled.outcomes[0].values.size
         self._start = graph.builder.start
-        fitted = {data: pt.constant(values, name=data.name) for data, values in graph.fitted_data.items()}
+        fitted = {data: pt.constant(values, name=data.name) for data, values in graph.declaration.data.items()}
         self.mean = clone_replace(mean, fitted, rebuild_strict=False)
         self._shapes = _shapes_in(self.mean, self._start)
         self.by_row = self._with_a_value_for_each_row()
