@@ -30,6 +30,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "cos": lambda f, a: (-apply("sin", a),),
     "tanh": lambda f, a: (apply("sigmoid", a * 2) * apply("sigmoid", a * -2) * 4,),
     "arctan": lambda f, a: (ONE / (a * a + 1),),
+    "erf": lambda f, a: (apply("exp", -(a * a)) * _ERF_SLOPE,),
     "erfc": lambda f, a: (apply("exp", -(a * a)) * -_ERF_SLOPE,),
     "erfcx": lambda f, a: (a * f * 2 - _ERF_SLOPE,),
     "log_erfc": lambda f, a: (apply("exp", -(a * a) - f) * -_ERF_SLOPE,),
@@ -44,6 +45,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
         apply("log_gamma", order + 1, a + b),
     ),
 }
+_PIECEWISE_CONSTANT = {"sign", "gamma_sign", "float", "lt", "le", "eq", "and", "or", "not"}
 
 
 def _where_nonzero(a: Expr, value: Expr) -> Expr:
@@ -58,7 +60,7 @@ def derivative(f: Expr, index: int) -> Expr:
         return ONE
     if f.op == "switch":
         return apply("switch", f.args[0], derivative(f.args[1], index), derivative(f.args[2], index))
-    if f.op not in _PARTIALS:  # comparisons and signs are constant almost everywhere
+    if f.op in _PIECEWISE_CONSTANT:
         return ZERO
     partials = _PARTIALS[f.op](f, *f.args)
     return sum((partial * derivative(arg, index) for partial, arg in zip(partials, f.args, strict=True)), ZERO)

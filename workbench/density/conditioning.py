@@ -4,16 +4,17 @@ XᵀWX squares the condition number, so a cubic in the calendar year would look 
 Hessian keeps its digits, and an aliased combination becomes a column of exact zeros.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.density.design import Design
+from workbench.density.design import QR_ROWS, Design, triangle
 from workbench.density.model import CompiledModel
 
 _WELL_CONDITIONED = 1e-3  # the least singular value of columns scaled to unit length
 _ALIASED = 1e-10
 _MOST_CELLS = 250_000_000
-_ROWS = 8192
 
 
 def conditioned(model: CompiledModel) -> CompiledModel:
@@ -23,13 +24,13 @@ def conditioned(model: CompiledModel) -> CompiledModel:
     if not 1 < len(columns) <= 200 or len(columns) * sum(design.length for design in designs) > _MOST_CELLS:
         return model
     # Evenly spread rows settle the common case without a pass over a large table.
-    for stride in sorted({max(1, designs[0].length // _ROWS), 1}, reverse=True):
-        triangle = _triangle(designs, columns, stride)
-        if not np.isfinite(triangle).all():
+    for stride in sorted({max(1, designs[0].length // QR_ROWS), 1}, reverse=True):
+        upper = triangle(_row_blocks(designs, columns, stride), len(columns))
+        if not np.isfinite(upper).all():
             return model
-        norms = np.linalg.norm(triangle, axis=0)
+        norms = np.linalg.norm(upper, axis=0)
         norms[norms == 0] = 1.0
-        _, singular, directions = np.linalg.svd(triangle / norms)
+        _, singular, directions = np.linalg.svd(upper / norms)
         if singular[-1] > _WELL_CONDITIONED:
             return model
     aliased = singular < _ALIASED
@@ -40,12 +41,8 @@ def conditioned(model: CompiledModel) -> CompiledModel:
     return model.rebased(basis)
 
 
-def _triangle(designs: list[Design], columns: Array, stride: int) -> Array:
-    """R of the QR decomposition of the stacked designs, a block of rows at a time."""
-    triangle = np.zeros((len(columns), len(columns)))
+def _row_blocks(designs: list[Design], columns: Array, stride: int) -> Iterator[Array]:
     for design in designs:
-        for start in range(0, design.length, _ROWS * stride):
-            rows = slice(start, start + _ROWS * stride, stride)
-            part = design.take(rows, len(range(design.length)[rows])).on(columns)
-            triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
-    return triangle
+        for start in range(0, design.length, QR_ROWS * stride):
+            rows = slice(start, start + QR_ROWS * stride, stride)
+            yield design.take(rows, len(range(design.length)[rows])).on(columns)

@@ -1,5 +1,6 @@
 """A linear predictor: offset + X·x, with X held as blocks of columns so that a large table is never copied."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from scipy import sparse
 from workbench.arrays import Array, Matrix
 
 _SMALL = 200_000  # cells, below which one dense block is quickest
+QR_ROWS = 8192  # in a block
 
 
 class Block(NamedTuple):
@@ -23,7 +25,10 @@ class Block(NamedTuple):
         return bool(self.matrix.shape[0] == 1)
 
     def take(self, rows: Array | slice) -> "Block":
-        return self if self.shared else Block(self.columns, self.matrix[rows])
+        if self.shared:
+            return self
+        part = self.matrix[rows]
+        return Block(self.columns, dense(part) if part.shape[0] == 1 else part)
 
     def weighted_sum(self, weights: Array) -> Array:
         total: Array = weights.sum() * self.matrix[0] if self.shared else _product(weights, self.matrix)
@@ -51,6 +56,14 @@ def dense(matrix: Matrix) -> Array:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
+def triangle(blocks: Iterable[Array], width: int) -> Array:
+    """R of the QR decomposition of a tall matrix, given a block of rows at a time."""
+    found = np.zeros((width, width))
+    for block in blocks:
+        found = np.linalg.qr(np.vstack([found, block]), mode="r")
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     blocks: tuple[Block, ...]
@@ -64,6 +77,12 @@ class Design:
     @cached_property
     def shared(self) -> bool:
         return self.offset.size == 1 and all(block.shared for block in self.blocks)
+
+    @cached_property
+    def idle_rows(self) -> Array:
+        """Where the predictor depends on no parameter, as b·dose does at a dose of zero."""
+        counts = (np.asarray((block.matrix != 0).sum(axis=1)) for block in self.blocks)
+        return np.asarray(sum(counts) == 0)
 
     def __call__(self, x: Array) -> Any:
         """The predictor at one point, or at each row of `x`. A shared predictor is one number a point."""

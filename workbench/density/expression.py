@@ -195,6 +195,8 @@ def _log(a: Expr) -> Expr | None:
             return apply("log_erfc", x)
         case "mul", (x, y) if _is_positive(x) and _is_positive(y):
             return apply("log", x) + apply("log", y)
+        case "mul", (x, y) if x.op == "gamma_sign":
+            return apply("log", x) + apply("log", y)
         case "sub", (x, y) if x is ONE and y.op == "exp":
             return apply("log1mexp", y.args[0])
         case "neg", (x,) if x.op == "expm1":
@@ -250,6 +252,7 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     "pow": _pow,
     "log": _log,
     "log1p": _log1p,
+    "gamma_sign": lambda a: ONE if _is_positive(a) else None,
     "switch": _switch,
     "lt": _order,
     "le": _order,

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.expression import Expr
-from workbench.density.special import FUNCTIONS
+from workbench.density.special import FUNCTIONS, absorbing_product
 
 _OPERATORS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "neg": "-{}"}
 
@@ -24,12 +24,14 @@ def fixed_value(expr: Expr, columns: Sequence[Array]) -> Any:
     if expr.op == "constant":
         return np.float64(expr.value)
     if expr.op == "column":
-        return np.asarray(columns[int(expr.value)], dtype=float)
+        values = columns[int(expr.value)]
+        return np.asarray(values, dtype=np.promote_types(values.dtype, float))
     return FUNCTIONS[expr.op](*(fixed_value(arg, columns) for arg in expr.args))
 
 
 @lru_cache(maxsize=512)
-def kernel(outputs: tuple[Expr, ...]) -> Kernel:
+def kernel(outputs: tuple[Expr, ...], zero_absorbs: bool = False) -> Kernel:
+    operators = _OPERATORS | {"mul": "absorbing_product({}, {})"} if zero_absorbs else _OPERATORS
     names: dict[Expr, str] = {}
     fixed: list[Expr] = []
     steps: list[Expr] = []
@@ -55,12 +57,13 @@ def kernel(outputs: tuple[Expr, ...]) -> Kernel:
     lines = ["def run(predictors, fixed):"]
     for step in steps:
         operands = [names[arg] for arg in step.args]
-        call = _OPERATORS[step.op].format(*operands) if step.op in _OPERATORS else f"{step.op}_({', '.join(operands)})"
+        call = operators[step.op].format(*operands) if step.op in operators else f"{step.op}_({', '.join(operands)})"
         lines.append(f"    {names[step]} = {call}")
         # Freed at once, a temporary's memory is reused while it is still in the cache.
         lines += [f"    del {names[a]}" for a in dict.fromkeys(step.args) if a in temporaries and last_use[a] is step]
     lines.append(f"    return ({''.join(names[output] + ', ' for output in outputs)})")
     # The source holds only the names made above, and no text of the user's.
     namespace: dict[str, Any] = {f"{name}_": function for name, function in FUNCTIONS.items()}
+    namespace["absorbing_product"] = absorbing_product
     exec("\n".join(lines), namespace)
     return Kernel(namespace["run"], tuple(fixed))

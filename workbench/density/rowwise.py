@@ -3,10 +3,11 @@
 The derivatives by the predictors are taken row by row, and BLAS does the rest: the Hessian is XᵀWX.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, reduce
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from typing import Any, Self
 
 import numpy as np
@@ -33,8 +34,8 @@ def partials_to(expr: Expr, order: int) -> tuple[Partial, ...]:
 
 
 @lru_cache(maxsize=512)
-def _kernel(expr: Expr, partials: tuple[Partial, ...]) -> Kernel:
-    return kernel(tuple(reduce(derivative, partial, expr) for partial in partials))
+def _kernel(expr: Expr, partials: tuple[Partial, ...], zero_absorbs: bool) -> Kernel:
+    return kernel(tuple(reduce(derivative, partial, expr) for partial in partials), zero_absorbs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class RowTerm:
     designs: tuple[Design, ...]
     data: tuple[Array, ...]  # the outcome first
     length: int
+    is_extended: bool = False  # its data are in extended precision
     _fixed: dict[Expr, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,14 +55,30 @@ class RowTerm:
 
     def differentiate(self, predictors: list[Any], partials: tuple[Partial, ...]) -> tuple[Any, ...]:
         """Those partial derivatives in each row. One that is the same in all rows may be a single number."""
-        run, fixed = _kernel(self.expr, partials)
+        found = self._run(_kernel(self.expr, partials, False), predictors)
+        if math.isfinite(sum(values.sum() for partial, values in zip(partials, found, strict=True) if partial)):
+            return found
+        return tuple(map(self._mended, partials, found, self._run(_kernel(self.expr, partials, True), predictors)))
+
+    def _mended(self, partial: Partial, plain: Any, absorbing: Any) -> Any:
+        """At a dose of zero or an infinite bound the chain rule meets 0·∞, where the row is in fact constant."""
+        if not partial:
+            return plain
+        values = np.where(np.isfinite(plain), plain, absorbing)
+        for design in (self.designs[index] for index in partial if not self.designs[index].shared):
+            values = np.where(design.idle_rows, 0.0, values)
+        return values
+
+    def _run(self, code: Kernel, predictors: list[Any]) -> tuple[Any, ...]:
+        run, fixed = code
         for expr in fixed:
             if expr not in self._fixed:
                 values = fixed_value(expr, self.data)
                 # A condition that holds in all rows or in none, as most checks do, then costs no pass over them.
                 is_uniform = values.dtype == bool and values.size and (values.all() or not values.any())
                 self._fixed[expr] = values.flat[0] if is_uniform else values
-        return run(predictors, [self._fixed[expr] for expr in fixed])
+        found = run(predictors, [self._fixed[expr] for expr in fixed])
+        return tuple(values.astype(float) for values in found) if self.is_extended else found
 
     def take(self, rows: Array | slice) -> Self:
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
@@ -78,6 +96,11 @@ class RowTerm:
     def _chunks(self) -> list[tuple[slice, "RowTerm"]]:
         slices = [slice(start, start + CHUNK) for start in range(0, self.length, CHUNK)]
         return [(rows, self.take(rows)) for rows in slices]
+
+    @property
+    def first_chunk(self) -> "RowTerm":
+        """Rows that take the very steps that all the rows take."""
+        return self._chunks[0][1] if self.length > CHUNK else self
 
     def rows(self, x: Array) -> Array:
         if self.length > CHUNK:
@@ -124,12 +147,14 @@ class RowTerm:
 
     def _add_cross(self, total: Array, pair: Partial, weights: Array) -> None:
         first, second = (self.designs[index].blocks for index in pair)
-        for i, a in enumerate(first):
-            for b in second[i:] if first is second else second:
-                product = a.cross(b, weights)
-                total[a.columns[:, None], b.columns] += product
-                if a is not b:
-                    total[b.columns[:, None], a.columns] += product.T
+        is_square = pair[0] == pair[1]
+        for (i, a), (j, b) in product(enumerate(first), enumerate(second)):
+            if is_square and j < i:
+                continue
+            cross = a.cross(b, weights)
+            total[a.columns[:, None], b.columns] += cross
+            if not is_square or i != j:
+                total[b.columns[:, None], a.columns] += cross.T
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         total = np.zeros((len(x), len(x)))

@@ -36,8 +36,13 @@ def switch(condition: Any, yes: Any, no: Any) -> Any:
     return np.where(condition, yes, no)
 
 
+def absorbing_product(a: Any, b: Any) -> Any:
+    """a·b, in which zero times anything is zero."""
+    return np.where((a == 0) | (b == 0), 0.0, a * b)
+
+
 def log_gamma(order: Any, x: Any) -> Any:
-    """The `order`-th derivative of log Γ."""
+    """The `order`-th derivative of log |Γ|."""
     if order < 2:
         return special.digamma(x) if order else special.gammaln(x)
     return (-1) ** order * special.gamma(order) * special.zeta(order, x)
@@ -88,6 +93,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cos": np.cos,
     "tanh": np.tanh,
     "arctan": np.arctan,
+    "erf": special.erf,
     "erfc": special.erfc,
     "erfcx": special.erfcx,
     "log_erfc": log_erfc,
@@ -96,6 +102,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log1mexp": log1mexp,
     "logaddexp": np.logaddexp,
     "log_gamma": log_gamma,
+    "gamma_sign": special.gammasgn,
     "log_rising": log_rising,
     "switch": switch,
     "float": partial(np.multiply, 1.0),

@@ -7,6 +7,7 @@ import numpy as np
 from workbench.arrays import Array
 
 ABSENT = np.empty(0)
+EPSILON = float(np.finfo(float).eps)
 
 
 class Point(NamedTuple):
@@ -21,6 +22,11 @@ class Point(NamedTuple):
     @property
     def finite(self) -> bool:
         return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all() and np.isfinite(self.hessian).all())
+
+    @property
+    def rounding(self) -> float:
+        """How many standard errors the last digit of x is worth. The value is about as uncertain, by rounding."""
+        return float(np.sqrt(np.abs(self.hessian.diagonal()) @ (EPSILON * self.x) ** 2)) if self.hessian.size else 0.0
 
 
 class Objective(Protocol):

@@ -10,7 +10,6 @@ from math import inf, log, prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
 from workbench.arrays import Array
@@ -34,20 +33,28 @@ def _named(op: str) -> Callable[..., Expr]:
     return lambda *args: apply(op, *args)
 
 
-_SAME_NAME = "Sub Neg Pow Sqrt Abs Sign Exp Expm1 Log Log1p Sin Cos Tanh ArcTan Erfc Erfcx Sigmoid Softplus Log1mexp"
+def _times_log(a: Expr, logarithm: Expr) -> Expr:
+    """0·log 0 is 0. Any other zero keeps its derivative."""
+    return apply("switch", apply("and", apply("eq", a, 0), apply("eq", logarithm, -inf)), 0, a * logarithm)
+
+
+_SAME_NAME = (
+    "Sub Neg Pow Sqrt Abs Sign Exp Expm1 Log Log1p Sin Cos Tanh ArcTan Erf Erfc Erfcx Sigmoid Softplus Log1mexp"
+)
 _ARITHMETIC: dict[str, Callable[..., Expr]] = {name: _named(name.lower()) for name in _SAME_NAME.split()} | {
     "Add": _folding("add"),
     "Mul": _folding("mul"),
     "LogAddExp": _folding("logaddexp"),
+    "XLogY": lambda a, b: _times_log(a, apply("log", b)),
+    "XLog1PY": lambda a, b: _times_log(a, apply("log1p", b)),
     "TrueDiv": _named("div"),
     "Cast": lambda a: a,
     "Reciprocal": lambda a: ONE / a,
     "Sqr": lambda a: a * a,
     "Log2": lambda a: apply("log", a) / log(2),
     "Log10": lambda a: apply("log", a) / log(10),
-    "Erf": lambda a: apply("erfc", -a) - 1,
     "GammaLn": lambda a: apply("log_gamma", 0, a),
-    "Gamma": lambda a: apply("exp", apply("log_gamma", 0, a)),
+    "Gamma": lambda a: apply("gamma_sign", a) * apply("exp", apply("log_gamma", 0, a)),
     "Maximum": lambda a, b: apply("switch", apply("lt", a, b), b, a),
     "Minimum": lambda a, b: apply("switch", apply("lt", a, b), a, b),
     "Clip": lambda a, low, high: _ARITHMETIC["Minimum"](_ARITHMETIC["Maximum"](a, low), high),
@@ -151,15 +158,12 @@ class _Lowering:
             return Lowered(_each(lambda item: apply("switch", holds, item, -inf), value.items), value.row_axis)
         if name in PASSES_THROUGH or name in ("Assert", "CheckAndRaise"):
             return self.lower(node.inputs[0])
-        if type(node.op).__name__ == "Elemwise" or name == "LogAddExp":
+        if type(node.op).__name__ == "Elemwise" or name in ("LogAddExp", "XLogY", "XLog1PY"):
             return self._elementwise(variable)
         if name in _REDUCTIONS:
             return self._reduction(name, node)
         if name in ("DimShuffle", "Join", "MakeVector", "Subtensor", "Alloc"):
             return self._rearranged(name, node)
-        if name in ("XLogY", "XLog1PY"):
-            inner = dict(zip(node.op.inner_inputs, node.inputs, strict=True))
-            return self.lower(clone_replace(node.op.inner_outputs[0], inner, rebuild_strict=False))
         raise NotRowwiseError
 
     def _holds(self, condition: Tensor) -> Expr:

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from workbench.arrays import Array, Matrix
-from workbench.density.design import dense
+from workbench.density.design import QR_ROWS, dense, triangle
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
 
@@ -102,10 +102,8 @@ def _becomes_certain(term: RowTerm, x: Array, index: int, sign: int) -> Array:
 
 
 def _null_space(matrix: Matrix) -> Array:
-    triangle = np.zeros((matrix.shape[1],) * 2)
-    for start in range(0, matrix.shape[0], 8192):
-        triangle = np.linalg.qr(np.vstack([triangle, dense(matrix[start : start + 8192])]), mode="r")
-    _, singular, directions = np.linalg.svd(triangle)
+    blocks = (dense(matrix[start : start + QR_ROWS]) for start in range(0, matrix.shape[0], QR_ROWS))
+    _, singular, directions = np.linalg.svd(triangle(blocks, matrix.shape[1]))
     space = directions[singular <= 1e-10 * max(singular.max(), 1.0)].T
     return np.where(np.abs(space) < 1e-11, 0.0, space)
 
