@@ -8,6 +8,10 @@ from pytest import approx
 from scipy import special, stats
 
 import workbench as wb
+from workbench.graph.declaration import Declaration
+from workbench.graph.reading import ModelGraph
+from workbench.posterior.draws import Draws
+from workbench.posterior.loo import leave_one_out
 
 
 def gamma_poisson():
@@ -66,3 +70,12 @@ def test_chains_that_cannot_pass_between_modes_are_called_unreliable():
     ).posterior
     assert (posterior.status, posterior.log_evidence) == ("unreliable", None)
     assert "2 modes" in posterior.message
+
+
+def test_rows_that_agree_at_a_few_draws_keep_their_own_loo_weights():
+    y = np.array([0.0, 1.0, 1.0])
+    model = ModelGraph(Declaration("m", model_of(lambda: pm.Normal("y", pm.Normal("m"), 1, observed=y)))).compiled
+    points = np.random.default_rng(0).normal(0.5, 0.5, (4, 1000, 1))
+    points.reshape(-1)[::250] = 0.5  # where every row has the same likelihood
+    exact = stats.norm.logpdf(y, (y.sum() - y) / 3, np.sqrt(4 / 3))
+    assert leave_one_out(model, Draws(points, "exact"), 1).pointwise == approx(exact, abs=0.03)

@@ -49,7 +49,7 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int) -> Loo:
             logliks = np.array([likelihood.rows(point)[block] for point in points]).T
         means = mean.take(block).rows(points).T if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
         for i, loglik in enumerate(np.ascontiguousarray(logliks)):
-            key = loglik[:: len(points) // 16].tobytes()  # equal rows are smoothed once
+            key = loglik.tobytes()  # equal rows are smoothed once
             log_weights, ks[start + i] = known.get(key) or smoothed(-loglik)
             if len(known) < 200:
                 known[key] = log_weights, ks[start + i]
