@@ -15,7 +15,7 @@ import psutil
 import pymc as pm
 import pytest
 import statsmodels.api as sm
-from helpers import COUNTS, Z, compared, negative_binomial, poisson
+from helpers import COUNTS, Z, compared, model_of, negative_binomial, poisson
 from pytest import approx
 from scipy import stats
 from scipy.special import expit, xlogy
@@ -219,3 +219,15 @@ def test_the_simulated_cohort_is_what_its_script_draws():
 def test_options_of_the_refits_are_checked(options, message):
     with pytest.raises(wb.InputError, match=message):
         wb.regress(TABLE, "y ~ a", **options)
+
+
+def test_a_refit_sees_an_outcome_that_feeds_another():
+    rng = np.random.default_rng(1)
+    m = rng.normal(size=40)
+
+    def build():
+        mediator = pm.Normal("m", pm.Normal("a"), 1, observed=m)
+        pm.Normal("y", pm.Normal("b") * mediator, 1, observed=2 * m + rng.normal(size=40))
+
+    coverage = wb.fit(model_of(build), sample=False, simulate=60, jobs=1)["model"].simulation.coverage["b"]
+    assert (coverage.wald, coverage.profile) == approx((0.95, 0.95), abs=3 * np.sqrt(0.95 * 0.05 / 60))

@@ -297,3 +297,9 @@ def test_a_row_with_a_high_pareto_k_is_refitted():
     posterior = wb.fit(model_of(lambda: pm.Normal("y", pm.Normal("mu", 0, 10), 1, observed=y))).posterior
     assert (posterior.loo.refitted_rows >= 1, posterior.loo.unsound_rows) == (True, 0)
     assert posterior.elpd_loo == approx(exact, abs=0.4)
+
+
+def test_rows_that_the_fit_reproduces_give_no_sandwich():
+    table = pd.DataFrame({"died": [60, 30, 35, 12], "lived": [140, 170, 165, 20], "arm": list("abbc")})
+    robust = wb.regress(table, "cbind(died, lived) ~ relevel(arm, 'b')", sample=False).mle.parameters.values()
+    assert [estimate.se_robust for estimate in robust] == [approx(np.sqrt(2 * 2.5**2) / (65 * 335 / 400)), None, None]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from workbench.analysis.checks import checks_of
-from workbench.analysis.mle import MleFit, fit_mle
+from workbench.analysis.mle import MleFit, QuickPathError, fit_mle
 from workbench.density.model import CompiledModel
 from workbench.formula.builder import RegressionDeclaration
 from workbench.formula.regression import Regression
@@ -65,11 +65,25 @@ class Fitted:
             notes.append(
                 f"The missing values of {names} are left out: they are not parameters, and n does not count them."
             )
+        if completed := self.graph.missing_constants:
+            notes.append(
+                f"PyMC's density of {listing(completed)} lacks its normalising factor, which is put in here. "
+                "Where an ICAR's sigma is free, that changes its posterior from pm.sample's."
+            )
+        if not self.graph.builder.row_by_row and self.mle.maximum:
+            notes.append(
+                "The workbench's quick path failed its own check on this model, so PyTensor computed these figures. "
+                "They are sound, and the fault is ours: please report it."
+            )
         return tuple(notes)
 
 
 def fit_both_ways(graph: ModelGraph, options: Options, progress: Progress) -> Fitted:
-    mle = fit_mle(graph, options, progress)
+    try:
+        mle = fit_mle(graph, options, progress)
+    except QuickPathError:
+        graph = ModelGraph(graph.declaration, row_by_row=False)
+        mle = fit_mle(graph, options, progress)
     if not options.sample:
         return Fitted(graph, mle, None)
     # ArviZ takes a second to import, which a run without a posterior is spared.

@@ -23,6 +23,7 @@ _SETTLED = 0.01  # standard errors
 def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Newton's steps on the better integral, with Laplace's Hessian, lead to that integral's own maximum."""
     marginal, x = Marginal(fit.model.with_weights(maximum.remaining.weights)), maximum.x
+    unknown = np.nan if fit.model.unnormalised_latents else 0.0  # the constant of the log-likelihood
     first = found = integral(marginal, x, seed)
     for _ in range(25):
         if found is None or not found.is_sound:
@@ -33,11 +34,15 @@ def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
             regular = [e for e in fit.mle.estimates if e.state is State.REGULAR and e.se]
             corrected = {e.label: e.variable.values.rows(x)[e.index] for e in regular}
             shift = max((abs(corrected[e.label] - e.value) / e.se for e in regular), default=0.0)
-            return LaplaceCheck(method=found.method, loglik=found.value, largest_shift=shift, estimates=corrected)
+            return LaplaceCheck(
+                method=found.method, loglik=found.value + unknown, largest_shift=shift, estimates=corrected
+            )
         found = integral(marginal, x, seed)
     if first and first.is_sound:
         return LaplaceCheck(
-            method=first.method, loglik=first.value, message="The better integral's own maximum was not found."
+            method=first.method,
+            loglik=first.value + unknown,
+            message="The better integral's own maximum was not found.",
         )
     return LaplaceCheck(
         message="So many latent variables are tied together that importance sampling could not check it."
@@ -98,5 +103,5 @@ def saved_groupings(fit: Fitted, maximum: Maximum) -> list[SavedGrouping]:
 
 
 def _slopes(variable: Variable, x: Array) -> Any:
-    assert isinstance(variable.values, RowTerm)
-    return variable.values.sparse_jacobian(x)
+    term = variable.values
+    return term.sparse_jacobian(x) if isinstance(term, RowTerm) else term.jacobian(x)

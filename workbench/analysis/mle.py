@@ -2,29 +2,39 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from workbench.analysis.audit import passes_audit
+from workbench.analysis.estimates import Intervals
 from workbench.analysis.verdict import failure, verdict
-from workbench.arrays import Array
-from workbench.density.model import Transform
 from workbench.errors import InputError, suggestion
 from workbench.graph.reading import ModelGraph
 from workbench.graph.twin import METHODS, find_map
-from workbench.inference.estimates import Estimate, State, estimates_of, wald_interval
+from workbench.inference.estimates import Estimate, estimates_of
 from workbench.inference.firth import firth
-from workbench.inference.gaussian import LinearGaussian, linear_gaussian
+from workbench.inference.gaussian import LinearGaussian
 from workbench.inference.gradient_descent import gradient_descent
 from workbench.inference.maximum import LARGE, Maximum, Search, maximise
-from workbench.inference.profile import HigherPointError, Profile
-from workbench.levels import critical_z
+from workbench.inference.profile import FEW_ROWS, HigherPointError
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.results import records
 from workbench.words import listing
 
 _OWN_METHODS = ("newton", "gradient-descent")
+_SEARCHING_LEVEL = 0.95
+_MOST_SEARCHED = 30  # parameters
+_WRONG_DERIVATIVES = (
+    "The derivatives of this graph disagree with differences of its own values, so no maximum can be certified. "
+    "If it has an operation of your own, check that gradient with pytensor.gradient.verify_grad."
+)
+
+
+class QuickPathError(Exception):
+    """The row-by-row path failed its audit, so the model is to be read again without it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +42,11 @@ class MleFit:
     record: records.Mle
     maximum: Maximum | None = None  # only a certified one
     estimates: list[Estimate] = field(default_factory=list)
-    gaussian: LinearGaussian | None = None
+    intervals: Intervals | None = None
+
+    @property
+    def gaussian(self) -> LinearGaussian | None:
+        return self.intervals.gaussian if self.intervals else None
 
 
 def canonical_optimizer(name: str) -> str:
@@ -56,13 +70,17 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress) -> MleFit:
         search = gradient_descent if method == "gradient-descent" else None
     with progress.stage(f"{model.name}: maximum likelihood"):
         maximum = maximise(model, options.seed, search)
+        if not passes_audit(graph, maximum):
+            if graph.builder.row_by_row:
+                raise QuickPathError
+            return MleFit(_without_figures("failed", _WRONG_DERIVATIVES))
     for _ in range(5):
         if not maximum.certified:
             break
         try:
             return _described(graph, maximum, method, options, progress)
         except HigherPointError as higher:
-            maximum = maximise(model, options.seed, start=higher.x, scatter=False)
+            maximum = maximise(model, options.seed, start=higher.x)
     return MleFit(_without_figures(*failure(maximum)))
 
 
@@ -71,56 +89,58 @@ def _without_figures(status: Any, message: str) -> records.Mle:
 
 
 def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress) -> MleFit:
-    model, z = maximum.model, critical_z(options.level)
+    model, intervals = maximum.model, Intervals(maximum, options)
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
-    gaussian, sandwich = linear_gaussian(maximum), _sandwich(maximum)
-
-    fields: dict[Estimate, dict[str, Any]] = {e: {"estimate": e.value, "se": e.se} for e in (*estimates, *derived)}
-    for estimate in estimates:
-        regular = estimate.state is State.REGULAR
-        robust = regular and sandwich is not None
-        fields[estimate]["se_robust"] = (
-            np.sqrt(abs(estimate.gradient @ sandwich @ estimate.gradient)) if robust else None
-        )
-        fields[estimate]["wald"] = wald_interval(estimate, maximum, z) if regular else None
-        is_linear = regular and estimate.variable.transform is Transform.IDENTITY
-        if gaussian and is_linear and not estimate.gradient[~gaussian.is_coefficient].any():
-            fields[estimate]["exact"] = wald_interval(estimate, maximum, gaussian.t_multiplier(options.level))
-    if options.profile:
-        with progress.stage(f"{model.name}: profile intervals", len(fields)) as advance:
-            for estimate, entry in fields.items():
-                entry["profile"] = profile_interval(estimate, maximum, z)
+    levels = [_SEARCHING_LEVEL] * _is_searched_by_profiles(maximum) + [options.level] * options.profile
+    profiles = list(product(dict.fromkeys(levels), [*estimates, *derived]))
+    if profiles:
+        with progress.stage(f"{model.name}: profile intervals", len(profiles)) as advance:
+            for level, estimate in profiles:
+                intervals.profile(estimate, level)
                 advance(1)
 
     status, message = verdict(graph, maximum, estimates)
-    if lost := [e.label for e, entry in fields.items() if np.isnan(entry.get("profile") or 0).any()]:
-        withheld = f"An end of the profile interval of {listing(lost)} is withheld: no maximum was certified there."
-        message = f"{message or ''} {withheld}".strip()
-    k, n = maximum.rank, model.observations
+    remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
+    k, n, loglik = maximum.rank, model.observations, maximum.value
+    if lacking := model.unnormalised_latents:
+        remarks.append(f"The log-likelihood, AIC and BIC are withheld, since they lack a constant: {lacking.reason}.")
+        loglik = np.nan
     record = records.Mle(
         status=status,
-        message=message,
-        loglik=maximum.value,
-        aic=-2 * maximum.value + 2 * k,
-        bic=-2 * maximum.value + k * np.log(n) if n else None,
-        parameters={e.label: records.Estimate(**fields[e]) for e in estimates},
-        derived={e.label: records.Estimate(**fields[e]) for e in derived},
+        message=" ".join(filter(None, [message, *remarks])) or None,
+        loglik=loglik,
+        aic=-2 * loglik + 2 * k,
+        bic=-2 * loglik + k * np.log(n) if n else None,
+        parameters={e.label: intervals.of_parameter(e) for e in estimates},
+        derived={e.label: intervals.of_derived(e) for e in derived},
         search=_search_record(maximum, method),
     )
-    return MleFit(record.adding(firth=_firth(maximum) if maximum.separation else None), maximum, estimates, gaussian)
+    return MleFit(record.adding(firth=_firth(maximum) if maximum.separation else None), maximum, estimates, intervals)
 
 
-def profile_interval(estimate: Estimate, maximum: Maximum, z: float) -> tuple[float, float] | None:
-    is_constant = estimate.se == 0
-    return None if estimate.state is State.UNIDENTIFIED or is_constant else Profile(estimate, maximum).interval(z)
+def _is_searched_by_profiles(maximum: Maximum) -> bool:
+    """A profile can come upon a higher maximum. So where it might, it is walked whatever output was asked for."""
+    model = maximum.model
+    if model.latents or not model.likelihood.row_terms or model.size > _MOST_SEARCHED:
+        return False
+    if maximum.has_one_peak:
+        return model.likelihood.length <= FEW_ROWS and not maximum.is_concave.all()
+    return model.likelihood.length * model.size <= LARGE
 
 
-def _sandwich(maximum: Maximum) -> Array | None:
-    """HC0. It needs rows that are independent, and that a Potential has not summed."""
-    if maximum.model.latents or not maximum.model.has_rows:
-        return None
-    return np.asarray(maximum.covariance @ maximum.remaining.score_products(maximum.x) @ maximum.covariance)
+def _profile_remarks(intervals: Intervals, estimates: list[Estimate]) -> list[str]:
+    remarks = []
+    if lost := [e.label for e in estimates if np.isnan(intervals.profile(e, intervals.options.level) or 0).any()]:
+        remarks.append(
+            f"An end of the profile interval of {listing(lost)} is withheld: no maximum was certified there."
+        )
+    if intervals.in_two_parts:
+        remarks.append(
+            f"Beyond the profile interval of {listing(intervals.in_two_parts)}, and past values that the data reject, "
+            "lie other values that fit nearly as well. The interval is the stretch around the estimate."
+        )
+    return remarks
 
 
 def _firth(maximum: Maximum) -> dict[str, records.Estimate] | None:

@@ -9,7 +9,7 @@ import xarray as xr
 from workbench.analysis.mle import MleFit
 from workbench.analysis.sampling import sample
 from workbench.arrays import Array, stream
-from workbench.density.model import CompiledModel, Variable
+from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.graph.reading import ModelGraph
 from workbench.inference.edges import climb
 from workbench.inference.estimates import estimates_of
@@ -19,6 +19,7 @@ from workbench.inference.objectives import Sum
 from workbench.inference.scores import Tally, brier, cross_entropy, left_out_auc, risks
 from workbench.levels import equal_tails
 from workbench.options import Options
+from workbench.posterior.angles import unwrapped, within_one_turn
 from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, ess_and_rhat
 from workbench.posterior.evidence import log_evidence, under_stretched_priors
 from workbench.posterior.loo import Loo, leave_one_out, standard_error
@@ -47,9 +48,11 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     hint = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
     has_modes = model.is_differentiable and model.size and not model.obstacle
     with progress.stage(f"{model.name}: posterior mode"):
+        if has_modes and any(v.transform is Transform.CIRCULAR for v in (*model.parameters, *model.latents)):
+            model, hint = within_one_turn(model, hint)
         modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
     try:
-        draws = sample(graph, modes, options, progress)
+        draws = sample(graph, model, modes, options, progress)
     except RuntimeError:  # how both nutpie and PyMC report that no chain could start
         message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
         return PosteriorFit(Posterior(status="unreliable", message=message, method="none"))
@@ -96,7 +99,7 @@ def _without_parameters(model: CompiledModel) -> PosteriorFit:
 def _doubts(model: CompiledModel, draws: Draws, mle: MleFit, modes: int) -> list[str]:
     (ess, rhat), doubts = draws.mixing, []
     unbounded_fit = mle.record.status in ("separated", "unidentified", "boundary", "failed")
-    if not modes and unbounded_fit and "improper" in (model.unnormalised or ""):
+    if not modes and unbounded_fit and model.unnormalised_prior and model.unnormalised_prior.is_improper:
         doubts.append(
             "The posterior may not exist: a flat prior meets a likelihood that does not fall off. Use a proper prior."
         )
@@ -123,6 +126,8 @@ def values_by_chain(variable: Variable, draws: Draws) -> Array:
 
 def _summaries(variable: Variable, draws: Draws, level: float) -> dict[str, dict[str, Any]]:
     values = variable.values.rows(draws.points)
+    if variable.transform is Transform.CIRCULAR:
+        values = unwrapped(values)
     intervals = np.quantile(values, equal_tails(level), axis=0).T
     columns = zip(variable.labels, values.mean(axis=0), values.std(axis=0, ddof=1), intervals, strict=True)
     return {label: {"mean": mean, "sd": sd, "interval": tuple(interval)} for label, mean, sd, interval in columns}
@@ -188,7 +193,8 @@ def _scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores | None
 
 
 def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> dict[str, Any]:
-    reason = model.unnormalised
+    flaw = model.unnormalised_prior or model.unnormalised_latents
+    reason = flaw.reason if flaw else None
     if not model.is_differentiable or len(model.start) > _MOST_BRIDGED:
         reason = reason or "it cannot be estimated over discrete variables, or over so many"
     if doubtful:

@@ -9,12 +9,13 @@ from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel
 from workbench.formula.builder import declare
+from workbench.graph.chained import fed_by_outcomes
 from workbench.graph.modes import interpreting
 from workbench.graph.reading import ModelGraph
+from workbench.inference.concavity import has_one_maximum
 from workbench.inference.estimates import State
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.maximum import Maximum
-from workbench.inference.starts import has_one_maximum
 from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
@@ -53,7 +54,9 @@ def validate(
     model, count = fit.model, options.validate or 0
     if not model.has_rows:
         return records.Validation(resamples=0, message="The likelihood has no separate rows to resample.")
-    bare = replace(model, derived=(), effects=(), draw=None)  # without its graphs, a regression spares the workers PyMC
+    bare = replace(
+        model, derived=(), effects=(), draw=None, chained_terms=None
+    )  # without its graphs, a regression spares the workers PyMC
     job = Bootstrap(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
     if job.groups is not None and job.groups < _FEWEST_GROUPS:
         message = (
@@ -153,6 +156,8 @@ def _obstacle(fit: Fitted, maximum: Maximum) -> str | None:
     model = fit.model
     if len(model.likelihood.terms) > len(model.outcomes):
         return "A Potential is part of the likelihood, and data cannot be drawn from one."
+    if fed_by_outcomes(fit.graph.parts.latents, fit.graph.model):
+        return "The distribution of a latent variable depends on an outcome, and a refit would keep the old one there."
     if any(outcome.family == "censored" and not outcome.has_common_limits for outcome in model.outcomes):
         return "Each row has its own censoring time, and those of the events are unknown, so like data cannot be drawn."
     if model.likelihood.weights is not None and model.likelihood.weights.sum() > _MOST_REPEATED_ROWS:

@@ -20,8 +20,9 @@ _BY_BLAS_FROM = 20_000  # rows, from which the row-by-row density beats a compil
 _PYMC_DRAWS = 2000
 
 
-def sample(graph: ModelGraph, modes: list[Point], options: Options, progress: Progress) -> Draws:
-    model, rng = graph.compiled, stream(options.seed, "posterior")
+def sample(graph: ModelGraph, model: CompiledModel, modes: list[Point], options: Options, progress: Progress) -> Draws:
+    """`model` is the graph's own, or that with its angles kept to one turn."""
+    rng = stream(options.seed, "posterior")
     seed, title = int(rng.integers(2**31)), f"{model.name}: posterior"
     if not model.is_differentiable:
         with progress.stage(title, CHAINS * _PYMC_DRAWS * 3 // 2) as advance:
@@ -33,11 +34,15 @@ def sample(graph: ModelGraph, modes: list[Point], options: Options, progress: Pr
         if may_be_quick and (draws := independence_metropolis(model.posterior, modes[0], rng)):
             return draws
         is_large = model.likelihood.length >= _BY_BLAS_FROM
-        log_density = _by_rows(model) if is_large and model.posterior.row_terms else _by_numba(graph)
-    return nuts(log_density, _frame(model, modes), seed, is_large, progress, f"{title} by NUTS")
+        frame = _frame(model, modes)
+        is_compiled = model is graph.compiled and not (is_large and model.posterior.row_terms)
+        log_density = _by_numba(graph) if is_compiled else _by_terms(model)
+        if not np.isfinite(log_density(frame.origin)[1]).all():  # PyTensor's gradient stops at 0·∞, and ours does not
+            log_density = _by_terms(model)
+    return nuts(log_density, frame, seed, is_large, progress, f"{title} by NUTS")
 
 
-def _by_rows(model: CompiledModel) -> LogDensity:
+def _by_terms(model: CompiledModel) -> LogDensity:
     posterior = model.posterior
     return lambda x: posterior.evaluate(x, 1)[1:3]
 

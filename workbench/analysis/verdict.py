@@ -8,6 +8,7 @@ from workbench.inference.estimates import Estimate, State
 from workbench.inference.maximum import Maximum
 from workbench.inference.separation import certain_rows
 from workbench.inference.smoothness import kinked_axes, stepped_axes
+from workbench.inference.spikes import is_nearly_exact
 from workbench.inference.starts import prior_spread
 from workbench.results.records import Status
 from workbench.words import counted, listing
@@ -25,10 +26,7 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> t
         sentences += [_at_edge(graph, maximum, estimate) for estimate in by_state[State.EDGE][:4]] or [
             f"Values of {listing(_owners(maximum))} have met, at the edge of the range that their constraint allows."
         ]
-        sentences.append(
-            "An estimate on a boundary has no standard error, so read its one-sided profile interval. The other "
-            "estimates are those with it held there."
-        )
+        sentences.append("That leaves no standard error, so read the one-sided profile interval.")
     if separated:
         status = "separated"
         sentences.insert(0, _separation(maximum, by_state[State.SEPARATED] or runaway))
@@ -43,6 +41,8 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> t
         )
     if maximum.spike:
         sentences.append(f"{_unbounded(maximum)} The estimates here are the best maximum away from such points.")
+    if is_nearly_exact(maximum.model, maximum.x):
+        sentences.append("The fit is all but exact. Check that the outcome is not computed from a predictor.")
     return status, " ".join(sentences) or None
 
 

@@ -80,6 +80,15 @@ class Density:
         terms = (t.take(piece - start) for t, piece, start in zip(self.row_terms, pieces, starts[:-1], strict=True))
         return replace(self, terms=tuple(terms), weights=None if self.weights is None else self.weights[rows])
 
+    @property
+    def first_chunks(self) -> Self:
+        """The whole, or of a long density the rows that are worked through first."""
+        terms = tuple(term.first_chunk for term in self.row_terms)
+        if sum(term.length for term in terms) in (0, self.length):
+            return self
+        weights = [w[: term.length] for term, (_, w) in zip(terms, self.parts(), strict=True) if w is not None]
+        return replace(self, terms=terms, weights=np.concatenate(weights) if weights else None)
+
     def thinned(self, most: int) -> Self:
         """At most so many rows, the same on every call."""
         if self.length <= most or not self.row_terms:

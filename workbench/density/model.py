@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Transform(Enum):
     IDENTITY = auto()
     ELEMENTWISE = auto()  # each value from its own coordinate, as exp does
     SIMPLEX = auto()
+    CIRCULAR = auto()  # an angle
     MIXING = auto()  # an ordering, a sum to zero, or any Deterministic
 
 
@@ -45,6 +46,7 @@ class Outcome:
     mean: Term | None
     variance: Term | None
     has_common_limits: bool = True  # if it is censored: at the same values in every row
+    given: int = 0  # values that have no distribution, as the first of a series with a Flat start
 
     @property
     def is_count(self) -> bool:
@@ -54,6 +56,13 @@ class Outcome:
     def is_binary(self) -> bool:
         """Each row is one or more yes/no trials."""
         return self.family in ("bernoulli", "binomial")
+
+
+class Unnormalised(NamedTuple):
+    """Why a density has no known total."""
+
+    reason: str
+    is_improper: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +87,9 @@ class CompiledModel:
     draw: Callable[[Array, int], list[Array]] | None  # outcomes, from PyMC's unconstrained parameters and a seed
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
     is_differentiable: bool = True
-    unnormalised: str | None = None  # why the prior is no probability distribution
+    unnormalised_prior: Unnormalised | None = None
+    unnormalised_latents: Unnormalised | None = None  # then the likelihood lacks a constant
+    chained_terms: Callable[[list[Array]], tuple[Term, ...]] | None = None  # where one outcome feeds another
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
 
     @property
@@ -131,7 +142,11 @@ class CompiledModel:
 
     def with_outcomes(self, values: list[Array]) -> Self:
         outcomes = tuple(replace(outcome, values=new) for outcome, new in zip(self.outcomes, values, strict=True))
-        return replace(self, likelihood=self.likelihood.with_outcomes(values), outcomes=outcomes)
+        if self.chained_terms is None:
+            return replace(self, likelihood=self.likelihood.with_outcomes(values), outcomes=outcomes)
+        terms = tuple(term.rebased(self.basis) for term in self.chained_terms(values))
+        likelihood = replace(self.likelihood, terms=(*terms, *self.likelihood.terms[len(terms) :]))
+        return replace(self, likelihood=likelihood, outcomes=outcomes)
 
     def rebased(self, basis: Array) -> Self:
         def moved(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:

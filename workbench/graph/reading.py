@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
@@ -9,8 +11,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
+from pymc.distributions.simulator import SimulatorRV
 from pymc.logprob.utils import ParameterValueError, replace_rvs_by_values
+from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
@@ -21,11 +24,13 @@ from workbench.density.model import CompiledModel, Outcome, Transform, Variable
 from workbench.density.term import Term
 from workbench.errors import InputError
 from workbench.graph.affine import Kind, op_name
+from workbench.graph.chained import ChainedTerms, fed_by_outcomes
 from workbench.graph.declaration import Declaration
 from workbench.graph.equations import Typesetter
 from workbench.graph.general import GraphTerm
 from workbench.graph.modes import Tensor, interpreting
-from workbench.graph.outcomes import Simulator, outcome_of, unexpanded
+from workbench.graph.normalisation import Normalisation, flat_values, log_density, missing_constant
+from workbench.graph.outcomes import Simulator, outcome_of
 from workbench.graph.roles import parts_of, roles_line
 from workbench.graph.terms import TermBuilder
 from workbench.words import listing
@@ -34,7 +39,7 @@ MOST_PARAMETERS = 2000
 _MOST_GENERAL_LATENTS = 5000
 _TRANSFORMS = dict.fromkeys(
     ["LogTransform", "LogOddsTransform", "Interval", "IntervalTransform", "LogExpM1"], Transform.ELEMENTWISE
-) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX}
+) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX, "CircularTransform": Transform.CIRCULAR}
 
 
 @contextmanager
@@ -55,16 +60,26 @@ def _blaming(model: str) -> Iterator[None]:
 class ModelGraph:
     """A model's graph with each free variable replaced by its value: no prior is left in the likelihood."""
 
-    def __init__(self, declaration: Declaration) -> None:
+    def __init__(self, declaration: Declaration, row_by_row: bool = True) -> None:
         self.declaration, self.model = declaration, declaration.model
         self.parts = parts_of(self.model, declaration.roles)
+        if declaration.labels:
+            self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
         self.free = [*self.parts.parameters, *self.parts.latents]
         if not self.model.observed_RVs and not self.parts.likelihood_potentials:
             raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
+        if any(
+            op_name(v) == "MinibatchOp"
+            for v in ancestors([*self.model.rvs_to_values.values(), *self.model.basic_RVs, *self.model.potentials])
+        ):
+            raise InputError(
+                f"“{declaration.name}” draws a random batch of rows with pm.Minibatch, and a likelihood needs them "
+                "all. Give it the whole arrays: large tables are fitted in blocks anyway."
+            )
         with interpreting(), _blaming(declaration.name):
             initial = self.model.initial_point(random_seed=0) if self.model.free_RVs else {}
             values = [self.model.rvs_to_values[rv] for rv in self.free]
-            self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values})
+            self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values}, row_by_row)
             graphs = [*self.free, *self.model.deterministics, *self.model.potentials]
             graphs += [v for rv in (*self.free, *self.model.observed_RVs) for v in rv.owner.inputs if v.owner]
             # One call, so that the terms share their nodes and each predictor is worked out once.
@@ -91,8 +106,12 @@ class ModelGraph:
         potentials = map(self._potential, parts.likelihood_potentials if self.declaration.weights is None else [])
         likelihood = Density((*(term for term, _ in observed), *potentials), self.declaration.weights)
         outcomes = tuple(outcome for _, outcome in observed)
-        prior = Density((*map(self._log_prior, parts.parameters), *map(self._potential, parts.prior_potentials)))
-        latent_density = Density((*map(self._log_prior, parts.latents), *self._log_jacobians(parts.latents)))
+        densities = {rv: Density((self._log_prior(rv),)) for rv in self.free}
+        jacobians = {rv: Density(self._log_jacobians([rv])) for rv in self.free}
+        prior = _joined(densities, parts.parameters) + Density(tuple(map(self._potential, parts.prior_potentials)))
+        latent_density = _joined(densities, parts.latents) + _joined(jacobians, parts.latents)
+        start = np.concatenate([np.empty(0), *(values.ravel() for values in builder.start.values())])
+        judge = Normalisation(self.model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start)
         discrete = [rv.name for rv in self.free if not rv.dtype.startswith("float")]
         smooth = not discrete and all(
             term.functions.gradient for term in likelihood.terms if isinstance(term, GraphTerm)
@@ -102,23 +121,36 @@ class ModelGraph:
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,
-            log_jacobian=Density(self._log_jacobians(parts.parameters)),
+            log_jacobian=_joined(jacobians, parts.parameters),
             parameters=tuple(map(self._free_variable, parts.parameters)),
             latents=tuple(map(self._free_variable, parts.latents)),
             derived=tuple(self._variable(v) for v in self.model.deterministics if self._is_summary(v, outcomes)),
             effects=self._effects(),
             outcomes=outcomes,
-            start=np.concatenate([np.empty(0), *(values.ravel() for values in builder.start.values())]),
+            start=start,
             basis=np.eye(size),
             draw=self._simulator(),
-            obstacle=self._obstacle(discrete, smooth, (likelihood + latent_density).terms, size),
+            obstacle=self._obstacle(discrete, smooth, (likelihood + latent_density).terms, size)
+            or judge.obstacle(parts.latents),
             is_differentiable=smooth,
-            unnormalised=self._unnormalised(),
+            unnormalised_prior=judge.of(
+                parts.parameters, [p for p in parts.prior_potentials if p.name not in self.declaration.normalised]
+            ),
+            unnormalised_latents=judge.of(parts.latents),
+            chained_terms=ChainedTerms(self.model, builder, [term.length for term, _ in observed])
+            if fed_by_outcomes(self.model.observed_RVs, self.model)
+            else None,
         )
 
     def log_posterior(self) -> Tensor:
         """PyMC's own log density of the unconstrained variables, without the outcomes that are merely missing."""
-        return self.model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
+        logp = self.model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
+        return pt.add(logp, *self.missing_constants.values())
+
+    @cached_property
+    def missing_constants(self) -> dict[str, Tensor]:
+        found = {rv.name: missing_constant(self.distribution(rv)) for rv in (*self.free, *self.model.observed_RVs)}
+        return {name: constant for name, constant in found.items() if constant is not None}
 
     def rises_beyond(self, variable: Variable, index: int, limit: float, inner: float, x: Array) -> bool:
         """Whether the likelihood is higher just past a bound, which is then the prior's and not the model's."""
@@ -138,8 +170,8 @@ class ModelGraph:
         analysis, data = self.builder.analysis, self.model.rvs_to_values[rv]
         if op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV") or analysis.kind(data) is not Kind.FIXED:
             raise InputError(
-                f"The observed variable {rv.name} is a minibatch, or a multivariate outcome with gaps, so it has no "
-                "one value for each row. Give it the complete rows as a plain array."
+                f"The observed variable {rv.name} is a minibatch (it has a total_size) or a multivariate outcome with "
+                "gaps, so it has no one value for each row. Give it the complete rows as a plain array."
             )
         values = np.asarray(analysis.value(data))
         if op_name(data) == "Cast":
@@ -148,15 +180,28 @@ class ModelGraph:
         values = np.atleast_1d(values) if rv.ndim == 0 else values
         placeholder = self.builder.outcome(values)
         distribution = self.distribution(rv)
-        logp = pm.logp(distribution, placeholder, warn_rvs=False)
-        term = self.builder.log_density(logp, placeholder, prod(values.shape[: logp.ndim]))
-        return term, outcome_of(rv.name, distribution, values, term.length, self.builder)
+        logp = self._settled(rv, log_density(distribution, placeholder))
+        is_joint = rv.owner.op.ndim_supp != 0  # then the shape of its density need not be that of its leading axes
+        term = self.builder.log_density(logp, placeholder, None if is_joint else prod(values.shape[: logp.ndim]))
+        outcome = outcome_of(rv.name, distribution, values, term.length, self.builder)
+        return term, replace(outcome, given=flat_values(rv, self.model))
+
+    @staticmethod
+    def _settled(variable: Tensor, logp: Tensor) -> Tensor:
+        if any(not isinstance(v.owner.op, SimulatorRV) for v in rvs_in_graph(logp)):
+            raise InputError(
+                f"{variable.name} depends on a random draw that is no variable of the model, so its density changes "
+                "from call to call. Give that distribution a name in place of .dist(), or draw the numbers beforehand."
+            )
+        return logp
 
     def _potential(self, potential: Tensor) -> Term:
-        return self.builder.log_density(self.valued[potential])
+        return self.builder.log_density(self._settled(potential, self.valued[potential]))
 
     def _log_prior(self, rv: Tensor) -> Term:
-        return self.builder.log_density(pm.logp(self.distribution(rv), self.valued[rv], warn_rvs=False))
+        logp = self._settled(rv, log_density(self.distribution(rv), self.valued[rv]))
+        # Only a prior's total matters, so what it sums may go row by row.
+        return self.builder.log_density(logp.owner.inputs[0] if op_name(logp) == "Sum" else logp)
 
     def _log_jacobians(self, rvs: list[Tensor]) -> tuple[Term, ...]:
         return tuple(
@@ -201,9 +246,11 @@ class ModelGraph:
         )
 
     def _is_summary(self, deterministic: Tensor, outcomes: tuple[Outcome, ...]) -> bool:
-        """Not one value for each row, and not tied to outcomes that are missing."""
+        """Not one value for each row, not tied to outcomes that are missing, and no fresh random draw."""
         above = set(ancestors([deterministic]))
-        if not above.isdisjoint([*self.parts.missing, *self.model.observed_RVs]):
+        if not above.isdisjoint([*self.parts.missing, *self.model.observed_RVs]) or rvs_in_graph(
+            self.valued[deterministic]
+        ):
             return False
         shape = self.builder.analysis.shape(self.valued[deterministic])
         rows = {outcome.is_mass.size for outcome in outcomes} - {1}
@@ -270,16 +317,9 @@ class ModelGraph:
             )
         return None
 
-    def _unnormalised(self) -> str | None:
-        for rv in self.free:
-            transform = self.model.rvs_to_transforms[rv]
-            if op_name(unexpanded(rv)) in ("FlatRV", "HalfFlatRV"):
-                return f"the prior of {rv.name} is improper"
-            if transform is not None and type(transform) is not type(_default_transform(rv.owner.op, rv)):
-                return f"the transform of {rv.name} cuts off part of its prior, which then does not sum to one"
-        if self.parts.prior_potentials:
-            return f"the Potential {self.parts.prior_potentials[0].name} leaves the prior without a known total"
-        return None
+
+def _joined(densities: dict[Tensor, Density], rvs: list[Tensor]) -> Density:
+    return Density(tuple(term for rv in rvs for term in densities[rv].terms))
 
 
 def check_outcome(name: str, dtype: str, values: Array) -> None:

@@ -1,5 +1,6 @@
 """Graphs in a model's value variables, to terms in the vector x: row by row where the graph allows."""
 
+from contextlib import suppress
 from math import prod
 
 import numpy as np
@@ -14,17 +15,19 @@ from workbench.density.term import Term
 from workbench.graph.affine import Affine, Analysis, NotRowwiseError
 from workbench.graph.general import Functions, GraphTerm
 from workbench.graph.lowering import row_term
-from workbench.graph.modes import Tensor
+from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.predictors import cut
+from workbench.graph.reference import Lowering
 
 _NUMBA_FROM = 20_000  # rows, past which compiling a general graph is quicker than interpreting it
 _NO_OUTCOME = np.empty(0)
 
 
 class TermBuilder:
-    def __init__(self, start: dict[Tensor, Array]) -> None:
+    def __init__(self, start: dict[Tensor, Array], row_by_row: bool = True) -> None:
         """`start` holds each value variable's starting value, in the order of the coordinates."""
-        self.start = start
+        self.start, self.row_by_row = start, row_by_row
+        self._lowerings: list[Lowering] = []
         ends = np.cumsum([0, *(values.size for values in start.values())]).tolist()
         self.coordinates = {variable: range(ends[i], ends[i + 1]) for i, variable in enumerate(start)}
         leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
@@ -44,16 +47,24 @@ class TermBuilder:
     def _term(self, graph: Tensor, outcome: Tensor | None, length: int | None, stabilise: bool) -> Term:
         values = _NO_OUTCOME if outcome is None else self.analysis.value(outcome)
         length = prod(self.analysis.shape(graph)) if length is None else length
-        try:
-            rows, leaves = cut(graph, self.analysis)
-            return row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
-        except (NotRowwiseError, RecursionError):
-            x = pt.dvector("x")
-            rows = self.in_terms_of(x, [graph])[0].astype("float64").ravel()
-            functions = Functions(rows, x, pt.dvector() if outcome is None else outcome, length > _NUMBA_FROM)
-            used = set(ancestors([graph]))
-            coordinates = [j for variable, own in self.coordinates.items() if variable in used for j in own]
-            return GraphTerm(functions, values, length, np.array(coordinates, dtype=int))
+        if self.row_by_row:
+            with suppress(NotRowwiseError, RecursionError):
+                rows, leaves = cut(graph, self.analysis)
+                term = row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
+                self._lowerings.append(Lowering(term, graph))
+                return term
+        x = pt.dvector("x")
+        rows = self.in_terms_of(x, [graph])[0].astype("float64").ravel()
+        functions = Functions(rows, x, pt.dvector() if outcome is None else outcome, length > _NUMBA_FROM)
+        used = set(ancestors([graph]))
+        coordinates = [j for variable, own in self.coordinates.items() if variable in used for j in own]
+        return GraphTerm(functions, values, length, np.array(coordinates, dtype=int))
+
+    def agrees_with_graphs(self, x: Array) -> bool:
+        """Whether every term that goes row by row has its own graph's values at x."""
+        free = {v: x[own].reshape(self.start[v].shape).astype(v.dtype) for v, own in self.coordinates.items()}
+        with interpreting():
+            return all(lowering.agrees(self.analysis, free, x) for lowering in self._lowerings)
 
     def in_terms_of(self, x: Tensor, graphs: list[Tensor]) -> list[Tensor]:
         """The graphs as functions of x, with their data as it is now and random streams of their own."""

@@ -21,6 +21,9 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
     if any(len(model.likelihood.terms) > len(model.outcomes) for model in (first, second)):
         return "A Potential is part of a likelihood, so the graph does not show which observations it describes."
 
+    for model in (model for model in (first, second) if model.unnormalised_latents):
+        return f"The log-likelihood of {model.name} lacks a constant, so it is on a scale of its own."
+
     def same(attribute: str) -> bool:
         a, b = (
             np.concatenate([np.ones(o.is_mass.size) if (v := getattr(o, attribute)) is None else v for o in m.outcomes])
@@ -32,6 +35,8 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
     have_trials = all(outcome.trials is not None for model in (first, second) for outcome in model.outcomes)
     if not same("values") or (have_trials and not same("trials")):
         return "They describe different observations, so their likelihoods are not on one scale."
+    if sum(outcome.given for outcome in first.outcomes) != sum(outcome.given for outcome in second.outcomes):
+        return "They take different numbers of first values as given, so their likelihoods are not on one scale."
     if not same("is_mass"):
         return "One gives a probability where the other gives a density, so their likelihoods are not on one scale."
     if not np.array_equal(first.likelihood.frequencies, second.likelihood.frequencies):

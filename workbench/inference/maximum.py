@@ -8,19 +8,25 @@ import numpy as np
 
 from workbench.arrays import Array, stream
 from workbench.density.density import Density
+from workbench.density.extended import extended
 from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
+from workbench.inference.concavity import concave_axes, has_one_maximum
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import Summit, climb, curvature_of
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.newton import newton
+from workbench.inference.scan import Scan
 from workbench.inference.separation import Separation, certain_rows, find_separation, separation_from_search
 from workbench.inference.smoothness import stepped_axes
-from workbench.inference.starts import EXTRA_STARTS, has_one_maximum, prior_spread, scattered, usable_start
+from workbench.inference.spikes import exact_share
+from workbench.inference.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
 
 type Search = Callable[[Objective, Array], list[Point]]
 
 LARGE = 50_000  # rows, from which Newton starts at the maximum of a subsample
+_SCANS = 6  # each from the best maximum so far
+_COARSE = 1e-5  # standard errors in a last digit, from which a double is too short
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,18 @@ class Maximum:
     def is_regular(self) -> bool:
         return self.certified and not (self.summit.edges or self.separation or self.flats.size)
 
+    @cached_property
+    def is_concave(self) -> Array:
+        """In each coordinate."""
+        return concave_axes(self.model)
+
+    @cached_property
+    def has_one_peak(self) -> bool:
+        """Whether the model is a GLM, with or without random effects."""
+        if self.model.latents:
+            return bool((self.is_concave | self.model.bounded).all())
+        return has_one_maximum(self.model)
+
     def moves_along(self, gradients: Array, directions: Array) -> Array:
         """Whether each quantity, given by a row of its gradient, changes along any of these directions."""
         scale = self._curvature[2]
@@ -118,20 +136,70 @@ def maximise(
     small = _thinned(model)
     start = usable_start(likelihood_of(small), model, rng) if start is None else start
     search_path = search(objective, start) if search and len(start) else []
-    simple = has_one_maximum(model)
-
-    found: list[Maximum] = []
+    searches = _Searches(model, small, objective)
     if search_path:
-        found.append(_from(model, objective, search_path[-1].x, search_path, anchor=start))
-    if not found or not (found[0].is_regular and simple):
-        found.append(_from(model, objective, _warmed(small, model, start), [], anchor=start))
+        searches.found.append(_from(model, objective, search_path[-1].x, search_path, anchor=start))
+    is_simple = has_one_maximum(model)
+    if not search_path or not (is_simple and searches.found[0].is_regular):
+        searches.climb_from(start)
     is_costly = bool(model.latents) and model.likelihood.length >= LARGE
-    if scatter and len(start) and not ((simple or is_costly) and found[-1].certified):
-        spread, pilot = prior_spread(model), likelihood_of(small)
-        for attempt in range(2 if model.latents else EXTRA_STARTS):
-            other = scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng)
-            found.append(_from(model, objective, _warmed(small, model, other), [], anchor=other))
-    return _best(found)
+    if scatter and len(start):
+        if not ((is_simple or is_costly) and searches.found[-1].certified):
+            searches.scatter_about(start, rng)
+        if not is_costly and not (is_simple and model.likelihood.length >= LARGE):
+            searches.scan(rng)
+    return _refined(searches.best)
+
+
+class _Searches:
+    """Climbs from several starts. On a large table each goes first on a subsample, and stops at a known maximum."""
+
+    def __init__(self, model: CompiledModel, small: CompiledModel, objective: Objective) -> None:
+        self.model, self.small, self.objective = model, small, objective
+        self.found: list[Maximum] = []
+        self._of_subsample: list[float] = []
+
+    @property
+    def best(self) -> Maximum:
+        return _best(self.found)
+
+    def climb_from(self, start: Array) -> None:
+        nearer = start
+        if self.small is not self.model:
+            pilot = climb(self.small.likelihood, start, self.model.bounded, value_only=True)
+            is_known = pilot.certified and any(abs(pilot.value - value) < 1e-4 for value in self._of_subsample)
+            if is_known and self.best.certified:
+                return
+            self._of_subsample.append(pilot.value)
+            nearer = _warmed(pilot, self.small, self.model, start)
+        self.found.append(_from(self.model, self.objective, nearer, [], anchor=start))
+
+    def scatter_about(self, start: Array, rng: np.random.Generator) -> None:
+        spread, pilot = prior_spread(self.model), likelihood_of(self.small)
+        for attempt in range(2 if self.model.latents else EXTRA_STARTS):
+            self.climb_from(scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng))
+
+    def scan(self, rng: np.random.Generator) -> None:
+        scan = Scan(self.model)
+        for _ in range(_SCANS if scan.axes.size else 0):
+            before = self.best
+            for start in (*scan.along_axes(before.summit.inside), *scan.at_random(before.summit.inside, rng)):
+                self.climb_from(start)
+            if not self.best.value > before.value + 1e-3:
+                break
+
+
+def _refined(maximum: Maximum) -> Maximum:
+    """Finished in extended precision, where rounding would show in the figures."""
+    model = maximum.model
+    is_coarse = maximum.is_regular and maximum.summit.top.rounding > _COARSE and not model.latents
+    if not is_coarse or (likelihood := extended(model.likelihood, maximum.x)) is None:
+        return maximum
+    summit = climb(likelihood, maximum.x, model.bounded)
+    if not summit.certified or summit.edges:
+        return maximum
+    summit = replace(summit, path=maximum.summit.path + summit.path[1:])
+    return replace(maximum, model=replace(model, likelihood=likelihood), objective=likelihood, summit=summit)
 
 
 def _thinned(model: CompiledModel) -> CompiledModel:
@@ -140,11 +208,8 @@ def _thinned(model: CompiledModel) -> CompiledModel:
     return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 60)))
 
 
-def _warmed(small: CompiledModel, model: CompiledModel, start: Array) -> Array:
-    """The subsample's maximum, then steps on all rows with the subsample's Hessian: a gradient costs far less."""
-    if small.likelihood is model.likelihood:
-        return start
-    summit = climb(small.likelihood, start, model.bounded, value_only=True)
+def _warmed(summit: Summit, small: CompiledModel, model: CompiledModel, start: Array) -> Array:
+    """From the subsample's maximum, steps on all rows with the subsample's Hessian: a gradient costs far less."""
     if not summit.certified or summit.edges or (curvature := Curvature.at(summit.top)).is_flat.any():
         return start
     x, best, last = summit.x, summit.x, np.inf
@@ -162,7 +227,7 @@ def _warmed(small: CompiledModel, model: CompiledModel, start: Array) -> Array:
 def _from(model: CompiledModel, objective: Objective, start: Array, search_path: list[Point], anchor: Array) -> Maximum:
     summit = climb(objective, start, model.bounded)
     found = Maximum(model, objective, summit, search_path)
-    if _is_spike(model, summit):
+    if exact_share(model, summit):
         return replace(found, summit=replace(summit, certified=False), spike=summit)
     on_bounds = all(edge.is_single and model.bounded[edge.axis] for edge in summit.edges)
     if (summit.certified and on_bounds and not found.flats.size) or not np.isfinite(summit.value):
@@ -202,24 +267,18 @@ def _without(model: CompiledModel, rows: Array) -> CompiledModel:
     return model.with_weights(model.likelihood.frequencies * ~rows)
 
 
-def _is_spike(model: CompiledModel, summit: Summit) -> bool:
-    """Whether some row's density has become narrower than the precision of the outcome itself."""
-    if model.latents:
-        return False
-    for term, outcome in zip(model.likelihood.terms, model.outcomes, strict=False):
-        if not outcome.is_mass.all() and term.length < LARGE * 20:
-            width = 1e-11 * np.maximum(np.abs(outcome.values), np.abs(outcome.values).mean() or 1.0)
-            if term.length == len(width) and np.any(term.rows(summit.x) > -np.log(width)):
-                return True
-    return False
-
-
 def _best(found: list[Maximum]) -> Maximum:
     """The first of the highest. An uncertified search that went higher still leaves no maximum to report."""
-    spike = next((candidate.spike for candidate in found if candidate.spike), None)
     bounded = [candidate for candidate in found if not candidate.spike and np.isfinite(candidate.value)]
-    if not bounded:
-        return replace(found[0], spike=spike)
+    certified = max((candidate.value for candidate in bounded if candidate.certified), default=-np.inf)
+    spikes = [candidate for candidate in found if candidate.spike and not candidate.value < certified + 1]
+    # A mixture has a useful maximum away from its spikes. A curve that passes through every point has none.
+    exact = [
+        candidate for candidate in spikes if candidate.spike and exact_share(candidate.model, candidate.spike) == 1
+    ]
+    if exact or not bounded:
+        return (exact or spikes or found)[0]
+    spike = spikes[0].spike if spikes else None
     highest = max(candidate.value for candidate in bounded)
     tolerance = 1e-6 * (1 + abs(highest) / 100)
     top = [candidate for candidate in bounded if candidate.value > highest - tolerance]

@@ -10,6 +10,7 @@ from workbench.inference.curvature import Curvature
 
 _LONGEST_STEP = 3.0  # of a bounded parameter, on its unconstrained scale
 _ITERATIONS = 300
+_MOST_ROUNDING = 0.3  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,12 @@ def newton(objective: Objective, start: Array, bounded: Array, patient: bool = T
         curvature = Curvature.at(point)
         step = curvature.step(point.gradient)
         decrement = float(point.gradient @ step)
-        if previous is not None and decrement < 1e-6:
+        unreachable = min(2 * point.rounding, _MOST_ROUNDING) ** 2  # no double lies nearer to the maximum
+        if previous is not None and decrement < max(1e-6, unreachable):
             change = previous.change_to(curvature)
             converged = change * np.sqrt(decrement / max(last_decrement, 1e-300)) < 1e-8 and change < 0.02
             stalled = decrement < 1e-10 and (decrement > last_decrement / 100 or decrement < 1e-24)
-            if converged or stalled:
+            if converged or stalled or (decrement < unreachable and change < 0.02):
                 escape = _leave_saddle(objective, point, curvature)
                 if escape is None:
                     settled = change < 0.02 and not curvature.is_saddle
@@ -76,7 +78,8 @@ def limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: Ar
 def line_search(objective: Objective, point: Point, step: Array, decrement: float, order: int = 2) -> Point | None:
     """The step, halved until it gains; or doubled, far from the maximum, while that gains more."""
     # Close to the maximum, rounding in the value outweighs the gain, and the gradient is the better guide.
-    slack = 1e-6 + 1e-13 * abs(point.value) if decrement < 1e-5 else 0.0
+    noise = 10 * min(point.rounding, _MOST_ROUNDING)
+    slack = 1e-6 + 1e-13 * abs(point.value) + noise if decrement < max(1e-5, noise) else 0.0
     trial = objective.evaluate(point.x + step, order)
     if trial.finite and trial.value >= point.value - slack:
         length, best = 1.0, trial.value

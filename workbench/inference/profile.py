@@ -15,7 +15,8 @@ from workbench.inference.estimates import Estimate, State, coordinate_of, declar
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
 
-_FEW_ROWS = 300
+FEW_ROWS = 300
+_HALVINGS = 12
 
 
 class HigherPointError(Exception):
@@ -40,9 +41,20 @@ class Ridge:
     edges: tuple[Edge, ...] = ()
 
 
+type Bracket = tuple[Ridge, Array, Ridge]  # a point inside the interval, a move from it, and the point outside there
+
+
+def _is_smooth(near: Ridge, middle: Ridge, far: Ridge, judged: Array) -> bool:
+    """Whether the middle lies between the other two, in its deviance and in those coordinates."""
+    low, high = np.sort([near.best, far.best], axis=0)
+    margin = 1e-6 * np.abs(middle.best)
+    is_between = (low - margin <= middle.best) & (middle.best <= high + margin)
+    return bool(is_between[judged].all()) and middle.root < max(near.root, far.root) + 0.1
+
+
 def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
     """What is held to profile that element: its own unconstrained coordinate, where it has one."""
-    if variable.transform is Transform.ELEMENTWISE:
+    if variable.transform in (Transform.ELEMENTWISE, Transform.CIRCULAR):
         return Linear((np.arange(len(x)) == variable.coordinates[index]) * 1.0)
     element = Element(variable.values, index)
     return Linear(element.evaluate(x, 1).gradient) if variable.transform is Transform.IDENTITY else element
@@ -59,9 +71,14 @@ class Profile:
         self.objective = (
             maximum.objective if keeps_all_rows else likelihood_of(replace(maximum.model, likelihood=maximum.remaining))
         )
+        self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
+        self.noise = 20 * maximum.summit.top.rounding  # of a deviance
+        self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
         self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.summit.edges)
 
     def as_declared(self, levels: Array) -> Array:
+        if self.estimate.variable.transform is Transform.CIRCULAR:  # it may run past ±π, by up to half a turn each way
+            return np.asarray(self.estimate.value + np.clip(levels - self.top.level, -np.pi, np.pi))
         return levels if self.axis is None else declared(self.estimate, self.maximum, levels)
 
     def interval(self, z: float) -> tuple[float, float]:
@@ -127,13 +144,11 @@ class Profile:
         On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
         """
         model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
-        if not others.any() or model.likelihood.length > _FEW_ROWS or model.latents:
+        if model.likelihood.length > FEW_ROWS or model.latents or self.maximum.is_concave[others].all():
             return None
-        for start in (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in (-5, -2.5, 0, 7))):
-            with suppress(_LostError):
-                if (found := self.ridge(x, start=start)).root < z - 1e-3:
-                    return found
-        return None
+        starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in (-5, -2.5, 0, 7)))
+        found = self._highest(x, starts, (), z - 1e-3)
+        return found if found and found.root <= z - 1e-3 else None
 
     def ridge(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> Ridge:
         """The profile at the value that the quantity has at x, which is by default where the search for it starts."""
@@ -155,7 +170,7 @@ class Profile:
         if not summit.level or best is None:
             raise _LostError
         deviance = 2 * (self.maximum.value - summit.value)
-        if deviance < -1e-4 - 1e-9 * abs(summit.value):
+        if deviance < -1e-4 - 1e-9 * abs(summit.value) - self.noise:
             raise HigherPointError(best)
         # Under separation the best point is far out, and a poor place from which to look for the next.
         is_sound = summit.certified and not self.runs_off
@@ -174,9 +189,9 @@ class Profile:
 
     def _walk(self, inside: Ridge, sign: int, z: float, stride: float) -> float:
         """Stride outward until the deviance passes z² or levels off below it."""
-        change, setbacks, still = np.inf, 0, 0
+        change, setbacks, still, faint, before = np.inf, 0, 0, 0, None
         for _ in range(90):
-            move = sign * stride * self.heading(inside.x)
+            move = self._along_ridge(before, inside, sign * stride * self.heading(inside.x))
             try:
                 trial = self.ridge(inside.x + move, inside.edges)
             except _LostError:
@@ -188,11 +203,12 @@ class Profile:
                 if setbacks > 25:
                     raise _LostError
                 continue
-            if trial.root > z:
-                end = self._crossing(inside, move, trial, z)
+            bracket = (inside, move, trial) if trial.root > z else self._rejected_between(inside, trial, z)
+            if bracket:
+                end = self._crossing(*bracket, z)
                 if isinstance(end, float):
                     return end
-                inside, stride, still = end, 1.0, 0
+                before, inside, stride, still = None, end, 1.0, 0
                 continue
             # Toward the end of a range the deviance closes on its limit exponentially, so what is left is known.
             is_far = (
@@ -207,14 +223,30 @@ class Profile:
             stride *= (
                 6 if still else 2 if trial.root < 0.7 * z or trial.root - inside.root < 0.1 * (z - trial.root) else 1
             )
-            inside = trial
-            if still == 5:
+            faint = faint + 1 if self._has_levelled_off(inside, trial, z) else 0
+            before, inside = inside, trial
+            if still == 5 or faint == 3:
                 break
         else:
             raise _LostError
         if isinstance(self.quantity, Linear) or growing:
             return sign * np.inf
         return float(tidy(np.array(inside.level), np.array(100 * abs(inside.level - self.top.level))))
+
+    def _along_ridge(self, before: Ridge | None, here: Ridge, move: Array) -> Array:
+        """As far as the move takes the quantity, but the way that the ridge has just gone, where that may curve."""
+        if before is None or self.maximum.has_one_peak or here.x is not here.best or here.edges:
+            return move
+        slope, secant = self.quantity.evaluate(here.x, 1).gradient, here.x - before.x
+        factor = (slope @ move) / (slope @ secant)
+        return factor * secant if 0 < factor < np.inf else move
+
+    def _has_levelled_off(self, near: Ridge, far: Ridge, z: float) -> bool:
+        """Whether going much further out, when already far, has used up next to none of the deviance that is left."""
+        if self.estimate.state is not State.REGULAR or not isinstance(self.quantity, Linear) or self.axis is not None:
+            return False
+        reach, further = (abs(ridge.level - self.top.level) / self.estimate.se for ridge in (near, far))
+        return reach > 100 and further > 1.5 * reach and abs(far.root**2 - near.root**2) < 0.02 * (z**2 - far.root**2)
 
     def _crossing(self, inside: Ridge, move: Array, outside: Ridge, z: float) -> float | Ridge:
         """The end between two points of the profile or, if another branch is higher there, a point on that."""
@@ -227,11 +259,46 @@ class Profile:
 
         share = brentq(excess, 0.0, 1.0, xtol=1e-8)
         gap, nearest = excess(share), known[max(s for s in known if known[s].root <= z)]
+        if bracket := self._rejected_between(inside, nearest, z):
+            return self._crossing(*bracket, z)
         if higher := self._other_branch(inside.x + (share + 1e-6) * move, nearest.best, z):
             return higher
-        if abs(gap) > 1e-3:  # the profile seems to jump, so a search has missed a branch
+        if abs(gap) > 1e-3 + self.noise:  # the profile seems to jump, so a search has missed a branch
             raise _LostError
         return known[share].level
+
+    def _rejected_between(self, near: Ridge, far: Ridge, z: float, halvings: int = _HALVINGS) -> Bracket | None:
+        """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
+        if self.is_connected or near is far or not halvings or self._chord_is_inside(near, far, z):
+            return None
+        # Next to zero a coefficient can take a curve's shape away, in a valley too narrow for halving to find.
+        at_zero = near.level / (near.level - far.level) if self.axis is None and halvings == _HALVINGS else np.nan
+        for share in (*[0.999 * at_zero, at_zero + 0.001 * (1 - at_zero)] * bool(0 < at_zero < 1), 0.5):
+            move = share * (far.x - near.x)
+            middle = self._highest(near.x + move, (None, near.best, far.best), near.edges, z)
+            if middle is None or not (middle.level - near.level) * (far.level - middle.level) > 0:
+                middle = None
+            elif middle.root > z:
+                self.has_second_part = True
+                return near, move, middle
+        if middle is None or _is_smooth(near, middle, far, ~self.bounded):
+            return None
+        nearer = self._rejected_between(near, middle, z, halvings - 1)
+        return nearer or self._rejected_between(middle, far, z, halvings - 1)
+
+    def _highest(self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Edge, ...], z: float) -> Ridge | None:
+        """From one start after another, until one leads inside the interval."""
+        found: list[Ridge] = []
+        for start in starts:
+            with suppress(_LostError):
+                found.append(self.ridge(x, edges, start))
+                if found[-1].root <= z:
+                    break
+        return min(found, key=lambda ridge: ridge.root, default=None)
+
+    def _chord_is_inside(self, near: Ridge, far: Ridge, z: float) -> bool:
+        points = (near.best + share * (far.best - near.best) for share in (0.5, 0.21, 0.79))
+        return all(2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + 1e-3 for x in points)
 
     def foothold(self, z: float) -> tuple[Ridge, int]:
         """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""

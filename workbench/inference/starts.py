@@ -1,4 +1,4 @@
-"""Where searches begin, and whether one beginning is enough."""
+"""Where searches begin."""
 
 import numpy as np
 
@@ -9,26 +9,8 @@ from workbench.density.term import Objective
 EXTRA_STARTS = 6
 
 
-def has_one_maximum(model: CompiledModel) -> bool:
-    """Whether each row is concave in one linear predictor, beside at most one parameter of spread: a GLM."""
-    terms = model.likelihood.thinned(2000).row_terms
-    for term in terms:
-        is_bounded = np.append(model.bounded, np.zeros(len(model.start) - model.size, bool))
-        spread = [i for i, design in enumerate(term.designs) if design.shared and is_bounded[design.columns].all()]
-        main = [i for i in term.expr.predictors if i not in spread] or spread[:1]
-        if len(main) > 1 or len(term.expr.predictors) > 2:
-            return False
-        for index in main:
-            predictors = term.predictors(model.start)
-            predictors[index] = np.linspace(-12, 12, 25)[:, None]
-            (curvature,) = term.differentiate(predictors, ((index, index),))
-            if np.any(curvature > 1e-9) and index not in spread:
-                return False
-    return bool(terms)
-
-
 def prior_spread(model: CompiledModel) -> Array:
-    """Each coordinate's rough scale. A prior says where to look, and has no say in what is found."""
+    """Each coordinate's rough scale."""
     diagonal = np.nan_to_num(-model.prior.evaluate(model.start[: model.size], 2).hessian.diagonal())
     spread = np.where(diagonal > 1e-200, 1 / np.sqrt(np.abs(diagonal) + 1e-200), 1.0)
     return np.where(model.bounded, 1.0, spread)

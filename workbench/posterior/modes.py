@@ -5,11 +5,12 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
+from workbench.inference.concavity import has_one_maximum
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import climb
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.objectives import Sum
-from workbench.inference.starts import has_one_maximum, prior_spread, scattered
+from workbench.inference.starts import prior_spread, scattered
 
 _STARTS = 12
 _NEGLIGIBLE = np.log(1e-4)  # a mode's mass, beside that of the largest

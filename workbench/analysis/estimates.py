@@ -1,0 +1,61 @@
+"""A quantity's estimate with its standard errors and intervals, as a record."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from workbench.density.model import Transform
+from workbench.inference.estimates import Estimate, State, wald_interval
+from workbench.inference.gaussian import linear_gaussian
+from workbench.inference.maximum import Maximum
+from workbench.inference.profile import Profile
+from workbench.inference.sandwich import Sandwich
+from workbench.levels import critical_z
+from workbench.options import Options
+from workbench.results import records
+
+
+class Intervals:
+    """Of any quantity of one maximum."""
+
+    def __init__(self, maximum: Maximum, options: Options) -> None:
+        self.maximum, self.options, self.gaussian = maximum, options, linear_gaussian(maximum)
+        self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
+        self._profiles: dict[tuple[Estimate, float], tuple[float, float]] = {}
+
+    @cached_property
+    def _sandwich(self) -> Sandwich | None:
+        return Sandwich.at(self.maximum)
+
+    def profile(self, estimate: Estimate, level: float) -> tuple[float, float] | None:
+        is_constant = estimate.se == 0
+        if estimate.state is State.UNIDENTIFIED or is_constant:
+            return None
+        if (estimate, level) not in self._profiles:
+            profile = Profile(estimate, self.maximum)
+            self._profiles[estimate, level] = profile.interval(critical_z(level))
+            if profile.has_second_part and level == self.options.level:
+                self.in_two_parts[estimate.label] = None
+        return self._profiles[estimate, level]
+
+    def of_derived(self, estimate: Estimate) -> records.Estimate:
+        return records.Estimate(**self._common(estimate))
+
+    def of_parameter(self, estimate: Estimate) -> records.Estimate:
+        level, is_regular = self.options.level, estimate.state is State.REGULAR
+        return records.Estimate(
+            **self._common(estimate),
+            se_robust=self._sandwich.error(estimate.gradient) if is_regular and self._sandwich else None,
+            wald=wald_interval(estimate, self.maximum, critical_z(level)) if is_regular else None,
+        ).adding(exact=self._exact(estimate) if is_regular else None)
+
+    def _common(self, estimate: Estimate) -> dict[str, Any]:
+        fields = {"estimate": estimate.value, "se": estimate.se}
+        return fields | {"profile": self.profile(estimate, self.options.level)} if self.options.profile else fields
+
+    def _exact(self, estimate: Estimate) -> tuple[float, float] | None:
+        gaussian, is_linear = self.gaussian, estimate.variable.transform is Transform.IDENTITY
+        if gaussian is None or not is_linear or np.any(estimate.gradient[~gaussian.is_coefficient]):
+            return None
+        return wald_interval(estimate, self.maximum, gaussian.t_multiplier(self.options.level))

@@ -1,0 +1,74 @@
+"""Where a likelihood is known to be concave, and so whether one search is enough."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.expression import Expr, column
+from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm
+from workbench.inference.peaks import peaks_of
+
+_ROWS = 2000
+_PROBES = np.linspace(-12, 12, 25)[:, None]
+
+
+def concave_axes(model: CompiledModel) -> Array:
+    """Whether each parameter coordinate enters only through predictors in which every row is concave."""
+    terms = model.likelihood.thinned(_ROWS).row_terms
+    concave = np.full(len(model.start), bool(terms))
+    for term in terms:
+        for index in term.expr.predictors - _concave_predictors(term, model.start):
+            concave[term.designs[index].columns] = False
+    if model.latents:  # the integral has its own shape in their spread
+        return np.asarray(concave[: model.size] & ~model.bounded)
+    return concave
+
+
+def has_one_maximum(model: CompiledModel) -> bool:
+    """Whether each row is concave in one linear predictor, beside at most one parameter of spread: a GLM."""
+    terms = model.likelihood.thinned(_ROWS).row_terms
+    return bool(terms) and all(_is_glm(term, model) for term in terms)
+
+
+def _is_glm(term: RowTerm, model: CompiledModel) -> bool:
+    predictors = term.expr.predictors
+    if len(predictors) not in (1, 2):
+        return not predictors
+    mains = _concave_predictors(term, model.start)
+    return any(all(_is_spread(term, other, model) for other in predictors - {main}) for main in mains)
+
+
+def _concave_predictors(term: RowTerm, x: Array) -> set[int]:
+    def is_concave(index: int) -> bool:
+        predictors = term.predictors(x)
+        predictors[index] = np.vstack(np.broadcast_arrays(_PROBES, _PROBES + predictors[index]))
+        (curvature,) = term.differentiate(predictors, ((index, index),))
+        return bool(np.any(curvature < 0) and not np.any(curvature > 1e-9))
+
+    return set(filter(is_concave, term.expr.predictors))
+
+
+def _is_spread(term: RowTerm, index: int, model: CompiledModel) -> bool:
+    """One bounded number that acts alike in every row, and in which the likelihood has a single peak."""
+    design = term.designs[index]
+    is_bounded = np.pad(model.bounded, (0, len(model.start) - model.size))[design.columns].all()
+    if not design.shared or not is_bounded or _meets_a_covariate(term.expr, index):
+        return False
+    predictors = term.predictors(model.start)
+    predictors[index] = predictors[index] + np.linspace(-8, 8, 33)[:, None]
+    return len(peaks_of(term.differentiate(predictors, ((),))[0].sum(axis=-1))) <= 1
+
+
+@lru_cache(maxsize=1 << 12)
+def _meets_a_covariate(expr: Expr, index: int) -> bool:
+    """As w does in sin(w·t), and a negative binomial's alpha does not."""
+    if expr.predictors == {index}:
+        return _has_covariate(expr)
+    return index in expr.predictors and any(_meets_a_covariate(arg, index) for arg in expr.args)
+
+
+@lru_cache(maxsize=1 << 12)
+def _has_covariate(expr: Expr) -> bool:
+    return expr is not column(0) if expr.op == "column" else any(map(_has_covariate, expr.args))

@@ -1,0 +1,48 @@
+"""Angles. On PyMC's unconstrained scale their posterior repeats with every turn, and so has no mean and no total."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.density import Density
+from workbench.density.design import Block, Design
+from workbench.density.expression import apply, predictor
+from workbench.density.model import CompiledModel, Transform, Variable
+from workbench.density.rowwise import RowTerm
+from workbench.inference.edges import climb
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.objectives import Sum
+from workbench.latent.laplace import Marginal
+
+_STEEPNESS = 4.0
+
+
+def within_one_turn(model: CompiledModel, hint: Array | None) -> tuple[CompiledModel, Array]:
+    """The same posterior with each angle kept to the turn about its mode, and that mode."""
+    objective = Sum(likelihood_of(model), model.prior + model.log_jacobian)
+    mode = climb(objective, model.start[: model.size] if hint is None else hint, model.bounded).inside
+    centre = np.append(mode, model.start[model.size :])
+    if isinstance(marginal := objective.first, Marginal) and (conditional := marginal.mode(mode)):
+        centre = conditional.x
+    log_jacobian = model.log_jacobian + _window(model.parameters, centre)
+    latent_density = model.latent_density + _window(model.latents, centre)
+    return replace(model, log_jacobian=log_jacobian, latent_density=latent_density), mode
+
+
+def _window(variables: tuple[Variable, ...], centre: Array) -> Density:
+    """A smooth weight whose copies a turn apart add up to exactly one, so that it changes no angle's probability."""
+    axes = np.array([axis for v in variables if v.transform is Transform.CIRCULAR for axis in v.coordinates], int)
+    if not axes.size:
+        return Density(())
+    below, above = (apply("softplus", (side - np.pi) * _STEEPNESS) for side in (-predictor(0), predictor(0)))
+    log_weight = -below - above + np.log1p(-np.exp(-2 * np.pi * _STEEPNESS))
+    design = Design((Block(axes, np.eye(len(axes))),), -centre[axes], len(axes))
+    return Density((RowTerm(log_weight, (design,), (np.empty(0),), len(axes)),))
+
+
+def unwrapped(angles: Array) -> Array:
+    """Draws, as columns, that bunch about ±π are carried across it, where a mean would otherwise fall opposite them."""
+    centre = np.angle(np.exp(1j * angles).mean(axis=0))
+    around = centre + (angles - centre + np.pi) % (2 * np.pi) - np.pi
+    return np.where(around.std(axis=0) < 0.7 * angles.std(axis=0), around, angles)
