@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
+from workbench.inference.curvature import Curvature
 from workbench.inference.estimates import Estimate, State, coordinate_of, declared
 from workbench.inference.maximum import LARGE, Maximum
 from workbench.inference.profile import HigherPointError, Profile
@@ -118,6 +119,8 @@ def _range_of(model: CompiledModel, variable: Variable, index: int) -> Array:
 def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, seed: int) -> Array | None:
     """Exact for a value with a coordinate and a prior term of its own; else from draws, if the prior is proper."""
     term = model.prior.terms[model.parameters.index(variable)]
+    if term.length == len(variable.labels) == len(variable.coordinates) and _is_tied(model, variable, index):
+        return _normal_margin(model, variable, index, grid)
     if variable.transform is Transform.IDENTITY and term.length == len(variable.labels):
         return np.exp(term.rows(_along(model, variable.coordinates[index], grid))[:, index])
     if variable.transform is Transform.ELEMENTWISE and term.length == len(variable.labels):
@@ -132,6 +135,33 @@ def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, se
     mode = regular_mode(prior, model.start[: model.size], model.bounded) if model.is_differentiable else None
     draws = independence_metropolis(prior, mode, stream(seed, "prior")) if mode else None
     return _density(variable.values.rows(draws.points)[:, index], grid) if draws else None
+
+
+def _is_tied(model: CompiledModel, variable: Variable, index: int) -> bool:
+    """Whether its own prior is given other parameters, or a Potential has a say in it."""
+    x, axis = model.basis @ model.start[: model.size] + 0.3, variable.coordinates[index]
+    moves = np.arange(model.size) == axis
+    here, others_moved, own_moved = model.from_pymc(
+        np.array([x, x + ~moves * np.cos(np.arange(model.size)), x + moves])
+    )
+    term, potentials = model.prior.terms[model.parameters.index(variable)], model.prior.terms[len(model.parameters) :]
+    pairs = [
+        (term.rows(here)[index], term.rows(others_moved)[index]),
+        *((p.rows(here), p.rows(own_moved)) for p in potentials),
+    ]
+    return not all(np.allclose(a, b, rtol=1e-7, atol=1e-10) for a, b in pairs)
+
+
+def _normal_margin(model: CompiledModel, variable: Variable, index: int, grid: Array) -> Array | None:
+    """Its marginal density, if the unbounded parameters are jointly normal."""
+    start, free = model.start[: model.size], ~model.bounded
+    here, there = (model.prior.evaluate(start + shift, 2) for shift in (0.0, 0.3))
+    if variable.transform is not Transform.IDENTITY or not np.allclose(here.hessian[free], there.hessian[free], atol=0):
+        return None
+    curvature, along = Curvature(-here.hessian[free][:, free]), variable.values.jacobian(start)[index, free]
+    mean = variable.values.rows(start)[index] + along @ curvature.step(here.gradient[free])
+    sd = np.linalg.norm(along @ curvature.root)
+    return None if curvature.is_flat.any() else np.exp(-(((grid - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
 
 
 def _density(values: Array, axis: Array) -> Array:

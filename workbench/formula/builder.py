@@ -8,12 +8,18 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from workbench.formula.centred_normal import CentredNormal
 from workbench.formula.families import FAMILIES
 from workbench.formula.groups import Grouping
 from workbench.formula.links import LINKS
 from workbench.formula.regression import Regression
 from workbench.graph.declaration import Declaration
 from workbench.graph.modes import Tensor
+
+type Partials = dict[tuple[int, int], Tensor]
+type Cholesky = list[dict[int, Tensor]]  # each row's entries, by column
+
+_RESERVED = ("chain", "draw", "beta", "coefficient")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,12 +31,25 @@ def declare(name: str, regression: Regression) -> RegressionDeclaration:
     return _Builder(regression).declaration(name)
 
 
+def _cholesky(size: int, partial: Partials) -> Cholesky:
+    """Of the correlation matrix that has these partial correlations."""
+    rows = []
+    for j in range(size):
+        row, remainder = {}, 1.0
+        for i in (i for i in range(j) if (i, j) in partial):
+            row[i] = remainder * partial[i, j]
+            remainder = remainder * pt.sqrt((1 - partial[i, j]) * (1 + partial[i, j]))
+        rows.append(row | {j: remainder})
+    return rows
+
+
 class _Builder:
     def __init__(self, regression: Regression) -> None:
         self.regression, self.priors = regression, regression.priors
         self.labels: dict[str, tuple[str, ...]] = {}
         self.roles: dict[str, str] = {}
         self.correlations: list[str] = []
+        self.normalised: list[str] = []
         self.model = pm.Model(model=None)
 
     def declaration(self, name: str) -> RegressionDeclaration:
@@ -51,13 +70,20 @@ class _Builder:
                 )
                 self.roles[repeats.name] = "likelihood"
         return RegressionDeclaration(
-            name, self.model, self.roles, self.labels, weights, tuple(self.correlations), regression=regression
+            name,
+            self.model,
+            self.roles,
+            self.labels,
+            weights,
+            tuple(self.correlations),
+            tuple(self.normalised),
+            regression=regression,
         )
 
     def _free_name(self, wanted: str) -> str:
         """PyMC keeps slashes, double colons and trailing double underscores for itself."""
         name = wanted.replace("/", "∕").replace("::", ":").strip(":_") or "y"
-        while name in self.model.named_vars or name in self.model.coords or name in ("chain", "draw"):
+        while name in self.model.named_vars or name in self.model.coords or name in _RESERVED:
             name += "'"
         return name
 
@@ -70,20 +96,7 @@ class _Builder:
         design, coefficients = self.regression.design, self.regression.coefficients
         if not coefficients:
             return pt.zeros(design.length)
-        normal = [label for label in coefficients if self.priors[label].distribution == "Normal"]
-        parts, order = [], list(normal)
-        if normal:
-            self.model.add_coord("coefficient", normal)
-            centres, widths = np.array([self.priors[label].arguments for label in normal], float).T
-            parts.append(pm.Normal("beta", centres, widths, dims="coefficient"))
-            self.labels["beta"] = tuple(normal)
-        order += [label for label in coefficients if self.priors[label].distribution != "Normal"]
-        parts += [self._parameter(label)[None] for label in order[len(normal) :]]
-        beta = (
-            parts[0]
-            if order == coefficients and len(parts) == 1
-            else pt.concatenate(parts)[[*map(order.index, coefficients)]]
-        )
+        beta = self._coefficients()
         wide = [piece for piece in design.pieces if piece.is_wide]
         narrow = design.columns_of([piece for piece in design.pieces if not piece.is_wide])
         terms = [pt.dot(design.narrow, beta[narrow] if wide else beta)] if narrow.size else []
@@ -91,6 +104,28 @@ class _Builder:
             columns, values = piece.entries()
             terms.append(beta[design.columns_of([piece])[columns]] * values)
         return sum(terms[1:], terms[0])
+
+    def _coefficients(self) -> Tensor:
+        """Those with normal priors are one variable, and each of the others is one of its own."""
+        labels = self.regression.coefficients
+        normal = [i for i, label in enumerate(labels) if self.priors[label].distribution == "Normal"]
+        others = sorted(set(range(len(labels))) - set(normal))
+        self.labels["beta"] = tuple(labels[i] for i in normal)
+        parts = [self._parameter(labels[i])[None] for i in others]
+        if normal:
+            parts.insert(0, self._normal_coefficients(normal, others, parts))
+        return pt.concatenate(parts)[np.argsort(normal + others)] if others else parts[0]
+
+    def _normal_coefficients(self, normal: list[int], others: list[int], other_values: list[Tensor]) -> Tensor:
+        labels, to_centred = self.labels["beta"], self.regression.to_centred[normal]
+        self.model.add_coord("coefficient", labels)
+        self.roles["beta"] = "parameter"
+        centres, widths = np.array([self.priors[label].arguments for label in labels], float).T
+        if to_centred[:, others].any():
+            centres = centres - pt.dot(to_centred[:, others], pt.concatenate(other_values))
+        if np.count_nonzero(to_centred[:, normal]) == len(normal):
+            return pm.Normal("beta", centres, widths, dims="coefficient")
+        return CentredNormal("beta", to_centred[:, normal], centres, widths, dims="coefficient")
 
     def _random_part(self, grouping: Grouping) -> Tensor:
         """Standard normal z, mixed by the Cholesky factor of the correlations and scaled by each sigma."""
@@ -108,16 +143,32 @@ class _Builder:
         ]
         self.roles |= {variable.name: "latent" for variable in z}
         total: Any = 0.0
+        factor = _cholesky(size, partial)
         for j, label in enumerate(grouping.labels):
-            mixed, remainder = [], 1.0
-            for i in (i for i in range(j) if (i, j) in partial):
-                mixed.append(remainder * partial[i, j] * z[i])
-                remainder = remainder * pt.sqrt((1 - partial[i, j]) * (1 + partial[i, j]))
-            effect = pm.Deterministic(
-                self._free_name(label), z[0] if centred else sigmas[j] * sum(mixed, remainder * z[j]), dims=dim
-            )
+            mixed = sum(loading * z[i] for i, loading in factor[j].items())
+            effect = pm.Deterministic(self._free_name(label), z[0] if centred else sigmas[j] * mixed, dims=dim)
             total = total + effect[grouping.factor.codes] * grouping.effects.narrow[:, j]
+        if self.regression.centred_sigmas(grouping):
+            self._centre_prior(grouping, sigmas, partial, factor)
         return total
+
+    def _centre_prior(self, grouping: Grouping, sigmas: list[Tensor], partial: Partials, factor: Cholesky) -> None:
+        """Move the default prior to the centred effects: half-normal sigmas, and LKJ(1) correlations.
+
+        The covariance then has the density ∏ HalfNormal(σ)/σᴷ in the centred σ, and centring keeps its volume.
+        """
+        size, change = len(sigmas), []
+        for label, (weights, prior) in self.regression.centred_sigmas(grouping).items():
+            own = sigmas[grouping.sigmas.index(label)]
+            loadings = [sum(weights[j] * sigmas[j] * factor[j][i] for j in range(i, size)) for i in range(size)]
+            centred = pt.sqrt(sum(loading**2 for loading in loadings))
+            change += [prior.log_density(centred) - self.priors[label].log_density(own), size * pt.log(own / centred)]
+        for (i, _), value in partial.items():
+            if (shape := (size - i) / 2) > 1:
+                change.append(pm.logp(pm.Beta.dist(shape, shape), (1 + value) / 2))
+        potential = pm.Potential(self._free_name(f"{grouping.name}_centring"), sum(change))
+        self.roles[potential.name] = "prior"
+        self.normalised.append(potential.name)
 
     def _correlation(self, label: str) -> Tensor:
         variable = self._parameter(label)

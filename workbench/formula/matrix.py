@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, islice, product
+from itertools import combinations, product
 from math import prod
 
 import numpy as np
@@ -11,7 +11,6 @@ from scipy import sparse
 
 from workbench.arrays import Array, Matrix
 from workbench.errors import InputError
-from workbench.formula.bases import mean_and_sd
 from workbench.formula.syntax import Node
 from workbench.formula.terms import Term, term_label
 from workbench.formula.variables import Factor, Variables
@@ -24,21 +23,21 @@ _WIDE = 25  # columns of one factor, from which only each row's level is stored
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Some columns of one term. In each row, `values` go in the cell of the factors' levels, and the rest is zero."""
+    """Some columns of one term. A row's numbers go in the cell of its factors' levels, and the rest is zero."""
 
     term: Term
     labels: list[str]
     parts: list[list[tuple[Node, int]]]  # of each column: its variables, each with its level or its own column
     cells: Array | None  # −1 where a factor is at its reference level
     cell_count: int
-    values: list[Array]  # numeric variables, to be multiplied
+    numeric: dict[Node, Array]  # its variables that are no factors, to be multiplied
 
     @property
     def is_wide(self) -> bool:
         return self.cell_count >= _WIDE and len(self.labels) == self.cell_count
 
     def numeric_columns(self) -> list[Array | float]:
-        columns = product(*(list(v.T) if v.ndim == 2 else [v] for v in reversed(self.values)))
+        columns = product(*(list(v.T) if v.ndim == 2 else [v] for v in reversed(self.numeric.values())))
         return [factors[0] if len(factors) == 1 else prod(factors, start=1.0) for factors in columns]
 
     def write(self, target: Array) -> None:
@@ -72,23 +71,6 @@ class DesignMatrix:
         for piece, start in zip(pieces, starts, strict=False):
             piece.write(matrix[:, start : start + len(piece.labels)])
         return matrix
-
-    def column_moments(self, weights: Array | None) -> tuple[Array, Array]:
-        """Each column's mean and spread: its SD or, for a column of at most two values, the gap between them."""
-        moments, narrow = [], iter(self.narrow.T)
-        for piece in self.pieces:
-            if piece.is_wide:
-                cells, values = piece.entries()
-                shares = np.bincount(cells, values if weights is None else values * weights, piece.cell_count)
-                spread = float(np.sqrt(np.mean(values[values != 0] ** 2))) if values.any() else 1.0
-                moments += [(share / (self.length if weights is None else weights.sum()), spread) for share in shares]
-                continue
-            for column in islice(narrow, len(piece.labels)):
-                (mean, sd), low, high = mean_and_sd(column, weights), column.min(), column.max()
-                has_two_values = ((column == low) | (column == high)).all()
-                moments.append((mean, ((high - low) or abs(high) or 1.0) if has_two_values else sd))
-        means, spreads = np.array(moments, float).reshape(-1, 2).T
-        return means, spreads
 
     @cached_property
     def whole(self) -> Matrix:
@@ -194,4 +176,4 @@ def _piece(term: Term, values: dict[Node, Factor | Array], coding: dict[Node, bo
     ]
     labels = [":".join(names[node][picks[node]] for node in order) or "Intercept" for picks in chosen]
     parts = [[(node, picks[node] + (coding.get(node) is False)) for node in order] for picks in chosen]
-    return Piece(term, labels, parts, cells, count, list(numeric.values()))
+    return Piece(term, labels, parts, cells, count, numeric)

@@ -44,11 +44,15 @@ class Prior:
     def range(self) -> tuple[float, ...]:
         return self.arguments if self.distribution == "Uniform" else _DISTRIBUTIONS[self.distribution][1]
 
+    @property
+    def _keywords(self) -> dict[str, Any]:
+        return dict(zip(_DISTRIBUTIONS[self.distribution][0], map(pm.floatX, self.arguments), strict=True))
+
     def variable(self, name: str) -> Any:
-        names = _DISTRIBUTIONS[self.distribution][0]
-        return getattr(pm, self.distribution)(
-            name, **{k: pm.floatX(v) for k, v in zip(names, self.arguments, strict=True)}
-        )
+        return getattr(pm, self.distribution)(name, **self._keywords)
+
+    def log_density(self, value: Any) -> Any:
+        return pm.logp(getattr(pm, self.distribution).dist(**self._keywords), value)
 
     def typeset(self) -> Math:
         return call(self.distribution, *map(number, self.arguments))

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.errors import InputError
 from workbench.formula.bases import mean_and_sd
+from workbench.formula.centring import Centring
 from workbench.formula.families import FAMILIES
 from workbench.formula.groups import Grouping, grouping_of
 from workbench.formula.links import LINKS
@@ -60,27 +61,53 @@ class Regression:
         ), 1.0
 
     @cached_property
+    def centring(self) -> Centring:
+        return Centring(self.design, self.variables.weights)
+
+    @cached_property
+    def _centrings(self) -> dict[Grouping, Centring]:
+        return {grouping: Centring(grouping.effects, self.variables.weights) for grouping in self.groupings}
+
+    @cached_property
     def default_priors(self) -> dict[str, Prior]:
-        """Wide enough for a change of one SD in a predictor, or of one level, to move the outcome by a great deal."""
-        level, scale = self._outcome_scale
-        means, spreads = self.design.column_moments(self.variables.weights)
-        widths = _WIDTH * scale / spreads
-        has_intercept = () in self.formula.terms
-        if has_intercept:  # as wide as the slopes make it, so that it does not tie them to the origin
-            widths[0] = np.linalg.norm(np.append(means[1:] * widths[1:], _WIDTH * scale))
-        else:
-            widths = np.hypot(widths, _WIDTH * level / np.maximum(spreads, np.abs(means)))
-        centres = [_rounded(level, widths[0]) if has_intercept and not i else 0.0 for i in range(len(widths))]
+        """Wide enough for a change of one SD in a predictor, or of one level, to move the outcome by a great deal.
+
+        A coefficient's is that of its counterpart on the centred design.
+        """
+        (level, scale), centring = self._outcome_scale, self.centring
+        widths = _WIDTH * scale / centring.spreads
+        if not centring.constant.size:  # the slopes must reach the outcome's level by themselves
+            widths = np.hypot(widths, _WIDTH * level / np.maximum(centring.spreads, np.abs(centring.means)))
         priors = {
-            c: Prior("Normal", (m, _rounded(w, w))) for c, m, w in zip(self.coefficients, centres, widths, strict=True)
+            label: Prior("Normal", (_rounded(level, width) if i in centring.constant else 0.0, _rounded(width, width)))
+            for i, (label, width) in enumerate(zip(self.coefficients, widths, strict=True))
         }
         sd = mean_and_sd(self.response.values, self.variables.weights)[1] or 1.0
         priors |= {name: prior(_rounded(sd, sd)) for name, prior in FAMILIES[self.family].further.items()}
-        for grouping in self.groupings:
-            widths = _WIDTH * scale / grouping.effects.column_moments(self.variables.weights)[1]
-            priors |= {s: Prior("HalfNormal", (_rounded(w, w),)) for s, w in zip(grouping.sigmas, widths, strict=True)}
+        for grouping, centring in self._centrings.items():
+            widths = _WIDTH * scale / centring.spreads
+            if grouping.correlated:  # the effects at the origin are as far apart as the slopes carry them
+                widths = np.linalg.norm(centring.from_centred * widths, axis=1)
+            priors |= dict(zip(grouping.sigmas, map(_half_normal, widths), strict=True))
             priors |= grouping.correlation_priors
         return priors
+
+    @cached_property
+    def to_centred(self) -> Array:
+        """From the coefficients to what their priors are about. A chosen prior is about the coefficient itself."""
+        is_chosen = np.array([label in self.chosen for label in self.coefficients], bool)
+        return np.where(is_chosen[:, None], np.eye(len(is_chosen)), self.centring.to_centred)
+
+    def centred_sigmas(self, grouping: Grouping) -> dict[str, tuple[Array, Prior]]:
+        """The sigmas whose default prior is about the centred effect: its weights on the effects, and that prior."""
+        centring, scale = self._centrings[grouping], self._outcome_scale[1]
+        found = {
+            label: (weights, _half_normal(_WIDTH * scale / spread))
+            for label, weights, spread in zip(grouping.sigmas, centring.to_centred, centring.spreads, strict=True)
+            if np.count_nonzero(weights) > 1
+        }
+        is_default = self.chosen.keys().isdisjoint([*found, *grouping.correlation_priors])
+        return found if grouping.correlated and is_default else {}
 
     @cached_property
     def prior_names(self) -> dict[str, list[str]]:
@@ -93,7 +120,7 @@ class Regression:
         return names | {label: [label] for label in self.default_priors}
 
     @cached_property
-    def _chosen(self) -> dict[str, Prior]:
+    def chosen(self) -> dict[str, Prior]:
         chosen = sorted(
             (name for name in self.chosen_priors if name in self.prior_names), key=lambda n: n in self.default_priors
         )
@@ -110,7 +137,7 @@ class Regression:
 
     @property
     def priors(self) -> dict[str, Prior]:
-        return self.default_priors | self._chosen
+        return self.default_priors | self.chosen
 
     def tells_apart(self, grouping: Grouping) -> bool:
         """Roughly, whether the groups differ by far more than chance would have it, by an analysis of variance."""
@@ -142,7 +169,11 @@ class Regression:
 
     @property
     def has_default_priors(self) -> bool:
-        return len(self._chosen) < len(self.default_priors)
+        return len(self.chosen) < len(self.default_priors)
+
+
+def _half_normal(width: float) -> Prior:
+    return Prior("HalfNormal", (_rounded(width, width),))
 
 
 def _rounded(value: float, width: float) -> float:

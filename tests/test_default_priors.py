@@ -1,0 +1,97 @@
+"""Under the default priors no fitted value depends on a column's origin, and a chosen prior is taken as it is given."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import statsmodels.formula.api as smf
+from pytest import approx
+from scipy import stats
+
+import workbench as wb
+from workbench.density.threads import numerics
+from workbench.formula.plan import Request, plan
+from workbench.graph.reading import ModelGraph
+from workbench.tables import as_table
+
+rng = np.random.default_rng(5)
+TABLE = pd.DataFrame(
+    {
+        "w": rng.normal(0, 3, 120),
+        "v": rng.normal(size=120),
+        "dummy": rng.integers(2, size=120),
+        "arm": np.tile(["control", "drug"], 60),
+        "site": np.repeat([f"s{i:02}" for i in range(30)], 4),
+    }
+)
+TABLE["y"] = TABLE.w * (TABLE.arm == "drug") + rng.normal(0, 4, 120)
+MOVED = TABLE.assign(w=100 * (TABLE.w + 82), v=TABLE.v + 20, dummy=TABLE.dummy + 1)
+
+
+def declared(table, formula, **priors):
+    return plan(as_table(table), Request([formula], priors=priors)).declarations[0]
+
+
+def prior_covariance_of_fitted_values(table, formula):
+    regression = declared(table, formula).regression
+    widths = np.array([regression.priors[label].arguments[1] for label in regression.coefficients])
+    root = regression.design.whole @ np.linalg.solve(regression.to_centred, np.diag(widths))
+    return root @ root.T
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "w + v",
+        "arm * w",
+        "arm / w",
+        "0 + arm + w",
+        "w * v * dummy",
+        "I(w^2) + w + I(w^3)",
+        "arm * poly(w, 2, raw=TRUE)",
+        "w + v + I(w * v)",
+        "site * w",
+    ],
+)
+def test_the_prior_of_the_fitted_values_is_the_same_in_any_units_and_from_any_origin(right):
+    plain, moved = (prior_covariance_of_fitted_values(table, f"y ~ {right}") for table in (TABLE, MOVED))
+    assert np.abs(moved - plain).max() < 0.01 * plain.max()
+
+
+def test_an_interaction_with_an_uncentred_column_keeps_its_size():
+    expected, run = smf.ols("y ~ arm * w", MOVED).fit(), wb.regress(MOVED, "y ~ arm * w", profile=False)
+    label = "arm[T.drug]:w"
+    assert run.posterior.parameters[label].mean == approx(expected.params[label], abs=0.15 * expected.bse[label])
+    assert run.posterior.log_evidence is not None
+
+
+def test_a_chosen_prior_is_on_the_reported_scale():
+    model = declared(MOVED, "y ~ arm * w", arm="Normal(3, 0.5)", w="Laplace(0, 1)").model
+    beta, slope = pm.draw([model["beta"], model["w"]], 2000, random_seed=1, mode="FAST_COMPILE")
+    assert stats.kstest(beta[:, 1], stats.norm(3, 0.5).cdf).pvalue > 0.01
+    assert stats.kstest(slope, stats.laplace.cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("slopes", [["w"], ["w", "v"]])
+def test_the_prior_of_random_slopes_is_the_same_from_any_origin(slopes):
+    """On the covariance matrix, whose volume a change of origin keeps, it is ∏ HalfNormal(σ)/σᴷ in the centred σ."""
+    size, table = len(slopes) + 1, TABLE.assign(w=TABLE.w + 10, v=TABLE.v - 3)
+    with numerics():
+        model = ModelGraph(declared(table, f"y ~ ({' + '.join(slopes)} | site)")).compiled
+    centring = np.eye(size)
+    centring[0, 1:] = table[slopes].mean()
+    widths = [float(f"{2.5 * table.y.std() / spread:.2g}") for spread in (1, *table[slopes].std())]
+
+    def gap(x):
+        values = np.concatenate([variable.values.rows(x) for variable in model.parameters])
+        sigmas, partial = values[2 : 2 + size], np.append(values[2 + size :], [0, 0])
+        root = np.sqrt(1 - partial**2)
+        factor = np.array([[1, 0, 0], [partial[0], root[0], 0], [partial[1], root[1] * partial[2], root[1] * root[2]]])
+        centred = np.linalg.norm(centring @ (sigmas[:, None] * factor[:size, :size]), axis=1)
+        volume = size * np.log(sigmas / centred).sum() + (size == 3) * np.log(root[0] * root[1])
+        lkj = np.log(0.5 if size == 2 else 2 / np.pi**2)
+        own = sum(term.rows(x).sum() for term in model.prior.terms[2:])
+        return own - (stats.halfnorm.logpdf(centred, scale=widths).sum() + volume + lkj)
+
+    assert [gap(rng.normal(size=model.size)) for _ in range(3)] == approx([0] * 3, abs=1e-6)
+    assert model.unnormalised_prior is None
