@@ -26,6 +26,10 @@ def compared(*builds, **options):
     ).results
 
 
+def said(run):
+    return " ".join(finding.text for finding in run.results.findings)
+
+
 def estimates(mle, key="estimate"):
     return np.array([getattr(parameter, key) for parameter in mle.parameters.values()])
 

@@ -17,7 +17,6 @@ from scipy.special import expit, log_expit, logsumexp
 import workbench as wb
 from workbench.arrays import stream
 from workbench.latent.elimination import Pattern, factorised
-from workbench.report.findings import findings
 
 rng = np.random.default_rng(2)
 GROUP = np.repeat(np.arange(50), 6)
@@ -154,7 +153,7 @@ def test_laplace_is_corrected_for_binary_outcomes_in_pairs():
     check = results.models[0].laplace
     assert list(check.estimates.values()) == approx(expected.x, abs=0.02)
     assert check.loglik == approx(-expected.fun, abs=0.01)
-    assert "Laplace's approximation is poor here" in findings(results).cautions[0]
+    assert "Laplace's approximation is poor here" in results.said("caution")[0]
 
 
 def test_eight_schools(command, open_page, tmp_path):

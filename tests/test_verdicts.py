@@ -10,22 +10,28 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import verdict_oracle
-from helpers import COUNTS, estimates, highest, logit, mle_of, model_of, negative_binomial, normal, poisson, profile_end
+from helpers import (
+    COUNTS,
+    estimates,
+    highest,
+    logit,
+    mle_of,
+    model_of,
+    negative_binomial,
+    normal,
+    poisson,
+    profile_end,
+    said,
+)
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.report.findings import findings
 
 INF = float("inf")
 Y = np.array([4.1, 5.6, 6.3, 3.9, 5.2, 7.4, 4.8, 4.9])
-
-
-def said(run):
-    found = findings(run.results)
-    return " ".join([*found.answers, *found.cautions])
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -234,7 +240,7 @@ def test_overdispersion_is_found_with_the_sandwich_and_the_family_to_try():
     assert run.results.models[0].checks.dispersion == approx(expected.pearson_chi2 / 148)
     assert "--family negativebinomial" in said(run)
     assert "excess zeros" in said(run)
-    assert findings(wb.regress(table, "calm ~ x", family="poisson", sample=False).results).cautions == []
+    assert wb.regress(table, "calm ~ x", family="poisson", sample=False).results.said("caution") == []
 
 
 def test_a_lopsided_likelihood_and_too_few_events_are_said():

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from workbench.errors import InputError, suggestion
+from workbench.migrations import upgraded
+from workbench.report.findings import findings
 from workbench.results import store
 from workbench.results.exhibits import Exhibits
 from workbench.results.fits import Fits
@@ -39,7 +41,8 @@ class Run:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.results = source.results
+        results = source.results
+        self.results = results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
 
     def __getitem__(self, name: str) -> ModelResult:
         names = [model.name for model in self.results.models]
@@ -183,14 +186,15 @@ class _Saved:
         self._folder = folder.absolute()
         self._fits: Fits | InputError
         with store.reading(folder):
-            self.results = store.read_results(folder)
+            self.as_saved = store.read_results(folder)
             self._exhibits = store.read(folder, store.EXHIBITS, Exhibits)
-            if len(self._exhibits.models) != len(self.results.models):
+            if len(self._exhibits.models) != len(self.as_saved.models):
                 raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
             try:
                 self._fits = store.read(folder, store.FITS, Fits)
             except InputError as damage:  # the results and the report need nothing of it
                 self._fits = damage
+        self.results = upgraded(self.as_saved, self._exhibits, self._fits if isinstance(self._fits, Fits) else None)
 
     def exhibits(self) -> Exhibits:
         return self._exhibits
@@ -208,7 +212,7 @@ class _Saved:
 
         posterior = self.results.model(name).posterior
         with store.reading(self._folder):
-            store.require_unchanged(self._folder, self.results)
+            store.require_unchanged(self._folder, self.as_saved)
             path = store.draws_path(self._folder, (posterior and posterior.file) or "")
             try:
                 return xr.load_datatree(path, engine="h5netcdf")
@@ -223,6 +227,6 @@ def load(folder: str | PathLike[str]) -> Run:
 
 def redraw(folder: Path) -> Path:
     """Write a saved run's report again. Gives its path."""
-    run = load(folder)
-    store.write_report(folder, run.html, run.results)
+    saved = _Saved(folder)
+    store.write_report(folder, Run(saved).html, saved.as_saved)
     return folder / store.REPORT

@@ -11,7 +11,7 @@ from workbench.density.term import Term, weighted
 from workbench.density.threads import in_parallel
 from workbench.inference.maximum import Maximum
 from workbench.inference.scores import Tally, auc, brier, cross_entropy, risks
-from workbench.results.records import Checks
+from workbench.results.records import MISFIT_P, OVERDISPERSED, Checks
 
 
 def checks_of(maximum: Maximum) -> Checks | None:
@@ -26,9 +26,15 @@ def checks_of(maximum: Maximum) -> Checks | None:
         fields = {"auc": auc(risk, tally)} | _mean_scores(risk, tally)
         fields["events"] = tally.events.sum()
     if not outcome.is_binary or (outcome.trials is not None and outcome.trials.max() > 1):
-        pearson, zeros, expected, variance = _sums(maximum, outcome.mean, outcome.variance)
+        pearson, squares, allowed, zeros, expected, variance = _sums(maximum, outcome.mean, outcome.variance)
         df = model.likelihood.total_weight - maximum.rank
         fields |= {"dispersion": pearson / df, "dispersion_p": chdtrc(df, pearson)} if df > 0 else {"dispersion": None}
+        # Outcomes of 0 and 1 cannot vary by more than their mean implies, whatever Pearson's χ² makes of them.
+        if df > 0 and outcome.values.max() > 1:
+            steadier = squares / allowed * model.likelihood.total_weight / df
+            fields["overdispersed"] = bool(
+                min(pearson / df, steadier) > OVERDISPERSED and chdtrc(df, pearson) < MISFIT_P
+            )
         if not outcome.is_binary:
             # Cautious: the fit has already adapted to the zeros, which leaves them less room to differ.
             p = ndtr((expected - zeros + 0.5) / np.sqrt(variance))
@@ -47,7 +53,10 @@ def _mean_scores(risk: Array, tally: Tally) -> dict[str, Any]:
 
 
 def _sums(maximum: Maximum, *moments: Term) -> Array:
-    """Pearson's χ², the zeros, and the expectation and variance of their number."""
+    """Pearson's χ²; a steadier sum of squares, and its expectation; the zeros, and their expectation and variance.
+
+    One event where next to none was expected can make Pearson's χ² as large as it likes.
+    """
     likelihood, values, x = maximum.model.likelihood, maximum.model.outcomes[0].values, maximum.far
     terms = [*moments, likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else len(values)))]
     step = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(values)
@@ -56,7 +65,13 @@ def _sums(maximum: Maximum, *moments: Term) -> Array:
         rows = slice(start, start + step)
         mean, variance, log_chance = ((t.take(rows) if isinstance(t, RowTerm) else t).rows(x) for t in terms)
         y, chance = values[rows], np.exp(log_chance)
-        parts = (np.where(variance > 1e-20, (y - mean) ** 2 / variance, 0.0), y == 0, chance, chance * (1 - chance))
+        squares = (y - mean) ** 2
+        spread = (
+            np.where(variance > 1e-20, squares / variance, 0.0),
+            squares / (variance + 1),
+            variance / (variance + 1),
+        )
+        parts = (*spread, y == 0, chance, chance * (1 - chance))
         return np.array(
             [weighted(p, None if likelihood.weights is None else likelihood.weights[rows]).sum() for p in parts]
         )

@@ -4,8 +4,10 @@ import numpy as np
 
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
+from workbench.density.model import Transform, Variable
 from workbench.formula.predictor import Predictor
 from workbench.formula.regression import Regression
+from workbench.graph.modes import interpreting
 from workbench.inference.maximum import Maximum
 
 
@@ -31,6 +33,18 @@ def coefficient_gradients(fit: Fitted, regression: Regression, x: Array) -> Arra
     if _is_inflated(regression):
         gradients[-1] /= np.exp(coefficient_values(fit, regression, x[None])[-1])
     return gradients
+
+
+def combined(fit: Fitted, regression: Regression, weights: Array) -> Variable:
+    """A weighted sum of the coefficients, as a quantity of its own."""
+    graph, by_label = fit.graph, dict(zip(regression.coefficients, weights, strict=True))
+    shares = {v: np.array([by_label.get(label, 0.0) for label in v.labels]) for v in fit.model.parameters}
+    used = [variable for variable, own in shares.items() if own.any()]
+    with interpreting():
+        total = sum((shares[v].reshape(v.shape) * graph.valued[graph.model[v.name]]).sum() for v in used)
+        values = graph.builder.values(total, 1).rebased(fit.model.basis)
+    is_linear = all(variable.transform is Transform.IDENTITY for variable in used)
+    return Variable("sum", ("sum",), (), {}, values, Transform.IDENTITY if is_linear else Transform.MIXING)
 
 
 def undetermined(maximum: Maximum) -> Array:

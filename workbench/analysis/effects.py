@@ -14,7 +14,7 @@ from workbench.formula.predictor import Predictor, Rows, rows_of
 from workbench.formula.regression import Regression
 from workbench.formula.variables import FACTOR_FUNCTIONS, Variables, as_factor
 from workbench.results.exhibits import EffectCurve
-from workbench.results.records import Effect, RiskEffect
+from workbench.results.regression import Effect, RiskEffect
 
 MOST_PREDICTORS = 24
 AVERAGED_ROWS = 200_000

@@ -50,6 +50,7 @@ class Fitted:
             posterior=self.posterior and self.posterior.record,
             checks=maximum and checks_of(maximum),
             notes=self._notes() or None,
+            missing_outcomes=sum(rv.type.shape[0] or 0 for rv in self.graph.parts.missing) or None,
         )
 
     def _notes(self) -> tuple[str, ...]:

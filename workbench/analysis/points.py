@@ -12,7 +12,7 @@ from workbench.formula.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.predictor import rows_of
 from workbench.formula.variables import Variables
 from workbench.inference.scores import Tally, auc, logistic_lines
-from workbench.results.records import Score, ScoreItem
+from workbench.results.regression import Score, ScoreItem
 
 _MOST_POINTS = 10  # for the strongest predictor
 _MOST_ITEMS = 20
@@ -61,6 +61,8 @@ def points_score(effects: Effects) -> Score | None:
     risk = expit(line[0] + line[1] * unit * (possible - totals.mean()))
     if not np.isfinite(risk).all():
         return Score(message="The totals separate the outcomes, so no risk can be fitted to them.")
+    fitted = expit(design @ predictor.point)
+    gaps = np.abs(risk[totals] - fitted)
     return Score(
         items=tuple(
             ScoreItem(predictor=item.name, points=dict(zip(labels, own.tolist(), strict=True)))
@@ -69,7 +71,9 @@ def points_score(effects: Effects) -> Score | None:
         risks=tuple(risk.tolist()),
         totals_seen=(int(totals.min()), int(totals.max())),
         auc=auc(1.0 + totals, tally),
-        auc_lost=auc(expit(design @ predictor.point), tally) - auc(1.0 + totals, tally),
+        auc_lost=auc(fitted, tally) - auc(1.0 + totals, tally),
+        mean_risk_gap=np.average(gaps, weights=effects.sizes),
+        largest_risk_gap=gaps.max(),
     )
 
 

@@ -26,7 +26,7 @@ from workbench.posterior.loo import Loo, leave_one_out, standard_error
 from workbench.posterior.modes import posterior_modes
 from workbench.posterior.sensitivity import power_scaling
 from workbench.progress import Progress
-from workbench.results.records import BinaryScores, EvidenceChecks, LooChecks, Posterior, Summary
+from workbench.results.records import BinaryScores, Estimate, EvidenceChecks, LooChecks, Posterior, Summary
 from workbench.results.store import netcdf_name
 from workbench.words import counted
 
@@ -60,6 +60,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     with progress.stage(f"{model.name}: LOO and evidence"):
         doubts = _doubts(model, draws, mle, len(modes))
         loo = leave_one_out(model, draws, options.seed) if model.has_rows else None
+        at_mode = _declared_mode(model, modes[0].x if modes else None)
         record = Posterior(
             status="unreliable" if doubts else "ok",
             message=" ".join(doubts) or None,
@@ -68,8 +69,12 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             divergences=draws.divergences,
             ess=draws.mixing[0],
             rhat=draws.mixing[1],
-            parameters=_parameters(model, draws, mle, modes[0].x if modes else None, options.level),
-            derived={k: Summary(**v) for d in model.derived for k, v in _summaries(d, draws, options.level).items()},
+            parameters=_parameters(model, draws, mle, at_mode, options.level),
+            derived={
+                label: Summary(**fields)
+                for variable in model.derived
+                for label, fields in _summaries(variable, draws, mle.record.derived, at_mode, options.level).items()
+            },
             elpd_loo=loo.elpd if loo else None,
             **_evidence(model, draws, bool(doubts), options.seed),
         )
@@ -124,19 +129,26 @@ def values_by_chain(variable: Variable, draws: Draws) -> Array:
     return variable.values.rows(draws.points).reshape(*draws.chains.shape[:2], -1)
 
 
-def _summaries(variable: Variable, draws: Draws, level: float) -> dict[str, dict[str, Any]]:
+def _summaries(
+    variable: Variable, draws: Draws, estimates: dict[str, Estimate], at_mode: dict[str, float], level: float
+) -> dict[str, dict[str, Any]]:
     values = variable.values.rows(draws.points)
+    mles = [estimates.get(label) or Estimate(estimate=None, se=None) for label in variable.labels]
+    modes = np.array([at_mode.get(label, np.nan) for label in variable.labels])
     if variable.transform is Transform.CIRCULAR:
-        values = unwrapped(values)
+        values, modes = unwrapped(values, modes, np.array([mle.estimate for mle in mles], float))
     intervals = np.quantile(values, equal_tails(level), axis=0).T
-    columns = zip(variable.labels, values.mean(axis=0), values.std(axis=0, ddof=1), intervals, strict=True)
-    return {label: {"mean": mean, "sd": sd, "interval": tuple(interval)} for label, mean, sd, interval in columns}
+    found = {}
+    for label, own, interval, mode, mle in zip(variable.labels, values.T, intervals, modes, mles, strict=True):
+        found[label] = {"mean": own.mean(), "sd": own.std(ddof=1), "interval": tuple(interval), "mode": mode}
+        if mle.se and mle.estimate is not None:
+            found[label] |= {"prior_pull": (mode - mle.estimate) / mle.se, "skew": (own.mean() - mode) / mle.se}
+    return found
 
 
 def _parameters(
-    model: CompiledModel, draws: Draws, mle: MleFit, near_mode: Array | None, level: float
+    model: CompiledModel, draws: Draws, mle: MleFit, at_mode: dict[str, float], level: float
 ) -> dict[str, Summary]:
-    modes = _declared_mode(model, near_mode)
     log_prior = model.prior.totals(draws.points)
     if draws.log_posterior is None:
         log_likelihood = model.likelihood.totals(draws.points)
@@ -149,16 +161,9 @@ def _parameters(
         values = values_by_chain(variable, draws)
         ess, rhat = ess_and_rhat(values)
         to_prior, to_likelihood = (power_scaling(values, part) for part in (log_prior, log_likelihood))
-        for i, (label, fields) in enumerate(_summaries(variable, draws, level).items()):
-            mode, estimate = modes.get(label, np.nan), mle.record.parameters.get(label)
-            if estimate and estimate.se and estimate.estimate is not None:
-                fields |= {
-                    "prior_pull": (mode - estimate.estimate) / estimate.se,
-                    "skew": (fields["mean"] - mode) / estimate.se,
-                }
+        for i, (label, fields) in enumerate(_summaries(variable, draws, mle.record.parameters, at_mode, level).items()):
             found[label] = Summary(
                 **fields,
-                mode=mode,
                 ess=ess[i],
                 rhat=rhat[i],
                 prior_sensitivity=to_prior[i],
@@ -173,7 +178,8 @@ def _declared_mode(model: CompiledModel, start: Array | None) -> dict[str, float
         return {}
     objective = Sum(likelihood_of(model), model.prior)
     mode = Maximum(model, objective, climb(objective, start, model.bounded), [])
-    return {e.label: e.value for v in model.parameters for e in estimates_of(v, mode)} if mode.certified else {}
+    variables = [variable for variable in (*model.parameters, *model.derived) if not variable.uses_latents]
+    return {e.label: e.value for v in variables for e in estimates_of(v, mode)} if mode.certified else {}
 
 
 def _loo_checks(loo: Loo) -> LooChecks:

@@ -1,27 +1,20 @@
 """What is said of a formula's model beyond its coefficients: ratios, tests of terms, and risks."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from workbench.analysis.coefficients import coefficient_gradients, coefficient_values, predictor_of
+from workbench.analysis.coefficients import coefficient_values, predictor_of
 from workbench.analysis.effects import AVERAGED_ROWS, Effects, effect
 from workbench.analysis.fitted import Fitted
 from workbench.analysis.points import points_score
+from workbench.analysis.predictors import Predictors
 from workbench.arrays import Array
 from workbench.formula.families import FAMILIES
 from workbench.formula.regression import Regression
-from workbench.formula.terms import Term, term_label
-from workbench.inference.dropping import without
-from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
-from workbench.inference.maximum import Maximum
+from workbench.formula.usage import usages_of
 from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
-from workbench.results.records import Effect, RegressionResult, TermTest
-
-_MOST_TERMS = 100
+from workbench.results.regression import Effect, RegressionResult
 
 
 def effects_of(fit: Fitted, regression: Regression, options: Options) -> Effects | None:
@@ -43,16 +36,24 @@ def regression_result(fit: Fitted, regression: Regression, options: Options, pro
         if f"levels of {node}" in memory and f"{node.label}[T." in piece.labels[0]
     }
     result = RegressionResult(
-        formula=regression.formula.text, family=regression.family, link=regression.link, references=references
+        formula=regression.formula.text,
+        family=regression.family,
+        link=regression.link,
+        references=references,
+        chosen_priors=tuple(regression.chosen),
     )
     ratio = FAMILIES[regression.family].ratios.get(regression.link)
     with progress.stage(f"{fit.name}: effects"):
+        if fit.mle.intervals:
+            predictors = Predictors(fit, regression, fit.mle.intervals)
+            by_column = predictors.by_column()
+            overlaps = predictors.overlaps(by_column, 1 - options.level)
+            result = result.adding(terms=predictors.term_tests(), predictors=by_column, overlaps=overlaps or None)
         effects = effects_of(fit, regression, options) if is_binary and not regression.groupings else None
         return result.adding(
             event=regression.response.event if is_binary else None,
             ratio_name=ratio,
             ratios=_ratios(fit, regression, options.level) if ratio else None,
-            terms=tuple(_term_tests(fit, regression, fit.mle.maximum)) if fit.mle.maximum else None,
             risks=tuple(effects.risks()) if effects else None,
             score=points_score(effects) if effects and regression.link == "logit" else None,
             risk_rows=AVERAGED_ROWS if effects and len(regression.variables.frame) > AVERAGED_ROWS else None,
@@ -60,37 +61,13 @@ def regression_result(fit: Fitted, regression: Regression, options: Options, pro
 
 
 def _ratios(fit: Fitted, regression: Regression, level: float) -> dict[str, Effect]:
-    draws, ratios = coefficient_draws(fit, regression), {}
-    for i, label in enumerate(regression.coefficients):
-        estimate = fit.mle.record.parameters.get(label)
-        if estimate and (i or () not in regression.formula.terms):
-            ends = estimate.profile or estimate.wald
+    """None for the constant, which is no ratio, or for a piece of a curve, which cannot change alone."""
+    design, draws, ratios = regression.design, coefficient_draws(fit, regression), {}
+    curved = {term for usage in usages_of(regression.formula).values() if usage.is_curve for term in usage.terms}
+    straight = design.columns_of([piece for piece in design.pieces if piece.term not in curved])
+    for i in np.setdiff1d(straight, regression.centring.constant):
+        if estimate := fit.mle.record.parameters.get(label := regression.coefficients[i]):
+            ends = estimate.best_interval[1] if estimate.best_interval else estimate.profile
             value, *bounds = np.exp(np.array([estimate.estimate, *(ends or (None, None))], float))
             ratios[label] = effect(value, bounds, None if draws is None else np.exp(draws[i]), level)
     return ratios
-
-
-def _term_tests(fit: Fitted, regression: Regression, maximum: Maximum) -> list[TermTest]:
-    """Each term against the model that lacks it. Interactions that contain it are left out of both (type II)."""
-    design, gradients = regression.design, coefficient_gradients(fit, regression, maximum.x)
-
-    def dropping(terms: list[Term]) -> tuple[float, int] | None:
-        return without(maximum, gradients[design.columns_of([piece for piece in design.pieces if piece.term in terms])])
-
-    tests = []
-    for term in [term for term in regression.formula.terms if term][:_MOST_TERMS]:
-        containing = [other for other in regression.formula.terms if set(term) < set(other)]
-        larger, smaller = dropping(containing), dropping([term, *containing])
-        fields: dict[str, Any] = {"statistic": None, "df": None, "p": None}
-        if larger and smaller and smaller[0] < larger[0] + ZERO_STATISTIC + 1e-12 * abs(larger[0]):
-            statistic, df = max(2 * (larger[0] - smaller[0]), 0.0), smaller[1] - larger[1]
-            statistic *= statistic >= ZERO_STATISTIC
-            fields = {"statistic": statistic, "df": df, "p": p_value(statistic, df, False) if df > 0 else None}
-            if (gaussian := fit.mle.gaussian) and df > 0:
-                fields["p_exact"] = replace(gaussian, residual_df=gaussian.residual_df + larger[1]).f_test(
-                    statistic, df
-                )
-        tests.append(
-            TermTest(term=term_label(term), **fields).adding(without=tuple(map(term_label, containing)) or None)
-        )
-    return tests

@@ -1,7 +1,7 @@
 """Fit a set of models, and compare them."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -13,6 +13,7 @@ import pandas as pd
 from workbench.analysis.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.analysis.exhibits import column_summaries, model_exhibits
 from workbench.analysis.fitted import Fitted, fit_both_ways
+from workbench.analysis.influence import influence_of, row_namer
 from workbench.analysis.latents import group_effects, laplace_check
 from workbench.analysis.mle import canonical_optimizer
 from workbench.analysis.refits import with_refits
@@ -44,6 +45,7 @@ class Setting:
     table: pd.DataFrame | None = None
     command: str | None = None
     origin: Origin = field(default_factory=Origin)
+    row_name: Callable[[int], str] | None = None  # of a study's table, by position
 
 
 def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
@@ -84,6 +86,10 @@ class Analysis:
         models = []
         for position, fit in enumerate(self.fits):
             record = fit.record().adding(rank=rank_of.get(fit.name))
+            with self.progress.stage(f"{fit.name}: influential rows"):
+                record = record.adding(
+                    influence=influence_of(fit, options, row_namer(fit, self.setting.table, self.setting.row_name))
+                )
             if fit.model.latents:
                 with self.progress.stage(f"{fit.name}: groups"):
                     check = fit.mle.maximum and laplace_check(fit, fit.mle.maximum, options.seed)

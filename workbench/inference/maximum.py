@@ -21,6 +21,7 @@ from workbench.inference.separation import Separation, certain_rows, find_separa
 from workbench.inference.smoothness import stepped_axes
 from workbench.inference.spikes import exact_share
 from workbench.inference.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
+from workbench.latent.laplace import Marginal
 
 type Search = Callable[[Objective, Array], list[Point]]
 
@@ -50,6 +51,11 @@ class Maximum:
     @property
     def certified(self) -> bool:
         return self.summit.certified
+
+    @property
+    def noise(self) -> float:
+        """How far rounding may move a log-likelihood near the maximum."""
+        return 10 * self.summit.top.rounding + 1e-12 * abs(self.value)
 
     @property
     def remaining(self) -> Density:
@@ -95,6 +101,11 @@ class Maximum:
         if self.model.latents:
             return bool((self.is_concave | self.model.bounded).all())
         return has_one_maximum(self.model)
+
+    def with_latents(self, x: Array) -> Array:
+        """These parameters, then any latents at their mode."""
+        mode = self.objective.mode(x) if isinstance(self.objective, Marginal) else None
+        return mode.x if mode else np.append(x, self.model.start[self.model.size :])
 
     def moves_along(self, gradients: Array, directions: Array) -> Array:
         """Whether each quantity, given by a row of its gradient, changes along any of these directions."""

@@ -72,7 +72,6 @@ class Profile:
             maximum.objective if keeps_all_rows else likelihood_of(replace(maximum.model, likelihood=maximum.remaining))
         )
         self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
-        self.noise = 20 * maximum.summit.top.rounding  # of a deviance
         self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
         self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.summit.edges)
 
@@ -170,7 +169,7 @@ class Profile:
         if not summit.level or best is None:
             raise _LostError
         deviance = 2 * (self.maximum.value - summit.value)
-        if deviance < -1e-4 - 1e-9 * abs(summit.value) - self.noise:
+        if deviance < -1e-4 - 1e-9 * abs(summit.value) - 2 * self.maximum.noise:
             raise HigherPointError(best)
         # Under separation the best point is far out, and a poor place from which to look for the next.
         is_sound = summit.certified and not self.runs_off
@@ -263,7 +262,7 @@ class Profile:
             return self._crossing(*bracket, z)
         if higher := self._other_branch(inside.x + (share + 1e-6) * move, nearest.best, z):
             return higher
-        if abs(gap) > 1e-3 + self.noise:  # the profile seems to jump, so a search has missed a branch
+        if abs(gap) > 1e-3 + 2 * self.maximum.noise:  # the profile seems to jump, so a search has missed a branch
             raise _LostError
         return known[share].level
 

@@ -41,8 +41,9 @@ def _window(variables: tuple[Variable, ...], centre: Array) -> Density:
     return Density((RowTerm(log_weight, (design,), (np.empty(0),), len(axes)),))
 
 
-def unwrapped(angles: Array) -> Array:
-    """Draws, as columns, that bunch about ±π are carried across it, where a mean would otherwise fall opposite them."""
-    centre = np.angle(np.exp(1j * angles).mean(axis=0))
-    around = centre + (angles - centre + np.pi) % (2 * np.pi) - np.pi
-    return np.where(around.std(axis=0) < 0.7 * angles.std(axis=0), around, angles)
+def unwrapped(draws: Array, modes: Array, estimates: Array) -> tuple[Array, Array]:
+    """Draws that bunch about ±π, and their mode, carried across it: their mean would otherwise fall opposite them."""
+    centres = np.where(np.isnan(estimates), np.angle(np.exp(1j * draws).mean(axis=0)), estimates)
+    around, modes_around = (centres + (angles - centres + np.pi) % (2 * np.pi) - np.pi for angles in (draws, modes))
+    is_split = around.std(axis=0) < 0.7 * draws.std(axis=0)
+    return np.where(is_split, around, draws), np.where(is_split, modes_around, modes)

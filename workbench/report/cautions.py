@@ -1,41 +1,45 @@
 """What not to trust."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from workbench.report.differences import MATTERS, in_conflict
-from workbench.report.numbers import brief, fixed, interval
-from workbench.results.records import Checks, Estimate, LaplaceCheck, ModelResult, Results
+from workbench.report.misfit import misfit
+from workbench.report.numbers import brief, fixed, interval, percent
+from workbench.results.records import Estimate, Influence, LaplaceCheck, ModelResult, Results
 from workbench.words import counted, listing
 
-_WIDER_FAMILY = {
-    "poisson": "a negative binomial (--family negativebinomial)",
-    "zero_inflated_poisson": "a zero-inflated negative binomial (--family zero_inflated_negativebinomial)",
-    "binomial": "a beta-binomial, or a random effect for each row",
-}
-_FAMILY_FOR_ZEROS = {"poisson": "zero_inflated_poisson", "negbinomial": "zero_inflated_negativebinomial"}
-_EVENTS_PER_PARAMETER = 10
+_MANY_LOST = 0.1  # of the rows
+_MOST_ROWS_NAMED = 12
 
 
 def cautions(results: Results) -> list[str]:
     """Models that earn the same caution share one."""
     models_by_text: dict[str, list[str]] = {}
     for model in results.models:
-        for text in _of_model(model):
+        for text in _of_model(model, results):
             models_by_text.setdefault(text, []).append(model.name)
-    if len(results.models) == 1:
-        return list(models_by_text)
-    return [f"{listing(names)}: {text}" for text, names in models_by_text.items()]
+    named = [f"{listing(names)}: " * (len(results.models) > 1) + text for text, names in models_by_text.items()]
+    return [*_rows_lost(results), *named]
 
 
-def _of_model(model: ModelResult) -> Iterator[str]:
+def _rows_lost(results: Results) -> Iterator[str]:
+    lost, total = max(((m.missing_outcomes, m.missing_outcomes + (m.n or 0)) for m in results.models), default=(0, 0))
+    if results.data and results.data.rows_incomplete:
+        lost, total = results.data.rows_incomplete, results.data.rows_read
+    if lost and lost >= _MANY_LOST * total - 1e-9:
+        yield (
+            f"{lost:,} of the {counted(total, 'row')} ({percent(lost / total)}) {'is' if lost == 1 else 'are'} "
+            "left out for a missing value. If those differ from the rest, the results are biased."
+        )
+
+
+def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
     mle, posterior = model.mle, model.posterior
     if mle.message:
-        # The advice that every boundary shares stands under the table of estimates.
-        yield re.sub(
-            r"An estimate on a boundary has.*?held there\.", "It has no standard error or Wald interval.", mle.message
-        )
+        yield mle.message
+    if model.influence:
+        yield _few_rows(model, model.influence)
     if posterior and posterior.message:
         yield f"Do not rely on the posterior. {posterior.message}"
     elif posterior:
@@ -45,14 +49,11 @@ def _of_model(model: ModelResult) -> Iterator[str]:
                 f"posterior too far (Pareto k up to {fixed(posterior.loo.highest_k, 1)})."
             )
         if conflicts := [label for label, summary in posterior.parameters.items() if in_conflict(summary)]:
-            yield (
-                f"The prior and the data conflict over {listing(conflicts, 4)}. "
-                f"Check that the prior says what you believe."
-            )
+            yield _conflict(model, conflicts)
     if model.laplace:
         yield from _approximation(model, model.laplace)
     if model.checks:
-        yield from _misfit(model, model.checks)
+        yield from misfit(model, model.checks, results)
     lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]
     if lopsided:
         label, estimate = lopsided[0]
@@ -62,6 +63,28 @@ def _of_model(model: ModelResult) -> Iterator[str]:
             f"{interval(estimate.profile)}, "
             f"and not Wald's, {interval(estimate.wald)}.{others}"
         )
+
+
+def _few_rows(model: ModelResult, influence: Influence) -> str:
+    rows, is_one = listing(influence.rows, _MOST_ROWS_NAMED), len(influence.rows) == 1
+    (label, without), *others = influence.without.items()
+    full = model.mle.parameters[label]
+    also = f" So {'does' if len(others) == 1 else 'do'} {listing((name for name, _ in others), 4)}." * bool(others)
+    return (
+        f"The result rests on {rows}, which {'lies' if is_one else 'lie'} far from the rest. Without "
+        f"{'it' if is_one else 'them'}, {label} changes from {brief(full.estimate)} (SE {brief(full.se)}) to "
+        f"{brief(without.estimate)} (SE {brief(without.se)}).{also} Look there for a slip, or for a code such as 999 "
+        "that means a missing value."
+    )
+
+
+def _conflict(model: ModelResult, labels: list[str]) -> str:
+    if model.regression and model.regression.chosen_priors == ():
+        return (
+            f"The default prior pulls {listing(labels, 4)} a long way from what the data say. It is no belief of "
+            "yours: quote the MLE, or set a wider one with --prior."
+        )
+    return f"The prior and the data conflict over {listing(labels, 4)}. Check that the priors say what you believe."
 
 
 def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
@@ -82,43 +105,6 @@ def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
             f"Laplace's log-likelihood is {fixed(abs(gap), 1)} too {'low' if gap > 0 else 'high'}, "
             f"so AIC and G may be out by twice that."
         )
-
-
-def _misfit(model: ModelResult, checks: Checks) -> Iterator[str]:
-    family = model.family or ""
-    overdispersed = (checks.dispersion or 0) > 1.3 and checks.dispersion_p is not None and checks.dispersion_p < 0.01
-    ratios = [e.se_robust / e.se for e in model.mle.parameters.values() if e.se and e.se_robust]
-    if overdispersed and family in _WIDER_FAMILY and model.k:
-        sandwich = (
-            f" The sandwich SEs are up to {fixed(max(ratios), 1)} times as large."
-            if ratios and max(ratios) > 1.1
-            else ""
-        )
-        yield (
-            f"The outcomes are overdispersed: they vary {brief(checks.dispersion)} times as much as this model "
-            f"allows, so "
-            f"its standard errors and p-values are too small.{sandwich} Try {_WIDER_FAMILY[family]}."
-        )
-    if checks.zeros_p is not None and checks.zeros_p < 0.01 and family in _FAMILY_FOR_ZEROS:
-        remedy = (
-            "Overdispersion alone may explain them; if not, try"
-            if overdispersed
-            else "Its standard errors may be too small. Try"
-        )
-        yield (
-            f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects "
-            f"{fixed(checks.zeros_expected, 1)}. "
-            f"{remedy} --family {_FAMILY_FOR_ZEROS[family]}."
-        )
-    if checks.events is not None and model.n and model.k and model.k > 1:
-        rarer = min(checks.events, model.n - checks.events)
-        if rarer < _EVENTS_PER_PARAMETER * (model.k - 1):
-            yield (
-                f"There are too few events: {counted(rarer, 'event' if rarer == checks.events else 'non-event')} for "
-                f"{counted(model.k - 1, 'parameter')} beyond the intercept, "
-                f"where {_EVENTS_PER_PARAMETER} each is the usual "
-                "least. Expect effects that are too large, and a fit that flatters itself."
-            )
 
 
 def _wald_misleads(estimate: Estimate) -> bool:

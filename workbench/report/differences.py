@@ -1,108 +1,135 @@
 """Whether the MLE and the posterior agree and, where they do not, why."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workbench.report.numbers import brief, fixed
-from workbench.results.records import ModelResult, Results, Summary
+from workbench.report.numbers import at_most, brief, fixed
+from workbench.results.records import Estimate, ModelResult, Results, Summary
 from workbench.words import listing, quoted
 
 MATTERS = 0.25  # standard errors
 _SENSITIVE = 0.05  # ArviZ's threshold for power-scaling
+_WIDTHS = (0.7, 1.5)  # posterior SDs, in standard errors, that are of the MLE's size
 
 
 @dataclass(frozen=True)
 class Difference:
+    """Of a parameter or a derived quantity that was estimated both ways."""
+
     model: ModelResult
     label: str
+    estimate: Estimate
     summary: Summary
-    pull: float
-    skew: float
+
+    @property
+    def gap(self) -> float | None:
+        """Posterior mean − MLE, in standard errors."""
+        mean, value, se = self.summary.mean, self.estimate.estimate, self.estimate.se
+        return None if mean is None or value is None or not se else (mean - value) / se
+
+    @property
+    def pull(self) -> float:
+        return self.summary.prior_pull or 0.0
+
+    @property
+    def skew(self) -> float:
+        return self.summary.skew or 0.0
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether there is a mode, which splits the gap in two."""
+        return self.summary.prior_pull is not None and self.summary.skew is not None
+
+    @property
+    def distance(self) -> float:
+        return abs(self.gap or 0.0)
 
     @property
     def matters(self) -> bool:
-        return max(abs(self.pull + self.skew), abs(self.pull), abs(self.skew)) >= MATTERS
+        return max(self.distance, abs(self.pull), abs(self.skew)) >= MATTERS
 
 
 def differences(results: Results) -> list[Difference]:
+    """Constants are left out."""
     return [
-        Difference(model, label, summary, summary.prior_pull, summary.skew)
+        Difference(model, label, estimates[label], summary)
         for model in results.models
         if model.posterior and model.posterior.status == "ok"
-        for label, summary in model.posterior.parameters.items()
-        if summary.prior_pull is not None and summary.skew is not None
+        for estimates, summaries in (
+            (model.mle.parameters, model.posterior.parameters),
+            (model.mle.derived, model.posterior.derived),
+        )
+        for label, summary in summaries.items()
+        if label in estimates and estimates[label].se != 0
     ]
 
 
-def _without_standard_error(results: Results) -> list[tuple[ModelResult, str, Summary]]:
-    return [
-        (model, label, summary)
-        for model in results.models
-        if model.posterior and model.posterior.status == "ok"
-        for label, summary in model.posterior.parameters.items()
-        if label in model.mle.parameters and model.mle.parameters[label].se is None
-    ]
-
-
-def _where(results: Results, model: ModelResult, label: str) -> str:
-    return f"{label} in {quoted(model.name)}" if len(results.models) > 1 else label
+def _where(results: Results, difference: Difference) -> str:
+    return f"{difference.label} in {quoted(difference.model.name)}" if len(results.models) > 1 else difference.label
 
 
 def agreement(results: Results) -> str | None:
     """The headline."""
-    found, no_error = differences(results), _without_standard_error(results)
-    apart = sorted((d for d in found if abs(d.pull + d.skew) >= MATTERS), key=lambda d: -abs(d.pull + d.skew))
-    sentences = []
-    if found and not apart:
-        scope = (
-            "Wherever the MLE has a standard error, it and the posterior agree"
-            if no_error
-            else "The MLE and the posterior agree"
-        )
-        sentences.append(
-            f"{scope}: no posterior mean is more than {fixed(max(max(abs(d.pull + d.skew) for d in found), 0.01))} "
-            f"SE away."
-        )
-    elif apart:
-        worst = apart[0]
-        cause = "the prior's pull" if abs(worst.pull) > abs(worst.skew) else "the posterior's skew"
-        agreeing = [
-            m.name for m in results.models if any(d.model is m for d in found) and not any(d.model is m for d in apart)
-        ]
-        if agreeing and not no_error:
-            sentences.append(f"The MLE and the posterior agree in {listing(map(quoted, agreeing))}.")
-        elif len(apart) < len(found):
-            sentences.append(
-                f"The MLE and the posterior agree, to within {MATTERS} SE, "
-                f"on {len(found) - len(apart)} of {len(found)} estimates."
-            )
-        sentences.append(
-            f"{'They' if sentences else 'The MLE and the posterior'} differ{' most' if len(apart) > 1 else ''} on "
-            f"{_where(results, worst.model, worst.label)}, by {fixed(abs(worst.pull + worst.skew), 1)} SE, "
-            f"mainly through {cause}."
-        )
-    if no_error:
-        names = listing((_where(results, model, label) for model, label, _ in no_error), 4)
+    found = differences(results)
+    measured, unpinned = [d for d in found if d.gap is not None], [d for d in found if d.estimate.se is None]
+    is_whole = len(measured) == len(found) and all(any(d.model is m for d in found) for m in results.models if m.k != 0)
+    sentences = [*_on_means(results, measured, is_whole), *_on_widths(results, measured)]
+    if unpinned:
+        names = listing((_where(results, d) for d in unpinned), 4)
         sentences.append(f"The likelihood alone does not pin down {names}, so the posterior there leans on the prior.")
     return " ".join(sentences) or None
 
 
+def _on_means(results: Results, measured: list[Difference], is_whole: bool) -> Iterator[str]:
+    if not measured:
+        return
+    apart, worst = [d for d in measured if d.distance >= MATTERS], max(measured, key=lambda d: d.distance)
+    if not apart:
+        scope = (
+            "The MLE and the posterior agree"
+            if is_whole
+            else "Wherever they can be compared, the MLE and the posterior agree"
+        )
+        yield f"{scope}: no posterior mean is more than {at_most(worst.distance, 2)} SE away."
+        return
+    if has_agreement := len(apart) < len(measured):
+        yield (
+            f"The MLE and the posterior agree, to within {MATTERS} SE, "
+            f"on {len(measured) - len(apart)} of {len(measured)} estimates."
+        )
+    cause = "the prior's pull" if abs(worst.pull) > abs(worst.skew) else "the posterior's skew"
+    yield (
+        f"{'They' if has_agreement else 'The MLE and the posterior'} differ{' most' * (len(apart) > 1)} on "
+        f"{_where(results, worst)}, by {fixed(worst.distance, 1)} SE{f', mainly through {cause}' * worst.is_explained}."
+    )
+
+
+def _on_widths(results: Results, measured: list[Difference]) -> Iterator[str]:
+    """Means that agree do not make intervals that do."""
+    widths = [(d, (d.summary.sd or 0.0) / (d.estimate.se or 1.0)) for d in measured if d.distance < MATTERS]
+    for word, names in (
+        ("narrower", [_where(results, d) for d, width in widths if width < _WIDTHS[0]]),
+        ("wider", [_where(results, d) for d, width in widths if width > _WIDTHS[1]]),
+    ):
+        if names:
+            yield f"The posterior of {listing(names, 4)} is much {word} than the standard error suggests."
+
+
 def explanations(results: Results) -> list[str]:
-    """A sentence for each parameter where the difference matters."""
-    sentences = []
-    for d in differences(results):
-        if d.matters:
+    """A sentence for each estimate where the difference matters."""
+    sentences, found = [], differences(results)
+    for d in found:
+        if d.gap is not None and d.matters:
+            why = f" The prior pulls the mode {_move(d.pull)}, and skew moves the mean {_move(d.skew)}."
             sentences.append(
-                f"{_where(results, d.model, d.label)}: the posterior mean is {fixed(abs(d.pull + d.skew))} SE "
-                f"{'above' if d.pull + d.skew > 0 else 'below'} the MLE. The prior pulls the mode {_move(d.pull)}, and "
-                f"skew moves the mean {_move(d.skew)}.{_sensitivity(d.summary, d.pull)}"
+                f"{_where(results, d)}: the posterior mean is {fixed(d.distance)} SE "
+                f"{'above' if d.gap > 0 else 'below'} the MLE.{why * d.is_explained}{_sensitivity(d.summary, d.pull)}"
             )
-    for model, label, summary in _without_standard_error(results):
-        estimate = model.mle.parameters[label].estimate
-        mle = "there is no MLE" if estimate is None else f"the MLE is {brief(estimate)}, a limit"
+    for d in (d for d in found if d.estimate.se is None):
+        mle = "there is no MLE" if d.estimate.estimate is None else f"the MLE is {brief(d.estimate.estimate)}, a limit"
         sentences.append(
-            f"{_where(results, model, label)}: {mle}, while the posterior mean is {brief(summary.mean)}. "
-            f"The data leave a "
-            "range of values about equally likely, and the prior decides among them."
+            f"{_where(results, d)}: {mle}, while the posterior mean is {brief(d.summary.mean)}. "
+            "The data leave a range of values about equally likely, and the prior decides among them."
         )
     return sentences
 

@@ -1,26 +1,21 @@
 """The sentences with which a report opens, written from the numbers."""
 
-from dataclasses import dataclass
-
 from workbench.report.cautions import cautions
 from workbench.report.differences import agreement
-from workbench.report.headline import headline_estimates
+from workbench.report.headline import headline
 from workbench.report.prediction_tables import generalisation, simulation_findings
 from workbench.report.support import leading_model, support
-from workbench.results.records import Results
+from workbench.results.records import Finding, Results
 
 
-@dataclass(frozen=True)
-class Findings:
-    answers: list[str]
-    cautions: list[str]
-
-
-def findings(results: Results) -> Findings:
+def findings(results: Results) -> tuple[Finding, ...]:
     answers = [
         *support(results),
-        headline_estimates(results),
+        *headline(results),
         generalisation(results, leading_model(results)),
         agreement(results),
     ]
-    return Findings([answer for answer in answers if answer], [*cautions(results), *simulation_findings(results)])
+    return (
+        *(Finding(kind="result", text=answer) for answer in answers if answer),
+        *(Finding(kind="caution", text=text) for text in (*cautions(results), *simulation_findings(results))),
+    )

@@ -1,78 +1,89 @@
-"""The leading model's main estimates, in a sentence or two."""
+"""The leading model's main estimates, in a few sentences."""
 
-import re
+from collections.abc import Iterator
 
-from workbench.report.numbers import brief, interval, level_text
-from workbench.report.regression_tables import ratio_interval, ratio_text
+from workbench.report.associations import Verdict, associations, verdicts
+from workbench.report.numbers import INTERVAL_NAMES, brief, interval, level_text
+from workbench.report.regression_tables import contrast_figures, contrast_subject, measure_of
 from workbench.report.support import leading_model
-from workbench.results.records import Estimate, ModelResult, RegressionResult, Results
-from workbench.words import listing, quoted
+from workbench.results.base import IntervalKind
+from workbench.results.records import Estimate, ModelResult, Results
+from workbench.results.regression import Contrast, RegressionResult
+from workbench.words import counted, listing, quoted
 
-_MOST = 4
+_MOST = 6  # figures in a sentence
 
-type Phrase = tuple[str, str, str]  # the estimate in words, the kind of its interval, and the interval
+type Phrase = tuple[str, IntervalKind | None, str]  # the estimate in words, the kind of its interval, and the interval
 
 
-def headline_estimates(results: Results) -> str | None:
+def headline(results: Results) -> Iterator[str]:
+    """A paragraph at a time."""
     model = leading_model(results)
     if model is None:
-        return None
-    several = len(results.models) > 1
-    if model.regression and model.regression.terms:
-        opening = f"In {quoted(model.name)}, by" if several else "By"
-        return f"{opening} {_associations(model, model.regression, results.level)}"
-    known = [(label, e) for label, e in (model.mle.derived or model.mle.parameters).items() if e.estimate is not None]
-    phrases = [(f"{label} is {brief(e.estimate)}", *_best_interval(e)) for label, e in known]
-    opening = f"In {quoted(model.name)}" if several else "By maximum likelihood"
-    return f"{opening}, {_joined(phrases, results.level)}." if phrases else None
+        return
+    named = f"This is what {quoted(model.name)} finds. " * (len(results.models) > 1)
+    if model.regression and model.regression.predictors:
+        yield named + " ".join(associations(model, model.regression, results.level))
+        yield " ".join(_effects(model, model.regression, results.level))
+    else:
+        yield _estimates(model, f"In {quoted(model.name)}" if named else "By maximum likelihood", results.level)
 
 
-def _best_interval(estimate: Estimate) -> tuple[str, str]:
-    kinds = {"exact": estimate.exact, "profile": estimate.profile, "Wald": estimate.wald}
-    return next(((kind, interval(ends)) for kind, ends in kinds.items() if ends), ("", ""))
+def _estimates(model: ModelResult, opening: str, level: float) -> str:
+    """Derived quantities are what the model's author asked for, so they go before the parameters."""
+    derived, parameters = (
+        [_estimate(label, e) for label, e in block.items() if e.estimate is not None]
+        for block in (model.mle.derived, model.mle.parameters)
+    )
+    phrases = (derived or parameters)[:_MOST]
+    rest = len(derived) + len(parameters) - len(phrases)
+    return (
+        f"{opening}, {_joined(phrases, level)}.{f' The table has {counted(rest, "more estimate")}.' * bool(rest)}"
+        * bool(phrases)
+    )
+
+
+def _estimate(label: str, estimate: Estimate) -> Phrase:
+    kind, ends = estimate.best_interval or (None, None)
+    return f"{label} is {brief(estimate.estimate)}", kind, interval(ends)
 
 
 def _joined(phrases: list[Phrase], level: float) -> str:
-    """Each kind of interval is named the first time that it appears."""
-    named, texts = set(), []
-    for words, kind, ends in phrases[:_MOST]:
-        prefix = "" if kind in named else f"{level_text(level)} {kind} interval "
-        texts.append(f"{words} ({prefix}{ends})" if kind else words)
-        named.add(kind)
-    return listing(texts)
+    """Each kind of interval is named wherever it is not the kind before."""
+    last, texts = None, []
+    for words, kind, ends in phrases:
+        if kind is None:
+            texts.append(words)
+            continue
+        texts.append(f"{words} ({f'{level_text(level)} {INTERVAL_NAMES[kind]} interval ' * (kind != last)}{ends})")
+        last = kind
+    return listing(texts, len(texts))
 
 
-def _associations(model: ModelResult, regression: RegressionResult, level: float) -> str:
-    """The clearest terms first, in the field's own measure."""
-    tests = regression.terms or ()
-    p_values = {t.term: p for t in tests if (p := t.p if t.p_exact is None else t.p_exact) is not None}
-    clear = sorted((term for term, p in p_values.items() if p < 1 - level), key=p_values.__getitem__)
-    unclear = [t.term for t in tests if t.term not in clear]
-    clauses = [f"the outcome is clearly associated with {listing(clear)}"] if clear else []
-    clauses += [f"the data show no clear association with {listing(unclear, last='or')}"] if unclear else []
-    kind = "F" if any(t.p_exact is not None for t in tests) else "LR"
-    summary = f"{kind} tests at the {level_text(1 - level)} level, {', while '.join(clauses)}."
+def _effects(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
+    """Of the predictors that may matter or, if none does, of all. A predictor is quoted in full or not at all."""
+    found = verdicts(model, regression, level)
+    wanted = [name for name, verdict in found.items() if verdict in (Verdict.CLEAR, Verdict.MIXED, Verdict.UNTESTED)]
+    shown, left = list[Contrast](), []
+    for name in wanted or [name for name, verdict in found.items() if verdict is Verdict.UNCLEAR]:
+        predictor = regression.predictors[name]
+        own = [contrast for contrast in predictor.contrasts if contrast not in shown]
+        if predictor.contrasts and len(shown) + len(own) <= _MOST:
+            shown += own
+        elif not predictor.is_curve:
+            left.append(name)
+    if known := [contrast for contrast in shown if contrast.estimate is not None]:
+        of_event = f" of {regression.event}" if regression.event else ""
+        phrases = [_effect(contrast, regression) for contrast in known]
+        yield f"The {measure_of(regression)}{of_event} is {_joined(phrases, level)}."
+    if unknown := [contrast_subject(contrast) for contrast in shown if contrast.estimate is None]:
+        yield f"The data give no estimate {listing(unknown, last='or')}."
+    if left:
+        yield f"For {listing(left)}, see the tables."
+    if curves := [name for name in wanted if regression.predictors[name].is_curve]:
+        yield f"The model fits a curve in {listing(curves)}, so no one figure is that effect."
 
-    # A coefficient that is part of an interaction or of a curve means little alone.
-    simple = {t.term for t in tests if not t.without and not re.search(r":|^(poly|bs|ns)\(|\^", t.term)}
-    phrases = [
-        _coefficient(label, estimate, regression)
-        for term in clear or unclear
-        for label, estimate in model.mle.parameters.items()
-        if term in simple and re.sub(r"\[T\.[^\]]*\]$", "", label) == term and estimate.estimate is not None
-    ]
-    measure = regression.ratio_name or f"change in the {'mean' if regression.link == 'identity' else regression.link}"
-    of_event = f" of {regression.event}" if regression.event else ""
-    return f"{summary} The {measure}{of_event} is {_joined(phrases, level)}." if phrases else summary
 
-
-def _coefficient(label: str, estimate: Estimate, regression: RegressionResult) -> Phrase:
-    subject = f"per unit of {label}"
-    if level := re.fullmatch(r"(.*)\[T\.([^\]]*)\]", label):
-        subject = f"for {level[1]} {level[2]} against {regression.references.get(level[1])}"
-    elif any((risk.predictor, risk.change) == (label, "1 against 0") for risk in regression.risks or ()):
-        subject = f"for {label}"
-    kind, ends = _best_interval(estimate)
-    if ratio := (regression.ratios or {}).get(label):
-        return f"{ratio_text(ratio.estimate, ratio)} {subject}", kind, ratio_interval(ratio.interval, ratio)
-    return f"{brief(estimate.estimate)} {subject}", kind, ends
+def _effect(contrast: Contrast, regression: RegressionResult) -> Phrase:
+    value, ends = contrast_figures(contrast, regression)
+    return f"{value} {contrast_subject(contrast)}", contrast.interval_kind, ends

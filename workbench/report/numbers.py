@@ -1,10 +1,12 @@
 """Numbers as a paper prints them."""
 
 import math
+from collections.abc import Callable
 
 from workbench.results.base import Interval
 
-ABSENT = "–"
+ABSENT, WITHHELD = "–", "(withheld)"
+INTERVAL_NAMES = {"exact": "exact", "profile": "profile", "wald": "Wald"}
 
 
 def _signed(text: str) -> str:
@@ -36,10 +38,19 @@ def fixed(value: float | None, decimals: int = 2) -> str:
     return figure(value) if value is None or math.isinf(value) else _signed(f"{value:,.{decimals}f}")
 
 
-def interval(ends: Interval | None, error: float | None = None) -> str:
+def at_most(value: float, decimals: int) -> str:
+    """Rounded up, so that a sentence may give it as a bound."""
+    return fixed(max(math.ceil(value * 10**decimals - 1e-9), 1) / 10**decimals, decimals)
+
+
+def span(ends: Interval | None, text_of: Callable[[float], str]) -> str:
     if ends is None:
         return ABSENT
-    return " to ".join("?" if end is None else figure(end, error) if error else brief(end) for end in ends)
+    return WITHHELD if ends == (None, None) else " to ".join(WITHHELD if end is None else text_of(end) for end in ends)
+
+
+def interval(ends: Interval | None, error: float | None = None) -> str:
+    return span(ends, lambda end: figure(end, error) if error else brief(end))
 
 
 def percent(share: float | None, decimals: int = 0) -> str:

@@ -20,11 +20,11 @@ from workbench.report import (
     tables,
 )
 from workbench.report.differences import differences, explanations
-from workbench.report.findings import findings
 from workbench.report.mathml import equation
 from workbench.report.numbers import fixed, level_text
 from workbench.results.exhibits import Exhibits
-from workbench.results.records import Results, Score
+from workbench.results.records import Results
+from workbench.results.regression import Score
 
 _MOST_ROWS = 200
 _MOST_CURVES = 48
@@ -57,7 +57,6 @@ def render(results: Results, exhibits: Exhibits) -> str:
         results=results,
         models=list(zip(results.models, exhibits.models, strict=True)),
         level=level_text(results.level),
-        findings=findings(results),
         explanations=explanations(results),
         coding=regression_tables.coding(results),
         refit_notes=prediction_tables.refit_notes(results),
@@ -74,6 +73,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
             "columns": tables.column_table(exhibits.columns),
             "estimates": tables.estimate_table(results, _MOST_ROWS),
             "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
+            "subgroups": regression_tables.subgroup_table(results),
             "risks": regression_tables.risk_table(results),
             "terms": regression_tables.term_table(results),
             "ranking": tables.ranking_table(results),
@@ -119,7 +119,7 @@ def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
             found["effects"].append(
                 regression_figures.effect_figure(name if len(results.models) > 1 else curve.predictor, curve, outcome)
             )
-        if own := [shift for shift in shifts if shift.model is model]:
+        if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
             found["shifts"].append(estimate_figures.shifts(name, own))
         found["frequencies"] += [fit_figures.rootogram(name, item, band) for item in shown.frequencies]
         found["groups"] += [fit_figures.by_fitted_value(name, item, band) for item in shown.groups]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from workbench.report.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent
 from workbench.report.tables import Table, table
-from workbench.results.records import ModelResult, Results, Score
+from workbench.results.records import ModelResult, Results
+from workbench.results.regression import Score
 from workbench.words import counted, listing, quoted
 
 _SCORES = {
@@ -111,6 +112,8 @@ def generalisation(results: Results, model: ModelResult | None) -> str | None:
             meaning = (
                 "its high risks are too high and its low risks too low"
                 if slope < 0.9
+                else "its risks are not spread out enough"
+                if slope > 1.1
                 else "its risks are about as spread out as they should be"
             )
             sentence += f" The corrected calibration slope is {fixed(slope)}: {meaning}."

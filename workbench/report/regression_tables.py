@@ -2,9 +2,11 @@
 
 import math
 
-from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value
+from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
 from workbench.report.tables import Table, table
-from workbench.results.records import Effect, RegressionResult, Results
+from workbench.results.records import Results
+from workbench.results.regression import Contrast, Effect, RegressionResult, Test
+from workbench.words import listing
 
 
 def _regressions(results: Results) -> list[tuple[list[list[str]], RegressionResult]]:
@@ -20,7 +22,43 @@ def ratio_text(value: float | None, effect: Effect) -> str:
 
 
 def ratio_interval(ends: tuple[float | None, float | None] | None, effect: Effect) -> str:
-    return ABSENT if ends is None else " to ".join("?" if end is None else ratio_text(end, effect) for end in ends)
+    return span(ends, lambda end: ratio_text(end, effect))
+
+
+def measure_of(regression: RegressionResult) -> str:
+    return regression.ratio_name or f"change in the {'mean' if regression.link == 'identity' else regression.link}"
+
+
+def contrast_subject(contrast: Contrast) -> str:
+    subject = f"for {contrast.variable} {contrast.level} against {contrast.reference}"
+    within = listing(f"{name} is {label}" for name, label in contrast.within.items())
+    return (f"per unit of {contrast.variable}" if contrast.level is None else subject) + f" where {within}" * bool(
+        within
+    )
+
+
+def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[str, str]:
+    """The estimate and its interval, in the model's own measure."""
+    if regression.ratio_name is None:
+        return brief(contrast.estimate), interval(contrast.interval)
+    ends = contrast.interval and (_exp(contrast.interval[0]), _exp(contrast.interval[1]))
+    ratio = Effect(estimate=_exp(contrast.estimate), interval=ends)
+    return ratio_text(ratio.estimate, ratio), ratio_interval(ratio.interval, ratio)
+
+
+def _exp(value: float | None) -> float | None:
+    return None if value is None else math.exp(value) if value < 700 else math.inf
+
+
+def subgroup_table(results: Results) -> Table:
+    rows = []
+    for model in results.models:
+        if regression := model.regression:
+            contrasts = [c for predictor in regression.predictors.values() for c in predictor.contrasts if c.within]
+            own = [[contrast_subject(c), *contrast_figures(c, regression)] for c in contrasts]
+            heading = f"{model.name}: " * (len(results.models) > 1) + measure_of(regression)
+            rows += [[heading], *own] if own else []
+    return table(["Effect", "Estimate", f"{level_text(results.level)} interval"], rows)
 
 
 def ratio_table(results: Results, most: int) -> Table:
@@ -47,11 +85,20 @@ def term_table(results: Results) -> Table:
     rows = []
     for heading, regression in _regressions(results):
         rows += heading if regression.terms else []
-        rows += [
-            [t.term + " †" * bool(t.without), fixed(t.statistic), figure(t.df), p_value(t.p_exact), p_value(t.p)]
-            for t in regression.terms or ()
-        ]
+        rows += [_test_row(t.term + " †" * bool(t.without), t) for t in regression.terms or ()]
+        for name, predictor in regression.predictors.items():
+            rows += [_test_row(f"{name}: all its terms", predictor)] * (
+                len(predictor.terms) > 1 and predictor.p is not None
+            )
+            rows += (
+                [_test_row(f"{name}: its levels made equal", predictor.equal_levels)] if predictor.equal_levels else []
+            )
+        rows += [_test_row(f"{listing(overlap.predictors)} together", overlap) for overlap in regression.overlaps]
     return table(["Term dropped", "G", "df", "Exact p (F)", "p"], rows)
+
+
+def _test_row(label: str, test: Test) -> list[str]:
+    return [label, fixed(test.statistic), figure(test.df), p_value(test.p_exact), p_value(test.p)]
 
 
 def _points(effect: Effect, posterior: bool = False) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from workbench.report.numbers import fixed, from_log, p_phrase
+from workbench.report.numbers import at_most, fixed, from_log, p_phrase
 from workbench.results.records import LrTest, ModelResult, Results
-from workbench.words import listing, quoted
+from workbench.words import counted, listing, quoted
 
 _QUESTIONS = {
     "the LR test": "asks whether the simpler model can be ruled out",
@@ -27,7 +27,8 @@ def leading_model(results: Results) -> ModelResult | None:
     ranked = next((found for group in results.comparable if (found := [m for m in by_aic(results, group) if m.k])), [])
     close = [model for model in ranked if (model.mle.aic or 0.0) < (ranked[0].mle.aic or 0.0) + 1.999]
     with_effects = (model for model in close if model.mle.derived or (model.regression and model.regression.terms))
-    return next(with_effects, close[0] if close else None)
+    unranked = (model for model in results.models if model.k)  # it has estimates, and its log-likelihood is withheld
+    return next(with_effects, close[0] if close else next(unranked, None))
 
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
@@ -62,7 +63,7 @@ def _by_aic(ranked: list[ModelResult]) -> str:
         return f"The data {strength} {quoted(best.name)}: its AIC is {fixed(gaps[1], 1)} lower than that of {rival}."
     sentence = (
         f"The data do not choose {'between' if len(close) == 2 else 'among'} {listing(quoted(m.name) for m in close)}: "
-        f"their AICs are within {fixed(max(gaps[len(close) - 1], 0.1), 1)} of each other."
+        f"their AICs are within {at_most(gaps[len(close) - 1], 1)} of each other."
     )
     sizes = sorted(model.k or 0 for model in close)
     simplest = min(close, key=lambda model: model.k or 0)
@@ -98,7 +99,8 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
                 f"{kind}{p_phrase(p)})"
             )
     if clauses:
-        yield f"By the LR test, {'; '.join(clauses)}."
+        rest = f" The table has {counted(len(tests) - len(clauses), 'more test')}." * (len(steps) > len(clauses))
+        yield f"By the LR test, {'; '.join(clauses)}.{rest}"
 
 
 def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
@@ -112,7 +114,7 @@ def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
     if len(evidence) == len(ranked) and not any(model.default_priors for model in ranked):
         favourites["the Bayes factor"] = results.model(max(evidence, key=evidence.__getitem__))
     contenders = {model.name for model in favourites.values() if model} | {ranked[0].name}
-    contenders |= {quoted(ranked[1].name)} if len(contenders) == 1 else set()
+    contenders |= {ranked[1].name} if len(contenders) == 1 else set()
     for test in results.lr_tests:
         if {test.null, test.alternative} == contenders and (p := decisive_p(test)[0]) is not None:
             favourites["the LR test"] = results.model(test.alternative if p < 1 - results.level else test.null)

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from workbench.plain import plain
 from workbench.report import prediction_tables, regression_tables, tables
-from workbench.report.findings import findings
 from workbench.report.tables import Table
 from workbench.results.records import Results
 
@@ -31,6 +30,7 @@ def print_run(results: Results, console: Console) -> None:
     for title, table in (
         ("Estimates", tables.estimate_table(results, _MOST_ROWS)),
         ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
+        ("Effects within subgroups", regression_tables.subgroup_table(results)),
         ("Average risks", regression_tables.risk_table(results)),
         ("Terms", regression_tables.term_table(results)),
         ("Models", tables.ranking_table(results)),
@@ -43,13 +43,12 @@ def print_run(results: Results, console: Console) -> None:
             say(title, "bold")
             for part in _fitting(table, console):
                 console.print(_rich(part))
-    found = findings(results)
     not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
     for title, style, sentences in (
         ("Not tested", "", not_tested[:_MOST_ROWS]),
         ("Refits", "", prediction_tables.refit_notes(results)),
-        ("Findings", "", found.answers),
-        ("Take care", "yellow", found.cautions),
+        ("Findings", "", results.said("result")),
+        ("Take care", "yellow", results.said("caution")),
     ):
         if sentences:
             console.print()

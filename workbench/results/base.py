@@ -1,7 +1,7 @@
 """What all records share: strict JSON, in which an infinite value is a string and a missing one is null."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer
 
@@ -13,6 +13,7 @@ def _to_json(value: float) -> float | str | None:
 type Number = Annotated[float, PlainSerializer(_to_json, when_used="json")]
 type MaybeNumber = Annotated[Number | None, AfterValidator(lambda v: None if v is None or math.isnan(v) else v)]
 type Interval = tuple[MaybeNumber, MaybeNumber]
+type IntervalKind = Literal["exact", "profile", "wald"]
 
 
 class Record(BaseModel):

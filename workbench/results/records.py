@@ -4,9 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from workbench.results.base import Interval, MaybeNumber, Number, Record
+from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
+from workbench.results.regression import RegressionResult
 
-FORMAT = 1
+FORMAT = 2
+OVERDISPERSED = 1.3  # the dispersion from which it matters
+MISFIT_P = 0.01
 
 type Status = Literal["ok", "boundary", "separated", "unidentified", "unsupported", "failed"]
 
@@ -18,6 +21,12 @@ class Estimate(Record):
     wald: Interval | None = None
     profile: Interval | None = None
     exact: Interval | None = None
+
+    @property
+    def best_interval(self) -> tuple[IntervalKind, Interval] | None:
+        """The most accurate one that has both its ends."""
+        kinds: dict[IntervalKind, Interval | None] = {"exact": self.exact, "profile": self.profile, "wald": self.wald}
+        return next(((kind, ends) for kind, ends in kinds.items() if ends and None not in ends), None)
 
 
 class Search(Record):
@@ -95,6 +104,7 @@ class Posterior(Record):
 class Checks(Record):
     dispersion: MaybeNumber = None
     dispersion_p: MaybeNumber = None
+    overdispersed: bool = False
     zeros: MaybeNumber = None
     zeros_expected: MaybeNumber = None
     zeros_p: MaybeNumber = None
@@ -116,55 +126,16 @@ class Rank(Record):
     loo_weight: MaybeNumber = None
 
 
-class Effect(Record):
-    estimate: MaybeNumber
-    interval: Interval | None
-    posterior_median: MaybeNumber = None
-    posterior_interval: Interval | None = None
+class Shift(Record):
+    estimate: Number
+    se: Number
 
 
-class RiskEffect(Record):
-    predictor: str
-    change: str
-    difference: Effect
-    ratio: Effect
+class Influence(Record):
+    """A few rows that lie far from the rest, and the estimates that are quite different without them."""
 
-
-class TermTest(Record):
-    term: str
-    statistic: MaybeNumber
-    df: int | None
-    p: MaybeNumber
-    p_exact: MaybeNumber = None
-    without: tuple[str, ...] = ()  # the interactions that both models lack
-
-
-class ScoreItem(Record):
-    predictor: str
-    points: dict[str, int]  # by level or band
-
-
-class Score(Record):
-    items: tuple[ScoreItem, ...] = ()
-    risks: tuple[Number, ...] = ()  # at each total, from 0
-    totals_seen: tuple[int, int] | None = None
-    auc: MaybeNumber = None
-    auc_lost: MaybeNumber = None
-    message: str | None = None  # why there is no score
-
-
-class RegressionResult(Record):
-    formula: str
-    family: str
-    link: str
-    references: dict[str, str]
-    event: str | None = None
-    ratio_name: str | None = None
-    ratios: dict[str, Effect] | None = None
-    terms: tuple[TermTest, ...] | None = None
-    risks: tuple[RiskEffect, ...] | None = None
-    score: Score | None = None
-    risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
+    rows: tuple[str, ...]
+    without: dict[str, Shift]  # the most changed first
 
 
 class Validation(Record):
@@ -227,6 +198,8 @@ class ModelResult(Record):
     laplace: LaplaceCheck | None = None
     groups: dict[str, dict[str, GroupEffect]] | None = None
     rank: Rank | None = None
+    influence: Influence | None = None
+    missing_outcomes: int = 0  # in a hand-written model, those that are NaN and left out
     regression: RegressionResult | None = None
     notes: tuple[str, ...] = ()
     default_priors: bool = False
@@ -266,6 +239,7 @@ class Data(Record):
     source: str
     rows_read: int
     rows_used: int
+    rows_incomplete: int = 0  # left out for a missing value
     notes: tuple[str, ...] = ()
 
 
@@ -275,11 +249,17 @@ class Provenance(Record):
     versions: dict[str, str]
 
 
+class Finding(Record):
+    kind: Literal["result", "caution"]
+    text: str
+
+
 class Results(Record):
     format: int
     level: float
     title: str
     introduction: str
+    findings: tuple[Finding, ...] = ()
     data: Data | None = None
     models: tuple[ModelResult, ...] = Field(min_length=1)
     lr_tests: tuple[LrTest, ...]
@@ -299,6 +279,9 @@ class Results(Record):
         """The logit whose points score and calculator the report shows: the one with the lowest AIC."""
         scored = [model for model in self.models if model.regression and model.regression.score]
         return min(scored, key=lambda model: model.mle.aic or 0.0, default=None)
+
+    def said(self, kind: str) -> list[str]:
+        return [finding.text for finding in self.findings if finding.kind == kind]
 
     def model(self, name: str) -> ModelResult:
         return next(model for model in self.models if model.name == name)

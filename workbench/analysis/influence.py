@@ -1,0 +1,88 @@
+"""Whether a few rows decide a result."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.fitted import Fitted
+from workbench.arrays import Array
+from workbench.density.model import Transform
+from workbench.inference.estimates import Estimate, State, estimates_of
+from workbench.inference.influence import without_gross_rows
+from workbench.levels import critical_z
+from workbench.options import Options
+from workbench.results.records import Influence, Shift
+
+_MOVES = 3.0  # standard errors
+_MOVES_ACROSS = 1.5  # where that also changes whether the interval holds zero
+
+
+def influence_of(fit: Fitted, options: Options, row_name: Callable[[int], str]) -> Influence | None:
+    found = fit.mle.maximum and without_gross_rows(fit.mle.maximum, options.seed)
+    if not found:
+        return None
+    (rows, refit), z = found, critical_z(options.level)
+    without = {e.label: e for variable in refit.model.parameters for e in estimates_of(variable, refit)}
+    pairs = [(e, without[e.label]) for e in _results(fit) if e.state is without[e.label].state is State.REGULAR]
+    decided = sorted((pair for pair in pairs if _differ(*pair, z)), key=lambda pair: -_move(*pair))
+    if not decided:
+        return None
+    return Influence(
+        rows=tuple(row_name(int(row)) for row in rows),
+        without={e.label: Shift(estimate=e.value, se=e.se) for _, e in decided},
+    )
+
+
+def row_namer(fit: Fitted, table: pd.DataFrame | None, row_name: Callable[[int], str] | None) -> Callable[[int], str]:
+    """As the spreadsheet counts its rows, wherever the model's can be traced to them."""
+    if fit.regression:
+        return fit.regression.variables.where
+    outcomes, terms = fit.model.outcomes, fit.model.likelihood.terms
+
+    def named(row: int) -> str:
+        ends = np.cumsum([term.length for term in terms])
+        position = int(np.searchsorted(ends, row, "right"))
+        row -= int(ends[position]) - terms[position].length
+        if position >= len(outcomes):
+            return f"element {row + 1} of the Potential"
+        if table is not None and row_name and (rows := _rows_holding(outcomes[position].values, table)) is not None:
+            return row_name(int(rows[row]))
+        return f"value {row + 1} of {outcomes[position].name}"
+
+    return named
+
+
+def _rows_holding(values: Array, table: pd.DataFrame) -> Array | None:
+    """Where a column has just these values: in all its filled cells, or in the table's complete rows."""
+    for _, column in table.select_dtypes(["number", "bool"]).items():
+        for is_kept in (column.notna(), table.notna().all(axis=1)):
+            if np.array_equal(column[is_kept].to_numpy(float), values):
+                return np.flatnonzero(is_kept)
+    return None
+
+
+def _results(fit: Fitted) -> list[Estimate]:
+    """A regression's slopes if it has any. A spread moves with every outlier, so it counts only where it is all."""
+    estimates = [e for e in fit.mle.estimates if e.se > 0]
+    if regression := fit.regression:
+        slopes = regression.coefficients[() in regression.formula.terms :] or regression.coefficients
+        return [e for e in estimates if e.label in slopes]
+    outcomes, x = fit.model.outcomes, fit.model.start + 0.1
+    if not outcomes or (mean := outcomes[0].mean) is None or len(outcomes) > 1:
+        return [e for e in estimates if e.variable.transform is Transform.IDENTITY] or estimates
+    in_mean = mean.evaluate(x, 1).gradient[: fit.model.size] != 0
+    return [
+        e for e in estimates if e.variable.transform is Transform.IDENTITY or e.gradient[in_mean].any()
+    ] or estimates
+
+
+def _move(full: Estimate, without: Estimate) -> float:
+    return abs(full.value - without.value) / without.se
+
+
+def _differ(full: Estimate, without: Estimate, z: float) -> bool:
+    verdict_changes = (abs(full.value) > z * full.se) != (abs(without.value) > z * without.se)
+    precision_changes = not 0.5 < full.se / without.se < 2
+    move = _move(full, without)
+    return move >= _MOVES or (verdict_changes and (move >= _MOVES_ACROSS or precision_changes))

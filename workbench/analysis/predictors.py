@@ -1,0 +1,180 @@
+"""Tests of a formula's terms and columns, and each column's effect."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from workbench.analysis.coefficients import coefficient_gradients, combined
+from workbench.analysis.estimates import Intervals
+from workbench.analysis.fitted import Fitted
+from workbench.formula.contrasts import Combination, combinations_of
+from workbench.formula.regression import Regression
+from workbench.formula.terms import Term, term_label
+from workbench.formula.usage import Usage, columns_of, usages_of
+from workbench.inference.collinearity import collinear_pairs
+from workbench.inference.dropping import without
+from workbench.inference.estimates import estimates_of
+from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
+from workbench.inference.profile import HigherPointError
+from workbench.results.records import Estimate
+from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
+
+MOST_TESTS = 100  # of terms, and of columns
+_MOST_SUBGROUP_EFFECTS = 48
+
+
+class Predictors:
+    def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
+        self.fit, self.regression, self.intervals, self.maximum = fit, regression, intervals, intervals.maximum
+        self.usages = usages_of(regression.formula)
+        self._gradients = coefficient_gradients(fit, regression, self.maximum.summit.inside)
+        self._supremum = cache(self._without)
+
+    def _columns(self, terms: Iterable[Term]) -> list[int]:
+        design, wanted = self.regression.design, set(terms)
+        return list(design.columns_of([piece for piece in design.pieces if piece.term in wanted]))
+
+    def _without(self, terms: frozenset[Term], keep_constant: bool) -> tuple[float, int] | None:
+        columns = self._columns(terms)
+        held = self._gradients[columns]
+        if keep_constant:  # its columns are held equal, and not at zero
+            first, *rest = self.regression.centring.constant
+            held[np.isin(columns, rest)] -= self._gradients[first]
+            held = held[np.not_equal(columns, first)]
+        return without(self.maximum, held)
+
+    def _test(
+        self, dropped: Iterable[Term], absent: Iterable[Term] = (), keep_constant: bool = False
+    ) -> dict[str, Any]:
+        """Of some terms, with the absent ones left out of both models."""
+        absent = frozenset(absent)
+        if self._gradients[self._columns(absent.union(dropped))][:, self.maximum.model.bounded].any():
+            return _untested("bounded_prior")
+        larger, smaller = self._supremum(absent, False), self._supremum(absent.union(dropped), keep_constant)
+        if not larger or not smaller or smaller[0] > larger[0] + ZERO_STATISTIC + self.maximum.noise:
+            return _untested("no_maximum")
+        statistic, df = 2 * (larger[0] - smaller[0]), smaller[1] - larger[1]
+        statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
+        if df <= 0:
+            return _untested("collinear") | {"statistic": statistic, "df": df}
+        fields = {"statistic": statistic, "df": df, "p": p_value(statistic, df, False)}
+        if gaussian := self.intervals.gaussian:
+            fields["p_exact"] = replace(gaussian, residual_df=gaussian.residual_df + larger[1]).f_test(statistic, df)
+        return fields
+
+    def _holds_constant(self, terms: Iterable[Term]) -> bool:
+        return bool(np.isin(self.regression.centring.constant, self._columns(terms)).any())
+
+    def term_tests(self) -> tuple[TermTest, ...]:
+        """Each term against the model that lacks it. Interactions that contain it are left out of both (type II)."""
+        terms, tests = self.regression.formula.terms, []
+        for term in [term for term in terms if term][:MOST_TESTS]:
+            containing = [other for other in terms if set(term) < set(other)]
+            tests.append(
+                TermTest(term=term_label(term), **self._test([term], containing)).adding(
+                    interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else None,
+                    without=tuple(map(term_label, containing)) or None,
+                )
+            )
+        return tuple(tests)
+
+    def by_column(self) -> dict[str, Predictor]:
+        contrasts = self._contrasts()
+        return {
+            name: self._predictor(usage, position < MOST_TESTS).adding(contrasts=contrasts.get(name))
+            for position, (name, usage) in enumerate(self.usages.items())
+        }
+
+    def _predictor(self, usage: Usage, is_tested: bool) -> Predictor:
+        is_constant = is_tested and self._holds_constant(usage.terms)
+        return Predictor(
+            **self._test(usage.terms) if is_tested else _untested("too_many"),
+            terms=tuple(map(term_label, usage.terms)),
+            coefficients=tuple(self.regression.coefficients[j] for j in self._columns(usage.terms)),
+            is_curve=usage.is_curve,
+        ).adding(
+            modifiers=columns_of(usage.modifiers) or None,
+            varies_by=usage.varies_by or None,
+            equal_levels=Test(**self._test(usage.terms, keep_constant=True)) if is_constant else None,
+        )
+
+    def _contrasts(self) -> dict[str, tuple[Contrast, ...]]:
+        found, budget = {}, _MOST_SUBGROUP_EFFECTS
+        for name, usage in list(self.usages.items())[:MOST_TESTS]:
+            own = combinations_of(usage, self.regression)
+            cost = sum(self._lone_coefficient(combination) is None for combination in own)
+            if own and cost <= budget:
+                found[name], budget = tuple(map(self._contrast, own)), budget - cost
+        return found
+
+    def _lone_coefficient(self, combination: Combination) -> str | None:
+        (used,) = np.nonzero(combination.weights)
+        return self.regression.coefficients[used[0]] if combination.weights[used].tolist() == [1] else None
+
+    def _contrast(self, combination: Combination) -> Contrast:
+        estimate = Estimate(estimate=None, se=None)
+        if label := self._lone_coefficient(combination):
+            estimate = self.fit.mle.record.parameters[label]
+        elif combination.weights.any():
+            (found,) = estimates_of(combined(self.fit, self.regression, combination.weights), self.maximum)
+            with suppress(HigherPointError):
+                estimate = self.intervals.of_parameter(found)
+        kind, interval = estimate.best_interval or (None, None)
+        return Contrast(variable=combination.variable, estimate=estimate.estimate, interval=interval).adding(
+            interval_kind=kind,
+            level=combination.level,
+            reference=combination.reference,
+            within=combination.within or None,
+        )
+
+    def overlaps(self, predictors: dict[str, Predictor], alpha: float) -> tuple[Overlap, ...]:
+        """Sets in which a predictor's own test says little, since the others can stand in for it."""
+
+        def is_clear(test: Test) -> bool:
+            return test.best_p is not None and test.best_p < alpha
+
+        tested = [name for name, p in predictors.items() if p.association.untested in (None, "collinear")]
+        if all(is_clear(predictors[name].association) for name in tested):
+            return ()
+        found = []
+        for names, is_collinear in self._related(tested):
+            own = [predictors[name].association for name in names]
+            if all(map(is_clear, own)) or (any(map(is_clear, own)) and not is_collinear):
+                continue
+            terms = {term for name in names for term in self.usages[name].terms}
+            joint = Overlap(predictors=names, **self._test(terms, keep_constant=self._holds_constant(terms)))
+            if is_clear(joint) or (joint.p is not None and any(test.untested for test in own)):
+                found.append(joint)
+        return tuple(found)
+
+    def _related(self, names: list[str]) -> list[tuple[tuple[str, ...], bool]]:
+        """Sets of columns that share a term or are collinear, each with whether any are the latter."""
+        terms = [set(self.usages[name].terms) for name in names]
+        sharing = [(i, j) for i, j in combinations(range(len(names)), 2) if terms[i] & terms[j]]
+        units, centring = _components(len(names), sharing), self.regression.centring
+        blocks = [np.array(self._columns(term for i in unit for term in terms[i])) for unit in units]
+        # With no intercept, one of the constant's columns is left to stand for it.
+        blocks = [np.setdiff1d(block, centring.constant[:1]) for block in blocks]
+        pairs = collinear_pairs(self.maximum.inner_curvature, centring.to_centred @ self._gradients, blocks)
+        sets = [
+            (sorted(i for u in joined for i in units[u]), len(joined) > 1) for joined in _components(len(units), pairs)
+        ]
+        return [(tuple(names[i] for i in members), is_collinear) for members, is_collinear in sets if len(members) > 1]
+
+
+def _untested(reason: Untested) -> dict[str, Any]:
+    return {"statistic": None, "df": None, "p": None, "untested": reason}
+
+
+def _components(count: int, pairs: list[tuple[int, int]]) -> list[list[int]]:
+    linked = np.zeros((count, count), bool)
+    for pair in pairs:
+        linked[pair] = True
+    number, labels = connected_components(linked, directed=False)
+    return [np.flatnonzero(labels == label).tolist() for label in range(number)]

@@ -1,0 +1,93 @@
+"""A column's effect as a combination of coefficients: for each level, and under an interaction for each subgroup."""
+
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.formula.bases import weighted_quantiles
+from workbench.formula.regression import Regression
+from workbench.formula.syntax import Node
+from workbench.formula.usage import Usage, plain_name
+from workbench.formula.variables import Factor, Variables
+
+MOST_CONTRASTS = 24  # of one column
+
+type Values = dict[Node, Array]  # each variable's columns in one row; a factor has an indicator for every level
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    weights: Array
+    variable: str
+    level: str | None
+    reference: str | None
+    within: dict[str, str]
+
+
+def combinations_of(usage: Usage, regression: Regression) -> list[Combination]:
+    """None for a curve, or where there would be too many."""
+    if usage.is_curve:
+        return []
+    (node,), variables = usage.variables, regression.variables
+    reference, changes = _changes(variables[node])
+    by_columns: dict[tuple[str, ...], list[Node]] = {}
+    for modifier in usage.modifiers:
+        by_columns.setdefault(tuple(modifier.columns), []).append(modifier)
+    subgroups = [_subgroups(nodes, variables) for nodes in by_columns.values()]
+    if not 0 < len(changes) * prod(map(len, subgroups)) <= MOST_CONTRASTS:
+        return []
+    found = []
+    for (level, change), subgroup in product(changes.items(), product(*subgroups)):
+        values = {node: change} | {other: value for _, _, own in subgroup for other, value in own.items()}
+        within = {name: label for name, label, _ in subgroup}
+        found.append(Combination(_weights(node, values, regression), plain_name(node), level, reference, within))
+    return found
+
+
+def _changes(value: Factor | Array) -> tuple[str | None, dict[str | None, Array]]:
+    """The reference, and by level what the variable's columns gain."""
+    if isinstance(value, Factor):
+        if len(value.levels) > MOST_CONTRASTS + 1:
+            return None, {}
+        indicators = np.eye(len(value.levels))
+        return value.levels[0], dict(zip(value.levels[1:], indicators[1:] - indicators[0], strict=True))
+    low, high = value.min(), value.max()
+    if low < high and ((value == low) | (value == high)).all():
+        return f"{low:g}", {f"{high:g}": np.array([high - low])}
+    return None, {None: np.ones(1)}
+
+
+def _subgroups(nodes: list[Node], variables: Variables) -> list[tuple[str, str, Values]]:
+    """Of the variables that are made from the same columns: each level or, of a number, the quartiles."""
+    values, first = {node: variables[node] for node in nodes}, nodes[0]
+    if isinstance(factor := values[first], Factor) and len(nodes) == 1:
+        name, labels, rows = plain_name(first), factor.levels, np.unique(factor.codes, return_index=True)[1]
+    else:
+        source = Node("column", first.columns[0]) if len(first.columns) == 1 else first
+        numbers = variables.evaluate(source)
+        numbers = (
+            numbers.codes if isinstance(numbers, Factor) else np.reshape(numbers, (len(variables.frame), -1))[:, 0]
+        )
+        quartiles = weighted_quantiles(numbers * 1.0, variables.weights, np.array([0.25, 0.75]))
+        rows = np.array([np.argmin(np.abs(numbers - quartile)) for quartile in quartiles])
+        if numbers[rows[0]] == numbers[rows[1]]:
+            rows = np.array([numbers.argmin(), numbers.argmax()])
+        name, labels = plain_name(source), [f"{number:.6g}" for number in numbers[rows]]
+    return [
+        (name, label, {node: _in_row(value, row) for node, value in values.items()})
+        for label, row in zip(labels, rows, strict=True)
+    ]
+
+
+def _in_row(value: Factor | Array, row: int) -> Array:
+    if isinstance(value, Factor):
+        return np.equal(np.arange(len(value.levels)), int(value.codes[row]))
+    return np.atleast_1d(value[row])
+
+
+def _weights(node: Node, values: Values, regression: Regression) -> Array:
+    columns = (dict(parts) for piece in regression.design.pieces for parts in piece.parts)
+    return np.array([prod(values[n][i] for n, i in parts.items()) if node in parts else 0 for parts in columns], float)

@@ -1,0 +1,41 @@
+"""Blocks of coefficients that the data can hardly tell apart."""
+
+from itertools import combinations
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.inference.curvature import Curvature
+
+_INFLATED = 2.5  # the variance inflation factor, in a block's worst direction
+_RELATED = 0.3  # a canonical correlation
+_FLATTEST = 1e-9  # stands in for no information at all
+
+
+def collinear_pairs(curvature: Curvature, gradients: Array, blocks: list[Array]) -> list[tuple[int, int]]:
+    """`gradients` has a row for each coefficient, and the blocks, which do not overlap, index those."""
+    if len(blocks) < 2:
+        return []
+    root = gradients[np.concatenate(blocks)] @ curvature.directions / np.sqrt(np.abs(curvature.values) + _FLATTEST)
+    root /= np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
+    covariance = root @ root.T + 1e-13 * np.eye(len(root))
+    information = np.linalg.inv(covariance)
+    own = np.split(np.arange(len(root)), np.cumsum([len(block) for block in blocks])[:-1])
+
+    def inflation(block: Array) -> float:
+        return _largest_root(covariance[np.ix_(block, block)] @ information[np.ix_(block, block)])
+
+    def correlation(matrix: Array, a: Array, b: Array) -> float:
+        forth, back = (np.linalg.lstsq(matrix[np.ix_(u, u)], matrix[np.ix_(u, v)])[0] for u, v in ((a, b), (b, a)))
+        return float(np.sqrt(_largest_root(forth @ back)))
+
+    inflated = [i for i, block in enumerate(own) if inflation(block) >= _INFLATED]
+    return [
+        (i, j)
+        for i, j in combinations(inflated, 2)
+        if any(correlation(matrix, own[i], own[j]) >= _RELATED for matrix in (information, covariance))
+    ]
+
+
+def _largest_root(matrix: Array) -> float:
+    return float(np.abs(np.linalg.eigvals(matrix)).max())

@@ -1,0 +1,114 @@
+"""Which of a regression's predictors matter, in sentences."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from workbench.report.numbers import level_text, p_phrase
+from workbench.results.records import ModelResult
+from workbench.results.regression import Overlap, Predictor, RegressionResult, Test, Untested
+from workbench.words import listing
+
+_MOST_INTERACTIONS = 4
+_REASONS: dict[Untested, str] = {
+    "bounded_prior": "a prior with bounds keeps a coefficient from being simply zero",
+    "collinear": "the model's other columns already hold the same information",
+    "no_maximum": "no maximum was certified for the smaller model",
+    "too_many": "only the first 100 columns are",
+    "not_saved": "this run was saved before all of a column's terms were tested together",
+}
+
+
+class Verdict(Enum):
+    CLEAR = auto()
+    UNCLEAR = auto()
+    MIXED = auto()  # one of its terms is clear, and all of them together are not
+    MASKED = auto()  # by the predictors that it overlaps with
+    FRAGILE = auto()  # a few rows decide
+    UNTESTED = auto()
+
+
+def is_clear(test: Test, level: float) -> bool:
+    return test.best_p is not None and test.best_p < 1 - level
+
+
+def verdicts(model: ModelResult, regression: RegressionResult, level: float) -> dict[str, Verdict]:
+    """The clearest first."""
+    masked = {name for overlap in regression.overlaps for name in overlap.predictors}
+    clear_terms = {test.term for test in regression.terms or () if is_clear(test, level)}
+
+    def verdict(name: str, predictor: Predictor) -> Verdict:
+        if model.influence and not model.influence.without.keys().isdisjoint(predictor.coefficients):
+            return Verdict.FRAGILE
+        if is_clear(predictor.association, level):
+            return Verdict.CLEAR
+        if name in masked:
+            return Verdict.MASKED
+        if predictor.association.p is None:
+            return Verdict.UNTESTED
+        has_clear_term = not clear_terms.isdisjoint(predictor.terms[bool(predictor.equal_levels) :])
+        return Verdict.MIXED if has_clear_term else Verdict.UNCLEAR
+
+    ranked = sorted(regression.predictors.items(), key=lambda item: _rank(item[1].association))
+    return {name: verdict(name, predictor) for name, predictor in ranked}
+
+
+def _rank(test: Test) -> tuple[float, float]:
+    return (2.0 if test.best_p is None else test.best_p), -round(test.statistic or 0.0, 6)
+
+
+def associations(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
+    found = verdicts(model, regression, level)
+    named = {verdict: [name for name in found if found[name] is verdict] for verdict in Verdict}
+    if summary := _summary(regression, named[Verdict.CLEAR], named[Verdict.UNCLEAR], level):
+        yield summary
+    if fragile := named[Verdict.FRAGILE]:
+        yield f"What the data say of {listing(fragile)} rests on a few rows, which are named below."
+    for overlap in regression.overlaps:
+        if masked := [name for name in overlap.predictors if found[name] is Verdict.MASKED]:
+            yield _overlap(overlap, masked, level)
+    if mixed := named[Verdict.MIXED]:
+        yield f"For {listing(mixed)} the evidence is mixed: one term is clear alone, but not all the terms together."
+    for reason, words in _REASONS.items():
+        if names := [
+            name for name in named[Verdict.UNTESTED] if regression.predictors[name].association.untested == reason
+        ]:
+            yield f"{listing(names)} {'was' if len(names) == 1 else 'were'} not tested: {words}."
+    yield from _interactions(regression, level)
+
+
+def _summary(regression: RegressionResult, clear: list[str], unclear: list[str], level: float) -> str | None:
+    def averaged(name: str) -> str:
+        groups = regression.predictors[name].varies_by
+        return f"{name} (on average over {listing(groups)})" if groups else name
+
+    clauses = [f"the outcome is clearly associated with {listing(map(averaged, clear))}"] * bool(clear)
+    clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
+    kind = "F" if any(predictor.p_exact is not None for predictor in regression.predictors.values()) else "LR"
+    adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
+    return (
+        f"By {kind} tests at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}."
+        if clauses
+        else None
+    )
+
+
+def _overlap(overlap: Overlap, masked: list[str], level: float) -> str:
+    subject = "each adds" if len(masked) == len(overlap.predictors) else f"{listing(masked, last='or')} adds"
+    together = "they are" if is_clear(overlap, level) else "they are not"
+    return (
+        f"{listing(overlap.predictors)} overlap so much that the data cannot say what {subject} alone; taken together, "
+        f"{together} clearly associated with the outcome ({p_phrase(overlap.best_p or 0.0)})."
+    )
+
+
+def _interactions(regression: RegressionResult, level: float) -> Iterator[str]:
+    """Effects that differ between subgroups may do so by chance, so the test of that stands beside them."""
+    tests = [t for t in regression.terms or () if t.interacting and not t.without and t.best_p is not None]
+    tests.sort(key=_rank)
+    clauses = [
+        f"{test.term} is {'' if is_clear(test, level) else 'not '}clear ({p_phrase(test.best_p or 0.0)})"
+        for test in tests[:_MOST_INTERACTIONS]
+    ]
+    if clauses:
+        rest = f" The table of terms has {len(tests) - len(clauses)} more." * (len(tests) > len(clauses))
+        yield f"The interaction {'; '.join(clauses)}.{rest}"

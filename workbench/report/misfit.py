@@ -1,0 +1,65 @@
+"""Where the outcomes are not as the model says, and what to try."""
+
+from collections.abc import Iterator
+
+from workbench.report.numbers import brief, fixed
+from workbench.results.records import MISFIT_P, Checks, ModelResult, Results
+from workbench.words import counted, quoted
+
+# By family: the wider one as the results name it, as --family does if it can, and in words.
+_FOR_DISPERSION = {
+    "poisson": ("negbinomial", "negativebinomial", "a negative binomial"),
+    "zero_inflated_poisson": (
+        "zero_inflated_negbinomial",
+        "zero_inflated_negativebinomial",
+        "a zero-inflated negative binomial",
+    ),
+    "binomial": ("betabinomial", None, "a beta-binomial, or a random effect for each row"),
+}
+_FOR_ZEROS = {
+    "poisson": ("zero_inflated_poisson", "zero_inflated_poisson", "a zero-inflated Poisson"),
+    "negbinomial": _FOR_DISPERSION["zero_inflated_poisson"],
+}
+_EVENTS_PER_PARAMETER = 10
+
+
+def misfit(model: ModelResult, checks: Checks, results: Results) -> Iterator[str]:
+    family = model.family or ""
+    if checks.overdispersed and family in _FOR_DISPERSION and model.k:
+        ratios = [e.se_robust / e.se for e in model.mle.parameters.values() if e.se and e.se_robust]
+        largest = max(ratios, default=1.0)
+        sandwich = f" The sandwich SEs are up to {fixed(largest, 1)} times as large." * (largest > 1.1)
+        yield (
+            f"The outcomes are overdispersed: they vary {brief(checks.dispersion)} times as much as this model allows, "
+            f"so its standard errors and p-values are too small.{sandwich} "
+            f"{_remedy(model, results, *_FOR_DISPERSION[family])}"
+        )
+    if checks.zeros_p is not None and checks.zeros_p < MISFIT_P and family in _FOR_ZEROS:
+        meaning = (
+            "Overdispersion alone may explain them."
+            if checks.overdispersed
+            else "Its standard errors may be too small."
+        )
+        yield (
+            f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects "
+            f"{fixed(checks.zeros_expected, 1)}. {meaning} {_remedy(model, results, *_FOR_ZEROS[family])}"
+        )
+    if checks.events is not None and model.n and model.k and model.k > 1:
+        rarer = min(checks.events, model.n - checks.events)
+        if rarer < _EVENTS_PER_PARAMETER * (model.k - 1):
+            yield (
+                f"There are too few events: {counted(rarer, 'event' if rarer == checks.events else 'non-event')} for "
+                f"{counted(model.k - 1, 'parameter')} beyond the intercept, where {_EVENTS_PER_PARAMETER} each is the "
+                "usual least. Expect effects that are too large, and a fit that flatters itself."
+            )
+
+
+def _remedy(model: ModelResult, results: Results, family: str, option: str | None, words: str) -> str:
+    """A family that the run has tried already is not advised, but judged."""
+    wider = [results.model(test.alternative) for test in results.lr_tests if test.null == model.name]
+    tried = min((other for other in wider if other.family == family), key=lambda other: other.k or 0, default=None)
+    if tried is None:
+        return f"Try {words}{f' (--family {option})' if option and model.regression else ''}."
+    if (tried.mle.aic or 0.0) < (model.mle.aic or 0.0):
+        return f"{quoted(tried.name)} allows for that, and has the lower AIC."
+    return f"{quoted(tried.name)} allows for that and does no better, so look for odd rows or a missing term."

@@ -1,0 +1,108 @@
+"""What results.json holds of a formula's model: the facts from which its findings are written."""
+
+from typing import Literal
+
+from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
+
+type Untested = Literal["bounded_prior", "collinear", "no_maximum", "too_many", "not_saved"]
+
+
+class Effect(Record):
+    estimate: MaybeNumber
+    interval: Interval | None
+    posterior_median: MaybeNumber = None
+    posterior_interval: Interval | None = None
+
+
+class RiskEffect(Record):
+    predictor: str
+    change: str
+    difference: Effect
+    ratio: Effect
+
+
+class Test(Record):
+    """The LR test of dropping some coefficients, or why there is none."""
+
+    statistic: MaybeNumber
+    df: int | None
+    p: MaybeNumber
+    p_exact: MaybeNumber = None
+    untested: Untested | None = None
+
+    @property
+    def best_p(self) -> float | None:
+        return self.p if self.p_exact is None else self.p_exact
+
+
+class TermTest(Test):
+    term: str
+    interacting: tuple[str, ...] = ()  # the columns of an interaction
+    without: tuple[str, ...] = ()  # the interactions that both models lack
+
+
+class Contrast(Record):
+    """On the scale of the link: a level against the reference or, with no level, one more unit."""
+
+    variable: str
+    level: str | None = None
+    reference: str | None = None
+    within: dict[str, str] = {}  # the subgroup, under an interaction
+    estimate: MaybeNumber
+    interval: Interval | None = None
+    interval_kind: IntervalKind | None = None
+
+
+class Predictor(Test):
+    """One column of the table. Its test drops every term that holds it."""
+
+    terms: tuple[str, ...]
+    coefficients: tuple[str, ...] = ()
+    is_curve: bool = False  # so that no one number is its effect
+    modifiers: tuple[str, ...] = ()  # the columns that it interacts with
+    varies_by: tuple[str, ...] = ()  # the groupings in which it has a random slope
+    equal_levels: Test | None = None  # where its levels stand in for the intercept, and so need not be zero
+    contrasts: tuple[Contrast, ...] = ()  # all of them, or none where there are too many
+
+    @property
+    def association(self) -> Test:
+        return self.equal_levels or self
+
+
+class Overlap(Test):
+    """Predictors whose own parts the data cannot tell apart, tested together."""
+
+    predictors: tuple[str, ...]
+
+
+class ScoreItem(Record):
+    predictor: str
+    points: dict[str, int]  # by level or band
+
+
+class Score(Record):
+    items: tuple[ScoreItem, ...] = ()
+    risks: tuple[Number, ...] = ()  # at each total, from 0
+    totals_seen: tuple[int, int] | None = None
+    auc: MaybeNumber = None
+    auc_lost: MaybeNumber = None
+    mean_risk_gap: MaybeNumber = None  # between a fitted row's risk by the score and by the model
+    largest_risk_gap: MaybeNumber = None
+    message: str | None = None  # why there is no score
+
+
+class RegressionResult(Record):
+    formula: str
+    family: str
+    link: str
+    references: dict[str, str]
+    chosen_priors: tuple[str, ...] | None = None  # the parameters whose prior the user gave
+    event: str | None = None
+    ratio_name: str | None = None
+    ratios: dict[str, Effect] | None = None
+    terms: tuple[TermTest, ...] | None = None
+    predictors: dict[str, Predictor] = {}
+    overlaps: tuple[Overlap, ...] = ()
+    risks: tuple[RiskEffect, ...] | None = None
+    score: Score | None = None
+    risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
