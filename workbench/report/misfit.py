@@ -34,15 +34,10 @@ def misfit(model: ModelResult, checks: Checks, results: Results) -> Iterator[str
             f"so its standard errors and p-values are too small.{sandwich} "
             f"{_remedy(model, results, *_FOR_DISPERSION[family])}"
         )
-    if checks.zeros_p is not None and checks.zeros_p < MISFIT_P and family in _FOR_ZEROS:
-        meaning = (
-            "Overdispersion alone may explain them."
-            if checks.overdispersed
-            else "Its standard errors may be too small."
-        )
+    if _has_excess_zeros(checks) and family in _FOR_ZEROS:
         yield (
             f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects "
-            f"{fixed(checks.zeros_expected, 1)}. {meaning} {_remedy(model, results, *_FOR_ZEROS[family])}"
+            f"{fixed(checks.zeros_expected, 1)}. {_about_zeros(model, checks, results)}"
         )
     if checks.events is not None and model.n and model.k and model.k > 1:
         rarer = min(checks.events, model.n - checks.events)
@@ -54,10 +49,29 @@ def misfit(model: ModelResult, checks: Checks, results: Results) -> Iterator[str
             )
 
 
+def _has_excess_zeros(checks: Checks) -> bool:
+    return checks.zeros_p is not None and checks.zeros_p < MISFIT_P
+
+
+def _wider_models(model: ModelResult, results: Results) -> list[ModelResult]:
+    """Those of another family that contain it, the smallest first."""
+    wider = (results.model(test.alternative) for test in results.lr_tests if test.null == model.name)
+    return sorted((other for other in wider if other.family != model.family), key=lambda other: other.k or 0)
+
+
+def _about_zeros(model: ModelResult, checks: Checks, results: Results) -> str:
+    for other in _wider_models(model, results):
+        if other.checks and other.checks.zeros_p is not None and not _has_excess_zeros(other.checks):
+            return f"{quoted(other.name)} accounts for them: it expects {fixed(other.checks.zeros_expected, 1)}."
+    meaning = (
+        "Overdispersion alone may explain them." if checks.overdispersed else "Its standard errors may be too small."
+    )
+    return f"{meaning} {_remedy(model, results, *_FOR_ZEROS[model.family or ''])}"
+
+
 def _remedy(model: ModelResult, results: Results, family: str, option: str | None, words: str) -> str:
     """A family that the run has tried already is not advised, but judged."""
-    wider = [results.model(test.alternative) for test in results.lr_tests if test.null == model.name]
-    tried = min((other for other in wider if other.family == family), key=lambda other: other.k or 0, default=None)
+    tried = next((other for other in _wider_models(model, results) if other.family == family), None)
     if tried is None:
         return f"Try {words}{f' (--family {option})' if option and model.regression else ''}."
     if (tried.mle.aic or 0.0) < (model.mle.aic or 0.0):
