@@ -1,10 +1,13 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
+import gzip
+
 import pandas as pd
+import pyreadstat
 import pytest
 
 import workbench as wb
-from workbench.tables import read_table
+from workbench.tables import read_table, text
 
 CLEAN = pd.DataFrame(
     {
@@ -31,6 +34,7 @@ FORMS = {
     "row names": CLEAN.to_csv().encode(),
     "write.table": CLEAN.to_csv(sep=" ", index_label=False).encode(),
     "aligned": CLEAN.to_string(index=False).encode(),
+    "gzipped": gzip.compress(CSV.encode()),
     "typed by hand": CSV.replace("Bern,no", " bern , NO").replace("Bern,yes", "Bern ,yes").encode(),
 }
 
@@ -45,7 +49,7 @@ def test_text_gives_the_clean_table(tmp_path, form):
     table = read(tmp_path, FORMS[form])
     pd.testing.assert_frame_equal(table.frame, CLEAN)
     assert table.doubts == {}
-    assert bool(table.notes) == (form not in ("clean", "byte-order mark"))
+    assert bool(table.notes) == (form not in ("clean", "byte-order mark", "gzipped"))
 
 
 @pytest.mark.parametrize("name", ["table.xlsx", "table.parquet", "table.dta"])
@@ -57,14 +61,43 @@ def test_other_formats_give_the_clean_table(tmp_path, name):
         labelled.to_parquet(path) if path.suffix == ".parquet" else labelled.to_stata(
             path, write_index=False, version=118
         )
-    pd.testing.assert_frame_equal(read_table(path).frame, CLEAN)
+    pd.testing.assert_frame_equal(read_table(path).frame.astype({"town": "str"}), CLEAN)
+
+
+@pytest.mark.parametrize("ending", ["sav", "zsav", "por", "sas7bdat", "xpt"])
+def test_spss_and_sas_give_the_clean_table(tmp_path, ending):
+    frame = CLEAN.set_axis(["AGE", "WEIGHT", "TOWN", "DIED"], axis=1).replace("Zürich", "Basel")
+    write = getattr(pyreadstat, f"write_{ {'zsav': 'sav', 'xpt': 'xport'}.get(ending, ending) }")
+    write(frame, tmp_path / f"t.{ending}", **{"compress": True} if ending == "zsav" else {})
+    pd.testing.assert_frame_equal(read_table(tmp_path / f"t.{ending}").frame, frame, check_dtype=False)
+
+
+def test_a_folder_of_parquet_files_is_one_table(tmp_path):
+    CLEAN.to_parquet(tmp_path / "parts", partition_cols=["âge", "died"])
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    pd.testing.assert_frame_equal(read_table(tmp_path / "parts").frame, CLEAN, check_like=True)
+    CLEAN[["town"]].to_parquet(tmp_path / "parts" / "other.parquet")
+    with pytest.raises(wb.InputError, match="has other columns"):
+        read_table(tmp_path / "parts")
+
+
+@pytest.mark.parametrize("label", ["≥65", "−", "✓", "µg", "Łódź", "女"])
+@pytest.mark.parametrize("rows_before", [1, 60_000])
+def test_valid_utf8_is_read_as_utf8(tmp_path, label, rows_before):
+    assert read(tmp_path, "x,y\n" + "no,1\n" * rows_before + f"{label},2\n").frame["x"].iloc[-1] == label
+
+
+def test_a_small_file_cannot_inflate_without_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "MOST_INFLATED", 1000)
+    with pytest.raises(wb.InputError, match="limit for a gzipped file"):
+        read(tmp_path, gzip.compress(b"x,y\n" + b"1,2\n" * 1000), "t.csv.gz")
 
 
 def test_a_sheet_is_chosen_by_name(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         CLEAN.head(2).to_excel(book, sheet_name="Pilot", index=False)
         CLEAN.to_excel(book, sheet_name="Main", index=False)
-    assert "--sheet chooses another: Main" in read_table(tmp_path / "book.xlsx").notes[0]
+    assert "--sheet chooses another: Main" in read_table(tmp_path / "book.xlsx").said()[0]
     assert len(read_table(tmp_path / "book.xlsx", "Main").frame) == 4
     with pytest.raises(wb.InputError, match="Did you mean Main"):
         read_table(tmp_path / "book.xlsx", "main")
@@ -110,7 +143,21 @@ def test_a_column_in_doubt_stops_only_what_uses_it(tmp_path, content, message):
         ("t.csv", "x,y,x\n1,2,3\n", "x more than once, in columns 1 and 3"),
         ("t.csv", "x,y\n1,a\n2,b,c\n3,d\n", "Row 3 .* has 3 cells"),
         ("t.csv", 'x,y\n1,"a\n2,b\n', "Row 2 .* quotation mark"),
-        ("t.csv", b"PK\x03\x04\x00\x00", "not text"),
+        ("t.csv", b"PK\x03\x04\x00\x00", "a zip archive"),
+        ("t.csv", b"\x00\x01\x02\x03" * 9, "not text"),
+        ("t.csv", CSV * 9 + "1,2,a\0,no\n", "Line 46 .* null character"),
+        ("t.csv.gz", gzip.compress(CSV.encode())[:-12], "cannot be read"),
+        ("t.json", CLEAN.to_json(orient="records"), "is JSON.* CSV"),
+        ("t.txt", CLEAN.to_json(orient="records", lines=True), "is JSON"),
+        ("t.xml", '<?xml version="1.0"?>\n<rows/>', "is XML"),
+        ("t.xls", CLEAN.to_html(), "is an HTML page"),
+        ("t.pdf", "%PDF-1.7\n", "is a PDF"),
+        ("t.docx", b"PK\x03\x04\x14\x00word/document.xml", "is a Word document"),
+        ("t.dat", gzip.compress(b"RDX3\nX\n"), "is an RData file.*write.csv"),
+        ("t.rds", b"\xfd7zXZ\x00", "is an RDS file"),
+        ("t.feather", b"ARROW1\x00\x00", "is a Feather"),
+        ("t.db", b"SQLite format 3\x00", "is an SQLite database"),
+        ("t.sav", "x,y\n1,2\n", "cannot be read"),
         ("t.xlsx", "x,y\n1,2\n", "cannot be read"),
         ("t.parquet", "x,y\n1,2\n", "cannot be read"),
         ("t.dta", "x,y\n1,2\n", "cannot be read"),

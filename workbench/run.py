@@ -124,7 +124,7 @@ class Run:
             self.results,
             chosen,
             source.saved_fits(),
-            as_table(data),
+            as_table(data, new_rows=True),
             lambda: source.draws(name),
             source.graph(name),
             None if study is None else str(study),

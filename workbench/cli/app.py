@@ -79,7 +79,7 @@ def run(
 
 @app.command()
 def fit(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, text, Excel, Parquet or Stata file.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, text, Excel, Parquet, Stata, SPSS or SAS file.")],
     formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help='In R\'s notation, such as "y ~ a + b".')],
     family: Annotated[list[str] | None, typer.Option(metavar="F", help=_FAMILY_HELP)] = None,
     link: Annotated[
@@ -131,7 +131,7 @@ def predict(
     from workbench.run import load
     from workbench.tables import read_table
 
-    frame = load(folder).predict(read_table(data, sheet), model, study=study, fitted_data=fitted_data)
+    frame = load(folder).predict(read_table(data, sheet, new_rows=True), model, study=study, fitted_data=fitted_data)
     for note in frame.attrs["notes"]:
         print(plain(note), file=sys.stderr)
     sys.stdout.write(plain(as_csv(frame)))

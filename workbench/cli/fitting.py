@@ -34,22 +34,20 @@ def run_study(
         from workbench.studies.loader import load_study
 
         loaded = load_study(name, path, data, sheet)
-    table = loaded.table
-    record = (
-        None
-        if table is None
-        else Data(
-            source=table.source,
-            rows_read=len(table.frame),
-            rows_used=len(table.frame),
-            notes=(*table.notes, *(f"Kept as text: {doubt}" for doubt in table.doubts.values())),
-        )
-    )
+    record, shown, said = None, None, []
+    if loaded.table is not None:
+        from workbench.tables.codes import with_cautions
+
+        used = loaded.columns_used()
+        table = with_cautions(loaded.table, used)
+        rows = len(table.frame)
+        record = Data(source=table.source, rows_read=rows, rows_used=rows, notes=tuple(table.saved(used)))
+        shown, said = table.frame[used] if used else None, table.said()
     origin = Origin(
         bundled=study if study in bundled() else None, data=None if data is None else str(data), sheet=sheet
     )
-    setting = Setting(loaded.title, loaded.introduction, record, table.frame if table else None, _command(), origin)
-    return _analyse(loaded.declarations, setting, options, folder, as_json, bars)
+    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin)
+    return _analyse(loaded.declarations, setting, said, options, folder, as_json, bars)
 
 
 def fit_table(
@@ -64,7 +62,7 @@ def fit_table(
     out: Path | None,
     as_json: bool,
 ) -> int:
-    folder, bars = out or Path("reports", data.stem), Bars()
+    folder, bars = out or Path("reports", _table_name(data)), Bars()
     check_destination(folder)
     with bars.stage("Reading the table"):
         from workbench.tables import read_table
@@ -78,7 +76,11 @@ def fit_table(
         planned = plan(table, Request(formulas, families, links, weights, dict(map(split_setting, priors))))
     del table  # its unused columns may be large
     setting = Setting(planned.title, "", planned.data, planned.frame, _command())
-    return _analyse(planned.declarations, setting, options, folder, as_json, bars)
+    return _analyse(planned.declarations, setting, planned.said, options, folder, as_json, bars)
+
+
+def _table_name(data: Path) -> str:
+    return Path(data.absolute().name.removesuffix(".gz")).stem
 
 
 def _command() -> str:
@@ -86,11 +88,17 @@ def _command() -> str:
 
 
 def _analyse(
-    declarations: Sequence["Declaration"], setting: "Setting", options: Options, folder: Path, as_json: bool, bars: Bars
+    declarations: Sequence["Declaration"],
+    setting: "Setting",
+    said: list[str],
+    options: Options,
+    folder: Path,
+    as_json: bool,
+    bars: Bars,
 ) -> int:
     from workbench.analysis.study import Analysis
 
-    for note in setting.data.notes if setting.data else ():
+    for note in said:
         bars.note(note)
     run = Run(Analysis(declarations, setting, options, bars))
     for model in run.results.models:

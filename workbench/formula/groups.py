@@ -10,7 +10,7 @@ from workbench.formula.matrix import DesignMatrix, design_matrix
 from workbench.formula.priors import Prior
 from workbench.formula.syntax import Node
 from workbench.formula.terms import RandomTerm, term_label
-from workbench.formula.variables import Factor, Variables, as_factor
+from workbench.formula.variables import Factor, Variables
 
 MOST_EFFECTS = 4
 
@@ -51,7 +51,7 @@ class Grouping:
 def grouping_of(term: RandomTerm, variables: Variables) -> Grouping:
     name, factor = term_label(term.group), None
     for node in term.group:
-        own = as_factor(variables.evaluate(node))
+        own = variables.labels(node)
         if factor is not None:
             pairs, codes = np.unique(factor.codes * len(own.levels) + own.codes, return_inverse=True)
             own = Factor(

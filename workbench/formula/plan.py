@@ -13,12 +13,13 @@ from workbench.errors import InputError, suggestion
 from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.families import FAMILIES
 from workbench.formula.groups import grouping_of
+from workbench.formula.labels import Use, read_for, remember_codes, uses_of
 from workbench.formula.links import LINKS
 from workbench.formula.matrix import design_matrix, offset_of
 from workbench.formula.priors import read_prior
 from workbench.formula.regression import Regression
 from workbench.formula.response import checked_family, default_family, read_response
-from workbench.formula.rows import columns_used, complete_rows
+from workbench.formula.rows import complete_rows
 from workbench.formula.syntax import parse
 from workbench.formula.terms import Formula, read_formula
 from workbench.formula.variables import Variables
@@ -26,6 +27,7 @@ from workbench.graph.modes import interpreting
 from workbench.options import check_model_count
 from workbench.results.records import Data
 from workbench.tables import Table
+from workbench.tables.codes import check_outcome
 from workbench.words import counted, listing
 
 _ALIASES = {"normal": "gaussian", "negbin": "negativebinomial", "negbinomial": "negativebinomial"}
@@ -45,6 +47,7 @@ class Plan:
     declarations: list[RegressionDeclaration]
     data: Data
     frame: pd.DataFrame  # the rows and columns used
+    said: list[str]  # the data's notes, with those on other columns, which a run may not hold
 
     @property
     def title(self) -> str:
@@ -58,13 +61,18 @@ def plan(table: Table, request: Request) -> Plan:
     priors = {name: read_prior(text) for name, text in request.priors.items()}
     named = [name for text in request.formulas for name in parse(text).columns]
     table = table.spelt_as(named + ([request.weights] if request.weights else []))
-    if request.weights is not None:
-        table.require(request.weights)
     formulas = [
         read_formula(text, [c for c in table.frame.columns if c != request.weights]) for text in request.formulas
     ]
-    notes = list(table.notes)
-    variables = _shared_rows(table, formulas, request.weights, notes)
+    uses = _uses(formulas, request.weights)
+    table, notes = read_for(table, uses), list[str]()
+    for outcome in (formula.outcome for formula in formulas):
+        for node in outcome.args if outcome.text == "cbind" else [outcome]:
+            if node.kind == "column":
+                check_outcome(table, node.text)
+    columns = list(dict.fromkeys(use.column for use in uses))
+    variables = _shared_rows(table, columns, formulas, request.weights, notes)
+    remember_codes(table, uses, variables.memory)
 
     regressions = []
     for formula in formulas:
@@ -97,9 +105,15 @@ def plan(table: Table, request: Request) -> Plan:
         source=table.source,
         rows_read=len(table.frame),
         rows_used=len(variables.frame),
-        notes=tuple(dict.fromkeys(notes)),
+        notes=(*table.saved(columns), *dict.fromkeys(notes)),
     )
-    return Plan(declarations, data, variables.frame)
+    return Plan(declarations, data, variables.frame, [*table.said(), *dict.fromkeys(notes)])
+
+
+def _uses(formulas: list[Formula], weight_column: str | None) -> list[Use]:
+    variables = [node for formula in formulas for node in (formula.outcome, *formula.predictors)]
+    uses = uses_of(variables, (node for formula in formulas for node in formula.groups))
+    return uses if weight_column is None else [*uses, Use(weight_column, "amount")]
 
 
 def _choice(kind: str, name: str, known: list[str]) -> str:
@@ -119,10 +133,9 @@ def _links_for(family: str, links: list[str]) -> list[str]:
     return links or [allowed[0]]
 
 
-def _shared_rows(table: Table, formulas: list[Formula], weight_column: str | None, notes: list[str]) -> Variables:
-    nodes = [node for formula in formulas for node in (formula.outcome, *formula.predictors)]
-    columns = columns_used(table, nodes, (node for formula in formulas for node in formula.groups))
-    columns = list(dict.fromkeys([*columns, *([weight_column] if weight_column else [])]))
+def _shared_rows(
+    table: Table, columns: list[str], formulas: list[Formula], weight_column: str | None, notes: list[str]
+) -> Variables:
     used, lacking = complete_rows(table, columns)
     if lacking:
         notes.append(f"Left out{' of every model' * (len(formulas) > 1)}: {lacking}.")
@@ -134,8 +147,7 @@ def _shared_rows(table: Table, formulas: list[Formula], weight_column: str | Non
     def on_used_rows() -> Variables:
         if not used.any():
             raise InputError(
-                f"{table.source} has no row to fit. {' '.join(notes[len(table.notes) :])} Take such columns out of "
-                f"the formula."
+                f"{table.source} has no row to fit. {' '.join(notes)} Take such columns out of the formula."
             )
         rows = np.flatnonzero(used)
         frame = table.frame[columns] if used.all() else table.frame[columns].iloc[rows]

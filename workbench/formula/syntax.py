@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from workbench.errors import InputError
-from workbench.tables.table import written
+from workbench.tables.column import written
 
 LONGEST = 20_000  # characters
 DEEPEST = 40

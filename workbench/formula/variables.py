@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
 from workbench.formula import bases
 from workbench.formula.syntax import Node
+from workbench.tables.column import level_name
 from workbench.words import listing
 
 MOST_BASIS = 50
@@ -24,6 +26,13 @@ type Memory = dict[str, list[float] | list[str]]  # what each transform learnt, 
 class Factor:
     codes: Array
     levels: list[str]
+
+
+class Literal(np.float64):
+    """A number of the formula. Its text tells the code 1.10 from 1.1, and keeps every digit of a long one."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 _PLAIN: dict[str, Any] = {
@@ -48,11 +57,15 @@ def as_factor(values: Any) -> Factor:
         order = np.array(
             sorted(range(len(distinct)), key=lambda i: (distinct[i].casefold(), distinct[i].swapcase())), int
         )
-    return Factor(np.argsort(order)[codes], [level_name(value) for value in np.asarray(distinct)[order].tolist()])
+    values = np.asarray(distinct)[order].tolist()
+    names = [level_name(value) for value in values]
+    uses = Counter(names)  # numbers that agree to 15 digits are named with all of them
+    names = [name if uses[name] == 1 else str(value) for name, value in zip(names, values, strict=True)]
+    return Factor(np.argsort(order)[codes], names)
 
 
-def level_name(value: object) -> str:
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+def _name_among(levels: list[str], wanted: Any) -> str:
+    return wanted.text if isinstance(wanted, Literal) and wanted.text in levels else level_name(wanted)
 
 
 class Variables:
@@ -70,7 +83,7 @@ class Variables:
         self._functions: dict[str, Callable[..., Any]] = {
             "I": lambda node, x: x,
             "log": lambda node, x, base=np.e: np.log(self.numbers(x, node)) / np.log(self._constant(base, node)),
-            **dict.fromkeys(FACTOR_FUNCTIONS, lambda node, x: as_factor(self._full(x))),
+            **dict.fromkeys(FACTOR_FUNCTIONS, self._factor),
             "relevel": self._relevel,
             "scale": self._scale,
             "poly": self._poly,
@@ -88,6 +101,12 @@ class Variables:
             return self._finite(value, node)
         return self.factor(node, as_factor(value))
 
+    def labels(self, node: Node) -> Factor:
+        """A column does not pass through floating point on its way, which would merge long codes."""
+        if node.kind == "brackets":
+            return self.labels(node.args[0])
+        return as_factor(self.frame[node.text].array if node.kind == "column" else self._full(self.evaluate(node)))
+
     def factor(self, node: Node, found: Factor, allow_new: bool = False) -> Factor:
         """On the fitted levels. With `allow_new`, a level that the fit never saw has the code −1."""
         levels = list(map(str, self._learnt(f"levels of {node}", lambda: found.levels)))
@@ -99,9 +118,15 @@ class Variables:
             if sum(map(str.isalpha, name)) > 2 or name.casefold() == "no"
         }
         exact = {name: i for i, name in enumerate(levels)}
-        codes = np.array([exact.get(name, spellings.get(name.casefold(), -1)) for name in found.levels], int)[
-            found.codes
-        ]
+        # A run of format 1 names a long code by its first 15 digits.
+        rounded = {name: exact[name] for name, uses in Counter(levels).items() if "e+" in name and uses == 1}
+        fitted = [exact.get(name, spellings.get(name.casefold(), -1)) for name in found.levels]
+        if rounded:
+            fitted = [
+                rounded.get(f"{int(name):.15g}", i) if i < 0 and name.isdecimal() else i
+                for name, i in zip(found.levels, fitted, strict=True)
+            ]
+        codes = np.array(fitted, int)[found.codes]
         if not allow_new and (codes < 0).any():
             position = int(np.argmax(codes < 0))
             raise InputError(
@@ -162,7 +187,7 @@ class Variables:
             case "column":
                 return self._column(node.text)
             case "number":
-                return np.float64(node.text)
+                return Literal(node.text)
             case "text":
                 return node.text
             case "truth":
@@ -204,16 +229,16 @@ class Variables:
         factor = as_factor(self._full(subject))
         return factor.codes == self._level(factor, wanted, node)
 
-    def _level(self, factor: Factor, wanted: Any, node: Node) -> int:
+    def _level(self, factor: Factor, wanted: Any, node: Node, must_occur: bool = True) -> int:
         """A slip in a label would otherwise be a column of zeros."""
-        name = level_name(wanted)
+        name = _name_among(factor.levels, wanted)
         alike = [
             i
             for i, level in enumerate(factor.levels)
             if level.casefold() == name.casefold() and (len(name) > 2 or name.casefold() == "no")
         ]
         found = [factor.levels.index(name)] if name in factor.levels else alike
-        if not found and self.learning:
+        if not found and self.learning and must_occur:
             raise InputError(
                 f"In {node}, no row has {name}.{suggestion(name, factor.levels)} The values are "
                 f"{listing(factor.levels, 20)}."
@@ -232,7 +257,12 @@ class Variables:
                 f"A formula has no function {node.text}.{suggestion(node.text, known)}{hint} It has "
                 f"{listing(known, 40)}."
             )
-        positional = [self.evaluate(arg) for arg in node.args if arg.kind != "keyword"]
+        takes_labels = node.text in (*FACTOR_FUNCTIONS, "relevel")
+        positional = [
+            self.labels(arg) if takes_labels and not i else self.evaluate(arg)
+            for i, arg in enumerate(node.args)
+            if arg.kind != "keyword"
+        ]
         keywords = {arg.text: self.evaluate(arg.args[0]) for arg in node.args if arg.kind == "keyword"}
         if plain := _PLAIN.get(node.text):
             if keywords or len(positional) != plain.nin:
@@ -245,6 +275,27 @@ class Variables:
             names = ", ".join(list(inspect.signature(function).parameters)[1:])
             raise InputError(f"The arguments of {node} do not fit {node.text}({names}).") from None
         return function(node, *positional, **keywords)
+
+    def _factor(self, node: Node, x: Any, levels: Any = None) -> Factor:
+        """`levels` gives the order, the reference first. One that no row has is left out, as R's lm does."""
+        factor = as_factor(self._full(x))
+        if levels is None:
+            return factor
+        listed = levels if isinstance(levels, list) else [levels]
+        if not listed or not all(isinstance(level, str | float | np.bool_) for level in listed):
+            raise InputError(f'In {node}, list the levels, as in levels = c("low", "high").')
+        order = [self._level(factor, level, node, must_occur=False) for level in listed]
+        present = [index for index in order if index >= 0]
+        if len(set(present)) < len(present):
+            raise InputError(f"{node} lists a level twice. Give each once.")
+        if (unlisted := ~np.isin(factor.codes, present)).any():
+            position = int(np.argmax(unlisted))
+            raise InputError(
+                f"{listing(node.columns)} is {factor.levels[factor.codes[position]]} in {self.where(position)}, which "
+                f"{node} does not list. Add it to the levels, or mend that cell."
+            )
+        self._level(factor, listed[0], node)  # without its reference, every comparison would be another
+        return Factor(np.argsort(present)[factor.codes], [factor.levels[index] for index in present])
 
     def _relevel(self, node: Node, x: Any, ref: Any) -> Factor:
         factor = as_factor(self._full(x))

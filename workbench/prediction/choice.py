@@ -10,7 +10,7 @@ import pandas as pd
 
 from workbench.errors import InputError
 from workbench.prediction.columns import joined
-from workbench.prediction.from_formula import predict_formula
+from workbench.prediction.from_formula import predict_formula, read_for_formula
 from workbench.results.fits import Fits, Origin
 from workbench.results.records import ModelResult, Results
 from workbench.studies.catalogue import bundled, locate
@@ -50,7 +50,8 @@ def predict(
         raise InputError(
             f"{model.name} has no maximum likelihood fit to predict from: its status is {model.mle.status}."
         )
-    notes, sampled = list(table.notes), None
+    table = read_for_formula(fit.formula, table) if fit.formula else table
+    notes, sampled = table.said(), None
     if model.posterior and model.posterior.status != "ok":
         notes.append(f"The posterior's columns are left out. {model.posterior.message}")
     elif model.posterior and model.posterior.file:

@@ -7,9 +7,10 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.errors import InputError
 from workbench.formula.groups import grouping_of
+from workbench.formula.labels import read_as_fitted, uses_of
 from workbench.formula.links import LINKS
 from workbench.formula.predictor import Predictor, Rows, rows_of
-from workbench.formula.rows import columns_used, complete_rows
+from workbench.formula.rows import complete_rows
 from workbench.formula.terms import read_formula
 from workbench.formula.variables import Variables
 from workbench.levels import critical_z
@@ -20,10 +21,16 @@ from workbench.results.store import netcdf_name
 from workbench.tables import Table
 
 
-def predict_formula(fit: SavedFit, saved: SavedFormula, table: Table, draws: Any, level: float) -> Prediction:
+def read_for_formula(saved: SavedFormula, table: Table) -> Table:
     formula = read_formula(saved.text, saved.dot)
-    table = table.spelt_as(name for node in (*formula.predictors, *formula.groups) for name in node.columns)
-    columns = columns_used(table, formula.predictors, formula.groups)
+    uses = uses_of(formula.predictors, formula.groups)
+    return read_as_fitted(table.spelt_as(use.column for use in uses), uses, saved.memory)
+
+
+def predict_formula(fit: SavedFit, saved: SavedFormula, table: Table, draws: Any, level: float) -> Prediction:
+    """`table` comes from `read_for_formula`."""
+    formula = read_formula(saved.text, saved.dot)
+    columns = list(dict.fromkeys(use.column for use in uses_of(formula.predictors, formula.groups)))
     complete, lacking = complete_rows(table, columns)
     positions = np.flatnonzero(complete)
     notes = [f"Left empty: {lacking}."] if lacking else []

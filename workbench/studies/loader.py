@@ -19,6 +19,7 @@ from workbench.errors import InputError, suggestion
 from workbench.graph.declaration import Declaration, declarations_of
 from workbench.graph.modes import quietly
 from workbench.graph.reading import check_outcome
+from workbench.studies.usage import named_columns, used_columns
 from workbench.tables import Table, read_table
 
 
@@ -28,6 +29,13 @@ class Study:
     introduction: str
     declarations: list[Declaration]
     table: Table | None
+    path: Path
+
+    def columns_used(self) -> list[str]:
+        if self.table is None:
+            return []
+        named = named_columns(self.path.read_bytes(), self.table.frame.columns)
+        return used_columns(self.table.frame, (declaration.model for declaration in self.declarations), named)
 
 
 def load_study(name: str, path: Path, data: Path | None, sheet: str | None = None, table: Table | None = None) -> Study:
@@ -59,7 +67,7 @@ def load_study(name: str, path: Path, data: Path | None, sheet: str | None = Non
     declarations = declarations_of(models, namespace.get("ROLES", {}), f"What models() in {path} returns")
     if len(title) > 120:
         title, introduction = name, f"{title}\n\n{introduction}"
-    return Study(" ".join(title.split()).removesuffix("."), introduction.strip("\n"), declarations, table)
+    return Study(" ".join(title.split()).removesuffix("."), introduction.strip("\n"), declarations, table, path)
 
 
 def _top_level_models(namespace: dict[str, Any]) -> dict[str, pm.Model]:
@@ -111,5 +119,5 @@ def _describe(error: BaseException, path: Path, table: Table | None) -> str:
         columns = list(map(str, table.frame.columns))
         what += f". {table.source} has the columns {', '.join(columns[:30])}.{suggestion(error.args[0], columns)}"
     elif table and table.doubts:
-        what += f". The cause may be in {table.source}: {' '.join(list(table.doubts.values())[:3])}"
+        what += f". The cause may be in {table.source}: {' '.join([doubt.text for doubt in table.doubts.values()][:3])}"
     return f"{path}{f', line {line}' if line else ''}: {what}" + (f"\n    {source.strip()}" if source else "")

@@ -1,25 +1,20 @@
 """Columns of text to numbers, truth values or labels."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from workbench.words import counted, listing
+from workbench.arrays import Array
+from workbench.tables.column import Column, Doubt, Readings, Spelt, written
+from workbench.tables.doubts import Doubts, Where
+from workbench.tables.notes import Note
+from workbench.tables.spelling import ANY_NUMBER, CURRENCY, MISSING, NUMBER, SURE_DECIMALS, floats, unmarked
+from workbench.words import listing
 
-MISSING = ("", "NA", "N/A", "#N/A", "NaN", ".", "n/a", "N/a", "#n/a", "nan", "NAN", "<NA>")
-_CURRENCY = r"[$€£¥]"
-
-
-def _number(decimal: str, grouping: str) -> str:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping} '’]\d{{3}})+)"
-    return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?|[Ii]nf)"
-
-
-_NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
-ANY_NUMBER = "|".join(_NUMBER.values())
-_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})(?:[ T].*)?|\d\d?:\d\d(?::\d\d)?"
+MOST_NUMERALS = 20  # distinct numbers held as text, beyond which they are hardly labels
+_TRUTHS = ("yes", "no", "true", "false")
 
 
 @dataclass(eq=False)
@@ -27,140 +22,190 @@ class Cells:
     """One column. The work is done on its distinct spellings, of which there are usually few."""
 
     name: str
-    codes: np.ndarray  # into the spellings; −1 is missing
+    codes: Array  # into the spellings; −1 is missing
     spellings: pd.Series
-    where: Callable[[int], str]
-    notes: list[str] = field(default_factory=list)
-    marks: list[str] = field(default_factory=list)  # the decimal marks under which every cell is a number
-    doubt: str | None = None
+    is_number: pd.Series  # of each spelling
+    markers: Spelt | None
+    where: Where
+    notes: list[Note] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, text: pd.Series, where: Callable[[int], str]) -> "Cells":
+    def of(cls, name: str, text: pd.Series, where: Where, held_as_text: bool = False) -> "Cells":
+        """With `held_as_text`, the source has its own way to leave a cell out, so NA may be a label."""
         codes, distinct = pd.factorize(text)
         raw = pd.Series(distinct, dtype="str")
         tidy = raw.str.replace("[\\s\u00a0\u202f\u2009\u200b]+", " ", regex=True).str.strip()
-        plain = tidy.str.replace("−", "-").str.replace(rf"^(-?){_CURRENCY} ?| ?{_CURRENCY}$", r"\1", regex=True)
+        plain = _without_signs(tidy)
         is_number, missing = plain.str.fullmatch(ANY_NUMBER), tidy.isin(MISSING)
         if is_number.any():  # among labels, "na" or "Na" may be a code
             missing |= tidy.str.lower() == "na"
-        one_currency = tidy[is_number].str.extract(f"({_CURRENCY})")[0].nunique() < 2 if (plain != tidy).any() else True
-        numeric = bool((is_number | missing).all() and one_currency)
+        elif held_as_text and not tidy[~missing].str.lower().isin(_TRUTHS).all():
+            missing &= tidy != "NA"
+        one_currency = tidy[is_number].str.extract(f"({CURRENCY})")[0].nunique() < 2 if (plain != tidy).any() else True
+        numeric = bool((is_number | missing).all() and one_currency) and not held_as_text
         kept, spellings = pd.factorize((plain if numeric else tidy.str.normalize("NFC")).mask(missing))
-        cells = cls(name, np.append(kept, -1)[codes], pd.Series(spellings, dtype="str"), where)
-        if numeric:
-            cells.marks = [mark for mark, pattern in _NUMBER.items() if cells.spellings.str.fullmatch(pattern).all()]
-        if spelt := sorted(set(tidy[missing]) - {""}):
-            cells.notes.append(f"{name}: {listing(map(repr, spelt))} read as missing.")
-        if numeric and tidy.str.contains(_CURRENCY).any():
-            cells.notes.append(f"{name}: the currency sign was left off.")
+        spellings = pd.Series(spellings, dtype="str")
+        cells = cls(
+            name,
+            np.append(kept, -1)[codes],
+            spellings,
+            pd.Series(True, spellings.index) if numeric else _without_signs(spellings).str.fullmatch(ANY_NUMBER),
+            _markers(codes, tidy.where(missing & (tidy != ""))),
+            where,
+        )
+        if numeric and tidy.str.contains(CURRENCY).any():
+            cells._note("the currency sign was left off.")
         if not numeric and (raw != tidy)[~missing].any():
-            cells.notes.append(f"{name}: stray spaces were taken off the labels.")
+            cells._note("stray spaces were taken off the labels.")
+        if not numeric and (spellings == "NA").any():
+            cells._note("'NA' is held as text, so it is a label. If it marks a missing value, empty those cells.")
         return cells
 
+    def _note(self, text: str, of_numbers: bool = False) -> None:
+        self.notes.append(Note(text, self.name, of_numbers=of_numbers))
+
     def _first(self, which: pd.Series) -> tuple[str, str]:
-        """The first such spelling, and its row."""
-        index = int(np.flatnonzero(which)[0])
-        return self.spellings[index], self.where(int(np.argmax(self.codes == index)))
+        value, position = Spelt(self.codes, self.spellings).first(which)
+        return value, self.where(position)
 
     def _spread(self, values: pd.Series) -> pd.Series:
-        return pd.Series(values.array.take(self.codes, allow_fill=True), name=self.name)
+        return pd.Series(values.array.take(self.codes, allow_fill=True))
 
-    def typed(self, file_mark: str | None) -> pd.Series:
-        """`file_mark` is the decimal mark that the rest of the file shows or implies, if any."""
-        undecided = self.spellings.str.contains("[.,]") if len(self.marks) == 2 else pd.Series(False)
-        if undecided.any() and (
-            file_mark is None or (file_mark == "implied" and self.spellings.str.contains(",").any())
-        ):
-            value, row = self._first(undecided)
-            self.doubt = (
-                f"{self.name} has {value} in {row}, which could be {value.replace(',', '').replace('.', '')} or "
-                f"{float(self._unmarked(pd.Series([value]), value[-4])[0]):g} with decimals. Save the column without "
-                "thousands separators, or with a number of decimals other than three."
-            )
-        elif self.marks and not self.spellings.str.fullmatch(r"\d{16,}").any():  # a longer code would be rounded
+    @cached_property
+    def marks(self) -> list[str]:
+        """The decimal marks under which every cell is a number."""
+        if not self.is_number.all():
+            return []
+        return [mark for mark, pattern in NUMBER.items() if self.spellings.str.fullmatch(pattern).all()]
+
+    def amounts(self, file_mark: str | None) -> Array:
+        """Each row's number, or NaN, whatever else the column holds."""
+        plain = _without_signs(self.spellings)
+        fits = {mark: plain.str.fullmatch(pattern) for mark, pattern in NUMBER.items()}
+        mark = max(fits, key=lambda mark: (fits[mark].sum(), mark == file_mark))
+        return np.asarray(np.append(floats(unmarked(plain.where(fits[mark]), mark)), np.nan)[self.codes])
+
+    def typed(self, file_mark: str | None) -> Column:
+        """Of a text file or a workbook. `file_mark` is the decimal mark that the rest shows or implies, if any."""
+        if doubt := self._doubt_of_mark(file_mark) or self._doubt_of_length():
+            return self._column(self._spread(self._as_shown), doubt)
+        if self.marks:
             return self._numbers(file_mark if file_mark in self.marks else self.marks[0])
-        return self._labels()
-
-    @staticmethod
-    def _unmarked(spellings: pd.Series, mark: str) -> pd.Series:
-        return spellings.str.replace(f"[{',' if mark == '.' else '.'} '’]", "", regex=True).str.replace(",", ".")
-
-    def _numbers(self, mark: str) -> pd.Series:
-        unmarked = self._unmarked(self.spellings, mark)
-        values = unmarked.astype("float64[pyarrow]").astype(float)
-        if (changed := unmarked != self.spellings).any():
-            self.notes.append(
-                f"{self.name}: numbers such as {self._first(changed)[0]} were read as {values[changed].iloc[0]:.15g}."
-            )
-        elif (padded := self.spellings.str.fullmatch(r"0\d+")).any():
-            self.notes.append(f"{self.name}: codes such as {self._first(padded)[0]} were read as numbers.")
-        is_whole = (self.codes >= 0).all() and unmarked.str.fullmatch(r"[+-]?\d+").all()
-        return self._spread(values).astype("int64" if is_whole else float)
-
-    def _labels(self) -> pd.Series:
-        counts = pd.Series(np.bincount(self.codes[self.codes >= 0], minlength=len(self.spellings)))
+        labels, doubt = self._labels()
+        if self.spellings.str.fullmatch(ANY_NUMBER).all():
+            doubt = Doubts(self.name, Spelt(self.codes, self.spellings), self.where).two_marks()
+        elif self.is_number.all():
+            doubt = Doubt(f"{self.name} has amounts in more than one currency. Save them as plain numbers, in one.")
         folded = self.spellings.str.casefold()
-        labels = self.spellings
-        if folded.duplicated().any():
-            is_word = (folded.str.count(r"[^\W\d_]|[^\x00-\x7f]") >= 3) | (folded == "no")
-            commonest = self.spellings[counts.groupby(folded).transform("idxmax")].reset_index(drop=True)
-            labels = commonest.where(is_word, self.spellings)
-            if merged := [f"{a} as {b}" for a, b in zip(self.spellings, labels, strict=True) if a != b]:
-                self.notes.append(f"{self.name}: spellings that differ only in case were merged: {listing(merged)}.")
-            if (clash := ~is_word & (commonest != self.spellings)).any():
-                value, row = self._first(clash)
-                self.doubt = (
-                    f"{self.name} has both {commonest[clash].iloc[0]} and {value} ({row}), which may be one code or "
-                    "two. If they are one, spell them alike."
-                )
-        self.doubt = self.doubt or self._doubt_of_labels(counts) or self._near_twins(folded)
         if folded.isin(["true", "false"]).all():
-            return self._spread((folded == "true").astype("boolean")).astype(
-                bool if (self.codes >= 0).all() else "boolean"
-            )
-        return self._spread(labels)
+            truths = self._spread((folded == "true").astype("boolean"))
+            return self._column(truths.astype(bool if (self.codes >= 0).all() else "boolean"))
+        return self._column(self._spread(labels), doubt)
 
-    def _near_twins(self, folded: pd.Series) -> str | None:
-        bare = folded.str.normalize("NFKC").str.strip(".,;:'\"")
-        if not (twins := bare.duplicated() & ~folded.duplicated()).any():
+    def text(self) -> Column:
+        """Of a source that tells text from numbers."""
+        labels, doubt = self._labels()
+        if not self.is_number.all() or self.spellings.empty:
+            return self._column(self._spread(labels), doubt)
+        is_plain = "." in self.marks and not self.spellings.str.contains(",").any()
+        if len(self.spellings) > MOST_NUMERALS:
+            doubt = numbers_as_text(self.name, self.spellings[0], is_plain)
+        numbers = self._spread(floats(unmarked(self.spellings, "."))) if is_plain else None
+        self._note("its numbers are held as text, so they are labels.")
+        return self._column(self._spread(labels), doubt, numbers=numbers)
+
+    def categories(self, original: pd.Series) -> Column:
+        """Of a categorical column, which has declared its labels and their order."""
+        labels = self._spread(self._labels()[0])
+        order = original.cat.codes.groupby(labels).min().sort_values().index
+        return self._column(labels.astype(pd.CategoricalDtype(order, original.cat.ordered)))
+
+    def _column(
+        self,
+        values: pd.Series,
+        doubt: Doubt | None = None,
+        digits: Spelt | None = None,
+        numbers: pd.Series | None = None,
+    ) -> Column:
+        readings = Readings(digits=digits, markers=self.markers, numbers=numbers)
+        return Column(values, tuple(self.notes), doubt, readings)
+
+    @property
+    def _as_shown(self) -> pd.Series:
+        return self.spellings.str.removesuffix(SURE_DECIMALS)
+
+    def _doubt_of_mark(self, file_mark: str | None) -> Doubt | None:
+        if len(self.marks) < 2 or file_mark in self.marks:
             return None
-        value, row = self._first(twins)
-        first, first_row = self._first(bare == bare[twins].iloc[0])
-        return (
-            f"{self.name} has both {first!r} ({first_row}) and {value!r} ({row}). If they are one label, "
-            f"spell them alike."
+        undecided = self.spellings.str.contains("[.,]" if file_mark is None else ",")
+        if not undecided.any():
+            return None
+        value, row = self._first(undecided)
+        with_decimals = float(unmarked(pd.Series([value]), "," if "," in value else ".")[0])
+        return Doubt(
+            f"{self.name} has {value} in {row}, which could be {value.replace(',', '').replace('.', '')} or "
+            f"{with_decimals:g} with decimals. Save the column without thousands separators, or with a number of "
+            "decimals other than three."
         )
 
-    def _doubt_of_labels(self, counts: pd.Series) -> str | None:
-        is_number = self.spellings.str.fullmatch(ANY_NUMBER)
-        if is_number.all() and not self.marks:
-            (point, point_row), (comma, comma_row) = (
-                self._first(~self.spellings.str.fullmatch(_NUMBER[m])) for m in ",."
-            )
-            return (
-                f"{self.name} has {point} in {point_row} but {comma} in {comma_row}. Use one decimal mark throughout."
-            )
-        if not is_number.all() and (2 * counts[is_number].sum() >= counts.sum() or is_number.sum() > 10):
-            value, row = self._first(~is_number)
-            others = int(counts[~is_number].sum()) - 1
-            return (
-                f"{self.name} holds numbers, but {row} has {value!r}"
-                f"{f' (and text is in {counted(others, "more row")})' if others else ''}. "
-                "Put a number there, or leave the cell empty if the value is missing."
-            )
-        for pattern, what in (
-            (_DATE, "dates or times. Add a column of numbers, such as the days since the start."),
-            (rf"(?:{ANY_NUMBER}) ?%", "percentages, which could be shares or per cent. Save them as plain numbers."),
-            (
-                rf"{_CURRENCY} ?(?:{ANY_NUMBER})|(?:{ANY_NUMBER}) ?(?:{_CURRENCY}|[a-zµ°][a-zA-Z/]{{0,5}})",
-                "numbers with units. Save them as plain numbers.",
-            ),
-        ):
-            like = self.spellings.str.fullmatch(pattern)
-            if 2 * counts[like].sum() > counts.sum() and ("units" not in what or like.sum() > 6):
-                value, row = self._first(like)
-                return f"{self.name} has {value!r} in {row}: it holds {what}"
-        return None
+    def _doubt_of_length(self) -> Doubt | None:
+        """Up to 18 digits fit an integer, in a column of nothing else."""
+        if not self.marks or not (long := self.spellings.str.fullmatch(r"[+-]?\d{16,}")).any():
+            return None
+        if self.spellings.str.fullmatch(r"-?(?:0|[1-9]\d{0,17})").all():
+            return None
+        value, row = self._first(long)
+        return Doubt(
+            f"{self.name} has {value} in {row}, with more digits than a number keeps. If these are amounts, save "
+            "them in larger units."
+        )
+
+    def _numbers(self, mark: str) -> Column:
+        plain = unmarked(self.spellings, mark)
+        values = floats(plain)
+        if (changed := plain != self.spellings).any():
+            self._note(f"numbers such as {self._first(changed)[0]} were read as {values[changed].iloc[0]:.15g}.")
+        elif (padded := plain.str.fullmatch(r"0\d+")).any():
+            self._note(f"codes such as {self._first(padded)[0]} were read as numbers.", of_numbers=True)
+        digits = plain.str.removesuffix(SURE_DECIMALS).str.removeprefix("+")
+        is_complete = (self.codes >= 0).all()
+        if digits.str.fullmatch(r"-?\d{1,18}").all() and (is_complete or values.abs().max() >= 1e15):
+            numbers = self._spread(digits.astype("int64[pyarrow]").astype("Int64"))
+            return self._column(numbers.astype("int64") if is_complete else numbers, digits=Spelt(self.codes, digits))
+        return self._column(self._spread(values).astype(float), digits=Spelt(self.codes, digits))
+
+    def _labels(self) -> tuple[pd.Series, Doubt | None]:
+        """The label of each spelling."""
+        labels, doubt = self._as_shown, None
+        doubts, folded = Doubts(self.name, Spelt(self.codes, labels), self.where), labels.str.casefold()
+        if folded.duplicated().any():
+            is_word = (folded.str.count(r"[^\W\d_]|[^\x00-\x7f]") >= 3) | (folded == "no")
+            commonest = labels[doubts.counts.groupby(folded).transform("idxmax")].reset_index(drop=True)
+            spellings, labels = labels, commonest.where(is_word, labels)
+            if merged := [f"{a} as {b}" for a, b in zip(spellings, labels, strict=True) if a != b]:
+                self._note(f"spellings that differ only in case were merged: {listing(merged)}.")
+            if (clash := ~is_word & (commonest != spellings)).any():
+                value, row = self._first(clash)
+                doubt = Doubt(
+                    f"{self.name} has both {commonest[clash].iloc[0]} and {value} ({row}), which may be one code or "
+                    "two. If they are one, spell them alike.",
+                    of_spelling=True,
+                )
+        return labels, doubt or doubts.among_numbers(self.is_number) or doubts.not_labels() or doubts.near_twins()
+
+
+def numbers_as_text(name: str, example: str, is_plain: bool) -> Doubt:
+    fix = f"write as.numeric({written(name)}), or store" if is_plain else "store"
+    return Doubt(f"{name} holds numbers as text, such as {example!r}. If they are amounts, {fix} them as numbers.")
+
+
+def _without_signs(text: pd.Series) -> pd.Series:
+    return text.str.replace("−", "-").str.replace(rf"^(-?){CURRENCY} ?| ?{CURRENCY}$", r"\1", regex=True)
+
+
+def _markers(codes: Array, of_each_spelling: pd.Series) -> Spelt | None:
+    kept, markers = pd.factorize(of_each_spelling)
+    return Spelt(np.append(kept, -1).astype(np.int8)[codes], pd.Series(markers)) if len(markers) else None
 
 
 def file_mark(columns: list[Cells], semicolons: bool) -> str | None:

@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.tables.cells import ANY_NUMBER
+from workbench.tables.assembly import Contents
+from workbench.tables.headers import completed, second_header
+from workbench.tables.notes import Note
+from workbench.tables.spelling import ANY_NUMBER
 from workbench.words import counted, listing
 
 MOST_COLUMNS = 10_000
 _HEADER_WITHIN = 100  # rows
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average|gesamt|summe", re.IGNORECASE)
+_MOST_SECOND_HEADERS = 3
 
 type Row = tuple[int, list[str]]  # its number in the file, and its cells
 
@@ -23,7 +26,11 @@ type Row = tuple[int, list[str]]  # its number in the file, and its cells
 @dataclass(frozen=True, eq=False)
 class Grid:
     cells: pd.DataFrame  # text under the header's names, indexed by the rows' numbers in the file
-    notes: list[str]
+    notes: list[Note]
+
+    def contents(self, source: str, semicolons: bool) -> Contents:
+        rows, names = self.cells.index.to_numpy(), frozenset(self.cells.columns)
+        return Contents(source, self.cells, self.notes, rows, untyped=names, semicolons=semicolons)
 
 
 def filled(cells: list[str]) -> int:
@@ -67,9 +74,8 @@ def grid_of(rows: Iterator[Row], source: str, separator: str = "") -> Grid:
             f"Row {number} of {source} holds numbers where the column names belong. Add a row of names above it."
         )
     if title := [" ".join(cell for cell in cells if cell.strip()) for _, cells in top[:position] if filled(cells)]:
-        notes.append(
-            f"The header is row {number}. Left out above it: {listing((repr(text[:60]) for text in title), 4)}."
-        )
+        quotation = listing((repr(text[:60]) for text in title), 4)
+        notes.append(Note(f"The header is row {number}, and the text above it was left out.", quotation=quotation))
     body: Iterator[Row] = chain(top[position + 1 :], rows)
     first = [cells for _, cells in top[position + 1 :] if filled(cells)]
     if len(header) == 1 and separator in (",", " "):  # one column, in which the separator is just a character
@@ -78,10 +84,17 @@ def grid_of(rows: Iterator[Row], source: str, separator: str = "") -> Grid:
         header = ["", *header]
     cells, short = _collected(body, len(header), source)
     if short:
-        notes.append(
-            f"{counted(len(short), 'row')} ended early (first, row {short[0]}), and the rest was read as missing."
-        )
+        rows_cut = counted(len(short), "row")
+        notes.append(Note(f"{rows_cut} ended early (first, row {short[0]}), and the rest was read as missing."))
     cells = _without_other_rows(cells, header, notes)
+    if position and (names := completed(header, upper=top[position - 1][1], lower=header)) != header:
+        header = names
+        notes.append(Note(f"Names that row {number} lacks or repeats were completed from the row above."))
+    while second_header(cells) and cells.index[0] <= number + _MOST_SECOND_HEADERS:
+        row = [cell.strip() for cell in cells.iloc[0]]
+        quotation = listing((repr(cell[:30]) for cell in row if cell), 4)
+        notes.append(Note(f"Row {cells.index[0]} was left out, as a second row of the header.", quotation=quotation))
+        header, cells = completed(header, upper=header, lower=row), cells.iloc[1:]
     if cells.empty:
         raise InputError(f"{source} has column names but no rows of data. Check that it is the right file or sheet.")
     used = [i for i, name in enumerate(header) if name or (cells[i].str.strip() != "").any()]
@@ -110,7 +123,7 @@ def _collected(body: Iterator[Row], width: int, source: str) -> tuple[pd.DataFra
     return pd.concat(parts), short
 
 
-def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[str]) -> pd.DataFrame:
+def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[Note]) -> pd.DataFrame:
     counts, repeats = np.zeros(len(cells), int), np.ones(len(cells), bool)
     for i, name in enumerate(header):
         text = cells[i].str.strip()
@@ -120,9 +133,9 @@ def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[str]
         first, last = np.flatnonzero(kept)[[0, -1]]
         kept[first:last] = ~repeats[first:last]
     if (empty := int((~kept & ~repeats)[: np.flatnonzero(kept).max(initial=0)].sum())) > 0:
-        notes.append(f"{counted(empty, 'empty row')} left out.")
+        notes.append(Note(f"{counted(empty, 'empty row')} left out."))
     if repeats.any():
-        notes.append(f"The header stands again in row {listing(cells.index[repeats])}, which was left out.")
+        notes.append(Note(f"The header stands again in row {listing(cells.index[repeats])}, which was left out."))
     for position in np.flatnonzero(kept)[:0:-1][:20]:
         row = [cell.strip() for cell in cells.iloc[position]]
         column = next(i for i, cell in enumerate(row) if cell)
@@ -131,9 +144,8 @@ def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[str]
         )
         stands_apart = counts[position - 1] == 0 or (counts[position] == 1 and " " in row[column])
         is_footnote = stands_apart and 2 * counts[position] <= len(header)
-        if not is_lone_text or not (is_footnote or _SUMMARY.fullmatch(row[column])):
+        if not is_lone_text or not is_footnote:
             break
         kept[position] = False
-        what = "a footnote" if is_footnote else "a summary of the rows above"
-        notes.append(f"Row {cells.index[position]} ({row[column][:60]!r}) was left out as {what}.")
+        notes.append(Note(f"Row {cells.index[position]} was left out as a footnote.", quotation=repr(row[column][:60])))
     return cells[kept]

@@ -1,0 +1,140 @@
+"""A row of totals is no observation, and an observation that adds up by chance is no total."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from clean_tables import clean_table
+
+import workbench as wb
+from workbench.tables import as_table, read_table
+
+WARDS = pd.DataFrame(
+    {
+        "region": ["North"] * 3 + ["South"] * 4 + ["West"] * 2,
+        "town": ["Ayr", "Bath", "Cork", "Derby", "Ely", "Frome", "Goole", "Hull", "Leeds"],
+        "year": [2019, 2020, 2021, 2019, 2020, 2021, 2022, 2019, 2020],
+        "beds": [31, 47, 22, 58, 19, 40, 36, 27, 53],
+        "cases": [14, 9, 21, 6, 25, 11, 13, 17, 8],
+        "cost": [10.4, 22.7, 8.1, 31.6, 7.3, 18.2, 15.5, 12.9, 26.4],
+    }
+)
+HEADER, *ROWS = WARDS.to_csv(index=False).splitlines()
+NORTH, SOUTH, WEST = ROWS[:3], ROWS[3:7], ROWS[7:]
+SUMS = "333,124,153.1"
+MEANS = "37,13.8,17.01"
+PARTS = "100,44,41.2", "153,55,72.6", "80,25,39.3"
+
+
+def subtotalled(*labels, above=False):
+    groups = zip((NORTH, SOUTH, WEST), labels, PARTS, strict=True)
+    return [
+        row
+        for rows, label, sums in groups
+        for row in ([f"{label},{sums}", *rows] if above else [*rows, f"{label},{sums}"])
+    ]
+
+
+FORMS = {
+    "named": [*ROWS, f"Overall,,,{SUMS}"],
+    "named like the others": [*ROWS, f"West,Wales,2020,{SUMS}"],
+    "in another language": [*ROWS, f"Kaikki,Kaikki,,{SUMS}"],
+    "unnamed": [*ROWS, f",,,{SUMS}"],
+    "named in a column of numbers": [*ROWS, f",,All years,{SUMS}"],
+    "under the header": [f"All sites,,,{SUMS}", *ROWS],
+    "at both ends": [f"Total,,,{SUMS}", *ROWS, f"Total,,,{SUMS}"],
+    "sorted among the others": [*NORTH, f"Overall,,,{SUMS}", *SOUTH, *WEST],
+    "rounded": [*ROWS, "Nation,,,333,125,153"],
+    "one column": [*ROWS, ",,,,124,"],
+    "a dash for what is no sum": [*ROWS, "Nation,,-,333,124,-"],
+    "with small counts withheld": [*ROWS, "Total,,,350,139,170.2"],
+    "means": [*ROWS, f"Keskiarvo,,,{MEANS}"],
+    "several": [*ROWS, f"Sum,,,{SUMS}", f"Mean,,,{MEANS}", "SD,,,13.6,6.3,8.4", "Suurin,,,58,25,31.6"],
+    "above a footnote": [*ROWS, f"Overall,,,{SUMS}", "", "Source: the registry"],
+    "subtotals": subtotalled("North,Subtotal,", "South,Subtotal,", "West,Subtotal,"),
+    "unnamed subtotals and a total": [*subtotalled(",,", ",,", ",,"), f",,,{SUMS}"],
+    "subtotals named like the others": subtotalled("North,Fife,2020", "South,Kent,2020", "West,Avon,2020"),
+    "subtotals above their groups": [f"All,,,{SUMS}", *subtotalled("North,,", "South,,", "West,,", above=True)],
+    "two levels": [*subtotalled(",,", ",,", ",,")[:9], ",,,253,99,113.8", *WEST, f",,,{PARTS[2]}", f",,,{PARTS[2]}"],
+    "one subtotal": [*NORTH, *SOUTH, f"South,South total,,{PARTS[1]}", *WEST],
+    "means of groups": [
+        *NORTH,
+        "North,,,33.3,14.7,13.73",
+        *SOUTH,
+        "South,,,38.25,13.75,18.15",
+        *WEST,
+        "West,,,40,12.5,19.65",
+    ],
+    "units": [",,year,n,n,(EUR)", *ROWS],
+    "one unit": [",,,,,kg", *ROWS],
+    "descriptions": ["Health region,Name of town,Year of report,Staffed beds,New cases,Cost in all", *ROWS],
+}
+
+
+def read(tmp_path, lines, **keywords):
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    return read_table(tmp_path / "t.csv", **keywords)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_the_observations_are_left(tmp_path, form):
+    table = read(tmp_path, [HEADER, *FORMS[form]])
+    pd.testing.assert_frame_equal(table.frame, WARDS)
+    assert "left out" in table.said()[0]
+    assert table.row(8) == f"row {FORMS[form].index(ROWS[8]) + 2}"
+
+
+def test_the_margins_of_a_pivot_table_are_left_out():
+    pivot = WARDS.pivot_table(["beds", "cases"], "town", aggfunc="sum", margins=True, margins_name="Kaikki")
+    for frame in (pivot, pivot.reset_index()):
+        assert as_table(frame).frame["beds"].tolist() == WARDS["beds"].tolist()
+
+
+def test_a_row_that_may_be_a_total_is_asked_about_and_can_be_kept(tmp_path):
+    lines = ["operation,days", "Partial,4.5", "Revision,9.1", "Resurfacing,3.8", "Total,6.2"]
+    with pytest.raises(wb.InputError, match=r"Row 5 of t.csv \('Total'\) may be .* keep_row"):
+        read(tmp_path, lines)
+    table = read(tmp_path, [f"{lines[0]},keep_row", *(f"{line}," for line in lines[1:-1]), f"{lines[-1]},yes"])
+    assert table.frame.to_dict("list") == {
+        "operation": [line.split(",")[0] for line in lines[1:]],
+        "days": [4.5, 9.1, 3.8, 6.2],
+    }
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["x,y", "1,2", "2,4", "3,6"],
+        ["x,y", "1,0", "0,1", "1,1"],
+        ["dose,dead", "10,1", "20,4", "30,5"],
+        ["dose,y", *(f"{2**i},{i % 3}" for i in range(12))],
+        ["a,b,c", "-1,-1,5.1", "1,-1,7.3", "-1,1,4.2", "1,1,9.4", "0,0,6.5"],
+        ["knee,days", "Partial,4", "Total,6", "Partial,3", "Total,7"],
+        ["x,y", "unknown,unknown", "1,5", "2,3", "4,4"],
+        [HEADER, *ROWS, "West,Neath,2021,44,10,17.0111111"],  # an imputed mean
+    ],
+)
+def test_an_observation_that_agrees_by_chance_is_kept(tmp_path, lines):
+    assert len(read(tmp_path, lines).frame) == len(lines) - 1
+
+
+def test_a_row_of_zeros_above_a_total_is_kept(tmp_path):
+    assert len(read(tmp_path, ["site,cases", "S1,14", "S2,0", "S3,27", "Unknown,0", "Total,41"]).frame) == 4
+
+
+def test_clean_tables_lose_no_row_and_are_not_asked_about():
+    rng = np.random.default_rng(0)
+    for frame in (clean_table(rng) for _ in range(300)):
+        assert len(as_table(frame).frame) == len(frame)
+
+
+def test_an_average_patient_is_predicted_for(tmp_path):
+    lines = [HEADER, *ROWS, f",,,{MEANS}"]
+    assert len(read(tmp_path, lines, new_rows=True).frame) == 10
+    assert len(read(tmp_path, [HEADER, *FORMS["named"]], new_rows=True).frame) == 9
+
+
+@pytest.mark.parametrize("upper", ["id,Before,,After,", "id,Before,Before,After,After"])
+def test_a_header_of_two_rows_names_each_column_once(tmp_path, upper):
+    frame = read(tmp_path, [upper, ",sbp,dbp,sbp,dbp", "1,140,90,131,85", "2,152,95,150,88", "3,128,80,120,82"]).frame
+    assert list(frame) == ["id", "Before sbp", "Before dbp", "After sbp", "After dbp"]
+    assert frame["After sbp"].tolist() == [131, 150, 120]
