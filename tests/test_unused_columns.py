@@ -48,6 +48,7 @@ def study(tmp_path, x, first="pass"):
         ("gone = ['surname']; data = data.drop(columns=gone)", "pd.factorize(data['patient'])[0]", ["patient"]),
         ("data = data.set_index('record')", "np.arange(40)", []),
         ("data = data[['surname', 'record', 'born', 'age', 'y']]", "data['age']", ["age"]),
+        ("data = data[data['arm'] == 'drug']", "data['age']", ["age"]),
         ("data = data.sort_values('age')", "data['age']", ["age"]),
     ],
 )

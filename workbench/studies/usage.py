@@ -20,6 +20,7 @@ from workbench.arrays import Array
 _SAMPLE = 2000  # rows from the top, and as many from all over
 _WIDEST = 200  # columns of a matrix
 _FEW_LABELS = 12
+_LEAST_SUBGROUP = 6  # rows; fewer agree by chance
 # A column that is named only in these is set aside, or only arranges the rows.
 _NOT_READING = {
     *("drop", "pop", "set_index", "reset_index", "difference", "remove", "print"),
@@ -87,9 +88,14 @@ def named_columns(source: bytes, columns: Iterable[str]) -> set[str]:
 
 
 def _selections(frame: pd.DataFrame, named: set[str]) -> list[Array]:
-    """The rows that a study is likely to keep: all, or those complete in some columns."""
+    """The rows that a study is likely to keep: all, those complete in some columns, or those of one subgroup."""
     present = frame.notna()
     kept = [present[list(names)].all(axis=1) for names in ((), named, frame.columns, *([name] for name in named))]
+    for name in named:
+        codes, labels = pd.factorize(frame[name])
+        if len(labels) <= _FEW_LABELS:
+            subgroups = (pd.Series(codes == code) for code in range(len(labels)))
+            kept += [rows for rows in subgroups if rows.sum() >= _LEAST_SUBGROUP]
     distinct = {mask.to_numpy().tobytes(): mask for mask in kept}
     return [np.flatnonzero(mask) for mask in distinct.values() if mask.any()]
 
