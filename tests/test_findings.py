@@ -268,3 +268,16 @@ def test_the_points_score_says_how_far_its_risks_are_from_the_models():
 
 def test_an_end_that_is_withheld_is_called_so():
     assert [interval(ends) for ends in ((None, None), (None, 2.0))] == ["(withheld)", "(withheld) to 2.00"]
+
+
+def test_a_study_that_drops_rows_says_so_and_names_the_files_own(command, tmp_path):
+    table = TABLE[["x", "y"]].assign(x=TABLE.x.mask(TABLE.index < 9), y=TABLE.y.mask(TABLE.index == 20, 999))
+    table.to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "line.py").write_text(
+        "import pymc as pm\ndef models(data):\n    data = data.dropna()\n    with pm.Model() as m:\n"
+        "        pm.Normal('y', pm.Normal('a') + pm.Normal('b') * data.x.values, pm.HalfNormal('s'), observed=data.y)\n"
+        "    return {'line': m}\n"
+    )
+    text = " ".join(command("run", "line.py", "--no-sample").stdout.split())
+    assert "9 of the 60 rows" in text
+    assert "rests on row 22," in text

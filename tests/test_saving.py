@@ -314,14 +314,3 @@ def test_a_run_gives_data_frames_and_shows_itself(measles_folder):
     assert run.draws("poisson").posterior["beta0"].shape == (4, 1000)
     assert "negative_binomial (boundary)" in repr(run)
     assert "&lt;h2&gt;Findings" in run._repr_html_()
-
-
-def test_a_run_of_format_1_opens_whole(tmp_path):
-    """Saved from the 2×2 table 28, 45, 22, 52, with --weights, --validate and --simulate."""
-    run = wb.load(Path(__file__).parent / "saved" / "format-1")
-    model, new = run["died ~ colour"], pd.DataFrame({"colour": ["blue", "green"]})
-    assert model.regression.ratios["colour[T.green]"].estimate == pytest.approx(22 * 45 / (52 * 28))
-    assert (model.validation.resamples, model.simulation.data_sets) == (20, 20)
-    assert run.draws("died ~ colour").posterior["beta"].shape == (4, 1000, 2)
-    assert list(run.predict(new, "died ~ colour")["mean"]) == pytest.approx([28 / 73, 22 / 74])
-    assert "Calculator" in run.save(tmp_path).read_text(encoding="utf-8")

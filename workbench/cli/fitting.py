@@ -36,17 +36,25 @@ def run_study(
         loaded = load_study(name, path, data, sheet)
     record, shown, said = None, None, []
     if loaded.table is not None:
+        from workbench.studies.usage import rows_dropped
         from workbench.tables.codes import with_cautions
 
         used = loaded.columns_used()
         table = with_cautions(loaded.table, used)
-        rows = len(table.frame)
-        record = Data(source=table.source, rows_read=rows, rows_used=rows, notes=tuple(table.saved(used)))
+        rows, lost = len(table.frame), rows_dropped(table.frame, [d.model for d in loaded.declarations], used)
+        record = Data(
+            source=table.source,
+            rows_read=rows,
+            rows_used=rows - lost,
+            rows_incomplete=lost,
+            notes=tuple(table.saved(used)),
+        )
         shown, said = table.frame[used] if used else None, table.said()
     origin = Origin(
         bundled=study if study in bundled() else None, data=None if data is None else str(data), sheet=sheet
     )
-    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin)
+    row_name = loaded.table.row if loaded.table else None
+    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin, row_name)
     return _analyse(loaded.declarations, setting, said, options, folder, as_json, bars)
 
 

@@ -84,7 +84,7 @@ def _subgroups(nodes: list[Node], variables: Variables) -> list[tuple[str, str, 
 
 def _in_row(value: Factor | Array, row: int) -> Array:
     if isinstance(value, Factor):
-        return np.equal(np.arange(len(value.levels)), int(value.codes[row]))
+        return np.bincount(value.codes[[row]], minlength=len(value.levels))
     return np.atleast_1d(value[row])
 
 

@@ -71,7 +71,7 @@ def plan(table: Table, request: Request) -> Plan:
             if node.kind == "column":
                 check_outcome(table, node.text)
     columns = list(dict.fromkeys(use.column for use in uses))
-    variables = _shared_rows(table, columns, formulas, request.weights, notes)
+    variables, incomplete = _shared_rows(table, columns, formulas, request.weights, notes)
     remember_codes(table, uses, variables.memory)
 
     regressions = []
@@ -105,6 +105,7 @@ def plan(table: Table, request: Request) -> Plan:
         source=table.source,
         rows_read=len(table.frame),
         rows_used=len(variables.frame),
+        rows_incomplete=incomplete,
         notes=(*table.saved(columns), *dict.fromkeys(notes)),
     )
     return Plan(declarations, data, variables.frame, [*table.said(), *dict.fromkeys(notes)])
@@ -135,8 +136,10 @@ def _links_for(family: str, links: list[str]) -> list[str]:
 
 def _shared_rows(
     table: Table, columns: list[str], formulas: list[Formula], weight_column: str | None, notes: list[str]
-) -> Variables:
+) -> tuple[Variables, int]:
+    """With the number of rows that lack a value."""
     used, lacking = complete_rows(table, columns)
+    incomplete = int((~used).sum())
     if lacking:
         notes.append(f"Left out{' of every model' * (len(formulas) > 1)}: {lacking}.")
     weights = _frequencies(table, weight_column, used) if weight_column else None
@@ -160,7 +163,7 @@ def _shared_rows(
         if trials is not None and not trials.all():
             notes.append(f"Left out: {counted((trials == 0).sum(), 'row')} with no trials.")
             used[np.flatnonzero(used)[trials == 0]] = False
-    return on_used_rows()
+    return on_used_rows(), incomplete
 
 
 def _frequencies(table: Table, name: str, used: Array) -> Array:

@@ -100,7 +100,7 @@ def _is_like(refit: Maximum, maximum: Maximum) -> bool:
     """Whether it still has an estimate of everything."""
     if not refit.certified or not refit.root.size or refit.rank < maximum.rank:
         return False
-    return refit.flats.shape[1] <= maximum.flats.shape[1]
+    return len(refit.flats.T) <= len(maximum.flats.T)
 
 
 def _influence(maximum: Maximum) -> Array:

@@ -60,6 +60,19 @@ def used_columns(frame: pd.DataFrame, models: Iterable[Any], named: set[str]) ->
     return [name for name in frame.columns if name in used]
 
 
+def rows_dropped(frame: pd.DataFrame, models: list[Any], used: list[str]) -> int:
+    """How many rows the study left out for a missing value: every model has as many outcomes as rows are complete."""
+    observed = ([model.rvs_to_values[rv] for rv in model.observed_RVs] for model in models)
+    lengths = [
+        {value.type.shape[0] or len(value.eval(mode="FAST_COMPILE")) for value in own if value.ndim} for own in observed
+    ]
+    present = frame.notna()
+    for count in (int(present[columns].all(axis=1).sum()) for columns in (used, list(frame.columns))):
+        if all(count in own and len(frame) not in own for own in lengths):
+            return len(frame) - count
+    return 0
+
+
 def named_columns(source: bytes, columns: Iterable[str]) -> set[str]:
     """Those that the study's text names, other than to set them aside."""
     tree = ast.parse(source)
