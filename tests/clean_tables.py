@@ -23,6 +23,10 @@ TOWNS = [
 ]
 
 
+def standardised(values):
+    return (values - values.mean()) / (values.std() or 1)
+
+
 def numbers(rng, n):
     kinds = [
         lambda: rng.poisson(rng.choice([0.3, 1, 3, 10, 50]), n),
@@ -35,6 +39,10 @@ def numbers(rng, n):
         lambda: np.round(rng.lognormal(3, 1.5, n), rng.integers(2)),
         lambda: np.sort(rng.poisson(2, n).cumsum()),
         lambda: np.zeros(n),
+        lambda: rng.integers(-3, 4, n) * 10 ** rng.uniform(-6, 6),
+        lambda: rng.binomial(2, 0.3, n) * 0.45359237,
+        lambda: np.round(rng.poisson(1, n) / 30, 6),
+        lambda: standardised(rng.poisson(2, n)),
     ]
     return kinds[rng.integers(len(kinds))]().astype(float)
 

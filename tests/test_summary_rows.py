@@ -64,6 +64,9 @@ FORMS = {
         *WEST,
         "West,,,40,12.5,19.65",
     ],
+    "subtotals gathered at the end": [*ROWS, *(f"{r},All,,{p}" for r, p in zip("NSW", PARTS, strict=True))],
+    "a footer of statistics": [*ROWS, "Median,,,36,13,15.5", "Min,,,19,6,7.3", "Max,,,58,25,31.6"],
+    "numbered columns": ["1,2,3,4,5,6", *ROWS],
     "units": [",,year,n,n,(EUR)", *ROWS],
     "one unit": [",,,,,kg", *ROWS],
     "descriptions": ["Health region,Name of town,Year of report,Staffed beds,New cases,Cost in all", *ROWS],
@@ -138,3 +141,29 @@ def test_a_header_of_two_rows_names_each_column_once(tmp_path, upper):
     frame = read(tmp_path, [upper, ",sbp,dbp,sbp,dbp", "1,140,90,131,85", "2,152,95,150,88", "3,128,80,120,82"]).frame
     assert list(frame) == ["id", "Before sbp", "Before dbp", "After sbp", "After dbp"]
     assert frame["After sbp"].tolist() == [131, 150, 120]
+
+
+@pytest.mark.parametrize("label", ["Total", "Persons"])
+def test_a_level_that_sums_the_others_is_left_out_wherever_it_is_sorted(label):
+    rng = np.random.default_rng(0)
+    parts = pd.DataFrame({"year": np.tile(np.arange(2010, 2020), 2), "sex": np.repeat(["F", "Z"], 10)})
+    parts = parts.assign(people=rng.integers(400_000, 600_000, 20), deaths=rng.poisson(150, 20))
+    sums = parts.groupby("year", as_index=False)[["people", "deaths"]].sum().assign(sex=label)
+    table = pd.concat([parts, sums], ignore_index=True).sort_values("sex", kind="stable")
+    assert list(as_table(table).frame.deaths) == list(parts.deaths)
+
+
+def test_a_control_arm_as_large_as_the_others_together_stays():
+    table = pd.DataFrame({"arm": np.repeat(["control", "a", "b"], 6), "n": np.repeat([100, 50, 50], 6)})
+    assert len(as_table(table.assign(deaths=np.random.default_rng(0).binomial(table.n, 0.2))).frame) == 18
+
+
+@pytest.mark.parametrize("deaths", [26, 30])
+def test_a_combined_arm_is_never_dropped_unasked(tmp_path, deaths):
+    with pytest.raises(wb.InputError, match="keep_row"):
+        read(tmp_path, ["arm,deaths,n", "Control,5,50", "Drug A,12,50", "Drug B,9,50", f"Combined,{deaths},50"])
+
+
+def test_descriptions_above_columns_of_labels_are_no_levels(tmp_path):
+    table = read(tmp_path, ["arm,died", "Treatment arm,Died in hospital", *["A,no", "B,yes", "B,no"] * 4])
+    assert set(table.frame.arm) == {"A", "B"}

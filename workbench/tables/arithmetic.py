@@ -17,6 +17,7 @@ _MOST_DECIMALS = 6
 _MEANS_ARE_RARE = 5.0  # bits: an observation near the middle is common, and a row of means is not
 _SUMS_ARE_EXACT = 3.0  # bits: few totals are off by rounding, and most chance agreements are
 _FINER_DIGITS = 2.5  # bits, for 12.33 among whole numbers
+_FINEST_LATTICE = 8  # steps in the smallest gap between two values
 _TRACE = 0.01  # bits, for an agreement that proves nothing
 
 
@@ -42,8 +43,12 @@ class Match(NamedTuple):
     bits: float
 
 
+def _filled(row: Array, block: Block) -> list[int]:
+    return [j for j in range(len(row)) if not np.isnan(row[j]) and len(block.values(j))]
+
+
 def match(row: Array, block: Block) -> Match:
-    columns = [j for j in range(len(row)) if not np.isnan(row[j]) and len(block.values(j))]
+    columns = _filled(row, block)
     sums = {j: bits for j in columns if (bits := _as_sum(row[j], block, j)) is not None}
     means = {j: bits for j in columns if (bits := _as_mean(row[j], block, j)) is not None}
     found = [Match("", 0.0)]
@@ -57,7 +62,7 @@ def match(row: Array, block: Block) -> Match:
         finer = sum(last_digit(row[[j]]) < last_digit(block.values(j)) for j in means)
         bits = _together(means, block) + _FINER_DIGITS * min(finer, 3) * (finer > 1) - _MEANS_ARE_RARE
         found.append(Match("mean", max(bits, _TRACE)))
-    if len(found) == 1 and columns and _is_spread(row, block, columns):
+    if len(found) == 1 and is_spread(row, block):
         found.append(Match("spread", _TRACE))
     return max(found, key=lambda match: match.bits)
 
@@ -77,12 +82,24 @@ def last_digit(values: Array) -> float:
     return 0.0
 
 
-def _step(values: Array) -> float:
-    """Doses of 10, 20 and 30 agree as easily as 1, 2 and 3."""
+def step(values: Array) -> float:
+    """Doses of 10, 20 and 30 agree as easily as 1, 2 and 3. So do thirds, and pounds that were turned into kilos."""
     unit, largest = last_digit(values), np.abs(values).max()
     if not unit or largest > 2**53 * unit:
-        return float(_NOISE * largest)
-    return float(unit * max(np.gcd.reduce(np.round(values / unit).astype(np.int64)), 1))
+        return _lattice(values, _NOISE * largest) or float(_NOISE * largest)
+    whole = float(unit * max(np.gcd.reduce(np.round(values / unit).astype(np.int64)), 1))
+    return max(whole, _lattice(values, max(unit, _NOISE * largest)))
+
+
+def _lattice(values: Array, error: float) -> float:
+    """A step, far larger than their rounding error, of which all the values are multiples; or 0."""
+    sizes = np.unique(np.abs(np.append(values, 0.0)))
+    gaps = np.diff(sizes)
+    if not (gaps := gaps[gaps > 2 * error]).size:
+        return 0.0
+    steps = sizes[-1] / np.round(sizes[-1] / gaps.min() * np.arange(1, _FINEST_LATTICE + 1))[:, None]
+    fits = (np.abs(sizes - steps * np.round(sizes / steps)) <= error).all(axis=1) & (steps[:, 0] > 200 * error)
+    return float(steps[fits].max(initial=0.0))
 
 
 def rounding(total: float, unit: float, count: int) -> float:
@@ -101,7 +118,7 @@ def _as_sum(value: float, block: Block, column: int) -> float | None:
     is_whole_block = len(values) == block.counts[column]
     if (is_whole_block and np.count_nonzero(values) < 2) or _doubles(value, values):
         return 0.0
-    resolution = _step(np.append(values, value)) + 2 * gap
+    resolution = step(np.append(values, value)) + 2 * gap
     bits = float(np.log2(max(abs(value) / resolution, 1.0))) if resolution else 0.0
     return bits if is_exact else max(bits - _SUMS_ARE_EXACT, 0.0)
 
@@ -122,7 +139,7 @@ def _size(value: float, block: Block, column: int) -> float:
     by_ratio = np.log2(count + 1) + 2 * np.log2(abs(value) / largest)
     if count < 3:
         return float(by_ratio)
-    distance = (value - values.mean()) / max(values.std(ddof=1), _step(values))
+    distance = (value - values.mean()) / max(values.std(ddof=1), step(values))
     by_spread = count / 2 * np.log2(1 + distance**2 / (count + 1))
     return float(np.clip(by_spread, by_ratio, 2 * by_ratio))
 
@@ -136,18 +153,18 @@ def _as_mean(value: float, block: Block, column: int) -> float | None:
         return None
     if value in values:
         return 0.0
-    resolution = max(own_unit, _step(np.append(values, value)), 2 * gap)
+    resolution = max(own_unit, step(np.append(values, value)), 2 * gap)
     return float(np.log2(max(2 * values.std() / resolution, 1.0)))
 
 
-def _is_spread(row: Array, block: Block, columns: list[int]) -> bool:
+def is_spread(row: Array, block: Block) -> bool:
     """Whether the row is one other statistic throughout, which says little unless a sum or a mean is beside it."""
     agreeing = []
-    for j in columns:
+    for j in _filled(row, block):
         values = block.values(j)
         sd = values.std(ddof=1) if len(values) > 1 else np.nan
         statistics = np.array(
             [np.median(values), values.min(), values.max(), len(values), sd, sd / np.sqrt(len(values)), values.std()]
         )
         agreeing.append(np.abs(statistics - row[j]) <= last_digit(row[[j]]) / 2 + _NOISE * abs(row[j]))
-    return bool(np.all(agreeing, axis=0).any())
+    return bool(agreeing and np.all(agreeing, axis=0).any())

@@ -21,6 +21,8 @@ def second_header(cells: pd.DataFrame) -> bool:
     """Whether the first row has units or descriptions where the rows beneath have numbers."""
     if len(cells) < 3:
         return False
+    if _numbers_the_columns(cells) or _describes_labels(cells):
+        return True
     above_numbers, above_labels = list[str](), list[str]()
     for column in cells.iloc[:_SAMPLE].to_numpy().T:
         first, *rest = (cell.strip() for cell in column)
@@ -36,6 +38,24 @@ def second_header(cells: pd.DataFrame) -> bool:
     # One word alone, or "unknown" all along the row, may be an observation: its columns are then asked about.
     words = {cell for cell in above_numbers if not cell[0].isdigit()}
     return len(words) > 1 or all(_UNIT.fullmatch(cell) for cell in above_numbers)
+
+
+def _numbers_the_columns(cells: pd.DataFrame) -> bool:
+    """1, 2, 3 and so on, as official tables have it. In a narrow table of numbers, that may be an observation."""
+    first, width = [cell.strip(" ()") for cell in cells.iloc[0]], cells.shape[1]
+    if width < 3 or first != [str(number + 1) for number in range(width)]:
+        return False
+    beneath = cells.iloc[1:_SAMPLE].map(lambda cell: bool(re.fullmatch(ANY_NUMBER, cell.strip())) or cell in MISSING)
+    return width > 5 or not beneath.any().all()
+
+
+def _describes_labels(cells: pd.DataFrame) -> bool:
+    """In every column, a phrase that is longer than the few labels beneath it."""
+
+    def describes(first: str, *rest: str) -> bool:
+        return " " in first.strip() and 4 * len(set(rest)) <= len(rest) and len(first) > max(map(len, rest))
+
+    return cells.shape[1] > 1 and all(describes(*column) for column in cells.iloc[:_SAMPLE].to_numpy().T)
 
 
 def completed(header: list[str], upper: list[str], lower: list[str]) -> list[str]:

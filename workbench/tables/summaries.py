@@ -7,7 +7,8 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.errors import InputError
-from workbench.tables.arithmetic import SAMPLE, Block, match
+from workbench.tables.arithmetic import SAMPLE, Block, is_spread, match
+from workbench.tables.blocks import halves
 from workbench.tables.notes import Note
 from workbench.tables.subtotals import chains
 from workbench.tables.survey import MENTIONED, NAMED, OUT_OF_PLACE, Survey
@@ -72,6 +73,9 @@ def _findings(survey: Survey, rows: Array) -> Iterator[Finding]:
         yield from _at_the_end(survey, order, whole)
         yield from _subtotals(survey, order)
     yield from _anywhere(survey, rows, whole)
+    for positions, bits in halves(survey, rows):
+        signs = min(survey.naming(positions), 3 * bits) or -_SOUGHT
+        yield Finding(positions, bits + signs, "subtotals of groups")
 
 
 class _Whole:
@@ -98,6 +102,8 @@ def _at_the_end(survey: Survey, order: Array, whole: _Whole) -> Iterator[Finding
     for count in range(1, min(_MOST_AT_AN_END, len(order) - 2) + 1):
         last = order[-count:]
         block, weights, kinds = whole.block(order[:-count], last), list[float](), []
+        if count > 1 and _are_statistics(survey, last, block):
+            yield Finding(last, _SURE + count, "summaries of the other rows")
         for position, row in zip(last, survey.rows(last), strict=True):
             bits, kind = _weighed(survey, np.roll(last, -len(weights)), row, block)
             if count > 1 and bits < _BESIDE_A_SUMMARY and not survey.names_a_spread(position):
@@ -109,20 +115,34 @@ def _at_the_end(survey: Survey, order: Array, whole: _Whole) -> Iterator[Finding
             yield Finding(last, max(weights), f"{what} of the other rows")
 
 
+def _are_statistics(survey: Survey, positions: Array, block: Block) -> bool:
+    """Rows such as Median, Min and Max, each of which is what it is called."""
+    are_named = all(map(survey.names_a_spread, positions)) and survey.oddness(positions) >= 0
+    return are_named and all(is_spread(row, block) for row in survey.rows(positions))
+
+
 def _weighed(survey: Survey, positions: Array, row: Array, block: Block) -> tuple[float, str]:
     """Of the first of these rows."""
     found, naming = match(row, block), survey.naming(positions[:1])
     if not found.kind and naming < NAMED:
         return 0.0, ""
     oddness = survey.oddness(positions)
+    # In a trial, a "Combined" arm may have as many events as the others together, but not as many patients too.
+    may_be_an_arm = survey.may_name_an_arm(positions[0]) and not _adds_up_throughout(row, block)
+    if naming == NAMED and found.bits >= 1 and may_be_an_arm:
+        return max(found.bits, _SUSPECT), found.kind
     if naming == NAMED and found.bits >= 1:
         return naming + found.bits + max(oddness, 0) + _AGREEING, found.kind
-    if naming == NAMED and _is_near_the_sum(row, block):  # as where small counts are withheld
+    if (
+        naming == NAMED and _is_near_the_sum(row, block) and _adds_up_throughout(row, block)
+    ):  # as where small counts are withheld
         return _SURE, "sum"
     if naming == NAMED and (oddness == OUT_OF_PLACE or _could_be_pooled(row, block)):
         return naming + max(oddness, 0), ""
     if found.kind == "spread":
         return _BESIDE_A_SUMMARY * (oddness > 0), ""
+    if len(block.sample) < 3 and naming + oddness <= 0:  # two rows show too little of how their numbers are made
+        return min(found.bits + naming + oddness, _SUSPECT), found.kind
     # An odd label is common enough, and only adds weight to arithmetic that has some of its own.
     return found.bits + min(naming + oddness, 2 * found.bits), found.kind
 
@@ -136,6 +156,13 @@ def _could_be_pooled(row: Array, block: Block) -> bool:
 def _is_near_the_sum(row: Array, block: Block) -> bool:
     is_largest = row > 2 * np.nan_to_num(block.sample).max(axis=0)
     return bool((is_largest & (row > 0.9 * block.sums) & (row < 1.5 * block.sums)).any())
+
+
+def _adds_up_throughout(row: Array, block: Block) -> bool:
+    """Whether it exceeds the others in every column of whole numbers, as their total must."""
+    rows = np.nan_to_num(block.sample)
+    are_counts = (rows == np.round(rows)).all(axis=0) & rows.any(axis=0)
+    return not (are_counts & (row <= rows.max(axis=0))).any()
 
 
 def _anywhere(survey: Survey, rows: Array, whole: _Whole) -> Iterator[Finding]:

@@ -87,6 +87,9 @@ class Survey:
     def names_a_spread(self, position: int) -> bool:
         return any(re.fullmatch(rf"(?:{_SPREADS})[.:]?", text, re.IGNORECASE) for text in self.texts(position))
 
+    def may_name_an_arm(self, position: int) -> bool:
+        return any(text.casefold() == "combined" for text in self.texts(position))
+
     def mentions_a_total(self, position: int) -> bool:
         return any(map(_mentions_a_total, self.texts(position)))
 
