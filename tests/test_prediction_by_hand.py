@@ -182,8 +182,9 @@ def test_ordinary_extrapolation_is_no_sign_of_another_scale(name, fitted, values
 def test_the_fitted_table_settles_the_scale_either_way(tmp_path):
     TABLE.to_csv(tmp_path / "fitted.csv", index=False)
     plain, far = line(lambda age, b: b * age), pd.DataFrame({"age": [900]})
-    assert plain.predict(NEW.head(2)).attrs["notes"] == []
-    assert "1 row extrapolates" in plain.predict(NEW).attrs["notes"][0]
+    assert plain.predict(NEW.head(2), fitted_data=TABLE).attrs["notes"] == []
+    assert "fitted from 31 to 89" in plain.predict(NEW.head(2)).attrs["notes"][0]
+    assert "1 row extrapolates" in plain.predict(NEW).attrs["notes"][1]
     with pytest.raises(wb.InputError, match=r"transform it inside the model.*fitted_data="):
         plain.predict(far)
     with pytest.raises(wb.InputError, match="divided by 10"):

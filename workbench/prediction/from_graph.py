@@ -21,7 +21,7 @@ from workbench.prediction.columns import Prediction, summarised, unseen_note
 from workbench.prediction.fitted_table import proven_inputs
 from workbench.prediction.latents import at_population, picked_by, unseen_groups, with_latents
 from workbench.prediction.new_rows import MovableMean
-from workbench.prediction.scales import check_scale, extrapolation_note
+from workbench.prediction.scales import check_scale, extrapolation_note, unproven_note
 from workbench.results.fits import SavedFit
 from workbench.results.store import netcdf_name
 from workbench.tables import Table
@@ -57,6 +57,7 @@ def predict_graph(
             new = table.frame[name].iloc[positions].to_numpy(float)
             if name not in proven:
                 check_scale(model.name, name, mean.inputs[name], new)
+                notes.append(unproven_note(name, mean.inputs[name]))
             notes += filter(None, [extrapolation_note(name, mean.inputs[name], new)])
 
         columns = {name: _as_input(table, name, positions, values.dtype) for name, values in mean.inputs.items()}

@@ -33,6 +33,12 @@ def check_scale(model: str, name: str, fitted: Array, new: Array) -> None:
         )
 
 
+def unproven_note(name: str, fitted: Array) -> str:
+    return (
+        f"No table shows that {name} went into the model unchanged. Check its scale: it was fitted {_extent(fitted)}."
+    )
+
+
 def extrapolation_note(name: str, fitted: Array, new: Array) -> str | None:
     outside = int(((new < fitted.min()) | (new > fitted.max())).sum())
     note = (
