@@ -125,7 +125,7 @@ def test_every_claim_of_the_findings_holds(seed):
         changes = np.subtract(*(full.predict(rows.assign(**{name: v}), which="linear") for v in (after, before)))
         assert list(changes if family == "gaussian" else np.exp(changes)) == approx([number(value)] * 2, rel=0.006)
         assert number(low) < number(value) < number(high)
-    assert {*clear} <= {*quoted, *names_after("For", text), *names_after("a curve in", text)}
+    assert {*clear} <= {*quoted, *names_after("For", text), *names_after("a curve or a product in", text)}
 
     lost = table.y.isna().sum()
     assert (f"{lost} of the 160 rows" in text) == (lost >= 16)
@@ -170,7 +170,7 @@ def test_a_drug_that_helps_one_sex_and_harms_the_other():
 def test_a_basis_has_no_ratio_and_a_curve_no_slope():
     run = fitted(TABLE, "event ~ ns(x, 2) + z")
     assert list(run.results.models[0].regression.ratios) == ["z"]
-    assert "a curve in x" in said(run)
+    assert "a curve or a product in x" in said(run)
     assert "per unit" not in said(run)
 
 
@@ -178,6 +178,59 @@ def test_levels_that_stand_in_for_the_intercept_are_tested_against_each_other():
     table = TABLE.assign(y=100 + TABLE.z)
     assert smf.ols("y ~ site", table).fit().f_pvalue > 0.05
     assert "no clear association with site" in said(fitted(table, "y ~ 0 + site"))
+
+
+@pytest.mark.parametrize(
+    ("right", "kept"), [("sex/x", "x"), ("sex:site", "site"), ("0 + sex:site", "site"), ("site + sex:site", "site")]
+)
+def test_a_term_that_stands_in_for_its_margin_does_not_lend_it_to_another_column(right, kept):
+    table = TABLE.assign(sex=np.tile(np.repeat(["f", "m"], 6), 5), y=TABLE.y - 2 * TABLE.x * (kept != "x"))
+    run, full = fitted(table, f"y ~ {right}"), smf.ols(f"y ~ sex * {kept}", table).fit()
+    expected = full.compare_f_test(smf.ols(f"y ~ {kept}", table).fit())[1]
+    assert run.results.models[0].regression.predictors["sex"].association.best_p == approx(expected)
+    assert expected > 0.05
+    assert names_after("no clear association with", said(run)) == ["sex"]
+    assert not re.search(r"sex:\w+ is clear|site:sex is clear", said(run))
+
+
+def test_balanced_factors_do_not_overlap():
+    table = pd.DataFrame({"a": np.repeat(["p", "q"], 40), "b": np.tile(["u", "v"], 40)})
+    table["y"] = 0.5 * (table.a == "q") + 0.5 * (table.b == "v") + np.tile([1, 1, -1, -1], 20)
+    assert smf.ols("y ~ a * b", table).fit().f_pvalue < 0.05
+    assert "overlap" not in said(fitted(table, "y ~ a * b"))
+
+
+def test_a_zero_inflated_model_has_a_verdict_on_each_column():
+    counts = np.random.default_rng(0).poisson(np.exp(1 + TABLE.x / 2)) * (TABLE.index % 4 > 0)
+    text = said(fitted(TABLE.assign(y=counts), "y ~ x + z", family="zero_inflated_poisson"))
+    assert "clearly associated with x, while the data show no clear association with z" in text
+
+
+def test_each_outcome_has_its_findings():
+    text = said(fitted(TABLE, "y ~ x", "event ~ x", "event ~ z"))
+    assert re.findall(r"This is what “(\w+ ~ \w)", text) == ["y ~ x", "event ~ x"]
+
+
+def test_a_tenth_of_the_rows_coded_999_are_counted():
+    table = pd.concat([TABLE] * 10, ignore_index=True)
+    coded = table.assign(x=table.x.mask(table.index < 60, 999))
+    run = fitted(coded, "y ~ x")
+    assert run.results.models[0].influence.without["x"].estimate == approx(smf.ols("y ~ x", TABLE).fit().params["x"])
+    assert "row 12 and 48 more" in said(run)
+
+
+def test_rows_left_out_are_counted_by_their_weights():
+    table = TABLE.assign(x=TABLE.x.mask(TABLE.index < 2), n=np.where(TABLE.index < 2, 29, 1))
+    assert "58 of the 116 observations (50%)" in said(fitted(table, "y ~ x", weights="n"))
+
+
+def test_random_effects_do_not_hide_overdispersion():
+    counts = np.random.default_rng(0).negative_binomial(1, 0.1, 60)
+    assert "overdispersed" in said(fitted(TABLE.assign(y=counts), "y ~ (1 | site)", family="poisson", profile=False))
+
+
+def test_a_narrow_interval_keeps_its_ends_apart():
+    assert [interval(ends) for ends in ((36.785, 36.837), (1.234, 5.678))] == ["36.78 to 36.84", "1.23 to 5.68"]
 
 
 def test_a_factor_is_quoted_in_full_or_left_to_the_tables():

@@ -108,3 +108,33 @@ def test_an_angle_has_one_posterior(centre):
 def test_a_likelihood_that_is_random_itself_is_refused(build, message):
     with pytest.raises(wb.InputError, match=message):
         mle_of(build)
+
+
+def test_a_latent_car_with_a_free_precision():
+    def areas():
+        pm.Normal("y", pm.CAR("u", np.zeros(8), NEIGHBOURS, 0.8, pm.Gamma("tau", 2, 1)), 1, observed=Y)
+
+    covariance = np.linalg.inv(LAPLACIAN + 0.2 * NEIGHBOURS)
+    expected = highest(lambda tau: stats.multivariate_normal.logpdf(Y, cov=covariance / tau + np.eye(8)), 0.01, 9)
+    assert mle_of(areas, profile=False).loglik == approx(expected)
+
+
+COUNTED = np.array([3, 1, 4, 1, 5, 2, 6, 3])
+DIED = np.array([1, 0, 0, 1, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("logp", "y", "expected"),
+    [
+        (lambda y, m: y * pt.log(m) - m, COUNTED, None),
+        (lambda y, m: y * pt.log(m) - m - pt.gammaln(y + 1), COUNTED, stats.poisson.logpmf(COUNTED, 25 / 8).sum()),
+        (lambda y, m: -((y / m) ** 2) / 2 - pt.log(m), Y, None),
+        (lambda y, m: pm.logp(pm.Normal.dist(0, m), y), Y, stats.norm.logpdf(Y, 0, np.sqrt(Y @ Y / 8)).sum()),
+        (lambda y, m: -DIED * pt.log(m) - y / m, np.exp(Y), -2 * np.log(np.exp(Y).sum() / 2) - 2),
+    ],
+    ids=["poisson's kernel", "poisson", "normal's kernel", "normal", "censored"],
+)
+def test_an_outcomes_own_logp_has_no_aic_if_it_sums_to_more_than_one(logp, y, expected):
+    mle = mle_of(lambda: pm.CustomDist("y", pm.HalfNormal("m", 5), logp=logp, observed=y, dtype=y.dtype.name))
+    assert mle.loglik == (expected and approx(expected))
+    assert ("sums to more than one" in (mle.message or "")) == (expected is None)

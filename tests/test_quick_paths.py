@@ -1,5 +1,7 @@
 """The paths for large tables agree with the general ones, and the quick sampler is either right or declines."""
 
+from unittest.mock import Mock
+
 import calibration
 import numpy as np
 import pymc as pm
@@ -72,11 +74,15 @@ def test_separated_data_have_the_posterior_that_quadrature_gives():
     assert (slope.mean, slope.sd) == approx((mean, sd), abs=0.12 * sd)
 
 
-def test_a_funnel_is_declined():
+def test_a_funnel_is_declined(monkeypatch):
+    # NUTS would spend a minute on it.
+    monkeypatch.setattr("workbench.analysis.sampling.nuts", Mock(side_effect=LookupError("left to NUTS")))
+
     def build():
         pm.Normal("y", pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2), shape=9), 10, observed=np.zeros(9))
 
-    assert wb.fit(model_of(build), roles={"x": "parameter"}, profile=False).posterior.method == "NUTS"
+    with pytest.raises(LookupError, match="left to NUTS"):
+        wb.fit(model_of(build), roles={"x": "parameter"}, profile=False)
 
 
 def test_two_modes_are_declined_even_when_one_is_far_the_smaller():

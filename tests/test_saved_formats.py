@@ -59,6 +59,12 @@ def test_findings_of_format_1_claim_no_test_that_it_lacks():
     assert "6 of the 48 rows" in text
 
 
+def test_findings_of_format_1_do_not_call_collinear_columns_unclear():
+    text = said(wb.load(SAVED / "format-1-collinear"))
+    assert "no clear association with noise." in text
+    assert "were not tested: this run was saved without" in text
+
+
 def test_zero_inflation_still_predicts():
     expected = ZeroInflatedPoisson.from_formula("visits ~ dose", TABLE).fit(method="newton", disp=False).predict()
     found = wb.load(SAVED / "format-1-zero-inflated").predict(TABLE)

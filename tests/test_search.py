@@ -82,3 +82,28 @@ def test_a_curve_is_exact_only_if_its_residuals_are_a_doubles_rounding(decimals,
     mle = mle_of(build, profile=False)
     assert (mle.status, "not computed from a predictor" in mle.message) == (status, True)
     assert sorted(estimates(mle)[:4]) == approx([0.9, 1, 1.6, 4] if status == "ok" else [], rel=1e-9)
+
+
+def test_two_rates_that_can_be_swapped_are_two_maxima():
+    hours = np.array([0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24])
+    y = 11 * (np.exp(-0.15 * hours) - np.exp(-1.5 * hours)) + 0.1 * np.cos(np.arange(10) * 2)
+
+    def oral_dose():
+        ka, ke, dose = pm.LogNormal("ka"), pm.LogNormal("ke"), pm.LogNormal("dose", 2, 2)
+        curve = dose * ka / (ka - ke) * (pm.math.exp(-ke * hours) - pm.math.exp(-ka * hours))
+        pm.Normal("y", curve, 0.1, observed=y)
+
+    mle = mle_of(oral_dose, profile=False)
+    assert f"just as high: there ka is {mle.parameters['ke'].estimate:.4g}" in mle.message
+
+
+def test_a_saturation_curve_through_a_straight_line_has_its_maximum_at_infinity():
+    x, y = np.arange(1, 9.0), np.array([1.0, 2.1, 2.9, 4.2, 4.9, 6.2, 7.1, 8.3])
+    mle = mle_of(lambda: pm.Normal("y", pm.HalfNormal("V", 100) * x / (pm.HalfNormal("K", 100) + x), 0.1, observed=y))
+
+    def loglik(shape):
+        return stats.norm.logpdf(y, shape * (shape @ y) / (shape @ shape), 0.1).sum()
+
+    assert (mle.status, mle.loglik) == ("boundary", approx(loglik(x)))
+    least = profile_end(lambda k: loglik(x / (k + x)), loglik(x), 1e6, 1)
+    assert mle.parameters["K"].profile == (approx(least, rel=1e-4), np.inf)

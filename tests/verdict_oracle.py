@@ -155,7 +155,7 @@ def faults(seed):
         found.append(f"k {run.results.models[0].k} and loglik {mle.loglik}, expected {rank} and {top}")
     for j, ((name, got), want, unit) in enumerate(zip(mle.parameters.items(), coefficients, case.units, strict=False)):
         if want is None or np.isinf(want) or got.se is None:
-            found += [f"{name} is {got.estimate}, expected {want}"] * (got.estimate != want)
+            found += [f"{name} is {got.estimate}, expected {want}"] * bool(got.estimate != want)
         elif abs(got.estimate * unit - want) > 1e-3 * got.se * unit:
             found.append(f"{name} is {got.estimate * unit}, expected {want}")
         # With no count above zero, a negative binomial fits any mean by its alpha alone.

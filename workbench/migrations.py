@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
+
+from workbench.inference.collinearity import collinear_pairs
 from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.fits import Fits
-from workbench.results.records import FORMAT, MISFIT_P, OVERDISPERSED, Checks, Data, ModelResult, Results
+from workbench.results.fits import Fits, SavedFit
+from workbench.results.records import FORMAT, MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
 from workbench.results.regression import Contrast, Predictor, RegressionResult
 
 _TEST = {"statistic", "df", "p", "p_exact"}
@@ -13,19 +16,21 @@ _TEST = {"statistic", "df", "p", "p_exact"}
 def upgraded(results: Results, exhibits: Exhibits, fits: Fits | None) -> Results:
     if results.format == FORMAT:
         return results
-    models = tuple(_model(model, shown, fits) for model, shown in zip(results.models, exhibits.models, strict=True))
+    pairs = zip(results.models, exhibits.models, strict=True)
+    models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
     return results.adding(format=FORMAT, models=models, data=results.data and _data(results.data))
 
 
 def _data(data: Data) -> Data:
     counts = (re.match(r"Left out[ a-z]*: ([\d,]+) rows? \(", note) for note in data.notes)
-    return data.adding(rows_incomplete=next((int(found[1].replace(",", "")) for found in counts if found), None))
+    lost = next((int(found[1].replace(",", "")) for found in counts if found), 0)
+    return data.adding(missing=Missing(lost=lost, total=data.rows_read) if lost else None)
 
 
-def _model(model: ModelResult, shown: ModelExhibits, fits: Fits | None) -> ModelResult:
+def _model(model: ModelResult, shown: ModelExhibits, fits: Fits | None, level: float) -> ModelResult:
     fit, regression = fits.models.get(model.name) if fits else None, model.regression
     if regression and regression.terms and fit and fit.formula:
-        model = model.adding(regression=regression.adding(predictors=_predictors(model, regression, fit.formula.dot)))
+        model = model.adding(regression=regression.adding(predictors=_predictors(model, regression, fit, level)))
     return model.adding(checks=model.checks and _checks(model.checks, shown))
 
 
@@ -37,20 +42,23 @@ def _checks(checks: Checks, shown: ModelExhibits) -> Checks:
     return checks.adding(overdispersed=is_large and not is_binary)
 
 
-def _predictors(model: ModelResult, regression: RegressionResult, dot: tuple[str, ...]) -> dict[str, Predictor]:
+def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit, level: float) -> dict[str, Predictor]:
     """A column that stands in one term has that term's test, and its coefficients as its effects."""
     # The formula's reader brings pandas, which a run of the present format opens without.
     from workbench.formula.terms import read_formula, term_label
     from workbench.formula.usage import plain_name, usages_of
 
-    formula, tests, found = read_formula(regression.formula, dot), {t.term: t for t in regression.terms or ()}, {}
+    assert fit.formula
+    formula, found = read_formula(regression.formula, fit.formula.dot), {}
+    tests, labels = {test.term: test for test in regression.terms or ()}, fit.formula.coefficients
     for name, usage in usages_of(formula).items():
         terms = tuple(map(term_label, usage.terms))
-        test = tests.get(terms[0]) if len(terms) == 1 else None
+        test = tests.get(terms[0]) if len(terms) == 1 and not usage.modifiers else None
         stands_for_intercept = () not in formula.terms and any(
             label.startswith(f"{terms[0]}[") and "[T." not in label for label in model.mle.parameters
         )
-        if test and test.p is not None and not stands_for_intercept:
+        may_be_masked = test and not test.is_clear(level) and _is_collinear(terms[0], labels, fit)
+        if test and test.p is not None and not stands_for_intercept and not may_be_masked:
             fields = test.model_dump(include=_TEST, exclude_unset=True)
         else:
             fields = {"statistic": None, "df": None, "p": None, "untested": "not_saved"}
@@ -60,6 +68,12 @@ def _predictors(model: ModelResult, regression: RegressionResult, dot: tuple[str
             **fields, terms=terms, is_curve=usage.is_curve, varies_by=usage.varies_by, contrasts=contrasts
         )
     return found
+
+
+def _is_collinear(term: str, labels: tuple[str, ...], fit: SavedFit) -> bool:
+    is_own = np.array([label in (term, f"`{term}`") or label.startswith(f"{term}[") for label in labels])
+    blocks = [np.flatnonzero(is_own), np.flatnonzero(~is_own & np.not_equal(labels, "Intercept"))]
+    return all(map(len, blocks)) and bool(collinear_pairs(fit.arrays()[1], blocks))
 
 
 def _contrasts(model: ModelResult, regression: RegressionResult, term: str, variable: str) -> tuple[Contrast, ...]:

@@ -16,12 +16,14 @@ from workbench.results.records import MISFIT_P, OVERDISPERSED, Checks
 
 def checks_of(maximum: Maximum) -> Checks | None:
     model = maximum.model
-    if model.latents or len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
+    if len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
         return None
     (outcome,), fields = model.outcomes, dict[str, Any]()
     if not outcome.is_count or outcome.mean is None or outcome.variance is None:
         return None
-    if outcome.is_binary:
+    if model.latents and outcome.values.max() <= 1:
+        return None
+    if outcome.is_binary and not model.latents:
         tally, risk = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.far))
         fields = {"auc": auc(risk, tally)} | _mean_scores(risk, tally)
         fields["events"] = tally.events.sum()
@@ -35,6 +37,8 @@ def checks_of(maximum: Maximum) -> Checks | None:
             fields["overdispersed"] = bool(
                 min(pearson / df, steadier) > OVERDISPERSED and chdtrc(df, pearson) < MISFIT_P
             )
+        if model.latents:  # the groups' effects take up some of the spread, so that only an excess means anything
+            return Checks(**fields) if fields.get("overdispersed") else None
         if not outcome.is_binary:
             # Cautious: the fit has already adapted to the zeros, which leaves them less room to differ.
             p = ndtr((expected - zeros + 0.5) / np.sqrt(variance))
@@ -57,7 +61,11 @@ def _sums(maximum: Maximum, *moments: Term) -> Array:
 
     One event where next to none was expected can make Pearson's χ² as large as it likes.
     """
-    likelihood, values, x = maximum.model.likelihood, maximum.model.outcomes[0].values, maximum.far
+    likelihood, values, x = (
+        maximum.model.likelihood,
+        maximum.model.outcomes[0].values,
+        maximum.with_latents(maximum.far),
+    )
     terms = [*moments, likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else len(values)))]
     step = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(values)
 

@@ -11,8 +11,10 @@ from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.inference.curvature import Curvature
 from workbench.inference.estimates import Estimate, State, coordinate_of, declared
-from workbench.inference.maximum import LARGE, Maximum
-from workbench.inference.profile import HigherPointError, Profile
+from workbench.inference.maximum import Maximum
+from workbench.inference.profile import Profile
+from workbench.inference.ridges import HigherPointError
+from workbench.inference.search import LARGE
 from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.results.base import Interval

@@ -35,7 +35,7 @@ class Intervals:
         if (estimate, level) not in self._profiles:
             profile = Profile(estimate, self.maximum)
             self._profiles[estimate, level] = profile.interval(critical_z(level))
-            if profile.has_second_part and level == self.options.level:
+            if profile.ridges.has_second_part and level == self.options.level:
                 self.in_two_parts[estimate.label] = None
         return self._profiles[estimate, level]
 

@@ -14,7 +14,8 @@ from workbench.analysis.regression import coefficient_draws, effects_of
 from workbench.density.model import Transform
 from workbench.formula.equations import regression_equations
 from workbench.graph.modes import interpreting
-from workbench.inference.maximum import LARGE, Maximum
+from workbench.inference.maximum import Maximum
+from workbench.inference.search import LARGE
 from workbench.options import Options
 from workbench.results.exhibits import ColumnSummary, ModelExhibits, SearchPath, SeparationPlot, Surface
 

@@ -12,7 +12,7 @@ from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import roles_line
 from workbench.options import Options
 from workbench.progress import Progress
-from workbench.results.records import ModelResult
+from workbench.results.records import Missing, ModelResult
 from workbench.words import listing
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Fitted:
 
     @property
     def model(self) -> CompiledModel:
-        return self.graph.compiled
+        return self.mle.annotated(self.graph.compiled)
 
     @property
     def name(self) -> str:
@@ -40,6 +40,7 @@ class Fitted:
 
     def record(self) -> ModelResult:
         maximum, outcomes = self.mle.maximum, self.model.outcomes
+        missing = sum(rv.type.shape[0] or 0 for rv in self.graph.parts.missing)
         return ModelResult(
             name=self.name,
             n=self.model.observations,
@@ -50,7 +51,7 @@ class Fitted:
             posterior=self.posterior and self.posterior.record,
             checks=maximum and checks_of(maximum),
             notes=self._notes() or None,
-            missing_outcomes=sum(rv.type.shape[0] or 0 for rv in self.graph.parts.missing) or None,
+            missing=Missing(lost=missing, total=missing + sum(o.values.size for o in outcomes)) if missing else None,
         )
 
     def _notes(self) -> tuple[str, ...]:

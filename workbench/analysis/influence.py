@@ -8,12 +8,14 @@ import pandas as pd
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
 from workbench.density.model import Transform
+from workbench.formula.usage import usages_of
 from workbench.inference.estimates import Estimate, State, estimates_of
 from workbench.inference.influence import without_gross_rows
 from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.results.records import Influence, Shift
 
+_MOST_NAMED = 50
 _MOVES = 3.0  # standard errors
 _MOVES_ACROSS = 1.5  # where that also changes whether the interval holds zero
 
@@ -25,11 +27,16 @@ def influence_of(fit: Fitted, options: Options, row_name: Callable[[int], str]) 
     (rows, refit), z = found, critical_z(options.level)
     without = {e.label: e for variable in refit.model.parameters for e in estimates_of(variable, refit)}
     pairs = [(e, without[e.label]) for e in _results(fit) if e.state is without[e.label].state is State.REGULAR]
-    decided = sorted((pair for pair in pairs if _differ(*pair, z)), key=lambda pair: -_move(*pair))
+    unsigned = _parts_of_curves(fit)
+    decided = [
+        (e, new) for e, new in pairs if _move(e, new) >= _MOVES or (e.label not in unsigned and _cross(e, new, z))
+    ]
+    decided.sort(key=lambda pair: -_move(*pair))
     if not decided:
         return None
     return Influence(
-        rows=tuple(row_name(int(row)) for row in rows),
+        rows=tuple(row_name(int(row)) for row in rows[:_MOST_NAMED]),
+        count=len(rows),
         without={e.label: Shift(estimate=e.value, se=e.se) for _, e in decided},
     )
 
@@ -81,8 +88,17 @@ def _move(full: Estimate, without: Estimate) -> float:
     return abs(full.value - without.value) / without.se
 
 
-def _differ(full: Estimate, without: Estimate, z: float) -> bool:
+def _cross(full: Estimate, without: Estimate, z: float) -> bool:
     verdict_changes = (abs(full.value) > z * full.se) != (abs(without.value) > z * without.se)
     precision_changes = not 0.5 < full.se / without.se < 2
-    move = _move(full, without)
-    return move >= _MOVES or (verdict_changes and (move >= _MOVES_ACROSS or precision_changes))
+    return verdict_changes and (_move(full, without) >= _MOVES_ACROSS or precision_changes)
+
+
+def _parts_of_curves(fit: Fitted) -> set[str]:
+    """Coefficients for which zero means nothing: a curve's, and those of whatever it is multiplied by."""
+    if not (regression := fit.regression):
+        return set()
+    curves = [usage for usage in usages_of(regression.formula).values() if usage.is_curve]
+    nodes = {node for usage in curves for node in (*usage.variables, *usage.modifiers)}
+    pieces = [piece for piece in regression.design.pieces if piece.term and nodes.issuperset(piece.term)]
+    return {regression.coefficients[j] for j in regression.design.columns_of(pieces)}

@@ -23,7 +23,7 @@ _SETTLED = 0.01  # standard errors
 def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Newton's steps on the better integral, with Laplace's Hessian, lead to that integral's own maximum."""
     marginal, x = Marginal(fit.model.with_weights(maximum.remaining.weights)), maximum.x
-    unknown = np.nan if fit.model.unnormalised_latents else 0.0  # the constant of the log-likelihood
+    unknown = np.nan if fit.model.unnormalised_likelihood else 0.0  # the constant of the log-likelihood
     first = found = integral(marginal, x, seed)
     for _ in range(25):
         if found is None or not found.is_sound:

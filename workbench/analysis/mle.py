@@ -1,6 +1,6 @@
 """One model's maximum likelihood fit, as a record."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from workbench.analysis.audit import passes_audit
 from workbench.analysis.estimates import Intervals
 from workbench.analysis.verdict import failure, verdict
+from workbench.density.model import CompiledModel
 from workbench.errors import InputError, suggestion
 from workbench.graph.reading import ModelGraph
 from workbench.graph.twin import METHODS, find_map
@@ -17,8 +18,10 @@ from workbench.inference.estimates import Estimate, estimates_of
 from workbench.inference.firth import firth
 from workbench.inference.gaussian import LinearGaussian
 from workbench.inference.gradient_descent import gradient_descent
-from workbench.inference.maximum import LARGE, Maximum, Search, maximise
-from workbench.inference.profile import FEW_ROWS, HigherPointError
+from workbench.inference.maximum import Maximum
+from workbench.inference.ridges import FEW_ROWS, HigherPointError
+from workbench.inference.search import LARGE, Search, maximise
+from workbench.inference.totals import excess_of
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.results import records
@@ -47,6 +50,11 @@ class MleFit:
     @property
     def gaussian(self) -> LinearGaussian | None:
         return self.intervals.gaussian if self.intervals else None
+
+    def annotated(self, model: CompiledModel) -> CompiledModel:
+        """With what only a fit can show of it."""
+        excess = self.maximum.model.unnormalised_outcome if self.maximum else None
+        return replace(model, unnormalised_outcome=excess) if excess else model
 
 
 def canonical_optimizer(name: str) -> str:
@@ -89,6 +97,8 @@ def _without_figures(status: Any, message: str) -> records.Mle:
 
 
 def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress) -> MleFit:
+    if excess := excess_of(maximum):
+        maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
     model, intervals = maximum.model, Intervals(maximum, options)
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
@@ -103,7 +113,7 @@ def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Option
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
     k, n, loglik = maximum.rank, model.observations, maximum.value
-    if lacking := model.unnormalised_latents:
+    if lacking := model.unnormalised_likelihood:
         remarks.append(f"The log-likelihood, AIC and BIC are withheld, since they lack a constant: {lacking.reason}.")
         loglik = np.nan
     record = records.Mle(

@@ -42,7 +42,7 @@ class PosteriorFit:
 
 
 def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress) -> PosteriorFit:
-    model = graph.compiled
+    model = mle.annotated(graph.compiled)
     if not len(model.start):
         return _without_parameters(model)
     hint = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
@@ -52,14 +52,14 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             model, hint = within_one_turn(model, hint)
         modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
     try:
-        draws = sample(graph, model, modes, options, progress)
+        draws = sample(graph, model, modes, _may_be_improper(model, mle, len(modes)), options, progress)
     except RuntimeError:  # how both nutpie and PyMC report that no chain could start
         message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
         return PosteriorFit(Posterior(status="unreliable", message=message, method="none"))
 
     with progress.stage(f"{model.name}: LOO and evidence"):
         doubts = _doubts(model, draws, mle, len(modes))
-        loo = leave_one_out(model, draws, options.seed) if model.has_rows else None
+        loo = leave_one_out(model, draws, options.seed) if model.has_rows and not model.unnormalised_outcome else None
         at_mode = _declared_mode(model, modes[0].x if modes else None)
         record = Posterior(
             status="unreliable" if doubts else "ok",
@@ -101,10 +101,14 @@ def _without_parameters(model: CompiledModel) -> PosteriorFit:
     return PosteriorFit(record, None, loo)
 
 
+def _may_be_improper(model: CompiledModel, mle: MleFit, modes: int) -> bool:
+    unbounded_fit = mle.record.status in ("separated", "unidentified", "boundary", "failed")
+    return bool(not modes and unbounded_fit and model.unnormalised_prior and model.unnormalised_prior.is_improper)
+
+
 def _doubts(model: CompiledModel, draws: Draws, mle: MleFit, modes: int) -> list[str]:
     (ess, rhat), doubts = draws.mixing, []
-    unbounded_fit = mle.record.status in ("separated", "unidentified", "boundary", "failed")
-    if not modes and unbounded_fit and model.unnormalised_prior and model.unnormalised_prior.is_improper:
+    if _may_be_improper(model, mle, modes):
         doubts.append(
             "The posterior may not exist: a flat prior meets a likelihood that does not fall off. Use a proper prior."
         )
@@ -199,7 +203,7 @@ def _scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores | None
 
 
 def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> dict[str, Any]:
-    flaw = model.unnormalised_prior or model.unnormalised_latents
+    flaw = model.unnormalised_prior or model.unnormalised_likelihood
     reason = flaw.reason if flaw else None
     if not model.is_differentiable or len(model.start) > _MOST_BRIDGED:
         reason = reason or "it cannot be estimated over discrete variables, or over so many"

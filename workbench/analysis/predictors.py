@@ -21,12 +21,15 @@ from workbench.inference.collinearity import collinear_pairs
 from workbench.inference.dropping import without
 from workbench.inference.estimates import estimates_of
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
-from workbench.inference.profile import HigherPointError
+from workbench.inference.ridges import HigherPointError
 from workbench.results.records import Estimate
 from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
 
 MOST_TESTS = 100  # of terms, and of columns
 _MOST_SUBGROUP_EFFECTS = 48
+_FLATTEST = 1e-9  # stands in for no information at all
+
+type _Held = tuple[tuple[int, int | None], ...]  # coefficients, each with the one that it equals, or None for zero
 
 
 class Predictors:
@@ -40,23 +43,25 @@ class Predictors:
         design, wanted = self.regression.design, set(terms)
         return list(design.columns_of([piece for piece in design.pieces if piece.term in wanted]))
 
-    def _without(self, terms: frozenset[Term], keep_constant: bool) -> tuple[float, int] | None:
-        columns = self._columns(terms)
-        held = self._gradients[columns]
-        if keep_constant:  # its columns are held equal, and not at zero
-            first, *rest = self.regression.centring.constant
-            held[np.isin(columns, rest)] -= self._gradients[first]
-            held = held[np.not_equal(columns, first)]
-        return without(self.maximum, held)
+    def _held(self, terms: Iterable[Term]) -> _Held:
+        return tuple((column, None) for column in self._columns(terms))
 
-    def _test(
-        self, dropped: Iterable[Term], absent: Iterable[Term] = (), keep_constant: bool = False
-    ) -> dict[str, Any]:
-        """Of some terms, with the absent ones left out of both models."""
-        absent = frozenset(absent)
-        if self._gradients[self._columns(absent.union(dropped))][:, self.maximum.model.bounded].any():
+    def _free_of(self, names: Iterable[str]) -> _Held:
+        variables = frozenset(node for name in names for node in self.usages[name].variables)
+        return tuple(self.regression.design.free_of(variables))
+
+    def _without(self, held: _Held) -> tuple[float, int] | None:
+        gradients = self._gradients[[column for column, _ in held]]
+        for row, (_, equal) in zip(gradients, held, strict=True):
+            row -= 0.0 if equal is None else self._gradients[equal]
+        return without(self.maximum, gradients)
+
+    def _test(self, held: _Held, absent: _Held = ()) -> dict[str, Any]:
+        """`absent` is held in both models."""
+        columns = [column for pair in (*absent, *held) for column in pair if column is not None]
+        if self._gradients[columns][:, self.maximum.model.bounded].any():
             return _untested("bounded_prior")
-        larger, smaller = self._supremum(absent, False), self._supremum(absent.union(dropped), keep_constant)
+        larger, smaller = self._supremum(absent), self._supremum(absent + held)
         if not larger or not smaller or smaller[0] > larger[0] + ZERO_STATISTIC + self.maximum.noise:
             return _untested("no_maximum")
         statistic, df = 2 * (larger[0] - smaller[0]), smaller[1] - larger[1]
@@ -68,18 +73,17 @@ class Predictors:
             fields["p_exact"] = replace(gaussian, residual_df=gaussian.residual_df + larger[1]).f_test(statistic, df)
         return fields
 
-    def _holds_constant(self, terms: Iterable[Term]) -> bool:
-        return bool(np.isin(self.regression.centring.constant, self._columns(terms)).any())
-
     def term_tests(self) -> tuple[TermTest, ...]:
         """Each term against the model that lacks it. Interactions that contain it are left out of both (type II)."""
         terms, tests = self.regression.formula.terms, []
+        with_margins = {piece.term for piece in self.regression.design.pieces if piece.holds_margins}
         for term in [term for term in terms if term][:MOST_TESTS]:
             containing = [other for other in terms if set(term) < set(other)]
             tests.append(
-                TermTest(term=term_label(term), **self._test([term], containing)).adding(
+                TermTest(term=term_label(term), **self._test(self._held([term]), self._held(containing))).adding(
                     interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else None,
                     without=tuple(map(term_label, containing)) or None,
+                    holds_margins=term in with_margins or None,
                 )
             )
         return tuple(tests)
@@ -92,16 +96,17 @@ class Predictors:
         }
 
     def _predictor(self, usage: Usage, is_tested: bool) -> Predictor:
-        is_constant = is_tested and self._holds_constant(usage.terms)
+        dropped = self._held(usage.terms)
+        equal = self._free_of([usage.column]) if is_tested else dropped
         return Predictor(
-            **self._test(usage.terms) if is_tested else _untested("too_many"),
+            **self._test(dropped) if is_tested else _untested("too_many"),
             terms=tuple(map(term_label, usage.terms)),
             coefficients=tuple(self.regression.coefficients[j] for j in self._columns(usage.terms)),
             is_curve=usage.is_curve,
         ).adding(
             modifiers=columns_of(usage.modifiers) or None,
             varies_by=usage.varies_by or None,
-            equal_levels=Test(**self._test(usage.terms, keep_constant=True)) if is_constant else None,
+            equal_levels=Test(**self._test(equal)) if equal != dropped else None,
         )
 
     def _contrasts(self) -> dict[str, tuple[Contrast, ...]]:
@@ -121,7 +126,7 @@ class Predictors:
         estimate = Estimate(estimate=None, se=None)
         if label := self._lone_coefficient(combination):
             estimate = self.fit.mle.record.parameters[label]
-        elif combination.weights.any():
+        else:
             (found,) = estimates_of(combined(self.fit, self.regression, combination.weights), self.maximum)
             with suppress(HigherPointError):
                 estimate = self.intervals.of_parameter(found)
@@ -133,39 +138,38 @@ class Predictors:
             within=combination.within or None,
         )
 
-    def overlaps(self, predictors: dict[str, Predictor], alpha: float) -> tuple[Overlap, ...]:
+    def overlaps(self, predictors: dict[str, Predictor], level: float) -> tuple[Overlap, ...]:
         """Sets in which a predictor's own test says little, since the others can stand in for it."""
-
-        def is_clear(test: Test) -> bool:
-            return test.best_p is not None and test.best_p < alpha
-
         tested = [name for name, p in predictors.items() if p.association.untested in (None, "collinear")]
-        if all(is_clear(predictors[name].association) for name in tested):
+        if all(predictors[name].association.is_clear(level) for name in tested):
             return ()
         found = []
-        for names, is_collinear in self._related(tested):
+        for names in self._collinear_sets(tested):
             own = [predictors[name].association for name in names]
-            if all(map(is_clear, own)) or (any(map(is_clear, own)) and not is_collinear):
+            if all(test.is_clear(level) for test in own):
                 continue
-            terms = {term for name in names for term in self.usages[name].terms}
-            joint = Overlap(predictors=names, **self._test(terms, keep_constant=self._holds_constant(terms)))
-            if is_clear(joint) or (joint.p is not None and any(test.untested for test in own)):
+            joint = Overlap(predictors=names, **self._test(self._free_of(names)))
+            if joint.is_clear(level) or (joint.p is not None and any(test.untested for test in own)):
                 found.append(joint)
         return tuple(found)
 
-    def _related(self, names: list[str]) -> list[tuple[tuple[str, ...], bool]]:
-        """Sets of columns that share a term or are collinear, each with whether any are the latter."""
-        terms = [set(self.usages[name].terms) for name in names]
+    def _collinear_sets(self, names: list[str]) -> list[tuple[str, ...]]:
+        """Judged by the main effects, where there are any. Columns that make up one variable count as one."""
+        all_terms = [self.usages[name].terms for name in names]
+        terms = [set[Term](term for term in own if len(term) == 1) or set(own) for own in all_terms]
         sharing = [(i, j) for i, j in combinations(range(len(names)), 2) if terms[i] & terms[j]]
         units, centring = _components(len(names), sharing), self.regression.centring
         blocks = [np.array(self._columns(term for i in unit for term in terms[i])) for unit in units]
         # With no intercept, one of the constant's columns is left to stand for it.
         blocks = [np.setdiff1d(block, centring.constant[:1]) for block in blocks]
-        pairs = collinear_pairs(self.maximum.inner_curvature, centring.to_centred @ self._gradients, blocks)
-        sets = [
-            (sorted(i for u in joined for i in units[u]), len(joined) > 1) for joined in _components(len(units), pairs)
+        curvature = self.maximum.inner_curvature
+        root = centring.to_centred @ self._gradients[: len(self.regression.coefficients)] @ curvature.directions
+        pairs = collinear_pairs(root / np.sqrt(np.abs(curvature.values) + _FLATTEST), blocks)
+        return [
+            tuple(names[i] for i in sorted(i for unit in joined for i in units[unit]))
+            for joined in _components(len(units), pairs)
+            if len(joined) > 1
         ]
-        return [(tuple(names[i] for i in members), is_collinear) for members, is_collinear in sets if len(members) > 1]
 
 
 def _untested(reason: Untested) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def regression_result(fit: Fitted, regression: Regression, options: Options, pro
         if fit.mle.intervals:
             predictors = Predictors(fit, regression, fit.mle.intervals)
             by_column = predictors.by_column()
-            overlaps = predictors.overlaps(by_column, 1 - options.level)
+            overlaps = predictors.overlaps(by_column, options.level)
             result = result.adding(terms=predictors.term_tests(), predictors=by_column, overlaps=overlaps or None)
         effects = effects_of(fit, regression, options) if is_binary and not regression.groupings else None
         return result.adding(

@@ -13,14 +13,21 @@ from workbench.latent.laplace import Marginal
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws
 from workbench.posterior.independence import independence_metropolis
-from workbench.posterior.nuts import Frame, LogDensity, nuts
+from workbench.posterior.nuts import Effort, Frame, LogDensity, nuts
 from workbench.progress import Progress
 
 _BY_BLAS_FROM = 20_000  # rows, from which the row-by-row density beats a compiled graph
 _PYMC_DRAWS = 2000
 
 
-def sample(graph: ModelGraph, model: CompiledModel, modes: list[Point], options: Options, progress: Progress) -> Draws:
+def sample(
+    graph: ModelGraph,
+    model: CompiledModel,
+    modes: list[Point],
+    may_be_improper: bool,
+    options: Options,
+    progress: Progress,
+) -> Draws:
     """`model` is the graph's own, or that with its angles kept to one turn."""
     rng = stream(options.seed, "posterior")
     seed, title = int(rng.integers(2**31)), f"{model.name}: posterior"
@@ -37,9 +44,11 @@ def sample(graph: ModelGraph, model: CompiledModel, modes: list[Point], options:
         frame = _frame(model, modes)
         is_compiled = model is graph.compiled and not (is_large and model.posterior.row_terms)
         log_density = _by_numba(graph) if is_compiled else _by_terms(model)
-        if not np.isfinite(log_density(frame.origin)[1]).all():  # PyTensor's gradient stops at 0·∞, and ours does not
+        # At a dose of zero, PyTensor's gradient is 0·∞ everywhere. Ours is not, but it is slower.
+        if not any(np.isfinite(log_density(x)[1]).all() for x in (frame.origin, model.start)):
             log_density = _by_terms(model)
-    return nuts(log_density, frame, seed, is_large, progress, f"{title} by NUTS")
+    effort = Effort.TOKEN if may_be_improper else Effort.ONE_RUN if is_large else Effort.SECOND_RUN
+    return nuts(log_density, frame, seed, effort, progress, f"{title} by NUTS")
 
 
 def _by_terms(model: CompiledModel) -> LogDensity:

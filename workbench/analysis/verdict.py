@@ -33,6 +33,7 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> t
     if unseen := by_state[State.UNIDENTIFIED]:
         status = "unidentified"
         sentences.insert(0, _flatness(maximum, unseen))
+    sentences += _twin(maximum, by_state[State.REGULAR]) if maximum.is_regular else []
     if maximum.lower_maxima:
         sentences.append(
             f"Searches from several starts disagreed: they also found local maxima with log-likelihood "
@@ -44,6 +45,19 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> t
     if is_nearly_exact(maximum.model, maximum.x):
         sentences.append("The fit is all but exact. Check that the outcome is not computed from a predictor.")
     return status, " ".join(sentences) or None
+
+
+def _twin(maximum: Maximum, estimates: list[Estimate]) -> list[str]:
+    """As where two rates, or a mixture's labels, can be swapped."""
+    for x in maximum.ties:
+        values = {variable: variable.values.rows(x) for variable in maximum.model.parameters}
+        there = ((e, float(values[e.variable][e.index])) for e in estimates)
+        if moved := [f"{e.label} is {value:.4g}" for e, value in there if abs(value - e.value) > e.se / 2 > 0]:
+            return [
+                f"Another maximum is just as high: there {listing(moved, 4)}. The data cannot choose between them, and "
+                "the intervals describe this one alone. If you know which is meant, say so with bounds or an ordering."
+            ]
+    return []
 
 
 def failure(maximum: Maximum) -> tuple[Status, str]:
@@ -127,7 +141,7 @@ def _makes_rows_certain(maximum: Maximum, runaway: list[Estimate]) -> bool:
     return together or bool(certain_rows(model, maximum.x).any())
 
 
-def _separation(maximum: Maximum, infinite: list[Estimate]) -> str:
+def _separation(maximum: Maximum, runaway: list[Estimate]) -> str:
     frequencies = maximum.model.likelihood.frequencies
     rows = maximum.separation.rows if maximum.separation else certain_rows(maximum.model, maximum.x)
     certain, total = frequencies @ rows, frequencies.sum()
@@ -139,11 +153,13 @@ def _separation(maximum: Maximum, infinite: list[Estimate]) -> str:
         if certain
         else "some categories"
     )
+    infinite, freed = [e for e in runaway if np.isinf(e.value)] or runaway, [e for e in runaway if np.isnan(e.value)]
+    loose = f" That leaves {listing(e.label for e in freed)} undetermined." if freed and infinite is not runaway else ""
     return (
         f"{kind} separation: the likelihood keeps rising as {listing(e.label for e in infinite)} "
-        f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which predicts the outcome of {share} perfectly. "
-        "No finite estimate or standard error exists for that. Profile intervals and LR tests still hold; for a finite "
-        "estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
+        f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which predicts the outcome of {share} perfectly."
+        f"{loose} No finite estimate or standard error exists for that. Profile intervals and LR tests still hold; for "
+        "a finite estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
     )
 
 

@@ -13,7 +13,7 @@ from workbench.options import Options
 from workbench.plain import plain
 from workbench.report.terminal import print_run
 from workbench.results.fits import Origin
-from workbench.results.records import Data
+from workbench.results.records import Data, Missing
 from workbench.results.store import check_destination
 from workbench.run import Run
 from workbench.studies.catalogue import bundled, locate
@@ -46,7 +46,7 @@ def run_study(
             source=table.source,
             rows_read=rows,
             rows_used=rows - lost,
-            rows_incomplete=lost,
+            missing=Missing(lost=lost, total=rows) if lost else None,
             notes=tuple(table.saved(used)),
         )
         shown, said = table.frame[used] if used else None, table.said()

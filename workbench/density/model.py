@@ -88,13 +88,18 @@ class CompiledModel:
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
     is_differentiable: bool = True
     unnormalised_prior: Unnormalised | None = None
-    unnormalised_latents: Unnormalised | None = None  # then the likelihood lacks a constant
+    unnormalised_latents: Unnormalised | None = None
+    unnormalised_outcome: Unnormalised | None = None  # known only once it is fitted
     chained_terms: Callable[[list[Array]], tuple[Term, ...]] | None = None  # where one outcome feeds another
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
 
     @property
     def size(self) -> int:
         return len(self.basis)
+
+    @property
+    def unnormalised_likelihood(self) -> Unnormalised | None:
+        return self.unnormalised_latents or self.unnormalised_outcome
 
     @property
     def bounded(self) -> Array:
@@ -139,6 +144,11 @@ class CompiledModel:
 
     def with_weights(self, weights: Array | None) -> Self:
         return replace(self, likelihood=self.likelihood.with_weights(weights))
+
+    def without_rows(self, rows: Array) -> Self:
+        weights = self.likelihood.frequencies.copy()
+        weights[rows] = 0.0
+        return self.with_weights(weights)
 
     def with_outcomes(self, values: list[Array]) -> Self:
         outcomes = tuple(replace(outcome, values=new) for outcome, new in zip(self.outcomes, values, strict=True))

@@ -7,6 +7,7 @@ constant, its square on those two, an interaction on its margins. What is left d
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations, product
 from math import prod
 
 import numpy as np
@@ -64,17 +65,44 @@ class Centring:
     @cached_property
     def from_centred(self) -> Array:
         """T, with X·T the centred design. It takes that design's coefficients to the reported ones."""
-        found = np.eye(len(self.design.labels))
+        unit = np.eye(len(self.design.labels))
+        found = unit.copy()
         for powers, columns in self._kinds:
-            margins = [j for lower, others in self._kinds if lower < powers for j in others]
-            if len(margins) == len(self.constant) == 1:
-                found[margins[0], columns] = -self.means[columns]
-            elif margins:
-                lengths = np.linalg.norm(self._root[:, margins], axis=0)
+            own = [j for lower, others in self._kinds if lower < powers for j in others]
+            sums = [
+                total for lower, total in self._sums if lower < powers and self._degree(lower) < self._degree(powers)
+            ]
+            if len(own) == len(self.constant) == 1 and not sums:
+                found[own[0], columns] = -self.means[columns]
+            elif own or sums:
+                margins = np.column_stack([unit[:, own], *sums])
+                root = self._root @ margins
+                lengths = np.linalg.norm(root, axis=0)
                 lengths[lengths == 0] = 1.0
-                slopes = np.linalg.lstsq(self._root[:, margins] / lengths, self._root[:, columns], 1e-13)[0]
-                found[np.ix_(margins, columns)] = -slopes / lengths[:, None]
+                slopes = np.linalg.lstsq(root / lengths, self._root[:, columns], 1e-13)[0]
+                found[:, columns] -= margins @ (slopes / lengths[:, None])
         return found
+
+    @cached_property
+    def _sums(self) -> list[tuple[Powers, Array]]:
+        """Margins that have no column of their own, and are a sum of columns: in y ~ sex/x, x is sex:x's."""
+        totals: dict[tuple[Piece, tuple[tuple[Node, int], ...]], Array] = {}
+        for piece in (piece for piece in self.design.pieces if piece.numeric):
+            subsets = [s for size in range(len(piece.full)) for s in combinations(piece.full, size + 1)]
+            for (column, parts), summed in product(
+                zip(self.design.columns_of([piece]), piece.parts, strict=True), subsets
+            ):
+                kept = tuple(part for part in parts if part[0] not in summed)
+                totals.setdefault((piece, kept), np.zeros(len(self.design.labels)))[column] = 1.0
+        return [(_powers(piece, list(kept)), total) for (piece, kept), total in totals.items()]
+
+    def _degree(self, powers: Powers) -> int:
+        """In the numbers alone. Since a sum serves only higher degrees, no column becomes its own margin."""
+        return sum(power for base, power in powers.items() if base not in self._factors)
+
+    @cached_property
+    def _factors(self) -> set[Node]:
+        return {node for piece in self.design.pieces for node in piece.term if node not in piece.numeric}
 
     @cached_property
     def to_centred(self) -> Array:
@@ -94,12 +122,19 @@ class Centring:
             for node, index in (part for part in own if part[0] in piece.numeric and part not in of_number):
                 values = piece.numeric[node]
                 spread = _spread(values if values.ndim == 1 else values[:, index], self.weights)
-                is_power = len(own) == 1 and powers_of(node, index).total() > 1
-                left = float(np.linalg.norm(self._root @ self.from_centred[:, j])) if is_power else 0.0
+                is_power = len(piece.numeric) == 1 and powers_of(node, index).total() > 1
+                left = self._left_of_power(piece, j) if is_power else 0.0
                 of_number[node, index] = min(left, spread) if left > _ALIASED * spread else spread
         return np.array(
             [prod(of_number[part] for part in own if part[0] in piece.numeric) for piece, own in parts], float
         )
+
+    def _left_of_power(self, piece: Piece, column: int) -> float:
+        """The spread that the lower powers do not explain, among the rows of this piece's cells."""
+        first = column - (column - self.design.columns_of([piece])[0]) % piece.cell_count
+        left = self._root @ self.from_centred[:, first : first + piece.cell_count]
+        share = 1.0 if piece.cells is None else np.average(piece.cells >= 0, weights=self.weights)
+        return float(np.linalg.norm(left) / np.sqrt(share)) if share else 0.0
 
 
 def _powers(piece: Piece, parts: list[tuple[Node, int]]) -> Powers:

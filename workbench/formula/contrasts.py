@@ -44,7 +44,7 @@ def combinations_of(usage: Usage, regression: Regression) -> list[Combination]:
         values = {node: change} | {other: value for _, _, own in subgroup for other, value in own.items()}
         within = {name: label for name, label, _ in subgroup}
         found.append(Combination(_weights(node, values, regression), plain_name(node), level, reference, within))
-    return found
+    return [combination for combination in found if combination.weights.any()]  # the model fixes the others at zero
 
 
 def _changes(value: Factor | Array) -> tuple[str | None, dict[str | None, Array]]:
@@ -84,8 +84,8 @@ def _subgroups(nodes: list[Node], variables: Variables) -> list[tuple[str, str, 
 
 def _in_row(value: Factor | Array, row: int) -> Array:
     if isinstance(value, Factor):
-        return np.bincount(value.codes[[row]], minlength=len(value.levels))
-    return np.atleast_1d(value[row])
+        return np.array([level == value.codes[row] for level in range(len(value.levels))])
+    return np.array(value[row], ndmin=1)
 
 
 def _weights(node: Node, values: Values, regression: Regression) -> Array:

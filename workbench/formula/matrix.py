@@ -31,6 +31,12 @@ class Piece:
     cells: Array | None  # −1 where a factor is at its reference level
     cell_count: int
     numeric: dict[Node, Array]  # its variables that are no factors, to be multiplied
+    full: frozenset[Node]  # its factors that have a column for every level
+
+    @property
+    def holds_margins(self) -> bool:
+        """Whether it stands in for a lower term that the formula lacks, as sex:x does for x in y ~ sex/x."""
+        return bool(self.full) or len(self.parts[0]) < len(self.term)
 
     @property
     def is_wide(self) -> bool:
@@ -61,6 +67,18 @@ class DesignMatrix:
 
     def columns_of(self, pieces: Sequence[Piece]) -> Array:
         return np.flatnonzero([piece in pieces for piece in self.pieces for _ in piece.labels])
+
+    def free_of(self, variables: frozenset[Node]) -> list[tuple[int, int | None]]:
+        """What it takes for the fit not to depend on these: pairs of columns to hold equal, with None for zero."""
+        pairs: list[tuple[int, int | None]] = []
+        for piece in self.pieces:
+            firsts: dict[tuple[tuple[Node, int], ...], int] = {}
+            for column, parts in zip(self.columns_of([piece]).tolist(), piece.parts, strict=True):
+                if any(node in variables and node not in piece.full for node, _ in parts):
+                    pairs.append((column, None))
+                elif (first := firsts.setdefault(tuple(p for p in parts if p[0] not in variables), column)) != column:
+                    pairs.append((column, first))
+        return pairs
 
     @cached_property
     def narrow(self) -> Array:
@@ -176,4 +194,4 @@ def _piece(term: Term, values: dict[Node, Factor | Array], coding: dict[Node, bo
     ]
     labels = [":".join(names[node][picks[node]] for node in order) or "Intercept" for picks in chosen]
     parts = [[(node, picks[node] + (coding.get(node) is False)) for node in order] for picks in chosen]
-    return Piece(term, labels, parts, cells, count, numeric)
+    return Piece(term, labels, parts, cells, count, numeric, frozenset(filter(coding.get, coding)))

@@ -25,7 +25,7 @@ from workbench.formula.terms import Formula, read_formula
 from workbench.formula.variables import Variables
 from workbench.graph.modes import interpreting
 from workbench.options import check_model_count
-from workbench.results.records import Data
+from workbench.results.records import Data, Missing
 from workbench.tables import Table
 from workbench.tables.codes import check_outcome
 from workbench.words import counted, listing
@@ -71,7 +71,7 @@ def plan(table: Table, request: Request) -> Plan:
             if node.kind == "column":
                 check_outcome(table, node.text)
     columns = list(dict.fromkeys(use.column for use in uses))
-    variables, incomplete = _shared_rows(table, columns, formulas, request.weights, notes)
+    variables, missing = _shared_rows(table, columns, formulas, request.weights, notes)
     remember_codes(table, uses, variables.memory)
 
     regressions = []
@@ -105,7 +105,7 @@ def plan(table: Table, request: Request) -> Plan:
         source=table.source,
         rows_read=len(table.frame),
         rows_used=len(variables.frame),
-        rows_incomplete=incomplete,
+        missing=missing,
         notes=(*table.saved(columns), *dict.fromkeys(notes)),
     )
     return Plan(declarations, data, variables.frame, [*table.said(), *dict.fromkeys(notes)])
@@ -136,13 +136,12 @@ def _links_for(family: str, links: list[str]) -> list[str]:
 
 def _shared_rows(
     table: Table, columns: list[str], formulas: list[Formula], weight_column: str | None, notes: list[str]
-) -> tuple[Variables, int]:
-    """With the number of rows that lack a value."""
+) -> tuple[Variables, Missing | None]:
     used, lacking = complete_rows(table, columns)
-    incomplete = int((~used).sum())
     if lacking:
         notes.append(f"Left out{' of every model' * (len(formulas) > 1)}: {lacking}.")
     weights = _frequencies(table, weight_column, used) if weight_column else None
+    missing = _missing(used, weights) if lacking else None
     if weights is not None and (absent := used & (weights == 0)).any():
         notes.append(f"Left out: {counted(absent.sum(), 'row')} with a weight of 0.")
         used &= ~absent
@@ -163,7 +162,15 @@ def _shared_rows(
         if trials is not None and not trials.all():
             notes.append(f"Left out: {counted((trials == 0).sum(), 'row')} with no trials.")
             used[np.flatnonzero(used)[trials == 0]] = False
-    return on_used_rows(), incomplete
+    return on_used_rows(), missing
+
+
+def _missing(used: Array, weights: Array | None) -> Missing:
+    """A row that lacks its weight counts once."""
+    if weights is None:
+        return Missing(lost=int((~used).sum()), total=len(used))
+    counts = np.where((weights >= 0) & (weights < 2**53), weights, 1.0)
+    return Missing(lost=round(counts[~used].sum()), total=round(counts.sum()), unit="observation")
 
 
 def _frequencies(table: Table, name: str, used: Array) -> Array:

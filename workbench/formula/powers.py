@@ -23,8 +23,8 @@ def powers_of(node: Node, column: int = 0) -> Powers:
         return Counter({(node, column): 1})
     if node.is_operator("*") or (node.is_operator("/") and not node.args[1].columns):
         return powers_of(node.args[0]) + powers_of(node.args[1])
-    if node.is_operator("^") and node.args[1].kind == "number" and node.args[1].text.isdigit():
-        return _raised(powers_of(node.args[0]), int(node.args[1].text[:9]))
+    if node.is_operator("^") and node.args[1].kind == "number" and float(node.args[1].text).is_integer():
+        return _raised(powers_of(node.args[0]), int(float(node.args[1].text)))
     if node.kind == "sum" and len(varying := [arg for arg in node.args if arg.columns]) == 1:
         return powers_of(varying[0])
     return Counter({node: 1}) if node.columns else Counter()

@@ -1,7 +1,6 @@
 """Read a `pm.Model` into a `CompiledModel`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.simulator import SimulatorRV
 from pymc.logprob.utils import ParameterValueError, replace_rvs_by_values
 from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.replace import graph_replace
@@ -31,6 +29,7 @@ from workbench.graph.general import GraphTerm
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.normalisation import Normalisation, flat_values, log_density, missing_constant
 from workbench.graph.outcomes import Simulator, outcome_of
+from workbench.graph.refusals import blaming, check_no_minibatch, check_outcome, repeatable
 from workbench.graph.roles import parts_of, roles_line
 from workbench.graph.terms import TermBuilder
 from workbench.words import listing
@@ -40,21 +39,6 @@ _MOST_GENERAL_LATENTS = 5000
 _TRANSFORMS = dict.fromkeys(
     ["LogTransform", "LogOddsTransform", "Interval", "IntervalTransform", "LogExpM1"], Transform.ELEMENTWISE
 ) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX, "CircularTransform": Transform.CIRCULAR}
-
-
-@contextmanager
-def _blaming(model: str) -> Iterator[None]:
-    """PyMC accepts some mistakes when a model is declared, and raises only once its density is built."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, TypeError, IndexError, AssertionError, NotImplementedError, RuntimeError) as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
-        raise InputError(
-            f"The log density of “{model}” cannot be computed: {cause}. Check its shapes and indices; "
-            "PyMC's model.debug() shows more."
-        ) from error
 
 
 class ModelGraph:
@@ -68,15 +52,8 @@ class ModelGraph:
         self.free = [*self.parts.parameters, *self.parts.latents]
         if not self.model.observed_RVs and not self.parts.likelihood_potentials:
             raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
-        if any(
-            op_name(v) == "MinibatchOp"
-            for v in ancestors([*self.model.rvs_to_values.values(), *self.model.basic_RVs, *self.model.potentials])
-        ):
-            raise InputError(
-                f"“{declaration.name}” draws a random batch of rows with pm.Minibatch, and a likelihood needs them "
-                "all. Give it the whole arrays: large tables are fitted in blocks anyway."
-            )
-        with interpreting(), _blaming(declaration.name):
+        check_no_minibatch(self.model, declaration.name)
+        with interpreting(), blaming(declaration.name):
             initial = self.model.initial_point(random_seed=0) if self.model.free_RVs else {}
             values = [self.model.rvs_to_values[rv] for rv in self.free]
             self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values}, row_by_row)
@@ -180,26 +157,17 @@ class ModelGraph:
         values = np.atleast_1d(values) if rv.ndim == 0 else values
         placeholder = self.builder.outcome(values)
         distribution = self.distribution(rv)
-        logp = self._settled(rv, log_density(distribution, placeholder))
+        logp = repeatable(rv, log_density(distribution, placeholder))
         is_joint = rv.owner.op.ndim_supp != 0  # then the shape of its density need not be that of its leading axes
         term = self.builder.log_density(logp, placeholder, None if is_joint else prod(values.shape[: logp.ndim]))
         outcome = outcome_of(rv.name, distribution, values, term.length, self.builder)
         return term, replace(outcome, given=flat_values(rv, self.model))
 
-    @staticmethod
-    def _settled(variable: Tensor, logp: Tensor) -> Tensor:
-        if any(not isinstance(v.owner.op, SimulatorRV) for v in rvs_in_graph(logp)):
-            raise InputError(
-                f"{variable.name} depends on a random draw that is no variable of the model, so its density changes "
-                "from call to call. Give that distribution a name in place of .dist(), or draw the numbers beforehand."
-            )
-        return logp
-
     def _potential(self, potential: Tensor) -> Term:
-        return self.builder.log_density(self._settled(potential, self.valued[potential]))
+        return self.builder.log_density(repeatable(potential, self.valued[potential]))
 
     def _log_prior(self, rv: Tensor) -> Term:
-        logp = self._settled(rv, log_density(self.distribution(rv), self.valued[rv]))
+        logp = repeatable(rv, log_density(self.distribution(rv), self.valued[rv]))
         # Only a prior's total matters, so what it sums may go row by row.
         return self.builder.log_density(logp.owner.inputs[0] if op_name(logp) == "Sum" else logp)
 
@@ -320,18 +288,3 @@ class ModelGraph:
 
 def _joined(densities: dict[Tensor, Density], rvs: list[Tensor]) -> Density:
     return Density(tuple(term for rv in rvs for term in densities[rv].terms))
-
-
-def check_outcome(name: str, dtype: str, values: Array) -> None:
-    """PyMC would turn a count of 2.5 into 2 without a word."""
-    if not values.size:
-        raise InputError(f"The observed variable {name} has no values. Check the table, and any filter on its rows.")
-    if values.dtype.kind == "f":
-        bad = ~np.isfinite(values) if dtype.startswith("float") else ~np.isfinite(values) | (values != np.round(values))
-        if bad.any():
-            needed = "finite numbers" if dtype.startswith("float") else "whole numbers"
-            position = int(np.flatnonzero(bad)[0])
-            raise InputError(
-                f"The observed variable {name} takes {needed}, but its value number {position + 1} is "
-                f"{values.flat[position]:g}. Mend that value, leave its row out, or choose another distribution."
-            )

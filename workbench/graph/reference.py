@@ -32,7 +32,10 @@ class Lowering:
         As PyMC writes it, a density loses digits in the tails. A second run, with every step jittered, shows how many.
         """
         rows = np.unique(np.linspace(0, self.term.length - 1, _ROWS).astype(int))
-        plain, jittered = (_Run(analysis, free, rows, jitter).result(self.graph) for jitter in (0.0, _JITTER))
+        try:
+            plain, jittered = (_Run(analysis, free, rows, jitter).result(self.graph) for jitter in (0.0, _JITTER))
+        except (ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError):
+            return False  # what cannot be checked is left to PyTensor
         allowed = _AGREEMENT * (1 + np.abs(plain)) + 10 * np.abs(jittered - plain)
         error = np.abs(self.term.take(rows).rows(x) - plain)
         return bool(((error <= allowed) | ~np.isfinite(allowed)).all())
@@ -89,6 +92,8 @@ class _Run:
 
 def _outputs(node: Any, inputs: list[Any]) -> list[Any]:
     """An operation that is a graph itself is run as one, which spares compiling it."""
+    if op_name(node.outputs[0]) == "Sum" and not np.ndim(inputs[0]):  # PyMC sums some scalars along an axis
+        return inputs
     if not hasattr(node.op, "build_inner_graph"):
         return perform(node, inputs)
     inner = Analysis({}, dict(zip(node.op.inner_inputs, inputs, strict=True)))

@@ -5,18 +5,16 @@ from itertools import combinations
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.inference.curvature import Curvature
 
 _INFLATED = 2.5  # the variance inflation factor, in a block's worst direction
 _RELATED = 0.3  # a canonical correlation
-_FLATTEST = 1e-9  # stands in for no information at all
 
 
-def collinear_pairs(curvature: Curvature, gradients: Array, blocks: list[Array]) -> list[tuple[int, int]]:
-    """`gradients` has a row for each coefficient, and the blocks, which do not overlap, index those."""
+def collinear_pairs(root: Array, blocks: list[Array]) -> list[tuple[int, int]]:
+    """`root`, of the covariance, has a row for each coefficient. The blocks, which do not overlap, index those."""
     if len(blocks) < 2:
         return []
-    root = gradients[np.concatenate(blocks)] @ curvature.directions / np.sqrt(np.abs(curvature.values) + _FLATTEST)
+    root = root[np.concatenate(blocks)]
     root /= np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
     covariance = root @ root.T + 1e-13 * np.eye(len(root))
     information = np.linalg.inv(covariance)

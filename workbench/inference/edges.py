@@ -90,6 +90,8 @@ def climb(
             x, edges, patient = release[1], tuple(edge for edge in edges if edge is not release[0]), True
             continue
         found = _next_edge(objective, summit, ascent, bounded, whole_step=patient and not value_only)
+        if not found and ascent.settled and not value_only:
+            found = _edge_on_plateau(objective, summit, bounded, fixed)
         if found:
             x, edges = found[1], (*edges, found[0])
         elif edges and (idle := _idle_axes(objective, summit, bounded)):
@@ -142,6 +144,23 @@ def _next_edge(
     for axis, direction in candidates:
         if found := _edge_along(objective, summit, int(axis), direction):
             return found
+    return None
+
+
+def _edge_on_plateau(
+    objective: Objective, summit: Summit, bounded: Array, fixed: tuple[int, ...]
+) -> tuple[Edge, Array] | None:
+    """Positive parameters that ran off together, so far that the ridge looks flat. Further in, it is lower."""
+    if summit.edges or bounded[summit.free].sum() < 2 or (flats := curvature_of(summit)[1]).shape[1] != 1:
+        return None
+    axis = int(np.argmax(np.abs(flats)))
+    along = np.where(np.abs(flats[:, 0]) > 1e-3 * abs(flats[axis, 0]), flats[:, 0] / flats[axis, 0], 0.0)
+    for direction in (along, -along) if bounded[along != 0].all() else ():
+        if found := _edge_along(objective, summit, axis, direction):
+            inside = found[1] - found[0].depths[-1] * direction
+            ridge = climb(objective, inside, bounded, fixed=(*fixed, axis), value_only=True)
+            if ridge.level and ridge.value < summit.value - 0.01:
+                return found
     return None
 
 

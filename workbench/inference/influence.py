@@ -11,7 +11,8 @@ import numpy as np
 from workbench.arrays import Array, stream
 from workbench.density.rowwise import CHUNK, RowTerm, partials_to
 from workbench.density.threads import in_parallel
-from workbench.inference.maximum import LARGE, Maximum, maximise
+from workbench.inference.maximum import Maximum
+from workbench.inference.search import LARGE, maximise
 
 _FAR = 3.0
 _CANDIDATE = 2.0  # times the average row's influence
@@ -26,14 +27,17 @@ _ATTEMPTS = 5
 def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | None:
     """Those rows, and the fit without them."""
     model, total = maximum.model, maximum.model.likelihood.total_weight
-    most = min(total // 6, max(5, total // 50), _MOST_ROWS, total - maximum.rank - 5)
-    if most < 1 or not model.has_rows or not model.likelihood.row_terms or not maximum.root.size:
+    many = min(total // 6, total - maximum.rank - 5)
+    if many < 1 or not model.has_rows or not model.likelihood.row_terms or not maximum.root.size:
         return None
     influence = _influence(maximum)
     least = _CANDIDATE_AMONG_GROUPS if model.latents else _CANDIDATE
-    if influence.max() < max(least, _FAINT * total / maximum.rank):
-        return None
-    for ranking in (np.concatenate([_extremeness(term) for term in model.likelihood.row_terms]), influence):
+    stands_out = influence.max() >= max(least, _FAINT * total / maximum.rank)
+    rankings = [(influence, min(many, max(5, total // 50), _MOST_ROWS))] * int(stands_out)
+    # Many rows with one code share their influence, so that none stands out.
+    if stands_out or (model.likelihood.length <= 4 * LARGE and not model.latents):
+        rankings.insert(0, (np.concatenate([_extremeness(term) for term in model.likelihood.row_terms]), many))
+    for ranking, most in rankings:
         if found := _out_of_line(maximum, *_trimmed(maximum, ranking, most, seed), most, seed):
             return found
     return None
@@ -91,9 +95,7 @@ def _highest(influence: Array, least: float, frequencies: Array, most: float) ->
 
 
 def _refit(maximum: Maximum, rows: Array, seed: int) -> Maximum:
-    weights = maximum.model.likelihood.frequencies.copy()
-    weights[rows] = 0.0
-    return maximise(maximum.model.with_weights(weights), seed, start=maximum.interior, scatter=False)
+    return maximise(maximum.model.without_rows(rows), seed, start=maximum.interior, scatter=False)
 
 
 def _is_like(refit: Maximum, maximum: Maximum) -> bool:

@@ -21,7 +21,7 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
     if any(len(model.likelihood.terms) > len(model.outcomes) for model in (first, second)):
         return "A Potential is part of a likelihood, so the graph does not show which observations it describes."
 
-    for model in (model for model in (first, second) if model.unnormalised_latents):
+    for model in (model for model in (first, second) if model.unnormalised_likelihood):
         return f"The log-likelihood of {model.name} lacks a constant, so it is on a scale of its own."
 
     def same(attribute: str) -> bool:

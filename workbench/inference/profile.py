@@ -1,79 +1,20 @@
 """The profile likelihood: the highest log-likelihood that each value of a quantity allows."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
-
 import numpy as np
 from scipy.optimize import brentq
 
 from workbench.arrays import Array
-from workbench.density.model import Transform, Variable
-from workbench.density.term import Objective
-from workbench.inference.constraint import Constrained, Element, Linear
-from workbench.inference.edges import Edge, climb
-from workbench.inference.estimates import Estimate, State, coordinate_of, declared, tidy
-from workbench.inference.likelihood import likelihood_of
+from workbench.density.model import Transform
+from workbench.inference.constraint import Linear
+from workbench.inference.estimates import Estimate, State, declared, tidy
 from workbench.inference.maximum import Maximum
-
-FEW_ROWS = 300
-_HALVINGS = 12
-
-
-class HigherPointError(Exception):
-    """A profile went above the maximum, which was therefore only a local one."""
-
-    def __init__(self, x: Array) -> None:
-        self.x = x
-
-
-class _LostError(Exception):
-    """No maximum was found under a constraint."""
-
-
-@dataclass(frozen=True, eq=False)
-class Ridge:
-    """A point of the profile."""
-
-    level: float  # the quantity's value
-    root: float  # of the deviance, twice the drop in log-likelihood
-    x: Array  # from where to go on
-    best: Array
-    edges: tuple[Edge, ...] = ()
-
-
-type Bracket = tuple[Ridge, Array, Ridge]  # a point inside the interval, a move from it, and the point outside there
-
-
-def _is_smooth(near: Ridge, middle: Ridge, far: Ridge, judged: Array) -> bool:
-    """Whether the middle lies between the other two, in its deviance and in those coordinates."""
-    low, high = np.sort([near.best, far.best], axis=0)
-    margin = 1e-6 * np.abs(middle.best)
-    is_between = (low - margin <= middle.best) & (middle.best <= high + margin)
-    return bool(is_between[judged].all()) and middle.root < max(near.root, far.root) + 0.1
-
-
-def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
-    """What is held to profile that element: its own unconstrained coordinate, where it has one."""
-    if variable.transform in (Transform.ELEMENTWISE, Transform.CIRCULAR):
-        return Linear((np.arange(len(x)) == variable.coordinates[index]) * 1.0)
-    element = Element(variable.values, index)
-    return Linear(element.evaluate(x, 1).gradient) if variable.transform is Transform.IDENTITY else element
+from workbench.inference.ridges import HigherPointError, LostError, Ridge, Ridges
 
 
 class Profile:
     def __init__(self, estimate: Estimate, maximum: Maximum) -> None:
-        self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
-        self.axis = coordinate_of(estimate)
-        self.quantity = quantity_of(estimate.variable, estimate.index, maximum.x)
-        # Holding a finite estimate leaves the separated rows separable, so they can stay out.
-        self.runs_off = estimate.state is State.SEPARATED
-        keeps_all_rows = self.runs_off or not maximum.separation
-        self.objective = (
-            maximum.objective if keeps_all_rows else likelihood_of(replace(maximum.model, likelihood=maximum.remaining))
-        )
-        self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
-        self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
-        self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.summit.edges)
+        self.estimate, self.maximum, self.ridges = estimate, maximum, Ridges(estimate, maximum)
+        self.axis, self.quantity, self.top = self.ridges.axis, self.ridges.quantity, self.ridges.top
 
     def as_declared(self, levels: Array) -> Array:
         if self.estimate.variable.transform is Transform.CIRCULAR:  # it may run past ±π, by up to half a turn each way
@@ -97,8 +38,8 @@ class Profile:
     def covers(self, x: Array, z: float) -> bool:
         """Whether the interval holds the value that the quantity has at x."""
         try:
-            return self.ridge(x).root <= z
-        except (_LostError, HigherPointError) as error:
+            return self.ridges.at(x).root <= z
+        except (LostError, HigherPointError) as error:
             return isinstance(error, HigherPointError)
 
     def end(self, sign: int, z: float) -> float:
@@ -108,9 +49,9 @@ class Profile:
             quick = self._quick_end(sign, z)
             if quick is None:
                 return self._walk(self.top, sign, z, z)
-            higher = self._other_branch(quick, quick, z)
+            higher = self.ridges.other_branch(quick, quick, z)
             return self._walk(higher, sign, z, 1.0) if higher else self.quantity.evaluate(quick, 0).value
-        except _LostError:
+        except LostError:
             return np.nan
 
     def _quick_end(self, sign: int, z: float) -> Array | None:
@@ -137,72 +78,23 @@ class Profile:
                 return np.asarray(self.maximum.x + root @ position)
         return None
 
-    def _other_branch(self, x: Array, inner: Array, z: float) -> Ridge | None:
-        """A point inside the interval at what seemed to be its end.
-
-        On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
-        """
-        model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
-        if model.likelihood.length > FEW_ROWS or model.latents or self.maximum.is_concave[others].all():
-            return None
-        starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in (-5, -2.5, 0, 7)))
-        found = self._highest(x, starts, (), z - 1e-3)
-        return found if found and found.root <= z - 1e-3 else None
-
-    def ridge(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> Ridge:
-        """The profile at the value that the quantity has at x, which is by default where the search for it starts."""
-        anchor = self.quantity.evaluate(x, 1)
-        leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
-        if not anchor.finite or not leverage.any():
-            raise _LostError
-        pivot = int(np.argmax(leverage * np.where(self.bounded, 0.01, 1.0)))
-        constrained = Constrained(self.objective, self.quantity, anchor, pivot)
-        edges = tuple(edge for edge in edges if edge.is_single and pivot not in (edge.axis, *edge.idle))
-        if start is None:
-            start = x
-        else:  # the rest adapts to the given spread first, or the search would slide back to the branch that it knows
-            start = climb(
-                constrained, start, self.bounded, (), (pivot, *np.flatnonzero(self.bounded)), value_only=True
-            ).x
-        summit = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
-        best = constrained.project(summit.x)
-        if not summit.level or best is None:
-            raise _LostError
-        deviance = 2 * (self.maximum.value - summit.value)
-        if deviance < -1e-4 - 1e-9 * abs(summit.value) - 2 * self.maximum.noise:
-            raise HigherPointError(best)
-        # Under separation the best point is far out, and a poor place from which to look for the next.
-        is_sound = summit.certified and not self.runs_off
-        onward = best if is_sound else np.where(self.bounded & (not summit.edges), best, x)
-        return Ridge(
-            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, summit.edges if is_sound else edges
-        )
-
-    def heading(self, x: Array) -> Array:
-        """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
-        maximum = self.maximum
-        root = maximum.root if self.estimate.state is State.REGULAR else maximum.inner_curvature.root
-        along = self.quantity.evaluate(x, 1).gradient @ root
-        move = root @ (along / np.linalg.norm(along))
-        return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
-
     def _walk(self, inside: Ridge, sign: int, z: float, stride: float) -> float:
         """Stride outward until the deviance passes z² or levels off below it."""
         change, setbacks, still, faint, before = np.inf, 0, 0, 0, None
         for _ in range(90):
-            move = self._along_ridge(before, inside, sign * stride * self.heading(inside.x))
+            move = self._along_ridge(before, inside, sign * stride * self.ridges.heading(inside.x))
             try:
-                trial = self.ridge(inside.x + move, inside.edges)
-            except _LostError:
+                trial = self.ridges.at(inside.x + move, inside.edges)
+            except LostError:
                 trial = None
             if trial is None or not sign * (trial.level - inside.level) > 0:
                 if still and setbacks > 1:
                     break
                 stride, setbacks = stride / 4, setbacks + 1
                 if setbacks > 25:
-                    raise _LostError
+                    raise LostError
                 continue
-            bracket = (inside, move, trial) if trial.root > z else self._rejected_between(inside, trial, z)
+            bracket = (inside, move, trial) if trial.root > z else self.ridges.rejected_between(inside, trial, z)
             if bracket:
                 end = self._crossing(*bracket, z)
                 if isinstance(end, float):
@@ -227,7 +119,7 @@ class Profile:
             if still == 5 or faint == 3:
                 break
         else:
-            raise _LostError
+            raise LostError
         if isinstance(self.quantity, Linear) or growing:
             return sign * np.inf
         return float(tidy(np.array(inside.level), np.array(100 * abs(inside.level - self.top.level))))
@@ -253,70 +145,24 @@ class Profile:
 
         def excess(share: float) -> float:
             if share not in known:
-                known[share] = self.ridge(inside.x + share * move, inside.edges)
+                known[share] = self.ridges.at(inside.x + share * move, inside.edges)
             return known[share].root - z
 
         share = brentq(excess, 0.0, 1.0, xtol=1e-8)
         gap, nearest = excess(share), known[max(s for s in known if known[s].root <= z)]
-        if bracket := self._rejected_between(inside, nearest, z):
+        if bracket := self.ridges.rejected_between(inside, nearest, z):
             return self._crossing(*bracket, z)
-        if higher := self._other_branch(inside.x + (share + 1e-6) * move, nearest.best, z):
+        if higher := self.ridges.other_branch(inside.x + (share + 1e-6) * move, nearest.best, z):
             return higher
         if abs(gap) > 1e-3 + 2 * self.maximum.noise:  # the profile seems to jump, so a search has missed a branch
-            raise _LostError
+            raise LostError
         return known[share].level
-
-    def _rejected_between(self, near: Ridge, far: Ridge, z: float, halvings: int = _HALVINGS) -> Bracket | None:
-        """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
-        if self.is_connected or near is far or not halvings or self._chord_is_inside(near, far, z):
-            return None
-        # Next to zero a coefficient can take a curve's shape away, in a valley too narrow for halving to find.
-        at_zero = near.level / (near.level - far.level) if self.axis is None and halvings == _HALVINGS else np.nan
-        for share in (*[0.999 * at_zero, at_zero + 0.001 * (1 - at_zero)] * bool(0 < at_zero < 1), 0.5):
-            move = share * (far.x - near.x)
-            middle = self._highest(near.x + move, (None, near.best, far.best), near.edges, z)
-            if middle is None or not (middle.level - near.level) * (far.level - middle.level) > 0:
-                middle = None
-            elif middle.root > z:
-                self.has_second_part = True
-                return near, move, middle
-        if middle is None or _is_smooth(near, middle, far, ~self.bounded):
-            return None
-        nearer = self._rejected_between(near, middle, z, halvings - 1)
-        return nearer or self._rejected_between(middle, far, z, halvings - 1)
-
-    def _highest(self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Edge, ...], z: float) -> Ridge | None:
-        """From one start after another, until one leads inside the interval."""
-        found: list[Ridge] = []
-        for start in starts:
-            with suppress(_LostError):
-                found.append(self.ridge(x, edges, start))
-                if found[-1].root <= z:
-                    break
-        return min(found, key=lambda ridge: ridge.root, default=None)
-
-    def _chord_is_inside(self, near: Ridge, far: Ridge, z: float) -> bool:
-        points = (near.best + share * (far.best - near.best) for share in (0.5, 0.21, 0.79))
-        return all(2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + 1e-3 for x in points)
-
-    def foothold(self, z: float) -> tuple[Ridge, int]:
-        """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""
-        maximum, edge = self.maximum, self.estimate.edge
-        outward = edge.direction if edge else maximum.separation.direction if maximum.separation else maximum.x
-        start = maximum.x - edge.depths[-1] * outward if edge else maximum.x
-        sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
-        others = tuple(other for other in maximum.summit.edges if other is not edge)
-        for distance in (0.0, *2.0 ** np.arange(-1, 30)):
-            found = self.ridge(start + distance * (outward if edge else sign * self.heading(start)), others)
-            if found.root < z:
-                return found, sign
-        raise _LostError
 
     def _end_from_limit(self, sign: int, z: float) -> float:
         linear = isinstance(self.quantity, Linear)
         if np.isnan(self.estimate.value):  # either sign will do
             return sign * np.inf if linear else np.nan
-        inside, outward = self.foothold(z)
+        inside, outward = self.ridges.foothold(z)
         if sign == outward:
             return sign * np.inf if linear else self.estimate.value
         return self._walk(inside, sign, z, 1.0)
@@ -325,16 +171,16 @@ class Profile:
         """Declared values and their deviances, from the maximum outward until the root passes z."""
         regular = self.estimate.state is State.REGULAR
         try:
-            centre = self.top if regular else self.foothold(0.5)[0]
-        except _LostError:
+            centre = self.top if regular else self.ridges.foothold(0.5)[0]
+        except LostError:
             return np.empty(0), np.empty(0)
         found = [centre]
         for sign in (-1, 1):
             here, stride = centre, z / points if regular else 0.5
             for _ in range(3 * points):
                 try:
-                    trial = self.ridge(here.x + sign * stride * self.heading(here.x), here.edges)
-                except _LostError:
+                    trial = self.ridges.at(here.x + sign * stride * self.ridges.heading(here.x), here.edges)
+                except LostError:
                     break
                 if not sign * (trial.level - here.level) > 0:
                     break

@@ -10,7 +10,7 @@ from workbench.density.threads import numerics
 from workbench.errors import InputError
 from workbench.inference.firth import firth
 from workbench.inference.likelihood import likelihood_of
-from workbench.inference.maximum import maximise
+from workbench.inference.search import maximise
 from workbench.results.fits import SavedFit
 from workbench.results.records import Mle
 

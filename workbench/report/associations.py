@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from workbench.levels import critical_z
 from workbench.report.numbers import level_text, p_phrase
-from workbench.results.records import ModelResult
+from workbench.results.records import Influence, ModelResult
 from workbench.results.regression import Overlap, Predictor, RegressionResult, Test, Untested
 from workbench.words import listing
 
@@ -14,7 +15,7 @@ _REASONS: dict[Untested, str] = {
     "collinear": "the model's other columns already hold the same information",
     "no_maximum": "no maximum was certified for the smaller model",
     "too_many": "only the first 100 columns are",
-    "not_saved": "this run was saved before all of a column's terms were tested together",
+    "not_saved": "this run was saved without the test of several terms together that it takes",
 }
 
 
@@ -27,29 +28,31 @@ class Verdict(Enum):
     UNTESTED = auto()
 
 
-def is_clear(test: Test, level: float) -> bool:
-    return test.best_p is not None and test.best_p < 1 - level
-
-
 def verdicts(model: ModelResult, regression: RegressionResult, level: float) -> dict[str, Verdict]:
     """The clearest first."""
     masked = {name for overlap in regression.overlaps for name in overlap.predictors}
-    clear_terms = {test.term for test in regression.terms or () if is_clear(test, level)}
+    clear_terms = {test.term for test in regression.terms or () if test.is_clear(level) and not test.holds_margins}
 
     def verdict(name: str, predictor: Predictor) -> Verdict:
-        if model.influence and not model.influence.without.keys().isdisjoint(predictor.coefficients):
+        if model.influence and _is_fragile(predictor, model.influence, level):
             return Verdict.FRAGILE
-        if is_clear(predictor.association, level):
+        if predictor.association.is_clear(level):
             return Verdict.CLEAR
         if name in masked:
             return Verdict.MASKED
         if predictor.association.p is None:
             return Verdict.UNTESTED
-        has_clear_term = not clear_terms.isdisjoint(predictor.terms[bool(predictor.equal_levels) :])
-        return Verdict.MIXED if has_clear_term else Verdict.UNCLEAR
+        return Verdict.UNCLEAR if clear_terms.isdisjoint(predictor.terms) else Verdict.MIXED
 
     ranked = sorted(regression.predictors.items(), key=lambda item: _rank(item[1].association))
     return {name: verdict(name, predictor) for name, predictor in ranked}
+
+
+def _is_fragile(predictor: Predictor, influence: Influence, level: float) -> bool:
+    """A curve's far end always rests on few rows. That it is a curve at all need not."""
+    shifts = [shift for label, shift in influence.without.items() if label in predictor.coefficients]
+    stays_clear = any(abs(shift.estimate) > critical_z(level) * shift.se for shift in shifts)
+    return bool(shifts) and not (predictor.is_curve and stays_clear and predictor.association.is_clear(level))
 
 
 def _rank(test: Test) -> tuple[float, float]:
@@ -94,7 +97,7 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
 
 def _overlap(overlap: Overlap, masked: list[str], level: float) -> str:
     subject = "each adds" if len(masked) == len(overlap.predictors) else f"{listing(masked, last='or')} adds"
-    together = "they are" if is_clear(overlap, level) else "they are not"
+    together = "they are" if overlap.is_clear(level) else "they are not"
     return (
         f"{listing(overlap.predictors)} overlap so much that the data cannot say what {subject} alone; taken together, "
         f"{together} clearly associated with the outcome ({p_phrase(overlap.best_p or 0.0)})."
@@ -103,10 +106,10 @@ def _overlap(overlap: Overlap, masked: list[str], level: float) -> str:
 
 def _interactions(regression: RegressionResult, level: float) -> Iterator[str]:
     """Effects that differ between subgroups may do so by chance, so the test of that stands beside them."""
-    tests = [t for t in regression.terms or () if t.interacting and not t.without and t.best_p is not None]
-    tests.sort(key=_rank)
+    highest = (test for test in regression.terms or () if test.interacting and not test.without)
+    tests = sorted((test for test in highest if test.best_p is not None and not test.holds_margins), key=_rank)
     clauses = [
-        f"{test.term} is {'' if is_clear(test, level) else 'not '}clear ({p_phrase(test.best_p or 0.0)})"
+        f"{test.term} is {'' if test.is_clear(level) else 'not '}clear ({p_phrase(test.best_p or 0.0)})"
         for test in tests[:_MOST_INTERACTIONS]
     ]
     if clauses:

@@ -24,13 +24,13 @@ def cautions(results: Results) -> list[str]:
 
 
 def _rows_lost(results: Results) -> Iterator[str]:
-    lost, total = max(((m.missing_outcomes, m.missing_outcomes + (m.n or 0)) for m in results.models), default=(0, 0))
-    if results.data and results.data.rows_incomplete:
-        lost, total = results.data.rows_incomplete, results.data.rows_read
-    if lost and lost >= _MANY_LOST * total - 1e-9:
+    of_models = sorted((model.missing for model in results.models if model.missing), key=lambda missing: -missing.lost)
+    missing = (results.data and results.data.missing) or next(iter(of_models), None)
+    if missing and missing.lost and missing.lost >= _MANY_LOST * missing.total - 1e-9:
         yield (
-            f"{lost:,} of the {counted(total, 'row')} ({percent(lost / total)}) {'is' if lost == 1 else 'are'} "
-            "left out for a missing value. If those differ from the rest, the results are biased."
+            f"{missing.lost:,} of the {counted(missing.total, missing.unit)} ({percent(missing.lost / missing.total)}) "
+            f"{'is' if missing.lost == 1 else 'are'} left out for a missing value. If those differ from the rest, "
+            "the results are biased."
         )
 
 
@@ -66,7 +66,9 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
 
 
 def _few_rows(model: ModelResult, influence: Influence) -> str:
-    rows, is_one = listing(influence.rows, _MOST_ROWS_NAMED), len(influence.rows) == 1
+    named, is_one = influence.rows[:_MOST_ROWS_NAMED], influence.count == 1
+    rest = [f"{influence.count - len(named):,} more"] * (influence.count > len(named))
+    rows = listing([*named, *rest], len(named) + 1)
     (label, without), *others = influence.without.items()
     full = model.mle.parameters[label]
     also = f" So {'does' if len(others) == 1 else 'do'} {listing((name for name, _ in others), 4)}." * bool(others)

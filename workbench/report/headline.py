@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.report.associations import Verdict, associations, verdicts
 from workbench.report.numbers import INTERVAL_NAMES, brief, interval, level_text
 from workbench.report.regression_tables import contrast_figures, contrast_subject, measure_of
-from workbench.report.support import leading_model
+from workbench.report.support import leading_models
 from workbench.results.base import IntervalKind
 from workbench.results.records import Estimate, ModelResult, Results
 from workbench.results.regression import Contrast, RegressionResult
@@ -18,15 +18,13 @@ type Phrase = tuple[str, IntervalKind | None, str]  # the estimate in words, the
 
 def headline(results: Results) -> Iterator[str]:
     """A paragraph at a time."""
-    model = leading_model(results)
-    if model is None:
-        return
-    named = f"This is what {quoted(model.name)} finds. " * (len(results.models) > 1)
-    if model.regression and model.regression.predictors:
-        yield named + " ".join(associations(model, model.regression, results.level))
-        yield " ".join(_effects(model, model.regression, results.level))
-    else:
-        yield _estimates(model, f"In {quoted(model.name)}" if named else "By maximum likelihood", results.level)
+    for model in leading_models(results):
+        named = f"This is what {quoted(model.name)} finds. " * (len(results.models) > 1)
+        if model.regression and model.regression.predictors:
+            yield named + " ".join(associations(model, model.regression, results.level))
+            yield " ".join(_effects(model, model.regression, results.level))
+        else:
+            yield _estimates(model, f"In {quoted(model.name)}" if named else "By maximum likelihood", results.level)
 
 
 def _estimates(model: ModelResult, opening: str, level: float) -> str:
@@ -45,7 +43,7 @@ def _estimates(model: ModelResult, opening: str, level: float) -> str:
 
 def _estimate(label: str, estimate: Estimate) -> Phrase:
     kind, ends = estimate.best_interval or (None, None)
-    return f"{label} is {brief(estimate.estimate)}", kind, interval(ends)
+    return f"{label} is {brief(estimate.estimate, ends)}", kind, interval(ends)
 
 
 def _joined(phrases: list[Phrase], level: float) -> str:
@@ -81,7 +79,7 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
     if left:
         yield f"For {listing(left)}, see the tables."
     if curves := [name for name in wanted if regression.predictors[name].is_curve]:
-        yield f"The model fits a curve in {listing(curves)}, so no one figure is that effect."
+        yield f"The model fits a curve or a product in {listing(curves)}, so no one figure is that effect."
 
 
 def _effect(contrast: Contrast, regression: RegressionResult) -> Phrase:

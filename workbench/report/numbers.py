@@ -27,11 +27,14 @@ def figure(value: float | None, error: float | None = None) -> str:
     return _signed(f"{value:,.{min(max(decimals, 0), 7)}f}")
 
 
-def brief(value: float | None) -> str:
-    """Three digits, for a sentence."""
+def brief(value: float | None, ends: Interval | None = None) -> str:
+    """Three digits, for a sentence; or as many as it takes to tell the ends of its interval apart."""
     if value is None or math.isinf(value) or not value:
         return figure(value)
-    return figure(value, abs(value)) if 1e-4 <= abs(value) < 1e9 else _signed(f"{value:.2e}")
+    width = ends[1] - ends[0] if ends and ends[0] is not None and ends[1] is not None else 0.0
+    if 0 < 100 * width < abs(value) or 1e-4 <= abs(value) < 1e9:
+        return figure(value, min(abs(value), 100 * width or math.inf))
+    return _signed(f"{value:.2e}")
 
 
 def fixed(value: float | None, decimals: int = 2) -> str:
@@ -50,7 +53,7 @@ def span(ends: Interval | None, text_of: Callable[[float], str]) -> str:
 
 
 def interval(ends: Interval | None, error: float | None = None) -> str:
-    return span(ends, lambda end: figure(end, error) if error else brief(end))
+    return span(ends, lambda end: figure(end, error) if error else brief(end, ends))
 
 
 def percent(share: float | None, decimals: int = 0) -> str:

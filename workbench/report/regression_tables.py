@@ -40,7 +40,7 @@ def contrast_subject(contrast: Contrast) -> str:
 def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[str, str]:
     """The estimate and its interval, in the model's own measure."""
     if regression.ratio_name is None:
-        return brief(contrast.estimate), interval(contrast.interval)
+        return brief(contrast.estimate, contrast.interval), interval(contrast.interval)
     ends = contrast.interval and (_exp(contrast.interval[0]), _exp(contrast.interval[1]))
     ratio = Effect(estimate=_exp(contrast.estimate), interval=ends)
     return ratio_text(ratio.estimate, ratio), ratio_interval(ratio.interval, ratio)

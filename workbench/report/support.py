@@ -23,12 +23,26 @@ def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
 
 
 def leading_model(results: Results) -> ModelResult | None:
-    """The best by AIC that estimates something or, among those about as good, the first that has effects to report."""
-    ranked = next((found for group in results.comparable if (found := [m for m in by_aic(results, group) if m.k])), [])
+    return next(iter(leading_models(results)), None)
+
+
+def leading_models(results: Results) -> list[ModelResult]:
+    """One for each outcome of the formulas, and one in all where the models are written by hand."""
+    leaders = [
+        _leader(ranked) for group in results.comparable if (ranked := [m for m in by_aic(results, group) if m.k])
+    ]
+    unranked = [model for model in results.models if model.k]  # it has estimates, and its log-likelihood is withheld
+    by_outcome: dict[str, ModelResult] = {}
+    for model in (*leaders, *unranked):
+        formula = model.regression.formula if model.regression else ""
+        by_outcome.setdefault(formula.split("~")[0].replace(" ", ""), model)
+    return list(by_outcome.values())
+
+
+def _leader(ranked: list[ModelResult]) -> ModelResult:
+    """The best by AIC or, among those about as good, the first that has effects to report."""
     close = [model for model in ranked if (model.mle.aic or 0.0) < (ranked[0].mle.aic or 0.0) + 1.999]
-    with_effects = (model for model in close if model.mle.derived or (model.regression and model.regression.terms))
-    unranked = (model for model in results.models if model.k)  # it has estimates, and its log-likelihood is withheld
-    return next(with_effects, close[0] if close else next(unranked, None))
+    return next((m for m in close if m.mle.derived or (m.regression and m.regression.terms)), close[0])
 
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:

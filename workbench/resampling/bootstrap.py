@@ -10,8 +10,8 @@ from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import weighted
-from workbench.inference.maximum import maximise
 from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
+from workbench.inference.search import maximise
 from workbench.latent.laplace import Marginal
 from workbench.resampling.batch import Batch
 

@@ -10,8 +10,10 @@ from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel
 from workbench.inference.constraint import Linear
 from workbench.inference.estimates import State, estimates_of, wald_interval
-from workbench.inference.maximum import Maximum, maximise
-from workbench.inference.profile import Profile, quantity_of
+from workbench.inference.maximum import Maximum
+from workbench.inference.profile import Profile
+from workbench.inference.ridges import quantity_of
+from workbench.inference.search import maximise
 from workbench.resampling.batch import Batch, Fits
 
 

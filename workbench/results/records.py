@@ -131,10 +131,19 @@ class Shift(Record):
     se: Number
 
 
+class Missing(Record):
+    """Left out for a missing value."""
+
+    lost: int
+    total: int
+    unit: Literal["row", "observation"] = "row"  # under frequency weights, the latter
+
+
 class Influence(Record):
     """A few rows that lie far from the rest, and the estimates that are quite different without them."""
 
-    rows: tuple[str, ...]
+    rows: tuple[str, ...]  # the first 50
+    count: int
     without: dict[str, Shift]  # the most changed first
 
 
@@ -199,7 +208,7 @@ class ModelResult(Record):
     groups: dict[str, dict[str, GroupEffect]] | None = None
     rank: Rank | None = None
     influence: Influence | None = None
-    missing_outcomes: int = 0  # in a hand-written model, those that are NaN and left out
+    missing: Missing | None = None  # in a hand-written model, the outcomes that are NaN
     regression: RegressionResult | None = None
     notes: tuple[str, ...] = ()
     default_priors: bool = False
@@ -239,7 +248,7 @@ class Data(Record):
     source: str
     rows_read: int
     rows_used: int
-    rows_incomplete: int = 0  # left out for a missing value
+    missing: Missing | None = None
     notes: tuple[str, ...] = ()
 
 

@@ -34,11 +34,15 @@ class Test(Record):
     def best_p(self) -> float | None:
         return self.p if self.p_exact is None else self.p_exact
 
+    def is_clear(self, level: float) -> bool:
+        return self.best_p is not None and self.best_p < 1 - level
+
 
 class TermTest(Test):
     term: str
     interacting: tuple[str, ...] = ()  # the columns of an interaction
     without: tuple[str, ...] = ()  # the interactions that both models lack
+    holds_margins: bool = False  # it stands in for lower terms that the formula lacks, and they are dropped with it
 
 
 class Contrast(Record):
@@ -61,7 +65,7 @@ class Predictor(Test):
     is_curve: bool = False  # so that no one number is its effect
     modifiers: tuple[str, ...] = ()  # the columns that it interacts with
     varies_by: tuple[str, ...] = ()  # the groupings in which it has a random slope
-    equal_levels: Test | None = None  # where its levels stand in for the intercept, and so need not be zero
+    equal_levels: Test | None = None  # where its terms stand in for lower ones, which this test keeps
     contrasts: tuple[Contrast, ...] = ()  # all of them, or none where there are too many
 
     @property

@@ -18,7 +18,7 @@ from pymc.pytensorf import convert_observed_data
 from workbench.errors import InputError, suggestion
 from workbench.graph.declaration import Declaration, declarations_of
 from workbench.graph.modes import quietly
-from workbench.graph.reading import check_outcome
+from workbench.graph.refusals import check_outcome
 from workbench.studies.usage import named_columns, used_columns
 from workbench.tables import Table, read_table
 

@@ -1,0 +1,172 @@
+"""Points of a profile: the maximum with one quantity held at a value, and what lies between two such points."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import Transform, Variable
+from workbench.density.term import Objective
+from workbench.inference.constraint import Constrained, Element, Linear
+from workbench.inference.edges import Edge, climb
+from workbench.inference.estimates import Estimate, State, coordinate_of
+from workbench.inference.likelihood import likelihood_of
+from workbench.inference.maximum import Maximum
+
+FEW_ROWS = 300
+_HALVINGS = 12
+
+
+class HigherPointError(Exception):
+    """A profile went above the maximum, which was therefore only a local one."""
+
+    def __init__(self, x: Array) -> None:
+        self.x = x
+
+
+class LostError(Exception):
+    """No maximum was found under a constraint."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    """A point of the profile."""
+
+    level: float  # the quantity's value
+    root: float  # of the deviance, twice the drop in log-likelihood
+    x: Array  # from where to go on
+    best: Array
+    edges: tuple[Edge, ...] = ()
+
+
+type Bracket = tuple[Ridge, Array, Ridge]  # a point inside the interval, a move from it, and the point outside there
+
+
+def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
+    """What is held to profile that element: its own unconstrained coordinate, where it has one."""
+    if variable.transform in (Transform.ELEMENTWISE, Transform.CIRCULAR):
+        return Linear((np.arange(len(x)) == variable.coordinates[index]) * 1.0)
+    element = Element(variable.values, index)
+    return Linear(element.evaluate(x, 1).gradient) if variable.transform is Transform.IDENTITY else element
+
+
+class Ridges:
+    """Of one estimate's profile."""
+
+    def __init__(self, estimate: Estimate, maximum: Maximum) -> None:
+        self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
+        self.axis = coordinate_of(estimate)
+        self.quantity = quantity_of(estimate.variable, estimate.index, maximum.x)
+        # Holding a finite estimate leaves the separated rows separable, so they can stay out.
+        self.runs_off = estimate.state is State.SEPARATED
+        keeps_all_rows = self.runs_off or not maximum.separation
+        self.objective = (
+            maximum.objective if keeps_all_rows else likelihood_of(replace(maximum.model, likelihood=maximum.remaining))
+        )
+        self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
+        self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
+        self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.summit.edges)
+
+    def at(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> Ridge:
+        """The profile at the value that the quantity has at x, which is by default where the search for it starts."""
+        anchor = self.quantity.evaluate(x, 1)
+        leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
+        if not anchor.finite or not leverage.any():
+            raise LostError
+        pivot = int(np.argmax(leverage * np.where(self.bounded, 0.01, 1.0)))
+        constrained = Constrained(self.objective, self.quantity, anchor, pivot)
+        edges = tuple(edge for edge in edges if edge.is_single and pivot not in (edge.axis, *edge.idle))
+        if start is None:
+            start = x
+        else:  # the rest adapts to the given spread first, or the search would slide back to the branch that it knows
+            start = climb(
+                constrained, start, self.bounded, (), (pivot, *np.flatnonzero(self.bounded)), value_only=True
+            ).x
+        summit = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
+        best = constrained.project(summit.x)
+        if not summit.level or best is None:
+            raise LostError
+        deviance = 2 * (self.maximum.value - summit.value)
+        if deviance < -1e-4 - 1e-9 * abs(summit.value) - 2 * self.maximum.noise:
+            raise HigherPointError(best)
+        # Under separation the best point is far out, and a poor place from which to look for the next.
+        is_sound = summit.certified and not self.runs_off
+        onward = best if is_sound else np.where(self.bounded & (not summit.edges), best, x)
+        return Ridge(
+            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, summit.edges if is_sound else edges
+        )
+
+    def heading(self, x: Array) -> Array:
+        """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
+        maximum = self.maximum
+        root = maximum.root if self.estimate.state is State.REGULAR else maximum.inner_curvature.root
+        along = self.quantity.evaluate(x, 1).gradient @ root
+        move = root @ (along / np.linalg.norm(along))
+        return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
+
+    def other_branch(self, x: Array, inner: Array, z: float) -> Ridge | None:
+        """A point inside the interval at what seemed to be its end.
+
+        On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
+        """
+        model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
+        if model.likelihood.length > FEW_ROWS or model.latents or self.maximum.is_concave[others].all():
+            return None
+        starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in (-5, -2.5, 0, 7)))
+        found = self._highest(x, starts, (), z - 1e-3)
+        return found if found and found.root <= z - 1e-3 else None
+
+    def rejected_between(self, near: Ridge, far: Ridge, z: float, halvings: int = _HALVINGS) -> Bracket | None:
+        """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
+        if self.is_connected or near is far or not halvings or self._chord_is_inside(near, far, z):
+            return None
+        # Next to zero a coefficient can take a curve's shape away, in a valley too narrow for halving to find.
+        at_zero = near.level / (near.level - far.level) if self.axis is None and halvings == _HALVINGS else np.nan
+        for share in (*[0.999 * at_zero, at_zero + 0.001 * (1 - at_zero)] * bool(0 < at_zero < 1), 0.5):
+            move = share * (far.x - near.x)
+            middle = self._highest(near.x + move, (None, near.best, far.best), near.edges, z)
+            if middle is None or not (middle.level - near.level) * (far.level - middle.level) > 0:
+                middle = None
+            elif middle.root > z:
+                self.has_second_part = True
+                return near, move, middle
+        if middle is None or _is_smooth(near, middle, far, ~self.bounded):
+            return None
+        nearer = self.rejected_between(near, middle, z, halvings - 1)
+        return nearer or self.rejected_between(middle, far, z, halvings - 1)
+
+    def _highest(self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Edge, ...], z: float) -> Ridge | None:
+        """From one start after another, until one leads inside the interval."""
+        found: list[Ridge] = []
+        for start in starts:
+            with suppress(LostError):
+                found.append(self.at(x, edges, start))
+                if found[-1].root <= z:
+                    break
+        return min(found, key=lambda ridge: ridge.root, default=None)
+
+    def _chord_is_inside(self, near: Ridge, far: Ridge, z: float) -> bool:
+        points = (near.best + share * (far.best - near.best) for share in (0.5, 0.21, 0.79))
+        return all(2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + 1e-3 for x in points)
+
+    def foothold(self, z: float) -> tuple[Ridge, int]:
+        """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""
+        maximum, edge = self.maximum, self.estimate.edge
+        outward = edge.direction if edge else maximum.separation.direction if maximum.separation else maximum.x
+        start = maximum.x - edge.depths[-1] * outward if edge else maximum.x
+        sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
+        others = tuple(other for other in maximum.summit.edges if other is not edge)
+        for distance in (0.0, *2.0 ** np.arange(-1, 30)):
+            found = self.at(start + distance * (outward if edge else sign * self.heading(start)), others)
+            if found.root < z:
+                return found, sign
+        raise LostError
+
+
+def _is_smooth(near: Ridge, middle: Ridge, far: Ridge, judged: Array) -> bool:
+    """Whether the middle lies between the other two, in its deviance and in those coordinates."""
+    low, high = np.sort([near.best, far.best], axis=0)
+    margin = 1e-6 * np.abs(middle.best)
+    is_between = (low - margin <= middle.best) & (middle.best <= high + margin)
+    return bool(is_between[judged].all()) and middle.root < max(near.root, far.root) + 0.1
