@@ -11,11 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from contenders import grouped_counts, simulated
+from gallery import KINDS
 
 HERE = Path(__file__).parent
 WORKBENCH = str(Path(sys.executable).with_name("workbench"))
@@ -28,6 +30,13 @@ began = time.perf_counter()
 status = subprocess.run(sys.argv[1:]).returncode
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
 sys.exit(status)
+"""
+
+STUDY = """
+import sys
+sys.path.append({folder!r})
+import gallery
+model = gallery.build({name!r}, {scale})
 """
 
 missed = []
@@ -235,7 +244,45 @@ def growth(scratch):
     fit("100,000 × 3, and a factor of 500 levels", as_table(*simulated("logit", 100_000, 4)).assign(site=sites))
 
 
-BENCHMARKS = {work.__name__: work for work in (measles, mle, profiles, posterior, refits, groups, start, growth)}
+def any_model(scratch):
+    def cold(*command):
+        caches = Path(tempfile.mkdtemp(dir=scratch))
+        return process(
+            *command,
+            environment={"PYTENSOR_FLAGS": f"base_compiledir={caches}", "NUMBA_CACHE_DIR": str(caches / "numba")},
+        )
+
+    print("\n| Model | Size | Workbench | `pm.sample` | Ratio | MLE | Least ESS | Divergences | Means within |")
+    print("|---" * 9 + "|")
+    ratios = []
+    for scale, name in product((1, 10), (kind.__name__ for kind in KINDS)):
+        study = scratch / "study.py"
+        study.write_text(STUDY.format(folder=str(HERE), name=name, scale=scale))
+        output, ours, _ = cold(WORKBENCH, "run", study, "--json", "--out", scratch / "run")
+        (model,) = json.loads(output)["models"]
+        output, seconds, _ = cold(sys.executable, HERE / "plain_gallery.py", name, scale)
+        peer, own = json.loads(output.splitlines()[-1]), model["posterior"]
+        seconds, summaries = seconds - peer["seconds_after"], own["parameters"] | own["derived"]
+        gaps = [
+            abs(s["mean"] - peer["means"][k]) / s["sd"]
+            for k, s in summaries.items()
+            if k in peer["means"] and s["sd"] > 1e-9
+        ]
+        ratios.append(seconds / ours)
+        print(
+            f"| {name} | {scale}× | {ours:.1f} s | {seconds:.1f} s | {ratios[-1]:.1f}× | {model['mle']['status']} | "
+            f"{own['ess']:,.0f}; {peer['ess']:,.0f} | {own['divergences']}; {peer['divergences']} | "
+            f"{max(gaps):.2f} sd |",
+            flush=True,
+        )
+    mean = np.exp(np.log(ratios).mean())
+    print(f"\nGeometric mean {mean:.1f}× (target 2×); the least {min(ratios):.2f}× (target 0.67×).")
+    missed.extend(["any model"] * bool(mean < 2 or min(ratios) < 1 / 1.5))
+
+
+BENCHMARKS = {
+    work.__name__: work for work in (measles, mle, profiles, posterior, refits, groups, start, growth, any_model)
+}
 
 if __name__ == "__main__":
     print("| Work | Workbench | Peer | Ratio | Target | Agreement | Reached |\n|---|---|---|---|---|---|---|")

@@ -6,6 +6,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["WORKBENCH_DEBUG"] = "1"  # a stage that breaks fails its test
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck)
 )

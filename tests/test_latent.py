@@ -7,7 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import statsmodels.formula.api as smf
-from helpers import estimates, mle_of, model_of
+from helpers import estimates, model_of
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -102,12 +102,12 @@ def non_centred():
     pm.Poisson("y", pm.math.exp(u[pm.Data("g", GROUP)]), observed=TABLE["count"])
 
 
-def as_a_general_graph():
+def multivariate():
     u = pm.MvNormal("u", pm.Normal("mu")[None], chol=pm.HalfNormal("tau")[None, None], shape=(50, 1))
     pm.Poisson("y", pm.math.exp(u[GROUP, 0]), observed=TABLE["count"])
 
 
-@pytest.mark.parametrize(("build", "roles"), [(centred, {}), (non_centred, {"z": "latent"}), (as_a_general_graph, {})])
+@pytest.mark.parametrize(("build", "roles"), [(centred, {}), (non_centred, {}), (multivariate, {"u": "latent"})])
 def test_any_form_has_the_laplace_likelihood_written_out(build, roles):
     totals = TABLE.groupby("g")["count"].sum().to_numpy()
 
@@ -121,12 +121,6 @@ def test_any_form_has_the_laplace_likelihood_written_out(build, roles):
     assert (run.mle.loglik, run["model"].k) == (approx(-expected.fun, rel=1e-11), 2)
     assert estimates(run.mle) == approx(expected.x, rel=1e-5)
     assert bool(run["model"].notes) == (not roles)
-
-
-def test_a_non_centred_hierarchy_with_no_role_gets_the_line_to_add_and_no_numbers():
-    mle = mle_of(non_centred)
-    assert (mle.status, mle.loglik, mle.parameters) == ("unidentified", None, {})
-    assert 'ROLES = {"z": "latent"}' in mle.message
 
 
 def test_a_formula_and_a_hand_written_hierarchy_predict_alike():

@@ -260,3 +260,20 @@ def test_a_changed_study_is_noticed_after_an_irregular_fit(tmp_path, kind, has_p
     for changed in ((f"{term} / 10 + 1", table), (f"{term} ** 2", table), (term, table.assign(dose=table.dose + 1))):
         with pytest.raises(wb.InputError, match="not the one that was fitted"):
             predict(*changed)
+
+
+def test_new_values_for_a_matrix_and_a_scalar():
+    rng = np.random.default_rng(0)
+    x, y, new = rng.normal(size=(30, 3)), rng.normal(size=30), rng.normal(size=(3, 3))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Data("X", x) @ pm.Normal("b", shape=3) + pm.Data("shift", 0.0), 1, observed=y)
+    run, slopes = wb.fit(model, sample=False, profile=False), np.linalg.lstsq(x, y)[0]
+    found = run.predict({"X": new, "shift": 2})
+    assert found["mean"].to_numpy() == approx(new @ slopes + 2)
+    errors = np.sqrt(np.diag(new @ np.linalg.inv(x.T @ x) @ new.T))
+    assert (found["high"] - found["mean"]).to_numpy() == approx(1.959964 * errors)
+    assert run.predict({"shift": 1})["mean"].to_numpy() == approx(x @ slopes + 1)
+    with pytest.raises(wb.InputError, match=r"shape \(3, 2\), and the model needs \(rows, 3\)"):
+        run.predict({"X": new[:, :2]})
+    with pytest.raises(wb.InputError, match=r"no pm\.Data called x\. Did you mean X"):
+        run.predict({"x": new})

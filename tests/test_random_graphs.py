@@ -10,9 +10,9 @@ from pytest import approx
 
 from workbench.density.rowwise import CHUNK, RowTerm
 from workbench.density.threads import numerics
-from workbench.graph import lowering
 from workbench.graph.affine import op_name
 from workbench.graph.modes import interpreting
+from workbench.graph.operations import ARITHMETIC
 from workbench.graph.terms import TermBuilder
 from workbench.latent.curvature import part_of
 
@@ -118,7 +118,7 @@ def test_a_random_graph_has_pytensors_value_and_three_derivatives(seed):
 def test_the_random_graphs_hold_every_operation_that_is_lowered():
     a, b = pt.dvectors("a", "b")
     drawn = {op_name(v) for v in pytensor.graph.traversal.ancestors([f(a, b) for f in OPERATIONS])}
-    assert set(lowering._ARITHMETIC) <= drawn
+    assert set(ARITHMETIC) <= drawn
 
 
 @pytest.mark.parametrize("at", [-35.0, -9.0, 1e-9, 9.0, 35.0])

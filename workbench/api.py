@@ -22,8 +22,8 @@ from workbench.turns import in_turn
 def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: Any) -> Run:
     """Fit a model by maximum likelihood and by Bayes. The model is left as it was.
 
-    The options are `sample`, `profile`, `seed`, `level`, `optimizer`, `sampler`, `integration`, `validate`,
-    `simulate`, `jobs` and `scheduler`.
+    The options are `sample`, `profile`, `seed`, `level`, `optimizer`, `sampler`, `draws`, `target_accept`,
+    `integration`, `validate`, `simulate`, `jobs` and `scheduler`.
     """
     return compare({getattr(model, "name", "") or "model": model}, roles=roles, **options)
 

@@ -7,6 +7,7 @@ from workbench.errors import InputError
 
 DEFAULT_SEED = 2015
 MOST_MODELS = 40
+_RANGES = {"validate": (10, 100_000), "simulate": (10, 100_000), "jobs": (1, 256), "draws": (100, 100_000)}
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,18 @@ class Options:
     jobs: int | None = None
     scheduler: str | None = None
     integration: str | None = None
+    draws: int | None = None
+    target_accept: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")
         _check_whole("seed", self.seed, 0, 2**63 - 1)
-        for name, least, most in (("validate", 10, 100_000), ("simulate", 10, 100_000), ("jobs", 1, 256)):
+        if self.target_accept is not None and not (isinstance(self.target_accept, Real) and 0 < self.target_accept < 1):
+            raise InputError(
+                f"The target acceptance rate must lie between 0 and 1, as 0.95 does. It is {self.target_accept}."
+            )
+        for name, (least, most) in _RANGES.items():
             if getattr(self, name) is not None:
                 _check_whole(name, getattr(self, name), least, most)
         if self.jobs and self.scheduler:

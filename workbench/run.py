@@ -1,6 +1,7 @@
 """A run: its results, its report and its folder. A saved one opens without PyMC."""
 
 import html
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,10 +11,12 @@ from workbench.errors import InputError, suggestion
 from workbench.migrations import upgraded
 from workbench.report.findings import findings
 from workbench.results import store
+from workbench.results.draw_groups import MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
 from workbench.results.exhibits import Exhibits
 from workbench.results.fits import Fits
 from workbench.results.records import Mle, ModelResult, Posterior, Results
 from workbench.turns import in_turn
+from workbench.words import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +31,7 @@ class Source(Protocol):
 
     def exhibits(self) -> Exhibits: ...
 
-    def draws(self, name: str) -> Any: ...
+    def draws(self, name: str, wanted: Wanted) -> Any: ...
 
     def saved_fits(self) -> Fits: ...
 
@@ -87,12 +90,15 @@ class Run:
         return test_frame(self.results)
 
     @in_turn
-    def draws(self, model: str | None = None) -> Any:
-        """A model's posterior draws, as the xarray DataTree that ArviZ takes."""
+    def draws(self, model: str | None = None, *, groups: str | Sequence[str] | None = None) -> Any:
+        """A model's posterior draws, as the xarray DataTree that ArviZ and PyMC take.
+
+        It has all the groups but very large ones. Those named in `groups` are given whatever their size.
+        """
         found = self._named_or_only(model)
         if not found.posterior or not found.posterior.file:
             raise InputError(f"{found.name} has no draws: it has no parameter, or it was not sampled.")
-        return self._source.draws(found.name)
+        return self._source.draws(found.name, Wanted() if groups is None else Wanted.named(groups))
 
     def pymc_model(self, model: str | None = None) -> Any:
         """The `pm.Model` that was fitted, also where a formula built it."""
@@ -104,7 +110,7 @@ class Run:
     @in_turn
     def predict(
         self,
-        data: "pd.DataFrame | Table | str | PathLike[str]",
+        data: "pd.DataFrame | Mapping[str, Any] | Table | str | PathLike[str]",
         model: str | None = None,
         *,
         study: str | PathLike[str] | None = None,
@@ -112,11 +118,11 @@ class Run:
     ) -> "pd.DataFrame":
         """The new rows, with each one's mean and its intervals. What there is to say is in `.attrs["notes"]`.
 
-        For a hand-written model, `fitted_data` is the table that was fitted. It shows whether each `pm.Data` is on the
+        A hand-written model also takes new values for any `pm.Data` by name, as `pm.set_data` does.
+        With a table, `fitted_data` is the table that was fitted. It shows whether each `pm.Data` is on the
         scale of the column of its name.
         """
         from workbench.prediction.choice import best_model, predict
-        from workbench.tables import as_table
 
         chosen, notes = best_model(self.results) if model is None else (self[model], [])
         source, name = self._source, chosen.name
@@ -124,8 +130,8 @@ class Run:
             self.results,
             chosen,
             source.saved_fits(),
-            as_table(data, new_rows=True),
-            lambda: source.draws(name),
+            data,
+            lambda: source.draws(name, Wanted.named(())),
             source.graph(name),
             None if study is None else str(study),
             fitted_data,
@@ -161,9 +167,11 @@ class Run:
             store.REPORT: self.html,
         }
         files = {name: text.encode() for name, text in texts.items()}
-        for model in self.results.models:
-            if model.posterior and model.posterior.file:
-                files[model.posterior.file] = self.draws(model.name).to_netcdf(engine="h5netcdf")
+        sampled = {model.name: model.posterior.file for model in self.results.models if model.posterior}
+        wanted = Wanted(most_values=min(MOST_SAVED, MOST_SAVED_IN_ALL // max(len(sampled), 1)))
+        for name, file in sampled.items():
+            if file:
+                files[file] = self._source.draws(name, wanted).to_netcdf(engine="h5netcdf")
         return files
 
     def __repr__(self) -> str:
@@ -207,7 +215,7 @@ class _Saved:
     def graph(self, name: str) -> None:
         return None
 
-    def draws(self, name: str) -> Any:
+    def draws(self, name: str, wanted: Wanted) -> Any:
         import xarray as xr
 
         posterior = self.results.model(name).posterior
@@ -215,9 +223,15 @@ class _Saved:
             store.require_unchanged(self._folder, self.as_saved)
             path = store.draws_path(self._folder, (posterior and posterior.file) or "")
             try:
-                return xr.load_datatree(path, engine="h5netcdf")
+                tree = xr.load_datatree(path, engine="h5netcdf")
             except (OSError, ValueError, KeyError, RuntimeError):  # h5py has one for each place that can be damaged
                 raise store.damage(self._folder, path.name, "is damaged") from None
+        if wanted.is_demanded and (lacking := [group for group in wanted.groups if group not in tree.children]):
+            raise InputError(
+                f"{listing(lacking)} was not saved with these draws, and a saved run holds no model to compute it "
+                "from. Fit the model again from Python, and ask that run for it."
+            )
+        return tree
 
 
 def load(folder: str | PathLike[str]) -> Run:

@@ -9,6 +9,7 @@ from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.density.model import Outcome
 from workbench.density.rowwise import RowTerm
+from workbench.graph.predictive import Predictive
 from workbench.levels import equal_tails
 from workbench.options import Options
 from workbench.results.exhibits import Agreement
@@ -35,9 +36,11 @@ def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agr
             continue
         frequencies = np.ones(term.length) if weights is None else weights
 
-        def replicates(at: Array, position: int = position) -> list[Array]:
+        predictive = Predictive(fit.graph, fit.graph.model.observed_RVs[position], fit.graph.parts.parameters)
+
+        def replicates(at: Array, predictive: Predictive = predictive) -> list[Array]:
             try:
-                return [model.simulate(x, rng)[position] for x in at]
+                return list(predictive(at[:, : model.size], rng).reshape(len(at), -1)) if len(at) else []
             except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
                 return []
 

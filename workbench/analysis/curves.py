@@ -1,5 +1,7 @@
 """For each parameter: its profile likelihood, the quadratic approximation, the prior and the posterior."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,17 +27,21 @@ _REACH = 3.2  # in standard errors
 _POINTS = 121
 _TRACE_LENGTH = 200
 
+type PriorDraws = Callable[[], Array | None]  # sampled once, if a curve needs them
+
 
 def parameter_curves(fit: Fitted, options: Options) -> tuple[ParameterCurves, ...]:
     elements = [(variable, i) for variable in fit.model.parameters for i in range(len(variable.labels))]
     estimates = {estimate.label: estimate for estimate in fit.mle.estimates}
+    prior_draws = cache(partial(_prior_draws, fit.model, options.seed))
     return tuple(
-        _curves(fit, variable, i, estimates.get(variable.labels[i]), options) for variable, i in elements[:MOST_CURVES]
+        _curves(fit, variable, i, estimates.get(variable.labels[i]), prior_draws, options)
+        for variable, i in elements[:MOST_CURVES]
     )
 
 
 def _curves(
-    fit: Fitted, variable: Variable, index: int, estimate: Estimate | None, options: Options
+    fit: Fitted, variable: Variable, index: int, estimate: Estimate | None, prior_draws: PriorDraws, options: Options
 ) -> ParameterCurves:
     maximum, draws = fit.mle.maximum, fit.posterior.draws if fit.posterior else None
     sampled = variable.values.rows(draws.points)[:, index] if draws else np.empty(0)
@@ -73,7 +79,7 @@ def _curves(
             # The signed root of the deviance is nearly straight, so a few points trace it.
             roots = np.sqrt(deviance[first]) * np.sign(values - values[deviance[first].argmin()])
             fields[key] = Curve(x=grid, y=np.exp(-(PchipInterpolator(values, roots, extrapolate=False)(axis) ** 2) / 2))
-    if (prior := _prior(fit.model, variable, index, grid, options.seed)) is not None:
+    if (prior := _prior(fit.model, variable, index, grid, prior_draws)) is not None:
         fields["prior"] = Curve(x=grid, y=prior * grid if logarithmic else prior)
     if draws:
         fields["posterior"] = Curve(x=grid, y=_density(scale(sampled), axis))
@@ -118,7 +124,7 @@ def _range_of(model: CompiledModel, variable: Variable, index: int) -> Array:
     return np.sort(variable.values.rows(_along(model, variable.coordinates[index], np.array([-1e10, 1e10])))[:, index])
 
 
-def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, seed: int) -> Array | None:
+def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, prior_draws: PriorDraws) -> Array | None:
     """Exact for a value with a coordinate and a prior term of its own; else from draws, if the prior is proper."""
     term = model.prior.terms[model.parameters.index(variable)]
     if term.length == len(variable.labels) == len(variable.coordinates) and _is_tied(model, variable, index):
@@ -129,6 +135,11 @@ def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, se
         points = _along(model, variable.coordinates[index], np.linspace(-30, 30, 1201))
         values, log_density = variable.values.rows(points)[:, index], term.rows(points)[:, index]
         return np.exp(np.interp(grid, np.sort(values), log_density[np.argsort(values)]))
+    draws = prior_draws()
+    return None if draws is None else _density(variable.values.rows(draws)[:, index], grid)
+
+
+def _prior_draws(model: CompiledModel, seed: int) -> Array | None:
     # Imported here, as in fitted.py, to keep ArviZ out of runs that need no draws.
     from workbench.posterior.independence import independence_metropolis
     from workbench.posterior.modes import regular_mode
@@ -136,7 +147,7 @@ def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, se
     prior = model.prior + model.log_jacobian
     mode = regular_mode(prior, model.start[: model.size], model.bounded) if model.is_differentiable else None
     draws = independence_metropolis(prior, mode, stream(seed, "prior")) if mode else None
-    return _density(variable.values.rows(draws.points)[:, index], grid) if draws else None
+    return draws.points if draws else None
 
 
 def _is_tied(model: CompiledModel, variable: Variable, index: int) -> bool:

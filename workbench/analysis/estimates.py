@@ -1,15 +1,17 @@
 """A quantity's estimate with its standard errors and intervals, as a record."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from workbench.density.model import Transform
+from workbench.faults import Faults
 from workbench.inference.estimates import Estimate, State, wald_interval
 from workbench.inference.gaussian import linear_gaussian
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile import Profile
+from workbench.inference.ridges import HigherPointError
 from workbench.inference.sandwich import Sandwich
 from workbench.levels import critical_z
 from workbench.options import Options
@@ -19,25 +21,33 @@ from workbench.results import records
 class Intervals:
     """Of any quantity of one maximum."""
 
-    def __init__(self, maximum: Maximum, options: Options) -> None:
+    def __init__(self, maximum: Maximum, options: Options, faults: Faults) -> None:
+        self.faults = faults
         self.maximum, self.options, self.gaussian = maximum, options, linear_gaussian(maximum)
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
-        self._profiles: dict[tuple[Estimate, float], tuple[float, float]] = {}
+        self.alike: dict[Estimate, Estimate] = {}  # those that have another's profile
+        self._profiles: dict[tuple[Estimate, float], tuple[float, float] | None] = {}
 
     @cached_property
     def _sandwich(self) -> Sandwich | None:
-        return Sandwich.at(self.maximum)
+        return self.faults.attempt("the sandwich standard errors", lambda: Sandwich.at(self.maximum))
 
     def profile(self, estimate: Estimate, level: float) -> tuple[float, float] | None:
-        is_constant = estimate.se == 0
+        estimate, is_constant = self.alike.get(estimate, estimate), estimate.se == 0
         if estimate.state is State.UNIDENTIFIED or is_constant:
             return None
         if (estimate, level) not in self._profiles:
-            profile = Profile(estimate, self.maximum)
-            self._profiles[estimate, level] = profile.interval(critical_z(level))
-            if profile.ridges.has_second_part and level == self.options.level:
-                self.in_two_parts[estimate.label] = None
+            work = partial(self._profile, estimate, level)
+            found = self.faults.attempt(f"the profile interval of {estimate.label}", work, (HigherPointError,))
+            self._profiles[estimate, level] = found
         return self._profiles[estimate, level]
+
+    def _profile(self, estimate: Estimate, level: float) -> tuple[float, float]:
+        profile = Profile(estimate, self.maximum)
+        ends = profile.interval(critical_z(level))
+        if profile.ridges.has_second_part and level == self.options.level:
+            self.in_two_parts[estimate.label] = None
+        return ends
 
     def of_derived(self, estimate: Estimate) -> records.Estimate:
         return records.Estimate(**self._common(estimate))

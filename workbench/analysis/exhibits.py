@@ -12,39 +12,58 @@ from workbench.analysis.discrimination import discrimination
 from workbench.analysis.fitted import Fitted
 from workbench.analysis.regression import coefficient_draws, effects_of
 from workbench.density.model import Transform
+from workbench.faults import Faults
 from workbench.formula.equations import regression_equations
 from workbench.graph.modes import interpreting
 from workbench.inference.maximum import Maximum
 from workbench.inference.search import LARGE
 from workbench.options import Options
-from workbench.results.exhibits import ColumnSummary, ModelExhibits, SearchPath, SeparationPlot, Surface
+from workbench.results.exhibits import (
+    Calculator,
+    ColumnSummary,
+    EffectCurve,
+    ModelExhibits,
+    SearchPath,
+    SeparationPlot,
+    Surface,
+)
+from workbench.results.math import Equation
 
 _MOST_COLUMNS = 60
 _MOST_POINTS = 400
 
 
 def model_exhibits(fit: Fitted, options: Options, is_scored: bool) -> ModelExhibits:
-    regression = fit.regression
-    with interpreting():
-        equations = (
-            regression_equations(regression) if regression else fit.graph.typesetter.equations(fit.graph.parts.latents)
-        )
-    effects = effects_of(fit, regression, options) if regression else None
-    reliable = regression and fit.posterior and fit.posterior.record.status == "ok"
-    draws = coefficient_draws(fit, regression) if regression and reliable else None
-    by_bins, by_groups = agreements(fit, options)
-    maximum = fit.mle.maximum
+    faults, maximum = Faults(), fit.mle.maximum
+    attempt = faults.attempt
+    by_bins, by_groups = attempt("the figures of fit", lambda: agreements(fit, options)) or ([], [])
+    effects, scorer = attempt("the figures of effects", lambda: _effects(fit, options, is_scored)) or ([], None)
     return ModelExhibits(
-        equations=tuple(equations),
-        curves=parameter_curves(fit, options),
-        effects=tuple(effects.curves()) if effects else (),
-        discrimination=discrimination(fit),
-        calculator=calculator(effects, draws) if effects and is_scored else None,
+        equations=tuple(attempt("the equations", lambda: _equations(fit)) or ()),
+        curves=attempt("the likelihood's curves", lambda: parameter_curves(fit, options)) or (),
+        effects=tuple(effects),
+        discrimination=attempt("the ROC curve", lambda: discrimination(fit)),
+        calculator=scorer,
         frequencies=tuple(by_bins),
         groups=tuple(by_groups),
-        search=_search_path(maximum) if maximum and len(maximum.x) else None,
-        separation=_separation(maximum) if maximum else None,
-    )
+        search=attempt("the search's path", lambda: _search_path(maximum)) if maximum and len(maximum.x) else None,
+        separation=attempt("the figure of separation", lambda: _separation(maximum)) if maximum else None,
+    ).adding(faults=tuple(faults.said) or None)
+
+
+def _equations(fit: Fitted) -> list[Equation]:
+    with interpreting():
+        if fit.regression:
+            return regression_equations(fit.regression)
+        return fit.graph.typesetter.equations(fit.graph.parts.latents)
+
+
+def _effects(fit: Fitted, options: Options, is_scored: bool) -> tuple[list[EffectCurve], Calculator | None]:
+    if not (regression := fit.regression) or not (effects := effects_of(fit, regression, options)):
+        return [], None
+    is_reliable = fit.posterior and fit.posterior.record.status == "ok"
+    draws = coefficient_draws(fit, regression) if is_reliable else None
+    return effects.curves(), calculator(effects, draws) if is_scored else None
 
 
 def _search_path(maximum: Maximum) -> SearchPath:

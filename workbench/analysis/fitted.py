@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 from workbench.analysis.checks import checks_of
 from workbench.analysis.mle import MleFit, QuickPathError, fit_mle
 from workbench.density.model import CompiledModel
+from workbench.faults import Faults
 from workbench.formula.builder import RegressionDeclaration
 from workbench.formula.regression import Regression
 from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import roles_line
+from workbench.inference.incidental import incidental_axes
 from workbench.options import Options
 from workbench.progress import Progress
-from workbench.results.records import Missing, ModelResult
+from workbench.results.records import Incidental, Missing, ModelResult
 from workbench.words import listing
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ class Fitted:
     graph: ModelGraph
     mle: MleFit
     posterior: "PosteriorFit | None"
+    faults: Faults
 
     @property
     def model(self) -> CompiledModel:
@@ -49,18 +52,32 @@ class Fitted:
             mle=self.mle.record,
         ).adding(
             posterior=self.posterior and self.posterior.record,
-            checks=maximum and checks_of(maximum),
+            checks=maximum and self.faults.attempt("the checks of fit", lambda: checks_of(maximum)),
+            incidental=maximum and self.faults.attempt("how many rows each parameter has", self._incidental),
+            by_row=tuple(label for v in self.model.derived if v.is_by_row for label in v.labels) or None,
+            repeats=self._repeats() or None,
             notes=self._notes() or None,
             missing=Missing(lost=missing, total=missing + sum(o.values.size for o in outcomes)) if missing else None,
         )
 
+    def _incidental(self) -> Incidental | None:
+        if not (axes := incidental_axes(self.model)):
+            return None
+        names = {j: label for v in self.model.parameters for j, label in zip(v.coordinates, v.labels, strict=False)}
+        own, shared = (tuple(names[j] for j in part) for part in axes)
+        return Incidental(count=len(own), examples=own[:2], shared=shared)
+
+    def _repeats(self) -> tuple[str, ...]:
+        names = {f"{v.name}_{part}" for v in self.model.parameters if v.declared for part in ("stds", "corr")}
+        return tuple(label for v in self.model.derived if v.name in names for label in v.labels)
+
     def _notes(self) -> tuple[str, ...]:
-        parts, notes = self.graph.parts, []
-        if taken := parts.taken_as_latent:
+        parts, roles, notes = self.graph.parts, self.graph.declaration.roles, []
+        if taken := {name: reason for name, reason in parts.reasons.items() if name not in roles}:
+            kinds = (f"{listing(n for n in taken if taken[n] is r)} ({r.value})" for r in dict.fromkeys(taken.values()))
             notes.append(
-                f"Taken as latent and integrated out, since the prior depends on another free variable: "
-                f"{listing(taken)}. "
-                f"If that is wrong, add {roles_line(dict.fromkeys(taken, 'parameter'))}."
+                f"Taken as latent, to be integrated out of the likelihood: {listing(kinds)}. "
+                f"If that is wrong, add {roles_line({**roles, **dict.fromkeys(taken, 'parameter')})}."
             )
         if parts.missing:
             names = listing(rv.name.removesuffix("_unobserved") for rv in parts.missing)
@@ -81,14 +98,19 @@ class Fitted:
 
 
 def fit_both_ways(graph: ModelGraph, options: Options, progress: Progress) -> Fitted:
-    try:
-        mle = fit_mle(graph, options, progress)
-    except QuickPathError:
-        graph = ModelGraph(graph.declaration, row_by_row=False)
-        mle = fit_mle(graph, options, progress)
-    if not options.sample:
-        return Fitted(graph, mle, None)
-    # ArviZ takes a second to import, which a run without a posterior is spared.
-    from workbench.analysis.posterior import fit_posterior
+    def by_either_path() -> tuple[ModelGraph, MleFit]:
+        try:
+            return graph, fit_mle(graph, options, progress, faults)
+        except QuickPathError:
+            general = ModelGraph(graph.declaration, row_by_row=False)
+            return general, fit_mle(general, options, progress, faults)
 
-    return Fitted(graph, mle, fit_posterior(graph, mle, options, progress))
+    faults = Faults()
+    read, mle = faults.attempt("the maximum likelihood", by_either_path) or (graph, MleFit.failed(faults.said.pop()))
+    if not options.sample:
+        return Fitted(read, mle, None, faults)
+    # ArviZ takes a second to import, which a run without a posterior is spared.
+    from workbench.analysis.posterior import PosteriorFit, fit_posterior
+
+    posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
+    return Fitted(read, mle, posterior or PosteriorFit.withheld(faults.said.pop()), faults)

@@ -1,5 +1,6 @@
 """What is said of a model's latent variables: how good Laplace's approximation is, and each group's effect."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _SETTLED = 0.01  # standard errors
 
 def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Newton's steps on the better integral, with Laplace's Hessian, lead to that integral's own maximum."""
-    marginal, x = Marginal(fit.model.with_weights(maximum.remaining.weights)), maximum.x
+    marginal, x = Marginal(replace(fit.model, likelihood=maximum.remaining)), maximum.x
     unknown = np.nan if fit.model.unnormalised_likelihood else 0.0  # the constant of the log-likelihood
     first = found = integral(marginal, x, seed)
     for _ in range(25):

@@ -10,11 +10,14 @@ import numpy as np
 from workbench.analysis.audit import passes_audit
 from workbench.analysis.estimates import Intervals
 from workbench.analysis.verdict import failure, verdict
+from workbench.arrays import stream
 from workbench.density.model import CompiledModel
+from workbench.density.term import NoDerivativeError
 from workbench.errors import InputError, suggestion
+from workbench.faults import Faults
 from workbench.graph.reading import ModelGraph
 from workbench.graph.twin import METHODS, find_map
-from workbench.inference.estimates import Estimate, estimates_of
+from workbench.inference.estimates import Estimate, State, estimates_of
 from workbench.inference.firth import firth
 from workbench.inference.gaussian import LinearGaussian
 from workbench.inference.gradient_descent import gradient_descent
@@ -47,6 +50,10 @@ class MleFit:
     estimates: list[Estimate] = field(default_factory=list)
     intervals: Intervals | None = None
 
+    @classmethod
+    def failed(cls, message: str) -> "MleFit":
+        return cls(_without_figures("failed", message))
+
     @property
     def gaussian(self) -> LinearGaussian | None:
         return self.intervals.gaussian if self.intervals else None
@@ -67,7 +74,7 @@ def canonical_optimizer(name: str) -> str:
     return known[name.casefold()]
 
 
-def fit_mle(graph: ModelGraph, options: Options, progress: Progress) -> MleFit:
+def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> MleFit:
     model = graph.compiled
     if model.obstacle:
         return MleFit(_without_figures(*model.obstacle))
@@ -77,16 +84,21 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress) -> MleFit:
     if method in _OWN_METHODS:
         search = gradient_descent if method == "gradient-descent" else None
     with progress.stage(f"{model.name}: maximum likelihood"):
-        maximum = maximise(model, options.seed, search)
+        try:
+            maximum = maximise(model, options.seed, search)
+        except NoDerivativeError:
+            latents = listing(variable.name for variable in model.latents)
+            reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
+            return MleFit(_without_figures("unsupported", reason))
         if not passes_audit(graph, maximum):
             if graph.builder.row_by_row:
                 raise QuickPathError
-            return MleFit(_without_figures("failed", _WRONG_DERIVATIVES))
+            return MleFit.failed(_WRONG_DERIVATIVES)
     for _ in range(5):
         if not maximum.certified:
             break
         try:
-            return _described(graph, maximum, method, options, progress)
+            return _described(graph, maximum, method, options, progress, faults)
         except HigherPointError as higher:
             maximum = maximise(model, options.seed, start=higher.x)
     return MleFit(_without_figures(*failure(maximum)))
@@ -96,12 +108,15 @@ def _without_figures(status: Any, message: str) -> records.Mle:
     return records.Mle(status=status, message=message, loglik=None, aic=None, bic=None, parameters={}, derived={})
 
 
-def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress) -> MleFit:
+def _described(
+    graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress, faults: Faults
+) -> MleFit:
     if excess := excess_of(maximum):
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
-    model, intervals = maximum.model, Intervals(maximum, options)
+    model, intervals = maximum.model, Intervals(maximum, options, faults)
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
+    intervals.alike = _alike(estimates, derived, maximum)
     levels = [_SEARCHING_LEVEL] * _is_searched_by_profiles(maximum) + [options.level] * options.profile
     profiles = list(product(dict.fromkeys(levels), [*estimates, *derived]))
     if profiles:
@@ -126,7 +141,21 @@ def _described(graph: ModelGraph, maximum: Maximum, method: str, options: Option
         derived={e.label: intervals.of_derived(e) for e in derived},
         search=_search_record(maximum, method),
     )
-    return MleFit(record.adding(firth=_firth(maximum) if maximum.separation else None), maximum, estimates, intervals)
+    penalised = maximum.separation and faults.attempt("Firth's estimate", lambda: _firth(maximum))
+    return MleFit(record.adding(firth=penalised), maximum, estimates, intervals)
+
+
+def _alike(parameters: list[Estimate], derived: list[Estimate], maximum: Maximum) -> dict[Estimate, Estimate]:
+    """Derived quantities that are another quantity over again, as a correlation below the diagonal is."""
+    points = maximum.interior + stream(0, "alike").uniform(-0.3, 0.3, (2, len(maximum.x)))
+    values = {variable: variable.values.rows(points) for variable in {e.variable for e in (*parameters, *derived)}}
+    first, found = dict[str, Estimate](), dict[Estimate, Estimate]()
+    for e in (*parameters, *derived) if derived else ():
+        if e.state is not State.UNIDENTIFIED and len(set(own := values[e.variable][:, e.index])) > 1:
+            original = first.setdefault(" ".join(f"{value:.11g}" for value in (*own, e.value)), e)
+            if original is not e:
+                found[e] = original
+    return found
 
 
 def _is_searched_by_profiles(maximum: Maximum) -> bool:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from workbench.analysis.mle import MleFit
-from workbench.analysis.sampling import sample
+from workbench.analysis.sampling import sample, stepped_coordinates
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
+from workbench.faults import Faults
 from workbench.graph.reading import ModelGraph
 from workbench.inference.edges import climb
 from workbench.inference.estimates import estimates_of
@@ -20,14 +20,14 @@ from workbench.inference.scores import Tally, brier, cross_entropy, left_out_auc
 from workbench.levels import equal_tails
 from workbench.options import Options
 from workbench.posterior.angles import unwrapped, within_one_turn
-from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, ess_and_rhat
+from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, NoStartError, ess_and_rhat
 from workbench.posterior.evidence import log_evidence, under_stretched_priors
 from workbench.posterior.loo import Loo, leave_one_out, standard_error
 from workbench.posterior.modes import posterior_modes
+from workbench.posterior.nuts import Effort
 from workbench.posterior.sensitivity import power_scaling
 from workbench.progress import Progress
 from workbench.results.records import BinaryScores, Estimate, EvidenceChecks, LooChecks, Posterior, Summary
-from workbench.results.store import netcdf_name
 from workbench.words import counted
 
 _MOST_EVIDENCE_ERROR = 0.25
@@ -40,27 +40,38 @@ class PosteriorFit:
     draws: Draws | None = None
     loo: Loo | None = None
 
+    @classmethod
+    def withheld(cls, message: str) -> "PosteriorFit":
+        return cls(Posterior(status="unreliable", message=message, method="none"))
 
-def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress) -> PosteriorFit:
+
+def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults) -> PosteriorFit:
     model = mle.annotated(graph.compiled)
     if not len(model.start):
         return _without_parameters(model)
     hint = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
-    has_modes = model.is_differentiable and model.size and not model.obstacle
+    stepped = stepped_coordinates(graph, options.seed)
+    has_modes = model.is_differentiable and model.size and mle.record.status != "unsupported" and not stepped
     with progress.stage(f"{model.name}: posterior mode"):
         if has_modes and any(v.transform is Transform.CIRCULAR for v in (*model.parameters, *model.latents)):
             model, hint = within_one_turn(model, hint)
         modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
+    may_be_improper = _may_be_improper(model, mle, len(modes))
     try:
-        draws = sample(graph, model, modes, _may_be_improper(model, mle, len(modes)), options, progress)
-    except RuntimeError:  # how both nutpie and PyMC report that no chain could start
+        draws = sample(
+            graph, model, modes, stepped, Effort.TOKEN if may_be_improper else Effort.FULL, options, progress
+        )
+    except NoStartError:
         message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
-        return PosteriorFit(Posterior(status="unreliable", message=message, method="none"))
+        return PosteriorFit.withheld(message)
 
     with progress.stage(f"{model.name}: LOO and evidence"):
-        doubts = _doubts(model, draws, mle, len(modes))
-        loo = leave_one_out(model, draws, options.seed) if model.has_rows and not model.unnormalised_outcome else None
-        at_mode = _declared_mode(model, modes[0].x if modes else None)
+        doubts = _doubts(draws, may_be_improper, len(modes))
+        has_loo = model.has_rows and not model.unnormalised_outcome
+        loo = faults.attempt("LOO", lambda: leave_one_out(model, draws, options.seed)) if has_loo else None
+        found = faults.attempt("the posterior's mode", lambda: _declared_mode(model, modes[0].x)) if modes else None
+        at_mode = found or {}
+        evidence = faults.attempt("the evidence", lambda: _evidence(model, draws, bool(doubts), options.seed))
         record = Posterior(
             status="unreliable" if doubts else "ok",
             message=" ".join(doubts) or None,
@@ -76,10 +87,14 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
                 for label, fields in _summaries(variable, draws, mle.record.derived, at_mode, options.level).items()
             },
             elpd_loo=loo.elpd if loo else None,
-            **_evidence(model, draws, bool(doubts), options.seed),
+            **evidence or {"log_evidence": None},
         )
     return PosteriorFit(
-        record.adding(loo=loo and _loo_checks(loo), checks=loo and _scores(model, draws, loo)), draws, loo
+        record.adding(
+            saturated=draws.saturated or None, loo=loo and _loo_checks(loo), checks=loo and _scores(model, draws, loo)
+        ),
+        draws,
+        loo,
     )
 
 
@@ -106,9 +121,9 @@ def _may_be_improper(model: CompiledModel, mle: MleFit, modes: int) -> bool:
     return bool(not modes and unbounded_fit and model.unnormalised_prior and model.unnormalised_prior.is_improper)
 
 
-def _doubts(model: CompiledModel, draws: Draws, mle: MleFit, modes: int) -> list[str]:
+def _doubts(draws: Draws, may_be_improper: bool, modes: int) -> list[str]:
     (ess, rhat), doubts = draws.mixing, []
-    if _may_be_improper(model, mle, modes):
+    if may_be_improper:
         doubts.append(
             "The posterior may not exist: a flat prior meets a likelihood that does not fall off. Use a proper prior."
         )
@@ -176,10 +191,8 @@ def _parameters(
     return found
 
 
-def _declared_mode(model: CompiledModel, start: Array | None) -> dict[str, float]:
+def _declared_mode(model: CompiledModel, start: Array) -> dict[str, float]:
     """Without the transforms' Jacobian, so that with flat priors it is the MLE."""
-    if start is None:
-        return {}
     objective = Sum(likelihood_of(model), model.prior)
     mode = Maximum(model, objective, climb(objective, start, model.bounded), [])
     variables = [variable for variable in (*model.parameters, *model.derived) if not variable.uses_latents]
@@ -219,17 +232,3 @@ def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> 
                 "evidence": EvidenceChecks(error=error, priors_narrower=narrower, priors_wider=wider),
             }
     return {"log_evidence": None, "evidence": EvidenceChecks(withheld=reason or "its Monte Carlo error is too large")}
-
-
-def as_data_tree(model: CompiledModel, draws: Draws) -> xr.DataTree:
-    """In ArviZ's layout."""
-
-    variables, coords = {}, {"chain": range(len(draws.chains)), "draw": range(draws.chains.shape[1])}
-    for variable in {v.name: v for v in (*model.parameters, *model.latents, *model.derived, *model.effects)}.values():
-        values = values_by_chain(variable, draws).reshape(*draws.chains.shape[:2], *variable.shape)
-        variables[netcdf_name(variable.name)] = (("chain", "draw", *map(netcdf_name, variable.axes)), values)
-        for dim, labels in variable.axes.items():
-            is_plain = all(isinstance(label, int | float | np.number) for label in labels)
-            coords[netcdf_name(dim)] = labels if is_plain else list(map(str, labels))  # type: ignore[assignment]
-    posterior = xr.Dataset(variables, coords, attrs={"sampling_method": draws.method, "divergences": draws.divergences})
-    return xr.DataTree.from_dict({"posterior": posterior})

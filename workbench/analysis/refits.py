@@ -1,6 +1,7 @@
 """--validate and --simulate: set up the refits, and turn their results into records."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,19 +34,27 @@ _FINITE_UNDER_SEPARATION = ("auc", "brier")
 
 
 def with_refits(
-    results: records.Results, fits: list[Fitted], options: Options, workers: "Workers", progress: Progress
-) -> records.Results:
-    models, tests, by_name = [], {(t.null, t.alternative): t for t in results.lr_tests}, {fit.name: fit for fit in fits}
-    for fit, record in zip(fits, results.models, strict=True):
-        if options.validate and fit.mle.maximum:
-            record = record.adding(validation=validate(fit, fit.mle.maximum, options, workers, progress))
-        if options.simulate and fit.mle.maximum:
-            own = [(test, by_name[test.alternative]) for test in results.lr_tests if test.null == fit.name]
-            simulation, simulated = simulate(fit, fit.mle.maximum, own, options, workers, progress)
-            record = record.adding(simulation=simulation)
+    models: dict[str, records.ModelResult],
+    lr_tests: list[records.LrTest],
+    fits: list[Fitted],
+    options: Options,
+    workers: "Workers",
+    progress: Progress,
+) -> tuple[dict[str, records.ModelResult], list[records.LrTest]]:
+    models, tests, by_name = dict(models), {(t.null, t.alternative): t for t in lr_tests}, {f.name: f for f in fits}
+    for fit in fits:
+        if options.validate and (maximum := fit.mle.maximum):
+            validation = fit.faults.attempt(
+                "the bootstrap", partial(validate, fit, maximum, options, workers, progress)
+            )
+            models[fit.name] = models[fit.name].adding(validation=validation)
+        if options.simulate and (maximum := fit.mle.maximum):
+            own = [(test, by_name[test.alternative]) for test in lr_tests if test.null == fit.name]
+            work = partial(simulate, fit, maximum, own, options, workers, progress)
+            simulation, simulated = fit.faults.attempt("the simulation", work) or (None, [])
+            models[fit.name] = models[fit.name].adding(simulation=simulation)
             tests |= {(test.null, test.alternative): test for test in simulated}
-        models.append(record)
-    return results.adding(models=tuple(models), lr_tests=tuple(tests.values()))
+    return models, list(tests.values())
 
 
 def validate(

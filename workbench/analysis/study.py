@@ -4,6 +4,7 @@ import platform
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -15,24 +16,26 @@ from workbench.analysis.exhibits import column_summaries, model_exhibits
 from workbench.analysis.fitted import Fitted, fit_both_ways
 from workbench.analysis.influence import influence_of, row_namer
 from workbench.analysis.latents import group_effects, laplace_check
-from workbench.analysis.mle import canonical_optimizer
+from workbench.analysis.mle import MleFit, canonical_optimizer
 from workbench.analysis.refits import with_refits
 from workbench.analysis.regression import regression_result
 from workbench.analysis.saving import saved_fit
 from workbench.density.threads import numerics
+from workbench.faults import Faults
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
 from workbench.options import Options, check_model_count
 from workbench.progress import Progress
-from workbench.results.exhibits import Exhibits
+from workbench.results.draw_groups import Wanted
+from workbench.results.exhibits import Exhibits, ModelExhibits
 from workbench.results.fits import Fits, Origin
-from workbench.results.records import FORMAT, Data, LrTest, NotCompared, Provenance, Results
+from workbench.results.records import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.store import draws_file
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
 
-_LIBRARIES = ("likelihood-workbench", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy")
+_LIBRARIES = ("likelihood-workbench", "pymc", "pytensor", "jax", "blackjax", "arviz", "numpy", "scipy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,49 +68,76 @@ class Analysis:
         if options.optimizer is not None:
             canonical_optimizer(options.optimizer)
         self.setting, self.options, self.progress = setting, options, progress
+        self._names, self._unread = [declaration.name for declaration in declarations], dict[str, ModelResult]()
         with numerics(), _workers(options) as workers:
             # Every graph is read before any is fitted, so that a mistake in the last costs no waiting.
             with progress.stage("Reading the models"):
-                graphs = [ModelGraph(declaration) for declaration in declarations]
-            self.fits = [fit_both_ways(graph, options, progress) for graph in graphs]
-            self.results = self._results()
-            if workers:
-                self.results = with_refits(self.results, self.fits, options, workers, progress)
+                graphs = [self._read(declaration) for declaration in declarations]
+            self.fits = [fit_both_ways(graph, options, progress) for graph in graphs if graph]
+            self.results = self._results(workers)
 
-    def _results(self) -> Results:
-        options, pairs = self.options, list(combinations(self.fits, 2))
+    def _read(self, declaration: Declaration) -> ModelGraph | None:
+        faults = Faults()
+        graph = faults.attempt("the likelihood of this graph", lambda: ModelGraph(declaration))
+        if graph is None:
+            failure = MleFit.failed(faults.said[0]).record
+            self._unread[declaration.name] = ModelResult(
+                name=declaration.name, n=None, k=None, family=None, mle=failure
+            )
+        return graph
+
+    def _compared(self, first: str, second: str) -> LrTest | NotCompared:
+        if unread := self._unread.get(first) or self._unread.get(second):
+            return NotCompared(models=(first, second), reason=f"{unread.name} has no certified maximum likelihood.")
+        faults, work = Faults(), partial(compare_pair, self._fit(first), self._fit(second), self.options.seed)
+        return faults.attempt("their test", work) or NotCompared(models=(first, second), reason=faults.said[0])
+
+    def _record(self, fit: Fitted) -> ModelResult:
+        options, record, attempt, maximum = self.options, fit.record(), fit.faults.attempt, fit.mle.maximum
+        with self.progress.stage(f"{fit.name}: influential rows"):
+            namer = row_namer(fit, self.setting.table, self.setting.row_name)
+            record = record.adding(
+                influence=attempt("the influential rows", partial(influence_of, fit, options, namer))
+            )
+        if fit.model.latents:
+            with self.progress.stage(f"{fit.name}: groups"):
+                record = record.adding(
+                    laplace=maximum
+                    and attempt("the check of the integral", partial(laplace_check, fit, maximum, options.seed)),
+                    groups=attempt("each group's effect", partial(group_effects, fit, options)),
+                )
+        if regression := fit.regression:
+            work = partial(regression_result, fit, regression, options, self.progress)
+            record = record.adding(
+                regression=attempt("the terms' tests and effects", work), default_priors=regression.has_default_priors
+            )
+        if record.posterior and fit.posterior and fit.posterior.draws:
+            record = record.adding(
+                posterior=record.posterior.adding(file=draws_file(self._names.index(fit.name), fit.name))
+            )
+        return record
+
+    def _results(self, workers: "Workers | None") -> Results:
+        options, pairs = self.options, list(combinations(self._names, 2))
         compared: list[LrTest | NotCompared] = []
         with self.progress.stage("Comparing the models", len(pairs)) as advance:
             for first, second in pairs:
-                compared.append(compare_pair(first, second, options.seed))
+                compared.append(self._compared(first, second))
                 advance(1)
-        groups = comparable_groups(self.fits)
+        groups, tests = comparable_groups(self.fits), [pair for pair in compared if isinstance(pair, LrTest)]
         rank_of = {name: rank for group in groups if len(group) > 1 for name, rank in ranks(group).items()}
-        models = []
-        for position, fit in enumerate(self.fits):
-            record = fit.record().adding(rank=rank_of.get(fit.name))
-            with self.progress.stage(f"{fit.name}: influential rows"):
-                record = record.adding(
-                    influence=influence_of(fit, options, row_namer(fit, self.setting.table, self.setting.row_name))
-                )
-            if fit.model.latents:
-                with self.progress.stage(f"{fit.name}: groups"):
-                    check = fit.mle.maximum and laplace_check(fit, fit.mle.maximum, options.seed)
-                    record = record.adding(laplace=check, groups=group_effects(fit, options))
-            if regression := fit.regression:
-                described = regression_result(fit, regression, options, self.progress)
-                record = record.adding(regression=described, default_priors=regression.has_default_priors)
-            if record.posterior and fit.posterior and fit.posterior.draws:
-                record = record.adding(posterior=record.posterior.adding(file=draws_file(position, fit.name)))
-            models.append(record)
+        records = {fit.name: self._record(fit).adding(rank=rank_of.get(fit.name)) for fit in self.fits}
+        if workers:
+            records, tests = with_refits(records, tests, self.fits, options, workers, self.progress)
+        records = {fit.name: records[fit.name].adding(faults=tuple(fit.faults.said) or None) for fit in self.fits}
         versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
         return Results(
             format=FORMAT,
             level=options.level,
             title=self.setting.title,
             introduction=self.setting.introduction,
-            models=tuple(models),
-            lr_tests=tuple(pair for pair in compared if isinstance(pair, LrTest)),
+            models=tuple((records | self._unread)[name] for name in self._names),
+            lr_tests=tuple(tests),
             not_compared=tuple(pair for pair in compared if isinstance(pair, NotCompared)),
             comparable=tuple(tuple(fit.name for fit in group) for group in groups),
             provenance=Provenance(command=self.setting.command, seed=options.seed, versions=versions),
@@ -119,33 +149,30 @@ class Analysis:
         )
 
     def exhibits(self) -> Exhibits:
-        table, models = self.setting.table, []
+        table, models = self.setting.table, dict.fromkeys(self._names, ModelExhibits(equations=()))
         if table is None:
             table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
         with numerics(), self.progress.stage("Drawing the report", len(self.fits)) as advance:
             for fit in self.fits:
-                models.append(
-                    model_exhibits(fit, self.options, self.results.model(fit.name) is self.results.scored_model)
-                )
+                is_scored = self.results.model(fit.name) is self.results.scored_model
+                models[fit.name] = model_exhibits(fit, self.options, is_scored)
                 advance(1)
-        return Exhibits(columns=column_summaries(table), models=tuple(models))
+        return Exhibits(columns=column_summaries(table), models=tuple(models.values()))
 
-    def draws(self, name: str) -> Any:
-        from workbench.analysis.posterior import as_data_tree
+    def draws(self, name: str, wanted: Wanted) -> Any:
+        from workbench.analysis.data_tree import as_data_tree
 
-        fit = self._fit(name)
-        assert fit.posterior and fit.posterior.draws
         with numerics():
-            return as_data_tree(fit.model, fit.posterior.draws)
+            return as_data_tree(self._fit(name), wanted, self.options.seed)
 
     def saved_fits(self) -> Fits:
+        """One that breaks is left out, and `predict` then says so."""
         with numerics():
-            return Fits(
-                origin=self.setting.origin, models={f.name: saved for f in self.fits if (saved := saved_fit(f))}
-            )
+            saved = {fit.name: Faults().attempt("what predict needs", partial(saved_fit, fit)) for fit in self.fits}
+        return Fits(origin=self.setting.origin, models={name: fit for name, fit in saved.items() if fit})
 
-    def graph(self, name: str) -> ModelGraph:
-        return self._fit(name).graph
+    def graph(self, name: str) -> ModelGraph | None:
+        return None if name in self._unread else self._fit(name).graph
 
     def _fit(self, name: str) -> Fitted:
         return next(fit for fit in self.fits if fit.name == name)

@@ -144,20 +144,18 @@ def _makes_rows_certain(maximum: Maximum, runaway: list[Estimate]) -> bool:
 def _separation(maximum: Maximum, runaway: list[Estimate]) -> str:
     frequencies = maximum.model.likelihood.frequencies
     rows = maximum.separation.rows if maximum.separation else certain_rows(maximum.model, maximum.x)
-    certain, total = frequencies @ rows, frequencies.sum()
+    is_perfect = maximum.value > -1e-4 and all(outcome.is_mass.all() for outcome in maximum.model.outcomes)
+    certain, total = frequencies @ (rows | is_perfect), frequencies.sum()
     kind = "Complete" if certain == total else "Quasi-complete"
-    share = (
-        "every row"
-        if certain == total
-        else f"{certain:,.0f} of the {counted(total, 'row')}"
-        if certain
-        else "some categories"
+    share = "every row" if certain == total else f"{certain:,.0f} of the {counted(total, 'row')}"
+    gain = (
+        f"predicts the outcome of {share} perfectly" if certain else "rules out a category in rows that never have it"
     )
     infinite, freed = [e for e in runaway if np.isinf(e.value)] or runaway, [e for e in runaway if np.isnan(e.value)]
     loose = f" That leaves {listing(e.label for e in freed)} undetermined." if freed and infinite is not runaway else ""
     return (
         f"{kind} separation: the likelihood keeps rising as {listing(e.label for e in infinite)} "
-        f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which predicts the outcome of {share} perfectly."
+        f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which {gain}."
         f"{loose} No finite estimate or standard error exists for that. Profile intervals and LR tests still hold; for "
         "a finite estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
     )

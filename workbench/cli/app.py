@@ -1,5 +1,8 @@
 """The commands and their options. Each imports its work when called, so that `--help` and `list` start at once."""
 
+import atexit
+import gc
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +10,12 @@ from typing import Annotated
 import typer
 
 from workbench.errors import InputError
+from workbench.faults import DEBUG, apology
 from workbench.options import DEFAULT_SEED, Options
 from workbench.plain import plain
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at the usual 700, a fifth of the time for imports goes to collecting
+_OUR_FAULT = 70  # the exit status that sysexits.h gives an internal error
 
 app = typer.Typer(
     help="Fit a model by maximum likelihood and by Bayes, and compare the two in a report.",
@@ -34,6 +41,12 @@ Optimizer = Annotated[
 ]
 Sampler = Annotated[
     str, typer.Option(metavar="NAME", help="auto tries the quick sampler before NUTS; nuts forces NUTS.")
+]
+Draws = Annotated[
+    int | None, typer.Option(metavar="N", help="Draws a chain. Default: enough for 1,000 effective ones.")
+]
+TargetAccept = Annotated[
+    float | None, typer.Option(metavar="P", help="NUTS's acceptance rate. Default: 0.85, and 0.98 if that diverges.")
 ]
 Integration = Annotated[
     str | None, typer.Option(metavar="NAME", help="How latent variables are integrated out: laplace, as in glmmTMB.")
@@ -61,6 +74,8 @@ def run(
     level: Level = 0.95,
     optimizer: Optimizer = None,
     sampler: Sampler = "auto",
+    draws: Draws = None,
+    target_accept: TargetAccept = None,
     integration: Integration = None,
     validate: Validate = None,
     simulate: Simulate = None,
@@ -72,7 +87,19 @@ def run(
     from workbench.cli.fitting import run_study
 
     options = Options(
-        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler, integration
+        not no_sample,
+        not no_profile,
+        seed,
+        level,
+        optimizer,
+        sampler,
+        validate,
+        simulate,
+        jobs,
+        scheduler,
+        integration,
+        draws,
+        target_accept,
     )
     raise typer.Exit(run_study(study, data, sheet, options, out, json))
 
@@ -95,6 +122,8 @@ def fit(
     level: Level = 0.95,
     optimizer: Optimizer = None,
     sampler: Sampler = "auto",
+    draws: Draws = None,
+    target_accept: TargetAccept = None,
     integration: Integration = None,
     validate: Validate = None,
     simulate: Simulate = None,
@@ -106,7 +135,19 @@ def fit(
     from workbench.cli.fitting import fit_table
 
     options = Options(
-        not no_sample, not no_profile, seed, level, optimizer, sampler, validate, simulate, jobs, scheduler, integration
+        not no_sample,
+        not no_profile,
+        seed,
+        level,
+        optimizer,
+        sampler,
+        validate,
+        simulate,
+        jobs,
+        scheduler,
+        integration,
+        draws,
+        target_accept,
     )
     raise typer.Exit(
         fit_table(data, sheet, formulas, family or [], link or [], weights, prior or [], options, out, json)
@@ -170,6 +211,12 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         # A legacy Windows code page has no χ or ∞, and a pipe would fall back on it.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # the last collection would visit every object of every library
+    run_app()
+
+
+def run_app() -> None:
     try:
         app(prog_name="workbench")
     except InputError as error:
@@ -181,3 +228,8 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(2)
+    except Exception as error:
+        if os.environ.get(DEBUG):
+            raise
+        print(plain(f"Error: The workbench broke, and wrote nothing. {apology(error)}"), file=sys.stderr)
+        sys.exit(_OUR_FAULT)

@@ -34,6 +34,13 @@ class Variable:
     prior: str = ""  # as it is written in a message
     is_correlation: bool = False
     uses_latents: bool = False
+    is_by_row: bool = False  # a Deterministic with a value for each row
+    ranges: tuple[tuple[float, float], ...] = ()  # of each element, where the transform mixes them and they are known
+    unbounded: tuple[int, ...] = ()  # coordinates that the transform leaves as they are
+    declared: "Variable | None" = None  # PyMC's own, where other values are reported: a Cholesky factor
+
+    def rebased(self, basis: Array) -> "Variable":
+        return replace(self, values=self.values.rebased(basis), declared=self.declared and self.declared.rebased(basis))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +94,8 @@ class CompiledModel:
     draw: Callable[[Array, int], list[Array]] | None  # outcomes, from PyMC's unconstrained parameters and a seed
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
     is_differentiable: bool = True
+    has_summed_rows: bool = False  # in a Potential
+    designed: Density | None = None  # the likelihood with the latents held, where only that goes row by row
     unnormalised_prior: Unnormalised | None = None
     unnormalised_latents: Unnormalised | None = None
     unnormalised_outcome: Unnormalised | None = None  # known only once it is fitted
@@ -107,6 +116,7 @@ class CompiledModel:
         mask = np.zeros(self.size, bool)
         for variable in self.parameters:
             mask[variable.coordinates] = variable.transform is not Transform.IDENTITY
+            mask[list(variable.unbounded)] = False
         return mask
 
     @property
@@ -115,16 +125,23 @@ class CompiledModel:
 
     @property
     def observations(self) -> int | None:
-        """n: a frequency weight or a trial counts one. Unknown if a lone Potential has summed the rows."""
-        if not self.outcomes:
-            return self.likelihood.length if self.likelihood.length > len(self.likelihood.terms) else None
-        weights, first = self.likelihood.weights, self.outcomes[0]
-        if self.likelihood.length == 1 and first.trials is None and weights is None:
-            return first.values.size  # a time series is one row
-        if weights is None:
+        """n: a frequency weight, a trial or a Potential's row counts one. Unknown if a Potential has summed them."""
+        if self.has_summed_rows:
+            return None
+        return self._observed() + sum(term.length for term in self.likelihood.terms[len(self.outcomes) :])
+
+    def _observed(self) -> int:
+        weights = self.likelihood.weights
+        if (
+            len(self.outcomes) == 1 == self.likelihood.terms[0].length
+            and self.outcomes[0].trials is None
+            and weights is None
+        ):
+            return self.outcomes[0].values.size  # a time series is one row
+        if weights is None or not self.outcomes:
             return sum(o.is_mass.size if o.trials is None else int(o.trials.sum()) for o in self.outcomes)
         sizes = np.concatenate([np.ones(o.is_mass.size) if o.trials is None else o.trials for o in self.outcomes])
-        return round(float(sizes @ weights))
+        return round(float(sizes @ weights[: len(sizes)]))
 
     @property
     def has_rows(self) -> bool:
@@ -153,14 +170,15 @@ class CompiledModel:
     def with_outcomes(self, values: list[Array]) -> Self:
         outcomes = tuple(replace(outcome, values=new) for outcome, new in zip(self.outcomes, values, strict=True))
         if self.chained_terms is None:
-            return replace(self, likelihood=self.likelihood.with_outcomes(values), outcomes=outcomes)
+            designed = self.designed and self.designed.with_outcomes(values)
+            return replace(self, likelihood=self.likelihood.with_outcomes(values), designed=designed, outcomes=outcomes)
         terms = tuple(term.rebased(self.basis) for term in self.chained_terms(values))
         likelihood = replace(self.likelihood, terms=(*terms, *self.likelihood.terms[len(terms) :]))
-        return replace(self, likelihood=likelihood, outcomes=outcomes)
+        return replace(self, likelihood=likelihood, designed=None, outcomes=outcomes)
 
     def rebased(self, basis: Array) -> Self:
         def moved(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
-            return tuple(replace(variable, values=variable.values.rebased(basis)) for variable in variables)
+            return tuple(variable.rebased(basis) for variable in variables)
 
         outcomes = (
             replace(o, mean=o.mean and o.mean.rebased(basis), variance=o.variance and o.variance.rebased(basis))
@@ -169,6 +187,7 @@ class CompiledModel:
         return replace(
             self,
             likelihood=self.likelihood.rebased(basis),
+            designed=self.designed and self.designed.rebased(basis),
             latent_density=self.latent_density.rebased(basis),
             prior=self.prior.rebased(basis),
             log_jacobian=self.log_jacobian.rebased(basis),

@@ -89,6 +89,10 @@ class RowTerm:
     def with_outcome(self, outcome: Array) -> Self:
         return replace(self, data=(outcome, *self.data[1:]))
 
+    def shifted(self, move: Array) -> Self:
+        """The term at x + move."""
+        return replace(self, designs=tuple(replace(d, offset=np.atleast_1d(d(move))) for d in self.designs))
+
     def rebased(self, basis: Array) -> Self:
         return replace(self, designs=tuple(design.rebased(basis) for design in self.designs))
 

@@ -10,6 +10,10 @@ ABSENT = np.empty(0)
 EPSILON = float(np.finfo(float).eps)
 
 
+class NoDerivativeError(Exception):
+    """Some operation in a graph has none of that order."""
+
+
 class Point(NamedTuple):
     """A function's value at x, with its derivatives as far as they were asked for."""
 

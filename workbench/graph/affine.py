@@ -1,5 +1,6 @@
 """Find the linear predictors in a graph, and their design matrices."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import prod
@@ -8,14 +9,16 @@ from typing import Any
 import numpy as np
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from scipy import sparse
 
 from workbench.arrays import Array
 from workbench.density.design import Block, Design, dense
 from workbench.graph.modes import Tensor
 
-_MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc"}
+MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc", "Split", "ExtractDiag", "Repeat"}
+_OVERWRITES = {"IncSubtensor", "AdvancedIncSubtensor"}
+_LONGEST_RUNNING_SUM = 3000  # its matrix is a full triangle
 _JOINS = {"Join", "MakeVector"}
 PASSES_THROUGH = {"ViewOp", "Identity", "SpecifyShape", "DeepCopyOp", "TensorFromScalar", "ScalarFromTensor"}
 
@@ -36,6 +39,13 @@ def op_name(variable: Tensor) -> str:
     if type(op).__name__ == "Elemwise":
         return type(op.scalar_op).__name__  # type: ignore[union-attr]
     return type(getattr(op, "core_op", op)).__name__
+
+
+def value_ancestors(graphs: Iterable[Tensor], blockers: Iterable[Tensor] = ()) -> set[Tensor]:
+    """The ancestors whose values matter, not just their shapes."""
+    graphs = list(graphs)
+    shapes = [v for v in ancestors(graphs) if op_name(v) in ("Shape", "Shape_i")]
+    return set(ancestors(graphs, blockers=[*shapes, *blockers]))
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,15 @@ class Affine:
         blocks = (_pruned(block.take(rows)) for block in self.blocks)
         offset = self.offset if self.offset.size == 1 else self.offset[rows]
         return Affine(positions.shape, offset, tuple(block for block in blocks if block.columns.size))
+
+    def picked(self, positions: Array) -> "Affine":
+        """The elements at these positions, and zero at a position of −1."""
+        (rows,) = np.nonzero(positions >= 0)
+        if len(rows) == len(positions):
+            return self.gather(positions)
+        picking = sparse.csr_array((np.ones(len(rows)), (rows, positions[rows])), (len(positions), prod(self.shape)))
+        whole = self.premultiplied(picking, positions.shape)
+        return Affine(whole.shape, whole.offset, tuple(b for b in map(_pruned, whole.blocks) if b.columns.size))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Affine":
         if prod(self.shape) in (1, prod(shape)):
@@ -93,6 +112,13 @@ def _by_rows(matrix: Any) -> Any:
     return matrix.tocsr() if sparse.issparse(matrix) and matrix.shape[0] > 1 else dense(matrix)
 
 
+def _repeated(matrix: Array, before: int, after: int) -> Any:
+    """What multiplies one axis of an array by the matrix, given the sizes before and after that axis."""
+    if before == after == 1:
+        return matrix
+    return sparse.kron(sparse.eye_array(before), sparse.kron(matrix, sparse.eye_array(after), "csr"), "csr")
+
+
 def _is_identity(matrix: Any) -> bool:
     return bool(matrix.shape[0] == matrix.shape[1] == matrix.nnz and (matrix.diagonal() == 1).all())
 
@@ -112,6 +138,8 @@ def _sum(parts: list[Affine]) -> Affine:
 
 def perform(node: Any, inputs: list[Any]) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
+    if type(node.op).__name__ == "Elemwise":  # left to itself it prepares only its first node, and 1/2 is then 0
+        node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
 
@@ -145,7 +173,9 @@ class Analysis:
         linear = (
             name in {"Add", "Sub", "Neg", "Sum", *_JOINS}
             or (name in ("Mul", "Dot") and lone)
-            or (name in {"TrueDiv", *_MOVES, *PASSES_THROUGH} and lone and kinds[0] is Kind.AFFINE)
+            or (name in {"TrueDiv", *MOVES, *PASSES_THROUGH} and lone and kinds[0] is Kind.AFFINE)
+            or (name == "CumOp" and node.op.mode == "add")
+            or (name in _OVERWRITES and Kind.AFFINE not in kinds[2:] and getattr(node.op, "set_instead_of_inc", False))
             or (name == "Cast" and node.outputs[0].dtype == "float64")
         )
         return Kind.AFFINE if linear else Kind.OTHER
@@ -188,7 +218,9 @@ class Analysis:
         if name == "Second":
             return self.affine(inputs[1]).broadcast(self.shape(variable))
         if name in _JOINS:
-            return self._joined(node)
+            return self._joined(node, inputs)
+        if name in _OVERWRITES:
+            return self._joined(node, inputs[:2])
         (moving,) = (v for v in inputs if self.kind(v) is Kind.AFFINE)
         inner, others = self.affine(moving), [self.value(v) for v in inputs if v is not moving]
         if name in ("Mul", "TrueDiv"):
@@ -201,8 +233,10 @@ class Analysis:
             rows = np.broadcast_to(totals.positions, inner.shape).ravel()
             adding = sparse.csr_array((np.ones(len(rows)), (rows, inner.positions.ravel())))
             return inner.premultiplied(adding, totals.positions.sum(axis=node.op.axis).shape)
-        if name in _MOVES:
-            return inner.gather(perform(node, [inner.positions.astype(float), *others])[0].astype(np.intp))
+        if name == "CumOp":
+            return self._running_sum(inner, node.op.axis)
+        if name in MOVES:
+            return inner.gather(perform(node, [inner.positions.astype(float), *others])[variable.index].astype(np.intp))
         return inner
 
     def _summands(self, variable: Tensor) -> list[Tensor]:
@@ -217,18 +251,26 @@ class Analysis:
         return found[::-1]
 
     @staticmethod
-    def _dot(vector: Affine, matrix: Array, matrix_first: bool) -> Affine:
-        left = matrix if matrix_first else matrix.T
-        if left.ndim != 2 or len(vector.shape) > 2 or left.shape[1] != prod(vector.shape):
+    def _running_sum(inner: Affine, axis: int) -> Affine:
+        before, size, after = prod(inner.shape[:axis]), inner.shape[axis], prod(inner.shape[axis + 1 :])
+        if before * after * size**2 > _LONGEST_RUNNING_SUM**2:
             raise NotRowwiseError
-        shape = (len(left),) if len(vector.shape) == 1 else (len(left), 1) if matrix_first else (1, len(left))
-        return vector.premultiplied(left, shape)
+        return inner.premultiplied(_repeated(np.tri(size), before, after), inner.shape)
 
-    def _joined(self, node: Any) -> Affine:
-        parts = [self.affine(v) for v in node.inputs]
+    @staticmethod
+    def _dot(moving: Affine, matrix: Array, matrix_first: bool) -> Affine:
+        if matrix.ndim != 2 or len(moving.shape) != 2:
+            raise NotRowwiseError
+        height, width = moving.shape
+        if matrix_first:
+            return moving.premultiplied(_repeated(matrix, 1, width), (len(matrix), width))
+        return moving.premultiplied(_repeated(matrix.T, height, 1), (height, matrix.shape[1]))
+
+    def _joined(self, node: Any, sources: list[Tensor]) -> Affine:
+        parts = [self.affine(v) for v in sources]
         starts = np.cumsum([0, *(prod(part.shape) for part in parts)])
         numbered = [part.positions + float(start) for part, start in zip(parts, starts, strict=False)]
-        order = perform(node, numbered)[0].astype(np.intp)
+        order = perform(node, [*numbered, *map(self.value, node.inputs[len(sources) :])])[0].astype(np.intp)
         placed = [
             part.premultiplied(sparse.eye_array(starts[-1], prod(part.shape), k=-start, format="csr"), (starts[-1],))
             for part, start in zip(parts, starts, strict=False)

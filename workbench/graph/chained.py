@@ -8,9 +8,9 @@ from pytensor.graph.replace import clone_replace
 
 from workbench.arrays import Array
 from workbench.density.term import Term
+from workbench.graph.affine import value_ancestors
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.normalisation import log_density
-from workbench.graph.roles import value_ancestors
 from workbench.graph.terms import TermBuilder
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pymc as pm
+from pytensor.tensor.type import TensorType
 
 from workbench.arrays import Array
 from workbench.errors import InputError
@@ -33,7 +34,16 @@ def declarations_of(models: object, roles: Any, what: str) -> list[Declaration]:
         if not isinstance(model, pm.Model):
             raise InputError(f"{name} must be a pm.Model, and not a {type(model).__name__}.")
     check_roles(roles, models.values())
-    return [Declaration(name, model, roles, data=_data_of(model)) for name, model in models.items()]
+    plain = {name: _on_plain_tensors(model) for name, model in models.items()}
+    return [Declaration(name, model, roles, data=_data_of(model)) for name, model in plain.items()]
+
+
+def _on_plain_tensors(model: Any) -> Any:
+    if all(isinstance(variable.type, TensorType) for variable in model.named_vars.values()):
+        return model
+    from workbench.graph.dims import without_dims  # only such a model pays for importing PyTensor's named tensors
+
+    return without_dims(model)
 
 
 def _data_of(model: Any) -> dict[Any, Array]:

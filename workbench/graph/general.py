@@ -1,70 +1,81 @@
-"""A term of any shape, differentiated and run by PyTensor."""
+"""A term of any shape. JAX runs it where it can, and PyTensor where it cannot."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.gradient import NullTypeGradError, grad
-from pytensor.graph.traversal import ancestors
-from pytensor.graph.utils import MethodNotDefined
 
-from workbench.arrays import Array
+from workbench.arrays import Array, stream
+from workbench.density import xla
 from workbench.density.differences import with_differenced_hessian
-from workbench.density.term import Point, weighted
-from workbench.graph.affine import op_name
-from workbench.graph.modes import LazyFunction, Tensor, interpreting
+from workbench.density.term import NoDerivativeError, Point, weighted
+from workbench.graph.by_jax import ByJax, Layout
+from workbench.graph.by_pytensor import ByPyTensor
+from workbench.graph.modes import Tensor
+
+_FEW_POINTS = 50  # fewer do not repay compiling a function for blocks of them
+_CELLS_AT_ONCE = 20_000_000
 
 
+@dataclass(eq=False)
 class Functions:
-    """The rows of a graph in x and an outcome, and the derivatives of their weighted sum."""
+    """The rows of a graph in its inputs and an outcome, and the derivatives of their weighted sum."""
 
-    def __init__(self, rows: Tensor, x: Tensor, outcome: Tensor, use_numba: bool) -> None:
-        self.graph, self.x, self.outcome, self.use_numba = rows, x, outcome, use_numba
-        self.weights, self.direction = pt.dvector("weights"), pt.dvector("direction")
-        self.rows = LazyFunction([x, outcome], [rows], use_numba)
+    graph: Tensor
+    layout: Layout
+    outcome: Tensor
+    length: int
+    start: tuple[Array, Array]  # x and the outcome
+    may_use_jax: bool
+    is_density: bool  # whose rows are asked for at one point after another
 
-    def _derivative(self, scalar: Tensor, by: Tensor) -> Tensor | None:
+    def __post_init__(self) -> None:
+        self._declined: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Functions, tuple(getattr(self, name) for name in self.__dataclass_fields__)
+
+    @cached_property
+    def by_pytensor(self) -> ByPyTensor:
+        return ByPyTensor(self.graph, self.layout, self.outcome, self.length)
+
+    @cached_property
+    def _by_jax(self) -> ByJax | None:
+        """If it can translate the graph, and then agrees with PyTensor. JAX would let an index out of range pass."""
+        (x, y), rng = self.start, stream(0, "translation")
+        near = x + rng.uniform(-0.05, 0.05, len(x))
+        expected = self.by_pytensor.rows(near, y)
+        is_finite = np.isfinite(expected)
         try:
-            with interpreting():
-                return grad(rewrite_pregrad(scalar), by, disconnected_inputs="ignore")
-        except (NotImplementedError, NullTypeGradError, MethodNotDefined):
+            found = ByJax(self.graph, self.layout, self.outcome)
+            rows = found.rows(near, y) if self.is_density else found.rows_at(near[None], y)[0]
+        except Exception:  # an operation that JAX lacks can fail in any way
             return None
-
-    @cached_property
-    def _total(self) -> Tensor:
-        return pt.switch(pt.eq(self.weights, 0), 0.0, self.weights * self.graph).sum()
-
-    @cached_property
-    def gradient(self) -> LazyFunction | None:
-        gradient = self._derivative(self._total, self.x)
-        if gradient is None:
+        if not np.allclose(rows[is_finite], expected[is_finite], rtol=1e-6, atol=1e-8):
             return None
-        # The incomplete gamma and beta functions are differentiated by series, which Python sums row by row.
-        loops = any(op_name(variable) == "ScalarLoop" for variable in ancestors([gradient]))
-        return LazyFunction([self.x, self.outcome, self.weights], [self._total, gradient], self.use_numba or loops)
+        if self.is_density and is_finite.all() and not _has_sound_gradient(found, near, y):
+            self._declined |= {"gradient", "hessian_times", "mixed_times", "third_times"}
+        return found
 
-    def _along_direction(self, gradient: Tensor | None, by: Tensor) -> LazyFunction | None:
-        product = None if gradient is None else self._derivative((gradient * self.direction).sum(), by)
-        inputs = [self.x, self.outcome, self.weights, self.direction]
-        return None if product is None else LazyFunction(inputs, [product], self.use_numba)
+    def by_jax(self, method: str) -> bool:
+        return self.may_use_jax and xla.is_usable() and self._by_jax is not None and method not in self._declined
 
-    @cached_property
-    def hessian_product(self) -> LazyFunction | None:
-        return self._along_direction(self.gradient and self.gradient.outputs[1], self.x)
+    def __call__(self, method: str, *arguments: Array) -> Any:
+        if self.by_jax(method):
+            try:
+                return getattr(self._by_jax, method)(*arguments)
+            except NotImplementedError:  # JAX lacks that derivative of some special function
+                self._declined.add(method)
+        return getattr(self.by_pytensor, method)(*arguments)
 
-    @cached_property
-    def third_product(self) -> LazyFunction | None:
-        second, other = self.hessian_product, pt.dvector("other")
-        third = second and self._derivative((second.outputs[0] * other).sum(), self.x)
-        return LazyFunction([*second.inputs, other], [third], self.use_numba) if second and third is not None else None
 
-    @cached_property
-    def jacobian_product(self) -> LazyFunction | None:
-        # The gradient is linear in the weights, and its derivative by them is each row's own gradient.
-        return self._along_direction(self._derivative((self.weights * self.graph).sum(), self.x), self.weights)
+def _has_sound_gradient(by_jax: ByJax, x: Array, y: Array) -> bool:
+    """JAX lets a NaN through from the branch of a switch that is not taken, where PyTensor often does not."""
+    try:
+        return not np.isnan(by_jax.gradient(x, y, np.ones(len(by_jax.rows(x, y))))[1]).any()
+    except Exception:
+        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,71 +87,100 @@ class GraphTerm:
     basis: Array | None = None
 
     def _own(self, z: Array) -> Array:
-        if self.basis is None:
+        """Along the last axis, from z to all of the graph's coordinates."""
+        size, whole = 0 if self.basis is None else len(self.basis), len(self.functions.start[0])
+        if not size and z.shape[-1] == whole:
             return z
-        return np.concatenate([self.basis @ z[: len(self.basis)], z[len(self.basis) :]])
+        x = np.zeros((*z.shape[:-1], whole))
+        x[..., : z.shape[-1]] = z
+        if self.basis is not None:
+            x[..., :size] = z[..., :size] @ self.basis.T
+        return x
 
-    def _pulled_back(self, gradient: Array) -> Array:
-        """Along the last axis, from the graph's coordinates to z."""
+    def _pulled_back(self, gradient: Array, count: int) -> Array:
+        """Along the last axis, from the graph's coordinates to that many of z."""
         if self.basis is None:
-            return gradient
+            return gradient[..., :count]
         size = len(self.basis)
-        return np.concatenate([gradient[..., :size] @ self.basis, gradient[..., size:]], axis=-1)
+        return np.concatenate([gradient[..., :size] @ self.basis, gradient[..., size:count]], axis=-1)
 
-    def _times(self, function: LazyFunction | None, x: Array, weights: Array | None, *directions: Array) -> Array:
-        assert function is not None
-        weights = np.ones(self.length) if weights is None else weights
-        return self._pulled_back(function(self._own(x), self.outcome, weights, *map(self._own, directions))[0])
+    def _weighted(self, method: str, x: Array, weights: Array | None, *more: Array) -> Any:
+        weights = np.ones(self.length) if weights is None else np.asarray(weights, dtype=float)
+        return self.functions(method, self._own(x), self.outcome, weights, *more)
+
+    def has_gradient(self, x: Array) -> bool:
+        try:
+            self._weighted("gradient", x, None)
+        except NoDerivativeError:
+            return False
+        return True
+
+    def in_latents(self, x: Array, directions: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        value, gradient, products = self._weighted("hessian_times", x, weights, directions)
+        return float(value), gradient, products
 
     def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array:
-        return self._times(self.functions.hessian_product, x, weights, v)
+        return self._pulled_back(self._weighted("mixed_times", x, weights, v), len(x))
 
-    def third_times(self, x: Array, a: Array, v: Array, weights: Array | None) -> Array:
-        return self._times(self.functions.third_product, x, weights, v, a)
+    def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
+        return self._pulled_back(self._weighted("third_times", x, weights, left, right), len(x))
 
     def rows(self, x: Array) -> Array:
-        if x.ndim == 2:
+        functions, own = self.functions, self._own(x)
+        if x.ndim == 1:
+            found = (
+                functions("rows", own, self.outcome)
+                if functions.is_density
+                else functions.by_pytensor.rows(own, self.outcome)
+            )
+            return np.asarray(found)
+        if len(x) < _FEW_POINTS:
             return np.array([self.rows(point) for point in x]).reshape(len(x), self.length)
-        try:
-            return np.asarray(self.functions.rows(self._own(x), self.outcome)[0], dtype=float)
-        except np.linalg.LinAlgError:
-            return np.full(self.length, -np.inf)
+        return np.asarray(functions("rows_at", own, self.outcome))
 
     def totals(self, points: Array, weights: Array | None = None) -> Array:
-        return np.array([weighted(self.rows(point), weights).sum() for point in points])
+        blocks = np.array_split(points, 1 + len(points) * self.length // _CELLS_AT_ONCE)
+        return np.concatenate([weighted(self.rows(block), weights).sum(axis=1) for block in blocks])
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
-        gradient_at = self.functions.gradient
-        if order == 0 or gradient_at is None:
-            value = float(weighted(self.rows(x), weights).sum())
-            return Point(x, value, np.full(len(x) * (order > 0), np.nan), np.full((len(x) * (order > 1),) * 2, np.nan))
-        weights = np.ones(self.length) if weights is None else np.asarray(weights, dtype=float)
         try:
-            value, gradient = gradient_at(self._own(x), self.outcome, weights)
-        except np.linalg.LinAlgError:
-            value, gradient = -np.inf, np.full(len(x), np.nan)
-        point = Point(x, float(value), self._pulled_back(gradient))
-        if order == 1:
-            return point
-        if not point.finite:
-            return point._replace(hessian=np.full((len(x), len(x)), np.nan))
-        if product := self.functions.hessian_product:
-            hessian = self._pulled_back(self._columns(product, x, weights, len(x)).T)
-            if np.isfinite(hessian).all():
-                return point._replace(hessian=(hessian + hessian.T) / 2)
-        return with_differenced_hessian(point, lambda near: self.evaluate(near, 1, weights).gradient)
+            if order:
+                return self._with_hessian(x, weights) if order > 1 else self._with_gradient(x, weights)
+        except NoDerivativeError:
+            pass
+        value = float(weighted(self.rows(x), weights).sum())
+        return Point(x, value, np.full(len(x) * (order > 0), np.nan), np.full((len(x) * (order > 1),) * 2, np.nan))
 
-    def _columns(self, product: LazyFunction, x: Array, weights: Array, height: int) -> Array:
-        matrix, own = np.zeros((height, len(x))), self._own(x)
-        for j in self.coordinates:
-            matrix[:, j] = product(own, self.outcome, weights, (np.arange(len(x)) == j).astype(float))[0]
-        return self._pulled_back(matrix)
+    def _with_gradient(self, x: Array, weights: Array | None) -> Point:
+        value, gradient = self._weighted("gradient", x, weights)
+        return Point(x, float(value), self._pulled_back(gradient, len(x)))
+
+    @cached_property
+    def _axes(self) -> Array:
+        """Of a term that depends on no coordinate, the first: a derivative needs some direction."""
+        own = self.coordinates if self.coordinates.size else np.zeros(1)
+        return np.asarray(own[:, None] == np.arange(len(self.functions.start[0])), float)
+
+    def _with_hessian(self, x: Array, weights: Array | None) -> Point:
+        try:
+            value, gradient, products = self._weighted("hessian_times", x, weights, self._axes)
+            hessian = self._pulled_back(self._pulled_back(products, len(x)).T @ self._axes, len(x))
+            point = Point(x, float(value), self._pulled_back(gradient, len(x)), (hessian + hessian.T) / 2)
+            if point.finite or not point._replace(hessian=np.empty(0)).finite:
+                return point
+        except NoDerivativeError:
+            point = self._with_gradient(x, weights)
+        return with_differenced_hessian(point, lambda near: self._with_gradient(near, weights).gradient)
 
     def jacobian(self, x: Array) -> Array:
-        if product := self.functions.jacobian_product:
-            return self._columns(product, x, np.ones(self.length), self.length)
-        steps = np.diag(1e-6 * np.maximum(1.0, np.abs(x)))
-        return np.asarray((self.rows(x + steps) - self.rows(x - steps)).T / (2 * steps.diagonal()))
+        try:
+            slopes = self.functions("jacobian_times", self._own(x), self.outcome, self._axes)
+        except NoDerivativeError:
+            steps = np.diag(1e-6 * np.maximum(1.0, np.abs(x)))
+            return np.asarray((self.rows(x + steps) - self.rows(x - steps)).T / (2 * steps.diagonal()))
+        whole = np.zeros((self.length, self._axes.shape[1]))
+        whole[:, self.coordinates] = slopes[: len(self.coordinates)].T
+        return self._pulled_back(whole, len(x))
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         scores = self.jacobian(x).T

@@ -1,148 +1,145 @@
 """A cut graph to a `RowTerm`.
 
-A tensor becomes a small array of expressions: one for each element of its short axes (a mixture's components),
-with the axis of the rows collapsed to length one. Whatever moves values between rows is refused.
+Each row asks the graph for one element. The question is passed up through the operations, as the position that each
+row needs of their inputs, until it reaches a linear predictor or data. A short axis, such as a mixture's components or
+a covariance's rows, is written out. A sum along a long axis is refused, and so is another row's outcome.
 """
 
-from collections.abc import Callable
-from functools import reduce
-from math import inf, log, prod
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from math import inf, prod
+from typing import Any
 
 import numpy as np
-from pytensor.graph.traversal import ancestors
+from pymc.exceptions import NotConstantValueError
+from pymc.pytensorf import constant_fold
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.traversal import toposort
 
 from workbench.arrays import Array
 from workbench.density.calculus import with_gammas_paired
 from workbench.density.design import Design
-from workbench.density.expression import ONE, Expr, apply, column, constant, predictor
+from workbench.density.expression import ONE, ZERO, Expr, apply, column, constant, predictor
 from workbench.density.rowwise import RowTerm
-from workbench.graph.affine import PASSES_THROUGH, Affine, Analysis, NotRowwiseError, op_name, perform
+from workbench.graph.affine import MOVES, PASSES_THROUGH, Affine, Analysis, NotRowwiseError, op_name, perform
 from workbench.graph.modes import Tensor
+from workbench.graph.operations import ALONG_AN_AXIS, ARITHMETIC, LOGIC, ON_MATRICES, REDUCTIONS, folding
 from workbench.graph.predictors import Leaves
 
 _MOST_PREDICTORS = 24
-_MOST_COMPONENTS = 8
+_SHORT = 12  # the longest axis that is written out
+_MOST_CHECKED = 25  # values, for each row
+_MOST_STEPS = 5000
 
-
-def _folding(op: str) -> Callable[..., Expr]:
-    return lambda *args: reduce(lambda a, b: apply(op, a, b), args)
-
-
-def _named(op: str) -> Callable[..., Expr]:
-    return lambda *args: apply(op, *args)
-
-
-def _times_log(a: Expr, logarithm: Expr) -> Expr:
-    """0·log 0 is 0. Any other zero keeps its derivative."""
-    return apply("switch", apply("and", apply("eq", a, 0), apply("eq", logarithm, -inf)), 0, a * logarithm)
-
-
-_SAME_NAME = (
-    "Sub Neg Pow Sqrt Abs Sign Exp Expm1 Log Log1p Sin Cos Tanh ArcTan Erf Erfc Erfcx Sigmoid Softplus Log1mexp"
-)
-_ARITHMETIC: dict[str, Callable[..., Expr]] = {name: _named(name.lower()) for name in _SAME_NAME.split()} | {
-    "Add": _folding("add"),
-    "Mul": _folding("mul"),
-    "LogAddExp": _folding("logaddexp"),
-    "XLogY": lambda a, b: _times_log(a, apply("log", b)),
-    "XLog1PY": lambda a, b: _times_log(a, apply("log1p", b)),
-    "TrueDiv": _named("div"),
-    "Cast": lambda a: a,
-    "Reciprocal": lambda a: ONE / a,
-    "Sqr": lambda a: a * a,
-    "Log2": lambda a: apply("log", a) / log(2),
-    "Log10": lambda a: apply("log", a) / log(10),
-    "GammaLn": lambda a: apply("log_gamma", 0, a),
-    "Gamma": lambda a: apply("gamma_sign", a) * apply("exp", apply("log_gamma", 0, a)),
-    "Maximum": lambda a, b: apply("switch", apply("lt", a, b), b, a),
-    "Minimum": lambda a, b: apply("switch", apply("lt", a, b), a, b),
-    "Clip": lambda a, low, high: _ARITHMETIC["Minimum"](_ARITHMETIC["Maximum"](a, low), high),
-}
-_LOGIC: dict[str, Callable[..., Expr]] = {
-    "LT": _named("lt"),
-    "LE": _named("le"),
-    "GT": lambda a, b: apply("lt", b, a),
-    "GE": lambda a, b: apply("le", b, a),
-    "EQ": _named("eq"),
-    "NEQ": lambda a, b: apply("not", apply("eq", a, b)),
-    "IsNan": lambda a: apply("not", apply("eq", a, a)),
-    "IsInf": lambda a: apply("eq", apply("abs", a), inf),
-    "AND": _folding("and"),
-    "Mul": _folding("and"),
-    "OR": _folding("or"),
-    "Invert": _named("not"),
-    "Switch": _named("switch"),
-}
-_REDUCTIONS = {
-    **{name: _folding(op) for name, op in (("Sum", "add"), ("Prod", "mul"), ("All", "and"), ("Any", "or"))},
-    **dict.fromkeys(("LogSumExp", "Softmax", "LogSoftmax"), _folding("logaddexp")),
-    "Max": lambda *args: reduce(_ARITHMETIC["Maximum"], args),
-}
-
-
-class Lowered(NamedTuple):
-    items: Array  # of expressions
-    row_axis: int | None
-
-
-def _each(function: Callable[..., Expr], *arrays: Array) -> Array:
-    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), dtype=object)
+# The flat position that each row needs, or −1 if it needs none. One position serves all rows; None is each row's own.
+type At = Array | None
 
 
 def row_term(graph: Tensor, leaves: Leaves, outcome: Tensor | None, values: Array, length: int) -> RowTerm:
-    lowering = _Lowering(leaves, outcome, values, length)
-    items, row_axis = lowering.numeric(graph)
-    if items.size != 1 or (row_axis is None and length != 1):
+    lowering = _Lowering(graph, leaves, outcome, values, length)
+    if prod(lowering.shape(graph)) != length or (outcome is not None and values.size != length):
         raise NotRowwiseError
-    expr = with_gammas_paired(items.item())
+    expr = with_gammas_paired(lowering.number(graph, lowering.first if length == 1 else None))
     return RowTerm(expr, tuple(lowering.designs), tuple(lowering.data), length)
 
 
+def _numbered(shape: tuple[int, ...]) -> Array:
+    return np.arange(prod(shape)).reshape(shape)
+
+
 class _Lowering:
-    def __init__(self, leaves: Leaves, outcome: Tensor | None, values: Array, length: int) -> None:
-        self.leaves, self.length = leaves, length
+    def __init__(self, graph: Tensor, leaves: Leaves, outcome: Tensor | None, values: Array, length: int) -> None:
+        self.leaves, self.outcome, self.length = leaves, outcome, length
         self.designs: list[Design] = []
-        self.data = [values]
-        self.done: dict[Tensor, Lowered] = {}
-        if outcome is not None:
-            if values.shape != (length,):
-                raise NotRowwiseError
-            self.done[outcome] = Lowered(np.array([column(0)]), 0 if length > 1 else None)
-        self.inputs = {*leaves, *self.done}
+        self.data = [values.ravel()]
+        self.first = np.zeros(1, int)
+        self._fixed = Analysis({}, {v: content for v, content in leaves.items() if not isinstance(content, Affine)})
+        self._varying = {outcome, *(v for v, content in leaves.items() if isinstance(content, Affine))}
+        self._note_what_varies(graph)
+        self._done: dict[tuple[Tensor, int], Expr] = {}
+        self._positions = {self.first.tobytes(): self.first}  # equal ones are one object, whose id is then a key
+        self._shapes: dict[Tensor, tuple[int, ...]] = {}
+        self._scalars: dict[bytes, Expr] = {}
 
-    def lower(self, variable: Tensor) -> Lowered:
-        if variable not in self.done:
-            if variable in self.leaves:
-                self.done[variable] = self._leaf(self.leaves[variable])
-            elif self.inputs.isdisjoint(ancestors([variable])):
-                self.done[variable] = self._leaf(np.asarray(Analysis({}, {}).value(variable)))
-            else:
-                self.done[variable] = self._operation(variable)
-        return self.done[variable]
+    def _note_what_varies(self, graph: Tensor) -> None:
+        for node in toposort([graph]):
+            if not self._varying.isdisjoint(node.inputs) and op_name(node.outputs[0]) not in ("Shape", "Shape_i"):
+                self._varying.update(node.outputs)
 
-    def _leaf(self, content: Affine | Array) -> Lowered:
-        axis = content.shape.index(self.length) if self.length in content.shape and self.length > 1 else None
-        shape = tuple(1 if i == axis else size for i, size in enumerate(content.shape))
-        if prod(shape) > _MOST_COMPONENTS:
+    def shape(self, variable: Tensor) -> tuple[int, ...]:
+        if None not in (static := getattr(variable.type, "shape", ())):
+            return tuple(static)
+        if variable not in self._shapes:
+            try:
+                self._shapes[variable] = tuple(map(int, constant_fold([variable.shape])[0]))
+            except NotConstantValueError:
+                raise NotRowwiseError from None
+        return self._shapes[variable]
+
+    def _value(self, variable: Tensor) -> Any:
+        if variable in self._varying:
             raise NotRowwiseError
-        items = np.empty(shape, dtype=object)
-        for index in np.ndindex(shape):
-            where = tuple(slice(None) if i == axis else j for i, j in enumerate(index))
-            if isinstance(content, Affine):
-                part = content if items.size == 1 else content.gather(np.asarray(content.positions[where]))
-                items[index] = self._predictor(part)
-            else:
-                items[index] = self._column(np.asarray(content[where]))
-        return Lowered(items, axis)
+        if op_name(variable) in ("Shape", "Shape_i"):
+            return np.array(self.shape(variable.owner.inputs[0]))[getattr(variable.owner.op, "i", ...)]
+        if variable.owner and variable not in self._fixed.values:
+            outputs = perform(variable.owner, [self._value(v) for v in variable.owner.inputs])
+            self._fixed.values.update(zip(variable.owner.outputs, outputs, strict=True))
+        return self._fixed.value(variable)
+
+    def _picked(self, table: Array, at: At) -> Array:
+        """What each row finds in a table that has an entry for each element."""
+        return table.ravel() if at is None else np.where(at < 0, -1, table.flat[at])
+
+    def _within(self, source: Tensor, positions: Array) -> At:
+        if (positions == positions[0]).all():
+            positions = positions[:1]
+        elif prod(self.shape(source)) == self.length and np.array_equal(positions, np.arange(self.length)):
+            return None
+        return self._positions.setdefault(positions.astype(int).tobytes(), positions.astype(int))
+
+    def _through(self, source: Tensor, table: Array, at: At) -> Expr:
+        """`table` has, for each element of an output, its position in the source."""
+        return self.element(source, self._within(source, self._picked(table, at)))
+
+    def _broadcast(self, source: Tensor, shape: tuple[int, ...], at: At) -> At:
+        own = self.shape(source)
+        if prod(own) in (1, prod(shape)):
+            return self.first if prod(own) == 1 else at
+        return self._within(source, self._picked(np.broadcast_to(_numbered(own), shape), at))
+
+    def element(self, variable: Tensor, at: At) -> Expr:
+        if (key := (variable, id(at))) not in self._done:
+            if len(self._done) > _MOST_STEPS:
+                raise NotRowwiseError
+            self._done[key] = self._element(variable, at)
+        return self._done[key]
+
+    def number(self, variable: Tensor, at: At) -> Expr:
+        return _as_number(self.element(variable, at), variable)
+
+    def _element(self, variable: Tensor, at: At) -> Expr:
+        if variable is self.outcome:
+            if at is not None and not ((at == np.arange(self.length)) | (at < 0)).all():
+                raise NotRowwiseError
+            return column(0)
+        if variable not in self._varying:
+            values = np.asarray(self._value(variable))
+            return self._column(values.ravel() if at is None else values.flat[at])
+        if isinstance(affine := self.leaves.get(variable), Affine):
+            return self._predictor(affine if at is None else affine.picked(at))
+        return self._operation(variable, at)
 
     def _predictor(self, affine: Affine) -> Expr:
         if not affine.blocks:
             return self._column(affine.offset)
+        design, found = affine.design(), predictor(len(self.designs))
+        if design.shared:  # one element of a vector is often reached by several routes
+            key = b"".join(part.tobytes() for part in (design.offset, *design.blocks[0]))
+            if self._scalars.setdefault(key, found) is not found:
+                return self._scalars[key]
         if len(self.designs) == _MOST_PREDICTORS:
             raise NotRowwiseError
-        self.designs.append(affine.design())
-        return predictor(len(self.designs) - 1)
+        self.designs.append(design)
+        return found
 
     def _column(self, values: Array) -> Expr:
         if values.size and (values == values.flat[0]).all():
@@ -150,91 +147,188 @@ class _Lowering:
         self.data.append(values)
         return column(len(self.data) - 1)
 
-    def _operation(self, variable: Tensor) -> Lowered:
+    def _operation(self, variable: Tensor, at: At) -> Expr:
         name, node = op_name(variable), variable.owner
         if name == "CheckParameterValue":
-            value = self.lower(node.inputs[0])
-            holds = _folding("and")(*map(self._holds, node.inputs[1:]))
-            return Lowered(_each(lambda item: apply("switch", holds, item, -inf), value.items), value.row_axis)
+            holds = folding("and")(*(self._holds(condition, variable, at) for condition in node.inputs[1:]))
+            return apply("switch", holds, self.element(node.inputs[0], at), -inf)
         if name in PASSES_THROUGH or name in ("Assert", "CheckAndRaise"):
-            return self.lower(node.inputs[0])
+            return self.element(node.inputs[0], at)
         if type(node.op).__name__ == "Elemwise" or name in ("LogAddExp", "XLogY", "XLog1PY"):
-            return self._elementwise(variable)
-        if name in _REDUCTIONS:
-            return self._reduction(name, node)
-        if name in ("DimShuffle", "Join", "MakeVector", "Subtensor", "Alloc"):
-            return self._rearranged(name, node)
+            return self._elementwise(variable, at)
+        for names, lower in self._BY_NAME:
+            if name in names:
+                return lower(self, variable, at)
+        if isinstance(node.op, OpFromGraph):
+            inlined = node.op.fgraph.bind(node.inputs)[variable.index]
+            self._note_what_varies(inlined)
+            return self.element(inlined, at)
         raise NotRowwiseError
 
-    def _holds(self, condition: Tensor) -> Expr:
+    def _holds(self, condition: Tensor, value: Tensor, at: At) -> Expr:
         """A check on all rows, as a check on this row: the sum is −inf either way."""
         name = op_name(condition)
         if name in {"All", "MakeVector", *PASSES_THROUGH}:
-            return _folding("and")(
-                ONE, *map(self._holds, condition.owner.inputs[: None if name == "MakeVector" else 1])
-            )
-        return _folding("and")(ONE, *self.lower(condition).items.flat)
-
-    def _common_axis(self, parts: list[Lowered]) -> int | None:
-        axes = {part.row_axis for part in parts} - {None}
-        axis = axes.pop() if axes else None
-        if axes or (axis is not None and any(part.items.shape[axis] != 1 for part in parts)):
+            parts = condition.owner.inputs[: None if name == "MakeVector" else 1]
+            return folding("and")(ONE, *(self._holds(part, value, at) for part in parts))
+        own, shape = self.shape(condition), self.shape(value)
+        if condition not in self._varying:
+            return constant(bool(np.all(self._value(condition))))
+        if len(own) <= len(shape) and all(a in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)):
+            return self.element(condition, self._broadcast(condition, shape, at))
+        count = 1 if prod(own) % prod(shape) else prod(shape)
+        table = np.broadcast_to(_numbered(own).reshape(count, -1), (prod(shape), prod(own) // count))
+        if table.shape[1] > _MOST_CHECKED:
             raise NotRowwiseError
-        return axis
+        return folding("and")(ONE, *(self._through(condition, positions, at) for positions in table.T))
 
-    def numeric(self, variable: Tensor) -> Lowered:
-        items, axis = self.lower(variable)
-        return Lowered(_each(_named("float"), items) if variable.dtype == "bool" else items, axis)
-
-    def _elementwise(self, variable: Tensor) -> Lowered:
-        name, inputs = op_name(variable), variable.owner.inputs
-        logical = variable.dtype == "bool"
-        parts = [
-            self.lower(v) if logical or (name, i) == ("Switch", 0) else self.numeric(v) for i, v in enumerate(inputs)
-        ]
-        function = (_LOGIC if logical or name == "Switch" else _ARITHMETIC).get(name)
+    def _elementwise(self, variable: Tensor, at: At) -> Expr:
+        name, inputs, shape = op_name(variable), variable.owner.inputs, self.shape(variable)
         if name == "Second":
-            function = lambda _, value: value  # noqa: E731
+            return self.element(inputs[1], self._broadcast(inputs[1], shape, at))
+        is_logical = variable.dtype == "bool"
+        function = (LOGIC if is_logical or name == "Switch" else ARITHMETIC).get(name)
         rounds = name == "Cast" and not variable.dtype.startswith("float") and inputs[0].dtype.startswith("float")
         if function is None or rounds:
             raise NotRowwiseError
-        return Lowered(_each(function, *(part.items for part in parts)), self._common_axis(parts))
+        readers = (
+            self.element if is_logical or (name, i) == ("Switch", 0) else self.number for i in range(len(inputs))
+        )
+        return function(*(read(v, self._broadcast(v, shape, at)) for read, v in zip(readers, inputs, strict=True)))
 
-    def _reduction(self, name: str, node: Any) -> Lowered:
-        items, row_axis = (self.lower if name in ("All", "Any") else self.numeric)(node.inputs[0])
-        axes = range(items.ndim) if node.op.axis is None else [a % items.ndim for a in np.atleast_1d(node.op.axis)]
-        if row_axis in axes:
-            raise NotRowwiseError
-        total = items
-        for axis in axes:
-            total = _each(_REDUCTIONS[name], *np.split(total, total.shape[axis], axis))
-        if name in ("Softmax", "LogSoftmax"):
-            logs = _each(_named("sub"), items, total)
-            return Lowered(_each(_named("exp"), logs) if name == "Softmax" else logs, row_axis)
-        return Lowered(total.squeeze(tuple(axes)), row_axis and row_axis - sum(axis < row_axis for axis in axes))
+    def _chosen(self, choices: Array, option: Callable[[int], Expr]) -> Expr:
+        """In each row, the option that it chooses."""
+        used = [int(choice) for choice in np.unique(choices) if choice >= 0]
+        if len(used) < 2:
+            return option(used[0]) if used else ZERO
+        return _selected(self._column(choices), {choice: option(choice) for choice in used})
 
-    def _rearranged(self, name: str, node: Any) -> Lowered:
-        items, axis = self.lower(node.inputs[0])
-        if name == "DimShuffle":
-            order = node.op.new_order
-            moved = items.transpose([*(i for i in order if i != "x"), *node.op.drop])
-            shape = [1 if i == "x" else items.shape[i] for i in order]
-            return Lowered(moved.reshape(shape), None if axis is None else order.index(axis))
-        if name in ("Join", "MakeVector"):
-            parts = [self.lower(v) for v in node.inputs]
-            along, axis = getattr(node.op, "axis", 0), self._common_axis(parts)
-            if along == axis:
-                raise NotRowwiseError
-            return Lowered(np.concatenate([np.atleast_1d(part.items) for part in parts], along), axis)
-        if not self.inputs.isdisjoint(ancestors(node.inputs[1:])):
+    def _lines(self, variable: Tensor) -> Array:
+        """The positions of the operation's input, with a row for each line along the axes on which it works."""
+        numbered, axis = _numbered(self.shape(variable.owner.inputs[0])), variable.owner.op.axis
+        axes = range(numbered.ndim) if axis is None else np.atleast_1d(axis).astype(int)
+        if not 0 < (size := prod(numbered.shape[i] for i in axes)) <= _SHORT:
             raise NotRowwiseError
-        others = [Analysis({}, {}).value(v) for v in node.inputs[1:]]
-        if name == "Alloc":
-            target = self._leaf(np.broadcast_to(0.0, tuple(map(int, others))))
-            added = target.items.ndim - items.ndim
-            source = Lowered(items.reshape((1,) * added + items.shape), None if axis is None else axis + added)
-            return Lowered(np.broadcast_to(source.items, target.items.shape), self._common_axis([source, target]))
-        if axis is not None:
+        return np.moveaxis(numbered, list(axes), range(-len(axes), 0)).reshape(-1, size)
+
+    def _reduction(self, variable: Tensor, at: At) -> Expr:
+        name, source = op_name(variable), variable.owner.inputs[0]
+        items = [self._through(source, positions, at) for positions in self._lines(variable).T]
+        return REDUCTIONS[name](*(item if name in ("All", "Any") else _as_number(item, source) for item in items))
+
+    def _along_an_axis(self, variable: Tensor, at: At) -> Expr:
+        source, lines = variable.owner.inputs[0], self._lines(variable)
+        line, place = np.divmod(np.argsort(lines.ravel()), lines.shape[1])
+        items = [_as_number(self._through(source, positions[line], at), source) for positions in lines.T]
+        results = ALONG_AN_AXIS[op_name(variable)](variable.owner.op, items)
+        return self._chosen(self._picked(place, at), results.__getitem__)
+
+    def _product(self, variable: Tensor, at: At) -> Expr:
+        (left, right), shape = variable.owner.inputs, self.shape(variable)
+        if min(left.ndim, right.ndim) < 2 or (inner := self.shape(left)[-1]) > _SHORT:
             raise NotRowwiseError
-        (positions,) = perform(node, [np.arange(items.size).reshape(items.shape), *others])
-        return Lowered(np.asarray(items.ravel()[positions], dtype=object), None)
+
+        def factor(source: Tensor, axis: int, j: int) -> Expr:
+            table = np.broadcast_to(_numbered(self.shape(source)).take([j], axis), shape)
+            return _as_number(self._through(source, table, at), source)
+
+        return sum((factor(left, -1, j) * factor(right, -2, j) for j in range(inner)), ZERO)
+
+    def _on_matrices(self, variable: Tensor, at: At) -> Expr:
+        node, shape = variable.owner, self.shape(variable)
+        depth = node.op.batch_ndim(node) if hasattr(node.op, "core_op") else 0
+        if self.shape(node.inputs[0])[-1] ** 2 > _MOST_CHECKED or prod(shape[depth:]) > _MOST_CHECKED:
+            raise NotRowwiseError
+        matrix, place = np.divmod(np.arange(prod(shape)), prod(shape[depth:]))
+
+        def items(source: Tensor) -> Array:
+            core = self.shape(source)[depth:]
+            table = np.broadcast_to(_numbered(self.shape(source)), shape[:depth] + core).reshape(-1, prod(core))
+            return np.array([self._through(source, positions[matrix], at) for positions in table.T]).reshape(core)
+
+        results = ON_MATRICES[op_name(variable)](getattr(node.op, "core_op", node.op), *map(items, node.inputs))
+        return self._chosen(self._picked(place, at), lambda choice: results.flat[choice])
+
+    def _moved(self, variable: Tensor, at: At) -> Expr:
+        source, *indices = variable.owner.inputs
+        if op_name(variable) == "DimShuffle" and list(order := variable.owner.op.shuffle) == sorted(order):
+            return self.element(source, at)
+        if not self._varying.isdisjoint(indices):
+            return self._looked_up(variable, at)
+        return self._through(source, self._origins(variable, [*map(self._value, indices)]), at)
+
+    def _origins(self, variable: Tensor, indices: list[Any]) -> Array:
+        numbered = _numbered(self.shape(variable.owner.inputs[0]))
+        return np.asarray(perform(variable.owner, [numbered, *indices])[variable.index]).astype(int)
+
+    def _looked_up(self, variable: Tensor, at: At) -> Expr:
+        """Where the outcome is an index, as it is in a Categorical."""
+        source, *indices = variable.owner.inputs
+        index, *more = (v for v in indices if v in self._varying)
+        if more or op_name(variable) != "AdvancedSubtensor" or len(indices) != source.ndim or index.dtype == "bool":
+            raise NotRowwiseError
+        if (count := self.shape(source)[indices.index(index)]) > _SHORT:
+            raise NotRowwiseError
+
+        def option(choice: int) -> Expr:
+            fixed = [np.full(self.shape(v), choice) if v is index else self._value(v) for v in indices]
+            return self._through(source, self._origins(variable, fixed), at)
+
+        code = self.element(index, self._broadcast(index, self.shape(variable), at))
+        code = apply("switch", apply("lt", code, 0), code + count, code)
+        return _selected(code, {choice: option(choice) for choice in range(count)})
+
+    def _from_parts(self, parts: list[Tensor], table: Array, at: At) -> Expr:
+        """`table` has positions in the parts, as if those lay end to end."""
+        starts, positions = np.cumsum([0, *(prod(self.shape(part)) for part in parts)]), self._picked(table, at)
+        owners = np.searchsorted(starts, positions, "right") - 1
+
+        def option(i: int) -> Expr:
+            return self.element(parts[i], self._within(parts[i], np.where(owners == i, positions - starts[i], -1)))
+
+        return self._chosen(owners, option)
+
+    def _joined(self, variable: Tensor, at: At) -> Expr:
+        parts = variable.owner.inputs
+        starts = np.cumsum([0, *(prod(self.shape(part)) for part in parts)])
+        tables = [
+            np.atleast_1d(_numbered(self.shape(part)) + start) for part, start in zip(parts, starts, strict=False)
+        ]
+        return self._from_parts(parts, np.concatenate(tables, getattr(variable.owner.op, "axis", 0)), at)
+
+    def _overwritten(self, variable: Tensor, at: At) -> Expr:
+        node, (whole, part, *indices) = variable.owner, variable.owner.inputs
+        zeros, numbered = np.zeros(self.shape(whole)), _numbered(self.shape(part))
+        origins, hits = (
+            perform(node, [zeros.copy(), values, *map(self._value, indices)])[0].astype(int)
+            for values in (numbered * 1.0, np.ones(numbered.shape))
+        )
+        if hits.max() > 1:
+            raise NotRowwiseError
+        if getattr(node.op, "core_op", node.op).set_instead_of_inc:
+            return self._from_parts([whole, part], np.where(hits, origins + zeros.size, _numbered(zeros.shape)), at)
+        added = self._chosen(
+            self._picked(hits, at), lambda hit: self._through(part, np.where(hits, origins, -1), at) if hit else ZERO
+        )
+        return self.element(whole, at) + added
+
+    _BY_NAME = (
+        (REDUCTIONS.keys(), _reduction),
+        (ALONG_AN_AXIS.keys(), _along_an_axis),
+        (ON_MATRICES.keys(), _on_matrices),
+        (MOVES, _moved),
+        ({"Dot"}, _product),
+        ({"Join", "MakeVector"}, _joined),
+        ({"IncSubtensor", "AdvancedIncSubtensor"}, _overwritten),
+    )
+
+
+def _as_number(expr: Expr, variable: Tensor) -> Expr:
+    return apply("float", expr) if variable.dtype == "bool" else expr
+
+
+def _selected(code: Expr, options: Mapping[int, Expr]) -> Expr:
+    *others, (_, found) = options.items()
+    for choice, option in reversed(others):
+        found = apply("switch", apply("eq", code, choice), option, found)
+    return found

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import pymc as pm
@@ -43,15 +43,26 @@ class LazyFunction:
     def __init__(self, inputs: list[Tensor], outputs: list[Tensor], use_numba: bool = False) -> None:
         self.inputs, self.outputs, self.use_numba = inputs, outputs, use_numba
         self.function: Any = None
+        self._has_run = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LazyFunction, (self.inputs, self.outputs, self.use_numba)
 
+    def _settings(self) -> AbstractContextManager[None]:
+        return quietly() if self.use_numba else interpreting()
+
+    def prepare(self) -> None:
+        """Compiling reseeds any random streams, so whoever seeds them does this first."""
+        if self.function is None:
+            with self._settings():
+                mode = "NUMBA" if self.use_numba else INTERPRETER
+                self.function = pm.compile(self.inputs, self.outputs, mode=mode, on_unused_input="ignore")
+
     def __call__(self, *values: Any) -> Any:
-        if self.function is not None:
+        if self._has_run:
             return self.function(*values)
-        # An inner graph is compiled during the first call, so that call is under the same settings.
-        with quietly() if self.use_numba else interpreting():
-            mode = "NUMBA" if self.use_numba else INTERPRETER
-            self.function = pm.compile(self.inputs, self.outputs, mode=mode, on_unused_input="ignore")
-            return self.function(*values)
+        self.prepare()
+        with self._settings():  # an inner graph is compiled during the first call
+            found = self.function(*values)
+        self._has_run = True
+        return found

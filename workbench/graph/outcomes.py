@@ -108,7 +108,6 @@ class Simulator:
         self.streams: list[Any] = find_rng_nodes(outcomes)
 
     def __call__(self, x: Array, seed: int) -> list[Array]:
-        if self.function.function is None:
-            self.function(x)  # compiling reseeds the streams
+        self.function.prepare()
         reseed_rngs(self.streams, seed)
         return [np.ravel(values) for values in self.function(x)]

@@ -53,7 +53,10 @@ def _is_shift_or_scale(variable: Tensor, analysis: Analysis) -> bool:
 
 
 def _regrouped(graph: Tensor, analysis: Analysis) -> Tensor:
-    """(τ·z)[group] as τ·z[group], and (u + a) + b·x as u + (a + b·x): the same values from fewer predictors."""
+    """The same values from fewer predictors.
+
+    (τ·z)[group] becomes τ·z[group], B @ (τ·z) becomes τ·(B @ z), and (u + a) + b·x becomes u + (a + b·x).
+    """
     new: dict[Tensor, Tensor] = {}
     for node in toposort([graph]):
         output, inputs = node.outputs[0], [new.get(v, v) for v in node.inputs]
@@ -61,6 +64,8 @@ def _regrouped(graph: Tensor, analysis: Analysis) -> Tensor:
             continue
         if _picks_rows(node, analysis):
             new[output] = _gathered(inputs[0], inputs[1], analysis)
+        elif (scaled := _scales_outside(node, inputs, analysis)) is not None:
+            new[output] = scaled
         elif op_name(output) == "Add" and (regrouped := _affine_summands_last(inputs, analysis)) is not None:
             new[output] = regrouped
         elif any(a is not b for a, b in zip(inputs, node.inputs, strict=True)):
@@ -83,6 +88,35 @@ def _gathered(source: Tensor, index: Tensor, analysis: Analysis) -> Tensor:
             parts = (v if v.type.shape == (1,) else _gathered(v, index, analysis) for v in source.owner.inputs)
             return source.owner.op(*parts)
     return source[index]
+
+
+def _scales_outside(node: Any, inputs: list[Tensor], analysis: Analysis) -> Tensor | None:
+    moving = [v for v in inputs if analysis.kind(v) is not Kind.FIXED]
+    is_linear = op_name(node.outputs[0]) == "Dot" or (op_name(node.outputs[0]) == "CumOp" and node.op.mode == "add")
+    if not is_linear or len(moving) != 1 or not (parts := _scaled_parts(moving[0], analysis)):
+        return None
+    whole = pt.zeros(analysis.shape(moving[0]))
+    return pt.add(
+        *(scale * node.op(*(pt.second(whole, part) if v is moving[0] else v for v in inputs)) for scale, part in parts)
+    )
+
+
+def _scaled_parts(variable: Tensor, analysis: Analysis) -> list[tuple[Any, Tensor]]:
+    """The variable as a sum of scalars times what is affine; nothing if it is no such sum."""
+    name, inputs = op_name(variable), variable.owner.inputs if variable.owner else []
+    if analysis.kind(variable) is not Kind.OTHER:
+        return [(1.0, variable)]
+    if all(variable.type.broadcastable):
+        return [(variable.squeeze(), pt.ones(variable.type.shape))]
+    if name in PASSES_THROUGH or name == "DimShuffle":
+        parts = _scaled_parts(inputs[0], analysis)
+        return [(scale, variable.owner.op(part) if name == "DimShuffle" else part) for scale, part in parts]
+    if name == "Add" and all(found := [_scaled_parts(v, analysis) for v in inputs]):
+        return [part for parts in found for part in parts]
+    if name == "Mul" and len(arrays := [v for v in inputs if not all(v.type.broadcastable)]) == 1:
+        factors = [v.squeeze() for v in inputs if v is not arrays[0]]
+        return [(pt.mul(scale, *factors), part) for scale, part in _scaled_parts(arrays[0], analysis)]
+    return []
 
 
 def _affine_summands_last(inputs: list[Tensor], analysis: Analysis) -> Tensor | None:

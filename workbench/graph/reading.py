@@ -3,22 +3,18 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
 from math import prod
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError, replace_rvs_by_values
-from pymc.pytensorf import rvs_in_graph
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.replace import clone_replace, graph_replace
 
 from workbench.arrays import Array
 from workbench.density.conditioning import conditioned
 from workbench.density.density import Density
-from workbench.density.model import CompiledModel, Outcome, Transform, Variable
+from workbench.density.model import CompiledModel, Outcome, Variable
 from workbench.density.term import Term
 from workbench.errors import InputError
 from workbench.graph.affine import Kind, op_name
@@ -26,19 +22,19 @@ from workbench.graph.chained import ChainedTerms, fed_by_outcomes
 from workbench.graph.declaration import Declaration
 from workbench.graph.equations import Typesetter
 from workbench.graph.general import GraphTerm
+from workbench.graph.latents import Reason
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.normalisation import Normalisation, flat_values, log_density, missing_constant
-from workbench.graph.outcomes import Simulator, outcome_of
+from workbench.graph.outcomes import Simulator, family_of, outcome_of
 from workbench.graph.refusals import blaming, check_no_minibatch, check_outcome, repeatable
-from workbench.graph.roles import parts_of, roles_line
+from workbench.graph.roles import parts_of
 from workbench.graph.terms import TermBuilder
+from workbench.graph.variables import Variables
 from workbench.words import listing
 
 MOST_PARAMETERS = 2000
 _MOST_GENERAL_LATENTS = 5000
-_TRANSFORMS = dict.fromkeys(
-    ["LogTransform", "LogOddsTransform", "Interval", "IntervalTransform", "LogExpM1"], Transform.ELEMENTWISE
-) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX, "CircularTransform": Transform.CIRCULAR}
+_PEAKED = ("laplace", "asymmetriclaplace", "triangular")
 
 
 class ModelGraph:
@@ -46,15 +42,16 @@ class ModelGraph:
 
     def __init__(self, declaration: Declaration, row_by_row: bool = True) -> None:
         self.declaration, self.model = declaration, declaration.model
-        self.parts = parts_of(self.model, declaration.roles)
-        if declaration.labels:
-            self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
-        self.free = [*self.parts.parameters, *self.parts.latents]
-        if not self.model.observed_RVs and not self.parts.likelihood_potentials:
-            raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
         check_no_minibatch(self.model, declaration.name)
-        with interpreting(), blaming(declaration.name):
+        with interpreting(), blaming(declaration.name, self.model):
             initial = self.model.initial_point(random_seed=0) if self.model.free_RVs else {}
+            shapes = {rv: np.shape(initial[self.model.rvs_to_values[rv].name]) for rv in self.model.free_RVs}
+            self.parts = parts_of(self.model, declaration.roles, shapes)
+            if declaration.labels:
+                self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
+            self.free = [*self.parts.parameters, *self.parts.latents]
+            if not self.model.observed_RVs and not self.parts.likelihood_potentials:
+                raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
             values = [self.model.rvs_to_values[rv] for rv in self.free]
             self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values}, row_by_row)
             graphs = [*self.free, *self.model.deterministics, *self.model.potentials]
@@ -87,22 +84,25 @@ class ModelGraph:
         jacobians = {rv: Density(self._log_jacobians([rv])) for rv in self.free}
         prior = _joined(densities, parts.parameters) + Density(tuple(map(self._potential, parts.prior_potentials)))
         latent_density = _joined(densities, parts.latents) + _joined(jacobians, parts.latents)
-        start = np.concatenate([np.empty(0), *(values.ravel() for values in builder.start.values())])
+        start = builder.x
         judge = Normalisation(self.model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start)
         discrete = [rv.name for rv in self.free if not rv.dtype.startswith("float")]
-        smooth = not discrete and all(
-            term.functions.gradient for term in likelihood.terms if isinstance(term, GraphTerm)
-        )
+        self.has_gradient = all(term.has_gradient(start) for term in likelihood.terms if isinstance(term, GraphTerm))
+        smooth = self.has_gradient and not discrete
+        variables = Variables(self.declaration, parts, builder, self.valued)
+        free = {
+            rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
+        }
         return CompiledModel(
             name=self.declaration.name,
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,
             log_jacobian=_joined(jacobians, parts.parameters),
-            parameters=tuple(map(self._free_variable, parts.parameters)),
-            latents=tuple(map(self._free_variable, parts.latents)),
-            derived=tuple(self._variable(v) for v in self.model.deterministics if self._is_summary(v, outcomes)),
-            effects=self._effects(),
+            parameters=tuple(free[rv] for rv in parts.parameters),
+            latents=tuple(free[rv] for rv in parts.latents),
+            derived=variables.derived(self._row_counts(outcomes)),
+            effects=variables.effects(),
             outcomes=outcomes,
             start=start,
             basis=np.eye(size),
@@ -110,6 +110,10 @@ class ModelGraph:
             obstacle=self._obstacle(discrete, smooth, (likelihood + latent_density).terms, size)
             or judge.obstacle(parts.latents),
             is_differentiable=smooth,
+            has_summed_rows=any(v.ndim == 0 for v in parts.likelihood_potentials if self.declaration.weights is None),
+            designed=None
+            if likelihood.row_terms or not parts.latents or not any(o.is_mass.any() for o in outcomes)
+            else self._with_latents_held(),
             unnormalised_prior=judge.of(
                 parts.parameters, [p for p in parts.prior_potentials if p.name not in self.declaration.normalised]
             ),
@@ -163,6 +167,20 @@ class ModelGraph:
         outcome = outcome_of(rv.name, distribution, values, term.length, self.builder)
         return term, replace(outcome, given=flat_values(rv, self.model))
 
+    def _with_latents_held(self) -> Density | None:
+        """Separation is a matter of the unbounded parameters' design, whatever a Gaussian process adds to it."""
+        if not self.builder.row_by_row or self.parts.likelihood_potentials:
+            return None
+        moving = {rv for rv in self.parts.parameters if self.model.rvs_to_transforms[rv] is None}
+        values = (self.model.rvs_to_values[rv] for rv in self.free if rv not in moving)
+        held = {value: pt.constant(self.builder.start[value]) for value in values}
+        builder, terms = TermBuilder(self.builder.start), []
+        for rv in self.model.observed_RVs:
+            outcome = builder.outcome(np.atleast_1d(builder.analysis.value(self.model.rvs_to_values[rv])))
+            logp = clone_replace(log_density(self.distribution(rv), outcome), held, rebuild_strict=False)
+            terms.append(builder.log_density(logp, outcome))
+        return Density(tuple(terms)) if Density(tuple(terms)).row_terms else None
+
     def _potential(self, potential: Tensor) -> Term:
         return self.builder.log_density(repeatable(potential, self.valued[potential]))
 
@@ -180,66 +198,10 @@ class ModelGraph:
             if (transform := self.model.rvs_to_transforms[rv]) is not None
         )
 
-    def _variable(self, variable: Tensor, transform: Transform = Transform.MIXING, **details: Any) -> Variable:
-        shape = self.builder.analysis.shape(self.valued[variable])
-        axes = {}
-        for i, size in enumerate(shape):
-            dim = (self.model.named_vars_to_dims.get(variable.name) or [None] * len(shape))[i]
-            coords = self.model.coords.get(dim)
-            name = dim if dim and dim not in axes else f"{variable.name}_dim_{i}"
-            axes[name] = list(coords if coords is not None and len(coords) == size else range(size))
-        labels = tuple(f"{variable.name}[{', '.join(map(str, index))}]" for index in product(*axes.values()))
-        labels = self.declaration.labels.get(variable.name, labels if shape else (variable.name,))
-        if len(set(labels)) < len(labels):
-            raise InputError(f"The coords of {variable.name} repeat a label. Give each element a label of its own.")
-        values = self.builder.values(self.valued[variable], prod(shape))
-        latent = variable in self.parts.latents or (
-            variable not in self.parts.parameters and not set(ancestors([variable])).isdisjoint(self.parts.latents)
-        )
-        return Variable(variable.name, labels, shape, axes, values, transform, uses_latents=latent, **details)
-
-    def _free_variable(self, rv: Tensor) -> Variable:
-        transform = _TRANSFORMS.get(type(self.model.rvs_to_transforms[rv]).__name__, Transform.MIXING)
-        if type(self.model.rvs_to_transforms[rv]).__name__.startswith("Interval"):
-            has_fixed_bounds = all(
-                self.builder.analysis.kind(v) is Kind.FIXED for v in self.distribution(rv).owner.inputs
-            )
-            transform = transform if has_fixed_bounds else Transform.MIXING
-        return self._variable(
-            rv,
-            transform,
-            coordinates=self.builder.coordinates[self.model.rvs_to_values[rv]],
-            prior=str(self.typesetter.distribution(rv)),
-            is_correlation="LKJ" in op_name(rv) or rv.name in self.declaration.correlations,
-        )
-
-    def _is_summary(self, deterministic: Tensor, outcomes: tuple[Outcome, ...]) -> bool:
-        """Not one value for each row, not tied to outcomes that are missing, and no fresh random draw."""
-        above = set(ancestors([deterministic]))
-        if not above.isdisjoint([*self.parts.missing, *self.model.observed_RVs]) or rvs_in_graph(
-            self.valued[deterministic]
-        ):
-            return False
-        shape = self.builder.analysis.shape(self.valued[deterministic])
-        rows = {outcome.is_mass.size for outcome in outcomes} - {1}
-        rows |= {self.builder.analysis.shape(self.valued[v])[0] for v in self.parts.likelihood_potentials if v.ndim}
-        return rows.isdisjoint(shape) and 0 < prod(shape) <= MOST_PARAMETERS
-
-    def _effects(self) -> tuple[Variable, ...]:
-        """τ·z says more than z does, so a Deterministic with a value for each group stands in for its latents."""
-        shapes = {rv: self.builder.analysis.shape(self.valued[rv]) for rv in self.parts.latents}
-        found, covered = [], set()
-        for variable in self.model.deterministics if shapes else ():
-            above = set(ancestors([variable]))
-            own = [rv for rv in shapes if rv in above]
-            is_by_group = own and self.builder.analysis.shape(self.valued[variable]) in (
-                shapes[own[0]],
-                shapes[own[0]][:1],
-            )
-            if is_by_group and above.isdisjoint([*self.parts.missing, *self.model.observed_RVs]):
-                found.append(variable)
-                covered.update(own)
-        return tuple(map(self._variable, [*found, *(rv for rv in shapes if rv not in covered)]))
+    def _row_counts(self, outcomes: tuple[Outcome, ...]) -> set[int]:
+        shapes = [self.builder.analysis.shape(self.valued[v]) for v in self.parts.likelihood_potentials if v.ndim]
+        shapes += [self.builder.analysis.shape(self.model.rvs_to_values[rv]) for rv in self.model.observed_RVs]
+        return {outcome.is_mass.size for outcome in outcomes} | {shape[0] for shape in shapes if shape}
 
     def _simulator(self) -> Simulator:
         parameters = {rv: self.model.rvs_to_values[rv] for rv in self.parts.parameters}
@@ -262,21 +224,19 @@ class ModelGraph:
                 "An operation in this graph has no derivative, so no maximum can be certified. Use the posterior, "
                 "or write the likelihood with PyTensor's own operations."
             )
-        if effects := self.parts.undeclared_effects:
-            return "unidentified", (
-                f"{listing(effects)} times a scale looks like a non-centred hierarchy. Taken as parameters, "
-                f"the effects "
-                f"trade off exactly against that scale. To integrate them out, add "
-                f"{roles_line({**self.declaration.roles, **dict.fromkeys(effects, 'latent')})} at the top level of "
-                "the study (roles= in Python)."
+        if local := [name for name, reason in self.parts.reasons.items() if reason is Reason.LOCAL_SCALE]:
+            return "unsupported", (
+                f"Each effect has a scale of its own in {listing(local)}, as in a shrinkage prior. Their joint "
+                "distribution is far from normal, so they cannot be integrated out, and there is no MLE. Use the "
+                "posterior."
+            )
+        if peaked := [rv.name for rv in self.parts.latents if family_of(rv) in _PEAKED]:
+            return "unsupported", (
+                f"The distribution of {listing(peaked)} has a sharp peak, where Laplace's approximation fails, so it "
+                "cannot be integrated out. Use the posterior."
             )
         general = [term for term in joint if isinstance(term, GraphTerm) and (term.coordinates >= size).any()]
         latents = listing(rv.name for rv in self.parts.latents)
-        if any(term.functions.third_product is None for term in general):
-            return (
-                "unsupported",
-                f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior.",
-            )
         if any((term.coordinates >= size).sum() > _MOST_GENERAL_LATENTS for term in general):
             return "unsupported", (
                 f"{latents} has over {_MOST_GENERAL_LATENTS:,} values, "

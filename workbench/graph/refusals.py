@@ -11,23 +11,27 @@ from pytensor.graph.traversal import ancestors
 
 from workbench.arrays import Array
 from workbench.errors import InputError
+from workbench.faults import first_line
 from workbench.graph.affine import op_name
 from workbench.graph.modes import Tensor
 
 
 @contextmanager
-def blaming(model: str) -> Iterator[None]:
-    """PyMC accepts some mistakes when a model is declared, and raises only once its density is built."""
+def blaming(name: str, model: Any) -> Iterator[None]:
+    """PyMC accepts some mistakes when a model is declared. If it can compute the density, the fault is ours."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (ValueError, TypeError, IndexError, AssertionError, NotImplementedError, RuntimeError) as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
-        raise InputError(
-            f"The log density of “{model}” cannot be computed: {cause}. Check its shapes and indices; "
-            "PyMC's model.debug() shows more."
-        ) from error
+    except Exception as error:
+        try:
+            model.compile_logp()(model.initial_point(random_seed=0))
+        except Exception as own:
+            raise InputError(
+                f"The log density of “{name}” cannot be computed: {first_line(own)}. Check its shapes and indices; "
+                "PyMC's model.debug() shows more."
+            ) from error
+        raise
 
 
 def check_no_minibatch(model: Any, name: str) -> None:

@@ -13,13 +13,14 @@ from pytensor.graph.traversal import ancestors
 from workbench.arrays import Array
 from workbench.density.term import Term
 from workbench.graph.affine import Affine, Analysis, NotRowwiseError
+from workbench.graph.by_jax import Layout
+from workbench.graph.by_pytensor import in_terms_of
 from workbench.graph.general import Functions, GraphTerm
 from workbench.graph.lowering import row_term
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.predictors import cut
 from workbench.graph.reference import Lowering
 
-_NUMBA_FROM = 20_000  # rows, past which compiling a general graph is quicker than interpreting it
 _NO_OUTCOME = np.empty(0)
 
 
@@ -27,6 +28,7 @@ class TermBuilder:
     def __init__(self, start: dict[Tensor, Array], row_by_row: bool = True) -> None:
         """`start` holds each value variable's starting value, in the order of the coordinates."""
         self.start, self.row_by_row = start, row_by_row
+        self.x = np.concatenate([np.empty(0), *(values.ravel() for values in start.values())])
         self._lowerings: list[Lowering] = []
         ends = np.cumsum([0, *(values.size for values in start.values())]).tolist()
         self.coordinates = {variable: range(ends[i], ends[i + 1]) for i, variable in enumerate(start)}
@@ -53,12 +55,10 @@ class TermBuilder:
                 term = row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
                 self._lowerings.append(Lowering(term, graph))
                 return term
-        x = pt.dvector("x")
-        rows = self.in_terms_of(x, [graph])[0].astype("float64").ravel()
-        functions = Functions(rows, x, pt.dvector() if outcome is None else outcome, length > _NUMBA_FROM)
-        used = set(ancestors([graph]))
-        coordinates = [j for variable, own in self.coordinates.items() if variable in used for j in own]
-        return GraphTerm(functions, values, length, np.array(coordinates, dtype=int))
+        (rows,), layout = self.detached([graph])
+        rows, outcome = rows.astype("float64").ravel(), pt.dvector() if outcome is None else outcome
+        functions = Functions(rows, layout, outcome, length, (self.x, values), self.row_by_row, stabilise)
+        return GraphTerm(functions, values, length, np.array([j for own in layout.values() for j in own], dtype=int))
 
     def agrees_with_graphs(self, x: Array) -> bool:
         """Whether every term that goes row by row has its own graph's values at x."""
@@ -66,19 +66,20 @@ class TermBuilder:
         with interpreting():
             return all(lowering.agrees(self.analysis, free, x) for lowering in self._lowerings)
 
-    def in_terms_of(self, x: Tensor, graphs: list[Tensor]) -> list[Tensor]:
-        """The graphs as functions of x, with their data as it is now and random streams of their own."""
-        replacements = {}
+    def detached(self, graphs: list[Tensor]) -> tuple[list[Tensor], Layout]:
+        """The graphs on inputs of fixed shape, with their data as it is now and random streams of their own."""
+        replacements, layout = {}, {}
         for variable in ancestors(graphs):
             if variable in self.coordinates:
-                own = self.coordinates[variable]
-                replacements[variable] = (
-                    x[own.start : own.stop].reshape(self.start[variable].shape).astype(variable.dtype)
-                )
+                replacements[variable] = pt.tensor(dtype=variable.dtype, shape=self.start[variable].shape)
+                layout[replacements[variable]] = self.coordinates[variable]
             elif isinstance(variable, SharedVariable):
                 value = variable.get_value()
                 is_data = isinstance(variable.type, pt.TensorType)
                 replacements[variable] = (
                     pt.constant(value, dtype=variable.dtype) if is_data else pt.random.shared_rng(value)
                 )
-        return list(clone_replace(graphs, replacements, rebuild_strict=False))
+        return list(clone_replace(graphs, replacements, rebuild_strict=False)), layout
+
+    def in_terms_of(self, x: Tensor, graphs: list[Tensor]) -> list[Tensor]:
+        return in_terms_of(x, *self.detached(graphs))

@@ -95,8 +95,17 @@ def wald_interval(estimate: Estimate, maximum: Maximum, z: float) -> tuple[float
     sides, axis = np.array([-z, z]), coordinate_of(estimate)
     if axis is not None:
         ends = declared(estimate, maximum, maximum.x[axis] + sides * np.linalg.norm(maximum.root[axis]))
-    elif estimate.variable.transform is Transform.SIMPLEX:
-        ends = expit(logit(estimate.value) + sides * estimate.se / (estimate.value * (1 - estimate.value)))
+    elif estimate.variable.ranges:
+        ends = _within(estimate.variable.ranges[estimate.index], estimate.value, sides * estimate.se)
     else:
         ends = estimate.value + sides * estimate.se
     return float(ends.min()), float(ends.max())
+
+
+def _within(limits: tuple[float, float], value: float, reach: Array) -> Array:
+    """On the logarithm of an SD, the logit of a share, and Fisher's z of a correlation."""
+    low, width = limits[0], limits[1] - limits[0]
+    if np.isinf(width):
+        return np.asarray(low + (value - low) * np.exp(reach / (value - low)))
+    share = (value - low) / width
+    return np.asarray(low + width * expit(logit(share) + reach / (width * share * (1 - share))))

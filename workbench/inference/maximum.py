@@ -47,7 +47,7 @@ class Maximum:
     @property
     def remaining(self) -> Density:
         """The likelihood of the rows that separation has not made certain."""
-        return (self.model.without_rows(self.separation.rows) if self.separation else self.model).likelihood
+        return (self.separation.limit_of(self.model) if self.separation else self.model).likelihood
 
     @property
     def far(self) -> Array:

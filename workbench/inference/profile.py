@@ -8,6 +8,7 @@ from workbench.density.model import Transform
 from workbench.inference.constraint import Linear
 from workbench.inference.estimates import Estimate, State, declared, tidy
 from workbench.inference.maximum import Maximum
+from workbench.inference.profile_end import quick_end
 from workbench.inference.ridges import HigherPointError, LostError, Ridge, Ridges
 
 
@@ -55,28 +56,12 @@ class Profile:
             return np.nan
 
     def _quick_end(self, sign: int, z: float) -> Array | None:
-        """From the quadratic's prediction, with the maximum's Hessian throughout: a step costs one gradient."""
-        if not self.maximum.is_regular or not isinstance(self.quantity, Linear):
+        """Where the way to it was not direct, it may lie beyond values that the data reject."""
+        end = quick_end(self.maximum, self.quantity, sign, z) if self.maximum.is_regular else None
+        if end is None or not sign * (self.quantity.evaluate(end.x, 0).value - self.top.level) > 0:
             return None
-        root = self.maximum.root
-        along = self.quantity.evaluate(self.maximum.x, 1).gradient @ root
-        along *= sign / np.linalg.norm(along)
-        position, last_error = z * along, np.inf
-        for _ in range(25):
-            point = self.maximum.objective.evaluate(self.maximum.x + root @ position, 1)
-            gradient = point.gradient @ root
-            slope = gradient @ along
-            across = gradient - slope * along
-            signed_root = np.sqrt(2 * (self.maximum.value - point.value) - across @ across)
-            advance = (signed_root - z) * signed_root / slope
-            error = advance**2 + across @ across
-            if not (error < last_error / 2 and slope < 0):
-                return None
-            contraction = error / last_error
-            position, last_error = position + across + advance * along, error
-            if error < 1e-7 * min(1.0, 0.01 / max(contraction, 1e-9)):
-                return np.asarray(self.maximum.x + root @ position)
-        return None
+        is_sure = self.ridges.is_connected or (end.is_direct and isinstance(self.quantity, Linear))
+        return end.x if is_sure or self.ridges.chord_is_inside(self.maximum.x, end.x, z) else None
 
     def _walk(self, inside: Ridge, sign: int, z: float, stride: float) -> float:
         """Stride outward until the deviance passes z² or levels off below it."""

@@ -119,7 +119,7 @@ class Ridges:
 
     def rejected_between(self, near: Ridge, far: Ridge, z: float, halvings: int = _HALVINGS) -> Bracket | None:
         """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
-        if self.is_connected or near is far or not halvings or self._chord_is_inside(near, far, z):
+        if self.is_connected or near is far or not halvings or self.chord_is_inside(near.best, far.best, z):
             return None
         # Next to zero a coefficient can take a curve's shape away, in a valley too narrow for halving to find.
         at_zero = near.level / (near.level - far.level) if self.axis is None and halvings == _HALVINGS else np.nan
@@ -146,8 +146,8 @@ class Ridges:
                     break
         return min(found, key=lambda ridge: ridge.root, default=None)
 
-    def _chord_is_inside(self, near: Ridge, far: Ridge, z: float) -> bool:
-        points = (near.best + share * (far.best - near.best) for share in (0.5, 0.21, 0.79))
+    def chord_is_inside(self, near: Array, far: Array, z: float) -> bool:
+        points = (near + share * (far - near) for share in (0.5, 0.21, 0.79))
         return all(2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + 1e-3 for x in points)
 
     def foothold(self, z: float) -> tuple[Ridge, int]:

@@ -137,8 +137,8 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
     if separation is None and summit.certified and stepped_axes(objective, summit, prior_spread(model)):
         return replace(found, summit=replace(summit, certified=False))
     if separation is None:
-        return (_runaway(model, objective, anchor, summit) if not model.likelihood.row_terms else None) or found
-    limit = climb(likelihood_of(model.without_rows(separation.rows)), anchor, model.bounded)
+        return (_runaway(model, objective, anchor, summit) if not has_one_maximum(model) else None) or found
+    limit = climb(likelihood_of(separation.limit_of(model)), anchor, model.bounded)
     if not limit.certified or limit.value < summit.value - 1e-6 * (1 + abs(summit.value)):
         return found
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
@@ -147,7 +147,7 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
 
 
 def _runaway(model: CompiledModel, objective: Objective, start: Array, summit: Summit) -> Maximum | None:
-    """Separation where there is no design to inspect: Newton alone makes some rows certain, and never settles."""
+    """Separation that no design shows: Newton alone makes some rows certain, and never settles."""
     if model.latents or model.bounded.all() or not certain_rows(model, summit.x).any():
         return None
     ascent = newton(objective, start, model.bounded)

@@ -3,8 +3,10 @@
 It is decided by linear programmes on the design, so a large but finite estimate is never taken for it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +14,13 @@ from scipy.optimize import linprog
 
 from workbench.arrays import Array, Matrix
 from workbench.density.design import QR_ROWS, dense, triangle
-from workbench.density.model import CompiledModel
+from workbench.density.model import CompiledModel, Outcome
 from workbench.density.rowwise import RowTerm
 
 _CERTAIN = -1e-12  # a row's log-probability
 _MARGIN = 1e-7
+_UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
+_MOST_CATEGORIES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,16 @@ class Separation:
     margins: Array  # of the separated rows, along each of those columns
     aliased: Array  # columns that span the directions which change no row at all
     far: Array | None = None  # a point near the supremum, where the way there is curved
+    is_partial: bool = False  # some rows only lose rival categories, and stay uncertain
+
+    def limit_of(self, model: CompiledModel) -> CompiledModel:
+        """The model for what is left uncertain."""
+        remaining = model.without_rows(self.rows)
+        if not self.is_partial:
+            return remaining
+        move = np.pad(_UNDERFLOW * self.direction, (0, len(model.start) - model.size))
+        terms = tuple(term.shifted(move) for term in model.likelihood.row_terms)
+        return replace(remaining, likelihood=replace(remaining.likelihood, terms=terms))
 
     def sign_of(self, gradient: Array) -> float:
         """±1 if a quantity with this gradient must go to ±∞; NaN if either way will do."""
@@ -39,22 +53,20 @@ class Separation:
 def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Separation | None:
     """`x` is where a search ended. If that is near the supremum, only rows fitted almost surely can be separated."""
     columns = np.flatnonzero(~model.bounded)
-    if not model.likelihood.row_terms or not columns.size:
+    terms = (model.designed or model.likelihood).row_terms
+    if not terms or not columns.size:
         return None
-    matrices, signs, owners, start = [], [], [], 0
+    matrices, signs, owners, are_rivals, start = [], [], [], [], 0
     used = model.likelihood.frequencies > 0
-    for term, outcome in zip_longest(model.likelihood.row_terms, model.outcomes):
-        rows = np.flatnonzero(used[start : start + term.length])
-        able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
-        if near_supremum:
-            able = able & (term.rows(x) > -1e-3)
-        for index, design in enumerate(term.designs):
-            if np.isin(design.columns, columns).any():
-                up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
-                relevant = rows[~(up & down)[rows]]
-                matrices.append(design.as_sparse(term.length, len(x))[relevant][:, columns])
-                signs.append((up * 1.0 - down)[relevant])
-                owners.append(start + relevant)
+    for term, outcome in zip_longest(terms, model.outcomes):
+        is_used = used[start : start + term.length]
+        rivals = _against_rivals(term, outcome, model) if not model.designed else []
+        for slopes, directions, is_relevant in rivals or _by_predictor(term, outcome, x, columns, near_supremum):
+            (rows,) = np.nonzero(is_relevant & is_used)
+            matrices.append(slopes[rows][:, columns])
+            signs.append(directions[rows])
+            owners.append(start + rows)
+            are_rivals.append(np.full(len(rows), bool(rivals)))
         start += term.length
     if not signs or not np.concatenate(signs).any():
         return None
@@ -75,9 +87,57 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     direction /= (matrix[chosen] @ direction * sign[chosen]).min()
     lift = np.eye(model.size)[:, columns] / norms
     margins = _unit_rows(matrix[chosen] @ space * sign[chosen, None])
+    is_touched, keeps_a_rival = np.zeros((2, start), bool)
+    is_touched[owner[chosen]] = True
+    keeps_a_rival[owner[np.setdiff1d(np.flatnonzero(np.concatenate(are_rivals)), chosen)]] = True
     return Separation(
-        np.isin(np.arange(start), owner[chosen]), lift @ direction, lift @ space, margins, lift @ _null_space(matrix)
+        is_touched & ~keeps_a_rival,
+        lift @ direction,
+        lift @ space,
+        margins,
+        lift @ _null_space(matrix),
+        is_partial=bool((is_touched & keeps_a_rival).any()),
     )
+
+
+class _Margins(NamedTuple):
+    """A linear function of x for each row."""
+
+    slopes: Matrix
+    signs: Array  # the way in which it must go for that row to gain, or 0 if it must stay
+    is_relevant: Array
+
+
+def _by_predictor(
+    term: RowTerm, outcome: Outcome | None, x: Array, columns: Array, near_supremum: bool
+) -> Iterator[_Margins]:
+    able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
+    if near_supremum:
+        able = able & (term.rows(x) > -1e-3)
+    for index, design in enumerate(term.designs):
+        if np.isin(design.columns, columns).any():
+            up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
+            yield _Margins(design.as_sparse(term.length, len(x)), up * 1.0 - down, ~(up & down))
+
+
+def _against_rivals(term: RowTerm, outcome: Outcome | None, model: CompiledModel) -> list[_Margins]:
+    """The log odds of a row's own category against each other, if those are linear in the coefficients: a softmax."""
+    if outcome is None or outcome.family != "categorical":
+        return []
+    here, found = model.start, []
+    there = here + 1e-3 * np.cos(np.arange(len(here))) * np.pad(~model.bounded, (0, len(here) - model.size))
+    own = [term.sparse_jacobian(x) for x in (here, there)]
+    for category in range(_MOST_CATEGORIES):
+        rival = term.with_outcome(np.full(term.length, category))
+        if not np.isfinite(rival.rows(here)).any():
+            break
+        slopes, again = (mine - rival.sparse_jacobian(x) for mine, x in zip(own, (here, there), strict=True))
+        free = np.flatnonzero(~model.bounded)
+        if not (abs(again - slopes)[:, free].sum(axis=0) <= 1e-10 * abs(own[0])[:, free].sum(axis=0)).all():
+            return []
+        slopes.data[np.abs(slopes.data) < 1e-13 * abs(own[0]).max(axis=0).toarray()[slopes.indices]] = 0.0
+        found.append(_Margins(slopes, np.ones(term.length), outcome.values != category))
+    return found
 
 
 def certain_rows(model: CompiledModel, x: Array) -> Array:

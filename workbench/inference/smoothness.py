@@ -1,10 +1,16 @@
 """Kinks and steps, where derivatives say nothing true about the likelihood."""
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from workbench.arrays import Array
+from workbench.density.density import Density
 from workbench.density.term import Objective
 from workbench.inference.edges import Summit
+
+_GRID = 200
+_ZOOMS = 4
+_LEAST_JUMP = 1e-4
 
 
 def stepped_axes(objective: Objective, summit: Summit, spread: Array) -> list[int]:
@@ -20,6 +26,24 @@ def stepped_axes(objective: Objective, summit: Summit, spread: Array) -> list[in
     if not summit.top.finite or not summit.free.size:
         return []
     return [int(axis) for axis in summit.free[summit.top.hessian.diagonal() == 0] if matters(axis)]
+
+
+def jumps_along(density: Density, x: Array, axis: int, spread: float) -> bool:
+    """Whether it jumps somewhere on that line: however an interval is narrowed, the change over it does not shrink."""
+
+    def values(grid: Array) -> Array:
+        return density.totals(np.where(np.arange(len(x)) == axis, grid[:, None], x))
+
+    grid = x[axis] + spread * np.linspace(-3, 3, _GRID)
+    changes = []
+    for _ in range(_ZOOMS):
+        increments = np.diff(values(grid))
+        # Against its neighbours' increments, a slope counts for nothing.
+        oddness = np.abs(increments - median_filter(increments, 5, mode="mirror"))
+        oddest = int(np.argmax(np.where(np.isfinite(oddness), oddness, 0.0)))
+        changes.append(abs(increments[oddest]) if np.isfinite(oddness[oddest]) else 0.0)
+        grid = np.linspace(grid[oddest], grid[oddest + 1], _GRID)
+    return bool(changes[-1] > max(0.5 * changes[-2], _LEAST_JUMP))
 
 
 def kinked_axes(objective: Objective, summit: Summit) -> list[int]:

@@ -7,14 +7,16 @@ from typing import Protocol, cast
 import numpy as np
 from scipy import sparse
 
-from workbench.arrays import Array
-from workbench.density.design import Design
+from workbench.arrays import Array, Matrix
+from workbench.density.design import Design, dense
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Term, weighted
 from workbench.errors import InputError
 from workbench.latent.elimination import pairs_by_row
 
 _MOST_ENTRIES = 60_000_000
+_DENSE_SHARE = 0.05  # of the products that are not zero, from which BLAS is quicker
+_PROBES_AT_ONCE = 500
 
 
 class Smooth(Term, Protocol):
@@ -23,10 +25,14 @@ class Smooth(Term, Protocol):
     @property
     def coordinates(self) -> Array: ...
 
-    def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array: ...
+    def in_latents(self, x: Array, directions: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        """The value, the gradient in the latents, and their Hessian times each direction."""
 
-    def third_times(self, x: Array, a: Array, v: Array, weights: Array | None) -> Array:
-        """The gradient of aᵀ·Hessian·v."""
+    def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array:
+        """In all coordinates, for v in the latents."""
+
+    def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
+        """The gradient of Σ leftᵢ·Hessian·rightᵢ."""
 
 
 class Part(Protocol):
@@ -52,6 +58,52 @@ def part_of(term: Term, x: Array, size: int) -> Part:
     return _GeneralPart(cast(Smooth, term), x, size)
 
 
+class _SparseSpread:
+    """From the rows' second derivatives by a pair of predictors to the Hessian's entries, and back."""
+
+    def __init__(self, a: Matrix, b: Matrix, is_square: bool) -> None:
+        left, right = pairs_by_row(a.indptr, b.indptr)
+        owner, values = np.repeat(np.arange(a.shape[0]), np.diff(a.indptr))[left], a.data[left] * b.data[right]
+        sides = [(a.indices[left], b.indices[right]), (b.indices[right], a.indices[left])][: 2 - is_square]
+        keys = np.concatenate([rows.astype(np.int64) * a.shape[1] + columns for rows, columns in sides])
+        self.keys, places = np.unique(keys, return_inverse=True)
+        entries = np.tile(values, len(sides)), (places, np.tile(owner, len(sides)))
+        self._matrix = sparse.csr_array(entries, (len(self.keys), a.shape[0]))
+        self._transposed = self._matrix.T.tocsr()
+
+    def to_entries(self, second: Array) -> Array:
+        return np.asarray(self._matrix @ second)
+
+    def to_rows(self, entries: Array) -> Array:
+        return np.asarray(self._transposed @ entries)
+
+
+class _DenseSpread:
+    """The same as ZᵀWZ, where each row has many latents, as with a basis or a running sum."""
+
+    def __init__(self, a: Matrix, b: Matrix, is_square: bool) -> None:
+        self._is_square, used = is_square, np.union1d(a.indices, b.indices).astype(np.int64)
+        self._a, self._b = dense(a[:, used]), dense(b[:, used])
+        self.keys = (used[:, None] * a.shape[1] + used).ravel()
+
+    def to_entries(self, second: Array) -> Array:
+        cross = (self._a.T * second) @ self._b
+        return np.ravel(cross if self._is_square else cross + cross.T)
+
+    def to_rows(self, entries: Array) -> Array:
+        square = entries.reshape(self._a.shape[1], -1)
+        return np.asarray(np.vecdot(self._a @ (square if self._is_square else square + square.T), self._b))
+
+
+def _spread(a: Matrix, b: Matrix, is_square: bool) -> _SparseSpread | _DenseSpread:
+    pairs = np.diff(a.indptr) @ np.diff(b.indptr).astype(float)
+    if pairs > _DENSE_SHARE * a.shape[0] * len(np.union1d(a.indices, b.indices)) ** 2 > 100 * a.shape[0] * _DENSE_SHARE:
+        return _DenseSpread(a, b, is_square)
+    if pairs > _MOST_ENTRIES:
+        raise InputError("Each row depends on too many latent variables for them to be integrated out. Use fewer.")
+    return _SparseSpread(a, b, is_square)
+
+
 class _RowPart:
     def __init__(self, designs: tuple[Design, ...], length: int, size: int, total: int) -> None:
         self.count = total - size
@@ -63,25 +115,10 @@ class _RowPart:
         }
         self.transposed = {i: matrix.T.tocsr() for i, matrix in self.latent.items()}
         self.pairs = tuple(combinations_with_replacement(self.latent, 2))
-        if (
-            sum(np.diff(self.latent[i].indptr) @ np.diff(self.latent[j].indptr).astype(float) for i, j in self.pairs)
-            > _MOST_ENTRIES
-        ):
-            raise InputError("Each row depends on too many latent variables for them to be integrated out. Use fewer.")
-        entries = []
-        for i, j in self.pairs:
-            a, b = self.latent[i], self.latent[j]
-            left, right = pairs_by_row(a.indptr, b.indptr)
-            owner, values = np.repeat(np.arange(length), np.diff(a.indptr))[left], a.data[left] * b.data[right]
-            sides = [(a.indices[left], b.indices[right]), (b.indices[right], a.indices[left])][: 1 + (i != j)]
-            keys = np.concatenate([rows.astype(np.int64) * self.count + columns for rows, columns in sides])
-            entries.append((keys, np.tile(owner, len(sides)), np.tile(values, len(sides))))
-        keys = np.unique(np.concatenate([np.empty(0, np.int64), *(entry[0] for entry in entries)]))
+        self.spreads = [_spread(self.latent[i], self.latent[j], i == j) for i, j in self.pairs]
+        keys = np.unique(np.concatenate([np.empty(0, np.int64), *(spread.keys for spread in self.spreads)]))
         self.rows, self.columns = np.divmod(keys, self.count)
-        # From the rows' second derivatives by a pair of predictors to the Hessian's entries.
-        self.spreads = [
-            sparse.csr_array((v, (np.searchsorted(keys, k), owner)), (len(keys), length)) for k, owner, v in entries
-        ]
+        self.places = [np.searchsorted(keys, spread.keys) for spread in self.spreads]
 
     @staticmethod
     def _rows(term: RowTerm, x: Array, partials: tuple[tuple[int, ...], ...], weights: Array | None) -> list[Array]:
@@ -102,10 +139,9 @@ class _RowPart:
             (matrix @ slopes for matrix, slopes in zip(self.transposed.values(), found, strict=False)),
             np.zeros(self.count),
         )
-        entries = sum(
-            (s @ second for s, second in zip(self.spreads, found[len(self.latent) :], strict=True)),
-            np.zeros(len(self.rows)),
-        )
+        entries = np.zeros(len(self.rows))
+        for spread, places, second in zip(self.spreads, self.places, found[len(self.latent) :], strict=True):
+            entries[places] += spread.to_entries(second)
         return float(rows.sum()), gradient, entries
 
     def _contracted(self, term: Term, x: Array, factors: dict[tuple[int, ...], Array], weights: Array | None) -> Array:
@@ -122,9 +158,8 @@ class _RowPart:
         return self._contracted(term, x, {(i,): matrix @ v for i, matrix in self.latent.items()}, weights)
 
     def trace_gradient(self, term: Term, x: Array, entries: Array, weights: Array | None) -> Array:
-        return self._contracted(
-            term, x, {pair: entries @ s for pair, s in zip(self.pairs, self.spreads, strict=True)}, weights
-        )
+        factors = (spread.to_rows(entries[places]) for spread, places in zip(self.spreads, self.places, strict=True))
+        return self._contracted(term, x, dict(zip(self.pairs, factors, strict=True)), weights)
 
 
 _row_part = lru_cache(maxsize=16)(_RowPart)
@@ -136,32 +171,29 @@ class _GeneralPart:
     def __init__(self, term: Smooth, x: Array, size: int) -> None:
         self.size, count = size, len(x) - size
         generic = x + np.random.default_rng(0).uniform(-0.05, 0.05, len(x))
-        neighbours = {
-            int(j) - size: np.flatnonzero(term.hessian_times(generic, (np.arange(len(x)) == j) * 1.0, None)[size:])
-            for j in term.coordinates[term.coordinates >= size]
-        }
+        own = term.coordinates[term.coordinates >= size] - size
+        neighbours: dict[int, Array] = {}
+        for some in np.array_split(own, -(-len(own) // _PROBES_AT_ONCE)) if own.size else ():
+            products = term.in_latents(generic, np.asarray(some[:, None] == np.arange(count), float), None)[2]
+            neighbours |= dict(zip(some.tolist(), map(np.flatnonzero, products), strict=True))
         self.rows = np.concatenate([np.empty(0, int), *neighbours.values()])
-        self.columns = np.repeat(np.array(list(neighbours), int), [len(rows) for rows in neighbours.values()])
-        self.colours, seen = np.full(count, -1), [set[int]() for _ in range(count)]
+        self.columns: Array = np.repeat(own, [len(rows) for rows in neighbours.values()])
+        self.colours, seen = np.full(count, -1), np.zeros((len(own), count), bool)
         for column, rows in neighbours.items():
-            taken = set[int]().union(*(seen[row] for row in rows))
-            self.colours[column] = next(colour for colour in range(count) if colour not in taken)
-            for row in rows:
-                seen[row].add(self.colours[column])
-        self.probes = [np.pad((self.colours == colour) * 1.0, (size, 0)) for colour in range(self.colours.max() + 1)]
+            self.colours[column] = np.argmin(seen[: self.colours.max() + 2, rows].any(axis=1))
+            seen[self.colours[column], rows] = True
+        self.probes = np.asarray(np.arange(self.colours.max() + 1)[:, None] == self.colours, float)
 
     def inner(self, term: Term, x: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        point = term.evaluate(x, 1, weights)
-        products = np.array([cast(Smooth, term).hessian_times(x, probe, weights) for probe in self.probes]).reshape(
-            -1, len(x)
-        )
-        return point.value, point.gradient[self.size :], products[self.colours[self.columns], self.size + self.rows]
+        if not self.probes.size:
+            return term.evaluate(x, 0, weights).value, np.zeros(len(x) - self.size), np.empty(0)
+        value, gradient, products = cast(Smooth, term).in_latents(x, self.probes, weights)
+        return value, gradient, products[self.colours[self.columns], self.rows]
 
     def hessian_times(self, term: Term, x: Array, v: Array, weights: Array | None) -> Array:
-        return cast(Smooth, term).hessian_times(x, np.pad(v, (self.size, 0)), weights)
+        return cast(Smooth, term).hessian_times(x, v, weights) if self.probes.size else np.zeros(len(x))
 
     def trace_gradient(self, term: Term, x: Array, entries: Array, weights: Array | None) -> Array:
-        factors = np.zeros((len(self.probes), len(x)))
-        factors[self.colours[self.columns], self.size + self.rows] = entries
-        thirds = (cast(Smooth, term).third_times(x, a, v, weights) for a, v in zip(factors, self.probes, strict=True))
-        return sum(thirds, np.zeros(len(x)))
+        factors = np.zeros(self.probes.shape)
+        factors[self.colours[self.columns], self.rows] = entries
+        return cast(Smooth, term).third_times(x, factors, self.probes, weights) if factors.size else np.zeros(len(x))

@@ -111,6 +111,13 @@ class Marginal:
             x, (value, gradient, information), last = x + length * step, trial, decrement
         return None
 
+    def is_gaussian(self, mode: Mode) -> bool:
+        """Whether the joint density is quadratic in the latents, so that Laplace's method is exact."""
+        z = 3 * np.random.default_rng(0).standard_normal((self.structure.pattern.size, 3))
+        points = mode.x + np.pad(mode.factor.correlate(z).T, ((0, 0), (self.size, 0)))
+        drops = [2 * (mode.value - self.joint.evaluate(point, 0).value) for point in points]
+        return np.allclose(drops, (z**2).sum(axis=0), rtol=1e-9, atol=1e-7)
+
     def _weights(self) -> tuple[Density, Array]:
         """The joint density and a weight for each latent, where whole groups are resampled."""
         weights, count = self.model.group_weights, self.structure.pattern.size

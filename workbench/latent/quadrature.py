@@ -29,6 +29,9 @@ def integral(marginal: Marginal, parameters: Array, seed: int) -> Integral | Non
     mode, joint = marginal.mode(parameters), marginal.joint
     if mode is None:
         return None
+    if marginal.is_gaussian(mode):
+        exact = marginal.evaluate(parameters, 1)
+        return Integral("the exact gaussian integral", exact.value, exact.gradient, True)
     of_latent, of_row = marginal.structure.groups
     sizes, order = np.bincount(of_latent), np.argsort(of_latent, kind="stable")
     largest = int(sizes.max())
@@ -49,6 +52,8 @@ def integral(marginal: Marginal, parameters: Array, seed: int) -> Integral | Non
     logs = np.nan_to_num(totals, nan=-np.inf) + (by_set @ (z**2).T).T / 2 + log_weights[:, None]
     each = logsumexp(logs, axis=0)
     shares = np.exp(logs - each)
+    # The variance of the logarithm of each set's mean weight, summed.
+    is_sound = by_quadrature or bool(((shares**2).sum(axis=0) - 1 / len(points)).sum() < 0.1**2)
     # Fisher's identity: the gradient is the posterior mean of the joint density's.
     gradients = (
         joint.with_weights(joint.frequencies * share[of_row]).evaluate(x, 1).gradient
@@ -57,7 +62,6 @@ def integral(marginal: Marginal, parameters: Array, seed: int) -> Integral | Non
     return Integral(
         "adaptive Gauss-Hermite quadrature" if by_quadrature else "importance sampling",
         float(each.sum() + (np.log(2 * np.pi) - mode.factor.log_pivots).sum() / 2),
-        sum((gradient[: marginal.size] for gradient in gradients), np.zeros(marginal.size)),
-        # The variance of the logarithm of each set's mean weight, summed.
-        by_quadrature or bool(((shares**2).sum(axis=0) - 1 / len(points)).sum() < 0.1**2),
+        sum((gradient[: marginal.size] for gradient in gradients) if is_sound else (), np.zeros(marginal.size)),
+        is_sound,
     )

@@ -1,6 +1,6 @@
 """Draws from a posterior, and how far to trust them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,23 +9,37 @@ from arviz_stats.base import array_stats
 from workbench.arrays import Array
 
 CHAINS = 4
+LENGTH = 1000  # of a chain
 WANTED_ESS = 1000
 LEAST_ESS = 400
 MOST_RHAT = 1.01
 _MOST_CHECKED = 300  # coordinates
 
 
+class NoStartError(Exception):
+    """No chain found a point of finite density."""
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
     chains: Array  # chain × draw × coordinate
     method: str
-    divergences: int = 0
+    statistics: dict[str, Array] = field(default_factory=dict)  # chain × draw, under ArviZ's names
     log_weights: Array | None = None  # of all proposals, where there were any
     log_posterior: Array | None = None  # of each point, where the sampler kept it
 
     @property
     def points(self) -> Array:
         return self.chains.reshape(-1, self.chains.shape[-1])
+
+    @property
+    def divergences(self) -> int:
+        return int(np.sum(self.statistics.get("diverging", 0)))
+
+    @property
+    def saturated(self) -> int:
+        """Trajectories that were cut short at the greatest depth of tree."""
+        return int(np.sum(self.statistics.get("reached_max_treedepth", 0)))
 
     @cached_property
     def mixing(self) -> tuple[float, float]:

@@ -31,11 +31,14 @@ def _mean_weight(log_weights: Array) -> Evidence:
     return Evidence(float(logsumexp(log_weights) - np.log(len(log_weights))), float(error))
 
 
-def evidence_by_importance(target: Target, start: Array, bounded: Array, rng: np.random.Generator) -> Evidence | None:
+def evidence_by_importance(
+    target: Target, start: Array, bounded: Array, rng: np.random.Generator, costly: bool = False
+) -> Evidence | None:
     mode = regular_mode(target, start, bounded)
     if mode is None:
         return None
-    _, log_weights = weighted_draws(target, adapted(target, Proposal.at_mode(mode), rng, False)[0], 8000, rng)
+    proposal = adapted(target, Proposal.at_mode(mode), rng, costly)[0]
+    _, log_weights = weighted_draws(target, proposal, 2000 if costly else 8000, rng)
     return _mean_weight(log_weights) if weights_are_sound(log_weights) else None
 
 
@@ -92,8 +95,7 @@ def under_stretched_priors(
         if efficiency(log_ratios) > 0.3 and weights_are_sound(log_ratios):
             found.append(evidence + _mean_weight(log_ratios).value)
         else:
-            fresh = (
-                None if model.latents else evidence_by_importance(target, draws.points.mean(axis=0), model.bounded, rng)
-            )
+            start, costly = draws.points.mean(axis=0), not model.likelihood.row_terms
+            fresh = None if model.latents else evidence_by_importance(target, start, model.bounded, rng, costly)
             found.append(fresh and fresh.value)
     return found

@@ -9,8 +9,8 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Point
-from workbench.posterior.draws import CHAINS, MOST_RHAT, WANTED_ESS, Draws, efficiency, smoothed
-from workbench.posterior.proposal import Proposal, adapted, weighted_draws
+from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, efficiency, smoothed
+from workbench.posterior.proposal import Proposal, Proposing, adapted, refined, weighted_draws
 
 METHOD = "independence Metropolis"
 _LEAST_EFFICIENCY = 0.1
@@ -18,23 +18,37 @@ _COSTLY = 5000  # rows, from which every proposal counts
 _BURN_IN = 20
 
 
-def independence_metropolis(posterior: Density, mode: Point, rng: np.random.Generator) -> Draws | None:
+def independence_metropolis(
+    posterior: Density, mode: Point, rng: np.random.Generator, wanted: int | None = None
+) -> Draws | None:
+    """It is judged on chains of the usual length, however few draws are wanted."""
     costly = posterior.length > _COSTLY or not posterior.row_terms
-    proposal, expected = adapted(posterior, Proposal.at_mode(mode), rng, costly)
+    proposal, expected = adapted(posterior, first := Proposal.at_mode(mode), rng, costly)
     if expected < _LEAST_EFFICIENCY:
         return None
     thinning = int(np.ceil(0.7 / expected if costly else 4 / expected))
-    length = 600 if posterior.length > 1_000_000 and expected > 0.8 else 1000
-    steps = _BURN_IN + length * thinning
-    points, log_weights = weighted_draws(posterior, proposal, CHAINS * steps, rng)
-    if not weights_are_sound(log_weights):
-        return None
-    visited = np.array([_walk(log_weights, range(c * steps, (c + 1) * steps), rng) for c in range(CHAINS)])
-    kept = visited[:, _BURN_IN::thinning]
+    length = max(600 if posterior.length > 1_000_000 and expected > 0.8 else LENGTH, wanted or 0)
+    for effort in (1, 3):
+        steps = _BURN_IN + length * thinning * effort
+        points, log_weights = weighted_draws(posterior, proposal, CHAINS * steps, rng)
+        if weights_are_sound(log_weights):
+            visited = np.array([_walk(log_weights, range(c * steps, (c + 1) * steps), rng) for c in range(CHAINS)])
+            kept = visited[:, _BURN_IN :: thinning * effort]
+            ess, rhat = (draws := _kept(points, log_weights, kept, proposal)).mixing
+            if ess >= WANTED_ESS and rhat <= MOST_RHAT:
+                return _kept(points, log_weights, kept[:, :wanted], proposal) if wanted else draws
+        # A run that fails has shown where the proposal is thin.
+        if efficiency(log_weights) < _LEAST_EFFICIENCY or not (
+            better := refined(first, points, log_weights, True, rng)
+        ):
+            break
+        proposal = better
+    return None
+
+
+def _kept(points: Array, log_weights: Array, kept: Array, proposal: Proposing) -> Draws:
     log_posterior = log_weights[kept.ravel()] + proposal.log_density(points[kept.ravel()])
-    draws = Draws(points[kept], METHOD, log_weights=log_weights, log_posterior=log_posterior)
-    ess, rhat = draws.mixing
-    return draws if ess >= WANTED_ESS and rhat <= MOST_RHAT else None
+    return Draws(points[kept], METHOD, {"lp": log_posterior.reshape(kept.shape)}, log_weights, log_posterior)
 
 
 def weights_are_sound(log_weights: Array) -> bool:

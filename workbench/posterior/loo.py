@@ -34,19 +34,19 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int) -> Loo:
     likelihood, frequencies = model.likelihood, model.likelihood.frequencies
     count, points = likelihood.length, draws.points
     rows = np.arange(count)
-    if count > ALL_ROWS_UP_TO and likelihood.row_terms:
+    if count > ALL_ROWS_UP_TO:
         rows = np.sort(stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False, shuffle=False))
     mean = model.outcomes[0].mean if len(likelihood.terms) == len(model.outcomes) == 1 and len(rows) == count else None
 
     elpd, ks, predictions = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
-    step = _BLOCK if likelihood.row_terms else max(_BLOCK, 50_000_000 // len(points))
+    step = _BLOCK if likelihood.row_terms else len(rows)
     known: dict[bytes, tuple[Array, float]] = {}
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
         if likelihood.row_terms:
             logliks = likelihood.take(block).rows(points).T
         else:
-            logliks = np.array([likelihood.rows(point)[block] for point in points]).T
+            logliks = np.hstack([likelihood.rows(some)[:, block].T for some in np.array_split(points, 16)])
         means = mean.take(block).rows(points).T if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
         for i, loglik in enumerate(np.ascontiguousarray(logliks)):
             key = loglik.tobytes()  # equal rows are smoothed once

@@ -1,106 +1,161 @@
-"""NUTS, by nutpie, in coordinates where the Laplace approximation is a standard normal."""
+"""NUTS, by BlackJAX's kernel, in coordinates where the Laplace approximation is a standard normal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from threading import Event
 
 import numpy as np
 
-from workbench.arrays import Array, Matrix
-from workbench.posterior.draws import CHAINS, MOST_RHAT, WANTED_ESS, Draws
+from workbench.arrays import Array
+from workbench.density.threads import cores
+from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, NoStartError
+from workbench.posterior.transitions import BATCH, Frame, Joint, Record, Transitions
 from workbench.progress import Progress
 
-type LogDensity = Callable[[Array], tuple[float, Array]]
-
 METHOD = "NUTS"
-_TUNE = 600
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """x = origin + axes·z"""
-
-    origin: Array
-    axes: Matrix
-    starts: list[Array]  # in z; the chains take them in turn
+_WARM_UP, _RETUNING = 400, 150
+_ACCEPTANCE, _CAREFUL_ACCEPTANCE = 0.85, 0.98
+_DEPTH, _TOKEN_DEPTH = 10, 4
+_HOPELESS_RHAT = 1.2
+_MOST_THINNING = 40
+_SPARE_WORK = 2e10  # numbers handled, some seconds' worth, which a poor first run may spend on a better
+_STEP_OVERHEAD = 5000  # what a leapfrog step costs beside the density, in the same unit
 
 
 class Effort(Enum):
     TOKEN = auto()  # where there may be no posterior: a chain that runs off makes every trajectory as long as it may be
-    ONE_RUN = auto()
-    SECOND_RUN = auto()  # a slower one, after one that diverged or mixed poorly
+    FULL = auto()
 
 
 @dataclass(frozen=True)
-class _Pace:
-    length: int = 1000
-    acceptance: float = 0.85
-    depth: int = 10
+class Settings:
+    seed: int
+    effort: Effort
+    draws: int | None
+    acceptance: float | None
 
 
-def nuts(log_density: LogDensity, frame: Frame, seed: int, effort: Effort, progress: Progress, title: str) -> Draws:
-    draws = _run(log_density, frame, seed, _Pace(depth=4) if effort is Effort.TOKEN else _Pace(), progress, title)
-    ess, rhat = draws.mixing
-    if effort is not Effort.SECOND_RUN or rhat > 1.2 or not (draws.divergences or ess < WANTED_ESS or rhat > MOST_RHAT):
+def nuts(target: Joint, frame: Frame, settings: Settings, progress: Progress, title: str) -> Draws:
+    """A run that diverges is repeated with shorter steps, and one that mixes slowly goes on, as far as work allows."""
+    depth, length = _TOKEN_DEPTH if settings.effort is Effort.TOKEN else _DEPTH, settings.draws or LENGTH
+    transitions = Transitions(target, frame, depth)
+    chains = [_Chain(transitions, settings.seed, number) for number in range(CHAINS)]
+
+    def run(warm_up: Callable[[_Chain], None], iterations: int, thinning: int) -> Draws:
+        with progress.stage(title, CHAINS * (iterations + length * thinning)) as advance, _pool(target) as (pool, stop):
+
+            def of_chain(chain: _Chain) -> Record:
+                chain.advance, chain.stop = advance, stop
+                warm_up(chain)
+                return chain.sample(length, thinning)
+
+            return _as_draws(list(pool.map(of_chain, chains)), transitions)
+
+    draws = run(lambda chain: chain.warm_up(settings.acceptance or _ACCEPTANCE), _WARM_UP, 1)
+    if settings.effort is Effort.TOKEN or draws.mixing[1] > _HOPELESS_RHAT:
         return draws
-    slower = _Pace(int(np.clip(1500 * WANTED_ESS / ess, 1000, 5000)), 0.99 if draws.divergences else 0.93)
-    return _run(log_density, frame, seed + 1, slower, progress, title)
+    spare = max(_SPARE_WORK, _work(draws, transitions))
+    if draws.divergences and settings.acceptance is None and spare >= 3 * _work(draws, transitions):
+        draws = run(lambda chain: chain.tune(_CAREFUL_ACCEPTANCE, _RETUNING), _RETUNING, 1)
+        spare -= _work(draws, transitions)
+    thinning = 1
+    # More draws cannot clear a posterior that diverged.
+    while settings.draws is None and not draws.divergences and (shortfall := _shortfall(draws)) > 1:
+        wanted = min(np.ceil(1.4 * shortfall * thinning), spare // _work(draws, transitions), _MOST_THINNING)
+        if wanted < 1.5 * thinning:
+            break
+        thinning = int(wanted)
+        draws = run(lambda chain: None, 0, thinning)
+        spare -= thinning * _work(draws, transitions)
+    return draws
 
 
-def _run(log_density: LogDensity, frame: Frame, seed: int, pace: _Pace, progress: Progress, title: str) -> Draws:
-    # Importing nutpie takes as long as a small study does, so only a run that needs it pays.
-    import nutpie
-    from nutpie.compiled_pyfunc import from_pyfunc
+def _shortfall(draws: Draws) -> float:
+    ess, rhat = draws.mixing
+    return max(WANTED_ESS / ess, (rhat - 1) / (MOST_RHAT - 1))
 
-    size, transposed = len(frame.origin), frame.axes.T
 
-    def in_frame(z: Array) -> tuple[float, Array]:
-        with np.errstate(all="ignore"):
-            value, gradient = log_density(frame.origin + frame.axes @ z)
-            return float(value), transposed @ gradient
+def _work(draws: Draws, transitions: Transitions) -> float:
+    """Of the transitions that were kept."""
+    return float(draws.statistics["n_steps"].sum()) * (transitions.footprint + _STEP_OVERHEAD)
 
-    def initial_point(chain_seed: int) -> Array:
-        rng = np.random.default_rng(chain_seed)
-        return np.asarray(start + rng.uniform(-1, 1, size) * rng.choice([1.0, 1.0, 0.1, 0.001]))
 
-    chains, log_posterior, divergences = [], [], 0
-    with progress.stage(title, CHAINS * (_TUNE + pace.length)) as advance:
-        # One chain at a time: each has its own start, and Python's lock would serialise them anyway.
-        for chain in range(CHAINS):
-            start, done = frame.starts[chain % len(frame.starts)], 0
+@contextmanager
+def _pool(target: Joint) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
+    """Compiled code leaves Python's lock, so chains run side by side. After Ctrl-C each stops within a batch."""
+    stop = Event()
+    with ThreadPoolExecutor(min(cores(), CHAINS) if target.is_compiled else 1) as pool:
+        try:
+            yield pool, stop
+        finally:
+            stop.set()
 
-            def report(states: list[Any]) -> None:
-                nonlocal done
-                advance(states[0].finished_draws - done)
-                done = states[0].finished_draws
 
-            model = from_pyfunc(
-                size,
-                lambda: in_frame,
-                lambda *_: lambda draw: {"z": draw},
-                [np.dtype(float)],
-                [(size,)],
-                ["z"],
-                make_initial_point_fn=initial_point,
-            )
-            tree = nutpie.sample(
-                model,
-                draws=pace.length,
-                tune=_TUNE,
-                chains=1,
-                cores=1,
-                seed=(seed + 7919 * chain) % 2**63,
-                target_accept=pace.acceptance,
-                maxdepth=pace.depth,
-                save_warmup=False,
-                progress_bar=False,
-                progress_callback=report,
-            )
-            z = tree.posterior["z"].to_numpy()[0]
-            if len(z) < pace.length:  # nutpie answers Ctrl-C by returning what it has
-                raise KeyboardInterrupt
-            chains.append(frame.origin + (frame.axes @ z.T).T)
-            log_posterior.append(tree.sample_stats["logp"].to_numpy()[0])
-            divergences += int(tree.sample_stats["diverging"].sum())
-    return Draws(np.array(chains), METHOD, divergences, log_posterior=np.concatenate(log_posterior))
+class _StoppedError(Exception):
+    pass
+
+
+class _Chain:
+    def __init__(self, transitions: Transitions, seed: int, number: int) -> None:
+        self.transitions, self.rng = transitions, np.random.default_rng([seed, number])
+        self.advance: Callable[[int], None] = lambda done: None
+        self.stop, frame = Event(), transitions.frame
+        self.z, gradient = self._start(frame.starts[number % len(frame.starts)])
+        self.variances = np.ones(len(self.z)) if frame.is_shaped else 1 / np.clip(np.abs(gradient), 1e-3, 1e12)
+        self.step = 0.3
+
+    def _start(self, centre: Array) -> tuple[Array, Array]:
+        for reach in np.repeat([1.0, 0.1, 0.001, 0.0], [20, 10, 10, 1]):
+            z = centre + reach * self.rng.uniform(-1, 1, len(centre))
+            value, gradient = self.transitions.at(z)
+            if np.isfinite(value + gradient.sum()):
+                return z, gradient
+        raise NoStartError
+
+    def _batches(self, iterations: int, acceptance: float | None) -> Iterator[Record]:
+        """The step size adapts if there is an acceptance rate to aim at."""
+        tuning = self.transitions.tuning(self.step)
+        for _ in range(-(-iterations // BATCH)):
+            if self.stop.is_set():
+                raise _StoppedError
+            record, tuning, step = self.transitions.batch(self.rng, self.z, self.variances, tuning, acceptance)
+            self.z, self.step = record["z"][-1], step if acceptance else self.step
+            self.advance(BATCH)
+            yield record
+
+    def warm_up(self, acceptance: float) -> None:
+        """Each variance is the spread of the draws over that of their gradients, which a few draws give well."""
+        seen: list[Record] = []
+        for record in self._batches(_WARM_UP - _RETUNING, min(acceptance, 0.9)):
+            seen.append(record)
+            z, gradients = (np.concatenate([r[key] for r in seen[len(seen) // 2 :]]) for key in ("z", "gradient"))
+            with np.errstate(all="ignore"):
+                found = z.std(axis=0) / gradients.std(axis=0)
+            self.variances = np.where((found > 1e-30) & (found < 1e30), found, self.variances)
+        self.tune(acceptance, _RETUNING)
+
+    def tune(self, acceptance: float, iterations: int) -> None:
+        for _ in self._batches(iterations, acceptance):
+            pass
+
+    def sample(self, length: int, thinning: int) -> Record:
+        kept: list[Record] = []
+        flags: list[Array] = []
+        for number, record in enumerate(self._batches(length * thinning, None)):
+            flags.append(record["diverging"])
+            chosen = (number * BATCH + np.arange(BATCH)) % thinning == 0
+            kept.append({key: values[chosen] for key, values in record.items() if key != "gradient"})
+        found = {key: np.concatenate([record[key] for record in kept])[:length] for key in kept[0]}
+        # A transition that diverged counts whether or not its draw is kept.
+        diverging = np.concatenate(flags)[: length * thinning].reshape(length, thinning).any(axis=1)
+        return found | {"diverging": diverging, "step_size": np.full(length, self.step)}
+
+
+def _as_draws(records: list[Record], transitions: Transitions) -> Draws:
+    statistics = {key: np.array([record[key] for record in records]) for key in records[0]}
+    chains = transitions.frame.to_x(statistics.pop("z"))
+    method = METHOD + " and Metropolis" * bool(transitions.target.stepped)
+    return Draws(chains, method, statistics, log_posterior=statistics["lp"].ravel())

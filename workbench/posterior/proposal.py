@@ -1,10 +1,10 @@
 """The Laplace approximation with heavier tails, as a distribution to propose from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from workbench.arrays import Array
 from workbench.density.term import Point
@@ -12,7 +12,9 @@ from workbench.inference.curvature import Curvature
 from workbench.posterior.draws import efficiency
 
 _WIDE_SHARE = 0.06
-_PILOT = 4000
+_PILOT, _COSTLY_PILOT, _GLANCE = 4000, 1500, 100
+_PARTS = 4  # of a mixture
+_POINTS_FOR_EACH = 12  # effective points of a pilot run, for each dimension of each part
 
 
 class Target(Protocol):
@@ -58,34 +60,75 @@ class Proposal:
         ]
         return np.asarray(np.logaddexp(*parts) - np.linalg.slogdet(self.root)[1])
 
-    def matched(self, points: Array, log_weights: Array) -> "Proposal":
+    def matched(self, points: Array, weights: Array) -> "Proposal":
         """With the weighted points' mean and covariance, worked out where this proposal is round."""
-        weights = np.exp(log_weights - log_weights.max())
         z = np.linalg.solve(self.root, (points - self.centre).T)
         spread = np.atleast_2d(np.cov(z, aweights=weights, ddof=0)) + 1e-6 * np.eye(len(z))
         centre = self.centre + self.root @ np.average(z, axis=1, weights=weights)
         return Proposal(centre, self.root @ np.linalg.cholesky(spread), 5.0 + len(z))
 
 
-def weighted_draws(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Several proposals, which together follow a posterior that is skewed or bent."""
+
+    parts: tuple[Proposal, ...]
+    shares: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        counts = rng.multinomial(count, self.shares)
+        points = rng.permutation(np.vstack([part.draw(n, rng)[0] for part, n in zip(self.parts, counts, strict=True)]))
+        return points, self.log_density(points)
+
+    def _by_part(self, points: Array) -> Array:
+        return np.asarray(np.log(self.shares)[:, None] + [part.log_density(points) for part in self.parts])
+
+    def log_density(self, points: Array) -> Array:
+        return np.asarray(np.logaddexp.reduce(self._by_part(points)))
+
+    @classmethod
+    def fitted(cls, whole: Proposal, points: Array, weights: Array, rng: np.random.Generator) -> "Mixture":
+        """By the EM algorithm. Each part leans toward the whole, lest it collapse; a wide one guards the tails."""
+        seeds = rng.choice(len(points), _PARTS, replace=False, p=weights / weights.sum())
+        found = cls(tuple(replace(whole, centre=points[i]) for i in seeds), np.full(_PARTS, 1 / _PARTS))
+        for _ in range(15):
+            masses = weights * (softmax(found._by_part(points), axis=0) + 0.01)
+            found = cls(tuple(whole.matched(points, mass) for mass in masses), masses.sum(axis=1) / masses.sum())
+        return cls((*found.parts, replace(whole, root=1.3 * whole.root, df=3.0)), np.append(0.8 * found.shares, 0.2))
+
+
+type Proposing = Proposal | Mixture
+
+
+def weighted_draws(target: Target, proposal: Proposing, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     points, log_density = proposal.draw(count, rng)
     return points, target.totals(points) - log_density
 
 
-def adapted(target: Target, proposal: Proposal, rng: np.random.Generator, costly: bool) -> tuple[Proposal, float]:
+def adapted(target: Target, proposal: Proposal, rng: np.random.Generator, costly: bool) -> tuple[Proposing, float]:
     """The best of the proposal and its refinements by pilot runs, with its efficiency."""
-    points, log_weights = weighted_draws(target, proposal, 100 if costly else _PILOT, rng)
-    best = proposal, efficiency(log_weights)
-    if best[1] > (0.75 if costly else 0.9):
-        return best
-    if costly:
-        points, log_weights = weighted_draws(target, proposal, _PILOT, rng)
-        best = proposal, efficiency(log_weights)
-    for _ in range(3):
-        if efficiency(log_weights) * _PILOT < 2 * len(proposal.centre):
+    size, enough = len(proposal.centre), 0.75 if costly else 0.9
+    count = _COSTLY_PILOT if costly and size <= 10 else _PILOT
+    points, log_weights = weighted_draws(target, proposal, _GLANCE if costly else count, rng)
+    if costly and efficiency(log_weights) <= enough:
+        points, log_weights = weighted_draws(target, proposal, count, rng)
+    best: tuple[Proposing, float] = proposal, efficiency(log_weights)
+    for attempt in range(3):
+        may_mix = bool(attempt or costly) and best[1] < 0.7
+        if best[1] > enough or not (better := refined(proposal, points, log_weights, may_mix, rng)):
             break
-        proposal = proposal.matched(points, log_weights)
-        points, log_weights = weighted_draws(target, proposal, _PILOT, rng)
-        if efficiency(log_weights) > best[1]:
-            best = proposal, efficiency(log_weights)
+        points, log_weights = weighted_draws(target, better, count, rng)
+        best, enough = max(best, (better, efficiency(log_weights)), key=lambda pair: pair[1]), 0.65
     return best
+
+
+def refined(
+    first: Proposal, points: Array, log_weights: Array, may_mix: bool, rng: np.random.Generator
+) -> Proposing | None:
+    """Fitted to weighted points, if they are worth enough. `first` gives the scale on which that is worked out."""
+    effective, size = efficiency(log_weights) * len(points), len(first.centre)
+    if effective < 2 * size:
+        return None
+    matched = first.matched(points, weights := np.exp(log_weights - log_weights.max()))
+    is_enough = effective > _POINTS_FOR_EACH * _PARTS * size
+    return Mixture.fitted(matched, points, weights, rng) if may_mix and is_enough else matched

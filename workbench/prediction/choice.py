@@ -1,6 +1,6 @@
 """Which model of a run predicts, and by which route."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,27 +39,34 @@ def predict(
     results: Results,
     model: ModelResult,
     fits: Fits,
-    table: Table,
+    data: Any,
     draws: Callable[[], Any],
     graph: "ModelGraph | None",
     study: str | None,
     fitted_data: FittedData,
 ) -> tuple[pd.DataFrame, list[str]]:
     fit = fits.models.get(model.name)
+    if fit is None and model.mle.parameters:
+        raise InputError(
+            f"The fit of {model.name} was not saved in a form to predict from. The fault is ours: please report it."
+        )
     if fit is None:
         raise InputError(
             f"{model.name} has no maximum likelihood fit to predict from: its status is {model.mle.status}."
         )
-    table = read_for_formula(fit.formula, table) if fit.formula else table
-    notes, sampled = table.said(), None
+    notes, sampled = [], None
     if model.posterior and model.posterior.status != "ok":
         notes.append(f"The posterior's columns are left out. {model.posterior.message}")
     elif model.posterior and model.posterior.file:
         sampled = draws()
     if fit.formula:
+        table = read_for_formula(
+            fit.formula, as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
+        )
         prediction = predict_formula(fit, fit.formula, table, sampled, results.level)
     else:
         from workbench.prediction.from_graph import predict_graph
+        from workbench.prediction.new_data import rows_and_settings
         from workbench.prediction.same_model import check_same_model
 
         if graph is None:
@@ -67,7 +74,13 @@ def predict(
             check_same_model(graph.compiled, fit, model.mle, results.provenance.seed)
         else:
             fitted = None if fitted_data is None else as_table(fitted_data)
-        prediction = predict_graph(graph, fit, table, fitted, sampled, results.level)
+        if isinstance(data, Mapping):
+            table, settings = rows_and_settings(graph, data)
+            prediction = predict_graph(graph, fit, table, settings, None, sampled, results.level)
+        else:
+            table = as_table(data, new_rows=True)
+            prediction = predict_graph(graph, fit, table, None, fitted, sampled, results.level)
+    notes = table.said() + notes
     if undetermined := int(np.isnan(prediction.at_mle[0]).sum()):
         notes.append(
             f"No MLE is given for {counted(undetermined, 'row')}: "
@@ -75,6 +88,13 @@ def predict(
         )
     frame, more = joined(table, prediction)
     return frame, notes + more
+
+
+def _as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(columns)
+    except ValueError:
+        raise InputError("For a formula, give each column as a list of values, all of one length.") from None
 
 
 def _rebuilt(

@@ -34,11 +34,18 @@ _PADDING = 16
 
 
 def predict_graph(
-    graph: ModelGraph, fit: SavedFit, table: Table, fitted: Table | None, draws: Any, level: float
+    graph: ModelGraph,
+    fit: SavedFit,
+    table: Table,
+    settings: Columns | None,
+    fitted: Table | None,
+    draws: Any,
+    level: float,
 ) -> Prediction:
+    """There are `settings`, if only empty ones, where the values were given by pm.Data's names, and so on its scale."""
     model = graph.compiled
     with numerics(), interpreting():
-        mean = MovableMean(graph, _mean_of(graph))
+        mean = MovableMean(graph, _mean_of(graph), settings or {})
         at_mle = with_latents(model, fit, population=False)
         points = None if draws is None else _unconstrained(graph, draws)
         mean.check_rows_stand_alone(_trial_points(at_mle, points))
@@ -55,7 +62,7 @@ def predict_graph(
         notes += [unseen_note(name, is_new) for name, is_new in unseen.items()]
         for name in (name for name in mean.inputs if name not in codes):
             new = table.frame[name].iloc[positions].to_numpy(float)
-            if name not in proven:
+            if name not in proven and settings is None:
                 check_scale(model.name, name, mean.inputs[name], new)
                 notes.append(unproven_note(name, mean.inputs[name]))
             notes += filter(None, [extrapolation_note(name, mean.inputs[name], new)])

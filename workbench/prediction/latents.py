@@ -5,10 +5,9 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
 from workbench.errors import InputError
-from workbench.graph.affine import op_name
+from workbench.graph.affine import op_name, value_ancestors
 from workbench.graph.modes import Tensor
 from workbench.graph.reading import ModelGraph
-from workbench.graph.roles import value_ancestors
 from workbench.latent.laplace import Marginal
 from workbench.prediction.new_rows import MovableMean
 from workbench.results.fits import SavedFit
@@ -19,7 +18,9 @@ def picked_by(mean: MovableMean) -> dict[str, list[Tensor]]:
     """For each input that picks elements, as `group` does in u[group], what it picks from."""
     picks = [v.owner.inputs for v in mean.by_row if op_name(v) == "AdvancedSubtensor"]
     sources = {
-        name: [source for source, *index in picks if data in value_ancestors(index)] for name, data in mean.data.items()
+        name: [source for source, *index in picks if data in value_ancestors(index)]
+        for name, data in mean.data.items()
+        if data.ndim == 1
     }
     return {name: own for name, own in sources.items() if own}
 

@@ -37,23 +37,41 @@ _TIES = {
 }
 
 
-class MovableMean:
-    """`inputs` holds the fitted values of each pm.Data that new rows must supply."""
+def as_columns(name: str, values: Array, row_axis: int) -> dict[str, Array]:
+    """A matrix X as the columns X[0], X[1] and so on."""
+    by_row = np.moveaxis(values, row_axis, 0)
+    return {
+        f"{name}[{', '.join(map(str, index))}]" if index else name: by_row[:, *index]
+        for index in np.ndindex(by_row.shape[1:])
+    }
 
-    def __init__(self, graph: ModelGraph, mean: Tensor) -> None:
+
+class MovableMean:
+    """`inputs` holds the fitted values of each pm.Data that new rows must supply; of a matrix, of each column.
+
+    `settings` has new values for other pm.Data, which are the same for all rows.
+    """
+
+    def __init__(self, graph: ModelGraph, mean: Tensor, settings: Mapping[str, Array]) -> None:
         self.name, self.count = graph.compiled.name, graph.compiled.outcomes[0].values.size
         self._start = graph.builder.start
-        fitted = {data: pt.constant(values, name=data.name) for data, values in graph.declaration.data.items()}
+        fitted = {
+            data: pt.constant(settings.get(data.name, values), name=data.name)
+            for data, values in graph.declaration.data.items()
+        }
         self.mean = clone_replace(mean, fitted, rebuild_strict=False)
         self._shapes = _shapes_in(self.mean, self._start)
         self.by_row = self._with_a_value_for_each_row()
         self.data = {v.name: v for v in fitted.values() if v in self.by_row}
-        self.inputs: dict[str, Array] = {name: data.data for name, data in self.data.items()}
-        for name, values in self.inputs.items():
-            if values.ndim != 1:
-                raise InputError(
-                    f"pm.Data({name!r}) in {self.name} holds several columns. Give each its own, {EXAMPLE}."
-                )
+        self._columns = {name: as_columns(name, v.data, self._row_axis(v)) for name, v in self.data.items()}
+        self.inputs = {label: values for own in self._columns.values() for label, values in own.items()}
+
+    def _row_axis(self, data: Tensor) -> int:
+        return int(data.data.shape.index(self.count))
+
+    def _reassembled(self, name: str, columns: Mapping[str, Array]) -> Array:
+        axis, stacked = self._row_axis(self.data[name]), np.column_stack([columns[c] for c in self._columns[name]])
+        return np.moveaxis(stacked.reshape(-1, *np.delete(self.data[name].data.shape, axis)), 0, axis)
 
     def _with_a_value_for_each_row(self) -> list[Tensor]:
         """From the mean upward, as far as the first summary on each path."""
@@ -64,7 +82,7 @@ class MovableMean:
         return {name: values[rows] for name, values in self.inputs.items()}
 
     def on(self, columns: Mapping[str, Array], count: int) -> Term:
-        moved = {data: pt.constant(columns[name]) for name, data in self.data.items()}
+        moved = {data: pt.constant(self._reassembled(name, columns)) for name, data in self.data.items()}
         by_row = set(self.by_row)
         for node in toposort([self.mean]):
             if not by_row.isdisjoint(node.outputs):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workbench.report.differences import MATTERS, in_conflict
 from workbench.report.misfit import misfit
 from workbench.report.numbers import brief, fixed, interval, percent
-from workbench.results.records import Estimate, Influence, LaplaceCheck, ModelResult, Results
+from workbench.results.records import Estimate, Incidental, Influence, LaplaceCheck, ModelResult, Results
 from workbench.words import counted, listing
 
 _MANY_LOST = 0.1  # of the rows
@@ -38,6 +38,15 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
     mle, posterior = model.mle, model.posterior
     if mle.message:
         yield mle.message
+    yield from model.faults
+    if model.incidental:
+        yield _incidental(model.incidental)
+    if posterior and posterior.saturated:
+        yield (
+            f"{posterior.saturated:,} of NUTS's {posterior.draws:,} trajectories were cut short at the greatest tree "
+            "depth. That biases nothing, but the chains then move slowly, so check the ESS. Rescaling the predictors "
+            "or tightening the priors often helps."
+        )
     if model.influence:
         yield _few_rows(model, model.influence)
     if posterior and posterior.message:
@@ -63,6 +72,14 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
             f"{interval(estimate.profile)}, "
             f"and not Wald's, {interval(estimate.wald)}.{others}"
         )
+
+
+def _incidental(found: Incidental) -> str:
+    return (
+        f"{found.count:,} parameters, such as {found.examples[0]}, each rest on only a row or two. Their MLE is "
+        f"biased, and so in general is that of {listing(found.shared, 4)}, however many rows there are. Give "
+        "them a common distribution, so that they are integrated out as latent variables."
+    )
 
 
 def _few_rows(model: ModelResult, influence: Influence) -> str:

@@ -60,7 +60,9 @@ def differences(results: Results) -> list[Difference]:
             (model.mle.derived, model.posterior.derived),
         )
         for label, summary in summaries.items()
-        if label in estimates and estimates[label].se != 0
+        if label in estimates
+        and estimates[label].se != 0
+        and (estimates is model.mle.parameters or label not in model.asides)
     ]
 
 

@@ -21,7 +21,11 @@ type Bar = tuple[float, float | None, Interval | None, str]  # height, point, in
 def forest(results: Results) -> list[Markup]:
     """A strip for each quantity, since each has its own units, with a row for each model that has it."""
     quantities = dict.fromkeys(
-        (label, d) for d in (False, True) for model in results.models for label in labels_of(model, d)
+        (label, d)
+        for d in (False, True)
+        for model in results.models
+        for label in labels_of(model, d)
+        if label not in model.by_row
     )
     strips = []
     for label, derived in list(quantities)[:MOST_STRIPS]:

@@ -31,10 +31,11 @@ def _estimates(model: ModelResult, opening: str, level: float) -> str:
     """Derived quantities are what the model's author asked for, so they go before the parameters."""
     derived, parameters = (
         [_estimate(label, e) for label, e in block.items() if e.estimate is not None]
-        for block in (model.mle.derived, model.mle.parameters)
+        for block in ({k: e for k, e in model.mle.derived.items() if k not in model.asides}, model.mle.parameters)
     )
     phrases = (derived or parameters)[:_MOST]
-    rest = len(derived) + len(parameters) - len(phrases)
+    by_row = sum(e.estimate is not None for label, e in model.mle.derived.items() if label in model.by_row)
+    rest = len(derived) + len(parameters) + by_row - len(phrases)
     return (
         f"{opening}, {_joined(phrases, level)}.{f' The table has {counted(rest, "more estimate")}.' * bool(rest)}"
         * bool(phrases)

@@ -2,12 +2,16 @@
 
 import base64
 import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from workbench.faults import Faults
 from workbench.plain import plain
 from workbench.report import (
     canvas,
@@ -47,8 +51,9 @@ def render(results: Results, exhibits: Exhibits) -> str:
         lstrip_blocks=True,
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
+    faults = Faults()
     with canvas.house_style():
-        figures = _figures(results, exhibits)
+        figures = _figures(results, exhibits, faults)
     scored = results.scored_model
     score = (scored and scored.regression and scored.regression.score) or Score()
     calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
@@ -69,6 +74,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
         equation=equation,
         colours=canvas,
         figures=figures,
+        faults=list(dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.said])),
         tables={
             "columns": tables.column_table(exhibits.columns),
             "estimates": tables.estimate_table(results, _MOST_ROWS),
@@ -92,45 +98,37 @@ def render(results: Results, exhibits: Exhibits) -> str:
     )
 
 
-def _figures(results: Results, exhibits: Exhibits) -> dict[str, list[Markup]]:
-    kinds = (
-        "effects_of_groups",
-        "discrimination",
-        "ratios",
-        "effects",
-        "curves",
-        "shifts",
-        "frequencies",
-        "groups",
-        "separation",
-        "search",
-        "traces",
-    )
-    found: dict[str, list[Any]] = {"forest": estimate_figures.forest(results)} | {kind: [] for kind in kinds}
-    shifts, each = differences(results), max(3, _MOST_CURVES // len(results.models))
+def _figures(results: Results, exhibits: Exhibits, faults: Faults) -> dict[str, list[Markup]]:
+    found: dict[str, list[Markup]] = defaultdict(list)
+
+    def draw(kind: str, figure: Callable[..., Any], *arguments: Any) -> None:
+        drawn = faults.attempt("a figure", partial(figure, *arguments))
+        found[kind] += filter(None, drawn if isinstance(drawn, list | tuple) else [drawn])
+
+    draw("forest", estimate_figures.forest, results)
+    shifts, each, is_alone = differences(results), max(3, _MOST_CURVES // len(results.models)), len(results.models) == 1
     for model, shown in zip(results.models, exhibits.models, strict=True):
         name, band = model.name, canvas.POSTERIOR if model.posterior else canvas.WALD
+        within = "" if is_alone else f" in {name}"
         for item in shown.curves[:each]:
-            title = f"{item.label} in {name}" if len(results.models) > 1 else item.label
-            found["curves"].append(estimate_figures.curves(title, item))
-        found["ratios"].append(regression_figures.ratio_forest(model))
+            draw("curves", estimate_figures.curves, item.label + within, item)
+        draw("ratios", regression_figures.ratio_forest, model)
         for curve in shown.effects[:each]:
             outcome = "Risk" if model.regression and model.regression.event else "Mean outcome"
-            found["effects"].append(
-                regression_figures.effect_figure(name if len(results.models) > 1 else curve.predictor, curve, outcome)
-            )
+            draw("effects", regression_figures.effect_figure, curve.predictor if is_alone else name, curve, outcome)
         if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
-            found["shifts"].append(estimate_figures.shifts(name, own))
-        found["frequencies"] += [fit_figures.rootogram(name, item, band) for item in shown.frequencies]
-        found["groups"] += [fit_figures.by_fitted_value(name, item, band) for item in shown.groups]
-        found["discrimination"] += (
-            fit_figures.discrimination(name, shown.discrimination) if shown.discrimination else []
-        )
+            draw("shifts", estimate_figures.shifts, name, own)
+        for bars in shown.frequencies:
+            draw("frequencies", fit_figures.rootogram, name, bars, band)
+        for bars in shown.groups:
+            draw("groups", fit_figures.by_fitted_value, name, bars, band)
         for variable, effects in list((model.groups or {}).items())[:each]:
-            found["effects_of_groups"].append(
-                groups.effects_figure(f"{variable} in {name}" if len(results.models) > 1 else variable, effects)
-            )
-        found["separation"].append(shown.separation and fit_figures.separation(name, shown.separation))
-        found["search"].append(shown.search and fit_figures.search_path(name, shown.search))
-        found["traces"].append(fit_figures.traces(name, shown.curves))
-    return {kind: [figure for figure in figures if figure] for kind, figures in found.items()}
+            draw("effects_of_groups", groups.effects_figure, variable + within, effects)
+        if shown.discrimination:
+            draw("discrimination", fit_figures.discrimination, name, shown.discrimination)
+        if shown.separation:
+            draw("separation", fit_figures.separation, name, shown.separation)
+        if shown.search:
+            draw("search", fit_figures.search_path, name, shown.search)
+        draw("traces", fit_figures.traces, name, shown.curves)
+    return found

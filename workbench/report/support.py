@@ -42,7 +42,9 @@ def leading_models(results: Results) -> list[ModelResult]:
 def _leader(ranked: list[ModelResult]) -> ModelResult:
     """The best by AIC or, among those about as good, the first that has effects to report."""
     close = [model for model in ranked if (model.mle.aic or 0.0) < (ranked[0].mle.aic or 0.0) + 1.999]
-    return next((m for m in close if m.mle.derived or (m.regression and m.regression.terms)), close[0])
+    return next(
+        (m for m in close if m.mle.derived.keys() - m.asides or (m.regression and m.regression.terms)), close[0]
+    )
 
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:

@@ -35,7 +35,8 @@ def heading(model: ModelResult) -> str:
 def labels_of(model: ModelResult, derived: bool) -> list[str]:
     blocks = (block.derived if derived else block.parameters for block in (model.mle, model.posterior) if block)
     of_groups = {label for effects in (model.groups or {}).values() for label in effects}  # they have a section
-    return list(dict.fromkeys(label for block in blocks for label in block if label not in of_groups))
+    hidden = of_groups.union(model.repeats * derived)
+    return list(dict.fromkeys(label for block in blocks for label in block if label not in hidden))
 
 
 def estimate_table(results: Results, most: int) -> Table:
@@ -137,7 +138,12 @@ def sampler_table(results: Results) -> Table:
     rows = (
         [
             *(model.name, p.method, "reliable" if p.status == "ok" else "unreliable", f"{p.draws:,}"),
-            *(fixed(p.ess, 0), fixed(p.rhat, 3), str(p.divergences) if "Metropolis" not in p.method else ABSENT),
+            *(
+                fixed(p.ess, 0),
+                fixed(p.rhat, 3),
+                str(p.divergences) if not p.method.startswith("independence") else ABSENT,
+            ),
+            str(p.saturated) if p.saturated else ABSENT,
             fixed(p.loo.highest_k) if p.loo else ABSENT,
             f"{fixed(p.log_evidence)} ± {fixed(p.evidence.error, 3)}"
             if p.evidence and p.log_evidence is not None
@@ -154,6 +160,7 @@ def sampler_table(results: Results) -> Table:
         "Least ESS",
         "Highest R-hat",
         "Divergences",
+        "At greatest depth",
         "Highest Pareto k",
         "Log evidence",
     ]

@@ -100,6 +100,7 @@ class Calculator(Record):
 
 class ModelExhibits(Record):
     equations: tuple[Equation, ...]
+    faults: tuple[str, ...] = ()
     curves: tuple[ParameterCurves, ...] = ()
     effects: tuple[EffectCurve, ...] = ()
     search: SearchPath | None = None

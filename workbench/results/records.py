@@ -89,6 +89,7 @@ class Posterior(Record):
     method: str
     draws: int = 0
     divergences: int = 0
+    saturated: int = 0  # trajectories that reached the greatest depth of tree
     ess: MaybeNumber = None  # the least
     rhat: MaybeNumber = None  # the highest
     parameters: dict[str, Summary] = {}
@@ -145,6 +146,14 @@ class Influence(Record):
     rows: tuple[str, ...]  # the first 50
     count: int
     without: dict[str, Shift]  # the most changed first
+
+
+class Incidental(Record):
+    """Parameters that each rest on a row or two, beside others that all those rows share."""
+
+    count: int
+    examples: tuple[str, ...]
+    shared: tuple[str, ...]
 
 
 class Validation(Record):
@@ -210,8 +219,17 @@ class ModelResult(Record):
     influence: Influence | None = None
     missing: Missing | None = None  # in a hand-written model, the outcomes that are NaN
     regression: RegressionResult | None = None
+    incidental: Incidental | None = None
+    by_row: tuple[str, ...] = ()  # the derived quantities that are each of one row
+    repeats: tuple[str, ...] = ()  # and those that only repeat a covariance's parameters
+    faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
     notes: tuple[str, ...] = ()
     default_priors: bool = False
+
+    @property
+    def asides(self) -> set[str]:
+        """Derived quantities that are not what the model is about."""
+        return {*self.by_row, *self.repeats}
 
 
 class LrTest(Record):

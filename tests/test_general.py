@@ -1,0 +1,216 @@
+"""Models that are no regression, against closed forms, statsmodels and R."""
+
+import json
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from helpers import estimates, mle_of, model_of
+from pytest import approx
+from scipy import optimize, special, stats
+from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+import workbench as wb
+from workbench.density.threads import numerics
+from workbench.graph.declaration import Declaration
+from workbench.graph.reading import ModelGraph
+
+rng = np.random.default_rng(0)
+X, T = rng.normal(size=(90, 2)), np.linspace(0, 10, 90)
+GRADE = np.searchsorted([-1, 0.5], X @ [1, -0.5] + rng.logistic(size=90))
+WAVE = np.sin(T) + rng.normal(0, 0.4, 90)
+ORDERED = {"transform": pm.distributions.transforms.ordered, "initval": [-1, 1]}
+
+
+def goes_row_by_row(run):
+    model = run._source.graph("model").compiled
+    return bool((model.likelihood + model.latent_density).row_terms)
+
+
+def highest(loglik, start):
+    options = {"xatol": 1e-9, "fatol": 1e-12, "maxiter": 5000}
+    found = optimize.minimize(lambda x: -loglik(*x), start, method="Nelder-Mead", options=options)
+    return found.x, -found.fun
+
+
+def ordinal(x, y):
+    b = pm.Normal("b", shape=x.shape[1])
+    pm.OrderedLogistic("y", eta=x @ b, cutpoints=pm.Normal("cut", shape=2, **ORDERED), observed=y)
+
+
+def softmax(x, y):
+    scores = np.c_[np.ones(len(y)), x] @ pm.Normal("B", shape=(x.shape[1] + 1, 2))
+    pm.Categorical("y", logit_p=pt.concatenate([pt.zeros((len(y), 1)), scores], axis=1), observed=y)
+
+
+def test_an_ordered_outcome():
+    run = wb.fit(model_of(lambda: ordinal(X, GRADE)), sample=False)
+    peer = OrderedModel(GRADE, X, distr="logit").fit(method="newton", disp=False)
+    assert goes_row_by_row(run)
+    assert (run.mle.loglik, *estimates(run.mle)[:3]) == approx((peer.llf, *peer.params[:3]), rel=1e-5)
+    assert estimates(run.mle, "se")[:3] == approx(peer.bse[:3], rel=1e-4)
+
+
+def test_a_softmax():
+    run = wb.fit(model_of(lambda: softmax(X, GRADE)), sample=False)
+    peer = MNLogit(GRADE, np.c_[np.ones(90), X]).fit(disp=False)
+    assert goes_row_by_row(run)
+    assert (*estimates(run.mle), *estimates(run.mle, "se")) == approx((*peer.params.flat, *peer.bse.flat))
+
+
+@pytest.mark.parametrize(("absent", "limits"), [(0, [np.inf, np.inf]), (2, [np.log(2), -np.inf])])
+def test_a_category_that_one_group_never_has_is_separation(absent, limits):
+    counts = np.array([[5, 5, 5], np.insert([3, 6], absent, 0)])
+    exposed, y = np.divmod(np.repeat(np.arange(6), counts.ravel()), 3)
+    mle = mle_of(lambda: softmax(exposed[:, None], y))
+    assert (mle.status, *estimates(mle)[2:]) == ("separated", *map(approx, limits))
+    assert mle.loglik == approx(special.xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum())
+
+
+def test_grades_in_the_order_of_a_predictor_are_completely_separated():
+    mle = mle_of(lambda: ordinal(X[:, :1], np.searchsorted([-0.5, 0.5], X[:, 0])), profile=False)
+    assert (mle.status, mle.message.split(":")[0]) == ("separated", "Complete separation")
+
+
+@pytest.mark.parametrize("form", ["centred", "non-centred"])
+def test_varying_slopes_have_sds_and_a_correlation(form):
+    design, group = np.c_[np.ones(6), np.arange(6) - 2.0], np.repeat(np.arange(15), 6)
+    y = rng.multivariate_normal([0, 0], [[4, 1], [1, 1]], 15) @ design.T + rng.normal(size=(15, 6))
+
+    def build():
+        chol, *_ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))
+        centred = form == "centred"
+        u = pm.MvNormal("u", 0, chol=chol, shape=(15, 2)) if centred else (chol @ pm.Normal("u", shape=(2, 15))).T
+        pm.Normal("y", u[group, 0] + u[group, 1] * np.tile(design[:, 1], 15), 1, observed=y.ravel())
+
+    def loglik(first, second, correlation):
+        between = np.outer([first, second], [first, second]) * [[1, correlation], [correlation, 1]]
+        return stats.multivariate_normal.logpdf(y, cov=design @ between @ design.T + np.eye(6)).sum()
+
+    run, (best, top) = wb.fit(model_of(build), sample=False), highest(loglik, [2, 1, 0.3])
+    assert goes_row_by_row(run)
+    assert list(run.mle.parameters) == ["chol_stds[0]", "chol_stds[1]", "chol_corr[0, 1]"]
+    assert (run.mle.loglik, *estimates(run.mle)) == approx((top, *best), rel=1e-5)
+    correlation = run.mle.parameters["chol_corr[0, 1]"]
+    reach = stats.norm.ppf([0.025, 0.975]) * correlation.se / (1 - best[2] ** 2)
+    assert correlation.wald == approx(np.tanh(np.arctanh(best[2]) + reach), rel=1e-4)
+    end = correlation.profile[0]
+    assert 2 * (top - highest(lambda a, b: loglik(a, b, end), best[:2])[1]) == approx(3.841459, rel=1e-4)
+    assert repr(run).count("chol_corr[") == 2  # in the table and in the findings
+
+
+WALKS = {
+    "centred": lambda step: pm.GaussianRandomWalk("u", sigma=step, init_dist=pm.Normal.dist(0, step), shape=90),
+    "a running sum": lambda step: pt.cumsum(step * pm.Normal("u", shape=90)),
+}
+
+
+@pytest.mark.parametrize("form", WALKS)
+def test_a_random_walk(form):
+    def loglik(step, sigma):
+        steps = np.minimum.outer(np.arange(90), np.arange(90)) + 1
+        return stats.multivariate_normal.logpdf(WAVE, cov=step**2 * steps + sigma**2 * np.eye(90))
+
+    model = model_of(lambda: pm.Normal("y", WALKS[form](pm.HalfNormal("step")), pm.HalfNormal("sigma"), observed=WAVE))
+    run, (best, top) = wb.fit(model, sample=False), highest(loglik, [0.2, 0.4])
+    assert goes_row_by_row(run)
+    assert (run.mle.loglik, *estimates(run.mle)) == approx((top, *best), rel=1e-5)
+
+
+def test_a_matern_process_whose_distances_tie_with_zero():
+    def build():
+        covariance = pm.gp.cov.Matern52(1, ls=pm.Gamma("length", 4, 2))
+        pm.gp.Marginal(cov_func=covariance).marginal_likelihood("y", X=T[:, None], y=WAVE, sigma=pm.HalfNormal("s"))
+
+    def loglik(length, sigma):
+        r = np.sqrt(5) * np.abs(T - T[:, None]) / length
+        return stats.multivariate_normal.logpdf(
+            WAVE, cov=(1 + r + r * r / 3) * np.exp(-r) + (sigma**2 + 1e-6) * np.eye(90)
+        )
+
+    mle, (best, top) = mle_of(build), highest(loglik, [2, 0.4])
+    assert (mle.loglik, *estimates(mle)) == approx((top, *best), rel=1e-5)
+    end = mle.parameters["length"].profile[1]
+    assert 2 * (top - highest(lambda sigma: loglik(end, sigma), best[1:])[1]) == approx(3.841459, rel=1e-4)
+
+
+def test_a_basis_with_a_scale_for_each_coefficient():
+    basis, order = np.cos(np.outer(T, np.arange(1, 17)) / 4), np.arange(16)
+
+    def build():
+        scales = pm.HalfNormal("height") * pt.exp(-pm.HalfNormal("decay") * order)
+        pm.Normal("y", basis @ (scales * pm.Normal("z", shape=16)), 0.4, observed=WAVE)
+
+    def loglik(height, decay):
+        scaled = basis * height * np.exp(-decay * order)
+        return stats.multivariate_normal.logpdf(WAVE, cov=scaled @ scaled.T + 0.16 * np.eye(90))
+
+    mle, (best, top) = mle_of(build, profile=False), highest(loglik, [0.5, 0.2])
+    assert (mle.loglik, *estimates(mle)) == approx((top, *best), rel=1e-5)
+
+
+def test_lake_huron(command):
+    # arima(LakeHuron, c(1, 0, 1), xreg = (1875:1972 - 1920) / 10, method = "CSS")
+    results = json.loads(command("run", "lake-huron", "--no-sample", "--no-profile", "--json").stdout)
+    found = [entry["estimate"] for entry in results["models"][2]["mle"]["parameters"].values()]
+    assert found == approx([579.14666, -0.2239967, 0.6731005, 0.3273534, 0.6819259], rel=2e-5)
+    assert [test["df"] for test in results["lr_tests"]] == [1, 2, 1]
+
+
+def test_a_change_point_moves():
+    years = np.arange(60)
+    counts = np.random.default_rng(1).poisson(np.where(years < 25, 3.0, 1.5))
+
+    def build():
+        rates = pm.Gamma("rate", 1, 1, shape=2)
+        pm.Poisson("y", pt.switch(years < pm.Uniform("change", 0, 59), rates[0], rates[1]), observed=counts)
+
+    before, cuts = np.cumsum(counts)[:-1], np.arange(1, 60)
+    parts = ((before, cuts), (counts.sum() - before, 60 - cuts))
+    chances = special.softmax(sum(special.gammaln(1 + total) - (1 + total) * np.log(1 + n) for total, n in parts))
+    mean = chances @ (cuts - 0.5)
+    sd = np.sqrt(chances @ (cuts - 0.5 - mean) ** 2 + 1 / 12)
+    run = wb.fit(model_of(build))
+    assert (run.mle.status, run.posterior.status, run.posterior.method) == ("unsupported", "ok", "NUTS and Metropolis")
+    assert run.posterior.parameters["change"].mean == approx(mean, abs=4 * sd / np.sqrt(1000))
+
+
+def test_a_short_deterministic_is_reported_and_does_not_lead_the_findings():
+    def build(rows):
+        line = pm.Deterministic("line", pm.Normal("b") * T[1 : rows + 1])
+        pm.Normal("y", line, 1, observed=WAVE[1 : rows + 1])
+
+    run = wb.fit(model_of(lambda: build(8)), sample=False)
+    slope = run.mle.parameters["b"]
+    assert run.mle.derived["line[7]"].profile == approx(T[8] * np.array(slope.profile))
+    assert "line[" not in run.results.findings[0].text
+    assert not mle_of(lambda: build(51), profile=False).derived
+
+
+def test_the_rows_of_a_potential_count():
+    def build(total):
+        pm.Normal("y", m := pm.Normal("m"), observed=WAVE[:60])
+        rest = pm.logp(pm.Normal.dist(m), WAVE[60:])
+        pm.Potential("rest", rest.sum() if total else rest)
+
+    runs = (wb.fit(model_of(lambda: build(total)), roles={"rest": "likelihood"}, sample=False) for total in (0, 1))  # noqa: B023
+    assert [run["model"].n for run in runs] == [90, None]
+
+
+def test_a_model_with_named_dimensions():
+    from pymc import dims
+
+    with pm.Model(coords={"row": range(90)}) as model:
+        line = dims.Normal("a") + dims.Normal("b") * dims.Data("x", T, dims=("row",))
+        dims.Normal("y", line, dims.HalfNormal("sigma"), observed=dims.as_xtensor(WAVE, dims=("row",)))
+    assert estimates(wb.fit(model, sample=False).mle)[:2] == approx(np.polyfit(T, WAVE, 1)[::-1])
+
+
+def test_whole_numbers_in_a_prior_mean_the_same_in_every_model():
+    for _ in range(2):
+        with numerics():
+            model = model_of(lambda: pm.Normal("y", pm.Gamma("m", 4, 2), observed=WAVE))
+            compiled = ModelGraph(Declaration("model", model)).compiled
+        assert compiled.prior.evaluate(np.zeros(1), 0).value == approx(stats.gamma.logpdf(1, 4, scale=0.5))

@@ -1,0 +1,103 @@
+"""Which variables are taken as latent, and what is then said."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from helpers import model_of, said
+from pytest import approx
+from scipy import optimize, stats
+
+import workbench as wb
+from workbench.graph.modes import interpreting
+from workbench.graph.roles import parts_of
+
+rng = np.random.default_rng(0)
+ROWS = 30
+GROUP, X, T = np.arange(ROWS) % 5, rng.normal(size=(ROWS, 4)), np.linspace(0, 5, ROWS)
+Y = rng.normal(size=ROWS) + GROUP
+
+
+def z(shape=5):
+    return pm.Normal("z", 0, 1, shape=shape)
+
+
+def tau():
+    return pm.HalfNormal("tau")
+
+
+def chol():
+    return pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))[0]
+
+
+def kernel():
+    return pm.gp.cov.ExpQuad(1, ls=pm.Gamma("length", 2, 1))
+
+
+# Each gives the mean, from the outcome's own scale.
+MEANS = {
+    "centred": (lambda s: pm.Normal("z", 0, tau(), shape=5)[GROUP], ["z"]),
+    "non-centred": (lambda s: (pm.Normal("m") + tau() * z())[GROUP], ["z"]),
+    "scaled after picking": (lambda s: z()[GROUP] * T * tau(), ["z"]),
+    "a log scale": (lambda s: (pt.exp(pm.Normal("log_tau")) * z())[GROUP], ["z"]),
+    "a loading": (lambda s: pm.Normal("loading") * z()[GROUP], ["z"]),
+    "a multiple of sigma": (lambda s: (s * tau() * z())[GROUP], ["z"]),
+    "a Cholesky factor": (lambda s: (chol() @ z((2, 5)))[0, GROUP], ["z"]),
+    "a basis": (lambda s: tau() * (X @ z(4)), ["z"]),
+    "summing to zero": (lambda s: (tau() * pm.ZeroSumNormal("z", shape=5))[GROUP], ["z"]),
+    "an HSGP": (lambda s: pm.gp.HSGP(m=[6], c=2, cov_func=kernel()).prior("f", X=T[:, None]), ["f_hsgp_coeffs"]),
+    "a latent GP": (lambda s: pm.gp.Latent(cov_func=kernel()).prior("f", X=T[:, None]), ["f_rotated_"]),
+    "a horseshoe": (lambda s: X @ (tau() * pm.HalfCauchy("local", 1, shape=4) * z(4)), ["local", "z"]),
+    "a centred one": (lambda s: X @ pm.Normal("z", 0, tau() * pm.HalfCauchy("local", 1, shape=4)), ["local", "z"]),
+    "a fitted mean": (lambda s: pm.Normal("z", pm.Normal("m"), 1, shape=5)[GROUP], ["z"]),
+    "a value for each row": (lambda s: pm.Normal("b") * z(ROWS), ["z"]),
+    "a flat one": (lambda s: pm.Flat("z", shape=ROWS), []),
+    "a scalar": (lambda s: pm.Normal("b", 0, tau()) * T, []),
+    "the outcome's scale": (lambda s: X @ pm.Normal("b", 0, 10 * s, shape=4), []),
+    "that, non-centred": (lambda s: X @ (10 * s * z(4)), []),
+    "coefficients": (lambda s: X @ z(4), []),
+    "heights of a curve": (lambda s: z()[GROUP] * pt.exp(-tau() * T), []),
+    "shares of a height": (lambda s: tau() * (1 + z()[GROUP]), []),
+    "shifts of a curve": (lambda s: pt.sigmoid(tau() * (T - z()[GROUP])), []),
+}
+
+
+@pytest.mark.parametrize("name", MEANS)
+def test_the_rule(name):
+    mean, expected = MEANS[name]
+    with interpreting(), pm.Model() as model:
+        pm.Normal("y", mean(sigma := pm.HalfNormal("sigma")), sigma, observed=Y)
+        shapes = {rv: model.initial_point()[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
+    assert sorted(rv.name for rv in parts_of(model, {}, shapes).latents) == expected
+
+
+def test_true_values_are_integrated_out_and_the_run_says_so():
+    truth = rng.normal(size=60)
+    measured, y = truth + rng.normal(0, 0.7, 60), 0.8 * truth + rng.normal(0, 0.5, 60)
+
+    def build():
+        pm.Normal("measured", true := pm.Normal("true", shape=60), 0.7, observed=measured)
+        pm.Normal("y", pm.Normal("b") * true, 0.5, observed=y)
+
+    def loglik(b):
+        return stats.multivariate_normal.logpdf(np.c_[measured, y], cov=[[1.49, b], [b, b * b + 0.25]]).sum()
+
+    best = optimize.minimize_scalar(lambda b: -loglik(b), (0, 1), tol=1e-12).x
+    (model,) = wb.fit(model_of(build), sample=False).results.models
+    assert (model.k, model.mle.parameters["b"].estimate, model.mle.loglik) == approx((1, best, loglik(best)))
+    assert 'true (a value for each row). If that is wrong, add ROLES = {"true": "parameter"}' in model.notes[0]
+
+
+@pytest.mark.parametrize(("size", "is_biased"), [(2, True), (6, False)])
+def test_a_mean_for_each_pair_halves_the_variance_and_the_findings_say_so(size, is_biased):
+    group, y = np.arange(72) // size, rng.normal(size=72)
+    model = model_of(lambda: pm.Normal("y", pm.Flat("m", shape=72 // size)[group], pm.HalfNormal("s"), observed=y))
+    text = said(wb.fit(model, sample=False, profile=False))
+    assert ("36 parameters, such as m[0], each rest on only a row or two. Their MLE is biased" in text) == is_biased
+    assert ("biased" in text) == is_biased
+
+
+def test_a_shrinkage_prior_has_no_mle():
+    mle = wb.fit(model_of(lambda: pm.Normal("y", MEANS["a horseshoe"][0](1), observed=Y)), sample=False).mle
+    assert (mle.status, mle.loglik) == ("unsupported", None)
+    assert "local" in mle.message

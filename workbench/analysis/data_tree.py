@@ -1,0 +1,137 @@
+"""A model's draws in ArviZ's layout, with the groups that its functions and PyMC's need."""
+
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from workbench.analysis.fitted import Fitted
+from workbench.arrays import Array, stream
+from workbench.errors import InputError
+from workbench.faults import Faults
+from workbench.graph.predictive import Predictive
+from workbench.graph.variables import axes_of
+from workbench.results.draw_groups import Wanted
+from workbench.results.store import netcdf_name
+
+type Named = dict[str, tuple[Array, Mapping[str, list[Any]]]]  # each variable's values, and its own axes
+
+
+def as_data_tree(fit: Fitted, wanted: Wanted, seed: int) -> xr.DataTree:
+    source, faults = _Groups(fit, wanted, seed), Faults()
+    groups: dict[str, xr.Dataset] = {}
+    for name in wanted.groups:
+        work: Callable[[], Named] = getattr(source, name)
+        if (
+            variables := work()
+            if wanted.is_demanded or name == "posterior"
+            else faults.attempt(f"the group {name}", work)
+        ):
+            groups[name] = _dataset(variables, None if name == "observed_data" else source.draws.chains.shape[:2])
+        elif wanted.is_demanded:
+            raise InputError(f"{fit.name} has no {name}: it has nothing of that kind, or no way to draw it.")
+    groups["posterior"].attrs = {"sampling_method": source.draws.method, "divergences": source.draws.divergences}
+    groups["posterior"].attrs |= {"faults": " ".join(faults.said)} if faults.said else {}
+    return xr.DataTree.from_dict(groups)
+
+
+def _dataset(variables: Named, leading: tuple[int, ...] | None) -> xr.Dataset:
+    sampled: dict[str, Any] = dict(zip(("chain", "draw"), map(range, leading or ()), strict=False))
+    data, coords = {}, dict(sampled)
+    for name, (values, axes) in variables.items():
+        shape = (*(leading or ()), *map(len, axes.values()))
+        data[netcdf_name(name)] = ((*sampled, *map(netcdf_name, axes)), np.reshape(values, shape))
+        for dim, labels in axes.items():
+            is_plain = all(isinstance(label, int | float | np.number) for label in labels)
+            coords[netcdf_name(dim)] = labels if is_plain else list(map(str, labels))
+    return xr.Dataset(data, coords)
+
+
+class _Groups:
+    """A row with a frequency weight is repeated, so that each observation has its own place."""
+
+    def __init__(self, fit: Fitted, wanted: Wanted, seed: int) -> None:
+        assert fit.posterior and fit.posterior.draws
+        self.graph, self.model, self.draws = fit.graph, fit.model, fit.posterior.draws
+        self.most, self.seed, weights = wanted.most_values, seed, fit.model.likelihood.weights
+        self.repeats = None if weights is None else np.round(weights).astype(int)
+        self.growth = self.model.likelihood.total_weight / self.model.likelihood.length
+
+    def _fits(self, values_in_a_draw: float) -> bool:
+        return values_in_a_draw * self.growth * len(self.draws.points) <= self.most
+
+    def _axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
+        return axes_of(self.graph.model, name, shape if self.repeats is None else (int(self.repeats.sum()),))
+
+    def _repeated(self, values: Array) -> Array:
+        return values if self.repeats is None else np.repeat(values, self.repeats, axis=-1)
+
+    def _shape(self, rv: Any) -> tuple[int, ...]:
+        return self.graph.builder.analysis.shape(self.graph.model.rvs_to_values[rv])
+
+    def posterior(self) -> Named:
+        model = self.model
+        variables = {
+            v.name: v.declared or v for v in (*model.parameters, *model.latents, *model.derived, *model.effects)
+        }
+        return {name: (v.values.rows(self.draws.points), v.axes) for name, v in variables.items()}
+
+    def sample_stats(self) -> Named:
+        return {name: (values, {}) for name, values in self.draws.statistics.items()}
+
+    def log_prior(self) -> Named:
+        """Of the parameters alone. The latents' distribution is part of the likelihood."""
+        variables = [v.declared or v for v in self.model.parameters]
+        names = [*(v.name for v in variables), *(potential.name for potential in self.graph.parts.prior_potentials)]
+        found: Named = {}
+        for i, (name, term) in enumerate(zip(names, self.model.prior.terms, strict=True)):
+            if (
+                i < len(variables)
+                and term.length == prod(variables[i].shape)
+                and not self.graph.free[i].owner.op.ndim_supp
+            ):
+                found[name] = term.rows(self.draws.points), variables[i].axes
+            else:
+                found[name] = term.totals(self.draws.points), {}
+        return found
+
+    def observed_data(self) -> Named:
+        if self.model.likelihood.total_weight > self.most:
+            return {}
+        pairs = zip(self.graph.model.observed_RVs, self.model.outcomes, strict=True)
+        return {rv.name: (self._repeated(o.values), self._axes(rv.name, self._shape(rv))) for rv, o in pairs}
+
+    def log_likelihood(self) -> Named:
+        if not self._fits(self.model.likelihood.length):
+            return {}
+        found: Named = {}
+        parts = [*self.graph.model.observed_RVs, *self.graph.parts.likelihood_potentials]
+        for part, term in zip(parts, self.model.likelihood.terms, strict=False):
+            shape = self._shape(part) if part in self.graph.model.observed_RVs else (term.length,) * (term.length > 1)
+            # A multivariate outcome has one density for all its last axes.
+            depth = next((i for i in range(len(shape), -1, -1) if prod(shape[:i]) == term.length), None)
+            axes = self._axes(part.name, (term.length,) if depth is None else shape)
+            found[part.name] = self._repeated(term.rows(self.draws.points)), dict(list(axes.items())[:depth])
+        return found
+
+    def posterior_predictive(self) -> Named:
+        if not self._fits(sum(outcome.values.size for outcome in self.model.outcomes)):
+            return {}
+        found: Named = {}
+        rng, points = stream(self.seed, "posterior predictive"), self.draws.points
+        for rv in self.graph.model.observed_RVs:
+            predictive = Predictive(self.graph, rv, self.graph.free)
+            try:
+                if self._fits(predictive.cost):
+                    found[rv.name] = self._drawn(predictive, points, rng), self._axes(rv.name, predictive.shape)
+            except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
+                continue
+        return found
+
+    def _drawn(self, predictive: Predictive, points: Array, rng: np.random.Generator) -> Array:
+        if self.repeats is None:
+            return predictive(points, rng)
+        rounds = predictive(np.repeat(points, most := self.repeats.max(), axis=0), rng).reshape(len(points), most, -1)
+        return rounds.transpose(0, 2, 1)[:, np.arange(most) < self.repeats[:, None]]

@@ -1,0 +1,67 @@
+"""An end of a profile interval from gradients alone, starting at the quadratic approximation's.
+
+Each step moves across the profile's path, to the maximum at that value of the quantity, and along it, to where the
+root of the deviance is z. The curvature is the maximum's, corrected on the way by the BFGS formula.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.term import Objective
+from workbench.inference.maximum import Maximum
+
+_STEPS = 25
+_SETBACKS = 5
+_FURTHEST = 6.0  # times the quadratic approximation's reach
+_LONGEST_STEP = 2.0  # standard errors
+
+
+class End(NamedTuple):
+    x: Array
+    is_direct: bool  # every step was far shorter than the last, as where the likelihood is nearly quadratic
+
+
+def quick_end(maximum: Maximum, quantity: Objective, sign: int, z: float) -> End | None:
+    """Positions are in standard errors from the maximum."""
+    root, memory = maximum.root, list[tuple[Array, Array]]()
+    rising = sign * quantity.evaluate(maximum.x, 1).gradient @ root
+    unit = np.linalg.norm(rising)
+    position, last_error, setbacks = z * rising / unit, np.inf, 0
+    before = np.zeros_like(position), np.zeros_like(position), rising / unit
+    for _ in range(_STEPS):
+        point = maximum.objective.evaluate(x := maximum.x + root @ position, 1)
+        gradient, normal = point.gradient @ root, sign * quantity.evaluate(x, 1).gradient @ root / unit
+        if last_error < np.inf:
+            multiplier = gradient @ normal / (normal @ normal)
+            move, bend = position - before[0], before[1] - gradient + multiplier * (normal - before[2])
+            memory += [(move, bend)] if move @ bend > 0.01 * np.linalg.norm(move) * np.linalg.norm(bend) else []
+        along = _covariance_times(memory, normal)
+        along /= along @ normal
+        slope = gradient @ along
+        across = _covariance_times(memory, gradient - slope * normal)
+        signed_root = np.sqrt(2 * (maximum.value - point.value) - gradient @ across)
+        if not signed_root > 0 and point.finite and point.value < maximum.value:  # too far off the path to judge
+            signed_root = z
+        step = across + along * (signed_root - z) * signed_root / slope
+        error = float(step @ step)
+        setbacks += not error < last_error / 2
+        if not (slope < 0 and np.isfinite(error)) or setbacks > _SETBACKS or position @ position > (_FURTHEST * z) ** 2:
+            return None
+        before, contraction, last_error = (position, gradient, normal), error / last_error, error
+        position = position + step / max(1.0, np.sqrt(error) / _LONGEST_STEP)
+        if error < (1e-11 if setbacks else 1e-7 * min(1.0, 0.01 / max(contraction, 1e-9))):
+            return End(maximum.x + root @ position, not setbacks and not memory[2:])
+    return None
+
+
+def _covariance_times(memory: list[tuple[Array, Array]], vector: Array) -> Array:
+    """By the two-loop recursion, from the identity and each move's change in slope."""
+    shares = []
+    for move, bend in reversed(memory):
+        shares.append(move @ vector / (move @ bend))
+        vector = vector - shares[-1] * bend
+    for (move, bend), share in zip(memory, reversed(shares), strict=True):
+        vector = vector + (share - bend @ vector / (move @ bend)) * move
+    return vector.copy()
