@@ -189,14 +189,33 @@ def test_a_short_deterministic_is_reported_and_does_not_lead_the_findings():
     assert not mle_of(lambda: build(51), profile=False).derived
 
 
-def test_the_rows_of_a_potential_count():
-    def build(total):
-        pm.Normal("y", m := pm.Normal("m"), observed=WAVE[:60])
-        rest = pm.logp(pm.Normal.dist(m), WAVE[60:])
-        pm.Potential("rest", rest.sum() if total else rest)
+@pytest.mark.parametrize(
+    ("potential", "n"),
+    [
+        (lambda b, line: pm.logp(pm.Normal.dist(b * T[45:]), WAVE[45:]), 90),
+        (lambda b, line: pm.logp(pm.Normal.dist(b * T[45:]), WAVE[45:]).sum(), None),
+        (lambda b, line: -pm.logcdf(pm.Normal.dist(line), 3), 45),
+    ],
+    ids=["other rows", "summed", "a truncation"],
+)
+def test_the_rows_of_a_potential_count(potential, n):
+    with pm.Model() as model:
+        pm.Normal("y", line := (b := pm.Normal("b")) * T[:45], observed=WAVE[:45])
+        pm.Potential("rest", potential(b, line))
+    assert wb.fit(model, roles={"rest": "likelihood"}, sample=False, profile=False)["model"].n == n
 
-    runs = (wb.fit(model_of(lambda: build(total)), roles={"rest": "likelihood"}, sample=False) for total in (0, 1))  # noqa: B023
-    assert [run["model"].n for run in runs] == [90, None]
+
+def test_separation_leaves_a_hierarchys_mean_as_the_other_rows_have_it():
+    group, exposed = np.arange(90) % 9, np.arange(90) < 10
+    y = exposed | (np.random.default_rng(2).logistic(size=90) < 1 + np.linspace(-2, 2, 9)[group])
+
+    def build(rows, shift):
+        u = pm.Normal("u", pm.Normal("mu"), pm.HalfNormal("tau"), shape=9)
+        pm.Bernoulli("y", logit_p=u[group[rows]] + shift(), observed=y[rows])
+
+    whole = mle_of(lambda: build(slice(None), lambda: pm.Normal("b") * exposed), profile=False)
+    rest = mle_of(lambda: build(~exposed, lambda: 0), profile=False)
+    assert (whole.status, *estimates(whole)) == ("separated", *map(approx, estimates(rest)), np.inf)
 
 
 def test_a_model_with_named_dimensions():

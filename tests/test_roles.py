@@ -40,6 +40,13 @@ MEANS = {
     "non-centred": (lambda s: (pm.Normal("m") + tau() * z())[GROUP], ["z"]),
     "scaled after picking": (lambda s: z()[GROUP] * T * tau(), ["z"]),
     "a log scale": (lambda s: (pt.exp(pm.Normal("log_tau")) * z())[GROUP], ["z"]),
+    "a precision": (lambda s: (z() / pt.sqrt(tau()))[GROUP], ["z"]),
+    "by einsum": (lambda s: pt.einsum("ij,gj->gi", chol(), z((5, 2)))[GROUP, 0], ["z"]),
+    "abilities": (
+        lambda s: pm.LogNormal("a", shape=3)[GROUP % 3] * (z()[GROUP] - pm.Normal("b", shape=3)[GROUP % 3]),
+        ["z"],
+    ),
+    "a gain": (lambda s: (line := X @ z(4)) + tau() * line[::-1], []),
     "a loading": (lambda s: pm.Normal("loading") * z()[GROUP], ["z"]),
     "a multiple of sigma": (lambda s: (s * tau() * z())[GROUP], ["z"]),
     "a Cholesky factor": (lambda s: (chol() @ z((2, 5)))[0, GROUP], ["z"]),
@@ -62,13 +69,35 @@ MEANS = {
 }
 
 
+def latents_of(build):
+    model = model_of(build)
+    with interpreting():
+        start = model.initial_point()
+    shapes = {rv: start[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
+    return sorted(rv.name for rv in parts_of(model, {}, shapes).latents)
+
+
 @pytest.mark.parametrize("name", MEANS)
 def test_the_rule(name):
     mean, expected = MEANS[name]
-    with interpreting(), pm.Model() as model:
-        pm.Normal("y", mean(sigma := pm.HalfNormal("sigma")), sigma, observed=Y)
-        shapes = {rv: model.initial_point()[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
-    assert sorted(rv.name for rv in parts_of(model, {}, shapes).latents) == expected
+    assert latents_of(lambda: pm.Normal("y", mean(sigma := pm.HalfNormal("sigma")), sigma, observed=Y)) == expected
+
+
+def test_a_spread_that_only_enters_the_outcomes_scale_is_not_that_scale():
+    def shares():
+        total, share = pm.HalfNormal("total"), pm.Beta("share", 2, 2)
+        u = pm.Normal("z", 0, total * pt.sqrt(share), shape=5)
+        pm.Normal("y", u[GROUP], total * pt.sqrt(1 - share), observed=Y)
+
+    def proportional():
+        mean = pt.exp(tau() * z())[GROUP]
+        pm.Normal("y", mean, pm.HalfNormal("cv") * mean, observed=Y)
+
+    assert latents_of(shares) == latents_of(proportional) == ["z"]
+
+
+def test_a_mean_for_each_long_row_is_a_parameter():
+    assert latents_of(lambda: pm.Normal("y", z((3, 1)), tau(), observed=Y.reshape(3, 10))) == []
 
 
 def test_true_values_are_integrated_out_and_the_run_says_so():

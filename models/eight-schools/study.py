@@ -9,9 +9,6 @@ above zero.
 import pandas as pd
 import pymc as pm
 
-# Each school's own departure is integrated out of the likelihood, not estimated.
-ROLES = {"z": "latent"}
-
 
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
     effect, error = data["effect"], data["error"].to_numpy(float)

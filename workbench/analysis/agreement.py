@@ -47,9 +47,7 @@ def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agr
         # A weighted row stands for many draws, so one draw of it would overstate the range.
         predicted = replicates(points) if weights is None else []
         if outcome.mean and not model.latents and maximum:
-            # An outcome that is drawn after another no longer belongs to the rows' own fitted values.
-            by_row = [] if model.chained_terms else predicted
-            by_groups += _by_groups(outcome, outcome.mean.rows(centre), frequencies, by_row, options.level)
+            by_groups += _by_groups(outcome, outcome.mean.rows(centre), frequencies, predicted, options.level)
         if outcome.is_binary and (outcome.trials is None or by_groups):
             continue
         edges, labels = _bins(outcome)

@@ -1,5 +1,6 @@
 """The product's check on itself, before a maximum is certified."""
 
+from workbench.arrays import stream
 from workbench.graph.reading import ModelGraph
 from workbench.inference.consistency import derivatives_agree
 from workbench.inference.maximum import Maximum
@@ -16,3 +17,11 @@ def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
     else:
         point = objective.evaluate(x, 2)
     return derivatives_agree(objective, point)
+
+
+def passes_audit_at_start(graph: ModelGraph) -> bool:
+    """Where there is no maximum: LOO and the derived quantities still rest on the rows' values."""
+    x = graph.builder.x
+    return graph.builder.agrees_with_graphs(
+        x + graph.compiled.is_differentiable * stream(0, "audit").uniform(-0.1, 0.1, len(x))
+    )

@@ -1,6 +1,8 @@
 """A model's draws in ArviZ's layout, with the groups that its functions and PyMC's need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -22,14 +24,14 @@ type Named = dict[str, tuple[Array, Mapping[str, list[Any]]]]  # each variable's
 def as_data_tree(fit: Fitted, wanted: Wanted, seed: int) -> xr.DataTree:
     source, faults = _Groups(fit, wanted, seed), Faults()
     groups: dict[str, xr.Dataset] = {}
+
+    def group(name: str) -> xr.Dataset:
+        return _dataset(getattr(source, name)(), None if name == "observed_data" else source.draws.chains.shape[:2])
+
     for name in wanted.groups:
-        work: Callable[[], Named] = getattr(source, name)
-        if (
-            variables := work()
-            if wanted.is_demanded or name == "posterior"
-            else faults.attempt(f"the group {name}", work)
-        ):
-            groups[name] = _dataset(variables, None if name == "observed_data" else source.draws.chains.shape[:2])
+        is_needed = wanted.is_demanded or name == "posterior"
+        if dataset := group(name) if is_needed else faults.attempt(f"the group {name}", partial(group, name)):
+            groups[name] = dataset
         elif wanted.is_demanded:
             raise InputError(f"{fit.name} has no {name}: it has nothing of that kind, or no way to draw it.")
     groups["posterior"].attrs = {"sampling_method": source.draws.method, "divergences": source.draws.divergences}
@@ -44,9 +46,13 @@ def _dataset(variables: Named, leading: tuple[int, ...] | None) -> xr.Dataset:
         shape = (*(leading or ()), *map(len, axes.values()))
         data[netcdf_name(name)] = ((*sampled, *map(netcdf_name, axes)), np.reshape(values, shape))
         for dim, labels in axes.items():
-            is_plain = all(isinstance(label, int | float | np.number) for label in labels)
-            coords[netcdf_name(dim)] = labels if is_plain else list(map(str, labels))
+            coords[netcdf_name(dim)] = labels if all(map(_is_storable, labels)) else list(map(str, labels))
     return xr.Dataset(data, coords)
+
+
+def _is_storable(label: object) -> bool:
+    is_time = isinstance(label, np.datetime64) or (isinstance(label, datetime) and label.tzinfo is None)
+    return is_time or isinstance(label, int | float | np.number)
 
 
 class _Groups:
@@ -54,7 +60,7 @@ class _Groups:
 
     def __init__(self, fit: Fitted, wanted: Wanted, seed: int) -> None:
         assert fit.posterior and fit.posterior.draws
-        self.graph, self.model, self.draws = fit.graph, fit.model, fit.posterior.draws
+        self.fit, self.graph, self.model, self.draws = fit, fit.graph, fit.model, fit.posterior.draws
         self.most, self.seed, weights = wanted.most_values, seed, fit.model.likelihood.weights
         self.repeats = None if weights is None else np.round(weights).astype(int)
         self.growth = self.model.likelihood.total_weight / self.model.likelihood.length
@@ -120,18 +126,13 @@ class _Groups:
         if not self._fits(sum(outcome.values.size for outcome in self.model.outcomes)):
             return {}
         found: Named = {}
-        rng, points = stream(self.seed, "posterior predictive"), self.draws.points
-        for rv in self.graph.model.observed_RVs:
-            predictive = Predictive(self.graph, rv, self.graph.free)
+        graph, rng = self.fit.with_rows_repeated(), stream(self.seed, "posterior predictive")
+        points = graph.compiled.from_pymc(self.model.to_pymc(self.draws.points))
+        for rv in graph.model.observed_RVs:
+            predictive = Predictive(graph, rv, graph.free)
             try:
-                if self._fits(predictive.cost):
-                    found[rv.name] = self._drawn(predictive, points, rng), self._axes(rv.name, predictive.shape)
+                if self._fits(predictive.cost / self.growth):
+                    found[rv.name] = predictive(points, rng), self._axes(rv.name, predictive.shape)
             except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
                 continue
         return found
-
-    def _drawn(self, predictive: Predictive, points: Array, rng: np.random.Generator) -> Array:
-        if self.repeats is None:
-            return predictive(points, rng)
-        rounds = predictive(np.repeat(points, most := self.repeats.max(), axis=0), rng).reshape(len(points), most, -1)
-        return rounds.transpose(0, 2, 1)[:, np.arange(most) < self.repeats[:, None]]

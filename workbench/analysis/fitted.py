@@ -7,8 +7,9 @@ from workbench.analysis.checks import checks_of
 from workbench.analysis.mle import MleFit, QuickPathError, fit_mle
 from workbench.density.model import CompiledModel
 from workbench.faults import Faults
-from workbench.formula.builder import RegressionDeclaration
+from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.regression import Regression
+from workbench.graph.modes import interpreting
 from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import roles_line
 from workbench.inference.incidental import incidental_axes
@@ -40,6 +41,13 @@ class Fitted:
     def regression(self) -> Regression | None:
         declaration = self.graph.declaration
         return declaration.regression if isinstance(declaration, RegressionDeclaration) else None
+
+    def with_rows_repeated(self) -> ModelGraph:
+        """Each by its weight, for drawing data: every repeat needs an outcome of its own."""
+        if self.model.likelihood.weights is None or self.regression is None:
+            return self.graph
+        with interpreting():
+            return ModelGraph(declare(self.name, self.regression.repeated()))
 
     def record(self) -> ModelResult:
         maximum, outcomes = self.mle.maximum, self.model.outcomes

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.audit import passes_audit
+from workbench.analysis.audit import passes_audit, passes_audit_at_start
 from workbench.analysis.estimates import Intervals
 from workbench.analysis.verdict import failure, verdict
 from workbench.arrays import stream
@@ -77,6 +77,8 @@ def canonical_optimizer(name: str) -> str:
 def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> MleFit:
     model = graph.compiled
     if model.obstacle:
+        if not passes_audit_at_start(graph):
+            raise QuickPathError
         return MleFit(_without_figures(*model.obstacle))
     is_large = model.likelihood.length >= LARGE and bool(model.likelihood.row_terms)
     method = canonical_optimizer(options.optimizer or ("newton" if is_large else "L-BFGS-B"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.analysis.mle import MleFit
-from workbench.analysis.sampling import sample, stepped_coordinates
+from workbench.analysis.sampling import jumps_of_posterior, sample
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.faults import Faults
@@ -50,7 +50,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     if not len(model.start):
         return _without_parameters(model)
     hint = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
-    stepped = stepped_coordinates(graph, options.seed)
+    stepped = jumps_of_posterior(graph, options.seed)
     has_modes = model.is_differentiable and model.size and mle.record.status != "unsupported" and not stepped
     with progress.stage(f"{model.name}: posterior mode"):
         if has_modes and any(v.transform is Transform.CIRCULAR for v in (*model.parameters, *model.latents)):

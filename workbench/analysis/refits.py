@@ -8,11 +8,7 @@ import numpy as np
 
 from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
-from workbench.density.model import CompiledModel
-from workbench.formula.builder import declare
 from workbench.graph.chained import fed_by_outcomes
-from workbench.graph.modes import interpreting
-from workbench.graph.reading import ModelGraph
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.estimates import State
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC
@@ -97,16 +93,8 @@ def validate(
     return record.adding(message=message if withheld else None, groups=job.groups)
 
 
-def _unweighted(fit: Fitted) -> CompiledModel:
-    """With each row repeated by its weight, since every repeat needs an outcome of its own."""
-    if fit.model.likelihood.weights is None or fit.regression is None:
-        return fit.model
-    with interpreting():
-        return ModelGraph(declare(fit.name, fit.regression.repeated())).compiled
-
-
 def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool) -> Refit:
-    model = _unweighted(fit)
+    model = fit.with_rows_repeated().compiled
     to_own = np.linalg.solve(model.basis, fit.model.basis)
     by_newton = maximum.is_regular and not irregular and not model.latents and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior

@@ -11,6 +11,8 @@ from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Term
 
+_SERIES = ("autoregressive", "randomwalk", "garch11", "eulermaruyama")
+
 
 class Transform(Enum):
     """How a variable's declared values come from its unconstrained coordinates."""
@@ -56,6 +58,13 @@ class Outcome:
     given: int = 0  # values that have no distribution, as the first of a series with a Flat start
 
     @property
+    def observations(self) -> int:
+        """A series is one row of the likelihood, and each of its values an observation."""
+        if self.trials is not None:
+            return int(self.trials.sum())
+        return self.values.size if self.is_mass.size == 1 or self.family in _SERIES else self.is_mass.size
+
+    @property
     def is_count(self) -> bool:
         return self.values.dtype.kind in "iub" and self.values.size == self.is_mass.size
 
@@ -94,7 +103,7 @@ class CompiledModel:
     draw: Callable[[Array, int], list[Array]] | None  # outcomes, from PyMC's unconstrained parameters and a seed
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
     is_differentiable: bool = True
-    has_summed_rows: bool = False  # in a Potential
+    potential_rows: int | None = 0  # observations in Potentials; None where one has summed its rows
     designed: Density | None = None  # the likelihood with the latents held, where only that goes row by row
     unnormalised_prior: Unnormalised | None = None
     unnormalised_latents: Unnormalised | None = None
@@ -126,20 +135,12 @@ class CompiledModel:
     @property
     def observations(self) -> int | None:
         """n: a frequency weight, a trial or a Potential's row counts one. Unknown if a Potential has summed them."""
-        if self.has_summed_rows:
-            return None
-        return self._observed() + sum(term.length for term in self.likelihood.terms[len(self.outcomes) :])
+        return None if self.potential_rows is None else self._observed() + self.potential_rows
 
     def _observed(self) -> int:
         weights = self.likelihood.weights
-        if (
-            len(self.outcomes) == 1 == self.likelihood.terms[0].length
-            and self.outcomes[0].trials is None
-            and weights is None
-        ):
-            return self.outcomes[0].values.size  # a time series is one row
         if weights is None or not self.outcomes:
-            return sum(o.is_mass.size if o.trials is None else int(o.trials.sum()) for o in self.outcomes)
+            return sum(outcome.observations for outcome in self.outcomes)
         sizes = np.concatenate([np.ones(o.is_mass.size) if o.trials is None else o.trials for o in self.outcomes])
         return round(float(sizes @ weights[: len(sizes)]))
 

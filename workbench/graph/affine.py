@@ -17,7 +17,8 @@ from workbench.density.design import Block, Design, dense
 from workbench.graph.modes import Tensor
 
 MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc", "Split", "ExtractDiag", "Repeat"}
-_OVERWRITES = {"IncSubtensor", "AdvancedIncSubtensor"}
+SHAPES = {"Shape", "Shape_i"}
+OVERWRITES = {"IncSubtensor", "AdvancedIncSubtensor"}
 _LONGEST_RUNNING_SUM = 3000  # its matrix is a full triangle
 _JOINS = {"Join", "MakeVector"}
 PASSES_THROUGH = {"ViewOp", "Identity", "SpecifyShape", "DeepCopyOp", "TensorFromScalar", "ScalarFromTensor"}
@@ -44,7 +45,7 @@ def op_name(variable: Tensor) -> str:
 def value_ancestors(graphs: Iterable[Tensor], blockers: Iterable[Tensor] = ()) -> set[Tensor]:
     """The ancestors whose values matter, not just their shapes."""
     graphs = list(graphs)
-    shapes = [v for v in ancestors(graphs) if op_name(v) in ("Shape", "Shape_i")]
+    shapes = [v for v in ancestors(graphs) if op_name(v) in SHAPES]
     return set(ancestors(graphs, blockers=[*shapes, *blockers]))
 
 
@@ -163,7 +164,7 @@ class Analysis:
 
     def _kind_of(self, node: Any) -> Kind:
         name, kinds = op_name(node.outputs[0]), [self.kinds.get(v, Kind.FIXED) for v in node.inputs]
-        if name in ("Shape", "Shape_i") or all(kind is Kind.FIXED for kind in kinds):
+        if name in SHAPES or all(kind is Kind.FIXED for kind in kinds):
             return Kind.FIXED
         if name == "Second":
             return kinds[1]
@@ -175,7 +176,7 @@ class Analysis:
             or (name in ("Mul", "Dot") and lone)
             or (name in {"TrueDiv", *MOVES, *PASSES_THROUGH} and lone and kinds[0] is Kind.AFFINE)
             or (name == "CumOp" and node.op.mode == "add")
-            or (name in _OVERWRITES and Kind.AFFINE not in kinds[2:] and getattr(node.op, "set_instead_of_inc", False))
+            or (name in OVERWRITES and Kind.AFFINE not in kinds[2:] and getattr(node.op, "set_instead_of_inc", False))
             or (name == "Cast" and node.outputs[0].dtype == "float64")
         )
         return Kind.AFFINE if linear else Kind.OTHER
@@ -219,7 +220,7 @@ class Analysis:
             return self.affine(inputs[1]).broadcast(self.shape(variable))
         if name in _JOINS:
             return self._joined(node, inputs)
-        if name in _OVERWRITES:
+        if name in OVERWRITES:
             return self._joined(node, inputs[:2])
         (moving,) = (v for v in inputs if self.kind(v) is Kind.AFFINE)
         inner, others = self.affine(moving), [self.value(v) for v in inputs if v is not moving]

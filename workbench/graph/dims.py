@@ -3,6 +3,7 @@
 from typing import Any
 
 import pymc as pm
+from pymc.dims.distributions.transforms import DimTransform
 from pymc.util import UNSET
 from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -14,6 +15,9 @@ from pytensor.xtensor import as_xtensor
 from workbench.errors import InputError
 from workbench.graph.affine import PASSES_THROUGH, op_name
 from workbench.graph.modes import Tensor, interpreting
+from workbench.graph.outcomes import family_of
+
+_BOUNDED_BY_ARGUMENTS = ("uniform", "truncatednormal", "truncated", "triangular")
 
 
 def without_dims(model: Any) -> Any:
@@ -40,9 +44,15 @@ def _declare(model: Any, plain: Any, variable: Tensor, dims: Any, new: set[Tenso
         raise InputError(f"{name} has no plain PyMC distribution behind it. Declare it without pymc.dims.")
     if variable in model.observed_RVs:
         return plain.register_rv(graph, name, observed=_lowered(model.rvs_to_values[variable], plain, new), dims=dims)
-    transform = None if model.rvs_to_transforms[variable] is None else UNSET
-    initial = model.rvs_to_initial_values.get(variable)
-    return plain.register_rv(graph, name, dims=dims, default_transform=transform, initval=initial)
+    own = model.rvs_to_transforms[variable]
+    transform = UNSET if isinstance(own, DimTransform) else own
+    rv = plain.register_rv(
+        graph, name, dims=dims, default_transform=transform, initval=model.rvs_to_initial_values.get(variable)
+    )
+    is_interval = own is not None and own.name == "interval" and family_of(rv) not in _BOUNDED_BY_ARGUMENTS
+    if transform is UNSET and (is_interval or own.name != getattr(plain.rvs_to_transforms[rv], "name", None)):
+        raise InputError(f"{name} has a transform of its own from pymc.dims. Declare it without pymc.dims.")
+    return rv
 
 
 def _lowered(variable: Tensor, plain: Any, new: set[Tensor]) -> Tensor:

@@ -16,9 +16,12 @@ from workbench.graph.outcomes import arguments, family_of, mixture_components
 _LOCATION_AND_SCALE = dict.fromkeys(("normal", "lognormal", "studentt", "laplace", "cauchy", "logistic"), (-2, -1))
 _LOCATION_AND_SCALE |= dict.fromkeys(("mvnormal", "mvstudentt", "gumbel"), (-2, -1))
 _LOCATION_AND_SCALE |= dict.fromkeys(("truncatednormal", "skewnormal"), (0, 1))
+_SCALE_ALONE = {"gamma": 1, "autoregressive": 1}
 _WITHOUT_LOCATION = ("zerosumnormal", "icar", "car", "randomwalk", "autoregressive")
 _REARRANGES = {*MOVES, *PASSES_THROUGH, "Neg", "CumOp"}
 _KEEPS_PLACES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", *PASSES_THROUGH}
+_PRODUCTS = {"Mul", "Dot", "Einsum", "TrueDiv"}
+_MOST_REPLICATES = 10  # rows of another outcome, for each of the values
 _FEWEST_ROWS = 3  # a vector as long as fewer is that long by chance
 
 
@@ -48,11 +51,19 @@ class Latents:
         self.outcomes = [(self._counts(rv, missing), self._feeding(rv.owner.inputs)) for rv in model.observed_RVs]
         self.outcomes += [(set(v.type.shape[:1]), self._feeding([v])) for v in potentials]
         self.rows = {count for counts, _ in self.outcomes for count in counts if (count or 0) >= _FEWEST_ROWS}
-        self.own_scales = self._feeding([scale for rv in model.observed_RVs for scale in _scales_of(rv)])
+        spreads = [scale for rv in model.observed_RVs for scale in _scales_of(rv)]
+        self.in_spreads = self._feeding(spreads)
+        self.own_scales = {rv for scale in spreads for factor in _factors(scale) for rv in self._lone_scalar(factor)}
 
     def _feeding(self, graphs: list[Tensor], blockers: list[Tensor] | None = None) -> set[Tensor]:
         """The free variables that enter directly, and not through another's prior."""
         return value_ancestors(graphs, [*self.model.basic_RVs, *(blockers or [])]).intersection(self.free)
+
+    def _lone_scalar(self, factor: Tensor) -> set[Tensor]:
+        """The scalar, if the factor is one or a power or exponential of one: sigma is, and √(1 − share) is not."""
+        found, steps = self._feeding([factor]), value_ancestors([factor], self.model.basic_RVs)
+        is_sum = any(op_name(v) in ("Add", "Sub") and self._feeding([v]) for v in steps)
+        return found if sum(map(self._size, found)) == 1 and not is_sum else set()
 
     def _counts(self, rv: Tensor, missing: list[Tensor]) -> set[int | None]:
         """What may be meant by the number of its rows."""
@@ -61,7 +72,10 @@ class Latents:
         except (AttributeError, TypeError):  # outcomes that are no plain data are refused later
             return set()
         gaps = sum(self._size(v) for v in missing if v.name.replace("_unobserved", "_observed") == rv.name)
-        return {*shape[:1], *[prod(shape), prod(shape) + gaps] * (rv.owner.op.ndim_supp == 0)}
+        if rv.owner.op.ndim_supp:
+            return set(shape[:1])
+        is_long = prod(shape[:1]) > prod(shape[1:])  # else it has a row for each group, and the observations across
+        return {*shape[:1] * is_long, prod(shape), prod(shape) + gaps}
 
     def _size(self, rv: Tensor) -> int:
         return prod(self.shapes[rv])
@@ -101,13 +115,15 @@ class Latents:
     def _is_local_scale(self, scale: Tensor, effects: Tensor) -> bool:
         is_positive = type(self.model.rvs_to_transforms[scale]).__name__ in ("LogTransform", "SimplexTransform")
         size = self._size(scale) + (family_of(scale) == "dirichlet")
+        is_positive &= scale not in self.in_spreads
         return is_positive and not self._is_bounded(effects) and 1 < size == self._size(effects)
 
     def _has_a_value_for_each_row(self, rv: Tensor) -> bool:
         is_tied = type(self.model.rvs_to_transforms[rv]).__name__ in ("SimplexTransform", "Ordered", "ChainedTransform")
         if is_tied or family_of(rv) in ("flat", "halfflat"):
             return False
-        return any(
+        fed = [min(filter(None, counts), default=0) for counts, feeding in self.outcomes if rv in feeding]
+        return max(fed, default=0) <= _MOST_REPLICATES * self._size(rv) and any(
             rv in feeding and self._is_as_long(rv, counts) and not all(self._is_as_long(v, counts) for v in feeding)
             for counts, feeding in self.outcomes
         )
@@ -119,17 +135,21 @@ class Latents:
         """The free variables that scale it, if it is a vector about zero: τ in τ·z, and the factor in chol @ z."""
         if self._size(rv) < 2 or not _is_centred(rv):
             return set()
-        is_standard, found = _is_standard(rv), set()
-        for product in (v for v in ancestors(self.sources) if op_name(v) in ("Mul", "Dot")):
-            for carrier in (v for v in product.owner.inputs if self._carries(v, rv, is_standard)):
+        is_standard, found, scaling = _is_standard(rv), set(), []
+        for product in (v for v in ancestors(self.sources) if op_name(v) in _PRODUCTS):
+            for carrier in (v for v in _multiplicands(product) if self._carries(v, rv, is_standard)):
                 factors = [f for v in product.owner.inputs if v is not carrier for f in _factors(v)]
                 for factor in filter(self._is_alike_in_all_rows, factors):
                     scales = {v for v in self._feeding([factor]) if self._may_scale(v, rv)}
                     is_spread = op_name(factor) == "Exp" or any(map(self._is_bounded, scales))
                     # A factor that does nothing else trades off exactly against the size of the effects.
-                    if (is_standard and is_spread) or scales.isdisjoint(self._feeding(self.sources, [product])):
+                    is_alone = scales.isdisjoint(self._feeding(self.sources, [product]))
+                    if scales and ((is_standard and is_spread) or is_alone):
                         found |= scales
-        return found
+                        scaling.append(product)
+        # Where it also reaches an outcome unscaled, the data fix its size, and the factor is a mere gain.
+        unscaled = self._feeding([v for y in self.model.observed_RVs for v in y.owner.inputs], scaling)
+        return set() if rv in unscaled else found
 
     def _may_scale(self, scale: Tensor, rv: Tensor) -> bool:
         return scale is not rv and (self._is_bounded(scale) or self._size(scale) < self._size(rv))
@@ -139,12 +159,16 @@ class Latents:
         name, inputs = op_name(variable), variable.owner.inputs if variable.owner else []
         if variable in self.model.basic_RVs or not inputs:
             return variable is rv
-        if name in _REARRANGES or name == "TrueDiv":
+        if name in _REARRANGES:
             return self._carries(inputs[0], rv, through_sums)
         is_sum = name in ("Add", "Sub") and through_sums and all(self._feeding([v]) for v in inputs)
-        if is_sum and all(self._size(other) > 1 for other in self._feeding(inputs)):
-            return any(self._carries(v, rv, through_sums) for v in inputs)
-        return name in ("Mul", "Dot", "Join") and any(self._carries(v, rv, through_sums) for v in inputs)
+        if is_sum and min(sizes := [self._size(other) for other in self._feeding(inputs)]) > 1:
+            # In ability − difficulty, the slope is the spread of the many abilities, and not of the few difficulties.
+            is_carried = name == "Add" or self._size(rv) == max(sizes)
+            return is_carried and any(self._carries(v, rv, through_sums) for v in inputs)
+        return name in {"Join", *_PRODUCTS} and any(
+            self._carries(v, rv, through_sums) for v in _multiplicands(variable)
+        )
 
     def _is_alike_in_all_rows(self, factor: Tensor) -> bool:
         """A curve such as exp(−k·t) is no spread."""
@@ -154,10 +178,15 @@ class Latents:
         return all(self.rows.isdisjoint(np.shape(values)) for values in data)
 
 
+def _multiplicands(product: Tensor) -> list[Tensor]:
+    return list(product.owner.inputs[: 1 if op_name(product) == "TrueDiv" else None])
+
+
 def _factors(variable: Tensor) -> Iterator[Tensor]:
-    if op_name(variable) in _KEEPS_PLACES:
+    """Whether they multiply or divide."""
+    if op_name(variable) in {*_KEEPS_PLACES, "Reciprocal"}:
         yield from _factors(variable.owner.inputs[0])
-    elif op_name(variable) == "Mul":
+    elif op_name(variable) in ("Mul", "TrueDiv"):
         yield from (factor for v in variable.owner.inputs for factor in _factors(v))
     else:
         yield variable
@@ -167,6 +196,8 @@ def _scales_of(rv: Tensor) -> list[Tensor]:
     family = family_of(rv)
     if family in _LOCATION_AND_SCALE:
         return [arguments(rv)[_LOCATION_AND_SCALE[family][1]]]
+    if family in _SCALE_ALONE:
+        return [arguments(rv)[_SCALE_ALONE[family]]]
     parts = mixture_components(rv) or [v for v in rv.owner.inputs if op_name(v).endswith("RV")] * (family == "censored")
     return [scale for part in parts for scale in _scales_of(part)]
 

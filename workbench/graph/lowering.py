@@ -20,7 +20,17 @@ from workbench.density.calculus import with_gammas_paired
 from workbench.density.design import Design
 from workbench.density.expression import ONE, ZERO, Expr, apply, column, constant, predictor
 from workbench.density.rowwise import RowTerm
-from workbench.graph.affine import MOVES, PASSES_THROUGH, Affine, Analysis, NotRowwiseError, op_name, perform
+from workbench.graph.affine import (
+    MOVES,
+    OVERWRITES,
+    PASSES_THROUGH,
+    SHAPES,
+    Affine,
+    Analysis,
+    NotRowwiseError,
+    op_name,
+    perform,
+)
 from workbench.graph.modes import Tensor
 from workbench.graph.operations import ALONG_AN_AXIS, ARITHMETIC, LOGIC, ON_MATRICES, REDUCTIONS, folding
 from workbench.graph.predictors import Leaves
@@ -62,7 +72,7 @@ class _Lowering:
 
     def _note_what_varies(self, graph: Tensor) -> None:
         for node in toposort([graph]):
-            if not self._varying.isdisjoint(node.inputs) and op_name(node.outputs[0]) not in ("Shape", "Shape_i"):
+            if not self._varying.isdisjoint(node.inputs) and op_name(node.outputs[0]) not in SHAPES:
                 self._varying.update(node.outputs)
 
     def shape(self, variable: Tensor) -> tuple[int, ...]:
@@ -78,7 +88,7 @@ class _Lowering:
     def _value(self, variable: Tensor) -> Any:
         if variable in self._varying:
             raise NotRowwiseError
-        if op_name(variable) in ("Shape", "Shape_i"):
+        if op_name(variable) in SHAPES:
             return np.array(self.shape(variable.owner.inputs[0]))[getattr(variable.owner.op, "i", ...)]
         if variable.owner and variable not in self._fixed.values:
             outputs = perform(variable.owner, [self._value(v) for v in variable.owner.inputs])
@@ -319,7 +329,7 @@ class _Lowering:
         (MOVES, _moved),
         ({"Dot"}, _product),
         ({"Join", "MakeVector"}, _joined),
-        ({"IncSubtensor", "AdvancedIncSubtensor"}, _overwritten),
+        (OVERWRITES, _overwritten),
     )
 
 

@@ -17,7 +17,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from workbench.arrays import Array
-from workbench.graph.affine import Kind, op_name
+from workbench.graph.affine import SHAPES, Kind, op_name
 from workbench.graph.modes import LazyFunction, Tensor, interpreting
 from workbench.graph.reading import ModelGraph
 
@@ -26,7 +26,7 @@ _LOOP_COST = 300  # a step of a loop in Python, in values drawn
 
 
 class Predictive:
-    """Of one observed variable, given some free variables; the others are drawn anew.
+    """Of one observed variable, given the other outcomes and some free variables. The rest are drawn anew.
 
     What those determine is worked out as terms, and PyMC's own graph does the drawing.
     """
@@ -35,7 +35,7 @@ class Predictive:
         model, builder = graph.model, graph.builder
         self.shape, self._to_pymc = builder.analysis.shape(model.rvs_to_values[rv]), graph.compiled.to_pymc
         with interpreting():
-            values = {v: model.rvs_to_values[v] for v in given}
+            values = {v: model.rvs_to_values[v] for v in (*given, *model.observed_RVs) if v is not rv}
             (outcome,) = replace_rvs_by_values([rv], rvs_to_values=values, rvs_to_transforms=model.rvs_to_transforms)
             arguments = [v for v in _not_random(outcome) if builder.analysis.kind(v) is not Kind.FIXED]
             self._inputs = [pt.tensor(dtype=v.dtype, shape=builder.analysis.shape(v)) for v in arguments]
@@ -123,7 +123,7 @@ def _opened(graphs: list[Tensor], zero: Tensor, given: dict[Tensor, Tensor]) -> 
             outputs = _opened(inner.outputs, zero, dict(zip(inner.inputs, inputs, strict=True)))
         else:
             outputs = node.clone_with_new_inputs(inputs, strict=False).outputs
-        if op_name(node.outputs[0]) in ("Shape", "Shape_i"):
+        if op_name(node.outputs[0]) in SHAPES:
             outputs = [pt.constant(constant_fold(outputs)[0])]
         new.update(zip(node.outputs, outputs, strict=True))
     return [new.get(v, v) for v in graphs]

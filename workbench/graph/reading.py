@@ -17,7 +17,7 @@ from workbench.density.density import Density
 from workbench.density.model import CompiledModel, Outcome, Variable
 from workbench.density.term import Term
 from workbench.errors import InputError
-from workbench.graph.affine import Kind, op_name
+from workbench.graph.affine import Kind, op_name, value_ancestors
 from workbench.graph.chained import ChainedTerms, fed_by_outcomes
 from workbench.graph.declaration import Declaration
 from workbench.graph.equations import Typesetter
@@ -110,7 +110,7 @@ class ModelGraph:
             obstacle=self._obstacle(discrete, smooth, (likelihood + latent_density).terms, size)
             or judge.obstacle(parts.latents),
             is_differentiable=smooth,
-            has_summed_rows=any(v.ndim == 0 for v in parts.likelihood_potentials if self.declaration.weights is None),
+            potential_rows=self._potential_rows(),
             designed=None
             if likelihood.row_terms or not parts.latents or not any(o.is_mass.any() for o in outcomes)
             else self._with_latents_held(),
@@ -171,7 +171,12 @@ class ModelGraph:
         """Separation is a matter of the unbounded parameters' design, whatever a Gaussian process adds to it."""
         if not self.builder.row_by_row or self.parts.likelihood_potentials:
             return None
-        moving = {rv for rv in self.parts.parameters if self.model.rvs_to_transforms[rv] is None}
+        above = value_ancestors(self.model.observed_RVs, self.free)
+        products = [v.owner.inputs for v in above if op_name(v) in ("Mul", "Dot", "TrueDiv")]
+        scales = value_ancestors(
+            [v for factors in products for v in factors if any(self._has_latents(f) for f in factors if f is not v)]
+        )
+        moving = {rv for rv in self.parts.parameters if self.model.rvs_to_transforms[rv] is None} - scales
         values = (self.model.rvs_to_values[rv] for rv in self.free if rv not in moving)
         held = {value: pt.constant(self.builder.start[value]) for value in values}
         builder, terms = TermBuilder(self.builder.start), []
@@ -180,6 +185,22 @@ class ModelGraph:
             logp = clone_replace(log_density(self.distribution(rv), outcome), held, rebuild_strict=False)
             terms.append(builder.log_density(logp, outcome))
         return Density(tuple(terms)) if Density(tuple(terms)).row_terms else None
+
+    def _has_latents(self, variable: Tensor) -> bool:
+        return not value_ancestors([variable]).isdisjoint(self.parts.latents)
+
+    def _potential_rows(self) -> int | None:
+        """The observations in Potentials. One that corrects an outcome's own rows, as for truncation, adds none."""
+        potentials = self.parts.likelihood_potentials if self.declaration.weights is None else []
+        if any(potential.ndim == 0 for potential in potentials):
+            return None
+        shape_of, count = self.builder.analysis.shape, 0
+        for graph in (self.valued[potential] for potential in potentials):
+            alike = [rv for rv in self.model.observed_RVs if shape_of(self.model.rvs_to_values[rv]) == shape_of(graph)]
+            shared = value_ancestors([graph]) & value_ancestors(map(self.distribution, alike))
+            is_correction = any(v.owner and getattr(v, "ndim", 0) and shape_of(v) == shape_of(graph) for v in shared)
+            count += 0 if is_correction else prod(shape_of(graph))
+        return count
 
     def _potential(self, potential: Tensor) -> Term:
         return self.builder.log_density(repeatable(potential, self.valued[potential]))

@@ -20,7 +20,7 @@ type Need = tuple[Tensor, bool]  # a variable, and whether the chosen rows of it
 
 
 @dataclass(frozen=True, eq=False)
-class Lowering:
+class LoweredTerm:
     """A term, and the graph that it stands for."""
 
     term: RowTerm

@@ -19,7 +19,7 @@ from workbench.graph.general import Functions, GraphTerm
 from workbench.graph.lowering import row_term
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.predictors import cut
-from workbench.graph.reference import Lowering
+from workbench.graph.reference import LoweredTerm
 
 _NO_OUTCOME = np.empty(0)
 
@@ -29,7 +29,7 @@ class TermBuilder:
         """`start` holds each value variable's starting value, in the order of the coordinates."""
         self.start, self.row_by_row = start, row_by_row
         self.x = np.concatenate([np.empty(0), *(values.ravel() for values in start.values())])
-        self._lowerings: list[Lowering] = []
+        self._lowerings: list[LoweredTerm] = []
         ends = np.cumsum([0, *(values.size for values in start.values())]).tolist()
         self.coordinates = {variable: range(ends[i], ends[i + 1]) for i, variable in enumerate(start)}
         leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
@@ -53,7 +53,7 @@ class TermBuilder:
             with suppress(NotRowwiseError, RecursionError):
                 rows, leaves = cut(graph, self.analysis)
                 term = row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
-                self._lowerings.append(Lowering(term, graph))
+                self._lowerings.append(LoweredTerm(term, graph))
                 return term
         (rows,), layout = self.detached([graph])
         rows, outcome = rows.astype("float64").ravel(), pt.dvector() if outcome is None else outcome

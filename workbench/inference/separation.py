@@ -52,9 +52,8 @@ class Separation:
 
 def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Separation | None:
     """`x` is where a search ended. If that is near the supremum, only rows fitted almost surely can be separated."""
-    columns = np.flatnonzero(~model.bounded)
     terms = (model.designed or model.likelihood).row_terms
-    if not terms or not columns.size:
+    if not terms or not (columns := _coefficients(model, terms)).size:
         return None
     matrices, signs, owners, are_rivals, start = [], [], [], [], 0
     used = model.likelihood.frequencies > 0
@@ -98,6 +97,13 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
         lift @ _null_space(matrix),
         is_partial=bool((is_touched & keeps_a_rival).any()),
     )
+
+
+def _coefficients(model: CompiledModel, terms: list[RowTerm]) -> Array:
+    """Unbounded parameters of the rows' designs, but not of the latents' distribution, as a hierarchy's mean is."""
+    in_designs = np.concatenate([np.empty(0, int), *(design.columns for term in terms for design in term.designs)])
+    slopes = model.latent_density.evaluate(model.start + 0.1 * np.cos(np.arange(len(model.start))), 1).gradient
+    return np.intersect1d(np.flatnonzero(~model.bounded & (slopes[: model.size] == 0)), in_designs)
 
 
 class _Margins(NamedTuple):

@@ -18,10 +18,11 @@ from workbench.progress import Progress
 METHOD = "NUTS"
 _WARM_UP, _RETUNING = 400, 150
 _ACCEPTANCE, _CAREFUL_ACCEPTANCE = 0.85, 0.98
+_CAREFUL_COST = 2.5  # beside the first run
 _DEPTH, _TOKEN_DEPTH = 10, 4
 _HOPELESS_RHAT = 1.2
 _MOST_THINNING = 40
-_SPARE_WORK = 2e10  # numbers handled, some seconds' worth, which a poor first run may spend on a better
+_SPARE_WORK = 5e10  # numbers handled, some seconds' worth, which a poor first run may spend on a better
 _STEP_OVERHEAD = 5000  # what a leapfrog step costs beside the density, in the same unit
 
 
@@ -58,7 +59,7 @@ def nuts(target: Joint, frame: Frame, settings: Settings, progress: Progress, ti
     if settings.effort is Effort.TOKEN or draws.mixing[1] > _HOPELESS_RHAT:
         return draws
     spare = max(_SPARE_WORK, _work(draws, transitions))
-    if draws.divergences and settings.acceptance is None and spare >= 3 * _work(draws, transitions):
+    if draws.divergences and settings.acceptance is None and spare >= _CAREFUL_COST * _work(draws, transitions):
         draws = run(lambda chain: chain.tune(_CAREFUL_ACCEPTANCE, _RETUNING), _RETUNING, 1)
         spare -= _work(draws, transitions)
     thinning = 1

@@ -45,7 +45,7 @@ def predict_graph(
     """There are `settings`, if only empty ones, where the values were given by pm.Data's names, and so on its scale."""
     model = graph.compiled
     with numerics(), interpreting():
-        mean = MovableMean(graph, _mean_of(graph), settings or {})
+        mean = MovableMean(graph, mean_of(graph), settings or {})
         at_mle = with_latents(model, fit, population=False)
         points = None if draws is None else _unconstrained(graph, draws)
         mean.check_rows_stand_alone(_trial_points(at_mle, points))
@@ -138,7 +138,7 @@ def _as_input(table: Table, name: str, rows: Array, dtype: np.dtype[Any]) -> Arr
     return np.asarray(values, float if dtype.kind == "f" else "int64")
 
 
-def _mean_of(graph: ModelGraph) -> Tensor:
+def mean_of(graph: ModelGraph) -> Tensor:
     """Of a binomial, the probability."""
     model = graph.compiled
     if len(model.outcomes) != 1:

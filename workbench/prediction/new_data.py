@@ -8,7 +8,9 @@ import pandas as pd
 
 from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
+from workbench.graph.affine import value_ancestors
 from workbench.graph.reading import ModelGraph
+from workbench.prediction.from_graph import mean_of
 from workbench.prediction.new_rows import as_columns
 from workbench.tables import Table, as_table
 from workbench.words import listing
@@ -23,7 +25,12 @@ def rows_and_settings(graph: ModelGraph, given: Mapping[str, Any]) -> tuple[Tabl
         known = f"It has {listing(fitted)}." if fitted else "Wrap its inputs in pm.Data, and fit it again."
         raise InputError(f"{graph.compiled.name} has no pm.Data called {name}.{suggestion(str(name), fitted)} {known}")
     new = {name: _like(name, values, fitted[name], axes.get(name)) for name, values in given.items()}
+    needed = {v.name for v in value_ancestors([mean_of(graph)])}
     by_row = {name: new[name] for name in axes if name in new} or {name: fitted[name] for name in axes}
+    if lacking := [name for name in axes if name in needed and name not in by_row]:
+        raise InputError(
+            f"New rows need new values of every pm.Data that has one for each row. Give {listing(lacking)} too."
+        )
     lengths = {name: values.shape[axes[name]] for name, values in by_row.items()}
     if len(set(lengths.values())) > 1:
         said = listing(f"{name} has {length:,}" for name, length in lengths.items())

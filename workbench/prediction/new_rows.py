@@ -16,14 +16,13 @@ from pytensor.graph.traversal import ancestors, toposort
 from workbench.arrays import Array, stream
 from workbench.density.term import Term
 from workbench.errors import InputError
-from workbench.graph.affine import op_name
+from workbench.graph.affine import SHAPES, op_name
 from workbench.graph.modes import LazyFunction, Tensor
 from workbench.graph.reading import ModelGraph
 from workbench.graph.terms import TermBuilder
 
 EXAMPLE = 'as in pm.Data("age", data["age"])'
 _MOST_TRIAL_ROWS = 2000
-_SHAPES = ("Shape", "Shape_i")
 _TIES = {
     "CumOp": "a running sum or product over the rows",
     "SortOp": "a sort of the rows",
@@ -75,7 +74,7 @@ class MovableMean:
 
     def _with_a_value_for_each_row(self) -> list[Tensor]:
         """From the mean upward, as far as the first summary on each path."""
-        summaries = {v for v, shape in self._shapes.items() if self.count not in shape or op_name(v) in _SHAPES}
+        summaries = {v for v, shape in self._shapes.items() if self.count not in shape or op_name(v) in SHAPES}
         return [v for v in ancestors([self.mean], blockers=summaries) if v in self._shapes and v not in summaries]
 
     def fitted_rows(self, rows: Array) -> dict[str, Array]:
