@@ -37,11 +37,11 @@ def highest(loglik, start):
 
 def ordinal(x, y):
     b = pm.Normal("b", shape=x.shape[1])
-    pm.OrderedLogistic("y", eta=x @ b, cutpoints=pm.Normal("cut", shape=2, **ORDERED), observed=y)
+    pm.OrderedLogistic("y", eta=pm.Data("X", x) @ b, cutpoints=pm.Normal("cut", shape=2, **ORDERED), observed=y)
 
 
 def softmax(x, y):
-    scores = np.c_[np.ones(len(y)), x] @ pm.Normal("B", shape=(x.shape[1] + 1, 2))
+    scores = pm.Data("X", np.c_[np.ones(len(y)), x]) @ pm.Normal("B", shape=(x.shape[1] + 1, 2))
     pm.Categorical("y", logit_p=pt.concatenate([pt.zeros((len(y), 1)), scores], axis=1), observed=y)
 
 
@@ -51,6 +51,7 @@ def test_an_ordered_outcome():
     assert goes_row_by_row(run)
     assert (run.mle.loglik, *estimates(run.mle)[:3]) == approx((peer.llf, *peer.params[:3]), rel=1e-5)
     assert estimates(run.mle, "se")[:3] == approx(peer.bse[:3], rel=1e-4)
+    assert run.predict({"X": X[:4]})["mean[1]"].to_numpy() == approx(peer.predict(X[:4])[:, 1], rel=1e-5)
 
 
 def test_a_softmax():
@@ -58,6 +59,8 @@ def test_a_softmax():
     peer = MNLogit(GRADE, np.c_[np.ones(90), X]).fit(disp=False)
     assert goes_row_by_row(run)
     assert (*estimates(run.mle), *estimates(run.mle, "se")) == approx((*peer.params.flat, *peer.bse.flat))
+    shares = run.predict({"X": [[1, 0.5, -1], [1, 2, 0]]})[["mean[0]", "mean[1]", "mean[2]"]]
+    assert shares.to_numpy() == approx(peer.predict([[1, 0.5, -1], [1, 2, 0]]))
 
 
 @pytest.mark.parametrize(("absent", "limits"), [(0, [np.inf, np.inf]), (2, [np.log(2), -np.inf])])
@@ -233,3 +236,20 @@ def test_whole_numbers_in_a_prior_mean_the_same_in_every_model():
             model = model_of(lambda: pm.Normal("y", pm.Gamma("m", 4, 2), observed=WAVE))
             compiled = ModelGraph(Declaration("model", model)).compiled
         assert compiled.prior.evaluate(np.zeros(1), 0).value == approx(stats.gamma.logpdf(1, 4, scale=0.5))
+
+
+def test_a_profile_goes_on_where_a_knot_meets_a_row():
+    rng = np.random.default_rng(3)
+    x = np.sort(rng.uniform(0, 1, 150))
+    y = 1 + 2 * x - 5 * np.maximum(x - 0.55, 0) + rng.normal(0, 0.2, 150)
+
+    def build():
+        knot, b = pm.Uniform("knot", 0, 1), pm.Normal("b", 0, 5, shape=3)
+        pm.Normal("y", b[0] + b[1] * x + b[2] * pt.maximum(x - knot, 0), pm.HalfNormal("s"), observed=y)
+
+    designs = [np.c_[np.ones(150), x, np.maximum(x - knot, 0)] for knot in np.linspace(0.4, 0.7, 1501)]
+    slopes, squares = map(np.array, zip(*(np.linalg.lstsq(design, y)[:2] for design in designs), strict=True))
+    room = squares.min() * np.exp(3.841459 / 150) - squares[:, 0]
+    variances = np.array([np.linalg.inv(design.T @ design)[1, 1] for design in designs])
+    lowest = (slopes[room > 0, 1] - np.sqrt(room[room > 0] * variances[room > 0])).min()
+    assert mle_of(build).parameters["b[1]"].profile[0] == approx(lowest, abs=1e-3)

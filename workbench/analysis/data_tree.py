@@ -82,7 +82,11 @@ class _Groups:
         variables = {
             v.name: v.declared or v for v in (*model.parameters, *model.latents, *model.derived, *model.effects)
         }
-        return {name: (v.values.rows(self.draws.points), v.axes) for name, v in variables.items()}
+        whole = {rv.name for rv in self.graph.model.discrete_value_vars}
+        return {
+            name: (v.values.rows(self.draws.points).astype(int if name in whole else float), v.axes)
+            for name, v in variables.items()
+        }
 
     def sample_stats(self) -> Named:
         return {name: (values, {}) for name, values in self.draws.statistics.items()}

@@ -97,6 +97,8 @@ class Fitted:
                 f"PyMC's density of {listing(completed)} lacks its normalising factor, which is put in here. "
                 "Where an ICAR's sigma is free, that changes its posterior from pm.sample's."
             )
+        if self.posterior and self.posterior.draws and not self.model.has_rows and self.model.observations != 1:
+            notes.append("There is no LOO: the likelihood is one joint density, with no rows to leave out.")
         if not self.graph.builder.row_by_row and self.mle.maximum:
             notes.append(
                 "The workbench's quick path failed its own check on this model, so PyTensor computed these figures. "

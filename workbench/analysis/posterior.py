@@ -131,15 +131,19 @@ def _doubts(draws: Draws, may_be_improper: bool, modes: int) -> list[str]:
         advice = (
             f"The posterior has {modes} modes. If they are relabellings of one another, order the parameters."
             if modes > 1
-            else "Rescale or reparametrise the model, or tighten its priors."
+            else "Take longer chains with --draws, rescale or reparametrise the model, or tighten its priors."
         )
         doubts.append(f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT}). {advice}")
     if ess < LEAST_ESS:
-        doubts.append(f"The draws are worth only {ess:.0f} independent ones, where {LEAST_ESS} are the least to trust.")
+        doubts.append(
+            f"The draws are worth only {ess:.0f} independent ones, where {LEAST_ESS} are the least to trust. "
+            "Take more with --draws."
+        )
     if draws.divergences:
         doubts.append(
             f"{counted(draws.divergences, 'transition')} diverged, so part of the posterior may be unexplored. "
-            "In a hierarchy, try the non-centred form; otherwise tighter priors."
+            "Try --target-accept 0.995, or tighter priors. A centred hierarchy may do better non-centred, and the "
+            "other way round."
         )
     return doubts
 

@@ -108,9 +108,10 @@ class Latents:
         if self.parents[rv] - self.own_scales:
             has_spread = family_of(rv) in _WITHOUT_LOCATION or self._feeding(_scales_of(rv)) - self.own_scales
             return Reason.SHARED_SPREAD if has_spread else Reason.DEPENDENT
-        if self._has_a_value_for_each_row(rv):
+        spreads = multipliers - self.own_scales
+        if not any(map(self._is_bounded, spreads)) and self._has_a_value_for_each_row(rv):
             return Reason.BY_ROW
-        return Reason.SHARED_SPREAD if multipliers - self.own_scales else None
+        return Reason.SHARED_SPREAD if spreads else None
 
     def _is_local_scale(self, scale: Tensor, effects: Tensor) -> bool:
         is_positive = type(self.model.rvs_to_transforms[scale]).__name__ in ("LogTransform", "SimplexTransform")

@@ -86,7 +86,7 @@ def climb(
         summit = Summit(x, ascent.point.value, ascent.level, False, edges, restricted.free, ascent.point, path)
         if not ascent.level:
             return summit
-        if release := _better_inside(objective, summit):
+        if release := better_inside(objective, summit):
             x, edges, patient = release[1], tuple(edge for edge in edges if edge is not release[0]), True
             continue
         found = _next_edge(objective, summit, ascent, bounded, whole_step=patient and not value_only)
@@ -105,7 +105,7 @@ def climb(
     return replace(summit, level=False)
 
 
-def _better_inside(objective: Objective, summit: Summit) -> tuple[Edge, Array] | None:
+def better_inside(objective: Objective, summit: Summit) -> tuple[Edge, Array] | None:
     for edge in summit.edges:
         points = [summit.x - depth * edge.direction for depth in edge.depths[::-2]]
         values = np.nan_to_num([objective.evaluate(point, 0).value for point in points], nan=-np.inf)

@@ -1,11 +1,14 @@
 """The profile likelihood: the highest log-likelihood that each value of a quantity allows."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import brentq
 
 from workbench.arrays import Array
 from workbench.density.model import Transform
 from workbench.inference.constraint import Linear
+from workbench.inference.edges import better_inside
 from workbench.inference.estimates import Estimate, State, declared, tidy
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile_end import quick_end
@@ -57,11 +60,22 @@ class Profile:
 
     def _quick_end(self, sign: int, z: float) -> Array | None:
         """Where the way to it was not direct, it may lie beyond values that the data reject."""
-        end = quick_end(self.maximum, self.quantity, sign, z) if self.maximum.is_regular else None
+        maximum = self.maximum
+        end = quick_end(maximum, self.quantity, sign, z) if maximum.is_regular or self._may_hold_edges() else None
         if end is None or not sign * (self.quantity.evaluate(end.x, 0).value - self.top.level) > 0:
             return None
+        if maximum.summit.edges:
+            there = replace(maximum.summit, x=end.x, value=maximum.objective.evaluate(end.x, 0).value)
+            if better_inside(maximum.objective, there):
+                return None
         is_sure = self.ridges.is_connected or (end.is_direct and isinstance(self.quantity, Linear))
         return end.x if is_sure or self.ridges.chord_is_inside(self.maximum.x, end.x, z) else None
+
+    def _may_hold_edges(self) -> bool:
+        """With latents, where a walk's Hessians cost most, other parameters are first taken to stay on their bounds."""
+        maximum = self.maximum
+        is_plain = not maximum.separation and not maximum.flats.size and isinstance(self.quantity, Linear)
+        return is_plain and bool(maximum.model.latents) and all(edge.is_single for edge in maximum.summit.edges)
 
     def _walk(self, inside: Ridge, sign: int, z: float, stride: float) -> float:
         """Stride outward until the deviance passes z² or levels off below it."""
@@ -93,7 +107,13 @@ class Profile:
             slope = abs(trial.root**2 - inside.root**2) / min(1.0, abs(trial.level - inside.level))
             if is_far and slope < 0.003 * (z**2 - trial.root**2):
                 return sign * np.inf
-            still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 else 0
+            # Strides that have shrunk to nothing before an obstacle change nothing, and are no plateau.
+            is_creeping = (
+                isinstance(self.quantity, Linear)
+                and setbacks > 3
+                and abs(trial.level - inside.level) < 1e-3 * abs(inside.level - self.top.level)
+            )
+            still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 and not is_creeping else 0
             change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > 0.9 * change
             # A plateau must hold over a long way, since the walk may have begun on one that ends.
             stride *= (

@@ -13,9 +13,11 @@ from workbench.inference.edges import Edge, climb
 from workbench.inference.estimates import Estimate, State, coordinate_of
 from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
+from workbench.inference.smoothness import along_kink
 
 FEW_ROWS = 300
 _HALVINGS = 12
+_FEW_SPREADS = 2  # more, moved together, land where a search is long and finds nothing
 
 
 class HigherPointError(Exception):
@@ -84,6 +86,8 @@ class Ridges:
                 constrained, start, self.bounded, (), (pivot, *np.flatnonzero(self.bounded)), value_only=True
             ).x
         summit = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
+        if not summit.level and not self.maximum.has_one_peak:
+            summit = along_kink(constrained, summit, self.bounded, pivot) or summit
         best = constrained.project(summit.x)
         if not summit.level or best is None:
             raise LostError
@@ -113,7 +117,8 @@ class Ridges:
         model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
         if model.likelihood.length > FEW_ROWS or model.latents or self.maximum.is_concave[others].all():
             return None
-        starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in (-5, -2.5, 0, 7)))
+        shifts = (-5, -2.5, 0, 7) if others.sum() <= _FEW_SPREADS else (0,) * bool(model.likelihood.row_terms)
+        starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in shifts))
         found = self._highest(x, starts, (), z - 1e-3)
         return found if found and found.root <= z - 1e-3 else None
 

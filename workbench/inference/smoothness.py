@@ -6,7 +6,7 @@ from scipy.ndimage import median_filter
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Objective
-from workbench.inference.edges import Summit
+from workbench.inference.edges import Summit, climb
 
 _GRID = 200
 _ZOOMS = 4
@@ -57,3 +57,16 @@ def kinked_axes(objective: Objective, summit: Summit) -> list[int]:
         return jumps or not all(point.finite for point in points)
 
     return [int(axis) for axis in summit.free[:50] if has_kink(axis)]
+
+
+def along_kink(objective: Objective, summit: Summit, bounded: Array, held: int) -> Summit | None:
+    """The maximum, where a search has stalled on a kink that it lies on, as a broken stick's knot does on a row."""
+    if not summit.top.finite or len(kinked := kinked_axes(objective, summit)) != 1:
+        return None
+    found = climb(objective, summit.x, bounded, summit.edges, (held, *kinked), value_only=True)
+    step = 1e-5 * max(1.0, abs(found.x[kinked[0]])) * (np.arange(len(found.x)) == kinked[0])
+    before, after = (objective.evaluate(found.x + side * step, 1).gradient[kinked[0]] for side in (-1, 1))
+    if found.level and before >= 0 >= after:
+        return found
+    onward = climb(objective, found.x + np.sign(after) * step, bounded, summit.edges, (held,), value_only=True)
+    return onward if onward.level else None

@@ -63,7 +63,7 @@ def predict(
         table = read_for_formula(
             fit.formula, as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
         )
-        prediction = predict_formula(fit, fit.formula, table, sampled, results.level)
+        predictions = {"": predict_formula(fit, fit.formula, table, sampled, results.level)}
     else:
         from workbench.prediction.from_graph import predict_graph
         from workbench.prediction.new_data import rows_and_settings
@@ -76,17 +76,17 @@ def predict(
             fitted = None if fitted_data is None else as_table(fitted_data)
         if isinstance(data, Mapping):
             table, settings = rows_and_settings(graph, data)
-            prediction = predict_graph(graph, fit, table, settings, None, sampled, results.level)
+            predictions = predict_graph(graph, fit, table, settings, None, sampled, results.level)
         else:
             table = as_table(data, new_rows=True)
-            prediction = predict_graph(graph, fit, table, None, fitted, sampled, results.level)
+            predictions = predict_graph(graph, fit, table, None, fitted, sampled, results.level)
     notes = table.said() + notes
-    if undetermined := int(np.isnan(prediction.at_mle[0]).sum()):
+    if undetermined := int(np.isnan([p.at_mle[0] for p in predictions.values()]).any(axis=0).sum()):
         notes.append(
             f"No MLE is given for {counted(undetermined, 'row')}: "
             f"it rests on coefficients that have no finite estimate."
         )
-    frame, more = joined(table, prediction)
+    frame, more = joined(table, predictions)
     return frame, notes + more
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +44,13 @@ def summarised(means_of: Callable[[slice], Array], count: int, draws: int, level
     return found
 
 
-def joined(table: Table, prediction: Prediction) -> tuple[pd.DataFrame, list[str]]:
-    frame, notes = table.frame.copy(deep=False), list(prediction.notes)
-    added = dict(zip(AT_MLE, prediction.at_mle, strict=True))
-    if prediction.posterior is not None:
-        added |= dict(zip(FROM_POSTERIOR, prediction.posterior, strict=True))
+def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.DataFrame, list[str]]:
+    """The predictions are of the same rows, and each is given by what follows its columns' names."""
+    frame, notes = table.frame.copy(deep=False), list(dict.fromkeys(n for p in predictions.values() for n in p.notes))
+    added: dict[str, Array] = {}
+    for suffix, prediction in predictions.items():
+        for names, figures in ((AT_MLE, prediction.at_mle), (FROM_POSTERIOR, prediction.posterior)):
+            added |= {} if figures is None else {name + suffix: v for name, v in zip(names, figures, strict=True)}
     for name in [name for name in added if name in frame.columns]:
         other = f"{name}_input"
         while other in frame.columns:

@@ -31,6 +31,7 @@ type Uncertain = tuple[Array, Array, Array]  # a point, a root of its covariance
 
 # A very short graph is simplified further, and may then show another linear predictor for the interval to be built on.
 _PADDING = 16
+_CATEGORIES = ("categorical", "multinomial")
 
 
 def predict_graph(
@@ -41,45 +42,65 @@ def predict_graph(
     fitted: Table | None,
     draws: Any,
     level: float,
-) -> Prediction:
-    """There are `settings`, if only empty ones, where the values were given by pm.Data's names, and so on its scale."""
-    model = graph.compiled
+) -> dict[str, Prediction]:
+    """By what follows the columns' names: nothing, or each category of the outcome.
+
+    There are `settings`, if only empty ones, where the values were given by pm.Data's names, and so on its scale.
+    """
     with numerics(), interpreting():
-        mean = MovableMean(graph, mean_of(graph), settings or {})
-        at_mle = with_latents(model, fit, population=False)
         points = None if draws is None else _unconstrained(graph, draws)
-        mean.check_rows_stand_alone(_trial_points(at_mle, points))
-        proven = set() if fitted is None else proven_inputs(model.name, mean.inputs, model.outcomes[0], fitted)
+        return {
+            suffix: _prediction(
+                graph, fit, table, MovableMean(graph, mean, settings or {}), settings, fitted, points, level
+            )
+            for suffix, mean in means_of(graph).items()
+        }
 
-        table = _with_numbers(table, list(mean.inputs))
-        complete, lacking = complete_rows(table, list(mean.inputs))
-        positions, notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
-        if not positions.size:
-            return Prediction(positions, np.empty((3, 0)), None if draws is None else np.empty((3, 0)), notes)
 
-        codes = picked_by(mean)
-        unseen = unseen_groups(graph, mean, table, positions)
-        notes += [unseen_note(name, is_new) for name, is_new in unseen.items()]
-        for name in (name for name in mean.inputs if name not in codes):
-            new = table.frame[name].iloc[positions].to_numpy(float)
-            if name not in proven and settings is None:
-                check_scale(model.name, name, mean.inputs[name], new)
-                notes.append(unproven_note(name, mean.inputs[name]))
-            notes += filter(None, [extrapolation_note(name, mean.inputs[name], new)])
+def _prediction(
+    graph: ModelGraph,
+    fit: SavedFit,
+    table: Table,
+    mean: MovableMean,
+    settings: Columns | None,
+    fitted: Table | None,
+    points: Array | None,
+    level: float,
+) -> Prediction:
+    model = graph.compiled
+    at_mle = with_latents(model, fit, population=False)
+    mean.check_rows_stand_alone(_trial_points(at_mle, points))
+    proven = set() if fitted is None else proven_inputs(model.name, mean.inputs, model.outcomes[0], fitted)
 
-        columns = {name: _as_input(table, name, positions, values.dtype) for name, values in mean.inputs.items()}
-        is_new = np.any([np.zeros(len(positions), bool), *unseen.values()], axis=0)
-        found = np.empty((3 if points is None else 6, len(positions)))
-        if not is_new.all():
-            known = _some(columns, ~is_new)
-            found[:, ~is_new] = _predicted(graph, mean, known, int((~is_new).sum()), at_mle, points, level)
-        if count := int(is_new.sum()):
-            # In the population all groups are alike, so any fitted one will do.
-            anyone = _some(columns, is_new) | {name: np.full(count, mean.inputs[name][0]) for name in unseen}
-            in_population = None if points is None else at_population(model, points)
-            at_mle = with_latents(model, fit, population=True)
-            found[:, is_new] = _predicted(graph, mean, anyone, count, at_mle, in_population, level)
-        return Prediction(positions, found[:3], None if points is None else found[3:], notes)
+    table = _with_numbers(table, list(mean.inputs))
+    complete, lacking = complete_rows(table, list(mean.inputs))
+    positions, notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
+    if not positions.size:
+        return Prediction(positions, np.empty((3, 0)), None if points is None else np.empty((3, 0)), notes)
+
+    codes = picked_by(mean)
+    unseen = unseen_groups(graph, mean, table, positions)
+    notes += [unseen_note(name, is_new) for name, is_new in unseen.items()]
+    for name in (name for name in mean.inputs if name not in codes):
+        new = table.frame[name].iloc[positions].to_numpy(float)
+        if name not in proven and settings is None:
+            check_scale(model.name, name, mean.inputs[name], new)
+            notes.append(unproven_note(name, mean.inputs[name]))
+        notes += filter(None, [extrapolation_note(name, mean.inputs[name], new)])
+
+    columns = {name: _as_input(table, name, positions, values.dtype) for name, values in mean.inputs.items()}
+    is_new = np.any([np.zeros(len(positions), bool), *unseen.values()], axis=0)
+    found = np.empty((3 if points is None else 6, len(positions)))
+    if not is_new.all():
+        known = _some(columns, ~is_new)
+        found[:, ~is_new] = _predicted(graph, mean, known, int((~is_new).sum()), at_mle, points, level)
+    if count := int(is_new.sum()):
+        # In the population all groups are alike, so any fitted one will do.
+        anyone = _some(columns, is_new) | {name: np.full(count, mean.inputs[name][0]) for name in unseen}
+        in_population = None if points is None else at_population(model, points)
+        at_mle = with_latents(model, fit, population=True)
+        found[:, is_new] = _predicted(graph, mean, anyone, count, at_mle, in_population, level)
+    return Prediction(positions, found[:3], None if points is None else found[3:], notes)
 
 
 def _predicted(
@@ -97,10 +118,10 @@ def _predicted(
     if points is None:
         return intervals
 
-    def means_of(rows: slice) -> Array:
+    def under_draws(rows: slice) -> Array:
         return mean.on(_some(columns, rows), len(range(count)[rows])).rows(points).T
 
-    return np.vstack([intervals, summarised(means_of, count, len(points), level)])
+    return np.vstack([intervals, summarised(under_draws, count, len(points), level)])
 
 
 def _some(columns: Columns, rows: Array | slice) -> Columns:
@@ -138,31 +159,39 @@ def _as_input(table: Table, name: str, rows: Array, dtype: np.dtype[Any]) -> Arr
     return np.asarray(values, float if dtype.kind == "f" else "int64")
 
 
-def mean_of(graph: ModelGraph) -> Tensor:
-    """Of a binomial, the probability."""
+def means_of(graph: ModelGraph) -> dict[str, Tensor]:
+    """Of a binomial, the probability; of categories, each one's."""
     model = graph.compiled
     if len(model.outcomes) != 1:
         raise InputError(f"{model.name} has {len(model.outcomes)} observed variables, and predict needs just one.")
-    distribution = graph.distribution(graph.model.observed_RVs[0])
-    mean = arguments(distribution)[-1] if model.outcomes[0].is_binary else moments(distribution)[0]
-    if mean is None or mean.ndim > 1 or model.outcomes[0].mean is None:
+    (outcome,), distribution = model.outcomes, graph.distribution(graph.model.observed_RVs[0])
+    if outcome.family in _CATEGORIES and (shares := arguments(distribution)[-1]).ndim <= 2:
+        return {f"[{k}]": shares[..., k] for k in range(graph.builder.analysis.shape(shares)[-1])}
+    if outcome.values.size != outcome.is_mass.size:
+        raise InputError(
+            f"The values of {outcome.name} have one joint distribution, as in a series or a marginal Gaussian process, "
+            "so a new row's prediction rests on the fitted outcomes. Write it in PyMC, as with gp.conditional, and "
+            "pass run.draws() to pm.sample_posterior_predictive."
+        )
+    mean = arguments(distribution)[-1] if outcome.is_binary else moments(distribution)[0]
+    if mean is None or mean.ndim > 1 or outcome.mean is None:
         raise InputError(
             f"The outcome of {model.name} has no single mean for each row, so there is nothing to predict."
         )
-    return mean
+    return {"": mean}
 
 
 def _interval(graph: ModelGraph, term: Term, x: Array, root: Array, flats: Array, z: float) -> Array:
     """On the scale of the linear predictor if there is just one, and else on the usual link for the outcome."""
     mean, gradients = term.rows(x), term.jacobian(x)
-    if isinstance(term, RowTerm) and len(term.designs) == 1:
+    outcome = graph.compiled.outcomes[0]
+    if isinstance(term, RowTerm) and len(term.designs) == 1 and outcome.family not in _CATEGORIES:
         gradients = term.designs[0].as_sparse(term.length, len(x))
         shifted = term.designs[0](x) + np.outer([-z, z], np.linalg.norm(gradients @ root, axis=1))
         ends = np.broadcast_to(term.differentiate([shifted], ((),))[0], shifted.shape)
     else:
-        outcome = graph.compiled.outcomes[0]
         reach = np.outer([-z, z], np.linalg.norm(gradients @ root, axis=1))
-        if outcome.is_binary or outcome.family == "beta":
+        if outcome.is_binary or outcome.family in ("beta", *_CATEGORIES):
             ends = _through("logit", mean, reach)
         else:
             is_positive = outcome.family not in ("normal", "studentt") and (outcome.values >= 0).all()

@@ -10,7 +10,7 @@ from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
 from workbench.graph.affine import value_ancestors
 from workbench.graph.reading import ModelGraph
-from workbench.prediction.from_graph import mean_of
+from workbench.prediction.from_graph import means_of
 from workbench.prediction.new_rows import as_columns
 from workbench.tables import Table, as_table
 from workbench.words import listing
@@ -19,13 +19,13 @@ from workbench.words import listing
 def rows_and_settings(graph: ModelGraph, given: Mapping[str, Any]) -> tuple[Table, dict[str, Array]]:
     """A table of those with a value for each row, which are the fitted ones if none is given; and the others."""
     fitted = {data.name: values for data, values in graph.declaration.data.items()}
-    count = graph.compiled.outcomes[0].values.size if graph.compiled.outcomes else 0
+    needed = {v.name for v in value_ancestors(means_of(graph).values())}
+    count = graph.compiled.outcomes[0].is_mass.size
     axes = {name: values.shape.index(count) for name, values in fitted.items() if count in values.shape}
     for name in (name for name in given if name not in fitted):
         known = f"It has {listing(fitted)}." if fitted else "Wrap its inputs in pm.Data, and fit it again."
         raise InputError(f"{graph.compiled.name} has no pm.Data called {name}.{suggestion(str(name), fitted)} {known}")
     new = {name: _like(name, values, fitted[name], axes.get(name)) for name, values in given.items()}
-    needed = {v.name for v in value_ancestors([mean_of(graph)])}
     by_row = {name: new[name] for name in axes if name in new} or {name: fitted[name] for name in axes}
     if lacking := [name for name in axes if name in needed and name not in by_row]:
         raise InputError(

@@ -52,7 +52,7 @@ class MovableMean:
     """
 
     def __init__(self, graph: ModelGraph, mean: Tensor, settings: Mapping[str, Array]) -> None:
-        self.name, self.count = graph.compiled.name, graph.compiled.outcomes[0].values.size
+        self.name, self.count = graph.compiled.name, graph.compiled.outcomes[0].is_mass.size
         self._start = graph.builder.start
         fitted = {
             data: pt.constant(settings.get(data.name, values), name=data.name)
@@ -99,6 +99,8 @@ class MovableMean:
                 return [pt.empty(shape, dtype=output.dtype)]
             case "Reshape":
                 return [inputs[0].reshape(shape)]
+            case "Softmax" | "LogSoftmax" | "LogSumExp":  # each is a graph itself, built for the fitted shape
+                return [type(node.op)(axis=node.op.axis)(*inputs)]
             case "SpecifyShape":
                 return [inputs[0]]
         return list(node.op.make_node(*inputs).outputs)

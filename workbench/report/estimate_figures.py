@@ -25,7 +25,7 @@ def forest(results: Results) -> list[Markup]:
         for d in (False, True)
         for model in results.models
         for label in labels_of(model, d)
-        if label not in model.by_row
+        if not (d and label in model.asides)
     )
     strips = []
     for label, derived in list(quantities)[:MOST_STRIPS]:

@@ -7,6 +7,8 @@ from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, int
 from workbench.results.exhibits import ColumnSummary
 from workbench.results.records import BinaryScores, Checks, Estimate, ModelResult, Rank, Results
 
+_FEW_GROUPS = 50
+
 
 @dataclass(frozen=True)
 class Table:
@@ -34,8 +36,9 @@ def heading(model: ModelResult) -> str:
 
 def labels_of(model: ModelResult, derived: bool) -> list[str]:
     blocks = (block.derived if derived else block.parameters for block in (model.mle, model.posterior) if block)
-    of_groups = {label for effects in (model.groups or {}).values() for label in effects}  # they have a section
-    hidden = of_groups.union(model.repeats * derived)
+    # Groups' effects have a section, which is enough for a formula's and for long lists.
+    in_section = (own for own in (model.groups or {}).values() if model.regression or len(own) > _FEW_GROUPS)
+    hidden = set(model.repeats * derived).union(*in_section)
     return list(dict.fromkeys(label for block in blocks for label in block if label not in hidden))
 
 

@@ -229,7 +229,7 @@ class ModelResult(Record):
     @property
     def asides(self) -> set[str]:
         """Derived quantities that are not what the model is about."""
-        return {*self.by_row, *self.repeats}
+        return {*self.by_row, *self.repeats}.union(*(self.groups or {}).values())
 
 
 class LrTest(Record):
