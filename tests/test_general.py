@@ -253,3 +253,16 @@ def test_a_profile_goes_on_where_a_knot_meets_a_row():
     variances = np.array([np.linalg.inv(design.T @ design)[1, 1] for design in designs])
     lowest = (slopes[room > 0, 1] - np.sqrt(room[room > 0] * variances[room > 0])).min()
     assert mle_of(build).parameters["b[1]"].profile[0] == approx(lowest, abs=1e-3)
+
+
+def test_separation_beside_a_smooth_curve():
+    basis, exposed = np.cos(np.outer(T, np.arange(1, 15)) / 4), np.arange(90) % 9 == 0
+    y = exposed | (np.random.default_rng(0).logistic(size=90) < 3 * np.sin(T))
+
+    def build():
+        curve = basis @ (pm.HalfNormal("height") * 0.9 ** np.arange(14) * pm.Normal("z", shape=14))
+        pm.Bernoulli("y", logit_p=pm.Normal("b") * exposed + curve, observed=y)
+
+    mle = mle_of(build, profile=False)
+    assert (mle.status, mle.parameters["b"].estimate) == ("separated", np.inf)
+    assert "10 of the 90 rows" in mle.message

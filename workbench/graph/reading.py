@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError, replace_rvs_by_values
-from pytensor.graph.replace import clone_replace, graph_replace
+from pytensor.graph.replace import graph_replace
 
 from workbench.arrays import Array
 from workbench.density.conditioning import conditioned
@@ -22,19 +22,17 @@ from workbench.graph.chained import ChainedTerms, fed_by_outcomes
 from workbench.graph.declaration import Declaration
 from workbench.graph.equations import Typesetter
 from workbench.graph.general import GraphTerm
-from workbench.graph.latents import Reason
+from workbench.graph.held import with_latents_held
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.normalisation import Normalisation, flat_values, log_density, missing_constant
-from workbench.graph.outcomes import Simulator, family_of, outcome_of
+from workbench.graph.obstacles import obstacle_to_mle
+from workbench.graph.outcomes import Simulator, outcome_of
 from workbench.graph.refusals import blaming, check_no_minibatch, check_outcome, repeatable
 from workbench.graph.roles import parts_of
 from workbench.graph.terms import TermBuilder
 from workbench.graph.variables import Variables
-from workbench.words import listing
 
 MOST_PARAMETERS = 2000
-_MOST_GENERAL_LATENTS = 5000
-_PEAKED = ("laplace", "asymmetriclaplace", "triangular")
 
 
 class ModelGraph:
@@ -86,9 +84,7 @@ class ModelGraph:
         latent_density = _joined(densities, parts.latents) + _joined(jacobians, parts.latents)
         start = builder.x
         judge = Normalisation(self.model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start)
-        discrete = [rv.name for rv in self.free if not rv.dtype.startswith("float")]
         self.has_gradient = all(term.has_gradient(start) for term in likelihood.terms if isinstance(term, GraphTerm))
-        smooth = self.has_gradient and not discrete
         variables = Variables(self.declaration, parts, builder, self.valued)
         free = {
             rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
@@ -107,13 +103,11 @@ class ModelGraph:
             start=start,
             basis=np.eye(size),
             draw=self._simulator(),
-            obstacle=self._obstacle(discrete, smooth, (likelihood + latent_density).terms, size)
+            obstacle=obstacle_to_mle(parts, self.has_gradient, likelihood + latent_density, size)
             or judge.obstacle(parts.latents),
-            is_differentiable=smooth,
+            is_differentiable=self.has_gradient and all(rv.dtype.startswith("float") for rv in self.free),
             potential_rows=self._potential_rows(),
-            designed=None
-            if likelihood.row_terms or not parts.latents or not any(o.is_mass.any() for o in outcomes)
-            else self._with_latents_held(),
+            designed=self._designed(likelihood, outcomes),
             unnormalised_prior=judge.of(
                 parts.parameters, [p for p in parts.prior_potentials if p.name not in self.declaration.normalised]
             ),
@@ -167,27 +161,12 @@ class ModelGraph:
         outcome = outcome_of(rv.name, distribution, values, term.length, self.builder)
         return term, replace(outcome, given=flat_values(rv, self.model))
 
-    def _with_latents_held(self) -> Density | None:
-        """Separation is a matter of the unbounded parameters' design, whatever a Gaussian process adds to it."""
-        if not self.builder.row_by_row or self.parts.likelihood_potentials:
+    def _designed(self, likelihood: Density, outcomes: tuple[Outcome, ...]) -> Density | None:
+        may_separate = any(outcome.is_mass.any() for outcome in outcomes) and not self.parts.likelihood_potentials
+        if likelihood.row_terms or not (may_separate and self.parts.latents and self.builder.row_by_row):
             return None
-        above = value_ancestors(self.model.observed_RVs, self.free)
-        products = [v.owner.inputs for v in above if op_name(v) in ("Mul", "Dot", "TrueDiv")]
-        scales = value_ancestors(
-            [v for factors in products for v in factors if any(self._has_latents(f) for f in factors if f is not v)]
-        )
-        moving = {rv for rv in self.parts.parameters if self.model.rvs_to_transforms[rv] is None} - scales
-        values = (self.model.rvs_to_values[rv] for rv in self.free if rv not in moving)
-        held = {value: pt.constant(self.builder.start[value]) for value in values}
-        builder, terms = TermBuilder(self.builder.start), []
-        for rv in self.model.observed_RVs:
-            outcome = builder.outcome(np.atleast_1d(builder.analysis.value(self.model.rvs_to_values[rv])))
-            logp = clone_replace(log_density(self.distribution(rv), outcome), held, rebuild_strict=False)
-            terms.append(builder.log_density(logp, outcome))
-        return Density(tuple(terms)) if Density(tuple(terms)).row_terms else None
-
-    def _has_latents(self, variable: Tensor) -> bool:
-        return not value_ancestors([variable]).isdisjoint(self.parts.latents)
+        distributions = {rv: self.distribution(rv) for rv in self.model.observed_RVs}
+        return with_latents_held(self.model, self.parts, self.builder.start, distributions)
 
     def _potential_rows(self) -> int | None:
         """The observations in Potentials. One that corrects an outcome's own rows, as for truncation, adds none."""
@@ -231,40 +210,6 @@ class ModelGraph:
         )
         x = pt.dvector("x")
         return Simulator(x, self.builder.in_terms_of(x, list(outcomes)))
-
-    def _obstacle(
-        self, discrete: list[str], smooth: bool, joint: tuple[Term, ...], size: int
-    ) -> tuple[str, str] | None:
-        if discrete:
-            return "unsupported", (
-                f"{listing(discrete)} {'is' if len(discrete) == 1 else 'are'} discrete, so the likelihood has no "
-                "gradient or Hessian there. Use the posterior, or sum the discrete values out, as pm.Mixture does."
-            )
-        if not smooth:
-            return "unsupported", (
-                "An operation in this graph has no derivative, so no maximum can be certified. Use the posterior, "
-                "or write the likelihood with PyTensor's own operations."
-            )
-        if local := [name for name, reason in self.parts.reasons.items() if reason is Reason.LOCAL_SCALE]:
-            return "unsupported", (
-                f"Each effect has a scale of its own in {listing(local)}, as in a shrinkage prior. Their joint "
-                "distribution is far from normal, so they cannot be integrated out, and there is no MLE. Use the "
-                "posterior."
-            )
-        if peaked := [rv.name for rv in self.parts.latents if family_of(rv) in _PEAKED]:
-            return "unsupported", (
-                f"The distribution of {listing(peaked)} has a sharp peak, where Laplace's approximation fails, so it "
-                "cannot be integrated out. Use the posterior."
-            )
-        general = [term for term in joint if isinstance(term, GraphTerm) and (term.coordinates >= size).any()]
-        latents = listing(rv.name for rv in self.parts.latents)
-        if any((term.coordinates >= size).sum() > _MOST_GENERAL_LATENTS for term in general):
-            return "unsupported", (
-                f"{latents} has over {_MOST_GENERAL_LATENTS:,} values, "
-                f"the limit unless each row depends on them through a "
-                "sum such as u[group]. Write the effects in that form, or use the posterior."
-            )
-        return None
 
 
 def _joined(densities: dict[Tensor, Density], rvs: list[Tensor]) -> Density:
