@@ -130,3 +130,10 @@ def test_a_shrinkage_prior_has_no_mle():
     mle = wb.fit(model_of(lambda: pm.Normal("y", MEANS["a horseshoe"][0](1), observed=Y)), sample=False).mle
     assert (mle.status, mle.loglik) == ("unsupported", None)
     assert "local" in mle.message
+
+
+def test_latents_with_no_peak_have_no_mle():
+    def build():  # the density is the same for z and −z, and lowest between them
+        pm.Normal("y", pm.Normal("a") + z(ROWS) ** 2, 0.1, observed=Y + 50)
+
+    assert wb.fit(model_of(build), sample=False, profile=False).mle.status == "unsupported"

@@ -67,6 +67,15 @@ def failure(maximum: Maximum) -> tuple[Status, str]:
             f"{_unbounded(maximum)} There is no maximum to report. Use fewer parameters or more rows, and check that "
             "the outcome is not computed from a predictor."
         )
+    if (
+        not summit.top.finite
+        and model.latents
+        and (model.likelihood + model.latent_density).evaluate(model.start, 1).finite
+    ):
+        return "unsupported", (
+            f"{listing(variable.name for variable in model.latents)} cannot be integrated out: Laplace's approximation "
+            "needs a smooth peak in their distribution given the parameters, and none was found. Use the posterior."
+        )
     if not summit.top.finite:
         rows = np.flatnonzero(~np.isfinite(model.likelihood.rows(np.append(summit.x, model.start[model.size :])))) + 1
         cause = f"The model cannot produce {'row' if len(rows) == 1 else 'rows'} {listing(rows, 5)}"
