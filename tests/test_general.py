@@ -102,6 +102,8 @@ def test_varying_slopes_have_sds_and_a_correlation(form):
     end = correlation.profile[0]
     assert 2 * (top - highest(lambda a, b: loglik(a, b, end), best[:2])[1]) == approx(3.841459, rel=1e-4)
     assert repr(run).count("chol_corr[") == 2  # in the table and in the findings
+    assert "triangle" in run.html
+    assert "subtensor" not in run.html
 
 
 WALKS = {

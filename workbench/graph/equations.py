@@ -50,12 +50,14 @@ class Typesetter:
                 Equation(part="stochastic", left=name(rv.name), relation="~", right=call(law.text, *shown))
             )
         feeding = set(ancestors([*self.model.basic_RVs, *self.model.potentials]))
+        covariances = (rv.name for rv in self.model.free_RVs if op_name(rv) == "_LKJCholeskyCovRV")
+        summaries = {f"{covariance}_{part}" for covariance in covariances for part in ("stds", "corr")}
         definitions = [
             Equation(part=part, left=name(v.name), relation="=", right=self._operation(v, 0))
             for part, variables in (
                 ("potential", self.model.potentials),
                 ("systematic", [v for v in self.model.deterministics if v in feeding]),
-                ("derived", [v for v in self.model.deterministics if v not in feeding]),
+                ("derived", [v for v in self.model.deterministics if v not in feeding and v.name not in summaries]),
             )
             for v in variables
         ]
@@ -120,6 +122,11 @@ class Typesetter:
             return self.expression(variable.owner.inputs[kind == "Second"], depth)
         if (probit := _probit_argument(variable)) is not None:
             return call("Φ", self.expression(probit, depth + 1))
+        if kind == "AdvancedIncSubtensor" and op_name(packed := variable.owner.inputs[1]) == "_LKJCholeskyCovRV":
+            return call("triangle", self.expression(packed))
+        if kind == "Scan":  # its inputs are buffers and counts, so only the variables that enter are shown
+            above = ancestors(variable.owner.inputs, blockers=self.named)
+            return call("recursion", *map(name, sorted(self.named[v] for v in above if v in self.named)))
         # A long sum is wide, not deep.
         args = [self.expression(v, depth + (kind != "Add")) for v in variable.owner.inputs]
         if kind in _INFIX:

@@ -37,10 +37,14 @@ class Predictive:
         with interpreting():
             values = {v: model.rvs_to_values[v] for v in (*given, *model.observed_RVs) if v is not rv}
             (outcome,) = replace_rvs_by_values([rv], rvs_to_values=values, rvs_to_transforms=model.rvs_to_transforms)
-            arguments = [v for v in _not_random(outcome) if builder.analysis.kind(v) is not Kind.FIXED]
+            parts = _not_random(outcome)
+            arguments = [v for v in parts if builder.analysis.kind(v) is not Kind.FIXED]
+            # What is fixed may still ask a free variable for its shape.
+            sizes = (v for v in set(parts) - set(arguments) if not builder.start.keys().isdisjoint(ancestors([v])))
+            known = {v: pt.constant(builder.analysis.value(v), dtype=v.dtype) for v in sizes}
             self._inputs = [pt.tensor(dtype=v.dtype, shape=builder.analysis.shape(v)) for v in arguments]
             self._terms = [builder.values(v) for v in arguments]
-            cut = clone_replace(outcome, dict(zip(arguments, self._inputs, strict=True)), rebuild_strict=False)
+            cut = clone_replace(outcome, known | dict(zip(arguments, self._inputs, strict=True)), rebuild_strict=False)
             self._one = builder.detached([cut])[0][0]
             self._many = _for_many(self._one, self._inputs)
         self._size = max([prod(self.shape), *(term.length for term in self._terms)])
@@ -88,7 +92,7 @@ def _for_many(outcome: Tensor, inputs: list[Tensor]) -> LazyFunction | None:
             many = _series(outcome, stacked, zeros)
         else:
             many = vectorize_graph(_opened([outcome], zero, {})[0], {zero: zeros, **stacked})
-    except (NotConstantValueError, NotImplementedError, TypeError, ValueError):
+    except (AttributeError, NotConstantValueError, NotImplementedError, TypeError, ValueError):
         return None
     return LazyFunction([zeros, *stacked.values()], [many]) if many.ndim == outcome.ndim + 1 else None
 
