@@ -29,11 +29,11 @@ def poisson():
 @pytest.mark.parametrize(
     ("stage", "withheld"),
     [
-        ("analysis.mle.maximise", {"estimate", "profile"}),
-        ("analysis.estimates.Profile", {"profile"}),
-        ("analysis.posterior.sample", {"mean", "loo", "evidence"}),
-        ("analysis.posterior.leave_one_out", {"loo"}),
-        ("analysis.posterior.log_evidence", {"evidence"}),
+        ("fitting.mle.maximise", {"estimate", "profile"}),
+        ("fitting.intervals.Profile", {"profile"}),
+        ("fitting.posterior.sample", {"mean", "loo", "evidence"}),
+        ("fitting.posterior.leave_one_out", {"loo"}),
+        ("fitting.posterior.log_evidence", {"evidence"}),
         ("analysis.study.influence_of", set()),
     ],
 )
@@ -62,7 +62,7 @@ def test_a_figure(breaking, stage):
 
 
 def test_a_graph_that_we_cannot_read_is_not_blamed_on_the_user(breaking, tmp_path):
-    breaking("graph.variables.Variables.free")
+    breaking("graph.variables.VariableReader.free")
     run = wb.compare({"free": poisson(), "fixed": model_of(lambda: pm.Poisson("y", 1, observed=COUNTS))})
     run.save(tmp_path)
     assert (run["free"].mle.status, len(run.results.not_compared)) == ("failed", 1)

@@ -6,14 +6,14 @@ import numpy as np
 
 from workbench.inference.collinearity import collinear_pairs
 from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.fits import Fits, SavedFit
+from workbench.results.fits import SavedFit, SavedFits
 from workbench.results.records import FORMAT, MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
 from workbench.results.regression import Contrast, Predictor, RegressionResult
 
 _TEST = {"statistic", "df", "p", "p_exact"}
 
 
-def upgraded(results: Results, exhibits: Exhibits, fits: Fits | None) -> Results:
+def upgraded(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Results:
     if results.format == FORMAT:
         return results
     pairs = zip(results.models, exhibits.models, strict=True)
@@ -27,7 +27,7 @@ def _data(data: Data) -> Data:
     return data.adding(missing=Missing(lost=lost, total=data.rows_read) if lost else None)
 
 
-def _model(model: ModelResult, shown: ModelExhibits, fits: Fits | None, level: float) -> ModelResult:
+def _model(model: ModelResult, shown: ModelExhibits, fits: SavedFits | None, level: float) -> ModelResult:
     fit, regression = fits.models.get(model.name) if fits else None, model.regression
     if regression and regression.terms and fit and fit.formula:
         model = model.adding(regression=regression.adding(predictors=_predictors(model, regression, fit, level)))

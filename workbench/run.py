@@ -13,7 +13,7 @@ from workbench.report.findings import findings
 from workbench.results import store
 from workbench.results.draw_groups import MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
 from workbench.results.exhibits import Exhibits
-from workbench.results.fits import Fits
+from workbench.results.fits import SavedFits
 from workbench.results.records import Mle, ModelResult, Posterior, Results
 from workbench.turns import in_turn
 from workbench.words import listing
@@ -33,7 +33,7 @@ class Source(Protocol):
 
     def draws(self, name: str, wanted: Wanted) -> Any: ...
 
-    def saved_fits(self) -> Fits: ...
+    def saved_fits(self) -> SavedFits: ...
 
     def graph(self, name: str) -> Any:
         """The model's graph, or None in a saved run."""
@@ -192,22 +192,24 @@ class _Saved:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
-        self._fits: Fits | InputError
+        self._fits: SavedFits | InputError
         with store.reading(folder):
             self.as_saved = store.read_results(folder)
             self._exhibits = store.read(folder, store.EXHIBITS, Exhibits)
             if len(self._exhibits.models) != len(self.as_saved.models):
                 raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
             try:
-                self._fits = store.read(folder, store.FITS, Fits)
+                self._fits = store.read(folder, store.FITS, SavedFits)
             except InputError as damage:  # the results and the report need nothing of it
                 self._fits = damage
-        self.results = upgraded(self.as_saved, self._exhibits, self._fits if isinstance(self._fits, Fits) else None)
+        self.results = upgraded(
+            self.as_saved, self._exhibits, self._fits if isinstance(self._fits, SavedFits) else None
+        )
 
     def exhibits(self) -> Exhibits:
         return self._exhibits
 
-    def saved_fits(self) -> Fits:
+    def saved_fits(self) -> SavedFits:
         if isinstance(self._fits, InputError):
             raise self._fits
         return self._fits

@@ -1,1 +1,1 @@
-"""From declared models to the records of a run: which statistics are computed, and what is said of them."""
+"""The order of the work. No statistic is computed here."""

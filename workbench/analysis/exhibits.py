@@ -5,19 +5,19 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.agreement import agreements
-from workbench.analysis.calculator import calculator
-from workbench.analysis.curves import parameter_curves
-from workbench.analysis.discrimination import discrimination
-from workbench.analysis.fitted import Fitted
-from workbench.analysis.regression import coefficient_draws, effects_of
 from workbench.density.model import Transform
+from workbench.diagnostics.agreement import agreements
+from workbench.diagnostics.curves import parameter_curves
+from workbench.diagnostics.discrimination import discrimination
 from workbench.faults import Faults
+from workbench.fitting.fitted import Fitted
 from workbench.formula.equations import regression_equations
 from workbench.graph.modes import interpreting
 from workbench.inference.maximum import Maximum
 from workbench.inference.search import LARGE
 from workbench.options import Options
+from workbench.quantities.calculator import calculator
+from workbench.quantities.regression import coefficient_draws, effects_of
 from workbench.results.exhibits import (
     Calculator,
     ColumnSummary,
@@ -70,7 +70,7 @@ def _search_path(maximum: Maximum) -> SearchPath:
     # The last leap to a limit gains nothing, and would squeeze the rest of the picture.
     first, second = (
         list(takewhile(lambda point: maximum.is_regular or point.value < maximum.value - 1e-6, path)) or path[:1]
-        for path in (maximum.search_path, maximum.summit.path)
+        for path in (maximum.search_path, maximum.optimum.path)
     )
     path = [*first, *second]
     model = maximum.model

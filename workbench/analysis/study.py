@@ -11,24 +11,25 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.analysis.exhibits import column_summaries, model_exhibits
-from workbench.analysis.fitted import Fitted, fit_both_ways
-from workbench.analysis.influence import influence_of, row_namer
-from workbench.analysis.latents import group_effects, laplace_check
-from workbench.analysis.mle import MleFit, canonical_optimizer
-from workbench.analysis.refits import with_refits
-from workbench.analysis.regression import regression_result
-from workbench.analysis.saving import saved_fit
 from workbench.density.threads import numerics
+from workbench.diagnostics.checks import checks_of
+from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
+from workbench.diagnostics.influence import influence_of, row_namer
+from workbench.diagnostics.latents import group_effects, laplace_check
+from workbench.diagnostics.refits import with_refits
 from workbench.faults import Faults
+from workbench.fitting.fitted import Fitted, fit_both_ways
+from workbench.fitting.mle import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
 from workbench.options import Options, check_model_count
 from workbench.progress import Progress
+from workbench.quantities.regression import regression_result
+from workbench.quantities.saving import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.fits import Fits, Origin
+from workbench.results.fits import Origin, SavedFits
 from workbench.results.records import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.store import draws_file
 
@@ -97,7 +98,8 @@ class Analysis:
         with self.progress.stage(f"{fit.name}: influential rows"):
             namer = row_namer(fit, self.setting.table, self.setting.row_name)
             record = record.adding(
-                influence=attempt("the influential rows", partial(influence_of, fit, options, namer))
+                checks=maximum and attempt("the checks of fit", partial(checks_of, maximum)),
+                influence=attempt("the influential rows", partial(influence_of, fit, options, namer)),
             )
         if fit.model.latents:
             with self.progress.stage(f"{fit.name}: groups"):
@@ -160,16 +162,16 @@ class Analysis:
         return Exhibits(columns=column_summaries(table), models=tuple(models.values()))
 
     def draws(self, name: str, wanted: Wanted) -> Any:
-        from workbench.analysis.data_tree import as_data_tree
+        from workbench.fitting.data_tree import as_data_tree
 
         with numerics():
             return as_data_tree(self._fit(name), wanted, self.options.seed)
 
-    def saved_fits(self) -> Fits:
+    def saved_fits(self) -> SavedFits:
         """One that breaks is left out, and `predict` then says so."""
         with numerics():
             saved = {fit.name: Faults().attempt("what predict needs", partial(saved_fit, fit)) for fit in self.fits}
-        return Fits(origin=self.setting.origin, models={name: fit for name, fit in saved.items() if fit})
+        return SavedFits(origin=self.setting.origin, models={name: fit for name, fit in saved.items() if fit})
 
     def graph(self, name: str) -> ModelGraph | None:
         return None if name in self._unread else self._fit(name).graph

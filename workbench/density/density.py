@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.rowwise import RowTerm
-from workbench.density.term import Point, Term, added
+from workbench.density.term import Point, Term, added, weighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,15 @@ class Density:
 
     def jacobian(self, x: Array) -> Array:
         return np.concatenate([np.empty((0, len(x))), *(term.jacobian(x) for term in self.terms)])
+
+    def along(self, x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """As a term's, with the rows numbered through all the terms, and times their weights."""
+        start = 0
+        for term, weights in self.parts():
+            for rows, *derivatives in term.along(x, directions):
+                slopes, curvatures = (weighted(d, None if weights is None else weights[rows]) for d in derivatives)
+                yield start + np.arange(*rows.indices(term.length)), slopes, curvatures
+            start += term.length
 
     def score_products(self, x: Array) -> Array:
         return sum((term.score_products(x, weights) for term, weights in self.parts()), np.zeros((len(x), len(x))))

@@ -1,15 +1,15 @@
 """A model once its graph has been read: everything that the inference needs, and nothing of PyMC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.density import Density
-from workbench.density.term import Term
+from workbench.density.term import Objective, Quantity, Term
 
 _SERIES = ("autoregressive", "randomwalk", "garch11", "eulermaruyama")
 
@@ -30,7 +30,7 @@ class Variable:
     labels: tuple[str, ...]  # one for each element
     shape: tuple[int, ...]
     axes: dict[str, list[Any]]  # each dimension's name and coordinate values
-    values: Term
+    values: Quantity
     transform: Transform
     coordinates: range = range(0)
     prior: str = ""  # as it is written in a message
@@ -81,6 +81,22 @@ class Unnormalised(NamedTuple):
     is_improper: bool = False
 
 
+class Criterion(Protocol):
+    """What is maximised. It is chosen once, when the graph is read."""
+
+    name: str  # as the results give it
+    scale: str  # maxima are compared only with others on the same one
+    sums_rows: bool  # then each row has a score of its own, and rows can be left out or thinned
+
+    def objective(self, model: "CompiledModel") -> Objective: ...
+
+    def units(self, model: "CompiledModel") -> Array:
+        """Of each row of the likelihood, the number of the independent unit that it is in."""
+
+    def unit_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """A block at a time: some units, their slopes along each direction, and their shares of its curvature."""
+
+
 @dataclass(frozen=True, eq=False)
 class CompiledModel:
     """The coordinates x hold the parameters first, then the latent variables.
@@ -89,6 +105,7 @@ class CompiledModel:
     """
 
     name: str
+    criterion: Criterion
     likelihood: Density  # the observed variables, then the Potentials that count as likelihood
     latent_density: Density  # of the latent coordinates, given the parameters
     prior: Density  # of the parameters, on their declared scale
@@ -114,6 +131,10 @@ class CompiledModel:
     @property
     def size(self) -> int:
         return len(self.basis)
+
+    def objective(self) -> Objective:
+        """The function of the parameters that is maximised."""
+        return self.criterion.objective(self)
 
     @property
     def unnormalised_likelihood(self) -> Unnormalised | None:

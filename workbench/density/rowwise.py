@@ -19,7 +19,7 @@ from workbench.density.design import Design, dense
 from workbench.density.expression import ZERO, Expr
 from workbench.density.kernel import Kernel, fixed_value, kernel
 from workbench.density.term import ABSENT, Point, added, weighted
-from workbench.density.threads import in_parallel
+from workbench.density.threads import cores, in_parallel
 
 CHUNK = 32_768  # values at a time: the temporaries stay in the cache
 
@@ -49,6 +49,10 @@ class RowTerm:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RowTerm, tuple(getattr(self, f.name) for f in fields(self) if f.init)
+
+    @property
+    def is_linear(self) -> bool:
+        return all(len(partial) < 2 for partial in partials_to(self.expr, 2))
 
     def predictors(self, x: Array) -> list[Any]:
         return [design(x) for design in self.designs]
@@ -171,6 +175,22 @@ class RowTerm:
         for (i, a), (j, b) in combinations_with_replacement(scores, 2):
             self._add_cross(total, (i, j), weighted(a * b, weights))
         return total
+
+    def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
+        chunks = self._chunks if self.length > CHUNK else [(slice(0, self.length), self)]
+        for first in range(0, len(chunks), cores()):  # a few at a time, since each result is as large as its rows
+            some = chunks[first : first + cores()]
+            yield from in_parallel(lambda chunk: (chunk[0], *chunk[1]._along(x, directions)), some)
+
+    def _along(self, x: Array, directions: Array) -> tuple[Array, Array]:
+        moves = [replace(design, offset=np.zeros(1))(directions.T) for design in self.designs]
+        slopes, curvatures = np.zeros((2, directions.shape[1], self.length))
+        for partial, values in self._row_partials(x, 2):
+            if len(partial) == 1:
+                slopes += values * moves[partial[0]]
+            elif partial:
+                curvatures -= (values * (1 + (partial[0] != partial[1]))) * moves[partial[0]] * moves[partial[1]]
+        return slopes, curvatures
 
     def jacobian(self, x: Array) -> Array:
         total = np.zeros((self.length, len(x)))

@@ -1,10 +1,11 @@
 """What the inference needs of a function of the unconstrained parameters x."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.arrays import Array, Matrix
 
 ABSENT = np.empty(0)
 EPSILON = float(np.finfo(float).eps)
@@ -37,28 +38,41 @@ class Objective(Protocol):
     def evaluate(self, x: Array, order: int) -> Point: ...
 
 
-class Term(Protocol):
-    """A vector function of x, such as each row's log-likelihood. `evaluate` differentiates its weighted sum."""
+class Quantity(Protocol):
+    """A vector function of x. `evaluate` differentiates its weighted sum."""
 
     @property
     def length(self) -> int: ...
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is known to be linear in x."""
+
     def rows(self, x: Array) -> Array:
         """The values at a point, or a row of values for each row of `x`."""
-
-    def totals(self, points: Array, weights: Array | None = None) -> Array: ...
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point: ...
 
     def jacobian(self, x: Array) -> Array: ...
 
+    def rebased(self, basis: Array) -> Self:
+        """The same as a function of z, where x = basis·z in the leading coordinates."""
+
+
+class Term(Quantity, Protocol):
+    """A quantity with a value for each row of a table, such as its log-likelihood or its mean."""
+
+    def totals(self, points: Array, weights: Array | None = None) -> Array: ...
+
+    def sparse_jacobian(self, x: Array) -> Matrix: ...
+
+    def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """A block at a time: some rows, their slopes along each column, and minus their curvatures along it."""
+
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         """Σ w·g·gᵀ over the rows' gradients g."""
 
     def with_outcome(self, outcome: Array) -> Self: ...
-
-    def rebased(self, basis: Array) -> Self:
-        """The term as a function of z, where x = basis·z in the leading coordinates."""
 
 
 def added(x: Array, points: list[Point], order: int) -> Point:

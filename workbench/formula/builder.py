@@ -17,7 +17,7 @@ from workbench.graph.declaration import Declaration
 from workbench.graph.modes import Tensor
 
 type Partials = dict[tuple[int, int], Tensor]
-type Cholesky = list[dict[int, Tensor]]  # each row's entries, by column
+type Loadings = list[dict[int, Tensor]]  # each row's entries, by column
 
 _RESERVED = ("chain", "draw", "beta", "coefficient")
 
@@ -31,7 +31,7 @@ def declare(name: str, regression: Regression) -> RegressionDeclaration:
     return _Builder(regression).declaration(name)
 
 
-def _cholesky(size: int, partial: Partials) -> Cholesky:
+def _cholesky(size: int, partial: Partials) -> Loadings:
     """Of the correlation matrix that has these partial correlations."""
     rows = []
     for j in range(size):
@@ -152,7 +152,7 @@ class _Builder:
             self._centre_prior(grouping, sigmas, partial, factor)
         return total
 
-    def _centre_prior(self, grouping: Grouping, sigmas: list[Tensor], partial: Partials, factor: Cholesky) -> None:
+    def _centre_prior(self, grouping: Grouping, sigmas: list[Tensor], partial: Partials, factor: Loadings) -> None:
         """Move the default prior to the centred effects: half-normal sigmas, and LKJ(1) correlations.
 
         The covariance then has the density ∏ HalfNormal(σ)/σᴷ in the centred σ, and centring keeps its volume.

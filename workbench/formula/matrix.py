@@ -12,7 +12,7 @@ from scipy import sparse
 from workbench.arrays import Array, Matrix
 from workbench.errors import InputError
 from workbench.formula.syntax import Node
-from workbench.formula.terms import Term, term_label
+from workbench.formula.terms import FormulaTerm, term_label
 from workbench.formula.variables import Factor, Variables
 
 MOST_LEVELS = 1000
@@ -25,7 +25,7 @@ _WIDE = 25  # columns of one factor, from which only each row's level is stored
 class Piece:
     """Some columns of one term. A row's numbers go in the cell of its factors' levels, and the rest is zero."""
 
-    term: Term
+    term: FormulaTerm
     labels: list[str]
     parts: list[list[tuple[Node, int]]]  # of each column: its variables, each with its level or its own column
     cells: Array | None  # −1 where a factor is at its reference level
@@ -103,7 +103,7 @@ class DesignMatrix:
         return sparse.hstack(parts, format="csr")[:, np.argsort(np.concatenate(order))]
 
 
-def design_matrix(terms: Sequence[Term], variables: Variables) -> DesignMatrix:
+def design_matrix(terms: Sequence[FormulaTerm], variables: Variables) -> DesignMatrix:
     values = {node: variables[node] for node in dict.fromkeys(node for term in terms for node in term)}
     for node, value in values.items():
         if isinstance(value, Factor) and variables.learning:
@@ -143,7 +143,7 @@ def _check_levels(node: Node, factor: Factor) -> None:
         )
 
 
-def _check_width(columns: int, term: Term) -> None:
+def _check_width(columns: int, term: FormulaTerm) -> None:
     if columns > MOST_COLUMNS:
         raise InputError(
             f"With {term_label(term)}, the design has over {MOST_COLUMNS:,} columns, which is the limit. "
@@ -172,7 +172,7 @@ def _codings(
     return codings
 
 
-def _piece(term: Term, values: dict[Node, Factor | Array], coding: dict[Node, bool], so_far: int) -> Piece:
+def _piece(term: FormulaTerm, values: dict[Node, Factor | Array], coding: dict[Node, bool], so_far: int) -> Piece:
     names: dict[Node, list[str]] = {}
     cells, count = None, 1
     for node in coding:

@@ -8,17 +8,17 @@ from workbench.formula.syntax import Node, parse
 
 MOST_TERMS = 1000
 
-type Term = tuple[Node, ...]  # the variables that it multiplies; none for the intercept
+type FormulaTerm = tuple[Node, ...]  # the variables that it multiplies; none for the intercept
 
 
-def term_label(term: Term) -> str:
+def term_label(term: FormulaTerm) -> str:
     return ":".join(variable.label for variable in term) or "Intercept"
 
 
 @dataclass(frozen=True)
 class RandomTerm:
-    effects: tuple[Term, ...]
-    group: Term
+    effects: tuple[FormulaTerm, ...]
+    group: FormulaTerm
     correlated: bool
 
 
@@ -26,7 +26,7 @@ class RandomTerm:
 class Formula:
     text: str
     outcome: Node
-    terms: tuple[Term, ...]
+    terms: tuple[FormulaTerm, ...]
     offsets: tuple[Node, ...]
     random: tuple[RandomTerm, ...]
     dot: tuple[str, ...]  # the columns for which a dot stands, if there is one
@@ -67,10 +67,10 @@ class _Expansion:
     random: list[RandomTerm] = field(default_factory=list)
     order: dict[Node, int] = field(default_factory=dict)  # variables go by their first mention
 
-    def with_intercept(self, node: Node) -> tuple[Term, ...]:
+    def with_intercept(self, node: Node) -> tuple[FormulaTerm, ...]:
         return tuple(sorted(self._sum(node, [()], top=True), key=len))
 
-    def _sum(self, node: Node, terms: list[Term], top: bool = False) -> list[Term]:
+    def _sum(self, node: Node, terms: list[FormulaTerm], top: bool = False) -> list[FormulaTerm]:
         for part in node.args if node.kind == "sum" else [node]:
             removed = part.is_operator("-", operands=1)
             part = part.args[0] if removed else part
@@ -104,8 +104,8 @@ class _Expansion:
             return True
         return False
 
-    def _distinct(self, terms: Iterable[Iterable[Node]]) -> list[Term]:
-        found: dict[Term, None] = {}
+    def _distinct(self, terms: Iterable[Iterable[Node]]) -> list[FormulaTerm]:
+        found: dict[FormulaTerm, None] = {}
         for term in terms:
             variables = {variable: self.order.setdefault(variable, len(self.order)) for variable in term}
             found[tuple(sorted(variables, key=variables.__getitem__))] = None
@@ -115,10 +115,10 @@ class _Expansion:
                 )
         return list(found)
 
-    def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
+    def _crossed(self, left: list[FormulaTerm], right: list[FormulaTerm]) -> list[FormulaTerm]:
         return self._distinct((*a, *b) for a in left for b in right)
 
-    def terms(self, node: Node) -> list[Term]:
+    def terms(self, node: Node) -> list[FormulaTerm]:
         if node.kind == "brackets":
             return self.terms(node.args[0])
         if node.kind == "sum" or node.is_operator("-", operands=1):
@@ -147,7 +147,7 @@ class _Expansion:
             f"{node} is not a term. For a {'column' if node.kind == 'text' else 'computation'}, write {fix}."
         )
 
-    def _power(self, node: Node) -> list[Term]:
+    def _power(self, node: Node) -> list[FormulaTerm]:
         base, exponent = self.terms(node.args[0]), node.args[1].text
         if (
             node.args[1].kind != "number"

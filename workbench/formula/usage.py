@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workbench.formula.powers import powers_of
 from workbench.formula.syntax import Node
-from workbench.formula.terms import Formula, Term, term_label
+from workbench.formula.terms import Formula, FormulaTerm, term_label
 from workbench.formula.variables import FACTOR_FUNCTIONS
 
 _BASES = ("poly", "bs", "ns")
@@ -15,7 +15,7 @@ _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I")
 class Usage:
     column: str
     variables: tuple[Node, ...]  # those of the fixed part that hold it
-    terms: tuple[Term, ...]  # likewise
+    terms: tuple[FormulaTerm, ...]  # likewise
     varies_by: tuple[str, ...]
 
     @property
@@ -33,7 +33,7 @@ class Usage:
 
 
 def usages_of(formula: Formula) -> dict[str, Usage]:
-    terms: dict[str, list[Term]] = {}
+    terms: dict[str, list[FormulaTerm]] = {}
     for term in formula.terms:
         for name in columns_of(term):
             terms.setdefault(name, []).append(term)

@@ -145,7 +145,7 @@ def perform(node: Any, inputs: list[Any]) -> list[Any]:
     return [cell[0] for cell in storage]
 
 
-class Analysis:
+class Inspector:
     """Which variables of a graph are fixed or affine in the parameters, and their values or matrices."""
 
     def __init__(self, leaves: dict[Tensor, Affine], start: dict[Tensor, Array]) -> None:

@@ -23,7 +23,7 @@ class ChainedTerms:
 
     def __init__(self, model: Any, builder: TermBuilder, lengths: list[int]) -> None:
         self.start, self.row_by_row, self.lengths = builder.start, builder.row_by_row, lengths
-        observed = [builder.analysis.value(model.rvs_to_values[rv]) for rv in model.observed_RVs]
+        observed = [builder.inspector.value(model.rvs_to_values[rv]) for rv in model.observed_RVs]
         self.as_inputs = [pt.tensor(dtype=values.dtype, shape=values.shape) for values in observed]
         self.as_outcomes = [pt.tensor(dtype=values.dtype, shape=values.shape or (1,)) for values in observed]
         given = model.rvs_to_values | dict(zip(model.observed_RVs, self.as_inputs, strict=True))
@@ -40,7 +40,7 @@ class ChainedTerms:
         builder = TermBuilder(self.start, self.row_by_row)
         known = {v: pt.constant(_shaped(values, v)) for v, values in zip(self.as_inputs, outcomes, strict=True)}
         for variable, values in zip(self.as_outcomes, outcomes, strict=True):
-            builder.analysis.add_outcome(variable, _shaped(values, variable))
+            builder.inspector.add_outcome(variable, _shaped(values, variable))
         with interpreting():
             graphs = clone_replace(self.graphs, known)
             return tuple(map(builder.log_density, graphs, self.as_outcomes, self.lengths))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
-from workbench.graph.affine import PASSES_THROUGH, Analysis, op_name
+from workbench.graph.affine import PASSES_THROUGH, Inspector, op_name
 from workbench.graph.modes import Tensor
 from workbench.graph.outcomes import arguments, count_mean, family_of, mixture_components, unexpanded
 from workbench.results.math import Equation, Math, call, name, number, operation
@@ -101,7 +101,7 @@ class Typesetter:
         return name("…") if depth > _DEEPEST else self._operation(variable, depth)
 
     def _data(self, variable: Tensor) -> Math:
-        values = np.asarray(Analysis({}, {}).value(variable))
+        values = np.asarray(Inspector({}, {}).value(variable))
         if values.dtype.kind not in "fiub" or not values.size:
             return name("·")
         if values.size < 100_000 and (values == values.flat[0]).all():
@@ -158,7 +158,7 @@ def _probit_argument(variable: Tensor) -> Tensor | None:
             other = inputs[1 - position]
             if any(op_name(v).endswith("RV") for v in ancestors([other])):
                 return None
-            if not np.allclose(Analysis({}, {}).value(other), factor):
+            if not np.allclose(Inspector({}, {}).value(other), factor):
                 return None
         steps.append(inputs[position])
     return steps[-1]

@@ -1,12 +1,14 @@
 """A term of any shape. JAX runs it where it can, and PyTensor where it cannot."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
-from workbench.arrays import Array, stream
+from workbench.arrays import Array, Matrix, stream
 from workbench.density import xla
 from workbench.density.differences import with_differenced_hessian
 from workbench.density.term import NoDerivativeError, Point, weighted
@@ -16,6 +18,7 @@ from workbench.graph.modes import Tensor
 
 _FEW_POINTS = 50  # fewer do not repay compiling a function for blocks of them
 _CELLS_AT_ONCE = 20_000_000
+_STEP = 1e-2  # of a direction that is about a standard error long, for a second difference
 
 
 @dataclass(eq=False)
@@ -85,6 +88,7 @@ class GraphTerm:
     length: int
     coordinates: Array  # those on which it depends
     basis: Array | None = None
+    is_linear: ClassVar[bool] = False
 
     def _own(self, z: Array) -> Array:
         """Along the last axis, from z to all of the graph's coordinates."""
@@ -181,6 +185,13 @@ class GraphTerm:
         whole = np.zeros((self.length, self._axes.shape[1]))
         whole[:, self.coordinates] = slopes[: len(self.coordinates)].T
         return self._pulled_back(whole, len(x))
+
+    def sparse_jacobian(self, x: Array) -> Matrix:
+        return sparse.csr_array(self.jacobian(x))
+
+    def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
+        up, down = (self.rows(x + side * directions.T) for side in (_STEP, -_STEP))
+        yield slice(0, self.length), (self.jacobian(x) @ directions).T, (2 * self.rows(x) - up - down) / _STEP**2
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         scores = self.jacobian(x).T

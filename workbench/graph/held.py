@@ -24,7 +24,7 @@ def with_latents_held(
     held = {value: pt.constant(start[value]) for value in values}
     builder, terms = TermBuilder(start), []
     for rv, distribution in distributions.items():
-        outcome = builder.outcome(np.atleast_1d(builder.analysis.value(model.rvs_to_values[rv])))
+        outcome = builder.outcome(np.atleast_1d(builder.inspector.value(model.rvs_to_values[rv])))
         logp = clone_replace(log_density(distribution, outcome), held, rebuild_strict=False)
         terms.append(builder.log_density(logp, outcome))
     return found if (found := Density(tuple(terms))).row_terms else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
-from workbench.graph.affine import MOVES, PASSES_THROUGH, Analysis, op_name, value_ancestors
+from workbench.graph.affine import MOVES, PASSES_THROUGH, Inspector, op_name, value_ancestors
 from workbench.graph.modes import Tensor
 from workbench.graph.outcomes import arguments, family_of, mixture_components
 
@@ -68,7 +68,7 @@ class Latents:
     def _counts(self, rv: Tensor, missing: list[Tensor]) -> set[int | None]:
         """What may be meant by the number of its rows."""
         try:
-            shape = np.shape(Analysis({}, {}).value(self.model.rvs_to_values[rv]))
+            shape = np.shape(Inspector({}, {}).value(self.model.rvs_to_values[rv]))
         except (AttributeError, TypeError):  # outcomes that are no plain data are refused later
             return set()
         gaps = sum(self._size(v) for v in missing if v.name.replace("_unobserved", "_observed") == rv.name)
@@ -175,7 +175,7 @@ class Latents:
         """A curve such as exp(−k·t) is no spread."""
         summaries = [v for v in ancestors([factor]) if op_name(v) in ("Sum", "Max", "Min")]
         above = value_ancestors([factor], [*self.model.basic_RVs, *summaries])
-        data = (Analysis({}, {}).value(v) for v in above if v.owner is None and hasattr(v.type, "dtype"))
+        data = (Inspector({}, {}).value(v) for v in above if v.owner is None and hasattr(v.type, "dtype"))
         return all(self.rows.isdisjoint(np.shape(values)) for values in data)
 
 
@@ -206,7 +206,7 @@ def _scales_of(rv: Tensor) -> list[Tensor]:
 def _is_constant(variable: Tensor, value: float) -> bool:
     if any(op_name(v).endswith("RV") for v in value_ancestors([variable])):
         return False
-    return bool((np.asarray(Analysis({}, {}).value(variable)) == value).all())
+    return bool((np.asarray(Inspector({}, {}).value(variable)) == value).all())
 
 
 def _is_centred(rv: Tensor) -> bool:

@@ -26,7 +26,7 @@ from workbench.graph.affine import (
     PASSES_THROUGH,
     SHAPES,
     Affine,
-    Analysis,
+    Inspector,
     NotRowwiseError,
     op_name,
     perform,
@@ -62,7 +62,7 @@ class _Lowering:
         self.designs: list[Design] = []
         self.data = [values.ravel()]
         self.first = np.zeros(1, int)
-        self._fixed = Analysis({}, {v: content for v, content in leaves.items() if not isinstance(content, Affine)})
+        self._fixed = Inspector({}, {v: content for v, content in leaves.items() if not isinstance(content, Affine)})
         self._varying = {outcome, *(v for v, content in leaves.items() if isinstance(content, Affine))}
         self._note_what_varies(graph)
         self._done: dict[tuple[Tensor, int], Expr] = {}

@@ -17,7 +17,7 @@ from scipy.sparse import csgraph
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.model import Unnormalised
-from workbench.graph.affine import Analysis, op_name
+from workbench.graph.affine import Inspector, op_name
 from workbench.graph.modes import Tensor
 from workbench.graph.outcomes import arguments, unexpanded
 from workbench.graph.terms import TermBuilder
@@ -69,7 +69,7 @@ class _Areas:
 
     @classmethod
     def of(cls, distribution: Tensor) -> "_Areas":
-        neighbours = Analysis({}, {}).value(unexpanded(arguments(distribution)[0]))
+        neighbours = Inspector({}, {}).value(unexpanded(arguments(distribution)[0]))
         islands, size = csgraph.connected_components(neighbours)[0], len(neighbours)
         eigenvalues = np.linalg.eigvalsh(csgraph.laplacian(neighbours.astype(float)))[islands:]
         return cls(islands, size - islands, float(np.log(eigenvalues).sum() + np.log(size)) / 2)

@@ -80,7 +80,7 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
 
     def per_row(variable: Tensor) -> Array:
         batch = values.shape[: values.ndim - (values.size != rows)]
-        return np.broadcast_to(builder.analysis.value(variable), batch).ravel()
+        return np.broadcast_to(builder.inspector.value(variable), batch).ravel()
 
     is_mass = np.broadcast_to(values.dtype.kind in "iub", rows)
     limits = [per_row(end) for end in rv.owner.inputs[-2:]] if family == "censored" else []

@@ -33,16 +33,16 @@ class Predictive:
 
     def __init__(self, graph: ModelGraph, rv: Tensor, given: list[Tensor]) -> None:
         model, builder = graph.model, graph.builder
-        self.shape, self._to_pymc = builder.analysis.shape(model.rvs_to_values[rv]), graph.compiled.to_pymc
+        self.shape, self._to_pymc = builder.inspector.shape(model.rvs_to_values[rv]), graph.compiled.to_pymc
         with interpreting():
             values = {v: model.rvs_to_values[v] for v in (*given, *model.observed_RVs) if v is not rv}
             (outcome,) = replace_rvs_by_values([rv], rvs_to_values=values, rvs_to_transforms=model.rvs_to_transforms)
             parts = _not_random(outcome)
-            arguments = [v for v in parts if builder.analysis.kind(v) is not Kind.FIXED]
+            arguments = [v for v in parts if builder.inspector.kind(v) is not Kind.FIXED]
             # What is fixed may still ask a free variable for its shape.
             sizes = (v for v in set(parts) - set(arguments) if not builder.start.keys().isdisjoint(ancestors([v])))
-            known = {v: pt.constant(builder.analysis.value(v), dtype=v.dtype) for v in sizes}
-            self._inputs = [pt.tensor(dtype=v.dtype, shape=builder.analysis.shape(v)) for v in arguments]
+            known = {v: pt.constant(builder.inspector.value(v), dtype=v.dtype) for v in sizes}
+            self._inputs = [pt.tensor(dtype=v.dtype, shape=builder.inspector.shape(v)) for v in arguments]
             self._terms = [builder.values(v) for v in arguments]
             cut = clone_replace(outcome, known | dict(zip(arguments, self._inputs, strict=True)), rebuild_strict=False)
             self._one = builder.detached([cut])[0][0]

@@ -30,7 +30,8 @@ from workbench.graph.outcomes import Simulator, outcome_of
 from workbench.graph.refusals import blaming, check_no_minibatch, check_outcome, repeatable
 from workbench.graph.roles import parts_of
 from workbench.graph.terms import TermBuilder
-from workbench.graph.variables import Variables
+from workbench.graph.variables import VariableReader
+from workbench.inference.criteria import ByLaplace, OfRows
 
 MOST_PARAMETERS = 2000
 
@@ -85,12 +86,13 @@ class ModelGraph:
         start = builder.x
         judge = Normalisation(self.model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start)
         self.has_gradient = all(term.has_gradient(start) for term in likelihood.terms if isinstance(term, GraphTerm))
-        variables = Variables(self.declaration, parts, builder, self.valued)
+        variables = VariableReader(self.declaration, parts, builder, self.valued)
         free = {
             rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
         }
         return CompiledModel(
             name=self.declaration.name,
+            criterion=ByLaplace() if parts.latents else OfRows(),
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,
@@ -142,15 +144,15 @@ class ModelGraph:
         return False
 
     def _observed(self, rv: Tensor) -> tuple[Term, Outcome]:
-        analysis, data = self.builder.analysis, self.model.rvs_to_values[rv]
-        if op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV") or analysis.kind(data) is not Kind.FIXED:
+        inspector, data = self.builder.inspector, self.model.rvs_to_values[rv]
+        if op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV") or inspector.kind(data) is not Kind.FIXED:
             raise InputError(
                 f"The observed variable {rv.name} is a minibatch (it has a total_size) or a multivariate outcome with "
                 "gaps, so it has no one value for each row. Give it the complete rows as a plain array."
             )
-        values = np.asarray(analysis.value(data))
+        values = np.asarray(inspector.value(data))
         if op_name(data) == "Cast":
-            check_outcome(rv.name, rv.dtype, np.asarray(analysis.value(data.owner.inputs[0])))
+            check_outcome(rv.name, rv.dtype, np.asarray(inspector.value(data.owner.inputs[0])))
         check_outcome(rv.name, rv.dtype, values)
         values = np.atleast_1d(values) if rv.ndim == 0 else values
         placeholder = self.builder.outcome(values)
@@ -173,7 +175,7 @@ class ModelGraph:
         potentials = self.parts.likelihood_potentials if self.declaration.weights is None else []
         if any(potential.ndim == 0 for potential in potentials):
             return None
-        shape_of, count = self.builder.analysis.shape, 0
+        shape_of, count = self.builder.inspector.shape, 0
         for graph in (self.valued[potential] for potential in potentials):
             alike = [rv for rv in self.model.observed_RVs if shape_of(self.model.rvs_to_values[rv]) == shape_of(graph)]
             shared = value_ancestors([graph]) & value_ancestors(map(self.distribution, alike))
@@ -199,8 +201,8 @@ class ModelGraph:
         )
 
     def _row_counts(self, outcomes: tuple[Outcome, ...]) -> set[int]:
-        shapes = [self.builder.analysis.shape(self.valued[v]) for v in self.parts.likelihood_potentials if v.ndim]
-        shapes += [self.builder.analysis.shape(self.model.rvs_to_values[rv]) for rv in self.model.observed_RVs]
+        shapes = [self.builder.inspector.shape(self.valued[v]) for v in self.parts.likelihood_potentials if v.ndim]
+        shapes += [self.builder.inspector.shape(self.model.rvs_to_values[rv]) for rv in self.model.observed_RVs]
         return {outcome.is_mass.size for outcome in outcomes} | {shape[0] for shape in shapes if shape}
 
     def _simulator(self) -> Simulator:

@@ -8,7 +8,7 @@ from pytensor.graph.traversal import toposort
 
 from workbench.arrays import Array
 from workbench.density.rowwise import RowTerm
-from workbench.graph.affine import PASSES_THROUGH, Analysis, Kind, op_name, perform
+from workbench.graph.affine import PASSES_THROUGH, Inspector, Kind, op_name, perform
 from workbench.graph.modes import Tensor
 
 _ROWS = 100
@@ -26,14 +26,14 @@ class LoweredTerm:
     term: RowTerm
     graph: Tensor
 
-    def agrees(self, analysis: Analysis, free: dict[Tensor, Array], x: Array) -> bool:
+    def agrees(self, inspector: Inspector, free: dict[Tensor, Array], x: Array) -> bool:
         """`free` holds the value variables at x.
 
         As PyMC writes it, a density loses digits in the tails. A second run, with every step jittered, shows how many.
         """
         rows = np.unique(np.linspace(0, self.term.length - 1, _ROWS).astype(int))
         try:
-            plain, jittered = (_Run(analysis, free, rows, jitter).result(self.graph) for jitter in (0.0, _JITTER))
+            plain, jittered = (_Run(inspector, free, rows, jitter).result(self.graph) for jitter in (0.0, _JITTER))
         except (ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError):
             return False  # what cannot be checked is left to PyTensor
         allowed = _AGREEMENT * (1 + np.abs(plain)) + 10 * np.abs(jittered - plain)
@@ -42,8 +42,8 @@ class LoweredTerm:
 
 
 class _Run:
-    def __init__(self, analysis: Analysis, free: dict[Tensor, Array], rows: Array, jitter: float) -> None:
-        self.analysis, self.rows, self.jitter, self.rng = analysis, rows, jitter, np.random.default_rng(0)
+    def __init__(self, inspector: Inspector, free: dict[Tensor, Array], rows: Array, jitter: float) -> None:
+        self.inspector, self.rows, self.jitter, self.rng = inspector, rows, jitter, np.random.default_rng(0)
         self.values: dict[Need, Any] = {(variable, False): self._jittered(value) for variable, value in free.items()}
 
     def result(self, graph: Tensor) -> Array:
@@ -60,7 +60,7 @@ class _Run:
         return values if by_rows or values.size == 1 else values[self.rows]
 
     def _is_given(self, variable: Tensor) -> bool:
-        return variable.owner is None or self.analysis.kind(variable) is Kind.FIXED
+        return variable.owner is None or self.inspector.kind(variable) is Kind.FIXED
 
     def _sources(self, variable: Tensor, by_rows: bool) -> list[Need]:
         if self._is_given(variable):
@@ -75,7 +75,7 @@ class _Run:
         sources = self._sources(variable, by_rows)
         inputs = [self.values[need] for need in sources]
         if not sources:
-            return self.analysis.value(variable)
+            return self.inspector.value(variable)
         if sources == [(variable, False)]:
             return inputs[0][self.rows] if len(inputs[0]) > 1 else inputs[0]
         if op_name(variable) in _ASSERTIONS:
@@ -96,7 +96,7 @@ def _outputs(node: Any, inputs: list[Any]) -> list[Any]:
         return inputs
     if not hasattr(node.op, "build_inner_graph"):
         return perform(node, inputs)
-    inner = Analysis({}, dict(zip(node.op.inner_inputs, inputs, strict=True)))
+    inner = Inspector({}, dict(zip(node.op.inner_inputs, inputs, strict=True)))
     for step in toposort(node.op.inner_outputs):
         inner.values.update(zip(step.outputs, _outputs(step, [inner.value(v) for v in step.inputs]), strict=True))
     return [inner.value(output) for output in node.op.inner_outputs]

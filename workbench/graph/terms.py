@@ -12,7 +12,7 @@ from pytensor.graph.traversal import ancestors
 
 from workbench.arrays import Array
 from workbench.density.term import Term
-from workbench.graph.affine import Affine, Analysis, NotRowwiseError
+from workbench.graph.affine import Affine, Inspector, NotRowwiseError
 from workbench.graph.by_jax import Layout
 from workbench.graph.by_pytensor import in_terms_of
 from workbench.graph.general import Functions, GraphTerm
@@ -33,11 +33,11 @@ class TermBuilder:
         ends = np.cumsum([0, *(values.size for values in start.values())]).tolist()
         self.coordinates = {variable: range(ends[i], ends[i + 1]) for i, variable in enumerate(start)}
         leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
-        self.analysis = Analysis(leaves, start)
+        self.inspector = Inspector(leaves, start)
 
     def outcome(self, values: Array) -> Tensor:
         variable = pt.tensor("outcome", dtype=values.dtype, shape=values.shape)
-        self.analysis.add_outcome(variable, values)
+        self.inspector.add_outcome(variable, values)
         return variable
 
     def log_density(self, graph: Tensor, outcome: Tensor | None = None, length: int | None = None) -> Term:
@@ -47,11 +47,11 @@ class TermBuilder:
         return self._term(graph, None, length, stabilise=False)
 
     def _term(self, graph: Tensor, outcome: Tensor | None, length: int | None, stabilise: bool) -> Term:
-        values = _NO_OUTCOME if outcome is None else self.analysis.value(outcome)
-        length = prod(self.analysis.shape(graph)) if length is None else length
+        values = _NO_OUTCOME if outcome is None else self.inspector.value(outcome)
+        length = prod(self.inspector.shape(graph)) if length is None else length
         if self.row_by_row:
             with suppress(NotRowwiseError, RecursionError):
-                rows, leaves = cut(graph, self.analysis)
+                rows, leaves = cut(graph, self.inspector)
                 term = row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
                 self._lowerings.append(LoweredTerm(term, graph))
                 return term
@@ -64,7 +64,7 @@ class TermBuilder:
         """Whether every term that goes row by row has its own graph's values at x."""
         free = {v: x[own].reshape(self.start[v].shape).astype(v.dtype) for v, own in self.coordinates.items()}
         with interpreting():
-            return all(lowering.agrees(self.analysis, free, x) for lowering in self._lowerings)
+            return all(lowering.agrees(self.inspector, free, x) for lowering in self._lowerings)
 
     def detached(self, graphs: list[Tensor]) -> tuple[list[Tensor], Layout]:
         """The graphs on inputs of fixed shape, with their data as it is now and random streams of their own."""

@@ -26,7 +26,7 @@ _TRANSFORMS = dict.fromkeys(
 ) | {"NoneType": Transform.IDENTITY, "SimplexTransform": Transform.SIMPLEX, "CircularTransform": Transform.CIRCULAR}
 
 
-class Variables:
+class VariableReader:
     """`valued` has each of the model's variables as a graph in the value variables."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Variables:
         self.builder, self.valued = builder, valued
 
     def _shape(self, variable: Tensor) -> tuple[int, ...]:
-        return self.builder.analysis.shape(self.valued[variable])
+        return self.builder.inspector.shape(self.valued[variable])
 
     def _axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
         return axes_of(self.model, name, shape)
@@ -57,7 +57,7 @@ class Variables:
         kind = type(self.model.rvs_to_transforms[rv]).__name__
         transform = _TRANSFORMS.get(kind, Transform.MIXING)
         if kind.startswith("Interval") and any(
-            self.builder.analysis.kind(v) is not Kind.FIXED for v in distribution.owner.inputs
+            self.builder.inspector.kind(v) is not Kind.FIXED for v in distribution.owner.inputs
         ):
             transform = Transform.MIXING
         found = self._variable(

@@ -5,22 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.density.term import Objective, Point, Term
+from workbench.density.term import Objective, Point, Quantity
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
     gradient: Array
+    offset: float = 0.0
 
     def evaluate(self, x: Array, order: int) -> Point:
-        return Point(x, float(self.gradient @ x), self.gradient, np.zeros((len(x) * (order > 1),) * 2))
+        return Point(x, float(self.offset + self.gradient @ x), self.gradient, np.zeros((len(x) * (order > 1),) * 2))
 
 
 @dataclass(frozen=True, eq=False)
 class Element:
-    """One value of a term, as a function of the parameters."""
+    """One value of a quantity, as a function of the parameters."""
 
-    term: Term
+    term: Quantity
     index: int
 
     def evaluate(self, x: Array, order: int) -> Point:

@@ -39,12 +39,12 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     information *= np.outer(*[information.diagonal() > 1e-20 * curvature.information.diagonal().max()] * 2)
     reduced = Curvature(information, curvature.tolerance)
     # The quadratic approximation's answer is a good start where it holds, and the model's own start where it does not.
-    inside = maximum.summit.inside
+    inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ curvature.information @ inside))
     starts = [guess, model.start[:size] @ axes]
     starts.sort(key=lambda start: -np.nan_to_num(subspace.evaluate(start, 0).value, nan=-np.inf))
     for start in starts:
-        summit = climb(subspace, start, bounded, value_only=True)
-        if summit.level:
-            return summit.value, int((~curvature.is_flat).sum() - (~reduced.is_flat).sum())
+        optimum = climb(subspace, start, bounded, value_only=True)
+        if optimum.level:
+            return optimum.value, int((~curvature.is_flat).sum() - (~reduced.is_flat).sum())
     return None

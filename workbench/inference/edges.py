@@ -30,14 +30,14 @@ class Edge:
 
 
 @dataclass(frozen=True, eq=False)
-class Summit:
+class Optimum:
     x: Array
     value: float
     level: bool
     certified: bool
     edges: tuple[Edge, ...]
     free: Array  # the coordinates that are not held
-    top: Point  # with derivatives by the free coordinates
+    point: Point  # with derivatives by the free coordinates
     path: list[Point]
 
     @property
@@ -73,7 +73,7 @@ def climb(
     edges: tuple[Edge, ...] = (),
     fixed: tuple[int, ...] = (),
     value_only: bool = False,
-) -> Summit:
+) -> Optimum:
     """The maximum, inside or on edges. With `value_only`, a level point will do without a verdict on where it lies."""
     x, path, patient = start, [], False
     for _ in range(2 * len(start) + 8):
@@ -83,90 +83,90 @@ def climb(
         ascent = newton(restricted, x[is_free], bounded[is_free], patient)
         x = restricted.lift(ascent.point.x)
         path += [Point(restricted.lift(point.x), point.value) for point in ascent.path]
-        summit = Summit(x, ascent.point.value, ascent.level, False, edges, restricted.free, ascent.point, path)
+        optimum = Optimum(x, ascent.point.value, ascent.level, False, edges, restricted.free, ascent.point, path)
         if not ascent.level:
-            return summit
-        if release := better_inside(objective, summit):
+            return optimum
+        if release := better_inside(objective, optimum):
             x, edges, patient = release[1], tuple(edge for edge in edges if edge is not release[0]), True
             continue
-        found = _next_edge(objective, summit, ascent, bounded, whole_step=patient and not value_only)
+        found = _next_edge(objective, optimum, ascent, bounded, whole_step=patient and not value_only)
         if not found and ascent.settled and not value_only:
-            found = _edge_on_plateau(objective, summit, bounded, fixed)
+            found = _edge_on_plateau(objective, optimum, bounded, fixed)
         if found:
             x, edges = found[1], (*edges, found[0])
-        elif edges and (idle := _idle_axes(objective, summit, bounded)):
+        elif edges and (idle := _idle_axes(objective, optimum, bounded)):
             edges = (*edges[:-1], replace(edges[-1], idle=edges[-1].idle + idle))
         elif ascent.settled or (patient and value_only):
-            return replace(summit, certified=ascent.settled)
+            return replace(optimum, certified=ascent.settled)
         elif patient:
-            return summit
+            return optimum
         else:
             patient = True
-    return replace(summit, level=False)
+    return replace(optimum, level=False)
 
 
-def better_inside(objective: Objective, summit: Summit) -> tuple[Edge, Array] | None:
-    for edge in summit.edges:
-        points = [summit.x - depth * edge.direction for depth in edge.depths[::-2]]
+def better_inside(objective: Objective, optimum: Optimum) -> tuple[Edge, Array] | None:
+    for edge in optimum.edges:
+        points = [optimum.x - depth * edge.direction for depth in edge.depths[::-2]]
         values = np.nan_to_num([objective.evaluate(point, 0).value for point in points], nan=-np.inf)
-        if values.max() > summit.value + 3 * edge.noise + 1e-11 * (1 + abs(summit.value)):
+        if values.max() > optimum.value + 3 * edge.noise + 1e-11 * (1 + abs(optimum.value)):
             return edge, points[values.argmax()]
     return None
 
 
-def _idle_axes(objective: Objective, summit: Summit, bounded: Array) -> tuple[int, ...]:
+def _idle_axes(objective: Objective, optimum: Optimum, bounded: Array) -> tuple[int, ...]:
     """Bounded parameters that several edges together have left without any effect."""
 
     def is_idle(axis: int) -> bool:
-        points = (np.where(np.arange(len(summit.x)) == axis, value, summit.x) for value in (-3.0, 0.0, 3.0))
-        return all(abs(objective.evaluate(point, 0).value - summit.value) < _IDLE for point in points)
+        points = (np.where(np.arange(len(optimum.x)) == axis, value, optimum.x) for value in (-3.0, 0.0, 3.0))
+        return all(abs(objective.evaluate(point, 0).value - optimum.value) < _IDLE for point in points)
 
-    faint = summit.free[bounded[summit.free] & (np.abs(summit.top.hessian.diagonal()) < _IDLE)]
+    faint = optimum.free[bounded[optimum.free] & (np.abs(optimum.point.hessian.diagonal()) < _IDLE)]
     return tuple(int(axis) for axis in faint if is_idle(axis))
 
 
 def _next_edge(
-    objective: Objective, summit: Summit, ascent: Ascent, bounded: Array, whole_step: bool
+    objective: Objective, optimum: Optimum, ascent: Ascent, bounded: Array, whole_step: bool
 ) -> tuple[Edge, Array] | None:
-    axes = np.eye(len(summit.x))
-    step = axes[:, summit.free] @ ascent.step
+    axes = np.eye(len(optimum.x))
+    step = axes[:, optimum.free] @ ascent.step
     candidates = [(j, np.sign(step[j]) * axes[j]) for j in np.flatnonzero(bounded & (np.abs(step) > 0.1))]
     candidates.sort(key=lambda candidate: -abs(step[candidate[0]]))
     # A search that leapt onto a plateau sees no slope there to say which way is out.
     information = np.abs(ascent.point.hessian.diagonal())
-    for j in summit.free[bounded[summit.free] & (information < 1e-5)]:
+    for j in optimum.free[bounded[optimum.free] & (information < 1e-5)]:
         candidates += [(j, axes[j]), (j, -axes[j])]
     if whole_step and not ascent.settled and step.any():
         # Coordinates that have converged still move by rounding error.
-        step[np.abs(step) < 1e-6 * np.abs(summit.x - summit.path[0].x)] = 0.0
-        step[summit.free[np.abs(ascent.step) * np.sqrt(information) < 1e-9]] = 0.0
-        candidates.append((summit.free[np.argmax(np.abs(step[summit.free]) * np.sqrt(information))], step))
+        step[np.abs(step) < 1e-6 * np.abs(optimum.x - optimum.path[0].x)] = 0.0
+        step[optimum.free[np.abs(ascent.step) * np.sqrt(information) < 1e-9]] = 0.0
+        candidates.append((optimum.free[np.argmax(np.abs(step[optimum.free]) * np.sqrt(information))], step))
     for axis, direction in candidates:
-        if found := _edge_along(objective, summit, int(axis), direction):
+        if found := _edge_along(objective, optimum, int(axis), direction):
             return found
     return None
 
 
 def _edge_on_plateau(
-    objective: Objective, summit: Summit, bounded: Array, fixed: tuple[int, ...]
+    objective: Objective, optimum: Optimum, bounded: Array, fixed: tuple[int, ...]
 ) -> tuple[Edge, Array] | None:
-    """Positive parameters that ran off together, so far that the ridge looks flat. Further in, it is lower."""
-    if summit.edges or bounded[summit.free].sum() < 2 or (flats := curvature_of(summit)[1]).shape[1] != 1:
+    """Positive parameters that ran off together, so far that the likelihood looks flat. Further in, it is lower."""
+    if optimum.edges or bounded[optimum.free].sum() < 2 or (flats := curvature_of(optimum)[1]).shape[1] != 1:
         return None
     axis = int(np.argmax(np.abs(flats)))
     along = np.where(np.abs(flats[:, 0]) > 1e-3 * abs(flats[axis, 0]), flats[:, 0] / flats[axis, 0], 0.0)
     for direction in (along, -along) if bounded[along != 0].all() else ():
-        if found := _edge_along(objective, summit, axis, direction):
+        if found := _edge_along(objective, optimum, axis, direction):
             inside = found[1] - found[0].depths[-1] * direction
-            ridge = climb(objective, inside, bounded, fixed=(*fixed, axis), value_only=True)
-            if ridge.level and ridge.value < summit.value - 0.01:
+            profile = climb(objective, inside, bounded, fixed=(*fixed, axis), value_only=True)
+            if profile.level and profile.value < optimum.value - 0.01:
                 return found
     return None
 
 
-def _edge_along(objective: Objective, summit: Summit, axis: int, direction: Array) -> tuple[Edge, Array] | None:
+def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Array) -> tuple[Edge, Array] | None:
     def value_at(distance: float) -> float:
-        return objective.evaluate(summit.x + distance * direction, 0).value
+        return objective.evaluate(optimum.x + distance * direction, 0).value
 
     # Outward, until the gains have shrunk to nothing or have turned into noise.
     distances, value, gain = [0.0], value_at(0.0), np.inf
@@ -178,7 +178,7 @@ def _edge_along(objective: Objective, summit: Summit, axis: int, direction: Arra
         distances.append(distance)
         value, gain = further, further - value
     allowance = 1e-7 * (10 + abs(value))
-    if not abs(gain) < allowance or value < summit.value - 3 * abs(gain) - 1e-9:
+    if not abs(gain) < allowance or value < optimum.value - 3 * abs(gain) - 1e-9:
         return None
     # Inward, until the edge no longer hides anything, or as far as half of all that this direction can change.
     inward = [(0.0, value_at(0.0))]
@@ -190,19 +190,19 @@ def _edge_along(objective: Objective, summit: Summit, axis: int, direction: Arra
         return None
     last = int(np.argmax(changes >= min(0.05, changes.max() / 2)))
     distances = [distance for distance, _ in inward[last:0:-1]] + distances
-    far, depths = summit.x + distances[-1] * direction, tuple(distances[-1] - d for d in reversed(distances))
+    far, depths = optimum.x + distances[-1] * direction, tuple(distances[-1] - d for d in reversed(distances))
     outer, inner = (np.abs(objective.evaluate(far - d * direction, 2).hessian.diagonal()) for d in (0, depths[-1]))
     if not inner[direction != 0].any():  # a step, not a slope that levels off
         return None
-    idle = tuple(int(j) for j in summit.free if j != axis and outer[j] < 1e-7 * inner[j])
+    idle = tuple(int(j) for j in optimum.free if j != axis and outer[j] < 1e-7 * inner[j])
     return Edge(direction, axis, depths, abs(gain), idle), far
 
 
-def curvature_of(summit: Summit) -> tuple[Array, Array, Array]:
+def curvature_of(optimum: Optimum) -> tuple[Array, Array, Array]:
     """A root of the covariance, the flat directions and each coordinate's scale, in all coordinates."""
-    curvature, axes = Curvature.at(summit.top), np.eye(len(summit.x))
-    idle = [axis for edge in summit.edges for axis in edge.idle]
-    flats = np.hstack([axes[:, summit.free] @ curvature.directions[:, curvature.is_flat], axes[:, idle]])
+    curvature, axes = Curvature.at(optimum.point), np.eye(len(optimum.x))
+    idle = [axis for edge in optimum.edges for axis in edge.idle]
+    flats = np.hstack([axes[:, optimum.free] @ curvature.directions[:, curvature.is_flat], axes[:, idle]])
     scale = np.ones(len(axes))
-    scale[summit.free] = curvature.scale
-    return axes[:, summit.free] @ curvature.root, flats, scale
+    scale[optimum.free] = curvature.scale
+    return axes[:, optimum.free] @ curvature.root, flats, scale

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from workbench.arrays import Array
 from workbench.density.model import Transform, Variable
-from workbench.density.term import Term
+from workbench.density.term import Quantity
 from workbench.inference.edges import Edge
 from workbench.inference.maximum import Maximum
 
@@ -21,7 +21,7 @@ class State(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class PointEstimate:
     variable: Variable
     index: int
     value: float  # NaN where there is none
@@ -35,7 +35,7 @@ class Estimate:
         return self.variable.labels[self.index]
 
 
-def estimates_of(variable: Variable, maximum: Maximum) -> list[Estimate]:
+def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
     """Standard errors are by the delta method, with every edge held."""
     term, x = variable.values, maximum.x
     values, gradients = term.rows(x), term.jacobian(x)
@@ -43,26 +43,26 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[Estimate]:
     errors[errors < 1e-14 * np.abs(values)] = 0.0  # a constant, such as the diagonal of a correlation matrix
     unseen = maximum.moves_along(gradients, maximum.flats)
     found = [
-        Estimate(variable, i, np.nan, State.UNIDENTIFIED, gradients[i])
+        PointEstimate(variable, i, np.nan, State.UNIDENTIFIED, gradients[i])
         if unseen[i] or not np.isfinite(values[i] + errors[i])
-        else Estimate(variable, i, float(values[i]), State.REGULAR, gradients[i], float(errors[i]))
+        else PointEstimate(variable, i, float(values[i]), State.REGULAR, gradients[i], float(errors[i]))
         for i in range(term.length)
     ]
-    for edge in maximum.summit.edges:
+    for edge in maximum.optimum.edges:
         limits, movement = _limits(term, maximum, edge.direction, edge.depths[-1])
         at_edge = (movement > 1e-3 * errors) & np.isinf(limits) | (movement > 1e5 * errors) & (movement > 0)
         for i in np.flatnonzero(at_edge):
-            found[i] = Estimate(variable, int(i), float(limits[i]), State.EDGE, gradients[i], edge=edge)
+            found[i] = PointEstimate(variable, int(i), float(limits[i]), State.EDGE, gradients[i], edge=edge)
     if separation := maximum.separation:
         limits, _ = _limits(term, maximum, separation.direction, 40.0)
         freed = maximum.moves_along(gradients, separation.space) & ~maximum.moves_along(gradients, separation.aliased)
         for i in np.flatnonzero(freed):
             limit = np.nan if np.isnan(separation.sign_of(gradients[i])) else limits[i]
-            found[i] = Estimate(variable, int(i), float(limit), State.SEPARATED, gradients[i])
+            found[i] = PointEstimate(variable, int(i), float(limit), State.SEPARATED, gradients[i])
     return found
 
 
-def _limits(term: Term, maximum: Maximum, direction: Array, depth: float) -> tuple[Array, Array]:
+def _limits(term: Quantity, maximum: Maximum, direction: Array, depth: float) -> tuple[Array, Array]:
     """Each value's limit along a direction, and how far it moves on the way there."""
     inner, here, further, furthest = term.rows(maximum.x + np.outer([-1, 0, 1, 3], depth * direction))
     movement = np.abs(here - inner)
@@ -76,13 +76,13 @@ def tidy(limit: Array, scale: Array) -> Array:
     return np.where(np.abs(limit - rounded) <= 1e-7 * scale, rounded + 0.0, limit)
 
 
-def coordinate_of(estimate: Estimate) -> int | None:
+def coordinate_of(estimate: PointEstimate) -> int | None:
     """The unconstrained coordinate that alone determines it through a transform, if there is one."""
     variable = estimate.variable
     return variable.coordinates[estimate.index] if variable.transform is Transform.ELEMENTWISE else None
 
 
-def declared(estimate: Estimate, maximum: Maximum, unconstrained: Array) -> Array:
+def declared(estimate: PointEstimate, maximum: Maximum, unconstrained: Array) -> Array:
     """Values of that coordinate, on the declared scale."""
     points = np.tile(maximum.x, (len(unconstrained), 1))
     points[:, coordinate_of(estimate)] = np.clip(unconstrained, -1e300, 1e300)
@@ -90,7 +90,7 @@ def declared(estimate: Estimate, maximum: Maximum, unconstrained: Array) -> Arra
     return np.where(np.abs(values) > 1e290, values * np.inf, values)
 
 
-def wald_interval(estimate: Estimate, maximum: Maximum, z: float) -> tuple[float, float]:
+def wald_interval(estimate: PointEstimate, maximum: Maximum, z: float) -> tuple[float, float]:
     """Built where the parameter is unconstrained and mapped back, so that it stays inside the range."""
     sides, axis = np.array([-z, z]), coordinate_of(estimate)
     if axis is not None:

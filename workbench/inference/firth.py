@@ -44,7 +44,12 @@ class _Penalised:
 
 def firth(model: CompiledModel) -> tuple[Array, Array] | None:
     """The estimate and a root of its covariance, if the model is a logit that is linear in all its parameters."""
-    if model.latents or len(model.outcomes) != 1 or len(model.likelihood.terms) != 1 or model.bounded.any():
+    if (
+        not model.criterion.sums_rows
+        or len(model.outcomes) != 1
+        or len(model.likelihood.terms) != 1
+        or model.bounded.any()
+    ):
         return None
     (outcome,), zero = model.outcomes, np.zeros(model.size)
     if (

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import fdtrc, stdtrit
 
 from workbench.arrays import Array
-from workbench.density.rowwise import RowTerm, partials_to
+from workbench.density.rowwise import RowTerm
 from workbench.inference.maximum import Maximum
 
 
@@ -28,7 +28,7 @@ class LinearGaussian:
 def linear_gaussian(maximum: Maximum) -> LinearGaussian | None:
     """A mean that is linear in unbounded coefficients, and a variance that is known up to one free factor."""
     model, x = maximum.model, maximum.x
-    if model.latents or maximum.summit.edges or len(model.likelihood.terms) != 1 or not model.outcomes:
+    if not model.criterion.sums_rows or maximum.optimum.edges or len(model.likelihood.terms) != 1 or not model.outcomes:
         return None
     mean, variance, observations = model.outcomes[0].mean, model.outcomes[0].variance, model.observations
     if model.outcomes[0].family != "normal" or not isinstance(mean, RowTerm) or not isinstance(variance, RowTerm):
@@ -37,8 +37,7 @@ def linear_gaussian(maximum: Maximum) -> LinearGaussian | None:
         np.isin(np.arange(model.size), [j for i in term.expr.predictors for j in term.designs[i].columns])
         for term in (mean, variance)
     )
-    is_linear = all(len(partial) < 2 for partial in partials_to(mean.expr, 2))
-    if not is_linear or spread.sum() != 1 or (coefficients & (spread | model.bounded)).any() or not observations:
+    if not mean.is_linear or spread.sum() != 1 or (coefficients & (spread | model.bounded)).any() or not observations:
         return None
     few = variance.take(slice(0, None, 1 + variance.length // 1000))
     ratios = few.rows(x + 0.3 * spread) / few.rows(x)

@@ -7,8 +7,6 @@ from scipy import sparse
 
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
-from workbench.density.rowwise import RowTerm
-from workbench.density.term import Term
 
 _MANY = 10
 _FEW_ROWS = 2
@@ -28,7 +26,7 @@ def incidental_axes(model: CompiledModel) -> Axes | None:
     if model.size <= _MANY or likelihood.length * _LEAST_SHARE > _FEW_ROWS * model.size:
         return None
     x = model.start + 0.1 * np.cos(np.arange(len(model.start)))
-    slopes = sparse.vstack([_slopes(term, x)[:, : model.size] for term in likelihood.terms])
+    slopes = sparse.vstack([term.sparse_jacobian(x)[:, : model.size] for term in likelihood.terms])
     slopes = abs(slopes @ sparse.csr_array(np.linalg.inv(model.basis)))
     enters = (slopes / (slopes.max(axis=1).toarray()[:, None] + 1e-300) > 1e-7).astype(float).tocsr()
     trials = np.concatenate(
@@ -42,7 +40,3 @@ def incidental_axes(model: CompiledModel) -> Axes | None:
     if is_incidental.sum() < _MANY or their_rows.mean() < _LEAST_SHARE or not is_shared.any():
         return None
     return Axes(np.flatnonzero(is_incidental), np.flatnonzero(is_shared))
-
-
-def _slopes(term: Term, x: Array) -> sparse.csr_array:
-    return sparse.csr_array(term.sparse_jacobian(x) if isinstance(term, RowTerm) else term.jacobian(x))

@@ -4,13 +4,10 @@ Such rows mask one another, so leaving out one at a time would miss them. The mo
 influential, are all left out, and those that are then far out of line with the rest are the ones.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from workbench.arrays import Array, stream
-from workbench.density.rowwise import CHUNK, RowTerm, partials_to
-from workbench.density.threads import in_parallel
+from workbench.density.rowwise import RowTerm
 from workbench.inference.maximum import Maximum
 from workbench.inference.search import LARGE, maximise
 
@@ -31,11 +28,11 @@ def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | N
     if many < 1 or not model.has_rows or not model.likelihood.row_terms or not maximum.root.size:
         return None
     influence = _influence(maximum)
-    least = _CANDIDATE_AMONG_GROUPS if model.latents else _CANDIDATE
+    least = _CANDIDATE if model.criterion.sums_rows else _CANDIDATE_AMONG_GROUPS
     stands_out = influence.max() >= max(least, _FAINT * total / maximum.rank)
     rankings = [(influence, min(many, max(5, total // 50), _MOST_ROWS))] * int(stands_out)
     # Many rows with one code share their influence, so that none stands out.
-    if stands_out or (model.likelihood.length <= 4 * LARGE and not model.latents):
+    if stands_out or (model.likelihood.length <= 4 * LARGE and model.criterion.sums_rows):
         rankings.insert(0, (np.concatenate([_extremeness(term) for term in model.likelihood.row_terms]), many))
     for ranking, most in rankings:
         if found := _out_of_line(maximum, *_trimmed(maximum, ranking, most, seed), most, seed):
@@ -112,21 +109,8 @@ def _influence(maximum: Maximum) -> Array:
     if directions.shape[1] > count:  # a gross row stands out in almost any direction
         directions = directions @ stream(0, "influence").standard_normal((directions.shape[1], count))
     directions = np.pad(directions, ((0, len(x) - model.size), (0, 0)))
-    blocks = [t.take(slice(i, i + CHUNK)) for t in model.likelihood.row_terms for i in range(0, t.length, CHUNK)]
-    measures = np.hstack(list(in_parallel(lambda block: _pull_and_leverage(block, x, directions), blocks)))
+    blocks = model.likelihood.with_weights(None).along(x, directions)
+    measures = np.hstack([[(slopes**2).sum(axis=0), np.abs(bends.sum(axis=0))] for _, slopes, bends in blocks])
+    np.nan_to_num(measures, nan=1e200, posinf=1e200, copy=False)
     averages = np.average(measures, axis=1, weights=maximum.remaining.weights)
     return np.asarray((measures / np.maximum(averages, 1e-300)[:, None]).max(axis=0))
-
-
-def _pull_and_leverage(term: RowTerm, x: Array, directions: Array) -> Array:
-    """Each row's squared slope and its curvature, summed over the directions."""
-    moves = [replace(design, offset=np.zeros(1))(directions.T) for design in term.designs]
-    partials = partials_to(term.expr, 2)[1:]
-    slopes, curvatures = np.zeros((2, directions.shape[1], term.length))
-    for partial, values in zip(partials, term.differentiate(term.predictors(x), partials), strict=True):
-        if len(partial) == 1:
-            slopes += values * moves[partial[0]]
-        else:
-            curvatures += (values * (1 + (partial[0] != partial[1]))) * moves[partial[0]] * moves[partial[1]]
-    measures = np.array([(slopes**2).sum(axis=0), np.abs(curvatures.sum(axis=0))])
-    return np.asarray(np.nan_to_num(measures, nan=1e200, posinf=1e200, copy=False))

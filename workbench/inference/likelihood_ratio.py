@@ -21,6 +21,8 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
     if any(len(model.likelihood.terms) > len(model.outcomes) for model in (first, second)):
         return "A Potential is part of a likelihood, so the graph does not show which observations it describes."
 
+    if first.criterion.scale != second.criterion.scale:
+        return f"One has {first.criterion.scale}, and the other {second.criterion.scale}."
     for model in (model for model in (first, second) if model.unnormalised_likelihood):
         return f"The log-likelihood of {model.name} lacks a constant, so it is on a scale of its own."
 

@@ -11,7 +11,7 @@ from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
 from workbench.inference.concavity import concave_axes, has_one_maximum
 from workbench.inference.curvature import Curvature
-from workbench.inference.edges import Summit, curvature_of
+from workbench.inference.edges import Optimum, curvature_of
 from workbench.inference.separation import Separation
 from workbench.latent.laplace import Marginal
 
@@ -20,29 +20,29 @@ from workbench.latent.laplace import Marginal
 class Maximum:
     model: CompiledModel
     objective: Objective
-    summit: Summit  # under separation, of the rows that are left
+    optimum: Optimum  # under separation, of the rows that are left
     search_path: list[Point]  # before Newton took over
     separation: Separation | None = None
     lower_maxima: tuple[float, ...] = ()
     ties: tuple[Array, ...] = ()  # where other searches ended as high, here or elsewhere
-    spike: Summit | None = None  # a search that found the likelihood to be unbounded
+    spike: Optimum | None = None  # a search that found the likelihood to be unbounded
 
     @property
     def x(self) -> Array:
-        return self.summit.x
+        return self.optimum.x
 
     @property
     def value(self) -> float:
-        return self.summit.value
+        return self.optimum.value
 
     @property
     def certified(self) -> bool:
-        return self.summit.certified
+        return self.optimum.certified
 
     @property
     def noise(self) -> float:
         """How far rounding may move a log-likelihood near the maximum."""
-        return 10 * self.summit.top.rounding + 1e-12 * abs(self.value)
+        return 10 * self.optimum.point.rounding + 1e-12 * abs(self.value)
 
     @property
     def remaining(self) -> Density:
@@ -58,7 +58,7 @@ class Maximum:
 
     @cached_property
     def _curvature(self) -> tuple[Array, Array, Array]:
-        return curvature_of(self.summit)
+        return curvature_of(self.optimum)
 
     @property
     def root(self) -> Array:
@@ -75,7 +75,7 @@ class Maximum:
 
     @property
     def is_regular(self) -> bool:
-        return self.certified and not (self.summit.edges or self.separation or self.flats.size)
+        return self.certified and not (self.optimum.edges or self.separation or self.flats.size)
 
     @cached_property
     def is_concave(self) -> Array:
@@ -85,7 +85,7 @@ class Maximum:
     @cached_property
     def has_one_peak(self) -> bool:
         """Whether the model is a GLM, with or without random effects."""
-        if self.model.latents:
+        if not self.model.criterion.sums_rows:
             return bool((self.is_concave | self.model.bounded).all())
         return has_one_maximum(self.model)
 
@@ -103,9 +103,9 @@ class Maximum:
     @cached_property
     def inner_curvature(self) -> Curvature:
         """The information at a point where no edge and no separation has flattened the surface."""
-        if not self.summit.edges and not self.separation:
-            return Curvature.at(self.summit.top)
-        point = self.objective.evaluate(self.summit.inside, 2)
+        if not self.optimum.edges and not self.separation:
+            return Curvature.at(self.optimum.point)
+        point = self.objective.evaluate(self.optimum.inside, 2)
         return Curvature.at(point) if point.finite else Curvature(np.eye(len(self.x)))
 
     @property
@@ -113,7 +113,7 @@ class Maximum:
         """The fit, with parameters on or near an edge moved well inside, where they are sure to matter."""
         errors = np.linalg.norm(self.root, axis=1)
         near_edge = self.model.bounded & ((errors > 2) | (errors == 0))
-        return np.where(near_edge, self.model.start[: self.model.size], self.summit.inside)
+        return np.where(near_edge, self.model.start[: self.model.size], self.optimum.inside)
 
     @cached_property
     def rank(self) -> int:
@@ -121,6 +121,6 @@ class Maximum:
         flats = self.flats.shape[1]
         if self.separation:
             flats -= self.separation.space.shape[1] - self.separation.aliased.shape[1]
-        if self.summit.edges:
+        if self.optimum.edges:
             flats = min(flats, int(self.inner_curvature.is_flat.sum()))
         return len(self.x) - max(flats, 0)

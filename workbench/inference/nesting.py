@@ -14,7 +14,6 @@ from workbench.density.density import Density
 from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
-from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.newton import limited_step, line_search, newton
 
@@ -115,7 +114,7 @@ def nesting(small: Maximum, large: Maximum, seed: int) -> Nesting | None:
 
 
 def _both_rowwise(*models: CompiledModel) -> bool:
-    return all(len(model.likelihood.row_terms) == 1 and not model.latents for model in models)
+    return all(len(model.likelihood.row_terms) == 1 and model.criterion.sums_rows for model in models)
 
 
 def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
@@ -146,7 +145,7 @@ def _on_outcomes(
     model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel
 ) -> Sequence[Density | _Totals]:
     if any(other.latents for other in pair):
-        return [_Totals([likelihood_of(model.with_outcomes(values)) for values in outcomes])]
+        return [_Totals([model.with_outcomes(values).objective() for values in outcomes])]
     likelihood = model.likelihood.with_weights(None)
     if not _both_rowwise(*pair) or likelihood.length > 300:
         return [likelihood.with_outcomes(values) for values in outcomes[:4]]
@@ -159,7 +158,7 @@ def _starts(large: Maximum, drawn: list[Array], stages: list[int]) -> list[Array
     model = large.model.with_outcomes(drawn)
     model = replace(model, likelihood=model.likelihood.thinned(*stages)) if stages else model
     start = model.start[: model.size]
-    path = newton(likelihood_of(model), large.interior, model.bounded, patient=False).path
+    path = newton(model.objective(), large.interior, model.bounded, patient=False).path
     near = next((point.x for point in path if point.value > path[-1].value - 0.5), start)
     return [near, large.interior, start]
 

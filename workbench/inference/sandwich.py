@@ -18,7 +18,7 @@ class Sandwich:
     @classmethod
     def at(cls, maximum: Maximum) -> "Sandwich | None":
         """It needs rows that are independent, and that a Potential has not summed."""
-        if maximum.model.latents or not maximum.model.has_rows:
+        if not maximum.model.criterion.sums_rows or not maximum.model.has_rows:
             return None
         meat = maximum.root.T @ maximum.remaining.score_products(maximum.x) @ maximum.root
         if not np.isfinite(meat).all():

@@ -10,7 +10,6 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
 from workbench.inference.concavity import concave_axes
-from workbench.inference.likelihood import likelihood_of
 from workbench.inference.peaks import peaks_of
 from workbench.inference.starts import prior_spread
 
@@ -24,15 +23,15 @@ _STARTS = 3  # from each kind of scan
 class Scan:
     def __init__(self, model: CompiledModel) -> None:
         self.model, self.axes = model, np.flatnonzero(~concave_axes(model))[:_MOST_AXES]
-        self.density, self.objective = model.likelihood.thinned(_ROWS), likelihood_of(model)
+        self.density, self.objective = model.likelihood.thinned(_ROWS), model.objective()
         # Row by row, thousands of points are scored at once; any other likelihood is scored a point at a time.
-        self.is_cheap = bool(self.density.row_terms) and not model.latents
+        self.is_cheap = bool(self.density.row_terms) and model.criterion.sums_rows
         self.fewest = 128 if self.is_cheap else 12
         self.most = min(_CELLS // self.density.length, _MOST_POINTS) if self.is_cheap else 768
         self._ranges = cache(lambda axis: _prior_range(model, axis))
 
     def _values(self, points: Array) -> Array:
-        if self.model.latents:
+        if not self.model.criterion.sums_rows:
             return np.array([self.objective.evaluate(point, 0).value for point in points])
         return self.density.totals(points)
 

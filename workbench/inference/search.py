@@ -11,8 +11,7 @@ from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.curvature import Curvature
-from workbench.inference.edges import Summit, climb, curvature_of
-from workbench.inference.likelihood import likelihood_of
+from workbench.inference.edges import Optimum, climb, curvature_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.newton import newton
 from workbench.inference.scan import Scan
@@ -21,7 +20,7 @@ from workbench.inference.smoothness import stepped_axes
 from workbench.inference.spikes import exact_share
 from workbench.inference.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
 
-type Search = Callable[[Objective, Array], list[Point]]
+type Optimiser = Callable[[Objective, Array], list[Point]]
 
 LARGE = 50_000  # rows, from which Newton starts at the maximum of a subsample
 _SCANS = 6  # each from the best maximum so far
@@ -29,12 +28,12 @@ _COARSE = 1e-5  # standard errors in a last digit, from which a double is too sh
 
 
 def maximise(
-    model: CompiledModel, seed: int, search: Search | None = None, start: Array | None = None, scatter: bool = True
+    model: CompiledModel, seed: int, search: Optimiser | None = None, start: Array | None = None, scatter: bool = True
 ) -> Maximum:
     """`search` goes first if there is one. Newton always has the last word, since only it can certify a point."""
-    objective, rng = likelihood_of(model), stream(seed, "starts")
+    objective, rng = model.objective(), stream(seed, "starts")
     small = _thinned(model)
-    start = usable_start(likelihood_of(small), model, rng) if start is None else start
+    start = usable_start(small.objective(), model, rng) if start is None else start
     search_path = search(objective, start) if search and len(start) else []
     searches = _Searches(model, small, objective)
     if search_path:
@@ -42,7 +41,7 @@ def maximise(
     is_simple = has_one_maximum(model)
     if not search_path or not (is_simple and searches.found[0].is_regular):
         searches.climb_from(start)
-    is_costly = bool(model.latents) and model.likelihood.length >= LARGE
+    is_costly = not model.criterion.sums_rows and model.likelihood.length >= LARGE
     if scatter and len(start):
         if not ((is_simple or is_costly) and searches.found[-1].certified):
             searches.scatter_about(start, rng)
@@ -75,15 +74,15 @@ class _Searches:
         self.found.append(_from(self.model, self.objective, nearer, [], anchor=start))
 
     def scatter_about(self, start: Array, rng: np.random.Generator) -> None:
-        spread, pilot = prior_spread(self.model), likelihood_of(self.small)
-        for attempt in range(2 if self.model.latents else EXTRA_STARTS):
+        spread, pilot = prior_spread(self.model), self.small.objective()
+        for attempt in range(EXTRA_STARTS if self.model.criterion.sums_rows else 2):
             self.climb_from(scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng))
 
     def scan(self, rng: np.random.Generator) -> None:
         scan = Scan(self.model)
         for _ in range(_SCANS if scan.axes.size else 0):
             before = self.best
-            for start in (*scan.along_axes(before.summit.inside), *scan.at_random(before.summit.inside, rng)):
+            for start in (*scan.along_axes(before.optimum.inside), *scan.at_random(before.optimum.inside, rng)):
                 self.climb_from(start)
             if not self.best.value > before.value + 1e-3:
                 break
@@ -92,27 +91,27 @@ class _Searches:
 def _refined(maximum: Maximum) -> Maximum:
     """Finished in extended precision, where rounding would show in the figures."""
     model = maximum.model
-    is_coarse = maximum.is_regular and maximum.summit.top.rounding > _COARSE and not model.latents
+    is_coarse = maximum.is_regular and maximum.optimum.point.rounding > _COARSE and model.criterion.sums_rows
     if not is_coarse or (likelihood := extended(model.likelihood, maximum.x)) is None:
         return maximum
-    summit = climb(likelihood, maximum.x, model.bounded)
-    if not summit.certified or summit.edges:
+    optimum = climb(likelihood, maximum.x, model.bounded)
+    if not optimum.certified or optimum.edges:
         return maximum
-    summit = replace(summit, path=maximum.summit.path + summit.path[1:])
-    return replace(maximum, model=replace(model, likelihood=likelihood), objective=likelihood, summit=summit)
+    optimum = replace(optimum, path=maximum.optimum.path + optimum.path[1:])
+    return replace(maximum, model=replace(model, likelihood=likelihood), objective=likelihood, optimum=optimum)
 
 
 def _thinned(model: CompiledModel) -> CompiledModel:
-    if model.likelihood.length < LARGE or model.latents:
+    if model.likelihood.length < LARGE or not model.criterion.sums_rows:
         return model
     return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 60)))
 
 
-def _warmed(summit: Summit, small: CompiledModel, model: CompiledModel, start: Array) -> Array:
+def _warmed(optimum: Optimum, small: CompiledModel, model: CompiledModel, start: Array) -> Array:
     """From the subsample's maximum, steps on all rows with the subsample's Hessian: a gradient costs far less."""
-    if not summit.certified or summit.edges or (curvature := Curvature.at(summit.top)).is_flat.any():
+    if not optimum.certified or optimum.edges or (curvature := Curvature.at(optimum.point)).is_flat.any():
         return start
-    x, best, last = summit.x, summit.x, np.inf
+    x, best, last = optimum.x, optimum.x, np.inf
     for _ in range(8):
         gradient = model.likelihood.evaluate(x, 1).gradient
         step = curvature.step(gradient) * small.likelihood.total_weight / model.likelihood.total_weight
@@ -125,37 +124,37 @@ def _warmed(summit: Summit, small: CompiledModel, model: CompiledModel, start: A
 
 
 def _from(model: CompiledModel, objective: Objective, start: Array, search_path: list[Point], anchor: Array) -> Maximum:
-    summit = climb(objective, start, model.bounded)
-    found = Maximum(model, objective, summit, search_path)
-    if exact_share(model, summit):
-        return replace(found, summit=replace(summit, certified=False), spike=summit)
-    on_bounds = all(edge.is_single and model.bounded[edge.axis] for edge in summit.edges)
-    if (summit.certified and on_bounds and not found.flats.size) or not np.isfinite(summit.value):
+    optimum = climb(objective, start, model.bounded)
+    found = Maximum(model, objective, optimum, search_path)
+    if exact_share(model, optimum):
+        return replace(found, optimum=replace(optimum, certified=False), spike=optimum)
+    on_bounds = all(edge.is_single and model.bounded[edge.axis] for edge in optimum.edges)
+    if (optimum.certified and on_bounds and not found.flats.size) or not np.isfinite(optimum.value):
         return found
     latents = np.zeros(len(model.start) - model.size)
-    separation = find_separation(model, np.append(summit.x, latents), summit.level and not model.latents)
-    if separation is None and summit.certified and stepped_axes(objective, summit, prior_spread(model)):
-        return replace(found, summit=replace(summit, certified=False))
+    separation = find_separation(model, np.append(optimum.x, latents), optimum.level and model.criterion.sums_rows)
+    if separation is None and optimum.certified and stepped_axes(objective, optimum, prior_spread(model)):
+        return replace(found, optimum=replace(optimum, certified=False))
     if separation is None:
-        return (_runaway(model, objective, anchor, summit) if not has_one_maximum(model) else None) or found
-    limit = climb(likelihood_of(separation.limit_of(model)), anchor, model.bounded)
-    if not limit.certified or limit.value < summit.value - 1e-6 * (1 + abs(summit.value)):
+        return (_runaway(model, objective, anchor, optimum) if not has_one_maximum(model) else None) or found
+    limit = climb(separation.limit_of(model).objective(), anchor, model.bounded)
+    if not limit.certified or limit.value < optimum.value - 1e-6 * (1 + abs(optimum.value)):
         return found
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
     x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
-    return Maximum(model, objective, replace(limit, x=x, path=summit.path), search_path, separation)
+    return Maximum(model, objective, replace(limit, x=x, path=optimum.path), search_path, separation)
 
 
-def _runaway(model: CompiledModel, objective: Objective, start: Array, summit: Summit) -> Maximum | None:
+def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: Optimum) -> Maximum | None:
     """Separation that no design shows: Newton alone makes some rows certain, and never settles."""
-    if model.latents or model.bounded.all() or not certain_rows(model, summit.x).any():
+    if not model.criterion.sums_rows or model.bounded.all() or not certain_rows(model, optimum.x).any():
         return None
     ascent = newton(objective, start, model.bounded)
     rows = certain_rows(model, ascent.point.x)
     if ascent.settled or not ascent.level or not rows.any():
         return None
     moderate = next(point.x for point in ascent.path if point.value > ascent.point.value - 0.1)
-    limit = climb(likelihood_of(model.without_rows(rows)), moderate, model.bounded)
+    limit = climb(model.without_rows(rows).objective(), moderate, model.bounded)
     space = curvature_of(limit)[1]
     if not limit.certified or abs(limit.value - ascent.point.value) > 1e-6 or not space.size:
         return None
@@ -180,7 +179,7 @@ def _best(found: list[Maximum]) -> Maximum:
     top = [candidate for candidate in bounded if candidate.value > highest - tolerance]
     # Where the searches tie, the plainest verdict is the true one: the others ran onto a plateau.
     best = min(top, key=lambda c: (not c.certified, not c.separation, c.certified and not c.is_regular and -c.rank))
-    if best.summit.edges or best.separation:
+    if best.optimum.edges or best.separation:
         best = next((c for c in top if c.certified and not c.search_path and c.rank == best.rank), best)
         best = replace(best, search_path=found[0].search_path)
     lower = {round(c.value, 3) for c in bounded if c.is_regular and c.value < highest - 1e-3}

@@ -6,26 +6,26 @@ from scipy.ndimage import median_filter
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Objective
-from workbench.inference.edges import Summit, climb
+from workbench.inference.edges import Optimum, climb
 
 _GRID = 200
 _ZOOMS = 4
 _LEAST_JUMP = 1e-4
 
 
-def stepped_axes(objective: Objective, summit: Summit, spread: Array) -> list[int]:
+def stepped_axes(objective: Objective, optimum: Optimum, spread: Array) -> list[int]:
     """Coordinates with no curvature at all that still matter, as a change point does, or a median."""
 
     def matters(axis: int) -> bool:
         moves = np.outer([0.01, -0.01, 0.3, -0.3, 2, -2], spread * (np.arange(len(spread)) == axis))
         return any(
-            abs(objective.evaluate(summit.x + move, 0).value - summit.value) > 1e-6 * (1 + abs(summit.value))
+            abs(objective.evaluate(optimum.x + move, 0).value - optimum.value) > 1e-6 * (1 + abs(optimum.value))
             for move in moves
         )
 
-    if not summit.top.finite or not summit.free.size:
+    if not optimum.point.finite or not optimum.free.size:
         return []
-    return [int(axis) for axis in summit.free[summit.top.hessian.diagonal() == 0] if matters(axis)]
+    return [int(axis) for axis in optimum.free[optimum.point.hessian.diagonal() == 0] if matters(axis)]
 
 
 def jumps_along(density: Density, x: Array, axis: int, spread: float) -> bool:
@@ -46,27 +46,27 @@ def jumps_along(density: Density, x: Array, axis: int, spread: float) -> bool:
     return bool(changes[-1] > max(0.5 * changes[-2], _LEAST_JUMP))
 
 
-def kinked_axes(objective: Objective, summit: Summit) -> list[int]:
+def kinked_axes(objective: Objective, optimum: Optimum) -> list[int]:
     """Across a kink, the slope changes by as much over a short step as over one ten times as long."""
 
     def has_kink(axis: int) -> bool:
-        step = 1e-6 * max(1.0, abs(summit.x[axis])) * (np.arange(len(summit.x)) == axis)
-        points = [objective.evaluate(summit.x + length * step, 1) for length in (-10, -1, 1, 10)]
+        step = 1e-6 * max(1.0, abs(optimum.x[axis])) * (np.arange(len(optimum.x)) == axis)
+        points = [objective.evaluate(optimum.x + length * step, 1) for length in (-10, -1, 1, 10)]
         slopes = [point.gradient[axis] for point in points]
         jumps = abs(slopes[2] - slopes[1]) > max(1e-3, 0.5 * abs(slopes[3] - slopes[0]))
         return jumps or not all(point.finite for point in points)
 
-    return [int(axis) for axis in summit.free[:50] if has_kink(axis)]
+    return [int(axis) for axis in optimum.free[:50] if has_kink(axis)]
 
 
-def along_kink(objective: Objective, summit: Summit, bounded: Array, held: int) -> Summit | None:
+def along_kink(objective: Objective, optimum: Optimum, bounded: Array, held: int) -> Optimum | None:
     """The maximum, where a search has stalled on a kink that it lies on, as a broken stick's knot does on a row."""
-    if not summit.top.finite or len(kinked := kinked_axes(objective, summit)) != 1:
+    if not optimum.point.finite or len(kinked := kinked_axes(objective, optimum)) != 1:
         return None
-    found = climb(objective, summit.x, bounded, summit.edges, (held, *kinked), value_only=True)
+    found = climb(objective, optimum.x, bounded, optimum.edges, (held, *kinked), value_only=True)
     step = 1e-5 * max(1.0, abs(found.x[kinked[0]])) * (np.arange(len(found.x)) == kinked[0])
     before, after = (objective.evaluate(found.x + side * step, 1).gradient[kinked[0]] for side in (-1, 1))
     if found.level and before >= 0 >= after:
         return found
-    onward = climb(objective, found.x + np.sign(after) * step, bounded, summit.edges, (held,), value_only=True)
+    onward = climb(objective, found.x + np.sign(after) * step, bounded, optimum.edges, (held,), value_only=True)
     return onward if onward.level else None

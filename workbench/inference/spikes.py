@@ -7,26 +7,26 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
 from workbench.density.term import EPSILON
-from workbench.inference.edges import Summit
+from workbench.inference.edges import Optimum
 
 _MOST_ROWS = 1_000_000
 _ROUNDINGS = 20  # a spread of fewer is no spread
 _SUSPECT = 1e-11  # of the outcome's size
 
 
-def exact_share(model: CompiledModel, summit: Summit) -> float:
+def exact_share(model: CompiledModel, optimum: Optimum) -> float:
     """The share of the rows whose density is as narrow as rounding. A search that never settled has less leeway."""
-    if model.latents or all(outcome.is_mass.all() for outcome in model.outcomes):
+    if not model.criterion.sums_rows or all(outcome.is_mass.all() for outcome in model.outcomes):
         return 0.0
-    if summit.certified and _rounding(model, summit) ** 2 > model.likelihood.total_weight / _ROUNDINGS**2:
+    if optimum.certified and _rounding(model, optimum) ** 2 > model.likelihood.total_weight / _ROUNDINGS**2:
         return 1.0
-    precision = _ROUNDINGS * EPSILON if summit.certified else _SUSPECT
-    return _narrower_than(model, summit.x, lambda y: precision * np.maximum(np.abs(y), np.abs(y).mean() or 1.0))
+    precision = _ROUNDINGS * EPSILON if optimum.certified else _SUSPECT
+    return _narrower_than(model, optimum.x, lambda y: precision * np.maximum(np.abs(y), np.abs(y).mean() or 1.0))
 
 
 def is_nearly_exact(model: CompiledModel, x: Array) -> bool:
     """Whether the fit leaves far less of the outcome's spread than any measurement would."""
-    return not model.latents and _narrower_than(model, x, lambda y: _SUSPECT * y.std()) > 0.5
+    return model.criterion.sums_rows and _narrower_than(model, x, lambda y: _SUSPECT * y.std()) > 0.5
 
 
 def _narrower_than(model: CompiledModel, x: Array, width_of: Callable[[Array], Array | float]) -> float:
@@ -38,9 +38,9 @@ def _narrower_than(model: CompiledModel, x: Array, width_of: Callable[[Array], A
     return float(max(shares, default=0.0))
 
 
-def _rounding(model: CompiledModel, summit: Summit) -> float:
+def _rounding(model: CompiledModel, optimum: Optimum) -> float:
     """In the parameters as declared, where large terms may cancel."""
-    if summit.edges:
-        return summit.top.rounding
+    if optimum.edges:
+        return optimum.point.rounding
     to_own = np.linalg.inv(model.basis)
-    return summit.top._replace(x=model.basis @ summit.x, hessian=to_own.T @ summit.top.hessian @ to_own).rounding
+    return optimum.point._replace(x=model.basis @ optimum.x, hessian=to_own.T @ optimum.point.hessian @ to_own).rounding

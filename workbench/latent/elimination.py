@@ -112,7 +112,7 @@ class _Eliminated:
     level: _Level
     pivots: Array
     multipliers: Matrix
-    rest: "Factor"
+    rest: "Cholesky"
 
     def _joined(self, own: Array, rest: Array) -> Array:
         whole = np.empty((self.pattern.size, *own.shape[1:]))
@@ -146,10 +146,10 @@ class _Eliminated:
         return inverse
 
 
-type Factor = _Dense | _Eliminated
+type Cholesky = _Dense | _Eliminated
 
 
-def factorised(pattern: Pattern, values: Array) -> Factor | None:
+def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
     """None unless the matrix is positive definite."""
     level = pattern.level
     if level is None:

@@ -18,7 +18,7 @@ from workbench.density.differences import with_differenced_hessian
 from workbench.density.model import CompiledModel
 from workbench.density.term import ABSENT, Point
 from workbench.latent.curvature import part_of
-from workbench.latent.elimination import Factor, Pattern, factorised
+from workbench.latent.elimination import Cholesky, Pattern, factorised
 
 
 class Structure:
@@ -58,7 +58,7 @@ _structures: WeakKeyDictionary[Density, Structure] = WeakKeyDictionary()
 class Mode:
     x: Array  # the parameters, then the latents at their conditional mode
     value: float  # of the joint log density
-    factor: Factor  # of minus its Hessian in the latents
+    factor: Cholesky  # of minus its Hessian in the latents
 
 
 class Marginal:

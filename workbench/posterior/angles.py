@@ -11,7 +11,6 @@ from workbench.density.expression import apply, predictor
 from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.density.rowwise import RowTerm
 from workbench.inference.edges import climb
-from workbench.inference.likelihood import likelihood_of
 from workbench.inference.objectives import Sum
 from workbench.latent.laplace import Marginal
 
@@ -20,7 +19,7 @@ _STEEPNESS = 4.0
 
 def within_one_turn(model: CompiledModel, hint: Array | None) -> tuple[CompiledModel, Array]:
     """The same posterior with each angle kept to the turn about its mode, and that mode."""
-    objective = Sum(likelihood_of(model), model.prior + model.log_jacobian)
+    objective = Sum(model.objective(), model.prior + model.log_jacobian)
     mode = climb(objective, model.start[: model.size] if hint is None else hint, model.bounded).inside
     centre = np.append(mode, model.start[model.size :])
     if isinstance(marginal := objective.first, Marginal) and (conditional := marginal.mode(mode)):

@@ -8,7 +8,6 @@ from workbench.density.term import Objective, Point
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import climb
-from workbench.inference.likelihood import likelihood_of
 from workbench.inference.objectives import Sum
 from workbench.inference.starts import prior_spread, scattered
 
@@ -17,13 +16,17 @@ _NEGLIGIBLE = np.log(1e-4)  # a mode's mass, beside that of the largest
 
 
 def regular_mode(objective: Objective, start: Array, bounded: Array) -> Point | None:
-    summit = climb(objective, start, bounded)
-    return summit.top if summit.certified and not summit.edges and not Curvature.at(summit.top).is_flat.any() else None
+    optimum = climb(objective, start, bounded)
+    return (
+        optimum.point
+        if optimum.certified and not optimum.edges and not Curvature.at(optimum.point).is_flat.any()
+        else None
+    )
 
 
 def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Generator) -> list[Point]:
     """Those that hold any real share of the mass, the largest first. With latents, of the marginal posterior."""
-    objective = Sum(likelihood_of(model), model.prior + model.log_jacobian)
+    objective = Sum(model.objective(), model.prior + model.log_jacobian)
     start = model.start[: model.size]
     first = regular_mode(objective, start if hint is None else hint, model.bounded)
     found = [first] if first else []

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.threads import cores
 from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, NoStartError
-from workbench.posterior.transitions import BATCH, Frame, Joint, Record, Transitions
+from workbench.posterior.transitions import BATCH, Frame, Joint, Statistics, Transitions
 from workbench.progress import Progress
 
 METHOD = "NUTS"
@@ -48,7 +48,7 @@ def nuts(target: Joint, frame: Frame, settings: Settings, progress: Progress, ti
     def run(warm_up: Callable[[_Chain], None], iterations: int, thinning: int) -> Draws:
         with progress.stage(title, CHAINS * (iterations + length * thinning)) as advance, _pool(target) as (pool, stop):
 
-            def of_chain(chain: _Chain) -> Record:
+            def of_chain(chain: _Chain) -> Statistics:
                 chain.advance, chain.stop = advance, stop
                 warm_up(chain)
                 return chain.sample(length, thinning)
@@ -116,7 +116,7 @@ class _Chain:
                 return z, gradient
         raise NoStartError
 
-    def _batches(self, iterations: int, acceptance: float | None) -> Iterator[Record]:
+    def _batches(self, iterations: int, acceptance: float | None) -> Iterator[Statistics]:
         """The step size adapts if there is an acceptance rate to aim at."""
         tuning = self.transitions.tuning(self.step)
         for _ in range(-(-iterations // BATCH)):
@@ -129,7 +129,7 @@ class _Chain:
 
     def warm_up(self, acceptance: float) -> None:
         """Each variance is the spread of the draws over that of their gradients, which a few draws give well."""
-        seen: list[Record] = []
+        seen: list[Statistics] = []
         for record in self._batches(_WARM_UP - _RETUNING, min(acceptance, 0.9)):
             seen.append(record)
             z, gradients = (np.concatenate([r[key] for r in seen[len(seen) // 2 :]]) for key in ("z", "gradient"))
@@ -142,8 +142,8 @@ class _Chain:
         for _ in self._batches(iterations, acceptance):
             pass
 
-    def sample(self, length: int, thinning: int) -> Record:
-        kept: list[Record] = []
+    def sample(self, length: int, thinning: int) -> Statistics:
+        kept: list[Statistics] = []
         flags: list[Array] = []
         for number, record in enumerate(self._batches(length * thinning, None)):
             flags.append(record["diverging"])
@@ -155,7 +155,7 @@ class _Chain:
         return found | {"diverging": diverging, "step_size": np.full(length, self.step)}
 
 
-def _as_draws(records: list[Record], transitions: Transitions) -> Draws:
+def _as_draws(records: list[Statistics], transitions: Transitions) -> Draws:
     statistics = {key: np.array([record[key] for record in records]) for key in records[0]}
     chains = transitions.frame.to_x(statistics.pop("z"))
     method = METHOD + " and Metropolis" * bool(transitions.target.stepped)

@@ -14,7 +14,7 @@ BATCH = 25
 _JUMPS = 20  # Metropolis proposals for each stepped coordinate, in each transition
 _JUMP_RANGE = (1e-4, 3.0)  # times its prior's spread
 
-type Record = dict[str, Array]  # by the names that ArviZ gives a sampler's statistics
+type Statistics = dict[str, Array]  # by the names that ArviZ gives a sampler's statistics
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ class Transitions:
 
     def batch(
         self, rng: np.random.Generator, z: Array, variances: Array, tuning: Array, acceptance: float | None
-    ) -> tuple[Record, Array, float]:
+    ) -> tuple[Statistics, Array, float]:
         """The draws, the new state of the tuning, and the step size that it would settle on."""
         seed = rng.integers(2**32, dtype=np.uint32)
         record, tuned = self._batch(seed, z, variances, tuning, np.array(acceptance or 0.0), self._axes)

@@ -11,7 +11,7 @@ import pandas as pd
 from workbench.errors import InputError
 from workbench.prediction.columns import joined
 from workbench.prediction.from_formula import predict_formula, read_for_formula
-from workbench.results.fits import Fits, Origin
+from workbench.results.fits import Origin, SavedFits
 from workbench.results.records import ModelResult, Results
 from workbench.studies.catalogue import bundled, locate
 from workbench.tables import Table, as_table, read_table
@@ -38,7 +38,7 @@ def best_model(results: Results) -> tuple[ModelResult, list[str]]:
 def predict(
     results: Results,
     model: ModelResult,
-    fits: Fits,
+    fits: SavedFits,
     data: Any,
     draws: Callable[[], Any],
     graph: "ModelGraph | None",

@@ -166,7 +166,7 @@ def means_of(graph: ModelGraph) -> dict[str, Tensor]:
         raise InputError(f"{model.name} has {len(model.outcomes)} observed variables, and predict needs just one.")
     (outcome,), distribution = model.outcomes, graph.distribution(graph.model.observed_RVs[0])
     if outcome.family in _CATEGORIES and (shares := arguments(distribution)[-1]).ndim <= 2:
-        return {f"[{k}]": shares[..., k] for k in range(graph.builder.analysis.shape(shares)[-1])}
+        return {f"[{k}]": shares[..., k] for k in range(graph.builder.inspector.shape(shares)[-1])}
     if outcome.values.size != outcome.is_mass.size:
         raise InputError(
             f"The values of {outcome.name} have one joint distribution, as in a series or a marginal Gaussian process, "

@@ -9,7 +9,6 @@ from workbench.density.model import CompiledModel
 from workbench.density.threads import numerics
 from workbench.errors import InputError
 from workbench.inference.firth import firth
-from workbench.inference.likelihood import likelihood_of
 from workbench.inference.search import maximise
 from workbench.results.fits import SavedFit
 from workbench.results.records import Mle
@@ -67,5 +66,5 @@ def _separates_alike(model: CompiledModel, point: Array, flats: Array, loglik: f
 
 
 def _gives(model: CompiledModel, point: Array, loglik: float) -> bool:
-    value = likelihood_of(model).evaluate(model.from_pymc(point), 0).value
+    value = model.objective().evaluate(model.from_pymc(point), 0).value
     return bool(np.isclose(value, loglik, rtol=1e-8, atol=1e-6))

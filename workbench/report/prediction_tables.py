@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.report.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent
-from workbench.report.tables import Table, table
+from workbench.report.tables import TextTable, table
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Score
 from workbench.words import counted, listing, quoted
@@ -16,7 +16,7 @@ _SCORES = {
 }
 
 
-def validation_table(results: Results) -> Table:
+def validation_table(results: Results) -> TextTable:
     rows = []
     for model in results.models:
         if (validation := model.validation) and validation.resamples:
@@ -30,7 +30,7 @@ def validation_table(results: Results) -> Table:
     return table(["Score", "Apparent", "Optimism", "Corrected", "MC error"], rows)
 
 
-def coverage_table(results: Results, most: int) -> Table:
+def coverage_table(results: Results, most: int) -> TextTable:
     def share(value: float | None, error: float | None) -> str:
         return ABSENT if value is None else f"{percent(value, 1)} ± {fixed(100 * (error or 0), 1)}"
 
@@ -72,7 +72,7 @@ def refit_notes(results: Results) -> list[str]:
     return notes
 
 
-def points_table(score: Score) -> Table:
+def points_table(score: Score) -> TextTable:
     rows = [
         [item.predictor if not i else "", band, str(points)]
         for item in score.items
@@ -82,7 +82,7 @@ def points_table(score: Score) -> Table:
     return table(["Predictor", "Value", "Points"], rows, 2)
 
 
-def risk_by_points_table(score: Score) -> Table:
+def risk_by_points_table(score: Score) -> TextTable:
     """In columns of at most sixteen totals. A total beyond those seen is an extrapolation, and is starred."""
     low, high = score.totals_seen or (0, 0)
     cells = [
@@ -95,7 +95,7 @@ def risk_by_points_table(score: Score) -> Table:
         [cell for column in columns for cell in (column[i] if i < len(column) else ["", ""])]
         for i in range(min(height, len(cells)))
     ]
-    return Table(["Total", "Risk"] * len(columns), rows, 0)
+    return TextTable(["Total", "Risk"] * len(columns), rows, 0)
 
 
 def generalisation(results: Results, model: ModelResult | None) -> str | None:

@@ -3,7 +3,7 @@
 import math
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
-from workbench.report.tables import Table, table
+from workbench.report.tables import TextTable, table
 from workbench.results.records import Results
 from workbench.results.regression import Contrast, Effect, RegressionResult, Test
 from workbench.words import listing
@@ -50,7 +50,7 @@ def _exp(value: float | None) -> float | None:
     return None if value is None else math.exp(value) if value < 700 else math.inf
 
 
-def subgroup_table(results: Results) -> Table:
+def subgroup_table(results: Results) -> TextTable:
     rows = []
     for model in results.models:
         if regression := model.regression:
@@ -61,7 +61,7 @@ def subgroup_table(results: Results) -> Table:
     return table(["Effect", "Estimate", f"{level_text(results.level)} interval"], rows)
 
 
-def ratio_table(results: Results, most: int) -> Table:
+def ratio_table(results: Results, most: int) -> TextTable:
     rows, level = [], level_text(results.level)
     names = {r.ratio_name for _, r in _regressions(results) if r.ratio_name and r.ratios}
     for heading, regression in _regressions(results):
@@ -81,7 +81,7 @@ def ratio_table(results: Results, most: int) -> Table:
     return table(["Coefficient", title, f"{level} interval", "Post. median", f"Posterior {level}"], rows)
 
 
-def term_table(results: Results) -> Table:
+def term_table(results: Results) -> TextTable:
     rows = []
     for heading, regression in _regressions(results):
         rows += heading if regression.terms else []
@@ -118,7 +118,7 @@ def _times(effect: Effect, posterior: bool = False) -> str:
     return ABSENT if value is None else f"{ratio_text(value, effect)} ({ratio_interval(ends, effect)})"
 
 
-def risk_table(results: Results) -> Table:
+def risk_table(results: Results) -> TextTable:
     rows = []
     for heading, regression in _regressions(results):
         own = [

@@ -11,7 +11,7 @@ _FEW_GROUPS = 50
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """A row of one cell heads the rows beneath it. The first `text_columns` are words, and the rest numbers."""
 
     columns: list[str]
@@ -22,12 +22,12 @@ class Table:
         return any(len(row) > 1 for row in self.rows)
 
 
-def table(columns: list[str], rows: Iterable[list[str]], text_columns: int = 1) -> Table:
+def table(columns: list[str], rows: Iterable[list[str]], text_columns: int = 1) -> TextTable:
     """Without the columns that are empty throughout."""
     rows = list(rows)
     kept = [i for i in range(len(columns)) if any(len(row) > 1 and row[i] not in (ABSENT, "") for row in rows)]
     cut = [[row[i] for i in kept] if len(row) > 1 else row for row in rows]
-    return Table([columns[i] for i in kept], cut, sum(i < text_columns for i in kept))
+    return TextTable([columns[i] for i in kept], cut, sum(i < text_columns for i in kept))
 
 
 def heading(model: ModelResult) -> str:
@@ -42,7 +42,7 @@ def labels_of(model: ModelResult, derived: bool) -> list[str]:
     return list(dict.fromkeys(label for block in blocks for label in block if label not in hidden))
 
 
-def estimate_table(results: Results, most: int) -> Table:
+def estimate_table(results: Results, most: int) -> TextTable:
     level, rows = level_text(results.level), []
     for model in results.models:
         entries = [(label, derived) for derived in (False, True) for label in labels_of(model, derived)]
@@ -82,7 +82,7 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
     return [*row, figure(summary.mean, coarse), figure(summary.sd, coarse), interval(summary.interval, coarse)]
 
 
-def ranking_table(results: Results) -> Table:
+def ranking_table(results: Results) -> TextTable:
     groups = [[results.model(name) for name in group] for group in results.comparable]
     rows = []
     for number, group in enumerate(groups, 1):
@@ -106,7 +106,7 @@ def _ranking_row(model: ModelResult) -> list[str]:
     ]
 
 
-def test_table(results: Results) -> Table:
+def test_table(results: Results) -> TextTable:
     rows = (
         [
             *(t.null, t.alternative, fixed(t.statistic), str(t.df), p_value(t.p_exact), p_value(t.p)),
@@ -122,7 +122,7 @@ def _reference(df: int, boundary: bool) -> str:
     return f"½χ²({df - 1}) + ½χ²({df})" if boundary else f"χ²({df})"
 
 
-def bayes_factor_table(results: Results) -> Table:
+def bayes_factor_table(results: Results) -> TextTable:
     rows = (
         [
             b.alternative,
@@ -137,7 +137,7 @@ def bayes_factor_table(results: Results) -> Table:
     return table(["For", "Over", "Bayes factor", "MC error", "Priors half as wide", "Twice as wide"], rows, 2)
 
 
-def sampler_table(results: Results) -> Table:
+def sampler_table(results: Results) -> TextTable:
     rows = (
         [
             *(model.name, p.method, "reliable" if p.status == "ok" else "unreliable", f"{p.draws:,}"),
@@ -170,7 +170,7 @@ def sampler_table(results: Results) -> Table:
     return table(columns, rows, 3)
 
 
-def search_table(results: Results) -> Table:
+def search_table(results: Results) -> TextTable:
     rows = (
         [
             model.name,
@@ -189,7 +189,7 @@ def _gain(gain: float | None) -> str:
     return "< 0.0001" if gain is not None and gain < 1e-4 else brief(gain)
 
 
-def check_table(results: Results) -> Table:
+def check_table(results: Results) -> TextTable:
     def scores(block: Checks | BinaryScores) -> list[str]:
         return [fixed(block.auc, 3), fixed(block.brier, 4), fixed(block.cross_entropy, 4)]
 
@@ -202,7 +202,7 @@ def check_table(results: Results) -> Table:
     return table(["Model", "Dispersion", "Zeros seen", "Zeros expected", "AUC", "Brier score", "Cross-entropy"], rows)
 
 
-def robust_table(results: Results, most: int) -> Table:
+def robust_table(results: Results, most: int) -> TextTable:
     rows = []
     for model in results.models:
         known = [
@@ -213,7 +213,7 @@ def robust_table(results: Results, most: int) -> Table:
     return table(["Parameter", "Model's SE", "Sandwich SE", "Ratio"], rows)
 
 
-def laplace_table(results: Results, most: int) -> Table:
+def laplace_table(results: Results, most: int) -> TextTable:
     rows = []
     for model in results.models:
         if (check := model.laplace) and check.loglik is not None:
@@ -232,7 +232,7 @@ def laplace_table(results: Results, most: int) -> Table:
     return table(["Quantity", "Laplace", "More exactly", "Shift in SEs"], rows)
 
 
-def column_table(columns: Iterable[ColumnSummary]) -> Table:
+def column_table(columns: Iterable[ColumnSummary]) -> TextTable:
     def values(column: ColumnSummary) -> str:
         if not column.levels:
             return f"{figure(column.least)} to {figure(column.most)}"

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from workbench.plain import plain
 from workbench.report import prediction_tables, regression_tables, tables
-from workbench.report.tables import Table
+from workbench.report.tables import TextTable
 from workbench.results.records import Results
 
 _MOST_ROWS = 40
@@ -69,7 +69,7 @@ def as_text(results: Results) -> str:
     return re.sub(r" +$", "", page.getvalue(), flags=re.MULTILINE)
 
 
-def _rich(table: Table) -> RichTable:
+def _rich(table: TextTable) -> RichTable:
     rich = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for i, column in enumerate(table.columns):
         is_text = i < table.text_columns
@@ -87,12 +87,12 @@ def _rich(table: Table) -> RichTable:
     return rich
 
 
-def _fitting(table: Table, console: Console) -> list[Table]:
+def _fitting(table: TextTable, console: Console) -> list[TextTable]:
     """A table too wide for the terminal, as several side-by-side pieces of it: a number is never cut short."""
 
-    def piece(columns: list[int]) -> Table:
+    def piece(columns: list[int]) -> TextTable:
         rows = [[row[i] for i in columns] if len(row) > 1 else row for row in table.rows]
-        return Table([table.columns[i] for i in columns], rows, table.text_columns)
+        return TextTable([table.columns[i] for i in columns], rows, table.text_columns)
 
     labels, pieces = list(range(table.text_columns)), list[list[int]]([[]])
     for i in range(table.text_columns, len(table.columns)):

@@ -15,7 +15,7 @@ _ITERATIONS = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Fits:
+class BatchMaxima:
     x: Array
     value: Array
     information: Array
@@ -29,7 +29,7 @@ class Batch:
     @classmethod
     def of(cls, model: CompiledModel) -> "Batch | None":
         terms = model.likelihood.row_terms
-        suits = len(terms) == 1 and not model.latents and 0 < terms[0].length * model.size**2 <= _MOST_PRODUCTS
+        suits = len(terms) == 1 and model.criterion.sums_rows and 0 < terms[0].length * model.size**2 <= _MOST_PRODUCTS
         return cls(terms[0]) if suits else None
 
     @property
@@ -63,7 +63,9 @@ class Batch:
                 hessian[:, columns[1][:, None], columns[0]] += block.transpose(0, 2, 1)
         return rows.sum(axis=1), gradient, hessian
 
-    def maximise(self, start: Array, axes: Array, weights: Array | None = None, outcomes: Array | None = None) -> Fits:
+    def maximise(
+        self, start: Array, axes: Array, weights: Array | None = None, outcomes: Array | None = None
+    ) -> BatchMaxima:
         """Over start + axes·z, where the axes are in units of standard error. Full steps, with no line search."""
         count = len(weights if outcomes is None else outcomes)  # type: ignore[arg-type]
         x, value = np.tile(start, (count, 1)), np.full(count, np.nan)
@@ -87,4 +89,4 @@ class Batch:
             certified[settled] = (np.linalg.eigvalsh(information[settled]) > 1e-4).all(axis=1)
             if not active.size:
                 break
-        return Fits(x, value, information, certified)
+        return BatchMaxima(x, value, information, certified)

@@ -25,7 +25,7 @@ class Ending(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Bootstrap:
+class BootstrapJob:
     """Each replicate gives its ending, then its scores on the resample, then its scores on the original rows."""
 
     model: CompiledModel

@@ -12,9 +12,9 @@ from workbench.inference.constraint import Linear
 from workbench.inference.estimates import State, estimates_of, wald_interval
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile import Profile
-from workbench.inference.ridges import quantity_of
+from workbench.inference.profile_points import quantity_of
 from workbench.inference.search import maximise
-from workbench.resampling.batch import Batch, Fits
+from workbench.resampling.batch import Batch, BatchMaxima
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Refit:
     def batch(self) -> Batch | None:
         return None if self.root is None else Batch.of(self.model)
 
-    def many(self, outcomes: list[list[Array]], axes: Array | None = None) -> Fits | None:
+    def many(self, outcomes: list[list[Array]], axes: Array | None = None) -> BatchMaxima | None:
         if self.batch is None or self.root is None:
             return None
         stacked = np.array([values[0] for values in outcomes])
@@ -41,7 +41,7 @@ class Refit:
 
 
 @dataclass(frozen=True, eq=False)
-class Simulation:
+class SimulationJob:
     """Each replicate gives the log-likelihood of the true model and of each alternative (NaN where a fit failed),
     then whether each Wald interval covers its true value, then whether each profile interval does."""
 

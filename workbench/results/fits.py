@@ -58,6 +58,6 @@ class Origin(Record):
     sheet: str | None = None
 
 
-class Fits(Record):
+class SavedFits(Record):
     origin: Origin
     models: dict[str, SavedFit]

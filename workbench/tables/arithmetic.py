@@ -22,7 +22,7 @@ _TRACE = 0.01  # bits, for an agreement that proves nothing
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class NumberBlock:
     """The rows that another may summarise. Each array is by column."""
 
     sample: Array  # row × column, the nearest row last
@@ -30,7 +30,7 @@ class Block:
     counts: Array
 
     @classmethod
-    def of(cls, rows: Array) -> "Block":
+    def of(cls, rows: Array) -> "NumberBlock":
         return cls(rows[-SAMPLE:], np.nansum(rows, axis=0), (~np.isnan(rows)).sum(axis=0))
 
     def values(self, column: int) -> Array:
@@ -43,11 +43,11 @@ class Match(NamedTuple):
     bits: float
 
 
-def _filled(row: Array, block: Block) -> list[int]:
+def _filled(row: Array, block: NumberBlock) -> list[int]:
     return [j for j in range(len(row)) if not np.isnan(row[j]) and len(block.values(j))]
 
 
-def match(row: Array, block: Block) -> Match:
+def match(row: Array, block: NumberBlock) -> Match:
     columns = _filled(row, block)
     sums = {j: bits for j in columns if (bits := _as_sum(row[j], block, j)) is not None}
     means = {j: bits for j in columns if (bits := _as_mean(row[j], block, j)) is not None}
@@ -67,7 +67,7 @@ def match(row: Array, block: Block) -> Match:
     return max(found, key=lambda match: match.bits)
 
 
-def _together(bits: dict[int, float], block: Block) -> float:
+def _together(bits: dict[int, float], block: NumberBlock) -> float:
     """A column that follows from the others, as a row's total does, agrees whenever they do."""
     rank = np.linalg.matrix_rank(np.nan_to_num(block.sample[:, list(bits)]))
     return sum(sorted(bits.values(), reverse=True)[:rank])
@@ -107,7 +107,7 @@ def rounding(total: float, unit: float, count: int) -> float:
     return float(last_digit(np.array([total])) / 2 + unit * min(count / 2, np.sqrt(count)) + _NOISE * abs(total))
 
 
-def _as_sum(value: float, block: Block, column: int) -> float | None:
+def _as_sum(value: float, block: NumberBlock, column: int) -> float | None:
     """None where it is not the sum."""
     values, gap = block.values(column), abs(value - block.sums[column])
     if gap > rounding(value, last_digit(values), block.counts[column]):
@@ -129,7 +129,7 @@ def _doubles(value: float, values: Array) -> bool:
     return len(series) == 4 and np.allclose(series[1:], 2 * series[:-1], rtol=0.02, atol=0)
 
 
-def _size(value: float, block: Block, column: int) -> float:
+def _size(value: float, block: NumberBlock, column: int) -> float:
     """The surprise of a value beyond all the others: by a tail as heavy as that of towns' sizes or, where the others
     lie close together, by Student's t."""
     values = block.values(column)
@@ -144,7 +144,7 @@ def _size(value: float, block: Block, column: int) -> float:
     return float(np.clip(by_spread, by_ratio, 2 * by_ratio))
 
 
-def _as_mean(value: float, block: Block, column: int) -> float | None:
+def _as_mean(value: float, block: NumberBlock, column: int) -> float | None:
     values = block.values(column)
     own_unit = last_digit(np.array([value]))
     gap = abs(value - block.sums[column] / block.counts[column])
@@ -157,7 +157,7 @@ def _as_mean(value: float, block: Block, column: int) -> float | None:
     return float(np.log2(max(2 * values.std() / resolution, 1.0)))
 
 
-def is_spread(row: Array, block: Block) -> bool:
+def is_spread(row: Array, block: NumberBlock) -> bool:
     """Whether the row is one other statistic throughout, which says little unless a sum or a mean is beside it."""
     agreeing = []
     for j in _filled(row, block):

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.errors import InputError
-from workbench.tables.arithmetic import SAMPLE, Block, is_spread, match
+from workbench.tables.arithmetic import SAMPLE, NumberBlock, is_spread, match
 from workbench.tables.blocks import halves
 from workbench.tables.notes import Note
 from workbench.tables.subtotals import chains
@@ -30,7 +30,7 @@ _MOST_ROUNDS = 6  # levels of subtotals, and the table's two ends
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class SummaryRow:
     positions: Array
     bits: float
     what: str
@@ -65,7 +65,7 @@ def summary_rows(survey: Survey, table: Table, only_named: bool) -> tuple[Array,
     return np.flatnonzero(~np.isin(np.arange(survey.length), remaining)), notes
 
 
-def _findings(survey: Survey, rows: Array) -> Iterator[Finding]:
+def _findings(survey: Survey, rows: Array) -> Iterator[SummaryRow]:
     if len(rows) < 3:
         return
     whole = _Whole(survey, rows)
@@ -75,7 +75,7 @@ def _findings(survey: Survey, rows: Array) -> Iterator[Finding]:
     yield from _anywhere(survey, rows, whole)
     for positions, bits in halves(survey, rows):
         signs = min(survey.naming(positions), 3 * bits) or -_SOUGHT
-        yield Finding(positions, bits + signs, "subtotals of groups")
+        yield SummaryRow(positions, bits + signs, "subtotals of groups")
 
 
 class _Whole:
@@ -92,18 +92,18 @@ class _Whole:
             self.largest.add(int(np.argmax(values)))
         self.sums, self.counts = np.array(sums), np.array(counts)
 
-    def block(self, body: Array, others: Array) -> Block:
-        taken = Block.of(self.survey.rows(others))
-        return Block(self.survey.rows(body[-SAMPLE:]), self.sums - taken.sums, self.counts - taken.counts)
+    def block(self, body: Array, others: Array) -> NumberBlock:
+        taken = NumberBlock.of(self.survey.rows(others))
+        return NumberBlock(self.survey.rows(body[-SAMPLE:]), self.sums - taken.sums, self.counts - taken.counts)
 
 
-def _at_the_end(survey: Survey, order: Array, whole: _Whole) -> Iterator[Finding]:
+def _at_the_end(survey: Survey, order: Array, whole: _Whole) -> Iterator[SummaryRow]:
     """The last few rows, of which one surely summarises the rest and each may."""
     for count in range(1, min(_MOST_AT_AN_END, len(order) - 2) + 1):
         last = order[-count:]
         block, weights, kinds = whole.block(order[:-count], last), list[float](), []
         if count > 1 and _are_statistics(survey, last, block):
-            yield Finding(last, _SURE + count, "summaries of the other rows")
+            yield SummaryRow(last, _SURE + count, "summaries of the other rows")
         for position, row in zip(last, survey.rows(last), strict=True):
             bits, kind = _weighed(survey, np.roll(last, -len(weights)), row, block)
             if count > 1 and bits < _BESIDE_A_SUMMARY and not survey.names_a_spread(position):
@@ -112,16 +112,16 @@ def _at_the_end(survey: Survey, order: Array, whole: _Whole) -> Iterator[Finding
             kinds.append(kind)
         else:
             what = {"sum": "the sum", "mean": "the mean"}.get(kinds[0], "a summary") if count == 1 else "summaries"
-            yield Finding(last, max(weights), f"{what} of the other rows")
+            yield SummaryRow(last, max(weights), f"{what} of the other rows")
 
 
-def _are_statistics(survey: Survey, positions: Array, block: Block) -> bool:
+def _are_statistics(survey: Survey, positions: Array, block: NumberBlock) -> bool:
     """Rows such as Median, Min and Max, each of which is what it is called."""
     are_named = all(map(survey.names_a_spread, positions)) and survey.oddness(positions) >= 0
     return are_named and all(is_spread(row, block) for row in survey.rows(positions))
 
 
-def _weighed(survey: Survey, positions: Array, row: Array, block: Block) -> tuple[float, str]:
+def _weighed(survey: Survey, positions: Array, row: Array, block: NumberBlock) -> tuple[float, str]:
     """Of the first of these rows."""
     found, naming = match(row, block), survey.naming(positions[:1])
     if not found.kind and naming < NAMED:
@@ -147,25 +147,25 @@ def _weighed(survey: Survey, positions: Array, row: Array, block: Block) -> tupl
     return found.bits + min(naming + oddness, 2 * found.bits), found.kind
 
 
-def _could_be_pooled(row: Array, block: Block) -> bool:
+def _could_be_pooled(row: Array, block: NumberBlock) -> bool:
     """A weighted mean, or the rate of the whole, lies above the lowest of its parts."""
     lowest, highest = np.fmin.reduce(block.sample, axis=0), np.fmax.reduce(block.sample, axis=0)
     return not ((row <= lowest) & (lowest < highest)).any()
 
 
-def _is_near_the_sum(row: Array, block: Block) -> bool:
+def _is_near_the_sum(row: Array, block: NumberBlock) -> bool:
     is_largest = row > 2 * np.nan_to_num(block.sample).max(axis=0)
     return bool((is_largest & (row > 0.9 * block.sums) & (row < 1.5 * block.sums)).any())
 
 
-def _adds_up_throughout(row: Array, block: Block) -> bool:
+def _adds_up_throughout(row: Array, block: NumberBlock) -> bool:
     """Whether it exceeds the others in every column of whole numbers, as their total must."""
     rows = np.nan_to_num(block.sample)
     are_counts = (rows == np.round(rows)).all(axis=0) & rows.any(axis=0)
     return not (are_counts & (row <= rows.max(axis=0))).any()
 
 
-def _anywhere(survey: Survey, rows: Array, whole: _Whole) -> Iterator[Finding]:
+def _anywhere(survey: Survey, rows: Array, whole: _Whole) -> Iterator[SummaryRow]:
     """A total that sorting has moved among the others."""
     for index in whole.largest - {0, len(rows) - 1}:
         own = rows[[index]]
@@ -174,12 +174,12 @@ def _anywhere(survey: Survey, rows: Array, whole: _Whole) -> Iterator[Finding]:
             found = match(row, whole.block(np.delete(rows, index), own))
             signs = min(survey.naming(own) + survey.oddness(own), 2 * found.bits)
             if found.kind == "sum":
-                yield Finding(
+                yield SummaryRow(
                     own, found.bits + signs - 2 * np.log2(min(len(rows), SAMPLE)), "the sum of the other rows"
                 )
 
 
-def _subtotals(survey: Survey, order: Array) -> Iterator[Finding]:
+def _subtotals(survey: Survey, order: Array) -> Iterator[SummaryRow]:
     for start, ends in chains(column[order] for column in survey.numbers):
         yield _groups(survey, order, np.append(start, ends[:-1] + 1), ends, were_sought=True)
     for marked in survey.marked():
@@ -192,29 +192,29 @@ def _subtotals(survey: Survey, order: Array) -> Iterator[Finding]:
             yield from _lone_subtotal(survey, order[starts[index] : ends[index]], order[ends[[index]]])
 
 
-def _groups(survey: Survey, order: Array, starts: Array, ends: Array, were_sought: bool) -> Finding:
+def _groups(survey: Survey, order: Array, starts: Array, ends: Array, were_sought: bool) -> SummaryRow:
     """`were_sought` says that the groups were cut so as to fit, which makes a fit less surprising."""
     bits, positions = 0.0, order[ends]
     # Where rows were marked and not sought, none has been checked yet, and all must fit.
     for number, (start, end) in enumerate(zip(starts, ends, strict=True)):
         if were_sought and number == _MOST_GROUPS:
             break
-        found = match(survey.rows(order[[end]])[0], Block.of(survey.rows(order[start:end])))
+        found = match(survey.rows(order[[end]])[0], NumberBlock.of(survey.rows(order[start:end])))
         if found.kind not in ("sum", "mean"):
-            return Finding(positions, 0.0, "")
+            return SummaryRow(positions, 0.0, "")
         bits += max(found.bits - were_sought * 2 * np.log2(end - start + 1), 0.0)
     everywhere = np.concatenate([positions, np.setdiff1d(order[[0, -1]], positions)])  # a grand total is as odd
     signs = survey.naming(everywhere) + survey.oddness(everywhere)
-    return Finding(positions, bits + min(signs, 2 * bits) - were_sought * _SOUGHT, "subtotals of groups")
+    return SummaryRow(positions, bits + min(signs, 2 * bits) - were_sought * _SOUGHT, "subtotals of groups")
 
 
-def _lone_subtotal(survey: Survey, above: Array, own: Array) -> Iterator[Finding]:
+def _lone_subtotal(survey: Survey, above: Array, own: Array) -> Iterator[SummaryRow]:
     """Where only some groups have one, it is named, and sums the last few of the rows above it."""
     if not survey.mentions_a_total(own[0]):
         return
     row, rows = survey.rows(own)[0], survey.rows(above[-SAMPLE:])
     agreeing = np.isclose(np.nancumsum(rows[::-1], axis=0), row, rtol=1e-3).sum(axis=1)
     count = int(np.argmax(agreeing)) + 1
-    if (found := match(row, Block.of(rows[-count:]))).kind == "sum":
+    if (found := match(row, NumberBlock.of(rows[-count:]))).kind == "sum":
         bits = found.bits - 2 * np.log2(len(rows) + 1)
-        yield Finding(own, bits + min(MENTIONED, bits), "the subtotal of a group")
+        yield SummaryRow(own, bits + min(MENTIONED, bits), "the subtotal of a group")

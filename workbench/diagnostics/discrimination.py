@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
+from workbench.fitting.fitted import Fitted
 from workbench.inference.scores import Tally, by_risk, risks
 from workbench.results.exhibits import Curve, Discrimination
 

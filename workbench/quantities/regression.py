@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from workbench.analysis.coefficients import coefficient_values, predictor_of
-from workbench.analysis.effects import AVERAGED_ROWS, Effects, effect
-from workbench.analysis.fitted import Fitted
-from workbench.analysis.points import points_score
-from workbench.analysis.predictors import Predictors
 from workbench.arrays import Array
+from workbench.fitting.fitted import Fitted
 from workbench.formula.families import FAMILIES
 from workbench.formula.regression import Regression
 from workbench.formula.usage import usages_of
 from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
+from workbench.quantities.coefficients import coefficient_values, predictor_of
+from workbench.quantities.effects import AVERAGED_ROWS, Effects, effect
+from workbench.quantities.points import points_score
+from workbench.quantities.predictors import Predictors
 from workbench.results.regression import Effect, RegressionResult
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
+from workbench.fitting.fitted import Fitted
 from workbench.graph.chained import fed_by_outcomes
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.estimates import State
@@ -16,8 +16,8 @@ from workbench.inference.maximum import Maximum
 from workbench.levels import critical_z
 from workbench.options import Options
 from workbench.progress import Progress
-from workbench.resampling.bootstrap import Bootstrap, Ending
-from workbench.resampling.simulation import Refit, Simulation
+from workbench.resampling.bootstrap import BootstrapJob, Ending
+from workbench.resampling.simulation import Refit, SimulationJob
 from workbench.results import records
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def validate(
     bare = replace(
         model, derived=(), effects=(), draw=None, chained_terms=None
     )  # without its graphs, a regression spares the workers PyMC
-    job = Bootstrap(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
+    job = BootstrapJob(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
     if job.groups is not None and job.groups < _FEWEST_GROUPS:
         message = (
             f"The random effects tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
@@ -96,7 +96,7 @@ def validate(
 def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool) -> Refit:
     model = fit.with_rows_repeated().compiled
     to_own = np.linalg.solve(model.basis, fit.model.basis)
-    by_newton = maximum.is_regular and not irregular and not model.latents and has_one_maximum(model)
+    by_newton = maximum.is_regular and not irregular and model.criterion.sums_rows and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior
     return Refit(
         model, to_own @ start, to_own @ maximum.root if by_newton else None, irregular or bool(maximum.lower_maxima)
@@ -122,7 +122,7 @@ def simulate(
     estimates = [e for e in fit.mle.estimates if e.state in (State.REGULAR, State.EDGE)]
     covered = [(fit.model.parameters.index(e.variable), e.index) for e in estimates]
     truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.far)
-    job = Simulation(true, truth, covered, alternatives, critical_z(options.level), options.profile, options.seed)
+    job = SimulationJob(true, truth, covered, alternatives, critical_z(options.level), options.profile, options.seed)
     with progress.stage(f"{fit.name}: {count:,} simulated data sets", count) as advance:
         found = workers.run(job, count, advance)
     logliks, (wald, profile) = found[:, : 1 + len(tests)], np.split(found[:, 1 + len(tests) :].mean(axis=0), 2)

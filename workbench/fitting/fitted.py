@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from workbench.analysis.checks import checks_of
-from workbench.analysis.mle import MleFit, QuickPathError, fit_mle
 from workbench.density.model import CompiledModel
 from workbench.faults import Faults
+from workbench.fitting.mle import MleFit, QuickPathError, fit_mle
 from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.regression import Regression
 from workbench.graph.modes import interpreting
@@ -19,7 +18,7 @@ from workbench.results.records import Incidental, Missing, ModelResult
 from workbench.words import listing
 
 if TYPE_CHECKING:
-    from workbench.analysis.posterior import PosteriorFit
+    from workbench.fitting.posterior import PosteriorFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,6 @@ class Fitted:
             mle=self.mle.record,
         ).adding(
             posterior=self.posterior and self.posterior.record,
-            checks=maximum and self.faults.attempt("the checks of fit", lambda: checks_of(maximum)),
             incidental=maximum and self.faults.attempt("how many rows each parameter has", self._incidental),
             by_row=tuple(label for v in self.model.derived if v.is_by_row for label in v.labels) or None,
             repeats=self._repeats() or None,
@@ -120,7 +118,7 @@ def fit_both_ways(graph: ModelGraph, options: Options, progress: Progress) -> Fi
     if not options.sample:
         return Fitted(read, mle, None, faults)
     # ArviZ takes a second to import, which a run without a posterior is spared.
-    from workbench.analysis.posterior import PosteriorFit, fit_posterior
+    from workbench.fitting.posterior import PosteriorFit, fit_posterior
 
     posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
     return Fitted(read, mle, posterior or PosteriorFit.withheld(faults.said.pop()), faults)

@@ -8,12 +8,12 @@ from workbench.inference.maximum import Maximum
 
 def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
     """Whether the values are those of PyMC's own graph, and the derivatives those of the values."""
-    model, x = maximum.model, maximum.summit.inside
+    model, x = maximum.model, maximum.optimum.inside
     if not graph.builder.agrees_with_graphs(model.to_pymc(maximum.with_latents(x))):
         return False
     objective = maximum.objective if model.latents else model.likelihood.first_chunks
     if objective is maximum.objective and maximum.is_regular:  # the very Hessian that gives the standard errors
-        point = maximum.summit.top._replace(gradient=objective.evaluate(x, 1).gradient)
+        point = maximum.optimum.point._replace(gradient=objective.evaluate(x, 1).gradient)
     else:
         point = objective.evaluate(x, 2)
     return derivatives_agree(objective, point)

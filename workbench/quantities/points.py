@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from workbench.analysis.effects import Effects, Input, round_step
 from workbench.arrays import Array
 from workbench.formula.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.predictor import rows_of
 from workbench.formula.variables import Variables
 from workbench.inference.scores import Tally, auc, logistic_lines
+from workbench.quantities.effects import Effects, Input, round_step
 from workbench.results.regression import Score, ScoreItem
 
 _MOST_POINTS = 10  # for the strongest predictor

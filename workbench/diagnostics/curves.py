@@ -8,14 +8,14 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter1d
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
+from workbench.fitting.fitted import Fitted
 from workbench.inference.curvature import Curvature
-from workbench.inference.estimates import Estimate, State, coordinate_of, declared
+from workbench.inference.estimates import PointEstimate, State, coordinate_of, declared
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile import Profile
-from workbench.inference.ridges import HigherPointError
+from workbench.inference.profile_points import HigherPointError
 from workbench.inference.search import LARGE
 from workbench.levels import critical_z
 from workbench.options import Options
@@ -41,7 +41,12 @@ def parameter_curves(fit: Fitted, options: Options) -> tuple[ParameterCurves, ..
 
 
 def _curves(
-    fit: Fitted, variable: Variable, index: int, estimate: Estimate | None, prior_draws: PriorDraws, options: Options
+    fit: Fitted,
+    variable: Variable,
+    index: int,
+    estimate: PointEstimate | None,
+    prior_draws: PriorDraws,
+    options: Options,
 ) -> ParameterCurves:
     maximum, draws = fit.mle.maximum, fit.posterior.draws if fit.posterior else None
     sampled = variable.values.rows(draws.points)[:, index] if draws else np.empty(0)
@@ -88,7 +93,7 @@ def _curves(
     return ParameterCurves(label=label, logarithmic=logarithmic, **fields)
 
 
-def _profile(estimate: Estimate, maximum: Maximum, reported: Interval | None, level: float) -> tuple[Array, Array]:
+def _profile(estimate: PointEstimate, maximum: Maximum, reported: Interval | None, level: float) -> tuple[Array, Array]:
     """Where each point is costly, through the reported interval and such further points as come quickly."""
     profile, model = Profile(estimate, maximum), maximum.model
     is_costly = model.likelihood.length * model.size > LARGE or model.latents or not model.likelihood.row_terms
@@ -106,7 +111,7 @@ def _profile(estimate: Estimate, maximum: Maximum, reported: Interval | None, le
         return np.empty(0), np.empty(0)
 
 
-def _quadratic(estimate: Estimate, maximum: Maximum) -> tuple[Array, Array]:
+def _quadratic(estimate: PointEstimate, maximum: Maximum) -> tuple[Array, Array]:
     """Quadratic where the Wald interval is built: on the unconstrained scale."""
     z, axis = np.linspace(-4, 4, 81), coordinate_of(estimate)
     if axis is None:

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.audit import passes_audit, passes_audit_at_start
-from workbench.analysis.estimates import Intervals
-from workbench.analysis.verdict import failure, verdict
 from workbench.arrays import stream
 from workbench.density.model import CompiledModel
 from workbench.density.term import NoDerivativeError
 from workbench.errors import InputError, suggestion
 from workbench.faults import Faults
+from workbench.fitting.audit import passes_audit, passes_audit_at_start
+from workbench.fitting.intervals import Intervals
+from workbench.fitting.verdict import failure, verdict
 from workbench.graph.reading import ModelGraph
 from workbench.graph.twin import METHODS, find_map
-from workbench.inference.estimates import Estimate, State, estimates_of
+from workbench.inference.estimates import PointEstimate, State, estimates_of
 from workbench.inference.firth import firth
 from workbench.inference.gaussian import LinearGaussian
 from workbench.inference.gradient_descent import gradient_descent
 from workbench.inference.maximum import Maximum
-from workbench.inference.ridges import FEW_ROWS, HigherPointError
-from workbench.inference.search import LARGE, Search, maximise
+from workbench.inference.profile_points import FEW_ROWS, HigherPointError
+from workbench.inference.search import LARGE, Optimiser, maximise
 from workbench.inference.totals import excess_of
 from workbench.options import Options
 from workbench.progress import Progress
@@ -47,7 +47,7 @@ class QuickPathError(Exception):
 class MleFit:
     record: records.Mle
     maximum: Maximum | None = None  # only a certified one
-    estimates: list[Estimate] = field(default_factory=list)
+    estimates: list[PointEstimate] = field(default_factory=list)
     intervals: Intervals | None = None
 
     @classmethod
@@ -82,7 +82,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
         return MleFit(_without_figures(*model.obstacle))
     is_large = model.likelihood.length >= LARGE and bool(model.likelihood.row_terms)
     method = canonical_optimizer(options.optimizer or ("newton" if is_large else "L-BFGS-B"))
-    search: Search | None = partial(find_map, method=method, seed=options.seed)
+    search: Optimiser | None = partial(find_map, method=method, seed=options.seed)
     if method in _OWN_METHODS:
         search = gradient_descent if method == "gradient-descent" else None
     with progress.stage(f"{model.name}: maximum likelihood"):
@@ -147,11 +147,13 @@ def _described(
     return MleFit(record.adding(firth=penalised), maximum, estimates, intervals)
 
 
-def _alike(parameters: list[Estimate], derived: list[Estimate], maximum: Maximum) -> dict[Estimate, Estimate]:
+def _alike(
+    parameters: list[PointEstimate], derived: list[PointEstimate], maximum: Maximum
+) -> dict[PointEstimate, PointEstimate]:
     """Derived quantities that are another quantity over again, as a correlation below the diagonal is."""
     points = maximum.interior + stream(0, "alike").uniform(-0.3, 0.3, (2, len(maximum.x)))
     values = {variable: variable.values.rows(points) for variable in {e.variable for e in (*parameters, *derived)}}
-    first, found = dict[str, Estimate](), dict[Estimate, Estimate]()
+    first, found = dict[str, PointEstimate](), dict[PointEstimate, PointEstimate]()
     for e in (*parameters, *derived) if derived else ():
         if e.state is not State.UNIDENTIFIED and len(set(own := values[e.variable][:, e.index])) > 1:
             original = first.setdefault(" ".join(f"{value:.11g}" for value in (*own, e.value)), e)
@@ -163,14 +165,14 @@ def _alike(parameters: list[Estimate], derived: list[Estimate], maximum: Maximum
 def _is_searched_by_profiles(maximum: Maximum) -> bool:
     """A profile can come upon a higher maximum. So where it might, it is walked whatever output was asked for."""
     model = maximum.model
-    if model.latents or not model.likelihood.row_terms or model.size > _MOST_SEARCHED:
+    if not model.criterion.sums_rows or not model.likelihood.row_terms or model.size > _MOST_SEARCHED:
         return False
     if maximum.has_one_peak:
         return model.likelihood.length <= FEW_ROWS and not maximum.is_concave.all()
     return model.likelihood.length * model.size <= LARGE
 
 
-def _profile_remarks(intervals: Intervals, estimates: list[Estimate]) -> list[str]:
+def _profile_remarks(intervals: Intervals, estimates: list[PointEstimate]) -> list[str]:
     remarks = []
     if lost := [e.label for e in estimates if np.isnan(intervals.profile(e, intervals.options.level) or 0).any()]:
         remarks.append(
@@ -203,6 +205,6 @@ def _search_record(maximum: Maximum, method: str) -> records.Search:
     return records.Search(
         method=method if method in _OWN_METHODS else f"find_MAP ({method})",
         steps=max(len(before) - 1, 0),
-        newton_steps=len(maximum.summit.path) - 1,
+        newton_steps=len(maximum.optimum.path) - 1,
         gain_by_newton=max(maximum.value - before[-1].value, 0.0) if before else None,
     )

@@ -7,11 +7,11 @@ import numpy as np
 
 from workbench.density.model import Transform
 from workbench.faults import Faults
-from workbench.inference.estimates import Estimate, State, wald_interval
+from workbench.inference.estimates import PointEstimate, State, wald_interval
 from workbench.inference.gaussian import linear_gaussian
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile import Profile
-from workbench.inference.ridges import HigherPointError
+from workbench.inference.profile_points import HigherPointError
 from workbench.inference.sandwich import Sandwich
 from workbench.levels import critical_z
 from workbench.options import Options
@@ -25,14 +25,14 @@ class Intervals:
         self.faults = faults
         self.maximum, self.options, self.gaussian = maximum, options, linear_gaussian(maximum)
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
-        self.alike: dict[Estimate, Estimate] = {}  # those that have another's profile
-        self._profiles: dict[tuple[Estimate, float], tuple[float, float] | None] = {}
+        self.alike: dict[PointEstimate, PointEstimate] = {}  # those that have another's profile
+        self._profiles: dict[tuple[PointEstimate, float], tuple[float, float] | None] = {}
 
     @cached_property
     def _sandwich(self) -> Sandwich | None:
         return self.faults.attempt("the sandwich standard errors", lambda: Sandwich.at(self.maximum))
 
-    def profile(self, estimate: Estimate, level: float) -> tuple[float, float] | None:
+    def profile(self, estimate: PointEstimate, level: float) -> tuple[float, float] | None:
         estimate, is_constant = self.alike.get(estimate, estimate), estimate.se == 0
         if estimate.state is State.UNIDENTIFIED or is_constant:
             return None
@@ -42,17 +42,17 @@ class Intervals:
             self._profiles[estimate, level] = found
         return self._profiles[estimate, level]
 
-    def _profile(self, estimate: Estimate, level: float) -> tuple[float, float]:
+    def _profile(self, estimate: PointEstimate, level: float) -> tuple[float, float]:
         profile = Profile(estimate, self.maximum)
         ends = profile.interval(critical_z(level))
-        if profile.ridges.has_second_part and level == self.options.level:
+        if profile.profiled.has_second_part and level == self.options.level:
             self.in_two_parts[estimate.label] = None
         return ends
 
-    def of_derived(self, estimate: Estimate) -> records.Estimate:
+    def of_derived(self, estimate: PointEstimate) -> records.Estimate:
         return records.Estimate(**self._common(estimate))
 
-    def of_parameter(self, estimate: Estimate) -> records.Estimate:
+    def of_parameter(self, estimate: PointEstimate) -> records.Estimate:
         level, is_regular = self.options.level, estimate.state is State.REGULAR
         return records.Estimate(
             **self._common(estimate),
@@ -60,11 +60,11 @@ class Intervals:
             wald=wald_interval(estimate, self.maximum, critical_z(level)) if is_regular else None,
         ).adding(exact=self._exact(estimate) if is_regular else None)
 
-    def _common(self, estimate: Estimate) -> dict[str, Any]:
+    def _common(self, estimate: PointEstimate) -> dict[str, Any]:
         fields = {"estimate": estimate.value, "se": estimate.se}
         return fields | {"profile": self.profile(estimate, self.options.level)} if self.options.profile else fields
 
-    def _exact(self, estimate: Estimate) -> tuple[float, float] | None:
+    def _exact(self, estimate: PointEstimate) -> tuple[float, float] | None:
         gaussian, is_linear = self.gaussian, estimate.variable.transform is Transform.IDENTITY
         if gaussian is None or not is_linear or np.any(estimate.gradient[~gaussian.is_coefficient]):
             return None

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from workbench.analysis.fitted import Fitted
-from workbench.analysis.verdict import names_at
+from workbench.fitting.fitted import Fitted
+from workbench.fitting.verdict import names_at
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
 from workbench.inference.nesting import Nesting, nesting
 from workbench.results.records import BayesFactor, LrTest, NotCompared, Rank
@@ -31,7 +31,7 @@ def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompar
     if found is None:
         return set_aside(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
     # An edge is reached only to within the noise of the graph's own arithmetic.
-    noise = 10 * sum(edge.noise for edge in large.summit.edges) + 2 * large.noise
+    noise = 10 * sum(edge.noise for edge in large.optimum.edges) + 2 * large.noise
     if statistic < -ZERO_STATISTIC - noise:
         return set_aside(
             f"{large.model.name} contains {small.model.name} yet fits worse, so its maximum is only local."

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.density.model import CompiledModel, Transform
 from workbench.graph.reading import ModelGraph
-from workbench.inference.estimates import Estimate, State
+from workbench.inference.estimates import PointEstimate, State
 from workbench.inference.maximum import Maximum
 from workbench.inference.separation import certain_rows
 from workbench.inference.smoothness import kinked_axes, stepped_axes
@@ -14,14 +14,14 @@ from workbench.results.records import Status
 from workbench.words import counted, listing
 
 
-def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> tuple[Status, str | None]:
+def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstimate]) -> tuple[Status, str | None]:
     """Where several statuses apply, the gravest; the message covers them all."""
     by_state = {state: [e for e in estimates if e.state is state] for state in State}
     runaway = [e for e in by_state[State.EDGE] if e.variable.transform is Transform.IDENTITY]
     separated = maximum.separation is not None or (bool(runaway) and _makes_rows_certain(maximum, runaway))
     status: Status = "ok"
     sentences = []
-    if maximum.summit.edges and not (separated and maximum.separation is None):
+    if maximum.optimum.edges and not (separated and maximum.separation is None):
         status = "boundary"
         sentences += [_at_edge(graph, maximum, estimate) for estimate in by_state[State.EDGE][:4]] or [
             f"Values of {listing(_owners(maximum))} have met, at the edge of the range that their constraint allows."
@@ -47,7 +47,7 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[Estimate]) -> t
     return status, " ".join(sentences) or None
 
 
-def _twin(maximum: Maximum, estimates: list[Estimate]) -> list[str]:
+def _twin(maximum: Maximum, estimates: list[PointEstimate]) -> list[str]:
     """As where two rates, or a mixture's labels, can be swapped."""
     for x in maximum.ties:
         values = {variable: variable.values.rows(x) for variable in maximum.model.parameters}
@@ -61,14 +61,14 @@ def _twin(maximum: Maximum, estimates: list[Estimate]) -> list[str]:
 
 
 def failure(maximum: Maximum) -> tuple[Status, str]:
-    model, summit = maximum.model, maximum.summit
+    model, optimum = maximum.model, maximum.optimum
     if maximum.spike:
         return "failed", (
             f"{_unbounded(maximum)} There is no maximum to report. Use fewer parameters or more rows, and check that "
             "the outcome is not computed from a predictor."
         )
     if (
-        not summit.top.finite
+        not optimum.point.finite
         and model.latents
         and (model.likelihood + model.latent_density).evaluate(model.start, 1).finite
     ):
@@ -76,15 +76,17 @@ def failure(maximum: Maximum) -> tuple[Status, str]:
             f"{listing(variable.name for variable in model.latents)} cannot be integrated out: Laplace's approximation "
             "needs a smooth peak in their distribution given the parameters, and none was found. Use the posterior."
         )
-    if not summit.top.finite:
-        rows = np.flatnonzero(~np.isfinite(model.likelihood.rows(np.append(summit.x, model.start[model.size :])))) + 1
+    if not optimum.point.finite:
+        rows = np.flatnonzero(~np.isfinite(model.likelihood.rows(np.append(optimum.x, model.start[model.size :])))) + 1
         cause = f"The model cannot produce {'row' if len(rows) == 1 else 'rows'} {listing(rows, 5)}"
         return "failed", (
             f"{cause if rows.size else 'The log-likelihood has no finite derivatives'} at any starting point tried. "
             "Check the data for missing values and for outcomes outside the distribution's range, or set initval."
         )
-    gradient = maximum.objective.evaluate(summit.x, 1).gradient
-    if kinked := stepped_axes(maximum.objective, summit, prior_spread(model)) or kinked_axes(maximum.objective, summit):
+    gradient = maximum.objective.evaluate(optimum.x, 1).gradient
+    if kinked := stepped_axes(maximum.objective, optimum, prior_spread(model)) or kinked_axes(
+        maximum.objective, optimum
+    ):
         return "unsupported", (
             f"The likelihood has a kink or a jump in {listing(names_at(model, np.array(kinked)))} where it is "
             f"highest, so "
@@ -105,7 +107,7 @@ def names_at(model: CompiledModel, axes: np.ndarray) -> list[str]:
 
 
 def _owners(maximum: Maximum) -> list[str]:
-    return names_at(maximum.model, np.array([edge.axis for edge in maximum.summit.edges]))
+    return names_at(maximum.model, np.array([edge.axis for edge in maximum.optimum.edges]))
 
 
 def _unbounded(maximum: Maximum) -> str:
@@ -116,7 +118,7 @@ def _unbounded(maximum: Maximum) -> str:
     return f"The likelihood is unbounded: it rises without limit {cause} around observations that are fitted exactly."
 
 
-def _at_edge(graph: ModelGraph, maximum: Maximum, estimate: Estimate) -> str:
+def _at_edge(graph: ModelGraph, maximum: Maximum, estimate: PointEstimate) -> str:
     label, variable = estimate.label, estimate.variable
     if np.isinf(estimate.value):
         family = maximum.model.outcomes[0].family if maximum.model.outcomes else ""
@@ -125,7 +127,7 @@ def _at_edge(graph: ModelGraph, maximum: Maximum, estimate: Estimate) -> str:
             "",
         )
         return f"The likelihood keeps rising as {label} goes to {'−' if estimate.value < 0 else ''}infinity{limit}."
-    inner = float(variable.values.rows(maximum.summit.inside)[estimate.index])
+    inner = float(variable.values.rows(maximum.optimum.inside)[estimate.index])
     by_prior = variable.transform is Transform.ELEMENTWISE and not maximum.model.latents
     if by_prior and graph.rises_beyond(variable, estimate.index, estimate.value, inner, maximum.x):
         return (
@@ -141,7 +143,7 @@ _LIMITS = {
 }
 
 
-def _makes_rows_certain(maximum: Maximum, runaway: list[Estimate]) -> bool:
+def _makes_rows_certain(maximum: Maximum, runaway: list[PointEstimate]) -> bool:
     """For a graph with no design to inspect: several coefficients run off together, or some outcome becomes sure."""
     model = maximum.model
     if model.latents or not all(outcome.is_mass.any() for outcome in model.outcomes):
@@ -150,7 +152,7 @@ def _makes_rows_certain(maximum: Maximum, runaway: list[Estimate]) -> bool:
     return together or bool(certain_rows(model, maximum.x).any())
 
 
-def _separation(maximum: Maximum, runaway: list[Estimate]) -> str:
+def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
     frequencies = maximum.model.likelihood.frequencies
     rows = maximum.separation.rows if maximum.separation else certain_rows(maximum.model, maximum.x)
     is_perfect = maximum.value > -1e-4 and all(outcome.is_mass.all() for outcome in maximum.model.outcomes)
@@ -170,11 +172,11 @@ def _separation(maximum: Maximum, runaway: list[Estimate]) -> str:
     )
 
 
-def _flatness(maximum: Maximum, unseen: list[Estimate]) -> str:
+def _flatness(maximum: Maximum, unseen: list[PointEstimate]) -> str:
     to_own = np.linalg.inv(maximum.model.basis)
     information = (to_own.T @ maximum.inner_curvature.information @ to_own).diagonal()
     flat_inside = maximum.inner_curvature.directions[:, maximum.inner_curvature.is_flat]
-    in_limit = bool(maximum.summit.edges or maximum.separation)
+    in_limit = bool(maximum.optimum.edges or maximum.separation)
     never, idle, together = list[str](), list[str](), list[str]()
     for estimate in unseen:
         coordinates = estimate.variable.coordinates

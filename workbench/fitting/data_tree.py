@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.errors import InputError
 from workbench.faults import Faults
+from workbench.fitting.fitted import Fitted
 from workbench.graph.predictive import Predictive
 from workbench.graph.variables import axes_of
 from workbench.results.draw_groups import Wanted
@@ -75,7 +75,7 @@ class _Groups:
         return values if self.repeats is None else np.repeat(values, self.repeats, axis=-1)
 
     def _shape(self, rv: Any) -> tuple[int, ...]:
-        return self.graph.builder.analysis.shape(self.graph.model.rvs_to_values[rv])
+        return self.graph.builder.inspector.shape(self.graph.model.rvs_to_values[rv])
 
     def posterior(self) -> Named:
         model = self.model

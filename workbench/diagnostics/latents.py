@@ -1,14 +1,13 @@
 """What is said of a model's latent variables: how good Laplace's approximation is, and each group's effect."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
-from workbench.density.model import Variable
-from workbench.density.rowwise import RowTerm
+from workbench.density.term import Term
+from workbench.fitting.fitted import Fitted
 from workbench.inference.estimates import State
 from workbench.inference.maximum import Maximum
 from workbench.latent.laplace import Marginal
@@ -90,7 +89,7 @@ def saved_groupings(fit: Fitted, maximum: Maximum) -> list[SavedGrouping]:
     covariance = marginal.structure.pattern.matrix(mode.factor.inverse)
     for grouping in fit.regression.groupings:
         variables = [next(effects) for _ in grouping.labels]
-        slopes = [_slopes(variable, mode.x) for variable in variables]
+        slopes = [cast(Term, variable.values).sparse_jacobian(mode.x) for variable in variables]
         latent = [slope[:, marginal.size :] for slope in slopes]
         found.append(
             SavedGrouping(
@@ -101,8 +100,3 @@ def saved_groupings(fit: Fitted, maximum: Maximum) -> list[SavedGrouping]:
             )
         )
     return found
-
-
-def _slopes(variable: Variable, x: Array) -> Any:
-    term = variable.values
-    return term.sparse_jacobian(x) if isinstance(term, RowTerm) else term.jacobian(x)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
 from workbench.density.model import Transform
+from workbench.fitting.fitted import Fitted
 from workbench.formula.usage import usages_of
-from workbench.inference.estimates import Estimate, State, estimates_of
+from workbench.inference.estimates import PointEstimate, State, estimates_of
 from workbench.inference.influence import without_gross_rows
 from workbench.levels import critical_z
 from workbench.options import Options
@@ -69,7 +69,7 @@ def _rows_holding(values: Array, table: pd.DataFrame) -> Array | None:
     return None
 
 
-def _results(fit: Fitted) -> list[Estimate]:
+def _results(fit: Fitted) -> list[PointEstimate]:
     """A regression's slopes if it has any. A spread moves with every outlier, so it counts only where it is all."""
     estimates = [e for e in fit.mle.estimates if e.se > 0]
     if regression := fit.regression:
@@ -84,11 +84,11 @@ def _results(fit: Fitted) -> list[Estimate]:
     ] or estimates
 
 
-def _move(full: Estimate, without: Estimate) -> float:
+def _move(full: PointEstimate, without: PointEstimate) -> float:
     return abs(full.value - without.value) / without.se
 
 
-def _cross(full: Estimate, without: Estimate, z: float) -> bool:
+def _cross(full: PointEstimate, without: PointEstimate, z: float) -> bool:
     verdict_changes = (abs(full.value) > z * full.se) != (abs(without.value) > z * without.se)
     precision_changes = not 0.5 < full.se / without.se < 2
     return verdict_changes and (_move(full, without) >= _MOVES_ACROSS or precision_changes)

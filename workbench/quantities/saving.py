@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from workbench.analysis.coefficients import predictor_of, undetermined
-from workbench.analysis.fitted import Fitted
-from workbench.analysis.latents import saved_groupings
 from workbench.arrays import stream
-from workbench.inference.likelihood import likelihood_of
+from workbench.diagnostics.latents import saved_groupings
+from workbench.fitting.fitted import Fitted
 from workbench.inference.maximum import Maximum
+from workbench.quantities.coefficients import predictor_of, undetermined
 from workbench.results.fits import Probe, SavedFit, SavedFormula
 
 
@@ -44,6 +43,6 @@ def _probe(maximum: Maximum) -> Probe | None:
     model, direction = maximum.model, stream(0, "probe").normal(size=len(maximum.x))
     for distance in (0.1, 1e-3, 1e-5):
         x = maximum.interior + distance * direction
-        if np.isfinite(loglik := likelihood_of(model).evaluate(x, 0).value):
+        if np.isfinite(loglik := model.objective().evaluate(x, 0).value):
             return Probe(point=(model.basis @ x).tolist(), loglik=loglik)
     return None

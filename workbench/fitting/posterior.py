@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.mle import MleFit
-from workbench.analysis.sampling import jumps_of_posterior, sample
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.faults import Faults
+from workbench.fitting.mle import MleFit
+from workbench.fitting.sampling import jumps_of_posterior, sample
 from workbench.graph.reading import ModelGraph
 from workbench.inference.edges import climb
 from workbench.inference.estimates import estimates_of
-from workbench.inference.likelihood import likelihood_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.objectives import Sum
 from workbench.inference.scores import Tally, brier, cross_entropy, left_out_auc, risks
@@ -197,7 +196,7 @@ def _parameters(
 
 def _declared_mode(model: CompiledModel, start: Array) -> dict[str, float]:
     """Without the transforms' Jacobian, so that with flat priors it is the MLE."""
-    objective = Sum(likelihood_of(model), model.prior)
+    objective = Sum(model.objective(), model.prior)
     mode = Maximum(model, objective, climb(objective, start, model.bounded), [])
     variables = [variable for variable in (*model.parameters, *model.derived) if not variable.uses_latents]
     return {e.label: e.value for v in variables for e in estimates_of(v, mode)} if mode.certified else {}

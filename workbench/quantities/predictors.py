@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from workbench.analysis.coefficients import coefficient_gradients, combined
-from workbench.analysis.estimates import Intervals
-from workbench.analysis.fitted import Fitted
+from workbench.fitting.fitted import Fitted
+from workbench.fitting.intervals import Intervals
 from workbench.formula.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
-from workbench.formula.terms import Term, term_label
+from workbench.formula.terms import FormulaTerm, term_label
 from workbench.formula.usage import Usage, columns_of, usages_of
 from workbench.inference.collinearity import collinear_pairs
 from workbench.inference.dropping import without
 from workbench.inference.estimates import estimates_of
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
-from workbench.inference.ridges import HigherPointError
+from workbench.inference.profile_points import HigherPointError
+from workbench.quantities.coefficients import coefficient_gradients, combined
 from workbench.results.records import Estimate
 from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
 
@@ -36,14 +36,14 @@ class Predictors:
     def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
         self.fit, self.regression, self.intervals, self.maximum = fit, regression, intervals, intervals.maximum
         self.usages = usages_of(regression.formula)
-        self._gradients = coefficient_gradients(fit, regression, self.maximum.summit.inside)
+        self._gradients = coefficient_gradients(fit, regression, self.maximum.optimum.inside)
         self._supremum = cache(self._without)
 
-    def _columns(self, terms: Iterable[Term]) -> list[int]:
+    def _columns(self, terms: Iterable[FormulaTerm]) -> list[int]:
         design, wanted = self.regression.design, set(terms)
         return list(design.columns_of([piece for piece in design.pieces if piece.term in wanted]))
 
-    def _held(self, terms: Iterable[Term]) -> _Held:
+    def _held(self, terms: Iterable[FormulaTerm]) -> _Held:
         return tuple((column, None) for column in self._columns(terms))
 
     def _free_of(self, names: Iterable[str]) -> _Held:
@@ -156,7 +156,7 @@ class Predictors:
     def _collinear_sets(self, names: list[str]) -> list[tuple[str, ...]]:
         """Judged by the main effects, where there are any. Columns that make up one variable count as one."""
         all_terms = [self.usages[name].terms for name in names]
-        terms = [set[Term](term for term in own if len(term) == 1) or set(own) for own in all_terms]
+        terms = [set[FormulaTerm](term for term in own if len(term) == 1) or set(own) for own in all_terms]
         sharing = [(i, j) for i, j in combinations(range(len(names)), 2) if terms[i] & terms[j]]
         units, centring = _components(len(names), sharing), self.regression.centring
         blocks = [np.array(self._columns(term for i in unit for term in terms[i])) for unit in units]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array
 from workbench.density.model import Transform, Variable
+from workbench.fitting.fitted import Fitted
 from workbench.formula.predictor import Predictor
 from workbench.formula.regression import Regression
 from workbench.graph.modes import interpreting
@@ -49,7 +49,7 @@ def combined(fit: Fitted, regression: Regression, weights: Array) -> Variable:
 
 def undetermined(maximum: Maximum) -> Array:
     """Directions, as columns, that are flat or lead off to infinity."""
-    runaway = [edge.direction for edge in maximum.summit.edges if not maximum.model.bounded[edge.axis]]
+    runaway = [edge.direction for edge in maximum.optimum.edges if not maximum.model.bounded[edge.axis]]
     return np.column_stack([maximum.flats, *runaway])
 
 

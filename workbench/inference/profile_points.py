@@ -10,8 +10,7 @@ from workbench.density.model import Transform, Variable
 from workbench.density.term import Objective
 from workbench.inference.constraint import Constrained, Element, Linear
 from workbench.inference.edges import Edge, climb
-from workbench.inference.estimates import Estimate, State, coordinate_of
-from workbench.inference.likelihood import likelihood_of
+from workbench.inference.estimates import PointEstimate, State, coordinate_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.smoothness import along_kink
 
@@ -32,7 +31,7 @@ class LostError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge:
+class ProfilePoint:
     """A point of the profile."""
 
     level: float  # the quantity's value
@@ -42,7 +41,9 @@ class Ridge:
     edges: tuple[Edge, ...] = ()
 
 
-type Bracket = tuple[Ridge, Array, Ridge]  # a point inside the interval, a move from it, and the point outside there
+type Bracket = tuple[
+    ProfilePoint, Array, ProfilePoint
+]  # a point inside the interval, a move from it, and the point outside there
 
 
 def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
@@ -50,13 +51,15 @@ def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
     if variable.transform in (Transform.ELEMENTWISE, Transform.CIRCULAR):
         return Linear((np.arange(len(x)) == variable.coordinates[index]) * 1.0)
     element = Element(variable.values, index)
-    return Linear(element.evaluate(x, 1).gradient) if variable.transform is Transform.IDENTITY else element
+    if variable.transform is not Transform.IDENTITY:
+        return element
+    return Linear(element.evaluate(x, 1).gradient, element.evaluate(0 * x, 0).value)
 
 
-class Ridges:
+class ProfilePoints:
     """Of one estimate's profile."""
 
-    def __init__(self, estimate: Estimate, maximum: Maximum) -> None:
+    def __init__(self, estimate: PointEstimate, maximum: Maximum) -> None:
         self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
         self.axis = coordinate_of(estimate)
         self.quantity = quantity_of(estimate.variable, estimate.index, maximum.x)
@@ -64,13 +67,15 @@ class Ridges:
         self.runs_off = estimate.state is State.SEPARATED
         keeps_all_rows = self.runs_off or not maximum.separation
         self.objective = (
-            maximum.objective if keeps_all_rows else likelihood_of(replace(maximum.model, likelihood=maximum.remaining))
+            maximum.objective if keeps_all_rows else replace(maximum.model, likelihood=maximum.remaining).objective()
         )
         self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
         self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
-        self.top = Ridge(self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.summit.edges)
+        self.at_maximum = ProfilePoint(
+            self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.optimum.edges
+        )
 
-    def at(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> Ridge:
+    def at(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> ProfilePoint:
         """The profile at the value that the quantity has at x, which is by default where the search for it starts."""
         anchor = self.quantity.evaluate(x, 1)
         leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
@@ -85,20 +90,20 @@ class Ridges:
             start = climb(
                 constrained, start, self.bounded, (), (pivot, *np.flatnonzero(self.bounded)), value_only=True
             ).x
-        summit = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
-        if not summit.level and not self.maximum.has_one_peak:
-            summit = along_kink(constrained, summit, self.bounded, pivot) or summit
-        best = constrained.project(summit.x)
-        if not summit.level or best is None:
+        optimum = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
+        if not optimum.level and not self.maximum.has_one_peak:
+            optimum = along_kink(constrained, optimum, self.bounded, pivot) or optimum
+        best = constrained.project(optimum.x)
+        if not optimum.level or best is None:
             raise LostError
-        deviance = 2 * (self.maximum.value - summit.value)
-        if deviance < -1e-4 - 1e-9 * abs(summit.value) - 2 * self.maximum.noise:
+        deviance = 2 * (self.maximum.value - optimum.value)
+        if deviance < -1e-4 - 1e-9 * abs(optimum.value) - 2 * self.maximum.noise:
             raise HigherPointError(best)
         # Under separation the best point is far out, and a poor place from which to look for the next.
-        is_sound = summit.certified and not self.runs_off
-        onward = best if is_sound else np.where(self.bounded & (not summit.edges), best, x)
-        return Ridge(
-            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, summit.edges if is_sound else edges
+        is_sound = optimum.certified and not self.runs_off
+        onward = best if is_sound else np.where(self.bounded & (not optimum.edges), best, x)
+        return ProfilePoint(
+            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, optimum.edges if is_sound else edges
         )
 
     def heading(self, x: Array) -> Array:
@@ -109,20 +114,22 @@ class Ridges:
         move = root @ (along / np.linalg.norm(along))
         return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
 
-    def other_branch(self, x: Array, inner: Array, z: float) -> Ridge | None:
+    def other_branch(self, x: Array, inner: Array, z: float) -> ProfilePoint | None:
         """A point inside the interval at what seemed to be its end.
 
         On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
         """
         model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
-        if model.likelihood.length > FEW_ROWS or model.latents or self.maximum.is_concave[others].all():
+        if model.likelihood.length > FEW_ROWS or not model.criterion.sums_rows or self.maximum.is_concave[others].all():
             return None
         shifts = (-5, -2.5, 0, 7) if others.sum() <= _FEW_SPREADS else (0,) * bool(model.likelihood.row_terms)
         starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in shifts))
         found = self._highest(x, starts, (), z - 1e-3)
         return found if found and found.root <= z - 1e-3 else None
 
-    def rejected_between(self, near: Ridge, far: Ridge, z: float, halvings: int = _HALVINGS) -> Bracket | None:
+    def rejected_between(
+        self, near: ProfilePoint, far: ProfilePoint, z: float, halvings: int = _HALVINGS
+    ) -> Bracket | None:
         """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
         if self.is_connected or near is far or not halvings or self.chord_is_inside(near.best, far.best, z):
             return None
@@ -141,27 +148,29 @@ class Ridges:
         nearer = self.rejected_between(near, middle, z, halvings - 1)
         return nearer or self.rejected_between(middle, far, z, halvings - 1)
 
-    def _highest(self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Edge, ...], z: float) -> Ridge | None:
+    def _highest(
+        self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Edge, ...], z: float
+    ) -> ProfilePoint | None:
         """From one start after another, until one leads inside the interval."""
-        found: list[Ridge] = []
+        found: list[ProfilePoint] = []
         for start in starts:
             with suppress(LostError):
                 found.append(self.at(x, edges, start))
                 if found[-1].root <= z:
                     break
-        return min(found, key=lambda ridge: ridge.root, default=None)
+        return min(found, key=lambda point: point.root, default=None)
 
     def chord_is_inside(self, near: Array, far: Array, z: float) -> bool:
         points = (near + share * (far - near) for share in (0.5, 0.21, 0.79))
         return all(2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + 1e-3 for x in points)
 
-    def foothold(self, z: float) -> tuple[Ridge, int]:
+    def point_inside(self, z: float) -> tuple[ProfilePoint, int]:
         """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""
         maximum, edge = self.maximum, self.estimate.edge
         outward = edge.direction if edge else maximum.separation.direction if maximum.separation else maximum.x
         start = maximum.x - edge.depths[-1] * outward if edge else maximum.x
         sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
-        others = tuple(other for other in maximum.summit.edges if other is not edge)
+        others = tuple(other for other in maximum.optimum.edges if other is not edge)
         for distance in (0.0, *2.0 ** np.arange(-1, 30)):
             found = self.at(start + distance * (outward if edge else sign * self.heading(start)), others)
             if found.root < z:
@@ -169,7 +178,7 @@ class Ridges:
         raise LostError
 
 
-def _is_smooth(near: Ridge, middle: Ridge, far: Ridge, judged: Array) -> bool:
+def _is_smooth(near: ProfilePoint, middle: ProfilePoint, far: ProfilePoint, judged: Array) -> bool:
     """Whether the middle lies between the other two, in its deviance and in those coordinates."""
     low, high = np.sort([near.best, far.best], axis=0)
     margin = 1e-6 * np.abs(middle.best)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.fitted import Fitted
 from workbench.arrays import Array, stream
 from workbench.density.model import Outcome
 from workbench.density.rowwise import RowTerm
+from workbench.fitting.fitted import Fitted
 from workbench.graph.predictive import Predictive
 from workbench.levels import equal_tails
 from workbench.options import Options

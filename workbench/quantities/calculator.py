@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.effects import Effects
 from workbench.arrays import Array
 from workbench.formula.syntax import Node
 from workbench.formula.variables import FACTOR_FUNCTIONS, Factor, Variables
+from workbench.quantities.effects import Effects
 from workbench.results.exhibits import Calculator, CalculatorInput
 
 type Tree = list[Any]
