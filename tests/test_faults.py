@@ -34,7 +34,7 @@ def poisson():
         ("fitting.posterior.sample", {"mean", "loo", "evidence"}),
         ("fitting.posterior.leave_one_out", {"loo"}),
         ("fitting.posterior.log_evidence", {"evidence"}),
-        ("analysis.study.influence_of", set()),
+        ("analysis.model.influence_of", set()),
     ],
 )
 def test_a_stage(breaking, stage, withheld):

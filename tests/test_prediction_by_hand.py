@@ -13,7 +13,7 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pytest import approx
 
 import workbench as wb
-from workbench.prediction import columns
+from workbench.quantities import bands
 from workbench.prediction.scales import check_scale
 
 rng = np.random.default_rng(11)
@@ -68,7 +68,7 @@ def test_the_posterior_columns_keep_it_too_in_blocks(monkeypatch):
     run = line(SUMMARIES["z-score"], sample=True)
     a, b = (run.draws().posterior[name].to_numpy().ravel() for name in "ab")
     means = a + np.outer((NEW.age - TABLE.age.mean()) / TABLE.age.std(ddof=0), b)
-    monkeypatch.setattr(columns, "_CELLS", 2 * len(a))
+    monkeypatch.setattr(bands, "_CELLS", 2 * len(a))
     found = run.predict(NEW)
     assert list(found["posterior_mean"]) == approx(means.mean(axis=1))
     assert list(found["posterior_high"]) == approx(np.quantile(means, 0.975, axis=1))

@@ -12,7 +12,7 @@ from workbench.analysis.study import Analysis, Setting
 from workbench.errors import InputError, suggestion
 from workbench.formula.plan import Request, plan
 from workbench.graph.declaration import declarations_of
-from workbench.options import Options
+from workbench.options import Options, texts_of
 from workbench.progress import Progress
 from workbench.run import Run
 from workbench.tables import as_table
@@ -23,7 +23,7 @@ def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: A
     """Fit a model by maximum likelihood and by Bayes. The model is left as it was.
 
     The options are `sample`, `profile`, `seed`, `level`, `optimizer`, `sampler`, `draws`, `target_accept`,
-    `integration`, `validate`, `simulate`, `jobs` and `scheduler`.
+    `integration`, `validate`, `simulate`, `jobs`, `scheduler`, `derive`, `robust` and `cluster`.
     """
     return compare({getattr(model, "name", "") or "model": model}, roles=roles, **options)
 
@@ -44,16 +44,22 @@ def regress(
     link: str | Sequence[str] = (),
     weights: str | None = None,
     priors: Mapping[str, str] | None = None,
+    effect: str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None = None,
+    by: str | None = None,
+    case_control: bool = False,
     **options: Any,
 ) -> Run:
     """Fit R-style formulas to a DataFrame or a file, as `workbench fit` does. Options as for `fit`."""
     if not formulas or not all(isinstance(formula, str) for formula in formulas):
         raise InputError('Give the table and then one or more formulas, as in regress(table, "y ~ x").')
     families, links = ([choice] if isinstance(choice, str) else choice for choice in (family, link))
-    chosen, planned = _options(options), plan(as_table(data), Request(formulas, families, links, weights, priors or {}))
-    return Run(
-        Analysis(planned.declarations, Setting(planned.title, "", planned.data, planned.frame), chosen, Progress())
-    )
+    chosen, effects = _options(options), texts_of(effect, "effect", '"arm" or "age=50,70"')
+    if not all(isinstance(column, str | None) for column in (by, chosen.cluster)):
+        raise InputError("With formulas, by and cluster each take the name of one column of the table.")
+    request = Request(formulas, families, links, weights, priors or {}, effects, by, bool(case_control), chosen.cluster)
+    planned = plan(as_table(data), request)
+    setting = Setting(planned.title, "", planned.data, planned.frame, clusters=planned.clusters)
+    return Run(Analysis(planned.declarations, setting, chosen, Progress()))
 
 
 def _options(keywords: dict[str, Any]) -> Options:

@@ -1,21 +1,77 @@
-"""Runs of an earlier format, brought up to this one. Format 1 lacks the findings, and most of the facts behind them."""
+"""Runs of an earlier format, brought up to this one.
+
+Format 1 lacks the findings, and most of the facts behind them. In formats 1 and 2, a formula's saved point holds its
+coefficients and then the log of any psi, and no other parameter.
+"""
 
 import re
+from pathlib import Path
 
 import numpy as np
 
 from workbench.inference.collinearity import collinear_pairs
+from workbench.results import store
 from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.fits import SavedFit, SavedFits
+from workbench.results.fits import SavedFit, SavedFits, SavedFormula
 from workbench.results.records import FORMAT, MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
 from workbench.results.regression import Contrast, Predictor, RegressionResult
 
 _TEST = {"statistic", "df", "p", "p_exact"}
+_FAMILIES = {"normal": "gaussian"}  # those that a formula names otherwise than the graph does
+_ENDLESS = 1e12  # stands in for a parameter that is infinite at its boundary
+
+
+class _EarlierFormula(SavedFormula):
+    family: str = ""
+    parameters: tuple[str, ...] = ()
+    coefficients: tuple[str, ...]
+    inflated: bool
+
+
+class _EarlierFit(SavedFit):
+    formula: _EarlierFormula | None = None
+
+
+class _EarlierFits(SavedFits):
+    models: dict[str, _EarlierFit]  # type: ignore[assignment]
+
+
+def read_fits(folder: Path, results: Results) -> SavedFits:
+    if results.format >= 3:
+        return store.read(folder, store.FITS, SavedFits)
+    earlier = store.read(folder, store.FITS, _EarlierFits)
+    try:
+        models = {m.name: _fit(fit, m) for m in results.models if (fit := earlier.models.get(m.name))}
+    except (ValueError, IndexError):
+        raise store.damage(folder, store.FITS, "has vectors of the wrong length") from None
+    return SavedFits(origin=earlier.origin, models=models)
+
+
+def _fit(fit: _EarlierFit, model: ModelResult) -> SavedFit:
+    """The other parameters come from the results. No mean depends on them, so they need no covariance."""
+    if (formula := fit.formula) is None:
+        return SavedFit(**fit.model_dump(exclude_unset=True))
+    point, root, flats = fit.arrays()
+    if formula.inflated:
+        point[-1] = np.exp(point[-1])
+        root[-1], flats[-1] = point[-1] * root[-1], point[-1] * flats[-1]
+    labels = (*formula.coefficients, *["psi"] * formula.inflated)
+    others = {label: estimate.estimate for label, estimate in model.mle.parameters.items() if label not in labels}
+    root, flats = (np.pad(part, ((0, len(others)), (0, 0))).T.tolist() for part in (root, flats))
+    family = _FAMILIES.get(model.family or "", model.family or "").replace("negbinomial", "negativebinomial")
+    kept = formula.model_dump(exclude={"family", "parameters", "coefficients", "inflated"}, exclude_unset=True)
+    return SavedFit(
+        point=[*point, *np.minimum(np.array(list(others.values()), float), _ENDLESS)],
+        root=root,
+        flats=flats,
+        variables=fit.variables,
+        formula=SavedFormula(**kept, family=family, parameters=(*labels, *others)),
+    )
 
 
 def upgraded(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Results:
-    if results.format == FORMAT:
-        return results
+    if results.format > 1:
+        return results.adding(format=FORMAT)
     pairs = zip(results.models, exhibits.models, strict=True)
     models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
     return results.adding(format=FORMAT, models=models, data=results.data and _data(results.data))
@@ -50,7 +106,7 @@ def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit,
 
     assert fit.formula
     formula, found = read_formula(regression.formula, fit.formula.dot), {}
-    tests, labels = {test.term: test for test in regression.terms or ()}, fit.formula.coefficients
+    tests, labels = {test.term: test for test in regression.terms or ()}, fit.formula.parameters
     for name, usage in usages_of(formula).items():
         terms = tuple(map(term_label, usage.terms))
         test = tests.get(terms[0]) if len(terms) == 1 and not usage.modifiers else None
@@ -71,9 +127,13 @@ def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit,
 
 
 def _is_collinear(term: str, labels: tuple[str, ...], fit: SavedFit) -> bool:
+    root = fit.arrays()[1]
     is_own = np.array([label in (term, f"`{term}`") or label.startswith(f"{term}[") for label in labels])
-    blocks = [np.flatnonzero(is_own), np.flatnonzero(~is_own & np.not_equal(labels, "Intercept"))]
-    return all(map(len, blocks)) and bool(collinear_pairs(fit.arrays()[1], blocks))
+    blocks = [
+        np.flatnonzero(is_own),
+        np.flatnonzero(~is_own & ~np.isin(labels, ("Intercept", "psi")) & root.any(axis=1)),
+    ]
+    return all(map(len, blocks)) and bool(collinear_pairs(root, blocks))
 
 
 def _contrasts(model: ModelResult, regression: RegressionResult, term: str, variable: str) -> tuple[Contrast, ...]:

@@ -1,7 +1,9 @@
 """What to compute, and how. The command line and the Python functions share these."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from workbench.errors import InputError
 
@@ -25,8 +27,13 @@ class Options:
     integration: str | None = None
     draws: int | None = None
     target_accept: float | None = None
+    derive: str | Sequence[str] | Mapping[str, str] | None = None
+    robust: bool = False
+    cluster: Any = None  # a column's or a pm.Data's name; for a hand-written model, also a label for each row
 
     def __post_init__(self) -> None:
+        if not isinstance(self.robust, bool):
+            raise InputError(f"robust must be True or False. It is {self.robust!r}. For clusters, use cluster=.")
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")
         _check_whole("seed", self.seed, 0, 2**63 - 1)
@@ -45,6 +52,22 @@ class Options:
             raise InputError(f"There is no sampler called {self.sampler}. Choose auto or nuts.")
         if self.integration not in (None, "laplace"):
             raise InputError(f"There is no integration method called {self.integration}. Choose laplace.")
+
+
+def texts_of(given: object, name: str, example: str) -> list[str]:
+    """An option that may be one text, several, or a dictionary whose items are written key=value."""
+    if isinstance(given, Mapping):
+        return [str(key) if value is None else f"{key}={_written(value)}" for key, value in given.items()]
+    texts = [] if given is None else [given] if isinstance(given, str) else given
+    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"{name} must be a text such as {example}, a list of them, or a dictionary.")
+    return list(texts)
+
+
+def _written(value: object) -> str:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return str(value)
+    return ",".join('"{}"'.format(str(item).replace('"', '""')) for item in value)
 
 
 def _check_whole(name: str, value: object, least: int, most: int) -> None:

@@ -1,6 +1,5 @@
 """A run: its results, its report and its folder. A saved one opens without PyMC."""
 
-import html
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from workbench.errors import InputError, suggestion
-from workbench.migrations import upgraded
+from workbench.migrations import read_fits, upgraded
 from workbench.report.findings import findings
 from workbench.results import store
 from workbench.results.draw_groups import MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
@@ -21,7 +20,9 @@ from workbench.words import listing
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench.prediction.choice import Chosen
     from workbench.tables import Table
+    from workbench.validated import Validated
 
 
 class Source(Protocol):
@@ -77,6 +78,13 @@ class Run:
         return estimate_frame(self.results)
 
     @property
+    def effects(self) -> "pd.DataFrame":
+        """A row for each mean, difference and ratio of the effects that were named."""
+        from workbench.results.frames import effect_frame
+
+        return effect_frame(self.results)
+
+    @property
     def comparison(self) -> "pd.DataFrame":
         """A row for each model."""
         from workbench.results.frames import comparison_frame
@@ -122,23 +130,37 @@ class Run:
         With a table, `fitted_data` is the table that was fitted. It shows whether each `pm.Data` is on the
         scale of the column of its name.
         """
-        from workbench.prediction.choice import best_model, predict
+        from workbench.prediction.choice import predict
 
-        chosen, notes = best_model(self.results) if model is None else (self[model], [])
-        source, name = self._source, chosen.name
-        frame, more = predict(
-            self.results,
-            chosen,
-            source.saved_fits(),
-            data,
-            lambda: source.draws(name, Wanted.named(())),
-            source.graph(name),
-            None if study is None else str(study),
-            fitted_data,
-        )
+        chosen = self._chosen(model, study, fitted_data)
+        frame, notes = predict(chosen, data, lambda: self._source.draws(chosen.model.name, Wanted.named(())))
         frame.index = getattr(data, "axes", [frame.index])[0]
-        frame.attrs["notes"] = notes + more
+        frame.attrs["notes"] = notes
         return frame
+
+    @in_turn
+    def validate(
+        self,
+        data: "pd.DataFrame | Table | str | PathLike[str]",
+        model: str | None = None,
+        *,
+        study: str | PathLike[str] | None = None,
+        fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
+        weights: str | None = None,
+        case_control: bool = False,
+    ) -> "Validated":
+        """Score the fit on other rows, which have the outcome too. The model is chosen as `predict` chooses it."""
+        from workbench.prediction.validation import validate
+        from workbench.validated import Validated
+
+        return Validated(validate(self._chosen(model, study, fitted_data), data, weights, case_control), self.results)
+
+    def _chosen(self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any) -> "Chosen":
+        from workbench.prediction.choice import Chosen, best_model
+
+        found, notes = best_model(self.results) if model is None else (self[model], [])
+        fits, graph = self._source.saved_fits(), self._source.graph(found.name)
+        return Chosen(self.results, found, fits, graph, None if study is None else str(study), fitted_data, notes)
 
     @cached_property
     def _exhibits(self) -> Exhibits:
@@ -180,11 +202,9 @@ class Run:
         return as_text(self.results)
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the page's styles and the notebook's stay apart.
-        return (
-            f'<div><iframe sandbox="allow-scripts" style="width:100%;height:46rem;border:0" '
-            f'srcdoc="{html.escape(self.html)}"></iframe></div>'
-        )
+        from workbench.report.page import framed
+
+        return framed(self.html)
 
 
 class _Saved:
@@ -199,7 +219,7 @@ class _Saved:
             if len(self._exhibits.models) != len(self.as_saved.models):
                 raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
             try:
-                self._fits = store.read(folder, store.FITS, SavedFits)
+                self._fits = read_fits(folder, self.as_saved)
             except InputError as damage:  # the results and the report need nothing of it
                 self._fits = damage
         self.results = upgraded(

@@ -11,21 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.exhibits import column_summaries, model_exhibits
+from workbench.analysis.exhibits import model_exhibits
+from workbench.analysis.model import Stages
 from workbench.density.threads import numerics
-from workbench.diagnostics.checks import checks_of
+from workbench.diagnostics.columns import column_summaries
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
-from workbench.diagnostics.influence import influence_of, row_namer
-from workbench.diagnostics.latents import group_effects, laplace_check
 from workbench.diagnostics.refits import with_refits
 from workbench.faults import Faults
-from workbench.fitting.fitted import Fitted, fit_both_ways
+from workbench.fitting.fitted import Fitted
 from workbench.fitting.mle import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
 from workbench.options import Options, check_model_count
 from workbench.progress import Progress
-from workbench.quantities.regression import regression_result
+from workbench.quantities.derive import check_all_derived, read_derivations
 from workbench.quantities.saving import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.exhibits import Exhibits, ModelExhibits
@@ -50,6 +49,7 @@ class Setting:
     command: str | None = None
     origin: Origin = field(default_factory=Origin)
     row_name: Callable[[int], str] | None = None  # of a study's table, by position
+    clusters: pd.Series | None = None  # the column that --cluster names, in that table's rows
 
 
 def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
@@ -70,16 +70,19 @@ class Analysis:
             canonical_optimizer(options.optimizer)
         self.setting, self.options, self.progress = setting, options, progress
         self._names, self._unread = [declaration.name for declaration in declarations], dict[str, ModelResult]()
+        derivations = read_derivations(options.derive)
+        self._stages = Stages(options, progress, derivations, setting.table, setting.clusters, setting.row_name)
         with numerics(), _workers(options) as workers:
             # Every graph is read before any is fitted, so that a mistake in the last costs no waiting.
             with progress.stage("Reading the models"):
-                graphs = [self._read(declaration) for declaration in declarations]
-            self.fits = [fit_both_ways(graph, options, progress) for graph in graphs if graph]
+                graphs = [graph for declaration in declarations if (graph := self._read(declaration))]
+            check_all_derived(derivations, [graph.compiled for graph in graphs])
+            self.fits = list(map(self._stages.fit, graphs))
             self.results = self._results(workers)
 
     def _read(self, declaration: Declaration) -> ModelGraph | None:
         faults = Faults()
-        graph = faults.attempt("the likelihood of this graph", lambda: ModelGraph(declaration))
+        graph = faults.attempt("the likelihood of this graph", partial(self._stages.read, declaration))
         if graph is None:
             failure = MleFit.failed(faults.said[0]).record
             self._unread[declaration.name] = ModelResult(
@@ -94,30 +97,9 @@ class Analysis:
         return faults.attempt("their test", work) or NotCompared(models=(first, second), reason=faults.said[0])
 
     def _record(self, fit: Fitted) -> ModelResult:
-        options, record, attempt, maximum = self.options, fit.record(), fit.faults.attempt, fit.mle.maximum
-        with self.progress.stage(f"{fit.name}: influential rows"):
-            namer = row_namer(fit, self.setting.table, self.setting.row_name)
-            record = record.adding(
-                checks=maximum and attempt("the checks of fit", partial(checks_of, maximum)),
-                influence=attempt("the influential rows", partial(influence_of, fit, options, namer)),
-            )
-        if fit.model.latents:
-            with self.progress.stage(f"{fit.name}: groups"):
-                record = record.adding(
-                    laplace=maximum
-                    and attempt("the check of the integral", partial(laplace_check, fit, maximum, options.seed)),
-                    groups=attempt("each group's effect", partial(group_effects, fit, options)),
-                )
-        if regression := fit.regression:
-            work = partial(regression_result, fit, regression, options, self.progress)
-            record = record.adding(
-                regression=attempt("the terms' tests and effects", work), default_priors=regression.has_default_priors
-            )
-        if record.posterior and fit.posterior and fit.posterior.draws:
-            record = record.adding(
-                posterior=record.posterior.adding(file=draws_file(self._names.index(fit.name), fit.name))
-            )
-        return record
+        record, file = self._stages.record(fit), draws_file(self._names.index(fit.name), fit.name)
+        has_draws = fit.posterior and fit.posterior.draws
+        return record.adding(posterior=record.posterior.adding(file=file)) if record.posterior and has_draws else record
 
     def _results(self, workers: "Workers | None") -> Results:
         options, pairs = self.options, list(combinations(self._names, 2))

@@ -4,8 +4,9 @@ import atexit
 import gc
 import os
 import sys
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -57,9 +58,28 @@ Simulate = Annotated[
 ]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Local workers for those refits. Default: all cores.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster for those refits.")]
+Derive = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=EXPRESSION", help='A function of the parameters, as "or = exp(smoke)".'),
+]
+Robust = Annotated[bool, typer.Option("--robust", help="Sandwich intervals and tests lead.")]
+Cluster = Annotated[str | None, typer.Option(metavar="COLUMN", help="Likewise, where rows that share it may be alike.")]
+CaseControl = Annotated[
+    bool, typer.Option("--case-control", help="Rows were sampled by outcome: give no absolute risk.")
+]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one with the lowest AIC.")]
+FittedStudy = Annotated[str | None, typer.Option(metavar="FILE", help="The run's hand-written study, which is run.")]
+FittedTable = Annotated[Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")]
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many times each row occurs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook. Default: the first.")]
 SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
+
+
+def _options(given: dict[str, Any]) -> Options:
+    """From a command's own arguments."""
+    shared = {field.name: given[field.name] for field in fields(Options) if field.name in given}
+    return Options(**shared, sample=not given["no_sample"], profile=not given["no_profile"])
 
 
 @app.command()
@@ -81,26 +101,15 @@ def run(
     simulate: Simulate = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    derive: Derive = None,
+    robust: Robust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Fit a study's models, and write the report."""
     from workbench.cli.fitting import run_study
 
-    options = Options(
-        not no_sample,
-        not no_profile,
-        seed,
-        level,
-        optimizer,
-        sampler,
-        validate,
-        simulate,
-        jobs,
-        scheduler,
-        integration,
-        draws,
-        target_accept,
-    )
+    options = _options(locals())
     raise typer.Exit(run_study(study, data, sheet, options, out, json))
 
 
@@ -112,8 +121,13 @@ def fit(
     link: Annotated[
         list[str] | None, typer.Option(metavar="L", help="identity, log, logit, probit or cloglog.")
     ] = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="How many times each row occurs.")] = None,
+    weights: Weights = None,
     prior: Annotated[list[str] | None, typer.Option(metavar="NAME=DIST", help='Such as "age=Normal(0, 0.1)".')] = None,
+    effect: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN[=A,B]", help="What the analysis is about; A is the reference.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Subgroups, for each effect.")] = None,
+    case_control: CaseControl = False,
     sheet: Sheet = None,
     out: Out = None,
     no_sample: NoSample = False,
@@ -129,28 +143,18 @@ def fit(
     simulate: Simulate = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    derive: Derive = None,
+    robust: Robust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
-    """Fit regression models to a table, and write the report. --family, --link and --prior may be repeated."""
+    """Fit regression models to a table, and write the report. Most options for the models may be repeated."""
     from workbench.cli.fitting import fit_table
 
-    options = Options(
-        not no_sample,
-        not no_profile,
-        seed,
-        level,
-        optimizer,
-        sampler,
-        validate,
-        simulate,
-        jobs,
-        scheduler,
-        integration,
-        draws,
-        target_accept,
-    )
+    options = _options(locals())
+    asked = {"families": family or [], "links": link or [], "weights": weights, "effects": effect or [], "by": by}
     raise typer.Exit(
-        fit_table(data, sheet, formulas, family or [], link or [], weights, prior or [], options, out, json)
+        fit_table(data, sheet, formulas, prior or [], options, out, json, case_control=case_control, **asked)
     )
 
 
@@ -158,13 +162,9 @@ def fit(
 def predict(
     folder: SavedRun,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The new rows.")],
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one with the lowest AIC.")] = None,
-    study: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The run's hand-written study, which is run.")
-    ] = None,
-    fitted_data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")
-    ] = None,
+    model: Model = None,
+    study: FittedStudy = None,
+    fitted_data: FittedTable = None,
     sheet: Sheet = None,
 ) -> None:
     """Print the new rows as CSV, with each one's predicted mean and its intervals."""
@@ -176,6 +176,35 @@ def predict(
     for note in frame.attrs["notes"]:
         print(plain(note), file=sys.stderr)
     sys.stdout.write(plain(as_csv(frame)))
+
+
+@app.command()
+def validate(
+    folder: SavedRun,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="Other rows, with their outcomes.")],
+    model: Model = None,
+    study: FittedStudy = None,
+    fitted_data: FittedTable = None,
+    sheet: Sheet = None,
+    weights: Weights = None,
+    case_control: CaseControl = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The page. Default: RUN/validation-DATA.html.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+) -> None:
+    """Score a saved fit on other rows, and write a page of its own beside the run."""
+    from workbench.cli.fitting import table_name
+    from workbench.run import load
+    from workbench.tables import read_table
+
+    run, table = load(folder), read_table(data, sheet, new_rows=True)
+    found = run.validate(table, model, study=study, fitted_data=fitted_data, weights=weights, case_control=case_control)
+    page = found.save(out or folder / f"validation-{table_name(data)}.html")
+    for note in dict.fromkeys([*table.said(), *found.scores.notes]):
+        print(plain(note), file=sys.stderr)
+    print(plain(found.scores.to_json(1) if json else repr(found)))
+    print(plain(f"Page: {page}"), file=sys.stderr if json else sys.stdout)
 
 
 @app.command()

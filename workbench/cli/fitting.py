@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
@@ -34,10 +34,10 @@ def run_study(
         from workbench.studies.loader import load_study
 
         loaded = load_study(name, path, data, sheet)
-    record, shown, said = None, None, []
+    record, shown, clusters, said = None, None, None, []
     if loaded.table is not None:
         from workbench.studies.usage import rows_dropped
-        from workbench.tables.codes import with_cautions
+        from workbench.tables.codes import as_groups, with_cautions
 
         used = loaded.columns_used()
         table = with_cautions(loaded.table, used)
@@ -50,11 +50,13 @@ def run_study(
             notes=tuple(table.saved(used)),
         )
         shown, said = table.frame[used] if used else None, table.said()
+        if options.cluster in table.frame.columns:
+            clusters = as_groups(table, options.cluster).frame[options.cluster]
     origin = Origin(
         bundled=study if study in bundled() else None, data=None if data is None else str(data), sheet=sheet
     )
     row_name = loaded.table.row if loaded.table else None
-    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin, row_name)
+    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin, row_name, clusters)
     return _analyse(loaded.declarations, setting, said, options, folder, as_json, bars)
 
 
@@ -62,15 +64,14 @@ def fit_table(
     data: Path,
     sheet: str | None,
     formulas: list[str],
-    families: list[str],
-    links: list[str],
-    weights: str | None,
     priors: list[str],
     options: Options,
     out: Path | None,
     as_json: bool,
+    **asked: Any,
 ) -> int:
-    folder, bars = out or Path("reports", _table_name(data)), Bars()
+    """`asked` has further fields of the request."""
+    folder, bars = out or Path("reports", table_name(data)), Bars()
     check_destination(folder)
     with bars.stage("Reading the table"):
         from workbench.tables import read_table
@@ -81,13 +82,15 @@ def fit_table(
         from workbench.formula.plan import Request, plan
         from workbench.formula.priors import split_setting
 
-        planned = plan(table, Request(formulas, families, links, weights, dict(map(split_setting, priors))))
+        planned = plan(
+            table, Request(formulas, priors=dict(map(split_setting, priors)), cluster=options.cluster, **asked)
+        )
     del table  # its unused columns may be large
-    setting = Setting(planned.title, "", planned.data, planned.frame, _command())
+    setting = Setting(planned.title, "", planned.data, planned.frame, _command(), clusters=planned.clusters)
     return _analyse(planned.declarations, setting, planned.said, options, folder, as_json, bars)
 
 
-def _table_name(data: Path) -> str:
+def table_name(data: Path) -> str:
     return Path(data.absolute().name.removesuffix(".gz")).stem
 
 

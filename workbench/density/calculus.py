@@ -45,7 +45,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
         apply("log_gamma", order + 1, a + b),
     ),
 }
-_PIECEWISE_CONSTANT = {"sign", "gamma_sign", "float", "lt", "le", "eq", "and", "or", "not"}
+PIECEWISE_CONSTANT = {"sign", "floor", "gamma_sign", "float", "lt", "le", "eq", "and", "or", "not"}
 
 
 def _where_nonzero(a: Expr, value: Expr) -> Expr:
@@ -60,7 +60,7 @@ def derivative(f: Expr, index: int) -> Expr:
         return ONE
     if f.op == "switch":
         return apply("switch", f.args[0], derivative(f.args[1], index), derivative(f.args[2], index))
-    if f.op in _PIECEWISE_CONSTANT:
+    if f.op in PIECEWISE_CONSTANT:
         return ZERO
     partials = _PARTIALS[f.op](f, *f.args)
     return sum((partial * derivative(arg, index) for partial, arg in zip(partials, f.args, strict=True)), ZERO)

@@ -70,6 +70,14 @@ class Design:
     offset: Array  # one number, or one for each row
     length: int
 
+    @classmethod
+    def of(cls, columns: Array, matrix: Matrix) -> "Design":
+        return cls((Block(columns, matrix if matrix.shape[0] > 1 else dense(matrix)),), np.zeros(1), matrix.shape[0])
+
+    @classmethod
+    def of_coordinate(cls, index: int) -> "Design":
+        return cls.of(np.array([index]), np.ones((1, 1)))
+
     @cached_property
     def columns(self) -> Array:
         return np.unique(np.concatenate([np.empty(0, int), *(block.columns for block in self.blocks)]))
@@ -101,6 +109,13 @@ class Design:
             part = sparse.csr_array(block.matrix)[np.zeros(length, int) if block.shared else slice(None)]
             total = total + sparse.csr_array((part.data, block.columns[part.indices], part.indptr), total.shape)
         return total
+
+    def as_matrix(self, length: int, size: int) -> Matrix:
+        """The same, dense where most of it is filled."""
+        filled = sum(block.matrix.size for block in self.blocks if not sparse.issparse(block.matrix))
+        return (
+            self.on(np.arange(size)) if 2 * filled > length * size and not self.shared else self.as_sparse(length, size)
+        )
 
     def on(self, columns: Array) -> Array:
         """Those columns of X, given in ascending order, as a dense matrix."""

@@ -6,6 +6,7 @@ others keep digits in the tails, where PyTensor's own rewrites stop short.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -35,6 +36,11 @@ class Expr:
     def __reduce__(self) -> tuple[Any, ...]:
         return _node, (self.op, self.args, self.value)
 
+    @property
+    def lower_bounded(self) -> tuple[float, float] | None:
+        """Its range, if that has a finite lower end, as a rate's and a risk's do."""
+        return self.range if self.range and -math.inf < self.range[0] < self.range[1] else None
+
     def __add__(self, other: "Expr | float") -> "Expr":
         return apply("add", self, other)
 
@@ -46,6 +52,15 @@ class Expr:
 
     def __truediv__(self, other: "Expr | float") -> "Expr":
         return apply("div", self, other)
+
+    def __radd__(self, other: float) -> "Expr":
+        return apply("add", other, self)
+
+    def __rsub__(self, other: float) -> "Expr":
+        return apply("sub", other, self)
+
+    def __rmul__(self, other: float) -> "Expr":
+        return apply("mul", other, self)
 
     def __neg__(self) -> "Expr":
         return apply("neg", self)
@@ -107,6 +122,16 @@ def apply(op: str, *operands: Expr | float) -> Expr:
             return constant(FUNCTIONS[op](*(np.float64(arg.value) for arg in args)))
     rule = _RULES.get(op)
     return (rule and rule(*args)) or _node(op, args)
+
+
+class ExprMath:
+    """Under the names that `pm.math` gives them, so that one declaration can make a graph or an expression."""
+
+    exp, expm1, sqrt, invlogit = (staticmethod(partial(apply, op)) for op in ("exp", "expm1", "sqrt", "sigmoid"))
+
+    @staticmethod
+    def invprobit(x: Expr) -> Expr:
+        return apply("erfc", x * -math.sqrt(0.5)) * 0.5
 
 
 def _swamps(a: Expr, b: Expr) -> bool:

@@ -11,6 +11,8 @@ from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Objective, Quantity, Term
 
+type Range = tuple[float, float]
+
 _SERIES = ("autoregressive", "randomwalk", "garch11", "eulermaruyama")
 
 
@@ -37,9 +39,17 @@ class Variable:
     is_correlation: bool = False
     uses_latents: bool = False
     is_by_row: bool = False  # a Deterministic with a value for each row
-    ranges: tuple[tuple[float, float], ...] = ()  # of each element, where the transform mixes them and they are known
+    ranges: tuple[Range, ...] = ()  # of each element, where the transform mixes them and they are known
     unbounded: tuple[int, ...] = ()  # coordinates that the transform leaves as they are
     declared: "Variable | None" = None  # PyMC's own, where other values are reported: a Cholesky factor
+    is_asked: bool = False  # by --derive
+    has_steps: bool = False  # so that its slope says nothing of how uncertain it is
+
+    @classmethod
+    def scalar(cls, label: str, values: Quantity, limits: Range | None = None, **details: Any) -> "Variable":
+        """A quantity that was asked for, and is no part of the graph."""
+        transform = Transform.IDENTITY if values.is_linear else Transform.MIXING
+        return cls(label, (label,), (), {}, values, transform, ranges=(limits,) if limits else (), **details)
 
     def rebased(self, basis: Array) -> "Variable":
         return replace(self, values=self.values.rebased(basis), declared=self.declared and self.declared.rebased(basis))
@@ -79,6 +89,17 @@ class Unnormalised(NamedTuple):
 
     reason: str
     is_improper: bool = False
+
+
+class Clusters(NamedTuple):
+    """Sets of rows that may be alike in ways that the model does not say."""
+
+    name: str
+    codes: Array  # of each row of the likelihood, from 0
+
+    @property
+    def number(self) -> int:
+        return int(self.codes.max()) + 1
 
 
 class Criterion(Protocol):
@@ -126,11 +147,18 @@ class CompiledModel:
     unnormalised_latents: Unnormalised | None = None
     unnormalised_outcome: Unnormalised | None = None  # known only once it is fitted
     chained_terms: Callable[[list[Array]], tuple[Term, ...]] | None = None  # where one outcome feeds another
+    clusters: Clusters | None = None
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
 
     @property
     def size(self) -> int:
         return len(self.basis)
+
+    @property
+    def sources(self) -> dict[str, tuple[Variable, int]]:
+        """Every value that has a name, by its label."""
+        variables = (*self.latents, *self.effects, *self.derived, *self.parameters)
+        return {label: (variable, i) for variable in variables for i, label in enumerate(variable.labels)}
 
     def objective(self) -> Objective:
         """The function of the parameters that is maximised."""

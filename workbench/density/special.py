@@ -85,6 +85,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "abs": np.abs,
     "sign": np.sign,
+    "floor": np.floor,
     "exp": np.exp,
     "expm1": np.expm1,
     "log": np.log,

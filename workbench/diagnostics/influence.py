@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
 from workbench.density.model import Transform
+from workbench.fitting.clusters import rows_holding
 from workbench.fitting.fitted import Fitted
 from workbench.formula.usage import usages_of
 from workbench.inference.estimates import PointEstimate, State, estimates_of
@@ -53,20 +53,11 @@ def row_namer(fit: Fitted, table: pd.DataFrame | None, row_name: Callable[[int],
         row -= int(ends[position]) - terms[position].length
         if position >= len(outcomes):
             return f"element {row + 1} of the Potential"
-        if table is not None and row_name and (rows := _rows_holding(outcomes[position].values, table)) is not None:
+        if table is not None and row_name and (rows := rows_holding(outcomes[position].values, table)) is not None:
             return row_name(int(rows[row]))
         return f"value {row + 1} of {outcomes[position].name}"
 
     return named
-
-
-def _rows_holding(values: Array, table: pd.DataFrame) -> Array | None:
-    """Where a column has just these values: in all its filled cells, or in the table's complete rows."""
-    for _, column in table.select_dtypes(["number", "bool"]).items():
-        for is_kept in (column.notna(), table.notna().all(axis=1)):
-            if np.array_equal(column[is_kept].to_numpy(float), values):
-                return np.flatnonzero(is_kept)
-    return None
 
 
 def _results(fit: Fitted) -> list[PointEstimate]:

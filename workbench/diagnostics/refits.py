@@ -63,10 +63,9 @@ def validate(
         model, derived=(), effects=(), draw=None, chained_terms=None
     )  # without its graphs, a regression spares the workers PyMC
     job = BootstrapJob(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
-    if job.groups is not None and job.groups < _FEWEST_GROUPS:
-        message = (
-            f"The random effects tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
-        )
+    if job.units is not None and job.units < _FEWEST_GROUPS:
+        ties = "The clusters" if model.clusters else "The random effects"
+        message = f"{ties} tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
         return records.Validation(resamples=0, message=message)
     with progress.stage(f"{model.name}: {count:,} bootstrap refits", count) as advance:
         found = workers.run(job, count, advance)
@@ -90,7 +89,7 @@ def validate(
         **corrected,
     )
     message = f"A corrected score is withheld where over {_MOST_LOST:.0%} of the resamples gave it no finite value."
-    return record.adding(message=message if withheld else None, groups=job.groups)
+    return record.adding(message=message if withheld else None, groups=job.units)
 
 
 def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool) -> Refit:

@@ -1,40 +1,51 @@
-"""A quantity's estimate with its standard errors and intervals, as a record."""
+"""Any quantity of a maximum, with its standard errors and intervals, as a record."""
 
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from workbench.density.model import Transform
+from workbench.density.model import Transform, Variable
 from workbench.faults import Faults
-from workbench.inference.estimates import PointEstimate, State, wald_interval
+from workbench.fitting.robust import sandwich_lead
+from workbench.inference.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval
 from workbench.inference.gaussian import linear_gaussian
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile import Profile
 from workbench.inference.profile_points import HigherPointError
-from workbench.inference.sandwich import Sandwich
+from workbench.inference.sandwich import Sandwich, sandwich_at
+from workbench.inference.uncertainty import Uncertainty
 from workbench.levels import critical_z
 from workbench.options import Options
-from workbench.results import records
+from workbench.results.records import Estimate, SandwichLead
 
 
 class Intervals:
-    """Of any quantity of one maximum."""
-
-    def __init__(self, maximum: Maximum, options: Options, faults: Faults) -> None:
-        self.faults = faults
-        self.maximum, self.options, self.gaussian = maximum, options, linear_gaussian(maximum)
+    def __init__(self, maximum: Maximum, parameters: list[PointEstimate], options: Options, faults: Faults) -> None:
+        self.maximum, self.options, self.faults = maximum, options, faults
+        self.by_model, self.gaussian = uncertainty_of(maximum), linear_gaussian(maximum)
+        self.is_robust_asked = options.robust or maximum.model.clusters is not None
+        found = faults.attempt("the sandwich standard errors", partial(self._sandwich, parameters))
+        self.sandwich: Sandwich | None = found[0] if found else None
+        self.lead: SandwichLead | None = found[1] if found else None
+        self.by_sandwich = self.sandwich.of(self.by_model) if self.sandwich else None
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
         self.alike: dict[PointEstimate, PointEstimate] = {}  # those that have another's profile
         self._profiles: dict[tuple[PointEstimate, float], tuple[float, float] | None] = {}
 
-    @cached_property
-    def _sandwich(self) -> Sandwich | None:
-        return self.faults.attempt("the sandwich standard errors", lambda: Sandwich.at(self.maximum))
+    def _sandwich(self, parameters: list[PointEstimate]) -> tuple[Sandwich, SandwichLead | None] | None:
+        is_wanted = self.is_robust_asked or self.maximum.model.criterion.sums_rows
+        if not is_wanted or (sandwich := sandwich_at(self.maximum)) is None:
+            return None
+        return sandwich, sandwich_lead(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)
+
+    @property
+    def robust(self) -> Uncertainty | None:
+        """The sandwich's, where that leads."""
+        return self.by_sandwich if self.lead else None
 
     def profile(self, estimate: PointEstimate, level: float) -> tuple[float, float] | None:
-        estimate, is_constant = self.alike.get(estimate, estimate), estimate.se == 0
-        if estimate.state is State.UNIDENTIFIED or is_constant:
+        estimate = self.alike.get(estimate, estimate)
+        if estimate.state is State.UNIDENTIFIED or estimate.se == 0 or estimate.variable.has_steps:
             return None
         if (estimate, level) not in self._profiles:
             work = partial(self._profile, estimate, level)
@@ -49,23 +60,30 @@ class Intervals:
             self.in_two_parts[estimate.label] = None
         return ends
 
-    def of_derived(self, estimate: PointEstimate) -> records.Estimate:
-        return records.Estimate(**self._common(estimate))
+    def of_variable(self, variable: Variable, profiled: bool = True) -> Estimate:
+        (estimate,) = estimates_of(variable, self.maximum)
+        return self.of(estimate, profiled)
 
-    def of_parameter(self, estimate: PointEstimate) -> records.Estimate:
-        level, is_regular = self.options.level, estimate.state is State.REGULAR
-        return records.Estimate(
-            **self._common(estimate),
-            se_robust=self._sandwich.error(estimate.gradient) if is_regular and self._sandwich else None,
-            wald=wald_interval(estimate, self.maximum, critical_z(level)) if is_regular else None,
-        ).adding(exact=self._exact(estimate) if is_regular else None)
+    def of(self, estimate: PointEstimate, profiled: bool = True) -> Estimate:
+        se = np.nan if estimate.variable.has_steps else estimate.se
+        is_regular, sandwich = estimate.state is State.REGULAR and se > 0, self.by_sandwich
+        fields: dict[str, object] = {
+            "se_robust": sandwich.errors(estimate.gradient[None])[0] if is_regular and sandwich else None,
+            "wald": self._wald(estimate, self.by_model) if is_regular else None,
+        }
+        if profiled and self.options.profile:
+            fields["profile"] = self.profile(estimate, self.options.level)
+        if is_regular and self.gaussian and self._is_linear_in_coefficients(estimate):
+            fields["exact"] = self._wald(estimate, self.gaussian.of(self.by_model))
+        if self.robust:
+            fields["robust"] = self._wald(estimate, self.robust) if is_regular else None
+        return Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
 
-    def _common(self, estimate: PointEstimate) -> dict[str, Any]:
-        fields = {"estimate": estimate.value, "se": estimate.se}
-        return fields | {"profile": self.profile(estimate, self.options.level)} if self.options.profile else fields
+    def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> tuple[float, float] | None:
+        reach = uncertainty.critical(self.options.level) * uncertainty.errors(estimate.gradient[None])[0]
+        return wald_interval(estimate, self.maximum, reach / estimate.se) if reach > 0 else None
 
-    def _exact(self, estimate: PointEstimate) -> tuple[float, float] | None:
-        gaussian, is_linear = self.gaussian, estimate.variable.transform is Transform.IDENTITY
-        if gaussian is None or not is_linear or np.any(estimate.gradient[~gaussian.is_coefficient]):
-            return None
-        return wald_interval(estimate, self.maximum, gaussian.t_multiplier(self.options.level))
+    def _is_linear_in_coefficients(self, estimate: PointEstimate) -> bool:
+        assert self.gaussian
+        is_linear = estimate.variable.transform is Transform.IDENTITY
+        return is_linear and not np.any(estimate.gradient[~self.gaussian.is_coefficient])

@@ -48,6 +48,7 @@ class MleFit:
     record: records.Mle
     maximum: Maximum | None = None  # only a certified one
     estimates: list[PointEstimate] = field(default_factory=list)
+    derived: list[PointEstimate] = field(default_factory=list)
     intervals: Intervals | None = None
 
     @classmethod
@@ -115,10 +116,11 @@ def _described(
 ) -> MleFit:
     if excess := excess_of(maximum):
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
-    model, intervals = maximum.model, Intervals(maximum, options, faults)
+    model = maximum.model
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
+    intervals = Intervals(maximum, estimates, options, faults)
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
-    intervals.alike = _alike(estimates, derived, maximum)
+    intervals.alike = _alike(estimates, derived, maximum) if derived else {}
     levels = [_SEARCHING_LEVEL] * _is_searched_by_profiles(maximum) + [options.level] * options.profile
     profiles = list(product(dict.fromkeys(levels), [*estimates, *derived]))
     if profiles:
@@ -129,6 +131,7 @@ def _described(
 
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
+    remarks += _other_remarks(intervals, derived)
     k, n, loglik = maximum.rank, model.observations, maximum.value
     if lacking := model.unnormalised_likelihood:
         remarks.append(f"The log-likelihood, AIC and BIC are withheld, since they lack a constant: {lacking.reason}.")
@@ -139,12 +142,13 @@ def _described(
         loglik=loglik,
         aic=-2 * loglik + 2 * k,
         bic=-2 * loglik + k * np.log(n) if n else None,
-        parameters={e.label: intervals.of_parameter(e) for e in estimates},
-        derived={e.label: intervals.of_derived(e) for e in derived},
+        parameters={e.label: intervals.of(e) for e in estimates},
+        derived={e.label: intervals.of(e) for e in derived},
         search=_search_record(maximum, method),
+        criterion=model.criterion.name,
     )
     penalised = maximum.separation and faults.attempt("Firth's estimate", lambda: _firth(maximum))
-    return MleFit(record.adding(firth=penalised), maximum, estimates, intervals)
+    return MleFit(record.adding(firth=penalised, sandwich=intervals.lead), maximum, estimates, derived, intervals)
 
 
 def _alike(
@@ -154,7 +158,7 @@ def _alike(
     points = maximum.interior + stream(0, "alike").uniform(-0.3, 0.3, (2, len(maximum.x)))
     values = {variable: variable.values.rows(points) for variable in {e.variable for e in (*parameters, *derived)}}
     first, found = dict[str, PointEstimate](), dict[PointEstimate, PointEstimate]()
-    for e in (*parameters, *derived) if derived else ():
+    for e in (*parameters, *derived):
         if e.state is not State.UNIDENTIFIED and len(set(own := values[e.variable][:, e.index])) > 1:
             original = first.setdefault(" ".join(f"{value:.11g}" for value in (*own, e.value)), e)
             if original is not e:
@@ -182,6 +186,20 @@ def _profile_remarks(intervals: Intervals, estimates: list[PointEstimate]) -> li
         remarks.append(
             f"Beyond the profile interval of {listing(intervals.in_two_parts)}, and past values that the data reject, "
             "lie other values that fit nearly as well. The interval is the stretch around the estimate."
+        )
+    return remarks
+
+
+def _other_remarks(intervals: Intervals, derived: list[PointEstimate]) -> list[str]:
+    remarks = []
+    if intervals.is_robust_asked and not intervals.lead:
+        remarks.append(
+            "There is no sandwich, since the likelihood has no independent rows or groups whose scores could be "
+            "compared. Every interval and test here takes the model at its word."
+        )
+    if undefined := [e.label for e in derived if np.isnan(e.value) and intervals.maximum.is_regular]:
+        remarks.append(
+            f"{listing(undefined, 4)} has no finite value at the MLE, as the log of a negative number has none."
         )
     return remarks
 

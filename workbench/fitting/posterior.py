@@ -1,6 +1,7 @@
 """One model's posterior, as a record."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform, Variable
 from workbench.faults import Faults
 from workbench.fitting.mle import MleFit
+from workbench.fitting.rescaling import with_rescaled
 from workbench.fitting.sampling import jumps_of_posterior, sample
 from workbench.graph.reading import ModelGraph
 from workbench.inference.edges import climb
@@ -88,6 +90,8 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             elpd_loo=loo.elpd if loo else None,
             **evidence or {"log_evidence": None},
         )
+    work = partial(with_rescaled, record, draws.points, mle, options.level)
+    record = faults.attempt("the posterior's check against the sandwich", work) or record
     return PosteriorFit(
         record.adding(
             saturated=draws.saturated or None, loo=loo and _loo_checks(loo), checks=loo and _scores(model, draws, loo)
@@ -163,6 +167,7 @@ def _summaries(
     found = {}
     for label, own, interval, mode, mle in zip(variable.labels, values.T, intervals, modes, mles, strict=True):
         found[label] = {"mean": own.mean(), "sd": own.std(ddof=1), "interval": tuple(interval), "mode": mode}
+        found[label] |= {"median": np.median(own), "p_positive": None if np.isnan(own).any() else np.mean(own > 0)}
         if mle.se and mle.estimate is not None:
             found[label] |= {"prior_pull": (mode - mle.estimate) / mle.se, "skew": (own.mean() - mode) / mle.se}
     return found

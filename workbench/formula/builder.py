@@ -1,23 +1,22 @@
 """A regression as an ordinary PyMC model."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from workbench.arrays import Array
 from workbench.formula.centred_normal import CentredNormal
-from workbench.formula.families import FAMILIES
-from workbench.formula.groups import Grouping
+from workbench.formula.families import FAMILIES, Family
+from workbench.formula.groups import Grouping, Loadings, Partials
 from workbench.formula.links import LINKS
+from workbench.formula.priors import Prior
 from workbench.formula.regression import Regression
+from workbench.formula.response import Response
 from workbench.graph.declaration import Declaration
-from workbench.graph.modes import Tensor
-
-type Partials = dict[tuple[int, int], Tensor]
-type Loadings = list[dict[int, Tensor]]  # each row's entries, by column
+from workbench.graph.modes import Tensor, interpreting
 
 _RESERVED = ("chain", "draw", "beta", "coefficient")
 
@@ -31,16 +30,20 @@ def declare(name: str, regression: Regression) -> RegressionDeclaration:
     return _Builder(regression).declaration(name)
 
 
-def _cholesky(size: int, partial: Partials) -> Loadings:
-    """Of the correlation matrix that has these partial correlations."""
-    rows = []
-    for j in range(size):
-        row, remainder = {}, 1.0
-        for i in (i for i in range(j) if (i, j) in partial):
-            row[i] = remainder * partial[i, j]
-            remainder = remainder * pt.sqrt((1 - partial[i, j]) * (1 + partial[i, j]))
-        rows.append(row | {j: remainder})
-    return rows
+def log_densities(family: str, parameters: list[Array], response: Response) -> Array:
+    """Of each outcome, given the family's parameters in its row."""
+    with interpreting():
+        distribution, arguments = _distribution(FAMILIES[family], parameters, response)
+        return np.asarray(pm.logp(distribution.dist(**arguments), response.values).eval())
+
+
+def _distribution(family: Family, parameters: list[Any], response: Response) -> tuple[Any, dict[str, Any]]:
+    trials = {} if response.trials is None else {"n": response.trials}
+    return getattr(pm, family.distribution), family.arguments(*parameters) | trials
+
+
+def _log_density(prior: Prior, value: Tensor) -> Tensor:
+    return pm.logp(getattr(pm, prior.distribution).dist(**prior.keywords), value)
 
 
 class _Builder:
@@ -57,13 +60,13 @@ class _Builder:
         family, response, weights = FAMILIES[regression.family], regression.response, regression.variables.weights
         with self.model:
             eta = self._fixed_part()
-            further = {label: self._parameter(label) for label in family.further}
+            further = [self._parameter(label) for label in family.further]
             for grouping in regression.groupings:
                 eta = eta + self._random_part(grouping)
-            mean = LINKS[regression.link].in_graph(
-                pm.math, eta if regression.offset is None else eta + regression.offset
-            )
-            y = family.observe(self._free_name(response.label), mean, further, response.values, response.trials)
+            eta = eta if regression.offset is None else eta + regression.offset
+            location = LINKS[regression.link].inverse(pm.math, eta)
+            distribution, arguments = _distribution(family, [location, *further], response)
+            y = distribution(self._free_name(response.label), **arguments, observed=response.values)
             if weights is not None:
                 repeats = pm.Potential(
                     self._free_name("repeats"), (weights - 1) * pm.logp(y, self.model.rvs_to_values[y])
@@ -88,7 +91,8 @@ class _Builder:
         return name
 
     def _parameter(self, label: str) -> Tensor:
-        variable = self.priors[label].variable(self._free_name(label))
+        prior = self.priors[label]
+        variable = getattr(pm, prior.distribution)(self._free_name(label), **prior.keywords)
         self.labels[variable.name] = (label,)
         return variable
 
@@ -132,9 +136,7 @@ class _Builder:
         dim, size = self._free_name(f"{grouping.name}_level"), len(grouping.sigmas)
         self.model.add_coord(dim, grouping.factor.levels)
         sigmas = [self._parameter(label) for label in grouping.sigmas]
-        partial = dict(
-            zip(combinations(range(size), 2), map(self._correlation, grouping.correlation_priors), strict=False)
-        )
+        partial = grouping.partial_correlations(map(self._correlation, grouping.correlation_priors))
         # The likelihood is the same either way, but NUTS mixes better centred where the groups are well told apart.
         centred = size == 1 and self.regression.tells_apart(grouping)
         z = [
@@ -143,7 +145,7 @@ class _Builder:
         ]
         self.roles |= {variable.name: "latent" for variable in z}
         total: Any = 0.0
-        factor = _cholesky(size, partial)
+        factor = grouping.loadings(pm.math, partial)
         for j, label in enumerate(grouping.labels):
             mixed = sum(loading * z[i] for i, loading in factor[j].items())
             effect = pm.Deterministic(self._free_name(label), z[0] if centred else sigmas[j] * mixed, dims=dim)
@@ -162,7 +164,10 @@ class _Builder:
             own = sigmas[grouping.sigmas.index(label)]
             loadings = [sum(weights[j] * sigmas[j] * factor[j][i] for j in range(i, size)) for i in range(size)]
             centred = pt.sqrt(sum(loading**2 for loading in loadings))
-            change += [prior.log_density(centred) - self.priors[label].log_density(own), size * pt.log(own / centred)]
+            change += [
+                _log_density(prior, centred) - _log_density(self.priors[label], own),
+                size * pt.log(own / centred),
+            ]
         for (i, _), value in partial.items():
             if (shape := (size - i) / 2) > 1:
                 change.append(pm.logp(pm.Beta.dist(shape, shape), (1 + value) / 2))

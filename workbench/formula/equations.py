@@ -13,7 +13,7 @@ _MOST_SUMMED = 2
 
 def regression_equations(regression: Regression) -> list[Equation]:
     family, coefficients = FAMILIES[regression.family], regression.coefficients
-    mean = name("p" if regression.family in ("bernoulli", "binomial") else "mu")
+    mean = name(family.parameters[0].name)
     trials = [name("n")] * (regression.response.trials is not None)
     law = call(family.distribution, *trials, mean, *map(name, family.further))
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import pymc as pm
-
 from workbench.formula.priors import Prior
 
 _BINARY_LINKS = ("logit", "probit", "cloglog")
@@ -30,58 +28,80 @@ SHARE = Support("numbers strictly between 0 and 1", lambda y: (y > 0) & (y < 1),
 
 
 @dataclass(frozen=True)
+class Parameter:
+    """Each has a linear predictor. The first's is the formula's; another's is `~ 1`, reported on its own scale."""
+
+    name: str
+    links: tuple[str, ...]  # the default first
+    prior: Callable[[float], Prior] | None = None  # of a constant, given the outcome's SD
+
+
+@dataclass(frozen=True)
 class Family:
+    """`arguments` and `mean` take the parameters in order, as graphs or as expressions."""
+
     distribution: str  # PyMC's
-    links: tuple[str, ...]
     support: Support
-    arguments: Callable[..., dict[str, Any]]  # PyMC's, from the mean and the further parameters
-    further: dict[str, Callable[[float], Prior]] = field(default_factory=dict)  # default priors, given the outcome's SD
+    parameters: tuple[Parameter, ...]
+    arguments: Callable[..., dict[str, Any]]  # PyMC's
     ratios: dict[str, str] = field(default_factory=dict)  # by link: what exp(coefficient) is called
+    mean: Callable[..., Any] = lambda location, *further: (
+        location
+    )  # E[y], or of a binomial the risk; linear in the first
 
-    def observe(self, name: str, mean: Any, further: dict[str, Any], observed: Any, trials: Any) -> Any:
-        arguments = self.arguments(mean, **further) | ({} if trials is None else {"n": trials})
-        return getattr(pm, self.distribution)(name, **arguments, observed=observed)
+    @property
+    def links(self) -> tuple[str, ...]:
+        return self.parameters[0].links
+
+    @property
+    def further(self) -> dict[str, Parameter]:
+        return {parameter.name: parameter for parameter in self.parameters[1:]}
+
+    @property
+    def is_binary(self) -> bool:
+        return self.parameters == (_RISK,)
 
 
-def _by_mean(mu: Any, **further: Any) -> dict[str, Any]:
-    return {"mu": mu, **further}
-
-
-_ALPHA: dict[str, Callable[[float], Prior]] = {"alpha": lambda sd: Prior("LogNormal", (1, 2))}
-_PSI: dict[str, Callable[[float], Prior]] = {"psi": lambda sd: Prior("Beta", (1, 1))}
-_RATES, _ODDS = {"log": "rate ratio"}, {"logit": "odds ratio", "cloglog": "hazard ratio"}
+_RISK, _RATE = Parameter("p", _BINARY_LINKS), Parameter("mu", ("log",))
+_SIGMA = Parameter("sigma", ("log",), lambda sd: Prior("HalfNormal", (2.5 * sd,)))
+_ALPHA = Parameter("alpha", ("log",), lambda sd: Prior("LogNormal", (1, 2)))
+_KAPPA = Parameter("kappa", ("log",), lambda sd: Prior("LogNormal", (2, 2)))
+_PSI = Parameter("psi", ("logit",), lambda sd: Prior("Beta", (1, 1)))
+_RATES, _MEANS = {"log": "rate ratio"}, {"log": "ratio of means"}
+_ODDS = {"logit": "odds ratio", "cloglog": "hazard ratio"}
 
 FAMILIES = {
     "gaussian": Family(
-        "Normal",
-        ("identity", "log"),
-        REAL,
-        _by_mean,
-        {"sigma": lambda sd: Prior("HalfNormal", (2.5 * sd,))},
-        {"log": "ratio of means"},
+        "Normal", REAL, (Parameter("mu", ("identity", "log")), _SIGMA), lambda mu, sd: {"mu": mu, "sigma": sd}, _MEANS
     ),
-    "bernoulli": Family("Bernoulli", _BINARY_LINKS, BINARY, lambda p: {"p": p}, ratios=_ODDS),
-    "binomial": Family("Binomial", _BINARY_LINKS, COUNT, lambda p: {"p": p}, ratios=_ODDS),
-    "poisson": Family("Poisson", ("log",), COUNT, _by_mean, ratios=_RATES),
-    "negativebinomial": Family("NegativeBinomial", ("log",), COUNT, _by_mean, _ALPHA, _RATES),
-    "zero_inflated_poisson": Family("ZeroInflatedPoisson", ("log",), COUNT, _by_mean, _PSI, _RATES),
+    "bernoulli": Family("Bernoulli", BINARY, (_RISK,), lambda p: {"p": p}, _ODDS),
+    "binomial": Family("Binomial", COUNT, (_RISK,), lambda p: {"p": p}, _ODDS),
+    "poisson": Family("Poisson", COUNT, (_RATE,), lambda mu: {"mu": mu}, _RATES),
+    "negativebinomial": Family(
+        "NegativeBinomial", COUNT, (_RATE, _ALPHA), lambda mu, alpha: {"mu": mu, "alpha": alpha}, _RATES
+    ),
+    "zero_inflated_poisson": Family(
+        "ZeroInflatedPoisson",
+        COUNT,
+        (_RATE, _PSI),
+        lambda mu, psi: {"mu": mu, "psi": psi},
+        _RATES,
+        lambda mu, psi: psi * mu,
+    ),
     "zero_inflated_negativebinomial": Family(
-        "ZeroInflatedNegativeBinomial", ("log",), COUNT, _by_mean, _PSI | _ALPHA, _RATES
+        "ZeroInflatedNegativeBinomial",
+        COUNT,
+        (_RATE, _PSI, _ALPHA),
+        lambda mu, psi, alpha: {"mu": mu, "psi": psi, "alpha": alpha},
+        _RATES,
+        lambda mu, psi, alpha: psi * mu,
     ),
-    "gamma": Family(
-        "Gamma",
-        ("log",),
-        POSITIVE,
-        lambda mu, alpha: {"alpha": alpha, "beta": alpha / mu},
-        _ALPHA,
-        {"log": "ratio of means"},
-    ),
+    "gamma": Family("Gamma", POSITIVE, (_RATE, _ALPHA), lambda mu, alpha: {"alpha": alpha, "beta": alpha / mu}, _MEANS),
     "beta": Family(
         "Beta",
-        _BINARY_LINKS,
         SHARE,
+        (Parameter("mu", _BINARY_LINKS), _KAPPA),
         lambda mu, kappa: {"alpha": mu * kappa, "beta": (1 - mu) * kappa},
-        {"kappa": lambda sd: Prior("LogNormal", (2, 2))},
         {"logit": "odds ratio of the mean"},
     ),
 }

@@ -1,7 +1,9 @@
 """Random effects: a grouping factor, and the effects that vary by it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from workbench.formula.terms import RandomTerm, term_label
 from workbench.formula.variables import Factor, Variables
 
 MOST_EFFECTS = 4
+
+type Partials = dict[tuple[int, int], Any]
+type Loadings = list[dict[int, Any]]  # each row's entries, by column
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,21 @@ class Grouping:
     @property
     def parameter_labels(self) -> list[str]:
         return [*self.sigmas, *self.correlation_priors]
+
+    def partial_correlations(self, values: Iterable[Any]) -> Partials:
+        """By pair of effects, from values in the order of `correlation_priors`."""
+        return dict(zip(combinations(range(len(self.labels)), 2), values, strict=False))
+
+    def loadings(self, math: Any, partial: Partials) -> Loadings:
+        """The Cholesky factor of the effects' correlation matrix, as graphs or as expressions."""
+        rows = []
+        for j in range(len(self.labels)):
+            row, remainder = {}, 1.0
+            for i in (i for i in range(j) if (i, j) in partial):
+                row[i] = remainder * partial[i, j]
+                remainder = remainder * math.sqrt((1 - partial[i, j]) * (1 + partial[i, j]))
+            rows.append(row | {j: remainder})
+        return rows
 
 
 def grouping_of(term: RandomTerm, variables: Variables) -> Grouping:

@@ -17,9 +17,10 @@ from workbench.formula.labels import Use, read_for, remember_codes, uses_of
 from workbench.formula.links import LINKS
 from workbench.formula.matrix import design_matrix, offset_of
 from workbench.formula.priors import read_prior
+from workbench.formula.question import Question, check_question, column_name, read_effects
 from workbench.formula.regression import Regression
 from workbench.formula.response import checked_family, default_family, read_response
-from workbench.formula.rows import complete_rows
+from workbench.formula.rows import complete_rows, frequencies
 from workbench.formula.syntax import parse
 from workbench.formula.terms import Formula, read_formula
 from workbench.formula.variables import Variables
@@ -40,6 +41,10 @@ class Request:
     links: Sequence[str] = ()
     weights: str | None = None
     priors: Mapping[str, str] = field(default_factory=dict)
+    effects: Sequence[str] = ()
+    by: str | None = None
+    case_control: bool = False
+    cluster: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,7 @@ class Plan:
     declarations: list[RegressionDeclaration]
     data: Data
     frame: pd.DataFrame  # the rows and columns used
+    clusters: pd.Series | None  # of those rows
     said: list[str]  # the data's notes, with those on other columns, which a run may not hold
 
     @property
@@ -61,10 +67,14 @@ def plan(table: Table, request: Request) -> Plan:
     priors = {name: read_prior(text) for name, text in request.priors.items()}
     named = [name for text in request.formulas for name in parse(text).columns]
     table = table.spelt_as(named + ([request.weights] if request.weights else []))
+    by, cluster = (text if text is None else column_name(text, table.frame) for text in (request.by, request.cluster))
     formulas = [
-        read_formula(text, [c for c in table.frame.columns if c != request.weights]) for text in request.formulas
+        read_formula(text, [c for c in table.frame.columns if c not in (request.weights, cluster)])
+        for text in request.formulas
     ]
-    uses = _uses(formulas, request.weights)
+    question = Question(read_effects(request.effects, formulas), by, request.case_control)
+    check_question(question)
+    uses = _uses(formulas, request.weights) + [Use(name, "group") for name in (by, cluster) if name is not None]
     table, notes = read_for(table, uses), list[str]()
     for outcome in (formula.outcome for formula in formulas):
         for node in outcome.args if outcome.text == "cbind" else [outcome]:
@@ -72,7 +82,7 @@ def plan(table: Table, request: Request) -> Plan:
                 check_outcome(table, node.text)
     columns = list(dict.fromkeys(use.column for use in uses))
     variables, missing = _shared_rows(table, columns, formulas, request.weights, notes)
-    remember_codes(table, uses, variables.memory)
+    remember_codes(table, _uses(formulas, request.weights), variables.memory)
 
     regressions = []
     for formula in formulas:
@@ -86,11 +96,19 @@ def plan(table: Table, request: Request) -> Plan:
         design, offset = design_matrix(formula.terms, variables), offset_of(formula.offsets, variables)
         groupings = [grouping_of(term, variables) for term in formula.random]
         regressions += [
-            Regression(formula, family, link, variables, response, design, offset, groupings, priors)
+            Regression(
+                formula, family, link, variables, response, design, offset, groupings, priors, question, request.weights
+            )
             for family in chosen
             for link in _links_for(family, links)
         ]
     check_model_count(len(regressions))
+    for regression in regressions if request.case_control else ():
+        if not FAMILIES[regression.family].is_binary or regression.link != "logit":
+            raise InputError(
+                f"--case-control needs a logit, since only an odds ratio is the same in such a sample as in the "
+                f"population. “{regression.formula.text}” is {regression.family}, with the {regression.link} link."
+            )
     known = dict.fromkeys(name for regression in regressions for name in regression.prior_names)
     for name in priors.keys() - known:
         raise InputError(
@@ -108,7 +126,8 @@ def plan(table: Table, request: Request) -> Plan:
         missing=missing,
         notes=(*table.saved(columns), *dict.fromkeys(notes)),
     )
-    return Plan(declarations, data, variables.frame, [*table.said(), *dict.fromkeys(notes)])
+    clusters = None if cluster is None else variables.frame[cluster]
+    return Plan(declarations, data, variables.frame, clusters, [*table.said(), *dict.fromkeys(notes)])
 
 
 def _uses(formulas: list[Formula], weight_column: str | None) -> list[Use]:
@@ -140,7 +159,7 @@ def _shared_rows(
     used, lacking = complete_rows(table, columns)
     if lacking:
         notes.append(f"Left out{' of every model' * (len(formulas) > 1)}: {lacking}.")
-    weights = _frequencies(table, weight_column, used) if weight_column else None
+    weights = frequencies(table, weight_column, used) if weight_column else None
     missing = _missing(used, weights) if lacking else None
     if weights is not None and (absent := used & (weights == 0)).any():
         notes.append(f"Left out: {counted(absent.sum(), 'row')} with a weight of 0.")
@@ -171,18 +190,6 @@ def _missing(used: Array, weights: Array | None) -> Missing:
         return Missing(lost=int((~used).sum()), total=len(used))
     counts = np.where((weights >= 0) & (weights < 2**53), weights, 1.0)
     return Missing(lost=round(counts[~used].sum()), total=round(counts.sum()), unit="observation")
-
-
-def _frequencies(table: Table, name: str, used: Array) -> Array:
-    weights = np.asarray(pd.to_numeric(table.frame[name], errors="coerce").to_numpy(float, na_value=np.nan))
-    if (bad := used & ~((weights >= 0) & (np.nan_to_num(weights) % 1 == 0) & (weights < 2**53))).any():
-        position = int(np.argmax(bad))
-        raise InputError(
-            f"--weights are frequencies, so whole numbers from 0 up, "
-            f"but {name} is {table.frame[name].iloc[position]} in "
-            f"{table.row(position)}. Survey and precision weights are not supported."
-        )
-    return weights
 
 
 def _names(regressions: list[Regression]) -> list[str]:

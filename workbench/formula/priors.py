@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import pymc as pm
+import numpy as np
 
 from workbench.errors import InputError, suggestion
 from workbench.formula.syntax import Node, parse
@@ -45,14 +45,8 @@ class Prior:
         return self.arguments if self.distribution == "Uniform" else _DISTRIBUTIONS[self.distribution][1]
 
     @property
-    def _keywords(self) -> dict[str, Any]:
-        return dict(zip(_DISTRIBUTIONS[self.distribution][0], map(pm.floatX, self.arguments), strict=True))
-
-    def variable(self, name: str) -> Any:
-        return getattr(pm, self.distribution)(name, **self._keywords)
-
-    def log_density(self, value: Any) -> Any:
-        return pm.logp(getattr(pm, self.distribution).dist(**self._keywords), value)
+    def keywords(self) -> dict[str, Any]:
+        return dict(zip(_DISTRIBUTIONS[self.distribution][0], map(np.float64, self.arguments), strict=True))
 
     def typeset(self) -> Math:
         return call(self.distribution, *map(number, self.arguments))

@@ -15,7 +15,9 @@ from workbench.formula.groups import Grouping, grouping_of
 from workbench.formula.links import LINKS
 from workbench.formula.matrix import DesignMatrix, design_matrix, offset_of
 from workbench.formula.priors import POSITIVE, UNIT, Prior
+from workbench.formula.question import Question
 from workbench.formula.response import Response, read_response
+from workbench.formula.targets import Targets
 from workbench.formula.terms import Formula, term_label
 from workbench.formula.variables import Variables
 
@@ -33,6 +35,18 @@ class Regression:
     offset: Array | None
     groupings: list[Grouping]
     chosen_priors: Mapping[str, Prior]
+    question: Question
+    weight_column: str | None
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(self.formula, self.family, self.link, self.variables.memory, tuple(self.default_priors))
+
+    @property
+    def sizes(self) -> Array:
+        """How many observations each row stands for."""
+        weights, trials = self.variables.weights, self.response.trials
+        return np.ones(self.design.length) * (1 if weights is None else weights) * (1 if trials is None else trials)
 
     @cached_property
     def coefficients(self) -> list[str]:
@@ -83,7 +97,8 @@ class Regression:
             for i, (label, width) in enumerate(zip(self.coefficients, widths, strict=True))
         }
         sd = mean_and_sd(self.response.values, self.variables.weights)[1] or 1.0
-        priors |= {name: prior(_rounded(sd, sd)) for name, prior in FAMILIES[self.family].further.items()}
+        further = FAMILIES[self.family].further.values()
+        priors |= {parameter.name: parameter.prior(_rounded(sd, sd)) for parameter in further if parameter.prior}
         for grouping, centring in self._centrings.items():
             widths = _WIDTH * scale / centring.spreads
             if grouping.correlated:  # the effects at the origin are as far apart as the slopes carry them

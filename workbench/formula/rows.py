@@ -1,8 +1,10 @@
 """Which rows of a table a set of formulas can use."""
 
 import numpy as np
+import pandas as pd
 
 from workbench.arrays import Array
+from workbench.errors import InputError
 from workbench.tables import Table
 from workbench.words import counted, listing
 
@@ -24,3 +26,15 @@ def complete_rows(table: Table, columns: list[str]) -> tuple[Array, str | None]:
         f"{counted(len(lacking), 'row')} ({rows}) with no value in "
         f"{listing((f'{n} ({c:,})' for n, c in gaps.items()), last='or')}",
     )
+
+
+def frequencies(table: Table, name: str, used: Array) -> Array:
+    weights = np.asarray(pd.to_numeric(table.frame[name], errors="coerce").to_numpy(float, na_value=np.nan))
+    if (bad := used & ~((weights >= 0) & (np.nan_to_num(weights) % 1 == 0) & (weights < 2**53))).any():
+        position = int(np.argmax(bad))
+        raise InputError(
+            f"--weights are frequencies, so whole numbers from 0 up, "
+            f"but {name} is {table.frame[name].iloc[position]} in "
+            f"{table.row(position)}. Survey and precision weights are not supported."
+        )
+    return weights

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rvs_in_graph
 
 from workbench.density.model import Transform, Variable
+from workbench.density.rowwise import RowTerm
 from workbench.errors import InputError
 from workbench.graph.affine import Kind, op_name, value_ancestors
 from workbench.graph.declaration import Declaration
@@ -106,7 +107,7 @@ class VariableReader:
     def derived(self, rows: set[int]) -> tuple[Variable, ...]:
         """`rows` has the lengths of the likelihood's parts."""
         return tuple(
-            self._variable(v, is_by_row=not (rows - {1}).isdisjoint(self._shape(v)))
+            _with_range(self._variable(v, is_by_row=not (rows - {1}).isdisjoint(self._shape(v))))
             for v in self.model.deterministics
             if self._is_of_free_variables(v)
             and 0 < prod(shape := self._shape(v)) <= _MOST_DERIVED
@@ -128,6 +129,11 @@ class VariableReader:
                 found.append(variable)
                 covered.update(own)
         return tuple(map(self._variable, [*found, *(rv for rv in latents if rv not in covered)]))
+
+
+def _with_range(variable: Variable) -> Variable:
+    limits = variable.values.expr.lower_bounded if isinstance(variable.values, RowTerm) else None
+    return replace(variable, ranges=(limits,) * len(variable.labels)) if limits else variable
 
 
 def axes_of(model: Any, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:

@@ -10,7 +10,7 @@ from workbench.density.term import Objective, weighted
 from workbench.latent.laplace import Marginal
 
 _LIKELIHOOD = "a likelihood of all the observations"
-_STEP = 1e-2  # standard errors, for central differences
+_STEP = 1e-3  # standard errors, for central differences
 
 
 class OfRows:
@@ -34,20 +34,23 @@ class ByLaplace:
 
     def units(self, model: CompiledModel) -> Array:
         """The independent sets of latents, and then each row that is in none."""
-        of_latent, of_row = Marginal(model).structure.groups
-        sets = of_row[: model.likelihood.length]
-        return np.where(sets > 0, sets - 1, of_latent.max() + np.cumsum(sets == 0) - 1)
+        sets = Marginal(model).structure.groups[1][: model.likelihood.length]
+        return np.unique(np.where(sets > 0, sets, sets.max() + np.cumsum(sets == 0)), return_inverse=True)[1]
 
     def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
         marginal, units = Marginal(model), self.units(model)
         (of_latent, of_row), length = marginal.structure.groups, model.likelihood.length
-        count, owners = max(units.max() + 1, of_latent.max()), np.append(units, np.maximum(of_row[length:] - 1, 0))
+        # A set of latents that no row has adds a constant to the likelihood, and so may be counted anywhere.
+        count = units.max() + 1
+        unit_of_set = np.zeros(of_latent.max() + 1, int)
+        unit_of_set[of_row[:length]] = units
+        owners = np.append(units, unit_of_set[of_row[length:]])
 
         def by_unit(at: Array) -> Array:
             if (mode := marginal.mode(at)) is None:
                 return np.full(count, np.nan)
             joint = np.bincount(owners, weighted(marginal.joint.rows(mode.x), marginal.joint.weights), count)
-            return joint - np.bincount(of_latent - 1, mode.factor.log_pivots, count) / 2
+            return joint - np.bincount(unit_of_set[of_latent], mode.factor.log_pivots, count) / 2
 
         marginal.evaluate(x, 0)
         up, down = (np.array([by_unit(x + side * move) for move in directions.T]) for side in (_STEP, -_STEP))

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from workbench.arrays import Array
-from workbench.density.model import Transform, Variable
+from workbench.density.model import Range, Transform, Variable
 from workbench.density.term import Quantity
 from workbench.inference.edges import Edge
 from workbench.inference.maximum import Maximum
+from workbench.inference.uncertainty import Uncertainty
 
 
 class State(Enum):
@@ -33,6 +34,10 @@ class PointEstimate:
     @property
     def label(self) -> str:
         return self.variable.labels[self.index]
+
+    @property
+    def limits(self) -> Range | None:
+        return self.variable.ranges[self.index] if self.variable.ranges else None
 
 
 def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
@@ -60,6 +65,12 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
             limit = np.nan if np.isnan(separation.sign_of(gradients[i])) else limits[i]
             found[i] = PointEstimate(variable, int(i), float(limit), State.SEPARATED, gradients[i])
     return found
+
+
+def uncertainty_of(maximum: Maximum) -> Uncertainty:
+    """By the observed information. A coefficient that has run off to infinity is as undetermined as a flat one."""
+    runaway = [edge.direction for edge in maximum.optimum.edges if not maximum.model.bounded[edge.axis]]
+    return Uncertainty(maximum.x, maximum.root, np.column_stack([maximum.flats, *runaway]))
 
 
 def _limits(term: Quantity, maximum: Maximum, direction: Array, depth: float) -> tuple[Array, Array]:
@@ -93,19 +104,38 @@ def declared(estimate: PointEstimate, maximum: Maximum, unconstrained: Array) ->
 def wald_interval(estimate: PointEstimate, maximum: Maximum, z: float) -> tuple[float, float]:
     """Built where the parameter is unconstrained and mapped back, so that it stays inside the range."""
     sides, axis = np.array([-z, z]), coordinate_of(estimate)
-    if axis is not None:
-        ends = declared(estimate, maximum, maximum.x[axis] + sides * np.linalg.norm(maximum.root[axis]))
-    elif estimate.variable.ranges:
-        ends = _within(estimate.variable.ranges[estimate.index], estimate.value, sides * estimate.se)
+    if axis is None:
+        ends = within(estimate.limits, np.array(estimate.value), sides * estimate.se)
     else:
-        ends = estimate.value + sides * estimate.se
+        ends = declared(estimate, maximum, maximum.x[axis] + sides * np.linalg.norm(maximum.root[axis]))
     return float(ends.min()), float(ends.max())
 
 
-def _within(limits: tuple[float, float], value: float, reach: Array) -> Array:
-    """On the logarithm of an SD, the logit of a share, and Fisher's z of a correlation."""
-    low, width = limits[0], limits[1] - limits[0]
-    if np.isinf(width):
-        return np.asarray(low + (value - low) * np.exp(reach / (value - low)))
-    share = (value - low) / width
-    return np.asarray(low + width * expit(logit(share) + reach / (width * share * (1 - share))))
+def within(limits: Range | None, value: Array, reach: Array) -> Array:
+    """value + reach, to first order: on the log of an SD, the logit of a share, and Fisher's z of a correlation."""
+    if limits is None:
+        return np.asarray(value + reach)
+    low, high = limits
+    slope = (value - low) * (1 - (value - low) / (high - low))
+    return np.where(slope > 0, _from_line(limits, _to_line(limits, value) + reach / slope), value + reach)
+
+
+def stretched(estimate: PointEstimate, maximum: Maximum, points: Array, factor: float) -> Array:
+    """Its values at these points, spread about their median on the scale on which its Wald interval is built."""
+    axis, limits = coordinate_of(estimate), estimate.limits
+    values = estimate.variable.values.rows(points)[:, estimate.index] if axis is None else points[:, axis]
+    line = _to_line(limits, values) if limits else values
+    line = np.median(line) + factor * (line - np.median(line))
+    if axis is not None:
+        return declared(estimate, maximum, line)
+    return _from_line(limits, line) if limits else line
+
+
+def _to_line(limits: Range, value: Array) -> Array:
+    low, high = limits
+    return np.asarray(np.log(value - low) if np.isinf(high) else logit((value - low) / (high - low)))
+
+
+def _from_line(limits: Range, line: Array) -> Array:
+    low, high = limits
+    return np.asarray(low + (np.exp(line) if np.isinf(high) else (high - low) * expit(line)))

@@ -1,13 +1,14 @@
 """The exact t and F distributions of a linear gaussian model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import fdtrc, stdtrit
+from scipy.special import fdtrc
 
 from workbench.arrays import Array
 from workbench.density.rowwise import RowTerm
 from workbench.inference.maximum import Maximum
+from workbench.inference.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,9 +17,11 @@ class LinearGaussian:
     residual_df: int
     is_coefficient: Array  # of each coordinate
 
-    def t_multiplier(self, level: float) -> float:
-        """Of the ML standard error, which rests on RSS/n where the t statistic has RSS/(n − p)."""
-        return float(stdtrit(self.residual_df, (1 + level) / 2) * np.sqrt(self.observations / self.residual_df))
+    def of(self, by_model: Uncertainty) -> Uncertainty:
+        """Student's t, which rests on RSS/(n − p) where the MLE has RSS/n."""
+        return replace(
+            by_model, root=by_model.root * np.sqrt(self.observations / self.residual_df), df=self.residual_df
+        )
 
     def f_test(self, statistic: float, df: int) -> float:
         """G = n·log(RSS₀/RSS₁), so F is a function of G."""

@@ -1,34 +1,97 @@
-"""The sandwich (HC0): a variance from how the rows' scores really vary, and not from how the model says they do."""
+"""The sandwich (HC0): a variance from how the scores really vary, and not from how the model says they do."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from workbench.arrays import Array
+from workbench.density.model import CompiledModel
 from workbench.inference.maximum import Maximum
+from workbench.inference.uncertainty import Uncertainty
 
 _NO_SPREAD = 1e-9  # of the scores, where the model expects 1
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
-    directions: Array  # as columns, each one standard error long by the model
-    variances: Array  # along each, by the scores
+    """In units of the model's own root, so that it serves whatever function of the fit that root is mapped to."""
 
-    @classmethod
-    def at(cls, maximum: Maximum) -> "Sandwich | None":
-        """It needs rows that are independent, and that a Potential has not summed."""
-        if not maximum.model.criterion.sums_rows or not maximum.model.has_rows:
-            return None
+    root: Array
+    blind: Array  # where it rests on rows or clusters that the fit reproduces: those cannot vary
+    df: float = inf
+
+    def of(self, by_model: Uncertainty) -> Uncertainty:
+        return replace(by_model, root=by_model.root @ self.root, blind=by_model.root @ self.blind, df=self.df)
+
+
+def cluster_of_units(model: CompiledModel) -> Array | None:
+    """The cluster of each of the criterion's independent units. None where each row stands alone."""
+    if model.criterion.sums_rows:
+        return model.clusters.codes if model.clusters else None
+    units = model.criterion.units(model)
+    if model.clusters is None:
+        return np.arange(units.max() + 1)
+    found = np.zeros(units.max() + 1, int)
+    found[units] = model.clusters.codes
+    return found
+
+
+def sandwich_at(maximum: Maximum) -> Sandwich | None:
+    """It needs independent units, which a Potential has not summed."""
+    model = maximum.model
+    if not model.has_rows:
+        return None
+    if (clusters := cluster_of_units(model)) is None:
+        count, df = model.likelihood.total_weight, inf
         meat = maximum.root.T @ maximum.remaining.score_products(maximum.x) @ maximum.root
-        if not np.isfinite(meat).all():
-            return None
-        variances, axes = np.linalg.eigh(meat)
-        return cls(maximum.root @ axes, variances)
+    else:
+        count = clusters.max() + 1
+        df, ((scores, _, _),) = count - 1.0, _blocks(maximum, maximum.root)
+        meat = scores @ scores.T * count / df
+    if not np.isfinite(meat).all() or count < 2:
+        return None
+    variances, axes = np.linalg.eigh(meat)
+    is_empty = variances < _NO_SPREAD
+    # Scores that sum to zero span at most count − 1 directions. That alone spoils no one standard error.
+    is_blind = is_empty if is_empty.sum() > len(meat) - (count - 1) else np.zeros_like(is_empty)
+    return Sandwich(axes * np.sqrt(np.where(is_empty, 0.0, variances)), axes[:, is_blind], df)
 
-    def error(self, gradient: Array) -> float | None:
-        """None where it rests on rows that the fit reproduces, as in a saturated table: those cannot vary."""
-        shares = (gradient @ self.directions) ** 2
-        if shares[self.variances < _NO_SPREAD].sum() > 1e-8 * shares.sum():
-            return None
-        return float(np.sqrt(shares @ np.abs(self.variances)))
+
+class Footing(NamedTuple):
+    """What the sandwich variance of each of some quantities rests on."""
+
+    units: Array  # so many of equal weight would carry its information as evenly
+    df: Array  # Satterthwaite's, from how unevenly the squared scores fall
+
+
+def footing(maximum: Maximum, gradients: Array) -> Footing:
+    whitened = gradients @ maximum.root
+    directions = maximum.root @ (whitened / np.linalg.norm(whitened, axis=1, keepdims=True)).T
+    sums, count = np.zeros((4, len(gradients))), 0.0
+    for slopes, shares, repeats in _blocks(maximum, directions):
+        squares, shares = (slopes / np.maximum(repeats, 1)) ** 2, np.abs(shares) / np.maximum(repeats, 1)
+        sums, count = (
+            sums + [part @ repeats for part in (squares, squares**2, shares, shares**2)],
+            count + repeats.sum(),
+        )
+    unevenness = np.maximum(sums[1] / sums[0] ** 2 - 1 / count, 2 / count)
+    return Footing(sums[2] ** 2 / sums[3], 2 / unevenness)
+
+
+def _blocks(maximum: Maximum, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Slopes and curvatures along the directions, by row or by cluster, with how many like units each stands for."""
+    model = replace(maximum.model, likelihood=maximum.remaining)
+    blocks, frequencies = model.criterion.unit_scores(model, maximum.x, directions), model.likelihood.frequencies
+    if (clusters := cluster_of_units(model)) is None:
+        yield from ((slopes, shares, frequencies[rows]) for rows, slopes, shares in blocks)
+        return
+    totals = np.zeros((2, clusters.max() + 1, directions.shape[1]))
+    for units, *derivatives in blocks:
+        present, places = np.unique(clusters[units], return_inverse=True)
+        adding = sparse.csr_array((np.ones(len(units)), (places, np.arange(len(units)))))
+        totals[:, present] += [adding @ values.T for values in derivatives]
+    yield totals[0].T, totals[1].T, np.ones(totals.shape[1])

@@ -1,6 +1,7 @@
 """Which model of a run predicts, and by which route."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,8 @@ import pandas as pd
 
 from workbench.errors import InputError
 from workbench.prediction.columns import joined
-from workbench.prediction.from_formula import predict_formula, read_for_formula
-from workbench.results.fits import Origin, SavedFits
+from workbench.prediction.from_formula import FormulaRows
+from workbench.results.fits import Origin, SavedFit, SavedFits
 from workbench.results.records import ModelResult, Results
 from workbench.studies.catalogue import bundled, locate
 from workbench.tables import Table, as_table, read_table
@@ -19,9 +20,57 @@ from workbench.words import counted, listing, quoted
 
 if TYPE_CHECKING:
     from workbench.graph.reading import ModelGraph
+    from workbench.prediction.from_graph import GraphRows
 
+_UNASKED = (
+    "This model's own standard errors are much too small. Quote robust_low and robust_high, and not low and high."
+)
 
 type FittedData = pd.DataFrame | Table | str | PathLike[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """One model of a run, and what the user says of where it came from."""
+
+    results: Results
+    model: ModelResult
+    fits: SavedFits
+    graph: "ModelGraph | None"  # in a run that was not loaded from disk
+    study: str | None
+    fitted_data: FittedData
+    notes: list[str]
+
+    @property
+    def fit(self) -> SavedFit:
+        model = self.model
+        if fit := self.fits.models.get(model.name):
+            return fit
+        if model.mle.parameters:
+            raise InputError(
+                f"The fit of {model.name} was not saved in a form to predict from. The fault is ours: please report it."
+            )
+        raise InputError(
+            f"{model.name} has no maximum likelihood fit to predict from: its status is {model.mle.status}."
+        )
+
+    def on(self, data: Any) -> "FormulaRows | GraphRows":
+        fit, graph = self.fit, self.graph
+        if fit.formula:
+            table = as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
+            return FormulaRows(fit, fit.formula, table)
+        from workbench.prediction.from_graph import GraphRows
+        from workbench.prediction.new_data import rows_and_settings
+        from workbench.prediction.same_model import check_same_model
+
+        if graph is None:
+            graph, fitted = _rebuilt(self.model, self.fits.origin, self.study, self.fitted_data)
+            check_same_model(graph.compiled, fit, self.model.mle, self.results.provenance.seed)
+        else:
+            fitted = None if self.fitted_data is None else as_table(self.fitted_data)
+        if isinstance(data, Mapping):
+            return GraphRows(graph, fit, *rows_and_settings(graph, data), None)
+        return GraphRows(graph, fit, as_table(data, new_rows=True), None, fitted)
 
 
 def best_model(results: Results) -> tuple[ModelResult, list[str]]:
@@ -35,59 +84,31 @@ def best_model(results: Results) -> tuple[ModelResult, list[str]]:
     return best, [f"Predicting with {quoted(best.name)}, which has the lowest AIC. --model chooses another."]
 
 
-def predict(
-    results: Results,
-    model: ModelResult,
-    fits: SavedFits,
-    data: Any,
-    draws: Callable[[], Any],
-    graph: "ModelGraph | None",
-    study: str | None,
-    fitted_data: FittedData,
-) -> tuple[pd.DataFrame, list[str]]:
-    fit = fits.models.get(model.name)
-    if fit is None and model.mle.parameters:
+def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.DataFrame, list[str]]:
+    model, fit, notes, sampled = chosen.model, chosen.fit, [], None
+    if fit.formula and fit.formula.case_control:
         raise InputError(
-            f"The fit of {model.name} was not saved in a form to predict from. The fault is ours: please report it."
+            "This run is of a case-control sample, whose share of events was set by its design, so it can predict no "
+            "risk. Fit the model to a cohort. `workbench validate` still shows how well it ranks other rows."
         )
-    if fit is None:
-        raise InputError(
-            f"{model.name} has no maximum likelihood fit to predict from: its status is {model.mle.status}."
-        )
-    notes, sampled = [], None
     if model.posterior and model.posterior.status != "ok":
         notes.append(f"The posterior's columns are left out. {model.posterior.message}")
     elif model.posterior and model.posterior.file:
         sampled = draws()
-    if fit.formula:
-        table = read_for_formula(
-            fit.formula, as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
-        )
-        predictions = {"": predict_formula(fit, fit.formula, table, sampled, results.level)}
-    else:
-        from workbench.prediction.from_graph import predict_graph
-        from workbench.prediction.new_data import rows_and_settings
-        from workbench.prediction.same_model import check_same_model
-
-        if graph is None:
-            graph, fitted = _rebuilt(model, fits.origin, study, fitted_data)
-            check_same_model(graph.compiled, fit, model.mle, results.provenance.seed)
-        else:
-            fitted = None if fitted_data is None else as_table(fitted_data)
-        if isinstance(data, Mapping):
-            table, settings = rows_and_settings(graph, data)
-            predictions = predict_graph(graph, fit, table, settings, None, sampled, results.level)
-        else:
-            table = as_table(data, new_rows=True)
-            predictions = predict_graph(graph, fit, table, None, fitted, sampled, results.level)
-    notes = table.said() + notes
-    if undetermined := int(np.isnan([p.at_mle[0] for p in predictions.values()]).any(axis=0).sum()):
+    rows = chosen.on(data)
+    predictions = rows.predict(sampled, chosen.results.level)
+    lacks = {name: np.isnan([p.columns[name] for p in predictions.values()]).any(axis=0) for name in ("mean", "low")}
+    if count := int(lacks["mean"].sum()):
         notes.append(
-            f"No MLE is given for {counted(undetermined, 'row')}: "
-            f"it rests on coefficients that have no finite estimate."
+            f"No MLE is given for {counted(count, 'row')}: it rests on coefficients that have no finite estimate."
         )
-    frame, more = joined(table, predictions)
-    return frame, notes + more
+    if fit.sandwich and (count := int((lacks["low"] & ~lacks["mean"]).sum())):
+        notes.append(f"No interval is given for {counted(count, 'row')}: too few rows or clusters bear on it.")
+    if fit.sandwich:
+        leading = "low and high use the sandwich." if fit.sandwich.asked else _UNASKED
+        notes.append(leading + " The posterior's columns take the model at its word." * (sampled is not None))
+    frame, more = joined(rows.table, predictions)
+    return frame, [*chosen.notes, *rows.table.said(), *notes, *more]
 
 
 def _as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:

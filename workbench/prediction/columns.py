@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
-from workbench.levels import equal_tails
+from workbench.inference.sandwich import Sandwich
+from workbench.inference.uncertainty import Uncertainty
+from workbench.results.fits import SavedFit, as_matrix
 from workbench.tables import Table
 from workbench.words import counted
-
-AT_MLE = ("mean", "low", "high")
-FROM_POSTERIOR = ("posterior_mean", "posterior_low", "posterior_high")
-_CELLS = 4_000_000  # rows × draws at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +21,22 @@ class Prediction:
     """For the rows that have every input."""
 
     rows: Array
-    at_mle: Array
-    posterior: Array | None
+    columns: dict[str, Array]
     notes: list[str]
+
+
+def column_names(fit: SavedFit, is_sampled: bool) -> list[str]:
+    robust = ["robust_low", "robust_high"] * bool(fit.sandwich and not fit.sandwich.asked)
+    return ["mean", "low", "high", *robust, *["posterior_mean", "posterior_low", "posterior_high"] * is_sampled]
+
+
+def at_mle(fit: SavedFit, by_model: Uncertainty, band: Callable[[Uncertainty], Array]) -> Array:
+    """The columns up to the posterior's."""
+    if (saved := fit.sandwich) is None:
+        return band(by_model)
+    root, blind = (as_matrix(part, len(fit.root)) for part in (saved.root, saved.blind))
+    robust = band(Sandwich(root, blind, saved.df).of(by_model))
+    return robust if saved.asked else np.vstack([band(by_model), robust[1:]])
 
 
 def unseen_note(name: str, unseen: Array) -> str:
@@ -35,22 +46,14 @@ def unseen_note(name: str, unseen: Array) -> str:
     )
 
 
-def summarised(means_of: Callable[[slice], Array], count: int, draws: int, level: float) -> Array:
-    """`means_of` gives, for some rows, the mean under each draw."""
-    step, found = max(1, _CELLS // draws), np.empty((3, count))
-    for rows in (slice(start, start + step) for start in range(0, count, step)):
-        means = means_of(rows)
-        found[:, rows] = means.mean(axis=1), *np.quantile(means, equal_tails(level), axis=1)
-    return found
-
-
 def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.DataFrame, list[str]]:
-    """The predictions are of the same rows, and each is given by what follows its columns' names."""
+    """Each prediction is given by what follows its columns' names."""
     frame, notes = table.frame.copy(deep=False), list(dict.fromkeys(n for p in predictions.values() for n in p.notes))
-    added: dict[str, Array] = {}
-    for suffix, prediction in predictions.items():
-        for names, figures in ((AT_MLE, prediction.at_mle), (FROM_POSTERIOR, prediction.posterior)):
-            added |= {} if figures is None else {name + suffix: v for name, v in zip(names, figures, strict=True)}
+    added = {
+        name + suffix: pd.Series(values, prediction.rows, dtype=float)
+        for suffix, prediction in predictions.items()
+        for name, values in prediction.columns.items()
+    }
     for name in [name for name in added if name in frame.columns]:
         other = f"{name}_input"
         while other in frame.columns:
@@ -58,7 +61,7 @@ def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.Data
         frame = frame.rename(columns={name: other})
         notes.append(f"The table's own column {name} is given as {other}.")
     for name, values in added.items():
-        frame[name] = pd.Series(values, prediction.rows, dtype=float)
+        frame[name] = values
     if table.row_names is not None:
         frame.insert(0, "", table.row_names)
     return frame, notes

@@ -8,13 +8,14 @@ from workbench.errors import InputError
 from workbench.graph.affine import op_name, value_ancestors
 from workbench.graph.modes import Tensor
 from workbench.graph.reading import ModelGraph
+from workbench.inference.uncertainty import Uncertainty
 from workbench.latent.laplace import Marginal
-from workbench.prediction.new_rows import MovableMean
+from workbench.prediction.new_rows import MovableTarget
 from workbench.results.fits import SavedFit
 from workbench.tables import Table
 
 
-def picked_by(mean: MovableMean) -> dict[str, list[Tensor]]:
+def picked_by(mean: MovableTarget) -> dict[str, list[Tensor]]:
     """For each input that picks elements, as `group` does in u[group], what it picks from."""
     picks = [v.owner.inputs for v in mean.by_row if op_name(v) == "AdvancedSubtensor"]
     sources = {
@@ -25,7 +26,7 @@ def picked_by(mean: MovableMean) -> dict[str, list[Tensor]]:
     return {name: own for name, own in sources.items() if own}
 
 
-def unseen_groups(graph: ModelGraph, mean: MovableMean, table: Table, rows: Array) -> dict[str, Array]:
+def unseen_groups(graph: ModelGraph, mean: MovableTarget, table: Table, rows: Array) -> dict[str, Array]:
     """Of each input that picks elements, which rows have a code that the fit never saw."""
     latents = {graph.model.rvs_to_values[rv] for rv in graph.parts.latents}
     sources = picked_by(mean)
@@ -51,17 +52,17 @@ def at_population(model: CompiledModel, points: Array) -> Array:
     return model.to_pymc(np.array([np.full(len(model.start), np.nan) if x is None else x for x in modes]))
 
 
-def with_latents(model: CompiledModel, fit: SavedFit, population: bool) -> tuple[Array, Array, Array]:
-    """The point, a root of its covariance and the flat directions, in all coordinates."""
+def with_latents(model: CompiledModel, fit: SavedFit, population: bool) -> Uncertainty:
+    """In all coordinates."""
     x, root, flats = fit.arrays()
     if not model.latents:
-        return x, root, flats
+        return Uncertainty(x, root, flats)
     flats = np.pad(flats, ((0, len(model.start) - model.size), (0, 0)))
     if population:
         centre, *moved = at_population(model, np.vstack([x, x + 1e-6 * root.T]))
-        return centre, (np.reshape(moved, (-1, len(centre))) - centre).T / 1e-6, flats
+        return Uncertainty(centre, (np.reshape(moved, (-1, len(centre))) - centre).T / 1e-6, flats)
     marginal, own = Marginal(model), model.from_pymc(x)
     following, mode = marginal.sensitivity(own, model.from_pymc(root.T).T), marginal.mode(own)
     assert mode is not None
     scatter = np.pad(mode.factor.correlate(np.eye(len(mode.x) - model.size)), ((model.size, 0), (0, 0)))
-    return model.to_pymc(mode.x), np.hstack([model.to_pymc(following.T).T, scatter]), flats
+    return Uncertainty(model.to_pymc(mode.x), model.to_pymc(following.T).T, flats, scatter=scatter)

@@ -1,4 +1,4 @@
-"""A hand-written model's mean, moved from the fitted rows to others.
+"""A hand-written model's mean or another target, moved from the fitted rows to others.
 
 Only what has a value for each row moves. Whatever sums the rows up, as `age.mean()`, `age[0]` and `age.shape[0]` do,
 stays a function of the fitted rows.
@@ -45,18 +45,21 @@ def as_columns(name: str, values: Array, row_axis: int) -> dict[str, Array]:
     }
 
 
-class MovableMean:
+class MovableTarget:
     """`inputs` holds the fitted values of each pm.Data that new rows must supply; of a matrix, of each column.
 
-    `settings` has new values for other pm.Data, which are the same for all rows.
+    `settings` has new values for other pm.Data, which are the same for all rows. Where the target is a log density,
+    `outcome` has its placeholder and the fitted values.
     """
 
-    def __init__(self, graph: ModelGraph, mean: Tensor, settings: Mapping[str, Array]) -> None:
+    def __init__(
+        self, graph: ModelGraph, mean: Tensor, settings: Mapping[str, Array], outcome: Mapping[Tensor, Array]
+    ) -> None:
         self.name, self.count = graph.compiled.name, graph.compiled.outcomes[0].is_mass.size
         self._start = graph.builder.start
         fitted = {
             data: pt.constant(settings.get(data.name, values), name=data.name)
-            for data, values in graph.declaration.data.items()
+            for data, values in {**graph.declaration.data, **outcome}.items()
         }
         self.mean = clone_replace(mean, fitted, rebuild_strict=False)
         self._shapes = _shapes_in(self.mean, self._start)

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
+from workbench.density.expression import Expr
 from workbench.formula.syntax import Node
 from workbench.formula.variables import FACTOR_FUNCTIONS, Factor, Variables
-from workbench.quantities.effects import Effects
+from workbench.quantities.mean_surface import MeanSurface
+from workbench.quantities.parameters import parameters_of
 from workbench.results.exhibits import Calculator, CalculatorInput
 
 type Tree = list[Any]
@@ -22,11 +24,12 @@ class _UntranslatableError(Exception):
     """The page's small interpreter has no such operation."""
 
 
-def calculator(effects: Effects, draws: Array | None) -> Calculator | None:
-    regression, predictor = effects.regression, effects.predictor
-    if not effects.inputs or len(predictor.point) > _MOST_COEFFICIENTS or predictor.flats.any():
+def calculator(surface: MeanSurface) -> Calculator | None:
+    regression, uncertainty, posterior = surface.regression, surface.uncertainty, surface.fit.posterior
+    is_blind = uncertainty.flats.any() or (uncertainty.blind is not None and uncertainty.blind.size)
+    if not surface.inputs or len(uncertainty.point) > _MOST_COEFFICIENTS or is_blind:
         return None
-    translator = _Translator(effects)
+    translator = _Translator(surface)
     try:
         columns = [
             ["*", ["number", 1.0], *(translator.column(node, index) for node, index in parts)]
@@ -40,27 +43,36 @@ def calculator(effects: Effects, draws: Array | None) -> Calculator | None:
         CalculatorInput(name=item.name, levels=item.labels, start=item.values.index(item.typical))
         if item.labels
         else CalculatorInput(
-            name=item.name, start=item.typical, seen=(effects.frame[item.name].min(), effects.frame[item.name].max())
+            name=item.name, start=item.typical, seen=(surface.frame[item.name].min(), surface.frame[item.name].max())
         )
-        for item in effects.inputs
+        for item in surface.inputs
     ]
     # As departures from the estimate, which single precision holds well enough.
-    packed = b"" if draws is None else (draws.T - predictor.point).astype("<f4").tobytes()
+    packed = b""
+    if surface.points is not None and posterior and posterior.record.status == "ok":
+        draws = parameters_of(surface.fit.model, regression).rows(surface.points)
+        packed = (draws - uncertainty.point).astype("<f4").tobytes()
     return Calculator(
         inputs=inputs,
         columns=columns,
         offset=offset,
-        point=predictor.point.tolist(),
-        root=predictor.root.T.tolist(),
-        z=effects.z,
+        mean=_tree(surface.targets.mean(surface.targets.on(surface.frame.iloc[:1])).expr),
+        point=uncertainty.point.tolist(),
+        root=uncertainty.root.T.tolist(),
+        z=uncertainty.critical(surface.level),
         draws=base64.b64encode(packed).decode(),
     )
 
 
+def _tree(expr: Expr) -> Tree:
+    """The mean, with its linear predictor as the one input."""
+    return ["input", 0] if expr.op == "predictor" else [expr.op, *map(_tree, expr.args)]
+
+
 class _Translator:
-    def __init__(self, effects: Effects) -> None:
-        self.memory = effects.regression.variables.memory
-        self.inputs = {item.name: (position, item) for position, item in enumerate(effects.inputs)}
+    def __init__(self, surface: MeanSurface) -> None:
+        self.memory = surface.regression.variables.memory
+        self.inputs = {item.name: (position, item) for position, item in enumerate(surface.inputs)}
 
     def _variables(self, name: str, values: Any) -> Variables:
         return Variables(pd.DataFrame({name: values}), self.memory, str, learning=False)

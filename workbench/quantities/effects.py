@@ -1,171 +1,128 @@
-"""What each predictor does to the outcome itself: curves of the mean, and average risk differences and ratios."""
+"""--effect and --by: every row's mean at each of a column's values, averaged, and set against the reference."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
 
 import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
+from workbench.density.composed import Composed, function_of
+from workbench.density.expression import ZERO, ExprMath, predictor
+from workbench.density.model import CompiledModel, Variable
 from workbench.errors import InputError
-from workbench.formula.bases import mean_and_sd, weighted_quantiles
-from workbench.formula.links import LINKS
-from workbench.formula.predictor import Predictor, Rows, rows_of
+from workbench.formula.matrix import MOST_CELLS
 from workbench.formula.regression import Regression
-from workbench.formula.variables import FACTOR_FUNCTIONS, Variables, as_factor
-from workbench.results.exhibits import EffectCurve
-from workbench.results.regression import Effect, RiskEffect
+from workbench.quantities.exposures import MOST_MEANS, Exposure, exposures_of, subgroups_of
+from workbench.quantities.parameters import averaged
+from workbench.results.base import Interval
+from workbench.results.regression import Comparison, NumberNeeded
 
-MOST_PREDICTORS = 24
-AVERAGED_ROWS = 200_000
-_MOST_LEVELS = 12
-_MOST_CELLS = 20_000_000  # rows × draws
-
-
-@dataclass(frozen=True, eq=False)
-class Input:
-    """A column of the table as a predictor. One with levels has `values` for them, the reference first."""
-
-    name: str
-    labels: list[str]
-    values: list[Any]
-    typical: Any
+_TRIAL_ROWS = 2000
+_FIRST, _SECOND = predictor(0), predictor(1)
 
 
-def inputs_of(regression: Regression, frame: pd.DataFrame, weights: Array | None) -> list[Input]:
-    nodes = [node for term in regression.formula.terms for node in term]
-    as_labels = {
-        name: node
-        for node in nodes
-        if node.text in (*FACTOR_FUNCTIONS, "relevel") and len(node.columns) == 1
-        for name in node.columns
-    }
-    found = []
-    for name in dict.fromkeys(name for node in (*nodes, *regression.formula.offsets) for name in node.columns):
-        column = frame[name]
-        is_amount = pd.api.types.is_numeric_dtype(column) and name not in as_labels and column.nunique() > 2
-        if is_amount:
-            found.append(Input(name, [], [], float(weighted_quantiles(column.to_numpy(float), weights, np.array(0.5)))))
-            continue
-        factor = as_factor(column.array)
-        values = [column.iloc[i] for i in np.unique(factor.codes, return_index=True)[1]]
-        fitted = regression.variables.memory.get(f"levels of {as_labels.get(name)}", [None])[0]
-        order = np.argsort([level != fitted for level in factor.levels], kind="stable")
-        commonest = values[np.bincount(factor.codes, weights).argmax()]
-        found.append(Input(name, [factor.levels[i] for i in order], [values[i] for i in order], commonest))
+def comparisons_of(regression: Regression, exposure: Exposure) -> Iterator[Comparison]:
+    """Over all rows, and then within each subgroup."""
+    (reference, *levels), name, question = exposure.values, exposure.column, regression.question
+    everyone: dict[str | None, Array | slice] = {None: slice(None)}
+    for subgroup, rows in (*everyone.items(), *subgroups_of(regression).items()):
+        within, column = "" if subgroup is None else f", {question.by}={subgroup}", regression.variables.frame[name]
+        is_seen = {label: exposure.is_seen(label, column.iloc[rows]) for label in exposure.values}
+        for level in levels:
+            pair = f"[{name}={level} vs {reference}{within}]"
+            yield Comparison(
+                level=level,
+                n=round(regression.sizes[rows].sum()),
+                reference_mean=f"mean[{name}={reference}{within}]",
+                mean=f"mean[{name}={level}{within}]",
+                difference=f"difference{pair}",
+                ratio=f"ratio{pair}",
+            ).adding(
+                subgroup=subgroup,
+                odds_ratio=f"odds_ratio{pair}" if question.case_control else None,
+                is_extrapolated=not (is_seen[reference] and is_seen[level]) or None,
+            )
+
+
+def with_effects(model: CompiledModel, regression: Regression) -> CompiledModel:
+    found: dict[str, Variable] = {}
+    for exposure in exposures_of(regression):
+        averages, reference = _averages(model, regression, exposure), next(iter(exposure.values))
+        for c in comparisons_of(regression, exposure):
+            before, after = (averages[label, c.subgroup] for label in (reference, c.level))
+            if c.odds_ratio:
+                odds = function_of(ExprMath.exp(_FIRST - _SECOND), [(after, 0), (before, 0)])
+                found[c.odds_ratio] = Variable.scalar(c.odds_ratio, odds, (0.0, inf))
+                continue
+            for label, mean in ((c.reference_mean, before), (c.mean, after)):
+                found.setdefault(label, Variable.scalar(label, mean, regression.targets.range))
+            pair = difference_and_ratio(found[c.mean], found[c.reference_mean], c.difference, c.ratio)
+            found |= {variable.name: variable for variable in pair}
+    return replace(model, derived=(*model.derived, *found.values()))
+
+
+def difference_and_ratio(after: Variable, before: Variable, difference: str, ratio: str) -> tuple[Variable, Variable]:
+    sources = [(after.values, 0), (before.values, 0)]
+    return (
+        Variable.scalar(difference, function_of(_FIRST - _SECOND, sources)),
+        Variable.scalar(ratio, function_of(_FIRST / _SECOND, sources), (0.0, inf) if after.ranges else None),
+    )
+
+
+def _averages(
+    model: CompiledModel, regression: Regression, exposure: Exposure
+) -> dict[tuple[str, str | None], Composed]:
+    """By value and subgroup: of the mean or, in a case-control sample, of the log odds."""
+    targets, subgroups, sizes = regression.targets, subgroups_of(regression), regression.sizes
+    target = targets.linear_predictor if regression.question.case_control else targets.mean_over_new_groups
+    parts: dict[str | None, Array] = dict(subgroups.items()) or {None: np.arange(len(sizes))}
+    distinct = {subgroup: _distinct(regression, exposure.column, rows) for subgroup, rows in parts.items()}
+    _check_size(regression, exposure, [len(frame) for frame, _, _ in distinct.values()])
+    found = {}
+    for label, value in exposure.values.items():
+        for subgroup, (frame, rows, own_sizes) in distinct.items():
+            changed = frame.copy(deep=False)
+            changed[exposure.column] = value
+            try:
+                term = target(targets.on(changed, lambda i, rows=rows: regression.variables.where(int(rows[i]))))  # type: ignore[misc]
+            except InputError as error:
+                raise InputError(f"--effect cannot set {exposure.column} to {label}. {error}") from None
+            found[label, subgroup] = averaged(model, regression, term, own_sizes)
+        if subgroups:
+            shares = (float(sizes[rows].sum() / sizes.sum()) for rows in subgroups.values())
+            total = sum((predictor(i) * share for i, share in enumerate(shares)), ZERO)
+            found[label, None] = function_of(total, [(found[label, subgroup], 0) for subgroup in subgroups])
     return found
 
 
-class Effects:
-    def __init__(
-        self, regression: Regression, predictor: Predictor, draws: Array | None, z: float, level: float
-    ) -> None:
-        self.regression, self.predictor, self.z, self.level = regression, predictor, z, level
-        frame, weights = regression.variables.frame, regression.variables.weights
-        rows = (
-            slice(None)
-            if len(frame) <= AVERAGED_ROWS
-            else np.sort(np.random.default_rng(0).choice(len(frame), AVERAGED_ROWS, False))
-        )
-        self.rows, self.frame, self.weights = rows, frame.iloc[rows], None if weights is None else weights[rows]
-        trials = regression.response.trials
-        self.sizes = (
-            np.ones(len(self.frame))
-            * (1 if self.weights is None else self.weights)
-            * (1 if trials is None else trials[rows])
-        )
-        self.draws = draws if draws is not None and len(self.frame) * draws.shape[1] <= _MOST_CELLS else None
-        self.inputs = inputs_of(regression, self.frame, self.weights)
-        in_terms = {name for term in regression.formula.terms for node in term for name in node.columns}
-        self.shown = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS][
-            :MOST_PREDICTORS
-        ]
+def _distinct(regression: Regression, changed: str, rows: Array) -> tuple[pd.DataFrame, Array, Array]:
+    """The other inputs in those rows, each row's position, and its size. Where many rows are alike, they are merged."""
+    others = dict.fromkeys(name for node in regression.formula.predictors for name in node.columns if name != changed)
+    frame, sizes = regression.variables.frame[list(others)].iloc[rows], regression.sizes[rows]
+    if not others:
+        return frame.iloc[:1], rows[:1], np.ones(1)
+    if frame.iloc[:_TRIAL_ROWS].duplicated().mean() < 0.5:
+        return frame, rows, sizes
+    kinds = frame.groupby(list(others), observed=True, sort=False).ngroup().to_numpy()
+    firsts = np.unique(kinds, return_index=True)[1]
+    return frame.iloc[firsts], rows[firsts], np.bincount(kinds, sizes)
 
-    def _rows(self, frame: pd.DataFrame) -> Rows | None:
-        """None where the changed rows leave the formula's domain."""
-        try:
-            return rows_of(
-                self.regression.formula, Variables(frame, self.regression.variables.memory, str, learning=False)
-            )
-        except InputError:
-            return None
 
-    def curves(self) -> list[EffectCurve]:
-        """Along each predictor, with the others at their median or commonest value."""
-        found = []
-        for item in self.shown:
-            values = item.values
-            if not values:
-                low, high = np.quantile(self.frame[item.name], [0.005, 0.995], method="nearest")
-                values = list(np.linspace(low, high, 60))
-            rows = self._rows(
-                pd.DataFrame({i.name: values if i is item else [i.typical] * len(values) for i in self.inputs})
-            )
-            if rows is not None and np.isfinite(band := self.predictor.interval(rows, self.z)).any():
-                x = range(len(values)) if item.labels else values
-                found.append(
-                    EffectCurve(predictor=item.name, labels=item.labels, x=x, mean=band[0], low=band[1], high=band[2])
-                )
-        return found
-
-    def risks(self) -> list[RiskEffect]:
-        """Everyone's risk with the predictor changed, against everyone's without, averaged over the observations."""
-        found = []
-        for item in self.shown:
-            column = self.frame[item.name]
-            if item.labels:
-                base, changes = (
-                    item.values[0],
-                    {
-                        f"{label} against {item.labels[0]}": v
-                        for label, v in zip(item.labels[1:], item.values[1:], strict=True)
-                    },
-                )
-            else:
-                step = round_step(mean_and_sd(column.to_numpy(float), self.weights)[1])
-                base, changes = column, {f"up by {step:g}": column.astype(float) + step}
-            before = self._average(item.name, base)
-            found += [
-                self._contrast(item.name, change, before, self._average(item.name, new))
-                for change, new in changes.items()
-            ]
-        return found
-
-    def _average(self, name: str, values: Any) -> tuple[float, Array, Array | None]:
-        """The average risk, its gradient in units of standard error, and its draws."""
-        frame, predictor, share = self.frame.copy(deep=False), self.predictor, self.sizes / self.sizes.sum()
-        frame[name] = values
-        rows = self._rows(frame)
-        if rows is None:
-            return np.nan, np.full(predictor.root.shape[1], np.nan), None
-        link, eta = LINKS[predictor.link], predictor.linear(rows, predictor.point[:, None])[:, 0] + rows.offset
-        average = float(share @ link.inverse(eta)) if predictor.is_determined(rows).all() else np.nan
-        sampled = None if self.draws is None else share @ predictor.mean(rows, self.draws)
-        return average, (share * link.slope(eta)) @ rows.design @ predictor.root, sampled
-
-    def _contrast(self, name: str, change: str, before: Any, after: Any) -> RiskEffect:
-        sides, sampled = np.array([-self.z, self.z]), before[2] is not None and after[2] is not None
-        gap, ratio = after[0] - before[0], np.float64(after[0]) / before[0]
-        gap_ends = gap + sides * np.linalg.norm(after[1] - before[1])
-        ratio_ends = ratio * np.exp(sides * np.linalg.norm(after[1] / after[0] - before[1] / before[0]))
-        return RiskEffect(
-            predictor=name,
-            change=change,
-            difference=effect(gap, gap_ends, after[2] - before[2] if sampled else None, self.level),
-            ratio=effect(ratio, ratio_ends, after[2] / before[2] if sampled else None, self.level),
+def _check_size(regression: Regression, exposure: Exposure, lengths: list[int]) -> None:
+    count, cells = len(exposure.values) * len(lengths), len(exposure.values) * sum(lengths)
+    if count > MOST_MEANS or cells * regression.design.narrow.shape[1] > MOST_CELLS:
+        raise InputError(
+            f"--effect {exposure.column} needs {count:,} means, over {cells:,} rows in all. The limits are "
+            f"{MOST_MEANS} means and {MOST_CELLS:,} cells of the design. Choose fewer values or subgroups."
         )
 
 
-def effect(estimate: float | None, ends: Any, draws: Array | None, level: float) -> Effect:
-    found = Effect(estimate=estimate, interval=None if ends is None or np.isnan(ends).all() else tuple(ends))
-    if draws is None:
-        return found
-    low, median, high = np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2]).tolist()
-    return found.adding(posterior_median=median, posterior_interval=(low, high))
-
-
-def round_step(spread: float) -> float:
-    """The largest of 1, 2, 5, 10 and so on that does not exceed 1.5 times the spread; at least 1 if that is near."""
-    decade = 10.0 ** np.floor(np.log10(1.5 * spread))
-    step = max(multiple * decade for multiple in (1, 2, 5) if multiple * decade <= 1.5 * spread * (1 + 1e-9))
-    return 1.0 if 0.3 < spread < 3 else float(step)
+def number_needed(difference: float | None, ends: Interval | None) -> NumberNeeded | None:
+    """The reciprocal of a risk difference. As that passes through zero, it passes through infinity (Altman, 1998)."""
+    if difference is None or not ends or ends[0] is None or ends[1] is None:
+        return None
+    low, high = (1 / end if end else side * inf for end, side in zip(ends, (1, -1), strict=True))
+    parts = ((-inf, low), (high, inf)) if ends[0] < 0 < ends[1] else ((high, low),)
+    return NumberNeeded(estimate=1 / difference if difference else inf, interval=parts)

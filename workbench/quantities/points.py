@@ -8,10 +8,10 @@ from scipy.special import expit
 
 from workbench.arrays import Array
 from workbench.formula.bases import mean_and_sd, weighted_quantiles
-from workbench.formula.predictor import rows_of
-from workbench.formula.variables import Variables
+from workbench.formula.inputs import Input, round_step
+from workbench.formula.matrix import design_matrix
 from workbench.inference.scores import Tally, auc, logistic_lines
-from workbench.quantities.effects import Effects, Input, round_step
+from workbench.quantities.mean_surface import MeanSurface
 from workbench.results.regression import Score, ScoreItem
 
 _MOST_POINTS = 10  # for the strongest predictor
@@ -19,31 +19,28 @@ _MOST_ITEMS = 20
 _MOST_BANDS = 6
 
 
-def points_score(effects: Effects) -> Score | None:
-    regression, predictor = effects.regression, effects.predictor
+def points_score(surface: MeanSurface) -> Score | None:
+    regression, targets, point = surface.regression, surface.targets, surface.uncertainty.point
     terms = [term for term in regression.formula.terms if term]
     if not terms:
         return None
     columns_of = {term: {name for node in term for name in node.columns} for term in terms}
     if regression.offset is not None or any(len(columns) != 1 for columns in columns_of.values()):
         return Score(message="Points add up only in a model with no interaction and no offset.")
-    if len(effects.shown) < len(effects.inputs) or len(effects.inputs) > _MOST_ITEMS:
+    if len(surface.shown) < len(surface.inputs) or len(surface.inputs) > _MOST_ITEMS:
         return Score(message="The model has too many predictors or levels for a score that is added up by hand.")
-    if predictor.flats.any():
+    if surface.uncertainty.flats.any():
         return Score(message="Some coefficients have no finite estimate, and so no number of points.")
 
-    design = rows_of(
-        regression.formula, Variables(effects.frame, regression.variables.memory, str, learning=False)
-    ).design
+    rows = targets.on(surface.frame)
+    design = design_matrix(regression.formula.terms, rows).whole
     bands, contributions = [], []
-    for item in effects.inputs:
+    for item in surface.inputs:
         own = regression.design.columns_of(
             [p for p in regression.design.pieces if columns_of.get(p.term) == {item.name}]
         )
-        labels, codes = _bands(item, effects.frame[item.name], effects.weights)
-        by_band = np.bincount(codes, effects.sizes * (design[:, own] @ predictor.point[own])) / np.bincount(
-            codes, effects.sizes
-        )
+        labels, codes = _bands(item, surface.frame[item.name], surface.weights)
+        by_band = np.bincount(codes, surface.sizes * (design[:, own] @ point[own])) / np.bincount(codes, surface.sizes)
         bands.append((labels, codes))
         contributions.append(by_band - by_band.min())
     unit = max(contribution.max() for contribution in contributions) / _MOST_POINTS
@@ -53,26 +50,26 @@ def points_score(effects: Effects) -> Score | None:
     totals = np.sum([own[codes] for own, (_, codes) in zip(points, bands, strict=True)], axis=0)
 
     response = regression.response
-    events = response.values[effects.rows] * (1 if effects.weights is None else effects.weights)
-    tally = Tally(events, effects.sizes - events)
+    events = response.values[surface.rows] * (1 if surface.weights is None else surface.weights)
+    tally = Tally(events, surface.sizes - events)
     # Fitted to the totals themselves, so that rounding and banding leave the table calibrated.
     line = logistic_lines((totals - totals.mean())[None] * unit, tally)[0]
     possible = np.arange(sum(own.max() for own in points) + 1)
     risk = expit(line[0] + line[1] * unit * (possible - totals.mean()))
     if not np.isfinite(risk).all():
         return Score(message="The totals separate the outcomes, so no risk can be fitted to them.")
-    fitted = expit(design @ predictor.point)
+    fitted = targets.mean(rows).rows(point)
     gaps = np.abs(risk[totals] - fitted)
     return Score(
         items=tuple(
             ScoreItem(predictor=item.name, points=dict(zip(labels, own.tolist(), strict=True)))
-            for item, (labels, _), own in zip(effects.inputs, bands, points, strict=True)
+            for item, (labels, _), own in zip(surface.inputs, bands, points, strict=True)
         ),
         risks=tuple(risk.tolist()),
         totals_seen=(int(totals.min()), int(totals.max())),
         auc=auc(1.0 + totals, tally),
         auc_lost=auc(fitted, tally) - auc(1.0 + totals, tally),
-        mean_risk_gap=np.average(gaps, weights=effects.sizes),
+        mean_risk_gap=np.average(gaps, weights=surface.sizes),
         largest_risk_gap=gaps.max(),
     )
 

@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from workbench.arrays import Array
+from workbench.density import expression
+from workbench.density.composed import function_of
+from workbench.density.model import Variable
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.intervals import Intervals
 from workbench.formula.contrasts import Combination, combinations_of
@@ -18,10 +22,10 @@ from workbench.formula.terms import FormulaTerm, term_label
 from workbench.formula.usage import Usage, columns_of, usages_of
 from workbench.inference.collinearity import collinear_pairs
 from workbench.inference.dropping import without
-from workbench.inference.estimates import estimates_of
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.profile_points import HigherPointError
-from workbench.quantities.coefficients import coefficient_gradients, combined
+from workbench.inference.uncertainty import Uncertainty
+from workbench.quantities.parameters import parameters_of
 from workbench.results.records import Estimate
 from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
 
@@ -36,7 +40,10 @@ class Predictors:
     def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
         self.fit, self.regression, self.intervals, self.maximum = fit, regression, intervals, intervals.maximum
         self.usages = usages_of(regression.formula)
-        self._gradients = coefficient_gradients(fit, regression, self.maximum.optimum.inside)
+        self._sources = {label: (variable.values, i) for label, (variable, i) in fit.model.sources.items()}
+        self._gradients = parameters_of(fit.model, regression, len(regression.coefficients)).jacobian(
+            self.maximum.optimum.inside
+        )
         self._supremum = cache(self._without)
 
     def _columns(self, terms: Iterable[FormulaTerm]) -> list[int]:
@@ -50,11 +57,24 @@ class Predictors:
         variables = frozenset(node for name in names for node in self.usages[name].variables)
         return tuple(self.regression.design.free_of(variables))
 
-    def _without(self, held: _Held) -> tuple[float, int] | None:
+    def _restrictions(self, held: _Held) -> Array:
         gradients = self._gradients[[column for column, _ in held]]
         for row, (_, equal) in zip(gradients, held, strict=True):
             row -= 0.0 if equal is None else self._gradients[equal]
-        return without(self.maximum, gradients)
+        return gradients
+
+    def _without(self, held: _Held) -> tuple[float, int] | None:
+        return without(self.maximum, self._restrictions(held))
+
+    def _robust_test(self, robust: Uncertainty, held: _Held, absent: _Held, df: int) -> dict[str, Any]:
+        """Wald's test, of what `held` adds to the statistic of `absent`."""
+        scale, x = self.maximum.inner_curvature.scale, self.maximum.x
+        larger, smaller = (
+            robust.wald_statistic(rows, rows @ x, scale) for rows in map(self._restrictions, (absent, absent + held))
+        )
+        if not larger or not smaller or smaller[1] - larger[1] != df:
+            return {"p_robust": None, "untested": "no_sandwich"}
+        return {"p_robust": robust.p_value(max(smaller[0] - larger[0], 0.0), df)}
 
     def _test(self, held: _Held, absent: _Held = ()) -> dict[str, Any]:
         """`absent` is held in both models."""
@@ -71,7 +91,25 @@ class Predictors:
         fields = {"statistic": statistic, "df": df, "p": p_value(statistic, df, False)}
         if gaussian := self.intervals.gaussian:
             fields["p_exact"] = replace(gaussian, residual_df=gaussian.residual_df + larger[1]).f_test(statistic, df)
-        return fields
+        return fields | self._robust_test(robust, held, absent, df) if (robust := self.intervals.robust) else fields
+
+    def interaction(self, first: str, second: str) -> Test | None:
+        """Whether the first column's effect, on the link's scale, is the same at every value of the second."""
+        if first not in self.usages or second not in self.usages:
+            return None
+        terms = set(self.usages[first].terms) & set(self.usages[second].terms)
+        pieces, own = [piece for piece in self.regression.design.pieces if piece.term in terms], self.usages[first]
+        if any(
+            node in piece.full or node not in dict(piece.parts[0])
+            for piece in pieces
+            for node in piece.term
+            if node in own.variables
+        ):
+            return Test(**_untested("margins"))
+        columns = set(self._columns(terms))
+        return (
+            Test(**self._test(tuple(pair for pair in self._free_of([second]) if pair[0] in columns))) if terms else None
+        )
 
     def term_tests(self) -> tuple[TermTest, ...]:
         """Each term against the model that lacks it. Interactions that contain it are left out of both (type II)."""
@@ -127,9 +165,14 @@ class Predictors:
         if label := self._lone_coefficient(combination):
             estimate = self.fit.mle.record.parameters[label]
         else:
-            (found,) = estimates_of(combined(self.fit, self.regression, combination.weights), self.maximum)
+            (used,) = np.nonzero(combination.weights)
+            total = sum(
+                (expression.predictor(i) * weight for i, weight in enumerate(combination.weights[used].tolist())),
+                expression.ZERO,
+            )
+            values = function_of(total, [self._sources[self.regression.coefficients[j]] for j in used])
             with suppress(HigherPointError):
-                estimate = self.intervals.of_parameter(found)
+                estimate = self.intervals.of_variable(Variable.scalar("a contrast", values))
         kind, interval = estimate.best_interval or (None, None)
         return Contrast(variable=combination.variable, estimate=estimate.estimate, interval=interval).adding(
             interval_kind=kind,
@@ -163,7 +206,7 @@ class Predictors:
         # With no intercept, one of the constant's columns is left to stand for it.
         blocks = [np.setdiff1d(block, centring.constant[:1]) for block in blocks]
         curvature = self.maximum.inner_curvature
-        root = centring.to_centred @ self._gradients[: len(self.regression.coefficients)] @ curvature.directions
+        root = centring.to_centred @ self._gradients @ curvature.directions
         pairs = collinear_pairs(root / np.sqrt(np.abs(curvature.values) + _FLATTEST), blocks)
         return [
             tuple(names[i] for i in sorted(i for unit in joined for i in units[unit]))

@@ -3,38 +3,50 @@
 import numpy as np
 
 from workbench.arrays import stream
-from workbench.diagnostics.latents import saved_groupings
 from workbench.fitting.fitted import Fitted
+from workbench.formula.regression import Regression
 from workbench.inference.maximum import Maximum
-from workbench.quantities.coefficients import predictor_of, undetermined
-from workbench.results.fits import Probe, SavedFit, SavedFormula
+from workbench.quantities.groups import saved_groupings
+from workbench.quantities.parameters import as_reported
+from workbench.results.fits import Probe, SavedFit, SavedFormula, SavedSandwich
 
 
 def saved_fit(fit: Fitted) -> SavedFit | None:
-    maximum, regression = fit.mle.maximum, fit.regression
-    if maximum is None:
+    if (intervals := fit.mle.intervals) is None:
         return None
-    variables = {variable.name: variable.labels for variable in fit.model.parameters}
-    predictor = regression and predictor_of(fit, regression)
-    if not regression or not predictor:
-        point, root, flats = (fit.model.basis @ part for part in (maximum.x, maximum.root, undetermined(maximum)))
-        saved = SavedFit(point=point.tolist(), root=root.T.tolist(), flats=flats.T.tolist(), variables=variables)
-        return saved.adding(probe=_probe(maximum))
-    formula = regression.formula
+    maximum, regression, basis = intervals.maximum, fit.regression, fit.model.basis
+    found = (
+        as_reported(intervals.by_model, maximum, regression)
+        if regression
+        else intervals.by_model.mapped(basis @ maximum.x, basis)
+    )
+    sandwich = intervals.sandwich if intervals.lead else None
+    saved = sandwich and SavedSandwich(
+        root=sandwich.root.T.tolist(), blind=sandwich.blind.T.tolist(), df=sandwich.df, asked=intervals.is_robust_asked
+    )
     return SavedFit(
-        point=predictor.point.tolist(),
-        root=predictor.root.T.tolist(),
-        flats=predictor.flats.T.tolist(),
-        variables=variables,
-        formula=SavedFormula(
-            text=formula.text,
-            dot=formula.dot,
-            link=regression.link,
-            inflated=predictor.inflated,
-            memory=regression.variables.memory,
-            coefficients=regression.coefficients,
-            groupings=saved_groupings(fit, maximum) if regression.groupings else (),
-        ),
+        point=found.point.tolist(),
+        root=found.root.T.tolist(),
+        flats=found.flats.T.tolist(),
+        variables={variable.name: variable.labels for variable in fit.model.parameters},
+    ).adding(
+        formula=regression and _formula(fit, regression, maximum),
+        probe=None if regression else _probe(maximum),
+        sandwich=saved,
+    )
+
+
+def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedFormula:
+    return SavedFormula(
+        text=regression.formula.text,
+        dot=regression.formula.dot,
+        family=regression.family,
+        link=regression.link,
+        memory=regression.variables.memory,
+        parameters=regression.targets.labels,
+        groupings=saved_groupings(fit, maximum) if regression.groupings else (),
+        weights=regression.weight_column,
+        case_control=regression.question.case_control,
     )
 
 

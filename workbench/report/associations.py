@@ -10,12 +10,14 @@ from workbench.results.regression import Overlap, Predictor, RegressionResult, T
 from workbench.words import listing
 
 _MOST_INTERACTIONS = 4
-_REASONS: dict[Untested, str] = {
+REASONS: dict[Untested, str] = {
     "bounded_prior": "a prior with bounds keeps a coefficient from being simply zero",
     "collinear": "the model's other columns already hold the same information",
     "no_maximum": "no maximum was certified for the smaller model",
     "too_many": "only the first 100 columns are",
     "not_saved": "this run was saved without the test of several terms together that it takes",
+    "margins": "its term also stands in for a lower one that the formula lacks",
+    "no_sandwich": "too few rows or clusters bear on that for a sandwich, and the LR test alone is not relied on",
 }
 
 
@@ -40,7 +42,7 @@ def verdicts(model: ModelResult, regression: RegressionResult, level: float) -> 
             return Verdict.CLEAR
         if name in masked:
             return Verdict.MASKED
-        if predictor.association.p is None:
+        if predictor.association.best_p is None:
             return Verdict.UNTESTED
         return Verdict.UNCLEAR if clear_terms.isdisjoint(predictor.terms) else Verdict.MIXED
 
@@ -71,7 +73,7 @@ def associations(model: ModelResult, regression: RegressionResult, level: float)
             yield _overlap(overlap, masked, level)
     if mixed := named[Verdict.MIXED]:
         yield f"For {listing(mixed)} the evidence is mixed: one term is clear alone, but not all the terms together."
-    for reason, words in _REASONS.items():
+    for reason, words in REASONS.items():
         if names := [
             name for name in named[Verdict.UNTESTED] if regression.predictors[name].association.untested == reason
         ]:
@@ -87,6 +89,7 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
     clauses = [f"the outcome is clearly associated with {listing(map(averaged, clear))}"] * bool(clear)
     clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
     kind = "F" if any(predictor.p_exact is not None for predictor in regression.predictors.values()) else "LR"
+    kind = "sandwich" if any(predictor.is_robust for predictor in regression.predictors.values()) else kind
     adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
     return (
         f"By {kind} tests at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}."

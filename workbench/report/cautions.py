@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from workbench.report.differences import MATTERS, in_conflict
 from workbench.report.misfit import misfit
+from workbench.report.named_effects import effect_cautions
 from workbench.report.numbers import brief, fixed, interval, percent
+from workbench.report.sandwich import sandwich_cautions
 from workbench.results.records import Estimate, Incidental, Influence, LaplaceCheck, ModelResult, Results
 from workbench.words import counted, listing
 
@@ -61,6 +63,9 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
             yield _conflict(model, conflicts)
     if model.laplace:
         yield from _approximation(model, model.laplace)
+    yield from sandwich_cautions(model)
+    if model.regression:
+        yield from effect_cautions(model.regression)
     if model.checks:
         yield from misfit(model, model.checks, results)
     lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]
@@ -128,7 +133,7 @@ def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
 
 def _wald_misleads(estimate: Estimate) -> bool:
     """An end is out by a quarter of the interval's width; or only one of them covers zero, and not narrowly."""
-    if estimate.exact or not estimate.wald or not estimate.profile:
+    if estimate.robust or estimate.exact or not estimate.wald or not estimate.profile:
         return False
     wald, profile = ([end for end in ends if end is not None] for ends in (estimate.wald, estimate.profile))
     if len(wald + profile) < 4:

@@ -55,6 +55,7 @@ def differences(results: Results) -> list[Difference]:
         Difference(model, label, estimates[label], summary)
         for model in results.models
         if model.posterior and model.posterior.status == "ok"
+        for asides in [model.asides]
         for estimates, summaries in (
             (model.mle.parameters, model.posterior.parameters),
             (model.mle.derived, model.posterior.derived),
@@ -62,7 +63,8 @@ def differences(results: Results) -> list[Difference]:
         for label, summary in summaries.items()
         if label in estimates
         and estimates[label].se != 0
-        and (estimates is model.mle.parameters or label not in model.asides)
+        and (estimates is model.mle.parameters or label not in asides)
+        and (estimates[label].se is not None or label not in model.asked or model.mle.status != "ok")
     ]
 
 

@@ -39,21 +39,23 @@ def forest(results: Results) -> list[Markup]:
 def _bars(model: ModelResult, label: str, derived: bool, height: float) -> list[Bar]:
     bars: list[Bar] = []
     if estimate := (model.mle.derived if derived else model.mle.parameters).get(label):
-        bars.append((height + 0.25, estimate.estimate if estimate.wald else None, estimate.wald, WALD))
-        bars.append((height, estimate.estimate, estimate.exact or estimate.profile, LIKELIHOOD))
+        wald = None if derived and estimate.profile else estimate.wald
+        bars.append((height + 0.25, estimate.estimate if wald else None, wald, WALD))
+        bars.append((height, estimate.estimate, estimate.robust or estimate.exact or estimate.profile, LIKELIHOOD))
     if model.posterior and (summary := (model.posterior.derived if derived else model.posterior.parameters).get(label)):
-        bars.append((height - 0.25, summary.mean, summary.interval, POSTERIOR))
+        bars.append((height - 0.25, summary.mean, summary.robust or summary.interval, POSTERIOR))
     return bars
 
 
 def interval_strip(
-    title: str, bars: list[Bar], names: list[str], rows: int, ratios: bool = False, x: str = ""
+    title: str, bars: list[Bar], names: list[str], rows: int, ratios: bool = False, x: str = "", with_zero: bool = False
 ) -> Markup:
     """An interval that runs to infinity ends in an arrow."""
     values = [v for _, point, ends, _ in bars for v in (point, *(ends or ())) if v is not None and math.isfinite(v)]
     values = [v for v in values if v > 0] + [1.0] if ratios else values
     if not values:
         return Markup()
+    values += [0.0] * (with_zero and not ratios)
     axes = panel(title, 0.72 + 0.36 * rows, 1.3 if names else 0.2, x)
     on_log = ratios or 0 < 200 * min(values) < max(values)
     low, high = (np.log if on_log else np.asarray)([min(values), max(values)])

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from workbench.report.associations import Verdict, associations, verdicts
-from workbench.report.numbers import INTERVAL_NAMES, brief, interval, level_text
+from workbench.report.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
 from workbench.report.regression_tables import contrast_figures, contrast_subject, measure_of
-from workbench.report.support import leading_models
+from workbench.report.support import best_with, leading_models
 from workbench.results.base import IntervalKind
-from workbench.results.records import Estimate, ModelResult, Results
+from workbench.results.records import Estimate, ModelResult, Results, Summary
 from workbench.results.regression import Contrast, RegressionResult
 from workbench.words import counted, listing, quoted
 
@@ -27,11 +27,39 @@ def headline(results: Results) -> Iterator[str]:
             yield _estimates(model, f"In {quoted(model.name)}" if named else "By maximum likelihood", results.level)
 
 
+def asked_quantities(results: Results) -> Iterator[str]:
+    """Those of --derive, each from the best model that has it."""
+    names = list(dict.fromkeys(name for model in results.models for name in model.asked))
+    for name in names[:_MOST]:
+        for model in best_with(results, lambda model: name in model.asked):  # noqa: B023
+            clauses, estimate = [], model.mle.derived.get(name)
+            if estimate and estimate.estimate is not None:
+                clauses.append(f"By maximum likelihood, {_joined([_estimate(name, estimate)], results.level)}.")
+            posterior = model.posterior
+            if posterior and posterior.status == "ok" and (summary := posterior.derived.get(name)):
+                clauses += _asked_posterior(name, summary, results.level)
+            if clauses:
+                yield f"This is from {quoted(model.name)}. " * (len(results.models) > 1) + " ".join(clauses)
+
+
+def _asked_posterior(name: str, summary: Summary, level: float) -> Iterator[str]:
+    if summary.median is None or summary.p_positive is None:
+        return
+    ends, kind = summary.robust or summary.interval, "rescaled " * bool(summary.robust)
+    share = summary.p_positive if summary.p_positive_robust is None else summary.p_positive_robust
+    sign = f", and it is above 0 with a probability of {probability(share)}" * (0 < share < 1)
+    yield (
+        f"The posterior median of {name} is {brief(summary.median, ends)} ({level_text(level)} {kind}credible "
+        f"interval {interval(ends)}){sign}."
+    )
+
+
 def _estimates(model: ModelResult, opening: str, level: float) -> str:
     """Derived quantities are what the model's author asked for, so they go before the parameters."""
+    elsewhere = {*model.asides, *model.asked}
     derived, parameters = (
         [_estimate(label, e) for label, e in block.items() if e.estimate is not None]
-        for block in ({k: e for k, e in model.mle.derived.items() if k not in model.asides}, model.mle.parameters)
+        for block in ({k: e for k, e in model.mle.derived.items() if k not in elsewhere}, model.mle.parameters)
     )
     phrases = (derived or parameters)[:_MOST]
     by_row = sum(e.estimate is not None for label, e in model.mle.derived.items() if label in model.by_row)
@@ -60,9 +88,11 @@ def _joined(phrases: list[Phrase], level: float) -> str:
 
 
 def _effects(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
-    """Of the predictors that may matter or, if none does, of all. A predictor is quoted in full or not at all."""
+    """Of the predictors that are named or may matter or, if none does, of all. Each is quoted in full or not at all."""
     found = verdicts(model, regression, level)
     wanted = [name for name, verdict in found.items() if verdict in (Verdict.CLEAR, Verdict.MIXED, Verdict.UNTESTED)]
+    named = [effect.column for effect in regression.effects if effect.column in found]
+    wanted = list(dict.fromkeys([*named, *wanted]))
     shown, left = list[Contrast](), []
     for name in wanted or [name for name, verdict in found.items() if verdict is Verdict.UNCLEAR]:
         predictor = regression.predictors[name]

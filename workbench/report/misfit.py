@@ -28,10 +28,12 @@ def misfit(model: ModelResult, checks: Checks, results: Results) -> Iterator[str
     if checks.overdispersed and family in _FOR_DISPERSION and model.k:
         ratios = [e.se_robust / e.se for e in model.mle.parameters.values() if e.se and e.se_robust]
         largest = max(ratios, default=1.0)
-        sandwich = f" The sandwich SEs are up to {fixed(largest, 1)} times as large." * (largest > 1.1)
+        sandwich = f" The sandwich SEs are up to {fixed(largest, 1)} times as large." * (
+            largest > 1.1 and not model.mle.sandwich
+        )
         yield (
             f"The outcomes are overdispersed: they vary {brief(checks.dispersion)} times as much as this model allows, "
-            f"so its standard errors and p-values are too small.{sandwich} "
+            f"so its {'own ' * bool(model.mle.sandwich)}standard errors and p-values are too small.{sandwich} "
             f"{_remedy(model, results, *_FOR_DISPERSION[family])}"
         )
     if _has_excess_zeros(checks) and family in _FOR_ZEROS:

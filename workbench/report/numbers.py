@@ -6,7 +6,7 @@ from collections.abc import Callable
 from workbench.results.base import Interval
 
 ABSENT, WITHHELD = "–", "(withheld)"
-INTERVAL_NAMES = {"exact": "exact", "profile": "profile", "wald": "Wald"}
+INTERVAL_NAMES = {"robust": "sandwich", "exact": "exact", "profile": "profile", "wald": "Wald"}
 
 
 def _signed(text: str) -> str:
@@ -58,6 +58,13 @@ def interval(ends: Interval | None, error: float | None = None) -> str:
 
 def percent(share: float | None, decimals: int = 0) -> str:
     return ABSENT if share is None else _signed(f"{100 * share:.{decimals}f}") + "%"
+
+
+def probability(share: float) -> str:
+    """Of a few thousand draws, which cannot tell 99.95% from certainty."""
+    if not 0.001 <= share <= 0.999:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return percent(share, 0 if 0.02 <= share <= 0.98 else 1)
 
 
 def level_text(level: float) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ from workbench.faults import Faults
 from workbench.plain import plain
 from workbench.report import (
     canvas,
+    effect_tables,
     estimate_figures,
     fit_figures,
     groups,
@@ -42,8 +44,8 @@ _PARTS = {
 }
 
 
-def render(results: Results, exhibits: Exhibits) -> str:
-    environment = Environment(
+def templates() -> Environment:
+    return Environment(
         loader=PackageLoader("workbench.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -51,6 +53,15 @@ def render(results: Results, exhibits: Exhibits) -> str:
         lstrip_blocks=True,
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
+
+
+def framed(page: str) -> str:
+    """For a notebook, so that its styles and the page's stay apart."""
+    style = "width:100%;height:46rem;border:0"
+    return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
+
+
+def render(results: Results, exhibits: Exhibits) -> str:
     faults = Faults()
     with canvas.house_style():
         figures = _figures(results, exhibits, faults)
@@ -58,43 +69,49 @@ def render(results: Results, exhibits: Exhibits) -> str:
     score = (scored and scored.regression and scored.regression.score) or Score()
     calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
     script = Path(__file__).with_name("templates").joinpath("calculator.js").read_text(encoding="utf-8")
-    return environment.get_template("report.html").render(
-        results=results,
-        models=list(zip(results.models, exhibits.models, strict=True)),
-        level=level_text(results.level),
-        explanations=explanations(results),
-        coding=regression_tables.coding(results),
-        refit_notes=prediction_tables.refit_notes(results),
-        scored=scored,
-        calculator=calculator,
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        fixed=fixed,
-        parts=_PARTS,
-        equation=equation,
-        colours=canvas,
-        figures=figures,
-        faults=list(dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.said])),
-        tables={
-            "columns": tables.column_table(exhibits.columns),
-            "estimates": tables.estimate_table(results, _MOST_ROWS),
-            "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
-            "subgroups": regression_tables.subgroup_table(results),
-            "risks": regression_tables.risk_table(results),
-            "terms": regression_tables.term_table(results),
-            "ranking": tables.ranking_table(results),
-            "tests": tables.test_table(results),
-            "bayes_factors": tables.bayes_factor_table(results),
-            "checks": tables.check_table(results),
-            "robust": tables.robust_table(results, _MOST_ROWS),
-            "validation": prediction_tables.validation_table(results),
-            "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
-            "points": prediction_tables.points_table(score),
-            "risk_by_points": prediction_tables.risk_by_points_table(score),
-            "laplace": tables.laplace_table(results, _MOST_ROWS),
-            "search": tables.search_table(results),
-            "sampler": tables.sampler_table(results),
-        },
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            results=results,
+            models=list(zip(results.models, exhibits.models, strict=True)),
+            level=level_text(results.level),
+            explanations=explanations(results),
+            coding=regression_tables.coding(results),
+            refit_notes=prediction_tables.refit_notes(results),
+            scored=scored,
+            share_of_events=regression_tables.SHARE_OF_EVENTS,
+            calculator=calculator,
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            fixed=fixed,
+            parts=_PARTS,
+            equation=equation,
+            colours=canvas,
+            figures=figures,
+            faults=list(dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.said])),
+            tables={
+                "columns": tables.column_table(exhibits.columns),
+                "estimates": tables.estimate_table(results, _MOST_ROWS),
+                "named_effects": effect_tables.effect_table(results),
+                "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
+                "subgroups": regression_tables.subgroup_table(results),
+                "risks": regression_tables.risk_table(results),
+                "terms": regression_tables.term_table(results),
+                "ranking": tables.ranking_table(results),
+                "tests": tables.test_table(results),
+                "bayes_factors": tables.bayes_factor_table(results),
+                "checks": tables.check_table(results),
+                "robust": tables.robust_table(results, _MOST_ROWS),
+                "validation": prediction_tables.validation_table(results),
+                "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
+                "points": prediction_tables.points_table(score),
+                "risk_by_points": prediction_tables.risk_by_points_table(score),
+                "laplace": tables.laplace_table(results, _MOST_ROWS),
+                "search": tables.search_table(results),
+                "sampler": tables.sampler_table(results),
+            },
+        )
     )
 
 
@@ -112,6 +129,7 @@ def _figures(results: Results, exhibits: Exhibits, faults: Faults) -> dict[str, 
         within = "" if is_alone else f" in {name}"
         for item in shown.curves[:each]:
             draw("curves", estimate_figures.curves, item.label + within, item)
+        draw("named_effects", regression_figures.effect_forests, model, is_alone)
         draw("ratios", regression_figures.ratio_forest, model)
         for curve in shown.effects[:each]:
             outcome = "Risk" if model.regression and model.regression.event else "Mean outcome"

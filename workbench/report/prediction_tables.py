@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.report.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent
-from workbench.report.tables import TextTable, table
+from workbench.report.tables import TextTable, marked, table
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Score
 from workbench.words import counted, listing, quoted
@@ -40,7 +40,7 @@ def coverage_table(results: Results, most: int) -> TextTable:
             rows += [[model.name]] * (len(results.models) > 1)
             coverage = list(model.simulation.coverage.items())[:most]
             rows += [[label, share(c.wald, c.wald_error), share(c.profile, c.profile_error)] for label, c in coverage]
-    return table(["Parameter", "Wald covers", "Profile covers"], rows)
+    return marked(table(["Parameter", "Wald covers", "Profile covers"], rows), results, "Wald", "Profile")
 
 
 def refit_notes(results: Results) -> list[str]:
@@ -52,7 +52,8 @@ def refit_notes(results: Results) -> list[str]:
             left_out = " A separated one counts for AUC and Brier score only, and a failed one for nothing." * bool(
                 v.separated or v.failed
             )
-            unit = " of whole groups" * bool(v.groups)
+            lead = model.mle.sandwich
+            unit = f" of whole {'clusters' if lead and lead.cluster else 'groups'}" * bool(v.groups)
             notes.append(
                 f"{prefix}Of {counted(v.resamples, 'resample')}{unit}, "
                 f"{v.separated:,} separated and {v.failed:,} failed.{left_out}"
@@ -134,6 +135,7 @@ def simulation_findings(results: Results) -> Iterator[str]:
             simulated is not None
             and test.p is not None
             and test.p_exact is None
+            and not test.is_robust
             and abs(simulated - test.p) > max(3 * error, 0.01, 0.15 * simulated)
         ):
             yield (

@@ -4,9 +4,11 @@ import numpy as np
 from markupsafe import Markup
 
 from workbench.report.canvas import LIKELIHOOD, POSTERIOR, WALD, panel, short, svg
+from workbench.report.effect_numbers import at_mle, in_posterior, percent_factor
 from workbench.report.estimate_figures import MOST_STRIPS, Bar, interval_strip
 from workbench.results.exhibits import EffectCurve
 from workbench.results.records import ModelResult
+from workbench.results.regression import Comparison
 
 
 def ratio_forest(model: ModelResult) -> Markup:
@@ -33,3 +35,26 @@ def effect_figure(title: str, item: EffectCurve, outcome: str) -> Markup:
     if np.nanmin(item.low) >= 0 and np.nanmin(item.low) < 0.5 * np.nanmax(item.high):
         axes.set_ylim(0, min(axes.get_ylim()[1], 4 * float(np.nanmax(item.mean))))
     return svg(axes, f"{outcome} by {item.predictor}")
+
+
+def effect_forests(model: ModelResult, is_alone: bool) -> list[Markup]:
+    figures = []
+    for effect in model.named_effects:
+        by_level: dict[str | None, list[Comparison]] = {}
+        for c in effect.comparisons:
+            by_level.setdefault(c.level if effect.by else None, []).append(c)
+        for level, comparisons in by_level.items():
+            is_odds = bool(comparisons[0].odds_ratio)
+            times, bars = 1.0 if is_odds else percent_factor(effect), list[Bar]()
+            for row, c in enumerate(comparisons):
+                for find, shift, colour in ((at_mle, 0.13, LIKELIHOOD), (in_posterior, -0.13, POSTERIOR)):
+                    found = find(model, c.odds_ratio or c.difference).scaled(times)
+                    bars.append((shift - row, found.value, found.ends, colour))
+            names = [(c.subgroup or "All") if effect.by else c.level for c in comparisons]
+            title = f"{effect.column} {level or ''} against {effect.reference}" + f", by {effect.by}" * bool(effect.by)
+            measure = "Risk difference, % points" if effect.event else "Difference in means"
+            x = "Odds ratio (log scale)" if is_odds else measure
+            figures.append(
+                interval_strip(title + f" in {model.name}" * (not is_alone), bars, names, len(names), is_odds, x, True)
+            )
+    return figures

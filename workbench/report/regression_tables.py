@@ -1,17 +1,28 @@
 """The tables that only a formula's model has."""
 
 import math
+from dataclasses import replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
-from workbench.report.tables import TextTable, table
+from workbench.report.tables import TextTable, marked, table
 from workbench.results.records import Results
 from workbench.results.regression import Contrast, Effect, RegressionResult, Test
 from workbench.words import listing
+
+SHARE_OF_EVENTS = (
+    "These risks assume that the sample's share of events is the population's. If the rows were chosen by their "
+    "outcome, add --case-control."
+)
 
 
 def _regressions(results: Results) -> list[tuple[list[list[str]], RegressionResult]]:
     """Each with the heading row that it needs, if any."""
     return [([[m.name]] * (len(results.models) > 1), m.regression) for m in results.models if m.regression]
+
+
+def interval_heading(results: Results) -> str:
+    is_robust = all(model.mle.sandwich for model in results.models)
+    return f"{level_text(results.level)} {'sandwich ' * is_robust}interval"
 
 
 def ratio_text(value: float | None, effect: Effect) -> str:
@@ -58,7 +69,7 @@ def subgroup_table(results: Results) -> TextTable:
             own = [[contrast_subject(c), *contrast_figures(c, regression)] for c in contrasts]
             heading = f"{model.name}: " * (len(results.models) > 1) + measure_of(regression)
             rows += [[heading], *own] if own else []
-    return table(["Effect", "Estimate", f"{level_text(results.level)} interval"], rows)
+    return table(["Effect", "Estimate", interval_heading(results)], rows)
 
 
 def ratio_table(results: Results, most: int) -> TextTable:
@@ -78,7 +89,8 @@ def ratio_table(results: Results, most: int) -> TextTable:
                 for label, e in list(regression.ratios.items())[:most]
             ]
     title = names.pop().capitalize() if len(names) == 1 else "Ratio"
-    return table(["Coefficient", title, f"{level} interval", "Post. median", f"Posterior {level}"], rows)
+    found = table(["Coefficient", title, interval_heading(results), "Post. median", f"Posterior {level}"], rows)
+    return marked(found, results, "Posterior")
 
 
 def term_table(results: Results) -> TextTable:
@@ -94,11 +106,13 @@ def term_table(results: Results) -> TextTable:
                 [_test_row(f"{name}: its levels made equal", predictor.equal_levels)] if predictor.equal_levels else []
             )
         rows += [_test_row(f"{listing(overlap.predictors)} together", overlap) for overlap in regression.overlaps]
-    return table(["Term dropped", "G", "df", "Exact p (F)", "p"], rows)
+    return marked(
+        table(["Term dropped", "G", "df", "Sandwich p", "Exact p (F)", "p"], rows), results, "G", "Exact", "p"
+    )
 
 
 def _test_row(label: str, test: Test) -> list[str]:
-    return [label, fixed(test.statistic), figure(test.df), p_value(test.p_exact), p_value(test.p)]
+    return [label, fixed(test.statistic), figure(test.df), *map(p_value, (test.p_robust, test.p_exact, test.p))]
 
 
 def _points(effect: Effect, posterior: bool = False) -> str:
@@ -130,9 +144,11 @@ def risk_table(results: Results) -> TextTable:
                 _times(r.ratio, True),
             ]
             for r in regression.risks or ()
+            if all(effect.column != r.predictor for effect in regression.effects)
         ]
         rows += [*heading, *own] if any(set(row[1:]) != {ABSENT} for row in own) else []
-    return table(["Change", "Risk difference, % points", "Risk ratio", "Posterior difference", "Posterior ratio"], rows)
+    columns = ["Change", "Risk difference, % points", "Risk ratio", "Posterior difference", "Posterior ratio"]
+    return marked(replace(table(columns, rows), notes=(SHARE_OF_EVENTS,)), results, "Posterior")
 
 
 def coding(results: Results) -> list[str]:

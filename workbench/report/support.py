@@ -1,6 +1,7 @@
 """Which model the data support, and how strongly, in sentences."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 from workbench.report.numbers import at_most, fixed, from_log, p_phrase
 from workbench.results.records import LrTest, ModelResult, Results
@@ -34,9 +35,21 @@ def leading_models(results: Results) -> list[ModelResult]:
     unranked = [model for model in results.models if model.k]  # it has estimates, and its log-likelihood is withheld
     by_outcome: dict[str, ModelResult] = {}
     for model in (*leaders, *unranked):
-        formula = model.regression.formula if model.regression else ""
-        by_outcome.setdefault(formula.split("~")[0].replace(" ", ""), model)
+        by_outcome.setdefault(_outcome(model), model)
     return list(by_outcome.values())
+
+
+def best_with(results: Results, has: Callable[[ModelResult], object]) -> list[ModelResult]:
+    """For each outcome, the leading model if it has that, and else the best of those that do."""
+    found: dict[str, ModelResult] = {}
+    by_fit = sorted(results.models, key=lambda model: math.inf if model.mle.aic is None else round(model.mle.aic, 6))
+    for model in filter(has, (*leading_models(results), *by_fit)):
+        found.setdefault(_outcome(model), model)
+    return list(found.values())
+
+
+def _outcome(model: ModelResult) -> str:
+    return model.regression.formula.split("~")[0].replace(" ", "") if model.regression else ""
 
 
 def _leader(ranked: list[ModelResult]) -> ModelResult:
@@ -49,6 +62,8 @@ def _leader(ranked: list[ModelResult]) -> ModelResult:
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
     """The most accurate p-value that there is, and a word for its kind."""
+    if test.is_robust:
+        return test.p_robust, "sandwich "
     if test.p_exact is not None:
         return test.p_exact, "exact "
     # A simulated p-value cannot go below one in the number of data sets.
@@ -63,7 +78,7 @@ def support(results: Results) -> Iterator[str]:
         ranked = by_aic(results, group)
         if len(ranked) > 1:
             yield " ".join([_by_aic(ranked), *_tests(results, group)])
-            if disagreement := _disagreement(results, ranked):
+            if not ranked[0].mle.sandwich and (disagreement := _disagreement(results, ranked)):
                 yield disagreement
     if len(results.comparable) > 1:
         groups = "; ".join(listing(map(quoted, group)) for group in results.comparable)
@@ -73,6 +88,11 @@ def support(results: Results) -> Iterator[str]:
 def _by_aic(ranked: list[ModelResult]) -> str:
     best, gaps = ranked[0], [(model.mle.aic or 0.0) - (ranked[0].mle.aic or 0.0) for model in ranked]
     close = [model for model, gap in zip(ranked, gaps, strict=True) if round(gap, 6) < 2]
+    if len(close) == 1 and best.mle.sandwich:
+        return (
+            f"{quoted(best.name)} has the lowest AIC, by {fixed(gaps[1], 1)}. But AIC takes a model's own variance at "
+            "its word, so here that gap is no measure of support."
+        )
     if len(close) == 1:
         strength = "strongly support" if gaps[1] > 10 else "support" if gaps[1] > 4 else "lean towards"
         rival = quoted(ranked[1].name) if len(ranked) == 2 else f"the next best, {quoted(ranked[1].name)}"
@@ -101,22 +121,26 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
     clauses = []
     for test in steps[:_MOST_TESTS]:
         p, kind = decisive_p(test)
-        if p is None:
+        if p is None and test.is_robust and test.statistic:
+            clauses.append(
+                f"no sandwich test holds for {quoted(test.alternative)} against {quoted(test.null)}, and their LR test "
+                f"(G = {fixed(test.statistic)}) is not relied on"
+            )
+        elif p is None and not test.is_robust:
             clauses.append(
                 f"no χ² p-value holds for {quoted(test.alternative)} against {quoted(test.null)} (G = "
                 f"{fixed(test.statistic)})"
             )
-        elif not test.statistic:
+        elif p is None or not test.statistic:
             clauses.append(f"{quoted(test.alternative)} adds nothing to {quoted(test.null)}")
         else:
             verdict = "fits better than" if p < 1 - results.level else "is not clearly better than"
-            clauses.append(
-                f"{quoted(test.alternative)} {verdict} {quoted(test.null)} (G = {fixed(test.statistic)}, "
-                f"{kind}{p_phrase(p)})"
-            )
+            statistic = f"G = {fixed(test.statistic)}, " * (not test.is_robust)
+            clauses.append(f"{quoted(test.alternative)} {verdict} {quoted(test.null)} ({statistic}{kind}{p_phrase(p)})")
     if clauses:
         rest = f" The table has {counted(len(tests) - len(clauses), 'more test')}." * (len(steps) > len(clauses))
-        yield f"By the LR test, {'; '.join(clauses)}.{rest}"
+        opening = "Of the nested models" if any(test.is_robust for test in steps) else "By the LR test"
+        yield f"{opening}, {'; '.join(clauses)}.{rest}"
 
 
 def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
@@ -132,7 +156,11 @@ def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
     contenders = {model.name for model in favourites.values() if model} | {ranked[0].name}
     contenders |= {ranked[1].name} if len(contenders) == 1 else set()
     for test in results.lr_tests:
-        if {test.null, test.alternative} == contenders and (p := decisive_p(test)[0]) is not None:
+        if (
+            {test.null, test.alternative} == contenders
+            and not test.is_robust
+            and (p := decisive_p(test)[0]) is not None
+        ):
             favourites["the LR test"] = results.model(test.alternative if p < 1 - results.level else test.null)
     camps: dict[str, list[str]] = {}
     for criterion in _QUESTIONS:

@@ -1,11 +1,12 @@
 """The tables that the page and the terminal both show."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
 from workbench.results.exhibits import ColumnSummary
 from workbench.results.records import BinaryScores, Checks, Estimate, ModelResult, Rank, Results
+from workbench.words import listing, quoted
 
 _FEW_GROUPS = 50
 
@@ -17,6 +18,7 @@ class TextTable:
     columns: list[str]
     rows: list[list[str]]
     text_columns: int = 1
+    notes: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return any(len(row) > 1 for row in self.rows)
@@ -30,6 +32,18 @@ def table(columns: list[str], rows: Iterable[list[str]], text_columns: int = 1) 
     return TextTable([columns[i] for i in kept], cut, sum(i < text_columns for i in kept))
 
 
+def marked(found: TextTable, results: Results, *openings: str) -> TextTable:
+    """Where the sandwich leads, the columns that begin so do not use it."""
+    leads = {model.name: model.mle.sandwich for model in results.models if model.mle.sandwich}
+    columns = [f"{column} ‡" if leads and column.startswith(openings) else column for column in found.columns]
+    if columns == found.columns:
+        return found
+    cluster = next((lead.cluster for lead in leads.values() if lead.cluster), None)
+    assumes = f"independent rows, whatever their {cluster}" if cluster else "that the model's own variance is right"
+    scope = f" That is in doubt for {listing(map(quoted, leads), 4)}." * (len(leads) < len(results.models))
+    return replace(found, columns=columns, notes=(*found.notes, f"‡ Assumes {assumes}.{scope}"))
+
+
 def heading(model: ModelResult) -> str:
     return model.name if model.mle.status == "ok" else f"{model.name} ({model.mle.status})"
 
@@ -38,7 +52,7 @@ def labels_of(model: ModelResult, derived: bool) -> list[str]:
     blocks = (block.derived if derived else block.parameters for block in (model.mle, model.posterior) if block)
     # Groups' effects have a section, which is enough for a formula's and for long lists.
     in_section = (own for own in (model.groups or {}).values() if model.regression or len(own) > _FEW_GROUPS)
-    hidden = set(model.repeats * derived).union(*in_section)
+    hidden = {*model.repeats * derived, *model.effect_labels}.union(*in_section)
     return list(dict.fromkeys(label for block in blocks for label in block if label not in hidden))
 
 
@@ -52,6 +66,8 @@ def estimate_table(results: Results, most: int) -> TextTable:
     columns = [
         "Parameter",
         "MLE",
+        "Sandwich SE",
+        f"Sandwich {level}",
         "SE",
         f"Exact {level}",
         f"Wald {level}",
@@ -60,7 +76,8 @@ def estimate_table(results: Results, most: int) -> TextTable:
         "Post. mean",
         "Post. SD",
     ]
-    return table([*columns, f"Posterior {level}"], rows)
+    found = table([*columns, f"Posterior {level}", f"Rescaled {level}"], rows)
+    return marked(found, results, "SE", "Exact", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
 
 
 def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
@@ -72,14 +89,16 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
     row = [
         label,
         figure(mle.estimate, se),
+        *((figure(mle.se_robust, se), interval(mle.robust, se)) if model.mle.sandwich else (ABSENT, ABSENT)),
         figure(se, se),
         *(interval(ends, se) for ends in (mle.exact, mle.wald, mle.profile)),
     ]
     row.append(f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT)
     if summary is None:
-        return [*row, ABSENT, ABSENT, ABSENT]
+        return [*row, *[ABSENT] * 4]
     coarse = summary.sd and 10 * summary.sd if (summary.sd or 0) < 10 else summary.sd  # Monte Carlo error takes a digit
-    return [*row, figure(summary.mean, coarse), figure(summary.sd, coarse), interval(summary.interval, coarse)]
+    ends = (interval(summary.interval, coarse), interval(summary.robust, coarse))
+    return [*row, figure(summary.mean, coarse), figure(summary.sd, coarse), *ends]
 
 
 def ranking_table(results: Results) -> TextTable:
@@ -89,7 +108,7 @@ def ranking_table(results: Results) -> TextTable:
         rows += [[f"Group {number}: ranked only among themselves"]] if len(groups) > 1 else []
         rows += map(_ranking_row, group)
     columns = ["Model", "k", "Log-lik.", "AIC", "ΔAIC", "Weight", "BIC", "ΔBIC", "Weight", "LOO", "ΔLOO ± SE", "Weight"]
-    return table(columns, rows)
+    return marked(table(columns, rows), results, "AIC", "BIC", "LOO", "Δ", "Weight")
 
 
 def _ranking_row(model: ModelResult) -> list[str]:
@@ -109,13 +128,14 @@ def _ranking_row(model: ModelResult) -> list[str]:
 def test_table(results: Results) -> TextTable:
     rows = (
         [
-            *(t.null, t.alternative, fixed(t.statistic), str(t.df), p_value(t.p_exact), p_value(t.p)),
+            *(t.null, t.alternative, fixed(t.statistic), str(t.df), *map(p_value, (t.p_robust, t.p_exact, t.p))),
             "none holds" if t.p is None else _reference(t.df, t.boundary),
             ABSENT if t.p_simulated is None else f"{p_value(t.p_simulated)} ± {fixed(t.p_simulated_error, 3)}",
         ]
         for t in results.lr_tests
     )
-    return table(["Null", "Alternative", "G", "df", "Exact p (F)", "p", "Reference", "Simulated p"], rows, 2)
+    columns = ["Null", "Alternative", "G", "df", "Sandwich p", "Exact p (F)", "p", "Reference", "Simulated p"]
+    return marked(table(columns, rows, 2), results, "G", "Exact", "p", "Simulated")
 
 
 def _reference(df: int, boundary: bool) -> str:
@@ -134,7 +154,8 @@ def bayes_factor_table(results: Results) -> TextTable:
         ]
         for b in results.bayes_factors
     )
-    return table(["For", "Over", "Bayes factor", "MC error", "Priors half as wide", "Twice as wide"], rows, 2)
+    columns = ["For", "Over", "Bayes factor", "MC error", "Priors half as wide", "Twice as wide"]
+    return marked(table(columns, rows, 2), results, "Bayes")
 
 
 def sampler_table(results: Results) -> TextTable:
@@ -205,12 +226,21 @@ def check_table(results: Results) -> TextTable:
 def robust_table(results: Results, most: int) -> TextTable:
     rows = []
     for model in results.models:
-        known = [
-            (label, e.se, e.se_robust) for label, e in model.mle.parameters.items() if e.se and e.se_robust is not None
+        summaries = model.posterior.parameters if model.posterior else {}
+        own = [
+            [
+                label,
+                figure(e.se, e.se),
+                figure(e.se_robust, e.se),
+                fixed(e.se_robust / e.se),
+                fixed(s.too_narrow if s else None),
+            ]
+            for label, e in list(model.mle.parameters.items())[:most]
+            if e.se and e.se_robust is not None
+            for s in [summaries.get(label)]
         ]
-        rows += [[model.name]] if known else []
-        rows += [[label, figure(se, se), figure(robust, se), fixed(robust / se)] for label, se, robust in known[:most]]
-    return table(["Parameter", "Model's SE", "Sandwich SE", "Ratio"], rows)
+        rows += [[model.name], *own] if own else []
+    return table(["Parameter", "Model's SE", "Sandwich SE", "Ratio", "Credible interval stretched by"], rows)
 
 
 def laplace_table(results: Results, most: int) -> TextTable:

@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Callable
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -11,23 +13,51 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from workbench.plain import plain
-from workbench.report import prediction_tables, regression_tables, tables
+from workbench.report import effect_tables, prediction_tables, regression_tables, tables
 from workbench.report.tables import TextTable
-from workbench.results.records import Results
+from workbench.results.cohort import CohortScores
+from workbench.results.records import Finding, Results
+from workbench.words import quoted
 
 _MOST_ROWS = 40
 
 
-def print_run(results: Results, console: Console) -> None:
-    def say(text: str, style: str = "", indent: int = 0) -> None:
-        console.print(Padding(Text(plain(text), style), (0, 0, 0, indent), expand=False))
+def _say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
+    console.print(Padding(Text(plain(text), style), (0, 0, 0, indent), expand=False))
 
+
+def _print_table(console: Console, title: str, table: TextTable) -> None:
+    if table:
+        console.print()
+        _say(console, title, "bold")
+        for part in _fitting(table, console):
+            console.print(_rich(part))
+        for note in table.notes:
+            _say(console, note, "dim")
+
+
+def _print_sentences(console: Console, title: str, sentences: list[str], style: str = "") -> None:
+    if sentences:
+        console.print()
+        _say(console, title, f"bold {style}")
+        for sentence in sentences:
+            _say(console, sentence, indent=2)
+
+
+def _print_findings(console: Console, findings: tuple[Finding, ...]) -> None:
+    for kind, title, style in (("result", "Findings", ""), ("caution", "Take care", "yellow")):
+        _print_sentences(console, title, [finding.text for finding in findings if finding.kind == kind], style)
+
+
+def print_run(results: Results, console: Console) -> None:
+    say = partial(_say, console)
     say(results.title, "bold")
     if data := results.data:
         say(f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
     for sentence in regression_tables.coding(results):
         say(sentence, "dim")
     for title, table in (
+        ("The effect in question", effect_tables.effect_table(results)),
         ("Estimates", tables.estimate_table(results, _MOST_ROWS)),
         ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
         ("Effects within subgroups", regression_tables.subgroup_table(results)),
@@ -38,35 +68,35 @@ def print_run(results: Results, console: Console) -> None:
         ("Corrected for optimism", prediction_tables.validation_table(results)),
         ("Coverage in simulation", prediction_tables.coverage_table(results, _MOST_ROWS)),
     ):
-        if table:
-            console.print()
-            say(title, "bold")
-            for part in _fitting(table, console):
-                console.print(_rich(part))
+        _print_table(console, title, table)
     not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
-    for title, style, sentences in (
-        ("Not tested", "", not_tested[:_MOST_ROWS]),
-        ("Refits", "", prediction_tables.refit_notes(results)),
-        ("Findings", "", results.said("result")),
-        ("Take care", "yellow", results.said("caution")),
-    ):
-        if sentences:
-            console.print()
-            say(title, f"bold {style}")
-            for sentence in sentences:
-                say(sentence, indent=2)
+    _print_sentences(console, "Not tested", not_tested[:_MOST_ROWS])
+    _print_sentences(console, "Refits", prediction_tables.refit_notes(results))
+    _print_findings(console, results.findings)
+
+
+def _printed(write: Callable[[Console], None], width: int) -> str:
+    page = io.StringIO()
+    write(Console(file=page, width=width, color_system=None, force_jupyter=False))
+    return re.sub(r" +$", "", page.getvalue(), flags=re.MULTILINE)
 
 
 def as_text(results: Results) -> str:
-    page = io.StringIO()
-    print_run(results, Console(file=page, width=120, color_system=None, force_jupyter=False))
     # The command line has said these already, on standard error.
     notes = [
         *(results.data.notes if results.data else ()),
         *(f"{m.name}: {note}" for m in results.models for note in m.notes),
     ]
-    page.write("".join(f"\n{plain(note)}" for note in notes))
-    return re.sub(r" +$", "", page.getvalue(), flags=re.MULTILINE)
+    return _printed(partial(print_run, results), 120) + "".join(f"\n{plain(note)}" for note in notes)
+
+
+def cohort_text(scores: CohortScores, table: TextTable) -> str:
+    def write(console: Console) -> None:
+        _say(console, f"{quoted(scores.model)} on {scores.source}")
+        _print_table(console, "Scores", table)
+        _print_findings(console, scores.findings)
+
+    return _printed(write, 80)
 
 
 def _rich(table: TextTable) -> RichTable:

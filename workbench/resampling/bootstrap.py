@@ -55,16 +55,35 @@ class BootstrapJob:
         return self._batch is not None and all(isinstance(o.mean, RowTerm | None) for o in self.model.outcomes)
 
     def _weights(self, replicate: int) -> Array:
-        rng, likelihood = stream(self.seed, "bootstrap", replicate), self.model.likelihood
-        if self.groups or likelihood.weights is None:
-            count = self.groups or likelihood.length
-            return np.bincount(rng.integers(count, size=count), minlength=count) * 1.0
-        return rng.multinomial(round(likelihood.weights.sum()), likelihood.weights / likelihood.weights.sum()) * 1.0
+        rng, likelihood, clusters = stream(self.seed, "bootstrap", replicate), self.model.likelihood, self._clusters
+        if clusters is None and likelihood.weights is not None:
+            total = likelihood.weights.sum()
+            return rng.multinomial(round(total), likelihood.weights / total) * 1.0
+        count = self.units or likelihood.length
+        drawn = np.bincount(rng.integers(count, size=count), minlength=count) * 1.0
+        return drawn if clusters is None else drawn[clusters] * self.original_weights
 
     @cached_property
     def groups(self) -> int | None:
-        """With latent variables, how many independent sets of them there are to resample."""
+        """With latent variables, how many independent sets of them there are."""
         return int(Marginal(self.model).structure.groups[0].max()) if self.model.latents else None
+
+    @cached_property
+    def _clusters(self) -> Array | None:
+        """Of each thing that has a weight: a set of latents if there are any, and else a row."""
+        clusters = self.model.clusters
+        if not self.groups:
+            return clusters.codes if clusters else None
+        found = np.arange(-1, self.groups)
+        if clusters:
+            found[:] = 0  # a set that no row has may go with any cluster
+            found[Marginal(self.model).structure.groups[1][: len(clusters.codes)]] = clusters.codes
+        return found[1:]
+
+    @property
+    def units(self) -> int | None:
+        """How many clusters or sets there are to resample. None where rows are."""
+        return None if self._clusters is None else int(self._clusters.max()) + 1
 
     def _resampled(self, weights: Array) -> CompiledModel:
         # Rows that are in no group keep their place.

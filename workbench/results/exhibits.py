@@ -92,6 +92,7 @@ class Calculator(Record):
     inputs: tuple[CalculatorInput, ...]
     columns: list[JsonValue]
     offset: JsonValue
+    mean: JsonValue = ["sigmoid", ["input", 0]]  # of the linear predictor
     point: list[float]
     root: list[list[float]]
     z: float

@@ -1,11 +1,18 @@
 """fits.json: what `predict` needs of each model, at full precision. It holds no row of the data."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import BeforeValidator
 
 from workbench.arrays import Array
 from workbench.results.base import Number, Record
 
-type Vector = tuple[Number, ...]
+type Vector = tuple[Annotated[Number, BeforeValidator(lambda value: "nan" if value is None else value)], ...]
+
+
+def as_matrix(columns: tuple[Vector, ...], height: int) -> Array:
+    return np.array(columns).reshape(len(columns), height).T
 
 
 class SavedGrouping(Record):
@@ -20,11 +27,22 @@ class SavedGrouping(Record):
 class SavedFormula(Record):
     text: str
     dot: tuple[str, ...]  # the columns for which a dot stood
+    family: str
     link: str
-    inflated: bool
     memory: dict[str, list[float] | list[str]]
-    coefficients: tuple[str, ...]
+    parameters: tuple[str, ...]  # the coefficients first
     groupings: tuple[SavedGrouping, ...] = ()
+    weights: str | None = None  # the column of frequencies
+    case_control: bool = False
+
+
+class SavedSandwich(Record):
+    """Where it leads. Each vector is a combination of the columns of the fit's root."""
+
+    root: tuple[Vector, ...]
+    blind: tuple[Vector, ...]
+    df: Number
+    asked: bool
 
 
 class Probe(Record):
@@ -35,7 +53,7 @@ class Probe(Record):
 
 
 class SavedFit(Record):
-    """`point` holds a formula's coefficients, or a hand-written model's unconstrained parameters."""
+    """`point` holds a formula's parameters as they are reported, or a hand-written model's unconstrained ones."""
 
     point: Vector
     root: tuple[Vector, ...]  # columns of a root of its covariance
@@ -43,11 +61,11 @@ class SavedFit(Record):
     variables: dict[str, tuple[str, ...]]  # of each parameter in the draws, its elements' labels
     formula: SavedFormula | None = None
     probe: Probe | None = None  # of a hand-written model
+    sandwich: SavedSandwich | None = None
 
     def arrays(self) -> tuple[Array, Array, Array]:
         """The point, and the root and the flats as matrices, which may have no columns."""
-        root, flats = (np.array(part).reshape(len(part), len(self.point)).T for part in (self.root, self.flats))
-        return np.array(self.point), root, flats
+        return np.array(self.point), as_matrix(self.root, len(self.point)), as_matrix(self.flats, len(self.point))
 
 
 class Origin(Record):

@@ -13,8 +13,8 @@ def _flat(record: Record | None, prefix: str = "") -> dict[str, Any]:
     """An interval becomes two columns."""
     columns: dict[str, Any] = {}
     for key, value in (record.model_dump(exclude_unset=True) if record else {}).items():
-        if key in ("wald", "profile", "exact", "interval"):
-            stem = prefix if key == "interval" else f"{key}_"
+        if key in ("wald", "profile", "exact", "robust", "interval"):
+            stem = prefix if key == "interval" else f"{prefix}{key}_"
             columns[f"{stem}low"], columns[f"{stem}high"] = value or (None, None)
         else:
             columns[prefix + key] = value
@@ -33,6 +33,24 @@ def estimate_frame(results: Results) -> pd.DataFrame:
                 for label in mle | posterior
             ]
     return pd.DataFrame(rows, columns=None if rows else ["model", "parameter"]).set_index(["model", "parameter"])
+
+
+def effect_frame(results: Results) -> pd.DataFrame:
+    keys, rows = ["model", "effect", "level", "subgroup", "measure"], []
+    for model in results.models:
+        summaries = model.posterior.derived if model.posterior else {}
+        for effect in model.named_effects:
+            for c in effect.comparisons:
+                labels = {"mean": c.mean, "difference": c.difference, "ratio": c.ratio, "odds_ratio": c.odds_ratio}
+                entries = [(effect.reference, "mean", c.reference_mean), *((c.level, *item) for item in labels.items())]
+                rows += [
+                    dict(zip(keys, (model.name, effect.column, level, c.subgroup or "", measure), strict=True))
+                    | _flat(model.mle.derived.get(label))
+                    | _flat(summaries.get(label), "posterior_")
+                    for level, measure, label in entries
+                    if label
+                ]
+    return pd.DataFrame(rows, columns=None if rows else keys).drop_duplicates(keys).set_index(keys)
 
 
 def comparison_frame(results: Results) -> pd.DataFrame:

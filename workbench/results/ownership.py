@@ -27,6 +27,10 @@ def is_run_name(name: str) -> bool:
     return name in FIXED_NAMES or bool(DRAWS.fullmatch(name))
 
 
+def is_validation_page(path: Path) -> bool:
+    return b'<metaname="generator"content="workbenchvalidate">' in _opening(path)
+
+
 def saved_format(folder: Path) -> int | None:
     """Of the results in the folder, even if they are cut short."""
     results = _json(folder / RESULTS)

@@ -1,13 +1,13 @@
 """results.json, as records. docs/results.md says what each number means."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
-from workbench.results.regression import RegressionResult
+from workbench.results.regression import NamedEffect, RegressionResult
 
-FORMAT = 2
+FORMAT = 3
 OVERDISPERSED = 1.3  # the dispersion from which it matters
 MISFIT_P = 0.01
 
@@ -21,12 +21,25 @@ class Estimate(Record):
     wald: Interval | None = None
     profile: Interval | None = None
     exact: Interval | None = None
+    robust: Interval | None = None  # only where the sandwich leads
 
     @property
     def best_interval(self) -> tuple[IntervalKind, Interval] | None:
-        """The most accurate one that has both its ends."""
-        kinds: dict[IntervalKind, Interval | None] = {"exact": self.exact, "profile": self.profile, "wald": self.wald}
-        return next(((kind, ends) for kind, ends in kinds.items() if ends and None not in ends), None)
+        """The one that leads, among those that have both their ends."""
+        kinds = ((kind, getattr(self, kind)) for kind in get_args(IntervalKind.__value__))
+        return next(((kind, ends) for kind, ends in kinds if ends and None not in ends), None)
+
+
+class SandwichLead(Record):
+    """The sandwich leads, and this is what it rests on."""
+
+    asked: bool
+    cluster: str | None = None  # what the units are, if they are not rows
+    rows: int
+    clusters: int | None = None
+    even_clusters: MaybeNumber = None  # so many of one size would be worth as much
+    worst: str | None = None  # the parameter whose SE the model understates most
+    thin: dict[str, Number] = {}  # estimates that rest on few units, and on about how many
 
 
 class Search(Record):
@@ -46,6 +59,8 @@ class Mle(Record):
     derived: dict[str, Estimate] = {}
     firth: dict[str, Estimate] | None = None
     search: Search | None = None
+    criterion: str | None = None
+    sandwich: SandwichLead | None = None
 
 
 class Summary(Record):
@@ -59,6 +74,11 @@ class Summary(Record):
     skew: MaybeNumber = None  # mean − mode, likewise
     prior_sensitivity: MaybeNumber = None
     likelihood_sensitivity: MaybeNumber = None
+    median: MaybeNumber = None
+    p_positive: MaybeNumber = None
+    too_narrow: MaybeNumber = None  # the factor by which the sandwich stretches the interval
+    robust: Interval | None = None  # the interval, so stretched
+    p_positive_robust: MaybeNumber = None
 
 
 class LooChecks(Record):
@@ -162,7 +182,7 @@ class Validation(Record):
     resamples: int
     separated: int = 0
     failed: int = 0
-    groups: int | None = None  # where whole groups were resampled
+    groups: int | None = None  # where whole groups or clusters were resampled
     auc: MaybeNumber = None
     brier: MaybeNumber = None
     calibration_slope: MaybeNumber = None
@@ -222,14 +242,23 @@ class ModelResult(Record):
     incidental: Incidental | None = None
     by_row: tuple[str, ...] = ()  # the derived quantities that are each of one row
     repeats: tuple[str, ...] = ()  # and those that only repeat a covariance's parameters
+    asked: tuple[str, ...] = ()  # and those of --derive
     faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
     notes: tuple[str, ...] = ()
     default_priors: bool = False
 
     @property
     def asides(self) -> set[str]:
-        """Derived quantities that are not what the model is about."""
-        return {*self.by_row, *self.repeats}.union(*(self.groups or {}).values())
+        """Derived quantities that are not what the model is about, or that have a section of their own."""
+        return {*self.by_row, *self.repeats, *self.effect_labels}.union(*(self.groups or {}).values())
+
+    @property
+    def effect_labels(self) -> list[str]:
+        return [label for effect in self.named_effects for c in effect.comparisons for label in c.labels]
+
+    @property
+    def named_effects(self) -> tuple[NamedEffect, ...]:
+        return self.regression.effects if self.regression else ()
 
 
 class LrTest(Record):
@@ -240,10 +269,16 @@ class LrTest(Record):
     p: MaybeNumber
     boundary: bool
     p_exact: MaybeNumber = None
+    p_robust: MaybeNumber = None
     p_simulated: MaybeNumber = None
     p_simulated_error: MaybeNumber = None
     failed_simulations: int = 0
     message: str | None = None
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the sandwich leads in the alternative, so that `p` is not relied on."""
+        return "p_robust" in self.model_fields_set
 
 
 class NotCompared(Record):

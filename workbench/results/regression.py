@@ -4,7 +4,7 @@ from typing import Literal
 
 from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
 
-type Untested = Literal["bounded_prior", "collinear", "no_maximum", "too_many", "not_saved"]
+type Untested = Literal["bounded_prior", "collinear", "no_maximum", "too_many", "not_saved", "no_sandwich", "margins"]
 
 
 class Effect(Record):
@@ -28,10 +28,17 @@ class Test(Record):
     df: int | None
     p: MaybeNumber
     p_exact: MaybeNumber = None
+    p_robust: MaybeNumber = None  # Wald's, where the sandwich leads
     untested: Untested | None = None
 
     @property
+    def is_robust(self) -> bool:
+        return "p_robust" in self.model_fields_set
+
+    @property
     def best_p(self) -> float | None:
+        if self.is_robust:
+            return self.p_robust
         return self.p if self.p_exact is None else self.p_exact
 
     def is_clear(self, level: float) -> bool:
@@ -79,6 +86,43 @@ class Overlap(Test):
     predictors: tuple[str, ...]
 
 
+class NumberNeeded(Record):
+    """1 / the risk difference: negative where the level has fewer events than the reference."""
+
+    estimate: MaybeNumber
+    interval: tuple[Interval, ...]  # in two parts, each with an infinite end, where the difference may be zero
+
+
+class Comparison(Record):
+    """A level against the reference. Its figures are the derived quantities of these names."""
+
+    level: str
+    subgroup: str | None = None
+    n: int
+    reference_mean: str
+    mean: str
+    difference: str
+    ratio: str
+    odds_ratio: str | None = None  # of a case-control sample, in which the others are withheld
+    is_extrapolated: bool = False  # these rows do not have both values, or do not reach them
+    number_needed: NumberNeeded | None = None
+    posterior_number_needed: NumberNeeded | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, [self.odds_ratio])]
+
+
+class NamedEffect(Record):
+    column: str
+    reference: str
+    is_amount: bool
+    event: str | None = None  # where the means are its risks
+    by: str | None = None
+    comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup
+    interaction: Test | None = None  # of the terms that hold both columns, if there are any
+
+
 class ScoreItem(Record):
     predictor: str
     points: dict[str, int]  # by level or band
@@ -109,4 +153,7 @@ class RegressionResult(Record):
     overlaps: tuple[Overlap, ...] = ()
     risks: tuple[RiskEffect, ...] | None = None
     score: Score | None = None
+    effects: tuple[NamedEffect, ...] = ()
+    case_control: bool = False
+    has_groups: bool = False
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from workbench.results.ownership import (
     RESULTS,
     draws_file,
     files_of_run,
+    is_validation_page,
     saved_format,
 )
 from workbench.results.records import FORMAT, Results
@@ -57,6 +59,19 @@ def write_report(folder: Path, page: str, drawn_from: Results) -> None:
         _replaceable(folder, [REPORT])
         require_unchanged(folder, drawn_from)
         swap.replace_files(folder, {REPORT: page.encode()}, ())
+
+
+def write_validation(file: Path, page: str) -> None:
+    """Whole or not at all, and over no file but an earlier page of its kind."""
+    try:
+        if os.path.lexists(file) and not is_validation_page(file):
+            raise InputError(f"{file} is not an earlier validation, and would be overwritten. Name another with --out.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".validation-", dir=file.parent) as scratch:
+            Path(scratch, REPORT).write_bytes(page.encode())
+            Path(scratch, REPORT).replace(file)
+    except OSError as error:
+        raise InputError(f"{file} could not be written: {error.strerror}. Name another file with --out.") from None
 
 
 @contextmanager

@@ -25,6 +25,7 @@
     [">=", (a, b) => +(a >= b)],
     ["log", (a, base = Math.E) => Math.log(a) / Math.log(base)],
     ["ifelse", (test, yes, no) => (test ? yes : no)],
+    ["sigmoid", (a) => 1 / (1 + Math.exp(-a))],
     ["pmin", Math.min],
     ["pmax", Math.max],
     ...["log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor"].map((name) => [name, Math[name]]),
@@ -41,7 +42,7 @@
   }
 
   const dot = (a, b, start = 0) => a.reduce((total, value, i) => total + value * b[start + i], 0);
-  const risk = (eta) => 1 / (1 + Math.exp(-eta));
+  const risk = (eta) => evaluate(model.mean, [eta]);
   const percent = (p) => `${(100 * p).toPrecision(3)}%`;
 
   function quantile(sorted, share) {

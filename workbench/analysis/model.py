@@ -1,0 +1,103 @@
+"""The stages of one model, in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pandas as pd
+
+from workbench.diagnostics.checks import checks_of
+from workbench.diagnostics.influence import influence_of, row_namer
+from workbench.diagnostics.latents import laplace_check
+from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
+from workbench.faults import Faults
+from workbench.fitting.clusters import clusters_of
+from workbench.fitting.fitted import Fitted
+from workbench.fitting.mle import MleFit, QuickPathError, fit_mle
+from workbench.formula.builder import RegressionDeclaration
+from workbench.graph.declaration import Declaration
+from workbench.graph.reading import ModelGraph
+from workbench.options import Options
+from workbench.progress import Progress
+from workbench.quantities.derive import Derivation, with_derived
+from workbench.quantities.effects import with_effects
+from workbench.quantities.groups import group_effects
+from workbench.quantities.regression import regression_result, with_withheld
+from workbench.results.records import ModelResult
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    options: Options
+    progress: Progress
+    derivations: list[Derivation]
+    table: pd.DataFrame | None
+    clusters: pd.Series | None  # of the table's rows
+    row_name: Callable[[int], str] | None
+
+    def read(self, declaration: Declaration, row_by_row: bool = True) -> ModelGraph:
+        """With the quantities that were asked for, which from here on are derived quantities like any other."""
+        graph = ModelGraph(declaration, row_by_row)
+        if self.options.cluster is not None:
+            clusters = clusters_of(graph, self.options.cluster, self.clusters, self.table)
+            graph.compiled = replace(graph.compiled, clusters=clusters)
+        if isinstance(declaration, RegressionDeclaration):
+            graph.compiled = with_effects(graph.compiled, declaration.regression)
+        graph.compiled = with_derived(graph, self.derivations)
+        return graph
+
+    def fit(self, graph: ModelGraph) -> Fitted:
+        options, progress, faults = self.options, self.progress, Faults()
+
+        def by_either_path() -> tuple[ModelGraph, MleFit]:
+            try:
+                return graph, fit_mle(graph, options, progress, faults)
+            except QuickPathError:
+                general = self.read(graph.declaration, row_by_row=False)
+                return general, fit_mle(general, options, progress, faults)
+
+        read, mle = faults.attempt("the maximum likelihood", by_either_path) or (
+            graph,
+            MleFit.failed(faults.said.pop()),
+        )
+        if not options.sample:
+            return Fitted(read, mle, None, faults)
+        # ArviZ takes a second to import, which a run without a posterior is spared.
+        from workbench.fitting.posterior import PosteriorFit, fit_posterior
+
+        posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
+        return Fitted(read, mle, posterior or PosteriorFit.withheld(faults.said.pop()), faults)
+
+    def record(self, fit: Fitted) -> ModelResult:
+        options, attempt, model, maximum = self.options, fit.faults.attempt, fit.model, fit.mle.maximum
+        record = ModelResult(
+            name=fit.name,
+            n=model.observations,
+            k=maximum.rank if maximum else None,
+            family=model.outcomes[0].family if len(model.outcomes) == 1 else None,
+            mle=fit.mle.record,
+        ).adding(
+            posterior=fit.posterior and fit.posterior.record,
+            checks=maximum and attempt("the checks of fit", partial(checks_of, maximum)),
+            incidental=maximum and attempt("how many rows each parameter has", partial(incidental_of, fit)),
+            by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels) or None,
+            repeats=repeats_of(fit) or None,
+            asked=tuple(d.name for d in self.derivations if d.is_in(model)) or None,
+            notes=notes_of(fit) or None,
+            missing=missing_outcomes(fit),
+        )
+        with self.progress.stage(f"{fit.name}: influential rows"):
+            work = partial(influence_of, fit, options, row_namer(fit, self.table, self.row_name))
+            record = record.adding(influence=attempt("the influential rows", work))
+        if model.latents:
+            with self.progress.stage(f"{fit.name}: groups"):
+                record = record.adding(
+                    laplace=maximum
+                    and attempt("the check of the integral", partial(laplace_check, fit, maximum, options.seed)),
+                    groups=attempt("each group's effect", partial(group_effects, fit, options)),
+                )
+        if regression := fit.regression:
+            with self.progress.stage(f"{fit.name}: effects"):
+                found = attempt("the terms' tests and effects", partial(regression_result, fit, regression, options))
+            record = with_withheld(record.adding(regression=found, default_priors=regression.has_default_priors))
+        return record

@@ -1,0 +1,135 @@
+"""How fixed predictions do on rows that had no part in the fit. The intervals are of those rows' chance alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from workbench.arrays import Array
+from workbench.density.model import Range
+from workbench.diagnostics.risk_curves import calibration_curve, decision_curves, roc_curve
+from workbench.inference.estimates import within
+from workbench.inference.scores import Tally, auc, by_risk, logistic_lines
+from workbench.levels import critical_z
+from workbench.results.cohort import CohortCurves, CohortScores
+from workbench.results.exhibits import Agreement
+
+_GROUPS = 10
+_NEAREST = 1e-15  # to 0 or 1, of a risk
+_ALIKE = 1e-10  # predictions, as a share of their size
+_SHARE = (0.0, 1.0)
+
+type Scored = tuple[float, float, Range | None]  # a score, its standard error and its range
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    outcomes: Array
+    frequencies: Array
+    means: Array | None  # of a binary outcome, the risks
+    trials: Array | None  # only a binary outcome has them
+    log_densities: Array | None  # and only another these
+
+
+def cohort_scores(cohort: Cohort, level: float, case_control: bool) -> CohortScores:
+    """Under `case_control`, only what does not depend on the share of events."""
+    z, y, weights, means = critical_z(level), cohort.outcomes, cohort.frequencies, cohort.means
+    fields: dict[str, Any] = {"n": round(weights.sum())}
+    if cohort.trials is not None and means is not None:
+        tally, risk = Tally(weights * y, weights * (cohort.trials - y)), np.clip(means, _NEAREST, 1 - _NEAREST)
+        fields = {"n": round(tally.total), "events": round(tally.events.sum())}
+        scores, curves = _of_risks(risk, tally), _risk_curves(risk, tally, z)
+        if case_control:
+            scores = {k: v if k in ("auc", "calibration_slope") else (np.nan, np.nan, None) for k, v in scores.items()}
+            curves = CohortCurves(roc=curves.roc)
+    else:
+        assert cohort.log_densities is not None
+        scores = {"log_score": _mean(cohort.log_densities, weights)} | _of_means(y, means, weights)
+        curves = CohortCurves(groups=None if means is None else _by_groups(y, means, weights, z, False))
+    ends = {
+        name: tuple(within(limits, np.array(value), np.array([-z, z]) * se))
+        for name, (value, se, limits) in scores.items()
+        if se > 0
+    }
+    values = {name: value for name, (value, _, _) in scores.items()}
+    return CohortScores(**fields, **values, intervals=ends, level=level, curves=curves)
+
+
+def _mean(values: Array, weights: Array, limits: Range | None = None) -> Scored:
+    values, weights = values[weights > 0], weights[weights > 0]
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights) / (weights.sum() - 1))), limits
+
+
+def _of_means(y: Array, means: Array | None, weights: Array) -> dict[str, Scored]:
+    if means is None:
+        return {}
+    centred = means - np.average(means, weights=weights)
+    squares = weights @ centred**2 if np.ptp(means) > _ALIKE * np.abs(means).max() else np.nan
+    slope = weights @ (centred * y) / squares
+    residuals = y - np.average(y, weights=weights) - slope * centred
+    return {
+        "mean_observed": (np.average(y, weights=weights), np.nan, None),
+        "mean_predicted": (np.average(means, weights=weights), np.nan, None),
+        "mean_gap": _mean(y - means, weights),
+        "mean_slope": (slope, np.sqrt(weights @ (centred * residuals) ** 2) / squares, None),
+    }
+
+
+def _of_risks(risk: Array, tally: Tally) -> dict[str, Scored]:
+    both, eta, sizes = np.append(tally.events, tally.others), logit(risk), tally.events + tally.others
+    intercept, slope = logistic_lines(eta[None], tally)[0]
+    shift = logistic_lines(eta[None], tally, unit_slope=True)[0, 0]
+    variances, at_shift = (sizes * expit(line) * expit(-line) for line in (intercept + slope * eta, shift + eta))
+    return {
+        "log_score": _mean(np.append(np.log(risk), np.log1p(-risk)), both),
+        "auc": (auc(risk, tally), _delong_error(*by_risk(risk, tally)[1:]), _SHARE),
+        "brier": _mean(np.append((1 - risk) ** 2, risk**2), both, _SHARE),
+        "calibration_slope": (slope, (variances @ (eta - variances @ eta / variances.sum()) ** 2) ** -0.5, None),
+        "calibration_intercept": (shift, at_shift.sum() ** -0.5, None),
+        "mean_observed": (tally.events.sum() / tally.total, np.nan, None),
+        "mean_predicted": (np.average(risk, weights=sizes), np.nan, None),
+    }
+
+
+def _delong_error(events: Array, others: Array) -> float:
+    """From how each event ranks among the others, and each of those among the events (DeLong and others, 1988)."""
+    if not events.any() or not others.any():
+        return np.nan
+    pairs = ((others, events), (events, others))
+    return float(np.linalg.norm([_mean((np.cumsum(a) - a / 2) / a.sum(), b)[1] for a, b in pairs]))
+
+
+def _risk_curves(risk: Array, tally: Tally, z: float) -> CohortCurves:
+    ranked, is_event = by_risk(risk, tally), np.repeat([1.0, 0.0], len(risk))
+    groups = _by_groups(is_event, np.tile(risk, 2), np.append(tally.events, tally.others), z, True)
+    if not tally.events.any() or not tally.others.any():
+        return CohortCurves(groups=groups)
+    net_benefit, treat_all = decision_curves(*ranked)
+    smooth = calibration_curve(*ranked) if len(ranked[0]) > _GROUPS else None
+    return CohortCurves(
+        groups=groups, roc=roc_curve(*ranked), calibration=smooth, net_benefit=net_benefit, treat_all=treat_all
+    )
+
+
+def _by_groups(y: Array, means: Array, weights: Array, z: float, is_risk: bool) -> Agreement:
+    """Up to ten groups of like predictions. A risk's interval is Wilson's."""
+    y, means, weights = (values[weights > 0] for values in (y, means, weights))
+    shares = np.arange(1, _GROUPS) / _GROUPS
+    cuts = np.unique(means)[1:]
+    cuts = cuts if len(cuts) < _GROUPS else np.quantile(means, shares, method="inverted_cdf", weights=weights)
+    group = np.unique(np.searchsorted(cuts, means, "right"), return_inverse=True)[1]
+    sizes = np.bincount(group, weights)
+    observed, expected = (np.bincount(group, weights * values) / sizes for values in (y, means))
+    centre, reach = (
+        observed,
+        z * np.sqrt(np.bincount(group, weights * (y - observed[group]) ** 2) / sizes / (sizes - 1)),
+    )
+    if is_risk:
+        centre = (sizes * observed + z**2 / 2) / (sizes + z**2)
+        reach = z * np.sqrt(sizes * observed * (1 - observed) + z**2 / 4) / (sizes + z**2)
+    labels = tuple(f"{size:,.0f}" for size in sizes)
+    return Agreement(
+        outcome="", labels=labels, observed=observed, expected=expected, low=centre - reach, high=centre + reach
+    )

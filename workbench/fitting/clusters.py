@@ -1,0 +1,77 @@
+"""--cluster: which cluster each row of a model's likelihood is in."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.density.model import Clusters, CompiledModel
+from workbench.errors import InputError, suggestion
+from workbench.formula.builder import RegressionDeclaration
+from workbench.graph.reading import ModelGraph
+
+
+def clusters_of(graph: ModelGraph, wanted: Any, column: pd.Series | None, table: pd.DataFrame | None) -> Clusters:
+    """`column` is the one that is wanted, if the table has it, with a value for each of that table's rows."""
+    model, name = graph.compiled, wanted if isinstance(wanted, str) else getattr(wanted, "name", None) or "cluster"
+    name = str(name if column is None else column.name)
+    if not model.has_rows:
+        raise InputError(f"{model.name} has one joint density, and no rows to cluster by {name}. Leave out --cluster.")
+    labels = _labels(graph, wanted, column, table)
+    lengths = {term.length for term in model.likelihood.terms}
+    if np.ndim(labels) != 1 or (len(labels) != model.likelihood.length and lengths != {len(labels)}):
+        raise InputError(
+            f"{name} has the shape {np.shape(labels)}, and {model.name} has {model.likelihood.length:,} rows. Give one "
+            "label for each row, leaving out those whose outcome is missing."
+        )
+    codes = pd.factorize(pd.Series(labels))[0]
+    if (codes < 0).any():
+        raise InputError(f"{name} is missing in {(codes < 0).sum():,} of the rows of {model.name}. Fill those in.")
+    if codes.max() < 1:
+        raise InputError(f"{name} is the same in every row, and a sandwich needs many clusters. Name another column.")
+    clusters = Clusters(name, np.tile(codes, model.likelihood.length // len(codes)))
+    _check_units_are_inside(model, clusters)
+    return clusters
+
+
+def _labels(graph: ModelGraph, wanted: Any, column: pd.Series | None, table: pd.DataFrame | None) -> Any:
+    if not isinstance(wanted, str):
+        return wanted
+    if isinstance(graph.declaration, RegressionDeclaration):
+        return column
+    held = {data.name: values for data, values in graph.declaration.data.items()}
+    if wanted in held:  # it has been through whatever the study did to the rows
+        return held[wanted]
+    name, example = graph.compiled.name, f'pm.Data("{wanted}", pd.factorize(rows["{wanted}"])[0])'
+    if column is None or table is None:
+        raise InputError(
+            f"{name} has no pm.Data and no table's column called {wanted}.{suggestion(wanted, held)} Add {example} to "
+            "the model or, from Python, give cluster= a label for each row."
+        )
+    found = [rows_holding(outcome.values, table) for outcome in graph.compiled.outcomes]
+    traced = [rows for rows in found if rows is not None]
+    if not traced or len(traced) < len(found) or len(found) < len(graph.compiled.likelihood.terms):
+        raise InputError(
+            f"The rows of {name} cannot be traced to those of the table, since its outcome is not a column as it "
+            f"stands there. Add {example} to the model, for the rows that it uses."
+        )
+    return column.iloc[np.concatenate(traced)]
+
+
+def rows_holding(values: Array, table: pd.DataFrame) -> Array | None:
+    """Where a column has just these values: in all its filled cells, or in the table's complete rows."""
+    for _, column in table.select_dtypes(["number", "bool"]).items():
+        for is_kept in (column.notna(), table.notna().all(axis=1)):
+            if np.array_equal(column[is_kept].to_numpy(float), values):
+                return np.flatnonzero(is_kept)
+    return None
+
+
+def _check_units_are_inside(model: CompiledModel, clusters: Clusters) -> None:
+    units = model.criterion.units(model)
+    if len(np.unique(units * clusters.number + clusters.codes)) > units.max() + 1:
+        raise InputError(
+            f"The random effects of {model.name} tie together rows that differ in {clusters.name}, so its clusters "
+            "have no scores of their own. Cluster by the outermost grouping, or by a column in which that is nested."
+        )

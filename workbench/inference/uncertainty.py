@@ -1,0 +1,73 @@
+"""How far an estimate may be from the truth, as a value. The model, the sandwich and Student's t each make one."""
+
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+from scipy.linalg import orth
+from scipy.special import chdtrc, fdtrc, stdtrit
+
+from workbench.arrays import Array, Matrix
+from workbench.levels import critical_z
+
+_CANCELLED = 1e-7  # of a sum, as a share of its terms' sizes
+_UNSEEN = 1e-8  # of a variance
+_RANK = 1e-6  # a singular value, among gradients of unit length
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Directions are columns. Gradients are rows, and may be sparse."""
+
+    point: Array
+    root: Array  # of the covariance
+    flats: Array  # in which the data do not fix the point
+    df: float = inf
+    blind: Array | None = None  # in which this estimate of the covariance can see nothing
+    scatter: Matrix | None = None  # a root of the latents' further covariance, given the parameters
+
+    def errors(self, gradients: Matrix) -> Array:
+        """By the delta method. NaN for a quantity that moves in a blind direction."""
+        variances = _squares(gradients, self.root) + _squares(gradients, self.scatter)
+        return np.sqrt(np.where(_squares(gradients, self.blind) > _UNSEEN * variances, np.nan, variances))
+
+    def determines(self, gradients: Matrix) -> Array:
+        moves, sizes = np.abs(gradients @ self.flats), abs(gradients) @ np.abs(self.flats)
+        return np.asarray((moves <= _CANCELLED * sizes).all(axis=1))
+
+    def critical(self, level: float) -> float:
+        """An interval's reach, in standard errors."""
+        return critical_z(level) if self.df == inf else float(stdtrit(self.df, (1 + level) / 2))
+
+    def mapped(self, point: Array, jacobian: Array) -> "Uncertainty":
+        """Of a function that has that value and those slopes here."""
+        blind = None if self.blind is None else jacobian @ self.blind
+        return replace(self, point=point, root=jacobian @ self.root, flats=jacobian @ self.flats, blind=blind)
+
+    def wald_statistic(self, gradients: Array, values: Array, scale: Array) -> tuple[float, int] | None:
+        """For the hypothesis that linear quantities with these values are all zero, and its degrees of freedom.
+
+        Combinations that the data do not fix are left out. `scale` has each coordinate's units.
+        """
+        if not len(gradients):
+            return 0.0, 0
+        lengths = np.linalg.norm(gradients / scale, axis=1)
+        gradients, values = gradients / lengths[:, None], values / lengths
+        flats = gradients @ (self.flats / np.linalg.norm(self.flats.T * scale, axis=1))
+        lost, sizes, _ = np.linalg.svd(flats)
+        fixed = lost[:, (sizes > _RANK).sum() :].T
+        independent = orth(fixed @ gradients / scale, _RANK).T @ fixed if len(fixed) else fixed
+        gradients, values = independent @ gradients, independent @ values
+        if not np.isfinite(errors := self.errors(gradients)).all() or not errors.all():
+            return None
+        moves = gradients @ self.root / errors[:, None]
+        reach, _, rank, _ = np.linalg.lstsq(moves, values / errors, _RANK)
+        return (float(reach @ reach), len(values)) if rank == len(values) else None
+
+    def p_value(self, statistic: float, df: int) -> float:
+        """Of a Wald statistic: by χ², or by F where the covariance has degrees of freedom of its own."""
+        return float(chdtrc(df, statistic) if self.df == inf else fdtrc(df, self.df, statistic / df))
+
+
+def _squares(gradients: Matrix, directions: Matrix | None) -> Array:
+    return np.zeros(1) if directions is None else np.asarray(((gradients @ directions) ** 2).sum(axis=1))

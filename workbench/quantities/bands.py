@@ -1,0 +1,43 @@
+"""A target's value in each of its rows, with a Wald interval and with the posterior's."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import Range
+from workbench.density.rowwise import RowTerm
+from workbench.density.term import Term
+from workbench.inference.estimates import within
+from workbench.inference.uncertainty import Uncertainty
+from workbench.levels import equal_tails
+
+_CELLS = 4_000_000  # rows × draws at a time
+
+
+def wald_band(
+    term: Term, uncertainty: Uncertainty, level: float, limits: Range | None, is_monotone: bool = True
+) -> Array:
+    """The values and the two ends, NaN where the data do not fix them.
+
+    It is built on the linear predictor, if there is just one, and otherwise so that it stays within the limits.
+    """
+    x, sides = uncertainty.point, uncertainty.critical(level) * np.array([[-1.0], [1.0]])
+    values = term.rows(x)
+    if isinstance(term, RowTerm) and len(term.designs) == 1 and is_monotone:
+        gradients = term.designs[0].as_matrix(term.length, len(x))
+        shifted = term.designs[0](x) + sides * uncertainty.errors(gradients)
+        ends = np.broadcast_to(term.differentiate([shifted], ((),))[0], shifted.shape)
+    else:
+        gradients = term.sparse_jacobian(x)
+        ends = within(limits, values, sides * uncertainty.errors(gradients))
+    return np.where(uncertainty.determines(gradients), [values, *np.sort(ends, axis=0)], np.nan)
+
+
+def posterior_band(term_on: Callable[[slice], Term], count: int, points: Array, level: float) -> Array:
+    """The means and the two ends. `term_on` gives the target on some of the rows."""
+    step, found = max(1, _CELLS // len(points)), np.empty((3, count))
+    for rows in (slice(start, start + step) for start in range(0, count, step)):
+        values = np.ascontiguousarray(term_on(rows).rows(points).T)
+        found[:, rows] = values.mean(axis=1), *np.quantile(values, equal_tails(level), axis=1)
+    return found

@@ -1,0 +1,118 @@
+"""What each predictor does to the outcome itself: curves of the mean, and average risk differences and ratios."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.density.model import Variable
+from workbench.errors import InputError
+from workbench.fitting.fitted import Fitted
+from workbench.fitting.intervals import Intervals
+from workbench.formula.bases import mean_and_sd
+from workbench.formula.inputs import inputs_of, round_step
+from workbench.formula.regression import Regression
+from workbench.levels import equal_tails
+from workbench.quantities.bands import wald_band
+from workbench.quantities.effects import difference_and_ratio
+from workbench.quantities.parameters import as_reported, averaged
+from workbench.results.exhibits import EffectCurve
+from workbench.results.regression import Effect, RiskEffect
+
+AVERAGED_ROWS = 200_000
+_MOST_PREDICTORS = 24
+_MOST_LEVELS = 12
+_MOST_CELLS = 20_000_000  # rows × draws
+
+
+class MeanSurface:
+    """A fitted regression, with the rows and the inputs over which it is shown unasked."""
+
+    def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
+        self.fit, self.regression, self.targets, self.intervals = fit, regression, regression.targets, intervals
+        self.level, frame, weights = intervals.options.level, regression.variables.frame, regression.variables.weights
+        self.uncertainty = as_reported(intervals.robust or intervals.by_model, intervals.maximum, regression)
+        self.rows: slice | Array = slice(None)
+        if len(frame) > AVERAGED_ROWS:
+            self.rows = np.sort(np.random.default_rng(0).choice(len(frame), AVERAGED_ROWS, False))
+        self.frame, self.sizes = frame.iloc[self.rows], regression.sizes[self.rows]
+        self.weights = None if weights is None else weights[self.rows]
+        self.inputs = inputs_of(regression, self.frame, self.weights)
+        in_terms = {name for term in regression.formula.terms for node in term for name in node.columns}
+        self.shown = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS]
+        del self.shown[_MOST_PREDICTORS:]
+
+    @cached_property
+    def points(self) -> Array | None:
+        return self.fit.posterior.draws.points if self.fit.posterior and self.fit.posterior.draws else None
+
+
+def curves_of(surface: MeanSurface) -> list[EffectCurve]:
+    """Along each predictor, with the others at their median or commonest value."""
+    found, targets = [], surface.targets
+    for item in surface.shown:
+        values = item.values
+        if not values:
+            least, most = np.quantile(surface.frame[item.name], [0.005, 0.995], method="nearest")
+            values = list(np.linspace(least, most, 60))
+        frame = pd.DataFrame({i.name: values if i is item else [i.typical] * len(values) for i in surface.inputs})
+        with suppress(InputError):  # the rows may leave the formula's domain
+            mean, low, high = wald_band(
+                targets.mean(targets.on(frame)), surface.uncertainty, surface.level, targets.range
+            )
+            if np.isfinite(low).any():
+                x = range(len(values)) if item.labels else values
+                found.append(EffectCurve(predictor=item.name, labels=item.labels, x=x, mean=mean, low=low, high=high))
+    return found
+
+
+def risks_of(surface: MeanSurface) -> list[RiskEffect]:
+    """Everyone's risk with the predictor changed, against everyone's without, averaged over the observations."""
+    found = []
+    for item in surface.shown:
+        column = surface.frame[item.name]
+        if item.labels:
+            changes = {
+                f"{label} against {item.labels[0]}": v for label, v in zip(item.labels, item.values, strict=True)
+            }
+            base = changes.pop(next(iter(changes)))
+        else:
+            step = round_step(mean_and_sd(column.to_numpy(float), surface.weights)[1])
+            base, changes = column, {f"up by {step:g}": column.astype(float) + step}
+        before = _average_risk(surface, item.name, base)
+        for change, values in changes.items():
+            difference = ratio = Effect(estimate=None, interval=None)
+            if before and (after := _average_risk(surface, item.name, values)):
+                pair = difference_and_ratio(after, before, "difference", "ratio")
+                difference, ratio = (_summarised(surface, variable) for variable in pair)
+            found.append(RiskEffect(predictor=item.name, change=change, difference=difference, ratio=ratio))
+    return found
+
+
+def _average_risk(surface: MeanSurface, name: str, values: Any) -> Variable | None:
+    """None where the changed rows leave the formula's domain."""
+    frame, targets = surface.frame.copy(deep=False), surface.targets
+    frame[name] = values
+    with suppress(InputError):
+        mean = averaged(surface.fit.model, surface.regression, targets.mean(targets.on(frame)), surface.sizes)
+        return Variable.scalar("mean", mean, targets.range)
+    return None
+
+
+def _summarised(surface: MeanSurface, variable: Variable) -> Effect:
+    estimate, points = surface.intervals.of_variable(variable, profiled=False), surface.points
+    is_sampled = points is not None and len(points) * len(surface.frame) <= _MOST_CELLS
+    draws = variable.values.rows(points)[:, 0] if points is not None and is_sampled else None
+    ends = estimate.robust if surface.intervals.lead else estimate.wald
+    return effect(None if estimate.se is None else estimate.estimate, ends, draws, surface.level)
+
+
+def effect(estimate: float | None, ends: Any, draws: Array | None, level: float) -> Effect:
+    found = Effect(estimate=estimate, interval=None if ends is None or np.isnan(ends).all() else tuple(ends))
+    if draws is None:
+        return found
+    low, high = np.quantile(draws, equal_tails(level)).tolist()
+    return found.adding(posterior_median=float(np.median(draws)), posterior_interval=(low, high))

@@ -1,0 +1,31 @@
+"""A regression's parameters as they are reported: the coordinates in which its targets are written."""
+
+from dataclasses import replace
+
+from workbench.arrays import Array
+from workbench.density.composed import Average, Composed, Gathered
+from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm
+from workbench.formula.regression import Regression
+from workbench.inference.maximum import Maximum
+from workbench.inference.uncertainty import Uncertainty
+
+
+def parameters_of(model: CompiledModel, regression: Regression, count: int | None = None) -> Gathered:
+    """The first so many, in the order of the targets' labels."""
+    sources = {label: (v.values, i) for v in model.parameters for i, label in enumerate(v.labels)}
+    return Gathered.of([sources[label] for label in regression.targets.labels[:count]])
+
+
+def averaged(model: CompiledModel, regression: Regression, term: RowTerm, sizes: Array) -> Composed:
+    """A target's average over its rows, as a quantity of the model."""
+    used = max(design.columns.max(initial=-1) for design in term.designs) + 1
+    return Composed(Average(term, sizes / sizes.sum()), parameters_of(model, regression, used))
+
+
+def as_reported(uncertainty: Uncertainty, maximum: Maximum, regression: Regression) -> Uncertainty:
+    parameters = parameters_of(maximum.model, regression)
+    slopes = parameters.jacobian(maximum.x)
+    found = uncertainty.mapped(parameters.rows(maximum.x), slopes)
+    # A parameter that rounding alone gives a part in a flat direction would leave every row undetermined.
+    return replace(found, flats=found.flats * maximum.moves_along(slopes, uncertainty.flats)[:, None])

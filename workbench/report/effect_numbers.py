@@ -1,0 +1,76 @@
+"""A named effect's figures as text, for the sentences and the table alike."""
+
+from dataclasses import dataclass
+
+from workbench.report.numbers import ABSENT, brief, figure, fixed, interval
+from workbench.results.base import Interval, IntervalKind
+from workbench.results.records import ModelResult
+from workbench.results.regression import Comparison, NamedEffect, NumberNeeded
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A value with the interval that leads."""
+
+    value: float | None = None
+    ends: Interval | None = None
+    kind: IntervalKind | None = None
+
+    def scaled(self, times: float) -> "Figure":
+        value, low, high = (None if v is None else times * v for v in (self.value, *(self.ends or (None, None))))
+        return Figure(value, self.ends and (low, high), self.kind)
+
+    def texts(self, times: float = 1.0) -> tuple[str, str]:
+        """In percent, to a tenth or as finely as the interval needs."""
+        value, ends = self.scaled(times).value, self.scaled(times).ends
+        low, high = ends or (None, None)
+        if times == 1 or low is None or high is None or not high > low:
+            return brief(value, ends), interval(ends)
+        error = min(10.0, 10 * (high - low))
+        return figure(value, error), interval(ends, error)
+
+    def cell(self, times: float = 1.0) -> str:
+        value, ends = self.texts(times)
+        return ABSENT if self.value is None else value + f" ({ends})" * bool(self.ends)
+
+
+def at_mle(model: ModelResult, label: str) -> Figure:
+    if (estimate := model.mle.derived.get(label)) is None:
+        return Figure()
+    kind, ends = estimate.best_interval or (None, None)
+    return Figure(estimate.estimate, ends, kind)
+
+
+def in_posterior(model: ModelResult, label: str) -> Figure:
+    """The median, and where the sandwich leads the interval that is rescaled to it."""
+    summary = model.posterior.derived.get(label) if model.posterior else None
+    if summary is None or summary.median is None:
+        return Figure()
+    return Figure(summary.median, summary.robust or summary.interval, "robust" if summary.robust else None)
+
+
+def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
+    """The posterior probability that the mean is lower than under the reference."""
+    summary = model.posterior.derived.get(comparison.difference) if model.posterior else None
+    if summary is None or summary.p_positive is None or not summary.sd:
+        return None
+    return 1 - (summary.p_positive if summary.p_positive_robust is None else summary.p_positive_robust)
+
+
+def percent_factor(effect: NamedEffect) -> float:
+    return 100.0 if effect.event else 1.0
+
+
+def rounded_number(needed: float | None) -> str:
+    """The size of a number needed to treat."""
+    return fixed(size := abs(needed or 0.0), int(size < 9.95))
+
+
+def one_in(needed: float | None) -> str:
+    return f"one {'more' if (needed or 0) > 0 else 'fewer'} in {rounded_number(needed)}"
+
+
+def needed_range(needed: NumberNeeded) -> str:
+    if len(needed.interval) == 2:
+        return f"{one_in(needed.interval[0][1])}, through no difference, to {one_in(needed.interval[1][0])}"
+    return " to ".join(map(rounded_number, sorted(abs(end or 0.0) for end in needed.interval[0])))

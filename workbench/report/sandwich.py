@@ -1,0 +1,103 @@
+"""What is said where the sandwich leads: why, what it rests on, and how the posterior stands beside it."""
+
+from collections.abc import Iterator
+
+from workbench.report.numbers import fixed, interval
+from workbench.results.records import ModelResult, Results, SandwichLead, Summary
+from workbench.words import counted, listing
+
+# From these sizes, tests/coverage.py shows that the intervals hold.
+_ENOUGH_ROWS, _ENOUGH_CLUSTERS = 500, 50
+_UNEVEN = 0.8  # of the clusters, in clusters of one size
+_TOO_NARROW = 1.1
+_UNCHANGED = "Profile intervals, LR tests, AIC, BIC, LOO and the posterior itself"
+
+
+def sandwich_findings(results: Results) -> Iterator[str]:
+    asked = [model for model in results.models if model.mle.sandwich and model.mle.sandwich.asked]
+    if not asked or not (lead := asked[0].mle.sandwich):
+        return
+    if lead.cluster:
+        yield (
+            f"The intervals and tests quoted here use the sandwich, which lets the rows of one {lead.cluster} be alike "
+            f"({counted(lead.clusters or 0, 'cluster')}). {_UNCHANGED} still assume that they are independent."
+        )
+    else:
+        yield (
+            "The intervals and tests quoted here use the sandwich, which takes the outcomes' variance from the rows. "
+            f"{_UNCHANGED} still take it from the model."
+        )
+    if all(_rescaled(model) and not _too_narrow(model) for model in asked):
+        yield f"The posterior holds up against the sandwich: no credible interval is {_TOO_NARROW} times too narrow."
+
+
+def sandwich_cautions(model: ModelResult) -> Iterator[str]:
+    if not (lead := model.mle.sandwich):
+        return
+    if not lead.asked and (worst := model.mle.parameters.get(lead.worst or "")) and worst.se and worst.se_robust:
+        yield (
+            f"This model's own standard errors are much too small: the sandwich SE of {lead.worst} is "
+            f"{fixed(worst.se_robust / worst.se, 1)} times as large. So the intervals and tests quoted for it use the "
+            f"sandwich. {_UNCHANGED} do not, and overstate the evidence."
+        )
+    if narrow := _too_narrow(model):
+        (label, summary), *others = narrow.items()
+        why = f"if the rows of one {lead.cluster} are alike" if lead.cluster else "for how the outcomes really vary"
+        rest = f"{counted(len(others), 'other')} that {'is' if len(others) == 1 else 'are'} too narrow"
+        also = f" The tables rescale {rest}." * bool(others)
+        yield (
+            f"The credible interval of {label}, {interval(summary.interval)}, is {fixed(summary.too_narrow, 1)} times "
+            f"too narrow {why}. Rescaled to the sandwich, it is {interval(summary.robust)}.{also}"
+        )
+    yield from _footing(lead)
+    quoted = {
+        label: model.mle.derived[label] for label in (*model.effect_labels, *model.asked) if label in model.mle.derived
+    }
+    if lacking := [label for label, e in (model.mle.parameters | quoted).items() if e.best_interval and not e.robust]:
+        yield (
+            f"There is no sandwich interval for {listing(lacking, 4)}: the estimate is a limit, or too few "
+            f"{'clusters' if lead.cluster else 'rows'} bear on it. The interval that is given takes the model at its "
+            "word."
+        )
+
+
+def _rescaled(model: ModelResult) -> dict[str, Summary]:
+    posterior = model.posterior
+    summaries = posterior.parameters | posterior.derived if posterior and posterior.status == "ok" else {}
+    return {label: summary for label, summary in summaries.items() if summary.robust}
+
+
+def _too_narrow(model: ModelResult) -> dict[str, Summary]:
+    """What was asked about first, then the predictors' coefficients; within each, the worst first."""
+    asked = {
+        *(c.odds_ratio or c.difference for e in model.named_effects for c in e.comparisons if not c.subgroup),
+        *model.asked,
+    }
+    slopes = (
+        {label for p in model.regression.predictors.values() for label in p.coefficients} if model.regression else ()
+    )
+    narrow = ((label, s) for label, s in _rescaled(model).items() if (s.too_narrow or 0) >= _TOO_NARROW)
+    return dict(
+        sorted(narrow, key=lambda item: (item[0] not in asked, item[0] not in slopes, -(item[1].too_narrow or 0)))
+    )
+
+
+def _footing(lead: SandwichLead) -> Iterator[str]:
+    clusters, even = lead.clusters or _ENOUGH_CLUSTERS, lead.even_clusters or _ENOUGH_CLUSTERS
+    lacks = [counted(lead.rows, "row")] * (lead.rows < _ENOUGH_ROWS)
+    if even < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):
+        lacks.append(f"{counted(clusters, 'cluster')} so uneven in size that they are worth {fixed(even, 0)}")
+    elif clusters < _ENOUGH_CLUSTERS:
+        lacks.append(counted(clusters, "cluster"))
+    if lacks:
+        needs = f"{_ENOUGH_ROWS} rows" + f" and {_ENOUGH_CLUSTERS} clusters of like size" * bool(lead.cluster)
+        yield (
+            f"The sandwich has only {listing(lacks)} to go on. It is known to hold with {needs}; with fewer, its "
+            "intervals and the rescaled ones may still be too narrow."
+        )
+    if thin := sorted(lead.thin, key=lead.thin.__getitem__):
+        yield (
+            f"The sandwich SE of {thin[0]} rests on the equivalent of only "
+            f"{counted(max(round(lead.thin[thin[0]]), 1), 'cluster' if lead.cluster else 'row')}, and may be far too "
+            f"small.{f' So may that of {listing(thin[1:], 4)}.' * bool(thin[1:])}"
+        )

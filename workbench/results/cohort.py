@@ -1,0 +1,37 @@
+"""What `workbench validate` finds of a saved fit on other rows."""
+
+from pydantic import Field
+
+from workbench.results.base import Interval, MaybeNumber, Record
+from workbench.results.exhibits import Agreement, Curve
+from workbench.results.records import Finding
+
+
+class CohortCurves(Record):
+    groups: Agreement | None = None  # with the interval of each observed mean
+    roc: Curve | None = None
+    calibration: Curve | None = None
+    net_benefit: Curve | None = None
+    treat_all: Curve | None = None
+
+
+class CohortScores(Record):
+    n: int
+    events: int | None = None
+    log_score: MaybeNumber
+    auc: MaybeNumber = None
+    brier: MaybeNumber = None
+    calibration_slope: MaybeNumber = None
+    calibration_intercept: MaybeNumber = None  # with the slope held at 1
+    mean_observed: MaybeNumber = None
+    mean_predicted: MaybeNumber = None
+    mean_gap: MaybeNumber = None  # observed − predicted
+    mean_slope: MaybeNumber = None  # of the outcomes' least-squares line on the predictions
+    intervals: dict[str, Interval] = {}
+    level: float
+    model: str = ""
+    source: str = ""
+    case_control: bool = False
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    curves: CohortCurves = Field(default_factory=CohortCurves, exclude=True)

@@ -1,0 +1,44 @@
+"""What `Run.validate` returns."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from workbench.report.cohort import cohort_findings, cohort_page, score_table
+from workbench.results import store
+from workbench.results.cohort import CohortScores
+from workbench.results.records import Results
+from workbench.turns import in_turn
+
+
+class Validated:
+    """A fit's scores on other rows. Each is an attribute, under its name in `workbench validate --json`."""
+
+    def __init__(self, scores: CohortScores, results: Results) -> None:
+        self.scores, self._results = scores.adding(findings=cohort_findings(scores)), results
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in CohortScores.model_fields:
+            raise AttributeError(f"There is no score called {name}.")
+        return getattr(self.scores, name)
+
+    @cached_property
+    @in_turn
+    def html(self) -> str:
+        return cohort_page(self.scores, self._results)
+
+    def save(self, file: str | PathLike[str]) -> Path:
+        """Write the page. It replaces only an earlier page of this kind."""
+        store.write_validation(Path(file), self.html)
+        return Path(file)
+
+    def __repr__(self) -> str:
+        from workbench.report.terminal import cohort_text
+
+        return cohort_text(self.scores, score_table(self.scores))
+
+    def _repr_html_(self) -> str:
+        from workbench.report.page import framed
+
+        return framed(self.html)
