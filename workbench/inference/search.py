@@ -9,6 +9,7 @@ from workbench.arrays import Array, stream
 from workbench.density.extended import extended
 from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
+from workbench.inference.chord import chord
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import Optimum, climb, curvature_of
@@ -25,6 +26,8 @@ type Optimiser = Callable[[Objective, Array], list[Point]]
 LARGE = 50_000  # rows, from which Newton starts at the maximum of a subsample
 _SCANS = 6  # each from the best maximum so far
 _COARSE = 1e-5  # standard errors in a last digit, from which a double is too short
+_WARM = 0.05  # a Newton decrement from which Newton itself needs only a step or two
+_CONTRACTION = 0.1  # of the decrement at each step, for the subsample's Hessian to be worth keeping
 
 
 def maximise(
@@ -111,16 +114,15 @@ def _warmed(optimum: Optimum, small: CompiledModel, model: CompiledModel, start:
     """From the subsample's maximum, steps on all rows with the subsample's Hessian: a gradient costs far less."""
     if not optimum.certified or optimum.edges or (curvature := Curvature.at(optimum.point)).is_flat.any():
         return start
-    x, best, last = optimum.x, optimum.x, np.inf
-    for _ in range(8):
-        gradient = model.likelihood.evaluate(x, 1).gradient
-        step = curvature.step(gradient) * small.likelihood.total_weight / model.likelihood.total_weight
-        if not (decrement := float(gradient @ step)) < last / 10:
-            break
-        best, x, last = x, x + step, decrement
-        if decrement < 0.05:
-            return x
-    return best
+    root = curvature.root * np.sqrt(small.likelihood.total_weight / model.likelihood.total_weight)
+    return chord(
+        lambda x: model.likelihood.evaluate(x, 1).gradient,
+        optimum.x,
+        root,
+        tolerance=_WARM,
+        steps=8,
+        contraction=_CONTRACTION,
+    )[0]
 
 
 def _from(model: CompiledModel, objective: Objective, start: Array, search_path: list[Point], anchor: Array) -> Maximum:
