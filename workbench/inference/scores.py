@@ -9,6 +9,11 @@ from workbench.arrays import Array
 from workbench.density.model import Outcome
 from workbench.density.special import sigmoid
 from workbench.density.term import weighted
+from workbench.inference.batched_newton import batched_newton
+
+_NEAR_THE_MARK = 0.7  # the log of expected over observed events
+_SETTLED = 3e-4  # a step of a line, in log odds
+_COLLINEAR = 1e-10  # the variance of x, as a share of its mean square
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,29 +115,43 @@ def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
     return found
 
 
-def logistic_lines(x: Array, tally: Tally) -> Array:
-    """For each row of x, the intercept and slope of the outcomes' logistic regression on it; NaN if there are none."""
-    sizes = tally.events + tally.others
-    events, total = np.broadcast_to(tally.events, x.shape), tally.events.sum(axis=-1)
-    squares, target = x * x, np.vecdot(events, x)
-    # From the line that the risks claim if they are near the mark overall, which saves most of the steps.
-    claimed = np.abs(np.log(np.vecdot(sigmoid(x), sizes) / total)) < 0.7
-    line = np.column_stack([np.where(claimed, 0.0, np.log(total / tally.others.sum(axis=-1))), 1.0 * claimed])
-    for _ in range(40):
-        p = sigmoid(line[:, :1] + line[:, 1:] * x)
-        expected = sizes * p
+def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array:
+    """For each row of x, the intercept and slope of the outcomes' logistic regression on it; NaN if there are none.
+
+    With `unit_slope`, x is an offset and only the intercept is fitted.
+    """
+    sizes = np.broadcast_to(tally.events + tally.others, x.shape)
+    events, others = tally.events.sum(axis=-1), tally.others.sum(axis=-1)
+    observed = np.column_stack(np.broadcast_arrays(events, np.vecdot(tally.events, x)))
+    squares, claimed, free = x * x, np.vecdot(sigmoid(x), sizes), 1 if unit_slope else 2
+
+    def derivatives(rows: Array | slice, line: Array) -> tuple[float, Array, Array]:
+        own = x[rows]
+        p = sigmoid(line[:, :1] + (own if unit_slope else line[:, 1:] * own))
+        expected = sizes[rows] * p
         variance = expected * (1 - p)
-        a, b, c = variance.sum(axis=1), np.vecdot(variance, x), np.vecdot(variance, squares)
-        u, v = total - expected.sum(axis=1), target - np.vecdot(expected, x)
-        step = (
-            np.column_stack([c * u - b * v, a * v - b * u])
-            / np.where(a * c - b * b > 1e-10 * a * c, a * c - b * b, np.nan)[:, None]
-        )
-        moves = np.abs(step[:, 1]) + np.abs(step[:, 0] + step[:, 1] * b / a)
-        line += step / np.maximum(1.0, moves)[:, None]
-        if not (moves > 3e-4).any():
-            break
-    return np.where(moves[:, None] <= 3e-4, line, np.nan)
+        a, b, c = variance.sum(axis=1), np.vecdot(variance, own), np.vecdot(variance, squares[rows])
+        score = observed[rows] - np.column_stack([expected.sum(axis=1), np.vecdot(expected, own)])
+        # The log-likelihood is not wanted, and its logarithms would cost more than all the rest.
+        return 0.0, score[:, :free], np.array([[a, b], [b, c]]).T[:, :free, :free]
+
+    if unit_slope:
+        start = np.log(events / others * np.vecdot(sigmoid(-x), sizes) / claimed)[:, None]
+    else:  # from the line that the risks claim if they are near the mark overall, which saves most of the steps
+        is_near = np.abs(np.log(claimed / events)) < _NEAR_THE_MARK
+        start = np.column_stack([np.where(is_near, 0.0, np.log(events / others)), 1.0 * is_near])
+    found = batched_newton(derivatives, start, _line_moves, tolerance=_SETTLED, steps=40, longest=1.0)
+    lines = np.column_stack([found.x, np.ones(len(x))]) if unit_slope else found.x
+    return np.where(found.settled[:, None], lines, np.nan)
+
+
+def _line_moves(step: Array, information: Array) -> Array:
+    """The change in the slope plus that in the mean log odds; NaN where x does not vary."""
+    if step.shape[1] == 1:
+        return np.where(information[:, 0, 0] > 0, np.abs(step[:, 0]), np.nan)
+    (a, b), (_, c) = information.T
+    moves = np.abs(step[:, 1]) + np.abs(step[:, 0] + step[:, 1] * b / a)
+    return np.where(a * c - b * b > _COLLINEAR * a * c, moves, np.nan)
 
 
 def calibration_slopes(risk: Array, tally: Tally) -> Array:

@@ -9,9 +9,13 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import CHUNK, RowTerm, partials_to
+from workbench.inference.batched_newton import batched_newton
 
 _MOST_PRODUCTS = 4_000_000  # rows × parameters²
 _ITERATIONS = 15
+_SETTLED = 1e-4  # a step, in standard errors
+_DIVERGED = 1e3  # likewise
+_LEAST_INFORMATION = 1e-4  # in any direction, as a share of the original fit's
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,25 +72,20 @@ class Batch:
     ) -> BatchMaxima:
         """Over start + axes·z, where the axes are in units of standard error. Full steps, with no line search."""
         count = len(weights if outcomes is None else outcomes)  # type: ignore[arg-type]
-        x, value = np.tile(start, (count, 1)), np.full(count, np.nan)
-        information, certified = np.zeros((count, axes.shape[1], axes.shape[1])), np.zeros(count, bool)
-        active = np.arange(count)
-        for iteration in range(_ITERATIONS):
-            term = self.term if outcomes is None else self.term.with_outcome(outcomes[active])
-            values, gradient, hessian = self._evaluate(
-                term, x[active] if iteration else start[None], len(active), None if weights is None else weights[active]
-            )
-            gradient, curvature = gradient @ axes, -axes.T @ hessian @ axes
-            values = np.where(np.isfinite(curvature).all(axis=(1, 2)), values, np.nan)
-            curvature[np.isnan(values)] = 0.0
-            # A touch on the diagonal, since one singular matrix would stop the solver for the whole batch.
-            ridge = 1e-12 * (1 + np.abs(curvature).max(axis=(1, 2), keepdims=True, initial=0.0)) * np.eye(axes.shape[1])
-            step = np.linalg.solve(curvature + ridge, gradient[..., None])[..., 0]
-            x[active] += step @ axes.T
-            value[active], information[active] = values + (step * gradient).sum(axis=1) / 2, curvature
-            length = np.where(np.isfinite(values), np.abs(step).max(axis=1, initial=0.0), np.inf)
-            settled, active = active[length < 1e-4], active[(length >= 1e-4) & (length < 1e3)]
-            certified[settled] = (np.linalg.eigvalsh(information[settled]) > 1e-4).all(axis=1)
-            if not active.size:
-                break
-        return BatchMaxima(x, value, information, certified)
+
+        def derivatives(problems: Array | slice, z: Array) -> tuple[Array, Array, Array]:
+            term = self.term if outcomes is None else self.term.with_outcome(outcomes[problems])
+            x = start + z @ axes.T if z.any() else start[None]  # at first, one row of predictors serves them all
+            value, gradient, hessian = self._evaluate(term, x, len(z), None if weights is None else weights[problems])
+            return value, gradient @ axes, -axes.T @ hessian @ axes
+
+        z, value, information, certified = batched_newton(
+            derivatives, np.zeros((count, axes.shape[1])), _length, tolerance=_SETTLED, steps=_ITERATIONS
+        )
+        certified[certified] = (np.linalg.eigvalsh(information[certified]) > _LEAST_INFORMATION).all(axis=1)
+        return BatchMaxima(start + z @ axes.T, value, information, certified)
+
+
+def _length(step: Array, information: Array) -> Array:
+    length = np.abs(step).max(axis=1, initial=0.0)
+    return np.where(length < _DIVERGED, length, np.nan)
