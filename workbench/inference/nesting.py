@@ -15,7 +15,7 @@ from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.maximum import Maximum
-from workbench.inference.newton import limited_step, line_search, newton
+from workbench.inference.newton import advance, newton
 
 _TRIALS = 3
 _MATCH = 1e-5  # nested pairs leave residuals near 1e-8, and others 1e-2 or more
@@ -170,9 +170,8 @@ def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
         if not point.finite or point.value > -enough or slow == 3:
             break
         size = -point.value  # relative to which all is judged, as the residuals shrink
-        curvature, gradient = Curvature(-point.hessian / size), point.gradient / size
-        step = limited_step(curvature, gradient, curvature.step(gradient), bounded)
-        better = line_search(mismatch, point, step, 1.0)
+        curvature, relative = Curvature(-point.hessian / size), point._replace(gradient=point.gradient / size)
+        better = advance(mismatch, relative, curvature, curvature.step(relative.gradient), bounded, 1.0)
         if better is None:
             break
         point, slow = better, slow + 1 if better.value < 0.98 * point.value else 0

@@ -55,7 +55,7 @@ def newton(objective: Objective, start: Array, bounded: Array, patient: bool = T
                 continue
         if not patient and decrement < 1e-4 and np.abs(step[bounded]).max(initial=0.0) > 0.25:
             return Ascent(point, step, path, True, False)
-        better = line_search(objective, point, limited_step(curvature, point.gradient, step, bounded), decrement)
+        better = advance(objective, point, curvature, step, bounded, decrement)
         if better is None:
             level = decrement < 1e-7
             return Ascent(point, step, path, level, level and change < 0.02 and not curvature.is_saddle)
@@ -64,7 +64,14 @@ def newton(objective: Objective, start: Array, bounded: Array, patient: bool = T
     return Ascent(point, step, path, decrement < 1e-7)
 
 
-def limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: Array) -> Array:
+def advance(
+    objective: Objective, point: Point, curvature: Curvature, step: Array, bounded: Array, decrement: float
+) -> Point | None:
+    """Where Newton's step leads, once it is damped and its length is chosen. None if no length gains."""
+    return _line_search(objective, point, _limited_step(curvature, point.gradient, step, bounded), decrement)
+
+
+def _limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: Array) -> Array:
     """Damp the bounded parameters that would leap onto a plateau, and leave the others their full step."""
     leaping = bounded & (np.abs(step) > _LONGEST_STEP)
     if not leaping.any():
@@ -75,18 +82,18 @@ def limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: Ar
     return step / max(1.0, float(np.abs(step[bounded]).max()) / _LONGEST_STEP)
 
 
-def line_search(objective: Objective, point: Point, step: Array, decrement: float, order: int = 2) -> Point | None:
+def _line_search(objective: Objective, point: Point, step: Array, decrement: float) -> Point | None:
     """The step, halved until it gains; or doubled, far from the maximum, while that gains more."""
     # Close to the maximum, rounding in the value outweighs the gain, and the gradient is the better guide.
     noise = 10 * min(point.rounding, _MOST_ROUNDING)
     slack = 1e-6 + 1e-13 * abs(point.value) + noise if decrement < max(1e-5, noise) else 0.0
-    trial = objective.evaluate(point.x + step, order)
+    trial = objective.evaluate(point.x + step, 2)
     if trial.finite and trial.value >= point.value - slack:
         length, best = 1.0, trial.value
         if decrement > 30 and trial.value - point.value > 0.55 * decrement:
             while length < 16 and (further := objective.evaluate(point.x + 2 * length * step, 0).value) > best + 1:
                 length, best = 2 * length, further
-        longer = objective.evaluate(point.x + length * step, order) if length > 1 else trial
+        longer = objective.evaluate(point.x + length * step, 2) if length > 1 else trial
         return longer if longer.finite else trial
     length = 1.0
     for attempt in range(60):
@@ -94,7 +101,7 @@ def line_search(objective: Objective, point: Point, step: Array, decrement: floa
         if np.array_equal(point.x + length * step, point.x):
             break
         if objective.evaluate(point.x + length * step, 0).value > point.value:
-            trial = objective.evaluate(point.x + length * step, order)
+            trial = objective.evaluate(point.x + length * step, 2)
             if trial.finite:
                 return trial
     return None

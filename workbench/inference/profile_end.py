@@ -29,11 +29,11 @@ def quick_end(maximum: Maximum, quantity: Objective, sign: int, z: float) -> End
     rising = sign * quantity.evaluate(maximum.x, 1).gradient @ root
     unit = np.linalg.norm(rising)
     position, last_error, setbacks = z * rising / unit, np.inf, 0
-    before = np.zeros_like(position), np.zeros_like(position), rising / unit
+    before: tuple[Array, Array, Array] | None = None
     for _ in range(_STEPS):
         point = maximum.objective.evaluate(x := maximum.x + root @ position, 1)
         gradient, normal = point.gradient @ root, sign * quantity.evaluate(x, 1).gradient @ root / unit
-        if last_error < np.inf:
+        if before:
             multiplier = gradient @ normal / (normal @ normal)
             move, bend = position - before[0], before[1] - gradient + multiplier * (normal - before[2])
             memory += [(move, bend)] if move @ bend > 0.01 * np.linalg.norm(move) * np.linalg.norm(bend) else []
