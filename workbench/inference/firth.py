@@ -1,71 +1,78 @@
 """Firth's estimate for a logit: the maximum of the likelihood times Jeffreys' prior, which is always finite."""
 
 from dataclasses import dataclass
+from itertools import permutations
+from math import prod
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from workbench.arrays import Array
-from workbench.density.model import CompiledModel
-from workbench.density.term import Point
+from workbench.density.model import CompiledModel, Outcome
+from workbench.density.rowwise import RowTerm, partials_to
+from workbench.density.term import Point, weighted
 from workbench.inference.curvature import Curvature
 from workbench.inference.newton import newton
 
 _MOST_CELLS = 20_000_000
+_MOST_PARAMETERS = 100
+_SAME_SLOPE = 1e-8  # relative
 
 
 @dataclass(frozen=True, eq=False)
 class _Penalised:
-    design: Array
-    offset: Array
-    events: Array
-    trials: Array
+    """log L + ½ log det I. Under a canonical link the observed information is the expected, which Jeffreys takes."""
 
-    def information(self, x: Array) -> Array:
-        eta = self.offset + self.design @ x
-        return np.asarray(self.design.T * (self.trials * expit(eta) * expit(-eta)) @ self.design)
+    term: RowTerm
+    design: Array  # of the natural parameter η
+    moves: list[Array]  # of the term's predictors for a unit of η: there is one as a rule, but eᵃ/(1 + eᵃ) has two
+    weights: Array | None
+
+    def rows(self, x: Array, order: int) -> Array:
+        """Each row's log-likelihood and its derivatives by η, up to that order."""
+        partials, found = partials_to(self.term.expr, order), np.zeros((order + 1, self.term.length))
+        for partial, values in zip(partials, self.term.differentiate(self.term.predictors(x), partials), strict=True):
+            found[len(partial)] += values * len(set(permutations(partial))) * prod(self.moves[i] for i in partial)
+        return weighted(found, self.weights)
+
+    def curvature(self, second: Array) -> Curvature:
+        return Curvature(self.design.T * -second @ self.design)
 
     def evaluate(self, x: Array, order: int) -> Point:
-        eta, curvature = self.offset + self.design @ x, Curvature(self.information(x))
-        p, variance = expit(eta), self.trials * expit(eta) * expit(-eta)
-        penalty = np.log(curvature.scale).sum() + np.log(curvature.values).sum() / 2
-        value = float(self.events @ log_expit(eta) + (self.trials - self.events) @ log_expit(-eta) + penalty)
-        if order == 0 or curvature.is_flat.any():
-            return Point(x, value if not curvature.is_flat.any() else -np.inf)
-        whitened = self.design @ curvature.root
-        leverage = variance * (whitened**2).sum(axis=1)
-        gradient = (self.events - self.trials * p + leverage * (0.5 - p)) @ self.design
-        slopes = np.array(
-            [(whitened.T * (variance * (1 - 2 * p) * column) @ whitened).ravel() for column in self.design.T]
-        )
-        bend = self.design.T * (leverage * (1 - 6 * p * (1 - p))) @ self.design - slopes @ slopes.T
-        return Point(x, value, gradient, bend / 2 - curvature.information)
+        loglik, first, second, *higher = self.rows(x, 4 if order else 2)
+        if not np.isfinite(second).all() or (curvature := self.curvature(second)).is_flat.any():
+            return Point(x, -np.inf)
+        value = float(loglik.sum() + np.log(curvature.scale).sum() + np.log(curvature.values).sum() / 2)
+        if order == 0:
+            return Point(x, value)
+        (third, fourth), whitened = higher, self.design @ curvature.root
+        variance = (whitened**2).sum(axis=1)  # of each row's η
+        slopes = np.array([(whitened.T * (third * column) @ whitened).ravel() for column in self.design.T])
+        bend = self.design.T * (variance * fourth) @ self.design + slopes @ slopes.T
+        return Point(x, value, (first - variance * third / 2) @ self.design, -curvature.information - bend / 2)
 
 
 def firth(model: CompiledModel) -> tuple[Array, Array] | None:
     """The estimate and a root of its covariance, if the model is a logit that is linear in all its parameters."""
-    if (
-        not model.criterion.sums_rows
-        or len(model.outcomes) != 1
-        or len(model.likelihood.terms) != 1
-        or model.bounded.any()
-    ):
+    terms = model.likelihood.row_terms
+    if not model.criterion.sums_rows or len(model.outcomes) != 1 or len(terms) != 1 or model.bounded.any():
         return None
-    (outcome,), zero = model.outcomes, np.zeros(model.size)
-    if (
-        not outcome.is_binary
-        or outcome.mean is None
-        or model.likelihood.length * model.size > _MOST_CELLS
-        or model.size > 100
-    ):
+    (outcome,), (term,) = model.outcomes, terms
+    is_small = term.length * model.size <= _MOST_CELLS and model.size <= _MOST_PARAMETERS
+    if not outcome.is_binary or not is_small or (design := _canonical_design(term, outcome, model.size)) is None:
         return None
-    trials = np.ones(len(outcome.values)) if outcome.trials is None else outcome.trials.astype(float)
-    p = outcome.mean.rows(zero) / trials
-    offset, design = np.log(p / (1 - p)), outcome.mean.jacobian(zero) / (trials * p * (1 - p))[:, None]
-    probe = np.cos(np.arange(model.size)) / np.maximum(np.abs(design).max(axis=0), 1e-300)
-    if not np.allclose(outcome.mean.rows(probe) / trials, expit(offset + design @ probe), rtol=1e-9, atol=0):
-        return None
-    weights = model.likelihood.frequencies
-    penalised = _Penalised(design, offset, weights * outcome.values, weights * trials)
-    ascent = newton(penalised, zero, model.bounded)
-    return (ascent.point.x, Curvature(penalised.information(ascent.point.x)).root) if ascent.settled else None
+    unit = design / np.maximum(np.vecdot(design, design), 1e-300)[:, None]  # a change of x that adds 1 to a row's η
+    moves = [(own.as_sparse(term.length, model.size) * unit).sum(axis=1) for own in term.designs]
+    penalised = _Penalised(term, design, moves, model.likelihood.weights)
+    ascent = newton(penalised, np.zeros(model.size), model.bounded)
+    return (ascent.point.x, penalised.curvature(penalised.rows(ascent.point.x, 2)[2]).root) if ascent.settled else None
+
+
+def _canonical_design(term: RowTerm, outcome: Outcome, size: int) -> Array | None:
+    """What events add to each row's score, if that is the same at any x: the curvature is then free of the outcome."""
+    none = np.zeros(term.length, term.data[0].dtype)
+    low, high = term.with_outcome(none), term.with_outcome(none + (1 if outcome.trials is None else outcome.trials))
+    design = high.jacobian(np.zeros(size)) - low.jacobian(np.zeros(size))
+    extent = np.maximum(np.abs(design).max(axis=0), 1e-300)
+    probe = np.cos(np.arange(size)) / extent / np.sqrt(size)
+    changes = (np.abs(high.jacobian(x) - low.jacobian(x) - design) for x in (probe, -probe))
+    return design if all((change <= _SAME_SLOPE * extent).all() for change in changes) else None
