@@ -5,9 +5,11 @@ from itertools import combinations
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.inference.tolerances import TINY
 
 _INFLATED = 2.5  # the variance inflation factor, in a block's worst direction
 _RELATED = 0.3  # a canonical correlation
+_RIDGE = 1e-13  # on a unit diagonal, so that it has an inverse
 
 
 def collinear_pairs(root: Array, blocks: list[Array]) -> list[tuple[int, int]]:
@@ -15,8 +17,8 @@ def collinear_pairs(root: Array, blocks: list[Array]) -> list[tuple[int, int]]:
     if len(blocks) < 2:
         return []
     root = root[np.concatenate(blocks)]
-    root /= np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
-    covariance = root @ root.T + 1e-13 * np.eye(len(root))
+    root /= np.maximum(np.linalg.norm(root, axis=1, keepdims=True), TINY)
+    covariance = root @ root.T + _RIDGE * np.eye(len(root))
     information = np.linalg.inv(covariance)
     own = np.split(np.arange(len(root)), np.cumsum([len(block) for block in blocks])[:-1])
 

@@ -12,6 +12,7 @@ from workbench.inference.peaks import peaks_of
 
 _ROWS = 2000
 _PROBES = np.linspace(-12, 12, 25)[:, None]
+_CONVEX = 1e-9  # a second derivative that is positive beyond rounding
 
 
 def concave_axes(model: CompiledModel) -> Array:
@@ -45,7 +46,7 @@ def _concave_predictors(term: RowTerm, x: Array) -> set[int]:
         predictors = term.predictors(x)
         predictors[index] = np.vstack(np.broadcast_arrays(_PROBES, _PROBES + predictors[index]))
         (curvature,) = term.differentiate(predictors, ((index, index),))
-        return bool(np.any(curvature < 0) and not np.any(curvature > 1e-9))
+        return bool(np.any(curvature < 0) and not np.any(curvature > _CONVEX))
 
     return set(filter(is_concave, term.expr.predictors))
 

@@ -8,6 +8,7 @@ from workbench.inference.curvature import Curvature
 
 _STEP = 1e-3  # in standard errors
 _AGREEMENT = 1e-4
+_SAME_ERROR = 0.1  # relative, between a short step and a long one
 
 
 def derivatives_agree(objective: Objective, point: Point) -> bool:
@@ -32,4 +33,4 @@ def derivatives_agree(objective: Objective, point: Point) -> bool:
     if np.linalg.norm(fine) < _AGREEMENT:
         return True
     # A wrong derivative is out by the same at any step. Rounding, a kink or a sharp bend is not.
-    return not np.linalg.norm(errors(10 * _STEP) - fine) < 0.1 * np.linalg.norm(fine)
+    return not np.linalg.norm(errors(10 * _STEP) - fine) < _SAME_ERROR * np.linalg.norm(fine)

@@ -7,6 +7,8 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.term import Objective, Point, Quantity
 
+_SETTLED = 1e-11  # a step of the pivot, relative to its size
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:
@@ -47,7 +49,7 @@ class Constrained:
             miss = here.value - anchor.value
             step = np.zeros_like(x)
             step[pivot] = -miss / here.gradient[pivot]
-            if abs(step[pivot]) <= 1e-11 * (abs(x[pivot]) + abs(anchor.value / anchor.gradient[pivot])) or not miss:
+            if abs(step[pivot]) <= _SETTLED * (abs(x[pivot]) + abs(anchor.value / anchor.gradient[pivot])) or not miss:
                 return np.asarray(here.x + step) if miss else here.x
             for length in 0.25 ** np.arange(10):
                 trial = self.quantity.evaluate(here.x + length * step, 1)

@@ -7,11 +7,15 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.term import Point
 
+_PRECISION = 1e-12  # an eigenvalue that counts as zero, as a share of the largest
+_UNDERFLOW = 1e-290  # information too small to scale by
+_LEVEL = 1e-8  # a scaled slope that counts as zero
+
 
 class Curvature:
-    def __init__(self, information: Array, precision: float = 1e-12) -> None:
+    def __init__(self, information: Array, precision: float = _PRECISION) -> None:
         diagonal = np.abs(information.diagonal())
-        self.scale: Array = np.sqrt(np.where(diagonal > 1e-290, diagonal, 1.0))
+        self.scale: Array = np.sqrt(np.where(diagonal > _UNDERFLOW, diagonal, 1.0))
         self.information = information
         self.values, self.vectors = np.linalg.eigh(information / self.scale / self.scale[:, None])
         self.tolerance = precision * np.abs(self.values).max(initial=1.0)
@@ -41,7 +45,7 @@ class Curvature:
     def step(self, gradient: Array) -> Array:
         """Newton's step, turned uphill where the surface curves upward. It ignores what is both flat and level."""
         slopes = gradient @ self.directions
-        slopes[self.is_flat & (np.abs(slopes) < 1e-8)] = 0.0
+        slopes[self.is_flat & (np.abs(slopes) < _LEVEL)] = 0.0
         return np.asarray(self.directions @ (slopes / np.maximum(np.abs(self.values), self.tolerance)))
 
     def change_to(self, other: "Curvature") -> float:

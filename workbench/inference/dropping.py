@@ -11,6 +11,8 @@ from workbench.inference.curvature import Curvature
 from workbench.inference.edges import climb
 from workbench.inference.maximum import Maximum
 
+_NO_INFORMATION = 1e-20  # as a share of the largest on the diagonal
+
 
 @dataclass(frozen=True, eq=False)
 class _Subspace:
@@ -36,7 +38,7 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     bounded = np.append(model.bounded[~involved], np.zeros(mixed.shape[1], bool))
     curvature, subspace = maximum.inner_curvature, _Subspace(maximum.objective, axes)
     information = axes.T @ curvature.information @ axes
-    information *= np.outer(*[information.diagonal() > 1e-20 * curvature.information.diagonal().max()] * 2)
+    information *= np.outer(*[information.diagonal() > _NO_INFORMATION * curvature.information.diagonal().max()] * 2)
     reduced = Curvature(information, curvature.tolerance)
     # The quadratic approximation's answer is a good start where it holds, and the model's own start where it does not.
     inside = maximum.optimum.inside

@@ -12,8 +12,21 @@ from workbench.arrays import Array
 from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.newton import Ascent, newton
+from workbench.inference.tolerances import LOGLIK_NOISE
 
 _IDLE = 1e-7  # a change in log-likelihood that is no change
+_BETTER = 1e-11  # a relative gain in log-likelihood for which an edge is let go
+_OUTWARD_STEP = 0.1  # of a bounded coordinate at a level point, which suggests an edge
+_PLATEAU = 1e-5  # the information of a bounded coordinate that may be on one
+_STILL_SHARE = 1e-6  # a step that is only rounding, as a share of the way travelled
+_STILL_STEP = 1e-9  # likewise, in standard errors
+_INVOLVED = 1e-3  # a coordinate's part in a flat direction, as a share of the largest
+_LOWER_INSIDE = 0.01  # the fall in log-likelihood that tells an edge from a flat direction
+_AT_LIMIT = 1e-14  # a relative gain at which to go no further out
+_NEAR_LIMIT = 1e-7  # a relative gain that still counts as levelling off
+_WELL_INSIDE = 0.05  # in log-likelihood, from the limit
+_DEEPEST = 200  # the furthest to look inward, on the unconstrained scale
+_COLLAPSED = 1e-7  # the information on an edge, as a share of that inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +122,7 @@ def better_inside(objective: Objective, optimum: Optimum) -> tuple[Edge, Array] 
     for edge in optimum.edges:
         points = [optimum.x - depth * edge.direction for depth in edge.depths[::-2]]
         values = np.nan_to_num([objective.evaluate(point, 0).value for point in points], nan=-np.inf)
-        if values.max() > optimum.value + 3 * edge.noise + 1e-11 * (1 + abs(optimum.value)):
+        if values.max() > optimum.value + 3 * edge.noise + _BETTER * (1 + abs(optimum.value)):
             return edge, points[values.argmax()]
     return None
 
@@ -130,16 +143,16 @@ def _next_edge(
 ) -> tuple[Edge, Array] | None:
     axes = np.eye(len(optimum.x))
     step = axes[:, optimum.free] @ ascent.step
-    candidates = [(j, np.sign(step[j]) * axes[j]) for j in np.flatnonzero(bounded & (np.abs(step) > 0.1))]
+    candidates = [(j, np.sign(step[j]) * axes[j]) for j in np.flatnonzero(bounded & (np.abs(step) > _OUTWARD_STEP))]
     candidates.sort(key=lambda candidate: -abs(step[candidate[0]]))
     # A search that leapt onto a plateau sees no slope there to say which way is out.
     information = np.abs(ascent.point.hessian.diagonal())
-    for j in optimum.free[bounded[optimum.free] & (information < 1e-5)]:
+    for j in optimum.free[bounded[optimum.free] & (information < _PLATEAU)]:
         candidates += [(j, axes[j]), (j, -axes[j])]
     if whole_step and not ascent.settled and step.any():
         # Coordinates that have converged still move by rounding error.
-        step[np.abs(step) < 1e-6 * np.abs(optimum.x - optimum.path[0].x)] = 0.0
-        step[optimum.free[np.abs(ascent.step) * np.sqrt(information) < 1e-9]] = 0.0
+        step[np.abs(step) < _STILL_SHARE * np.abs(optimum.x - optimum.path[0].x)] = 0.0
+        step[optimum.free[np.abs(ascent.step) * np.sqrt(information) < _STILL_STEP]] = 0.0
         candidates.append((optimum.free[np.argmax(np.abs(step[optimum.free]) * np.sqrt(information))], step))
     for axis, direction in candidates:
         if found := _edge_along(objective, optimum, int(axis), direction):
@@ -154,12 +167,12 @@ def _edge_on_plateau(
     if optimum.edges or bounded[optimum.free].sum() < 2 or (flats := curvature_of(optimum)[1]).shape[1] != 1:
         return None
     axis = int(np.argmax(np.abs(flats)))
-    along = np.where(np.abs(flats[:, 0]) > 1e-3 * abs(flats[axis, 0]), flats[:, 0] / flats[axis, 0], 0.0)
+    along = np.where(np.abs(flats[:, 0]) > _INVOLVED * abs(flats[axis, 0]), flats[:, 0] / flats[axis, 0], 0.0)
     for direction in (along, -along) if bounded[along != 0].all() else ():
         if found := _edge_along(objective, optimum, axis, direction):
             inside = found[1] - found[0].depths[-1] * direction
             profile = climb(objective, inside, bounded, fixed=(*fixed, axis), value_only=True)
-            if profile.level and profile.value < optimum.value - 0.01:
+            if profile.level and profile.value < optimum.value - _LOWER_INSIDE:
                 return found
     return None
 
@@ -170,31 +183,31 @@ def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Ar
 
     # Outward, until the gains have shrunk to nothing or have turned into noise.
     distances, value, gain = [0.0], value_at(0.0), np.inf
-    while len(distances) < 150 and abs(gain) > 1e-14 * (1 + abs(value)):
+    while len(distances) < 150 and abs(gain) > _AT_LIMIT * (1 + abs(value)):
         distance = distances[-1] + max(1.0, distances[-1] / 5)
         further = value_at(distance)
         if not abs(further - value) < abs(gain):
             break
         distances.append(distance)
         value, gain = further, further - value
-    allowance = 1e-7 * (10 + abs(value))
-    if not abs(gain) < allowance or value < optimum.value - 3 * abs(gain) - 1e-9:
+    allowance = _NEAR_LIMIT * (10 + abs(value))
+    if not abs(gain) < allowance or value < optimum.value - 3 * abs(gain) - LOGLIK_NOISE:
         return None
     # Inward, until the edge no longer hides anything, or as far as half of all that this direction can change.
     inward = [(0.0, value_at(0.0))]
-    while abs(inward[-1][1] - value) < 0.05 and inward[-1][0] > -200:
+    while abs(inward[-1][1] - value) < _WELL_INSIDE and inward[-1][0] > -_DEEPEST:
         distance = inward[-1][0] - max(1.0, -inward[-1][0] / 5)
         inward.append((distance, value_at(distance)))
     changes = np.array([abs(inner - value) for _, inner in inward if np.isfinite(inner)])
     if changes.max() < _IDLE:
         return None
-    last = int(np.argmax(changes >= min(0.05, changes.max() / 2)))
+    last = int(np.argmax(changes >= min(_WELL_INSIDE, changes.max() / 2)))
     distances = [distance for distance, _ in inward[last:0:-1]] + distances
     far, depths = optimum.x + distances[-1] * direction, tuple(distances[-1] - d for d in reversed(distances))
     outer, inner = (np.abs(objective.evaluate(far - d * direction, 2).hessian.diagonal()) for d in (0, depths[-1]))
     if not inner[direction != 0].any():  # a step, not a slope that levels off
         return None
-    idle = tuple(int(j) for j in optimum.free if j != axis and outer[j] < 1e-7 * inner[j])
+    idle = tuple(int(j) for j in optimum.free if j != axis and outer[j] < _COLLAPSED * inner[j])
     return Edge(direction, axis, depths, abs(gain), idle), far
 
 

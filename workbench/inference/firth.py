@@ -12,6 +12,7 @@ from workbench.density.rowwise import RowTerm, partials_to
 from workbench.density.term import Point, weighted
 from workbench.inference.curvature import Curvature
 from workbench.inference.newton import newton
+from workbench.inference.tolerances import TINY
 
 _MOST_CELLS = 20_000_000
 _MOST_PARAMETERS = 100
@@ -60,7 +61,7 @@ def firth(model: CompiledModel) -> tuple[Array, Array] | None:
     is_small = term.length * model.size <= _MOST_CELLS and model.size <= _MOST_PARAMETERS
     if not outcome.is_binary or not is_small or (design := _canonical_design(term, outcome, model.size)) is None:
         return None
-    unit = design / np.maximum(np.vecdot(design, design), 1e-300)[:, None]  # a change of x that adds 1 to a row's η
+    unit = design / np.maximum(np.vecdot(design, design), TINY)[:, None]  # a change of x that adds 1 to a row's η
     moves = [(own.as_sparse(term.length, model.size) * unit).sum(axis=1) for own in term.designs]
     penalised = _Penalised(term, design, moves, model.likelihood.weights)
     ascent = newton(penalised, np.zeros(model.size), model.bounded)
@@ -72,7 +73,7 @@ def _canonical_design(term: RowTerm, outcome: Outcome, size: int) -> Array | Non
     none = np.zeros(term.length, term.data[0].dtype)
     low, high = term.with_outcome(none), term.with_outcome(none + (1 if outcome.trials is None else outcome.trials))
     design = high.jacobian(np.zeros(size)) - low.jacobian(np.zeros(size))
-    extent = np.maximum(np.abs(design).max(axis=0), 1e-300)
+    extent = np.maximum(np.abs(design).max(axis=0), TINY)
     probe = np.cos(np.arange(size)) / extent / np.sqrt(size)
     changes = (np.abs(high.jacobian(x) - low.jacobian(x) - design) for x in (probe, -probe))
     return design if all((change <= _SAME_SLOPE * extent).all() for change in changes) else None

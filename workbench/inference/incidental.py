@@ -7,11 +7,13 @@ from scipy import sparse
 
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
+from workbench.inference.tolerances import TINY
 
 _MANY = 10
 _FEW_ROWS = 2
 _FEW_TRIALS = 6
 _LEAST_SHARE = 0.2  # of the rows
+_ENTERS = 1e-7  # a slope, as a share of its row's largest
 
 
 class Axes(NamedTuple):
@@ -28,7 +30,7 @@ def incidental_axes(model: CompiledModel) -> Axes | None:
     x = model.start + 0.1 * np.cos(np.arange(len(model.start)))
     slopes = sparse.vstack([term.sparse_jacobian(x)[:, : model.size] for term in likelihood.terms])
     slopes = abs(slopes @ sparse.csr_array(np.linalg.inv(model.basis)))
-    enters = (slopes / (slopes.max(axis=1).toarray()[:, None] + 1e-300) > 1e-7).astype(float).tocsr()
+    enters = (slopes / (slopes.max(axis=1).toarray()[:, None] + TINY) > _ENTERS).astype(float).tocsr()
     trials = np.concatenate(
         [np.empty(0), *(np.ones(o.is_mass.size) if o.trials is None else o.trials for o in model.outcomes)]
     )

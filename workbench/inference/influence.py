@@ -10,6 +10,7 @@ from workbench.arrays import Array, stream
 from workbench.density.rowwise import RowTerm
 from workbench.inference.maximum import Maximum
 from workbench.inference.search import LARGE, maximise
+from workbench.inference.tolerances import TINY
 
 _FAR = 3.0
 _CANDIDATE = 2.0  # times the average row's influence
@@ -19,6 +20,7 @@ _FAINT = 0.01  # a leverage or a squared move in standard errors that cannot mat
 _MOST_ROWS = 50
 _DIRECTIONS = 12
 _ATTEMPTS = 5
+_OVERFLOW = 1e200  # stands for an influence that is not finite
 
 
 def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | None:
@@ -111,6 +113,6 @@ def _influence(maximum: Maximum) -> Array:
     directions = np.pad(directions, ((0, len(x) - model.size), (0, 0)))
     blocks = model.likelihood.with_weights(None).along(x, directions)
     measures = np.hstack([[(slopes**2).sum(axis=0), np.abs(bends.sum(axis=0))] for _, slopes, bends in blocks])
-    np.nan_to_num(measures, nan=1e200, posinf=1e200, copy=False)
+    np.nan_to_num(measures, nan=_OVERFLOW, posinf=_OVERFLOW, copy=False)
     averages = np.average(measures, axis=1, weights=maximum.remaining.weights)
-    return np.asarray((measures / np.maximum(averages, 1e-300)[:, None]).max(axis=0))
+    return np.asarray((measures / np.maximum(averages, TINY)[:, None]).max(axis=0))

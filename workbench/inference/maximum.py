@@ -13,7 +13,12 @@ from workbench.inference.concavity import concave_axes, has_one_maximum
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import Optimum, curvature_of
 from workbench.inference.separation import Separation
+from workbench.inference.tolerances import ROUNDING_MARGIN
 from workbench.latent.laplace import Marginal
+
+_RELATIVE_NOISE = 1e-12  # of a sum of rows' log-likelihoods
+_ORTHOGONAL = 1e-6  # the cosine between a gradient and a direction
+_CERTAIN_MARGIN = 60  # on the link's scale, at which a separated row has its limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +47,7 @@ class Maximum:
     @property
     def noise(self) -> float:
         """How far rounding may move a log-likelihood near the maximum."""
-        return 10 * self.optimum.point.rounding + 1e-12 * abs(self.value)
+        return ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value)
 
     @property
     def remaining(self) -> Density:
@@ -54,7 +59,8 @@ class Maximum:
         """A point at which every row has its fitted value, the separated ones too."""
         if self.separation is None:
             return self.x
-        return self.x + 60 * self.separation.direction if self.separation.far is None else self.separation.far
+        far = self.separation.far
+        return self.x + _CERTAIN_MARGIN * self.separation.direction if far is None else far
 
     @cached_property
     def _curvature(self) -> tuple[Array, Array, Array]:
@@ -98,7 +104,7 @@ class Maximum:
         """Whether each quantity, given by a row of its gradient, changes along any of these directions."""
         scale = self._curvature[2]
         lengths = np.outer(np.linalg.norm(gradients / scale, axis=1), np.linalg.norm(directions.T * scale, axis=1))
-        return np.asarray((np.abs(gradients @ directions) > 1e-6 * lengths).any(axis=1))
+        return np.asarray((np.abs(gradients @ directions) > _ORTHOGONAL * lengths).any(axis=1))
 
     @cached_property
     def inner_curvature(self) -> Curvature:

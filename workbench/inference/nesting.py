@@ -20,6 +20,12 @@ from workbench.inference.newton import advance, newton
 _TRIALS = 3
 _MATCH = 1e-5  # nested pairs leave residuals near 1e-8, and others 1e-2 or more
 _FIRST_ROWS = 5000
+_EXACT = 1e-17  # half the squared residuals, as a share of the targets' total size
+_SLOW = 0.98  # a step that leaves more than this share of the squared residuals
+_NEAR = 0.5  # in log-likelihood, from the maximum
+_LONGEST_MOVE = 0.7  # of a bounded parameter to a trial point, on its unconstrained scale
+_COLLAPSED = 1e-7  # the information at a match, as a share of that well inside
+_SINGULAR = 1e-10  # an eigenvalue, as a share of the largest
 
 
 @dataclass(frozen=True)
@@ -123,7 +129,7 @@ def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
     move = (
         0.5 * root @ rng.standard_normal(root.shape[1]) * np.sqrt(small.model.likelihood.length / max(len(centre), 1))
     )
-    move = np.where(small.model.bounded, np.clip(move, -0.7, 0.7), move)
+    move = np.where(small.model.bounded, np.clip(move, -_LONGEST_MOVE, _LONGEST_MOVE), move)
     floor = small.value - 10 * (small.model.observations or 1) - abs(small.value)
     for _ in range(20):
         if small.objective.evaluate(centre + move, 0).value > floor:
@@ -159,13 +165,13 @@ def _starts(large: Maximum, drawn: list[Array], stages: list[int]) -> list[Array
     model = replace(model, likelihood=model.likelihood.thinned(*stages)) if stages else model
     start = model.start[: model.size]
     path = newton(model.objective(), large.interior, model.bounded, patient=False).path
-    near = next((point.x for point in path if point.value > path[-1].value - 0.5), start)
+    near = next((point.x for point in path if point.value > path[-1].value - _NEAR), start)
     return [near, large.interior, start]
 
 
 def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
     point, slow = mismatch.evaluate(start, 2), 0
-    enough = 1e-17 * sum(np.abs(target[np.isfinite(target)]).sum() for target in mismatch.targets)
+    enough = _EXACT * sum(np.abs(target[np.isfinite(target)]).sum() for target in mismatch.targets)
     for _ in range(100):
         if not point.finite or point.value > -enough or slow == 3:
             break
@@ -174,19 +180,19 @@ def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
         better = advance(mismatch, relative, curvature, curvature.step(relative.gradient), bounded, 1.0)
         if better is None:
             break
-        point, slow = better, slow + 1 if better.value < 0.98 * point.value else 0
+        point, slow = better, slow + 1 if better.value < _SLOW * point.value else 0
     return point.x
 
 
 def _describe(mismatch: _Mismatch, match: Array, large: Maximum) -> Nesting:
     interior = large.interior
     information, reference = (-mismatch.evaluate(x, 2).hessian for x in (match, interior))
-    collapsed = information.diagonal() < 1e-7 * reference.diagonal()
+    collapsed = information.diagonal() < _COLLAPSED * reference.diagonal()
     on_edge, meaningless = list[int](), list[int]()
     for axis in np.flatnonzero(collapsed):
         moved = match.copy()
         moved[axis] = interior[axis] + 0.1 * np.sqrt(large.model.likelihood.length / reference[axis, axis])
         (meaningless if mismatch.matches(moved) else on_edge).append(int(axis))
     rest = np.ix_(~collapsed, ~collapsed)
-    flat_here, flat_anyway = (Curvature(matrix[rest], 1e-10).is_flat.sum() for matrix in (information, reference))
+    flat_here, flat_anyway = (Curvature(matrix[rest], _SINGULAR).is_flat.sum() for matrix in (information, reference))
     return Nesting(tuple(on_edge), tuple(meaningless), bool(flat_here > flat_anyway))

@@ -7,10 +7,25 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
+from workbench.inference.tolerances import LOGLIK_NOISE, ROUNDING_MARGIN, SAME_LOGLIK, TINY
 
 _LONGEST_STEP = 3.0  # of a bounded parameter, on its unconstrained scale
 _ITERATIONS = 300
 _MOST_ROUNDING = 0.3  # standard errors
+_STEADY = 0.02  # a relative change of curvature over a step
+_CONVERGED = 1e-8  # the relative change of curvature that is expected of the next step
+_OUTWARD_STEP = 0.25  # of a bounded parameter when nearly level, which suggests an edge
+_VALUE_NOISE = 1e-13  # relative, in a log-likelihood
+_UNDERSHOT = 0.55  # a gain as a share of the decrement, where a quadratic gives a half
+
+# Newton decrements: squared distances to the maximum, in standard errors.
+_FAR = 30  # a longer step may be tried
+_NEARLY_LEVEL = 1e-4  # an edge may be suspected
+_TRUST_GRADIENT = 1e-5  # a step need not gain
+_CLOSE = 1e-6  # convergence is tested
+_LEVEL = 1e-7  # enough, where no more steps can be taken
+_STALLED = 1e-10  # enough, where the decrement has stopped falling fast
+_ZERO = 1e-24  # enough in any case
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,28 +55,28 @@ def newton(objective: Objective, start: Array, bounded: Array, patient: bool = T
         step = curvature.step(point.gradient)
         decrement = float(point.gradient @ step)
         unreachable = min(2 * point.rounding, _MOST_ROUNDING) ** 2  # no double lies nearer to the maximum
-        if previous is not None and decrement < max(1e-6, unreachable):
+        if previous is not None and decrement < max(_CLOSE, unreachable):
             change = previous.change_to(curvature)
-            converged = change * np.sqrt(decrement / max(last_decrement, 1e-300)) < 1e-8 and change < 0.02
-            stalled = decrement < 1e-10 and (decrement > last_decrement / 100 or decrement < 1e-24)
-            if converged or stalled or (decrement < unreachable and change < 0.02):
+            converged = change * np.sqrt(decrement / max(last_decrement, TINY)) < _CONVERGED and change < _STEADY
+            stalled = decrement < _STALLED and (decrement > last_decrement / 100 or decrement < _ZERO)
+            if converged or stalled or (decrement < unreachable and change < _STEADY):
                 escape = _leave_saddle(objective, point, curvature)
                 if escape is None:
-                    settled = change < 0.02 and not curvature.is_saddle
+                    settled = change < _STEADY and not curvature.is_saddle
                     if settled:
                         point = point._replace(x=point.x + step, value=point.value + decrement / 2)
                     return Ascent(point, step, path, True, settled)
                 point, previous = escape, None
                 continue
-        if not patient and decrement < 1e-4 and np.abs(step[bounded]).max(initial=0.0) > 0.25:
+        if not patient and decrement < _NEARLY_LEVEL and np.abs(step[bounded]).max(initial=0.0) > _OUTWARD_STEP:
             return Ascent(point, step, path, True, False)
         better = advance(objective, point, curvature, step, bounded, decrement)
         if better is None:
-            level = decrement < 1e-7
-            return Ascent(point, step, path, level, level and change < 0.02 and not curvature.is_saddle)
+            level = decrement < _LEVEL
+            return Ascent(point, step, path, level, level and change < _STEADY and not curvature.is_saddle)
         point, previous, last_decrement = better, curvature, decrement
         path.append(Point(point.x, point.value))
-    return Ascent(point, step, path, decrement < 1e-7)
+    return Ascent(point, step, path, decrement < _LEVEL)
 
 
 def advance(
@@ -85,12 +100,12 @@ def _limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: A
 def _line_search(objective: Objective, point: Point, step: Array, decrement: float) -> Point | None:
     """The step, halved until it gains; or doubled, far from the maximum, while that gains more."""
     # Close to the maximum, rounding in the value outweighs the gain, and the gradient is the better guide.
-    noise = 10 * min(point.rounding, _MOST_ROUNDING)
-    slack = 1e-6 + 1e-13 * abs(point.value) + noise if decrement < max(1e-5, noise) else 0.0
+    noise = ROUNDING_MARGIN * min(point.rounding, _MOST_ROUNDING)
+    slack = SAME_LOGLIK + _VALUE_NOISE * abs(point.value) + noise if decrement < max(_TRUST_GRADIENT, noise) else 0.0
     trial = objective.evaluate(point.x + step, 2)
     if trial.finite and trial.value >= point.value - slack:
         length, best = 1.0, trial.value
-        if decrement > 30 and trial.value - point.value > 0.55 * decrement:
+        if decrement > _FAR and trial.value - point.value > _UNDERSHOT * decrement:
             while length < 16 and (further := objective.evaluate(point.x + 2 * length * step, 0).value) > best + 1:
                 length, best = 2 * length, further
         longer = objective.evaluate(point.x + length * step, 2) if length > 1 else trial
@@ -112,6 +127,6 @@ def _leave_saddle(objective: Objective, point: Point, curvature: Curvature) -> P
         for length in 4.0 ** np.arange(1, -8, -1):
             for sign in (1, -1):
                 trial = objective.evaluate(point.x + sign * length * curvature.directions[:, 0], 2)
-                if trial.finite and trial.value > point.value + 1e-9:
+                if trial.finite and trial.value > point.value + LOGLIK_NOISE:
                     return trial
     return None

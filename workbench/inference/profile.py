@@ -10,9 +10,26 @@ from workbench.density.model import Transform
 from workbench.inference.constraint import Linear
 from workbench.inference.edges import better_inside
 from workbench.inference.estimates import PointEstimate, State, declared, tidy
+from workbench.inference.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile_end import quick_end
 from workbench.inference.profile_points import HigherPointError, LostError, ProfilePoint, ProfilePoints
+from workbench.inference.tolerances import ROOT_TOLERANCE
+
+_FAR_OUT = 5  # from the maximum, on a bounded parameter's unconstrained scale
+_NEVER_REACHES = 0.003  # the deviance's slope out there, as a share of what is left to z²
+_CREEPING = 1e-3  # a stride, as a share of the way from the maximum
+_NOT_SHRINKING = 0.9  # a change in the quantity, as a share of the last
+_WELL_INSIDE = 0.7  # the root of the deviance, as a share of z
+_SLOW_RISE = 0.1  # of that root in a stride, as a share of what is left to z
+_REMOTE = 100  # standard errors
+_LEVELLED_OFF = 0.02  # a rise of the deviance out there, as a share of what is left to z²
+_CROSSING = 1e-8  # how closely an end is found, as a share of the stride
+_JUST_BEYOND = 1e-6  # likewise a share of the stride
+_LEAST_RISE = 1e-9  # of the root between a curve's points, as a divisor
+_CURVE_FAR_OUT = 3  # as `_FAR_OUT`, for a drawn curve
+_CURVE_NEAR_LIMIT = 0.15  # the root of the deviance
+_CURVE_FLAT = 0.01  # a change of deviance
 
 
 class Profile:
@@ -106,23 +123,22 @@ class Profile:
             is_far = (
                 self.axis is not None
                 and self.estimate.state is State.REGULAR
-                and abs(trial.level - self.at_maximum.level) > 5
+                and abs(trial.level - self.at_maximum.level) > _FAR_OUT
             )
             slope = abs(trial.root**2 - inside.root**2) / min(1.0, abs(trial.level - inside.level))
-            if is_far and slope < 0.003 * (z**2 - trial.root**2):
+            if is_far and slope < _NEVER_REACHES * (z**2 - trial.root**2):
                 return sign * np.inf
             # Strides that have shrunk to nothing before an obstacle change nothing, and are no plateau.
             is_creeping = (
                 isinstance(self.quantity, Linear)
                 and setbacks > 3
-                and abs(trial.level - inside.level) < 1e-3 * abs(inside.level - self.at_maximum.level)
+                and abs(trial.level - inside.level) < _CREEPING * abs(inside.level - self.at_maximum.level)
             )
-            still = still + 1 if abs(trial.root**2 - inside.root**2) < 1e-6 and not is_creeping else 0
-            change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > 0.9 * change
+            still = still + 1 if abs(trial.root**2 - inside.root**2) < ZERO_STATISTIC and not is_creeping else 0
+            change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > _NOT_SHRINKING * change
             # A plateau must hold over a long way, since the walk may have begun on one that ends.
-            stride *= (
-                6 if still else 2 if trial.root < 0.7 * z or trial.root - inside.root < 0.1 * (z - trial.root) else 1
-            )
+            is_slow = trial.root < _WELL_INSIDE * z or trial.root - inside.root < _SLOW_RISE * (z - trial.root)
+            stride *= 6 if still else 2 if is_slow else 1
             faint = faint + 1 if self._has_levelled_off(inside, trial, z) else 0
             before, inside = inside, trial
             if still == 5 or faint == 3:
@@ -146,7 +162,8 @@ class Profile:
         if self.estimate.state is not State.REGULAR or not isinstance(self.quantity, Linear) or self.axis is not None:
             return False
         reach, further = (abs(point.level - self.at_maximum.level) / self.estimate.se for point in (near, far))
-        return reach > 100 and further > 1.5 * reach and abs(far.root**2 - near.root**2) < 0.02 * (z**2 - far.root**2)
+        is_flat = abs(far.root**2 - near.root**2) < _LEVELLED_OFF * (z**2 - far.root**2)
+        return reach > _REMOTE and further > 1.5 * reach and is_flat
 
     def _crossing(self, inside: ProfilePoint, move: Array, outside: ProfilePoint, z: float) -> float | ProfilePoint:
         """The end between two points of the profile or, if another branch is higher there, a point on that."""
@@ -157,13 +174,14 @@ class Profile:
                 known[share] = self.profiled.at(inside.x + share * move, inside.edges)
             return known[share].root - z
 
-        share = brentq(excess, 0.0, 1.0, xtol=1e-8)
+        share = brentq(excess, 0.0, 1.0, xtol=_CROSSING)
         gap, nearest = excess(share), known[max(s for s in known if known[s].root <= z)]
         if bracket := self.profiled.rejected_between(inside, nearest, z):
             return self._crossing(*bracket, z)
-        if higher := self.profiled.other_branch(inside.x + (share + 1e-6) * move, nearest.best, z):
+        if higher := self.profiled.other_branch(inside.x + (share + _JUST_BEYOND) * move, nearest.best, z):
             return higher
-        if abs(gap) > 1e-3 + 2 * self.maximum.noise:  # the profile seems to jump, so a search has missed a branch
+        # Where the profile seems to jump, a search has missed a branch.
+        if abs(gap) > ROOT_TOLERANCE + 2 * self.maximum.noise:
             raise LostError
         return known[share].level
 
@@ -193,11 +211,11 @@ class Profile:
                     break
                 if not sign * (trial.level - here.level) > 0:
                     break
-                stride *= np.clip(z / points / max(abs(trial.root - here.root), 1e-9), 0.5, 1.3)
-                is_limit = (self.axis is not None and abs(trial.level - centre.level) > 3) or (
-                    not regular and trial.root < 0.15
+                stride *= np.clip(z / points / max(abs(trial.root - here.root), _LEAST_RISE), 0.5, 1.3)
+                is_limit = (self.axis is not None and abs(trial.level - centre.level) > _CURVE_FAR_OUT) or (
+                    not regular and trial.root < _CURVE_NEAR_LIMIT
                 )
-                levels_off = is_limit and abs(trial.root**2 - here.root**2) < 0.01
+                levels_off = is_limit and abs(trial.root**2 - here.root**2) < _CURVE_FLAT
                 found.append(here := trial)
                 if here.root > z or levels_off:
                     break

@@ -16,6 +16,11 @@ _STEPS = 25
 _SETBACKS = 5
 _FURTHEST = 6.0  # times the quadratic approximation's reach
 _LONGEST_STEP = 2.0  # standard errors
+_CURVATURE_CONDITION = 0.01  # the least cosine between a move and its change in slope, for BFGS to use them
+_SETTLED = 1e-7  # a squared step, in standard errors
+_SETTLED_AFTER_SETBACK = 1e-11
+_FAST = 0.01  # a ratio of successive squared steps, above which `_SETTLED` is tightened
+_FASTEST = 1e-9  # that ratio, as a divisor
 
 
 class End(NamedTuple):
@@ -36,7 +41,8 @@ def quick_end(maximum: Maximum, quantity: Objective, sign: int, z: float) -> End
         if before:
             multiplier = gradient @ normal / (normal @ normal)
             move, bend = position - before[0], before[1] - gradient + multiplier * (normal - before[2])
-            memory += [(move, bend)] if move @ bend > 0.01 * np.linalg.norm(move) * np.linalg.norm(bend) else []
+            if move @ bend > _CURVATURE_CONDITION * np.linalg.norm(move) * np.linalg.norm(bend):
+                memory.append((move, bend))
         along = _covariance_times(memory, normal)
         along /= along @ normal
         slope = gradient @ along
@@ -51,7 +57,7 @@ def quick_end(maximum: Maximum, quantity: Objective, sign: int, z: float) -> End
             return None
         before, contraction, last_error = (position, gradient, normal), error / last_error, error
         position = position + step / max(1.0, np.sqrt(error) / _LONGEST_STEP)
-        if error < (1e-11 if setbacks else 1e-7 * min(1.0, 0.01 / max(contraction, 1e-9))):
+        if error < (_SETTLED_AFTER_SETBACK if setbacks else _SETTLED * min(1.0, _FAST / max(contraction, _FASTEST))):
             return End(maximum.x + root @ position, not setbacks and not memory[2:])
     return None
 

@@ -13,10 +13,16 @@ from workbench.inference.edges import Edge, climb
 from workbench.inference.estimates import PointEstimate, State, coordinate_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.smoothness import along_kink
+from workbench.inference.tolerances import LOGLIK_NOISE, ROOT_TOLERANCE
 
 FEW_ROWS = 300
 _HALVINGS = 12
 _FEW_SPREADS = 2  # more, moved together, land where a search is long and finds nothing
+_BOUNDED_PIVOT = 0.01  # the handicap of a bounded coordinate, in the choice of one to solve for
+_ABOVE_MAXIMUM = 1e-4  # a negative deviance that convergence error cannot explain
+_CHORD_SLACK = 1e-3  # of deviance
+_BETWEEN_SLACK = 1e-6  # relative, in a coordinate
+_BUMP = 0.1  # in the root of the deviance
 
 
 class HigherPointError(Exception):
@@ -81,7 +87,7 @@ class ProfilePoints:
         leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
         if not anchor.finite or not leverage.any():
             raise LostError
-        pivot = int(np.argmax(leverage * np.where(self.bounded, 0.01, 1.0)))
+        pivot = int(np.argmax(leverage * np.where(self.bounded, _BOUNDED_PIVOT, 1.0)))
         constrained = Constrained(self.objective, self.quantity, anchor, pivot)
         edges = tuple(edge for edge in edges if edge.is_single and pivot not in (edge.axis, *edge.idle))
         if start is None:
@@ -97,7 +103,7 @@ class ProfilePoints:
         if not optimum.level or best is None:
             raise LostError
         deviance = 2 * (self.maximum.value - optimum.value)
-        if deviance < -1e-4 - 1e-9 * abs(optimum.value) - 2 * self.maximum.noise:
+        if deviance < -_ABOVE_MAXIMUM - LOGLIK_NOISE * abs(optimum.value) - 2 * self.maximum.noise:
             raise HigherPointError(best)
         # Under separation the best point is far out, and a poor place from which to look for the next.
         is_sound = optimum.certified and not self.runs_off
@@ -124,8 +130,8 @@ class ProfilePoints:
             return None
         shifts = (-5, -2.5, 0, 7) if others.sum() <= _FEW_SPREADS else (0,) * bool(model.likelihood.row_terms)
         starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in shifts))
-        found = self._highest(x, starts, (), z - 1e-3)
-        return found if found and found.root <= z - 1e-3 else None
+        found = self._highest(x, starts, (), z - ROOT_TOLERANCE)
+        return found if found and found.root <= z - ROOT_TOLERANCE else None
 
     def rejected_between(
         self, near: ProfilePoint, far: ProfilePoint, z: float, halvings: int = _HALVINGS
@@ -162,7 +168,9 @@ class ProfilePoints:
 
     def chord_is_inside(self, near: Array, far: Array, z: float) -> bool:
         points = (near + share * (far - near) for share in (0.5, 0.21, 0.79))
-        return all(2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + 1e-3 for x in points)
+        return all(
+            2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + _CHORD_SLACK for x in points
+        )
 
     def point_inside(self, z: float) -> tuple[ProfilePoint, int]:
         """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""
@@ -181,6 +189,6 @@ class ProfilePoints:
 def _is_smooth(near: ProfilePoint, middle: ProfilePoint, far: ProfilePoint, judged: Array) -> bool:
     """Whether the middle lies between the other two, in its deviance and in those coordinates."""
     low, high = np.sort([near.best, far.best], axis=0)
-    margin = 1e-6 * np.abs(middle.best)
+    margin = _BETWEEN_SLACK * np.abs(middle.best)
     is_between = (low - margin <= middle.best) & (middle.best <= high + margin)
-    return bool(is_between[judged].all()) and middle.root < max(near.root, far.root) + 0.1
+    return bool(is_between[judged].all()) and middle.root < max(near.root, far.root) + _BUMP

@@ -18,6 +18,9 @@ _ROWS = 2000
 _CELLS = 8_000_000  # rows × points along one axis
 _MOST_POINTS = 32_768
 _STARTS = 3  # from each kind of scan
+_MORE_PEAKS = 1.5  # times as many, for a finer grid to have been worth it
+_BOUNDED_REACH = 15.0  # on the unconstrained scale
+_REACH = 200  # times the prior's spread
 
 
 class Scan:
@@ -52,7 +55,7 @@ class Scan:
             points[:, axis] = grid
             values = self._values(points)
             peaks = peaks_of(values)
-            if len(peaks) <= 1.5 * known or 4 * count > self.most:
+            if len(peaks) <= _MORE_PEAKS * known or 4 * count > self.most:
                 break
             count, known = 4 * count, len(peaks)
         if len(peaks) < 2:
@@ -74,7 +77,7 @@ class Scan:
 def _prior_range(model: CompiledModel, axis: int) -> tuple[Array, Array]:
     """The cumulative shares and the values of a grid along one coordinate, under a somewhat wider prior."""
     start = model.start[: model.size]
-    reach = 15.0 if model.bounded[axis] else 200 * prior_spread(model)[axis]
+    reach = _BOUNDED_REACH if model.bounded[axis] else _REACH * prior_spread(model)[axis]
     grid = start[axis] + reach * np.sinh(np.linspace(-6, 6, 241)) / np.sinh(6)
     points = np.tile(start, (len(grid), 1))
     points[:, axis] = grid

@@ -14,6 +14,8 @@ from workbench.inference.batched_newton import batched_newton
 _NEAR_THE_MARK = 0.7  # the log of expected over observed events
 _SETTLED = 3e-4  # a step of a line, in log odds
 _COLLINEAR = 1e-10  # the variance of x, as a share of its mean square
+_TIED = 1e-12  # a relative difference of risks
+_LEAST_RISK = 1e-16  # keeps the log odds finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ def cross_entropy(risk: Array, tally: Tally) -> float:
 def _ties(ranked: Array) -> Array:
     """Where each run of equal risks starts. Equal rows can differ in the last digit, by their place in a product."""
     starts = np.ones(ranked.shape, bool)
-    starts[..., 1:] = np.diff(ranked) > 1e-12 * ranked[..., 1:]
+    starts[..., 1:] = np.diff(ranked) > _TIED * ranked[..., 1:]
     return starts
 
 
@@ -156,5 +158,5 @@ def _line_moves(step: Array, information: Array) -> Array:
 
 def calibration_slopes(risk: Array, tally: Tally) -> Array:
     """1 where the risks are as spread out as they should be, and less where they are too extreme."""
-    risk = np.clip(risk, 1e-16, 1 - 1e-16)
+    risk = np.clip(risk, _LEAST_RISK, 1 - _LEAST_RISK)
     return logistic_lines(np.log(risk / (1 - risk)), tally)[:, 1]

@@ -20,6 +20,7 @@ from workbench.inference.separation import certain_rows, find_separation, separa
 from workbench.inference.smoothness import stepped_axes
 from workbench.inference.spikes import exact_share
 from workbench.inference.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
+from workbench.inference.tolerances import SAME_LOGLIK
 
 type Optimiser = Callable[[Objective, Array], list[Point]]
 
@@ -28,6 +29,9 @@ _SCANS = 6  # each from the best maximum so far
 _COARSE = 1e-5  # standard errors in a last digit, from which a double is too short
 _WARM = 0.05  # a Newton decrement from which Newton itself needs only a step or two
 _CONTRACTION = 0.1  # of the decrement at each step, for the subsample's Hessian to be worth keeping
+_SAME_PILOT = 1e-4  # in log-likelihood, between two maxima of the subsample
+_DISTINCT = 1e-3  # in log-likelihood, between maxima that are reported apart
+_NEAR_SUPREMUM = 0.1  # in log-likelihood
 
 
 def maximise(
@@ -69,7 +73,7 @@ class _Searches:
         nearer = start
         if self.small is not self.model:
             pilot = climb(self.small.likelihood, start, self.model.bounded, value_only=True)
-            is_known = pilot.certified and any(abs(pilot.value - value) < 1e-4 for value in self._of_subsample)
+            is_known = pilot.certified and any(abs(pilot.value - value) < _SAME_PILOT for value in self._of_subsample)
             if is_known and self.best.certified:
                 return
             self._of_subsample.append(pilot.value)
@@ -87,7 +91,7 @@ class _Searches:
             before = self.best
             for start in (*scan.along_axes(before.optimum.inside), *scan.at_random(before.optimum.inside, rng)):
                 self.climb_from(start)
-            if not self.best.value > before.value + 1e-3:
+            if not self.best.value > before.value + _DISTINCT:
                 break
 
 
@@ -140,7 +144,7 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
     if separation is None:
         return (_runaway(model, objective, anchor, optimum) if not has_one_maximum(model) else None) or found
     limit = climb(separation.limit_of(model).objective(), anchor, model.bounded)
-    if not limit.certified or limit.value < optimum.value - 1e-6 * (1 + abs(optimum.value)):
+    if not limit.certified or limit.value < optimum.value - SAME_LOGLIK * (1 + abs(optimum.value)):
         return found
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
     x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
@@ -155,10 +159,10 @@ def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: 
     rows = certain_rows(model, ascent.point.x)
     if ascent.settled or not ascent.level or not rows.any():
         return None
-    moderate = next(point.x for point in ascent.path if point.value > ascent.point.value - 0.1)
+    moderate = next(point.x for point in ascent.path if point.value > ascent.point.value - _NEAR_SUPREMUM)
     limit = climb(model.without_rows(rows).objective(), moderate, model.bounded)
     space = curvature_of(limit)[1]
-    if not limit.certified or abs(limit.value - ascent.point.value) > 1e-6 or not space.size:
+    if not limit.certified or abs(limit.value - ascent.point.value) > SAME_LOGLIK or not space.size:
         return None
     separation = separation_from_search(model, limit.x, ascent.point.x, space)
     return Maximum(model, objective, replace(limit, path=ascent.path), [], separation)
@@ -177,13 +181,13 @@ def _best(found: list[Maximum]) -> Maximum:
         return (exact or spikes or found)[0]
     spike = spikes[0].spike if spikes else None
     highest = max(candidate.value for candidate in bounded)
-    tolerance = 1e-6 * (1 + abs(highest) / 100)
+    tolerance = SAME_LOGLIK * (1 + abs(highest) / 100)
     top = [candidate for candidate in bounded if candidate.value > highest - tolerance]
     # Where the searches tie, the plainest verdict is the true one: the others ran onto a plateau.
     best = min(top, key=lambda c: (not c.certified, not c.separation, c.certified and not c.is_regular and -c.rank))
     if best.optimum.edges or best.separation:
         best = next((c for c in top if c.certified and not c.search_path and c.rank == best.rank), best)
         best = replace(best, search_path=found[0].search_path)
-    lower = {round(c.value, 3) for c in bounded if c.is_regular and c.value < highest - 1e-3}
-    ties = tuple(c.x for c in bounded if c is not best and c.is_regular and c.value >= highest - 1e-3)
+    lower = {round(c.value, 3) for c in bounded if c.is_regular and c.value < highest - _DISTINCT}
+    ties = tuple(c.x for c in bounded if c is not best and c.is_regular and c.value >= highest - _DISTINCT)
     return replace(best, lower_maxima=tuple(sorted(lower, reverse=True)), ties=ties, spike=spike)

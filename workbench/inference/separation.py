@@ -16,9 +16,20 @@ from workbench.arrays import Array, Matrix
 from workbench.density.design import QR_ROWS, dense, triangle
 from workbench.density.model import CompiledModel, Outcome
 from workbench.density.rowwise import RowTerm
+from workbench.inference.tolerances import TINY
 
 _CERTAIN = -1e-12  # a row's log-probability
-_MARGIN = 1e-7
+_FITTED_SURELY = -1e-7  # likewise, where a search has ended
+_NEARLY_CERTAIN = -1e-3  # likewise, for a row to be a candidate
+_EMPTY_COLUMN = 1e-150  # a root mean square
+_SAME_SLOPE = 1e-10  # a relative change, in log odds that are linear
+_CANCELLED = 1e-13  # a difference of slopes, as a share of the column's largest
+_SINGULAR = 1e-10  # a singular value, as a share of the largest
+_ZERO_ENTRY = 1e-11  # of a unit vector
+_ZERO_LENGTH = 1e-9  # of a row of margins
+_FEASIBLE = 1e-10  # the linear programme's own tolerance
+_VIOLATED = 1e-9  # how far below zero a margin must be for its row to join the programme
+_MARGIN = 1e-7  # the least that separates a row of unit length
 _UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
 _MOST_CATEGORIES = 50
 
@@ -70,8 +81,8 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     if not signs or not np.concatenate(signs).any():
         return None
     matrix, sign, owner = sparse.vstack(matrices, format="csr"), np.concatenate(signs), np.concatenate(owners)
-    norms = np.maximum(np.sqrt(dense(matrix.power(2).mean(axis=0))), 1e-300)
-    norms[norms < 1e-150] = 1.0
+    norms = np.maximum(np.sqrt(dense(matrix.power(2).mean(axis=0))), TINY)
+    norms[norms < _EMPTY_COLUMN] = 1.0
     matrix = (matrix / norms).tocsr()
 
     candidates = np.flatnonzero(sign)
@@ -119,7 +130,7 @@ def _by_predictor(
 ) -> Iterator[_Margins]:
     able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
     if near_supremum:
-        able = able & (term.rows(x) > -1e-3)
+        able = able & (term.rows(x) > _NEARLY_CERTAIN)
     for index, design in enumerate(term.designs):
         if np.isin(design.columns, columns).any():
             up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
@@ -139,23 +150,24 @@ def _against_rivals(term: RowTerm, outcome: Outcome | None, model: CompiledModel
             break
         slopes, again = (mine - rival.sparse_jacobian(x) for mine, x in zip(own, (here, there), strict=True))
         free = np.flatnonzero(~model.bounded)
-        if not (abs(again - slopes)[:, free].sum(axis=0) <= 1e-10 * abs(own[0])[:, free].sum(axis=0)).all():
+        if not (abs(again - slopes)[:, free].sum(axis=0) <= _SAME_SLOPE * abs(own[0])[:, free].sum(axis=0)).all():
             return []
-        slopes.data[np.abs(slopes.data) < 1e-13 * abs(own[0]).max(axis=0).toarray()[slopes.indices]] = 0.0
+        slopes.data[np.abs(slopes.data) < _CANCELLED * abs(own[0]).max(axis=0).toarray()[slopes.indices]] = 0.0
         found.append(_Margins(slopes, np.ones(term.length), outcome.values != category))
     return found
 
 
 def certain_rows(model: CompiledModel, x: Array) -> Array:
     is_mass = np.concatenate([np.zeros(0, bool), *(outcome.is_mass for outcome in model.outcomes)])
-    return np.asarray(np.pad(is_mass, (0, model.likelihood.length - len(is_mass))) & (model.likelihood.rows(x) > -1e-7))
+    is_mass = np.pad(is_mass, (0, model.likelihood.length - len(is_mass)))
+    return np.asarray(is_mass & (model.likelihood.rows(x) > _FITTED_SURELY))
 
 
 def separation_from_search(model: CompiledModel, x: Array, far: Array, space: Array) -> Separation:
     """For a graph with no design: a search went from x to `far`, and the rows' gradients stand in for their margins."""
     rows, scores = certain_rows(model, far), model.likelihood.jacobian(x)
     aliased = space @ _null_space(_unit_rows(scores[rows] @ space))
-    scores = scores[rows] / np.maximum(np.abs(scores[rows]).max(axis=1, keepdims=True), 1e-300)
+    scores = scores[rows] / np.maximum(np.abs(scores[rows]).max(axis=1, keepdims=True), TINY)
     return Separation(rows, (far - x) / 40, space, _unit_rows(scores @ space), aliased, far)
 
 
@@ -170,13 +182,13 @@ def _becomes_certain(term: RowTerm, x: Array, index: int, sign: int) -> Array:
 def _null_space(matrix: Matrix) -> Array:
     blocks = (dense(matrix[start : start + QR_ROWS]) for start in range(0, matrix.shape[0], QR_ROWS))
     _, singular, directions = np.linalg.svd(triangle(blocks, matrix.shape[1]))
-    space = directions[singular <= 1e-10 * max(singular.max(), 1.0)].T
-    return np.where(np.abs(space) < 1e-11, 0.0, space)
+    space = directions[singular <= _SINGULAR * max(singular.max(), 1.0)].T
+    return np.where(np.abs(space) < _ZERO_ENTRY, 0.0, space)
 
 
 def _unit_rows(matrix: Array) -> Array:
     lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return np.where(lengths > 1e-9, matrix / lengths, 0.0)
+    return np.where(lengths > _ZERO_LENGTH, matrix / lengths, 0.0)
 
 
 def _separable(margins: Array) -> tuple[Array, Array]:
@@ -194,13 +206,13 @@ def _separable(margins: Array) -> tuple[Array, Array]:
 def _extreme(margins: Array, goal: Array) -> Array:
     """The d in the unit box, with margins·d ≥ 0, that goes furthest toward the goal. Rows join as they are violated."""
     active = np.arange(0, len(margins), max(1, len(margins) // 300))
-    options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    goal = goal / max(np.abs(goal).max(), 1e-9)
+    options = {"primal_feasibility_tolerance": _FEASIBLE, "dual_feasibility_tolerance": _FEASIBLE}
+    goal = goal / max(np.abs(goal).max(), _ZERO_LENGTH)
     while True:
         solution = linprog(-goal, -margins[active], np.zeros(len(active)), bounds=(-1, 1), options=options)
         found = np.zeros(len(goal)) if solution.x is None else np.asarray(solution.x)
         slack = margins @ found
-        violated = np.setdiff1d(np.flatnonzero(slack < -1e-9), active)
+        violated = np.setdiff1d(np.flatnonzero(slack < -_VIOLATED), active)
         if not violated.size:
             return found
         active = np.union1d(active, violated[np.argsort(slack[violated])[:300]])

@@ -7,10 +7,14 @@ from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Objective
 from workbench.inference.edges import Optimum, climb
+from workbench.inference.tolerances import SAME_LOGLIK
 
 _GRID = 200
 _ZOOMS = 4
 _LEAST_JUMP = 1e-4
+_KINK_STEP = 1e-6  # relative, for finding a kink
+_LEAST_KINK = 1e-3  # a jump in the slope
+_OFF_KINK = 1e-5  # a relative step that is clear of it
 
 
 def stepped_axes(objective: Objective, optimum: Optimum, spread: Array) -> list[int]:
@@ -19,7 +23,7 @@ def stepped_axes(objective: Objective, optimum: Optimum, spread: Array) -> list[
     def matters(axis: int) -> bool:
         moves = np.outer([0.01, -0.01, 0.3, -0.3, 2, -2], spread * (np.arange(len(spread)) == axis))
         return any(
-            abs(objective.evaluate(optimum.x + move, 0).value - optimum.value) > 1e-6 * (1 + abs(optimum.value))
+            abs(objective.evaluate(optimum.x + move, 0).value - optimum.value) > SAME_LOGLIK * (1 + abs(optimum.value))
             for move in moves
         )
 
@@ -50,10 +54,10 @@ def kinked_axes(objective: Objective, optimum: Optimum) -> list[int]:
     """Across a kink, the slope changes by as much over a short step as over one ten times as long."""
 
     def has_kink(axis: int) -> bool:
-        step = 1e-6 * max(1.0, abs(optimum.x[axis])) * (np.arange(len(optimum.x)) == axis)
+        step = _KINK_STEP * max(1.0, abs(optimum.x[axis])) * (np.arange(len(optimum.x)) == axis)
         points = [objective.evaluate(optimum.x + length * step, 1) for length in (-10, -1, 1, 10)]
         slopes = [point.gradient[axis] for point in points]
-        jumps = abs(slopes[2] - slopes[1]) > max(1e-3, 0.5 * abs(slopes[3] - slopes[0]))
+        jumps = abs(slopes[2] - slopes[1]) > max(_LEAST_KINK, 0.5 * abs(slopes[3] - slopes[0]))
         return jumps or not all(point.finite for point in points)
 
     return [int(axis) for axis in optimum.free[:50] if has_kink(axis)]
@@ -64,7 +68,7 @@ def along_kink(objective: Objective, optimum: Optimum, bounded: Array, held: int
     if not optimum.point.finite or len(kinked := kinked_axes(objective, optimum)) != 1:
         return None
     found = climb(objective, optimum.x, bounded, optimum.edges, (held, *kinked), value_only=True)
-    step = 1e-5 * max(1.0, abs(found.x[kinked[0]])) * (np.arange(len(found.x)) == kinked[0])
+    step = _OFF_KINK * max(1.0, abs(found.x[kinked[0]])) * (np.arange(len(found.x)) == kinked[0])
     before, after = (objective.evaluate(found.x + side * step, 1).gradient[kinked[0]] for side in (-1, 1))
     if found.level and before >= 0 >= after:
         return found

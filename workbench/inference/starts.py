@@ -7,12 +7,14 @@ from workbench.density.model import CompiledModel
 from workbench.density.term import Objective
 
 EXTRA_STARTS = 6
+_FLAT_PRIOR = 1e-200  # a curvature that gives no scale
+_HOPELESS = 100  # a fall in log-likelihood, in multiples of its size at the centre
 
 
 def prior_spread(model: CompiledModel) -> Array:
     """Each coordinate's rough scale."""
     diagonal = np.nan_to_num(-model.prior.evaluate(model.start[: model.size], 2).hessian.diagonal())
-    spread = np.where(diagonal > 1e-200, 1 / np.sqrt(np.abs(diagonal) + 1e-200), 1.0)
+    spread = np.where(diagonal > _FLAT_PRIOR, 1 / np.sqrt(np.abs(diagonal) + _FLAT_PRIOR), 1.0)
     return np.where(model.bounded, 1.0, spread)
 
 
@@ -20,7 +22,7 @@ def scattered(objective: Objective, centre: Array, spread: Array, rng: np.random
     """A random point near the centre, drawn in until the objective has a value and derivatives there."""
     offset = spread * rng.standard_normal(len(centre))
     worst = objective.evaluate(centre, 0).value
-    worst -= 100 * (1 + abs(worst))
+    worst -= _HOPELESS * (1 + abs(worst))
     for _ in range(12):
         point = objective.evaluate(centre + offset, 1)
         if point.finite and not point.value < worst:

@@ -18,6 +18,8 @@ _MOST_VALUES = 400
 _MOST_GENERAL_ROWS = 20_000  # a general graph is evaluated on all its rows at each value
 _FEW_VALUES = 20  # distinct ones, which may stand for bins
 _STEPS = np.geomspace(1e-6, 1, 150)  # from a row's own value, as shares of the range
+_MASS_EXCEEDS = 1.000001  # one, and rounding
+_INTEGRAL_EXCEEDS = 1.02  # one, and the grid's error
 
 type Heights = Callable[[Array], Array]  # of the chosen rows, at a value for each
 
@@ -45,7 +47,8 @@ def _exceeds(outcome: Outcome, term: Term, x: Array) -> bool:
         return np.asarray(np.nan_to_num(np.exp(term.with_outcome(shaped).rows(x)[rows])))
 
     if outcome.is_count or len(distinct) <= _FEW_VALUES:
-        masses_exceed = bool((np.sum([heights(value) for value in distinct[:_MOST_VALUES]], axis=0) > 1.000001).all())
+        masses = np.sum([heights(value) for value in distinct[:_MOST_VALUES]], axis=0)
+        masses_exceed = bool((masses > _MASS_EXCEEDS).all())
         if outcome.is_count or not masses_exceed:
             return masses_exceed
     return _integrals_exceed(heights, own, distinct[0], distinct[-1])
@@ -57,4 +60,4 @@ def _integrals_exceed(heights: Heights, own: Array, low: float, high: float) -> 
     found = np.array([heights(at) for at in grid])
     totals = (np.minimum(found[1:], found[:-1]) * np.diff(grid, axis=0)).sum(axis=0)
     is_peaked = np.maximum(found[0], found[-1]) < found.max(axis=0) / 2
-    return bool(is_peaked.any() and (totals[is_peaked] > 1.02).all())
+    return bool(is_peaked.any() and (totals[is_peaked] > _INTEGRAL_EXCEEDS).all())

@@ -20,6 +20,13 @@ from workbench.density.term import ABSENT, Point
 from workbench.latent.curvature import part_of
 from workbench.latent.elimination import Cholesky, Pattern, factorised
 
+_LEAST_DIAGONAL = 1e-8  # so that damping reaches a latent with no curvature
+_CONVERGED = 1e-21  # a Newton decrement
+_STALLED = 1e-12  # one that will do, once it has stopped falling fast
+_VALUE_NOISE = 1e-9  # relative, in the joint log density
+_QUADRATIC = 1e-7  # how far twice its fall may differ from a gaussian's
+_STEP = 1e-4  # of a central difference, as a share of each move
+
 
 class Structure:
     """Which latents meet in the Hessian. It does not depend on the outcomes or the weights."""
@@ -95,18 +102,18 @@ class Marginal:
             factor = exact = factorised(pattern, information)
             for damping in 10.0 ** np.arange(-3, 9) if exact is None else ():
                 damped = information.copy()
-                damped[pattern.diagonal] += damping * (np.abs(information[pattern.diagonal]) + 1e-8)
+                damped[pattern.diagonal] += damping * (np.abs(information[pattern.diagonal]) + _LEAST_DIAGONAL)
                 if factor := factorised(pattern, damped):
                     break
             if factor is None:
                 return None
             step = np.pad(factor.solve(gradient), (self.size, 0))
             decrement = float(gradient @ step[self.size :])
-            if decrement < 1e-21 or last / 10 < decrement < 1e-12:
+            if decrement < _CONVERGED or last / 10 < decrement < _STALLED:
                 return Mode(x, value, exact) if exact else None
             for length in 0.25 ** np.arange(25):
                 trial = self._inner(joint, x + length * step)
-                if trial[0] >= value - 1e-9 * (1 + abs(value)):
+                if trial[0] >= value - _VALUE_NOISE * (1 + abs(value)):
                     break
             x, (value, gradient, information), last = x + length * step, trial, decrement
         return None
@@ -116,7 +123,7 @@ class Marginal:
         z = 3 * np.random.default_rng(0).standard_normal((self.structure.pattern.size, 3))
         points = mode.x + np.pad(mode.factor.correlate(z).T, ((0, 0), (self.size, 0)))
         drops = [2 * (mode.value - self.joint.evaluate(point, 0).value) for point in points]
-        return np.allclose(drops, (z**2).sum(axis=0), rtol=1e-9, atol=1e-7)
+        return np.allclose(drops, (z**2).sum(axis=0), rtol=_VALUE_NOISE, atol=_QUADRATIC)
 
     def _weights(self) -> tuple[Density, Array]:
         """The joint density and a weight for each latent, where whole groups are resampled."""
@@ -158,10 +165,9 @@ class Marginal:
     def sensitivity(self, parameters: Array, moves: Array) -> Array:
         """How the conditional mode shifts with each column of `moves`, in all coordinates."""
         self.evaluate(parameters, 0)
-        columns = [[self.mode(parameters + side * move) for side in (1e-4, -1e-4)] for move in moves.T]
-        shifts = [
-            (up.x - down.x) / 2e-4 if up and down else np.full(len(self.model.start), np.nan) for up, down in columns
-        ]
+        columns = [[self.mode(parameters + side * move) for side in (_STEP, -_STEP)] for move in moves.T]
+        unknown = np.full(len(self.model.start), np.nan)
+        shifts = [(up.x - down.x) / (2 * _STEP) if up and down else unknown for up, down in columns]
         return np.array(shifts).reshape(len(shifts), len(self.model.start)).T
 
     def reweighted_mode(self, parameters: Array, data: float, distribution: float) -> Array | None:

@@ -14,6 +14,7 @@ from workbench.latent.laplace import Marginal
 _NODES = {1: 25, 2: 11, 3: 7}  # by the number of latents that are tied together
 _DRAWS = 2000
 _MOST_CELLS = 60_000_000
+_MOST_ERROR = 0.1  # the Monte Carlo standard error of a log-likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ def integral(marginal: Marginal, parameters: Array, seed: int) -> Integral | Non
     each = logsumexp(logs, axis=0)
     shares = np.exp(logs - each)
     # The variance of the logarithm of each set's mean weight, summed.
-    is_sound = by_quadrature or bool(((shares**2).sum(axis=0) - 1 / len(points)).sum() < 0.1**2)
+    is_sound = by_quadrature or bool(((shares**2).sum(axis=0) - 1 / len(points)).sum() < _MOST_ERROR**2)
     # Fisher's identity: the gradient is the posterior mean of the joint density's.
     gradients = (
         joint.with_weights(joint.frequencies * share[of_row]).evaluate(x, 1).gradient
