@@ -9,7 +9,9 @@ from scipy.special import softmax
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.verdict import names_at
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
+from workbench.inference.maximum import Maximum
 from workbench.inference.nesting import Nesting, nesting
+from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records import BayesFactor, LrTest, NotCompared, Rank
 from workbench.words import listing
 
@@ -27,7 +29,9 @@ def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompar
     if small.rank == large.rank:
         alike = " Their maximum likelihoods are equal, too." if abs(statistic) < ZERO_STATISTIC else ""
         return set_aside(f"They have the same number of parameters, so there is no restriction to test.{alike}")
-    found = nesting(small, large, seed)
+    null, alternative = (first, second) if small is first.mle.maximum else (second, first)
+    robust = alternative.mle.intervals.robust if alternative.mle.intervals else None
+    found = nesting(small, large, seed, with_restriction=robust is not None)
     if found is None:
         return set_aside(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
     # An edge is reached only to within the noise of the graph's own arithmetic.
@@ -36,10 +40,18 @@ def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompar
         return set_aside(
             f"{large.model.name} contains {small.model.name} yet fits worse, so its maximum is only local."
         )
-    null, alternative = (first, second) if small is first.mle.maximum else (second, first)
-    return _test(
-        null, alternative, 0.0 if statistic < ZERO_STATISTIC + noise else statistic, large.rank - small.rank, found
-    )
+    statistic = 0.0 if statistic < ZERO_STATISTIC + noise else statistic
+    test = _test(null, alternative, statistic, large.rank - small.rank, found)
+    return test.model_copy(update={"p_robust": _robust_p(robust, large, found, test.df)}) if robust else test
+
+
+def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> float | None:
+    """Wald's test of the restriction."""
+    if found.restriction is None:
+        return None
+    gradients, point = found.restriction
+    wald = robust.wald_statistic(gradients, gradients @ (large.x - point), large.inner_curvature.scale)
+    return robust.p_value(*wald) if wald and wald[1] == df else None
 
 
 def _test(null: Fitted, alternative: Fitted, statistic: float, df: int, found: Nesting) -> LrTest:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from workbench.arrays import Array
+from workbench.inference.dispersion import dispersion_of
 from workbench.inference.estimates import PointEstimate, State
 from workbench.inference.maximum import Maximum
 from workbench.inference.sandwich import cluster_of_units, footing
@@ -32,7 +33,7 @@ def sandwich_lead(
         return None
     units, df = footing(maximum, gradients[judged]) if judged.size else np.empty((2, 0))
     is_shown = (ratios[judged] >= MUCH_LARGER) & (chdtrc(df, df * ratios[judged] ** 2) * len(judged) < _FALSE_ALARMS)
-    if not is_asked and not is_shown.any():
+    if not (is_asked or is_shown.any() or ((dispersion := dispersion_of(maximum)) and dispersion.is_excessive)):
         return None
     thin = {estimates[i].label: float(count) for i, count in zip(judged, units, strict=True) if count < _FEW_UNITS}
     lead = SandwichLead(asked=is_asked, rows=round(maximum.model.likelihood.total_weight))

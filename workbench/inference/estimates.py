@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit, logit
@@ -11,7 +12,16 @@ from workbench.density.model import Range, Transform, Variable
 from workbench.density.term import Quantity
 from workbench.inference.edges import Edge
 from workbench.inference.maximum import Maximum
+from workbench.inference.separation import Separation
 from workbench.inference.uncertainty import Uncertainty
+
+_FAR = np.array([2e2, 2e4, 2e6])  # distances along a separating direction
+_SAME_LIMIT = 1e-5  # relative
+_CONSTANT = 1e-14  # an SE, as a share of the value
+_RUNS_OFF, _LEAVES = 1e-3, 1e5  # standard errors that a value moves on its way to an edge: an infinite one, or any
+_CERTAIN = 40.0  # the margin at which a separated row's outcome is
+_ROUNDING = 1e-9  # of a limit, as a share of the way to it
+_NEARLY_ROUND = 1e-7  # likewise
 
 
 class State(Enum):
@@ -30,6 +40,7 @@ class PointEstimate:
     gradient: Array
     se: float = np.nan
     edge: Edge | None = None
+    is_limit: bool = False  # of a nonlinear quantity under separation. If it has an SE, the separated rows are held
 
     @property
     def label(self) -> str:
@@ -45,7 +56,7 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
     term, x = variable.values, maximum.x
     values, gradients = term.rows(x), term.jacobian(x)
     errors = np.linalg.norm(gradients @ maximum.root, axis=1)
-    errors[errors < 1e-14 * np.abs(values)] = 0.0  # a constant, such as the diagonal of a correlation matrix
+    errors[errors < _CONSTANT * np.abs(values)] = 0.0  # a constant, such as the diagonal of a correlation matrix
     unseen = maximum.moves_along(gradients, maximum.flats)
     found = [
         PointEstimate(variable, i, np.nan, State.UNIDENTIFIED, gradients[i])
@@ -55,16 +66,43 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
     ]
     for edge in maximum.optimum.edges:
         limits, movement = _limits(term, maximum, edge.direction, edge.depths[-1])
-        at_edge = (movement > 1e-3 * errors) & np.isinf(limits) | (movement > 1e5 * errors) & (movement > 0)
+        at_edge = (movement > _RUNS_OFF * errors) & np.isinf(limits) | (movement > _LEAVES * errors) & (movement > 0)
         for i in np.flatnonzero(at_edge):
             found[i] = PointEstimate(variable, int(i), float(limits[i]), State.EDGE, gradients[i], edge=edge)
     if separation := maximum.separation:
-        limits, _ = _limits(term, maximum, separation.direction, 40.0)
+        limits, _ = _limits(term, maximum, separation.direction, _CERTAIN)
         freed = maximum.moves_along(gradients, separation.space) & ~maximum.moves_along(gradients, separation.aliased)
+        is_curved = not variable.coordinates and not term.is_linear and separation.far is None
         for i in np.flatnonzero(freed):
+            if is_curved:
+                found[i] = _in_the_limit(variable, int(i), maximum, separation)
+                continue
             limit = np.nan if np.isnan(separation.sign_of(gradients[i])) else limits[i]
             found[i] = PointEstimate(variable, int(i), float(limit), State.SEPARATED, gradients[i])
     return found
+
+
+def _in_the_limit(variable: Variable, index: int, maximum: Maximum, separation: Separation) -> PointEstimate:
+    """It has a value only if every way to the supremum gives the same one."""
+    term, x = variable.values, maximum.x
+    value, *others = (_limit(term.rows(x + np.outer(_FAR, way))[:, index]) for way in separation.ways)
+    value = value if np.allclose(others, value, rtol=_SAME_LIMIT, atol=0) else np.nan
+    ends = variable.ranges[index] if variable.ranges else ()
+    value = next((end for end in ends if np.isclose(value, end, rtol=_CONSTANT * 100, atol=0)), value)
+    gradient = term.jacobian(x + _FAR[0] * separation.direction)[index]
+    error = float(np.linalg.norm(gradient @ maximum.root))
+    if np.isfinite(value + error) and value and error > _SAME_LIMIT * abs(value):
+        return PointEstimate(variable, index, value, State.REGULAR, gradient, error, is_limit=True)
+    return PointEstimate(variable, index, value, State.SEPARATED, term.jacobian(x)[index], is_limit=True)
+
+
+def _limit(values: Array) -> float:
+    """Of values at the distances `_FAR`."""
+    for near, far in pairwise(values):
+        if np.isclose(near, far, rtol=_SAME_LIMIT / 100, atol=0):
+            return float(near)
+    growth = abs(values[-1] / values[-2])
+    return float(np.sign(values[-1]) * np.inf) if growth > 2 else 0.0 if growth < 0.5 else np.nan
 
 
 def uncertainty_of(maximum: Maximum) -> Uncertainty:
@@ -77,14 +115,14 @@ def _limits(term: Quantity, maximum: Maximum, direction: Array, depth: float) ->
     """Each value's limit along a direction, and how far it moves on the way there."""
     inner, here, further, furthest = term.rows(maximum.x + np.outer([-1, 0, 1, 3], depth * direction))
     movement = np.abs(here - inner)
-    diverges = ~(np.abs(furthest - further) <= 0.5 * np.abs(further - here) + 1e-9 * movement)
+    diverges = ~(np.abs(furthest - further) <= 0.5 * np.abs(further - here) + _ROUNDING * movement)
     return np.where(diverges, np.sign(further - here) * np.inf, tidy(furthest, movement)), movement
 
 
 def tidy(limit: Array, scale: Array) -> Array:
     """A limit that was approached and not reached, as the round number that it is."""
     rounded = np.round(limit, 6)
-    return np.where(np.abs(limit - rounded) <= 1e-7 * scale, rounded + 0.0, limit)
+    return np.where(np.abs(limit - rounded) <= _NEARLY_ROUND * scale, rounded + 0.0, limit)
 
 
 def coordinate_of(estimate: PointEstimate) -> int | None:

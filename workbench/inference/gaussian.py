@@ -10,6 +10,8 @@ from workbench.density.rowwise import RowTerm
 from workbench.inference.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 
+_PROPORTIONAL = 1e-9  # how far the rows' variances may be from a common factor
+
 
 @dataclass(frozen=True, eq=False)
 class LinearGaussian:
@@ -45,6 +47,6 @@ def linear_gaussian(maximum: Maximum) -> LinearGaussian | None:
     few = variance.take(slice(0, None, 1 + variance.length // 1000))
     ratios = few.rows(x + 0.3 * spread) / few.rows(x)
     residual_df = observations - (maximum.rank - 1)
-    if np.ptp(ratios) > 1e-9 * ratios.max() or residual_df < 1:
+    if np.ptp(ratios) > _PROPORTIONAL * ratios.max() or residual_df < 1:
         return None
     return LinearGaussian(observations, residual_df, coefficients)

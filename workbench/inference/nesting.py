@@ -25,6 +25,7 @@ _SLOW = 0.98  # a step that leaves more than this share of the squared residuals
 _NEAR = 0.5  # in log-likelihood, from the maximum
 _LONGEST_MOVE = 0.7  # of a bounded parameter to a trial point, on its unconstrained scale
 _COLLAPSED = 1e-7  # the information at a match, as a share of that well inside
+_IN_PLANE = 1e-4  # a distance from it, as a share of that between the matches
 _SINGULAR = 1e-10  # an eigenvalue, as a share of the largest
 
 
@@ -33,6 +34,7 @@ class Nesting:
     on_edge: tuple[int, ...]  # coordinates of the larger model that must go to a limit
     meaningless: tuple[int, ...]  # those that have no effect once it equals the smaller
     singular: bool  # some combination of the rest has none either
+    restriction: tuple[Array, Array] | None = None  # where asked for and linear: gradients·(x − this point) = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +84,21 @@ class _Totals:
 
     def evaluate(self, x: Array, order: int) -> Point:
         weights = np.ones(len(self.objectives)) if self.weights is None else self.weights
-        return Point(x, float(weights @ self.rows(x)), weights @ np.array([point.gradient for point in self._at(x)]))
+        return Point(x, float(weights @ self.rows(x)), weights @ self.jacobian(x))
+
+    def jacobian(self, x: Array) -> Array:
+        return np.array([point.gradient for point in self._at(x)])
 
     def score_products(self, x: Array) -> Array:
-        scores = np.array([point.gradient for point in self._at(x)])
+        scores = self.jacobian(x)
         return np.asarray(scores.T @ scores)
 
     def thinned(self, most: int) -> "_Totals":
         return self
 
 
-def nesting(small: Maximum, large: Maximum, seed: int) -> Nesting | None:
-    rng, found = stream(seed, "nesting"), []
+def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = False) -> Nesting | None:
+    rng, found, matches = stream(seed, "nesting"), [], []
     by_totals = bool(small.model.latents or large.model.latents)
     for _ in range(_TRIALS - by_totals if len(small.x) else 1):
         x = _trial_point(small, rng)
@@ -116,7 +121,27 @@ def nesting(small: Maximum, large: Maximum, seed: int) -> Nesting | None:
                 return None
             starts = [match, *starts]
         found.append(_describe(mismatch, starts[0], large))
-    return max(found, key=lambda n: (bool(n.meaningless) or n.singular, len(n.on_edge)))
+        matches.append(starts[0])
+    worst = max(found, key=lambda n: (bool(n.meaningless) or n.singular, len(n.on_edge)))
+    if not with_restriction or worst != Nesting((), (), False):
+        return worst
+    slopes = np.vstack([density.jacobian(x) for density in small_densities]) @ small.inner_curvature.root
+    return replace(worst, restriction=_restriction(mismatch, slopes, matches, large))
+
+
+def _restriction(
+    mismatch: _Mismatch, slopes: Array, matches: list[Array], large: Maximum
+) -> tuple[Array, Array] | None:
+    """The plane that touches the smaller model at the last match, if the other matches lie in it too."""
+    scale, match = large.inner_curvature.scale, matches[-1]
+    own = np.vstack([density.jacobian(match) for density in mismatch.densities]) / scale
+    if not np.isfinite(own.sum() + slopes.sum()):
+        return None
+    tangents = np.hstack([np.linalg.lstsq(own, slopes, _SINGULAR)[0], large.flats * scale[:, None]])
+    normals = np.linalg.svd(tangents)[0][:, tangents.shape[1] :].T
+    offsets = (np.array(matches) - match) * scale
+    is_plane = np.abs(offsets @ normals.T).max(initial=0.0) < _IN_PLANE * (1 + np.abs(offsets).max())
+    return (normals * scale, match) if is_plane else None
 
 
 def _both_rowwise(*models: CompiledModel) -> bool:

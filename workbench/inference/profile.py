@@ -13,6 +13,7 @@ from workbench.inference.estimates import PointEstimate, State, declared, tidy
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile_end import quick_end
+from workbench.inference.profile_limit import end_under_separation
 from workbench.inference.profile_points import HigherPointError, LostError, ProfilePoint, ProfilePoints
 from workbench.inference.tolerances import ROOT_TOLERANCE
 
@@ -64,6 +65,8 @@ class Profile:
             return isinstance(error, HigherPointError)
 
     def end(self, sign: int, z: float) -> float:
+        if self.estimate.is_limit:
+            return end_under_separation(self.estimate, self.maximum, self.quantity, sign, z)
         try:
             if self.estimate.state is not State.REGULAR:
                 return self._end_from_limit(sign, z)

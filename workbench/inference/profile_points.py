@@ -47,9 +47,8 @@ class ProfilePoint:
     edges: tuple[Edge, ...] = ()
 
 
-type Bracket = tuple[
-    ProfilePoint, Array, ProfilePoint
-]  # a point inside the interval, a move from it, and the point outside there
+# A point inside the interval, a move from it, and the point outside there.
+type Bracket = tuple[ProfilePoint, Array, ProfilePoint]
 
 
 def quantity_of(variable: Variable, index: int, x: Array) -> Objective:

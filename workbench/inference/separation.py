@@ -5,6 +5,7 @@ It is decided by linear programmes on the design, so a large but finite estimate
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ _VIOLATED = 1e-9  # how far below zero a margin must be for its row to join the 
 _MARGIN = 1e-7  # the least that separates a row of unit length
 _UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
 _MOST_CATEGORIES = 50
+_CORNERS = 6  # pairs of them
+_LEANING = 100.0  # toward a corner, in lengths of the direction
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,15 @@ class Separation:
         move = np.pad(_UNDERFLOW * self.direction, (0, len(model.start) - model.size))
         terms = tuple(term.shifted(move) for term in model.likelihood.row_terms)
         return replace(remaining, likelihood=replace(remaining.likelihood, terms=terms))
+
+    @cached_property
+    def ways(self) -> list[Array]:
+        """`direction`, and others that reach the supremum too, near the corners of the cone of them all."""
+        size = self.space.shape[1]
+        goals = np.eye(size) if size <= _CORNERS else np.random.default_rng(0).standard_normal((_CORNERS, size))
+        corners = [self.space @ _extreme(self.margins, sign * goal) for goal in goals for sign in (1, -1)]
+        length = _LEANING * np.linalg.norm(np.linalg.lstsq(self.space, self.direction)[0])
+        return [self.direction, *(self.direction + length * corner for corner in corners)]
 
     def sign_of(self, gradient: Array) -> float:
         """±1 if a quantity with this gradient must go to ±∞; NaN if either way will do."""

@@ -41,7 +41,7 @@ def _has_same_likelihood(model: CompiledModel, fit: SavedFit, mle: Mle, seed: in
 
 def _has_same_firth_estimates(model: CompiledModel, mle: Mle) -> bool:
     """Under complete separation, they are all of the fit that depends on the rows."""
-    if not mle.firth:
+    if not mle.firth or not model.likelihood.row_terms:  # which Firth's estimate needs
         return True
     if (found := firth(model)) is None:
         return False

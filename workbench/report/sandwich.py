@@ -6,7 +6,7 @@ from workbench.report.numbers import fixed, interval
 from workbench.results.records import ModelResult, Results, SandwichLead, Summary
 from workbench.words import counted, listing
 
-# From these sizes, tests/coverage.py shows that the intervals hold.
+# From these sizes, tests/sandwich_coverage.py shows that the intervals hold.
 _ENOUGH_ROWS, _ENOUGH_CLUSTERS = 500, 50
 _UNEVEN = 0.8  # of the clusters, in clusters of one size
 _TOO_NARROW = 1.1
