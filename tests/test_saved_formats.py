@@ -10,6 +10,8 @@ import pytest
 import statsmodels.formula.api as smf
 from helpers import said
 from pytest import approx
+from scipy import stats
+from scipy.special import expit
 from statsmodels.discrete.count_model import ZeroInflatedPoisson
 
 import workbench as wb
@@ -85,3 +87,16 @@ def test_a_hand_written_study_still_predicts():
         TABLE, study=inputs / "visits.py", fitted_data=inputs / "simulated.csv"
     )
     assert found["mean"].to_numpy() == approx(smf.poisson("visits ~ dose", TABLE).fit(disp=False).predict())
+
+
+def test_format_3_keeps_its_effects_and_predicts_with_its_sandwich():
+    run, table = wb.load(SAVED / "format-3"), TABLE.assign(y=1 * (TABLE.visits > 1))
+    options = {"groups": pd.factorize(table.ward)[0], "use_correction": False}
+    fit, wards = (
+        smf.logit("y ~ arm + dose", table).fit(disp=False, cov_type="cluster", cov_kwds=options),
+        table.ward.nunique(),
+    )
+    eta = fit.get_prediction(which="linear")
+    high = eta.predicted + stats.t.ppf(0.975, wards - 1) * eta.se * np.sqrt(wards / (wards - 1))
+    assert run.predict(TABLE)["high"].to_numpy() == approx(expit(high))
+    assert run.mle.derived["mean[arm=drug]"].estimate == approx(fit.predict(table.assign(arm="drug")).mean())

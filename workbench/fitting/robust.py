@@ -12,7 +12,7 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records import SandwichLead
 
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls
-_FALSE_ALARMS = 0.002  # among all of a model's parameters
+_FALSE_ALARMS = 0.01  # among all of a model's parameters
 _FEW_UNITS = 10
 _MOST_CHECKED = 100
 _NO_PART = 1e-8  # in the mean, against the parameter that has most
