@@ -106,5 +106,5 @@ def covered(model, rng):
 
 
 if __name__ == "__main__":
-    table = pd.DataFrame({setting: coverage(setting, int(sys.argv[1])) for setting in sys.argv[2:] or SETTINGS})
-    print((100 * table.T).round(1).to_string())
+    for setting in sys.argv[2:] or SETTINGS:
+        print(setting, (100 * coverage(setting, int(sys.argv[1]))).round(1).to_dict(), flush=True)

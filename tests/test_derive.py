@@ -107,3 +107,12 @@ def test_one_with_no_value_at_the_mle_says_so():
 def test_refusals(text, message):
     with pytest.raises(wb.InputError, match=message):
         wb.fit(model_of(rate), derive=text)
+
+
+def test_a_ratio_whose_denominator_may_be_zero_has_no_finite_end_there():
+    run = wb.regress(TRIAL, "score ~ site", derive="inverse = 1 / site[T.south]", sample=False)
+    slope = run.mle.parameters["site[T.south]"]
+    assert slope.profile[0] < 0 < slope.profile[1]
+    expected = (1 / slope.profile[1], np.inf) if slope.estimate > 0 else (-np.inf, 1 / slope.profile[0])
+    assert run.mle.derived["inverse"].profile == approx(expected, rel=1e-4)
+    assert "past infinity" in said(run)

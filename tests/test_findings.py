@@ -84,7 +84,16 @@ def test_every_claim_of_the_findings_holds(seed):
 
     full = refit(terms)
 
+    robust = full.model.fit(cov_type="HC0")
+    # A term that was left out can make the counts vary more than the model allows.
+    is_sandwich = "By sandwich tests" in text
+    assert not is_sandwich or (robust.bse / full.bse).max() > 1.3
+
     def p_without(is_dropped):
+        if is_sandwich:
+            names = [re.sub(r"\[.*?\]| ", "", name).replace("**", "^") for name in robust.params.index]
+            dropped = [name != "Intercept" and is_dropped(name) for name in names]
+            return robust.wald_test(np.eye(len(names))[dropped], scalar=True).pvalue
         small = refit([term for term in terms if not is_dropped(term)])
         df = small.df_resid - full.df_resid
         if family == "gaussian":

@@ -13,8 +13,8 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pytest import approx
 
 import workbench as wb
-from workbench.quantities import bands
 from workbench.prediction.scales import check_scale
+from workbench.quantities import bands
 
 rng = np.random.default_rng(11)
 TABLE = pd.DataFrame({"age": rng.integers(30, 90, 60), "treated": rng.permutation(60) % 2})

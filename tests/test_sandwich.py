@@ -202,6 +202,36 @@ def test_from_python_clusters_are_labels_or_a_pm_data():
     for cluster in ("ward", TRIAL.clinic.astype(str)):
         found = wb.fit(model_of(build), cluster=cluster, sample=False).mle.parameters["mu"].se_robust
         assert found == approx(TRIAL.groupby("clinic").score.mean().sem())
-    for cluster, message in (("wart", "Did you mean ward"), ([1, 2], "one label for each row"), ([1] * 360, "same")):
+    for cluster, message in (
+        ("wart", "Did you mean ward"),
+        ([1, 2], "one label for each row"),
+        ([1, 2] * 180, "many clusters"),
+    ):
         with pytest.raises(wb.InputError, match=message):
             wb.fit(model_of(build), cluster=cluster)
+
+
+def test_a_limit_has_no_sandwich_to_invent_an_effect_with():
+    table = pd.DataFrame({"arm": ["drug"] * 8 + ["control"] * 600, "died": [0] * 548 + [1] * 60})
+    run = wb.regress(table, "died ~ arm", effect="arm", robust=True, sample=False)
+    kind, (low, high) = run.mle.derived[DIFFERENCE].best_interval
+    assert (kind, low < 0 < high) == ("profile", True)
+    assert "no sandwich for that" in run.results.findings[0].text
+
+
+def test_with_few_clusters_their_own_coefficients_still_have_none():
+    mle = wb.regress(TRIAL, "died ~ site + arm + age + years", cluster="site", sample=False).mle
+    assert [label for label, e in mle.parameters.items() if e.se_robust is None and "site" in label] == [
+        "site[T.south]",
+        "site[T.west]",
+    ]
+    assert mle.parameters["age"].se_robust > 0
+
+
+def test_every_function_of_the_draws_is_rescaled_alike():
+    derive = ["rises = x > 0", "square = x^2"]
+    run = wb.regress(overdispersed(30), "y ~ x", family="poisson", derive=derive)
+    x, derived = run.mle.parameters["x"], run.posterior.derived
+    assert derived["rises"].p_positive_robust == approx(stats.norm.cdf(x.estimate / x.se_robust), abs=0.025)
+    assert derived["square"].robust[0] > 0
+    assert "rescaled posterior probability that rises is true" in said(run)

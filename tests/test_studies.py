@@ -40,7 +40,7 @@ def test_angioplasty(command):
 def test_snow(command):
     output = " ".join(command("run", "snow", "--no-sample", "--no-profile").stdout.split())
     assert "The data strongly support “negative_binomial”" in output
-    assert "Profile" not in output
+    assert "Profile 95%" not in output
 
 
 def test_a_new_study_runs_and_is_never_overwritten(command, tmp_path):

@@ -68,7 +68,7 @@ check_in_child(work_as_a_daemon)
 """
 
 DURING_A_FIT = """
-from workbench.resampling.simulation import Simulation
+from workbench.resampling.simulation import SimulationJob
 
 def work():
     check_regression(5, 20, simulate=10, jobs=1)
@@ -79,8 +79,8 @@ def paused(job, replicates):
         resume.wait()
     return refit(job, replicates)
 
-refitting, resume, refit = threading.Event(), threading.Event(), Simulation.__call__
-Simulation.__call__, Simulation.is_all_numpy = paused, False
+refitting, resume, refit = threading.Event(), threading.Event(), SimulationJob.__call__
+SimulationJob.__call__, SimulationJob.is_all_numpy = paused, False
 with ThreadPoolExecutor(1) as pool:
     in_parent = pool.submit(work)
     assert refitting.wait(60)

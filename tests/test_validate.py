@@ -69,7 +69,7 @@ def test_an_outcome_may_be_spelt_otherwise_and_missing(run):
     assert "15 rows of 300" in " ".join(found.notes)
     for table, message in (
         (OTHER.drop(columns="died"), "no column called died"),
-        (OTHER.assign(died=OTHER.died + 1), "either could be"),
+        (OTHER.assign(died=OTHER.died + 1), "as 0 and 1"),
     ):
         with pytest.raises(wb.InputError, match=message):
             run.validate(table)
@@ -141,3 +141,20 @@ def test_the_command_writes_a_page_beside_the_run_and_over_no_other_file(run, co
     for file in ("mine.html", "run/report.html"):
         assert command("validate", "run", "other.csv", "--out", file).returncode == 2
     assert (tmp_path / "run" / "report.html").read_bytes() == report
+
+
+def test_rows_that_a_separated_fit_cannot_predict_open_the_findings():
+    found = wb.regress(TRIAL.assign(died=TRIAL.died * (TRIAL.arm != "drug")), FORMULA, sample=False).validate(OTHER)
+    drug = OTHER[OTHER.arm == "drug"]
+    assert f"no finite prediction for {len(drug)} observations, with {drug.died.sum()} events" in found.findings[0].text
+
+
+def test_ages_in_months_keep_their_order_and_are_called_out(run):
+    found = run.validate(OTHER.assign(age=OTHER.age * 24, arm="drug"))
+    expected = stats.mannwhitneyu(OTHER.age[OTHER.died == 1], OTHER.age[OTHER.died == 0]).statistic
+    assert found.auc == approx(expected / (OTHER.died.sum() * (1 - OTHER.died).sum()))
+    assert "age lies outside the fitted rows' range" in found.html.replace("&#39;", "'")
+
+
+def test_the_fitted_table_is_known_for_what_it_is(run):
+    assert (run.validate(TRIAL).is_fitted_table, run.validate(trial(seed=2)).is_fitted_table) == (True, False)

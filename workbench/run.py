@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from workbench.prediction.choice import Chosen
     from workbench.tables import Table
-    from workbench.validated import Validated
+    from workbench.validated import ScoredCohort
 
 
 class Source(Protocol):
@@ -148,12 +148,14 @@ class Run:
         fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
         weights: str | None = None,
         case_control: bool = False,
-    ) -> "Validated":
+    ) -> "ScoredCohort":
         """Score the fit on other rows, which have the outcome too. The model is chosen as `predict` chooses it."""
         from workbench.prediction.validation import validate
-        from workbench.validated import Validated
+        from workbench.validated import ScoredCohort
 
-        return Validated(validate(self._chosen(model, study, fitted_data), data, weights, case_control), self.results)
+        return ScoredCohort(
+            validate(self._chosen(model, study, fitted_data), data, weights, case_control), self.results
+        )
 
     def _chosen(self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any) -> "Chosen":
         from workbench.prediction.choice import Chosen, best_model

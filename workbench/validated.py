@@ -5,14 +5,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from workbench.report.cohort import cohort_findings, cohort_page, score_table
+from workbench.plain import plain
+from workbench.report.cohort import cohort_findings, cohort_page
 from workbench.results import store
 from workbench.results.cohort import CohortScores
 from workbench.results.records import Results
 from workbench.turns import in_turn
 
 
-class Validated:
+class ScoredCohort:
     """A fit's scores on other rows. Each is an attribute, under its name in `workbench validate --json`."""
 
     def __init__(self, scores: CohortScores, results: Results) -> None:
@@ -36,7 +37,7 @@ class Validated:
     def __repr__(self) -> str:
         from workbench.report.terminal import cohort_text
 
-        return cohort_text(self.scores, score_table(self.scores))
+        return cohort_text(self.scores) + "".join(f"\n{plain(note)}" for note in self.scores.notes)
 
     def _repr_html_(self) -> str:
         from workbench.report.page import framed

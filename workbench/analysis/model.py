@@ -83,6 +83,7 @@ class Stages:
             by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels) or None,
             repeats=repeats_of(fit) or None,
             asked=tuple(d.name for d in self.derivations if d.is_in(model)) or None,
+            truths=tuple(d.name for d in self.derivations if d.is_in(model) and d.is_truth(model)) or None,
             notes=notes_of(fit) or None,
             missing=missing_outcomes(fit),
         )

@@ -63,7 +63,9 @@ Derive = Annotated[
     typer.Option(metavar="NAME=EXPRESSION", help='A function of the parameters, as "or = exp(smoke)".'),
 ]
 Robust = Annotated[bool, typer.Option("--robust", help="Sandwich intervals and tests lead.")]
-Cluster = Annotated[str | None, typer.Option(metavar="COLUMN", help="Likewise, where rows that share it may be alike.")]
+Cluster = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Likewise, where rows that share it may be alike.")
+]
 CaseControl = Annotated[
     bool, typer.Option("--case-control", help="Rows were sampled by outcome: give no absolute risk.")
 ]
@@ -76,9 +78,18 @@ Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a 
 SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
 
 
+def _once(option: str, given: list[str] | None) -> str | None:
+    if given and len(given) > 1:
+        raise InputError(
+            f"{option} takes one column, and was given {' and '.join(given)}. Choose one, or join them in the table."
+        )
+    return given[0] if given else None
+
+
 def _options(given: dict[str, Any]) -> Options:
     """From a command's own arguments."""
     shared = {field.name: given[field.name] for field in fields(Options) if field.name in given}
+    shared["cluster"] = _once("--cluster", given["cluster"])
     return Options(**shared, sample=not given["no_sample"], profile=not given["no_profile"])
 
 
@@ -126,7 +137,7 @@ def fit(
     effect: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN[=A,B]", help="What the analysis is about; A is the reference.")
     ] = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Subgroups, for each effect.")] = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Subgroups, for each effect.")] = None,
     case_control: CaseControl = False,
     sheet: Sheet = None,
     out: Out = None,
@@ -152,7 +163,13 @@ def fit(
     from workbench.cli.fitting import fit_table
 
     options = _options(locals())
-    asked = {"families": family or [], "links": link or [], "weights": weights, "effects": effect or [], "by": by}
+    asked = {
+        "families": family or [],
+        "links": link or [],
+        "weights": weights,
+        "effects": effect or [],
+        "by": _once("--by", by),
+    }
     raise typer.Exit(
         fit_table(data, sheet, formulas, prior or [], options, out, json, case_control=case_control, **asked)
     )
@@ -195,6 +212,7 @@ def validate(
 ) -> None:
     """Score a saved fit on other rows, and write a page of its own beside the run."""
     from workbench.cli.fitting import table_name
+    from workbench.report.terminal import cohort_text
     from workbench.run import load
     from workbench.tables import read_table
 
@@ -203,7 +221,7 @@ def validate(
     page = found.save(out or folder / f"validation-{table_name(data)}.html")
     for note in dict.fromkeys([*table.said(), *found.scores.notes]):
         print(plain(note), file=sys.stderr)
-    print(plain(found.scores.to_json(1) if json else repr(found)))
+    print(plain(found.scores.to_json(1) if json else cohort_text(found.scores)))
     print(plain(f"Page: {page}"), file=sys.stderr if json else sys.stdout)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from workbench.arrays import Array
 from workbench.density.model import Range
@@ -17,7 +17,9 @@ from workbench.results.exhibits import Agreement
 
 _GROUPS = 10
 _NEAREST = 1e-15  # to 0 or 1, of a risk
+_FURTHEST = 1e6  # log odds
 _ALIKE = 1e-10  # predictions, as a share of their size
+_NO_GAP = 1e-6  # standard errors
 _SHARE = (0.0, 1.0)
 
 type Scored = tuple[float, float, Range | None]  # a score, its standard error and its range
@@ -27,9 +29,10 @@ type Scored = tuple[float, float, Range | None]  # a score, its standard error a
 class Cohort:
     outcomes: Array
     frequencies: Array
-    means: Array | None  # of a binary outcome, the risks
-    trials: Array | None  # only a binary outcome has them
-    log_densities: Array | None  # and only another these
+    means: Array | None = None  # of a binary outcome, the risks
+    trials: Array | None = None  # only a binary outcome has them
+    log_odds: Array | None = None  # of the risks, where they are known more exactly
+    log_densities: Array | None = None  # of any other outcome
 
 
 def cohort_scores(cohort: Cohort, level: float, case_control: bool) -> CohortScores:
@@ -39,7 +42,8 @@ def cohort_scores(cohort: Cohort, level: float, case_control: bool) -> CohortSco
     if cohort.trials is not None and means is not None:
         tally, risk = Tally(weights * y, weights * (cohort.trials - y)), np.clip(means, _NEAREST, 1 - _NEAREST)
         fields = {"n": round(tally.total), "events": round(tally.events.sum())}
-        scores, curves = _of_risks(risk, tally), _risk_curves(risk, tally, z)
+        log_odds = logit(risk) if cohort.log_odds is None else np.clip(cohort.log_odds, -_FURTHEST, _FURTHEST)
+        scores, curves = _of_risks(log_odds, tally), _risk_curves(risk, tally, z)
         if case_control:
             scores = {k: v if k in ("auc", "calibration_slope") else (np.nan, np.nan, None) for k, v in scores.items()}
             curves = CohortCurves(roc=curves.roc)
@@ -69,22 +73,24 @@ def _of_means(y: Array, means: Array | None, weights: Array) -> dict[str, Scored
     squares = weights @ centred**2 if np.ptp(means) > _ALIKE * np.abs(means).max() else np.nan
     slope = weights @ (centred * y) / squares
     residuals = y - np.average(y, weights=weights) - slope * centred
+    gap, error, _ = _mean(y - means, weights)
     return {
         "mean_observed": (np.average(y, weights=weights), np.nan, None),
         "mean_predicted": (np.average(means, weights=weights), np.nan, None),
-        "mean_gap": _mean(y - means, weights),
+        "mean_gap": (gap if abs(gap) > _NO_GAP * error else 0.0, error, None),
         "mean_slope": (slope, np.sqrt(weights @ (centred * residuals) ** 2) / squares, None),
     }
 
 
-def _of_risks(risk: Array, tally: Tally) -> dict[str, Scored]:
-    both, eta, sizes = np.append(tally.events, tally.others), logit(risk), tally.events + tally.others
+def _of_risks(eta: Array, tally: Tally) -> dict[str, Scored]:
+    both, risk, sizes = np.append(tally.events, tally.others), expit(eta), tally.events + tally.others
+    ranking = np.exp(np.arcsinh(eta))  # in the risks' order, and positive, and still apart where those round to 1
     intercept, slope = logistic_lines(eta[None], tally)[0]
     shift = logistic_lines(eta[None], tally, unit_slope=True)[0, 0]
     variances, at_shift = (sizes * expit(line) * expit(-line) for line in (intercept + slope * eta, shift + eta))
     return {
-        "log_score": _mean(np.append(np.log(risk), np.log1p(-risk)), both),
-        "auc": (auc(risk, tally), _delong_error(*by_risk(risk, tally)[1:]), _SHARE),
+        "log_score": _mean(log_expit(np.append(eta, -eta)), both),
+        "auc": (auc(ranking, tally), _delong_error(*by_risk(ranking, tally)[1:]), _SHARE),
         "brier": _mean(np.append((1 - risk) ** 2, risk**2), both, _SHARE),
         "calibration_slope": (slope, (variances @ (eta - variances @ eta / variances.sum()) ** 2) ** -0.5, None),
         "calibration_intercept": (shift, at_shift.sum() ** -0.5, None),

@@ -10,6 +10,9 @@ from workbench.density.model import Clusters, CompiledModel
 from workbench.errors import InputError, suggestion
 from workbench.formula.builder import RegressionDeclaration
 from workbench.graph.reading import ModelGraph
+from workbench.words import counted
+
+_FEWEST = 3  # the scores of two clusters are one number and its negative
 
 
 def clusters_of(graph: ModelGraph, wanted: Any, column: pd.Series | None, table: pd.DataFrame | None) -> Clusters:
@@ -28,8 +31,11 @@ def clusters_of(graph: ModelGraph, wanted: Any, column: pd.Series | None, table:
     codes = pd.factorize(pd.Series(labels))[0]
     if (codes < 0).any():
         raise InputError(f"{name} is missing in {(codes < 0).sum():,} of the rows of {model.name}. Fill those in.")
-    if codes.max() < 1:
-        raise InputError(f"{name} is the same in every row, and a sandwich needs many clusters. Name another column.")
+    if codes.max() < _FEWEST - 1:
+        raise InputError(
+            f"{name} has {counted(codes.max() + 1, 'value')} in these rows, and a sandwich needs many clusters. Name "
+            "another column, or make this one a predictor."
+        )
     clusters = Clusters(name, np.tile(codes, model.likelihood.length // len(codes)))
     _check_units_are_inside(model, clusters)
     return clusters

@@ -184,8 +184,9 @@ def _profile_remarks(intervals: Intervals, estimates: list[PointEstimate]) -> li
         )
     if intervals.in_two_parts:
         remarks.append(
-            f"Beyond the profile interval of {listing(intervals.in_two_parts)}, and past values that the data reject, "
-            "lie other values that fit nearly as well. The interval is the stretch around the estimate."
+            f"Beyond the profile interval of {listing(intervals.in_two_parts)}, past values that the data reject "
+            "or past infinity, lie other values that fit nearly as well. The interval is the stretch around the "
+            "estimate."
         )
     return remarks
 

@@ -4,45 +4,74 @@ With H the information, J the scores' variance and Π the prior's precision, the
 P⁻¹ = (H + Π)⁻¹, while its centre errs with the covariance P⁻¹(J + Π)P⁻¹. Where the model holds, J = H and they agree.
 """
 
+from typing import Any
+
 import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.model import Transform
 from workbench.fitting.mle import MleFit
-from workbench.inference.estimates import State, stretched
+from workbench.inference.estimates import PointEstimate, State
+from workbench.inference.maximum import Maximum
+from workbench.inference.uncertainty import Uncertainty
 from workbench.levels import critical_z, equal_tails
 from workbench.results.records import Posterior, Summary
 
 
 def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, level: float) -> Posterior:
-    """Where the sandwich leads, each interval is also given stretched to that covariance."""
+    """Where the sandwich leads, the draws are stretched to that covariance, and each quantity summarised again."""
     intervals = mle.intervals
-    if not intervals or not intervals.lead or not (sandwich := intervals.sandwich) or not intervals.robust:
+    if not intervals or not (robust := intervals.robust) or not (sandwich := intervals.sandwich):
         return posterior
-    maximum, model, robust = intervals.maximum, intervals.maximum.model, intervals.robust
-    # In units of the model's standard errors, H is the identity.
-    prior = -maximum.root.T @ (model.prior + model.log_jacobian).evaluate(maximum.x, 2).hessian @ maximum.root
-    precisions, axes = np.linalg.eigh(np.nan_to_num(prior))
-    precisions, inflation = np.maximum(precisions, 0.0), robust.critical(level) / critical_z(level)
-    found: dict[str, dict[str, float | tuple[float, ...]]] = {}
-    for estimate in (*mle.estimates, *mle.derived):
-        variable = estimate.variable
-        is_plain = estimate.state is State.REGULAR and variable.transform is not Transform.CIRCULAR
-        if not is_plain or variable.has_steps or not robust.errors(estimate.gradient[None])[0] > 0:
-            continue
-        along = estimate.gradient @ maximum.root @ axes
-        shrunk = along / (1 + precisions)
-        variance = inflation**2 * np.sum((shrunk @ axes.T @ sandwich.root) ** 2) + shrunk**2 @ precisions
-        factor = float(np.sqrt(variance / (shrunk @ along)))
-        if not np.isnan(values := stretched(estimate, maximum, points, factor)).any():
-            ends = tuple(np.quantile(values, equal_tails(level)).tolist())
+    maximum, inflation = intervals.maximum, robust.critical(level) / critical_z(level)
+    own, wanted = _covariances(maximum, inflation**2 * sandwich.root @ sandwich.root.T)
+    estimates = [e for e in (*mle.estimates, *mle.derived) if _can_be_rescaled(e, robust)]
+    moved = _stretched(points, maximum, own, wanted)
+    values = {variable: variable.values.rows(moved) for variable in {e.variable for e in estimates}}
+    found: dict[str, dict[str, Any]] = {}
+    for estimate in estimates:
+        along, draws = estimate.gradient @ maximum.root, values[estimate.variable][:, estimate.index]
+        if not np.isnan(draws).any():
+            is_smooth = estimate.se > 0 and not estimate.variable.has_steps
             found[estimate.label] = {
-                "too_narrow": factor,
-                "robust": ends,
-                "p_positive_robust": float(np.mean(values > 0)),
+                "too_narrow": float(np.sqrt(along @ wanted @ along / (along @ own @ along))) if is_smooth else None,
+                "robust": tuple(np.quantile(draws, equal_tails(level)).tolist()),
+                "p_positive_robust": float(np.mean(draws > 0)),
             }
 
     def rescaled(summaries: dict[str, Summary]) -> dict[str, Summary]:
         return {label: summary.adding(**found.get(label, {})) for label, summary in summaries.items()}
 
     return posterior.adding(parameters=rescaled(posterior.parameters), derived=rescaled(posterior.derived))
+
+
+def _can_be_rescaled(estimate: PointEstimate, robust: Uncertainty) -> bool:
+    if estimate.state is not State.REGULAR or estimate.variable.transform is Transform.CIRCULAR:
+        return False
+    if estimate.variable.has_steps:  # no slope shows which directions it moves in
+        return not robust.flats.size and (robust.blind is None or not robust.blind.size)
+    return bool(robust.errors(estimate.gradient[None])[0] > 0)
+
+
+def _covariances(maximum: Maximum, scores: Array) -> tuple[Array, Array]:
+    """The posterior's own, and that of its centre's error. In units of the model's standard errors, H is 1."""
+    model, root = maximum.model, maximum.root
+    prior = -root.T @ (model.prior + model.log_jacobian).evaluate(maximum.x, 2).hessian @ root
+    precision = _power(np.nan_to_num(prior), 1.0)
+    own = np.linalg.inv(np.eye(len(precision)) + precision)
+    return own, own @ (scores + precision) @ own
+
+
+def _stretched(points: Array, maximum: Maximum, own: Array, wanted: Array) -> Array:
+    """About their mean, by the linear map that moves them least. What the likelihood does not fix stays as it is."""
+    size, free, root = maximum.model.size, maximum.optimum.free, maximum.root
+    whitened = (points - points.mean(axis=0))[:, free] @ -maximum.optimum.point.hessian @ root[free]
+    half, inverse_half = _power(own, 0.5), _power(own, -0.5)
+    stretch = inverse_half @ _power(half @ wanted @ half, 0.5) @ inverse_half
+    return np.hstack([points[:, :size] + (whitened @ stretch - whitened) @ root.T, points[:, size:]])
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    """Of the positive part of a symmetric matrix."""
+    values, axes = np.linalg.eigh(matrix)
+    return np.asarray(axes * np.maximum(values, 0.0) ** exponent @ axes.T)

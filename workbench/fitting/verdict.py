@@ -167,7 +167,7 @@ def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
     return (
         f"{kind} separation: the likelihood keeps rising as {listing(e.label for e in infinite)} "
         f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which {gain}."
-        f"{loose} No finite estimate or standard error exists for that. Profile intervals and LR tests still hold; for "
+        f"{loose} No finite estimate or standard error exists for that. It spoils no profile interval or LR test; for "
         "a finite estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
     )
 

@@ -73,7 +73,7 @@ def plan(table: Table, request: Request) -> Plan:
         for text in request.formulas
     ]
     question = Question(read_effects(request.effects, formulas), by, request.case_control)
-    check_question(question)
+    check_question(question, formulas)
     uses = _uses(formulas, request.weights) + [Use(name, "group") for name in (by, cluster) if name is not None]
     table, notes = read_for(table, uses), list[str]()
     for outcome in (formula.outcome for formula in formulas):

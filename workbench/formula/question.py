@@ -47,7 +47,16 @@ def read_effects(texts: Sequence[str], formulas: Sequence[Formula]) -> dict[str,
     return found
 
 
-def check_question(question: Question) -> None:
+def check_question(question: Question, formulas: Sequence[Formula]) -> None:
+    if any(question.by in node.columns for formula in formulas for node in formula.groups):
+        raise InputError(
+            f"{question.by} has random effects, and an effect is averaged over new groups, so --by cannot give each "
+            f"group its own. The report's section on the groups has those; or make {question.by} a fixed factor."
+        )
+    if any(question.by in formula.outcome.columns for formula in formulas):
+        raise InputError(
+            f"{question.by} is part of the outcome, so it cannot make subgroups. Give --by another column."
+        )
     if question.by is not None and not question.effects:
         raise InputError(f"--by {question.by} gives an effect within subgroups. Name that effect with --effect COLUMN.")
     if question.by in question.effects:

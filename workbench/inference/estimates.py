@@ -40,7 +40,7 @@ class PointEstimate:
     gradient: Array
     se: float = np.nan
     edge: Edge | None = None
-    is_limit: bool = False  # of a nonlinear quantity under separation. If it has an SE, the separated rows are held
+    is_limit: bool = False  # of a nonlinear quantity under separation
 
     @property
     def label(self) -> str:
@@ -89,10 +89,6 @@ def _in_the_limit(variable: Variable, index: int, maximum: Maximum, separation: 
     value = value if np.allclose(others, value, rtol=_SAME_LIMIT, atol=0) else np.nan
     ends = variable.ranges[index] if variable.ranges else ()
     value = next((end for end in ends if np.isclose(value, end, rtol=_CONSTANT * 100, atol=0)), value)
-    gradient = term.jacobian(x + _FAR[0] * separation.direction)[index]
-    error = float(np.linalg.norm(gradient @ maximum.root))
-    if np.isfinite(value + error) and value and error > _SAME_LIMIT * abs(value):
-        return PointEstimate(variable, index, value, State.REGULAR, gradient, error, is_limit=True)
     return PointEstimate(variable, index, value, State.SEPARATED, term.jacobian(x)[index], is_limit=True)
 
 
@@ -156,17 +152,6 @@ def within(limits: Range | None, value: Array, reach: Array) -> Array:
     low, high = limits
     slope = (value - low) * (1 - (value - low) / (high - low))
     return np.where(slope > 0, _from_line(limits, _to_line(limits, value) + reach / slope), value + reach)
-
-
-def stretched(estimate: PointEstimate, maximum: Maximum, points: Array, factor: float) -> Array:
-    """Its values at these points, spread about their median on the scale on which its Wald interval is built."""
-    axis, limits = coordinate_of(estimate), estimate.limits
-    values = estimate.variable.values.rows(points)[:, estimate.index] if axis is None else points[:, axis]
-    line = _to_line(limits, values) if limits else values
-    line = np.median(line) + factor * (line - np.median(line))
-    if axis is not None:
-        return declared(estimate, maximum, line)
-    return _from_line(limits, line) if limits else line
 
 
 def _to_line(limits: Range, value: Array) -> Array:

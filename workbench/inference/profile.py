@@ -24,6 +24,7 @@ _NOT_SHRINKING = 0.9  # a change in the quantity, as a share of the last
 _WELL_INSIDE = 0.7  # the root of the deviance, as a share of z
 _SLOW_RISE = 0.1  # of that root in a stride, as a share of what is left to z
 _REMOTE = 100  # standard errors
+_POLE = 1e4  # likewise
 _LEVELLED_OFF = 0.02  # a rise of the deviance out there, as a share of what is left to z²
 _CROSSING = 1e-8  # how closely an end is found, as a share of the stride
 _JUST_BEYOND = 1e-6  # likewise a share of the stride
@@ -109,6 +110,9 @@ class Profile:
             except LostError:
                 trial = None
             if trial is None or not sign * (trial.level - inside.level) > 0:
+                if trial and trial.root <= z and self._is_at_pole(inside):
+                    self.profiled.has_second_part = True
+                    return sign * np.inf
                 if still and setbacks > 1:
                     break
                 stride, setbacks = stride / 4, setbacks + 1
@@ -148,9 +152,14 @@ class Profile:
                 break
         else:
             raise LostError
-        if isinstance(self.quantity, Linear) or growing:
+        if isinstance(self.quantity, Linear) or growing or self._is_at_pole(inside):
             return sign * np.inf
         return float(tidy(np.array(inside.level), np.array(100 * abs(inside.level - self.at_maximum.level))))
+
+    def _is_at_pole(self, point: ProfilePoint) -> bool:
+        """As a ratio is where its denominator reaches zero. Just beyond, it comes back from the other infinity."""
+        reach = abs(point.level - self.at_maximum.level) / self.estimate.se
+        return not isinstance(self.quantity, Linear) and reach > _POLE
 
     def _along_profile(self, before: ProfilePoint | None, here: ProfilePoint, move: Array) -> Array:
         """As far as the move takes the quantity, but the way that the profile has just gone, where that may curve."""

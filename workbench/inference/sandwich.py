@@ -14,6 +14,7 @@ from workbench.inference.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 
 _NO_SPREAD = 1e-9  # of the scores, where the model expects 1
+_ALL = 1e-6  # of the information, left to the other clusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +57,19 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
         return None
     variances, axes = np.linalg.eigh(meat)
     is_empty = variances < _NO_SPREAD
+    blind = axes[:, is_empty]
     # Scores that sum to zero span at most count − 1 directions. That alone spoils no one standard error.
-    is_blind = is_empty if is_empty.sum() > len(meat) - (count - 1) else np.zeros_like(is_empty)
-    return Sandwich(axes * np.sqrt(np.where(is_empty, 0.0, variances)), axes[:, is_blind], df)
+    if clusters is not None and model.criterion.sums_rows and 0 < is_empty.sum() <= len(meat) - (count - 1):
+        blind = np.hstack([_owned_directions(maximum, clusters == cluster) for cluster in range(int(count))])
+    return Sandwich(axes * np.sqrt(np.where(is_empty, 0.0, variances)), blind, df)
+
+
+def _owned_directions(maximum: Maximum, rows: Array) -> Array:
+    """Those in which these rows hold all the information, as a clinic's do on its own coefficient."""
+    whole = maximum.remaining
+    own = whole.take(np.flatnonzero(rows)) if whole.row_terms else whole.with_weights(whole.frequencies * rows)
+    shares, axes = np.linalg.eigh(-maximum.root.T @ own.evaluate(maximum.x, 2).hessian @ maximum.root)
+    return np.asarray(axes[:, np.abs(shares - 1) < _ALL])
 
 
 class Footing(NamedTuple):

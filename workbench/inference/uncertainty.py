@@ -11,7 +11,7 @@ from workbench.arrays import Array, Matrix
 from workbench.levels import critical_z
 
 _CANCELLED = 1e-7  # of a sum, as a share of its terms' sizes
-_UNSEEN = 1e-8  # of a variance
+_UNSEEN = 0.05  # of a variance, which leaves its root 2.5% short
 _RANK = 1e-6  # a singular value, among gradients of unit length
 
 
@@ -27,7 +27,7 @@ class Uncertainty:
     scatter: Matrix | None = None  # a root of the latents' further covariance, given the parameters
 
     def errors(self, gradients: Matrix) -> Array:
-        """By the delta method. NaN for a quantity that moves in a blind direction."""
+        """By the delta method. NaN for a quantity that the blind directions have a real part in."""
         variances = _squares(gradients, self.root) + _squares(gradients, self.scatter)
         return np.sqrt(np.where(_squares(gradients, self.blind) > _UNSEEN * variances, np.nan, variances))
 

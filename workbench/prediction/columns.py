@@ -23,6 +23,7 @@ class Prediction:
     rows: Array
     columns: dict[str, Array]
     notes: list[str]
+    lacking: str | None  # the other rows, in words
 
 
 def column_names(fit: SavedFit, is_sampled: bool) -> list[str]:
@@ -48,7 +49,9 @@ def unseen_note(name: str, unseen: Array) -> str:
 
 def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.DataFrame, list[str]]:
     """Each prediction is given by what follows its columns' names."""
-    frame, notes = table.frame.copy(deep=False), list(dict.fromkeys(n for p in predictions.values() for n in p.notes))
+    frame, notes = table.frame.copy(deep=False), list[str]()
+    for prediction in predictions.values():
+        notes += [f"Left empty: {prediction.lacking}."] * bool(prediction.lacking) + prediction.notes
     added = {
         name + suffix: pd.Series(values, prediction.rows, dtype=float)
         for suffix, prediction in predictions.items()
@@ -64,7 +67,7 @@ def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.Data
         frame[name] = values
     if table.row_names is not None:
         frame.insert(0, "", table.row_names)
-    return frame, notes
+    return frame, list(dict.fromkeys(notes))
 
 
 def _cell(value: object) -> str:

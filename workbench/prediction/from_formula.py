@@ -35,12 +35,12 @@ class FormulaRows:
         self.targets = Targets(formula, saved.family, saved.link, saved.memory, saved.parameters)
         self.table = read_as_fitted(table.spelt_as(use.column for use in uses), uses, saved.memory)
         columns = list(dict.fromkeys(use.column for use in uses))
-        complete, lacking = complete_rows(self.table, columns)
-        self.positions, self.notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
+        complete, self.lacking = complete_rows(self.table, columns)
+        self.positions = np.flatnonzero(complete)
         frame = self.table.frame[columns].iloc[self.positions]
         self.variables = self.targets.on(frame, lambda i: self.table.row(int(self.positions[i])))
         self.groupings = [grouping_of(term, self.variables) for term in formula.random if len(frame)]
-        self.notes += [unseen_note(g.name, g.factor.codes < 0) for g in self.groupings if g.factor.codes.min() < 0]
+        self.notes = [unseen_note(g.name, g.factor.codes < 0) for g in self.groupings if g.factor.codes.min() < 0]
 
     @property
     def uncertainty(self) -> Uncertainty:
@@ -58,7 +58,7 @@ class FormulaRows:
     def predict(self, draws: Any, level: float) -> dict[str, Prediction]:
         names = column_names(self.fit, draws is not None)
         if not self.positions.size:
-            return {"": Prediction(self.positions, dict.fromkeys(names, np.empty(0)), self.notes)}
+            return {"": Prediction(self.positions, dict.fromkeys(names, np.empty(0)), self.notes, self.lacking)}
         mean, labels = self.targets.mean(self.variables, self.groupings), self.saved.parameters
         others = {*FAMILIES[self.saved.family].further, *(n for g in self.groupings for n in g.parameter_labels)}
         width = len(mean.designs[0].blocks[0].columns)
@@ -67,7 +67,7 @@ class FormulaRows:
         found = [*at_mle(self.fit, self.uncertainty, partial(wald_band, mean, level=level, limits=self.targets.range))]
         if draws is not None:
             found += [*posterior_band(mean.take, mean.length, self._points(draws), level)]
-        return {"": Prediction(self.positions, dict(zip(names, found, strict=True)), self.notes)}
+        return {"": Prediction(self.positions, dict(zip(names, found, strict=True)), self.notes, self.lacking)}
 
     def _points(self, draws: Any) -> Array:
         count = draws.posterior.sizes["chain"] * draws.posterior.sizes["draw"]

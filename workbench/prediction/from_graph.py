@@ -70,9 +70,9 @@ class GraphRows:
 
         table = _with_numbers(self.table, list(mean.inputs))
         complete, lacking = complete_rows(table, list(mean.inputs))
-        positions, notes = np.flatnonzero(complete), [f"Left empty: {lacking}."] if lacking else []
+        positions, notes = np.flatnonzero(complete), list[str]()
         if not positions.size:
-            return Prediction(positions, dict.fromkeys(names, np.empty(0)), notes)
+            return Prediction(positions, dict.fromkeys(names, np.empty(0)), notes, lacking)
 
         unjudged = {*picked_by(mean), *(placeholder.name for placeholder in outcome or {})}
         unseen = unseen_groups(graph, mean, table, positions)
@@ -95,7 +95,7 @@ class GraphRows:
             in_population = None if points is None else at_population(model, points)
             uncertainty = with_latents(model, self.fit, population=True)
             found[:, is_new] = self._bands(mean, anyone, count, uncertainty, in_population, level)
-        return Prediction(positions, dict(zip(names, found, strict=True)), notes)
+        return Prediction(positions, dict(zip(names, found, strict=True)), notes, lacking)
 
     def _bands(
         self,

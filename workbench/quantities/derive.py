@@ -63,6 +63,13 @@ class Derivation:
     def is_in(self, model: CompiledModel) -> bool:
         return any(variable.name == self.name and variable.is_asked for variable in model.derived)
 
+    def is_truth(self, model: CompiledModel) -> bool:
+        """Whether it is a comparison, and so 0 or 1."""
+        node = self.tree(model.sources)[0]
+        while node.kind == "brackets" or (node.kind, node.text) == ("call", "I"):
+            node = node.args[0]
+        return node.kind == "operator" and (node.text, len(node.args)) in _STEPPED
+
     def tree(self, labels: Collection[str]) -> tuple[Node, dict[str, str]]:
         """With a plain stand-in for each name that has signs in it, and what each stands for."""
         signed = [label for label in labels if label in self.text and not label.isidentifier()]

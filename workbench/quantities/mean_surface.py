@@ -20,7 +20,7 @@ from workbench.quantities.bands import wald_band
 from workbench.quantities.effects import difference_and_ratio
 from workbench.quantities.parameters import as_reported, averaged
 from workbench.results.exhibits import EffectCurve
-from workbench.results.regression import Effect, RiskEffect
+from workbench.results.regression import Measure, RiskEffect
 
 AVERAGED_ROWS = 200_000
 _MOST_PREDICTORS = 24
@@ -84,7 +84,7 @@ def risks_of(surface: MeanSurface) -> list[RiskEffect]:
             base, changes = column, {f"up by {step:g}": column.astype(float) + step}
         before = _average_risk(surface, item.name, base)
         for change, values in changes.items():
-            difference = ratio = Effect(estimate=None, interval=None)
+            difference = ratio = Measure(estimate=None, interval=None)
             if before and (after := _average_risk(surface, item.name, values)):
                 pair = difference_and_ratio(after, before, "difference", "ratio")
                 difference, ratio = (_summarised(surface, variable) for variable in pair)
@@ -102,7 +102,7 @@ def _average_risk(surface: MeanSurface, name: str, values: Any) -> Variable | No
     return None
 
 
-def _summarised(surface: MeanSurface, variable: Variable) -> Effect:
+def _summarised(surface: MeanSurface, variable: Variable) -> Measure:
     estimate, points = surface.intervals.of_variable(variable, profiled=False), surface.points
     is_sampled = points is not None and len(points) * len(surface.frame) <= _MOST_CELLS
     draws = variable.values.rows(points)[:, 0] if points is not None and is_sampled else None
@@ -110,8 +110,8 @@ def _summarised(surface: MeanSurface, variable: Variable) -> Effect:
     return effect(None if estimate.se is None else estimate.estimate, ends, draws, surface.level)
 
 
-def effect(estimate: float | None, ends: Any, draws: Array | None, level: float) -> Effect:
-    found = Effect(estimate=estimate, interval=None if ends is None or np.isnan(ends).all() else tuple(ends))
+def effect(estimate: float | None, ends: Any, draws: Array | None, level: float) -> Measure:
+    found = Measure(estimate=estimate, interval=None if ends is None or np.isnan(ends).all() else tuple(ends))
     if draws is None:
         return found
     low, high = np.quantile(draws, equal_tails(level)).tolist()

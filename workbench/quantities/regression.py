@@ -7,7 +7,7 @@ import numpy as np
 from workbench.fitting.fitted import Fitted
 from workbench.formula.families import FAMILIES
 from workbench.formula.regression import Regression
-from workbench.formula.usage import usages_of
+from workbench.formula.usage import columns_of, usages_of
 from workbench.options import Options
 from workbench.quantities.effects import comparisons_of, number_needed
 from workbench.quantities.exposures import exposures_of
@@ -16,7 +16,7 @@ from workbench.quantities.parameters import parameters_of
 from workbench.quantities.points import points_score
 from workbench.quantities.predictors import Predictors
 from workbench.results.records import Estimate, ModelResult, Summary
-from workbench.results.regression import Comparison, Effect, NamedEffect, RegressionResult
+from workbench.results.regression import Comparison, Measure, NamedEffect, RegressionResult
 
 
 def regression_result(fit: Fitted, regression: Regression, options: Options) -> RegressionResult:
@@ -31,6 +31,8 @@ def regression_result(fit: Fitted, regression: Regression, options: Options) -> 
         family.ratios.get(regression.link),
         Predictors(fit, regression, intervals) if intervals else None,
     )
+    if regression.family == "poisson" and regression.response.event and regression.offset is None:
+        ratio = "risk ratio"
     result = RegressionResult(
         formula=regression.formula.text,
         family=regression.family,
@@ -43,6 +45,7 @@ def regression_result(fit: Fitted, regression: Regression, options: Options) -> 
         ratios=_ratios(fit, regression, options.level) if ratio else None,
         effects=tuple(_named_effects(fit, regression, predictors)) or None,
         case_control=regression.question.case_control or None,
+        offsets=columns_of(regression.formula.offsets) or None,
         has_groups=bool(regression.groupings) or None,
     )
     if predictors:
@@ -59,7 +62,7 @@ def regression_result(fit: Fitted, regression: Regression, options: Options) -> 
     )
 
 
-def _ratios(fit: Fitted, regression: Regression, level: float) -> dict[str, Effect]:
+def _ratios(fit: Fitted, regression: Regression, level: float) -> dict[str, Measure]:
     """None for the constant, which is no ratio, or for a piece of a curve, which cannot change alone."""
     design, draws, ratios = regression.design, fit.posterior.draws if fit.posterior else None, {}
     values = None if draws is None else parameters_of(fit.model, regression).rows(draws.points)

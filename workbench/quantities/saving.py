@@ -5,6 +5,7 @@ import numpy as np
 from workbench.arrays import stream
 from workbench.fitting.fitted import Fitted
 from workbench.formula.regression import Regression
+from workbench.formula.usage import columns_of
 from workbench.inference.maximum import Maximum
 from workbench.quantities.groups import saved_groupings
 from workbench.quantities.parameters import as_reported
@@ -37,6 +38,7 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
 
 
 def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedFormula:
+    numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
     return SavedFormula(
         text=regression.formula.text,
         dot=regression.formula.dot,
@@ -46,6 +48,7 @@ def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedForm
         parameters=regression.targets.labels,
         groupings=saved_groupings(fit, maximum) if regression.groupings else (),
         weights=regression.weight_column,
+        ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
         case_control=regression.question.case_control,
     )
 

@@ -17,7 +17,10 @@ REASONS: dict[Untested, str] = {
     "too_many": "only the first 100 columns are",
     "not_saved": "this run was saved without the test of several terms together that it takes",
     "margins": "its term also stands in for a lower one that the formula lacks",
-    "no_sandwich": "too few rows or clusters bear on that for a sandwich, and the LR test alone is not relied on",
+    "no_sandwich": (
+        "no sandwich holds for an estimate that is a limit or that rests on too few rows or clusters, and the LR test "
+        "alone is not relied on"
+    ),
 }
 
 

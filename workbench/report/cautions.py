@@ -65,7 +65,7 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
         yield from _approximation(model, model.laplace)
     yield from sandwich_cautions(model)
     if model.regression:
-        yield from effect_cautions(model.regression)
+        yield from effect_cautions(model, model.regression)
     if model.checks:
         yield from misfit(model, model.checks, results)
     lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]

@@ -42,11 +42,20 @@ def score_table(scores: CohortScores) -> TextTable:
 
 
 def cohort_findings(scores: CohortScores) -> tuple[Finding, ...]:
-    answers = _of_means(scores) if scores.events is None else _of_risks(scores)
+    answers = [*_left_out(scores), *(_of_means(scores) if scores.events is None else _of_risks(scores))]
     return (
         *(Finding(kind="result", text=text) for text in answers),
         *(Finding(kind="caution", text=text) for text in _cautions(scores)),
     )
+
+
+def _left_out(scores: CohortScores) -> Iterator[str]:
+    if scores.unpredicted:
+        events = "" if scores.unpredicted_events is None else f", with {counted(scores.unpredicted_events, 'event')}"
+        yield (
+            f"The fit has no finite prediction for {counted(scores.unpredicted, 'observation')}{events}, since it is "
+            "separated or unidentified there. All that follows leaves those out, and so may flatter the model greatly."
+        )
 
 
 def _quoted(scores: CohortScores, key: str) -> str:
@@ -131,6 +140,13 @@ def _of_means(scores: CohortScores) -> Iterator[str]:
 
 
 def _cautions(scores: CohortScores) -> Iterator[str]:
+    if scores.is_fitted_table:
+        yield (
+            "These seem to be the very rows that were fitted, so they test nothing. "
+            "Give another cohort, or fit with --validate."
+        )
+    for name, share in scores.outside.items():
+        yield f"In {percent(share)} of these rows, {name} lies outside the fitted rows' range. Check its units."
     if scores.case_control:
         yield (
             "A case-control sample's share of events is set by its design. So the Brier score, the log score, the "

@@ -52,9 +52,9 @@ def in_posterior(model: ModelResult, label: str) -> Figure:
 def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
     """The posterior probability that the mean is lower than under the reference."""
     summary = model.posterior.derived.get(comparison.difference) if model.posterior else None
-    if summary is None or summary.p_positive is None or not summary.sd:
+    if summary is None or summary.leading_p_positive is None or not summary.sd:
         return None
-    return 1 - (summary.p_positive if summary.p_positive_robust is None else summary.p_positive_robust)
+    return 1 - summary.leading_p_positive
 
 
 def percent_factor(effect: NamedEffect) -> float:

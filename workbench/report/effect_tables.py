@@ -47,8 +47,9 @@ def _rows(model: ModelResult, effect: NamedEffect, c: Comparison) -> list[list[s
         row(f"{mean} at {effect.reference}{unit}", c.reference_mean, times),
         row(f"{mean} at {c.level}{unit}", c.mean, times),
         row(f"Difference{unit and ', % points'}", c.difference, times),
-        row("Ratio", c.ratio),
     ]
+    if all(end is None or end >= 0 for label in (c.mean, c.reference_mean) for end in at_mle(model, label).ends or ()):
+        rows.append(row("Ratio", c.ratio))  # of means that may be negative, it says nothing
     if c.number_needed or c.posterior_number_needed:
         rows.append(["Number needed to treat", _needed(c.number_needed), "", _needed(c.posterior_number_needed)])
     if chance is not None:

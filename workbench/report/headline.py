@@ -33,25 +33,31 @@ def asked_quantities(results: Results) -> Iterator[str]:
     for name in names[:_MOST]:
         for model in best_with(results, lambda model: name in model.asked):  # noqa: B023
             clauses, estimate = [], model.mle.derived.get(name)
-            if estimate and estimate.estimate is not None:
+            if estimate and estimate.estimate is not None and name in model.truths:
+                clauses.append(f"At the MLE, {name} is {'true' if estimate.estimate else 'false'}.")
+            elif estimate and estimate.estimate is not None:
                 clauses.append(f"By maximum likelihood, {_joined([_estimate(name, estimate)], results.level)}.")
             posterior = model.posterior
             if posterior and posterior.status == "ok" and (summary := posterior.derived.get(name)):
-                clauses += _asked_posterior(name, summary, results.level)
+                clauses += _asked_posterior(name, summary, model, results.level)
             if clauses:
                 yield f"This is from {quoted(model.name)}. " * (len(results.models) > 1) + " ".join(clauses)
 
 
-def _asked_posterior(name: str, summary: Summary, level: float) -> Iterator[str]:
-    if summary.median is None or summary.p_positive is None:
+def _asked_posterior(name: str, summary: Summary, model: ModelResult, level: float) -> Iterator[str]:
+    if summary.median is None or (share := summary.leading_p_positive) is None:
         return
     ends, kind = summary.robust or summary.interval, "rescaled " * bool(summary.robust)
-    share = summary.p_positive if summary.p_positive_robust is None else summary.p_positive_robust
-    sign = f", and it is above 0 with a probability of {probability(share)}" * (0 < share < 1)
-    yield (
-        f"The posterior median of {name} is {brief(summary.median, ends)} ({level_text(level)} {kind}credible "
-        f"interval {interval(ends)}){sign}."
-    )
+    if name in model.truths:
+        yield f"The {kind}posterior probability that {name} is true is {probability(share)}."
+    else:
+        sign = f", and it is above 0 with a probability of {probability(share)}" * (0 < share < 1)
+        yield (
+            f"The posterior median of {name} is {brief(summary.median, ends)} ({level_text(level)} {kind}credible "
+            f"interval {interval(ends)}){sign}."
+        )
+    if model.mle.sandwich and not summary.robust:
+        yield "That could not be rescaled to the sandwich."
 
 
 def _estimates(model: ModelResult, opening: str, level: float) -> str:

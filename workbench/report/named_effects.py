@@ -74,6 +74,8 @@ class _Paragraphs:
                 f"For {self._subject(c)}, the {what} is {' against '.join(means)}: a difference of "
                 f"{self._with_interval(difference, self.times, self.points)}{self._ratio(ratio)}."
             )
+        if model.mle.sandwich and difference.kind not in (None, "robust"):
+            yield "There is no sandwich for that, so its interval takes the model at its word."
         if (needed := c.number_needed) and math.isfinite(needed.estimate or math.inf):
             yield (
                 f"As a number needed to treat, that is {'one more' if (needed.estimate or 0) > 0 else 'one fewer'} "
@@ -102,7 +104,8 @@ class _Paragraphs:
             yield f"The posterior puts it at {self._credible(posterior)}."
 
     def _basis(self) -> Iterator[str]:
-        others = [name for name in self.regression.predictors if name != self.effect.column]
+        inputs = dict.fromkeys([*self.regression.predictors, *self.regression.offsets])
+        others = [name for name in inputs if name != self.effect.column]
         source = f"from {quoted(self.model.name)}, " * (len(self.results.models) > 1)
         over = "the rows' own values of " + listing(others, 6) if others else ""
         averaged = listing(filter(None, [over, "new groups" * self.regression.has_groups]))
@@ -124,6 +127,8 @@ class _Paragraphs:
         )
         measure = "odds ratio" if is_odds else "difference" + " in percentage points" * bool(self.effect.event)
         yield f"The {measure} is {listing(phrases)}."
+        if offsets := self.regression.offsets:
+            yield f"Those depend on each subgroup's own {listing(offsets)}, so compare the ratios in the table."
 
     def _interaction(self) -> str:
         test, column, by = self.effect.interaction, self.effect.column, self.effect.by
@@ -142,22 +147,33 @@ class _Paragraphs:
         return f"By the test of interaction, the {measure} {verdict} between these subgroups ({p})."
 
 
-def effect_cautions(regression: RegressionResult) -> Iterator[str]:
+def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     if regression.case_control:
         yield (
             "This is a case-control sample, so its share of events, and the intercept, come from its design. "
             "Odds ratios hold. Risks, their differences and ratios, the number needed to treat and the points score "
-            "are withheld."
+            "are withheld, and the checks of fit describe this sample alone."
         )
     for effect in regression.effects:
+        if any(
+            _is_no_risk(at_mle(model, label))
+            for c in effect.comparisons
+            for label in (c.mean, c.reference_mean)
+            if effect.event
+        ):
+            yield (
+                f"A risk by {effect.column}, or its interval, lies outside 0 to 100%, which this link allows. "
+                "Use a logit."
+            )
         unseen = [c for c in effect.comparisons if c.is_extrapolated]
-        lacks = "reach" if effect.is_amount else "have"
-        if overall := [c.level for c in unseen if c.subgroup is None]:
-            values = listing([effect.reference, *overall])
-            yield f"The rows do not {lacks} all of {effect.column} {values}, so that effect is an extrapolation."
+        where = "lies outside the range of" if effect.is_amount else "is in none of"
+        outside = f"a compared value of {effect.column} {where} the rows"
+        if any(c.subgroup is None for c in unseen):
+            yield f"The effect of {effect.column} is an extrapolation: {outside}."
         elif unseen:
             subgroups = listing(dict.fromkeys(c.subgroup for c in unseen), last="or")
-            yield (
-                f"Where {effect.by} is {subgroups}, the rows do not {lacks} all the compared values of "
-                f"{effect.column}. The effect there is an extrapolation."
-            )
+            yield f"Where {effect.by} is {subgroups}, the effect is an extrapolation: {outside}."
+
+
+def _is_no_risk(risk: Figure) -> bool:
+    return any(not 0 <= value <= 1 for value in (risk.value, *(risk.ends or ())) if value is not None)

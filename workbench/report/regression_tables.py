@@ -6,7 +6,7 @@ from dataclasses import replace
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
 from workbench.report.tables import TextTable, marked, table
 from workbench.results.records import Results
-from workbench.results.regression import Contrast, Effect, RegressionResult, Test
+from workbench.results.regression import Contrast, Measure, RegressionResult, Test
 from workbench.words import listing
 
 SHARE_OF_EVENTS = (
@@ -21,18 +21,18 @@ def _regressions(results: Results) -> list[tuple[list[list[str]], RegressionResu
 
 
 def interval_heading(results: Results) -> str:
-    is_robust = all(model.mle.sandwich for model in results.models)
+    is_robust = all(e.robust for model in results.models for e in model.mle.parameters.values())
     return f"{level_text(results.level)} {'sandwich ' * is_robust}interval"
 
 
-def ratio_text(value: float | None, effect: Effect) -> str:
+def ratio_text(value: float | None, effect: Measure) -> str:
     """With enough digits to tell the interval's ends apart, as a ratio per dollar needs."""
     low, high = effect.interval or (None, None)
     narrow = low is not None and high is not None and math.isfinite(high) and high < 1.1 * low
     return figure(value, 10 * (high - low)) if narrow and high and low else brief(value)
 
 
-def ratio_interval(ends: tuple[float | None, float | None] | None, effect: Effect) -> str:
+def ratio_interval(ends: tuple[float | None, float | None] | None, effect: Measure) -> str:
     return span(ends, lambda end: ratio_text(end, effect))
 
 
@@ -53,7 +53,7 @@ def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[
     if regression.ratio_name is None:
         return brief(contrast.estimate, contrast.interval), interval(contrast.interval)
     ends = contrast.interval and (_exp(contrast.interval[0]), _exp(contrast.interval[1]))
-    ratio = Effect(estimate=_exp(contrast.estimate), interval=ends)
+    ratio = Measure(estimate=_exp(contrast.estimate), interval=ends)
     return ratio_text(ratio.estimate, ratio), ratio_interval(ratio.interval, ratio)
 
 
@@ -115,7 +115,7 @@ def _test_row(label: str, test: Test) -> list[str]:
     return [label, fixed(test.statistic), figure(test.df), *map(p_value, (test.p_robust, test.p_exact, test.p))]
 
 
-def _points(effect: Effect, posterior: bool = False) -> str:
+def _points(effect: Measure, posterior: bool = False) -> str:
     value, ends = (
         (effect.posterior_median, effect.posterior_interval) if posterior else (effect.estimate, effect.interval)
     )
@@ -125,7 +125,7 @@ def _points(effect: Effect, posterior: bool = False) -> str:
     return f"{figure(100 * value, 5 * width)} ({interval((100 * ends[0], 100 * ends[1]), 5 * width)})"
 
 
-def _times(effect: Effect, posterior: bool = False) -> str:
+def _times(effect: Measure, posterior: bool = False) -> str:
     value, ends = (
         (effect.posterior_median, effect.posterior_interval) if posterior else (effect.estimate, effect.interval)
     )

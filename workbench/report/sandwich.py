@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.report.numbers import fixed, interval
+from workbench.report.tables import assumption
 from workbench.results.records import ModelResult, Results, SandwichLead, Summary
 from workbench.words import counted, listing
 
@@ -17,16 +18,13 @@ def sandwich_findings(results: Results) -> Iterator[str]:
     asked = [model for model in results.models if model.mle.sandwich and model.mle.sandwich.asked]
     if not asked or not (lead := asked[0].mle.sandwich):
         return
+    does = "takes the outcomes' variance from the rows"
     if lead.cluster:
-        yield (
-            f"The intervals and tests quoted here use the sandwich, which lets the rows of one {lead.cluster} be alike "
-            f"({counted(lead.clusters or 0, 'cluster')}). {_UNCHANGED} still assume that they are independent."
-        )
-    else:
-        yield (
-            "The intervals and tests quoted here use the sandwich, which takes the outcomes' variance from the rows. "
-            f"{_UNCHANGED} still take it from the model."
-        )
+        does = f"lets the rows of one {lead.cluster} be alike in any way ({counted(lead.clusters or 0, 'cluster')})"
+    yield (
+        f"Wherever it can be formed, the intervals and tests quoted here use the sandwich, which {does}. "
+        f"{_UNCHANGED} still assume {assumption(asked)}."
+    )
     if all(_rescaled(model) and not _too_narrow(model) for model in asked):
         yield f"The posterior holds up against the sandwich: no credible interval is {_TOO_NARROW} times too narrow."
 
@@ -53,11 +51,11 @@ def sandwich_cautions(model: ModelResult) -> Iterator[str]:
     quoted = {
         label: model.mle.derived[label] for label in (*model.effect_labels, *model.asked) if label in model.mle.derived
     }
-    if lacking := [label for label, e in (model.mle.parameters | quoted).items() if e.best_interval and not e.robust]:
+    if lacking := [label for label, e in (quoted | model.mle.parameters).items() if e.best_interval and not e.robust]:
         yield (
-            f"There is no sandwich interval for {listing(lacking, 4)}: the estimate is a limit, or too few "
-            f"{'clusters' if lead.cluster else 'rows'} bear on it. The interval that is given takes the model at its "
-            "word."
+            f"There is no sandwich interval for {listing(lacking, 4)}: the estimate is a limit, or rests on "
+            f"{'clusters' if lead.cluster else 'rows'} that the fit reproduces. The interval that is given takes the "
+            "model at its word."
         )
 
 

@@ -1,6 +1,6 @@
 """The tables that the page and the terminal both show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
@@ -32,16 +32,24 @@ def table(columns: list[str], rows: Iterable[list[str]], text_columns: int = 1) 
     return TextTable([columns[i] for i in kept], cut, sum(i < text_columns for i in kept))
 
 
+def assumption(models: Sequence[ModelResult]) -> str:
+    """What the figures that do not use the sandwich take for granted."""
+    cluster = next((lead.cluster for model in models if (lead := model.mle.sandwich) and lead.cluster), None)
+    if cluster is None:
+        return "that the model's own variance is right"
+    if any(model.groups for model in models):
+        return f"that the rows of one {cluster} are alike only as the model says"
+    return f"independent rows, whatever their {cluster}"
+
+
 def marked(found: TextTable, results: Results, *openings: str) -> TextTable:
     """Where the sandwich leads, the columns that begin so do not use it."""
     leads = {model.name: model.mle.sandwich for model in results.models if model.mle.sandwich}
     columns = [f"{column} ‡" if leads and column.startswith(openings) else column for column in found.columns]
     if columns == found.columns:
         return found
-    cluster = next((lead.cluster for lead in leads.values() if lead.cluster), None)
-    assumes = f"independent rows, whatever their {cluster}" if cluster else "that the model's own variance is right"
     scope = f" That is in doubt for {listing(map(quoted, leads), 4)}." * (len(leads) < len(results.models))
-    return replace(found, columns=columns, notes=(*found.notes, f"‡ Assumes {assumes}.{scope}"))
+    return replace(found, columns=columns, notes=(*found.notes, f"‡ Assumes {assumption(results.models)}.{scope}"))
 
 
 def heading(model: ModelResult) -> str:
@@ -91,14 +99,15 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
         figure(mle.estimate, se),
         *((figure(mle.se_robust, se), interval(mle.robust, se)) if model.mle.sandwich else (ABSENT, ABSENT)),
         figure(se, se),
-        *(interval(ends, se) for ends in (mle.exact, mle.wald, mle.profile)),
+        *(interval(ends, se) for ends in ((None, None) if mle.robust else (mle.exact, mle.wald))),
+        interval(mle.profile, se),
     ]
     row.append(f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT)
     if summary is None:
         return [*row, *[ABSENT] * 4]
     coarse = summary.sd and 10 * summary.sd if (summary.sd or 0) < 10 else summary.sd  # Monte Carlo error takes a digit
     ends = (interval(summary.interval, coarse), interval(summary.robust, coarse))
-    return [*row, figure(summary.mean, coarse), figure(summary.sd, coarse), *ends]
+    return [*row, figure(summary.mean, coarse), figure(None if summary.robust else summary.sd, coarse), *ends]
 
 
 def ranking_table(results: Results) -> TextTable:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from workbench.plain import plain
 from workbench.report import effect_tables, prediction_tables, regression_tables, tables
+from workbench.report.cohort import score_table
 from workbench.report.tables import TextTable
 from workbench.results.cohort import CohortScores
 from workbench.results.records import Finding, Results
@@ -90,10 +91,10 @@ def as_text(results: Results) -> str:
     return _printed(partial(print_run, results), 120) + "".join(f"\n{plain(note)}" for note in notes)
 
 
-def cohort_text(scores: CohortScores, table: TextTable) -> str:
+def cohort_text(scores: CohortScores) -> str:
     def write(console: Console) -> None:
         _say(console, f"{quoted(scores.model)} on {scores.source}")
-        _print_table(console, "Scores", table)
+        _print_table(console, "Scores", score_table(scores))
         _print_findings(console, scores.findings)
 
     return _printed(write, 80)

@@ -32,6 +32,10 @@ class CohortScores(Record):
     model: str = ""
     source: str = ""
     case_control: bool = False
+    unpredicted: int = 0  # observations that are left out because the fit has no finite prediction for them
+    unpredicted_events: int | None = None
+    outside: dict[str, MaybeNumber] = {}  # by input, the share of rows beyond its fitted range, where that is large
+    is_fitted_table: bool = False
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     curves: CohortCurves = Field(default_factory=CohortCurves, exclude=True)

@@ -34,6 +34,7 @@ class SavedFormula(Record):
     groupings: tuple[SavedGrouping, ...] = ()
     weights: str | None = None  # the column of frequencies
     case_control: bool = False
+    ranges: dict[str, tuple[float, float]] = {}  # of each input that holds numbers
 
 
 class SavedSandwich(Record):

@@ -80,6 +80,10 @@ class Summary(Record):
     robust: Interval | None = None  # the interval, so stretched
     p_positive_robust: MaybeNumber = None
 
+    @property
+    def leading_p_positive(self) -> float | None:
+        return self.p_positive if self.p_positive_robust is None else self.p_positive_robust
+
 
 class LooChecks(Record):
     se: MaybeNumber
@@ -243,6 +247,7 @@ class ModelResult(Record):
     by_row: tuple[str, ...] = ()  # the derived quantities that are each of one row
     repeats: tuple[str, ...] = ()  # and those that only repeat a covariance's parameters
     asked: tuple[str, ...] = ()  # and those of --derive
+    truths: tuple[str, ...] = ()  # among which these are comparisons
     faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
     notes: tuple[str, ...] = ()
     default_priors: bool = False

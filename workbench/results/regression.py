@@ -7,7 +7,9 @@ from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, 
 type Untested = Literal["bounded_prior", "collinear", "no_maximum", "too_many", "not_saved", "no_sandwich", "margins"]
 
 
-class Effect(Record):
+class Measure(Record):
+    """A ratio or a difference, by maximum likelihood and in the posterior."""
+
     estimate: MaybeNumber
     interval: Interval | None
     posterior_median: MaybeNumber = None
@@ -17,8 +19,8 @@ class Effect(Record):
 class RiskEffect(Record):
     predictor: str
     change: str
-    difference: Effect
-    ratio: Effect
+    difference: Measure
+    ratio: Measure
 
 
 class Test(Record):
@@ -147,7 +149,7 @@ class RegressionResult(Record):
     chosen_priors: tuple[str, ...] | None = None  # the parameters whose prior the user gave
     event: str | None = None
     ratio_name: str | None = None
-    ratios: dict[str, Effect] | None = None
+    ratios: dict[str, Measure] | None = None
     terms: tuple[TermTest, ...] | None = None
     predictors: dict[str, Predictor] = {}
     overlaps: tuple[Overlap, ...] = ()
@@ -155,5 +157,6 @@ class RegressionResult(Record):
     score: Score | None = None
     effects: tuple[NamedEffect, ...] = ()
     case_control: bool = False
+    offsets: tuple[str, ...] = ()  # the columns in them
     has_groups: bool = False
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows

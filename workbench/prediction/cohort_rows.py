@@ -1,0 +1,120 @@
+"""What scoring needs of each row of another table: its outcome, its prediction and its log density."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.expression import apply
+from workbench.errors import InputError
+from workbench.formula.families import FAMILIES
+from workbench.formula.labels import read_for, uses_of
+from workbench.formula.question import column_name
+from workbench.formula.response import checked_family, read_response
+from workbench.formula.rows import complete_rows
+from workbench.formula.variables import Variables
+from workbench.prediction.columns import Prediction
+from workbench.prediction.from_formula import FormulaRows
+from workbench.tables import Table
+from workbench.tables.codes import check_outcome
+from workbench.tables.column import level_name
+from workbench.words import listing
+
+if TYPE_CHECKING:
+    from workbench.prediction.from_graph import GraphRows
+
+# A cohort's fields for every row of the table, NaN where a row has none. A mean is infinite where the fit has none.
+type Figures = dict[str, Array]
+
+
+def _spread(table: Table, positions: Array, values: Array) -> Array:
+    whole = np.full(len(table.frame), np.nan)
+    whole[positions] = values
+    return whole
+
+
+def _predicted(table: Table, prediction: Prediction, notes: list[str]) -> Figures:
+    notes += prediction.notes
+    return {"means": _spread(table, prediction.rows, np.nan_to_num(prediction.columns["mean"], nan=np.inf))}
+
+
+def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table, Figures]:
+    node, family = rows.targets.formula.outcome, rows.saved.family
+    table = read_for(rows.table.spelt_as(node.columns), uses_of([node]))
+    for part in (part for part in (node, *node.args * (node.text == "cbind")) if part.kind == "column"):
+        check_outcome(table, part.text)
+    figures = _predicted(table, rows.predict(None, level)[""], notes)
+    (kept,) = np.nonzero(complete_rows(table, node.columns)[0][rows.positions])
+    if not (positions := rows.positions[kept]).size:
+        return table, figures | {"outcomes": _spread(table, positions, np.empty(0))}
+    # The outcome's levels are learnt anew: it may be 0/1 here and yes/no there, and a label that no row has is a slip.
+    memory = {key: learnt for key, learnt in rows.saved.memory.items() if not key.startswith("levels of")}
+    variables = Variables(
+        table.frame[node.columns].iloc[positions], memory, lambda i: table.row(int(positions[i])), True
+    )
+    response = read_response(node, variables)
+    if FAMILIES[family].is_binary and not response.event:
+        raise InputError(
+            f"{table.source} has {node} as {listing(map(level_name, np.unique(response.values)), 5)}, where the fit "
+            "had an event or none. Write it there as 0 and 1, or as yes and no."
+        )
+    checked_family(family, node, response, variables)
+    figures["outcomes"] = _spread(table, positions, response.values)
+    terms, point = rows.targets.parameters(rows.variables, rows.groupings), rows.uncertainty.point
+    if FAMILIES[family].is_binary:
+        # From the expression, which keeps the digits that a risk near 1 has lost.
+        risk = terms[0].expr
+        log_odds = replace(terms[0], expr=apply("log", risk) - apply("log", 1 - risk)).rows(point)
+        figures["log_odds"] = _spread(table, rows.positions, log_odds)
+        trials = np.ones(len(positions)) if response.trials is None else response.trials
+        return table, figures | {"trials": _spread(table, positions, trials)}
+    from workbench.formula.builder import log_densities  # it brings PyMC, which a binary outcome does without
+
+    densities = log_densities(family, [term.rows(point)[kept] for term in terms], response)
+    return table, figures | {"log_densities": _spread(table, positions, densities)}
+
+
+def of_graph(rows: "GraphRows", level: float, notes: list[str]) -> tuple[Table, Figures]:
+    import pytensor.tensor as pt
+
+    from workbench.graph.modes import interpreting
+    from workbench.graph.normalisation import log_density
+    from workbench.graph.outcomes import arguments
+
+    graph, predictions = rows.graph, rows.predict(None, level)
+    (rv,), (outcome,) = graph.model.observed_RVs, graph.compiled.outcomes
+    name, table = _outcome_column(rows), rows.table
+    placeholder, distribution = pt.vector(name, dtype=rv.dtype), graph.distribution(rv)
+
+    def on_rows(target: Any) -> Array:
+        found = rows.of(target, None, level, {placeholder: outcome.values})
+        return _predicted(table, found, notes)["means"]
+
+    figures = _predicted(table, predictions[""], notes) if "" in predictions else {}
+    with interpreting():
+        figures["outcomes"] = y = on_rows(placeholder)
+        if not outcome.is_binary:
+            return table, figures | {"log_densities": on_rows(log_density(distribution, placeholder))}
+        trials = np.ones(len(y)) if outcome.trials is None else on_rows(arguments(distribution)[0])
+    if (wrong := (y < 0) | (y > trials)).any():
+        row = int(np.argmax(wrong))
+        raise InputError(
+            f"{name} is {y[row]:g} in {table.row(row)}, where it must be from 0 to {trials[row]:g}. Mend it."
+        )
+    return table, figures | {"trials": trials}
+
+
+def _outcome_column(rows: "GraphRows") -> str:
+    """That of the pm.Data that is observed, or else of the observed variable."""
+    from workbench.graph.affine import value_ancestors
+
+    model, (rv,) = rows.graph.model, rows.graph.model.observed_RVs
+    observed = [data.name for data in rows.graph.declaration.data if data in value_ancestors([model.rvs_to_values[rv]])]
+    names = [column_name(name, rows.table.frame) for name in (*observed[:1], rv.name)]
+    name = next((name for name in names if name in rows.table.frame), None)
+    if name is None or rows.graph.compiled.outcomes[0].values.size != rows.graph.compiled.likelihood.length:
+        raise InputError(
+            f"{rows.table.source} needs the outcomes in one column called {names[0]}, as the model has them."
+        )
+    return name
