@@ -117,7 +117,7 @@ def test_any_form_has_the_laplace_likelihood_written_out(build, roles):
         return joint - np.log((6 * np.exp(u) + tau**-2) / (2 * np.pi)).sum() / 2
 
     expected = optimize.minimize(lambda v: -laplace(*v), [0.5, 0.7], method="Nelder-Mead", tol=1e-9)
-    run = wb.fit(model_of(build), roles=roles, sample=False, profile=False)
+    run = wb.fit(model_of(build), roles=roles, sample=False, profile=False, integration="laplace")
     assert (run.mle.loglik, run["model"].k) == (approx(-expected.fun, rel=1e-11), 2)
     assert estimates(run.mle) == approx(expected.x, rel=1e-5)
     assert bool(run["model"].notes) == (not roles)
@@ -143,7 +143,7 @@ def test_laplace_is_corrected_for_binary_outcomes_in_pairs():
         return (logsumexp(logs, axis=0) + np.log(0.04)).sum()
 
     expected = optimize.minimize(lambda v: -exact(*v), [0, 2])
-    results = fitted("y ~ (1 | pair)", table=pd.DataFrame({"y": y, "pair": pair})).results
+    results = fitted("y ~ (1 | pair)", table=pd.DataFrame({"y": y, "pair": pair}), integration="laplace").results
     check = results.models[0].laplace
     assert list(check.estimates.values()) == approx(expected.x, abs=0.02)
     assert check.loglik == approx(-expected.fun, abs=0.01)

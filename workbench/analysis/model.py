@@ -17,11 +17,13 @@ from workbench.fitting.mle import MleFit, QuickPathError, fit_mle
 from workbench.formula.builder import RegressionDeclaration
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
+from workbench.inference.criteria import most_exact
 from workbench.options import Options
 from workbench.progress import Progress
 from workbench.quantities.derive import Derivation, with_derived
 from workbench.quantities.effects import with_effects
 from workbench.quantities.groups import group_effects
+from workbench.quantities.intraclass import with_intraclass
 from workbench.quantities.regression import regression_result, with_withheld
 from workbench.results.records import ModelResult
 
@@ -38,11 +40,15 @@ class Stages:
     def read(self, declaration: Declaration, row_by_row: bool = True) -> ModelGraph:
         """With the quantities that were asked for, which from here on are derived quantities like any other."""
         graph = ModelGraph(declaration, row_by_row)
+        if self.options.integration is None:
+            graph.compiled = replace(graph.compiled, criterion=most_exact(graph.compiled))
         if self.options.cluster is not None:
             clusters = clusters_of(graph, self.options.cluster, self.clusters, self.table)
             graph.compiled = replace(graph.compiled, clusters=clusters)
         if isinstance(declaration, RegressionDeclaration):
-            graph.compiled = with_effects(graph.compiled, declaration.regression)
+            graph.compiled = with_effects(
+                with_intraclass(graph.compiled, declaration.regression), declaration.regression
+            )
         graph.compiled = with_derived(graph, self.derivations)
         return graph
 
@@ -92,11 +98,10 @@ class Stages:
             record = record.adding(influence=attempt("the influential rows", work))
         if model.latents:
             with self.progress.stage(f"{fit.name}: groups"):
-                record = record.adding(
-                    laplace=maximum
-                    and attempt("the check of the integral", partial(laplace_check, fit, maximum, options.seed)),
-                    groups=attempt("each group's effect", partial(group_effects, fit, options)),
-                )
+                if maximum and not maximum.integration:
+                    check = partial(laplace_check, fit, maximum, options.seed)
+                    record = record.adding(laplace=attempt("the check of the integral", check))
+                record = record.adding(groups=attempt("each group's effect", partial(group_effects, fit, options)))
         if regression := fit.regression:
             with self.progress.stage(f"{fit.name}: effects"):
                 found = attempt("the terms' tests and effects", partial(regression_result, fit, regression, options))

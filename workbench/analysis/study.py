@@ -16,6 +16,7 @@ from workbench.analysis.model import Stages
 from workbench.density.threads import numerics
 from workbench.diagnostics.columns import column_summaries
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
+from workbench.diagnostics.integrals import errors_of_integrals
 from workbench.diagnostics.refits import with_refits
 from workbench.faults import Faults
 from workbench.fitting.fitted import Fitted
@@ -90,10 +91,10 @@ class Analysis:
             )
         return graph
 
-    def _compared(self, first: str, second: str) -> LrTest | NotCompared:
+    def _compared(self, first: str, second: str, errors: dict[str, float]) -> LrTest | NotCompared:
         if unread := self._unread.get(first) or self._unread.get(second):
             return NotCompared(models=(first, second), reason=f"{unread.name} has no certified maximum likelihood.")
-        faults, work = Faults(), partial(compare_pair, self._fit(first), self._fit(second), self.options.seed)
+        faults, work = Faults(), partial(compare_pair, self._fit(first), self._fit(second), self.options.seed, errors)
         return faults.attempt("their test", work) or NotCompared(models=(first, second), reason=faults.said[0])
 
     def _record(self, fit: Fitted) -> ModelResult:
@@ -103,14 +104,17 @@ class Analysis:
 
     def _results(self, workers: "Workers | None") -> Results:
         options, pairs = self.options, list(combinations(self._names, 2))
+        records = {fit.name: self._record(fit) for fit in self.fits}
+        maxima = {fit.name: fit.mle.maximum for fit in self.fits if fit.mle.maximum}
+        errors = errors_of_integrals(maxima, records) if pairs and options.integration is None else {}
         compared: list[LrTest | NotCompared] = []
         with self.progress.stage("Comparing the models", len(pairs)) as advance:
             for first, second in pairs:
-                compared.append(self._compared(first, second))
+                compared.append(self._compared(first, second, errors))
                 advance(1)
-        groups, tests = comparable_groups(self.fits), [pair for pair in compared if isinstance(pair, LrTest)]
+        groups, tests = comparable_groups(self.fits, errors), [pair for pair in compared if isinstance(pair, LrTest)]
         rank_of = {name: rank for group in groups if len(group) > 1 for name, rank in ranks(group).items()}
-        records = {fit.name: self._record(fit).adding(rank=rank_of.get(fit.name)) for fit in self.fits}
+        records = {name: record.adding(rank=rank_of.get(name)) for name, record in records.items()}
         if workers:
             records, tests = with_refits(records, tests, self.fits, options, workers, self.progress)
         records = {fit.name: records[fit.name].adding(faults=tuple(fit.faults.said) or None) for fit in self.fits}

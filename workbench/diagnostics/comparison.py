@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from workbench.diagnostics.integrals import by_laplace, is_mixed, matter
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.verdict import names_at
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
@@ -16,7 +17,7 @@ from workbench.results.records import BayesFactor, LrTest, NotCompared, Rank
 from workbench.words import listing
 
 
-def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompared:
+def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, float]) -> LrTest | NotCompared:
     def set_aside(reason: str) -> NotCompared:
         return NotCompared(models=(first.name, second.name), reason=reason)
 
@@ -30,10 +31,21 @@ def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompar
         alike = " Their maximum likelihoods are equal, too." if abs(statistic) < ZERO_STATISTIC else ""
         return set_aside(f"They have the same number of parameters, so there is no restriction to test.{alike}")
     null, alternative = (first, second) if small is first.mle.maximum else (second, first)
-    robust = alternative.mle.intervals.robust if alternative.mle.intervals else None
-    found = nesting(small, large, seed, with_restriction=robust is not None)
+    intervals, df = alternative.mle.intervals, large.rank - small.rank
+    robust = intervals.robust if intervals else None
+    found = nesting(small, large, seed, with_restriction=robust is not None or bool(large.model.latents))
     if found is None:
         return set_aside(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
+    if is_refitted := is_mixed(small, large):
+        small, large = by_laplace(small, seed), by_laplace(large, seed)
+        if not (small.certified and large.certified):
+            return set_aside("Only Laplace's method can integrate both, and by it no maximum was certified.")
+        statistic = 2 * (large.value - small.value)
+    elif matter(errors, first.name, second.name, statistic):
+        return set_aside(
+            "Laplace's approximation is out by so much more for one than for the other that G would mislead. Compare "
+            "their posteriors."
+        )
     # An edge is reached only to within the noise of the graph's own arithmetic.
     noise = 10 * sum(edge.noise for edge in large.optimum.edges) + 2 * large.noise
     if statistic < -ZERO_STATISTIC - noise:
@@ -41,8 +53,14 @@ def compare_pair(first: Fitted, second: Fitted, seed: int) -> LrTest | NotCompar
             f"{large.model.name} contains {small.model.name} yet fits worse, so its maximum is only local."
         )
     statistic = 0.0 if statistic < ZERO_STATISTIC + noise else statistic
-    test = _test(null, alternative, statistic, large.rank - small.rank, found)
-    return test.model_copy(update={"p_robust": _robust_p(robust, large, found, test.df)}) if robust else test
+    test = _test(null, alternative, statistic, df, found)
+    if is_refitted:
+        remark = "Quadrature is not feasible for one of them, so both are fitted by Laplace's method for this test."
+        test = test.adding(message=" ".join(filter(None, [test.message, remark])))
+    if intervals and found.restriction and test.p is not None and not test.boundary:
+        rows, origin = found.restriction
+        test = test.model_copy(update=intervals.small_samples.test(rows, rows[:0], statistic, test.df, origin))
+    return test.model_copy(update={"p_robust": _robust_p(robust, large, found, df)}) if robust else test
 
 
 def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> float | None:
@@ -50,7 +68,7 @@ def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> f
     if found.restriction is None:
         return None
     gradients, point = found.restriction
-    wald = robust.wald_statistic(gradients, gradients @ (large.x - point), large.inner_curvature.scale)
+    wald = robust.wald_statistic(gradients, gradients @ (robust.point - point), large.inner_curvature.scale)
     return robust.p_value(*wald) if wald and wald[1] == df else None
 
 
@@ -90,11 +108,17 @@ def _same_weighting(*fits: Fitted) -> bool:
     return bool(np.ptp(np.log(first / second)) < 1e-9)
 
 
-def comparable_groups(fits: list[Fitted]) -> list[list[Fitted]]:
+def comparable_groups(fits: list[Fitted], errors: dict[str, float]) -> list[list[Fitted]]:
+    def may_join(group: list[Fitted], fit: Fitted) -> bool:
+        gaps = ((other.name, (other.mle.record.aic or 0.0) - (fit.mle.record.aic or 0.0)) for other in group)
+        return not why_incomparable(group[0].model, fit.model) and not any(
+            matter(errors, fit.name, *gap) for gap in gaps
+        )
+
     groups: list[list[Fitted]] = []
     for fit in fits:
         if fit.mle.maximum or (fit.posterior and fit.mle.record.status != "failed"):
-            group = next((group for group in groups if not why_incomparable(group[0].model, fit.model)), None)
+            group = next((group for group in groups if may_join(group, fit)), None)
             groups.append([fit]) if group is None else group.append(fit)
     return groups
 

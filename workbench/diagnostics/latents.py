@@ -9,8 +9,8 @@ from workbench.fitting.fitted import Fitted
 from workbench.inference.chord import chord
 from workbench.inference.estimates import State
 from workbench.inference.maximum import Maximum
+from workbench.latent.check import Integral, integral
 from workbench.latent.laplace import Marginal
-from workbench.latent.quadrature import Integral, integral
 from workbench.results.records import LaplaceCheck
 
 _SETTLED = 0.01  # standard errors

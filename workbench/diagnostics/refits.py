@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.arrays import Array, stream
+from workbench.density.model import Criterion
+from workbench.diagnostics.integrals import is_mixed
 from workbench.fitting.fitted import Fitted
 from workbench.graph.chained import fed_by_outcomes
 from workbench.inference.concavity import has_one_maximum
+from workbench.inference.criteria import BY_LAPLACE
 from workbench.inference.estimates import State
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.maximum import Maximum
@@ -92,8 +95,8 @@ def validate(
     return record.adding(message=message if withheld else None, groups=job.units)
 
 
-def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool) -> Refit:
-    model = fit.with_rows_repeated().compiled
+def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool, criterion: Criterion | None = None) -> Refit:
+    model = replace(fit.with_rows_repeated().compiled, criterion=criterion or fit.model.criterion)
     to_own = np.linalg.solve(model.basis, fit.model.basis)
     by_newton = maximum.is_regular and not irregular and model.criterion.sums_rows and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior
@@ -115,16 +118,22 @@ def simulate(
     if reason := _obstacle(fit, maximum):
         return records.Simulation(data_sets=0, coverage={}, message=reason), []
     true = _refit(fit, maximum, True, False)
+    others = [(test, other, other.mle.maximum) for test, other in tests if other.mle.maximum]
+    mixed = [is_mixed(maximum, larger) for _, _, larger in others]
     alternatives = [
-        _refit(other, other.mle.maximum, False, test.p is None) for test, other in tests if other.mle.maximum
+        _refit(other, larger, False, test.p is None, BY_LAPLACE if is_rough else None)
+        for (test, other, larger), is_rough in zip(others, mixed, strict=True)
     ]
+    # Such a test had both its models fitted by Laplace's method, so the null is fitted that way too, last.
+    alternatives += [_refit(fit, maximum, False, False, BY_LAPLACE)] if any(mixed) else []
     estimates = [e for e in fit.mle.estimates if e.state in (State.REGULAR, State.EDGE)]
     covered = [(fit.model.parameters.index(e.variable), e.index) for e in estimates]
     truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.far)
     job = SimulationJob(true, truth, covered, alternatives, critical_z(options.level), options.profile, options.seed)
     with progress.stage(f"{fit.name}: {count:,} simulated data sets", count) as advance:
         found = workers.run(job, count, advance)
-    logliks, (wald, profile) = found[:, : 1 + len(tests)], np.split(found[:, 1 + len(tests) :].mean(axis=0), 2)
+    logliks, hits = np.hsplit(found, [1 + len(alternatives)])
+    wald, profile = np.split(hits.mean(axis=0), 2)
 
     wald = wald * [e.state is State.REGULAR for e in estimates]  # it reaches the edge of a range only by rounding
 
@@ -138,8 +147,8 @@ def simulate(
         for estimate, w, p in zip(estimates, wald, profile, strict=True)
     }
     simulated = []
-    for (test, _), larger in zip(tests, logliks[:, 1:].T, strict=True):
-        statistics = np.maximum(2 * (larger - logliks[:, 0]), 0.0)
+    for position, ((test, _), is_rough) in enumerate(zip(tests, mixed, strict=True), 1):
+        statistics = np.maximum(2 * (logliks[:, position] - logliks[:, -1 if is_rough else 0]), 0.0)
         # The observed data count as one more data set, a tie as at least as large, and so does a fit that failed.
         p = float(1 + (~(statistics < test.statistic - ZERO_STATISTIC * (1 + test.statistic))).sum()) / (1 + count)
         simulated.append(

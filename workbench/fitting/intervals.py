@@ -7,6 +7,7 @@ import numpy as np
 from workbench.density.model import Transform, Variable
 from workbench.faults import Faults
 from workbench.fitting.robust import sandwich_lead
+from workbench.fitting.small_samples import SmallSamples
 from workbench.inference.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval
 from workbench.inference.gaussian import linear_gaussian
 from workbench.inference.maximum import Maximum
@@ -23,6 +24,7 @@ class Intervals:
     def __init__(self, maximum: Maximum, parameters: list[PointEstimate], options: Options, faults: Faults) -> None:
         self.maximum, self.options, self.faults = maximum, options, faults
         self.by_model, self.gaussian = uncertainty_of(maximum), linear_gaussian(maximum)
+        self.small_samples = SmallSamples(maximum, faults)
         self.is_robust_asked = options.robust or maximum.model.clusters is not None
         found = faults.attempt("the sandwich standard errors", partial(self._sandwich, parameters))
         self.sandwich: Sandwich | None = found[0] if found else None
@@ -43,20 +45,22 @@ class Intervals:
         """The sandwich's, where that leads."""
         return self.by_sandwich if self.lead else None
 
-    def profile(self, estimate: PointEstimate, level: float) -> tuple[float, float] | None:
+    def profile(self, estimate: PointEstimate, level: float, z: float | None = None) -> tuple[float, float] | None:
+        """`z` is the root of the cutoff, where that is not the level's own."""
+        z = critical_z(level) if z is None else z
         estimate = self.alike.get(estimate, estimate)
         if estimate.state is State.UNIDENTIFIED or estimate.se == 0 or estimate.variable.has_steps:
             return None
-        if (estimate, level) not in self._profiles:
-            work = partial(self._profile, estimate, level)
+        if (estimate, z) not in self._profiles:
+            work = partial(self._profile, estimate, z)
             found = self.faults.attempt(f"the profile interval of {estimate.label}", work, (HigherPointError,))
-            self._profiles[estimate, level] = found
-        return self._profiles[estimate, level]
+            self._profiles[estimate, z] = found
+        return self._profiles[estimate, z]
 
-    def _profile(self, estimate: PointEstimate, level: float) -> tuple[float, float]:
+    def _profile(self, estimate: PointEstimate, z: float) -> tuple[float, float]:
         profile = Profile(estimate, self.maximum)
-        ends = profile.interval(critical_z(level))
-        if profile.profiled.has_second_part and level == self.options.level:
+        ends = profile.interval(z)
+        if profile.profiled.has_second_part and z == critical_z(self.options.level):
             self.in_two_parts[estimate.label] = None
         return ends
 
@@ -75,9 +79,25 @@ class Intervals:
             fields["profile"] = self.profile(estimate, self.options.level)
         if is_regular and self.gaussian and self._is_linear_in_coefficients(estimate):
             fields["exact"] = self._wald(estimate, self.gaussian.of(self.by_model))
+        if reml := self.small_samples.by_reml(estimate, self.options.level):
+            fields["reml"] = reml
+        elif adjusted := self._adjusted(estimate, profiled and self.options.profile):
+            fields["adjusted"] = adjusted
         if self.robust:
             fields["robust"] = self._wald(estimate, self.robust) if is_regular else None
         return Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
+
+    def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
+        """For the number of groups: the values that the adjusted test does not reject."""
+        reference, level = self.small_samples.reference(estimate.gradient[None]), self.options.level
+        if reference is None or estimate.state is State.UNIDENTIFIED or estimate.variable.has_steps:
+            return None
+        if not reference.exists:
+            return estimate.limits or (-np.inf, np.inf)
+        ends = self.profile(estimate, level, reference.root_of_cutoff(level)) if profiled else None
+        if ends and not np.isnan(ends).any():
+            return ends
+        return wald_interval(estimate, self.maximum, reference.reach(level)) if estimate.se > 0 else None
 
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> tuple[float, float] | None:
         reach = uncertainty.critical(self.options.level) * uncertainty.errors(estimate.gradient[None])[0]

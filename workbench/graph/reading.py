@@ -31,7 +31,7 @@ from workbench.graph.refusals import blaming, check_no_minibatch, check_outcome,
 from workbench.graph.roles import parts_of
 from workbench.graph.terms import TermBuilder
 from workbench.graph.variables import VariableReader
-from workbench.inference.criteria import ByLaplace, OfRows
+from workbench.inference.criteria import BY_LAPLACE, OfRows
 
 MOST_PARAMETERS = 2000
 
@@ -92,7 +92,7 @@ class ModelGraph:
         }
         return CompiledModel(
             name=self.declaration.name,
-            criterion=ByLaplace() if parts.latents else OfRows(),
+            criterion=BY_LAPLACE if parts.latents else OfRows(),
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,

@@ -1,13 +1,15 @@
 """What can be maximised: the rows' own likelihood, or that with the latent variables integrated out."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.density.model import CompiledModel
+from workbench.density.model import CompiledModel, Criterion
 from workbench.density.term import Objective, weighted
 from workbench.latent.laplace import Marginal
+from workbench.latent.quadrature import ENOUGH, Quadrature
 
 _LIKELIHOOD = "a likelihood of all the observations"
 _STEP = 1e-3  # standard errors, for central differences
@@ -26,11 +28,15 @@ class OfRows:
         return model.likelihood.along(x, directions)
 
 
-class ByLaplace:
-    name, scale, sums_rows = "Laplace", _LIKELIHOOD, False
+@dataclass
+class Integrated:
+    name: str
+    marginal: type[Marginal]
+    scale: str = _LIKELIHOOD
+    sums_rows: bool = False
 
     def objective(self, model: CompiledModel) -> Objective:
-        return Marginal(model)
+        return self.marginal(model)
 
     def units(self, model: CompiledModel) -> Array:
         """The independent sets of latents, and then each row that is in none."""
@@ -38,20 +44,40 @@ class ByLaplace:
         return np.unique(np.where(sets > 0, sets, sets.max() + np.cumsum(sets == 0)), return_inverse=True)[1]
 
     def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
-        marginal, units = Marginal(model), self.units(model)
-        (of_latent, of_row), length = marginal.structure.groups, model.likelihood.length
+        marginal, units, likelihood = self.marginal(model), self.units(model), model.likelihood
+        of_latent, of_row = marginal.structure.groups
+        sets, count = of_row[: likelihood.length], units.max() + 1
         # A set of latents that no row has adds a constant to the likelihood, and so may be counted anywhere.
-        count = units.max() + 1
         unit_of_set = np.zeros(of_latent.max() + 1, int)
-        unit_of_set[of_row[:length]] = units
-        owners = np.append(units, unit_of_set[of_row[length:]])
+        unit_of_set[sets] = units
 
         def by_unit(at: Array) -> Array:
             if (mode := marginal.mode(at)) is None:
                 return np.full(count, np.nan)
-            joint = np.bincount(owners, weighted(marginal.joint.rows(mode.x), marginal.joint.weights), count)
-            return joint - np.bincount(unit_of_set[of_latent], mode.factor.log_pivots, count) / 2
+            alone = np.bincount(units, weighted(likelihood.rows(mode.x), likelihood.frequencies * (sets == 0)), count)
+            return alone + np.bincount(unit_of_set[1:], marginal.by_set(mode)[1:], count)
 
         marginal.evaluate(x, 0)
         up, down = (np.array([by_unit(x + side * move) for move in directions.T]) for side in (_STEP, -_STEP))
         yield np.arange(count), (up - down) / (2 * _STEP), (2 * by_unit(x) - up - down) / _STEP**2
+
+
+BY_LAPLACE = Integrated("Laplace", Marginal)
+BY_QUADRATURE = Integrated("adaptive quadrature", Quadrature)
+GAUSSIAN = Integrated("exact gaussian integral", Marginal)
+
+
+def most_exact(model: CompiledModel) -> Criterion:
+    """Of the ways to integrate out its latents that are feasible."""
+    if not model.latents or model.obstacle or not (model.likelihood + model.latent_density).row_terms:
+        return model.criterion
+    # Off the start, where a coefficient of zero may hide how a latent acts.
+    x = model.start[: model.size] + np.random.default_rng(0).uniform(-0.05, 0.05, model.size)
+    marginal = Marginal(model)
+    if (mode := marginal.mode(x)) is None:
+        return BY_LAPLACE
+    if marginal.is_gaussian(mode):
+        return GAUSSIAN
+    quadrature = Quadrature(model)
+    # Rules that do not agree even here have met a kink or the end of the outcome's range.
+    return BY_QUADRATURE if quadrature.is_feasible and quadrature.integrate(mode).error <= ENOUGH else BY_LAPLACE

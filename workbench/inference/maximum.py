@@ -15,6 +15,7 @@ from workbench.inference.edges import Optimum, curvature_of
 from workbench.inference.separation import Separation
 from workbench.inference.tolerances import ROUNDING_MARGIN
 from workbench.latent.laplace import Marginal
+from workbench.latent.quadrature import ENOUGH, Integration, Quadrature
 
 _RELATIVE_NOISE = 1e-12  # of a sum of rows' log-likelihoods
 _ORTHOGONAL = 1e-6  # the cosine between a gradient and a direction
@@ -44,10 +45,18 @@ class Maximum:
     def certified(self) -> bool:
         return self.optimum.certified
 
+    @cached_property
+    def integration(self) -> Integration | None:
+        """Where the latents are integrated out by quadrature."""
+        objective = self.separation.limit_of(self.model).objective() if self.separation else self.objective
+        mode = objective.mode(self.x) if isinstance(objective, Quadrature) else None
+        return objective.integrate(mode) if mode and isinstance(objective, Quadrature) else None
+
     @property
     def noise(self) -> float:
-        """How far rounding may move a log-likelihood near the maximum."""
-        return ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value)
+        """How far rounding, and a rule of quadrature, may move a log-likelihood near the maximum."""
+        by_rule = min(self.integration.error, ENOUGH) if self.integration else 0.0
+        return ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value) + by_rule
 
     @property
     def remaining(self) -> Density:
@@ -113,6 +122,17 @@ class Maximum:
             return Curvature.at(self.optimum.point)
         point = self.objective.evaluate(self.optimum.inside, 2)
         return Curvature.at(point) if point.finite else Curvature(np.eye(len(self.x)))
+
+    def root_within(self, coordinates: Array) -> Array:
+        """A root of the covariance of the marked coordinates, given the others, by that information."""
+        if not coordinates.any():
+            return np.empty((len(self.x), 0))
+        whole = self.inner_curvature
+        half = (whole.vectors * np.sqrt(np.abs(whole.values)))[np.ix_(coordinates, ~whole.is_flat)]
+        axes, sizes, _ = np.linalg.svd(half, full_matrices=False)
+        kept = sizes > _ORTHOGONAL
+        axes[np.linalg.norm(half, axis=1) < _ORTHOGONAL] = 0.0  # rounding, in the coordinate of a redundant column
+        return np.asarray(np.diag(1 / whole.scale)[:, coordinates] @ axes[:, kept] / sizes[kept])
 
     @property
     def interior(self) -> Array:

@@ -16,6 +16,7 @@ from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.maximum import Maximum
 from workbench.inference.newton import advance, newton
+from workbench.latent.laplace import Marginal
 
 _TRIALS = 3
 _MATCH = 1e-5  # nested pairs leave residuals near 1e-8, and others 1e-2 or more
@@ -176,7 +177,9 @@ def _on_outcomes(
     model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel
 ) -> Sequence[Density | _Totals]:
     if any(other.latents for other in pair):
-        return [_Totals([model.with_outcomes(values).objective() for values in outcomes])]
+        # Laplace's method serves both, so that where they are one model they have one value, whatever its error.
+        changed = map(model.with_outcomes, outcomes)
+        return [_Totals([Marginal(other) if other.latents else other.likelihood for other in changed])]
     likelihood = model.likelihood.with_weights(None)
     if not _both_rowwise(*pair) or likelihood.length > 300:
         return [likelihood.with_outcomes(values) for values in outcomes[:4]]

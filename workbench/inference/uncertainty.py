@@ -44,19 +44,26 @@ class Uncertainty:
         blind = None if self.blind is None else jacobian @ self.blind
         return replace(self, point=point, root=jacobian @ self.root, flats=jacobian @ self.flats, blind=blind)
 
-    def wald_statistic(self, gradients: Array, values: Array, scale: Array) -> tuple[float, int] | None:
-        """For the hypothesis that linear quantities with these values are all zero, and its degrees of freedom.
-
-        Combinations that the data do not fix are left out. `scale` has each coordinate's units.
-        """
-        if not len(gradients):
-            return 0.0, 0
+    def _independent(self, gradients: Array, scale: Array) -> Array:
+        """Weights of the most independent combinations that the data fix. `scale` has each coordinate's units."""
         lengths = np.linalg.norm(gradients / scale, axis=1)
-        gradients, values = gradients / lengths[:, None], values / lengths
+        gradients = gradients / lengths[:, None]
         flats = gradients @ (self.flats / np.linalg.norm(self.flats.T * scale, axis=1))
         lost, sizes, _ = np.linalg.svd(flats)
         fixed = lost[:, (sizes > _RANK).sum() :].T
-        independent = orth(fixed @ gradients / scale, _RANK).T @ fixed if len(fixed) else fixed
+        return np.asarray((orth(fixed @ gradients / scale, _RANK).T @ fixed if len(fixed) else fixed) / lengths)
+
+    def testable(self, gradients: Array, scale: Array) -> Array:
+        return self._independent(gradients, scale) @ gradients if len(gradients) else gradients
+
+    def wald_statistic(self, gradients: Array, values: Array, scale: Array) -> tuple[float, int] | None:
+        """For the hypothesis that linear quantities with these values are all zero, and its degrees of freedom.
+
+        Combinations that the data do not fix are left out.
+        """
+        if not len(gradients):
+            return 0.0, 0
+        independent = self._independent(gradients, scale)
         gradients, values = independent @ gradients, independent @ values
         if not np.isfinite(errors := self.errors(gradients)).all() or not errors.all():
             return None

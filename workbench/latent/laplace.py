@@ -16,7 +16,7 @@ from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.differences import with_differenced_hessian
 from workbench.density.model import CompiledModel
-from workbench.density.term import ABSENT, Point
+from workbench.density.term import ABSENT, Point, weighted
 from workbench.latent.curvature import part_of
 from workbench.latent.elimination import Cholesky, Pattern, factorised
 
@@ -65,7 +65,8 @@ _structures: WeakKeyDictionary[Density, Structure] = WeakKeyDictionary()
 class Mode:
     x: Array  # the parameters, then the latents at their conditional mode
     value: float  # of the joint log density
-    factor: Cholesky  # of minus its Hessian in the latents
+    information: Array  # minus its Hessian in the latents, on the pattern
+    factor: Cholesky  # of that
 
 
 class Marginal:
@@ -110,7 +111,7 @@ class Marginal:
             step = np.pad(factor.solve(gradient), (self.size, 0))
             decrement = float(gradient @ step[self.size :])
             if decrement < _CONVERGED or last / 10 < decrement < _STALLED:
-                return Mode(x, value, exact) if exact else None
+                return Mode(x, value, information, exact) if exact else None
             for length in 0.25 ** np.arange(25):
                 trial = self._inner(joint, x + length * step)
                 if trial[0] >= value - _VALUE_NOISE * (1 + abs(value)):
@@ -125,6 +126,22 @@ class Marginal:
         drops = [2 * (mode.value - self.joint.evaluate(point, 0).value) for point in points]
         return np.allclose(drops, (z**2).sum(axis=0), rtol=_VALUE_NOISE, atol=_QUADRATIC)
 
+    def information_at(self, x: Array, joint: Density | None = None) -> Array:
+        """Minus the Hessian in the latents, on the pattern."""
+        return self._inner(joint or self.joint, x)[2]
+
+    def profiled(self, x: Array, factor: Cholesky, steps: Array, joint: Density | None = None) -> tuple[Array, Array]:
+        """The information along these steps of the parameters if the latents follow, and the steps with that move.
+
+        It comes from differences, which are exact where the joint density is quadratic. `factor` is of the latents'.
+        """
+        joint, whole = joint or self.joint, np.pad(steps, ((0, len(x) - self.size), (0, 0)))
+        changes = np.transpose([joint.evaluate(x + step, 1).gradient for step in whole.T])
+        changes -= joint.evaluate(x, 1).gradient[:, None]
+        whole[self.size :] = factor.solve(changes[self.size :])
+        information = -whole.T @ changes
+        return (information + information.T) / 2, whole
+
     def _weights(self) -> tuple[Density, Array]:
         """The joint density and a weight for each latent, where whole groups are resampled."""
         weights, count = self.model.group_weights, self.structure.pattern.size
@@ -133,34 +150,44 @@ class Marginal:
         of_latent, of_row = self.structure.groups
         return self.joint.with_weights(self.joint.frequencies * weights[of_row]), weights[of_latent]
 
-    def _at(self, parameters: Array, order: int) -> tuple[Point, Mode | None]:
+    def by_set(self, mode: Mode) -> Array:
+        """Each independent set's log-likelihood, after that of the rows which are in none."""
+        of_latent, of_row = self.structure.groups
+        joint = np.bincount(of_row, weighted(self.joint.rows(mode.x), self.joint.weights), of_latent.max() + 1)
+        return joint + np.bincount(of_latent, np.log(2 * np.pi) - mode.factor.log_pivots) / 2
+
+    def nowhere(self, parameters: Array) -> Point:
+        return Point(parameters, -np.inf, np.full(self.size, np.nan), np.full((self.size,) * 2, np.nan))
+
+    def at(self, parameters: Array, order: int) -> tuple[Point, Mode | None]:
+        """Laplace's value and at most its gradient, with the mode that they rest on."""
         mode = self.mode(parameters)
         if mode is None:
-            return Point(parameters, -np.inf, np.full(self.size, np.nan), np.full((self.size,) * 2, np.nan)), None
+            return self.nowhere(parameters), None
         joint, weights = self._weights()
         at_mode = joint.evaluate(mode.x, min(order, 1))
         value = at_mode.value + float(weights @ (np.log(2 * np.pi) - mode.factor.log_pivots)) / 2
         if order == 0:
             return Point(parameters, value, ABSENT), mode
-        covariance = mode.factor.inverse * weights[self.structure.pattern.rows]
+        by_hessian = mode.factor.inverse * weights[self.structure.pattern.rows] / 2
+        return Point(parameters, value, at_mode.gradient[: self.size] + self._through_mode(mode, by_hessian)), mode
+
+    def _through_mode(self, mode: Mode, by_hessian: Array, by_mode: Array | float = 0.0) -> Array:
+        """The gradient of a function that has these derivatives by the latents' Hessian and by their mode."""
         parts = list(zip(self.joint.parts(), self.structure.parts, self.structure.positions, strict=True))
-        slope = (
-            sum(
-                (part.trace_gradient(t, mode.x, covariance[at], w) for (t, w), part, at in parts), np.zeros(len(mode.x))
-            )
-            / 2
-        )
-        # The log-determinant also moves because the mode does: dû/dθ = (−∂²f/∂u²)⁻¹ ∂²f/∂u∂θ.
-        adjoint = mode.factor.solve(slope[self.size :])
-        through_mode = sum(part.hessian_times(term, mode.x, adjoint, w) for (term, w), part, _ in parts)
-        return Point(parameters, value, (at_mode.gradient + slope + through_mode)[: self.size]), mode
+        slopes = (part.trace_gradient(t, mode.x, by_hessian[at], w) for (t, w), part, at in parts)
+        slope = sum(slopes, np.zeros(len(mode.x)))
+        # The Hessian also moves because the mode does: dû/dθ = (−∂²f/∂u²)⁻¹ ∂²f/∂u∂θ.
+        adjoint = mode.factor.solve(slope[self.size :] + by_mode)
+        moved = sum(part.hessian_times(term, mode.x, adjoint, w) for (term, w), part, _ in parts)
+        return np.asarray(slope + moved)[: self.size]
 
     def evaluate(self, x: Array, order: int) -> Point:
-        point, mode = self._at(x, order)
+        point, mode = self.at(x, order)
         if mode is None:
             return point
         self._last = mode.x[self.size :]
-        return with_differenced_hessian(point, lambda near: self._at(near, 1)[0].gradient) if order > 1 else point
+        return with_differenced_hessian(point, lambda near: self.at(near, 1)[0].gradient) if order > 1 else point
 
     def sensitivity(self, parameters: Array, moves: Array) -> Array:
         """How the conditional mode shifts with each column of `moves`, in all coordinates."""

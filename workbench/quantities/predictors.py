@@ -88,9 +88,12 @@ class Predictors:
         statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
         if df <= 0:
             return _untested("collinear") | {"statistic": statistic, "df": df}
-        fields = {"statistic": statistic, "df": df, "p": p_value(statistic, df, False)}
+        fields: dict[str, Any] = {"statistic": statistic, "df": df, "p": p_value(statistic, df, False)}
         if gaussian := self.intervals.gaussian:
             fields["p_exact"] = replace(gaussian, residual_df=gaussian.residual_df + larger[1]).f_test(statistic, df)
+        fields |= self.intervals.small_samples.test(self._restrictions(held), self._restrictions(absent), statistic, df)
+        if fields.get("p_adjusted", 0.0) is None:
+            fields["untested"] = "no_groups_left"
         return fields | self._robust_test(robust, held, absent, df) if (robust := self.intervals.robust) else fields
 
     def interaction(self, first: str, second: str) -> Test | None:
@@ -174,7 +177,7 @@ class Predictors:
             with suppress(HigherPointError):
                 estimate = self.intervals.of_variable(Variable.scalar("a contrast", values))
         kind, interval = estimate.best_interval or (None, None)
-        return Contrast(variable=combination.variable, estimate=estimate.estimate, interval=interval).adding(
+        return Contrast(variable=combination.variable, estimate=estimate.best_estimate, interval=interval).adding(
             interval_kind=kind,
             level=combination.level,
             reference=combination.reference,

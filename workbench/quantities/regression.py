@@ -71,7 +71,7 @@ def _ratios(fit: Fitted, regression: Regression, level: float) -> dict[str, Meas
     for i in np.setdiff1d(straight, regression.centring.constant):
         if estimate := fit.mle.record.parameters.get(label := regression.coefficients[i]):
             ends = estimate.best_interval[1] if estimate.best_interval else estimate.profile
-            value, *bounds = np.exp(np.array([estimate.estimate, *(ends or (None, None))], float))
+            value, *bounds = np.exp(np.array([estimate.best_estimate, *(ends or (None, None))], float))
             ratios[label] = effect(value, bounds, None if values is None else np.exp(values[:, i]), level)
     return ratios
 
@@ -97,7 +97,7 @@ def _with_numbers_needed(comparison: Comparison, fit: Fitted) -> Comparison:
     summary = fit.posterior.record.derived.get(comparison.difference) if fit.posterior else None
     _, ends = (estimate and estimate.best_interval) or (None, None)
     return comparison.adding(
-        number_needed=estimate and number_needed(estimate.estimate, ends),
+        number_needed=estimate and number_needed(estimate.best_estimate, ends),
         posterior_number_needed=summary and number_needed(summary.median, summary.robust or summary.interval),
     )
 

@@ -10,6 +10,7 @@ from workbench.results.regression import Overlap, Predictor, RegressionResult, T
 from workbench.words import listing
 
 _MOST_INTERACTIONS = 4
+_TESTS = {"robust": "sandwich tests", "reml": "REML's F tests", "exact": "F tests", "adjusted": "few-groups LR tests"}
 REASONS: dict[Untested, str] = {
     "bounded_prior": "a prior with bounds keeps a coefficient from being simply zero",
     "collinear": "the model's other columns already hold the same information",
@@ -17,6 +18,7 @@ REASONS: dict[Untested, str] = {
     "too_many": "only the first 100 columns are",
     "not_saved": "this run was saved without the test of several terms together that it takes",
     "margins": "its term also stands in for a lower one that the formula lacks",
+    "no_groups_left": "the coefficients use up the groups, so nothing is left to show how much those vary by chance",
     "no_sandwich": (
         "no sandwich holds for an estimate that is a limit or that rests on too few rows or clusters, and the LR test "
         "alone is not relied on"
@@ -91,13 +93,11 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
 
     clauses = [f"the outcome is clearly associated with {listing(map(averaged, clear))}"] * bool(clear)
     clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
-    kind = "F" if any(predictor.p_exact is not None for predictor in regression.predictors.values()) else "LR"
-    kind = "sandwich" if any(predictor.is_robust for predictor in regression.predictors.values()) else kind
+    kinds = {predictor.leading[0] for predictor in regression.predictors.values() if predictor.leading}
+    tests = next((words for kind, words in _TESTS.items() if kind in kinds), "LR tests")
     adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
     return (
-        f"By {kind} tests at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}."
-        if clauses
-        else None
+        f"By {tests} at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}." if clauses else None
     )
 
 

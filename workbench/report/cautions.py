@@ -133,7 +133,7 @@ def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
 
 def _wald_misleads(estimate: Estimate) -> bool:
     """An end is out by a quarter of the interval's width; or only one of them covers zero, and not narrowly."""
-    if estimate.robust or estimate.exact or not estimate.wald or not estimate.profile:
+    if not estimate.wald or not estimate.profile or (estimate.best_interval or ("wald",))[0] not in ("profile", "wald"):
         return False
     wald, profile = ([end for end in ends if end is not None] for ends in (estimate.wald, estimate.profile))
     if len(wald + profile) < 4:

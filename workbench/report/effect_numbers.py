@@ -38,7 +38,7 @@ def at_mle(model: ModelResult, label: str) -> Figure:
     if (estimate := model.mle.derived.get(label)) is None:
         return Figure()
     kind, ends = estimate.best_interval or (None, None)
-    return Figure(estimate.estimate, ends, kind)
+    return Figure(estimate.best_estimate, ends, kind)
 
 
 def in_posterior(model: ModelResult, label: str) -> Figure:

@@ -41,7 +41,8 @@ def _bars(model: ModelResult, label: str, derived: bool, height: float) -> list[
     if estimate := (model.mle.derived if derived else model.mle.parameters).get(label):
         wald = None if derived and estimate.profile else estimate.wald
         bars.append((height + 0.25, estimate.estimate if wald else None, wald, WALD))
-        bars.append((height, estimate.estimate, estimate.robust or estimate.exact or estimate.profile, LIKELIHOOD))
+        kind, ends = estimate.best_interval or ("wald", None)
+        bars.append((height, estimate.best_estimate, estimate.profile if kind == "wald" else ends, LIKELIHOOD))
     if model.posterior and (summary := (model.posterior.derived if derived else model.posterior.parameters).get(label)):
         bars.append((height - 0.25, summary.mean, summary.robust or summary.interval, POSTERIOR))
     return bars

@@ -24,7 +24,7 @@ def headline(results: Results) -> Iterator[str]:
             yield named + " ".join(associations(model, model.regression, results.level))
             yield " ".join(_effects(model, model.regression, results.level))
         else:
-            yield _estimates(model, f"In {quoted(model.name)}" if named else "By maximum likelihood", results.level)
+            yield _estimates(model, f"In {quoted(model.name)}" if named else None, results.level)
 
 
 def asked_quantities(results: Results) -> Iterator[str]:
@@ -36,7 +36,8 @@ def asked_quantities(results: Results) -> Iterator[str]:
             if estimate and estimate.estimate is not None and name in model.truths:
                 clauses.append(f"At the MLE, {name} is {'true' if estimate.estimate else 'false'}.")
             elif estimate and estimate.estimate is not None:
-                clauses.append(f"By maximum likelihood, {_joined([_estimate(name, estimate)], results.level)}.")
+                phrase = _estimate(name, estimate)
+                clauses.append(f"By {_method([phrase])}, {_joined([phrase], results.level)}.")
             posterior = model.posterior
             if posterior and posterior.status == "ok" and (summary := posterior.derived.get(name)):
                 clauses += _asked_posterior(name, summary, model, results.level)
@@ -60,7 +61,7 @@ def _asked_posterior(name: str, summary: Summary, model: ModelResult, level: flo
         yield "That could not be rescaled to the sandwich."
 
 
-def _estimates(model: ModelResult, opening: str, level: float) -> str:
+def _estimates(model: ModelResult, opening: str | None, level: float) -> str:
     """Derived quantities are what the model's author asked for, so they go before the parameters."""
     elsewhere = {*model.asides, *model.asked}
     derived, parameters = (
@@ -68,6 +69,7 @@ def _estimates(model: ModelResult, opening: str, level: float) -> str:
         for block in ({k: e for k, e in model.mle.derived.items() if k not in elsewhere}, model.mle.parameters)
     )
     phrases = (derived or parameters)[:_MOST]
+    opening = opening or f"By {_method(phrases)}"
     by_row = sum(e.estimate is not None for label, e in model.mle.derived.items() if label in model.by_row)
     rest = len(derived) + len(parameters) + by_row - len(phrases)
     return (
@@ -76,9 +78,14 @@ def _estimates(model: ModelResult, opening: str, level: float) -> str:
     )
 
 
+def _method(phrases: list[Phrase]) -> str:
+    by_reml = {kind == "reml" for _, kind, _ in phrases}
+    return "REML" if by_reml == {True} else "REML and maximum likelihood" if True in by_reml else "maximum likelihood"
+
+
 def _estimate(label: str, estimate: Estimate) -> Phrase:
     kind, ends = estimate.best_interval or (None, None)
-    return f"{label} is {brief(estimate.estimate, ends)}", kind, interval(ends)
+    return f"{label} is {brief(estimate.best_estimate, ends)}", kind, interval(ends)
 
 
 def _joined(phrases: list[Phrase], level: float) -> str:

@@ -143,7 +143,9 @@ class _Paragraphs:
         if test.best_p is None:
             return f"The interaction of {column} with {by} was not tested: {REASONS[test.untested or 'no_maximum']}."
         verdict = "differs" if test.is_clear(self.results.level) else "is not shown to differ"
-        p = "sandwich " * test.is_robust + p_phrase(test.best_p)
+        p = (f"{INTERVAL_NAMES[test.leading[0]]} " if test.leading and test.leading[0] != "exact" else "") + p_phrase(
+            test.best_p
+        )
         return f"By the test of interaction, the {measure} {verdict} between these subgroups ({p})."
 
 

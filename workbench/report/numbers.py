@@ -6,7 +6,14 @@ from collections.abc import Callable
 from workbench.results.base import Interval
 
 ABSENT, WITHHELD = "–", "(withheld)"
-INTERVAL_NAMES = {"robust": "sandwich", "exact": "exact", "profile": "profile", "wald": "Wald"}
+INTERVAL_NAMES = {
+    "robust": "sandwich",
+    "reml": "REML",
+    "exact": "exact",
+    "adjusted": "few-groups",
+    "profile": "profile",
+    "wald": "Wald",
+}
 
 
 def _signed(text: str) -> str:

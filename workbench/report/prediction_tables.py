@@ -134,8 +134,7 @@ def simulation_findings(results: Results) -> Iterator[str]:
         if (
             simulated is not None
             and test.p is not None
-            and test.p_exact is None
-            and not test.is_robust
+            and not test.leading
             and abs(simulated - test.p) > max(3 * error, 0.01, 0.15 * simulated)
         ):
             yield (

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
-from workbench.report.tables import TextTable, marked, table
+from workbench.report.tables import LEADING_P_COLUMNS, TextTable, leading_p_cells, marked, table
 from workbench.results.records import Results
 from workbench.results.regression import Contrast, Measure, RegressionResult, Test
 from workbench.words import listing
@@ -107,12 +107,18 @@ def term_table(results: Results) -> TextTable:
             )
         rows += [_test_row(f"{listing(overlap.predictors)} together", overlap) for overlap in regression.overlaps]
     return marked(
-        table(["Term dropped", "G", "df", "Sandwich p", "Exact p (F)", "p"], rows), results, "G", "Exact", "p"
+        table(["Term dropped", "G", "df", *LEADING_P_COLUMNS, "p"], rows),
+        results,
+        "G",
+        "REML",
+        "Exact",
+        "Few-groups",
+        "p",
     )
 
 
 def _test_row(label: str, test: Test) -> list[str]:
-    return [label, fixed(test.statistic), figure(test.df), *map(p_value, (test.p_robust, test.p_exact, test.p))]
+    return [label, fixed(test.statistic), figure(test.df), *leading_p_cells(test), p_value(test.p)]
 
 
 def _points(effect: Measure, posterior: bool = False) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from workbench.report.numbers import at_most, fixed, from_log, p_phrase
+from workbench.report.numbers import INTERVAL_NAMES, at_most, fixed, from_log, p_phrase
 from workbench.results.records import LrTest, ModelResult, Results
 from workbench.words import counted, listing, quoted
 
@@ -62,10 +62,8 @@ def _leader(ranked: list[ModelResult]) -> ModelResult:
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
     """The most accurate p-value that there is, and a word for its kind."""
-    if test.is_robust:
-        return test.p_robust, "sandwich "
-    if test.p_exact is not None:
-        return test.p_exact, "exact "
+    if test.leading:
+        return test.leading[1], f"{INTERVAL_NAMES[test.leading[0]]} "
     # A simulated p-value cannot go below one in the number of data sets.
     is_beyond_reach = (
         test.p is not None and test.p < 1e-4 and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
@@ -135,11 +133,12 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
             clauses.append(f"{quoted(test.alternative)} adds nothing to {quoted(test.null)}")
         else:
             verdict = "fits better than" if p < 1 - results.level else "is not clearly better than"
-            statistic = f"G = {fixed(test.statistic)}, " * (not test.is_robust)
+            statistic = f"G = {fixed(test.statistic)}, " * (not test.is_robust and test.p_reml is None)
             clauses.append(f"{quoted(test.alternative)} {verdict} {quoted(test.null)} ({statistic}{kind}{p_phrase(p)})")
     if clauses:
         rest = f" The table has {counted(len(tests) - len(clauses), 'more test')}." * (len(steps) > len(clauses))
-        opening = "Of the nested models" if any(test.is_robust for test in steps) else "By the LR test"
+        by_wald = any(test.is_robust or test.p_reml is not None for test in steps)
+        opening = "Of the nested models" if by_wald else "By the LR test"
         yield f"{opening}, {'; '.join(clauses)}.{rest}"
 
 

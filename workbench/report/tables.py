@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
 from workbench.results.exhibits import ColumnSummary
-from workbench.results.records import BinaryScores, Checks, Estimate, ModelResult, Rank, Results
+from workbench.results.records import BinaryScores, Checks, Estimate, ModelResult, Rank, RemlEstimate, Results
+from workbench.results.regression import PValues
 from workbench.words import listing, quoted
 
 _FEW_GROUPS = 50
@@ -73,11 +74,13 @@ def estimate_table(results: Results, most: int) -> TextTable:
         rows += [[f"… and {len(entries) - most:,} more, in results.json"]] if len(entries) > most else []
     columns = [
         "Parameter",
+        *("REML", "REML SE", "df", f"REML {level}"),
         "MLE",
         "Sandwich SE",
         f"Sandwich {level}",
         "SE",
         f"Exact {level}",
+        f"Few-groups {level}",
         f"Wald {level}",
         f"Profile {level}",
         "Firth",
@@ -85,7 +88,7 @@ def estimate_table(results: Results, most: int) -> TextTable:
         "Post. SD",
     ]
     found = table([*columns, f"Posterior {level}", f"Rescaled {level}"], rows)
-    return marked(found, results, "SE", "Exact", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
+    return marked(found, results, "SE", "Exact", "Few-groups", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
 
 
 def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
@@ -94,12 +97,14 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
         (model.posterior.derived if derived else model.posterior.parameters).get(label) if model.posterior else None
     )
     firth, se = (model.mle.firth or {}).get(label), mle.se
+    reml = (None if model.mle.sandwich else mle.reml) or RemlEstimate(estimate=None)
     row = [
         label,
+        *(figure(reml.estimate, se), figure(reml.se, se), fixed(reml.df, 1), interval(reml.interval, se)),
         figure(mle.estimate, se),
         *((figure(mle.se_robust, se), interval(mle.robust, se)) if model.mle.sandwich else (ABSENT, ABSENT)),
         figure(se, se),
-        *(interval(ends, se) for ends in ((None, None) if mle.robust else (mle.exact, mle.wald))),
+        *(interval(ends, se) for ends in ((None,) * 3 if mle.robust else (mle.exact, mle.adjusted, mle.wald))),
         interval(mle.profile, se),
     ]
     row.append(f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT)
@@ -134,17 +139,25 @@ def _ranking_row(model: ModelResult) -> list[str]:
     ]
 
 
+LEADING_P_COLUMNS = ("Sandwich p", "Denom. df", "REML p (F)", "Exact p (F)", "Few-groups p")
+
+
+def leading_p_cells(test: PValues) -> list[str]:
+    by_f = map(p_value, (test.p_reml, test.p_exact, test.p_adjusted))
+    return [p_value(test.p_robust), fixed(test.df_denominator, 1), *by_f]
+
+
 def test_table(results: Results) -> TextTable:
     rows = (
         [
-            *(t.null, t.alternative, fixed(t.statistic), str(t.df), *map(p_value, (t.p_robust, t.p_exact, t.p))),
+            *(t.null, t.alternative, fixed(t.statistic), str(t.df), *leading_p_cells(t), p_value(t.p)),
             "none holds" if t.p is None else _reference(t.df, t.boundary),
             ABSENT if t.p_simulated is None else f"{p_value(t.p_simulated)} ± {fixed(t.p_simulated_error, 3)}",
         ]
         for t in results.lr_tests
     )
-    columns = ["Null", "Alternative", "G", "df", "Sandwich p", "Exact p (F)", "p", "Reference", "Simulated p"]
-    return marked(table(columns, rows, 2), results, "G", "Exact", "p", "Simulated")
+    columns = ["Null", "Alternative", "G", "df", *LEADING_P_COLUMNS, "p", "Reference", "Simulated p"]
+    return marked(table(columns, rows, 2), results, "G", "REML", "Exact", "Few-groups", "p", "Simulated")
 
 
 def _reference(df: int, boundary: bool) -> str:

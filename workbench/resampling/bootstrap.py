@@ -128,7 +128,7 @@ class BootstrapJob:
         """The marginal log-likelihoods, the rows' weights, and the points at which each group is the population."""
         model, marginal = self.model, Marginal(self.model)
         totals = [
-            np.array([Marginal(self._resampled(w)).evaluate(at, 0).value for at, w in zip(x, own, strict=True)])
+            np.array([self._resampled(w).objective().evaluate(at, 0).value for at, w in zip(x, own, strict=True)])
             for own in weights
         ]
         of_row = marginal.structure.groups[1][: model.likelihood.length]

@@ -13,7 +13,7 @@ def _to_json(value: float) -> float | str | None:
 type Number = Annotated[float, PlainSerializer(_to_json, when_used="json")]
 type MaybeNumber = Annotated[Number | None, AfterValidator(lambda v: None if v is None or math.isnan(v) else v)]
 type Interval = tuple[MaybeNumber, MaybeNumber]
-type IntervalKind = Literal["robust", "exact", "profile", "wald"]
+type IntervalKind = Literal["robust", "reml", "exact", "adjusted", "profile", "wald"]
 
 
 class Record(BaseModel):

@@ -13,7 +13,9 @@ def _flat(record: Record | None, prefix: str = "") -> dict[str, Any]:
     """An interval becomes two columns."""
     columns: dict[str, Any] = {}
     for key, value in (record.model_dump(exclude_unset=True) if record else {}).items():
-        if key in ("wald", "profile", "exact", "robust", "interval"):
+        if key == "reml":
+            columns |= _flat(getattr(record, key), "reml_")
+        elif key in ("wald", "profile", "exact", "adjusted", "robust", "interval"):
             stem = prefix if key == "interval" else f"{prefix}{key}_"
             columns[f"{stem}low"], columns[f"{stem}high"] = value or (None, None)
         else:

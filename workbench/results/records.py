@@ -5,13 +5,22 @@ from typing import Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
-from workbench.results.regression import NamedEffect, RegressionResult
+from workbench.results.regression import NamedEffect, PValues, RegressionResult
 
 FORMAT = 3
 OVERDISPERSED = 1.3  # the dispersion from which it matters
 MISFIT_P = 0.01
 
 type Status = Literal["ok", "boundary", "separated", "unidentified", "unsupported", "failed"]
+
+
+class RemlEstimate(Record):
+    """A variance parameter has only its estimate."""
+
+    estimate: MaybeNumber
+    se: MaybeNumber = None
+    df: MaybeNumber = None
+    interval: Interval | None = None
 
 
 class Estimate(Record):
@@ -22,12 +31,20 @@ class Estimate(Record):
     profile: Interval | None = None
     exact: Interval | None = None
     robust: Interval | None = None  # only where the sandwich leads
+    reml: RemlEstimate | None = None
+    adjusted: Interval | None = None  # for the number of groups
 
     @property
     def best_interval(self) -> tuple[IntervalKind, Interval] | None:
         """The one that leads, among those that have both their ends."""
-        kinds = ((kind, getattr(self, kind)) for kind in get_args(IntervalKind.__value__))
+        found = dict(self) | {"reml": self.reml and self.reml.interval}
+        kinds = ((kind, found[kind]) for kind in get_args(IntervalKind.__value__))
         return next(((kind, ends) for kind, ends in kinds if ends and None not in ends), None)
+
+    @property
+    def best_estimate(self) -> float | None:
+        """The one that goes with that interval."""
+        return self.reml.estimate if self.reml and self.reml.interval and not self.robust else self.estimate
 
 
 class SandwichLead(Record):
@@ -49,6 +66,11 @@ class Search(Record):
     gain_by_newton: MaybeNumber  # in log-likelihood
 
 
+class QuadratureRule(Record):
+    nodes: int  # on each axis, at the maximum
+    error: MaybeNumber  # in log-likelihood, against the next coarser rule
+
+
 class Mle(Record):
     status: Status
     message: str | None
@@ -58,8 +80,10 @@ class Mle(Record):
     parameters: dict[str, Estimate] = {}
     derived: dict[str, Estimate] = {}
     firth: dict[str, Estimate] | None = None
+    reml: dict[str, RemlEstimate] | None = None
     search: Search | None = None
     criterion: str | None = None
+    quadrature: QuadratureRule | None = None
     sandwich: SandwichLead | None = None
 
 
@@ -266,24 +290,17 @@ class ModelResult(Record):
         return self.regression.effects if self.regression else ()
 
 
-class LrTest(Record):
+class LrTest(PValues):
     null: str
     alternative: str
     statistic: Number
     df: int
     p: MaybeNumber
     boundary: bool
-    p_exact: MaybeNumber = None
-    p_robust: MaybeNumber = None
     p_simulated: MaybeNumber = None
     p_simulated_error: MaybeNumber = None
     failed_simulations: int = 0
     message: str | None = None
-
-    @property
-    def is_robust(self) -> bool:
-        """Whether the sandwich leads in the alternative, so that `p` is not relied on."""
-        return "p_robust" in self.model_fields_set
 
 
 class NotCompared(Record):

@@ -4,7 +4,9 @@ from typing import Literal
 
 from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
 
-type Untested = Literal["bounded_prior", "collinear", "no_maximum", "too_many", "not_saved", "no_sandwich", "margins"]
+type Untested = Literal[
+    "bounded_prior", "collinear", "no_maximum", "too_many", "not_saved", "no_sandwich", "margins", "no_groups_left"
+]
 
 
 class Measure(Record):
@@ -23,25 +25,41 @@ class RiskEffect(Record):
     ratio: Measure
 
 
-class Test(Record):
-    """The LR test of dropping some coefficients, or why there is none."""
+class PValues(Record):
+    """Those that may lead in place of the χ² p-value, in their order."""
 
-    statistic: MaybeNumber
-    df: int | None
-    p: MaybeNumber
-    p_exact: MaybeNumber = None
     p_robust: MaybeNumber = None  # Wald's, where the sandwich leads
-    untested: Untested | None = None
+    p_reml: MaybeNumber = None
+    p_exact: MaybeNumber = None
+    p_adjusted: MaybeNumber = None  # for the number of groups
+    df_denominator: MaybeNumber = None  # of the F behind p_reml or p_adjusted
 
     @property
     def is_robust(self) -> bool:
         return "p_robust" in self.model_fields_set
 
     @property
-    def best_p(self) -> float | None:
+    def leading(self) -> tuple[IntervalKind, float | None] | None:
         if self.is_robust:
-            return self.p_robust
-        return self.p if self.p_exact is None else self.p_exact
+            return "robust", self.p_robust
+        if self.p_reml is not None:
+            return "reml", self.p_reml
+        if self.p_exact is not None:
+            return "exact", self.p_exact
+        return ("adjusted", self.p_adjusted) if "p_adjusted" in self.model_fields_set else None
+
+
+class Test(PValues):
+    """The LR test of dropping some coefficients, or why there is none."""
+
+    statistic: MaybeNumber
+    df: int | None
+    p: MaybeNumber
+    untested: Untested | None = None
+
+    @property
+    def best_p(self) -> float | None:
+        return self.leading[1] if self.leading else self.p
 
     def is_clear(self, level: float) -> bool:
         return self.best_p is not None and self.best_p < 1 - level

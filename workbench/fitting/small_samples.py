@@ -1,0 +1,56 @@
+"""What leads in a hierarchy, whose groups may be few: REML if it is linear and gaussian, else an adjusted reference."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.model import Variable
+from workbench.faults import Faults
+from workbench.inference.estimates import PointEstimate, State, estimates_of, within
+from workbench.inference.few_groups import Reference, few_groups_of
+from workbench.inference.maximum import Maximum
+from workbench.inference.reml import reml_of
+from workbench.results.records import RemlEstimate
+
+_ROUNDING = 1e-9  # a slope by a variance parameter, as a share of the standard error
+
+
+class SmallSamples:
+    def __init__(self, maximum: Maximum, faults: Faults) -> None:
+        self.groups = faults.attempt("the allowance for few groups", lambda: few_groups_of(maximum))
+        # Where the coefficients use up the groups, the restricted likelihood says nothing of their spread.
+        self.reml = (
+            None if self.groups and self.groups.are_used_up else faults.attempt("REML", lambda: reml_of(maximum))
+        )
+        self._by_reml: dict[Variable, list[PointEstimate]] = {}
+
+    def by_reml(self, estimate: PointEstimate, level: float) -> RemlEstimate | None:
+        if (reml := self.reml) is None:
+            return None
+        if estimate.variable not in self._by_reml:
+            self._by_reml[estimate.variable] = estimates_of(estimate.variable, reml.maximum)
+        own = self._by_reml[estimate.variable][estimate.index]
+        is_of_coefficients = (np.abs(own.gradient[~reml.is_coefficient]) <= _ROUNDING * own.se).all()
+        if own.state is not State.REGULAR or not own.se > 0 or not is_of_coefficients or own.variable.has_steps:
+            return RemlEstimate(estimate=own.value)
+        uncertainty = reml.uncertainty(own.gradient)
+        se = float(uncertainty.errors(own.gradient[None])[0])
+        low, high = within(own.limits, np.array(own.value), np.array([-se, se]) * uncertainty.critical(level))
+        return RemlEstimate(estimate=own.value, se=se, df=uncertainty.df, interval=(low, high))
+
+    def reference(self, gradients: Array) -> Reference | None:
+        return self.groups.reference(gradients) if self.groups else None
+
+    def test(
+        self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0
+    ) -> dict[str, Any]:
+        """The fields of a test that rows·(x − origin) is zero, where the same of `absent` holds in both models."""
+        if self.reml and (found := self.reml.f_test(rows, absent, origin)):
+            return {"p_reml": found[0], "df_denominator": found[1]}
+        if (reference := self.reference(rows)) is None:
+            return {}
+        return {
+            "p_adjusted": reference.p_value(statistic, df) if reference.exists else None,
+            "df_denominator": reference.df,
+        }

@@ -1,0 +1,96 @@
+"""A reference for the LR statistic that allows for the number of groups.
+
+In a balanced gaussian trial of m clusters with k coefficients between them, G = m·log(1 + qF/(m − k)) exactly. The same
+map serves other models. A quantity that takes the share b of its information from between the groups has (m − k)/b²
+degrees of freedom, as Satterthwaite's rule gives, so a comparison within groups keeps its χ².
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import orth
+from scipy.special import fdtrc, stdtrit
+
+from workbench.arrays import Array
+from workbench.inference.maximum import Maximum
+from workbench.latent.elimination import factorised
+from workbench.latent.laplace import Marginal
+
+_MANY = 200  # degrees of freedom, from which the χ² is left as it is
+_FEWEST = 0.5
+_STEP = 1e-5  # standard errors
+_FAINT = 1e-9  # the weight of a distribution that is to pool nothing
+_RANK = 1e-6
+
+
+class Reference(NamedTuple):
+    df: float  # of F's denominator
+    groups: float  # m, on the same footing
+
+    @property
+    def exists(self) -> bool:
+        """Not where the coefficients have used up the groups."""
+        return self.df >= _FEWEST
+
+    def p_value(self, statistic: float, df: int) -> float:
+        return float(fdtrc(df, self.df, np.expm1(statistic / self.groups) * self.df / df))
+
+    def root_of_cutoff(self, level: float) -> float:
+        """In place of z, for a profile interval."""
+        return float(np.sqrt(self.groups * np.log1p(stdtrit(self.df, (1 + level) / 2) ** 2 / self.df)))
+
+    def reach(self, level: float) -> float:
+        """In place of z, for a Wald interval."""
+        return float(stdtrit(self.df, (1 + level) / 2) * np.sqrt(self.groups / self.df))
+
+
+class _Grouping(NamedTuple):
+    number: int
+    left: float  # of that number, by the coefficients
+    between: Array  # the share of the information that is lost if its groups are not pooled, on the root's columns
+
+
+@dataclass(frozen=True, eq=False)
+class FewGroups:
+    root: Array  # of the coefficients' covariance, given the other parameters
+    groupings: list[_Grouping]
+
+    @property
+    def are_used_up(self) -> bool:
+        return any(grouping.left < _FEWEST for grouping in self.groupings)
+
+    def reference(self, gradients: Array) -> Reference | None:
+        """For a test of the quantities that have these gradients. None where the χ² will do."""
+        reaches = gradients @ self.root
+        reaches = reaches[np.linalg.norm(reaches, axis=1) > 0]
+        if not len(reaches) or not np.isfinite(reaches).all():
+            return None
+        span, found = orth(reaches.T / np.linalg.norm(reaches, axis=1), _RANK), Reference(inf, inf)
+        for count, left, between in self.groupings:
+            if (weight := float(np.mean(np.linalg.eigvalsh(span.T @ between @ span) ** 2))) > 1 / _MANY:
+                found = min(found, Reference(left / weight, count / weight))
+        return found if found.df < _MANY else None
+
+
+def few_groups_of(maximum: Maximum) -> FewGroups | None:
+    model = maximum.model
+    if not model.latents or not (model.likelihood + model.latent_density).row_terms:
+        return None
+    marginal, steps = Marginal(model), maximum.root_within(~model.bounded) * _STEP
+    if not steps.size or (mode := marginal.mode(maximum.optimum.inside)) is None:
+        return None
+    values, vectors = np.linalg.eigh(marginal.profiled(mode.x, mode.factor, steps)[0] / _STEP**2)
+    if not (root := steps @ (vectors / np.sqrt(np.abs(values)))[:, values > _RANK] / _STEP).size:
+        return None
+    groupings, lengths = [], [term.length for term in model.latent_density.terms]
+    for position, variable in enumerate(model.latents):
+        weights = np.repeat(np.where(np.arange(len(lengths)) == position, _FAINT, 1.0), lengths)
+        unpooled = model.likelihood + model.latent_density.with_weights(weights)
+        factor = factorised(marginal.structure.pattern, marginal.information_at(mode.x, unpooled))
+        if factor and (count := max(variable.shape, default=1)) > 1:
+            between = np.eye(root.shape[1]) - marginal.profiled(mode.x, factor, root * _STEP, unpooled)[0] / _STEP**2
+            used = np.trace(between) * count / len(variable.labels)
+            groupings.append(_Grouping(count, max(count - float(used), 0.0), between))
+    return FewGroups(root, groupings)
