@@ -4,10 +4,13 @@ import json
 import textwrap
 
 import arviz as az
+import pandas as pd
 import pytest
 from pytest import approx
+from scipy import stats
 
 import workbench as wb
+from workbench.studies.catalogue import locate
 from workbench.studies.loader import load_study
 
 
@@ -71,3 +74,15 @@ def test_a_slip_in_a_study_is_named(tmp_path, source, message):
     (tmp_path / "data.csv").write_text("cases\n1\n2\n")
     with pytest.raises(wb.InputError, match=message):
         load_study("study", tmp_path / "study.py", None)
+
+
+def test_ml_reml_and_the_posterior_part_ways_in_the_cluster_trial(command, tmp_path):
+    means = pd.read_csv(locate("cluster-trial")[1].with_name("data.csv")).groupby("clinic").mean()
+    expected = stats.ttest_ind(means.pressure[means.treated == 1], means.pressure[means.treated == 0])
+    assert command("run", "cluster-trial").returncode == 0
+    run = wb.load(tmp_path / "reports" / "cluster-trial")
+    effect, summary = run["effect"].mle.parameters["effect"], run["effect"].posterior.parameters["effect"]
+    assert effect.reml.interval == approx(tuple(expected.confidence_interval()), rel=1e-5)
+    assert effect.profile[1] < 0 < effect.reml.interval[1]
+    assert effect.profile[1] < summary.interval[1]
+    assert "is not clearly better" in run.results.findings[0].text

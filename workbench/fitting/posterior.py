@@ -23,12 +23,14 @@ from workbench.options import Options
 from workbench.posterior.angles import unwrapped, within_one_turn
 from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, NoStartError, ess_and_rhat
 from workbench.posterior.evidence import log_evidence, under_stretched_priors
+from workbench.posterior.logo import Logo, leave_one_group_out
 from workbench.posterior.loo import Loo, leave_one_out, standard_error
+from workbench.posterior.marginal import groups_integrated
 from workbench.posterior.modes import posterior_modes
 from workbench.posterior.nuts import Effort
 from workbench.posterior.sensitivity import power_scaling
 from workbench.progress import Progress
-from workbench.results.records import BinaryScores, Estimate, EvidenceChecks, LooChecks, Posterior, Summary
+from workbench.results.records import BinaryScores, Estimate, EvidenceChecks, LogoChecks, LooChecks, Posterior, Summary
 from workbench.words import counted
 
 _MOST_EVIDENCE_ERROR = 0.25
@@ -57,11 +59,12 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
         if has_modes and any(v.transform is Transform.CIRCULAR for v in (*model.parameters, *model.latents)):
             model, hint = within_one_turn(model, hint)
         modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
+        by_groups = partial(groups_integrated, model, modes[0], stream(options.seed, "groups")) if modes else None
+        integrated = faults.attempt("the groups' integrals", by_groups) if by_groups and len(modes) == 1 else None
     may_be_improper = _may_be_improper(model, mle, len(modes))
     try:
-        draws = sample(
-            graph, model, modes, stepped, Effort.TOKEN if may_be_improper else Effort.FULL, options, progress
-        )
+        effort = Effort.TOKEN if may_be_improper else Effort.FULL
+        draws = sample(graph, model, modes, integrated, stepped, effort, options, progress)
     except NoStartError:
         message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
         return PosteriorFit.withheld(message)
@@ -69,7 +72,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     with progress.stage(f"{model.name}: LOO and evidence"):
         doubts = _doubts(draws, may_be_improper, len(modes))
         has_loo = model.has_rows and not model.unnormalised_outcome
-        loo = faults.attempt("LOO", lambda: leave_one_out(model, draws, options.seed)) if has_loo else None
+        loo = faults.attempt("LOO", lambda: leave_one_out(model, draws, options.seed, integrated)) if has_loo else None
         found = faults.attempt("the posterior's mode", lambda: _declared_mode(model, modes[0].x)) if modes else None
         at_mode = found or {}
         evidence = faults.attempt("the evidence", lambda: _evidence(model, draws, bool(doubts), options.seed))
@@ -90,6 +93,8 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             elpd_loo=loo.elpd if loo else None,
             **evidence or {"log_evidence": None},
         )
+        if has_loo and integrated and not doubts and not model.unnormalised_latents:
+            record = _with_logo(record, faults.attempt("LOO by group", partial(leave_one_group_out, integrated, draws)))
     work = partial(with_rescaled, record, draws.points, mle, options.level)
     record = faults.attempt("the posterior's check against the sandwich", work) or record
     return PosteriorFit(
@@ -213,6 +218,13 @@ def _loo_checks(loo: Loo) -> LooChecks:
     return checks.adding(subsample=loo.rows_scored, subsampling_error=loo.subsampling_error) if is_subsample else checks
 
 
+def _with_logo(record: Posterior, logo: Logo | None) -> Posterior:
+    if logo is None:
+        return record
+    checks = LogoChecks(se=logo.se, groups=logo.groups, highest_k=logo.highest_k, unsound_groups=logo.unsound)
+    return record.model_copy(update={"elpd_logo": None if logo.unsound else float(logo.elpd), "logo": checks})
+
+
 def _scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores | None:
     if loo.predictions is None or loo.unsound or not (outcome := model.outcomes[0]).mean:
         return None
@@ -226,7 +238,7 @@ def _scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores | None
 def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> dict[str, Any]:
     flaw = model.unnormalised_prior or model.unnormalised_likelihood
     reason = flaw.reason if flaw else None
-    if not model.is_differentiable or len(model.start) > _MOST_BRIDGED:
+    if not model.is_differentiable or (draws.log_weights is None and len(model.start) > _MOST_BRIDGED):
         reason = reason or "it cannot be estimated over discrete variables, or over so many"
     if doubtful:
         reason = reason or "the draws are unreliable"

@@ -17,6 +17,7 @@ from workbench.inference.starts import prior_spread
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws, NoStartError
 from workbench.posterior.independence import independence_metropolis
+from workbench.posterior.marginal import GroupsIntegrated, marginal_metropolis
 from workbench.posterior.nuts import Effort, Settings, nuts
 from workbench.posterior.transitions import Frame, Joint
 from workbench.posterior.whitening import whitened
@@ -43,6 +44,7 @@ def sample(
     graph: ModelGraph,
     model: CompiledModel,
     modes: list[Point],
+    integrated: GroupsIntegrated | None,
     stepped: dict[int, float],
     effort: Effort,
     options: Options,
@@ -52,8 +54,12 @@ def sample(
     rng = stream(options.seed, "posterior")
     seed, title = int(rng.integers(2**31)), f"{model.name}: posterior"
     with progress.stage(title):
-        may_be_quick = options.sampler == "auto" and len(modes) == 1 and not model.latents
-        if may_be_quick and (draws := independence_metropolis(model.posterior, modes[0], rng, options.draws)):
+        draws = None
+        if options.sampler == "auto" and integrated:
+            draws = marginal_metropolis(integrated, modes[0], options.draws)
+        elif options.sampler == "auto" and len(modes) == 1 and not model.latents:
+            draws = independence_metropolis(model.posterior, modes[0], rng, options.draws)
+        if draws:
             return draws
     if not model.is_differentiable or not xla.is_usable():
         return _by_pymc(graph, seed, options, progress, title)

@@ -17,7 +17,7 @@ _ROWS = 4096  # in a block, unless one set has more
 _MOST_SCORES = 2048  # sets × parameters in a block, since each is kept at every node
 
 
-class _Rows:
+class SetRows:
     """One term's rows in a block of sets. A set's own coordinates are the parameters, then its latents."""
 
     def __init__(self, term: RowTerm, weights: Array | None, sets: Array, count: int, own: Array, size: int) -> None:
@@ -54,8 +54,8 @@ class SetBlock:
         rows = np.flatnonzero((sets.start <= of_row) & (of_row < sets.stop))
         part = joint if len(rows) == joint.length else joint.take(rows)
         numbers = np.split(of_row[rows] - sets.start, np.cumsum([term.length for term in part.terms[:-1]]))
-        self._terms = [
-            _Rows(term, weights, own_sets, self.count, own, size)
+        self.terms = [
+            SetRows(term, weights, own_sets, self.count, own, size)
             for term, (_, weights), own_sets in zip(part.row_terms, part.parts(), numbers, strict=True)
             if term.length
         ]
@@ -63,7 +63,7 @@ class SetBlock:
     def values(self, x: Array, axes: Array, z: Array) -> Array:
         """By set and node."""
         total = np.zeros((self.count, len(z)))
-        for rows in self._terms:
+        for rows in self.terms:
             for nodes, (values,) in rows.at_nodes(x, axes, z, ((),)):
                 total[:, nodes] += rows.by_set @ values.T
         return np.where(np.isnan(total), -np.inf, total)
@@ -71,7 +71,7 @@ class SetBlock:
     def derivatives(self, x: Array, axes: Array, z: Array, shares: Array, order: int) -> tuple[Array, Array]:
         """Gradients by set, own coordinate and node; and the parameters' Hessian, summed with these shares."""
         scores, hessian = np.zeros((self.count * self.width, len(z))), np.zeros((self.size, self.size))
-        for rows in self._terms:
+        for rows in self.terms:
             every = partials_to(rows.term.expr, order)[1:]
             partials = tuple(p for p in every if len(p) == 1 or rows.of_parameters.keys() >= set(p))
             means = {partial: np.zeros(rows.term.length) for partial in partials if len(partial) == 2}
@@ -95,8 +95,12 @@ def places_in_sets(of_latent: Array) -> Array:
     return places
 
 
+def own_coordinates(of_latent: Array, size: int) -> Array:
+    return np.append(np.arange(size), size + places_in_sets(of_latent))
+
+
 def blocks_of(joint: Density, of_latent: Array, of_row: Array, size: int) -> list[SetBlock]:
-    own = np.append(np.arange(size), size + places_in_sets(of_latent))
+    own = own_coordinates(of_latent, size)
     lengths = np.bincount(of_row, minlength=of_latent.max() + 1)
     filled = np.cumsum(np.maximum(lengths / _ROWS, size / _MOST_SCORES)).astype(int)
     edges = [0, *(np.flatnonzero(np.diff(filled)) + 1), len(lengths)]

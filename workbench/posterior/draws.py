@@ -27,6 +27,8 @@ class Draws:
     statistics: dict[str, Array] = field(default_factory=dict)  # chain × draw, under ArviZ's names
     log_weights: Array | None = None  # of all proposals, where there were any
     log_posterior: Array | None = None  # of each point, where the sampler kept it
+    proposals: Array | None = None  # chain × draw: which of them each draw is
+    by_set: Array | None = None  # of each point, each set of latents' log-likelihood with those integrated out
 
     @property
     def points(self) -> Array:

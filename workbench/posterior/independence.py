@@ -10,7 +10,7 @@ from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Point
 from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, efficiency, smoothed
-from workbench.posterior.proposal import Proposal, Proposing, adapted, refined, weighted_draws
+from workbench.posterior.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
 
 METHOD = "independence Metropolis"
 _LEAST_EFFICIENCY = 0.1
@@ -19,15 +19,16 @@ _BURN_IN = 20
 
 
 def independence_metropolis(
-    posterior: Density, mode: Point, rng: np.random.Generator, wanted: int | None = None
+    posterior: Scored, mode: Point, rng: np.random.Generator, wanted: int | None = None, costly: bool = False
 ) -> Draws | None:
     """It is judged on chains of the usual length, however few draws are wanted."""
-    costly = posterior.length > _COSTLY or not posterior.row_terms
+    rows = posterior.length if isinstance(posterior, Density) else 0
+    costly |= isinstance(posterior, Density) and (rows > _COSTLY or not posterior.row_terms)
     proposal, expected = adapted(posterior, first := Proposal.at_mode(mode), rng, costly)
     if expected < _LEAST_EFFICIENCY:
         return None
     thinning = int(np.ceil(0.7 / expected if costly else 4 / expected))
-    length = max(600 if posterior.length > 1_000_000 and expected > 0.8 else LENGTH, wanted or 0)
+    length = max(600 if rows > 1_000_000 and expected > 0.8 else LENGTH, wanted or 0)
     for effort in (1, 3):
         steps = _BURN_IN + length * thinning * effort
         points, log_weights = weighted_draws(posterior, proposal, CHAINS * steps, rng)
@@ -48,7 +49,7 @@ def independence_metropolis(
 
 def _kept(points: Array, log_weights: Array, kept: Array, proposal: Proposing) -> Draws:
     log_posterior = log_weights[kept.ravel()] + proposal.log_density(points[kept.ravel()])
-    return Draws(points[kept], METHOD, {"lp": log_posterior.reshape(kept.shape)}, log_weights, log_posterior)
+    return Draws(points[kept], METHOD, {"lp": log_posterior.reshape(kept.shape)}, log_weights, log_posterior, kept)
 
 
 def weights_are_sound(log_weights: Array) -> bool:

@@ -9,11 +9,15 @@ from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
 from workbench.posterior.draws import Draws, smoothed
 from workbench.posterior.evidence import evidence_by_importance
+from workbench.posterior.marginal import GroupsIntegrated
+from workbench.posterior.redraw import Without, may_redraw, redrawn
 
 HIGH_K = 0.7
 ALL_ROWS_UP_TO = 5000
 _SUBSAMPLE = 500
 _MOST_REFITS = 20
+_FINE_NODES = {1: 9, 2: 6, 3: 4}  # by the number of latents that are tied together
+_MOST_INTEGRATED = 100_000  # rows × nodes
 _BLOCK = 250  # rows at a time: draws × rows would not fit in memory
 
 
@@ -30,7 +34,7 @@ class Loo:
     predictions: Array | None  # each row's mean, from the other rows
 
 
-def leave_one_out(model: CompiledModel, draws: Draws, seed: int) -> Loo:
+def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: GroupsIntegrated | None = None) -> Loo:
     likelihood, frequencies = model.likelihood, model.likelihood.frequencies
     count, points = likelihood.length, draws.points
     rows = np.arange(count)
@@ -56,9 +60,16 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int) -> Loo:
             elpd[start + i] = _log_sum(log_weights + loglik)
             predictions[start + i] = np.nan if means is None else np.exp(log_weights) @ means[i]
 
+    if integrated:
+        _integrate_own_groups(integrated, points, rows, elpd, ks, predictions)
     high = np.flatnonzero(~(ks < HIGH_K))
     can_refit = 0 < len(high) <= _MOST_REFITS and not model.latents and model.is_differentiable
     exact = _refits(model, points.mean(axis=0), rows[high], seed) if can_refit else np.full(len(high), np.nan)
+    if integrated and may_redraw(integrated, len(high)):
+        pairs = zip(integrated.sets[rows[high]], rows[high], strict=True)
+        exact = redrawn(
+            integrated, points, [Without(integrated, n, integrated.lattice.of_set(n, row)) for n, row in pairs]
+        )
     elpd[high] = np.where(np.isnan(exact), elpd[high], exact)
     refitted = int(np.isfinite(exact).sum())
 
@@ -80,6 +91,24 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int) -> Loo:
         len(high) - refitted,
         predictions if np.isfinite(predictions).all() else None,
     )
+
+
+def _integrate_own_groups(
+    target: GroupsIntegrated, points: Array, rows: Array, elpd: Array, ks: Array, predictions: Array
+) -> None:
+    """A row that decides its own group's effect has a high k. With that effect integrated out, it has not."""
+    sets, high = target.sets, np.flatnonzero(~(ks < HIGH_K))
+    tied = int(np.bincount(target.lattice.marginal.structure.groups[0]).max())
+    nodes = target.nodes and max(target.nodes, _FINE_NODES[tied])
+    if np.bincount(sets)[sets[rows[high]]].sum() * (nodes or 1) ** tied > _MOST_INTEGRATED:
+        return
+    for i in high:
+        whole, rest = (
+            target.lattice.of_set(sets[rows[i]], without).integrals(points, nodes, target.rng).each[:, 0]
+            for without in (None, rows[i])
+        )
+        log_weights, ks[i] = smoothed(rest - whole)
+        elpd[i], predictions[i] = _log_sum(log_weights + whole - rest), np.nan
 
 
 def standard_error(pointwise: Array, frequencies: Array) -> float:

@@ -17,10 +17,12 @@ _PARTS = 4  # of a mixture
 _POINTS_FOR_EACH = 12  # effective points of a pilot run, for each dimension of each part
 
 
-class Target(Protocol):
-    def evaluate(self, x: Array, order: int) -> Point: ...
-
+class Scored(Protocol):
     def totals(self, points: Array) -> Array: ...
+
+
+class Target(Scored, Protocol):
+    def evaluate(self, x: Array, order: int) -> Point: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +102,12 @@ class Mixture:
 type Proposing = Proposal | Mixture
 
 
-def weighted_draws(target: Target, proposal: Proposing, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def weighted_draws(target: Scored, proposal: Proposing, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     points, log_density = proposal.draw(count, rng)
     return points, target.totals(points) - log_density
 
 
-def adapted(target: Target, proposal: Proposal, rng: np.random.Generator, costly: bool) -> tuple[Proposing, float]:
+def adapted(target: Scored, proposal: Proposal, rng: np.random.Generator, costly: bool) -> tuple[Proposing, float]:
     """The best of the proposal and its refinements by pilot runs, with its efficiency."""
     size, enough = len(proposal.centre), 0.75 if costly else 0.9
     count = _COSTLY_PILOT if costly and size <= 10 else _PILOT

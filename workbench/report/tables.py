@@ -122,6 +122,7 @@ def ranking_table(results: Results) -> TextTable:
         rows += [[f"Group {number}: ranked only among themselves"]] if len(groups) > 1 else []
         rows += map(_ranking_row, group)
     columns = ["Model", "k", "Log-lik.", "AIC", "ΔAIC", "Weight", "BIC", "ΔBIC", "Weight", "LOO", "ΔLOO ± SE", "Weight"]
+    columns.append("LOO by group")
     return marked(table(columns, rows), results, "AIC", "BIC", "LOO", "Δ", "Weight")
 
 
@@ -130,12 +131,14 @@ def _ranking_row(model: ModelResult) -> list[str]:
     loo = fixed(posterior.elpd_loo, 1) if posterior else ABSENT
     if posterior and posterior.loo and (posterior.loo.unsound_rows or posterior.status != "ok"):
         loo = f"({loo}) unsound"
+    by_group = posterior.elpd_logo if posterior else None
     gap = fixed(rank.delta_loo, 1) + (f" ± {fixed(rank.delta_loo_se, 1)}" if rank.delta_loo_se else "")
     return [
         *(model.name, figure(model.k), fixed(mle.loglik)),
         *(fixed(mle.aic), fixed(rank.delta_aic), percent(rank.aic_weight)),
         *(fixed(mle.bic), fixed(rank.delta_bic), percent(rank.bic_weight)),
         *(loo, gap, percent(rank.loo_weight)),
+        "unsound" if posterior and posterior.logo and posterior.logo.unsound_groups else fixed(by_group, 1),
     ]
 
 

@@ -67,6 +67,7 @@ def comparison_frame(results: Results) -> pd.DataFrame:
             "bic": m.mle.bic,
         }
         | ({"elpd_loo": m.posterior.elpd_loo, "log_evidence": m.posterior.log_evidence} if m.posterior else {})
+        | ({"elpd_logo": m.posterior.elpd_logo} if m.posterior and m.posterior.logo else {})
         | _flat(m.rank)
         for m in results.models
     )

@@ -118,6 +118,13 @@ class LooChecks(Record):
     subsampling_error: MaybeNumber = None
 
 
+class LogoChecks(Record):
+    se: MaybeNumber
+    groups: int
+    highest_k: MaybeNumber
+    unsound_groups: int  # with any, elpd_logo is withheld
+
+
 class EvidenceChecks(Record):
     error: MaybeNumber = None
     priors_narrower: MaybeNumber = None  # the log evidence with every prior half as wide
@@ -144,6 +151,8 @@ class Posterior(Record):
     derived: dict[str, Summary] = {}
     elpd_loo: MaybeNumber = None
     loo: LooChecks | None = None
+    elpd_logo: MaybeNumber = None
+    logo: LogoChecks | None = None
     checks: BinaryScores | None = None  # with each row left out
     log_evidence: MaybeNumber = None
     evidence: EvidenceChecks | None = None

@@ -1,0 +1,216 @@
+"""Each set's integral at many values of the parameters at once, by a lattice with a random shift.
+
+The shift makes the estimate unbiased wherever the nodes lie, and a node that is picked by its share is then a draw of
+the set's latents. So a sampler that uses these estimates is exact. Good nodes only make it efficient.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.arrays import Array
+from workbench.density.rowwise import CHUNK, Partial
+from workbench.density.term import weighted
+from workbench.density.threads import in_parallel
+from workbench.latent.laplace import Marginal, Mode
+from workbench.latent.sets import SetBlock, SetRows, blocks_of, own_coordinates
+
+# Nodes on each axis, and the scale of the logistic distribution whose quantiles they are.
+LATTICES = {4: 1.7, 6: 2.0, 9: 2.2, 14: 2.4}
+_NEAR = 0.25  # a Newton decrement from which one more step centres the nodes well enough
+_STEPS = 25
+
+type _Triangle = dict[tuple[int, int], Array]  # the upper entries of a small matrix, for each point and set
+
+
+class Integrals(NamedTuple):
+    each: Array  # by point and set, the log of the estimate
+    latents: Array  # by point
+
+
+class _Tile:
+    """A block of sets at some points. Moves are from the latents' mode, by axis, point and set."""
+
+    def __init__(self, block: "_Block", gaps: Array) -> None:
+        self.block, self.shape = block, (len(gaps), block.sets.count)
+        self._centres = [
+            [at + np.dot(gaps, slopes[i]) if i in slopes else at for i, at in enumerate(centre)]
+            for centre, slopes in zip(block.centres, block.slopes, strict=True)
+        ]
+
+    def _partials(self, position: int, moves: Array, partials: tuple[Partial, ...]) -> tuple[Any, ...]:
+        rows, predictors = self.block.sets.terms[position], list(self._centres[position])
+        for i, loadings in self.block.loadings[position].items():
+            for axis, loading in loadings.items():
+                move = moves[axis].take(rows.sets, axis=1)
+                predictors[i] = predictors[i] + (move if loading is None else move * loading)
+        return rows.term.differentiate(predictors, partials)
+
+    def _summed(self, rows: SetRows, values: Any, *loadings: Array | None) -> Array:
+        for loading in loadings:
+            values = values if loading is None else values * loading
+        values = weighted(np.broadcast_to(values, (self.shape[0], rows.term.length)), rows.weights)
+        return np.asarray(rows.by_set @ values.T).T
+
+    def values(self, moves: Array) -> Array:
+        total = np.zeros(self.shape)
+        for position, rows in enumerate(self.block.sets.terms):
+            total += self._summed(rows, self._partials(position, moves, ((),))[0])
+        return np.where(np.isnan(total), -np.inf, total)
+
+    def _quadratic(self, moves: Array) -> tuple[Array, Array, _Triangle]:
+        value, gradient = np.zeros(self.shape), np.zeros(moves.shape)
+        information = {
+            (a, b): np.zeros(self.shape) + (a == b) * ~self.block.is_real[a]
+            for a, b in combinations_with_replacement(range(len(moves)), 2)
+        }
+        for position, (rows, loadings) in enumerate(zip(self.block.sets.terms, self.block.loadings, strict=True)):
+            partials = ((), *((i,) for i in loadings), *combinations_with_replacement(loadings, 2))
+            found = dict(zip(partials, self._partials(position, moves, partials), strict=True))
+            value += self._summed(rows, found[()])
+            entries = [(i, axis, loading) for i, own in loadings.items() for axis, loading in own.items()]
+            for i, a, loading in entries:
+                gradient[a] += self._summed(rows, found[i,], loading)
+                for j, b, other in (entry for entry in entries if entry[1] >= a):
+                    information[a, b] -= self._summed(rows, found[min(i, j), max(i, j)], loading, other)
+        return value, gradient, information
+
+    def centred(self, moves: Array, is_gaussian: bool) -> tuple[Array, _Triangle, Array]:
+        """By Newton, each point and set on its own: the mode, its curvature's factor, and the height there."""
+        value, gradient, information = self._quadratic(moves)
+        length = np.ones(self.shape)
+        for _ in range(_STEPS):
+            factor = _cholesky(information)
+            half = _forward(factor, gradient)
+            step, decrement = _backward(factor, half), (half**2).sum(axis=0)
+            if is_gaussian or not (is_far := decrement > _NEAR).any():
+                break
+            trial = self._quadratic(further := moves + step * length)
+            gains = is_far & (trial[0] > value)
+            moves, value, gradient = (
+                np.where(gains, *pair) for pair in ((further, moves), (trial[0], value), (trial[1], gradient))
+            )
+            information = {key: np.where(gains, trial[2][key], old) for key, old in information.items()}
+            length = np.where(gains, np.minimum(2 * length, 1.0), length / 4)
+        return moves + np.where(is_gaussian | (decrement <= _NEAR), step, 0.0), factor, value + decrement / 2
+
+
+def _cholesky(matrix: _Triangle) -> _Triangle:
+    upper: _Triangle = {}
+    for (a, b), entry in matrix.items():
+        rest = entry - sum(upper[c, a] * upper[c, b] for c in range(a))
+        upper[a, b] = np.sqrt(np.abs(rest)) if a == b else rest / upper[a, a]
+    return upper
+
+
+def _forward(upper: _Triangle, b: Array) -> Array:
+    x = np.empty(b.shape)
+    for a in range(len(b)):
+        x[a] = (b[a] - sum(upper[c, a] * x[c] for c in range(a))) / upper[a, a]
+    return x
+
+
+def _backward(upper: _Triangle, b: Array) -> Array:
+    x = np.empty(b.shape)
+    for a in reversed(range(len(b))):
+        x[a] = (b[a] - sum(upper[a, c] * x[c] for c in range(a + 1, len(b)))) / upper[a, a]
+    return x
+
+
+class _Block:
+    def __init__(self, sets: SetBlock, of_latent: Array, places: Array, x: Array, following: Array) -> None:
+        self.sets, dimensions = sets, sets.width - sets.size
+        self.latents = np.flatnonzero((sets.sets.start <= of_latent) & (of_latent < sets.sets.stop))
+        self.places = places[self.latents], of_latent[self.latents] - sets.sets.start
+        self.is_real = np.zeros((dimensions, sets.count), bool)
+        self.is_real[self.places] = True
+        self.following = np.zeros((dimensions, sets.size, sets.count))
+        self.following[self.places[0], :, self.places[1]] = following[self.latents]
+        self.centres = [rows.term.predictors(x) for rows in sets.terms]
+        self.slopes = [
+            {i: (m[:1] if rows.term.designs[i].shared else m).T.copy() for i, m in rows.of_parameters.items()}
+            for rows in sets.terms
+        ]
+        axes = (places[:, None] == np.arange(dimensions)) * 1.0
+        # By term, predictor and axis, each row's multiplier of that latent. None stands for ones.
+        self.loadings = [
+            {
+                i: {a: None if (own == 1).all() else own.copy() for a, own in enumerate((matrix @ axes).T) if own.any()}
+                for i, matrix in sorted(rows.of_latents.items())
+            }
+            for rows in sets.terms
+        ]
+        self.points_in_tile = max(2 * CHUNK // max((rows.term.length for rows in sets.terms), default=1), 1)
+
+    def integrals(self, gaps: Array, nodes: int | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        """By point, each set's log integral and the moves of this block's latents."""
+        tile = _Tile(self, gaps)
+        centre, factor, height = tile.centred(gaps @ self.following, nodes is None)
+        log_volume = -sum(np.log(factor[a, a]) for a in range(len(centre)))
+        if nodes is None:
+            z = rng.standard_normal(centre.shape)
+            each = height + self.is_real.sum(axis=0) * np.log(2 * np.pi) / 2
+        else:
+            each, z = self._on_lattice(tile, centre, factor, nodes, rng)
+        moves = (centre + _backward(factor, z))[self.places[0], :, self.places[1]].T
+        return np.nan_to_num(each + log_volume, nan=-np.inf, neginf=-np.inf), moves
+
+    def _on_lattice(
+        self, tile: _Tile, centre: Array, factor: _Triangle, nodes: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        shares = (np.arange(nodes)[:, None, None, None] + rng.random(centre.shape)) / nodes
+        z, scale, axes = LATTICES[nodes] * np.log(shares / (1 - shares)), LATTICES[nodes], np.arange(len(centre))
+        log_weights = np.where(self.is_real[:, None], -np.log(shares * (1 - shares) / scale), 0.0) - np.log(nodes)
+        picks = np.array(list(product(range(nodes), repeat=len(centre))))
+        logs = np.array(
+            [tile.values(centre + _backward(factor, z[k, axes])) + log_weights[k, axes].sum(axis=0) for k in picks]
+        )
+        highest = logs.max(axis=0)
+        running = np.exp(logs - highest).cumsum(axis=0)
+        chosen = picks[(running < running[-1] * rng.random(tile.shape)).sum(axis=0)]
+        return highest + np.log(running[-1]), np.take_along_axis(z, np.moveaxis(chosen, -1, 0)[None], axis=0)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """The search for each set's mode starts on the tangent to its path at one value of the parameters."""
+
+    marginal: Marginal
+    mode: Mode
+    following: Array  # each latent's slope by each parameter
+    blocks: list[_Block]
+
+    @classmethod
+    def about(cls, marginal: Marginal, mode: Mode, following: Array) -> "Lattice":
+        found = cls(marginal, mode, following, [])
+        found.blocks.extend(map(found._block, blocks_of(marginal.joint, *marginal.structure.groups, marginal.size)))
+        return found
+
+    def _block(self, sets: SetBlock) -> _Block:
+        of_latent, size = self.marginal.structure.groups[0], self.marginal.size
+        return _Block(sets, of_latent, own_coordinates(of_latent, size)[size:] - size, self.mode.x, self.following)
+
+    def of_set(self, number: int, without_row: int | None = None) -> "Lattice":
+        """That set alone, if need be with one observation less in one of its rows."""
+        (of_latent, of_row), size, joint = self.marginal.structure.groups, self.marginal.size, self.marginal.joint
+        joint = joint.with_weights(joint.frequencies - (np.arange(joint.length) == without_row))
+        sets = SetBlock(joint, of_row, slice(number, number + 1), own_coordinates(of_latent, size), size)
+        return Lattice(self.marginal, self.mode, self.following, [self._block(sets)])
+
+    def integrals(self, points: Array, nodes: int | None, rng: np.random.Generator) -> Integrals:
+        """With no nodes, the integral is taken to be gaussian."""
+        size, first = self.marginal.size, self.blocks[0].sets.sets.start
+        gaps, latents = points[:, :size] - self.mode.x[:size], np.tile(self.mode.x[size:], (len(points), 1))
+        each, seed = np.empty((len(points), self.blocks[-1].sets.sets.stop - first)), int(rng.integers(2**62))
+
+        def fill(task: tuple[_Block, int]) -> None:
+            block, start = task
+            some, sets = slice(start, start + block.points_in_tile), block.sets.sets
+            found, moves = block.integrals(gaps[some], nodes, np.random.default_rng([seed, sets.start, start]))
+            each[some, sets.start - first : sets.stop - first] = found
+            latents[some, block.latents] += moves
+
+        list(in_parallel(fill, [(b, start) for b in self.blocks for start in range(0, len(points), b.points_in_tile)]))
+        return Integrals(each, latents)
