@@ -147,15 +147,66 @@ def grouped_counts(rows, groups):
     return {"y": rng.poisson(np.exp(0.5 + 0.3 * x + rng.normal(0, 0.6, groups)[group])), "x": x, "g": group}
 
 
-def workbench_groups(rows, groups):
+def nested_events(rows):
+    """Ten animals to a site, and five rows to an animal."""
+    rng, animal = np.random.default_rng(1), np.arange(rows) // 5
+    x, site = rng.standard_normal(rows), animal // 10
+    eta = 0.3 * x + rng.normal(0, 0.7, rows)[site] + rng.normal(0, 0.8, rows)[animal]
+    return {"y": rng.binomial(1, 1 / (1 + np.exp(-eta))), "x": x, "site": site, "animal": animal}
+
+
+def workbench_groups(file, formula, family, integration):
     import pandas as pd
 
     import workbench as wb
 
-    for size in ((200, 20), (rows, groups)):  # the first loads the libraries
-        table, began = pd.DataFrame(grouped_counts(*size)), time.perf_counter()
-        mle = wb.regress(table, "y ~ x + (1 | g)", family="poisson", sample=False, profile=False).mle
+    table, options = pd.read_csv(file), {"integration": None if integration == "default" else integration}
+    for rows in (table[:: 1 + len(table) // 500], table):  # the first loads the libraries
+        began = time.perf_counter()
+        mle = wb.regress(rows, formula, family=family, sample=False, profile=False, **options).mle
     return {"seconds": time.perf_counter() - began, "loglik": mle.loglik}
+
+
+def hierarchy(kind, rows):
+    """A non-centred PyMC model, with twenty rows to a group on average."""
+    import pymc as pm
+
+    rng, groups = np.random.default_rng(1), rows // 20
+    group, x = rng.choice(groups, rows, p=rng.dirichlet(np.full(groups, 2.0))), rng.standard_normal(rows)
+    other = {"crossed": rng.integers(30, size=rows), "nested": group // 10}.get(kind)
+    eta = 0.5 * x - 0.5 + rng.normal(size=groups)[group]
+    with pm.Model() as model:
+
+        def effects(name, codes):
+            return pm.HalfNormal(f"{name}_sd", 2) * pm.Normal(name, shape=codes.max() + 1)[codes]
+
+        mean = pm.Normal("intercept", 0, 2.5) + pm.Normal("slope", 0, 2.5) * x + effects("group", group)
+        if other is not None:
+            eta, mean = eta + rng.normal(0, 0.6, other.max() + 1)[other], mean + effects("other", other)
+        if kind == "slopes":
+            y = rng.normal(eta + rng.normal(0, 0.5, groups)[group] * x)
+            pm.Normal("y", mean + effects("slopes", group) * x, pm.HalfNormal("sigma", 2), observed=y)
+        else:
+            pm.Bernoulli("y", logit_p=mean, observed=rng.binomial(1, 1 / (1 + np.exp(-eta))))
+    return model
+
+
+def hierarchy_posterior(tool, kind, rows):
+    import arviz as az
+    import pymc as pm
+
+    import workbench as wb
+
+    for size in (400, rows):  # the first loads the libraries
+        model, began = hierarchy(kind, size), time.perf_counter()
+        names = [rv.name for rv in model.free_RVs if rv.ndim == 0]
+        if tool == "workbench":
+            run = wb.fit(model)
+        else:
+            draws = pm.sample(model=model, nuts_sampler="nutpie", chains=4, cores=2, random_seed=1, progressbar=False)
+        seconds = time.perf_counter() - began
+    summary = az.summary(run.draws(groups=()) if tool == "workbench" else draws, var_names=names, round_to="none")
+    return {"seconds": seconds} | {key.removesuffix("_bulk"): list(summary[key]) for key in ("mean", "sd", "ess_bulk")}
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from contenders import grouped_counts, simulated
+from contenders import grouped_counts, nested_events, simulated
 from gallery import KINDS
 
 HERE = Path(__file__).parent
@@ -138,7 +138,22 @@ def profiles(scratch):
 
 
 def posterior(scratch):
-    ours, peer = (contender(f"{name}_posterior", 50_000) for name in ("workbench", "nutpie"))
+    found = (contender(f"{name}_posterior", 50_000) for name in ("workbench", "nutpie"))
+    effective_draws("logit, 50,000 × 20", *found, target=30)
+
+
+def hierarchies(scratch):
+    for kind, title, target in (
+        ("intercepts", "logit with random intercepts", 10),
+        ("slopes", "gaussian random slopes", 10),
+        ("crossed", "logit with crossed factors", 3),
+        ("nested", "logit with nested factors", 3),
+    ):
+        found = (contender("hierarchy_posterior", tool, kind, 20_000) for tool in ("workbench", "nutpie"))
+        effective_draws(f"{title}, 20,000 rows in 1,000 groups", *found, target=target, sds_within=0.1)
+
+
+def effective_draws(title, ours, peer, target, sds_within=0.05):
     rates = [min(found["ess"]) / found["seconds"] for found in (ours, peer)]
     means, sds = (
         np.abs(np.subtract(ours["mean"], peer["mean"]) / peer["sd"]).max(),
@@ -149,13 +164,13 @@ def posterior(scratch):
         for rate, found in zip(rates, (ours, peer), strict=True)
     ]
     row(
-        "Effective draws, logit, 50,000 × 20",
+        f"Effective draws, {title}",
         texts[0],
         f"nutpie {texts[1]}",
         rates[0] / rates[1],
-        30,
+        target,
         f"means within {means:.2f} sd, sds within {sds:.1%}",
-        means < 0.1 and sds < 0.05,
+        means < 0.1 and sds < sds_within,
     )
 
 
@@ -174,21 +189,35 @@ def refits(scratch):
 
 
 def groups(scratch):
-    pd.DataFrame(grouped_counts(100_000, 10_000)).to_csv(scratch / "table.csv", index=False)
-    script = """library(glmmTMB); table <- read.csv(commandArgs(TRUE)[1])
-        seconds <- system.time(fit <- glmmTMB(y ~ x + (1 | g), table, family = poisson))[["elapsed"]]
+    script = """library(glmmTMB); given <- commandArgs(TRUE); table <- read.csv(given[1])
+        fitted <- function(rows) glmmTMB(as.formula(given[2]), rows, family = given[3])
+        first <- suppressWarnings(fitted(head(table, 300)))
+        seconds <- system.time(fit <- fitted(table))[["elapsed"]]
         cat(sprintf("%.15g", c(seconds, logLik(fit))), "\\n")"""
-    (peer, loglik), ours = in_r(script, scratch / "table.csv"), contender("workbench_groups", 100_000, 10_000)
-    gap = abs(ours["loglik"] - loglik)
-    row(
-        "Poisson random intercepts, 100,000 rows in 10,000 groups",
-        f"{ours['seconds']:.1f} s",
-        f"glmmTMB {peer:.1f} s",
-        peer / ours["seconds"],
-        1,
-        f"log-likelihood to {gap:.0e}",
-        gap < 1e-4,
-    )
+    file, nested = scratch / "table.csv", ("y ~ x + (1 | site/animal)", "binomial")
+    for title, table, model, targets in (
+        (
+            "Poisson random intercepts, 100,000 rows in 10,000 groups",
+            grouped_counts(100_000, 10_000),
+            ("y ~ x + (1 | g)", "poisson"),
+            {"default": 1, "laplace": 3},
+        ),
+        *((f"Logit with nested intercepts, {n:,} rows", nested_events(n), nested, {"laplace": 1}) for n in (600, 5000)),
+    ):
+        pd.DataFrame(table).to_csv(file, index=False)
+        peer, loglik = in_r(script, file, *model)
+        for integration, target in targets.items():
+            ours, is_same = contender("workbench_groups", file, *model, integration), integration == "laplace"
+            gap = abs(ours["loglik"] - loglik)
+            row(
+                f"{title}, by {'Laplace' if is_same else 'quadrature'}",
+                f"{ours['seconds']:.2f} s",
+                f"glmmTMB {peer:.2f} s",
+                peer / ours["seconds"],
+                target,
+                f"log-likelihood to {gap:.0e}" if is_same else f"Laplace's is {gap:.1f} out",
+                gap < 1e-4 or not is_same,
+            )
 
 
 def start(scratch):
@@ -281,7 +310,8 @@ def any_model(scratch):
 
 
 BENCHMARKS = {
-    work.__name__: work for work in (measles, mle, profiles, posterior, refits, groups, start, growth, any_model)
+    work.__name__: work
+    for work in (measles, mle, profiles, posterior, hierarchies, refits, groups, start, growth, any_model)
 }
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import workbench as wb
 from workbench.density.threads import numerics
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading import ModelGraph
+from workbench.inference.criteria import quadrature_for
 from workbench.latent import quadrature
 from workbench.tables import as_table
 
@@ -25,6 +26,8 @@ TABLE = pd.DataFrame({"g": GROUP, "x": rng.normal(size=len(GROUP)), "w": rng.nor
 TABLE["rater"] = rng.integers(8, size=len(GROUP))
 TABLE["y"] = rng.binomial(1, expit(-0.5 + TABLE.x + 2.5 * rng.normal(size=60)[GROUP]))
 TABLE["count"] = rng.poisson(np.exp(1 + 0.7 * rng.normal(size=60)[GROUP] + 0.5 * rng.normal(size=60)[GROUP] * TABLE.x))
+SITES = np.minimum(np.arange(60) // 4, np.arange(60) // 7 + 5)
+TABLE["site"] = SITES[GROUP]
 MEMBERS = np.eye(60)[GROUP]
 
 
@@ -76,17 +79,34 @@ def test_correlated_slopes_have_it():
     assert (mle.criterion, mle.loglik) == ("adaptive quadrature", approx(logsumexp(logs, axis=0).sum(), abs=1e-4))
 
 
-@pytest.mark.parametrize("effects", ["(1 | g)", "(x | g)", "(x + w | g)"])
+@pytest.mark.parametrize("effects", ["(1 | g)", "(x | g)", "(x + w | g)", "(1 | site/g)"])
 def test_the_gradient_is_exact_even_for_a_coarse_rule_and_resampled_groups(effects, monkeypatch):
     monkeypatch.setattr(quadrature, "NODES", (1, 2, 3))
     monkeypatch.setattr(quadrature, "_TIGHT", 0.0)
     monkeypatch.setattr(quadrature, "ENOUGH", 0.0)
     (declaration,) = plan(as_table(TABLE), Request([f"y ~ x + {effects}"], ["bernoulli"])).declarations
     with numerics():
-        model = replace(ModelGraph(declaration).compiled, group_weights=np.arange(1, 62) % 3 * 1.0)
-        objective, x = quadrature.Quadrature(model), np.linspace(-0.5, 0.5, model.size)
+        weights = np.arange(TABLE["site" if "site" in effects else "g"].nunique() + 1) % 3 + 1.0
+        model = replace(ModelGraph(declaration).compiled, group_weights=weights)
+        objective, x = quadrature_for(model), np.linspace(-0.5, 0.5, model.size)
         expected = approx_fprime(x, lambda at: objective.evaluate(at, 0).value, 1e-5, centered=True)
         assert objective.evaluate(x, 1).gradient == approx(expected, abs=1e-5)
+
+
+def test_nested_intercepts_have_it():
+    table = TABLE.assign(y=np.where(TABLE.site % 4, TABLE.y, TABLE.w > -1) * 1)
+    z, x = np.linspace(-8, 8, 81), table.x.to_numpy()
+    log_weights = stats.norm.logpdf(z) + np.log(0.2)
+
+    def loglik(v):
+        eta = v[0] + v[1] * x + v[2] * z[:, None, None] + v[3] * z[:, None]
+        by_group = logsumexp(log_expit(np.where(table.y, eta, -eta)) @ MEMBERS + log_weights[:, None], axis=1)
+        return logsumexp(by_group @ np.eye(SITES.max() + 1)[SITES] + log_weights[:, None], axis=0).sum()
+
+    mle = fitted("y ~ x + (1 | site) + (1 | g)", table=table).mle
+    assert (mle.criterion, mle.loglik) == ("adaptive quadrature", approx(loglik(estimates(mle)), abs=1e-5))
+    assert approx_fprime(estimates(mle), loglik, centered=True) == approx(0, abs=1e-4)
+    assert estimates(mle, "se") == approx(np.diag(np.linalg.inv(-approx_hess(estimates(mle), loglik))) ** 0.5, 1e-3)
 
 
 def test_a_test_against_crossed_factors_takes_laplace_for_both():

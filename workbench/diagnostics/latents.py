@@ -7,6 +7,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.fitting.fitted import Fitted
 from workbench.inference.chord import chord
+from workbench.inference.criteria import BY_LAPLACE, BY_QUADRATURE, most_exact
 from workbench.inference.estimates import State
 from workbench.inference.maximum import Maximum
 from workbench.latent.check import Integral, integral
@@ -19,12 +20,20 @@ _LONGEST_STEP = 10.0  # standard errors
 
 def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Newton's steps on the better integral, with Laplace's Hessian, lead to that integral's own maximum."""
-    marginal = Marginal(replace(fit.model, likelihood=maximum.remaining))
+    model = replace(fit.model, likelihood=maximum.remaining)
+    marginal, is_feasible = Marginal(model), fit.model.criterion == BY_LAPLACE and most_exact(model) == BY_QUADRATURE
+    quadrature = BY_QUADRATURE.objective(model) if is_feasible else None
     unknown = np.nan if fit.model.unnormalised_likelihood else 0.0  # the constant of the log-likelihood
     sound: list[Integral] = []
 
     def gradient_at(x: Array) -> Array | None:
-        if (found := integral(marginal, x, seed)) is None or not found.is_sound:
+        point = quadrature.evaluate(x, 1) if quadrature else None
+        found = (
+            Integral(BY_QUADRATURE.name, point.value, point.gradient, point.finite)
+            if point
+            else integral(marginal, x, seed)
+        )
+        if found is None or not found.is_sound:
             return None
         sound.append(found)
         return found.gradient

@@ -1,6 +1,6 @@
 """What can be maximised: the rows' own likelihood, or that with the latent variables integrated out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from workbench.arrays import Array
 from workbench.density.model import CompiledModel, Criterion
 from workbench.density.term import Objective, weighted
 from workbench.latent.laplace import Marginal
+from workbench.latent.nested import NestedQuadrature
 from workbench.latent.quadrature import ENOUGH, Quadrature
 
 _LIKELIHOOD = "a likelihood of all the observations"
@@ -31,7 +32,7 @@ class OfRows:
 @dataclass
 class Integrated:
     name: str
-    marginal: type[Marginal]
+    marginal: Callable[[CompiledModel], Marginal]
     scale: str = _LIKELIHOOD
     sums_rows: bool = False
 
@@ -62,8 +63,13 @@ class Integrated:
         yield np.arange(count), (up - down) / (2 * _STEP), (2 * by_unit(x) - up - down) / _STEP**2
 
 
+def quadrature_for(model: CompiledModel) -> Quadrature:
+    plain = Quadrature(model)
+    return nested if plain.dimensions > 2 and (nested := NestedQuadrature(model)).is_feasible else plain
+
+
 BY_LAPLACE = Integrated("Laplace", Marginal)
-BY_QUADRATURE = Integrated("adaptive quadrature", Quadrature)
+BY_QUADRATURE = Integrated("adaptive quadrature", quadrature_for)
 GAUSSIAN = Integrated("exact gaussian integral", Marginal)
 
 
@@ -78,6 +84,6 @@ def most_exact(model: CompiledModel) -> Criterion:
         return BY_LAPLACE
     if marginal.is_gaussian(mode):
         return GAUSSIAN
-    quadrature = Quadrature(model)
+    quadrature = quadrature_for(model)
     # Rules that do not agree even here have met a kink or the end of the outcome's range.
     return BY_QUADRATURE if quadrature.is_feasible and quadrature.integrate(mode).error <= ENOUGH else BY_LAPLACE

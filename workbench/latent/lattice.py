@@ -185,7 +185,9 @@ class Lattice:
     @classmethod
     def about(cls, marginal: Marginal, mode: Mode, following: Array) -> "Lattice":
         found = cls(marginal, mode, following, [])
-        found.blocks.extend(map(found._block, blocks_of(marginal.joint, *marginal.structure.groups, marginal.size)))
+        (of_latent, of_row), size = marginal.structure.groups, marginal.size
+        sets = blocks_of(marginal.joint, of_row, of_latent.max() + 1, own_coordinates(of_latent, size), size)
+        found.blocks.extend(map(found._block, sets))
         return found
 
     def _block(self, sets: SetBlock) -> _Block:

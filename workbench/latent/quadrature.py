@@ -16,8 +16,8 @@ from workbench.density.model import CompiledModel
 from workbench.density.term import ABSENT, Point
 from workbench.density.threads import in_parallel
 from workbench.latent.laplace import Marginal, Mode
-from workbench.latent.rules import NODES, Rule, rule
-from workbench.latent.sets import SetBlock, blocks_of, places_in_sets
+from workbench.latent.rules import NODES, rule
+from workbench.latent.sets import SetBlock, blocks_of, own_coordinates, places_in_sets
 
 MOST_TIED = 3  # latents in a set
 ENOUGH = 2e-3  # between the log-likelihoods of two successive rules, where more nodes would cost time
@@ -28,7 +28,7 @@ _MARGIN = 5  # by which a coarser rule must pass, so that a search does not go t
 _PRECISION = 1e-8  # of the scaled Hessian, at best
 
 
-class _Sum(NamedTuple):
+class Sum(NamedTuple):
     each: Array  # of each set, the log of its integral over z
     shares: Array  # of each node in that
 
@@ -37,7 +37,7 @@ class _Sum(NamedTuple):
 class Integration:
     nodes: int  # on each axis
     error: float  # how far the next coarser rule is from this one, which as a rule overstates this one's error
-    roots: Array  # R of each set
+    axes: Array  # each latent's row of R
     each: Array  # each set's log-likelihood
     shares: Array
 
@@ -46,16 +46,17 @@ class Quadrature(Marginal):
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
         self._of_latent, self._of_row = self.structure.groups
-        self._places = places_in_sets(self._of_latent)
-        self.dimensions, self._rung = int(self._places.max()) + 1, 2
-        self._is_real = np.arange(self.dimensions) < np.bincount(self._of_latent)[:, None]
-        self._set_weights = np.ones(len(self._is_real)) if model.group_weights is None else model.group_weights
+        self._places, sizes = places_in_sets(self._of_latent), np.bincount(self._of_latent)
+        self.dimensions, self._rung = min(int(sizes.max()), MOST_TIED + 1), 2
+        self._is_real = np.arange(self.dimensions) < sizes[:, None]
+        self._set_weights = np.ones(len(sizes)) if model.group_weights is None else model.group_weights
         rows, columns = self.structure.pattern.rows, self.structure.pattern.columns
         self._entries = self._of_latent[rows], self._places[rows], self._places[columns]
 
     @cached_property
     def _blocks(self) -> list[SetBlock]:
-        return blocks_of(self.joint, self._of_latent, self._of_row, self.size)
+        own = own_coordinates(self._of_latent, self.size)
+        return blocks_of(self.joint, self._of_row, len(self._is_real), own, self.size)
 
     def _cells(self, rung: int) -> float:
         nodes = NODES[rung] ** self.dimensions if rung < len(NODES) else np.inf
@@ -65,24 +66,22 @@ class Quadrature(Marginal):
     def is_feasible(self) -> bool:
         return self.dimensions <= MOST_TIED and self._cells(self._rung) <= _MOST_CELLS
 
-    def _axes(self, roots: Array) -> Array:
-        return np.asarray(roots[self._of_latent, self._places])
-
-    def _sum(self, mode: Mode, roots: Array, nodes: Rule) -> _Sum:
-        axes = self._axes(roots)
-        logs = np.concatenate(list(in_parallel(lambda block: block.values(mode.x, axes, nodes.z), self._blocks)))
-        logs += self._is_real @ (nodes.z**2 + np.log(2 * np.pi)).T / 2 + nodes.log_weights
-        highest = logs.max(axis=1)
-        shares = np.exp(logs - highest[:, None])
-        totals = shares.sum(axis=1)
-        return _Sum(highest + np.log(totals), shares / totals[:, None])
-
-    def integrate(self, mode: Mode) -> Integration:
+    def _axes(self, mode: Mode) -> Array:
         # A set with fewer latents than the largest is filled out with axes that move nothing.
         information = np.tile(np.eye(self.dimensions), (len(self._is_real), 1, 1))
         information[self._entries] = mode.information
-        roots = np.linalg.inv(np.linalg.cholesky(information, upper=True))
-        at = cache(lambda rung: self._sum(mode, roots, rule(NODES[rung], self.dimensions)))
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(information, upper=True))[self._of_latent, self._places])
+
+    def _values(self, mode: Mode, axes: Array, z: Array) -> Array:
+        return np.concatenate(list(in_parallel(lambda block: block.values(mode.x, axes, z), self._blocks)))
+
+    def _sum(self, mode: Mode, axes: Array, nodes: int) -> Sum:
+        z, log_weights = rule(nodes, self.dimensions)
+        return summed(self._values(mode, axes, z) + self._is_real @ (z**2 + np.log(2 * np.pi)).T / 2 + log_weights)
+
+    def integrate(self, mode: Mode) -> Integration:
+        axes = self._axes(mode)
+        at = cache(lambda rung: self._sum(mode, axes, NODES[rung]))
 
         def error(rung: int) -> float:
             gaps = self._set_weights * (at(rung).each - at(rung - 1).each)
@@ -96,8 +95,8 @@ class Quadrature(Marginal):
             rung += 1
         while rung > 1 and error(rung) * _MARGIN**2 < allowed(rung - 1) > error(rung - 1) * _MARGIN:
             rung -= 1
-        self._rung, log_volumes = rung, np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        return Integration(NODES[rung], error(rung), roots, at(rung).each + log_volumes, at(rung).shares)
+        self._rung, log_volumes = rung, np.bincount(self._of_latent, mode.factor.log_pivots) / -2
+        return Integration(NODES[rung], error(rung), axes, at(rung).each + log_volumes, at(rung).shares)
 
     def by_set(self, mode: Mode) -> Array:
         return self.integrate(mode).each
@@ -109,29 +108,47 @@ class Quadrature(Marginal):
         value = float(self._set_weights @ found.each)
         if order == 0:
             return Point(x, value)
-        axes, z = self._axes(found.roots), rule(found.nodes, self.dimensions).z
+        slopes, hessian, by_mode, moments = self._derivatives(mode, found, order)
+        gradient = slopes + self._through_mode(mode, self._by_hessian(found.axes, moments), by_mode)
+        return Point(
+            x, value, gradient, hessian if order > 1 else ABSENT, max(_PRECISION, found.error / len(found.each))
+        )
+
+    def _derivatives(self, mode: Mode, found: Integration, order: int) -> tuple[Array, Array, Array, Array]:
+        """The gradient and Hessian with the nodes held; each latent's mean slope; and the means of that times z."""
+        z, size = rule(found.nodes, self.dimensions).z, self.size
 
         def of_block(block: SetBlock) -> tuple[Array, Array, Array]:
             shares = found.shares[block.sets]
             counted = shares * self._set_weights[block.sets, None]
-            scores, hessian = block.derivatives(mode.x, axes, z, counted, order)
+            scores, hessian = block.derivatives(mode.x, found.axes, z, counted, order)
             means = np.vecdot(scores, shares[:, None])
-            if order > 1:
-                spread = (scores[:, : self.size] - means[:, : self.size, None]) * np.sqrt(counted[:, None])
-                hessian += np.tensordot(spread, spread, ((0, 2), (0, 2)))
-            return means, (scores[:, self.size :] * shares[:, None]) @ z, hessian
+            hessian += scatter(scores[:, :size] - means[:, :size, None], counted) if order > 1 else 0.0
+            return means, (scores[:, size:] * shares[:, None]) @ z, hessian
 
         means, moments, hessians = zip(*in_parallel(of_block, self._blocks), strict=True)
         slopes = np.concatenate(means) * self._set_weights[:, None]
-        by_mode = slopes[self._of_latent, self.size + self._places]
-        gradient = slopes[:, : self.size].sum(axis=0)
-        gradient += self._through_mode(mode, self._by_hessian(found.roots, np.concatenate(moments)), by_mode)
-        hessian = np.sum(hessians, axis=0) if order > 1 else ABSENT
-        return Point(x, value, gradient, hessian, max(_PRECISION, found.error / len(slopes)))
+        by_mode = slopes[self._of_latent, size + self._places]
+        return slopes[:, :size].sum(axis=0), np.sum(hessians, axis=0), by_mode, np.concatenate(moments)
 
-    def _by_hessian(self, roots: Array, moments: Array) -> Array:
+    def _by_hessian(self, axes: Array, moments: Array) -> Array:
         """The derivative by each entry of the latents' Hessian, which places the nodes. An exact rule has none."""
-        identity = np.eye(self.dimensions)
+        identity, roots = np.eye(self.dimensions), np.zeros(moments.shape)
+        roots[self._of_latent, self._places] = axes
         by_root = np.triu(roots.mT @ moments + identity * self._is_real[:, None]) * (1 - identity / 2)
         half = roots @ by_root @ roots.mT * self._set_weights[:, None, None]
         return np.asarray((half + half.mT)[self._entries] / 2)
+
+
+def summed(logs: Array) -> Sum:
+    """Over the last axis."""
+    highest = np.maximum(logs.max(axis=-1, keepdims=True), np.finfo(float).min)
+    shares = np.exp(logs - highest)
+    totals = shares.sum(axis=-1, keepdims=True)
+    return Sum((highest + np.log(totals))[..., 0], np.nan_to_num(shares / totals))
+
+
+def scatter(gaps: Array, weights: Array) -> Array:
+    """Σ weight · gap · gapᵀ, of gaps by set, parameter and node."""
+    scaled = gaps * np.sqrt(weights[:, None])
+    return np.tensordot(scaled, scaled, ((0, 2), (0, 2)))

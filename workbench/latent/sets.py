@@ -99,9 +99,8 @@ def own_coordinates(of_latent: Array, size: int) -> Array:
     return np.append(np.arange(size), size + places_in_sets(of_latent))
 
 
-def blocks_of(joint: Density, of_latent: Array, of_row: Array, size: int) -> list[SetBlock]:
-    own = own_coordinates(of_latent, size)
-    lengths = np.bincount(of_row, minlength=of_latent.max() + 1)
+def blocks_of(joint: Density, of_row: Array, count: int, own: Array, size: int) -> list[SetBlock]:
+    lengths = np.bincount(of_row, minlength=count)
     filled = np.cumsum(np.maximum(lengths / _ROWS, size / _MOST_SCORES)).astype(int)
     edges = [0, *(np.flatnonzero(np.diff(filled)) + 1), len(lengths)]
     return [SetBlock(joint, of_row, slice(*ends), own, size) for ends in pairwise(edges)]
