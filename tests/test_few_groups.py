@@ -96,3 +96,16 @@ def test_one_clinic_in_each_arm_shows_nothing(outcome):
     assert run.results.models[0].regression.predictors["arm"].p < 0.05
     assert "arm was not tested: the coefficients use up the groups" in said(run)
     assert "clearly associated" not in said(run)
+
+
+def test_a_bounded_coefficient_and_functions_of_an_effect_keep_the_allowance():
+    low, high = smf.ols("y ~ arm", MEANS).fit().conf_int().loc["arm"]
+    bounded = fitted("y ~ arm + (1 | clinic)", priors={"arm": "Uniform(-10, 10)"}).mle.parameters["arm"]
+    assert bounded.best_interval == ("adjusted", approx((low, high), rel=1e-3))
+    run = fitted("y ~ arm + (1 | clinic)", derive={"e": "exp(arm)", "d": "arm / sigma", "q": "arm / Intercept"})
+    derived = run.mle.derived
+    assert derived["e"].best_interval == ("reml", approx(np.exp([low, high]), rel=1e-4))
+    assert (derived["d"].best_interval[0], derived["q"].reml.interval) == ("adjusted", None)
+    assert derived["d"].adjusted[0] < 0
+    assert "The plain LR test would call arm clear" in said(run)
+    assert "puts 1|clinic_sigma at" in said(run)

@@ -81,20 +81,20 @@ class Intervals:
             fields["exact"] = self._wald(estimate, self.gaussian.of(self.by_model))
         if reml := self.small_samples.by_reml(estimate, self.options.level):
             fields["reml"] = reml
-        elif adjusted := self._adjusted(estimate, profiled and self.options.profile):
+        if not (reml and reml.interval) and (adjusted := self._adjusted(estimate)):
             fields["adjusted"] = adjusted
         if self.robust:
             fields["robust"] = self._wald(estimate, self.robust) if is_regular else None
         return Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
 
-    def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
+    def _adjusted(self, estimate: PointEstimate) -> tuple[float, float] | None:
         """For the number of groups: the values that the adjusted test does not reject."""
         reference, level = self.small_samples.reference(estimate.gradient[None]), self.options.level
         if reference is None or estimate.state is State.UNIDENTIFIED or estimate.variable.has_steps:
             return None
         if not reference.exists:
             return estimate.limits or (-np.inf, np.inf)
-        ends = self.profile(estimate, level, reference.root_of_cutoff(level)) if profiled else None
+        ends = self.profile(estimate, level, reference.root_of_cutoff(level))
         if ends and not np.isnan(ends).any():
             return ends
         return wald_interval(estimate, self.maximum, reference.reach(level)) if estimate.se > 0 else None

@@ -7,10 +7,11 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import Variable
 from workbench.faults import Faults
-from workbench.inference.estimates import PointEstimate, State, estimates_of, within
+from workbench.inference.estimates import PointEstimate, State, estimates_of
 from workbench.inference.few_groups import Reference, few_groups_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.reml import reml_of
+from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records import RemlEstimate
 
 _ROUNDING = 1e-9  # a slope by a variance parameter, as a share of the standard error
@@ -36,8 +37,8 @@ class SmallSamples:
             return RemlEstimate(estimate=own.value)
         uncertainty = reml.uncertainty(own.gradient)
         se = float(uncertainty.errors(own.gradient[None])[0])
-        low, high = within(own.limits, np.array(own.value), np.array([-se, se]) * uncertainty.critical(level))
-        return RemlEstimate(estimate=own.value, se=se, df=uncertainty.df, interval=(low, high))
+        ends = _ends(own, uncertainty, uncertainty.critical(level) / se)
+        return RemlEstimate(estimate=own.value, se=se).adding(df=ends and uncertainty.df, interval=ends)
 
     def reference(self, gradients: Array) -> Reference | None:
         return self.groups.reference(gradients) if self.groups else None
@@ -54,3 +55,17 @@ class SmallSamples:
             "p_adjusted": reference.p_value(statistic, df) if reference.exists else None,
             "df_denominator": reference.df,
         }
+
+
+def _ends(estimate: PointEstimate, uncertainty: Uncertainty, reach: float) -> tuple[float, float] | None:
+    """Student's t holds for a linear combination, and so for a monotone function of one. Not for a ratio of two."""
+    values, root, x = estimate.variable.values, uncertainty.root, uncertainty.point
+    slope = estimate.gradient @ root
+    move = reach * root @ slope
+    if not values.is_linear:
+        aside = root @ np.cos(np.arange(len(slope)))
+        slopes = np.array([values.jacobian(x + way)[estimate.index] @ root for way in (move, -move, aside)])
+        if not (slopes @ slope > (1 - _ROUNDING) * np.linalg.norm(slopes, axis=1) * np.linalg.norm(slope)).all():
+            return None
+    low, high = values.rows(np.array([x - move, x + move]))[:, estimate.index].tolist()
+    return low, high

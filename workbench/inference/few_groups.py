@@ -22,6 +22,8 @@ _MANY = 200  # degrees of freedom, from which the χ² is left as it is
 _FEWEST = 0.5
 _STEP = 1e-5  # standard errors
 _FAINT = 1e-9  # the weight of a distribution that is to pool nothing
+_FEW_PARAMETERS = 12  # beyond which every unbounded one is taken for a coefficient
+_NO_CHANGE = 1e-11  # relative
 _RANK = 1e-6
 
 
@@ -74,11 +76,28 @@ class FewGroups:
         return found if found.df < _MANY else None
 
 
+def _moves_the_mean(marginal: Marginal, x: Array) -> Array:
+    """Of a typical group. That tells a coefficient from a spread, whichever of them has bounds."""
+    model = marginal.model
+    found, means = ~model.bounded, [outcome.mean for outcome in model.outcomes if outcome.mean]
+
+    def typical(at: Array) -> Array:
+        mode = marginal.reweighted_mode(at, 0.0, 1.0)
+        return np.full(1, np.nan) if mode is None else np.concatenate([mean.rows(mode) for mean in means])
+
+    if means and np.isfinite(here := typical(x)).all():
+        for axis in np.flatnonzero(model.bounded | (model.size <= _FEW_PARAMETERS)):
+            change = np.abs(typical(x + 0.1 * (np.arange(len(x)) == axis)) - here).max()
+            found[axis] = change > _NO_CHANGE * np.abs(here).max()
+    return found
+
+
 def few_groups_of(maximum: Maximum) -> FewGroups | None:
     model = maximum.model
     if not model.latents or not (model.likelihood + model.latent_density).row_terms:
         return None
-    marginal, steps = Marginal(model), maximum.root_within(~model.bounded) * _STEP
+    marginal = Marginal(model)
+    steps = maximum.root_within(_moves_the_mean(marginal, maximum.interior)) * _STEP
     if not steps.size or (mode := marginal.mode(maximum.optimum.inside)) is None:
         return None
     values, vectors = np.linalg.eigh(marginal.profiled(mode.x, mode.factor, steps)[0] / _STEP**2)

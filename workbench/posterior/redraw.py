@@ -9,10 +9,10 @@ from workbench.arrays import Array
 from workbench.latent.lattice import Lattice
 from workbench.posterior.independence import weights_are_sound
 from workbench.posterior.marginal import GroupsIntegrated
-from workbench.posterior.proposal import Proposal, Scored, adapted, weighted_draws
+from workbench.posterior.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
 
 _MOST, _MOST_ROWS = 12, 20_000  # posteriors to draw afresh, and their rows in all
-_DRAWS = 4000
+_DRAWS, _ATTEMPTS = 4000, 3
 
 
 class Without(NamedTuple):
@@ -39,8 +39,15 @@ def redrawn(whole: GroupsIntegrated, points: Array, lesser: list[Without]) -> Ar
     start = Proposal(points.mean(axis=0), 1.3 * np.linalg.cholesky(np.atleast_2d(np.cov(points.T))), 5.0)
 
     def log_evidence(target: Scored) -> float:
-        _, log_weights = weighted_draws(target, adapted(target, start, whole.rng, True)[0], _DRAWS, whole.rng)
-        return float(logsumexp(log_weights)) if weights_are_sound(log_weights) else np.nan
+        proposal: Proposing | None = adapted(target, start, whole.rng, True)[0]
+        for _ in range(_ATTEMPTS):
+            if proposal is None:
+                break
+            drawn, log_weights = weighted_draws(target, proposal, _DRAWS, whole.rng)
+            if weights_are_sound(log_weights):
+                return float(logsumexp(log_weights))
+            proposal = refined(start, drawn, log_weights, True, whole.rng)
+        return np.nan
 
     with_all = log_evidence(whole)
     return np.array([with_all - log_evidence(target) for target in lesser])

@@ -93,7 +93,8 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
 
     clauses = [f"the outcome is clearly associated with {listing(map(averaged, clear))}"] * bool(clear)
     clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
-    kinds = {predictor.leading[0] for predictor in regression.predictors.values() if predictor.leading}
+    tested = [regression.predictors[name].association for name in (*clear, *unclear)]
+    kinds = {predictor.leading[0] for predictor in tested if predictor.leading}
     tests = next((words for kind, words in _TESTS.items() if kind in kinds), "LR tests")
     adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
     return (

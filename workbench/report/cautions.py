@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from workbench.report.differences import MATTERS, in_conflict
+from workbench.report.few_groups import few_groups_cautions
 from workbench.report.misfit import misfit
 from workbench.report.named_effects import effect_cautions
 from workbench.report.numbers import brief, fixed, interval, percent
@@ -63,6 +64,7 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
             yield _conflict(model, conflicts)
     if model.laplace:
         yield from _approximation(model, model.laplace)
+    yield from few_groups_cautions(model, results.level)
     yield from sandwich_cautions(model)
     if model.regression:
         yield from effect_cautions(model, model.regression)

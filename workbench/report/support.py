@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
+from workbench.report.few_groups import FEW
 from workbench.report.numbers import INTERVAL_NAMES, at_most, fixed, from_log, p_phrase
 from workbench.results.records import LrTest, ModelResult, Results
 from workbench.words import counted, listing, quoted
@@ -75,12 +76,22 @@ def support(results: Results) -> Iterator[str]:
     for group in results.comparable:
         ranked = by_aic(results, group)
         if len(ranked) > 1:
-            yield " ".join([_by_aic(ranked), *_tests(results, group)])
+            yield " ".join([_by_aic(ranked), *_on_few_groups(results, ranked), *_tests(results, group)])
             if not ranked[0].mle.sandwich and (disagreement := _disagreement(results, ranked)):
                 yield disagreement
     if len(results.comparable) > 1:
         groups = "; ".join(listing(map(quoted, group)) for group in results.comparable)
         yield f"These likelihoods are not on one scale, so no ranking crosses the groups: {groups}."
+
+
+def _on_few_groups(results: Results, ranked: list[ModelResult]) -> Iterator[str]:
+    doubtful = (
+        test
+        for test in results.lr_tests
+        if test.alternative == ranked[0].name and test.df_denominator is not None and test.df_denominator < FEW
+    )
+    if any((p := decisive_p(test)[0]) is None or p >= 1 - results.level for test in doubtful):
+        yield "But with so few groups, AIC favours a larger model too readily."
 
 
 def _by_aic(ranked: list[ModelResult]) -> str:
@@ -123,6 +134,11 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
             clauses.append(
                 f"no sandwich test holds for {quoted(test.alternative)} against {quoted(test.null)}, and their LR test "
                 f"(G = {fixed(test.statistic)}) is not relied on"
+            )
+        elif p is None and test.leading and not test.is_robust:
+            clauses.append(
+                f"no test holds for {quoted(test.alternative)} against {quoted(test.null)}, since its coefficients "
+                "use up the groups"
             )
         elif p is None and not test.is_robust:
             clauses.append(
