@@ -109,3 +109,11 @@ def test_a_bounded_coefficient_and_functions_of_an_effect_keep_the_allowance():
     assert derived["d"].adjusted[0] < 0
     assert "The plain LR test would call arm clear" in said(run)
     assert "puts 1|clinic_sigma at" in said(run)
+
+
+def test_neither_a_large_mean_nor_huge_groups_change_the_degrees_of_freedom():
+    reml = fitted("y ~ arm + (1 | clinic)", table=TRIAL.assign(y=TRIAL.y + 1e8)).mle.reml["arm"]
+    assert (reml.se, reml.df) == approx((smf.ols("y ~ arm", MEANS).fit().bse["arm"], 4), rel=1e-2)
+    table = TRIAL.assign(n=10**5, y=np.round(10**5 * expit(SHIFTS - 2)))
+    test = fitted("cbind(y, n - y) ~ arm + (1 | clinic)", table=table).results.models[0].regression.predictors["arm"]
+    assert test.df_denominator == approx(4, abs=0.05)

@@ -118,3 +118,9 @@ def test_a_test_against_crossed_factors_takes_laplace_for_both():
     assert "both are fitted by Laplace's method" in test.message
     assert small.mle.loglik - rough.models[0].mle.loglik > 1
     assert results.comparable == tuple((formula,) for formula in formulas)
+
+
+def test_an_outcome_that_never_varies_within_a_group_has_no_maximum():
+    mle = fitted("y ~ (1 | g)", table=pd.DataFrame({"g": np.arange(120) // 6, "y": np.arange(120) // 6 % 2})).mle
+    assert (mle.status, mle.loglik) == ("failed", None)
+    assert "never varies within a group" in mle.message

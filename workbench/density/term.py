@@ -8,6 +8,7 @@ import numpy as np
 from workbench.arrays import Array, Matrix
 
 ABSENT = np.empty(0)
+ROUGH = 1e-4  # the precision of a point whose very value is uncertain, so that no maximum is certified there
 EPSILON = float(np.finfo(float).eps)
 
 

@@ -31,7 +31,6 @@ from workbench.results import records
 from workbench.words import listing
 
 _OWN_METHODS = ("newton", "gradient-descent")
-_ROUGH_INTEGRAL = 0.05  # in log-likelihood
 _SEARCHING_LEVEL = 0.95
 _MOST_SEARCHED = 30  # parameters
 _WRONG_DERIVATIVES = (
@@ -201,11 +200,6 @@ def _other_remarks(intervals: Intervals, derived: list[PointEstimate]) -> list[s
         remarks.append(
             "There is no sandwich, since the likelihood has no independent rows or groups whose scores could be "
             "compared. Every interval and test here takes the model at its word."
-        )
-    if (found := intervals.maximum.integration) and not found.error < _ROUGH_INTEGRAL:
-        remarks.append(
-            f"The integral over the latent variables did not settle: the last two rules, up to {found.nodes} nodes, "
-            f"differ by {found.error:.2g} in the log-likelihood. Every figure of the MLE is approximate."
         )
     if undefined := [e.label for e in derived if np.isnan(e.value) and intervals.maximum.is_regular]:
         remarks.append(

@@ -83,6 +83,12 @@ def failure(maximum: Maximum) -> tuple[Status, str]:
             f"{cause if rows.size else 'The log-likelihood has no finite derivatives'} at any starting point tried. "
             "Check the data for missing values and for outcomes outside the distribution's range, or set initval."
         )
+    if (found := maximum.integration) and not found.is_settled:
+        return "failed", (
+            f"The search reached values at which the integral over the groups does not settle, even with {found.nodes} "
+            "nodes. Their spread may be infinite, as it is when the outcome never varies within a group: then keep one "
+            "row for each group, and drop the random effect. Otherwise use the posterior, or --integration laplace."
+        )
     gradient = maximum.objective.evaluate(optimum.x, 1).gradient
     if kinked := stepped_axes(maximum.objective, optimum, prior_spread(model)) or kinked_axes(
         maximum.objective, optimum

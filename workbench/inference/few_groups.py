@@ -14,13 +14,14 @@ from scipy.linalg import orth
 from scipy.special import fdtrc, stdtrit
 
 from workbench.arrays import Array
+from workbench.density.density import Density
 from workbench.inference.maximum import Maximum
-from workbench.latent.elimination import factorised
+from workbench.latent.elimination import Cholesky, factorised
 from workbench.latent.laplace import Marginal
 
 _MANY = 200  # degrees of freedom, from which the χ² is left as it is
 _FEWEST = 0.5
-_STEP = 1e-5  # standard errors
+_STEP = 3e-5  # standard errors
 _FAINT = 1e-9  # the weight of a distribution that is to pool nothing
 _FEW_PARAMETERS = 12  # beyond which every unbounded one is taken for a coefficient
 _NO_CHANGE = 1e-11  # relative
@@ -97,11 +98,16 @@ def few_groups_of(maximum: Maximum) -> FewGroups | None:
     if not model.latents or not (model.likelihood + model.latent_density).row_terms:
         return None
     marginal = Marginal(model)
-    steps = maximum.root_within(_moves_the_mean(marginal, maximum.interior)) * _STEP
+    steps = maximum.root_within(_moves_the_mean(marginal, maximum.interior))
     if not steps.size or (mode := marginal.mode(maximum.optimum.inside)) is None:
         return None
-    values, vectors = np.linalg.eigh(marginal.profiled(mode.x, mode.factor, steps)[0] / _STEP**2)
-    if not (root := steps @ (vectors / np.sqrt(np.abs(values)))[:, values > _RANK] / _STEP).size:
+
+    def information(factor: Cholesky, steps: Array, joint: Density | None = None) -> Array:
+        up, down = (marginal.profiled(mode.x, factor, side * steps, joint)[0] for side in (_STEP, -_STEP))
+        return np.asarray(up + down) / (2 * _STEP**2)
+
+    values, vectors = np.linalg.eigh(information(mode.factor, steps))
+    if not (root := steps @ (vectors / np.sqrt(np.abs(values)))[:, values > _RANK]).size:
         return None
     groupings, lengths = [], [term.length for term in model.latent_density.terms]
     for position, variable in enumerate(model.latents):
@@ -109,7 +115,7 @@ def few_groups_of(maximum: Maximum) -> FewGroups | None:
         unpooled = model.likelihood + model.latent_density.with_weights(weights)
         factor = factorised(marginal.structure.pattern, marginal.information_at(mode.x, unpooled))
         if factor and (count := max(variable.shape, default=1)) > 1:
-            between = np.eye(root.shape[1]) - marginal.profiled(mode.x, factor, root * _STEP, unpooled)[0] / _STEP**2
+            between = np.eye(root.shape[1]) - information(factor, root, unpooled)
             used = np.trace(between) * count / len(variable.labels)
             groupings.append(_Grouping(count, max(count - float(used), 0.0), between))
     return FewGroups(root, groupings)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.density.term import Objective, Point
+from workbench.density.term import ROUGH, Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.tolerances import LOGLIK_NOISE, ROUNDING_MARGIN, SAME_LOGLIK, TINY
 
 _LONGEST_STEP = 3.0  # of a bounded parameter, on its unconstrained scale
 _ITERATIONS = 300
+_ROUGH_STEPS = 5
 _MOST_ROUNDING = 0.3  # standard errors
 _STEADY = 0.02  # a relative change of curvature over a step
 _CONVERGED = 1e-8  # the relative change of curvature that is expected of the next step
@@ -50,10 +51,14 @@ def newton(objective: Objective, start: Array, bounded: Array, patient: bool = T
     if not point.finite or not len(start):
         return Ascent(point, np.zeros_like(start), path, point.finite, point.finite)
     previous, last_decrement, change = None, np.inf, np.inf
+    rough_steps = 0
     for _ in range(_ITERATIONS):
         curvature = Curvature.at(point)
         step = curvature.step(point.gradient)
         decrement = float(point.gradient @ step)
+        rough_steps += point.precision >= ROUGH
+        if point.precision >= ROUGH and (rough_steps > _ROUGH_STEPS or decrement < _NEARLY_LEVEL):
+            return Ascent(point, step, path)
         unreachable = min(2 * point.rounding, _MOST_ROUNDING) ** 2  # no double lies nearer to the maximum
         if previous is not None and decrement < max(_CLOSE, unreachable):
             change = previous.change_to(curvature)

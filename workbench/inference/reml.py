@@ -19,7 +19,7 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.latent.laplace import Marginal
 
 _SAME = 1e-9  # relative, between two Hessians of the latents
-_QUADRATIC = 1e-6  # relative, between the information over a step and over twice that
+_QUADRATIC = 1e-4  # relative, between the information over a step and over twice that
 _STEP = 1e-4  # of the variances, for central differences: in standard errors, and at most in their logarithms
 _RANK = 1e-12  # a variance, as a share of the largest
 _NOT_INVOLVED = 1e-3  # a variance's part in a restriction that was found numerically

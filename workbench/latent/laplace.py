@@ -24,7 +24,8 @@ _LEAST_DIAGONAL = 1e-8  # so that damping reaches a latent with no curvature
 _CONVERGED = 1e-21  # a Newton decrement
 _STALLED = 1e-12  # one that will do, once it has stopped falling fast
 _VALUE_NOISE = 1e-9  # relative, in the joint log density
-_QUADRATIC = 1e-7  # how far twice its fall may differ from a gaussian's
+_QUADRATIC = 1e-4  # how far twice its fall may differ from a gaussian's
+_SAME = 1e-12  # a change in the latents' Hessian, as a share of its largest entry
 _STEP = 1e-4  # of a central difference, as a share of each move
 
 
@@ -124,7 +125,10 @@ class Marginal:
         z = 3 * np.random.default_rng(0).standard_normal((self.structure.pattern.size, 3))
         points = mode.x + np.pad(mode.factor.correlate(z).T, ((0, 0), (self.size, 0)))
         drops = [2 * (mode.value - self.joint.evaluate(point, 0).value) for point in points]
-        return np.allclose(drops, (z**2).sum(axis=0), rtol=_VALUE_NOISE, atol=_QUADRATIC)
+        # The Hessian shows a slight bend, and the values a kink. They are also the coarser, where outcomes are large.
+        return np.allclose(drops, (z**2).sum(axis=0), rtol=_VALUE_NOISE, atol=_QUADRATIC) and np.allclose(
+            self.information_at(points[0]), mode.information, rtol=_VALUE_NOISE, atol=_SAME * mode.information.max()
+        )
 
     def information_at(self, x: Array, joint: Density | None = None) -> Array:
         """Minus the Hessian in the latents, on the pattern."""

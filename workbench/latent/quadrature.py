@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
-from workbench.density.term import ABSENT, Point
+from workbench.density.term import ABSENT, ROUGH, Point
 from workbench.density.threads import in_parallel
 from workbench.latent.laplace import Marginal, Mode
 from workbench.latent.rules import NODES, rule
@@ -22,6 +22,7 @@ from workbench.latent.sets import SetBlock, blocks_of, own_coordinates, places_i
 MOST_TIED = 3  # latents in a set
 ENOUGH = 2e-3  # between the log-likelihoods of two successive rules, where more nodes would cost time
 _TIGHT = 1e-7  # the same, where they cost little
+_UNSETTLED = 0.05  # the same, where no more can be added
 _CHEAP, _MOST_CELLS = 1_000_000, 40_000_000  # rows × nodes
 _MOST_NODES = 16_000
 _MARGIN = 5  # by which a coarser rule must pass, so that a search does not go to and fro between two
@@ -40,6 +41,10 @@ class Integration:
     axes: Array  # each latent's row of R
     each: Array  # each set's log-likelihood
     shares: Array
+
+    @property
+    def is_settled(self) -> bool:
+        return self.error < _UNSETTLED
 
 
 class Quadrature(Marginal):
@@ -110,9 +115,8 @@ class Quadrature(Marginal):
             return Point(x, value)
         slopes, hessian, by_mode, moments = self._derivatives(mode, found, order)
         gradient = slopes + self._through_mode(mode, self._by_hessian(found.axes, moments), by_mode)
-        return Point(
-            x, value, gradient, hessian if order > 1 else ABSENT, max(_PRECISION, found.error / len(found.each))
-        )
+        precision = float(np.clip(found.error / len(found.each), _PRECISION, ROUGH / 10))
+        return Point(x, value, gradient, hessian if order > 1 else ABSENT, precision if found.is_settled else ROUGH)
 
     def _derivatives(self, mode: Mode, found: Integration, order: int) -> tuple[Array, Array, Array, Array]:
         """The gradient and Hessian with the nodes held; each latent's mean slope; and the means of that times z."""

@@ -4,13 +4,18 @@ from collections.abc import Iterator
 
 from workbench.report.numbers import brief, fixed, p_phrase
 from workbench.results.records import ModelResult
-from workbench.words import listing
+from workbench.words import counted, listing
 
 FEW = 30  # degrees of freedom
 _DIFFERS = 0.1  # REML's estimate from the MLE, as a share of the former
 
 
 def few_groups_cautions(model: ModelResult, level: float) -> Iterator[str]:
+    if model.posterior and (logo := model.posterior.logo) and logo.unsound_groups:
+        yield (
+            f"LOO by group is withheld: leaving out {counted(logo.unsound_groups, 'group')} moves the posterior too "
+            f"far (Pareto k up to {fixed(logo.highest_k, 1)})."
+        )
     if model.mle.sandwich:
         return
     spreads = [

@@ -146,7 +146,8 @@ LEADING_P_COLUMNS = ("Sandwich p", "Denom. df", "REML p (F)", "Exact p (F)", "Fe
 
 
 def leading_p_cells(test: PValues) -> list[str]:
-    by_f = map(p_value, (test.p_reml, test.p_exact, test.p_adjusted))
+    by_f = [*map(p_value, (test.p_reml, test.p_exact))]
+    by_f.append("none holds" if test.leading == ("adjusted", None) else p_value(test.p_adjusted))
     return [p_value(test.p_robust), fixed(test.df_denominator, 1), *by_f]
 
 
