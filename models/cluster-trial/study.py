@@ -1,9 +1,9 @@
 """A simulated trial of six clinics, on which ML, REML and the posterior part ways.
 
 Three clinics give a treatment and three do not, and each measures the blood pressure of 20 patients. The data are
-simulated with no effect at all, and chosen as one of the trials, about one in eight, that mislead the LR test. The MLE
+simulated with no effect at all, and chosen as one of the trials, about one in nine, that mislead the LR test. The MLE
 understates how much clinics differ, and its interval excludes zero. REML corrects the spread and allows for its having
-only four degrees of freedom. The posterior averages over the spread, and lies between them.
+only four degrees of freedom. The posterior averages over the spread, and its interval is between theirs in width.
 """
 
 import pandas as pd
@@ -17,10 +17,11 @@ def models(data: pd.DataFrame) -> dict[str, pm.Model]:
         with pm.Model(coords={"clinic": names}) as model:
             mean = pm.Normal("control_mean", 140, 20)
             if has_effect:
-                mean = mean + pm.Normal("effect", 0, 20) * data["treated"].to_numpy(float)
+                mean = mean + pm.Normal("effect", 0, 20) * pm.Data("treated", data["treated"].to_numpy(float))
             spread, z = pm.HalfNormal("between_clinics", 10), pm.Normal("z", 0, 1, dims="clinic")
             shift = pm.Deterministic("shift", spread * z, dims="clinic")
-            pm.Normal("pressure", mean + shift[clinic], pm.HalfNormal("within_clinics", 20), observed=data["pressure"])
+            mean = mean + shift[pm.Data("clinic_of_row", clinic)]
+            pm.Normal("pressure", mean, pm.HalfNormal("within_clinics", 20), observed=data["pressure"])
         return model
 
     return {"no_effect": trial(False), "effect": trial(True)}

@@ -104,7 +104,7 @@ def few_groups_of(maximum: Maximum) -> FewGroups | None:
 
     def information(factor: Cholesky, steps: Array, joint: Density | None = None) -> Array:
         up, down = (marginal.profiled(mode.x, factor, side * steps, joint)[0] for side in (_STEP, -_STEP))
-        return np.asarray(up + down) / (2 * _STEP**2)
+        return np.asarray((up + down) / (2 * _STEP**2))
 
     values, vectors = np.linalg.eigh(information(mode.factor, steps))
     if not (root := steps @ (vectors / np.sqrt(np.abs(values)))[:, values > _RANK]).size:

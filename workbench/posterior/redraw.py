@@ -12,7 +12,7 @@ from workbench.posterior.marginal import GroupsIntegrated
 from workbench.posterior.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
 
 _MOST, _MOST_ROWS = 12, 20_000  # posteriors to draw afresh, and their rows in all
-_DRAWS, _ATTEMPTS = 4000, 3
+_DRAWS, _ATTEMPTS = 4000, 5
 
 
 class Without(NamedTuple):

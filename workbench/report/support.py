@@ -9,7 +9,7 @@ from workbench.results.records import LrTest, ModelResult, Results
 from workbench.words import counted, listing, quoted
 
 _QUESTIONS = {
-    "the LR test": "asks whether the simpler model can be ruled out",
+    **dict.fromkeys(("the LR test", "REML's test"), "asks whether the simpler model can be ruled out"),
     "AIC": "asks which will predict new data best",
     "BIC": "asks which is the true model, and charges more for each parameter",
     "LOO": "asks what AIC asks, with the priors and the whole posterior",
@@ -176,7 +176,8 @@ def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
             and not test.is_robust
             and (p := decisive_p(test)[0]) is not None
         ):
-            favourites["the LR test"] = results.model(test.alternative if p < 1 - results.level else test.null)
+            name = "the LR test" if test.p_reml is None else "REML's test"
+            favourites[name] = results.model(test.alternative if p < 1 - results.level else test.null)
     camps: dict[str, list[str]] = {}
     for criterion in _QUESTIONS:
         if model := favourites.get(criterion):

@@ -98,13 +98,14 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
     )
     firth, se = (model.mle.firth or {}).get(label), mle.se
     reml = (None if model.mle.sandwich else mle.reml) or RemlEstimate(estimate=None)
+    wald = None if model.mle.reml and not model.mle.sandwich and mle.profile else mle.wald  # a third would crowd it
     row = [
         label,
         *(figure(reml.estimate, se), figure(reml.se, se), fixed(reml.df, 1), interval(reml.interval, se)),
         figure(mle.estimate, se),
         *((figure(mle.se_robust, se), interval(mle.robust, se)) if model.mle.sandwich else (ABSENT, ABSENT)),
         figure(se, se),
-        *(interval(ends, se) for ends in ((None,) * 3 if mle.robust else (mle.exact, mle.adjusted, mle.wald))),
+        *(interval(ends, se) for ends in ((None,) * 3 if mle.robust else (mle.exact, mle.adjusted, wald))),
         interval(mle.profile, se),
     ]
     row.append(f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT)
