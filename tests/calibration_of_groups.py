@@ -1,6 +1,6 @@
 """Simulation-based calibration of the sampler for hierarchies: the truth's rank among the draws should be uniform.
 
-    python tests/calibration_of_groups.py 200
+    python tests/calibration_of_groups.py 100
 
 Parameters and groups' effects are drawn from the priors, and the outcomes from those.
 """

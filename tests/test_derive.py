@@ -79,7 +79,8 @@ def test_one_that_needs_the_latents_has_a_posterior_alone():
     derive = ["gap = 1|clinic[0] - 1|clinic[1]", "icc = 1|clinic_sigma^2 / (1|clinic_sigma^2 + sigma^2)"]
     run = wb.regress(TRIAL, "score ~ 1 + (1 | clinic)", derive=derive, profile=False)
     fit, effects = smf.mixedlm("score ~ 1", TRIAL, groups="clinic").fit(reml=False), run.draws().posterior["1|clinic"]
-    assert list(run.mle.derived) == ["icc"]
+    assert list(run.mle.derived) == ["icc[clinic]", "icc"]
+    assert run.mle.derived["icc[clinic]"].estimate == approx(run.mle.derived["icc"].estimate)
     assert run.mle.derived["icc"].estimate == approx(1 / (1 + fit.scale / fit.cov_re.iloc[0, 0]), rel=1e-3)
     assert run.posterior.derived["gap"].mean == approx(float((effects[..., 0] - effects[..., 1]).mean()))
 

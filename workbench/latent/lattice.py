@@ -34,7 +34,7 @@ class _Tile:
     """A block of sets at some points. Moves are from the latents' mode, by axis, point and set."""
 
     def __init__(self, block: "_Block", gaps: Array) -> None:
-        self.block, self.shape = block, (len(gaps), block.sets.count)
+        self.block, self.gaps, self.shape = block, gaps, (len(gaps), block.sets.count)
         self._centres = [
             [at + np.dot(gaps, slopes[i]) if i in slopes else at for i, at in enumerate(centre)]
             for centre, slopes in zip(block.centres, block.slopes, strict=True)
@@ -81,20 +81,22 @@ class _Tile:
         """By Newton, each point and set on its own: the mode, its curvature's factor, and the height there."""
         value, gradient, information = self._quadratic(moves)
         length = np.ones(self.shape)
-        for _ in range(_STEPS):
+        for remaining in reversed(range(_STEPS)):
             factor = _cholesky(information)
             half = _forward(factor, gradient)
             step, decrement = _backward(factor, half), (half**2).sum(axis=0)
-            if is_gaussian or not (is_far := decrement > _NEAR).any():
+            is_far = (decrement > _NEAR) & (not is_gaussian)
+            if not remaining or not (some := np.flatnonzero(is_far.any(axis=1))).size:
                 break
-            trial = self._quadratic(further := moves + step * length)
-            gains = is_far & (trial[0] > value)
-            moves, value, gradient = (
-                np.where(gains, *pair) for pair in ((further, moves), (trial[0], value), (trial[1], gradient))
-            )
-            information = {key: np.where(gains, trial[2][key], old) for key, old in information.items()}
-            length = np.where(gains, np.minimum(2 * length, 1.0), length / 4)
-        return moves + np.where(is_gaussian | (decrement <= _NEAR), step, 0.0), factor, value + decrement / 2
+            # Most points arrive at once, and a few from the proposal's tails take many steps.
+            further = (moves + step * length)[:, some]
+            trial = _Tile(self.block, self.gaps[some])._quadratic(further)
+            gains = is_far[some] & (trial[0] > value[some])
+            pairs = [(moves, further), (value, trial[0]), (gradient, trial[1])]
+            for old, new in (*pairs, *zip(information.values(), trial[2].values(), strict=True)):
+                old[..., some, :] = np.where(gains, new, old[..., some, :])
+            length[some] = np.where(gains, np.minimum(2 * length[some], 1.0), length[some] / 4)
+        return moves + np.where(is_far, 0.0, step), factor, value + decrement / 2
 
 
 def _cholesky(matrix: _Triangle) -> _Triangle:
