@@ -178,7 +178,7 @@ def hierarchy(kind, rows):
     with pm.Model() as model:
 
         def effects(name, codes):
-            return pm.HalfNormal(f"{name}_sd", 2) * pm.Normal(name, shape=codes.max() + 1)[codes]
+            return pm.HalfNormal(f"{name}_sd", 2) * pm.Normal(name, shape=int(codes.max()) + 1)[codes]
 
         mean = pm.Normal("intercept", 0, 2.5) + pm.Normal("slope", 0, 2.5) * x + effects("group", group)
         if other is not None:
