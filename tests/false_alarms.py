@@ -1,6 +1,6 @@
 """How often a true null is called clear in a simulated cluster trial, by the χ² and by the test that leads.
 
-    python tests/false_alarms.py 1000 bernoulli
+    python tests/false_alarms.py 900 bernoulli
 
 Each data set takes the product's own steps from the maximum to the p-value. The design is fixed, and only the outcomes
 are drawn anew, which spares reading a graph for each.

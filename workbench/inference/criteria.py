@@ -13,6 +13,7 @@ from workbench.latent.nested import NestedQuadrature
 from workbench.latent.quadrature import ENOUGH, Quadrature
 
 _LIKELIHOOD = "a likelihood of all the observations"
+_MOST_NESTED_ROWS = 10_000  # beyond which a fit with its profiles takes minutes
 _STEP = 1e-3  # standard errors, for central differences
 
 
@@ -85,5 +86,7 @@ def most_exact(model: CompiledModel) -> Criterion:
     if marginal.is_gaussian(mode):
         return GAUSSIAN
     quadrature = quadrature_for(model)
+    if isinstance(quadrature, NestedQuadrature) and model.likelihood.length > _MOST_NESTED_ROWS:
+        return BY_LAPLACE
     # Rules that do not agree even here have met a kink or the end of the outcome's range.
     return BY_QUADRATURE if quadrature.is_feasible and quadrature.integrate(mode).error <= ENOUGH else BY_LAPLACE
