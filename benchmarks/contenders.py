@@ -161,47 +161,70 @@ def workbench_groups(file, formula, family, integration):
     import workbench as wb
 
     table, options = pd.read_csv(file), {"integration": None if integration == "default" else integration}
-    for rows in (table[:: 1 + len(table) // 500], table):  # the first loads the libraries
+    for rows in (table.sort_values(table.columns[-1])[:300], table):  # the first loads the libraries
         began = time.perf_counter()
         mle = wb.regress(rows, formula, family=family, sample=False, profile=False, **options).mle
     return {"seconds": time.perf_counter() - began, "loglik": mle.loglik}
 
 
-def hierarchy(kind, rows):
-    """A non-centred PyMC model, with twenty rows to a group on average."""
-    import pymc as pm
+FORMULAS = {
+    "intercepts": "y ~ x + (1 | group)",
+    "slopes": "y ~ x + (x | group)",
+    "crossed": "y ~ x + (1 | group) + (1 | other)",
+    "nested": "y ~ x + (1 | other/group)",
+}
 
+
+def grouped(kind, rows):
+    """With twenty rows to a group on average."""
     rng, groups = np.random.default_rng(1), rows // 20
     group, x = rng.choice(groups, rows, p=rng.dirichlet(np.full(groups, 2.0))), rng.standard_normal(rows)
-    other = {"crossed": rng.integers(30, size=rows), "nested": group // 10}.get(kind)
+    other = {"crossed": rng.integers(30, size=rows), "nested": group // 10}.get(kind, 0 * group)
     eta = 0.5 * x - 0.5 + rng.normal(size=groups)[group]
+    if other.any():
+        eta += rng.normal(0, 0.6, other.max() + 1)[other]
+    if kind == "slopes":
+        y = rng.normal(eta + rng.normal(0, 0.5, groups)[group] * x)
+    else:
+        y = rng.binomial(1, 1 / (1 + np.exp(-eta)))
+    return {"y": y, "x": x, "group": group, "other": other}
+
+
+def hierarchy(kind, rows):
+    """A non-centred PyMC model."""
+    import pymc as pm
+
+    y, x, group, other = grouped(kind, rows).values()
     with pm.Model() as model:
 
         def effects(name, codes):
             return pm.HalfNormal(f"{name}_sd", 2) * pm.Normal(name, shape=int(codes.max()) + 1)[codes]
 
         mean = pm.Normal("intercept", 0, 2.5) + pm.Normal("slope", 0, 2.5) * x + effects("group", group)
-        if other is not None:
-            eta, mean = eta + rng.normal(0, 0.6, other.max() + 1)[other], mean + effects("other", other)
+        if other.any():
+            mean += effects("other", other)
         if kind == "slopes":
-            y = rng.normal(eta + rng.normal(0, 0.5, groups)[group] * x)
             pm.Normal("y", mean + effects("slopes", group) * x, pm.HalfNormal("sigma", 2), observed=y)
         else:
-            pm.Bernoulli("y", logit_p=mean, observed=rng.binomial(1, 1 / (1 + np.exp(-eta))))
+            pm.Bernoulli("y", logit_p=mean, observed=y)
     return model
 
 
-def hierarchy_posterior(tool, kind, rows):
+def hierarchy_posterior(tool, kind, form, rows):
+    """Of a formula, nutpie is given the model that the workbench builds."""
     import arviz as az
+    import pandas as pd
     import pymc as pm
 
     import workbench as wb
 
     for size in (400, rows):  # the first loads the libraries
-        model, began = hierarchy(kind, size), time.perf_counter()
-        names = [rv.name for rv in model.free_RVs if rv.ndim == 0]
+        table, model = pd.DataFrame(grouped(kind, size)), hierarchy(kind, size)
+        if form == "formula":
+            model = wb.regress(table, FORMULAS[kind], sample=False, profile=False).pymc_model()
+        names, began = [rv.name for rv in model.free_RVs if rv.ndim == 0 or rv.name == "beta"], time.perf_counter()
         if tool == "workbench":
-            run = wb.fit(model)
+            run = wb.regress(table, FORMULAS[kind]) if form == "formula" else wb.fit(model)
         else:
             draws = pm.sample(model=model, nuts_sampler="nutpie", chains=4, cores=2, random_seed=1, progressbar=False)
         seconds = time.perf_counter() - began

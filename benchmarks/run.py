@@ -149,8 +149,9 @@ def hierarchies(scratch):
         ("crossed", "logit with crossed factors", 3),
         ("nested", "logit with nested factors", 3),
     ):
-        found = (contender("hierarchy_posterior", tool, kind, 20_000) for tool in ("workbench", "nutpie"))
-        effective_draws(f"{title}, 20,000 rows in 1,000 groups", *found, target=target, sds_within=0.1)
+        for form in ("hand-written", "formula"):
+            found = (contender("hierarchy_posterior", tool, kind, form, 20_000) for tool in ("workbench", "nutpie"))
+            effective_draws(f"{title}, 20,000 rows in 1,000 groups, {form}", *found, target=target, sds_within=0.1)
 
 
 def effective_draws(title, ours, peer, target, sds_within=0.05):

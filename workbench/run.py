@@ -10,7 +10,7 @@ from workbench.errors import InputError, suggestion
 from workbench.migrations import read_fits, upgraded
 from workbench.report.findings import findings
 from workbench.results import store
-from workbench.results.draw_groups import MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
+from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
 from workbench.results.exhibits import Exhibits
 from workbench.results.fits import SavedFits
 from workbench.results.records import Mle, ModelResult, Posterior, Results
@@ -192,7 +192,9 @@ class Run:
         }
         files = {name: text.encode() for name, text in texts.items()}
         sampled = {model.name: model.posterior.file for model in self.results.models if model.posterior}
-        wanted = Wanted(most_values=min(MOST_SAVED, MOST_SAVED_IN_ALL // max(len(sampled), 1)))
+        wanted = Wanted(
+            most_values=min(MOST_SAVED, MOST_SAVED_IN_ALL // max(len(sampled), 1)), most_latent_bytes=MOST_LATENT_BYTES
+        )
         for name, file in sampled.items():
             if file:
                 files[file] = self._source.draws(name, wanted).to_netcdf(engine="h5netcdf")

@@ -84,7 +84,7 @@ class Stages:
             mle=fit.mle.record,
         ).adding(
             posterior=fit.posterior and fit.posterior.record,
-            checks=maximum and attempt("the checks of fit", partial(checks_of, maximum)),
+            checks=maximum and attempt("the checks of fit", partial(checks_of, maximum, fit.has_groups)),
             incidental=maximum and attempt("how many rows each parameter has", partial(incidental_of, fit)),
             by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels) or None,
             repeats=repeats_of(fit) or None,

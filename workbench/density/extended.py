@@ -34,7 +34,7 @@ def _extended_term(term: RowTerm) -> RowTerm:
         )
         for design in term.designs
     )
-    return replace(term, designs=designs, data=tuple(map(_widened, term.data)), is_extended=True)
+    return replace(term, designs=designs, data=tuple(map(_widened, term.data)), precision=np.longdouble)
 
 
 def _widened(values: Matrix) -> Matrix:

@@ -44,7 +44,7 @@ class RowTerm:
     designs: tuple[Design, ...]
     data: tuple[Array, ...]  # the outcome first
     length: int
-    is_extended: bool = False  # its data are in extended precision
+    precision: type = np.float64  # in which the rows are worked out
     _fixed: dict[Expr, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -80,9 +80,11 @@ class RowTerm:
                 values = fixed_value(expr, self.data)
                 # A condition that holds in all rows or in none, as most checks do, then costs no pass over them.
                 is_uniform = values.dtype == bool and values.size and (values.all() or not values.any())
+                is_narrowed = self.precision is np.float32 and values.dtype != bool
+                values = values.astype(np.float32) if is_narrowed else values
                 self._fixed[expr] = values.flat[0] if is_uniform else values
         found = run(predictors, [self._fixed[expr] for expr in fixed])
-        return tuple(values.astype(float) for values in found) if self.is_extended else found
+        return tuple(values.astype(float) for values in found) if self.precision is np.longdouble else found
 
     def take(self, rows: Array | slice) -> Self:
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)

@@ -16,6 +16,8 @@ def sigmoid(x: Any) -> Any:
 
 
 def softplus(x: Any) -> Any:
+    if x.dtype == np.float32:  # wanted to an absolute error alone; and log is vectorised, where log1p is not
+        return np.maximum(x, 0.0) + np.log(1.0 + np.exp(-np.abs(x)))
     if x.size > 1000 and x.max() < 700:  # where exp cannot overflow, two passes do
         values = np.exp(x)
         return np.log1p(values, out=values)

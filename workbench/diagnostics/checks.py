@@ -5,38 +5,62 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from workbench.arrays import Array
+from workbench.arrays import Array, stream
+from workbench.density.model import CompiledModel
 from workbench.density.rowwise import CHUNK
 from workbench.density.threads import in_parallel
-from workbench.inference.dispersion import dispersion_of
+from workbench.inference.dispersion import Dispersion, dispersion_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.scores import Tally, auc, brier, cross_entropy, risks
+from workbench.latent.laplace import Marginal, Mode
 from workbench.results.records import Checks
 
+_MOST_CELLS = 2_000_000  # rows × draws
 
-def checks_of(maximum: Maximum) -> Checks | None:
+
+def checks_of(maximum: Maximum, has_groups: bool) -> Checks | None:
+    """With groups, risks are those of a typical group and zeros those of new ones: a group's own effect flatters it."""
     model = maximum.model
     if len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
         return None
     (outcome,), fields = model.outcomes, dict[str, Any]()
     if not outcome.is_count or outcome.mean is None or outcome.variance is None:
         return None
-    if model.latents and outcome.values.max() <= 1:
-        return None
-    if outcome.is_binary and not model.latents:
-        tally, risk = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.far))
-        fields = {"auc": auc(risk, tally)} | _mean_scores(risk, tally)
-        fields["events"] = tally.events.sum()
+    population = Marginal(model).reweighted(maximum.far, 0.0, 1.0) if has_groups else None
+    if model.latents and not population:  # they take up some of the spread, so that only an excess means anything
+        found = dispersion_of(maximum)
+        return Checks(**_spread(found)) if found and found.is_excessive else None
+    if outcome.is_binary:
+        risk = risks(outcome, outcome.mean.rows(population.x if population else maximum.far))
+        tally = Tally.of(outcome, model.likelihood.weights)
+        fields = {"auc": auc(risk, tally)} | _mean_scores(risk, tally) | {"events": tally.events.sum()}
     if found := dispersion_of(maximum):
-        fields |= {"dispersion": found.ratio} | ({"dispersion_p": found.p} if found.ratio >= 0 else {})
-        fields |= {} if found.is_excessive is None else {"overdispersed": found.is_excessive}
-        if model.latents:  # the groups' effects take up some of the spread, so that only an excess means anything
-            return Checks(**fields) if found.is_excessive else None
-        if not outcome.is_binary:
+        fields |= _spread(found)
+        zeros = _zeros_in_new_groups(model, population) if population else (found.zeros_expected, found.zeros_variance)
+        if zeros and not outcome.is_binary:
             # Cautious: the fit has already adapted to the zeros, which leaves them less room to differ.
-            p = ndtr((found.zeros_expected - found.zeros + 0.5) / np.sqrt(found.zeros_variance))
-            fields |= {"zeros": found.zeros, "zeros_expected": found.zeros_expected, "zeros_p": p}
+            p = ndtr((zeros[0] - found.zeros + 0.5) / np.sqrt(zeros[1]))
+            fields |= {"zeros": found.zeros, "zeros_expected": zeros[0], "zeros_p": p}
     return Checks(**fields)
+
+
+def _spread(found: Dispersion) -> dict[str, Any]:
+    fields = {"dispersion": found.ratio} | ({"dispersion_p": found.p} if found.ratio >= 0 else {})
+    return fields | ({} if found.is_excessive is None else {"overdispersed": found.is_excessive})
+
+
+def _zeros_in_new_groups(model: CompiledModel, population: Mode) -> tuple[float, float] | None:
+    """Their expectation and variance, from draws of the groups' effects. None unless those are normal."""
+    likelihood, count = model.likelihood, int(np.clip(_MOST_CELLS // model.likelihood.length, 20, 1000))
+    z = stream(0, "zeros").standard_normal((len(population.x) - model.size, count))
+    points = population.x + np.pad(population.factor.correlate(z).T, ((0, 0), (model.size, 0)))
+    drops = population.value - model.latent_density.totals(points[:3])
+    if not np.allclose(drops, (z[:, :3] ** 2).sum(axis=0) / 2):
+        return None
+    zero = likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else model.outcomes[0].values.size))
+    chances = (np.exp(zero.rows(point)) for point in points)
+    expected, variances = np.transpose([np.array([p, p * (1 - p)]) @ likelihood.frequencies for p in chances])
+    return expected.mean(), variances.mean() + expected.var(ddof=1) * (1 + 1 / count)
 
 
 def _mean_scores(risk: Array, tally: Tally) -> dict[str, Any]:

@@ -1,57 +1,67 @@
 """How good Laplace's approximation is."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.density.model import CompiledModel
+from workbench.density.term import ROUGH, Point
 from workbench.fitting.fitted import Fitted
 from workbench.inference.chord import chord
-from workbench.inference.criteria import BY_LAPLACE, BY_QUADRATURE, most_exact
+from workbench.inference.criteria import BY_QUADRATURE, quadrature_for
 from workbench.inference.estimates import State
 from workbench.inference.maximum import Maximum
-from workbench.latent.check import Integral, integral
+from workbench.latent.check import by_importance
 from workbench.latent.laplace import Marginal
+from workbench.latent.quadrature import ENOUGH
 from workbench.results.records import LaplaceCheck
 
 _SETTLED = 0.01  # standard errors
 _LONGEST_STEP = 10.0  # standard errors
 
+type _Integral = Callable[[Array], Point | None]
+
 
 def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Newton's steps on the better integral, with Laplace's Hessian, lead to that integral's own maximum."""
-    model = replace(fit.model, likelihood=maximum.remaining)
-    marginal, is_feasible = Marginal(model), fit.model.criterion == BY_LAPLACE and most_exact(model) == BY_QUADRATURE
-    quadrature = BY_QUADRATURE.objective(model) if is_feasible else None
     unknown = np.nan if fit.model.unnormalised_likelihood else 0.0  # the constant of the log-likelihood
-    sound: list[Integral] = []
-
-    def gradient_at(x: Array) -> Array | None:
-        point = quadrature.evaluate(x, 1) if quadrature else None
-        found = (
-            Integral(BY_QUADRATURE.name, point.value, point.gradient, point.finite)
-            if point
-            else integral(marginal, x, seed)
-        )
-        if found is None or not found.is_sound:
-            return None
-        sound.append(found)
-        return found.gradient
-
-    x, settled = chord(gradient_at, maximum.x, maximum.root, tolerance=_SETTLED**2, steps=25, longest=_LONGEST_STEP)
-    if settled:
-        regular = [e for e in fit.mle.estimates if e.state is State.REGULAR and e.se]
-        corrected = {e.label: e.variable.values.rows(x)[e.index] for e in regular}
-        shift = max((abs(corrected[e.label] - e.value) / e.se for e in regular), default=0.0)
-        return LaplaceCheck(
-            method=sound[-1].method, loglik=sound[-1].value + unknown, largest_shift=shift, estimates=corrected
-        )
-    if sound:
-        return LaplaceCheck(
-            method=sound[0].method,
-            loglik=sound[0].value + unknown,
-            message="The better integral's own maximum was not found.",
-        )
+    for method, integral in _better_integrals(replace(fit.model, likelihood=maximum.remaining), maximum.x, seed):
+        values, x = _climbed(integral, maximum)
+        if x is not None:
+            regular = [e for e in fit.mle.estimates if e.state is State.REGULAR and e.se]
+            corrected = {e.label: e.variable.values.rows(x)[e.index] for e in regular}
+            shift = max((abs(corrected[e.label] - e.value) / e.se for e in regular), default=0.0)
+            return LaplaceCheck(method=method, loglik=values[-1] + unknown, largest_shift=shift, estimates=corrected)
+        if values:
+            message = "The better integral's own maximum was not found."
+            return LaplaceCheck(method=method, loglik=values[0] + unknown, message=message)
     return LaplaceCheck(
         message="So many latent variables are tied together that importance sampling could not check it."
     )
+
+
+def _better_integrals(model: CompiledModel, x: Array, seed: int) -> Iterator[tuple[str, _Integral]]:
+    marginal = Marginal(model)
+    if (mode := marginal.mode(x)) and marginal.is_gaussian(mode):
+        yield "the exact gaussian integral", partial(marginal.evaluate, order=1)
+    if (quadrature := quadrature_for(model)).is_feasible:
+        quadrature.tolerance = ENOUGH
+        yield BY_QUADRATURE.name, partial(quadrature.evaluate, order=1)
+    yield "importance sampling", partial(by_importance, marginal, seed=seed)
+
+
+def _climbed(integral: _Integral, maximum: Maximum) -> tuple[list[float], Array | None]:
+    """Its sound values on the way, and its maximum if that was reached."""
+    values: list[float] = []
+
+    def gradient_at(x: Array) -> Array | None:
+        if (point := integral(x)) is None or not point.finite or point.precision >= ROUGH:
+            return None
+        values.append(point.value)
+        return point.gradient
+
+    x, settled = chord(gradient_at, maximum.x, maximum.root, tolerance=_SETTLED**2, steps=25, longest=_LONGEST_STEP)
+    return values, x if settled else None

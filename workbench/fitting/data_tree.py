@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,11 @@ from workbench.faults import Faults
 from workbench.fitting.fitted import Fitted
 from workbench.graph.predictive import Predictive
 from workbench.graph.variables import axes_of
-from workbench.results.draw_groups import Wanted
+from workbench.posterior.draws import LEAST_ESS, Draws
+from workbench.results.draw_groups import EVERY_DRAW, Wanted
 from workbench.results.store import netcdf_name
+
+_ROUNDING = 1e-3  # standard deviations
 
 type Named = dict[str, tuple[Array, Mapping[str, list[Any]]]]  # each variable's values, and its own axes
 
@@ -34,7 +37,11 @@ def as_data_tree(fit: Fitted, wanted: Wanted, seed: int) -> xr.DataTree:
             groups[name] = dataset
         elif wanted.is_demanded:
             raise InputError(f"{fit.name} has no {name}: it has nothing of that kind, or no way to draw it.")
-    groups["posterior"].attrs = {"sampling_method": source.draws.method, "divergences": source.draws.divergences}
+    whole = source.whole
+    groups["posterior"].attrs = {"sampling_method": whole.method, "divergences": whole.divergences}
+    if source.step > 1:
+        groups["posterior"].attrs["thinned_by"] = source.step
+        groups[EVERY_DRAW] = _dataset(source.without_latents(), whole.chains.shape[:2])
     groups["posterior"].attrs |= {"faults": " ".join(faults.said)} if faults.said else {}
     return xr.DataTree.from_dict(groups)
 
@@ -60,7 +67,17 @@ class _Groups:
 
     def __init__(self, fit: Fitted, wanted: Wanted, seed: int) -> None:
         assert fit.posterior and fit.posterior.draws
-        self.fit, self.graph, self.model, self.draws = fit, fit.graph, fit.model, fit.posterior.draws
+        self.fit, self.graph, self.model, self.whole = fit, fit.graph, fit.model, fit.posterior.draws
+        model, count = self.model, len(self.whole.points)
+        self.variables = {
+            v.name: v.declared or v for v in (*model.parameters, *model.latents, *model.derived, *model.effects)
+        }
+        self.of_latents = {v.name for v in (*model.latents, *model.effects)}
+        size = 8 * count * sum(self.variables[name].values.length for name in self.of_latents)
+        excess = size / wanted.most_latent_bytes
+        # Half the digits go first, and then draws.
+        self.is_shortened, self.step = excess > 1, max(min(ceil(excess / 2), count // LEAST_ESS), 1)
+        self.draws = self.whole.thinned(self.step)
         self.most, self.seed, weights = wanted.most_values, seed, fit.model.likelihood.weights
         self.repeats = None if weights is None else np.round(weights).astype(int)
         self.growth = self.model.likelihood.total_weight / self.model.likelihood.length
@@ -78,15 +95,21 @@ class _Groups:
         return self.graph.builder.inspector.shape(self.graph.model.rvs_to_values[rv])
 
     def posterior(self) -> Named:
-        model = self.model
-        variables = {
-            v.name: v.declared or v for v in (*model.parameters, *model.latents, *model.derived, *model.effects)
-        }
-        whole = {rv.name for rv in self.graph.model.discrete_value_vars}
-        return {
-            name: (v.values.rows(self.draws.points).astype(int if name in whole else float), v.axes)
-            for name, v in variables.items()
-        }
+        return {name: (self._values(name, self.draws), v.axes) for name, v in self.variables.items()}
+
+    def without_latents(self) -> Named:
+        kept = (v.name for v in (*self.model.parameters, *self.model.derived) if not v.is_by_row)
+        return {name: (self._values(name, self.whole), self.variables[name].axes) for name in kept}
+
+    def _values(self, name: str, draws: Draws) -> Array:
+        values = self.variables[name].values.rows(draws.points)
+        if name in {rv.name for rv in self.graph.model.discrete_value_vars}:
+            return values.astype(int)
+        if self.is_shortened and name in self.of_latents:
+            single = values.astype(np.float32)
+            if (np.abs(single - values) <= _ROUNDING * values.std(axis=0)).all():
+                return single
+        return values.astype(float)
 
     def sample_stats(self) -> Named:
         return {name: (values, {}) for name, values in self.draws.statistics.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.density.model import Transform, Variable
 from workbench.faults import Faults
-from workbench.fitting.robust import sandwich_lead
+from workbench.fitting.robust import FEW_UNITS, count_of_units, sandwich_lead
 from workbench.fitting.small_samples import SmallSamples
 from workbench.inference.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval
 from workbench.inference.gaussian import linear_gaussian
@@ -35,7 +35,8 @@ class Intervals:
         self._profiles: dict[tuple[PointEstimate, float], tuple[float, float] | None] = {}
 
     def _sandwich(self, parameters: list[PointEstimate]) -> tuple[Sandwich, SandwichLead | None] | None:
-        is_wanted = self.is_robust_asked or self.maximum.model.criterion.sums_rows
+        model = self.maximum.model
+        is_wanted = self.is_robust_asked or model.criterion.sums_rows or count_of_units(model) >= FEW_UNITS
         if not is_wanted or (sandwich := sandwich_at(self.maximum)) is None:
             return None
         return sandwich, sandwich_lead(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)
@@ -81,20 +82,20 @@ class Intervals:
             fields["exact"] = self._wald(estimate, self.gaussian.of(self.by_model))
         if reml := self.small_samples.by_reml(estimate, self.options.level):
             fields["reml"] = reml
-        if not (reml and reml.interval) and (adjusted := self._adjusted(estimate)):
+        if not (reml and reml.interval) and (adjusted := self._adjusted(estimate, profiled)):
             fields["adjusted"] = adjusted
         if self.robust:
             fields["robust"] = self._wald(estimate, self.robust) if is_regular else None
         return Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
 
-    def _adjusted(self, estimate: PointEstimate) -> tuple[float, float] | None:
+    def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
         """For the number of groups: the values that the adjusted test does not reject."""
         reference, level = self.small_samples.reference(estimate.gradient[None]), self.options.level
         if reference is None or estimate.state is State.UNIDENTIFIED or estimate.variable.has_steps:
             return None
         if not reference.exists:
             return estimate.limits or (-np.inf, np.inf)
-        ends = self.profile(estimate, level, reference.root_of_cutoff(level))
+        ends = self.profile(estimate, level, reference.root_of_cutoff(level)) if profiled else None
         if ends and not np.isnan(ends).any():
             return ends
         return wald_interval(estimate, self.maximum, reference.reach(level)) if estimate.se > 0 else None

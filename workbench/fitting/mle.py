@@ -131,6 +131,7 @@ def _described(
 
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
+    remarks += ["Leave out --no-profile to get it."] * (status == "boundary" and not options.profile)
     remarks += _other_remarks(intervals, derived)
     k, n, loglik = maximum.rank, model.observations, maximum.value
     if lacking := model.unnormalised_likelihood:

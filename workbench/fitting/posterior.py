@@ -182,7 +182,9 @@ def _parameters(
     model: CompiledModel, draws: Draws, mle: MleFit, at_mode: dict[str, float], level: float
 ) -> dict[str, Summary]:
     log_prior = model.prior.totals(draws.points)
-    if draws.log_posterior is None:
+    if draws.by_set is not None:
+        log_likelihood = draws.by_set.sum(axis=1)
+    elif draws.log_posterior is None:
         log_likelihood = model.likelihood.totals(draws.points)
     else:  # spares a pass over the rows for every draw
         log_likelihood = (

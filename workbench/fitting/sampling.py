@@ -16,10 +16,11 @@ from workbench.inference.smoothness import jumps_along
 from workbench.inference.starts import prior_spread
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws, NoStartError
+from workbench.posterior.frames import Frame
 from workbench.posterior.independence import independence_metropolis
 from workbench.posterior.marginal import GroupsIntegrated, marginal_metropolis
 from workbench.posterior.nuts import Effort, Settings, nuts
-from workbench.posterior.transitions import Frame, Joint
+from workbench.posterior.transitions import Joint
 from workbench.posterior.whitening import whitened
 from workbench.progress import Progress
 

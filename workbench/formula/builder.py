@@ -106,7 +106,7 @@ class _Builder:
         terms = [pt.dot(design.narrow, beta[narrow] if wide else beta)] if narrow.size else []
         for piece in wide:
             columns, values = piece.entries()
-            terms.append(beta[design.columns_of([piece])[columns]] * values)
+            terms.append(beta[pt.constant(design.columns_of([piece])[columns])] * values)
         return sum(terms[1:], terms[0])
 
     def _coefficients(self) -> Tensor:
@@ -149,7 +149,7 @@ class _Builder:
         for j, label in enumerate(grouping.labels):
             mixed = sum(loading * z[i] for i, loading in factor[j].items())
             effect = pm.Deterministic(self._free_name(label), z[0] if centred else sigmas[j] * mixed, dims=dim)
-            total = total + effect[grouping.factor.codes] * grouping.effects.narrow[:, j]
+            total = total + effect[pt.constant(grouping.factor.codes)] * grouping.effects.narrow[:, j]
         if self.regression.centred_sigmas(grouping):
             self._centre_prior(grouping, sigmas, partial, factor)
         return total

@@ -103,6 +103,8 @@ def plan(table: Table, request: Request) -> Plan:
             for link in _links_for(family, links)
         ]
     check_model_count(len(regressions))
+    for regression in regressions:
+        regression.check_groups()
     for regression in regressions if request.case_control else ():
         if not FAMILIES[regression.family].is_binary or regression.link != "logit":
             raise InputError(

@@ -154,6 +154,14 @@ class Regression:
     def priors(self) -> dict[str, Prior]:
         return self.default_priors | self.chosen
 
+    def check_groups(self) -> None:
+        for grouping in self.groupings if FAMILIES[self.family].is_binary else ():
+            if "Intercept" in grouping.effects.labels and np.bincount(grouping.factor.codes, self.sizes).max() <= 1:
+                raise InputError(
+                    f"Each {grouping.name} has a single yes/no outcome, which cannot show how much they differ. "
+                    "Take that random effect out."
+                )
+
     def tells_apart(self, grouping: Grouping) -> bool:
         """Roughly, whether the groups differ by far more than chance would have it, by an analysis of variance."""
         y, trials, codes = self.response.values, self.response.trials, grouping.factor.codes

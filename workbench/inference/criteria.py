@@ -8,12 +8,13 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel, Criterion
 from workbench.density.term import Objective, weighted
+from workbench.latent.general import GeneralQuadrature
 from workbench.latent.laplace import Marginal
 from workbench.latent.nested import NestedQuadrature
 from workbench.latent.quadrature import ENOUGH, Quadrature
+from workbench.latent.structure import structure_of
 
 _LIKELIHOOD = "a likelihood of all the observations"
-_MOST_NESTED_ROWS = 10_000  # beyond which a fit with its profiles takes minutes
 _STEP = 1e-3  # standard errors, for central differences
 
 
@@ -42,11 +43,11 @@ class Integrated:
 
     def units(self, model: CompiledModel) -> Array:
         """The independent sets of latents, and then each row that is in none."""
-        sets = Marginal(model).structure.groups[1][: model.likelihood.length]
+        sets = structure_of(model).groups.of_row[: model.likelihood.length]
         return np.unique(np.where(sets > 0, sets, sets.max() + np.cumsum(sets == 0)), return_inverse=True)[1]
 
     def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
-        marginal, units, likelihood = self.marginal(model), self.units(model), model.likelihood
+        marginal, units, likelihood = self.marginal(model).held_at(x), self.units(model), model.likelihood
         of_latent, of_row = marginal.structure.groups
         sets, count = of_row[: likelihood.length], units.max() + 1
         # A set of latents that no row has adds a constant to the likelihood, and so may be counted anywhere.
@@ -65,8 +66,10 @@ class Integrated:
 
 
 def quadrature_for(model: CompiledModel) -> Quadrature:
-    plain = Quadrature(model)
-    return nested if plain.dimensions > 2 and (nested := NestedQuadrature(model)).is_feasible else plain
+    if not (model.likelihood + model.latent_density).row_terms:
+        return GeneralQuadrature(model)
+    structure = structure_of(model)
+    return NestedQuadrature(model) if structure.tied > 2 and structure.hubs is not None else Quadrature(model)
 
 
 BY_LAPLACE = Integrated("Laplace", Marginal)
@@ -76,7 +79,7 @@ GAUSSIAN = Integrated("exact gaussian integral", Marginal)
 
 def most_exact(model: CompiledModel) -> Criterion:
     """Of the ways to integrate out its latents that are feasible."""
-    if not model.latents or model.obstacle or not (model.likelihood + model.latent_density).row_terms:
+    if not model.latents or model.obstacle:
         return model.criterion
     # Off the start, where a coefficient of zero may hide how a latent acts.
     x = model.start[: model.size] + np.random.default_rng(0).uniform(-0.05, 0.05, model.size)
@@ -86,7 +89,6 @@ def most_exact(model: CompiledModel) -> Criterion:
     if marginal.is_gaussian(mode):
         return GAUSSIAN
     quadrature = quadrature_for(model)
-    if isinstance(quadrature, NestedQuadrature) and model.likelihood.length > _MOST_NESTED_ROWS:
-        return BY_LAPLACE
+    quadrature.tolerance = ENOUGH
     # Rules that do not agree even here have met a kink or the end of the outcome's range.
-    return BY_QUADRATURE if quadrature.is_feasible and quadrature.integrate(mode).error <= ENOUGH else BY_LAPLACE
+    return BY_QUADRATURE if quadrature.is_quick and quadrature.integrate(mode).error <= ENOUGH else BY_LAPLACE

@@ -10,8 +10,11 @@ from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import climb
 from workbench.inference.maximum import Maximum
+from workbench.inference.secant import secant
 
 _NO_INFORMATION = 1e-20  # as a share of the largest on the diagonal
+_LEVEL = 1e-8  # a Newton decrement
+_FAR = 1.0  # a move of a bounded parameter on its unconstrained scale, which may be toward an edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,15 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     # The quadratic approximation's answer is a good start where it holds, and the model's own start where it does not.
     inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ curvature.information @ inside))
+    lost = int((~curvature.is_flat).sum() - (~reduced.is_flat).sum())
+    if maximum.is_regular and not model.criterion.sums_rows:
+        end = secant(subspace, subspace.evaluate(guess, 1), reduced.covariance, bounded, _LEVEL)
+        if end and np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
+            return end.value, lost
     starts = [guess, model.start[:size] @ axes]
     starts.sort(key=lambda start: -np.nan_to_num(subspace.evaluate(start, 0).value, nan=-np.inf))
     for start in starts:
         optimum = climb(subspace, start, bounded, value_only=True)
         if optimum.level:
-            return optimum.value, int((~curvature.is_flat).sum() - (~reduced.is_flat).sum())
+            return optimum.value, lost
     return None

@@ -104,6 +104,11 @@ class Maximum:
             return bool((self.is_concave | self.model.bounded).all())
         return has_one_maximum(self.model)
 
+    @cached_property
+    def guide(self) -> Objective:
+        """The objective here, and far away perhaps only roughly: for looking around at less cost."""
+        return self.objective.held_at(self.x) if isinstance(self.objective, Marginal) else self.objective
+
     def with_latents(self, x: Array) -> Array:
         """These parameters, then any latents at their mode."""
         mode = self.objective.mode(x) if isinstance(self.objective, Marginal) else None

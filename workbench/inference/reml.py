@@ -20,7 +20,7 @@ from workbench.latent.laplace import Marginal
 
 _SAME = 1e-9  # relative, between two Hessians of the latents
 _QUADRATIC = 1e-4  # relative, between the information over a step and over twice that
-_STEP = 1e-4  # of the variances, for central differences: in standard errors, and at most in their logarithms
+_STEP = 3e-3  # of the variances, for central differences: in standard errors, and at most in their logarithms
 _RANK = 1e-12  # a variance, as a share of the largest
 _NOT_INVOLVED = 1e-3  # a variance's part in a restriction that was found numerically
 _MOST_DF = 1e7  # beyond which they are rounding error, and t is normal
@@ -134,8 +134,11 @@ def reml_of(maximum: Maximum) -> Reml | None:
     changes = [np.zeros_like(root)]
     for direction, error in zip(directions[errors**2 > _RANK], errors, strict=False):
         step = _STEP * min(error, 1.0)
-        up, down = (objective.covariance(optimum.x + side * direction) for side in (step, -step))
-        changes.append(whiten @ (up - down) @ whiten.T * error / (2 * step))
+        # Long steps keep rounding out where the variances differ greatly, and Richardson's rule keeps their error out.
+        up, down, upper, lower = (
+            objective.covariance(optimum.x + reach * step * direction) for reach in (1, -1, 2, -2)
+        )
+        changes.append(whiten @ (8 * (up - down) - (upper - lower)) @ whiten.T * error / (12 * step))
     return Reml(restricted, is_coefficient, steps @ root, np.array(changes))
 
 

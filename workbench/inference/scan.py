@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
+from workbench.density.term import Objective
 from workbench.inference.concavity import concave_axes
 from workbench.inference.peaks import peaks_of
 from workbench.inference.starts import prior_spread
@@ -24,9 +25,9 @@ _REACH = 200  # times the prior's spread
 
 
 class Scan:
-    def __init__(self, model: CompiledModel) -> None:
+    def __init__(self, model: CompiledModel, objective: Objective) -> None:
         self.model, self.axes = model, np.flatnonzero(~concave_axes(model))[:_MOST_AXES]
-        self.density, self.objective = model.likelihood.thinned(_ROWS), model.objective()
+        self.density, self.objective = model.likelihood.thinned(_ROWS), objective
         # Row by row, thousands of points are scored at once; any other likelihood is scored a point at a time.
         self.is_cheap = bool(self.density.row_terms) and model.criterion.sums_rows
         self.fewest = 128 if self.is_cheap else 12

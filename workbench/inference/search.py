@@ -16,6 +16,7 @@ from workbench.inference.edges import Optimum, climb, curvature_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.newton import newton
 from workbench.inference.scan import Scan
+from workbench.inference.secant import secant
 from workbench.inference.separation import certain_rows, find_separation, separation_from_search
 from workbench.inference.smoothness import stepped_axes
 from workbench.inference.spikes import exact_share
@@ -31,6 +32,8 @@ _WARM = 0.05  # a Newton decrement from which Newton itself needs only a step or
 _CONTRACTION = 0.1  # of the decrement at each step, for the subsample's Hessian to be worth keeping
 _SAME_PILOT = 1e-4  # in log-likelihood, between two maxima of the subsample
 _DISTINCT = 1e-3  # in log-likelihood, between maxima that are reported apart
+_NEAR, _ARRIVED = 0.01, 1e-6  # Newton decrements, by an updated Hessian
+_SAME_PLACE = 0.05  # a squared distance, in standard errors
 _NEAR_SUPREMUM = 0.1  # in log-likelihood
 
 
@@ -40,7 +43,7 @@ def maximise(
     """`search` goes first if there is one. Newton always has the last word, since only it can certify a point."""
     objective, rng = model.objective(), stream(seed, "starts")
     small = _thinned(model)
-    start = usable_start(small.objective(), model, rng) if start is None else start
+    start = usable_start(objective if small is model else small.likelihood, model, rng) if start is None else start
     search_path = search(objective, start) if search and len(start) else []
     searches = _Searches(model, small, objective)
     if search_path:
@@ -58,7 +61,7 @@ def maximise(
 
 
 class _Searches:
-    """Climbs from several starts. On a large table each goes first on a subsample, and stops at a known maximum."""
+    """Climbs from several starts. Each goes first by a cheaper way if there is one, and stops at a known maximum."""
 
     def __init__(self, model: CompiledModel, small: CompiledModel, objective: Objective) -> None:
         self.model, self.small, self.objective = model, small, objective
@@ -78,15 +81,33 @@ class _Searches:
                 return
             self._of_subsample.append(pilot.value)
             nearer = _warmed(pilot, self.small, self.model, start)
+        elif not self.model.criterion.sums_rows and len(start):
+            if self.found and self.best.is_regular and self._leads_to_best(start):
+                return
+            nearer = start if self.found else self._approached(start)
         self.found.append(_from(self.model, self.objective, nearer, [], anchor=start))
 
+    def _leads_to_best(self, start: Array) -> bool:
+        best = self.best
+        end = secant(best.guide, best.guide.evaluate(start, 1), best.covariance, self.model.bounded, _NEAR)
+        if end is None or end.value > best.value + _NEAR:
+            return False
+        return bool((gap := end.x - best.x) @ -best.optimum.point.hessian @ gap < _SAME_PLACE)
+
+    def _approached(self, start: Array) -> Array:
+        """On a large table, most of the way is gone with one Hessian."""
+        if self.model.likelihood.length < LARGE or not (first := self.objective.evaluate(start, 2)).finite:
+            return start
+        end = secant(self.objective, first, Curvature.at(first).covariance, self.model.bounded, _ARRIVED)
+        return start if end is None else end.x
+
     def scatter_about(self, start: Array, rng: np.random.Generator) -> None:
-        spread, pilot = prior_spread(self.model), self.small.objective()
+        spread, pilot = prior_spread(self.model), self.best.guide if self.small is self.model else self.small.likelihood
         for attempt in range(EXTRA_STARTS if self.model.criterion.sums_rows else 2):
             self.climb_from(scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng))
 
     def scan(self, rng: np.random.Generator) -> None:
-        scan = Scan(self.model)
+        scan = Scan(self.model, self.best.guide)
         for _ in range(_SCANS if scan.axes.size else 0):
             before = self.best
             for start in (*scan.along_axes(before.optimum.inside), *scan.at_random(before.optimum.inside, rng)):

@@ -1,1 +1,1 @@
-"""Latent variables, integrated out by the Laplace approximation."""
+"""Latent variables, and the ways to integrate them out."""

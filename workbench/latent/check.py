@@ -1,66 +1,44 @@
-"""The marginal likelihood more exactly, for any graph, to check Laplace's: by quadrature, or by importance sampling."""
-
-from dataclasses import dataclass
+"""The marginal likelihood by importance sampling, to check Laplace's where too many latents are tied for quadrature."""
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
 from workbench.arrays import Array, stream
-from workbench.density.term import weighted
+from workbench.density.term import Point, weighted
 from workbench.latent.laplace import Marginal
-from workbench.latent.rules import rule
-from workbench.latent.sets import places_in_sets
 
-_NODES = {1: 25, 2: 11, 3: 7}  # by the number of latents that are tied together
 _DRAWS = 2000
+_GLANCE = 50
 _MOST_CELLS = 60_000_000
 _MOST_ERROR = 0.1  # the Monte Carlo standard error of a log-likelihood
+_HOPELESS = 3  # times that, as foreseen from the first draws
 
 
-@dataclass(frozen=True, eq=False)
-class Integral:
-    method: str
-    value: float
-    gradient: Array
-    is_sound: bool
-
-
-def integral(marginal: Marginal, parameters: Array, seed: int) -> Integral | None:
-    """Each independent set of latents is integrated on its own, about its mode and with its own curvature."""
+def by_importance(marginal: Marginal, parameters: Array, seed: int) -> Point | None:
+    """Each independent set is integrated on its own, about its mode. None if the error is too large."""
     mode, joint = marginal.mode(parameters), marginal.joint
     if mode is None:
         return None
-    if marginal.is_gaussian(mode):
-        exact = marginal.evaluate(parameters, 1)
-        return Integral("the exact gaussian integral", exact.value, exact.gradient, True)
     of_latent, of_row = marginal.structure.groups
-    sizes = np.bincount(of_latent)
-    largest = int(sizes.max())
-    if by_quadrature := largest in _NODES:
-        nodes, log_weights = rule(_NODES[largest], largest)
-        z = nodes[:, places_in_sets(of_latent)]
-    else:
-        half = stream(seed, "laplace").standard_normal(
-            (int(np.clip(_MOST_CELLS // joint.length, 200, _DRAWS)) // 2, len(of_latent))
-        )
-        z, log_weights = np.vstack([half, -half]), np.full(2 * len(half), -np.log(2 * len(half)))
+    count = int(np.clip(_MOST_CELLS // joint.length, 200, _DRAWS))
+    half = stream(seed, "laplace").standard_normal((count // 2, 1, len(of_latent)))
+    z = np.hstack([half, -half]).reshape(-1, len(of_latent))
     points = mode.x + np.pad(mode.factor.correlate(z.T).T, ((0, 0), (marginal.size, 0)))
     by_set = sparse.csr_array((np.ones(len(of_latent)), (of_latent, np.arange(len(of_latent)))))
-    totals = np.array([np.bincount(of_row, weighted(joint.rows(point), joint.weights), len(sizes)) for point in points])
-    logs = np.nan_to_num(totals, nan=-np.inf) + (by_set @ (z**2).T).T / 2 + log_weights[:, None]
-    each = logsumexp(logs, axis=0)
-    shares = np.exp(logs - each)
-    # The variance of the logarithm of each set's mean weight, summed.
-    is_sound = by_quadrature or bool(((shares**2).sum(axis=0) - 1 / len(points)).sum() < _MOST_ERROR**2)
+    logs = (by_set @ (z**2).T).T / 2
+    for some, allowed in ((slice(_GLANCE), _HOPELESS**2 * count / _GLANCE), (slice(_GLANCE, None), 1.0)):
+        rows = (weighted(joint.rows(point), joint.weights) for point in points[some])
+        logs[some] += np.nan_to_num([np.bincount(of_row, own, logs.shape[1]) for own in rows], nan=-np.inf)
+        so_far = logs[: some.stop]
+        shares = np.exp(so_far - (each := logsumexp(so_far, axis=0)))
+        # The variance of the logarithm of each set's mean weight, summed.
+        if not ((shares**2).sum(axis=0) - 1 / len(shares)).sum() < allowed * _MOST_ERROR**2:
+            return None
     # Fisher's identity: the gradient is the posterior mean of the joint density's.
     gradients = (
-        joint.with_weights(joint.frequencies * share[of_row]).evaluate(x, 1).gradient
+        joint.with_weights(joint.frequencies * share[of_row]).evaluate(x, 1).gradient[: marginal.size]
         for x, share in zip(points, shares, strict=True)
     )
-    return Integral(
-        "adaptive Gauss-Hermite quadrature" if by_quadrature else "importance sampling",
-        float(each.sum() + (np.log(2 * np.pi) - mode.factor.log_pivots).sum() / 2),
-        sum((gradient[: marginal.size] for gradient in gradients) if is_sound else (), np.zeros(marginal.size)),
-        is_sound,
-    )
+    value = (each - np.log(len(z))).sum() + (np.log(2 * np.pi) - mode.factor.log_pivots).sum() / 2
+    return Point(parameters, float(value), sum(gradients, np.zeros(marginal.size)))

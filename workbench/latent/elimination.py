@@ -107,12 +107,16 @@ class _Dense:
 
 
 @dataclass(frozen=True, eq=False)
-class _Eliminated:
+class Eliminated:
     pattern: Pattern
     level: _Level
     pivots: Array
     multipliers: Matrix
     rest: "Cholesky"
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.multipliers.T
 
     def _joined(self, own: Array, rest: Array) -> Array:
         whole = np.empty((self.pattern.size, *own.shape[1:]))
@@ -126,7 +130,7 @@ class _Eliminated:
 
     def solve(self, b: Array) -> Array:
         own = b[self.level.chosen]
-        rest = self.rest.solve(b[self.level.rest] - self.multipliers.T @ own)
+        rest = self.rest.solve(b[self.level.rest] - self._transposed @ own)
         return self._joined((own.T / self.pivots).T - self.multipliers @ rest, rest)
 
     def correlate(self, z: Array) -> Array:
@@ -146,7 +150,7 @@ class _Eliminated:
         return inverse
 
 
-type Cholesky = _Dense | _Eliminated
+type Cholesky = _Dense | Eliminated
 
 
 def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
@@ -167,4 +171,4 @@ def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
     reduced[level.kept_at] += values[level.kept]
     rest = factorised(level.next, reduced)
     matrix = sparse.csr_array((multipliers, level.neighbours, level.pointers), (len(pivots), level.next.size))
-    return rest and _Eliminated(pattern, level, pivots, matrix, rest)
+    return rest and Eliminated(pattern, level, pivots, matrix, rest)

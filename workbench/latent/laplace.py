@@ -6,19 +6,17 @@ Its gradient is exact, û being differentiated implicitly. Its Hessian is the ce
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from weakref import WeakKeyDictionary
+from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from workbench.arrays import Array
 from workbench.density.density import Density
-from workbench.density.differences import with_differenced_hessian
+from workbench.density.differences import with_careful_hessian
 from workbench.density.model import CompiledModel
 from workbench.density.term import ABSENT, Point, weighted
-from workbench.latent.curvature import part_of
-from workbench.latent.elimination import Cholesky, Pattern, factorised
+from workbench.latent.elimination import Cholesky, factorised
+from workbench.latent.structure import structure_of
 
 _LEAST_DIAGONAL = 1e-8  # so that damping reaches a latent with no curvature
 _CONVERGED = 1e-21  # a Newton decrement
@@ -26,40 +24,8 @@ _STALLED = 1e-12  # one that will do, once it has stopped falling fast
 _VALUE_NOISE = 1e-9  # relative, in the joint log density
 _QUADRATIC = 1e-4  # how far twice its fall may differ from a gaussian's
 _SAME = 1e-12  # a change in the latents' Hessian, as a share of its largest entry
+_CANCELLED = 1e-4  # a sum, as a share of its terms' sizes
 _STEP = 1e-4  # of a central difference, as a share of each move
-
-
-class Structure:
-    """Which latents meet in the Hessian. It does not depend on the outcomes or the weights."""
-
-    def __init__(self, joint: Density, start: Array, size: int) -> None:
-        self.parts = [part_of(term, start, size) for term in joint.terms]
-        count = len(start) - size
-        rows, columns = (np.concatenate([getattr(part, side) for part in self.parts]) for side in ("rows", "columns"))
-        self.pattern = Pattern(count, np.concatenate([rows * count + columns, columns * count + rows]))
-        self.positions = [self.pattern.positions(part.rows, part.columns) for part in self.parts]
-        self._joint, self._start, self._size = joint, start, size
-
-    @cached_property
-    def groups(self) -> tuple[Array, Array]:
-        """The independent set that each latent is in, numbered from 1; and each row of the joint density, or 0."""
-        of_latent = connected_components(self.pattern.matrix(np.ones(len(self.pattern.keys))), directed=False)[1] + 1
-        rng, size = np.random.default_rng(0), self._size
-        x = self._start + rng.uniform(-0.05, 0.05, len(self._start))
-        rows, nudge = self._joint.rows(x), rng.uniform(0.1, 0.2, len(of_latent))
-        of_row = np.zeros(len(rows), int)
-        # Nudge the sets whose number has a given bit, and see which rows move.
-        for bit in 2 ** np.arange(int(of_latent.max()).bit_length()):
-            with_bit, without = (
-                self._joint.rows(x + np.pad(nudge * (of_latent & bit == on), (size, 0))) != rows for on in (bit, 0)
-            )
-            if (with_bit & without).any():  # a row that sums over several sets binds them into one
-                return np.ones_like(of_latent), np.ones_like(of_row)
-            of_row += bit * with_bit
-        return of_latent, of_row
-
-
-_structures: WeakKeyDictionary[Density, Structure] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +39,7 @@ class Mode:
 class Marginal:
     def __init__(self, model: CompiledModel) -> None:
         self.model, self.size, self.joint = model, model.size, model.likelihood + model.latent_density
-        if model.latent_density not in _structures:
-            _structures[model.latent_density] = Structure(self.joint, model.start, model.size)
-        self.structure = _structures[model.latent_density]
+        self.structure = structure_of(model)
         self._last = model.start[model.size :]  # searches move a little at a time, so the last mode is a good start
 
     def _inner(self, joint: Density, x: Array) -> tuple[float, Array, Array]:
@@ -140,10 +104,13 @@ class Marginal:
         It comes from differences, which are exact where the joint density is quadratic. `factor` is of the latents'.
         """
         joint, whole = joint or self.joint, np.pad(steps, ((0, len(x) - self.size), (0, 0)))
-        changes = np.transpose([joint.evaluate(x + step, 1).gradient for step in whole.T])
-        changes -= joint.evaluate(x, 1).gradient[:, None]
-        whole[self.size :] = factor.solve(changes[self.size :])
-        information = -whole.T @ changes
+        here = joint.evaluate(x, 1).gradient[:, None]
+        for _ in range(2):  # again, along the latents' own move, where those take up nearly all of a step
+            changes = np.transpose([joint.evaluate(x + step, 1).gradient for step in whole.T]) - here
+            whole[self.size :] += factor.solve(changes[self.size :])
+            information = -whole.T @ changes
+            if (information.diagonal() > _CANCELLED * np.abs(whole * changes).sum(axis=0)).all():
+                break
         return (information + information.T) / 2, whole
 
     def _weights(self) -> tuple[Density, Array]:
@@ -174,9 +141,11 @@ class Marginal:
         if order == 0:
             return Point(parameters, value, ABSENT), mode
         by_hessian = mode.factor.inverse * weights[self.structure.pattern.rows] / 2
-        return Point(parameters, value, at_mode.gradient[: self.size] + self._through_mode(mode, by_hessian)), mode
+        # The latents' slope is zero but for rounding, which cancels that of the parameters' where the two trade off.
+        through_mode = self._through_mode(mode, by_hessian, at_mode.gradient[self.size :])
+        return Point(parameters, value, at_mode.gradient[: self.size] + through_mode), mode
 
-    def _through_mode(self, mode: Mode, by_hessian: Array, by_mode: Array | float = 0.0) -> Array:
+    def _through_mode(self, mode: Mode, by_hessian: Array, by_mode: Array) -> Array:
         """The gradient of a function that has these derivatives by the latents' Hessian and by their mode."""
         parts = list(zip(self.joint.parts(), self.structure.parts, self.structure.positions, strict=True))
         slopes = (part.trace_gradient(t, mode.x, by_hessian[at], w) for (t, w), part, at in parts)
@@ -191,7 +160,13 @@ class Marginal:
         if mode is None:
             return point
         self._last = mode.x[self.size :]
-        return with_differenced_hessian(point, lambda near: self.at(near, 1)[0].gradient) if order > 1 else point
+        if order < 2:
+            return point
+        return with_careful_hessian(point, lambda near: self.at(near, 1)[0].gradient, self.model.bounded)
+
+    def held_at(self, x: Array) -> Self:
+        """With the rule of integration that serves at x, however poor it may be elsewhere."""
+        return self
 
     def sensitivity(self, parameters: Array, moves: Array) -> Array:
         """How the conditional mode shifts with each column of `moves`, in all coordinates."""
@@ -201,9 +176,11 @@ class Marginal:
         shifts = [(up.x - down.x) / (2 * _STEP) if up and down else unknown for up, down in columns]
         return np.array(shifts).reshape(len(shifts), len(self.model.start)).T
 
-    def reweighted_mode(self, parameters: Array, data: float, distribution: float) -> Array | None:
+    def reweighted(self, parameters: Array, data: float, distribution: float) -> Mode | None:
         """With the data at weight 0, the population's values; with the latents' distribution near 0, the unpooled."""
         model = self.model
         weights = np.append(data * model.likelihood.frequencies, np.full(model.latent_density.length, distribution))
-        mode = self.mode(parameters, self.joint.with_weights(weights))
-        return None if mode is None else mode.x
+        return self.mode(parameters, self.joint.with_weights(weights))
+
+    def reweighted_mode(self, parameters: Array, data: float, distribution: float) -> Array | None:
+        return None if (mode := self.reweighted(parameters, data, distribution)) is None else mode.x

@@ -4,7 +4,8 @@ The shift makes the estimate unbiased wherever the nodes lie, and a node that is
 the set's latents. So a sampler that uses these estimates is exact. Good nodes only make it efficient.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
@@ -15,12 +16,13 @@ from workbench.density.rowwise import CHUNK, Partial
 from workbench.density.term import weighted
 from workbench.density.threads import in_parallel
 from workbench.latent.laplace import Marginal, Mode
-from workbench.latent.sets import SetBlock, SetRows, blocks_of, own_coordinates
+from workbench.latent.sets import SetBlock, SetRows, own_coordinates, places_in_sets
 
 # Nodes on each axis, and the scale of the logistic distribution whose quantiles they are.
 LATTICES = {4: 1.7, 6: 2.0, 9: 2.2, 14: 2.4}
 _NEAR = 0.25  # a Newton decrement from which one more step centres the nodes well enough
 _STEPS = 25
+_TILE = 8 * CHUNK  # rows × points; with fewer, the work on whole sets holds Python's lock for too much of the time
 
 type _Triangle = dict[tuple[int, int], Array]  # the upper entries of a small matrix, for each point and set
 
@@ -36,7 +38,7 @@ class _Tile:
     def __init__(self, block: "_Block", gaps: Array) -> None:
         self.block, self.gaps, self.shape = block, gaps, (len(gaps), block.sets.count)
         self._centres = [
-            [at + np.dot(gaps, slopes[i]) if i in slopes else at for i, at in enumerate(centre)]
+            [block.cast(at + np.dot(gaps, slopes[i]) if i in slopes else at) for i, at in enumerate(centre)]
             for centre, slopes in zip(block.centres, block.slopes, strict=True)
         ]
 
@@ -44,15 +46,15 @@ class _Tile:
         rows, predictors = self.block.sets.terms[position], list(self._centres[position])
         for i, loadings in self.block.loadings[position].items():
             for axis, loading in loadings.items():
-                move = moves[axis].take(rows.sets, axis=1)
+                move = rows.by_row(self.block.cast(moves[axis]))
                 predictors[i] = predictors[i] + (move if loading is None else move * loading)
-        return rows.term.differentiate(predictors, partials)
+        return self.block.terms[position].differentiate(predictors, partials)
 
     def _summed(self, rows: SetRows, values: Any, *loadings: Array | None) -> Array:
         for loading in loadings:
             values = values if loading is None else values * loading
         values = weighted(np.broadcast_to(values, (self.shape[0], rows.term.length)), rows.weights)
-        return np.asarray(rows.by_set @ values.T).T
+        return rows.by_set(values)
 
     def values(self, moves: Array) -> Array:
         total = np.zeros(self.shape)
@@ -122,8 +124,13 @@ def _backward(upper: _Triangle, b: Array) -> Array:
 
 
 class _Block:
-    def __init__(self, sets: SetBlock, of_latent: Array, places: Array, x: Array, following: Array) -> None:
-        self.sets, dimensions = sets, sets.width - sets.size
+    def __init__(self, sets: SetBlock, lattice: "Lattice") -> None:
+        self.sets, dimensions, x, following = sets, sets.width - sets.size, lattice.mode.x, lattice.following
+        of_latent, self.cast = lattice.marginal.structure.groups.of_latent, partial(np.asarray, dtype=lattice.precision)
+        places, self.terms = (
+            places_in_sets(of_latent),
+            [replace(r.term, precision=lattice.precision) for r in sets.terms],
+        )
         self.latents = np.flatnonzero((sets.sets.start <= of_latent) & (of_latent < sets.sets.stop))
         self.places = places[self.latents], of_latent[self.latents] - sets.sets.start
         self.is_real = np.zeros((dimensions, sets.count), bool)
@@ -139,17 +146,30 @@ class _Block:
         # By term, predictor and axis, each row's multiplier of that latent. None stands for ones.
         self.loadings = [
             {
-                i: {a: None if (own == 1).all() else own.copy() for a, own in enumerate((matrix @ axes).T) if own.any()}
+                i: {
+                    a: None if (own == 1).all() else self.cast(own)
+                    for a, own in enumerate((matrix @ axes).T)
+                    if own.any()
+                }
                 for i, matrix in sorted(rows.of_latents.items())
             }
             for rows in sets.terms
         ]
-        self.points_in_tile = max(2 * CHUNK // max((rows.term.length for rows in sets.terms), default=1), 1)
+        self._is_recentred = lattice.is_recentred
+        self.points_in_tile = max(_TILE // max((rows.term.length for rows in sets.terms), default=1), 1)
+
+    @cached_property
+    def _factor_at_mode(self) -> _Triangle:
+        gaps = np.zeros((1, self.sets.size))
+        return _Tile(self, gaps).centred(gaps @ self.following, is_gaussian=True)[1]
 
     def integrals(self, gaps: Array, nodes: int | None, rng: np.random.Generator) -> tuple[Array, Array]:
         """By point, each set's log integral and the moves of this block's latents."""
         tile = _Tile(self, gaps)
-        centre, factor, height = tile.centred(gaps @ self.following, nodes is None)
+        if self._is_recentred:
+            centre, factor, height = tile.centred(gaps @ self.following, nodes is None)
+        else:
+            centre, factor = gaps @ self.following, self._factor_at_mode
         log_volume = -sum(np.log(factor[a, a]) for a in range(len(centre)))
         if nodes is None:
             z = rng.standard_normal(centre.shape)
@@ -182,26 +202,20 @@ class Lattice:
     marginal: Marginal
     mode: Mode
     following: Array  # each latent's slope by each parameter
-    blocks: list[_Block]
+    sets: list[SetBlock]
+    precision: type = np.float64
+    is_recentred: bool = True  # else the nodes stay on that tangent, which will do where the posterior is narrow
 
-    @classmethod
-    def about(cls, marginal: Marginal, mode: Mode, following: Array) -> "Lattice":
-        found = cls(marginal, mode, following, [])
-        (of_latent, of_row), size = marginal.structure.groups, marginal.size
-        sets = blocks_of(marginal.joint, of_row, of_latent.max() + 1, own_coordinates(of_latent, size), size)
-        found.blocks.extend(map(found._block, sets))
-        return found
-
-    def _block(self, sets: SetBlock) -> _Block:
-        of_latent, size = self.marginal.structure.groups[0], self.marginal.size
-        return _Block(sets, of_latent, own_coordinates(of_latent, size)[size:] - size, self.mode.x, self.following)
+    @cached_property
+    def blocks(self) -> list[_Block]:
+        return [_Block(sets, self) for sets in self.sets]
 
     def of_set(self, number: int, without_row: int | None = None) -> "Lattice":
         """That set alone, if need be with one observation less in one of its rows."""
         (of_latent, of_row), size, joint = self.marginal.structure.groups, self.marginal.size, self.marginal.joint
         joint = joint.with_weights(joint.frequencies - (np.arange(joint.length) == without_row))
         sets = SetBlock(joint, of_row, slice(number, number + 1), own_coordinates(of_latent, size), size)
-        return Lattice(self.marginal, self.mode, self.following, [self._block(sets)])
+        return Lattice(self.marginal, self.mode, self.following, [sets])
 
     def integrals(self, points: Array, nodes: int | None, rng: np.random.Generator) -> Integrals:
         """With no nodes, the integral is taken to be gaussian."""

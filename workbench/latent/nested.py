@@ -14,10 +14,18 @@ from workbench.density.model import CompiledModel
 from workbench.density.threads import in_parallel
 from workbench.latent.laplace import Mode
 from workbench.latent.quadrature import Integration, Quadrature, Sum, scatter, summed
-from workbench.latent.rules import rule
+from workbench.latent.rules import NODES, Rule, rule
 from workbench.latent.sets import SetBlock, blocks_of
 
+_MOST_ROWS = 25_000  # beyond which a fit with its profiles takes minutes
+_MANY_CELLS = 4
+_FEWER = dict(zip(NODES, (4, 5, 6, 7, 9, 11, 17, 25, 37, 55, 83, 127), strict=True))
 _OWN, _HUB = 0, 1  # the axes of a cell's own latent, and of the one that its whole set shares
+
+
+def _flat(nodes: Rule) -> Array:
+    """What turns a normal weight into an even one."""
+    return np.asarray(nodes.z[:, 0] ** 2 + np.log(2 * np.pi)) / 2
 
 
 class NestedQuadrature(Quadrature):
@@ -26,8 +34,8 @@ class NestedQuadrature(Quadrature):
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
         pattern, sets = self.structure.pattern, self._of_latent
-        self.dimensions, order = 2, np.lexsort((np.bincount(pattern.rows), sets))
-        self._hubs = order[np.cumsum(np.bincount(sets)[1:]) - 1]  # in each set, the latent with most neighbours
+        assert self.structure.hubs is not None
+        self.dimensions, self._hubs = 2, self.structure.hubs
         self._hub_of = self._hubs[sets - 1]
         self._is_hub = self._hub_of == np.arange(len(sets))
         self._spokes = np.flatnonzero(~self._is_hub)
@@ -40,11 +48,8 @@ class NestedQuadrature(Quadrature):
         return [(self._spokes, self._hub_of[self._spokes]), (self._hub_of[self._spokes], self._spokes)]
 
     @property
-    def is_feasible(self) -> bool:
-        """Whether each latent meets its set's hub, and no other."""
-        pattern = self.structure.pattern
-        is_star = (self._is_hub[pattern.rows] | self._is_hub[pattern.columns] | (pattern.rows == pattern.columns)).all()
-        return bool(is_star and len(pattern.keys) == pattern.size + 2 * len(self._spokes) and super().is_feasible)
+    def is_quick(self) -> bool:
+        return self.is_feasible and self.model.likelihood.length <= _MOST_ROWS
 
     @cached_property
     def _blocks(self) -> list[SetBlock]:
@@ -62,6 +67,17 @@ class NestedQuadrature(Quadrature):
         own = np.append(np.arange(size), size + np.where(self._is_hub, _HUB, _OWN))
         return blocks_of(self.joint, np.concatenate(cells), len(self._of_cell), own, size)
 
+    def _hub_nodes(self, nodes: int) -> int:
+        """A hub with many cells is nearly gaussian, and needs fewer."""
+        return _FEWER.get(nodes, nodes) if len(self._spokes) >= _MANY_CELLS * len(self._hubs) else nodes
+
+    def _count(self, nodes: int) -> int:
+        return nodes * self._hub_nodes(nodes)
+
+    def _grid(self, nodes: int) -> Array:
+        own, hub = np.meshgrid(rule(nodes, 1).z, rule(self._hub_nodes(nodes), 1).z)
+        return np.column_stack([own.ravel(), hub.ravel()])
+
     def _axes(self, mode: Mode) -> Array:
         spokes, diagonal = self._spokes, mode.information[self.structure.pattern.diagonal]
         links, axes = mode.information[self._links[0]], np.zeros((len(diagonal), 2))
@@ -73,15 +89,14 @@ class NestedQuadrature(Quadrature):
 
     def _sum(self, mode: Mode, axes: Array, nodes: int) -> Sum:
         """The shares are by cell, the hub's node, and its own node."""
-        z, log_weights = rule(nodes, 1)
-        flat = (z[:, 0] ** 2 + np.log(2 * np.pi)) / 2
-        logs = self._values(mode, axes, rule(nodes, 2).z[:, ::-1]).reshape(-1, nodes, nodes)
-        inner = summed(logs + log_weights + np.append(False, ~self._is_hub)[:, None, None] * flat)
-        outer = summed(self._by_set @ inner.each + log_weights + self._is_real[:, :1] * flat)
+        own, hub = rule(nodes, 1), rule(self._hub_nodes(nodes), 1)
+        logs = self._values(mode, axes, self._grid(nodes)).reshape(-1, len(hub.z), nodes)
+        inner = summed(logs + own.log_weights + np.append(False, ~self._is_hub)[:, None, None] * _flat(own))
+        outer = summed(self._by_set @ inner.each + hub.log_weights + self._is_real[:, :1] * _flat(hub))
         return Sum(outer.each, outer.shares[self._of_cell, :, None] * inner.shares)
 
     def _derivatives(self, mode: Mode, found: Integration, order: int) -> tuple[Array, Array, Array, Array]:
-        z, size, weights = rule(found.nodes, 2).z[:, ::-1], self.size, self._set_weights[self._of_cell]
+        z, size, weights = self._grid(found.nodes), self.size, self._set_weights[self._of_cell]
         of_hub = found.shares.sum(axis=2)
 
         def of_block(block: SetBlock) -> tuple[Array, Array, Array, Array]:
@@ -97,7 +112,7 @@ class NestedQuadrature(Quadrature):
 
         *by_cell, hessians = zip(*in_parallel(of_block, self._blocks), strict=True)
         given_hub, slopes, moments = map(np.concatenate, by_cell)
-        given_hub = (self._by_set @ given_hub.reshape(len(given_hub), -1)).reshape(-1, size, found.nodes)
+        given_hub = (self._by_set @ given_hub.reshape(len(given_hub), -1)).reshape(-1, size, of_hub.shape[1])
         shares = of_hub[np.append(0, self._hubs + 1)]
         means = np.vecdot(given_hub, shares[:, None])
         hessian = np.sum(hessians, axis=0) + scatter(given_hub - means[..., None], shares * self._set_weights[:, None])

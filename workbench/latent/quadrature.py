@@ -5,9 +5,11 @@ successive rules agree. The gradient is exact for the rule in use, with û and R
 is Louis's: the mean of the joint density's Hessian, plus the variance of its gradient.
 """
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,13 +19,13 @@ from workbench.density.term import ABSENT, ROUGH, Point
 from workbench.density.threads import in_parallel
 from workbench.latent.laplace import Marginal, Mode
 from workbench.latent.rules import NODES, rule
-from workbench.latent.sets import SetBlock, blocks_of, own_coordinates, places_in_sets
+from workbench.latent.sets import SetBlock, blocks_by_set, places_in_sets
 
 MOST_TIED = 3  # latents in a set
 ENOUGH = 2e-3  # between the log-likelihoods of two successive rules, where more nodes would cost time
 _TIGHT = 1e-7  # the same, where they cost little
 _UNSETTLED = 0.05  # the same, where no more can be added
-_CHEAP, _MOST_CELLS = 1_000_000, 40_000_000  # rows × nodes
+_CHEAP, _DEAR, _MOST_CELLS = 100_000, 1_500_000, 40_000_000  # rows × nodes
 _MOST_NODES = 16_000
 _MARGIN = 5  # by which a coarser rule must pass, so that a search does not go to and fro between two
 _PRECISION = 1e-8  # of the scaled Hessian, at best
@@ -50,9 +52,11 @@ class Integration:
 class Quadrature(Marginal):
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
+        self.tolerance = _TIGHT  # where more nodes cost little
+        self._is_held = False
         self._of_latent, self._of_row = self.structure.groups
         self._places, sizes = places_in_sets(self._of_latent), np.bincount(self._of_latent)
-        self.dimensions, self._rung = min(int(sizes.max()), MOST_TIED + 1), 2
+        self.dimensions, self._rung = min(self.structure.tied, MOST_TIED + 1), 2
         self._is_real = np.arange(self.dimensions) < sizes[:, None]
         self._set_weights = np.ones(len(sizes)) if model.group_weights is None else model.group_weights
         rows, columns = self.structure.pattern.rows, self.structure.pattern.columns
@@ -60,16 +64,28 @@ class Quadrature(Marginal):
 
     @cached_property
     def _blocks(self) -> list[SetBlock]:
-        own = own_coordinates(self._of_latent, self.size)
-        return blocks_of(self.joint, self._of_row, len(self._is_real), own, self.size)
+        return blocks_by_set(self.model)
+
+    @property
+    def _cost_of_a_node(self) -> int:
+        return self.joint.length
+
+    def _count(self, nodes: int) -> int:
+        """In all, with so many on an axis."""
+        return int(nodes**self.dimensions)
 
     def _cells(self, rung: int) -> float:
-        nodes = NODES[rung] ** self.dimensions if rung < len(NODES) else np.inf
-        return nodes * self.joint.length if nodes <= _MOST_NODES else np.inf
+        nodes = self._count(NODES[rung]) if rung < len(NODES) else np.inf
+        return nodes * self._cost_of_a_node if nodes <= _MOST_NODES else np.inf
 
     @property
     def is_feasible(self) -> bool:
         return self.dimensions <= MOST_TIED and self._cells(self._rung) <= _MOST_CELLS
+
+    @property
+    def is_quick(self) -> bool:
+        """Enough to fit by, with profiles, and not only to check a fit."""
+        return self.is_feasible
 
     def _axes(self, mode: Mode) -> Array:
         # A set with fewer latents than the largest is filled out with axes that move nothing.
@@ -92,19 +108,32 @@ class Quadrature(Marginal):
             gaps = self._set_weights * (at(rung).each - at(rung - 1).each)
             return float(abs(gaps.sum()) + np.linalg.norm(gaps))
 
+        if not self._is_held:
+            self._rung = self._rung_for(error)
+        found, log_volumes = at(self._rung), np.bincount(self._of_latent, mode.factor.log_pivots) / -2
+        gap = np.nan if self._is_held else error(self._rung)
+        return Integration(NODES[self._rung], gap, axes, found.each + log_volumes, found.shares)
+
+    def _rung_for(self, error: Callable[[int], float]) -> int:
         def allowed(rung: int) -> float:
-            return _TIGHT if self._cells(rung + 1) <= _CHEAP else ENOUGH
+            dearness = np.clip(np.log(self._cells(rung + 1) / _CHEAP) / np.log(_DEAR / _CHEAP), 0, 1)
+            return float(self.tolerance ** (1 - dearness) * ENOUGH**dearness)
 
         rung = self._rung
         while error(rung) > allowed(rung) and self._cells(rung + 1) <= _MOST_CELLS:
             rung += 1
         while rung > 1 and error(rung) * _MARGIN**2 < allowed(rung - 1) > error(rung - 1) * _MARGIN:
             rung -= 1
-        self._rung, log_volumes = rung, np.bincount(self._of_latent, mode.factor.log_pivots) / -2
-        return Integration(NODES[rung], error(rung), axes, at(rung).each + log_volumes, at(rung).shares)
+        return rung
 
     def by_set(self, mode: Mode) -> Array:
         return self.integrate(mode).each
+
+    def held_at(self, x: Array) -> Self:
+        self.evaluate(x, 0)
+        held = copy(self)
+        held._is_held = True
+        return held
 
     def evaluate(self, x: Array, order: int) -> Point:
         if (mode := self.mode(x)) is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +11,10 @@ from scipy import sparse
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.design import dense
+from workbench.density.model import CompiledModel
 from workbench.density.rowwise import CHUNK, Partial, RowTerm, partials_to
 from workbench.density.term import weighted
+from workbench.latent.structure import structure_of
 
 _ROWS = 4096  # in a block, unless one set has more
 _MOST_SCORES = 2048  # sets × parameters in a block, since each is kept at every node
@@ -21,8 +24,10 @@ class SetRows:
     """One term's rows in a block of sets. A set's own coordinates are the parameters, then its latents."""
 
     def __init__(self, term: RowTerm, weights: Array | None, sets: Array, count: int, own: Array, size: int) -> None:
-        self.term, self.weights, self.sets, length, width = term, weights, sets, term.length, own.max() + 1
-        self.by_set = sparse.csr_array((np.ones(length), (sets, np.arange(length))), (count, length))
+        order, length, width = np.argsort(sets, kind="stable"), term.length, own.max() + 1
+        term, sets, self.weights = term.take(order), sets[order], None if weights is None else weights[order]
+        self.term, self._lengths = term, np.bincount(sets, minlength=count)
+        self._present, self._starts = np.unique(sets, return_index=True)
         whole = {i: term.designs[i].as_sparse(length, len(own)) for i in term.expr.predictors}
         self.of_parameters = {i: dense(m[:, :size]) for i, m in whole.items() if term.designs[i].columns[0] < size}
         self.of_latents = {i: m[:, size:] for i, m in whole.items() if term.designs[i].columns[-1] >= size}
@@ -31,6 +36,16 @@ class SetRows:
             entries = matrix.tocoo()
             places = sets[entries.row] * width + own[entries.col]
             self.to_scores[i] = sparse.csr_array((entries.data, (places, entries.row)), (count * width, length))
+
+    def by_set(self, values: Array) -> Array:
+        """Sums over the last axis."""
+        totals = np.zeros((*values.shape[:-1], len(self._lengths)))
+        totals[..., self._present] = np.add.reduceat(values, self._starts, axis=-1)
+        return totals
+
+    def by_row(self, values: Array) -> Array:
+        """Each set's value on the last axis, for each of its rows."""
+        return np.repeat(values, self._lengths, axis=-1)
 
     def at_nodes(
         self, x: Array, axes: Array, z: Array, partials: tuple[Partial, ...]
@@ -65,7 +80,7 @@ class SetBlock:
         total = np.zeros((self.count, len(z)))
         for rows in self.terms:
             for nodes, (values,) in rows.at_nodes(x, axes, z, ((),)):
-                total[:, nodes] += rows.by_set @ values.T
+                total[:, nodes] += rows.by_set(values).T
         return np.where(np.isnan(total), -np.inf, total)
 
     def derivatives(self, x: Array, axes: Array, z: Array, shares: Array, order: int) -> tuple[Array, Array]:
@@ -76,7 +91,7 @@ class SetBlock:
             partials = tuple(p for p in every if len(p) == 1 or rows.of_parameters.keys() >= set(p))
             means = {partial: np.zeros(rows.term.length) for partial in partials if len(partial) == 2}
             for nodes, found in rows.at_nodes(x, axes, z, partials) if partials else ():
-                of_rows = shares[:, nodes].T[:, rows.sets] if means else shares
+                of_rows = rows.by_row(shares[:, nodes].T) if means else shares
                 for partial, values in zip(partials, found, strict=True):
                     if partial in means:
                         means[partial] += weighted(values, of_rows).sum(axis=0)
@@ -97,6 +112,18 @@ def places_in_sets(of_latent: Array) -> Array:
 
 def own_coordinates(of_latent: Array, size: int) -> Array:
     return np.append(np.arange(size), size + places_in_sets(of_latent))
+
+
+_blocks: WeakKeyDictionary[Density, list[SetBlock]] = WeakKeyDictionary()
+
+
+def blocks_by_set(model: CompiledModel) -> list[SetBlock]:
+    """Every search and sampler of one likelihood shares them."""
+    if model.likelihood not in _blocks:
+        of_latent, of_row = structure_of(model).groups
+        joint, own = model.likelihood + model.latent_density, own_coordinates(of_latent, model.size)
+        _blocks[model.likelihood] = blocks_of(joint, of_row, of_latent.max() + 1, own, model.size)
+    return _blocks[model.likelihood]
 
 
 def blocks_of(joint: Density, of_row: Array, count: int, own: Array, size: int) -> list[SetBlock]:

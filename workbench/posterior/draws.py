@@ -29,10 +29,14 @@ class Draws:
     log_posterior: Array | None = None  # of each point, where the sampler kept it
     proposals: Array | None = None  # chain × draw: which of them each draw is
     by_set: Array | None = None  # of each point, each set of latents' log-likelihood with those integrated out
+    walked: int | None = None  # the leading coordinates, where the rest are drawn afresh given those
 
     @property
     def points(self) -> Array:
         return self.chains.reshape(-1, self.chains.shape[-1])
+
+    def thinned(self, step: int) -> "Draws":
+        return Draws(self.chains[:, ::step], self.method, {k: v[:, ::step] for k, v in self.statistics.items()})
 
     @property
     def divergences(self) -> int:
@@ -46,7 +50,7 @@ class Draws:
     @cached_property
     def mixing(self) -> tuple[float, float]:
         """The least bulk ESS and the highest R-hat of the coordinates; of many, the first and an even spread."""
-        size = self.chains.shape[-1]
+        size = self.walked or self.chains.shape[-1]
         checked = np.union1d(np.arange(min(size, 50)), np.arange(0, size, 1 + size // _MOST_CHECKED))
         ess, rhat = ess_and_rhat(self.chains[..., checked])
         return float(np.nanmin(ess, initial=np.inf)), float(np.nanmax(rhat, initial=1.0))

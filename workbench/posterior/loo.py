@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, with ArviZ's smoothing."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from workbench.posterior.marginal import GroupsIntegrated
 from workbench.posterior.redraw import Without, may_redraw, redrawn
 
 HIGH_K = 0.7
+_DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high
 ALL_ROWS_UP_TO = 5000
 _SUBSAMPLE = 500
 _MOST_REFITS = 20
@@ -97,16 +99,17 @@ def _integrate_own_groups(
     target: GroupsIntegrated, points: Array, rows: Array, elpd: Array, ks: Array, predictions: Array
 ) -> None:
     """A row that decides its own group's effect has a high k. With that effect integrated out, it has not."""
-    sets, high = target.sets, np.flatnonzero(~(ks < HIGH_K))
-    tied = int(np.bincount(target.lattice.marginal.structure.groups[0]).max())
+    sets, tied = target.sets, target.lattice.marginal.structure.tied
     nodes = target.nodes and max(target.nodes, _FINE_NODES[tied])
-    if np.bincount(sets)[sets[rows[high]]].sum() * (nodes or 1) ** tied > _MOST_INTEGRATED:
-        return
-    for i in high:
-        whole, rest = (
-            target.lattice.of_set(sets[rows[i]], without).integrals(points, nodes, target.rng).each[:, 0]
-            for without in (None, rows[i])
-        )
+    costs = np.bincount(sets)[sets[rows]] * (nodes or 1) ** tied
+    marked = (np.flatnonzero(~(ks < least)) for least in (_DOUBTFUL_K, HIGH_K))
+
+    @cache
+    def integral(number: int, without: int | None) -> Array:
+        return np.asarray(target.lattice.of_set(number, without).integrals(points, nodes, target.rng).each[:, 0])
+
+    for i in next((high for high in marked if costs[high].sum() <= _MOST_INTEGRATED), ()):
+        whole, rest = integral(sets[rows[i]], None), integral(sets[rows[i]], rows[i])
         log_weights, ks[i] = smoothed(rest - whole)
         elpd[i], predictions[i] = _log_sum(log_weights + whole - rest), np.nan
 

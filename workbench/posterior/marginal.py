@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel, Transform
 from workbench.density.term import Point
 from workbench.inference.curvature import Curvature
@@ -12,6 +12,7 @@ from workbench.latent.elimination import factorised
 from workbench.latent.laplace import Marginal
 from workbench.latent.lattice import LATTICES, Integrals, Lattice
 from workbench.latent.quadrature import MOST_TIED
+from workbench.latent.sets import blocks_by_set
 from workbench.posterior.draws import Draws
 from workbench.posterior.independence import independence_metropolis
 
@@ -20,6 +21,8 @@ _NOISE = 0.3  # the standard deviation of a log-likelihood's estimate, which cos
 _TRIALS = 12
 _MOST_NODES = 100  # in all, beyond which NUTS is quicker
 _MOST_GAUSSIAN = 4  # latents in a set
+_LARGE = 2000  # rows
+_ROUNDING = 0.01  # in the log posterior
 _COSTLY = 150  # rows, from which every proposal counts
 
 
@@ -36,7 +39,7 @@ class GroupsIntegrated:
     @property
     def sets(self) -> Array:
         """That of each row of the likelihood, or 0."""
-        return self.lattice.marginal.structure.groups[1][: self.model.likelihood.length]
+        return self.lattice.marginal.structure.groups.of_row[: self.model.likelihood.length]
 
     def totals(self, points: Array) -> Array:
         self.latest = None  # so that two are never held at once
@@ -50,7 +53,7 @@ def groups_integrated(model: CompiledModel, mode: Point, rng: np.random.Generato
     if not model.latents or not is_plain or not (model.likelihood + model.latent_density).row_terms:
         return None
     marginal = Marginal(model)
-    tied = int(np.bincount(marginal.structure.groups[0]).max())
+    tied = marginal.structure.tied
     if tied > _MOST_GAUSSIAN or (centre := marginal.mode(mode.x)) is None:
         return None
     root = Curvature.at(mode).root
@@ -63,14 +66,30 @@ def groups_integrated(model: CompiledModel, mode: Point, rng: np.random.Generato
     following = marginal.sensitivity(mode.x, root)[model.size :] @ np.linalg.inv(root)
     if not np.isfinite(following).all():
         return None
-    lattice = Lattice.about(marginal, centre, following)
+    lattice = Lattice(marginal, centre, following, blocks_by_set(model))
     if all((other := marginal.mode(x)) and marginal.is_gaussian(other) for x in points[:2]):
-        return GroupsIntegrated(model, lattice, None, rng)
+        return GroupsIntegrated(model, _quickest(lattice, points, None), None, rng)
     for nodes in (nodes for nodes in LATTICES if tied <= MOST_TIED and nodes**tied <= _MOST_NODES):
-        first, second = (lattice.integrals(points, nodes, rng).each for _ in range(2))
-        if ((first - second) ** 2).sum() / (2 * _TRIALS) < _NOISE**2:
-            return GroupsIntegrated(model, lattice, nodes, rng)
+        if _noise(lattice, points, nodes, rng) < _NOISE:
+            return GroupsIntegrated(model, _quickest(lattice, points, nodes), nodes, rng)
     return None
+
+
+def _noise(lattice: Lattice, points: Array, nodes: int, rng: np.random.Generator) -> float:
+    first, second = (lattice.integrals(points, nodes, rng).each for _ in range(2))
+    return float(np.sqrt(((first - second) ** 2).sum() / (2 * len(points))))
+
+
+def _quickest(lattice: Lattice, points: Array, nodes: int | None) -> Lattice:
+    """On a large table, with the short cuts that do no harm even three times as far from the mode."""
+    if lattice.marginal.model.likelihood.length < _LARGE:
+        return lattice
+    far = 3 * points - 2 * points.mean(axis=0)
+    if nodes and _noise(on_tangent := replace(lattice, is_recentred=False), far, nodes, stream(0, "nodes")) < _NOISE:
+        lattice = on_tangent
+    single = replace(lattice, precision=np.float32)
+    first, second = (own.integrals(far, nodes, stream(0, "precision")).each for own in (lattice, single))
+    return single if np.ptp((first - second).sum(axis=1)) < _ROUNDING else lattice
 
 
 def marginal_metropolis(target: GroupsIntegrated, mode: Point, wanted: int | None) -> Draws | None:
@@ -80,4 +99,11 @@ def marginal_metropolis(target: GroupsIntegrated, mode: Point, wanted: int | Non
     assert target.latest and draws.proposals is not None
     (each, latents), target.latest = target.latest, None
     chains = np.concatenate([draws.chains, latents[draws.proposals]], axis=-1)
-    return replace(draws, chains=chains, method=METHOD, log_posterior=None, by_set=each[draws.proposals.ravel()])
+    return replace(
+        draws,
+        chains=chains,
+        method=METHOD,
+        log_posterior=None,
+        by_set=each[draws.proposals.ravel()],
+        walked=target.model.size,
+    )

@@ -12,7 +12,8 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.threads import cores
 from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, NoStartError
-from workbench.posterior.transitions import BATCH, Frame, Joint, Statistics, Transitions
+from workbench.posterior.frames import Frame
+from workbench.posterior.transitions import BATCH, Joint, Statistics, Transitions
 from workbench.progress import Progress
 
 METHOD = "NUTS"
@@ -21,6 +22,7 @@ _ACCEPTANCE, _CAREFUL_ACCEPTANCE = 0.85, 0.98
 _CAREFUL_COST = 2.5  # beside the first run
 _DEPTH, _TOKEN_DEPTH = 10, 4
 _HOPELESS_RHAT = 1.2
+_WHITE = 0.7  # the log of a variance that counts as 1
 _MOST_THINNING = 40
 _SPARE_WORK = 5e10  # numbers handled, some seconds' worth, which a poor first run may spend on a better
 _STEP_OVERHEAD = 5000  # what a leapfrog step costs beside the density, in the same unit
@@ -128,7 +130,10 @@ class _Chain:
             yield record
 
     def warm_up(self, acceptance: float) -> None:
-        """Each variance is the spread of the draws over that of their gradients, which a few draws give well."""
+        """Each variance is the spread of the draws over that of their gradients, which a few draws give well.
+
+        It is cut short if the frame has already made them all about 1.
+        """
         seen: list[Statistics] = []
         for record in self._batches(_WARM_UP - _RETUNING, min(acceptance, 0.9)):
             seen.append(record)
@@ -136,7 +141,10 @@ class _Chain:
             with np.errstate(all="ignore"):
                 found = z.std(axis=0) / gradients.std(axis=0)
             self.variances = np.where((found > 1e-30) & (found < 1e30), found, self.variances)
-        self.tune(acceptance, _RETUNING)
+            if len(seen) == 2 and np.abs(np.log(self.variances)).max() < _WHITE:
+                self.advance(_WARM_UP - 2 * BATCH - _RETUNING // 2)
+                return self.tune(acceptance, _RETUNING // 2)
+        return self.tune(acceptance, _RETUNING)
 
     def tune(self, acceptance: float, iterations: int) -> None:
         for _ in self._batches(iterations, acceptance):
@@ -148,7 +156,7 @@ class _Chain:
         for number, record in enumerate(self._batches(length * thinning, None)):
             flags.append(record["diverging"])
             chosen = (number * BATCH + np.arange(BATCH)) % thinning == 0
-            kept.append({key: values[chosen] for key, values in record.items() if key != "gradient"})
+            kept.append({key: values[chosen] for key, values in record.items() if key not in ("z", "gradient")})
         found = {key: np.concatenate([record[key] for record in kept])[:length] for key in kept[0]}
         # A transition that diverged counts whether or not its draw is kept.
         diverging = np.concatenate(flags)[: length * thinning].reshape(length, thinning).any(axis=1)
@@ -157,6 +165,6 @@ class _Chain:
 
 def _as_draws(records: list[Statistics], transitions: Transitions) -> Draws:
     statistics = {key: np.array([record[key] for record in records]) for key in records[0]}
-    chains = transitions.frame.to_x(statistics.pop("z"))
+    chains = statistics.pop("x")
     method = METHOD + " and Metropolis" * bool(transitions.target.stepped)
     return Draws(chains, method, statistics, log_posterior=statistics["lp"].ravel())

@@ -9,38 +9,13 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.term import Objective
 from workbench.density.xla import compiled, footprint, load_jax
+from workbench.posterior.frames import Frame
 
 BATCH = 25
 _JUMPS = 20  # Metropolis proposals for each stepped coordinate, in each transition
 _JUMP_RANGE = (1e-4, 3.0)  # times its prior's spread
 
 type Statistics = dict[str, Array]  # by the names that ArviZ gives a sampler's statistics
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """x = origin + columns·z in the leading coordinates of z. Each of the rest moves its own x by its spread."""
-
-    origin: Array
-    columns: Array
-    spreads: Array
-    starts: list[Array]  # in z; the chains take them in turn
-
-    @classmethod
-    def unshaped(cls, origin: Array) -> "Frame":
-        return cls(origin, np.empty((len(origin), 0)), np.ones(len(origin)), [np.zeros(len(origin))])
-
-    @property
-    def is_shaped(self) -> bool:
-        return bool(self.columns.size)
-
-    def to_x(self, z: Any) -> Any:
-        return _moved(z, self.origin, self.columns, self.spreads)
-
-
-def _moved(z: Any, origin: Any, columns: Any, spreads: Any) -> Any:
-    count, numpy = columns.shape[1], z.__array_namespace__()
-    return origin + z[..., :count] @ columns.T + numpy.concat([0 * z[..., :count], z[..., count:] * spreads], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +48,15 @@ class Joint:
 class Transitions:
     def __init__(self, target: Joint, frame: Frame, depth: int) -> None:
         self.target, self.frame, self._depth, self._jax = target, frame, depth, load_jax()
-        self._axes, z = (frame.origin, frame.columns, frame.spreads), frame.starts[0]
+        self._axes, z = frame.axes, frame.starts[0]
         self._smooth = np.setdiff1d(np.arange(len(z)), list(target.stepped))
-        self._log_density = self._jax.jit(lambda z, axes: target.log_density(_moved(z, *axes)))
-        self.footprint = target.footprint or footprint(target.log_density, frame.origin) + frame.columns.size // 4
+
+        def log_density(z: Any, axes: Any) -> Any:
+            x, log_volume = axes.moved(z)
+            return target.log_density(x) + log_volume
+
+        self._log_density, cells = self._jax.jit(log_density), sum(map(np.size, self._jax.tree.leaves(frame.axes)))
+        self.footprint = target.footprint or footprint(target.log_density, z) + cells // 4
         self._at = compiled(self._jax.value_and_grad(self._log_density), z, self._axes)
         self._batch = compiled(self._traced, np.uint32(0), z, z, self.tuning(1.0), np.array(0.0), self._axes)
 
@@ -124,10 +104,12 @@ class Transitions:
 
         state = nuts.init(z[smooth], log_density)
         state, info = nuts.build_kernel()(key, state, log_density, step, variances[smooth], self._depth)
+        x, log_volume = axes.moved(after := z.at[smooth].set(state.position))
         return {
-            "z": z.at[smooth].set(state.position),
+            "z": after,
+            "x": x,
             "gradient": (0 * z).at[smooth].set(state.logdensity_grad),
-            "lp": state.logdensity,
+            "lp": state.logdensity - log_volume,
             "energy": info.energy,
             "diverging": info.is_divergent,
             "acceptance_rate": info.acceptance_rate,

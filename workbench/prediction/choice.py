@@ -95,6 +95,9 @@ def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.Dat
         notes.append(f"The posterior's columns are left out. {model.posterior.message}")
     elif model.posterior and model.posterior.file:
         sampled = draws()
+        if "thinned_by" in sampled.posterior.attrs:
+            count = sampled.posterior.sizes["chain"] * sampled.posterior.sizes["draw"]
+            notes.append(f"The posterior's columns rest on the {count:,} draws of the groups' effects that were saved.")
     rows = chosen.on(data)
     predictions = rows.predict(sampled, chosen.results.level)
     lacks = {name: np.isnan([p.columns[name] for p in predictions.values()]).any(axis=0) for name in ("mean", "low")}

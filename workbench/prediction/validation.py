@@ -65,7 +65,7 @@ def _outside(table: Table, rows: Array, ranges: dict[str, tuple[float, float]]) 
 def _is_fitted_table(scores: CohortScores, model: ModelResult) -> bool:
     """As many observations, which score just as the fitted ones did."""
     pairs = (
-        (scores.auc, model.checks.auc if model.checks else None),
+        (scores.auc, model.checks.auc if model.checks and not model.groups else None),
         (scores.log_score and scores.n * scores.log_score, model.mle.loglik),
     )
     return scores.n == model.n and any(a and b and abs(a / b - 1) < _SAME_SCORE for a, b in pairs)

@@ -165,10 +165,10 @@ def _expression(node: Node, names: dict[str, Expr], derivation: Derivation) -> E
 
 
 def check_all_derived(derivations: list[Derivation], models: list[CompiledModel]) -> None:
-    known = dict.fromkeys(label for model in models for label in reversed(model.sources))
     for derivation in derivations if models else ():
         if any(derivation.is_in(model) for model in models):
             continue
+        known = dict.fromkeys(label for model in models for label in reversed(model.sources))
         tree, stand_ins = derivation.tree(known)
         names = [stand_ins.get(name, name) for name in tree.columns]
         unknown = next((name for name in names if name not in known), None)

@@ -22,7 +22,8 @@ from workbench.quantities.parameters import as_reported, averaged
 from workbench.results.exhibits import EffectCurve
 from workbench.results.regression import Measure, RiskEffect
 
-AVERAGED_ROWS = 200_000
+_AVERAGED_ROWS = 200_000
+_COST_OF_GROUPS = 20  # of a row whose mean is averaged over new groups, beside a plain one
 _MOST_PREDICTORS = 24
 _MOST_LEVELS = 12
 _MOST_CELLS = 20_000_000  # rows × draws
@@ -36,8 +37,9 @@ class MeanSurface:
         self.level, frame, weights = intervals.options.level, regression.variables.frame, regression.variables.weights
         self.uncertainty = as_reported(intervals.robust or intervals.by_model, intervals.maximum, regression)
         self.rows: slice | Array = slice(None)
-        if len(frame) > AVERAGED_ROWS:
-            self.rows = np.sort(np.random.default_rng(0).choice(len(frame), AVERAGED_ROWS, False))
+        self.cost = _COST_OF_GROUPS if regression.groupings else 1
+        if len(frame) > (most := _AVERAGED_ROWS // self.cost):
+            self.rows = np.sort(np.random.default_rng(0).choice(len(frame), most, False))
         self.frame, self.sizes = frame.iloc[self.rows], regression.sizes[self.rows]
         self.weights = None if weights is None else weights[self.rows]
         self.inputs = inputs_of(regression, self.frame, self.weights)
@@ -97,16 +99,18 @@ def _average_risk(surface: MeanSurface, name: str, values: Any) -> Variable | No
     frame, targets = surface.frame.copy(deep=False), surface.targets
     frame[name] = values
     with suppress(InputError):
-        mean = averaged(surface.fit.model, surface.regression, targets.mean(targets.on(frame)), surface.sizes)
+        mean = averaged(
+            surface.fit.model, surface.regression, targets.mean_over_new_groups(targets.on(frame)), surface.sizes
+        )
         return Variable.scalar("mean", mean, targets.range)
     return None
 
 
 def _summarised(surface: MeanSurface, variable: Variable) -> Measure:
     estimate, points = surface.intervals.of_variable(variable, profiled=False), surface.points
-    is_sampled = points is not None and len(points) * len(surface.frame) <= _MOST_CELLS
+    is_sampled = points is not None and len(points) * len(surface.frame) * surface.cost <= _MOST_CELLS
     draws = variable.values.rows(points)[:, 0] if points is not None and is_sampled else None
-    ends = estimate.robust if surface.intervals.lead else estimate.wald
+    ends = estimate.robust if surface.intervals.lead else estimate.adjusted or estimate.wald
     return effect(None if estimate.se is None else estimate.estimate, ends, draws, surface.level)
 
 

@@ -11,7 +11,7 @@ from workbench.formula.usage import columns_of, usages_of
 from workbench.options import Options
 from workbench.quantities.effects import comparisons_of, number_needed
 from workbench.quantities.exposures import exposures_of
-from workbench.quantities.mean_surface import AVERAGED_ROWS, MeanSurface, effect, risks_of
+from workbench.quantities.mean_surface import MeanSurface, effect, risks_of
 from workbench.quantities.parameters import parameters_of
 from workbench.quantities.points import points_score
 from workbench.quantities.predictors import Predictors
@@ -52,13 +52,13 @@ def regression_result(fit: Fitted, regression: Regression, options: Options) -> 
         by_column = predictors.by_column()
         overlaps = predictors.overlaps(by_column, options.level)
         result = result.adding(terms=predictors.term_tests(), predictors=by_column, overlaps=overlaps or None)
-    if not intervals or not family.is_binary or regression.groupings or regression.question.case_control:
+    if not intervals or not family.is_binary or regression.question.case_control:
         return result
     surface = MeanSurface(fit, regression, intervals)
     return result.adding(
         risks=tuple(risks_of(surface)),
-        score=points_score(surface) if regression.link == "logit" else None,
-        risk_rows=AVERAGED_ROWS if regression.design.length > AVERAGED_ROWS else None,
+        score=points_score(surface) if regression.link == "logit" and not regression.groupings else None,
+        risk_rows=len(surface.frame) if regression.design.length > len(surface.frame) else None,
     )
 
 

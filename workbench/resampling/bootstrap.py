@@ -13,6 +13,7 @@ from workbench.density.term import weighted
 from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
 from workbench.inference.search import maximise
 from workbench.latent.laplace import Marginal
+from workbench.latent.structure import structure_of
 from workbench.resampling.batch import Batch
 
 BINARY_SCORES = ("auc", "brier", "calibration_slope")
@@ -66,7 +67,7 @@ class BootstrapJob:
     @cached_property
     def groups(self) -> int | None:
         """With latent variables, how many independent sets of them there are."""
-        return int(Marginal(self.model).structure.groups[0].max()) if self.model.latents else None
+        return int(structure_of(self.model).groups.of_latent.max()) if self.model.latents else None
 
     @cached_property
     def _clusters(self) -> Array | None:
@@ -77,7 +78,7 @@ class BootstrapJob:
         found = np.arange(-1, self.groups)
         if clusters:
             found[:] = 0  # a set that no row has may go with any cluster
-            found[Marginal(self.model).structure.groups[1][: len(clusters.codes)]] = clusters.codes
+            found[structure_of(self.model).groups.of_row[: len(clusters.codes)]] = clusters.codes
         return found[1:]
 
     @property
@@ -131,7 +132,7 @@ class BootstrapJob:
             np.array([self._resampled(w).objective().evaluate(at, 0).value for at, w in zip(x, own, strict=True)])
             for own in weights
         ]
-        of_row = marginal.structure.groups[1][: model.likelihood.length]
+        of_row = marginal.structure.groups.of_row[: model.likelihood.length]
         of_rows = [
             np.pad(w, ((0, 0), (1, 0)), constant_values=1.0)[:, of_row] * model.likelihood.frequencies for w in weights
         ]

@@ -1,0 +1,73 @@
+"""How a model's latent variables are tied together. It does not depend on the outcomes or the weights."""
+
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from workbench.arrays import Array
+from workbench.density.density import Density
+from workbench.density.model import CompiledModel
+from workbench.latent.curvature import part_of
+from workbench.latent.elimination import Pattern
+
+
+class Sets(NamedTuple):
+    """Independent sets of latents, numbered from 1."""
+
+    of_latent: Array
+    of_row: Array  # of the joint density; 0 where a row has no latent
+
+
+class Structure:
+    """Which latents meet in the Hessian."""
+
+    def __init__(self, joint: Density, start: Array, size: int) -> None:
+        self.parts = [part_of(term, start, size) for term in joint.terms]
+        count = len(start) - size
+        rows, columns = (np.concatenate([getattr(part, side) for part in self.parts]) for side in ("rows", "columns"))
+        self.pattern = Pattern(count, np.concatenate([rows * count + columns, columns * count + rows]))
+        self.positions = [self.pattern.positions(part.rows, part.columns) for part in self.parts]
+        self._joint, self._start, self._size = joint, start, size
+
+    @cached_property
+    def groups(self) -> Sets:
+        of_latent = connected_components(self.pattern.matrix(np.ones(len(self.pattern.keys))), directed=False)[1] + 1
+        rng, size = np.random.default_rng(0), self._size
+        x = self._start + rng.uniform(-0.05, 0.05, len(self._start))
+        rows, nudge = self._joint.rows(x), rng.uniform(0.1, 0.2, len(of_latent))
+        of_row = np.zeros(len(rows), int)
+        # Nudge the sets whose number has a given bit, and see which rows move.
+        for bit in 2 ** np.arange(int(of_latent.max()).bit_length()):
+            with_bit, without = (
+                self._joint.rows(x + np.pad(nudge * (of_latent & bit == on), (size, 0))) != rows for on in (bit, 0)
+            )
+            if (with_bit & without).any():  # a row that sums over several sets binds them into one
+                return Sets(np.ones_like(of_latent), np.ones_like(of_row))
+            of_row += bit * with_bit
+        return Sets(of_latent, of_row)
+
+    @cached_property
+    def tied(self) -> int:
+        """The latents in the largest set."""
+        return int(np.bincount(self.groups.of_latent).max())
+
+    @cached_property
+    def hubs(self) -> Array | None:
+        """Each set's latent that meets all its others, if those meet nothing else, as a site's and its animals' do."""
+        pattern, sets = self.pattern, self.groups.of_latent
+        hubs = np.lexsort((np.bincount(pattern.rows), sets))[np.cumsum(np.bincount(sets)[1:]) - 1]
+        is_hub = np.isin(np.arange(pattern.size), hubs)
+        is_star = (is_hub[pattern.rows] | is_hub[pattern.columns] | (pattern.rows == pattern.columns)).all()
+        return hubs if is_star and len(pattern.keys) == 3 * pattern.size - 2 * len(hubs) else None
+
+
+_structures: WeakKeyDictionary[Density, Structure] = WeakKeyDictionary()
+
+
+def structure_of(model: CompiledModel) -> Structure:
+    if model.latent_density not in _structures:
+        _structures[model.latent_density] = Structure(model.likelihood + model.latent_density, model.start, model.size)
+    return _structures[model.latent_density]
