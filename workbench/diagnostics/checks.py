@@ -60,7 +60,10 @@ def _zeros_in_new_groups(model: CompiledModel, population: Mode) -> tuple[float,
     zero = likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else model.outcomes[0].values.size))
     chances = (np.exp(zero.rows(point)) for point in points)
     expected, variances = np.transpose([np.array([p, p * (1 - p)]) @ likelihood.frequencies for p in chances])
-    return expected.mean(), variances.mean() + expected.var(ddof=1) * (1 + 1 / count)
+    # The fit has matched the mean and the spread of the groups that were drawn, so those add no chance.
+    matched = np.column_stack([np.ones(count), z.mean(axis=0), (z**2).mean(axis=0) - 1])
+    line, left = np.linalg.lstsq(matched, expected)[:2]
+    return line[0], variances.mean() + left.sum() / (count - 3) * (1 + 1 / count)
 
 
 def _mean_scores(risk: Array, tally: Tally) -> dict[str, Any]:

@@ -60,7 +60,9 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
     if intervals and found.restriction and test.p is not None and not test.boundary:
         rows, origin = found.restriction
         test = test.model_copy(update=intervals.small_samples.test(rows, rows[:0], statistic, test.df, origin))
-    return test.model_copy(update={"p_robust": _robust_p(robust, large, found, df)}) if robust else test
+    if not intervals or not robust:
+        return test
+    return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})
 
 
 def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> float | None:

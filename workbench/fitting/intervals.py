@@ -1,6 +1,7 @@
 """Any quantity of a maximum, with its standard errors and intervals, as a record."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from workbench.inference.sandwich import Sandwich, sandwich_at
 from workbench.inference.uncertainty import Uncertainty
 from workbench.levels import critical_z
 from workbench.options import Options
-from workbench.results.records import Estimate, SandwichLead
+from workbench.results.records import Estimate, LrTest, SandwichLead
+from workbench.results.regression import Test
 
 
 class Intervals:
@@ -84,9 +86,23 @@ class Intervals:
             fields["reml"] = reml
         if not (reml and reml.interval) and (adjusted := self._adjusted(estimate, profiled)):
             fields["adjusted"] = adjusted
-        if self.robust:
-            fields["robust"] = self._wald(estimate, self.robust) if is_regular else None
-        return Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
+        found = Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
+        if not self.robust:
+            return found
+        ends, rival = self._wald(estimate, self.robust) if is_regular else None, found.best_interval
+        if self.leads_only_if_wider and rival and not (ends and np.ptp(ends) > np.ptp(np.array(rival[1]))):
+            return found
+        return found.model_copy(update={"robust": ends})
+
+    @property
+    def leads_only_if_wider(self) -> bool:
+        """One coefficient can call for the sandwich by group, where another rests on too few groups for it."""
+        return bool(self.maximum.model.latents) and not self.is_robust_asked
+
+    def with_robust_test[T: (Test, LrTest)](self, test: T, fields: dict[str, Any]) -> T:
+        rival = test.leading[1] if test.leading else test.p
+        is_weaker = rival is not None and (fields["p_robust"] or 0.0) > rival
+        return test if self.leads_only_if_wider and not is_weaker else test.model_copy(update=fields)
 
     def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
         """For the number of groups: the values that the adjusted test does not reject."""

@@ -131,7 +131,9 @@ def _described(
 
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
-    remarks += ["Leave out --no-profile to get it."] * (status == "boundary" and not options.profile)
+    remarks += ["For profile intervals, leave out --no-profile."] * (
+        bool(maximum.optimum.edges) and not options.profile
+    )
     remarks += _other_remarks(intervals, derived)
     k, n, loglik = maximum.rank, model.observations, maximum.value
     if lacking := model.unnormalised_likelihood:

@@ -26,6 +26,8 @@ def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, level: float
     maximum, inflation = intervals.maximum, robust.critical(level) / critical_z(level)
     own, wanted = _covariances(maximum, inflation**2 * sandwich.root @ sandwich.root.T)
     estimates = [e for e in (*mle.estimates, *mle.derived) if _can_be_rescaled(e, robust)]
+    if intervals.leads_only_if_wider:
+        estimates = [e for e in estimates if (mle.record.parameters | mle.record.derived)[e.label].robust]
     moved = _stretched(points, maximum, own, wanted)
     values = {variable: variable.values.rows(moved) for variable in {e.variable for e in estimates}}
     found: dict[str, dict[str, Any]] = {}

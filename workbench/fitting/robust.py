@@ -15,7 +15,6 @@ from workbench.results.records import SandwichLead
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls
 _FALSE_ALARMS = 0.01  # among all of a model's parameters
 FEW_UNITS = 10
-_MANY_GROUPS = 30  # with fewer, the allowance for their number is the safer interval unless it is shown to be wrong
 _MOST_CHECKED = 100
 _NO_PART = 1e-8  # in the mean, against the parameter that has most
 
@@ -35,7 +34,7 @@ def sandwich_lead(
         return None
     units, df = footing(maximum, gradients[judged]) if judged.size else np.empty((2, 0))
     is_shown = (ratios[judged] >= MUCH_LARGER) & (chdtrc(df, df * ratios[judged] ** 2) * len(judged) < _FALSE_ALARMS)
-    if not (is_asked or is_shown.any() or _is_overdispersed(maximum)):
+    if not (is_asked or is_shown.any() or ((dispersion := dispersion_of(maximum)) and dispersion.is_excessive)):
         return None
     thin = {estimates[i].label: float(count) for i, count in zip(judged, units, strict=True) if count < FEW_UNITS}
     lead = SandwichLead(asked=is_asked, rows=round(maximum.model.likelihood.total_weight))
@@ -46,12 +45,6 @@ def sandwich_lead(
 
 def count_of_units(model: CompiledModel) -> int:
     return int(model.criterion.units(model).max(initial=-1)) + 1
-
-
-def _is_overdispersed(maximum: Maximum) -> bool:
-    if maximum.model.latents and count_of_units(maximum.model) < _MANY_GROUPS:
-        return False
-    return bool((dispersion := dispersion_of(maximum)) and dispersion.is_excessive)
 
 
 def _is_in_mean(maximum: Maximum, gradients: Array) -> Array:

@@ -40,13 +40,15 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     axes = np.hstack([np.eye(size)[:, ~involved], mixed])
     bounded = np.append(model.bounded[~involved], np.zeros(mixed.shape[1], bool))
     curvature, subspace = maximum.inner_curvature, _Subspace(maximum.objective, axes)
-    information = axes.T @ curvature.information @ axes
-    information *= np.outer(*[information.diagonal() > _NO_INFORMATION * curvature.information.diagonal().max()] * 2)
-    reduced = Curvature(information, curvature.tolerance)
+    least = _NO_INFORMATION * curvature.information.diagonal().max()
+    whole, reduced = (
+        Curvature(own * np.outer(*[own.diagonal() > least] * 2), curvature.tolerance)
+        for own in (curvature.information, axes.T @ curvature.information @ axes)
+    )
     # The quadratic approximation's answer is a good start where it holds, and the model's own start where it does not.
     inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ curvature.information @ inside))
-    lost = int((~curvature.is_flat).sum() - (~reduced.is_flat).sum())
+    lost = int((~whole.is_flat).sum() - (~reduced.is_flat).sum())
     if maximum.is_regular and not model.criterion.sums_rows:
         end = secant(subspace, subspace.evaluate(guess, 1), reduced.covariance, bounded, _LEVEL)
         if end and np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from workbench.results.exhibits import EffectCurve
 from workbench.results.regression import Measure, RiskEffect
 
 _AVERAGED_ROWS = 200_000
-_COST_OF_GROUPS = 20  # of a row whose mean is averaged over new groups, beside a plain one
+_COST_OF_GROUPS = 16  # of a row whose mean is averaged over new groups, beside a plain one
 _MOST_PREDICTORS = 24
 _MOST_LEVELS = 12
 _MOST_CELLS = 20_000_000  # rows × draws
@@ -38,7 +39,7 @@ class MeanSurface:
         self.uncertainty = as_reported(intervals.robust or intervals.by_model, intervals.maximum, regression)
         self.rows: slice | Array = slice(None)
         self.cost = _COST_OF_GROUPS if regression.groupings else 1
-        if len(frame) > (most := _AVERAGED_ROWS // self.cost):
+        if len(frame) > (most := _AVERAGED_ROWS // isqrt(self.cost)):
             self.rows = np.sort(np.random.default_rng(0).choice(len(frame), most, False))
         self.frame, self.sizes = frame.iloc[self.rows], regression.sizes[self.rows]
         self.weights = None if weights is None else weights[self.rows]
@@ -110,7 +111,7 @@ def _summarised(surface: MeanSurface, variable: Variable) -> Measure:
     estimate, points = surface.intervals.of_variable(variable, profiled=False), surface.points
     is_sampled = points is not None and len(points) * len(surface.frame) * surface.cost <= _MOST_CELLS
     draws = variable.values.rows(points)[:, 0] if points is not None and is_sampled else None
-    ends = estimate.robust if surface.intervals.lead else estimate.adjusted or estimate.wald
+    ends = estimate.robust if "robust" in estimate.model_fields_set else estimate.adjusted or estimate.wald
     return effect(None if estimate.se is None else estimate.estimate, ends, draws, surface.level)
 
 

@@ -94,7 +94,10 @@ class Predictors:
         fields |= self.intervals.small_samples.test(self._restrictions(held), self._restrictions(absent), statistic, df)
         if fields.get("p_adjusted", 0.0) is None:
             fields["untested"] = "no_groups_left"
-        return fields | self._robust_test(robust, held, absent, df) if (robust := self.intervals.robust) else fields
+        if not (robust := self.intervals.robust):
+            return fields
+        test = self.intervals.with_robust_test(Test(**fields), self._robust_test(robust, held, absent, df))
+        return test.model_dump(exclude_unset=True)
 
     def interaction(self, first: str, second: str) -> Test | None:
         """Whether the first column's effect, on the link's scale, is the same at every value of the second."""

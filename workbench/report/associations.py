@@ -95,7 +95,7 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
     clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
     tested = [regression.predictors[name].association for name in (*clear, *unclear)]
     kinds = {predictor.leading[0] for predictor in tested if predictor.leading}
-    tests = next((words for kind, words in _TESTS.items() if kind in kinds), "LR tests")
+    tests = listing(words for kind, words in _TESTS.items() if kind in kinds) or "LR tests"
     adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
     return (
         f"By {tests} at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}." if clauses else None

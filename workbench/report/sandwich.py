@@ -36,7 +36,8 @@ def sandwich_cautions(model: ModelResult) -> Iterator[str]:
         yield (
             f"This model's own standard errors are much too small: the sandwich SE of {lead.worst} is "
             f"{fixed(worst.se_robust / worst.se, 1)} times as large. So the intervals and tests quoted for it use the "
-            f"sandwich. {_UNCHANGED} do not, and overstate the evidence."
+            f"sandwich{' wherever that is the more cautious' * bool(model.groups)}. "
+            f"{_UNCHANGED} do not, and overstate the evidence."
         )
     if narrow := _too_narrow(model):
         (label, summary), *others = narrow.items()
@@ -47,11 +48,12 @@ def sandwich_cautions(model: ModelResult) -> Iterator[str]:
             f"The credible interval of {label}, {interval(summary.interval)}, is {fixed(summary.too_narrow, 1)} times "
             f"too narrow {why}. Rescaled to the sandwich, it is {interval(summary.robust)}.{also}"
         )
-    yield from _footing(lead)
+    yield from _footing(model, lead)
     quoted = {
         label: model.mle.derived[label] for label in (*model.effect_labels, *model.asked) if label in model.mle.derived
     }
-    if lacking := [label for label, e in (quoted | model.mle.parameters).items() if e.best_interval and not e.robust]:
+    wanted = {label: e for label, e in (quoted | model.mle.parameters).items() if "robust" in e.model_fields_set}
+    if lacking := [label for label, e in wanted.items() if e.best_interval and not e.robust]:
         yield (
             f"There is no sandwich interval for {listing(lacking, 4)}: the estimate is a limit, or rests on "
             f"{'clusters' if lead.cluster else 'rows'} that the fit reproduces. The interval that is given takes the "
@@ -80,7 +82,7 @@ def _too_narrow(model: ModelResult) -> dict[str, Summary]:
     )
 
 
-def _footing(lead: SandwichLead) -> Iterator[str]:
+def _footing(model: ModelResult, lead: SandwichLead) -> Iterator[str]:
     clusters, even = lead.clusters or _ENOUGH_CLUSTERS, lead.even_clusters or _ENOUGH_CLUSTERS
     lacks = [counted(lead.rows, "row")] * (lead.rows < _ENOUGH_ROWS)
     if even < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):
@@ -91,9 +93,9 @@ def _footing(lead: SandwichLead) -> Iterator[str]:
         needs = f"{_ENOUGH_ROWS} rows" + f" and {_ENOUGH_CLUSTERS} clusters of like size" * bool(lead.cluster)
         yield (
             f"The sandwich has only {listing(lacks)} to go on. It is known to hold with {needs}; with fewer, its "
-            "intervals and the rescaled ones may still be too narrow."
+            f"intervals {'and the rescaled ones ' * bool(_rescaled(model))}may still be too narrow."
         )
-    if thin := sorted(lead.thin, key=lead.thin.__getitem__):
+    if thin := sorted((label for label in lead.thin if model.mle.parameters[label].robust), key=lead.thin.__getitem__):
         yield (
             f"The sandwich SE of {thin[0]} rests on the equivalent of only "
             f"{counted(max(round(lead.thin[thin[0]]), 1), 'cluster' if lead.cluster else 'row')}, and may be far too "

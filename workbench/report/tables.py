@@ -97,7 +97,7 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
         (model.posterior.derived if derived else model.posterior.parameters).get(label) if model.posterior else None
     )
     firth, se = (model.mle.firth or {}).get(label), mle.se
-    reml = (None if model.mle.sandwich else mle.reml) or RemlEstimate(estimate=None)
+    reml = (None if mle.robust else mle.reml) or RemlEstimate(estimate=None)
     wald = None if model.mle.reml and not model.mle.sandwich and mle.profile else mle.wald  # a third would crowd it
     row = [
         label,
