@@ -167,6 +167,32 @@ def workbench_groups(file, formula, family, integration):
     return {"seconds": time.perf_counter() - began, "loglik": mle.loglik}
 
 
+def clinical(family, rows):
+    """Ten predictors, and times in whole days, five ordered levels or four labels."""
+    rng = np.random.default_rng(1)
+    x, slopes = rng.standard_normal((rows, 10)), np.linspace(-0.4, 0.4, 10)
+    table = {f"x{j}": column for j, column in enumerate(x.T)}
+    if family == "cumulative":
+        return table | {"y": np.searchsorted([-1.5, -0.5, 0.5, 1.5], x @ slopes + rng.logistic(size=rows))}
+    if family == "categorical":
+        return table | {"y": np.argmax(x @ rng.normal(0, 0.3, (10, 4)) + rng.gumbel(size=(rows, 4)), axis=1)}
+    death, lost = 900 * rng.weibull(1.3, rows) * np.exp(x @ slopes), rng.uniform(0, 2000, rows)
+    return table | {"time": np.ceil(np.minimum(death, lost)), "died": (death < lost) * 1}
+
+
+def workbench_clinical(family, rows):
+    import pandas as pd
+
+    import workbench as wb
+
+    for size in (2000, rows):  # the first loads the libraries
+        table = pd.DataFrame(clinical(family, size))
+        formula, began = "y ~ ." if "y" in table else "Surv(time, died) ~ .", time.perf_counter()
+        mle = wb.regress(table, formula, family=family, sample=False, profile=False).mle
+    first = next(estimate for name, estimate in mle.parameters.items() if name.endswith("x0"))
+    return {"seconds": time.perf_counter() - began, "loglik": mle.loglik, "se": first.se}
+
+
 FORMULAS = {
     "intercepts": "y ~ x + (1 | group)",
     "slopes": "y ~ x + (x | group)",

@@ -2,7 +2,8 @@
 
     python benchmarks/run.py [NAME...]
 
-It needs the `benchmarks` extra, and R with MASS and glmmTMB. Run it on a machine that is otherwise idle.
+It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal and nnet. Run it on a machine that is
+otherwise idle.
 """
 
 import json
@@ -16,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from contenders import grouped_counts, nested_events, simulated
+from contenders import clinical, grouped_counts, nested_events, simulated
 from gallery import KINDS
 
 HERE = Path(__file__).parent
@@ -221,6 +222,36 @@ def groups(scratch):
             )
 
 
+def outcomes(scratch):
+    for family, rows, peer_name, call, target in (
+        ("cox", 1_000_000, "coxph", "survival::coxph(survival::Surv(time, died) ~ ., table)", 3),
+        ("weibull", 1_000_000, "survreg", "survival::survreg(survival::Surv(time, died) ~ ., table)", 3),
+        ("cumulative", 500_000, "clm", "ordinal::clm(ordered(y) ~ ., data = table)", 3),
+        ("categorical", 200_000, "multinom", "nnet::multinom(factor(y) ~ ., table, Hess = TRUE, trace = FALSE)", 5),
+    ):
+        table = pd.DataFrame(clinical(family, rows))
+        table.to_numpy(float).tofile(scratch / "table.bin")
+        script = f"""given <- commandArgs(TRUE); names <- given[-1]
+            whole <- matrix(readBin(given[1], "double", {table.size}), ncol = length(names), byrow = TRUE)
+            whole <- setNames(as.data.frame(whole), names)
+            fitted <- function(table) {{ fit <- {call}; list(logLik(fit), sqrt(diag(vcov(fit)))) }}
+            first <- fitted(head(whole, 2000))
+            seconds <- system.time(found <- fitted(whole))[["elapsed"]]
+            cat(sprintf("%.15g", c(seconds, found[[1]], found[[2]][grep("x0$", names(found[[2]]))[1]])), "\\n")"""
+        peer, loglik, se = in_r(script, scratch / "table.bin", *table.columns)
+        ours = contender("workbench_clinical", family, rows)
+        gaps = abs(ours["loglik"] - loglik), abs(ours["se"] / se - 1)
+        row(
+            f"MLE and SEs, {family}, {rows:,} × 10",
+            f"{ours['seconds']:.2f} s",
+            f"{peer_name} {peer:.1f} s",
+            peer / ours["seconds"],
+            target,
+            f"log-likelihood to {gaps[0]:.0e}, an SE to {gaps[1]:.0e}",
+            gaps[0] < 0.01 and gaps[1] < 1e-3,
+        )
+
+
 def start(scratch):
     def median_seconds(*command):
         times = []
@@ -312,7 +343,7 @@ def any_model(scratch):
 
 BENCHMARKS = {
     work.__name__: work
-    for work in (measles, mle, profiles, posterior, hierarchies, refits, groups, start, growth, any_model)
+    for work in (measles, mle, profiles, posterior, hierarchies, refits, groups, outcomes, start, growth, any_model)
 }
 
 if __name__ == "__main__":

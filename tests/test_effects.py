@@ -15,10 +15,10 @@ from statsmodels.tools.numdiff import approx_fprime
 from trial import TRIAL
 
 import workbench as wb
+from workbench.fitting.parameters import parameters_of
 from workbench.formula.families import FAMILIES
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading import ModelGraph
-from workbench.quantities.parameters import parameters_of
 from workbench.tables import as_table
 
 DIFFERENCE, RATIO = "difference[arm=drug vs control]", "ratio[arm=drug vs control]"

@@ -86,3 +86,13 @@ def test_ml_reml_and_the_posterior_part_ways_in_the_cluster_trial(command, tmp_p
     assert effect.profile[1] < 0 < effect.reml.interval[1]
     assert effect.profile[1] < summary.interval[1]
     assert "is not clearly better" in run.results.findings[0].text
+
+
+def test_the_follow_up_study_is_the_weibull_of_a_formula():
+    name, path = locate("angioplasty-follow-up")
+    models = {declaration.name: declaration.model for declaration in load_study(name, path, None).declarations}
+    run, table = wb.compare(models, sample=False, profile=False), pd.read_csv(path.with_name("data.csv"))
+    by_formula = wb.regress(table, "Surv(years, died) ~ .", family="weibull", sample=False, profile=False)
+    assert run["weibull"].mle.loglik == approx(by_formula.mle.loglik)
+    assert run["weibull"].mle.parameters["shape"].estimate == approx(0.7, abs=0.08)
+    assert "Number at risk" in run.html

@@ -10,6 +10,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import verdict_oracle
+import verdict_oracle_of_ranks
 from helpers import (
     COUNTS,
     estimates,
@@ -42,6 +43,11 @@ Y = np.array([4.1, 5.6, 6.3, 3.9, 5.2, 7.4, 4.8, 4.9])
 @example(1756)  # separation found from a start far out
 def test_the_verdict_on_an_awkward_table_is_the_true_one(seed):
     assert verdict_oracle.faults(seed)[1] == []
+
+
+@pytest.mark.parametrize("seed", [1, 3, 7, 8, 11, 13, 18, 21, 28, 38])
+def test_the_oracle_of_times_levels_and_sets_agrees(seed):
+    assert verdict_oracle_of_ranks.faults(seed)[1] == []
 
 
 def test_the_separation_study(command):

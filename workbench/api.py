@@ -47,6 +47,7 @@ def regress(
     effect: str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None = None,
     by: str | None = None,
     case_control: bool = False,
+    time: float | None = None,
     **options: Any,
 ) -> Run:
     """Fit R-style formulas to a DataFrame or a file, as `workbench fit` does. Options as for `fit`."""
@@ -56,7 +57,9 @@ def regress(
     chosen, effects = _options(options), texts_of(effect, "effect", '"arm" or "age=50,70"')
     if not all(isinstance(column, str | None) for column in (by, chosen.cluster)):
         raise InputError("With formulas, by and cluster each take the name of one column of the table.")
-    request = Request(formulas, families, links, weights, priors or {}, effects, by, bool(case_control), chosen.cluster)
+    request = Request(
+        formulas, families, links, weights, priors or {}, effects, by, bool(case_control), chosen.cluster, time
+    )
     planned = plan(as_table(data), request)
     setting = Setting(planned.title, "", planned.data, planned.frame, clusters=planned.clusters)
     return Run(Analysis(planned.declarations, setting, chosen, Progress()))

@@ -123,16 +123,17 @@ class Run:
         *,
         study: str | PathLike[str] | None = None,
         fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
+        time: float | None = None,
     ) -> "pd.DataFrame":
         """The new rows, with each one's mean and its intervals. What there is to say is in `.attrs["notes"]`.
 
         A hand-written model also takes new values for any `pm.Data` by name, as `pm.set_data` does.
         With a table, `fitted_data` is the table that was fitted. It shows whether each `pm.Data` is on the
-        scale of the column of its name.
+        scale of the column of its name. For a time to an event, the mean is the risk by `time`.
         """
         from workbench.prediction.choice import predict
 
-        chosen = self._chosen(model, study, fitted_data)
+        chosen = self._chosen(model, study, fitted_data, time)
         frame, notes = predict(chosen, data, lambda: self._source.draws(chosen.model.name, Wanted.named(())))
         frame.index = getattr(data, "axes", [frame.index])[0]
         frame.attrs["notes"] = notes
@@ -146,6 +147,7 @@ class Run:
         *,
         study: str | PathLike[str] | None = None,
         fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
+        time: float | None = None,
         weights: str | None = None,
         case_control: bool = False,
     ) -> "ScoredCohort":
@@ -154,15 +156,17 @@ class Run:
         from workbench.validated import ScoredCohort
 
         return ScoredCohort(
-            validate(self._chosen(model, study, fitted_data), data, weights, case_control), self.results
+            validate(self._chosen(model, study, fitted_data, time), data, weights, case_control), self.results
         )
 
-    def _chosen(self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any) -> "Chosen":
+    def _chosen(
+        self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any, time: float | None
+    ) -> "Chosen":
         from workbench.prediction.choice import Chosen, best_model
 
         found, notes = best_model(self.results) if model is None else (self[model], [])
         fits, graph = self._source.saved_fits(), self._source.graph(found.name)
-        return Chosen(self.results, found, fits, graph, None if study is None else str(study), fitted_data, notes)
+        return Chosen(self.results, found, fits, graph, None if study is None else str(study), fitted_data, notes, time)
 
     @cached_property
     def _exhibits(self) -> Exhibits:

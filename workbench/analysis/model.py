@@ -9,7 +9,10 @@ import pandas as pd
 from workbench.diagnostics.checks import checks_of
 from workbench.diagnostics.influence import influence_of, row_namer
 from workbench.diagnostics.latents import laplace_check
+from workbench.diagnostics.proportionality import regression_checks
 from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
+from workbench.diagnostics.residuals import residuals_of
+from workbench.errors import InputError
 from workbench.faults import Faults
 from workbench.fitting.clusters import clusters_of
 from workbench.fitting.fitted import Fitted
@@ -20,6 +23,7 @@ from workbench.graph.reading import ModelGraph
 from workbench.inference.criteria import most_exact
 from workbench.options import Options
 from workbench.progress import Progress
+from workbench.quantities.cox_effects import with_cox_effects
 from workbench.quantities.derive import Derivation, with_derived
 from workbench.quantities.effects import with_effects
 from workbench.quantities.groups import group_effects
@@ -66,13 +70,14 @@ class Stages:
             graph,
             MleFit.failed(faults.said.pop()),
         )
-        if not options.sample:
-            return Fitted(read, mle, None, faults)
-        # ArviZ takes a second to import, which a run without a posterior is spared.
-        from workbench.fitting.posterior import PosteriorFit, fit_posterior
+        fit = Fitted(read, mle, None, faults)
+        if options.sample:
+            # ArviZ takes a second to import, which a run without a posterior is spared.
+            from workbench.fitting.posterior import PosteriorFit, fit_posterior
 
-        posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
-        return Fitted(read, mle, posterior or PosteriorFit.withheld(faults.said.pop()), faults)
+            posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
+            fit = replace(fit, posterior=posterior or PosteriorFit.withheld(faults.said.pop()))
+        return faults.attempt("the named effects", partial(with_cox_effects, fit, options.level), (InputError,)) or fit
 
     def record(self, fit: Fitted) -> ModelResult:
         options, attempt, model, maximum = self.options, fit.faults.attempt, fit.model, fit.mle.maximum
@@ -80,11 +85,15 @@ class Stages:
             name=fit.name,
             n=model.observations,
             k=maximum.rank if maximum else None,
-            family=model.outcomes[0].family if len(model.outcomes) == 1 else None,
+            family=model.outcomes[0].family if len(model.outcomes) == 1 else fit.regression and fit.regression.family,
             mle=fit.mle.record,
         ).adding(
             posterior=fit.posterior and fit.posterior.record,
-            checks=maximum and attempt("the checks of fit", partial(checks_of, maximum, fit.has_groups)),
+            checks=maximum
+            and attempt(
+                "the checks of fit", lambda: regression_checks(fit, maximum) or checks_of(maximum, fit.has_groups)
+            ),
+            residuals=attempt("the quantile residuals", partial(residuals_of, fit, options.seed)),
             incidental=maximum and attempt("how many rows each parameter has", partial(incidental_of, fit)),
             by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels) or None,
             repeats=repeats_of(fit) or None,

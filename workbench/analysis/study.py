@@ -142,7 +142,7 @@ class Analysis:
             table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
         with numerics(), self.progress.stage("Drawing the report", len(self.fits)) as advance:
             for fit in self.fits:
-                is_scored = self.results.model(fit.name) is self.results.scored_model
+                is_scored = self.results.model(fit.name) is self.results.calculated_model
                 models[fit.name] = model_exhibits(fit, self.options, is_scored)
                 advance(1)
         return Exhibits(columns=column_summaries(table), models=tuple(models.values()))

@@ -28,7 +28,8 @@ app = typer.Typer(
 
 _FAMILY_HELP = (
     "gaussian, bernoulli, binomial, poisson, negativebinomial, zero_inflated_poisson, "
-    "zero_inflated_negativebinomial, gamma or beta. Default: chosen from the outcome."
+    "zero_inflated_negativebinomial, hurdle_poisson, hurdle_negativebinomial, gamma, beta, betabinomial, studentt, "
+    "cumulative, categorical, cox, exponential, weibull, loglogistic or lognormal. Default: chosen from the outcome."
 )
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the run is saved. Default: reports/NAME.")]
@@ -69,6 +70,7 @@ Cluster = Annotated[
 CaseControl = Annotated[
     bool, typer.Option("--case-control", help="Rows were sampled by outcome: give no absolute risk.")
 ]
+Time = Annotated[float | None, typer.Option(metavar="T", help="For a time to an event: give the risk by then.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one with the lowest AIC.")]
 FittedStudy = Annotated[str | None, typer.Option(metavar="FILE", help="The run's hand-written study, which is run.")]
 FittedTable = Annotated[Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")]
@@ -138,6 +140,7 @@ def fit(
         list[str] | None, typer.Option(metavar="COLUMN[=A,B]", help="What the analysis is about; A is the reference.")
     ] = None,
     by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Subgroups, for each effect.")] = None,
+    time: Time = None,
     case_control: CaseControl = False,
     sheet: Sheet = None,
     out: Out = None,
@@ -168,6 +171,7 @@ def fit(
         "links": link or [],
         "weights": weights,
         "effects": effect or [],
+        "time": time,
         "by": _once("--by", by),
     }
     raise typer.Exit(
@@ -183,13 +187,16 @@ def predict(
     study: FittedStudy = None,
     fitted_data: FittedTable = None,
     sheet: Sheet = None,
+    time: Time = None,
 ) -> None:
     """Print the new rows as CSV, with each one's predicted mean and its intervals."""
     from workbench.prediction.columns import as_csv
     from workbench.run import load
     from workbench.tables import read_table
 
-    frame = load(folder).predict(read_table(data, sheet, new_rows=True), model, study=study, fitted_data=fitted_data)
+    frame = load(folder).predict(
+        read_table(data, sheet, new_rows=True), model, study=study, fitted_data=fitted_data, time=time
+    )
     for note in frame.attrs["notes"]:
         print(plain(note), file=sys.stderr)
     sys.stdout.write(plain(as_csv(frame)))
@@ -204,6 +211,7 @@ def validate(
     fitted_data: FittedTable = None,
     sheet: Sheet = None,
     weights: Weights = None,
+    time: Time = None,
     case_control: CaseControl = False,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The page. Default: RUN/validation-DATA.html.")
@@ -217,7 +225,9 @@ def validate(
     from workbench.tables import read_table
 
     run, table = load(folder), read_table(data, sheet, new_rows=True)
-    found = run.validate(table, model, study=study, fitted_data=fitted_data, weights=weights, case_control=case_control)
+    found = run.validate(
+        table, model, study=study, fitted_data=fitted_data, time=time, weights=weights, case_control=case_control
+    )
     page = found.save(out or folder / f"validation-{table_name(data)}.html")
     for note in dict.fromkeys([*table.said(), *found.scores.notes]):
         print(plain(note), file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.density.partial import PartialTerm
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Point, Term, added, weighted
 
@@ -33,6 +34,16 @@ class Density:
         """The terms if every one goes row by row, else none."""
         found = [term for term in self.terms if isinstance(term, RowTerm)]
         return found if len(found) == len(self.terms) else []
+
+    @property
+    def partial(self) -> PartialTerm | None:
+        return next((term for term in self.terms if isinstance(term, PartialTerm)), None)
+
+    def resampled(self, weights: Array | None) -> Self:
+        """As if each row occurred so many times. That differs from weighting its term where rows share risk sets."""
+        if (term := self.partial) is None:
+            return self.with_weights(weights)
+        return replace(self, terms=(replace(term, ranking=term.ranking.with_frequencies(weights)),), weights=weights)
 
     def parts(self) -> Iterator[tuple[Term, Array | None]]:
         start = 0

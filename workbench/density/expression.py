@@ -62,6 +62,9 @@ class Expr:
     def __rmul__(self, other: float) -> "Expr":
         return apply("mul", other, self)
 
+    def __rtruediv__(self, other: float) -> "Expr":
+        return apply("div", other, self)
+
     def __neg__(self) -> "Expr":
         return apply("neg", self)
 

@@ -66,6 +66,16 @@ class Outcome:
     variance: Term | None
     has_common_limits: bool = True  # if it is censored: at the same values in every row
     given: int = 0  # values that have no distribution, as the first of a series with a Flat start
+    cuts: tuple[Term, ...] = ()  # of ordered levels: each rises with the chance of being at or below its own
+    limits: Array | None = None  # of times: when each row's follow-up ends, if it has had no event
+    entries: Array | None = None  # and when it began, if not at 0
+
+    def with_values(self, values: Array) -> "Outcome":
+        return replace(self, values=values, is_mass=self.is_mass if self.limits is None else values >= self.limits)
+
+    def rebased(self, basis: Array) -> "Outcome":
+        mean, variance = (moment and moment.rebased(basis) for moment in (self.mean, self.variance))
+        return replace(self, mean=mean, variance=variance, cuts=tuple(cut.rebased(basis) for cut in self.cuts))
 
     @property
     def observations(self) -> int:
@@ -147,6 +157,7 @@ class CompiledModel:
     unnormalised_latents: Unnormalised | None = None
     unnormalised_outcome: Unnormalised | None = None  # known only once it is fitted
     chained_terms: Callable[[list[Array]], tuple[Term, ...]] | None = None  # where one outcome feeds another
+    is_concave: bool = False  # known to be, in the parameters, though its rows have several predictors or none
     clusters: Clusters | None = None
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
 
@@ -210,7 +221,7 @@ class CompiledModel:
         return self.draw(self.basis @ x[: self.size], int(rng.integers(2**62)))
 
     def with_weights(self, weights: Array | None) -> Self:
-        return replace(self, likelihood=self.likelihood.with_weights(weights))
+        return replace(self, likelihood=self.likelihood.resampled(weights))
 
     def without_rows(self, rows: Array) -> Self:
         weights = self.likelihood.frequencies.copy()
@@ -218,7 +229,7 @@ class CompiledModel:
         return self.with_weights(weights)
 
     def with_outcomes(self, values: list[Array]) -> Self:
-        outcomes = tuple(replace(outcome, values=new) for outcome, new in zip(self.outcomes, values, strict=True))
+        outcomes = tuple(outcome.with_values(new) for outcome, new in zip(self.outcomes, values, strict=True))
         if self.chained_terms is None:
             designed = self.designed and self.designed.with_outcomes(values)
             return replace(self, likelihood=self.likelihood.with_outcomes(values), designed=designed, outcomes=outcomes)
@@ -230,10 +241,6 @@ class CompiledModel:
         def moved(variables: tuple[Variable, ...]) -> tuple[Variable, ...]:
             return tuple(variable.rebased(basis) for variable in variables)
 
-        outcomes = (
-            replace(o, mean=o.mean and o.mean.rebased(basis), variance=o.variance and o.variance.rebased(basis))
-            for o in self.outcomes
-        )
         return replace(
             self,
             likelihood=self.likelihood.rebased(basis),
@@ -245,7 +252,7 @@ class CompiledModel:
             latents=moved(self.latents),
             derived=moved(self.derived),
             effects=moved(self.effects),
-            outcomes=tuple(outcomes),
+            outcomes=tuple(outcome.rebased(basis) for outcome in self.outcomes),
             start=np.concatenate([np.linalg.solve(basis, self.start[: self.size]), self.start[self.size :]]),
             basis=self.basis @ basis,
         )

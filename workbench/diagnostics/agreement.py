@@ -32,7 +32,7 @@ def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agr
     points = draws.points[rng.integers(len(draws.points), size=count)] if draws else np.tile(centre, (count, 1))
     by_bins, by_groups = [], []
     for position, (outcome, (term, weights)) in enumerate(zip(model.outcomes, model.likelihood.parts(), strict=False)):
-        if outcome.values.size != term.length:
+        if outcome.values.size != term.length or (outcome.limits is not None and outcome.is_mass.any()):
             continue
         frequencies = np.ones(term.length) if weights is None else weights
 
@@ -50,7 +50,8 @@ def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agr
             by_groups += _by_groups(outcome, outcome.mean.rows(centre), frequencies, predicted, options.level)
         if outcome.is_binary and (outcome.trials is None or by_groups):
             continue
-        edges, labels = _bins(outcome)
+        levels = fit.regression.response.levels if fit.regression else ()
+        edges, labels = (np.arange(1, len(levels)), levels) if levels else _bins(outcome)
 
         def histogram(values: Array, edges: Array = edges, frequencies: Array = frequencies) -> Array:
             return np.bincount(np.searchsorted(edges, values, "right"), frequencies, len(edges) + 1)

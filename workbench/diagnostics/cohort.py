@@ -7,10 +7,13 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from workbench.arrays import Array
+from workbench.density.follow_up import FollowUp
 from workbench.density.model import Range
 from workbench.diagnostics.risk_curves import calibration_curve, decision_curves, roc_curve
+from workbench.errors import InputError
 from workbench.inference.estimates import within
 from workbench.inference.scores import Tally, auc, by_risk, logistic_lines
+from workbench.inference.survival import KaplanMeier, concordance
 from workbench.levels import critical_z
 from workbench.results.cohort import CohortCurves, CohortScores
 from workbench.results.exhibits import Agreement
@@ -33,6 +36,10 @@ class Cohort:
     trials: Array | None = None  # only a binary outcome has them
     log_odds: Array | None = None  # of the risks, where they are known more exactly
     log_densities: Array | None = None  # of any other outcome
+    is_event: Array | None = None  # of a time, and likewise the rest
+    ranking: Array | None = None
+    entries: Array | None = None
+    strata: Array | None = None
 
 
 def cohort_scores(cohort: Cohort, level: float, case_control: bool) -> CohortScores:
@@ -58,6 +65,50 @@ def cohort_scores(cohort: Cohort, level: float, case_control: bool) -> CohortSco
     }
     values = {name: value for name, (value, _, _) in scores.items()}
     return CohortScores(**fields, **values, intervals=ends, level=level, curves=curves)
+
+
+def time_scores(cohort: Cohort, level: float, time: float | None) -> CohortScores:
+    """The risks are scored on the rows whose fate by then is known, each standing for those like it who were lost."""
+    assert cohort.is_event is not None and cohort.ranking is not None
+    stop, weights, strata = (
+        cohort.outcomes,
+        cohort.frequencies,
+        None if cohort.strata is None else cohort.strata.astype(int),
+    )
+    follow_up, found = (
+        FollowUp(stop, cohort.is_event > 0, cohort.entries, strata, weights),
+        CohortScores(n=0, log_score=None, level=level),
+    )
+    if time is not None and cohort.means is not None:
+        has_event, curve = follow_up.is_event & (stop <= time), KaplanMeier.of_censoring(follow_up)
+        if not (is_free := (stop >= time) & ~has_event).any():
+            raise InputError(
+                f"No row is followed up to time {time:g}, so the risk by then "
+                "cannot be checked. Choose an earlier --time."
+            )
+        known = has_event | is_free
+        shares = 1 / curve.at(np.minimum(stop, time)[known], just_before=True)
+        # Uneven weights are worth fewer rows, and the intervals are of that number.
+        worth = weights[known] * shares * (weights[known] @ shares) / (weights[known] @ shares**2)
+        found = cohort_scores(
+            Cohort(has_event[known] * 1.0, worth, cohort.means[known], np.ones(len(worth))), level, False
+        )
+        found = found.adding(time=time, events=round(weights[has_event].sum()))
+    intervals = {name: ends for name, ends in found.intervals.items() if name != "log_score"}
+    log_score, error, _ = (
+        (np.nan, np.nan, None) if cohort.log_densities is None else _mean(cohort.log_densities, weights)
+    )
+    intervals |= {"log_score": tuple(log_score + critical_z(level) * error * np.array([-1, 1]))} if error > 0 else {}
+    c = concordance(follow_up, cohort.ranking) if follow_up.events else np.nan
+    return found.model_copy(
+        update={
+            "n": round(weights.sum()),
+            "follow_up_events": round(follow_up.events),
+            "log_score": None if np.isnan(log_score) else log_score,
+            "concordance": None if np.isnan(c) else c,
+            "intervals": intervals,
+        }
+    )
 
 
 def _mean(values: Array, weights: Array, limits: Range | None = None) -> Scored:

@@ -64,7 +64,10 @@ def _results(fit: Fitted) -> list[PointEstimate]:
     """A regression's slopes if it has any. A spread moves with every outlier, so it counts only where it is all."""
     estimates = [e for e in fit.mle.estimates if e.se > 0]
     if regression := fit.regression:
-        slopes = regression.coefficients[() in regression.formula.terms :] or regression.coefficients
+        constants = {own.start + j for own in regression.linear for j in own.constant[:1] if () in own.formula.terms}
+        slopes = [
+            label for j, label in enumerate(regression.coefficients) if j not in constants
+        ] or regression.coefficients
         return [e for e in estimates if e.label in slopes]
     outcomes, x = fit.model.outcomes, fit.model.start + 0.1
     if not outcomes or (mean := outcomes[0].mean) is None or len(outcomes) > 1:

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.arrays import Array, stream
 from workbench.density.model import Criterion
 from workbench.diagnostics.integrals import is_mixed
+from workbench.diagnostics.proportionality import ranking_of
 from workbench.fitting.fitted import Fitted
 from workbench.graph.chained import fed_by_outcomes
 from workbench.inference.concavity import has_one_maximum
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _MOST_LOST = 0.2  # the share of resamples that a score may lack
 _FEWEST_GROUPS = 5
 _MOST_REPEATED_ROWS = 5_000_000
-_FINITE_UNDER_SEPARATION = ("auc", "brier")
+_FINITE_UNDER_SEPARATION = ("auc", "brier", "concordance")
 
 
 def with_refits(
@@ -65,7 +66,14 @@ def validate(
     bare = replace(
         model, derived=(), effects=(), draw=None, chained_terms=None
     )  # without its graphs, a regression spares the workers PyMC
-    job = BootstrapJob(bare, maximum.interior, maximum.root if maximum.is_regular else None, maximum.rank, options.seed)
+    job = BootstrapJob(
+        bare,
+        maximum.interior,
+        maximum.root if maximum.is_regular else None,
+        maximum.rank,
+        options.seed,
+        ranking_of(fit),
+    )
     if job.units is not None and job.units < _FEWEST_GROUPS:
         ties = "The clusters" if model.clusters else "The random effects"
         message = f"{ties} tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
@@ -159,6 +167,9 @@ def simulate(
 
 def _obstacle(fit: Fitted, maximum: Maximum) -> str | None:
     model = fit.model
+    if model.likelihood.partial:
+        other = "a parametric family" if fit.regression and fit.regression.follow_up else "a random effect for the sets"
+        return f"A {model.criterion.name} leaves the baseline out, so no data can be drawn from it. Try {other}."
     if len(model.likelihood.terms) > len(model.outcomes):
         return "A Potential is part of the likelihood, and data cannot be drawn from one."
     if fed_by_outcomes(fit.graph.parts.latents, fit.graph.model):

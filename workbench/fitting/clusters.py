@@ -22,6 +22,8 @@ def clusters_of(graph: ModelGraph, wanted: Any, column: pd.Series | None, table:
     if not model.has_rows:
         raise InputError(f"{model.name} has one joint density, and no rows to cluster by {name}. Leave out --cluster.")
     labels = _labels(graph, wanted, column, table)
+    if term := model.likelihood.partial:
+        labels = _by_set(np.asarray(labels), term.ranking.of_table_row, name)
     lengths = {term.length for term in model.likelihood.terms}
     if np.ndim(labels) != 1 or (len(labels) != model.likelihood.length and lengths != {len(labels)}):
         raise InputError(
@@ -39,6 +41,16 @@ def clusters_of(graph: ModelGraph, wanted: Any, column: pd.Series | None, table:
     clusters = Clusters(name, np.tile(codes, model.likelihood.length // len(codes)))
     _check_units_are_inside(model, clusters)
     return clusters
+
+
+def _by_set(labels: Array, sets: Array, name: str) -> Array:
+    used = np.flatnonzero(sets >= 0)
+    found = labels[used[np.unique(sets[used], return_index=True)[1]]]
+    if (found[sets[used]] != labels[used]).any():
+        raise InputError(
+            f"Some matched sets have rows that differ in {name}. Cluster by a column that holds whole sets."
+        )
+    return np.asarray(found)
 
 
 def _labels(graph: ModelGraph, wanted: Any, column: pd.Series | None, table: pd.DataFrame | None) -> Any:

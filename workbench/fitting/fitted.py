@@ -1,13 +1,18 @@
 """One model, fitted both ways."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from workbench.density.cox import Cox
 from workbench.density.model import CompiledModel
 from workbench.faults import Faults
 from workbench.fitting.mle import MleFit
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.baseline import Baseline
 from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.regression import Regression
+from workbench.formula.targets import Targets
 from workbench.graph.modes import interpreting
 from workbench.graph.reading import ModelGraph
 from workbench.latent.structure import structure_of
@@ -35,6 +40,16 @@ class Fitted:
     def regression(self) -> Regression | None:
         declaration = self.graph.declaration
         return declaration.regression if isinstance(declaration, RegressionDeclaration) else None
+
+    @cached_property
+    def targets(self) -> Targets:
+        """Of a formula. A Cox model has a baseline where its estimates are finite."""
+        assert self.regression
+        maximum, term = self.mle.maximum, self.model.likelihood.partial
+        if not term or not isinstance(term.ranking, Cox) or not maximum or maximum.separation or maximum.optimum.edges:
+            return self.regression.targets
+        coefficients = parameters_of(self.model, self.regression).rows(maximum.x)
+        return replace(self.regression.targets, baseline=Baseline.of(term.ranking, coefficients))
 
     @property
     def has_groups(self) -> bool:

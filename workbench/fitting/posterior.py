@@ -88,7 +88,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
             derived={
                 label: Summary(**fields)
                 for variable in model.derived
-                for label, fields in _summaries(variable, draws, mle.record.derived, at_mode, options.level).items()
+                for label, fields in summaries_of(variable, draws, mle.record.derived, at_mode, options.level).items()
             },
             elpd_loo=loo.elpd if loo else None,
             **evidence or {"log_evidence": None},
@@ -160,7 +160,7 @@ def values_by_chain(variable: Variable, draws: Draws) -> Array:
     return variable.values.rows(draws.points).reshape(*draws.chains.shape[:2], -1)
 
 
-def _summaries(
+def summaries_of(
     variable: Variable, draws: Draws, estimates: dict[str, Estimate], at_mode: dict[str, float], level: float
 ) -> dict[str, dict[str, Any]]:
     values = variable.values.rows(draws.points)
@@ -195,7 +195,9 @@ def _parameters(
         values = values_by_chain(variable, draws)
         ess, rhat = ess_and_rhat(values)
         to_prior, to_likelihood = (power_scaling(values, part) for part in (log_prior, log_likelihood))
-        for i, (label, fields) in enumerate(_summaries(variable, draws, mle.record.parameters, at_mode, level).items()):
+        for i, (label, fields) in enumerate(
+            summaries_of(variable, draws, mle.record.parameters, at_mode, level).items()
+        ):
             found[label] = Summary(
                 **fields,
                 ess=ess[i],

@@ -168,6 +168,11 @@ def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
     gain = (
         f"predicts the outcome of {share} perfectly" if certain else "rules out a category in rows that never have it"
     )
+    if maximum.model.likelihood.partial:
+        kind = "Complete" if is_perfect else "Quasi-complete"
+        gain = "ranks some rows below every event that they are compared with, as when an arm has no event"
+    elif any(outcome.limits is not None for outcome in maximum.model.outcomes):
+        gain = f"leaves {certain:,.0f} of the {counted(total, 'row')} at no risk, since no row like them had an event"
     infinite, freed = [e for e in runaway if np.isinf(e.value)] or runaway, [e for e in runaway if np.isnan(e.value)]
     loose = f" That leaves {listing(e.label for e in freed)} undetermined." if freed and infinite is not runaway else ""
     return (

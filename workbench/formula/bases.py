@@ -5,6 +5,8 @@ from scipy.interpolate import BSpline
 
 from workbench.arrays import Array
 
+_HEAP = 0.05  # the share of the rows that have one value
+
 
 def weighted_quantiles(x: Array, weights: Array | None, shares: Array) -> Array:
     """R's default quantiles of the values, each repeated by its weight."""
@@ -56,3 +58,28 @@ def natural_spline(x: Array, knots: list[float]) -> Array:
     splines, inside = _splines(knots, 3), np.clip(x, knots[0], knots[-1])
     unbent = np.linalg.qr(splines([knots[0], knots[-1]], 2).T, mode="complete")[0][:, 2:]
     return np.asarray((splines(inside) + splines(inside, 1) * (x - inside)[:, None]) @ unbent)
+
+
+def harrell_knots(x: Array, weights: Array | None, count: int) -> list[float]:
+    """Where rms puts them: at even quantiles, kept off a heap at either end, and off the ends of a small sample."""
+    values, codes = np.unique(x, return_inverse=True)
+    counts, outer = np.bincount(codes, weights), 0.1 if count == 3 else 0.05 if count < 7 else 0.025
+    if len(values) - 2 <= count:
+        return list(values[1:-1].tolist())
+    is_heaped = counts >= _HEAP * counts.sum()
+    low, high = is_heaped[[0, -1]] & (not is_heaped[1:-1].any())
+    rest, free = slice(2 * low, len(values) - 2 * high), count - int(low) - int(high)
+    shares = np.array([0.5]) if free == 1 else np.linspace(0.5 if free == 2 else outer, 1 - outer, free)
+    knots = weighted_quantiles(values[rest], counts[rest], shares)
+    if free > 1 and 4 < counts[rest].sum() < 100:
+        ranked = np.repeat(values[rest], counts[rest].astype(int))
+        knots[0], knots[-1] = knots[0] if low else ranked[4], knots[-1] if high else ranked[-5]
+    return sorted({*knots.tolist(), *values[[1, -2]][[low, high]].tolist()})
+
+
+def restricted_cubic(x: Array, knots: list[float]) -> Array:
+    """x itself, and then a bend for each knot but the last two, on the scale of x."""
+    cubes = np.maximum(x[:, None] - knots, 0.0) ** 3
+    toward_last = (knots[-2] - np.array(knots[:-2])) / (knots[-1] - knots[-2])
+    bends = cubes[:, :-2] - cubes[:, [-2]] * (1 + toward_last) + cubes[:, [-1]] * toward_last
+    return np.column_stack([x, bends / (knots[-1] - knots[0]) ** 2])

@@ -1,22 +1,33 @@
 """A regression as an ordinary PyMC model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy import stats
+from scipy.integrate import cumulative_trapezoid
 
 from workbench.arrays import Array
+from workbench.density.cox import Cox
+from workbench.density.design import dense
+from workbench.density.matched import Matched
+from workbench.density.partial import Ranking
 from workbench.formula.centred_normal import CentredNormal
-from workbench.formula.families import FAMILIES, Family
+from workbench.formula.families import FAMILIES, Family, Kind
 from workbench.formula.groups import Grouping, Loadings, Partials
+from workbench.formula.linear import LinearPredictor
 from workbench.formula.links import LINKS
-from workbench.formula.priors import Prior
+from workbench.formula.priors import REAL_LINE, Prior
 from workbench.formula.regression import Regression
 from workbench.formula.response import Response
 from workbench.graph.declaration import Declaration
+from workbench.graph.distributions import OWN, CumulativeRV
 from workbench.graph.modes import Tensor, interpreting
+from workbench.graph.partial import PartialLikelihood
+from workbench.inference.survival import ends_of_follow_up
 
 _RESERVED = ("chain", "draw", "beta", "coefficient")
 
@@ -33,13 +44,28 @@ def declare(name: str, regression: Regression) -> RegressionDeclaration:
 def log_densities(family: str, parameters: list[Array], response: Response) -> Array:
     """Of each outcome, given the family's parameters in its row."""
     with interpreting():
-        distribution, arguments = _distribution(FAMILIES[family], parameters, response)
-        return np.asarray(pm.logp(distribution.dist(**arguments), response.values).eval())
+        return np.asarray(pm.logp(_distribution(FAMILIES[family], parameters, response), response.values).eval())
 
 
-def _distribution(family: Family, parameters: list[Any], response: Response) -> tuple[Any, dict[str, Any]]:
-    trials = {} if response.trials is None else {"n": response.trials}
-    return getattr(pm, family.distribution), family.arguments(*parameters) | trials
+def _distribution(family: Family, parameters: list[Any], response: Response) -> Tensor:
+    size, follow_up = len(response.values), response.follow_up
+    if family.kind is Kind.TIME:
+        entry = 0.0 if follow_up is None or follow_up.start is None else follow_up.start
+        limit = np.inf if follow_up is None else ends_of_follow_up(follow_up)
+        arguments = entry, limit, pt.log(parameters[0]), family.shape(*parameters[1:])
+        return OWN[family.distribution]()(*(pt.as_tensor(value, dtype="float64") for value in arguments), size=size)
+    named = family.arguments(*parameters) | ({} if response.trials is None else {"n": response.trials})
+    if family.distribution in OWN:
+        return OWN[family.distribution]()(*named.values(), size=size)
+    return getattr(pm, family.distribution).dist(**named, shape=size)
+
+
+def _log_chance_of_order(priors: list[Prior]) -> float:
+    """That independent normals come out ascending."""
+    grid, chance = np.linspace(-16, 16, 8001), np.ones(8001)
+    for prior in priors:
+        chance = cumulative_trapezoid(chance * stats.norm.pdf(grid, *prior.arguments), grid, initial=0)
+    return float(np.log(chance[-1]))
 
 
 def _log_density(prior: Prior, value: Tensor) -> Tensor:
@@ -57,31 +83,76 @@ class _Builder:
 
     def declaration(self, name: str) -> RegressionDeclaration:
         regression = self.regression
-        family, response, weights = FAMILIES[regression.family], regression.response, regression.variables.weights
+        weights, repeats = regression.variables.weights if regression.kind is not Kind.MATCHED else None, None
         with self.model:
-            eta = self._fixed_part()
-            further = [self._parameter(label) for label in family.further]
-            for grouping in regression.groupings:
-                eta = eta + self._random_part(grouping)
-            eta = eta if regression.offset is None else eta + regression.offset
-            location = LINKS[regression.link].inverse(pm.math, eta)
-            distribution, arguments = _distribution(family, [location, *further], response)
-            y = distribution(self._free_name(response.label), **arguments, observed=response.values)
+            beta = self._coefficients()
+            logp = self._partial(beta) if regression.kind in (Kind.COX, Kind.MATCHED) else self._observed(beta)
             if weights is not None:
-                repeats = pm.Potential(
-                    self._free_name("repeats"), (weights - 1) * pm.logp(y, self.model.rvs_to_values[y])
-                )
-                self.roles[repeats.name] = "likelihood"
+                repeats = self._potential("repeats", (weights - 1) * logp(), "likelihood").name
+        is_free = all(prior.range == REAL_LINE for prior in self.priors.values())
         return RegressionDeclaration(
             name,
             self.model,
             self.roles,
             self.labels,
             weights,
-            tuple(self.correlations),
-            tuple(self.normalised),
+            repeats,
+            is_concave=is_free and regression.kind not in (Kind.NUMBER, Kind.TIME),
+            correlations=tuple(self.correlations),
+            normalised=tuple(self.normalised),
             regression=regression,
         )
+
+    def _potential(self, name: str, value: Tensor, role: str) -> Tensor:
+        potential = pm.Potential(self._free_name(name), value)
+        self.roles[potential.name] = role
+        return potential
+
+    def _observed(self, beta: Tensor) -> Callable[[], Tensor]:
+        """Gives a way to each row's log density."""
+        regression = self.regression
+        family, response = FAMILIES[regression.family], regression.response
+        etas = [self._linear(own, beta) for own in regression.linear]
+        further = {name: self._parameter(name) for name in regression.constants}
+        for own, eta in zip(regression.linear, etas, strict=True):
+            if own.parameter:
+                further[own.parameter] = LINKS[family.further[own.parameter].links[0]].inverse(pm.math, eta)
+        eta = sum(map(self._random_part, regression.groupings), etas[0])
+        if family.kind is Kind.ORDERED:
+            thresholds = self._thresholds(beta)
+            distribution = CumulativeRV(regression.link, len(regression.thresholds))(eta, thresholds)
+        elif family.kind is Kind.LABELS:
+            distribution = pm.Categorical.dist(logit_p=pt.stack([pt.zeros(len(response.values)), *etas], axis=-1))
+        else:
+            parameters = [LINKS[regression.link].inverse(pm.math, eta), *map(further.__getitem__, family.further)]
+            distribution = _distribution(family, parameters, response)
+        y = self.model.register_rv(distribution, self._free_name(response.label), observed=response.values)
+        return lambda: pm.logp(y, self.model.rvs_to_values[y])
+
+    def _thresholds(self, beta: Tensor) -> Tensor:
+        """Their prior is cut off where they are out of order, and is scaled up for that if it is the default."""
+        labels = self.regression.thresholds
+        if len(labels) > 1:
+            is_default = self.regression.chosen.keys().isdisjoint(labels)
+            lost = _log_chance_of_order([self.priors[label] for label in labels]) if is_default else 0.0
+            potential = self._potential("order", pt.constant(np.array([-lost])), "prior")
+            self.normalised += [potential.name] * is_default
+        return beta[len(self.regression.coefficients) :]
+
+    def _partial(self, beta: Tensor) -> Callable[[], Tensor]:
+        regression = self.regression
+        matrix, offset = dense(regression.design.whole), regression.offset
+        if offset is not None:  # a column whose coefficient is 1
+            matrix, beta = np.column_stack([matrix, offset]), pt.concatenate([beta, np.ones(1)])
+        ranking: Ranking
+        if regression.follow_up:
+            ranking = Cox.of(regression.follow_up, matrix)
+        else:
+            assert regression.strata
+            is_case, weights = regression.response.values == 1, regression.variables.weights
+            ranking = Matched.of(matrix, is_case, regression.strata.codes, weights)
+        potential = self._potential(ranking.name.replace(" ", "_"), PartialLikelihood(ranking)(beta), "likelihood")
+        return lambda: potential
 
     def _free_name(self, wanted: str) -> str:
         """PyMC keeps slashes, double colons and trailing double underscores for itself."""
@@ -96,22 +167,23 @@ class _Builder:
         self.labels[variable.name] = (label,)
         return variable
 
-    def _fixed_part(self) -> Tensor:
-        design, coefficients = self.regression.design, self.regression.coefficients
-        if not coefficients:
-            return pt.zeros(design.length)
-        beta = self._coefficients()
+    def _linear(self, own: LinearPredictor, beta: Tensor) -> Tensor:
+        design, offset = own.design, [] if own.offset is None else [own.offset]
+        if not own.positions.size:
+            return pt.add(pt.zeros(design.length), *offset)
+        beta = beta if len(own.positions) == len(self.regression.to_centred) else beta[own.positions]
         wide = [piece for piece in design.pieces if piece.is_wide]
         narrow = design.columns_of([piece for piece in design.pieces if not piece.is_wide])
         terms = [pt.dot(design.narrow, beta[narrow] if wide else beta)] if narrow.size else []
         for piece in wide:
             columns, values = piece.entries()
             terms.append(beta[pt.constant(design.columns_of([piece])[columns])] * values)
-        return sum(terms[1:], terms[0])
+        return sum([*terms[1:], *offset], terms[0])
 
     def _coefficients(self) -> Tensor:
         """Those with normal priors are one variable, and each of the others is one of its own."""
-        labels = self.regression.coefficients
+        if not (labels := [*self.regression.coefficients, *self.regression.thresholds]):
+            return pt.zeros(0)
         normal = [i for i, label in enumerate(labels) if self.priors[label].distribution == "Normal"]
         others = sorted(set(range(len(labels))) - set(normal))
         self.labels["beta"] = tuple(labels[i] for i in normal)
@@ -171,9 +243,7 @@ class _Builder:
         for (i, _), value in partial.items():
             if (shape := (size - i) / 2) > 1:
                 change.append(pm.logp(pm.Beta.dist(shape, shape), (1 + value) / 2))
-        potential = pm.Potential(self._free_name(f"{grouping.name}_centring"), sum(change))
-        self.roles[potential.name] = "prior"
-        self.normalised.append(potential.name)
+        self.normalised.append(self._potential(f"{grouping.name}_centring", sum(change), "prior").name)
 
     def _correlation(self, label: str) -> Tensor:
         variable = self._parameter(label)

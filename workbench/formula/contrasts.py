@@ -25,6 +25,7 @@ class Combination:
     level: str | None
     reference: str | None
     within: dict[str, str]
+    outcome: str | None = None
 
 
 def combinations_of(usage: Usage, regression: Regression) -> list[Combination]:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from workbench.arrays import Array
-from workbench.formula.families import FAMILIES
+from workbench.formula.families import FAMILIES, Kind
+from workbench.formula.linear import LinearPredictor
 from workbench.formula.regression import Regression
 from workbench.results.math import Equation, Math, call, name, number, operation
 
@@ -12,20 +13,24 @@ _MOST_SUMMED = 2
 
 
 def regression_equations(regression: Regression) -> list[Equation]:
-    family, coefficients = FAMILIES[regression.family], regression.coefficients
-    mean = name(family.parameters[0].name)
-    trials = [name("n")] * (regression.response.trials is not None)
-    law = call(family.distribution, *trials, mean, *map(name, family.further))
+    coefficients = regression.coefficients
 
     def symbol(label: str) -> Math:
         return name("beta_0" if label == "Intercept" else f"beta_{label}" if label in coefficients else label)
 
-    shown = coefficients[:_MOST_SHOWN]
-    summands = [
-        symbol(c) if c == "Intercept" else operation("·", symbol(c), Math(kind="column", text=c)) for c in shown
-    ]
-    summands += [name(f"… ({len(coefficients) - len(shown):,} more)")] * (len(shown) < len(coefficients))
-    summands += [Math(kind="column", text=offset.label) for offset in regression.formula.offsets]
+    def summands_of(own: LinearPredictor) -> list[Math]:
+        pairs = list(zip((coefficients[i] for i in own.positions), own.design.labels, strict=True))
+        shown.update(label for label, _ in pairs[:_MOST_SHOWN])
+        found = [
+            symbol(label) if text == "Intercept" else operation("·", symbol(label), Math(kind="column", text=text))
+            for label, text in pairs[:_MOST_SHOWN]
+        ]
+        found += [name(f"… ({len(pairs) - _MOST_SHOWN:,} more)")] * (len(pairs) > _MOST_SHOWN)
+        return found + [Math(kind="column", text=offset.label) for offset in own.formula.offsets]
+
+    shown = set[str]()
+    sums = list(map(summands_of, regression.linear))
+    summands = sums[0]
     latent = []
     for grouping in regression.groupings:
         for effect, label, sigma in zip(grouping.effects.labels, grouping.labels, grouping.sigmas, strict=True):
@@ -36,10 +41,9 @@ def regression_equations(regression: Regression) -> list[Equation]:
             latent.append(
                 Equation(part="latent", left=varying, relation="~", right=call("Normal", number(0), name(sigma)))
             )
-    linked = mean if regression.link == "identity" else call(regression.link, mean)
     priors = {label: (symbol(label), prior) for label, prior in regression.priors.items()}
-    for label, weights in zip(coefficients, regression.to_centred, strict=True):
-        priors[label] = _weighted_sum(label, weights, coefficients, symbol), priors[label][1]
+    for label, weights in zip(labels := [*coefficients, *regression.thresholds], regression.to_centred, strict=True):
+        priors[label] = _weighted_sum(label, weights, labels, symbol), priors[label][1]
     laws = {label: (left, prior.typeset()) for label, (left, prior) in priors.items()}
     for grouping in regression.groupings:
         centred = regression.centred_sigmas(grouping)
@@ -47,8 +51,16 @@ def regression_equations(regression: Regression) -> list[Equation]:
         for label in grouping.correlation_priors if centred else ():
             laws[label] = name(f"{label} at the means"), call("LKJ", number(1))
     return [
-        Equation(part="stochastic", left=Math(kind="column", text=regression.response.label), relation="~", right=law),
-        Equation(part="systematic", left=linked, relation="=", right=operation("+", *summands or [number(0)])),
+        _stochastic(regression),
+        *(
+            Equation(
+                part="systematic",
+                left=_linked(regression, own),
+                relation="=",
+                right=operation("+", *terms or [number(0)]),
+            )
+            for own, terms in zip(regression.linear, sums, strict=True)
+        ),
         *latent,
         *(
             Equation(part="prior", left=left, relation="~", right=right)
@@ -56,6 +68,42 @@ def regression_equations(regression: Regression) -> list[Equation]:
             if label in shown or label not in coefficients
         ),
     ]
+
+
+def _stochastic(regression: Regression) -> Equation:
+    family, response, eta = FAMILIES[regression.family], regression.response, name("eta")
+    left = Math(kind="column", text=response.label)
+    if family.kind is Kind.ORDERED:
+        left = call(regression.link, call("P", operation("≤", left, name("j"))))
+        right = operation("−", name("threshold_j"), eta)
+    elif family.kind is Kind.COX:
+        baseline = name("h_stratum" if regression.strata else "h_0")
+        left, right = call("hazard", name("t")), operation("·", baseline, call("exp", eta))
+    elif family.kind is Kind.MATCHED:
+        left, right = call("logit", call("P", left)), operation("+", name("alpha_set"), eta)
+    else:
+        parameters = [name("p")] if family.kind is Kind.LABELS else [name(own.name) for own in family.parameters]
+        law = call(family.distribution, *[name("n")] * (response.trials is not None), *parameters)
+        return Equation(
+            part="stochastic", left=left, relation="~", right=call("Censored", law) if regression.follow_up else law
+        )
+    return Equation(part="stochastic", left=left, relation="=", right=right)
+
+
+def _linked(regression: Regression, own: LinearPredictor) -> Math:
+    family = FAMILIES[regression.family]
+    if own.level is not None:
+        return call("log", operation("/", name(f"p_{own.level}"), name(f"p_{regression.response.levels[0]}")))
+    if own.parameter:
+        return call(family.further[own.parameter].links[0], name(own.parameter))
+    mean = name(family.parameters[0].name)
+    return (
+        name("eta")
+        if not family.has_intercept
+        else mean
+        if regression.link == "identity"
+        else call(regression.link, mean)
+    )
 
 
 def _weighted_sum(own: str, weights: Array, labels: list[str], symbol: Callable[[str], Math]) -> Math:

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from workbench.errors import InputError
 from workbench.formula.matrix import DesignMatrix, design_matrix
 from workbench.formula.priors import Prior
 from workbench.formula.syntax import Node
-from workbench.formula.terms import RandomTerm, term_label
-from workbench.formula.variables import Factor, Variables
+from workbench.formula.terms import Formula, RandomTerm, term_label
+from workbench.formula.variables import Factor, Variables, crossed
 
 MOST_EFFECTS = 4
 
@@ -68,17 +66,16 @@ class Grouping:
         return rows
 
 
+def strata_of(formula: Formula, variables: Variables) -> Factor | None:
+    if not formula.strata:
+        return None
+    return variables.factor(
+        Node("call", "strata", formula.strata), crossed(list(map(variables.labels, formula.strata)))
+    )
+
+
 def grouping_of(term: RandomTerm, variables: Variables) -> Grouping:
-    name, factor = term_label(term.group), None
-    for node in term.group:
-        own = variables.labels(node)
-        if factor is not None:
-            pairs, codes = np.unique(factor.codes * len(own.levels) + own.codes, return_inverse=True)
-            own = Factor(
-                codes, [f"{factor.levels[p // len(own.levels)]}:{own.levels[p % len(own.levels)]}" for p in pairs]
-            )
-        factor = own
-    assert factor is not None
+    name, factor = term_label(term.group), crossed(list(map(variables.labels, term.group)))
     factor = variables.factor(Node("call", "group", term.group), factor, allow_new=True)
     effects = design_matrix(term.effects, variables)
     if variables.learning and len(factor.levels) < 2:

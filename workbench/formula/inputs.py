@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.arrays import Array
 from workbench.formula.bases import weighted_quantiles
 from workbench.formula.regression import Regression
+from workbench.formula.syntax import Node
 from workbench.formula.variables import FACTOR_FUNCTIONS, as_factor
 
 
@@ -23,16 +24,18 @@ class Input:
 
 
 def inputs_of(regression: Regression, frame: pd.DataFrame, weights: Array | None) -> list[Input]:
-    """Those of the fixed part."""
-    nodes = [*(node for term in regression.formula.terms for node in term), *regression.formula.offsets]
+    """Those of the fixed parts, and the strata."""
+    parts = regression.formula.parts.values()
+    nodes = [node for part in parts for group in (*part.terms, part.offsets, part.strata) for node in group]
     names = dict.fromkeys(name for node in nodes for name in node.columns)
     return [input_of(regression, frame[name], weights) for name in names]
 
 
 def input_of(regression: Regression, column: pd.Series, weights: Array | None) -> Input:
-    name, factors = str(column.name), (*FACTOR_FUNCTIONS, "relevel")
+    name, factors = str(column.name), (*FACTOR_FUNCTIONS, "relevel", "strata")
     wrapped = [node for node in regression.formula.predictors if node.text in factors and node.columns == [name]]
-    if pd.api.types.is_numeric_dtype(column) and not wrapped and column.nunique() > 2:
+    is_stratum = Node("column", name) in regression.formula.strata
+    if pd.api.types.is_numeric_dtype(column) and not wrapped and not is_stratum and column.nunique() > 2:
         return Input(name, [], [], float(weighted_quantiles(column.to_numpy(float), weights, np.array(0.5))))
     factor = as_factor(column.array)
     values = [column.iloc[i] for i in np.unique(factor.codes, return_index=True)[1]]

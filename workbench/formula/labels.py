@@ -37,6 +37,8 @@ def _uses(node: Node, role: Role, levels: tuple[str, ...] = ()) -> Iterator[Use]
     texts = tuple(part.text for part in node.walk() if part.kind == "text")
     if node.kind == "call" and node.text in FACTOR_FUNCTIONS:
         role, levels = "factor", texts
+    elif (node.kind, node.text) == ("call", "Surv"):
+        role = "plain"  # the event may be yes/no, and times that are labels are refused later
     elif (node.kind, node.text) == ("call", "relevel"):
         role = "group"  # as with groups, two spellings of one label are still asked about
     elif node.is_operator("==", "!=", "%in%") and texts:

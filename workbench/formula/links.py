@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -25,11 +26,15 @@ class Link:
 
     def averaged(self, eta: Expr, variance: Expr) -> Expr:
         """The mean of the inverse, over a normal predictor."""
-        if self.equivalent:
-            found: Expr = self.inverse(ExprMath, self.equivalent(eta, variance))
+        if self.equivalent or variance is ZERO:
+            found: Expr = self.inverse(ExprMath, self.equivalent(eta, variance) if self.equivalent else eta)
             return found
-        values = (self.inverse(ExprMath, eta + ExprMath.sqrt(variance) * float(node)) for node in _NODES)
-        return sum((value * float(weight) for value, weight in zip(values, _NODE_WEIGHTS, strict=True)), ZERO)
+        return over_normal(partial(self.inverse, ExprMath), eta, variance)
+
+
+def over_normal(function: Callable[[Expr], Expr], eta: Expr, variance: Expr) -> Expr:
+    values = (function(eta + ExprMath.sqrt(variance) * float(node)) for node in _NODES)
+    return sum((value * float(weight) for value, weight in zip(values, _NODE_WEIGHTS, strict=True)), ZERO)
 
 
 LINKS = {

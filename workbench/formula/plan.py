@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,18 @@ import pandas as pd
 from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
 from workbench.formula.builder import RegressionDeclaration, declare
-from workbench.formula.families import FAMILIES
+from workbench.formula.families import FAMILIES, MATCHED, Kind
 from workbench.formula.groups import grouping_of
 from workbench.formula.labels import Use, read_for, remember_codes, uses_of
 from workbench.formula.links import LINKS
-from workbench.formula.matrix import design_matrix, offset_of
+from workbench.formula.outcome import default_family, outcome_for
 from workbench.formula.priors import read_prior
-from workbench.formula.question import Question, check_question, column_name, read_effects
+from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression
-from workbench.formula.response import checked_family, default_family, read_response
+from workbench.formula.response import Response, read_response
 from workbench.formula.rows import complete_rows, frequencies
-from workbench.formula.syntax import parse
-from workbench.formula.terms import Formula, read_formula
+from workbench.formula.suitability import as_fitted, check_regression
+from workbench.formula.terms import Formula, columns_named, read_formula
 from workbench.formula.variables import Variables
 from workbench.graph.modes import interpreting
 from workbench.options import check_model_count
@@ -32,6 +32,7 @@ from workbench.tables.codes import check_outcome
 from workbench.words import counted, listing
 
 _ALIASES = {"normal": "gaussian", "negbin": "negativebinomial", "negbinomial": "negativebinomial"}
+_ALIASES |= {"ordinal": "cumulative", "multinomial": "categorical", "coxph": "cox", "student": "studentt"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Request:
     by: str | None = None
     case_control: bool = False
     cluster: str | None = None
+    time: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,56 +63,50 @@ class Plan:
 
 
 def plan(table: Table, request: Request) -> Plan:
-    families = [_choice("family", name, [*FAMILIES]) for name in request.families]
+    families = [_choice("family", name, [name for name in FAMILIES if name != MATCHED]) for name in request.families]
     links = [_choice("link", name, [*LINKS]) for name in request.links]
     check_model_count(len(request.formulas) * max(len(families), 1))
     priors = {name: read_prior(text) for name, text in request.priors.items()}
-    named = [name for text in request.formulas for name in parse(text).columns]
+    named = [name for text in request.formulas for name in columns_named(text)]
     table = table.spelt_as(named + ([request.weights] if request.weights else []))
     by, cluster = (text if text is None else column_name(text, table.frame) for text in (request.by, request.cluster))
     formulas = [
         read_formula(text, [c for c in table.frame.columns if c not in (request.weights, cluster)])
         for text in request.formulas
     ]
-    question = Question(read_effects(request.effects, formulas), by, request.case_control)
+    question = Question(read_effects(request.effects, formulas), by, request.case_control, checked_time(request.time))
     check_question(question, formulas)
     uses = _uses(formulas, request.weights) + [Use(name, "group") for name in (by, cluster) if name is not None]
     table, notes = read_for(table, uses), list[str]()
     for outcome in (formula.outcome for formula in formulas):
-        for node in outcome.args if outcome.text == "cbind" else [outcome]:
+        for node in outcome.args if outcome.text in ("cbind", "Surv") else [outcome]:
             if node.kind == "column":
                 check_outcome(table, node.text)
     columns = list(dict.fromkeys(use.column for use in uses))
     variables, missing = _shared_rows(table, columns, formulas, request.weights, notes)
     remember_codes(table, _uses(formulas, request.weights), variables.memory)
 
+    question = replace(question, has_one_row_each=cluster is not None and variables.frame[cluster].is_unique)
+
     regressions = []
     for formula in formulas:
-        response = read_response(formula.outcome, variables)
-        asked = families or [default_family(formula, response)]
-        chosen = [checked_family(family, formula.outcome, response, variables) for family in asked]
-        if not families:
-            notes.append(f"With no --family given, {formula.outcome} is taken to be {chosen[0]}.")
-        if response.event and not response.event.endswith("= 1") and not {"bernoulli", "binomial"} & set(chosen):
-            notes.append(f"The outcome is taken as 1 where {response.event}, and 0 elsewhere.")
-        design, offset = design_matrix(formula.terms, variables), offset_of(formula.offsets, variables)
         groupings = [grouping_of(term, variables) for term in formula.random]
-        regressions += [
-            Regression(
-                formula, family, link, variables, response, design, offset, groupings, priors, question, request.weights
+        for asked in families or [default_family(formula, variables)]:
+            family, response = outcome_for(asked, formula, variables)
+            notes += _notes_on(formula, family, response, is_chosen=not families)
+            own, asks = (
+                as_fitted(formula, family, notes),
+                replace(question, case_control=True) if family == MATCHED else question,
             )
-            for family in chosen
-            for link in _links_for(family, links)
-        ]
+            regressions += [
+                Regression(own, family, link, variables, response, groupings, priors, asks, request.weights)
+                for link in _links_for(family, links)
+            ]
     check_model_count(len(regressions))
     for regression in regressions:
-        regression.check_groups()
-    for regression in regressions if request.case_control else ():
-        if not FAMILIES[regression.family].is_binary or regression.link != "logit":
-            raise InputError(
-                f"--case-control needs a logit, since only an odds ratio is the same in such a sample as in the "
-                f"population. “{regression.formula.text}” is {regression.family}, with the {regression.link} link."
-            )
+        check_regression(regression)
+    if question.time is not None and not any(FAMILIES[regression.family].is_timed for regression in regressions):
+        raise InputError("--time is for a time to an event, as in Surv(time, died) ~ x. Leave it out.")
     known = dict.fromkeys(name for regression in regressions for name in regression.prior_names)
     for name in priors.keys() - known:
         raise InputError(
@@ -132,6 +128,20 @@ def plan(table: Table, request: Request) -> Plan:
     return Plan(declarations, data, variables.frame, clusters, [*table.said(), *dict.fromkeys(notes)])
 
 
+def _notes_on(formula: Formula, family: str, response: Response, is_chosen: bool) -> Iterator[str]:
+    kind = FAMILIES[family].kind
+    if is_chosen:
+        yield (
+            f"With no --family given, {formula.outcome} is taken to be "
+            f"{family.replace(MATCHED, 'a conditional logit')}."
+        )
+    if kind is Kind.ORDERED:
+        yield f"The levels of {response.label} are, from the lowest, {listing(response.levels, 20)}."
+    is_amount = kind is Kind.NUMBER and response.trials is None and not FAMILIES[family].is_binary
+    if is_amount and response.event and not response.event.endswith("= 1"):
+        yield f"The outcome is taken as 1 where {response.event}, and 0 elsewhere."
+
+
 def _uses(formulas: list[Formula], weight_column: str | None) -> list[Use]:
     variables = [node for formula in formulas for node in (formula.outcome, *formula.predictors)]
     uses = uses_of(variables, (node for formula in formulas for node in formula.groups))
@@ -143,7 +153,7 @@ def _choice(kind: str, name: str, known: list[str]) -> str:
     found = {option.replace("_", ""): option for option in known}.get(_ALIASES.get(squeezed, squeezed))
     if found is None:
         raise InputError(
-            f"There is no {kind} called {name}.{suggestion(str(name), known)} Choose {listing(known, 20, 'or')}."
+            f"There is no {kind} called {name}.{suggestion(str(name), known)} Choose {listing(known, 30, 'or')}."
         )
     return found
 

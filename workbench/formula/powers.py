@@ -7,7 +7,7 @@ from workbench.formula.syntax import Node
 type Powers = Counter[object]  # of each base, such as age or log(dose)
 
 _SAME_POWER = ("I", "scale", "as.numeric")
-_BASES = ("bs", "ns")
+_BASES = ("bs", "ns", "rcs")
 
 
 def powers_of(node: Node, column: int = 0) -> Powers:

@@ -3,9 +3,12 @@
 import csv
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from math import inf
+from numbers import Real
 
 from workbench.errors import InputError, suggestion
 from workbench.formula.terms import Formula
+from workbench.formula.usage import columns_of
 from workbench.words import listing
 
 
@@ -14,6 +17,8 @@ class Question:
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
     by: str | None = None
     case_control: bool = False
+    time: float | None = None
+    has_one_row_each: bool = False  # each cluster, so that a row is known to be a person
 
 
 def column_name(text: str, columns: Collection[str]) -> str:
@@ -47,8 +52,14 @@ def read_effects(texts: Sequence[str], formulas: Sequence[Formula]) -> dict[str,
     return found
 
 
+def checked_time(time: object) -> float | None:
+    if time is not None and (isinstance(time, bool) or not isinstance(time, Real) or not 0 < float(time) < inf):
+        raise InputError(f"The time must be a number above 0, in the units of the outcome. It is {time!r}.")
+    return None if time is None else float(time)
+
+
 def check_question(question: Question, formulas: Sequence[Formula]) -> None:
-    if any(question.by in node.columns for formula in formulas for node in formula.groups):
+    if any(question.by in columns_of(term.group) for formula in formulas for term in formula.random):
         raise InputError(
             f"{question.by} has random effects, and an effect is averaged over new groups, so --by cannot give each "
             f"group its own. The report's section on the groups has those; or make {question.by} a fixed factor."

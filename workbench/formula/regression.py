@@ -7,19 +7,22 @@ from functools import cached_property
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.density.follow_up import FollowUp
 from workbench.errors import InputError
 from workbench.formula.bases import mean_and_sd
 from workbench.formula.centring import Centring
-from workbench.formula.families import FAMILIES
-from workbench.formula.groups import Grouping, grouping_of
+from workbench.formula.families import FAMILIES, Kind, Parameter
+from workbench.formula.groups import Grouping, grouping_of, strata_of
+from workbench.formula.linear import LinearPredictor, linear_predictors
 from workbench.formula.links import LINKS
-from workbench.formula.matrix import DesignMatrix, design_matrix, offset_of
+from workbench.formula.matrix import DesignMatrix
+from workbench.formula.outcome import outcome_for
 from workbench.formula.priors import POSITIVE, UNIT, Prior
 from workbench.formula.question import Question
-from workbench.formula.response import Response, read_response
-from workbench.formula.targets import Targets
+from workbench.formula.response import Response
+from workbench.formula.targets import Targets, threshold_labels
 from workbench.formula.terms import Formula, term_label
-from workbench.formula.variables import Variables
+from workbench.formula.variables import Factor, Variables
 
 _WIDTH = 2.5  # of a default prior, in standard deviations of the outcome on the link's scale
 
@@ -31,16 +34,57 @@ class Regression:
     link: str
     variables: Variables
     response: Response
-    design: DesignMatrix
-    offset: Array | None
     groupings: list[Grouping]
     chosen_priors: Mapping[str, Prior]
     question: Question
     weight_column: str | None
 
+    @cached_property
+    def linear(self) -> list[LinearPredictor]:
+        return linear_predictors(self.formula, FAMILIES[self.family], self.response.levels, self.variables)
+
+    @property
+    def design(self) -> DesignMatrix:
+        """Of the family's first parameter."""
+        return self.linear[0].design
+
+    @property
+    def offset(self) -> Array | None:
+        return self.linear[0].offset
+
+    @property
+    def kind(self) -> Kind:
+        return FAMILIES[self.family].kind
+
+    @cached_property
+    def strata(self) -> Factor | None:
+        return strata_of(self.formula, self.variables)
+
+    @cached_property
+    def follow_up(self) -> FollowUp | None:
+        found = self.response.follow_up
+        return replace(found, strata=self.strata.codes) if found and self.strata else found
+
     @property
     def targets(self) -> Targets:
-        return Targets(self.formula, self.family, self.link, self.variables.memory, tuple(self.default_priors))
+        labels, time = tuple(self.default_priors), self.question.time if FAMILIES[self.family].is_timed else None
+        return Targets(self.formula, self.family, self.link, self.variables.memory, labels, self.response.levels, time)
+
+    @property
+    def event(self) -> str | None:
+        """That of which the mean is the risk, if there is just one."""
+        if (time := self.targets.time) is None:
+            return None if self.follow_up else self.response.event
+        return f"{self.response.event or 'the event'} by time {time:g}"
+
+    @property
+    def constants(self) -> dict[str, Parameter]:
+        """The further parameters that have no formula."""
+        return {name: own for name, own in FAMILIES[self.family].further.items() if name not in self.formula.parts}
+
+    @property
+    def thresholds(self) -> list[str]:
+        return threshold_labels(self.response.levels) if self.kind is Kind.ORDERED else []
 
     @property
     def sizes(self) -> Array:
@@ -51,9 +95,9 @@ class Regression:
     @cached_property
     def coefficients(self) -> list[str]:
         """A column that shares its name with another parameter keeps the backticks of a formula."""
-        taken = {*FAMILIES[self.family].further, *(label for g in self.groupings for label in g.parameter_labels)}
+        taken = {*self.constants, *self.thresholds, *(label for g in self.groupings for label in g.parameter_labels)}
         labels = []
-        for label in self.design.labels:
+        for label in (own.prefix + label for own in self.linear for label in own.design.labels):
             while label in taken:
                 label = f"`{label}`"
             labels.append(label)
@@ -67,16 +111,16 @@ class Regression:
         if self.link == "identity":
             mean, sd = mean_and_sd(y if self.offset is None else y - self.offset, weights)
             return mean, sd or abs(mean) or 1.0
+        if self.kind not in (Kind.NUMBER, Kind.TIME):
+            return 0.0, 1.0
         rows = len(y) if weights is None else weights.sum()
+        if follow_up := self.follow_up:  # the time at risk for each event
+            y = (y if follow_up.start is None else y - follow_up.start) * rows / max(follow_up.events, 0.5)
         mean = np.average(y, weights=weights) / (1.0 if trials is None else np.average(trials, weights=weights))
         mean = (mean if mean > 0 else 0.5 / rows) if self.link == "log" else np.clip(mean, 0.5 / rows, 1 - 0.5 / rows)
         return float(
             LINKS[self.link].forward(mean) - (0.0 if self.offset is None else np.average(self.offset, weights=weights))
         ), 1.0
-
-    @cached_property
-    def centring(self) -> Centring:
-        return Centring(self.design, self.variables.weights)
 
     @cached_property
     def _centrings(self) -> dict[Grouping, Centring]:
@@ -88,17 +132,18 @@ class Regression:
 
         A coefficient's is that of its counterpart on the centred design.
         """
-        (level, scale), centring = self._outcome_scale, self.centring
-        widths = _WIDTH * scale / centring.spreads
-        if not centring.constant.size:  # the slopes must reach the outcome's level by themselves
-            widths = np.hypot(widths, _WIDTH * level / np.maximum(centring.spreads, np.abs(centring.means)))
-        priors = {
-            label: Prior("Normal", (_rounded(level, width) if i in centring.constant else 0.0, _rounded(width, width)))
-            for i, (label, width) in enumerate(zip(self.coefficients, widths, strict=True))
-        }
+        (level, scale), family, found = self._outcome_scale, FAMILIES[self.family], list[Prior]()
         sd = mean_and_sd(self.response.values, self.variables.weights)[1] or 1.0
-        further = FAMILIES[self.family].further.values()
-        priors |= {parameter.name: parameter.prior(_rounded(sd, sd)) for parameter in further if parameter.prior}
+        for own in self.linear:
+            centre, unit = (family.further[own.parameter].centre(sd), 1.0) if own.parameter else (level, scale)
+            widths = _WIDTH * unit / own.spreads
+            if not own.constant.size and centre:  # the slopes must reach that level by themselves
+                widths = np.hypot(widths, _WIDTH * centre / np.maximum(own.spreads, np.abs(own.centring.means)))
+            found += [_normal(centre if i in own.constant else 0.0, width) for i, width in enumerate(widths)]
+        count = len(self.thresholds)
+        found += [_normal(LINKS[self.link].forward((j + 1) / (count + 1)), _WIDTH) for j in range(count)]
+        priors = dict(zip([*self.coefficients, *self.thresholds], found, strict=True))
+        priors |= {name: own.prior(_rounded(sd, sd)) for name, own in self.constants.items() if own.prior}
         for grouping, centring in self._centrings.items():
             widths = _WIDTH * scale / centring.spreads
             if grouping.correlated:  # the effects at the origin are as far apart as the slopes carry them
@@ -109,9 +154,14 @@ class Regression:
 
     @cached_property
     def to_centred(self) -> Array:
-        """From the coefficients to what their priors are about. A chosen prior is about the coefficient itself."""
-        is_chosen = np.array([label in self.chosen for label in self.coefficients], bool)
-        return np.where(is_chosen[:, None], np.eye(len(is_chosen)), self.centring.to_centred)
+        """From the coefficients and the thresholds to what their priors are about. A chosen prior is about its own."""
+        is_chosen = np.array([label in self.chosen for label in (*self.coefficients, *self.thresholds)], bool)
+        found = np.eye(len(is_chosen))
+        for own in self.linear:
+            found[np.ix_(own.positions, own.positions)] = own.to_centred
+        if self.thresholds:
+            found[len(self.coefficients) :, : len(self.coefficients)] = -self.linear[0].at_the_means
+        return np.where(is_chosen[:, None], np.eye(len(is_chosen)), found)
 
     def centred_sigmas(self, grouping: Grouping) -> dict[str, tuple[Array, Prior]]:
         """The sigmas whose default prior is about the centred effect: its weights on the effects, and that prior."""
@@ -128,10 +178,12 @@ class Regression:
     def prior_names(self) -> dict[str, list[str]]:
         """The parameters that each name in --prior sets. A term's name sets all its coefficients."""
         names: dict[str, list[str]] = {}
-        for piece in self.design.pieces:
-            names.setdefault(term_label(piece.term), []).extend(
-                self.coefficients[i] for i in self.design.columns_of([piece])
-            )
+        for own in self.linear:
+            for piece in own.design.pieces:
+                name = f"{own.parameter}_" * bool(own.parameter) + term_label(piece.term)
+                names.setdefault(name, []).extend(
+                    self.coefficients[i] for i in own.positions[own.design.columns_of([piece])]
+                )
         return names | {label: [label] for label in self.default_priors}
 
     @cached_property
@@ -154,17 +206,11 @@ class Regression:
     def priors(self) -> dict[str, Prior]:
         return self.default_priors | self.chosen
 
-    def check_groups(self) -> None:
-        for grouping in self.groupings if FAMILIES[self.family].is_binary else ():
-            if "Intercept" in grouping.effects.labels and np.bincount(grouping.factor.codes, self.sizes).max() <= 1:
-                raise InputError(
-                    f"Each {grouping.name} has a single yes/no outcome, which cannot show how much they differ. "
-                    "Take that random effect out."
-                )
-
     def tells_apart(self, grouping: Grouping) -> bool:
         """Roughly, whether the groups differ by far more than chance would have it, by an analysis of variance."""
         y, trials, codes = self.response.values, self.response.trials, grouping.factor.codes
+        if self.kind is not Kind.NUMBER:
+            return False
         if self.link != "identity":
             y = LINKS[self.link].forward(
                 np.abs(y) + 0.5 if self.link == "log" else (y + 0.5) / (2 if trials is None else trials + 1)
@@ -184,15 +230,17 @@ class Regression:
         return replace(
             self,
             variables=variables,
-            response=read_response(formula.outcome, variables),
-            design=design_matrix(formula.terms, variables),
-            offset=offset_of(formula.offsets, variables),
+            response=outcome_for(self.family, formula, variables)[1],
             groupings=[grouping_of(term, variables) for term in formula.random],
         )
 
     @property
     def has_default_priors(self) -> bool:
         return len(self.chosen) < len(self.default_priors)
+
+
+def _normal(centre: float, width: float) -> Prior:
+    return Prior("Normal", (_rounded(centre, width), _rounded(width, width)))
 
 
 def _half_normal(width: float) -> Prior:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.density.follow_up import FollowUp
 from workbench.errors import InputError
-from workbench.formula.families import COUNT, FAMILIES, Support
+from workbench.formula.families import BINARY, COUNT, Support
 from workbench.formula.syntax import Node
-from workbench.formula.terms import Formula
 from workbench.formula.variables import Factor, Variables, as_factor
 from workbench.words import listing
 
 _PAIRS = ({"no": 0, "yes": 1}, {"false": 0, "true": 1}, {"0": 0, "1": 1})
+_FEW_CODES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +21,13 @@ class Response:
     label: str
     values: Array
     trials: Array | None = None
-    event: str | None = None  # in words, where the values are 0 and 1 or count events
+    event: str | None = None  # in words, where the values are 0 and 1 or count events, or are times
+    levels: tuple[str, ...] = ()  # of which the values are the codes
+    follow_up: FollowUp | None = None
 
 
-def read_response(node: Node, variables: Variables) -> Response:
+def read_response(node: Node, variables: Variables, fix: str = "I({}) ~ ...") -> Response:
+    """`fix` shows where a comparison that names the event would go."""
     if (node.kind, node.text) == ("call", "cbind"):
         if len(node.args) != 2:
             raise InputError(f"{node} must have two parts: cbind(events, non_events).")
@@ -36,7 +40,7 @@ def read_response(node: Node, variables: Variables) -> Response:
                     f"cbind takes the events and "
                     "then the non-events, as in cbind(deaths, total - deaths)."
                 )
-            _check(
+            check_support(
                 str(part), counts, "binomial", Support(COUNT.words, COUNT.holds, "give counts, not shares"), variables
             )
         return Response(node.args[0].label, events, events + others, node.args[0].label)
@@ -56,54 +60,36 @@ def read_response(node: Node, variables: Variables) -> Response:
                 else f"{node.label} = {yes}"
             )
             return Response(node.label, codes[value.codes], event=event)
-    raise _which_event(node, value, quote='"')
+    raise _which_event(node, value, '"', fix)
 
 
-def _which_event(node: Node, factor: Factor, quote: str) -> InputError:
-    fix = f"I({node} == {quote}{factor.levels[-1]}{quote}) ~ ..."
+def read_event(node: Node, variables: Variables, fix: str = "I({}) ~ ...") -> Response:
+    response = read_response(node, variables, fix)
+    if not response.event and len(np.unique(response.values)) <= _FEW_CODES:
+        raise _which_event(node, as_factor(response.values), "", fix)
+    check_support(str(node), response.values, "bernoulli", BINARY, variables)
+    return response
+
+
+def _which_event(node: Node, factor: Factor, quote: str, fix: str) -> InputError:
+    is_alone, fix = fix.startswith("I("), fix.replace("{}", f"{node} == {quote}{factor.levels[-1]}{quote}")
     if len(factor.levels) == 2:
-        other = " or, to treat them as amounts, --family gaussian" * (not quote)
+        other = " or, to treat them as amounts, --family gaussian" * (is_alone and not quote)
         return InputError(
             f"The outcome {node} is {listing(factor.levels, last='or')}, and either could be the event. Say which: "
             f"{fix}{other}"
         )
     return InputError(
-        f"The outcome {node} has the labels {listing(factor.levels)}, where it needs numbers or yes/no. "
-        f"For one of them against the rest: {fix}"
+        f"The outcome {node} is {listing(factor.levels, last='or')}, which this family does not take. For one of "
+        f"them against the rest: {fix}{' For all of them, use --family categorical.' * is_alone}"
     )
 
 
-def default_family(formula: Formula, response: Response) -> str:
-    if response.trials is not None:
-        return "binomial"
-    if formula.offsets:
-        raise InputError(
-            f"“{formula.text}” has an offset, whose meaning depends on the family, so name one. For counts or deaths "
-            "over an exposure such as person-time, add --family poisson (or negativebinomial)."
-        )
-    return "bernoulli" if response.event or _has_two_values(response.values) else "gaussian"
+def is_yes_or_no(factor: Factor) -> bool:
+    return any(all(level.casefold() in pair for level in factor.levels) for pair in _PAIRS)
 
 
-def _has_two_values(values: Array) -> bool:
-    return bool(values.min() < values.max() and np.isin(values, (values.min(), values.max())).all())
-
-
-def checked_family(name: str, node: Node, response: Response, variables: Variables) -> str:
-    """The family as it is fitted: binomial with one column is bernoulli."""
-    if response.trials is not None:
-        if name not in ("binomial", "bernoulli"):
-            raise InputError(
-                f"{node} counts events and non-events, which --family {name} does not take. Use --family binomial."
-            )
-        return "binomial"
-    name = "bernoulli" if name == "binomial" else name
-    if name == "bernoulli" and not response.event and _has_two_values(response.values):
-        raise _which_event(node, as_factor(response.values), quote="")
-    _check(str(node), response.values, name, FAMILIES[name].support, variables)
-    return name
-
-
-def _check(label: str, values: Array, family: str, support: Support, variables: Variables) -> None:
+def check_support(label: str, values: Array, family: str, support: Support, variables: Variables) -> None:
     if not (valid := support.holds(values)).all():
         position = int(np.argmin(valid))
         raise InputError(

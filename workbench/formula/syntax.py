@@ -18,7 +18,7 @@ _TOKEN = re.compile(
       | `(?P<quoted>[^`]+)`
       | (?P<name>(?:[^\W\d]|\.)[\w.\u0300-\u036f\u0900-\u0dff]*)
       | (?P<text>"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)
-      | (?P<symbol>%in%|\*\*|\|\||[=!<>]=|[-−+*/^:|&!<>~(),=])
+      | (?P<symbol>%in%|\*\*|\|\||[=!<>]=|[-−+*/^:|&!<>~(),=;])
     )""",
     re.VERBOSE,
 )
@@ -73,15 +73,25 @@ class Node:
 
 
 def parse(source: str) -> Node:
+    first, *others = parse_parts(source)
+    if others:
+        raise InputError(f"“{source[:200]}” cannot be read at its semicolon. Give one thing at a time.")
+    return first
+
+
+def parse_parts(source: str) -> list[Node]:
+    """Those that semicolons part."""
     if len(source) > LONGEST:
         raise InputError(
             f"The formula has {len(source):,} characters, and the limit is {LONGEST:,}. `y ~ .` takes every column."
         )
     parser = _Parser(unicodedata.normalize("NFC", source).strip())
-    node = parser.expression(0, 0)
+    nodes = [parser.expression(0, 0)]
+    while parser.takes(";") and parser.kind != "end":
+        nodes.append(parser.expression(0, 0))
     if parser.kind != "end":
         parser.fail("an operator such as +. A name with spaces or signs goes in backticks, as in `body weight`")
-    return node
+    return nodes
 
 
 class _Parser:

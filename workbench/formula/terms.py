@@ -1,10 +1,10 @@
 """The algebra of a formula: from its tree to its outcome, terms, offsets and random effects."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from workbench.errors import InputError
-from workbench.formula.syntax import Node, parse
+from workbench.formula.syntax import Node, parse_parts
 
 MOST_TERMS = 1000
 
@@ -30,33 +30,70 @@ class Formula:
     offsets: tuple[Node, ...]
     random: tuple[RandomTerm, ...]
     dot: tuple[str, ...]  # the columns for which a dot stands, if there is one
+    strata: tuple[Node, ...] = ()
+    further: tuple["Formula", ...] = ()  # of the family's other parameters, each of which is its outcome
+
+    @property
+    def parts(self) -> dict[str, "Formula"]:
+        """By parameter. The first has no name."""
+        return {"": self} | {part.outcome.text: part for part in self.further}
+
+    @property
+    def is_timed(self) -> bool:
+        return (self.outcome.kind, self.outcome.text) == ("call", "Surv")
 
     @property
     def predictors(self) -> list[Node]:
         terms = [*self.terms, *(term for r in self.random for term in r.effects)]
-        return list(dict.fromkeys([*(variable for term in terms for variable in term), *self.offsets]))
+        further = (variable for part in self.further for variable in part.predictors)
+        return list(dict.fromkeys([*(variable for term in terms for variable in term), *self.offsets, *further]))
 
     @property
     def groups(self) -> list[Node]:
-        return list(dict.fromkeys(variable for term in self.random for variable in term.group))
+        return list(dict.fromkeys([*(variable for term in self.random for variable in term.group), *self.strata]))
+
+
+def columns_named(text: str) -> list[str]:
+    first, *further = parse_parts(text)
+    return [*first.columns, *(name for part in further for name in (part.args or [part])[-1].columns)]
 
 
 def read_formula(text: str, columns: Sequence[str]) -> Formula:
     """`columns` are those that a dot may stand for."""
-    tree = parse(text)
-    if not tree.is_operator("~") or sum(node.is_operator("~") for node in tree.walk()) > 1:
+    trees = parse_parts(text)
+    if any(not tree.is_operator("~") or sum(node.is_operator("~") for node in tree.walk()) > 1 for tree in trees):
         raise InputError(
             f'“{text[:200]}” needs one ~, between the outcome and its predictors, as in "y ~ x". Put it in quotes.'
         )
-    outcome, right = tree.args
-    grouping = {name for node in right.walk() if node.is_operator("|", "||") for name in node.args[1].columns}
-    expansion = _Expansion([Node("column", name) for name in columns if name not in {*outcome.columns, *grouping}])
+    outcome, right = trees[0].args
+    if right.is_operator("|"):
+        counts, zeros = right.args
+        raise InputError(
+            f'For a second part as in pscl, write "{outcome} ~ {counts}; psi ~ {zeros}". psi is the share of the count '
+            "part, so its coefficients are those of zeroinfl with the sign changed, and those of hurdle as they stand. "
+            "A random effect goes in brackets, as in y ~ x + (1 | group)."
+        )
+    apart = [node.args[1] for node in right.walk() if node.is_operator("|", "||")]
+    apart += [node for node in right.walk() if (node.kind, node.text) == ("call", "strata")]
+    taken = {name for node in (outcome, *apart) for name in node.columns}
+    first, *further = (_part(tree, outcome, [name for name in columns if name not in taken]) for tree in trees)
+    for part in further:
+        if part.outcome.kind != "column" or sum(other.outcome == part.outcome for other in further) > 1:
+            raise InputError('After a semicolon, name one further parameter, once, as in "y ~ x; sigma ~ z".')
+        if part.random or part.strata:
+            raise InputError(f"The formula of {part.outcome} takes no random effect and no strata(). Use fixed terms.")
+    dot = next((part.dot for part in (first, *further) if part.dot), ())
+    return replace(first, text=" ".join(text.split()), dot=dot, further=tuple(further))
+
+
+def _part(tree: Node, outcome: Node, columns: list[str]) -> Formula:
+    (left, right), expansion = tree.args, _Expansion([Node("column", name) for name in columns])
     terms = expansion.with_intercept(right)
     if any(outcome in term for term in terms):
-        raise InputError(f"{outcome} is on both sides of “{text}”. Take it off the right.")
-    dot = tuple(column.text for column in expansion.dot) if Node("dot", ".") in right.walk() else ()
+        raise InputError(f"{outcome} is on both sides of “{tree}”. Take it off the right.")
+    dot, random = tuple(columns) * (Node("dot", ".") in right.walk()), tuple(dict.fromkeys(expansion.random))
     return Formula(
-        " ".join(text.split()), outcome, terms, tuple(expansion.offsets), tuple(dict.fromkeys(expansion.random)), dot
+        str(tree), left, terms, tuple(expansion.offsets), random, dot, tuple(dict.fromkeys(expansion.strata))
     )
 
 
@@ -65,6 +102,7 @@ class _Expansion:
     dot: list[Node]
     offsets: list[Node] = field(default_factory=list)
     random: list[RandomTerm] = field(default_factory=list)
+    strata: list[Node] = field(default_factory=list)
     order: dict[Node, int] = field(default_factory=dict)  # variables go by their first mention
 
     def with_intercept(self, node: Node) -> tuple[FormulaTerm, ...]:
@@ -86,6 +124,11 @@ class _Expansion:
         if (node.kind, node.text, len(node.args)) == ("call", "offset", 1):
             self.offsets.append(node.args[0])
             return True
+        if (node.kind, node.text) == ("call", "strata") and node.args:
+            self.strata += node.args
+            return True
+        if (node.kind, node.text) == ("call", "cluster"):
+            raise InputError(f"Take {node} out of the formula, and add --cluster {', '.join(node.columns)}.")
         if node.kind == "brackets" and node.args[0].is_operator("|", "||"):
             effects, groups = node.args[0].args
             inner = _Expansion([])
@@ -94,6 +137,7 @@ class _Expansion:
                 not terms
                 or inner.offsets
                 or inner.random
+                or inner.strata
                 or () in (levels := _Expansion([]).terms(groups))
                 or not levels
             ):
@@ -127,7 +171,7 @@ class _Expansion:
             return self._distinct((column,) for column in self.dot)
         if (node.kind, node.text) == ("number", "1"):
             return [()]
-        if node.kind == "column" or (node.kind == "call" and node.text != "offset"):
+        if node.kind == "column" or (node.kind == "call" and node.text not in ("offset", "strata")):
             return self._distinct([(node,)])
         if node.is_operator("^"):
             return self._power(node)

@@ -7,7 +7,7 @@ from workbench.formula.syntax import Node
 from workbench.formula.terms import Formula, FormulaTerm, term_label
 from workbench.formula.variables import FACTOR_FUNCTIONS
 
-_BASES = ("poly", "bs", "ns")
+_BASES = ("poly", "bs", "ns", "rcs")
 _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I")
 
 

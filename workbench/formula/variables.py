@@ -41,7 +41,7 @@ _PLAIN: dict[str, Any] = {
 _PLAIN |= {"pmin": np.minimum, "pmax": np.maximum, "as.numeric": np.positive}
 _ARITHMETIC = {"*": operator.mul, "/": operator.truediv, "^": operator.pow}
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-FACTOR_FUNCTIONS = ("factor", "C", "as.factor")
+FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "ordered")
 
 
 def as_factor(values: Any) -> Factor:
@@ -62,6 +62,17 @@ def as_factor(values: Any) -> Factor:
     uses = Counter(names)  # numbers that agree to 15 digits are named with all of them
     names = [name if uses[name] == 1 else str(value) for name, value in zip(names, values, strict=True)]
     return Factor(np.argsort(order)[codes], names)
+
+
+def crossed(factors: list[Factor]) -> Factor:
+    """The combinations that occur."""
+    found = factors[0]
+    for own in factors[1:]:
+        pairs, codes = np.unique(found.codes * len(own.levels) + own.codes, return_inverse=True)
+        found = Factor(
+            codes, [f"{found.levels[p // len(own.levels)]}:{own.levels[p % len(own.levels)]}" for p in pairs]
+        )
+    return found
 
 
 def _name_among(levels: list[str], wanted: Any) -> str:
@@ -89,6 +100,8 @@ class Variables:
             "poly": self._poly,
             "bs": self._bs,
             "ns": self._ns,
+            "rcs": self._rcs,
+            "strata": lambda node, *values: crossed([as_factor(self._full(value)) for value in values]),
             "ifelse": lambda node, test, yes, no: np.where(*(self.numbers(v, node) for v in (test, yes, no))),
             "c": lambda node, *values: list(values),
         }
@@ -356,6 +369,21 @@ class Variables:
     def _bs(self, node: Node, x: Any, df: Any = None, knots: Any = None, degree: Any = 3.0) -> Array:
         order = int(self._constant(degree, node, 1))
         return bases.b_spline(*self._knots(node, x, df, knots, order), order)
+
+    def _rcs(self, node: Node, x: Any, parms: Any = 5.0) -> Array:
+        """`parms` is the number of knots, or their places."""
+        values = self._varied(x, node, 3)
+
+        def learn() -> list[float]:
+            if isinstance(parms, list):
+                found = sorted({float(self._constant(knot, node)) for knot in parms})
+            else:
+                found = bases.harrell_knots(values, self.weights, int(self._constant(parms, node, 3)))
+            if not 3 <= len(found) <= MOST_BASIS:
+                raise InputError(f"{node} needs three or more knots that differ. Place them, as in rcs(x, c(1, 3, 8)).")
+            return found
+
+        return bases.restricted_cubic(values, self._learnt(node, learn))
 
     def _ns(self, node: Node, x: Any, df: Any = None, knots: Any = None) -> Array:
         return bases.natural_spline(*self._knots(node, x, df, knots, 1))

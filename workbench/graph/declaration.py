@@ -19,6 +19,8 @@ class Declaration:
     roles: Mapping[str, str] = field(default_factory=dict)
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of all parameters, in order, if not ArviZ's
     weights: Array | None = None  # frequencies of the rows, in place of the Potential that repeats them
+    repeats: str | None = None  # that Potential's name
+    is_concave: bool = False  # the likelihood, in the parameters' unconstrained values
     correlations: tuple[str, ...] = ()  # parameters that are correlations of latent effects
     normalised: tuple[str, ...] = ()  # Potentials with which the prior is known to sum to one
     data: Mapping[Any, Array] = field(default_factory=dict)  # each pm.Data as it was: pm.set_data may follow the fit

@@ -1,6 +1,7 @@
 """What an observed variable is: its family, its moments, and how to draw it anew."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from workbench.arrays import Array
 from workbench.density.model import Outcome
 from workbench.graph.affine import op_name
+from workbench.graph.distributions import CumulativeRV, HurdleRV, TimeRV
 from workbench.graph.modes import LazyFunction, Tensor
 from workbench.graph.terms import TermBuilder
 
@@ -21,6 +23,7 @@ _MOMENTS: dict[str, Callable[..., tuple[Tensor, Tensor]]] = {
     "poisson": lambda mu: (mu, mu),
     "negbinomial": lambda n, p: (count_mean(n, p), count_mean(n, p) / p),
     "normal": lambda mu, sigma: (mu, sigma**2),
+    "betabinomial": lambda n, a, b: (n * a / (a + b), n * a * b * (a + b + n) / (a + b) ** 2 / (a + b + 1)),
     "diracdelta": lambda c: (c, 0.0 * c),
 }
 
@@ -69,6 +72,11 @@ def moments(rv: Tensor) -> tuple[Tensor | None, Tensor | None]:
         share = unexpanded(stacked.owner.inputs[1]) if is_stack else weights[..., 1]
         mean, variance = _MOMENTS[family_of(count_part)](*arguments(count_part))
         return share * mean, share * (variance + (1 - share) * mean**2)
+    if isinstance(op := rv.owner.op, HurdleRV):
+        psi, *of_count = arguments(rv)
+        (mean, variance), scale = moments(op.count_part(*of_count)), op.scale(psi, *of_count)
+        assert mean is not None
+        return scale * mean, scale * (variance + (1 - scale) * mean**2)
     try:
         return pymc_mean(rv), None
     except (NotImplementedError, UndefinedMomentException):
@@ -95,9 +103,14 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
         None if moment is None or values.size != rows else builder.values(pt.second(shape, moment), rows)
         for moment in moments(rv)
     )
-    return Outcome(
+    found = Outcome(
         name, family, values.ravel(), is_mass, trials, mean, variance, all((end == end[0]).all() for end in limits)
     )
+    if isinstance(op := rv.owner.op, TimeRV):
+        entries, ends = map(per_row, arguments(rv)[:2])
+        return replace(found, limits=ends, entries=entries if entries.any() else None).with_values(found.values)
+    cuts = op.cuts(*arguments(rv)) if isinstance(op, CumulativeRV) else []
+    return replace(found, cuts=tuple(builder.values(pt.second(shape, cut), rows) for cut in cuts))
 
 
 class Simulator:

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.exceptions import NotConstantValueError
@@ -67,6 +68,13 @@ class Predictive:
             else:
                 found.append(np.array([function(*(a[i] for a in arguments))[0] for i in range(len(block))]))
         return np.concatenate(found).reshape(len(points), *self.shape)
+
+
+def cdf_on_rows(graph: ModelGraph, distribution: Tensor, values: Array, x: Array, rows: Array) -> Array:
+    """At PyMC's own coordinates. Raises NotImplementedError where PyMC does not know that function."""
+    with interpreting():
+        log_cdf = pm.logcdf(distribution, graph.builder.outcome(values), warn_rvs=False)
+    return np.exp(graph.builder.on_rows(log_cdf, x, rows))
 
 
 def _is_draw(node: Any) -> bool:

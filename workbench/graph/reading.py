@@ -76,7 +76,7 @@ class ModelGraph:
                 "If they are effects of groups, give them a common distribution and the role latent."
             )
         observed = [self._observed(rv) for rv in self.model.observed_RVs]
-        potentials = map(self._potential, parts.likelihood_potentials if self.declaration.weights is None else [])
+        potentials = map(self._potential, self._own_potentials)
         likelihood = Density((*(term for term, _ in observed), *potentials), self.declaration.weights)
         outcomes = tuple(outcome for _, outcome in observed)
         densities = {rv: Density((self._log_prior(rv),)) for rv in self.free}
@@ -90,9 +90,10 @@ class ModelGraph:
         free = {
             rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
         }
+        kind = likelihood.partial and likelihood.partial.ranking.name
         return CompiledModel(
             name=self.declaration.name,
-            criterion=BY_LAPLACE if parts.latents else OfRows(),
+            criterion=BY_LAPLACE if parts.latents else OfRows(kind, f"a {kind}") if kind else OfRows(),
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,
@@ -108,7 +109,8 @@ class ModelGraph:
             obstacle=obstacle_to_mle(parts, self.has_gradient, likelihood + latent_density, size)
             or judge.obstacle(parts.latents),
             is_differentiable=self.has_gradient and all(rv.dtype.startswith("float") for rv in self.free),
-            potential_rows=self._potential_rows(),
+            potential_rows=likelihood.partial.ranking.events if likelihood.partial else self._potential_rows(),
+            is_concave=self.declaration.is_concave,
             designed=self._designed(likelihood, outcomes),
             unnormalised_prior=judge.of(
                 parts.parameters, [p for p in parts.prior_potentials if p.name not in self.declaration.normalised]
@@ -170,9 +172,13 @@ class ModelGraph:
         distributions = {rv: self.distribution(rv) for rv in self.model.observed_RVs}
         return with_latents_held(self.model, self.parts, self.builder.start, distributions)
 
+    @property
+    def _own_potentials(self) -> list[Tensor]:
+        return [p for p in self.parts.likelihood_potentials if p.name != self.declaration.repeats]
+
     def _potential_rows(self) -> int | None:
         """The observations in Potentials. One that corrects an outcome's own rows, as for truncation, adds none."""
-        potentials = self.parts.likelihood_potentials if self.declaration.weights is None else []
+        potentials = self._own_potentials
         if any(potential.ndim == 0 for potential in potentials):
             return None
         shape_of, count = self.builder.inspector.shape, 0

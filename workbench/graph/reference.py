@@ -41,6 +41,10 @@ class LoweredTerm:
         return bool(((error <= allowed) | ~np.isfinite(allowed)).all())
 
 
+def on_rows(graph: Tensor, inspector: Inspector, free: dict[Tensor, Array], rows: Array) -> Array:
+    return _Run(inspector, free, rows, 0.0).result(graph)
+
+
 class _Run:
     def __init__(self, inspector: Inspector, free: dict[Tensor, Array], rows: Array, jitter: float) -> None:
         self.inspector, self.rows, self.jitter, self.rng = inspector, rows, jitter, np.random.default_rng(0)

@@ -11,6 +11,8 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
 from workbench.arrays import Array
+from workbench.density.composed import Gathered
+from workbench.density.partial import PartialTerm
 from workbench.density.term import Term
 from workbench.graph.affine import Affine, Inspector, NotRowwiseError
 from workbench.graph.by_jax import Layout
@@ -18,8 +20,9 @@ from workbench.graph.by_pytensor import in_terms_of
 from workbench.graph.general import Functions, GraphTerm
 from workbench.graph.lowering import row_term
 from workbench.graph.modes import Tensor, interpreting
+from workbench.graph.partial import PartialLikelihood
 from workbench.graph.predictors import cut
-from workbench.graph.reference import LoweredTerm
+from workbench.graph.reference import LoweredTerm, on_rows
 
 _NO_OUTCOME = np.empty(0)
 
@@ -41,6 +44,9 @@ class TermBuilder:
         return variable
 
     def log_density(self, graph: Tensor, outcome: Tensor | None = None, length: int | None = None) -> Term:
+        if graph.owner and isinstance(graph.owner.op, PartialLikelihood):
+            ranking, (coefficients,) = graph.owner.op.ranking, graph.owner.inputs
+            return PartialTerm(ranking, self.values(coefficients) if ranking.matrix.shape[1] else Gathered.of([]))
         return self._term(graph, outcome, length, stabilise=True)
 
     def values(self, graph: Tensor, length: int | None = None) -> Term:
@@ -62,9 +68,16 @@ class TermBuilder:
 
     def agrees_with_graphs(self, x: Array) -> bool:
         """Whether every term that goes row by row has its own graph's values at x."""
-        free = {v: x[own].reshape(self.start[v].shape).astype(v.dtype) for v, own in self.coordinates.items()}
         with interpreting():
-            return all(lowering.agrees(self.inspector, free, x) for lowering in self._lowerings)
+            return all(lowering.agrees(self.inspector, self._free(x), x) for lowering in self._lowerings)
+
+    def on_rows(self, graph: Tensor, x: Array, rows: Array) -> Array:
+        """Once, with nothing compiled."""
+        with interpreting():
+            return on_rows(graph, self.inspector, self._free(x), rows)
+
+    def _free(self, x: Array) -> dict[Tensor, Array]:
+        return {v: x[own].reshape(self.start[v].shape).astype(v.dtype) for v, own in self.coordinates.items()}
 
     def detached(self, graphs: list[Tensor]) -> tuple[list[Tensor], Layout]:
         """The graphs on inputs of fixed shape, with their data as it is now and random streams of their own."""

@@ -17,6 +17,8 @@ _CONVEX = 1e-9  # a second derivative that is positive beyond rounding
 
 def concave_axes(model: CompiledModel) -> Array:
     """Whether each parameter coordinate enters only through predictors in which every row is concave."""
+    if model.is_concave:
+        return np.ones(model.size, bool)
     terms = model.likelihood.thinned(_ROWS).row_terms
     concave = np.full(len(model.start), bool(terms))
     for term in terms:
@@ -30,7 +32,7 @@ def concave_axes(model: CompiledModel) -> Array:
 def has_one_maximum(model: CompiledModel) -> bool:
     """Whether each row is concave in one linear predictor, beside at most one parameter of spread: a GLM."""
     terms = model.likelihood.thinned(_ROWS).row_terms
-    return bool(terms) and all(_is_glm(term, model) for term in terms)
+    return model.is_concave or (bool(terms) and all(_is_glm(term, model) for term in terms))
 
 
 def _is_glm(term: RowTerm, model: CompiledModel) -> bool:

@@ -18,8 +18,11 @@ _LIKELIHOOD = "a likelihood of all the observations"
 _STEP = 1e-3  # standard errors, for central differences
 
 
+@dataclass
 class OfRows:
-    name, scale, sums_rows = "exact", _LIKELIHOOD, True
+    name: str = "exact"
+    scale: str = _LIKELIHOOD
+    sums_rows: bool = True
 
     def objective(self, model: CompiledModel) -> Objective:
         return model.likelihood

@@ -10,6 +10,7 @@ from workbench.density.term import Objective, Point
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import climb
 from workbench.inference.maximum import Maximum
+from workbench.inference.search import LARGE
 from workbench.inference.secant import secant
 
 _NO_INFORMATION = 1e-20  # as a share of the largest on the diagonal
@@ -49,7 +50,7 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ curvature.information @ inside))
     lost = int((~whole.is_flat).sum() - (~reduced.is_flat).sum())
-    if maximum.is_regular and not model.criterion.sums_rows:
+    if maximum.is_regular and not (model.criterion.sums_rows and model.likelihood.length < LARGE):
         end = secant(subspace, subspace.evaluate(guess, 1), reduced.covariance, bounded, _LEVEL)
         if end and np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
             return end.value, lost

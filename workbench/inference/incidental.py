@@ -25,7 +25,7 @@ class Axes(NamedTuple):
 
 def incidental_axes(model: CompiledModel) -> Axes | None:
     likelihood = model.likelihood
-    if model.size <= _MANY or likelihood.length * _LEAST_SHARE > _FEW_ROWS * model.size:
+    if model.size <= _MANY or likelihood.partial or likelihood.length * _LEAST_SHARE > _FEW_ROWS * model.size:
         return None
     x = model.start + 0.1 * np.cos(np.arange(len(model.start)))
     slopes = sparse.vstack([term.sparse_jacobian(x)[:, : model.size] for term in likelihood.terms])

@@ -18,11 +18,15 @@ def p_value(statistic: float, df: int, boundary: bool) -> float:
 
 def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
     """Likelihoods share a scale only if they are of the same observations, measured in the same way."""
-    if any(len(model.likelihood.terms) > len(model.outcomes) for model in (first, second)):
-        return "A Potential is part of a likelihood, so the graph does not show which observations it describes."
-
     if first.criterion.scale != second.criterion.scale:
         return f"One has {first.criterion.scale}, and the other {second.criterion.scale}."
+    if (one := first.likelihood.partial) and (other := second.likelihood.partial):
+        is_same = one.ranking.has_same_sets(other.ranking)
+        return (
+            None if is_same else "They compare rows within different sets, so their likelihoods are not on one scale."
+        )
+    if any(len(model.likelihood.terms) > len(model.outcomes) for model in (first, second)):
+        return "A Potential is part of a likelihood, so the graph does not show which observations it describes."
     for model in (model for model in (first, second) if model.unnormalised_likelihood):
         return f"The log-likelihood of {model.name} lacks a constant, so it is on a scale of its own."
 
@@ -35,7 +39,7 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
 
     # Counts are the same observations whether or not a model takes them to be out of a number of trials.
     have_trials = all(outcome.trials is not None for model in (first, second) for outcome in model.outcomes)
-    if not same("values") or (have_trials and not same("trials")):
+    if not same("values") or not same("entries") or (have_trials and not same("trials")):
         return "They describe different observations, so their likelihoods are not on one scale."
     if sum(outcome.given for outcome in first.outcomes) != sum(outcome.given for outcome in second.outcomes):
         return "They take different numbers of first values as given, so their likelihoods are not on one scale."

@@ -60,7 +60,7 @@ class _Mismatch:
             return Point(x, value)
         pairs = list(zip(self.densities, residuals, strict=True))
         gradient = -sum(density.with_weights(r).evaluate(x, 1).gradient for density, r in pairs)
-        hessian = -sum(density.with_weights(None).score_products(x) for density, _ in pairs)
+        hessian = -sum(_products_of_slopes(density, x) for density, _ in pairs)
         return Point(x, value, np.asarray(gradient), np.asarray(hessian))
 
 
@@ -90,12 +90,15 @@ class _Totals:
     def jacobian(self, x: Array) -> Array:
         return np.array([point.gradient for point in self._at(x)])
 
-    def score_products(self, x: Array) -> Array:
-        scores = self.jacobian(x)
-        return np.asarray(scores.T @ scores)
-
     def thinned(self, most: int) -> "_Totals":
         return self
+
+
+def _products_of_slopes(density: Density | _Totals, x: Array) -> Array:
+    if isinstance(density, Density) and density.row_terms:
+        return density.with_weights(None).score_products(x)
+    slopes = density.jacobian(x)
+    return np.asarray(slopes.T @ slopes)
 
 
 def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = False) -> Nesting | None:
@@ -114,7 +117,11 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
         for most in (*stages, np.iinfo(int).max):
             targets = [density.thinned(most).rows(x) for density in small_densities]
             mismatch = _Mismatch([density.thinned(most) for density in large_densities], targets)
-            if len(outcomes) == 1 and len(np.unique(targets[0])) <= large.rank + 2:
+            if (
+                len(outcomes) == 1
+                and not small.model.likelihood.partial
+                and len(np.unique(targets[0])) <= large.rank + 2
+            ):
                 return None  # so few distinct values could match by chance
             attempts = (_least_squares(mismatch, start, large.model.bounded) for start in starts)
             match = next(filter(mismatch.matches, attempts), None)
@@ -166,6 +173,8 @@ def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
 
 def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator, copies: int | None) -> list[list[Array]]:
     observed = [outcome.values for outcome in model.outcomes]
+    if not observed:
+        return [observed]
     copies = copies or int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.row_terms else 3))
     try:
         return [observed, *(model.simulate(x, rng) for _ in range(copies))]

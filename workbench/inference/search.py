@@ -130,7 +130,7 @@ def _refined(maximum: Maximum) -> Maximum:
 
 
 def _thinned(model: CompiledModel) -> CompiledModel:
-    if model.likelihood.length < LARGE or not model.criterion.sums_rows:
+    if model.likelihood.length < LARGE or not model.criterion.sums_rows or model.likelihood.partial:
         return model
     return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 60)))
 

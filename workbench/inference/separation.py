@@ -12,10 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
+from scipy.sparse.csgraph import connected_components
 
 from workbench.arrays import Array, Matrix
+from workbench.density.density import Density
 from workbench.density.design import QR_ROWS, dense, triangle
 from workbench.density.model import CompiledModel, Outcome
+from workbench.density.partial import PartialTerm
 from workbench.density.rowwise import RowTerm
 from workbench.inference.tolerances import TINY
 
@@ -46,9 +49,12 @@ class Separation:
     aliased: Array  # columns that span the directions which change no row at all
     far: Array | None = None  # a point near the supremum, where the way there is curved
     is_partial: bool = False  # some rows only lose rival categories, and stay uncertain
+    limit: Density | None = None  # of a partial likelihood, whose sets fall apart
 
     def limit_of(self, model: CompiledModel) -> CompiledModel:
         """The model for what is left uncertain."""
+        if self.limit:
+            return replace(model, likelihood=self.limit)
         remaining = model.without_rows(self.rows)
         if not self.is_partial:
             return remaining
@@ -75,6 +81,8 @@ class Separation:
 
 def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Separation | None:
     """`x` is where a search ended. If that is near the supremum, only rows fitted almost surely can be separated."""
+    if partial := model.likelihood.partial:
+        return _of_ranking(model, partial, x)
     terms = (model.designed or model.likelihood).row_terms
     if not terms or not (columns := _coefficients(model, terms)).size:
         return None
@@ -82,7 +90,7 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     used = model.likelihood.frequencies > 0
     for term, outcome in zip_longest(terms, model.outcomes):
         is_used = used[start : start + term.length]
-        rivals = _against_rivals(term, outcome, model) if not model.designed else []
+        rivals = (_against_cuts(outcome, x) or _against_rivals(term, outcome, model)) if not model.designed else []
         for slopes, directions, is_relevant in rivals or _by_predictor(term, outcome, x, columns, near_supremum):
             (rows,) = np.nonzero(is_relevant & is_used)
             matrices.append(slopes[rows][:, columns])
@@ -93,6 +101,17 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     if not signs or not np.concatenate(signs).any():
         return None
     matrix, sign, owner = sparse.vstack(matrices, format="csr"), np.concatenate(signs), np.concatenate(owners)
+    if (found := _solved(matrix, sign, np.eye(model.size)[:, columns])) is None:
+        return None
+    chosen = np.flatnonzero(found.rows)
+    is_touched, keeps_a_rival = np.zeros((2, start), bool)
+    is_touched[owner[chosen]] = True
+    keeps_a_rival[owner[np.setdiff1d(np.flatnonzero(np.concatenate(are_rivals)), chosen)]] = True
+    return replace(found, rows=is_touched & ~keeps_a_rival, is_partial=bool((is_touched & keeps_a_rival).any()))
+
+
+def _solved(matrix: Matrix, sign: Array, axes: Array) -> Separation | None:
+    """Its rows are the matrix's, whose columns are along these axes."""
     norms = np.maximum(np.sqrt(dense(matrix.power(2).mean(axis=0))), TINY)
     norms[norms < _EMPTY_COLUMN] = 1.0
     matrix = (matrix / norms).tocsr()
@@ -107,19 +126,25 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     space = _null_space(matrix[np.setdiff1d(np.arange(len(sign)), chosen)])
     direction = space @ (direction @ space)
     direction /= (matrix[chosen] @ direction * sign[chosen]).min()
-    lift = np.eye(model.size)[:, columns] / norms
+    lift = axes / norms
     margins = _unit_rows(matrix[chosen] @ space * sign[chosen, None])
-    is_touched, keeps_a_rival = np.zeros((2, start), bool)
-    is_touched[owner[chosen]] = True
-    keeps_a_rival[owner[np.setdiff1d(np.flatnonzero(np.concatenate(are_rivals)), chosen)]] = True
-    return Separation(
-        is_touched & ~keeps_a_rival,
-        lift @ direction,
-        lift @ space,
-        margins,
-        lift @ _null_space(matrix),
-        is_partial=bool((is_touched & keeps_a_rival).any()),
+    is_chosen = np.isin(np.arange(len(sign)), chosen)
+    return Separation(is_chosen, lift @ direction, lift @ space, margins, lift @ _null_space(matrix))
+
+
+def _of_ranking(model: CompiledModel, term: PartialTerm, x: Array) -> Separation | None:
+    ranking, axes = term.ranking, np.eye(model.size)[:, ~model.bounded]
+    (above, below), values = ranking.pairs(), ranking.matrix @ term.coefficients.jacobian(x) @ axes
+    if not axes.size or not (
+        found := _solved(sparse.csr_array(values[above] - values[below]), np.ones(len(above)), axes)
+    ):
+        return None
+    level = sparse.coo_array(
+        (np.ones((~found.rows).sum()), (above[~found.rows], below[~found.rows])), (len(values),) * 2
     )
+    limit = replace(term, ranking=ranking.within(connected_components(level, directed=False)[1]))
+    gains = (limit.rows(0 * x) > term.rows(0 * x) - _CERTAIN) & (model.likelihood.frequencies > 0)
+    return replace(found, rows=gains, limit=replace(model.likelihood, terms=(limit,)))
 
 
 def _coefficients(model: CompiledModel, terms: list[RowTerm]) -> Array:
@@ -147,6 +172,17 @@ def _by_predictor(
         if np.isin(design.columns, columns).any():
             up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
             yield _Margins(design.as_sparse(term.length, len(x)), up * 1.0 - down, ~(up & down))
+
+
+def _against_cuts(outcome: Outcome | None, x: Array) -> list[_Margins]:
+    """A row gains as the cut above its level rises, and as the one below falls."""
+    if outcome is None:
+        return []
+    y = outcome.values
+    return [
+        _Margins(cut.sparse_jacobian(x), np.where(y == j, 1.0, -1.0), (y == j) | (y == j + 1))
+        for j, cut in enumerate(outcome.cuts)
+    ]
 
 
 def _against_rivals(term: RowTerm, outcome: Outcome | None, model: CompiledModel) -> list[_Margins]:

@@ -20,6 +20,7 @@ _SUBSAMPLE = 500
 _MOST_REFITS = 20
 _FINE_NODES = {1: 9, 2: 6, 3: 4}  # by the number of latents that are tied together
 _MOST_INTEGRATED = 100_000  # rows × nodes
+_CELLS = 10_000_000
 _BLOCK = 250  # rows at a time: draws × rows would not fit in memory
 
 
@@ -46,13 +47,14 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
 
     elpd, ks, predictions = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
     step = _BLOCK if likelihood.row_terms else len(rows)
+    parts = min(max(16, count * len(points) // _CELLS), len(points))
     known: dict[bytes, tuple[Array, float]] = {}
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
         if likelihood.row_terms:
             logliks = likelihood.take(block).rows(points).T
         else:
-            logliks = np.hstack([likelihood.rows(some)[:, block].T for some in np.array_split(points, 16)])
+            logliks = np.hstack([likelihood.rows(some)[:, block].T for some in np.array_split(points, parts)])
         means = mean.take(block).rows(points).T if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
         for i, loglik in enumerate(np.ascontiguousarray(logliks)):
             key = loglik.tobytes()  # equal rows are smoothed once

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.errors import InputError
+from workbench.formula.families import MATCHED
+from workbench.formula.question import checked_time
 from workbench.prediction.columns import joined
 from workbench.prediction.from_formula import FormulaRows
 from workbench.results.fits import Origin, SavedFit, SavedFits
@@ -40,6 +42,7 @@ class Chosen:
     study: str | None
     fitted_data: FittedData
     notes: list[str]
+    time: float | None = None
 
     @property
     def fit(self) -> SavedFit:
@@ -56,9 +59,19 @@ class Chosen:
 
     def on(self, data: Any) -> "FormulaRows | GraphRows":
         fit, graph = self.fit, self.graph
+        if fit.formula and fit.formula.family == MATCHED:
+            raise InputError(
+                "A conditional logit leaves out each set's own intercept, so it "
+                "can predict no risk, and cannot be scored "
+                "on other sets. Fit a logit to a cohort."
+            )
         if fit.formula:
             table = as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
-            return FormulaRows(fit, fit.formula, table)
+            return FormulaRows(fit, fit.formula, table, checked_time(self.time))
+        if self.time is not None:
+            raise InputError(
+                "--time is for a formula's time to an event, and this model is written by hand. Leave it out."
+            )
         from workbench.prediction.from_graph import GraphRows
         from workbench.prediction.new_data import rows_and_settings
         from workbench.prediction.same_model import check_same_model
@@ -86,7 +99,7 @@ def best_model(results: Results) -> tuple[ModelResult, list[str]]:
 
 def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.DataFrame, list[str]]:
     model, fit, notes, sampled = chosen.model, chosen.fit, [], None
-    if fit.formula and fit.formula.case_control:
+    if fit.formula and fit.formula.case_control and fit.formula.family != MATCHED:
         raise InputError(
             "This run is of a case-control sample, whose share of events was set by its design, so it can predict no "
             "risk. Fit the model to a cohort. `workbench validate` still shows how well it ranks other rows."
@@ -101,7 +114,14 @@ def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.Dat
     rows = chosen.on(data)
     predictions = rows.predict(sampled, chosen.results.level)
     lacks = {name: np.isnan([p.columns[name] for p in predictions.values()]).any(axis=0) for name in ("mean", "low")}
-    if count := int(lacks["mean"].sum()):
+    if (count := int(lacks["mean"].sum())) and fit.formula and fit.formula.baseline:
+        notes.append(
+            f"No risk is given for {counted(count, 'row')}. A Cox model has none "
+            "before the first event, or after the last "
+            f"follow-up ({max(fit.formula.baseline.ends):g}, or its stratum's "
+            "own), or where a coefficient has no estimate."
+        )
+    elif count:
         notes.append(
             f"No MLE is given for {counted(count, 'row')}: it rests on coefficients that have no finite estimate."
         )

@@ -7,15 +7,20 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.expression import apply
+from workbench.density.follow_up import FollowUp
 from workbench.errors import InputError
-from workbench.formula.families import FAMILIES
+from workbench.formula.families import FAMILIES, Kind
+from workbench.formula.groups import strata_of
 from workbench.formula.labels import read_for, uses_of
+from workbench.formula.outcome import outcome_for
 from workbench.formula.question import column_name
-from workbench.formula.response import checked_family, read_response
+from workbench.formula.response import Response, read_response
 from workbench.formula.rows import complete_rows
-from workbench.formula.variables import Variables
+from workbench.formula.syntax import Node
+from workbench.formula.variables import Factor, Variables
 from workbench.prediction.columns import Prediction
 from workbench.prediction.from_formula import FormulaRows
+from workbench.quantities.bands import wald_band
 from workbench.tables import Table
 from workbench.tables.codes import check_outcome
 from workbench.tables.column import level_name
@@ -42,9 +47,10 @@ def _predicted(table: Table, prediction: Prediction, notes: list[str]) -> Figure
 def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table, Figures]:
     node, family = rows.targets.formula.outcome, rows.saved.family
     table = read_for(rows.table.spelt_as(node.columns), uses_of([node]))
-    for part in (part for part in (node, *node.args * (node.text == "cbind")) if part.kind == "column"):
+    for part in (part for part in (node, *node.args * (node.text in ("cbind", "Surv"))) if part.kind == "column"):
         check_outcome(table, part.text)
-    figures = _predicted(table, rows.predict(None, level)[""], notes)
+    predictions = rows.predict(None, level) if rows.targets.time or not rows.targets.formula.is_timed else {}
+    figures = _predicted(table, predictions[""], notes) if "" in predictions else {}
     (kept,) = np.nonzero(complete_rows(table, node.columns)[0][rows.positions])
     if not (positions := rows.positions[kept]).size:
         return table, figures | {"outcomes": _spread(table, positions, np.empty(0))}
@@ -53,13 +59,20 @@ def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table
     variables = Variables(
         table.frame[node.columns].iloc[positions], memory, lambda i: table.row(int(positions[i])), True
     )
-    response = read_response(node, variables)
-    if FAMILIES[family].is_binary and not response.event:
+    if levels := rows.saved.levels:
+        codes = _codes(variables.labels(node), levels, node, variables)
+        chances = np.array([prediction.columns["mean"][kept] for prediction in predictions.values()])
+        densities = np.nan_to_num(np.log(chances[codes, np.arange(len(kept))]), nan=np.inf, neginf=-np.inf)
+        return table, {
+            "outcomes": _spread(table, positions, codes),
+            "log_densities": _spread(table, positions, densities),
+        }
+    if FAMILIES[family].is_binary and not (response := read_response(node, variables)).event:
         raise InputError(
             f"{table.source} has {node} as {listing(map(level_name, np.unique(response.values)), 5)}, where the fit "
             "had an event or none. Write it there as 0 and 1, or as yes and no."
         )
-    checked_family(family, node, response, variables)
+    response = outcome_for(family, rows.targets.formula, variables)[1]
     figures["outcomes"] = _spread(table, positions, response.values)
     terms, point = rows.targets.parameters(rows.variables, rows.groupings), rows.uncertainty.point
     if FAMILIES[family].is_binary:
@@ -69,10 +82,49 @@ def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table
         figures["log_odds"] = _spread(table, rows.positions, log_odds)
         trials = np.ones(len(positions)) if response.trials is None else response.trials
         return table, figures | {"trials": _spread(table, positions, trials)}
+    if response.trials is not None:
+        figures["means"] *= _spread(table, positions, response.trials)
+    if FAMILIES[family].is_timed and (response.follow_up or rows.targets.time):
+        figures |= {
+            name: _spread(table, positions, values) for name, values in _of_times(rows, response, kept, level).items()
+        }
+    if FAMILIES[family].kind is Kind.COX:
+        return table, figures
     from workbench.formula.builder import log_densities  # it brings PyMC, which a binary outcome does without
 
     densities = log_densities(family, [term.rows(point)[kept] for term in terms], response)
     return table, figures | {"log_densities": _spread(table, positions, densities)}
+
+
+def _codes(found: Factor, levels: tuple[str, ...], node: Node, variables: Variables) -> Array:
+    known = {level.casefold(): code for code, level in enumerate(levels)} | {
+        level: code for code, level in enumerate(levels)
+    }
+    codes = np.array([known.get(level, known.get(level.casefold(), -1)) for level in found.levels])[found.codes]
+    if (codes < 0).any():
+        row = int(np.argmax(codes < 0))
+        raise InputError(
+            f"{node} is {found.levels[found.codes[row]]} in "
+            f"{variables.where(row)}, where the fit had {listing(levels, 20)}. "
+            "Mend it, or leave that row out."
+        )
+    return np.asarray(codes)
+
+
+def _of_times(rows: FormulaRows, response: Response, kept: Array, level: float) -> Figures:
+    targets, follow_up = rows.targets, response.follow_up or FollowUp(response.values, np.ones(len(kept), bool))
+    if targets.time and follow_up.start is not None and follow_up.start.any():
+        raise InputError(
+            "With late entry, not everyone's fate by --time can be known. Leave it out, for the concordance."
+        )
+    eta = wald_band(targets.linear_predictor(rows.variables, rows.groupings), rows.uncertainty, level, None)[0]
+    strata = strata_of(targets.formula, rows.variables)
+    found = {
+        "is_event": follow_up.is_event,
+        "ranking": eta[kept] * (1 if FAMILIES[targets.family].kind is Kind.COX else -1),
+    }
+    others = {"entries": follow_up.start, "strata": strata.codes[kept] if strata else None}
+    return found | {name: values for name, values in others.items() if values is not None}
 
 
 def of_graph(rows: "GraphRows", level: float, notes: list[str]) -> tuple[Table, Figures]:

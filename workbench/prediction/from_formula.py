@@ -1,5 +1,6 @@
 """Predictions of a formula's model, from the saved run alone."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,12 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from workbench.arrays import Array, Matrix
+from workbench.density.expression import ExprMath, predictor
+from workbench.density.rowwise import RowTerm
 from workbench.errors import InputError
+from workbench.formula.baseline import Baseline
 from workbench.formula.families import FAMILIES
 from workbench.formula.groups import grouping_of
 from workbench.formula.labels import read_as_fitted, uses_of
+from workbench.formula.links import LINKS
 from workbench.formula.rows import complete_rows
-from workbench.formula.targets import Targets
+from workbench.formula.suitability import as_fitted
+from workbench.formula.targets import DAMAGED, Targets
 from workbench.formula.terms import read_formula
 from workbench.inference.uncertainty import Uncertainty
 from workbench.prediction.columns import Prediction, at_mle, column_names, unseen_note
@@ -21,18 +27,32 @@ from workbench.results.fits import SavedFit, SavedFormula, SavedGrouping
 from workbench.results.store import netcdf_name
 from workbench.tables import Table
 
-_DAMAGED = "The saved fit does not match its own formula, so the run is damaged. Run the analysis again."
+_NO_TIME = "This model is of a time to an event, so it predicts the risk by some time. Give one, as --time 365."
+_NO_BASELINE = "This Cox model has an infinite coefficient, and so no baseline hazard to predict from."
 
 
 class FormulaRows:
     """A saved formula on those rows of a table that have all its inputs."""
 
-    def __init__(self, fit: SavedFit, saved: SavedFormula, table: Table) -> None:
-        formula, family = read_formula(saved.text, saved.dot), FAMILIES.get(saved.family)
-        if not family or saved.link not in family.links or not set(family.further) <= set(saved.parameters):
-            raise InputError(_DAMAGED)
+    def __init__(self, fit: SavedFit, saved: SavedFormula, table: Table, time: float | None) -> None:
+        family = FAMILIES.get(saved.family)
+        if not family or saved.link not in family.links or len(saved.parameters) != len(fit.point):
+            raise InputError(DAMAGED)
+        if time is not None and not family.is_timed:
+            raise InputError(f"--time is for a time to an event, and this model is {saved.family}. Leave it out.")
+        formula = as_fitted(read_formula(saved.text, saved.dot), saved.family, [])
         self.fit, self.saved, uses = fit, saved, uses_of(formula.predictors, formula.groups)
-        self.targets = Targets(formula, saved.family, saved.link, saved.memory, saved.parameters)
+        baseline = Baseline(**{name: np.array(values) for name, values in saved.baseline}) if saved.baseline else None
+        self.targets = Targets(
+            formula,
+            saved.family,
+            saved.link,
+            saved.memory,
+            saved.parameters,
+            saved.levels,
+            time or saved.time,
+            baseline,
+        )
         self.table = read_as_fitted(table.spelt_as(use.column for use in uses), uses, saved.memory)
         columns = list(dict.fromkeys(use.column for use in uses))
         complete, self.lacking = complete_rows(self.table, columns)
@@ -56,18 +76,29 @@ class FormulaRows:
         )
 
     def predict(self, draws: Any, level: float) -> dict[str, Prediction]:
-        names = column_names(self.fit, draws is not None)
+        """By what follows the columns' names: nothing, or each level of the outcome."""
+        names, targets = column_names(self.fit, draws is not None), self.targets
+        if not targets.has_means:
+            raise InputError(_NO_BASELINE if targets.time else _NO_TIME)
+        suffixes = [f"[{level}]" for level in targets.levels] or [""]
         if not self.positions.size:
-            return {"": Prediction(self.positions, dict.fromkeys(names, np.empty(0)), self.notes, self.lacking)}
-        mean, labels = self.targets.mean(self.variables, self.groupings), self.saved.parameters
-        others = {*FAMILIES[self.saved.family].further, *(n for g in self.groupings for n in g.parameter_labels)}
-        width = len(mean.designs[0].blocks[0].columns)
-        if len(labels) != len(self.fit.point) or not width <= len(labels) <= width + len(others):
-            raise InputError(_DAMAGED)
-        found = [*at_mle(self.fit, self.uncertainty, partial(wald_band, mean, level=level, limits=self.targets.range))]
-        if draws is not None:
-            found += [*posterior_band(mean.take, mean.length, self._points(draws), level)]
-        return {"": Prediction(self.positions, dict(zip(names, found, strict=True)), self.notes, self.lacking)}
+            empty = Prediction(self.positions, dict.fromkeys(names, np.empty(0)), self.notes, self.lacking)
+            return dict.fromkeys(suffixes, empty)
+        points, found = None if draws is None else targets.with_noise_drawn(self._points(draws)), {}
+        for suffix, mean in zip(suffixes, targets.means(self.variables, self.groupings).values(), strict=True):
+            columns = [*at_mle(self.fit, self.uncertainty, partial(self._band, mean, level))]
+            if points is not None:
+                columns += [*posterior_band(mean.take, mean.length, points, level)]
+            found[suffix] = Prediction(self.positions, dict(zip(names, columns, strict=True)), self.notes, self.lacking)
+        return found
+
+    def _band(self, mean: RowTerm, level: float, uncertainty: Uncertainty) -> Array:
+        targets, uncertainty = self.targets, self.targets.with_noise(uncertainty)
+        if targets.time is None:
+            return wald_band(mean, uncertainty, level, targets.range)
+        ends = wald_band(targets.risk_on_its_link(self.variables, self.groupings), uncertainty, level, None)
+        law = replace(mean, expr=LINKS[FAMILIES[targets.family].law].inverse(ExprMath, predictor(0)))
+        return np.asarray(law.differentiate([ends], ((),))[0])
 
     def _points(self, draws: Any) -> Array:
         count = draws.posterior.sizes["chain"] * draws.posterior.sizes["draw"]

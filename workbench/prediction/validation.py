@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.threads import numerics
-from workbench.diagnostics.cohort import Cohort, cohort_scores
+from workbench.diagnostics.cohort import Cohort, cohort_scores, time_scores
 from workbench.errors import InputError
 from workbench.formula.labels import Use, read_for
 from workbench.formula.question import column_name
@@ -32,7 +32,7 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
         )
         table, counts = _frequencies(table, weights, saved.weights if saved else None, notes)
         sizes, is_whole = counts * figures.get("trials", 1.0), ~np.isnan([counts, *figures.values()]).any(axis=0)
-        is_unpredicted = is_whole & (figures.get("means", figures.get("log_densities")) == np.inf)
+        is_unpredicted = is_whole & (figures.get("means", figures.get("log_densities", 0.0)) == np.inf)
         is_used = is_whole & ~is_unpredicted & (sizes > 0)
         if sizes[is_used].sum() < 2:
             raise InputError(f"{table.source} has fewer than two rows with an outcome and a finite prediction.")
@@ -40,7 +40,10 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
             raise InputError("--case-control is for a binary outcome, and this model has another. Leave it out.")
         case_control = case_control or bool(saved and saved.case_control)
         cohort = Cohort(frequencies=counts[is_used], **{name: values[is_used] for name, values in figures.items()})
-        scores = cohort_scores(cohort, level, case_control)
+        time = chosen.time or (saved.time if saved else None)
+        scores = (
+            time_scores(cohort, level, time) if "is_event" in figures else cohort_scores(cohort, level, case_control)
+        )
     if lost := int((~is_whole).sum()):
         notes.append(f"Left out: {counted(lost, 'row')} of {len(is_whole):,}, for a missing value.")
     events = round((counts * figures["outcomes"])[is_unpredicted].sum())
@@ -66,9 +69,12 @@ def _is_fitted_table(scores: CohortScores, model: ModelResult) -> bool:
     """As many observations, which score just as the fitted ones did."""
     pairs = (
         (scores.auc, model.checks.auc if model.checks and not model.groups else None),
+        (scores.concordance, model.checks.concordance if model.checks else None),
         (scores.log_score and scores.n * scores.log_score, model.mle.loglik),
     )
-    return scores.n == model.n and any(a and b and abs(a / b - 1) < _SAME_SCORE for a, b in pairs)
+    return model.n in (scores.n, scores.follow_up_events) and any(
+        a and b and abs(a / b - 1) < _SAME_SCORE for a, b in pairs
+    )
 
 
 def _frequencies(table: Table, given: str | None, fitted: str | None, notes: list[str]) -> tuple[Table, Array]:

@@ -1,23 +1,29 @@
-"""A logit as data for the page's calculator: each column of its design as a small tree of arithmetic."""
+"""A risk as data for the page's calculator: each column of its design as a small tree of arithmetic."""
 
 import base64
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
-from workbench.density.expression import Expr
+from workbench.density.design import dense
+from workbench.density.expression import Expr, ExprMath, predictor
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.families import FAMILIES, Family
+from workbench.formula.links import LINKS
 from workbench.formula.syntax import Node
 from workbench.formula.variables import FACTOR_FUNCTIONS, Factor, Variables
 from workbench.quantities.mean_surface import MeanSurface
-from workbench.quantities.parameters import parameters_of
 from workbench.results.exhibits import Calculator, CalculatorInput
 
 type Tree = list[Any]
 
 _MOST_COEFFICIENTS = 40
-_BASES = ("poly", "bs", "ns", "scale")
+_STEP = 1e-3  # standard errors
+_BASES = ("poly", "bs", "ns", "rcs", "scale")
 
 
 class _UntranslatableError(Exception):
@@ -29,14 +35,16 @@ def calculator(surface: MeanSurface) -> Calculator | None:
     is_blind = uncertainty.flats.any() or (uncertainty.blind is not None and uncertainty.blind.size)
     if not surface.inputs or len(uncertainty.point) > _MOST_COEFFICIENTS or is_blind:
         return None
+    if regression.groupings or regression.formula.further or regression.formula.strata:
+        return None
     translator = _Translator(surface)
     try:
-        columns = [
+        columns: list[Tree] = [
             ["*", ["number", 1.0], *(translator.column(node, index) for node, index in parts)]
             for piece in regression.design.pieces
             for parts in piece.parts
         ]
-        offset = ["+", *map(translator.value, regression.formula.offsets)]
+        offset: Tree = ["+", *map(translator.value, regression.formula.offsets)]
     except _UntranslatableError:
         return None
     inputs = [
@@ -47,26 +55,59 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         )
         for item in surface.inputs
     ]
+    linear: Callable[[Array], Array]
+    targets, link, linear = surface.targets, regression.link, _as_they_are
+    if targets.time is not None and targets.baseline:
+        link, (intercepts, errors, means) = "cloglog", targets.baseline.at(targets.time)
+        columns = [
+            *(["+", tree, ["number", -mean]] for tree, mean in zip(columns, means[0], strict=True)),
+            ["number", errors[0]],
+        ]
+        offset = ["+", offset, ["number", intercepts[0]]]
+        if np.isnan(intercepts[0]):
+            return None
+    elif targets.time is not None:
+        link, linear = (
+            FAMILIES[regression.family].law,
+            partial(_standardised, FAMILIES[regression.family], len(columns)),
+        )
+        columns, offset = [*columns, ["+", ["number", np.log(targets.time)], ["-", offset]]], ["+"]
+    point, moves = (
+        linear(uncertainty.point),
+        _STEP * np.hstack([uncertainty.root, *[dense(uncertainty.scatter)] * targets.noises]).T,
+    )
     # As departures from the estimate, which single precision holds well enough.
     packed = b""
     if surface.points is not None and posterior and posterior.record.status == "ok":
-        draws = parameters_of(surface.fit.model, regression).rows(surface.points)
-        packed = (draws - uncertainty.point).astype("<f4").tobytes()
+        draws = targets.with_noise_drawn(parameters_of(surface.fit.model, regression).rows(surface.points))
+        packed = (linear(draws) - point).astype("<f4").tobytes()
     return Calculator(
         inputs=inputs,
         columns=columns,
         offset=offset,
-        mean=_tree(surface.targets.mean(surface.targets.on(surface.frame.iloc[:1])).expr),
-        point=uncertainty.point.tolist(),
-        root=uncertainty.root.T.tolist(),
+        mean=_tree(LINKS[link].inverse(ExprMath, predictor(0))),
+        point=point.tolist(),
+        root=((linear(uncertainty.point + moves) - linear(uncertainty.point - moves)) / (2 * _STEP)).tolist(),
         z=uncertainty.critical(surface.level),
         draws=base64.b64encode(packed).decode(),
     )
 
 
+def _as_they_are(parameters: Array) -> Array:
+    return parameters
+
+
+def _standardised(family: Family, width: int, parameters: Array) -> Array:
+    """Coordinates in which (log time − η)·shape is linear."""
+    shape = np.ones((*parameters.shape[:-1], 1)) * family.shape(*[parameters[..., width:]] * len(family.further))
+    return np.concatenate([-shape * parameters[..., :width], shape], axis=-1)
+
+
 def _tree(expr: Expr) -> Tree:
     """The mean, with its linear predictor as the one input."""
-    return ["input", 0] if expr.op == "predictor" else [expr.op, *map(_tree, expr.args)]
+    if expr.op in ("predictor", "constant"):
+        return ["input", 0] if expr.op == "predictor" else ["number", expr.value]
+    return [{"neg": "-", "mul": "*"}.get(expr.op, expr.op), *map(_tree, expr.args)]
 
 
 class _Translator:
@@ -133,13 +174,13 @@ class _Translator:
                 len(x), -1
             )
 
-        if node.text in ("bs", "ns"):
+        if node.text in ("bs", "ns", "rcs"):
             knots = np.unique(learnt)
             edges = np.concatenate([[2 * knots[0] - knots[-1]], knots, [2 * knots[-1] - knots[0]]])
         else:
             spread = np.sqrt(learnt[3] / learnt[1]) if len(learnt) > 2 else abs(learnt[-1]) or 1.0
             edges = learnt[0] + 2 * spread * np.array([-1, 1])
-        degree = max(3, at(edges).shape[1]) if node.text != "ns" else 3
+        degree = max(3, at(edges).shape[1]) if node.text not in ("ns", "rcs") else 3
         nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))
         pieces = []
         for centre, half in zip((edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2, strict=True):

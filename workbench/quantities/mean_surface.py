@@ -13,13 +13,13 @@ from workbench.density.model import Variable
 from workbench.errors import InputError
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.intervals import Intervals
+from workbench.fitting.parameters import as_reported, averaged
 from workbench.formula.bases import mean_and_sd
 from workbench.formula.inputs import inputs_of, round_step
 from workbench.formula.regression import Regression
 from workbench.levels import equal_tails
 from workbench.quantities.bands import wald_band
 from workbench.quantities.effects import difference_and_ratio
-from workbench.quantities.parameters import as_reported, averaged
 from workbench.results.exhibits import EffectCurve
 from workbench.results.regression import Measure, RiskEffect
 
@@ -34,9 +34,11 @@ class MeanSurface:
     """A fitted regression, with the rows and the inputs over which it is shown unasked."""
 
     def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
-        self.fit, self.regression, self.targets, self.intervals = fit, regression, regression.targets, intervals
+        self.fit, self.regression, self.targets, self.intervals = fit, regression, fit.targets, intervals
         self.level, frame, weights = intervals.options.level, regression.variables.frame, regression.variables.weights
-        self.uncertainty = as_reported(intervals.robust or intervals.by_model, intervals.maximum, regression)
+        self.uncertainty = self.targets.with_noise(
+            as_reported(intervals.robust or intervals.by_model, intervals.maximum, regression)
+        )
         self.rows: slice | Array = slice(None)
         self.cost = _COST_OF_GROUPS if regression.groupings else 1
         if len(frame) > (most := _AVERAGED_ROWS // isqrt(self.cost)):
@@ -44,7 +46,13 @@ class MeanSurface:
         self.frame, self.sizes = frame.iloc[self.rows], regression.sizes[self.rows]
         self.weights = None if weights is None else weights[self.rows]
         self.inputs = inputs_of(regression, self.frame, self.weights)
-        in_terms = {name for term in regression.formula.terms for node in term for name in node.columns}
+        in_terms = {
+            name
+            for part in regression.formula.parts.values()
+            for term in part.terms
+            for node in term
+            for name in node.columns
+        }
         self.shown = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS]
         del self.shown[_MOST_PREDICTORS:]
 
@@ -63,12 +71,12 @@ def curves_of(surface: MeanSurface) -> list[EffectCurve]:
             values = list(np.linspace(least, most, 60))
         frame = pd.DataFrame({i.name: values if i is item else [i.typical] * len(values) for i in surface.inputs})
         with suppress(InputError):  # the rows may leave the formula's domain
-            mean, low, high = wald_band(
-                targets.mean(targets.on(frame)), surface.uncertainty, surface.level, targets.range
-            )
-            if np.isfinite(low).any():
-                x = range(len(values)) if item.labels else values
-                found.append(EffectCurve(predictor=item.name, labels=item.labels, x=x, mean=mean, low=low, high=high))
+            for level, term in targets.means(targets.on(frame)).items():
+                mean, low, high = wald_band(term, surface.uncertainty, surface.level, targets.range)
+                if np.isfinite(low).any() and np.ptp(np.nan_to_num(mean)):
+                    x = range(len(values)) if item.labels else values
+                    curve = EffectCurve(predictor=item.name, labels=item.labels, x=x, mean=mean, low=low, high=high)
+                    found.append(curve.adding(outcome=level))
     return found
 
 
@@ -101,7 +109,7 @@ def _average_risk(surface: MeanSurface, name: str, values: Any) -> Variable | No
     frame[name] = values
     with suppress(InputError):
         mean = averaged(
-            surface.fit.model, surface.regression, targets.mean_over_new_groups(targets.on(frame)), surface.sizes
+            surface.fit.model, surface.regression, targets.means_over_new_groups(targets.on(frame))[None], surface.sizes
         )
         return Variable.scalar("mean", mean, targets.range)
     return None

@@ -58,7 +58,7 @@ def points_score(surface: MeanSurface) -> Score | None:
     risk = expit(line[0] + line[1] * unit * (possible - totals.mean()))
     if not np.isfinite(risk).all():
         return Score(message="The totals separate the outcomes, so no risk can be fitted to them.")
-    fitted = targets.mean(rows).rows(point)
+    fitted = targets.means(rows)[None].rows(point)
     gaps = np.abs(risk[totals] - fitted)
     return Score(
         items=tuple(

@@ -1,6 +1,6 @@
 """Tests of a formula's terms and columns, and each column's effect."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -16,16 +16,17 @@ from workbench.density.composed import function_of
 from workbench.density.model import Variable
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.intervals import Intervals
+from workbench.fitting.parameters import parameters_of
 from workbench.formula.contrasts import Combination, combinations_of
+from workbench.formula.linear import LinearPredictor
 from workbench.formula.regression import Regression
 from workbench.formula.terms import FormulaTerm, term_label
-from workbench.formula.usage import Usage, columns_of, usages_of
+from workbench.formula.usage import columns_of, usages_of
 from workbench.inference.collinearity import collinear_pairs
 from workbench.inference.dropping import without
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
-from workbench.quantities.parameters import parameters_of
 from workbench.results.records import Estimate
 from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
 
@@ -39,23 +40,33 @@ type _Held = tuple[tuple[int, int | None], ...]  # coefficients, each with the o
 class Predictors:
     def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
         self.fit, self.regression, self.intervals, self.maximum = fit, regression, intervals, intervals.maximum
-        self.usages = usages_of(regression.formula)
+        self._usages_by_part = {name: usages_of(part) for name, part in regression.formula.parts.items()}
+        self.usages = self._usages_by_part[""]
         self._sources = {label: (variable.values, i) for label, (variable, i) in fit.model.sources.items()}
         self._gradients = parameters_of(fit.model, regression, len(regression.coefficients)).jacobian(
             self.maximum.optimum.inside
         )
         self._supremum = cache(self._without)
 
-    def _columns(self, terms: Iterable[FormulaTerm]) -> list[int]:
-        design, wanted = self.regression.design, set(terms)
-        return list(design.columns_of([piece for piece in design.pieces if piece.term in wanted]))
+    def _linear(self, parameter: str) -> list[LinearPredictor]:
+        """A categorical outcome's first parameter has several."""
+        return [own for own in self.regression.linear if own.parameter == parameter]
 
-    def _held(self, terms: Iterable[FormulaTerm]) -> _Held:
-        return tuple((column, None) for column in self._columns(terms))
+    def _columns(self, terms: Iterable[FormulaTerm], parameter: str = "") -> list[int]:
+        wanted, design = set(terms), self._linear(parameter)[0].design
+        columns = design.columns_of([piece for piece in design.pieces if piece.term in wanted])
+        return [int(position) for own in self._linear(parameter) for position in own.positions[columns]]
 
-    def _free_of(self, names: Iterable[str]) -> _Held:
-        variables = frozenset(node for name in names for node in self.usages[name].variables)
-        return tuple(self.regression.design.free_of(variables))
+    def _held(self, terms: Iterable[FormulaTerm], parameter: str = "") -> _Held:
+        return tuple((column, None) for column in self._columns(terms, parameter))
+
+    def _free_of(self, names: Collection[str]) -> _Held:
+        held = []
+        for own in self.regression.linear:
+            usages = [usage for usage in self._usages_by_part[own.parameter].values() if usage.column in names]
+            for column, equal in own.design.free_of(frozenset(node for usage in usages for node in usage.variables)):
+                held.append((own.start + column, None if equal is None else own.start + equal))
+        return tuple(held)
 
     def _restrictions(self, held: _Held) -> Array:
         gradients = self._gradients[[column for column, _ in held]]
@@ -119,44 +130,53 @@ class Predictors:
 
     def term_tests(self) -> tuple[TermTest, ...]:
         """Each term against the model that lacks it. Interactions that contain it are left out of both (type II)."""
-        terms, tests = self.regression.formula.terms, []
-        with_margins = {piece.term for piece in self.regression.design.pieces if piece.holds_margins}
+        return tuple(test for parameter in self._usages_by_part for test in self._term_tests(parameter))
+
+    def _term_tests(self, parameter: str) -> Iterator[TermTest]:
+        own = self._linear(parameter)[0]
+        terms, with_margins = own.formula.terms, {piece.term for piece in own.design.pieces if piece.holds_margins}
         for term in [term for term in terms if term][:MOST_TESTS]:
             containing = [other for other in terms if set(term) < set(other)]
-            tests.append(
-                TermTest(term=term_label(term), **self._test(self._held([term]), self._held(containing))).adding(
-                    interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else None,
-                    without=tuple(map(term_label, containing)) or None,
-                    holds_margins=term in with_margins or None,
-                )
+            found = self._test(self._held([term], parameter), self._held(containing, parameter))
+            yield TermTest(term=_label(term, parameter), **found).adding(
+                interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else None,
+                without=tuple(_label(other, parameter) for other in containing) or None,
+                holds_margins=term in with_margins or None,
             )
-        return tuple(tests)
 
     def by_column(self) -> dict[str, Predictor]:
         contrasts = self._contrasts()
+        names = dict.fromkeys(name for usages in self._usages_by_part.values() for name in usages)
         return {
-            name: self._predictor(usage, position < MOST_TESTS).adding(contrasts=contrasts.get(name))
-            for position, (name, usage) in enumerate(self.usages.items())
+            name: self._predictor(name, position < MOST_TESTS).adding(contrasts=contrasts.get(name))
+            for position, name in enumerate(names)
         }
 
-    def _predictor(self, usage: Usage, is_tested: bool) -> Predictor:
-        dropped = self._held(usage.terms)
-        equal = self._free_of([usage.column]) if is_tested else dropped
+    def _predictor(self, name: str, is_tested: bool) -> Predictor:
+        usages = {parameter: own[name] for parameter, own in self._usages_by_part.items() if name in own}
+        dropped = tuple(pair for parameter, usage in usages.items() for pair in self._held(usage.terms, parameter))
+        equal, first = self._free_of([name]) if is_tested else dropped, next(iter(usages.values()))
         return Predictor(
             **self._test(dropped) if is_tested else _untested("too_many"),
-            terms=tuple(map(term_label, usage.terms)),
-            coefficients=tuple(self.regression.coefficients[j] for j in self._columns(usage.terms)),
-            is_curve=usage.is_curve,
+            terms=tuple(_label(term, parameter) for parameter, usage in usages.items() for term in usage.terms),
+            coefficients=tuple(self.regression.coefficients[j] for j, _ in dropped),
+            is_curve=first.is_curve,
         ).adding(
-            modifiers=columns_of(usage.modifiers) or None,
-            varies_by=usage.varies_by or None,
-            equal_levels=Test(**self._test(equal)) if equal != dropped else None,
+            modifiers=columns_of(first.modifiers) or None,
+            varies_by=first.varies_by or None,
+            acts_on=tuple(filter(None, usages)) or None,
+            is_only_further="" not in usages or None,
+            equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
         )
 
     def _contrasts(self) -> dict[str, tuple[Contrast, ...]]:
         found, budget = {}, _MOST_SUBGROUP_EFFECTS
         for name, usage in list(self.usages.items())[:MOST_TESTS]:
-            own = combinations_of(usage, self.regression)
+            own = [
+                replace(c, weights=np.pad(c.weights, (linear.start, 0)), outcome=linear.level)
+                for c in combinations_of(usage, self.regression)
+                for linear in self._linear("")
+            ]
             cost = sum(self._lone_coefficient(combination) is None for combination in own)
             if own and cost <= budget:
                 found[name], budget = tuple(map(self._contrast, own)), budget - cost
@@ -167,10 +187,10 @@ class Predictors:
         return self.regression.coefficients[used[0]] if combination.weights[used].tolist() == [1] else None
 
     def _contrast(self, combination: Combination) -> Contrast:
-        estimate = Estimate(estimate=None, se=None)
         if label := self._lone_coefficient(combination):
             estimate = self.fit.mle.record.parameters[label]
         else:
+            estimate = Estimate(estimate=None, se=None)
             (used,) = np.nonzero(combination.weights)
             total = sum(
                 (expression.predictor(i) * weight for i, weight in enumerate(combination.weights[used].tolist())),
@@ -185,11 +205,16 @@ class Predictors:
             level=combination.level,
             reference=combination.reference,
             within=combination.within or None,
+            outcome=combination.outcome,
         )
 
     def overlaps(self, predictors: dict[str, Predictor], level: float) -> tuple[Overlap, ...]:
         """Sets in which a predictor's own test says little, since the others can stand in for it."""
-        tested = [name for name, p in predictors.items() if p.association.untested in (None, "collinear")]
+        tested = [
+            name
+            for name, p in predictors.items()
+            if p.association.untested in (None, "collinear") and name in self.usages
+        ]
         if all(predictors[name].association.is_clear(level) for name in tested):
             return ()
         found = []
@@ -207,18 +232,22 @@ class Predictors:
         all_terms = [self.usages[name].terms for name in names]
         terms = [set[FormulaTerm](term for term in own if len(term) == 1) or set(own) for own in all_terms]
         sharing = [(i, j) for i, j in combinations(range(len(names)), 2) if terms[i] & terms[j]]
-        units, centring = _components(len(names), sharing), self.regression.centring
-        blocks = [np.array(self._columns(term for i in unit for term in terms[i])) for unit in units]
+        units, first = _components(len(names), sharing), self.regression.linear[0]
+        blocks = [np.intersect1d(self._columns(t for i in unit for t in terms[i]), first.positions) for unit in units]
         # With no intercept, one of the constant's columns is left to stand for it.
-        blocks = [np.setdiff1d(block, centring.constant[:1]) for block in blocks]
+        blocks = [np.setdiff1d(block, first.constant[:1]) for block in blocks]
         curvature = self.maximum.inner_curvature
-        root = centring.to_centred @ self._gradients @ curvature.directions
+        root = first.to_centred @ self._gradients[first.positions] @ curvature.directions
         pairs = collinear_pairs(root / np.sqrt(np.abs(curvature.values) + _FLATTEST), blocks)
         return [
             tuple(names[i] for i in sorted(i for unit in joined for i in units[unit]))
             for joined in _components(len(units), pairs)
             if len(joined) > 1
         ]
+
+
+def _label(term: FormulaTerm, parameter: str) -> str:
+    return f"{parameter} ~ " * bool(parameter) + term_label(term)
 
 
 def _untested(reason: Untested) -> dict[str, Any]:

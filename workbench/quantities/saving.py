@@ -4,12 +4,14 @@ import numpy as np
 
 from workbench.arrays import stream
 from workbench.fitting.fitted import Fitted
+from workbench.fitting.parameters import as_reported
 from workbench.formula.regression import Regression
 from workbench.formula.usage import columns_of
 from workbench.inference.maximum import Maximum
 from workbench.quantities.groups import saved_groupings
-from workbench.quantities.parameters import as_reported
-from workbench.results.fits import Probe, SavedFit, SavedFormula, SavedSandwich
+from workbench.results.fits import Probe, SavedBaseline, SavedFit, SavedFormula, SavedSandwich
+
+_MOST_SAVED = 400_000  # numbers of a baseline
 
 
 def saved_fit(fit: Fitted) -> SavedFit | None:
@@ -50,7 +52,13 @@ def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedForm
         weights=regression.weight_column,
         ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
         case_control=regression.question.case_control,
-    )
+    ).adding(levels=regression.response.levels or None, time=regression.targets.time, baseline=_baseline(fit))
+
+
+def _baseline(fit: Fitted) -> SavedBaseline | None:
+    if (baseline := fit.targets.baseline) is None:
+        return None
+    return SavedBaseline(**{name: values.tolist() for name, values in baseline.thinned(_MOST_SAVED)._asdict().items()})
 
 
 def _probe(maximum: Maximum) -> Probe | None:

@@ -9,6 +9,7 @@ from workbench.report.misfit import misfit
 from workbench.report.named_effects import effect_cautions
 from workbench.report.numbers import brief, fixed, interval, percent
 from workbench.report.sandwich import sandwich_cautions
+from workbench.report.survival import design_cautions
 from workbench.results.records import Estimate, Incidental, Influence, LaplaceCheck, ModelResult, Results
 from workbench.words import counted, listing
 
@@ -42,7 +43,7 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
     if mle.message:
         yield mle.message
     yield from model.faults
-    if model.incidental:
+    if model.incidental and not (model.regression and model.regression.tiny_sets):
         yield _incidental(model.incidental)
     if posterior and posterior.saturated:
         yield (
@@ -68,8 +69,8 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
     yield from sandwich_cautions(model)
     if model.regression:
         yield from effect_cautions(model, model.regression)
-    if model.checks:
-        yield from misfit(model, model.checks, results)
+        yield from design_cautions(model, model.regression)
+    yield from misfit(model, results)
     lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]
     if lopsided:
         label, estimate = lopsided[0]

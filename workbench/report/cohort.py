@@ -13,6 +13,7 @@ from workbench.words import counted, listing
 
 _ENOUGH_EVENTS = 100  # and as many non-events: the usual least for an external validation
 _SCORES = {
+    "concordance": ("Concordance", 3, "1"),
     "auc": ("AUC", 3, "1"),
     "brier": ("Brier score", 4, "0"),
     "calibration_slope": ("Calibration slope", 2, "1"),
@@ -42,7 +43,8 @@ def score_table(scores: CohortScores) -> TextTable:
 
 
 def cohort_findings(scores: CohortScores) -> tuple[Finding, ...]:
-    answers = [*_left_out(scores), *(_of_means(scores) if scores.events is None else _of_risks(scores))]
+    of_kind = _of_times if scores.follow_up_events is not None else _of_means if scores.events is None else _of_risks
+    answers = [*_left_out(scores), *of_kind(scores)]
     return (
         *(Finding(kind="result", text=text) for text in answers),
         *(Finding(kind="caution", text=text) for text in _cautions(scores)),
@@ -82,6 +84,20 @@ def _slope(scores: CohortScores, key: str, things: str) -> str:
         f"the {things} are not spread out enough",
         unclear if low is not None else "it has no interval",
     )
+
+
+def _of_times(scores: CohortScores) -> Iterator[str]:
+    cohort = f"In {counted(scores.n, 'row')} with {counted(scores.follow_up_events or 0, 'event')}"
+    yield f"{cohort}, " + (
+        "no two times can be ranked."
+        if scores.concordance is None
+        else f"the concordance is {_quoted(scores, 'concordance')}."
+    )
+    if scores.time is None:
+        yield "That says nothing of whether the risks come true. To check those, add --time."
+    else:
+        yield f"What follows is of the risk by time {scores.time:g}, with the rows weighted for censoring."
+        yield from _of_risks(scores)
 
 
 def _of_risks(scores: CohortScores) -> Iterator[str]:

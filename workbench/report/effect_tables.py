@@ -20,10 +20,12 @@ def effect_table(results: Results) -> TextTable:
     for model in results.models:
         rows += [[model.name]] * (len(results.models) > 1 and bool(model.named_effects))
         for effect in model.named_effects:
-            has_risks |= bool(effect.event) and not effect.comparisons[0].odds_ratio
+            is_binary = not (effect.outcome or (model.regression and model.regression.survival))
+            has_risks |= bool(effect.event) and is_binary and not effect.comparisons[0].odds_ratio
             for c in effect.comparisons:
                 within = "" if c.subgroup is None else f", {effect.by} {c.subgroup}"
-                rows += [[f"{effect.column} {c.level} vs {effect.reference}{within} (n = {c.n:,})"]]
+                of = f"{effect.event}: " * (not is_binary)
+                rows += [[f"{of}{effect.column} {c.level} vs {effect.reference}{within} (n = {c.n:,})"]]
                 rows += _rows(model, effect, c)
     kinds, level = {row[2] for row in rows if len(row) > 1} - {""}, level_text(results.level)
     shared = f" {kinds.pop()}" if len(kinds) == 1 else ""
@@ -31,7 +33,14 @@ def effect_table(results: Results) -> TextTable:
     found = table(["Quantity", f"MLE ({level}{shared})", "Its interval", f"Post. median ({level})"], rows)
     is_rescaled = any(m.mle.sandwich and m.posterior and m.named_effects for m in results.models)
     notes = ["Beside a sandwich interval, the posterior's is rescaled to the sandwich."] * is_rescaled
-    return replace(found, notes=(*notes, *[_NEEDED, SHARE_OF_EVENTS] * has_risks))
+    return replace(
+        found,
+        notes=(
+            *notes,
+            *[_NEEDED] * any(row[0].startswith("Number needed") for row in rows),
+            *[SHARE_OF_EVENTS] * has_risks,
+        ),
+    )
 
 
 def _rows(model: ModelResult, effect: NamedEffect, c: Comparison) -> list[list[str]]:

@@ -7,6 +7,7 @@ from workbench.report.named_effects import effect_findings
 from workbench.report.prediction_tables import generalisation, simulation_findings
 from workbench.report.sandwich import sandwich_findings
 from workbench.report.support import leading_model, support
+from workbench.report.survival import survival_findings
 from workbench.results.records import Finding, Results
 
 
@@ -16,6 +17,7 @@ def findings(results: Results) -> tuple[Finding, ...]:
         *asked_quantities(results),
         *support(results),
         *headline(results),
+        *survival_findings(results),
         generalisation(results, leading_model(results)),
         agreement(results),
         *sandwich_findings(results),

@@ -5,7 +5,7 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from workbench.report.canvas import FAINT, INK, LIKELIHOOD, POSTERIOR, PRIOR, WALD, logarithmic, panel, short, svg
-from workbench.results.exhibits import Agreement, Discrimination, ParameterCurves, SearchPath, SeparationPlot
+from workbench.results.exhibits import Agreement, Curve, Discrimination, ParameterCurves, SearchPath, SeparationPlot
 
 _DROPS = (-1000, -300, -100, -30, -12, -6, -3, -1, -0.25)
 _MOST_TRACES = 4
@@ -36,6 +36,13 @@ def by_fitted_value(title: str, item: Agreement, band: str) -> Markup:
         axes.vlines(item.expected, item.low, item.high, color=band, linewidth=1.2, alpha=0.8)
     axes.plot(item.expected, item.observed, "o", color=INK)
     return svg(axes, f"Observed against expected {item.outcome}, in groups of rows")
+
+
+def residual_quantiles(title: str, curve: Curve) -> Markup:
+    axes = panel(title, x="Expected, if the model is right", y="Quantile residual")
+    axes.plot([curve.x[0], curve.x[-1]], [curve.x[0], curve.x[-1]], color=LIKELIHOOD, linewidth=0.9)
+    axes.plot(curve.x, curve.y, "o", color=INK, markersize=2.2)
+    return svg(axes, "The quantile residuals against the normal's quantiles")
 
 
 def discrimination(title: str, item: Discrimination) -> list[Markup]:

@@ -112,12 +112,21 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
         own = [contrast for contrast in predictor.contrasts if contrast not in shown]
         if predictor.contrasts and len(shown) + len(own) <= _MOST:
             shown += own
-        elif not predictor.is_curve:
+        elif not predictor.is_curve and not predictor.is_only_further:
             left.append(name)
     if known := [contrast for contrast in shown if contrast.estimate is not None]:
         of_event = f" of {regression.event}" if regression.event else ""
+        of_event = f", against the outcome {regression.levels[0]}," if regression.family == "categorical" else of_event
         phrases = [_effect(contrast, regression) for contrast in known]
         yield f"The {measure_of(regression)}{of_event} is {_joined(phrases, level)}."
+        if regression.ratio_name == "time ratio":
+            yield "Above 1, the event comes later."
+    for parameter, meaning in regression.meanings.items():
+        if names := [name for name in wanted if parameter in regression.predictors[name].acts_on]:
+            yield (
+                f"{listing(names)} may act on {parameter}, {meaning}: the test covers "
+                "that, and the tables have its coefficients."
+            )
     if unknown := [contrast_subject(contrast) for contrast in shown if contrast.estimate is None]:
         yield f"The data give no estimate {listing(unknown, last='or')}."
     if left:

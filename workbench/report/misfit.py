@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.report.numbers import brief, fixed
+from workbench.report.numbers import brief, fixed, p_phrase
 from workbench.results.records import MISFIT_P, Checks, ModelResult, Results
 from workbench.words import counted, quoted
 
@@ -14,7 +14,18 @@ _FOR_DISPERSION = {
         "zero_inflated_negativebinomial",
         "a zero-inflated negative binomial",
     ),
-    "binomial": ("betabinomial", None, "a beta-binomial, or a random effect for each row"),
+    "binomial": ("betabinomial", "betabinomial", "a beta-binomial"),
+    "hurdlepoisson": ("hurdlenegativebinomial", "hurdle_negativebinomial", "a hurdle negative binomial"),
+}
+_DEPARTURES = {
+    "low": "mostly lie lower than it expects",
+    "high": "mostly lie higher than it expects",
+    "wide": "fall in its tails too often",
+    "narrow": "gather nearer its centre than it expects, perhaps with a few far out",
+    "left": "are skewed further to the left than it allows",
+    "right": "are skewed further to the right than it allows",
+    "heavy": "have heavier tails than it allows",
+    "light": "have shorter tails than it expects, or more than one peak",
 }
 _FOR_ZEROS = {
     "poisson": ("zero_inflated_poisson", "zero_inflated_poisson", "a zero-inflated Poisson"),
@@ -23,7 +34,23 @@ _FOR_ZEROS = {
 _EVENTS_PER_PARAMETER = 10
 
 
-def misfit(model: ModelResult, checks: Checks, results: Results) -> Iterator[str]:
+def misfit(model: ModelResult, results: Results) -> Iterator[str]:
+    checks = model.checks or Checks()
+    yield from _of_checks(model, checks, results)
+    is_explained = (checks.overdispersed and model.family in _FOR_DISPERSION) or (
+        _has_excess_zeros(checks) and model.family in _FOR_ZEROS
+    )
+    if (residuals := model.residuals) and residuals.departure and not is_explained:
+        yield (
+            "By their quantile residuals, the outcomes do not follow this model's "
+            f"distribution ({p_phrase(residuals.p)}): they "
+            f"{_DEPARTURES[residuals.departure]}. That matters most for what it "
+            "predicts of single rows. Look for a missing "
+            "term, or try another family."
+        )
+
+
+def _of_checks(model: ModelResult, checks: Checks, results: Results) -> Iterator[str]:
     family = model.family or ""
     if checks.overdispersed and family in _FOR_DISPERSION and model.k:
         ratios = [e.se_robust / e.se for e in model.mle.parameters.values() if e.se and e.se_robust]
@@ -71,11 +98,11 @@ def _about_zeros(model: ModelResult, checks: Checks, results: Results) -> str:
     return f"{meaning} {_remedy(model, results, *_FOR_ZEROS[model.family or ''])}"
 
 
-def _remedy(model: ModelResult, results: Results, family: str, option: str | None, words: str) -> str:
+def _remedy(model: ModelResult, results: Results, family: str, option: str, words: str) -> str:
     """A family that the run has tried already is not advised, but judged."""
     tried = next((other for other in _wider_models(model, results) if other.family == family), None)
     if tried is None:
-        return f"Try {words}{f' (--family {option})' if option and model.regression else ''}."
+        return f"Try {words}{f' (--family {option})' if model.regression else ''}."
     if (tried.mle.aic or 0.0) < (model.mle.aic or 0.0):
         return f"{quoted(tried.name)} allows for that, and has the lower AIC."
     return f"{quoted(tried.name)} allows for that and does no better, so look for odd rows or a missing term."

@@ -28,8 +28,13 @@ def effect_findings(results: Results) -> Iterator[str]:
     for column in dict.fromkeys(effect.column for model in results.models for effect in model.named_effects):
         for model in best_with(results, lambda m: any(e.column == column for e in m.named_effects)):  # noqa: B023
             assert model.regression
-            effect = next(effect for effect in model.named_effects if effect.column == column)
-            yield from _Paragraphs(model, model.regression, effect, results).all()
+            first, *others = (
+                _Paragraphs(model, model.regression, effect, results)
+                for effect in model.named_effects
+                if effect.column == column
+            )
+            if not model.regression.withheld:
+                yield from first.beside(others) if others else first.all()
 
 
 class _Paragraphs:
@@ -48,6 +53,22 @@ class _Paragraphs:
             yield f"The table of effects has {counted(len(rest), 'more level')} of {self.effect.column}."
         if self.effect.by:
             yield " ".join([*self._subgroups(len(overall) == 1), self._interaction()])
+
+    def beside(self, others: list["_Paragraphs"]) -> Iterator[str]:
+        """Where the outcome has levels, each of which has an effect."""
+        overall = [i for i, c in enumerate(self.effect.comparisons) if c.subgroup is None]
+        for position in overall[:_MOST_LEVELS]:
+            changes = (
+                f"{own.effect.event} by "
+                + own._with_interval(at_mle(own.model, own.effect.comparisons[position].difference), own.times)
+                for own in (self, *others)
+            )
+            opening = (
+                f"For {self._subject(self.effect.comparisons[position])}, the chance changes, in percentage points, of"
+            )
+            yield " ".join([f"{opening} {listing(changes, 6)}.", *(self._basis() if not position else ())])
+        if self.effect.by:
+            yield f"The table of effects gives {self.effect.column} within each {self.effect.by}. {self._interaction()}"
 
     def _with_interval(self, found: Figure, times: float = 1.0, unit: str = "", kind: str | None = None) -> str:
         value, ends = found.texts(times)
@@ -150,7 +171,7 @@ class _Paragraphs:
 
 
 def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
-    if regression.case_control:
+    if regression.case_control and not model.is_partial:
         yield (
             "This is a case-control sample, so its share of events, and the intercept, come from its design. "
             "Odds ratios hold. Risks, their differences and ratios, the number needed to treat and the points score "

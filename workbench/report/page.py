@@ -23,6 +23,8 @@ from workbench.report import (
     prediction_tables,
     regression_figures,
     regression_tables,
+    survival,
+    survival_figures,
     tables,
 )
 from workbench.report.differences import differences, explanations
@@ -80,6 +82,7 @@ def render(results: Results, exhibits: Exhibits) -> str:
             coding=regression_tables.coding(results),
             refit_notes=prediction_tables.refit_notes(results),
             scored=scored,
+            calculated=results.calculated_model,
             share_of_events=regression_tables.SHARE_OF_EVENTS,
             calculator=calculator,
             script=Markup(script),
@@ -95,6 +98,9 @@ def render(results: Results, exhibits: Exhibits) -> str:
                 "estimates": tables.estimate_table(results, _MOST_ROWS),
                 "named_effects": effect_tables.effect_table(results),
                 "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
+                "hazard_ratios": regression_tables.hazard_ratio_table(results, _MOST_ROWS),
+                "medians": survival.median_table(results),
+                "proportionality": survival.proportionality_table(results),
                 "subgroups": regression_tables.subgroup_table(results),
                 "risks": regression_tables.risk_table(results),
                 "terms": regression_tables.term_table(results),
@@ -133,11 +139,18 @@ def _figures(results: Results, exhibits: Exhibits, faults: Faults) -> dict[str, 
         draw("ratios", regression_figures.ratio_forest, model)
         for curve in shown.effects[:each]:
             outcome = "Risk" if model.regression and model.regression.event else "Mean outcome"
+            outcome = outcome if curve.outcome is None else f"Chance of {curve.outcome}"
             draw("effects", regression_figures.effect_figure, curve.predictor if is_alone else name, curve, outcome)
         if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
             draw("shifts", estimate_figures.shifts, name, own)
         for bars in shown.frequencies:
             draw("frequencies", fit_figures.rootogram, name, bars, band)
+        if shown.residuals:
+            draw("residuals", fit_figures.residual_quantiles, name, shown.residuals)
+        if shown.survival:
+            draw("survival", survival_figures.survival_curves, name, shown.survival)
+        for drift in shown.drifts[:each]:
+            draw("drifts", survival_figures.drift, drift.curve.predictor + within, drift)
         for bars in shown.groups:
             draw("groups", fit_figures.by_fitted_value, name, bars, band)
         for variable, effects in list((model.groups or {}).items())[:each]:

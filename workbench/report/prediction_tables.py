@@ -12,6 +12,7 @@ _SCORES = {
     "auc": ("AUC", 3),
     "brier": ("Brier score", 4),
     "calibration_slope": ("Calibration slope", 2),
+    "concordance": ("Concordance", 3),
     "log_score": ("Log score per row", 3),
 }
 
@@ -119,6 +120,13 @@ def generalisation(results: Results, model: ModelResult | None) -> str | None:
             )
             sentence += f" The corrected calibration slope is {fixed(slope)}: {meaning}."
         return sentence
+    if validation.concordance is not None:
+        return (
+            f"{subject} has a concordance of {fixed(apparent['concordance'])} on "
+            "the rows that it was fitted to, but expect "
+            f"about {fixed(validation.concordance)} on new ones like them "
+            f"({counted(validation.resamples, 'bootstrap refit')})."
+        )
     if validation.log_score is None:
         return None
     return (

@@ -52,6 +52,7 @@ def effect_forests(model: ModelResult, is_alone: bool) -> list[Markup]:
                     bars.append((shift - row, found.value, found.ends, colour))
             names = [(c.subgroup or "All") if effect.by else c.level for c in comparisons]
             title = f"{effect.column} {level or ''} against {effect.reference}" + f", by {effect.by}" * bool(effect.by)
+            title += f": {effect.event}" * bool(effect.outcome)
             measure = "Risk difference, % points" if effect.event else "Difference in means"
             x = "Odds ratio (log scale)" if is_odds else measure
             figures.append(

@@ -1,6 +1,7 @@
 """The tables that only a formula's model has."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
@@ -43,9 +44,8 @@ def measure_of(regression: RegressionResult) -> str:
 def contrast_subject(contrast: Contrast) -> str:
     subject = f"for {contrast.variable} {contrast.level} against {contrast.reference}"
     within = listing(f"{name} is {label}" for name, label in contrast.within.items())
-    return (f"per unit of {contrast.variable}" if contrast.level is None else subject) + f" where {within}" * bool(
-        within
-    )
+    subject = f"per unit of {contrast.variable}" if contrast.level is None else subject
+    return f"for the outcome {contrast.outcome} " * bool(contrast.outcome) + subject + f" where {within}" * bool(within)
 
 
 def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[str, str]:
@@ -73,11 +73,23 @@ def subgroup_table(results: Results) -> TextTable:
 
 
 def ratio_table(results: Results, most: int) -> TextTable:
+    return _ratio_table(results, most, lambda regression: (regression.ratio_name, regression.ratios))
+
+
+def hazard_ratio_table(results: Results, most: int) -> TextTable:
+    """Of the models whose coefficients give ratios of times."""
+    return _ratio_table(results, most, lambda regression: ("hazard ratio", regression.hazard_ratios))
+
+
+def _ratio_table(
+    results: Results, most: int, ratios_of: Callable[[RegressionResult], tuple[str | None, dict[str, Measure] | None]]
+) -> TextTable:
     rows, level = [], level_text(results.level)
-    names = {r.ratio_name for _, r in _regressions(results) if r.ratio_name and r.ratios}
-    for heading, regression in _regressions(results):
-        if regression.ratios:
-            rows += [[f"{heading[0][0]}: {regression.ratio_name}s"]] if len(names) > 1 else heading
+    each = [(heading, *ratios_of(regression)) for heading, regression in _regressions(results)]
+    names = {name for _, name, ratios in each if name and ratios}
+    for heading, name, ratios in each:
+        if ratios:
+            rows += [[f"{heading[0][0]}: {name}"]] if len(names) > 1 else heading
             rows += [
                 [
                     label,
@@ -86,7 +98,7 @@ def ratio_table(results: Results, most: int) -> TextTable:
                     ratio_text(e.posterior_median, e),
                     ratio_interval(e.posterior_interval, e),
                 ]
-                for label, e in list(regression.ratios.items())[:most]
+                for label, e in list(ratios.items())[:most]
             ]
     title = names.pop().capitalize() if len(names) == 1 else "Ratio"
     found = table(["Coefficient", title, interval_heading(results), "Post. median", f"Posterior {level}"], rows)
@@ -160,6 +172,13 @@ def risk_table(results: Results) -> TextTable:
 def coding(results: Results) -> list[str]:
     """Which outcome is the event, and which levels are the references."""
     regressions = [regression for _, regression in _regressions(results)]
-    sentences = [f"The event is {regression.event}." for regression in regressions if regression.event]
+    sentences = [
+        f"The event is {regression.event}."
+        for regression in regressions
+        if regression.event and regression.event != "the event"
+    ]
+    sentences += [
+        f"Each level of the outcome stands against {r.levels[0]}." for r in regressions if r.family == "categorical"
+    ]
     references = dict.fromkeys(f"{level} for {name}" for r in regressions for name, level in r.references.items())
     return list(dict.fromkeys(sentences + [f"Reference levels: {', '.join(references)}."] * bool(references)))

@@ -124,7 +124,12 @@ def ranking_table(results: Results) -> TextTable:
         rows += map(_ranking_row, group)
     columns = ["Model", "k", "Log-lik.", "AIC", "ΔAIC", "Weight", "BIC", "ΔBIC", "Weight", "LOO", "ΔLOO ± SE", "Weight"]
     columns.append("LOO by group")
-    return marked(table(columns, rows), results, "AIC", "BIC", "LOO", "Δ", "Weight")
+    notes = (
+        "A partial or conditional likelihood ranks only models that compare the "
+        "same rows. Its LOO leaves out an event or a set.",
+    )
+    found = replace(table(columns, rows), notes=notes * any(model.is_partial for model in results.models))
+    return marked(found, results, "AIC", "BIC", "LOO", "Δ", "Weight")
 
 
 def _ranking_row(model: ModelResult) -> list[str]:
@@ -244,10 +249,22 @@ def check_table(results: Results) -> TextTable:
     rows = []
     for model in results.models:
         if c := model.checks:
-            rows.append([model.name, fixed(c.dispersion), fixed(c.zeros, 0), fixed(c.zeros_expected, 1), *scores(c)])
+            rows.append(
+                [
+                    model.name,
+                    fixed(c.dispersion),
+                    fixed(c.zeros, 0),
+                    fixed(c.zeros_expected, 1),
+                    *scores(c),
+                    fixed(c.concordance, 3),
+                ]
+            )
         if model.posterior and model.posterior.checks:
-            rows.append([f"{model.name}: posterior, by LOO", *[ABSENT] * 3, *scores(model.posterior.checks)])
-    return table(["Model", "Dispersion", "Zeros seen", "Zeros expected", "AUC", "Brier score", "Cross-entropy"], rows)
+            rows.append([f"{model.name}: posterior, by LOO", *[ABSENT] * 3, *scores(model.posterior.checks), ABSENT])
+    return table(
+        ["Model", "Dispersion", "Zeros seen", "Zeros expected", "AUC", "Brier score", "Cross-entropy", "Concordance"],
+        (row for row in rows if set(row[1:]) != {ABSENT}),
+    )
 
 
 def robust_table(results: Results, most: int) -> TextTable:

@@ -13,7 +13,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from workbench.plain import plain
-from workbench.report import effect_tables, prediction_tables, regression_tables, tables
+from workbench.report import effect_tables, prediction_tables, regression_tables, survival, tables
 from workbench.report.cohort import score_table
 from workbench.report.tables import TextTable
 from workbench.results.cohort import CohortScores
@@ -61,6 +61,8 @@ def print_run(results: Results, console: Console) -> None:
         ("The effect in question", effect_tables.effect_table(results)),
         ("Estimates", tables.estimate_table(results, _MOST_ROWS)),
         ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
+        ("Hazard ratios", regression_tables.hazard_ratio_table(results, _MOST_ROWS)),
+        ("Time to the event, by Kaplan and Meier", survival.median_table(results)),
         ("Effects within subgroups", regression_tables.subgroup_table(results)),
         ("Average risks", regression_tables.risk_table(results)),
         ("Terms", regression_tables.term_table(results)),

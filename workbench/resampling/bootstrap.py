@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from workbench.arrays import Array, stream
+from workbench.density.follow_up import FollowUp
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
-from workbench.density.term import weighted
+from workbench.density.term import Quantity, weighted
 from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
 from workbench.inference.search import maximise
+from workbench.inference.survival import concordance
 from workbench.latent.laplace import Marginal
 from workbench.latent.structure import structure_of
 from workbench.resampling.batch import Batch
@@ -34,10 +36,13 @@ class BootstrapJob:
     root: Array | None  # of the covariance, if the maximum is a regular one
     rank: int
     seed: int
+    ranking: tuple[FollowUp, Quantity] | None = None  # of a time to an event
 
     @property
     def scores(self) -> tuple[str, ...]:
         outcomes = self.model.outcomes
+        if self.ranking:  # a partial likelihood's size depends on the risk sets, and so on the resample
+            return ("concordance", "log_score") if outcomes else ("concordance",)
         is_binary = (
             len(outcomes) == len(self.model.likelihood.terms) == 1 and outcomes[0].is_binary and outcomes[0].mean
         )
@@ -119,7 +124,13 @@ class BootstrapJob:
             logliks = model.likelihood.rows(x)
             totals = [weighted(logliks, w).sum(axis=1) for w in both]
         columns = [[total / w.sum(axis=1)] for total, w in zip(totals, both, strict=True)]
-        if len(self.scores) > 1 and (outcome := model.outcomes[0]).mean:
+        if self.ranking:
+            follow_up, predictors = self.ranking[0], self.ranking[1].rows(x)
+            for found, own in zip(columns, both, strict=True):
+                pairs = zip(predictors, own, strict=True)
+                found.insert(0, np.array([concordance(replace(follow_up, weights=w), eta) for eta, w in pairs]))
+                del found[len(self.scores) :]
+        elif len(self.scores) > 1 and (outcome := model.outcomes[0]).mean:
             risk, tallies = risks(outcome, outcome.mean.rows(x)), [Tally.of(outcome, w) for w in both]
             for found, tally, auc in zip(columns, tallies, aucs(risk, tallies), strict=True):
                 found[:0] = [auc, brier(risk, tally), calibration_slopes(risk, tally)]

@@ -19,6 +19,9 @@ class CohortScores(Record):
     n: int
     events: int | None = None
     log_score: MaybeNumber
+    concordance: MaybeNumber = None
+    follow_up_events: int | None = None  # of a time to an event; `events` are then those by `time`
+    time: MaybeNumber = None
     auc: MaybeNumber = None
     brier: MaybeNumber = None
     calibration_slope: MaybeNumber = None

@@ -70,6 +70,28 @@ class EffectCurve(Record):
     mean: Series
     low: Series
     high: Series
+    outcome: str | None = None  # the level whose chance it is
+
+
+class SurvivalCurve(Record):
+    label: str
+    observed: Curve  # Kaplan and Meier's steps
+    fitted: Curve | None
+    at_risk: tuple[int, ...]
+
+
+class SurvivalPlot(Record):
+    time: str
+    by: str | None
+    ticks: Series  # at which those at risk are counted
+    groups: tuple[SurvivalCurve, ...]
+
+
+class Drift(Record):
+    """A log hazard ratio in successive stretches of time, from the scaled Schoenfeld residuals."""
+
+    curve: EffectCurve
+    overall: Number
 
 
 class Discrimination(Record):
@@ -110,6 +132,9 @@ class ModelExhibits(Record):
     separation: SeparationPlot | None = None
     discrimination: Discrimination | None = None
     calculator: Calculator | None = None
+    survival: SurvivalPlot | None = None
+    drifts: tuple[Drift, ...] = ()
+    residuals: Curve | None = None  # their quantiles, against the normal's
 
 
 class ColumnSummary(Record):

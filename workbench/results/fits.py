@@ -24,6 +24,15 @@ class SavedGrouping(Record):
     covariances: list[list[list[float]]]  # of each pair of effects, given the parameters
 
 
+class SavedBaseline(Record):
+    ends: Vector
+    strata: tuple[int, ...]
+    times: Vector
+    intercepts: Vector
+    errors: Vector
+    means: tuple[Vector, ...]
+
+
 class SavedFormula(Record):
     text: str
     dot: tuple[str, ...]  # the columns for which a dot stood
@@ -34,6 +43,9 @@ class SavedFormula(Record):
     groupings: tuple[SavedGrouping, ...] = ()
     weights: str | None = None  # the column of frequencies
     case_control: bool = False
+    levels: tuple[str, ...] = ()  # of the outcome
+    time: float | None = None
+    baseline: SavedBaseline | None = None  # of a Cox model
     ranges: dict[str, tuple[float, float]] = {}  # of each input that holds numbers
 
 

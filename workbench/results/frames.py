@@ -42,11 +42,14 @@ def effect_frame(results: Results) -> pd.DataFrame:
     for model in results.models:
         summaries = model.posterior.derived if model.posterior else {}
         for effect in model.named_effects:
+            of_level = "" if effect.outcome is None else f"[{effect.outcome}]"
             for c in effect.comparisons:
                 labels = {"mean": c.mean, "difference": c.difference, "ratio": c.ratio, "odds_ratio": c.odds_ratio}
                 entries = [(effect.reference, "mean", c.reference_mean), *((c.level, *item) for item in labels.items())]
                 rows += [
-                    dict(zip(keys, (model.name, effect.column, level, c.subgroup or "", measure), strict=True))
+                    dict(
+                        zip(keys, (model.name, effect.column, level, c.subgroup or "", measure + of_level), strict=True)
+                    )
                     | _flat(model.mle.derived.get(label))
                     | _flat(summaries.get(label), "posterior_")
                     for level, measure, label in entries

@@ -170,6 +170,19 @@ class Checks(Record):
     auc: MaybeNumber = None
     brier: MaybeNumber = None
     cross_entropy: MaybeNumber = None
+    concordance: MaybeNumber = None
+    proportional_hazards: MaybeNumber = None  # p
+    proportional_odds: MaybeNumber = None  # p
+    proportional_by_column: dict[str, MaybeNumber] = {}
+    subsample: int | None = None  # the rows on which those rest, if not all
+
+
+class Residuals(Record):
+    """Whether the randomised quantile residuals are spread as the model says."""
+
+    rows: int
+    p: Number
+    departure: Literal["low", "high", "wide", "narrow", "left", "right", "heavy", "light"] | None
 
 
 class Rank(Record):
@@ -223,6 +236,7 @@ class Validation(Record):
     auc: MaybeNumber = None
     brier: MaybeNumber = None
     calibration_slope: MaybeNumber = None
+    concordance: MaybeNumber = None
     log_score: MaybeNumber = None
     apparent: dict[str, MaybeNumber] = {}
     errors: dict[str, MaybeNumber] = {}
@@ -268,6 +282,7 @@ class ModelResult(Record):
     mle: Mle
     posterior: Posterior | None = None
     checks: Checks | None = None
+    residuals: Residuals | None = None
     validation: Validation | None = None
     simulation: Simulation | None = None
     laplace: LaplaceCheck | None = None
@@ -293,6 +308,11 @@ class ModelResult(Record):
     @property
     def effect_labels(self) -> list[str]:
         return [label for effect in self.named_effects for c in effect.comparisons for label in c.labels]
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its likelihood is conditional on how many events there were in each set of rows."""
+        return self.mle.criterion in ("partial likelihood", "conditional likelihood")
 
     @property
     def named_effects(self) -> tuple[NamedEffect, ...]:
@@ -372,6 +392,12 @@ class Results(Record):
         """The logit whose points score and calculator the report shows: the one with the lowest AIC."""
         scored = [model for model in self.models if model.regression and model.regression.score]
         return min(scored, key=lambda model: model.mle.aic or 0.0, default=None)
+
+    @property
+    def calculated_model(self) -> ModelResult | None:
+        """That one or, with none, the first that gives the risk by a time."""
+        timed = (model for model in self.models if model.regression and model.regression.time is not None)
+        return self.scored_model or next((model for model in timed if model.mle.status == "ok"), None)
 
     def said(self, kind: str) -> list[str]:
         return [finding.text for finding in self.findings if finding.kind == kind]

@@ -79,6 +79,7 @@ class Contrast(Record):
     level: str | None = None
     reference: str | None = None
     within: dict[str, str] = {}  # the subgroup, under an interaction
+    outcome: str | None = None  # the level of a categorical outcome, which stands against its first
     estimate: MaybeNumber
     interval: Interval | None = None
     interval_kind: IntervalKind | None = None
@@ -92,6 +93,8 @@ class Predictor(Test):
     is_curve: bool = False  # so that no one number is its effect
     modifiers: tuple[str, ...] = ()  # the columns that it interacts with
     varies_by: tuple[str, ...] = ()  # the groupings in which it has a random slope
+    acts_on: tuple[str, ...] = ()  # the further parameters in whose formulas it is
+    is_only_further: bool = False
     equal_levels: Test | None = None  # where its terms stand in for lower ones, which this test keeps
     contrasts: tuple[Contrast, ...] = ()  # all of them, or none where there are too many
 
@@ -138,6 +141,7 @@ class NamedEffect(Record):
     reference: str
     is_amount: bool
     event: str | None = None  # where the means are its risks
+    outcome: str | None = None  # the level, where the outcome has several
     by: str | None = None
     comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup
     interaction: Test | None = None  # of the terms that hold both columns, if there are any
@@ -159,6 +163,28 @@ class Score(Record):
     message: str | None = None  # why there is no score
 
 
+class SurvivalGroup(Record):
+    label: str
+    n: int
+    events: int
+    median: MaybeNumber  # by Kaplan and Meier; null where the curve stays above a half
+    interval: Interval
+
+
+class Survival(Record):
+    end: Number  # of the longest follow-up
+    by: str | None = None
+    groups: tuple[SurvivalGroup, ...]  # all the rows, and then each level of that column
+
+
+class TinySets(Record):
+    """A factor with a coefficient for every few rows."""
+
+    column: str
+    count: int
+    formula: str  # with strata() in its place
+
+
 class RegressionResult(Record):
     formula: str
     family: str
@@ -174,6 +200,13 @@ class RegressionResult(Record):
     risks: tuple[RiskEffect, ...] | None = None
     score: Score | None = None
     effects: tuple[NamedEffect, ...] = ()
+    levels: tuple[str, ...] = ()  # of the outcome
+    meanings: dict[str, str] = {}  # of the further parameters that have a formula
+    hazard_ratios: dict[str, Measure] | None = None  # where the ratios are of times
+    survival: Survival | None = None
+    time: MaybeNumber = None
+    withheld: str | None = None  # why the named effects are
+    tiny_sets: TinySets | None = None
     case_control: bool = False
     offsets: tuple[str, ...] = ()  # the columns in them
     has_groups: bool = False

@@ -75,7 +75,7 @@ def labelled_column(name: str, codes: pd.Series, labels: Mapping[Any, str], wher
     shared = {code: f"{label} ({level_name(code)})" for code, label in names.items() if uses[label.casefold()] > 1}
     names |= shared
     notes = [Note(f"codes that share a label were kept apart: {listing(shared.values())}.", name)] if shared else []
-    as_labels = codes.map(names).astype(pd.CategoricalDtype(list(names.values())))
+    as_labels = codes.map(names).astype(pd.CategoricalDtype(list(names.values()), ordered=True))
     if not pd.api.types.is_numeric_dtype(codes):
         return Column(as_labels, tuple(notes))
     if len(labelled) == len(present):

@@ -26,10 +26,20 @@
     ["log", (a, base = Math.E) => Math.log(a) / Math.log(base)],
     ["ifelse", (test, yes, no) => (test ? yes : no)],
     ["sigmoid", (a) => 1 / (1 + Math.exp(-a))],
+    ["erfc", erfc],
     ["pmin", Math.min],
     ["pmax", Math.max],
-    ...["log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor"].map((name) => [name, Math[name]]),
+    ...["log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"].map((name) => [name, Math[name]]),
   ]);
+
+  // By the series of erf near zero, and by Laplace's continued fraction in the tails.
+  function erfc(x) {
+    if (x < 0) return 2 - erfc(-x);
+    let sum = 0;
+    for (let k = 60; k > 0; k--) sum = x < 2 ? ((1 + sum) * 2 * x * x) / (2 * k + 1) : k / 2 / (x + sum);
+    const height = Math.exp(-x * x) / Math.sqrt(Math.PI);
+    return x < 2 ? 1 - 2 * x * height * (1 + sum) : height / (x + sum);
+  }
 
   function evaluate([kind, ...parts], inputs) {
     if (kind === "number") return parts[0];

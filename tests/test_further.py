@@ -1,0 +1,106 @@
+"""Formulas for further parameters, the families that have them, and the quantile residuals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import estimates, said
+from pytest import approx
+from scipy import optimize, stats
+from scipy.special import expit
+
+import workbench as wb
+
+rng = np.random.default_rng(16)
+x, z = rng.normal(size=(2, 300))
+ROWS = pd.DataFrame({"x": x, "z": z, "size": 1 + x + np.exp(0.5 * z) * rng.standard_t(4, 300)})
+ROWS["count"] = rng.poisson(np.exp(1 + 0.4 * x) * rng.gamma(3, 1 / 3, 300)) * (rng.random(300) < expit(0.5 + z))
+ROWS["yes"] = rng.binomial(12, rng.beta(4 * expit(x), 4 * expit(-x)))
+
+
+def fitted(formula, table=ROWS, **options):
+    return wb.regress(table, formula, **{"sample": False, "profile": False} | options)
+
+
+def hurdle(count, psi):
+    y = ROWS["count"]
+    return np.log(np.where(y, psi * count.pmf(y) / count.sf(0), 1 - psi)), psi * count.mean() / count.sf(0)
+
+
+def inflated(count, psi):
+    return np.log(psi * count.pmf(ROWS["count"]) + (1 - psi) * (ROWS["count"] == 0)), psi * count.mean()
+
+
+def negative_binomial(mu, alpha):
+    return stats.nbinom(alpha, alpha / (alpha + mu))
+
+
+# Each row's log density and its mean, from the two linear predictors and any constant.
+MODELS = {
+    "gaussian": ("size ~ x; sigma ~ z", lambda a, b: (stats.norm.logpdf(ROWS["size"], a, np.exp(b)), a)),
+    "studentt": ("size ~ x; sigma ~ z", lambda a, b, nu: (stats.t.logpdf(ROWS["size"], nu, a, np.exp(b)), a)),
+    "zero_inflated_poisson": ("count ~ x; psi ~ z", lambda a, b: inflated(stats.poisson(np.exp(a)), expit(b))),
+    "hurdle_poisson": ("count ~ x; psi ~ z", lambda a, b: hurdle(stats.poisson(np.exp(a)), expit(b))),
+    "hurdle_negativebinomial": (
+        "count ~ x; psi ~ z",
+        lambda a, b, alpha: hurdle(negative_binomial(np.exp(a), alpha), expit(b)),
+    ),
+    "betabinomial": (
+        "cbind(yes, 12 - yes) ~ x; kappa ~ z",
+        lambda a, b: (stats.betabinom.logpmf(ROWS.yes, 12, expit(a) * np.exp(b), expit(-a) * np.exp(b)), expit(a)),
+    ),
+}
+
+
+@pytest.mark.parametrize("family", MODELS)
+def test_a_further_parameter_has_a_formula(family):
+    formula, written_out = MODELS[family]
+    run = fitted(formula, family=family)
+
+    def at(v):
+        return written_out(v[0] + v[1] * x, v[2] + v[3] * z, *v[4:])
+
+    v, (model,) = estimates(run.mle), run.results.models
+    assert run.mle.loglik == approx(-optimize.minimize(lambda v: -at(v)[0].sum(), v + 0.05).fun, abs=1e-4)
+    assert run.predict(ROWS)["mean"].to_numpy() == approx(at(v)[1])
+    assert run.validate(ROWS).scores.log_score == approx(at(v)[0].mean())
+    assert (model.faults, model.residuals.rows, model.regression.predictors["z"].df) == ((), 300, 1)
+
+
+def test_a_column_is_tested_in_every_part_that_holds_it():
+    run = wb.regress(ROWS, "count ~ x; psi ~ x", "count ~ z + x; psi ~ z + x", family="hurdle_poisson", sample=False)
+    (test,), predictor = run.results.lr_tests, run.results.models[1].regression.predictors["z"]
+    assert (predictor.statistic, predictor.df, predictor.terms) == (approx(test.statistic), 2, ("z", "psi ~ z"))
+
+
+def test_residuals_depart_only_where_the_family_is_wrong():
+    assert "heavier tails" in said(fitted("I(size^3) ~ 1"))
+    for formula, family in (("size ~ x; sigma ~ z", "studentt"), ("cbind(yes, 12 - yes) ~ x", "betabinomial")):
+        assert "quantile residuals" not in said(fitted(formula, family=family))
+    (model,) = fitted("size ~ x").results.models
+    a, b, sigma = estimates(model.mle)
+    u = 2 * stats.norm.cdf(ROWS["size"], a + b * x, sigma) - 1
+    means = np.polynomial.legendre.legvander(u, 4).mean(axis=0)[1:]
+    assert model.residuals.p == approx(stats.chi2.sf(300 * means**2 @ [3, 5, 7, 9], 4), rel=1e-4)
+
+
+def test_restricted_cubic_splines_span_the_natural_ones_on_harrells_knots():
+    knots = np.quantile(x, [0.05, 0.35, 0.65, 0.95])
+    cubes = np.maximum(x[:, None] - knots, 0) ** 3
+    slopes = (cubes[:, :3] - cubes[:, 3:]) / (knots[3] - knots[:3])
+    design = np.c_[np.ones(300), x, (slopes[:, :2] - slopes[:, 2:]) * (knots[3] - knots[:2]) / np.ptp(knots) ** 2]
+    assert estimates(fitted("size ~ rcs(x, 4)").mle)[:4] == approx(np.linalg.lstsq(design, ROWS["size"])[0])
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("count ~ x | z", r"count ~ x; psi ~ z.*sign changed"),
+        ("size ~ x; psi ~ z", "no parameter psi.*It has sigma"),
+        ("size ~ x; sigma ~ z; sigma ~ x", "once"),
+        ("size ~ x; sigma ~ (1 | yes)", "no random effect"),
+        ("size ~ x + strata(yes)", "matched yes/no"),
+    ],
+)
+def test_refusals(formula, message):
+    with pytest.raises(wb.InputError, match=message):
+        fitted(formula)

@@ -1,0 +1,134 @@
+"""Times to an event, ordered levels and matched sets: their sentences and their tables."""
+
+import math
+from collections.abc import Iterator
+
+from workbench.report.numbers import ABSENT, fixed, level_text, p_phrase, p_value, span
+from workbench.report.support import leading_models
+from workbench.report.tables import TextTable, table
+from workbench.results.records import MISFIT_P, Checks, ModelResult, Results
+from workbench.results.regression import RegressionResult, SurvivalGroup
+from workbench.words import counted, listing, quoted
+
+_DRIFT_P = 0.05
+
+
+def _time(value: float | None) -> str:
+    return "not reached" if value is None or math.isinf(value) else f"{value:,.6g}"
+
+
+def survival_findings(results: Results) -> Iterator[str]:
+    for model in leading_models(results):
+        if not model.regression or not (survival := model.regression.survival):
+            continue
+        (whole, *groups), level = survival.groups, level_text(results.level)
+        ends = f" ({level} interval {span(whole.interval, _time)})" * (whole.median is not None)
+        within = listing(f"{_time(group.median)} where {survival.by} is {group.label}" for group in groups)
+        sentences = [
+            f"There {'was' if whole.events == 1 else 'were'} "
+            f"{counted(whole.events, 'event')} in {counted(whole.n, 'row')}.",
+            f"By Kaplan and Meier's curve, the median time to the event is {_time(whole.median)}{ends}"
+            + f"; unadjusted, it is {within}" * any(group.median is not None for group in groups)
+            + ".",
+        ]
+        if model.checks and model.checks.concordance is not None:
+            subject = quoted(model.name) if len(results.models) > 1 else "The model"
+            sentences.append(
+                f"{subject} has a concordance of "
+                f"{fixed(model.checks.concordance)} on these rows, where 0.5 is a coin's."
+            )
+        yield " ".join(sentences)
+    for kind in dict.fromkeys(model.mle.criterion for model in results.models if model.is_partial):
+        own = [model for model in results.models if model.mle.criterion == kind]
+        subject = (
+            "The likelihood here"
+            if len(own) == len(results.models)
+            else f"The likelihood of {listing((quoted(m.name) for m in own), 4)}"
+        )
+        what = (
+            "who had each event among those at risk, and not when"
+            if kind == "partial likelihood"
+            else "which rows of each set are its cases"
+        )
+        posterior = f" The posterior is that {kind} times the priors." * any(model.posterior for model in own)
+        yield f"{subject} is a {kind}: it asks {what}. Its n is the number of events.{posterior}"
+
+
+def design_cautions(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
+    if regression.withheld:
+        yield f"The average risks are withheld. {regression.withheld}"
+    elif regression.time and regression.survival and regression.time > regression.survival.end:
+        yield (
+            f"Nobody was followed beyond {_time(regression.survival.end)}, so a risk by "
+            f"{_time(regression.time)} is an extrapolation."
+        )
+    if tiny := regression.tiny_sets:
+        yield (
+            f"{tiny.column} has a coefficient for each of {tiny.count:,} small "
+            "sets. That makes every other odds ratio too "
+            "extreme, however many sets there are: with pairs, the square of the "
+            f"right one. Fit {quoted(tiny.formula)} instead."
+        )
+    if model.checks:
+        yield from _proportionality(model.checks, regression)
+
+
+def _proportionality(checks: Checks, regression: RegressionResult) -> Iterator[str]:
+    is_hazard = checks.proportional_hazards is not None
+    overall, least = (checks.proportional_hazards, _DRIFT_P) if is_hazard else (checks.proportional_odds, MISFIT_P)
+    each = dict(
+        sorted(
+            ((name, p) for name, p in checks.proportional_by_column.items() if p is not None), key=lambda item: item[1]
+        )
+    )
+    if overall is None or not each or min(overall, min(each.values()) * len(each)) >= least:
+        return
+    worst = next(iter(each))
+    named = listing((f"{name} ({p_phrase(p)})" for name, p in each.items() if p < least or name == worst), 4)
+    if not is_hazard:
+        fault = "odds are not proportional" if regression.link == "logit" else "slopes are not parallel"
+        yield (
+            f"The {fault}: the effect of {named} differs from one threshold to another, so its one figure is an "
+            "average. --family categorical lets it differ."
+        )
+        return
+    has_levels = any(contrast.level for contrast in regression.predictors[worst].contrasts)
+    to_cox = "" if regression.family == "cox" else " with --family cox"
+    strata = f"If you only adjust for {worst}, write strata({worst}){to_cox}. " * has_levels
+    yield (
+        f"The hazards are not proportional: the hazard ratio of {named} changes "
+        "with time, so its one figure is an average "
+        f"over this follow-up. {strata}To estimate it, split the follow-up with "
+        f"Surv(start, stop, event) and give {worst} a "
+        "coefficient in each period, or try --family loglogistic or lognormal."
+    )
+
+
+def median_table(results: Results) -> TextTable:
+    def row(group: SurvivalGroup, by: str | None) -> list[str]:
+        label = f"{by} {group.label}" if by else group.label
+        ends = ABSENT if group.interval[0] == math.inf else span(group.interval, _time)
+        return [label, f"{group.n:,}", f"{group.events:,}", _time(group.median), ends]
+
+    rows, leaders = (
+        [],
+        [m for m in leading_models(results) or results.models[:1] if m.regression and m.regression.survival],
+    )
+    for model in leaders:
+        assert model.regression and model.regression.survival
+        survival = model.regression.survival
+        rows += [[model.name]] * (len(leaders) > 1)
+        rows += [row(group, survival.by if i else None) for i, group in enumerate(survival.groups)]
+    return table(["Group", "Rows", "Events", "Median time", f"{level_text(results.level)} interval"], rows)
+
+
+def proportionality_table(results: Results) -> TextTable:
+    rows = []
+    for model in results.models:
+        if (checks := model.checks) and (each := checks.proportional_by_column):
+            overall = checks.proportional_odds if checks.proportional_hazards is None else checks.proportional_hazards
+            rows += [[model.name]] * (len(results.models) > 1)
+            rows += [[name, p_value(p)] for name, p in each.items()] + [["All together", p_value(overall)]] * (
+                len(each) > 1
+            )
+    return table(["Column", "p"], rows)
