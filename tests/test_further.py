@@ -104,3 +104,33 @@ def test_restricted_cubic_splines_span_the_natural_ones_on_harrells_knots():
 def test_refusals(formula, message):
     with pytest.raises(wb.InputError, match=message):
         fitted(formula)
+
+
+@pytest.mark.parametrize("reference", ["a", "b"])
+def test_an_arm_with_no_zeros_is_separated(reference):
+    table = ROWS.assign(arm=np.where((ROWS["count"] > 0) & (z > 0), "b", "a"))
+    mle = fitted(f'count ~ 1; psi ~ relevel(arm, "{reference}")', table, family="hurdle_poisson").mle
+    counts, is_positive = table["count"][table["count"] > 0], table["count"][table["arm"] == "a"] > 0
+    rate = optimize.brentq(lambda mu: mu / -np.expm1(-mu) - counts.mean(), 0.1, 50)
+    count_part = (stats.poisson.logpmf(counts, rate) - np.log(-np.expm1(-rate))).sum()
+    assert mle.loglik == approx(count_part + stats.bernoulli.logpmf(is_positive, is_positive.mean()).sum())
+    assert (mle.status, estimates(mle)[-1]) == ("separated", np.inf if reference == "a" else -np.inf)
+
+
+def test_an_arm_with_no_overdispersion_sends_its_alpha_up():
+    table = ROWS.assign(arm=z > 0, count=np.where(z > 0, 2 + (x > 0), ROWS["count"]))
+    mle = fitted("count ~ 1; alpha ~ arm", table, family="negativebinomial").mle
+    assert (mle.status, estimates(mle)[-1]) == ("separated", np.inf)
+
+
+def test_a_hurdles_zeros_stay_in_their_group_for_the_sandwich():
+    table = ROWS.assign(ward=np.arange(300) % 30)
+    mle = fitted("count ~ x + (1 | ward)", table, family="hurdle_poisson").mle
+    by_ward = ((table["count"] > 0) - np.mean(table["count"] > 0)).groupby(table["ward"]).sum()
+    assert mle.parameters["psi"].se_robust == approx(np.sqrt(by_ward @ by_ward * 30 / 29) / 300, rel=1e-3)
+
+
+def test_a_beta_binomial_at_its_limit_scores_as_a_binomial():
+    table = pd.DataFrame({"yes": [2, 3, 4, 3] * 10})
+    run = fitted("cbind(yes, 6 - yes) ~ 1", table, family="betabinomial")
+    assert run.validate(table).scores.log_score == approx(stats.binom.logpmf(table["yes"], 6, 0.5).mean())

@@ -99,6 +99,13 @@ class RowTerm:
         """The term at x + move."""
         return replace(self, designs=tuple(replace(d, offset=np.atleast_1d(d(move))) for d in self.designs))
 
+    def held(self, index: int, rows: Array, values: Array) -> Self:
+        """With that predictor at these values in the marked rows, whatever x is."""
+        design = self.designs[index]
+        matrix = design.as_sparse(self.length, design.columns.max() + 1)[:, design.columns] * ~rows[:, None]
+        fixed = replace(Design.of(design.columns, matrix.tocsr()), offset=np.where(rows, values, design.offset))
+        return replace(self, designs=(*self.designs[:index], fixed.compacted(), *self.designs[index + 1 :]))
+
     def rebased(self, basis: Array) -> Self:
         return replace(self, designs=tuple(design.rebased(basis) for design in self.designs))
 

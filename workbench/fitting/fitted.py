@@ -1,5 +1,6 @@
 """One model, fitted both ways."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -46,7 +47,9 @@ class Fitted:
         """Of a formula. A Cox model has a baseline where its estimates are finite."""
         assert self.regression
         maximum, term = self.mle.maximum, self.model.likelihood.partial
-        if not term or not isinstance(term.ranking, Cox) or not maximum or maximum.separation or maximum.optimum.edges:
+        if not term or not isinstance(term.ranking, Cox) or not maximum or maximum.separation:
+            return self.regression.targets
+        if any(math.isinf(estimate.value) for estimate in self.mle.estimates):
             return self.regression.targets
         coefficients = parameters_of(self.model, self.regression).rows(maximum.x)
         return replace(self.regression.targets, baseline=Baseline.of(term.ranking, coefficients))

@@ -10,9 +10,9 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.model import Transform
+from workbench.fitting.intervals import Intervals
 from workbench.fitting.mle import MleFit
 from workbench.inference.estimates import PointEstimate, State
-from workbench.inference.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.levels import critical_z, equal_tails
 from workbench.results.records import Posterior, Summary
@@ -21,30 +21,32 @@ from workbench.results.records import Posterior, Summary
 def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, level: float) -> Posterior:
     """Where the sandwich leads, the draws are stretched to that covariance, and each quantity summarised again."""
     intervals = mle.intervals
-    if not intervals or not (robust := intervals.robust) or not (sandwich := intervals.sandwich):
+    if not intervals or not (robust := intervals.robust):
         return posterior
-    maximum, inflation = intervals.maximum, robust.critical(level) / critical_z(level)
-    own, wanted = _covariances(maximum, inflation**2 * sandwich.root @ sandwich.root.T)
+    maximum, (own, wanted) = intervals.maximum, _covariances(intervals, level)
     estimates = [e for e in (*mle.estimates, *mle.derived) if _can_be_rescaled(e, robust)]
     if intervals.leads_only_if_wider:
         estimates = [e for e in estimates if (mle.record.parameters | mle.record.derived)[e.label].robust]
-    moved = _stretched(points, maximum, own, wanted)
+    moved = stretched(points, intervals, level)
     values = {variable: variable.values.rows(moved) for variable in {e.variable for e in estimates}}
     found: dict[str, dict[str, Any]] = {}
     for estimate in estimates:
         along, draws = estimate.gradient @ maximum.root, values[estimate.variable][:, estimate.index]
         if not np.isnan(draws).any():
             is_smooth = estimate.se > 0 and not estimate.variable.has_steps
-            found[estimate.label] = {
-                "too_narrow": float(np.sqrt(along @ wanted @ along / (along @ own @ along))) if is_smooth else None,
-                "robust": tuple(np.quantile(draws, equal_tails(level)).tolist()),
-                "p_positive_robust": float(np.mean(draws > 0)),
-            }
+            too_narrow = float(np.sqrt(along @ wanted @ along / (along @ own @ along))) if is_smooth else None
+            found[estimate.label] = {"too_narrow": too_narrow, **rescaled_fields(draws, level)}
 
     def rescaled(summaries: dict[str, Summary]) -> dict[str, Summary]:
         return {label: summary.adding(**found.get(label, {})) for label, summary in summaries.items()}
 
     return posterior.adding(parameters=rescaled(posterior.parameters), derived=rescaled(posterior.derived))
+
+
+def rescaled_fields(values: Array, level: float) -> dict[str, Any]:
+    """Of a quantity's summary, from its values at the stretched draws."""
+    ends = tuple(np.quantile(values, equal_tails(level)).tolist())
+    return {"robust": ends, "p_positive_robust": float(np.mean(values > 0))}
 
 
 def _can_be_rescaled(estimate: PointEstimate, robust: Uncertainty) -> bool:
@@ -55,17 +57,21 @@ def _can_be_rescaled(estimate: PointEstimate, robust: Uncertainty) -> bool:
     return bool(robust.errors(estimate.gradient[None])[0] > 0)
 
 
-def _covariances(maximum: Maximum, scores: Array) -> tuple[Array, Array]:
+def _covariances(intervals: Intervals, level: float) -> tuple[Array, Array]:
     """The posterior's own, and that of its centre's error. In units of the model's standard errors, H is 1."""
+    maximum, sandwich, robust = intervals.maximum, intervals.sandwich, intervals.robust
+    assert sandwich and robust
     model, root = maximum.model, maximum.root
+    scores = (robust.critical(level) / critical_z(level)) ** 2 * sandwich.root @ sandwich.root.T
     prior = -root.T @ (model.prior + model.log_jacobian).evaluate(maximum.x, 2).hessian @ root
     precision = _power(np.nan_to_num(prior), 1.0)
     own = np.linalg.inv(np.eye(len(precision)) + precision)
     return own, own @ (scores + precision) @ own
 
 
-def _stretched(points: Array, maximum: Maximum, own: Array, wanted: Array) -> Array:
+def stretched(points: Array, intervals: Intervals, level: float) -> Array:
     """About their mean, by the linear map that moves them least. What the likelihood does not fix stays as it is."""
+    maximum, (own, wanted) = intervals.maximum, _covariances(intervals, level)
     size, free, root = maximum.model.size, maximum.optimum.free, maximum.root
     whitened = (points - points.mean(axis=0))[:, free] @ -maximum.optimum.point.hessian @ root[free]
     half, inverse_half = _power(own, 0.5), _power(own, -0.5)

@@ -145,6 +145,8 @@ def _at_edge(graph: ModelGraph, maximum: Maximum, estimate: PointEstimate) -> st
 
 _LIMITS = {
     "negbinomial": ", where the counts have no more spread than a Poisson's",
+    "betabinomial": ", where the counts have no more spread than a binomial's",
+    "hurdlenegativebinomial": ", where the counts have no more spread than a Poisson's",
     "studentt": ", where the Student t is a normal",
 }
 
@@ -168,6 +170,8 @@ def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
     gain = (
         f"predicts the outcome of {share} perfectly" if certain else "rules out a category in rows that never have it"
     )
+    if not certain and maximum.separation and maximum.separation.saturated:
+        gain = "takes one part of the model to its limit in some rows, as when an arm has no zeros or no overdispersion"
     if maximum.model.likelihood.partial:
         kind = "Complete" if is_perfect else "Quasi-complete"
         gain = "ranks some rows below every event that they are compared with, as when an arm has no event"

@@ -27,6 +27,7 @@ from workbench.graph.declaration import Declaration
 from workbench.graph.distributions import OWN, CumulativeRV
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.partial import PartialLikelihood
+from workbench.graph.reading import ModelGraph
 from workbench.inference.survival import ends_of_follow_up
 
 _RESERVED = ("chain", "draw", "beta", "coefficient")
@@ -43,8 +44,12 @@ def declare(name: str, regression: Regression) -> RegressionDeclaration:
 
 def log_densities(family: str, parameters: list[Array], response: Response) -> Array:
     """Of each outcome, given the family's parameters in its row."""
-    with interpreting():
-        return np.asarray(pm.logp(_distribution(FAMILIES[family], parameters, response), response.values).eval())
+    with interpreting(), pm.Model(model=None) as model:
+        # Read as any model is, since PyMC's own arithmetic loses every digit where a parameter is all but infinite.
+        one = pt.exp(pm.Flat("zero"))
+        distribution = _distribution(FAMILIES[family], [one * values for values in parameters], response)
+        model.register_rv(distribution, "y", observed=response.values)
+    return ModelGraph(Declaration(family, model)).compiled.likelihood.rows(np.zeros(1))
 
 
 def _distribution(family: Family, parameters: list[Any], response: Response) -> Tensor:

@@ -77,7 +77,7 @@ def _stochastic(regression: Regression) -> Equation:
         left = call(regression.link, call("P", operation("≤", left, name("j"))))
         right = operation("−", name("threshold_j"), eta)
     elif family.kind is Kind.COX:
-        baseline = name("h_stratum" if regression.strata else "h_0")
+        baseline = call("baseline", name("t"), *[name("stratum")] * bool(regression.strata))
         left, right = call("hazard", name("t")), operation("·", baseline, call("exp", eta))
     elif family.kind is Kind.MATCHED:
         left, right = call("logit", call("P", left)), operation("+", name("alpha_set"), eta)

@@ -22,6 +22,7 @@ _BOUNDED_PIVOT = 0.01  # the handicap of a bounded coordinate, in the choice of 
 _ABOVE_MAXIMUM = 1e-4  # a negative deviance that convergence error cannot explain
 _CHORD_SLACK = 1e-3  # of deviance
 _BETWEEN_SLACK = 1e-6  # relative, in a coordinate
+_RUN_OFF = 1000  # standard errors
 _BUMP = 0.1  # in the root of the deviance
 
 
@@ -130,7 +131,13 @@ class ProfilePoints:
         shifts = (-5, -2.5, 0, 7) if others.sum() <= _FEW_SPREADS else (0,) * bool(model.likelihood.row_terms)
         starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in shifts))
         found = self._highest(x, starts, (), z - ROOT_TOLERANCE)
-        return found if found and found.root <= z - ROOT_TOLERANCE else None
+        if not found or found.root > z - ROOT_TOLERANCE:
+            return None
+        errors = np.linalg.norm(self.maximum.root, axis=1)
+        if self.maximum.is_regular and (np.abs(found.best - x) > _RUN_OFF * errors)[~self.bounded].any():
+            self.has_second_part = True  # as where psi has become a step that picks out a few zeros
+            return None
+        return found
 
     def rejected_between(
         self, near: ProfilePoint, far: ProfilePoint, z: float, halvings: int = _HALVINGS

@@ -1,5 +1,6 @@
 """Separation: a direction of the coefficients that makes some outcomes certain and changes no other row.
 
+In a model of two parts, a row may instead only reach the limit of one of them, as where psi goes to 1.
 It is decided by linear programmes on the design, so a large but finite estimate is never taken for it.
 """
 
@@ -35,6 +36,8 @@ _FEASIBLE = 1e-10  # the linear programme's own tolerance
 _VIOLATED = 1e-9  # how far below zero a margin must be for its row to join the programme
 _MARGIN = 1e-7  # the least that separates a row of unit length
 _UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
+_FAR_OUT, _AT_LIMIT = 8.0, 40.0  # a further parameter's predictor: where it may be running off, and where it has
+_WITH_FURTHER = ("zero_inflated", "hurdle", "negbinomial", "betabinomial", "studentt")
 _MOST_CATEGORIES = 50
 _CORNERS = 6  # pairs of them
 _LEANING = 100.0  # toward a corner, in lengths of the direction
@@ -50,17 +53,20 @@ class Separation:
     far: Array | None = None  # a point near the supremum, where the way there is curved
     is_partial: bool = False  # some rows only lose rival categories, and stay uncertain
     limit: Density | None = None  # of a partial likelihood, whose sets fall apart
+    saturated: tuple[tuple[int, int, Array], ...] = ()  # a term, its predictor, and the way that goes in each row
 
     def limit_of(self, model: CompiledModel) -> CompiledModel:
         """The model for what is left uncertain."""
         if self.limit:
             return replace(model, likelihood=self.limit)
         remaining = model.without_rows(self.rows)
-        if not self.is_partial:
+        if not self.is_partial and not self.saturated:
             return remaining
         move = np.pad(_UNDERFLOW * self.direction, (0, len(model.start) - model.size))
-        terms = tuple(term.shifted(move) for term in model.likelihood.row_terms)
-        return replace(remaining, likelihood=replace(remaining.likelihood, terms=terms))
+        terms = [term.shifted(move) if self.is_partial else term for term in model.likelihood.row_terms]
+        for term, predictor, ways in self.saturated:
+            terms[term] = terms[term].held(predictor, ways != 0, _AT_LIMIT * ways)
+        return replace(remaining, likelihood=replace(remaining.likelihood, terms=tuple(terms)))
 
     @cached_property
     def ways(self) -> list[Array]:
@@ -86,28 +92,33 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
     terms = (model.designed or model.likelihood).row_terms
     if not terms or not (columns := _coefficients(model, terms)).size:
         return None
-    matrices, signs, owners, are_rivals, start = [], [], [], [], 0
+    matrices, signs, tags, start = [], [], [], 0
     used = model.likelihood.frequencies > 0
-    for term, outcome in zip_longest(terms, model.outcomes):
+    for number, (term, outcome) in enumerate(zip_longest(terms, model.outcomes)):
         is_used = used[start : start + term.length]
         rivals = (_against_cuts(outcome, x) or _against_rivals(term, outcome, model)) if not model.designed else []
-        for slopes, directions, is_relevant in rivals or _by_predictor(term, outcome, x, columns, near_supremum):
-            (rows,) = np.nonzero(is_relevant & is_used)
-            matrices.append(slopes[rows][:, columns])
-            signs.append(directions[rows])
-            owners.append(start + rows)
-            are_rivals.append(np.full(len(rows), bool(rivals)))
+        may_saturate = not model.designed and bool(outcome and outcome.family.startswith(_WITH_FURTHER))
+        for own in rivals or _by_predictor(term, outcome, x, columns, near_supremum, may_saturate):
+            (rows,) = np.nonzero(own.is_relevant & is_used)
+            matrices.append(own.slopes[rows][:, columns])
+            signs.append(own.signs[rows])
+            saturating = np.full(term.length, -1) if own.saturating is None else own.saturating
+            tags.append(np.broadcast_arrays(start + rows, bool(rivals), number, rows, saturating[rows]))
         start += term.length
     if not signs or not np.concatenate(signs).any():
         return None
-    matrix, sign, owner = sparse.vstack(matrices, format="csr"), np.concatenate(signs), np.concatenate(owners)
-    if (found := _solved(matrix, sign, np.eye(model.size)[:, columns])) is None:
+    sign, (owner, is_rival, of_term, row, predictor) = np.concatenate(signs), np.hstack(tags)
+    if (found := _solved(sparse.vstack(matrices, format="csr"), sign, np.eye(model.size)[:, columns])) is None:
         return None
-    chosen = np.flatnonzero(found.rows)
     is_touched, keeps_a_rival = np.zeros((2, start), bool)
-    is_touched[owner[chosen]] = True
-    keeps_a_rival[owner[np.setdiff1d(np.flatnonzero(np.concatenate(are_rivals)), chosen)]] = True
-    return replace(found, rows=is_touched & ~keeps_a_rival, is_partial=bool((is_touched & keeps_a_rival).any()))
+    is_touched[owner[found.rows & (predictor < 0)]] = True
+    keeps_a_rival[owner[(is_rival > 0) & ~found.rows]] = True
+    saturated, at_limit = [], found.rows & (predictor >= 0) & ~is_touched[owner]
+    for number, index in np.unique(np.column_stack([of_term, predictor])[at_limit], axis=0):
+        own_rows = at_limit & (of_term == number) & (predictor == index)
+        saturated.append((number, index, np.bincount(row[own_rows], sign[own_rows], terms[number].length)))
+    is_partial = bool((is_touched & keeps_a_rival).any())
+    return replace(found, rows=is_touched & ~keeps_a_rival, is_partial=is_partial, saturated=tuple(saturated))
 
 
 def _solved(matrix: Matrix, sign: Array, axes: Array) -> Separation | None:
@@ -160,10 +171,11 @@ class _Margins(NamedTuple):
     slopes: Matrix
     signs: Array  # the way in which it must go for that row to gain, or 0 if it must stay
     is_relevant: Array
+    saturating: Array | None = None  # the predictor's number in the rows that gain and stay uncertain, and else −1
 
 
 def _by_predictor(
-    term: RowTerm, outcome: Outcome | None, x: Array, columns: Array, near_supremum: bool
+    term: RowTerm, outcome: Outcome | None, x: Array, columns: Array, near_supremum: bool, may_saturate: bool
 ) -> Iterator[_Margins]:
     able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
     if near_supremum:
@@ -171,7 +183,17 @@ def _by_predictor(
     for index, design in enumerate(term.designs):
         if np.isin(design.columns, columns).any():
             up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
-            yield _Margins(design.as_sparse(term.length, len(x)), up * 1.0 - down, ~(up & down))
+            ways = _ways_to_limit(term, x, index) * ~(up | down) if may_saturate else np.zeros(term.length)
+            slopes = design.as_sparse(term.length, len(x))
+            yield _Margins(slopes, up * 1.0 - down + ways, ~(up & down), np.where(ways, index, -1))
+
+
+def _ways_to_limit(term: RowTerm, x: Array, index: int) -> Array:
+    """±1 in the rows where this predictor is so far out that going further changes next to nothing."""
+    predictors = term.predictors(x)
+    ways = np.sign(predictors[index]) * (np.abs(predictors[index]) > _FAR_OUT)
+    predictors[index] = _AT_LIMIT * ways
+    return np.asarray(ways * (np.abs(term.differentiate(predictors, ((),))[0] - term.rows(x)) < -_NEARLY_CERTAIN))
 
 
 def _against_cuts(outcome: Outcome | None, x: Array) -> list[_Margins]:

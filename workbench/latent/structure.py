@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm
 from workbench.latent.curvature import part_of
 from workbench.latent.elimination import Pattern
 
@@ -47,7 +48,16 @@ class Structure:
             if (with_bit & without).any():  # a row that sums over several sets binds them into one
                 return Sets(np.ones_like(of_latent), np.ones_like(of_row))
             of_row += bit * with_bit
-        return Sets(of_latent, of_row)
+        return Sets(of_latent, np.maximum(of_row, self._by_design(of_latent)))
+
+    def _by_design(self, of_latent: Array) -> Array:
+        """A hurdle's zero is of its group too, though the group's effect does not move it."""
+        found = [np.zeros(term.length, int) for term in self._joint.terms]
+        for term, sets in zip(self._joint.terms, found, strict=True):
+            for design in term.designs if isinstance(term, RowTerm) else ():
+                rows, latents = design.as_sparse(term.length, len(self._start))[:, self._size :].nonzero()
+                sets[rows] = of_latent[latents]
+        return np.concatenate(found)
 
     @cached_property
     def tied(self) -> int:

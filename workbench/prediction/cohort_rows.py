@@ -113,10 +113,6 @@ def _codes(found: Factor, levels: tuple[str, ...], node: Node, variables: Variab
 
 def _of_times(rows: FormulaRows, response: Response, kept: Array, level: float) -> Figures:
     targets, follow_up = rows.targets, response.follow_up or FollowUp(response.values, np.ones(len(kept), bool))
-    if targets.time and follow_up.start is not None and follow_up.start.any():
-        raise InputError(
-            "With late entry, not everyone's fate by --time can be known. Leave it out, for the concordance."
-        )
     eta = wald_band(targets.linear_predictor(rows.variables, rows.groupings), rows.uncertainty, level, None)[0]
     strata = strata_of(targets.formula, rows.variables)
     found = {

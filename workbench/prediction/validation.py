@@ -41,6 +41,9 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
         case_control = case_control or bool(saved and saved.case_control)
         cohort = Cohort(frequencies=counts[is_used], **{name: values[is_used] for name, values in figures.items()})
         time = chosen.time or (saved.time if saved else None)
+        if time and np.any(figures.get("entries", 0.0) > 0):
+            notes.append(f"With late entry, not everyone's fate by {time:g} can be known, so that risk is not scored.")
+            time = None
         scores = (
             time_scores(cohort, level, time) if "is_event" in figures else cohort_scores(cohort, level, case_control)
         )

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.arrays import Array
 from workbench.density.composed import Average
 from workbench.density.model import Variable
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.parameters import as_reported, parameters_of
+from workbench.fitting.rescaling import rescaled_fields, stretched
 from workbench.formula.families import Kind
 from workbench.inference.estimates import within
 from workbench.inference.uncertainty import Uncertainty
@@ -33,9 +35,15 @@ def with_cox_effects(fit: Fitted, level: float) -> Fitted:
     if posterior and (draws := posterior.draws):
         from workbench.fitting.posterior import summaries_of
 
-        points = targets.with_noise_drawn(parameters_of(fit.model, regression).rows(draws.points))
-        draws = replace(draws, chains=points.reshape(*draws.chains.shape[:2], -1))
-        summaries = {v.name: Summary(**summaries_of(v, draws, {}, {}, level)[v.name]) for v in variables}
+        def reported(points: Array) -> Array:
+            return targets.with_noise_drawn(parameters_of(fit.model, regression).rows(points))
+
+        own = replace(draws, chains=reported(draws.points).reshape(*draws.chains.shape[:2], -1))
+        summaries = {v.name: Summary(**summaries_of(v, own, {}, {}, level)[v.name]) for v in variables}
+        if intervals.robust:
+            moved = reported(stretched(draws.points, intervals, level))
+            for v in (v for v in variables if derived[v.name].robust):
+                summaries[v.name] = summaries[v.name].adding(**rescaled_fields(v.values.rows(moved)[:, 0], level))
         posterior = replace(posterior, record=posterior.record.adding(derived=posterior.record.derived | summaries))
     return replace(fit, mle=mle, posterior=posterior)
 

@@ -166,6 +166,7 @@ class Predictors:
             varies_by=first.varies_by or None,
             acts_on=tuple(filter(None, usages)) or None,
             is_only_further="" not in usages or None,
+            is_stratum=all(node.text == "strata" for usage in usages.values() for node in usage.variables) or None,
             equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
         )
 

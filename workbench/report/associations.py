@@ -68,6 +68,8 @@ def _rank(test: Test) -> tuple[float, float]:
 
 def associations(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
     found = verdicts(model, regression, level)
+    # A stratum has only a shape of its own, so its test says nothing of whether its events come sooner.
+    found = {name: own for name, own in found.items() if not regression.predictors[name].is_stratum}
     named = {verdict: [name for name in found if found[name] is verdict] for verdict in Verdict}
     if summary := _summary(regression, named[Verdict.CLEAR], named[Verdict.UNCLEAR], level):
         yield summary

@@ -116,7 +116,7 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
             left.append(name)
     if known := [contrast for contrast in shown if contrast.estimate is not None]:
         of_event = f" of {regression.event}" if regression.event else ""
-        of_event = f", against the outcome {regression.levels[0]}," if regression.family == "categorical" else of_event
+        of_event = f", each outcome against {regression.levels[0]}," if regression.family == "categorical" else of_event
         phrases = [_effect(contrast, regression) for contrast in known]
         yield f"The {measure_of(regression)}{of_event} is {_joined(phrases, level)}."
         if regression.ratio_name == "time ratio":

@@ -58,14 +58,15 @@ class _Paragraphs:
         """Where the outcome has levels, each of which has an effect."""
         overall = [i for i, c in enumerate(self.effect.comparisons) if c.subgroup is None]
         for position in overall[:_MOST_LEVELS]:
-            changes = (
-                f"{own.effect.event} by "
-                + own._with_interval(at_mle(own.model, own.effect.comparisons[position].difference), own.times)
-                for own in (self, *others)
+            figures = [at_mle(own.model, own.effect.comparisons[position].difference) for own in (self, *others)]
+            cells = (
+                found.cell(self.times)
+                if i and found.kind == figures[0].kind
+                else self._with_interval(found, self.times)
+                for i, found in enumerate(figures)
             )
-            opening = (
-                f"For {self._subject(self.effect.comparisons[position])}, the chance changes, in percentage points, of"
-            )
+            changes = (f"by {cell} for {own.effect.event}" for own, cell in zip((self, *others), cells, strict=True))
+            opening = f"For {self._subject(self.effect.comparisons[position])}, the chance in percentage points changes"
             yield " ".join([f"{opening} {listing(changes, 6)}.", *(self._basis() if not position else ())])
         if self.effect.by:
             yield f"The table of effects gives {self.effect.column} within each {self.effect.by}. {self._interaction()}"
@@ -87,6 +88,9 @@ class _Paragraphs:
         after, before, difference, ratio = (
             at_mle(model, label) for label in (c.mean, c.reference_mean, c.difference, c.ratio)
         )
+        if difference.value == 0 and not difference.ends and before.ends:
+            yield f"In this model {effect.column} cannot change the {what}. To let it, add it to the first formula."
+            return
         if difference.value is None or after.value is None or before.value is None:
             yield f"For {self._subject(c)}, the likelihood gives no estimate of the difference in the {what}."
         else:
@@ -95,7 +99,7 @@ class _Paragraphs:
                 f"For {self._subject(c)}, the {what} is {' against '.join(means)}: a difference of "
                 f"{self._with_interval(difference, self.times, self.points)}{self._ratio(ratio)}."
             )
-        if model.mle.sandwich and difference.kind not in (None, "robust"):
+        if difference.kind not in (None, "robust") and "robust" in model.mle.derived[c.difference].model_fields_set:
             yield "There is no sandwich for that, so its interval takes the model at its word."
         if (needed := c.number_needed) and math.isfinite(needed.estimate or math.inf):
             yield (

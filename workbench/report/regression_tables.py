@@ -45,7 +45,7 @@ def contrast_subject(contrast: Contrast) -> str:
     subject = f"for {contrast.variable} {contrast.level} against {contrast.reference}"
     within = listing(f"{name} is {label}" for name, label in contrast.within.items())
     subject = f"per unit of {contrast.variable}" if contrast.level is None else subject
-    return f"for the outcome {contrast.outcome} " * bool(contrast.outcome) + subject + f" where {within}" * bool(within)
+    return f"of {contrast.outcome} " * bool(contrast.outcome) + subject + f" where {within}" * bool(within)
 
 
 def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[str, str]:

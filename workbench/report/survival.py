@@ -14,11 +14,11 @@ _DRIFT_P = 0.05
 
 
 def _time(value: float | None) -> str:
-    return "not reached" if value is None or math.isinf(value) else f"{value:,.6g}"
+    return "not reached" if value is None or math.isinf(value) else f"{value:,.0f}" if value >= 1e4 else f"{value:,.4g}"
 
 
 def survival_findings(results: Results) -> Iterator[str]:
-    for model in leading_models(results):
+    for model in leading_models(results) or results.models[:1]:
         if not model.regression or not (survival := model.regression.survival):
             continue
         (whole, *groups), level = survival.groups, level_text(results.level)
@@ -31,7 +31,7 @@ def survival_findings(results: Results) -> Iterator[str]:
             + f"; unadjusted, it is {within}" * any(group.median is not None for group in groups)
             + ".",
         ]
-        if model.checks and model.checks.concordance is not None:
+        if model.k and model.checks and model.checks.concordance is not None:
             subject = quoted(model.name) if len(results.models) > 1 else "The model"
             sentences.append(
                 f"{subject} has a concordance of "

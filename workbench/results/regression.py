@@ -95,6 +95,7 @@ class Predictor(Test):
     varies_by: tuple[str, ...] = ()  # the groupings in which it has a random slope
     acts_on: tuple[str, ...] = ()  # the further parameters in whose formulas it is
     is_only_further: bool = False
+    is_stratum: bool = False  # and no more than that
     equal_levels: Test | None = None  # where its terms stand in for lower ones, which this test keeps
     contrasts: tuple[Contrast, ...] = ()  # all of them, or none where there are too many
 
