@@ -16,7 +16,7 @@ from trial import TRIAL
 
 import workbench as wb
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families import FAMILIES
+from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading import ModelGraph
 from workbench.tables import as_table
@@ -52,13 +52,17 @@ def by_delta(fit, function):
     return function(fit.params.to_numpy()), np.sqrt(gradient @ fit.cov_params() @ gradient)
 
 
-@pytest.mark.parametrize(("family", "link"), [(name, link) for name, f in FAMILIES.items() for link in f.links])
+@pytest.mark.parametrize(
+    ("family", "link"), [(name, link) for name, f in FAMILIES.items() if f.kind is Kind.NUMBER for link in f.links]
+)
 def test_a_familys_declared_mean_is_that_of_its_distribution(family, link):
-    formula = f"{OUTCOMES.get(family, 'visits')} ~ arm + scale(age) + offset(log(years))"
+    formula = (
+        f"{OUTCOMES.get(family.replace('betabinomial', 'binomial'), 'visits')} ~ arm + scale(age) + offset(log(years))"
+    )
     (declaration,) = plan(as_table(TRIAL), Request([formula], [family], [link])).declarations
     model, regression = ModelGraph(declaration).compiled, declaration.regression
     x, (outcome,) = model.start + 0.3 * np.cos(np.arange(model.size)), model.outcomes
-    mean = regression.targets.mean(regression.variables).rows(parameters_of(model, regression).rows(x))
+    mean = regression.targets.means(regression.variables)[None].rows(parameters_of(model, regression).rows(x))
     assert mean * (1 if outcome.trials is None else outcome.trials) == approx(outcome.mean.rows(x), rel=1e-9)
 
 

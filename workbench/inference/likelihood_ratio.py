@@ -32,7 +32,7 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
 
     def same(attribute: str) -> bool:
         a, b = (
-            np.concatenate([np.ones(o.is_mass.size) if (v := getattr(o, attribute)) is None else v for o in m.outcomes])
+            np.concatenate([np.zeros(o.values.size) if (v := getattr(o, attribute)) is None else v for o in m.outcomes])
             for m in (first, second)
         )
         return np.array_equal(a, b)

@@ -169,6 +169,9 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
         return found
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
     x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
+    if any(outcome.cuts for outcome in model.outcomes):  # but not so far back that thresholds cross
+        points = (x + distance * separation.direction for distance in (0, *2.0 ** np.arange(12)))
+        x = next((point for point in points if np.isfinite(objective.evaluate(point, 0).value)), x)
     return Maximum(model, objective, replace(limit, x=x, path=optimum.path), search_path, separation)
 
 
