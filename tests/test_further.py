@@ -9,6 +9,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import workbench as wb
+from workbench.graph.distributions import HurdleNegativeBinomialRV, HurdlePoissonRV
 
 rng = np.random.default_rng(16)
 x, z = rng.normal(size=(2, 300))
@@ -134,3 +135,21 @@ def test_a_beta_binomial_at_its_limit_scores_as_a_binomial():
     table = pd.DataFrame({"yes": [2, 3, 4, 3] * 10})
     run = fitted("cbind(yes, 6 - yes) ~ 1", table, family="betabinomial")
     assert run.validate(table).scores.log_score == approx(stats.binom.logpmf(table["yes"], 6, 0.5).mean())
+
+
+@pytest.mark.parametrize("further", [(), (0.7,)])
+def test_a_hurdles_draws_have_its_probabilities(further):
+    kind, count = (
+        (HurdleNegativeBinomialRV, stats.nbinom(0.7, 0.7 / 2.2)) if further else (HurdlePoissonRV, stats.poisson(1.5))
+    )
+    drawn = kind().rng_fn(np.random.default_rng(0), 0.6, 1.5, *further, (200_000,))
+    expected = np.append(0.4, 0.6 * count.pmf(np.arange(1, 6)) / count.sf(0))
+    assert np.bincount(drawn)[:6] / len(drawn) == approx(expected, abs=0.004)
+
+
+def test_rows_sorted_by_their_branches_give_the_plain_sum():
+    table = ROWS.sample(40_000, replace=True, random_state=0)
+    mle = fitted("count ~ x", table, family="zero_inflated_poisson").mle
+    a, b, psi = estimates(mle)
+    chances = psi * stats.poisson.pmf(table["count"], np.exp(a + b * table["x"])) + (1 - psi) * (table["count"] == 0)
+    assert mle.loglik == approx(np.log(chances).sum(), rel=1e-12)

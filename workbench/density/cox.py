@@ -111,9 +111,14 @@ class Cox:
     def residuals(self, coefficients: Array) -> Array:
         sums, sets, deaths = _Sums(self, coefficients[:, None]), self.sets, self.deaths[:, None]
         of_events, gap = sums.means
-        at_own = np.hstack([sums.to_event, sums.to_event * of_events + sums.bend / sums.of_events * gap])
-        met = sets.survived(np.hstack([deaths * sums.to_survivor, sums.hazard_slopes])) + sets.own(deaths * at_own)
-        return np.asarray(sums.schoenfeld - np.exp(sums.eta) * (met[:, :1] * self.matrix - met[:, 1:]))
+        risks, at_own = np.exp(sums.eta), sums.to_event * of_events + sums.bend / sums.of_events * gap
+        met = sets.survived(deaths * sums.to_survivor) + sets.own(deaths * sums.to_event)
+        found = sets.survived(sums.hazard_slopes)  # in place from here on, since each part is as large as the design
+        found += sets.own(deaths * at_own)
+        found *= risks
+        found -= sets.own(of_events + sums.survivors_share * gap)
+        found += (sets.is_event[:, None] - risks * met) * self.matrix
+        return found
 
     def hazard(self, coefficients: Array) -> Hazard:
         sums, deaths = _Sums(self, coefficients[:, None]), self.deaths[:, None]

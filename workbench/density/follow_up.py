@@ -1,7 +1,9 @@
 """Times to an event, and who is at risk at each."""
 
+import operator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import starmap
 
 import numpy as np
 from scipy import sparse
@@ -109,12 +111,15 @@ class RiskSets:
 
     def survived(self, values: Array) -> Array:
         """By row, the sum of the values of the sets that it outlives."""
-        total = np.zeros((len(self.end), *values.shape[1:]))
-        for width, way, adding in self._pieces:
+
+        def of_piece(width: int, way: int, adding: Matrix) -> Array:
             placed = np.zeros((self._length, *values.shape[1:]))
             placed[self._places] = values
-            total += adding.T @ _running(placed, width, -way)
-        return total
+            return np.asarray(adding.T @ _running(placed, width, -way))
+
+        if not self._pieces:
+            return np.zeros((len(self.end), *values.shape[1:]))
+        return reduce(operator.iadd, starmap(of_piece, self._pieces))
 
 
 def _adding(places: Array, rows: Array, length: int) -> Matrix:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from workbench.arrays import Array, Matrix
+from workbench.density.branches import branches
 from workbench.density.calculus import derivative
 from workbench.density.design import Design, dense
 from workbench.density.expression import ZERO, Expr
@@ -22,6 +23,7 @@ from workbench.density.term import ABSENT, Point, added, weighted
 from workbench.density.threads import cores, in_parallel
 
 CHUNK = 32_768  # values at a time: the temporaries stay in the cache
+_MANY_ROWS, _MANY_VALUES = 16_384, 200_000  # from which it pays to sort the rows by their branches
 
 type Partial = tuple[int, ...]  # the predictors by which to differentiate; () is the value
 
@@ -114,28 +116,52 @@ class RowTerm:
         slices = [slice(start, start + CHUNK) for start in range(0, self.length, CHUNK)]
         return [(rows, self.take(rows)) for rows in slices]
 
+    @cached_property
+    def _branches(self) -> list[tuple[Array, "RowTerm"]]:
+        found = branches(self.expr, self.data, self.length)
+        return [(rows, replace(self.take(rows), expr=expr)) for rows, expr in found]
+
+    @cached_property
+    def _summands(self) -> list[tuple[Any, "RowTerm"]]:
+        """Parts to work out side by side, where the order of the rows is no matter. None if it is short."""
+        if self.length >= _MANY_ROWS and self._branches:
+            return [(rows[some], chunk) for rows, branch in self._branches for some, chunk in branch._chunks]
+        return self._chunks if self.length > CHUNK else []
+
     @property
     def first_chunk(self) -> "RowTerm":
         """Rows that take the very steps that all the rows take."""
         return self._chunks[0][1] if self.length > CHUNK else self
 
     def rows(self, x: Array) -> Array:
+        if x.ndim == 2 and len(x) * self.length >= _MANY_VALUES and self._branches:
+            found = np.empty((len(x), self.length))
+            for rows, branch in self._branches:
+                found[:, rows] = branch.rows(x)
+            return found
         if self.length > CHUNK:
             return np.concatenate(list(in_parallel(lambda chunk: chunk[1].rows(x), self._chunks)), axis=-1)
         (values,) = self.differentiate(self.predictors(x), ((),))
         return np.broadcast_to(values, (*x.shape[:-1], self.length))
 
     def totals(self, points: Array, weights: Array | None = None) -> Array:
+        if len(points) * self.length >= _MANY_VALUES and self._branches:
+            parts = (part.totals(points, None if weights is None else weights[rows]) for rows, part in self._branches)
+            return sum(parts, np.zeros(len(points)))
         height = min(self.length, 1024)
         step = 2 * CHUNK // max(height, 1)
 
-        def of_rows(start: int) -> Array:
-            rows = slice(start, start + height)
+        def of_rows(task: tuple[int, Array]) -> Array:
+            rows, some = slice(task[0], task[0] + height), task[1]
             part, part_weights = self.take(rows), None if weights is None else weights[rows]
-            blocks = (part.rows(points[first : first + step]) for first in range(0, len(points), step))
+            blocks = (part.rows(some[first : first + step]) for first in range(0, len(some), step))
             return np.concatenate([weighted(block, part_weights).sum(axis=1) for block in blocks])
 
-        return sum(in_parallel(of_rows, range(0, self.length, max(height, 1))), np.zeros(len(points)))
+        # With one block of rows, two cores share the points.
+        is_shared = self.length == height and len(points) > 4 * step
+        starts, halves = range(0, self.length, max(height, 1)), np.array_split(points, 1 + is_shared)
+        found = in_parallel(of_rows, list(product(starts, halves)))
+        return np.concatenate(list(found)) if is_shared else sum(found, np.zeros(len(points)))
 
     def _row_partials(self, x: Array, order: int) -> Iterator[tuple[Partial, Array]]:
         partials = partials_to(self.expr, order)
@@ -143,9 +169,10 @@ class RowTerm:
             yield partial, values if values.ndim else np.full(self.length, values)
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
-        if self.length > CHUNK:
+        if self._summands:
             parts = in_parallel(
-                lambda chunk: chunk[1].evaluate(x, order, None if weights is None else weights[chunk[0]]), self._chunks
+                lambda chunk: chunk[1].evaluate(x, order, None if weights is None else weights[chunk[0]]),
+                self._summands,
             )
             return reduce(lambda a, b: added(x, [a, b], order), parts)
         value = 0.0
@@ -175,9 +202,9 @@ class RowTerm:
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         total = np.zeros((len(x), len(x)))
-        if self.length > CHUNK:
+        if self._summands:
             parts = in_parallel(
-                lambda chunk: chunk[1].score_products(x, None if weights is None else weights[chunk[0]]), self._chunks
+                lambda chunk: chunk[1].score_products(x, None if weights is None else weights[chunk[0]]), self._summands
             )
             return sum(parts, total)
         scores = [(partial[0], values) for partial, values in self._row_partials(x, 1) if partial]

@@ -29,6 +29,8 @@ def log1mexp(x: Any) -> Any:
 
 
 def log_erfc(x: Any) -> Any:
+    if np.size(x) > 1000 and x.dtype == float and x.max() < 25:  # where erfc cannot underflow, this is twice as quick
+        return np.log(special.erfc(x))
     return special.log_ndtr(-np.sqrt(2.0) * x) + np.log(2.0)
 
 

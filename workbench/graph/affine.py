@@ -20,6 +20,7 @@ MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc", "Sp
 SHAPES = {"Shape", "Shape_i"}
 OVERWRITES = {"IncSubtensor", "AdvancedIncSubtensor"}
 _LONGEST_RUNNING_SUM = 3000  # its matrix is a full triangle
+SHORT, _LONG = 12, 10_000  # the longest axis that is written out; and one that is dear to copy
 _JOINS = {"Join", "MakeVector"}
 PASSES_THROUGH = {"ViewOp", "Identity", "SpecifyShape", "DeepCopyOp", "TensorFromScalar", "ScalarFromTensor"}
 
@@ -137,6 +138,17 @@ def _sum(parts: list[Affine]) -> Affine:
     return Affine(shape, sum((p.offset for p in parts), np.zeros(1)), tuple(b for p in parts for b in p.blocks))
 
 
+def _is_of_long_columns(node: Any) -> bool:
+    """As a softmax's predictors are. Each row can pick from those, where joining them would copy every design."""
+    shapes = {v.type.shape for v in node.inputs}
+    return (
+        len(shapes) == 1
+        and len(node.inputs) <= SHORT
+        and (shape := shapes.pop())[1:] == (1,)
+        and (shape[0] or 0) > _LONG
+    )
+
+
 def perform(node: Any, inputs: list[Any]) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     if type(node.op).__name__ == "Elemwise":  # left to itself it prepares only its first node, and 1/2 is then 0
@@ -169,6 +181,8 @@ class Inspector:
         if name == "Second":
             return kinds[1]
         if Kind.OTHER in kinds:
+            return Kind.OTHER
+        if name == "Join" and _is_of_long_columns(node):
             return Kind.OTHER
         lone = kinds.count(Kind.AFFINE) == 1
         linear = (

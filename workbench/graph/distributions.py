@@ -22,7 +22,7 @@ class _Law(NamedTuple):
 
     log_cdf: _Function
     log_survival: _Function
-    log_hazard: _Function
+    log_density: _Function
     scipy: Any
 
 
@@ -31,19 +31,18 @@ def _log_normal_tail(z: Tensor) -> Tensor:
 
 
 _LAWS = {
-    "logit": _Law(lambda z: -pt.softplus(-z), lambda z: -pt.softplus(z), lambda z: -pt.softplus(-z), stats.logistic),
-    "probit": _Law(
-        lambda z: _log_normal_tail(-z),
-        _log_normal_tail,
-        lambda z: -(z**2 + np.log(2 * np.pi)) / 2 - _log_normal_tail(z),
-        stats.norm,
+    "logit": _Law(
+        lambda z: -pt.softplus(-z), lambda z: -pt.softplus(z), lambda z: z - 2 * pt.softplus(z), stats.logistic
     ),
-    "cloglog": _Law(lambda z: pt.log1mexp(-pt.exp(z)), lambda z: -pt.exp(z), lambda z: z, stats.gumbel_l),
+    "probit": _Law(
+        lambda z: _log_normal_tail(-z), _log_normal_tail, lambda z: -(z**2 + np.log(2 * np.pi)) / 2, stats.norm
+    ),
+    "cloglog": _Law(lambda z: pt.log1mexp(-pt.exp(z)), lambda z: -pt.exp(z), lambda z: z - pt.exp(z), stats.gumbel_l),
 }
 
 
 class OwnRV(RandomVariable):  # type: ignore[misc]
-    """A subclass gives `logp`, `logcdf` and `quantile`, from which it is drawn."""
+    """A subclass gives `logp`, `logcdf` and `drawn`, which is handed a uniform share for each value."""
 
     def __init__(self, **properties: Any) -> None:
         super().__init__(**properties)
@@ -52,7 +51,8 @@ class OwnRV(RandomVariable):  # type: ignore[misc]
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Array:
         *parameters, size = arguments
         cores = (np.shape(p)[: np.ndim(p) - depth] for p, depth in zip(parameters, self.ndims_params, strict=True))
-        return np.asarray(self.quantile(rng.random(np.broadcast_shapes(*cores) if size is None else size), *parameters))
+        shares = rng.random(np.broadcast_shapes(*cores) if size is None else size)
+        return np.asarray(self.drawn(rng, shares, *parameters))
 
 
 _logprob.register(OwnRV, lambda op, values, rng, size, *parameters, **_: op.logp(*values, *parameters))
@@ -66,19 +66,22 @@ class TimeRV(OwnRV):
     signature, dtype = "(),(),(),()->()", "floatX"
     link: str
 
-    def _log_survival(self, time: Tensor, entry: Tensor, location: Tensor, shape: Tensor) -> Tensor:
-        law, is_late = _LAWS[self.link], entry > 0
-        from_zero = law.log_survival((pt.log(time) - location) * shape)
-        return from_zero - pt.switch(is_late, law.log_survival((pt.log(entry + ~is_late) - location) * shape), 0.0)
+    def _log_entering(self, entry: Tensor, location: Tensor, shape: Tensor) -> Tensor:
+        is_late = entry > 0
+        return pt.switch(is_late, _LAWS[self.link].log_survival((pt.log(entry + ~is_late) - location) * shape), 0.0)
 
     def logp(self, time: Tensor, entry: Tensor, limit: Tensor, location: Tensor, shape: Tensor) -> Tensor:
-        log_hazard = _LAWS[self.link].log_hazard((pt.log(time) - location) * shape) + pt.log(shape) - pt.log(time)
-        return pt.switch(time < limit, log_hazard, 0.0) + self._log_survival(time, entry, location, shape)
+        law, z = _LAWS[self.link], (pt.log(time) - location) * shape
+        from_zero = pt.switch(time < limit, law.log_density(z) + pt.log(shape) - pt.log(time), law.log_survival(z))
+        return from_zero - self._log_entering(entry, location, shape)
 
     def logcdf(self, time: Tensor, entry: Tensor, limit: Tensor, location: Tensor, shape: Tensor) -> Tensor:
-        return pt.switch(time < limit, pt.log1mexp(self._log_survival(time, entry, location, shape)), 0.0)
+        from_zero = _LAWS[self.link].log_survival((pt.log(time) - location) * shape)
+        return pt.switch(time < limit, pt.log1mexp(from_zero - self._log_entering(entry, location, shape)), 0.0)
 
-    def quantile(self, share: Array, entry: Array, limit: Array, location: Array, shape: Array) -> Array:
+    def drawn(
+        self, rng: np.random.Generator, share: Array, entry: Array, limit: Array, location: Array, shape: Array
+    ) -> Array:
         law = _LAWS[self.link].scipy
         with np.errstate(divide="ignore", over="ignore"):
             z = law.isf((1 - share) * law.sf((np.log(entry) - location) * shape))
@@ -140,7 +143,7 @@ class CumulativeRV(OwnRV):
         inside = _LAWS[self.link].log_cdf(self._threshold(y, thresholds) - eta)
         return pt.switch(y < 0, -np.inf, pt.switch(y < self.count, inside, 0.0))
 
-    def quantile(self, share: Array, eta: Array, thresholds: Array) -> Array:
+    def drawn(self, rng: np.random.Generator, share: Array, eta: Array, thresholds: Array) -> Array:
         return np.asarray(((eta + _LAWS[self.link].scipy.ppf(share))[..., None] > thresholds).sum(axis=-1))
 
 
@@ -158,9 +161,9 @@ class HurdleRV(OwnRV):
         beyond = pt.expm1(pm.logcdf(self.count_part(*of_count), y)) / pt.expm1(self.log_zero(*of_count))
         return pt.switch(y < 0, -np.inf, pt.log1p(-psi * beyond))
 
-    def quantile(self, share: Array, psi: Array, *of_count: Array) -> Array:
-        count = self.scipy(*of_count)
-        return np.where(share < 1 - psi, 0, np.maximum(count.isf(np.minimum((1 - share) / psi, 1) * count.sf(0)), 1))
+    def drawn(self, rng: np.random.Generator, share: Array, psi: Array, *of_count: Array) -> Array:
+        """As a process over a unit of time: a first event somewhere within it, and then as many as follow."""
+        return np.where(share < 1 - psi, 0, 1 + rng.poisson(self.rest(rng, rng.random(share.shape), *of_count)))
 
     def scale(self, psi: Tensor, *of_count: Tensor) -> Tensor:
         """Its moments about zero, as a multiple of the count part's."""
@@ -169,7 +172,11 @@ class HurdleRV(OwnRV):
 
 class HurdlePoissonRV(HurdleRV):
     name, signature = "HurdlePoisson", "(),()->()"
-    count_part, scipy = staticmethod(pm.Poisson.dist), staticmethod(stats.poisson)
+    count_part = staticmethod(pm.Poisson.dist)
+
+    def rest(self, rng: np.random.Generator, share: Array, mu: Array) -> Array:
+        """How many events to expect after the first."""
+        return np.asarray(np.maximum(mu + np.log1p(share * np.expm1(-mu)), 0.0))
 
     def log_zero(self, mu: Tensor) -> Tensor:
         return -mu
@@ -179,8 +186,10 @@ class HurdleNegativeBinomialRV(HurdleRV):
     name, signature = "HurdleNegativeBinomial", "(),(),()->()"
     count_part = staticmethod(pm.NegativeBinomial.dist)
 
-    def scipy(self, mu: Array, alpha: Array) -> Any:
-        return stats.nbinom(alpha, alpha / (alpha + mu))
+    def rest(self, rng: np.random.Generator, share: Array, mu: Array, alpha: Array) -> Array:
+        """The rate is a gamma, which the first event updates."""
+        spent = np.expm1(-np.log1p(share * np.expm1(-alpha * np.log1p(mu / alpha))) / alpha)
+        return np.asarray(rng.gamma(alpha + 1, np.maximum(mu / alpha - spent, 0.0) / (1 + spent)))
 
     def log_zero(self, mu: Tensor, alpha: Tensor) -> Tensor:
         return -alpha * pt.log1p(mu / alpha)

@@ -25,6 +25,7 @@ from workbench.graph.affine import (
     OVERWRITES,
     PASSES_THROUGH,
     SHAPES,
+    SHORT,
     Affine,
     Inspector,
     NotRowwiseError,
@@ -36,7 +37,6 @@ from workbench.graph.operations import ALONG_AN_AXIS, ARITHMETIC, LOGIC, ON_MATR
 from workbench.graph.predictors import Leaves
 
 _MOST_PREDICTORS = 24
-_SHORT = 12  # the longest axis that is written out
 _MOST_CHECKED = 25  # values, for each row
 _MOST_STEPS = 5000
 
@@ -217,7 +217,7 @@ class _Lowering:
         """The positions of the operation's input, with a row for each line along the axes on which it works."""
         numbered, axis = _numbered(self.shape(variable.owner.inputs[0])), variable.owner.op.axis
         axes = range(numbered.ndim) if axis is None else np.atleast_1d(axis).astype(int)
-        if not 0 < (size := prod(numbered.shape[i] for i in axes)) <= _SHORT:
+        if not 0 < (size := prod(numbered.shape[i] for i in axes)) <= SHORT:
             raise NotRowwiseError
         return np.moveaxis(numbered, list(axes), range(-len(axes), 0)).reshape(-1, size)
 
@@ -235,7 +235,7 @@ class _Lowering:
 
     def _product(self, variable: Tensor, at: At) -> Expr:
         (left, right), shape = variable.owner.inputs, self.shape(variable)
-        if min(left.ndim, right.ndim) < 2 or (inner := self.shape(left)[-1]) > _SHORT:
+        if min(left.ndim, right.ndim) < 2 or (inner := self.shape(left)[-1]) > SHORT:
             raise NotRowwiseError
 
         def factor(source: Tensor, axis: int, j: int) -> Expr:
@@ -277,7 +277,7 @@ class _Lowering:
         index, *more = (v for v in indices if v in self._varying)
         if more or op_name(variable) != "AdvancedSubtensor" or len(indices) != source.ndim or index.dtype == "bool":
             raise NotRowwiseError
-        if (count := self.shape(source)[indices.index(index)]) > _SHORT:
+        if (count := self.shape(source)[indices.index(index)]) > SHORT:
             raise NotRowwiseError
 
         def option(choice: int) -> Expr:

@@ -194,6 +194,7 @@ class ModelGraph:
 
     def _log_prior(self, rv: Tensor) -> Term:
         logp = repeatable(rv, log_density(self.distribution(rv), self.valued[rv]))
+        logp = logp.owner.inputs[0] if op_name(logp) == "Alloc" and not logp.ndim else logp
         # Only a prior's total matters, so what it sums may go row by row.
         return self.builder.log_density(logp.owner.inputs[0] if op_name(logp) == "Sum" else logp)
 
