@@ -40,8 +40,9 @@ class Cox:
 
     @classmethod
     def of(cls, follow_up: FollowUp, design: Array) -> "Cox":
-        centre = design.mean(axis=0)
-        return cls(follow_up, np.subtract(design, centre, order="C"), centre)
+        centre, matrix = design.mean(axis=0), np.empty(design.shape)
+        list(in_parallel(lambda rows: np.subtract(design[rows], centre, out=matrix[rows]), _blocks(len(design))))
+        return cls(follow_up, matrix, centre)
 
     @property
     def length(self) -> int:
@@ -63,6 +64,10 @@ class Cox:
     def deaths(self) -> Array:
         """In each set."""
         return self.sets.over_events(self.follow_up.frequencies)
+
+    @cached_property
+    def _counted(self) -> Array:
+        return np.asarray(self.sets.is_event * self.follow_up.frequencies)
 
     def has_same_sets(self, other: Ranking) -> bool:
         sets = self.sets
@@ -86,16 +91,19 @@ class Cox:
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
         """The weights multiply the events' terms. Those in the risk sets are the follow-up's own."""
         sums, sets = _Sums(self, x[:, None]), self.sets
-        counted = sets.is_event * (1.0 if weights is None else weights)
-        of_set = sets.over_events(counted)[:, None]
+        is_usual = weights is self.follow_up.weights
+        counted = self._counted if is_usual else sets.is_event * (1.0 if weights is None else weights)
+        of_set = (self.deaths if is_usual else sets.over_events(counted))[:, None]
         value = float(counted @ sums.eta[:, 0] - np.vdot(of_set, sums.log_denominators))
         if order == 0:
             return Point(x, value)
-        expected = (sums.risks * (sets.survived(of_set * sums.to_survivor) + sets.own(of_set * sums.to_event)))[:, 0]
+        expected = sets.survived(of_set * sums.to_survivor)[:, 0]
+        expected += sets.own((of_set * sums.to_event)[:, 0])
+        expected *= sums.risks[:, 0]
         gradient = np.dot(counted - expected, self.matrix)
         if order == 1:
             return Point(x, value, gradient, ABSENT)
-        blocks = [slice(start, start + _BLOCK) for start in range(0, self.length, _BLOCK)]
+        blocks = _blocks(self.length)
         squares = sum(in_parallel(lambda rows: np.dot(self.matrix[rows].T * expected[rows], self.matrix[rows]), blocks))
         (of_events, gap), share = sums.means, sums.survivors_share
         means = of_events + share * gap
@@ -111,13 +119,15 @@ class Cox:
     def residuals(self, coefficients: Array) -> Array:
         sums, sets, deaths = _Sums(self, coefficients[:, None]), self.sets, self.deaths[:, None]
         of_events, gap = sums.means
-        risks, at_own = np.exp(sums.eta), sums.to_event * of_events + sums.bend / sums.of_events * gap
+        risks, at_own = np.exp(sums.eta), deaths * (sums.to_event * of_events + sums.bend / sums.of_events * gap)
         met = sets.survived(deaths * sums.to_survivor) + sets.own(deaths * sums.to_event)
-        found = sets.survived(sums.hazard_slopes)  # in place from here on, since each part is as large as the design
-        found += sets.own(deaths * at_own)
-        found *= risks
-        found -= sets.own(of_events + sums.survivors_share * gap)
-        found += (sets.is_event[:, None] - risks * met) * self.matrix
+        found, means = sets.survived(sums.hazard_slopes), of_events + sums.survivors_share * gap
+
+        def finish(rows: slice) -> None:
+            own_part = (sets.is_event[rows, None] - risks[rows] * met[rows]) * self.matrix[rows] - sets.own(means, rows)
+            found[rows] = own_part + risks[rows] * (found[rows] + sets.own(at_own, rows))
+
+        list(in_parallel(finish, _blocks(self.length, max(_BLOCK // 4, len(means)))))
         return found
 
     def hazard(self, coefficients: Array) -> Hazard:
@@ -153,6 +163,10 @@ class Cox:
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, matrix=self.matrix @ basis, centre=self.centre @ basis)
+
+
+def _blocks(length: int, height: int = _BLOCK) -> list[slice]:
+    return [slice(start, start + height) for start in range(0, length, height)]
 
 
 class _Sums:
@@ -200,9 +214,9 @@ class _Sums:
     @cached_property
     def means(self) -> tuple[Array, Array]:
         """Of the columns, weighted by risk: among the events, and how far that among the survivors is from it."""
-        sets, values = self.cox.sets, self.risks * self.cox.matrix
-        of_events = sets.over_events(values) / self.of_events
-        return of_events, np.where(self.q > 0, sets.over_survivors(values) / self.of_survivors - of_events, 0.0)
+        sets, values = self.cox.sets, (self.cox.matrix, self.risks[:, 0])
+        of_events = sets.over_events(*values) / self.of_events
+        return of_events, np.where(self.q > 0, sets.over_survivors(*values) / self.of_survivors - of_events, 0.0)
 
     @property
     def schoenfeld(self) -> Array:

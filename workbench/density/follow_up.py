@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from itertools import starmap
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from workbench.arrays import Array, Matrix
@@ -53,7 +54,8 @@ class RiskSets:
     def __init__(self, follow_up: FollowUp) -> None:
         self.is_event, count = follow_up.is_event, len(follow_up.stop)
         times = np.unique(follow_up.stop[self.is_event])
-        self.end = np.searchsorted(times, follow_up.stop, "right")
+        codes, distinct = pd.factorize(follow_up.stop)  # times in whole days are few, and a search is slow
+        self.end = np.searchsorted(times, distinct, "right")[codes]
         start = follow_up.start
         self.first = np.zeros(count, int) if start is None else np.searchsorted(times, start, "right")
         self.times, self.strata = times, np.zeros(len(times), int)
@@ -64,6 +66,7 @@ class RiskSets:
             self.strata, self.times = keys // (len(times) + 1), times[keys % (len(times) + 1)]
         self.of_event = self.end[self.is_event] - 1
         self._of_events = _adding(self.of_event, self.is_event, len(self.times))
+        self._own = np.where(self.is_event, self.end, 0)
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -96,18 +99,21 @@ class RiskSets:
                 rows[survives] = own = has_piece & (levels == level)
                 self._pieces.append((1 << int(level), way, _adding(places[own], rows, self._length)))
 
-    def over_events(self, values: Array) -> Array:
+    def over_events(self, values: Array, weights: Array | None = None) -> Array:
         """By set, the sum of the rows' values over those who have the event then."""
-        return np.asarray(self._of_events @ values)
+        return np.asarray(_weighted(self._of_events, weights) @ values)
 
-    def over_survivors(self, values: Array) -> Array:
+    def over_survivors(self, values: Array, weights: Array | None = None) -> Array:
         """Likewise over the others at risk."""
-        sums = (_running(adding @ values, width, way)[self._places] for width, way, adding in self._pieces)
+        sums = (
+            _running(_weighted(adding, weights) @ values, width, way)[self._places]
+            for width, way, adding in self._pieces
+        )
         return sum(sums, np.zeros((len(self.times), *values.shape[1:])))
 
-    def own(self, values: Array) -> Array:
+    def own(self, values: Array, rows: slice = slice(None)) -> Array:
         """By row, the value of its event's set, or 0."""
-        return np.asarray(self._of_events.T @ values)
+        return np.insert(values, 0, 0.0, axis=0).take(self._own[rows], axis=0)
 
     def survived(self, values: Array) -> Array:
         """By row, the sum of the values of the sets that it outlives."""
@@ -125,6 +131,13 @@ class RiskSets:
 def _adding(places: Array, rows: Array, length: int) -> Matrix:
     """The matrix that adds each of the marked rows to its place."""
     return sparse.csc_array((np.ones(len(places)), places, np.append(0, np.cumsum(rows))), (length, len(rows)))
+
+
+def _weighted(adding: Matrix, weights: Array | None) -> Matrix:
+    """Far smaller than a weighted copy of the values."""
+    if weights is None:
+        return adding
+    return sparse.csc_array((weights[np.diff(adding.indptr) > 0], adding.indices, adding.indptr), adding.shape)
 
 
 def _running(values: Array, width: int, way: int) -> Array:

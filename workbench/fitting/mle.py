@@ -81,7 +81,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
         if not passes_audit_at_start(graph):
             raise QuickPathError
         return MleFit(_without_figures(*model.obstacle))
-    is_large = model.likelihood.length >= LARGE and bool(model.likelihood.row_terms)
+    is_large = model.likelihood.length >= LARGE and bool(model.likelihood.row_terms or model.likelihood.partial)
     method = canonical_optimizer(options.optimizer or ("newton" if is_large else "L-BFGS-B"))
     search: Optimiser | None = partial(find_map, method=method, seed=options.seed)
     if method in _OWN_METHODS:
