@@ -153,3 +153,13 @@ def test_rows_sorted_by_their_branches_give_the_plain_sum():
     a, b, psi = estimates(mle)
     chances = psi * stats.poisson.pmf(table["count"], np.exp(a + b * table["x"])) + (1 - psi) * (table["count"] == 0)
     assert mle.loglik == approx(np.log(chances).sum(), rel=1e-12)
+
+
+def test_a_random_intercept_goes_with_a_formula_for_sigma():
+    table = ROWS.assign(ward=np.arange(300) % 30)
+    plain, with_formula = (fitted("size ~ x + (1 | ward)" + tail, table).mle for tail in ("", "; sigma ~ 1"))
+    assert with_formula.loglik == approx(plain.loglik)
+
+
+def test_a_hurdle_with_no_zeros_is_at_the_end_of_its_range():
+    assert "the end of its range" in fitted("I(count + 1) ~ x", family="hurdle_poisson").mle.message

@@ -120,3 +120,12 @@ def test_pairs_with_a_coefficient_each_square_the_odds_ratio():
     assert [run.results.models[0].regression.ratios["exposed"].estimate for run in (wrong, right)] == approx([25, 5])
     assert "“case ~ exposed + strata(pair)”" in said(wrong)
     assert fitted("case ~ exposed + strata(pair)", table[:30]).mle.status == "separated"
+
+
+def test_a_lone_coefficient_does_not_cost_a_large_table_its_quadrature():
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"arm": rng.integers(2, size=3000), "judge": np.arange(3000) % 100})
+    latent = table.arm + rng.normal(size=100)[table.judge] + rng.logistic(size=3000)
+    table["grade"] = np.digitize(latent, [-1.5, -0.5, 0, 0.5, 1.5])
+    run = wb.regress(table, "grade ~ arm + (1 | judge)", family="cumulative", sample=False, profile=False)
+    assert run.mle.criterion == "adaptive quadrature"

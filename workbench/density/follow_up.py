@@ -30,6 +30,10 @@ class FollowUp:
     def events(self) -> float:
         return float(self.frequencies @ self.is_event)
 
+    @property
+    def has_late_entry(self) -> bool:
+        return self.start is not None and bool(self.start.any())
+
     def take(self, rows: Array) -> "FollowUp":
         start, strata, weights = (None if v is None else v[rows] for v in (self.start, self.strata, self.weights))
         return FollowUp(self.stop[rows], self.is_event[rows], start, strata, weights)

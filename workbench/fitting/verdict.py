@@ -171,7 +171,9 @@ def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
         f"predicts the outcome of {share} perfectly" if certain else "rules out a category in rows that never have it"
     )
     if not certain and maximum.separation and maximum.separation.saturated:
-        gain = "takes one part of the model to its limit in some rows, as when an arm has no zeros or no overdispersion"
+        gain = (
+            "takes one part of the model to its limit, as in an arm with no zeros, no count over 1 or no extra spread"
+        )
     if maximum.model.likelihood.partial:
         kind = "Complete" if is_perfect else "Quasi-complete"
         gain = "ranks some rows below every event that they are compared with, as when an arm has no event"

@@ -100,10 +100,11 @@ def _was_put_in_order(column: pd.Series) -> bool:
 
 def times_and_event(node: Node) -> tuple[list[Node], Node | None]:
     """The arguments of Surv, as R matches them."""
-    named = {arg.text: arg.args[0] for arg in node.args if arg.kind == "keyword"}
-    unnamed = [arg for arg in node.args if arg.kind != "keyword"]
+    args = [arg for arg in node.args if str(arg) not in ('type="right"', 'type="counting"')]
+    named = {arg.text: arg.args[0] for arg in args if arg.kind == "keyword"}
+    unnamed = [arg for arg in args if arg.kind != "keyword"]
     given = named | dict(zip((name for name in _SURV if name not in named), unnamed, strict=False))
-    if "time" not in given or len(given) != len(node.args) or not set(given) <= set(_SURV):
+    if "time" not in given or len(given) != len(args) or not set(given) <= set(_SURV):
         raise InputError(
             f"{node} cannot be read. Write Surv(time, event), or with late entry Surv(start, stop, event). Left and "
             "interval censoring are not offered."
@@ -117,6 +118,8 @@ def _times(node: Node, variables: Variables, family: str) -> Response:
     *entered, stop = times = [variables.vector(variables[part], part) for part in nodes]
     for part, values in zip(nodes, times, strict=True):
         _refuse(values < 0, variables, lambda i: f"{part} is negative, {values[i]:g},", "Mend that time.")  # noqa: B023
+    if event and not entered and np.isin(stop, (0, 1, 2)).all() and len(variables.labels(event).levels) > 4:
+        raise InputError(f"The time comes first, and then the event. Write Surv({event}, {nodes[0]}).")
     start, stop = (np.round(t, _DIGITS - 1 - int(np.log10(stop.max() or 1) // 1)) for t in (*(entered or [stop]), stop))
     if entered:
         advice = "Mend it. An event at the very start needs a stop a little later."

@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.errors import InputError, suggestion
 from workbench.formula.families import FAMILIES, Kind
+from workbench.formula.outcome import times_and_event
 from workbench.formula.regression import Regression
 from workbench.formula.syntax import Node
 from workbench.formula.terms import Formula
@@ -32,10 +33,18 @@ def as_fitted(formula: Formula, name: str, notes: list[str]) -> Formula:
         raise InputError(f"The {name} family takes no random effect. {_NO_RANDOM_EFFECTS[family.kind]}")
     if formula.offsets and family.kind is Kind.LABELS:
         raise InputError("The categorical family takes no offset. Make it a predictor.")
+    if formula.is_timed and len(times := times_and_event(formula.outcome)[0]) == 1:
+        for column in (name for node in formula.predictors for name in node.columns if [name] == times[0].columns):
+            raise InputError(
+                f"{column} is the outcome, so it cannot predict itself. For an effect that changes with time, split "
+                "the follow-up into periods, and write Surv(start, stop, event) ~ x:factor(period)."
+            )
     if not formula.strata or family.kind in (Kind.COX, Kind.MATCHED):
         return formula
     strata = Node("call", "strata", formula.strata)
-    if not formula.is_timed or not family.further or formula.further:
+    if formula.is_timed and not family.further:
+        raise InputError(f"The {name} family has no shape to differ by {strata}. Use weibull, or make it a predictor.")
+    if not formula.is_timed or formula.further:
         raise InputError(
             f"{strata} is for a time to an event with a shape that is otherwise constant, or for matched yes/no "
             f"outcomes, one to a row. Here make it a predictor, or a random effect as in (1 | {formula.strata[0]})."

@@ -72,6 +72,9 @@ class Node:
         return list(dict.fromkeys(node.text for node in self.walk() if node.kind == "column"))
 
 
+_AS_ORDERED = Node("keyword", "ordered", (Node("truth", "TRUE"),))
+
+
 def parse(source: str) -> Node:
     first, *others = parse_parts(source)
     if others:
@@ -157,7 +160,10 @@ class _Parser:
         if kind in ("number", "text"):
             return Node("number", text) if kind == "number" else Node("text", text[1:-1])
         if kind == "name" and self.takes("("):
-            return Node("call", text.removeprefix("np."), self.arguments(depth))
+            arguments = self.arguments(depth)
+            if text == "factor" and _AS_ORDERED in arguments:
+                return Node("call", "ordered", tuple(own for own in arguments if own != _AS_ORDERED))
+            return Node("call", text.removeprefix("np."), arguments)
         if kind == "name" and (text == "." or text in _CONSTANTS):
             return Node("dot", text) if text == "." else Node("truth", _CONSTANTS[text])
         return Node("column", " ".join(text.split()))

@@ -41,6 +41,12 @@ _PLAIN: dict[str, Any] = {
 _PLAIN |= {"pmin": np.minimum, "pmax": np.maximum, "as.numeric": np.positive}
 _ARITHMETIC = {"*": operator.mul, "/": operator.truediv, "^": operator.pow}
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OF_OTHER_TOOLS = {
+    **dict.fromkeys(("pspline", "s"), "For a curve, use rcs(x, 4) or ns(x, df=3)."),
+    **dict.fromkeys(("surv", "Surv"), "Write Surv(time, event), with a capital, to the left of the ~."),
+    "frailty": "Use (1 | group) with a parametric family such as weibull, or --cluster.",
+    "tt": "Split the follow-up into periods, and write Surv(start, stop, event) ~ x:factor(period).",
+}
 FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "ordered")
 
 
@@ -259,6 +265,8 @@ class Variables:
         return found[0] if found else -1
 
     def _call(self, node: Node) -> Any:
+        if node.text in _OF_OTHER_TOOLS:
+            raise InputError(f"A formula has no function {node.text} here. {_OF_OTHER_TOOLS[node.text]}")
         if node.text not in self._functions and node.text not in _PLAIN:
             known = sorted([*self._functions, *_PLAIN], key=str.casefold)
             hint = (
@@ -336,7 +344,8 @@ class Variables:
         values = self._finite(self.vector(x, node), node)
         if self.learning and (distinct := len(pd.unique(values))) < least:
             raise InputError(
-                f"{node} needs {least} distinct values, and there are {distinct}. Ask for fewer degrees of freedom."
+                f"{node} needs {least} distinct values, and there are {distinct}. Ask for fewer degrees of "
+                "freedom, or for no curve."
             )
         return values
 

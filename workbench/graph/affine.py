@@ -126,9 +126,9 @@ def _is_identity(matrix: Any) -> bool:
 
 
 def _pruned(block: Block) -> Block:
-    if not sparse.issparse(block.matrix):
+    if not sparse.issparse(block.matrix) and not block.shared:
         return block
-    used = np.unique(block.matrix.indices)
+    used = np.flatnonzero(block.matrix) if block.shared else np.unique(block.matrix.indices)
     return Block(block.columns[used], _by_rows(block.matrix[:, used]))
 
 

@@ -155,7 +155,7 @@ class HurdleRV(OwnRV):
     def logp(self, y: Tensor, psi: Tensor, *of_count: Tensor) -> Tensor:
         count = self.count_part(*of_count)
         positive = pt.log(psi) + pm.logp(count, y) - pt.log1mexp(self.log_zero(*of_count))
-        return pt.switch(pt.eq(y, 0), pt.log1p(-psi), positive)
+        return pt.switch(psi <= 1, pt.switch(pt.eq(y, 0), pt.log1p(-psi), positive), -np.inf)
 
     def logcdf(self, y: Tensor, psi: Tensor, *of_count: Tensor) -> Tensor:
         beyond = pt.expm1(pm.logcdf(self.count_part(*of_count), y)) / pt.expm1(self.log_zero(*of_count))

@@ -199,7 +199,7 @@ def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Ar
         distance = inward[-1][0] - max(1.0, -inward[-1][0] / 5)
         inward.append((distance, value_at(distance)))
     changes = np.array([abs(inner - value) for _, inner in inward if np.isfinite(inner)])
-    if changes.max() < _IDLE:
+    if changes.max() < max(_IDLE, 10 * abs(gain)):  # that way led off a plateau, and not onto one
         return None
     last = int(np.argmax(changes >= min(_WELL_INSIDE, changes.max() / 2)))
     distances = [distance for distance, _ in inward[last:0:-1]] + distances

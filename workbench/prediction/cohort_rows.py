@@ -24,7 +24,7 @@ from workbench.quantities.bands import wald_band
 from workbench.tables import Table
 from workbench.tables.codes import check_outcome
 from workbench.tables.column import level_name
-from workbench.words import listing
+from workbench.words import counted, listing
 
 if TYPE_CHECKING:
     from workbench.prediction.from_graph import GraphRows
@@ -49,8 +49,14 @@ def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table
     table = read_for(rows.table.spelt_as(node.columns), uses_of([node]))
     for part in (part for part in (node, *node.args * (node.text in ("cbind", "Surv"))) if part.kind == "column"):
         check_outcome(table, part.text)
-    predictions = rows.predict(None, level) if rows.targets.time or not rows.targets.formula.is_timed else {}
+    predictions = rows.predict(None, level) if rows.targets.has_means else {}
     figures = _predicted(table, predictions[""], notes) if "" in predictions else {}
+    if rows.targets.baseline and (lacking := int(np.isinf(figures.get("means", 0.0)).sum())):
+        notes.append(
+            f"The risk by {rows.targets.time:g} is not scored, since {counted(lacking, 'row')} would have none: that "
+            "time is before the fit's first event or after its last follow-up. Choose another with --time."
+        )
+        figures = {}
     (kept,) = np.nonzero(complete_rows(table, node.columns)[0][rows.positions])
     if not (positions := rows.positions[kept]).size:
         return table, figures | {"outcomes": _spread(table, positions, np.empty(0))}
@@ -117,7 +123,7 @@ def _of_times(rows: FormulaRows, response: Response, kept: Array, level: float) 
     strata = strata_of(targets.formula, rows.variables)
     found = {
         "is_event": follow_up.is_event,
-        "ranking": eta[kept] * (1 if FAMILIES[targets.family].kind is Kind.COX else -1),
+        "ranking": np.nan_to_num(eta[kept] * (1 if FAMILIES[targets.family].kind is Kind.COX else -1), nan=np.inf),
     }
     others = {"entries": follow_up.start, "strata": strata.codes[kept] if strata else None}
     return found | {name: values for name, values in others.items() if values is not None}

@@ -32,7 +32,9 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
         )
         table, counts = _frequencies(table, weights, saved.weights if saved else None, notes)
         sizes, is_whole = counts * figures.get("trials", 1.0), ~np.isnan([counts, *figures.values()]).any(axis=0)
-        is_unpredicted = is_whole & (figures.get("means", figures.get("log_densities", 0.0)) == np.inf)
+        is_unpredicted = is_whole & (
+            figures.get("means", figures.get("ranking", figures.get("log_densities", 0.0))) == np.inf
+        )
         is_used = is_whole & ~is_unpredicted & (sizes > 0)
         if sizes[is_used].sum() < 2:
             raise InputError(f"{table.source} has fewer than two rows with an outcome and a finite prediction.")
@@ -40,7 +42,7 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
             raise InputError("--case-control is for a binary outcome, and this model has another. Leave it out.")
         case_control = case_control or bool(saved and saved.case_control)
         cohort = Cohort(frequencies=counts[is_used], **{name: values[is_used] for name, values in figures.items()})
-        time = chosen.time or (saved.time if saved else None)
+        time = (chosen.time or (saved.time if saved else None)) if "means" in figures else None
         if time and np.any(figures.get("entries", 0.0) > 0):
             notes.append(f"With late entry, not everyone's fate by {time:g} can be known, so that risk is not scored.")
             time = None

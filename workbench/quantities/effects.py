@@ -57,7 +57,7 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
 
 def why_no_averages(regression: Regression) -> str | None:
     follow_up = regression.follow_up
-    if not follow_up or follow_up.start is None or not follow_up.start.any() or regression.question.has_one_row_each:
+    if not follow_up or not follow_up.has_late_entry or regression.question.has_one_row_each:
         return None
     return (
         "The rows of Surv(start, stop, event) may be pieces of one person's follow-up, and an average over those is "

@@ -14,9 +14,13 @@ _LATENT_VARIANCES = {"logit": pi**2 / 3, "probit": 1.0, "cloglog": pi**2 / 6}
 
 
 def with_intraclass(model: CompiledModel, regression: Regression) -> CompiledModel:
-    """Only of random intercepts: with a slope it would differ from row to row."""
+    """Only of random intercepts: with a slope, or a formula for sigma, it would differ from row to row."""
     groupings, is_gaussian = regression.groupings, (regression.family, regression.link) == ("gaussian", "identity")
-    if not groupings or any(grouping.labels != [f"1|{grouping.name}"] for grouping in groupings):
+    if (
+        not groupings
+        or regression.formula.further
+        or any(grouping.labels != [f"1|{grouping.name}"] for grouping in groupings)
+    ):
         return model
     if not is_gaussian and not (FAMILIES[regression.family].is_binary and regression.link in _LATENT_VARIANCES):
         return model

@@ -45,6 +45,8 @@ def regression_result(fit: Fitted, regression: Regression, options: Options) -> 
     )
     if regression.family == "poisson" and regression.response.event and regression.offset is None:
         ratio = "risk ratio"
+    if family.kind is Kind.TIME and not regression.follow_up:  # it may be a cost or a concentration
+        ratio = "ratio of medians"
     if "psi" in regression.formula.parts:
         ratio = OF_COUNTS
     result = RegressionResult(
@@ -131,10 +133,12 @@ def _hazard_ratios(fit: Fitted, regression: Regression, level: float) -> dict[st
 def _tiny_sets(regression: Regression) -> TinySets | None:
     """With a coefficient for each set, an odds ratio from pairs tends to the square of the true one."""
     terms, memory = regression.formula.terms, regression.variables.memory
-    for (node,) in (term for term in terms if len(term) == 1 and FAMILIES[regression.family].is_binary):
+    has_strata_form = FAMILIES[regression.family].is_binary or regression.kind is Kind.COX
+    for (node,) in (term for term in terms if len(term) == 1 and has_strata_form):
         count = len(memory.get(f"levels of {node}", ()))
         if count >= _MANY_SETS and regression.sizes.sum() <= _TINY * count and regression.response.trials is None:
-            others = [":".join(map(str, term)) for term in terms if term and node not in term]
+            others = [":".join(map(str, term)) for term in terms if term and term != (node,)]
+            others += [*map(str, regression.formula.offsets), *(f"strata({own})" for own in regression.formula.strata)]
             right = " + ".join([*others, f"strata({', '.join(map(written, node.columns))})"])
             return TinySets(column=node.label, count=count, formula=f"{regression.formula.outcome} ~ {right}")
     return None
@@ -147,10 +151,13 @@ def _why_withheld(fit: Fitted, regression: Regression) -> str | None:
         return reason
     if (baseline := fit.targets.baseline) is None:
         return "A Cox model's baseline hazard needs finite coefficients."
+    if len(np.unique(baseline.strata)) < len(baseline.ends):
+        return "A stratum has no event, so a Cox model says nothing of its risk. Merge it with another."
     if np.isnan(baseline.at(regression.question.time or 0.0)[0]).any():
         return (
-            f"A Cox model says nothing of the risk before the first event{' of a stratum' * bool(regression.strata)}, "
-            f"or after the last follow-up, at {baseline.ends.min():g}. Choose another --time, or a parametric family."
+            f"A Cox model says nothing of the risk before the first event or after the last follow-up"
+            f"{' of any stratum. The shortest' if regression.strata else ', which'} ends at {baseline.ends.min():g}. "
+            "Choose another --time, or a parametric family."
         )
     return None
 

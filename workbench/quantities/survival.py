@@ -54,7 +54,7 @@ def survival_of(regression: Regression, level: float) -> Survival | None:
         return SurvivalGroup(label=label, n=n, events=events, median=median if median < np.inf else None, interval=ends)
 
     found = (summary("All", whole), *(summary(label, whole.take(rows)) for label, rows in groups.items()))
-    return Survival(end=whole.stop.max(), groups=found).adding(by=by)
+    return Survival(end=whole.stop.max(), groups=found).adding(by=by, has_late_entry=whole.has_late_entry or None)
 
 
 def survival_plot(fit: Fitted) -> SurvivalPlot | None:

@@ -70,6 +70,15 @@ def associations(model: ModelResult, regression: RegressionResult, level: float)
     found = verdicts(model, regression, level)
     # A stratum has only a shape of its own, so its test says nothing of whether its events come sooner.
     found = {name: own for name, own in found.items() if not regression.predictors[name].is_stratum}
+    constant = [t.term for t in regression.terms or () if model.is_partial and t.untested == "collinear"]
+    if matched := [
+        name for name in found if (own := regression.predictors[name]).modifiers and own.terms[0] in constant
+    ]:
+        found = {name: own for name, own in found.items() if name not in matched}
+        yield (
+            f"The rows that are compared never differ in {listing(matched, last='or')}, so only an interaction "
+            "can show."
+        )
     named = {verdict: [name for name in found if found[name] is verdict] for verdict in Verdict}
     if summary := _summary(regression, named[Verdict.CLEAR], named[Verdict.UNCLEAR], level):
         yield summary
@@ -97,7 +106,10 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
     clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
     tested = [regression.predictors[name].association for name in (*clear, *unclear)]
     kinds = {predictor.leading[0] for predictor in tested if predictor.leading}
-    tests = listing(words for kind, words in _TESTS.items() if kind in kinds) or "LR tests"
+    has_plain = "reml" in kinds and not all(predictor.leading for predictor in tested)
+    tests = (
+        listing([*(words for kind, words in _TESTS.items() if kind in kinds), *["LR tests"] * has_plain]) or "LR tests"
+    )
     adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
     return (
         f"By {tests} at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}." if clauses else None

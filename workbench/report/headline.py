@@ -122,7 +122,8 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
         if regression.ratio_name == "time ratio":
             yield "Above 1, the event comes later."
     for parameter, meaning in regression.meanings.items():
-        if names := [name for name in wanted if parameter in regression.predictors[name].acts_on]:
+        acting = (name for name in wanted if parameter in regression.predictors[name].acts_on)
+        if names := [name for name in acting if not regression.predictors[name].is_stratum]:
             yield (
                 f"{listing(names)} may act on {parameter}, {meaning}: the test covers "
                 "that, and the tables have its coefficients."

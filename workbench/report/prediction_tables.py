@@ -24,6 +24,7 @@ def validation_table(results: Results) -> TextTable:
             rows += [[model.name]] * (len(results.models) > 1)
             for key, apparent in validation.apparent.items():
                 (title, decimals), corrected = _SCORES.get(key, (key, 3)), getattr(validation, key, None)
+                title = title.replace("row", model.unit)
                 optimism = None if corrected is None or apparent is None else apparent - corrected
                 cells = [fixed(value, decimals) for value in (apparent, optimism, corrected)]
                 cells.append(fixed(validation.errors.get(key), decimals + 1))
@@ -130,8 +131,8 @@ def generalisation(results: Results, model: ModelResult | None) -> str | None:
     if validation.log_score is None:
         return None
     return (
-        f"{subject} has a log score of {brief(apparent['log_score'])} a row as fitted; "
-        f"expect about {brief(validation.log_score)} on new rows."
+        f"{subject} has a log score of {brief(apparent['log_score'])} a {model.unit} as fitted; "
+        f"expect about {brief(validation.log_score)} on new {model.unit}s."
     )
 
 

@@ -84,13 +84,13 @@ def _too_narrow(model: ModelResult) -> dict[str, Summary]:
 
 def _footing(model: ModelResult, lead: SandwichLead) -> Iterator[str]:
     clusters, even = lead.clusters or _ENOUGH_CLUSTERS, lead.even_clusters or _ENOUGH_CLUSTERS
-    lacks = [counted(lead.rows, "row")] * (lead.rows < _ENOUGH_ROWS)
+    lacks = [counted(lead.rows, model.unit)] * (lead.rows < _ENOUGH_ROWS)
     if even < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):
         lacks.append(f"{counted(clusters, 'cluster')} so uneven in size that they are worth {fixed(even, 0)}")
     elif clusters < _ENOUGH_CLUSTERS:
         lacks.append(counted(clusters, "cluster"))
     if lacks:
-        needs = f"{_ENOUGH_ROWS} rows" + f" and {_ENOUGH_CLUSTERS} clusters of like size" * bool(lead.cluster)
+        needs = f"{_ENOUGH_ROWS} {model.unit}s" + f" and {_ENOUGH_CLUSTERS} clusters of like size" * bool(lead.cluster)
         yield (
             f"The sandwich has only {listing(lacks)} to go on. It is known to hold with {needs}; with fewer, its "
             f"intervals {'and the rescaled ones ' * bool(_rescaled(model))}may still be too narrow."

@@ -22,7 +22,8 @@ def survival_findings(results: Results) -> Iterator[str]:
         if not model.regression or not (survival := model.regression.survival):
             continue
         (whole, *groups), level = survival.groups, level_text(results.level)
-        ends = f" ({level} interval {span(whole.interval, _time)})" * (whole.median is not None)
+        caveat = f", which {_by_rows(model)}" * bool(_by_rows(model))
+        ends = f" ({level} interval {span(whole.interval, _time)}{caveat})" * (whole.median is not None)
         within = listing(f"{_time(group.median)} where {survival.by} is {group.label}" for group in groups)
         sentences = [
             f"There {'was' if whole.events == 1 else 'were'} "
@@ -31,6 +32,10 @@ def survival_findings(results: Results) -> Iterator[str]:
             + f"; unadjusted, it is {within}" * any(group.median is not None for group in groups)
             + ".",
         ]
+        if survival.has_late_entry:
+            sentences.append(
+                "Every event counts in that, so if a person can have several it is not the time to the first."
+            )
         if model.k and model.checks and model.checks.concordance is not None:
             subject = quoted(model.name) if len(results.models) > 1 else "The model"
             sentences.append(
@@ -65,15 +70,21 @@ def design_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
     if tiny := regression.tiny_sets:
         yield (
             f"{tiny.column} has a coefficient for each of {tiny.count:,} small "
-            "sets. That makes every other odds ratio too "
+            "sets. That makes every other ratio too "
             "extreme, however many sets there are: with pairs, the square of the "
             f"right one. Fit {quoted(tiny.formula)} instead."
         )
     if model.checks:
-        yield from _proportionality(model.checks, regression)
+        yield from _proportionality(model.checks, regression, _by_rows(model))
 
 
-def _proportionality(checks: Checks, regression: RegressionResult) -> Iterator[str]:
+def _by_rows(model: ModelResult) -> str:
+    """What a figure that has no sandwich overlooks."""
+    lead = model.mle.sandwich
+    return f"takes the rows as independent, whatever their {lead.cluster}" if lead and lead.cluster else ""
+
+
+def _proportionality(checks: Checks, regression: RegressionResult, overlooked: str) -> Iterator[str]:
     is_hazard = checks.proportional_hazards is not None
     overall, least = (checks.proportional_hazards, _DRIFT_P) if is_hazard else (checks.proportional_odds, MISFIT_P)
     each = dict(
@@ -85,10 +96,11 @@ def _proportionality(checks: Checks, regression: RegressionResult) -> Iterator[s
         return
     worst = next(iter(each))
     named = listing((f"{name} ({p_phrase(p)})" for name, p in each.items() if p < least or name == worst), 4)
+    are_not, seems = ("may not be", "by a test that " + overlooked + ", ") if overlooked else ("are not", "")
     if not is_hazard:
-        fault = "odds are not proportional" if regression.link == "logit" else "slopes are not parallel"
+        fault = f"odds {are_not} proportional" if regression.link == "logit" else f"slopes {are_not} parallel"
         yield (
-            f"The {fault}: the effect of {named} differs from one threshold to another, so its one figure is an "
+            f"The {fault}: {seems}the effect of {named} differs from one threshold to another, so its one figure is an "
             "average. --family categorical lets it differ."
         )
         return
@@ -96,11 +108,11 @@ def _proportionality(checks: Checks, regression: RegressionResult) -> Iterator[s
     to_cox = "" if regression.family == "cox" else " with --family cox"
     strata = f"If you only adjust for {worst}, write strata({worst}){to_cox}. " * has_levels
     yield (
-        f"The hazards are not proportional: the hazard ratio of {named} changes "
+        f"The hazards {are_not} proportional: {seems}the hazard ratio of {named} changes "
         "with time, so its one figure is an average "
         f"over this follow-up. {strata}To estimate it, split the follow-up with "
         f"Surv(start, stop, event) and give {worst} a "
-        "coefficient in each period, or try --family loglogistic or lognormal."
+        f"coefficient in each period, as in {worst}:factor(period), or try --family loglogistic or lognormal."
     )
 
 

@@ -315,6 +315,11 @@ class ModelResult(Record):
         return self.mle.criterion in ("partial likelihood", "conditional likelihood")
 
     @property
+    def unit(self) -> str:
+        """Of its likelihood."""
+        return "set" if self.mle.criterion == "conditional likelihood" else "row"
+
+    @property
     def named_effects(self) -> tuple[NamedEffect, ...]:
         return self.regression.effects if self.regression else ()
 

@@ -174,6 +174,7 @@ class SurvivalGroup(Record):
 
 class Survival(Record):
     end: Number  # of the longest follow-up
+    has_late_entry: bool = False
     by: str | None = None
     groups: tuple[SurvivalGroup, ...]  # all the rows, and then each level of that column
 
