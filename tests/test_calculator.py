@@ -105,3 +105,19 @@ def test_back_through_the_back_forward_cache(report, open_page):
     age, ward, values = state
     assert age == "88"
     assert float(values.split()[0]) == pytest.approx(risk(88, ward), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"), [("", "Enter a number for age"), ("-60", "from 30 to 89"), ("600", "units")]
+)
+def test_a_slip_is_marked_and_gets_no_risk(open_page, report, typed, words):
+    page = open_page(report)
+    page.get_by_role("link", name="Calculator").click()
+    assert page.locator("#calculator small").inner_text() == "30 to 89 in the data"
+    (field := page.get_by_label("age", exact=True)).fill(typed)
+    assert field.get_attribute("aria-invalid") == "true"
+    assert words in (text := page.locator("#calculator output").inner_text())
+    assert "%" not in text
+    field.fill("95")
+    assert "extrapolation" in page.locator("#calculator output").inner_text()
+    assert_risk_is_of_the_fields(page)

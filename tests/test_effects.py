@@ -203,7 +203,10 @@ def test_a_case_control_sample_gives_odds_ratios_and_no_risk():
     assert "Risk by" not in run.html
     with pytest.raises(wb.InputError, match="case-control"):
         run.predict(TRIAL)
-    assert wb.regress(TRIAL, "died ~ arm + age", effect="arm", sample=False).html.count("share of events") == 4
+    page = wb.regress(TRIAL, "died ~ arm + age", effect="arm", sample=False).html
+    assert (
+        page.count("share of events") == 6
+    )  # the answer, the calculator, the effect, the risks, the curves and the score
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_a_bounded_coefficient_and_functions_of_an_effect_keep_the_allowance():
     assert (derived["d"].best_interval[0], derived["q"].reml.interval) == ("adjusted", None)
     assert derived["d"].adjusted[0] < 0
     assert "The plain LR test would call arm clear" in said(run)
-    assert "puts 1|clinic_sigma at" in said(run)
+    assert "puts the SD of intercepts by clinic at" in said(run)
 
 
 def test_neither_a_large_mean_nor_huge_groups_change_the_degrees_of_freedom():

@@ -217,7 +217,7 @@ def test_a_zero_inflated_model_has_a_verdict_on_each_column():
 
 def test_each_outcome_has_its_findings():
     text = said(fitted(TABLE, "y ~ x", "event ~ x", "event ~ z"))
-    assert re.findall(r"This is what “(\w+ ~ \w)", text) == ["y ~ x", "event ~ x"]
+    assert re.findall(r"This is what (Model \d)", text) == ["Model 1", "Model 2"]
 
 
 def test_a_tenth_of_the_rows_coded_999_are_counted():
@@ -285,7 +285,7 @@ def test_deaths_over_person_time_are_not_overdispersed():
 def test_a_family_that_was_tried_is_not_advised():
     table = pd.DataFrame({"y": np.random.default_rng(1).negative_binomial(3, 0.1, 60)})
     text = said(fitted(table, "y ~ 1", family=["poisson", "negativebinomial"]))
-    assert "“y ~ 1 [negativebinomial]” allows for that, and has the lower AIC" in text
+    assert "“negative binomial” allows for that, and has the lower AIC" in text
     assert "Try" not in text
 
 

@@ -1,6 +1,11 @@
 """The report, in real Chromium."""
 
+import numpy as np
+import pandas as pd
 import pytest
+
+import workbench as wb
+from workbench.report.canvas import WIDTH
 
 HOSTILE = "<img src=x onerror=alert(1)></svg></math></title><script>alert(2)</script>[bold red]$\\oops$\x1b[31m"
 
@@ -11,6 +16,7 @@ def test_the_page_opens_with_its_findings_and_fits_the_screen(open_page, measles
     assert page.locator("h2").first.inner_text() == "Findings"
     assert "do not choose between “fixed” and “poisson”" in page.locator("#findings").inner_text()
     assert page.locator("figure svg").count() > 15
+    page.get_by_role("link", name="The models", exact=True).click()
     assert page.locator("math").first.bounding_box()["width"] > 10
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -28,5 +34,60 @@ def test_names_and_docstrings_stay_text(open_page, command, tmp_path):
     assert "[bold red]" in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
     page = open_page(tmp_path / "reports" / "hostile" / "report.html")
-    assert page.locator("img, script").count() == 0
+    assert page.locator("img, script:not([type]) + script").count() == 0
+    assert page.locator("#prior option").first.inner_text().startswith("<img src=x")
     assert page.locator("h1").inner_text().startswith("<img src=x onerror=alert(1)></svg>")
+
+
+UNFOLD = "document.querySelectorAll('details').forEach((section) => (section.open = true))"
+OVERLAPS = """[...document.querySelectorAll("figure svg")].flatMap((svg) => {
+  const texts = [...svg.querySelectorAll("text")].filter((text) => text.textContent.trim());
+  const boxes = texts.map((text) => text.getBoundingClientRect());
+  const meet = (a, b) => a.left + 2 < b.right && b.left + 2 < a.right && a.top + 6 < b.bottom && b.top + 6 < a.bottom;
+  const frame = svg.getBoundingClientRect();
+  const isCut = (box) => box.left < frame.left - 3 || box.right > frame.right + 3;
+  const wrong = texts.filter((_, i) => isCut(boxes[i]) || boxes.slice(0, i).some((other) => meet(boxes[i], other)));
+  return wrong.map((text) => text.textContent);
+})"""
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """With long names, large numbers and many parameters."""
+    rng = np.random.default_rng(0)
+    periods = [f"the {name} quarter of the calendar year" for name in ("first", "second", "third", "fourth", "odd")]
+    table = pd.DataFrame({"period_of_admission": rng.choice(periods, 200), "income": rng.normal(250_000, 9000, 200)})
+    table["cost"] = 40_000 + table.income / 10 + rng.normal(0, 3000, 200)
+    return wb.regress(table, "cost ~ factor(period_of_admission) + income").save(tmp_path_factory.mktemp("awkward"))
+
+
+def test_on_a_phone_nothing_is_hidden_unannounced(open_page, awkward):
+    page = open_page(awkward, 390)
+    page.evaluate(UNFOLD)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.evaluate("[...document.querySelectorAll('dd p')].every((p) => p.scrollWidth <= p.clientWidth + 1)")
+    assert page.evaluate(OVERLAPS) == []
+    wide = page.locator("#estimates .table")
+    wide.locator(".more").wait_for()
+    wide.locator(".scroll").evaluate("(box) => (box.scrollLeft = box.scrollWidth)")
+    assert 0 <= wide.locator("td").first.bounding_box()["x"] < 30
+    assert page.locator(".answer .more").is_hidden()
+    assert page.locator("svg[aria-label='Traces of the chains'] text", has_text="period_of_admission").count() == 4
+
+
+def test_tables_are_numbered_and_a_legend_names_only_what_is_drawn(open_page, tmp_path):
+    table = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6], "y": [2, 1, 4, 3, 7, 5]})
+    page = open_page(wb.regress(table, "y ~ x", sample=False, profile=False).save(tmp_path))
+    page.evaluate(UNFOLD)
+    numbers = page.locator("caption b").all_inner_texts()
+    assert numbers == [f"Table {i + 1}." for i in range(page.locator("table").count())]
+    assert page.locator("#curves .legend span").all_inner_texts() == ["Quadratic approximation", "Prior"]
+
+
+def test_print_keeps_labels_legible(open_page, measles_folder):
+    page = open_page(measles_folder / "report.html", 673)  # A4, within its margins
+    page.emulate_media(media="print")
+    widths = page.evaluate(
+        "[...document.querySelectorAll('.panels svg')].map((svg) => svg.getBoundingClientRect().width)"
+    )
+    assert min(widths) / 96 / WIDTH * 8 > 7  # points

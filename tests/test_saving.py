@@ -312,5 +312,5 @@ def test_a_run_gives_data_frames_and_shows_itself(measles_folder):
     assert list(run.comparison["k"]) == [0, 1, 2, 2]
     assert len(run.lr_tests) == 5
     assert run.draws("poisson").posterior["beta0"].shape == (4, 1000)
-    assert "negative_binomial (boundary)" in repr(run)
+    assert "negative_binomial (boundary)" in run.details()
     assert "&lt;h2&gt;Findings" in run._repr_html_()

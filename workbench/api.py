@@ -61,7 +61,9 @@ def regress(
         formulas, families, links, weights, priors or {}, effects, by, bool(case_control), chosen.cluster, time
     )
     planned = plan(as_table(data), request)
-    setting = Setting(planned.title, "", planned.data, planned.frame, clusters=planned.clusters)
+    setting = Setting(
+        planned.title, "", planned.data, planned.frame, clusters=planned.clusters, left_out=planned.left_out
+    )
     return Run(Analysis(planned.declarations, setting, chosen, Progress()))
 
 

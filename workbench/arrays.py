@@ -1,5 +1,6 @@
 """Array types, and seeded random streams."""
 
+import base64
 import zlib
 from typing import Any
 
@@ -13,3 +14,8 @@ type Matrix = Any  # a NumPy array or a SciPy sparse array
 def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
     """An independent stream for each purpose, so that one option never shifts the numbers of another."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), index])
+
+
+def packed(values: Array) -> str:
+    """For a page's script: little-endian float32, in base64."""
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()

@@ -70,11 +70,33 @@ def _fit(fit: _EarlierFit, model: ModelResult) -> SavedFit:
 
 
 def upgraded(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Results:
-    if results.format > 1:
-        return results.adding(format=FORMAT)
-    pairs = zip(results.models, exhibits.models, strict=True)
-    models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
-    return results.adding(format=FORMAT, models=models, data=results.data and _data(results.data))
+    if results.format == 1:
+        pairs = zip(results.models, exhibits.models, strict=True)
+        models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
+        results = results.adding(models=models, data=results.data and _data(results.data))
+    return results.adding(format=FORMAT, models=tuple(map(_with_posterior_contrasts, results.models)))
+
+
+def _with_posterior_contrasts(model: ModelResult) -> ModelResult:
+    """A contrast that is one coefficient has that one's posterior. Format 1 has a median only for a ratio."""
+    if not (regression := model.regression) or not regression.predictors or not (posterior := model.posterior):
+        return model
+    labels = {(e.best_estimate, (e.best_interval or (None, None))[1]): name for name, e in model.mle.parameters.items()}
+
+    def completed(contrast: Contrast) -> Contrast:
+        label = labels.get((contrast.estimate, contrast.interval), "")
+        if contrast.posterior_interval or not contrast.interval or not (summary := posterior.parameters.get(label)):
+            return contrast
+        ratio = (regression.ratios or {}).get(label)
+        centre = float(np.log(ratio.posterior_median)) if ratio and ratio.posterior_median else summary.centre
+        ends = summary.robust or summary.interval
+        return contrast.adding(coefficient=label, posterior_estimate=centre, posterior_interval=ends)
+
+    predictors = {
+        name: own.adding(contrasts=tuple(map(completed, own.contrasts)) or None)
+        for name, own in regression.predictors.items()
+    }
+    return model.adding(regression=regression.adding(predictors=predictors))
 
 
 def _data(data: Data) -> Data:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from workbench.errors import InputError, suggestion
 from workbench.migrations import read_fits, upgraded
 from workbench.report.findings import findings
+from workbench.report.model_labels import labelled
 from workbench.results import store
 from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
 from workbench.results.exhibits import Exhibits
@@ -45,11 +46,12 @@ class Run:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        results = source.results
+        results = labelled(source.results)
         self.results = results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
 
     def __getitem__(self, name: str) -> ModelResult:
         names = [model.name for model in self.results.models]
+        name = next((model.name for model in self.results.models if model.label == name and name not in names), name)
         if name not in names:
             raise InputError(
                 f"This run has no model called {name}.{suggestion(name, names)} It has: {'; '.join(names)}."
@@ -207,7 +209,20 @@ class Run:
     def __repr__(self) -> str:
         from workbench.report.terminal import as_text
 
-        return as_text(self.results)
+        return as_text(self.results, details=False)
+
+    def details(self) -> str:
+        """Every table, where printing a run gives only the answer."""
+        from workbench.report.terminal import as_text
+
+        return as_text(self.results, details=True)
+
+    @in_turn
+    def export(self, file: str | PathLike[str]) -> list[Path]:
+        """Methods, tables and figures for a paper, as .docx, .tex or .md. Gives the files that it wrote."""
+        from workbench.export.files import export
+
+        return export(self.results, lambda: self._exhibits, Path(file))
 
     def _repr_html_(self) -> str:
         from workbench.report.page import framed

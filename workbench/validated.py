@@ -34,10 +34,14 @@ class ScoredCohort:
         store.write_validation(Path(file), self.html)
         return Path(file)
 
-    def __repr__(self) -> str:
+    @property
+    def text(self) -> str:
         from workbench.report.terminal import cohort_text
 
-        return cohort_text(self.scores) + "".join(f"\n{plain(note)}" for note in self.scores.notes)
+        return cohort_text(self.scores, self._results)
+
+    def __repr__(self) -> str:
+        return self.text + "".join(f"\n{plain(note)}" for note in self.scores.notes)
 
     def _repr_html_(self) -> str:
         from workbench.report.page import framed

@@ -1,6 +1,13 @@
 """Lists and counts, as a sentence has them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+
+_BAND = re.compile(
+    r"(?P<words>\D*?)(?:(?P<below><=?|≤|under|below|less than|up to)|(?P<above>>|over|above|more than)|>=|≥|[(\[])?\s*"
+    r"(?P<number>(?:(?<!\w)[-−])?\d+(?:,\d{3})*(?:\.\d+)?)",
+    re.IGNORECASE,
+)
 
 
 def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
@@ -17,4 +24,23 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
 
 def quoted(name: str) -> str:
     """A model's name may be any word, such as "fixed", or a whole formula."""
-    return f"“{name}”"
+    return name if re.fullmatch(r"Model \d+", name) else f"“{name}”"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def natural_order(levels: Sequence[str]) -> list[str]:
+    """Bands such as 0-39, 40-79 and 120+ by their numbers. An order that is not the alphabet's was meant, and stays."""
+    if list(levels[1:]) != sorted(levels[1:], key=str.casefold):
+        return list(levels)
+    bands = {level: band for level in levels if (band := _BAND.match(level[:200]))}
+
+    def place(level: str) -> tuple[str, float, int]:
+        band = bands[level]
+        number = float(band["number"].replace(",", "").replace("−", "-"))
+        return band["words"].strip().casefold(), number, bool(band["above"]) - bool(band["below"])
+
+    by_number = iter(sorted(bands, key=place))
+    return [next(by_number) if level in bands else level for level in levels]

@@ -1,30 +1,50 @@
 """What the report draws. It is worked out only when a report is wanted."""
 
+from typing import NamedTuple
+
+import pandas as pd
+
+from workbench.analysis.crude import crude_estimates, tally
+from workbench.analysis.model import Stages
 from workbench.diagnostics.agreement import agreements
 from workbench.diagnostics.curves import parameter_curves
 from workbench.diagnostics.discrimination import discrimination
+from workbench.diagnostics.live_priors import live_priors
 from workbench.diagnostics.proportionality import Hazards
 from workbench.diagnostics.residuals import residual_curve
-from workbench.diagnostics.search_pictures import search_path, separation_plot
+from workbench.diagnostics.search_pictures import chances, search_path, separation_plot
 from workbench.faults import Faults
 from workbench.fitting.fitted import Fitted
 from workbench.formula.equations import regression_equations
 from workbench.graph.modes import interpreting
-from workbench.options import Options
 from workbench.quantities.calculator import calculator
+from workbench.quantities.characteristics import of_regression, of_study
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival import survival_plot
 from workbench.results.exhibits import (
     Calculator,
+    Characteristics,
     EffectCurve,
     ModelExhibits,
 )
 from workbench.results.math import Equation
+from workbench.results.records import ModelResult
+
+_MOST_PRIORS, _MOST_OTHER_PRIORS, _MOST_IN_ALL = 8, 2, 12
 
 
-def model_exhibits(fit: Fitted, options: Options, is_scored: bool) -> ModelExhibits:
-    faults, maximum = Faults(), fit.mle.maximum
-    attempt = faults.attempt
+class Prominence(NamedTuple):
+    """Of a model in its report."""
+
+    leads: bool
+    is_scored: bool
+    labels: set[str]  # whose priors can be dragged in another model
+
+
+def model_exhibits(fit: Fitted, record: ModelResult, stages: Stages, prominence: Prominence) -> ModelExhibits:
+    faults, maximum, options = Faults(), fit.mle.maximum, stages.options
+    attempt, is_scored = faults.attempt, prominence.is_scored
+    most_priors = _MOST_PRIORS if prominence.leads else _MOST_OTHER_PRIORS * (len(prominence.labels) < _MOST_IN_ALL)
     by_bins, by_groups = attempt("the figures of fit", lambda: agreements(fit, options)) or ([], [])
     effects, scorer = attempt("the figures of effects", lambda: _effects(fit, is_scored)) or ([], None)
     return ModelExhibits(
@@ -43,8 +63,21 @@ def model_exhibits(fit: Fitted, options: Options, is_scored: bool) -> ModelExhib
             "the hazard ratios over time", lambda: (own := Hazards.of(fit)) and tuple(own.drifts(options.level))
         ),
         residuals=attempt("the quantile residuals", lambda: residual_curve(fit, options.seed)),
+        chances=attempt("each outcome's probability", lambda: maximum and chances(maximum)),
+        live_priors=attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels))
+        or None,
+        crude=attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages))) or None
+        if prominence.leads
+        else None,
+        tally=tally(fit.regression) if fit.regression and prominence.leads else None,
         faults=tuple(faults.said) or None,
     )
+
+
+def characteristics(fit: Fitted, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
+    if fit.regression:
+        return of_regression(fit.regression, left_out)
+    return None if table is None else of_study(table, next((outcome.values for outcome in fit.model.outcomes), None))
 
 
 def _equations(fit: Fitted) -> list[Equation]:

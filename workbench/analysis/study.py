@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.exhibits import model_exhibits
+from workbench.analysis.exhibits import Prominence, characteristics, model_exhibits
 from workbench.analysis.model import Stages
 from workbench.density.threads import numerics
 from workbench.diagnostics.columns import column_summaries
@@ -30,6 +30,7 @@ from workbench.quantities.saving import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.exhibits import Exhibits, ModelExhibits
 from workbench.results.fits import Origin, SavedFits
+from workbench.results.leaders import answering_models
 from workbench.results.records import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.store import draws_file
 
@@ -51,6 +52,7 @@ class Setting:
     origin: Origin = field(default_factory=Origin)
     row_name: Callable[[int], str] | None = None  # of a study's table, by position
     clusters: pd.Series | None = None  # the column that --cluster names, in that table's rows
+    left_out: pd.DataFrame | None = None  # the rows that formulas lose to a missing value
 
 
 def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
@@ -140,12 +142,20 @@ class Analysis:
         table, models = self.setting.table, dict.fromkeys(self._names, ModelExhibits(equations=()))
         if table is None:
             table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
-        with numerics(), self.progress.stage("Drawing the report", len(self.fits)) as advance:
-            for fit in self.fits:
-                is_scored = self.results.model(fit.name) is self.results.calculated_model
-                models[fit.name] = model_exhibits(fit, self.options, is_scored)
+        leaders, labels = [model.name for model in answering_models(self.results)], set[str]()
+        fits = sorted(self.fits, key=lambda fit: [*leaders, fit.name].index(fit.name))
+        with numerics(), self.progress.stage("Drawing the report", len(fits)) as advance:
+            for fit in fits:
+                record = self.results.model(fit.name)
+                prominence = Prominence(fit.name in leaders, record is self.results.calculated_model, labels)
+                models[fit.name] = model_exhibits(fit, record, self._stages, prominence)
+                labels |= {prior.label for prior in models[fit.name].live_priors}
                 advance(1)
-        return Exhibits(columns=column_summaries(table), models=tuple(models.values()))
+            work = partial(characteristics, fits[0], self.setting.table, self.setting.left_out) if fits else None
+            described = work and Faults().attempt("the rows' characteristics", work)
+        return Exhibits(columns=column_summaries(table), models=tuple(models.values())).adding(
+            characteristics=described
+        )
 
     def draws(self, name: str, wanted: Wanted) -> Any:
         from workbench.fitting.data_tree import as_data_tree

@@ -76,6 +76,7 @@ FittedStudy = Annotated[str | None, typer.Option(metavar="FILE", help="The run's
 FittedTable = Annotated[Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")]
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many times each row occurs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
+Details = Annotated[bool, typer.Option("--details", help="Print every table, and not only the answer.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook. Default: the first.")]
 SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
 
@@ -118,12 +119,13 @@ def run(
     robust: Robust = False,
     cluster: Cluster = None,
     json: Json = False,
+    details: Details = False,
 ) -> None:
     """Fit a study's models, and write the report."""
-    from workbench.cli.fitting import run_study
+    from workbench.cli.fitting import Output, run_study
 
     options = _options(locals())
-    raise typer.Exit(run_study(study, data, sheet, options, out, json))
+    raise typer.Exit(run_study(study, data, sheet, options, out, Output(json, details)))
 
 
 @app.command()
@@ -161,9 +163,10 @@ def fit(
     robust: Robust = False,
     cluster: Cluster = None,
     json: Json = False,
+    details: Details = False,
 ) -> None:
     """Fit regression models to a table, and write the report. Most options for the models may be repeated."""
-    from workbench.cli.fitting import fit_table
+    from workbench.cli.fitting import Output, fit_table
 
     options = _options(locals())
     asked = {
@@ -175,7 +178,9 @@ def fit(
         "by": _once("--by", by),
     }
     raise typer.Exit(
-        fit_table(data, sheet, formulas, prior or [], options, out, json, case_control=case_control, **asked)
+        fit_table(
+            data, sheet, formulas, prior or [], options, out, Output(json, details), case_control=case_control, **asked
+        )
     )
 
 
@@ -220,7 +225,6 @@ def validate(
 ) -> None:
     """Score a saved fit on other rows, and write a page of its own beside the run."""
     from workbench.cli.fitting import table_name
-    from workbench.report.terminal import cohort_text
     from workbench.run import load
     from workbench.tables import read_table
 
@@ -231,8 +235,19 @@ def validate(
     page = found.save(out or folder / f"validation-{table_name(data)}.html")
     for note in dict.fromkeys([*table.said(), *found.scores.notes]):
         print(plain(note), file=sys.stderr)
-    print(plain(found.scores.to_json(1) if json else cohort_text(found.scores)))
+    print(plain(found.scores.to_json(1) if json else found.text))
     print(plain(f"Page: {page}"), file=sys.stderr if json else sys.stdout)
+
+
+@app.command()
+def export(
+    folder: SavedRun, file: Annotated[Path, typer.Argument(metavar="FILE", help="It ends in .docx, .tex or .md.")]
+) -> None:
+    """Write a saved run's methods, tables and figures for a paper."""
+    from workbench.run import load
+
+    for path in load(folder).export(file):
+        print(plain(f"Wrote {path}"))
 
 
 @app.command()

@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import Console
 
@@ -23,8 +23,13 @@ if TYPE_CHECKING:
     from workbench.graph.declaration import Declaration
 
 
+class Output(NamedTuple):
+    as_json: bool
+    details: bool
+
+
 def run_study(
-    study: str, data: Path | None, sheet: str | None, options: Options, out: Path | None, as_json: bool
+    study: str, data: Path | None, sheet: str | None, options: Options, out: Path | None, output: Output
 ) -> int:
     name, path = locate(study)
     folder, bars = out or Path("reports", name), Bars()
@@ -57,7 +62,7 @@ def run_study(
     )
     row_name = loaded.table.row if loaded.table else None
     setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin, row_name, clusters)
-    return _analyse(loaded.declarations, setting, said, options, folder, as_json, bars)
+    return _analyse(loaded.declarations, setting, said, options, folder, output, bars)
 
 
 def fit_table(
@@ -67,7 +72,7 @@ def fit_table(
     priors: list[str],
     options: Options,
     out: Path | None,
-    as_json: bool,
+    output: Output,
     **asked: Any,
 ) -> int:
     """`asked` has further fields of the request."""
@@ -86,8 +91,10 @@ def fit_table(
             table, Request(formulas, priors=dict(map(split_setting, priors)), cluster=options.cluster, **asked)
         )
     del table  # its unused columns may be large
-    setting = Setting(planned.title, "", planned.data, planned.frame, _command(), clusters=planned.clusters)
-    return _analyse(planned.declarations, setting, planned.said, options, folder, as_json, bars)
+    setting = Setting(
+        planned.title, "", planned.data, planned.frame, _command(), clusters=planned.clusters, left_out=planned.left_out
+    )
+    return _analyse(planned.declarations, setting, planned.said, options, folder, output, bars)
 
 
 def table_name(data: Path) -> str:
@@ -104,7 +111,7 @@ def _analyse(
     said: list[str],
     options: Options,
     folder: Path,
-    as_json: bool,
+    output: Output,
     bars: Bars,
 ) -> int:
     from workbench.analysis.study import Analysis
@@ -116,9 +123,10 @@ def _analyse(
         for note in model.notes:
             bars.note(f"{model.name}: {note}")
     report = run.save(folder)
-    if as_json:
+    if output.as_json:
         print(run.results.to_json(1))
     else:
-        print_run(run.results, Console(highlight=False))
-    print(plain(f"\nReport: {report}"), file=sys.stderr if as_json else sys.stdout)
+        print_run(run.results, Console(highlight=False), output.details)
+    more = "" if output.as_json or output.details else "\nFor every table here too, add --details."
+    print(plain(f"{more}\nReport: {report}"), file=sys.stderr if output.as_json else sys.stdout)
     return int(any(model.mle.status == "failed" for model in run.results.models))

@@ -70,7 +70,7 @@ def _curves(
     if len(span) < 2 or span.min() == span.max():
         return ParameterCurves(label=label, logarithmic=False)
 
-    unbounded_above = variable.transform is Transform.ELEMENTWISE and _range_of(fit.model, variable, index)[-1] > 1e9
+    unbounded_above = variable.transform is Transform.ELEMENTWISE and range_of(fit.model, variable, index)[-1] > 1e9
     logarithmic = bool(
         unbounded_above and span.min() > 0 and span.max() > 40 * span.min() and (not estimate or estimate.value != 0)
     )
@@ -125,14 +125,14 @@ def _along(model: CompiledModel, axis: int, values: Array) -> Array:
     return model.from_pymc(points)
 
 
-def _range_of(model: CompiledModel, variable: Variable, index: int) -> Array:
+def range_of(model: CompiledModel, variable: Variable, index: int) -> Array:
     return np.sort(variable.values.rows(_along(model, variable.coordinates[index], np.array([-1e10, 1e10])))[:, index])
 
 
 def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, prior_draws: PriorDraws) -> Array | None:
     """Exact for a value with a coordinate and a prior term of its own; else from draws, if the prior is proper."""
     term = model.prior.terms[model.parameters.index(variable)]
-    if term.length == len(variable.labels) == len(variable.coordinates) and _is_tied(model, variable, index):
+    if term.length == len(variable.labels) == len(variable.coordinates) and any(ties_of(model, variable, index)):
         return _normal_margin(model, variable, index, grid)
     if variable.transform is Transform.IDENTITY and term.length == len(variable.labels):
         return np.exp(term.rows(_along(model, variable.coordinates[index], grid))[:, index])
@@ -155,19 +155,19 @@ def _prior_draws(model: CompiledModel, seed: int) -> Array | None:
     return draws.points if draws else None
 
 
-def _is_tied(model: CompiledModel, variable: Variable, index: int) -> bool:
-    """Whether its own prior is given other parameters, or a Potential has a say in it."""
+def ties_of(model: CompiledModel, variable: Variable, index: int) -> tuple[bool, bool]:
+    """Whether its own prior is given other parameters, and whether a Potential has a say in it."""
     x, axis = model.basis @ model.start[: model.size] + 0.3, variable.coordinates[index]
     moves = np.arange(model.size) == axis
     here, others_moved, own_moved = model.from_pymc(
         np.array([x, x + ~moves * np.cos(np.arange(model.size)), x + moves])
     )
     term, potentials = model.prior.terms[model.parameters.index(variable)], model.prior.terms[len(model.parameters) :]
-    pairs = [
-        (term.rows(here)[index], term.rows(others_moved)[index]),
-        *((p.rows(here), p.rows(own_moved)) for p in potentials),
-    ]
-    return not all(np.allclose(a, b, rtol=1e-7, atol=1e-10) for a, b in pairs)
+    same = partial(np.allclose, rtol=1e-7, atol=1e-10)
+    return (
+        not same(term.rows(here)[index], term.rows(others_moved)[index]),
+        not all(same(p.rows(here), p.rows(own_moved)) for p in potentials),
+    )
 
 
 def _normal_margin(model: CompiledModel, variable: Variable, index: int, grid: Array) -> Array | None:

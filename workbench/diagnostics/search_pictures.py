@@ -1,4 +1,4 @@
-"""Where the search went: its path over the likelihood, and the direction that separates the rows."""
+"""The method, for a student: the search's path, each outcome's probability, and the direction that separates."""
 
 from itertools import takewhile
 
@@ -6,10 +6,13 @@ import numpy as np
 
 from workbench.density.model import Transform
 from workbench.inference.maximum import Maximum
+from workbench.inference.newton import newton
 from workbench.inference.search import LARGE
-from workbench.results.exhibits import SearchPath, SeparationPlot, Surface
+from workbench.results.exhibits import Chances, Climb, SearchPath, SeparationPlot, Surface
 
 _MOST_POINTS = 400
+_FEW_PARAMETERS, _FEW_ROWS, _MOST_STEPS = 4, 20, 12
+_ARRIVED = 1e-8  # in log-likelihood
 
 
 def search_path(maximum: Maximum) -> SearchPath:
@@ -21,13 +24,17 @@ def search_path(maximum: Maximum) -> SearchPath:
     path = [*first, *second]
     model = maximum.model
     search = SearchPath(values=[point.value for point in path], newton_from=len(first))
-    if model.size > 2 or model.latents or model.likelihood.length > LARGE:
+    if model.size > _FEW_PARAMETERS or model.latents or model.likelihood.length > LARGE:
+        return search
+    search = search.adding(climb=(climb := _climb(maximum)))
+    if model.size > 2:
         return search
     points = np.array([point.x for point in path]) @ model.basis.T
+    every = np.vstack([points, np.transpose(climb.path)]) if climb else points
     errors = np.linalg.norm(model.basis @ maximum.root, axis=1)
     reach = np.where(errors > 0, np.minimum(2.5 * errors, 4 + np.ptp(points, axis=0)), 0.0)
     centre = model.basis @ maximum.x if maximum.is_regular else points[-1]
-    low, high = np.minimum(points.min(axis=0), centre - reach), np.maximum(points.max(axis=0), centre + reach)
+    low, high = np.minimum(every.min(axis=0), centre - reach), np.maximum(every.max(axis=0), centre + reach)
     margin = np.where(high > low, 0.08 * (high - low), 1.0)
     axes = np.linspace(low - margin, high + margin, 45).T
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, model.size)
@@ -38,6 +45,39 @@ def search_path(maximum: Maximum) -> SearchPath:
     ]
     drops = model.likelihood.totals(model.from_pymc(grid)) - maximum.value
     return search.adding(surface=Surface(labels=tuple(labels), axes=tuple(axes), values=drops, path=tuple(points.T)))
+
+
+def _climb(maximum: Maximum) -> Climb | None:
+    """With no find_MAP before it."""
+    model, objective = maximum.model, maximum.objective
+    labels = [label for variable in model.parameters for label in variable.labels]
+    path = newton(objective, model.start[: model.size], model.bounded).path[: _MOST_STEPS + 1]
+    if len(labels) != model.size or len(path) < 2:
+        return None
+    arrived = [i for i, point in enumerate(path) if abs(maximum.value - point.value) < _ARRIVED]
+    path = path[: arrived[0] + 1] if arrived else path
+    points = np.array([point.x for point in path])
+    gradients = np.linalg.solve(model.basis.T, np.transpose([objective.evaluate(x, 1).gradient for x in points]))
+    return Climb(
+        labels=tuple(labels),
+        estimates=tuple(np.hstack([variable.values.rows(points) for variable in model.parameters]).T),
+        path=tuple(model.to_pymc(points).T),
+        gradients=tuple(gradients),
+        values=tuple(point.value for point in path),
+        is_transformed=bool(model.bounded.any()),
+        has_arrived=bool(arrived) and maximum.is_regular,
+    )
+
+
+def chances(maximum: Maximum) -> Chances | None:
+    """Where there are a few counts, each of which is a row."""
+    model, likelihood = maximum.model, maximum.model.likelihood
+    if len(model.outcomes) != 1 or len(likelihood.terms) != 1 or model.latents or likelihood.weights is not None:
+        return None
+    (outcome,) = model.outcomes
+    if not outcome.is_count or not 1 < likelihood.length <= _FEW_ROWS or model.unnormalised_likelihood:
+        return None
+    return Chances(outcome=outcome.name, values=outcome.values, logs=tuple(likelihood.rows(maximum.far).tolist()))
 
 
 def separation_plot(maximum: Maximum) -> SeparationPlot | None:

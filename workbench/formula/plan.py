@@ -55,11 +55,13 @@ class Plan:
     data: Data
     frame: pd.DataFrame  # the rows and columns used
     clusters: pd.Series | None  # of those rows
+    left_out: pd.DataFrame  # for a missing value
     said: list[str]  # the data's notes, with those on other columns, which a run may not hold
 
     @property
     def title(self) -> str:
-        return f"Regression of {listing(dict.fromkeys(d.regression.response.label for d in self.declarations))}"
+        kind = "Survival analysis" if all(d.regression.follow_up for d in self.declarations) else "Regression"
+        return f"{kind} of {listing(dict.fromkeys(d.regression.response.label for d in self.declarations))}"
 
 
 def plan(table: Table, request: Request) -> Plan:
@@ -125,7 +127,8 @@ def plan(table: Table, request: Request) -> Plan:
         notes=(*table.saved(columns), *dict.fromkeys(notes)),
     )
     clusters = None if cluster is None else variables.frame[cluster]
-    return Plan(declarations, data, variables.frame, clusters, [*table.said(), *dict.fromkeys(notes)])
+    left_out = table.frame[columns][~complete_rows(table, columns)[0]] if missing else variables.frame.iloc[:0]
+    return Plan(declarations, data, variables.frame, clusters, left_out, [*table.said(), *dict.fromkeys(notes)])
 
 
 def _notes_on(formula: Formula, family: str, response: Response, is_chosen: bool) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """A risk as data for the page's calculator: each column of its design as a small tree of arithmetic."""
 
-import base64
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
+from workbench.arrays import Array, packed
 from workbench.density.design import dense
 from workbench.density.expression import Expr, ExprMath, predictor
 from workbench.fitting.parameters import parameters_of
@@ -77,10 +76,10 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         _STEP * np.hstack([uncertainty.root, *[dense(uncertainty.scatter)] * targets.noises]).T,
     )
     # As departures from the estimate, which single precision holds well enough.
-    packed = b""
+    departures = np.empty(0)
     if surface.points is not None and posterior and posterior.record.status == "ok":
         draws = targets.with_noise_drawn(parameters_of(surface.fit.model, regression).rows(surface.points))
-        packed = (linear(draws) - point).astype("<f4").tobytes()
+        departures = linear(draws) - point
     return Calculator(
         inputs=inputs,
         columns=columns,
@@ -89,7 +88,7 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         point=point.tolist(),
         root=((linear(uncertainty.point + moves) - linear(uncertainty.point - moves)) / (2 * _STEP)).tolist(),
         z=uncertainty.critical(surface.level),
-        draws=base64.b64encode(packed).decode(),
+        draws=packed(departures),
     )
 
 

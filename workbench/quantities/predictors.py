@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +17,7 @@ from workbench.density.model import Variable
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.intervals import Intervals
 from workbench.fitting.parameters import parameters_of
+from workbench.fitting.rescaling import stretched
 from workbench.formula.contrasts import Combination, combinations_of
 from workbench.formula.linear import LinearPredictor
 from workbench.formula.regression import Regression
@@ -27,6 +28,7 @@ from workbench.inference.dropping import without
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
+from workbench.levels import equal_tails
 from workbench.results.records import Estimate
 from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
 
@@ -145,7 +147,7 @@ class Predictors:
             )
 
     def by_column(self) -> dict[str, Predictor]:
-        contrasts = self._contrasts()
+        contrasts = self.contrasts()
         names = dict.fromkeys(name for usages in self._usages_by_part.values() for name in usages)
         return {
             name: self._predictor(name, position < MOST_TESTS).adding(contrasts=contrasts.get(name))
@@ -170,7 +172,7 @@ class Predictors:
             equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
         )
 
-    def _contrasts(self) -> dict[str, tuple[Contrast, ...]]:
+    def contrasts(self) -> dict[str, tuple[Contrast, ...]]:
         found, budget = {}, _MOST_SUBGROUP_EFFECTS
         for name, usage in list(self.usages.items())[:MOST_TESTS]:
             own = [
@@ -188,26 +190,39 @@ class Predictors:
         return self.regression.coefficients[used[0]] if combination.weights[used].tolist() == [1] else None
 
     def _contrast(self, combination: Combination) -> Contrast:
+        (used,) = np.nonzero(combination.weights)
+        weights = combination.weights[used].tolist()
+        total = sum((expression.predictor(i) * weight for i, weight in enumerate(weights)), expression.ZERO)
+        values = function_of(total, [self._sources[self.regression.coefficients[j]] for j in used])
         if label := self._lone_coefficient(combination):
             estimate = self.fit.mle.record.parameters[label]
         else:
             estimate = Estimate(estimate=None, se=None)
-            (used,) = np.nonzero(combination.weights)
-            total = sum(
-                (expression.predictor(i) * weight for i, weight in enumerate(combination.weights[used].tolist())),
-                expression.ZERO,
-            )
-            values = function_of(total, [self._sources[self.regression.coefficients[j]] for j in used])
             with suppress(HigherPointError):
                 estimate = self.intervals.of_variable(Variable.scalar("a contrast", values))
         kind, interval = estimate.best_interval or (None, None)
-        return Contrast(variable=combination.variable, estimate=estimate.best_estimate, interval=interval).adding(
+        found = Contrast(variable=combination.variable, estimate=estimate.best_estimate, interval=interval).adding(
             interval_kind=kind,
             level=combination.level,
             reference=combination.reference,
             within=combination.within or None,
             outcome=combination.outcome,
+            coefficient=label,
         )
+        if not self.fit.posterior or not (draws := self.fit.posterior.draws):
+            return found
+        own = values.rows(draws.points)
+        ends = np.quantile(values.rows(self._stretched) if kind == "robust" else own, equal_tails(self._level))
+        return found.adding(posterior_estimate=float(np.median(own)), posterior_interval=tuple(ends.tolist()))
+
+    @property
+    def _level(self) -> float:
+        return self.intervals.options.level
+
+    @cached_property
+    def _stretched(self) -> Array:
+        assert self.fit.posterior and self.fit.posterior.draws
+        return stretched(self.fit.posterior.draws.points, self.intervals, self._level)
 
     def overlaps(self, predictors: dict[str, Predictor], level: float) -> tuple[Overlap, ...]:
         """Sets in which a predictor's own test says little, since the others can stand in for it."""

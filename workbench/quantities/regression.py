@@ -71,6 +71,7 @@ def regression_result(fit: Fitted, regression: Regression, options: Options) -> 
         time=regression.targets.time,
         withheld=_why_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
+        weights=regression.weight_column,
         has_groups=bool(regression.groupings) or None,
     )
     if predictors:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from markupsafe import Markup
 
 from workbench.report.numbers import ABSENT, brief, fixed, interval, level_text, percent, span
 from workbench.report.tables import TextTable, table
+from workbench.report.wording import Style, worded
 from workbench.results.cohort import CohortCurves, CohortScores
 from workbench.results.records import Finding, Results
-from workbench.words import counted, listing
+from workbench.words import counted, listing, quoted
 
 _ENOUGH_EVENTS = 100  # and as many non-events: the usual least for an external validation
 _SCORES = {
@@ -183,21 +183,26 @@ def _cautions(scores: CohortScores) -> Iterator[str]:
         yield f"With {counted(rarer, kind)}, where {_ENOUGH_EVENTS} are the usual least, every score is imprecise."
 
 
+def model_words(scores: CohortScores, results: Results) -> str:
+    model = results.model(scores.model)
+    return "The model" if model.label and len(results.models) == 1 else quoted(model.label or model.name)
+
+
 def cohort_page(scores: CohortScores, results: Results) -> str:
     from workbench.report import canvas, cohort_figures
     from workbench.report.page import templates
 
     with canvas.house_style():
-        figures: dict[str, list[Markup]] = cohort_figures.figures(scores)
-    return (
-        templates()
-        .get_template("cohort.html")
-        .render(
-            scores=scores,
-            results=results,
-            table_of_scores=score_table(scores),
-            figures=figures,
-            colours=canvas,
-            level=level_text(scores.level),
+        return (
+            templates()
+            .get_template("cohort.html")
+            .render(
+                scores=scores,
+                results=worded(results, Style.SHORT),
+                name=model_words(scores, results),
+                table_of_scores=score_table(scores),
+                figures=cohort_figures.figures(scores),
+                colours=canvas,
+                level=level_text(scores.level),
+            )
         )
-    )

@@ -1,14 +1,13 @@
 """Figures of a saved fit on other rows."""
 
 import numpy as np
-from markupsafe import Markup
 
-from workbench.report.canvas import FAINT, INK, LIKELIHOOD, PRIOR, WALD, panel, svg
+from workbench.report.canvas import FAINT, INK, LIKELIHOOD, PRIOR, WALD, Panel, finished, panel
 from workbench.results.cohort import CohortScores
 from workbench.results.exhibits import Agreement, Curve
 
 
-def figures(scores: CohortScores) -> dict[str, list[Markup]]:
+def figures(scores: CohortScores) -> dict[str, list[Panel]]:
     curves, what = scores.curves, "mean" if scores.events is None else "risk"
     return {
         "calibration": [_calibration(curves.groups, curves.calibration, what)] if curves.groups else [],
@@ -19,7 +18,7 @@ def figures(scores: CohortScores) -> dict[str, list[Markup]]:
     }
 
 
-def _calibration(groups: Agreement, smooth: Curve | None, what: str) -> Markup:
+def _calibration(groups: Agreement, smooth: Curve | None, what: str) -> Panel:
     axes = panel("Calibration", 2.9, 0.66, f"Predicted {what}", f"Observed {what}")
     everything = np.array([*groups.observed, *groups.expected, *groups.low, *groups.high])
     axes.plot(*[[np.nanmin(everything), np.nanmax(everything)]] * 2, color=FAINT, linewidth=1)
@@ -27,21 +26,21 @@ def _calibration(groups: Agreement, smooth: Curve | None, what: str) -> Markup:
     if smooth:
         axes.plot(smooth.x, smooth.y, color=LIKELIHOOD, linewidth=1.2)
     axes.plot(groups.expected, groups.observed, "o", color=INK)
-    return svg(axes, f"Observed against predicted {what}, in groups of rows")
+    return finished(axes, f"Observed against predicted {what}, in groups of rows")
 
 
-def _roc(curve: Curve) -> Markup:
+def _roc(curve: Curve) -> Panel:
     axes = panel("ROC", 2.9, 0.66, "False positive rate", "True positive rate")
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
     axes.plot(curve.x, curve.y, color=LIKELIHOOD, linewidth=1.2)
-    return svg(axes, "ROC curve")
+    return finished(axes, "ROC curve")
 
 
-def _decisions(model: Curve, treat_all: Curve) -> Markup:
+def _decisions(model: Curve, treat_all: Curve) -> Panel:
     axes = panel("Decision curve", 2.9, 0.66, "Risk threshold", "Net benefit")
     top = max(*model.y, *treat_all.y, 1e-9)
     axes.axhline(0, color=INK, linewidth=0.9)
     axes.plot(treat_all.x, treat_all.y, "--", color=PRIOR, linewidth=1.1)
     axes.plot(model.x, model.y, color=LIKELIHOOD)
     axes.set(xlim=(0, model.x[-1]), ylim=(-0.25 * top, 1.1 * top))
-    return svg(axes, "Net benefit at each threshold of risk")
+    return finished(axes, "Net benefit at each threshold of risk")

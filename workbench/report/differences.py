@@ -126,13 +126,13 @@ def explanations(results: Results) -> list[str]:
         if d.gap is not None and d.matters:
             why = f" The prior pulls the mode {_move(d.pull)}, and skew moves the mean {_move(d.skew)}."
             sentences.append(
-                f"{_where(results, d)}: the posterior mean is {fixed(d.distance)} SE "
+                f"For {_where(results, d)}, the posterior mean is {fixed(d.distance)} SE "
                 f"{'above' if d.gap > 0 else 'below'} the MLE.{why * d.is_explained}{_sensitivity(d.summary, d.pull)}"
             )
     for d in (d for d in found if d.estimate.se is None):
         mle = "there is no MLE" if d.estimate.estimate is None else f"the MLE is {brief(d.estimate.estimate)}, a limit"
         sentences.append(
-            f"{_where(results, d)}: {mle}, while the posterior mean is {brief(d.summary.mean)}. "
+            f"For {_where(results, d)}, {mle}, while the posterior mean is {brief(d.summary.mean)}. "
             "The data leave a range of values about equally likely, and the prior decides among them."
         )
     return sentences

@@ -1,4 +1,4 @@
-"""A named effect's figures as text, for the sentences and the table alike."""
+"""A quantity's figures as text, for the sentences and the table alike."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class Figure:
 
 
 def at_mle(model: ModelResult, label: str) -> Figure:
-    if (estimate := model.mle.derived.get(label)) is None:
+    if (estimate := model.mle.derived.get(label) or model.mle.parameters.get(label)) is None:
         return Figure()
     kind, ends = estimate.best_interval or (None, None)
     return Figure(estimate.best_estimate, ends, kind)
@@ -43,10 +43,10 @@ def at_mle(model: ModelResult, label: str) -> Figure:
 
 def in_posterior(model: ModelResult, label: str) -> Figure:
     """The median, and where the sandwich leads the interval that is rescaled to it."""
-    summary = model.posterior.derived.get(label) if model.posterior else None
-    if summary is None or summary.median is None:
+    summary = (own.derived.get(label) or own.parameters.get(label)) if (own := model.posterior) else None
+    if summary is None or summary.centre is None:
         return Figure()
-    return Figure(summary.median, summary.robust or summary.interval, "robust" if summary.robust else None)
+    return Figure(summary.centre, summary.robust or summary.interval, "robust" if summary.robust else None)
 
 
 def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:

@@ -6,10 +6,11 @@ from workbench.report.effect_numbers import at_mle, chance_of_less, in_posterior
 from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, probability
 from workbench.report.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables import TextTable, table
+from workbench.results.base import IntervalKind
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Comparison, NamedEffect, NumberNeeded
 
-_NEEDED = (
+NUMBER_NEEDED = (
     "Number needed to treat: +10 is one more event in every ten treated, and −10 one fewer. Where the difference may "
     "be zero, its interval is in two parts, which meet at ∞."
 )
@@ -26,7 +27,10 @@ def effect_table(results: Results) -> TextTable:
                 within = "" if c.subgroup is None else f", {effect.by} {c.subgroup}"
                 of = f"{effect.event}: " * (not is_binary)
                 rows += [[f"{of}{effect.column} {c.level} vs {effect.reference}{within} (n = {c.n:,})"]]
-                rows += _rows(model, effect, c)
+                rows += [
+                    [title, mle, INTERVAL_NAMES.get(kind or "", ""), posterior]
+                    for title, mle, kind, posterior in comparison_rows(model, effect, c)
+                ]
     kinds, level = {row[2] for row in rows if len(row) > 1} - {""}, level_text(results.level)
     shared = f" {kinds.pop()}" if len(kinds) == 1 else ""
     rows = [[*row[:2], "", row[3]] if shared and len(row) > 1 else row for row in rows]
@@ -37,16 +41,19 @@ def effect_table(results: Results) -> TextTable:
         found,
         notes=(
             *notes,
-            *[_NEEDED] * any(row[0].startswith("Number needed") for row in rows),
+            *[NUMBER_NEEDED] * any(row[0].startswith("Number needed") for row in rows),
             *[SHARE_OF_EVENTS] * has_risks,
         ),
     )
 
 
-def _rows(model: ModelResult, effect: NamedEffect, c: Comparison) -> list[list[str]]:
-    def row(title: str, label: str, times: float = 1.0) -> list[str]:
+type _Row = tuple[str, str, IntervalKind | None, str]  # a title, the MLE, the kind of its interval, and the posterior
+
+
+def comparison_rows(model: ModelResult, effect: NamedEffect, c: Comparison) -> list[_Row]:
+    def row(title: str, label: str, times: float = 1.0) -> _Row:
         mle = at_mle(model, label)
-        return [title, mle.cell(times), INTERVAL_NAMES.get(mle.kind or "", ""), in_posterior(model, label).cell(times)]
+        return title, mle.cell(times), mle.kind, in_posterior(model, label).cell(times)
 
     if c.odds_ratio:
         return [row("Odds ratio", c.odds_ratio)]
@@ -60,9 +67,9 @@ def _rows(model: ModelResult, effect: NamedEffect, c: Comparison) -> list[list[s
     if all(end is None or end >= 0 for label in (c.mean, c.reference_mean) for end in at_mle(model, label).ends or ()):
         rows.append(row("Ratio", c.ratio))  # of means that may be negative, it says nothing
     if c.number_needed or c.posterior_number_needed:
-        rows.append(["Number needed to treat", _needed(c.number_needed), "", _needed(c.posterior_number_needed)])
+        rows.append(("Number needed to treat", _needed(c.number_needed), None, _needed(c.posterior_number_needed)))
     if chance is not None:
-        rows.append([f"P(lower {mean.lower()})", ABSENT, "", probability(chance)])
+        rows.append((f"P(lower {mean.lower()})", ABSENT, None, probability(chance)))
     return rows
 
 

@@ -1,12 +1,24 @@
 """Figures of the estimates: the forest plot, each parameter's curves, and why MLE and posterior differ."""
 
 import math
+import textwrap
 
 import numpy as np
-from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from workbench.report.canvas import FAINT, INK, LIKELIHOOD, POSTERIOR, PRIOR, WALD, logarithmic, panel, short, svg
+from workbench.report.canvas import (
+    FAINT,
+    INK,
+    LIKELIHOOD,
+    POSTERIOR,
+    PRIOR,
+    WALD,
+    Panel,
+    finished,
+    logarithmic,
+    panel,
+    short,
+)
 from workbench.report.differences import MATTERS, Difference
 from workbench.report.tables import labels_of
 from workbench.results.base import Interval
@@ -18,7 +30,7 @@ MOST_STRIPS = 24
 type Bar = tuple[float, float | None, Interval | None, str]  # height, point, interval and colour
 
 
-def forest(results: Results) -> list[Markup]:
+def forest(results: Results) -> list[Panel]:
     """A strip for each quantity, since each has its own units, with a row for each model that has it."""
     quantities = dict.fromkeys(
         (label, d)
@@ -50,14 +62,14 @@ def _bars(model: ModelResult, label: str, derived: bool, height: float) -> list[
 
 def interval_strip(
     title: str, bars: list[Bar], names: list[str], rows: int, ratios: bool = False, x: str = "", with_zero: bool = False
-) -> Markup:
+) -> Panel | None:
     """An interval that runs to infinity ends in an arrow."""
     values = [v for _, point, ends, _ in bars for v in (point, *(ends or ())) if v is not None and math.isfinite(v)]
     values = [v for v in values if v > 0] + [1.0] if ratios else values
     if not values:
-        return Markup()
+        return None
     values += [0.0] * (with_zero and not ratios)
-    axes = panel(title, 0.72 + 0.36 * rows, 1.3 if names else 0.2, x)
+    axes = panel(title, 0.72 + 0.36 * rows, 0.2, x)
     on_log = ratios or 0 < 200 * min(values) < max(values)
     low, high = (np.log if on_log else np.asarray)([min(values), max(values)])
     margin = 0.1 * (high - low) or 1.0
@@ -76,46 +88,45 @@ def interval_strip(
         if point is not None and limits[0] < point < limits[1]:
             axes.plot(point, height, "o", color=colour, markeredgecolor="white", markeredgewidth=0.6, markersize=5)
     name_rows(axes, names)
-    return svg(axes, f"Estimates and intervals: {title}")
+    return finished(axes, f"Estimates and intervals: {title}")
 
 
-def name_rows(axes: Axes, names: list[str]) -> None:
-    # Formulas that begin alike differ at their ends.
-    labels = [name if len(name) <= 20 else f"{name[:6]}…{name[-13:]}" for name in (short(n, 500) for n in names)]
+def name_rows(axes: Axes, names: list[str], lines: int = 2) -> None:
+    labels = [textwrap.fill(short(name, 200), 24, max_lines=lines, placeholder="…") for name in names]
     axes.set_yticks(-np.arange(len(names)), labels)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
 
 
-def curves(title: str, item: ParameterCurves) -> Markup:
+def curves(title: str, item: ParameterCurves, scale: str) -> Panel | None:
     if not (item.profile or item.quadratic or item.posterior):
-        return Markup()
-    axes = panel(title, 2.0, 0.2, item.label + " (log scale)" * item.logarithmic)
+        return None
+    axes = panel(title, 2.0, 0.2, scale + " (log axis)" * item.logarithmic)
     # The prior shares the posterior's scale, so its height shows how little or how much of it lies here.
     peak = max((np.nanmax(curve.y, initial=1e-300) for curve in (item.posterior, item.prior) if curve), default=1.0)
     if item.prior and item.posterior:
         peak = min(peak, 1.5 * float(np.nanmax(item.posterior.y)))
         axes.fill_between(item.posterior.x, np.array(item.posterior.y) / peak, color=POSTERIOR, alpha=0.12, linewidth=0)
-    for curve, scale, colour, dashes in (
+    for curve, height, colour, dashes in (
         (item.prior, peak, PRIOR, ":"),
         (item.posterior, peak, POSTERIOR, "-"),
         (item.quadratic, 1.0, WALD, "--"),
         (item.profile, 1.0, LIKELIHOOD, "-"),
     ):
         if curve:
-            axes.plot(curve.x, np.array(curve.y) / scale, dashes, color=colour)
+            axes.plot(curve.x, np.array(curve.y) / height, dashes, color=colour)
             axes.set_xlim(curve.x[0], curve.x[-1])
     axes.set_ylim(0, 1.06)
     if item.logarithmic:
         logarithmic(axes)
     name_rows(axes, [])
-    return svg(axes, f"Profile likelihood, prior and posterior of {item.label}")
+    return finished(axes, f"Profile likelihood, prior and posterior of {item.label}")
 
 
-def shifts(title: str, found: list[Difference]) -> Markup:
+def shifts(title: str, found: list[Difference]) -> Panel:
     """From the MLE, an arrow for the prior's pull and then one for the skew."""
     found = sorted(found, key=lambda d: not d.matters)[:MOST_STRIPS]
-    axes = panel(title, 0.75 + 0.26 * len(found), 1.3, "Standard errors from the MLE")
+    axes = panel(title, 0.75 + 0.3 * len(found), 0.2, "Standard errors from the MLE")
     axes.axvspan(-MATTERS, MATTERS, color=FAINT, alpha=0.45, linewidth=0)
     axes.axvline(0, color=LIKELIHOOD, linewidth=0.9)
     rows, pulls, skews = -np.arange(len(found)), np.array([d.pull for d in found]), np.array([d.skew for d in found])
@@ -125,4 +136,4 @@ def shifts(title: str, found: list[Difference]) -> Markup:
     reach = 1.12 * max(0.5, *np.abs(pulls), *np.abs(pulls + skews))
     axes.set(xlim=(-reach, reach), ylim=(0.4 - len(found), 0.6))
     name_rows(axes, [d.label for d in found])
-    return svg(axes, "The prior's pull and the posterior's skew")
+    return finished(axes, "The prior's pull and the posterior's skew")

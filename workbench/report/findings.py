@@ -1,22 +1,30 @@
 """The sentences with which a report opens, written from the numbers."""
 
+from itertools import chain
+
 from workbench.report.cautions import cautions
 from workbench.report.differences import agreement
 from workbench.report.headline import asked_quantities, headline
 from workbench.report.named_effects import effect_findings
 from workbench.report.prediction_tables import generalisation, simulation_findings
 from workbench.report.sandwich import sandwich_findings
-from workbench.report.support import leading_model, support
+from workbench.report.support import models_in_words, support
 from workbench.report.survival import survival_findings
+from workbench.report.wording import Style, worded
+from workbench.results.leaders import leading_model
 from workbench.results.records import Finding, Results
 
 
 def findings(results: Results) -> tuple[Finding, ...]:
+    results = worded(results, Style.PROSE)
+    # Formulas are fitted for their effects, and a study's models for the choice among them.
+    is_regression = any(model.regression for model in results.models)
+    parts = (headline(results), support(results))[:: 1 if is_regression else -1]
     answers = [
         *effect_findings(results),
         *asked_quantities(results),
-        *support(results),
-        *headline(results),
+        models_in_words(results),
+        *chain(*parts),
         *survival_findings(results),
         generalisation(results, leading_model(results)),
         agreement(results),

@@ -1,16 +1,15 @@
 """Latent variables in the report: each group's effect three ways, and the check of Laplace's approximation."""
 
 import numpy as np
-from markupsafe import Markup
 
-from workbench.report.canvas import FAINT, LIKELIHOOD, POSTERIOR, PRIOR, panel, svg
+from workbench.report.canvas import FAINT, LIKELIHOOD, POSTERIOR, PRIOR, Panel, finished, panel
 from workbench.report.estimate_figures import name_rows
 from workbench.results.records import GroupEffect
 
 _MOST_GROUPS = 36
 
 
-def effects_figure(title: str, effects: dict[str, GroupEffect]) -> Markup:
+def effects_figure(title: str, effects: dict[str, GroupEffect]) -> Panel | None:
     """Of many groups, an even spread by rank."""
     labels = [label[label.rfind("[") + 1 :].removesuffix("]") for label in effects]
     table = np.array([[e.unpooled, e.mode, e.mean, *(e.interval or (None, None))] for e in effects.values()], float)
@@ -18,9 +17,9 @@ def effects_figure(title: str, effects: dict[str, GroupEffect]) -> Markup:
     shown = order[np.unique(np.linspace(0, len(order) - 1, _MOST_GROUPS).round().astype(int))]
     finite = table[shown][np.isfinite(table[shown])]
     if not finite.size:
-        return Markup()
+        return None
     title += f" ({len(shown)} of {len(order):,} groups)" * (len(shown) < len(order))
-    axes, heights = panel(title, 0.75 + 0.16 * len(shown), 0.95), -np.arange(len(shown))
+    axes, heights = panel(title, 0.75 + 0.16 * len(shown), 0.2), -np.arange(len(shown))
     margin = 0.06 * np.ptp(finite) or 1.0
     limits = (finite.min() - margin, finite.max() + margin)
     unpooled, mode, mean, low, high = table[shown].T
@@ -39,5 +38,5 @@ def effects_figure(title: str, effects: dict[str, GroupEffect]) -> Markup:
         )
     axes.plot(mode, heights, "o", color=LIKELIHOOD)
     axes.set(xlim=limits, ylim=(0.3 - len(shown), 0.6))
-    name_rows(axes, [labels[i][:14] for i in shown])
-    return svg(axes, f"Each group's effect: {title}")
+    name_rows(axes, [labels[i] for i in shown], 1)
+    return finished(axes, f"Each group's effect: {title}")

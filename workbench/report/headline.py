@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from workbench.report.associations import Verdict, associations, verdicts
 from workbench.report.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
 from workbench.report.regression_tables import contrast_figures, contrast_subject, measure_of
-from workbench.report.support import best_with, leading_models
 from workbench.results.base import IntervalKind
+from workbench.results.leaders import best_with, leading_models
 from workbench.results.records import Estimate, ModelResult, Results, Summary
 from workbench.results.regression import Contrast, RegressionResult
 from workbench.words import counted, listing, quoted

@@ -13,9 +13,10 @@ from workbench.report.effect_numbers import (
     percent_factor,
     rounded_number,
 )
+from workbench.report.model_labels import Outline
 from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_phrase, probability
 from workbench.report.regression_tables import measure_of
-from workbench.report.support import best_with
+from workbench.results.leaders import best_with
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Comparison, NamedEffect, RegressionResult
 from workbench.words import counted, listing, quoted
@@ -84,7 +85,7 @@ class _Paragraphs:
 
     def _means(self, c: Comparison) -> Iterator[str]:
         model, effect = self.model, self.effect
-        what = f"risk of {effect.event}" if effect.event else f"mean of {self.regression.formula.split('~')[0].strip()}"
+        what = f"risk of {effect.event}" if effect.event else f"mean of {Outline.of(self.regression).outcome}"
         after, before, difference, ratio = (
             at_mle(model, label) for label in (c.mean, c.reference_mean, c.difference, c.ratio)
         )
@@ -133,7 +134,7 @@ class _Paragraphs:
         others = [name for name in inputs if name != self.effect.column]
         source = f"from {quoted(self.model.name)}, " * (len(self.results.models) > 1)
         over = "the rows' own values of " + listing(others, 6) if others else ""
-        averaged = listing(filter(None, [over, "new groups" * self.regression.has_groups]))
+        averaged = ", and over ".join(filter(None, [over, "new groups" * self.regression.has_groups]))
         if averaged:
             yield f"These figures are {source}averaged over {averaged}."
         elif source:

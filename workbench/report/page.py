@@ -3,11 +3,8 @@
 import base64
 import hashlib
 import html
-from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -17,25 +14,28 @@ from workbench.plain import plain
 from workbench.report import (
     canvas,
     effect_tables,
-    estimate_figures,
-    fit_figures,
-    groups,
     prediction_tables,
-    regression_figures,
     regression_tables,
     survival,
-    survival_figures,
     tables,
+    teaching,
 )
-from workbench.report.differences import differences, explanations
+from workbench.report.answer import answer_table
+from workbench.report.differences import explanations
+from workbench.report.figures import figures_of
+from workbench.report.lexicon import scale_notes
+from workbench.report.live_prior import live_prior_data
 from workbench.report.mathml import equation
+from workbench.report.model_labels import model_key
 from workbench.report.numbers import fixed, level_text
+from workbench.report.wording import Style, worded, worded_exhibits
 from workbench.results.exhibits import Exhibits
 from workbench.results.records import Results
 from workbench.results.regression import Score
+from workbench.words import natural_order
 
 _MOST_ROWS = 200
-_MOST_CURVES = 48
+_MOST_ANSWERED = 30
 _PARTS = {
     "stochastic": "Stochastic",
     "systematic": "Systematic",
@@ -46,8 +46,24 @@ _PARTS = {
 }
 
 
+class _Numbering:
+    """Tables, figures and sections count themselves as the page is written."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+        self.contents: list[tuple[str, str]] = []
+
+    def next(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{kind} {self._counts[kind]}."
+
+    def section(self, anchor: str, title: str) -> int:
+        self.contents.append((anchor, title))
+        return len(self.contents)
+
+
 def templates() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("workbench.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -55,6 +71,12 @@ def templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
+    environment.globals |= {"numbering": _Numbering(), "drawn": _drawn}
+    return environment
+
+
+def _drawn(keys: list[tuple[str, str | None, str]], panels: list[canvas.Panel]) -> list[tuple[str, str | None, str]]:
+    return [key for key in keys if key[0] and any(panel.draws(*key[1:]) for panel in panels)]
 
 
 def framed(page: str) -> str:
@@ -63,14 +85,18 @@ def framed(page: str) -> str:
     return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
 
 
-def render(results: Results, exhibits: Exhibits) -> str:
-    faults = Faults()
-    with canvas.house_style():
-        figures = _figures(results, exhibits, faults)
+def render(saved: Results, saved_exhibits: Exhibits) -> str:
+    results, exhibits, faults = worded(saved, Style.SHORT), worded_exhibits(saved, saved_exhibits), Faults()
     scored = results.scored_model
     score = (scored and scored.regression and scored.regression.score) or Score()
     calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
-    script = Path(__file__).with_name("templates").joinpath("calculator.js").read_text(encoding="utf-8")
+    live_prior = live_prior_data(saved, saved_exhibits)
+    names = ["page.js", *["calculator.js"] * bool(calculator), *["prior.js"] * bool(live_prior)]
+    script = "".join(Path(__file__).with_name("templates").joinpath(name).read_text(encoding="utf-8") for name in names)
+    with canvas.house_style():
+        figures = figures_of(results, exhibits, faults)
+        for own in figures.values():
+            own[:] = [panel for panel in own if faults.attempt("a figure", lambda: panel.svg)]  # noqa: B023
     return (
         templates()
         .get_template("report.html")
@@ -78,88 +104,55 @@ def render(results: Results, exhibits: Exhibits) -> str:
             results=results,
             models=list(zip(results.models, exhibits.models, strict=True)),
             level=level_text(results.level),
-            explanations=explanations(results),
+            explanations=explanations(worded(saved, Style.PROSE)),
             coding=regression_tables.coding(results),
+            scales=scale_notes(results),
+            model_key=model_key(results),
             refit_notes=prediction_tables.refit_notes(results),
             scored=scored,
             calculated=results.calculated_model,
             share_of_events=regression_tables.SHARE_OF_EVENTS,
             calculator=calculator,
+            live_prior=live_prior,
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             fixed=fixed,
+            natural_order=natural_order,
             parts=_PARTS,
             equation=equation,
+            teaching=teaching,
             colours=canvas,
             figures=figures,
             faults=list(dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.said])),
-            tables={
-                "columns": tables.column_table(exhibits.columns),
-                "estimates": tables.estimate_table(results, _MOST_ROWS),
-                "named_effects": effect_tables.effect_table(results),
-                "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
-                "hazard_ratios": regression_tables.hazard_ratio_table(results, _MOST_ROWS),
-                "medians": survival.median_table(results),
-                "proportionality": survival.proportionality_table(results),
-                "subgroups": regression_tables.subgroup_table(results),
-                "risks": regression_tables.risk_table(results),
-                "terms": regression_tables.term_table(results),
-                "ranking": tables.ranking_table(results),
-                "tests": tables.test_table(results),
-                "bayes_factors": tables.bayes_factor_table(results),
-                "checks": tables.check_table(results),
-                "robust": tables.robust_table(results, _MOST_ROWS),
-                "validation": prediction_tables.validation_table(results),
-                "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
-                "points": prediction_tables.points_table(score),
-                "risk_by_points": prediction_tables.risk_by_points_table(score),
-                "laplace": tables.laplace_table(results, _MOST_ROWS),
-                "search": tables.search_table(results),
-                "sampler": tables.sampler_table(results),
-            },
+            tables=_tables(results, worded(saved, Style.CODE), exhibits, score),
         )
     )
 
 
-def _figures(results: Results, exhibits: Exhibits, faults: Faults) -> dict[str, list[Markup]]:
-    found: dict[str, list[Markup]] = defaultdict(list)
-
-    def draw(kind: str, figure: Callable[..., Any], *arguments: Any) -> None:
-        drawn = faults.attempt("a figure", partial(figure, *arguments))
-        found[kind] += filter(None, drawn if isinstance(drawn, list | tuple) else [drawn])
-
-    draw("forest", estimate_figures.forest, results)
-    shifts, each, is_alone = differences(results), max(3, _MOST_CURVES // len(results.models)), len(results.models) == 1
-    for model, shown in zip(results.models, exhibits.models, strict=True):
-        name, band = model.name, canvas.POSTERIOR if model.posterior else canvas.WALD
-        within = "" if is_alone else f" in {name}"
-        for item in shown.curves[:each]:
-            draw("curves", estimate_figures.curves, item.label + within, item)
-        draw("named_effects", regression_figures.effect_forests, model, is_alone)
-        draw("ratios", regression_figures.ratio_forest, model)
-        for curve in shown.effects[:each]:
-            outcome = "Risk" if model.regression and model.regression.event else "Mean outcome"
-            outcome = outcome if curve.outcome is None else f"Chance of {curve.outcome}"
-            draw("effects", regression_figures.effect_figure, curve.predictor if is_alone else name, curve, outcome)
-        if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
-            draw("shifts", estimate_figures.shifts, name, own)
-        for bars in shown.frequencies:
-            draw("frequencies", fit_figures.rootogram, name, bars, band)
-        if shown.residuals:
-            draw("residuals", fit_figures.residual_quantiles, name, shown.residuals)
-        if shown.survival:
-            draw("survival", survival_figures.survival_curves, name, shown.survival)
-        for drift in shown.drifts[:each]:
-            draw("drifts", survival_figures.drift, drift.curve.predictor + within, drift)
-        for bars in shown.groups:
-            draw("groups", fit_figures.by_fitted_value, name, bars, band)
-        for variable, effects in list((model.groups or {}).items())[:each]:
-            draw("effects_of_groups", groups.effects_figure, variable + within, effects)
-        if shown.discrimination:
-            draw("discrimination", fit_figures.discrimination, name, shown.discrimination)
-        if shown.separation:
-            draw("separation", fit_figures.separation, name, shown.separation)
-        if shown.search:
-            draw("search", fit_figures.search_path, name, shown.search)
-        draw("traces", fit_figures.traces, name, shown.curves)
-    return found
+def _tables(results: Results, in_code: Results, exhibits: Exhibits, score: Score) -> dict[str, tables.TextTable]:
+    return {
+        "answer": answer_table(results, _MOST_ANSWERED),
+        "columns": tables.column_table(exhibits.columns),
+        "estimates": tables.estimate_table(in_code, _MOST_ROWS),
+        "named_effects": effect_tables.effect_table(results),
+        "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
+        "hazard_ratios": regression_tables.hazard_ratio_table(results, _MOST_ROWS),
+        "medians": survival.median_table(results),
+        "proportionality": survival.proportionality_table(results),
+        "subgroups": regression_tables.subgroup_table(results),
+        "risks": regression_tables.risk_table(results),
+        "terms": regression_tables.term_table(results),
+        "ranking": tables.ranking_table(results),
+        "steps": tables.step_table(results),
+        "tests": tables.test_table(results),
+        "bayes_factors": tables.bayes_factor_table(results),
+        "checks": tables.check_table(results),
+        "robust": tables.robust_table(results, _MOST_ROWS),
+        "validation": prediction_tables.validation_table(results),
+        "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
+        "points": prediction_tables.points_table(score),
+        "risk_by_points": prediction_tables.risk_by_points_table(score),
+        "laplace": tables.laplace_table(results, _MOST_ROWS),
+        "search": tables.search_table(results),
+        "sampler": tables.sampler_table(results),
+    }

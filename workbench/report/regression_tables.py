@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from workbench.report.effect_numbers import Figure
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
 from workbench.report.tables import LEADING_P_COLUMNS, TextTable, leading_p_cells, marked, table
+from workbench.results.base import Interval
 from workbench.results.records import Results
-from workbench.results.regression import Contrast, Measure, RegressionResult, Test
+from workbench.results.regression import Contrast, Measure, Predictor, RegressionResult, Test
 from workbench.words import listing
 
 SHARE_OF_EVENTS = (
@@ -46,6 +48,31 @@ def contrast_subject(contrast: Contrast) -> str:
     within = listing(f"{name} is {label}" for name, label in contrast.within.items())
     subject = f"per unit of {contrast.variable}" if contrast.level is None else subject
     return f"of {contrast.outcome} " * bool(contrast.outcome) + subject + f" where {within}" * bool(within)
+
+
+def contrast_label(contrast: Contrast) -> str:
+    """For a row of a table."""
+    change = ", per unit" if contrast.level is None else f" {contrast.level} vs {contrast.reference}"
+    within = "".join(f", {name} {label}" for name, label in contrast.within.items())
+    return f"{contrast.outcome}: " * bool(contrast.outcome) + contrast.variable + change + within
+
+
+def whole_label(name: str, predictor: Predictor) -> str:
+    return f"{name}, {'as a curve' if predictor.is_curve else 'overall'}"
+
+
+def figure_of(value: float | None, ends: Interval | None, is_ratio: bool) -> Figure:
+    """From the link's scale."""
+    return Figure(_exp(value), ends and (_exp(ends[0]), _exp(ends[1]))) if is_ratio else Figure(value, ends)
+
+
+def ratio_cell(ratio: Figure) -> str:
+    own = Measure(estimate=ratio.value, interval=ratio.ends)
+    return (
+        ABSENT
+        if ratio.value is None
+        else ratio_text(ratio.value, own) + f" ({ratio_interval(ratio.ends, own)})" * bool(ratio.ends)
+    )
 
 
 def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[str, str]:

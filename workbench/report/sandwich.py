@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from workbench.report.numbers import fixed, interval
 from workbench.report.tables import assumption
-from workbench.results.records import ModelResult, Results, SandwichLead, Summary
+from workbench.results.records import TOO_NARROW, ModelResult, Results, SandwichLead, Summary
 from workbench.words import counted, listing
 
 # From these sizes, tests/sandwich_coverage.py shows that the intervals hold.
 _ENOUGH_ROWS, _ENOUGH_CLUSTERS = 500, 50
 _UNEVEN = 0.8  # of the clusters, in clusters of one size
-_TOO_NARROW = 1.1
 _UNCHANGED = "Profile intervals, LR tests, AIC, BIC, LOO and the posterior itself"
 
 
@@ -26,7 +25,7 @@ def sandwich_findings(results: Results) -> Iterator[str]:
         f"{_UNCHANGED} still assume {assumption(asked)}."
     )
     if all(_rescaled(model) and not _too_narrow(model) for model in asked):
-        yield f"The posterior holds up against the sandwich: no credible interval is {_TOO_NARROW} times too narrow."
+        yield f"The posterior holds up against the sandwich: no credible interval is {TOO_NARROW} times too narrow."
 
 
 def sandwich_cautions(model: ModelResult) -> Iterator[str]:
@@ -76,7 +75,7 @@ def _too_narrow(model: ModelResult) -> dict[str, Summary]:
     slopes = (
         {label for p in model.regression.predictors.values() for label in p.coefficients} if model.regression else ()
     )
-    narrow = ((label, s) for label, s in _rescaled(model).items() if (s.too_narrow or 0) >= _TOO_NARROW)
+    narrow = ((label, s) for label, s in _rescaled(model).items() if (s.too_narrow or 0) >= TOO_NARROW)
     return dict(
         sorted(narrow, key=lambda item: (item[0] not in asked, item[0] not in slopes, -(item[1].too_narrow or 0)))
     )

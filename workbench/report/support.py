@@ -1,10 +1,11 @@
 """Which model the data support, and how strongly, in sentences."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.report.few_groups import FEW
+from workbench.report.model_labels import model_key
 from workbench.report.numbers import INTERVAL_NAMES, at_most, fixed, from_log, p_phrase
+from workbench.results.leaders import by_aic
 from workbench.results.records import LrTest, ModelResult, Results
 from workbench.words import counted, listing, quoted
 
@@ -15,50 +16,7 @@ _QUESTIONS = {
     "LOO": "asks what AIC asks, with the priors and the whole posterior",
     "the Bayes factor": "asks which model, priors included, made these data more probable",
 }
-_MOST_TESTS = 4
-
-
-def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
-    """Best first; where AIC ties, in the order declared."""
-    ranked = (model for model in map(results.model, group) if model.mle.aic is not None)
-    return sorted(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))
-
-
-def leading_model(results: Results) -> ModelResult | None:
-    return next(iter(leading_models(results)), None)
-
-
-def leading_models(results: Results) -> list[ModelResult]:
-    """One for each outcome of the formulas, and one in all where the models are written by hand."""
-    leaders = [
-        _leader(ranked) for group in results.comparable if (ranked := [m for m in by_aic(results, group) if m.k])
-    ]
-    unranked = [model for model in results.models if model.k]  # it has estimates, and its log-likelihood is withheld
-    by_outcome: dict[str, ModelResult] = {}
-    for model in (*leaders, *unranked):
-        by_outcome.setdefault(_outcome(model), model)
-    return list(by_outcome.values())
-
-
-def best_with(results: Results, has: Callable[[ModelResult], object]) -> list[ModelResult]:
-    """For each outcome, the leading model if it has that, and else the best of those that do."""
-    found: dict[str, ModelResult] = {}
-    by_fit = sorted(results.models, key=lambda model: math.inf if model.mle.aic is None else round(model.mle.aic, 6))
-    for model in filter(has, (*leading_models(results), *by_fit)):
-        found.setdefault(_outcome(model), model)
-    return list(found.values())
-
-
-def _outcome(model: ModelResult) -> str:
-    return model.regression.formula.split("~")[0].replace(" ", "") if model.regression else ""
-
-
-def _leader(ranked: list[ModelResult]) -> ModelResult:
-    """The best by AIC or, among those about as good, the first that has effects to report."""
-    close = [model for model in ranked if (model.mle.aic or 0.0) < (ranked[0].mle.aic or 0.0) + 1.999]
-    return next(
-        (m for m in close if m.mle.derived.keys() - m.asides or (m.regression and m.regression.terms)), close[0]
-    )
+_MOST_TESTS = _MOST_DESCRIBED = 4
 
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
@@ -70,6 +28,12 @@ def decisive_p(test: LrTest) -> tuple[float | None, str]:
         test.p is not None and test.p < 1e-4 and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
     )
     return (test.p, "") if test.p_simulated is None or is_beyond_reach else (test.p_simulated, "simulated ")
+
+
+def models_in_words(results: Results) -> str:
+    key = model_key(results) if len(results.models) > 1 else []
+    rest = len(key) - _MOST_DESCRIBED
+    return " ".join(key[:_MOST_DESCRIBED]) + f" The report describes {rest} more." * (rest > 0)
 
 
 def support(results: Results) -> Iterator[str]:
@@ -119,14 +83,17 @@ def _by_aic(ranked: list[ModelResult]) -> str:
     )
 
 
+def steps_among(tests: Sequence[LrTest]) -> list[LrTest]:
+    """Those with no model between their two."""
+    pairs, names = {(test.null, test.alternative) for test in tests}, {test.null for test in tests}
+    return [
+        t for t in tests if not any((t.null, other) in pairs and (other, t.alternative) in pairs for other in names)
+    ]
+
+
 def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
     tests = [test for test in results.lr_tests if test.null in group]
-    pairs = {(test.null, test.alternative) for test in tests}
-    steps = [
-        t
-        for t in tests
-        if not any((t.null, between) in pairs and (between, t.alternative) in pairs for between in group)
-    ]
+    steps = steps_among(tests)
     clauses = []
     for test in steps[:_MOST_TESTS]:
         p, kind = decisive_p(test)
@@ -150,7 +117,12 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
         else:
             verdict = "fits better than" if p < 1 - results.level else "is not clearly better than"
             statistic = f"G = {fixed(test.statistic)}, " * (not test.is_robust and test.p_reml is None)
-            clauses.append(f"{quoted(test.alternative)} {verdict} {quoted(test.null)} ({statistic}{kind}{p_phrase(p)})")
+            larger, smaller = quoted(test.alternative), quoted(test.null)
+            claim = f"{larger} {verdict} {smaller}"
+            if test.change:
+                verdict = "improves" if p < 1 - results.level else "does not clearly improve"
+                claim = f"{test.change} {verdict} on {smaller}"
+            clauses.append(f"{claim} ({statistic}{kind}{p_phrase(p)})")
     if clauses:
         rest = f" The table has {counted(len(tests) - len(clauses), 'more test')}." * (len(steps) > len(clauses))
         by_wald = any(test.is_robust or test.p_reml is not None for test in steps)

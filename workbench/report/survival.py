@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from workbench.report.numbers import ABSENT, fixed, level_text, p_phrase, p_value, span
-from workbench.report.support import leading_models
 from workbench.report.tables import TextTable, table
+from workbench.results.leaders import leading_models
 from workbench.results.records import MISFIT_P, Checks, ModelResult, Results
 from workbench.results.regression import RegressionResult, SurvivalGroup
 from workbench.words import counted, listing, quoted

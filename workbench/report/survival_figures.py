@@ -1,15 +1,13 @@
 """Kaplan and Meier's curves under the fitted ones, and hazard ratios over time."""
 
-from markupsafe import Markup
-
-from workbench.report.canvas import FAINT, INK, LIKELIHOOD, WALD, panel, short, svg
+from workbench.report.canvas import FAINT, INK, LIKELIHOOD, WALD, Panel, finished, panel, short
 from workbench.results.exhibits import Drift, SurvivalPlot
 
 _COLOURS = (LIKELIHOOD, "#d1600f", "#2a8a5b", "#8a4fa8", "#555555")
 _LINE = 0.15  # inches, for each row of numbers at risk
 
 
-def survival_curves(title: str, plot: SurvivalPlot) -> Markup:
+def survival_curves(title: str, plot: SurvivalPlot) -> Panel:
     extra = _LINE * (len(plot.groups) + 1) + 0.08
     axes = panel(title + f", by {plot.by}" * bool(plot.by), 2.3 + extra, 0.85)
     (left, bottom, width, height), inches = axes.get_position().bounds, axes.figure.get_figheight()  # type: ignore[union-attr]
@@ -38,13 +36,13 @@ def survival_curves(title: str, plot: SurvivalPlot) -> Markup:
     axes.text(
         -0.2, 0.5, "Free of the event", transform=axes.transAxes, rotation=90, va="center", ha="center", color=INK
     )
-    return svg(axes, "Kaplan and Meier's curves and the fitted ones, with the numbers at risk")
+    return finished(axes, "Kaplan and Meier's curves and the fitted ones, with the numbers at risk")
 
 
-def drift(title: str, item: Drift) -> Markup:
+def drift(title: str, item: Drift) -> Panel:
     axes, curve = panel(title, 2.0, 0.66, "Time", "Log hazard ratio"), item.curve
     axes.axhline(0, color=FAINT, linewidth=0.9)
     axes.axhline(item.overall, color=LIKELIHOOD, linewidth=1.1)
     axes.vlines(curve.x, curve.low, curve.high, color=WALD, linewidth=1.6)
     axes.plot(curve.x, curve.mean, "o", color=INK)
-    return svg(axes, f"The log hazard ratio of {curve.predictor} over time")
+    return finished(axes, f"The log hazard ratio of {curve.predictor} over time")

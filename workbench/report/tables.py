@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
+from workbench.report.support import decisive_p, steps_among
 from workbench.results.exhibits import ColumnSummary
 from workbench.results.records import BinaryScores, Checks, Estimate, ModelResult, Rank, RemlEstimate, Results
 from workbench.results.regression import PValues
-from workbench.words import listing, quoted
+from workbench.words import capitalised, listing, quoted
 
 _FEW_GROUPS = 50
 
@@ -24,13 +25,18 @@ class TextTable:
     def __bool__(self) -> bool:
         return any(len(row) > 1 for row in self.rows)
 
+    def only(self, columns: Sequence[int]) -> "TextTable":
+        rows = [[row[i] for i in columns] if len(row) > 1 else row for row in self.rows]
+        return TextTable(
+            [self.columns[i] for i in columns], rows, sum(i < self.text_columns for i in columns), self.notes
+        )
+
 
 def table(columns: list[str], rows: Iterable[list[str]], text_columns: int = 1) -> TextTable:
     """Without the columns that are empty throughout."""
     rows = list(rows)
     kept = [i for i in range(len(columns)) if any(len(row) > 1 and row[i] not in (ABSENT, "") for row in rows)]
-    cut = [[row[i] for i in kept] if len(row) > 1 else row for row in rows]
-    return TextTable([columns[i] for i in kept], cut, sum(i < text_columns for i in kept))
+    return TextTable(columns, rows, text_columns).only(kept)
 
 
 def assumption(models: Sequence[ModelResult]) -> str:
@@ -114,6 +120,32 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> list[str]:
     coarse = summary.sd and 10 * summary.sd if (summary.sd or 0) < 10 else summary.sd  # Monte Carlo error takes a digit
     ends = (interval(summary.interval, coarse), interval(summary.robust, coarse))
     return [*row, figure(summary.mean, coarse), figure(None if summary.robust else summary.sd, coarse), *ends]
+
+
+def comparison_table(results: Results) -> TextTable:
+    """What a reader needs of the ranking, for a narrow page."""
+    whole = ranking_table(results)
+    wanted = ("Model", "k", "Log-lik.", "AIC", "ΔAIC", "ΔBIC", "ΔLOO ± SE")
+    return whole.only([i for i, column in enumerate(whole.columns) if column.removesuffix(" ‡") in wanted])
+
+
+def step_table(results: Results) -> TextTable:
+    """Each step up from a model to the next larger, with the one p-value to quote."""
+    steps = steps_among(results.lr_tests)
+    kinds = {decisive_p(test)[1].strip() or "LR" for test in steps}
+    rows = [
+        [
+            f"{test.alternative} vs {test.null}" + f": {test.change}" * bool(test.change),
+            fixed(test.statistic),
+            str(test.df),
+            "none holds"
+            if (p := decisive_p(test))[0] is None
+            else p_value(p[0]) + f" ({p[1].strip()})" * (bool(p[1]) and len(kinds) > 1),
+        ]
+        for test in steps
+    ]
+    kind = "" if len(kinds) != 1 or kinds == {"LR"} else f"{capitalised(kinds.pop())} "
+    return table(["Test", "G", "df", f"{kind}p"], rows)
 
 
 def ranking_table(results: Results) -> TextTable:

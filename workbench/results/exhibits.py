@@ -1,11 +1,13 @@
 """exhibits.json: what the report draws beyond results.json, so that it can be drawn again without the model."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, JsonValue
 
 from workbench.results.base import MaybeNumber, Number, Record
 from workbench.results.math import Equation
+from workbench.results.records import Estimate
+from workbench.results.regression import Contrast
 
 # Seven digits are more than any picture shows; a gap in a curve is saved as null.
 type Series = Annotated[
@@ -40,10 +42,44 @@ class Surface(Record):
     path: tuple[Series, ...]
 
 
+class Climb(Record):
+    """Newton-Raphson's own steps from the start. The path and the gradients are by unconstrained coordinate."""
+
+    labels: tuple[str, ...]
+    estimates: tuple[Series, ...]
+    path: tuple[Series, ...]
+    gradients: tuple[Series, ...]
+    values: tuple[Number, ...]
+    is_transformed: bool
+    has_arrived: bool
+
+
+class Chances(Record):
+    """Each of a few outcomes, and the log of its probability at the MLE."""
+
+    outcome: str
+    values: Series
+    logs: tuple[Number, ...]
+
+
+class LivePrior(Record):
+    """A parameter's draws on the scale on which a normal prior is to be tried, as little-endian float32 in base64."""
+
+    label: str
+    scale: Literal["identity", "log", "logit"]
+    origin: Number
+    values: str  # less the origin, ascending
+    log_priors: str  # its own part of the prior at each draw, less a constant
+    efficiency: Number  # effective draws for each draw
+    centre: Number  # of the normal that is nearest to its prior
+    width: Number
+
+
 class SearchPath(Record):
     values: Series
     newton_from: int
     surface: Surface | None = None
+    climb: Climb | None = None
 
 
 class Agreement(Record):
@@ -121,6 +157,20 @@ class Calculator(Record):
     draws: str  # less the point, as little-endian float32 in base64
 
 
+class Tally(Record):
+    total: Number
+    events: MaybeNumber = None
+
+
+class Crude(Record):
+    """One column's effect with no other predictor in the model."""
+
+    variable: str = ""  # as the formula has the column
+    contrasts: tuple[Contrast, ...] = ()
+    derived: dict[str, Estimate] = {}  # of its named effect
+    tallies: dict[str, Tally] = {}  # by level
+
+
 class ModelExhibits(Record):
     equations: tuple[Equation, ...]
     faults: tuple[str, ...] = ()
@@ -135,6 +185,10 @@ class ModelExhibits(Record):
     survival: SurvivalPlot | None = None
     drifts: tuple[Drift, ...] = ()
     residuals: Curve | None = None  # their quantiles, against the normal's
+    chances: Chances | None = None
+    live_priors: tuple[LivePrior, ...] = ()
+    crude: dict[str, Crude] = {}
+    tally: Tally | None = None
 
 
 class ColumnSummary(Record):
@@ -148,6 +202,24 @@ class ColumnSummary(Record):
     level_count: int = 0
 
 
+class Characteristic(Record):
+    """One column. Each series has a value for all the rows used, and then one for each group of them."""
+
+    name: str
+    levels: dict[str, tuple[int, ...]] = {}
+    statistics: dict[str, Series] = {}  # mean, sd, lower, median and upper
+    distinct: tuple[int, ...] = ()  # of a column with too many labels to list
+    missing: tuple[int, ...]  # only the first, where the group of a row that was left out is not known
+
+
+class Characteristics(Record):
+    by: str | None
+    groups: tuple[str, ...]
+    sizes: tuple[int, ...]
+    columns: tuple[Characteristic, ...]
+
+
 class Exhibits(Record):
     columns: tuple[ColumnSummary, ...]
     models: tuple[ModelExhibits, ...]
+    characteristics: Characteristics | None = None

@@ -10,6 +10,7 @@ from workbench.results.regression import NamedEffect, PValues, RegressionResult
 FORMAT = 3
 OVERDISPERSED = 1.3  # the dispersion from which it matters
 MISFIT_P = 0.01
+TOO_NARROW = 1.1  # the factor by which the sandwich stretches a credible interval, from which it matters
 
 type Status = Literal["ok", "boundary", "separated", "unidentified", "unsupported", "failed"]
 
@@ -103,6 +104,11 @@ class Summary(Record):
     too_narrow: MaybeNumber = None  # the factor by which the sandwich stretches the interval
     robust: Interval | None = None  # the interval, so stretched
     p_positive_robust: MaybeNumber = None
+
+    @property
+    def centre(self) -> float | None:
+        """Format 1 has no median."""
+        return self.mean if self.median is None else self.median
 
     @property
     def leading_p_positive(self) -> float | None:
@@ -276,6 +282,8 @@ class GroupEffect(Record):
 
 class ModelResult(Record):
     name: str
+    label: str | None = None  # what the findings call a formula's model
+    description: str | None = None
     n: int | None
     k: int | None
     family: str | None
@@ -334,6 +342,7 @@ class LrTest(PValues):
     p_simulated: MaybeNumber = None
     p_simulated_error: MaybeNumber = None
     failed_simulations: int = 0
+    change: str | None = None  # between formulas, in words
     message: str | None = None
 
 

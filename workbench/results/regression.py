@@ -83,6 +83,9 @@ class Contrast(Record):
     estimate: MaybeNumber
     interval: Interval | None = None
     interval_kind: IntervalKind | None = None
+    coefficient: str | None = None  # where it is just one
+    posterior_estimate: MaybeNumber = None  # the median
+    posterior_interval: Interval | None = None  # rescaled, beside a sandwich interval
 
 
 class Predictor(Test):
@@ -211,5 +214,6 @@ class RegressionResult(Record):
     tiny_sets: TinySets | None = None
     case_control: bool = False
     offsets: tuple[str, ...] = ()  # the columns in them
+    weights: str | None = None  # the column of frequencies
     has_groups: bool = False
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows

@@ -1,4 +1,3 @@
-"use strict";
 (() => {
   const source = document.getElementById("calculator-model");
   const model = JSON.parse(source.textContent);
@@ -6,7 +5,7 @@
   const form = document.getElementById("calculator");
   const fields = [...form.querySelectorAll("input, select")];
   const output = form.querySelector("output");
-  const departures = new Float32Array(Uint8Array.from(atob(model.draws), (c) => c.charCodeAt(0)).buffer);
+  const departures = unpacked(model.draws);
 
   const operations = new Map([
     ["+", (...xs) => xs.reduce((a, b) => a + b, 0)],
@@ -53,7 +52,16 @@
 
   const dot = (a, b, start = 0) => a.reduce((total, value, i) => total + value * b[start + i], 0);
   const risk = (eta) => evaluate(model.mean, [eta]);
-  const percent = (p) => `${(100 * p).toPrecision(3)}%`;
+  const percent = (p) => (p < 1e-4 ? "under 0.01%" : p > 0.999 ? "over 99.9%" : `${(100 * p).toPrecision(3)}%`);
+
+  // Half the fitted range beyond it, or of a sign that no row has, a value is more likely a slip than a patient.
+  function fault(value, { name, seen }) {
+    if (Number.isNaN(value)) return `Enter a number for ${name}.`;
+    if (!seen) return null;
+    const [low, high] = seen;
+    const isFar = Math.max(low - value, value - high) > (high - low) / 2 || (low >= 0 && value < 0);
+    return isFar ? `The data have ${name} from ${low} to ${high}, and say nothing of ${value}. Check it and its units.` : null;
+  }
 
   function quantile(sorted, share) {
     const place = share * (sorted.length - 1);
@@ -72,9 +80,12 @@
   function update() {
     output.replaceChildren();
     const inputs = fields.map((field) => (field.value === "" ? NaN : Number(field.value)));
+    const faults = inputs.map((value, i) => fault(value, model.inputs[i]));
+    fields.forEach((field, i) => field.setAttribute("aria-invalid", Boolean(faults[i])));
+    if (faults.some(Boolean)) return faults.filter(Boolean).forEach((text) => say(text));
     const row = model.columns.map((column) => evaluate(column, inputs));
     const eta = dot(row, model.point) + evaluate(model.offset, inputs);
-    if (inputs.some(Number.isNaN) || !Number.isFinite(eta)) return say("Enter a value that the model can use in every field.");
+    if (!Number.isFinite(eta)) return say("The formula cannot use these values, as a log cannot use 0.");
     const reach = model.z * Math.hypot(...model.root.map((column) => dot(row, column)));
     say("Risk at the MLE", [eta, eta - reach, eta + reach].map(risk));
     if (departures.length) {

@@ -1,0 +1,1 @@
+"""A saved run as a Word, LaTeX or Markdown document."""

@@ -1,0 +1,79 @@
+"""Write an export and its figures. No file is replaced but an earlier export that nobody has edited."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.export.latex import as_latex
+from workbench.export.markdown import as_markdown
+from workbench.export.paper import Picture, paper
+from workbench.export.pictures import MAKER, rendered
+from workbench.report.canvas import house_style
+from workbench.results.exhibits import Exhibits
+from workbench.results.records import Results
+
+_FIGURES = {".docx": None, ".tex": "pdf", ".md": "png"}
+_BLANK = f"{MAKER} {'0' * 64}"  # a file ends with this, and the zeros give way to its hash
+
+
+def export(results: Results, exhibits: Callable[[], Exhibits], file: Path) -> list[Path]:
+    if (suffix := file.suffix.lower()) not in _FIGURES:
+        raise InputError(f"{file} must end in .docx for Word, .tex for LaTeX or .md for Markdown.")
+    try:
+        if os.path.lexists(file) and not (file.is_file() and _is_unedited(file.read_bytes())):
+            raise InputError(
+                f"{file} is not an export as it was written, and would be overwritten. Move it, or name another."
+            )
+        files = _contents(results, exhibits(), file, suffix)
+        for path in files.keys() - {file}:
+            if os.path.lexists(path) and not (path.is_file() and MAKER.encode() in path.read_bytes()):
+                raise InputError(
+                    f"{path} is not from an earlier export, and would be overwritten. Move it, or name another file."
+                )
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=file.parent) as scratch:
+            for path, content in files.items():
+                Path(scratch, path.name).write_bytes(content)
+            for path in files:
+                Path(scratch, path.name).replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{file} could not be written: {error.strerror}. Close it if it is open, or name another."
+        ) from None
+    return list(files)
+
+
+def _contents(results: Results, exhibits: Exhibits, file: Path, suffix: str) -> dict[Path, bytes]:
+    figures: dict[Path, bytes] = {}
+
+    def file_of(picture: Picture) -> str:
+        # LaTeX cannot name every file that a folder can hold.
+        stem, kind = re.sub(r"[^A-Za-z0-9-]+", "-", file.stem), _FIGURES[suffix] or ""
+        mark = "" if stem == file.stem else f"-{hashlib.sha256(os.fsencode(file.stem)).hexdigest()[:4]}"
+        name = f"{(stem + mark).strip('-')}-figure-{len(figures) + 1}.{kind}"
+        figures[file.with_name(name)] = rendered(picture, kind)
+        return name
+
+    with house_style():
+        blocks = paper(results, exhibits)
+        if suffix == ".docx":
+            from workbench.export.word import as_word
+
+            content = as_word(blocks, _BLANK)
+        else:
+            content = (as_latex if suffix == ".tex" else as_markdown)(blocks, _BLANK, file_of).encode()
+    return {file: _sealed(content)} | figures
+
+
+def _sealed(content: bytes) -> bytes:
+    before, _, after = content.rpartition(_BLANK.encode())
+    return before + f"{MAKER} {hashlib.sha256(content).hexdigest()}".encode() + after
+
+
+def _is_unedited(content: bytes) -> bool:
+    start = content.rfind(MAKER.encode())
+    return start >= 0 and _sealed(content[:start] + _BLANK.encode() + content[start + len(_BLANK) :]) == content

@@ -1,0 +1,252 @@
+"""A paragraph of methods, written from what the run did."""
+
+from collections.abc import Iterator
+
+from workbench.report.answer import answering, blocks_of
+from workbench.report.model_labels import Outline
+from workbench.report.numbers import fixed, level_text
+from workbench.report.support import decisive_p
+from workbench.results.exhibits import Exhibits, ModelExhibits
+from workbench.results.math import Math
+from workbench.results.records import ModelResult, Results
+from workbench.results.regression import RegressionResult
+from workbench.words import counted, listing, quoted
+
+_MOST_MODELS, _MOST_PRIORS = 6, 12
+_CENTRED = " (at the other columns' means)"
+_CRITERIA = {
+    "partial likelihood": "maximum partial likelihood, with Efron's method for ties",
+    "conditional likelihood": "maximum conditional likelihood, exact for the cases in each set",
+    "Laplace": "maximum likelihood, with the latent effects integrated out by Laplace's approximation",
+    "adaptive quadrature": "maximum likelihood, with the latent effects integrated out by adaptive quadrature",
+    "exact gaussian integral": "maximum likelihood, with the latent effects integrated out exactly",
+}
+_INTERVALS = {
+    "profile": "from the profile likelihood",
+    "wald": "Wald's, from the observed information",
+    "exact": "from Student's t",
+    "reml": "from restricted maximum likelihood (REML), with Satterthwaite's degrees of freedom",
+    "adjusted": "from the likelihood, widened for the number of groups",
+    "robust": "from the sandwich (HC0) variance",
+}
+_TESTS = {
+    "": "likelihood ratio tests",
+    "exact": "F tests",
+    "reml": "F tests on the REML fit",
+    "adjusted": "likelihood ratio tests adjusted for the number of groups",
+    "robust": "Wald tests on the sandwich variance",
+}
+_SAMPLERS = {
+    "independence Metropolis": "independence Metropolis sampling",
+    "marginal Metropolis": "Metropolis sampling with the groups' effects integrated out",
+}
+
+
+def methods(results: Results, exhibits: Exhibits) -> str:
+    sentences = [*_data(results), *_models(results, exhibits)]
+    for model in answering(results):
+        index = [own.name for own in results.models].index(model.name)
+        sentences += [
+            *_likelihood(results, model),
+            *_effects(model),
+            *_posterior(results.models[index], exhibits.models[index]),
+        ]
+        sentences += _refits(model)
+    return " ".join(dict.fromkeys([*sentences, *_comparison(results), _software(results)]))
+
+
+def _data(results: Results) -> Iterator[str]:
+    if data := results.data:
+        lost = data.missing.lost if data.missing else 0
+        yield (
+            f"We analysed {counted(data.rows_used, 'row')}"
+            + f" of the {data.rows_read:,} that were read" * (data.rows_used < data.rows_read)
+            + (
+                f"; {counted(lost, data.missing.unit)} with a missing value {'was' if lost == 1 else 'were'} left out"
+                if data.missing and lost
+                else ""
+            )
+            + "."
+        )
+    elif len(sizes := {model.n for model in results.models}) == 1 and (size := sizes.pop()):
+        yield f"We analysed {counted(size, 'observation')}."
+    regression = next((model.regression for model in results.models if model.regression), None)
+    if regression and regression.weights:
+        yield f"Each row counted as many times as its {regression.weights}."
+    if regression and regression.case_control and not results.models[0].is_partial:
+        yield "The rows were a case-control sample, so only odds ratios are reported."
+
+
+def _model_words(model: ModelResult, shown: ModelExhibits) -> str:
+    if model.regression:
+        return Outline.of(model.regression).words(30)
+    equations = [
+        f"{e.left} {e.relation} {e.right}"
+        for e in shown.equations
+        if e.part in ("stochastic", "systematic", "latent", "potential")
+    ]
+    return f"the model {listing(equations, 6)}" if equations else "a model declared in PyMC"
+
+
+def _models(results: Results, exhibits: Exhibits) -> Iterator[str]:
+    pairs = list(zip(results.models, exhibits.models, strict=True))
+    if len(pairs) == 1:
+        yield f"We fitted {_model_words(*pairs[0])}."
+    else:
+        each = (f"{quoted(m.name)} is {m.description or _model_words(m, own)}" for m, own in pairs[:_MOST_MODELS])
+        rest = f"; and {len(pairs) - _MOST_MODELS} more" * (len(pairs) > _MOST_MODELS)
+        yield f"We fitted {len(pairs)} models: {'; '.join(each)}{rest}."
+        if leaders := answering(results):
+            yield (
+                "The estimates are those of "
+                f"{listing(quoted(model.name) for model in leaders)}{_why_chosen(results, leaders)}."
+            )
+    references = {
+        name: level for m in results.models if m.regression for name, level in m.regression.references.items()
+    }
+    if references:
+        yield (
+            f"The reference {'level was' if len(references) == 1 else 'levels were'} "
+            f"{listing((f'{level} for {name}' for name, level in references.items()), 20)}."
+        )
+
+
+def _why_chosen(results: Results, leaders: list[ModelResult]) -> str:
+    gaps = [model.rank.delta_aic if model.rank else None for model in leaders]
+    if None in gaps or max(gap or 0.0 for gap in gaps) >= 2:
+        return ""
+    why = "whose AIC was within 2 of the lowest" if any(gaps) else "which had the lowest AIC"
+    return f", {why}; the intervals do not allow for that choice"
+
+
+def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
+    mle = model.mle
+    if not mle.parameters:
+        yield "No maximum likelihood estimate could be computed."
+        return
+    criterion = _CRITERIA.get(mle.criterion or "Laplace" * bool(model.laplace), "maximum likelihood")
+    nodes = f" ({mle.quadrature.nodes} nodes)" if mle.quadrature else ""
+    yield f"Parameters were estimated by {criterion}{nodes}, and the maximum was confirmed by Newton-Raphson iteration."
+    if mle.status != "ok":
+        why = {
+            "boundary": "The maximum lay on the edge of a parameter's range",
+            "separated": "The data were separated, so some estimates are infinite",
+        }
+        yield f"{why.get(mle.status, 'Some parameters were not identified')}."
+    if kinds := dict.fromkeys(row.kind for block in blocks_of(model) for row in block.rows if row.kind):
+        first, *others = (_INTERVALS[kind] for kind in kinds)
+        yield (
+            f"The {level_text(results.level)} confidence intervals are "
+            f"{first}{f' or, where marked, {listing(others, last="or")}' * bool(others)}."
+        )
+    if (lead := mle.sandwich) and lead.cluster:
+        yield (
+            f"The sandwich was clustered by {lead.cluster} ({counted(lead.clusters or 0, 'cluster')}), with a t "
+            "reference."
+        )
+    if lead and not lead.asked:
+        yield "The sandwich was used because the data varied more than the model allows."
+    if regression := model.regression:
+        yield from _tests(model, regression)
+
+
+def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
+    tested = [own.association for own in regression.predictors.values() if own.association.best_p is not None]
+    if kinds := dict.fromkeys(_TESTS[test.leading[0] if test.leading else ""] for test in tested):
+        yield f"Predictors were tested by {listing(kinds, last='or')} of all the terms that hold them."
+    if regression.survival:
+        yield "Survival curves and median times are Kaplan and Meier's, with intervals from the log-log band."
+    if model.checks and model.checks.proportional_hazards is not None:
+        yield "Proportional hazards were checked by a score test of the Schoenfeld residuals against time."
+    if model.checks and model.checks.proportional_odds is not None:
+        yield "That the slopes are the same at every threshold was checked by a score test."
+
+
+def _effects(model: ModelResult) -> Iterator[str]:
+    regression = model.regression
+    if not regression or regression.withheld or regression.case_control:
+        return
+    for effect in regression.effects:
+        what = f"risk by time {regression.time:g}" if regression.time else "risk" if effect.event else "mean"
+        over = "over the rows" + " and over new groups" * regression.has_groups
+        yield (
+            f"The effect of {effect.column} was standardised: every row's {what} was predicted at each value of "
+            f"{effect.column} and averaged {over}{f', and within each {effect.by}' * bool(effect.by)}."
+        )
+
+
+def _subject(left: Math, is_formula: bool) -> str:
+    """A formula's default prior is about a sum of coefficients: the first of them, with the other columns centred."""
+    if not is_formula:
+        return str(left)
+    if left.args:
+        return _subject(left.args[0], True).removesuffix(_CENTRED) + _CENTRED
+    return "the intercept" if left.text == "beta_0" else left.text.removeprefix("beta_")
+
+
+def _posterior(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
+    if not (posterior := model.posterior) or not posterior.draws:
+        return
+    by_prior: dict[str, list[str]] = {}
+    for equation in (equation for equation in shown.equations if equation.part == "prior"):
+        by_prior.setdefault(str(equation.right), []).append(_subject(equation.left, bool(model.regression)))
+    priors = [f"{prior} for {listing(subjects, 6)}" for prior, subjects in by_prior.items()]
+    kind = "The priors were"
+    if model.default_priors:
+        is_mixed = model.regression and model.regression.chosen_priors
+        kind = (
+            f"{'Where none was chosen, the' if is_mixed else 'The'} priors were weakly informative and scaled to "
+            "the data:"
+        )
+    rest = f"; and {len(priors) - _MOST_PRIORS} more" * (len(priors) > _MOST_PRIORS)
+    yield from [f"{kind} {'; '.join(priors[:_MOST_PRIORS])}{rest}."] * bool(priors)
+    if model.is_partial:
+        yield f"The posterior is the {model.mle.criterion} times those priors."
+    yield (
+        f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} "
+        "draws; least "
+        "effective "
+        f"sample size {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"
+        + (
+            ", and is summarised by equal-tailed credible intervals."
+            if posterior.status == "ok"
+            else ". It failed its checks, and is not reported."
+        )
+    )
+    if any(summary.robust for summary in posterior.parameters.values()):
+        yield "Beside a sandwich interval, the credible interval was rescaled to the sandwich variance."
+
+
+def _refits(model: ModelResult) -> Iterator[str]:
+    if model.validation and model.validation.resamples:
+        yield f"Performance was corrected for optimism with {counted(model.validation.resamples, 'bootstrap refit')}."
+    if model.simulation and model.simulation.data_sets:
+        yield (
+            f"The intervals' coverage was checked on {counted(model.simulation.data_sets, 'data set')} simulated "
+            "from the fit."
+        )
+
+
+def _comparison(results: Results) -> Iterator[str]:
+    if ranks := [model.rank for model in results.models if model.rank]:
+        criteria = {"AIC": "delta_aic", "BIC": "delta_bic", "leave-one-out cross-validation (LOO)": "delta_loo"}
+        used = (name for name, key in criteria.items() if any(getattr(rank, key) is not None for rank in ranks))
+        yield f"Models of the same observations were compared by {listing(used)}."
+    if tests := [test for test in results.lr_tests if decisive_p(test)[0] is not None]:
+        kinds = dict.fromkeys(
+            "likelihood ratio tests with simulated p-values"
+            if decisive_p(test)[1] == "simulated "
+            else _TESTS[test.leading[0] if test.leading else ""]
+            for test in tests
+        )
+        mixture = ", against a mixture of χ² distributions where the null lies on a boundary" * any(
+            t.boundary for t in tests
+        )
+        yield f"Nested models were compared by {listing(kinds, last='or')}{mixture}."
+
+
+def _software(results: Results) -> str:
+    versions = results.provenance.versions
+    names = {"likelihood-workbench": "the likelihood workbench", "pymc": "PyMC", "python": "Python"}
+    used = (f"{name} {versions[key]}" for key, name in names.items() if key in versions)
+    return f"We used {listing(used)}, with the seed {results.provenance.seed}."

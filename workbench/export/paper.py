@@ -1,0 +1,130 @@
+"""What an export holds, whatever its format. All its text is plain, and a writer escapes every word of it."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from workbench.export.methods import methods
+from workbench.export.paper_tables import characteristics_table, crude_tables
+from workbench.faults import Faults
+from workbench.report import canvas, prediction_tables, survival, tables
+from workbench.report.answer import answer_table, answering
+from workbench.report.figures import figures_of
+from workbench.report.model_labels import model_key
+from workbench.report.numbers import level_text
+from workbench.report.tables import TextTable
+from workbench.report.wording import Style, worded, worded_exhibits
+from workbench.results.exhibits import Exhibits, ModelExhibits
+from workbench.results.records import ModelResult, Results
+
+_MOST_ROWS = 200
+_MOST_PANELS = 4
+
+type Key = tuple[
+    str, str | None, Literal["solid", "dashed", "dotted"]
+]  # of a legend: its words, its colour and its style
+
+
+class Heading(NamedTuple):
+    text: str
+    level: int = 1
+    starts_a_page: bool = False
+
+
+class Table(NamedTuple):
+    caption: str
+    table: TextTable
+
+
+class Picture(NamedTuple):
+    caption: str
+    panel: canvas.Panel
+    keys: list[Key]
+
+
+type Block = Heading | Table | Picture | str
+
+
+def paper(saved: Results, saved_exhibits: Exhibits) -> list[Block]:
+    """To be called within the house style."""
+    results, exhibits = worded(saved, Style.SHORT), worded_exhibits(saved, saved_exhibits)
+    cautions: list[Block] = [*results.said("caution")]
+    return [
+        Heading(results.title, 0),
+        Heading("Methods"),
+        methods(results, exhibits),
+        Heading("Results"),
+        *results.said("result"),
+        *[Heading("Cautions")] * bool(cautions),
+        *cautions,
+        Heading("Tables", starts_a_page=True),
+        *(table for table in _tables(results, exhibits) if table.table),
+        *_pictures(results, exhibits),
+    ]
+
+
+def _tables(results: Results, exhibits: Exhibits) -> Iterator[Table]:
+    if described := exhibits.characteristics:
+        yield Table(
+            "Characteristics of the rows" + f", by {described.by}" * bool(described.by),
+            characteristics_table(described, results),
+        )
+    else:
+        yield Table("The columns that were analysed", tables.column_table(exhibits.columns))
+    yield from (Table(*found) for found in crude_tables(results, exhibits))
+    yield Table(
+        "Estimates by maximum likelihood" + " and in the posterior" * any(m.posterior for m in answering(results)),
+        answer_table(results, _MOST_ROWS),
+    )
+    yield Table("Time to the event, by Kaplan and Meier", survival.median_table(results))
+    compared = tables.comparison_table(results)
+    notes = (
+        " ".join([*model_key(results), "k is the number of parameters. Δ is the difference from the best."]),
+        *compared.notes,
+    )
+    yield Table("Comparison of the models", TextTable(compared.columns, compared.rows, 1, notes))
+    yield Table("Tests of nested models", tables.step_table(results))
+    yield Table("Performance, corrected for optimism by the bootstrap", prediction_tables.validation_table(results))
+
+
+def _pictures(results: Results, exhibits: Exhibits) -> list[Block]:
+    level, leaders = level_text(results.level), {model.name for model in answering(results)}
+    shown = [
+        own if model.name in leaders else ModelExhibits(equations=())
+        for model, own in zip(results.models, exhibits.models, strict=True)
+    ]
+    shown = [
+        own.adding(effects=tuple(c for c in own.effects if _is_curve(model, c.predictor)))
+        for model, own in zip(results.models, shown, strict=True)
+    ]
+    both: list[Key] = [("Maximum likelihood", canvas.LIKELIHOOD, "solid"), ("Posterior", canvas.POSTERIOR, "solid")]
+    kinds: dict[str, tuple[str, list[Key]]] = {
+        "answer": (f"Estimates with their {level} intervals", both),
+        "survival": (
+            "Kaplan–Meier curves and the fitted ones, with the numbers at risk",
+            [("Kaplan–Meier", None, "solid"), ("Fitted", None, "dashed")],
+        ),
+        "effects": (
+            f"The fitted mean with its {level} interval, the other predictors being at their median or commonest value",
+            [],
+        ),
+    }
+    if not any(model.regression for model in results.models):
+        keys: list[Key] = [
+            ("Profile likelihood", canvas.LIKELIHOOD, "solid"),
+            ("Quadratic", canvas.WALD, "dashed"),
+            ("Prior", canvas.PRIOR, "dotted"),
+            both[1],
+        ]
+        kinds["curves"] = ("The likelihood, scaled to a peak of one, with the prior and the posterior", keys)
+    faults = Faults()
+    figures = figures_of(results, exhibits.adding(models=tuple(shown)), faults, *kinds)
+    pictures = [
+        Picture(f"{caption}: {panel.title}", panel, [key for key in keys if panel.draws(*key[1:])])
+        for kind, (caption, keys) in kinds.items()
+        for panel in figures[kind][:_MOST_PANELS]
+    ]
+    return [*[Heading("Figures")] * bool(pictures), *pictures, *faults.said]
+
+
+def _is_curve(model: ModelResult, name: str) -> bool:
+    return bool(model.regression and (predictor := model.regression.predictors.get(name)) and predictor.is_curve)

@@ -1,0 +1,189 @@
+"""The answer: the MLE beside the posterior in the field's own measure, as one table and one figure."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from workbench.report.effect_numbers import Figure, at_mle, in_posterior
+from workbench.report.effect_tables import NUMBER_NEEDED, comparison_rows
+from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_value
+from workbench.report.regression_tables import (
+    SHARE_OF_EVENTS,
+    contrast_label,
+    figure_of,
+    measure_of,
+    ratio_cell,
+    whole_label,
+)
+from workbench.report.tables import TextTable, table
+from workbench.results.base import IntervalKind
+from workbench.results.leaders import answering_models
+from workbench.results.records import ModelResult, Results
+from workbench.results.regression import NamedEffect, RegressionResult
+from workbench.words import capitalised, counted, listing, quoted
+
+_MOST_QUANTITIES = 8
+_MOST_LEVELS = 3  # of a named effect that are given in full
+_MARKS = "*†‡§"
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    cells: tuple[str, str] = ("", "")
+    kind: IntervalKind | None = None
+    p: str = ""
+    figures: tuple[Figure, Figure] | None = None  # where it is drawn
+
+
+@dataclass(frozen=True)
+class Block:
+    title: str
+    rows: list[Row]
+    axis: str | None = None  # where its rows share a scale
+    is_ratio: bool = False
+
+
+def answering(results: Results) -> list[ModelResult]:
+    """A posterior that failed its checks has no place in the answer."""
+    return [
+        model if model.posterior and model.posterior.status == "ok" else model.model_copy(update={"posterior": None})
+        for model in answering_models(results)
+    ]
+
+
+def blocks_of(model: ModelResult) -> list[Block]:
+    found = [Block("Asked for", [_row(model, name) for name in model.asked if name not in model.truths])]
+    if regression := model.regression:
+        found += [block for effect in regression.effects if not regression.withheld for block in _named(model, effect)]
+        found += _of_predictors(model, regression)
+        found.append(Block("Other parameters", _other_rows(model, regression)))
+    else:
+        found.append(Block("", _study_rows(model)))
+    return [block for block in found if block.rows]
+
+
+def _row(model: ModelResult, label: str) -> Row:
+    mle, posterior = at_mle(model, label), in_posterior(model, label)
+    return Row(label, (mle.cell(), posterior.cell()), mle.kind, figures=(mle, posterior))
+
+
+def _labels(model: ModelResult, derived: bool) -> list[str]:
+    blocks = (own.derived if derived else own.parameters for own in (model.mle, model.posterior) if own)
+    hidden = {*model.asides, *model.asked}
+    return [label for label in dict.fromkeys(label for block in blocks for label in block) if label not in hidden]
+
+
+def _study_rows(model: ModelResult) -> list[Row]:
+    """Derived quantities are what the model's author asked for, unless only the posterior has them."""
+    derived = [label for label in _labels(model, True) if label in model.mle.derived or not model.mle.parameters]
+    parameters = _labels(model, False)
+    labels = [*derived[: max(_MOST_QUANTITIES - len(parameters), _MOST_QUANTITIES // 2)], *parameters]
+    rest = len(derived) + len(parameters) - min(len(labels), _MOST_QUANTITIES)
+    return [_row(model, label) for label in labels[:_MOST_QUANTITIES]] + [Row(f"… and {rest:,} more")] * bool(rest)
+
+
+def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
+    of_first = {
+        label
+        for predictor in regression.predictors.values()
+        for label in predictor.coefficients
+        if not label.startswith(tuple(f"{name}: " for name in regression.meanings))
+    }
+    labels = [
+        label
+        for label in (*_labels(model, False), *_labels(model, True))
+        if label not in of_first and not (of_first and (label.endswith("Intercept") or label.startswith("threshold ")))
+    ]
+    return [_row(model, label) for label in labels[:_MOST_QUANTITIES]]
+
+
+def _named(model: ModelResult, effect: NamedEffect) -> Iterator[Block]:
+    overall = [c for c in effect.comparisons if c.subgroup is None]
+    in_full = overall if len(overall) <= _MOST_LEVELS and not effect.outcome else []
+    for c in in_full:
+        rows = [Row(label, (mle, posterior), kind) for label, mle, kind, posterior in comparison_rows(model, effect, c)]
+        yield Block(
+            f"{effect.column} {c.level} against {effect.reference}" + f": {effect.event}" * bool(effect.event), rows
+        )
+    rows = []
+    for c in (c for c in effect.comparisons if c not in in_full):
+        _, mle, kind, posterior = comparison_rows(model, effect, c)[0 if c.odds_ratio else 2]
+        within = f", {effect.by} {c.subgroup}" * bool(c.subgroup)
+        rows.append(Row(f"{effect.column} {c.level} vs {effect.reference}{within}", (mle, posterior), kind))
+    measure = f"Difference in the risk of {effect.event}, % points" if effect.event else "Difference in means"
+    yield Block("Odds ratio" if overall[0].odds_ratio else measure, rows)
+
+
+def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator[Block]:
+    rows, is_ratio = [], bool(regression.ratio_name)
+    named = {effect.column for effect in regression.effects}
+    for name, predictor in sorted(regression.predictors.items(), key=lambda item: item[0] not in named):
+        own = []
+        for c in predictor.contrasts:
+            mle = figure_of(c.estimate, c.interval, is_ratio)
+            posterior = figure_of(c.posterior_estimate, c.posterior_interval, is_ratio) if model.posterior else Figure()
+            cells = (ratio_cell(mle), ratio_cell(posterior)) if is_ratio else (mle.cell(), posterior.cell())
+            own.append(Row(contrast_label(c), cells, c.interval_kind, figures=(mle, posterior)))
+        if not predictor.is_only_further:
+            # A p-value beside one level of several would be read as that level's.
+            first, *others = own if len(own) == 1 else [Row(whole_label(name, predictor)), *own]
+            rows += [replace(first, p=p_value(predictor.association.best_p)), *others]
+    tests = (
+        test for test in regression.terms or () if test.interacting and not test.without and not test.holds_margins
+    )
+    rows += [Row(f"Interaction {test.term}", p=p_value(test.best_p)) for test in tests]
+    measure = capitalised(measure_of(regression))
+    title = measure + f" of {regression.event}" * bool(regression.event and is_ratio)
+    title += f", each outcome against {regression.levels[0]}" if regression.family == "categorical" else ""
+    yield Block(title + ", adjusted" * (len(regression.predictors) > 1), rows, measure, is_ratio)
+    contrasts = [c for own in regression.predictors.values() for c in own.contrasts]
+    hazards = []
+    for c in contrasts:
+        if ratio := (regression.hazard_ratios or {}).get(c.coefficient or ""):
+            posterior = Figure(ratio.posterior_median, ratio.posterior_interval) if model.posterior else Figure()
+            is_rescaled = c.interval_kind == "robust"  # which this one is not
+            cells = ratio_cell(Figure(ratio.estimate, ratio.interval)), ABSENT if is_rescaled else ratio_cell(posterior)
+            hazards.append(Row(contrast_label(c), cells, c.interval_kind))
+    yield Block("The same, as a hazard ratio", hazards)
+
+
+def answer_table(results: Results, most: int) -> TextTable:
+    models, level = answering(results), level_text(results.level)
+    blocks = [(model, block) for model in models for block in blocks_of(model)]
+    kinds = [
+        kind for kind, _ in Counter(row.kind for _, b in blocks for row in b.rows[:most] if row.kind).most_common()
+    ]
+    marks: dict[IntervalKind | None, str] = dict(zip(kinds[1:], _MARKS, strict=False))
+    lines = []
+    for model, block in blocks:
+        title = ": ".join(filter(None, [model.name * (len(models) > 1), block.title]))
+        lines += [[title]] * bool(title)
+        for row in block.rows[:most]:
+            is_remark = row == Row(row.label) and row.label.startswith("…")
+            lines.append(
+                [row.label] if is_remark else [row.label, row.cells[0] + marks.get(row.kind, ""), row.cells[1], row.p]
+            )
+        lines += [[f"… and {counted(len(block.rows) - most, 'more row')}"]] * (len(block.rows) > most)
+    found = table(
+        ["Quantity", f"{'REML' if kinds == ['reml'] else 'MLE'} ({level})", f"Posterior ({level})", "p"], lines
+    )
+    return replace(found, notes=tuple(_notes(results, models, kinds, found)))
+
+
+def _notes(results: Results, models: list[ModelResult], kinds: list[IntervalKind], found: TextTable) -> Iterator[str]:
+    words = [f"{INTERVAL_NAMES[kind]} intervals" + ", with REML's estimates" * (kind == "reml") for kind in kinds]
+    others = "".join(f"; {mark} marks {own}" for mark, own in zip(_MARKS, words[1:], strict=False))
+    sentences = [f"From {listing(quoted(model.name) for model in models)}."] * (len(results.models) > len(models))
+    sentences += [f"In brackets are {words[0]}{others}."] if kinds else []
+    if summaries := [s for model in models if model.posterior for s in model.posterior.parameters.values()]:
+        centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
+        rescaled = ", rescaled beside a sandwich interval" * ("robust" in kinds)
+        sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")
+    elif any(results.model(model.name).posterior for model in models):
+        sentences.append("The posterior is left out, since it failed its checks.")
+    yield from [" ".join(sentences)] * bool(sentences)
+    yield from ["p tests all the terms that hold the column."] * ("p" in found.columns)
+    if any(row[0].startswith("Number needed") for row in found.rows):
+        yield NUMBER_NEEDED
+        yield from [SHARE_OF_EVENTS] * (not any(model.regression and model.regression.survival for model in models))

@@ -1,0 +1,95 @@
+"""Which figures a run has, by kind. The page and the exports both draw from here."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from workbench.faults import Faults
+from workbench.report import estimate_figures, fit_figures, groups, regression_figures, survival_figures
+from workbench.report.answer import Block, answering, blocks_of
+from workbench.report.canvas import LIKELIHOOD, POSTERIOR, WALD, Panel
+from workbench.report.differences import differences
+from workbench.report.estimate_figures import MOST_STRIPS, Bar, interval_strip
+from workbench.report.lexicon import Lexicon
+from workbench.results.exhibits import Exhibits, ModelExhibits
+from workbench.results.records import ModelResult, Results
+
+_MOST_CURVES = 48
+_MOST_ANSWERS = 6  # panels
+
+type Drawing = tuple[str, Callable[[], Any]]  # a kind, and a way to a panel, some panels or None
+
+
+def figures_of(results: Results, exhibits: Exhibits, faults: Faults, *kinds: str) -> dict[str, list[Panel]]:
+    """Those kinds, or all."""
+    found: dict[str, list[Panel]] = defaultdict(list)
+    for kind, drawing in _drawings(results, exhibits):
+        if kind in kinds or not kinds:
+            drawn = faults.attempt("a figure", drawing)
+            found[kind] += filter(None, drawn if isinstance(drawn, list) else [drawn])
+    return found
+
+
+def _drawings(results: Results, exhibits: Exhibits) -> Iterator[Drawing]:
+    yield "answer", partial(_answer, results)
+    if len(results.models) > 1 or not results.models[0].regression:
+        yield "forest", partial(estimate_figures.forest, results)
+    shifts = differences(results)
+    for model, shown in zip(results.models, exhibits.models, strict=True):
+        if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
+            yield "shifts", partial(estimate_figures.shifts, model.name, own)
+        yield from _of_model(model, shown, len(results.models))
+
+
+def _of_model(model: ModelResult, shown: ModelExhibits, count: int) -> Iterator[Drawing]:
+    name, band, each = model.name, POSTERIOR if model.posterior else WALD, max(3, _MOST_CURVES // count)
+    within, regression = f" in {name}" * (count > 1), model.regression
+    coefficients = {label for own in regression.predictors.values() for label in own.coefficients} if regression else ()
+    for item in shown.curves[:each]:
+        scale = "Value"
+        if regression and (item.label in coefficients or item.label.endswith("Intercept")):
+            scale = f"{Lexicon(regression).scale(item.label.partition(': ')[0])} coefficient".strip().capitalize()
+        yield "curves", partial(estimate_figures.curves, item.label + within, item, scale)
+    for curve in shown.effects[:each]:
+        outcome = "Risk" if regression and regression.event else "Mean outcome"
+        outcome = outcome if curve.outcome is None else f"Chance of {curve.outcome}"
+        yield "effects", partial(regression_figures.effect_figure, curve.predictor + within, curve, outcome)
+    yield from (("frequencies", partial(fit_figures.rootogram, name, bars, band)) for bars in shown.frequencies)
+    yield from (("groups", partial(fit_figures.by_fitted_value, name, bars, band)) for bars in shown.groups)
+    for drift in shown.drifts[:each]:
+        yield "drifts", partial(survival_figures.drift, drift.curve.predictor + within, drift)
+    for variable, effects in list((model.groups or {}).items())[:each]:
+        yield "effects_of_groups", partial(groups.effects_figure, variable + within, effects)
+    single: list[tuple[str, Callable[..., Any], Any]] = [
+        ("residuals", fit_figures.residual_quantiles, shown.residuals),
+        ("survival", survival_figures.survival_curves, shown.survival),
+        ("discrimination", fit_figures.discrimination, shown.discrimination),
+        ("separation", fit_figures.separation, shown.separation),
+        ("search", fit_figures.search_paths, shown.search),
+    ]
+    yield from ((kind, partial(figure, name, item)) for kind, figure, item in single if item)
+    if model.posterior:
+        yield "traces", partial(fit_figures.traces, name, shown.curves[:each], len(model.posterior.parameters))
+
+
+def _answer(results: Results) -> list[Panel | None]:
+    found: list[Panel | None] = []
+    for model in answering(results):
+        blocks = blocks_of(model)
+        own: list[Panel | None] = [*regression_figures.effect_forests(model, True)]
+        own += [_strip(block) for block in blocks if block.axis]
+        alone = (Block(row.label, [row]) for block in blocks if not block.axis for row in block.rows)
+        found += own if any(own) else map(_strip, alone)
+    return found[:_MOST_ANSWERS]
+
+
+def _strip(block: Block) -> Panel | None:
+    rows = [row for row in block.rows if row.figures][:MOST_STRIPS]
+    bars: list[Bar] = [
+        (shift - i, figure.value, figure.ends, colour)
+        for i, row in enumerate(rows)
+        for figure, shift, colour in zip(row.figures or (), (0.13, -0.13), (LIKELIHOOD, POSTERIOR), strict=True)
+    ]
+    names, axis = [row.label for row in rows if block.axis], (block.axis or "") + " (log axis)" * block.is_ratio
+    return interval_strip(block.title, bars, names, len(rows), block.is_ratio, axis, bool(block.axis))
