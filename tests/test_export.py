@@ -106,3 +106,43 @@ def test_only_an_unedited_export_is_replaced(name, tmp_path):
     assert file.read_bytes() == edited
     with pytest.raises(wb.InputError, match=r"must end in \.docx"):
         run.export(tmp_path / "paper.pdf")
+
+
+def exported(tmp_path, table, formula, **options):
+    run = wb.regress(table, formula, **{"sample": False} | options)
+    return run.export(tmp_path / "paper.md")[0].read_text(encoding="utf-8").replace("\\", "")
+
+
+def test_crude_intervals_are_the_same_for_counts_as_for_their_rows(tmp_path):
+    counts = pd.DataFrame(
+        {"arm": list("ab") * 6, "age": np.repeat(range(6), 2), "died": [1, 2, 4, 9, 12, 20, 30, 41, 44, 52, 55, 58]}
+    )
+    text = exported(tmp_path, counts, "cbind(died, 60 - died) ~ arm + age", effect="arm")
+    (a, b), (line,) = (
+        counts.groupby("arm").died.sum(),
+        (own for own in text.splitlines() if "| arm b vs a | 182/" in own),
+    )
+    log_ratio, se = np.log(b / (360 - b) / a * (360 - a)), np.sqrt(1 / a + 1 / b + 1 / (360 - a) + 1 / (360 - b))
+    assert numbers(line.split("|")[3]) == approx(np.exp(log_ratio + np.array([0, -1.96, 1.96]) * se), rel=0.01)
+    assert "12 rows, which stood for 720 observations, with 328 events" in text
+
+
+def test_a_rate_has_its_events_and_exposure(tmp_path):
+    table = pd.DataFrame({"arm": list("aabb"), "cases": [3, 4, 10, 12], "years": [100, 150, 120, 140]})
+    assert "| arm b vs a | 22/260 |" in exported(tmp_path, table, "cases ~ arm + offset(log(years))", family="poisson")
+
+
+def test_methods_tell_a_chosen_prior_from_a_default_and_name_a_spline(tmp_path):
+    text = exported(tmp_path, USED, "died ~ dose + ns(age, 3)", priors={"dose": "Normal(0, 0.4)"}, sample=True)
+    chosen, default = text.split("We chose the priors")[1].split("The other priors were weakly informative")
+    assert ("Normal(0, 0.4) for dose" in chosen, "Normal(0, 0.4)" in default) == (True, False)
+    assert "a natural cubic spline in age (3 df)" in text
+
+
+def test_an_edited_figure_is_not_replaced(tmp_path):
+    run = wb.load(Path(__file__).parent / "saved" / "format-1")
+    file, figure = run.export(tmp_path / "paper.md")[:2]
+    figure.write_bytes(edited := figure.read_bytes() + b"retouched")
+    with pytest.raises(wb.InputError, match="would be overwritten"):
+        run.export(file)
+    assert figure.read_bytes() == edited

@@ -1,6 +1,7 @@
 """Models that are no regression, against closed forms, statsmodels and R."""
 
 import json
+import re
 
 import numpy as np
 import pymc as pm
@@ -101,7 +102,7 @@ def test_varying_slopes_have_sds_and_a_correlation(form):
     assert correlation.wald == approx(np.tanh(np.arctanh(best[2]) + reach), rel=1e-4)
     end = correlation.profile[0]
     assert 2 * (top - highest(lambda a, b: loglik(a, b, end), best[:2])[1]) == approx(3.841459, rel=1e-4)
-    assert repr(run).count("chol_corr[") == 2  # in the table and in the findings
+    assert set(re.findall(r"chol_corr\[.*?\]", run.details())) == {"chol_corr[0, 1]"}
     assert "triangle" in run.html
     assert "subtensor" not in run.html
 

@@ -95,3 +95,23 @@ def test_keys_and_dragging_move_the_posterior_and_not_the_likelihood(open_page, 
     page.mouse.move(box["x"] + 100, box["y"] + 100)
     assert wide[0] < sceptical[0] > shown(page)[0]
     assert page.locator("#prior [data-draw=profile]").get_attribute("d") == profile
+
+
+def test_no_tipping_point_is_denied_from_the_draws_of_a_narrow_prior(open_page, tmp_path):
+    model = model_of(lambda: pm.Normal("y", pm.Normal("shift", 0, 0.05), 1, observed=OUTCOMES + 0.3))
+    words = open_page(wb.fit(model).save(tmp_path)).locator("#prior .tipping").inner_text()
+    assert words == "The saved draws cannot show the tipping point."
+
+
+def test_a_skewed_likelihood_gets_no_normal_approximation(open_page, tmp_path):
+    table = pd.DataFrame({"arm": ["a", "b"], "died": [1, 46], "lived": [115, 167]})
+    words = (
+        open_page(wb.regress(table, "cbind(died, lived) ~ arm").save(tmp_path)).locator("#prior .tipping").inner_text()
+    )
+    assert words.endswith("The saved draws can follow no further.")
+
+
+def test_under_an_interaction_it_says_where_an_effect_holds(open_page, tmp_path):
+    page = open_page(wb.regress(TRIAL, "died ~ arm * age").save(tmp_path))
+    names = page.locator("#prior [name=parameter] option").all_inner_texts()
+    assert sorted(names) == ["age, per unit, where arm is control", "arm drug × age"]

@@ -180,10 +180,10 @@ def test_the_calculator_agrees_with_predict(open_page, tmp_path, formula):
         page.locator("#calculator select").select_option(label=row["ward"])
         shown = [
             float(value)
-            for line in page.locator("output [data-values]").all()
+            for line in page.locator("#calculator output [data-values]").all()
             for value in line.get_attribute("data-values").split()
         ]
         assert shown == approx(list(row.iloc[3:]), rel=1e-5)
-    assert "extrapolation" in page.locator("output").inner_text()
+    assert "extrapolation" in page.locator("#calculator output").inner_text()
     page.get_by_label("age", exact=True).fill("")
-    assert page.locator("output [data-values]").count() == 0
+    assert page.locator("#calculator output [data-values]").count() == 0

@@ -86,3 +86,21 @@ def test_newtons_own_steps_and_each_counts_probability(measles_folder):
     assert poisson.search.climb.gradients[0] == approx(5 - 10 * np.exp(steps), abs=1e-6)
     counts = poisson.chances.values
     assert np.exp(poisson.chances.logs) == approx([math.exp(-0.5) * 0.5**y / math.factorial(int(y)) for y in counts])
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "change"),
+    [
+        ("week", "factor(week)", "replacing week by week as categories"),
+        (
+            "poly(week, 2)",
+            "poly(week, 3)",
+            "replacing a polynomial in week (degree 2) by a polynomial in week (degree 3)",
+        ),
+        ("0 + week", "week", "adding the intercept"),
+        ("sex", "sex + log(week, 10)", "adding log to base 10 of week"),
+    ],
+)
+def test_a_comparison_says_what_differs(smaller, larger, change):
+    formulas = (f'I(status == "died") ~ {right}' for right in (smaller, larger))
+    assert wb.regress(TRIAL, *formulas, sample=False, profile=False).results.lr_tests[0].change == change

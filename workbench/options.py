@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 from workbench.errors import InputError
 
@@ -30,6 +30,8 @@ class Options:
     derive: str | Sequence[str] | Mapping[str, str] | None = None
     robust: bool = False
     cluster: Any = None  # a column's or a pm.Data's name; for a hand-written model, also a label for each row
+
+    chooses_sandwich: ClassVar[bool] = True  # unasked, where the data call for it
 
     def __post_init__(self) -> None:
         if not isinstance(self.robust, bool):

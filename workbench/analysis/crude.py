@@ -8,12 +8,14 @@ import numpy as np
 from workbench.analysis.model import Stages
 from workbench.fitting.fitted import Fitted
 from workbench.formula.builder import declare
+from workbench.formula.families import COUNT, FAMILIES
 from workbench.formula.groups import grouping_of
 from workbench.formula.question import Question
 from workbench.formula.regression import Regression
 from workbench.formula.usage import columns_of, usages_of
 from workbench.formula.variables import Factor, as_factor
 from workbench.graph.modes import interpreting
+from workbench.options import Options
 from workbench.progress import Progress
 from workbench.quantities.characteristics import events_of
 from workbench.quantities.predictors import Predictors
@@ -25,8 +27,18 @@ _COST_OF_GROUPS = 100
 _MOST_LEVELS = 25
 
 
+class _OfTrials(Options):
+    """Rows of trials vary with the columns that were dropped, which leaves the trials independent."""
+
+    chooses_sandwich = False
+
+
 def tally(regression: Regression, rows: slice | np.ndarray = slice(None)) -> Tally:
-    events = events_of(regression)
+    events, offset = events_of(regression), regression.linear[0].offset
+    is_rate = regression.link == "log" and FAMILIES[regression.family].support is COUNT
+    if events is None and offset is not None and is_rate:
+        sizes, counts = regression.sizes[rows], regression.response.values[rows]
+        return Tally(total=sizes @ np.exp(offset[rows]), events=sizes @ counts, is_exposure=True)
     return Tally(total=regression.sizes[rows].sum(), events=None if events is None else events[rows].sum())
 
 
@@ -37,6 +49,8 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
     cost = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
     # The same maximum, by a shorter way.
     options = replace(stages.options, sample=False, optimizer="newton")
+    if regression.response.trials is not None and not fit.mle.record.sandwich:
+        options = _OfTrials(**vars(options))
     stages, work = replace(stages, options=options, progress=Progress(), derivations=[]), 0
     for name in sorted(usages, key=lambda name: name not in named)[:_MOST_COLUMNS]:
         found, alone = (
@@ -47,9 +61,8 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
             own = fit if alone.formula == regression.formula else _fitted(alone, stages)
             if own.regression and own.mle.intervals:
                 contrasts = Predictors(replace(own, posterior=None), own.regression, own.mle.intervals).contrasts()
-                found = found.adding(
-                    contrasts=contrasts.get(name), derived=own.mle.record.derived if name in named else None
-                )
+                derived = own.mle.record.derived if name in named else None
+                found = found.adding(contrasts=contrasts.get(name), derived=derived)
         yield name, found
 
 

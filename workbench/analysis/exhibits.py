@@ -76,7 +76,7 @@ def model_exhibits(fit: Fitted, record: ModelResult, stages: Stages, prominence:
 
 def characteristics(fit: Fitted, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
     if fit.regression:
-        return of_regression(fit.regression, left_out)
+        return of_regression(fit.regression, left_out, fit.model.clusters.name if fit.model.clusters else None)
     return None if table is None else of_study(table, next((outcome.values for outcome in fit.model.outcomes), None))
 
 

@@ -119,14 +119,14 @@ def _quadratic(estimate: PointEstimate, maximum: Maximum) -> tuple[Array, Array]
     return declared(estimate, maximum, maximum.x[axis] + z * np.linalg.norm(maximum.root[axis])), z**2
 
 
-def _along(model: CompiledModel, axis: int, values: Array) -> Array:
+def along(model: CompiledModel, axis: int, values: Array) -> Array:
     points = np.tile(model.basis @ model.start[: model.size], (len(values), 1))
     points[:, axis] = values
     return model.from_pymc(points)
 
 
 def range_of(model: CompiledModel, variable: Variable, index: int) -> Array:
-    return np.sort(variable.values.rows(_along(model, variable.coordinates[index], np.array([-1e10, 1e10])))[:, index])
+    return np.sort(variable.values.rows(along(model, variable.coordinates[index], np.array([-1e10, 1e10])))[:, index])
 
 
 def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, prior_draws: PriorDraws) -> Array | None:
@@ -135,9 +135,9 @@ def _prior(model: CompiledModel, variable: Variable, index: int, grid: Array, pr
     if term.length == len(variable.labels) == len(variable.coordinates) and any(ties_of(model, variable, index)):
         return _normal_margin(model, variable, index, grid)
     if variable.transform is Transform.IDENTITY and term.length == len(variable.labels):
-        return np.exp(term.rows(_along(model, variable.coordinates[index], grid))[:, index])
+        return np.exp(term.rows(along(model, variable.coordinates[index], grid))[:, index])
     if variable.transform is Transform.ELEMENTWISE and term.length == len(variable.labels):
-        points = _along(model, variable.coordinates[index], np.linspace(-30, 30, 1201))
+        points = along(model, variable.coordinates[index], np.linspace(-30, 30, 1201))
         values, log_density = variable.values.rows(points)[:, index], term.rows(points)[:, index]
         return np.exp(np.interp(grid, np.sort(values), log_density[np.argsort(values)]))
     draws = prior_draws()
@@ -176,9 +176,9 @@ def _normal_margin(model: CompiledModel, variable: Variable, index: int, grid: A
     here, there = (model.prior.evaluate(start + shift, 2) for shift in (0.0, 0.3))
     if variable.transform is not Transform.IDENTITY or not np.allclose(here.hessian[free], there.hessian[free], atol=0):
         return None
-    curvature, along = Curvature(-here.hessian[free][:, free]), variable.values.jacobian(start)[index, free]
-    mean = variable.values.rows(start)[index] + along @ curvature.step(here.gradient[free])
-    sd = np.linalg.norm(along @ curvature.root)
+    curvature, slopes = Curvature(-here.hessian[free][:, free]), variable.values.jacobian(start)[index, free]
+    mean = variable.values.rows(start)[index] + slopes @ curvature.step(here.gradient[free])
+    sd = np.linalg.norm(slopes @ curvature.root)
     return None if curvature.is_flat.any() else np.exp(-(((grid - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
 
 

@@ -24,15 +24,18 @@ def export(results: Results, exhibits: Callable[[], Exhibits], file: Path) -> li
     if (suffix := file.suffix.lower()) not in _FIGURES:
         raise InputError(f"{file} must end in .docx for Word, .tex for LaTeX or .md for Markdown.")
     try:
-        if os.path.lexists(file) and not (file.is_file() and _is_unedited(file.read_bytes())):
+        earlier = file.read_bytes() if file.is_file() else b""
+        if os.path.lexists(file) and not _is_unedited(earlier):
             raise InputError(
                 f"{file} is not an export as it was written, and would be overwritten. Move it, or name another."
             )
         files = _contents(results, exhibits(), file, suffix)
-        for path in files.keys() - {file}:
-            if os.path.lexists(path) and not (path.is_file() and MAKER.encode() in path.read_bytes()):
+        for path in (path for path in files.keys() - {file} if os.path.lexists(path)):
+            there = path.read_bytes() if path.is_file() else b""
+            if there != files[path] and _fingerprint(there).encode() not in earlier:
                 raise InputError(
-                    f"{path} is not from an earlier export, and would be overwritten. Move it, or name another file."
+                    f"{path} is not a figure of {file.name} as it was written, and would be overwritten. Move it, or "
+                    "name another file."
                 )
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=file.parent) as scratch:
@@ -65,8 +68,15 @@ def _contents(results: Results, exhibits: Exhibits, file: Path, suffix: str) -> 
 
             content = as_word(blocks, _BLANK)
         else:
-            content = (as_latex if suffix == ".tex" else as_markdown)(blocks, _BLANK, file_of).encode()
+            body, comment = (as_latex, "% {}\n") if suffix == ".tex" else (as_markdown, "<!-- {} -->\n")
+            text = body(blocks, file_of)
+            seal = " ".join([*map(_fingerprint, figures.values()), _BLANK])
+            content = f"{text}\n\n{comment.format(seal)}".encode()
     return {file: _sealed(content)} | figures
+
+
+def _fingerprint(figure: bytes) -> str:
+    return hashlib.sha256(figure).hexdigest()[:16]
 
 
 def _sealed(content: bytes) -> bytes:

@@ -54,7 +54,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # two of these would be set as one sign
 
 
-def as_latex(blocks: list[Block], seal: str, file_of: Callable[[Picture], str]) -> str:
+def as_latex(blocks: list[Block], file_of: Callable[[Picture], str]) -> str:
     parts = [_PREAMBLE]
     for block in blocks:
         if isinstance(block, Heading):
@@ -70,7 +70,7 @@ def as_latex(blocks: list[Block], seal: str, file_of: Callable[[Picture], str]) 
             )
         else:
             parts.append(_escaped(block))
-    return "\n\n".join([*parts, r"\end{document}", f"% {seal}\n"])
+    return "\n\n".join([*parts, r"\end{document}"])
 
 
 def _table(caption: str, table: TextTable) -> str:

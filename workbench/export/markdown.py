@@ -17,7 +17,7 @@ def _escaped(text: str) -> str:
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", one_line(text)))
 
 
-def as_markdown(blocks: list[Block], seal: str, file_of: Callable[[Picture], str]) -> str:
+def as_markdown(blocks: list[Block], file_of: Callable[[Picture], str]) -> str:
     parts, counts = [], Counter[type]()
     for block in blocks:
         counts[type(block)] += 1
@@ -31,7 +31,7 @@ def as_markdown(blocks: list[Block], seal: str, file_of: Callable[[Picture], str
             parts.append(f"**Figure {counts[Picture]}.** {_escaped(block.caption)}")
         else:
             parts.append(_escaped(block))
-    return "\n\n".join([*parts, f"<!-- {seal} -->\n"])
+    return "\n\n".join(parts)
 
 
 def _table(table: TextTable) -> str:

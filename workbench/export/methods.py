@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from workbench.report.answer import answering, blocks_of
+from workbench.report.lexicon import Lexicon
 from workbench.report.model_labels import Outline
 from workbench.report.numbers import fixed, level_text
 from workbench.report.support import decisive_p
+from workbench.results.base import IntervalKind
 from workbench.results.exhibits import Exhibits, ModelExhibits
 from workbench.results.math import Math
 from workbench.results.records import ModelResult, Results
@@ -13,6 +15,7 @@ from workbench.results.regression import RegressionResult
 from workbench.words import counted, listing, quoted
 
 _MOST_MODELS, _MOST_PRIORS = 6, 12
+_NO_MLE = "No maximum likelihood estimate could be computed."
 _CENTRED = " (at the other columns' means)"
 _CRITERIA = {
     "partial likelihood": "maximum partial likelihood, with Efron's method for ties",
@@ -43,31 +46,32 @@ _SAMPLERS = {
 
 
 def methods(results: Results, exhibits: Exhibits) -> str:
-    sentences = [*_data(results), *_models(results, exhibits)]
+    sentences = [*_data(results, exhibits), *_models(results, exhibits)]
     for model in answering(results):
-        index = [own.name for own in results.models].index(model.name)
-        sentences += [
-            *_likelihood(results, model),
-            *_effects(model),
-            *_posterior(results.models[index], exhibits.models[index]),
-        ]
-        sentences += _refits(model)
+        index = results.position(model)
+        sentences += [*_likelihood(results, model), *_crude(exhibits.models[index]), *_effects(model)]
+        sentences += [*_posterior(results.models[index], exhibits.models[index]), *_refits(model)]
+    if not answering(results) and any(model.mle.loglik is None for model in results.models):
+        sentences.append(_NO_MLE)
     return " ".join(dict.fromkeys([*sentences, *_comparison(results), _software(results)]))
 
 
-def _data(results: Results) -> Iterator[str]:
+def _data(results: Results, exhibits: Exhibits) -> Iterator[str]:
     if data := results.data:
-        lost = data.missing.lost if data.missing else 0
-        yield (
-            f"We analysed {counted(data.rows_used, 'row')}"
-            + f" of the {data.rows_read:,} that were read" * (data.rows_used < data.rows_read)
-            + (
-                f"; {counted(lost, data.missing.unit)} with a missing value {'was' if lost == 1 else 'were'} left out"
-                if data.missing and lost
-                else ""
-            )
-            + "."
+        used = counted(data.rows_used, "row") + f" of the {data.rows_read:,} that were read" * (
+            data.rows_used < data.rows_read
         )
+        tallies = [own.tally for own in exhibits.models if own.tally and not own.tally.is_exposure]
+        if len(tallies) == 1 and tallies[0].total != data.rows_used:
+            used += f", which stood for {counted(tallies[0].total, 'observation')}"
+        if len(tallies) == 1 and tallies[0].events is not None:
+            used += f", with {counted(tallies[0].events, 'event')}"
+        if (missing := data.missing) and missing.lost:
+            used += (
+                f"; {counted(missing.lost, missing.unit)} with a missing value "
+                f"{'was' if missing.lost == 1 else 'were'} left out"
+            )
+        yield f"We analysed {used}."
     elif len(sizes := {model.n for model in results.models}) == 1 and (size := sizes.pop()):
         yield f"We analysed {counted(size, 'observation')}."
     regression = next((model.regression for model in results.models if model.regression), None)
@@ -102,7 +106,7 @@ def _models(results: Results, exhibits: Exhibits) -> Iterator[str]:
                 f"{listing(quoted(model.name) for model in leaders)}{_why_chosen(results, leaders)}."
             )
     references = {
-        name: level for m in results.models if m.regression for name, level in m.regression.references.items()
+        name: level for m in answering(results) if m.regression for name, level in m.regression.references.items()
     }
     if references:
         yield (
@@ -122,23 +126,19 @@ def _why_chosen(results: Results, leaders: list[ModelResult]) -> str:
 def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
     mle = model.mle
     if not mle.parameters:
-        yield "No maximum likelihood estimate could be computed."
+        yield _NO_MLE
         return
     criterion = _CRITERIA.get(mle.criterion or "Laplace" * bool(model.laplace), "maximum likelihood")
     nodes = f" ({mle.quadrature.nodes} nodes)" if mle.quadrature else ""
-    yield f"Parameters were estimated by {criterion}{nodes}, and the maximum was confirmed by Newton-Raphson iteration."
+    confirmed = ", and the maximum was confirmed by Newton-Raphson iteration" * (mle.status in ("ok", "boundary"))
+    yield f"Parameters were estimated by {criterion}{nodes}{confirmed}."
     if mle.status != "ok":
         why = {
             "boundary": "The maximum lay on the edge of a parameter's range",
             "separated": "The data were separated, so some estimates are infinite",
         }
         yield f"{why.get(mle.status, 'Some parameters were not identified')}."
-    if kinds := dict.fromkeys(row.kind for block in blocks_of(model) for row in block.rows if row.kind):
-        first, *others = (_INTERVALS[kind] for kind in kinds)
-        yield (
-            f"The {level_text(results.level)} confidence intervals are "
-            f"{first}{f' or, where marked, {listing(others, last="or")}' * bool(others)}."
-        )
+    yield from _intervals(model, level_text(results.level))
     if (lead := mle.sandwich) and lead.cluster:
         yield (
             f"The sandwich was clustered by {lead.cluster} ({counted(lead.clusters or 0, 'cluster')}), with a t "
@@ -150,10 +150,33 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
         yield from _tests(model, regression)
 
 
+def _intervals(model: ModelResult, level: str) -> Iterator[str]:
+    uses: dict[IntervalKind, dict[str, None]] = {}
+    for block in blocks_of(model):
+        for kind in filter(None, (row.kind for row in block.rows)):
+            uses.setdefault(kind, {})[block.subject] = None
+    subjects = [subject for own in uses.values() for subject in own]
+    if len(uses) == 1:
+        yield f"The {level} confidence intervals are {_INTERVALS[next(iter(uses))]}."
+    elif len(subjects) > len(set(subjects)):
+        yield (
+            f"The {level} confidence intervals are {'; or '.join(map(_INTERVALS.__getitem__, uses))}. The tables "
+            "mark which."
+        )
+    elif uses:
+        each = (f"for the {listing(own)}, {_INTERVALS[kind]}" for kind, own in uses.items())
+        yield f"The {level} confidence intervals are, {'; and, '.join(each)}."
+
+
+def _crude(shown: ModelExhibits) -> Iterator[str]:
+    if shown.has_crude_estimates:
+        yield "Each crude estimate is from a model with no other predictor, fitted to the same rows."
+
+
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     tested = [own.association for own in regression.predictors.values() if own.association.best_p is not None]
     if kinds := dict.fromkeys(_TESTS[test.leading[0] if test.leading else ""] for test in tested):
-        yield f"Predictors were tested by {listing(kinds, last='or')} of all the terms that hold them."
+        yield f"For each predictor, all the terms that hold it were tested together, by {', or else by '.join(kinds)}."
     if regression.survival:
         yield "Survival curves and median times are Kaplan and Meier's, with intervals from the log-log band."
     if model.checks and model.checks.proportional_hazards is not None:
@@ -184,22 +207,35 @@ def _subject(left: Math, is_formula: bool) -> str:
     return "the intercept" if left.text == "beta_0" else left.text.removeprefix("beta_")
 
 
+def _priors(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
+    regression, equations = model.regression, [own for own in shown.equations if own.part == "prior"]
+    chosen = {name.partition(" against ")[0] for name in (regression and regression.chosen_priors) or ()}
+    chosen |= {"the intercept"} if "Intercept" in chosen else set()
+    by_prior: dict[bool, dict[str, list[str]]] = {False: {}, True: {}}
+    for equation in equations:
+        subject = _subject(equation.left, bool(regression))
+        is_default = model.default_priors and subject.removesuffix(_CENTRED) not in chosen
+        by_prior[is_default].setdefault(str(equation.right), []).append(subject)
+    for is_default, own in by_prior.items():
+        priors = [f"{prior} for {listing(subjects, 20)}" for prior, subjects in own.items()]
+        rest = f"; and {len(priors) - _MOST_PRIORS} more" * (len(priors) > _MOST_PRIORS)
+        if is_default:
+            opening = f"The {'other ' * bool(chosen)}priors were weakly informative and scaled to the data:"
+        else:
+            opening = "We chose the priors" if model.default_priors else "The priors were"
+        yield from [f"{opening} {'; '.join(priors[:_MOST_PRIORS])}{rest}."] * bool(priors)
+    if regression and model.posterior and len(model.posterior.parameters) > len(equations):
+        yield "The priors of the remaining coefficients are not listed here."
+    if regression and (scale := Lexicon(regression).scale()):
+        yield f"Those of the coefficients are on the {scale} scale."
+    if any(str(own.right).startswith("Normal(") for own in equations):
+        yield "A normal is given by its mean and standard deviation."
+
+
 def _posterior(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
     if not (posterior := model.posterior) or not posterior.draws:
         return
-    by_prior: dict[str, list[str]] = {}
-    for equation in (equation for equation in shown.equations if equation.part == "prior"):
-        by_prior.setdefault(str(equation.right), []).append(_subject(equation.left, bool(model.regression)))
-    priors = [f"{prior} for {listing(subjects, 6)}" for prior, subjects in by_prior.items()]
-    kind = "The priors were"
-    if model.default_priors:
-        is_mixed = model.regression and model.regression.chosen_priors
-        kind = (
-            f"{'Where none was chosen, the' if is_mixed else 'The'} priors were weakly informative and scaled to "
-            "the data:"
-        )
-    rest = f"; and {len(priors) - _MOST_PRIORS} more" * (len(priors) > _MOST_PRIORS)
-    yield from [f"{kind} {'; '.join(priors[:_MOST_PRIORS])}{rest}."] * bool(priors)
+    yield from _priors(model, shown)
     if model.is_partial:
         yield f"The posterior is the {model.mle.criterion} times those priors."
     yield (

@@ -1,6 +1,7 @@
 """What an export holds, whatever its format. All its text is plain, and a writer escapes every word of it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from workbench.export.methods import methods
@@ -11,10 +12,11 @@ from workbench.report.answer import answer_table, answering
 from workbench.report.figures import figures_of
 from workbench.report.model_labels import model_key
 from workbench.report.numbers import level_text
+from workbench.report.regression_tables import IF_CASE_CONTROL
 from workbench.report.tables import TextTable
 from workbench.report.wording import Style, worded, worded_exhibits
 from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.records import ModelResult, Results
+from workbench.results.records import Results
 
 _MOST_ROWS = 200
 _MOST_PANELS = 4
@@ -54,7 +56,7 @@ def paper(saved: Results, saved_exhibits: Exhibits) -> list[Block]:
         methods(results, exhibits),
         Heading("Results"),
         *results.said("result"),
-        *[Heading("Cautions")] * bool(cautions),
+        *[Heading("Cautions for the authors, to settle before they submit")] * bool(cautions),
         *cautions,
         Heading("Tables", starts_a_page=True),
         *(table for table in _tables(results, exhibits) if table.table),
@@ -71,17 +73,18 @@ def _tables(results: Results, exhibits: Exhibits) -> Iterator[Table]:
     else:
         yield Table("The columns that were analysed", tables.column_table(exhibits.columns))
     yield from (Table(*found) for found in crude_tables(results, exhibits))
+    estimates = answer_table(results, _MOST_ROWS)
     yield Table(
         "Estimates by maximum likelihood" + " and in the posterior" * any(m.posterior for m in answering(results)),
-        answer_table(results, _MOST_ROWS),
+        replace(estimates, notes=tuple(note.removesuffix(IF_CASE_CONTROL) for note in estimates.notes)),
     )
     yield Table("Time to the event, by Kaplan and Meier", survival.median_table(results))
-    compared = tables.comparison_table(results)
-    notes = (
-        " ".join([*model_key(results), "k is the number of parameters. Δ is the difference from the best."]),
-        *compared.notes,
-    )
-    yield Table("Comparison of the models", TextTable(compared.columns, compared.rows, 1, notes))
+    if len(results.models) > 1:
+        compared = tables.comparison_table(results)
+        key = ["k is the number of parameters."]
+        key += ["Δ is the difference from the best."] * any(column.startswith("Δ") for column in compared.columns)
+        notes = " ".join([*model_key(results), *key]), *compared.notes
+        yield Table("Comparison of the models", replace(compared, notes=notes))
     yield Table("Tests of nested models", tables.step_table(results))
     yield Table("Performance, corrected for optimism by the bootstrap", prediction_tables.validation_table(results))
 
@@ -92,10 +95,6 @@ def _pictures(results: Results, exhibits: Exhibits) -> list[Block]:
         own if model.name in leaders else ModelExhibits(equations=())
         for model, own in zip(results.models, exhibits.models, strict=True)
     ]
-    shown = [
-        own.adding(effects=tuple(c for c in own.effects if _is_curve(model, c.predictor)))
-        for model, own in zip(results.models, shown, strict=True)
-    ]
     both: list[Key] = [("Maximum likelihood", canvas.LIKELIHOOD, "solid"), ("Posterior", canvas.POSTERIOR, "solid")]
     kinds: dict[str, tuple[str, list[Key]]] = {
         "answer": (f"Estimates with their {level} intervals", both),
@@ -103,7 +102,7 @@ def _pictures(results: Results, exhibits: Exhibits) -> list[Block]:
             "Kaplan–Meier curves and the fitted ones, with the numbers at risk",
             [("Kaplan–Meier", None, "solid"), ("Fitted", None, "dashed")],
         ),
-        "effects": (
+        "fitted_curves": (
             f"The fitted mean with its {level} interval, the other predictors being at their median or commonest value",
             [],
         ),
@@ -123,8 +122,4 @@ def _pictures(results: Results, exhibits: Exhibits) -> list[Block]:
         for kind, (caption, keys) in kinds.items()
         for panel in figures[kind][:_MOST_PANELS]
     ]
-    return [*[Heading("Figures")] * bool(pictures), *pictures, *faults.said]
-
-
-def _is_curve(model: ModelResult, name: str) -> bool:
-    return bool(model.regression and (predictor := model.regression.predictors.get(name)) and predictor.is_curve)
+    return [*[Heading("Figures", starts_a_page=True)] * bool(pictures), *pictures, *faults.said]

@@ -5,7 +5,7 @@ import re
 from workbench.plain import plain
 from workbench.report.tables import TextTable
 
-_LETTERS, _LONGEST_LABEL, _PADDING = 100, 36, 3  # across a page; of a cell; between cells
+_LETTERS, _LONGEST_LABEL, _PADDING = 104, 36, 3  # across a page; of a cell; between cells
 
 
 def one_line(text: str) -> str:
@@ -26,7 +26,9 @@ def column_shares(table: TextTable) -> list[float]:
             lambda heading, cells: [*cells, *heading.split(" ")],
         )
     )
-    # Where the page is too narrow, what gives way is what can break across lines.
+    # Where the page is too narrow, labels break across lines first, and then the figures' intervals.
+    with_whole_figures = least[: table.text_columns] + wanted[table.text_columns :]
+    least = with_whole_figures if sum(with_whole_figures) <= _LETTERS - _PADDING else least
     given = min(1.0, max(_LETTERS - sum(least), 0) / max(sum(wanted) - sum(least), 1))
     widths = [low + given * (high - low) for low, high in zip(least, wanted, strict=True)]
     return [width / sum(widths) for width in widths]

@@ -1,5 +1,6 @@
 """The rows' characteristics, as in a paper's first table: by the named effect's column, or else by the outcome."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from workbench.arrays import Array
 from workbench.formula.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.regression import Regression
 from workbench.formula.usage import plain_name
-from workbench.formula.variables import as_factor
+from workbench.formula.variables import Factor, as_factor
 from workbench.results.exhibits import Characteristic, Characteristics
 from workbench.tables.column import level_name
 
@@ -63,9 +64,9 @@ def events_of(regression: Regression) -> Array | None:
     )
 
 
-def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Characteristics:
+def of_regression(regression: Regression, left_out: pd.DataFrame | None, cluster: str | None) -> Characteristics:
     frame, formula, weights = regression.variables.frame, regression.formula, regression.weight_column
-    as_labels = {name for node in formula.groups for name in node.columns}
+    as_labels = {name for node in formula.groups for name in node.columns} | ({cluster} if cluster else set())
     as_labels |= {plain_name(node) for node in formula.predictors if f"levels of {node}" in regression.variables.memory}
     as_labels |= {plain_name(formula.outcome)} if regression.response.levels else set()
     counts = [weights, *(formula.outcome.columns if regression.response.trials is not None else ())]
@@ -74,6 +75,9 @@ def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Char
     lost = pd.to_numeric(left_out[weights], errors="coerce").fillna(1).to_numpy(float) if weights in left_out else 1.0
     groups = _groups(regression)
     found = _described(frame, regression.sizes, groups, left_out, lost, as_labels)
+    found = found.adding(
+        columns=tuple(_as_modelled(found, regression, groups)), counts_rows=regression.response.trials is not None
+    )
     if regression.response.trials is None or not groups.column or (events := events_of(regression)) is None:
         return found
     by_group = [events @ (own > 0) for own in (regression.sizes, *groups.sizes.values())]
@@ -81,6 +85,25 @@ def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Char
         name=regression.response.label, levels={"yes": tuple(round(float(own)) for own in by_group)}, missing=(0,)
     )
     return found.adding(columns=(*found.columns, outcome))
+
+
+def _as_modelled(found: Characteristics, regression: Regression, groups: Groups) -> Iterator[Characteristic]:
+    """A column is followed by the comparisons that the formula makes of it. The outcome is not set against itself."""
+    formula, by_group = regression.formula, [regression.sizes, *groups.sizes.values()]
+    outcome = formula.outcome.args[-1] if regression.follow_up else formula.outcome
+    for column in found.columns:
+        is_the_grouping = groups.by == regression.response.event and outcome.columns == [column.name]
+        if not (is_the_grouping and len(column.levels) == 2):
+            yield column
+        elif column.missing[0]:
+            yield column.adding(levels={})
+        for node in (
+            node for node in formula.predictors if node.columns[:1] == [column.name] and node.kind != "column"
+        ):
+            value = regression.variables[node]
+            if isinstance(value, Factor) and list(value.levels) == ["False", "True"] and not column.levels:
+                counts = tuple(round(sizes @ value.codes) for sizes in by_group)
+                yield Characteristic(name=node.label, levels={"True": counts}, missing=(0,))
 
 
 def of_study(frame: pd.DataFrame, outcome: Array | None) -> Characteristics:

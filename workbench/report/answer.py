@@ -1,11 +1,12 @@
 """The answer: the MLE beside the posterior in the field's own measure, as one table and one figure."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from workbench.report.effect_numbers import Figure, at_mle, in_posterior
 from workbench.report.effect_tables import NUMBER_NEEDED, comparison_rows
+from workbench.report.lexicon import Lexicon
 from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_value
 from workbench.report.regression_tables import (
     SHARE_OF_EVENTS,
@@ -24,7 +25,7 @@ from workbench.words import capitalised, counted, listing, quoted
 
 _MOST_QUANTITIES = 8
 _MOST_LEVELS = 3  # of a named effect that are given in full
-_MARKS = "*†‡§"
+_STANDARDISED, _OTHERS = "standardised effects", "other quantities"
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,25 @@ class Row:
 class Block:
     title: str
     rows: list[Row]
+    subject: str  # what its rows are, in a sentence
     axis: str | None = None  # where its rows share a scale
     is_ratio: bool = False
+
+
+class IntervalMarks:
+    """The commonest kind of interval goes unmarked."""
+
+    def __init__(self, kinds: Iterable[IntervalKind | None]) -> None:
+        self.kinds = [kind for kind, _ in Counter(filter(None, kinds)).most_common()]
+        self._marks: dict[IntervalKind | None, str] = dict(zip(self.kinds[1:], "*†‡§¶", strict=False))
+
+    def of(self, kind: IntervalKind | None) -> str:
+        return self._marks.get(kind, "")
+
+    def key(self) -> list[str]:
+        words = [f"{INTERVAL_NAMES[own]} intervals" + ", with REML's estimates" * (own == "reml") for own in self.kinds]
+        others = "".join(f"; {mark} marks {own}" for mark, own in zip(self._marks.values(), words[1:], strict=True))
+        return [f"In brackets are {words[0]}{others}."] if words else []
 
 
 def answering(results: Results) -> list[ModelResult]:
@@ -53,13 +71,14 @@ def answering(results: Results) -> list[ModelResult]:
 
 
 def blocks_of(model: ModelResult) -> list[Block]:
-    found = [Block("Asked for", [_row(model, name) for name in model.asked if name not in model.truths])]
+    found = [Block("Asked for", [_row(model, name) for name in model.asked if name not in model.truths], _OTHERS)]
     if regression := model.regression:
-        found += [block for effect in regression.effects if not regression.withheld for block in _named(model, effect)]
+        effects = [] if regression.withheld else [e for e in regression.effects if not _is_repeated(e, regression)]
+        found += [block for effect in effects for block in _named(model, effect)]
         found += _of_predictors(model, regression)
-        found.append(Block("Other parameters", _other_rows(model, regression)))
+        found.append(Block("Other parameters", _other_rows(model, regression), _OTHERS))
     else:
-        found.append(Block("", _study_rows(model)))
+        found.append(Block("", _study_rows(model), _OTHERS))
     return [block for block in found if block.rows]
 
 
@@ -79,8 +98,11 @@ def _study_rows(model: ModelResult) -> list[Row]:
     derived = [label for label in _labels(model, True) if label in model.mle.derived or not model.mle.parameters]
     parameters = _labels(model, False)
     labels = [*derived[: max(_MOST_QUANTITIES - len(parameters), _MOST_QUANTITIES // 2)], *parameters]
-    rest = len(derived) + len(parameters) - min(len(labels), _MOST_QUANTITIES)
-    return [_row(model, label) for label in labels[:_MOST_QUANTITIES]] + [Row(f"… and {rest:,} more")] * bool(rest)
+    return _first_few([_row(model, label) for label in labels[:_MOST_QUANTITIES]], len(derived) + len(parameters))
+
+
+def _first_few(rows: list[Row], count: int) -> list[Row]:
+    return rows + [Row(f"… and {count - len(rows):,} more")] * (count > len(rows))
 
 
 def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
@@ -95,7 +117,20 @@ def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
         for label in (*_labels(model, False), *_labels(model, True))
         if label not in of_first and not (of_first and (label.endswith("Intercept") or label.startswith("threshold ")))
     ]
-    return [_row(model, label) for label in labels[:_MOST_QUANTITIES]]
+
+    def row(label: str) -> Row:
+        owner = label.partition(": ")[0]
+        scale = f" ({Lexicon(regression).scale(owner)})" if owner != label and owner in regression.meanings else ""
+        return replace(_row(model, label), label=label + scale)
+
+    return _first_few(list(map(row, labels[:_MOST_QUANTITIES])), len(labels))
+
+
+def _is_repeated(effect: NamedEffect, regression: RegressionResult) -> bool:
+    """Whether it has only odds ratios that the predictor's own rows give."""
+    own = regression.predictors.get(effect.column)
+    pairs = {(c.level, c.reference) for c in own.contrasts if not c.within} if own and not own.modifiers else set()
+    return all(c.odds_ratio and c.subgroup is None and (c.level, effect.reference) in pairs for c in effect.comparisons)
 
 
 def _named(model: ModelResult, effect: NamedEffect) -> Iterator[Block]:
@@ -104,7 +139,9 @@ def _named(model: ModelResult, effect: NamedEffect) -> Iterator[Block]:
     for c in in_full:
         rows = [Row(label, (mle, posterior), kind) for label, mle, kind, posterior in comparison_rows(model, effect, c)]
         yield Block(
-            f"{effect.column} {c.level} against {effect.reference}" + f": {effect.event}" * bool(effect.event), rows
+            f"{effect.column} {c.level} against {effect.reference}" + f": {effect.event}" * bool(effect.event),
+            rows,
+            _STANDARDISED,
         )
     rows = []
     for c in (c for c in effect.comparisons if c not in in_full):
@@ -112,13 +149,18 @@ def _named(model: ModelResult, effect: NamedEffect) -> Iterator[Block]:
         within = f", {effect.by} {c.subgroup}" * bool(c.subgroup)
         rows.append(Row(f"{effect.column} {c.level} vs {effect.reference}{within}", (mle, posterior), kind))
     measure = f"Difference in the risk of {effect.event}, % points" if effect.event else "Difference in means"
-    yield Block("Odds ratio" if overall[0].odds_ratio else measure, rows)
+    yield Block("Odds ratio" if overall[0].odds_ratio else measure, rows, _STANDARDISED)
 
 
 def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator[Block]:
-    rows, is_ratio = [], bool(regression.ratio_name)
+    rows, is_ratio, seen = [], bool(regression.ratio_name), set[tuple[str, ...]]()
     named = {effect.column for effect in regression.effects}
     for name, predictor in sorted(regression.predictors.items(), key=lambda item: item[0] not in named):
+        if (
+            predictor.contrasts and predictor.coefficients in seen
+        ):  # two columns of one variable, as in I(weight / height)
+            continue
+        seen.add(predictor.coefficients)
         own = []
         for c in predictor.contrasts:
             mle = figure_of(c.estimate, c.interval, is_ratio)
@@ -133,10 +175,10 @@ def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator
         test for test in regression.terms or () if test.interacting and not test.without and not test.holds_margins
     )
     rows += [Row(f"Interaction {test.term}", p=p_value(test.best_p)) for test in tests]
-    measure = capitalised(measure_of(regression))
+    measure, subject = capitalised(measure_of(regression)), f"{regression.ratio_name or 'coefficient'}s"
     title = measure + f" of {regression.event}" * bool(regression.event and is_ratio)
     title += f", each outcome against {regression.levels[0]}" if regression.family == "categorical" else ""
-    yield Block(title + ", adjusted" * (len(regression.predictors) > 1), rows, measure, is_ratio)
+    yield Block(title + ", adjusted" * (len(regression.predictors) > 1), rows, subject, measure, is_ratio)
     contrasts = [c for own in regression.predictors.values() for c in own.contrasts]
     hazards = []
     for c in contrasts:
@@ -145,16 +187,13 @@ def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator
             is_rescaled = c.interval_kind == "robust"  # which this one is not
             cells = ratio_cell(Figure(ratio.estimate, ratio.interval)), ABSENT if is_rescaled else ratio_cell(posterior)
             hazards.append(Row(contrast_label(c), cells, c.interval_kind))
-    yield Block("The same, as a hazard ratio", hazards)
+    yield Block("The same, as a hazard ratio", hazards, "hazard ratios")
 
 
 def answer_table(results: Results, most: int) -> TextTable:
     models, level = answering(results), level_text(results.level)
     blocks = [(model, block) for model in models for block in blocks_of(model)]
-    kinds = [
-        kind for kind, _ in Counter(row.kind for _, b in blocks for row in b.rows[:most] if row.kind).most_common()
-    ]
-    marks: dict[IntervalKind | None, str] = dict(zip(kinds[1:], _MARKS, strict=False))
+    marks = IntervalMarks(row.kind for _, block in blocks for row in block.rows[:most])
     lines = []
     for model, block in blocks:
         title = ": ".join(filter(None, [model.name * (len(models) > 1), block.title]))
@@ -162,23 +201,21 @@ def answer_table(results: Results, most: int) -> TextTable:
         for row in block.rows[:most]:
             is_remark = row == Row(row.label) and row.label.startswith("…")
             lines.append(
-                [row.label] if is_remark else [row.label, row.cells[0] + marks.get(row.kind, ""), row.cells[1], row.p]
+                [row.label] if is_remark else [row.label, row.cells[0] + marks.of(row.kind), row.cells[1], row.p]
             )
         lines += [[f"… and {counted(len(block.rows) - most, 'more row')}"]] * (len(block.rows) > most)
     found = table(
-        ["Quantity", f"{'REML' if kinds == ['reml'] else 'MLE'} ({level})", f"Posterior ({level})", "p"], lines
+        ["Quantity", f"{'REML' if marks.kinds == ['reml'] else 'MLE'} ({level})", f"Posterior ({level})", "p"], lines
     )
-    return replace(found, notes=tuple(_notes(results, models, kinds, found)))
+    return replace(found, notes=tuple(_notes(results, models, marks, found)))
 
 
-def _notes(results: Results, models: list[ModelResult], kinds: list[IntervalKind], found: TextTable) -> Iterator[str]:
-    words = [f"{INTERVAL_NAMES[kind]} intervals" + ", with REML's estimates" * (kind == "reml") for kind in kinds]
-    others = "".join(f"; {mark} marks {own}" for mark, own in zip(_MARKS, words[1:], strict=False))
+def _notes(results: Results, models: list[ModelResult], marks: IntervalMarks, found: TextTable) -> Iterator[str]:
     sentences = [f"From {listing(quoted(model.name) for model in models)}."] * (len(results.models) > len(models))
-    sentences += [f"In brackets are {words[0]}{others}."] if kinds else []
+    sentences += marks.key()
     if summaries := [s for model in models if model.posterior for s in model.posterior.parameters.values()]:
         centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
-        rescaled = ", rescaled beside a sandwich interval" * ("robust" in kinds)
+        rescaled = ", rescaled beside a sandwich interval" * ("robust" in marks.kinds)
         sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")
     elif any(results.model(model.name).posterior for model in models):
         sentences.append("The posterior is left out, since it failed its checks.")

@@ -35,15 +35,16 @@ def _drawings(results: Results, exhibits: Exhibits) -> Iterator[Drawing]:
     yield "answer", partial(_answer, results)
     if len(results.models) > 1 or not results.models[0].regression:
         yield "forest", partial(estimate_figures.forest, results)
-    shifts = differences(results)
+    shifts, leaders = differences(results), {model.name for model in answering(results)}
     for model, shown in zip(results.models, exhibits.models, strict=True):
         if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
             yield "shifts", partial(estimate_figures.shifts, model.name, own)
-        yield from _of_model(model, shown, len(results.models))
+        yield from _of_model(model, shown, len(results.models), model.name in leaders)
 
 
-def _of_model(model: ModelResult, shown: ModelExhibits, count: int) -> Iterator[Drawing]:
-    name, band, each = model.name, POSTERIOR if model.posterior else WALD, max(3, _MOST_CURVES // count)
+def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: bool) -> Iterator[Drawing]:
+    name = "The model" if model.label and count == 1 else model.name
+    band, each = POSTERIOR if model.posterior else WALD, max(3, _MOST_CURVES // count)
     within, regression = f" in {name}" * (count > 1), model.regression
     coefficients = {label for own in regression.predictors.values() for label in own.coefficients} if regression else ()
     for item in shown.curves[:each]:
@@ -54,7 +55,9 @@ def _of_model(model: ModelResult, shown: ModelExhibits, count: int) -> Iterator[
     for curve in shown.effects[:each]:
         outcome = "Risk" if regression and regression.event else "Mean outcome"
         outcome = outcome if curve.outcome is None else f"Chance of {curve.outcome}"
-        yield "effects", partial(regression_figures.effect_figure, curve.predictor + within, curve, outcome)
+        predictor = regression.predictors.get(curve.predictor) if regression else None
+        kind = "fitted_curves" if answers and predictor and predictor.is_curve else "effects"
+        yield kind, partial(regression_figures.effect_figure, curve.predictor + within, curve, outcome)
     yield from (("frequencies", partial(fit_figures.rootogram, name, bars, band)) for bars in shown.frequencies)
     yield from (("groups", partial(fit_figures.by_fitted_value, name, bars, band)) for bars in shown.groups)
     for drift in shown.drifts[:each]:
@@ -79,7 +82,7 @@ def _answer(results: Results) -> list[Panel | None]:
         blocks = blocks_of(model)
         own: list[Panel | None] = [*regression_figures.effect_forests(model, True)]
         own += [_strip(block) for block in blocks if block.axis]
-        alone = (Block(row.label, [row]) for block in blocks if not block.axis for row in block.rows)
+        alone = (Block(row.label, [row], block.subject) for block in blocks if not block.axis for row in block.rows)
         found += own if any(own) else map(_strip, alone)
     return found[:_MOST_ANSWERS]
 

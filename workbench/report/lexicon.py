@@ -13,7 +13,13 @@ from workbench.results.regression import RegressionResult
 from workbench.words import listing, quoted
 
 _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I", "as.numeric", "offset", "cbind")
-_CURVES = ("poly", "bs", "ns", "rcs")
+_CURVES = {
+    "poly": ("a polynomial", ("degree", "raw")),
+    "bs": ("a B-spline", ("df", "knots", "degree")),
+    "ns": ("a natural cubic spline", ("df", "knots")),
+    "rcs": ("a restricted cubic spline", ("parms",)),
+}
+_DETAILS = {"degree": "degree {}", "df": "{} df", "parms": "{} knots"}
 _PREFIXES = {"scale": "standardised ", "sqrt": "√", "log2": "log₂ ", "log10": "log₁₀ ", "log": "log "}
 _SIGNS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "*": "×", "-": "−", "&": "and", "|": "or", "%in%": "is", ":": "×"}
 # A comparison where it holds, and where it does not.
@@ -47,6 +53,11 @@ def words_of(node: Node) -> str:
             return {"-": "−", "!": "not "}[node.text] + tight[0]
         if node.text == "^":
             return tight[0] + {"2": "²", "3": "³"}.get(parts[1], f" to the power {tight[1]}")
+        if node.text in "&|":
+            parts = [
+                own if _bare(arg).is_operator(*{"&", "|"} - {node.text}) else part
+                for arg, part, own in zip(node.args, parts, tight, strict=True)
+            ]
         return f" {_SIGNS.get(node.text, node.text)} ".join(tight if node.text in "*/" else parts)
     if node.kind != "call" or not parts:
         return node.text
@@ -56,7 +67,35 @@ def words_of(node: Node) -> str:
         return listing(parts, 6, "or" if node.text == "c" else "and")
     if node.text == "Surv":
         return f"the time to {parts[-1]}"
+    if node.text == "log" and (base := _settings(node, "base").get("base")):
+        return f"log to base {words_of(base)} of {tight[0]}"
+    if node.text == "scale" and (settings := _settings(node, "center", "scale")):
+        return f"{'centred' if str(settings.get('scale')) == 'FALSE' else 'rescaled'} {tight[0]}"
     return _PREFIXES[node.text] + tight[0] if node.text in _PREFIXES else f"{node.text} of {listing(tight)}"
+
+
+def _settings(call: Node, *names: str) -> dict[str, Node]:
+    """Its arguments after the first, by name."""
+    placed = dict(zip(names, (arg for arg in call.args[1:] if arg.kind != "keyword"), strict=False))
+    return placed | {arg.text: arg.args[0] for arg in call.args if arg.kind == "keyword"}
+
+
+def full_words(term: FormulaTerm) -> str:
+    """With what sets it apart from another term of the same column."""
+    if len(term) == 1 and term[0].kind == "call" and term[0].text in FACTOR_FUNCTIONS:
+        return f"{words_of(term[0])} as categories"
+    is_curve = [_bare(node).kind == "call" and _bare(node).text in _CURVES for node in term]
+    return " × ".join(_curve_words(_bare(n)) if own else words_of(n) for n, own in zip(term, is_curve, strict=True))
+
+
+def _curve_words(call: Node) -> str:
+    kind, names = _CURVES[call.text]
+    details = []
+    for name, value in _settings(call, *names).items():
+        is_places = name == "knots" or value.kind == "call"
+        text = listing(map(words_of, value.args), 8) if value.kind == "call" else words_of(value)
+        details += [f"knots at {text}" if is_places else _DETAILS.get(name, "").format(text)]
+    return f"{kind} in {words_of(call.args[0])}" + f" ({'; '.join(filter(None, details))})" * any(details)
 
 
 def _tight(node: Node) -> str:
@@ -70,8 +109,10 @@ def term_words(term: FormulaTerm) -> str:
 def level_words(node: Node, level: str) -> tuple[str, str]:
     """The variable and its level. Those of a comparison are its subject and a side, as in week over 2."""
     bare = _bare(node)
-    if level not in ("True", "False") or not bare.is_operator(*_SIDES):
+    if level not in ("True", "False") or bare.kind != "operator":
         return words_of(node), level
+    if not bare.is_operator(*_SIDES):
+        return _tight(node), "yes" if level == "True" else "no"
     return words_of(bare.args[0]), _SIDES[bare.text][level == "False"].format(words_of(bare.args[1]))
 
 

@@ -39,7 +39,8 @@ def _enclosed(opening: Markup, parts: list[list[Markup]], brackets: str) -> list
 
 
 def _pieces(math: Math) -> list[Markup]:
-    if len(str(math)) <= _SHORT:
+    is_one_term = math.text == "·" and not any(arg.args for arg in math.args)
+    if len(str(math)) <= _SHORT * (1.5 if is_one_term else 1):
         return [typeset(math)]
     if not math.args:
         words = re.findall(r"\S{1,24}\s?", math.text) if math.kind == "column" else []

@@ -6,7 +6,7 @@ from workbench.errors import InputError
 from workbench.formula.families import FAMILIES, MATCHED
 from workbench.formula.syntax import parse_parts
 from workbench.formula.terms import Formula, RandomTerm, read_formula
-from workbench.report.lexicon import term_words, words_of
+from workbench.report.lexicon import full_words, term_words, words_of
 from workbench.results.records import Results
 from workbench.results.regression import RegressionResult
 from workbench.words import listing, quoted
@@ -28,6 +28,7 @@ _FAMILIES = {
     "lognormal": "log-normal",
     MATCHED: "conditional logistic",
 }
+_INTERCEPT = "the intercept"
 _LINKS = {"logit": "logistic", "cloglog": "complementary log-log"}
 
 
@@ -38,17 +39,22 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, regression: RegressionResult) -> "Outline":
+        outcome = parse_parts(regression.formula)[0].args[0]
         try:
-            features = _features(read_formula(regression.formula, list(regression.predictors)))
+            formula = read_formula(regression.formula, list(regression.predictors))
+            is_through_origin = () not in formula.terms and FAMILIES[regression.family].has_intercept
+            features = [_INTERCEPT] * (not is_through_origin) + _features(formula)
         except InputError:  # without a fit, nothing says what a dot stood for
-            features = ["the other columns"]
-        return cls(_kind(regression), words_of(parse_parts(regression.formula)[0].args[0]), tuple(features))
+            features = [_INTERCEPT, "the other columns"]
+        words = words_of(outcome)
+        if (outcome.kind, outcome.text) == ("call", "cbind"):
+            words += f" against {words_of(outcome.args[1])}"
+        return cls(_kind(regression), words, tuple(features))
 
     def words(self, most: int = 8) -> str:
-        article = "an" if self.kind[0] in "aeiou" else "a"
-        return (
-            f"{article} {self.kind} regression of {self.outcome} with {listing(self.features, most) or 'no predictor'}"
-        )
+        article, features = "an" if self.kind[0] in "aeiou" else "a", [f for f in self.features if f != _INTERCEPT]
+        held = (listing(features, most) or "no predictor") + ", and no intercept" * (_INTERCEPT not in self.features)
+        return f"{article} {self.kind} regression of {self.outcome} with {held}"
 
     def change_to(self, other: "Outline") -> str:
         added, dropped = ([f for f in a.features if f not in b.features] for a, b in ((other, self), (self, other)))
@@ -70,11 +76,11 @@ def _kind(regression: RegressionResult) -> str:
 
 
 def _features(formula: Formula) -> list[str]:
-    found = [term_words(term) for term in formula.terms if term]
+    found = [full_words(term) for term in formula.terms if term]
     found += [f"an offset of {words_of(node)}" for node in formula.offsets]
     found += [f"strata of {words_of(node)}" for node in formula.strata]
     found += [words for term in formula.random for words in _random_words(term)]
-    return found + [f"{words} for {part.outcome.text}" for part in formula.further for words in _features(part)]
+    return found + [f"{words} (for {part.outcome.text})" for part in formula.further for words in _features(part)]
 
 
 def _random_words(term: RandomTerm) -> list[str]:

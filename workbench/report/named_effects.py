@@ -135,7 +135,10 @@ class _Paragraphs:
         source = f"from {quoted(self.model.name)}, " * (len(self.results.models) > 1)
         over = "the rows' own values of " + listing(others, 6) if others else ""
         averaged = ", and over ".join(filter(None, [over, "new groups" * self.regression.has_groups]))
-        if averaged:
+        own = self.regression.predictors.get(self.effect.column)
+        if averaged and self.regression.case_control and own and not own.modifiers and others:
+            yield f"These figures are {source}adjusted for {listing(others, 6)}."
+        elif averaged:
             yield f"These figures are {source}averaged over {averaged}."
         elif source:
             yield f"These figures are {source.removesuffix(', ')}."

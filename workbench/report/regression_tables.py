@@ -12,10 +12,8 @@ from workbench.results.records import Results
 from workbench.results.regression import Contrast, Measure, Predictor, RegressionResult, Test
 from workbench.words import listing
 
-SHARE_OF_EVENTS = (
-    "These risks assume that the sample's share of events is the population's. If the rows were chosen by their "
-    "outcome, add --case-control."
-)
+IF_CASE_CONTROL = " If the rows were chosen by their outcome, add --case-control."
+SHARE_OF_EVENTS = "These risks assume that the sample's share of events is the population's." + IF_CASE_CONTROL
 
 
 def _regressions(results: Results) -> list[tuple[list[list[str]], RegressionResult]]:

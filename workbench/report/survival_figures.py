@@ -2,13 +2,14 @@
 
 from workbench.report.canvas import FAINT, INK, LIKELIHOOD, WALD, Panel, finished, panel, short
 from workbench.results.exhibits import Drift, SurvivalPlot
+from workbench.words import capitalised
 
 _COLOURS = (LIKELIHOOD, "#d1600f", "#2a8a5b", "#8a4fa8", "#555555")
 _LINE = 0.15  # inches, for each row of numbers at risk
 
 
 def survival_curves(title: str, plot: SurvivalPlot) -> Panel:
-    extra = _LINE * (len(plot.groups) + 1) + 0.08
+    extra = _LINE * (len(plot.groups) + 2) + 0.08
     axes = panel(title + f", by {plot.by}" * bool(plot.by), 2.3 + extra, 0.85)
     (left, bottom, width, height), inches = axes.get_position().bounds, axes.figure.get_figheight()  # type: ignore[union-attr]
     axes.set_position((left, bottom + extra / inches, width, height - extra / inches))
@@ -19,11 +20,12 @@ def survival_curves(title: str, plot: SurvivalPlot) -> Panel:
             text, (x or 0, 0), offset, ("data", "axes fraction"), "offset points", color=colour, size=7.5, ha=side
         )
 
-    write(0, None, short(f"Number at risk, by {plot.time}", 50), INK)
-    for line, (group, colour) in enumerate(zip(plot.groups, _COLOURS, strict=False), 1):
-        axes.step(group.observed.x, group.observed.y, where="post", color=colour, linewidth=0.9, alpha=0.75)
+    write(0, (plot.ticks[0] + plot.ticks[-1]) / 2, short(capitalised(plot.time), 50), INK)
+    write(1, None, "Number at risk", INK)
+    for line, (group, colour) in enumerate(zip(plot.groups, _COLOURS, strict=False), 2):
+        axes.step(group.observed.x, group.observed.y, where="post", color=colour, linewidth=1.5, alpha=0.6)
         if group.fitted:
-            axes.plot(group.fitted.x, group.fitted.y, "--", color=colour, linewidth=1.4)
+            axes.plot(group.fitted.x, group.fitted.y, "--", color=colour, linewidth=0.9)
         write(line, None, short(group.label, 10), colour)
         for tick, count in zip(plot.ticks, group.at_risk, strict=True):
             write(line, tick, f"{count:,}" if count < 10_000 else f"{count / 1000:.0f}k", colour)

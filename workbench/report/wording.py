@@ -13,7 +13,7 @@ from typing import Any
 from workbench.formula.syntax import parse_parts
 from workbench.report.lexicon import Lexicon, level_words
 from workbench.results.base import Record
-from workbench.results.exhibits import Crude, EffectCurve, Exhibits, ModelExhibits
+from workbench.results.exhibits import Characteristic, Crude, EffectCurve, Exhibits, ModelExhibits
 from workbench.results.math import Math
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Contrast, NamedEffect, RegressionResult
@@ -116,11 +116,13 @@ class _Wording:
 
     def model(self, model: ModelResult) -> ModelResult:
         name, block, lexicon = self.name, self.block, self.lexicon
+        groupings = {lexicon.term(label.rpartition("|")[2]) for label in model.groups or ()}
+        is_by_group = len(groupings) == 1 and model.mle.sandwich and not model.mle.sandwich.asked
         return _changed(
             model,
             mle=_fields(
                 message=partial(_replacing, self.in_messages),
-                sandwich=_fields(worst=name, thin=block),
+                sandwich=_fields(worst=name, thin=block, cluster=lambda own: min(groupings) if is_by_group else own),
                 **dict.fromkeys(("parameters", "derived", "firth", "reml"), block),
             ),
             posterior=_fields(parameters=block, derived=block),
@@ -141,8 +143,9 @@ class _Wording:
         labels = dict.fromkeys(("reference_mean", "mean", "difference", "ratio", "odds_ratio"), self.name)
         return _changed(
             regression,
-            references=lambda levels: dict(level_words(lexicon.node(name), own) for name, own in levels.items()),
+            references=lambda levels: {lexicon.variable(name): own for name, own in levels.items() if own != "False"},
             event=lexicon.event,
+            chosen_priors=names,
             ratios=self.block,
             hazard_ratios=self.block,
             terms=_each(_fields(term=lexicon.term, without=_each(lexicon.term))),
@@ -227,6 +230,13 @@ def _effect_curve(curve: EffectCurve) -> EffectCurve:
     return _changed(curve, **dict.fromkeys(("labels", "mean", "low", "high"), lambda own: tuple(own[i] for i in order)))
 
 
+def _characteristic(lexicon: Lexicon, column: Characteristic) -> Characteristic:
+    if set(column.levels) != {"True"} or (node := lexicon.node(column.name)).kind == "column":
+        return column
+    name, level = level_words(node, "True")
+    return column.adding(name=name, levels={level: column.levels["True"]})
+
+
 def worded(results: Results, style: Style) -> Results:
     labels = {model.name: model.label for model in results.models if model.label}
     if not labels:
@@ -251,6 +261,7 @@ def worded(results: Results, style: Style) -> Results:
     return _changed(
         results,
         title=partial(_replacing, outcomes),
+        data=_fields(notes=_each(partial(_replacing, outcomes))),
         models=_each(model),
         lr_tests=pairs,
         bayes_factors=pairs,
@@ -267,5 +278,5 @@ def worded_exhibits(results: Results, exhibits: Exhibits) -> Exhibits:
     )
     columns = _each(_fields(levels=lambda levels: in_order(levels, lambda level: [level[0]])))
     lexicon = next((Lexicon(model.regression) for model in results.models if model.regression), None)
-    described = _fields(by=lexicon.event if lexicon else str)
+    described = _fields(by=lexicon.event, columns=_each(partial(_characteristic, lexicon))) if lexicon else _fields()
     return _changed(exhibits, columns=columns, characteristics=described).adding(models=models)

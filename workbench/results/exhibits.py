@@ -160,6 +160,7 @@ class Calculator(Record):
 class Tally(Record):
     total: Number
     events: MaybeNumber = None
+    is_exposure: bool = False  # the total is that of a rate's offset
 
 
 class Crude(Record):
@@ -190,6 +191,10 @@ class ModelExhibits(Record):
     crude: dict[str, Crude] = {}
     tally: Tally | None = None
 
+    @property
+    def has_crude_estimates(self) -> bool:
+        return any(own.contrasts or own.derived for own in self.crude.values())
+
 
 class ColumnSummary(Record):
     name: str
@@ -217,6 +222,7 @@ class Characteristics(Record):
     groups: tuple[str, ...]
     sizes: tuple[int, ...]
     columns: tuple[Characteristic, ...]
+    counts_rows: bool = False  # for missing values, where the rest are counts of trials
 
 
 class Exhibits(Record):

@@ -416,5 +416,8 @@ class Results(Record):
     def said(self, kind: str) -> list[str]:
         return [finding.text for finding in self.findings if finding.kind == kind]
 
+    def position(self, model: ModelResult) -> int:
+        return [own.name for own in self.models].index(model.name)
+
     def model(self, name: str) -> ModelResult:
         return next(model for model in self.models if model.name == name)

@@ -10,6 +10,7 @@
   // Effective draws that an answer needs: in all, and beyond each end of its interval.
   const LEAST = 200;
   const LEAST_IN_A_TAIL = 10;
+  const WIDE = 4; // posterior SDs
   const STEPS = 200; // of a slider
   const [LEFT, RIGHT, TOP, BOTTOM] = [10, 350, 8, 170];
   const SCALES = {
@@ -53,17 +54,25 @@
 
   // The widest prior, centred on no effect, under which the interval holds no effect.
   function tippingPoint() {
-    let clear = null;
+    let [clear, last] = [null, null];
     for (let own = item.widths[1]; own > item.sd / 20; own *= 0.85) {
       const found = reweighted({ centre: 0, width: own });
       if (!found.isTrusted && clear) break;
       if (!found.isTrusted) continue;
-      if (found.ends[0] > 0 || found.ends[1] < 0) clear = own;
-      else return clear ? { width: between(own, clear) } : { isUnclear: true };
+      const spread = (found.ends[1] - found.ends[0]) / (2 * z);
+      if (found.ends[0] > 0 || found.ends[1] < 0) [clear, last] = [own, { ...found, spread }];
+      else if (clear) return { width: between(own, clear) };
+      else return { isUnclear: own > WIDE * spread };
     }
-    const statistic = item.mle ? Math.abs(item.mle[0] / item.mle[1]) : 0;
-    const rough = statistic > z ? (item.mle[1] * z) / Math.sqrt(statistic ** 2 - z ** 2) : null;
-    return { survives: clear, rough: clear && rough < clear ? rough : null };
+    return { survives: clear, rough: clear && item.mle && byNormal(clear, last) };
+  }
+
+  // For a likelihood that is near a parabola, and only if it foretells what the draws show as far as they go.
+  function byNormal(width, found) {
+    const [estimate, se] = item.mle;
+    const foretold = (estimate * width ** 2) / (width ** 2 + se ** 2);
+    const rough = (se * z) / Math.sqrt((estimate / se) ** 2 - z ** 2);
+    return Math.abs(found.median - foretold) < 0.25 * found.spread && rough < width ? rough : null;
   }
 
   function between(unclear, clear) {
@@ -101,7 +110,9 @@
     benefit.value = item.higherIsBetter ? "1" : "-1";
     tip.hidden = !item.tipping.width;
     drawFrame();
-    move({ centre: item.centre, width: item.width });
+    const starts = [item, ...[8, 4, 2, 1].map((count) => ({ centre: item.origin, width: count * sd }))];
+    const start = starts.find((own) => reweighted(own).isTrusted) ?? item;
+    move({ centre: start.centre, width: start.width });
   }
 
   // `source` is the control that was moved, which keeps its own value.
@@ -137,15 +148,18 @@
     if (found.isTrusted) {
       const chance = benefit.value === "1" ? 1 - found.belowZero : found.belowZero;
       const percent = chance < 0.005 ? "under 0.5%" : chance > 0.995 ? "over 99.5%" : `${Math.round(100 * chance)}%`;
+      // Only a formula says which parameters are effects.
+      const event = item.isFormula ? "of benefit" : `that it is ${benefit.value === "1" ? "above" : "below"} 0 (of benefit, if it is an effect)`;
       say(
         `Posterior: ${text(found.median)} (${levelText} interval ${found.ends.map(text).join(" to ")}).` +
-          (item.hasNull ? ` Probability of benefit: ${percent.replace("100%", "99%")}.` : ""),
+          (item.hasNull ? ` Probability ${event}: ${percent.replace("100%", "99%")}.` : ""),
         [...[found.median, ...found.ends].map(shown), chance],
       );
     } else {
       const family = item.scale === "log" ? "LogNormal" : item.scale === "logit" ? "LogitNormal" : "Normal";
-      const written = `${family}(${+prior.centre.toPrecision(4)}, ${+prior.width.toPrecision(3)})`;
-      const option = item.isFormula && item.scale !== "logit" ? `--prior '${item.label}=${written}'` : `the prior ${written}`;
+      const mean = Math.abs(prior.centre) < 1e-7 * item.sd ? 0 : prior.centre;
+      const written = `${family}(${+mean.toPrecision(4)}, ${+prior.width.toPrecision(3)})`;
+      const option = item.isFormula && item.scale !== "logit" ? `--prior '${item.label.replaceAll("'", "'\\''")}=${written}'` : `the prior ${written}`;
       say(`Withheld: this prior takes the posterior where too few of the saved draws lie. For the answer, fit again with ${option}.`);
     }
     if (item.hasNull) say(tippingWords(item.tipping), item.tipping.width && [item.tipping.width]).className = "plain tipping";
@@ -153,7 +167,7 @@
 
   function tippingWords({ width: own, isUnclear, survives, rough }) {
     const sceptic = (spread) => `${levelText} sure that it lies between ${range({ centre: 0, width: spread }).replace(" to ", " and ")}`;
-    if (isUnclear) return `There is no tipping point: even under a wide prior, the interval holds ${text(0)}, which is no effect.`;
+    if (isUnclear) return `There is no tipping point: even under a wide prior, the interval holds ${text(0)}${item.isFormula ? ", which is no effect" : ""}.`;
     if (own) return `Tipping point: the interval reaches ${text(0)} for a sceptic who was ${sceptic(own)}. Anyone more open is convinced.`;
     if (!survives) return "The saved draws cannot show the tipping point.";
     const estimate = rough ? ` By a normal approximation, it goes for one who was ${sceptic(rough)}.` : "";
