@@ -12,13 +12,15 @@ import numpy as np
 
 
 def simulated(family, rows, columns=20):
-    """The first column is the intercept's."""
+    """The first column is the intercept's, and the others correlate at a half. A logit has one event in six."""
     rng = np.random.default_rng(1)
     x = rng.standard_normal((rows, columns))
+    for part in np.array_split(x, 1 + rows // 100_000):
+        part[:] = np.sqrt(0.5) * (part + part[:, :1])
     x[:, 0] = 1
     eta = x @ (np.linspace(0.1, 0.3, columns) * (-1) ** np.arange(columns))
     if family == "logit":
-        return x, (rng.random(rows) < 1 / (1 + np.exp(-eta))).astype(int)
+        return x, (rng.random(rows) < 1 / (1 + np.exp(1.85 - eta))).astype(int)
     return x, rng.poisson(np.exp(eta) * (rng.gamma(2, 0.5, rows) if family == "negativebinomial" else 1))
 
 

@@ -81,7 +81,7 @@ def measles(scratch):
             / posteriors[name]["parameters"]["beta0"]["sd"]
             for name, found in json.loads(peer_output.splitlines()[-1]).items()
         )
-        target = 5 if cache == "empty" else 2
+        target = 12 if cache == "empty" else 4
         row(
             f"`run measles`, {cache} cache",
             f"{ours:.1f} s",
@@ -107,7 +107,7 @@ def mle(scratch):
                 f"{name} {peer['seconds']:.1f} s, {peer['memory'] / GIB:.2f} GiB" for name, peer in peers.items()
             ),
             fastest["seconds"] / ours["seconds"],
-            3,
+            4 if family == "logit" else 3,
             f"estimates to {gaps[0]:.0e}, SEs to {gaps[1]:.0e}",
             gaps[0] < 1e-8 and gaps[1] < 1e-6 and ours["memory"] <= fastest["memory"],
         )
@@ -140,7 +140,7 @@ def profiles(scratch):
 
 def posterior(scratch):
     found = (contender(f"{name}_posterior", 50_000) for name in ("workbench", "nutpie"))
-    effective_draws("logit, 50,000 × 20", *found, target=30)
+    effective_draws("logit, 50,000 × 20", *found, target=60)
 
 
 def hierarchies(scratch):

@@ -68,7 +68,7 @@ def regress(
 
 
 def _options(keywords: dict[str, Any]) -> Options:
-    known = [field.name for field in fields(Options)]
+    known = [field.name for field in fields(Options) if field.name != "shortcuts"]
     for name in keywords.keys() - known:
         raise InputError(
             f"There is no option called {name}.{suggestion(name, known)} The options are {', '.join(known)}."

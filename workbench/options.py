@@ -3,13 +3,23 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 from workbench.errors import InputError
 
 DEFAULT_SEED = 2015
 MOST_MODELS = 40
 _RANGES = {"validate": (10, 100_000), "simulate": (10, 100_000), "jobs": (1, 256), "draws": (100, 100_000)}
+
+
+class Shortcuts(NamedTuple):
+    """For a side fit, where the main one has already settled the matter. They are no user's option."""
+
+    no_sandwich: bool = False  # unless it is asked for
+    one_start: bool = False
+
+
+_NO_SHORTCUTS = Shortcuts()
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,7 @@ class Options:
     derive: str | Sequence[str] | Mapping[str, str] | None = None
     robust: bool = False
     cluster: Any = None  # a column's or a pm.Data's name; for a hand-written model, also a label for each row
-
-    chooses_sandwich: ClassVar[bool] = True  # unasked, where the data call for it
+    shortcuts: Shortcuts = _NO_SHORTCUTS
 
     def __post_init__(self) -> None:
         if not isinstance(self.robust, bool):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from workbench.errors import InputError, suggestion
 from workbench.migrations import read_fits, upgraded
+from workbench.progress import Progress
 from workbench.report.findings import findings
 from workbench.report.model_labels import labelled
 from workbench.results import store
@@ -33,6 +34,9 @@ class Source(Protocol):
 
     def exhibits(self) -> Exhibits: ...
 
+    def for_a_paper(self, exhibits: Exhibits) -> Exhibits:
+        """With what only an export shows."""
+
     def draws(self, name: str, wanted: Wanted) -> Any: ...
 
     def saved_fits(self) -> SavedFits: ...
@@ -44,8 +48,8 @@ class Source(Protocol):
 class Run:
     """What `fit`, `compare` and `load` return."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, progress: Progress | None = None) -> None:
+        self._source, self._progress = source, progress or Progress()
         results = labelled(source.results)
         self.results = results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
 
@@ -175,11 +179,17 @@ class Run:
         return self._source.exhibits()
 
     @cached_property
+    def _all_exhibits(self) -> Exhibits:
+        return self._source.for_a_paper(self._exhibits)
+
+    @cached_property
     @in_turn
     def html(self) -> str:
         from workbench.report.page import render
 
-        return render(self.results, self._exhibits)
+        exhibits = self._exhibits
+        with self._progress.stage("Drawing the report"):
+            return render(self.results, exhibits)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the run, whole or not at all. Gives the path of the report."""
@@ -192,7 +202,7 @@ class Run:
     def _files(self) -> dict[str, bytes]:
         texts = {
             store.RESULTS: self.results.to_json(1) + "\n",
-            store.EXHIBITS: self._exhibits.to_json(),
+            store.EXHIBITS: self._all_exhibits.to_json(),
             store.FITS: self._source.saved_fits().to_json(),
             store.REPORT: self.html,
         }
@@ -203,7 +213,8 @@ class Run:
         )
         for name, file in sampled.items():
             if file:
-                files[file] = self._source.draws(name, wanted).to_netcdf(engine="h5netcdf")
+                with self._progress.stage(f"{name}: saving the draws"):
+                    files[file] = self._source.draws(name, wanted).to_netcdf(engine="h5netcdf")
         return files
 
     def __repr__(self) -> str:
@@ -222,7 +233,7 @@ class Run:
         """Methods, tables and figures for a paper, as .docx, .tex or .md. Gives the files that it wrote."""
         from workbench.export.files import export
 
-        return export(self.results, lambda: self._exhibits, Path(file))
+        return export(self.results, lambda: self._all_exhibits, Path(file))
 
     def _repr_html_(self) -> str:
         from workbench.report.page import framed
@@ -251,6 +262,9 @@ class _Saved:
 
     def exhibits(self) -> Exhibits:
         return self._exhibits
+
+    def for_a_paper(self, exhibits: Exhibits) -> Exhibits:
+        return exhibits
 
     def saved_fits(self) -> SavedFits:
         if isinstance(self._fits, InputError):

@@ -1,6 +1,7 @@
 """Each predictor's effect in a model of its own, to set beside the adjusted one."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,8 @@ from workbench.formula.regression import Regression
 from workbench.formula.usage import columns_of, usages_of
 from workbench.formula.variables import Factor, as_factor
 from workbench.graph.modes import interpreting
-from workbench.options import Options
+from workbench.inference.profile_points import HigherPointError
+from workbench.options import Shortcuts
 from workbench.progress import Progress
 from workbench.quantities.characteristics import events_of
 from workbench.quantities.predictors import Predictors
@@ -25,12 +27,7 @@ _MOST_COLUMNS = 20
 _MOST_WORK = 3_000_000  # rows × models, beyond those of the named effects
 _COST_OF_GROUPS = 100
 _MOST_LEVELS = 25
-
-
-class _OfTrials(Options):
-    """Rows of trials vary with the columns that were dropped, which leaves the trials independent."""
-
-    chooses_sandwich = False
+_MANY_ROWS = 5000
 
 
 def tally(regression: Regression, rows: slice | np.ndarray = slice(None)) -> Tally:
@@ -47,10 +44,13 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
         return
     named, usages = regression.question.effects, usages_of(regression.formula)
     cost = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
-    # The same maximum, by a shorter way.
-    options = replace(stages.options, sample=False, optimizer="newton")
-    if regression.response.trials is not None and not fit.mle.record.sandwich:
-        options = _OfTrials(**vars(options))
+    maximum = fit.mle.maximum
+    shortcuts = Shortcuts(
+        # Rows of trials vary with the columns that were dropped, which leaves the trials independent.
+        no_sandwich=regression.response.trials is not None and not fit.mle.record.sandwich,
+        one_start=regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
+    )
+    options = replace(stages.options, sample=False, optimizer="newton", shortcuts=shortcuts)
     stages, work = replace(stages, options=options, progress=Progress(), derivations=[]), 0
     for name in sorted(usages, key=lambda name: name not in named)[:_MOST_COLUMNS]:
         found, alone = (
@@ -69,7 +69,20 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
 def _fitted(regression: Regression, stages: Stages) -> Fitted:
     with interpreting():
         declaration = declare(regression.formula.text, regression)
-    return stages.fit(stages.read(declaration))
+    graph, options = stages.read(declaration), stages.options
+    if options.profile and options.shortcuts.one_start and not regression.question.effects:
+        # Of all the profiles, only those of this column's coefficients are wanted.
+        fit = replace(stages, options=replace(options, profile=False)).fit(graph)
+        if (intervals := fit.mle.intervals) and intervals.maximum.is_regular:
+            intervals.options = options
+            wanted = {
+                regression.coefficients[i] for own in regression.linear for i in np.delete(own.positions, own.constant)
+            }
+            with suppress(HigherPointError):
+                profiled = {e.label: intervals.of(e) for e in fit.mle.estimates if e.label in wanted}
+                record = fit.mle.record.adding(parameters=fit.mle.record.parameters | profiled)
+                return replace(fit, mle=replace(fit.mle, record=record))
+    return stages.fit(graph)
 
 
 def _alone(regression: Regression, name: str) -> Regression | None:

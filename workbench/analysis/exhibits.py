@@ -37,6 +37,7 @@ class Prominence(NamedTuple):
     """Of a model in its report."""
 
     leads: bool
+    is_pictured: bool
     is_scored: bool
     labels: set[str]  # whose priors can be dragged in another model
 
@@ -44,11 +45,14 @@ class Prominence(NamedTuple):
 def model_exhibits(fit: Fitted, record: ModelResult, stages: Stages, prominence: Prominence) -> ModelExhibits:
     faults, maximum, options = Faults(), fit.mle.maximum, stages.options
     attempt, is_scored = faults.attempt, prominence.is_scored
+    equations = tuple(attempt("the equations", lambda: _equations(fit)) or ())
+    if not prominence.is_pictured:
+        return ModelExhibits(equations=equations).adding(faults=tuple(faults.said) or None)
     most_priors = _MOST_PRIORS if prominence.leads else _MOST_OTHER_PRIORS * (len(prominence.labels) < _MOST_IN_ALL)
     by_bins, by_groups = attempt("the figures of fit", lambda: agreements(fit, options)) or ([], [])
     effects, scorer = attempt("the figures of effects", lambda: _effects(fit, is_scored)) or ([], None)
     return ModelExhibits(
-        equations=tuple(attempt("the equations", lambda: _equations(fit)) or ()),
+        equations=equations,
         curves=attempt("the likelihood's curves", lambda: parameter_curves(fit, options)) or (),
         effects=tuple(effects),
         discrimination=attempt("the ROC curve", lambda: discrimination(fit)),
@@ -66,11 +70,17 @@ def model_exhibits(fit: Fitted, record: ModelResult, stages: Stages, prominence:
         chances=attempt("each outcome's probability", lambda: maximum and chances(maximum)),
         live_priors=attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels))
         or None,
-        crude=attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages))) or None
-        if prominence.leads
-        else None,
-        tally=tally(fit.regression) if fit.regression and prominence.leads else None,
         faults=tuple(faults.said) or None,
+    )
+
+
+def with_crude(shown: ModelExhibits, fit: Fitted, stages: Stages) -> ModelExhibits:
+    faults = Faults()
+    crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages)))
+    return shown.adding(
+        crude=crude or None,
+        tally=fit.regression and tally(fit.regression),
+        faults=(*shown.faults, *faults.said) or None,
     )
 
 

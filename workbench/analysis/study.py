@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.exhibits import Prominence, characteristics, model_exhibits
+from workbench.analysis.exhibits import Prominence, characteristics, model_exhibits, with_crude
 from workbench.analysis.model import Stages
 from workbench.density.threads import numerics
 from workbench.diagnostics.columns import column_summaries
@@ -30,7 +30,7 @@ from workbench.quantities.saving import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.exhibits import Exhibits, ModelExhibits
 from workbench.results.fits import Origin, SavedFits
-from workbench.results.leaders import answering_models
+from workbench.results.leaders import answering_models, pictured_models
 from workbench.results.records import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.store import draws_file
 
@@ -143,19 +143,30 @@ class Analysis:
         if table is None:
             table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
         leaders, labels = [model.name for model in answering_models(self.results)], set[str]()
+        pictured = pictured_models(self.results)
         fits = sorted(self.fits, key=lambda fit: [*leaders, fit.name].index(fit.name))
         with numerics(), self.progress.stage("Drawing the report", len(fits)) as advance:
             for fit in fits:
                 record = self.results.model(fit.name)
-                prominence = Prominence(fit.name in leaders, record is self.results.calculated_model, labels)
+                prominence = Prominence(
+                    fit.name in leaders, fit.name in pictured, record is self.results.calculated_model, labels
+                )
                 models[fit.name] = model_exhibits(fit, record, self._stages, prominence)
                 labels |= {prior.label for prior in models[fit.name].live_priors}
                 advance(1)
-            work = partial(characteristics, fits[0], self.setting.table, self.setting.left_out) if fits else None
+        return Exhibits(columns=column_summaries(table), models=tuple(models.values()))
+
+    def for_a_paper(self, exhibits: Exhibits) -> Exhibits:
+        models, setting = list(exhibits.models), self.setting
+        leaders = answering_models(self.results)
+        fits = [self._fit(model.name) for model in leaders] or self.fits
+        with numerics(), self.progress.stage("Crude estimates, for export"):
+            for model, fit in zip(leaders, fits, strict=False):
+                index = self.results.position(model)
+                models[index] = with_crude(models[index], fit, self._stages)
+            work = partial(characteristics, fits[0], setting.table, setting.left_out) if fits else None
             described = work and Faults().attempt("the rows' characteristics", work)
-        return Exhibits(columns=column_summaries(table), models=tuple(models.values())).adding(
-            characteristics=described
-        )
+        return exhibits.adding(models=tuple(models), characteristics=described)
 
     def draws(self, name: str, wanted: Wanted) -> Any:
         from workbench.fitting.data_tree import as_data_tree

@@ -195,16 +195,18 @@ def predict(
     time: Time = None,
 ) -> None:
     """Print the new rows as CSV, with each one's predicted mean and its intervals."""
+    from workbench.cli.bars import Bars
     from workbench.prediction.columns import as_csv
     from workbench.run import load
     from workbench.tables import read_table
 
-    frame = load(folder).predict(
-        read_table(data, sheet, new_rows=True), model, study=study, fitted_data=fitted_data, time=time
-    )
+    with Bars().stage("Predicting"):
+        table = read_table(data, sheet, new_rows=True)
+        frame = load(folder).predict(table, model, study=study, fitted_data=fitted_data, time=time)
+        text = plain(as_csv(frame))
     for note in frame.attrs["notes"]:
         print(plain(note), file=sys.stderr)
-    sys.stdout.write(plain(as_csv(frame)))
+    sys.stdout.write(text)
 
 
 @app.command()

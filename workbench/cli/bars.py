@@ -1,7 +1,10 @@
 """Progress bars on standard error."""
 
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, repeat
 
 from rich import progress as rich
 from rich.console import Console
@@ -9,7 +12,7 @@ from rich.console import Console
 from workbench.plain import plain
 from workbench.progress import Progress
 
-_LONG = 100  # units of work, from which a log that has no bars gets a line
+_FIRST_WAITS, _LATER_WAIT = (3, 7, 10, 10), 30  # seconds
 
 
 class Bars(Progress):
@@ -19,15 +22,37 @@ class Bars(Progress):
     @contextmanager
     def stage(self, description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
         if not self.console.is_terminal:
-            if (total or 0) >= _LONG:
-                self.note(f"{description}…")
-            yield lambda done: None
+            with self._logged(description, total) as advance:
+                yield advance
             return
         text = rich.TextColumn("{task.description}", markup=False)
         columns = (rich.SpinnerColumn(), text, rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn())
         with rich.Progress(*columns, console=self.console, transient=True, redirect_stdout=False) as bars:
             task = bars.add_task(plain(description), total=total)
             yield lambda done: bars.advance(task, done)
+
+    @contextmanager
+    def _logged(self, description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        """A log has no bars, so a stage that goes on gets a line now and then."""
+        began, done, is_over = time.monotonic(), [0], threading.Event()
+
+        def report() -> None:
+            for wait in chain(_FIRST_WAITS, repeat(_LATER_WAIT)):
+                if is_over.wait(wait):
+                    return
+                share = f"{min(done[0] / total, 1):.0%} after " if total else ""
+                self.note(f"{description}: {share}{time.monotonic() - began:.0f} s…")
+
+        def advance(amount: int) -> None:
+            done[0] += amount
+
+        reporter = threading.Thread(target=report, daemon=True)
+        reporter.start()
+        try:
+            yield advance
+        finally:
+            is_over.set()
+            reporter.join()
 
     def note(self, text: str) -> None:
         self.console.print(plain(text), markup=False, emoji=False, highlight=False, soft_wrap=True, style="dim")

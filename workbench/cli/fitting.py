@@ -118,7 +118,7 @@ def _analyse(
 
     for note in said:
         bars.note(note)
-    run = Run(Analysis(declarations, setting, options, bars))
+    run = Run(Analysis(declarations, setting, options, bars), bars)
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")

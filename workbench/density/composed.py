@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.design import Design
+from workbench.density.expansion import MOST_COORDINATES, Expansion
 from workbench.density.expression import Expr
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Point, Quantity, Term, added
@@ -16,6 +17,8 @@ from workbench.density.term import Point, Quantity, Term, added
 type Source = tuple[Quantity, int]  # one of a quantity's values
 
 _MANY_POINTS = 100
+_MANY_ROWS = 1500
+_NEAR_ENOUGH = 0.005  # of the average's SD over the draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +122,24 @@ class Average:
         if x.ndim == 1:
             return np.array([self._at(x, 0).value])
         if len(x) < _MANY_POINTS:
-            return self.term.totals(x, self.shares)[:, None]
+            return self.totals(x)[:, None]
         if (key := hashlib.sha256(x.tobytes()).digest()) not in self._of_draws:
-            self._of_draws[key] = self.term.totals(x, self.shares)[:, None]
+            self._of_draws[key] = self._at_draws(x)[:, None]
         return self._of_draws[key]
+
+    def totals(self, points: Array) -> Array:
+        return self.term.totals(points, self.shares)
+
+    def _at_draws(self, points: Array) -> Array:
+        centre = points.mean(axis=0)
+        if self.term.length < _MANY_ROWS or len(centre) > MOST_COORDINATES:
+            return self.totals(points)
+        root = np.linalg.qr((points - centre) / np.sqrt(len(points)), mode="r").T
+        spread = np.linalg.norm(self._at(centre, 1).gradient @ root)
+        if not spread > 0 or not np.diag(root).all():
+            return self.totals(points)
+        found = Expansion(self, centre, root, _NEAR_ENOUGH * spread, is_quadratic=True).totals(points)
+        return found if np.isfinite(found).all() else self.totals(points)
 
     def jacobian(self, x: Array) -> Array:
         return self._at(x, 1).gradient[None]

@@ -24,6 +24,7 @@ from workbench.density.threads import cores, in_parallel
 
 CHUNK = 32_768  # values at a time: the temporaries stay in the cache
 _MANY_ROWS, _MANY_VALUES = 16_384, 200_000  # from which it pays to sort the rows by their branches
+_MOST_COPIED = 30_000_000  # cells of the designs, beyond which a sorted copy costs more than it saves
 
 type Partial = tuple[int, ...]  # the predictors by which to differentiate; () is the value
 
@@ -118,6 +119,9 @@ class RowTerm:
 
     @cached_property
     def _branches(self) -> list[tuple[Array, "RowTerm"]]:
+        cells = sum(block.matrix.size for design in self.designs for block in design.blocks)
+        if cells > _MOST_COPIED:
+            return []
         found = branches(self.expr, self.data, self.length)
         return [(rows, replace(self.take(rows), expr=expr)) for rows, expr in found]
 

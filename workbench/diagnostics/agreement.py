@@ -10,12 +10,12 @@ from workbench.density.model import Outcome
 from workbench.density.rowwise import RowTerm
 from workbench.fitting.fitted import Fitted
 from workbench.graph.predictive import Predictive
-from workbench.levels import equal_tails
+from workbench.levels import critical_z, equal_tails
 from workbench.options import Options
 from workbench.results.exhibits import Agreement
 
-_REPLICATES = 300
-_MOST_VALUES = 30_000_000  # drawn in all
+_REPLICATES, _FEWEST_REPLICATES = 300, 30
+_USUAL_VALUES, _MOST_VALUES = 900_000, 6_000_000  # drawn in all
 _MOST_BARS = 30
 _GROUPS = 10
 
@@ -28,7 +28,8 @@ def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agr
         return [], []
     rng = stream(options.seed, "predictive")
     centre = maximum.far if maximum else draws.points.mean(axis=0) if draws else model.start
-    count = _REPLICATES if model.likelihood.length * _REPLICATES <= _MOST_VALUES else 0
+    count = int(np.clip(_USUAL_VALUES // model.likelihood.length, _FEWEST_REPLICATES, _REPLICATES))
+    count *= model.likelihood.length * count <= _MOST_VALUES
     points = draws.points[rng.integers(len(draws.points), size=count)] if draws else np.tile(centre, (count, 1))
     by_bins, by_groups = [], []
     for position, (outcome, (term, weights)) in enumerate(zip(model.outcomes, model.likelihood.parts(), strict=False)):
@@ -70,7 +71,9 @@ def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agr
             expected = np.append(below, max(frequencies.sum() - sum(below), 0.0))
         else:
             at_centre = (
-                replicates(np.tile(centre, (count or 2, 1))) if maximum and (draws or not predicted) else predicted
+                replicates(np.tile(centre, (min(count, _USUAL_VALUES // term.length) or 2, 1)))
+                if maximum and (draws or not predicted)
+                else predicted
             )
             if not at_centre:
                 continue
@@ -129,4 +132,8 @@ def _by_groups(outcome: Outcome, means: Array, weights: Array, predicted: list[A
 def _ranges(replicates: list[Array], level: float) -> dict[str, Any]:
     if not replicates:
         return {}
+    if len(replicates) < _REPLICATES:  # too few for quantiles; but sums of so many rows are as good as normal
+        centre, reach = np.mean(replicates, axis=0), critical_z(level) * np.std(replicates, axis=0, ddof=1)
+        is_positive = np.min(replicates, axis=0) >= 0
+        return {"low": np.where(is_positive, np.maximum(centre - reach, 0), centre - reach), "high": centre + reach}
     return dict(zip(("low", "high"), np.quantile(replicates, equal_tails(level), axis=0), strict=True))

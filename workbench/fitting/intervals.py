@@ -39,7 +39,7 @@ class Intervals:
     def _sandwich(self, parameters: list[PointEstimate]) -> tuple[Sandwich, SandwichLead | None] | None:
         model = self.maximum.model
         has_enough = model.criterion.sums_rows or count_of_units(model) >= FEW_UNITS
-        is_wanted = self.is_robust_asked or (has_enough and self.options.chooses_sandwich)
+        is_wanted = self.is_robust_asked or (has_enough and not self.options.shortcuts.no_sandwich)
         if not is_wanted or (sandwich := sandwich_at(self.maximum)) is None:
             return None
         return sandwich, sandwich_lead(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)

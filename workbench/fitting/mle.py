@@ -88,7 +88,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
         search = gradient_descent if method == "gradient-descent" else None
     with progress.stage(f"{model.name}: maximum likelihood"):
         try:
-            maximum = maximise(model, options.seed, search)
+            maximum = maximise(model, options.seed, search, scatter=not options.shortcuts.one_start)
         except NoDerivativeError:
             latents = listing(variable.name for variable in model.latents)
             reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."

@@ -20,6 +20,7 @@ from workbench.posterior.frames import Frame
 from workbench.posterior.independence import independence_metropolis
 from workbench.posterior.marginal import GroupsIntegrated, marginal_metropolis
 from workbench.posterior.nuts import Effort, Settings, nuts
+from workbench.posterior.scoring import quick_to_score
 from workbench.posterior.transitions import Joint
 from workbench.posterior.whitening import whitened
 from workbench.progress import Progress
@@ -59,7 +60,12 @@ def sample(
         if options.sampler == "auto" and integrated:
             draws = marginal_metropolis(integrated, modes[0], options.draws)
         elif options.sampler == "auto" and len(modes) == 1 and not model.latents:
-            draws = independence_metropolis(model.posterior, modes[0], rng, options.draws)
+            draws = independence_metropolis(
+                quick_to_score(model.likelihood, model.prior + model.log_jacobian, modes[0]),
+                modes[0],
+                rng,
+                options.draws,
+            )
         if draws:
             return draws
     if not model.is_differentiable or not xla.is_usable():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product
+from itertools import accumulate, combinations, product
 from math import prod
 
 import numpy as np
@@ -66,7 +66,12 @@ class DesignMatrix:
         return [label for piece in self.pieces for label in piece.labels]
 
     def columns_of(self, pieces: Sequence[Piece]) -> Array:
-        return np.flatnonzero([piece in pieces for piece in self.pieces for _ in piece.labels])
+        return np.array(sorted(column for piece in set(pieces) for column in self._columns[piece]), int)
+
+    @cached_property
+    def _columns(self) -> dict[Piece, range]:
+        ends = accumulate(len(piece.labels) for piece in self.pieces)
+        return {piece: range(end - len(piece.labels), end) for piece, end in zip(self.pieces, ends, strict=True)}
 
     def free_of(self, variables: frozenset[Node]) -> list[tuple[int, int | None]]:
         """What it takes for the fit not to depend on these: pairs of columns to hold equal, with None for zero."""

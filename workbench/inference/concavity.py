@@ -1,6 +1,7 @@
 """Where a likelihood is known to be concave, and so whether one search is enough."""
 
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from workbench.inference.peaks import peaks_of
 _ROWS = 2000
 _PROBES = np.linspace(-12, 12, 25)[:, None]
 _CONVEX = 1e-9  # a second derivative that is positive beyond rounding
+_VERDICTS = WeakKeyDictionary[CompiledModel, bool]()
 
 
 def concave_axes(model: CompiledModel) -> Array:
@@ -31,8 +33,10 @@ def concave_axes(model: CompiledModel) -> Array:
 
 def has_one_maximum(model: CompiledModel) -> bool:
     """Whether each row is concave in one linear predictor, beside at most one parameter of spread: a GLM."""
-    terms = model.likelihood.thinned(_ROWS).row_terms
-    return model.is_concave or (bool(terms) and all(_is_glm(term, model) for term in terms))
+    if model not in _VERDICTS:
+        terms = [] if model.is_concave else model.likelihood.thinned(_ROWS).row_terms
+        _VERDICTS[model] = model.is_concave or (bool(terms) and all(_is_glm(term, model) for term in terms))
+    return _VERDICTS[model]
 
 
 def _is_glm(term: RowTerm, model: CompiledModel) -> bool:
@@ -46,9 +50,13 @@ def _is_glm(term: RowTerm, model: CompiledModel) -> bool:
 def _concave_predictors(term: RowTerm, x: Array) -> set[int]:
     def is_concave(index: int) -> bool:
         predictors = term.predictors(x)
-        predictors[index] = np.vstack(np.broadcast_arrays(_PROBES, _PROBES + predictors[index]))
-        (curvature,) = term.differentiate(predictors, ((index, index),))
-        return bool(np.any(curvature < 0) and not np.any(curvature > _CONVEX))
+        curvatures = list[Array]()
+        for probes in (_PROBES, _PROBES + predictors[index]):
+            predictors[index] = probes
+            curvatures += term.differentiate(predictors, ((index, index),))
+            if np.any(curvatures[-1] > _CONVEX):
+                return False
+        return any(np.any(own < 0) for own in curvatures)
 
     return set(filter(is_concave, term.expr.predictors))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import null_space, orth
 
 from workbench.arrays import Array
 from workbench.density.term import Objective, Point
@@ -14,6 +14,7 @@ from workbench.inference.search import LARGE
 from workbench.inference.secant import secant
 
 _NO_INFORMATION = 1e-20  # as a share of the largest on the diagonal
+_MANY_COORDINATES = 30
 _LEVEL = 1e-8  # a Newton decrement
 _FAR = 1.0  # a move of a bounded parameter on its unconstrained scale, which may be toward an edge
 
@@ -29,6 +30,21 @@ class _Subspace:
         return Point(z, value, gradient, self.axes.T @ hessian @ self.axes if order > 1 else hessian, precision)
 
 
+@dataclass(frozen=True, eq=False)
+class _Within:
+    """Where normals·x = 0, exactly: the slope across is steep, so that rounding in that direction would tell."""
+
+    objective: Objective
+    normals: Array  # orthonormal rows
+
+    def _projected(self, vector: Array) -> Array:
+        return np.asarray(vector - self.normals @ vector @ self.normals)
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        point = self.objective.evaluate(self._projected(x), 1)
+        return point._replace(gradient=self._projected(point.gradient))
+
+
 def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     """The supremum where gradients·x = 0, and the dimensions that this costs. None if it was not reached."""
     model, size = maximum.model, len(maximum.x)
@@ -37,7 +53,11 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
         return maximum.value, 0
     if (involved & model.bounded).any():  # a prior's bounds keep that coefficient from being simply zero
         return None
-    mixed = np.eye(size)[:, involved] @ null_space(gradients[:, involved] / np.linalg.norm(gradients, axis=1)[:, None])
+    normals = gradients / np.linalg.norm(gradients, axis=1)[:, None]
+    is_costly = not model.criterion.sums_rows or model.likelihood.length >= LARGE or size > _MANY_COORDINATES
+    if maximum.is_regular and is_costly and (found := _by_gradients(maximum, orth(normals.T).T)):
+        return found
+    mixed = np.eye(size)[:, involved] @ null_space(normals[:, involved])
     axes = np.hstack([np.eye(size)[:, ~involved], mixed])
     bounded = np.append(model.bounded[~involved], np.zeros(mixed.shape[1], bool))
     curvature, subspace = maximum.inner_curvature, _Subspace(maximum.objective, axes)
@@ -50,10 +70,6 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ curvature.information @ inside))
     lost = int((~whole.is_flat).sum() - (~reduced.is_flat).sum())
-    if maximum.is_regular and not (model.criterion.sums_rows and model.likelihood.length < LARGE):
-        end = secant(subspace, subspace.evaluate(guess, 1), reduced.covariance, bounded, _LEVEL)
-        if end and np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
-            return end.value, lost
     starts = [guess, model.start[:size] @ axes]
     starts.sort(key=lambda start: -np.nan_to_num(subspace.evaluate(start, 0).value, nan=-np.inf))
     for start in starts:
@@ -61,3 +77,14 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
         if optimum.level:
             return optimum.value, lost
     return None
+
+
+def _by_gradients(maximum: Maximum, normals: Array) -> tuple[float, int] | None:
+    """From the quadratic approximation's answer. Its covariance, given the constraint, keeps every step within it."""
+    across = np.linalg.qr((normals @ maximum.root).T)
+    shifts, bounded = maximum.root @ across.Q, maximum.model.bounded
+    guess = maximum.x - shifts @ np.linalg.solve(across.R.T, normals @ maximum.x)
+    guess = np.where(bounded, maximum.x, guess)
+    along = _Within(maximum.objective, normals)
+    end = secant(along, along.evaluate(guess, 1), maximum.covariance - shifts @ shifts.T, bounded, _LEVEL)
+    return (end.value, len(normals)) if end and np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR else None

@@ -112,7 +112,11 @@ def _influence(maximum: Maximum) -> Array:
         directions = directions @ stream(0, "influence").standard_normal((directions.shape[1], count))
     directions = np.pad(directions, ((0, len(x) - model.size), (0, 0)))
     blocks = model.likelihood.with_weights(None).along(x, directions)
-    measures = np.hstack([[(slopes**2).sum(axis=0), np.abs(bends.sum(axis=0))] for _, slopes, bends in blocks])
-    np.nan_to_num(measures, nan=_OVERFLOW, posinf=_OVERFLOW, copy=False)
-    averages = np.average(measures, axis=1, weights=maximum.remaining.weights)
-    return np.asarray((measures / np.maximum(averages, TINY)[:, None]).max(axis=0))
+    pulls, leverages = np.empty((2, model.likelihood.length))
+    for rows, slopes, bends in blocks:
+        own = slice(rows[0], rows[-1] + 1) if len(rows) else rows
+        pulls[own], leverages[own] = np.einsum("ij,ij->j", slopes, slopes), np.abs(bends.sum(axis=0))
+    for measure in (pulls, leverages):
+        np.fmin(measure, _OVERFLOW, out=measure)
+        measure /= max(np.average(measure, weights=maximum.remaining.weights), TINY)
+    return np.maximum(pulls, leverages, out=pulls)

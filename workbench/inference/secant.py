@@ -23,7 +23,8 @@ def secant(objective: Objective, first: Point, covariance: Array, bounded: Array
             break
         move, change = better.x - point.x, point.gradient - better.gradient
         if (bend := move @ change) > 0:
-            turn = np.eye(len(move)) - np.outer(move, change) / bend
-            covariance = turn @ covariance @ turn.T + np.outer(move, move) / bend
+            image = covariance @ change
+            half = np.outer(move, move * (1 + change @ image / bend) / 2 - image) / bend
+            covariance = covariance + half + half.T
         point = better
     return None

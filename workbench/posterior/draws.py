@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from workbench.arrays import Array
+from workbench.posterior.arviz import array_stats
 
 CHAINS = 4
 LENGTH = 1000  # of a chain
@@ -59,16 +59,6 @@ class Draws:
 def ess_and_rhat(chains: Array) -> tuple[Array, Array]:
     by_quantity = np.moveaxis(chains, -1, 0)
     return np.asarray(array_stats.ess(by_quantity)), np.asarray(array_stats.rhat(by_quantity))
-
-
-def smoothed(log_ratios: Array) -> tuple[Array, float]:
-    """Pareto-smoothed log weights that sum to one, and their tail index k."""
-    finite = np.maximum(log_ratios, log_ratios.max() - 700)
-    try:
-        log_weights, k = array_stats.psislw(-finite)
-    except ValueError:  # no tail to fit: the largest ratios are all alike
-        return finite - np.logaddexp.reduce(finite), 0.0
-    return log_weights, float(k)
 
 
 def efficiency(log_weights: Array) -> float:

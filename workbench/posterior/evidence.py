@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.special import expit, logsumexp
 
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.model import CompiledModel
 from workbench.density.term import Point, added
+from workbench.posterior.arviz import array_stats
 from workbench.posterior.draws import Draws, efficiency
 from workbench.posterior.independence import weights_are_sound
 from workbench.posterior.modes import regular_mode

@@ -9,8 +9,10 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.term import Point
-from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, efficiency, smoothed
+from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, efficiency
+from workbench.posterior.pareto import smoothed
 from workbench.posterior.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
+from workbench.posterior.scoring import Expanded
 
 METHOD = "independence Metropolis"
 _LEAST_EFFICIENCY = 0.1
@@ -22,9 +24,11 @@ def independence_metropolis(
     posterior: Scored, mode: Point, rng: np.random.Generator, wanted: int | None = None, costly: bool = False
 ) -> Draws | None:
     """It is judged on chains of the usual length, however few draws are wanted."""
-    rows = posterior.length if isinstance(posterior, Density) else 0
-    costly |= isinstance(posterior, Density) and (rows > _COSTLY or not posterior.row_terms)
-    proposal, expected = adapted(posterior, first := Proposal.at_mode(mode), rng, costly)
+    first = Proposal.at_mode(mode)
+    scored = posterior.series.exact if isinstance(posterior, Expanded) else posterior
+    rows = scored.length if isinstance(scored, Density) else 0
+    costly |= isinstance(scored, Density) and (rows > _COSTLY or not scored.row_terms)
+    proposal, expected = adapted(posterior, first, rng, costly)
     if expected < _LEAST_EFFICIENCY:
         return None
     thinning = int(np.ceil(0.7 / expected if costly else 4 / expected))

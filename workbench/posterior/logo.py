@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from workbench.arrays import Array
-from workbench.posterior.draws import Draws, smoothed
+from workbench.posterior.draws import Draws
 from workbench.posterior.loo import HIGH_K, standard_error
 from workbench.posterior.marginal import GroupsIntegrated
+from workbench.posterior.pareto import smoothed
 from workbench.posterior.redraw import Without, may_redraw, redrawn
 
 _STEADY = 0.15  # the SD of log ratios that need no smoothing

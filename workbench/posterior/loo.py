@@ -1,4 +1,4 @@
-"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, with ArviZ's smoothing."""
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,9 +8,12 @@ import numpy as np
 from workbench.arrays import Array, stream
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
-from workbench.posterior.draws import Draws, smoothed
+from workbench.density.term import Term
+from workbench.density.threads import in_parallel
+from workbench.posterior.draws import Draws
 from workbench.posterior.evidence import evidence_by_importance
 from workbench.posterior.marginal import GroupsIntegrated
+from workbench.posterior.pareto import smoothed, smoothed_rows
 from workbench.posterior.redraw import Without, may_redraw, redrawn
 
 HIGH_K = 0.7
@@ -21,7 +24,8 @@ _MOST_REFITS = 20
 _FINE_NODES = {1: 9, 2: 6, 3: 4}  # by the number of latents that are tied together
 _MOST_INTEGRATED = 100_000  # rows × nodes
 _CELLS = 10_000_000
-_BLOCK = 250  # rows at a time: draws × rows would not fit in memory
+_FEWEST_DRAWS, _MOST_PASSED = 500, 50_000_000  # the latter in rows × draws
+_BLOCK = 40  # rows at a time, so that draws × rows stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +47,11 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
     rows = np.arange(count)
     if count > ALL_ROWS_UP_TO:
         rows = np.sort(stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False, shuffle=False))
+        if likelihood.partial:  # where a row's term takes a pass over all; and among so many, each matters little
+            points = points[:: max(1, min(len(points) // _FEWEST_DRAWS, count * len(points) // _MOST_PASSED))]
     mean = model.outcomes[0].mean if len(likelihood.terms) == len(model.outcomes) == 1 and len(rows) == count else None
 
-    elpd, ks, predictions = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
-    step = _BLOCK if likelihood.row_terms else len(rows)
-    parts = min(max(16, count * len(points) // _CELLS), len(points))
-    known: dict[bytes, tuple[Array, float]] = {}
-    for start in range(0, len(rows), step):
-        block = rows[start : start + step]
-        if likelihood.row_terms:
-            logliks = likelihood.take(block).rows(points).T
-        else:
-            logliks = np.hstack([likelihood.rows(some)[:, block].T for some in np.array_split(points, parts)])
-        means = mean.take(block).rows(points).T if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
-        for i, loglik in enumerate(np.ascontiguousarray(logliks)):
-            key = loglik.tobytes()  # equal rows are smoothed once
-            log_weights, ks[start + i] = known.get(key) or smoothed(-loglik)
-            if len(known) < 200:
-                known[key] = log_weights, ks[start + i]
-            elpd[start + i] = _log_sum(log_weights + loglik)
-            predictions[start + i] = np.nan if means is None else np.exp(log_weights) @ means[i]
-
+    elpd, ks, predictions = _by_importance(model, rows, points, mean)
     if integrated:
         _integrate_own_groups(integrated, points, rows, elpd, ks, predictions)
     high = np.flatnonzero(~(ks < HIGH_K))
@@ -97,6 +85,24 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
     )
 
 
+def _by_importance(model: CompiledModel, rows: Array, points: Array, mean: Term | None) -> Array:
+    """Each row's log predictive density, its Pareto k and, of a binary outcome, its risk from the other rows."""
+    likelihood, whole = model.likelihood, None
+    if not likelihood.row_terms:
+        parts = min(max(16, likelihood.length * len(points) // _CELLS), len(points))
+        whole = np.hstack([likelihood.rows(some)[:, rows].T for some in np.array_split(points, parts)])
+    risks = mean if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
+
+    def of_block(start: int) -> Array:
+        block = slice(start, start + _BLOCK)
+        logliks = np.ascontiguousarray(likelihood.take(rows[block]).rows(points).T if whole is None else whole[block])
+        log_weights, ks = smoothed_rows(-logliks)
+        means = np.vecdot(np.exp(log_weights), risks.take(rows[block]).rows(points).T) if risks else np.nan * ks
+        return np.array([_log_sum(log_weights + logliks), ks, means])
+
+    return np.hstack(list(in_parallel(of_block, range(0, len(rows), _BLOCK))))
+
+
 def _integrate_own_groups(
     target: GroupsIntegrated, points: Array, rows: Array, elpd: Array, ks: Array, predictions: Array
 ) -> None:
@@ -121,8 +127,9 @@ def standard_error(pointwise: Array, frequencies: Array) -> float:
     return float(np.sqrt(frequencies @ (pointwise - np.average(pointwise, weights=frequencies)) ** 2))
 
 
-def _log_sum(logs: Array) -> float:
-    return float(logs.max() + np.log(np.exp(logs - logs.max()).sum()))
+def _log_sum(logs: Array) -> Array:
+    top = logs.max(axis=-1)
+    return np.asarray(top + np.log(np.exp(logs - top[..., None]).sum(axis=-1)))
 
 
 def _refits(model: CompiledModel, start: Array, rows: Array, seed: int) -> Array:

@@ -1,9 +1,13 @@
 """The posterior's modes on the unconstrained scale, which guide both samplers."""
 
+from functools import reduce
+
 import numpy as np
 
 from workbench.arrays import Array
+from workbench.density.calculus import derivative
 from workbench.density.model import CompiledModel
+from workbench.density.rowwise import RowTerm, partials_to
 from workbench.density.term import Objective, Point
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.curvature import Curvature
@@ -12,6 +16,7 @@ from workbench.inference.objectives import Sum
 from workbench.inference.starts import prior_spread, scattered
 
 _STARTS = 12
+_MANY_ROWS = 5000
 _NEGLIGIBLE = np.log(1e-4)  # a mode's mass, beside that of the largest
 
 
@@ -30,18 +35,57 @@ def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Gen
     start = model.start[: model.size]
     first = regular_mode(objective, start if hint is None else hint, model.bounded)
     found = [first] if first else []
-    # In a large regression, no prior that allows one mode in the data makes room for a second.
-    if not first or not (model.latents or (has_one_maximum(model) and model.likelihood.length > 5000)):
-        spread = prior_spread(model)
-        starts = [start, *(scattered(objective, start, spread * (1 + i % 2), rng) for i in range(_STARTS))]
+    if not first or not (model.latents or _has_one_mode(model)):
+        spread, rough = prior_spread(model), _on_a_subsample(model) if first else None
+        starts = [start, *(scattered(rough or objective, start, spread * (1 + i % 2), rng) for i in range(_STARTS))]
         starts += [-first.x * ~model.bounded + first.x * model.bounded] if first else []
+        if first and rough:
+            starts = _leading_elsewhere(rough, first.x, starts, model.bounded)
         found += filter(
             None, (regular_mode(objective, x, model.bounded) for x in starts[: 2 if model.latents else None])
         )
     masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).root)[1] for mode in found]
     distinct: list[Point] = []
     for i in np.argsort(-np.round(masses, 4), kind="stable"):
-        apart = all((gap := found[i].x - mode.x) @ -mode.hessian @ gap > 0.01 for mode in distinct)
-        if apart and masses[i] > max(masses) + _NEGLIGIBLE:
+        if _is_apart(found[i], distinct) and masses[i] > max(masses) + _NEGLIGIBLE:
             distinct.append(found[i])
     return distinct
+
+
+def _is_apart(mode: Point, others: list[Point]) -> bool:
+    return all((gap := mode.x - other.x) @ -other.hessian @ gap > 0.01 for other in others)
+
+
+def _has_one_mode(model: CompiledModel) -> bool:
+    """A GLM's likelihood is concave, and so is a normal prior. With many rows, no prior makes room for a second."""
+    terms = model.prior.row_terms
+    is_normal = bool(terms) and not model.bounded.any() and all(map(_is_quadratic, terms))
+    return (is_normal or model.likelihood.length > _MANY_ROWS) and has_one_maximum(model)
+
+
+def _is_quadratic(term: RowTerm) -> bool:
+    pairs = (partial for partial in partials_to(term.expr, 2) if len(partial) == 2)
+    return not any(reduce(derivative, pair, term.expr).predictors for pair in pairs)
+
+
+def _on_a_subsample(model: CompiledModel) -> Objective | None:
+    """With its rows weighted up, so that the prior has no more say than it has against them all."""
+    whole = model.likelihood
+    if whole.length < 2 * _MANY_ROWS or not whole.row_terms or model.latents or not model.criterion.sums_rows:
+        return None
+    part = whole.thinned(max(_MANY_ROWS, 50 * model.size, whole.length // 60))
+    return (
+        part.with_weights(part.frequencies * whole.total_weight / part.total_weight) + model.prior + model.log_jacobian
+    )
+
+
+def _leading_elsewhere(rough: Objective, known: Array, starts: list[Array], bounded: Array) -> list[Array]:
+    """The subsample's other modes, each once; and the starts from which it finds none."""
+    modes, found = list(filter(None, [regular_mode(rough, known, bounded)])), []
+    for start in starts:
+        if (mode := regular_mode(rough, start, bounded)) is None:
+            found.append(start)
+        elif _is_apart(mode, modes):
+            modes.append(mode)
+            found.append(mode.x)
+    return found

@@ -2,9 +2,9 @@
 prior or the likelihood is raised to a power near one."""
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from workbench.arrays import Array
+from workbench.posterior.arviz import array_stats
 
 _POWERS = (0.99, 1.01)
 

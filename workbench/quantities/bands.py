@@ -8,11 +8,12 @@ from workbench.arrays import Array
 from workbench.density.model import Range
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Term
+from workbench.density.threads import in_parallel
 from workbench.inference.estimates import within
 from workbench.inference.uncertainty import Uncertainty
 from workbench.levels import equal_tails
 
-_CELLS = 4_000_000  # rows × draws at a time
+_CELLS = 500_000  # rows × draws at a time
 
 
 def wald_band(
@@ -36,8 +37,18 @@ def wald_band(
 
 def posterior_band(term_on: Callable[[slice], Term], count: int, points: Array, level: float) -> Array:
     """The means and the two ends. `term_on` gives the target on some of the rows."""
-    step, found = max(1, _CELLS // len(points)), np.empty((3, count))
-    for rows in (slice(start, start + step) for start in range(0, count, step)):
-        values = np.ascontiguousarray(term_on(rows).rows(points).T)
-        found[:, rows] = values.mean(axis=1), *np.quantile(values, equal_tails(level), axis=1)
-    return found
+    step, places = max(1, _CELLS // len(points)), np.multiply(equal_tails(level), len(points) - 1)
+    below, shares = places.astype(int), places % 1
+
+    def of_rows(term: Term) -> Array:
+        # A whole sort is several times as quick as np.quantile's partial ones.
+        values = np.array(term.rows(points).T, order="C")
+        values.sort()
+        low, high = values[:, below], values[:, np.minimum(below + 1, len(points) - 1)]
+        ends = np.where(np.isnan(values[:, -1:]), np.nan, np.where(low == high, low, low + shares * (high - low)))
+        return np.vstack([values.mean(axis=1), ends.T])
+
+    slices = [slice(start, start + step) for start in range(0, count, step)]
+    if count and not isinstance(term_on(slices[0]), RowTerm):  # a graph is not for two threads at once
+        return np.hstack([of_rows(term_on(rows)) for rows in slices])
+    return np.hstack([np.empty((3, 0)), *in_parallel(of_rows, list(map(term_on, slices)))])

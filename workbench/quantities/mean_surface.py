@@ -1,7 +1,7 @@
 """What each predictor does to the outcome itself: curves of the mean, and average risk differences and ratios."""
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from math import isqrt
 from typing import Any
 
@@ -27,6 +27,7 @@ _AVERAGED_ROWS = 200_000
 _COST_OF_GROUPS = 16  # of a row whose mean is averaged over new groups, beside a plain one
 _MOST_PREDICTORS = 24
 _MOST_LEVELS = 12
+_MANY_PARAMETERS, _THINNING = 100, 4
 _MOST_CELLS = 20_000_000  # rows × draws
 
 
@@ -82,31 +83,31 @@ def curves_of(surface: MeanSurface) -> list[EffectCurve]:
 
 def risks_of(surface: MeanSurface) -> list[RiskEffect]:
     """Everyone's risk with the predictor changed, against everyone's without, averaged over the observations."""
-    found = []
+    found, as_observed = [], cache(lambda: _average_risk(surface, {}))
     for item in surface.shown:
         column = surface.frame[item.name]
         if item.labels:
             changes = {
                 f"{label} against {item.labels[0]}": v for label, v in zip(item.labels, item.values, strict=True)
             }
-            base = changes.pop(next(iter(changes)))
+            before = _average_risk(surface, {item.name: changes.pop(next(iter(changes)))})
         else:
             step = round_step(mean_and_sd(column.to_numpy(float), surface.weights)[1])
-            base, changes = column, {f"up by {step:g}": column.astype(float) + step}
-        before = _average_risk(surface, item.name, base)
+            before, changes = as_observed(), {f"up by {step:g}": column.astype(float) + step}
         for change, values in changes.items():
             difference = ratio = Measure(estimate=None, interval=None)
-            if before and (after := _average_risk(surface, item.name, values)):
+            if before and (after := _average_risk(surface, {item.name: values})):
                 pair = difference_and_ratio(after, before, "difference", "ratio")
                 difference, ratio = (_summarised(surface, variable) for variable in pair)
             found.append(RiskEffect(predictor=item.name, change=change, difference=difference, ratio=ratio))
     return found
 
 
-def _average_risk(surface: MeanSurface, name: str, values: Any) -> Variable | None:
+def _average_risk(surface: MeanSurface, changes: dict[str, Any]) -> Variable | None:
     """None where the changed rows leave the formula's domain."""
     frame, targets = surface.frame.copy(deep=False), surface.targets
-    frame[name] = values
+    for name, values in changes.items():
+        frame[name] = values
     with suppress(InputError):
         mean = averaged(
             surface.fit.model, surface.regression, targets.means_over_new_groups(targets.on(frame))[None], surface.sizes
@@ -118,7 +119,8 @@ def _average_risk(surface: MeanSurface, name: str, values: Any) -> Variable | No
 def _summarised(surface: MeanSurface, variable: Variable) -> Measure:
     estimate, points = surface.intervals.of_variable(variable, profiled=False), surface.points
     is_sampled = points is not None and len(points) * len(surface.frame) * surface.cost <= _MOST_CELLS
-    draws = variable.values.rows(points)[:, 0] if points is not None and is_sampled else None
+    step = _THINNING if surface.fit.model.size > _MANY_PARAMETERS else 1
+    draws = variable.values.rows(points[::step])[:, 0] if points is not None and is_sampled else None
     ends = estimate.robust if "robust" in estimate.model_fields_set else estimate.adjusted or estimate.wald
     return effect(None if estimate.se is None else estimate.estimate, ends, draws, surface.level)
 

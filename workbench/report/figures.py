@@ -13,6 +13,7 @@ from workbench.report.differences import differences
 from workbench.report.estimate_figures import MOST_STRIPS, Bar, interval_strip
 from workbench.report.lexicon import Lexicon
 from workbench.results.exhibits import Exhibits, ModelExhibits
+from workbench.results.leaders import pictured_models
 from workbench.results.records import ModelResult, Results
 
 _MOST_CURVES = 48
@@ -36,10 +37,13 @@ def _drawings(results: Results, exhibits: Exhibits) -> Iterator[Drawing]:
     if len(results.models) > 1 or not results.models[0].regression:
         yield "forest", partial(estimate_figures.forest, results)
     shifts, leaders = differences(results), {model.name for model in answering(results)}
+    pictured = pictured_models(results)
     for model, shown in zip(results.models, exhibits.models, strict=True):
+        if model.name not in pictured:
+            continue
         if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
             yield "shifts", partial(estimate_figures.shifts, model.name, own)
-        yield from _of_model(model, shown, len(results.models), model.name in leaders)
+        yield from _of_model(model, shown, len(pictured), model.name in leaders)
 
 
 def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: bool) -> Iterator[Drawing]:

@@ -30,6 +30,7 @@ from workbench.report.model_labels import model_key
 from workbench.report.numbers import fixed, level_text
 from workbench.report.wording import Style, worded, worded_exhibits
 from workbench.results.exhibits import Exhibits
+from workbench.results.leaders import pictured_models
 from workbench.results.records import Results
 from workbench.results.regression import Score
 from workbench.words import natural_order
@@ -109,6 +110,7 @@ def render(saved: Results, saved_exhibits: Exhibits) -> str:
             scales=scale_notes(results),
             model_key=model_key(results),
             refit_notes=prediction_tables.refit_notes(results),
+            pictured=len(pictured_models(results)),
             scored=scored,
             calculated=results.calculated_model,
             share_of_events=regression_tables.SHARE_OF_EVENTS,

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from workbench.results.records import ModelResult, Results
 
+MOST_PICTURED = 10
+
 
 def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
     """Best first; where AIC ties, in the order declared."""
@@ -31,7 +33,7 @@ def leading_models(results: Results) -> list[ModelResult]:
 def best_with(results: Results, has: Callable[[ModelResult], object]) -> list[ModelResult]:
     """For each outcome, the leading model if it has that, and else the best of those that do."""
     found: dict[str, ModelResult] = {}
-    by_fit = sorted(results.models, key=lambda model: math.inf if model.mle.aic is None else round(model.mle.aic, 6))
+    by_fit = sorted(results.models, key=_by_fit)
     for model in filter(has, (*leading_models(results), *by_fit)):
         found.setdefault(_outcome(model), model)
     return list(found.values())
@@ -56,3 +58,16 @@ def _leader(ranked: list[ModelResult]) -> ModelResult:
     return next(
         (m for m in close if m.mle.derived.keys() - m.asides or (m.regression and m.regression.terms)), close[0]
     )
+
+
+def pictured_models(results: Results) -> set[str]:
+    """Those that have figures of their own: of very many, the leaders and the best by AIC."""
+    by_fit = sorted(results.models, key=_by_fit)
+    return {
+        model.name
+        for model in (*by_fit[:MOST_PICTURED], *answering_models(results), *filter(None, [results.calculated_model]))
+    }
+
+
+def _by_fit(model: ModelResult) -> float:
+    return math.inf if model.mle.aic is None else round(model.mle.aic, 6)

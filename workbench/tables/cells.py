@@ -14,6 +14,8 @@ from workbench.tables.spelling import ANY_NUMBER, CURRENCY, MISSING, NUMBER, SUR
 from workbench.words import listing
 
 MOST_NUMERALS = 20  # distinct numbers held as text, beyond which they are hardly labels
+_PLAIN = r"-?[0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?"
+_GLANCE = 30  # spellings
 _TRUTHS = ("yes", "no", "true", "false")
 
 
@@ -27,6 +29,7 @@ class Cells:
     is_number: pd.Series  # of each spelling
     markers: Spelt | None
     where: Where
+    is_plain: bool = False  # numbers as a program writes them, which need no tidying
     notes: list[Note] = field(default_factory=list)
 
     @classmethod
@@ -34,6 +37,11 @@ class Cells:
         """With `held_as_text`, the source has its own way to leave a cell out, so NA may be a label."""
         codes, distinct = pd.factorize(text)
         raw = pd.Series(distinct, dtype="str")
+        if not held_as_text and _all_match(raw[~(missing := raw.isin(MISSING))], _PLAIN) and not missing.all():
+            spellings = raw[~missing].reset_index(drop=True)
+            kept = np.append(np.where(missing, -1, np.cumsum(~missing) - 1), -1)
+            markers = _markers(codes, raw.where(missing & (raw != ""))) if missing.any() else None
+            return cls(name, kept[codes], spellings, pd.Series(True, spellings.index), markers, where, True)
         tidy = raw.str.replace("[\\s\u00a0\u202f\u2009\u200b]+", " ", regex=True).str.strip()
         plain = _without_signs(tidy)
         is_number, missing = plain.str.fullmatch(ANY_NUMBER), tidy.isin(MISSING)
@@ -76,7 +84,7 @@ class Cells:
         """The decimal marks under which every cell is a number."""
         if not self.is_number.all():
             return []
-        return [mark for mark, pattern in NUMBER.items() if self.spellings.str.fullmatch(pattern).all()]
+        return [mark for mark in NUMBER if (self.is_plain and mark == ".") or _all_match(self.spellings, NUMBER[mark])]
 
     def amounts(self, file_mark: str | None) -> Array:
         """Each row's number, or NaN, whatever else the column holds."""
@@ -150,7 +158,9 @@ class Cells:
 
     def _doubt_of_length(self) -> Doubt | None:
         """Up to 18 digits fit an integer, in a column of nothing else."""
-        if not self.marks or not (long := self.spellings.str.fullmatch(r"[+-]?\d{16,}")).any():
+        if not self.marks or not self.spellings.str.len().max() >= 16:
+            return None
+        if not (long := self.spellings.str.fullmatch(r"[+-]?\d{16,}")).any():
             return None
         if self.spellings.str.fullmatch(r"-?(?:0|[1-9]\d{0,17})").all():
             return None
@@ -161,7 +171,7 @@ class Cells:
         )
 
     def _numbers(self, mark: str) -> Column:
-        plain = unmarked(self.spellings, mark)
+        plain = self.spellings if self.is_plain and mark == "." else unmarked(self.spellings, mark)
         values = floats(plain)
         if (changed := plain != self.spellings).any():
             self._note(f"numbers such as {self._first(changed)[0]} were read as {values[changed].iloc[0]:.15g}.")
@@ -169,7 +179,7 @@ class Cells:
             self._note(f"codes such as {self._first(padded)[0]} were read as numbers.", of_numbers=True)
         digits = plain.str.removesuffix(SURE_DECIMALS).str.removeprefix("+")
         is_complete = (self.codes >= 0).all()
-        if digits.str.fullmatch(r"-?\d{1,18}").all() and (is_complete or values.abs().max() >= 1e15):
+        if _all_match(digits, r"-?\d{1,18}") and (is_complete or values.abs().max() >= 1e15):
             numbers = self._spread(digits.astype("int64[pyarrow]").astype("Int64"))
             return self._column(numbers.astype("int64") if is_complete else numbers, digits=Spelt(self.codes, digits))
         return self._column(self._spread(values).astype(float), digits=Spelt(self.codes, digits))
@@ -197,6 +207,11 @@ class Cells:
 def numbers_as_text(name: str, example: str, is_plain: bool) -> Doubt:
     fix = f"write as.numeric({written(name)}), or store" if is_plain else "store"
     return Doubt(f"{name} holds numbers as text, such as {example!r}. If they are amounts, {fix} them as numbers.")
+
+
+def _all_match(text: pd.Series, pattern: str) -> bool:
+    """A glance at the first few rules most columns out."""
+    return all(part.str.fullmatch(pattern).all() for part in (text.iloc[:_GLANCE], text.iloc[_GLANCE:]) if len(part))
 
 
 def _without_signs(text: pd.Series) -> pd.Series:

@@ -8,6 +8,7 @@ from statistics import median_high
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from workbench.errors import InputError
 from workbench.tables.assembly import Contents
@@ -119,7 +120,10 @@ def _collected(body: Iterator[Row], width: int, source: str) -> tuple[pd.DataFra
             if len(cells) != width:
                 short += [number] * (len(cells) < width and filled(cells) > 1)
                 cells[:] = (cells + [""] * width)[:width]
-        parts.append(pd.DataFrame([cells for _, cells in batch], index=[number for number, _ in batch], dtype="str"))
+        flat = pd.array(
+            pa.array(list(chain.from_iterable(cells for _, cells in batch)), pa.large_string()), dtype="str"
+        )
+        parts.append(pd.DataFrame({i: flat[i::width] for i in range(width)}, [number for number, _ in batch]))
     return pd.concat(parts), short
 
 
