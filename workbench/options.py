@@ -16,7 +16,7 @@ class Shortcuts(NamedTuple):
     """For a side fit, where the main one has already settled the matter. They are no user's option."""
 
     no_sandwich: bool = False  # unless it is asked for
-    one_start: bool = False
+    no_scan: bool = False  # of the priors' range; there are still several starts
 
 
 _NO_SHORTCUTS = Shortcuts()

@@ -27,7 +27,7 @@ _MOST_COLUMNS = 20
 _MOST_WORK = 3_000_000  # rows × models, beyond those of the named effects
 _COST_OF_GROUPS = 100
 _MOST_LEVELS = 25
-_MANY_ROWS = 5000
+_MANY_ROWS = 500
 
 
 def tally(regression: Regression, rows: slice | np.ndarray = slice(None)) -> Tally:
@@ -48,7 +48,7 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
     shortcuts = Shortcuts(
         # Rows of trials vary with the columns that were dropped, which leaves the trials independent.
         no_sandwich=regression.response.trials is not None and not fit.mle.record.sandwich,
-        one_start=regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
+        no_scan=regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
     )
     options = replace(stages.options, sample=False, optimizer="newton", shortcuts=shortcuts)
     stages, work = replace(stages, options=options, progress=Progress(), derivations=[]), 0
@@ -70,7 +70,7 @@ def _fitted(regression: Regression, stages: Stages) -> Fitted:
     with interpreting():
         declaration = declare(regression.formula.text, regression)
     graph, options = stages.read(declaration), stages.options
-    if options.profile and options.shortcuts.one_start and not regression.question.effects:
+    if options.profile and options.shortcuts.no_scan and not regression.question.effects:
         # Of all the profiles, only those of this column's coefficients are wanted.
         fit = replace(stages, options=replace(options, profile=False)).fit(graph)
         if (intervals := fit.mle.intervals) and intervals.maximum.is_regular:

@@ -14,7 +14,7 @@ from workbench.levels import critical_z, equal_tails
 from workbench.options import Options
 from workbench.results.exhibits import Agreement
 
-_REPLICATES, _FEWEST_REPLICATES = 300, 30
+_REPLICATES, _ENOUGH_FOR_QUANTILES, _FEWEST_REPLICATES = 300, 100, 30
 _USUAL_VALUES, _MOST_VALUES = 900_000, 6_000_000  # drawn in all
 _MOST_BARS = 30
 _GROUPS = 10
@@ -132,7 +132,7 @@ def _by_groups(outcome: Outcome, means: Array, weights: Array, predicted: list[A
 def _ranges(replicates: list[Array], level: float) -> dict[str, Any]:
     if not replicates:
         return {}
-    if len(replicates) < _REPLICATES:  # too few for quantiles; but sums of so many rows are as good as normal
+    if len(replicates) < _ENOUGH_FOR_QUANTILES:  # too few for quantiles; but sums of so many rows are as good as normal
         centre, reach = np.mean(replicates, axis=0), critical_z(level) * np.std(replicates, axis=0, ddof=1)
         is_positive = np.min(replicates, axis=0) >= 0
         return {"low": np.where(is_positive, np.maximum(centre - reach, 0), centre - reach), "high": centre + reach}

@@ -32,6 +32,7 @@ from workbench.words import listing
 
 _OWN_METHODS = ("newton", "gradient-descent")
 _SEARCHING_LEVEL = 0.95
+_MANY_CELLS = 2_000_000
 _MOST_SEARCHED = 30  # parameters
 _WRONG_DERIVATIVES = (
     "The derivatives of this graph disagree with differences of its own values, so no maximum can be certified. "
@@ -81,14 +82,15 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
         if not passes_audit_at_start(graph):
             raise QuickPathError
         return MleFit(_without_figures(*model.obstacle))
-    is_large = model.likelihood.length >= LARGE and bool(model.likelihood.row_terms or model.likelihood.partial)
+    is_large = model.likelihood.length >= LARGE or model.likelihood.length * model.size >= _MANY_CELLS
+    is_large &= bool(model.likelihood.row_terms or model.likelihood.partial)
     method = canonical_optimizer(options.optimizer or ("newton" if is_large else "L-BFGS-B"))
     search: Optimiser | None = partial(find_map, method=method, seed=options.seed)
     if method in _OWN_METHODS:
         search = gradient_descent if method == "gradient-descent" else None
     with progress.stage(f"{model.name}: maximum likelihood"):
         try:
-            maximum = maximise(model, options.seed, search, scatter=not options.shortcuts.one_start)
+            maximum = maximise(model, options.seed, search, scan=not options.shortcuts.no_scan)
         except NoDerivativeError:
             latents = listing(variable.name for variable in model.latents)
             reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."

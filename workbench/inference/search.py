@@ -38,7 +38,12 @@ _NEAR_SUPREMUM = 0.1  # in log-likelihood
 
 
 def maximise(
-    model: CompiledModel, seed: int, search: Optimiser | None = None, start: Array | None = None, scatter: bool = True
+    model: CompiledModel,
+    seed: int,
+    search: Optimiser | None = None,
+    start: Array | None = None,
+    scatter: bool = True,
+    scan: bool = True,
 ) -> Maximum:
     """`search` goes first if there is one. Newton always has the last word, since only it can certify a point."""
     objective, rng = model.objective(), stream(seed, "starts")
@@ -55,7 +60,7 @@ def maximise(
     if scatter and len(start):
         if not ((is_simple or is_costly) and searches.found[-1].certified):
             searches.scatter_about(start, rng)
-        if not is_costly and not (is_simple and model.likelihood.length >= LARGE):
+        if scan and not is_costly and not (is_simple and model.likelihood.length >= LARGE):
             searches.scan(rng)
     return _refined(searches.best)
 

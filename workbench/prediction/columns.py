@@ -74,17 +74,27 @@ def _cell(value: object) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return repr(float(value)).removesuffix(".0")
+        return _number(float(value))
     # A spreadsheet runs text that starts like this, and takes a leading apostrophe to mean "just text".
     is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@", "＝"))
     return f"'{value}" if is_risky else str(value)
+
+
+def _cells(column: pd.Series) -> list[str]:
+    if column.dtype == float:
+        return [_number(value) if value == value else "" for value in column.tolist()]
+    return list(map(str if column.dtype == int else _cell, column.tolist()))
+
+
+def _number(value: float) -> str:
+    return repr(value).removesuffix(".0")
 
 
 def as_csv(frame: pd.DataFrame) -> str:
     text = io.StringIO()
     plain, quoting = csv.writer(text, lineterminator="\n"), csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
     # Text is quoted where it holds any separator that a spreadsheet might split on, and so start a cell from.
-    for row in (frame.columns, *frame.itertuples(index=False)):
-        cells = [_cell(value) for value in row]
-        (quoting if any(";" in cell or "\t" in cell for cell in cells) else plain).writerow(cells)
+    columns = [[_cell(name), *_cells(column)] for name, column in frame.items()]
+    for cells in zip(*columns, strict=True):
+        (quoting if ";" in (joined := "".join(cells)) or "\t" in joined else plain).writerow(cells)
     return text.getvalue()

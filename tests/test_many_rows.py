@@ -1,0 +1,97 @@
+"""The shortcuts that a large table takes, each against the long way or another tool."""
+
+import io
+import time
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import statsmodels.api as sm
+from arviz_stats.base import array_stats
+from helpers import model_of
+from pytest import approx
+from rich.console import Console
+from scipy import special, stats
+
+import workbench as wb
+from workbench.cli import bars
+from workbench.density.expansion import Expansion
+from workbench.density.special import log_gamma
+from workbench.density.term import Point
+from workbench.posterior.pareto import smoothed_rows
+
+
+def test_pareto_smoothing_is_that_of_arviz():
+    rng = np.random.default_rng(1)
+    logs = rng.standard_t(5, (30, 1000)) * rng.uniform(0.01, 2, (30, 1))
+    for found, expected in zip(smoothed_rows(logs), array_stats.psislw(-logs), strict=True):
+        assert found == approx(expected, abs=1e-10)
+
+
+def test_trigamma_keeps_every_digit():
+    x = np.geomspace(1e-8, 1e12, 500)
+    assert log_gamma(2, x) == approx(special.polygamma(1, x), rel=1e-14, abs=0)
+
+
+class Counts:
+    """A Poisson log-likelihood in the log of its rate, perhaps with a cliff."""
+
+    def __init__(self, total, cliff=np.inf):
+        self.total, self.cliff, self.scored = total, cliff, 0
+
+    def totals(self, points):
+        self.scored += len(points)
+        return self.total * (points[:, 0] - np.exp(points[:, 0])) - (points[:, 0] > self.cliff)
+
+    def evaluate(self, x, order):
+        return Point(x, self.total * (x - np.exp(x))[0], self.total * (1 - np.exp(x)), -self.total * np.exp(x)[None])
+
+
+@pytest.mark.parametrize(("total", "cliff", "is_used"), [(5000, np.inf, True), (3, np.inf, False), (5000, 0.03, False)])
+def test_a_series_stands_in_for_the_rows_only_where_it_holds(total, cliff, is_used):
+    exact, points = Counts(total, cliff), np.random.default_rng(2).standard_t(8, (4000, 1)) / np.sqrt(total)
+    found = Expansion(exact, np.zeros(1), np.eye(1) / np.sqrt(total), 0.01).totals(points)
+    assert (exact.scored < 400) == is_used
+    assert found == approx(exact.totals(points), abs=0.01)
+
+
+def test_the_posterior_of_a_rare_level_among_many_rows_is_its_gamma():
+    counts, is_rare = np.random.default_rng(3).poisson(0.5, 30_000), np.arange(30_000) < 8
+
+    def build():
+        usual, rare = pm.Gamma("usual", 2, 1), pm.Gamma("rare", 2, 1)
+        pm.Poisson("y", pm.math.exp(~is_rare * pm.math.log(usual) + is_rare * pm.math.log(rare)), observed=counts)
+
+    found = wb.fit(model_of(build), profile=False).posterior.parameters
+    for name, rows in (("usual", ~is_rare), ("rare", is_rare)):
+        exact = stats.gamma(2 + counts[rows].sum(), scale=1 / (1 + rows.sum()))
+        assert (found[name].mean, found[name].sd) == approx((exact.mean(), exact.std()), abs=0.08 * exact.std())
+
+
+def test_a_second_mode_is_found_from_a_subsample():
+    y = np.random.default_rng(4).normal(4, 1, 12_000)
+    model = model_of(lambda: pm.Normal("y", pm.Normal("root", 0, 3, initval=1.0) ** 2, 1, observed=y))
+    assert "2 modes" in wb.fit(model, profile=False, draws=200).posterior.message
+
+
+def test_a_term_among_many_is_tested_as_statsmodels_tests_it():
+    rng = np.random.default_rng(5)
+    table = pd.DataFrame(rng.normal(size=(600, 35)) + rng.normal(size=(600, 1))).add_prefix("x")
+    y = rng.binomial(1, special.expit(table.x0 - 0.4 * table.x1))
+    found = wb.regress(table.assign(y=y), "y ~ .", sample=False, profile=False).results.models[0].regression.predictors
+    whole = sm.Logit(y, sm.add_constant(table)).fit(disp=False).llf
+    for name in ("x0", "x1", "x20"):
+        smaller = sm.Logit(y, sm.add_constant(table.drop(columns=name))).fit(disp=False).llf
+        assert found[name].statistic == approx(2 * (whole - smaller), abs=1e-6)
+
+
+def test_a_long_stage_shows_in_a_redirected_log(monkeypatch):
+    monkeypatch.setattr(bars, "_FIRST_WAITS", (0.01,))
+    progress, log = bars.Bars(), io.StringIO()
+    progress.console = Console(file=log)
+    with progress.stage("Sampling", 4) as advance:
+        advance(1)
+        for _ in range(3000):
+            time.sleep(0.01 * (not log.getvalue()))
+    assert log.getvalue().startswith("Sampling: 25% after ")
