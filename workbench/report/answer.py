@@ -76,7 +76,7 @@ def blocks_of(model: ModelResult) -> list[Block]:
         effects = [] if regression.withheld else [e for e in regression.effects if not _is_repeated(e, regression)]
         found += [block for effect in effects for block in _named(model, effect)]
         found += _of_predictors(model, regression)
-        found.append(Block("Other parameters", _other_rows(model, regression), _OTHERS))
+        found.append(Block("Other parameters" * bool(regression.predictors), _other_rows(model, regression), _OTHERS))
     else:
         found.append(Block("", _study_rows(model), _OTHERS))
     return [block for block in found if block.rows]
