@@ -4,7 +4,8 @@
 
 Each word keeps only the jobs whose title holds it, as in `sweep.py "100,000 × 10" cox`. `--seed=N` draws other tables,
 and `--no-python` times only the command.
-A row gives the process's seconds, its peak memory, the Python call's seconds, and the stages that took longest.
+A row gives the process's seconds, its peak memory, the Python call's seconds, what `run.html` then takes as a share of
+the command, and the command's longest stages.
 """
 
 import json
@@ -132,7 +133,7 @@ def by_command(arguments):
 
 
 def by_python(folder, job):
-    """Likewise, once the libraries are loaded. A fit is not saved, and so draws no report."""
+    """Likewise, once the libraries are loaded. Gives the call's seconds, and then those of drawing a fit's report."""
     import workbench as wb
 
     frame = pd.read_csv(Path(folder, "table.csv"))
@@ -140,9 +141,10 @@ def by_python(folder, job):
     began = time.perf_counter()
     if then := job.get("then"):
         getattr(wb.load(Path(folder, "run")), then)(Path(folder, "paper.docx") if then == "export" else frame)
-    else:
-        wb.regress(frame, *job["formulas"], **job.get("options", {}))
-    return time.perf_counter() - began
+        return time.perf_counter() - began, np.nan
+    run, fitted = wb.regress(frame, *job["formulas"], **job.get("options", {})), time.perf_counter()
+    assert run.html
+    return fitted - began, time.perf_counter() - fitted
 
 
 def measured(folder, job, with_python):
@@ -155,8 +157,8 @@ def measured(folder, job, with_python):
         process(WORKBENCH, *arguments)
         arguments = [then, saved, folder / "paper.docx" if then == "export" else data]
     output, seconds, memory = process(sys.executable, __file__, "--command", *arguments)
-    call = process(sys.executable, __file__, "--python", folder, json.dumps(job))[0] if with_python else "nan"
-    return seconds, memory, float(call), Counter(json.loads(output))
+    call = process(sys.executable, __file__, "--python", folder, json.dumps(job))[0] if with_python else "nan nan"
+    return seconds, memory, *map(float, call.split()), Counter(json.loads(output))
 
 
 def sweep(words, seed, with_python):
@@ -168,10 +170,10 @@ def sweep(words, seed, with_python):
                 if written != (rows, columns):
                     frame, written = table(rows, columns, seed), (rows, columns)
                     frame.assign(ward=np.arange(rows) // 10).to_csv(folder / "table.csv", index=False)
-                seconds, memory, call, stages = measured(folder, job, with_python)
+                seconds, memory, call, drawing, stages = measured(folder, job, with_python)
                 longest = ", ".join(f"{name} {own:.1f}" for name, own in stages.most_common(6) if own >= 0.1)
-                share = stages["drawing the report"] / seconds
-                cells = title, f"{seconds:.1f} s", f"{memory / 2**30:.2f} GiB", f"{call:.1f} s", f"{share:.0%}", longest
+                python = [f"{call:.1f} s" * (call > 0), f"{drawing / seconds:.0%}" * (drawing > 0)]
+                cells = title, f"{seconds:.1f} s", f"{memory / 2**30:.2f} GiB", *python, longest
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -180,7 +182,7 @@ if __name__ == "__main__":
         case ["--command", *arguments]:
             print(json.dumps(by_command(arguments)))
         case ["--python", folder, job]:
-            print(by_python(folder, json.loads(job)))
+            print(*by_python(folder, json.loads(job)))
         case given:
             seed = next((int(word.removeprefix("--seed=")) for word in given if word.startswith("--seed=")), 1)
             words = [word for word in given if not word.startswith("--seed=") and word != "--no-python"]

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import workbench as wb
+from workbench.cli.drawer import drawer
+
 
 def modules_loaded_by(*arguments):
     script = f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); sys.argv[1:] = {list(arguments)!r}"
@@ -70,3 +73,9 @@ def test_a_wheel_holds_every_module_template_and_study(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
     (wheel,) = (tmp_path / "dist").iterdir()
     assert expected <= {name.replace("workbench/models/", "models/") for name in zipfile.ZipFile(wheel).namelist()}
+
+
+def test_the_second_process_draws_the_page_that_the_first_would(measles_folder):
+    run = wb.load(measles_folder)
+    with drawer() as begin:
+        assert begin is None or begin(run.results, run._exhibits)() == run.html

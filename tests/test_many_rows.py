@@ -95,3 +95,47 @@ def test_a_long_stage_shows_in_a_redirected_log(monkeypatch):
         for _ in range(3000):
             time.sleep(0.01 * (not log.getvalue()))
     assert log.getvalue().startswith("Sampling: 25% after ")
+
+
+def test_a_second_mode_that_rests_on_a_few_rows_is_found():
+    rng, is_rare = np.random.default_rng(1), np.arange(30_000) % 7500 == 17
+    y = rng.normal(9 * is_rare)
+    model = model_of(
+        lambda: pm.Normal("y", pm.Normal("a") + is_rare * pm.Normal("root", 0, 3, initval=1.0) ** 2, 1, observed=y)
+    )
+    assert "2 modes" in wb.fit(model, profile=False, draws=200).posterior.message
+
+
+def test_no_draw_crosses_a_bound_that_only_one_row_feels():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(20_000), rng.uniform(-1, 1, (20_000, 39))])
+    y = rng.poisson(5, 20_000)
+    fit = sm.GLM(y, x, sm.families.Poisson(sm.families.links.Identity())).fit()
+    row = rng.uniform(-1, 1, 40) * (np.arange(40) > 0)
+    row[0] = (3 * np.sqrt(row @ fit.cov_params() @ row) - row @ fit.params) / fit.params[0]  # 3 SEs above no rate
+    x, y = np.vstack([x, row]), np.append(y, 0)
+    run = wb.fit(
+        model_of(lambda: pm.Poisson("y", x @ pm.Normal("b", 0, 10, shape=40, initval=fit.params), observed=y)),
+        profile=False,
+    )
+    assert run.posterior.method == "independence Metropolis"
+    assert (run.draws(groups="posterior").posterior["b"].values @ row).min() > 0
+
+
+def test_rare_events_are_not_called_slips():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"g": ["rare"] * 300 + ["usual"] * 59_700, "x": rng.normal(size=60_000), "y": rng.binomial(1, 0.2, 60_000)}
+    )
+    assert wb.regress(table, "y ~ x + g", sample=False, profile=False).results.models[0].influence is None
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_loo_of_many_rows_with_a_few_of_high_leverage(seed):
+    rng = np.random.default_rng(7)
+    table = pd.DataFrame({"x": rng.lognormal(0, 2, 6000), "y": rng.normal(size=6000)})
+    fit = sm.OLS(table.y, sm.add_constant(table.x)).fit()
+    kept = 1 - fit.get_influence().hat_matrix_diag
+    variances = (fit.ssr - fit.resid**2 / kept) / (6000 - 3) / kept
+    expected = stats.t.logpdf(fit.resid / kept, 6000 - 3, scale=np.sqrt(variances)).sum()
+    assert wb.regress(table, "y ~ x", profile=False, seed=seed).posterior.elpd_loo == approx(expected, abs=0.6)

@@ -40,7 +40,7 @@ def test_the_findings_hold_no_code(run):
 def test_a_verdict_names_a_coefficient_with_its_scale():
     table = TRIAL.assign(status=TRIAL.status.mask(TRIAL.dose == "120+", "alive"))
     run = wb.regress(table, SMALLER, sample=False)
-    assert "the log-odds coefficient of dose 120+ against 0-39 goes to infinity" in said(run)
+    assert "the log-odds coefficient of dose 120+ against 0-39 goes to −infinity" in said(run)
     assert "dose[T.120+]" in run.mle.message
 
 

@@ -1,6 +1,6 @@
 """A run: its results, its report and its folder. A saved one opens without PyMC."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from workbench.tables import Table
     from workbench.validated import ScoredCohort
 
+type Drawer = Callable[[Results, Exhibits], Callable[[], str | None]]  # begins a page, and gives a way to await it
+
 
 class Source(Protocol):
     """A fresh analysis, or a saved one."""
@@ -48,8 +50,8 @@ class Source(Protocol):
 class Run:
     """What `fit`, `compare` and `load` return."""
 
-    def __init__(self, source: Source, progress: Progress | None = None) -> None:
-        self._source, self._progress = source, progress or Progress()
+    def __init__(self, source: Source, progress: Progress | None = None, drawer: Drawer | None = None) -> None:
+        self._source, self._progress, self._drawer = source, progress or Progress(), drawer
         results = labelled(source.results)
         self.results = results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
 
@@ -187,9 +189,7 @@ class Run:
     def html(self) -> str:
         from workbench.report.page import render
 
-        exhibits = self._exhibits
-        with self._progress.stage("Drawing the report"):
-            return render(self.results, exhibits)
+        return render(self.results, self._exhibits)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the run, whole or not at all. Gives the path of the report."""
@@ -200,11 +200,11 @@ class Run:
 
     @in_turn
     def _files(self) -> dict[str, bytes]:
+        awaited = self._drawer(self.results, self._exhibits) if self._drawer else lambda: None
         texts = {
             store.RESULTS: self.results.to_json(1) + "\n",
             store.EXHIBITS: self._all_exhibits.to_json(),
             store.FITS: self._source.saved_fits().to_json(),
-            store.REPORT: self.html,
         }
         files = {name: text.encode() for name, text in texts.items()}
         sampled = {model.name: model.posterior.file for model in self.results.models if model.posterior}
@@ -215,7 +215,8 @@ class Run:
             if file:
                 with self._progress.stage(f"{name}: saving the draws"):
                     files[file] = self._source.draws(name, wanted).to_netcdf(engine="h5netcdf")
-        return files
+        with self._progress.stage("Drawing the report"):
+            return files | {store.REPORT: (awaited() or self.html).encode()}
 
     def __repr__(self) -> str:
         from workbench.report.terminal import as_text

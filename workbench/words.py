@@ -1,4 +1,4 @@
-"""Lists and counts, as a sentence has them."""
+"""Lists, counts and names, as a sentence has them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,6 +25,11 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
 def quoted(name: str) -> str:
     """A model's name may be any word, such as "fixed", or a whole formula."""
     return name if re.fullmatch(r"Model \d+", name) else f"“{name}”"
+
+
+def written(name: str) -> str:
+    """A column's name as a formula must have it."""
+    return name if name.replace(".", "_").isidentifier() and name != "." else f"`{name}`"
 
 
 def capitalised(text: str) -> str:

@@ -80,7 +80,7 @@ def with_crude(shown: ModelExhibits, fit: Fitted, stages: Stages) -> ModelExhibi
     return shown.adding(
         crude=crude or None,
         tally=fit.regression and tally(fit.regression),
-        faults=(*shown.faults, *faults.said) or None,
+        crude_faults=tuple(faults.said) or None,
     )
 
 

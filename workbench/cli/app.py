@@ -122,10 +122,12 @@ def run(
     details: Details = False,
 ) -> None:
     """Fit a study's models, and write the report."""
+    from workbench.cli.drawer import drawer
     from workbench.cli.fitting import Output, run_study
 
     options = _options(locals())
-    raise typer.Exit(run_study(study, data, sheet, options, out, Output(json, details)))
+    with drawer() as drawing:
+        raise typer.Exit(run_study(study, data, sheet, options, out, Output(json, details, drawing)))
 
 
 @app.command()
@@ -166,6 +168,7 @@ def fit(
     details: Details = False,
 ) -> None:
     """Fit regression models to a table, and write the report. Most options for the models may be repeated."""
+    from workbench.cli.drawer import drawer
     from workbench.cli.fitting import Output, fit_table
 
     options = _options(locals())
@@ -177,11 +180,11 @@ def fit(
         "time": time,
         "by": _once("--by", by),
     }
-    raise typer.Exit(
-        fit_table(
-            data, sheet, formulas, prior or [], options, out, Output(json, details), case_control=case_control, **asked
+    with drawer() as drawing:
+        output = Output(json, details, drawing)
+        raise typer.Exit(
+            fit_table(data, sheet, formulas, prior or [], options, out, output, case_control=case_control, **asked)
         )
-    )
 
 
 @app.command()

@@ -12,12 +12,13 @@ from rich.console import Console
 from workbench.plain import plain
 from workbench.progress import Progress
 
-_FIRST_WAITS, _LATER_WAIT = (3, 7, 10, 10), 30  # seconds
+_FIRST_WAITS, _LATER_WAIT, _LONGEST_SILENCE = (3, 7, 10, 10), 30, 8  # seconds
 
 
 class Bars(Progress):
     def __init__(self) -> None:
         self.console = Console(stderr=True)
+        self._last_said = time.monotonic()
 
     @contextmanager
     def stage(self, description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
@@ -35,6 +36,8 @@ class Bars(Progress):
     def _logged(self, description: str, total: int | None) -> Iterator[Callable[[int], None]]:
         """A log has no bars, so a stage that goes on gets a line now and then."""
         began, done, is_over = time.monotonic(), [0], threading.Event()
+        if began - self._last_said > _LONGEST_SILENCE:  # as among many short stages
+            self.note(f"{description}…")
 
         def report() -> None:
             for wait in chain(_FIRST_WAITS, repeat(_LATER_WAIT)):
@@ -55,4 +58,5 @@ class Bars(Progress):
             reporter.join()
 
     def note(self, text: str) -> None:
+        self._last_said = time.monotonic()
         self.console.print(plain(text), markup=False, emoji=False, highlight=False, soft_wrap=True, style="dim")

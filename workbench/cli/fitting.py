@@ -15,7 +15,7 @@ from workbench.report.terminal import print_run
 from workbench.results.fits import Origin
 from workbench.results.records import Data, Missing
 from workbench.results.store import check_destination
-from workbench.run import Run
+from workbench.run import Drawer, Run
 from workbench.studies.catalogue import bundled, locate
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class Output(NamedTuple):
     as_json: bool
     details: bool
+    drawer: Drawer | None
 
 
 def run_study(
@@ -118,7 +119,7 @@ def _analyse(
 
     for note in said:
         bars.note(note)
-    run = Run(Analysis(declarations, setting, options, bars), bars)
+    run = Run(Analysis(declarations, setting, options, bars), bars, output.drawer)
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")

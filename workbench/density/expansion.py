@@ -20,6 +20,11 @@ _OUTSIDE = 3e-4  # of a normal's points lie beyond the series' reach
 _CHECKED = 16  # points of each kind
 
 
+def reach_of(size: int) -> float:
+    """Of a series in so many coordinates, in standard deviations."""
+    return float(np.sqrt(chdtri(size, _OUTSIDE)))
+
+
 class Summed(Protocol):
     def totals(self, points: Array) -> Array: ...
 
@@ -69,7 +74,7 @@ class Expansion:
         z = np.linalg.solve(self.root, moves.T).T
         reach, beyond = np.vecdot(z, z), self._beyond_quadratic(z)
         found = self._point.value + np.vecdot(moves, self._point.gradient + moves @ self._point.hessian / 2) + beyond
-        is_inside = reach < chdtri(size, _OUTSIDE)
+        is_inside = reach < reach_of(size) ** 2
         # Where the series is likeliest to be wrong: furthest out, where its last terms are largest, and at its ends.
         doubts = (
             np.argsort(np.where(is_inside, -own, np.inf))[:_CHECKED] for own in (reach, abs(beyond), found, -found)

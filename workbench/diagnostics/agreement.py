@@ -132,8 +132,10 @@ def _by_groups(outcome: Outcome, means: Array, weights: Array, predicted: list[A
 def _ranges(replicates: list[Array], level: float) -> dict[str, Any]:
     if not replicates:
         return {}
-    if len(replicates) < _ENOUGH_FOR_QUANTILES:  # too few for quantiles; but sums of so many rows are as good as normal
-        centre, reach = np.mean(replicates, axis=0), critical_z(level) * np.std(replicates, axis=0, ddof=1)
-        is_positive = np.min(replicates, axis=0) >= 0
-        return {"low": np.where(is_positive, np.maximum(centre - reach, 0), centre - reach), "high": centre + reach}
-    return dict(zip(("low", "high"), np.quantile(replicates, equal_tails(level), axis=0), strict=True))
+    if len(replicates) >= _ENOUGH_FOR_QUANTILES:
+        return dict(zip(("low", "high"), np.quantile(replicates, equal_tails(level), axis=0), strict=True))
+    # The outermost of a few are noisy, and a normal's ends are too narrow for a rare count. The wider serves.
+    low, high = np.quantile(replicates, equal_tails(level), axis=0, method="weibull")
+    centre, reach = np.mean(replicates, axis=0), critical_z(level) * np.std(replicates, axis=0, ddof=1)
+    least = np.where(low >= 0, 0.0, -np.inf)
+    return {"low": np.clip(centre - reach, least, low), "high": np.maximum(centre + reach, high)}

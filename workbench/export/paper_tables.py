@@ -172,6 +172,11 @@ def _notes(
             + ["random intercepts"] * regression.has_groups
         )
         yield f"A crude one has that predictor alone{f', with the same {kept}' * bool(kept)}, on the same rows."
+        straight = (name for name, own in regression.predictors.items() if own.contrasts and not own.is_curve)
+        if any(not (shown.crude.get(name) or Crude()).contrasts for name in straight):
+            yield "Where none is given, the predictor has no such model, or lies beyond the limit on their number."
+    elif shown.crude_faults:
+        yield from shown.crude_faults
     elif not shown.crude:
         yield "This run was saved without crude estimates and counts; fit it again for those."
     yield from marks.key()

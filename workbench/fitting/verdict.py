@@ -183,7 +183,7 @@ def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
     loose = f" That leaves {listing(e.label for e in freed)} undetermined." if freed and infinite is not runaway else ""
     return (
         f"{kind} separation: the likelihood keeps rising as {listing(e.label for e in infinite)} "
-        f"{'goes' if len(infinite) == 1 else 'go'} to infinity, which {gain}."
+        f"{'goes' if len(infinite) == 1 else 'go'} to {'−' * all(e.value < 0 for e in infinite)}infinity, which {gain}."
         f"{loose} No finite estimate or standard error exists for that. It spoils no profile interval or LR test; for "
         "a finite estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
     )

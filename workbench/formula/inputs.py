@@ -9,8 +9,8 @@ import pandas as pd
 from workbench.arrays import Array
 from workbench.formula.bases import weighted_quantiles
 from workbench.formula.regression import Regression
-from workbench.formula.syntax import Node
-from workbench.formula.variables import FACTOR_FUNCTIONS, as_factor
+from workbench.formula.syntax import FACTOR_FUNCTIONS, Node
+from workbench.formula.variables import as_factor
 
 
 @dataclass(frozen=True, eq=False)

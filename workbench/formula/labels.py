@@ -7,8 +7,8 @@ from typing import Literal
 import pandas as pd
 
 from workbench.errors import InputError
-from workbench.formula.syntax import Node
-from workbench.formula.variables import FACTOR_FUNCTIONS, Memory
+from workbench.formula.syntax import FACTOR_FUNCTIONS, Node
+from workbench.formula.variables import Memory
 from workbench.tables import Table, codes
 
 type Role = Literal["plain", "amount", "as.numeric", "factor", "group", "compared"]

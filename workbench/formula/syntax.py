@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from workbench.errors import InputError
-from workbench.tables.column import written
+from workbench.words import written
 
 LONGEST = 20_000  # characters
 DEEPEST = 40
@@ -25,6 +25,7 @@ _TOKEN = re.compile(
 _POWER = {"~": 1, "|": 2, "||": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, ":": 9, "^": 11}
 _POWER |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 5)
 _CONSTANTS = {"TRUE": "TRUE", "True": "TRUE", "FALSE": "FALSE", "False": "FALSE"}
+FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "ordered")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from workbench.formula.powers import powers_of
-from workbench.formula.syntax import Node
+from workbench.formula.syntax import FACTOR_FUNCTIONS, Node
 from workbench.formula.terms import Formula, FormulaTerm, term_label
-from workbench.formula.variables import FACTOR_FUNCTIONS
 
 _BASES = ("poly", "bs", "ns", "rcs")
 _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I")

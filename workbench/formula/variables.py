@@ -13,7 +13,7 @@ import pandas as pd
 from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
 from workbench.formula import bases
-from workbench.formula.syntax import Node
+from workbench.formula.syntax import FACTOR_FUNCTIONS, Node
 from workbench.tables.column import level_name
 from workbench.words import listing
 
@@ -47,7 +47,6 @@ _OF_OTHER_TOOLS = {
     "frailty": "Use (1 | group) with a parametric family such as weibull, or --cluster.",
     "tt": "Split the follow-up into periods, and write Surv(start, stop, event) ~ x:factor(period).",
 }
-FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "ordered")
 
 
 def as_factor(values: Any) -> Factor:

@@ -32,12 +32,13 @@ def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | N
     influence = _influence(maximum)
     least = _CANDIDATE if model.criterion.sums_rows else _CANDIDATE_AMONG_GROUPS
     stands_out = influence.max() >= max(least, _FAINT * total / maximum.rank)
-    rankings = [(influence, min(many, max(5, total // 50), _MOST_ROWS))] * int(stands_out)
+    # Among very many rows, any rare event has a hundred times the average pull. A gross one moves an estimate alone.
+    rankings = [(influence, min(many, max(5, total // 50), _MOST_ROWS), total / maximum.rank)] * int(stands_out)
     # Many rows with one code share their influence, so that none stands out.
     if stands_out or (model.likelihood.length <= 4 * LARGE and model.criterion.sums_rows):
-        rankings.insert(0, (np.concatenate([_extremeness(term) for term in model.likelihood.row_terms]), many))
-    for ranking, most in rankings:
-        if found := _out_of_line(maximum, *_trimmed(maximum, ranking, most, seed), most, seed):
+        rankings.insert(0, (np.concatenate([_extremeness(term) for term in model.likelihood.row_terms]), many, 0.0))
+    for ranking, most, floor in rankings:
+        if found := _out_of_line(maximum, *_trimmed(maximum, ranking, most, seed), most, floor, seed):
             return found
     return None
 
@@ -55,11 +56,11 @@ def _extremeness(term: RowTerm) -> Array:
 
 
 def _out_of_line(
-    maximum: Maximum, rows: Array, refit: Maximum | None, most: float, seed: int
+    maximum: Maximum, rows: Array, refit: Maximum | None, most: float, floor: float, seed: int
 ) -> tuple[Array, Maximum] | None:
     """From a fit without some rows, to one without just those that are far out of line with it."""
     frequencies, total = maximum.model.likelihood.frequencies, maximum.model.likelihood.total_weight
-    gross = _GROSS * (1 + 100 / (total - maximum.rank))  # a fit to few rows finds much out of line by chance
+    gross = max(floor, _GROSS * (1 + 100 / (total - maximum.rank)))  # a fit to few rows finds much by chance
     for _ in range(3):
         if refit is None or not (far := _highest(_influence(refit), gross, frequencies, most)).size:
             return None

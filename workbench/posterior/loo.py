@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from workbench.arrays import Array, stream
+from workbench.density.density import Density
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Term
@@ -19,7 +21,7 @@ from workbench.posterior.redraw import Without, may_redraw, redrawn
 HIGH_K = 0.7
 _DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high
 ALL_ROWS_UP_TO = 5000
-_SUBSAMPLE = 500
+_SUBSAMPLE, _CERTAIN, _PROBES = 500, 200, 12
 _MOST_REFITS = 20
 _FINE_NODES = {1: 9, 2: 6, 3: 4}  # by the number of latents that are tied together
 _MOST_INTEGRATED = 100_000  # rows × nodes
@@ -44,9 +46,9 @@ class Loo:
 def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: GroupsIntegrated | None = None) -> Loo:
     likelihood, frequencies = model.likelihood, model.likelihood.frequencies
     count, points = likelihood.length, draws.points
-    rows = np.arange(count)
+    rows, is_drawn = np.arange(count), np.zeros(count, bool)
     if count > ALL_ROWS_UP_TO:
-        rows = np.sort(stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False, shuffle=False))
+        rows, is_drawn = _subsample(likelihood, points, seed)
         if likelihood.partial:  # where a row's term takes a pass over all; and among so many, each matters little
             points = points[:: max(1, min(len(points) // _FEWEST_DRAWS, count * len(points) // _MOST_PASSED))]
     mean = model.outcomes[0].mean if len(likelihood.terms) == len(model.outcomes) == 1 and len(rows) == count else None
@@ -69,9 +71,12 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
     if len(rows) < count:
         # The difference estimator: a cheap value for every row, corrected by its mean error on the subsample.
         pointwise = likelihood.rows(points.mean(axis=0))
-        errors = frequencies[rows] * (elpd - pointwise[rows])
-        pointwise = pointwise + errors.mean() * count / frequencies.sum()
-        error = float(count * errors.std(ddof=1) * np.sqrt((1 - len(rows) / count) / len(rows)))
+        drawn, is_rough = rows[is_drawn], np.ones(count, bool)
+        is_rough[rows[~is_drawn]], others = False, count - (~is_drawn).sum()
+        errors = frequencies[drawn] * (elpd[is_drawn] - pointwise[drawn])
+        pointwise = pointwise + errors.mean() * others / frequencies[is_rough].sum()
+        pointwise[~is_rough] = elpd[~is_drawn]
+        error = float(others * errors.std(ddof=1) * np.sqrt((1 - len(drawn) / others) / len(drawn)))
     return Loo(
         pointwise,
         float(frequencies @ pointwise),
@@ -83,6 +88,17 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
         len(high) - refitted,
         predictions if np.isfinite(predictions).all() else None,
     )
+
+
+def _subsample(likelihood: Density, points: Array, seed: int) -> tuple[Array, Array]:
+    """The rows whose fit varies most between draws, and others at random; and which of them are those others."""
+    count = likelihood.length
+    probes = points[np.linspace(0, len(points) - 1, _PROBES if count < 1_000_000 else _PROBES // 2).astype(int)]
+    variation = sum((after - before) ** 2 for before, after in pairwise(map(likelihood.rows, probes)))
+    certain = np.argpartition(np.nan_to_num(variation * likelihood.frequencies), -_CERTAIN)[-_CERTAIN:]
+    others = stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False)
+    rows = np.sort(np.append(certain, others[~np.isin(others, certain)][: _SUBSAMPLE - _CERTAIN]))
+    return rows, ~np.isin(rows, certain)
 
 
 def _by_importance(model: CompiledModel, rows: Array, points: Array, mean: Term | None) -> Array:

@@ -14,9 +14,11 @@ from workbench.inference.curvature import Curvature
 from workbench.inference.edges import climb
 from workbench.inference.objectives import Sum
 from workbench.inference.starts import prior_spread, scattered
+from workbench.posterior.loose_rows import loose_rows
 
 _STARTS = 12
 _MANY_ROWS = 5000
+_ALIKE = 0.6  # a relative change of curvature
 _NEGLIGIBLE = np.log(1e-4)  # a mode's mass, beside that of the largest
 
 
@@ -36,11 +38,11 @@ def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Gen
     first = regular_mode(objective, start if hint is None else hint, model.bounded)
     found = [first] if first else []
     if not first or not (model.latents or _has_one_mode(model)):
-        spread, rough = prior_spread(model), _on_a_subsample(model) if first else None
+        spread, rough = prior_spread(model), _on_a_subsample(model, first) if first else None
         starts = [start, *(scattered(rough or objective, start, spread * (1 + i % 2), rng) for i in range(_STARTS))]
-        starts += [-first.x * ~model.bounded + first.x * model.bounded] if first else []
         if first and rough:
             starts = _leading_elsewhere(rough, first.x, starts, model.bounded)
+        starts += [-first.x * ~model.bounded + first.x * model.bounded] if first else []
         found += filter(
             None, (regular_mode(objective, x, model.bounded) for x in starts[: 2 if model.latents else None])
         )
@@ -68,15 +70,17 @@ def _is_quadratic(term: RowTerm) -> bool:
     return not any(reduce(derivative, pair, term.expr).predictors for pair in pairs)
 
 
-def _on_a_subsample(model: CompiledModel) -> Objective | None:
-    """With its rows weighted up, so that the prior has no more say than it has against them all."""
-    whole = model.likelihood
-    if whole.length < 2 * _MANY_ROWS or not whole.row_terms or model.latents or not model.criterion.sums_rows:
+def _on_a_subsample(model: CompiledModel, mode: Point) -> Objective | None:
+    """The loose rows, and some of the rest weighted up. None unless that is curved much as the whole is."""
+    whole, curvature = model.likelihood, Curvature.at(mode)
+    count = max(_MANY_ROWS, 100 * model.size, whole.length // 60)
+    if whole.length < 2 * count or not whole.row_terms or model.latents or not model.criterion.sums_rows:
         return None
-    part = whole.thinned(max(_MANY_ROWS, 50 * model.size, whole.length // 60))
-    return (
-        part.with_weights(part.frequencies * whole.total_weight / part.total_weight) + model.prior + model.log_jacobian
-    )
+    shares = np.where(loose_rows(whole, mode.x, curvature.root), 1.0, count / whole.length)
+    rows = np.flatnonzero(np.random.default_rng(0).random(whole.length) < shares)
+    rough = whole.take(rows).with_weights(whole.frequencies[rows] / shares[rows]) + model.prior + model.log_jacobian
+    there = rough.evaluate(mode.x, 2)
+    return rough if there.finite and curvature.change_to(Curvature.at(there)) < _ALIKE else None
 
 
 def _leading_elsewhere(rough: Objective, known: Array, starts: list[Array], bounded: Array) -> list[Array]:

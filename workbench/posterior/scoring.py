@@ -6,14 +6,15 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.density import Density
-from workbench.density.expansion import Expansion
+from workbench.density.expansion import MOST_COORDINATES, Expansion, reach_of
 from workbench.density.term import Point
 from workbench.inference.curvature import Curvature
+from workbench.posterior.loose_rows import loose_rows
 from workbench.posterior.proposal import Scored
 
 _MANY_ROWS = 2000
+_MARGIN = 4  # standard deviations, since a row's own is known only roughly
 _TOLERANCE = 0.01  # of the log posterior at the worst of the points, which is far below a draw's Monte Carlo error
-_LOOSE = 3  # times the usual row's uncertainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +30,13 @@ class Expanded:
 
 def quick_to_score(likelihood: Density, prior: Density, mode: Point) -> Scored:
     root = Curvature.at(mode).root
-    if likelihood.length < _MANY_ROWS or not (likelihood.row_terms or likelihood.partial) or root.shape[1] < len(root):
+    is_large = likelihood.length >= _MANY_ROWS and bool(likelihood.row_terms or likelihood.partial)
+    if not is_large or root.shape[1] < len(root) or len(root) > MOST_COORDINATES:
         return likelihood + prior
-    if likelihood.row_terms and (is_loose := _loose_rows(likelihood, root)).any():
+    reach = reach_of(len(root)) + _MARGIN
+    if likelihood.row_terms and (is_loose := loose_rows(likelihood, mode.x, root, reach)).any():
+        if is_loose.mean() > 0.5:
+            return likelihood + prior
         prior += likelihood.take(np.flatnonzero(is_loose))
         likelihood = likelihood.with_weights(likelihood.frequencies * ~is_loose)
     return Expanded(Expansion(likelihood, mode.x, root, _TOLERANCE), prior)
-
-
-def _loose_rows(likelihood: Density, root: Array) -> Array:
-    """Those whose predictor the posterior leaves far less sure than most, as in a rare level."""
-    moves, found = np.random.default_rng(0).standard_normal((12, len(root))) @ root.T, []
-    for term in likelihood.row_terms:
-        is_loose = np.zeros(term.length, bool)
-        for design in (design for design in term.designs if not design.shared):
-            origin = design(0 * moves[0])
-            variances = sum((design(move) - origin) ** 2 for move in moves)
-            is_loose |= variances > _LOOSE**2 * np.median(variances)
-        found.append(is_loose)
-    return np.concatenate(found)

@@ -13,8 +13,8 @@ from workbench.density.expression import Expr, ExprMath, predictor
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families import FAMILIES, Family
 from workbench.formula.links import LINKS
-from workbench.formula.syntax import Node
-from workbench.formula.variables import FACTOR_FUNCTIONS, Factor, Variables
+from workbench.formula.syntax import FACTOR_FUNCTIONS, Node
+from workbench.formula.variables import Factor, Variables
 from workbench.quantities.mean_surface import MeanSurface
 from workbench.results.exhibits import Calculator, CalculatorInput
 

@@ -25,7 +25,7 @@ from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.survival import survival_of
 from workbench.results.records import Estimate, ModelResult, Summary
 from workbench.results.regression import Comparison, Measure, NamedEffect, RegressionResult, TinySets
-from workbench.tables.column import written
+from workbench.words import written
 
 _MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
 

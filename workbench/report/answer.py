@@ -78,7 +78,7 @@ def blocks_of(model: ModelResult) -> list[Block]:
         found += _of_predictors(model, regression)
         found.append(Block("Other parameters" * bool(regression.predictors), _other_rows(model, regression), _OTHERS))
     else:
-        found.append(Block("", _study_rows(model), _OTHERS))
+        found.append(Block("Other quantities" * bool(found[0].rows), _study_rows(model), _OTHERS))
     return [block for block in found if block.rows]
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.formula.families import FAMILIES, Kind
-from workbench.formula.syntax import Node, parse_parts
+from workbench.formula.syntax import FACTOR_FUNCTIONS, Node, parse_parts
 from workbench.formula.terms import FormulaTerm
-from workbench.formula.variables import FACTOR_FUNCTIONS
 from workbench.results.records import Results
 from workbench.results.regression import RegressionResult
 from workbench.words import listing, quoted

@@ -28,6 +28,7 @@ _FAMILIES = {
     "lognormal": "log-normal",
     MATCHED: "conditional logistic",
 }
+MOST_DESCRIBED = 4  # in the findings, beside those that answer
 _INTERCEPT = "the intercept"
 _LINKS = {"logit": "logistic", "cloglog": "complementary log-log"}
 
@@ -107,7 +108,8 @@ def labelled(results: Results) -> Results:
         earlier = list(outlines.items())[: list(outlines).index(name)]
         within = [(n, o) for n, o in earlier if o[:2] == own[:2] and set(o.features) < set(own.features)]
         base = max(within, key=lambda item: len(item[1].features), default=None)
-        return f"{quoted(labels[base[0]])}, {base[1].change_to(own)}" if base else own.words(12)
+        is_at_hand = base and list(outlines).index(base[0]) < MOST_DESCRIBED
+        return f"{quoted(labels[base[0]])}, {base[1].change_to(own)}" if base and is_at_hand else own.words(12)
 
     def change(null: str, alternative: str) -> str | None:
         if is_by_kind:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.report.few_groups import FEW
-from workbench.report.model_labels import model_key
+from workbench.report.model_labels import MOST_DESCRIBED, model_key
 from workbench.report.numbers import INTERVAL_NAMES, at_most, fixed, from_log, p_phrase
-from workbench.results.leaders import by_aic
+from workbench.results.leaders import answering_models, by_aic
 from workbench.results.records import LrTest, ModelResult, Results
 from workbench.words import counted, listing, quoted
 
@@ -16,7 +16,7 @@ _QUESTIONS = {
     "LOO": "asks what AIC asks, with the priors and the whole posterior",
     "the Bayes factor": "asks which model, priors included, made these data more probable",
 }
-_MOST_TESTS = _MOST_DESCRIBED = 4
+_MOST_TESTS = 4
 
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
@@ -32,8 +32,10 @@ def decisive_p(test: LrTest) -> tuple[float | None, str]:
 
 def models_in_words(results: Results) -> str:
     key = model_key(results) if len(results.models) > 1 else []
-    rest = len(key) - _MOST_DESCRIBED
-    return " ".join(key[:_MOST_DESCRIBED]) + f" The report describes {rest} more." * (rest > 0)
+    answering = tuple(f"{model.name} is " for model in answering_models(results))
+    said = [own for i, own in enumerate(key) if i < MOST_DESCRIBED or own.startswith(answering)]
+    rest = len(key) - len(said)
+    return " ".join(said) + f" The report describes {rest} more." * (rest > 0)
 
 
 def support(results: Results) -> Iterator[str]:
@@ -136,6 +138,9 @@ def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
         return min(known, key=lambda pair: round(pair[0], 6))[1] if len(known) == len(ranked) else None
 
     favourites = {"AIC": ranked[0], "BIC": best("delta_bic"), "LOO": best("delta_loo")}
+    rank = ranked[0].rank
+    if rank and rank.delta_loo and abs(rank.delta_loo) < (rank.delta_loo_se or 0.0):
+        favourites["LOO"] = None  # its preference for another is within its own error
     evidence = {m.name: e for m in ranked if m.posterior and (e := m.posterior.log_evidence) is not None}
     # Under priors that nobody chose, a Bayes factor is an accident of their width.
     if len(evidence) == len(ranked) and not any(model.default_priors for model in ranked):

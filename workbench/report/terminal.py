@@ -83,7 +83,11 @@ def _narrowed(answer: TextTable, room: int) -> TextTable:
     if "p" not in answer.columns[2:] or _width(answer) <= room:
         return answer
     answer = answer.only(range(len(answer.columns) - 1))
-    return replace(answer, rows=[row for row in answer.rows if len(row) == 1 or any(row[1:])])
+    notes = (
+        *(note for note in answer.notes if not note.startswith("p tests")),
+        "The report has room for the p-values.",
+    )
+    return replace(answer, rows=[row for row in answer.rows if len(row) == 1 or any(row[1:])], notes=notes)
 
 
 def _first_rows(table: TextTable, most: int) -> TextTable:

@@ -189,6 +189,7 @@ class ModelExhibits(Record):
     chances: Chances | None = None
     live_priors: tuple[LivePrior, ...] = ()
     crude: dict[str, Crude] = {}
+    crude_faults: tuple[str, ...] = ()
     tally: Tally | None = None
 
     @property

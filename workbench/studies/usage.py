@@ -130,7 +130,9 @@ def _vectors(models: Iterable[Any], lengths: set[int]) -> Iterator[Array]:
 
 def _counts_up(array: Array) -> bool:
     """Such an array equals a column of row numbers, or a constant one, by chance."""
-    return bool(np.isin(np.diff(array), (0, 1)).all() and np.ptp(array) in (0, len(array) - 1))
+    return bool(
+        np.isfinite(array).all() and np.isin(np.diff(array), (0, 1)).all() and np.ptp(array) in (0, len(array) - 1)
+    )
 
 
 def _tie(array: Array, column: pd.Series, is_named: bool) -> Tie:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
-from workbench.tables.column import Column, Doubt, Readings, Spelt, written
+from workbench.tables.column import Column, Doubt, Readings, Spelt
 from workbench.tables.doubts import Doubts, Where
 from workbench.tables.notes import Note
 from workbench.tables.spelling import ANY_NUMBER, CURRENCY, MISSING, NUMBER, SURE_DECIMALS, floats, unmarked
-from workbench.words import listing
+from workbench.words import listing, written
 
 MOST_NUMERALS = 20  # distinct numbers held as text, beyond which they are hardly labels
 _PLAIN = r"-?[0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?"

@@ -47,11 +47,6 @@ class Column:
     readings: Readings = Readings()
 
 
-def written(name: str) -> str:
-    """A column's name as a formula must have it."""
-    return name if name.replace(".", "_").isidentifier() and name != "." else f"`{name}`"
-
-
 def level_name(value: object) -> str:
     if not isinstance(value, float):
         return str(value)

@@ -7,9 +7,9 @@ import pandas as pd
 
 from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
-from workbench.tables.column import Column, Doubt, Readings, written
+from workbench.tables.column import Column, Doubt, Readings
 from workbench.tables.notes import Note, said, saved
-from workbench.words import listing
+from workbench.words import listing, written
 
 
 @dataclass(frozen=True, eq=False)

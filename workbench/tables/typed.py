@@ -11,11 +11,11 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from workbench.tables.cells import Cells
-from workbench.tables.column import Column, Doubt, Readings, level_name, written
+from workbench.tables.column import Column, Doubt, Readings, level_name
 from workbench.tables.doubts import DATES, DURATIONS, Where
 from workbench.tables.notes import Note
 from workbench.tables.spelling import MISSING, as_text
-from workbench.words import listing
+from workbench.words import listing, written
 
 _TIMES = dict.fromkeys(("datetime64", "datetime", "date", "time", "period"), DATES)
 _TIMES |= dict.fromkeys(("timedelta64", "timedelta"), DURATIONS)
