@@ -73,9 +73,10 @@ def glum_mle(family, rows):
     from glum import GeneralizedLinearRegressor
 
     name = {"logit": "binomial", "poisson": "poisson", "negativebinomial": "negative.binomial(0.5)"}[family]
+    tolerance = 1e-9 if family == "logit" else 1e-6  # on these counts it never gets further, and would try for a minute
 
     def work(x, y):
-        fit = GeneralizedLinearRegressor(family=name, alpha=0, fit_intercept=False, gradient_tol=1e-9).fit(x, y)
+        fit = GeneralizedLinearRegressor(family=name, alpha=0, fit_intercept=False, gradient_tol=tolerance).fit(x, y)
         return {"estimate": list(fit.coef_), "se": list(fit.std_errors(x, y, robust=False, dispersion=1))}
 
     return timed(work, family, rows)

@@ -214,7 +214,7 @@ class Run:
         for name, file in sampled.items():
             if file:
                 with self._progress.stage(f"{name}: saving the draws"):
-                    files[file] = self._source.draws(name, wanted).to_netcdf(engine="h5netcdf")
+                    files[file] = store.as_netcdf(self._source.draws(name, wanted))
         with self._progress.stage("Drawing the report"):
             return files | {store.REPORT: (awaited() or self.html).encode()}
 

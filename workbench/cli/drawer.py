@@ -46,11 +46,14 @@ def drawer() -> Iterator[Drawer | None]:
 
 def _draw() -> None:
     gc.disable()
-    from workbench.report.page import render
+    from workbench.report.page import render, templates
 
+    environment = templates()
+    for name in environment.list_templates(["html"]):  # compiled while there is time to spare
+        environment.get_template(name)
     results = Results.model_validate_json(sys.stdin.buffer.readline())
     exhibits = Exhibits.model_validate_json(sys.stdin.buffer.readline())
-    sys.stdout.buffer.write(render(results, exhibits).encode())
+    sys.stdout.buffer.write(render(results, exhibits, environment).encode())
     sys.stdout.buffer.flush()
     os._exit(0)  # there is nothing to put away
 

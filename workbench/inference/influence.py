@@ -10,7 +10,6 @@ from workbench.arrays import Array, stream
 from workbench.density.rowwise import RowTerm
 from workbench.inference.maximum import Maximum
 from workbench.inference.search import LARGE, maximise
-from workbench.inference.tolerances import TINY
 
 _FAR = 3.0
 _CANDIDATE = 2.0  # times the average row's influence
@@ -20,7 +19,7 @@ _FAINT = 0.01  # a leverage or a squared move in standard errors that cannot mat
 _MOST_ROWS = 50
 _DIRECTIONS = 12
 _ATTEMPTS = 5
-_OVERFLOW = 1e200  # stands for an influence that is not finite
+_OVERFLOW = 1e28  # stands for an influence that is not finite
 
 
 def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | None:
@@ -113,11 +112,11 @@ def _influence(maximum: Maximum) -> Array:
         directions = directions @ stream(0, "influence").standard_normal((directions.shape[1], count))
     directions = np.pad(directions, ((0, len(x) - model.size), (0, 0)))
     blocks = model.likelihood.with_weights(None).along(x, directions)
-    pulls, leverages = np.empty((2, model.likelihood.length))
+    pulls, leverages = np.empty((2, model.likelihood.length), np.float32)
     for rows, slopes, bends in blocks:
         own = slice(rows[0], rows[-1] + 1) if len(rows) else rows
         pulls[own], leverages[own] = np.einsum("ij,ij->j", slopes, slopes), np.abs(bends.sum(axis=0))
     for measure in (pulls, leverages):
         np.fmin(measure, _OVERFLOW, out=measure)
-        measure /= max(np.average(measure, weights=maximum.remaining.weights), TINY)
+        measure /= max(float(np.average(measure, weights=maximum.remaining.weights)), 1 / _OVERFLOW)
     return np.maximum(pulls, leverages, out=pulls)

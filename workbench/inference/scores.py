@@ -25,7 +25,11 @@ class Tally:
 
     @classmethod
     def of(cls, outcome: Outcome, weights: Array | None = None) -> "Tally":
-        events, others = outcome.values, (1 if outcome.trials is None else outcome.trials) - outcome.values
+        events = outcome.values
+        if outcome.trials is None:  # a byte for each row, since a large table's memory is slow to claim
+            others = (events == 0).view(np.int8) if events.dtype.kind == "i" else 1 - events
+        else:
+            others = outcome.trials - events
         return cls(events, others) if weights is None else cls(events * weights, others * weights)
 
     @property

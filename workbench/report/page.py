@@ -86,7 +86,8 @@ def framed(page: str) -> str:
     return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
 
 
-def render(saved: Results, saved_exhibits: Exhibits) -> str:
+def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | None = None) -> str:
+    """An environment serves one page, since it counts its tables and figures."""
     results, exhibits, faults = worded(saved, Style.SHORT), worded_exhibits(saved, saved_exhibits), Faults()
     scored = results.scored_model
     score = (scored and scored.regression and scored.regression.score) or Score()
@@ -99,7 +100,7 @@ def render(saved: Results, saved_exhibits: Exhibits) -> str:
         for own in figures.values():
             own[:] = [panel for panel in own if faults.attempt("a figure", lambda: panel.svg)]  # noqa: B023
     return (
-        templates()
+        (environment or templates())
         .get_template("report.html")
         .render(
             results=results,

@@ -1,11 +1,13 @@
 """A run's folder. It is written whole or not at all, and no file of the user's in it is touched."""
 
 import errno
+import io
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -191,3 +193,15 @@ def damage(folder: Path, name: str, fault: str) -> InputError:
     in_the_way = any(os.path.lexists(folder / other) for other in set(FIXED_NAMES) - own)
     advice = "Run the analysis again, with another folder as --out." if in_the_way else "Run the analysis again."
     return InputError(f"{folder / name} {fault}. {advice}")
+
+
+def as_netcdf(tree: Any) -> bytes:
+    """What `to_netcdf` writes, without the fifth of a second that it spends on loading Dask."""
+    import h5netcdf
+    import xarray as xr
+
+    with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
+        for name, group in tree.children.items():
+            variables = {key: xr.Variable(own.dims, own.values) for key, own in group.variables.items()}
+            xr.backends.H5NetCDFStore(file.create_group(name), mode="w", lock=False).store(variables, group.attrs)
+    return buffer.getvalue()
