@@ -60,6 +60,13 @@ class Profile:
 
     def covers(self, x: Array, z: float) -> bool:
         """Whether the interval holds the value that the quantity has at x."""
+        if self.maximum.is_regular and isinstance(self.quantity, Linear):
+            # Any point with that value that fits well enough settles it, and the parabola's usually does.
+            maximum, there = self.maximum, self.quantity.evaluate(x, 1)
+            along = maximum.covariance @ there.gradient
+            guess = maximum.x + along * (there.value - self.at_maximum.level) / (along @ there.gradient)
+            if maximum.objective.evaluate(guess, 0).value >= maximum.value - z**2 / 2:
+                return True
         try:
             return self.profiled.at(x).root <= z
         except (LostError, HigherPointError) as error:

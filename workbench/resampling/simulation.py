@@ -16,6 +16,8 @@ from workbench.inference.profile_points import quantity_of
 from workbench.inference.search import maximise
 from workbench.resampling.batch import Batch, BatchMaxima
 
+_MANY_CELLS = 20_000  # rows × parameters
+
 
 @dataclass(frozen=True, eq=False)
 class Refit:
@@ -106,15 +108,37 @@ class SimulationJob:
         if fits and self.true.root is not None:
             done, found[:, 0] = fits.certified.copy(), fits.value
             covariance = np.linalg.inv(np.where(done[:, None, None], fits.information, np.eye(len(self.truth))))
-            for j, quantity in enumerate(quantities):
-                gradient = quantity.evaluate(self.truth, 1).gradient
-                along = gradient @ self.true.root
-                found[:, 1 + j] = ((fits.x - self.truth) @ gradient) ** 2 <= self.z**2 * (covariance @ along @ along)
-                if self.profile and (held := self.true.many(outcomes, null_space(along[None]))):
-                    found[:, 1 + count + j], done = 2 * (fits.value - held.value) <= self.z**2, done & held.certified
+            gradients = np.reshape([q.evaluate(self.truth, 1).gradient for q in quantities], (count, len(self.truth)))
+            alongs, errors = gradients @ self.true.root, (fits.x - self.truth) @ gradients.T
+            slopes = alongs @ covariance  # replicate × parameter × coordinate
+            variances = np.vecdot(slopes, alongs)
+            found[:, 1 : 1 + count] = errors**2 <= self.z**2 * variances
+            if self.profile:
+                guesses = fits.x[:, None] - (slopes * (errors / variances)[..., None]) @ self.true.root.T
+                found[:, 1 + count :], is_settled = self._profiles_cover(outcomes, fits, alongs, guesses)
+                done &= is_settled
         for i in np.flatnonzero(~done):
             found[i] = self._one_by_one(-1, outcomes[i])
         return found
+
+    def _profiles_cover(
+        self, outcomes: list[list[Array]], fits: BatchMaxima, alongs: Array, guesses: Array
+    ) -> tuple[Array, Array]:
+        """And whether each replicate's fits were all certified. `guesses` have each parameter at its true value.
+
+        If one of them already fits well enough, so does the maximum with that value, which then need not be found.
+        """
+        model, least = self.true.model, fits.value - self.z**2 / 2
+        covers, is_settled = np.zeros(guesses.shape[:2], bool), np.ones(len(outcomes), bool)
+        if model.likelihood.length * model.size >= _MANY_CELLS:
+            for i in np.flatnonzero(fits.certified):
+                covers[i] = model.likelihood.with_outcomes(outcomes[i]).totals(guesses[i]) >= least[i]
+        for j, along in enumerate(alongs):
+            (rest,) = np.nonzero(~covers[:, j])
+            if rest.size and (held := self.true.many([outcomes[i] for i in rest], null_space(along[None]))):
+                covers[rest, j] = held.value >= least[rest]
+                is_settled[rest] &= held.certified
+        return covers, is_settled
 
     def _coverage(self, maximum: Maximum) -> list[bool]:
         """An interval that does not exist is a miss."""
