@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from workbench.arrays import stream
 from workbench.diagnostics.risk_curves import calibration_curve, roc_curve
 from workbench.fitting.fitted import Fitted
 from workbench.inference.scores import Tally, by_risk, risks
 from workbench.results.exhibits import Discrimination
+
+_MOST_ROWS = 2_000_000
 
 
 def discrimination(fit: Fitted) -> Discrimination | None:
@@ -16,6 +19,9 @@ def discrimination(fit: Fitted) -> Discrimination | None:
     if not outcome.is_binary or outcome.mean is None:
         return None
     tally, fitted = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.far))
+    if len(fitted) > _MOST_ROWS:  # the curves would look the same, and sorting takes several copies
+        rows = stream(0, "curves").integers(len(fitted), size=_MOST_ROWS)
+        tally, fitted = Tally(tally.events[rows], tally.others[rows]), fitted[rows]
     ranked = by_risk(fitted, tally)
     if len(ranked[0]) < 2 or not tally.events.any() or not tally.others.any():
         return None
