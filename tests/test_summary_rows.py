@@ -86,6 +86,11 @@ def test_only_the_observations_are_left(tmp_path, form):
     assert table.row(8) == f"row {FORMS[form].index(ROWS[8]) + 2}"
 
 
+def test_the_totals_that_were_left_out_are_counted(tmp_path):
+    assert read(tmp_path, [HEADER, *ROWS]).totals_left_out == 0
+    assert read(tmp_path, [HEADER, *FORMS["unnamed subtotals and a total"]]).totals_left_out == 4
+
+
 def test_the_margins_of_a_pivot_table_are_left_out():
     pivot = WARDS.pivot_table(["beds", "cases"], "town", aggfunc="sum", margins=True, margins_name="Kaikki")
     for frame in (pivot, pivot.reset_index()):

@@ -47,7 +47,8 @@ def table_of(contents: Contents, new_rows: bool) -> Table:
     # Typed again, since "Total" among years or a dash among rates has made text of them.
     kept = np.delete(np.arange(len(contents.frame)), positions)
     rows = kept + 1 if contents.file_rows is None else contents.file_rows[kept]
-    return _typed(replace(contents, frame=contents.frame.iloc[kept], notes=contents.notes + notes, file_rows=rows))[0]
+    observations = replace(contents, frame=contents.frame.iloc[kept], notes=contents.notes + notes, file_rows=rows)
+    return replace(_typed(observations)[0], totals_left_out=len(positions))
 
 
 def tidy_name(name: object) -> str:

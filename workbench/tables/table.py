@@ -23,6 +23,7 @@ class Table:
     file_rows: Array | None = None  # where each row is in the file, counted as a spreadsheet does
     row_names: pd.Series | None = None
     readings: dict[str, Readings] = field(default_factory=dict)  # by column
+    totals_left_out: int = 0  # rows that were left out as totals or subtotals
 
     def row(self, position: int) -> str:
         return f"row {position + 1 if self.file_rows is None else self.file_rows[position]}"
