@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.analysis.model import Stages
+from workbench.arrays import Array
 from workbench.fitting.fitted import Fitted
 from workbench.formula.builder import declare
-from workbench.formula.families import COUNT, FAMILIES
 from workbench.formula.groups import grouping_of
-from workbench.formula.question import Question
 from workbench.formula.regression import Regression
+from workbench.formula.terms import Formula, FormulaTerm
 from workbench.formula.usage import columns_of, usages_of
 from workbench.formula.variables import Factor, as_factor
 from workbench.graph.modes import interpreting
@@ -21,7 +21,9 @@ from workbench.options import Shortcuts
 from workbench.progress import Progress
 from workbench.quantities.characteristics import events_of
 from workbench.quantities.predictors import Predictors
+from workbench.quantities.units import UnitCounter
 from workbench.results.exhibits import Crude, Tally
+from workbench.results.regression import Contrast
 
 _MOST_COLUMNS = 20
 _MOST_WORK = 3_000_000  # rows × models, beyond those of the named effects
@@ -30,13 +32,15 @@ _MOST_LEVELS = 25
 _MANY_ROWS = 500
 
 
-def tally(regression: Regression, rows: slice | np.ndarray = slice(None)) -> Tally:
-    events, offset = events_of(regression), regression.linear[0].offset
-    is_rate = regression.link == "log" and FAMILIES[regression.family].support is COUNT
-    if events is None and offset is not None and is_rate:
-        sizes, counts = regression.sizes[rows], regression.response.values[rows]
-        return Tally(total=sizes @ np.exp(offset[rows]), events=sizes @ counts, is_exposure=True)
-    return Tally(total=regression.sizes[rows].sum(), events=None if events is None else events[rows].sum())
+def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:
+    """The events and the observations or the exposure, in the marked rows or in all."""
+    is_in = np.ones(regression.design.length, bool) if is_in is None else is_in
+    sizes, events = regression.sizes * is_in, events_of(regression)
+    if (exposures := regression.exposures) is not None:
+        counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
+    else:
+        counts = Tally(total=sizes.sum(), events=None if events is None else events @ is_in)
+    return counts.adding(groups=units.count(is_in).groups or None)
 
 
 def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
@@ -52,25 +56,27 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
     )
     options = replace(stages.options, sample=False, optimizer="newton", shortcuts=shortcuts)
     stages, work = replace(stages, options=options, progress=Progress(), derivations=[]), 0
+    units = UnitCounter(regression)
     for name in sorted(usages, key=lambda name: name not in named)[:_MOST_COLUMNS]:
-        found, alone = (
-            Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name)),
-            _alone(regression, name),
-        )
-        if alone and (name in named or (not usages[name].is_curve and (work := work + cost) <= _MOST_WORK)):
-            own = fit if alone.formula == regression.formula else _fitted(alone, stages)
-            if own.regression and own.mle.intervals:
-                contrasts = Predictors(replace(own, posterior=None), own.regression, own.mle.intervals).contrasts()
-                derived = own.mle.record.derived if name in named else None
-                found = found.adding(contrasts=contrasts.get(name), derived=derived)
-        yield name, found
+        crude = Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name, units))
+        alone = None if usages[name].is_curve else _alone(regression, name)
+        if alone and (name in named or (work := work + cost) <= _MOST_WORK):
+            crude = crude.adding(contrasts=_contrasts(fit, alone, stages).get(name))
+        yield name, crude
+
+
+def _contrasts(fit: Fitted, alone: Regression, stages: Stages) -> dict[str, tuple[Contrast, ...]]:
+    if not fit.regression or alone.formula != fit.regression.formula:
+        # A named effect sets the reference of the contrasts, and its averages are not needed.
+        fit = _fitted(replace(alone, question=replace(alone.question, effects={})), stages)
+    return Predictors(replace(fit, posterior=None), alone, fit.mle.intervals).contrasts() if fit.mle.intervals else {}
 
 
 def _fitted(regression: Regression, stages: Stages) -> Fitted:
     with interpreting():
         declaration = declare(regression.formula.text, regression)
     graph, options = stages.read(declaration), stages.options
-    if options.profile and options.shortcuts.no_scan and not regression.question.effects:
+    if options.profile and options.shortcuts.no_scan:
         # Of all the profiles, only those of this column's coefficients are wanted.
         fit = replace(stages, options=replace(options, profile=False)).fit(graph)
         if (intervals := fit.mle.intervals) and intervals.maximum.is_regular:
@@ -86,26 +92,34 @@ def _fitted(regression: Regression, stages: Stages) -> Fitted:
 
 
 def _alone(regression: Regression, name: str) -> Regression | None:
-    """The offsets, strata and random intercepts stay, since they belong to the design."""
+    """With no other predictor, in any formula. The offsets, strata and random intercepts belong to the design."""
     formula, question = regression.formula, regression.question
-    if not (terms := tuple(term for term in formula.terms if columns_of(term) == (name,))):
+
+    def kept(part: Formula) -> tuple[FormulaTerm, ...]:
+        return tuple(t for t in part.terms if columns_of(t) == (name,) or (len(t) == 1 and t[0].text == "strata"))
+
+    if not kept(formula):
         return None
     random = (
         replace(term, effects=tuple(own for own in term.effects if columns_of(own) in ((), (name,))))
         for term in formula.random
     )
-    formula = replace(formula, terms=((), *terms), random=tuple(term for term in random if term.effects), further=())
-    effects = {name: question.effects[name]} if name in question.effects else {}
+    formula = replace(
+        formula,
+        terms=((), *kept(formula)),
+        random=tuple(term for term in random if term.effects),
+        further=tuple(replace(part, terms=((), *kept(part))) for part in formula.further if kept(part) or part.offsets),
+    )
     return replace(
         regression,
         formula=formula,
         groupings=[grouping_of(term, regression.variables) for term in formula.random],
         chosen_priors={},
-        question=Question(effects, None, question.case_control, question.time, question.has_one_row_each),
+        question=replace(question, effects={k: v for k, v in question.effects.items() if k == name}, by=None),
     )
 
 
-def _tallies(regression: Regression, name: str) -> dict[str, Tally]:
+def _tallies(regression: Regression, name: str, units: UnitCounter) -> dict[str, Tally]:
     usage = usages_of(regression.formula)[name]
     value = regression.variables[usage.variables[0]]
     if not isinstance(value, Factor):
@@ -114,4 +128,4 @@ def _tallies(regression: Regression, name: str) -> dict[str, Tally]:
         factor = as_factor(value)
         value = Factor(factor.codes, [f"{float(level):g}" for level in factor.levels])
     levels = value.levels if len(value.levels) <= _MOST_LEVELS else []
-    return {level: tally(regression, value.codes == code) for code, level in enumerate(levels)}
+    return {level: tally(regression, units, value.codes == code) for code, level in enumerate(levels)}

@@ -21,6 +21,7 @@ from workbench.quantities.calculator import calculator
 from workbench.quantities.characteristics import of_regression, of_study
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival import survival_plot
+from workbench.quantities.units import UnitCounter
 from workbench.results.exhibits import (
     Calculator,
     Characteristics,
@@ -79,14 +80,14 @@ def with_crude(shown: ModelExhibits, fit: Fitted, stages: Stages) -> ModelExhibi
     crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages)))
     return shown.adding(
         crude=crude or None,
-        tally=fit.regression and tally(fit.regression),
+        tally=fit.regression and tally(fit.regression, UnitCounter(fit.regression)),
         crude_faults=tuple(faults.said) or None,
     )
 
 
 def characteristics(fit: Fitted, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
     if fit.regression:
-        return of_regression(fit.regression, left_out, fit.model.clusters.name if fit.model.clusters else None)
+        return of_regression(fit.regression, left_out)
     return None if table is None else of_study(table, next((outcome.values for outcome in fit.model.outcomes), None))
 
 

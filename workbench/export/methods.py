@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from workbench.report.answer import answering, blocks_of
-from workbench.report.lexicon import Lexicon
+from workbench.report.measures import conditioning, effect_outcome, group_counts, main_quantity, value_name
 from workbench.report.model_labels import Outline
+from workbench.report.names import scale_words, short_name
 from workbench.report.numbers import fixed, level_text
+from workbench.report.regression_tables import reference_levels
 from workbench.report.support import decisive_p
 from workbench.results.base import IntervalKind
 from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.math import Math
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import RegressionResult
 from workbench.words import counted, listing, quoted
@@ -39,6 +40,7 @@ _TESTS = {
     "adjusted": "likelihood ratio tests adjusted for the number of groups",
     "robust": "Wald tests on the sandwich variance",
 }
+_SIMULATED = "likelihood ratio tests with simulated p-values"
 _SAMPLERS = {
     "independence Metropolis": "independence Metropolis sampling",
     "marginal Metropolis": "Metropolis sampling with the groups' effects integrated out",
@@ -49,7 +51,7 @@ def methods(results: Results, exhibits: Exhibits) -> str:
     sentences = [*_data(results, exhibits), *_models(results, exhibits)]
     for model in answering(results):
         index = results.position(model)
-        sentences += [*_likelihood(results, model), *_crude(exhibits.models[index]), *_effects(model)]
+        sentences += [*_likelihood(results, model), *_crude(model, exhibits.models[index]), *_effects(model)]
         sentences += [*_posterior(results.models[index], exhibits.models[index]), *_refits(model)]
     if not answering(results) and any(model.mle.loglik is None for model in results.models):
         sentences.append(_NO_MLE)
@@ -64,6 +66,9 @@ def _data(results: Results, exhibits: Exhibits) -> Iterator[str]:
         tallies = [own.tally for own in exhibits.models if own.tally and not own.tally.is_exposure]
         if len(tallies) == 1 and tallies[0].total != data.rows_used:
             used += f", which stood for {counted(tallies[0].total, 'observation')}"
+        units = next((m.regression.units for m in results.models if m.regression and m.regression.units), None)
+        if units and units.groups:
+            used += f", in {group_counts(units)}"
         if len(tallies) == 1 and tallies[0].events is not None:
             used += f", with {counted(tallies[0].events, 'event')}"
         if (missing := data.missing) and missing.lost:
@@ -72,6 +77,8 @@ def _data(results: Results, exhibits: Exhibits) -> Iterator[str]:
                 f"{'was' if missing.lost == 1 else 'were'} left out"
             )
         yield f"We analysed {used}."
+        if data.totals_left_out:
+            yield f"We left out {counted(data.totals_left_out, 'row')} of the file that held totals of the others."
     elif len(sizes := {model.n for model in results.models}) == 1 and (size := sizes.pop()):
         yield f"We analysed {counted(size, 'observation')}."
     regression = next((model.regression for model in results.models if model.regression), None)
@@ -105,14 +112,9 @@ def _models(results: Results, exhibits: Exhibits) -> Iterator[str]:
                 "The estimates are those of "
                 f"{listing(quoted(model.name) for model in leaders)}{_why_chosen(results, leaders)}."
             )
-    references = {
-        name: level for m in answering(results) if m.regression for name, level in m.regression.references.items()
-    }
-    if references:
-        yield (
-            f"The reference {'level was' if len(references) == 1 else 'levels were'} "
-            f"{listing((f'{level} for {name}' for name, level in references.items()), 20)}."
-        )
+    regressions = (model.regression for model in answering(results) if model.regression)
+    if references := dict.fromkeys(words for regression in regressions for words in reference_levels(regression)):
+        yield f"The reference {'level was' if len(references) == 1 else 'levels were'} {listing(references, 20)}."
 
 
 def _why_chosen(results: Results, leaders: list[ModelResult]) -> str:
@@ -168,16 +170,25 @@ def _intervals(model: ModelResult, level: str) -> Iterator[str]:
         yield f"The {level} confidence intervals are, {'; and, '.join(each)}."
 
 
-def _crude(shown: ModelExhibits) -> Iterator[str]:
+def _crude(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
     if shown.has_crude_estimates:
-        yield "Each crude estimate is from a model with no other predictor, fitted to the same rows."
+        yield "Each predictor was also fitted to the same rows with no other predictor in the model."
+    if model.regression and model.regression.observed and model.regression.observed.figures:
+        yield "Crude differences were worked out from the data, with no model."
 
 
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     tested = [own.association for own in regression.predictors.values() if own.association.best_p is not None]
-    if kinds := dict.fromkeys(_TESTS[test.leading[0] if test.leading else ""] for test in tested):
+    kinds = dict.fromkeys(
+        _SIMULATED if test.is_simulated else _TESTS[test.leading[0] if test.leading else ""] for test in tested
+    )
+    if kinds:
         yield f"For each predictor, all the terms that hold it were tested together, by {', or else by '.join(kinds)}."
-    if regression.survival:
+    if given := conditioning(regression):
+        yield f"The model's own contrasts are {given}."
+    if (column := regression.described_outcome.competing) is not None:
+        yield f"Rows with any other value of {column} were censored, so the model is of the cause-specific hazard."
+    elif regression.survival:
         yield "Survival curves and median times are Kaplan and Meier's, with intervals from the log-log band."
     if model.checks and model.checks.proportional_hazards is not None:
         yield "Proportional hazards were checked by a score test of the Schoenfeld residuals against time."
@@ -189,46 +200,59 @@ def _effects(model: ModelResult) -> Iterator[str]:
     regression = model.regression
     if not regression or regression.withheld or regression.case_control:
         return
-    for effect in regression.effects:
-        what = f"risk by time {regression.time:g}" if regression.time else "risk" if effect.event else "mean"
-        over = "over the rows" + " and over new groups" * regression.has_groups
+    for effect in {effect.column: effect for effect in regression.effects}.values():
+        quantity = main_quantity(regression, effect)
+        what = f"{value_name(quantity)} of {effect_outcome(regression, effect)}"
+        if effect.outcome is not None:
+            what = "chance of each outcome"
+        elif quantity.scale == "rate":
+            what = "count, over its own exposure,"
+        over = "over the rows and over new groups" if regression.has_groups else "over the rows"
+        if effect.by:
+            over += f", and within each {effect.by}"
         yield (
             f"The effect of {effect.column} was standardised: every row's {what} was predicted at each value of "
-            f"{effect.column} and averaged {over}{f', and within each {effect.by}' * bool(effect.by)}."
+            f"{effect.column} and averaged {over}."
         )
+        if quantity.scale == "rate":
+            yield "A rate is that average divided by the average exposure."
 
 
-def _subject(left: Math, is_formula: bool) -> str:
-    """A formula's default prior is about a sum of coefficients: the first of them, with the other columns centred."""
-    if not is_formula:
-        return str(left)
-    if left.args:
-        return _subject(left.args[0], True).removesuffix(_CENTRED) + _CENTRED
-    return "the intercept" if left.text == "beta_0" else left.text.removeprefix("beta_")
+def _prior_sentence(opening: str, subjects_by_prior: dict[str, list[str]]) -> Iterator[str]:
+    priors = [f"{prior} for {listing(subjects, 20)}" for prior, subjects in subjects_by_prior.items()]
+    rest = f"; and {len(priors) - _MOST_PRIORS} more" if len(priors) > _MOST_PRIORS else ""
+    if priors:
+        yield f"{opening} {'; '.join(priors[:_MOST_PRIORS])}{rest}."
+
+
+def _priors_of_study(shown: ModelExhibits) -> Iterator[str]:
+    subjects: dict[str, list[str]] = {}
+    for equation in (equation for equation in shown.equations if equation.part == "prior"):
+        subjects.setdefault(str(equation.right), []).append(str(equation.left))
+    yield from _prior_sentence("The priors were", subjects)
+
+
+def _priors_of_formula(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
+    chosen, default = dict[str, list[str]](), dict[str, list[str]]()
+    for label, parameter in regression.parameters.items():
+        if prior := parameter.prior:
+            is_the_intercept = parameter.is_intercept and not parameter.part and not parameter.outcome_levels
+            subject = "the intercept" if is_the_intercept else short_name(model, label)
+            subjects = (chosen if prior.is_chosen else default).setdefault(prior.distribution, [])
+            subjects.append(subject + _CENTRED if prior.is_centred else subject)
+    yield from _prior_sentence("We chose the priors" if default else "The priors were", chosen)
+    opening = f"The {'other priors' if chosen else 'priors'} were weakly informative and scaled to the data:"
+    yield from _prior_sentence(opening, default)
+    if not all(parameter.prior for parameter in regression.parameters.values()):
+        yield "The priors of the remaining coefficients are not listed here."
+    if scale := scale_words(regression.described_outcome.link_scale):
+        whose = "the first formula's" if regression.meanings else "the"
+        yield f"Those of {whose} coefficients are on the {scale} scale."
 
 
 def _priors(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
-    regression, equations = model.regression, [own for own in shown.equations if own.part == "prior"]
-    chosen = {name.partition(" against ")[0] for name in (regression and regression.chosen_priors) or ()}
-    chosen |= {"the intercept"} if "Intercept" in chosen else set()
-    by_prior: dict[bool, dict[str, list[str]]] = {False: {}, True: {}}
-    for equation in equations:
-        subject = _subject(equation.left, bool(regression))
-        is_default = model.default_priors and subject.removesuffix(_CENTRED) not in chosen
-        by_prior[is_default].setdefault(str(equation.right), []).append(subject)
-    for is_default, own in by_prior.items():
-        priors = [f"{prior} for {listing(subjects, 20)}" for prior, subjects in own.items()]
-        rest = f"; and {len(priors) - _MOST_PRIORS} more" * (len(priors) > _MOST_PRIORS)
-        if is_default:
-            opening = f"The {'other ' * bool(chosen)}priors were weakly informative and scaled to the data:"
-        else:
-            opening = "We chose the priors" if model.default_priors else "The priors were"
-        yield from [f"{opening} {'; '.join(priors[:_MOST_PRIORS])}{rest}."] * bool(priors)
-    if regression and model.posterior and len(model.posterior.parameters) > len(equations):
-        yield "The priors of the remaining coefficients are not listed here."
-    if regression and (scale := Lexicon(regression).scale()):
-        yield f"Those of the coefficients are on the {scale} scale."
-    if any(str(own.right).startswith("Normal(") for own in equations):
+    yield from _priors_of_formula(model, model.regression) if model.regression else _priors_of_study(shown)
+    if any(own.part == "prior" and own.right.text == "Normal" for own in shown.equations):
         yield "A normal is given by its mean and standard deviation."
 
 
@@ -270,9 +294,7 @@ def _comparison(results: Results) -> Iterator[str]:
         yield f"Models of the same observations were compared by {listing(used)}."
     if tests := [test for test in results.lr_tests if decisive_p(test)[0] is not None]:
         kinds = dict.fromkeys(
-            "likelihood ratio tests with simulated p-values"
-            if decisive_p(test)[1] == "simulated "
-            else _TESTS[test.leading[0] if test.leading else ""]
+            _SIMULATED if decisive_p(test)[1] == "simulated " else _TESTS[test.leading[0] if test.leading else ""]
             for test in tests
         )
         mixture = ", against a mixture of χ² distributions where the null lies on a boundary" * any(

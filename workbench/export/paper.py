@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from workbench.export.characteristics_table import characteristics_caption, characteristics_table
+from workbench.export.crude_tables import crude_tables
 from workbench.export.methods import methods
-from workbench.export.paper_tables import characteristics_table, crude_tables
 from workbench.faults import Faults
 from workbench.report import canvas, prediction_tables, survival, tables
 from workbench.report.answer import answer_table, answering
 from workbench.report.figures import figures_of
 from workbench.report.model_labels import model_key
 from workbench.report.numbers import level_text
+from workbench.report.reading_order import exhibits_for_reading, for_reading
 from workbench.report.regression_tables import IF_CASE_CONTROL
 from workbench.report.tables import TextTable
-from workbench.report.wording import Style, worded, worded_exhibits
 from workbench.results.exhibits import Exhibits, ModelExhibits
 from workbench.results.records import Results
 
@@ -48,7 +49,7 @@ type Block = Heading | Table | Picture | str
 
 def paper(saved: Results, saved_exhibits: Exhibits) -> list[Block]:
     """To be called within the house style."""
-    results, exhibits = worded(saved, Style.SHORT), worded_exhibits(saved, saved_exhibits)
+    results, exhibits = for_reading(saved), exhibits_for_reading(saved, saved_exhibits)
     cautions: list[Block] = [*results.said("caution")]
     return [
         Heading(results.title, 0),
@@ -66,10 +67,7 @@ def paper(saved: Results, saved_exhibits: Exhibits) -> list[Block]:
 
 def _tables(results: Results, exhibits: Exhibits) -> Iterator[Table]:
     if described := exhibits.characteristics:
-        yield Table(
-            "Characteristics of the rows" + f", by {described.by}" * bool(described.by),
-            characteristics_table(described, results),
-        )
+        yield Table(characteristics_caption(described, results), characteristics_table(described, results))
     else:
         yield Table("The columns that were analysed", tables.column_table(exhibits.columns))
     yield from (Table(*found) for found in crude_tables(results, exhibits))

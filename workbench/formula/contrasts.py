@@ -28,12 +28,12 @@ class Combination:
     outcome: str | None = None
 
 
-def combinations_of(usage: Usage, regression: Regression) -> list[Combination]:
-    """None for a curve, or where there would be too many."""
+def combinations_of(usage: Usage, regression: Regression, reference_row: int | None = None) -> list[Combination]:
+    """None for a curve, or where there would be too many. The reference is the first level, or that row's."""
     if usage.is_curve:
         return []
     (node,), variables = usage.variables, regression.variables
-    reference, changes = _changes(variables[node])
+    reference, changes = _changes(variables[node], reference_row if len(node.columns) == 1 else None)
     by_columns: dict[tuple[str, ...], list[Node]] = {}
     for modifier in usage.modifiers:
         by_columns.setdefault(tuple(modifier.columns), []).append(modifier)
@@ -48,17 +48,19 @@ def combinations_of(usage: Usage, regression: Regression) -> list[Combination]:
     return [combination for combination in found if combination.weights.any()]  # the model fixes the others at zero
 
 
-def _changes(value: Factor | Array) -> tuple[str | None, dict[str | None, Array]]:
+def _changes(value: Factor | Array, reference_row: int | None) -> tuple[str | None, dict[str | None, Array]]:
     """The reference, and by level what the variable's columns gain."""
     if isinstance(value, Factor):
         if len(value.levels) > MOST_CONTRASTS + 1:
             return None, {}
-        indicators = np.eye(len(value.levels))
-        return value.levels[0], dict(zip(value.levels[1:], indicators[1:] - indicators[0], strict=True))
+        first, indicators = 0 if reference_row is None else value.codes[reference_row], np.eye(len(value.levels))
+        changes = zip(value.levels, indicators - indicators[first], strict=True)
+        return value.levels[first], {level: change for level, change in changes if change.any()}
     low, high = value.min(), value.max()
-    if low < high and ((value == low) | (value == high)).all():
-        return f"{low:g}", {f"{high:g}": np.array([high - low])}
-    return None, {None: np.ones(1)}
+    if not (low < high and ((value == low) | (value == high)).all()):
+        return None, {None: np.ones(1)}
+    reference, other = (high, low) if reference_row is not None and value[reference_row] == high else (low, high)
+    return f"{reference:g}", {f"{other:g}": np.array([other - reference])}
 
 
 def _subgroups(nodes: list[Node], variables: Variables) -> list[tuple[str, str, Values]]:

@@ -1,24 +1,19 @@
 """Which family an outcome gets, and the outcome as that family takes it."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from workbench.arrays import Array
-from workbench.density.follow_up import FollowUp
 from workbench.errors import InputError
 from workbench.formula.families import FAMILIES, MATCHED, Kind
 from workbench.formula.response import Response, check_support, is_yes_or_no, read_event, read_response
 from workbench.formula.syntax import Node
 from workbench.formula.terms import Formula
+from workbench.formula.times import read_times
 from workbench.formula.variables import Factor, Variables
 from workbench.words import listing
 
 MOST_LEVELS = {Kind.ORDERED: 20, Kind.LABELS: 12}
-_SURV = ("time", "time2", "event")
-_DIGITS = 12  # of the longest time. Times that agree to these are tied, however they were computed
 
 
 def default_family(formula: Formula, variables: Variables) -> str:
@@ -47,7 +42,7 @@ def outcome_for(name: str, formula: Formula, variables: Variables) -> tuple[str,
         if not family.is_timed:
             choices = listing((other for other, own in FAMILIES.items() if own.is_timed), last="or")
             raise InputError(f"{node} is a time to an event, which --family {name} does not take. Use {choices}.")
-        return name, _times(node, variables, name)
+        return name, read_times(node, variables, name)
     if family.kind is Kind.COX:
         raise InputError(f"The cox family needs a time and an event, as in Surv({node}, died) ~ ...")
     if (node.kind, node.text) == ("call", "cbind"):
@@ -96,54 +91,3 @@ def _was_put_in_order(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype) and bool(
         column.cat.ordered or not column.cat.categories.is_monotonic_increasing
     )
-
-
-def times_and_event(node: Node) -> tuple[list[Node], Node | None]:
-    """The arguments of Surv, as R matches them."""
-    args = [arg for arg in node.args if str(arg) not in ('type="right"', 'type="counting"')]
-    named = {arg.text: arg.args[0] for arg in args if arg.kind == "keyword"}
-    unnamed = [arg for arg in args if arg.kind != "keyword"]
-    given = named | dict(zip((name for name in _SURV if name not in named), unnamed, strict=False))
-    if "time" not in given or len(given) != len(args) or not set(given) <= set(_SURV):
-        raise InputError(
-            f"{node} cannot be read. Write Surv(time, event), or with late entry Surv(start, stop, event). Left and "
-            "interval censoring are not offered."
-        )
-    parts = [given[name] for name in _SURV if name in given]
-    return (parts[:-1], parts[-1]) if parts[1:] else (parts, None)
-
-
-def _times(node: Node, variables: Variables, family: str) -> Response:
-    nodes, event = times_and_event(node)
-    *entered, stop = times = [variables.vector(variables[part], part) for part in nodes]
-    for part, values in zip(nodes, times, strict=True):
-        _refuse(values < 0, variables, lambda i: f"{part} is negative, {values[i]:g},", "Mend that time.")  # noqa: B023
-    if event and not entered and np.isin(stop, (0, 1, 2)).all() and len(variables.labels(event).levels) > 4:
-        raise InputError(f"The time comes first, and then the event. Write Surv({event}, {nodes[0]}).")
-    start, stop = (np.round(t, _DIGITS - 1 - int(np.log10(stop.max() or 1) // 1)) for t in (*(entered or [stop]), stop))
-    if entered:
-        advice = "Mend it. An event at the very start needs a stop a little later."
-        _refuse(
-            stop <= start,
-            variables,
-            lambda i: f"{nodes[1]}, {stop[i]:g}, is not after {nodes[0]}, {start[i]:g},",
-            advice,
-        )
-    elif FAMILIES[family].kind is Kind.TIME:
-        advice = (
-            f"The {family} family needs times above 0. Give it a small one, such as half a day, or use --family cox."
-        )
-        _refuse(stop == 0, variables, lambda i: f"{nodes[0]} is 0", advice)
-    response = Response("", np.ones(len(stop)), event="the event")
-    if event:
-        response = read_event(event, variables, f"Surv({', '.join(map(str, nodes))}, {{}}) ~ ...")
-    follow_up = FollowUp(stop, response.values == 1, start if entered else None, None, variables.weights)
-    return replace(response, label=nodes[-1].label, values=stop, follow_up=follow_up)
-
-
-def _refuse(is_wrong: Array, variables: Variables, fault: Callable[[int], str], advice: str) -> None:
-    if is_wrong.any():
-        position, more = int(np.argmax(is_wrong)), is_wrong.sum() - 1
-        raise InputError(
-            f"{fault(position)} in {variables.where(position)}{f' and {more:,} more' * bool(more)}. {advice}"
-        )

@@ -88,7 +88,8 @@ def plan(table: Table, request: Request) -> Plan:
     variables, missing = _shared_rows(table, columns, formulas, request.weights, notes)
     remember_codes(table, _uses(formulas, request.weights), variables.memory)
 
-    question = replace(question, has_one_row_each=cluster is not None and variables.frame[cluster].is_unique)
+    if cluster is not None:
+        question = replace(question, cluster=cluster, has_one_row_each=variables.frame[cluster].is_unique)
 
     regressions = []
     for formula in formulas:
@@ -125,7 +126,7 @@ def plan(table: Table, request: Request) -> Plan:
         rows_used=len(variables.frame),
         missing=missing,
         notes=(*table.saved(columns), *dict.fromkeys(notes)),
-    )
+    ).adding(totals_left_out=table.totals_left_out or None)
     clusters = None if cluster is None else variables.frame[cluster]
     left_out = table.frame[columns][~complete_rows(table, columns)[0]] if missing else variables.frame.iloc[:0]
     return Plan(declarations, data, variables.frame, clusters, left_out, [*table.said(), *dict.fromkeys(notes)])
@@ -141,8 +142,8 @@ def _notes_on(formula: Formula, family: str, response: Response, is_chosen: bool
     if kind is Kind.ORDERED:
         yield f"The levels of {response.label} are, from the lowest, {listing(response.levels, 20)}."
     is_amount = kind is Kind.NUMBER and response.trials is None and not FAMILIES[family].is_binary
-    if is_amount and response.event and not response.event.endswith("= 1"):
-        yield f"The outcome is taken as 1 where {response.event}, and 0 elsewhere."
+    if is_amount and response.event and response.event.value != "1":
+        yield f"The outcome is taken as 1 where {response.event_text}, and 0 elsewhere."
 
 
 def _uses(formulas: list[Formula], weight_column: str | None) -> list[Use]:

@@ -18,6 +18,7 @@ class Question:
     by: str | None = None
     case_control: bool = False
     time: float | None = None
+    cluster: str | None = None
     has_one_row_each: bool = False  # each cluster, so that a row is known to be a person
 
 

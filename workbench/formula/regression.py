@@ -20,9 +20,11 @@ from workbench.formula.outcome import outcome_for
 from workbench.formula.priors import POSITIVE, UNIT, Prior
 from workbench.formula.question import Question
 from workbench.formula.response import Response
+from workbench.formula.scales import describe_outcome
 from workbench.formula.targets import Targets, threshold_labels
 from workbench.formula.terms import Formula, term_label
 from workbench.formula.variables import Factor, Variables
+from workbench.results.descriptions import Outcome
 
 _WIDTH = 2.5  # of a default prior, in standard deviations of the outcome on the link's scale
 
@@ -66,16 +68,25 @@ class Regression:
         return replace(found, strata=self.strata.codes) if found and self.strata else found
 
     @property
-    def targets(self) -> Targets:
-        labels, time = tuple(self.default_priors), self.question.time if FAMILIES[self.family].is_timed else None
-        return Targets(self.formula, self.family, self.link, self.variables.memory, labels, self.response.levels, time)
+    def time(self) -> float | None:
+        """By which the mean is a risk. Where other events may compete, one minus the survival curve is none."""
+        is_risk = FAMILIES[self.family].is_timed and self.response.competing is None
+        return self.question.time if is_risk else None
 
     @property
-    def event(self) -> str | None:
-        """That of which the mean is the risk, if there is just one."""
-        if (time := self.targets.time) is None:
-            return None if self.follow_up else self.response.event
-        return f"{self.response.event or 'the event'} by time {time:g}"
+    def targets(self) -> Targets:
+        labels, levels = tuple(self.default_priors), self.response.levels
+        return Targets(self.formula, self.family, self.link, self.variables.memory, labels, levels, self.time)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        outcome = describe_outcome(self.formula, self.family, self.link, self.response.event, self.time is not None)
+        return outcome.adding(competing=self.response.competing)
+
+    @property
+    def exposures(self) -> Array | None:
+        """Of each row's count, such as its person-time."""
+        return np.exp(self.offset) if self.offset is not None and self.outcome.scale == "count_per_exposure" else None
 
     @property
     def constants(self) -> dict[str, Parameter]:
@@ -135,7 +146,10 @@ class Regression:
         (level, scale), family, found = self._outcome_scale, FAMILIES[self.family], list[Prior]()
         sd = mean_and_sd(self.response.values, self.variables.weights)[1] or 1.0
         for own in self.linear:
-            centre, unit = (family.further[own.parameter].centre(sd), 1.0) if own.parameter else (level, scale)
+            centre, unit = level, scale
+            if own.parameter:
+                offset = 0.0 if own.offset is None else float(np.average(own.offset, weights=self.variables.weights))
+                centre, unit = family.further[own.parameter].centre(sd) - offset, 1.0
             widths = _WIDTH * unit / own.spreads
             if not own.constant.size and centre:  # the slopes must reach that level by themselves
                 widths = np.hypot(widths, _WIDTH * centre / np.maximum(own.spreads, np.abs(own.centring.means)))

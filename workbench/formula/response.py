@@ -7,9 +7,10 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.follow_up import FollowUp
 from workbench.errors import InputError
-from workbench.formula.families import BINARY, COUNT, Support
+from workbench.formula.families import BINARY, COUNT, SHARE, Support
 from workbench.formula.syntax import Node
 from workbench.formula.variables import Factor, Variables, as_factor
+from workbench.results.descriptions import Event
 from workbench.words import listing
 
 _PAIRS = ({"no": 0, "yes": 1}, {"false": 0, "true": 1}, {"0": 0, "1": 1})
@@ -21,9 +22,19 @@ class Response:
     label: str
     values: Array
     trials: Array | None = None
-    event: str | None = None  # in words, where the values are 0 and 1 or count events, or are times
+    event: Event | None = None  # where the values are 0 and 1 or count events, or are times
     levels: tuple[str, ...] = ()  # of which the values are the codes
     follow_up: FollowUp | None = None
+    competing: str | None = None  # the event's column, where its other values may be competing events
+
+    @property
+    def event_text(self) -> str | None:
+        """The event as a formula would name it."""
+        if self.event is None:
+            return "the event" if self.follow_up else None
+        if self.event.value is None:
+            return self.event.variable
+        return f"{self.event.variable} = {self.event.value}"
 
 
 def read_response(node: Node, variables: Variables, fix: str = "I({}) ~ ...") -> Response:
@@ -43,22 +54,22 @@ def read_response(node: Node, variables: Variables, fix: str = "I({}) ~ ...") ->
             check_support(
                 str(part), counts, "binomial", Support(COUNT.words, COUNT.holds, "give counts, not shares"), variables
             )
-        return Response(node.args[0].label, events, events + others, node.args[0].label)
+        return Response(node.args[0].label, events, events + others, Event(variable=node.args[0].label))
     value = variables[node]
     if not isinstance(value, Factor):
         if value.ndim != 1:
             raise InputError(f"The outcome {node} has several columns, where it needs one.")
-        return Response(node.label, value, event=f"{node.label} = 1" if np.isin(value, (0, 1)).all() else None)
+        is_binary = np.isin(value, (0, 1)).all()
+        return Response(node.label, value, event=Event(variable=node.label, value="1") if is_binary else None)
     for pair in _PAIRS:
         if all(level.casefold() in pair for level in value.levels):
             codes = np.array([pair[level.casefold()] for level in value.levels], float)
             yes = value.levels[codes.argmax()] if codes.any() else list(pair)[1]
-            is_test = node.kind != "column" and yes == "True"
-            event = (
-                str(node.args[0] if node.text == "I" or node.kind == "brackets" else node)
-                if is_test
-                else f"{node.label} = {yes}"
-            )
+            if node.kind != "column" and yes == "True":
+                comparison = node.args[0] if node.text == "I" or node.kind == "brackets" else node
+                event = Event(variable=str(comparison))
+            else:
+                event = Event(variable=node.label, value=yes)
             return Response(node.label, codes[value.codes], event=event)
     raise _which_event(node, value, '"', fix)
 
@@ -94,5 +105,14 @@ def check_support(label: str, values: Array, family: str, support: Support, vari
         position = int(np.argmin(valid))
         raise InputError(
             f"The {family} family takes {support.words}, but {label} is {values[position]:.15g} in "
-            f"{variables.where(position)}. Mend that value, or {support.advice}."
+            f"{variables.where(position)}. {_advice(values[position], support)}"
         )
+
+
+def _advice(value: float, support: Support) -> str:
+    if support is SHARE and value in (0, 1):
+        return (
+            "A share can truly be 0 or 1, and then needs another family. If the shares are counts out of a total, "
+            "write cbind(events, non_events). Otherwise use --family gaussian --robust."
+        )
+    return f"If that is a slip, correct it. Otherwise {support.advice}."

@@ -6,10 +6,10 @@ import numpy as np
 
 from workbench.errors import InputError, suggestion
 from workbench.formula.families import FAMILIES, Kind
-from workbench.formula.outcome import times_and_event
 from workbench.formula.regression import Regression
 from workbench.formula.syntax import Node
 from workbench.formula.terms import Formula
+from workbench.formula.times import surv_arguments
 from workbench.words import listing
 
 _MOST_CELLS = 200_000_000  # of a partial likelihood's design, which is dense
@@ -33,7 +33,7 @@ def as_fitted(formula: Formula, name: str, notes: list[str]) -> Formula:
         raise InputError(f"The {name} family takes no random effect. {_NO_RANDOM_EFFECTS[family.kind]}")
     if formula.offsets and family.kind is Kind.LABELS:
         raise InputError("The categorical family takes no offset. Make it a predictor.")
-    if formula.is_timed and len(times := times_and_event(formula.outcome)[0]) == 1:
+    if formula.is_timed and len(times := surv_arguments(formula.outcome).times) == 1:
         for column in (name for node in formula.predictors for name in node.columns if [name] == times[0].columns):
             raise InputError(
                 f"{column} is the outcome, so it cannot predict itself. For an effect that changes with time, split "

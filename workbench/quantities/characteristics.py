@@ -8,22 +8,30 @@ import pandas as pd
 
 from workbench.arrays import Array
 from workbench.formula.bases import mean_and_sd, weighted_quantiles
+from workbench.formula.families import Kind
 from workbench.formula.regression import Regression
-from workbench.formula.usage import plain_name
+from workbench.formula.syntax import Node
+from workbench.formula.times import surv_arguments
+from workbench.formula.usage import columns_of, plain_name
 from workbench.formula.variables import Factor, as_factor
+from workbench.quantities.units import UnitCounter
 from workbench.results.exhibits import Characteristic, Characteristics
 from workbench.tables.column import level_name
 
 _MOST_COLUMNS = 60
 _MOST_GROUPS, _MOST_LEVELS, _MOST_CODES = 6, 15, 2  # a column of more numbers than that is of amounts
+_MOST_STRATA = 10  # that may be named
 _GLANCE = 1000  # rows, which rule most columns out
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
 class Groups(NamedTuple):
+    """The table's columns, after that of all the rows."""
+
     by: str | None
     sizes: dict[str, Array]  # how many observations of each row are in the group
     column: str | None = None  # whose values are the groups' names
+    is_by_event: bool = False
 
 
 def _has_few(column: pd.Series, most: int) -> bool:
@@ -39,70 +47,110 @@ def _by_column(frame: pd.DataFrame, name: str, sizes: Array) -> Groups | None:
 
 def _groups(regression: Regression) -> Groups:
     frame, sizes, response = regression.variables.frame, regression.sizes, regression.response
-    if found := next(filter(None, (_by_column(frame, name, sizes) for name in regression.question.effects)), None):
-        return found
-    outcome = regression.formula.outcome
+    for name in regression.question.effects:
+        if groups := _by_column(frame, name, sizes):
+            return groups
+    outcome = _outcome(regression)
     if response.levels and len(response.levels) <= _MOST_GROUPS:
         by_level = {level: sizes * (response.values == i) for i, level in enumerate(response.levels)}
         return Groups(plain_name(outcome), by_level, plain_name(outcome))
     if (events := events_of(regression)) is None or not response.event:
         return Groups(None, {})
-    column = outcome.args[-1] if regression.follow_up else outcome
-    is_plain = column.kind == "column" and response.trials is None
-    return (_by_column(frame, column.text, sizes) if is_plain else None) or Groups(
-        response.event, {"no": sizes - events, "yes": events}
-    )
+    if outcome.kind == "column" and response.trials is None and (groups := _by_column(frame, outcome.text, sizes)):
+        return groups
+    return Groups(response.event_text, {"no": sizes - events, "yes": events}, is_by_event=True)
+
+
+def _outcome(regression: Regression) -> Node:
+    """Of a time to an event, the event."""
+    outcome = regression.formula.outcome
+    return (surv_arguments(outcome).event or outcome) if regression.follow_up else outcome
 
 
 def events_of(regression: Regression) -> Array | None:
     """In each row, where the outcome is an event."""
     response, weights = regression.response, regression.variables.weights
-    if not response.event or response.levels:
+    if not response.event and not response.follow_up:
         return None
-    return (response.follow_up.is_event if response.follow_up else response.values) * (
-        1.0 if weights is None else weights
-    )
+    events = response.follow_up.is_event if response.follow_up else response.values
+    return events * (1.0 if weights is None else weights)
 
 
-def of_regression(regression: Regression, left_out: pd.DataFrame | None, cluster: str | None) -> Characteristics:
-    frame, formula, weights = regression.variables.frame, regression.formula, regression.weight_column
-    as_labels = {name for node in formula.groups for name in node.columns} | ({cluster} if cluster else set())
-    as_labels |= {plain_name(node) for node in formula.predictors if f"levels of {node}" in regression.variables.memory}
-    as_labels |= {plain_name(formula.outcome)} if regression.response.levels else set()
-    counts = [weights, *(formula.outcome.columns if regression.response.trials is not None else ())]
-    frame = frame[[name for name in frame if name not in counts]]
+def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Characteristics:
+    """A column that is constant within each person, cluster or set counts each of those once."""
+    frame, weights = regression.variables.frame, regression.weight_column
+    groups, units, as_labels = _groups(regression), UnitCounter(regression), _columns_of_labels(regression)
+    by_group = [regression.sizes, *groups.sizes.values()]
     left_out = frame.iloc[:0] if left_out is None else left_out
     lost = pd.to_numeric(left_out[weights], errors="coerce").fillna(1).to_numpy(float) if weights in left_out else 1.0
-    groups = _groups(regression)
-    found = _described(frame, regression.sizes, groups, left_out, lost, as_labels)
-    found = found.adding(
-        columns=tuple(_as_modelled(found, regression, groups)), counts_rows=regression.response.trials is not None
+    columns = []
+    for name in _shown_columns(regression)[:_MOST_COLUMNS]:
+        per = units.grouping_with_one_value(frame[name])
+        counted = by_group if per is None else [_once_for_each(units.groupings[per], sizes) for sizes in by_group]
+        column = _column(name, frame[name], counted, name in as_labels)
+        column = column.adding(missing=_missing(name, groups, left_out, lost))
+        for row in _as_modelled(column, regression, groups, counted):
+            columns.append(row if per is None else row.adding(per=per, sizes=_totals(counted)))
+    if regression.response.trials is not None and groups.column and (events := events_of(regression)) is not None:
+        counts = _totals([events * (sizes > 0) for sizes in by_group])
+        columns.append(Characteristic(name=regression.response.label, levels={"yes": counts}, missing=(0,)))
+    return Characteristics(
+        by=groups.by,
+        groups=tuple(groups.sizes),
+        sizes=_totals(by_group),
+        units=tuple(units.count(sizes > 0) for sizes in by_group),
+        columns=tuple(columns),
+        counts_rows=regression.response.trials is not None,
     )
-    if regression.response.trials is None or not groups.column or (events := events_of(regression)) is None:
-        return found
-    by_group = [events @ (own > 0) for own in (regression.sizes, *groups.sizes.values())]
-    outcome = Characteristic(
-        name=regression.response.label, levels={"yes": tuple(round(float(own)) for own in by_group)}, missing=(0,)
-    )
-    return found.adding(columns=(*found.columns, outcome))
 
 
-def _as_modelled(found: Characteristics, regression: Regression, groups: Groups) -> Iterator[Characteristic]:
-    """A column is followed by the comparisons that the formula makes of it. The outcome is not set against itself."""
-    formula, by_group = regression.formula, [regression.sizes, *groups.sizes.values()]
-    outcome = formula.outcome.args[-1] if regression.follow_up else formula.outcome
-    for column in found.columns:
-        is_the_grouping = groups.by == regression.response.event and outcome.columns == [column.name]
-        if not (is_the_grouping and len(column.levels) == 2):
-            yield column
-        elif column.missing[0]:
-            yield column.adding(levels={})
-        for node in (
-            node for node in formula.predictors if node.columns[:1] == [column.name] and node.kind != "column"
-        ):
+def _shown_columns(regression: Regression) -> list[str]:
+    """Not the counts that weigh the rows, nor a column whose labels identify people, clusters or many strata."""
+    formula, question, frame = regression.formula, regression.question, regression.variables.frame
+    terms = [term for part in formula.parts.values() for term in part.terms if term and term[0].text != "strata"]
+    named = {*formula.outcome.columns, *question.effects, question.by, *(c for term in terms for c in columns_of(term))}
+    strata = columns_of((*formula.strata, *(node for node in formula.predictors if node.text == "strata")))
+    identifying = {question.cluster, *(name for term in formula.random for name in columns_of(term.group))}
+    identifying |= {
+        name for name in strata if regression.kind is Kind.MATCHED or not _has_few(frame[name], _MOST_STRATA)
+    }
+    counts = {regression.weight_column, *(formula.outcome.columns if regression.response.trials is not None else ())}
+    return [name for name in frame if name not in counts | (identifying - named)]
+
+
+def _columns_of_labels(regression: Regression) -> set[str]:
+    formula = regression.formula
+    factors = (node for node in formula.predictors if f"levels of {node}" in regression.variables.memory)
+    names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors)}
+    return names | {plain_name(formula.outcome)} if regression.response.levels else names
+
+
+def _once_for_each(codes: Array, sizes: Array) -> Array:
+    """1 at the first row that each group has among those with a size, and 0 elsewhere."""
+    rows, once = np.flatnonzero(sizes), np.zeros(len(codes))
+    once[rows[np.unique(codes[rows], return_index=True)[1]]] = 1.0
+    return once
+
+
+def _totals(by_group: list[Array]) -> tuple[int, ...]:
+    return tuple(round(sizes.sum()) for sizes in by_group)
+
+
+def _as_modelled(
+    column: Characteristic, regression: Regression, groups: Groups, by_group: list[Array]
+) -> Iterator[Characteristic]:
+    """A column, and then the comparisons that the formula makes of it. The outcome is not set against itself."""
+    if not (groups.is_by_event and _outcome(regression).columns == [column.name] and len(column.levels) == 2):
+        yield column
+    elif column.missing[0]:
+        yield column.adding(levels={})
+    if column.levels:
+        return
+    for node in regression.formula.predictors:
+        if node.columns[:1] == [column.name] and node.kind != "column":
             value = regression.variables[node]
-            if isinstance(value, Factor) and list(value.levels) == ["False", "True"] and not column.levels:
-                counts = tuple(round(sizes @ value.codes) for sizes in by_group)
+            if isinstance(value, Factor) and list(value.levels) == ["False", "True"]:
+                counts = _totals([sizes * value.codes for sizes in by_group])
                 yield Characteristic(name=node.label, levels={"True": counts}, missing=(0,))
 
 
@@ -112,25 +160,23 @@ def of_study(frame: pd.DataFrame, outcome: Array | None) -> Characteristics:
     for name, column in frame.select_dtypes(["number", "bool"]).items():
         if outcome is not None and np.array_equal(column.to_numpy(float), outcome) and frame.shape[1] > 1:
             groups = groups or _by_column(frame, str(name), sizes)
-    return _described(frame, sizes, groups or Groups(None, {}), frame, 1.0, set())
-
-
-def _described(
-    frame: pd.DataFrame, sizes: Array, groups: Groups, gapped: pd.DataFrame, lost: Array | float, as_labels: set[str]
-) -> Characteristics:
-    """`gapped` has the rows whose missing values are counted, each of which stands for `lost` observations."""
-    by_group, is_in = [sizes, *groups.sizes.values()], [np.ones(len(gapped), bool)]
-    if groups.column in gapped:
-        labels = np.array([None if pd.isna(value) else level_name(value) for value in gapped[groups.column]], object)
-        is_in += [labels == level for level in groups.sizes]
+    groups = groups or Groups(None, {})
+    by_group = [sizes, *groups.sizes.values()]
     columns = (
-        _column(str(name), column, by_group, name in as_labels).adding(
-            missing=tuple(round(np.sum(lost * (own & gapped[name].isna().to_numpy()))) for own in is_in)
-        )
+        _column(str(name), column, by_group, False).adding(missing=_missing(str(name), groups, frame, 1.0))
         for name, column in list(frame.items())[:_MOST_COLUMNS]
     )
-    totals = tuple(round(own.sum()) for own in by_group)
-    return Characteristics(by=groups.by, groups=tuple(groups.sizes), sizes=totals, columns=tuple(columns))
+    return Characteristics(by=groups.by, groups=tuple(groups.sizes), sizes=_totals(by_group), columns=tuple(columns))
+
+
+def _missing(name: str, groups: Groups, gapped: pd.DataFrame, lost: Array | float) -> tuple[int, ...]:
+    """How many of the rows of `gapped` lack the column, each of which stands for `lost` observations."""
+    lacks = gapped[name].isna().to_numpy()
+    by_group = [lost * lacks]
+    if groups.column in gapped and lacks.any():
+        labels = np.array([None if pd.isna(value) else level_name(value) for value in gapped[groups.column]], object)
+        by_group += [lost * (lacks & (labels == level)) for level in groups.sizes]
+    return _totals(by_group)
 
 
 def _column(name: str, column: pd.Series, by_group: list[Array], is_label: bool) -> Characteristic:

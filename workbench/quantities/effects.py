@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from math import inf
+from math import inf, log
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,18 +18,27 @@ from workbench.density.term import Quantity
 from workbench.errors import InputError
 from workbench.fitting.parameters import averaged
 from workbench.formula.families import Kind
-from workbench.formula.matrix import MOST_CELLS
+from workbench.formula.matrix import MOST_CELLS, offset_of
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.formula.variables import Variables
 from workbench.quantities.exposures import MOST_MEANS, Exposure, exposures_of, subgroups_of
 from workbench.results.base import Interval
+from workbench.results.descriptions import MEASURES, competing_events
 from workbench.results.regression import Comparison, NumberNeeded
 
 type Averager = Callable[[RowTerm, Array], Quantity]  # of a target's rows, with their sizes
 
 _TRIAL_ROWS = 2000
 _FIRST, _SECOND = predictor(0), predictor(1)
+_POSITIVE = (0.0, inf)
+
+
+class _Average(NamedTuple):
+    """Over some rows, with the effect's column set to one value."""
+
+    mean: Quantity  # in a case-control sample, of the log odds
+    exposure: float  # the mean of exp(offset), or 1 where there are no rates
 
 
 def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | None) -> Iterator[Comparison]:
@@ -40,12 +50,13 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
         within += "" if outcome is None else f", {regression.response.label}={outcome}"
         is_seen = {label: exposure.is_seen(label, column.iloc[rows]) for label in exposure.values}
         for level in levels:
+            before, after = f"[{name}={reference}{within}]", f"[{name}={level}{within}]"
             pair = f"[{name}={level} vs {reference}{within}]"
-            yield Comparison(
+            comparison = Comparison(
                 level=level,
                 n=round(regression.sizes[rows].sum()),
-                reference_mean=f"mean[{name}={reference}{within}]",
-                mean=f"mean[{name}={level}{within}]",
+                reference_mean=f"mean{before}",
+                mean=f"mean{after}",
                 difference=f"difference{pair}",
                 ratio=f"ratio{pair}",
             ).adding(
@@ -53,10 +64,17 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
                 odds_ratio=f"odds_ratio{pair}" if question.case_control else None,
                 is_extrapolated=not (is_seen[reference] and is_seen[level]) or None,
             )
+            if MEASURES[regression.outcome.scale].has_rates:
+                comparison = comparison.adding(
+                    reference_rate=f"rate{before}", rate=f"rate{after}", rate_difference=f"rate_difference{pair}"
+                )
+            yield comparison
 
 
 def why_no_averages(regression: Regression) -> str | None:
     follow_up = regression.follow_up
+    if regression.response.competing is not None:
+        return competing_events(regression.response.competing)
     if not follow_up or not follow_up.has_late_entry or regression.question.has_one_row_each:
         return None
     return (
@@ -74,60 +92,90 @@ def with_effects(model: CompiledModel, regression: Regression) -> CompiledModel:
 
 
 def effect_variables(regression: Regression, targets: Targets, average: Averager) -> list[Variable]:
-    found: dict[str, Variable] = {}
+    variables: dict[str, Variable] = {}
     for exposure in exposures_of(regression):
         averages, reference = _averages(regression, targets, average, exposure), next(iter(exposure.values))
-        for outcome, c in ((o, c) for o in targets.levels or [None] for c in comparisons_of(regression, exposure, o)):
-            before, after = (averages[label, c.subgroup, outcome] for label in (reference, c.level))
-            if c.odds_ratio:
-                odds = function_of(ExprMath.exp(_FIRST - _SECOND), [(after, 0), (before, 0)])
-                found[c.odds_ratio] = Variable.scalar(c.odds_ratio, odds, (0.0, inf))
-                continue
-            for label, mean in ((c.reference_mean, before), (c.mean, after)):
-                found.setdefault(label, Variable.scalar(label, mean, targets.range))
-            pair = difference_and_ratio(found[c.mean], found[c.reference_mean], c.difference, c.ratio)
-            found |= {variable.name: variable for variable in pair}
-    return list(found.values())
+        for outcome in targets.levels or [None]:
+            for comparison in comparisons_of(regression, exposure, outcome):
+                before, after = (
+                    averages[label, comparison.subgroup, outcome] for label in (reference, comparison.level)
+                )
+                for variable in _figures(regression, targets, comparison, before, after):
+                    variables.setdefault(variable.name, variable)
+    return list(variables.values())
+
+
+def _figures(
+    regression: Regression, targets: Targets, comparison: Comparison, before: _Average, after: _Average
+) -> Iterator[Variable]:
+    """Those of one comparison that have a meaning on the outcome's scale."""
+    pair = [(after.mean, 0), (before.mean, 0)]
+    if comparison.odds_ratio:
+        yield Variable.scalar(comparison.odds_ratio, function_of(ExprMath.exp(_FIRST - _SECOND), pair), _POSITIVE)
+        return
+    reference_mean = Variable.scalar(comparison.reference_mean, before.mean, targets.range)
+    mean = Variable.scalar(comparison.mean, after.mean, targets.range)
+    difference, ratio = difference_and_ratio(mean, reference_mean, comparison.difference, comparison.ratio)
+    yield from (reference_mean, mean, difference)
+    if base := regression.outcome.log_base:
+        geometric = function_of(ExprMath.exp((_FIRST - _SECOND) * log(base)), pair)
+        yield Variable.scalar(comparison.ratio, geometric, _POSITIVE)
+    elif MEASURES[regression.outcome.scale].ratio:
+        yield ratio
+    if comparison.reference_rate and comparison.rate and comparison.rate_difference:
+        rate, reference_rate = _FIRST * (1 / after.exposure), _FIRST * (1 / before.exposure)
+        yield Variable.scalar(comparison.reference_rate, function_of(reference_rate, pair[1:]), _POSITIVE)
+        yield Variable.scalar(comparison.rate, function_of(rate, pair[:1]), _POSITIVE)
+        yield Variable.scalar(comparison.rate_difference, function_of(rate - _SECOND * (1 / before.exposure), pair))
 
 
 def difference_and_ratio(after: Variable, before: Variable, difference: str, ratio: str) -> tuple[Variable, Variable]:
     sources = [(after.values, 0), (before.values, 0)]
     return (
         Variable.scalar(difference, function_of(_FIRST - _SECOND, sources)),
-        Variable.scalar(ratio, function_of(_FIRST / _SECOND, sources), (0.0, inf) if after.ranges else None),
+        Variable.scalar(ratio, function_of(_FIRST / _SECOND, sources), _POSITIVE if after.ranges else None),
     )
 
 
 def _averages(
     regression: Regression, targets: Targets, average: Averager, exposure: Exposure
-) -> dict[tuple[str, str | None, str | None], Quantity]:
-    """By value, subgroup and level of the outcome: of the mean or, in a case-control sample, of the log odds."""
+) -> dict[tuple[str, str | None, str | None], _Average]:
+    """By value, subgroup and level of the outcome."""
     subgroups, sizes = subgroups_of(regression), regression.sizes
 
-    def target(rows: Variables) -> dict[str | None, RowTerm]:
-        is_odds = regression.question.case_control
-        return {None: targets.linear_predictor(rows)} if is_odds else targets.means_over_new_groups(rows)
+    def averaged_over(rows: Variables, own_sizes: Array) -> dict[str | None, _Average]:
+        if regression.question.case_control:
+            return {None: _Average(average(targets.linear_predictor(rows), own_sizes), 1.0)}
+        offset = offset_of(regression.formula.offsets, rows) if regression.exposures is not None else None
+        mean_exposure = 1.0 if offset is None else float(np.average(np.exp(offset), weights=own_sizes))
+        terms = targets.means_over_new_groups(rows)
+        return {outcome: _Average(average(term, own_sizes), mean_exposure) for outcome, term in terms.items()}
 
     parts: dict[str | None, Array] = dict(subgroups.items()) or {None: np.arange(len(sizes))}
     distinct = {subgroup: _distinct(regression, exposure.column, rows) for subgroup, rows in parts.items()}
     _check_size(regression, exposure, [len(frame) for frame, _, _ in distinct.values()])
-    found: dict[tuple[str, str | None, str | None], Quantity] = {}
+    shares = [float(sizes[rows].sum() / sizes.sum()) for rows in subgroups.values()]
+    averages: dict[tuple[str, str | None, str | None], _Average] = {}
     for label, value in exposure.values.items():
         for subgroup, (frame, rows, own_sizes) in distinct.items():
             changed = frame.copy(deep=False)
             changed[exposure.column] = value
             try:
-                terms = target(targets.on(changed, lambda i, rows=rows: regression.variables.where(int(rows[i]))))  # type: ignore[misc]
+                variables = targets.on(changed, lambda i, rows=rows: regression.variables.where(int(rows[i])))  # type: ignore[misc]
+                by_outcome = averaged_over(variables, own_sizes)
             except InputError as error:
                 raise InputError(f"--effect cannot set {exposure.column} to {label}. {error}") from None
-            found |= {(label, subgroup, outcome): average(term, own_sizes) for outcome, term in terms.items()}
-        for outcome in terms if subgroups else ():
-            shares = (float(sizes[rows].sum() / sizes.sum()) for rows in subgroups.values())
-            total = sum((predictor(i) * share for i, share in enumerate(shares)), ZERO)
-            found[label, None, outcome] = function_of(
-                total, [(found[label, subgroup, outcome], 0) for subgroup in subgroups]
-            )
-    return found
+            averages |= {(label, subgroup, outcome): own for outcome, own in by_outcome.items()}
+        for outcome in by_outcome if subgroups else ():
+            averages[label, None, outcome] = _pooled([averages[label, name, outcome] for name in subgroups], shares)
+    return averages
+
+
+def _pooled(averages: list[_Average], shares: list[float]) -> _Average:
+    """Over all the rows, from those of the subgroups."""
+    total = sum((predictor(i) * share for i, share in enumerate(shares)), ZERO)
+    mean_exposure = float(np.dot(shares, [average.exposure for average in averages]))
+    return _Average(function_of(total, [(average.mean, 0) for average in averages]), mean_exposure)
 
 
 def _distinct(regression: Regression, changed: str, rows: Array) -> tuple[pd.DataFrame, Array, Array]:

@@ -30,6 +30,11 @@ class Exposure:
         value = self.values[label]
         return bool(column.min() <= value <= column.max() if self.is_amount else (column == value).any())
 
+    def reference_row(self, frame: pd.DataFrame) -> int | None:
+        """The position of a row that has the reference value, if any has."""
+        has_it = (frame[self.column] == next(iter(self.values.values()))).to_numpy(bool)
+        return int(has_it.argmax()) if has_it.any() else None
+
 
 def exposures_of(regression: Regression) -> Iterator[Exposure]:
     """Those that this model has as a predictor."""

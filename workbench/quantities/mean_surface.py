@@ -21,6 +21,7 @@ from workbench.levels import equal_tails
 from workbench.quantities.bands import wald_band
 from workbench.quantities.effects import difference_and_ratio
 from workbench.results.exhibits import EffectCurve
+from workbench.results.records import Estimate
 from workbench.results.regression import Measure, RiskEffect
 
 _AVERAGED_ROWS = 200_000
@@ -131,3 +132,9 @@ def effect(estimate: float | None, ends: Any, draws: Array | None, level: float)
         return found
     low, high = np.quantile(draws, equal_tails(level)).tolist()
     return found.adding(posterior_median=float(np.median(draws)), posterior_interval=(low, high))
+
+
+def ratio_from_log(estimate: Estimate, draws: Array | None, level: float) -> Measure:
+    ends = estimate.best_interval[1] if estimate.best_interval else estimate.profile
+    value, *bounds = np.exp(np.array([estimate.best_estimate, *(ends or (None, None))], float))
+    return effect(value, bounds, None if draws is None else np.exp(draws), level)

@@ -14,23 +14,28 @@ from workbench.arrays import Array
 from workbench.density import expression
 from workbench.density.composed import function_of
 from workbench.density.model import Variable
+from workbench.density.term import Quantity
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.intervals import Intervals
 from workbench.fitting.parameters import parameters_of
 from workbench.fitting.rescaling import stretched
 from workbench.formula.contrasts import Combination, combinations_of
+from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.linear import LinearPredictor
 from workbench.formula.regression import Regression
 from workbench.formula.terms import FormulaTerm, term_label
-from workbench.formula.usage import columns_of, usages_of
+from workbench.formula.usage import Usage, columns_of, usages_of
 from workbench.inference.collinearity import collinear_pairs
 from workbench.inference.dropping import without
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
 from workbench.levels import equal_tails
+from workbench.quantities.exposures import exposures_of
+from workbench.quantities.mean_surface import ratio_from_log
+from workbench.quantities.modifiers import never_differs, only_modifies
 from workbench.results.records import Estimate
-from workbench.results.regression import Contrast, Overlap, Predictor, TermTest, Test, Untested
+from workbench.results.regression import Contrast, Measure, Overlap, Predictor, TermTest, Test, Untested
 
 MOST_TESTS = 100  # of terms, and of columns
 _MOST_SUBGROUP_EFFECTS = 48
@@ -49,6 +54,7 @@ class Predictors:
             self.maximum.optimum.inside
         )
         self._supremum = cache(self._without)
+        self._hazard_ratios: dict[str | None, Measure] = {}
 
     def _linear(self, parameter: str) -> list[LinearPredictor]:
         """A categorical outcome's first parameter has several."""
@@ -112,22 +118,30 @@ class Predictors:
         test = self.intervals.with_robust_test(Test(**fields), self._robust_test(robust, held, absent, df))
         return test.model_dump(exclude_unset=True)
 
-    def interaction(self, first: str, second: str) -> Test | None:
-        """Whether the first column's effect, on the link's scale, is the same at every value of the second."""
-        if first not in self.usages or second not in self.usages:
+    def interaction(self, first: str, second: str) -> tuple[Test, tuple[str, ...]] | None:
+        """Whether the first column's effect is the same at every value of the second, in every linear predictor.
+
+        Gives the test, and the further parameters whose formulas have the interaction.
+        """
+        columns, parts, holds_margins = set[int](), [], False
+        for parameter, usages in self._usages_by_part.items():
+            if first in usages and second in usages and (terms := set(usages[first].terms) & set(usages[second].terms)):
+                columns |= set(self._columns(terms, parameter))
+                parts.append(parameter)
+                holds_margins |= self._holds_own_effect(usages[first], terms, parameter)
+        if not parts:
             return None
-        terms = set(self.usages[first].terms) & set(self.usages[second].terms)
-        pieces, own = [piece for piece in self.regression.design.pieces if piece.term in terms], self.usages[first]
-        if any(
+        held = tuple(pair for pair in self._free_of([second]) if pair[0] in columns)
+        return Test(**_untested("margins") if holds_margins else self._test(held)), tuple(filter(None, parts))
+
+    def _holds_own_effect(self, usage: Usage, terms: set[FormulaTerm], parameter: str) -> bool:
+        """Whether these interactions also stand in for a lower term without the column."""
+        pieces = (piece for piece in self._linear(parameter)[0].design.pieces if piece.term in terms)
+        return any(
             node in piece.full or node not in dict(piece.parts[0])
             for piece in pieces
             for node in piece.term
-            if node in own.variables
-        ):
-            return Test(**_untested("margins"))
-        columns = set(self._columns(terms))
-        return (
-            Test(**self._test(tuple(pair for pair in self._free_of([second]) if pair[0] in columns))) if terms else None
+            if node in usage.variables
         )
 
     def term_tests(self) -> tuple[TermTest, ...]:
@@ -169,15 +183,21 @@ class Predictors:
             acts_on=tuple(filter(None, usages)) or None,
             is_only_further="" not in usages or None,
             is_stratum=all(node.text == "strata" for usage in usages.values() for node in usage.variables) or None,
+            only_modifies=all(only_modifies(usage, self.regression) for usage in usages.values()) or None,
             equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
         )
 
     def contrasts(self) -> dict[str, tuple[Contrast, ...]]:
         found, budget = {}, _MOST_SUBGROUP_EFFECTS
-        for name, usage in list(self.usages.items())[:MOST_TESTS]:
+        frame = self.regression.variables.frame
+        reference_rows = {exposure.column: exposure.reference_row(frame) for exposure in exposures_of(self.regression)}
+        # A named effect comes first, so that it is never the one that goes over the budget.
+        for name, usage in sorted(self.usages.items(), key=lambda item: item[0] not in reference_rows)[:MOST_TESTS]:
+            if usage.modifiers and never_differs(name, self.regression):
+                continue
             own = [
                 replace(c, weights=np.pad(c.weights, (linear.start, 0)), outcome=linear.level)
-                for c in combinations_of(usage, self.regression)
+                for c in combinations_of(usage, self.regression, reference_rows.get(name))
                 for linear in self._linear("")
             ]
             cost = sum(self._lone_coefficient(combination) is None for combination in own)
@@ -208,12 +228,39 @@ class Predictors:
             within=combination.within or None,
             outcome=combination.outcome,
             coefficient=label,
+            hazard_ratio=None if combination.within else self.hazard_ratio(values, label),
         )
         if not self.fit.posterior or not (draws := self.fit.posterior.draws):
             return found
         own = values.rows(draws.points)
         ends = np.quantile(values.rows(self._stretched) if kind == "robust" else own, equal_tails(self._level))
         return found.adding(posterior_estimate=float(np.median(own)), posterior_interval=tuple(ends.tolist()))
+
+    def hazard_ratio(self, log_time_ratio: Quantity, coefficient: str | None) -> Measure | None:
+        """exp(−shape × the log time ratio), where hazards are proportional. A coefficient's is worked out once."""
+        family = FAMILIES[self.regression.family]
+        if family.kind is not Kind.TIME or family.law != "cloglog" or self.regression.formula.further:
+            return None
+        if coefficient in self._hazard_ratios:
+            return self._hazard_ratios[coefficient]
+        shape = family.shape(*map(expression.predictor, range(1, 1 + len(family.further))))
+        sources = [(log_time_ratio, 0), *(self._sources[name] for name in family.further)]
+        log_ratio = function_of(-(expression.predictor(0) * shape), sources)
+        try:
+            estimate = self.intervals.of_variable(Variable.scalar("a hazard ratio", log_ratio))
+        except HigherPointError:
+            return None
+        draws = self.fit.posterior.draws if self.fit.posterior else None
+        ratio = ratio_from_log(estimate, log_ratio.rows(draws.points)[:, 0] if draws else None, self._level)
+        if coefficient is not None:
+            self._hazard_ratios[coefficient] = ratio
+        return ratio
+
+    def hazard_ratios(self, coefficients: Iterable[str]) -> dict[str, Measure]:
+        ratios = {
+            c: self.hazard_ratio(function_of(expression.predictor(0), [self._sources[c]]), c) for c in coefficients
+        }
+        return {label: ratio for label, ratio in ratios.items() if ratio}
 
     @property
     def _level(self) -> float:

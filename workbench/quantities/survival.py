@@ -48,17 +48,30 @@ def survival_of(regression: Regression, level: float) -> Survival | None:
     by, groups = _groups(regression)
 
     def summary(label: str, follow_up: FollowUp) -> SurvivalGroup:
+        n, events = round(follow_up.frequencies.sum()), round(follow_up.events)
         curve = KaplanMeier.of(follow_up)
         median, *ends = map(curve.median, (curve.survival, *curve.band(critical_z(level))))
-        n, events = round(follow_up.frequencies.sum()), round(follow_up.events)
+        if regression.response.competing is not None or _rests_on_one_row(follow_up, median):
+            return SurvivalGroup(label=label, n=n, events=events, median=None, interval=(None, None), is_withheld=True)
         return SurvivalGroup(label=label, n=n, events=events, median=median if median < np.inf else None, interval=ends)
 
     found = (summary("All", whole), *(summary(label, whole.take(rows)) for label, rows in groups.items()))
     return Survival(end=whole.stop.max(), groups=found).adding(by=by, has_late_entry=whole.has_late_entry or None)
 
 
+def _rests_on_one_row(follow_up: FollowUp, median: float) -> bool:
+    """Whether the curve reaches the median by an event with nobody else at risk, which takes it straight to zero."""
+    if np.isinf(median):
+        return False
+    sets, weights = follow_up.pooled.risk_sets, follow_up.frequencies
+    at_risk = sets.over_events(weights) + sets.over_survivors(weights)
+    return bool((at_risk[sets.times <= median] <= 1).any())
+
+
 def survival_plot(fit: Fitted) -> SurvivalPlot | None:
     if (regression := fit.regression) and (whole := regression.response.follow_up):
+        if regression.response.competing is not None:
+            return None
         return _plot(regression.response.label, whole, *_groups(regression), partial(_fitted, fit, regression))
     if not (model := fit.model).outcomes or model.outcomes[0].family != "censored" or len(model.likelihood.terms) > 1:
         return None

@@ -4,15 +4,29 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from workbench.report.associations import interaction_tests
 from workbench.report.effect_numbers import Figure, at_mle, in_posterior
-from workbench.report.effect_tables import NUMBER_NEEDED, comparison_rows
-from workbench.report.lexicon import Lexicon
+from workbench.report.effect_tables import (
+    NUMBER_NEEDED,
+    comparison_rows,
+    has_number_needed,
+    has_plain_risks,
+    quantity_row,
+)
+from workbench.report.measures import (
+    conditioning,
+    effect_outcome,
+    main_quantity,
+    measure_of,
+    measure_with_outcome,
+    row_title,
+)
+from workbench.report.names import scale_words, short_name
 from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_value
 from workbench.report.regression_tables import (
     SHARE_OF_EVENTS,
     contrast_label,
     figure_of,
-    measure_of,
     ratio_cell,
     whole_label,
 )
@@ -20,7 +34,7 @@ from workbench.report.tables import TextTable, table
 from workbench.results.base import IntervalKind
 from workbench.results.leaders import answering_models
 from workbench.results.records import ModelResult, Results
-from workbench.results.regression import NamedEffect, RegressionResult
+from workbench.results.regression import NamedEffect, Predictor, RegressionResult
 from workbench.words import capitalised, counted, listing, quoted
 
 _MOST_QUANTITIES = 8
@@ -74,7 +88,7 @@ def blocks_of(model: ModelResult) -> list[Block]:
     found = [Block("Asked for", [_row(model, name) for name in model.asked if name not in model.truths], _OTHERS)]
     if regression := model.regression:
         effects = [] if regression.withheld else [e for e in regression.effects if not _is_repeated(e, regression)]
-        found += [block for effect in effects for block in _named(model, effect)]
+        found += [block for effect in effects for block in _named(model, regression, effect)]
         found += _of_predictors(model, regression)
         found.append(Block("Other parameters" * bool(regression.predictors), _other_rows(model, regression), _OTHERS))
     else:
@@ -84,7 +98,7 @@ def blocks_of(model: ModelResult) -> list[Block]:
 
 def _row(model: ModelResult, label: str) -> Row:
     mle, posterior = at_mle(model, label), in_posterior(model, label)
-    return Row(label, (mle.cell(), posterior.cell()), mle.kind, figures=(mle, posterior))
+    return Row(short_name(model, label), (mle.cell(), posterior.cell()), mle.kind, figures=(mle, posterior))
 
 
 def _labels(model: ModelResult, derived: bool) -> list[str]:
@@ -106,23 +120,24 @@ def _first_few(rows: list[Row], count: int) -> list[Row]:
 
 
 def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
-    of_first = {
-        label
-        for predictor in regression.predictors.values()
-        for label in predictor.coefficients
-        if not label.startswith(tuple(f"{name}: " for name in regression.meanings))
-    }
-    labels = [
-        label
-        for label in (*_labels(model, False), *_labels(model, True))
-        if label not in of_first and not (of_first and (label.endswith("Intercept") or label.startswith("threshold ")))
-    ]
+    """Of the parameters that the predictors' own rows do not give, apart from intercepts and thresholds."""
+    has_predictors = any(not predictor.is_only_further for predictor in regression.predictors.values())
+
+    def is_wanted(label: str) -> bool:
+        parameter = regression.parameters.get(label)
+        if parameter is None or not has_predictors:
+            return True
+        if parameter.role == "coefficient":
+            return bool(parameter.part and parameter.term)
+        return parameter.role != "threshold"
 
     def row(label: str) -> Row:
-        owner = label.partition(": ")[0]
-        scale = f" ({Lexicon(regression).scale(owner)})" if owner != label and owner in regression.meanings else ""
-        return replace(_row(model, label), label=label + scale)
+        plain, parameter = _row(model, label), regression.parameters.get(label)
+        if parameter and parameter.role == "coefficient" and parameter.part:
+            return replace(plain, label=f"{plain.label} ({scale_words(parameter.scale)})")
+        return plain
 
+    labels = list(filter(is_wanted, (*_labels(model, False), *_labels(model, True))))
     return _first_few(list(map(row, labels[:_MOST_QUANTITIES])), len(labels))
 
 
@@ -133,61 +148,58 @@ def _is_repeated(effect: NamedEffect, regression: RegressionResult) -> bool:
     return all(c.odds_ratio and c.subgroup is None and (c.level, effect.reference) in pairs for c in effect.comparisons)
 
 
-def _named(model: ModelResult, effect: NamedEffect) -> Iterator[Block]:
-    overall = [c for c in effect.comparisons if c.subgroup is None]
+def _named(model: ModelResult, regression: RegressionResult, effect: NamedEffect) -> Iterator[Block]:
+    overall, outcome = [c for c in effect.comparisons if c.subgroup is None], effect_outcome(regression, effect)
     in_full = overall if len(overall) <= _MOST_LEVELS and not effect.outcome else []
+    if conditioning(regression) and not regression.case_control:
+        outcome += ", population-averaged"
     for c in in_full:
-        rows = [Row(label, (mle, posterior), kind) for label, mle, kind, posterior in comparison_rows(model, effect, c)]
-        yield Block(
-            f"{effect.column} {c.level} against {effect.reference}" + f": {effect.event}" * bool(effect.event),
-            rows,
-            _STANDARDISED,
-        )
+        rows = [Row(label, (mle, posterior), kind) for label, mle, kind, posterior in comparison_rows(model, c)]
+        yield Block(f"{effect.column} {c.level} against {effect.reference}: {outcome}", rows, _STANDARDISED)
     rows = []
     for c in (c for c in effect.comparisons if c not in in_full):
-        _, mle, kind, posterior = comparison_rows(model, effect, c)[0 if c.odds_ratio else 2]
-        within = f", {effect.by} {c.subgroup}" * bool(c.subgroup)
+        _, mle, kind, posterior = quantity_row(model, c.reported_contrast)
+        within = "" if c.subgroup is None else f", {effect.by} {c.subgroup}"
         rows.append(Row(f"{effect.column} {c.level} vs {effect.reference}{within}", (mle, posterior), kind))
-    measure = f"Difference in the risk of {effect.event}, % points" if effect.event else "Difference in means"
-    yield Block("Odds ratio" if overall[0].odds_ratio else measure, rows, _STANDARDISED)
+    yield Block(f"{row_title(main_quantity(regression, effect))}: {outcome}", rows, _STANDARDISED)
 
 
 def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator[Block]:
     rows, is_ratio, seen = [], bool(regression.ratio_name), set[tuple[str, ...]]()
     named = {effect.column for effect in regression.effects}
     for name, predictor in sorted(regression.predictors.items(), key=lambda item: item[0] not in named):
-        if (
-            predictor.contrasts and predictor.coefficients in seen
-        ):  # two columns of one variable, as in I(weight / height)
-            continue
-        seen.add(predictor.coefficients)
-        own = []
-        for c in predictor.contrasts:
-            mle = figure_of(c.estimate, c.interval, is_ratio)
-            posterior = figure_of(c.posterior_estimate, c.posterior_interval, is_ratio) if model.posterior else Figure()
-            cells = (ratio_cell(mle), ratio_cell(posterior)) if is_ratio else (mle.cell(), posterior.cell())
-            own.append(Row(contrast_label(c), cells, c.interval_kind, figures=(mle, posterior)))
-        if not predictor.is_only_further:
-            # A p-value beside one level of several would be read as that level's.
-            first, *others = own if len(own) == 1 else [Row(whole_label(name, predictor)), *own]
-            rows += [replace(first, p=p_value(predictor.association.best_p)), *others]
-    tests = (
-        test for test in regression.terms or () if test.interacting and not test.without and not test.holds_margins
+        is_repeated = predictor.contrasts and predictor.coefficients in seen  # as in I(weight / height)
+        if not is_repeated and not predictor.is_only_further and not predictor.only_modifies:
+            rows += _predictor_rows(model, regression, name, predictor)
+            seen.add(predictor.coefficients)
+    rows += [Row(f"Interaction {term}", p=p_value(test.best_p)) for term, test in interaction_tests(regression)]
+    adjusted = "adjusted" if len(regression.predictors) > 1 else None
+    title = ", ".join(filter(None, [capitalised(measure_with_outcome(regression)), adjusted, conditioning(regression)]))
+    yield Block(
+        title, rows, "model's own ratios" if is_ratio else "coefficients", capitalised(measure_of(regression)), is_ratio
     )
-    rows += [Row(f"Interaction {test.term}", p=p_value(test.best_p)) for test in tests]
-    measure, subject = capitalised(measure_of(regression)), f"{regression.ratio_name or 'coefficient'}s"
-    title = measure + f" of {regression.event}" * bool(regression.event and is_ratio)
-    title += f", each outcome against {regression.levels[0]}" if regression.family == "categorical" else ""
-    yield Block(title + ", adjusted" * (len(regression.predictors) > 1), rows, subject, measure, is_ratio)
-    contrasts = [c for own in regression.predictors.values() for c in own.contrasts]
-    hazards = []
-    for c in contrasts:
-        if ratio := (regression.hazard_ratios or {}).get(c.coefficient or ""):
+    yield Block("The same, as a hazard ratio", list(_hazard_ratio_rows(model, regression)), "hazard ratios")
+
+
+def _predictor_rows(model: ModelResult, regression: RegressionResult, name: str, predictor: Predictor) -> list[Row]:
+    rows, is_ratio = [], bool(regression.ratio_name)
+    for c in predictor.contrasts:
+        mle = figure_of(c.estimate, c.interval, is_ratio)
+        posterior = figure_of(c.posterior_estimate, c.posterior_interval, is_ratio) if model.posterior else Figure()
+        cells = (ratio_cell(mle), ratio_cell(posterior)) if is_ratio else (mle.cell(), posterior.cell())
+        rows.append(Row(contrast_label(regression, c), cells, c.interval_kind, figures=(mle, posterior)))
+    # A p-value beside one level of several would be read as that level's.
+    first, *others = rows if len(rows) == 1 else [Row(whole_label(name, predictor)), *rows]
+    return [replace(first, p=p_value(predictor.association.best_p)), *others]
+
+
+def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> Iterator[Row]:
+    for c in (c for predictor in regression.predictors.values() for c in predictor.contrasts):
+        if ratio := c.hazard_ratio or (regression.hazard_ratios or {}).get(c.coefficient or ""):
             posterior = Figure(ratio.posterior_median, ratio.posterior_interval) if model.posterior else Figure()
             is_rescaled = c.interval_kind == "robust"  # which this one is not
             cells = ratio_cell(Figure(ratio.estimate, ratio.interval)), ABSENT if is_rescaled else ratio_cell(posterior)
-            hazards.append(Row(contrast_label(c), cells, c.interval_kind))
-    yield Block("The same, as a hazard ratio", hazards, "hazard ratios")
+            yield Row(contrast_label(regression, c), cells, c.interval_kind)
 
 
 def answer_table(results: Results, most: int) -> TextTable:
@@ -220,7 +232,11 @@ def _notes(results: Results, models: list[ModelResult], marks: IntervalMarks, fo
     elif any(results.model(model.name).posterior for model in models):
         sentences.append("The posterior is left out, since it failed its checks.")
     yield from [" ".join(sentences)] * bool(sentences)
-    yield from ["p tests all the terms that hold the column."] * ("p" in found.columns)
-    if any(row[0].startswith("Number needed") for row in found.rows):
+    if "p" in found.columns:
+        predictors = (own for model in models if model.regression for own in model.regression.predictors.values())
+        how = ", by simulation" if any(predictor.association.is_simulated for predictor in predictors) else ""
+        yield f"p tests all the terms that hold the column{how}."
+    if any(map(has_number_needed, models)):
         yield NUMBER_NEEDED
-        yield from [SHARE_OF_EVENTS] * (not any(model.regression and model.regression.survival for model in models))
+    if any(model.regression and has_plain_risks(model.regression) for model in models):
+        yield SHARE_OF_EVENTS

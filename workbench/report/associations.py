@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from workbench.levels import critical_z
+from workbench.report.formula_words import formula_words
 from workbench.report.numbers import level_text, p_phrase
 from workbench.results.records import Influence, ModelResult
 from workbench.results.regression import Overlap, Predictor, RegressionResult, Test, Untested
@@ -19,6 +20,7 @@ REASONS: dict[Untested, str] = {
     "not_saved": "this run was saved without the test of several terms together that it takes",
     "margins": "its term also stands in for a lower one that the formula lacks",
     "no_groups_left": "the coefficients use up the groups, so nothing is left to show how much those vary by chance",
+    "too_few_events": "with so few events the χ² test does not hold, and this model's test cannot be simulated",
     "no_sandwich": (
         "no sandwich holds for an estimate that is a limit or that rests on too few rows or clusters, and the LR test "
         "alone is not relied on"
@@ -70,22 +72,17 @@ def associations(model: ModelResult, regression: RegressionResult, level: float)
     found = verdicts(model, regression, level)
     # A stratum has only a shape of its own, so its test says nothing of whether its events come sooner.
     found = {name: own for name, own in found.items() if not regression.predictors[name].is_stratum}
-    constant = [t.term for t in regression.terms or () if model.is_partial and t.untested == "collinear"]
-    if matched := [
-        name for name in found if (own := regression.predictors[name]).modifiers and own.terms[0] in constant
-    ]:
-        found = {name: own for name, own in found.items() if name not in matched}
-        yield (
-            f"The rows that are compared never differ in {listing(matched, last='or')}, so only an interaction "
-            "can show."
-        )
+    if modifiers := [name for name in found if regression.predictors[name].only_modifies]:
+        found = {name: own for name, own in found.items() if name not in modifiers}
+        has = "has no effect of its own" if len(modifiers) == 1 else "have no effect of their own"
+        yield f"In this model {listing(modifiers)} {has}, so only an interaction can show."
     named = {verdict: [name for name in found if found[name] is verdict] for verdict in Verdict}
     if summary := _summary(regression, named[Verdict.CLEAR], named[Verdict.UNCLEAR], level):
         yield summary
     if fragile := named[Verdict.FRAGILE]:
         yield f"What the data say of {listing(fragile)} rests on a few rows, which are named below."
     for overlap in regression.overlaps:
-        if masked := [name for name in overlap.predictors if found[name] is Verdict.MASKED]:
+        if masked := [name for name in overlap.predictors if found.get(name) is Verdict.MASKED]:
             yield _overlap(overlap, masked, level)
     if mixed := named[Verdict.MIXED]:
         yield f"For {listing(mixed)} the evidence is mixed: one term is clear alone, but not all the terms together."
@@ -100,7 +97,7 @@ def associations(model: ModelResult, regression: RegressionResult, level: float)
 def _summary(regression: RegressionResult, clear: list[str], unclear: list[str], level: float) -> str | None:
     def averaged(name: str) -> str:
         groups = regression.predictors[name].varies_by
-        return f"{name} (on average over {listing(groups)})" if groups else name
+        return f"{name} (on average over {listing(map(formula_words(regression).term, groups))})" if groups else name
 
     clauses = [f"the outcome is clearly associated with {listing(map(averaged, clear))}"] * bool(clear)
     clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
@@ -110,6 +107,8 @@ def _summary(regression: RegressionResult, clear: list[str], unclear: list[str],
     tests = (
         listing([*(words for kind, words in _TESTS.items() if kind in kinds), *["LR tests"] * has_plain]) or "LR tests"
     )
+    if any(test.is_simulated for test in tested):
+        tests = "LR tests with simulated p-values"
     adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
     return (
         f"By {tests} at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}." if clauses else None
@@ -125,14 +124,32 @@ def _overlap(overlap: Overlap, masked: list[str], level: float) -> str:
     )
 
 
+def interaction_tests(regression: RegressionResult) -> list[tuple[str, Test]]:
+    """The interactions that no other contains, in words, each with the test that there is none."""
+    tests: list[tuple[str, Test]] = []
+    for test in (test for test in regression.terms or () if test.interacting and not test.without):
+        term = formula_words(regression).term(test.term)
+        if not test.holds_margins:
+            tests.append((term, test))
+            continue
+        # Dropping this term would drop the main effect too. That its slopes are equal is its modifier's own test.
+        predictors = (regression.predictors.get(name) for name in test.interacting)
+        if modifier := next(
+            (own for own in predictors if own and own.only_modifies and own.terms == (test.term,)), None
+        ):
+            tests.append((term, modifier.association))
+    return tests
+
+
 def _interactions(regression: RegressionResult, level: float) -> Iterator[str]:
     """Effects that differ between subgroups may do so by chance, so the test of that stands beside them."""
-    highest = (test for test in regression.terms or () if test.interacting and not test.without)
-    tests = sorted((test for test in highest if test.best_p is not None and not test.holds_margins), key=_rank)
+    tests = sorted(
+        (pair for pair in interaction_tests(regression) if pair[1].best_p is not None), key=lambda pair: _rank(pair[1])
+    )
     clauses = [
-        f"{test.term} is {'' if test.is_clear(level) else 'not '}clear ({p_phrase(test.best_p or 0.0)})"
-        for test in tests[:_MOST_INTERACTIONS]
+        f"{term} is {'' if test.is_clear(level) else 'not '}clear ({p_phrase(test.best_p or 0.0)})"
+        for term, test in tests[:_MOST_INTERACTIONS]
     ]
     if clauses:
-        rest = f" The table of terms has {len(tests) - len(clauses)} more." * (len(tests) > len(clauses))
+        rest = f" The table of terms has {len(tests) - len(clauses)} more." if len(tests) > len(clauses) else ""
         yield f"The interaction {'; '.join(clauses)}.{rest}"

@@ -64,7 +64,7 @@ def short(text: str, most: int = 44) -> str:
 
 def panel(title: str, height: float = 2.2, left: float = 0.55, x: str = "", y: str = "") -> Axes:
     """Margins are fixed, in inches: working them out from the text would double the time to draw."""
-    lines = textwrap.wrap(short(title, 100), 50)
+    lines = textwrap.wrap(short(title, 100), 50, break_on_hyphens=False)
     top, bottom = 0.12 + 0.16 * len(lines), 0.44 if x else 0.28
     height += top + bottom - 0.7
     figure = Figure((WIDTH, height))

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from workbench.report.differences import MATTERS, in_conflict
+from workbench.report.effect_cautions import effect_cautions
 from workbench.report.few_groups import few_groups_cautions
 from workbench.report.misfit import misfit
-from workbench.report.named_effects import effect_cautions
+from workbench.report.names import prose_name
 from workbench.report.numbers import brief, fixed, interval, percent
 from workbench.report.sandwich import sandwich_cautions
 from workbench.report.survival import design_cautions
@@ -24,7 +25,26 @@ def cautions(results: Results) -> list[str]:
         for text in _of_model(model, results):
             models_by_text.setdefault(text, []).append(model.name)
     named = [f"{listing(names)}: " * (len(results.models) > 1) + text for text, names in models_by_text.items()]
-    return [*_rows_lost(results), *named]
+    return [*_totals(results), *_rows_lost(results), *_weights(results), *named]
+
+
+def _totals(results: Results) -> Iterator[str]:
+    if results.data and (count := results.data.totals_left_out):
+        is_one = count == 1
+        yield (
+            f"{counted(count, 'row')} of the file {'is' if is_one else 'are'} left out as "
+            f"{'a total, since its' if is_one else 'totals, since their'} numbers add up those of other rows."
+        )
+
+
+def _weights(results: Results) -> Iterator[str]:
+    regression = next((model.regression for model in results.models if model.regression), None)
+    if regression and regression.has_survey_like_weights and (units := regression.units):
+        yield (
+            f"{regression.weights} is taken to count identical observations, so the {units.rows:,} rows stand for "
+            f"{units.observations:,}. It looks like a survey weight. If it is one, every interval here is far too "
+            "narrow and every p-value far too small, and none should be quoted."
+        )
 
 
 def _rows_lost(results: Results) -> Iterator[str]:
@@ -44,7 +64,7 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
         yield mle.message
     yield from model.faults
     if model.incidental and not (model.regression and model.regression.tiny_sets):
-        yield _incidental(model.incidental)
+        yield _incidental(model, model.incidental)
     if posterior and posterior.saturated:
         yield (
             f"{posterior.saturated:,} of NUTS's {posterior.draws:,} trajectories were cut short at the greatest tree "
@@ -61,7 +81,9 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
                 f"LOO is unsound and is not ranked: leaving out {counted(posterior.loo.unsound_rows, 'row')} moves the "
                 f"posterior too far (Pareto k up to {fixed(posterior.loo.highest_k, 1)})."
             )
-        if conflicts := [label for label, summary in posterior.parameters.items() if in_conflict(summary)]:
+        if conflicts := [
+            prose_name(model, label) for label, summary in posterior.parameters.items() if in_conflict(summary)
+        ]:
             yield _conflict(model, conflicts)
     if model.laplace:
         yield from _approximation(model, model.laplace)
@@ -71,7 +93,7 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
         yield from effect_cautions(model, model.regression)
         yield from design_cautions(model, model.regression)
     yield from misfit(model, results)
-    lopsided = [(label, e) for label, e in mle.parameters.items() if _wald_misleads(e)]
+    lopsided = [(prose_name(model, label), e) for label, e in mle.parameters.items() if _wald_misleads(e)]
     if lopsided:
         label, estimate = lopsided[0]
         others = f" The same holds for {listing((name for name, _ in lopsided[1:]), 4)}." if lopsided[1:] else ""
@@ -82,10 +104,12 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
         )
 
 
-def _incidental(found: Incidental) -> str:
+def _incidental(model: ModelResult, found: Incidental) -> str:
+    shared = listing((prose_name(model, label) for label in found.shared), 4)
+    example = prose_name(model, found.examples[0])
     return (
-        f"{found.count:,} parameters, such as {found.examples[0]}, each rest on only a row or two. Their MLE is "
-        f"biased, and so in general is that of {listing(found.shared, 4)}, however many rows there are. Give "
+        f"{found.count:,} parameters, such as {example}, each rest on only a row or two. Their MLE is "
+        f"biased, and so in general is that of {shared}, however many rows there are. Give "
         "them a common distribution, so that they are integrated out as latent variables."
     )
 
@@ -95,11 +119,12 @@ def _few_rows(model: ModelResult, influence: Influence) -> str:
     rest = [f"{influence.count - len(named):,} more"] * (influence.count > len(named))
     rows = listing([*named, *rest], len(named) + 1)
     (label, without), *others = influence.without.items()
-    full = model.mle.parameters[label]
-    also = f" So {'does' if len(others) == 1 else 'do'} {listing((name for name, _ in others), 4)}." * bool(others)
+    full, names = model.mle.parameters[label], listing((prose_name(model, name) for name, _ in others), 4)
+    also = f" So {'does' if len(others) == 1 else 'do'} {names}." * bool(others)
     return (
         f"The result rests on {rows}, which {'lies' if is_one else 'lie'} far from the rest. Without "
-        f"{'it' if is_one else 'them'}, {label} changes from {brief(full.estimate)} (SE {brief(full.se)}) to "
+        f"{'it' if is_one else 'them'}, {prose_name(model, label)} changes from {brief(full.estimate)} "
+        f"(SE {brief(full.se)}) to "
         f"{brief(without.estimate)} (SE {brief(without.se)}).{also} Look there for a slip, or for a code such as 999 "
         "that means a missing value."
     )
@@ -118,7 +143,7 @@ def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
     if check.message:
         yield f"The likelihood rests on Laplace's approximation, and the estimates are unchecked. {check.message}"
     shifted = [
-        f"{label} is {brief(value)} rather than {brief(e.estimate)}"
+        f"{prose_name(model, label)} is {brief(value)} rather than {brief(e.estimate)}"
         for label, value in check.estimates.items()
         if (e := model.mle.parameters[label]).se and abs((value or 0.0) - (e.estimate or 0.0)) >= MATTERS * e.se
     ]

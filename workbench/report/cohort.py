@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.report.numbers import ABSENT, brief, fixed, interval, level_text, percent, span
+from workbench.report.reading_order import for_reading
 from workbench.report.tables import TextTable, table
-from workbench.report.wording import Style, worded
 from workbench.results.cohort import CohortCurves, CohortScores
 from workbench.results.records import Finding, Results
 from workbench.words import counted, listing, quoted
@@ -198,7 +198,7 @@ def cohort_page(scores: CohortScores, results: Results) -> str:
             .get_template("cohort.html")
             .render(
                 scores=scores,
-                results=worded(results, Style.SHORT),
+                results=for_reading(results),
                 name=model_words(scores, results),
                 table_of_scores=score_table(scores),
                 figures=cohort_figures.figures(scores),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from workbench.report.names import prose_name
 from workbench.report.numbers import at_most, brief, fixed
 from workbench.results.records import Estimate, ModelResult, Results, Summary
 from workbench.words import listing, quoted
@@ -69,7 +70,8 @@ def differences(results: Results) -> list[Difference]:
 
 
 def _where(results: Results, difference: Difference) -> str:
-    return f"{difference.label} in {quoted(difference.model.name)}" if len(results.models) > 1 else difference.label
+    name = prose_name(difference.model, difference.label)
+    return f"{name} in {quoted(difference.model.name)}" if len(results.models) > 1 else name
 
 
 def agreement(results: Results) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval
 from workbench.results.base import Interval, IntervalKind
 from workbench.results.records import ModelResult
-from workbench.results.regression import Comparison, NamedEffect, NumberNeeded
+from workbench.results.regression import Comparison, NumberNeeded, RegressionResult
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,17 @@ def in_posterior(model: ModelResult, label: str) -> Figure:
     return Figure(summary.centre, summary.robust or summary.interval, "robust" if summary.robust else None)
 
 
+def as_observed(regression: RegressionResult, label: str) -> Figure:
+    figure = regression.observed.figures.get(label) if regression.observed else None
+    return Figure(figure.estimate, figure.interval) if figure else Figure()
+
+
 def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
     """The posterior probability that the mean is lower than under the reference."""
-    summary = model.posterior.derived.get(comparison.difference) if model.posterior else None
+    summary = model.posterior.derived.get(comparison.reported_contrast) if model.posterior else None
     if summary is None or summary.leading_p_positive is None or not summary.sd:
         return None
     return 1 - summary.leading_p_positive
-
-
-def percent_factor(effect: NamedEffect) -> float:
-    return 100.0 if effect.event else 1.0
 
 
 def rounded_number(needed: float | None) -> str:

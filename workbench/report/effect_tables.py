@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from workbench.report.effect_numbers import at_mle, chance_of_less, in_posterior, percent_factor, rounded_number
+from workbench.report.effect_numbers import at_mle, chance_of_less, in_posterior, rounded_number
+from workbench.report.measures import effect_outcome, factor_of, reported_labels, row_title, unit_counts, value_name
 from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, probability
 from workbench.report.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables import TextTable, table
 from workbench.results.base import IntervalKind
 from workbench.results.records import ModelResult, Results
-from workbench.results.regression import Comparison, NamedEffect, NumberNeeded
+from workbench.results.regression import Comparison, NumberNeeded, RegressionResult
 
 NUMBER_NEEDED = (
     "Number needed to treat: +10 is one more event in every ten treated, and −10 one fewer. Where the difference may "
@@ -19,57 +20,71 @@ NUMBER_NEEDED = (
 def effect_table(results: Results) -> TextTable:
     rows, has_risks = [], False
     for model in results.models:
-        rows += [[model.name]] * (len(results.models) > 1 and bool(model.named_effects))
-        for effect in model.named_effects:
-            is_binary = not (effect.outcome or (model.regression and model.regression.survival))
-            has_risks |= bool(effect.event) and is_binary and not effect.comparisons[0].odds_ratio
+        if not (regression := model.regression) or not regression.effects or regression.withheld:
+            continue
+        rows += [[model.name]] if len(results.models) > 1 else []
+        has_risks |= has_plain_risks(regression)
+        for effect in regression.effects:
             for c in effect.comparisons:
                 within = "" if c.subgroup is None else f", {effect.by} {c.subgroup}"
-                of = f"{effect.event}: " * (not is_binary)
-                rows += [[f"{of}{effect.column} {c.level} vs {effect.reference}{within} (n = {c.n:,})"]]
+                count = unit_counts(c.units) if c.units else f"n = {c.n:,}"
+                subject = f"{effect.column} {c.level} vs {effect.reference}{within}"
+                rows.append([f"{subject}: {effect_outcome(regression, effect)} ({count})"])
                 rows += [
                     [title, mle, INTERVAL_NAMES.get(kind or "", ""), posterior]
-                    for title, mle, kind, posterior in comparison_rows(model, effect, c)
+                    for title, mle, kind, posterior in comparison_rows(model, c)
                 ]
     kinds, level = {row[2] for row in rows if len(row) > 1} - {""}, level_text(results.level)
     shared = f" {kinds.pop()}" if len(kinds) == 1 else ""
     rows = [[*row[:2], "", row[3]] if shared and len(row) > 1 else row for row in rows]
     found = table(["Quantity", f"MLE ({level}{shared})", "Its interval", f"Post. median ({level})"], rows)
     is_rescaled = any(m.mle.sandwich and m.posterior and m.named_effects for m in results.models)
-    notes = ["Beside a sandwich interval, the posterior's is rescaled to the sandwich."] * is_rescaled
-    return replace(
-        found,
-        notes=(
-            *notes,
-            *[NUMBER_NEEDED] * any(row[0].startswith("Number needed") for row in rows),
-            *[SHARE_OF_EVENTS] * has_risks,
-        ),
-    )
+    notes = ["Beside a sandwich interval, the posterior's is rescaled to the sandwich."] if is_rescaled else []
+    if any(has_number_needed(model) for model in results.models):
+        notes.append(NUMBER_NEEDED)
+    if has_risks:
+        notes.append(SHARE_OF_EVENTS)
+    return replace(found, notes=tuple(notes))
+
+
+def has_plain_risks(regression: RegressionResult) -> bool:
+    """Whether its effects are risks that depend on the sample's share of events."""
+    is_risk = any(quantity.scale == "risk" for quantity in regression.quantities.values())
+    return is_risk and regression.described_outcome.scale == "probability"
+
+
+def number_needed_of(model: ModelResult, c: Comparison) -> tuple[NumberNeeded | None, NumberNeeded | None]:
+    """At the MLE and in the posterior. Only a difference of risks has one."""
+    difference = model.regression.quantities.get(c.difference) if model.regression else None
+    if difference is None or difference.scale != "risk":
+        return None, None
+    return c.number_needed, c.posterior_number_needed if model.posterior else None
+
+
+def has_number_needed(model: ModelResult) -> bool:
+    return any(any(number_needed_of(model, c)) for effect in model.named_effects for c in effect.comparisons)
 
 
 type _Row = tuple[str, str, IntervalKind | None, str]  # a title, the MLE, the kind of its interval, and the posterior
 
 
-def comparison_rows(model: ModelResult, effect: NamedEffect, c: Comparison) -> list[_Row]:
-    def row(title: str, label: str, times: float = 1.0) -> _Row:
-        mle = at_mle(model, label)
-        return title, mle.cell(times), mle.kind, in_posterior(model, label).cell(times)
+def quantity_row(model: ModelResult, label: str) -> _Row:
+    assert model.regression
+    quantity, mle = model.regression.quantities[label], at_mle(model, label)
+    factor = factor_of(quantity)
+    return row_title(quantity), mle.cell(factor), mle.kind, in_posterior(model, label).cell(factor)
 
+
+def comparison_rows(model: ModelResult, c: Comparison) -> list[_Row]:
+    assert model.regression
+    rows = [quantity_row(model, label) for label in reported_labels(model, c)]
     if c.odds_ratio:
-        return [row("Odds ratio", c.odds_ratio)]
-    times, chance = percent_factor(effect), chance_of_less(model, c)
-    mean, unit = ("Risk", ", %") if effect.event else ("Mean", "")
-    rows = [
-        row(f"{mean} at {effect.reference}{unit}", c.reference_mean, times),
-        row(f"{mean} at {c.level}{unit}", c.mean, times),
-        row(f"Difference{unit and ', % points'}", c.difference, times),
-    ]
-    if all(end is None or end >= 0 for label in (c.mean, c.reference_mean) for end in at_mle(model, label).ends or ()):
-        rows.append(row("Ratio", c.ratio))  # of means that may be negative, it says nothing
-    if c.number_needed or c.posterior_number_needed:
-        rows.append(("Number needed to treat", _needed(c.number_needed), None, _needed(c.posterior_number_needed)))
-    if chance is not None:
-        rows.append((f"P(lower {mean.lower()})", ABSENT, None, probability(chance)))
+        return rows
+    if any(needed := number_needed_of(model, c)):
+        rows.append(("Number needed to treat", _needed(needed[0]), None, _needed(needed[1])))
+    if (chance := chance_of_less(model, c)) is not None:
+        value = value_name(model.regression.quantities[c.reported_contrast])
+        rows.append((f"P(lower {value})", ABSENT, None, probability(chance)))
     return rows
 
 

@@ -20,6 +20,7 @@ from workbench.report.canvas import (
     short,
 )
 from workbench.report.differences import MATTERS, Difference
+from workbench.report.names import short_name
 from workbench.report.tables import labels_of
 from workbench.results.base import Interval
 from workbench.results.exhibits import ParameterCurves
@@ -44,7 +45,7 @@ def forest(results: Results) -> list[Panel]:
         models = [model for model in results.models if label in labels_of(model, derived)]
         bars = [bar for row, model in enumerate(models) for bar in _bars(model, label, derived, -row)]
         names = [model.name for model in models] if len(results.models) > 1 else []
-        strips.append(interval_strip(label, bars, names, len(models)))
+        strips.append(interval_strip(short_name(models[0], label), bars, names, len(models)))
     return [strip for strip in strips if strip]
 
 
@@ -120,7 +121,7 @@ def curves(title: str, item: ParameterCurves, scale: str) -> Panel | None:
     if item.logarithmic:
         logarithmic(axes)
     name_rows(axes, [])
-    return finished(axes, f"Profile likelihood, prior and posterior of {item.label}")
+    return finished(axes, f"Profile likelihood, prior and posterior of {title}")
 
 
 def shifts(title: str, found: list[Difference]) -> Panel:
@@ -135,5 +136,5 @@ def shifts(title: str, found: list[Difference]) -> Panel:
     axes.plot(pulls + skews, rows - 0.12, "o", color=INK, markersize=3.5)
     reach = 1.12 * max(0.5, *np.abs(pulls), *np.abs(pulls + skews))
     axes.set(xlim=(-reach, reach), ylim=(0.4 - len(found), 0.6))
-    name_rows(axes, [d.label for d in found])
+    name_rows(axes, [short_name(d.model, d.label) for d in found])
     return finished(axes, "The prior's pull and the posterior's skew")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.report.names import prose_name
 from workbench.report.numbers import brief, fixed, p_phrase
 from workbench.results.records import ModelResult
 from workbench.words import counted, listing
@@ -19,7 +20,7 @@ def few_groups_cautions(model: ModelResult, level: float) -> Iterator[str]:
     if model.mle.sandwich:
         return
     spreads = [
-        f"{label} at {brief(own.estimate)} where the MLE is {brief(by_ml)}"
+        f"{prose_name(model, label)} at {brief(own.estimate)} where the MLE is {brief(by_ml)}"
         for label, own in (model.mle.reml or {}).items()
         if own.se is None
         and own.estimate is not None

@@ -11,7 +11,9 @@ from workbench.report.answer import Block, answering, blocks_of
 from workbench.report.canvas import LIKELIHOOD, POSTERIOR, WALD, Panel
 from workbench.report.differences import differences
 from workbench.report.estimate_figures import MOST_STRIPS, Bar, interval_strip
-from workbench.report.lexicon import Lexicon
+from workbench.report.formula_words import formula_words
+from workbench.report.names import coordinate_names, group_effect_name, scale_words, short_name
+from workbench.results.descriptions import MEASURES
 from workbench.results.exhibits import Exhibits, ModelExhibits
 from workbench.results.leaders import pictured_models
 from workbench.results.records import ModelResult, Results
@@ -50,14 +52,20 @@ def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: boo
     name = "The model" if model.label and count == 1 else model.name
     band, each = POSTERIOR if model.posterior else WALD, max(3, _MOST_CURVES // count)
     within, regression = f" in {name}" * (count > 1), model.regression
-    coefficients = {label for own in regression.predictors.values() for label in own.coefficients} if regression else ()
-    for item in shown.curves[:each]:
-        scale = "Value"
-        if regression and (item.label in coefficients or item.label.endswith("Intercept")):
-            scale = f"{Lexicon(regression).scale(item.label.partition(': ')[0])} coefficient".strip().capitalize()
-        yield "curves", partial(estimate_figures.curves, item.label + within, item, scale)
+    labels, shown = [curve.label for curve in shown.curves], _with_captions(model, shown)
+    for item, label in zip(shown.curves[:each], labels, strict=False):
+        parameter = regression.parameters.get(label) if regression else None
+        is_coefficient = parameter and parameter.role == "coefficient"
+        scale = f"{scale_words(parameter.scale)} coefficient".strip() if parameter and is_coefficient else "value"
+        yield "curves", partial(estimate_figures.curves, item.label + within, item, scale.capitalize())
     for curve in shown.effects[:each]:
-        outcome = "Risk" if regression and regression.event else "Mean outcome"
+        is_risk = (
+            regression
+            and MEASURES[regression.described_outcome.scale].mean == "risk"
+            and max(curve.mean) <= 1
+            and min(curve.mean) >= 0
+        )
+        outcome = "Risk" if is_risk else "Mean outcome"
         outcome = outcome if curve.outcome is None else f"Chance of {curve.outcome}"
         predictor = regression.predictors.get(curve.predictor) if regression else None
         kind = "fitted_curves" if answers and predictor and predictor.is_curve else "effects"
@@ -67,7 +75,7 @@ def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: boo
     for drift in shown.drifts[:each]:
         yield "drifts", partial(survival_figures.drift, drift.curve.predictor + within, drift)
     for variable, effects in list((model.groups or {}).items())[:each]:
-        yield "effects_of_groups", partial(groups.effects_figure, variable + within, effects)
+        yield "effects_of_groups", partial(groups.effects_figure, group_effect_name(model, variable) + within, effects)
     single: list[tuple[str, Callable[..., Any], Any]] = [
         ("residuals", fit_figures.residual_quantiles, shown.residuals),
         ("survival", survival_figures.survival_curves, shown.survival),
@@ -80,11 +88,32 @@ def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: boo
         yield "traces", partial(fit_figures.traces, name, shown.curves[:each], len(model.posterior.parameters))
 
 
+def _with_captions(model: ModelResult, shown: ModelExhibits) -> ModelExhibits:
+    """With the text that the figures print put in a reader's words."""
+    if model.regression is None:
+        return shown
+    words, axes = formula_words(model.regression), coordinate_names(model)
+    search, survival = shown.search, shown.survival
+    if search and (surface := search.surface):
+        search = search.adding(surface=surface.adding(labels=tuple(axes.get(own, own) for own in surface.labels)))
+    return shown.adding(
+        curves=tuple(curve.adding(label=short_name(model, curve.label)) for curve in shown.curves),
+        frequencies=tuple(bars.adding(outcome=words.variable(bars.outcome)) for bars in shown.frequencies),
+        groups=tuple(bars.adding(outcome=words.variable(bars.outcome)) for bars in shown.groups),
+        drifts=tuple(
+            drift.adding(curve=drift.curve.adding(predictor=short_name(model, drift.curve.predictor)))
+            for drift in shown.drifts
+        ),
+        search=search,
+        survival=survival and survival.adding(time=words.variable(survival.time)),
+    )
+
+
 def _answer(results: Results) -> list[Panel | None]:
     found: list[Panel | None] = []
     for model in answering(results):
         blocks = blocks_of(model)
-        own: list[Panel | None] = [*regression_figures.effect_forests(model, True)]
+        own: list[Panel | None] = [*regression_figures.effect_forests(model)]
         own += [_strip(block) for block in blocks if block.axis]
         alone = (Block(row.label, [row], block.subject) for block in blocks if not block.axis for row in block.rows)
         found += own if any(own) else map(_strip, alone)

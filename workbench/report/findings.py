@@ -7,16 +7,16 @@ from workbench.report.differences import agreement
 from workbench.report.headline import asked_quantities, headline
 from workbench.report.named_effects import effect_findings
 from workbench.report.prediction_tables import generalisation, simulation_findings
+from workbench.report.reading_order import for_reading
 from workbench.report.sandwich import sandwich_findings
 from workbench.report.support import models_in_words, support
 from workbench.report.survival import survival_findings
-from workbench.report.wording import Style, worded
 from workbench.results.leaders import leading_model
 from workbench.results.records import Finding, Results
 
 
 def findings(results: Results) -> tuple[Finding, ...]:
-    results = worded(results, Style.PROSE)
+    results = for_reading(results)
     # Formulas are fitted for their effects, and a study's models for the choice among them.
     is_regression = any(model.regression for model in results.models)
     parts = (headline(results), support(results))[:: 1 if is_regression else -1]

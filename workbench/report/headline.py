@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from workbench.report.associations import Verdict, associations, verdicts
+from workbench.report.measures import conditioning, measure_with_outcome
+from workbench.report.names import prose_name
 from workbench.report.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
-from workbench.report.regression_tables import contrast_figures, contrast_subject, measure_of
+from workbench.report.regression_tables import contrast_figures, contrast_subject
 from workbench.results.base import IntervalKind
 from workbench.results.leaders import best_with, leading_models
 from workbench.results.records import Estimate, ModelResult, Results, Summary
@@ -65,7 +67,7 @@ def _estimates(model: ModelResult, opening: str | None, level: float) -> str:
     """Derived quantities are what the model's author asked for, so they go before the parameters."""
     elsewhere = {*model.asides, *model.asked}
     derived, parameters = (
-        [_estimate(label, e) for label, e in block.items() if e.estimate is not None]
+        [_estimate(prose_name(model, label), e) for label, e in block.items() if e.estimate is not None]
         for block in ({k: e for k, e in model.mle.derived.items() if k not in elsewhere}, model.mle.parameters)
     )
     phrases = (derived or parameters)[:_MOST]
@@ -103,6 +105,7 @@ def _joined(phrases: list[Phrase], level: float) -> str:
 def _effects(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
     """Of the predictors that are named or may matter or, if none does, of all. Each is quoted in full or not at all."""
     found = verdicts(model, regression, level)
+    found = {name: verdict for name, verdict in found.items() if not regression.predictors[name].only_modifies}
     wanted = [name for name, verdict in found.items() if verdict in (Verdict.CLEAR, Verdict.MIXED, Verdict.UNTESTED)]
     named = [effect.column for effect in regression.effects if effect.column in found]
     wanted = list(dict.fromkeys([*named, *wanted]))
@@ -115,12 +118,12 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
         elif not predictor.is_curve and not predictor.is_only_further:
             left.append(name)
     if known := [contrast for contrast in shown if contrast.estimate is not None]:
-        of_event = f" of {regression.event}" if regression.event else ""
-        of_event = f", each outcome against {regression.levels[0]}," if regression.family == "categorical" else of_event
-        phrases = [_effect(contrast, regression) for contrast in known]
-        yield f"The {measure_of(regression)}{of_event} is {_joined(phrases, level)}."
-        if regression.ratio_name == "time ratio":
-            yield "Above 1, the event comes later."
+        subject = measure_with_outcome(regression) + ("," if regression.family == "categorical" else "")
+        if given := conditioning(regression):
+            subject += f" ({given})"
+        yield f"The {subject} is {_joined([_effect(contrast, regression) for contrast in known], level)}."
+        if regression.described_outcome.link_scale == "log_time" and regression.survival:
+            yield _time_ratio_meaning(regression)
     for parameter, meaning in regression.meanings.items():
         acting = (name for name in wanted if parameter in regression.predictors[name].acts_on)
         if names := [name for name in acting if not regression.predictors[name].is_stratum]:
@@ -128,7 +131,7 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
                 f"{listing(names)} may act on {parameter}, {meaning}: the test covers "
                 "that, and the tables have its coefficients."
             )
-    if unknown := [contrast_subject(contrast) for contrast in shown if contrast.estimate is None]:
+    if unknown := [contrast_subject(regression, contrast) for contrast in shown if contrast.estimate is None]:
         yield f"The data give no estimate {listing(unknown, last='or')}."
     if left:
         yield f"For {listing(left)}, see the tables."
@@ -136,6 +139,12 @@ def _effects(model: ModelResult, regression: RegressionResult, level: float) -> 
         yield f"The model fits a curve or a product in {listing(curves)}, so no one figure is that effect."
 
 
+def _time_ratio_meaning(regression: RegressionResult) -> str:
+    if any(own.acts_on and not own.is_only_further for own in regression.predictors.values()):
+        return "Where a column changes the shape too, early and late times have other ratios than that."
+    return "Above 1, the event comes later."
+
+
 def _effect(contrast: Contrast, regression: RegressionResult) -> Phrase:
     value, ends = contrast_figures(contrast, regression)
-    return f"{value} {contrast_subject(contrast)}", contrast.interval_kind, ends
+    return f"{value} {contrast_subject(regression, contrast)}", contrast.interval_kind, ends

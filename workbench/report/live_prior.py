@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from workbench.formula.syntax import Node
 from workbench.levels import critical_z
 from workbench.plain import plain
-from workbench.report.lexicon import Lexicon, level_words
+from workbench.report.formula_words import formula_words
+from workbench.report.names import scale_words, short_name
+from workbench.results.descriptions import ParameterDescription
 from workbench.results.exhibits import Exhibits, LivePrior, ModelExhibits
 from workbench.results.leaders import answering_models
 from workbench.results.records import Estimate, ModelResult, Results
+from workbench.results.regression import RegressionResult
 from workbench.words import listing
 
 _SLOPE_ERROR = 0.15
@@ -30,21 +32,22 @@ def _item(
 ) -> dict[str, Any] | None:
     label, regression, estimate = prior.label, model.regression, model.mle.parameters.get(prior.label)
     name, measure, has_null = label, label, prior.scale == "identity"
-    if regression:
-        lexicon = Lexicon(regression)
-        name, coefficient = lexicon.parameter(label, False), lexicon.coefficient(label)
-        measure = f"{lexicon.scale(coefficient[0])} coefficient".strip() if coefficient else name
-        has_null &= bool(coefficient and coefficient[1])
-        where = _where(lexicon, model, label)
-        if any(level is None and node.kind == "column" and node.text in never_zero for node, level in where.items()):
-            return None  # it is the effect in a row unlike any that was seen
-        name += ", per unit" * bool(coefficient and [part.level for part in coefficient[1]] == [None])
-        sides = (level_words(node, level or "0") for node, level in where.items())
-        name += f", where {listing(map(' is '.join, sides))}" * bool(where)
     is_ratio = bool(regression and prior.scale == "identity" and label in (regression.ratios or {}))
-    if regression and is_ratio:
-        is_interaction = bool(coefficient and len(coefficient[1]) > 1)
-        measure = f"ratio of {regression.ratio_name}s" if is_interaction else regression.ratio_name or measure
+    if regression:
+        parameter, words = regression.parameters[label], formula_words(regression)
+        name = measure = short_name(model, label)
+        has_null &= parameter.role == "coefficient" and bool(parameter.term)
+        if parameter.role == "coefficient":
+            measure = f"{scale_words(parameter.scale)} coefficient".strip()
+            where = _where(regression, parameter)
+            if any(level is None and variable in never_zero for variable, level in where.items()):
+                return None  # it is the effect in a row unlike any that was seen
+            if [(part.level, part.basis) for part in parameter.term] == [(None, None)]:
+                name += ", per unit"
+            if where:
+                name += f", where {listing(' is '.join(words.level(v, level or '0')) for v, level in where.items())}"
+        if is_ratio and regression.ratio_name:
+            measure = f"ratio of {regression.ratio_name}s" if len(parameter.term) > 1 else regression.ratio_name
     profile = next((curves.profile for curves in shown.curves if curves.label == label), None)
     return prior.model_dump(mode="json") | {
         "label": plain(label),
@@ -53,19 +56,22 @@ def _item(
         "isRatio": is_ratio,
         "hasNull": has_null,
         "isFormula": bool(regression),
-        "higherIsBetter": bool(regression and is_ratio and regression.ratio_name == "time ratio"),
+        "higherIsBetter": bool(
+            regression and is_ratio and regression.described_outcome.link_scale == "log_time" and regression.survival
+        ),
         "mle": [estimate.estimate, estimate.se] if estimate and has_null and _is_quadratic(estimate, z) else None,
         "profile": profile and profile.model_dump(mode="json"),
     }
 
 
-def _where(lexicon: Lexicon, model: ModelResult, label: str) -> dict[Node, str | None]:
+def _where(regression: RegressionResult, parameter: ParameterDescription) -> dict[str, str | None]:
     """The variables that it interacts with, each with the reference level at which it holds, or none for zero."""
-    owner, parts = lexicon.coefficient(label) or ("", ())
-    own, references = {part.variable for part in parts}, lexicon.regression.references
-    others = filter(None, map(lexicon.coefficient, model.posterior.parameters if model.posterior and own else ()))
-    wider = ([part.variable for part in other] for name, other in others if name == owner)
-    return {node: references.get(node.label) for term in wider if own < set(term) for node in term if node not in own}
+    own, where = {component.variable for component in parameter.term}, dict[str, str | None]()
+    for other in regression.parameters.values() if own else ():
+        variables = [component.variable for component in other.term]
+        if (other.role, other.part) == ("coefficient", parameter.part) and own < set(variables):
+            where |= {variable: regression.references.get(variable) for variable in variables if variable not in own}
+    return where
 
 
 def _is_quadratic(estimate: Estimate, z: float) -> bool:

@@ -36,11 +36,18 @@ _EVENTS_PER_PARAMETER = 10
 
 def misfit(model: ModelResult, results: Results) -> Iterator[str]:
     checks = model.checks or Checks()
+    if _is_a_working_model(model):
+        if not model.mle.sandwich:
+            yield (
+                "The outcome is yes or no, which is not how this family varies, so the model's own standard errors "
+                "do not hold. Add --robust."
+            )
+        return
     yield from _of_checks(model, checks, results)
     is_explained = (checks.overdispersed and model.family in _FOR_DISPERSION) or (
         _has_excess_zeros(checks) and model.family in _FOR_ZEROS
     )
-    if (residuals := model.residuals) and residuals.departure and not is_explained:
+    if (residuals := model.residuals) and residuals.departure and not is_explained and not _is_of_deaths(model):
         yield (
             "By their quantile residuals, the outcomes do not follow this model's "
             f"distribution ({p_phrase(residuals.p)}): they "
@@ -48,6 +55,20 @@ def misfit(model: ModelResult, results: Results) -> Iterator[str]:
             "predicts of single rows. Look for a missing "
             "term, or try another family."
         )
+
+
+def _is_a_working_model(model: ModelResult) -> bool:
+    """A modified Poisson or a linear model of risks, which claims only its mean and not its distribution."""
+    regression = model.regression
+    if regression is None or regression.described_outcome.scale != "probability":
+        return False
+    return regression.family in ("poisson", "gaussian")
+
+
+def _is_of_deaths(model: ModelResult) -> bool:
+    """One event at most, which ends the row's person-time: the likelihood is a Poisson's, and the counts are not."""
+    outcome = model.regression.outcome if model.regression else None
+    return bool(outcome and outcome.scale == "count_per_exposure" and outcome.event)
 
 
 def _of_checks(model: ModelResult, checks: Checks, results: Results) -> Iterator[str]:

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from workbench.errors import InputError
 from workbench.formula.families import FAMILIES, MATCHED
-from workbench.formula.syntax import parse_parts
-from workbench.formula.terms import Formula, RandomTerm, read_formula
-from workbench.report.lexicon import full_words, term_words, words_of
+from workbench.formula.terms import Formula, RandomTerm
+from workbench.report.formula_words import formula_words, full_words, term_words, words_of
 from workbench.results.records import Results
 from workbench.results.regression import RegressionResult
 from workbench.words import listing, quoted
@@ -40,17 +38,11 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, regression: RegressionResult) -> "Outline":
-        outcome = parse_parts(regression.formula)[0].args[0]
-        try:
-            formula = read_formula(regression.formula, list(regression.predictors))
-            is_through_origin = () not in formula.terms and FAMILIES[regression.family].has_intercept
-            features = [_INTERCEPT] * (not is_through_origin) + _features(formula)
-        except InputError:  # without a fit, nothing says what a dot stood for
-            features = [_INTERCEPT, "the other columns"]
-        words = words_of(outcome)
-        if (outcome.kind, outcome.text) == ("call", "cbind"):
-            words += f" against {words_of(outcome.args[1])}"
-        return cls(_kind(regression), words, tuple(features))
+        words = formula_words(regression)
+        features = _features(words.formula)
+        if () in words.formula.terms or not FAMILIES[regression.family].has_intercept:
+            features.insert(0, _INTERCEPT)
+        return cls(_kind(regression), words.outcome, tuple(features))
 
     def words(self, most: int = 8) -> str:
         article, features = "an" if self.kind[0] in "aeiou" else "a", [f for f in self.features if f != _INTERCEPT]

@@ -23,12 +23,12 @@ from workbench.report import (
 from workbench.report.answer import answer_table
 from workbench.report.differences import explanations
 from workbench.report.figures import figures_of
-from workbench.report.lexicon import scale_notes
 from workbench.report.live_prior import live_prior_data
 from workbench.report.mathml import equation
 from workbench.report.model_labels import model_key
+from workbench.report.names import equation_in_words, event_words, scale_notes
 from workbench.report.numbers import fixed, level_text
-from workbench.report.wording import Style, worded, worded_exhibits
+from workbench.report.reading_order import exhibits_for_reading, for_reading
 from workbench.results.exhibits import Exhibits
 from workbench.results.leaders import pictured_models
 from workbench.results.records import Results
@@ -88,7 +88,7 @@ def framed(page: str) -> str:
 
 def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | None = None) -> str:
     """An environment serves one page, since it counts its tables and figures."""
-    results, exhibits, faults = worded(saved, Style.SHORT), worded_exhibits(saved, saved_exhibits), Faults()
+    results, exhibits, faults = for_reading(saved), exhibits_for_reading(saved, saved_exhibits), Faults()
     scored = results.scored_model
     score = (scored and scored.regression and scored.regression.score) or Score()
     calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
@@ -106,7 +106,7 @@ def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | 
             results=results,
             models=list(zip(results.models, exhibits.models, strict=True)),
             level=level_text(results.level),
-            explanations=explanations(worded(saved, Style.PROSE)),
+            explanations=explanations(results),
             coding=regression_tables.coding(results),
             scales=scale_notes(results),
             model_key=model_key(results),
@@ -123,20 +123,22 @@ def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | 
             natural_order=natural_order,
             parts=_PARTS,
             equation=equation,
+            equation_in_words=equation_in_words,
+            event_words=event_words,
             teaching=teaching,
             colours=canvas,
             figures=figures,
             faults=list(dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.said])),
-            tables=_tables(results, worded(saved, Style.CODE), exhibits, score),
+            tables=_tables(results, exhibits, score),
         )
     )
 
 
-def _tables(results: Results, in_code: Results, exhibits: Exhibits, score: Score) -> dict[str, tables.TextTable]:
+def _tables(results: Results, exhibits: Exhibits, score: Score) -> dict[str, tables.TextTable]:
     return {
         "answer": answer_table(results, _MOST_ANSWERED),
         "columns": tables.column_table(exhibits.columns),
-        "estimates": tables.estimate_table(in_code, _MOST_ROWS),
+        "estimates": tables.estimate_table(results, _MOST_ROWS),
         "named_effects": effect_tables.effect_table(results),
         "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
         "hazard_ratios": regression_tables.hazard_ratio_table(results, _MOST_ROWS),

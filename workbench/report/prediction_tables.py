@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.report.names import prose_name, short_name
 from workbench.report.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent
 from workbench.report.tables import TextTable, marked, table
 from workbench.results.records import ModelResult, Results
@@ -41,7 +42,10 @@ def coverage_table(results: Results, most: int) -> TextTable:
         if model.simulation and model.simulation.coverage:
             rows += [[model.name]] * (len(results.models) > 1)
             coverage = list(model.simulation.coverage.items())[:most]
-            rows += [[label, share(c.wald, c.wald_error), share(c.profile, c.profile_error)] for label, c in coverage]
+            rows += [
+                [short_name(model, label), share(c.wald, c.wald_error), share(c.profile, c.profile_error)]
+                for label, c in coverage
+            ]
     return marked(table(["Parameter", "Wald covers", "Profile covers"], rows), results, "Wald", "Profile")
 
 
@@ -154,7 +158,7 @@ def simulation_findings(results: Results) -> Iterator[str]:
     for model in results.models:
         coverage = model.simulation.coverage if model.simulation else {}
         short = [
-            f"the {kind} interval of {label} covers {percent(share, 1)}"
+            f"the {kind} interval of {prose_name(model, label)} covers {percent(share, 1)}"
             for label, c in coverage.items()
             for kind, share, error in (("Wald", c.wald, c.wald_error), ("profile", c.profile, c.profile_error))
             if share is not None

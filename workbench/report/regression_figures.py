@@ -3,8 +3,9 @@
 import numpy as np
 
 from workbench.report.canvas import LIKELIHOOD, POSTERIOR, WALD, Panel, finished, panel, short
-from workbench.report.effect_numbers import at_mle, in_posterior, percent_factor
+from workbench.report.effect_numbers import at_mle, in_posterior
 from workbench.report.estimate_figures import Bar, interval_strip
+from workbench.report.measures import effect_outcome, factor_of, main_quantity, row_title
 from workbench.results.exhibits import EffectCurve
 from workbench.results.records import ModelResult
 from workbench.results.regression import Comparison
@@ -31,25 +32,26 @@ def effect_figure(title: str, item: EffectCurve, outcome: str) -> Panel | None:
     return finished(axes, description)
 
 
-def effect_forests(model: ModelResult, is_alone: bool) -> list[Panel]:
+def effect_forests(model: ModelResult) -> list[Panel]:
+    if not (regression := model.regression) or regression.withheld:
+        return []
     figures = []
-    for effect in model.named_effects:
-        by_level: dict[str | None, list[Comparison]] = {}
+    for effect in regression.effects:
+        quantity, by_level = main_quantity(regression, effect), dict[str | None, list[Comparison]]()
+        is_ratio = quantity.contrast == "ratio"
+        axis = f"{row_title(quantity)} (log scale)" if is_ratio else row_title(quantity)
         for c in effect.comparisons:
             by_level.setdefault(c.level if effect.by else None, []).append(c)
         for level, comparisons in by_level.items():
-            is_odds = bool(comparisons[0].odds_ratio)
-            times, bars = 1.0 if is_odds else percent_factor(effect), list[Bar]()
+            bars: list[Bar] = []
             for row, c in enumerate(comparisons):
                 for find, shift, colour in ((at_mle, 0.13, LIKELIHOOD), (in_posterior, -0.13, POSTERIOR)):
-                    found = find(model, c.odds_ratio or c.difference).scaled(times)
+                    found = find(model, c.reported_contrast).scaled(factor_of(quantity))
                     bars.append((shift - row, found.value, found.ends, colour))
             names = [(c.subgroup or "All") if effect.by else c.level for c in comparisons]
-            title = f"{effect.column} {level or ''} against {effect.reference}" + f", by {effect.by}" * bool(effect.by)
-            title += f": {effect.event}" * bool(effect.outcome)
-            measure = "Risk difference, % points" if effect.event else "Difference in means"
-            x = "Odds ratio (log scale)" if is_odds else measure
-            figures.append(
-                interval_strip(title + f" in {model.name}" * (not is_alone), bars, names, len(names), is_odds, x, True)
-            )
+            title = f"{effect.column} {level or ''} against {effect.reference}"
+            if effect.by:
+                title += f", by {effect.by}"
+            title += f": {effect_outcome(regression, effect)}"
+            figures.append(interval_strip(title, bars, names, len(names), is_ratio, axis, True))
     return [figure for figure in figures if figure]

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from workbench.report.effect_numbers import Figure
+from workbench.report.formula_words import formula_words
+from workbench.report.measures import conditioning, measure_of
+from workbench.report.names import event_words, short_name
 from workbench.report.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
 from workbench.report.tables import LEADING_P_COLUMNS, TextTable, leading_p_cells, marked, table
 from workbench.results.base import Interval
-from workbench.results.records import Results
+from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Contrast, Measure, Predictor, RegressionResult, Test
 from workbench.words import listing
 
@@ -37,22 +40,34 @@ def ratio_interval(ends: tuple[float | None, float | None] | None, effect: Measu
     return span(ends, lambda end: ratio_text(end, effect))
 
 
-def measure_of(regression: RegressionResult) -> str:
-    return regression.ratio_name or f"change in the {'mean' if regression.link == 'identity' else regression.link}"
+def contrast_sides(regression: RegressionResult, contrast: Contrast) -> tuple[str, str, str]:
+    """The variable, the level and the reference, in words. The last two are empty for a change of one unit."""
+    words = formula_words(regression)
+    if contrast.level is None or contrast.reference is None:
+        return words.variable(contrast.variable), "", ""
+    return *words.level(contrast.variable, contrast.level), words.level(contrast.variable, contrast.reference)[1]
 
 
-def contrast_subject(contrast: Contrast) -> str:
-    subject = f"for {contrast.variable} {contrast.level} against {contrast.reference}"
-    within = listing(f"{name} is {label}" for name, label in contrast.within.items())
-    subject = f"per unit of {contrast.variable}" if contrast.level is None else subject
-    return f"of {contrast.outcome} " * bool(contrast.outcome) + subject + f" where {within}" * bool(within)
+def _subgroup(regression: RegressionResult, contrast: Contrast) -> list[tuple[str, str]]:
+    return [formula_words(regression).level(variable, level) for variable, level in contrast.within.items()]
 
 
-def contrast_label(contrast: Contrast) -> str:
+def contrast_subject(regression: RegressionResult, contrast: Contrast) -> str:
+    """For a sentence."""
+    variable, level, reference = contrast_sides(regression, contrast)
+    subject = f"per unit of {variable}" if contrast.level is None else f"for {variable} {level} against {reference}"
+    if contrast.outcome:
+        subject = f"of {contrast.outcome} {subject}"
+    within = listing(map(" is ".join, _subgroup(regression, contrast)))
+    return f"{subject} where {within}" if within else subject
+
+
+def contrast_label(regression: RegressionResult, contrast: Contrast) -> str:
     """For a row of a table."""
-    change = ", per unit" if contrast.level is None else f" {contrast.level} vs {contrast.reference}"
-    within = "".join(f", {name} {label}" for name, label in contrast.within.items())
-    return f"{contrast.outcome}: " * bool(contrast.outcome) + contrast.variable + change + within
+    variable, level, reference = contrast_sides(regression, contrast)
+    label = f"{variable}, per unit" if contrast.level is None else f"{variable} {level} vs {reference}"
+    label = ", ".join([label, *map(" ".join, _subgroup(regression, contrast))])
+    return f"{contrast.outcome}: {label}" if contrast.outcome else label
 
 
 def whole_label(name: str, predictor: Predictor) -> str:
@@ -91,50 +106,86 @@ def subgroup_table(results: Results) -> TextTable:
     for model in results.models:
         if regression := model.regression:
             contrasts = [c for predictor in regression.predictors.values() for c in predictor.contrasts if c.within]
-            own = [[contrast_subject(c), *contrast_figures(c, regression)] for c in contrasts]
+            own = [[contrast_subject(regression, c), *contrast_figures(c, regression)] for c in contrasts]
             heading = f"{model.name}: " * (len(results.models) > 1) + measure_of(regression)
             rows += [[heading], *own] if own else []
     return table(["Effect", "Estimate", interval_heading(results)], rows)
 
 
 def ratio_table(results: Results, most: int) -> TextTable:
-    return _ratio_table(results, most, lambda regression: (regression.ratio_name, regression.ratios))
+    def ratios_of(model: ModelResult, regression: RegressionResult) -> dict[str, Measure]:
+        return _named_ratios(model, regression, regression.ratios or {}, _as_ratio)
+
+    return _ratio_table(results, most, lambda regression: regression.ratio_name, ratios_of)
 
 
 def hazard_ratio_table(results: Results, most: int) -> TextTable:
     """Of the models whose coefficients give ratios of times."""
-    return _ratio_table(results, most, lambda regression: ("hazard ratio", regression.hazard_ratios))
+
+    def ratios_of(model: ModelResult, regression: RegressionResult) -> dict[str, Measure]:
+        return _named_ratios(model, regression, regression.hazard_ratios or {}, lambda contrast: contrast.hazard_ratio)
+
+    return _ratio_table(results, most, lambda regression: "hazard ratio", ratios_of)
+
+
+def _as_ratio(contrast: Contrast) -> Measure:
+    mle = figure_of(contrast.estimate, contrast.interval, True)
+    posterior = figure_of(contrast.posterior_estimate, contrast.posterior_interval, True)
+    return Measure(
+        estimate=mle.value, interval=mle.ends, posterior_median=posterior.value, posterior_interval=posterior.ends
+    )
+
+
+def _named_ratios(
+    model: ModelResult,
+    regression: RegressionResult,
+    by_coefficient: dict[str, Measure],
+    of_contrast: Callable[[Contrast], Measure | None],
+) -> dict[str, Measure]:
+    """Where a named effect has another reference than the coefficients, its contrasts take their place."""
+    ratios, turned = {}, regression.effect_references
+    columns = {column for variable in turned for column in formula_words(regression).node(variable).columns}
+    for name, predictor in regression.predictors.items():
+        for contrast in predictor.contrasts if by_coefficient and name in columns else ():
+            if not contrast.within and (ratio := of_contrast(contrast)):
+                ratios[contrast_label(regression, contrast)] = ratio
+    for label, ratio in by_coefficient.items():
+        if not any(component.variable in turned for component in regression.parameters[label].term):
+            ratios[short_name(model, label)] = ratio
+    return ratios
 
 
 def _ratio_table(
-    results: Results, most: int, ratios_of: Callable[[RegressionResult], tuple[str | None, dict[str, Measure] | None]]
+    results: Results,
+    most: int,
+    name_of: Callable[[RegressionResult], str | None],
+    ratios_of: Callable[[ModelResult, RegressionResult], dict[str, Measure]],
 ) -> TextTable:
-    rows, level = [], level_text(results.level)
-    each = [(heading, *ratios_of(regression)) for heading, regression in _regressions(results)]
-    names = {name for _, name, ratios in each if name and ratios}
-    for heading, name, ratios in each:
-        if ratios:
-            rows += [[f"{heading[0][0]}: {name}"]] if len(names) > 1 else heading
-            rows += [
-                [
-                    label,
-                    ratio_text(e.estimate, e),
-                    ratio_interval(e.interval, e),
-                    ratio_text(e.posterior_median, e),
-                    ratio_interval(e.posterior_interval, e),
-                ]
-                for label, e in list(ratios.items())[:most]
-            ]
+    rows, notes, level = [], [], level_text(results.level)
+    each = [
+        (m, m.regression, ratios) for m in results.models if m.regression and (ratios := ratios_of(m, m.regression))
+    ]
+    names = {name_of(regression) or "" for _, regression, _ in each}
+    for model, regression, ratios in each:
+        if len(results.models) > 1:
+            rows.append([f"{model.name}: {name_of(regression)}" if len(names) > 1 else model.name])
+        for label, e in list(ratios.items())[:most]:
+            mle = ratio_text(e.estimate, e), ratio_interval(e.interval, e)
+            rows.append([label, *mle, ratio_text(e.posterior_median, e), ratio_interval(e.posterior_interval, e)])
+        if given := conditioning(regression):
+            notes.append(f"With random effects, a ratio is {given}.")
     title = names.pop().capitalize() if len(names) == 1 else "Ratio"
     found = table(["Coefficient", title, interval_heading(results), "Post. median", f"Posterior {level}"], rows)
-    return marked(found, results, "Posterior")
+    return marked(replace(found, notes=tuple(dict.fromkeys(notes))), results, "Posterior")
 
 
 def term_table(results: Results) -> TextTable:
     rows = []
     for heading, regression in _regressions(results):
         rows += heading if regression.terms else []
-        rows += [_test_row(t.term + " †" * bool(t.without), t) for t in regression.terms or ()]
+        for test in regression.terms or ():
+            term = formula_words(regression).term(test.term)
+            rows.append(_test_row(f"{term} †" if test.without else term, test))
         for name, predictor in regression.predictors.items():
             rows += [_test_row(f"{name}: all its terms", predictor)] * (
                 len(predictor.terms) > 1 and predictor.p is not None
@@ -144,7 +195,7 @@ def term_table(results: Results) -> TextTable:
             )
         rows += [_test_row(f"{listing(overlap.predictors)} together", overlap) for overlap in regression.overlaps]
     return marked(
-        table(["Term dropped", "G", "df", *LEADING_P_COLUMNS, "p"], rows),
+        table(["Term dropped", "G", "df", *LEADING_P_COLUMNS, "Simulated p", "p"], rows),
         results,
         "G",
         "REML",
@@ -155,7 +206,8 @@ def term_table(results: Results) -> TextTable:
 
 
 def _test_row(label: str, test: Test) -> list[str]:
-    return [label, fixed(test.statistic), figure(test.df), *leading_p_cells(test), p_value(test.p)]
+    simulated = "none holds" if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
+    return [label, fixed(test.statistic), figure(test.df), *leading_p_cells(test), simulated, p_value(test.p)]
 
 
 def _points(effect: Measure, posterior: bool = False) -> str:
@@ -194,16 +246,22 @@ def risk_table(results: Results) -> TextTable:
     return marked(replace(table(columns, rows), notes=(SHARE_OF_EVENTS,)), results, "Posterior")
 
 
+def reference_levels(regression: RegressionResult) -> list[str]:
+    """Such as "white for race". That of a comparison goes without saying."""
+    words = formula_words(regression)
+    references = regression.reported_references.items()
+    return [
+        f"{level} for {words.variable(variable)}" for variable, level in references if level not in ("False", "True")
+    ]
+
+
 def coding(results: Results) -> list[str]:
     """Which outcome is the event, and which levels are the references."""
     regressions = [regression for _, regression in _regressions(results)]
-    sentences = [
-        f"The event is {regression.event}."
-        for regression in regressions
-        if regression.event and regression.event != "the event"
-    ]
+    sentences = [f"The event is {event_words(r)}." for r in regressions if r.described_outcome.event]
     sentences += [
         f"Each level of the outcome stands against {r.levels[0]}." for r in regressions if r.family == "categorical"
     ]
-    references = dict.fromkeys(f"{level} for {name}" for r in regressions for name, level in r.references.items())
-    return list(dict.fromkeys(sentences + [f"Reference levels: {', '.join(references)}."] * bool(references)))
+    if references := dict.fromkeys(words for regression in regressions for words in reference_levels(regression)):
+        sentences.append(f"Reference levels: {', '.join(references)}.")
+    return list(dict.fromkeys(sentences))

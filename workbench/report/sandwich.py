@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.report.names import prose_name
 from workbench.report.numbers import fixed, interval
 from workbench.report.tables import assumption
 from workbench.results.records import TOO_NARROW, ModelResult, Results, SandwichLead, Summary
@@ -33,7 +34,8 @@ def sandwich_cautions(model: ModelResult) -> Iterator[str]:
         return
     if not lead.asked and (worst := model.mle.parameters.get(lead.worst or "")) and worst.se and worst.se_robust:
         yield (
-            f"This model's own standard errors are much too small: the sandwich SE of {lead.worst} is "
+            f"This model's own standard errors are much too small: the sandwich SE of "
+            f"{prose_name(model, lead.worst or '')} is "
             f"{fixed(worst.se_robust / worst.se, 1)} times as large. So the intervals and tests quoted for it use the "
             f"sandwich{' wherever that is the more cautious' * bool(model.groups)}. "
             f"{_UNCHANGED} do not, and overstate the evidence."
@@ -44,7 +46,8 @@ def sandwich_cautions(model: ModelResult) -> Iterator[str]:
         rest = f"{counted(len(others), 'other')} that {'is' if len(others) == 1 else 'are'} too narrow"
         also = f" The tables rescale {rest}." * bool(others)
         yield (
-            f"The credible interval of {label}, {interval(summary.interval)}, is {fixed(summary.too_narrow, 1)} times "
+            f"The credible interval of {prose_name(model, label)}, {interval(summary.interval)}, is "
+            f"{fixed(summary.too_narrow, 1)} times "
             f"too narrow {why}. Rescaled to the sandwich, it is {interval(summary.robust)}.{also}"
         )
     yield from _footing(model, lead)
@@ -52,7 +55,7 @@ def sandwich_cautions(model: ModelResult) -> Iterator[str]:
         label: model.mle.derived[label] for label in (*model.effect_labels, *model.asked) if label in model.mle.derived
     }
     wanted = {label: e for label, e in (quoted | model.mle.parameters).items() if "robust" in e.model_fields_set}
-    if lacking := [label for label, e in wanted.items() if e.best_interval and not e.robust]:
+    if lacking := [prose_name(model, label) for label, e in wanted.items() if e.best_interval and not e.robust]:
         yield (
             f"There is no sandwich interval for {listing(lacking, 4)}: the estimate is a limit, or rests on "
             f"{'clusters' if lead.cluster else 'rows'} that the fit reproduces. The interval that is given takes the "
@@ -69,7 +72,7 @@ def _rescaled(model: ModelResult) -> dict[str, Summary]:
 def _too_narrow(model: ModelResult) -> dict[str, Summary]:
     """What was asked about first, then the predictors' coefficients; within each, the worst first."""
     asked = {
-        *(c.odds_ratio or c.difference for e in model.named_effects for c in e.comparisons if not c.subgroup),
+        *(c.reported_contrast for e in model.named_effects for c in e.comparisons if not c.subgroup),
         *model.asked,
     }
     slopes = (
@@ -95,8 +98,9 @@ def _footing(model: ModelResult, lead: SandwichLead) -> Iterator[str]:
             f"intervals {'and the rescaled ones ' * bool(_rescaled(model))}may still be too narrow."
         )
     if thin := sorted((label for label in lead.thin if model.mle.parameters[label].robust), key=lead.thin.__getitem__):
+        first, *others = (prose_name(model, label) for label in thin)
         yield (
-            f"The sandwich SE of {thin[0]} rests on the equivalent of only "
+            f"The sandwich SE of {first} rests on the equivalent of only "
             f"{counted(max(round(lead.thin[thin[0]]), 1), 'cluster' if lead.cluster else 'row')}, and may be far too "
-            f"small.{f' So may that of {listing(thin[1:], 4)}.' * bool(thin[1:])}"
+            f"small.{f' So may that of {listing(others, 4)}.' if others else ''}"
         )

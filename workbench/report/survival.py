@@ -3,14 +3,18 @@
 import math
 from collections.abc import Iterator
 
+from workbench.report.formula_words import formula_words
+from workbench.report.measures import group_counts
 from workbench.report.numbers import ABSENT, fixed, level_text, p_phrase, p_value, span
 from workbench.report.tables import TextTable, table
+from workbench.results.descriptions import competing_events
 from workbench.results.leaders import leading_models
 from workbench.results.records import MISFIT_P, Checks, ModelResult, Results
-from workbench.results.regression import RegressionResult, SurvivalGroup
+from workbench.results.regression import RegressionResult, Survival, SurvivalGroup
 from workbench.words import counted, listing, quoted
 
 _DRIFT_P = 0.05
+_ONE_AT_RISK = "A median is withheld where the curve reaches it by an event with nobody else at risk."
 
 
 def _time(value: float | None) -> str:
@@ -21,21 +25,14 @@ def survival_findings(results: Results) -> Iterator[str]:
     for model in leading_models(results) or results.models[:1]:
         if not model.regression or not (survival := model.regression.survival):
             continue
-        (whole, *groups), level = survival.groups, level_text(results.level)
-        caveat = f", which {_by_rows(model)}" * bool(_by_rows(model))
-        ends = f" ({level} interval {span(whole.interval, _time)}{caveat})" * (whole.median is not None)
-        within = listing(f"{_time(group.median)} where {survival.by} is {group.label}" for group in groups)
+        whole, units = survival.groups[0], model.regression.units
+        groups = f", in {group_counts(units)}" if units and units.groups else ""
         sentences = [
             f"There {'was' if whole.events == 1 else 'were'} "
-            f"{counted(whole.events, 'event')} in {counted(whole.n, 'row')}.",
-            f"By Kaplan and Meier's curve, the median time to the event is {_time(whole.median)}{ends}"
-            + f"; unadjusted, it is {within}" * any(group.median is not None for group in groups)
-            + ".",
+            f"{counted(whole.events, 'event')} in {counted(whole.n, 'row')}{groups}."
         ]
-        if survival.has_late_entry:
-            sentences.append(
-                "Every event counts in that, so if a person can have several it is not the time to the first."
-            )
+        if model.regression.described_outcome.competing is None:
+            sentences += _medians(model, survival, level_text(results.level))
         if model.k and model.checks and model.checks.concordance is not None:
             subject = quoted(model.name) if len(results.models) > 1 else "The model"
             sentences.append(
@@ -59,8 +56,29 @@ def survival_findings(results: Results) -> Iterator[str]:
         yield f"{subject} is a {kind}: it asks {what}. Its n is the number of events.{posterior}"
 
 
+def _median(group: SurvivalGroup) -> str:
+    return "withheld" if group.is_withheld else _time(group.median)
+
+
+def _medians(model: ModelResult, survival: Survival, level: str) -> Iterator[str]:
+    whole, *groups = survival.groups
+    sentence = f"By Kaplan and Meier's curve, the median time to the event is {_median(whole)}"
+    if whole.median is not None:
+        caveat = f", which {_by_rows(model)}" if _by_rows(model) else ""
+        sentence += f" ({level} interval {span(whole.interval, _time)}{caveat})"
+    if any(group.median is not None or group.is_withheld for group in groups):
+        sentence += f"; unadjusted, it is {listing(f'{_median(g)} where {survival.by} is {g.label}' for g in groups)}"
+    yield f"{sentence}."
+    if any(group.is_withheld for group in survival.groups):
+        yield _ONE_AT_RISK
+    if survival.has_late_entry:
+        yield "Every event counts in that, so if a person can have several it is not the time to the first."
+
+
 def design_cautions(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
-    if regression.withheld:
+    if (column := regression.described_outcome.competing) is not None:
+        yield f"Every risk, survival curve and median time is withheld. {competing_events(column)}"
+    elif regression.withheld:
         yield f"The average risks are withheld. {regression.withheld}"
     elif regression.time and regression.survival and regression.time > regression.survival.end:
         yield (
@@ -69,7 +87,7 @@ def design_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
         )
     if tiny := regression.tiny_sets:
         yield (
-            f"{tiny.column} has a coefficient for each of {tiny.count:,} small "
+            f"{formula_words(regression).variable(tiny.column)} has a coefficient for each of {tiny.count:,} small "
             "sets. That makes every other ratio too "
             "extreme, however many sets there are: with pairs, the square of the "
             f"right one. Fit {quoted(tiny.formula)} instead."
@@ -119,8 +137,8 @@ def _proportionality(checks: Checks, regression: RegressionResult, overlooked: s
 def median_table(results: Results) -> TextTable:
     def row(group: SurvivalGroup, by: str | None) -> list[str]:
         label = f"{by} {group.label}" if by else group.label
-        ends = ABSENT if group.interval[0] == math.inf else span(group.interval, _time)
-        return [label, f"{group.n:,}", f"{group.events:,}", _time(group.median), ends]
+        ends = ABSENT if group.is_withheld or group.interval[0] == math.inf else span(group.interval, _time)
+        return [label, f"{group.n:,}", f"{group.events:,}", _median(group), ends]
 
     rows, leaders = (
         [],
@@ -128,6 +146,8 @@ def median_table(results: Results) -> TextTable:
     )
     for model in leaders:
         assert model.regression and model.regression.survival
+        if model.regression.described_outcome.competing is not None:
+            continue
         survival = model.regression.survival
         rows += [[model.name]] * (len(leaders) > 1)
         rows += [row(group, survival.by if i else None) for i, group in enumerate(survival.groups)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from workbench.report.names import short_name
 from workbench.report.numbers import ABSENT, brief, figure, fixed, from_log, interval, level_text, p_value, percent
 from workbench.report.support import decisive_p, steps_among
 from workbench.results.exhibits import ColumnSummary
@@ -305,7 +306,7 @@ def robust_table(results: Results, most: int) -> TextTable:
         summaries = model.posterior.parameters if model.posterior else {}
         own = [
             [
-                label,
+                short_name(model, label),
                 figure(e.se, e.se),
                 figure(e.se_robust, e.se),
                 fixed(e.se_robust / e.se),
@@ -334,7 +335,14 @@ def laplace_table(results: Results, most: int) -> TextTable:
                     if value is None or laplace.estimate is None or not laplace.se
                     else (value - laplace.estimate) / laplace.se
                 )
-                rows.append([label, figure(laplace.estimate, laplace.se), figure(value, laplace.se), fixed(shift)])
+                rows.append(
+                    [
+                        short_name(model, label),
+                        figure(laplace.estimate, laplace.se),
+                        figure(value, laplace.se),
+                        fixed(shift),
+                    ]
+                )
     return table(["Quantity", "Laplace", "More exactly", "Shift in SEs"], rows)
 
 

@@ -3,9 +3,11 @@
 import math
 from itertools import accumulate
 
+from workbench.report.names import short_name
 from workbench.report.numbers import brief, figure, fixed, from_log
 from workbench.report.tables import TextTable, table
 from workbench.results.exhibits import Chances, Climb
+from workbench.results.records import ModelResult
 
 
 def chance_table(chances: Chances) -> TextTable:
@@ -24,7 +26,7 @@ def chance_table(chances: Chances) -> TextTable:
     )
 
 
-def climb_table(climb: Climb) -> TextTable:
+def climb_table(model: ModelResult, climb: Climb) -> TextTable:
     def slope(value: float) -> str:
         return "0" if abs(value) < 1e-12 else brief(value)
 
@@ -37,8 +39,9 @@ def climb_table(climb: Climb) -> TextTable:
         ]
         for step, value in enumerate(climb.values)
     ]
-    gradients = ["Gradient"] if len(climb.labels) == 1 else [f"Gradient in {label}" for label in climb.labels]
-    found = table(["Step", *climb.labels, "Log-likelihood", *gradients], rows)
+    names = [short_name(model, label) for label in climb.labels]
+    gradients = ["Gradient"] if len(names) == 1 else [f"Gradient in {name}" for name in names]
+    found = table(["Step", *names, "Log-likelihood", *gradients], rows)
     notes = ["A bounded parameter's gradient is on its unconstrained scale, such as its log."] * climb.is_transformed
     notes += ["It has not settled: the steps go on, toward an edge or a maximum further off."] * (not climb.has_arrived)
     return TextTable(found.columns, found.rows, 1, tuple(notes))

@@ -15,10 +15,10 @@ from workbench.plain import plain
 from workbench.report import effect_tables, prediction_tables, regression_tables, survival, tables
 from workbench.report.answer import answer_table
 from workbench.report.cohort import model_words, score_table
-from workbench.report.lexicon import scale_notes
 from workbench.report.model_labels import model_key
+from workbench.report.names import scale_notes
+from workbench.report.reading_order import for_reading
 from workbench.report.tables import TextTable
-from workbench.report.wording import Style, worded
 from workbench.results.cohort import CohortScores
 from workbench.results.records import Finding, Results
 
@@ -57,7 +57,7 @@ def _print_findings(console: Console, findings: tuple[Finding, ...]) -> None:
 
 
 def print_run(saved: Results, console: Console, details: bool) -> None:
-    results, say = worded(saved, Style.SHORT), partial(_say, console)
+    results, say = for_reading(saved), partial(_say, console)
     say(results.title, "bold")
     if data := results.data:
         say(f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
@@ -65,7 +65,7 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
     answer = _narrowed(answer_table(results, _MOST_ROWS if details else _MOST_ANSWERED), console.width)
     _print_table(console, "Estimates", replace(answer, notes=answer.notes[:1]))
     if details:
-        _print_details(console, results, worded(saved, Style.CODE))
+        _print_details(console, results)
         return
     if len(results.models) > 1:
         _print_table(console, "Models", _first_rows(tables.comparison_table(results), _MOST_ROWS))
@@ -95,13 +95,13 @@ def _first_rows(table: TextTable, most: int) -> TextTable:
     return replace(table, rows=[*table.rows[:most], [f"… and {rest:,} more"]]) if rest > 0 else table
 
 
-def _print_details(console: Console, results: Results, in_code: Results) -> None:
+def _print_details(console: Console, results: Results) -> None:
     _print_sentences(
         console, "Coding", [*model_key(results), *regression_tables.coding(results), *scale_notes(results)]
     )
     for title, table in (
         ("The effect in question", effect_tables.effect_table(results)),
-        ("Every parameter", tables.estimate_table(in_code, _MOST_ROWS)),
+        ("Every parameter", tables.estimate_table(results, _MOST_ROWS)),
         ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
         ("Hazard ratios", regression_tables.hazard_ratio_table(results, _MOST_ROWS)),
         ("Time to the event, by Kaplan and Meier", survival.median_table(results)),

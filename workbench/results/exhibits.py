@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, JsonValue
 
 from workbench.results.base import MaybeNumber, Number, Record
+from workbench.results.descriptions import Units
 from workbench.results.math import Equation
 from workbench.results.records import Estimate
 from workbench.results.regression import Contrast
@@ -161,6 +162,7 @@ class Tally(Record):
     total: Number
     events: MaybeNumber = None
     is_exposure: bool = False  # the total is that of a rate's offset
+    groups: dict[str, int] = {}  # how many have a row among these, by the column that makes them
 
 
 class Crude(Record):
@@ -168,7 +170,7 @@ class Crude(Record):
 
     variable: str = ""  # as the formula has the column
     contrasts: tuple[Contrast, ...] = ()
-    derived: dict[str, Estimate] = {}  # of its named effect
+    derived: dict[str, Estimate] = {}  # in format 3, of its named effect; the migration reads it
     tallies: dict[str, Tally] = {}  # by level
 
 
@@ -194,7 +196,7 @@ class ModelExhibits(Record):
 
     @property
     def has_crude_estimates(self) -> bool:
-        return any(own.contrasts or own.derived for own in self.crude.values())
+        return any(crude.contrasts for crude in self.crude.values())
 
 
 class ColumnSummary(Record):
@@ -216,12 +218,15 @@ class Characteristic(Record):
     statistics: dict[str, Series] = {}  # mean, sd, lower, median and upper
     distinct: tuple[int, ...] = ()  # of a column with too many labels to list
     missing: tuple[int, ...]  # only the first, where the group of a row that was left out is not known
+    per: str | None = None  # the grouping within which it is constant, so that each group counts once
+    sizes: tuple[int, ...] = ()  # those groups' numbers
 
 
 class Characteristics(Record):
     by: str | None
     groups: tuple[str, ...]
     sizes: tuple[int, ...]
+    units: tuple[Units, ...] = ()  # of all the rows, and then of each group of them
     columns: tuple[Characteristic, ...]
     counts_rows: bool = False  # for missing values, where the rest are counts of trials
 

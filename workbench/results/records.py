@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
 from workbench.results.regression import NamedEffect, PValues, RegressionResult
 
-FORMAT = 3
+FORMAT = 4
 OVERDISPERSED = 1.3  # the dispersion from which it matters
 MISFIT_P = 0.01
 TOO_NARROW = 1.1  # the factor by which the sandwich stretches a credible interval, from which it matters
@@ -367,6 +367,7 @@ class Data(Record):
     rows_read: int
     rows_used: int
     missing: Missing | None = None
+    totals_left_out: int = 0  # rows that were sums of others, and are not among those read
     notes: tuple[str, ...] = ()
 
 

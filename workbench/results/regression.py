@@ -1,11 +1,30 @@
 """What results.json holds of a formula's model: the facts from which its findings are written."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from workbench.results.base import Interval, IntervalKind, MaybeNumber, Number, Record
+from workbench.results.descriptions import (
+    MEASURES,
+    Measures,
+    Outcome,
+    ParameterDescription,
+    QuantityDescription,
+    Scale,
+    Units,
+)
+from workbench.results.observed import Observed
 
 type Untested = Literal[
-    "bounded_prior", "collinear", "no_maximum", "too_many", "not_saved", "no_sandwich", "margins", "no_groups_left"
+    "bounded_prior",
+    "collinear",
+    "no_maximum",
+    "too_many",
+    "not_saved",
+    "no_sandwich",
+    "margins",
+    "no_groups_left",
+    "too_few_events",
 ]
 
 
@@ -56,9 +75,16 @@ class Test(PValues):
     df: int | None
     p: MaybeNumber
     untested: Untested | None = None
+    p_simulated: MaybeNumber = None  # in a small table with few events, where it takes the place of any other
+
+    @property
+    def is_simulated(self) -> bool:
+        return "p_simulated" in self.model_fields_set
 
     @property
     def best_p(self) -> float | None:
+        if self.is_simulated:
+            return self.p_simulated
         return self.leading[1] if self.leading else self.p
 
     def is_clear(self, level: float) -> bool:
@@ -86,6 +112,7 @@ class Contrast(Record):
     coefficient: str | None = None  # where it is just one
     posterior_estimate: MaybeNumber = None  # the median
     posterior_interval: Interval | None = None  # rescaled, beside a sandwich interval
+    hazard_ratio: Measure | None = None  # where the contrast is of times, and the hazards are proportional
 
 
 class Predictor(Test):
@@ -99,6 +126,7 @@ class Predictor(Test):
     acts_on: tuple[str, ...] = ()  # the further parameters in whose formulas it is
     is_only_further: bool = False
     is_stratum: bool = False  # and no more than that
+    only_modifies: bool = False  # it has no effect of its own, and only lets those of other columns differ
     equal_levels: Test | None = None  # where its terms stand in for lower ones, which this test keeps
     contrasts: tuple[Contrast, ...] = ()  # all of them, or none where there are too many
 
@@ -131,13 +159,38 @@ class Comparison(Record):
     difference: str
     ratio: str
     odds_ratio: str | None = None  # of a case-control sample, in which the others are withheld
+    reference_rate: str | None = None  # these three, of counts with an offset
+    rate: str | None = None
+    rate_difference: str | None = None
+    units: Units | None = None
     is_extrapolated: bool = False  # these rows do not have both values, or do not reach them
     number_needed: NumberNeeded | None = None
     posterior_number_needed: NumberNeeded | None = None
 
     @property
     def labels(self) -> list[str]:
-        return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, [self.odds_ratio])]
+        others = (self.odds_ratio, self.reference_rate, self.rate, self.rate_difference)
+        return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, others)]
+
+    @property
+    def reported_values(self) -> tuple[str, str]:
+        """The reference's and the level's: their rates, where there are any, and otherwise their means."""
+        return self.reference_rate or self.reference_mean, self.rate or self.mean
+
+    @property
+    def reported_contrast(self) -> str:
+        """The one figure that stands for the comparison."""
+        return self.odds_ratio or self.rate_difference or self.difference
+
+
+class Unexposed(Record):
+    """Rows of a kind that never had one of the compared values, so that their outcome under it is extrapolated."""
+
+    level: str  # that value
+    column: str  # which makes the kind
+    kinds: tuple[str, ...] = ()  # its levels; of a number, none
+    seen: Interval | None = None  # of a number, its range among the rows with that value
+    share: Number  # of the observations
 
 
 class NamedEffect(Record):
@@ -149,6 +202,8 @@ class NamedEffect(Record):
     by: str | None = None
     comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup
     interaction: Test | None = None  # of the terms that hold both columns, if there are any
+    interaction_parts: tuple[str, ...] = ()  # the further parameters whose formulas have such terms
+    unexposed: tuple[Unexposed, ...] = ()
 
 
 class ScoreItem(Record):
@@ -173,6 +228,7 @@ class SurvivalGroup(Record):
     events: int
     median: MaybeNumber  # by Kaplan and Meier; null where the curve stays above a half
     interval: Interval
+    is_withheld: bool = False  # the median, which would rest on a risk set of one or ignore competing events
 
 
 class Survival(Record):
@@ -195,6 +251,13 @@ class RegressionResult(Record):
     family: str
     link: str
     references: dict[str, str]
+    effect_references: dict[str, str] = {}  # by variable, where --effect names another than the coefficients have
+    dot: tuple[str, ...] = ()  # the columns for which a dot stood
+    outcome: Outcome | None = None  # an earlier format's gets these descriptions as it is opened
+    units: Units | None = None
+    parameters: dict[str, ParameterDescription] = {}
+    quantities: dict[str, QuantityDescription] = {}  # of the named effects; one with no meaning is left out
+    observed: Observed | None = None
     chosen_priors: tuple[str, ...] | None = None  # the parameters whose prior the user gave
     event: str | None = None
     ratio_name: str | None = None
@@ -217,3 +280,56 @@ class RegressionResult(Record):
     weights: str | None = None  # the column of frequencies
     has_groups: bool = False
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
+    has_survey_like_weights: bool = False
+
+    @property
+    def described_outcome(self) -> Outcome:
+        assert self.outcome
+        return self.outcome
+
+    @property
+    def reported_references(self) -> dict[str, str]:
+        """By variable. That of a named effect takes the place of the coefficients' own."""
+        return self.references | self.effect_references
+
+
+def describe_quantities(regression: RegressionResult, are_risks: bool = True) -> dict[str, QuantityDescription]:
+    """Of the named effects' figures. `are_risks` is false where a link has let a mean leave the range of a risk."""
+    measures = MEASURES[regression.described_outcome.scale]
+    if measures.mean == "risk" and not are_risks:
+        measures = MEASURES["measurement"]
+    described: dict[str, QuantityDescription] = {}
+    for effect in regression.effects:
+        for comparison in effect.comparisons:
+            described |= _describe(effect, comparison, measures, effect.column in regression.offsets)
+    return described
+
+
+def _describe(
+    effect: NamedEffect, c: Comparison, measures: Measures, changes_exposure: bool
+) -> Iterator[tuple[str, QuantityDescription]]:
+    ratio = "mean" if measures.ratio == "rate" and changes_exposure else measures.ratio
+    figures: list[tuple[str | None, Literal["value", "difference", "ratio"], Scale | None, str]]
+    if c.odds_ratio:
+        figures = [(c.odds_ratio, "ratio", "odds", c.level)]
+    else:
+        figures = [
+            (c.reference_rate, "value", "rate", effect.reference),
+            (c.rate, "value", "rate", c.level),
+            (c.rate_difference, "difference", "rate", c.level),
+            (c.reference_mean, "value", measures.mean, effect.reference),
+            (c.mean, "value", measures.mean, c.level),
+            (c.difference, "difference", measures.mean, c.level),
+            (c.ratio, "ratio", ratio, c.level),
+        ]
+    for label, contrast, scale, level in figures:
+        if label and scale:
+            description = QuantityDescription(contrast=contrast, scale=scale, column=effect.column, level=level)
+            yield (
+                label,
+                description.adding(
+                    reference=None if contrast == "value" else effect.reference,
+                    subgroup=None if c.subgroup is None else {effect.by: c.subgroup},
+                    outcome_level=effect.outcome,
+                ),
+            )

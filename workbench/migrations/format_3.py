@@ -1,0 +1,177 @@
+"""Up to format 3, a run does not say what its numbers mean. Only here are descriptions read back from their names."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.formula.families import FAMILIES, Kind
+from workbench.formula.scales import describe_outcome, further_scale, ratio_name
+from workbench.formula.terms import Formula, read_formula
+from workbench.results.descriptions import Component, Event, ParameterDescription, PriorDescription, Term
+from workbench.results.exhibits import ModelExhibits
+from workbench.results.fits import SavedFit
+from workbench.results.math import Math
+from workbench.results.observed import Observed, ObservedFigure
+from workbench.results.records import ModelResult
+from workbench.results.regression import Contrast, RegressionResult, describe_quantities
+
+_SPREAD = re.compile(r"(.+)\|(.+)_(sigma|corr)( given .+)?", re.DOTALL)
+_THRESHOLD = re.compile(r"threshold\[(.*)\|(.*)\]", re.DOTALL)
+_AT_THE_MEANS = " at the means"
+# With one factor and no offset, these families' fitted means are the groups' own.
+_REPRODUCE_MEANS = ("bernoulli", "binomial", "gaussian", "poisson", "negativebinomial", "gamma", "categorical")
+
+
+def from_format_3(model: ModelResult, shown: ModelExhibits, fit: SavedFit | None) -> ModelResult:
+    if (regression := model.regression) is None:
+        return model
+    dot = fit.formula.dot if fit and fit.formula else tuple(regression.predictors)
+    formula, event = read_formula(regression.formula, dot), _event(regression)
+    outcome = describe_outcome(formula, regression.family, regression.link, event, regression.time is not None)
+    regression = regression.adding(dot=dot or None, outcome=outcome)
+    if FAMILIES[regression.family].kind is Kind.TIME:
+        regression = regression.adding(ratio_name=ratio_name(formula, regression.family, regression.link, outcome))
+    # The saved ratio of a logged outcome is one of mean logs, which has no meaning.
+    quantities = {label: own for label, own in describe_quantities(regression).items() if own.scale != "geometric_mean"}
+    regression = regression.adding(
+        parameters=_parameters(model, regression, formula, shown),
+        quantities=quantities or None,
+        observed=_observed(regression, shown),
+    )
+    return _with_posterior_contrasts(model.adding(regression=regression))
+
+
+def _event(regression: RegressionResult) -> Event | None:
+    text = regression.event
+    if text is None and not FAMILIES[regression.family].is_timed:  # a yes/no outcome in a family for counts or amounts
+        text = next((effect.event for effect in regression.effects if effect.outcome is None), None)
+    if text is None and regression.ratio_name == "risk ratio":
+        return Event(variable=read_formula(regression.formula, ()).outcome.label)
+    if text in (None, "the event"):
+        return None
+    variable, equals, value = str(text).rpartition(" = ")
+    return Event(variable=variable, value=value) if equals else Event(variable=value)
+
+
+def _observed(regression: RegressionResult, shown: ModelExhibits) -> Observed | None:
+    """The crude effects that a model of one predictor gave, where those are the data's own."""
+    if regression.family not in _REPRODUCE_MEANS or regression.has_groups or regression.offsets:
+        return None
+    figures = {}
+    for effect in (effect for effect in regression.effects if not effect.is_amount and effect.column in shown.crude):
+        for label, estimate in shown.crude[effect.column].derived.items():
+            ends = estimate.best_interval[1] if estimate.best_interval else None
+            figures[label] = ObservedFigure(estimate=estimate.estimate, se=estimate.se, interval=ends)
+    return Observed(figures=figures) if figures else None
+
+
+def _parameters(
+    model: ModelResult, regression: RegressionResult, formula: Formula, shown: ModelExhibits
+) -> dict[str, ParameterDescription]:
+    reader, priors, described = _NameReader(regression, formula), _priors(shown), {}
+    for label in dict.fromkeys([*model.mle.parameters, *(model.posterior.parameters if model.posterior else ())]):
+        prior = priors.get(label)
+        is_chosen = label in (regression.chosen_priors or ()) or not model.default_priors
+        described[label] = reader.parameter(label).adding(prior=prior and prior.adding(is_chosen=is_chosen))
+    return described
+
+
+def _priors(shown: ModelExhibits) -> dict[str, PriorDescription]:
+    """A centred one is about a sum of coefficients, of which its own is the first."""
+
+    def first(math: Math) -> Math:
+        return first(math.args[0]) if math.args else math
+
+    priors = {}
+    for equation in (equation for equation in shown.equations if equation.part == "prior"):
+        symbol = first(equation.left).text
+        label = "Intercept" if symbol == "beta_0" else symbol.removeprefix("beta_").removesuffix(_AT_THE_MEANS)
+        is_centred = bool(equation.left.args) or symbol.endswith(_AT_THE_MEANS)
+        priors[label] = PriorDescription(distribution=str(equation.right), is_centred=is_centred)
+    return priors
+
+
+class _NameReader:
+    """Names are read against the formula, since a column's name or a level may hold any sign."""
+
+    def __init__(self, regression: RegressionResult, formula: Formula) -> None:
+        self.regression = regression
+        self.variables = {node.label for node in formula.predictors}
+        if formula.strata:
+            self.variables.add(f"strata({', '.join(map(str, formula.strata))})")
+        self.outcomes = regression.levels if regression.family == "categorical" else ()
+
+    def parameter(self, label: str) -> ParameterDescription:
+        if label in FAMILIES[self.regression.family].further:
+            return ParameterDescription(role="constant", part=label)
+        if coefficient := self._coefficient(label.strip("`")):
+            return coefficient
+        if match := _THRESHOLD.fullmatch(label):
+            return ParameterDescription(role="threshold", outcome_levels=match.groups())
+        if (match := _SPREAD.fullmatch(label)) is None:
+            return ParameterDescription(role="constant")
+        if match[3] == "sigma":
+            return ParameterDescription(role="spread", term=self._varying(match[1]), grouping=match[2])
+        term, _, other = match[1].partition(",")
+        correlation = ParameterDescription(role="correlation", grouping=match[2], is_partial=bool(match[4]))
+        return correlation.adding(term=self._varying(term), other_term=self._varying(other))
+
+    def _varying(self, text: str) -> Term:
+        return () if text == "1" else next(self._terms(text), (Component(variable=text),))
+
+    def _coefficient(self, label: str) -> ParameterDescription | None:
+        regression = self.regression
+        for owner in (*self.outcomes, "", *regression.meanings):
+            prefix = f"{owner}_" if owner else ""
+            text = label.removeprefix(prefix)
+            term = () if text == "Intercept" else next(self._terms(text), None)
+            if not label.startswith(prefix) or term is None:
+                continue
+            if owner in regression.meanings:
+                scale = further_scale(regression.family, owner)
+                return ParameterDescription(role="coefficient", term=term, part=owner, scale=scale)
+            scale, levels = regression.described_outcome.link_scale, (owner,) if owner else ()
+            return ParameterDescription(role="coefficient", term=term, scale=scale, outcome_levels=levels)
+        return None
+
+    def _terms(self, text: str) -> Iterator[Term]:
+        """Every way to read it."""
+        if text in self.variables:
+            yield (Component(variable=text),)
+        for cut in (match.start() for match in re.finditer(r"[\[:]", text) if text[: match.start()] in self.variables):
+            if text[cut] == ":":
+                yield from ((Component(variable=text[:cut]), *rest) for rest in self._terms(text[cut + 1 :]))
+                continue
+            for end in (cut + match.start() for match in re.finditer(r"\](?=:|$)", text[cut:])):
+                component = self._component(text[:cut], text[cut + 1 : end])
+                yield from ((component, *rest) for rest in (self._terms(text[end + 2 :]) if text[end + 1 :] else [()]))
+
+    def _component(self, variable: str, index: str) -> Component:
+        if index.startswith("T."):
+            return Component(variable=variable, level=index[2:], reference=self.regression.references.get(variable))
+        if variable.startswith(("poly(", "bs(", "ns(", "rcs(")) and index.isdecimal():
+            return Component(variable=variable, basis=int(index))
+        return Component(variable=variable, level=index)
+
+
+def _with_posterior_contrasts(model: ModelResult) -> ModelResult:
+    """A contrast that is one coefficient has that one's posterior. Format 1 has a median only for a ratio."""
+    if not (regression := model.regression) or not regression.predictors or not (posterior := model.posterior):
+        return model
+    labels = {(e.best_estimate, (e.best_interval or (None, None))[1]): name for name, e in model.mle.parameters.items()}
+
+    def completed(contrast: Contrast) -> Contrast:
+        label = labels.get((contrast.estimate, contrast.interval), "")
+        if contrast.posterior_interval or not contrast.interval or not (summary := posterior.parameters.get(label)):
+            return contrast
+        ratio = (regression.ratios or {}).get(label)
+        centre = float(np.log(ratio.posterior_median)) if ratio and ratio.posterior_median else summary.centre
+        ends = summary.robust or summary.interval
+        return contrast.adding(coefficient=label, posterior_estimate=centre, posterior_interval=ends)
+
+    predictors = {
+        name: own.adding(contrasts=tuple(map(completed, own.contrasts)) or None)
+        for name, own in regression.predictors.items()
+    }
+    return model.adding(regression=regression.adding(predictors=predictors))

@@ -1,0 +1,62 @@
+"""What a regression's rows count: observations, and the people, clusters or sets that they belong to."""
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.formula.families import Kind
+from workbench.formula.regression import Regression
+from workbench.formula.terms import term_label
+from workbench.results.descriptions import Units
+
+_MANY_ROWS = 50
+_LARGE_WEIGHT, _NO_SMALL_WEIGHT = 30, 5  # the median, and the first decile
+
+
+class UnitCounter:
+    def __init__(self, regression: Regression) -> None:
+        self.sizes = regression.sizes
+        self.groupings = _groupings(regression)
+
+    def count(self, is_in: Array) -> Units:
+        """Of the marked rows."""
+        units = Units(rows=int(is_in.sum()), observations=round(self.sizes[is_in].sum()))
+        groups = {name: int(np.count_nonzero(np.bincount(codes[is_in]))) for name, codes in self.groupings.items()}
+        return units.adding(groups=groups or None)
+
+    def grouping_with_one_value(self, column: pd.Series) -> str | None:
+        """The finest grouping within each of whose groups the column is constant."""
+        if not self.groupings:
+            return None
+        values = pd.factorize(column)[0]
+        for name, codes in self.groupings.items():
+            of_group = np.zeros(codes.max() + 1, int)
+            of_group[codes] = values
+            if (of_group[codes] == values).all():
+                return name
+        return None
+
+
+def _groupings(regression: Regression) -> dict[str, Array]:
+    """Each row's group, by the grouping's name, the finest first. One whose groups are single rows is left out."""
+    codes = {grouping.name: grouping.factor.codes for grouping in regression.groupings}
+    if (cluster := regression.question.cluster) is not None:
+        codes.setdefault(cluster, pd.factorize(regression.variables.frame[cluster])[0])
+    if regression.kind is Kind.MATCHED and regression.strata:
+        codes[term_label(regression.formula.strata)] = regression.strata.codes
+    finest_first = sorted(codes.items(), key=lambda item: -item[1].max())
+    return {name: groups for name, groups in finest_first if groups.max() + 1 < len(groups)}
+
+
+def has_survey_like_weights(regression: Regression) -> bool:
+    """Whether the weights are large throughout, on rows that look like people and not like the cells of a table."""
+    weights, frame = regression.variables.weights, regression.variables.frame
+    if weights is None or len(weights) < _MANY_ROWS:
+        return False
+    if np.median(weights) < _LARGE_WEIGHT or np.quantile(weights, 0.1) < _NO_SMALL_WEIGHT:
+        return False
+    # A table of counts has each cell once, and has the same predictors beside several outcomes.
+    cells = frame.drop(columns=regression.weight_column)
+    predictors = cells.drop(columns=regression.formula.outcome.columns, errors="ignore")
+    is_crossed = not cells.duplicated().any() and (predictors.empty or predictors.duplicated(keep=False).mean() > 0.8)
+    return not is_crossed
