@@ -1,10 +1,13 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import workbench as wb
@@ -79,3 +82,65 @@ def test_the_second_process_draws_the_page_that_the_first_would(measles_folder):
     run = wb.load(measles_folder)
     with drawer() as begin:
         assert begin is None or begin(run.results, run._exhibits)() == run.html
+
+
+SAVED = Path(__file__).parent / "saved"
+PREDICT = ["predict", SAVED / "format-3", SAVED / "inputs" / "simulated.csv"]
+FIT = ["fit", SAVED / "inputs" / "simulated.csv", "score ~ arm", "--no-sample", "--no-profile"]
+
+
+def sent_to(stdout, arguments, cwd, stderr=subprocess.PIPE):
+    call = [sys.executable, "-m", "workbench", *arguments]
+    return subprocess.run(call, cwd=cwd, stdout=stdout, stderr=stderr, text=True)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], PREDICT, FIT], ids=lambda arguments: arguments[0])
+def test_a_closed_pipe_is_no_failure(arguments, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        assert sent_to(pipe, arguments, tmp_path, stderr=pipe).returncode == 0
+    assert (tmp_path / "reports" / "simulated" / "report.html").exists() == (arguments is FIT)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="There is no device that is always full")
+@pytest.mark.parametrize(("arguments", "status"), [(["list"], 2), (PREDICT, 2), (FIT, 74)])
+def test_a_full_disk_is_named(arguments, status, tmp_path):
+    with Path("/dev/full").open("w") as full:
+        done = sent_to(full, arguments, tmp_path)
+    assert done.returncode == status
+    assert "No space left on device" in done.stderr.splitlines()[-1]
+
+
+def test_numpy_scalars_are_options_like_any_other():
+    table = pd.DataFrame({"t": np.arange(1.0, 21), "died": [1, 1, 0, 1] * 5, "x": [0, 1, 1, 0, 1] * 4})
+    plain = {"profile": True, "sample": False, "robust": True, "case_control": False}
+    plain |= {"seed": 3, "validate": 10, "jobs": 1, "level": 0.9, "time": 5.7}
+    kinds = {bool: np.bool_, int: np.uint8, float: np.float32}
+    of_numpy = {name: kinds[type(value)](value) for name, value in plain.items()}
+    first, second = (wb.regress(table, "Surv(t, died) ~ x", effect="x", **given) for given in (plain, of_numpy))
+    assert second.mle.status == "ok"
+    assert second.results.to_json() == first.results.to_json()
+    with pytest.raises(wb.InputError, match="profile must be True or False"):
+        wb.regress(table, "t ~ x", profile="no")
+
+
+STUB_PYTHON = """#!/bin/sh
+case "$1 $2" in
+  "-m venv") cp "$0" .venv/bin/python && touch .venv/pip ;;
+  "-m pip") test -e .venv/pip ;;
+  *realpath*) echo "$0" ;;
+esac
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="It is a shell script")
+def test_setup_completes_a_venv_that_has_no_pip(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "scripts", tmp_path / "scripts")
+    for stub in (tmp_path / "stubs" / "python3.12", tmp_path / ".venv" / "bin" / "python"):
+        stub.parent.mkdir(parents=True)
+        stub.write_text(STUB_PYTHON)
+        stub.chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path / 'stubs'}:{os.environ['PATH']}"}
+    subprocess.run([tmp_path / "scripts" / "setup"], env=environment, check=True)
+    assert (tmp_path / ".venv" / ".installed-base").exists()

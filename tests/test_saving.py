@@ -314,3 +314,22 @@ def test_a_run_gives_data_frames_and_shows_itself(measles_folder):
     assert run.draws("poisson").posterior["beta0"].shape == (4, 1000)
     assert "negative_binomial (boundary)" in run.details()
     assert "&lt;h2&gt;Findings" in run._repr_html_()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Its permissions are not modes")
+def test_files_are_staged_in_a_folder_with_ordinary_permissions(tmp_path, monkeypatch):
+    """On Windows they keep those of the folder in which they were made."""
+    saved, modes, mkdir = Path(__file__).parent / "saved", set(), os.mkdir
+    run = wb.load(saved / "format-3")
+
+    def recording(path, mode=0o777):
+        modes.add(mode)
+        mkdir(path, mode)
+
+    page = run.validate(saved / "inputs" / "simulated.csv")
+    assert page.html
+    monkeypatch.setattr(os, "mkdir", recording)
+    run.save(tmp_path / "run")
+    run.export(tmp_path / "paper.md")
+    page.save(tmp_path / "validation.html")
+    assert modes == {0o777}

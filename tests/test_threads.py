@@ -91,9 +91,41 @@ with ThreadPoolExecutor(1) as pool:
     in_parent.result()
 """
 
+FIRST_USED_IN_A_CHILD = """
+import multiprocessing
+import jax, numpy as np, pandas as pd
+{imported}
 
-def check(script):
-    done = subprocess.run([sys.executable, "-c", PRELUDE + script], capture_output=True, text=True, timeout=300)
+def work():
+    import workbench as wb
+    table = pd.DataFrame({{"y": [1.0, 2.0, 4.0, 5.0]}})
+    run = wb.regress(table, "y ~ 1", profile=False, sampler="nuts", draws=100)
+    return run.mle.parameters["Intercept"].estimate, run.posterior.draws
+
+jax.jit(lambda x: x @ x)(np.ones((300, 300))).block_until_ready()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert np.allclose(pool.apply_async(work).get(200), (3, 400))
+"""
+
+USERS_JAX = """
+import os
+os.environ["JAX_PLATFORMS"] = "cuda"
+y = np.array([1.0, 2.0, 4.0, 5.0])
+with pm.Model() as model:
+    mu = pm.Normal("mu", 0, 100)
+    pm.MvNormal("y", mu * np.ones(4), np.eye(4) * pm.HalfNormal("variance", 5), observed=y)
+run = wb.fit(model, profile=False, sampler="nuts", draws=100)
+import jax
+assert (run.posterior.method, run.posterior.draws) == ("NUTS", 400)
+assert (jax.config.jax_enable_x64, jax.config.jax_platforms) == (False, "cuda")
+assert np.isclose(run.mle.parameters["variance"].estimate, y.var(), rtol=1e-9)
+assert "</html>" in run.html and not any(model.faults for model in run.results.models)
+assert jax.numpy.ones(1).dtype == np.float32
+"""
+
+
+def check(script, prelude=PRELUDE):
+    done = subprocess.run([sys.executable, "-c", prelude + script], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
 
 
@@ -105,3 +137,13 @@ def test_threads_get_their_own_numbers_and_leave_the_settings_as_they_were():
 @pytest.mark.parametrize("script", [AFTER_A_FIT, DURING_A_FIT], ids=["after a fit", "during a fit"])
 def test_a_forked_child_can_fit(script):
     check(script)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+@pytest.mark.parametrize("imported", ["import workbench", ""], ids=["imported before", "imported in the child"])
+def test_a_forked_child_that_is_the_first_to_fit_keeps_off_its_parents_jax(imported):
+    check(FIRST_USED_IN_A_CHILD.format(imported=imported), prelude="")
+
+
+def test_nuts_runs_whatever_platform_jax_is_set_to_and_leaves_its_settings():
+    check(USERS_JAX)

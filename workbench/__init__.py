@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import workbench.density.xla  # noqa: F401  # it must see every fork, also one before the first fit
 from workbench.errors import InputError
 
 if TYPE_CHECKING:

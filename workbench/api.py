@@ -12,7 +12,7 @@ from workbench.analysis.study import Analysis, Setting
 from workbench.errors import InputError, suggestion
 from workbench.formula.plan import Request, plan
 from workbench.graph.declaration import declarations_of
-from workbench.options import Options, texts_of
+from workbench.options import Options, python_scalar, texts_of, truth_of
 from workbench.progress import Progress
 from workbench.run import Run
 from workbench.tables import as_table
@@ -57,9 +57,8 @@ def regress(
     chosen, effects = _options(options), texts_of(effect, "effect", '"arm" or "age=50,70"')
     if not all(isinstance(column, str | None) for column in (by, chosen.cluster)):
         raise InputError("With formulas, by and cluster each take the name of one column of the table.")
-    request = Request(
-        formulas, families, links, weights, priors or {}, effects, by, bool(case_control), chosen.cluster, time
-    )
+    case_control, time = truth_of(case_control, "case_control"), python_scalar(time)
+    request = Request(formulas, families, links, weights, priors or {}, effects, by, case_control, chosen.cluster, time)
     planned = plan(as_table(data), request)
     setting = Setting(
         planned.title, "", planned.data, planned.frame, clusters=planned.clusters, left_out=planned.left_out

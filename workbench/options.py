@@ -1,7 +1,7 @@
 """What to compute, and how. The command line and the Python functions share these."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -43,8 +43,12 @@ class Options:
     shortcuts: Shortcuts = _NO_SHORTCUTS
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, python_scalar(getattr(self, field.name)))
         if not isinstance(self.robust, bool):
             raise InputError(f"robust must be True or False. It is {self.robust!r}. For clusters, use cluster=.")
+        for name in ("sample", "profile"):
+            object.__setattr__(self, name, truth_of(getattr(self, name), name))
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")
         _check_whole("seed", self.seed, 0, 2**63 - 1)
@@ -63,6 +67,22 @@ class Options:
             raise InputError(f"There is no sampler called {self.sampler}. Choose auto or nuts.")
         if self.integration not in (None, "laplace"):
             raise InputError(f"There is no integration method called {self.integration}. Choose laplace.")
+
+
+def python_scalar(value: Any) -> Any:
+    """A NumPy scalar, or an array of no dimensions, as Python's own. Any other value is returned as it is."""
+    if getattr(value, "ndim", None) != 0 or not hasattr(value, "item"):
+        return value
+    if isinstance(value.item(), float):
+        return float(str(value))  # a 32-bit 0.9 is 0.9, and not 0.899999976
+    return value.item()
+
+
+def truth_of(given: object, name: str) -> bool:
+    value = python_scalar(given)
+    if not isinstance(value, int) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False. It is {value!r}.")
+    return bool(value)
 
 
 def texts_of(given: object, name: str, example: str) -> list[str]:

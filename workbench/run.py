@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from workbench.errors import InputError, suggestion
 from workbench.migrations import read_fits, upgraded
+from workbench.options import python_scalar, truth_of
 from workbench.progress import Progress
 from workbench.report.findings import findings
 from workbench.report.model_labels import labelled
@@ -163,9 +164,8 @@ class Run:
         from workbench.prediction.validation import validate
         from workbench.validated import ScoredCohort
 
-        return ScoredCohort(
-            validate(self._chosen(model, study, fitted_data, time), data, weights, case_control), self.results
-        )
+        chosen = self._chosen(model, study, fitted_data, time)
+        return ScoredCohort(validate(chosen, data, weights, truth_of(case_control, "case_control")), self.results)
 
     def _chosen(
         self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any, time: float | None
@@ -174,7 +174,8 @@ class Run:
 
         found, notes = best_model(self.results) if model is None else (self[model], [])
         fits, graph = self._source.saved_fits(), self._source.graph(found.name)
-        return Chosen(self.results, found, fits, graph, None if study is None else str(study), fitted_data, notes, time)
+        study = None if study is None else str(study)
+        return Chosen(self.results, found, fits, graph, study, fitted_data, notes, python_scalar(time))
 
     @cached_property
     def _exhibits(self) -> Exhibits:

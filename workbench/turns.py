@@ -1,15 +1,18 @@
 """Calls from several threads take turns.
 
-PyTensor's configuration, the warnings filters, a logger's level, BLAS's threads and Matplotlib's settings belong to the
-whole process. Both we and those libraries change them and put them back, which is sound only if the changes nest.
+PyTensor's and JAX's configuration, the warnings filters, a logger's level, BLAS's threads and Matplotlib's settings
+belong to the whole process. Both we and those libraries change them and put them back, which is sound only if the
+changes nest.
 """
 
 import os
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import wraps
 
 _turn = threading.RLock()
+_open_turns: list[ExitStack] = []  # the outermost first
 
 
 def in_turn[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -17,10 +20,18 @@ def in_turn[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def waiting(*args: P.args, **kwargs: P.kwargs) -> R:
-        with _turn:
+        with _turn, ExitStack() as undoings:
+            _open_turns.append(undoings)
+            undoings.callback(_open_turns.remove, undoings)
             return function(*args, **kwargs)
 
     return waiting
+
+
+def after_turn(undo: Callable[[], None]) -> None:
+    """Run this when the user's call returns. The command and its workers own their processes, and undo nothing."""
+    if _open_turns:
+        _open_turns[0].callback(undo)
 
 
 def after_fork(reset: Callable[[], None]) -> None:
@@ -30,8 +41,8 @@ def after_fork(reset: Callable[[], None]) -> None:
 
 
 def _free_the_turn() -> None:
-    global _turn
-    _turn = threading.RLock()
+    global _turn, _open_turns
+    _turn, _open_turns = threading.RLock(), []
 
 
 after_fork(_free_the_turn)

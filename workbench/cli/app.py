@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from workbench.cli.streams import guard_streams
 from workbench.errors import InputError
 from workbench.faults import DEBUG, apology
 from workbench.options import DEFAULT_SEED, Options
@@ -285,9 +286,8 @@ def new(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to 
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        # A legacy Windows code page has no χ or ∞, and a pipe would fall back on it.
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    guard_streams()
+    os.environ["JAX_PLATFORMS"] = "cpu"  # all that we use, whatever the user's other programs do
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # the last collection would visit every object of every library
     run_app()

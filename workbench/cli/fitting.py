@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rich.console import Console
 
 from workbench.cli.bars import Bars
+from workbench.cli.streams import OutputError
 from workbench.options import Options
 from workbench.plain import plain
 from workbench.report.terminal import print_run
 from workbench.results.fits import Origin
-from workbench.results.records import Data, Missing
+from workbench.results.records import Data, Missing, Results
 from workbench.results.store import check_destination
 from workbench.run import Drawer, Run
 from workbench.studies.catalogue import bundled, locate
@@ -21,6 +22,8 @@ from workbench.studies.catalogue import bundled, locate
 if TYPE_CHECKING:
     from workbench.analysis.study import Setting
     from workbench.graph.declaration import Declaration
+
+_OUTPUT_LOST = 74  # the exit status that sysexits.h gives an error of input or output
 
 
 class Output(NamedTuple):
@@ -124,10 +127,18 @@ def _analyse(
         for note in model.notes:
             bars.note(f"{model.name}: {note}")
     report = run.save(folder)
+    try:
+        _print(run.results, report, output)
+    except OutputError as error:  # status 2 would say that nothing was saved
+        print(plain(f"Error: {error} The run is saved in {folder}."), file=sys.stderr)
+        return _OUTPUT_LOST
+    return int(any(model.mle.status == "failed" for model in run.results.models))
+
+
+def _print(results: Results, report: Path, output: Output) -> None:
     if output.as_json:
-        print(run.results.to_json(1))
+        print(results.to_json(1))
     else:
-        print_run(run.results, Console(highlight=False), output.details)
+        print_run(results, Console(highlight=False), output.details)
     more = "" if output.as_json or output.details else "\nFor every table here too, add --details."
     print(plain(f"{more}\nReport: {report}"), file=sys.stderr if output.as_json else sys.stdout)
-    return int(any(model.mle.status == "failed" for model in run.results.models))

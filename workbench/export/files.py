@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from workbench.export.pictures import MAKER, rendered
 from workbench.report.canvas import house_style
 from workbench.results.exhibits import Exhibits
 from workbench.results.records import Results
+from workbench.results.swap import scratch_folder
 
 _FIGURES = {".docx": None, ".tex": "pdf", ".md": "png"}
 _BLANK = f"{MAKER} {'0' * 64}"  # a file ends with this, and the zeros give way to its hash
@@ -38,11 +38,11 @@ def export(results: Results, exhibits: Callable[[], Exhibits], file: Path) -> li
                     "name another file."
                 )
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=file.parent) as scratch:
+        with scratch_folder(file.parent, ".export-") as scratch:
             for path, content in files.items():
-                Path(scratch, path.name).write_bytes(content)
+                (scratch / path.name).write_bytes(content)
             for path in files:
-                Path(scratch, path.name).replace(path)
+                (scratch / path.name).replace(path)
     except OSError as error:
         raise InputError(
             f"{file} could not be written: {error.strerror}. Close it if it is open, or name another."

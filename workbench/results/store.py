@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -69,9 +68,9 @@ def write_validation(file: Path, page: str) -> None:
         if os.path.lexists(file) and not is_validation_page(file):
             raise InputError(f"{file} is not an earlier validation, and would be overwritten. Name another with --out.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".validation-", dir=file.parent) as scratch:
-            Path(scratch, REPORT).write_bytes(page.encode())
-            Path(scratch, REPORT).replace(file)
+        with swap.scratch_folder(file.parent, ".validation-") as scratch:
+            (scratch / REPORT).write_bytes(page.encode())
+            (scratch / REPORT).replace(file)
     except OSError as error:
         raise InputError(f"{file} could not be written: {error.strerror}. Name another file with --out.") from None
 

@@ -7,7 +7,6 @@ holds the folder's lock can carry it out.
 import filecmp
 import os
 import shutil
-import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -51,6 +50,20 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+@contextmanager
+def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """A new folder with ordinary permissions, which is deleted afterwards.
+
+    One of `tempfile`'s is for its owner alone. On Windows a file inherits that, and keeps it when it is moved out.
+    """
+    scratch = parent / f"{prefix}{uuid4().hex[:12]}"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def is_unfinished(folder: Path) -> bool:
     return _is_real_folder(folder / COMMITTED) or _is_real_folder(folder / _UNDOING)
 
@@ -58,8 +71,8 @@ def is_unfinished(folder: Path) -> bool:
 def replace_files(folder: Path, files: Mapping[str, bytes], stale: Collection[str]) -> None:
     """Under the lock, and after `finish`. After an error the folder is as it was, unless it `is_unfinished`."""
     _clear_scratch(folder)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=folder, ignore_cleanup_errors=True) as scratch:
-        staged = Path(scratch, _STAGED)
+    with scratch_folder(folder, _PREFIX) as scratch:
+        staged = scratch / _STAGED
         staged.mkdir()
         for name, content in files.items():
             with (staged / name).open("wb") as file:
