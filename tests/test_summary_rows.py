@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from clean_tables import clean_table
+from total_rows import KINDS, outcomes
 
 import workbench as wb
 from workbench.tables import as_table, read_table
@@ -43,12 +43,7 @@ FORMS = {
     "under the header": [f"All sites,,,{SUMS}", *ROWS],
     "at both ends": [f"Total,,,{SUMS}", *ROWS, f"Total,,,{SUMS}"],
     "sorted among the others": [*NORTH, f"Overall,,,{SUMS}", *SOUTH, *WEST],
-    "rounded": [*ROWS, "Nation,,,333,125,153"],
-    "one column": [*ROWS, ",,,,124,"],
     "a dash for what is no sum": [*ROWS, "Nation,,-,333,124,-"],
-    "with small counts withheld": [*ROWS, "Total,,,350,139,170.2"],
-    "means": [*ROWS, f"Keskiarvo,,,{MEANS}"],
-    "several": [*ROWS, f"Sum,,,{SUMS}", f"Mean,,,{MEANS}", "SD,,,13.6,6.3,8.4", "Suurin,,,58,25,31.6"],
     "above a footnote": [*ROWS, f"Overall,,,{SUMS}", "", "Source: the registry"],
     "subtotals": subtotalled("North,Subtotal,", "South,Subtotal,", "West,Subtotal,"),
     "unnamed subtotals and a total": [*subtotalled(",,", ",,", ",,"), f",,,{SUMS}"],
@@ -56,6 +51,17 @@ FORMS = {
     "subtotals above their groups": [f"All,,,{SUMS}", *subtotalled("North,,", "South,,", "West,,", above=True)],
     "two levels": [*subtotalled(",,", ",,", ",,")[:9], ",,,253,99,113.8", *WEST, f",,,{PARTS[2]}", f",,,{PARTS[2]}"],
     "one subtotal": [*NORTH, *SOUTH, f"South,South total,,{PARTS[1]}", *WEST],
+    "subtotals gathered at the end": [*ROWS, *(f"{r},All,,{p}" for r, p in zip("NSW", PARTS, strict=True))],
+    "units": [",,year,n,n,(EUR)", *ROWS],
+    "one unit": [",,,,,kg", *ROWS],
+}
+
+UNPROVED = {
+    "rounded": [*ROWS, "Nation,,,333,125,153"],
+    "one column": [*ROWS, ",,,,124,"],
+    "with small counts withheld": [*ROWS, "Total,,,350,139,170.2"],
+    "means": [*ROWS, f"Keskiarvo,,,{MEANS}"],
+    "several": [*ROWS, f"Sum,,,{SUMS}", f"Mean,,,{MEANS}", "SD,,,13.6,6.3,8.4", "Suurin,,,58,25,31.6"],
     "means of groups": [
         *NORTH,
         "North,,,33.3,14.7,13.73",
@@ -64,11 +70,8 @@ FORMS = {
         *WEST,
         "West,,,40,12.5,19.65",
     ],
-    "subtotals gathered at the end": [*ROWS, *(f"{r},All,,{p}" for r, p in zip("NSW", PARTS, strict=True))],
     "a footer of statistics": [*ROWS, "Median,,,36,13,15.5", "Min,,,19,6,7.3", "Max,,,58,25,31.6"],
     "numbered columns": ["1,2,3,4,5,6", *ROWS],
-    "units": [",,year,n,n,(EUR)", *ROWS],
-    "one unit": [",,,,,kg", *ROWS],
     "descriptions": ["Health region,Name of town,Year of report,Staffed beds,New cases,Cost in all", *ROWS],
 }
 
@@ -84,6 +87,12 @@ def test_only_the_observations_are_left(tmp_path, form):
     pd.testing.assert_frame_equal(table.frame, WARDS)
     assert "left out" in table.said()[0]
     assert table.row(8) == f"row {FORMS[form].index(ROWS[8]) + 2}"
+
+
+@pytest.mark.parametrize("form", UNPROVED)
+def test_what_arithmetic_does_not_prove_is_asked_about(tmp_path, form):
+    with pytest.raises(wb.InputError, match=r"Rows? \d+.* of t.csv.* may be .* keep_row"):
+        read(tmp_path, [HEADER, *UNPROVED[form]])
 
 
 def test_the_totals_that_were_left_out_are_counted(tmp_path):
@@ -118,6 +127,9 @@ def test_a_row_that_may_be_a_total_is_asked_about_and_can_be_kept(tmp_path):
         ["a,b,c", "-1,-1,5.1", "1,-1,7.3", "-1,1,4.2", "1,1,9.4", "0,0,6.5"],
         ["knee,days", "Partial,4", "Total,6", "Partial,3", "Total,7"],
         ["x,y", "unknown,unknown", "1,5", "2,3", "4,4"],
+        ["arm,lead", "control,ND", "low,5", "high,3"],
+        ["arm,lead", "control,NS", "low,5", "high,3"],
+        ["operation,events,n", "Partial,6,110", "Total,31,450", "Wedge,2,75", "Proximal,9,90"],
         [HEADER, *ROWS, "West,Neath,2021,44,10,17.0111111"],  # an imputed mean
     ],
 )
@@ -126,13 +138,34 @@ def test_an_observation_that_agrees_by_chance_is_kept(tmp_path, lines):
 
 
 def test_a_row_of_zeros_above_a_total_is_kept(tmp_path):
-    assert len(read(tmp_path, ["site,cases", "S1,14", "S2,0", "S3,27", "Unknown,0", "Total,41"]).frame) == 4
+    assert len(read(tmp_path, ["site,cases", "S1,5314", "S2,0", "S3,6127", "Unknown,0", "Total,11441"]).frame) == 4
 
 
-def test_clean_tables_lose_no_row_and_are_not_asked_about():
-    rng = np.random.default_rng(0)
-    for frame in (clean_table(rng) for _ in range(300)):
-        assert len(as_table(frame).frame) == len(frame)
+@pytest.mark.parametrize("kind", KINDS)
+def test_simulated_tables_lose_no_observation_and_seldom_keep_a_total(kind):
+    counts = outcomes(kind, 100)
+    assert counts["lost an observation"] == 0
+    assert counts["kept a total"] <= (2 if "name" in kind else 0)  # a few small counts prove nothing
+    assert counts["asked"] == 0 or kind != "observations"
+
+
+@pytest.mark.parametrize(
+    "rows", [["Partial,6,110", "Subtotal,15,320", "Total,31,450"], ["A,1,10", "B,2,20", "Total,3,30"]]
+)
+def test_a_total_gastrectomy_is_not_left_out(tmp_path, rows):
+    with pytest.raises(wb.InputError, match=r"Total'\) may be"):
+        read(tmp_path, ["operation,events,patients", *rows])
+
+
+def test_a_first_row_of_words_is_asked_about_and_can_be_kept(tmp_path):
+    rows = ["control,ND", "1,0.4", "2,0.9", "5,2.2"]
+    with pytest.raises(wb.InputError, match=r"Row 2 of t.csv \('control' and 'ND'\) may be a second row of the header"):
+        read(tmp_path, ["dose,lead", *rows])
+    assert len(read(tmp_path, ["dose,lead,keep_row", f"{rows[0]},yes", *rows[1:]]).frame) == 4
+
+
+def test_a_last_row_with_few_values_is_no_footnote(tmp_path):
+    assert len(read(tmp_path, ["id,a,b,c", "P1,4,5,6", "P2,7,3,2", "", "P3,9,,"]).frame) == 3
 
 
 def test_an_average_patient_is_predicted_for(tmp_path):
@@ -169,6 +202,19 @@ def test_a_combined_arm_is_never_dropped_unasked(tmp_path, deaths):
         read(tmp_path, ["arm,deaths,n", "Control,5,50", "Drug A,12,50", "Drug B,9,50", f"Combined,{deaths},50"])
 
 
-def test_descriptions_above_columns_of_labels_are_no_levels(tmp_path):
-    table = read(tmp_path, ["arm,died", "Treatment arm,Died in hospital", *["A,no", "B,yes", "B,no"] * 4])
-    assert set(table.frame.arm) == {"A", "B"}
+ANSWERS = ["A,no", "B,yes", "B,no"] * 4
+
+
+def test_descriptions_above_columns_of_labels_are_asked_about(tmp_path):
+    with pytest.raises(wb.InputError, match=r"Row 2 .* second row of the header"):
+        read(tmp_path, ["arm,died", "Treatment arm,Died in hospital", *ANSWERS])
+
+
+def test_the_header_rows_of_qualtrics_are_left_out(tmp_path):
+    identifiers = '"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"'
+    from_file = read(tmp_path, ["Q1,Q2", "Arm,Died?", identifiers, *ANSWERS])
+    for table in (from_file, as_table(pd.read_csv(tmp_path / "t.csv"))):
+        assert (table.frame.Q1 + "," + table.frame.Q2).tolist() == ANSWERS
+    # Its workbooks have the questions alone.
+    lines = ["ResponseId,UserLanguage,Q1,Q2", "Response ID,User Language,Arm,Died?"]
+    assert len(read(tmp_path, lines + [f"R_{i},EN,{row}" for i, row in enumerate(ANSWERS)]).frame) == len(ANSWERS)

@@ -87,6 +87,15 @@ def test_valid_utf8_is_read_as_utf8(tmp_path, label, rows_before):
     assert read(tmp_path, "x,y\n" + "no,1\n" * rows_before + f"{label},2\n").frame["x"].iloc[-1] == label
 
 
+@pytest.mark.parametrize(
+    ("encoding", "towns"), [("mac_roman", ["Sète", "Sçte", "Åre"]), ("cp1250", ["Šťáhlavy", "Źary", "Łódź"])]
+)
+def test_another_code_page_keeps_its_numbers_and_its_levels(tmp_path, encoding, towns):
+    frame = read(tmp_path, pd.DataFrame({"town": towns, "y": [1.5, 2, 7]}).to_csv(index=False).encode(encoding)).frame
+    assert frame["y"].tolist() == [1.5, 2, 7]
+    assert frame["town"].nunique() == 3
+
+
 def test_a_small_file_cannot_inflate_without_bound(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MOST_INFLATED", 1000)
     with pytest.raises(wb.InputError, match="limit for a gzipped file"):
@@ -140,7 +149,7 @@ def test_a_column_in_doubt_stops_only_what_uses_it(tmp_path, content, message):
         ("t.csv", "", "is empty"),
         ("t.csv", "x,y\n", "no rows"),
         ("t.csv", "1,2\n3,4\n", "where the column names belong"),
-        ("t.csv", "x,y,x\n1,2,3\n", "x more than once, in columns 1 and 3"),
+        ("t.xpt", "**COMPRESSED** " * 9, "no table in SAS's XPORT format"),
         ("t.csv", "x,y\n1,a\n2,b,c\n3,d\n", "Row 3 .* has 3 cells"),
         ("t.csv", 'x,y\n1,"a\n2,b\n', "Row 2 .* quotation mark"),
         ("t.csv", b"PK\x03\x04\x00\x00", "a zip archive"),

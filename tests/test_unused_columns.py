@@ -6,6 +6,8 @@ import pytest
 
 import workbench as wb
 from workbench.studies.loader import load_study
+from workbench.tables import read_table
+from workbench.tables.codes import as_groups, with_cautions
 
 RNG = np.random.default_rng(3)
 PATIENTS = pd.DataFrame(
@@ -84,3 +86,38 @@ def test_the_terminal_says_what_the_run_does_not_hold(tmp_path, untidy, command)
 def test_a_run_saved_from_python(tmp_path, untidy):
     wb.regress(untidy, "y ~ age", sample=False).save(tmp_path / "out")
     assert_holds_nothing(tmp_path / "out")
+
+
+def test_a_repeated_name_stops_only_a_model_that_uses_it(tmp_path):
+    path = tmp_path / "forms.csv"
+    PATIENTS[["age", "arm", "y", "arm"]].to_csv(path, index=False)
+    for data in (path, PATIENTS[["age", "arm", "y", "arm"]]):
+        run = wb.regress(data, "y ~ age", sample=False)
+        assert run.mle.parameters["age"].estimate == pytest.approx(np.polyfit(PATIENTS.age, PATIENTS.y, 1)[0])
+        assert "arm" not in " ".join(run.results.data.notes)
+        for formula in ("y ~ arm", "y ~ factor(Arm)", "y ~ age + (1 | arm)", "y ~ ."):
+            with pytest.raises(wb.InputError, match="arm more than once, in columns 2 and 4"):
+                wb.regress(data, formula, sample=False)
+    with pytest.raises(wb.InputError, match=r"arm \(column 2\)"):
+        load_study("study", study(tmp_path, "data['arm'] == 'drug'"), path)
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["007701", "007702"],
+        ["7701", "07701"],
+        ["MRN7701", "mrn7701"],
+        ["A7701", "NA"],
+        ["7 701", "7 702"],
+        ["7701", "x"],
+    ],
+)
+def test_saved_notes_quote_no_label_of_a_group(tmp_path, codes):
+    pd.DataFrame({"mrn": codes * 2, "y": [1, 5, 2, 9]}).to_csv(tmp_path / "t.csv", index=False)
+    table = read_table(tmp_path / "t.csv")
+    for used in (as_groups(table, "mrn"), with_cautions(table, ["mrn"])):
+        saved = used.saved(["mrn"])
+        assert len(saved) == len(used.said())
+        assert not any(text in " ".join([*saved, used.source]) for text in ("701", tmp_path.name))
+    assert "701" in " ".join(with_cautions(table, ["mrn"]).said()) or codes[1] == "x"

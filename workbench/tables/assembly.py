@@ -13,12 +13,14 @@ from workbench.arrays import Array
 from workbench.errors import InputError
 from workbench.tables.cells import Cells, file_mark
 from workbench.tables.column import Column
+from workbench.tables.headers import qualtrics_rows
 from workbench.tables.notes import Note
-from workbench.tables.summaries import KEEP, summary_rows
 from workbench.tables.survey import Survey
-from workbench.tables.table import Table
+from workbench.tables.table import Table, numbered
+from workbench.tables.totals import total_rows
 from workbench.tables.typed import labelled_column, typed_column
-from workbench.words import listing
+from workbench.tables.vouching import KEEP, vouched_for
+from workbench.words import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,44 +37,50 @@ class Contents:
 
 
 def table_of(contents: Contents, new_rows: bool) -> Table:
-    """`new_rows` are to be predicted. One may well be the mean of the others, so only a named total is left out."""
+    """The table of observations, or of `new_rows` to predict for."""
+    if count := qualtrics_rows(contents.frame):  # in a DataFrame that was read from its export
+        note = Note(f"Left out: {counted(count, 'row')} of Qualtrics's header.")
+        contents = _without(contents, np.arange(count), [note])
     if contents.frame.empty:
         raise InputError(f"{contents.source} has no rows of data. Check the file, and any filter on its rows.")
     table, survey = _typed(contents)
     if new_rows and not contents.untyped:
         return table
-    positions, notes = summary_rows(survey, table, only_named=new_rows)
-    if not notes:
+    totals, notes = total_rows(survey, table, new_rows)
+    if not len(totals):
         return table
     # Typed again, since "Total" among years or a dash among rates has made text of them.
+    return replace(_typed(_without(contents, totals, notes))[0], totals_left_out=len(totals))
+
+
+def _without(contents: Contents, positions: Array, notes: list[Note]) -> Contents:
     kept = np.delete(np.arange(len(contents.frame)), positions)
     rows = kept + 1 if contents.file_rows is None else contents.file_rows[kept]
-    observations = replace(contents, frame=contents.frame.iloc[kept], notes=contents.notes + notes, file_rows=rows)
-    return replace(_typed(observations)[0], totals_left_out=len(positions))
+    return replace(contents, frame=contents.frame.iloc[kept], notes=contents.notes + notes, file_rows=rows)
 
 
 def tidy_name(name: object) -> str:
     return unicodedata.normalize("NFC", " ".join(str(name).split()))
 
 
-def _names(contents: Contents) -> list[str]:
-    """The first is empty if it holds row names."""
+def _names(contents: Contents) -> tuple[list[str], dict[str, list[int]]]:
+    """A name for each column, the first empty if it holds row names; and the columns that shared each name."""
     names = [tidy_name(name) for name in contents.frame.columns]
     names = ["" if names[0] == "Unnamed: 0" else names[0], *(n or f"column {i}" for i, n in enumerate(names[1:], 2))]
-    for name, count in Counter(names).items():
-        if count > 1:
-            places = listing(i for i, other in enumerate(names, 1) if other == name)
-            raise InputError(
-                f"The header of {contents.source} has {name} more than once, in columns {places}. "
-                "Give each its own name."
-            )
-    return names
+    repeated: dict[str, list[int]] = {}
+    while shared := [name for name, count in Counter(names).items() if count > 1]:  # a new name may be taken too
+        for name in shared:
+            repeated[name] = [place for place, other in enumerate(names, 1) if other == name]
+        names = [numbered(name, place) if name in shared else name for place, name in enumerate(names, 1)]
+    return names, repeated
 
 
 def _typed(contents: Contents) -> tuple[Table, Survey]:
-    names = _names(contents)
+    names, repeated = _names(contents)
     originals = dict(zip(names, contents.frame.columns, strict=True))
     frame, notes = contents.frame.set_axis(names, axis=1).reset_index(drop=True), list(contents.notes)
+    for name, places in repeated.items():
+        notes += [Note("numbered, since the header repeats the name.", numbered(name, place)) for place in places]
     survey = Survey(len(frame))
     if not contents.untyped:
         survey.add_index(contents.frame.index)
@@ -80,7 +88,7 @@ def _typed(contents: Contents) -> tuple[Table, Survey]:
         survey.add_index(pd.Index(row_names))
         notes.append(Note("The unnamed first column was taken for row names."))
     if KEEP in frame:
-        survey.vouch_for(frame.pop(KEEP))
+        survey.vouched = vouched_for(frame.pop(KEEP))
         notes.append(Note(f"The rows that {KEEP} marks were taken for observations."))
 
     where = Table(contents.source, frame, file_rows=contents.file_rows).row
@@ -103,5 +111,6 @@ def _typed(contents: Contents) -> tuple[Table, Survey]:
         contents.file_rows,
         row_names,
         {name: column.readings for name, column in columns.items()},
+        repeated=repeated,
     )
     return table, survey

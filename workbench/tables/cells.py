@@ -69,8 +69,8 @@ class Cells:
             cells._note("'NA' is held as text, so it is a label. If it marks a missing value, empty those cells.")
         return cells
 
-    def _note(self, text: str, of_numbers: bool = False) -> None:
-        self.notes.append(Note(text, self.name, of_numbers=of_numbers))
+    def _note(self, text: str, of_numbers: bool = False, unquoted: str = "") -> None:
+        self.notes.append(Note(text, self.name, of_numbers=of_numbers, unquoted=unquoted))
 
     def _first(self, which: pd.Series) -> tuple[str, str]:
         value, position = Spelt(self.codes, self.spellings).first(which)
@@ -174,9 +174,16 @@ class Cells:
         plain = self.spellings if self.is_plain and mark == "." else unmarked(self.spellings, mark)
         values = floats(plain)
         if (changed := plain != self.spellings).any():
-            self._note(f"numbers such as {self._first(changed)[0]} were read as {values[changed].iloc[0]:.15g}.")
+            self._note(
+                f"numbers such as {self._first(changed)[0]} were read as {values[changed].iloc[0]:.15g}.",
+                unquoted="separators in its numbers were read as decimal or thousands marks.",
+            )
         elif (padded := plain.str.fullmatch(r"0\d+")).any():
-            self._note(f"codes such as {self._first(padded)[0]} were read as numbers.", of_numbers=True)
+            self._note(
+                f"codes such as {self._first(padded)[0]} were read as numbers.",
+                of_numbers=True,
+                unquoted="codes with leading zeros were read as numbers.",
+            )
         digits = plain.str.removesuffix(SURE_DECIMALS).str.removeprefix("+")
         is_complete = (self.codes >= 0).all()
         if _all_match(digits, r"-?\d{1,18}") and (is_complete or values.abs().max() >= 1e15):
@@ -193,7 +200,8 @@ class Cells:
             commonest = labels[doubts.counts.groupby(folded).transform("idxmax")].reset_index(drop=True)
             spellings, labels = labels, commonest.where(is_word, labels)
             if merged := [f"{a} as {b}" for a, b in zip(spellings, labels, strict=True) if a != b]:
-                self._note(f"spellings that differ only in case were merged: {listing(merged)}.")
+                text = "spellings that differ only in case were merged"
+                self._note(f"{text}: {listing(merged)}.", unquoted=f"{text}.")
             if (clash := ~is_word & (commonest != spellings)).any():
                 value, row = self._first(clash)
                 doubt = Doubt(

@@ -27,7 +27,8 @@ def as_labels(table: Table, name: str, keeping: Collection[str] = ()) -> Table:
     if column.readings.labels is not None:
         column = Column(column.readings.labels, column.notes)
     elif twins := same_numbers(column):
-        note = Note(f"{twins[0]} and {twins[1]} were kept apart, as labels. If they are one, spell them alike.", name)
+        text = "were kept apart, as labels. If they are one, spell them alike."
+        note = Note(f"{twins[0]} and {twins[1]} {text}", name, unquoted=f"two spellings of one number {text}")
         column = _as_written(column, note)
     elif pd.api.types.is_float_dtype(column.values) and (column.values.abs() > 2**53).any():
         text = "floating-point numbers this large have lost their last digits. Store such codes as text or integers."
@@ -39,7 +40,7 @@ def as_groups(table: Table, name: str) -> Table:
     """For groups, strata and clusters. Numbers among text are fine there, but AA beside Aa is asked about."""
     doubt = table.doubts.get(name)
     table.require(name, as_labels=not (doubt and doubt.of_spelling))
-    return as_labels(table, name)
+    return replace(as_labels(table, name), identifiers=table.identifiers | {name})
 
 
 def as_numbers(table: Table, name: str) -> Table:
@@ -54,13 +55,19 @@ def as_numbers(table: Table, name: str) -> Table:
 
 
 def with_cautions(table: Table, used: Collection[str]) -> Table:
-    """For a study, which takes its columns as they stand: what a formula would have been asked, as notes."""
-    notes = [Note(f"in doubt: {doubt.text}", name) for name, doubt in table.doubts.items()]
+    """For a study, which takes its columns as they stand: what a formula would have been asked, as notes.
+
+    Any of its columns may be its groups, so the notes that it saves quote no cell.
+    """
+    notes = [
+        Note(f"in doubt: {doubt.text}", name, unquoted="in doubt, as the terminal said when the table was read.")
+        for name, doubt in table.doubts.items()
+    ]
     for name in used:
         if twins := same_numbers(table.column(name)):
-            text = f"{twins[0]} and {twins[1]} were read as one number. If they are two codes, give each a letter."
-            notes.append(Note(text, name))
-    return replace(table, notes=(*table.notes, *notes))
+            text = "were read as one number. If they are two codes, give each a letter."
+            notes.append(Note(f"{twins[0]} and {twins[1]} {text}", name, unquoted=f"two spellings {text}"))
+    return replace(table, notes=(*table.notes, *notes), identifiers=frozenset(table.frame.columns))
 
 
 def check_outcome(table: Table, name: str) -> None:

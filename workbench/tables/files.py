@@ -11,7 +11,7 @@ from python_calamine import CalamineError
 from workbench.errors import InputError, suggestion
 from workbench.tables.assembly import Contents, table_of
 from workbench.tables.formats import SAVE_AS, refuse_other_formats
-from workbench.tables.packages import PACKAGES, read_package
+from workbench.tables.packages import PACKAGES, TRANSPORT, read_package
 from workbench.tables.parquet import PARQUET, read_parquet, read_parquet_folder
 from workbench.tables.table import Table
 from workbench.tables.text import read_text
@@ -39,7 +39,7 @@ def read_table(path: Path, sheet: str | None = None, new_rows: bool = False) -> 
             else ""
         )
         raise InputError(f"There is no file {path}.{nearby} Give the path of a table.")
-    if sheet is not None and path.suffix.lower() not in WORKBOOKS:
+    if sheet is not None and path.suffix.lower() not in (*WORKBOOKS, TRANSPORT):
         raise InputError(f"{path.name} is not a workbook, so it has no sheet {sheet}. Leave out --sheet.")
     try:
         contents = _contents(path, sheet)
@@ -57,7 +57,7 @@ def _contents(path: Path, sheet: str | None) -> Contents:
     if suffix in PARQUET:
         return read_parquet(path)
     if suffix in PACKAGES:
-        return read_package(path)
+        return read_package(path, sheet)
     if suffix not in WORKBOOKS:
         return read_text(path)
     try:

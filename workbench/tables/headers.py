@@ -1,4 +1,4 @@
-"""Headers of more than one row."""
+"""Headers of more than one row. A row is left out only where no observation could be like it."""
 
 import re
 from collections import Counter
@@ -7,55 +7,75 @@ import pandas as pd
 
 from workbench.tables.doubts import BOUND
 from workbench.tables.spelling import ANY_NUMBER, MISSING
+from workbench.tables.vouching import KEEP, question, quoted_cells, vouched_for
 
 _SAMPLE = 200  # rows that show what a column holds
-_BRACKETED = r"[(\[][^\d].*[)\]]"
 _UNIT = re.compile(
-    rf"{_BRACKETED}|[%‰$€£¥]|°.?|(?:[kcdmµμunp]?(?:g|m|l|mol|s|iu)[2²3³]?|mmhg|kpa|bpm|kcal|min|h|n|y|yrs?"
+    r"[(\[][^\d].*[)\]]|[%‰$€£¥]|°.?|(?:[kcdmµμunp]?(?:g|m|l|mol|s|iu)[2²3³]?|mmhg|kpa|bpm|kcal|min|h|n|y|yrs?"
     r"|(?:year|month|week|day|hour|minute|second|count|unit)s?)(?:/.+)?|per .+",
     re.IGNORECASE,
 )
 
 
-def second_header(cells: pd.DataFrame) -> bool:
-    """Whether the first row has units or descriptions where the rows beneath have numbers."""
-    if len(cells) < 3:
-        return False
-    if _numbers_the_columns(cells) or _describes_labels(cells):
+def qualtrics_rows(cells: pd.DataFrame) -> int:
+    """How many of the first rows are Qualtrics's header: the questions, and then a row of their identifiers."""
+    for position, row in enumerate(cells.iloc[:2].itertuples(index=False, name=None)):
+        if any(isinstance(cell, str) and re.match(r"""\{["']ImportId["']:""", cell) for cell in row):
+            return position + 1
+    return 0
+
+
+def is_second_header(header: list[str], cells: pd.DataFrame, source: str) -> bool:
+    """Whether the first row of `cells` surely belongs to the header. One that only may is asked about."""
+    if qualtrics_rows(cells):
         return True
-    above_numbers, above_labels = list[str](), list[str]()
-    for column in cells.iloc[:_SAMPLE].to_numpy().T:
-        first, *rest = (cell.strip() for cell in column)
-        if first in MISSING or first in ("-", "–"):
-            continue
-        if re.fullmatch(f"{ANY_NUMBER}|{BOUND}", first) or first in rest:
-            return False
-        rest = [cell for cell in rest if cell not in MISSING]
-        holds_numbers = 2 * sum(bool(re.fullmatch(ANY_NUMBER, cell)) for cell in rest) > len(rest)
-        (above_numbers if holds_numbers else above_labels).append(first)
-    if not above_numbers:
-        return len(above_labels) > 1 and all(re.fullmatch(_BRACKETED, cell) for cell in above_labels)
-    # One word alone, or "unknown" all along the row, may be an observation: its columns are then asked about.
-    words = {cell for cell in above_numbers if not cell[0].isdigit()}
-    return len(words) > 1 or all(_UNIT.fullmatch(cell) for cell in above_numbers)
-
-
-def _numbers_the_columns(cells: pd.DataFrame) -> bool:
-    """1, 2, 3 and so on, as official tables have it. In a narrow table of numbers, that may be an observation."""
-    first, width = [cell.strip(" ()") for cell in cells.iloc[0]], cells.shape[1]
-    if width < 3 or first != [str(number + 1) for number in range(width)]:
+    if len(cells) < 3 or (KEEP in header and 0 in vouched_for(cells.iloc[:1, header.index(KEEP)])):
         return False
-    beneath = cells.iloc[1:_SAMPLE].map(lambda cell: bool(re.fullmatch(ANY_NUMBER, cell.strip())) or cell in MISSING)
-    return width > 5 or not beneath.any().all()
+    first = [cell.strip() for cell in cells.iloc[0]]
+    beneath = [[cell.strip() for cell in column] for column in cells.iloc[1:_SAMPLE].to_numpy().T]
+    words = {i: cell for i, cell in enumerate(first) if cell not in (*MISSING, "-", "–")}
+    if any(re.fullmatch(f"{ANY_NUMBER}|{BOUND}", cell) or cell in beneath[i] for i, cell in words.items()):
+        is_suspect = _numbers_the_columns(first, beneath)
+    else:
+        above_numbers = {i: cell for i, cell in words.items() if _holds_numbers(beneath[i])}
+        are_units = bool(words) and all(map(_UNIT.fullmatch, words.values()))
+        if (are_units and above_numbers) or _restates(header, words) or _tells_apart(header, above_numbers):
+            return True
+        phrases = [cell for i, cell in words.items() if " " in cell and 4 * len(set(beneath[i])) <= len(beneath[i])]
+        # One word alone, or "unknown" all along the row, is an observation's: its columns are asked about if used.
+        out_of_place = {cell for cell in (*above_numbers.values(), *phrases) if not cell[0].isdigit()}
+        is_suspect = len(out_of_place) > 1 or (are_units and len(words) > 1)
+    if is_suspect:
+        raise question(source, [cells.index[0]], quoted_cells(first), "a second row of the header")
+    return False
 
 
-def _describes_labels(cells: pd.DataFrame) -> bool:
-    """In every column, a phrase that is longer than the few labels beneath it."""
+def _holds_numbers(column: list[str]) -> bool:
+    present = [cell for cell in column if cell not in MISSING]
+    return 2 * sum(bool(re.fullmatch(ANY_NUMBER, cell)) for cell in present) > len(present)
 
-    def describes(first: str, *rest: str) -> bool:
-        return " " in first.strip() and 4 * len(set(rest)) <= len(rest) and len(first) > max(map(len, rest))
 
-    return cells.shape[1] > 1 and all(describes(*column) for column in cells.iloc[:_SAMPLE].to_numpy().T)
+def _numbers_the_columns(first: list[str], beneath: list[list[str]]) -> bool:
+    """1, 2, 3 and so on, as official tables have it. In a narrow table of numbers, that is common by chance."""
+    if len(first) < 3 or [cell.strip("()") for cell in first] != [str(i + 1) for i in range(len(first))]:
+        return False
+    return len(first) > 5 or not all(map(_holds_numbers, beneath))
+
+
+def _restates(header: list[str], words: dict[int, str]) -> bool:
+    """Whether two cells spell out their own columns' names, as "Start Date" does StartDate."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text).casefold()
+
+    return sum(letters(cell) == letters(header[i]) != "" for i, cell in words.items()) > 1
+
+
+def _tells_apart(header: list[str], above_numbers: dict[int, str]) -> bool:
+    """Whether the words tell apart neighbouring columns of numbers under one name, which may be a merged cell."""
+    return any(
+        above_numbers.get(i - 1, cell) != cell and header[i] in ("", header[i - 1]) for i, cell in above_numbers.items()
+    )
 
 
 def completed(header: list[str], upper: list[str], lower: list[str]) -> list[str]:

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from workbench.errors import InputError
 from workbench.tables.assembly import Contents
-from workbench.tables.headers import completed, second_header
+from workbench.tables.headers import completed, is_second_header
 from workbench.tables.notes import Note
 from workbench.tables.spelling import ANY_NUMBER
+from workbench.tables.vouching import quoted_cells
 from workbench.words import counted, listing
 
 MOST_COLUMNS = 10_000
@@ -91,9 +92,9 @@ def grid_of(rows: Iterator[Row], source: str, separator: str = "") -> Grid:
     if position and (names := completed(header, upper=top[position - 1][1], lower=header)) != header:
         header = names
         notes.append(Note(f"Names that row {number} lacks or repeats were completed from the row above."))
-    while second_header(cells) and cells.index[0] <= number + _MOST_SECOND_HEADERS:
+    while len(cells) and cells.index[0] <= number + _MOST_SECOND_HEADERS and is_second_header(header, cells, source):
         row = [cell.strip() for cell in cells.iloc[0]]
-        quotation = listing((repr(cell[:30]) for cell in row if cell), 4)
+        quotation = quoted_cells(row)
         notes.append(Note(f"Row {cells.index[0]} was left out, as a second row of the header.", quotation=quotation))
         header, cells = completed(header, upper=header, lower=row), cells.iloc[1:]
     if cells.empty:
@@ -143,9 +144,8 @@ def _without_other_rows(cells: pd.DataFrame, header: list[str], notes: list[Note
     for position in np.flatnonzero(kept)[:0:-1][:20]:
         row = [cell.strip() for cell in cells.iloc[position]]
         column = next(i for i, cell in enumerate(row) if cell)
-        is_lone_text = (
-            not re.fullmatch(ANY_NUMBER, row[column]) and (cells[column].str.strip() == row[column]).sum() == 1
-        )
+        has_a_number = any(re.fullmatch(ANY_NUMBER, cell) for cell in row)
+        is_lone_text = not has_a_number and (cells[column].str.strip() == row[column]).sum() == 1
         stands_apart = counts[position - 1] == 0 or (counts[position] == 1 and " " in row[column])
         is_footnote = stands_apart and 2 * counts[position] <= len(header)
         if not is_lone_text or not is_footnote:

@@ -12,6 +12,7 @@ class Note:
     column: str | None = None
     quotation: str = ""  # text of the file that may come from any column, and so is never saved
     of_numbers: bool = False  # it holds only while the column is read as numbers
+    unquoted: str = ""  # the text without the column's cells, which it must have if the text quotes any
 
 
 def said(notes: Iterable[Note]) -> list[str]:
@@ -25,5 +26,11 @@ def said(notes: Iterable[Note]) -> list[str]:
     return sentences + [f"{listing(names)}: {text}" for text, names in columns.items()]
 
 
-def saved(notes: Iterable[Note], used: Collection[str]) -> list[str]:
-    return said(Note(note.text, note.column) for note in notes if note.column is None or note.column in used)
+def saved(notes: Iterable[Note], used: Collection[str], identifiers: Collection[str]) -> list[str]:
+    """The sentences that a run may hold: none on a column that is not used, and no cell of one of `identifiers`."""
+    kept = []
+    for note in notes:
+        if note.column is None or note.column in used:
+            hides_cells = note.unquoted and note.column in identifiers
+            kept.append(Note(note.unquoted if hides_cells else note.text, note.column))
+    return said(kept)

@@ -38,15 +38,25 @@ def read_parquet_folder(folder: Path) -> Contents:
             raise InputError(f"{file} has other columns than {files[0]}. Name one file, or a folder of one table.")
     # A subfolder's name, such as site=007, is text of no stated type, as a CSV's cell is.
     keys = pyarrow.schema([(name, pyarrow.string()) for name in found.schema.names if name not in schemas[0].names])
+    unified = pyarrow.unify_schemas([*schemas, keys], promote_options="permissive")
     whole = dataset.dataset(
         files,
-        schema=pyarrow.unify_schemas([*schemas, keys], promote_options="permissive"),
+        schema=_widening_through_text(unified, schemas),
         partitioning=dataset.partitioning(keys, flavor="hive"),
         partition_base_dir=str(folder),
     )
-    frame = _frame(whole.to_table()).astype(dict.fromkeys(keys.names, "str"))
+    frame = _frame(whole.to_table().cast(unified)).astype(dict.fromkeys(keys.names, "str"))
     note = Note(f"Read {counted(len(files), 'Parquet file')} as one table.")
     return Contents(folder.resolve().name, frame, [note], untyped=frozenset(keys.names))
+
+
+def _widening_through_text(unified: pyarrow.Schema, schemas: list[pyarrow.Schema]) -> pyarrow.Schema:
+    """The schema to read with. A column that only some files hold in 32 bits is text, so that 5.7 is 5.7 in all."""
+    single = {field.name for schema in schemas for field in schema if field.type == pyarrow.float32()}
+    for index, field in enumerate(unified):
+        if field.name in single and field.type == pyarrow.float64():
+            unified = unified.set(index, field.with_type(pyarrow.large_string()))
+    return unified
 
 
 def _is_hidden(path: Path) -> bool:
@@ -54,7 +64,7 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _frame(table: pyarrow.Table) -> pd.DataFrame:
-    frame = table.to_pandas(types_mapper=_EXACT.get)
+    frame = table.to_pandas(types_mapper=_EXACT.get, date_as_object=False)  # Python's dates end in 9999
     if any(name not in (None, "__null_dask_index__", *frame.columns) for name in frame.index.names):
         frame = frame.reset_index()
     plain = {}

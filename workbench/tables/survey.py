@@ -1,6 +1,7 @@
-"""A table as the search for summary rows sees it: its numbers, and how oddly each row is labelled."""
+"""A table as the search for totals sees it: its numbers, and what its rows are called."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,23 +12,17 @@ from workbench.arrays import Array
 from workbench.tables.cells import Cells
 
 _MOST_COLUMNS = 30  # of each kind; more would add cost, and no certainty
-_SAMPLE = 1000  # rows
-_TOTALS = (
-    r"(?:grand |sub[- ]?|sous[- ])?tota(?:l|ls|le|les|li|al|lt|ux)|sum|summe|summa|suma|somme|soma|(?:ins)?gesamt\w*"
-    r"|zwischensumme|razem|ogółem|celkem|yhteensä|i alt|toplam|итого|всего|σύνολο|合计|总计|合計|総計|小计|小計|합계"
-    r"|overall|combined|pooled|(?-i:All|all)|ensemble|mean|average|avg|mittelwert|durchschnitt|moyenne|promedio"
+_SAMPLE = 1000  # labels
+_SUMMARY = re.compile(
+    r"(?<!\w)(?:(?:grand |sub[- ]?|sous[- ])?tota(?:l|ls|le|les|li|al|lt|ux)|sum|summe|summa|suma|somme|soma"
+    r"|(?:ins)?gesamt\w*|zwischensumme|razem|ogółem|celkem|yhteensä|i alt|toplam|итого|всего|σύνολο"
+    r"|合计|总计|合計|総計|小计|小計|합계|overall|combined|pooled|(?-i:All|all)|ensemble"
+    r"|mean|median|average|avg|mittelwert|durchschnitt|moyenne|promedio)(?!\w)",
+    re.IGNORECASE,
 )
-_MENTION = re.compile(rf"(?<!\w)(?:{_TOTALS})(?!\w)", re.IGNORECASE)
-_SPREADS = (
-    r"median|sd|se|sem|std(?:\.? ?dev\w*)?|standard \w+|variance|min(?:imum)?|max(?:imum)?|range|iqr|count|n|\d\d%"
+_SPREAD = re.compile(
+    r"sd|se|sem|std(?:\.? ?dev\w*)?|standard \w+|variance|min(?:imum)?|max(?:imum)?|range|iqr|count|n", re.IGNORECASE
 )
-
-# The weight of each sign, in bits: log2 of how much rarer it is in an observation than in a summary.
-NAMED = 13.0
-MENTIONED = 8.0
-OUT_OF_PLACE = 8.0  # no label where the others have one, or text where they have numbers
-_UNLIKE = 4.0
-_ORDINARY = -4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +30,20 @@ class Labels:
     codes: Array  # −1 is empty
     texts: pd.Series
 
+    @classmethod
+    def of(cls, values: pd.Series) -> "Labels":
+        codes, texts = pd.factorize(values)
+        return cls(codes, pd.Series(texts.astype("str")))
+
     def at(self, position: int) -> str:
         return "" if self.codes[position] < 0 else str(self.texts.iloc[self.codes[position]])
 
     @cached_property
-    def counts(self) -> Array:
-        """Of each text, and last of the empty cells."""
-        return np.roll(np.bincount(self.codes + 1, minlength=len(self.texts) + 1), -1)
+    def mention_a_summary(self) -> Array:
+        """For each row. A column of many labels is searched only if its first or last do."""
+        if not any(map(_SUMMARY.search, (*self.texts.iloc[:_SAMPLE], *self.texts.iloc[-3:]))):
+            return np.zeros(len(self.codes), bool)
+        return np.asarray(np.append([bool(_SUMMARY.search(text)) for text in self.texts], False)[self.codes])
 
 
 @dataclass(eq=False)
@@ -50,7 +52,7 @@ class Survey:
     numbers: list[Array] = field(default_factory=list)  # NaN where a cell has none
     labels: list[Labels] = field(default_factory=list)
     strays: list[Labels] = field(default_factory=list)  # the text in columns of numbers
-    vouched: Array = field(default_factory=lambda: np.empty(0, int))
+    vouched: Array = field(default_factory=lambda: np.empty(0, int))  # rows that the user calls observations
 
     def add(self, values: pd.Series, cells: Cells | None, file_mark: str | None) -> None:
         if pd.api.types.is_bool_dtype(values) or pd.api.types.is_complex_dtype(values):
@@ -60,9 +62,9 @@ class Survey:
                 self._add_numbers(values.to_numpy(float, na_value=np.nan))
         elif cells is not None and 2 * np.append(cells.is_number, False)[cells.codes].sum() > self.length:
             self._add_numbers(cells.amounts(file_mark))
-            self.strays.append(_labels(values.mask(np.append(cells.is_number, True)[cells.codes])))
+            self.strays.append(Labels.of(values.mask(np.append(cells.is_number, True)[cells.codes])))
         elif len(self.labels) < _MOST_COLUMNS:
-            self.labels.append(_labels(values))
+            self.labels.append(Labels.of(values))
 
     def _add_numbers(self, numbers: Array) -> None:
         self.numbers.append(np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers)
@@ -71,11 +73,7 @@ class Survey:
         for level in map(index.get_level_values, range(index.nlevels)):
             if level.dtype in ("str", object):
                 text = pd.Series(level.astype("str"))
-                self.labels.append(_labels(text.mask(text == "")))
-
-    def vouch_for(self, marks: pd.Series) -> None:
-        text = marks.astype("str").fillna("").str.strip().str.lower()
-        self.vouched = np.flatnonzero(~text.isin(["", "no", "false", "0", "0.0"]))
+                self.labels.append(Labels.of(text.mask(text == "")))
 
     def rows(self, positions: Array) -> Array:
         """Row × column."""
@@ -84,71 +82,23 @@ class Survey:
     def texts(self, position: int) -> list[str]:
         return [text for labels in (*self.labels, *self.strays) if (text := labels.at(position))]
 
-    def names_a_spread(self, position: int) -> bool:
-        return any(re.fullmatch(rf"(?:{_SPREADS})[.:]?", text, re.IGNORECASE) for text in self.texts(position))
+    def are_named(self, positions: Array) -> bool:
+        """Whether each of these rows has a word such as Total in a label."""
+        return any(labels.mention_a_summary[positions].all() for labels in (*self.labels, *self.strays))
 
-    def may_name_an_arm(self, position: int) -> bool:
-        return any(text.casefold() == "combined" for text in self.texts(position))
-
-    def mentions_a_total(self, position: int) -> bool:
-        return any(map(_mentions_a_total, self.texts(position)))
-
-    def naming(self, positions: Array) -> float:
-        """How plainly the first of these rows is called a summary, by a label that no other row has."""
-        found = 0.0
+    def statistic_named(self, position: int) -> str | None:
+        """ "summary" or "spread", for a row whose whole label, which no other row has, is Total or SD or the like."""
         for labels in (*self.labels, *self.strays):
-            text, code = labels.at(positions[0]), labels.codes[positions[0]]
-            if text and labels.counts[code] == (labels.codes[positions] == code).sum():
-                if re.fullmatch(rf"\W*(?:{_TOTALS})\W*", text, re.IGNORECASE):
-                    return NAMED
-                found = MENTIONED if _mentions_a_total(text) else found
-        return found
+            word = labels.at(position).strip(" .:*()[]-")
+            for kind, pattern in (("summary", _SUMMARY), ("spread", _SPREAD)):
+                if pattern.fullmatch(word) and (labels.codes == labels.codes[position]).sum() == 1:
+                    return kind
+        return None
 
-    def oddness(self, positions: Array) -> float:
-        """How unlike all other rows the first of these is, apart from its name and its numbers' sizes."""
-        first, others = positions[0], self.length - len(positions)
-        if any(strays.codes[first] >= 0 for strays in self.strays):
-            return OUT_OF_PLACE
-        signs = []
+    def marks(self) -> Iterator[Array]:
+        """Masks of rows that stand out alike: by a word such as Total, an empty label, or text among numbers."""
         for labels in self.labels:
-            code = labels.codes[first]
-            elsewhere = labels.counts[code] - (labels.codes[positions] == code).sum()
-            if code < 0:  # by chance, as often as other cells are empty; and other summaries may be among those
-                alone = min(OUT_OF_PLACE, 2 + 2 * np.log2(max(others, 1)))
-                signs.append(_UNLIKE * (4 * elsewhere <= others) if elsewhere else alone)
-            else:
-                signs.append(_ORDINARY if elsewhere else _likeness(labels, first))
-        for column in self.numbers:
-            if np.isnan(column[first]) and np.isnan(column).sum() == np.isnan(column[positions]).sum():
-                signs.append(_UNLIKE)
-        return max(signs, default=0.0)
-
-    def marked(self) -> list[Array]:
-        """Sets of rows that stand out in the same way, as subtotals do."""
-        found = [strays.codes >= 0 for strays in self.strays]
-        for labels in self.labels:
-            found.append(labels.codes < 0)
-            if any(map(_mentions_a_total, (*labels.texts.iloc[:_SAMPLE], *labels.texts.iloc[-3:]))):
-                found.append(np.append(labels.texts.map(_mentions_a_total).to_numpy(bool), False)[labels.codes])
-        return [rows for rows in found if 0 < 2 * rows.sum() <= self.length]
-
-
-def _mentions_a_total(text: str) -> bool:
-    return bool(_MENTION.search(text))
-
-
-def _labels(values: pd.Series) -> Labels:
-    codes, texts = pd.factorize(values)
-    return Labels(codes, pd.Series(texts.astype("str")))
-
-
-def _likeness(labels: Labels, position: int) -> float:
-    """Of a label that no other row has: S11 after S10 is ordinary, and a word after them is not."""
-    own = labels.at(position)
-    others = [text for text in labels.texts.iloc[:20] if text != own]
-    shapes = [re.sub(r"\d+", "0", text) for text in others]
-    if re.sub(r"\d+", "0", own) in shapes:
-        return _ORDINARY
-    are_codes = len(set(shapes)) == 1 or all(2 * len(text) < len(own) for text in others)
-    do_repeat = 2 * len(labels.texts) <= len(labels.codes) + 1
-    return _UNLIKE if len(others) > 1 and (are_codes or do_repeat) else 0.0
+            yield labels.mention_a_summary
+            yield labels.codes < 0
+        for strays in self.strays:
+            yield strays.codes >= 0

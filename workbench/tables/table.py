@@ -12,6 +12,11 @@ from workbench.tables.notes import Note, said, saved
 from workbench.words import listing, written
 
 
+def numbered(name: str, place: int) -> str:
+    """What a column is called if others have its name."""
+    return f"{name} (column {place})"
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A column in doubt stops only a run that uses it."""
@@ -24,6 +29,8 @@ class Table:
     row_names: pd.Series | None = None
     readings: dict[str, Readings] = field(default_factory=dict)  # by column
     totals_left_out: int = 0  # rows that were left out as totals or subtotals
+    identifiers: frozenset[str] = frozenset()  # columns of groups, whose labels may be record numbers
+    repeated: dict[str, list[int]] = field(default_factory=dict)  # the columns, from 1, that share each name
 
     def row(self, position: int) -> str:
         return f"row {position + 1 if self.file_rows is None else self.file_rows[position]}"
@@ -34,7 +41,7 @@ class Table:
 
     def saved(self, used: Collection[str]) -> list[str]:
         """The notes that a run of these columns may hold."""
-        return saved(self._all_notes(), used)
+        return saved(self._all_notes(), used, self.identifiers)
 
     def _all_notes(self) -> list[Note]:
         """Those on missing values are written last, since a formula may have kept one as a label."""
@@ -43,7 +50,8 @@ class Table:
             if readings.markers is not None:
                 markers = sorted(readings.markers.spellings)
                 advice = self._how_to_keep(name) if "NA" in markers else ""
-                notes.append(Note(f"{listing(map(repr, markers))} read as missing.{advice}", name))
+                text = f"{listing(map(repr, markers))} read as missing."
+                notes.append(Note(text + advice, name, unquoted=text))
         return notes
 
     def _how_to_keep(self, name: str) -> str:
@@ -70,7 +78,7 @@ class Table:
         wanted, names = list(wanted), {}
         for name in wanted:
             alike = [column for column in self.frame.columns if column.casefold() == name.casefold()]
-            if len(alike) == 1 and alike[0] not in wanted:
+            if len(alike) == 1 and alike[0] not in wanted and name not in self.repeated:
                 names[alike[0]] = name
         if not names:
             return self
@@ -82,9 +90,11 @@ class Table:
             notes=tuple(notes),
             doubts={names.get(column, column): doubt for column, doubt in self.doubts.items()},
             readings={names.get(column, column): readings for column, readings in self.readings.items()},
+            identifiers=frozenset(names.get(column, column) for column in self.identifiers),
         )
 
     def require(self, name: str, as_labels: bool = False) -> None:
+        self._refuse_repeated(name)
         if name not in self.frame.columns:
             raise InputError(
                 f"{self.source} has no column called {name}.{suggestion(name, self.frame.columns)} "
@@ -94,3 +104,12 @@ class Table:
             raise InputError(
                 f"{self.source}: {self.doubts[name].text} If these are all labels, write factor({written(name)})."
             )
+
+    def _refuse_repeated(self, name: str) -> None:
+        for shared, places in self.repeated.items():
+            is_unmatched = name not in self.frame.columns and name.casefold() == shared.casefold()
+            if is_unmatched or name in (numbered(shared, place) for place in places):
+                raise InputError(
+                    f"The header of {self.source} has {shared} more than once, in columns {listing(places)}. "
+                    "Give each its own name."
+                )

@@ -6,22 +6,21 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
-import chardet
 import clevercsv
 
 from workbench.errors import InputError
 from workbench.tables.assembly import Contents
+from workbench.tables.decoding import decoded, encoding_of
 from workbench.tables.formats import SAVE_AS, refuse_other_formats
 from workbench.tables.layout import Row, grid_of
 from workbench.tables.notes import Note
 
 MOST_INFLATED = 2**30  # bytes
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 def read_text(path: Path) -> Contents:
-    text, encoding = _decoded(path)
+    text, encoding = _text_of(path)
     sample = "".join(io.StringIO(text[:30_000], newline=None).readlines()[:100])
     dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
     separator = (dialect and dialect.delimiter) or ","
@@ -52,15 +51,15 @@ def read_text(path: Path) -> Contents:
     return grid.contents(path.name, semicolons=separator == ";")
 
 
-def _decoded(path: Path) -> tuple[str, str]:
+def _text_of(path: Path) -> tuple[str, str]:
     data = path.read_bytes()
     if data.startswith(b"\x1f\x8b"):
         data = _inflated(data, path)
     refuse_other_formats(path, data)
-    encoding = chardet.detect(data, max_bytes=max(len(data), 1), include_encodings=_ENCODINGS)["encoding"]
+    encoding = encoding_of(data)
     if encoding is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. {SAVE_AS}")
-    text = data.decode(encoding)
+    text = decoded(data, encoding)
     if (position := text.find("\0")) >= 0:
         line = text.count("\n", 0, position) + 1
         raise InputError(f"Line {line} of {path.name} has a null character, so the file may be damaged. Save it again.")

@@ -14,6 +14,7 @@ from workbench.tables.cells import Cells
 from workbench.tables.column import Column, Doubt, Readings, level_name
 from workbench.tables.doubts import DATES, DURATIONS, Where
 from workbench.tables.notes import Note
+from workbench.tables.precision import widened
 from workbench.tables.spelling import MISSING, as_text
 from workbench.words import listing, written
 
@@ -23,6 +24,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
 def typed_column(name: str, values: pd.Series, where: Where) -> Column:
+    values = widened(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         if infer_dtype(values.cat.categories) != "string":
             return Column(values)
@@ -46,6 +48,8 @@ def typed_column(name: str, values: pd.Series, where: Where) -> Column:
         return Column(column.values, column.notes, column.doubt, Readings(markers=column.readings.markers))
     text = objects.map(as_text, na_action="ignore").astype("str")
     if kind in _TIMES:
+        if _TIMES[kind] == DATES:
+            text = text.str.removesuffix(" 00:00:00")
         position = int(np.argmax(text.notna()))
         return Column(text, doubt=Doubt(f"{name} has {text[position]!r} in {where(position)}: it holds {_TIMES[kind]}"))
     return Cells.of(name, text, where, held_as_text=True).text()
@@ -74,7 +78,10 @@ def labelled_column(name: str, codes: pd.Series, labels: Mapping[Any, str], wher
     uses = Counter(label.casefold() for label in names.values())
     shared = {code: f"{label} ({level_name(code)})" for code, label in names.items() if uses[label.casefold()] > 1}
     names |= shared
-    notes = [Note(f"codes that share a label were kept apart: {listing(shared.values())}.", name)] if shared else []
+    notes = []
+    if shared:
+        text = "codes that share a label were kept apart"
+        notes.append(Note(f"{text}: {listing(shared.values())}.", name, unquoted=f"{text}."))
     as_labels = codes.map(names).astype(pd.CategoricalDtype(list(names.values()), ordered=True))
     if not pd.api.types.is_numeric_dtype(codes):
         return Column(as_labels, tuple(notes))
