@@ -1,0 +1,152 @@
+"""A small regression as an experiment to repeat: the rows to refit, and how their outcomes are drawn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.density.cox import Cox
+from workbench.density.matched import Matched
+from workbench.density.model import CompiledModel
+from workbench.density.partial import PartialTerm
+from workbench.density.rowwise import RowTerm
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.families import FAMILIES
+from workbench.formula.regression import Regression
+from workbench.graph.distributions import OWN
+from workbench.inference.concavity import has_one_maximum
+from workbench.inference.survival import ends_of_follow_up
+from workbench.resampling import experiments
+from workbench.resampling.null_distribution import Experiment
+from workbench.resampling.suprema import dense_designs
+
+_OFFSET_DIGITS = 8  # that centring leaves alone
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The rows to refit, before they have an order."""
+
+    designs: list[Array]
+    marks: list[Array]  # what tells them apart, other than their designs
+    experiment: Callable[[Array, bool], Experiment]  # from their order, and whether the null model has an intercept
+    strata: Array | None = None
+
+
+def layout_of(model: CompiledModel, regression: Regression, cells: Array | None) -> Layout | None:
+    """`cells` has a code for each row, if those that share one are to be refitted as one. None if there is no way."""
+    if model.likelihood.partial:
+        return _of_ranking(model, model.likelihood.partial)
+    if len(model.likelihood.row_terms) != 1:
+        return None
+    (term,) = model.likelihood.row_terms
+    if cells is not None:
+        return _of_cells(model, regression, term, cells)
+    rows = np.repeat(np.arange(term.length), frequencies_of(regression))
+    if regression.follow_up:
+        return _of_times(model, regression, term, rows)
+    return _of_levels(model, regression, term, rows)
+
+
+def frequencies_of(regression: Regression) -> Array:
+    """How many times each row occurs."""
+    weights = regression.variables.weights
+    return np.ones(regression.design.length, int) if weights is None else weights.astype(int)
+
+
+def _of_cells(model: CompiledModel, regression: Regression, term: RowTerm, cells: Array) -> Layout:
+    (used,) = np.nonzero(regression.sizes > 0)
+    _, firsts, codes = np.unique(cells[used], return_index=True, return_inverse=True)
+    rows = used[firsts]
+    sizes = np.bincount(codes, regression.sizes[used]).astype(int)
+    events = np.bincount(codes, (frequencies_of(regression) * regression.response.values)[used]).astype(int)
+    trials = np.ones(term.length) if regression.response.trials is None else regression.response.trials
+    kind = experiments.Poisson if regression.family == "poisson" else experiments.Binary
+    is_concave = has_one_maximum(model)
+
+    def experiment(order: Array, has_intercept: bool) -> Experiment:
+        ordered = rows[order]
+        return kind(
+            term.take(ordered), trials[ordered].astype(int), sizes[order], events[order], has_intercept, is_concave
+        )
+
+    # By the rarer outcome, so that it is no matter which of the two is called the event.
+    is_commoner = kind is experiments.Binary and 2 * events.sum() > sizes.sum()
+    marks = [sizes, sizes - events if is_commoner else events, *_offsets(regression, rows)]
+    return Layout(dense_designs(term.take(rows), model.size), marks, experiment)
+
+
+def _of_levels(model: CompiledModel, regression: Regression, term: RowTerm, rows: Array) -> Layout:
+    levels = regression.response.values[rows].astype(int)
+    designs = dense_designs(term.take(rows), model.size)
+
+    def experiment(order: Array, _: bool) -> Experiment:
+        return experiments.Levels(term.take(rows[order]), levels[order], model.is_concave)
+
+    # A level is known by its total before its code, which depends on the reference.
+    return Layout(designs, [np.bincount(levels)[levels], levels, *_offsets(regression, rows)], experiment)
+
+
+def _of_times(model: CompiledModel, regression: Regression, term: RowTerm, rows: Array) -> Layout:
+    family = FAMILIES[regression.family]
+    assert regression.follow_up
+    follow_up = replace(regression.follow_up.take(rows), weights=None)
+    old_limits = model.outcomes[0].limits
+    assert old_limits is not None
+    entries = np.zeros(len(rows)) if follow_up.start is None else follow_up.start
+    reported, by_row = parameters_of(model, regression), regression.targets.parameters(regression.variables)
+
+    def experiment(order: Array, _: bool) -> Experiment:
+        # An event's limit is unknown, and the model drew it in the table's own order. So it is drawn again.
+        limits, ordered = ends_of_follow_up(follow_up.take(order)), term.take(rows[order])
+        data = [
+            limits if position and np.array_equal(whole, old_limits) else taken
+            for position, (whole, taken) in enumerate(zip(term.data, ordered.data, strict=True))
+        ]
+
+        def quantiles(x: Array, shares: Array) -> Array:
+            scale, *further = (parameter.rows(reported.rows(x))[rows[order]] for parameter in by_row)
+            law = OWN[family.distribution]()
+            return np.asarray(law.drawn(None, shares, entries[order], limits, np.log(scale), family.shape(*further)))
+
+        return experiments.Times(replace(ordered, data=tuple(data)), follow_up.stop[order], limits, quantiles)
+
+    marks = [follow_up.is_event, follow_up.stop, entries, *_offsets(regression, rows)]
+    return Layout(dense_designs(term.take(rows), model.size), marks, experiment)
+
+
+def _of_ranking(model: CompiledModel, term: PartialTerm) -> Layout | None:
+    if model.bounded.any():  # the predictor is then not linear in the coordinates
+        return None
+    ranking, zero = term.ranking, np.zeros(model.size)
+    if isinstance(ranking, Cox):
+        rows = np.repeat(np.arange(ranking.length), ranking.follow_up.frequencies.astype(int))
+        follow_up = replace(ranking.follow_up.take(rows), weights=None)
+        labels = np.zeros(len(rows), int) if follow_up.strata is None else follow_up.strata
+        marks = [follow_up.is_event, follow_up.stop, *([] if follow_up.start is None else [follow_up.start])]
+    else:
+        assert isinstance(ranking, Matched)
+        rows = np.arange(len(ranking.matrix))
+        labels, marks = ranking.sets, [ranking.is_case]
+    strata = np.unique(labels, return_inverse=True)[1]
+    matrix = _centred_within(ranking.matrix[rows], strata)
+    design, offset = matrix @ term.coefficients.jacobian(zero), matrix @ term.coefficients.rows(zero)
+
+    def experiment(order: Array, _: bool) -> Experiment:
+        if isinstance(ranking, Matched):
+            return experiments.MatchedSets(design[order], offset[order], strata[order], ranking.is_case[order])
+        return experiments.RiskOrder(design[order], offset[order], strata[order], follow_up.take(order))
+
+    return Layout([design], [*marks, offset.round(_OFFSET_DIGITS)], experiment, strata)
+
+
+def _offsets(regression: Regression, rows: Array) -> list[Array]:
+    return [linear.offset[rows] for linear in regression.linear if linear.offset is not None]
+
+
+def _centred_within(matrix: Array, strata: Array) -> Array:
+    """By way of each stratum's first row, which leaves exact zeros of a column that is constant within strata."""
+    frame = pd.DataFrame(matrix - matrix[np.unique(strata, return_index=True)[1][strata]])
+    return np.asarray(frame - frame.groupby(strata).transform("mean"))

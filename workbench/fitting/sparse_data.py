@@ -1,0 +1,117 @@
+"""Small tables with few events, in which χ² is no guide to an LR statistic and its p-value must come from refits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from workbench.arrays import Array
+from workbench.density.design import dense
+from workbench.fitting.layouts import Layout, frequencies_of, layout_of
+from workbench.formula.families import Kind
+from workbench.formula.regression import Regression
+from workbench.inference.maximum import Maximum
+from workbench.resampling.canonical_order import canonical_order, column_space
+from workbench.resampling.null_distribution import (
+    Experiment,
+    Nested,
+    SimulatedP,
+    bootstrap_p,
+    subspace_of,
+    without_predictors,
+)
+from workbench.resampling.suprema import Subspace
+
+EVENTS_PER_PARAMETER = 5  # with fewer, the data are sparse
+SMALL = 500  # the most events, and the most rows to refit
+VERY_FEW_EVENTS, SMALL_WITH_VERY_FEW = 10, 2000  # with no more events than that, the most rows
+_MOST_PRODUCTS = 20_000_000  # an experiment's cost × parameters²
+_COUNTED = ("bernoulli", "binomial", "poisson")  # alike rows of these are refitted as one
+_IN_SPAN = 1e-6
+
+
+def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None":
+    """The fit's table if its tests need simulation: it is small, and is separated or has few events a parameter."""
+    model = maximum.model
+    if model.latents or model.clusters is not None or (events := _events(regression)) is None:
+        return None
+    # A categorical outcome's rarest level has only its own coefficients to support.
+    parameters = maximum.rank / (len(regression.linear) if regression.kind is Kind.LABELS else 1)
+    is_sparse = maximum.separation is not None or events < EVENTS_PER_PARAMETER * parameters
+    if not is_sparse or events > SMALL:
+        return None
+    most_rows = SMALL_WITH_VERY_FEW if events <= VERY_FEW_EVENTS else SMALL
+    if regression.family not in _COUNTED:
+        return SparseData(maximum, regression, None) if frequencies_of(regression).sum() <= most_rows else None
+    cells = _cells(regression, most_rows)
+    return None if cells is None else SparseData(maximum, regression, cells)
+
+
+def _events(regression: Regression) -> float | None:
+    """The count that limits what the table can tell. None for a family that has no such count."""
+    values, kind, sizes = regression.response.values, regression.kind, regression.sizes
+    if regression.follow_up:
+        return regression.follow_up.events
+    if kind in (Kind.ORDERED, Kind.LABELS):
+        totals = np.bincount(values.astype(int), sizes)
+        return float(totals.min() if kind is Kind.LABELS else totals.sum() - totals.max())
+    if kind is Kind.MATCHED:
+        assert regression.strata
+        cases, controls = (np.bincount(regression.strata.codes, sizes * side) for side in (values, 1 - values))
+        return float(np.minimum(cases, controls).sum())
+    if regression.family not in _COUNTED:
+        return None
+    events = float(frequencies_of(regression) @ values)
+    return events if regression.family == "poisson" else min(events, float(sizes.sum()) - events)
+
+
+def _cells(regression: Regression, most: int) -> Array | None:
+    """A code for each row, which rows with the same predictors and offset share. None if there are too many."""
+    matrix, offset = regression.design.whole, regression.offset
+    codes = np.zeros(matrix.shape[0], int) if offset is None else pd.factorize(offset)[0]
+    for column in range(matrix.shape[1]):
+        values, distinct = pd.factorize(dense(matrix[:, [column]]).ravel())
+        codes = pd.factorize(codes * len(distinct) + values)[0]
+        if codes.max() >= most:
+            return None
+    return codes
+
+
+@dataclass(frozen=True, eq=False)
+class SparseData:
+    maximum: Maximum
+    regression: Regression
+    cells: Array | None
+
+    def simulated_p(
+        self, restrictions: Array, absent: Array, statistic: float, level: float, seed: int, point: Array | None = None
+    ) -> SimulatedP | None:
+        """For the test that restrictions·(x − point) = 0, where absent·(x − point) = 0 in both models.
+
+        The point is 0 unless it is given. None if like data cannot be drawn and refitted.
+        """
+        model, layout = self.maximum.model, self._layout
+        if layout is None:
+            return None
+        point, start = np.zeros(model.size) if point is None else point, model.start[: model.size]
+        null = subspace_of(layout.designs, np.vstack([absent, restrictions]), point, start)
+        larger = subspace_of(layout.designs, absent, point, null.origin)
+        experiment = _in_canonical_order(layout, null, larger)
+        if experiment.cost * larger.axes.shape[1] ** 2 > _MOST_PRODUCTS:
+            return None
+        return bootstrap_p(
+            experiment, Nested(without_predictors(layout.designs, null), null, larger), statistic, level, seed
+        )
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        return layout_of(self.maximum.model, self.regression, self.cells)
+
+
+def _in_canonical_order(layout: Layout, null: Subspace, larger: Subspace) -> Experiment:
+    null_columns, larger_columns = (column_space(layout.designs, space.axes) for space in (null, larger))
+    ones = np.ones(len(null_columns))
+    has_intercept = np.allclose(null_columns @ (null_columns.T @ ones), ones, rtol=0, atol=_IN_SPAN)
+    order = canonical_order(layout.marks, [null_columns, larger_columns], layout.strata)
+    return layout.experiment(order, has_intercept)
