@@ -133,7 +133,7 @@ class _Ranked:
 
     @property
     def cost(self) -> int:
-        return 2 * len(self.design) * (self.design.shape[1] + 2)
+        return 2 * (self.design.size + 2 * len(self.design))
 
     def _stacked_strata(self, count: int) -> Array:
         return np.ravel(self.strata + (self.strata.max() + 1) * np.arange(count)[:, None])

@@ -94,12 +94,18 @@ def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level:
     if statistic <= _TIE:
         return SimulatedP(1.0, 0)
     observed, to_the_top = experiment.observed[None], np.array([np.inf])
-    empty_fit, null_fit, larger_fit = (_refit(experiment, observed, space, to_the_top) for space in models)
+    empty_fit = _refit(experiment, observed, models.empty, to_the_top)
+    # Every climb starts from that fit, which unlike the model's own start owes nothing to the priors.
+    start = models.empty.origin + models.empty.axes @ empty_fit.z[0]
+    models = Nested(*(Subspace(start, space.axes) for space in models))
+    null_fit, larger_fit = (_refit(experiment, observed, space, to_the_top) for space in (models.null, models.larger))
     discrepancy = abs(2 * (larger_fit.value[0] - null_fit.value[0]) - statistic)
     if not null_fit.is_reached[0] or (larger_fit.is_reached[0] and discrepancy > _SAME_STATISTIC):
         return None
 
-    truth, rng = _shrunk(models, empty_fit, null_fit), stream(seed, "null distribution")
+    df = models.null.axes.shape[1] - models.empty.axes.shape[1]
+    shrinkage = _shrinkage(2 * (null_fit.value[0] - empty_fit.value[0]), df)
+    truth, rng = start + shrinkage * (models.null.axes @ null_fit.z[0]), stream(seed, "null distribution")
     threshold, drawn, as_large = 1 - level, 0, 0
     for total in _stages(experiment.cost, threshold):
         as_large += _count_as_large(experiment, experiment.draw(truth, total - drawn, rng), models, statistic)
@@ -111,14 +117,9 @@ def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level:
     return SimulatedP(p, drawn)
 
 
-def _shrunk(models: Nested, empty_fit: Suprema, null_fit: Suprema) -> Array:
-    """The null fit, drawn toward the empty one by van Houwelingen and le Cessie's factor (1990), 1 − df/G."""
-    empty = models.empty.origin + models.empty.axes @ empty_fit.z[0]
-    null = models.null.origin + models.null.axes @ null_fit.z[0]
-    statistic = 2 * (null_fit.value[0] - empty_fit.value[0])
-    df = models.null.axes.shape[1] - models.empty.axes.shape[1]
-    factor = 1 - df / statistic if statistic > df else 0.0
-    return np.asarray(empty + factor * (null - empty))
+def _shrinkage(statistic: float, df: int) -> float:
+    """Van Houwelingen and le Cessie's factor (1990) for a model's coefficients, from its LR test against none."""
+    return 1 - df / statistic if statistic > df else 0.0
 
 
 def _stages(cost: int, threshold: float) -> list[int]:
