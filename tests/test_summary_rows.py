@@ -127,6 +127,7 @@ def test_a_row_that_may_be_a_total_is_asked_about_and_can_be_kept(tmp_path):
         ["a,b,c", "-1,-1,5.1", "1,-1,7.3", "-1,1,4.2", "1,1,9.4", "0,0,6.5"],
         ["knee,days", "Partial,4", "Total,6", "Partial,3", "Total,7"],
         ["x,y", "unknown,unknown", "1,5", "2,3", "4,4"],
+        ["x,y", "1e308,1", "1e308,2", "-1e308,5", "1e308,inf"],
         ["arm,lead", "control,ND", "low,5", "high,3"],
         ["arm,lead", "control,NS", "low,5", "high,3"],
         ["operation,events,n", "Partial,6,110", "Total,31,450", "Wedge,2,75", "Proximal,9,90"],

@@ -36,9 +36,13 @@ def candidates(survey: Survey, rows: Array) -> Iterator[Candidate]:
         for column in amounts[:_MOST_CHAINED]:
             yield from _chained_subtotals(survey, rows[direction], column[direction])
     for is_in in (*marks, *_halves(survey, rows, amounts)):
-        if 1 < is_in.sum() <= len(rows) / 3 and (len(rows) <= _MOST_ROWS or survey.are_named(rows[is_in])):
+        if 1 < is_in.sum() <= len(rows) / 3 and any(_holds_about_half(column, is_in) for column in amounts):
             agreement = compare(survey.rows(rows[is_in]), Parts.of(survey.rows(rows[~is_in])))
             yield Candidate(rows[is_in], [agreement], search=0.0)
+
+
+def _holds_about_half(column: Array, is_in: Array) -> bool:
+    return bool(np.isclose(2 * column[is_in].sum(), column.sum(), rtol=ROUGH, atol=0))
 
 
 def _grand_totals(survey: Survey, rows: Array, columns: list[Array], amounts: list[Array]) -> Iterator[Candidate]:

@@ -13,6 +13,7 @@ from workbench.tables.cells import Cells
 
 _MOST_COLUMNS = 30  # of each kind; more would add cost, and no certainty
 _SAMPLE = 1000  # labels
+_LARGEST = 1e100  # beyond which sums and squares could overflow
 _SUMMARY = re.compile(
     r"(?<!\w)(?:(?:grand |sub[- ]?|sous[- ])?tota(?:l|ls|le|les|li|al|lt|ux)|sum|summe|summa|suma|somme|soma"
     r"|(?:ins)?gesamt\w*|zwischensumme|razem|ogółem|celkem|yhteensä|i alt|toplam|итого|всего|σύνολο"
@@ -67,7 +68,8 @@ class Survey:
             self.labels.append(Labels.of(values))
 
     def _add_numbers(self, numbers: Array) -> None:
-        self.numbers.append(np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers)
+        is_vast = np.abs(numbers) > _LARGEST
+        self.numbers.append(np.where(is_vast, np.nan, numbers) if is_vast.any() else numbers)
 
     def add_index(self, index: pd.Index) -> None:
         for level in map(index.get_level_values, range(index.nlevels)):
