@@ -26,7 +26,6 @@ from workbench.tables import as_table
 
 RISKS = {"logit": expit, "probit": ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
 TIMED = ("cox", "exponential", "weibull", "lognormal", "loglogistic")
-PLAINLY_LARGE = 0.25  # a χ² p-value, beyond which the simulation is spared
 REUSES = 10
 
 
@@ -129,7 +128,7 @@ def called_clear(model, regression, name, seed):
         return {"chi2": False, "leading": False, "sparse": False, "untested": True}
     statistic, sparse = max(2 * (maximum.value - smaller[0]), 0.0), sparse_data(maximum, regression)
     p = leading = chdtrc(smaller[1], statistic)
-    if sparse and p < PLAINLY_LARGE:
+    if sparse:
         simulated = sparse.simulated_p(restrictions, restrictions[:0], statistic, 0.95, seed)
         leading = simulated.p if simulated else np.nan
     return {"chi2": p < 0.05, "leading": leading < 0.05, "sparse": bool(sparse), "untested": np.isnan(leading)}

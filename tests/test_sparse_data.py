@@ -25,8 +25,8 @@ def quiet_numerics():
         yield
 
 
-def fitted(table, formula, family="bernoulli", link=None, weights=None):
-    request = Request([formula], [family], [link] if link else [], weights)
+def fitted(table, formula, family="bernoulli", link=None, weights=None, priors=None):
+    request = Request([formula], [family], [link] if link else [], weights, priors or {})
     (declaration,) = plan(as_table(pd.DataFrame(table)), request).declarations
     return maximise(ModelGraph(declaration).compiled, 0, scatter=False), declaration.regression
 
@@ -220,6 +220,21 @@ def test_counts_give_the_p_of_their_rows():
 def test_absent_terms_are_in_neither_model():
     table = small_trial()
     assert simulated(table, "y ~ age * arm", absent=":") == simulated(table, "y ~ age + arm")
+
+
+def test_priors_play_no_part():
+    table = small_trial()
+    assert simulated(table, "y ~ age + arm", priors={"age": "Normal(3, 1)"}) == simulated(table, "y ~ age + arm")
+
+
+@pytest.mark.parametrize(("formula", "family"), MODELS)
+def test_two_formulas_get_the_p_of_the_term_between_them(formula, family):
+    table = small_trial()
+    larger, regression = fitted(table, formula, family)
+    smaller, smaller_regression = fitted(table, formula.replace("age + arm", "I(age / 10)"), family)
+    statistic = 2 * (larger.value - smaller.value)
+    result = sparse_data(larger, regression).simulated_p_against(smaller_regression, statistic, 0.95, 1)
+    assert result == simulated(table, formula, family)
 
 
 def test_a_statistic_that_the_refits_do_not_reproduce_gets_no_p():

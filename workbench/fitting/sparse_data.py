@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
 from workbench.arrays import Array
 from workbench.density.design import dense
 from workbench.fitting.layouts import Layout, frequencies_of, layout_of
-from workbench.formula.families import Kind
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.regression import Regression
 from workbench.inference.maximum import Maximum
 from workbench.resampling.canonical_order import canonical_order, column_space
@@ -28,7 +30,7 @@ SMALL = 500  # the most events, and the most rows to refit
 VERY_FEW_EVENTS, SMALL_WITH_VERY_FEW = 10, 2000  # with no more events than that, the most rows
 _MOST_PRODUCTS = 20_000_000  # an experiment's cost × parameters²
 _COUNTED = ("bernoulli", "binomial", "poisson")  # alike rows of these are refitted as one
-_IN_SPAN = 1e-6
+_IN_SPAN = 1e-7  # a distance from a column space, as a share of a vector's length
 
 
 def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None":
@@ -85,24 +87,37 @@ class SparseData:
     cells: Array | None
 
     def simulated_p(
-        self, restrictions: Array, absent: Array, statistic: float, level: float, seed: int, point: Array | None = None
+        self, restrictions: Array, absent: Array, statistic: float, level: float, seed: int
     ) -> SimulatedP | None:
-        """For the test that restrictions·(x − point) = 0, where absent·(x − point) = 0 in both models.
+        """For the LR test that restrictions·x = 0, where absent·x = 0 in both models.
 
-        The point is 0 unless it is given. None if like data cannot be drawn and refitted.
+        None if like data cannot be drawn and refitted.
         """
         model, layout = self.maximum.model, self._layout
         if layout is None:
             return None
-        point, start = np.zeros(model.size) if point is None else point, model.start[: model.size]
-        null = subspace_of(layout.designs, np.vstack([absent, restrictions]), point, start)
-        larger = subspace_of(layout.designs, absent, point, null.origin)
+        null = subspace_of(layout.designs, np.vstack([absent, restrictions]), model.start)
+        larger = subspace_of(layout.designs, absent, model.start)
         experiment = _in_canonical_order(layout, null, larger)
         if experiment.cost * larger.axes.shape[1] ** 2 > _MOST_PRODUCTS:
             return None
-        return bootstrap_p(
-            experiment, Nested(without_predictors(layout.designs, null), null, larger), statistic, level, seed
-        )
+        models = Nested(without_predictors(layout.designs, null), null, larger)
+        return bootstrap_p(experiment, models, statistic, level, seed)
+
+    def simulated_p_against(self, smaller: Regression, statistic: float, level: float, seed: int) -> SimulatedP | None:
+        """For the LR test of a formula that is nested in this one. None, too, if more than its terms differ."""
+        regression, model = self.regression, self.maximum.model
+        if (smaller.family, smaller.link) != (regression.family, regression.link):
+            return None
+        gradients = parameters_of(model, regression, len(regression.coefficients)).jacobian(self.maximum.optimum.inside)
+        designs = {linear.parameter: dense(linear.design.whole) for linear in smaller.linear}
+        constant, restrictions = np.ones((regression.design.length, 1)), []
+        for linear in regression.linear:
+            kept = designs.get(linear.parameter, constant)
+            if not FAMILIES[regression.family].has_intercept:
+                kept = np.hstack([constant, kept])
+            restrictions.append(_beyond(dense(linear.design.whole), kept) @ gradients[linear.positions])
+        return self.simulated_p(np.vstack(restrictions), gradients[:0], statistic, level, seed)
 
     @cached_property
     def _layout(self) -> Layout | None:
@@ -115,3 +130,12 @@ def _in_canonical_order(layout: Layout, null: Subspace, larger: Subspace) -> Exp
     has_intercept = np.allclose(null_columns @ (null_columns.T @ ones), ones, rtol=0, atol=_IN_SPAN)
     order = canonical_order(layout.marks, [null_columns, larger_columns], layout.strata)
     return layout.experiment(order, has_intercept)
+
+
+def _beyond(matrix: Array, kept: Array) -> Array:
+    """Rows R such that Rβ = 0 just where matrix·β is a combination of the kept columns."""
+    lengths, kept_lengths = (np.linalg.norm(columns, axis=0) for columns in (matrix, kept))
+    lengths[lengths == 0] = 1.0
+    basis, columns = orth(kept[:, kept_lengths > 0] / kept_lengths[kept_lengths > 0]), matrix / lengths
+    _, sizes, directions = np.linalg.svd(columns - basis @ (basis.T @ columns), full_matrices=False)
+    return np.asarray(directions[sizes > _IN_SPAN] * lengths)

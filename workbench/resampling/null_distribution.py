@@ -68,14 +68,14 @@ class SimulatedP(NamedTuple):
         return math.sqrt(self.p * (1 - self.p) / self.data_sets) if self.data_sets else 0.0
 
 
-def subspace_of(designs: list[Array], restrictions: Array, point: Array, start: Array) -> Subspace:
-    """Where restrictions·(x − point) = 0, from its point nearest to `start`, less what moves no linear predictor."""
+def subspace_of(designs: list[Array], restrictions: Array, start: Array) -> Subspace:
+    """Where restrictions·x = 0, from its point nearest to `start`, less what moves no linear predictor."""
     stacked = np.vstack(designs)
     lengths = np.linalg.norm(stacked, axis=0)
     lengths[lengths == 0] = 1.0
     normals = restrictions[restrictions.any(axis=1)] / lengths
     free = null_space(normals / np.linalg.norm(normals, axis=1, keepdims=True)) if len(normals) else np.eye(len(start))
-    origin = point + free @ (free.T @ ((start - point) * lengths)) / lengths
+    origin = free @ (free.T @ (start * lengths)) / lengths
     _, sizes, directions = np.linalg.svd(stacked / lengths @ free, full_matrices=False)
     moves = sizes > _ALIASED
     axes = free @ directions[moves].T / sizes[moves] / lengths[:, None]
@@ -83,10 +83,12 @@ def subspace_of(designs: list[Array], restrictions: Array, point: Array, start: 
 
 
 def without_predictors(designs: list[Array], space: Subspace) -> Subspace:
-    """The part of the space that moves every row alike: intercepts, thresholds and shapes."""
-    moves = np.vstack([(design - design.mean(axis=0)) @ space.axes for design in designs])
-    _, sizes, directions = np.linalg.svd(moves / math.sqrt(len(designs[0])), full_matrices=False)
-    return Subspace(space.origin, space.axes @ directions[sizes < _ALIASED].T)
+    """The part of the space in which every row is alike, which leaves intercepts, thresholds and shapes."""
+    differences = np.vstack([design - design.mean(axis=0) for design in designs]) / math.sqrt(len(designs[0]))
+    patterns, sizes, directions = np.linalg.svd(differences @ space.axes, full_matrices=False)
+    differs = sizes > _ALIASED
+    slopes = directions[differs].T @ (patterns[:, differs].T @ differences @ space.origin / sizes[differs])
+    return Subspace(space.origin - space.axes @ slopes, space.axes @ directions[~differs].T)
 
 
 def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level: float, seed: int) -> SimulatedP | None:
