@@ -43,6 +43,7 @@ def test_a_new_run_replaces_the_old_one_and_keeps_the_users_files(run, earlier):
         "results.json",
         "exhibits.json",
         "fits.json",
+        "private.json",
         "notes.txt",
         "draws-mine.nc",
     }
@@ -108,7 +109,7 @@ def test_a_damaged_run_is_named(earlier, text, message):
 
 
 DRAWS = "draws-2-poisson.nc"
-RECORDS = {"report.html", "results.json", "exhibits.json", "fits.json"}
+RECORDS = {"report.html", "results.json", "exhibits.json", "fits.json", "private.json"}
 USERS = {"notes.txt", "draws-mine.nc"}
 HARMS = {
     "halved": lambda path: path.write_bytes(path.read_bytes()[: path.stat().st_size // 2]),

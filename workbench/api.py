@@ -23,7 +23,7 @@ def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: A
     """Fit a model by maximum likelihood and by Bayes. The model is left as it was.
 
     The options are `sample`, `profile`, `seed`, `level`, `optimizer`, `sampler`, `draws`, `target_accept`,
-    `integration`, `validate`, `simulate`, `jobs`, `scheduler`, `derive`, `robust` and `cluster`.
+    `integration`, `validate`, `simulate`, `jobs`, `scheduler`, `derive`, `robust`, `cluster` and `name_groups`.
     """
     return compare({getattr(model, "name", "") or "model": model}, roles=roles, **options)
 

@@ -40,6 +40,7 @@ class Options:
     derive: str | Sequence[str] | Mapping[str, str] | None = None
     robust: bool = False
     cluster: Any = None  # a column's or a pm.Data's name; for a hand-written model, also a label for each row
+    name_groups: bool = False
     shortcuts: Shortcuts = _NO_SHORTCUTS
 
     def __post_init__(self) -> None:
@@ -47,7 +48,7 @@ class Options:
             object.__setattr__(self, field.name, python_scalar(getattr(self, field.name)))
         if not isinstance(self.robust, bool):
             raise InputError(f"robust must be True or False. It is {self.robust!r}. For clusters, use cluster=.")
-        for name in ("sample", "profile"):
+        for name in ("sample", "profile", "name_groups"):
             object.__setattr__(self, name, truth_of(getattr(self, name), name))
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")

@@ -1,10 +1,11 @@
 """A run: its results, its report and its folder. A saved one opens without PyMC."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError, suggestion
 from workbench.migrations import read_fits, upgraded
@@ -16,13 +17,16 @@ from workbench.results import store
 from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
 from workbench.results.exhibits import Exhibits
 from workbench.results.fits import SavedFits
+from workbench.results.private import Inputs, Key, Private
 from workbench.results.records import Mle, ModelResult, Posterior, Results
+from workbench.sharing import Shared, share_analysis, share_earlier_run
 from workbench.turns import in_turn
 from workbench.words import listing
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from workbench.analysis.study import Analysis
     from workbench.prediction.choice import Chosen
     from workbench.tables import Table
     from workbench.validated import ScoredCohort
@@ -30,31 +34,22 @@ if TYPE_CHECKING:
 type Drawer = Callable[[Results, Exhibits], Callable[[], str | None]]  # begins a page, and gives a way to await it
 
 
-class Source(Protocol):
-    """A fresh analysis, or a saved one."""
-
-    results: Results
-
-    def exhibits(self) -> Exhibits: ...
-
-    def for_a_paper(self, exhibits: Exhibits) -> Exhibits:
-        """With what only an export shows."""
-
-    def draws(self, name: str, wanted: Wanted) -> Any: ...
-
-    def saved_fits(self) -> SavedFits: ...
-
-    def graph(self, name: str) -> Any:
-        """The model's graph, or None in a saved run."""
+def _with_findings(results: Results) -> Results:
+    results = labelled(results)
+    return results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
 
 
 class Run:
     """What `fit`, `compare` and `load` return."""
 
-    def __init__(self, source: Source, progress: Progress | None = None, drawer: Drawer | None = None) -> None:
+    def __init__(
+        self, source: "Analysis | _Saved", progress: Progress | None = None, drawer: Drawer | None = None
+    ) -> None:
         self._source, self._progress, self._drawer = source, progress or Progress(), drawer
-        results = labelled(source.results)
-        self.results = results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
+        self._shared = source.shared() if isinstance(source, _Saved) else share_analysis(source)
+        self._shared_results = _with_findings(self._shared.results)
+        # As results.json has them, and so with its labels if an earlier release wrote it.
+        self.results = _with_findings(source.results) if isinstance(source, _Saved) else self._shared_results
 
     def __getitem__(self, name: str) -> ModelResult:
         names = [model.name for model in self.results.models]
@@ -105,6 +100,11 @@ class Run:
         from workbench.results.frames import test_frame
 
         return test_frame(self.results)
+
+    @property
+    def group_labels(self) -> Key:
+        """By grouping, the label for which each number in the report stands. It is as private as the table."""
+        return self._shared.key
 
     @in_turn
     def draws(self, model: str | None = None, *, groups: str | Sequence[str] | None = None) -> Any:
@@ -165,7 +165,8 @@ class Run:
         from workbench.validated import ScoredCohort
 
         chosen = self._chosen(model, study, fitted_data, time)
-        return ScoredCohort(validate(chosen, data, weights, truth_of(case_control, "case_control")), self.results)
+        scores = validate(chosen, data, weights, truth_of(case_control, "case_control"))
+        return ScoredCohort(scores, self._shared_results)
 
     def _chosen(
         self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any, time: float | None
@@ -178,34 +179,40 @@ class Run:
         return Chosen(self.results, found, fits, graph, study, fitted_data, notes, python_scalar(time))
 
     @cached_property
-    def _exhibits(self) -> Exhibits:
+    def _private_exhibits(self) -> Exhibits:
         return self._source.exhibits()
 
     @cached_property
+    def _exhibits(self) -> Exhibits:
+        return self._shared.exhibits(self._private_exhibits)
+
+    @cached_property
     def _all_exhibits(self) -> Exhibits:
-        return self._source.for_a_paper(self._exhibits)
+        return self._shared.exhibits(self._source.for_a_paper(self._private_exhibits))
 
     @cached_property
     @in_turn
     def html(self) -> str:
         from workbench.report.page import render
 
-        return render(self.results, self._exhibits)
+        return render(self._shared_results, self._exhibits)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the run, whole or not at all. Gives the path of the report."""
         folder = Path(folder)
         store.check_destination(folder)
-        store.write(folder, self._files())
+        store.write(folder, self.files())
         return folder / store.REPORT
 
     @in_turn
-    def _files(self) -> dict[str, bytes]:
-        awaited = self._drawer(self.results, self._exhibits) if self._drawer else lambda: None
+    def files(self, inputs: Inputs | None = None) -> dict[str, bytes]:
+        """What `save` writes, by name. `inputs` lets the command recognise the run later."""
+        awaited = self._drawer(self._shared_results, self._exhibits) if self._drawer else lambda: None
         texts = {
-            store.RESULTS: self.results.to_json(1) + "\n",
+            store.RESULTS: self._shared_results.to_json(1) + "\n",
             store.EXHIBITS: self._all_exhibits.to_json(),
             store.FITS: self._source.saved_fits().to_json(),
+            store.PRIVATE: Private(inputs=inputs, groups=self.group_labels).to_json(1) + "\n",
         }
         files = {name: text.encode() for name, text in texts.items()}
         sampled = {model.name: model.posterior.file for model in self.results.models if model.posterior}
@@ -235,7 +242,7 @@ class Run:
         """Methods, tables and figures for a paper, as .docx, .tex or .md. Gives the files that it wrote."""
         from workbench.export.files import export
 
-        return export(self.results, lambda: self._all_exhibits, Path(file))
+        return export(self._shared_results, lambda: self._all_exhibits, Path(file))
 
     def _repr_html_(self) -> str:
         from workbench.report.page import framed
@@ -258,9 +265,22 @@ class _Saved:
                 self._fits = read_fits(folder, self.as_saved)
             except InputError as damage:  # the results and the report need nothing of it
                 self._fits = damage
+            self._key: Key = {}
+            with suppress(InputError):  # its owner may have kept it back
+                self._key = store.read(folder, store.PRIVATE, Private).groups
         self.results = upgraded(
             self.as_saved, self._exhibits, self._fits if isinstance(self._fits, SavedFits) else None
         )
+
+    @property
+    def was_saved_with_labels(self) -> bool:
+        return self.as_saved.format <= 3
+
+    def shared(self) -> Shared:
+        if not self.was_saved_with_labels:
+            return Shared(self.results, self._key)
+        is_bundled = isinstance(self._fits, SavedFits) and self._fits.origin.bundled is not None
+        return share_earlier_run(self.results, self._exhibits, self.as_saved.format, is_bundled)
 
     def exhibits(self) -> Exhibits:
         return self._exhibits
@@ -300,8 +320,8 @@ def load(folder: str | PathLike[str]) -> Run:
     return Run(_Saved(Path(folder)))
 
 
-def redraw(folder: Path) -> Path:
-    """Write a saved run's report again. Gives its path."""
+def redraw(folder: Path) -> tuple[Path, bool]:
+    """Write a saved run's report again. Returns its path, and whether results.json may say more than it does."""
     saved = _Saved(folder)
     store.write_report(folder, Run(saved).html, saved.as_saved)
-    return folder / store.REPORT
+    return folder / store.REPORT, saved.was_saved_with_labels

@@ -14,7 +14,7 @@ import pandas as pd
 from workbench.analysis.exhibits import Prominence, characteristics, model_exhibits, with_crude
 from workbench.analysis.model import Stages
 from workbench.density.threads import numerics
-from workbench.diagnostics.columns import column_summaries
+from workbench.diagnostics.columns import column_summaries, columns_of_groups
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.diagnostics.integrals import errors_of_integrals
 from workbench.diagnostics.refits import with_refits
@@ -167,6 +167,13 @@ class Analysis:
             work = partial(characteristics, fits[0], setting.table, setting.left_out) if fits else None
             described = work and Faults().attempt("the rows' characteristics", work)
         return exhibits.adding(models=tuple(models), characteristics=described)
+
+    def group_columns(self) -> set[str]:
+        """Of a hand-written study's table. A formula says itself which columns are its groups."""
+        table, cluster = self.setting.table, self.options.cluster
+        by_hand = [fit.model for fit in self.fits if not fit.regression]
+        names = set() if table is None else columns_of_groups(table, by_hand)
+        return names | {cluster} if isinstance(cluster, str) else names
 
     def draws(self, name: str, wanted: Wanted) -> Any:
         from workbench.fitting.data_tree import as_data_tree

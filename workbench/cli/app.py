@@ -68,6 +68,9 @@ Robust = Annotated[bool, typer.Option("--robust", help="Sandwich intervals and t
 Cluster = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="Likewise, where rows that share it may be alike.")
 ]
+NameGroups = Annotated[
+    bool, typer.Option("--name-groups", help="Name groups and clusters in the report. Default: they are numbered.")
+]
 CaseControl = Annotated[
     bool, typer.Option("--case-control", help="Rows were sampled by outcome: give no absolute risk.")
 ]
@@ -119,6 +122,7 @@ def run(
     derive: Derive = None,
     robust: Robust = False,
     cluster: Cluster = None,
+    name_groups: NameGroups = False,
     json: Json = False,
     details: Details = False,
 ) -> None:
@@ -165,6 +169,7 @@ def fit(
     derive: Derive = None,
     robust: Robust = False,
     cluster: Cluster = None,
+    name_groups: NameGroups = False,
     json: Json = False,
     details: Details = False,
 ) -> None:
@@ -261,7 +266,14 @@ def report(folder: SavedRun) -> None:
     """Draw report.html again from a saved run."""
     from workbench.run import redraw
 
-    print(plain(f"Report: {redraw(folder)}"))
+    page, is_earlier = redraw(folder)
+    if is_earlier:
+        print(
+            "This run's results.json is from an earlier release, and is left as it is. Unlike the report, it may name "
+            "groups and folders.",
+            file=sys.stderr,
+        )
+    print(plain(f"Report: {page}"))
 
 
 @app.command("list")

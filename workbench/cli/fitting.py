@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rich.console import Console
 
 from workbench.cli.bars import Bars
+from workbench.cli.destination import Destination, file_identity
 from workbench.cli.streams import OutputError
 from workbench.options import Options
 from workbench.plain import plain
 from workbench.report.terminal import print_run
 from workbench.results.fits import Origin
+from workbench.results.folders import UNTITLED
+from workbench.results.private import Inputs
 from workbench.results.records import Data, Missing, Results
-from workbench.results.store import check_destination
+from workbench.results.store import REPORT, check_destination
 from workbench.run import Drawer, Run
 from workbench.studies.catalogue import bundled, locate
 
@@ -42,7 +45,7 @@ def run_study(
         from workbench.analysis.study import Setting
         from workbench.studies.loader import load_study
 
-        loaded = load_study(name, path, data, sheet)
+        loaded = load_study(UNTITLED if path.stem == "study" else name, path, data, sheet)  # no folder is a title
     record, shown, clusters, said = None, None, None, []
     if loaded.table is not None:
         from workbench.studies.usage import rows_dropped
@@ -66,7 +69,14 @@ def run_study(
     )
     row_name = loaded.table.row if loaded.table else None
     setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin, row_name, clusters)
-    return _analyse(loaded.declarations, setting, said, options, folder, output, bars)
+    inputs = Inputs(
+        study=origin.bundled or file_identity(path),
+        table=None if data is None else file_identity(data),
+        sheet=sheet,
+        columns=() if shown is None else tuple(shown.columns),
+    )
+    destination = Destination(folder, out is None, inputs, list(loaded.table.frame.columns) if loaded.table else [])
+    return _analyse(loaded.declarations, setting, said, options, destination, output, bars)
 
 
 def fit_table(
@@ -94,11 +104,13 @@ def fit_table(
         planned = plan(
             table, Request(formulas, priors=dict(map(split_setting, priors)), cluster=options.cluster, **asked)
         )
+    inputs = Inputs(table=file_identity(data), sheet=sheet, columns=tuple(planned.frame.columns))
+    destination = Destination(folder, out is None, inputs, list(table.frame.columns))
     del table  # its unused columns may be large
     setting = Setting(
         planned.title, "", planned.data, planned.frame, _command(), clusters=planned.clusters, left_out=planned.left_out
     )
-    return _analyse(planned.declarations, setting, planned.said, options, folder, output, bars)
+    return _analyse(planned.declarations, setting, planned.said, options, destination, output, bars)
 
 
 def table_name(data: Path) -> str:
@@ -114,7 +126,7 @@ def _analyse(
     setting: "Setting",
     said: list[str],
     options: Options,
-    folder: Path,
+    destination: Destination,
     output: Output,
     bars: Bars,
 ) -> int:
@@ -126,11 +138,12 @@ def _analyse(
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")
-    report = run.save(folder)
+    if fate_of_earlier_run := destination.save(run.files(destination.inputs)):
+        bars.note(fate_of_earlier_run)
     try:
-        _print(run.results, report, output)
+        _print(run.results, destination.folder / REPORT, output)
     except OutputError as error:  # status 2 would say that nothing was saved
-        print(plain(f"Error: {error} The run is saved in {folder}."), file=sys.stderr)
+        print(plain(f"Error: {error} The run is saved in {destination.folder}."), file=sys.stderr)
         return _OUTPUT_LOST
     return int(any(model.mle.status == "failed" for model in run.results.models))
 

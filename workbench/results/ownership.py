@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 FIXED_NAMES = RESULTS, EXHIBITS, FITS, REPORT = "results.json", "exhibits.json", "fits.json", "report.html"
+PRIVATE = "private.json"  # since format 4
 DRAWS = re.compile(r"draws-[\w-]+\.nc")
 
 # How each file begins, without its white space.
@@ -14,6 +15,7 @@ _OPENINGS = {
     RESULTS: b'{"format":',
     EXHIBITS: b'{"columns":[',
     FITS: b'{"origin":{',
+    PRIVATE: b'{"inputs":',
     REPORT: b'<!doctypehtml><htmllang="en">',
 }
 _NOT_JSON = object()
@@ -24,7 +26,7 @@ def draws_file(position: int, model: str) -> str:
 
 
 def is_run_name(name: str) -> bool:
-    return name in FIXED_NAMES or bool(DRAWS.fullmatch(name))
+    return name in (*FIXED_NAMES, PRIVATE) or bool(DRAWS.fullmatch(name))
 
 
 def is_validation_page(path: Path) -> bool:
@@ -45,14 +47,16 @@ def files_of_run(folder: Path, incoming: Iterable[str] = ()) -> set[str]:
 
     A damaged run cannot list its draws, so it is taken to own those that have an `incoming` name.
     """
+    private = {PRIVATE} if _begins_as_written(folder / PRIVATE) else set()
     if (listed := _listed(_json(folder / RESULTS))) is not None:
-        return listed
+        return listed | private
     if not _has_remains(folder):
         return set()
     fits = _json(folder / FITS)
     models = fits["models"] if _is_record(fits, "origin", dict) else ()
     draws = {path.name for path in folder.glob("draws-*.nc") if _holds_draws_of(path.name, models)}
-    return {name for name in FIXED_NAMES if _is_remnant(folder / name)} | draws | set(filter(DRAWS.fullmatch, incoming))
+    remnants = {name for name in FIXED_NAMES if _is_remnant(folder / name)}
+    return remnants | private | draws | set(filter(DRAWS.fullmatch, incoming))
 
 
 def _listed(results: Any) -> set[str] | None:

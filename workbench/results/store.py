@@ -1,12 +1,14 @@
 """A run's folder. It is written whole or not at all, and no file of the user's in it is touched."""
 
 import errno
+import filecmp
 import io
 import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -18,6 +20,7 @@ from workbench.results.ownership import (
     EXHIBITS,
     FITS,
     FIXED_NAMES,
+    PRIVATE,
     REPORT,
     RESULTS,
     draws_file,
@@ -27,9 +30,13 @@ from workbench.results.ownership import (
 )
 from workbench.results.records import FORMAT, Results
 
-__all__ = ["EXHIBITS", "FITS", "REPORT", "RESULTS", "draws_file"]
+__all__ = ["EXHIBITS", "FITS", "PRIVATE", "REPORT", "RESULTS", "draws_file"]
 
 _ELSEWHERE = "choose another folder with --out"
+
+
+class EarlierRun(NamedTuple):
+    moved_to: Path | None  # None if it was replaced
 
 
 def netcdf_name(name: str) -> str:
@@ -44,15 +51,62 @@ def check_destination(folder: Path) -> None:
             raise InputError(f"{existing} is not a folder that can be written to. Choose another with --out.")
         if existing == folder:
             with swap.locked(folder):
-                _replaceable(folder, FIXED_NAMES)
+                _replaceable(folder, (*FIXED_NAMES, PRIVATE))
     except OSError as error:
         raise InputError(f"{folder} cannot be used. {_cause_and_fix(error)}") from None
 
 
-def write(folder: Path, files: Mapping[str, bytes]) -> None:
-    """A whole run, in place of any earlier one."""
+def write(folder: Path, files: Mapping[str, bytes], must_keep: Callable[[], bool] | None = None) -> EarlierRun | None:
+    """A whole run, in place of any earlier one. Returns what became of that, or None if there was none.
+
+    `must_keep` is asked while no other save can come between. If it says so, the earlier run is moved aside.
+    """
     with _writing(folder):
-        swap.replace_files(folder, files, _replaceable(folder, files) - set(files))
+        earlier = _replaceable(folder, files)
+        is_kept = bool(earlier) and must_keep is not None and must_keep()
+        with _moving_aside(folder, earlier) if is_kept else nullcontext() as moved_to:
+            swap.replace_files(folder, files, earlier - set(files))
+        return EarlierRun(moved_to) if earlier else None
+
+
+@contextmanager
+def _moving_aside(folder: Path, names: Collection[str]) -> Iterator[Path]:
+    """To the first free folder of NAME-1, NAME-2 and so on, with its validation pages.
+
+    The files are there before any is replaced, so a process that dies leaves the run twice, and never not at all.
+    """
+    pages = [page for page in folder.glob("validation-*.html") if is_validation_page(page)]
+    aside = _new_folder_beside(folder)
+    is_whole = False
+    try:
+        for file in (*(folder / name for name in names), *pages):
+            if file.is_file():
+                swap.duplicate(file, aside / file.name)
+        is_whole = True
+        yield aside
+    except BaseException:
+        if not is_whole or _is_still_in(folder, aside):
+            shutil.rmtree(aside, ignore_errors=True)
+        raise
+    for page in pages:
+        with suppress(OSError):  # the new run is saved, and a page that stays does no harm
+            page.unlink()
+
+
+def _new_folder_beside(folder: Path) -> Path:
+    number = 1
+    while True:
+        try:
+            (beside := folder.with_name(f"{folder.name}-{number}")).mkdir()
+            return beside
+        except FileExistsError:
+            number += 1
+
+
+def _is_still_in(folder: Path, copy: Path) -> bool:
+    """An interrupt may come after the new run has taken the earlier one's place."""
+    names = [file.name for file in copy.iterdir()]
+    return not swap.is_unfinished(folder) and filecmp.cmpfiles(folder, copy, names, shallow=False)[0] == names
 
 
 def write_report(folder: Path, page: str, drawn_from: Results) -> None:
@@ -189,7 +243,7 @@ def draws_path(folder: Path, name: str) -> Path:
 def damage(folder: Path, name: str, fault: str) -> InputError:
     """With advice that `write` will let the user follow."""
     own = files_of_run(folder)
-    in_the_way = any(os.path.lexists(folder / other) for other in set(FIXED_NAMES) - own)
+    in_the_way = any(os.path.lexists(folder / other) for other in {*FIXED_NAMES, PRIVATE} - own)
     advice = "Run the analysis again, with another folder as --out." if in_the_way else "Run the analysis again."
     return InputError(f"{folder / name} {fault}. {advice}")
 

@@ -105,17 +105,21 @@ def finish(folder: Path) -> None:
             raise
 
 
+def duplicate(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)  # takes no space
+    except OSError:
+        shutil.copy2(source, target)
+
+
 def _stage_reverse(folder: Path, names: Iterable[str], reverse: Path) -> None:
     reverse.mkdir()
     added = []
     for name in names:
         if not (folder / name).is_file():
             added.append(name)
-            continue
-        try:
-            (reverse / name).hardlink_to(folder / name)  # takes no space
-        except OSError:
-            shutil.copy2(folder / name, reverse / name)
+        else:
+            duplicate(folder / name, reverse / name)
     (reverse / _STALE).write_text("\n".join(added), encoding="utf-8")
 
 

@@ -1,0 +1,65 @@
+"""Where the command saves a run, and what becomes of one that lies there."""
+
+import hashlib
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.results import store
+from workbench.results.base import Record
+from workbench.results.fits import Origin
+from workbench.results.private import Inputs, Private
+
+
+def file_identity(path: Path) -> str:
+    """The same by any spelling of the path, and through any symbolic link."""
+    return hashlib.sha256(os.fsencode(os.path.normcase(path.resolve()))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Destination:
+    folder: Path
+    is_default: bool  # the user did not name it, and so did not ask for anything in it to be replaced
+    inputs: Inputs
+    table_columns: Collection[str]
+
+    def save(self, files: dict[str, bytes]) -> str | None:
+        """Returns what there is to say of an earlier run."""
+        earlier = store.write(self.folder, files, must_keep=self._holds_another_run if self.is_default else None)
+        if earlier is None:
+            return None
+        if earlier.moved_to is None:
+            return f"Replaced the earlier run in {self.folder}."
+        return (
+            f"Moved the earlier run in {self.folder} to {earlier.moved_to}, since it may be of another table or "
+            "study. Any files of your own are where they were."
+        )
+
+    def _holds_another_run(self) -> bool:
+        """A table that was edited in place is the same table, as long as it has the columns that the run used.
+
+        A run that does not say what it is of counts as another: to move it loses nothing.
+        """
+        if (earlier := _inputs_of_run(self.folder)) is None:
+            return True
+        now = self.inputs
+        is_same_file = (earlier.study, earlier.table, earlier.sheet) == (now.study, now.table, now.sheet)
+        columns = {name.casefold() for name in self.table_columns}
+        return not is_same_file or not columns.issuperset(name.casefold() for name in earlier.columns)
+
+
+class _EarlierFits(Record):
+    origin: Origin
+
+
+def _inputs_of_run(folder: Path) -> Inputs | None:
+    """Before format 4, only a bundled study on its own table can be recognised."""
+    try:
+        if (folder / store.PRIVATE).exists():
+            return store.read(folder, store.PRIVATE, Private).inputs
+        origin = store.read(folder, store.FITS, _EarlierFits).origin
+    except InputError:
+        return None
+    return Inputs(study=origin.bundled) if origin.bundled and origin.data is None else None
