@@ -59,7 +59,7 @@ def leaks(text):
         ("y ~ x + (x | mrn)", {"sample": True, "draws": 100}),
         ("y ~ x + (1 | ward/number)", {}),
         ("y ~ x", {"cluster": "number"}),
-        ("Surv(t, died) ~ x + strata(mrn)", {"time": 1}),
+        ("Surv(t, died) ~ x + strata(mrn)", {"time": 1, "effect": "x"}),
         ("Surv(t, died) ~ x + strata(mrn)", {"time": 1, "family": "weibull"}),
         ("died ~ x + strata(number)", {}),
     ],
@@ -143,11 +143,11 @@ def test_every_switch_is_known_to_take_no_value():
     assert {option.opts[0] for option in options if getattr(option, "is_flag", False)} == set(SWITCHES)
 
 
-@pytest.mark.parametrize(("name", "label"), [("format-1-groups", "f"), ("format-3", "f")])
-def test_an_earlier_run_is_drawn_again_and_exported_without_its_labels(name, label, tmp_path):
+@pytest.mark.parametrize("name", ["format-1-groups", "format-3"])
+def test_an_earlier_run_is_drawn_again_and_exported_without_its_labels(name, tmp_path):
     folder = shutil.copytree(SAVED / name, tmp_path / "run")
     for file in folder.glob("*.json"):
-        text = file.read_text(encoding="utf-8").replace(f'"{label}"', '"WARD"').replace(f"[{label}]", "[WARD]")
+        text = file.read_text(encoding="utf-8").replace('"f"', '"WARD"').replace("[f]", "[WARD]")
         text = text.replace("fit simulated", "fit secret/simulated")
         file.write_text(text.replace('"notes": [', '"notes": ["ward: Ward was merged as WARD.", '), encoding="utf-8")
     run = wb.load(folder)

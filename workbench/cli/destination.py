@@ -30,11 +30,14 @@ class Destination:
         earlier = store.write(self.folder, files, must_keep=self._holds_another_run if self.is_default else None)
         if earlier is None:
             return None
+        which = f"the earlier run in {self.folder}"
+        if earlier.subject:
+            which += f" ({earlier.subject})"
         if earlier.moved_to is None:
-            return f"Replaced the earlier run in {self.folder}."
+            return f"Replaced {which}."
         return (
-            f"Moved the earlier run in {self.folder} to {earlier.moved_to}, since it may be of another table or "
-            "study. Any files of your own are where they were."
+            f"Moved {which} to {earlier.moved_to}, since it may be of another table or study. Any files of your own "
+            "are where they were."
         )
 
     def _holds_another_run(self) -> bool:

@@ -42,6 +42,15 @@ def saved_format(folder: Path) -> int | None:
     return int(stated[1]) if stated else None
 
 
+def subject_of_run(folder: Path) -> str | None:
+    """Its title and its table, in any format. None if the results are damaged."""
+    results = _json(folder / RESULTS)
+    try:
+        return f"{results['title']}, on {results['data']['source']}" if results.get("data") else str(results["title"])
+    except (KeyError, TypeError, AttributeError):
+        return None
+
+
 def files_of_run(folder: Path, incoming: Iterable[str] = ()) -> set[str]:
     """What an earlier run left in the folder: by its own account or, where that is damaged, by the look of each file.
 

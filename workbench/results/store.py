@@ -27,6 +27,7 @@ from workbench.results.ownership import (
     files_of_run,
     is_validation_page,
     saved_format,
+    subject_of_run,
 )
 from workbench.results.records import FORMAT, Results
 
@@ -36,6 +37,7 @@ _ELSEWHERE = "choose another folder with --out"
 
 
 class EarlierRun(NamedTuple):
+    subject: str | None
     moved_to: Path | None  # None if it was replaced
 
 
@@ -62,11 +64,11 @@ def write(folder: Path, files: Mapping[str, bytes], must_keep: Callable[[], bool
     `must_keep` is asked while no other save can come between. If it says so, the earlier run is moved aside.
     """
     with _writing(folder):
-        earlier = _replaceable(folder, files)
+        earlier, subject = _replaceable(folder, files), subject_of_run(folder)
         is_kept = bool(earlier) and must_keep is not None and must_keep()
         with _moving_aside(folder, earlier) if is_kept else nullcontext() as moved_to:
             swap.replace_files(folder, files, earlier - set(files))
-        return EarlierRun(moved_to) if earlier else None
+        return EarlierRun(subject, moved_to) if earlier else None
 
 
 @contextmanager
