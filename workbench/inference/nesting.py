@@ -28,6 +28,8 @@ _LONGEST_MOVE = 0.7  # of a bounded parameter to a trial point, on its unconstra
 _COLLAPSED = 1e-7  # the information at a match, as a share of that well inside
 _IN_PLANE = 1e-4  # a distance from it, as a share of that between the matches
 _SINGULAR = 1e-10  # an eigenvalue, as a share of the largest
+_PROBES = (1e-3, 4e-3, 0.015, 0.06, 0.25)  # ever further from a match, until they are outside any guard
+_OPPOSITE = -0.7  # a cosine
 
 
 @dataclass(frozen=True)
@@ -225,11 +227,35 @@ def _describe(mismatch: _Mismatch, match: Array, large: Maximum) -> Nesting:
     interior = large.interior
     information, reference = (-mismatch.evaluate(x, 2).hessian for x in (match, interior))
     collapsed = information.diagonal() < _COLLAPSED * reference.diagonal()
+    # What one observation can tell apart, along each axis.
+    units = np.sqrt(large.model.likelihood.length) / Curvature(reference).scale
     on_edge, meaningless = list[int](), list[int]()
     for axis in np.flatnonzero(collapsed):
+        if _passes_through(mismatch, match, units * (np.arange(len(match)) == axis)):
+            continue
         moved = match.copy()
-        moved[axis] = interior[axis] + 0.1 * np.sqrt(large.model.likelihood.length / reference[axis, axis])
+        moved[axis] = interior[axis] + 0.1 * units[axis]
         (meaningless if mismatch.matches(moved) else on_edge).append(int(axis))
     rest = np.ix_(~collapsed, ~collapsed)
-    flat_here, flat_anyway = (Curvature(matrix[rest], _SINGULAR).is_flat.sum() for matrix in (information, reference))
-    return Nesting(tuple(on_edge), tuple(meaningless), bool(flat_here > flat_anyway))
+    here, anyway = (Curvature(matrix[rest], _SINGULAR) for matrix in (information, reference))
+    excess = here.is_flat.sum() - anyway.is_flat.sum()
+    for direction in here.directions.T[here.is_flat] if excess > 0 else ():
+        move = np.zeros(len(match))
+        move[~collapsed] = direction / np.abs(direction / units[~collapsed]).max()
+        excess -= _passes_through(mismatch, match, move)
+    return Nesting(tuple(on_edge), tuple(meaningless), bool(excess > 0))
+
+
+def _passes_through(mismatch: _Mismatch, match: Array, move: Array) -> bool:
+    """Whether the larger model departs from the smaller in opposite ways on the two sides of the match.
+
+    The match is then an interior point, though it has no slope, as under the guard of switch(isclose(xi, 0), ...).
+    At an edge one side still matches, and at a fold, such as a spread written as s², both sides depart alike.
+    """
+    here = np.concatenate(mismatch.residuals(match))
+    for length in _PROBES:
+        sides = match + length * move, match - length * move
+        if not any(map(mismatch.matches, sides)):
+            up, down = (np.concatenate(mismatch.residuals(side)) - here for side in sides)
+            return bool(up @ down < _OPPOSITE * np.linalg.norm(up) * np.linalg.norm(down))
+    return False
