@@ -68,6 +68,18 @@ def test_a_weighted_row_is_repeated():
     assert tree.log_likelihood["y"].shape == tree.posterior_predictive["y"].shape == (4, 200, 10)
 
 
+@pytest.mark.parametrize("weights", [None, "times"])
+@pytest.mark.parametrize("formula", ["Surv(time, event) ~ x", "event ~ x + strata(pair)"])
+def test_arviz_takes_rows_that_no_parameter_moves(formula, weights):
+    """Censored rows are such, and so are pairs that agree in x."""
+    rng, rows = np.random.default_rng(0), np.arange(80)
+    table = pd.DataFrame({"x": rng.integers(2, size=80), "time": rng.exponential(size=80), "event": rows % 2})
+    run = wb.regress(table.assign(pair=rows // 2, times=1 + rows // 60), formula, weights=weights, profile=False)
+    found = az.loo(run.draws())
+    assert found.elpd == approx(run.posterior.elpd_loo, abs=0.05)
+    assert not found.warning
+
+
 DISTRIBUTIONS = {
     "zero-inflated": (lambda a, **y: pm.ZeroInflatedPoisson("y", psi=0.25, mu=a, **y), lambda a: (a / 4, None)),
     "mixture": (lambda a, **y: pm.NormalMixture("y", [0.3, 0.7], [a, 0], 1, **y), lambda a: (0.3 * a, None)),

@@ -16,6 +16,7 @@ rng = np.random.default_rng(0)
 ROWS = 30
 GROUP, X, T = np.arange(ROWS) % 5, rng.normal(size=(ROWS, 4)), np.linspace(0, 5, ROWS)
 Y = rng.normal(size=ROWS) + GROUP
+DUMMIES, ONE_T = np.eye(5)[GROUP], np.c_[np.ones(ROWS), T]
 
 
 def z(shape=5):
@@ -63,7 +64,20 @@ MEANS = {
     "the outcome's scale": (lambda s: X @ pm.Normal("b", 0, 10 * s, shape=4), []),
     "that, non-centred": (lambda s: X @ (10 * s * z(4)), []),
     "coefficients": (lambda s: X @ z(4), []),
-    "heights of a curve": (lambda s: z()[GROUP] * pt.exp(-tau() * T), []),
+    "heights of a curve": (lambda s: pm.Normal("z", 0, 10, shape=5)[GROUP] * pt.exp(-tau() * T), []),
+    "two curves": (lambda s: (b := z(2))[0] * pt.exp(-tau() * T) + b[1] * pt.exp(-pm.HalfNormal("k") * T), []),
+    "a damped line": (lambda s: (X @ z(4)) / pt.exp(pm.Normal("d") * T), []),
+    "a spread by row": (lambda s: pt.exp(pm.Normal("c") + pm.Normal("d") * T) * z()[GROUP], ["z"]),
+    "that, with no constant": (lambda s: pt.exp(pm.Normal("d") * T) * z()[GROUP], ["z"]),
+    "that, not standard": (
+        lambda s: pt.exp(ONE_T @ pm.Normal("c", shape=2)) * pm.Normal("z", 0, 3, shape=5)[GROUP],
+        ["z"],
+    ),
+    "a softplus": (lambda s: pt.softplus(pm.Normal("c") + pm.Normal("d") * T) * z()[GROUP], ["z"]),
+    "a root": (lambda s: pt.sqrt(tau() + pm.HalfNormal("d") * T) * (DUMMIES @ z()), ["z"]),
+    "a power": (lambda s: (1 + T) ** pm.Normal("p") * (DUMMIES * z()).sum(axis=1), ["z"]),
+    "in one arm": (lambda s: tau() * pt.switch(T > 2, z()[GROUP], 0), ["z"]),
+    "a walk with a known step": (lambda s: pt.cumsum(z(ROWS)), ["z"]),
     "shares of a height": (lambda s: tau() * (1 + z()[GROUP]), []),
     "shifts of a curve": (lambda s: pt.sigmoid(tau() * (T - z()[GROUP])), []),
 }
@@ -73,8 +87,8 @@ def latents_of(build):
     model = model_of(build)
     with interpreting():
         start = model.initial_point()
-    shapes = {rv: start[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
-    return sorted(rv.name for rv in parts_of(model, {}, shapes).latents)
+        values = {rv: start[model.rvs_to_values[rv].name] for rv in model.free_RVs}
+        return sorted(rv.name for rv in parts_of(model, {}, values).latents)
 
 
 @pytest.mark.parametrize("name", MEANS)

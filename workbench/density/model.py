@@ -37,7 +37,7 @@ class Variable:
     coordinates: range = range(0)
     prior: str = ""  # as it is written in a message
     is_correlation: bool = False
-    uses_latents: bool = False
+    uses_latents: bool = False  # or predictions. It is no function of the parameters, and has a posterior alone
     is_by_row: bool = False  # a Deterministic with a value for each row
     ranges: tuple[Range, ...] = ()  # of each element, where the transform mixes them and they are known
     unbounded: tuple[int, ...] = ()  # coordinates that the transform leaves as they are
@@ -138,7 +138,7 @@ class CompiledModel:
     name: str
     criterion: Criterion
     likelihood: Density  # the observed variables, then the Potentials that count as likelihood
-    latent_density: Density  # of the latent coordinates, given the parameters
+    latent_density: Density  # of the latent coordinates, given the parameters: a term for each, then Jacobians
     prior: Density  # of the parameters, on their declared scale
     log_jacobian: Density  # of the parameters' transforms
     parameters: tuple[Variable, ...]

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from workbench.diagnostics.integrals import by_laplace, is_mixed, matter
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.verdict import names_at
+from workbench.graph.roles import maximised_effects, roles_line
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
 from workbench.inference.maximum import Maximum
 from workbench.inference.nesting import Nesting, nesting
@@ -24,6 +25,8 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
     if first.mle.maximum is None or second.mle.maximum is None:
         return set_aside(f"{(second if first.mle.maximum else first).name} has no certified maximum likelihood.")
     if reason := why_incomparable(first.model, second.model):
+        return set_aside(reason)
+    if reason := _why_joint(first, second) or _why_joint(second, first):
         return set_aside(reason)
     small, large = sorted((first.mle.maximum, second.mle.maximum), key=lambda maximum: maximum.rank)
     statistic = 2 * (large.value - small.value)
@@ -63,6 +66,21 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
     if not intervals or not robust:
         return test
     return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})
+
+
+def _why_joint(fit: Fitted, other: Fitted) -> str | None:
+    """Why an unidentified fit that maximises over effects cannot stand beside one that integrates them out, if so."""
+    if fit.mle.record.status != "unidentified" or fit.regression or not other.model.latents:
+        return None
+    if why_incomparable(fit.model, other.model):
+        return None
+    effects = maximised_effects(fit.graph.parts, other.graph.parts)
+    if not effects:
+        return None
+    return (
+        f"{fit.name} maximises over {listing(effects)} and is unidentified, while {other.name} integrates its effects "
+        f"out, so their likelihoods are not on one scale. Add {roles_line(dict.fromkeys(effects, 'latent'))}."
+    )
 
 
 def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> float | None:
@@ -113,16 +131,20 @@ def _same_weighting(*fits: Fitted) -> bool:
 def comparable_groups(fits: list[Fitted], errors: dict[str, float]) -> list[list[Fitted]]:
     def may_join(group: list[Fitted], fit: Fitted) -> bool:
         gaps = ((other.name, (other.mle.record.aic or 0.0) - (fit.mle.record.aic or 0.0)) for other in group)
-        return not why_incomparable(group[0].model, fit.model) and not any(
-            matter(errors, fit.name, *gap) for gap in gaps
-        )
+        if why_incomparable(group[0].model, fit.model) or any(matter(errors, fit.name, *gap) for gap in gaps):
+            return False
+        return not any(_why_joint(fit, other) or _why_joint(other, fit) for other in group)
+
+    def is_joint(fit: Fitted) -> bool:
+        return any(_why_joint(fit, other) for other in fits)
 
     groups: list[list[Fitted]] = []
-    for fit in fits:
+    for fit in sorted(fits, key=is_joint):  # so that a joint fit takes no model away from a marginal one's group
         if fit.mle.maximum or (fit.posterior and fit.mle.record.status != "failed"):
             group = next((group for group in groups if may_join(group, fit)), None)
             groups.append([fit]) if group is None else group.append(fit)
-    return groups
+    groups = [sorted(group, key=fits.index) for group in groups]
+    return sorted(groups, key=lambda group: fits.index(group[0]))
 
 
 def ranks(group: list[Fitted]) -> dict[str, Rank]:

@@ -2,6 +2,7 @@
 
 from workbench.fitting.fitted import Fitted
 from workbench.graph.roles import roles_line
+from workbench.graph.variables import MOST_DERIVED
 from workbench.inference.incidental import incidental_axes
 from workbench.results.records import Incidental, Missing
 from workbench.words import listing
@@ -13,7 +14,7 @@ def missing_outcomes(fit: Fitted) -> Missing | None:
 
 
 def incidental_of(fit: Fitted) -> Incidental | None:
-    if not (axes := incidental_axes(fit.model)):
+    if not fit.mle.maximum or not (axes := incidental_axes(fit.mle.maximum)):
         return None
     names = {j: label for v in fit.model.parameters for j, label in zip(v.coordinates, v.labels, strict=False)}
     own, shared = (tuple(names[j] for j in part) for part in axes)
@@ -25,6 +26,30 @@ def repeats_of(fit: Fitted) -> tuple[str, ...]:
     return tuple(label for v in fit.model.derived if v.name in names for label in v.labels)
 
 
+def _on_predictions(fit: Fitted) -> list[str]:
+    names, notes = [rv.name for rv in fit.graph.predictions], []
+    if not names:
+        return []
+    notes.append(
+        f"Taken as {'a prediction' if len(names) == 1 else 'predictions'}, on which nothing observed depends: "
+        f"{listing(names)}. A prediction has a posterior alone, and no part in the likelihood or in k."
+    )
+    reported = {variable.name: variable for variable in fit.model.derived}
+    if left_out := [name for name in names if name not in reported]:
+        notes.append(
+            f"A prediction is reported only if it has a fixed number of values, up to {MOST_DERIVED:,}. For "
+            f"{listing(left_out)}, pass run.draws() to pm.sample_posterior_predictive."
+        )
+    summaries = fit.posterior.record.derived if fit.posterior and fit.posterior.draws else {}
+    firsts = {name: summaries.get(reported[name].labels[0]) for name in names if name in reported}
+    if undrawn := [name for name, summary in firsts.items() if summary and summary.mean is None]:
+        notes.append(
+            f"The posterior of {listing(undrawn)} is withheld: PyMC has no way to draw from that distribution, or "
+            "some draws put its arguments out of range. Give a CustomDist its dist= or random=, or tighten the priors."
+        )
+    return notes
+
+
 def notes_of(fit: Fitted) -> tuple[str, ...]:
     parts, roles, notes = fit.graph.parts, fit.graph.declaration.roles, []
     if taken := {name: reason for name, reason in parts.reasons.items() if name not in roles}:
@@ -33,6 +58,13 @@ def notes_of(fit: Fitted) -> tuple[str, ...]:
             f"Taken as latent, to be integrated out of the likelihood: {listing(kinds)}. "
             f"If that is wrong, add {roles_line({**roles, **dict.fromkeys(taken, 'parameter')})}."
         )
+    if vague := fit.graph.vague:
+        notes.append(
+            f"Taken as parameters: {listing(vague)} (a guess: many values with a few rows each, but a fixed prior that "
+            f"was not found to say much about them). If that is wrong, add "
+            f"{roles_line({**roles, **dict.fromkeys(vague, 'latent')})}."
+        )
+    notes += _on_predictions(fit)
     if parts.missing:
         names = listing(rv.name.removesuffix("_unobserved") for rv in parts.missing)
         notes.append(f"The missing values of {names} are left out: they are not parameters, and n does not count them.")

@@ -20,6 +20,7 @@ from workbench.results.draw_groups import EVERY_DRAW, Wanted
 from workbench.results.store import netcdf_name
 
 _ROUNDING = 1e-3  # standard deviations
+_TIE_BREAK = 1e-10
 
 type Named = dict[str, tuple[Array, Mapping[str, list[Any]]]]  # each variable's values, and its own axes
 
@@ -62,6 +63,18 @@ def _is_storable(label: object) -> bool:
     return is_time or isinstance(label, int | float | np.number)
 
 
+def _with_ties_broken(logliks: Array) -> Array:
+    """ArviZ refuses to smooth a row that is the same in every draw, so such rows are moved in their tenth decimal.
+
+    A censored row of a Cox model is one, and so is a matched set whose members are all alike.
+    """
+    is_constant = np.ptp(logliks, axis=0) < _TIE_BREAK / 100
+    if not is_constant.any():
+        return logliks
+    ripple = stream(0, "ties").permutation(np.linspace(-_TIE_BREAK, 0, len(logliks)))
+    return np.asarray(logliks + np.outer(ripple, is_constant))
+
+
 class _Groups:
     """A row with a frequency weight is repeated, so that each observation has its own place."""
 
@@ -95,7 +108,13 @@ class _Groups:
         return self.graph.builder.inspector.shape(self.graph.model.rvs_to_values[rv])
 
     def posterior(self) -> Named:
-        return {name: (self._values(name, self.draws), v.axes) for name, v in self.variables.items()}
+        return {name: (self._thinned_values(name), v.axes) for name, v in self.variables.items()}
+
+    def _thinned_values(self, name: str) -> Array:
+        if name in self.of_latents or self.step == 1:
+            return self._values(name, self.draws)
+        # Predictions are drawn for all the points at once, and these must be among those that were summarised.
+        return self._values(name, self.whole).reshape(*self.whole.chains.shape[:2], -1)[:, :: self.step]
 
     def without_latents(self) -> Named:
         kept = (v.name for v in (*self.model.parameters, *self.model.derived) if not v.is_by_row)
@@ -103,7 +122,7 @@ class _Groups:
 
     def _values(self, name: str, draws: Draws) -> Array:
         values = self.variables[name].values.rows(draws.points)
-        if name in {rv.name for rv in self.graph.model.discrete_value_vars}:
+        if name in {rv.name for rv in self.graph.model.discrete_value_vars} and not np.isnan(values).any():
             return values.astype(int)
         if self.is_shortened and name in self.of_latents:
             single = values.astype(np.float32)
@@ -146,7 +165,8 @@ class _Groups:
             # A multivariate outcome has one density for all its last axes.
             depth = next((i for i in range(len(shape), -1, -1) if prod(shape[:i]) == term.length), None)
             axes = self._axes(part.name, (term.length,) if depth is None else shape)
-            found[part.name] = self._repeated(term.rows(self.draws.points)), dict(list(axes.items())[:depth])
+            values = self._repeated(_with_ties_broken(term.rows(self.draws.points)))
+            found[part.name] = values, dict(list(axes.items())[:depth])
         return found
 
     def posterior_predictive(self) -> Named:

@@ -32,7 +32,7 @@ _MOST_COMPILED_CELLS = 50_000_000  # JAX keeps copies of the data
 
 def jumps_of_posterior(graph: ModelGraph, seed: int) -> dict[int, float]:
     """Those in which the posterior jumps, as at a change point, with their priors' spread."""
-    model, suspects = graph.compiled, compared_variables(graph.model)
+    model, suspects = graph.compiled, compared_variables(graph.fitted_model)
     axes = [j for v in (*model.parameters, *model.latents) if v.name in suspects for j in v.coordinates]
     if not model.is_differentiable or not 0 < len(axes) <= _MOST_STEPPED:
         return {}

@@ -1,6 +1,7 @@
 """A model's graph as equations: its stochastic part, its systematic part and its priors."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from pytensor.graph.traversal import ancestors
@@ -29,8 +30,8 @@ _DEEPEST = 12
 
 
 class Typesetter:
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    def __init__(self, model: Any, predictions: Sequence[Tensor] = ()) -> None:
+        self.model, self.predictions = model, predictions
         self.named = {variable: key for key, variable in model.named_vars.items()}
         self.data_names: dict[Any, str] = {}
 
@@ -49,7 +50,8 @@ class Typesetter:
             stochastic.append(
                 Equation(part="stochastic", left=name(rv.name), relation="~", right=call(law.text, *shown))
             )
-        feeding = set(ancestors([*self.model.basic_RVs, *self.model.potentials]))
+        fitted = [rv for rv in self.model.basic_RVs if rv not in self.predictions]
+        feeding = set(ancestors([*fitted, *self.model.potentials]))
         covariances = (rv.name for rv in self.model.free_RVs if op_name(rv) == "_LKJCholeskyCovRV")
         summaries = {f"{covariance}_{part}" for covariance in covariances for part in ("stds", "corr")}
         definitions = [
@@ -63,7 +65,7 @@ class Typesetter:
         ]
         laws = [
             Equation(
-                part="latent" if rv in latents else "prior",
+                part=self._part_of(rv, latents),
                 left=name(rv.name),
                 relation="~",
                 right=self.distribution(rv),
@@ -71,6 +73,11 @@ class Typesetter:
             for rv in self.model.free_RVs
         ]
         return [*stochastic, *systematic, *definitions, *laws]
+
+    def _part_of(self, rv: Tensor, latents: list[Tensor]) -> Literal["derived", "latent", "prior"]:
+        if rv in self.predictions:
+            return "derived"
+        return "latent" if rv in latents else "prior"
 
     def distribution(self, rv: Tensor, depth: int = 0) -> Math:
         family, inputs = family_of(rv), arguments(rv)

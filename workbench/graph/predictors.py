@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 
 from workbench.arrays import Array
-from workbench.graph.affine import PASSES_THROUGH, Affine, Inspector, Kind, op_name
+from workbench.graph.affine import PASSES_THROUGH, Affine, Inspector, Kind, NotRowwiseError, op_name
 from workbench.graph.modes import Tensor
 
 type Leaves = dict[Tensor, Affine | Array]
@@ -16,6 +16,8 @@ type Leaves = dict[Tensor, Affine | Array]
 
 def cut(graph: Tensor, inspector: Inspector) -> tuple[Tensor, Leaves]:
     """The graph on placeholders, and what each stands for. PyTensor's rewrites then never see, or hash, the data."""
+    if any(type(v.type).__name__ == "SparseTensorType" for v in ancestors([graph])):
+        raise NotRowwiseError
     graph = _regrouped(graph, inspector)
     leaves: Leaves = {}
     replacements = {}

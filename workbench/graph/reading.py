@@ -1,5 +1,6 @@
 """Read a `pm.Model` into a `CompiledModel`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -23,45 +24,60 @@ from workbench.graph.declaration import Declaration
 from workbench.graph.equations import Typesetter
 from workbench.graph.general import GraphTerm
 from workbench.graph.held import with_latents_held
+from workbench.graph.latents import Reason
 from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.normalisation import Normalisation, flat_values, log_density, missing_constant
 from workbench.graph.obstacles import obstacle_to_mle
 from workbench.graph.outcomes import Simulator, outcome_of
+from workbench.graph.predictions import predictions_of, without
 from workbench.graph.refusals import blaming, check_no_minibatch, check_outcome, repeatable
 from workbench.graph.roles import parts_of
 from workbench.graph.terms import TermBuilder
 from workbench.graph.variables import VariableReader
 from workbench.inference.criteria import BY_LAPLACE, OfRows
+from workbench.inference.prior_share import with_vague_priors
 
 MOST_PARAMETERS = 2000
 
 
 class ModelGraph:
-    """A model's graph with each free variable replaced by its value: no prior is left in the likelihood."""
+    """A model's graph with each free variable replaced by its value: no prior is left in the likelihood.
+
+    `model` is as it was declared, and `fitted_model` is that without its predictions.
+    """
 
     def __init__(self, declaration: Declaration, row_by_row: bool = True) -> None:
         self.declaration, self.model = declaration, declaration.model
         check_no_minibatch(self.model, declaration.name)
         with interpreting(), blaming(declaration.name, self.model):
-            initial = self.model.initial_point(random_seed=0) if self.model.free_RVs else {}
-            shapes = {rv: np.shape(initial[self.model.rvs_to_values[rv].name]) for rv in self.model.free_RVs}
-            self.parts = parts_of(self.model, declaration.roles, shapes)
-            if declaration.labels:
-                self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
-            self.free = [*self.parts.parameters, *self.parts.latents]
-            if not self.model.observed_RVs and not self.parts.likelihood_potentials:
-                raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
-            values = [self.model.rvs_to_values[rv] for rv in self.free]
-            self.builder = TermBuilder({value: np.asarray(initial[value.name]) for value in values}, row_by_row)
-            graphs = [*self.free, *self.model.deterministics, *self.model.potentials]
-            graphs += [v for rv in (*self.free, *self.model.observed_RVs) for v in rv.owner.inputs if v.owner]
-            # One call, so that the terms share their nodes and each predictor is worked out once.
-            self.valued = dict(zip(graphs, self.model.replace_rvs_by_values(graphs), strict=True))
-            self.typesetter = Typesetter(self.model)
-            self.compiled = conditioned(self._compile())
-            for term in self.compiled.posterior.terms:
-                if isinstance(term, GraphTerm):  # so that shapes which do not fit show now
-                    term.rows(self.compiled.start)
+            self.predictions = predictions_of(self.model, declaration.roles)
+            self.fitted_model = without(self.model, self.predictions)
+            self.typesetter = Typesetter(self.model, self.predictions)
+            self._read(declaration.roles, row_by_row)
+            guessed = [name for name, reason in self.parts.reasons.items() if reason is Reason.OWN_ROWS]
+            self.vague = with_vague_priors(self.compiled, guessed)  # these were guessed to be parameters
+            if self.vague:
+                self._read({**declaration.roles, **dict.fromkeys(self.vague, "parameter")}, row_by_row)
+
+    def _read(self, roles: Mapping[str, str], row_by_row: bool) -> None:
+        declaration, model = self.declaration, self.fitted_model
+        initial = model.initial_point(random_seed=0) if model.free_RVs else {}
+        start = {rv: np.asarray(initial[model.rvs_to_values[rv].name]) for rv in model.free_RVs}
+        self.parts = parts_of(model, roles, start)
+        if declaration.labels:
+            self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
+        self.free = [*self.parts.parameters, *self.parts.latents]
+        if not model.observed_RVs and not self.parts.likelihood_potentials:
+            raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
+        self.builder = TermBuilder({model.rvs_to_values[rv]: start[rv] for rv in self.free}, row_by_row)
+        graphs = [*self.free, *model.deterministics, *model.potentials]
+        graphs += [v for rv in (*self.free, *model.observed_RVs) for v in rv.owner.inputs if v.owner]
+        # One call, so that the terms share their nodes and each predictor is worked out once.
+        self.valued = dict(zip(graphs, model.replace_rvs_by_values(graphs), strict=True))
+        self.compiled = conditioned(self._compile())
+        for term in self.compiled.posterior.terms:
+            if isinstance(term, GraphTerm):  # so that shapes which do not fit show now
+                term.rows(self.compiled.start)
 
     def distribution(self, rv: Tensor) -> Tensor:
         inputs = [self.valued.get(v, v) for v in rv.owner.inputs]
@@ -84,12 +100,15 @@ class ModelGraph:
         prior = _joined(densities, parts.parameters) + Density(tuple(map(self._potential, parts.prior_potentials)))
         latent_density = _joined(densities, parts.latents) + _joined(jacobians, parts.latents)
         start = builder.x
-        judge = Normalisation(self.model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start)
+        judge = Normalisation(
+            self.fitted_model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start
+        )
         self.has_gradient = all(term.has_gradient(start) for term in likelihood.terms if isinstance(term, GraphTerm))
         variables = VariableReader(self.declaration, parts, builder, self.valued)
         free = {
             rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
         }
+        rows = self._row_counts(outcomes)
         kind = likelihood.partial and likelihood.partial.ranking.name
         return CompiledModel(
             name=self.declaration.name,
@@ -100,7 +119,7 @@ class ModelGraph:
             log_jacobian=_joined(jacobians, parts.parameters),
             parameters=tuple(free[rv] for rv in parts.parameters),
             latents=tuple(free[rv] for rv in parts.latents),
-            derived=variables.derived(self._row_counts(outcomes)),
+            derived=(*variables.derived(rows), *variables.predicted(self.predictions, rows)),
             effects=variables.effects(),
             outcomes=outcomes,
             start=start,
@@ -123,7 +142,7 @@ class ModelGraph:
 
     def log_posterior(self) -> Tensor:
         """PyMC's own log density of the unconstrained variables, without the outcomes that are merely missing."""
-        logp = self.model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
+        logp = self.fitted_model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
         return pt.add(logp, *self.missing_constants.values())
 
     @cached_property

@@ -7,10 +7,11 @@ from typing import Any
 
 from pytensor.graph.traversal import ancestors
 
+from workbench.arrays import Array
 from workbench.errors import InputError, suggestion
 from workbench.graph.affine import value_ancestors
 from workbench.graph.latents import Latents, Reason
-from workbench.graph.modes import Tensor
+from workbench.graph.modes import Tensor, interpreting
 from workbench.words import listing
 
 
@@ -22,6 +23,7 @@ class Parts:
     missing: list[Tensor]  # outcomes that PyMC would impute, and that nothing else uses
     likelihood_potentials: list[Tensor]
     prior_potentials: list[Tensor]
+    rules: Latents
 
 
 def roles_line(roles: Mapping[str, str]) -> str:
@@ -46,11 +48,17 @@ def check_roles(roles: object, models: Iterable[Any]) -> None:
             raise InputError(f"In ROLES, {name} must be {choices}, not {role!r}.")
 
 
-def parts_of(model: Any, roles: Mapping[str, str], shapes: Mapping[Tensor, tuple[int, ...]]) -> Parts:
-    used = set(ancestors([*model.potentials, *(v for rv in model.basic_RVs for v in rv.owner.inputs)]))
+def imputed_variables(model: Any) -> list[Tensor]:
+    """The free variables that PyMC makes of the gaps in observed ones."""
     observed_names = {rv.name for rv in model.observed_RVs}
-    imputed = [rv for rv in model.free_RVs if rv.name.removesuffix("_unobserved") + "_observed" in observed_names]
-    imputed = [rv for rv in imputed if rv.name.endswith("_unobserved")]
+    gaps = [rv for rv in model.free_RVs if rv.name.endswith("_unobserved")]
+    return [rv for rv in gaps if rv.name.removesuffix("_unobserved") + "_observed" in observed_names]
+
+
+def parts_of(model: Any, roles: Mapping[str, str], start: Mapping[Tensor, Array]) -> Parts:
+    """`start` has each free variable's unconstrained value. The model has no predictions."""
+    used = set(ancestors([*model.potentials, *(v for rv in model.basic_RVs for v in rv.owner.inputs)]))
+    imputed = imputed_variables(model)
     missing = [rv for rv in imputed if rv not in used]
 
     default = None if model.observed_RVs else "likelihood"
@@ -64,7 +72,8 @@ def parts_of(model: Any, roles: Mapping[str, str], shapes: Mapping[Tensor, tuple
             f"prior, and the MLE depends on which. Add {roles_line(dict.fromkeys(names, 'likelihood'))} or "
             f"{roles_line(dict.fromkeys(names, 'prior'))} at the top level of the study (roles= in Python)."
         )
-    found = Latents(model, shapes, imputed, missing, by_role.get("likelihood", [])).reasons(roles)
+    rules = Latents(model, start, imputed, missing, by_role.get("likelihood", []))
+    found = rules.reasons(roles)
     latents = [rv for rv in model.free_RVs if rv in found]
     parameters = [rv for rv in model.free_RVs if rv not in found and rv not in missing]
     for potential in by_role.get("prior", []):
@@ -81,4 +90,22 @@ def parts_of(model: Any, roles: Mapping[str, str], shapes: Mapping[Tensor, tuple
                 f"Give both one role."
             )
     reasons = {rv.name: reason for rv in latents if (reason := found[rv])}
-    return Parts(parameters, latents, reasons, missing, by_role.get("likelihood", []), by_role.get("prior", []))
+    return Parts(parameters, latents, reasons, missing, by_role.get("likelihood", []), by_role.get("prior", []), rules)
+
+
+def maximised_effects(parts: Parts, other: Parts) -> list[str]:
+    """The parameters of one model that are latent by the rules, or divide the rows as a latent of the other does.
+
+    The two are of the same observations. What is a parameter in both is left out.
+    """
+    in_both = {rv.name for rv in other.parameters}
+    found = []
+    with interpreting():
+        integrated = [other.rules.incidence.groups(rv) for rv in other.latents]
+        for rv in parts.parameters:
+            if rv.name in in_both or parts.rules.start[rv].size < 2:
+                continue
+            groups = parts.rules.incidence.groups(rv)
+            if parts.rules.reason(rv) or (len(groups.sizes) > 1 and any(map(groups.equals, integrated))):
+                found.append(rv.name)
+    return found

@@ -47,15 +47,15 @@ def sample_with_pymc(
 ) -> tuple[Array, dict[str, Array]]:
     """Draws by chain, in PyMC's unconstrained coordinates, and the samplers' statistics."""
     with quietly():
-        continuous = graph.model.continuous_value_vars
+        continuous = graph.fitted_model.continuous_value_vars
         is_tuned = acceptance and continuous and graph.has_gradient
         tree = pm.sample(
             draws,
             tune=tune,
-            step=pm.NUTS(continuous, target_accept=acceptance, model=graph.model) if is_tuned else None,
+            step=pm.NUTS(continuous, target_accept=acceptance, model=graph.fitted_model) if is_tuned else None,
             chains=chains,
             cores=1,
-            model=graph.model,
+            model=graph.fitted_model,
             nuts_sampler="pymc",
             random_seed=seed,
             progressbar=False,

@@ -17,10 +17,11 @@ from workbench.errors import InputError
 from workbench.graph.affine import Kind, op_name, value_ancestors
 from workbench.graph.declaration import Declaration
 from workbench.graph.modes import Tensor
+from workbench.graph.predictions import Drawer, Drawn, fixed_shape, given_the_fit
 from workbench.graph.roles import Parts
 from workbench.graph.terms import TermBuilder
 
-_MOST_DERIVED = 2000  # values of one Deterministic
+MOST_DERIVED = 2000  # values of one Deterministic or prediction
 _FEW_ROWS = 50  # up to which a Deterministic may have a value for each
 _TRANSFORMS = dict.fromkeys(
     ["LogTransform", "LogOddsTransform", "Interval", "IntervalTransform", "LogExpM1"], Transform.ELEMENTWISE
@@ -42,12 +43,17 @@ class VariableReader:
     def _axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
         return axes_of(self.model, name, shape)
 
+    def _labelled(self, name: str, shape: tuple[int, ...]) -> tuple[tuple[str, ...], dict[str, list[Any]]]:
+        """Each element's label, and the axes."""
+        axes = self._axes(name, shape)
+        labels = self.declaration.labels.get(name, _labels(name, axes))
+        if len(set(labels)) < len(labels):
+            raise InputError(f"The coords of {name} repeat a label. Give each element a label of its own.")
+        return labels, axes
+
     def _variable(self, variable: Tensor, transform: Transform = Transform.MIXING, **details: Any) -> Variable:
         shape = self._shape(variable)
-        axes = self._axes(variable.name, shape)
-        labels = self.declaration.labels.get(variable.name, _labels(variable.name, axes))
-        if len(set(labels)) < len(labels):
-            raise InputError(f"The coords of {variable.name} repeat a label. Give each element a label of its own.")
+        labels, axes = self._labelled(variable.name, shape)
         values = self.builder.values(self.valued[variable], prod(shape))
         latent = variable in self.parts.latents or (
             variable not in self.parts.parameters and not value_ancestors([variable]).isdisjoint(self.parts.latents)
@@ -107,15 +113,38 @@ class VariableReader:
     def derived(self, rows: set[int]) -> tuple[Variable, ...]:
         """`rows` has the lengths of the likelihood's parts."""
         return tuple(
-            _with_range(self._variable(v, is_by_row=not (rows - {1}).isdisjoint(self._shape(v))))
+            _with_range(self._variable(v, is_by_row=_is_by_row(self._shape(v), rows)))
             for v in self.model.deterministics
-            if self._is_of_free_variables(v)
-            and 0 < prod(shape := self._shape(v)) <= _MOST_DERIVED
-            and not any(count > _FEW_ROWS for count in rows.intersection(shape))
+            if self._is_of_free_variables(v) and _is_reported(self._shape(v), rows)
         )
 
+    def predicted(self, predictions: list[Tensor], rows: set[int]) -> tuple[Variable, ...]:
+        """The predictions and the Deterministics of them, which are drawn together at each of the posterior's draws."""
+        if not predictions:
+            return ()
+        targets = [*predictions, *(v for v in self.model.deterministics if v not in self.valued)]
+        x = pt.dvector("x")
+        graphs = given_the_fit(self.model, targets, self.builder, x)
+        reported = {}
+        for target, graph in zip(targets, graphs, strict=True):
+            shape = fixed_shape(graph)
+            # A prediction for each row is there because it is wanted, where such a Deterministic is often a mere step.
+            if shape is not None and _is_reported(shape, set() if target in predictions else rows):
+                reported[target.name] = graph, shape
+        drawer, found = Drawer(x, list(reported.values())), []
+        for position, (name, (_, shape)) in enumerate(reported.items()):
+            labels, axes = self._labelled(name, shape)
+            values = Drawn(drawer, position, len(labels))
+            is_by_row = _is_by_row(shape, rows)
+            found.append(
+                Variable(name, labels, shape, axes, values, Transform.MIXING, uses_latents=True, is_by_row=is_by_row)
+            )
+        return tuple(found)
+
     def _is_of_free_variables(self, deterministic: Tensor) -> bool:
-        """Not tied to outcomes, and no fresh random draw."""
+        """Not tied to outcomes or predictions, and no fresh random draw."""
+        if deterministic not in self.valued:
+            return False
         tied = value_ancestors([deterministic]).intersection([*self.parts.missing, *self.model.observed_RVs])
         return not tied and not rvs_in_graph(self.valued[deterministic])
 
@@ -129,6 +158,14 @@ class VariableReader:
                 found.append(variable)
                 covered.update(own)
         return tuple(map(self._variable, [*found, *(rv for rv in latents if rv not in covered)]))
+
+
+def _is_by_row(shape: tuple[int, ...], rows: set[int]) -> bool:
+    return not (rows - {1}).isdisjoint(shape)
+
+
+def _is_reported(shape: tuple[int, ...], rows: set[int]) -> bool:
+    return 0 < prod(shape) <= MOST_DERIVED and not any(count > _FEW_ROWS for count in rows.intersection(shape))
 
 
 def _with_range(variable: Variable) -> Variable:
