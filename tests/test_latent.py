@@ -190,3 +190,16 @@ def test_simulation_draws_new_groups():
     exact = stats.f_oneway(*(rows.y for _, rows in TABLE.groupby("school"))).pvalue if test.statistic else 1
     assert test.p_simulated == approx(exact, abs=0.02 + 4 * np.sqrt(exact * (1 - exact) / 60))
     assert results.models[1].simulation.coverage["Intercept"].wald > 0.75
+
+
+def test_the_mean_of_centred_effects_keeps_its_estimate_where_their_spread_is_zero():
+    events = 10 + np.arange(12) % 3
+
+    def build():
+        logits = pm.Normal("logits", pm.Normal("mean"), pm.HalfNormal("tau"), shape=12)
+        pm.Binomial("y", 40, logit_p=logits, observed=events)
+
+    mle = wb.fit(model_of(build), sample=False).mle
+    mean, risk = mle.parameters["mean"], 11 / 40
+    assert (mle.status, mle.parameters["tau"].estimate) == ("boundary", 0)
+    assert (mean.estimate, mean.se) == approx((np.log(risk / (1 - risk)), (480 * risk * (1 - risk)) ** -0.5), rel=1e-5)

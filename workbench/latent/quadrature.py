@@ -29,6 +29,8 @@ _CHEAP, _DEAR, _MOST_CELLS = 100_000, 1_500_000, 40_000_000  # rows × nodes
 _MOST_NODES = 16_000
 _MARGIN = 5  # by which a coarser rule must pass, so that a search does not go to and fro between two
 _PRECISION = 1e-8  # of the scaled Hessian, at best
+_PINNED = 1e9  # the information about a latent
+_EXACT = 1e-11  # a relative difference between log-likelihoods
 
 
 class Sum(NamedTuple):
@@ -142,6 +144,10 @@ class Quadrature(Marginal):
         value = float(self._set_weights @ found.each)
         if order == 0:
             return Point(x, value)
+        if mode.information.max() > _PINNED and abs(self.at(x, 0)[0].value - value) < _EXACT * (1 + abs(value)):
+            # Centred effects whose spread is all but zero. The two terms of Louis's Hessian cancel there to the last
+            # digit in the effects' mean, while Laplace's method is exact.
+            return super().evaluate(x, order)
         slopes, hessian, by_mode, moments = self._derivatives(mode, found, order)
         gradient = slopes + self._through_mode(mode, self._by_hessian(found.axes, moments), by_mode)
         precision = float(np.clip(found.error / len(found.each), _PRECISION, ROUGH / 10))
