@@ -59,6 +59,19 @@ def test_the_baselines_are_incidental(model):
     assert "tau" in found.shared
 
 
+@pytest.mark.parametrize("predictor", [centred, non_centred])
+def test_also_where_the_bias_takes_the_spread_to_zero_and_a_study_has_no_events(predictor):
+    events = np.where(STUDY == 5, 0, 10 + STUDY % 7 - 3 * ARM)
+
+    def build():
+        eta = predictor(pm.Normal("mu", 0, 10, shape=STUDIES), pm.Normal("d"), pm.Uniform("tau", 0, 5))
+        pm.Binomial("y", SIZE, logit_p=eta, observed=events)
+
+    (model,) = wb.fit(model_of(build), sample=False, profile=False).results.models
+    assert model.mle.parameters["tau"].estimate == 0
+    assert "tau" in model.incidental.shared
+
+
 def test_not_where_the_effects_are_orthogonal_to_them():
     assert incidental(split_between_the_arms) is None
 

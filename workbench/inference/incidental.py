@@ -14,7 +14,7 @@ from workbench.density.model import CompiledModel
 from workbench.inference.curvature import Curvature
 from workbench.inference.maximum import Maximum
 from workbench.inference.tolerances import TINY
-from workbench.latent.laplace import Marginal
+from workbench.latent.laplace import Marginal, Mode
 
 _MANY = 10
 _FEW_ROWS = 2
@@ -23,6 +23,8 @@ _FEW_LATENTS = 4
 _LEAST_SHARE = 0.2  # of the rows, or of the latents
 _LEAST_LOST = 0.05  # of the latents' degrees of freedom, which is about the relative bias of their variance
 _MOST_EXACT, _PROBES = 1000, 100  # latents for an exact trace; beyond those, random directions
+_MOST_STEPS = 15  # of one unit on the unconstrained scale
+_STEP = 1e-3  # standard errors, for differences
 _ENTERS = 1e-7  # a slope, as a share of its row's largest
 
 
@@ -93,19 +95,41 @@ def _share_lost(maximum: Maximum, is_incidental: Array) -> float:
     With Q the latents' prior precision, they have tr(I − QV) given the parameters, where V is their covariance. The
     parameters take tr(QMMᵀ) of those, where M is the move of the latents' mode with a standard error of each.
     """
-    model, x, marginal = maximum.model, maximum.interior, Marginal(maximum.model)
-    if (mode := marginal.mode(x)) is None:
+    model, marginal = maximum.model, Marginal(maximum.model)
+    if (mode := _mode_short_of_any_edge(maximum, marginal)) is None:
         return np.nan
-
-    def trace(moves: Array) -> float:
-        """Of the columns' products with Q, by second differences."""
-        up, down = (model.latent_density.totals(mode.x + side * moves.T) for side in (1, -1))
-        return float(np.sum(2 * model.latent_density.evaluate(mode.x, 0).value - up - down))
-
     axes = np.linalg.inv(model.basis)[:, is_incidental]
-    root = axes @ Curvature(axes.T @ maximum.inner_curvature.information @ axes).root
-    lost = trace(marginal.sensitivity(x, root))
+    rough_root = axes @ Curvature(axes.T @ maximum.inner_curvature.information @ axes).root
+    information, moves = marginal.profiled(mode.x, mode.factor, _STEP * rough_root)
+    return _trace(model, mode, moves @ Curvature(information).root) / _degrees_of_freedom(model, mode)
+
+
+def _mode_short_of_any_edge(maximum: Maximum, marginal: Marginal) -> Mode | None:
+    """The latents' mode at the MLE or, if their spread is at or near zero, where they have some freedom left."""
+    model, x = maximum.model, maximum.interior
+    target = np.where(model.bounded, maximum.x, x)
+    mode = marginal.mode(x)
+    for _ in range(_MOST_STEPS):
+        if mode is None or np.allclose(x, target):
+            break
+        if _degrees_of_freedom(model, mode) < _LEAST_SHARE * (len(mode.x) - model.size):
+            break
+        x = x + np.clip(target - x, -1, 1)
+        mode = marginal.mode(x)
+    return mode
+
+
+def _degrees_of_freedom(model: CompiledModel, mode: Mode) -> float:
+    """The latents' effective number, given the parameters."""
     count = len(mode.x) - model.size
-    signs = stream(0, "degrees of freedom").choice([-1.0, 1.0], (count, _PROBES)) / np.sqrt(_PROBES)
-    scatter = mode.factor.correlate(np.eye(count) if count <= _MOST_EXACT else signs)
-    return lost / (count - trace(np.pad(scatter, ((model.size, 0), (0, 0)))))
+    if count <= _MOST_EXACT:
+        directions = np.eye(count)
+    else:  # Hutchinson's estimate of the trace
+        directions = stream(0, "degrees of freedom").choice([-1.0, 1.0], (count, _PROBES)) / np.sqrt(_PROBES)
+    return count - _trace(model, mode, np.pad(mode.factor.correlate(directions), ((model.size, 0), (0, 0))))
+
+
+def _trace(model: CompiledModel, mode: Mode, moves: Array) -> float:
+    """tr(QMMᵀ) for these columns M, by second differences of the latents' log density."""
+    up, down = (model.latent_density.totals(mode.x + side * moves.T) for side in (1, -1))
+    return float(np.sum(2 * model.latent_density.evaluate(mode.x, 0).value - up - down))
