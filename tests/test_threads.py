@@ -120,7 +120,12 @@ assert (run.posterior.method, run.posterior.draws) == ("NUTS", 400)
 assert (jax.config.jax_enable_x64, jax.config.jax_platforms) == (False, "cuda")
 assert np.isclose(run.mle.parameters["variance"].estimate, y.var(), rtol=1e-9)
 assert "</html>" in run.html and not any(model.faults for model in run.results.models)
+assert wb.fit(model, sample=False, profile=False).mle.status == "ok"
 assert jax.numpy.ones(1).dtype == np.float32
+
+import pytensor
+x = pytensor.tensor.dvector()
+assert pytensor.function([x], 2 * x, mode="JAX")(np.ones(2)).dtype == np.float64
 """
 
 

@@ -13,6 +13,8 @@ from typing import Any
 
 from workbench.turns import after_fork, after_turn
 
+_PYTENSORS_LINK = "pytensor.link.jax.dispatch"
+
 _users_settings: dict[str, Any] = {}  # while ours stand in for them
 _changing_settings = threading.Lock()
 
@@ -55,6 +57,8 @@ def load_jax() -> Any:
         if not _users_settings:
             _change_settings(jax)
             after_turn(_restore_settings)
+            if _PYTENSORS_LINK not in sys.modules:
+                after_turn(_postpone_pytensors_setting)
     return jax
 
 
@@ -78,6 +82,27 @@ def _restore_settings() -> None:
     for name, value in _users_settings.items():
         jax.config.update(name, value)
     _users_settings.clear()
+
+
+def _postpone_pytensors_setting() -> None:
+    """Have PyTensor set JAX's precision when the user's code first imports its link to JAX, as if we had never run.
+
+    It does so only as that module is executed. If we were the first to import it, the setting is undone with ours, and
+    the user's `pm.sample(nuts_sampler="numpyro")` would run in 32 bits without a word.
+    """
+    if (link := sys.modules.get(_PYTENSORS_LINK)) is None:
+        return
+    translate = vars(link).pop("jax_funcify")
+
+    def on_import(name: str) -> Any:
+        if name != "jax_funcify":
+            raise AttributeError(f"module {_PYTENSORS_LINK!r} has no attribute {name!r}")
+        if not _users_settings:
+            vars(link)[name] = translate
+            sys.modules["jax"].config.update("jax_enable_x64", sys.modules["pytensor"].config.floatX == "float64")
+        return translate
+
+    vars(link)["__getattr__"] = on_import
 
 
 def compiled(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
