@@ -13,6 +13,12 @@ from workbench.inference.starts import prior_spread
 from workbench.results.records import Status
 from workbench.words import counted, listing
 
+_AT_BARRIER = (
+    "Those rows are free of risk only while their fitted times lie beyond their follow-up, and that holds the other "
+    "estimates away from what the remaining rows would give. Their standard errors are those rows' alone, so read the "
+    "profile intervals. Better, merge that stratum with another, or give it a term of its own in the main formula."
+)
+
 
 def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstimate]) -> tuple[Status, str | None]:
     """Where several statuses apply, the gravest; the message covers them all."""
@@ -30,6 +36,8 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstimate])
     if separated:
         status = "separated"
         sentences.insert(0, _separation(maximum, by_state[State.SEPARATED] or runaway))
+        if maximum.is_at_barrier:
+            sentences.insert(1, _AT_BARRIER)
     if unseen := by_state[State.UNIDENTIFIED]:
         status = "unidentified"
         sentences.insert(0, _flatness(maximum, unseen))
@@ -184,8 +192,8 @@ def _separation(maximum: Maximum, runaway: list[PointEstimate]) -> str:
     return (
         f"{kind} separation: the likelihood keeps rising as {listing(e.label for e in infinite)} "
         f"{'goes' if len(infinite) == 1 else 'go'} to {'−' * all(e.value < 0 for e in infinite)}infinity, which {gain}."
-        f"{loose} No finite estimate or standard error exists for that. It spoils no profile interval or LR test; for "
-        "a finite estimate use the posterior or, in a logit, Firth's, or merge sparse levels."
+        f"{loose} No finite estimate or standard error exists for that. For a finite estimate use the posterior or, in "
+        "a logit, Firth's, or merge sparse levels."
     )
 
 

@@ -159,7 +159,8 @@ class HurdleRV(OwnRV):
 
     def logcdf(self, y: Tensor, psi: Tensor, *of_count: Tensor) -> Tensor:
         beyond = pt.expm1(pm.logcdf(self.count_part(*of_count), y)) / pt.expm1(self.log_zero(*of_count))
-        return pt.switch(y < 0, -np.inf, pt.log1p(-psi * beyond))
+        # At 0 that ratio is 1, but it has no digits left where the count part is nearly always 0.
+        return pt.switch(y < 0, -np.inf, pt.log1p(-psi * pt.switch(y < 1, 1.0, beyond)))
 
     def drawn(self, rng: np.random.Generator, share: Array, psi: Array, *of_count: Array) -> Array:
         """As a process over a unit of time: a first event somewhere within it, and then as many as follow."""

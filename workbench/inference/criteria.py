@@ -64,7 +64,9 @@ class Integrated:
             return alone + np.bincount(unit_of_set[1:], marginal.by_set(mode)[1:], count)
 
         marginal.evaluate(x, 0)
-        up, down = (np.array([by_unit(x + side * move) for move in directions.T]) for side in (_STEP, -_STEP))
+        up, down = (
+            np.reshape([by_unit(x + side * move) for move in directions.T], (-1, count)) for side in (_STEP, -_STEP)
+        )
         yield np.arange(count), (up - down) / (2 * _STEP), (2 * by_unit(x) - up - down) / _STEP**2
 
 

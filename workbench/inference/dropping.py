@@ -12,6 +12,7 @@ from workbench.inference.edges import climb
 from workbench.inference.maximum import Maximum
 from workbench.inference.search import LARGE
 from workbench.inference.secant import secant
+from workbench.inference.tolerances import same_loglik
 
 _NO_INFORMATION = 1e-20  # as a share of the largest on the diagonal
 _MANY_COORDINATES = 30
@@ -55,7 +56,8 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
         return None
     normals = gradients / np.linalg.norm(gradients, axis=1)[:, None]
     is_costly = not model.criterion.sums_rows or model.likelihood.length >= LARGE or size > _MANY_COORDINATES
-    if maximum.is_regular and is_costly and (found := _by_gradients(maximum, orth(normals.T).T)):
+    barrier = maximum.barrier if maximum.barrier and maximum.barrier.leaves_alone(normals) else None
+    if maximum.is_regular and is_costly and not barrier and (found := _by_gradients(maximum, orth(normals.T).T)):
         return found
     mixed = np.eye(size)[:, involved] @ null_space(normals[:, involved])
     axes = np.hstack([np.eye(size)[:, ~involved], mixed])
@@ -75,8 +77,12 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     for start in starts:
         optimum = climb(subspace, start, bounded, value_only=True)
         if optimum.level:
-            return optimum.value, lost
-    return None
+            break
+    if barrier:
+        limit = barrier.within(axes).climb(subspace, starts[0], bounded)
+        if not optimum.value > limit.value + same_loglik(limit.value):
+            optimum = limit
+    return (optimum.value, lost) if optimum.level else None
 
 
 def _by_gradients(maximum: Maximum, normals: Array) -> tuple[float, int] | None:

@@ -7,6 +7,7 @@ coordinates. It is let go again if a point further in does better.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from workbench.arrays import Array
 from workbench.density.term import Objective, Point
@@ -153,7 +154,11 @@ def _next_edge(
         # Coordinates that have converged still move by rounding error.
         step[np.abs(step) < _STILL_SHARE * np.abs(optimum.x - optimum.path[0].x)] = 0.0
         step[optimum.free[np.abs(ascent.step) * np.sqrt(information) < _STILL_STEP]] = 0.0
-        candidates.append((optimum.free[np.argmax(np.abs(step[optimum.free]) * np.sqrt(information))], step))
+        leading = optimum.free[np.argmax(np.abs(step[optimum.free]) * np.sqrt(information))]
+        # Along a step that is all but zero, any likelihood would seem to have levelled off.
+        if bounded[leading] and 0 < abs(step[leading]) < _OUTWARD_STEP:
+            step /= abs(step[leading])
+        candidates.append((leading, step))
     for axis, direction in candidates:
         if found := _edge_along(objective, optimum, int(axis), direction):
             return found
@@ -209,6 +214,12 @@ def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Ar
         return None
     idle = tuple(int(j) for j in optimum.free if j != axis and outer[j] < _COLLAPSED * inner[j])
     return Edge(direction, axis, depths, abs(gain), idle), far
+
+
+def axes_to_hold(directions: Array) -> list[int]:
+    """One coordinate for each of these columns, such that holding them all stops every move that the columns span."""
+    pivots = qr(directions.T, mode="r", pivoting=True)[1]
+    return [int(axis) for axis in pivots[: directions.shape[1]]]
 
 
 def curvature_of(optimum: Optimum) -> tuple[Array, Array, Array]:

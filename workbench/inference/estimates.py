@@ -16,6 +16,7 @@ from workbench.inference.separation import Separation
 from workbench.inference.uncertainty import Uncertainty
 
 _FAR = np.array([2e2, 2e4, 2e6])  # distances along a separating direction
+_NEARER = 4.0 ** np.arange(-6, 6)  # likewise, from the point at which the supremum is reached
 _SAME_LIMIT = 1e-5  # relative
 _CONSTANT = 1e-14  # an SE, as a share of the value
 _RUNS_OFF, _LEAVES = 1e-3, 1e5  # standard errors that a value moves on its way to an edge: an infinite one, or any
@@ -85,15 +86,26 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
 def _in_the_limit(variable: Variable, index: int, maximum: Maximum, separation: Separation) -> PointEstimate:
     """It has a value only if every way to the supremum gives the same one."""
     term, x = variable.values, maximum.x
-    value, *others = (_limit(term.rows(x + np.outer(_FAR, way))[:, index]) for way in separation.ways)
+    value, *others = (_limit_along(term, index, maximum, way) for way in separation.ways)
     value = value if np.allclose(others, value, rtol=_SAME_LIMIT, atol=0) else np.nan
     ends = variable.ranges[index] if variable.ranges else ()
     value = next((end for end in ends if np.isclose(value, end, rtol=_CONSTANT * 100, atol=0)), value)
     return PointEstimate(variable, index, value, State.SEPARATED, term.jacobian(x)[index], is_limit=True)
 
 
+def _limit_along(term: Quantity, index: int, maximum: Maximum, way: Array) -> float:
+    """One value's limit in that direction, or NaN if it has none."""
+    values = term.rows(maximum.x + np.outer(_FAR, way))[:, index]
+    if not np.isnan(values).any():
+        return _limit(values)
+    # So far out a rate underflows, and a hurdle's mean is 0/0. The last values that have their digits show the limit.
+    values = term.rows(maximum.far + np.outer(_NEARER, way))[:, index]
+    values = values[np.logical_and.accumulate(np.isfinite(values))]
+    return _limit(values[-len(_FAR) :]) if len(values) >= len(_FAR) else np.nan
+
+
 def _limit(values: Array) -> float:
-    """Of values at the distances `_FAR`."""
+    """Of values at distances that grow by a constant factor."""
     for near, far in pairwise(values):
         if np.isclose(near, far, rtol=_SAME_LIMIT / 100, atol=0):
             return float(near)
@@ -104,7 +116,7 @@ def _limit(values: Array) -> float:
 def uncertainty_of(maximum: Maximum) -> Uncertainty:
     """By the observed information. A coefficient that has run off to infinity is as undetermined as a flat one."""
     runaway = [edge.direction for edge in maximum.optimum.edges if not maximum.model.bounded[edge.axis]]
-    return Uncertainty(maximum.x, maximum.root, np.column_stack([maximum.flats, *runaway]))
+    return Uncertainty(maximum.x, maximum.root, np.column_stack([maximum.flats, *runaway]), limit=maximum.limit)
 
 
 def _limits(term: Quantity, maximum: Maximum, direction: Array, depth: float) -> tuple[Array, Array]:

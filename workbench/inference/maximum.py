@@ -9,17 +9,19 @@ from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
+from workbench.inference.barrier import Barrier
 from workbench.inference.concavity import concave_axes, has_one_maximum
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import Optimum, curvature_of
+from workbench.inference.limits import Limit, with_modest_edges
+from workbench.inference.ridges import RidgeSearch
 from workbench.inference.separation import Separation
-from workbench.inference.tolerances import ROUNDING_MARGIN
+from workbench.inference.tolerances import ROUNDING_MARGIN, same_loglik
 from workbench.latent.laplace import Marginal
 from workbench.latent.quadrature import ENOUGH, Integration, Quadrature
 
 _RELATIVE_NOISE = 1e-12  # of a sum of rows' log-likelihoods
 _ORTHOGONAL = 1e-6  # the cosine between a gradient and a direction
-_CERTAIN_MARGIN = 60  # on the link's scale, at which a separated row has its limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,9 @@ class Maximum:
     optimum: Optimum  # under separation, of the rows that are left
     search_path: list[Point]  # before Newton took over
     separation: Separation | None = None
+    reached: Array | None = None  # under separation, a point at which the whole likelihood has this value
+    barrier: Barrier | None = None  # where the likelihood has one, whether or not this maximum lies there
+    is_at_barrier: bool = False  # so that it is not the maximum of the rows that are left
     lower_maxima: tuple[float, ...] = ()
     ties: tuple[Array, ...] = ()  # where other searches ended as high, here or elsewhere
     spike: Optimum | None = None  # a search that found the likelihood to be unbounded
@@ -63,13 +68,19 @@ class Maximum:
         """The likelihood of the rows that separation has not made certain."""
         return (self.separation.limit_of(self.model) if self.separation else self.model).likelihood
 
-    @property
+    @cached_property
     def far(self) -> Array:
-        """A point at which every row has its fitted value, the separated ones too."""
-        if self.separation is None:
-            return self.x
-        far = self.separation.far
-        return self.x + _CERTAIN_MARGIN * self.separation.direction if far is None else far
+        """The one finite point at which every row has its fitted distribution, those at a limit too."""
+        x = self.x if self.reached is None else self.reached
+        return with_modest_edges(self.objective, x, self.optimum.edges, self.value - same_loglik(self.value))
+
+    @property
+    def limit(self) -> Limit | None:
+        """Under separation, the way from x to the supremum."""
+        if self.separation is None or self.reached is None:
+            return None
+        aliased = self.separation.aliased
+        return Limit(self.reached - self.x, np.column_stack([*self.separation.ways, aliased, -aliased]))
 
     @cached_property
     def _curvature(self) -> tuple[Array, Array, Array]:
@@ -125,7 +136,11 @@ class Maximum:
         """The information at a point where no edge and no separation has flattened the surface."""
         if not self.optimum.edges and not self.separation:
             return Curvature.at(self.optimum.point)
-        point = self.objective.evaluate(self.optimum.inside, 2)
+        point = None
+        if self.optimum.edges and self.flats.size and not self.separation:
+            point = RidgeSearch(self.objective, self.model.bounded, self.noise).off_the_edges(self.optimum)
+        if point is None:
+            point = self.objective.evaluate(self.optimum.inside, 2)
         return Curvature.at(point) if point.finite else Curvature(np.eye(len(self.x)))
 
     def root_within(self, coordinates: Array) -> Array:

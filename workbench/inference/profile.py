@@ -89,6 +89,8 @@ class Profile:
     def _quick_end(self, sign: int, z: float) -> Array | None:
         """Where the way to it was not direct, it may lie beyond values that the data reject."""
         maximum = self.maximum
+        if maximum.barrier:  # the profile may have a higher branch there
+            return None
         end = quick_end(maximum, self.quantity, sign, z) if maximum.is_regular or self._may_hold_edges() else None
         if end is None or not sign * (self.quantity.evaluate(end.x, 0).value - self.at_maximum.level) > 0:
             return None

@@ -29,6 +29,8 @@ def end_under_separation(estimate: PointEstimate, maximum: Maximum, quantity: Ob
     bound = (estimate.limits or (-np.inf, np.inf))[sign > 0]
     if estimate.value == bound or len(maximum.x) > _MOST_PARAMETERS:
         return bound if estimate.value == bound else np.nan
+    if maximum.is_at_barrier:  # every start would be on one branch, so that their agreement would show nothing
+        return np.nan
     starts, root = _starts(maximum, z), maximum.inner_curvature.root
     if not starts:
         return np.nan

@@ -13,7 +13,7 @@ from workbench.inference.edges import Edge, climb
 from workbench.inference.estimates import PointEstimate, State, coordinate_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.smoothness import along_kink
-from workbench.inference.tolerances import LOGLIK_NOISE, ROOT_TOLERANCE
+from workbench.inference.tolerances import LOGLIK_NOISE, ROOT_TOLERANCE, same_loglik
 
 FEW_ROWS = 300
 _HALVINGS = 12
@@ -69,13 +69,15 @@ class ProfilePoints:
         self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
         self.axis = coordinate_of(estimate)
         self.quantity = quantity_of(estimate.variable, estimate.index, maximum.x)
-        # Holding a finite estimate leaves the separated rows separable, so they can stay out.
+        # Holding a finite estimate leaves the separated rows separable, so they can stay out. Not so behind a barrier.
         self.runs_off = estimate.state is State.SEPARATED
-        keeps_all_rows = self.runs_off or not maximum.separation
+        keeps_all_rows = self.runs_off or not maximum.separation or maximum.barrier
         self.objective = (
             maximum.objective if keeps_all_rows else replace(maximum.model, likelihood=maximum.remaining).objective()
         )
         self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
+        # A chord to a point at a barrier goes through it, and so can show nothing.
+        self.is_connected |= maximum.barrier is not None
         self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
         self.at_maximum = ProfilePoint(
             self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.optimum.edges
@@ -99,6 +101,11 @@ class ProfilePoints:
         optimum = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
         if not optimum.level and not self.maximum.has_one_peak:
             optimum = along_kink(constrained, optimum, self.bounded, pivot) or optimum
+        barrier = self.maximum.barrier
+        if barrier and barrier.leaves_alone(anchor.gradient[None]):
+            limit = barrier.climb(constrained, x, self.bounded, (pivot,))
+            if limit.level and not optimum.value > limit.value + same_loglik(limit.value):
+                optimum = limit
         best = constrained.project(optimum.x)
         if not optimum.level or best is None:
             raise LostError

@@ -9,19 +9,28 @@ from workbench.arrays import Array, stream
 from workbench.density.extended import extended
 from workbench.density.model import CompiledModel
 from workbench.density.term import Objective, Point
+from workbench.inference.barrier import Barrier
 from workbench.inference.chord import chord
 from workbench.inference.concavity import has_one_maximum
 from workbench.inference.curvature import Curvature
-from workbench.inference.edges import Optimum, climb, curvature_of
+from workbench.inference.edges import Optimum, Restricted, climb, curvature_of
+from workbench.inference.limits import point_at_supremum
 from workbench.inference.maximum import Maximum
 from workbench.inference.newton import newton
+from workbench.inference.ridges import RidgeSearch
 from workbench.inference.scan import Scan
 from workbench.inference.secant import secant
-from workbench.inference.separation import certain_rows, find_separation, separation_from_search
+from workbench.inference.separation import (
+    Separation,
+    certain_rows,
+    find_conditional_separation,
+    find_separation,
+    separation_from_search,
+)
 from workbench.inference.smoothness import stepped_axes
 from workbench.inference.spikes import exact_share
 from workbench.inference.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
-from workbench.inference.tolerances import SAME_LOGLIK
+from workbench.inference.tolerances import SAME_LOGLIK, same_loglik
 
 type Optimiser = Callable[[Objective, Array], list[Point]]
 
@@ -62,7 +71,9 @@ def maximise(
             searches.scatter_about(start, rng)
         if scan and not is_costly and not (is_simple and model.likelihood.length >= LARGE):
             searches.scan(rng)
-    return _refined(searches.best)
+    barrier = searches.climb_to_barrier(start)
+    best = _refined(_settled_on_ridge(searches.best))
+    return replace(best, barrier=barrier) if barrier else best
 
 
 class _Searches:
@@ -120,6 +131,31 @@ class _Searches:
             if not self.best.value > before.value + _DISTINCT:
                 break
 
+    def climb_to_barrier(self, start: Array) -> Barrier | None:
+        """Adds the supremum at which censored rows are made certain by their shape, and returns its barrier."""
+        model = self.model
+        separation = find_conditional_separation(model, np.pad(start, (0, len(model.start) - model.size)))
+        if separation is None:
+            return None
+        if limit := _in_the_limit(model, self.objective, separation, start, -np.inf):
+            self.found.append(limit)
+        return Barrier(separation.direction, separation.space) if model.criterion.sums_rows else None
+
+
+def _settled_on_ridge(maximum: Maximum) -> Maximum:
+    """The same maximum, but certified as flat if it lies on a curved ridge or at the end of one."""
+    if not maximum.optimum.level or maximum.spike or maximum.is_at_barrier or not maximum.model.bounded.any():
+        return maximum
+    model, separation = maximum.model, maximum.separation
+    objective = separation.limit_of(model).objective() if separation else maximum.objective
+    optimum = RidgeSearch(objective, model.bounded, maximum.noise).settled(maximum.optimum)
+    if optimum is maximum.optimum:
+        return maximum
+    if not maximum.certified and stepped_axes(objective, optimum, prior_spread(model)):  # level, but between two jumps
+        return maximum
+    reached = None if maximum.reached is None else maximum.reached + optimum.x - maximum.x
+    return replace(maximum, optimum=optimum, reached=reached)
+
 
 def _refined(maximum: Maximum) -> Maximum:
     """Finished in extended precision, where rounding would show in the figures."""
@@ -169,15 +205,48 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
         return replace(found, optimum=replace(optimum, certified=False))
     if separation is None:
         return (_runaway(model, objective, anchor, optimum) if not has_one_maximum(model) else None) or found
-    limit = climb(separation.limit_of(model).objective(), anchor, model.bounded)
-    if not limit.certified or limit.value < optimum.value - SAME_LOGLIK * (1 + abs(optimum.value)):
+    least = optimum.value - SAME_LOGLIK * (1 + abs(optimum.value))
+    limit = _in_the_limit(model, objective, separation, anchor, least)
+    if limit is None or limit.value < least:
         return found
+    return replace(limit, optimum=replace(limit.optimum, path=optimum.path), search_path=search_path)
+
+
+def _in_the_limit(
+    model: CompiledModel, objective: Objective, separation: Separation, start: Array, least: float
+) -> Maximum | None:
+    """The supremum under that separation. None if it is under `least`, or the rows that are left have no maximum.
+
+    Their maximum is the supremum only if the whole likelihood reaches it. Otherwise a barrier is in the way.
+    """
+    limit = climb(separation.limit_of(model).objective(), start, model.bounded)
+    if not limit.certified or limit.value < least:
+        return None
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
     x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
     if any(outcome.cuts for outcome in model.outcomes):  # but not so far back that thresholds cross
         points = (x + distance * separation.direction for distance in (0, *2.0 ** np.arange(12)))
         x = next((point for point in points if np.isfinite(objective.evaluate(point, 0).value)), x)
-    return Maximum(model, objective, replace(limit, x=x, path=optimum.path), search_path, separation)
+    maximum = Maximum(model, objective, replace(limit, x=x), [], separation)
+    tolerance = same_loglik(limit.value) + 2 * maximum.noise
+    reached = point_at_supremum(model, objective, separation, x, limit.value, tolerance)
+    if reached is not None:
+        return replace(maximum, reached=reached)
+    # Beside latent variables a barrier is a step in the integrand, on which no rule of integration settles.
+    return _at_barrier(model, objective, separation, limit.inside) if model.criterion.sums_rows else None
+
+
+def _at_barrier(model: CompiledModel, objective: Objective, separation: Separation, start: Array) -> Maximum:
+    """The supremum at which the separated rows are only just certain. Its curvature is that of the other rows."""
+    barrier = Barrier(separation.direction, separation.space)
+    end = barrier.climb(objective, start, model.bounded)
+    x = end.x - separation.space @ np.linalg.lstsq(separation.space, end.x * ~model.bounded)[0]
+    free = np.setdiff1d(np.arange(len(x)), [axis for edge in end.edges for axis in (edge.axis, *edge.idle)])
+    others = Restricted(separation.limit_of(model).objective(), x, free).evaluate(x[free], 2)
+    if not end.level or not abs(others.value - end.value) <= same_loglik(end.value):
+        return Maximum(model, objective, end, [])
+    optimum = replace(end, x=x, certified=True, free=free, point=others)
+    return Maximum(model, objective, optimum, [], separation, end.x, barrier, is_at_barrier=True)
 
 
 def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: Optimum) -> Maximum | None:
@@ -194,7 +263,7 @@ def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: 
     if not limit.certified or abs(limit.value - ascent.point.value) > SAME_LOGLIK or not space.size:
         return None
     separation = separation_from_search(model, limit.x, ascent.point.x, space)
-    return Maximum(model, objective, replace(limit, path=ascent.path), [], separation)
+    return Maximum(model, objective, replace(limit, path=ascent.path), [], separation, ascent.point.x)
 
 
 def _best(found: list[Maximum]) -> Maximum:
@@ -210,8 +279,7 @@ def _best(found: list[Maximum]) -> Maximum:
         return (exact or spikes or found)[0]
     spike = spikes[0].spike if spikes else None
     highest = max(candidate.value for candidate in bounded)
-    tolerance = SAME_LOGLIK * (1 + abs(highest) / 100)
-    top = [candidate for candidate in bounded if candidate.value > highest - tolerance]
+    top = [candidate for candidate in bounded if candidate.value > highest - same_loglik(highest)]
     # Where the searches tie, the plainest verdict is the true one: the others ran onto a plateau.
     best = min(top, key=lambda c: (not c.certified, not c.separation, c.certified and not c.is_regular and -c.rank))
     if best.optimum.edges or best.separation:

@@ -36,6 +36,7 @@ _FEASIBLE = 1e-10  # the linear programme's own tolerance
 _VIOLATED = 1e-9  # how far below zero a margin must be for its row to join the programme
 _MARGIN = 1e-7  # the least that separates a row of unit length
 _UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
+_ENDLESS = 1e6  # one that no other predictor can make up for
 _FAR_OUT, _AT_LIMIT = 8.0, 40.0  # a further parameter's predictor: where it may be running off, and where it has
 _WITH_FURTHER = ("zero_inflated", "hurdle", "negbinomial", "betabinomial", "studentt")
 _MOST_CATEGORIES = 50
@@ -85,8 +86,13 @@ class Separation:
         return np.nan if rises == falls else 1.0 if rises else -1.0
 
 
-def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Separation | None:
-    """`x` is where a search ended. If that is near the supremum, only rows fitted almost surely can be separated."""
+def find_separation(
+    model: CompiledModel, x: Array, near_supremum: bool, shifts: tuple[float, ...] = (0.0,)
+) -> Separation | None:
+    """`x` is where a search ended. If that is near the supremum, only rows fitted almost surely can be separated.
+
+    A predictor can separate a row if it makes it certain while the row's other predictors are at one of these shifts.
+    """
     if partial := model.likelihood.partial:
         return _of_ranking(model, partial, x)
     terms = (model.designed or model.likelihood).row_terms
@@ -98,7 +104,7 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
         is_used = used[start : start + term.length]
         rivals = (_against_cuts(outcome, x) or _against_rivals(term, outcome, model)) if not model.designed else []
         may_saturate = not model.designed and bool(outcome and outcome.family.startswith(_WITH_FURTHER))
-        for own in rivals or _by_predictor(term, outcome, x, columns, near_supremum, may_saturate):
+        for own in rivals or _by_predictor(term, outcome, x, columns, near_supremum, may_saturate, shifts):
             (rows,) = np.nonzero(own.is_relevant & is_used)
             matrices.append(own.slopes[rows][:, columns])
             signs.append(own.signs[rows])
@@ -119,6 +125,36 @@ def find_separation(model: CompiledModel, x: Array, near_supremum: bool) -> Sepa
         saturated.append((number, index, np.bincount(row[own_rows], sign[own_rows], terms[number].length)))
     is_partial = bool((is_touched & keeps_a_rival).any())
     return replace(found, rows=is_touched & ~keeps_a_rival, is_partial=is_partial, saturated=tuple(saturated))
+
+
+def find_conditional_separation(model: CompiledModel, x: Array) -> Separation | None:
+    """Censored rows that a shape with a formula can make certain, but only if their location is beyond their times.
+
+    It is decided from the design, since a search seldom comes upon such a limit.
+    """
+    terms = model.likelihood.row_terms
+    if not terms or not any(outcome.limits is not None or outcome.family == "censored" for outcome in model.outcomes):
+        return None
+    columns = _coefficients(model, terms)
+    if all(sum(np.isin(design.columns, columns).any() for design in term.designs) < 2 for term in terms):
+        return None
+    separation = find_separation(model, x, False, shifts=(0.0, _AT_LIMIT, -_AT_LIMIT))
+    if separation is None:
+        return None
+    move = np.pad(separation.direction, (0, len(x) - model.size))
+    can_be_undone = np.concatenate([_can_be_undone(term, x, move) for term in terms])
+    return separation if (can_be_undone & separation.rows).any() else None
+
+
+def _can_be_undone(term: RowTerm, x: Array, move: Array) -> Array:
+    """The rows that stay uncertain however far this move goes, for some value of the predictors that it leaves."""
+    pairs = list(zip(term.predictors(x), term.predictors(x + move), strict=True))
+    is_uncertain = np.zeros(term.length, bool)
+    for shift in (_FAR_OUT, -_FAR_OUT):
+        # A separating move has a margin of 1 or more.
+        predictors = [np.where(abs(after - at) > 0.5, _ENDLESS * (after - at), at + shift) for at, after in pairs]
+        is_uncertain |= term.differentiate(predictors, ((),))[0] < _NEARLY_CERTAIN
+    return is_uncertain
 
 
 def _solved(matrix: Matrix, sign: Array, axes: Array) -> Separation | None:
@@ -175,15 +211,24 @@ class _Margins(NamedTuple):
 
 
 def _by_predictor(
-    term: RowTerm, outcome: Outcome | None, x: Array, columns: Array, near_supremum: bool, may_saturate: bool
+    term: RowTerm,
+    outcome: Outcome | None,
+    x: Array,
+    columns: Array,
+    near_supremum: bool,
+    may_saturate: bool,
+    shifts: tuple[float, ...],
 ) -> Iterator[_Margins]:
     able = np.zeros(term.length, bool) if outcome is None else outcome.is_mass
     if near_supremum:
         able = able & (term.rows(x) > _NEARLY_CERTAIN)
     for index, design in enumerate(term.designs):
         if np.isin(design.columns, columns).any():
-            up, down = (able & _becomes_certain(term, x, index, sign) for sign in (1, -1))
-            ways = _ways_to_limit(term, x, index) * ~(up | down) if may_saturate else np.zeros(term.length)
+            up, down = (able & _becomes_certain(term, x, index, sign, shifts) for sign in (1, -1))
+            ways = _ways_to_limit(term, x, index) if may_saturate else np.zeros(term.length)
+            # A zero would be certain at an alpha of 0. If the search has taken its alpha to infinity, that is its way.
+            up, down = up & (down | (ways >= 0)), down & (up | (ways <= 0))
+            ways = ways * ~(up | down)
             slopes = design.as_sparse(term.length, len(x))
             yield _Margins(slopes, up * 1.0 - down + ways, ~(up & down), np.where(ways, index, -1))
 
@@ -241,11 +286,13 @@ def separation_from_search(model: CompiledModel, x: Array, far: Array, space: Ar
     return Separation(rows, (far - x) / 40, space, _unit_rows(scores @ space), aliased, far)
 
 
-def _becomes_certain(term: RowTerm, x: Array, index: int, sign: int) -> Array:
-    predictors, certain = term.predictors(x), np.zeros(term.length, bool)
-    for distance in (60.0, 600.0, 1e6):  # links overflow at different distances
-        predictors[index] = np.float64(sign * distance)
-        certain |= np.abs(term.differentiate(predictors, ((),))[0]) < -_CERTAIN
+def _becomes_certain(term: RowTerm, x: Array, index: int, sign: int, shifts: tuple[float, ...]) -> Array:
+    certain = np.zeros(term.length, bool)
+    for shift in shifts:
+        predictors = [values + shift for values in term.predictors(x)]
+        for distance in (60.0, 600.0, _ENDLESS):  # links overflow at different distances
+            predictors[index] = np.float64(sign * distance)
+            certain |= np.abs(term.differentiate(predictors, ((),))[0]) < -_CERTAIN
     return certain
 
 

@@ -8,6 +8,7 @@ from scipy.linalg import orth
 from scipy.special import chdtrc, fdtrc, stdtrit
 
 from workbench.arrays import Array, Matrix
+from workbench.inference.limits import Limit
 from workbench.levels import critical_z
 
 _CANCELLED = 1e-7  # of a sum, as a share of its terms' sizes
@@ -25,6 +26,12 @@ class Uncertainty:
     df: float = inf
     blind: Array | None = None  # in which this estimate of the covariance can see nothing
     scatter: Matrix | None = None  # a root of the latents' further covariance, given the parameters
+    limit: Limit | None = None  # under separation
+
+    @property
+    def far(self) -> Array:
+        """The point at which every row has its fitted distribution, those at a limit too."""
+        return self.point if self.limit is None else self.point + self.limit.step
 
     def errors(self, gradients: Matrix) -> Array:
         """By the delta method. NaN for a quantity that the blind directions have a real part in."""
@@ -42,7 +49,9 @@ class Uncertainty:
     def mapped(self, point: Array, jacobian: Array) -> "Uncertainty":
         """Of a function that has that value and those slopes here."""
         blind = None if self.blind is None else jacobian @ self.blind
-        return replace(self, point=point, root=jacobian @ self.root, flats=jacobian @ self.flats, blind=blind)
+        limit = None if self.limit is None else self.limit.mapped(jacobian)
+        root, flats = jacobian @ self.root, jacobian @ self.flats
+        return replace(self, point=point, root=root, flats=flats, blind=blind, limit=limit)
 
     def _independent(self, gradients: Array, scale: Array) -> Array:
         """Weights of the most independent combinations that the data fix. `scale` has each coordinate's units."""

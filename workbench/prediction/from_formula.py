@@ -22,6 +22,7 @@ from workbench.formula.targets import DAMAGED, Targets
 from workbench.formula.terms import read_formula
 from workbench.inference.uncertainty import Uncertainty
 from workbench.prediction.columns import Prediction, at_mle, column_names, unseen_note
+from workbench.prediction.saved_limit import limit_of
 from workbench.quantities.bands import posterior_band, wald_band
 from workbench.results.fits import SavedFit, SavedFormula, SavedGrouping
 from workbench.results.store import netcdf_name
@@ -71,9 +72,17 @@ class FormulaRows:
         return Uncertainty(
             np.concatenate([point, *modes]),
             np.vstack([root, *roots]),
-            np.pad(flats, ((0, sum(map(len, modes))), (0, 0))),
+            np.vstack([flats, self._flats_of_effects(flats, modes)]),
             scatter=sparse.block_diag([np.zeros((len(point), 1)), *map(_scatter, groups)], "csr") if groups else None,
+            limit=limit_of(self.fit, sum(map(len, modes))),
         )
+
+    def _flats_of_effects(self, flats: Array, modes: list[Array]) -> Array:
+        """A row for each group's effect. It is undetermined where its spread is, which says how far it is shrunk."""
+        rows = [np.zeros((len(effects), flats.shape[1])) for effects in modes]
+        for grouping, of_grouping in zip(self.groupings, rows, strict=False):
+            of_grouping[:] = np.abs(flats[np.isin(self.saved.parameters, grouping.sigmas)]).sum(axis=0)
+        return np.vstack([np.empty((0, flats.shape[1])), *rows])
 
     def predict(self, draws: Any, level: float) -> dict[str, Prediction]:
         """By what follows the columns' names: nothing, or each level of the outcome."""

@@ -7,9 +7,10 @@ from workbench.fitting.fitted import Fitted
 from workbench.fitting.parameters import as_reported
 from workbench.formula.regression import Regression
 from workbench.formula.usage import columns_of
+from workbench.inference.limits import Limit
 from workbench.inference.maximum import Maximum
 from workbench.quantities.groups import saved_groupings
-from workbench.results.fits import Probe, SavedBaseline, SavedFit, SavedFormula, SavedSandwich
+from workbench.results.fits import Probe, SavedBaseline, SavedFit, SavedFormula, SavedLimit, SavedSandwich
 
 _MOST_SAVED = 400_000  # numbers of a baseline
 
@@ -36,7 +37,14 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
         formula=regression and _formula(fit, regression, maximum),
         probe=None if regression else _probe(maximum),
         sandwich=saved,
+        limit=_limit(found.limit),
     )
+
+
+def _limit(limit: Limit | None) -> SavedLimit | None:
+    if limit is None:
+        return None
+    return SavedLimit(step=limit.step.tolist(), ways=limit.ways.T.tolist())
 
 
 def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedFormula:

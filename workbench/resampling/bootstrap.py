@@ -11,6 +11,7 @@ from workbench.density.follow_up import FollowUp
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
 from workbench.density.term import Quantity, weighted
+from workbench.inference.maximum import Maximum
 from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
 from workbench.inference.search import maximise
 from workbench.inference.survival import concordance
@@ -19,6 +20,8 @@ from workbench.latent.structure import structure_of
 from workbench.resampling.batch import Batch
 
 BINARY_SCORES = ("auc", "brier", "calibration_slope")
+_FURTHER = 5.0  # along a separating direction, on the link's scale
+_UNMOVED = 1e-3  # a log-likelihood, by going that much further
 
 
 class Ending(IntEnum):
@@ -112,8 +115,19 @@ class BootstrapJob:
         for i in np.flatnonzero(endings):
             maximum = maximise(self._resampled(weights[i]), self.seed, start=self.start, scatter=False)
             if maximum.certified and maximum.rank == self.rank:
-                x[i], endings[i] = maximum.far, Ending.SEPARATED if maximum.separation else Ending.FITTED
+                x[i], endings[i] = maximum.far, self._ending_of(maximum)
         return np.column_stack([endings, self.scored(x, weights)])
+
+    def _ending_of(self, maximum: Maximum) -> Ending:
+        """A limit such as an infinite alpha counts as fitted, since it gives every original row a finite score."""
+        separation = maximum.separation
+        if separation is None:
+            return Ending.FITTED
+        if separation.rows.any() or not separation.saturated:
+            return Ending.SEPARATED
+        objective, further = self.model.objective(), maximum.far + _FURTHER * separation.direction
+        change = objective.evaluate(further, 0).value - objective.evaluate(maximum.far, 0).value
+        return Ending.FITTED if abs(change) < _UNMOVED else Ending.SEPARATED
 
     def scored(self, x: Array, weights: Array) -> Array:
         """The scores of each fit under its own weights, and then under the original ones."""

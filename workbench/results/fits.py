@@ -58,6 +58,13 @@ class SavedSandwich(Record):
     asked: bool
 
 
+class SavedLimit(Record):
+    """Of a separated fit."""
+
+    step: Vector  # from the fit's point to a finite one at which the likelihood has reached its supremum
+    ways: tuple[Vector, ...]  # the directions in which it may go on from there
+
+
 class Probe(Record):
     """The log-likelihood at a point where every parameter matters. A study that has changed gives another."""
 
@@ -75,6 +82,7 @@ class SavedFit(Record):
     formula: SavedFormula | None = None
     probe: Probe | None = None  # of a hand-written model
     sandwich: SavedSandwich | None = None
+    limit: SavedLimit | None = None
 
     def arrays(self) -> tuple[Array, Array, Array]:
         """The point, and the root and the flats as matrices, which may have no columns."""
