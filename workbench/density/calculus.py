@@ -12,6 +12,11 @@ from workbench.density.expression import ONE, ZERO, Expr, apply, constant
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
+
+def _by_heat_equation(f: Expr, order: Expr, eta: Expr, variance: Expr) -> tuple[Expr, ...]:
+    return ZERO, apply(f.op, order + 1, eta, variance), apply(f.op, order + 2, eta, variance) * 0.5
+
+
 # The partial derivatives of f, given f and its arguments.
 _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "add": lambda f, a, b: (ONE, ONE),
@@ -44,6 +49,8 @@ _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
         apply("log_rising", order + 1, a, b),
         apply("log_gamma", order + 1, a + b),
     ),
+    "blurred_logistic": _by_heat_equation,
+    "blurred_gumbel": _by_heat_equation,
 }
 PIECEWISE_CONSTANT = {"sign", "floor", "gamma_sign", "float", "lt", "le", "eq", "and", "or", "not"}
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from workbench.density.blurred import GUMBEL, LOGISTIC
+
 _SERIES_FROM, _STIRLING_FROM = 10.0, 50.0
 _BERNOULLI = special.bernoulli(16)[:1:-2]
 _STIRLING = ((1, 1 / 12), (3, -1 / 360), (5, 1 / 1260), (7, -1 / 1680))
@@ -123,6 +125,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log_gamma": log_gamma,
     "gamma_sign": special.gammasgn,
     "log_rising": log_rising,
+    "blurred_logistic": LOGISTIC.blurred,
+    "blurred_gumbel": GUMBEL.blurred,
     "switch": switch,
     "float": partial(np.multiply, 1.0),
     "lt": np.less,

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from workbench.arrays import Array, stream
+from workbench.arrays import Array, Matrix, stream
 from workbench.density.design import Block, Design, dense
 from workbench.density.expression import ONE, ZERO, Expr, ExprMath, apply, column, predictor
 from workbench.density.model import Range
@@ -21,7 +21,7 @@ from workbench.formula.baseline import Baseline
 from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.groups import MOST_EFFECTS, Grouping, strata_of
 from workbench.formula.linear import linear_predictors
-from workbench.formula.links import LINKS, over_normal
+from workbench.formula.links import LINKS, over_lognormal_rate
 from workbench.formula.matrix import design_matrix
 from workbench.formula.terms import Formula, term_label
 from workbench.formula.variables import Factor, Memory, Variables
@@ -30,14 +30,14 @@ from workbench.inference.uncertainty import Uncertainty
 DAMAGED = "The saved fit does not match its own formula, so the run is damaged. Run the analysis again."
 _ETA = predictor(0)
 _MOST_OF_A_GROUPING = MOST_EFFECTS * (MOST_EFFECTS + 1) // 2  # parameters
-_MOST_NOISES = 200  # strata of a Cox model beyond this share one another's
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
     """The coordinates are the parameters as they are reported, in the order of `labels`, the coefficients first.
 
-    After those come the effects of any groupings that are given, or the noise of a Cox model's baseline.
+    After those come the effects of any groupings that are given, or the noises of a Cox model's baseline. For a row's
+    own risk, one noise serves all strata. An average needs `loadings`, since the strata's baselines are independent.
     """
 
     formula: Formula
@@ -48,6 +48,7 @@ class Targets:
     levels: tuple[str, ...] = ()  # of the outcome
     time: float | None = None  # by which the mean is a risk
     baseline: Baseline | None = None
+    loadings: Matrix | None = None  # of each stratum's standardised error, on the noises
 
     @property
     def range(self) -> Range | None:
@@ -63,7 +64,9 @@ class Targets:
 
     @property
     def noises(self) -> int:
-        return min(len(self.baseline.ends), _MOST_NOISES) if self.baseline else 0
+        if self.baseline is None:
+            return 0
+        return 1 if self.loadings is None else int(self.loadings.shape[1])
 
     def with_noise(self, uncertainty: Uncertainty) -> Uncertainty:
         if not self.noises:
@@ -152,7 +155,7 @@ class _Maker:
         elif family.is_proportional or variance is ZERO:
             means = [family.mean(link.averaged(_ETA, variance), *self.further)]
         else:
-            means = [over_normal(lambda eta: family.mean(link.inverse(ExprMath, eta), *self.further), _ETA, variance)]
+            means = [over_lognormal_rate(lambda rate: family.mean(rate, *self.further), _ETA, variance)]
         return dict(zip(levels or [None], map(self.term, means), strict=True))
 
     def standardised_time(self) -> Expr:
@@ -164,8 +167,12 @@ class _Maker:
         strata, length = strata_of(targets.formula, self.rows), self.first.design.length
         codes = np.zeros(length, int) if strata is None else strata.codes
         intercepts, errors, means = (values[codes] for values in targets.baseline.at(time))
-        noise = sparse.csr_array((errors, (np.arange(length), codes % targets.noises)), (length, targets.noises))
-        matrix = np.hstack([dense(self.first.design.whole) - means, dense(noise)])
+        centred = dense(self.first.design.whole) - means
+        noise = errors[:, None] if targets.loadings is None else targets.loadings[codes] * errors[:, None]
+        if sparse.issparse(noise):
+            matrix = sparse.hstack([sparse.csr_array(centred), noise], format="csr")
+        else:
+            matrix = np.hstack([centred, noise])
         design = Design.of(np.arange(matrix.shape[1]), matrix)
         self.designs[0] = replace(design, offset=self.designs[0].offset + intercepts)
         return _ETA
