@@ -11,6 +11,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import workbench as wb
+from workbench.formula.baseline import Baseline
 
 rng = np.random.default_rng(14)
 ROWS = pd.DataFrame({"x": rng.normal(size=150), "arm": rng.integers(2, size=150), "site": rng.integers(3, size=150)})
@@ -125,6 +126,36 @@ def test_cox_effects_average_the_rows_risks_unless_they_may_be_pieces():
         assert reason in said(run)
 
 
+def test_an_average_over_many_strata_has_each_baselines_own_chance():
+    rng, site = np.random.default_rng(5), np.repeat(np.arange(450), 6)
+    table = pd.DataFrame({"site": site, "arm": rng.integers(2, size=2700), "died": np.tile([1, 1, 1, 1, 1, 0], 450)})
+    time = np.where(table.died, rng.exponential(np.exp(0.4 * table.arm)), 50)
+    time[::6] = rng.uniform(0, 0.5, 450)
+    run = fitted("Surv(time, died) ~ arm + strata(site)", table.assign(time=time), effect="arm", time=0.5, sample=True)
+    beta, time, arm = run.mle.parameters["arm"], time.reshape(450, 6), table.arm.to_numpy().reshape(450, 1, 6)
+
+    def breslow_steps(b):
+        return (time <= 0.5) / ((time[:, None] >= time[..., None]) * np.exp(b * (arm - 1))).sum(axis=2)
+
+    def risk(b):
+        return -np.expm1(-breslow_steps(b).sum(axis=1)).mean()
+
+    steps, slope = breslow_steps(beta.estimate), (risk(beta.estimate + 1e-5) - risk(beta.estimate - 1e-5)) / 2e-5
+    se = np.sqrt(np.exp(-2 * steps.sum(axis=1)) @ (steps**2).sum(axis=1) / 450**2 + (slope * beta.se) ** 2)
+    estimate, summary = run.mle.derived["mean[arm=1]"], run.posterior.derived["mean[arm=1]"]
+    assert (estimate.estimate, estimate.se) == approx((risk(beta.estimate), se))
+    assert (summary.mean, summary.sd) == (approx(estimate.estimate, abs=0.15 * se), approx(se, rel=0.06))
+
+
+def test_a_thinned_baseline_keeps_the_steps_that_matter():
+    strata, times = np.repeat([0, 1], [5, 20_000]), np.append(np.arange(1.0, 6), np.arange(1.0, 20_001))
+    baseline = Baseline(np.full(2, 20_000), strata, times, np.log(times), 1 / times, np.zeros((len(times), 1)))
+    thinned = baseline.thinned(1000)
+    assert len(thinned.times) < 3000
+    for time in (2, 4, 777, 12_345):
+        assert np.exp(thinned.at(time)[0]) == approx([min(time, 5), time], rel=0.004)
+
+
 def test_the_posterior_of_a_cox_model_is_the_partial_likelihood_times_the_prior():
     run = fitted("Surv(time, died) ~ arm", priors={"arm": "Normal(0, 0.3)"}, sample=True)
     grid = np.linspace(-1.5, 0.7, 89)
@@ -186,6 +217,7 @@ def test_validation_weights_for_censoring_and_the_bootstrap_corrects_the_concord
     assert 0.01 < model.checks.concordance - model.validation.concordance < 0.08
     curve = SurvfuncRight(ROWS.time, ROWS.died)
     assert scores.mean_observed == approx(1 - curve.surv_prob[curve.surv_times <= 12][-1], abs=2e-3)
+    assert scores.mean_predicted == approx(run.predict(noise, time=12)["mean"].mean())
 
 
 @pytest.mark.parametrize("family", ["cox", "lognormal"])

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from workbench.density.model import CompiledModel
 from workbench.diagnostics.checks import checks_of
 from workbench.diagnostics.influence import influence_of, row_namer
 from workbench.diagnostics.latents import laplace_check
@@ -28,6 +29,7 @@ from workbench.quantities.derive import Derivation, with_derived
 from workbench.quantities.effects import with_effects
 from workbench.quantities.groups import group_effects
 from workbench.quantities.intraclass import with_intraclass
+from workbench.quantities.pending import pending_variables, with_pending_null
 from workbench.quantities.regression import regression_result, with_withheld
 from workbench.results.records import ModelResult
 
@@ -56,6 +58,11 @@ class Stages:
         graph.compiled = with_derived(graph, self.derivations)
         return graph
 
+    def with_every_name(self, graph: ModelGraph) -> CompiledModel:
+        """The model with its pending quantities too: for looking up names, and not for fitting."""
+        model = graph.compiled
+        return replace(model, derived=(*model.derived, *pending_variables(graph, self.derivations)))
+
     def fit(self, graph: ModelGraph) -> Fitted:
         options, progress, faults = self.options, self.progress, Faults()
 
@@ -77,10 +84,13 @@ class Stages:
 
             posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
             fit = replace(fit, posterior=posterior or PosteriorFit.withheld(faults.said.pop()))
-        return faults.attempt("the named effects", partial(with_cox_effects, fit, options.level), (InputError,)) or fit
+        add_effects = partial(with_cox_effects, fit, self.derivations, options.level)
+        return faults.attempt("the named effects", add_effects, (InputError,)) or fit
 
     def record(self, fit: Fitted) -> ModelResult:
         options, attempt, model, maximum = self.options, fit.faults.attempt, fit.model, fit.mle.maximum
+        named = self.with_every_name(fit.graph)
+        asked = [derivation for derivation in self.derivations if derivation.is_in(named)]
         record = ModelResult(
             name=fit.name,
             n=model.observations,
@@ -97,8 +107,8 @@ class Stages:
             incidental=maximum and attempt("how many rows each parameter has", partial(incidental_of, fit)),
             by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels) or None,
             repeats=repeats_of(fit) or None,
-            asked=tuple(d.name for d in self.derivations if d.is_in(model)) or None,
-            truths=tuple(d.name for d in self.derivations if d.is_in(model) and d.is_truth(model)) or None,
+            asked=tuple(d.name for d in asked) or None,
+            truths=tuple(d.name for d in asked if d.is_truth(named)) or None,
             notes=notes_of(fit) or None,
             missing=missing_outcomes(fit),
         )
@@ -115,4 +125,4 @@ class Stages:
             with self.progress.stage(f"{fit.name}: effects"):
                 found = attempt("the terms' tests and effects", partial(regression_result, fit, regression, options))
             record = with_withheld(record.adding(regression=found, default_priors=regression.has_default_priors))
-        return record
+        return with_pending_null(record, [d.name for d in asked if not d.is_in(model)])

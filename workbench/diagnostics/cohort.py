@@ -93,7 +93,12 @@ def time_scores(cohort: Cohort, level: float, time: float | None) -> CohortScore
         found = cohort_scores(
             Cohort(has_event[known] * 1.0, worth, cohort.means[known], np.ones(len(worth))), level, False
         )
-        found = found.adding(time=time, events=round(weights[has_event].sum()))
+        # Every row has a prediction, so only the outcomes are weighted for censoring.
+        found = found.adding(
+            time=time,
+            events=round(weights[has_event].sum()),
+            mean_predicted=float(np.average(cohort.means, weights=weights)),
+        )
     intervals = {name: ends for name, ends in found.intervals.items() if name != "log_score"}
     log_score, error, _ = (
         (np.nan, np.nan, None) if cohort.log_densities is None else _mean(cohort.log_densities, weights)

@@ -8,6 +8,8 @@ import pandas as pd
 from workbench.arrays import Array
 from workbench.density.cox import Cox
 
+_FEWEST_STEPS = 500  # of a stratum's, before each that thinning may pass over
+
 
 class Baseline(NamedTuple):
     """From each step on, a row's log cumulative hazard is intercept + (x − mean)·β + error·ε, with ε standard normal.
@@ -46,7 +48,9 @@ class Baseline(NamedTuple):
         return np.where(is_known, self.intercepts[steps], np.nan), self.errors[steps], self.means[steps]
 
     def thinned(self, most: int) -> "Baseline":
-        """To about so many numbers. Each stratum keeps its first and its last step."""
-        is_kept = np.arange(len(self.times)) % (1 + (self.means.size + 4 * len(self.times)) // most) == 0
-        is_kept |= (np.diff(self.strata, prepend=-1) != 0) | (np.diff(self.strata, append=-1) != 0)
-        return Baseline(self.ends, *(values[is_kept] for values in self[1:]))
+        """Toward so many numbers, as far as each stratum's cumulative hazard stays within a few parts in a thousand."""
+        stride = 1 + (self.means.size + 4 * len(self.times)) // most
+        earlier_steps = pd.Series(self.strata).groupby(self.strata).cumcount().to_numpy()
+        is_kept = earlier_steps % np.minimum(stride, 1 + earlier_steps // _FEWEST_STEPS) == 0
+        is_last = np.diff(self.strata, append=-1) != 0
+        return Baseline(self.ends, *(values[is_kept | is_last] for values in self[1:]))

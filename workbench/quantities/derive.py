@@ -15,6 +15,8 @@ from workbench.graph.reading import ModelGraph
 from workbench.options import texts_of
 from workbench.words import listing
 
+type Sources = dict[str, tuple[Variable, int]]  # by label: a variable, and which of its values
+
 MOST_DERIVED = 100
 MOST_NAMES = 200  # in one expression
 
@@ -102,10 +104,14 @@ def read_derivations(given: object) -> list[Derivation]:
 
 
 def with_derived(graph: ModelGraph, derivations: list[Derivation]) -> CompiledModel:
-    """Those whose names the model has. Each may use the ones before it."""
     model = graph.compiled
+    return replace(model, derived=(*model.derived, *derived_from(model.sources, derivations, graph)))
+
+
+def derived_from(sources: Sources, derivations: list[Derivation], graph: ModelGraph) -> list[Variable]:
+    """A variable for each derivation whose names are among the sources. Each may use the ones before it."""
+    sources, variables = dict(sources), []
     for derivation in derivations:
-        sources = model.sources
         tree, stand_ins = derivation.tree(sources)
         names = [stand_ins.get(name, name) for name in tree.columns]
         expr = _expression(tree, {name: predictor(i) for i, name in enumerate(tree.columns)}, derivation)
@@ -115,7 +121,7 @@ def with_derived(graph: ModelGraph, derivations: list[Derivation]) -> CompiledMo
             continue
         if derivation.name in {*sources, *graph.model.named_vars, *graph.model.coords, "chain", "draw"}:
             raise InputError(
-                f"--derive defines {derivation.name}, a name that {model.name} has already. Choose another."
+                f"--derive defines {derivation.name}, a name that {graph.compiled.name} has already. Choose another."
             )
         used = [sources[name] for name in names]
         steps = any((node.text, len(node.args)) in _STEPPED for node in tree.walk() if node.args)
@@ -127,8 +133,9 @@ def with_derived(graph: ModelGraph, derivations: list[Derivation]) -> CompiledMo
             has_steps=steps or any(source.has_steps for source, _ in used),
             is_asked=True,
         )
-        model = replace(model, derived=(*model.derived, variable))
-    return model
+        variables.append(variable)
+        sources[variable.name] = (variable, 0)
+    return variables
 
 
 def _limits(
