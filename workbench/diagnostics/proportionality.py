@@ -1,5 +1,6 @@
 """Whether one ratio holds at all times, or at all thresholds; and how well a model ranks times to an event."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,9 @@ from workbench.density.term import Point, Quantity
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families import FAMILIES, Kind
+from workbench.formula.marginality import margins_of
 from workbench.formula.regression import Regression
+from workbench.formula.terms import FormulaTerm
 from workbench.formula.usage import usages_of
 from workbench.inference.curvature import Curvature
 from workbench.inference.edges import Restricted
@@ -42,36 +45,46 @@ def ranking_of(fit: Fitted) -> tuple[FollowUp, Quantity] | None:
     return regression.follow_up, Composed(eta, parameters_of(fit.model, regression))
 
 
-def _checked_rows(regression: Regression) -> Array:
-    length = regression.design.length
-    return (
-        np.arange(length)
-        if length <= _MOST_ROWS
-        else np.sort(np.random.default_rng(0).choice(length, _MOST_ROWS, False))
-    )
+def _checked_rows(fit: Fitted, regression: Regression, maximum: Maximum) -> Array:
+    """All the rows, or a sample of a large table that is the same in whatever order the rows come."""
+    design, follow_up = regression.design, regression.follow_up
+    if design.length <= _MOST_ROWS:
+        return np.arange(design.length)
+    eta = design.whole @ parameters_of(fit.model, regression, len(design.labels)).rows(maximum.far)
+    keys = [regression.variables.weights, regression.offset, eta, regression.response.values]
+    if follow_up:
+        keys = [follow_up.strata, follow_up.start, follow_up.is_event, *keys]
+    order = np.lexsort([key for key in keys if key is not None])
+    return np.sort(order[np.random.default_rng(0).choice(design.length, _MOST_ROWS, False)])
 
 
 def _tests(regression: Regression, score: Array, information: Array, added: Array) -> tuple[float, dict[str, float]]:
-    """In all, and by column. `added` has a column of positions for each of the design's; the rest are fitted."""
+    """p in all, and by column. `added` has a column of positions for each of the design's; the rest are fitted.
+
+    A change in a's reference level mixes `a:b` with `b`. So `b` is allowed its own departure while a's is tested.
+    """
     design, fitted = regression.design, np.setdiff1d(np.arange(len(score)), added)
-    by_column = {
-        name: added[:, design.columns_of([piece for piece in design.pieces if piece.term in usage.terms])]
-        for name, usage in usages_of(regression.formula).items()
-    }
-    overall, *each = (score_test(score, information, fitted, own.ravel()) for own in (added, *by_column.values()))
-    return overall, dict(zip(by_column, each, strict=True))
+
+    def positions(terms: Collection[FormulaTerm]) -> Array:
+        return added[:, design.columns_of([piece for piece in design.pieces if piece.term in terms])].ravel()
+
+    by_column = {}
+    for name, usage in usages_of(regression.formula).items():
+        allowed = np.append(fitted, positions(margins_of(usage, regression.formula)))
+        by_column[name] = score_test(score, information, allowed, positions(usage.terms))
+    return score_test(score, information, fitted, added.ravel()), by_column
 
 
 def regression_checks(fit: Fitted, maximum: Maximum) -> Checks | None:
-    if not (regression := fit.regression):
+    if not (regression := fit.regression) or not (regression.follow_up or regression.thresholds):
         return None
     fields: dict[str, Any] = {}
+    rows = _checked_rows(fit, regression, maximum)
     if ranking := ranking_of(fit):
-        rows = _checked_rows(regression)
         fields["concordance"] = concordance(ranking[0].take(rows), ranking[1].rows(maximum.far)[rows])
-    if hazards := Hazards.of(fit):
+    if hazards := Hazards.of(fit, rows):
         fields["proportional_hazards"], fields["proportional_by_column"] = hazards.tests
-    if odds := _odds_tests(regression, maximum):
+    if odds := _odds_tests(regression, maximum, rows):
         fields["proportional_odds"], fields["proportional_by_column"] = odds
     return (
         Checks(**fields).adding(subsample=_MOST_ROWS if regression.design.length > _MOST_ROWS else None)
@@ -80,13 +93,13 @@ def regression_checks(fit: Fitted, maximum: Maximum) -> Checks | None:
     )
 
 
-def _odds_tests(regression: Regression, maximum: Maximum) -> tuple[float, dict[str, float]] | None:
+def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> tuple[float, dict[str, float]] | None:
     """Every threshold but the first gets slopes of its own."""
     likelihood, width, size = maximum.model.likelihood, len(regression.design.labels), maximum.model.size
     count = (len(regression.thresholds) - 1) * width
     if not 0 < count <= _MOST_ADDED or not maximum.is_regular or regression.groupings or not maximum.model.is_concave:
         return None
-    rows, added = _checked_rows(regression), size + np.arange(count).reshape(-1, width)
+    added = size + np.arange(count).reshape(-1, width)
     likelihood, matrix = likelihood.take(rows), dense(regression.design.whole[rows])
     (term,), matrix = likelihood.row_terms, matrix - matrix.mean(axis=0)
     designs = list(term.designs)
@@ -98,53 +111,65 @@ def _odds_tests(regression: Regression, maximum: Maximum) -> tuple[float, dict[s
 
 @dataclass(frozen=True, eq=False)
 class Hazards:
-    """A Cox model of the same predictors, by which a Weibull's proportional hazards are judged too."""
+    """A Cox model of the same predictors, by which a Weibull's proportional hazards are judged too.
+
+    Its last column is the offset. A Weibull's offset is on the scale of time, and moves the log hazard by −shape times
+    itself, so there its coefficient is fitted. Cox's own is held at 1.
+    """
 
     regression: Regression
     cox: Cox
 
     @classmethod
-    def of(cls, fit: Fitted) -> "Hazards | None":
+    def of(cls, fit: Fitted, rows: Array | None = None) -> "Hazards | None":
         regression, maximum = fit.regression, fit.mle.maximum
         if not regression or not regression.follow_up or not maximum or maximum.separation or regression.groupings:
             return None
         is_assumed = FAMILIES[regression.family].law == "cloglog" and not regression.formula.further
         if not is_assumed or not any(regression.formula.terms) or len(regression.design.labels) > _MOST_ADDED:
             return None
-        rows, offset = _checked_rows(regression), regression.offset
-        # A parametric model's offset is on the scale of time.
-        held = np.zeros(len(rows)) if offset is None else offset[rows] * (1 if regression.kind is Kind.COX else -1)
-        found = cls(
-            regression, Cox.of(regression.follow_up.take(rows), np.c_[dense(regression.design.whole[rows]), held])
-        )
-        return None if found.coefficients is None else found
+        if rows is None:
+            rows = _checked_rows(fit, regression, maximum)
+        offset = np.zeros(len(rows)) if regression.offset is None else regression.offset[rows]
+        matrix = np.column_stack([dense(regression.design.whole[rows]), offset])
+        hazards = cls(regression, Cox.of(regression.follow_up.take(rows), matrix))
+        return None if hazards.coefficients is None else hazards
+
+    @property
+    def _fitted(self) -> Array:
+        """The positions of the coefficients that are fitted."""
+        width = len(self.regression.design.labels)
+        is_offset_fitted = self.regression.offset is not None and self.regression.kind is not Kind.COX
+        return np.arange(width + 1 if is_offset_fitted else width)
 
     def evaluate(self, x: Array, order: int) -> Point:
         return self.cox.evaluate(x, order, self.cox.follow_up.weights)
 
     @cached_property
     def coefficients(self) -> Array | None:
-        width = len(self.regression.design.labels)
-        objective = Restricted(self, np.append(np.zeros(width), 1.0), np.arange(width))
-        ascent = newton(objective, np.zeros(width), np.zeros(width, bool))
+        width, count = len(self.regression.design.labels), len(self._fitted)
+        objective = Restricted(self, np.append(np.zeros(width), 1.0), self._fitted)
+        ascent = newton(objective, np.zeros(count), np.zeros(count, bool))
         return objective.lift(ascent.point.x) if ascent.settled else None
 
     @cached_property
     def tests(self) -> tuple[float, dict[str, float]]:
         assert self.coefficients is not None
         (score, information), width = drifting(self.cox, self.coefficients), len(self.coefficients) - 1
-        kept = np.setdiff1d(np.arange(2 * width + 1), width)
-        return _tests(self.regression, score[kept], information[np.ix_(kept, kept)], width + np.arange(width)[None])
+        kept = np.append(self._fitted, width + 1 + np.arange(width))
+        drifts = len(self._fitted) + np.arange(width)
+        return _tests(self.regression, score[kept], information[np.ix_(kept, kept)], drifts[None])
 
     def drifts(self, level: float) -> list[Drift]:
         """Of the columns that drift most clearly."""
         assert self.coefficients is not None
         follow_up, design, x = self.cox.follow_up, self.regression.design, self.coefficients
-        covariance = Curvature(-self.evaluate(x, 2).hessian[:-1, :-1]).covariance * follow_up.events
+        fitted = self._fitted
+        covariance = Curvature(-self.evaluate(x, 2).hessian[np.ix_(fitted, fitted)]).covariance * follow_up.events
         (events,) = np.nonzero(follow_up.is_event)
         events = events[np.argsort(follow_up.stop[events], kind="stable")]
         times, weights = follow_up.stop[events], follow_up.frequencies[events]
-        scaled = x[:-1] + self.cox.jacobian(x)[events, :-1] @ covariance
+        scaled = x[fitted] + self.cox.jacobian(x)[np.ix_(events, fitted)] @ covariance
         count = int(np.clip(follow_up.events // _FEWEST_EVENTS, 2, _STRETCHES))
         before = (np.cumsum(weights) - weights)[np.searchsorted(times, times)]
         stretch = np.unique(before * count // follow_up.events, return_inverse=True)[1]
