@@ -74,6 +74,8 @@ def test_proportional_odds_with_an_offset():
 @pytest.mark.parametrize("most_rows", [500, 300])
 def test_a_columns_p_depends_on_no_reference_origin_or_order(outcome, family, most_rows, monkeypatch):
     monkeypatch.setattr(proportionality, "_MOST_ROWS", most_rows)
-    recoded = ROWS.assign(x=2000 - 7 * ROWS.x, site=ROWS.site.replace("a", "z")).sample(frac=1, random_state=1)
-    one, other = (model_of(f"{outcome} ~ site * x + load", table, family=family).checks for table in (ROWS, recoded))
+    recoded = ROWS.assign(x=2000 - 5 * ROWS.x, site=ROWS.site.replace("a", "z")).sample(frac=1, random_state=1)
+    one, other = (
+        model_of(f"{outcome} ~ site * x + I(x^2) + load", table, family=family).checks for table in (ROWS, recoded)
+    )
     assert one.proportional_by_column == approx(other.proportional_by_column, rel=1e-4)

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.arrays import Array
 from workbench.density.composed import Composed
 from workbench.density.cox import Cox
-from workbench.density.design import Block, dense
+from workbench.density.design import Block
 from workbench.density.follow_up import FollowUp
 from workbench.density.term import Point, Quantity
 from workbench.fitting.fitted import Fitted
@@ -58,6 +58,17 @@ def _checked_rows(fit: Fitted, regression: Regression, maximum: Maximum) -> Arra
     return np.sort(order[np.random.default_rng(0).choice(design.length, _MOST_ROWS, False)])
 
 
+def _from_centred(regression: Regression) -> Array:
+    """T, where X·T has each power and interaction less its regression on its margins, but for the constant.
+
+    The tests are the same on that design, and keep their digits where an origin is far from the data, as a year's is.
+    """
+    linear, width = regression.linear[0], len(regression.design.labels)
+    basis = linear.centring.from_centred[-width:, -width:].copy()
+    basis[linear.constant] = np.eye(width)[linear.constant]
+    return basis
+
+
 def _tests(regression: Regression, score: Array, information: Array, added: Array) -> tuple[float, dict[str, float]]:
     """p in all, and by column. `added` has a column of positions for each of the design's; the rest are fitted.
 
@@ -100,12 +111,14 @@ def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> tuple[
     if not 0 < count <= _MOST_ADDED or not maximum.is_regular or regression.groupings or not maximum.model.is_concave:
         return None
     added = size + np.arange(count).reshape(-1, width)
-    likelihood, matrix = likelihood.take(rows), dense(regression.design.whole[rows])
+    likelihood, matrix = likelihood.take(rows), regression.design.whole[rows] @ _from_centred(regression)
     (term,), matrix = likelihood.row_terms, matrix - matrix.mean(axis=0)
     designs = list(term.designs)
     for i, columns in zip([i for i, design in enumerate(designs) if design.shared][1:], added, strict=True):
         designs[i] = replace(designs[i], blocks=(*designs[i].blocks, Block(columns, matrix)), length=len(rows))
-    point = replace(term, designs=tuple(designs)).evaluate(np.pad(maximum.x, (0, count)), 2, likelihood.weights)
+    # In standard errors from the maximum, so that the fitted coefficients are not nearly collinear.
+    whitened = replace(term, designs=tuple(designs)).shifted(np.pad(maximum.x, (0, count))).rebased(maximum.root)
+    point = whitened.evaluate(np.zeros(size + count), 2, likelihood.weights)
     return _tests(regression, point.gradient, -point.hessian, added)
 
 
@@ -113,8 +126,8 @@ def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> tuple[
 class Hazards:
     """A Cox model of the same predictors, by which a Weibull's proportional hazards are judged too.
 
-    Its last column is the offset. A Weibull's offset is on the scale of time, and moves the log hazard by −shape times
-    itself, so there its coefficient is fitted. Cox's own is held at 1.
+    Its columns are the centred design's, and then the offset. A Weibull's offset is on the scale of time, and moves the
+    log hazard by −shape times itself, so there its coefficient is fitted. Cox's own is held at 1.
     """
 
     regression: Regression
@@ -131,7 +144,7 @@ class Hazards:
         if rows is None:
             rows = _checked_rows(fit, regression, maximum)
         offset = np.zeros(len(rows)) if regression.offset is None else regression.offset[rows]
-        matrix = np.column_stack([dense(regression.design.whole[rows]), offset])
+        matrix = np.column_stack([regression.design.whole[rows] @ _from_centred(regression), offset])
         hazards = cls(regression, Cox.of(regression.follow_up.take(rows), matrix))
         return None if hazards.coefficients is None else hazards
 
@@ -170,6 +183,9 @@ class Hazards:
         events = events[np.argsort(follow_up.stop[events], kind="stable")]
         times, weights = follow_up.stop[events], follow_up.frequencies[events]
         scaled = x[fitted] + self.cox.jacobian(x)[np.ix_(events, fitted)] @ covariance
+        to_reported = _from_centred(self.regression) @ np.eye(len(design.labels), len(fitted))
+        overall, scaled = to_reported @ x[fitted], scaled @ to_reported.T
+        covariance = to_reported @ covariance @ to_reported.T
         count = int(np.clip(follow_up.events // _FEWEST_EVENTS, 2, _STRETCHES))
         before = (np.cumsum(weights) - weights)[np.searchsorted(times, times)]
         stretch = np.unique(before * count // follow_up.events, return_inverse=True)[1]
@@ -181,5 +197,5 @@ class Hazards:
                 curve = EffectCurve(
                     predictor=design.labels[j], labels=(), x=at, mean=mean, low=mean - reach, high=mean + reach
                 )
-                found[j] = Drift(curve=curve, overall=x[j])
+                found[j] = Drift(curve=curve, overall=overall[j])
         return list(found.values())[:_MOST_DRAWN]
