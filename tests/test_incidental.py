@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import model_of
+from helpers import model_of, said
 from scipy.special import expit
 
 import workbench as wb
@@ -81,3 +81,12 @@ def test_not_in_large_studies_with_no_spread_to_fit():
         binomial(pm.Normal("mu", 0, 10, shape=STUDIES)[STUDY] + pm.Normal("d") * ARM)
 
     assert wb.fit(model_of(build), sample=False, profile=False).results.models[0].incidental is None
+
+
+def test_the_findings_blame_the_bias_and_not_the_skew():
+    def build():
+        binomial(non_centred(pm.Normal("mu", 0, 10, shape=STUDIES), pm.Normal("d", 0, 10), pm.HalfNormal("tau")))
+
+    text = said(wb.fit(model_of(build), profile=False))
+    assert "mainly through the MLE's bias" in text
+    assert "That biases the MLE of d and tau" in text

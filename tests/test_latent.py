@@ -48,7 +48,7 @@ def test_a_balanced_one_way_layout_has_its_closed_form():
     means = TABLE.groupby("g").y.mean()
     within = ((TABLE.y - means[GROUP].to_numpy()) ** 2).sum() / 250
     between = means.var(ddof=0) - within / 6
-    run, new = fitted("y ~ (1 | g)"), pd.DataFrame({"g": [3, 999]})
+    run, new = fitted("y ~ (1 | g)", name_groups=True), pd.DataFrame({"g": [3, 999]})
     assert estimates(run.mle) == approx([TABLE.y.mean(), np.sqrt(within), np.sqrt(between)])
     assert run.mle.parameters["Intercept"].se == approx(np.sqrt(means.var(ddof=0) / 50))
     own, pooling = means[3] - TABLE.y.mean(), between / (between + within / 6)

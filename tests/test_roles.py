@@ -136,8 +136,8 @@ def test_a_mean_for_each_pair_halves_the_variance_and_the_findings_say_so(size, 
     group, y = np.arange(72) // size, rng.normal(size=72)
     model = model_of(lambda: pm.Normal("y", pm.Flat("m", shape=72 // size)[group], pm.HalfNormal("s"), observed=y))
     text = said(wb.fit(model, sample=False, profile=False))
-    assert ("36 parameters, such as m[0], each rest on only a row or two. Their MLE is biased" in text) == is_biased
-    assert ("biased" in text) == is_biased
+    assert ("36 parameters, such as m[0], each rest on only a few rows or effects. That biases" in text) == is_biased
+    assert ("biases" in text) == is_biased
 
 
 def test_a_shrinkage_prior_has_no_mle():

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from workbench.density.nearby import nearby
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.model import CompiledModel
@@ -37,7 +38,7 @@ class Structure:
     def groups(self) -> Sets:
         of_latent = connected_components(self.pattern.matrix(np.ones(len(self.pattern.keys))), directed=False)[1] + 1
         rng, size = np.random.default_rng(0), self._size
-        x = self._start + rng.uniform(-0.05, 0.05, len(self._start))
+        x = nearby(self._joint, self._start)
         rows, nudge = self._joint.rows(x), rng.uniform(0.1, 0.2, len(of_latent))
         of_row = np.zeros(len(rows), int)
         # Nudge the sets whose number has a given bit, and see which rows move.

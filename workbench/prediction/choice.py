@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from workbench.results.descriptions import competing_events
 from workbench.errors import InputError
 from workbench.formula.families import MATCHED
 from workbench.formula.question import checked_time
@@ -57,6 +58,11 @@ class Chosen:
             f"{model.name} has no maximum likelihood fit to predict from: its status is {model.mle.status}."
         )
 
+    def check_that_nothing_competes(self) -> None:
+        regression = self.model.regression
+        if regression and (column := regression.described_outcome.competing) is not None:
+            raise InputError(f"This model gives no risk. {competing_events(column)} Then fit it again.")
+
     def on(self, data: Any) -> "FormulaRows | GraphRows":
         fit, graph = self.fit, self.graph
         if fit.formula and fit.formula.family == MATCHED:
@@ -66,6 +72,8 @@ class Chosen:
                 "on other sets. Fit a logit to a cohort."
             )
         if fit.formula:
+            if self.time is not None:
+                self.check_that_nothing_competes()
             table = as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
             return FormulaRows(fit, fit.formula, table, checked_time(self.time))
         if self.time is not None:
@@ -99,6 +107,7 @@ def best_model(results: Results) -> tuple[ModelResult, list[str]]:
 
 def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.DataFrame, list[str]]:
     model, fit, notes, sampled = chosen.model, chosen.fit, [], None
+    chosen.check_that_nothing_competes()
     if fit.formula and fit.formula.case_control and fit.formula.family != MATCHED:
         raise InputError(
             "This run is of a case-control sample, whose share of events was set by its design, so it can predict no "

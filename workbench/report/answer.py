@@ -108,11 +108,14 @@ def _labels(model: ModelResult, derived: bool) -> list[str]:
 
 
 def _study_rows(model: ModelResult) -> list[Row]:
-    """Derived quantities are what the model's author asked for, unless only the posterior has them."""
+    """Derived quantities are what the model's author asked for. Those that only the posterior has come last."""
     derived = [label for label in _labels(model, True) if label in model.mle.derived or not model.mle.parameters]
-    parameters = _labels(model, False)
+    parameters, sampled = _labels(model, False), [label for label in _labels(model, True) if label not in derived]
     labels = [*derived[: max(_MOST_QUANTITIES - len(parameters), _MOST_QUANTITIES // 2)], *parameters]
-    return _first_few([_row(model, label) for label in labels[:_MOST_QUANTITIES]], len(derived) + len(parameters))
+    count = len(derived) + len(parameters)
+    if count + len(sampled) <= _MOST_QUANTITIES:
+        labels, count = [*labels, *sampled], count + len(sampled)
+    return _first_few([_row(model, label) for label in labels[:_MOST_QUANTITIES]], count)
 
 
 def _first_few(rows: list[Row], count: int) -> list[Row]:

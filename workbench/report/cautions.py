@@ -108,9 +108,9 @@ def _incidental(model: ModelResult, found: Incidental) -> str:
     shared = listing((prose_name(model, label) for label in found.shared), 4)
     example = prose_name(model, found.examples[0])
     return (
-        f"{found.count:,} parameters, such as {example}, each rest on only a row or two. Their MLE is "
-        f"biased, and so in general is that of {shared}, however many rows there are. Give "
-        "them a common distribution, so that they are integrated out as latent variables."
+        f"{found.count:,} parameters, such as {example}, each rest on only a few rows or effects. That biases "
+        f"the MLE of {shared}, however many more there are, and a spread comes out too small. The posterior integrates "
+        "over them. For the MLE to do so, give them a common distribution, which makes them latent variables."
     )
 
 

@@ -42,6 +42,19 @@ class Difference:
         return self.summary.prior_pull is not None and self.summary.skew is not None
 
     @property
+    def is_biased(self) -> bool:
+        """Whether incidental parameters bias its MLE. They move the joint mode alike, so the bias looks like skew."""
+        incidental = self.model.incidental
+        return incidental is not None and self.label in incidental.shared
+
+    @property
+    def cause(self) -> str:
+        """Of the larger part of the gap."""
+        if abs(self.pull) > abs(self.skew):
+            return "the prior's pull"
+        return "the MLE's bias" if self.is_biased else "the posterior's skew"
+
+    @property
     def distance(self) -> float:
         return abs(self.gap or 0.0)
 
@@ -103,10 +116,10 @@ def _on_means(results: Results, measured: list[Difference], is_whole: bool) -> I
             f"The MLE and the posterior agree, to within {MATTERS} SE, "
             f"on {len(measured) - len(apart)} of {len(measured)} estimates."
         )
-    cause = "the prior's pull" if abs(worst.pull) > abs(worst.skew) else "the posterior's skew"
+    cause = f", mainly through {worst.cause}" if worst.is_explained else ""
     yield (
         f"{'They' if has_agreement else 'The MLE and the posterior'} differ{' most' * (len(apart) > 1)} on "
-        f"{_where(results, worst)}, by {fixed(worst.distance, 1)} SE{f', mainly through {cause}' * worst.is_explained}."
+        f"{_where(results, worst)}, by {fixed(worst.distance, 1)} SE{cause}."
     )
 
 
@@ -126,7 +139,8 @@ def explanations(results: Results) -> list[str]:
     sentences, found = [], differences(results)
     for d in found:
         if d.gap is not None and d.matters:
-            why = f" The prior pulls the mode {_move(d.pull)}, and skew moves the mean {_move(d.skew)}."
+            rest = "the MLE's bias and skew together put" if d.is_biased else "skew moves"
+            why = f" The prior pulls the mode {_move(d.pull)}, and {rest} the mean {_move(d.skew)}."
             sentences.append(
                 f"For {_where(results, d)}, the posterior mean is {fixed(d.distance)} SE "
                 f"{'above' if d.gap > 0 else 'below'} the MLE.{why * d.is_explained}{_sensitivity(d.summary, d.pull)}"

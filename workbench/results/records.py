@@ -225,7 +225,7 @@ class Influence(Record):
 
 
 class Incidental(Record):
-    """Parameters that each rest on a row or two, beside others that all those rows share."""
+    """Parameters that each rest on a row or two, or on a few latents, beside others that all those rows share."""
 
     count: int
     examples: tuple[str, ...]
