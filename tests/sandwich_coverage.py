@@ -19,6 +19,7 @@ from workbench.faults import Faults
 from workbench.fitting.intervals import Intervals
 from workbench.fitting.mle import MleFit
 from workbench.fitting.rescaling import with_rescaled
+from workbench.formula.marginality import model_terms
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading import ModelGraph
 from workbench.inference.estimates import estimates_of
@@ -74,7 +75,8 @@ def coverage(setting, data_sets, rows=500, clinics=50, seed=0):
     ).declarations
     found = []
     with numerics():
-        model = replace(ModelGraph(declaration).compiled, clusters=Clusters("clinic", clinic) if is_clustered else None)
+        clusters = Clusters("clinic", clinic) if is_clustered else None
+        model = replace(ModelGraph(declaration).compiled, clusters=clusters, terms=model_terms(declaration.regression))
         for _ in range(data_sets):
             found.append(covered(model.with_outcomes([draw(eta, clinic, rng)]), rng))
     return pd.DataFrame(found).mean()

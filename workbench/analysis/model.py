@@ -19,6 +19,7 @@ from workbench.fitting.clusters import clusters_of
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.mle import MleFit, QuickPathError, fit_mle
 from workbench.formula.builder import RegressionDeclaration
+from workbench.formula.marginality import model_terms
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading import ModelGraph
 from workbench.inference.criteria import most_exact
@@ -52,6 +53,7 @@ class Stages:
             clusters = clusters_of(graph, self.options.cluster, self.clusters, self.table)
             graph.compiled = replace(graph.compiled, clusters=clusters)
         if isinstance(declaration, RegressionDeclaration):
+            graph.compiled = replace(graph.compiled, terms=model_terms(declaration.regression))
             graph.compiled = with_effects(
                 with_intraclass(graph.compiled, declaration.regression), declaration.regression
             )

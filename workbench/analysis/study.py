@@ -79,7 +79,7 @@ class Analysis:
             # Every graph is read before any is fitted, so that a mistake in the last costs no waiting.
             with progress.stage("Reading the models"):
                 graphs = [graph for declaration in declarations if (graph := self._read(declaration))]
-            check_all_derived(derivations, [graph.compiled for graph in graphs])
+            check_all_derived(derivations, [self._stages.with_every_name(graph) for graph in graphs])
             self.fits = list(map(self._stages.fit, graphs))
             self.results = self._results(workers)
 

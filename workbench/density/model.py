@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.density import Density
+from workbench.density.model_terms import ModelTerm
 from workbench.density.term import Objective, Quantity, Term
 
 type Range = tuple[float, float]
@@ -159,6 +160,7 @@ class CompiledModel:
     chained_terms: Callable[[list[Array]], tuple[Term, ...]] | None = None  # where one outcome feeds another
     is_concave: bool = False  # known to be, in the parameters, though its rows have several predictors or none
     clusters: Clusters | None = None
+    terms: tuple[ModelTerm, ...] = ()  # of a formula
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
 
     @property

@@ -1,10 +1,13 @@
 """Whether the sandwich leads in place of the model's own standard errors."""
 
+from collections.abc import Collection
+
 import numpy as np
-from scipy.special import chdtrc
 
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel
+from workbench.density.model_terms import ModelTerm
+from workbench.inference.design_effects import p_among_directions, p_among_levels, principal_contrasts
 from workbench.inference.dispersion import dispersion_of
 from workbench.inference.estimates import PointEstimate, State
 from workbench.inference.maximum import Maximum
@@ -13,7 +16,7 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records import SandwichLead
 
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls
-_FALSE_ALARMS = 0.01  # among all of a model's parameters
+_FALSE_ALARMS = 0.01  # among all of a model's terms
 FEW_UNITS = 10
 _MOST_CHECKED = 100
 _NO_PART = 1e-8  # in the mean, against the parameter that has most
@@ -22,25 +25,58 @@ _NO_PART = 1e-8  # in the mean, against the parameter that has most
 def sandwich_lead(
     maximum: Maximum, robust: Uncertainty, estimates: list[PointEstimate], is_asked: bool
 ) -> SandwichLead | None:
-    """Unasked, it leads where a parameter of the mean has a far larger sandwich SE, and not by chance."""
+    """The facts to report if the sandwich leads, as it does where it is asked for or the data call for it."""
+    if not is_asked and not _is_called_for(maximum, robust, estimates):
+        return None
     estimates = [e for e in estimates if e.state is State.REGULAR and e.se > 0]
     gradients = np.reshape([e.gradient for e in estimates], (len(estimates), len(maximum.x)))
     ratios = np.nan_to_num(robust.errors(gradients) / [e.se for e in estimates])
-    if not is_asked and ratios.max(initial=0.0) < MUCH_LARGER:
-        return None
     (judged,) = np.nonzero(_is_in_mean(maximum, gradients) & (ratios > 0))
     judged = judged[np.argsort(-ratios[judged], kind="stable")][:_MOST_CHECKED]
-    if not is_asked and ratios[judged].max(initial=0.0) < MUCH_LARGER:
-        return None
-    units, df = footing(maximum, gradients[judged]) if judged.size else np.empty((2, 0))
-    is_shown = (ratios[judged] >= MUCH_LARGER) & (chdtrc(df, df * ratios[judged] ** 2) * len(judged) < _FALSE_ALARMS)
-    if not (is_asked or is_shown.any() or ((dispersion := dispersion_of(maximum)) and dispersion.is_excessive)):
-        return None
+    units = footing(maximum, gradients[judged]).units if judged.size else np.empty(0)
     thin = {estimates[i].label: float(count) for i, count in zip(judged, units, strict=True) if count < FEW_UNITS}
+    # The contrast that called for it may be none of the coefficients, as between two levels that are no reference.
+    has_worst = judged.size and (is_asked or ratios[judged[0]] >= MUCH_LARGER)
     lead = SandwichLead(asked=is_asked, rows=round(maximum.model.likelihood.total_weight))
     return _with_clusters(lead, maximum).adding(
-        worst=estimates[judged[0]].label if judged.size else None, thin=thin or None
+        worst=estimates[judged[0]].label if has_worst else None, thin=thin or None
     )
+
+
+def _is_called_for(maximum: Maximum, robust: Uncertainty, estimates: list[PointEstimate]) -> bool:
+    """Whether a contrast within some term of the mean has a far larger sandwich SE, and not by chance."""
+    gradients = {e.label: e.gradient for e in estimates if e.state is not State.EDGE}
+    terms = _terms(maximum.model, gradients)
+    by_term = [principal_contrasts(term, gradients, maximum, robust) for term in terms]
+    contrasts = np.vstack([np.empty((0, len(maximum.x))), *by_term])
+    ratios = np.nan_to_num(robust.errors(contrasts))
+    if ratios.max(initial=0.0) < MUCH_LARGER:
+        return False
+    is_in_mean = dict(zip(gradients, _is_in_mean(maximum, np.array(list(gradients.values()))), strict=True))
+    is_judged = np.array([any(is_in_mean[label] for label in term.labels) for term in terms])
+    sizes = np.array([len(own) for own in by_term])
+    (large,) = np.nonzero(np.repeat(is_judged, sizes) & (ratios >= MUCH_LARGER))
+    if not large.size:
+        return False
+    if (dispersion := dispersion_of(maximum)) and dispersion.is_excessive:
+        return True
+    large = large[np.argsort(-ratios[large], kind="stable")][:_MOST_CHECKED]
+    df, dimensions = footing(maximum, contrasts[large]).df, np.repeat(sizes, sizes)[large]
+    if cluster_of_units(maximum.model) is None:
+        chances = p_among_levels(ratios[large] ** 2, df, dimensions)
+    else:
+        chances = p_among_directions(ratios[large] ** 2, df, dimensions)
+    return bool(chances.min() * np.count_nonzero(sizes[is_judged]) < _FALSE_ALARMS)
+
+
+def _terms(model: CompiledModel, labels: Collection[str]) -> list[ModelTerm]:
+    """The model's terms among these parameters. One that is in none, as in a hand-written model, is its own."""
+    terms = [
+        ModelTerm(*(tuple(label for label in own if label in labels) for own in (term.labels, term.containing)))
+        for term in model.terms
+    ]
+    in_terms = {label for term in terms for label in term.labels}
+    return [*terms, *(ModelTerm((label,)) for label in labels if label not in in_terms)]
 
 
 def count_of_units(model: CompiledModel) -> int:

@@ -32,12 +32,15 @@ def sandwich_findings(results: Results) -> Iterator[str]:
 def sandwich_cautions(model: ModelResult) -> Iterator[str]:
     if not (lead := model.mle.sandwich):
         return
-    if not lead.asked and (worst := model.mle.parameters.get(lead.worst or "")) and worst.se and worst.se_robust:
+    if not lead.asked:
+        worst = model.mle.parameters.get(lead.worst or "")
+        how = "for a contrast among its coefficients, the sandwich SE is far larger"
+        if worst and worst.se and worst.se_robust:
+            name = prose_name(model, lead.worst or "")
+            how = f"the sandwich SE of {name} is {fixed(worst.se_robust / worst.se, 1)} times as large"
         yield (
-            f"This model's own standard errors are much too small: the sandwich SE of "
-            f"{prose_name(model, lead.worst or '')} is "
-            f"{fixed(worst.se_robust / worst.se, 1)} times as large. So the intervals and tests quoted for it use the "
-            f"sandwich{' wherever that is the more cautious' * bool(model.groups)}. "
+            f"This model's own standard errors are much too small: {how}. So the intervals and tests quoted for it use "
+            f"the sandwich{' wherever that is the more cautious' * bool(model.groups)}. "
             f"{_UNCHANGED} do not, and overstate the evidence."
         )
     if narrow := _too_narrow(model):
