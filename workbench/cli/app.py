@@ -81,7 +81,12 @@ FittedTable = Annotated[Path | None, typer.Option(metavar="FILE", help="That stu
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many times each row occurs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
 Details = Annotated[bool, typer.Option("--details", help="Print every table, and not only the answer.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook, or the table of a SAS transport file. Default: the first.")]
+Sheet = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The sheet of a workbook, or the table of a SAS transport file. Default: the first."
+    ),
+]
 SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
 
 

@@ -17,6 +17,13 @@ from workbench.density.term import ABSENT, Point, weighted
 _CELLS = 2_000_000
 
 
+def weights_of_sets(codes: Array, weights: Array) -> Array | None:
+    """Each set's one weight, or None if the weights differ within some set."""
+    of_set = np.zeros(codes.max() + 1)
+    of_set[codes] = weights
+    return of_set if (of_set[codes] == weights).all() else None
+
+
 @dataclass(frozen=True, eq=False)
 class Matched:
     matrix: Array  # less each set's first row, which leaves exact zeros of what was matched on
@@ -24,21 +31,30 @@ class Matched:
     sets: Array  # of each row, from 0; −1 where it is compared with none
     length: int
     of_table_row: Array
+    frequencies: Array | None = None  # of the sets
     name: ClassVar[str] = "conditional likelihood"
     is_linear: ClassVar[bool] = False
 
     @classmethod
     def of(cls, design: Array, is_case: Array, codes: Array, weights: Array | None) -> "Matched":
-        """A set that is all cases or all controls says nothing, and gets no row."""
+        """A set that is all cases or all controls says nothing, and gets no row.
+
+        Weights count whole sets if they never differ within one, and otherwise repeat rows within their set.
+        """
         is_mixed = (np.bincount(codes, is_case) > 0) & (np.bincount(codes, ~is_case) > 0)
         sets = np.where(is_mixed, np.cumsum(is_mixed) - 1, -1)[codes]
-        rows = np.repeat(np.arange(len(codes)), (sets >= 0) * (1 if weights is None else weights.astype(int)))
+        of_set = None if weights is None else weights_of_sets(codes, weights)
+        repeats = 1 if weights is None or of_set is not None else weights.astype(int)
+        rows = np.repeat(np.arange(len(codes)), (sets >= 0) * repeats)
         firsts = rows[np.unique(sets[rows], return_index=True)[1]]
-        return cls(design[rows] - design[firsts[sets[rows]]], is_case[rows], sets[rows], len(firsts), sets)
+        matrix, frequencies = design[rows] - design[firsts[sets[rows]]], None if of_set is None else of_set[is_mixed]
+        return cls(matrix, is_case[rows], sets[rows], len(firsts), sets, frequencies)
 
     @property
     def events(self) -> int:
-        return int(self.is_case.sum())
+        if self.frequencies is None:
+            return int(self.is_case.sum())
+        return int(self.frequencies[self.sets[self.is_case]].sum())
 
     def has_same_sets(self, other: Ranking) -> bool:
         if not isinstance(other, Matched) or not np.array_equal(self.is_case, other.is_case):

@@ -170,7 +170,7 @@ class _Groups:
         return found
 
     def posterior_predictive(self) -> Named:
-        if not self._fits(sum(outcome.values.size for outcome in self.model.outcomes)):
+        if not self.model.outcomes or not self._fits(sum(outcome.values.size for outcome in self.model.outcomes)):
             return {}
         found: Named = {}
         graph, rng = self.fit.with_rows_repeated(), stream(self.seed, "posterior predictive")

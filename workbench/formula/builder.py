@@ -84,15 +84,16 @@ class _Builder:
         self.roles: dict[str, str] = {}
         self.correlations: list[str] = []
         self.normalised: list[str] = []
+        self.frequencies = regression.variables.weights  # of the likelihood's own rows
         self.model = pm.Model(model=None)
 
     def declaration(self, name: str) -> RegressionDeclaration:
         regression = self.regression
-        weights, repeats = regression.variables.weights if regression.kind is not Kind.MATCHED else None, None
+        repeats = None
         with self.model:
             beta = self._coefficients()
             logp = self._partial(beta) if regression.kind in (Kind.COX, Kind.MATCHED) else self._observed(beta)
-            if weights is not None:
+            if (weights := self.frequencies) is not None:
                 repeats = self._potential("repeats", (weights - 1) * logp(), "likelihood").name
         is_free = all(prior.range == REAL_LINE for prior in self.priors.values())
         return RegressionDeclaration(
@@ -155,7 +156,8 @@ class _Builder:
         else:
             assert regression.strata
             is_case, weights = regression.response.values == 1, regression.variables.weights
-            ranking = Matched.of(matrix, is_case, regression.strata.codes, weights)
+            ranking = matched = Matched.of(matrix, is_case, regression.strata.codes, weights)
+            self.frequencies = matched.frequencies
         potential = self._potential(ranking.name.replace(" ", "_"), PartialLikelihood(ranking)(beta), "likelihood")
         return lambda: potential
 

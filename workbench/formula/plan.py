@@ -108,6 +108,8 @@ def plan(table: Table, request: Request) -> Plan:
     check_model_count(len(regressions))
     for regression in regressions:
         check_regression(regression)
+        if regression.weights_count_sets:
+            notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
     if question.time is not None and not any(FAMILIES[regression.family].is_timed for regression in regressions):
         raise InputError("--time is for a time to an event, as in Surv(time, died) ~ x. Leave it out.")
     known = dict.fromkeys(name for regression in regressions for name in regression.prior_names)

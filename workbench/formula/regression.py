@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.follow_up import FollowUp
+from workbench.density.matched import weights_of_sets
 from workbench.errors import InputError
 from workbench.formula.bases import mean_and_sd
 from workbench.formula.centring import Centring
@@ -66,6 +67,14 @@ class Regression:
     def follow_up(self) -> FollowUp | None:
         found = self.response.follow_up
         return replace(found, strata=self.strata.codes) if found and self.strata else found
+
+    @property
+    def weights_count_sets(self) -> bool:
+        """Whether each weight says how often a whole matched set occurs."""
+        weights = self.variables.weights
+        if self.kind is not Kind.MATCHED or weights is None or self.strata is None:
+            return False
+        return weights_of_sets(self.strata.codes, weights) is not None
 
     @property
     def time(self) -> float | None:

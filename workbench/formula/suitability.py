@@ -86,7 +86,8 @@ def check_regression(regression: Regression) -> None:
             "strata()."
         )
     if family.kind is Kind.MATCHED and (strata := regression.strata):
-        sizes, cases = (np.bincount(strata.codes, regression.sizes * own) for own in (1, regression.response.values))
+        repeats = np.ones(regression.design.length) if regression.weights_count_sets else regression.sizes
+        sizes, cases = (np.bincount(strata.codes, repeats * own) for own in (1, regression.response.values))
         if not ((cases > 0) & (cases < sizes)).any():
             raise InputError(f"No set of “{text}” has both a case and a control. Check the column in strata().")
         if sizes @ cases * (1 + len(regression.coefficients)) ** 2 > _MOST_STEPS:

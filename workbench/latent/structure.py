@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from workbench.density.nearby import nearby
 from workbench.arrays import Array
 from workbench.density.density import Density
 from workbench.density.model import CompiledModel
+from workbench.density.nearby import nearby
 from workbench.density.rowwise import RowTerm
 from workbench.latent.curvature import part_of
 from workbench.latent.elimination import Pattern

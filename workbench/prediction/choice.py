@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.results.descriptions import competing_events
 from workbench.errors import InputError
 from workbench.formula.families import MATCHED
 from workbench.formula.question import checked_time
 from workbench.prediction.columns import joined
 from workbench.prediction.from_formula import FormulaRows
+from workbench.results.descriptions import competing_events
 from workbench.results.fits import Origin, SavedFit, SavedFits
 from workbench.results.records import ModelResult, Results
 from workbench.studies.catalogue import bundled, locate

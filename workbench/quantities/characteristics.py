@@ -86,7 +86,7 @@ def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Char
     columns = []
     for name in _shown_columns(regression)[:_MOST_COLUMNS]:
         per = units.grouping_with_one_value(frame[name])
-        counted = by_group if per is None else [_once_for_each(units.groupings[per], sizes) for sizes in by_group]
+        counted = by_group if per is None else [units.once_for_each(per, sizes > 0) for sizes in by_group]
         column = _column(name, frame[name], counted, name in as_labels)
         column = column.adding(missing=_missing(name, groups, left_out, lost))
         for row in _as_modelled(column, regression, groups, counted):
@@ -123,13 +123,6 @@ def _columns_of_labels(regression: Regression) -> set[str]:
     factors = (node for node in formula.predictors if f"levels of {node}" in regression.variables.memory)
     names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors)}
     return names | {plain_name(formula.outcome)} if regression.response.levels else names
-
-
-def _once_for_each(codes: Array, sizes: Array) -> Array:
-    """1 at the first row that each group has among those with a size, and 0 elsewhere."""
-    rows, once = np.flatnonzero(sizes), np.zeros(len(codes))
-    once[rows[np.unique(codes[rows], return_index=True)[1]]] = 1.0
-    return once
 
 
 def _totals(by_group: list[Array]) -> tuple[int, ...]:

@@ -17,12 +17,22 @@ class UnitCounter:
     def __init__(self, regression: Regression) -> None:
         self.sizes = regression.sizes
         self.groupings = _groupings(regression)
+        self._repeated = term_label(regression.formula.strata) if regression.weights_count_sets else None
 
     def count(self, is_in: Array) -> Units:
         """Of the marked rows."""
         units = Units(rows=int(is_in.sum()), observations=round(self.sizes[is_in].sum()))
-        groups = {name: int(np.count_nonzero(np.bincount(codes[is_in]))) for name, codes in self.groupings.items()}
+        groups = {name: round(self.once_for_each(name, is_in).sum()) for name in self.groupings}
         return units.adding(groups=groups or None)
+
+    def once_for_each(self, grouping: str, is_in: Array) -> Array:
+        """How many groups each row stands for, if just one of the marked rows stands for each."""
+        codes, rows = self.groupings[grouping], np.flatnonzero(is_in)
+        row_of_group, counts = np.full(codes.max() + 1, -1), np.zeros(len(codes))
+        row_of_group[codes[rows]] = rows
+        chosen = row_of_group[row_of_group >= 0]
+        counts[chosen] = self.sizes[chosen] if grouping == self._repeated else 1.0
+        return counts
 
     def grouping_with_one_value(self, column: pd.Series) -> str | None:
         """The finest grouping within each of whose groups the column is constant."""
@@ -51,7 +61,7 @@ def _groupings(regression: Regression) -> dict[str, Array]:
 def has_survey_like_weights(regression: Regression) -> bool:
     """Whether the weights are large throughout, on rows that look like people and not like the cells of a table."""
     weights, frame = regression.variables.weights, regression.variables.frame
-    if weights is None or len(weights) < _MANY_ROWS:
+    if weights is None or len(weights) < _MANY_ROWS or regression.weights_count_sets:
         return False
     if np.median(weights) < _LARGE_WEIGHT or np.quantile(weights, 0.1) < _NO_SMALL_WEIGHT:
         return False
