@@ -100,6 +100,11 @@ def test_matched_pairs_follow_the_sign_test():
     assert_agrees(simulated(table, "y ~ arm + strata(pair)"), 2 / 2**5)
 
 
+def test_counted_pairs_follow_the_sign_test():
+    table = {"pair": [0, 0, 1, 1], "y": [1, 0, 1, 0], "arm": [1, 0, 1, 1], "pairs": [4, 4, 3, 3]}
+    assert_agrees(simulated(table, "y ~ arm + strata(pair)", weights="pairs"), 2 / 2**4)
+
+
 def highest(loglik, start):
     return -optimize.minimize(lambda b: -loglik(b), start, method="Nelder-Mead", options={"fatol": 1e-10}).fun
 

@@ -128,18 +128,27 @@ def _of_ranking(model: CompiledModel, term: PartialTerm) -> Layout | None:
         marks = [follow_up.is_event, follow_up.stop, *([] if follow_up.start is None else [follow_up.start])]
     else:
         assert isinstance(ranking, Matched)
-        rows = np.arange(len(ranking.matrix))
-        labels, marks = ranking.sets, [ranking.is_case]
+        rows, labels = _with_sets_repeated(ranking)
+        marks = [ranking.is_case[rows]]
     strata = np.unique(labels, return_inverse=True)[1]
     matrix = _centred_within(ranking.matrix[rows], strata)
     design, offset = matrix @ term.coefficients.jacobian(zero), matrix @ term.coefficients.rows(zero)
 
     def experiment(order: Array, _: bool) -> Experiment:
         if isinstance(ranking, Matched):
-            return experiments.MatchedSets(design[order], offset[order], strata[order], ranking.is_case[order])
+            return experiments.MatchedSets(design[order], offset[order], strata[order], ranking.is_case[rows[order]])
         return experiments.RiskOrder(design[order], offset[order], strata[order], follow_up.take(order))
 
     return Layout([design], [*marks, offset.round(_OFFSET_DIGITS)], experiment, strata)
+
+
+def _with_sets_repeated(matched: Matched) -> tuple[Array, Array]:
+    """The rows of every occurrence of each set, and a label for each row that tells the occurrences apart."""
+    frequencies = np.ones(matched.length) if matched.frequencies is None else matched.frequencies
+    repeats = frequencies.astype(int)[matched.sets]
+    rows = np.repeat(np.arange(len(repeats)), repeats)
+    occurrences = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
+    return rows, matched.sets[rows] + matched.length * occurrences
 
 
 def _offsets(regression: Regression, rows: Array) -> list[Array]:
