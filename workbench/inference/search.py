@@ -137,7 +137,7 @@ class _Searches:
         separation = find_conditional_separation(model, np.pad(start, (0, len(model.start) - model.size)))
         if separation is None:
             return None
-        if limit := _in_the_limit(model, self.objective, separation, start, -np.inf):
+        if limit := _in_the_limit(model, self.objective, separation, start):
             self.found.append(limit)
         return Barrier(separation.direction, separation.space) if model.criterion.sums_rows else None
 
@@ -205,22 +205,25 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
         return replace(found, optimum=replace(optimum, certified=False))
     if separation is None:
         return (_runaway(model, objective, anchor, optimum) if not has_one_maximum(model) else None) or found
-    least = optimum.value - SAME_LOGLIK * (1 + abs(optimum.value))
-    limit = _in_the_limit(model, objective, separation, anchor, least)
-    if limit is None or limit.value < least:
+    limit = _in_the_limit(model, objective, separation, anchor, optimum)
+    if limit is None or _falls_short(limit.value, optimum):
         return found
     return replace(limit, optimum=replace(limit.optimum, path=optimum.path), search_path=search_path)
 
 
+def _falls_short(value: float, search: Optimum) -> bool:
+    return value < search.value - SAME_LOGLIK * (1 + abs(search.value))
+
+
 def _in_the_limit(
-    model: CompiledModel, objective: Objective, separation: Separation, start: Array, least: float
+    model: CompiledModel, objective: Objective, separation: Separation, start: Array, search: Optimum | None = None
 ) -> Maximum | None:
-    """The supremum under that separation. None if it is under `least`, or the rows that are left have no maximum.
+    """The supremum under that separation. None if that search went higher, or the rows that are left have no maximum.
 
     Their maximum is the supremum only if the whole likelihood reaches it. Otherwise a barrier is in the way.
     """
     limit = climb(separation.limit_of(model).objective(), start, model.bounded)
-    if not limit.certified or limit.value < least:
+    if not limit.certified or (search and _falls_short(limit.value, search)):
         return None
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
     x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
@@ -230,6 +233,8 @@ def _in_the_limit(
     maximum = Maximum(model, objective, replace(limit, x=x), [], separation)
     tolerance = same_loglik(limit.value) + 2 * maximum.noise
     reached = point_at_supremum(model, objective, separation, x, limit.value, tolerance)
+    if reached is None and search and abs(search.value - limit.value) <= tolerance:
+        reached = search.x  # the way there is curved, as when ordered thresholds must spread out with a slope
     if reached is not None:
         return replace(maximum, reached=reached)
     # Beside latent variables a barrier is a step in the integrand, on which no rule of integration settles.
