@@ -306,3 +306,11 @@ def test_the_tables_of_an_earlier_format_call_no_count_a_risk_and_give_no_ratio_
         tables = exported(wb.load(SAVED / name)).split("## Tables")[1]
         assert kept in tables
         assert not re.search("Risk|needed to treat|Ratio", tables)
+
+
+def test_three_events_in_thirteen_rows_make_no_predictor_clear():
+    x = np.arange(13.0)
+    table = pd.DataFrame({"x": x, "a": np.cos(3 * x), "b": np.sin(5 * x), "y": np.isin(x, (8, 11, 12)) * 1})
+    text = said(fitted("y ~ x + a + b", table))
+    assert "By LR tests with simulated p-values" in text
+    assert ("is clearly associated" in text, "The χ² test would call x" in text) == (False, True)

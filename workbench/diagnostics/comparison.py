@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from workbench.diagnostics.integrals import by_laplace, is_mixed, matter
 from workbench.fitting.fitted import Fitted
+from workbench.fitting.sparse_data import sparse_data
 from workbench.fitting.verdict import names_at
 from workbench.graph.roles import maximised_effects, roles_line
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
@@ -63,6 +64,17 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
     if intervals and found.restriction and test.p is not None and not test.boundary:
         rows, origin = found.restriction
         test = test.model_copy(update=intervals.small_samples.test(rows, rows[:0], statistic, test.df, origin))
+    if (
+        intervals
+        and null.regression
+        and alternative.regression
+        and (sparse := sparse_data(large, alternative.regression))
+    ):
+        if simulated := sparse.simulated_p_against(null.regression, statistic, intervals.options.level, seed):
+            test = test.adding(p_simulated=simulated.p, p_simulated_error=simulated.error)
+        else:
+            remark = "With so few events the χ² p-value may be too small, and this test cannot be simulated."
+            test = test.adding(message=" ".join(filter(None, [test.message, remark])))
     if not intervals or not robust:
         return test
     return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})

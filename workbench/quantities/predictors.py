@@ -19,6 +19,7 @@ from workbench.fitting.fitted import Fitted
 from workbench.fitting.intervals import Intervals
 from workbench.fitting.parameters import parameters_of
 from workbench.fitting.rescaling import stretched
+from workbench.fitting.sparse_data import SparseData, sparse_data
 from workbench.formula.contrasts import Combination, combinations_of
 from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.linear import LinearPredictor
@@ -54,6 +55,7 @@ class Predictors:
             self.maximum.optimum.inside
         )
         self._supremum = cache(self._without)
+        self._simulated = cache(self._simulated_test)
         self._hazard_ratios: dict[str | None, Measure] = {}
 
     def _linear(self, parameter: str) -> list[LinearPredictor]:
@@ -95,6 +97,21 @@ class Predictors:
             return {"p_robust": None, "untested": "no_sandwich"}
         return {"p_robust": robust.p_value(max(smaller[0] - larger[0], 0.0), df)}
 
+    @cached_property
+    def _sparse(self) -> SparseData | None:
+        return sparse_data(self.maximum, self.regression)
+
+    def _simulated_test(self, held: _Held, absent: _Held, statistic: float) -> dict[str, Any]:
+        """Nothing, unless the events are too few for χ²."""
+        if self._sparse is None:
+            return {}
+        simulated = self._sparse.simulated_p(
+            self._restrictions(held), self._restrictions(absent), statistic, self._level, self.intervals.options.seed
+        )
+        if simulated is None:
+            return {"p_simulated": None, "untested": "too_few_events"}
+        return {"p_simulated": simulated.p}
+
     def _test(self, held: _Held, absent: _Held = ()) -> dict[str, Any]:
         """`absent` is held in both models."""
         columns = [column for pair in (*absent, *held) for column in pair if column is not None]
@@ -113,6 +130,7 @@ class Predictors:
         fields |= self.intervals.small_samples.test(self._restrictions(held), self._restrictions(absent), statistic, df)
         if fields.get("p_adjusted", 0.0) is None:
             fields["untested"] = "no_groups_left"
+        fields |= self._simulated(held, absent, statistic)
         if not (robust := self.intervals.robust):
             return fields
         test = self.intervals.with_robust_test(Test(**fields), self._robust_test(robust, held, absent, df))

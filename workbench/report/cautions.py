@@ -8,10 +8,11 @@ from workbench.report.effect_cautions import effect_cautions
 from workbench.report.few_groups import few_groups_cautions
 from workbench.report.misfit import misfit
 from workbench.report.names import prose_name
-from workbench.report.numbers import brief, fixed, interval, percent
+from workbench.report.numbers import brief, fixed, interval, p_phrase, percent
 from workbench.report.sandwich import sandwich_cautions
 from workbench.report.survival import design_cautions
 from workbench.results.records import Estimate, Incidental, Influence, LaplaceCheck, ModelResult, Results
+from workbench.results.regression import RegressionResult
 from workbench.words import counted, listing
 
 _MANY_LOST = 0.1  # of the rows
@@ -90,6 +91,7 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
     yield from few_groups_cautions(model, results.level)
     yield from sandwich_cautions(model)
     if model.regression:
+        yield from _overruled_by_simulation(model.regression, results.level)
         yield from effect_cautions(model, model.regression)
         yield from design_cautions(model, model.regression)
     yield from misfit(model, results)
@@ -101,6 +103,20 @@ def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
             f"The likelihood of {label} is far from quadratic. Quote its profile interval, "
             f"{interval(estimate.profile)}, "
             f"and not Wald's, {interval(estimate.wald)}.{others}"
+        )
+
+
+def _overruled_by_simulation(regression: RegressionResult, level: float) -> Iterator[str]:
+    tests = {name: predictor.association for name, predictor in regression.predictors.items()}
+    overruled = [
+        f"{name} ({p_phrase(test.p)}; simulated, {p_phrase(test.p_simulated)})"
+        for name, test in tests.items()
+        if test.p is not None and test.p_simulated is not None and test.p < 1 - level <= test.p_simulated
+    ]
+    if overruled:
+        yield (
+            f"The χ² test would call {listing(overruled, 4)} clear, but with so few events it rejects too often. The "
+            "intervals rest on that same χ², so they may be too narrow."
         )
 
 

@@ -83,6 +83,9 @@ class Test(PValues):
 
     @property
     def best_p(self) -> float | None:
+        if self.p_simulated is not None and self.p_robust is not None:
+            # The simulation trusts the model's variance and the sandwich trusts a large sample, so both must agree.
+            return max(self.p_simulated, self.p_robust)
         if self.is_simulated:
             return self.p_simulated
         return self.leading[1] if self.leading else self.p
