@@ -314,3 +314,9 @@ def test_three_events_in_thirteen_rows_make_no_predictor_clear():
     text = said(fitted("y ~ x + a + b", table))
     assert "By LR tests with simulated p-values" in text
     assert ("is clearly associated" in text, "The χ² test would call x" in text) == (False, True)
+
+
+def test_a_ratio_of_geometric_means_has_the_t_interval():
+    table = TRIAL[:12]
+    ends = np.exp(smf.ols("np.log(cost) ~ arm", table).fit().conf_int().loc["arm[T.P]"])
+    assert fitted("log(cost) ~ arm", table, effect="arm").mle.derived["ratio[arm=P vs A]"].exact == approx(tuple(ends))

@@ -8,7 +8,7 @@ import numpy as np
 from workbench.density.model import Transform, Variable
 from workbench.faults import Faults
 from workbench.fitting.robust import FEW_UNITS, count_of_units, sandwich_lead
-from workbench.fitting.small_samples import SmallSamples
+from workbench.fitting.small_samples import SmallSamples, monotone_interval
 from workbench.inference.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval
 from workbench.inference.gaussian import linear_gaussian
 from workbench.inference.maximum import Maximum
@@ -81,8 +81,8 @@ class Intervals:
         }
         if profiled and self.options.profile:
             fields["profile"] = self.profile(estimate, self.options.level)
-        if is_regular and self.gaussian and self._is_linear_in_coefficients(estimate):
-            fields["exact"] = self._wald(estimate, self.gaussian.of(self.by_model))
+        if is_regular and (exact := self._exact(estimate)):
+            fields["exact"] = exact
         if reml := self.small_samples.by_reml(estimate, self.options.level):
             fields["reml"] = reml
         if not (reml and reml.interval) and (adjusted := self._adjusted(estimate, profiled)):
@@ -121,7 +121,11 @@ class Intervals:
         reach = uncertainty.critical(self.options.level) * uncertainty.errors(estimate.gradient[None])[0]
         return wald_interval(estimate, self.maximum, reach / estimate.se) if reach > 0 else None
 
-    def _is_linear_in_coefficients(self, estimate: PointEstimate) -> bool:
-        assert self.gaussian
-        is_linear = estimate.variable.transform is Transform.IDENTITY
-        return is_linear and not np.any(estimate.gradient[~self.gaussian.is_coefficient])
+    def _exact(self, estimate: PointEstimate) -> tuple[float, float] | None:
+        """In a linear gaussian model, the t interval of a sum of coefficients or of a monotone function of one."""
+        if self.gaussian is None or np.any(estimate.gradient[~self.gaussian.is_coefficient]):
+            return None
+        by_t = self.gaussian.of(self.by_model)
+        if estimate.variable.transform is Transform.IDENTITY:
+            return self._wald(estimate, by_t)
+        return monotone_interval(estimate, by_t, self.options.level)

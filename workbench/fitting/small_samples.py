@@ -37,7 +37,7 @@ class SmallSamples:
             return RemlEstimate(estimate=own.value)
         uncertainty = reml.uncertainty(own.gradient)
         se = float(uncertainty.errors(own.gradient[None])[0])
-        ends = _ends(own, uncertainty, uncertainty.critical(level) / se)
+        ends = monotone_interval(own, uncertainty, level)
         return RemlEstimate(estimate=own.value, se=se).adding(df=ends and uncertainty.df, interval=ends)
 
     def reference(self, gradients: Array) -> Reference | None:
@@ -57,11 +57,11 @@ class SmallSamples:
         }
 
 
-def _ends(estimate: PointEstimate, uncertainty: Uncertainty, reach: float) -> tuple[float, float] | None:
+def monotone_interval(estimate: PointEstimate, uncertainty: Uncertainty, level: float) -> tuple[float, float] | None:
     """Student's t holds for a linear combination, and so for a monotone function of one. Not for a ratio of two."""
     values, root, x = estimate.variable.values, uncertainty.root, uncertainty.point
     slope = estimate.gradient @ root
-    move = reach * root @ slope
+    move = uncertainty.critical(level) / np.linalg.norm(slope) * root @ slope
     if not values.is_linear:
         aside = root @ np.cos(np.arange(len(slope)))
         slopes = np.array([values.jacobian(x + way)[estimate.index] @ root for way in (move, -move, aside)])

@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.model import CompiledModel, Criterion
+from workbench.density.nearby import nearby
 from workbench.density.term import Objective, weighted
 from workbench.latent.general import GeneralQuadrature
 from workbench.latent.laplace import Marginal
@@ -87,7 +88,7 @@ def most_exact(model: CompiledModel) -> Criterion:
     if not model.latents or model.obstacle:
         return model.criterion
     # Off the start, where a coefficient of zero may hide how a latent acts.
-    x = model.start[: model.size] + np.random.default_rng(0).uniform(-0.05, 0.05, model.size)
+    x = nearby(model.likelihood + model.latent_density, model.start)[: model.size]
     marginal = Marginal(model)
     if (mode := marginal.mode(x)) is None:
         return BY_LAPLACE

@@ -1,6 +1,6 @@
 """Predictions of a hand-written model, whose inputs are `pm.Data` named after the table's columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -88,12 +88,14 @@ class GraphRows:
         is_new = np.any([np.zeros(len(positions), bool), *unseen.values()], axis=0)
         found = np.empty((len(names), len(positions)))
         if count := int((~is_new).sum()):
-            found[:, ~is_new] = self._bands(mean, _some(columns, ~is_new), count, self._uncertainty, points, level)
+            uncertainty = _for_scoring(self._uncertainty) if outcome else self._uncertainty
+            found[:, ~is_new] = self._bands(mean, _some(columns, ~is_new), count, uncertainty, points, level)
         if count := int(is_new.sum()):
             # In the population all groups are alike, so any fitted one will do.
             anyone = _some(columns, is_new) | {name: np.full(count, mean.inputs[name][0]) for name in unseen}
             in_population = None if points is None else at_population(model, points)
             uncertainty = with_latents(model, self.fit, population=True)
+            uncertainty = _for_scoring(uncertainty) if outcome else uncertainty
             found[:, is_new] = self._bands(mean, anyone, count, uncertainty, in_population, level)
         return Prediction(positions, dict(zip(names, found, strict=True)), notes, lacking)
 
@@ -119,6 +121,13 @@ class GraphRows:
             return mean.on(_some(columns, rows), len(range(count)[rows]))
 
         return np.vstack([found, posterior_band(on, count, points, level)])
+
+
+def _for_scoring(uncertainty: Uncertainty) -> Uncertainty:
+    """At the one point that stands for a separated fit's limit, where every row has a log density."""
+    if uncertainty.limit is None:
+        return uncertainty
+    return replace(uncertainty, point=uncertainty.far, flats=uncertainty.flats[:, :0], limit=None)
 
 
 def _range_of(outcome: Outcome) -> Range | None:

@@ -11,6 +11,7 @@ from workbench.graph.reading import ModelGraph
 from workbench.inference.uncertainty import Uncertainty
 from workbench.latent.laplace import Marginal
 from workbench.prediction.new_rows import MovableTarget
+from workbench.prediction.saved_limit import limit_of
 from workbench.results.fits import SavedFit
 from workbench.tables import Table
 
@@ -55,14 +56,16 @@ def at_population(model: CompiledModel, points: Array) -> Array:
 def with_latents(model: CompiledModel, fit: SavedFit, population: bool) -> Uncertainty:
     """In all coordinates."""
     x, root, flats = fit.arrays()
+    limit = limit_of(fit, len(model.start) - model.size)
     if not model.latents:
-        return Uncertainty(x, root, flats)
+        return Uncertainty(x, root, flats, limit=limit)
     flats = np.pad(flats, ((0, len(model.start) - model.size), (0, 0)))
     if population:
         centre, *moved = at_population(model, np.vstack([x, x + 1e-6 * root.T]))
-        return Uncertainty(centre, (np.reshape(moved, (-1, len(centre))) - centre).T / 1e-6, flats)
-    marginal, own = Marginal(model), model.from_pymc(x)
+        return Uncertainty(centre, (np.reshape(moved, (-1, len(centre))) - centre).T / 1e-6, flats, limit=limit)
+    marginal, own = Marginal(model), model.from_pymc(x if limit is None else x + limit.step[: model.size])
     following, mode = marginal.sensitivity(own, model.from_pymc(root.T).T), marginal.mode(own)
     assert mode is not None
     scatter = np.pad(mode.factor.correlate(np.eye(len(mode.x) - model.size)), ((model.size, 0), (0, 0)))
-    return Uncertainty(model.to_pymc(mode.x), model.to_pymc(following.T).T, flats, scatter=scatter)
+    point = np.append(x, mode.x[model.size :])
+    return Uncertainty(point, model.to_pymc(following.T).T, flats, scatter=scatter, limit=limit)

@@ -24,6 +24,8 @@ def wald_band(
     It is built on the linear predictor, if there is just one, and otherwise so that it stays within the limits.
     """
     x, sides = uncertainty.point, uncertainty.critical(level) * np.array([[-1.0], [1.0]])
+    if uncertainty.limit and isinstance(term, RowTerm):
+        term = uncertainty.limit.applied_to(term, x)
     values = term.rows(x)
     if isinstance(term, RowTerm) and len(term.designs) == 1 and is_monotone:
         gradients = term.designs[0].as_matrix(term.length, len(x))

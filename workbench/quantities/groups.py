@@ -20,7 +20,7 @@ def group_effects(fit: Fitted, options: Options) -> dict[str, dict[str, GroupEff
     points: list[Array | None] = [None] * 3
     if maximum:
         marginal = Marginal(fit.model)
-        mode = marginal.mode(maximum.x)
+        mode = marginal.mode(maximum.far)
         # With a spread of zero no latent moves anything, so the unpooled fit takes a spread inside its range.
         points = [
             mode.x if mode else None,
@@ -50,7 +50,7 @@ def group_effects(fit: Fitted, options: Options) -> dict[str, dict[str, GroupEff
 def saved_groupings(fit: Fitted, maximum: Maximum) -> list[SavedGrouping]:
     """For `predict`: each group's effects, how they move with the estimates, and their covariance given those."""
     marginal, effects, found = Marginal(fit.model), iter(fit.model.effects), []
-    shifts, mode = marginal.sensitivity(maximum.x, maximum.root), marginal.mode(maximum.x)
+    shifts, mode = marginal.sensitivity(maximum.far, maximum.root), marginal.mode(maximum.far)
     assert fit.regression and mode
     covariance = marginal.structure.pattern.matrix(mode.factor.inverse)
     for grouping in fit.regression.groupings:
