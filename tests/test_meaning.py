@@ -240,7 +240,7 @@ def test_no_median_rests_on_a_risk_set_of_one():
     ("name", "values", "fix"),
     [
         ("CNSR", (1, 0), "CNSR == 0"),
-        ("isCensored", ("yes", "no"), 'isCensored == "no"'),
+        ("iscensored", ("yes", "no"), 'iscensored == "no"'),
         ("os_cens", (True, False), 'os_cens == "false"'),
     ],
 )
@@ -301,11 +301,13 @@ def test_a_total_that_was_left_out_is_in_the_findings_and_the_methods(tmp_path, 
     assert "We left out 1 row of the file that held totals" in exported(run)
 
 
-def test_the_tables_of_an_earlier_format_call_no_count_a_risk_and_give_no_ratio_of_mean_logs(exported):
+def test_an_earlier_format_passes_on_no_count_as_a_risk_and_no_ratio_of_mean_logs(exported, tmp_path):
     for name, kept in (("format-3-person-time", "Rate ratio"), ("format-3-logged", "sigma: arm drug against control")):
-        tables = exported(wb.load(SAVED / name)).split("## Tables")[1]
-        assert kept in tables
-        assert not re.search("Risk|needed to treat|Ratio", tables)
+        text = exported(wb.load(SAVED / name))
+        assert kept in text
+        assert not re.search("[Rr]isk|needed to treat|Ratio", text)
+    copy = wb.load(wb.load(SAVED / "format-3-logged").save(tmp_path / "copy").parent)
+    assert copy.mle.derived["ratio[arm=drug vs control]"].estimate is None
 
 
 def test_three_events_in_thirteen_rows_make_no_predictor_clear():
@@ -320,3 +322,27 @@ def test_a_ratio_of_geometric_means_has_the_t_interval():
     table = TRIAL[:12]
     ends = np.exp(smf.ols("np.log(cost) ~ arm", table).fit().conf_int().loc["arm[T.P]"])
     assert fitted("log(cost) ~ arm", table, effect="arm").mle.derived["ratio[arm=P vs A]"].exact == approx(tuple(ends))
+
+
+def test_a_true_model_of_person_time_is_not_said_to_run_the_wrong_way():
+    scores = fitted("died ~ arm + offset(log(years))", TRIAL[::2], family="poisson").validate(TRIAL[1::2])
+    rates = TRIAL[::2].groupby("arm").died.sum() / TRIAL[::2].groupby("arm").years.sum()
+    assert scores.mean_predicted == approx((TRIAL[1::2].arm.map(rates) * TRIAL[1::2].years).mean())
+    assert "slope" not in scores.text.lower()
+
+
+def test_an_interaction_in_the_spread_alone_is_none_of_the_effect():
+    assert "mean has no interaction" in said(fitted("cost ~ arm + sex; sigma ~ arm * sex", effect="arm", by="sex"))
+
+
+def test_a_further_formula_takes_the_effects_reference_and_the_joint_test_has_its_own_row(exported):
+    text = exported(fitted("visits ~ arm; psi ~ arm", family="hurdle_poisson", effect="arm=P,A"))
+    shares = (TRIAL.visits > 0).groupby(TRIAL.arm).mean()
+    log_odds = np.log(shares / (1 - shares))
+    assert f"| psi: arm A vs P (log-odds) | −{log_odds.P - log_odds.A:.2f} (" in text
+    assert re.search(r"\| arm, overall \(with psi\) \|  \| < 0.0001 \|\n\| arm A vs P \| [^|]+ \|  \|", text)
+
+
+def test_a_simulated_p_at_its_floor_is_given_as_a_bound():
+    table = pd.DataFrame({"arm": list("ab") * 20, "y": [0, 1] * 12 + [0] * 16})
+    assert "≤ 0.001" in repr(fitted("y ~ arm", table))

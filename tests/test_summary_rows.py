@@ -219,3 +219,9 @@ def test_the_header_rows_of_qualtrics_are_left_out(tmp_path):
     # Its workbooks have the questions alone.
     lines = ["ResponseId,UserLanguage,Q1,Q2", "Response ID,User Language,Arm,Died?"]
     assert len(read(tmp_path, lines + [f"R_{i},EN,{row}" for i, row in enumerate(ANSWERS)]).frame) == len(ANSWERS)
+
+
+def test_matched_controls_whose_numbers_equal_the_cases_are_not_deleted():
+    counts = {"n": [412, 377, 590, 263, 1642], "men": [231, 254, 318, 149, 952], "smokers": [300, 341, 560, 221, 655]}
+    with pytest.raises(wb.InputError, match="keep_row"):
+        as_table(pd.DataFrame({"group": ["adeno", "squamous", "small", "large", "control"], **counts}))

@@ -9,12 +9,9 @@ from workbench.formula.families import MATCHED
 from workbench.formula.syntax import Node
 from workbench.formula.terms import Formula, read_formula, term_label
 from workbench.formula.usage import columns_of
-from workbench.report.findings import findings
 from workbench.results.exhibits import ColumnSummary, Exhibits
-from workbench.results.numbering import Labels, Numbering
+from workbench.results.numbering import MOST_NAMED, Labels, Numbering
 from workbench.results.records import ModelResult, Results
-
-_MOST_NAMED = 10  # strata, or labels in a column of a study's table
 
 
 class Concealment:
@@ -34,7 +31,7 @@ class Concealment:
         for strata in dict.fromkeys(node for _, formula in self._formulas for node in _strata(formula)):
             labels = Labels(strata.label, True, self._results.models)
             # With no coefficient to count them by, they may be many.
-            if not self._named.issuperset(strata.columns) and not 1 < len(labels.numbers) <= _MOST_NAMED:
+            if not self._named.issuperset(strata.columns) and not 1 < len(labels.numbers) <= MOST_NAMED:
                 yield labels
 
     def results(self) -> Results:
@@ -42,10 +39,7 @@ class Concealment:
         strata = {name for _, formula in self._formulas for node in _strata(formula) for name in node.columns}
         numbered = {name for name in strata - self._named if self._is_numbered(name)}
         models = tuple(_without_risks_of(numbered, model) for model in results.models)
-        results = results.adding(models=models)
-        if numbered and "findings" in results.model_fields_set:  # an earlier release wrote labels into sentences
-            results = results.adding(findings=findings(results))
-        return results
+        return results.adding(models=models)
 
     def _is_numbered(self, column: str) -> bool:
         """Whether it makes strata that have coefficients, and too many to name."""
@@ -77,11 +71,11 @@ class Concealment:
             for node in _strata(formula)
             for name in node.columns
         }
-        few = {column.name for column in exhibits.columns if 0 < column.level_count <= _MOST_NAMED}
+        few = {column.name for column in exhibits.columns if 0 < column.level_count <= MOST_NAMED}
         return self._named | (strata & few)
 
     def _may_show_in_study(self, column: ColumnSummary) -> bool:
-        has_many_labels = column.mean is None and column.level_count > _MOST_NAMED
+        has_many_labels = column.mean is None and column.level_count > MOST_NAMED
         if column.name not in self._group_columns and not has_many_labels:
             return True
         names = (name for model in self._results.models for name in _names_in(model))

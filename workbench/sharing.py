@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.concealment import Concealment
+from workbench.migrations import without_misstatements
 from workbench.results.exhibits import ColumnSummary, Exhibits
 from workbench.results.folders import without_folders
 from workbench.results.private import Key
@@ -37,8 +38,8 @@ def share_analysis(analysis: "Analysis") -> Shared:
 
 
 def share_earlier_run(results: Results, exhibits: Exhibits, saved_format: int, is_bundled: bool) -> Shared:
-    """Of format 1, 2 or 3, which was saved with every label in it."""
-    results = without_folders(results, is_bundled)
+    """Of format 1, 2 or 3, which was saved with every label in it. Its findings are to be written again."""
+    results = without_folders(without_misstatements(results), is_bundled)
     concealment = Concealment(results, _earlier_group_columns(results, exhibits, saved_format))
     results = _without_quoted_cells(concealment.results(), concealment.shown_columns(exhibits))
     return Shared(results, concealment.numbering.key, concealment.exhibits)

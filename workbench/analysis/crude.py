@@ -48,10 +48,10 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
         return
     named, usages = regression.question.effects, usages_of(regression.formula)
     cost = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
-    maximum = fit.mle.maximum
+    maximum, is_aggregated = fit.mle.maximum, regression.response.trials is not None or regression.exposures is not None
     shortcuts = Shortcuts(
-        # Rows of trials vary with the columns that were dropped, which leaves the trials independent.
-        no_sandwich=regression.response.trials is not None and not fit.mle.record.sandwich,
+        # Rows of trials or of person-time vary with the columns that were dropped, which leaves the events independent.
+        no_sandwich=is_aggregated and not fit.mle.record.sandwich,
         no_scan=regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
     )
     options = replace(stages.options, sample=False, optimizer="newton", shortcuts=shortcuts)

@@ -31,7 +31,7 @@ from workbench.quantities.effects import with_effects
 from workbench.quantities.groups import group_effects
 from workbench.quantities.intraclass import with_intraclass
 from workbench.quantities.pending import pending_variables, with_pending_null
-from workbench.quantities.regression import regression_result, with_withheld
+from workbench.quantities.regression import regression_result
 from workbench.results.records import ModelResult
 
 
@@ -126,5 +126,6 @@ class Stages:
         if regression := fit.regression:
             with self.progress.stage(f"{fit.name}: effects"):
                 found = attempt("the terms' tests and effects", partial(regression_result, fit, regression, options))
-            record = with_withheld(record.adding(regression=found, default_priors=regression.has_default_priors))
+            record = record.adding(regression=found, default_priors=regression.has_default_priors)
+            record = record.with_withheld_effects()
         return with_pending_null(record, [d.name for d in asked if not d.is_in(model)])

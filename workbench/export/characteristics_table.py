@@ -42,11 +42,16 @@ def characteristics_table(described: Characteristics, results: Results) -> TextT
     sections = sorted(dict.fromkeys(column.per for column in described.columns), key=lambda per: per is None)
     rows = []
     for per in sections:
-        if any(sections):
-            rows.append([f"Counted once for each {per or 'row'}"])
-        for column in (column for column in described.columns if column.per == per):
-            for label, cells in _rows(_in_words(column, regression), described, missing):
-                rows.append([label, *(cells[i] if i < len(cells) else ABSENT for i in order)])
+        section = [
+            [label, *(cells[i] if i < len(cells) else ABSENT for i in order)]
+            for column in described.columns
+            if column.per == per
+            for label, cells in _rows(_in_words(column, regression), described, missing)
+        ]
+        if section and any(units.groups for units in described.units):
+            unit = "row" if described.units[0].rows == described.sizes[0] else "observation"
+            rows.append([f"Counted once for each {per or unit}"])
+        rows += section
     names, by = ["All"], _by(described, regression)
     names += [f"{by} {group}" if _is_bare(group) and "=" not in str(by) else group for group in described.groups]
     units = described.units or [Units(rows=size, observations=size) for size in described.sizes]

@@ -14,8 +14,15 @@ from workbench.report.measures import (
     reported_labels,
     row_title,
 )
-from workbench.report.numbers import brief, level_text, p_value
-from workbench.report.regression_tables import contrast_label, contrast_sides, figure_of, ratio_cell, whole_label
+from workbench.report.numbers import brief, level_text, p_of_test
+from workbench.report.regression_tables import (
+    contrast_label,
+    contrast_sides,
+    figure_of,
+    has_one_row,
+    ratio_cell,
+    whole_label,
+)
 from workbench.report.tables import TextTable, table
 from workbench.results.exhibits import Crude, Exhibits, ModelExhibits, Tally
 from workbench.results.records import ModelResult, Results
@@ -94,7 +101,8 @@ def _predictor_rows(
     )
     contrasts, tallies = crudes | adjusted, crude.tallies
     first = next(iter(contrasts.values()), None)
-    rows = [] if len(contrasts) == 1 else [[whole_label(name, predictor), _tally(whole), "", ""]]
+    is_one_row = has_one_row(predictor) and len(contrasts) == 1
+    rows = [] if is_one_row else [[whole_label(name, predictor), _tally(whole), "", ""]]
     if first and first.reference is not None:
         variable, _, reference = contrast_sides(regression, first)
         no_effect = "1 (reference)" if regression.ratio_name else "0 (reference)"
@@ -103,8 +111,8 @@ def _predictor_rows(
     for label, c in contrasts.items():
         tally = None if c.within else whole if c.level is None else tallies.get(c.level)
         rows.append([label, _tally(tally), cell(crudes.get(label)), cell(adjusted.get(label))])
-    tested = rows[-1 if len(contrasts) == 1 else 0]
-    return [[*row, p_value(predictor.association.best_p) if row is tested else ""] for row in rows]
+    tested = rows[-1 if is_one_row else 0]
+    return [[*row, p_of_test(predictor.association) if row is tested else ""] for row in rows]
 
 
 def _notes(
@@ -124,7 +132,8 @@ def _notes(
     elif not shown.crude:
         yield "This run was saved without crude estimates and counts; fit it again for those."
     yield from marks.key()
-    yield "p tests all the terms of the adjusted model that hold the column."
+    how = ", by simulation" if any(own.association.is_simulated for own in regression.predictors.values()) else ""
+    yield f"p tests all the terms of the adjusted model that hold the column{how}."
 
 
 def _effect_table(results: Results, model: ModelResult, regression: RegressionResult) -> TextTable:
@@ -138,17 +147,21 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
             crude, standardised = (own.cell(factor_of(quantity)) for own in (as_observed(regression, label), modelled))
             rows.append([row_title(quantity), crude, standardised + marks.of(modelled.kind)])
     averaged = "over the rows and over new groups" if regression.has_groups else "over the rows"
-    notes = [_crude_method(regression), f"Standardised ones are the model's, averaged {averaged}.", *marks.key()]
+    notes = [_crude_method(model, regression), f"Standardised ones are the model's, averaged {averaged}.", *marks.key()]
     found = table(["Quantity", f"Crude ({level})", f"Standardised ({level})"], rows)
     return replace(found, notes=(" ".join(notes),))
 
 
-def _crude_method(regression: RegressionResult) -> str:
+def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
+    has_trials = regression.described_outcome.event is not None and regression.family in ("binomial", "betabinomial")
+    has_own_variance = has_trials and (regression.family == "betabinomial" or model.mle.sandwich is not None)
     source = "Kaplan and Meier's" if regression.survival else "the data's own"
     if regression.units and regression.units.groups:
         intervals = f"intervals clustered by {next(reversed(regression.units.groups))}"
     elif regression.survival:
         intervals = "intervals from Greenwood's variance"
+    elif any(quantity.scale == "risk" for quantity in regression.quantities.values()) and not has_own_variance:
+        intervals = "Newcombe's interval for a difference and Wald's for the log of a ratio"
     else:
-        intervals = "Newcombe's interval for a difference of proportions, and otherwise Wald's or Welch's"
+        intervals = "intervals from each group's own variance"
     return f"Crude figures are {source}, with {intervals}."

@@ -48,12 +48,18 @@ _SAMPLERS = {
 
 
 def methods(results: Results, exhibits: Exhibits) -> str:
-    sentences = [*_data(results, exhibits), *_models(results, exhibits)]
+    sentences, by_model = [*_data(results, exhibits), *_models(results, exhibits)], {}
     for model in answering(results):
-        index = results.position(model)
-        sentences += [*_likelihood(results, model), *_crude(model, exhibits.models[index]), *_effects(model)]
-        sentences += [*_posterior(results.models[index], exhibits.models[index]), *_refits(model)]
-    if not answering(results) and any(model.mle.loglik is None for model in results.models):
+        saved, shown = results.model(model.name), exhibits.models[results.position(model)]
+        own = [*_likelihood(results, model), *_crude(model, shown), *_effects(model), *_posterior(saved, shown)]
+        by_model[model.name] = [*own, *_refits(model)]
+    # What holds for every outcome's model is said once, and the rest under the model's name.
+    shared = [s for s in next(iter(by_model.values()), []) if all(s in own for own in by_model.values())]
+    sentences += shared
+    for name, own in by_model.items():
+        if rest := [sentence for sentence in own if sentence not in shared]:
+            sentences.append(f"In {quoted(name)}: {' '.join(rest)}")
+    if not by_model and any(model.mle.loglik is None for model in results.models):
         sentences.append(_NO_MLE)
     return " ".join(dict.fromkeys([*sentences, *_comparison(results), _software(results)]))
 
@@ -63,8 +69,8 @@ def _data(results: Results, exhibits: Exhibits) -> Iterator[str]:
         used = counted(data.rows_used, "row") + f" of the {data.rows_read:,} that were read" * (
             data.rows_used < data.rows_read
         )
-        tallies = [own.tally for own in exhibits.models if own.tally and not own.tally.is_exposure]
-        if len(tallies) == 1 and tallies[0].total != data.rows_used:
+        tallies = [own.tally for own in exhibits.models if own.tally]
+        if len(tallies) == 1 and not tallies[0].is_exposure and tallies[0].total != data.rows_used:
             used += f", which stood for {counted(tallies[0].total, 'observation')}"
         units = next((m.regression.units for m in results.models if m.regression and m.regression.units), None)
         if units and units.groups:
@@ -173,7 +179,12 @@ def _intervals(model: ModelResult, level: str) -> Iterator[str]:
 def _crude(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
     if shown.has_crude_estimates:
         yield "Each predictor was also fitted to the same rows with no other predictor in the model."
-    if model.regression and model.regression.observed and model.regression.observed.figures:
+    if (
+        model.regression
+        and not model.regression.withheld
+        and model.regression.observed
+        and model.regression.observed.figures
+    ):
         yield "Crude differences were worked out from the data, with no model."
 
 
@@ -206,7 +217,7 @@ def _effects(model: ModelResult) -> Iterator[str]:
         if effect.outcome is not None:
             what = "chance of each outcome"
         elif quantity.scale == "rate":
-            what = "count, over its own exposure,"
+            what = "expected count, given its own exposure,"
         over = "over the rows and over new groups" if regression.has_groups else "over the rows"
         if effect.by:
             over += f", and within each {effect.by}"

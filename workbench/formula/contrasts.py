@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.formula.bases import weighted_quantiles
-from workbench.formula.regression import Regression
+from workbench.formula.matrix import DesignMatrix
 from workbench.formula.syntax import Node
 from workbench.formula.usage import Usage, plain_name
 from workbench.formula.variables import Factor, Variables
@@ -28,11 +28,13 @@ class Combination:
     outcome: str | None = None
 
 
-def combinations_of(usage: Usage, regression: Regression, reference_row: int | None = None) -> list[Combination]:
+def combinations_of(
+    usage: Usage, design: DesignMatrix, variables: Variables, reference_row: int | None
+) -> list[Combination]:
     """None for a curve, or where there would be too many. The reference is the first level, or that row's."""
     if usage.is_curve:
         return []
-    (node,), variables = usage.variables, regression.variables
+    (node,) = usage.variables
     reference, changes = _changes(variables[node], reference_row if len(node.columns) == 1 else None)
     by_columns: dict[tuple[str, ...], list[Node]] = {}
     for modifier in usage.modifiers:
@@ -44,7 +46,7 @@ def combinations_of(usage: Usage, regression: Regression, reference_row: int | N
     for (level, change), subgroup in product(changes.items(), product(*subgroups)):
         values = {node: change} | {other: value for _, _, own in subgroup for other, value in own.items()}
         within = {name: label for name, label, _ in subgroup}
-        found.append(Combination(_weights(node, values, regression), plain_name(node), level, reference, within))
+        found.append(Combination(_weights(node, values, design), plain_name(node), level, reference, within))
     return [combination for combination in found if combination.weights.any()]  # the model fixes the others at zero
 
 
@@ -91,6 +93,6 @@ def _in_row(value: Factor | Array, row: int) -> Array:
     return np.array(value[row], ndmin=1)
 
 
-def _weights(node: Node, values: Values, regression: Regression) -> Array:
-    columns = (dict(parts) for piece in regression.design.pieces for parts in piece.parts)
+def _weights(node: Node, values: Values, design: DesignMatrix) -> Array:
+    columns = (dict(parts) for piece in design.pieces for parts in piece.parts)
     return np.array([prod(values[n][i] for n, i in parts.items()) if node in parts else 0 for parts in columns], float)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from math import inf, log, pi
 from typing import Any
 
-from workbench.density.expression import Expr, ExprMath, apply
+from workbench.density.expression import Expr, ExprMath, apply, predictor
 from workbench.formula.priors import Prior
 
 _BINARY_LINKS = ("logit", "probit", "cloglog")
@@ -74,6 +74,12 @@ class Family:
     @property
     def further(self) -> dict[str, Parameter]:
         return {parameter.name: parameter for parameter in self.parameters[1:]}
+
+    @property
+    def further_in_mean(self) -> list[str]:
+        """The further parameters on which the mean, or the risk by a time, depends."""
+        used = self.mean(*map(predictor, range(len(self.parameters)))).predictors
+        return [name for i, name in enumerate(self.further, 1) if i in used or self.is_timed]
 
     @property
     def is_binary(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 
 from workbench.formula.families import COUNT, FAMILIES, OF_COUNTS, Kind
-from workbench.formula.syntax import Node
+from workbench.formula.syntax import Node, unwrapped
 from workbench.formula.terms import Formula
 from workbench.formula.usage import usages_of
 from workbench.results.descriptions import Event, LinkScale, Outcome, OutcomeScale
@@ -57,6 +57,8 @@ def further_scale(family: str, parameter: str) -> LinkScale:
 def ratio_name(formula: Formula, name: str, link: str, outcome: Outcome) -> str | None:
     """What exp(coefficient) is, if it is any ratio."""
     family = FAMILIES[name]
+    if outcome.scale == "log_measurement":  # a ratio of mean logs would change with the units
+        return None
     if "psi" in formula.parts:
         return OF_COUNTS
     if family.kind is Kind.TIME:
@@ -72,16 +74,9 @@ def ratio_name(formula: Formula, name: str, link: str, outcome: Outcome) -> str 
     return family.ratios.get(link)
 
 
-def _unwrapped(node: Node) -> Node:
-    """Without brackets, I() or as.numeric(), which change no value."""
-    while node.args and (node.kind == "brackets" or (node.kind == "call" and node.text in ("I", "as.numeric"))):
-        node = node.args[0]
-    return node
-
-
 def _log_base(node: Node) -> float | None:
     """The base, if this is the logarithm of a measurement. log(y + 1) is none: its ratios change with y's units."""
-    node = _unwrapped(node)
+    node = unwrapped(node)
     if node.kind != "call" or node.text not in _BASES or not node.args or not _is_measurement(node.args[0]):
         return None
     if len(node.args) == 1:
@@ -92,7 +87,7 @@ def _log_base(node: Node) -> float | None:
 
 def _is_measurement(node: Node) -> bool:
     """Whether it keeps its own zero: a column in any units, or a sum, a product or a quotient of different columns."""
-    node = _unwrapped(node)
+    node = unwrapped(node)
     if node.kind == "column":
         return True
     if node.kind == "sum":

@@ -73,6 +73,13 @@ class Node:
         return list(dict.fromkeys(node.text for node in self.walk() if node.kind == "column"))
 
 
+def unwrapped(node: Node) -> Node:
+    """Without brackets, I() or as.numeric(), which change no value."""
+    while node.args and (node.kind == "brackets" or (node.kind == "call" and node.text in ("I", "as.numeric"))):
+        node = node.args[0]
+    return node
+
+
 _AS_ORDERED = Node("keyword", "ordered", (Node("truth", "TRUE"),))
 
 

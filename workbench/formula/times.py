@@ -11,14 +11,13 @@ from workbench.density.follow_up import FollowUp
 from workbench.errors import InputError
 from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.response import Response, is_yes_or_no, read_event
-from workbench.formula.syntax import Node
+from workbench.formula.syntax import Node, unwrapped
 from workbench.formula.variables import Variables
 
 _POSITIONS = ("time", "time2", "event")
 _DEFAULT_TYPES = ('type="right"', 'type="counting"')
 _NOTHING_COMPETES = "competing=FALSE"
 _ROUNDING = np.sqrt(np.finfo(float).eps)  # as in R's survival::aeqSurv
-_CENSORING_WORDS = {"cnsr", "cens", "censor", "censored", "censoring"}
 
 
 class SurvArguments(NamedTuple):
@@ -106,10 +105,16 @@ def _tied(times: Array, is_cox: bool) -> Array:
     return np.asarray(firsts[np.searchsorted(firsts, times, "right") - 1])
 
 
+def _is_named_for_censoring(name: str) -> bool:
+    """`cens` counts only as a word, because of census and license."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    return "cens" in words or bool(re.search("cnsr|censor", name, re.IGNORECASE))
+
+
 def _ask_if_it_marks_censoring(event: Node, variables: Variables, fix: str) -> None:
     """CDISC's CNSR is 0 for an event, and `cens` is 1 for one in well-known tables, so the name settles nothing."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", event.text)
-    if event.kind != "column" or _CENSORING_WORDS.isdisjoint(word.lower() for word in words):
+    event = unwrapped(event)
+    if event.kind != "column" or not _is_named_for_censoring(event.text):
         return
     factor, low, high = variables.labels(event), "0", "1"
     if is_yes_or_no(factor) and not factor.levels[0].isdigit():

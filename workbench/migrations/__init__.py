@@ -1,13 +1,13 @@
 """Runs of an earlier format, brought up to this one as they are opened."""
 
 from workbench.migrations.format_1 import from_format_1
-from workbench.migrations.format_3 import from_format_3
+from workbench.migrations.format_3 import from_format_3, without_misstatements
 from workbench.migrations.saved_points import read_fits
 from workbench.results.exhibits import Exhibits
 from workbench.results.fits import SavedFits
 from workbench.results.records import FORMAT, Results
 
-__all__ = ["read_fits", "upgraded"]
+__all__ = ["read_fits", "upgraded", "without_misstatements"]
 
 
 def upgraded(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Results:
@@ -16,5 +16,6 @@ def upgraded(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Re
     if results.format <= 3:
         pairs = zip(results.models, exhibits.models, strict=True)
         saved = fits.models if fits else {}
-        results = results.adding(models=tuple(from_format_3(m, shown, saved.get(m.name)) for m, shown in pairs))
+        models = (from_format_3(m, shown, saved.get(m.name), exhibits.characteristics) for m, shown in pairs)
+        results = results.adding(models=tuple(models))
     return results.adding(format=FORMAT)

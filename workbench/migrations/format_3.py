@@ -1,19 +1,27 @@
 """Up to format 3, a run does not say what its numbers mean. Only here are descriptions read back from their names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.scales import describe_outcome, further_scale, ratio_name
+from workbench.formula.syntax import unwrapped
 from workbench.formula.terms import Formula, read_formula
-from workbench.results.descriptions import Component, Event, ParameterDescription, PriorDescription, Term
-from workbench.results.exhibits import ModelExhibits
+from workbench.results.descriptions import (
+    Component,
+    Event,
+    ParameterDescription,
+    PriorDescription,
+    Term,
+    competing_events,
+)
+from workbench.results.exhibits import Characteristics, ModelExhibits
 from workbench.results.fits import SavedFit
 from workbench.results.math import Math
 from workbench.results.observed import Observed, ObservedFigure
-from workbench.results.records import ModelResult
+from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Contrast, RegressionResult, describe_quantities
 
 _SPREAD = re.compile(r"(.+)\|(.+)_(sigma|corr)( given .+)?", re.DOTALL)
@@ -23,13 +31,18 @@ _AT_THE_MEANS = " at the means"
 _REPRODUCE_MEANS = ("bernoulli", "binomial", "gaussian", "poisson", "negativebinomial", "gamma", "categorical")
 
 
-def from_format_3(model: ModelResult, shown: ModelExhibits, fit: SavedFit | None) -> ModelResult:
+def from_format_3(
+    model: ModelResult, shown: ModelExhibits, fit: SavedFit | None, described: Characteristics | None
+) -> ModelResult:
     if (regression := model.regression) is None:
         return model
     dot = fit.formula.dot if fit and fit.formula else tuple(regression.predictors)
     formula, event = read_formula(regression.formula, dot), _event(regression)
     outcome = describe_outcome(formula, regression.family, regression.link, event, regression.time is not None)
-    regression = regression.adding(dot=dot or None, outcome=outcome)
+    competing = _column_with_other_fates(formula, described)
+    regression = regression.adding(dot=dot or None, outcome=outcome.adding(competing=competing))
+    if competing and regression.effects and not regression.withheld:
+        regression = regression.adding(withheld=competing_events(competing))
     if FAMILIES[regression.family].kind is Kind.TIME:
         regression = regression.adding(ratio_name=ratio_name(formula, regression.family, regression.link, outcome))
     # The saved ratio of a logged outcome is one of mean logs, which has no meaning.
@@ -37,9 +50,38 @@ def from_format_3(model: ModelResult, shown: ModelExhibits, fit: SavedFit | None
     regression = regression.adding(
         parameters=_parameters(model, regression, formula, shown),
         quantities=quantities or None,
-        observed=_observed(regression, shown),
+        observed=_observed(regression, shown, quantities),
     )
     return _with_posterior_contrasts(model.adding(regression=regression))
+
+
+def without_misstatements(results: Results) -> Results:
+    """What may be passed on of an upgraded run: no sentence as it was saved, and no figure that has no meaning."""
+    fields = {name: getattr(results, name) for name in results.model_fields_set - {"findings", "models"}}
+    return Results(**fields, models=tuple(map(_with_meaningful_figures, results.models)))
+
+
+def _with_meaningful_figures(model: ModelResult) -> ModelResult:
+    if not (regression := model.regression) or not regression.effects:
+        return model
+    effects = []
+    for effect in regression.effects:
+        difference = regression.quantities.get(effect.comparisons[0].difference)
+        if regression.withheld or (difference and difference.scale != "risk"):
+            unneeded = {"number_needed": None, "posterior_number_needed": None}
+            comparisons = tuple(comparison.model_copy(update=unneeded) for comparison in effect.comparisons)
+            effect = effect.model_copy(update={"event": None, "comparisons": comparisons})
+        effects.append(effect)
+    return model.adding(regression=regression.adding(effects=tuple(effects))).with_withheld_effects()
+
+
+def _column_with_other_fates(formula: Formula, described: Characteristics | None) -> str | None:
+    """That of an event such as status == 2, if the table of characteristics shows it to have over two values."""
+    event = unwrapped(formula.outcome.args[-1]) if formula.is_timed else None
+    if described is None or event is None or not event.is_operator("=="):
+        return None
+    of_event = (column for column in described.columns if [column.name] == event.columns)
+    return next((column.name for column in of_event if column.statistics or len(column.levels) > 2), None)
 
 
 def _event(regression: RegressionResult) -> Event | None:
@@ -54,7 +96,7 @@ def _event(regression: RegressionResult) -> Event | None:
     return Event(variable=variable, value=value) if equals else Event(variable=value)
 
 
-def _observed(regression: RegressionResult, shown: ModelExhibits) -> Observed | None:
+def _observed(regression: RegressionResult, shown: ModelExhibits, meaningful: Collection[str]) -> Observed | None:
     """The crude effects that a model of one predictor gave, where those are the data's own."""
     if regression.family not in _REPRODUCE_MEANS or regression.has_groups or regression.offsets:
         return None
@@ -62,7 +104,8 @@ def _observed(regression: RegressionResult, shown: ModelExhibits) -> Observed | 
     for effect in (effect for effect in regression.effects if not effect.is_amount and effect.column in shown.crude):
         for label, estimate in shown.crude[effect.column].derived.items():
             ends = estimate.best_interval[1] if estimate.best_interval else None
-            figures[label] = ObservedFigure(estimate=estimate.estimate, se=estimate.se, interval=ends)
+            if label in meaningful:
+                figures[label] = ObservedFigure(estimate=estimate.estimate, se=estimate.se, interval=ends)
     return Observed(figures=figures) if figures else None
 
 

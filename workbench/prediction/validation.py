@@ -14,7 +14,7 @@ from workbench.formula.rows import frequencies
 from workbench.prediction.choice import Chosen
 from workbench.prediction.cohort_rows import of_formula, of_graph
 from workbench.prediction.from_formula import FormulaRows
-from workbench.results.cohort import CohortScores
+from workbench.results.cohort import CohortCurves, CohortScores
 from workbench.results.records import ModelResult
 from workbench.tables import Table, as_table
 from workbench.words import counted
@@ -49,6 +49,9 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
         scores = (
             time_scores(cohort, level, time) if "is_event" in figures else cohort_scores(cohort, level, case_control)
         )
+    if (regression := chosen.model.regression) and regression.described_outcome.is_deaths_over_time:
+        scores = _without_calibration_by_row(scores)
+        notes.append("An event cuts short its row's exposure, and so its expected count. Only the totals are compared.")
     if lost := int((~is_whole).sum()):
         notes.append(f"Left out: {counted(lost, 'row')} of {len(is_whole):,}, for a missing value.")
     events = round((counts * figures["outcomes"])[is_unpredicted].sum())
@@ -56,12 +59,18 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
         model=chosen.model.name,
         source=table.source,
         case_control=case_control or None,
+        competing=regression.described_outcome.competing if regression else None,
         unpredicted=round(sizes[is_unpredicted].sum()) or None,
         unpredicted_events=events if is_unpredicted.any() and "trials" in figures else None,
         outside=_outside(table, is_used, saved.ranges if saved else {}) or None,
         is_fitted_table=_is_fitted_table(scores, chosen.model) or None,
         notes=tuple(dict.fromkeys([*chosen.notes, *table.saved(()), *notes])),
     )
+
+
+def _without_calibration_by_row(scores: CohortScores) -> CohortScores:
+    intervals = {name: ends for name, ends in scores.intervals.items() if name != "mean_slope"}
+    return scores.model_copy(update={"mean_slope": None, "intervals": intervals, "curves": CohortCurves()})
 
 
 def _outside(table: Table, rows: Array, ranges: dict[str, tuple[float, float]]) -> dict[str, float]:

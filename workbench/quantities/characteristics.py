@@ -16,11 +16,11 @@ from workbench.formula.usage import columns_of, plain_name
 from workbench.formula.variables import Factor, as_factor
 from workbench.quantities.units import UnitCounter
 from workbench.results.exhibits import Characteristic, Characteristics
+from workbench.results.numbering import MOST_NAMED
 from workbench.tables.column import level_name
 
 _MOST_COLUMNS = 60
 _MOST_GROUPS, _MOST_LEVELS, _MOST_CODES = 6, 15, 2  # a column of more numbers than that is of amounts
-_MOST_STRATA = 10  # that may be named
 _GLANCE = 1000  # rows, which rule most columns out
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
@@ -88,6 +88,8 @@ def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Char
         per = units.grouping_with_one_value(frame[name])
         counted = by_group if per is None else [units.once_for_each(per, sizes > 0) for sizes in by_group]
         column = _column(name, frame[name], counted, name in as_labels)
+        if regression.response.levels and set(column.levels) == set(regression.response.levels):
+            column = column.adding(levels={level: column.levels[level] for level in regression.response.levels})
         column = column.adding(missing=_missing(name, groups, left_out, lost))
         for row in _as_modelled(column, regression, groups, counted):
             columns.append(row if per is None else row.adding(per=per, sizes=_totals(counted)))
@@ -105,15 +107,13 @@ def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Char
 
 
 def _shown_columns(regression: Regression) -> list[str]:
-    """Not the counts that weigh the rows, nor a column whose labels identify people, clusters or many strata."""
+    """Not the counts that weigh the rows, nor the labels of people, clusters or many strata, which describe nothing."""
     formula, question, frame = regression.formula, regression.question, regression.variables.frame
     terms = [term for part in formula.parts.values() for term in part.terms if term and term[0].text != "strata"]
     named = {*formula.outcome.columns, *question.effects, question.by, *(c for term in terms for c in columns_of(term))}
     strata = columns_of((*formula.strata, *(node for node in formula.predictors if node.text == "strata")))
     identifying = {question.cluster, *(name for term in formula.random for name in columns_of(term.group))}
-    identifying |= {
-        name for name in strata if regression.kind is Kind.MATCHED or not _has_few(frame[name], _MOST_STRATA)
-    }
+    identifying |= {name for name in strata if regression.kind is Kind.MATCHED or not _has_few(frame[name], MOST_NAMED)}
     counts = {regression.weight_column, *(formula.outcome.columns if regression.response.trials is not None else ())}
     return [name for name in frame if name not in counts | (identifying - named)]
 
@@ -122,6 +122,8 @@ def _columns_of_labels(regression: Regression) -> set[str]:
     formula = regression.formula
     factors = (node for node in formula.predictors if f"levels of {node}" in regression.variables.memory)
     names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors)}
+    if regression.response.competing is not None:
+        names.add(regression.response.competing)
     return names | {plain_name(formula.outcome)} if regression.response.levels else names
 
 

@@ -77,6 +77,11 @@ def why_no_averages(regression: Regression) -> str | None:
         return competing_events(regression.response.competing)
     if not follow_up or not follow_up.has_late_entry or regression.question.has_one_row_each:
         return None
+    if (cluster := regression.question.cluster) is not None:
+        return (
+            f"The rows of one {cluster} may be pieces of one person's follow-up, and an average over those is nobody's "
+            "risk. For the risk of a first event, fit one row for each person."
+        )
     return (
         "The rows of Surv(start, stop, event) may be pieces of one person's follow-up, and an average over those is "
         "nobody's risk. If each row is a person, show that by naming their ID with --cluster."

@@ -110,7 +110,7 @@ class Predictors:
         )
         if simulated is None:
             return {"p_simulated": None, "untested": "too_few_events"}
-        return {"p_simulated": simulated.p}
+        return {"p_simulated": simulated.p} | ({"is_least_p": True} if simulated.is_least else {})
 
     def _test(self, held: _Held, absent: _Held = ()) -> dict[str, Any]:
         """`absent` is held in both models."""
@@ -137,12 +137,13 @@ class Predictors:
         return test.model_dump(exclude_unset=True)
 
     def interaction(self, first: str, second: str) -> tuple[Test, tuple[str, ...]] | None:
-        """Whether the first column's effect is the same at every value of the second, in every linear predictor.
+        """Whether the first column's effect is the same at every value of the second, in each part of the mean.
 
         Gives the test, and the further parameters whose formulas have the interaction.
         """
         columns, parts, holds_margins = set[int](), [], False
-        for parameter, usages in self._usages_by_part.items():
+        for parameter in ("", *FAMILIES[self.regression.family].further_in_mean):
+            usages = self._usages_by_part.get(parameter, {})
             if first in usages and second in usages and (terms := set(usages[first].terms) & set(usages[second].terms)):
                 columns |= set(self._columns(terms, parameter))
                 parts.append(parameter)
@@ -202,26 +203,45 @@ class Predictors:
             is_only_further="" not in usages or None,
             is_stratum=all(node.text == "strata" for usage in usages.values() for node in usage.variables) or None,
             only_modifies=all(only_modifies(usage, self.regression) for usage in usages.values()) or None,
+            further_contrasts=tuple(self._further_contrasts(name)) or None,
             equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
         )
 
     def contrasts(self) -> dict[str, tuple[Contrast, ...]]:
         found, budget = {}, _MOST_SUBGROUP_EFFECTS
-        frame = self.regression.variables.frame
-        reference_rows = {exposure.column: exposure.reference_row(frame) for exposure in exposures_of(self.regression)}
+        reference_rows = self._reference_rows
         # A named effect comes first, so that it is never the one that goes over the budget.
         for name, usage in sorted(self.usages.items(), key=lambda item: item[0] not in reference_rows)[:MOST_TESTS]:
             if usage.modifiers and never_differs(name, self.regression):
                 continue
             own = [
                 replace(c, weights=np.pad(c.weights, (linear.start, 0)), outcome=linear.level)
-                for c in combinations_of(usage, self.regression, reference_rows.get(name))
+                for c in combinations_of(
+                    usage, self.regression.design, self.regression.variables, reference_rows.get(name)
+                )
                 for linear in self._linear("")
             ]
             cost = sum(self._lone_coefficient(combination) is None for combination in own)
             if own and cost <= budget:
                 found[name], budget = tuple(map(self._contrast, own)), budget - cost
         return found
+
+    @cached_property
+    def _reference_rows(self) -> dict[str, int | None]:
+        frame = self.regression.variables.frame
+        return {exposure.column: exposure.reference_row(frame) for exposure in exposures_of(self.regression)}
+
+    def _further_contrasts(self, name: str) -> Iterator[Contrast]:
+        """Of a named effect's column in the further formulas, against the effect's reference."""
+        for linear in (linear for linear in self.regression.linear if linear.parameter):
+            usage, row = self._usages_by_part[linear.parameter].get(name), self._reference_rows.get(name)
+            for c in (
+                combinations_of(usage, linear.design, self.regression.variables, row)
+                if usage and row is not None
+                else ()
+            ):
+                contrast = self._contrast(replace(c, weights=np.pad(c.weights, (linear.start, 0))))
+                yield contrast.adding(part=linear.parameter)
 
     def _lone_coefficient(self, combination: Combination) -> str | None:
         (used,) = np.nonzero(combination.weights)

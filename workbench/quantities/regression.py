@@ -22,7 +22,6 @@ from workbench.quantities.points import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.survival import survival_of
 from workbench.quantities.units import UnitCounter, has_survey_like_weights
-from workbench.results.records import Estimate, ModelResult, Summary
 from workbench.results.regression import Measure, RegressionResult, TinySets
 from workbench.words import written
 
@@ -152,7 +151,10 @@ def _why_withheld(fit: Fitted, regression: Regression) -> str | None:
     if (baseline := fit.targets.baseline) is None:
         return "A Cox model's baseline hazard needs finite coefficients."
     if len(np.unique(baseline.strata)) < len(baseline.ends):
-        return "A stratum has no event, so a Cox model says nothing of its risk. Merge it with another."
+        return (
+            "A stratum has no event, so a Cox model says nothing of its risk. "
+            "Use fewer strata or, if they are people, --cluster."
+        )
     if np.isnan(baseline.at(regression.question.time or 0.0)[0]).any():
         return (
             f"A Cox model says nothing of the risk before the first event or after the last follow-up"
@@ -160,19 +162,3 @@ def _why_withheld(fit: Fitted, regression: Regression) -> str | None:
             "Choose another --time, or a parametric family."
         )
     return None
-
-
-def with_withheld(record: ModelResult) -> ModelResult:
-    """The figures of a named effect that the design cannot give, or that would have no meaning, are there as null."""
-    regression, labels = record.regression, record.effect_labels
-    if regression and not regression.withheld:
-        labels = [label for label in labels if label not in regression.quantities]
-    if not labels:
-        return record
-    mle, posterior = record.mle, record.posterior
-    no_estimate = Estimate(estimate=None, se=None, profile=None)
-    no_summary = Summary(mean=None, sd=None, interval=(None, None), p_positive=None)
-    return record.adding(
-        mle=mle.adding(derived=dict.fromkeys(labels, no_estimate) | mle.derived),
-        posterior=posterior and posterior.adding(derived=dict.fromkeys(labels, no_summary) | posterior.derived),
-    )

@@ -22,11 +22,12 @@ from workbench.report.measures import (
     row_title,
 )
 from workbench.report.names import scale_words, short_name
-from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_value
+from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_of_test
 from workbench.report.regression_tables import (
     SHARE_OF_EVENTS,
     contrast_label,
     figure_of,
+    has_one_row,
     ratio_cell,
     whole_label,
 )
@@ -34,7 +35,7 @@ from workbench.report.tables import TextTable, table
 from workbench.results.base import IntervalKind
 from workbench.results.leaders import answering_models
 from workbench.results.records import ModelResult, Results
-from workbench.results.regression import NamedEffect, Predictor, RegressionResult
+from workbench.results.regression import Contrast, NamedEffect, Predictor, RegressionResult
 from workbench.words import capitalised, counted, listing, quoted
 
 _MOST_QUANTITIES = 8
@@ -123,25 +124,34 @@ def _first_few(rows: list[Row], count: int) -> list[Row]:
 
 
 def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
-    """Of the parameters that the predictors' own rows do not give, apart from intercepts and thresholds."""
-    has_predictors = any(not predictor.is_only_further for predictor in regression.predictors.values())
+    """Of the parameters that the predictors' own rows do not give, apart from intercepts and thresholds.
+
+    In a further formula, a named effect's contrasts take the place of its coefficients, whose reference may differ.
+    """
+    predictors = regression.predictors.values()
+    has_predictors = any(not predictor.is_only_further for predictor in predictors)
+    replaced = {label for predictor in predictors if predictor.further_contrasts for label in predictor.coefficients}
+    scales = {parameter.part: parameter.scale for parameter in regression.parameters.values() if parameter.scale}
 
     def is_wanted(label: str) -> bool:
         parameter = regression.parameters.get(label)
-        if parameter is None or not has_predictors:
+        if parameter is None:
             return True
-        if parameter.role == "coefficient":
-            return bool(parameter.part and parameter.term)
-        return parameter.role != "threshold"
+        if parameter.role == "coefficient" and parameter.term:
+            return (bool(parameter.part) or not has_predictors) and label not in replaced
+        return not has_predictors or parameter.role not in ("coefficient", "threshold")
 
-    def row(label: str) -> Row:
-        plain, parameter = _row(model, label), regression.parameters.get(label)
-        if parameter and parameter.role == "coefficient" and parameter.part:
-            return replace(plain, label=f"{plain.label} ({scale_words(parameter.scale)})")
-        return plain
+    def with_scale(row: Row, part: str) -> Row:
+        return replace(row, label=f"{row.label} ({scale_words(scales[part])})") if part and part in scales else row
 
+    contrasts = (contrast for predictor in predictors for contrast in predictor.further_contrasts)
+    rows = [with_scale(_contrast_row(model, regression, c, is_ratio=False), c.part) for c in contrasts]
     labels = list(filter(is_wanted, (*_labels(model, False), *_labels(model, True))))
-    return _first_few(list(map(row, labels[:_MOST_QUANTITIES])), len(labels))
+    for label in labels[:_MOST_QUANTITIES]:
+        rows.append(
+            with_scale(_row(model, label), regression.parameters[label].part if label in regression.parameters else "")
+        )
+    return _first_few(rows, len(rows) + len(labels[_MOST_QUANTITIES:]))
 
 
 def _is_repeated(effect: NamedEffect, regression: RegressionResult) -> bool:
@@ -175,7 +185,7 @@ def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator
         if not is_repeated and not predictor.is_only_further and not predictor.only_modifies:
             rows += _predictor_rows(model, regression, name, predictor)
             seen.add(predictor.coefficients)
-    rows += [Row(f"Interaction {term}", p=p_value(test.best_p)) for term, test in interaction_tests(regression)]
+    rows += [Row(f"Interaction {term}", p=p_of_test(test)) for term, test in interaction_tests(regression)]
     adjusted = "adjusted" if len(regression.predictors) > 1 else None
     title = ", ".join(filter(None, [capitalised(measure_with_outcome(regression)), adjusted, conditioning(regression)]))
     yield Block(
@@ -184,16 +194,17 @@ def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator
     yield Block("The same, as a hazard ratio", list(_hazard_ratio_rows(model, regression)), "hazard ratios")
 
 
+def _contrast_row(model: ModelResult, regression: RegressionResult, c: Contrast, is_ratio: bool) -> Row:
+    mle = figure_of(c.estimate, c.interval, is_ratio)
+    posterior = figure_of(c.posterior_estimate, c.posterior_interval, is_ratio) if model.posterior else Figure()
+    cells = (ratio_cell(mle), ratio_cell(posterior)) if is_ratio else (mle.cell(), posterior.cell())
+    return Row(contrast_label(regression, c), cells, c.interval_kind, figures=(mle, posterior))
+
+
 def _predictor_rows(model: ModelResult, regression: RegressionResult, name: str, predictor: Predictor) -> list[Row]:
-    rows, is_ratio = [], bool(regression.ratio_name)
-    for c in predictor.contrasts:
-        mle = figure_of(c.estimate, c.interval, is_ratio)
-        posterior = figure_of(c.posterior_estimate, c.posterior_interval, is_ratio) if model.posterior else Figure()
-        cells = (ratio_cell(mle), ratio_cell(posterior)) if is_ratio else (mle.cell(), posterior.cell())
-        rows.append(Row(contrast_label(regression, c), cells, c.interval_kind, figures=(mle, posterior)))
-    # A p-value beside one level of several would be read as that level's.
-    first, *others = rows if len(rows) == 1 else [Row(whole_label(name, predictor)), *rows]
-    return [replace(first, p=p_value(predictor.association.best_p)), *others]
+    rows = [_contrast_row(model, regression, c, bool(regression.ratio_name)) for c in predictor.contrasts]
+    first, *others = rows if has_one_row(predictor) else [Row(whole_label(name, predictor)), *rows]
+    return [replace(first, p=p_of_test(predictor.association)), *others]
 
 
 def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from workbench.levels import critical_z
 from workbench.report.formula_words import formula_words
-from workbench.report.numbers import level_text, p_phrase
+from workbench.report.numbers import level_text, phrase_of_test
 from workbench.results.records import Influence, ModelResult
 from workbench.results.regression import Overlap, Predictor, RegressionResult, Test, Untested
 from workbench.words import listing
@@ -120,7 +120,7 @@ def _overlap(overlap: Overlap, masked: list[str], level: float) -> str:
     together = "they are" if overlap.is_clear(level) else "they are not"
     return (
         f"{listing(overlap.predictors)} overlap so much that the data cannot say what {subject} alone; taken together, "
-        f"{together} clearly associated with the outcome ({p_phrase(overlap.best_p or 0.0)})."
+        f"{together} clearly associated with the outcome ({phrase_of_test(overlap)})."
     )
 
 
@@ -147,7 +147,7 @@ def _interactions(regression: RegressionResult, level: float) -> Iterator[str]:
         (pair for pair in interaction_tests(regression) if pair[1].best_p is not None), key=lambda pair: _rank(pair[1])
     )
     clauses = [
-        f"{term} is {'' if test.is_clear(level) else 'not '}clear ({p_phrase(test.best_p or 0.0)})"
+        f"{term} is {'' if test.is_clear(level) else 'not '}clear ({phrase_of_test(test)})"
         for term, test in tests[:_MOST_INTERACTIONS]
     ]
     if clauses:

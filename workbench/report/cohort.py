@@ -93,7 +93,9 @@ def _of_times(scores: CohortScores) -> Iterator[str]:
         if scores.concordance is None
         else f"the concordance is {_quoted(scores, 'concordance')}."
     )
-    if scores.time is None:
+    if scores.competing is not None:
+        yield f"The fit gives no risks to check, since other values of {scores.competing} may be competing events."
+    elif scores.time is None:
         yield "That says nothing of whether the risks come true. To check those, add --time."
     else:
         yield f"What follows is of the risk by time {scores.time:g}, with the rows weighted for censoring."
@@ -102,6 +104,8 @@ def _of_times(scores: CohortScores) -> Iterator[str]:
 
 def _of_risks(scores: CohortScores) -> Iterator[str]:
     cohort = f"In {counted(scores.n, 'observation')} with {counted(scores.events or 0, 'event')}"
+    if scores.time is not None:
+        cohort = f"Among the rows whose fate by then is known, with {counted(scores.events or 0, 'event')}"
     if scores.auc is not None:
         yield f"{cohort}, the AUC is {_quoted(scores, 'auc')}."
     if scores.mean_predicted is not None:

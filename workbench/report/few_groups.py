@@ -23,6 +23,7 @@ def few_groups_cautions(model: ModelResult, level: float) -> Iterator[str]:
         f"{prose_name(model, label)} at {brief(own.estimate)} where the MLE is {brief(by_ml)}"
         for label, own in (model.mle.reml or {}).items()
         if own.se is None
+        and not _is_correlation(model, label)
         and own.estimate is not None
         and (by_ml := model.mle.parameters[label].estimate) is not None
         and abs(own.estimate - by_ml) > _DIFFERS * abs(own.estimate)
@@ -39,3 +40,8 @@ def few_groups_cautions(model: ModelResult, level: float) -> Iterator[str]:
                 f"The plain LR test would call {name} clear ({p_phrase(predictor.p)}), but it takes the groups' spread "
                 f"as known. Allowing for that, on {fixed(df, 1)} degrees of freedom, {p_phrase(p)}."
             )
+
+
+def _is_correlation(model: ModelResult, label: str) -> bool:
+    parameter = model.regression.parameters.get(label) if model.regression else None
+    return parameter is not None and parameter.role == "correlation"

@@ -92,6 +92,8 @@ def _with_captions(model: ModelResult, shown: ModelExhibits) -> ModelExhibits:
     """With the text that the figures print put in a reader's words."""
     if model.regression is None:
         return shown
+    if model.regression.described_outcome.competing is not None:  # an earlier format has drawn its risks
+        shown = shown.model_copy(update={"survival": None, "effects": ()})
     words, axes = formula_words(model.regression), coordinate_names(model)
     search, survival = shown.search, shown.survival
     if search and (surface := search.surface):

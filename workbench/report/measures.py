@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from workbench.report.effect_numbers import at_mle
 from workbench.report.formula_words import formula_words
-from workbench.report.names import event_words
+from workbench.report.names import event_words, scale_words
 from workbench.results.descriptions import QuantityDescription, Scale, Units
 from workbench.results.records import ModelResult
 from workbench.results.regression import Comparison, NamedEffect, RegressionResult
@@ -24,7 +24,7 @@ _WORDS: dict[Scale, _Words] = {
     "geometric_mean": _Words("geometric mean", "", "ratio of geometric means"),
     "odds": _Words("odds", "", "odds ratio"),
 }
-_ON_THE_LINK = {"identity": "mean", "probit": "probit", "cloglog": "complementary log-log", "log_odds": "log-odds"}
+_ON_THE_LINK = {"identity": "mean", "cloglog": "complementary log-log", "log_time": "log of the scale"}
 
 
 def measure_name(quantity: QuantityDescription) -> str:
@@ -85,7 +85,8 @@ def effect_outcome(regression: RegressionResult, effect: NamedEffect) -> str:
 
 def measure_of(regression: RegressionResult) -> str:
     """What a predictor's contrast is."""
-    return regression.ratio_name or f"change in the {_ON_THE_LINK[regression.described_outcome.link_scale]}"
+    scale = regression.described_outcome.link_scale
+    return regression.ratio_name or f"change in the {_ON_THE_LINK.get(scale) or scale_words(scale)}"
 
 
 def measure_with_outcome(regression: RegressionResult) -> str:
@@ -95,11 +96,11 @@ def measure_with_outcome(regression: RegressionResult) -> str:
         return f"{measure}, each outcome against {regression.levels[0]}"
     if regression.described_outcome.competing is not None:
         measure = f"cause-specific {measure}"
-    if regression.ratio_name:
-        return f"{measure} of {event}" if event else measure
     if regression.described_outcome.scale in ("log_measurement", "transformed"):
         return f"{measure} of {formula_words(regression).outcome}"
-    return measure
+    if regression.described_outcome.link_scale == "log_time":  # a ratio of times, and not of the event
+        return f"{measure} for {event}" if regression.survival else measure
+    return f"{measure} of {event}" if event and regression.ratio_name else measure
 
 
 def conditioning(regression: RegressionResult) -> str | None:

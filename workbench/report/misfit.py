@@ -47,7 +47,8 @@ def misfit(model: ModelResult, results: Results) -> Iterator[str]:
     is_explained = (checks.overdispersed and model.family in _FOR_DISPERSION) or (
         _has_excess_zeros(checks) and model.family in _FOR_ZEROS
     )
-    if (residuals := model.residuals) and residuals.departure and not is_explained and not _is_of_deaths(model):
+    is_explained |= bool(model.regression and model.regression.described_outcome.is_deaths_over_time)
+    if (residuals := model.residuals) and residuals.departure and not is_explained:
         yield (
             "By their quantile residuals, the outcomes do not follow this model's "
             f"distribution ({p_phrase(residuals.p)}): they "
@@ -63,12 +64,6 @@ def _is_a_working_model(model: ModelResult) -> bool:
     if regression is None or regression.described_outcome.scale != "probability":
         return False
     return regression.family in ("poisson", "gaussian")
-
-
-def _is_of_deaths(model: ModelResult) -> bool:
-    """One event at most, which ends the row's person-time: the likelihood is a Poisson's, and the counts are not."""
-    outcome = model.regression.outcome if model.regression else None
-    return bool(outcome and outcome.scale == "count_per_exposure" and outcome.event)
 
 
 def _of_checks(model: ModelResult, checks: Checks, results: Results) -> Iterator[str]:
@@ -89,14 +84,22 @@ def _of_checks(model: ModelResult, checks: Checks, results: Results) -> Iterator
             f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects "
             f"{fixed(checks.zeros_expected, 1)}. {_about_zeros(model, checks, results)}"
         )
+    if model.regression and (survival := model.regression.survival):
+        slopes = sum(own.role == "coefficient" and not own.is_intercept for own in model.regression.parameters.values())
+        if (events := survival.groups[0].events) < _EVENTS_PER_PARAMETER * slopes:
+            yield _too_few(counted(events, "event"), counted(slopes, "coefficient"))
     if checks.events is not None and model.n and model.k and model.k > 1:
         rarer = min(checks.events, model.n - checks.events)
         if rarer < _EVENTS_PER_PARAMETER * (model.k - 1):
-            yield (
-                f"There are too few events: {counted(rarer, 'event' if rarer == checks.events else 'non-event')} for "
-                f"{counted(model.k - 1, 'parameter')} beyond the intercept, where {_EVENTS_PER_PARAMETER} each is the "
-                "usual least. Expect effects that are too large, and a fit that flatters itself."
-            )
+            kind = "event" if rarer == checks.events else "non-event"
+            yield _too_few(counted(rarer, kind), f"{counted(model.k - 1, 'parameter')} beyond the intercept")
+
+
+def _too_few(events: str, parameters: str) -> str:
+    return (
+        f"There are too few events: {events} for {parameters}, where {_EVENTS_PER_PARAMETER} each is the usual least. "
+        "Expect effects that are too large, and a fit that flatters itself."
+    )
 
 
 def _has_excess_zeros(checks: Checks) -> bool:

@@ -24,7 +24,7 @@ from workbench.report.measures import (
     reported_labels,
     value_name,
 )
-from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, p_phrase, probability
+from workbench.report.numbers import ABSENT, INTERVAL_NAMES, level_text, phrase_of_test, probability
 from workbench.results.leaders import best_with
 from workbench.results.records import ModelResult, Results
 from workbench.results.regression import Comparison, NamedEffect, RegressionResult
@@ -133,7 +133,8 @@ class _Paragraphs:
         quantity = self.regression.quantities[c.ratio]
         if quantity.scale == "mean" and self.regression.link == "identity":
             return ""
-        return f", and a {measure_name(quantity)} of {ratio.cell()}"
+        has_same_kind = ratio.kind == at_mle(self.model, c.reported_contrast).kind
+        return f", and a {measure_name(quantity)} of {ratio.cell() if has_same_kind else self._with_interval(ratio)}"
 
     def _odds(self, c: Comparison) -> Iterator[str]:
         mle, posterior = (find(self.model, c.odds_ratio or "") for find in (at_mle, in_posterior))
@@ -185,13 +186,14 @@ class _Paragraphs:
             return "There is no test of interaction, since there is no maximum likelihood fit."
         if test is None:
             return (
-                f"This model has no interaction of {column} with {by}, so it cannot show that the effect differs "
+                f"This model's mean has no interaction of {column} with {by}, so it "
+                f"cannot show that the effect differs "
                 f"between these subgroups. To test that, add their interaction to the formula."
             )
         if test.best_p is None:
             return f"The interaction of {column} with {by} was not tested: {REASONS[test.untested or 'no_maximum']}."
         verdict = "differs" if test.is_clear(self.results.level) else "is not shown to differ"
-        p = p_phrase(test.best_p)
+        p = phrase_of_test(test)
         if test.is_simulated:
             p = f"simulated {p}"
         elif test.leading and test.leading[0] != "exact":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from workbench.results.base import Interval
+from workbench.results.regression import Test
 
 ABSENT, WITHHELD = "–", "(withheld)"
 INTERVAL_NAMES = {
@@ -95,8 +96,21 @@ def p_value(p: float | None) -> str:
 
 
 def p_phrase(p: float) -> str:
-    text = p_value(p)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
+    return _as_phrase(p_value(p))
+
+
+def p_of_test(test: Test) -> str:
+    """The p-value that decides, or the bound on it that a simulation gives."""
+    is_bound = test.is_least_p and test.best_p == test.p_simulated
+    return f"≤ {p_value(test.best_p)}" if is_bound else p_value(test.best_p)
+
+
+def phrase_of_test(test: Test) -> str:
+    return _as_phrase(p_of_test(test))
+
+
+def _as_phrase(text: str) -> str:
+    return f"p {text}" if text.startswith(("<", "≤")) else f"p = {text}"
 
 
 def from_log(log_value: float | None) -> str:

@@ -92,6 +92,7 @@ def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | 
     scored = results.scored_model
     score = (scored and scored.regression and scored.regression.score) or Score()
     calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
+    calculator = calculator if results.calculated_model else None
     live_prior = live_prior_data(saved, saved_exhibits)
     names = ["page.js", *["calculator.js"] * bool(calculator), *["prior.js"] * bool(live_prior)]
     script = "".join(Path(__file__).with_name("templates").joinpath(name).read_text(encoding="utf-8") for name in names)

@@ -57,7 +57,7 @@ def contrast_subject(regression: RegressionResult, contrast: Contrast) -> str:
     variable, level, reference = contrast_sides(regression, contrast)
     subject = f"per unit of {variable}" if contrast.level is None else f"for {variable} {level} against {reference}"
     if contrast.outcome:
-        subject = f"of {contrast.outcome} {subject}"
+        subject = f"of the outcome {contrast.outcome}, {subject}"
     within = listing(map(" is ".join, _subgroup(regression, contrast)))
     return f"{subject} where {within}" if within else subject
 
@@ -67,11 +67,19 @@ def contrast_label(regression: RegressionResult, contrast: Contrast) -> str:
     variable, level, reference = contrast_sides(regression, contrast)
     label = f"{variable}, per unit" if contrast.level is None else f"{variable} {level} vs {reference}"
     label = ", ".join([label, *map(" ".join, _subgroup(regression, contrast))])
-    return f"{contrast.outcome}: {label}" if contrast.outcome else label
+    owner = contrast.outcome or contrast.part
+    return f"{owner}: {label}" if owner else label
 
 
 def whole_label(name: str, predictor: Predictor) -> str:
-    return f"{name}, {'as a curve' if predictor.is_curve else 'overall'}"
+    """For the row that has the test of all a column's terms."""
+    label = f"{name}, {'as a curve' if predictor.is_curve else 'overall'}"
+    return f"{label} (with {listing(predictor.acts_on)})" if predictor.acts_on else label
+
+
+def has_one_row(predictor: Predictor) -> bool:
+    """Whether its test is of its one contrast. Beside any other, a p-value would be misread as that contrast's."""
+    return len(predictor.contrasts) == 1 and not predictor.acts_on
 
 
 def figure_of(value: float | None, ends: Interval | None, is_ratio: bool) -> Figure:
@@ -207,6 +215,8 @@ def term_table(results: Results) -> TextTable:
 
 def _test_row(label: str, test: Test) -> list[str]:
     simulated = "none holds" if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
+    if test.is_least_p:
+        simulated = f"≤ {simulated}"
     return [label, fixed(test.statistic), figure(test.df), *leading_p_cells(test), simulated, p_value(test.p)]
 
 

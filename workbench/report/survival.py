@@ -29,15 +29,14 @@ def survival_findings(results: Results) -> Iterator[str]:
         groups = f", in {group_counts(units)}" if units and units.groups else ""
         sentences = [
             f"There {'was' if whole.events == 1 else 'were'} "
-            f"{counted(whole.events, 'event')} in {counted(whole.n, 'row')}{groups}."
+            f"{counted(whole.events, 'event')} in {counted(whole.n, _unit(model.regression))}{groups}."
         ]
         if model.regression.described_outcome.competing is None:
             sentences += _medians(model, survival, level_text(results.level))
         if model.k and model.checks and model.checks.concordance is not None:
             subject = quoted(model.name) if len(results.models) > 1 else "The model"
             sentences.append(
-                f"{subject} has a concordance of "
-                f"{fixed(model.checks.concordance)} on these rows, where 0.5 is a coin's."
+                f"{subject} has a concordance of {fixed(model.checks.concordance)} on these rows, where 0.5 is chance."
             )
         yield " ".join(sentences)
     for kind in dict.fromkeys(model.mle.criterion for model in results.models if model.is_partial):
@@ -54,6 +53,10 @@ def survival_findings(results: Results) -> Iterator[str]:
         )
         posterior = f" The posterior is that {kind} times the priors." * any(model.posterior for model in own)
         yield f"{subject} is a {kind}: it asks {what}. Its n is the number of events.{posterior}"
+
+
+def _unit(regression: RegressionResult | None) -> str:
+    return "observation" if regression and regression.weights else "row"
 
 
 def _median(group: SurvivalGroup) -> str:
@@ -151,7 +154,8 @@ def median_table(results: Results) -> TextTable:
         survival = model.regression.survival
         rows += [[model.name]] * (len(leaders) > 1)
         rows += [row(group, survival.by if i else None) for i, group in enumerate(survival.groups)]
-    return table(["Group", "Rows", "Events", "Median time", f"{level_text(results.level)} interval"], rows)
+    units = f"{_unit(results.models[0].regression).capitalize()}s"
+    return table(["Group", units, "Events", "Median time", f"{level_text(results.level)} interval"], rows)
 
 
 def proportionality_table(results: Results) -> TextTable:

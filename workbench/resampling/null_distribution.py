@@ -63,6 +63,11 @@ class SimulatedP(NamedTuple):
     data_sets: int
 
     @property
+    def is_least(self) -> bool:
+        """Whether no data set was as extreme as the observed one, so that p is only a bound."""
+        return self.data_sets > 0 and round(self.p * (1 + self.data_sets)) == 1
+
+    @property
     def error(self) -> float:
         """The Monte Carlo standard error."""
         return math.sqrt(self.p * (1 - self.p) / self.data_sets) if self.data_sets else 0.0

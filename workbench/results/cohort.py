@@ -35,6 +35,7 @@ class CohortScores(Record):
     model: str = ""
     source: str = ""
     case_control: bool = False
+    competing: str | None = None  # the event's column, where the fit gives no risks
     unpredicted: int = 0  # observations that are left out because the fit has no finite prediction for them
     unpredicted_events: int | None = None
     outside: dict[str, MaybeNumber] = {}  # by input, the share of rows beyond its fitted range, where that is large

@@ -54,6 +54,11 @@ class Outcome(Record):
     log_base: float | None = None  # of a log measurement
     competing: str | None = None  # the column of the event, where its other values may compete with it
 
+    @property
+    def is_deaths_over_time(self) -> bool:
+        """One event at most, which ends the row's exposure: the likelihood is a Poisson's, and the counts are not."""
+        return self.scale == "count_per_exposure" and self.event is not None
+
 
 class Units(Record):
     """What some rows count."""

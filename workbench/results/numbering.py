@@ -18,6 +18,8 @@ _NUMBER = re.compile(r"(?:\[|\[T\.|level=')#(\d+)")  # in a name, or in a record
 # In these, position would tell a label's place in the alphabet. Nothing else depends on their order.
 _REORDERED = ("coefficients", "contrasts", "curves", "live_priors", "equations", "args")
 
+MOST_NAMED = 10  # strata, or labels in a column of a study's table
+
 
 class Labels:
     """Of one grouping, as in 1|ward[north], or of one variable of strata, as in shape_strata(ward)[T.north]."""

@@ -331,6 +331,22 @@ class ModelResult(Record):
     def named_effects(self) -> tuple[NamedEffect, ...]:
         return self.regression.effects if self.regression else ()
 
+    def with_withheld_effects(self) -> Self:
+        """With null for each figure of a named effect that the design cannot give, or that would have no meaning."""
+        if (regression := self.regression) is None:
+            return self
+        kept = regression.quantities.keys() if regression.described_outcome.competing is None else set[str]()
+        if regression.withheld:
+            kept = kept & self.mle.derived.keys()
+        if not (labels := [label for label in self.effect_labels if label not in kept]):
+            return self
+        estimates = dict.fromkeys(labels, Estimate(estimate=None, se=None, profile=None))
+        summaries = dict.fromkeys(labels, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
+        return self.adding(
+            mle=self.mle.adding(derived=self.mle.derived | estimates),
+            posterior=self.posterior and self.posterior.adding(derived=self.posterior.derived | summaries),
+        )
+
 
 class LrTest(PValues):
     null: str
@@ -411,7 +427,7 @@ class Results(Record):
     @property
     def calculated_model(self) -> ModelResult | None:
         """That one or, with none, the first that gives the risk by a time."""
-        timed = (model for model in self.models if model.regression and model.regression.time is not None)
+        timed = (model for model in self.models if model.regression and model.regression.gives_risks_by_a_time)
         return self.scored_model or next((model for model in timed if model.mle.status == "ok"), None)
 
     def said(self, kind: str) -> list[str]:

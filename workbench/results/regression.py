@@ -76,6 +76,7 @@ class Test(PValues):
     p: MaybeNumber
     untested: Untested | None = None
     p_simulated: MaybeNumber = None  # in a small table with few events, where it takes the place of any other
+    is_least_p: bool = False  # that which the simulation can give, so that it is a bound
 
     @property
     def is_simulated(self) -> bool:
@@ -105,6 +106,7 @@ class Contrast(Record):
     """On the scale of the link: a level against the reference or, with no level, one more unit."""
 
     variable: str
+    part: str = ""  # the further parameter whose formula it is of
     level: str | None = None
     reference: str | None = None
     within: dict[str, str] = {}  # the subgroup, under an interaction
@@ -132,6 +134,7 @@ class Predictor(Test):
     only_modifies: bool = False  # it has no effect of its own, and only lets those of other columns differ
     equal_levels: Test | None = None  # where its terms stand in for lower ones, which this test keeps
     contrasts: tuple[Contrast, ...] = ()  # all of them, or none where there are too many
+    further_contrasts: tuple[Contrast, ...] = ()  # of a named effect's column, in the further formulas
 
     @property
     def association(self) -> Test:
@@ -289,6 +292,10 @@ class RegressionResult(Record):
     def described_outcome(self) -> Outcome:
         assert self.outcome
         return self.outcome
+
+    @property
+    def gives_risks_by_a_time(self) -> bool:
+        return self.time is not None and self.described_outcome.competing is None
 
     @property
     def reported_references(self) -> dict[str, str]:

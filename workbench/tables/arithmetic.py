@@ -42,13 +42,15 @@ class Agreement:
     exact: int = 0
     digits: float = 0.0  # of the exact sums
     loose_digits: float = 0.0  # of the rounded sums too
+    not_summable: int = 0  # of the other numbers, those that look like a year or a rate
     means: int = 0  # that are the parts' mean
     finer_means: int = 0  # and have more decimals than the parts
 
-    @property
-    def adds_up(self) -> bool:
-        """Whether every number does, or two do exactly: a total may have a year or a rate beside its sums."""
-        return self.rounded == self.numbers or self.exact >= 2
+    def adds_up(self, is_named: bool) -> bool:
+        """Whether every number does, or two do exactly beside years and rates, or in a row that is called a total."""
+        if self.rounded == self.numbers:
+            return True
+        return self.exact >= 2 and (is_named or self.rounded + self.not_summable == self.numbers)
 
 
 class _Sum(NamedTuple):
@@ -73,6 +75,7 @@ def compare(totals: Array, parts: Parts) -> Agreement:
             agreement.means += 1
             agreement.finer_means += last_digit(own) < unit
         if gap > ROUGH * abs(total):
+            agreement.not_summable += _is_year_or_rate(own, values)
             continue
         agreement.rough += 1
         if gap > _rounding(total, unit, parts.counts[column]):
@@ -93,6 +96,12 @@ def compare(totals: Array, parts: Parts) -> Agreement:
     agreement.digits = _joint_digits(exact, parts)
     agreement.loose_digits = _joint_digits(exact + rounded, parts)
     return agreement
+
+
+def _is_year_or_rate(own: Array, parts: Array) -> bool:
+    """Whether a total's numbers repeat those of its parts, or are fractions within their range."""
+    is_within = (own >= parts.min()) & (own <= parts.max())
+    return bool((np.isin(own, parts) | (is_within & (own % 1 != 0))).all())
 
 
 def _present(values: Array) -> Array:

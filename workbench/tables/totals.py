@@ -51,8 +51,9 @@ def _digits(candidate: Candidate) -> float:
 
 
 def _is_proved(candidate: Candidate, survey: Survey) -> bool:
-    needed = _PROOF_IF_NAMED if survey.are_named(candidate.positions) else _PROOF
-    return all(agreement.adds_up for agreement in candidate.agreements) and _digits(candidate) >= needed
+    is_named = survey.are_named(candidate.positions)
+    needed = _PROOF_IF_NAMED if is_named else _PROOF
+    return all(agreement.adds_up(is_named) for agreement in candidate.agreements) and _digits(candidate) >= needed
 
 
 def _is_suspect(candidate: Candidate, survey: Survey) -> bool:
