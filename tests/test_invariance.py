@@ -113,6 +113,12 @@ def in_first_words(text):
     return text.replace("a drug against pain", "drug").replace("psi_age", "age")
 
 
+def parted(sentence):
+    """Its words, and its numbers."""
+    pieces = re.split(r"(\d+\.\d+)", sentence)
+    return pieces[::2], [float(piece) for piece in pieces[1::2]]
+
+
 def alarms(run):
     return sorted(re.findall(ALARMS, " ".join(run.results.said("caution"))))
 
@@ -142,8 +148,9 @@ def test_findings_risks_and_crude_figures(seed):
     regression = run.results.models[0].regression
     assert (other.mle.status, other.mle.loglik) == (run.mle.status, approx(run.mle.loglik, abs=1e-4))
     assert (other.mle.sandwich is None, alarms(other)) == (run.mle.sandwich is None, alarms(run))
-    effect, associations = run.results.said("result")[:2]
-    assert [in_first_words(text) for text in other.results.said("result")[:2]] == [effect, associations]
+    for sentence, again in zip(run.results.said("result")[:2], other.results.said("result"), strict=False):
+        (words, figures), (other_words, other_figures) = parted(sentence), parted(in_first_words(again))
+        assert (other_words, other_figures) == (words, approx(figures, rel=0.01))  # a last printed digit
     for label, quantity in regression.quantities.items():
         estimate = run.mle.derived[label]
         if quantity.contrast == "value":

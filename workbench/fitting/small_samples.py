@@ -68,4 +68,4 @@ def monotone_interval(estimate: PointEstimate, uncertainty: Uncertainty, level: 
         if not (slopes @ slope > (1 - _ROUNDING) * np.linalg.norm(slopes, axis=1) * np.linalg.norm(slope)).all():
             return None
     low, high = values.rows(np.array([x - move, x + move]))[:, estimate.index].tolist()
-    return low, high
+    return (low, high) if low <= estimate.value <= high else None  # as it is not where 1 / b passes through infinity
