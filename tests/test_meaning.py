@@ -331,8 +331,15 @@ def test_a_true_model_of_person_time_is_not_said_to_run_the_wrong_way():
     assert "slope" not in scores.text.lower()
 
 
+def test_periods_of_follow_up_are_not_headed_as_people(exported):
+    first = TRIAL.assign(start=0.0, stop=TRIAL.years / 2, died=0)
+    periods = pd.concat([first, TRIAL.assign(start=TRIAL.years / 2, stop=TRIAL.years)], ignore_index=True)
+    assert "All (480 rows)" in exported(fitted("Surv(start, stop, died) ~ arm", periods))
+
+
 def test_an_interaction_in_the_spread_alone_is_none_of_the_effect():
-    assert "mean has no interaction" in said(fitted("cost ~ arm + sex; sigma ~ arm * sex", effect="arm", by="sex"))
+    run = fitted("cost ~ arm + sex; sigma ~ arm * sex", effect="arm", by="sex")
+    assert "The main formula has no interaction" in said(run)
 
 
 def test_a_further_formula_takes_the_effects_reference_and_the_joint_test_has_its_own_row(exported):

@@ -13,7 +13,7 @@ from workbench.results.exhibits import Characteristic, Characteristics
 from workbench.results.leaders import answering_models
 from workbench.results.records import Results
 from workbench.results.regression import RegressionResult
-from workbench.words import natural_order
+from workbench.words import counted, natural_order
 
 
 def _regression(results: Results) -> RegressionResult | None:
@@ -55,8 +55,17 @@ def characteristics_table(described: Characteristics, results: Results) -> TextT
     names, by = ["All"], _by(described, regression)
     names += [f"{by} {group}" if _is_bare(group) and "=" not in str(by) else group for group in described.groups]
     units = described.units or [Units(rows=size, observations=size) for size in described.sizes]
-    headings = [f"{names[i]} ({unit_counts(units[i])})" for i in order]
+    if _rows_may_be_episodes(described, regression):
+        headings = [f"{names[i]} ({counted(units[i].observations, 'row')})" for i in order]
+    else:
+        headings = [f"{names[i]} ({unit_counts(units[i])})" for i in order]
     return TextTable(["Characteristic", *headings], rows, 1, (" ".join(_notes(described, results)),))
+
+
+def _rows_may_be_episodes(described: Characteristics, regression: RegressionResult | None) -> bool:
+    """Of follow-up from a start to a stop, with nothing to say whose they are."""
+    has_starts = bool(regression and regression.survival and regression.survival.has_late_entry)
+    return has_starts and not any(units.groups for units in described.units)
 
 
 def _notes(described: Characteristics, results: Results) -> Iterator[str]:
@@ -65,6 +74,8 @@ def _notes(described: Characteristics, results: Results) -> Iterator[str]:
         yield "No value is missing."
     elif is_formula:
         yield "The figures are of the rows that were analysed. A row with a missing value is counted only as missing."
+    if _rows_may_be_episodes(described, _regression(results)):
+        yield "Every row counts, so a person with several periods of follow-up counts once for each."
     if not described.units:
         if is_formula and any(m.groups or (m.mle.sandwich and m.mle.sandwich.cluster) for m in results.models):
             yield "Every row counts, so a group with more rows counts for more."
@@ -88,8 +99,8 @@ def _in_words(column: Characteristic, regression: RegressionResult | None) -> Ch
 
 
 def _rows(column: Characteristic, whole: Characteristics, missing: str) -> Iterator[tuple[str, list[str]]]:
-    name, is_the_grouping = column.name, column.name == whole.by and bool(column.levels)
-    if statistics := column.statistics:
+    name, is_the_grouping = column.name, column.name == whole.by
+    if (statistics := column.statistics) and not is_the_grouping:
         spread = statistics["sd"][0] if statistics["sd"][0] > 0 else None
 
         def text(key: str, i: int) -> str:

@@ -107,7 +107,7 @@ class Intervals:
 
     def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
         """For the number of groups: the values that the adjusted test does not reject."""
-        reference, level = self.small_samples.reference(estimate.gradient[None]), self.options.level
+        reference, level = self.small_samples.reference_of(estimate), self.options.level
         if reference is None or estimate.state is State.UNIDENTIFIED or estimate.variable.has_steps:
             return None
         if not reference.exists:

@@ -19,6 +19,7 @@ _ROUNDING = 1e-9  # a slope by a variance parameter, as a share of the standard 
 
 class SmallSamples:
     def __init__(self, maximum: Maximum, faults: Faults) -> None:
+        self.maximum = maximum
         self.groups = faults.attempt("the allowance for few groups", lambda: few_groups_of(maximum))
         # Where the coefficients use up the groups, the restricted likelihood says nothing of their spread.
         self.reml = (
@@ -42,6 +43,13 @@ class SmallSamples:
 
     def reference(self, gradients: Array) -> Reference | None:
         return self.groups.reference(gradients) if self.groups else None
+
+    def reference_of(self, estimate: PointEstimate) -> Reference | None:
+        gradient = estimate.gradient
+        if self.groups and estimate.is_limit:
+            # Short of the limit, a curved quantity's slope depends on which level is the reference.
+            gradient = estimate.variable.values.jacobian(self.maximum.far)[estimate.index]
+        return self.reference(gradient[None])
 
     def test(
         self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0

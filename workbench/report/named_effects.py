@@ -185,10 +185,10 @@ class _Paragraphs:
         if test is None and not self.regression.predictors:
             return "There is no test of interaction, since there is no maximum likelihood fit."
         if test is None:
+            subject = "The main formula" if self.regression.meanings else "This model"
             return (
-                f"This model's mean has no interaction of {column} with {by}, so it "
-                f"cannot show that the effect differs "
-                f"between these subgroups. To test that, add their interaction to the formula."
+                f"{subject} has no interaction of {column} with {by}, so it cannot show that the effect differs "
+                "between these subgroups. To test that, add their interaction to the formula."
             )
         if test.best_p is None:
             return f"The interaction of {column} with {by} was not tested: {REASONS[test.untested or 'no_maximum']}."
