@@ -132,3 +132,66 @@ def test_a_redundant_coefficient_does_not_stop_a_ranking():
         "mixed": model_of(lambda: long(fixed() + pm.Normal("u", 0, pm.HalfNormal("tau"), shape=PEOPLE)[PERSON], 1)),
     }
     assert wb.compare(models, sample=False, profile=False).results.comparable == (("pooled", "mixed"),)
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(1, ["heights"]), (1.01, ["heights"]), (30, [])])
+def test_many_heights_of_a_curve_go_by_their_priors_share(spread, expected):
+    def build():
+        heights = pm.Normal("heights", 0, spread, shape=PEOPLE)
+        long(heights[PERSON] * pt.exp(-pm.Normal("k") * ITEM), pm.HalfNormal("s"))
+
+    assert latents_of(model_of(build)) == expected
+
+
+def ancova(has_slope=False, spread=1.0, name="a"):
+    def build():
+        trend = pm.Normal("b", 0, 10) * (ITEM - 1) if has_slope else 0
+        long(pm.Normal(name, 0, spread, shape=PEOPLE)[PERSON] + trend, pm.HalfNormal("s", 5))
+
+    return model_of(build)
+
+
+def test_the_means_of_a_one_way_anova_are_parameters():
+    assert latents_of(ancova()) == []
+
+
+def test_effects_that_one_model_finds_vague_are_parameters_in_all():
+    y = LONG / 4 + 2 * (ITEM - 1)
+    bend = (ITEM == 1) - 1 / 3
+
+    def with_terms(*columns):
+        def build():
+            mean = pm.Normal("a", shape=PEOPLE)[PERSON] + np.c_[*columns] @ pm.Normal("b", 0, 10, shape=len(columns))
+            pm.Normal("y", mean, pm.HalfNormal("s", 5), observed=y)
+
+        return model_of(build)
+
+    def squares(*columns):
+        return np.linalg.lstsq(np.c_[DUMMIES, *columns], y)[1][0]
+
+    models = {"without": with_terms(bend), "with": with_terms(bend, ITEM - 1)}
+    assert [latents_of(model) for model in models.values()] == [["a"], []]
+    results = wb.compare(models, sample=False, profile=False).results
+    assert [model.k for model in results.models] == [PEOPLE + 2, PEOPLE + 3]
+    assert results.lr_tests[0].statistic == approx(len(y) * np.log(squares(bend) / squares(bend, ITEM - 1)))
+    assert all(words in results.models[0].notes[0] for words in ("made once", '{"a": "latent"}'))
+
+
+@pytest.mark.parametrize("name", ["a", "renamed"])
+def test_effects_that_stand_alone_take_the_other_models_guess(name):
+    results = wb.compare(
+        {"without": ancova(name=name), "with": ancova(has_slope=True)}, sample=False, profile=False
+    ).results
+    without = results.models[0].mle
+    covariance = 1 + without.parameters["s"].estimate ** 2 * np.eye(ITEMS)
+    assert without.loglik == approx(stats.multivariate_normal.logpdf(WIDE, cov=covariance).sum())
+    assert [test.df for test in results.lr_tests] == [1]
+
+
+def test_effects_with_two_roles_are_neither_ranked_nor_tested_until_that_is_settled():
+    models = {"tight": ancova(has_slope=True), "vague": ancova(has_slope=True, spread=30)}
+    results = wb.compare(models, sample=False, profile=False).results
+    assert (results.comparable, results.lr_tests) == ((("tight",), ("vague",)), ())
+    assert 'ROLES = {"a": "latent"}' in results.not_compared[0].reason
+    settled = wb.compare(models, roles={"a": "latent"}, sample=False, profile=False).results
+    assert settled.comparable == (("tight", "vague"),)

@@ -68,14 +68,19 @@ MEANS = {
     "two curves": (lambda s: (b := z(2))[0] * pt.exp(-tau() * T) + b[1] * pt.exp(-pm.HalfNormal("k") * T), []),
     "a damped line": (lambda s: (X @ z(4)) / pt.exp(pm.Normal("d") * T), []),
     "a spread by row": (lambda s: pt.exp(pm.Normal("c") + pm.Normal("d") * T) * z()[GROUP], ["z"]),
-    "that, with no constant": (lambda s: pt.exp(pm.Normal("d") * T) * z()[GROUP], ["z"]),
+    "that, with no constant": (lambda s: pt.exp(pm.Normal("d") * T) * z()[GROUP], []),
     "that, not standard": (
         lambda s: pt.exp(ONE_T @ pm.Normal("c", shape=2)) * pm.Normal("z", 0, 3, shape=5)[GROUP],
         ["z"],
     ),
     "a softplus": (lambda s: pt.softplus(pm.Normal("c") + pm.Normal("d") * T) * z()[GROUP], ["z"]),
     "a root": (lambda s: pt.sqrt(tau() + pm.HalfNormal("d") * T) * (DUMMIES @ z()), ["z"]),
-    "a power": (lambda s: (1 + T) ** pm.Normal("p") * (DUMMIES * z()).sum(axis=1), ["z"]),
+    "a power": (lambda s: (1 + T) ** pm.Normal("p") * (DUMMIES * z()).sum(axis=1), []),
+    "a steep softplus": (lambda s: pt.softplus(pm.Normal("c") + tau() * T) * z()[GROUP], ["z"]),
+    "an Emax curve": (lambda s: z()[GROUP] * T / (tau() + T), []),
+    "that, by group": (lambda s: (z() * T[1:6] / (tau() + T[1:6]))[GROUP], []),
+    "a logistic curve": (lambda s: z()[GROUP] * pt.sigmoid(tau() * (T - pm.Normal("c", 2))), []),
+    "standard heights": (lambda s: (z((3, 1)) * pt.exp(-tau() * T[:10])).ravel(), []),
     "in one arm": (lambda s: tau() * pt.switch(T > 2, z()[GROUP], 0), ["z"]),
     "a walk with a known step": (lambda s: pt.cumsum(z(ROWS)), ["z"]),
     "shares of a height": (lambda s: tau() * (1 + z()[GROUP]), []),
@@ -151,3 +156,18 @@ def test_latents_with_no_peak_have_no_mle():
         pm.Normal("y", pm.Normal("a") + z(ROWS) ** 2, 0.1, observed=Y + 50)
 
     assert wb.fit(model_of(build), sample=False, profile=False).mle.status == "unsupported"
+
+
+@pytest.mark.parametrize("role", ["likelihood", "prior"])
+def test_a_potential_may_have_no_rows(role):
+    times, is_censored = np.exp(Y / 3), np.zeros(ROWS, bool)
+
+    def build():
+        rate = pt.exp(DUMMIES @ pm.Normal("b", 0, 2, shape=5))
+        pm.Exponential("events", rate[~is_censored], observed=times[~is_censored])
+        pm.Potential("censored", -rate[is_censored] * times[is_censored])
+
+    (model,) = wb.fit(model_of(build), roles={"censored": role}, sample=False).results.models
+    means = DUMMIES.T @ times / DUMMIES.sum(axis=0)
+    assert (model.n, model.faults) == (ROWS, ())
+    assert model.mle.loglik == approx(stats.expon.logpdf(times, scale=means[GROUP]).sum())

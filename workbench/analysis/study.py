@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import combinations
@@ -22,6 +22,7 @@ from workbench.faults import Faults
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.mle import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
+from workbench.graph.guesses import shared_guesses
 from workbench.graph.reading import ModelGraph
 from workbench.options import Options, check_model_count
 from workbench.progress import Progress
@@ -78,10 +79,19 @@ class Analysis:
         with numerics(), _workers(options) as workers:
             # Every graph is read before any is fitted, so that a mistake in the last costs no waiting.
             with progress.stage("Reading the models"):
-                graphs = [graph for declaration in declarations if (graph := self._read(declaration))]
+                graphs = self._read_all(declarations)
             check_all_derived(derivations, [self._stages.with_every_name(graph) for graph in graphs])
             self.fits = list(map(self._stages.fit, graphs))
             self.results = self._results(workers)
+
+    def _read_all(self, declarations: Sequence[Declaration]) -> list[ModelGraph]:
+        """The graphs that can be read, with one guess between them at any role that is in doubt."""
+        graphs = {declaration.name: self._read(declaration) for declaration in declarations}
+        guesses = shared_guesses([graph for graph in graphs.values() if graph])
+        for declaration in declarations:
+            if declaration.name in guesses:
+                graphs[declaration.name] = self._read(replace(declaration, guesses=guesses[declaration.name]))
+        return [graph for graph in graphs.values() if graph]
 
     def _read(self, declaration: Declaration) -> ModelGraph | None:
         faults = Faults()

@@ -10,6 +10,7 @@ from workbench.diagnostics.integrals import by_laplace, is_mixed, matter
 from workbench.fitting.fitted import Fitted
 from workbench.fitting.sparse_data import sparse_data
 from workbench.fitting.verdict import names_at
+from workbench.graph.guesses import disputed_effects
 from workbench.graph.roles import maximised_effects, roles_line
 from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
 from workbench.inference.maximum import Maximum
@@ -81,18 +82,24 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
 
 
 def _why_joint(fit: Fitted, other: Fitted) -> str | None:
-    """Why an unidentified fit that maximises over effects cannot stand beside one that integrates them out, if so."""
-    if fit.mle.record.status != "unidentified" or fit.regression or not other.model.latents:
+    """Why a fit that maximises over effects cannot stand beside one that integrates them out, if so."""
+    if fit is other or fit.regression or not other.model.latents or why_incomparable(fit.model, other.model):
         return None
-    if why_incomparable(fit.model, other.model):
-        return None
-    effects = maximised_effects(fit.graph.parts, other.graph.parts)
-    if not effects:
-        return None
-    return (
-        f"{fit.name} maximises over {listing(effects)} and is unidentified, while {other.name} integrates its effects "
-        f"out, so their likelihoods are not on one scale. Add {roles_line(dict.fromkeys(effects, 'latent'))}."
-    )
+
+    def settled(names: list[str], role: str) -> str:
+        return roles_line({**fit.graph.declaration.roles, **dict.fromkeys(names, role)})
+
+    if fit.mle.record.status == "unidentified" and (effects := maximised_effects(fit.graph.parts, other.graph.parts)):
+        return (
+            f"{fit.name} maximises over {listing(effects)} and is unidentified, while {other.name} integrates its "
+            f"effects out, so their likelihoods are not on one scale. Add {settled(effects, 'latent')}."
+        )
+    if fit.mle.maximum and other.mle.maximum and (effects := disputed_effects(fit.graph.parts, other.graph)):
+        return (
+            f"{fit.name} maximises over effects that {other.name} integrates out, so their likelihoods are not on one "
+            f"scale. Add {settled(effects, 'parameter')} or {settled(effects, 'latent')}."
+        )
+    return None
 
 
 def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> float | None:

@@ -64,6 +64,12 @@ def notes_of(fit: Fitted) -> tuple[str, ...]:
             f"was not found to say much about them). If that is wrong, add "
             f"{roles_line({**roles, **dict.fromkeys(vague, 'latent')})}."
         )
+    for name, role in fit.graph.declaration.guesses.items():
+        taken_as, other_role = ("latent", "parameter") if role == "latent" else ("parameters", "latent")
+        notes.append(
+            f"Taken as {taken_as}: {name} (a guess, made once for all the models that have these effects, so that they "
+            f"can be compared). If that is wrong, add {roles_line({**roles, name: other_role})}."
+        )
     notes += _on_predictions(fit)
     if parts.missing:
         names = listing(rv.name.removesuffix("_unobserved") for rv in parts.missing)

@@ -24,6 +24,7 @@ class Declaration:
     correlations: tuple[str, ...] = ()  # parameters that are correlations of latent effects
     normalised: tuple[str, ...] = ()  # Potentials with which the prior is known to sum to one
     data: Mapping[Any, Array] = field(default_factory=dict)  # each pm.Data as it was: pm.set_data may follow the fit
+    guesses: Mapping[str, str] = field(default_factory=dict)  # roles taken over from the run's other models
 
 
 def declarations_of(models: object, roles: Any, what: str) -> list[Declaration]:

@@ -1,6 +1,7 @@
 """Which free variables are latent, where the user has not said."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from math import prod
 from typing import Any
@@ -31,6 +32,7 @@ _FEW_ROWS, _MOST_FEW_ROWS = 20, 200  # for each value; between these, few means 
 _MOST_PROBED = 200  # values of the variables in a factor
 _STEP = 1e-6  # relative, for the slopes of a factor
 _IN_SPAN = 1e-3
+_PROBED_LEVELS = (0.25, 0.75)  # within the range of a scale and of a share
 
 
 class Reason(Enum):
@@ -127,9 +129,9 @@ class Latents:
             return False
         return self.incidence.row_count <= _MOST_FEW_ROWS * size
 
-    def _shares_its_rows(self, rv: Tensor, groups: Groups) -> bool:
+    def _shares_its_rows(self, groups: Groups, apart_from: set[Tensor]) -> bool:
         """Whether another variable enters these rows, without a value of its own for each of these groups."""
-        for other in sorted((v for v in self.free if v is not rv), key=self._size):
+        for other in sorted((v for v in self.free if v not in apart_from), key=self._size):
             theirs = self.incidence.groups(other)
             meets = (theirs.of_row != NONE) & (groups.of_row != NONE)
             if theirs.spans(groups) or (len(groups.sizes) == 1 and meets.any()):
@@ -145,7 +147,7 @@ class Latents:
             return False
         for groups in by_kind:
             has_one_each = len(groups.sizes) >= _FEWEST_GROUPS and groups.sizes.max() == 1
-            if (has_one_each or groups.sizes.sum() == size) and self._shares_its_rows(rv, groups):
+            if (has_one_each or groups.sizes.sum() == size) and self._shares_its_rows(groups, apart_from={rv}):
                 return True
         return False
 
@@ -172,11 +174,11 @@ class Latents:
                     return True
         return False
 
-    def _with_their_own_rows(self, variables: list[Tensor], declared: Mapping[str, str]) -> list[Tensor]:
-        """Those with a fixed prior and many values, each with its own few rows: a Rasch model's abilities."""
+    def with_few_rows_each(self, variables: list[Tensor], declared: Mapping[str, str]) -> dict[Tensor, Groups]:
+        """Those with a fixed prior and many values, each with its own few rows, and how each divides the rows."""
         in_priors = self._feeding([v for v in self.model.potentials if v not in self.potentials])
         in_priors.update(*(self.parents[rv] for rv in self.free if declared.get(rv.name) == "parameter"))
-        candidates = {}
+        found = {}
         for rv in variables:
             if rv in in_priors or self.parents[rv] or not rv.dtype.startswith("float"):
                 continue
@@ -184,9 +186,18 @@ class Latents:
                 continue
             groups = self.incidence.groups(rv)
             count = len(groups.sizes)
-            has_few_rows = count >= _MANY_GROUPS and np.median(groups.sizes) <= max(_FEW_ROWS, count)
-            if has_few_rows and self._shares_its_rows(rv, groups):
-                candidates[rv] = groups
+            if count >= _MANY_GROUPS and np.median(groups.sizes) <= max(_FEW_ROWS, count):
+                found[rv] = groups
+        return found
+
+    def stands_alone(self, rv: Tensor) -> bool:
+        """Whether nothing but the outcome's own scale is shared between its groups, as in a one-way ANOVA."""
+        return not self._shares_its_rows(self.incidence.groups(rv), apart_from={rv, *self.own_scales})
+
+    def _with_their_own_rows(self, variables: list[Tensor], declared: Mapping[str, str]) -> list[Tensor]:
+        """Those whose values have a few rows each, which other parameters enter too: a Rasch model's abilities."""
+        with_few_rows = self.with_few_rows_each(variables, declared)
+        candidates = {rv: groups for rv, groups in with_few_rows.items() if not self.stands_alone(rv)}
 
         def is_crossed_by_more(groups: Groups) -> bool:
             """As a test's items are by the people who take it. The items are then the parameters."""
@@ -228,25 +239,49 @@ class Latents:
     def _is_spread(self, factor: Tensor, scales: set[Tensor], rv: Tensor, product: Tensor) -> bool:
         """A factor whose overall size is fitted trades off exactly against the size of the effects.
 
-        Any other, such as exp(−k·t), may as well be a curve whose heights are parameters. It is a spread where the
-        values are standard ones, and are effects of groups or are turned into as many effects, as by a kernel.
+        Any other is a spread only as a kernel, which mixes standard values into as many effects. One such as
+        exp(−k·t) may as well be a curve whose heights are parameters, and is left to the rule for fixed priors.
         """
         if self._has_fitted_size(factor, scales):
             return True
         if not _is_standard(rv) or any(self._size(scale) >= self._size(rv) for scale in scales):
             return False
-        is_as_long = prod(self.incidence.inspector.shape(product)) == self.incidence.point[rv].size
-        return is_as_long or len(self.incidence.groups(rv).sizes) >= _FEWEST_GROUPS
+        size = self.incidence.point[rv].size
+        is_as_long = prod(self.incidence.inspector.shape(product)) == size
+        return is_as_long and 2 * len(self.incidence.groups(rv).sizes) <= size
 
     def _has_fitted_size(self, factor: Tensor, scales: set[Tensor]) -> bool:
-        """Whether some change in these variables multiplies all of the factor's elements by the same number."""
         is_single = all(length == 1 for length in factor.type.shape)
         if is_single or factor in scales or sum(map(self._size, scales)) > _MOST_PROBED:
             return True
+        continuous = [v for v in self.free if v in scales and v.dtype.startswith("float")]
+        return self._can_be_rescaled(factor, continuous) or self._has_intercept(factor, continuous)
+
+    def _has_intercept(self, factor: Tensor, scales: list[Tensor]) -> bool:
+        """Whether, with the other values at zero, one sets a level for all rows, as c does in softplus(c + d·x)."""
+        point = self.incidence.point
+        zeros = {scale: np.zeros_like(point[scale]) for scale in scales}
+
+        def with_one_value(scale: Tensor, index: tuple[int, ...], value: float) -> Array:
+            values = zeros[scale].copy()
+            values[index] = value
+            return np.ravel(self.incidence.inspector_at(point | zeros | {scale: values}).value(factor))
+
+        # A kernel's Cholesky factor does not exist at a length of zero.
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            for scale in scales:
+                for index in np.ndindex(point[scale].shape):
+                    levels = np.array([with_one_value(scale, index, value) for value in _PROBED_LEVELS])
+                    if np.isfinite(levels).all() and not np.ptp(levels, axis=1).any() and np.ptp(levels) > 0:
+                        return True
+        return False
+
+    def _can_be_rescaled(self, factor: Tensor, scales: list[Tensor]) -> bool:
+        """Whether some change in these variables multiplies all of the factor's elements by the same number."""
         point, changes = self.incidence.point, []
         with np.errstate(all="ignore"):
             here = np.ravel(self.incidence.inspector.value(factor))
-            for scale in (v for v in self.free if v in scales and v.dtype.startswith("float")):
+            for scale in scales:
                 for index in np.ndindex(point[scale].shape):
                     moved = point[scale].copy()
                     moved[index] *= 1 - _STEP

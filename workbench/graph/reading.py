@@ -53,11 +53,12 @@ class ModelGraph:
             self.predictions = predictions_of(self.model, declaration.roles)
             self.fitted_model = without(self.model, self.predictions)
             self.typesetter = Typesetter(self.model, self.predictions)
-            self._read(declaration.roles, row_by_row)
+            roles = {**declaration.guesses, **declaration.roles}
+            self._read(roles, row_by_row)
             guessed = [name for name, reason in self.parts.reasons.items() if reason is Reason.OWN_ROWS]
             self.vague = with_vague_priors(self.compiled, guessed)  # these were guessed to be parameters
             if self.vague:
-                self._read({**declaration.roles, **dict.fromkeys(self.vague, "parameter")}, row_by_row)
+                self._read(roles | dict.fromkeys(self.vague, "parameter"), row_by_row)
 
     def _read(self, roles: Mapping[str, str], row_by_row: bool) -> None:
         declaration, model = self.declaration, self.fitted_model
@@ -67,13 +68,16 @@ class ModelGraph:
         if declaration.labels:
             self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
         self.free = [*self.parts.parameters, *self.parts.latents]
-        if not model.observed_RVs and not self.parts.likelihood_potentials:
-            raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
         self.builder = TermBuilder({model.rvs_to_values[rv]: start[rv] for rv in self.free}, row_by_row)
         graphs = [*self.free, *model.deterministics, *model.potentials]
         graphs += [v for rv in (*self.free, *model.observed_RVs) for v in rv.owner.inputs if v.owner]
         # One call, so that the terms share their nodes and each predictor is worked out once.
         self.valued = dict(zip(graphs, model.replace_rvs_by_values(graphs), strict=True))
+        # A Potential with no rows, as where nothing is censored, is no part of the likelihood.
+        with_rows = [p for p in self.parts.likelihood_potentials if prod(self.builder.inspector.shape(self.valued[p]))]
+        self.parts = replace(self.parts, likelihood_potentials=with_rows)
+        if not model.observed_RVs and not with_rows:
+            raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
         self.compiled = conditioned(self._compile())
         for term in self.compiled.posterior.terms:
             if isinstance(term, GraphTerm):  # so that shapes which do not fit show now

@@ -31,6 +31,8 @@ class LoweredTerm:
 
         As PyMC writes it, a density loses digits in the tails. A second run, with every step jittered, shows how many.
         """
+        if self.term.length == 0:  # a Potential over an empty selection
+            return True
         rows = np.unique(np.linspace(0, self.term.length - 1, _ROWS).astype(int))
         try:
             plain, jittered = (_Run(inspector, free, rows, jitter).result(self.graph) for jitter in (0.0, _JITTER))

@@ -1,0 +1,90 @@
+"""One guess for all of a run's models, where the role of many values with a fixed prior is in doubt.
+
+The rule of a twentieth depends on a model's other parameters. Left to each model, it could integrate effects out of one
+likelihood and maximise over them in the next, and the two could not be compared.
+"""
+
+from dataclasses import dataclass
+
+from workbench.graph.incidence import Groups
+from workbench.graph.latents import Reason
+from workbench.graph.modes import interpreting
+from workbench.graph.reading import ModelGraph
+from workbench.graph.roles import Parts
+from workbench.inference.likelihood_ratio import why_incomparable
+
+
+@dataclass(frozen=True, eq=False)
+class _Effects:
+    """A variable of one model, with a fixed prior and a few rows for each value."""
+
+    graph: ModelGraph
+    name: str
+    groups: Groups
+    prior: str
+    guess: str | None  # the model's own; None where no other parameter enters the rows, and it made none
+
+    def matches(self, other: "_Effects") -> bool:
+        """Whether these are the other's effects in another model, by the same name or by one that it does not use."""
+        is_renamed = self.name not in other.graph.model.named_vars and other.name not in self.graph.model.named_vars
+        if self.name != other.name and not is_renamed:
+            return False
+        if self.prior != other.prior or why_incomparable(self.graph.compiled, other.graph.compiled):
+            return False
+        return self.groups.equals(other.groups)
+
+
+def shared_guesses(graphs: list[ModelGraph]) -> dict[str, dict[str, str]]:
+    """By model, the roles that must change for the same effects to have one role throughout.
+
+    They are parameters if any model finds their prior vague: one that leaves out a predictor understates what the
+    rows say.
+    """
+    if len(graphs) < 2 or not any(map(_own_guesses, graphs)):
+        return {}
+    with interpreting():
+        in_doubt = [effects for graph in graphs if graph.compiled.is_differentiable for effects in _in_doubt(graph)]
+    changes: dict[str, dict[str, str]] = {}
+    for effects in in_doubt:
+        guesses = {other.guess for other in in_doubt if other is effects or other.matches(effects)}
+        role = "latent" if "latent" in guesses and "parameter" not in guesses else "parameter"
+        if role != (effects.guess or "parameter"):
+            changes.setdefault(effects.graph.declaration.name, {})[effects.name] = role
+    return changes
+
+
+def _own_guesses(graph: ModelGraph) -> dict[str, str]:
+    latents = [name for name, reason in graph.parts.reasons.items() if reason is Reason.OWN_ROWS]
+    return dict.fromkeys(latents, "latent") | dict.fromkeys(graph.vague, "parameter")
+
+
+def _in_doubt(graph: ModelGraph) -> list[_Effects]:
+    rules, declared, guesses = graph.parts.rules, graph.declaration.roles, _own_guesses(graph)
+    variables = [rv for rv in graph.parts.parameters if rv.name not in declared]
+    variables += [rv for rv in graph.parts.latents if rv.name in guesses]
+    return [
+        _Effects(graph, rv.name, groups, str(graph.typesetter.distribution(rv)), guesses.get(rv.name))
+        for rv, groups in rules.with_few_rows_each(variables, declared).items()
+        if rv.name in guesses or rules.stands_alone(rv)
+    ]
+
+
+def disputed_effects(joint: Parts, marginal: ModelGraph) -> list[str]:
+    """The names, in both models, of effects that one maximises over and the other integrates under a fixed prior."""
+    by_rule = [name for name, reason in marginal.parts.reasons.items() if reason in (Reason.OWN_ROWS, Reason.BY_ROW)]
+    in_doubt = [rv for rv in marginal.parts.latents if rv.name in (*by_rule, *marginal.declaration.guesses)]
+    in_both = {rv.name for rv in marginal.parts.parameters}
+    vectors = [rv for rv in joint.parameters if rv.name not in in_both and joint.rules.start[rv].size > 1]
+    names = []
+    with interpreting():
+        for latent in in_doubt:
+            groups = marginal.parts.rules.incidence.groups(latent)
+            alike = [rv for rv in vectors if groups.equals(joint.rules.incidence.groups(rv))]
+            has_same_name = any(rv.name == latent.name for rv in alike)
+            # Fixed slopes beside the same groups' latent intercepts are no dispute.
+            is_integrated = any(groups.equals(joint.rules.incidence.groups(rv)) for rv in joint.latents)
+            if has_same_name:
+                names.append(latent.name)
+            elif alike and len(groups.sizes) > 1 and not is_integrated:
+                names += [latent.name, *(rv.name for rv in alike)]
+    return list(dict.fromkeys(names))
