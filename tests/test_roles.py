@@ -80,6 +80,7 @@ MEANS = {
     "an Emax curve": (lambda s: z()[GROUP] * T / (tau() + T), []),
     "that, by group": (lambda s: (z() * T[1:6] / (tau() + T[1:6]))[GROUP], []),
     "a logistic curve": (lambda s: z()[GROUP] * pt.sigmoid(tau() * (T - pm.Normal("c", 2))), []),
+    "a bell curve": (lambda s: z()[GROUP] * pt.exp(pm.logp(pm.Normal.dist(pm.Normal("m"), tau()), T)), []),
     "standard heights": (lambda s: (z((3, 1)) * pt.exp(-tau() * T[:10])).ravel(), []),
     "in one arm": (lambda s: tau() * pt.switch(T > 2, z()[GROUP], 0), ["z"]),
     "a walk with a known step": (lambda s: pt.cumsum(z(ROWS)), ["z"]),

@@ -267,8 +267,8 @@ class Latents:
             values[index] = value
             return np.ravel(self.incidence.inspector_at(point | zeros | {scale: values}).value(factor))
 
-        # A kernel's Cholesky factor does not exist at a length of zero.
-        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        # Zero may be out of range, as for a kernel's length or the width of a curve that is a density.
+        with np.errstate(all="ignore"), suppress(ValueError, AssertionError):
             for scale in scales:
                 for index in np.ndindex(point[scale].shape):
                     levels = np.array([with_one_value(scale, index, value) for value in _PROBED_LEVELS])
