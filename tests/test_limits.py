@@ -9,6 +9,8 @@ from pytest import approx
 from scipy import optimize, stats
 
 import workbench as wb
+from workbench.inference import profile_points
+from workbench.inference.barrier import Barrier
 
 rng = np.random.default_rng(0)
 IS_B = np.arange(200) % 2 == 1
@@ -71,6 +73,8 @@ def test_a_hurdle_with_no_count_over_one_has_the_mean_of_its_arm(family):
     means = ARMS["ones"][~IS_B].mean(), ARMS["ones"][IS_B].mean()
     assert derived["mean[arm=b]"].estimate == approx(means[1])
     assert derived["difference[arm=a vs b]"].estimate == approx(means[0] - means[1])
+    assert derived["mean[arm=b]"].se == approx(np.sqrt(means[1] * (1 - means[1]) / 100), rel=1e-4)
+    assert derived["difference[arm=a vs b]"].wald is not None
 
 
 def sites(longest):
@@ -115,6 +119,42 @@ def test_profiles_and_tests_respect_a_barrier_that_the_maximum_does_not_touch():
 
     assert [deviance(end) for end in model.mle.parameters["arm"].profile] == approx([Z**2] * 2, abs=1e-3)
     assert model.regression.predictors["arm"].statistic == approx(deviance(0.0), abs=1e-4)
+    assert not model.regression.predictors["arm"].is_simulated
+
+
+def test_a_barrier_far_below_the_maximum_costs_the_profiles_nothing(monkeypatch):
+    climb = Barrier.climb
+
+    def unconstrained_climb(barrier, objective, start, bounded, fixed=()):
+        assert not fixed
+        return climb(barrier, objective, start, bounded)
+
+    monkeypatch.setattr(Barrier, "climb", unconstrained_climb)
+    formula = "Surv(time, event) ~ arm; shape ~ site"
+    mle = fitted(sites(60.0), formula, family="weibull", effect="arm", time=8.0, profile=True).mle
+    assert None not in mle.derived["difference[arm=1 vs 0]"].profile
+
+
+def test_an_end_is_withheld_if_the_way_to_the_barrier_takes_too_long(monkeypatch):
+    monkeypatch.setattr(profile_points, "_WORK_AT_BARRIER", 5)
+    mle = fitted(sites(9.5), "Surv(time, event) ~ arm; shape ~ site", family="weibull", profile=True).mle
+    assert mle.parameters["arm"].profile == (None, None)
+    assert "is withheld" in mle.message
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_at_a_barrier_the_profile_and_the_lr_test_lead(robust):
+    table, law = sites(9.5), LAWS["weibull"]
+    run = fitted(table, "Surv(time, event) ~ arm; shape ~ site", family="weibull", profile=True, robust=robust)
+    (model,) = run.results.models
+
+    def deviance(slope):
+        return 2 * (highest_below_barrier(table, law)[0] - highest_below_barrier(table, law, slope)[0])
+
+    arm = model.mle.parameters["arm"]
+    assert (arm.wald, arm.se_robust, model.mle.sandwich, arm.best_interval[0]) == (None, None, None, "profile")
+    assert [deviance(end) for end in arm.profile] == approx([Z**2] * 2, abs=1e-3)
+    assert model.regression.predictors["arm"].best_p == approx(stats.chi2.sf(deviance(0.0), 1), rel=1e-3)
 
 
 def singles(n, seed):

@@ -1,5 +1,6 @@
 """Simulated p-values in small tables with few events, against exact distributions that are counted out here."""
 
+import tracemalloc
 from itertools import combinations, permutations, product
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax, xlogy
 
+import workbench as wb
 from workbench.density.threads import numerics
 from workbench.fitting.parameters import parameters_of
 from workbench.fitting.sparse_data import sparse_data
@@ -15,7 +17,7 @@ from workbench.formula.plan import Request, plan
 from workbench.graph.reading import ModelGraph
 from workbench.inference.dropping import without
 from workbench.inference.search import maximise
-from workbench.resampling.conditional_draws import events_given_total, levels_given_totals
+from workbench.resampling.conditional_draws import EventsGivenTotal, levels_given_totals
 from workbench.tables import as_table
 
 
@@ -154,12 +156,22 @@ def test_ordered_levels_follow_the_permutations():
 
 def test_events_are_drawn_by_their_odds():
     log_odds, sizes = np.array([0.5, -1.0, 2.0, -np.inf]), np.array([3, 2, 1, 4])
-    drawn = events_given_total(log_odds, sizes, 3, 20_000, np.random.default_rng(0))
+    drawn = EventsGivenTotal(log_odds, sizes, 3).draw(20_000, np.random.default_rng(0))
     tables = np.array([counts for counts in product(*map(range, sizes + 1)) if sum(counts) == 3])
     chances = stats.binom.pmf(tables, sizes, expit(log_odds)).prod(axis=1)
     assert [(drawn == table).all(axis=1).mean() for table in tables] == pytest.approx(
         chances / chances.sum(), abs=0.012
     )
+
+
+def test_many_events_in_many_cells_are_drawn_in_little_memory():
+    tracemalloc.start()
+    drawn = EventsGivenTotal(np.zeros(200), np.full(200, 600), 400).draw(200, np.random.default_rng(0))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20e6
+    assert (drawn.sum(axis=1) == 400).all()
+    assert drawn.var() == pytest.approx(stats.hypergeom(200 * 600, 600, 400).var(), rel=0.03)
 
 
 def test_levels_are_drawn_by_their_chances():
@@ -267,3 +279,34 @@ def test_large_tables_and_measurements_are_left_alone():
     rng = np.random.default_rng(0)
     assert sparse_data(*fitted({"x": rng.normal(size=3000), "y": np.arange(3000) < 4}, "y ~ x")) is None
     assert sparse_data(*fitted(small_trial(), "time ~ age + arm", "gaussian")) is None
+
+
+def test_a_negative_binomial_with_an_infinite_alpha_is_simulated_as_a_poisson():
+    table = {"arm": np.repeat([0, 1], 10), "y": [1] + [0] * 9 + [1] * 6 + [0] * 4}
+    # Given their total, the events fall in either arm as a fair coin does.
+    assert_agrees(simulated(table, "y ~ arm", "negativebinomial"), stats.binomtest(1, 7).pvalue)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("count ~ x", {"family": "negativebinomial"}),
+        ("count ~ x", {"family": "zero_inflated_poisson"}),
+        ("count ~ x", {"family": "hurdle_poisson"}),
+        ("cbind(count, 8 - count) ~ x", {"family": "betabinomial"}),
+        ("I(count > 0) ~ x + (1 | pair)", {}),
+        ("I(count > 0) ~ x", {"cluster": "pair"}),
+    ],
+)
+def test_few_events_that_cannot_be_simulated_are_not_tested(formula, options):
+    def test_of_x(counts):
+        rows = np.arange(len(counts))
+        table = pd.DataFrame({"count": counts, "x": np.random.default_rng(0).normal(size=len(rows)), "pair": rows // 2})
+        (model,) = wb.regress(table, formula, sample=False, profile=False, **options).results.models
+        return model.regression.predictors["x"]
+
+    counts = [5, 0, 0, 2, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]
+    few, enough = test_of_x(counts), test_of_x(counts * 4)
+    assert (few.untested, few.best_p) == ("too_few_events", None)
+    assert enough.best_p is not None
+    assert not enough.is_simulated

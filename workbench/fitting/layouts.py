@@ -23,6 +23,7 @@ from workbench.resampling.null_distribution import Experiment
 from workbench.resampling.suprema import dense_designs
 
 _OFFSET_DIGITS = 8  # that centring leaves alone
+_POISSON_LOG_ALPHA = 22.0  # at which a negative binomial is a Poisson to nine digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
         return None
     (term,) = model.likelihood.row_terms
     if cells is not None:
+        if regression.family == "negativebinomial":
+            term = _as_poisson(model, term)
         return _of_cells(model, regression, term, cells)
     rows = np.repeat(np.arange(term.length), frequencies_of(regression))
     if regression.follow_up:
@@ -56,6 +59,15 @@ def frequencies_of(regression: Regression) -> Array:
     return np.ones(regression.design.length, int) if weights is None else weights.astype(int)
 
 
+def _as_poisson(model: CompiledModel, term: RowTerm) -> RowTerm:
+    """A negative binomial's rows, with alpha held at its limit."""
+    alpha, _ = model.sources["alpha"]
+    for index, design in enumerate(term.designs):
+        if np.isin(design.columns, alpha.coordinates).all():
+            term = term.held(index, np.ones(term.length, bool), np.full(term.length, _POISSON_LOG_ALPHA))
+    return term
+
+
 def _of_cells(model: CompiledModel, regression: Regression, term: RowTerm, cells: Array) -> Layout:
     (used,) = np.nonzero(regression.sizes > 0)
     _, firsts, codes = np.unique(cells[used], return_index=True, return_inverse=True)
@@ -63,8 +75,8 @@ def _of_cells(model: CompiledModel, regression: Regression, term: RowTerm, cells
     sizes = np.bincount(codes, regression.sizes[used]).astype(int)
     events = np.bincount(codes, (frequencies_of(regression) * regression.response.values)[used]).astype(int)
     trials = np.ones(term.length) if regression.response.trials is None else regression.response.trials
-    kind = experiments.Poisson if regression.family == "poisson" else experiments.Binary
-    is_concave = has_one_maximum(model)
+    kind = experiments.Binary if FAMILIES[regression.family].is_binary else experiments.Poisson
+    is_concave = kind is experiments.Poisson or has_one_maximum(model)
 
     def experiment(order: Array, has_intercept: bool) -> Experiment:
         ordered = rows[order]

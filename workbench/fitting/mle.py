@@ -133,9 +133,8 @@ def _described(
 
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
-    remarks += ["For profile intervals, leave out --no-profile."] * (
-        bool(maximum.optimum.edges) and not options.profile
-    )
+    if (maximum.optimum.edges or maximum.is_at_barrier) and not options.profile:
+        remarks.append("For profile intervals, leave out --no-profile.")
     remarks += _other_remarks(intervals, derived)
     k, n, loglik = maximum.rank, model.observations, maximum.value
     if lacking := model.unnormalised_likelihood:
@@ -202,9 +201,11 @@ def _profile_remarks(intervals: Intervals, estimates: list[PointEstimate]) -> li
 def _other_remarks(intervals: Intervals, derived: list[PointEstimate]) -> list[str]:
     remarks = []
     if intervals.is_robust_asked and not intervals.lead:
+        reason = "the likelihood has no independent rows or groups whose scores could be compared"
+        if intervals.maximum.is_at_barrier:
+            reason = "the rows with no event hold the estimates where the others' scores do not sum to zero"
         remarks.append(
-            "There is no sandwich, since the likelihood has no independent rows or groups whose scores could be "
-            "compared. Every interval and test here takes the model at its word."
+            f"There is no sandwich, since {reason}. Every interval and test here takes the model at its word."
         )
     if undefined := [e.label for e in derived if np.isnan(e.value) and intervals.maximum.is_regular]:
         remarks.append(

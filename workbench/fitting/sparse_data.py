@@ -9,10 +9,12 @@ from scipy.linalg import orth
 
 from workbench.arrays import Array
 from workbench.density.design import dense
+from workbench.density.model import CompiledModel
 from workbench.fitting.layouts import Layout, frequencies_of, layout_of
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.regression import Regression
+from workbench.inference.estimates import estimates_of
 from workbench.inference.maximum import Maximum
 from workbench.resampling.canonical_order import canonical_order, column_space
 from workbench.resampling.null_distribution import (
@@ -30,24 +32,60 @@ SMALL = 500  # the most events, and the most rows to refit
 VERY_FEW_EVENTS, SMALL_WITH_VERY_FEW = 10, 2000  # with no more events than that, the most rows
 _MOST_PRODUCTS = 20_000_000  # an experiment's cost × parameters²
 _COUNTED = ("bernoulli", "binomial", "poisson")  # alike rows of these are refitted as one
+_OVERDISPERSED = (
+    "negativebinomial",
+    "zero_inflated_poisson",
+    "zero_inflated_negativebinomial",
+    "hurdle_poisson",
+    "hurdle_negativebinomial",
+    "betabinomial",
+)
 _IN_SPAN = 1e-7  # a distance from a column space, as a share of a vector's length
 
 
 def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None":
-    """The fit's table if its tests need simulation: it is small, and is separated or has few events a parameter."""
-    model = maximum.model
-    if model.latents or model.clusters is not None or (events := _events(regression)) is None:
+    """The fit's table if its tests need simulation: it is small, and has few events a parameter or is separated."""
+    events = _events(regression)
+    if events is None or events > SMALL:
         return None
-    # A categorical outcome's rarest level has only its own coefficients to support.
-    parameters = maximum.rank / (len(regression.linear) if regression.kind is Kind.LABELS else 1)
-    is_sparse = maximum.separation is not None or events < EVENTS_PER_PARAMETER * parameters
-    if not is_sparse or events > SMALL:
+    has_few_events = events < EVENTS_PER_PARAMETER * _parameters(maximum, regression)
+    # The refits do not follow the path to a barrier, and each one that is left open would count against the predictor.
+    is_separated = maximum.separation is not None and maximum.barrier is None and _is_plain(maximum, regression)
+    if not has_few_events and not is_separated:
         return None
     most_rows = SMALL_WITH_VERY_FEW if events <= VERY_FEW_EVENTS else SMALL
-    if regression.family not in _COUNTED:
-        return SparseData(maximum, regression, None) if frequencies_of(regression).sum() <= most_rows else None
-    cells = _cells(regression, most_rows)
-    return None if cells is None else SparseData(maximum, regression, cells)
+    is_counted = regression.family in _COUNTED or _is_poisson_in_the_limit(maximum, regression)
+    if is_counted and _has_independent_rows(maximum.model):
+        cells = _cells(regression, most_rows)
+        return None if cells is None else SparseData(maximum, regression, cells, has_few_events)
+    is_small = frequencies_of(regression).sum() <= most_rows
+    return SparseData(maximum, regression, None, has_few_events) if is_small else None
+
+
+def _is_plain(maximum: Maximum, regression: Regression) -> bool:
+    """Whether the rows are independent, and counts among them have no spread or zeros beyond their mean's."""
+    return _has_independent_rows(maximum.model) and regression.family not in _OVERDISPERSED
+
+
+def _has_independent_rows(model: CompiledModel) -> bool:
+    if model.latents:
+        return False
+    return model.clusters is None or bool(np.bincount(model.clusters.codes, model.likelihood.frequencies).max() <= 1)
+
+
+def _parameters(maximum: Maximum, regression: Regression) -> float:
+    """How many the events have to support. A variance or an overdispersion is not counted."""
+    count = maximum.rank if _is_plain(maximum, regression) else min(maximum.rank, len(regression.coefficients))
+    # A categorical outcome's rarest level has only its own coefficients to support.
+    return count / (len(regression.linear) if regression.kind is Kind.LABELS else 1)
+
+
+def _is_poisson_in_the_limit(maximum: Maximum, regression: Regression) -> bool:
+    """Whether it is a negative binomial with one alpha, whose estimate is infinite."""
+    if regression.family != "negativebinomial" or regression.formula.further:
+        return False
+    alpha, _ = maximum.model.sources["alpha"]
+    return any(estimate.value == np.inf for estimate in estimates_of(alpha, maximum))
 
 
 def _events(regression: Regression) -> float | None:
@@ -62,10 +100,11 @@ def _events(regression: Regression) -> float | None:
         assert regression.strata
         cases, controls = (np.bincount(regression.strata.codes, sizes * side) for side in (values, 1 - values))
         return float(np.minimum(cases, controls).sum())
-    if regression.family not in _COUNTED:
+    if regression.family not in (*_COUNTED, *_OVERDISPERSED):
         return None
     events = float(frequencies_of(regression) @ values)
-    return events if regression.family == "poisson" else min(events, float(sizes.sum()) - events)
+    is_out_of_trials = FAMILIES[regression.family].parameters[0].name == "p"
+    return min(events, float(sizes.sum()) - events) if is_out_of_trials else events
 
 
 def _cells(regression: Regression, most: int) -> Array | None:
@@ -85,6 +124,7 @@ class SparseData:
     maximum: Maximum
     regression: Regression
     cells: Array | None
+    has_few_events: bool  # if not, it is only separated, and a test that cannot be simulated may keep χ²
 
     def simulated_p(
         self, restrictions: Array, absent: Array, statistic: float, level: float, seed: int
@@ -121,6 +161,8 @@ class SparseData:
 
     @cached_property
     def _layout(self) -> Layout | None:
+        if self.cells is None and not _is_plain(self.maximum, self.regression):
+            return None
         return layout_of(self.maximum.model, self.regression, self.cells)
 
 

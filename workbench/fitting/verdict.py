@@ -15,8 +15,9 @@ from workbench.words import counted, listing
 
 _AT_BARRIER = (
     "Those rows are free of risk only while their fitted times lie beyond their follow-up, and that holds the other "
-    "estimates away from what the remaining rows would give. Their standard errors are those rows' alone, so read the "
-    "profile intervals. Better, merge that stratum with another, or give it a term of its own in the main formula."
+    "estimates away from what the remaining rows would give. Their standard errors are those rows' alone and give "
+    "no Wald interval, so read the profile intervals. Better, merge that stratum with another, or give it a term of "
+    "its own in the main formula."
 )
 
 

@@ -78,7 +78,7 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
         optimum = climb(subspace, start, bounded, value_only=True)
         if optimum.level:
             break
-    if barrier:
+    if barrier and not (optimum.level and optimum.value > barrier.height):
         limit = barrier.within(axes).climb(subspace, starts[0], bounded)
         if not optimum.value > limit.value + same_loglik(limit.value):
             optimum = limit

@@ -14,7 +14,7 @@ from workbench.inference.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.maximum import Maximum
 from workbench.inference.profile_end import quick_end
 from workbench.inference.profile_limit import end_under_separation
-from workbench.inference.profile_points import HigherPointError, LostError, ProfilePoint, ProfilePoints
+from workbench.inference.profile_points import HigherPointError, LostError, OutOfWorkError, ProfilePoint, ProfilePoints
 from workbench.inference.tolerances import ROOT_TOLERANCE
 
 _FAR_OUT = 5  # from the maximum, on a bounded parameter's unconstrained scale
@@ -68,8 +68,8 @@ class Profile:
             if maximum.objective.evaluate(guess, 0).value >= maximum.value - z**2 / 2:
                 return True
         try:
-            return self.profiled.at(x).root <= z
-        except (LostError, HigherPointError) as error:
+            return self.profiled.at(x, z).root <= z
+        except (LostError, OutOfWorkError, HigherPointError) as error:
             return isinstance(error, HigherPointError)
 
     def end(self, sign: int, z: float) -> float:
@@ -83,13 +83,13 @@ class Profile:
                 return self._walk(self.at_maximum, sign, z, z)
             higher = self.profiled.other_branch(quick, quick, z)
             return self._walk(higher, sign, z, 1.0) if higher else self.quantity.evaluate(quick, 0).value
-        except LostError:
+        except (LostError, OutOfWorkError):
             return np.nan
 
     def _quick_end(self, sign: int, z: float) -> Array | None:
         """Where the way to it was not direct, it may lie beyond values that the data reject."""
         maximum = self.maximum
-        if maximum.barrier:  # the profile may have a higher branch there
+        if self.profiled.barrier_within(z):  # the profile may have a higher branch there
             return None
         end = quick_end(maximum, self.quantity, sign, z) if maximum.is_regular or self._may_hold_edges() else None
         if end is None or not sign * (self.quantity.evaluate(end.x, 0).value - self.at_maximum.level) > 0:
@@ -115,7 +115,7 @@ class Profile:
         for _ in range(90):
             move = self._along_profile(before, inside, sign * stride * self.profiled.heading(inside.x))
             try:
-                trial = self.profiled.at(inside.x + move, inside.edges)
+                trial = self.profiled.at(inside.x + move, z, inside.edges)
             except LostError:
                 trial = None
             if trial is None or not sign * (trial.level - inside.level) > 0:
@@ -192,7 +192,7 @@ class Profile:
 
         def excess(share: float) -> float:
             if share not in known:
-                known[share] = self.profiled.at(inside.x + share * move, inside.edges)
+                known[share] = self.profiled.at(inside.x + share * move, z, inside.edges)
             return known[share].root - z
 
         share = brentq(excess, 0.0, 1.0, xtol=_CROSSING)
@@ -220,15 +220,15 @@ class Profile:
         regular = self.estimate.state is State.REGULAR
         try:
             centre = self.at_maximum if regular else self.profiled.point_inside(0.5)[0]
-        except LostError:
+        except (LostError, OutOfWorkError):
             return np.empty(0), np.empty(0)
         found = [centre]
         for sign in (-1, 1):
             here, stride = centre, z / points if regular else 0.5
             for _ in range(3 * points):
                 try:
-                    trial = self.profiled.at(here.x + sign * stride * self.profiled.heading(here.x), here.edges)
-                except LostError:
+                    trial = self.profiled.at(here.x + sign * stride * self.profiled.heading(here.x), z, here.edges)
+                except (LostError, OutOfWorkError):
                     break
                 if not sign * (trial.level - here.level) > 0:
                     break

@@ -7,9 +7,10 @@ import numpy as np
 
 from workbench.arrays import Array
 from workbench.density.model import Transform, Variable
-from workbench.density.term import Objective
+from workbench.density.term import Objective, Point
+from workbench.inference.barrier import Barrier
 from workbench.inference.constraint import Constrained, Element, Linear
-from workbench.inference.edges import Edge, climb
+from workbench.inference.edges import Edge, Optimum, climb
 from workbench.inference.estimates import PointEstimate, State, coordinate_of
 from workbench.inference.maximum import Maximum
 from workbench.inference.smoothness import along_kink
@@ -24,6 +25,7 @@ _CHORD_SLACK = 1e-3  # of deviance
 _BETWEEN_SLACK = 1e-6  # relative, in a coordinate
 _RUN_OFF = 1000  # standard errors
 _BUMP = 0.1  # in the root of the deviance
+_WORK_AT_BARRIER = 20_000  # evaluations for one point; a path that settles takes a few hundred
 
 
 class HigherPointError(Exception):
@@ -35,6 +37,24 @@ class HigherPointError(Exception):
 
 class LostError(Exception):
     """No maximum was found under a constraint."""
+
+
+class OutOfWorkError(Exception):
+    """The path to a barrier did not settle in the work allowed, so that the profile is not known there."""
+
+
+@dataclass(eq=False)
+class _Rationed:
+    """An objective that may be evaluated only so often."""
+
+    objective: Objective
+    left: int
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        if not self.left:
+            raise OutOfWorkError
+        self.left -= 1
+        return self.objective.evaluate(x, order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +96,21 @@ class ProfilePoints:
             maximum.objective if keeps_all_rows else replace(maximum.model, likelihood=maximum.remaining).objective()
         )
         self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
-        # A chord to a point at a barrier goes through it, and so can show nothing.
-        self.is_connected |= maximum.barrier is not None
         self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
         self.at_maximum = ProfilePoint(
             self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.optimum.edges
         )
 
-    def at(self, x: Array, edges: tuple[Edge, ...] = (), start: Array | None = None) -> ProfilePoint:
-        """The profile at the value that the quantity has at x, which is by default where the search for it starts."""
+    def barrier_within(self, z: float) -> Barrier | None:
+        """The likelihood's barrier, if some point of it may have a deviance under z²."""
+        barrier = self.maximum.barrier
+        return barrier if barrier and barrier.height >= self.maximum.value - z**2 / 2 else None
+
+    def at(self, x: Array, z: float, edges: tuple[Edge, ...] = (), start: Array | None = None) -> ProfilePoint:
+        """The profile at the value that the quantity has at x, which is by default where the search for it starts.
+
+        A root above z may be overstated, since a barrier that lies wholly beyond z is not looked at.
+        """
         anchor = self.quantity.evaluate(x, 1)
         leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
         if not anchor.finite or not leverage.any():
@@ -101,11 +127,8 @@ class ProfilePoints:
         optimum = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
         if not optimum.level and not self.maximum.has_one_peak:
             optimum = along_kink(constrained, optimum, self.bounded, pivot) or optimum
-        barrier = self.maximum.barrier
-        if barrier and barrier.leaves_alone(anchor.gradient[None]):
-            limit = barrier.climb(constrained, x, self.bounded, (pivot,))
-            if limit.level and not optimum.value > limit.value + same_loglik(limit.value):
-                optimum = limit
+        if barrier := self.barrier_within(z):
+            optimum = self._or_at_barrier(optimum, barrier, constrained)
         best = constrained.project(optimum.x)
         if not optimum.level or best is None:
             raise LostError
@@ -118,6 +141,24 @@ class ProfilePoints:
         return ProfilePoint(
             anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, optimum.edges if is_sound else edges
         )
+
+    def _or_at_barrier(self, optimum: Optimum, barrier: Barrier, constrained: Constrained) -> Optimum:
+        """The higher of that maximum and the supremum at the barrier, under the same constraint."""
+        if optimum.level and optimum.value > barrier.height:
+            return optimum
+        if not barrier.leaves_alone(constrained.anchor.gradient[None]):
+            return optimum
+        # A curved constraint is solved at every step, which is most of the work.
+        if isinstance(self.quantity, Linear):
+            rationed = replace(constrained, objective=_Rationed(self.objective, _WORK_AT_BARRIER))
+        else:
+            rationed = replace(constrained, quantity=_Rationed(self.quantity, _WORK_AT_BARRIER))
+        limit = barrier.climb(rationed, constrained.anchor.x, self.bounded, (constrained.pivot,))
+        tolerance = same_loglik(limit.value)
+        if limit.level:
+            return optimum if optimum.value > limit.value + tolerance else limit
+        # A path that did not settle, yet went higher, shows that the other maximum is not the profile's.
+        return limit if limit.value > optimum.value + tolerance else optimum
 
     def heading(self, x: Array) -> Array:
         """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
@@ -150,6 +191,8 @@ class ProfilePoints:
         self, near: ProfilePoint, far: ProfilePoint, z: float, halvings: int = _HALVINGS
     ) -> Bracket | None:
         """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
+        if self.barrier_within(z):  # a chord to a point at a barrier goes through it, and so can show nothing
+            return None
         if self.is_connected or near is far or not halvings or self.chord_is_inside(near.best, far.best, z):
             return None
         # Next to zero a coefficient can take a curve's shape away, in a valley too narrow for halving to find.
@@ -174,7 +217,7 @@ class ProfilePoints:
         found: list[ProfilePoint] = []
         for start in starts:
             with suppress(LostError):
-                found.append(self.at(x, edges, start))
+                found.append(self.at(x, z, edges, start))
                 if found[-1].root <= z:
                     break
         return min(found, key=lambda point: point.root, default=None)
@@ -193,7 +236,7 @@ class ProfilePoints:
         sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
         others = tuple(other for other in maximum.optimum.edges if other is not edge)
         for distance in (0.0, *2.0 ** np.arange(-1, 30)):
-            found = self.at(start + distance * (outward if edge else sign * self.heading(start)), others)
+            found = self.at(start + distance * (outward if edge else sign * self.heading(start)), z, others)
             if found.root < z:
                 return found, sign
         raise LostError

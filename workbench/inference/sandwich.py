@@ -42,9 +42,9 @@ def cluster_of_units(model: CompiledModel) -> Array | None:
 
 
 def sandwich_at(maximum: Maximum) -> Sandwich | None:
-    """It needs independent units, which a Potential has not summed."""
+    """It needs independent units, which a Potential has not summed, and scores that sum to zero, unlike a barrier's."""
     model = maximum.model
-    if not model.has_rows:
+    if not model.has_rows or maximum.is_at_barrier:
         return None
     if (clusters := cluster_of_units(model)) is None:
         count, df = model.likelihood.total_weight, inf

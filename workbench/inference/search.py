@@ -139,7 +139,10 @@ class _Searches:
             return None
         if limit := _in_the_limit(model, self.objective, separation, start):
             self.found.append(limit)
-        return Barrier(separation.direction, separation.space) if model.criterion.sums_rows else None
+        if not model.criterion.sums_rows:
+            return None
+        height = limit.value if limit and limit.certified else np.inf
+        return Barrier(separation.direction, separation.space, height)
 
 
 def _settled_on_ridge(maximum: Maximum) -> Maximum:

@@ -1,4 +1,4 @@
-"""New outcomes with the same totals as the observed ones. Each function returns a row for each data set."""
+"""New outcomes with the same totals as the observed ones. Each draw has a row for each data set."""
 
 import numpy as np
 from scipy.special import expit, gammaln
@@ -10,24 +10,34 @@ _CERTAIN = 500.0  # log odds beyond which a row is as good as certain
 _LEAST_SWEEPS, _MOST_SWEEPS = 30, 300
 
 
-def events_given_total(log_odds: Array, sizes: Array, total: int, count: int, rng: np.random.Generator) -> Array:
+class EventsGivenTotal:
     """Independent binomial counts, given their sum. Each is drawn in turn, given what the later ones must make up."""
-    log_odds = np.clip(log_odds, -_CERTAIN, _CERTAIN)
-    # Of each row: the log weight of each of its counts, with the later rows, for each number of events still to place.
-    tables, later = [], np.where(np.arange(total + 1) == 0, 0.0, -np.inf)
-    for odds, size in zip(log_odds[::-1], sizes[::-1], strict=True):
-        own = np.arange(int(min(size, total)) + 1)
-        left = np.arange(total + 1)[:, None] - own
-        table = own * odds - gammaln(own + 1) - gammaln(size - own + 1) + np.where(left >= 0, later[left], -np.inf)
-        later = np.logaddexp.reduce(table, axis=1)
-        tables.append(np.exp(table - later[:, None]).cumsum(axis=1))
 
-    events, to_place = np.zeros((count, len(sizes)), int), np.full(count, total)
-    for row, cumulative in enumerate(reversed(tables)):
-        chances = cumulative[to_place]
-        events[:, row] = (chances <= rng.random((count, 1)) * chances[:, -1:]).sum(axis=1)
-        to_place -= events[:, row]
-    return events
+    def __init__(self, log_odds: Array, sizes: Array, total: int) -> None:
+        self.log_odds, self.sizes, self.total = np.clip(log_odds, -_CERTAIN, _CERTAIN), sizes, total
+        # The log weight with which the rows from each one on have each number of events between them.
+        self._from_row = np.full((len(sizes) + 1, total + 1), -np.inf)
+        self._from_row[-1, 0] = 0.0
+        for row in reversed(range(len(sizes))):
+            self._from_row[row] = np.logaddexp.reduce(self._log_weights(row, np.arange(total + 1)), axis=1)
+
+    def _log_weights(self, row: int, to_place: Array) -> Array:
+        """For each number of events still to place, those of the row's own counts, with the later rows."""
+        size = self.sizes[row]
+        own = np.arange(int(min(size, self.total)) + 1)
+        left = to_place[:, None] - own
+        later = np.where(left >= 0, self._from_row[row + 1, left], -np.inf)
+        return np.asarray(own * self.log_odds[row] - gammaln(own + 1) - gammaln(size - own + 1) + later)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        events, to_place = np.zeros((count, len(self.sizes)), int), np.full(count, self.total)
+        for row in range(len(self.sizes)):
+            distinct, which = np.unique(to_place, return_inverse=True)
+            log_chances = self._log_weights(row, distinct) - self._from_row[row, distinct, None]
+            cumulative = np.exp(log_chances).cumsum(axis=1)[which]
+            events[:, row] = (cumulative <= rng.random((count, 1)) * cumulative[:, -1:]).sum(axis=1)
+            to_place -= events[:, row]
+        return events
 
 
 def levels_given_totals(log_chances: Array, observed: Array, count: int, rng: np.random.Generator) -> Array:

@@ -6,6 +6,7 @@ fits perfectly: their statistics are 0, and the observed one would look rarer th
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +17,8 @@ from workbench.density.cox import Cox
 from workbench.density.follow_up import FollowUp
 from workbench.density.matched import Matched
 from workbench.density.rowwise import RowTerm
-from workbench.resampling.conditional_draws import endings_given_times, events_given_total, levels_given_totals
+from workbench.resampling.conditional_draws import EventsGivenTotal, endings_given_times, levels_given_totals
+from workbench.resampling.null_distribution import Sampler
 from workbench.resampling.suprema import Derivatives, Subspace, of_rankings, of_rows
 
 
@@ -57,22 +59,27 @@ class _Cells:
 class Binary(_Cells):
     ceiling: ClassVar[float] = 0.0
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+    def sampler(self, x: Array) -> Sampler:
         log_odds, events = self._slopes(x), int(self.observed.sum())
         if not self.keeps_total:
-            return rng.binomial(self.sizes, expit(log_odds), (count, len(log_odds)))
+            return lambda count, rng: rng.binomial(self.sizes, expit(log_odds), (count, len(log_odds)))
         if (others := int(self.sizes.sum()) - events) < events:  # the rarer outcome is the quicker to place
-            return np.asarray(self.sizes - events_given_total(-log_odds, self.sizes, others, count, rng))
-        return events_given_total(log_odds, self.sizes, events, count, rng)
+            non_events = EventsGivenTotal(-log_odds, self.sizes, others)
+            return lambda count, rng: self.sizes - non_events.draw(count, rng)
+        return EventsGivenTotal(log_odds, self.sizes, events).draw
 
 
 class Poisson(_Cells):
     ceiling: ClassVar[float] = np.inf
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+    def sampler(self, x: Array) -> Sampler:
         means = self.sizes * np.exp(self._slopes(x))
-        total = self.observed.sum() if self.keeps_total else rng.poisson(means.sum(), count)
-        return rng.multinomial(total, means / means.sum(), count)
+
+        def draw(count: int, rng: np.random.Generator) -> Array:
+            total = self.observed.sum() if self.keeps_total else rng.poisson(means.sum(), count)
+            return rng.multinomial(total, means / means.sum(), count)
+
+        return draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +95,10 @@ class Levels:
     def cost(self) -> int:
         return self.term.length * len(self.term.designs) ** 2
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+    def sampler(self, x: Array) -> Sampler:
         levels = range(self.observed.max() + 1)
         log_chances = [self.term.with_outcome(np.full_like(self.observed, level)).rows(x) for level in levels]
-        return levels_given_totals(np.column_stack(log_chances), self.observed, count, rng)
+        return partial(levels_given_totals, np.column_stack(log_chances), self.observed)
 
     def derivatives(self, data_sets: Array, space: Subspace) -> Derivatives:
         return of_rows(self.term, space, outcomes=data_sets)
@@ -112,12 +119,17 @@ class Times:
     def cost(self) -> int:
         return 4 * self.term.length
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+    def sampler(self, x: Array) -> Sampler:
         log_survival = np.where(np.isfinite(self.limits), self.term.with_outcome(self.limits).rows(x), -np.inf)
         risks, events = -np.expm1(np.minimum(log_survival, 0.0)), int((self.observed < self.limits).sum())
-        has_event = events_given_total(np.log(risks) - log_survival, np.ones(len(risks)), events, count, rng)
-        times = self.quantiles(x, risks * rng.random(has_event.shape))
-        return np.where(has_event, np.minimum(times, np.nextafter(self.limits, 0)), self.limits)
+        who_has_events = EventsGivenTotal(np.log(risks) - log_survival, np.ones(len(risks)), events)
+
+        def draw(count: int, rng: np.random.Generator) -> Array:
+            has_event = who_has_events.draw(count, rng)
+            times = self.quantiles(x, risks * rng.random(has_event.shape))
+            return np.where(has_event, np.minimum(times, np.nextafter(self.limits, 0)), self.limits)
+
+        return draw
 
     def derivatives(self, data_sets: Array, space: Subspace) -> Derivatives:
         return of_rows(self.term, space, outcomes=data_sets)
@@ -149,8 +161,8 @@ class RiskOrder(_Ranked):
     def observed(self) -> Array:
         return np.arange(len(self.design))
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        return endings_given_times(self.follow_up, self.design @ x + self.offset, count, rng)
+    def sampler(self, x: Array) -> Sampler:
+        return partial(endings_given_times, self.follow_up, self.design @ x + self.offset)
 
     def derivatives(self, data_sets: Array, space: Subspace) -> Derivatives:
         def stacked(which: Array, matrix: Array) -> Cox:
@@ -172,14 +184,11 @@ class MatchedSets(_Ranked):
 
     observed: Array
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+    def sampler(self, x: Array) -> Sampler:
         log_odds = self.design @ x + self.offset
         sets = np.split(np.arange(len(log_odds)), np.flatnonzero(np.diff(self.strata)) + 1)
-        cases = [
-            events_given_total(log_odds[rows], np.ones(len(rows)), int(self.observed[rows].sum()), count, rng)
-            for rows in sets
-        ]
-        return np.hstack(cases).astype(bool)
+        cases = [EventsGivenTotal(log_odds[rows], np.ones(len(rows)), int(self.observed[rows].sum())) for rows in sets]
+        return lambda count, rng: np.hstack([of_set.draw(count, rng) for of_set in cases]).astype(bool)
 
     def derivatives(self, data_sets: Array, space: Subspace) -> Derivatives:
         def stacked(which: Array, matrix: Array) -> Matched:

@@ -7,6 +7,7 @@ is near the threshold.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +28,8 @@ _TIE = 1e-4  # between statistics; far more than the refits' own error
 _SAME_STATISTIC = 0.01
 _ALIASED = 1e-9  # a singular value of columns whose lengths are 1
 
+type Sampler = Callable[[int, np.random.Generator], Array]  # draws so many data sets
+
 
 class Experiment(Protocol):
     """How a table's outcomes are drawn anew and refitted. A data set is one row of an array."""
@@ -45,7 +48,7 @@ class Experiment(Protocol):
     @property
     def is_concave(self) -> bool: ...
 
-    def draw(self, x: Array, count: int, rng: np.random.Generator) -> Array: ...
+    def sampler(self, x: Array) -> Sampler: ...
 
     def derivatives(self, data_sets: Array, space: Subspace) -> Derivatives: ...
 
@@ -113,9 +116,10 @@ def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level:
     df = models.null.axes.shape[1] - models.empty.axes.shape[1]
     shrinkage = _shrinkage(2 * (null_fit.value[0] - empty_fit.value[0]), df)
     truth, rng = start + shrinkage * (models.null.axes @ null_fit.z[0]), stream(seed, "null distribution")
+    draw = experiment.sampler(truth)
     threshold, drawn, as_large = 1 - level, 0, 0
     for total in _stages(experiment.cost, threshold):
-        as_large += _count_as_large(experiment, experiment.draw(truth, total - drawn, rng), models, statistic)
+        as_large += _count_as_large(experiment, draw(total - drawn, rng), models, statistic)
         drawn = total
         p = (1 + as_large) / (1 + drawn)  # the observed data count as one more data set
         is_in_doubt = abs(p - threshold) < _DOUBT * math.sqrt(threshold * level / drawn)
