@@ -1,5 +1,7 @@
 """Roles are those of the model, however its arrays are laid out."""
 
+import runpy
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -195,3 +197,32 @@ def test_effects_with_two_roles_are_neither_ranked_nor_tested_until_that_is_sett
     assert 'ROLES = {"a": "latent"}' in results.not_compared[0].reason
     settled = wb.compare(models, roles={"a": "latent"}, sample=False, profile=False).results
     assert settled.comparable == (("tight", "vague"),)
+
+
+STUDY_WITH_A_SHARED_GUESS = """
+import numpy as np
+import pymc as pm
+
+rng = np.random.default_rng(1)
+group, x = np.repeat(np.arange(12), 16), rng.normal(size=192)
+y = rng.normal(size=12)[group] + 2 * x + rng.normal(0, 0.5, 192)
+
+
+def with_slope(slope):
+    with pm.Model() as model:
+        mean = pm.Normal("a", shape=12)[pm.Data("group", group)] + pm.Normal("b") * pm.Data("w", slope)
+        pm.Normal("y", mean, pm.HalfNormal("s", 2), observed=y, shape=mean.shape)
+    return model
+
+
+poor, rich = with_slope(np.cos(np.arange(192))), with_slope(x)
+"""
+
+
+def test_a_saved_run_predicts_with_the_guess_that_it_shared(tmp_path):
+    (study := tmp_path / "study.py").write_text(STUDY_WITH_A_SHARED_GUESS)
+    built = runpy.run_path(str(study))
+    wb.compare({name: built[name] for name in ("poor", "rich")}, sample=False, profile=False).save(tmp_path / "run")
+    predicted = wb.load(tmp_path / "run").predict({"group": [3], "w": [0.0]}, "poor", study=study)
+    least_squares = np.linalg.lstsq(np.c_[np.eye(12)[built["group"]], np.cos(np.arange(192))], built["y"])[0]
+    assert predicted["mean"][0] == approx(least_squares[3])

@@ -1,7 +1,7 @@
 """Which model of a run predicts, and by which route."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -85,7 +85,7 @@ class Chosen:
         from workbench.prediction.same_model import check_same_model
 
         if graph is None:
-            graph, fitted = _rebuilt(self.model, self.fits.origin, self.study, self.fitted_data)
+            graph, fitted = _rebuilt(self.model, fit, self.fits.origin, self.study, self.fitted_data)
             check_same_model(graph.compiled, fit, self.model.mle, self.results.provenance.seed)
         else:
             fitted = None if self.fitted_data is None else as_table(self.fitted_data)
@@ -151,7 +151,7 @@ def _as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _rebuilt(
-    model: ModelResult, origin: Origin, study: str | None, fitted_data: FittedData
+    model: ModelResult, fit: SavedFit, origin: Origin, study: str | None, fitted_data: FittedData
 ) -> tuple["ModelGraph", Table | None]:
     """Running a study runs its code, so a saved run may name only a bundled one."""
     if study is None and origin.bundled not in bundled():
@@ -167,7 +167,7 @@ def _rebuilt(
     if declaration is None:
         raise InputError(f"That study has no model called {model.name}. Name the study that this run came from.")
     with numerics():
-        return ModelGraph(declaration), loaded.table
+        return ModelGraph(replace(declaration, guesses=fit.guesses or {})), loaded.table
 
 
 def _fitted_table(origin: Origin, given: FittedData) -> Table | None:

@@ -37,6 +37,7 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
         formula=regression and _formula(fit, regression, maximum),
         probe=None if regression else _probe(maximum),
         sandwich=saved,
+        guesses=dict(fit.graph.declaration.guesses) or None,
         limit=_limit(found.limit),
     )
 

@@ -83,6 +83,7 @@ class SavedFit(Record):
     probe: Probe | None = None  # of a hand-written model
     sandwich: SavedSandwich | None = None
     limit: SavedLimit | None = None
+    guesses: dict[str, str] | None = None  # roles that it took over from the run's other models
 
     def arrays(self) -> tuple[Array, Array, Array]:
         """The point, and the root and the flats as matrices, which may have no columns."""
