@@ -155,6 +155,9 @@ def test_at_a_barrier_the_profile_and_the_lr_test_lead(robust):
     assert (arm.wald, arm.se_robust, model.mle.sandwich, arm.best_interval[0]) == (None, None, None, "profile")
     assert [deviance(end) for end in arm.profile] == approx([Z**2] * 2, abs=1e-3)
     assert model.regression.predictors["arm"].best_p == approx(stats.chi2.sf(deviance(0.0), 1), rel=1e-3)
+    predicted = run.predict(table.iloc[:1], time=8.0).iloc[0]
+    assert 0 < predicted["mean"] < 1
+    assert np.isnan([predicted["low"], predicted["high"]]).all()
 
 
 def singles(n, seed):

@@ -310,3 +310,11 @@ def test_few_events_that_cannot_be_simulated_are_not_tested(formula, options):
     assert (few.untested, few.best_p) == ("too_few_events", None)
     assert enough.best_p is not None
     assert not enough.is_simulated
+
+
+@pytest.mark.parametrize(("events", "keeps_test"), [(8, False), (30, True)])
+def test_a_separated_table_with_enough_events_keeps_a_test_that_cannot_be_simulated(monkeypatch, events, keeps_test):
+    monkeypatch.setattr("workbench.fitting.sparse_data._MOST_PRODUCTS", 0)
+    table = pd.DataFrame(two_arms((0, events), (50, 50)))
+    (model,) = wb.regress(table, "cbind(events, others) ~ arm", sample=False, profile=False).results.models
+    assert model.regression.predictors["arm"].is_clear(0.95) == keeps_test

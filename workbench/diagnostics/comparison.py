@@ -73,7 +73,7 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
     ):
         if simulated := sparse.simulated_p_against(null.regression, statistic, intervals.options.level, seed):
             test = test.adding(p_simulated=simulated.p, p_simulated_error=simulated.error)
-        else:
+        elif sparse.has_few_events:
             remark = "With so few events the χ² p-value may be too small, and this test cannot be simulated."
             test = test.adding(message=" ".join(filter(None, [test.message, remark])))
     if not intervals or not robust:

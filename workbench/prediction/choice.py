@@ -134,6 +134,8 @@ def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.Dat
         notes.append(
             f"No MLE is given for {counted(count, 'row')}: it rests on coefficients that have no finite estimate."
         )
+    if fit.is_at_barrier:
+        notes.append("The MLE has no interval: a stratum with no event holds it where its curvature is no guide.")
     if fit.sandwich and (count := int((lacks["low"] & ~lacks["mean"]).sum())):
         notes.append(f"No interval is given for {counted(count, 'row')}: too few rows or clusters bear on it.")
     if fit.sandwich:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ def column_names(fit: SavedFit, is_sampled: bool) -> list[str]:
 
 def at_mle(fit: SavedFit, by_model: Uncertainty, band: Callable[[Uncertainty], Array]) -> Array:
     """The columns up to the posterior's."""
+    if fit.is_at_barrier:
+        return band(replace(by_model, blind=by_model.root))
     if (saved := fit.sandwich) is None:
         return band(by_model)
     root, blind = (as_matrix(part, len(fit.root)) for part in (saved.root, saved.blind))

@@ -109,7 +109,7 @@ class Predictors:
             self._restrictions(held), self._restrictions(absent), statistic, self._level, self.intervals.options.seed
         )
         if simulated is None:
-            return {"p_simulated": None, "untested": "too_few_events"}
+            return {"p_simulated": None, "untested": "too_few_events"} if self._sparse.has_few_events else {}
         return {"p_simulated": simulated.p} | ({"is_least_p": True} if simulated.is_least else {})
 
     def _test(self, held: _Held, absent: _Held = ()) -> dict[str, Any]:

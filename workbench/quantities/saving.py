@@ -39,6 +39,7 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
         sandwich=saved,
         guesses=dict(fit.graph.declaration.guesses) or None,
         limit=_limit(found.limit),
+        is_at_barrier=maximum.is_at_barrier or None,
     )
 
 

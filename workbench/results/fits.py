@@ -84,6 +84,7 @@ class SavedFit(Record):
     sandwich: SavedSandwich | None = None
     limit: SavedLimit | None = None
     guesses: dict[str, str] | None = None  # roles that it took over from the run's other models
+    is_at_barrier: bool = False  # where the root gives no interval
 
     def arrays(self) -> tuple[Array, Array, Array]:
         """The point, and the root and the flats as matrices, which may have no columns."""
