@@ -226,3 +226,21 @@ def test_a_saved_run_predicts_with_the_guess_that_it_shared(tmp_path):
     predicted = wb.load(tmp_path / "run").predict({"group": [3], "w": [0.0]}, "poor", study=study)
     least_squares = np.linalg.lstsq(np.c_[np.eye(12)[built["group"]], np.cos(np.arange(192))], built["y"])[0]
     assert predicted["mean"][0] == approx(least_squares[3])
+
+
+def test_effects_with_a_spread_of_one_are_tested_against_a_fitted_spread():
+    own = np.random.default_rng(0)
+    group = np.repeat(np.arange(8), 5)
+    y = own.normal(size=8)[group] + own.normal(0, 0.7, 40)
+
+    def with_spread(spread):
+        with pm.Model() as model:
+            pm.Normal("y", spread() * pm.Normal("z", shape=8)[group], pm.HalfNormal("s"), observed=y)
+        return model
+
+    models = {"one": with_spread(lambda: 1.0), "free": with_spread(lambda: pm.HalfNormal("tau"))}
+    results = wb.compare(models, sample=False, profile=False).results
+    mle = results.model("one").mle
+    covariance = np.equal.outer(group, group) + mle.parameters["s"].estimate ** 2 * np.eye(40)
+    assert mle.loglik == approx(stats.multivariate_normal(cov=covariance).logpdf(y))
+    assert [test.df for test in results.lr_tests] == [1]

@@ -73,8 +73,27 @@ def test_a_hurdle_with_no_count_over_one_has_the_mean_of_its_arm(family):
     means = ARMS["ones"][~IS_B].mean(), ARMS["ones"][IS_B].mean()
     assert derived["mean[arm=b]"].estimate == approx(means[1])
     assert derived["difference[arm=a vs b]"].estimate == approx(means[0] - means[1])
-    assert derived["mean[arm=b]"].se == approx(np.sqrt(means[1] * (1 - means[1]) / 100), rel=1e-4)
-    assert derived["difference[arm=a vs b]"].wald is not None
+
+
+def test_a_zero_inflated_arm_of_zeros_has_its_lr_test():
+    own = np.random.default_rng(1)
+    counts = np.r_[own.poisson(2, 200) * (own.random(200) < 0.6), np.zeros(30, int)]
+    run = fitted(
+        pd.DataFrame({"arm": ["a"] * 200 + ["b"] * 30, "y": counts}), "y ~ arm", family="zero_inflated_poisson"
+    )
+    arm = run.results.models[0].regression.predictors["arm"]
+    assert (arm.df, arm.p) == (1, approx(stats.chi2.sf(arm.statistic, 1)))
+
+
+def test_an_arm_of_five_with_no_zero_is_not_taken_to_have_none():
+    own = np.random.default_rng(1)
+    counts = np.where(own.random(200) < 0.8, 1 + own.negative_binomial(2, 0.25, 200), 0)
+    table = pd.DataFrame({"arm": ["a"] * 200 + ["b"] * 5, "y": np.r_[counts, 7, 6, 8, 7, 7]})
+    run = fitted(table, "y ~ 1; psi ~ arm", family="hurdle_poisson", effect="arm", profile=True)
+    kind, (low, high) = run.mle.derived["difference[arm=b vs a]"].best_interval
+    assert stats.fisher_exact(pd.crosstab(table.arm, table.y > 0)).pvalue > 0.5
+    assert kind == "profile"
+    assert low < 0 < high
 
 
 def sites(longest):
@@ -158,6 +177,13 @@ def test_at_a_barrier_the_profile_and_the_lr_test_lead(robust):
     predicted = run.predict(table.iloc[:1], time=8.0).iloc[0]
     assert 0 < predicted["mean"] < 1
     assert np.isnan([predicted["low"], predicted["high"]]).all()
+
+
+def test_at_a_barrier_clustered_rows_are_not_tested_as_independent():
+    table = sites(9.5).assign(ward=lambda rows: np.arange(len(rows)) // 4)
+    run = fitted(table, "Surv(time, event) ~ arm; shape ~ site", family="weibull", cluster="ward")
+    arm = run.results.models[0].regression.predictors["arm"]
+    assert (arm.untested, arm.best_p) == ("no_sandwich", None)
 
 
 def singles(n, seed):

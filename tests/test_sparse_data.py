@@ -294,7 +294,6 @@ def test_a_negative_binomial_with_an_infinite_alpha_is_simulated_as_a_poisson():
         ("count ~ x", {"family": "zero_inflated_poisson"}),
         ("count ~ x", {"family": "hurdle_poisson"}),
         ("cbind(count, 8 - count) ~ x", {"family": "betabinomial"}),
-        ("I(count > 0) ~ x + (1 | pair)", {}),
         ("I(count > 0) ~ x", {"cluster": "pair"}),
     ],
 )
@@ -318,3 +317,40 @@ def test_a_separated_table_with_enough_events_keeps_a_test_that_cannot_be_simula
     table = pd.DataFrame(two_arms((0, events), (50, 50)))
     (model,) = wb.regress(table, "cbind(events, others) ~ arm", sample=False, profile=False).results.models
     assert model.regression.predictors["arm"].is_clear(0.95) == keeps_test
+
+
+RARE = pd.DataFrame({"site": np.arange(200) % 10, "arm": np.arange(200) // 100, "y": 0})
+RARE.loc[[1, 12, 23, 34, 45, 56, 67, 78, 159], "y"] = 1
+
+
+def test_a_mixed_model_with_no_spread_is_simulated_as_the_plain_one():
+    run = wb.regress(RARE, "y ~ arm + (1 | site)", sample=False, profile=False)
+    as_extreme = 2 * stats.hypergeom(200, 9, 100).cdf(1)
+    assert run.results.models[0].regression.predictors["arm"].p_simulated == pytest.approx(as_extreme, abs=0.012)
+
+
+def test_two_formulas_get_no_verdict_where_their_predictor_gets_none():
+    run = wb.regress(RARE, "y ~ arm", "y ~ 1", cluster="site", sample=False, profile=False)
+    text = " ".join(run.results.said("result"))
+    assert "arm was not tested" in text
+    assert "the events are too few to test Model 1 against Model 2" in text
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("y ~ arm", "negativebinomial"), ("y ~ 1; psi ~ arm", "hurdle_poisson")]
+)
+def test_three_large_counts_among_zeros_are_three_events(formula, family):
+    table = pd.DataFrame({"arm": [1] * 7 + [0] * 7, "y": [12, 15, 9] + [0] * 11})
+    run = wb.regress(table, formula, family=family, sample=False, profile=False)
+    assert stats.fisher_exact([[3, 4], [0, 7]]).pvalue > 0.05
+    assert not run.results.models[0].regression.predictors["arm"].is_clear(0.95)
+
+
+def test_a_mixed_model_with_a_spread_and_few_events_is_not_tested():
+    table = RARE.assign(y=1 * RARE.index.isin([1, 11, 21, 31, 41, 101, 2, 53]))
+    (model,) = wb.regress(table, "y ~ arm + (1 | site)", sample=False, profile=False).results.models
+    assert model.mle.parameters["1|site_sigma"].estimate > 0
+    assert (model.regression.predictors["arm"].untested, model.regression.predictors["arm"].best_p) == (
+        "too_few_events",
+        None,
+    )

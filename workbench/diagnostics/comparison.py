@@ -72,10 +72,10 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
         and (sparse := sparse_data(large, alternative.regression))
     ):
         if simulated := sparse.simulated_p_against(null.regression, statistic, intervals.options.level, seed):
-            test = test.adding(p_simulated=simulated.p, p_simulated_error=simulated.error)
-        elif sparse.has_few_events:
+            test = test.adding(p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
+        elif sparse.has_few_events and statistic > 0 and not test.boundary:
             remark = "With so few events the χ² p-value may be too small, and this test cannot be simulated."
-            test = test.adding(message=" ".join(filter(None, [test.message, remark])))
+            test = test.adding(message=" ".join(filter(None, [test.message, remark])), needs_simulation=True)
     if not intervals or not robust:
         return test
     return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})

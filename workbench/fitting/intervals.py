@@ -74,7 +74,7 @@ class Intervals:
 
     def of(self, estimate: PointEstimate, profiled: bool = True) -> Estimate:
         se = np.nan if estimate.variable.has_steps else estimate.se
-        is_regular, sandwich = (estimate.state is State.REGULAR or estimate.is_limit) and se > 0, self.by_sandwich
+        is_regular, sandwich = estimate.state is State.REGULAR and se > 0, self.by_sandwich
         fields: dict[str, object] = {
             "se_robust": sandwich.errors(estimate.gradient[None])[0] if is_regular and sandwich else None,
             "wald": self._wald(estimate, self.by_model) if is_regular else None,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from workbench.arrays import Array
 from workbench.density.cox import Cox
+from workbench.density.design import Design
 from workbench.density.matched import Matched
 from workbench.density.model import CompiledModel
 from workbench.density.partial import PartialTerm
@@ -46,6 +47,8 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
     if cells is not None:
         if regression.family == "negativebinomial":
             term = _as_poisson(model, term)
+        if model.latents:
+            term = _without_random_effects(model, regression, term)
         return _of_cells(model, regression, term, cells)
     rows = np.repeat(np.arange(term.length), frequencies_of(regression))
     if regression.follow_up:
@@ -66,6 +69,17 @@ def _as_poisson(model: CompiledModel, term: RowTerm) -> RowTerm:
         if np.isin(design.columns, alpha.coordinates).all():
             term = term.held(index, np.ones(term.length, bool), np.full(term.length, _POISSON_LOG_ALPHA))
     return term
+
+
+def _without_random_effects(model: CompiledModel, regression: Regression, term: RowTerm) -> RowTerm:
+    """A mixed model's rows, with each group's effect at zero."""
+    coefficients = {axis for name in regression.coefficients for axis in model.sources[name][0].coordinates}
+    zero = Design.of(np.array([0]), np.zeros((term.length, 1)))
+    designs = []
+    for design in term.designs:
+        is_random = design.columns.size > 0 and coefficients.isdisjoint(design.columns)
+        designs.append(zero if is_random else design)
+    return replace(term, designs=tuple(designs))
 
 
 def _of_cells(model: CompiledModel, regression: Regression, term: RowTerm, cells: Array) -> Layout:

@@ -40,6 +40,7 @@ _OVERDISPERSED = (
     "hurdle_negativebinomial",
     "betabinomial",
 )
+_NO_GAIN = 1e-3  # in log-likelihood
 _IN_SPAN = 1e-7  # a distance from a column space, as a share of a vector's length
 
 
@@ -54,12 +55,27 @@ def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None"
     if not has_few_events and not is_separated:
         return None
     most_rows = SMALL_WITH_VERY_FEW if events <= VERY_FEW_EVENTS else SMALL
-    is_counted = regression.family in _COUNTED or _is_poisson_in_the_limit(maximum, regression)
-    if is_counted and _has_independent_rows(maximum.model):
+    if _is_counted_glm(maximum, regression):
         cells = _cells(regression, most_rows)
         return None if cells is None else SparseData(maximum, regression, cells, has_few_events)
     is_small = frequencies_of(regression).sum() <= most_rows
     return SparseData(maximum, regression, None, has_few_events) if is_small else None
+
+
+def _is_counted_glm(maximum: Maximum, regression: Regression) -> bool:
+    """Whether the fit is a binary or Poisson regression of independent rows, as it stands or at its limit."""
+    model = maximum.model
+    if model.latents:
+        return regression.family in _COUNTED and model.clusters is None and _has_no_spread(maximum)
+    is_counted = regression.family in _COUNTED or _is_poisson_in_the_limit(maximum, regression)
+    return is_counted and _has_independent_rows(model)
+
+
+def _has_no_spread(maximum: Maximum) -> bool:
+    """Whether the random effects add nothing to the maximum."""
+    model = maximum.model
+    without_effects = np.append(maximum.far, np.zeros(len(model.start) - model.size))
+    return abs(model.likelihood.evaluate(without_effects, 0).value - maximum.value) < _NO_GAIN
 
 
 def _is_plain(maximum: Maximum, regression: Regression) -> bool:
@@ -102,7 +118,10 @@ def _events(regression: Regression) -> float | None:
         return float(np.minimum(cases, controls).sum())
     if regression.family not in (*_COUNTED, *_OVERDISPERSED):
         return None
-    events = float(frequencies_of(regression) @ values)
+    frequencies = frequencies_of(regression)
+    events, with_any = float(frequencies @ values), float(frequencies @ (values > 0))
+    if regression.family in _OVERDISPERSED and with_any < frequencies.sum() / 2:
+        return with_any  # their counts come in bunches, so a large one tells little more than a small one
     is_out_of_trials = FAMILIES[regression.family].parameters[0].name == "p"
     return min(events, float(sizes.sum()) - events) if is_out_of_trials else events
 
@@ -136,8 +155,9 @@ class SparseData:
         model, layout = self.maximum.model, self._layout
         if layout is None:
             return None
-        null = subspace_of(layout.designs, np.vstack([absent, restrictions]), model.start)
-        larger = subspace_of(layout.designs, absent, model.start)
+        start = model.start[: model.size]
+        null = subspace_of(layout.designs, np.vstack([absent, restrictions]), start)
+        larger = subspace_of(layout.designs, absent, start)
         experiment = _in_canonical_order(layout, null, larger)
         if experiment.cost * larger.axes.shape[1] ** 2 > _MOST_PRODUCTS:
             return None

@@ -5,18 +5,21 @@ likelihood and maximise over them in the next, and the two could not be compared
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 
 from workbench.graph.incidence import Groups
 from workbench.graph.latents import Reason
-from workbench.graph.modes import interpreting
+from workbench.graph.modes import Tensor, interpreting
 from workbench.graph.reading import ModelGraph
 from workbench.graph.roles import Parts
 from workbench.inference.likelihood_ratio import why_incomparable
 
+type _Roles = dict[tuple[str, str], str]  # by the names of a model and of its variable
+
 
 @dataclass(frozen=True, eq=False)
 class _Effects:
-    """A variable of one model, with a fixed prior and a few rows for each value."""
+    """A variable of one model, and how its values divide the rows."""
 
     graph: ModelGraph
     name: str
@@ -35,22 +38,50 @@ class _Effects:
 
 
 def shared_guesses(graphs: list[ModelGraph]) -> dict[str, dict[str, str]]:
-    """By model, the roles that must change for the same effects to have one role throughout.
-
-    They are parameters if any model finds their prior vague: one that leaves out a predictor understates what the
-    rows say.
-    """
-    if len(graphs) < 2 or not any(map(_own_guesses, graphs)):
+    """By model, the roles that must change for the same effects to have one role throughout."""
+    if len(graphs) < 2:
         return {}
     with interpreting():
-        in_doubt = [effects for graph in graphs if graph.compiled.is_differentiable for effects in _in_doubt(graph)]
+        roles = _by_their_priors(graphs) | _by_a_spread_elsewhere(graphs)
     changes: dict[str, dict[str, str]] = {}
+    for graph in graphs:
+        latents = {rv.name for rv in graph.parts.latents}
+        for (model, name), role in roles.items():
+            if model == graph.declaration.name and (role == "latent") != (name in latents):
+                changes.setdefault(model, {})[name] = role
+    return changes
+
+
+def _by_their_priors(graphs: list[ModelGraph]) -> _Roles:
+    """Parameters if any model finds the prior vague: one that lacks a predictor understates what the rows say."""
+    if not any(map(_own_guesses, graphs)):
+        return {}
+    in_doubt = [effects for graph in graphs if graph.compiled.is_differentiable for effects in _in_doubt(graph)]
+    roles = {}
     for effects in in_doubt:
         guesses = {other.guess for other in in_doubt if other is effects or other.matches(effects)}
         role = "latent" if "latent" in guesses and "parameter" not in guesses else "parameter"
-        if role != (effects.guess or "parameter"):
-            changes.setdefault(effects.graph.declaration.name, {})[effects.name] = role
-    return changes
+        roles[effects.graph.declaration.name, effects.name] = role
+    return roles
+
+
+def _by_a_spread_elsewhere(graphs: list[ModelGraph]) -> _Roles:
+    """Latent if another model gives the same values a fitted spread: z[g] is tau·z[g], with tau at 1."""
+    roles = {}
+    for scaled, graph in permutations(graphs, 2):
+        with_spread = {name for name, reason in scaled.parts.reasons.items() if reason is Reason.SHARED_SPREAD}
+        for rv in (*graph.parts.parameters, *graph.parts.latents):
+            is_open = rv in graph.parts.parameters or rv.name in _own_guesses(graph)
+            if rv.name in with_spread and is_open and rv.name not in graph.declaration.roles:
+                (theirs,) = (latent for latent in scaled.parts.latents if latent.name == rv.name)
+                if _effects(graph, rv).matches(_effects(scaled, theirs)):
+                    roles[graph.declaration.name, rv.name] = "latent"
+    return roles
+
+
+def _effects(graph: ModelGraph, rv: Tensor) -> _Effects:
+    groups, prior = graph.parts.rules.incidence.groups(rv), str(graph.typesetter.distribution(rv))
+    return _Effects(graph, rv.name, groups, prior, _own_guesses(graph).get(rv.name))
 
 
 def _own_guesses(graph: ModelGraph) -> dict[str, str]:
@@ -62,11 +93,8 @@ def _in_doubt(graph: ModelGraph) -> list[_Effects]:
     rules, declared, guesses = graph.parts.rules, graph.declaration.roles, _own_guesses(graph)
     variables = [rv for rv in graph.parts.parameters if rv.name not in declared]
     variables += [rv for rv in graph.parts.latents if rv.name in guesses]
-    return [
-        _Effects(graph, rv.name, groups, str(graph.typesetter.distribution(rv)), guesses.get(rv.name))
-        for rv, groups in rules.with_few_rows_each(variables, declared).items()
-        if rv.name in guesses or rules.stands_alone(rv)
-    ]
+    with_few_rows = rules.with_few_rows_each(variables, declared)
+    return [_effects(graph, rv) for rv in with_few_rows if rv.name in guesses or rules.stands_alone(rv)]
 
 
 def disputed_effects(joint: Parts, marginal: ModelGraph) -> list[str]:

@@ -65,7 +65,7 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     curvature, subspace = maximum.inner_curvature, _Subspace(maximum.objective, axes)
     least = _NO_INFORMATION * curvature.information.diagonal().max()
     whole, reduced = (
-        Curvature(own * np.outer(*[own.diagonal() > least] * 2), curvature.tolerance)
+        Curvature(own * np.outer(*[np.abs(own.diagonal()) > least] * 2), curvature.tolerance)
         for own in (curvature.information, axes.T @ curvature.information @ axes)
     )
     # The quadratic approximation's answer is a good start where it holds, and the model's own start where it does not.

@@ -1,6 +1,6 @@
 """From the maximum on the unconstrained scale to each variable as it was declared."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
@@ -18,7 +18,6 @@ from workbench.inference.uncertainty import Uncertainty
 _FAR = np.array([2e2, 2e4, 2e6])  # distances along a separating direction
 _NEARER = 4.0 ** np.arange(-6, 6)  # likewise, from the point at which the supremum is reached
 _SAME_LIMIT = 1e-5  # relative
-_SAME_VALUE = 1e-3  # standard errors
 _CONSTANT = 1e-14  # an SE, as a share of the value
 _RUNS_OFF, _LEAVES = 1e-3, 1e5  # standard errors that a value moves on its way to an edge: an infinite one, or any
 _CERTAIN = 40.0  # the margin at which a separated row's outcome is
@@ -91,21 +90,7 @@ def _in_the_limit(variable: Variable, index: int, maximum: Maximum, separation: 
     value = value if np.allclose(others, value, rtol=_SAME_LIMIT, atol=0) else np.nan
     ends = variable.ranges[index] if variable.ranges else ()
     value = next((end for end in ends if np.isclose(value, end, rtol=_CONSTANT * 100, atol=0)), value)
-    estimate = PointEstimate(variable, index, value, State.SEPARATED, term.jacobian(x)[index], is_limit=True)
-    return _with_error_at_limit(estimate, maximum)
-
-
-def _with_error_at_limit(estimate: PointEstimate, maximum: Maximum) -> PointEstimate:
-    """With a standard error, if what runs off has ceased to matter, as a hurdle's rate does on its way to 0."""
-    if maximum.limit is None or maximum.is_at_barrier or not np.isfinite(estimate.value):
-        return estimate
-    held = maximum.limit.applied_within(estimate.variable.values, maximum.x)
-    value, gradient = held.rows(maximum.x)[estimate.index], held.jacobian(maximum.x)[estimate.index]
-    se = float(np.linalg.norm(gradient @ maximum.root))
-    is_same = abs(value - estimate.value) < _SAME_VALUE * se
-    if not is_same or maximum.moves_along(gradient[None], maximum.flats)[0]:
-        return estimate
-    return replace(estimate, gradient=gradient, se=se)
+    return PointEstimate(variable, index, value, State.SEPARATED, term.jacobian(x)[index], is_limit=True)
 
 
 def _limit_along(term: Quantity, index: int, maximum: Maximum, way: Array) -> float:

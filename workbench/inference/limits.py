@@ -5,15 +5,14 @@ than it need be: a negative binomial whose alpha is e²² is a Poisson to nine d
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from workbench.arrays import Array
-from workbench.density.composed import Average, Composed, Gathered
 from workbench.density.model import CompiledModel
 from workbench.density.rowwise import RowTerm
-from workbench.density.term import Objective, Quantity
+from workbench.density.term import Objective
 from workbench.inference.edges import Edge
 from workbench.inference.separation import Separation
 
@@ -53,19 +52,6 @@ class Limit:
             if is_spent.any():
                 term = term.held(index, is_spent, predictors[index])
         return term
-
-    def applied_within(self, quantity: Quantity, x: Array) -> Quantity:
-        """Likewise of each average over rows that the quantity is made of."""
-        match quantity:
-            case Average(term=RowTerm() as term):
-                return replace(quantity, term=self.applied_to(term, x))
-            case Gathered(parts=parts):
-                return replace(quantity, parts=tuple(self.applied_within(part, x) for part in parts))
-            case Composed(outer=Average() as average, inner=inner):
-                return replace(quantity, outer=self.mapped(inner.jacobian(x)).applied_within(average, inner.rows(x)))
-            case Composed(inner=inner):
-                return replace(quantity, inner=self.applied_within(inner, x))
-        return quantity
 
     def _runs_off(self, term: RowTerm, index: int) -> Array:
         """In each row, whether that predictor goes to the same infinity by every way."""

@@ -42,10 +42,14 @@ def cluster_of_units(model: CompiledModel) -> Array | None:
 
 
 def sandwich_at(maximum: Maximum) -> Sandwich | None:
-    """It needs independent units, which a Potential has not summed, and scores that sum to zero, unlike a barrier's."""
+    """It needs independent units, which a Potential has not summed."""
     model = maximum.model
-    if not model.has_rows or maximum.is_at_barrier:
+    if not model.has_rows:
         return None
+    if maximum.is_at_barrier:
+        # The scores there do not sum to zero. Under clusters the model's own tests must still not take its place.
+        everywhere = np.eye(maximum.root.shape[1])
+        return Sandwich(everywhere, blind=everywhere) if model.clusters else None
     if (clusters := cluster_of_units(model)) is None:
         count, df = model.likelihood.total_weight, inf
         meat = maximum.root.T @ maximum.remaining.score_products(maximum.x) @ maximum.root

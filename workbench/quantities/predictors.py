@@ -130,7 +130,8 @@ class Predictors:
         fields |= self.intervals.small_samples.test(self._restrictions(held), self._restrictions(absent), statistic, df)
         if fields.get("p_adjusted", 0.0) is None:
             fields["untested"] = "no_groups_left"
-        fields |= self._simulated(held, absent, statistic)
+        else:
+            fields |= self._simulated(held, absent, statistic)
         if not (robust := self.intervals.robust):
             return fields
         test = self.intervals.with_robust_test(Test(**fields), self._robust_test(robust, held, absent, df))

@@ -85,7 +85,8 @@ def _of_checks(model: ModelResult, checks: Checks, results: Results) -> Iterator
             f"{fixed(checks.zeros_expected, 1)}. {_about_zeros(model, checks, results)}"
         )
     if model.regression and (survival := model.regression.survival):
-        slopes = sum(own.role == "coefficient" and not own.is_intercept for own in model.regression.parameters.values())
+        coefficients = (own for own in model.regression.parameters.values() if own.role == "coefficient")
+        slopes = sum(not own.is_intercept and not own.part for own in coefficients)
         if (events := survival.groups[0].events) < _EVENTS_PER_PARAMETER * slopes:
             yield _too_few(counted(events, "event"), counted(slopes, "coefficient"))
     if checks.events is not None and model.n and model.k and model.k > 1:

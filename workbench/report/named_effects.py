@@ -194,7 +194,7 @@ class _Paragraphs:
             return f"The interaction of {column} with {by} was not tested: {REASONS[test.untested or 'no_maximum']}."
         verdict = "differs" if test.is_clear(self.results.level) else "is not shown to differ"
         p = phrase_of_test(test)
-        if test.is_simulated:
+        if test.best_p == test.p_simulated:
             p = f"simulated {p}"
         elif test.leading and test.leading[0] != "exact":
             p = f"{INTERVAL_NAMES[test.leading[0]]} {p}"

@@ -21,8 +21,14 @@ _MOST_TESTS = 4
 
 def decisive_p(test: LrTest) -> tuple[float | None, str]:
     """The most accurate p-value that there is, and a word for its kind."""
+    if test.needs_simulation and test.p_simulated is None:
+        return None, ""
     if test.leading:
-        return test.leading[1], f"{INTERVAL_NAMES[test.leading[0]]} "
+        kind, p = test.leading
+        if p is None or not test.needs_simulation or p > (test.p_simulated or 0.0):
+            return p, f"{INTERVAL_NAMES[kind]} "
+    if test.needs_simulation:
+        return test.p_simulated, "simulated "
     # A simulated p-value cannot go below one in the number of data sets.
     is_beyond_reach = (
         test.p is not None and test.p < 1e-4 and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
@@ -99,7 +105,9 @@ def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
     clauses = []
     for test in steps[:_MOST_TESTS]:
         p, kind = decisive_p(test)
-        if p is None and test.is_robust and test.statistic:
+        if test.needs_simulation and test.p_simulated is None:
+            clauses.append(f"the events are too few to test {quoted(test.alternative)} against {quoted(test.null)}")
+        elif p is None and test.is_robust and test.statistic:
             clauses.append(
                 f"no sandwich test holds for {quoted(test.alternative)} against {quoted(test.null)}, and their LR test "
                 f"(G = {fixed(test.statistic)}) is not relied on"

@@ -100,7 +100,10 @@ def without_predictors(designs: list[Array], space: Subspace) -> Subspace:
 
 
 def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level: float, seed: int) -> SimulatedP | None:
-    """None if the observed data, refitted as the others would be, do not give the statistic."""
+    """None if the observed data, refitted as the others would be, fall short of the statistic.
+
+    They exceed it where a variance that the refits hold at zero helps the null model. The p-value is then cautious.
+    """
     if statistic <= _TIE:
         return SimulatedP(1.0, 0)
     observed, to_the_top = experiment.observed[None], np.array([np.inf])
@@ -109,8 +112,8 @@ def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level:
     start = models.empty.origin + models.empty.axes @ empty_fit.z[0]
     models = Nested(*(Subspace(start, space.axes) for space in models))
     null_fit, larger_fit = (_refit(experiment, observed, space, to_the_top) for space in (models.null, models.larger))
-    discrepancy = abs(2 * (larger_fit.value[0] - null_fit.value[0]) - statistic)
-    if not null_fit.is_reached[0] or (larger_fit.is_reached[0] and discrepancy > _SAME_STATISTIC):
+    shortfall = statistic - 2 * (larger_fit.value[0] - null_fit.value[0])
+    if not null_fit.is_reached[0] or (larger_fit.is_reached[0] and shortfall > _SAME_STATISTIC):
         return None
 
     df = models.null.axes.shape[1] - models.empty.axes.shape[1]

@@ -358,6 +358,7 @@ class LrTest(PValues):
     p_simulated: MaybeNumber = None
     p_simulated_error: MaybeNumber = None
     failed_simulations: int = 0
+    needs_simulation: bool = False  # in a small table with few events, where no other p-value decides
     change: str | None = None  # between formulas, in words
     message: str | None = None
 

@@ -84,11 +84,11 @@ class Test(PValues):
 
     @property
     def best_p(self) -> float | None:
-        if self.p_simulated is not None and self.p_robust is not None:
-            # The simulation trusts the model's variance and the sandwich trusts a large sample, so both must agree.
-            return max(self.p_simulated, self.p_robust)
+        if self.p_simulated is not None:
+            # The simulation trusts the model's variance and the others trust a large sample, so they must agree.
+            return max(self.p_simulated, self.p_robust or 0.0, self.p_adjusted or 0.0)
         if self.is_simulated:
-            return self.p_simulated
+            return None
         return self.leading[1] if self.leading else self.p
 
     def is_clear(self, level: float) -> bool:
