@@ -244,3 +244,18 @@ def test_effects_with_a_spread_of_one_are_tested_against_a_fitted_spread():
     covariance = np.equal.outer(group, group) + mle.parameters["s"].estimate ** 2 * np.eye(40)
     assert mle.loglik == approx(stats.multivariate_normal(cov=covariance).logpdf(y))
     assert [test.df for test in results.lr_tests] == [1]
+
+
+def test_slopes_stay_parameters_beside_a_ridge():
+    own = np.random.default_rng(0)
+    x = own.normal(size=(40, 3))
+    y = x @ [3, -2, 1] + own.normal(size=40)
+
+    def with_spread(spread):
+        with pm.Model() as model:
+            pm.Normal("y", x @ (spread() * pm.Normal("b", shape=3)), pm.HalfNormal("s"), observed=y)
+        return model
+
+    models = {"plain": with_spread(lambda: 1.0), "ridge": with_spread(lambda: pm.HalfNormal("tau"))}
+    mle = wb.compare(models, sample=False, profile=False).results.model("plain").mle
+    assert [mle.parameters[f"b[{i}]"].estimate for i in range(3)] == approx(np.linalg.lstsq(x, y)[0])

@@ -337,7 +337,13 @@ def test_two_formulas_get_no_verdict_where_their_predictor_gets_none():
 
 
 @pytest.mark.parametrize(
-    ("formula", "family"), [("y ~ arm", "negativebinomial"), ("y ~ 1; psi ~ arm", "hurdle_poisson")]
+    ("formula", "family"),
+    [
+        ("y ~ arm", "negativebinomial"),
+        ("y ~ 1; psi ~ arm", "hurdle_poisson"),
+        ("cbind(y, 20 - y) ~ arm", "betabinomial"),
+        ("cbind(20 - y, y) ~ arm", "betabinomial"),
+    ],
 )
 def test_three_large_counts_among_zeros_are_three_events(formula, family):
     table = pd.DataFrame({"arm": [1] * 7 + [0] * 7, "y": [12, 15, 9] + [0] * 11})
@@ -354,3 +360,10 @@ def test_a_mixed_model_with_a_spread_and_few_events_is_not_tested():
         "too_few_events",
         None,
     )
+
+
+def test_an_offset_against_a_free_slope_is_not_simulated_as_a_slope_of_zero():
+    table = pd.DataFrame({"t": [1] * 10 + [100] * 10, "y": [1] + [0] * 9 + [1] * 8 + [0] * 2})
+    run = wb.regress(table, "y ~ offset(log(t))", "y ~ log(t)", family="poisson", sample=False, profile=False)
+    assert stats.binom(9, 1 / 101).sf(0) > 0.05
+    assert not any("improves" in sentence for sentence in run.results.said("result"))

@@ -74,7 +74,7 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
         if simulated := sparse.simulated_p_against(null.regression, statistic, intervals.options.level, seed):
             test = test.adding(p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
         elif sparse.has_few_events and statistic > 0 and not test.boundary:
-            remark = "With so few events the χ² p-value may be too small, and this test cannot be simulated."
+            remark = "With so few events the χ² p-value may be too small, so only one from --simulate is relied on."
             test = test.adding(message=" ".join(filter(None, [test.message, remark])), needs_simulation=True)
     if not intervals or not robust:
         return test

@@ -118,12 +118,20 @@ def _events(regression: Regression) -> float | None:
         return float(np.minimum(cases, controls).sum())
     if regression.family not in (*_COUNTED, *_OVERDISPERSED):
         return None
-    frequencies = frequencies_of(regression)
-    events, with_any = float(frequencies @ values), float(frequencies @ (values > 0))
-    if regression.family in _OVERDISPERSED and with_any < frequencies.sum() / 2:
-        return with_any  # their counts come in bunches, so a large one tells little more than a small one
     is_out_of_trials = FAMILIES[regression.family].parameters[0].name == "p"
-    return min(events, float(sizes.sum()) - events) if is_out_of_trials else events
+    if not is_out_of_trials:
+        return _counted_events(regression, values)
+    trials = 1 if regression.response.trials is None else regression.response.trials
+    return min(_counted_events(regression, values), _counted_events(regression, trials - values))
+
+
+def _counted_events(regression: Regression, counts: Array) -> float:
+    """Overdispersed counts come in bunches, so among many zeros a large one tells little more than a small one."""
+    frequencies = frequencies_of(regression)
+    rows_with_any = float(frequencies @ (counts > 0))
+    if regression.family in _OVERDISPERSED and rows_with_any < frequencies.sum() / 2:
+        return rows_with_any
+    return float(frequencies @ counts)
 
 
 def _cells(regression: Regression, most: int) -> Array | None:
@@ -162,12 +170,16 @@ class SparseData:
         if experiment.cost * larger.axes.shape[1] ** 2 > _MOST_PRODUCTS:
             return None
         models = Nested(without_predictors(layout.designs, null), null, larger)
-        return bootstrap_p(experiment, models, statistic, level, seed)
+        holds_a_variance = not _is_plain(self.maximum, self.regression)
+        return bootstrap_p(experiment, models, statistic, level, seed, holds_a_variance)
 
     def simulated_p_against(self, smaller: Regression, statistic: float, level: float, seed: int) -> SimulatedP | None:
         """For the LR test of a formula that is nested in this one. None, too, if more than its terms differ."""
         regression, model = self.regression, self.maximum.model
         if (smaller.family, smaller.link) != (regression.family, regression.link):
+            return None
+        smaller_offset, offset = (0.0 if own.offset is None else own.offset for own in (smaller, regression))
+        if not np.array_equal(smaller_offset, offset):
             return None
         gradients = parameters_of(model, regression, len(regression.coefficients)).jacobian(self.maximum.optimum.inside)
         designs = {linear.parameter: dense(linear.design.whole) for linear in smaller.linear}

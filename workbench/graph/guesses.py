@@ -74,7 +74,9 @@ def _by_a_spread_elsewhere(graphs: list[ModelGraph]) -> _Roles:
             is_open = rv in graph.parts.parameters or rv.name in _own_guesses(graph)
             if rv.name in with_spread and is_open and rv.name not in graph.declaration.roles:
                 (theirs,) = (latent for latent in scaled.parts.latents if latent.name == rv.name)
-                if _effects(graph, rv).matches(_effects(scaled, theirs)):
+                effects = _effects(graph, rv)
+                # Slopes, which all enter every row, make one group.
+                if len(effects.groups.sizes) > 1 and effects.matches(_effects(scaled, theirs)):
                     roles[graph.declaration.name, rv.name] = "latent"
     return roles
 

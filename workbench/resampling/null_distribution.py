@@ -99,10 +99,12 @@ def without_predictors(designs: list[Array], space: Subspace) -> Subspace:
     return Subspace(space.origin - space.axes @ slopes, space.axes @ directions[~differs].T)
 
 
-def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level: float, seed: int) -> SimulatedP | None:
-    """None if the observed data, refitted as the others would be, fall short of the statistic.
+def bootstrap_p(
+    experiment: Experiment, models: Nested, statistic: float, level: float, seed: int, holds_a_variance: bool = False
+) -> SimulatedP | None:
+    """None if the observed data, refitted as the others would be, do not give the statistic.
 
-    They exceed it where a variance that the refits hold at zero helps the null model. The p-value is then cautious.
+    They may exceed it if the refits hold at zero a variance that helps the null model. The p-value is then cautious.
     """
     if statistic <= _TIE:
         return SimulatedP(1.0, 0)
@@ -113,7 +115,8 @@ def bootstrap_p(experiment: Experiment, models: Nested, statistic: float, level:
     models = Nested(*(Subspace(start, space.axes) for space in models))
     null_fit, larger_fit = (_refit(experiment, observed, space, to_the_top) for space in (models.null, models.larger))
     shortfall = statistic - 2 * (larger_fit.value[0] - null_fit.value[0])
-    if not null_fit.is_reached[0] or (larger_fit.is_reached[0] and shortfall > _SAME_STATISTIC):
+    discrepancy = shortfall if holds_a_variance else abs(shortfall)
+    if not null_fit.is_reached[0] or (larger_fit.is_reached[0] and discrepancy > _SAME_STATISTIC):
         return None
 
     df = models.null.axes.shape[1] - models.empty.axes.shape[1]
