@@ -1,4 +1,4 @@
-"""Array types, and seeded random streams."""
+"""Array types, seeded random streams, and small functions of arrays."""
 
 import base64
 import zlib
@@ -14,6 +14,13 @@ type Matrix = Any  # a NumPy array or a SciPy sparse array
 def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
     """An independent stream for each purpose, so that one option never shifts the numbers of another."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), index])
+
+
+def value_of_each_group(codes: Array, values: Array) -> Array | None:
+    """Each group's one value, or None if the values differ within some group."""
+    of_group = np.zeros(codes.max() + 1)
+    of_group[codes] = values
+    return of_group if (of_group[codes] == values).all() else None
 
 
 def packed(values: Array) -> str:

@@ -10,18 +10,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.arrays import Array, value_of_each_group
 from workbench.density.partial import Ranking
 from workbench.density.term import ABSENT, Point, weighted
 
 _CELLS = 2_000_000
-
-
-def weights_of_sets(codes: Array, weights: Array) -> Array | None:
-    """Each set's one weight, or None if the weights differ within some set."""
-    of_set = np.zeros(codes.max() + 1)
-    of_set[codes] = weights
-    return of_set if (of_set[codes] == weights).all() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +36,7 @@ class Matched:
         """
         is_mixed = (np.bincount(codes, is_case) > 0) & (np.bincount(codes, ~is_case) > 0)
         sets = np.where(is_mixed, np.cumsum(is_mixed) - 1, -1)[codes]
-        of_set = None if weights is None else weights_of_sets(codes, weights)
+        of_set = None if weights is None else value_of_each_group(codes, weights)
         repeats = 1 if weights is None or of_set is not None else weights.astype(int)
         rows = np.repeat(np.arange(len(codes)), (sets >= 0) * repeats)
         firsts = rows[np.unique(sets[rows], return_index=True)[1]]

@@ -20,6 +20,7 @@ from workbench.report.regression_tables import (
     contrast_sides,
     figure_of,
     has_one_row,
+    predictors_with_rows,
     ratio_cell,
     whole_label,
 )
@@ -58,14 +59,11 @@ def _one_predictor_name(regression: RegressionResult) -> str:
 def _contrast_table(
     results: Results, model: ModelResult, regression: RegressionResult, shown: ModelExhibits
 ) -> TextTable:
-    level, rows, seen = level_text(results.level), [], set[tuple[str, ...]]()
+    level, rows = level_text(results.level), []
     sources: list[Predictor | Crude] = [*regression.predictors.values(), *shown.crude.values()]
     marks = IntervalMarks(contrast.interval_kind for source in sources for contrast in source.contrasts)
-    for name, predictor in regression.predictors.items():
-        is_repeated = predictor.contrasts and predictor.coefficients in seen
-        if not predictor.is_only_further and not predictor.only_modifies and not is_repeated:
-            rows += _predictor_rows(name, predictor, shown, regression, marks)
-            seen.add(predictor.coefficients)
+    for name, predictor in predictors_with_rows(regression.predictors.items()):
+        rows += _predictor_rows(name, predictor, shown, regression, marks)
     whole, counts = shown.tally, "n"
     if whole and whole.events is not None:
         counts = "Events/exposure" if whole.is_exposure else "Events/total"

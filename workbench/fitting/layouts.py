@@ -50,16 +50,10 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
         if model.latents:
             term = _without_random_effects(model, regression, term)
         return _of_cells(model, regression, term, cells)
-    rows = np.repeat(np.arange(term.length), frequencies_of(regression))
+    rows = np.repeat(np.arange(term.length), regression.frequencies.astype(int))
     if regression.follow_up:
         return _of_times(model, regression, term, rows)
     return _of_levels(model, regression, term, rows)
-
-
-def frequencies_of(regression: Regression) -> Array:
-    """How many times each row occurs."""
-    weights = regression.variables.weights
-    return np.ones(regression.design.length, int) if weights is None else weights.astype(int)
 
 
 def _as_poisson(model: CompiledModel, term: RowTerm) -> RowTerm:
@@ -87,7 +81,7 @@ def _of_cells(model: CompiledModel, regression: Regression, term: RowTerm, cells
     _, firsts, codes = np.unique(cells[used], return_index=True, return_inverse=True)
     rows = used[firsts]
     sizes = np.bincount(codes, regression.sizes[used]).astype(int)
-    events = np.bincount(codes, (frequencies_of(regression) * regression.response.values)[used]).astype(int)
+    events = np.bincount(codes, (regression.frequencies * regression.response.values)[used]).astype(int)
     trials = np.ones(term.length) if regression.response.trials is None else regression.response.trials
     kind = experiments.Binary if FAMILIES[regression.family].is_binary else experiments.Poisson
     is_concave = kind is experiments.Poisson or has_one_maximum(model)

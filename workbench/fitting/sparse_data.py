@@ -10,7 +10,7 @@ from scipy.linalg import orth
 from workbench.arrays import Array
 from workbench.density.design import dense
 from workbench.density.model import CompiledModel
-from workbench.fitting.layouts import Layout, frequencies_of, layout_of
+from workbench.fitting.layouts import Layout, layout_of
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families import FAMILIES, Kind
 from workbench.formula.regression import Regression
@@ -58,7 +58,7 @@ def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None"
     if _is_counted_glm(maximum, regression):
         cells = _cells(regression, most_rows)
         return None if cells is None else SparseData(maximum, regression, cells, has_few_events)
-    is_small = frequencies_of(regression).sum() <= most_rows
+    is_small = regression.frequencies.sum() <= most_rows
     return SparseData(maximum, regression, None, has_few_events) if is_small else None
 
 
@@ -127,7 +127,7 @@ def _events(regression: Regression) -> float | None:
 
 def _counted_events(regression: Regression, counts: Array) -> float:
     """Overdispersed counts come in bunches, so among many zeros a large one tells little more than a small one."""
-    frequencies = frequencies_of(regression)
+    frequencies = regression.frequencies
     rows_with_any = float(frequencies @ (counts > 0))
     if regression.family in _OVERDISPERSED and rows_with_any < frequencies.sum() / 2:
         return rows_with_any

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.arrays import Array, value_of_each_group
 from workbench.density.follow_up import FollowUp
-from workbench.density.matched import weights_of_sets
 from workbench.errors import InputError
 from workbench.formula.bases import mean_and_sd
 from workbench.formula.centring import Centring
@@ -74,7 +73,7 @@ class Regression:
         weights = self.variables.weights
         if self.kind is not Kind.MATCHED or weights is None or self.strata is None:
             return False
-        return weights_of_sets(self.strata.codes, weights) is not None
+        return value_of_each_group(self.strata.codes, weights) is not None
 
     @property
     def time(self) -> float | None:
@@ -109,8 +108,14 @@ class Regression:
     @property
     def sizes(self) -> Array:
         """How many observations each row stands for."""
-        weights, trials = self.variables.weights, self.response.trials
-        return np.ones(self.design.length) * (1 if weights is None else weights) * (1 if trials is None else trials)
+        trials = self.response.trials
+        return self.frequencies * (1 if trials is None else trials)
+
+    @property
+    def frequencies(self) -> Array:
+        """How many times each row occurs."""
+        weights = self.variables.weights
+        return np.ones(self.design.length) * (1 if weights is None else weights)
 
     @cached_property
     def coefficients(self) -> list[str]:

@@ -69,11 +69,11 @@ def _outcome(regression: Regression) -> Node:
 
 def events_of(regression: Regression) -> Array | None:
     """In each row, where the outcome is an event."""
-    response, weights = regression.response, regression.variables.weights
+    response = regression.response
     if not response.event and not response.follow_up:
         return None
     events = response.follow_up.is_event if response.follow_up else response.values
-    return events * (1.0 if weights is None else weights)
+    return events * regression.frequencies
 
 
 def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Characteristics:

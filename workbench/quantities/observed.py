@@ -19,8 +19,7 @@ class ObservedEffects:
     def __init__(self, regression: Regression, units: UnitCounter, level: float, is_robust: bool) -> None:
         """`is_robust` says that the outcomes vary more than the family allows, or were not trusted not to."""
         self.regression, self.units, self.outcome = regression, units, regression.outcome
-        weights = regression.variables.weights
-        self.weights = np.ones(len(regression.sizes)) if weights is None else weights
+        self.weights = regression.frequencies
         self.has_own_variance = is_robust or regression.family not in ("bernoulli", "binomial", "poisson")
         # The coarsest grouping holds the others, where they are nested.
         self.contrasts = CrudeContrasts(level, next(reversed(units.groupings.values()), None))

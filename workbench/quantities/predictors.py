@@ -236,11 +236,9 @@ class Predictors:
         """Of a named effect's column in the further formulas, against the effect's reference."""
         for linear in (linear for linear in self.regression.linear if linear.parameter):
             usage, row = self._usages_by_part[linear.parameter].get(name), self._reference_rows.get(name)
-            for c in (
-                combinations_of(usage, linear.design, self.regression.variables, row)
-                if usage and row is not None
-                else ()
-            ):
+            if not usage or row is None:
+                continue
+            for c in combinations_of(usage, linear.design, self.regression.variables, row):
                 contrast = self._contrast(replace(c, weights=np.pad(c.weights, (linear.start, 0))))
                 yield contrast.adding(part=linear.parameter)
 

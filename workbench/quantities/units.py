@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
+from workbench.arrays import Array, value_of_each_group
 from workbench.formula.families import Kind
 from workbench.formula.regression import Regression
 from workbench.formula.terms import term_label
@@ -40,9 +40,7 @@ class UnitCounter:
             return None
         values = pd.factorize(column)[0]
         for name, codes in self.groupings.items():
-            of_group = np.zeros(codes.max() + 1, int)
-            of_group[codes] = values
-            if (of_group[codes] == values).all():
+            if value_of_each_group(codes, values) is not None:
                 return name
         return None
 

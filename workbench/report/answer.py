@@ -28,6 +28,7 @@ from workbench.report.regression_tables import (
     contrast_label,
     figure_of,
     has_one_row,
+    predictors_with_rows,
     ratio_cell,
     whole_label,
 )
@@ -178,13 +179,11 @@ def _named(model: ModelResult, regression: RegressionResult, effect: NamedEffect
 
 
 def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator[Block]:
-    rows, is_ratio, seen = [], bool(regression.ratio_name), set[tuple[str, ...]]()
+    rows, is_ratio = [], bool(regression.ratio_name)
     named = {effect.column for effect in regression.effects}
-    for name, predictor in sorted(regression.predictors.items(), key=lambda item: item[0] not in named):
-        is_repeated = predictor.contrasts and predictor.coefficients in seen  # as in I(weight / height)
-        if not is_repeated and not predictor.is_only_further and not predictor.only_modifies:
-            rows += _predictor_rows(model, regression, name, predictor)
-            seen.add(predictor.coefficients)
+    named_first = sorted(regression.predictors.items(), key=lambda item: item[0] not in named)
+    for name, predictor in predictors_with_rows(named_first):
+        rows += _predictor_rows(model, regression, name, predictor)
     rows += [Row(f"Interaction {term}", p=p_of_test(test)) for term, test in interaction_tests(regression)]
     adjusted = "adjusted" if len(regression.predictors) > 1 else None
     title = ", ".join(filter(None, [capitalised(measure_with_outcome(regression)), adjusted, conditioning(regression)]))

@@ -1,7 +1,7 @@
 """The tables that only a formula's model has."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from workbench.report.effect_numbers import Figure
@@ -75,6 +75,16 @@ def whole_label(name: str, predictor: Predictor) -> str:
     """For the row that has the test of all a column's terms."""
     label = f"{name}, {'as a curve' if predictor.is_curve else 'overall'}"
     return f"{label} (with {listing(predictor.acts_on)})" if predictor.acts_on else label
+
+
+def predictors_with_rows(predictors: Iterable[tuple[str, Predictor]]) -> Iterator[tuple[str, Predictor]]:
+    """Those with an effect of their own in the first formula. Two that share one, as in I(weight / height), get one."""
+    seen = set[tuple[str, ...]]()
+    for name, predictor in predictors:
+        is_repeated = predictor.contrasts and predictor.coefficients in seen
+        if not is_repeated and not predictor.is_only_further and not predictor.only_modifies:
+            seen.add(predictor.coefficients)
+            yield name, predictor
 
 
 def has_one_row(predictor: Predictor) -> bool:
