@@ -109,9 +109,9 @@ def nutpie_posterior(rows):
 def workbench_refits(rows, count):
     """The stage that does the refits, with each one's AUC, Brier score and calibration slope."""
     from workbench.analysis.study import Analysis, Setting
+    from workbench.common.progress import Progress
     from workbench.graph.declaration import Declaration
     from workbench.options import Options
-    from workbench.progress import Progress
 
     seconds = {}
 
@@ -133,7 +133,7 @@ def statsmodels_refits(rows, count):
     """The refits alone, on the workbench's own resamples. They are scored after the clock has stopped."""
     import statsmodels.api as sm
 
-    from workbench.arrays import stream
+    from workbench.common.arrays import stream
 
     x, y = simulated("logit", rows, 9)
     resamples, whole = [stream(1, "bootstrap", i).integers(rows, size=rows) for i in range(count)], sm.Logit(y, x)

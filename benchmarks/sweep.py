@@ -114,9 +114,9 @@ def jobs():
 
 def by_command(arguments):
     """In a process of its own. Gives the seconds of each stage."""
-    from workbench.cli import bars, main
+    from workbench.cli import main, progress_bars
 
-    seconds, stage, depth = Counter(), bars.Bars.stage, [0]
+    seconds, stage, depth = Counter(), progress_bars.Bars.stage, [0]
 
     @contextmanager
     def timed(self, description, total=None):
@@ -126,7 +126,7 @@ def by_command(arguments):
         depth[0] -= 1
         seconds[description.rpartition(": ")[2].lower()] += (time.perf_counter() - began) * (not depth[0])
 
-    bars.Bars.stage, sys.argv[1:] = timed, arguments
+    progress_bars.Bars.stage, sys.argv[1:] = timed, arguments
     with tempfile.TemporaryFile("w", encoding="utf-8") as sink, redirect_stdout(sink), suppress(SystemExit):
         main()
     return seconds

@@ -11,11 +11,11 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading import ModelGraph
-from workbench.posterior.independence import independence_metropolis
-from workbench.posterior.modes import posterior_modes
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.posterior.samplers.independence import independence_metropolis
+from workbench.posterior.samplers.modes import posterior_modes
 
 X = np.linspace(-2, 2, 20)
 MODELS = ("logit", "negative binomial", "student t")

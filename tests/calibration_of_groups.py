@@ -12,11 +12,11 @@ import pymc as pm
 from scipy import stats
 from scipy.special import expit
 
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading import ModelGraph
-from workbench.posterior.marginal import groups_integrated, marginal_metropolis
-from workbench.posterior.modes import posterior_modes
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.posterior.samplers.marginal_sampler import groups_integrated, marginal_metropolis
+from workbench.posterior.samplers.modes import posterior_modes
 
 # Whether the outcome is binary, the groups, and the scale of their spread's half-normal prior.
 SETTINGS = {

@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit
 
-from workbench.density.threads import numerics
-from workbench.faults import Faults
-from workbench.fitting.small_samples import SmallSamples
+from workbench.common.faults import Faults
+from workbench.common.threads import numerics
+from workbench.data import as_table
+from workbench.fitting.frequentist.small_samples import SmallSamples
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.inference.criteria import most_exact
-from workbench.inference.dropping import without
-from workbench.inference.search import maximise
-from workbench.tables import as_table
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.mle.search import maximise
+from workbench.likelihood.integration import most_exact
 
 # The outcomes given the groups' effects, and the spreads of those.
 FAMILIES = {

@@ -13,22 +13,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from workbench.density.model import Clusters
-from workbench.density.threads import numerics
-from workbench.faults import Faults
-from workbench.fitting.intervals import Intervals
-from workbench.fitting.mle import MleFit
-from workbench.fitting.rescaling import with_rescaled
-from workbench.formula.marginality import model_terms
+from workbench.common.faults import Faults
+from workbench.common.threads import numerics
+from workbench.data import as_table
+from workbench.fitting.bayesian.rescaling import with_rescaled
+from workbench.fitting.frequentist.mle_fit import MleFit
+from workbench.fitting.frequentist.summariser import Intervals
+from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.inference.estimates import estimates_of
-from workbench.inference.search import maximise
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.mle.estimates import estimates_of
+from workbench.inference.mle.search import maximise
+from workbench.likelihood.model import Clusters
 from workbench.options import Options
-from workbench.posterior.independence import independence_metropolis
-from workbench.posterior.modes import regular_mode
-from workbench.results.records import Posterior, Summary
-from workbench.tables import as_table
+from workbench.posterior.samplers.independence import independence_metropolis
+from workbench.posterior.samplers.modes import regular_mode
+from workbench.results.records.run_results import Posterior, Summary
 
 TRUTH = {"Intercept": 0.5, "arm": 0.4, "x": 0.3}
 

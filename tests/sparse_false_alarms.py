@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit, ndtr
 
-from workbench.density.threads import numerics
-from workbench.errors import InputError
+from workbench.common.errors import InputError
+from workbench.common.threads import numerics
+from workbench.data import as_table
+from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.parameters import parameters_of
-from workbench.fitting.sparse_data import sparse_data
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.inference.dropping import without
-from workbench.inference.search import maximise
-from workbench.tables import as_table
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.mle.search import maximise
 
 RISKS = {"logit": expit, "probit": ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
 TIMED = ("cox", "exponential", "weibull", "lognormal", "loglogistic")

@@ -13,8 +13,8 @@ from scipy import optimize, special, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import workbench as wb
-from workbench.density import rowwise
-from workbench.density import special as functions
+from workbench.likelihood.rowwise import row_term
+from workbench.likelihood.rowwise import special as functions
 
 rng = np.random.default_rng(4)
 DOSE = np.repeat([0, 0.5, 1, 2, 4, 8], 5)
@@ -90,13 +90,13 @@ def test_the_gamma_function_keeps_its_sign():
 
 
 def halved_cross_terms(monkeypatch):
-    add = rowwise.RowTerm._add_cross
+    add = row_term.RowTerm._add_cross
 
     def faulty(term, total, pair, weights):
         add(term, total, pair, weights)
         total[~np.eye(len(total), dtype=bool)] *= 0.5
 
-    monkeypatch.setattr(rowwise.RowTerm, "_add_cross", faulty)
+    monkeypatch.setattr(row_term.RowTerm, "_add_cross", faulty)
 
 
 def wrong_constant(monkeypatch):

@@ -9,11 +9,11 @@ from scipy.special import expit
 from statsmodels.tools.numdiff import approx_fprime
 
 import workbench as wb
-from workbench.density.design import Design
-from workbench.density.expression import predictor
-from workbench.density.rowwise import RowTerm
-from workbench.formula.families import FAMILIES
-from workbench.formula.links import LINKS, over_lognormal_rate
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.links import LINKS, over_lognormal_rate
+from workbench.likelihood.rowwise.expression import predictor
+from workbench.likelihood.rowwise.linear_predictor import Design
+from workbench.likelihood.rowwise.row_term import RowTerm
 
 INVERSES = {"logit": expit, "cloglog": lambda x: -np.expm1(-np.exp(np.minimum(x, 30)))}
 

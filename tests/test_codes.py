@@ -10,8 +10,8 @@ import pyreadstat
 import pytest
 
 import workbench as wb
+from workbench.data import as_table
 from workbench.formula.plan import Request, plan
-from workbench.tables import as_table
 
 Y = [1.0, 2.0, 6.0, 11.0, 12.0, 16.0, 5.0, 6.0, 10.0]  # three groups, whose means are 3, 13 and 7
 LONG = [2**59 + 1, 2**59 + 2, 2**59 + 3]

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.cli.drawer import drawer
+from workbench.cli.report_process import drawer
 
 
 def modules_loaded_by(*arguments):

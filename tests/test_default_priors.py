@@ -9,10 +9,10 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
+from workbench.data import as_table
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.tables import as_table
+from workbench.graph.reading.model_graph import ModelGraph
 
 rng = np.random.default_rng(5)
 TABLE = pd.DataFrame(

@@ -9,11 +9,11 @@ import pytest
 from pymc.pytensorf import rewrite_pregrad
 from pytest import approx
 
-from workbench.density.special import log_rising
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.declaration import Declaration
-from workbench.graph.modes import INTERPRETER, interpreting
-from workbench.graph.reading import ModelGraph
+from workbench.graph.pytensor_modes import INTERPRETER, interpreting
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.likelihood.rowwise.special import log_rising
 
 rng = np.random.default_rng(0)
 X, GROUP = rng.normal(size=(40, 3)), np.arange(40) % 4

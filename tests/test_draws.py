@@ -10,12 +10,12 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.declaration import Declaration
-from workbench.graph.modes import interpreting
-from workbench.graph.predictive import Predictive
-from workbench.graph.reading import ModelGraph
-from workbench.posterior import nuts
+from workbench.graph.pytensor_modes import interpreting
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.graph.reading.predictive import Predictive
+from workbench.posterior.samplers import nuts
 
 
 def gamma_poisson(counts=COUNTS):

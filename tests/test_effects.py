@@ -15,11 +15,11 @@ from statsmodels.tools.numdiff import approx_fprime
 from trial import TRIAL
 
 import workbench as wb
+from workbench.data import as_table
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES, Kind
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.tables import as_table
+from workbench.graph.reading.model_graph import ModelGraph
 
 DIFFERENCE, RATIO = "difference[arm=drug vs control]", "ratio[arm=drug vs control]"
 OUTCOMES = {

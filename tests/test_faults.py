@@ -8,7 +8,7 @@ from helpers import COUNTS, model_of, said
 from pytest import approx
 
 import workbench as wb
-from workbench.faults import DEBUG
+from workbench.common.faults import DEBUG
 
 OURS = "The fault is ours"
 
@@ -71,7 +71,7 @@ def test_a_graph_that_we_cannot_read_is_not_blamed_on_the_user(breaking, tmp_pat
 
 
 def test_the_command_shows_no_traceback(breaking, monkeypatch, capsys):
-    from workbench.cli.app import run_app
+    from workbench.cli.commands import run_app
 
     breaking("studies.catalogue.bundled")
     monkeypatch.setattr(sys, "argv", ["workbench", "list"])

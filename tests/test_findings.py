@@ -16,7 +16,7 @@ from scipy import stats
 from scipy.special import expit
 
 import workbench as wb
-from workbench.report.numbers import interval
+from workbench.report.names.numbers import interval
 
 FAMILIES = {"gaussian": sm.families.Gaussian(), "bernoulli": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 TERMS = ["age", "dose", "twin", "smoke", "sex", "ward", "I(age^2)", "sex:ward", "dose:sex", "age:smoke", "age:dose"]

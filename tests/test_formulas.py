@@ -15,9 +15,9 @@ from scipy.special import expit
 from statsmodels.othermod.betareg import BetaModel
 
 import workbench as wb
-from workbench.formula.matrix import design_matrix
-from workbench.formula.terms import read_formula
-from workbench.formula.variables import Variables
+from workbench.formula.design.matrix import design_matrix
+from workbench.formula.language.terms import read_formula
+from workbench.formula.language.variables import Variables
 
 rng = np.random.default_rng(11)
 TABLE = pd.DataFrame(

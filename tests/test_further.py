@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import workbench as wb
-from workbench.graph.distributions import HurdleNegativeBinomialRV, HurdlePoissonRV
+from workbench.graph.distributions.custom import HurdleNegativeBinomialRV, HurdlePoissonRV
 
 rng = np.random.default_rng(16)
 x, z = rng.normal(size=(2, 300))

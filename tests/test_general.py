@@ -14,9 +14,9 @@ from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import workbench as wb
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading import ModelGraph
+from workbench.graph.reading.model_graph import ModelGraph
 
 rng = np.random.default_rng(0)
 X, T = rng.normal(size=(90, 2)), np.linspace(0, 10, 90)

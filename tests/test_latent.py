@@ -15,8 +15,8 @@ from scipy import optimize, sparse, stats
 from scipy.special import expit, log_expit, logsumexp
 
 import workbench as wb
-from workbench.arrays import stream
-from workbench.latent.elimination import Pattern, factorised
+from workbench.common.arrays import stream
+from workbench.likelihood.marginal.sparse_cholesky import Pattern, factorised
 
 rng = np.random.default_rng(2)
 GROUP = np.repeat(np.arange(50), 6)

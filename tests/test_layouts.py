@@ -12,9 +12,9 @@ from pytest import approx
 from scipy import sparse, stats
 
 import workbench as wb
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading import ModelGraph
+from workbench.graph.reading.model_graph import ModelGraph
 
 rng = np.random.default_rng(1)
 PEOPLE, ITEMS = 24, 3

@@ -9,8 +9,8 @@ from pytest import approx
 from scipy import optimize, stats
 
 import workbench as wb
-from workbench.inference import profile_points
-from workbench.inference.barrier import Barrier
+from workbench.inference.irregular.barrier import Barrier
+from workbench.inference.profile import profile_points
 
 rng = np.random.default_rng(0)
 IS_B = np.arange(200) % 2 == 1

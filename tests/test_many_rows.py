@@ -15,10 +15,10 @@ from rich.console import Console
 from scipy import special, stats
 
 import workbench as wb
-from workbench.cli import bars
-from workbench.density.expansion import Expansion
-from workbench.density.special import log_gamma
-from workbench.density.term import Point
+from workbench.cli import progress_bars
+from workbench.likelihood.rowwise.special import log_gamma
+from workbench.likelihood.rowwise.taylor import Expansion
+from workbench.likelihood.term import Point
 from workbench.posterior.pareto import smoothed_rows
 
 
@@ -87,8 +87,8 @@ def test_a_term_among_many_is_tested_as_statsmodels_tests_it():
 
 
 def test_a_long_stage_shows_in_a_redirected_log(monkeypatch):
-    monkeypatch.setattr(bars, "_FIRST_WAITS", (0.01,))
-    progress, log = bars.Bars(), io.StringIO()
+    monkeypatch.setattr(progress_bars, "_FIRST_WAITS", (0.01,))
+    progress, log = progress_bars.Bars(), io.StringIO()
     progress.console = Console(file=log)
     with progress.stage("Sampling", 4) as advance:
         advance(1)

@@ -10,15 +10,15 @@ from helpers import logit, mle_of, probit
 from pytest import approx
 from scipy.special import expit
 
-from workbench.density.term import Point
-from workbench.inference.batched_newton import batched_newton
-from workbench.inference.chord import chord
-from workbench.inference.constraint import Constrained, Linear
-from workbench.inference.curvature import Curvature
-from workbench.inference.edges import climb, curvature_of
-from workbench.inference.gradient_descent import gradient_descent
-from workbench.inference.newton import newton
-from workbench.inference.scores import Tally, logistic_lines
+from workbench.inference.descriptive.binary_scores import Tally, logistic_lines
+from workbench.inference.irregular.boundary import climb, curvature_of
+from workbench.likelihood.term import Point
+from workbench.optimize.batched_newton import batched_newton
+from workbench.optimize.chord import chord
+from workbench.optimize.constraint import Constrained, Linear
+from workbench.optimize.curvature import Curvature
+from workbench.optimize.gradient_descent import gradient_descent
+from workbench.optimize.newton import newton
 
 TWO_GROUPS = np.array([[1.0, 0.0], [1.0, 1.0]])
 UNITS = np.array([1e-6, 1e6])

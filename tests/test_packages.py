@@ -12,8 +12,8 @@ import pyreadstat
 import pytest
 
 import workbench as wb
-from workbench.tables import as_table, read_table
-from workbench.tables.precision import untruncated
+from workbench.data import as_table, read_table
+from workbench.data.cells.precision import untruncated
 
 TYPED = [5.7, 6.1, -0.3, 12.0, np.nan, 0.0]
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.report.canvas import WIDTH
+from workbench.report.figures.canvas import WIDTH
 
 HOSTILE = "<img src=x onerror=alert(1)></svg></math></title><script>alert(2)</script>[bold red]$\\oops$\x1b[31m"
 

@@ -9,9 +9,9 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading import ModelGraph
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.posterior.criteria.loo import leave_one_out
 from workbench.posterior.draws import Draws
-from workbench.posterior.loo import leave_one_out
 
 
 def gamma_poisson():

@@ -13,7 +13,7 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pytest import approx
 
 import workbench as wb
-from workbench.prediction.scales import check_scale
+from workbench.prediction.handwritten.input_scales import check_scale
 from workbench.quantities import bands
 
 rng = np.random.default_rng(11)

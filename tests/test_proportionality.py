@@ -12,7 +12,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import workbench as wb
-from workbench.diagnostics import proportionality
+from workbench.diagnostics.fit import proportionality
 
 rng = np.random.default_rng(22)
 ROWS = pd.DataFrame({"x": rng.normal(size=500), "site": rng.choice(["a", "b", "c"], 500), "died": 1})

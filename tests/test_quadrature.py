@@ -13,12 +13,12 @@ from scipy.special import expit, log_expit, logsumexp
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import workbench as wb
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
+from workbench.data import as_table
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.inference.criteria import quadrature_for
-from workbench.latent import quadrature
-from workbench.tables import as_table
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.likelihood.integration import quadrature_for
+from workbench.likelihood.marginal import quadrature
 
 rng = np.random.default_rng(8)
 GROUP = np.repeat(np.arange(60), rng.integers(1, 7, 60))

@@ -76,7 +76,7 @@ def test_separated_data_have_the_posterior_that_quadrature_gives():
 
 def test_a_funnel_is_declined(monkeypatch):
     # NUTS would spend a minute on it.
-    monkeypatch.setattr("workbench.fitting.sampling.nuts", Mock(side_effect=LookupError("left to NUTS")))
+    monkeypatch.setattr("workbench.fitting.bayesian.sampler_choice.nuts", Mock(side_effect=LookupError("left to NUTS")))
 
     def build():
         pm.Normal("y", pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3) / 2), shape=9), 10, observed=np.zeros(9))

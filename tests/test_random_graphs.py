@@ -8,13 +8,13 @@ import pytest
 from pytensor.compile.mode import Mode
 from pytest import approx
 
-from workbench.density.rowwise import CHUNK, RowTerm
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
 from workbench.graph.affine import op_name
-from workbench.graph.modes import interpreting
-from workbench.graph.operations import ARITHMETIC
-from workbench.graph.terms import TermBuilder
-from workbench.latent.curvature import part_of
+from workbench.graph.lowering.operations import ARITHMETIC
+from workbench.graph.pytensor_modes import interpreting
+from workbench.graph.term_builder import TermBuilder
+from workbench.likelihood.marginal.latent_derivatives import part_of
+from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
 
 GROUPS = 7
 

@@ -22,12 +22,12 @@ from scipy.special import expit, xlogy
 
 import workbench as wb
 from workbench.analysis.study import Analysis, Setting
-from workbench.arrays import stream
+from workbench.common.arrays import stream
+from workbench.common.progress import Progress
+from workbench.data import as_table
 from workbench.formula.plan import Request, plan
 from workbench.options import Options
-from workbench.progress import Progress
-from workbench.studies.catalogue import bundled
-from workbench.tables import as_table
+from workbench.studies.bundled import bundled
 
 rng = np.random.default_rng(5)
 TABLE = pd.DataFrame(rng.normal(size=(150, 3)), columns=list("abc"))

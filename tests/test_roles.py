@@ -9,8 +9,8 @@ from pytest import approx
 from scipy import optimize, stats
 
 import workbench as wb
-from workbench.graph.modes import interpreting
-from workbench.graph.roles import parts_of
+from workbench.graph.pytensor_modes import interpreting
+from workbench.graph.roles.assignment import parts_of
 
 rng = np.random.default_rng(0)
 ROWS = 30

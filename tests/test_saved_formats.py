@@ -15,7 +15,7 @@ from scipy.special import expit
 from statsmodels.discrete.count_model import ZeroInflatedPoisson
 
 import workbench as wb
-from workbench.results.records import FORMAT
+from workbench.results.records.run_results import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
 TABLE = pd.read_csv(SAVED / "inputs" / "simulated.csv")

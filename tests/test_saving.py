@@ -16,7 +16,7 @@ import pytest
 from helpers import COUNTS, model_of, poisson
 
 import workbench as wb
-from workbench.results import store
+from workbench.results.store import run_folder
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def test_a_run_with_every_file_damaged_is_replaced(measles_folder, earlier, harm
     whole = contents(measles_folder)
     for name in whole:
         HARMS[harm](earlier / name)
-    store.write(earlier, whole)
+    run_folder.write(earlier, whole)
     assert contents(earlier) == whole | {"notes.txt": b"mine", "draws-mine.nc": b"mine too"}
 
 
@@ -181,10 +181,10 @@ def test_saves_at_once_all_succeed_and_a_reader_sees_whole_runs(run, measles_fol
     run.save(folder)
     with ThreadPoolExecutor(4) as pool:
         saves = [pool.submit(subprocess.run, [sys.executable, "-c", SAVER, s, folder], check=True) for s in sources]
-        saves += [pool.submit(store.write, folder, whole) for whole in wholes * 10]
+        saves += [pool.submit(run_folder.write, folder, whole) for whole in wholes * 10]
         while not all(save.done() for save in saves):
             assert len(wb.load(folder).results.models) in (1, 4)
-            with store.reading(folder):
+            with run_folder.reading(folder):
                 assert {name: data for name, data in contents(folder).items() if name[0] != "."} in wholes
         for save in saves:
             save.result()
@@ -215,7 +215,7 @@ def test_a_live_saves_hidden_folder_is_left_to_it(run, measles_folder, tmp_path,
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(run.save, tmp_path)
         writing.wait()
-        second = pool.submit(store.write, tmp_path, whole)
+        second = pool.submit(run_folder.write, tmp_path, whole)
         threading.Timer(0.2, resume.set).start()
         first.result(), second.result()
     assert contents(tmp_path) == whole
@@ -251,10 +251,10 @@ def test_a_file_that_is_held_open_leaves_the_earlier_run(measles_folder, earlier
         if not has_links:
             patch.setattr(os, "link", no_link)
         with pytest.raises(wb.InputError, match=f"is intact. {held} cannot be replaced.*Close any program") as raised:
-            store.write(earlier, files)
+            run_folder.write(earlier, files)
     assert "space" not in str(raised.value)
     assert contents(earlier) == before
-    store.write(earlier, files)
+    run_folder.write(earlier, files)
     assert set(contents(earlier)) == set(files) | USERS
 
 
@@ -295,7 +295,7 @@ def test_an_opened_run_never_takes_another_runs_files(tmp_path):
     for use in (
         opened.draws,
         lambda: opened.save(tmp_path / "copy"),
-        lambda: store.write_report(tmp_path, "", opened.results),
+        lambda: run_folder.write_report(tmp_path, "", opened.results),
     ):
         with pytest.raises(wb.InputError, match="Another run has been saved"):
             use()

@@ -14,11 +14,11 @@ import typer
 from pytest import approx
 
 import workbench as wb
-from workbench.cli.app import app
+from workbench.cli.commands import app
 from workbench.cli.destination import Destination, file_identity
-from workbench.results import store
-from workbench.results.folders import SWITCHES, without_folders
-from workbench.results.private import Inputs
+from workbench.results.records.private import Inputs
+from workbench.results.store import run_folder
+from workbench.results.store.redaction import SWITCHES, without_folders
 
 SAVED = Path(__file__).parent / "saved"
 QUICK = {"sample": False, "profile": False}
@@ -217,6 +217,6 @@ def test_a_save_that_fails_moves_nothing(save, tmp_path, monkeypatch):
 
 def test_a_users_own_private_file_is_not_overwritten(save, tmp_path):
     folder = shutil.copytree(SAVED / "format-3", tmp_path / "data")
-    (folder / store.PRIVATE).write_text('{"mine": 1}')
+    (folder / run_folder.PRIVATE).write_text('{"mine": 1}')
     with pytest.raises(wb.InputError, match="not from an earlier run"):
         save(folder, "a.csv")

@@ -10,15 +10,15 @@ from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax, xlogy
 
 import workbench as wb
-from workbench.density.threads import numerics
+from workbench.common.threads import numerics
+from workbench.data import as_table
+from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.parameters import parameters_of
-from workbench.fitting.sparse_data import sparse_data
 from workbench.formula.plan import Request, plan
-from workbench.graph.reading import ModelGraph
-from workbench.inference.dropping import without
-from workbench.inference.search import maximise
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.mle.search import maximise
 from workbench.resampling.conditional_draws import EventsGivenTotal, levels_given_totals
-from workbench.tables import as_table
 
 
 @pytest.fixture(autouse=True)
@@ -313,7 +313,7 @@ def test_few_events_that_cannot_be_simulated_are_not_tested(formula, options):
 
 @pytest.mark.parametrize(("events", "keeps_test"), [(8, False), (30, True)])
 def test_a_separated_table_with_enough_events_keeps_a_test_that_cannot_be_simulated(monkeypatch, events, keeps_test):
-    monkeypatch.setattr("workbench.fitting.sparse_data._MOST_PRODUCTS", 0)
+    monkeypatch.setattr("workbench.fitting.frequentist.few_events._MOST_PRODUCTS", 0)
     table = pd.DataFrame(two_arms((0, events), (50, 50)))
     (model,) = wb.regress(table, "cbind(events, others) ~ arm", sample=False, profile=False).results.models
     assert model.regression.predictors["arm"].is_clear(0.95) == keeps_test

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.studies.catalogue import locate
+from workbench.studies.bundled import locate
 from workbench.studies.loader import load_study
 
 

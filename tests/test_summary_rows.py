@@ -6,7 +6,7 @@ import pytest
 from total_rows import KINDS, outcomes
 
 import workbench as wb
-from workbench.tables import as_table, read_table
+from workbench.data import as_table, read_table
 
 WARDS = pd.DataFrame(
     {

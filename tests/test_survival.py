@@ -11,7 +11,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import workbench as wb
-from workbench.formula.baseline import Baseline
+from workbench.formula.families.baseline_hazard import Baseline
 
 rng = np.random.default_rng(14)
 ROWS = pd.DataFrame({"x": rng.normal(size=150), "arm": rng.integers(2, size=150), "site": rng.integers(3, size=150)})

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from workbench.data import read_table
+from workbench.data.codes import as_groups, with_cautions
 from workbench.studies.loader import load_study
-from workbench.tables import read_table
-from workbench.tables.codes import as_groups, with_cautions
 
 RNG = np.random.default_rng(3)
 PATIENTS = pd.DataFrame(

@@ -9,12 +9,12 @@ from scipy import stats
 from scipy.special import softmax
 
 import workbench as wb
-from workbench.density.threads import numerics
-from workbench.density.xla import load_jax
+from workbench.common.threads import numerics
+from workbench.common.xla import load_jax
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading import ModelGraph
-from workbench.posterior.modes import posterior_modes
-from workbench.posterior.whitening import whitened
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.posterior.samplers.modes import posterior_modes
+from workbench.posterior.samplers.whitening import whitened
 
 rng = np.random.default_rng(4)
 FIRST, SECOND = rng.integers(60, size=240), np.arange(240) % 6

@@ -12,8 +12,8 @@ from pytest import approx
 from scipy.special import expit
 
 import workbench as wb
-from workbench.results.exhibits import Exhibits
-from workbench.words import natural_order
+from workbench.common.words import natural_order
+from workbench.results.records.report_data import Exhibits
 
 rng = np.random.default_rng(6)
 TRIAL = pd.DataFrame({"rx": rng.choice(["Lev", "Obs"], 500), "sex": rng.choice(["f", "m"], 500)}).assign(

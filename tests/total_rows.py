@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from clean_tables import clean_table
 
-from workbench.errors import InputError
-from workbench.tables import as_table
+from workbench.common.errors import InputError
+from workbench.data import as_table
 
 
 def operations(rng):

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import workbench.density.xla  # noqa: F401  # it must see every fork, also one before the first fit
-from workbench.errors import InputError
+import workbench.common.xla  # noqa: F401  # it must see every fork, also one before the first fit
+from workbench.common.errors import InputError
 
 if TYPE_CHECKING:
     from workbench.api import compare, fit, regress

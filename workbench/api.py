@@ -9,14 +9,14 @@ import pandas as pd
 import pymc as pm
 
 from workbench.analysis.study import Analysis, Setting
-from workbench.errors import InputError, suggestion
+from workbench.common.errors import InputError, suggestion
+from workbench.common.progress import Progress
+from workbench.common.turns import in_turn
+from workbench.data import as_table
 from workbench.formula.plan import Request, plan
 from workbench.graph.declaration import declarations_of
 from workbench.options import Options, python_scalar, texts_of, truth_of
-from workbench.progress import Progress
 from workbench.run import Run
-from workbench.tables import as_table
-from workbench.turns import in_turn
 
 
 def fit(model: pm.Model, *, roles: Mapping[str, str] | None = None, **options: Any) -> Run:

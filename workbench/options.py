@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from workbench.errors import InputError
+from workbench.common.errors import InputError
 
 DEFAULT_SEED = 2015
 MOST_MODELS = 40

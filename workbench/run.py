@@ -7,29 +7,29 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.errors import InputError, suggestion
+from workbench.common.errors import InputError, suggestion
+from workbench.common.progress import Progress
+from workbench.common.turns import in_turn
+from workbench.common.words import listing
 from workbench.migrations import read_fits, upgraded
 from workbench.options import python_scalar, truth_of
-from workbench.progress import Progress
-from workbench.report.findings import findings
-from workbench.report.model_labels import labelled
-from workbench.results import store
+from workbench.report.findings.opening import findings
+from workbench.report.names.model_labels import labelled
 from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
-from workbench.results.exhibits import Exhibits
-from workbench.results.fits import SavedFits
-from workbench.results.private import Inputs, Key, Private
-from workbench.results.records import Mle, ModelResult, Posterior, Results
-from workbench.sharing import Shared, share_analysis, share_earlier_run
-from workbench.turns import in_turn
-from workbench.words import listing
+from workbench.results.records.private import Inputs, Key, Private
+from workbench.results.records.report_data import Exhibits
+from workbench.results.records.run_results import Mle, ModelResult, Posterior, Results
+from workbench.results.records.saved_fits import SavedFits
+from workbench.results.store import run_folder
+from workbench.sharing.shared_run import Shared, share_analysis, share_earlier_run
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.analysis.study import Analysis
+    from workbench.data import Table
     from workbench.prediction.choice import Chosen
-    from workbench.tables import Table
-    from workbench.validated import ScoredCohort
+    from workbench.scored_cohort import ScoredCohort
 
 type Drawer = Callable[[Results, Exhibits], Callable[[], str | None]]  # begins a page, and gives a way to await it
 
@@ -77,27 +77,27 @@ class Run:
     @property
     def estimates(self) -> "pd.DataFrame":
         """A row for each model's parameters and derived quantities."""
-        from workbench.results.frames import estimate_frame
+        from workbench.results.dataframes import estimate_frame
 
         return estimate_frame(self.results)
 
     @property
     def effects(self) -> "pd.DataFrame":
         """A row for each mean, difference and ratio of the effects that were named."""
-        from workbench.results.frames import effect_frame
+        from workbench.results.dataframes import effect_frame
 
         return effect_frame(self.results)
 
     @property
     def comparison(self) -> "pd.DataFrame":
         """A row for each model."""
-        from workbench.results.frames import comparison_frame
+        from workbench.results.dataframes import comparison_frame
 
         return comparison_frame(self.results)
 
     @property
     def lr_tests(self) -> "pd.DataFrame":
-        from workbench.results.frames import test_frame
+        from workbench.results.dataframes import test_frame
 
         return test_frame(self.results)
 
@@ -162,7 +162,7 @@ class Run:
     ) -> "ScoredCohort":
         """Score the fit on other rows, which have the outcome too. The model is chosen as `predict` chooses it."""
         from workbench.prediction.validation import validate
-        from workbench.validated import ScoredCohort
+        from workbench.scored_cohort import ScoredCohort
 
         chosen = self._chosen(model, study, fitted_data, time)
         scores = validate(chosen, data, weights, truth_of(case_control, "case_control"))
@@ -193,26 +193,26 @@ class Run:
     @cached_property
     @in_turn
     def html(self) -> str:
-        from workbench.report.page import render
+        from workbench.report.html.page import render
 
         return render(self._shared_results, self._exhibits)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the run, whole or not at all. Gives the path of the report."""
         folder = Path(folder)
-        store.check_destination(folder)
-        store.write(folder, self.files())
-        return folder / store.REPORT
+        run_folder.check_destination(folder)
+        run_folder.write(folder, self.files())
+        return folder / run_folder.REPORT
 
     @in_turn
     def files(self, inputs: Inputs | None = None) -> dict[str, bytes]:
         """What `save` writes, by name. `inputs` lets the command recognise the run later."""
         awaited = self._drawer(self._shared_results, self._exhibits) if self._drawer else lambda: None
         texts = {
-            store.RESULTS: self._shared_results.to_json(1) + "\n",
-            store.EXHIBITS: self._all_exhibits.to_json(),
-            store.FITS: self._source.saved_fits().to_json(),
-            store.PRIVATE: Private(inputs=inputs, groups=self.group_labels).to_json(1) + "\n",
+            run_folder.RESULTS: self._shared_results.to_json(1) + "\n",
+            run_folder.EXHIBITS: self._all_exhibits.to_json(),
+            run_folder.FITS: self._source.saved_fits().to_json(),
+            run_folder.PRIVATE: Private(inputs=inputs, groups=self.group_labels).to_json(1) + "\n",
         }
         files = {name: text.encode() for name, text in texts.items()}
         sampled = {model.name: model.posterior.file for model in self.results.models if model.posterior}
@@ -222,9 +222,9 @@ class Run:
         for name, file in sampled.items():
             if file:
                 with self._progress.stage(f"{name}: saving the draws"):
-                    files[file] = store.as_netcdf(self._source.draws(name, wanted))
+                    files[file] = run_folder.as_netcdf(self._source.draws(name, wanted))
         with self._progress.stage("Drawing the report"):
-            return files | {store.REPORT: (awaited() or self.html).encode()}
+            return files | {run_folder.REPORT: (awaited() or self.html).encode()}
 
     def __repr__(self) -> str:
         from workbench.report.terminal import as_text
@@ -240,12 +240,12 @@ class Run:
     @in_turn
     def export(self, file: str | PathLike[str]) -> list[Path]:
         """Methods, tables and figures for a paper, as .docx, .tex or .md. Gives the files that it wrote."""
-        from workbench.export.files import export
+        from workbench.report.export.export_files import export
 
         return export(self._shared_results, lambda: self._all_exhibits, Path(file))
 
     def _repr_html_(self) -> str:
-        from workbench.report.page import framed
+        from workbench.report.html.page import framed
 
         return framed(self.html)
 
@@ -256,9 +256,9 @@ class _Saved:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
         self._fits: SavedFits | InputError
-        with store.reading(folder):
-            self.as_saved = store.read_results(folder)
-            self._exhibits = store.read(folder, store.EXHIBITS, Exhibits)
+        with run_folder.reading(folder):
+            self.as_saved = run_folder.read_results(folder)
+            self._exhibits = run_folder.read(folder, run_folder.EXHIBITS, Exhibits)
             if len(self._exhibits.models) != len(self.as_saved.models):
                 raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
             try:
@@ -267,7 +267,7 @@ class _Saved:
                 self._fits = damage
             self._key: Key = {}
             with suppress(InputError):  # its owner may have kept it back
-                self._key = store.read(folder, store.PRIVATE, Private).groups
+                self._key = run_folder.read(folder, run_folder.PRIVATE, Private).groups
         self.results = upgraded(
             self.as_saved, self._exhibits, self._fits if isinstance(self._fits, SavedFits) else None
         )
@@ -300,13 +300,13 @@ class _Saved:
         import xarray as xr
 
         posterior = self.results.model(name).posterior
-        with store.reading(self._folder):
-            store.require_unchanged(self._folder, self.as_saved)
-            path = store.draws_path(self._folder, (posterior and posterior.file) or "")
+        with run_folder.reading(self._folder):
+            run_folder.require_unchanged(self._folder, self.as_saved)
+            path = run_folder.draws_path(self._folder, (posterior and posterior.file) or "")
             try:
                 tree = xr.load_datatree(path, engine="h5netcdf")
             except (OSError, ValueError, KeyError, RuntimeError):  # h5py has one for each place that can be damaged
-                raise store.damage(self._folder, path.name, "is damaged") from None
+                raise run_folder.damage(self._folder, path.name, "is damaged") from None
         if wanted.is_demanded and (lacking := [group for group in wanted.groups if group not in tree.children]):
             raise InputError(
                 f"{listing(lacking)} was not saved with these draws, and a saved run holds no model to compute it "
@@ -323,5 +323,5 @@ def load(folder: str | PathLike[str]) -> Run:
 def redraw(folder: Path) -> tuple[Path, bool]:
     """Write a saved run's report again. Returns its path, and whether results.json may say more than it does."""
     saved = _Saved(folder)
-    store.write_report(folder, Run(saved).html, saved.as_saved)
-    return folder / store.REPORT, saved.was_saved_with_labels
+    run_folder.write_report(folder, Run(saved).html, saved.as_saved)
+    return folder / run_folder.REPORT, saved.was_saved_with_labels

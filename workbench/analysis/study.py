@@ -11,29 +11,29 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.exhibits import Prominence, characteristics, model_exhibits, with_crude
-from workbench.analysis.model import Stages
-from workbench.density.threads import numerics
-from workbench.diagnostics.columns import column_summaries, columns_of_groups
+from workbench.analysis.report_inputs import Prominence, characteristics, model_exhibits, with_crude
+from workbench.analysis.stages import Stages
+from workbench.common.faults import Faults
+from workbench.common.progress import Progress
+from workbench.common.threads import numerics
+from workbench.diagnostics.column_summaries import column_summaries, columns_of_groups
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.diagnostics.integrals import errors_of_integrals
 from workbench.diagnostics.refits import with_refits
-from workbench.faults import Faults
-from workbench.fitting.fitted import Fitted
-from workbench.fitting.mle import MleFit, canonical_optimizer
+from workbench.fitting.fit import Fitted
+from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
-from workbench.graph.guesses import shared_guesses
-from workbench.graph.reading import ModelGraph
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.graph.shared_guesses import shared_guesses
 from workbench.options import Options, check_model_count
-from workbench.progress import Progress
 from workbench.quantities.derive import check_all_derived, read_derivations
-from workbench.quantities.saving import saved_fit
+from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import Wanted
-from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.fits import Origin, SavedFits
-from workbench.results.leaders import answering_models, pictured_models
-from workbench.results.records import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
-from workbench.results.store import draws_file
+from workbench.results.main_models import answering_models, pictured_models
+from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.run_results import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
+from workbench.results.records.saved_fits import Origin, SavedFits
+from workbench.results.store.run_folder import draws_file
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers

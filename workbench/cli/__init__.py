@@ -1,5 +1,5 @@
 """The command line: parse, call, print."""
 
-from workbench.cli.app import main
+from workbench.cli.commands import main
 
 __all__ = ["main"]

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.errors import InputError
-from workbench.results import store
-from workbench.results.base import Record
-from workbench.results.fits import Origin
-from workbench.results.private import Inputs, Private
+from workbench.common.errors import InputError
+from workbench.results.records.base import Record
+from workbench.results.records.private import Inputs, Private
+from workbench.results.records.saved_fits import Origin
+from workbench.results.store import run_folder
 
 
 def file_identity(path: Path) -> str:
@@ -27,7 +27,7 @@ class Destination:
 
     def save(self, files: dict[str, bytes]) -> str | None:
         """Returns what there is to say of an earlier run."""
-        earlier = store.write(self.folder, files, must_keep=self._holds_another_run if self.is_default else None)
+        earlier = run_folder.write(self.folder, files, must_keep=self._holds_another_run if self.is_default else None)
         if earlier is None:
             return None
         which = f"the earlier run in {self.folder}"
@@ -60,9 +60,9 @@ class _EarlierFits(Record):
 def _inputs_of_run(folder: Path) -> Inputs | None:
     """Before format 4, only a bundled study on its own table can be recognised."""
     try:
-        if (folder / store.PRIVATE).exists():
-            return store.read(folder, store.PRIVATE, Private).inputs
-        origin = store.read(folder, store.FITS, _EarlierFits).origin
+        if (folder / run_folder.PRIVATE).exists():
+            return run_folder.read(folder, run_folder.PRIVATE, Private).inputs
+        origin = run_folder.read(folder, run_folder.FITS, _EarlierFits).origin
     except InputError:
         return None
     return Inputs(study=origin.bundled) if origin.bundled and origin.data is None else None

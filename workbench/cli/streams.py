@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, TextIO
 
-from workbench.errors import InputError
+from workbench.common.errors import InputError
 
 _READER_HAS_LEFT = (errno.EPIPE, errno.EINVAL)  # Windows gives the second for a closed pipe
 

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from workbench.common.words import listing
 from workbench.diagnostics.integrals import by_laplace, is_mixed, matter
-from workbench.fitting.fitted import Fitted
-from workbench.fitting.sparse_data import sparse_data
-from workbench.fitting.verdict import names_at
-from workbench.graph.guesses import disputed_effects
-from workbench.graph.roles import maximised_effects, roles_line
-from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
-from workbench.inference.maximum import Maximum
-from workbench.inference.nesting import Nesting, nesting
+from workbench.fitting.fit import Fitted
+from workbench.fitting.frequentist.few_events import sparse_data
+from workbench.fitting.frequentist.verdict import names_at
+from workbench.graph.roles.assignment import maximised_effects, roles_line
+from workbench.graph.shared_guesses import disputed_effects
+from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
+from workbench.inference.hypothesis.nesting import Nesting, nesting
+from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
-from workbench.results.records import BayesFactor, LrTest, NotCompared, Rank
-from workbench.words import listing
+from workbench.results.records.run_results import BayesFactor, LrTest, NotCompared, Rank
 
 
 def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, float]) -> LrTest | NotCompared:

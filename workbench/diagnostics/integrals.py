@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from workbench.inference.criteria import BY_LAPLACE, BY_QUADRATURE
-from workbench.inference.maximum import Maximum
-from workbench.inference.search import maximise
-from workbench.latent.laplace import Marginal
-from workbench.results.records import ModelResult
+from workbench.inference.mle.maximum import Maximum
+from workbench.inference.mle.search import maximise
+from workbench.likelihood.integration import BY_LAPLACE, BY_QUADRATURE
+from workbench.likelihood.marginal.laplace import Marginal
+from workbench.results.records.run_results import ModelResult
 
 _HARMLESS = 1.0  # in twice the log-likelihood
 _HARMLESS_SHARE = 0.25  # of the gap between two models

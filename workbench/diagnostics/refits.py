@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.arrays import Array, stream
-from workbench.density.model import Criterion
+from workbench.common.arrays import Array, stream
+from workbench.common.confidence import critical_z
+from workbench.common.progress import Progress
+from workbench.diagnostics.fit.proportionality import ranking_of
 from workbench.diagnostics.integrals import is_mixed
-from workbench.diagnostics.proportionality import ranking_of
-from workbench.fitting.fitted import Fitted
-from workbench.graph.chained import fed_by_outcomes
-from workbench.inference.concavity import has_one_maximum
-from workbench.inference.criteria import BY_LAPLACE
-from workbench.inference.estimates import State
-from workbench.inference.likelihood_ratio import ZERO_STATISTIC
-from workbench.inference.maximum import Maximum
-from workbench.levels import critical_z
+from workbench.fitting.fit import Fitted
+from workbench.graph.reading.chained import fed_by_outcomes
+from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC
+from workbench.inference.mle.concavity import has_one_maximum
+from workbench.inference.mle.estimates import State
+from workbench.inference.mle.maximum import Maximum
+from workbench.likelihood.integration import BY_LAPLACE
+from workbench.likelihood.model import Criterion
 from workbench.options import Options
-from workbench.progress import Progress
 from workbench.resampling.bootstrap import BootstrapJob, Ending
 from workbench.resampling.simulation import Refit, SimulationJob
-from workbench.results import records
+from workbench.results.records import run_results
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
@@ -34,13 +34,13 @@ _FINITE_UNDER_SEPARATION = ("auc", "brier", "concordance")
 
 
 def with_refits(
-    models: dict[str, records.ModelResult],
-    lr_tests: list[records.LrTest],
+    models: dict[str, run_results.ModelResult],
+    lr_tests: list[run_results.LrTest],
     fits: list[Fitted],
     options: Options,
     workers: "Workers",
     progress: Progress,
-) -> tuple[dict[str, records.ModelResult], list[records.LrTest]]:
+) -> tuple[dict[str, run_results.ModelResult], list[run_results.LrTest]]:
     models, tests, by_name = dict(models), {(t.null, t.alternative): t for t in lr_tests}, {f.name: f for f in fits}
     for fit in fits:
         if options.validate and (maximum := fit.mle.maximum):
@@ -59,10 +59,10 @@ def with_refits(
 
 def validate(
     fit: Fitted, maximum: Maximum, options: Options, workers: "Workers", progress: Progress
-) -> records.Validation:
+) -> run_results.Validation:
     model, count = fit.model, options.validate or 0
     if not model.has_rows:
-        return records.Validation(resamples=0, message="The likelihood has no separate rows to resample.")
+        return run_results.Validation(resamples=0, message="The likelihood has no separate rows to resample.")
     bare = replace(
         model, derived=(), effects=(), draw=None, chained_terms=None
     )  # without its graphs, a regression spares the workers PyMC
@@ -77,7 +77,7 @@ def validate(
     if job.units is not None and job.units < _FEWEST_GROUPS:
         ties = "The clusters" if model.clusters else "The random effects"
         message = f"{ties} tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
-        return records.Validation(resamples=0, message=message)
+        return run_results.Validation(resamples=0, message=message)
     with progress.stage(f"{model.name}: {count:,} bootstrap refits", count) as advance:
         found = workers.run(job, count, advance)
     endings, (on_resample, on_original) = found[:, 0], np.split(found[:, 1:], 2, axis=1)
@@ -91,7 +91,7 @@ def validate(
         corrected[name] = apparent[name] - optimism[usable].mean() if enough else None
         errors[name] = optimism[usable].std() / np.sqrt(usable.sum() - 1) if enough else None
         withheld += [name] * (not enough and bool(np.isfinite(apparent[name])))
-    record = records.Validation(
+    record = run_results.Validation(
         resamples=count,
         separated=int((endings == Ending.SEPARATED).sum()),
         failed=int((endings == Ending.FAILED).sum()),
@@ -116,15 +116,15 @@ def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool, criter
 def simulate(
     fit: Fitted,
     maximum: Maximum,
-    tests: list[tuple[records.LrTest, Fitted]],
+    tests: list[tuple[run_results.LrTest, Fitted]],
     options: Options,
     workers: "Workers",
     progress: Progress,
-) -> tuple[records.Simulation, list[records.LrTest]]:
+) -> tuple[run_results.Simulation, list[run_results.LrTest]]:
     """Data are drawn from this model's fit, for its own intervals and for each test of which it is the null."""
     count = options.simulate or 0
     if reason := _obstacle(fit, maximum):
-        return records.Simulation(data_sets=0, coverage={}, message=reason), []
+        return run_results.Simulation(data_sets=0, coverage={}, message=reason), []
     true = _refit(fit, maximum, True, False)
     others = [(test, other, other.mle.maximum) for test, other in tests if other.mle.maximum]
     mixed = [is_mixed(maximum, larger) for _, _, larger in others]
@@ -149,7 +149,7 @@ def simulate(
         return float(np.sqrt(share * (1 - share) / count))
 
     coverage = {
-        estimate.label: records.Coverage(wald=w, wald_error=error(w)).adding(
+        estimate.label: run_results.Coverage(wald=w, wald_error=error(w)).adding(
             profile=float(p) if options.profile else None, profile_error=error(p) if options.profile else None
         )
         for estimate, w, p in zip(estimates, wald, profile, strict=True)
@@ -162,7 +162,9 @@ def simulate(
         simulated.append(
             test.adding(p_simulated=p, p_simulated_error=error(p), failed_simulations=int(np.isnan(statistics).sum()))
         )
-    return records.Simulation(data_sets=count, failed=int(np.isnan(logliks[:, 0]).sum()), coverage=coverage), simulated
+    return run_results.Simulation(
+        data_sets=count, failed=int(np.isnan(logliks[:, 0]).sum()), coverage=coverage
+    ), simulated
 
 
 def _obstacle(fit: Fitted, maximum: Maximum) -> str | None:

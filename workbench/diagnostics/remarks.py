@@ -1,11 +1,11 @@
 """What a reader should know of how a model was read."""
 
-from workbench.fitting.fitted import Fitted
-from workbench.graph.roles import roles_line
-from workbench.graph.variables import MOST_DERIVED
-from workbench.inference.incidental import incidental_axes
-from workbench.results.records import Incidental, Missing
-from workbench.words import listing
+from workbench.common.words import listing
+from workbench.fitting.fit import Fitted
+from workbench.graph.reading.named_variables import MOST_DERIVED
+from workbench.graph.roles.assignment import roles_line
+from workbench.inference.checks.incidental import incidental_axes
+from workbench.results.records.run_results import Incidental, Missing
 
 
 def missing_outcomes(fit: Fitted) -> Missing | None:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
-from workbench.density.model import Clusters, CompiledModel
-from workbench.errors import InputError, suggestion
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError, suggestion
+from workbench.common.words import counted
 from workbench.formula.builder import RegressionDeclaration
-from workbench.graph.reading import ModelGraph
-from workbench.words import counted
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.likelihood.model import Clusters, CompiledModel
 
 _FEWEST = 3  # the scores of two clusters are one number and its negative
 

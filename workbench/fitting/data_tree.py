@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from workbench.arrays import Array, stream
-from workbench.errors import InputError
-from workbench.faults import Faults
-from workbench.fitting.fitted import Fitted
-from workbench.graph.predictive import Predictive
-from workbench.graph.variables import axes_of
+from workbench.common.arrays import Array, stream
+from workbench.common.errors import InputError
+from workbench.common.faults import Faults
+from workbench.fitting.fit import Fitted
+from workbench.graph.reading.named_variables import axes_of
+from workbench.graph.reading.predictive import Predictive
 from workbench.posterior.draws import LEAST_ESS, Draws
 from workbench.results.draw_groups import EVERY_DRAW, Wanted
-from workbench.results.store import netcdf_name
+from workbench.results.store.run_folder import netcdf_name
 
 _ROUNDING = 1e-3  # standard deviations
 _TIE_BREAK = 1e-10

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from workbench.arrays import Array
-from workbench.density.composed import Average, Composed, Gathered
-from workbench.density.model import CompiledModel
-from workbench.density.rowwise import RowTerm
+from workbench.common.arrays import Array
 from workbench.formula.regression import Regression
-from workbench.inference.maximum import Maximum
+from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
+from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.rowwise.composed import Average, Composed, Gathered
+from workbench.likelihood.rowwise.row_term import RowTerm
 
 
 def parameters_of(model: CompiledModel, regression: Regression, count: int | None = None) -> Gathered:

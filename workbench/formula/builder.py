@@ -10,25 +10,25 @@ import pytensor.tensor as pt
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from workbench.arrays import Array
-from workbench.density.cox import Cox
-from workbench.density.design import dense
-from workbench.density.matched import Matched
-from workbench.density.partial import Ranking
+from workbench.common.arrays import Array
 from workbench.formula.centred_normal import CentredNormal
-from workbench.formula.families import FAMILIES, Family, Kind
-from workbench.formula.groups import Grouping, Loadings, Partials
-from workbench.formula.linear import LinearPredictor
-from workbench.formula.links import LINKS
-from workbench.formula.priors import REAL_LINE, Prior
+from workbench.formula.design.groupings import Grouping, Loadings, Partials
+from workbench.formula.design.linear import LinearPredictor
+from workbench.formula.families.catalogue import FAMILIES, Family, Kind
+from workbench.formula.families.links import LINKS
+from workbench.formula.families.response import Response
+from workbench.formula.language.typed_priors import REAL_LINE, Prior
 from workbench.formula.regression import Regression
-from workbench.formula.response import Response
 from workbench.graph.declaration import Declaration
-from workbench.graph.distributions import OWN, CumulativeRV
-from workbench.graph.modes import Tensor, interpreting
-from workbench.graph.partial import PartialLikelihood
-from workbench.graph.reading import ModelGraph
-from workbench.inference.survival import ends_of_follow_up
+from workbench.graph.distributions.custom import OWN, CumulativeRV
+from workbench.graph.distributions.partial_likelihood import PartialLikelihood
+from workbench.graph.pytensor_modes import Tensor, interpreting
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.descriptive.time_to_event import ends_of_follow_up
+from workbench.likelihood.partial.conditional_logit import Matched
+from workbench.likelihood.partial.cox import Cox
+from workbench.likelihood.partial.ranking import Ranking
+from workbench.likelihood.rowwise.linear_predictor import dense
 
 _RESERVED = ("chain", "draw", "beta", "coefficient")
 

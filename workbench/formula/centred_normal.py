@@ -7,8 +7,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor.random.op import RandomVariable
 
-from workbench.arrays import Array
-from workbench.graph.modes import Tensor
+from workbench.common.arrays import Array
+from workbench.graph.pytensor_modes import Tensor
 
 
 class CentredNormalRV(RandomVariable):  # type: ignore[misc]

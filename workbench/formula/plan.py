@@ -8,28 +8,28 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
-from workbench.errors import InputError, suggestion
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError, suggestion
+from workbench.common.words import counted, listing
+from workbench.data import Table
+from workbench.data.codes import check_outcome
 from workbench.formula.builder import RegressionDeclaration, declare
-from workbench.formula.families import FAMILIES, MATCHED, Kind
-from workbench.formula.groups import grouping_of
-from workbench.formula.labels import Use, read_for, remember_codes, uses_of
-from workbench.formula.links import LINKS
-from workbench.formula.outcome import default_family, outcome_for
-from workbench.formula.priors import read_prior
+from workbench.formula.design.column_types import Use, read_for, remember_codes, uses_of
+from workbench.formula.design.complete_rows import complete_rows, frequencies
+from workbench.formula.design.groupings import grouping_of
+from workbench.formula.families.catalogue import FAMILIES, MATCHED, Kind
+from workbench.formula.families.links import LINKS
+from workbench.formula.families.outcome import default_family, outcome_for
+from workbench.formula.families.response import Response, read_response
+from workbench.formula.language.terms import Formula, columns_named, read_formula
+from workbench.formula.language.typed_priors import read_prior
+from workbench.formula.language.variables import Variables
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression
-from workbench.formula.response import Response, read_response
-from workbench.formula.rows import complete_rows, frequencies
 from workbench.formula.suitability import as_fitted, check_regression
-from workbench.formula.terms import Formula, columns_named, read_formula
-from workbench.formula.variables import Variables
-from workbench.graph.modes import interpreting
+from workbench.graph.pytensor_modes import interpreting
 from workbench.options import check_model_count
-from workbench.results.records import Data, Missing
-from workbench.tables import Table
-from workbench.tables.codes import check_outcome
-from workbench.words import counted, listing
+from workbench.results.records.run_results import Data, Missing
 
 _ALIASES = {"normal": "gaussian", "negbin": "negativebinomial", "negbinomial": "negativebinomial"}
 _ALIASES |= {"ordinal": "cumulative", "multinomial": "categorical", "coxph": "cox", "student": "studentt"}

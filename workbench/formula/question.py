@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
 
-from workbench.errors import InputError, suggestion
-from workbench.formula.terms import Formula
-from workbench.formula.usage import columns_of
-from workbench.words import listing
+from workbench.common.errors import InputError, suggestion
+from workbench.common.words import listing
+from workbench.formula.language.terms import Formula
+from workbench.formula.language.usage import columns_of
 
 
 @dataclass(frozen=True)

@@ -6,25 +6,25 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.arrays import Array, value_of_each_group
-from workbench.density.follow_up import FollowUp
-from workbench.errors import InputError
-from workbench.formula.bases import mean_and_sd
-from workbench.formula.centring import Centring
-from workbench.formula.families import FAMILIES, Kind, Parameter
-from workbench.formula.groups import Grouping, grouping_of, strata_of
-from workbench.formula.linear import LinearPredictor, linear_predictors
-from workbench.formula.links import LINKS
-from workbench.formula.matrix import DesignMatrix
-from workbench.formula.outcome import outcome_for
-from workbench.formula.priors import POSITIVE, UNIT, Prior
+from workbench.common.arrays import Array, value_of_each_group
+from workbench.common.errors import InputError
+from workbench.formula.design.centring import Centring
+from workbench.formula.design.groupings import Grouping, grouping_of, strata_of
+from workbench.formula.design.linear import LinearPredictor, linear_predictors
+from workbench.formula.design.matrix import DesignMatrix
+from workbench.formula.families.catalogue import FAMILIES, Kind, Parameter
+from workbench.formula.families.links import LINKS
+from workbench.formula.families.outcome import outcome_for
+from workbench.formula.families.response import Response
+from workbench.formula.families.scales import describe_outcome
+from workbench.formula.language.bases import mean_and_sd
+from workbench.formula.language.terms import Formula, term_label
+from workbench.formula.language.typed_priors import POSITIVE, UNIT, Prior
+from workbench.formula.language.variables import Factor, Variables
 from workbench.formula.question import Question
-from workbench.formula.response import Response
-from workbench.formula.scales import describe_outcome
 from workbench.formula.targets import Targets, threshold_labels
-from workbench.formula.terms import Formula, term_label
-from workbench.formula.variables import Factor, Variables
-from workbench.results.descriptions import Outcome
+from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.results.records.descriptions import Outcome
 
 _WIDTH = 2.5  # of a default prior, in standard deviations of the outcome on the link's scale
 

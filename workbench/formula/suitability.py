@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.errors import InputError, suggestion
-from workbench.formula.families import FAMILIES, Kind
+from workbench.common.errors import InputError, suggestion
+from workbench.common.words import listing
+from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.times import surv_arguments
+from workbench.formula.language.syntax import Node
+from workbench.formula.language.terms import Formula
 from workbench.formula.regression import Regression
-from workbench.formula.syntax import Node
-from workbench.formula.terms import Formula
-from workbench.formula.times import surv_arguments
-from workbench.words import listing
 
 _MOST_CELLS = 200_000_000  # of a partial likelihood's design, which is dense
 _MOST_STEPS = 2e9  # rows × cases × coefficients², over the matched sets

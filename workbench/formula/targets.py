@@ -11,21 +11,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from workbench.arrays import Array, Matrix, stream
-from workbench.density.design import Block, Design, dense
-from workbench.density.expression import ONE, ZERO, Expr, ExprMath, apply, column, predictor
-from workbench.density.model import Range
-from workbench.density.rowwise import RowTerm
-from workbench.errors import InputError
-from workbench.formula.baseline import Baseline
-from workbench.formula.families import FAMILIES, Kind
-from workbench.formula.groups import MOST_EFFECTS, Grouping, strata_of
-from workbench.formula.linear import linear_predictors
-from workbench.formula.links import LINKS, over_lognormal_rate
-from workbench.formula.matrix import design_matrix
-from workbench.formula.terms import Formula, term_label
-from workbench.formula.variables import Factor, Memory, Variables
+from workbench.common.arrays import Array, Matrix, stream
+from workbench.common.errors import InputError
+from workbench.formula.design.groupings import MOST_EFFECTS, Grouping, strata_of
+from workbench.formula.design.linear import linear_predictors
+from workbench.formula.design.matrix import design_matrix
+from workbench.formula.families.baseline_hazard import Baseline
+from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.links import LINKS, over_lognormal_rate
+from workbench.formula.language.terms import Formula, term_label
+from workbench.formula.language.variables import Factor, Memory, Variables
 from workbench.inference.uncertainty import Uncertainty
+from workbench.likelihood.model import Range
+from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, ExprMath, apply, column, predictor
+from workbench.likelihood.rowwise.linear_predictor import Block, Design, dense
+from workbench.likelihood.rowwise.row_term import RowTerm
 
 DAMAGED = "The saved fit does not match its own formula, so the run is damaged. Run the analysis again."
 _ETA = predictor(0)

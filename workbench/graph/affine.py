@@ -12,9 +12,9 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors, toposort
 from scipy import sparse
 
-from workbench.arrays import Array
-from workbench.density.design import Block, Design, dense
-from workbench.graph.modes import Tensor
+from workbench.common.arrays import Array
+from workbench.graph.pytensor_modes import Tensor
+from workbench.likelihood.rowwise.linear_predictor import Block, Design, dense
 
 MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc", "Split", "ExtractDiag", "Repeat"}
 SHAPES = {"Shape", "Shape_i"}

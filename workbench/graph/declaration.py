@@ -7,9 +7,9 @@ from typing import Any
 import pymc as pm
 from pytensor.tensor.type import TensorType
 
-from workbench.arrays import Array
-from workbench.errors import InputError
-from workbench.graph.roles import check_roles
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError
+from workbench.graph.roles.assignment import check_roles
 
 
 @dataclass(frozen=True, eq=False)

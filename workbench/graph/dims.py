@@ -12,10 +12,10 @@ from pytensor.tensor.random import shared_rng
 from pytensor.tensor.type import TensorType
 from pytensor.xtensor import as_xtensor
 
-from workbench.errors import InputError
+from workbench.common.errors import InputError
 from workbench.graph.affine import PASSES_THROUGH, op_name
-from workbench.graph.modes import Tensor, interpreting
-from workbench.graph.outcomes import family_of
+from workbench.graph.observed_variables import family_of
+from workbench.graph.pytensor_modes import Tensor, interpreting
 
 _BOUNDED_BY_ARGUMENTS = ("uniform", "truncatednormal", "truncated", "triangular")
 

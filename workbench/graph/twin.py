@@ -15,9 +15,9 @@ from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from workbench.arrays import Array
-from workbench.density.term import Objective, Point
-from workbench.graph.modes import INTERPRETER, Tensor, interpreting
+from workbench.common.arrays import Array
+from workbench.graph.pytensor_modes import INTERPRETER, Tensor, interpreting
+from workbench.likelihood.term import Objective, Point
 
 METHODS = (*MINIMIZE_CONFIGS, "basinhopping")
 _WORST = -1e300  # SciPy's searches stop at a NaN, and back away from this

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.special import chdtrc, fdtrc, stdtrit
 
-from workbench.arrays import Array, Matrix
-from workbench.inference.limits import Limit
-from workbench.levels import critical_z
+from workbench.common.arrays import Array, Matrix
+from workbench.common.confidence import critical_z
+from workbench.inference.irregular.limit import Limit
 
 _CANCELLED = 1e-7  # of a sum, as a share of its terms' sizes
 _UNSEEN = 0.05  # of a variance, which leaves its root 2.5% short

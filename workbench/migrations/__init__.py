@@ -3,9 +3,9 @@
 from workbench.migrations.format_1 import from_format_1
 from workbench.migrations.format_3 import from_format_3, without_misstatements
 from workbench.migrations.saved_points import read_fits
-from workbench.results.exhibits import Exhibits
-from workbench.results.fits import SavedFits
-from workbench.results.records import FORMAT, Results
+from workbench.results.records.report_data import Exhibits
+from workbench.results.records.run_results import FORMAT, Results
+from workbench.results.records.saved_fits import SavedFits
 
 __all__ = ["read_fits", "upgraded", "without_misstatements"]
 

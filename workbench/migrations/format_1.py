@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from workbench.inference.collinearity import collinear_pairs
-from workbench.results.exhibits import Exhibits, ModelExhibits
-from workbench.results.fits import SavedFit, SavedFits
-from workbench.results.records import MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
-from workbench.results.regression import Contrast, Predictor, RegressionResult
+from workbench.inference.irregular.collinearity import collinear_pairs
+from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
+from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
+from workbench.results.records.saved_fits import SavedFit, SavedFits
 
 _TEST = {"statistic", "df", "p", "p_exact"}
 
@@ -43,8 +43,8 @@ def _checks(checks: Checks, shown: ModelExhibits) -> Checks:
 def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit, level: float) -> dict[str, Predictor]:
     """A column that stands in one term has that term's test, and its coefficients as its effects."""
     # The formula's reader brings pandas, which a run of the present format opens without.
-    from workbench.formula.terms import read_formula, term_label
-    from workbench.formula.usage import plain_name, usages_of
+    from workbench.formula.language.terms import read_formula, term_label
+    from workbench.formula.language.usage import plain_name, usages_of
 
     assert fit.formula
     formula, found = read_formula(regression.formula, fit.formula.dot), {}

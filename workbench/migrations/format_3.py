@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from workbench.formula.families import FAMILIES, Kind
-from workbench.formula.scales import describe_outcome, further_scale, ratio_name
-from workbench.formula.syntax import unwrapped
-from workbench.formula.terms import Formula, read_formula
-from workbench.results.descriptions import (
+from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.scales import describe_outcome, further_scale, ratio_name
+from workbench.formula.language.syntax import unwrapped
+from workbench.formula.language.terms import Formula, read_formula
+from workbench.results.records.descriptions import (
     Component,
     Event,
     ParameterDescription,
@@ -17,12 +17,12 @@ from workbench.results.descriptions import (
     Term,
     competing_events,
 )
-from workbench.results.exhibits import Characteristics, ModelExhibits
-from workbench.results.fits import SavedFit
-from workbench.results.math import Math
-from workbench.results.observed import Observed, ObservedFigure
-from workbench.results.records import ModelResult, Results
-from workbench.results.regression import Contrast, RegressionResult, describe_quantities
+from workbench.results.records.equations import Math
+from workbench.results.records.observed import Observed, ObservedFigure
+from workbench.results.records.regression_results import Contrast, RegressionResult, describe_quantities
+from workbench.results.records.report_data import Characteristics, ModelExhibits
+from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.saved_fits import SavedFit
 
 _SPREAD = re.compile(r"(.+)\|(.+)_(sigma|corr)( given .+)?", re.DOTALL)
 _THRESHOLD = re.compile(r"threshold\[(.*)\|(.*)\]", re.DOTALL)

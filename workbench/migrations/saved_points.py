@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.results import store
-from workbench.results.fits import SavedFit, SavedFits, SavedFormula
-from workbench.results.records import ModelResult, Results
+from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.saved_fits import SavedFit, SavedFits, SavedFormula
+from workbench.results.store import run_folder
 
 _FAMILIES = {"normal": "gaussian"}  # those that a formula names otherwise than the graph does
 _ENDLESS = 1e12  # stands in for a parameter that is infinite at its boundary
@@ -29,12 +29,12 @@ class _EarlierFits(SavedFits):
 
 def read_fits(folder: Path, results: Results) -> SavedFits:
     if results.format >= 3:
-        return store.read(folder, store.FITS, SavedFits)
-    earlier = store.read(folder, store.FITS, _EarlierFits)
+        return run_folder.read(folder, run_folder.FITS, SavedFits)
+    earlier = run_folder.read(folder, run_folder.FITS, _EarlierFits)
     try:
         models = {m.name: _fit(fit, m) for m in results.models if (fit := earlier.models.get(m.name))}
     except (ValueError, IndexError):
-        raise store.damage(folder, store.FITS, "has vectors of the wrong length") from None
+        raise run_folder.damage(folder, run_folder.FITS, "has vectors of the wrong length") from None
     return SavedFits(origin=earlier.origin, models=models)
 
 

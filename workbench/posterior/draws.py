@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.common.arrays import Array
 from workbench.posterior.arviz import array_stats
 
 CHAINS = 4

@@ -5,7 +5,7 @@ The tail is fitted by Zhang and Stephens's (2009) method, in which θ = −k/σ 
 
 import numpy as np
 
-from workbench.arrays import Array
+from workbench.common.arrays import Array
 
 _LEAST_TAIL = 5
 _SHRINKAGE = 10  # draws' worth, toward k = ½

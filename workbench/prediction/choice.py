@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.errors import InputError
-from workbench.formula.families import MATCHED
+from workbench.common.errors import InputError
+from workbench.common.words import counted, listing, quoted
+from workbench.data import Table, as_table, read_table
+from workbench.formula.families.catalogue import MATCHED
 from workbench.formula.question import checked_time
-from workbench.prediction.columns import joined
 from workbench.prediction.from_formula import FormulaRows
-from workbench.results.descriptions import competing_events
-from workbench.results.fits import Origin, SavedFit, SavedFits
-from workbench.results.records import ModelResult, Results
-from workbench.studies.catalogue import bundled, locate
-from workbench.tables import Table, as_table, read_table
-from workbench.words import counted, listing, quoted
+from workbench.prediction.output_columns import joined
+from workbench.results.records.descriptions import competing_events
+from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.saved_fits import Origin, SavedFit, SavedFits
+from workbench.studies.bundled import bundled, locate
 
 if TYPE_CHECKING:
-    from workbench.graph.reading import ModelGraph
-    from workbench.prediction.from_graph import GraphRows
+    from workbench.graph.reading.model_graph import ModelGraph
+    from workbench.prediction.handwritten.from_graph import GraphRows
 
 _UNASKED = (
     "This model's own standard errors are much too small. Quote robust_low and robust_high, and not low and high."
@@ -80,9 +80,9 @@ class Chosen:
             raise InputError(
                 "--time is for a formula's time to an event, and this model is written by hand. Leave it out."
             )
-        from workbench.prediction.from_graph import GraphRows
-        from workbench.prediction.new_data import rows_and_settings
-        from workbench.prediction.same_model import check_same_model
+        from workbench.prediction.handwritten.from_graph import GraphRows
+        from workbench.prediction.handwritten.new_data import rows_and_settings
+        from workbench.prediction.handwritten.same_model import check_same_model
 
         if graph is None:
             graph, fitted = _rebuilt(self.model, fit, self.fits.origin, self.study, self.fitted_data)
@@ -160,8 +160,8 @@ def _rebuilt(
         raise InputError(
             "This run is of a hand-written study, and predicting runs that study's code. Name its file with --study."
         )
-    from workbench.density.threads import numerics
-    from workbench.graph.reading import ModelGraph
+    from workbench.common.threads import numerics
+    from workbench.graph.reading.model_graph import ModelGraph
     from workbench.studies.loader import load_study
 
     loaded = load_study(*locate(study or origin.bundled or ""), None, table=_fitted_table(origin, fitted_data))

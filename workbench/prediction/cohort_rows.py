@@ -5,29 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.density.expression import apply
-from workbench.density.follow_up import FollowUp
-from workbench.errors import InputError
-from workbench.formula.families import FAMILIES, Kind
-from workbench.formula.groups import strata_of
-from workbench.formula.labels import read_for, uses_of
-from workbench.formula.outcome import outcome_for
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError
+from workbench.common.words import counted, listing
+from workbench.data import Table
+from workbench.data.cells.column import level_name
+from workbench.data.codes import check_outcome
+from workbench.formula.design.column_types import read_for, uses_of
+from workbench.formula.design.complete_rows import complete_rows
+from workbench.formula.design.groupings import strata_of
+from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.outcome import outcome_for
+from workbench.formula.families.response import Response, read_response
+from workbench.formula.language.syntax import Node
+from workbench.formula.language.variables import Factor, Variables
 from workbench.formula.question import column_name
-from workbench.formula.response import Response, read_response
-from workbench.formula.rows import complete_rows
-from workbench.formula.syntax import Node
-from workbench.formula.variables import Factor, Variables
-from workbench.prediction.columns import Prediction
+from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.rowwise.expression import apply
 from workbench.prediction.from_formula import FormulaRows
+from workbench.prediction.output_columns import Prediction
 from workbench.quantities.bands import wald_band
-from workbench.tables import Table
-from workbench.tables.codes import check_outcome
-from workbench.tables.column import level_name
-from workbench.words import counted, listing
 
 if TYPE_CHECKING:
-    from workbench.prediction.from_graph import GraphRows
+    from workbench.prediction.handwritten.from_graph import GraphRows
 
 # A cohort's fields for every row of the table, NaN where a row has none. A mean is infinite where the fit has none.
 type Figures = dict[str, Array]
@@ -132,9 +132,9 @@ def _of_times(rows: FormulaRows, response: Response, kept: Array, level: float) 
 def of_graph(rows: "GraphRows", level: float, notes: list[str]) -> tuple[Table, Figures]:
     import pytensor.tensor as pt
 
-    from workbench.graph.modes import interpreting
-    from workbench.graph.normalisation import log_density
-    from workbench.graph.outcomes import arguments
+    from workbench.graph.observed_variables import arguments
+    from workbench.graph.pytensor_modes import interpreting
+    from workbench.graph.reading.normalisation import log_density
 
     graph, predictions = rows.graph, rows.predict(None, level)
     (rv,), (outcome,) = graph.model.observed_RVs, graph.compiled.outcomes

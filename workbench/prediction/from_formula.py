@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from workbench.arrays import Array, Matrix
-from workbench.density.expression import ExprMath, predictor
-from workbench.density.rowwise import RowTerm
-from workbench.errors import InputError
-from workbench.formula.baseline import Baseline
-from workbench.formula.families import FAMILIES
-from workbench.formula.groups import grouping_of
-from workbench.formula.labels import read_as_fitted, uses_of
-from workbench.formula.links import LINKS
-from workbench.formula.rows import complete_rows
+from workbench.common.arrays import Array, Matrix
+from workbench.common.errors import InputError
+from workbench.data import Table
+from workbench.formula.design.column_types import read_as_fitted, uses_of
+from workbench.formula.design.complete_rows import complete_rows
+from workbench.formula.design.groupings import grouping_of
+from workbench.formula.families.baseline_hazard import Baseline
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.links import LINKS
+from workbench.formula.language.terms import read_formula
 from workbench.formula.suitability import as_fitted
 from workbench.formula.targets import DAMAGED, Targets
-from workbench.formula.terms import read_formula
 from workbench.inference.uncertainty import Uncertainty
-from workbench.prediction.columns import Prediction, at_mle, column_names, unseen_note
+from workbench.likelihood.rowwise.expression import ExprMath, predictor
+from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.prediction.output_columns import Prediction, at_mle, column_names, unseen_note
 from workbench.prediction.saved_limit import limit_of
 from workbench.quantities.bands import posterior_band, wald_band
-from workbench.results.fits import SavedFit, SavedFormula, SavedGrouping
-from workbench.results.store import netcdf_name
-from workbench.tables import Table
+from workbench.results.records.saved_fits import SavedFit, SavedFormula, SavedGrouping
+from workbench.results.store.run_folder import netcdf_name
 
 _NO_TIME = "This model is of a time to an event, so it predicts the risk by some time. Give one, as --time 365."
 _NO_BASELINE = "This Cox model has an infinite coefficient, and so no baseline hazard to predict from."

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from workbench.inference.limits import Limit
-from workbench.results.fits import SavedFit, as_matrix
+from workbench.inference.irregular.limit import Limit
+from workbench.results.records.saved_fits import SavedFit, as_matrix
 
 
 def limit_of(fit: SavedFit, effects: int = 0) -> Limit | None:

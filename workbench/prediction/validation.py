@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.density.threads import numerics
-from workbench.diagnostics.cohort import Cohort, cohort_scores, time_scores
-from workbench.errors import InputError
-from workbench.formula.labels import Use, read_for
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError
+from workbench.common.threads import numerics
+from workbench.common.words import counted
+from workbench.data import Table, as_table
+from workbench.diagnostics.performance.external_validation import Cohort, cohort_scores, time_scores
+from workbench.formula.design.column_types import Use, read_for
+from workbench.formula.design.complete_rows import frequencies
 from workbench.formula.question import column_name
-from workbench.formula.rows import frequencies
 from workbench.prediction.choice import Chosen
 from workbench.prediction.cohort_rows import of_formula, of_graph
 from workbench.prediction.from_formula import FormulaRows
-from workbench.results.cohort import CohortCurves, CohortScores
-from workbench.results.records import ModelResult
-from workbench.tables import Table, as_table
-from workbench.words import counted
+from workbench.results.records.cohort_scores import CohortCurves, CohortScores
+from workbench.results.records.run_results import ModelResult
 
 _MANY_OUTSIDE = 0.2  # of the rows
 _SAME_SCORE = 1e-7  # relative

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.density.model import Range
-from workbench.density.rowwise import RowTerm
-from workbench.density.term import Term
-from workbench.density.threads import in_parallel
-from workbench.inference.estimates import within
+from workbench.common.arrays import Array
+from workbench.common.confidence import equal_tails
+from workbench.common.threads import in_parallel
+from workbench.inference.mle.estimates import within
 from workbench.inference.uncertainty import Uncertainty
-from workbench.levels import equal_tails
+from workbench.likelihood.model import Range
+from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.term import Term
 
 _CELLS = 500_000  # rows × draws at a time
 

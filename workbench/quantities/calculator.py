@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array, packed
-from workbench.density.design import dense
-from workbench.density.expression import Expr, ExprMath, predictor
+from workbench.common.arrays import Array, packed
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families import FAMILIES, Family
-from workbench.formula.links import LINKS
-from workbench.formula.syntax import FACTOR_FUNCTIONS, Node
-from workbench.formula.variables import Factor, Variables
+from workbench.formula.families.catalogue import FAMILIES, Family
+from workbench.formula.families.links import LINKS
+from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
+from workbench.formula.language.variables import Factor, Variables
+from workbench.likelihood.rowwise.expression import Expr, ExprMath, predictor
+from workbench.likelihood.rowwise.linear_predictor import dense
 from workbench.quantities.mean_surface import MeanSurface
-from workbench.results.exhibits import Calculator, CalculatorInput
+from workbench.results.records.report_data import Calculator, CalculatorInput
 
 type Tree = list[Any]
 

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
-from workbench.formula.bases import mean_and_sd, weighted_quantiles
-from workbench.formula.families import Kind
+from workbench.common.arrays import Array
+from workbench.data.cells.column import level_name
+from workbench.formula.families.catalogue import Kind
+from workbench.formula.families.times import surv_arguments
+from workbench.formula.language.bases import mean_and_sd, weighted_quantiles
+from workbench.formula.language.syntax import Node
+from workbench.formula.language.usage import columns_of, plain_name
+from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
-from workbench.formula.syntax import Node
-from workbench.formula.times import surv_arguments
-from workbench.formula.usage import columns_of, plain_name
-from workbench.formula.variables import Factor, as_factor
-from workbench.quantities.units import UnitCounter
-from workbench.results.exhibits import Characteristic, Characteristics
+from workbench.quantities.counts import UnitCounter
 from workbench.results.numbering import MOST_NAMED
-from workbench.tables.column import level_name
+from workbench.results.records.report_data import Characteristic, Characteristics
 
 _MOST_COLUMNS = 60
 _MOST_GROUPS, _MOST_LEVELS, _MOST_CODES = 6, 15, 2  # a column of more numbers than that is of amounts

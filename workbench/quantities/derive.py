@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
-from workbench.density.composed import function_of
-from workbench.density.expression import ZERO, Expr, apply, constant, predictor
-from workbench.density.model import CompiledModel, Variable
-from workbench.errors import InputError, suggestion
-from workbench.formula.syntax import LONGEST, Node, parse
-from workbench.graph.operations import ARITHMETIC, LOGIC
-from workbench.graph.reading import ModelGraph
+from workbench.common.errors import InputError, suggestion
+from workbench.common.words import listing
+from workbench.formula.language.syntax import LONGEST, Node, parse
+from workbench.graph.lowering.operations import ARITHMETIC, LOGIC
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.likelihood.model import CompiledModel, Variable
+from workbench.likelihood.rowwise.composed import function_of
+from workbench.likelihood.rowwise.expression import ZERO, Expr, apply, constant, predictor
 from workbench.options import texts_of
-from workbench.words import listing
 
 type Sources = dict[str, tuple[Variable, int]]  # by label: a variable, and which of its values
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from math import pi
 
-from workbench.density.composed import function_of
-from workbench.density.expression import constant, predictor
-from workbench.density.model import CompiledModel, Variable
-from workbench.formula.families import FAMILIES
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.regression import Regression
+from workbench.likelihood.model import CompiledModel, Variable
+from workbench.likelihood.rowwise.composed import function_of
+from workbench.likelihood.rowwise.expression import constant, predictor
 
 # A yes/no outcome is a latent amount passing a threshold, and the link says how that amount scatters.
 _LATENT_VARIANCES = {"logit": pi**2 / 3, "probit": 1.0, "cloglog": pi**2 / 6}

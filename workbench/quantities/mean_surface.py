@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.arrays import Array
-from workbench.density.model import Variable
-from workbench.errors import InputError
-from workbench.fitting.fitted import Fitted
-from workbench.fitting.intervals import Intervals
+from workbench.common.arrays import Array
+from workbench.common.confidence import equal_tails
+from workbench.common.errors import InputError
+from workbench.fitting.fit import Fitted
+from workbench.fitting.frequentist.summariser import Intervals
 from workbench.fitting.parameters import as_reported, averaged
-from workbench.formula.bases import mean_and_sd
-from workbench.formula.inputs import inputs_of, round_step
+from workbench.formula.language.bases import mean_and_sd
+from workbench.formula.meaning.inputs import inputs_of, round_step
 from workbench.formula.regression import Regression
-from workbench.levels import equal_tails
+from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
-from workbench.quantities.effects import difference_and_ratio
-from workbench.results.exhibits import EffectCurve
-from workbench.results.records import Estimate
-from workbench.results.regression import Measure, RiskEffect
+from workbench.quantities.effects.average_effects import difference_and_ratio
+from workbench.results.records.regression_results import Measure, RiskEffect
+from workbench.results.records.report_data import EffectCurve
+from workbench.results.records.run_results import Estimate
 
 _AVERAGED_ROWS = 200_000
 _COST_OF_GROUPS = 16  # of a row whose mean is averaged over new groups, beside a plain one

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from workbench.formula.families import Kind
+from workbench.formula.families.catalogue import Kind
+from workbench.formula.language.usage import Usage
 from workbench.formula.regression import Regression
-from workbench.formula.usage import Usage
 
 
 def only_modifies(usage: Usage, regression: Regression) -> bool:

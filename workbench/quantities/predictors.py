@@ -10,33 +10,33 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from workbench.arrays import Array
-from workbench.density import expression
-from workbench.density.composed import function_of
-from workbench.density.model import Variable
-from workbench.density.term import Quantity
-from workbench.fitting.fitted import Fitted
-from workbench.fitting.intervals import Intervals
+from workbench.common.arrays import Array
+from workbench.common.confidence import equal_tails
+from workbench.fitting.bayesian.rescaling import stretched
+from workbench.fitting.fit import Fitted
+from workbench.fitting.frequentist.few_events import SparseData, sparse_data
+from workbench.fitting.frequentist.summariser import Intervals
 from workbench.fitting.parameters import parameters_of
-from workbench.fitting.rescaling import stretched
-from workbench.fitting.sparse_data import SparseData, sparse_data
-from workbench.formula.contrasts import Combination, combinations_of
-from workbench.formula.families import FAMILIES, Kind
-from workbench.formula.linear import LinearPredictor
+from workbench.formula.design.linear import LinearPredictor
+from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.language.terms import FormulaTerm, term_label
+from workbench.formula.language.usage import Usage, columns_of, usages_of
+from workbench.formula.meaning.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
-from workbench.formula.terms import FormulaTerm, term_label
-from workbench.formula.usage import Usage, columns_of, usages_of
-from workbench.inference.collinearity import collinear_pairs
-from workbench.inference.dropping import without
-from workbench.inference.likelihood_ratio import ZERO_STATISTIC, p_value
-from workbench.inference.profile_points import HigherPointError
+from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value
+from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.irregular.collinearity import collinear_pairs
+from workbench.inference.profile.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
-from workbench.levels import equal_tails
-from workbench.quantities.exposures import exposures_of
+from workbench.likelihood.model import Variable
+from workbench.likelihood.rowwise import expression
+from workbench.likelihood.rowwise.composed import function_of
+from workbench.likelihood.term import Quantity
+from workbench.quantities.effects.exposures import exposures_of
 from workbench.quantities.mean_surface import ratio_from_log
 from workbench.quantities.modifiers import never_differs, only_modifies
-from workbench.results.records import Estimate
-from workbench.results.regression import Contrast, Measure, Overlap, Predictor, TermTest, Test, Untested
+from workbench.results.records.regression_results import Contrast, Measure, Overlap, Predictor, TermTest, Test, Untested
+from workbench.results.records.run_results import Estimate
 
 MOST_TESTS = 100  # of terms, and of columns
 _MOST_SUBGROUP_EFFECTS = 48

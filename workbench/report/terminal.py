@@ -11,16 +11,16 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from workbench.plain import plain
-from workbench.report import effect_tables, prediction_tables, regression_tables, survival, tables
-from workbench.report.answer import answer_table
-from workbench.report.cohort import model_words, score_table
-from workbench.report.model_labels import model_key
-from workbench.report.names import scale_notes
-from workbench.report.reading_order import for_reading
-from workbench.report.tables import TextTable
-from workbench.results.cohort import CohortScores
-from workbench.results.records import Finding, Results
+from workbench.common.plain import plain
+from workbench.report.cohort_report import model_words, score_table
+from workbench.report.names.model_labels import model_key
+from workbench.report.names.quantity_names import scale_notes
+from workbench.report.names.reading_order import for_reading
+from workbench.report.tables import effect_tables, model_tables, prediction_tables, regression_tables, survival_tables
+from workbench.report.tables.answer import answer_table
+from workbench.report.tables.model_tables import TextTable
+from workbench.results.records.cohort_scores import CohortScores
+from workbench.results.records.run_results import Finding, Results
 
 _MOST_ROWS, _MOST_ANSWERED = 40, 12
 _LEAST_LABEL = 20  # letters that a row's name keeps, however narrow the terminal
@@ -68,8 +68,8 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
         _print_details(console, results)
         return
     if len(results.models) > 1:
-        _print_table(console, "Models", _first_rows(tables.comparison_table(results), _MOST_ROWS))
-        _print_table(console, "Tests", _first_rows(tables.step_table(results), _MOST_ANSWERED))
+        _print_table(console, "Models", _first_rows(model_tables.comparison_table(results), _MOST_ROWS))
+        _print_table(console, "Tests", _first_rows(model_tables.step_table(results), _MOST_ANSWERED))
 
 
 def _narrowed(answer: TextTable, room: int) -> TextTable:
@@ -101,24 +101,24 @@ def _print_details(console: Console, results: Results) -> None:
     )
     for title, table in (
         ("The effect in question", effect_tables.effect_table(results)),
-        ("Every parameter", tables.estimate_table(results, _MOST_ROWS)),
+        ("Every parameter", model_tables.estimate_table(results, _MOST_ROWS)),
         ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
         ("Hazard ratios", regression_tables.hazard_ratio_table(results, _MOST_ROWS)),
-        ("Time to the event, by Kaplan and Meier", survival.median_table(results)),
+        ("Time to the event, by Kaplan and Meier", survival_tables.median_table(results)),
         ("Effects within subgroups", regression_tables.subgroup_table(results)),
         ("Average risks", regression_tables.risk_table(results)),
         ("Terms", regression_tables.term_table(results)),
-        ("Models", tables.ranking_table(results)),
-        ("Likelihood ratio tests", tables.test_table(results)),
-        ("Bayes factors", tables.bayes_factor_table(results)),
-        ("Checks of fit", tables.check_table(results)),
-        ("Is one ratio enough?", survival.proportionality_table(results)),
-        ("Sandwich standard errors", tables.robust_table(results, _MOST_ROWS)),
-        ("Laplace's approximation", tables.laplace_table(results, _MOST_ROWS)),
+        ("Models", model_tables.ranking_table(results)),
+        ("Likelihood ratio tests", model_tables.test_table(results)),
+        ("Bayes factors", model_tables.bayes_factor_table(results)),
+        ("Checks of fit", model_tables.check_table(results)),
+        ("Is one ratio enough?", survival_tables.proportionality_table(results)),
+        ("Sandwich standard errors", model_tables.robust_table(results, _MOST_ROWS)),
+        ("Laplace's approximation", model_tables.laplace_table(results, _MOST_ROWS)),
         ("Corrected for optimism", prediction_tables.validation_table(results)),
         ("Coverage in simulation", prediction_tables.coverage_table(results, _MOST_ROWS)),
-        ("The search", tables.search_table(results)),
-        ("The sampler", tables.sampler_table(results)),
+        ("The search", model_tables.search_table(results)),
+        ("The sampler", model_tables.sampler_table(results)),
     ):
         _print_table(console, title, table)
     not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]

@@ -6,10 +6,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.density.model import CompiledModel
-from workbench.density.rowwise import CHUNK, RowTerm, partials_to
-from workbench.inference.batched_newton import batched_newton
+from workbench.common.arrays import Array
+from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm, partials_to
+from workbench.optimize.batched_newton import batched_newton
 
 _MOST_PRODUCTS = 4_000_000  # rows × parameters²
 _ITERATIONS = 15

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.arrays import Array, stream
-from workbench.density.follow_up import FollowUp
-from workbench.density.model import CompiledModel
-from workbench.density.rowwise import RowTerm
-from workbench.density.term import Quantity, weighted
-from workbench.inference.maximum import Maximum
-from workbench.inference.scores import Tally, aucs, brier, calibration_slopes, risks
-from workbench.inference.search import maximise
-from workbench.inference.survival import concordance
-from workbench.latent.laplace import Marginal
-from workbench.latent.structure import structure_of
+from workbench.common.arrays import Array, stream
+from workbench.inference.descriptive.binary_scores import Tally, aucs, brier, calibration_slopes, risks
+from workbench.inference.descriptive.time_to_event import concordance
+from workbench.inference.mle.maximum import Maximum
+from workbench.inference.mle.search import maximise
+from workbench.likelihood.marginal.laplace import Marginal
+from workbench.likelihood.marginal.structure import structure_of
+from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.term import Quantity, weighted
 from workbench.resampling.batch import Batch
 
 BINARY_SCORES = ("auc", "brier", "calibration_slope")

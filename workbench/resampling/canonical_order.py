@@ -6,7 +6,7 @@ Random numbers that are dealt out in it give the same draws whatever the row ord
 import numpy as np
 from scipy.linalg import orth
 
-from workbench.arrays import Array
+from workbench.common.arrays import Array
 
 _DIGITS = 8  # to which rounding leaves the keys alone
 _ALIASED = 1e-8  # a singular value, as a share of the largest

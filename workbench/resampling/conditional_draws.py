@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit, gammaln
 
-from workbench.arrays import Array
-from workbench.density.follow_up import FollowUp
+from workbench.common.arrays import Array
+from workbench.likelihood.partial.follow_up import FollowUp
 
 _CERTAIN = 500.0  # log odds beyond which a row is as good as certain
 _LEAST_SWEEPS, _MOST_SWEEPS = 30, 300

@@ -12,11 +12,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit
 
-from workbench.arrays import Array
-from workbench.density.cox import Cox
-from workbench.density.follow_up import FollowUp
-from workbench.density.matched import Matched
-from workbench.density.rowwise import RowTerm
+from workbench.common.arrays import Array
+from workbench.likelihood.partial.conditional_logit import Matched
+from workbench.likelihood.partial.cox import Cox
+from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.resampling.conditional_draws import EventsGivenTotal, endings_given_times, levels_given_totals
 from workbench.resampling.null_distribution import Sampler
 from workbench.resampling.suprema import Derivatives, Subspace, of_rankings, of_rows

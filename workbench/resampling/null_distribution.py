@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import null_space
 
-from workbench.arrays import Array, stream
+from workbench.common.arrays import Array, stream
 from workbench.resampling.suprema import Derivatives, Subspace, Suprema, suprema
 
 _STAGES = (99, 299, 999, 3999)  # data sets, after each of which the simulation may stop

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 
-from workbench.arrays import Array, stream
-from workbench.density.model import CompiledModel
-from workbench.inference.constraint import Linear
-from workbench.inference.estimates import State, estimates_of, wald_interval
-from workbench.inference.maximum import Maximum
-from workbench.inference.profile import Profile
-from workbench.inference.profile_points import quantity_of
-from workbench.inference.search import maximise
+from workbench.common.arrays import Array, stream
+from workbench.inference.mle.estimates import State, estimates_of, wald_interval
+from workbench.inference.mle.maximum import Maximum
+from workbench.inference.mle.search import maximise
+from workbench.inference.profile.profile_likelihood import Profile
+from workbench.inference.profile.profile_points import quantity_of
+from workbench.likelihood.model import CompiledModel
+from workbench.optimize.constraint import Linear
 from workbench.resampling.batch import Batch, BatchMaxima
 
 _MANY_CELLS = 20_000  # rows × parameters

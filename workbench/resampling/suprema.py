@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.arrays import Array
-from workbench.density.partial import Ranking
-from workbench.density.rowwise import RowTerm, partials_to
-from workbench.density.term import weighted
+from workbench.common.arrays import Array
+from workbench.likelihood.partial.ranking import Ranking
+from workbench.likelihood.rowwise.row_term import RowTerm, partials_to
+from workbench.likelihood.term import weighted
 
 _ITERATIONS = 70
 _LEVEL = 1e-6  # a Newton decrement, which is about the gain that is left

@@ -19,10 +19,10 @@ import dask
 import numpy as np
 from dask.callbacks import Callback
 
-from workbench.arrays import Array
-from workbench.density.threads import cores, numerics
-from workbench.errors import InputError
-from workbench.turns import after_fork
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError
+from workbench.common.threads import cores, numerics
+from workbench.common.turns import after_fork
 
 _WORTH_PROCESSES = 8.0  # seconds of work, below which starting them costs more than they save
 _PATIENCE = 20  # seconds to wait for a scheduler, or for a worker to join it

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from workbench.errors import InputError, suggestion
-from workbench.words import listing
+from workbench.common.errors import InputError, suggestion
+from workbench.common.words import listing
 
 GROUPS = ("posterior", "sample_stats", "log_prior", "observed_data", "log_likelihood", "posterior_predictive")
 MOST_SAVED = 4_000_000  # values in a group that has one for each draw and each row

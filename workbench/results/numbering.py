@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from workbench.results.base import Record
-from workbench.results.private import Key
-from workbench.results.records import ModelResult
+from workbench.results.records.base import Record
+from workbench.results.records.private import Key
+from workbench.results.records.run_results import ModelResult
 
 _UNKNOWN = "#?"  # for a stratum of a model that has no estimates
 _NUMBER = re.compile(r"(?:\[|\[T\.|level=')#(\d+)")  # in a name, or in a record's repr

@@ -15,12 +15,12 @@ import numpy as np
 import pymc as pm
 from pymc.pytensorf import convert_observed_data
 
-from workbench.errors import InputError, suggestion
+from workbench.common.errors import InputError, suggestion
+from workbench.data import Table, read_table
 from workbench.graph.declaration import Declaration, declarations_of
-from workbench.graph.modes import quietly
-from workbench.graph.refusals import check_outcome
-from workbench.studies.usage import named_columns, used_columns
-from workbench.tables import Table, read_table
+from workbench.graph.pytensor_modes import quietly
+from workbench.graph.reading.refusals import check_outcome
+from workbench.studies.used_columns import named_columns, used_columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,62 @@
+"""Progress bars on standard error."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, repeat
+
+from rich import progress as rich
+from rich.console import Console
+
+from workbench.common.plain import plain
+from workbench.common.progress import Progress
+
+_FIRST_WAITS, _LATER_WAIT, _LONGEST_SILENCE = (3, 7, 10, 10), 30, 8  # seconds
+
+
+class Bars(Progress):
+    def __init__(self) -> None:
+        self.console = Console(stderr=True)
+        self._last_said = time.monotonic()
+
+    @contextmanager
+    def stage(self, description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+        if not self.console.is_terminal:
+            with self._logged(description, total) as advance:
+                yield advance
+            return
+        text = rich.TextColumn("{task.description}", markup=False)
+        columns = (rich.SpinnerColumn(), text, rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn())
+        with rich.Progress(*columns, console=self.console, transient=True, redirect_stdout=False) as bars:
+            task = bars.add_task(plain(description), total=total)
+            yield lambda done: bars.advance(task, done)
+
+    @contextmanager
+    def _logged(self, description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        """A log has no bars, so a stage that goes on gets a line now and then."""
+        began, done, is_over = time.monotonic(), [0], threading.Event()
+        if began - self._last_said > _LONGEST_SILENCE:  # as among many short stages
+            self.note(f"{description}…")
+
+        def report() -> None:
+            for wait in chain(_FIRST_WAITS, repeat(_LATER_WAIT)):
+                if is_over.wait(wait):
+                    return
+                share = f"{min(done[0] / total, 1):.0%} after " if total else ""
+                self.note(f"{description}: {share}{time.monotonic() - began:.0f} s…")
+
+        def advance(amount: int) -> None:
+            done[0] += amount
+
+        reporter = threading.Thread(target=report, daemon=True)
+        reporter.start()
+        try:
+            yield advance
+        finally:
+            is_over.set()
+            reporter.join()
+
+    def note(self, text: str) -> None:
+        self._last_said = time.monotonic()
+        self.console.print(plain(text), markup=False, emoji=False, highlight=False, soft_wrap=True, style="dim")

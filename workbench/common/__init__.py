@@ -1,0 +1,1 @@
+"""What every layer uses: errors, text, arrays, progress and threads."""

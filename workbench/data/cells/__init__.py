@@ -1,0 +1,1 @@
+"""The cells of one column to numbers, truth values or labels."""

@@ -1,0 +1,36 @@
+"""What is said of a table. The terminal says all of it; a run keeps nothing of a column that no model uses."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from workbench.common.words import listing
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str  # names no column and quotes no cell, other than those of `column`
+    column: str | None = None
+    quotation: str = ""  # text of the file that may come from any column, and so is never saved
+    of_numbers: bool = False  # it holds only while the column is read as numbers
+    unquoted: str = ""  # the text without the column's cells, which it must have if the text quotes any
+
+
+def said(notes: Iterable[Note]) -> list[str]:
+    """A sentence for each, and one for all the columns of which the same is said."""
+    sentences, columns = [], dict[str, list[str]]()
+    for note in notes:
+        if note.column is not None:
+            columns.setdefault(note.text, []).append(note.column)
+        else:
+            sentences.append(f"{note.text} It reads {note.quotation}." if note.quotation else note.text)
+    return sentences + [f"{listing(names)}: {text}" for text, names in columns.items()]
+
+
+def saved(notes: Iterable[Note], used: Collection[str], identifiers: Collection[str]) -> list[str]:
+    """The sentences that a run may hold: none on a column that is not used, and no cell of one of `identifiers`."""
+    kept = []
+    for note in notes:
+        if note.column is None or note.column in used:
+            hides_cells = note.unquoted and note.column in identifiers
+            kept.append(Note(note.unquoted if hides_cells else note.text, note.column))
+    return said(kept)

@@ -1,0 +1,1 @@
+"""Rows that are sums of other rows, and so no observations."""

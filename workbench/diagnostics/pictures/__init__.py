@@ -1,0 +1,1 @@
+"""The numbers behind the figures that show the method."""

@@ -1,0 +1,1 @@
+"""One model's posterior: the choice of a sampler, and the summaries of its draws."""

@@ -1,0 +1,1 @@
+"""One model's maximum likelihood fit: its status, its intervals and its tests."""

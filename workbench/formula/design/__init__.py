@@ -1,0 +1,1 @@
+"""A formula's right side to design matrices."""

@@ -1,0 +1,1 @@
+"""R's formula language: its syntax, its algebra of terms and its functions."""

@@ -1,0 +1,1 @@
+"""JAX and PyTensor, for graphs that cannot be evaluated row by row."""

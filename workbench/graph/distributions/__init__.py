@@ -1,0 +1,1 @@
+"""Distributions and likelihoods that PyMC lacks."""

@@ -1,0 +1,1 @@
+"""A PyTensor graph to NumPy code that evaluates it row by row."""

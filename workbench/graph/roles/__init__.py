@@ -1,0 +1,1 @@
+"""Which variables of a graph are parameters, latent variables or predictions."""

@@ -1,0 +1,1 @@
+"""Checks of the assumptions behind a fit's figures."""

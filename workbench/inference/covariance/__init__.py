@@ -1,0 +1,1 @@
+"""Covariances other than the inverse of the observed information."""

@@ -1,0 +1,1 @@
+"""The search for the maximum, and the estimates there."""

@@ -1,0 +1,1 @@
+"""Profile likelihoods and their intervals."""

@@ -1,0 +1,1 @@
+"""Partial and conditional likelihoods: Cox's, and that of matched sets."""

@@ -1,0 +1,1 @@
+"""Optimisers of a smooth function. They know nothing of statistics."""

@@ -1,0 +1,1 @@
+"""Criteria for comparing models by their posteriors: cross-validation and the evidence."""

@@ -1,0 +1,1 @@
+"""The samplers, and the modes and coordinates that guide them."""

@@ -1,0 +1,87 @@
+"""What a model's record holds of its named effects: their comparisons, their meaning, and the data's own figures."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.fitting.fit import Fitted
+from workbench.formula.regression import Regression
+from workbench.quantities.counts import UnitCounter
+from workbench.quantities.effects.average_effects import comparisons_of, number_needed
+from workbench.quantities.effects.exposures import Exposure, subgroups_of
+from workbench.quantities.effects.observed_figures import ObservedEffects
+from workbench.quantities.effects.positivity import unexposed_rows
+from workbench.quantities.predictors import Predictors
+from workbench.results.records.descriptions import MEASURES
+from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult, describe_quantities
+
+_ROUNDING = 1e-9
+
+
+def with_named_effects(
+    result: RegressionResult,
+    exposures: list[Exposure],
+    fit: Fitted,
+    predictors: Predictors | None,
+    units: UnitCounter,
+    level: float,
+) -> RegressionResult:
+    regression = fit.regression
+    assert regression
+    effects = [effect for exposure in exposures for effect in _effects(regression, exposure, predictors, units)]
+    are_risks = MEASURES[regression.outcome.scale].mean == "risk" and _lie_within_a_risks_range(effects, fit)
+    if are_risks:
+        effects = [_as_risks(effect, regression, fit) for effect in effects]
+    result = result.adding(effects=tuple(effects))
+    quantities = describe_quantities(result, are_risks)
+    observed = ObservedEffects(regression, units, level, is_robust=fit.mle.record.sandwich is not None)
+    return result.adding(quantities=quantities, observed=observed.of(exposures, quantities))
+
+
+def _effects(
+    regression: Regression, exposure: Exposure, predictors: Predictors | None, units: UnitCounter
+) -> Iterator[NamedEffect]:
+    """One for each level of the outcome, if it has levels."""
+    by, positions = regression.question.by, np.arange(regression.design.length)
+    test, parts = (predictors.interaction(exposure.column, by) if predictors and by else None) or (None, ())
+    unexposed = unexposed_rows(regression, exposure)
+    counts = {name: units.count(np.isin(positions, rows)) for name, rows in subgroups_of(regression).items()}
+    whole = units.count(positions >= 0)
+    for outcome in regression.response.levels or [None]:
+        yield NamedEffect(
+            column=exposure.column,
+            reference=next(iter(exposure.values)),
+            is_amount=exposure.is_amount,
+            comparisons=tuple(
+                c.adding(units=whole if c.subgroup is None else counts[c.subgroup])
+                for c in comparisons_of(regression, exposure, outcome)
+            ),
+        ).adding(outcome=outcome, by=by, interaction=test, interaction_parts=parts or None, unexposed=unexposed or None)
+
+
+def _lie_within_a_risks_range(effects: list[NamedEffect], fit: Fitted) -> bool:
+    """An identity or a log link can take the mean of a yes/no outcome beyond it."""
+    labels = (label for effect in effects for c in effect.comparisons for label in (c.reference_mean, c.mean))
+    means = (estimate.estimate for label in labels if (estimate := fit.mle.record.derived.get(label)))
+    return all(-_ROUNDING <= mean <= 1 + _ROUNDING for mean in means if mean is not None)
+
+
+def _as_risks(effect: NamedEffect, regression: Regression, fit: Fitted) -> NamedEffect:
+    """With the event that they are risks of and, where there is just one, the numbers needed to treat."""
+    response, time = regression.response, regression.question.time
+    if effect.outcome is not None:
+        return effect.adding(event=f"{response.label} = {effect.outcome}")
+    event = response.event_text or "the event"
+    if regression.outcome.scale != "probability":
+        event += f" by time {time:g}"
+    return effect.adding(event=event, comparisons=tuple(_with_numbers_needed(c, fit) for c in effect.comparisons))
+
+
+def _with_numbers_needed(comparison: Comparison, fit: Fitted) -> Comparison:
+    estimate = fit.mle.record.derived.get(comparison.difference)
+    summary = fit.posterior.record.derived.get(comparison.difference) if fit.posterior else None
+    _, ends = (estimate and estimate.best_interval) or (None, None)
+    return comparison.adding(
+        number_needed=estimate and number_needed(estimate.best_estimate, ends),
+        posterior_number_needed=summary and number_needed(summary.median, summary.robust or summary.interval),
+    )

@@ -1,0 +1,1 @@
+"""The effects that --effect names."""

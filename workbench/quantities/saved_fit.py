@@ -1,0 +1,81 @@
+"""Each fit in the form that `predict` takes."""
+
+import numpy as np
+
+from workbench.common.arrays import stream
+from workbench.fitting.fit import Fitted
+from workbench.fitting.parameters import as_reported
+from workbench.formula.language.usage import columns_of
+from workbench.formula.regression import Regression
+from workbench.inference.irregular.limit import Limit
+from workbench.inference.mle.maximum import Maximum
+from workbench.quantities.group_effects import saved_groupings
+from workbench.results.records.saved_fits import Probe, SavedBaseline, SavedFit, SavedFormula, SavedLimit, SavedSandwich
+
+_MOST_SAVED = 400_000  # numbers of a baseline
+
+
+def saved_fit(fit: Fitted) -> SavedFit | None:
+    if (intervals := fit.mle.intervals) is None:
+        return None
+    maximum, regression, basis = intervals.maximum, fit.regression, fit.model.basis
+    found = (
+        as_reported(intervals.by_model, maximum, regression)
+        if regression
+        else intervals.by_model.mapped(basis @ maximum.x, basis)
+    )
+    sandwich = intervals.sandwich if intervals.lead else None
+    saved = sandwich and SavedSandwich(
+        root=sandwich.root.T.tolist(), blind=sandwich.blind.T.tolist(), df=sandwich.df, asked=intervals.is_robust_asked
+    )
+    return SavedFit(
+        point=found.point.tolist(),
+        root=found.root.T.tolist(),
+        flats=found.flats.T.tolist(),
+        variables={variable.name: variable.labels for variable in fit.model.parameters},
+    ).adding(
+        formula=regression and _formula(fit, regression, maximum),
+        probe=None if regression else _probe(maximum),
+        sandwich=saved,
+        guesses=dict(fit.graph.declaration.guesses) or None,
+        limit=_limit(found.limit),
+        is_at_barrier=maximum.is_at_barrier or None,
+    )
+
+
+def _limit(limit: Limit | None) -> SavedLimit | None:
+    if limit is None:
+        return None
+    return SavedLimit(step=limit.step.tolist(), ways=limit.ways.T.tolist())
+
+
+def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedFormula:
+    numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
+    return SavedFormula(
+        text=regression.formula.text,
+        dot=regression.formula.dot,
+        family=regression.family,
+        link=regression.link,
+        memory=regression.variables.memory,
+        parameters=regression.targets.labels,
+        groupings=saved_groupings(fit, maximum) if regression.groupings else (),
+        weights=regression.weight_column,
+        ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
+        case_control=regression.question.case_control,
+    ).adding(levels=regression.response.levels or None, time=regression.targets.time, baseline=_baseline(fit))
+
+
+def _baseline(fit: Fitted) -> SavedBaseline | None:
+    if (baseline := fit.targets.baseline) is None:
+        return None
+    return SavedBaseline(**{name: values.tolist() for name, values in baseline.thinned(_MOST_SAVED)._asdict().items()})
+
+
+def _probe(maximum: Maximum) -> Probe | None:
+    """Off the maximum, where a coefficient may be zero, or so large that the rows no longer feel it."""
+    model, direction = maximum.model, stream(0, "probe").normal(size=len(maximum.x))
+    for distance in (0.1, 1e-3, 1e-5):
+        x = maximum.interior + distance * direction
+        if np.isfinite(loglik := model.objective().evaluate(x, 0).value):
+            return Probe(point=(model.basis @ x).tolist(), loglik=loglik)
+    return None

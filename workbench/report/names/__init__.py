@@ -1,0 +1,1 @@
+"""What models, quantities and numbers are called in a report."""

@@ -1,0 +1,1 @@
+"""The frozen, typed records that a run saves."""

@@ -1,0 +1,45 @@
+"""What `workbench validate` finds of a saved fit on other rows."""
+
+from pydantic import Field
+
+from workbench.results.records.base import Interval, MaybeNumber, Record
+from workbench.results.records.report_data import Agreement, Curve
+from workbench.results.records.run_results import Finding
+
+
+class CohortCurves(Record):
+    groups: Agreement | None = None  # with the interval of each observed mean
+    roc: Curve | None = None
+    calibration: Curve | None = None
+    net_benefit: Curve | None = None
+    treat_all: Curve | None = None
+
+
+class CohortScores(Record):
+    n: int
+    events: int | None = None
+    log_score: MaybeNumber
+    concordance: MaybeNumber = None
+    follow_up_events: int | None = None  # of a time to an event; `events` are then those by `time`
+    time: MaybeNumber = None
+    auc: MaybeNumber = None
+    brier: MaybeNumber = None
+    calibration_slope: MaybeNumber = None
+    calibration_intercept: MaybeNumber = None  # with the slope held at 1
+    mean_observed: MaybeNumber = None
+    mean_predicted: MaybeNumber = None
+    mean_gap: MaybeNumber = None  # observed − predicted
+    mean_slope: MaybeNumber = None  # of the outcomes' least-squares line on the predictions
+    intervals: dict[str, Interval] = {}
+    level: float
+    model: str = ""
+    source: str = ""
+    case_control: bool = False
+    competing: str | None = None  # the event's column, where the fit gives no risks
+    unpredicted: int = 0  # observations that are left out because the fit has no finite prediction for them
+    unpredicted_events: int | None = None
+    outside: dict[str, MaybeNumber] = {}  # by input, the share of rows beyond its fitted range, where that is large
+    is_fitted_table: bool = False
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    curves: CohortCurves = Field(default_factory=CohortCurves, exclude=True)

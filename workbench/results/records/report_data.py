@@ -1,0 +1,237 @@
+"""exhibits.json: what the report draws beyond results.json, so that it can be drawn again without the model."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, JsonValue
+
+from workbench.results.records.base import MaybeNumber, Number, Record
+from workbench.results.records.descriptions import Units
+from workbench.results.records.equations import Equation
+from workbench.results.records.regression_results import Contrast
+from workbench.results.records.run_results import Estimate
+
+# Seven digits are more than any picture shows; a gap in a curve is saved as null.
+type Series = Annotated[
+    tuple[Number, ...],
+    BeforeValidator(lambda values: [float("nan" if v is None else f"{float(v):.7g}") for v in values]),
+]
+
+
+class Curve(Record):
+    x: Series
+    y: Series
+
+
+class ParameterCurves(Record):
+    """On the declared scale. The likelihoods are relative to the maximum; the prior and posterior are densities."""
+
+    label: str
+    logarithmic: bool  # drawn on a log axis, with densities to match
+    profile: Curve | None = None
+    quadratic: Curve | None = None
+    prior: Curve | None = None
+    posterior: Curve | None = None
+    traces: tuple[Series, ...] = ()
+
+
+class Surface(Record):
+    """The log-likelihood over one or two unconstrained coordinates, and the search's path across it."""
+
+    labels: tuple[str, ...]
+    axes: tuple[Series, ...]
+    values: Series
+    path: tuple[Series, ...]
+
+
+class Climb(Record):
+    """Newton-Raphson's own steps from the start. The path and the gradients are by unconstrained coordinate."""
+
+    labels: tuple[str, ...]
+    estimates: tuple[Series, ...]
+    path: tuple[Series, ...]
+    gradients: tuple[Series, ...]
+    values: tuple[Number, ...]
+    is_transformed: bool
+    has_arrived: bool
+
+
+class Chances(Record):
+    """Each of a few outcomes, and the log of its probability at the MLE."""
+
+    outcome: str
+    values: Series
+    logs: tuple[Number, ...]
+
+
+class LivePrior(Record):
+    """A parameter's draws on the scale on which a normal prior is to be tried, as little-endian float32 in base64."""
+
+    label: str
+    scale: Literal["identity", "log", "logit"]
+    origin: Number
+    values: str  # less the origin, ascending
+    log_priors: str  # its own part of the prior at each draw, less a constant
+    efficiency: Number  # effective draws for each draw
+    centre: Number  # of the normal that is nearest to its prior
+    width: Number
+
+
+class SearchPath(Record):
+    values: Series
+    newton_from: int
+    surface: Surface | None = None
+    climb: Climb | None = None
+
+
+class Agreement(Record):
+    """Observed against expected, in bins of the outcome or in groups of rows with like fitted values."""
+
+    outcome: str
+    labels: tuple[str, ...]
+    observed: Series
+    expected: Series
+    low: Series = ()  # the posterior predictive interval, or with no posterior that of the MLE
+    high: Series = ()
+
+
+class SeparationPlot(Record):
+    position: Series  # along the separating direction
+    outcome: Series
+    separated: tuple[bool, ...]
+
+
+class EffectCurve(Record):
+    predictor: str
+    labels: tuple[str, ...]  # of its levels, if it has them
+    x: Series
+    mean: Series
+    low: Series
+    high: Series
+    outcome: str | None = None  # the level whose chance it is
+
+
+class SurvivalCurve(Record):
+    label: str
+    observed: Curve  # Kaplan and Meier's steps
+    fitted: Curve | None
+    at_risk: tuple[int, ...]
+
+
+class SurvivalPlot(Record):
+    time: str
+    by: str | None
+    ticks: Series  # at which those at risk are counted
+    groups: tuple[SurvivalCurve, ...]
+
+
+class Drift(Record):
+    """A log hazard ratio in successive stretches of time, from the scaled Schoenfeld residuals."""
+
+    curve: EffectCurve
+    overall: Number
+
+
+class Discrimination(Record):
+    roc: Curve
+    calibration: Curve
+    roc_loo: Curve | None = None
+    calibration_loo: Curve | None = None
+
+
+class CalculatorInput(Record):
+    name: str
+    start: float  # a value, or the position of a level
+    levels: tuple[str, ...] = ()
+    seen: tuple[float, float] | None = None
+
+
+class Calculator(Record):
+    """Data for templates/calculator.js. A tree is an operation's name followed by its operands."""
+
+    inputs: tuple[CalculatorInput, ...]
+    columns: list[JsonValue]
+    offset: JsonValue
+    mean: JsonValue = ["sigmoid", ["input", 0]]  # of the linear predictor
+    point: list[float]
+    root: list[list[float]]
+    z: float
+    draws: str  # less the point, as little-endian float32 in base64
+
+
+class Tally(Record):
+    total: Number
+    events: MaybeNumber = None
+    is_exposure: bool = False  # the total is that of a rate's offset
+    groups: dict[str, int] = {}  # how many have a row among these, by the column that makes them
+
+
+class Crude(Record):
+    """One column's effect with no other predictor in the model."""
+
+    variable: str = ""  # as the formula has the column
+    contrasts: tuple[Contrast, ...] = ()
+    derived: dict[str, Estimate] = {}  # in format 3, of its named effect; the migration reads it
+    tallies: dict[str, Tally] = {}  # by level
+
+
+class ModelExhibits(Record):
+    equations: tuple[Equation, ...]
+    faults: tuple[str, ...] = ()
+    curves: tuple[ParameterCurves, ...] = ()
+    effects: tuple[EffectCurve, ...] = ()
+    search: SearchPath | None = None
+    frequencies: tuple[Agreement, ...] = ()
+    groups: tuple[Agreement, ...] = ()
+    separation: SeparationPlot | None = None
+    discrimination: Discrimination | None = None
+    calculator: Calculator | None = None
+    survival: SurvivalPlot | None = None
+    drifts: tuple[Drift, ...] = ()
+    residuals: Curve | None = None  # their quantiles, against the normal's
+    chances: Chances | None = None
+    live_priors: tuple[LivePrior, ...] = ()
+    crude: dict[str, Crude] = {}
+    crude_faults: tuple[str, ...] = ()
+    tally: Tally | None = None
+
+    @property
+    def has_crude_estimates(self) -> bool:
+        return any(crude.contrasts for crude in self.crude.values())
+
+
+class ColumnSummary(Record):
+    name: str
+    missing: int
+    mean: MaybeNumber = None
+    sd: MaybeNumber = None
+    least: MaybeNumber = None
+    most: MaybeNumber = None
+    levels: tuple[tuple[str, int], ...] = ()  # the commonest, with their counts
+    level_count: int = 0
+
+
+class Characteristic(Record):
+    """One column. Each series has a value for all the rows used, and then one for each group of them."""
+
+    name: str
+    levels: dict[str, tuple[int, ...]] = {}
+    statistics: dict[str, Series] = {}  # mean, sd, lower, median and upper
+    distinct: tuple[int, ...] = ()  # of a column with too many labels to list
+    missing: tuple[int, ...]  # only the first, where the group of a row that was left out is not known
+    per: str | None = None  # the grouping within which it is constant, so that each group counts once
+    sizes: tuple[int, ...] = ()  # those groups' numbers
+
+
+class Characteristics(Record):
+    by: str | None
+    groups: tuple[str, ...]
+    sizes: tuple[int, ...]
+    units: tuple[Units, ...] = ()  # of all the rows, and then of each group of them
+    columns: tuple[Characteristic, ...]
+    counts_rows: bool = False  # for missing values, where the rest are counts of trials
+
+
+class Exhibits(Record):
+    columns: tuple[ColumnSummary, ...]
+    models: tuple[ModelExhibits, ...]
+    characteristics: Characteristics | None = None

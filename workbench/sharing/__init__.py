@@ -1,0 +1,1 @@
+"""What of a run may be passed on."""
