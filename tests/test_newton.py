@@ -14,11 +14,11 @@ from workbench.inference.descriptive.binary_scores import Tally, logistic_lines
 from workbench.inference.irregular.boundary import climb, curvature_of
 from workbench.likelihood.term import Point
 from workbench.optimize.batched_newton import batched_newton
-from workbench.optimize.chord import chord
-from workbench.optimize.constraint import Constrained, Linear
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.gradient_descent import gradient_descent
 from workbench.optimize.newton import newton
+from workbench.optimize.objectives import Constrained, Linear
+from workbench.optimize.quasi_newton import chord
 
 TWO_GROUPS = np.array([[1.0, 0.0], [1.0, 1.0]])
 UNITS = np.array([1e-6, 1e6])

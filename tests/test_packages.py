@@ -13,7 +13,7 @@ import pytest
 
 import workbench as wb
 from workbench.data import as_table, read_table
-from workbench.data.cells.precision import untruncated
+from workbench.data.cells.typed import untruncated
 
 TYPED = [5.7, 6.1, -0.3, 12.0, np.nan, 0.0]
 

@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from workbench.common.plain import plain
 from workbench.common.turns import in_turn
+from workbench.common.words import plain
 from workbench.report.cohort_report import cohort_findings, cohort_page
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Results

@@ -13,7 +13,7 @@ import typer
 from workbench.cli.streams import guard_streams
 from workbench.common.errors import InputError
 from workbench.common.faults import DEBUG, apology
-from workbench.common.plain import plain
+from workbench.common.words import plain
 from workbench.options import DEFAULT_SEED, Options
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at the usual 700, a fifth of the time for imports goes to collecting

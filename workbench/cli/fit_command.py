@@ -11,7 +11,7 @@ from rich.console import Console
 from workbench.cli.destination import Destination, file_identity
 from workbench.cli.progress_bars import Bars
 from workbench.cli.streams import OutputError
-from workbench.common.plain import plain
+from workbench.common.words import plain
 from workbench.options import Options
 from workbench.report.terminal import print_run
 from workbench.results.records.private import Inputs

@@ -9,8 +9,8 @@ from itertools import chain, repeat
 from rich import progress as rich
 from rich.console import Console
 
-from workbench.common.plain import plain
 from workbench.common.progress import Progress
+from workbench.common.words import plain
 
 _FIRST_WAITS, _LATER_WAIT, _LONGEST_SILENCE = (3, 7, 10, 10), 30, 8  # seconds
 

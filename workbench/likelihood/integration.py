@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.common.arrays import Array
+from workbench.likelihood.density import nearby
 from workbench.likelihood.marginal.general_quadrature import GeneralQuadrature
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.nested_quadrature import NestedQuadrature
 from workbench.likelihood.marginal.quadrature import ENOUGH, Quadrature
 from workbench.likelihood.marginal.structure import structure_of
 from workbench.likelihood.model import CompiledModel, Criterion
-from workbench.likelihood.nearby import nearby
 from workbench.likelihood.term import Objective, weighted
 
 _LIKELIHOOD = "a likelihood of all the observations"

@@ -1,4 +1,7 @@
-"""A model once its graph has been read: everything that the inference needs, and nothing of PyMC."""
+"""A model once its graph has been read: everything that the inference needs, and nothing of PyMC.
+
+A model's parameters in terms: sets that a change of reference level or of origin mixes among themselves.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,8 +12,15 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
-from workbench.likelihood.model_terms import ModelTerm
 from workbench.likelihood.term import Objective, Quantity, Term
+
+
+class ModelTerm(NamedTuple):
+    """Such a change also adds to a term some multiples of the terms that contain it, as `a:b` contains `a`."""
+
+    labels: tuple[str, ...]  # of its parameters
+    containing: tuple[str, ...] = ()  # likewise, of those terms
+
 
 type Range = tuple[float, float]
 

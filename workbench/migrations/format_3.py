@@ -18,8 +18,13 @@ from workbench.results.records.descriptions import (
     competing_events,
 )
 from workbench.results.records.equations import Math
-from workbench.results.records.observed import Observed, ObservedFigure
-from workbench.results.records.regression_results import Contrast, RegressionResult, describe_quantities
+from workbench.results.records.regression_results import (
+    Contrast,
+    Observed,
+    ObservedFigure,
+    RegressionResult,
+    describe_quantities,
+)
 from workbench.results.records.report_data import Characteristics, ModelExhibits
 from workbench.results.records.run_results import ModelResult, Results
 from workbench.results.records.saved_fits import SavedFit

@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from workbench.common.plain import plain
+from workbench.common.words import plain
 from workbench.report.cohort_report import model_words, score_table
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.quantity_names import scale_notes

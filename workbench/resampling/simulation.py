@@ -13,7 +13,7 @@ from workbench.inference.mle.search import maximise
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import quantity_of
 from workbench.likelihood.model import CompiledModel
-from workbench.optimize.constraint import Linear
+from workbench.optimize.objectives import Linear
 from workbench.resampling.batch import Batch, BatchMaxima
 
 _MANY_CELLS = 20_000  # rows × parameters

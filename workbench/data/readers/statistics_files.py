@@ -12,7 +12,7 @@ from workbench.common.errors import InputError
 from workbench.common.words import listing
 from workbench.data.assembly import Contents, tidy_name
 from workbench.data.cells.column import level_name
-from workbench.data.cells.precision import shortest_decimals, untruncated
+from workbench.data.cells.typed import shortest_decimals, untruncated
 from workbench.data.notes import Note
 from workbench.data.readers.dates import with_dates
 from workbench.data.readers.decoding import decoded, encoding_of

@@ -16,7 +16,7 @@ from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.quadrature import ENOUGH
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import ROUGH, Point
-from workbench.optimize.chord import chord
+from workbench.optimize.quasi_newton import chord
 from workbench.results.records.run_results import LaplaceCheck
 
 _SETTLED = 0.01  # standard errors

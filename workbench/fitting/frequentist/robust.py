@@ -11,8 +11,7 @@ from workbench.inference.covariance.sandwich import cluster_of_units, footing
 from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
-from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.model_terms import ModelTerm
+from workbench.likelihood.model import CompiledModel, ModelTerm
 from workbench.results.records.run_results import SandwichLead
 
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls

@@ -5,7 +5,7 @@ from collections import defaultdict
 from workbench.formula.language.terms import Formula, FormulaTerm
 from workbench.formula.language.usage import Usage, columns_of
 from workbench.formula.regression import Regression
-from workbench.likelihood.model_terms import ModelTerm
+from workbench.likelihood.model import ModelTerm
 
 
 def margins_of(usage: Usage, formula: Formula) -> list[FormulaTerm]:

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, gammaln
 from workbench.common.arrays import Array
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
-from workbench.likelihood.model_terms import ModelTerm
+from workbench.likelihood.model import ModelTerm
 
 _RANK = 1e-8  # a singular value, among quantities with a standard error of 1
 

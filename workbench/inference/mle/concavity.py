@@ -1,4 +1,7 @@
-"""Where a likelihood is known to be concave, and so whether one search is enough."""
+"""Where a likelihood is known to be concave, and so whether one search is enough.
+
+The peaks of a function that is known on a grid.
+"""
 
 from functools import lru_cache
 from weakref import WeakKeyDictionary
@@ -6,10 +9,21 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.mle.peaks import peaks_of
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.expression import Expr, column
 from workbench.likelihood.rowwise.row_term import RowTerm
+
+_DECIMALS = 6  # of a log-likelihood; a smaller bump is rounding
+
+
+def peaks_of(values: Array) -> Array:
+    """The positions of the local maxima, the highest first. An end counts, and a plateau counts once."""
+    levels = np.round(np.where(np.isfinite(values), values, -np.inf), _DECIMALS)
+    changes = np.flatnonzero(np.append(True, levels[1:] != levels[:-1]))
+    padded = np.pad(levels[changes], 1, constant_values=-np.inf)
+    peaks = changes[(padded[1:-1] > padded[:-2]) & (padded[1:-1] > padded[2:])]
+    return np.asarray(peaks[np.argsort(-levels[peaks], kind="stable")])
+
 
 _ROWS = 2000
 _PROBES = np.linspace(-12, 12, 25)[:, None]

@@ -8,8 +8,7 @@ from functools import cache
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.mle.concavity import concave_axes
-from workbench.inference.mle.peaks import peaks_of
+from workbench.inference.mle.concavity import concave_axes, peaks_of
 from workbench.inference.mle.starts import prior_spread
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective

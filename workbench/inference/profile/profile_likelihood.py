@@ -20,7 +20,7 @@ from workbench.inference.profile.profile_points import (
     ProfilePoints,
 )
 from workbench.likelihood.model import Transform
-from workbench.optimize.constraint import Linear
+from workbench.optimize.objectives import Linear
 from workbench.optimize.tolerances import ROOT_TOLERANCE
 
 _FAR_OUT = 5  # from the maximum, on a bounded parameter's unconstrained scale

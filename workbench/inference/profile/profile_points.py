@@ -13,7 +13,7 @@ from workbench.inference.mle.estimates import PointEstimate, State, coordinate_o
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.model import Transform, Variable
 from workbench.likelihood.term import Objective, Point
-from workbench.optimize.constraint import Constrained, Element, Linear
+from workbench.optimize.objectives import Constrained, Element, Linear
 from workbench.optimize.tolerances import LOGLIK_NOISE, ROOT_TOLERANCE, same_loglik
 
 FEW_ROWS = 300

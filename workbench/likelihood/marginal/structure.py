@@ -8,11 +8,10 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array
-from workbench.likelihood.density import Density
+from workbench.likelihood.density import Density, nearby
 from workbench.likelihood.marginal.latent_derivatives import part_of
 from workbench.likelihood.marginal.sparse_cholesky import Pattern
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.nearby import nearby
 from workbench.likelihood.rowwise.row_term import RowTerm
 
 

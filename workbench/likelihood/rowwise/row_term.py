@@ -15,10 +15,9 @@ from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
 from workbench.common.threads import cores, in_parallel
-from workbench.likelihood.rowwise.branches import branches
 from workbench.likelihood.rowwise.calculus import derivative
 from workbench.likelihood.rowwise.expression import ZERO, Expr
-from workbench.likelihood.rowwise.kernel import Kernel, fixed_value, kernel
+from workbench.likelihood.rowwise.kernel import Kernel, branches, fixed_value, kernel
 from workbench.likelihood.rowwise.linear_predictor import Design, dense
 from workbench.likelihood.term import ABSENT, Point, added, weighted
 

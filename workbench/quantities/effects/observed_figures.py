@@ -12,7 +12,7 @@ from workbench.quantities.counts import UnitCounter
 from workbench.quantities.effects.average_effects import why_no_averages
 from workbench.quantities.effects.exposures import Exposure
 from workbench.results.records.descriptions import QuantityDescription
-from workbench.results.records.observed import Observed, ObservedFigure, ObservedGroup
+from workbench.results.records.regression_results import Observed, ObservedFigure, ObservedGroup
 
 
 class ObservedEffects:

@@ -2,7 +2,7 @@
 
 import re
 
-from workbench.common.plain import plain
+from workbench.common.words import plain
 from workbench.report.tables.model_tables import TextTable
 
 _LETTERS, _LONGEST_LABEL, _PADDING = 104, 36, 3  # across a page; of a cell; between cells

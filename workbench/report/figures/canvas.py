@@ -20,7 +20,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedFormatter, FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from workbench.common.plain import plain
+from workbench.common.words import plain
 
 LIKELIHOOD, WALD, POSTERIOR, PRIOR, INK, FAINT = "#1b5299", "#7fa8d9", "#d1600f", "#7a7a7a", "#222222", "#d9d9d9"
 NEWTON = "#2a8a5b"

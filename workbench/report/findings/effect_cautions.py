@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import listing
 from workbench.report.names.effect_numbers import at_mle
 from workbench.report.names.numbers import interval, percent
-from workbench.results.records.observed import ObservedGroup
-from workbench.results.records.regression_results import NamedEffect, RegressionResult, Unexposed
+from workbench.results.records.regression_results import NamedEffect, ObservedGroup, RegressionResult, Unexposed
 from workbench.results.records.run_results import ModelResult
 
 _NEARLY_NOBODY, _FEW = 5, 10  # at risk. A few are too few only if they are under a tenth of their arm

@@ -10,8 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from workbench.common.faults import Faults
-from workbench.common.plain import plain
-from workbench.common.words import natural_order
+from workbench.common.words import natural_order, plain
 from workbench.report.figures import canvas
 from workbench.report.figures.gallery import figures_of
 from workbench.report.findings.disagreement import explanations

@@ -3,8 +3,7 @@
 from typing import Any
 
 from workbench.common.confidence import critical_z
-from workbench.common.plain import plain
-from workbench.common.words import listing
+from workbench.common.words import listing, plain
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.results.main_models import answering_models
