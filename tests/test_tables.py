@@ -98,7 +98,7 @@ def test_another_code_page_keeps_its_numbers_and_its_levels(tmp_path, encoding, 
 
 
 def test_a_small_file_cannot_inflate_without_bound(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "MOST_INFLATED", 1000)
+    monkeypatch.setattr(delimited, "MAX_UNZIPPED_BYTES", 1000)
     with pytest.raises(wb.InputError, match="limit for a gzipped file"):
         read(tmp_path, gzip.compress(b"x,y\n" + b"1,2\n" * 1000), "t.csv.gz")
 

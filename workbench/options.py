@@ -6,9 +6,9 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from workbench.common.errors import InputError
+from workbench.size_limits import MAX_MODELS
 
 DEFAULT_SEED = 2015
-MOST_MODELS = 40
 _RANGES = {"validate": (10, 100_000), "simulate": (10, 100_000), "jobs": (1, 256), "draws": (100, 100_000)}
 
 
@@ -108,5 +108,5 @@ def _check_whole(name: str, value: object, least: int, most: int) -> None:
 
 
 def check_model_count(count: int) -> None:
-    if count > MOST_MODELS:
-        raise InputError(f"There are {count:,} models, and the limit is {MOST_MODELS}. Split them into several runs.")
+    if count > MAX_MODELS:
+        raise InputError(f"There are {count:,} models, and the limit is {MAX_MODELS}. Split them into several runs.")

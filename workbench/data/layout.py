@@ -17,8 +17,8 @@ from workbench.data.cells.spelling import ANY_NUMBER
 from workbench.data.headers import completed, is_second_header
 from workbench.data.notes import Note
 from workbench.data.totals.confirmation import quoted_cells
+from workbench.size_limits import MAX_TABLE_COLUMNS
 
-MOST_COLUMNS = 10_000
 _HEADER_WITHIN = 100  # rows
 _MOST_SECOND_HEADERS = 3
 
@@ -67,9 +67,9 @@ def grid_of(rows: Iterator[Row], source: str, separator: str = "") -> Grid:
     position = header_position(top)
     number, header = top[position]
     header, notes = [" ".join(cell.split()) for cell in header], []
-    if len(header) > MOST_COLUMNS:
+    if len(header) > MAX_TABLE_COLUMNS:
         raise InputError(
-            f"{source} has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}. Save those that you need."
+            f"{source} has {len(header):,} columns, and the limit is {MAX_TABLE_COLUMNS:,}. Save those that you need."
         )
     if all(re.fullmatch(ANY_NUMBER, cell) for cell in header if cell):
         raise InputError(

@@ -11,9 +11,8 @@ from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
 from workbench.formula.regression import Regression
+from workbench.size_limits import MAX_CONDITIONAL_LOGIT_STEPS, MAX_PARTIAL_DESIGN_CELLS
 
-_MOST_CELLS = 200_000_000  # of a partial likelihood's design, which is dense
-_MOST_STEPS = 2e9  # rows × cases × coefficients², over the matched sets
 _NO_RANDOM_EFFECTS = {
     Kind.COX: "Use --family weibull or another parametric one, or put the group in strata() or --cluster.",
     Kind.MATCHED: "The sets already allow for whatever their rows share. Take it out, or use --cluster.",
@@ -80,9 +79,9 @@ def check_regression(regression: Regression) -> None:
                 "For a time to an event, --effect compares the risks by some time. Add one, as --time 365."
             )
     cells = regression.design.length * len(regression.coefficients)
-    if family.kind in (Kind.COX, Kind.MATCHED) and cells > _MOST_CELLS:
+    if family.kind in (Kind.COX, Kind.MATCHED) and cells > MAX_PARTIAL_DESIGN_CELLS:
         raise InputError(
-            f"The design would have {cells:,} cells, and the limit is {_MOST_CELLS:,}. Put a factor of many levels in "
+            f"The design would have {cells:,} cells, and the limit is {MAX_PARTIAL_DESIGN_CELLS:,}. Put a factor of many levels in "
             "strata()."
         )
     if family.kind is Kind.MATCHED and (strata := regression.strata):
@@ -90,7 +89,7 @@ def check_regression(regression: Regression) -> None:
         sizes, cases = (np.bincount(strata.codes, repeats * own) for own in (1, regression.response.values))
         if not ((cases > 0) & (cases < sizes)).any():
             raise InputError(f"No set of “{text}” has both a case and a control. Check the column in strata().")
-        if sizes @ cases * (1 + len(regression.coefficients)) ** 2 > _MOST_STEPS:
+        if sizes @ cases * (1 + len(regression.coefficients)) ** 2 > MAX_CONDITIONAL_LOGIT_STEPS:
             raise InputError(
                 f"The sets of “{text}” are too large for an exact conditional likelihood: one has {cases.max():,.0f} "
                 "cases. Sets so large need none. Write factor() in place of strata()."

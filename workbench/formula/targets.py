@@ -13,7 +13,7 @@ from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix, stream
 from workbench.common.errors import InputError
-from workbench.formula.design.groupings import MOST_EFFECTS, Grouping, strata_of
+from workbench.formula.design.groupings import Grouping, strata_of
 from workbench.formula.design.linear import linear_predictors
 from workbench.formula.design.matrix import design_matrix
 from workbench.formula.families.baseline_hazard import Baseline
@@ -26,10 +26,11 @@ from workbench.likelihood.model import Range
 from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, ExprMath, apply, column, predictor
 from workbench.likelihood.rowwise.linear_predictor import Block, Design, dense
 from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.size_limits import MAX_RANDOM_EFFECTS
 
 DAMAGED = "The saved fit does not match its own formula, so the run is damaged. Run the analysis again."
 _ETA = predictor(0)
-_MOST_OF_A_GROUPING = MOST_EFFECTS * (MOST_EFFECTS + 1) // 2  # parameters
+_MOST_OF_A_GROUPING = MAX_RANDOM_EFFECTS * (MAX_RANDOM_EFFECTS + 1) // 2  # parameters
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,18 +7,17 @@ from functools import partial
 
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
-from workbench.formula.language.syntax import LONGEST, Node, parse
+from workbench.formula.language.syntax import Node, parse
 from workbench.graph.lowering.operations import ARITHMETIC, LOGIC
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import ZERO, Expr, apply, constant, predictor
 from workbench.options import texts_of
+from workbench.size_limits import MAX_DERIVED, MAX_DERIVED_NAMES, MAX_FORMULA_CHARACTERS
 
 type Sources = dict[str, tuple[Variable, int]]  # by label: a variable, and which of its values
 
-MOST_DERIVED = 100
-MOST_NAMES = 200  # in one expression
 
 _EXAMPLE = '"odds_ratio = exp(smoke)"'
 _QUOTED = r"`[^`]*`"
@@ -91,8 +90,10 @@ class Derivation:
 
 def read_derivations(given: object) -> list[Derivation]:
     texts, found = texts_of(given, "derive", _EXAMPLE), dict[str, Derivation]()
-    if len(texts) > MOST_DERIVED or any(len(text) > LONGEST for text in texts):
-        raise InputError(f"--derive takes up to {MOST_DERIVED} expressions of {LONGEST:,} characters. Ask for less.")
+    if len(texts) > MAX_DERIVED or any(len(text) > MAX_FORMULA_CHARACTERS for text in texts):
+        raise InputError(
+            f"--derive takes up to {MAX_DERIVED} expressions of {MAX_FORMULA_CHARACTERS:,} characters. Ask for less."
+        )
     for text in texts:
         parts = re.fullmatch(r"\s*(\w[\w .%-]*|`[^`]+`)\s*=(?!=)(.*\S.*)", " ".join(text.split()))
         if not parts:
@@ -115,8 +116,10 @@ def derived_from(sources: Sources, derivations: list[Derivation], graph: ModelGr
         tree, stand_ins = derivation.tree(sources)
         names = [stand_ins.get(name, name) for name in tree.columns]
         expr = _expression(tree, {name: predictor(i) for i, name in enumerate(tree.columns)}, derivation)
-        if not 0 < len(names) <= MOST_NAMES:
-            raise InputError(f"--derive {derivation.name} must use from 1 to {MOST_NAMES} of the model's parameters.")
+        if not 0 < len(names) <= MAX_DERIVED_NAMES:
+            raise InputError(
+                f"--derive {derivation.name} must use from 1 to {MAX_DERIVED_NAMES} of the model's parameters."
+            )
         if not sources.keys() >= set(names):
             continue
         if derivation.name in {*sources, *graph.model.named_vars, *graph.model.coords, "chain", "draw"}:

@@ -14,8 +14,8 @@ from workbench.data.layout import Row, grid_of
 from workbench.data.notes import Note
 from workbench.data.readers.decoding import decoded, encoding_of
 from workbench.data.readers.unsupported_formats import SAVE_AS, refuse_other_formats
+from workbench.size_limits import MAX_UNZIPPED_BYTES
 
-MOST_INFLATED = 2**30  # bytes
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
@@ -69,9 +69,9 @@ def _text_of(path: Path) -> tuple[str, str]:
 def _inflated(data: bytes, path: Path) -> bytes:
     with gzip.open(io.BytesIO(data)) as stream:
         # A seek inflates piece by piece and keeps nothing, so the size is known before any memory is spent.
-        if stream.seek(MOST_INFLATED + 1) > MOST_INFLATED:
+        if stream.seek(MAX_UNZIPPED_BYTES + 1) > MAX_UNZIPPED_BYTES:
             raise InputError(
-                f"{path} unpacks to over {MOST_INFLATED / 2**30:g} GiB, which is the limit for a gzipped file. "
+                f"{path} unpacks to over {MAX_UNZIPPED_BYTES / 2**30:g} GiB, which is the limit for a gzipped file. "
                 "Unpack it first, or save it as Parquet."
             )
     return gzip.decompress(data)

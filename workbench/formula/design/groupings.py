@@ -11,8 +11,7 @@ from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, RandomTerm, term_label
 from workbench.formula.language.typed_priors import Prior
 from workbench.formula.language.variables import Factor, Variables, crossed
-
-MOST_EFFECTS = 4
+from workbench.size_limits import MAX_RANDOM_EFFECTS
 
 type Partials = dict[tuple[int, int], Any]
 type Loadings = list[dict[int, Any]]  # each row's entries, by column
@@ -80,8 +79,8 @@ def grouping_of(term: RandomTerm, variables: Variables) -> Grouping:
     effects = design_matrix(term.effects, variables)
     if variables.learning and len(factor.levels) < 2:
         raise InputError(f"{name} has one group, so nothing can vary by it. Take that random effect out.")
-    if len(effects.labels) > MOST_EFFECTS:
+    if len(effects.labels) > MAX_RANDOM_EFFECTS:
         raise InputError(
-            f"{len(effects.labels)} effects vary by {name} in one term, and the limit is {MOST_EFFECTS}. Use fewer."
+            f"{len(effects.labels)} effects vary by {name} in one term, and the limit is {MAX_RANDOM_EFFECTS}. Use fewer."
         )
     return Grouping(name, factor, effects, term.correlated)

@@ -14,10 +14,8 @@ from workbench.common.errors import InputError
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import FormulaTerm, term_label
 from workbench.formula.language.variables import Factor, Variables
+from workbench.size_limits import MAX_DESIGN_CELLS, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 
-MOST_LEVELS = 1000
-MOST_COLUMNS = 1500
-MOST_CELLS = 500_000_000
 _WIDE = 25  # columns of one factor, from which only each row's level is stored
 
 
@@ -123,9 +121,9 @@ def design_matrix(terms: Sequence[FormulaTerm], variables: Variables) -> DesignM
         for coding in _codings(list(factors), frozenset(term) - set(factors), spanned):
             pieces.append(_piece(term, values, coding, sum(len(piece.labels) for piece in pieces)))
     cells = len(variables.frame) * sum(len(piece.labels) for piece in pieces if not piece.is_wide)
-    if cells > MOST_CELLS:
+    if cells > MAX_DESIGN_CELLS:
         raise InputError(
-            f"The design would have {cells:,} cells, and the limit is {MOST_CELLS:,}. Use fewer terms or rows."
+            f"The design would have {cells:,} cells, and the limit is {MAX_DESIGN_CELLS:,}. Use fewer terms or rows."
         )
     return DesignMatrix(pieces, len(variables.frame))
 
@@ -140,18 +138,18 @@ def _check_levels(node: Node, factor: Factor) -> None:
         raise InputError(
             f"{node} is {factor.levels[0]} in every row used, so it explains nothing. Take it out of the formula."
         )
-    if levels > MOST_LEVELS or (node.kind == "column" and levels > 20 and levels > 0.9 * rows):
+    if levels > MAX_FACTOR_LEVELS or (node.kind == "column" and levels > 20 and levels > 0.9 * rows):
         raise InputError(
             f"{node} has {levels:,} different labels in {rows:,} rows, "
-            f"as an ID does (the limit is {MOST_LEVELS:,} levels, "
+            f"as an ID does (the limit is {MAX_FACTOR_LEVELS:,} levels, "
             f"and fewer than the rows). Leave it out, as in y ~ . - {node}, or make it a random effect, (1 | {node})."
         )
 
 
 def _check_width(columns: int, term: FormulaTerm) -> None:
-    if columns > MOST_COLUMNS:
+    if columns > MAX_DESIGN_COLUMNS:
         raise InputError(
-            f"With {term_label(term)}, the design has over {MOST_COLUMNS:,} columns, which is the limit. "
+            f"With {term_label(term)}, the design has over {MAX_DESIGN_COLUMNS:,} columns, which is the limit. "
             "Drop that term, or merge some levels."
         )
 

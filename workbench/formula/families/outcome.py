@@ -12,8 +12,9 @@ from workbench.formula.families.times import read_times
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.variables import Factor, Variables
+from workbench.size_limits import MAX_CATEGORICAL_LEVELS, MAX_ORDERED_LEVELS
 
-MOST_LEVELS = {Kind.ORDERED: 20, Kind.LABELS: 12}
+MOST_LEVELS = {Kind.ORDERED: MAX_ORDERED_LEVELS, Kind.LABELS: MAX_CATEGORICAL_LEVELS}
 
 
 def default_family(formula: Formula, variables: Variables) -> str:

@@ -8,9 +8,7 @@ from typing import Literal, NoReturn
 
 from workbench.common.errors import InputError
 from workbench.common.words import written
-
-LONGEST = 20_000  # characters
-DEEPEST = 40
+from workbench.size_limits import MAX_FORMULA_CHARACTERS, MAX_FORMULA_DEPTH
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -92,9 +90,9 @@ def parse(source: str) -> Node:
 
 def parse_parts(source: str) -> list[Node]:
     """Those that semicolons part."""
-    if len(source) > LONGEST:
+    if len(source) > MAX_FORMULA_CHARACTERS:
         raise InputError(
-            f"The formula has {len(source):,} characters, and the limit is {LONGEST:,}. `y ~ .` takes every column."
+            f"The formula has {len(source):,} characters, and the limit is {MAX_FORMULA_CHARACTERS:,}. `y ~ .` takes every column."
         )
     parser = _Parser(unicodedata.normalize("NFC", source).strip())
     nodes = [parser.expression(0, 0)]
@@ -135,9 +133,9 @@ class _Parser:
         return found
 
     def expression(self, least: int, depth: int) -> Node:
-        if depth > DEEPEST:
+        if depth > MAX_FORMULA_DEPTH:
             raise InputError(
-                f"The formula is nested more than {DEEPEST} deep. Compute that part as a column of the table."
+                f"The formula is nested more than {MAX_FORMULA_DEPTH} deep. Compute that part as a column of the table."
             )
         left = self.operand(depth)
         while self.kind == "symbol" and (power := _POWER.get(symbol := self.text, 0)) > least:

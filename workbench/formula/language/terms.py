@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.common.errors import InputError
 from workbench.formula.language.syntax import Node, parse_parts
-
-MOST_TERMS = 1000
+from workbench.size_limits import MAX_TERMS
 
 type FormulaTerm = tuple[Node, ...]  # the variables that it multiplies; none for the intercept
 
@@ -153,9 +152,9 @@ class _Expansion:
         for term in terms:
             variables = {variable: self.order.setdefault(variable, len(self.order)) for variable in term}
             found[tuple(sorted(variables, key=variables.__getitem__))] = None
-            if len(found) > MOST_TERMS:
+            if len(found) > MAX_TERMS:
                 raise InputError(
-                    f"The formula expands to more than {MOST_TERMS:,} terms, which is the limit. Use fewer."
+                    f"The formula expands to more than {MAX_TERMS:,} terms, which is the limit. Use fewer."
                 )
         return list(found)
 

@@ -16,8 +16,7 @@ from workbench.common.words import listing
 from workbench.data.cells.column import level_name
 from workbench.formula.language import bases
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
-
-MOST_BASIS = 50
+from workbench.size_limits import MAX_BASIS_COLUMNS
 
 type Memory = dict[str, list[float] | list[str]]  # what each transform learnt, and each factor's levels
 
@@ -196,8 +195,8 @@ class Variables:
     def _constant(self, value: Any, node: Node, whole_from: int | None = None) -> float:
         if not isinstance(value, float):
             raise InputError(f"A setting of {node} must be a plain number.")
-        if whole_from is not None and not (value % 1 == 0 and whole_from <= value <= MOST_BASIS):
-            raise InputError(f"In {node}, {value:g} must be a whole number from {whole_from} to {MOST_BASIS}.")
+        if whole_from is not None and not (value % 1 == 0 and whole_from <= value <= MAX_BASIS_COLUMNS):
+            raise InputError(f"In {node}, {value:g} must be a whole number from {whole_from} to {MAX_BASIS_COLUMNS}.")
         return value
 
     def evaluate(self, node: Node) -> Any:
@@ -365,7 +364,7 @@ class Variables:
                 found[1:-1] = sorted(
                     float(self._constant(k, node)) for k in (knots if isinstance(knots, list) else [knots])
                 )
-            if not found[0] < found[1] or not found[-2] < found[-1] or len(found) > MOST_BASIS:
+            if not found[0] < found[1] or not found[-2] < found[-1] or len(found) > MAX_BASIS_COLUMNS:
                 raise InputError(
                     f"The knots of {node} must lie strictly inside {found[0]:g} to {found[-1]:g}. Ask for fewer, "
                     f"or give knots=c(...)."
@@ -387,7 +386,7 @@ class Variables:
                 found = sorted({float(self._constant(knot, node)) for knot in parms})
             else:
                 found = bases.harrell_knots(values, self.weights, int(self._constant(parms, node, 3)))
-            if not 3 <= len(found) <= MOST_BASIS:
+            if not 3 <= len(found) <= MAX_BASIS_COLUMNS:
                 raise InputError(f"{node} needs three or more knots that differ. Place them, as in rcs(x, c(1, 3, 8)).")
             return found
 

@@ -36,8 +36,7 @@ from workbench.likelihood.density import Density
 from workbench.likelihood.integration import BY_LAPLACE, OfRows
 from workbench.likelihood.model import CompiledModel, Outcome, Variable
 from workbench.likelihood.term import Term
-
-MOST_PARAMETERS = 2000
+from workbench.size_limits import MAX_PARAMETERS
 
 
 class ModelGraph:
@@ -90,9 +89,9 @@ class ModelGraph:
     def _compile(self) -> CompiledModel:
         builder, parts = self.builder, self.parts
         size = sum(builder.start[self.model.rvs_to_values[rv]].size for rv in parts.parameters)
-        if size > MOST_PARAMETERS:
+        if size > MAX_PARAMETERS:
             raise InputError(
-                f"The model {self.declaration.name} has {size:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
+                f"The model {self.declaration.name} has {size:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
                 "If they are effects of groups, give them a common distribution and the role latent."
             )
         observed = [self._observed(rv) for rv in self.model.observed_RVs]

@@ -6,8 +6,8 @@ from workbench.graph.observed_variables import family_of
 from workbench.graph.roles.assignment import Parts
 from workbench.graph.roles.latent_rules import Reason
 from workbench.likelihood.density import Density
+from workbench.size_limits import MAX_GENERAL_LATENTS
 
-_MOST_GENERAL_LATENTS = 5000
 _PEAKED = ("laplace", "asymmetriclaplace", "triangular")
 
 
@@ -36,9 +36,9 @@ def obstacle_to_mle(parts: Parts, has_gradient: bool, joint: Density, size: int)
         )
     general = [term for term in joint.terms if isinstance(term, GraphTerm) and (term.coordinates >= size).any()]
     latents = listing(rv.name for rv in parts.latents)
-    if any((term.coordinates >= size).sum() > _MOST_GENERAL_LATENTS for term in general):
+    if any((term.coordinates >= size).sum() > MAX_GENERAL_LATENTS for term in general):
         return "unsupported", (
-            f"{latents} has over {_MOST_GENERAL_LATENTS:,} values, "
+            f"{latents} has over {MAX_GENERAL_LATENTS:,} values, "
             f"the limit unless each row depends on them through a "
             "sum such as u[group]. Write the effects in that form, or use the posterior."
         )

@@ -13,8 +13,8 @@ from workbench.likelihood.marginal.sparse_cholesky import pairs_by_row
 from workbench.likelihood.rowwise.linear_predictor import Design, dense
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Term, weighted
+from workbench.size_limits import MAX_LATENT_PAIRS
 
-_MOST_ENTRIES = 60_000_000
 _DENSE_SHARE = 0.05  # of the products that are not zero, from which BLAS is quicker
 _PROBES_AT_ONCE = 500
 
@@ -99,7 +99,7 @@ def _spread(a: Matrix, b: Matrix, is_square: bool) -> _SparseSpread | _DenseSpre
     pairs = np.diff(a.indptr) @ np.diff(b.indptr).astype(float)
     if pairs > _DENSE_SHARE * a.shape[0] * len(np.union1d(a.indices, b.indices)) ** 2 > 100 * a.shape[0] * _DENSE_SHARE:
         return _DenseSpread(a, b, is_square)
-    if pairs > _MOST_ENTRIES:
+    if pairs > MAX_LATENT_PAIRS:
         raise InputError("Each row depends on too many latent variables for them to be integrated out. Use fewer.")
     return _SparseSpread(a, b, is_square)
 

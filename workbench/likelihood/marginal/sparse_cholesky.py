@@ -12,9 +12,9 @@ from scipy import linalg, sparse
 
 from workbench.common.arrays import Array, Matrix
 from workbench.common.errors import InputError
+from workbench.size_limits import MAX_COUPLED_LATENTS
 
 _DENSE_UP_TO = 40
-_MOST_DENSE = 4000
 _MOST_PAIRS = 20_000_000
 
 
@@ -58,9 +58,9 @@ class Pattern:
         chosen[order[np.cumsum(degrees[order] ** 2) > _MOST_PAIRS]] = False
         if chosen.sum() > self.size / 20:
             return _Level(self, chosen)
-        if self.size > _MOST_DENSE:
+        if self.size > MAX_COUPLED_LATENTS:
             raise InputError(
-                f"{self.size:,} latent variables are all tied to each other, and the limit is {_MOST_DENSE:,}. "
+                f"{self.size:,} latent variables are all tied to each other, and the limit is {MAX_COUPLED_LATENTS:,}. "
                 "Drop or coarsen one of the crossed grouping factors."
             )
         return None

@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.fitting.parameters import averaged
-from workbench.formula.design.matrix import MOST_CELLS, offset_of
+from workbench.formula.design.matrix import offset_of
 from workbench.formula.families.catalogue import Kind
 from workbench.formula.language.variables import Variables
 from workbench.formula.regression import Regression
@@ -22,10 +22,11 @@ from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import ZERO, ExprMath, predictor
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Quantity
-from workbench.quantities.effects.exposures import MOST_MEANS, Exposure, exposures_of, subgroups_of
+from workbench.quantities.effects.exposures import Exposure, exposures_of, subgroups_of
 from workbench.results.records.base import Interval
 from workbench.results.records.descriptions import MEASURES, competing_events
 from workbench.results.records.regression_results import Comparison, NumberNeeded
+from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
 
 type Averager = Callable[[RowTerm, Array], Quantity]  # of a target's rows, with their sizes
 
@@ -201,10 +202,10 @@ def _check_size(regression: Regression, exposure: Exposure, lengths: list[int]) 
     count, cells = (
         len(exposure.values) * max(len(regression.response.levels), 1) * size for size in (len(lengths), sum(lengths))
     )
-    if count > MOST_MEANS or cells * regression.design.narrow.shape[1] > MOST_CELLS:
+    if count > MAX_EFFECT_MEANS or cells * regression.design.narrow.shape[1] > MAX_DESIGN_CELLS:
         raise InputError(
             f"--effect {exposure.column} needs {count:,} means, over {cells:,} rows in all. The limits are "
-            f"{MOST_MEANS} means and {MOST_CELLS:,} cells of the design. Choose fewer values or subgroups."
+            f"{MAX_EFFECT_MEANS} means and {MAX_DESIGN_CELLS:,} cells of the design. Choose fewer values or subgroups."
         )
 
 

@@ -15,9 +15,7 @@ from workbench.formula.language.bases import weighted_quantiles
 from workbench.formula.language.variables import as_factor
 from workbench.formula.meaning.inputs import Input, input_of
 from workbench.formula.regression import Regression
-
-MOST_VALUES = 24  # of an effect, and subgroups
-MOST_MEANS = 100  # of one effect
+from workbench.size_limits import MAX_EFFECT_VALUES
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +52,9 @@ def exposures_of(regression: Regression) -> Iterator[Exposure]:
             pairs = [(item.labels[i], item.values[i]) for i in positions]
         if len(dict(pairs)) < max(len(pairs), 2):
             raise InputError(f'--effect {name} needs values that differ, each given once, as in "{name}=A,B".')
-        if len(pairs) > MOST_VALUES:
+        if len(pairs) > MAX_EFFECT_VALUES:
             raise InputError(
-                f"--effect {name} would compare {len(pairs):,} values, and the limit is {MOST_VALUES}. Choose some, as "
+                f"--effect {name} would compare {len(pairs):,} values, and the limit is {MAX_EFFECT_VALUES}. Choose some, as "
                 f'in "{name}={pairs[0][0]},{pairs[1][0]}".'
             )
         yield Exposure(name, dict(pairs), is_amount)
@@ -101,9 +99,9 @@ def subgroups_of(regression: Regression) -> dict[str, Array]:
     if (by := regression.question.by) is None:
         return {}
     factor = as_factor(regression.variables.frame[by].array)
-    if not 1 < len(factor.levels) <= MOST_VALUES:
+    if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
         raise InputError(
-            f"--by takes a column of 2 to {MOST_VALUES} values, and {by} has {len(factor.levels):,}. For a number, "
+            f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. For a number, "
             "add a column of bands to the table."
         )
     return {level: np.flatnonzero(factor.codes == code) for code, level in enumerate(factor.levels)}

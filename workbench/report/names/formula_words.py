@@ -5,8 +5,8 @@ from functools import lru_cache
 from workbench.common.words import listing
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
 from workbench.formula.language.terms import FormulaTerm, read_formula, term_label
-from workbench.options import MOST_MODELS
 from workbench.results.records.regression_results import RegressionResult
+from workbench.size_limits import MAX_MODELS
 
 _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I", "as.numeric", "offset", "cbind")
 _CURVES = {
@@ -167,7 +167,7 @@ class FormulaWords:
         return list(dict.fromkeys(term_words(term.group) for term in self.formula.random))
 
 
-_cached = lru_cache(maxsize=MOST_MODELS)(FormulaWords)
+_cached = lru_cache(maxsize=MAX_MODELS)(FormulaWords)
 
 
 def formula_words(regression: RegressionResult) -> FormulaWords:

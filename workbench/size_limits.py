@@ -1,0 +1,36 @@
+"""The limits of size. Input beyond one of them is refused at once, with a message that gives the limit.
+
+Each is set where time or memory would otherwise run away. docs/limits.md lists them for users. A threshold that only
+chooses between two methods is no limit, and stands in the module that makes the choice.
+"""
+
+# Files and tables
+MAX_UNZIPPED_BYTES = 2**30  # a gzipped text file, once it is unzipped
+MAX_TABLE_COLUMNS = 10_000  # the columns of a text file or a sheet
+
+# Formulas
+MAX_FORMULA_CHARACTERS = 20_000
+MAX_FORMULA_DEPTH = 40  # brackets and calls within each other
+MAX_TERMS = 1000  # once `*` and `^` are expanded
+MAX_BASIS_COLUMNS = 50  # of a spline or a polynomial
+MAX_FACTOR_LEVELS = 1000
+MAX_DESIGN_COLUMNS = 1500
+MAX_DESIGN_CELLS = 500_000_000  # rows × dense columns. A factor of many levels is sparse, and does not count
+MAX_RANDOM_EFFECTS = 4  # that vary together by one grouping
+MAX_PARTIAL_DESIGN_CELLS = 200_000_000  # of a Cox model or a conditional logit, whose design is dense
+MAX_CONDITIONAL_LOGIT_STEPS = 2e9  # rows × cases × coefficients², summed over the matched sets
+MAX_ORDERED_LEVELS = 20  # of an ordered outcome
+MAX_CATEGORICAL_LEVELS = 12  # of an unordered outcome
+
+# Models
+MAX_MODELS = 40  # in one run
+MAX_PARAMETERS = 2000  # since the Hessian is dense; latent variables do not count
+MAX_GENERAL_LATENTS = 5000  # in a graph that cannot be evaluated row by row
+MAX_COUPLED_LATENTS = 4000  # that all depend on each other, and so form a dense block of the Hessian
+MAX_LATENT_PAIRS = 60_000_000  # pairs of latent variables that share a row, summed over the rows
+
+# --effect and --derive
+MAX_EFFECT_VALUES = 24  # of one --effect, and likewise the subgroups of --by
+MAX_EFFECT_MEANS = 100  # values × subgroups × levels of the outcome
+MAX_DERIVED = 100  # expressions
+MAX_DERIVED_NAMES = 200  # in one expression
