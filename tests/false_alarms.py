@@ -49,11 +49,11 @@ def false_alarms(family, groups, data_sets, seed=0):
 def called_clear(model):
     maximum, (variable, index) = maximise(model, 0, scatter=False), model.sources["arm"]
     row = variable.values.jacobian(maximum.x)[[index]]
-    if not maximum.certified or not (smaller := without(maximum, row)):
+    if not maximum.converged or not (smaller := without(maximum, row)):
         return {"chi2": False, "leading": False, "untested": True}
     statistic, faults = max(2 * (maximum.value - smaller[0]), 0.0), Faults()
     fields = SmallSamples(maximum, faults).test(row, row[:0], statistic, 1)
-    assert not faults.said
+    assert not faults.messages
     p = chdtrc(1, statistic)
     return {"chi2": p < 0.05, "leading": fields.get("p_reml", fields.get("p_adjusted", p)) < 0.05, "untested": False}
 

@@ -18,7 +18,7 @@ from workbench.common.threads import numerics
 from workbench.data import as_table
 from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.frequentist.mle_fit import MleFit
-from workbench.fitting.frequentist.summariser import Intervals
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
@@ -85,7 +85,7 @@ def coverage(setting, data_sets, rows=500, clinics=50, seed=0):
 def covered(model, rng):
     maximum = maximise(model, 0, scatter=False)
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
-    intervals = Intervals(maximum, estimates, Options(profile=False), Faults())
+    intervals = Summariser(maximum, estimates, Options(profile=False), Faults())
     points = independence_metropolis(
         model.posterior, regular_mode(model.posterior, maximum.x, model.bounded), rng
     ).points
@@ -95,7 +95,7 @@ def covered(model, rng):
     }
     posterior = Posterior(status="ok", message=None, method="", parameters=plain)
     posterior = with_rescaled(posterior, points, MleFit(None, maximum, estimates, [], intervals), 0.95)
-    found = {"leads": intervals.lead is not None}
+    found = {"leads": intervals.sandwich_use is not None}
     for estimate in (e for e in estimates if e.label in ("arm", "x")):
         summary, record = posterior.parameters[estimate.label], intervals.of(estimate)
         kinds = {

@@ -123,7 +123,7 @@ def called_clear(model, regression, name, seed):
     maximum = maximise(model, 0, scatter=False)
     is_tested = [label.endswith(name) for label in regression.coefficients]
     restrictions = parameters_of(model, regression, len(is_tested)).jacobian(maximum.optimum.inside)[is_tested]
-    smaller = without(maximum, restrictions) if maximum.certified else None
+    smaller = without(maximum, restrictions) if maximum.converged else None
     if not smaller or not smaller[1]:
         return {"chi2": False, "leading": False, "sparse": False, "untested": True}
     statistic, sparse = max(2 * (maximum.value - smaller[0]), 0.0), sparse_data(maximum, regression)

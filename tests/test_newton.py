@@ -111,8 +111,8 @@ def by_newton(problem):
 
 def by_climb(problem):
     optimum = climb(problem.objective, problem.x, problem.bounded)
-    assert optimum.certified
-    assert [edge.axis for edge in optimum.edges] == [1] * problem.has_edge
+    assert optimum.converged
+    assert [edge.axis for edge in optimum.boundaries] == [1] * problem.has_edge
     return optimum.x
 
 
@@ -121,7 +121,7 @@ def by_descent(problem):
 
 
 def by_chord(problem):
-    root = Curvature.at(problem.objective.evaluate(problem.x, 2)).root
+    root = Curvature.at(problem.objective.evaluate(problem.x, 2)).covariance_factor
     x, settled = chord(lambda x: problem.objective.evaluate(x, 1).gradient, problem.x, root, tolerance=1e-16, steps=99)
     assert settled
     return x

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 import workbench as wb
 from workbench.common.words import natural_order
-from workbench.results.records.report_data import Exhibits
+from workbench.results.records.report_data import ReportData
 
 rng = np.random.default_rng(6)
 TRIAL = pd.DataFrame({"rx": rng.choice(["Lev", "Obs"], 500), "sex": rng.choice(["f", "m"], 500)}).assign(
@@ -77,7 +77,7 @@ def test_an_order_that_was_chosen_stays():
 
 
 def test_newtons_own_steps_and_each_counts_probability(measles_folder):
-    poisson = Exhibits.model_validate_json((measles_folder / "exhibits.json").read_bytes()).models[1]
+    poisson = ReportData.model_validate_json((measles_folder / "exhibits.json").read_bytes()).models[1]
     steps = [0.0]
     for _ in poisson.search.climb.values[1:]:
         steps.append(steps[-1] + 5 / (10 * math.exp(steps[-1])) - 1)

@@ -17,7 +17,7 @@ from workbench.report.findings.opening import findings
 from workbench.report.names.model_labels import labelled
 from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
 from workbench.results.records.private import Inputs, Key, Private
-from workbench.results.records.report_data import Exhibits
+from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Mle, ModelResult, Posterior, Results
 from workbench.results.records.saved_fits import SavedFits
 from workbench.results.store import run_folder
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from workbench.prediction.choice import Chosen
     from workbench.scored_cohort import ScoredCohort
 
-type Drawer = Callable[[Results, Exhibits], Callable[[], str | None]]  # begins a page, and gives a way to await it
+type Drawer = Callable[[Results, ReportData], Callable[[], str | None]]  # begins a page, and gives a way to await it
 
 
 def _with_findings(results: Results) -> Results:
@@ -179,15 +179,15 @@ class Run:
         return Chosen(self.results, found, fits, graph, study, fitted_data, notes, python_scalar(time))
 
     @cached_property
-    def _private_exhibits(self) -> Exhibits:
+    def _private_exhibits(self) -> ReportData:
         return self._source.exhibits()
 
     @cached_property
-    def _exhibits(self) -> Exhibits:
+    def _exhibits(self) -> ReportData:
         return self._shared.exhibits(self._private_exhibits)
 
     @cached_property
-    def _all_exhibits(self) -> Exhibits:
+    def _all_exhibits(self) -> ReportData:
         return self._shared.exhibits(self._source.for_a_paper(self._private_exhibits))
 
     @cached_property
@@ -258,7 +258,7 @@ class _Saved:
         self._fits: SavedFits | InputError
         with run_folder.reading(folder):
             self.as_saved = run_folder.read_results(folder)
-            self._exhibits = run_folder.read(folder, run_folder.EXHIBITS, Exhibits)
+            self._exhibits = run_folder.read(folder, run_folder.EXHIBITS, ReportData)
             if len(self._exhibits.models) != len(self.as_saved.models):
                 raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
             try:
@@ -282,10 +282,10 @@ class _Saved:
         is_bundled = isinstance(self._fits, SavedFits) and self._fits.origin.bundled is not None
         return share_earlier_run(self.results, self._exhibits, self.as_saved.format, is_bundled)
 
-    def exhibits(self) -> Exhibits:
+    def exhibits(self) -> ReportData:
         return self._exhibits
 
-    def for_a_paper(self, exhibits: Exhibits) -> Exhibits:
+    def for_a_paper(self, exhibits: ReportData) -> ReportData:
         return exhibits
 
     def saved_fits(self) -> SavedFits:

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.analysis.stages import Stages
 from workbench.common.arrays import Array
 from workbench.common.progress import Progress
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.formula.builder import declare
 from workbench.formula.design.groupings import grouping_of
 from workbench.formula.language.terms import Formula, FormulaTerm
@@ -43,7 +43,7 @@ def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None
     return counts.adding(groups=units.count(is_in).groups or None)
 
 
-def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
+def crude_estimates(fit: Fit, stages: Stages) -> Iterator[tuple[str, Crude]]:
     if not (regression := fit.regression) or not fit.mle.maximum:
         return
     named, usages = regression.question.effects, usages_of(regression.formula)
@@ -65,21 +65,21 @@ def crude_estimates(fit: Fitted, stages: Stages) -> Iterator[tuple[str, Crude]]:
         yield name, crude
 
 
-def _contrasts(fit: Fitted, alone: Regression, stages: Stages) -> dict[str, tuple[Contrast, ...]]:
+def _contrasts(fit: Fit, alone: Regression, stages: Stages) -> dict[str, tuple[Contrast, ...]]:
     if not fit.regression or alone.formula != fit.regression.formula:
         # A named effect sets the reference of the contrasts, and its averages are not needed.
         fit = _fitted(replace(alone, question=replace(alone.question, effects={})), stages)
-    return Predictors(replace(fit, posterior=None), alone, fit.mle.intervals).contrasts() if fit.mle.intervals else {}
+    return Predictors(replace(fit, posterior=None), alone, fit.mle.summariser).contrasts() if fit.mle.summariser else {}
 
 
-def _fitted(regression: Regression, stages: Stages) -> Fitted:
+def _fitted(regression: Regression, stages: Stages) -> Fit:
     with interpreting():
         declaration = declare(regression.formula.text, regression)
     graph, options = stages.read(declaration), stages.options
     if options.profile and options.shortcuts.no_scan:
         # Of all the profiles, only those of this column's coefficients are wanted.
         fit = replace(stages, options=replace(options, profile=False)).fit(graph)
-        if (intervals := fit.mle.intervals) and intervals.maximum.is_regular:
+        if (intervals := fit.mle.summariser) and intervals.maximum.is_regular:
             intervals.options = options
             wanted = {
                 regression.coefficients[i] for own in regression.linear for i in np.delete(own.positions, own.constant)

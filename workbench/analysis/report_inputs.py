@@ -14,7 +14,7 @@ from workbench.diagnostics.performance.discrimination import discrimination
 from workbench.diagnostics.pictures.live_priors import live_priors
 from workbench.diagnostics.pictures.parameter_curves import parameter_curves
 from workbench.diagnostics.pictures.search_pictures import chances, search_path, separation_plot
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.formula.meaning.regression_equations import regression_equations
 from workbench.graph.pytensor_modes import interpreting
 from workbench.quantities.calculator import calculator
@@ -23,7 +23,7 @@ from workbench.quantities.counts import UnitCounter
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
 from workbench.results.records.equations import Equation
-from workbench.results.records.report_data import Calculator, Characteristics, EffectCurve, ModelExhibits
+from workbench.results.records.report_data import Calculator, Characteristics, EffectCurve, ModelReportData
 from workbench.results.records.run_results import ModelResult
 
 _MOST_PRIORS, _MOST_OTHER_PRIORS, _MOST_IN_ALL = 8, 2, 12
@@ -38,16 +38,16 @@ class Prominence(NamedTuple):
     labels: set[str]  # whose priors can be dragged in another model
 
 
-def model_exhibits(fit: Fitted, record: ModelResult, stages: Stages, prominence: Prominence) -> ModelExhibits:
+def model_exhibits(fit: Fit, record: ModelResult, stages: Stages, prominence: Prominence) -> ModelReportData:
     faults, maximum, options = Faults(), fit.mle.maximum, stages.options
     attempt, is_scored = faults.attempt, prominence.is_scored
     equations = tuple(attempt("the equations", lambda: _equations(fit)) or ())
     if not prominence.is_pictured:
-        return ModelExhibits(equations=equations).adding(faults=tuple(faults.said) or None)
+        return ModelReportData(equations=equations).adding(faults=tuple(faults.messages) or None)
     most_priors = _MOST_PRIORS if prominence.leads else _MOST_OTHER_PRIORS * (len(prominence.labels) < _MOST_IN_ALL)
     by_bins, by_groups = attempt("the figures of fit", lambda: agreements(fit, options)) or ([], [])
     effects, scorer = attempt("the figures of effects", lambda: _effects(fit, is_scored)) or ([], None)
-    return ModelExhibits(
+    return ModelReportData(
         equations=equations,
         curves=attempt("the likelihood's curves", lambda: parameter_curves(fit, options)) or (),
         effects=tuple(effects),
@@ -66,40 +66,40 @@ def model_exhibits(fit: Fitted, record: ModelResult, stages: Stages, prominence:
         chances=attempt("each outcome's probability", lambda: maximum and chances(maximum)),
         live_priors=attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels))
         or None,
-        faults=tuple(faults.said) or None,
+        faults=tuple(faults.messages) or None,
     )
 
 
-def with_crude(shown: ModelExhibits, fit: Fitted, stages: Stages) -> ModelExhibits:
+def with_crude(shown: ModelReportData, fit: Fit, stages: Stages) -> ModelReportData:
     faults = Faults()
     crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages)))
     return shown.adding(
         crude=crude or None,
         tally=fit.regression and tally(fit.regression, UnitCounter(fit.regression)),
-        crude_faults=tuple(faults.said) or None,
+        crude_faults=tuple(faults.messages) or None,
     )
 
 
-def characteristics(fit: Fitted, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
+def characteristics(fit: Fit, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
     if fit.regression:
         return of_regression(fit.regression, left_out)
     return None if table is None else of_study(table, next((outcome.values for outcome in fit.model.outcomes), None))
 
 
-def _equations(fit: Fitted) -> list[Equation]:
+def _equations(fit: Fit) -> list[Equation]:
     with interpreting():
         if fit.regression:
             return regression_equations(fit.regression)
         return fit.graph.typesetter.equations(fit.graph.parts.latents)
 
 
-def _effects(fit: Fitted, is_scored: bool) -> tuple[list[EffectCurve], Calculator | None]:
+def _effects(fit: Fit, is_scored: bool) -> tuple[list[EffectCurve], Calculator | None]:
     if (
         not (regression := fit.regression)
-        or not fit.mle.intervals
+        or not fit.mle.summariser
         or regression.question.case_control
         or not fit.targets.has_means
     ):
         return [], None
-    surface = MeanSurface(fit, regression, fit.mle.intervals)
+    surface = MeanSurface(fit, regression, fit.mle.summariser)
     return curves_of(surface), calculator(surface) if is_scored else None

@@ -16,7 +16,7 @@ from workbench.diagnostics.fit.proportionality import regression_checks
 from workbench.diagnostics.fit.residuals import residuals_of
 from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
 from workbench.fitting.clusters import clusters_of
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.mle_fit import MleFit, QuickPathError, fit_mle
 from workbench.formula.builder import RegressionDeclaration
 from workbench.formula.meaning.marginality import model_terms
@@ -65,7 +65,7 @@ class Stages:
         model = graph.compiled
         return replace(model, derived=(*model.derived, *pending_variables(graph, self.derivations)))
 
-    def fit(self, graph: ModelGraph) -> Fitted:
+    def fit(self, graph: ModelGraph) -> Fit:
         options, progress, faults = self.options, self.progress, Faults()
 
         def by_either_path() -> tuple[ModelGraph, MleFit]:
@@ -77,19 +77,19 @@ class Stages:
 
         read, mle = faults.attempt("the maximum likelihood", by_either_path) or (
             graph,
-            MleFit.failed(faults.said.pop()),
+            MleFit.failed(faults.messages.pop()),
         )
-        fit = Fitted(read, mle, None, faults)
+        fit = Fit(read, mle, None, faults)
         if options.sample:
             # ArviZ takes a second to import, which a run without a posterior is spared.
             from workbench.fitting.bayesian.posterior_fit import PosteriorFit, fit_posterior
 
             posterior = faults.attempt("the posterior", lambda: fit_posterior(read, mle, options, progress, faults))
-            fit = replace(fit, posterior=posterior or PosteriorFit.withheld(faults.said.pop()))
+            fit = replace(fit, posterior=posterior or PosteriorFit.withheld(faults.messages.pop()))
         add_effects = partial(with_cox_effects, fit, self.derivations, options.level)
         return faults.attempt("the named effects", add_effects, (InputError,)) or fit
 
-    def record(self, fit: Fitted) -> ModelResult:
+    def record(self, fit: Fit) -> ModelResult:
         options, attempt, model, maximum = self.options, fit.faults.attempt, fit.model, fit.mle.maximum
         named = self.with_every_name(fit.graph)
         asked = [derivation for derivation in self.derivations if derivation.is_in(named)]

@@ -20,7 +20,7 @@ from workbench.diagnostics.column_summaries import column_summaries, columns_of_
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.diagnostics.integrals import errors_of_integrals
 from workbench.diagnostics.refits import with_refits
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
@@ -30,7 +30,7 @@ from workbench.quantities.derive import check_all_derived, read_derivations
 from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.main_models import answering_models, pictured_models
-from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.records.saved_fits import Origin, SavedFits
 from workbench.results.store.run_folder import draws_file
@@ -97,7 +97,7 @@ class Analysis:
         faults = Faults()
         graph = faults.attempt("the likelihood of this graph", partial(self._stages.read, declaration))
         if graph is None:
-            failure = MleFit.failed(faults.said[0]).record
+            failure = MleFit.failed(faults.messages[0]).record
             self._unread[declaration.name] = ModelResult(
                 name=declaration.name, n=None, k=None, family=None, mle=failure
             )
@@ -107,9 +107,9 @@ class Analysis:
         if unread := self._unread.get(first) or self._unread.get(second):
             return NotCompared(models=(first, second), reason=f"{unread.name} has no certified maximum likelihood.")
         faults, work = Faults(), partial(compare_pair, self._fit(first), self._fit(second), self.options.seed, errors)
-        return faults.attempt("their test", work) or NotCompared(models=(first, second), reason=faults.said[0])
+        return faults.attempt("their test", work) or NotCompared(models=(first, second), reason=faults.messages[0])
 
-    def _record(self, fit: Fitted) -> ModelResult:
+    def _record(self, fit: Fit) -> ModelResult:
         record, file = self._stages.record(fit), draws_file(self._names.index(fit.name), fit.name)
         has_draws = fit.posterior and fit.posterior.draws
         return record.adding(posterior=record.posterior.adding(file=file)) if record.posterior and has_draws else record
@@ -129,7 +129,7 @@ class Analysis:
         records = {name: record.adding(rank=rank_of.get(name)) for name, record in records.items()}
         if workers:
             records, tests = with_refits(records, tests, self.fits, options, workers, self.progress)
-        records = {fit.name: records[fit.name].adding(faults=tuple(fit.faults.said) or None) for fit in self.fits}
+        records = {fit.name: records[fit.name].adding(faults=tuple(fit.faults.messages) or None) for fit in self.fits}
         versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
         return Results(
             format=FORMAT,
@@ -148,8 +148,8 @@ class Analysis:
             else None,
         )
 
-    def exhibits(self) -> Exhibits:
-        table, models = self.setting.table, dict.fromkeys(self._names, ModelExhibits(equations=()))
+    def exhibits(self) -> ReportData:
+        table, models = self.setting.table, dict.fromkeys(self._names, ModelReportData(equations=()))
         if table is None:
             table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
         leaders, labels = [model.name for model in answering_models(self.results)], set[str]()
@@ -164,9 +164,9 @@ class Analysis:
                 models[fit.name] = model_exhibits(fit, record, self._stages, prominence)
                 labels |= {prior.label for prior in models[fit.name].live_priors}
                 advance(1)
-        return Exhibits(columns=column_summaries(table), models=tuple(models.values()))
+        return ReportData(columns=column_summaries(table), models=tuple(models.values()))
 
-    def for_a_paper(self, exhibits: Exhibits) -> Exhibits:
+    def for_a_paper(self, exhibits: ReportData) -> ReportData:
         models, setting = list(exhibits.models), self.setting
         leaders = answering_models(self.results)
         fits = [self._fit(model.name) for model in leaders] or self.fits
@@ -200,5 +200,5 @@ class Analysis:
     def graph(self, name: str) -> ModelGraph | None:
         return None if name in self._unread else self._fit(name).graph
 
-    def _fit(self, name: str) -> Fitted:
+    def _fit(self, name: str) -> Fit:
         return next(fit for fit in self.fits if fit.name == name)

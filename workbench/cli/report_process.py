@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from workbench.common.threads import cores
-from workbench.results.records.report_data import Exhibits
+from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 from workbench.run import Drawer
 
@@ -27,7 +27,7 @@ def drawer() -> Iterator[Drawer | None]:
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
     ) as process:
 
-        def begin(results: Results, exhibits: Exhibits) -> Callable[[], str | None]:
+        def begin(results: Results, exhibits: ReportData) -> Callable[[], str | None]:
             assert process.stdin
             with suppress(OSError):
                 process.stdin.write(f"{results.to_json()}\n{exhibits.to_json()}\n".encode())
@@ -52,7 +52,7 @@ def _draw() -> None:
     for name in environment.list_templates(["html"]):  # compiled while there is time to spare
         environment.get_template(name)
     results = Results.model_validate_json(sys.stdin.buffer.readline())
-    exhibits = Exhibits.model_validate_json(sys.stdin.buffer.readline())
+    exhibits = ReportData.model_validate_json(sys.stdin.buffer.readline())
     sys.stdout.buffer.write(render(results, exhibits, environment).encode())
     sys.stdout.buffer.flush()
     os._exit(0)  # there is nothing to put away

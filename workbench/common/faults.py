@@ -30,7 +30,7 @@ class Faults:
     """The sentences that say what is withheld."""
 
     def __init__(self) -> None:
-        self.said: list[str] = []
+        self.messages: list[str] = []
 
     def attempt[T](self, what: str, work: Callable[[], T], passing: tuple[type[Exception], ...] = ()) -> T | None:
         """The errors in `passing` are no faults, and are the caller's to handle."""
@@ -39,5 +39,5 @@ class Faults:
         except Exception as error:
             if isinstance(error, (InputError, MemoryError, *passing)) or os.environ.get(DEBUG):
                 raise
-            self.said.append(f"The workbench broke while working out {what}, so that is withheld. {apology(error)}")
+            self.messages.append(f"The workbench broke while working out {what}, so that is withheld. {apology(error)}")
             return None

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from workbench.common.words import listing
 from workbench.diagnostics.integrals import by_laplace, is_mixed, matter
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.frequentist.verdict import names_at
 from workbench.graph.roles.assignment import maximised_effects, roles_line
@@ -20,7 +20,7 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records.run_results import BayesFactor, LrTest, NotCompared, Rank
 
 
-def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, float]) -> LrTest | NotCompared:
+def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -> LrTest | NotCompared:
     def set_aside(reason: str) -> NotCompared:
         return NotCompared(models=(first.name, second.name), reason=reason)
 
@@ -36,14 +36,14 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
         alike = " Their maximum likelihoods are equal, too." if abs(statistic) < ZERO_STATISTIC else ""
         return set_aside(f"They have the same number of parameters, so there is no restriction to test.{alike}")
     null, alternative = (first, second) if small is first.mle.maximum else (second, first)
-    intervals, df = alternative.mle.intervals, large.rank - small.rank
+    intervals, df = alternative.mle.summariser, large.rank - small.rank
     robust = intervals.robust if intervals else None
     found = nesting(small, large, seed, with_restriction=robust is not None or bool(large.model.latents))
     if found is None:
         return set_aside(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
     if is_refitted := is_mixed(small, large):
         small, large = by_laplace(small, seed), by_laplace(large, seed)
-        if not (small.certified and large.certified):
+        if not (small.converged and large.converged):
             return set_aside("Only Laplace's method can integrate both, and by it no maximum was certified.")
         statistic = 2 * (large.value - small.value)
     elif matter(errors, first.name, second.name, statistic):
@@ -52,7 +52,7 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
             "their posteriors."
         )
     # An edge is reached only to within the noise of the graph's own arithmetic.
-    noise = 10 * sum(edge.noise for edge in large.optimum.edges) + 2 * large.noise
+    noise = 10 * sum(edge.noise for edge in large.optimum.boundaries) + 2 * large.noise
     if statistic < -ZERO_STATISTIC - noise:
         return set_aside(
             f"{large.model.name} contains {small.model.name} yet fits worse, so its maximum is only local."
@@ -81,7 +81,7 @@ def compare_pair(first: Fitted, second: Fitted, seed: int, errors: dict[str, flo
     return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})
 
 
-def _why_joint(fit: Fitted, other: Fitted) -> str | None:
+def _why_joint(fit: Fit, other: Fit) -> str | None:
     """Why a fit that maximises over effects cannot stand beside one that integrates them out, if so."""
     if fit is other or fit.regression or not other.model.latents or why_incomparable(fit.model, other.model):
         return None
@@ -111,7 +111,7 @@ def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> f
     return robust.p_value(*wald) if wald and wald[1] == df else None
 
 
-def _test(null: Fitted, alternative: Fitted, statistic: float, df: int, found: Nesting) -> LrTest:
+def _test(null: Fit, alternative: Fit, statistic: float, df: int, found: Nesting) -> LrTest:
     model, boundary = alternative.model, bool(found.on_edge)
     # A correlation has no meaning without its variance either, but for that case the mixture is known to hold.
     correlations = {axis for variable in model.parameters if variable.is_correlation for axis in variable.coordinates}
@@ -139,7 +139,7 @@ def _test(null: Fitted, alternative: Fitted, statistic: float, df: int, found: N
     return test.adding(p_exact=exact and exact.f_test(statistic, df))
 
 
-def _same_weighting(*fits: Fitted) -> bool:
+def _same_weighting(*fits: Fit) -> bool:
     """Whether two gaussian models' variances are proportional, row by row."""
     first, second = (
         variance.rows(fit.model.start) if (variance := fit.model.outcomes[0].variance) else np.nan for fit in fits
@@ -147,17 +147,17 @@ def _same_weighting(*fits: Fitted) -> bool:
     return bool(np.ptp(np.log(first / second)) < 1e-9)
 
 
-def comparable_groups(fits: list[Fitted], errors: dict[str, float]) -> list[list[Fitted]]:
-    def may_join(group: list[Fitted], fit: Fitted) -> bool:
+def comparable_groups(fits: list[Fit], errors: dict[str, float]) -> list[list[Fit]]:
+    def may_join(group: list[Fit], fit: Fit) -> bool:
         gaps = ((other.name, (other.mle.record.aic or 0.0) - (fit.mle.record.aic or 0.0)) for other in group)
         if why_incomparable(group[0].model, fit.model) or any(matter(errors, fit.name, *gap) for gap in gaps):
             return False
         return not any(_why_joint(fit, other) or _why_joint(other, fit) for other in group)
 
-    def is_joint(fit: Fitted) -> bool:
+    def is_joint(fit: Fit) -> bool:
         return any(_why_joint(fit, other) for other in fits)
 
-    groups: list[list[Fitted]] = []
+    groups: list[list[Fit]] = []
     for fit in sorted(fits, key=is_joint):  # so that a joint fit takes no model away from a marginal one's group
         if fit.mle.maximum or (fit.posterior and fit.mle.record.status != "failed"):
             group = next((group for group in groups if may_join(group, fit)), None)
@@ -166,7 +166,7 @@ def comparable_groups(fits: list[Fitted], errors: dict[str, float]) -> list[list
     return sorted(groups, key=lambda group: fits.index(group[0]))
 
 
-def ranks(group: list[Fitted]) -> dict[str, Rank]:
+def ranks(group: list[Fit]) -> dict[str, Rank]:
     fields: dict[str, dict[str, Any]] = {fit.name: {} for fit in group}
     for criterion in ("aic", "bic"):
         values = {f.name: value for f in group if (value := getattr(f.mle.record, criterion)) is not None}
@@ -191,7 +191,7 @@ def ranks(group: list[Fitted]) -> dict[str, Rank]:
     return {name: Rank(**entry) for name, entry in fields.items()}
 
 
-def bayes_factors(group: list[Fitted]) -> list[BayesFactor]:
+def bayes_factors(group: list[Fit]) -> list[BayesFactor]:
     known = [(fit.name, fit.posterior.record) for fit in group if fit.posterior]
     factors = []
     for (null, a), (alternative, b) in combinations(known, 2):

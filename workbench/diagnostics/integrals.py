@@ -37,7 +37,7 @@ def errors_of_integrals(maxima: dict[str, Maximum], records: dict[str, ModelResu
     }
     if len(known) == len(rough):
         return known
-    others = [m.value - Marginal(m.model).evaluate(m.far, 0).value for m in maxima.values() if m.integration]
+    others = [m.value - Marginal(m.model).evaluate(m.limit_point, 0).value for m in maxima.values() if m.integration]
     return dict.fromkeys(rough, max([*known.values(), *others], key=abs, default=0.0)) | known
 
 

@@ -11,7 +11,7 @@ from workbench.common.confidence import critical_z
 from workbench.common.progress import Progress
 from workbench.diagnostics.fit.proportionality import ranking_of
 from workbench.diagnostics.integrals import is_mixed
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.graph.reading.chained import fed_by_outcomes
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.mle.concavity import has_one_maximum
@@ -36,7 +36,7 @@ _FINITE_UNDER_SEPARATION = ("auc", "brier", "concordance")
 def with_refits(
     models: dict[str, run_results.ModelResult],
     lr_tests: list[run_results.LrTest],
-    fits: list[Fitted],
+    fits: list[Fit],
     options: Options,
     workers: "Workers",
     progress: Progress,
@@ -58,7 +58,7 @@ def with_refits(
 
 
 def validate(
-    fit: Fitted, maximum: Maximum, options: Options, workers: "Workers", progress: Progress
+    fit: Fit, maximum: Maximum, options: Options, workers: "Workers", progress: Progress
 ) -> run_results.Validation:
     model, count = fit.model, options.validate or 0
     if not model.has_rows:
@@ -69,7 +69,7 @@ def validate(
     job = BootstrapJob(
         bare,
         maximum.interior,
-        maximum.root if maximum.is_regular else None,
+        maximum.covariance_factor if maximum.is_regular else None,
         maximum.rank,
         options.seed,
         ranking_of(fit),
@@ -81,7 +81,7 @@ def validate(
     with progress.stage(f"{model.name}: {count:,} bootstrap refits", count) as advance:
         found = workers.run(job, count, advance)
     endings, (on_resample, on_original) = found[:, 0], np.split(found[:, 1:], 2, axis=1)
-    apparent = dict(zip(job.scores, job.scored(maximum.far[None], job.original_weights[None])[0], strict=False))
+    apparent = dict(zip(job.scores, job.scored(maximum.limit_point[None], job.original_weights[None])[0], strict=False))
     corrected, errors, withheld = dict[str, Any](), {}, []
     for name, optimism in zip(job.scores, (on_resample - on_original).T, strict=True):
         usable = np.isfinite(optimism) & (
@@ -103,20 +103,23 @@ def validate(
     return record.adding(message=message if withheld else None, groups=job.units)
 
 
-def _refit(fit: Fitted, maximum: Maximum, is_true: bool, irregular: bool, criterion: Criterion | None = None) -> Refit:
+def _refit(fit: Fit, maximum: Maximum, is_true: bool, irregular: bool, criterion: Criterion | None = None) -> Refit:
     model = replace(fit.with_rows_repeated().compiled, criterion=criterion or fit.model.criterion)
     to_own = np.linalg.solve(model.basis, fit.model.basis)
     by_newton = maximum.is_regular and not irregular and model.criterion.sums_rows and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior
     return Refit(
-        model, to_own @ start, to_own @ maximum.root if by_newton else None, irregular or bool(maximum.lower_maxima)
+        model,
+        to_own @ start,
+        to_own @ maximum.covariance_factor if by_newton else None,
+        irregular or bool(maximum.lower_maxima),
     )
 
 
 def simulate(
-    fit: Fitted,
+    fit: Fit,
     maximum: Maximum,
-    tests: list[tuple[run_results.LrTest, Fitted]],
+    tests: list[tuple[run_results.LrTest, Fit]],
     options: Options,
     workers: "Workers",
     progress: Progress,
@@ -136,7 +139,7 @@ def simulate(
     alternatives += [_refit(fit, maximum, False, False, BY_LAPLACE)] if any(mixed) else []
     estimates = [e for e in fit.mle.estimates if e.state in (State.REGULAR, State.EDGE)]
     covered = [(fit.model.parameters.index(e.variable), e.index) for e in estimates]
-    truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.far)
+    truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.limit_point)
     job = SimulationJob(true, truth, covered, alternatives, critical_z(options.level), options.profile, options.seed)
     with progress.stage(f"{fit.name}: {count:,} simulated data sets", count) as advance:
         found = workers.run(job, count, advance)
@@ -167,7 +170,7 @@ def simulate(
     ), simulated
 
 
-def _obstacle(fit: Fitted, maximum: Maximum) -> str | None:
+def _obstacle(fit: Fit, maximum: Maximum) -> str | None:
     model = fit.model
     if model.likelihood.partial:
         other = "a parametric family" if fit.regression and fit.regression.follow_up else "a random effect for the sets"
@@ -181,7 +184,7 @@ def _obstacle(fit: Fitted, maximum: Maximum) -> str | None:
     if model.likelihood.weights is not None and model.likelihood.weights.sum() > _MOST_REPEATED_ROWS:
         return f"The weights stand for over {_MOST_REPEATED_ROWS:,} rows, which is the limit for drawing data."
     try:
-        model.simulate(maximum.far, stream(0, "trial"))
+        model.simulate(maximum.limit_point, stream(0, "trial"))
     except (NotImplementedError, ValueError):
         return "Its distribution has no way to draw data. Give the CustomDist a random= or dist= function."
     return None

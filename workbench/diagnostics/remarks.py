@@ -1,19 +1,19 @@
 """What a reader should know of how a model was read."""
 
 from workbench.common.words import listing
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.graph.reading.named_variables import MOST_DERIVED
 from workbench.graph.roles.assignment import roles_line
 from workbench.inference.checks.incidental import incidental_axes
 from workbench.results.records.run_results import Incidental, Missing
 
 
-def missing_outcomes(fit: Fitted) -> Missing | None:
+def missing_outcomes(fit: Fit) -> Missing | None:
     lost = sum(rv.type.shape[0] or 0 for rv in fit.graph.parts.missing)
     return Missing(lost=lost, total=lost + sum(o.values.size for o in fit.model.outcomes)) if lost else None
 
 
-def incidental_of(fit: Fitted) -> Incidental | None:
+def incidental_of(fit: Fit) -> Incidental | None:
     if not fit.mle.maximum or not (axes := incidental_axes(fit.mle.maximum)):
         return None
     names = {j: label for v in fit.model.parameters for j, label in zip(v.coordinates, v.labels, strict=False)}
@@ -21,12 +21,12 @@ def incidental_of(fit: Fitted) -> Incidental | None:
     return Incidental(count=len(own), examples=own[:2], shared=shared)
 
 
-def repeats_of(fit: Fitted) -> tuple[str, ...]:
+def repeats_of(fit: Fit) -> tuple[str, ...]:
     names = {f"{v.name}_{part}" for v in fit.model.parameters if v.declared for part in ("stds", "corr")}
     return tuple(label for v in fit.model.derived if v.name in names for label in v.labels)
 
 
-def _on_predictions(fit: Fitted) -> list[str]:
+def _on_predictions(fit: Fit) -> list[str]:
     names, notes = [rv.name for rv in fit.graph.predictions], []
     if not names:
         return []
@@ -50,7 +50,7 @@ def _on_predictions(fit: Fitted) -> list[str]:
     return notes
 
 
-def notes_of(fit: Fitted) -> tuple[str, ...]:
+def notes_of(fit: Fit) -> tuple[str, ...]:
     parts, roles, notes = fit.graph.parts, fit.graph.declaration.roles, []
     if taken := {name: reason for name, reason in parts.reasons.items() if name not in roles}:
         kinds = (f"{listing(n for n in taken if taken[n] is r)} ({r.value})" for r in dict.fromkeys(taken.values()))

@@ -12,7 +12,7 @@ import xarray as xr
 from workbench.common.arrays import Array, stream
 from workbench.common.errors import InputError
 from workbench.common.faults import Faults
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.graph.reading.named_variables import axes_of
 from workbench.graph.reading.predictive import Predictive
 from workbench.posterior.draws import LEAST_ESS, Draws
@@ -25,7 +25,7 @@ _TIE_BREAK = 1e-10
 type Named = dict[str, tuple[Array, Mapping[str, list[Any]]]]  # each variable's values, and its own axes
 
 
-def as_data_tree(fit: Fitted, wanted: Wanted, seed: int) -> xr.DataTree:
+def as_data_tree(fit: Fit, wanted: Wanted, seed: int) -> xr.DataTree:
     source, faults = _Groups(fit, wanted, seed), Faults()
     groups: dict[str, xr.Dataset] = {}
 
@@ -43,7 +43,7 @@ def as_data_tree(fit: Fitted, wanted: Wanted, seed: int) -> xr.DataTree:
     if source.step > 1:
         groups["posterior"].attrs["thinned_by"] = source.step
         groups[EVERY_DRAW] = _dataset(source.without_latents(), whole.chains.shape[:2])
-    groups["posterior"].attrs |= {"faults": " ".join(faults.said)} if faults.said else {}
+    groups["posterior"].attrs |= {"faults": " ".join(faults.messages)} if faults.messages else {}
     return xr.DataTree.from_dict(groups)
 
 
@@ -78,7 +78,7 @@ def _with_ties_broken(logliks: Array) -> Array:
 class _Groups:
     """A row with a frequency weight is repeated, so that each observation has its own place."""
 
-    def __init__(self, fit: Fitted, wanted: Wanted, seed: int) -> None:
+    def __init__(self, fit: Fit, wanted: Wanted, seed: int) -> None:
         assert fit.posterior and fit.posterior.draws
         self.fit, self.graph, self.model, self.whole = fit, fit.graph, fit.model, fit.posterior.draws
         model, count = self.model, len(self.whole.points)

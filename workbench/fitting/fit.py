@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fit:
     graph: ModelGraph
     mle: MleFit
     posterior: "PosteriorFit | None"

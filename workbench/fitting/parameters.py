@@ -28,4 +28,4 @@ def as_reported(uncertainty: Uncertainty, maximum: Maximum, regression: Regressi
     slopes = parameters.jacobian(maximum.x)
     found = uncertainty.mapped(parameters.rows(maximum.x), slopes)
     # A parameter that rounding alone gives a part in a flat direction would leave every row undetermined.
-    return replace(found, flats=found.flats * maximum.moves_along(slopes, uncertainty.flats)[:, None])
+    return replace(found, null_space=found.null_space * maximum.moves_along(slopes, uncertainty.null_space)[:, None])

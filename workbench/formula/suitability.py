@@ -81,7 +81,8 @@ def check_regression(regression: Regression) -> None:
     cells = regression.design.length * len(regression.coefficients)
     if family.kind in (Kind.COX, Kind.MATCHED) and cells > MAX_PARTIAL_DESIGN_CELLS:
         raise InputError(
-            f"The design would have {cells:,} cells, and the limit is {MAX_PARTIAL_DESIGN_CELLS:,}. Put a factor of many levels in "
+            f"The design would have {cells:,} cells, and the limit is {MAX_PARTIAL_DESIGN_CELLS:,}. "
+            "Put a factor of many levels in "
             "strata()."
         )
     if family.kind is Kind.MATCHED and (strata := regression.strata):

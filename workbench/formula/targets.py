@@ -74,7 +74,7 @@ class Targets:
             return uncertainty
         size = len(uncertainty.point)
         wider = uncertainty.mapped(np.pad(uncertainty.point, (0, self.noises)), np.eye(size + self.noises, size))
-        return replace(wider, scatter=np.eye(size + self.noises)[:, size:])
+        return replace(wider, latent_factor=np.eye(size + self.noises)[:, size:])
 
     def with_noise_drawn(self, points: Array) -> Array:
         return np.hstack([points, stream(0, "baseline").standard_normal((len(points), self.noises))])

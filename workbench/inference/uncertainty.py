@@ -21,43 +21,43 @@ class Uncertainty:
     """Directions are columns. Gradients are rows, and may be sparse."""
 
     point: Array
-    root: Array  # of the covariance
-    flats: Array  # in which the data do not fix the point
+    covariance_factor: Array  # of the covariance
+    null_space: Array  # in which the data do not fix the point
     df: float = inf
-    blind: Array | None = None  # in which this estimate of the covariance can see nothing
-    scatter: Matrix | None = None  # a root of the latents' further covariance, given the parameters
+    inestimable: Array | None = None  # in which this estimate of the covariance can see nothing
+    latent_factor: Matrix | None = None  # a root of the latents' further covariance, given the parameters
     limit: Limit | None = None  # under separation
 
     @property
-    def far(self) -> Array:
+    def limit_point(self) -> Array:
         """The point at which every row has its fitted distribution, those at a limit too."""
         return self.point if self.limit is None else self.point + self.limit.step
 
-    def errors(self, gradients: Matrix) -> Array:
+    def standard_errors(self, gradients: Matrix) -> Array:
         """By the delta method. NaN for a quantity that the blind directions have a real part in."""
-        variances = _squares(gradients, self.root) + _squares(gradients, self.scatter)
-        return np.sqrt(np.where(_squares(gradients, self.blind) > _UNSEEN * variances, np.nan, variances))
+        variances = _squares(gradients, self.covariance_factor) + _squares(gradients, self.latent_factor)
+        return np.sqrt(np.where(_squares(gradients, self.inestimable) > _UNSEEN * variances, np.nan, variances))
 
     def determines(self, gradients: Matrix) -> Array:
-        moves, sizes = np.abs(gradients @ self.flats), abs(gradients) @ np.abs(self.flats)
+        moves, sizes = np.abs(gradients @ self.null_space), abs(gradients) @ np.abs(self.null_space)
         return np.asarray((moves <= _CANCELLED * sizes).all(axis=1))
 
-    def critical(self, level: float) -> float:
+    def critical_value(self, level: float) -> float:
         """An interval's reach, in standard errors."""
         return critical_z(level) if self.df == inf else float(stdtrit(self.df, (1 + level) / 2))
 
     def mapped(self, point: Array, jacobian: Array) -> "Uncertainty":
         """Of a function that has that value and those slopes here."""
-        blind = None if self.blind is None else jacobian @ self.blind
+        blind = None if self.inestimable is None else jacobian @ self.inestimable
         limit = None if self.limit is None else self.limit.mapped(jacobian)
-        root, flats = jacobian @ self.root, jacobian @ self.flats
-        return replace(self, point=point, root=root, flats=flats, blind=blind, limit=limit)
+        root, flats = jacobian @ self.covariance_factor, jacobian @ self.null_space
+        return replace(self, point=point, covariance_factor=root, null_space=flats, inestimable=blind, limit=limit)
 
     def _independent(self, gradients: Array, scale: Array) -> Array:
         """Weights of the most independent combinations that the data fix. `scale` has each coordinate's units."""
         lengths = np.linalg.norm(gradients / scale, axis=1)
         gradients = gradients / lengths[:, None]
-        flats = gradients @ (self.flats / np.linalg.norm(self.flats.T * scale, axis=1))
+        flats = gradients @ (self.null_space / np.linalg.norm(self.null_space.T * scale, axis=1))
         lost, sizes, _ = np.linalg.svd(flats)
         fixed = lost[:, (sizes > _RANK).sum() :].T
         return np.asarray((orth(fixed @ gradients / scale, _RANK).T @ fixed if len(fixed) else fixed) / lengths)
@@ -74,9 +74,9 @@ class Uncertainty:
             return 0.0, 0
         independent = self._independent(gradients, scale)
         gradients, values = independent @ gradients, independent @ values
-        if not np.isfinite(errors := self.errors(gradients)).all() or not errors.all():
+        if not np.isfinite(errors := self.standard_errors(gradients)).all() or not errors.all():
             return None
-        moves = gradients @ self.root / errors[:, None]
+        moves = gradients @ self.covariance_factor / errors[:, None]
         reach, _, rank, _ = np.linalg.lstsq(moves, values / errors, _RANK)
         return (float(reach @ reach), len(values)) if rank == len(values) else None
 

@@ -3,14 +3,14 @@
 from workbench.migrations.format_1 import from_format_1
 from workbench.migrations.format_3 import from_format_3, without_misstatements
 from workbench.migrations.saved_points import read_fits
-from workbench.results.records.report_data import Exhibits
+from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import FORMAT, Results
 from workbench.results.records.saved_fits import SavedFits
 
 __all__ = ["read_fits", "upgraded", "without_misstatements"]
 
 
-def upgraded(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Results:
+def upgraded(results: Results, exhibits: ReportData, fits: SavedFits | None) -> Results:
     if results.format == 1:
         results = from_format_1(results, exhibits, fits)
     if results.format <= 3:

@@ -6,14 +6,14 @@ import numpy as np
 
 from workbench.inference.irregular.collinearity import collinear_pairs
 from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
-from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
 from workbench.results.records.saved_fits import SavedFit, SavedFits
 
 _TEST = {"statistic", "df", "p", "p_exact"}
 
 
-def from_format_1(results: Results, exhibits: Exhibits, fits: SavedFits | None) -> Results:
+def from_format_1(results: Results, exhibits: ReportData, fits: SavedFits | None) -> Results:
     pairs = zip(results.models, exhibits.models, strict=True)
     models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
     return results.adding(models=models, data=results.data and _data(results.data))
@@ -25,14 +25,14 @@ def _data(data: Data) -> Data:
     return data.adding(missing=Missing(lost=lost, total=data.rows_read) if lost else None)
 
 
-def _model(model: ModelResult, shown: ModelExhibits, fits: SavedFits | None, level: float) -> ModelResult:
+def _model(model: ModelResult, shown: ModelReportData, fits: SavedFits | None, level: float) -> ModelResult:
     fit, regression = fits.models.get(model.name) if fits else None, model.regression
     if regression and regression.terms and fit and fit.formula:
         model = model.adding(regression=regression.adding(predictors=_predictors(model, regression, fit, level)))
     return model.adding(checks=model.checks and _checks(model.checks, shown))
 
 
-def _checks(checks: Checks, shown: ModelExhibits) -> Checks:
+def _checks(checks: Checks, shown: ModelReportData) -> Checks:
     is_binary = any(bars.labels[:2] == ("0", "1") and not any(bars.observed[2:]) for bars in shown.frequencies)
     is_large = (
         (checks.dispersion or 0) > OVERDISPERSED and checks.dispersion_p is not None and checks.dispersion_p < MISFIT_P

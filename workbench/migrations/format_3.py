@@ -25,7 +25,7 @@ from workbench.results.records.regression_results import (
     RegressionResult,
     describe_quantities,
 )
-from workbench.results.records.report_data import Characteristics, ModelExhibits
+from workbench.results.records.report_data import Characteristics, ModelReportData
 from workbench.results.records.run_results import ModelResult, Results
 from workbench.results.records.saved_fits import SavedFit
 
@@ -37,7 +37,7 @@ _REPRODUCE_MEANS = ("bernoulli", "binomial", "gaussian", "poisson", "negativebin
 
 
 def from_format_3(
-    model: ModelResult, shown: ModelExhibits, fit: SavedFit | None, described: Characteristics | None
+    model: ModelResult, shown: ModelReportData, fit: SavedFit | None, described: Characteristics | None
 ) -> ModelResult:
     if (regression := model.regression) is None:
         return model
@@ -101,7 +101,7 @@ def _event(regression: RegressionResult) -> Event | None:
     return Event(variable=variable, value=value) if equals else Event(variable=value)
 
 
-def _observed(regression: RegressionResult, shown: ModelExhibits, meaningful: Collection[str]) -> Observed | None:
+def _observed(regression: RegressionResult, shown: ModelReportData, meaningful: Collection[str]) -> Observed | None:
     """The crude effects that a model of one predictor gave, where those are the data's own."""
     if regression.family not in _REPRODUCE_MEANS or regression.has_groups or regression.offsets:
         return None
@@ -115,7 +115,7 @@ def _observed(regression: RegressionResult, shown: ModelExhibits, meaningful: Co
 
 
 def _parameters(
-    model: ModelResult, regression: RegressionResult, formula: Formula, shown: ModelExhibits
+    model: ModelResult, regression: RegressionResult, formula: Formula, shown: ModelReportData
 ) -> dict[str, ParameterDescription]:
     reader, priors, described = _NameReader(regression, formula), _priors(shown), {}
     for label in dict.fromkeys([*model.mle.parameters, *(model.posterior.parameters if model.posterior else ())]):
@@ -125,7 +125,7 @@ def _parameters(
     return described
 
 
-def _priors(shown: ModelExhibits) -> dict[str, PriorDescription]:
+def _priors(shown: ModelReportData) -> dict[str, PriorDescription]:
     """A centred one is about a sum of coefficients, of which its own is the first."""
 
     def first(math: Math) -> Math:

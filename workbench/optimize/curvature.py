@@ -34,13 +34,13 @@ class Curvature:
         return np.asarray(self.vectors / self.scale[:, None])
 
     @cached_property
-    def root(self) -> Array:
+    def covariance_factor(self) -> Array:
         """L, with L·Lᵀ the covariance. Flat directions have no part in it."""
         return np.asarray(self.directions[:, ~self.is_flat] / np.sqrt(np.abs(self.values[~self.is_flat])))
 
     @property
     def covariance(self) -> Array:
-        return self.root @ self.root.T
+        return self.covariance_factor @ self.covariance_factor.T
 
     def step(self, gradient: Array) -> Array:
         """Newton's step, turned uphill where the surface curves upward. It ignores what is both flat and level."""
@@ -50,4 +50,8 @@ class Curvature:
 
     def change_to(self, other: "Curvature") -> float:
         """How far the other differs, as a share of this curvature, in the worst direction."""
-        return float(np.abs(self.root.T @ (other.information - self.information) @ self.root).max(initial=0.0))
+        return float(
+            np.abs(self.covariance_factor.T @ (other.information - self.information) @ self.covariance_factor).max(
+                initial=0.0
+            )
+        )

@@ -17,7 +17,7 @@ def derivatives_agree(objective: Objective, point: Point) -> bool:
         not point.finite
         or not len(point.x)
         or point.rounding > _STEP / 10
-        or not (root := Curvature.at(point).root).size
+        or not (root := Curvature.at(point).covariance_factor).size
     ):
         return True
     mixture = np.random.default_rng(0).standard_normal(root.shape[1])

@@ -80,7 +80,7 @@ def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table
         )
     response = outcome_for(family, rows.targets.formula, variables)[1]
     figures["outcomes"] = _spread(table, positions, response.values)
-    terms, point = rows.targets.parameters(rows.variables, rows.groupings), rows.uncertainty.far
+    terms, point = rows.targets.parameters(rows.variables, rows.groupings), rows.uncertainty.limit_point
     if FAMILIES[family].is_binary:
         # From the expression, which keeps the digits that a risk near 1 has lost.
         risk = terms[0].expr

@@ -73,7 +73,9 @@ class FormulaRows:
             np.concatenate([point, *modes]),
             np.vstack([root, *roots]),
             np.vstack([flats, self._flats_of_effects(flats, modes)]),
-            scatter=sparse.block_diag([np.zeros((len(point), 1)), *map(_scatter, groups)], "csr") if groups else None,
+            latent_factor=sparse.block_diag([np.zeros((len(point), 1)), *map(_scatter, groups)], "csr")
+            if groups
+            else None,
             limit=limit_of(self.fit, sum(map(len, modes))),
         )
 

@@ -34,7 +34,7 @@ def column_names(fit: SavedFit, is_sampled: bool) -> list[str]:
 def at_mle(fit: SavedFit, by_model: Uncertainty, band: Callable[[Uncertainty], Array]) -> Array:
     """The columns up to the posterior's."""
     if fit.is_at_barrier:
-        return band(replace(by_model, blind=by_model.root))
+        return band(replace(by_model, inestimable=by_model.covariance_factor))
     if (saved := fit.sandwich) is None:
         return band(by_model)
     root, blind = (as_matrix(part, len(fit.root)) for part in (saved.root, saved.blind))

@@ -23,17 +23,17 @@ def wald_band(
 
     It is built on the linear predictor, if there is just one, and otherwise so that it stays within the limits.
     """
-    x, sides = uncertainty.point, uncertainty.critical(level) * np.array([[-1.0], [1.0]])
+    x, sides = uncertainty.point, uncertainty.critical_value(level) * np.array([[-1.0], [1.0]])
     if uncertainty.limit and isinstance(term, RowTerm):
         term = uncertainty.limit.applied_to(term, x)
     values = term.rows(x)
     if isinstance(term, RowTerm) and len(term.designs) == 1 and is_monotone:
         gradients = term.designs[0].as_matrix(term.length, len(x))
-        shifted = term.designs[0](x) + sides * uncertainty.errors(gradients)
+        shifted = term.designs[0](x) + sides * uncertainty.standard_errors(gradients)
         ends = np.broadcast_to(term.differentiate([shifted], ((),))[0], shifted.shape)
     else:
         gradients = term.sparse_jacobian(x)
-        ends = within(limits, values, sides * uncertainty.errors(gradients))
+        ends = within(limits, values, sides * uncertainty.standard_errors(gradients))
     return np.where(uncertainty.determines(gradients), [values, *np.sort(ends, axis=0)], np.nan)
 
 

@@ -31,7 +31,7 @@ class _UntranslatableError(Exception):
 
 def calculator(surface: MeanSurface) -> Calculator | None:
     regression, uncertainty, posterior = surface.regression, surface.uncertainty, surface.fit.posterior
-    is_blind = uncertainty.flats.any() or (uncertainty.blind is not None and uncertainty.blind.size)
+    is_blind = uncertainty.null_space.any() or (uncertainty.inestimable is not None and uncertainty.inestimable.size)
     if not surface.inputs or len(uncertainty.point) > _MOST_COEFFICIENTS or is_blind:
         return None
     if regression.groupings or regression.formula.further or regression.formula.strata:
@@ -73,7 +73,7 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         columns, offset = [*columns, ["+", ["number", np.log(targets.time)], ["-", offset]]], ["+"]
     point, moves = (
         linear(uncertainty.point),
-        _STEP * np.hstack([uncertainty.root, *[dense(uncertainty.scatter)] * targets.noises]).T,
+        _STEP * np.hstack([uncertainty.covariance_factor, *[dense(uncertainty.latent_factor)] * targets.noises]).T,
     )
     # As departures from the estimate, which single precision holds well enough.
     departures = np.empty(0)
@@ -87,7 +87,7 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         mean=_tree(LINKS[link].inverse(ExprMath, predictor(0))),
         point=point.tolist(),
         root=((linear(uncertainty.point + moves) - linear(uncertainty.point - moves)) / (2 * _STEP)).tolist(),
-        z=uncertainty.critical(surface.level),
+        z=uncertainty.critical_value(surface.level),
         draws=packed(departures),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.effects.average_effects import comparisons_of, number_needed
@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 def with_named_effects(
     result: RegressionResult,
     exposures: list[Exposure],
-    fit: Fitted,
+    fit: Fit,
     predictors: Predictors | None,
     units: UnitCounter,
     level: float,
@@ -59,14 +59,14 @@ def _effects(
         ).adding(outcome=outcome, by=by, interaction=test, interaction_parts=parts or None, unexposed=unexposed or None)
 
 
-def _lie_within_a_risks_range(effects: list[NamedEffect], fit: Fitted) -> bool:
+def _lie_within_a_risks_range(effects: list[NamedEffect], fit: Fit) -> bool:
     """An identity or a log link can take the mean of a yes/no outcome beyond it."""
     labels = (label for effect in effects for c in effect.comparisons for label in (c.reference_mean, c.mean))
     means = (estimate.estimate for label in labels if (estimate := fit.mle.record.derived.get(label)))
     return all(-_ROUNDING <= mean <= 1 + _ROUNDING for mean in means if mean is not None)
 
 
-def _as_risks(effect: NamedEffect, regression: Regression, fit: Fitted) -> NamedEffect:
+def _as_risks(effect: NamedEffect, regression: Regression, fit: Fit) -> NamedEffect:
     """With the event that they are risks of and, where there is just one, the numbers needed to treat."""
     response, time = regression.response, regression.question.time
     if effect.outcome is not None:
@@ -77,7 +77,7 @@ def _as_risks(effect: NamedEffect, regression: Regression, fit: Fitted) -> Named
     return effect.adding(event=event, comparisons=tuple(_with_numbers_needed(c, fit) for c in effect.comparisons))
 
 
-def _with_numbers_needed(comparison: Comparison, fit: Fitted) -> Comparison:
+def _with_numbers_needed(comparison: Comparison, fit: Fit) -> Comparison:
     estimate = fit.mle.record.derived.get(comparison.difference)
     summary = fit.posterior.record.derived.get(comparison.difference) if fit.posterior else None
     _, ends = (estimate and estimate.best_interval) or (None, None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.term import Term
@@ -15,12 +15,12 @@ from workbench.results.records.run_results import GroupEffect
 from workbench.results.records.saved_fits import SavedGrouping
 
 
-def group_effects(fit: Fitted, options: Options) -> dict[str, dict[str, GroupEffect]]:
+def group_effects(fit: Fit, options: Options) -> dict[str, dict[str, GroupEffect]]:
     maximum, draws = fit.mle.maximum, fit.posterior.draws if fit.posterior else None
     points: list[Array | None] = [None] * 3
     if maximum:
         marginal = Marginal(fit.model)
-        mode = marginal.mode(maximum.far)
+        mode = marginal.mode(maximum.limit_point)
         # With a spread of zero no latent moves anything, so the unpooled fit takes a spread inside its range.
         points = [
             mode.x if mode else None,
@@ -47,10 +47,13 @@ def group_effects(fit: Fitted, options: Options) -> dict[str, dict[str, GroupEff
     return found
 
 
-def saved_groupings(fit: Fitted, maximum: Maximum) -> list[SavedGrouping]:
+def saved_groupings(fit: Fit, maximum: Maximum) -> list[SavedGrouping]:
     """For `predict`: each group's effects, how they move with the estimates, and their covariance given those."""
     marginal, effects, found = Marginal(fit.model), iter(fit.model.effects), []
-    shifts, mode = marginal.sensitivity(maximum.far, maximum.root), marginal.mode(maximum.far)
+    shifts, mode = (
+        marginal.sensitivity(maximum.limit_point, maximum.covariance_factor),
+        marginal.mode(maximum.limit_point),
+    )
     assert fit.regression and mode
     covariance = marginal.structure.pattern.matrix(mode.factor.inverse)
     for grouping in fit.regression.groupings:

@@ -11,8 +11,8 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.common.errors import InputError
-from workbench.fitting.fit import Fitted
-from workbench.fitting.frequentist.summariser import Intervals
+from workbench.fitting.fit import Fit
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, averaged
 from workbench.formula.language.bases import mean_and_sd
 from workbench.formula.meaning.inputs import inputs_of, round_step
@@ -35,7 +35,7 @@ _MOST_CELLS = 20_000_000  # rows × draws
 class MeanSurface:
     """A fitted regression, with the rows and the inputs over which it is shown unasked."""
 
-    def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
+    def __init__(self, fit: Fit, regression: Regression, intervals: Summariser) -> None:
         self.fit, self.regression, self.targets, self.intervals = fit, regression, fit.targets, intervals
         self.level, frame, weights = intervals.options.level, regression.variables.frame, regression.variables.weights
         self.uncertainty = self.targets.with_noise(

@@ -29,7 +29,7 @@ def points_score(surface: MeanSurface) -> Score | None:
         return Score(message="Points add up only in a model with no interaction and no offset.")
     if len(surface.shown) < len(surface.inputs) or len(surface.inputs) > _MOST_ITEMS:
         return Score(message="The model has too many predictors or levels for a score that is added up by hand.")
-    if surface.uncertainty.flats.any():
+    if surface.uncertainty.null_space.any():
         return Score(message="Some coefficients have no finite estimate, and so no number of points.")
 
     rows = targets.on(surface.frame)

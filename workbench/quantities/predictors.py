@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.fitting.bayesian.rescaling import stretched
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import SparseData, sparse_data
-from workbench.fitting.frequentist.summariser import Intervals
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.design.linear import LinearPredictor
 from workbench.formula.families.catalogue import FAMILIES, Kind
@@ -46,7 +46,7 @@ type _Held = tuple[tuple[int, int | None], ...]  # coefficients, each with the o
 
 
 class Predictors:
-    def __init__(self, fit: Fitted, regression: Regression, intervals: Intervals) -> None:
+    def __init__(self, fit: Fit, regression: Regression, intervals: Summariser) -> None:
         self.fit, self.regression, self.intervals, self.maximum = fit, regression, intervals, intervals.maximum
         self._usages_by_part = {name: usages_of(part) for name, part in regression.formula.parts.items()}
         self.usages = self._usages_by_part[""]

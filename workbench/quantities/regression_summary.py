@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.words import written
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES, Kind
 from workbench.formula.families.scales import ratio_name
@@ -28,8 +28,8 @@ from workbench.results.records.regression_results import Measure, RegressionResu
 _MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
 
 
-def regression_result(fit: Fitted, regression: Regression, options: Options) -> RegressionResult:
-    intervals, units = fit.mle.intervals, UnitCounter(regression)
+def regression_result(fit: Fit, regression: Regression, options: Options) -> RegressionResult:
+    intervals, units = fit.mle.summariser, UnitCounter(regression)
     predictors = Predictors(fit, regression, intervals) if intervals else None
     result = _description(regression, units).adding(
         survival=survival_of(regression, options.level),
@@ -119,7 +119,7 @@ def _with_a_ratio(regression: Regression) -> Iterator[tuple[int, str]]:
         yield from ((i, regression.coefficients[i]) for i in own.positions[np.setdiff1d(straight, own.constant)])
 
 
-def _ratios(fit: Fitted, regression: Regression, level: float) -> dict[str, Measure]:
+def _ratios(fit: Fit, regression: Regression, level: float) -> dict[str, Measure]:
     draws, estimates = fit.posterior.draws if fit.posterior else None, fit.mle.record.parameters
     values = None if draws is None else parameters_of(fit.model, regression).rows(draws.points)
     return {
@@ -143,7 +143,7 @@ def _tiny_sets(regression: Regression) -> TinySets | None:
     return None
 
 
-def _why_withheld(fit: Fitted, regression: Regression) -> str | None:
+def _why_withheld(fit: Fit, regression: Regression) -> str | None:
     if not any(exposures_of(regression)) or not fit.mle.maximum:
         return None
     if (reason := why_no_averages(regression)) or regression.kind is not Kind.COX:

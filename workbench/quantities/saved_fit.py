@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.common.arrays import stream
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import as_reported
 from workbench.formula.language.usage import columns_of
 from workbench.formula.regression import Regression
@@ -15,8 +15,8 @@ from workbench.results.records.saved_fits import Probe, SavedBaseline, SavedFit,
 _MOST_SAVED = 400_000  # numbers of a baseline
 
 
-def saved_fit(fit: Fitted) -> SavedFit | None:
-    if (intervals := fit.mle.intervals) is None:
+def saved_fit(fit: Fit) -> SavedFit | None:
+    if (intervals := fit.mle.summariser) is None:
         return None
     maximum, regression, basis = intervals.maximum, fit.regression, fit.model.basis
     found = (
@@ -24,14 +24,17 @@ def saved_fit(fit: Fitted) -> SavedFit | None:
         if regression
         else intervals.by_model.mapped(basis @ maximum.x, basis)
     )
-    sandwich = intervals.sandwich if intervals.lead else None
+    sandwich = intervals.sandwich if intervals.sandwich_use else None
     saved = sandwich and SavedSandwich(
-        root=sandwich.root.T.tolist(), blind=sandwich.blind.T.tolist(), df=sandwich.df, asked=intervals.is_robust_asked
+        root=sandwich.covariance_factor.T.tolist(),
+        blind=sandwich.inestimable.T.tolist(),
+        df=sandwich.df,
+        asked=intervals.is_robust_asked,
     )
     return SavedFit(
         point=found.point.tolist(),
-        root=found.root.T.tolist(),
-        flats=found.flats.T.tolist(),
+        root=found.covariance_factor.T.tolist(),
+        flats=found.null_space.T.tolist(),
         variables={variable.name: variable.labels for variable in fit.model.parameters},
     ).adding(
         formula=regression and _formula(fit, regression, maximum),
@@ -49,7 +52,7 @@ def _limit(limit: Limit | None) -> SavedLimit | None:
     return SavedLimit(step=limit.step.tolist(), ways=limit.ways.T.tolist())
 
 
-def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedFormula:
+def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula:
     numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
     return SavedFormula(
         text=regression.formula.text,
@@ -65,7 +68,7 @@ def _formula(fit: Fitted, regression: Regression, maximum: Maximum) -> SavedForm
     ).adding(levels=regression.response.levels or None, time=regression.targets.time, baseline=_baseline(fit))
 
 
-def _baseline(fit: Fitted) -> SavedBaseline | None:
+def _baseline(fit: Fit) -> SavedBaseline | None:
     if (baseline := fit.targets.baseline) is None:
         return None
     return SavedBaseline(**{name: values.tolist() for name, values in baseline.thinned(_MOST_SAVED)._asdict().items()})

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import as_factor
@@ -68,7 +68,7 @@ def _rests_on_one_row(follow_up: FollowUp, median: float) -> bool:
     return bool((at_risk[sets.times <= median] <= 1).any())
 
 
-def survival_plot(fit: Fitted) -> SurvivalPlot | None:
+def survival_plot(fit: Fit) -> SurvivalPlot | None:
     if (regression := fit.regression) and (whole := regression.response.follow_up):
         if regression.response.competing is not None:
             return None
@@ -110,20 +110,20 @@ def _plot(
     return SurvivalPlot(time=time, by=by, ticks=ticks, groups=tuple(curves))
 
 
-def _fitted(fit: Fitted, regression: Regression, rows: Array, times: Array) -> Array | None:
+def _fitted(fit: Fit, regression: Regression, rows: Array, times: Array) -> Array | None:
     targets, maximum = replace(fit.targets, time=times[-1]), fit.mle.maximum
     if maximum is None or not targets.has_means:
         return None
-    point = np.pad(parameters_of(fit.model, regression).rows(maximum.far), (0, targets.noises))
+    point = np.pad(parameters_of(fit.model, regression).rows(maximum.limit_point), (0, targets.noises))
     variables = targets.on(regression.variables.frame.iloc[rows])
     terms = (replace(targets, time=time).means_over_new_groups(variables)[None] for time in times)
     return np.array([np.average(term.rows(point), weights=regression.sizes[rows]) for term in terms])
 
 
-def _fitted_by_hand(fit: Fitted, uncensored: Tensor, rows: Array, times: Array) -> Array | None:
+def _fitted_by_hand(fit: Fit, uncensored: Tensor, rows: Array, times: Array) -> Array | None:
     if (maximum := fit.mle.maximum) is None:
         return None
-    x = fit.model.to_pymc(maximum.with_latents(maximum.far))
+    x = fit.model.to_pymc(maximum.with_latents(maximum.limit_point))
     return np.array(
         [cdf_on_rows(fit.graph, uncensored, np.full(fit.model.likelihood.length, t), x, rows).mean() for t in times]
     )

@@ -23,7 +23,7 @@ class BatchMaxima:
     x: Array
     value: Array
     information: Array
-    certified: Array  # the others need the full search, and its verdict
+    converged: Array  # the others need the full search, and its verdict
 
 
 @dataclass(frozen=True, eq=False)

@@ -111,11 +111,11 @@ class BootstrapJob:
         x, endings = np.tile(self.start, (len(weights), 1)), np.full(len(weights), Ending.FAILED)
         if self._batch and self.root is not None:
             fits = self._batch.maximise(self.start, self.root, weights=weights)
-            x[fits.certified], endings[fits.certified] = fits.x[fits.certified], Ending.FITTED
+            x[fits.converged], endings[fits.converged] = fits.x[fits.converged], Ending.FITTED
         for i in np.flatnonzero(endings):
             maximum = maximise(self._resampled(weights[i]), self.seed, start=self.start, scatter=False)
-            if maximum.certified and maximum.rank == self.rank:
-                x[i], endings[i] = maximum.far, self._ending_of(maximum)
+            if maximum.converged and maximum.rank == self.rank:
+                x[i], endings[i] = maximum.limit_point, self._ending_of(maximum)
         return np.column_stack([endings, self.scored(x, weights)])
 
     def _ending_of(self, maximum: Maximum) -> Ending:
@@ -125,8 +125,8 @@ class BootstrapJob:
             return Ending.FITTED
         if separation.rows.any() or not separation.saturated:
             return Ending.SEPARATED
-        objective, further = self.model.objective(), maximum.far + _FURTHER * separation.direction
-        change = objective.evaluate(further, 0).value - objective.evaluate(maximum.far, 0).value
+        objective, further = self.model.objective(), maximum.limit_point + _FURTHER * separation.direction
+        change = objective.evaluate(further, 0).value - objective.evaluate(maximum.limit_point, 0).value
         return Ending.FITTED if abs(change) < _UNMOVED else Ending.SEPARATED
 
     def scored(self, x: Array, weights: Array) -> Array:

@@ -85,7 +85,7 @@ class SimulationJob:
             return self._known[key]
         maximum = (self.true if position < 0 else self.alternatives[position]).one(outcomes, self.seed)
         found = np.array(
-            [maximum.value if maximum.certified else np.nan, *(self._coverage(maximum) if position < 0 else [])]
+            [maximum.value if maximum.converged else np.nan, *(self._coverage(maximum) if position < 0 else [])]
         )
         if self._order_is_idle and len(key[1]) < 1000:
             self._known[key] = found
@@ -95,7 +95,7 @@ class SimulationJob:
         fits = self.alternatives[position].many(outcomes)
         return np.array(
             [
-                fits.value[i] if fits and fits.certified[i] else self._one_by_one(position, values)[0]
+                fits.value[i] if fits and fits.converged[i] else self._one_by_one(position, values)[0]
                 for i, values in enumerate(outcomes)
             ]
         )
@@ -106,7 +106,7 @@ class SimulationJob:
         fits = self.true.many(outcomes) if all(isinstance(quantity, Linear) for quantity in quantities) else None
         done = np.zeros(len(outcomes), bool)
         if fits and self.true.root is not None:
-            done, found[:, 0] = fits.certified.copy(), fits.value
+            done, found[:, 0] = fits.converged.copy(), fits.value
             covariance = np.linalg.inv(np.where(done[:, None, None], fits.information, np.eye(len(self.truth))))
             gradients = np.reshape([q.evaluate(self.truth, 1).gradient for q in quantities], (count, len(self.truth)))
             alongs, errors = gradients @ self.true.root, (fits.x - self.truth) @ gradients.T
@@ -131,19 +131,19 @@ class SimulationJob:
         model, least = self.true.model, fits.value - self.z**2 / 2
         covers, is_settled = np.zeros(guesses.shape[:2], bool), np.ones(len(outcomes), bool)
         if model.likelihood.length * model.size >= _MANY_CELLS:
-            for i in np.flatnonzero(fits.certified):
+            for i in np.flatnonzero(fits.converged):
                 covers[i] = model.likelihood.with_outcomes(outcomes[i]).totals(guesses[i]) >= least[i]
         for j, along in enumerate(alongs):
             (rest,) = np.nonzero(~covers[:, j])
             if rest.size and (held := self.true.many([outcomes[i] for i in rest], null_space(along[None]))):
                 covers[rest, j] = held.value >= least[rest]
-                is_settled[rest] &= held.certified
+                is_settled[rest] &= held.converged
         return covers, is_settled
 
     def _coverage(self, maximum: Maximum) -> list[bool]:
         """An interval that does not exist is a miss."""
         wald, profile = [False] * len(self.covered), [False] * len(self.covered)
-        if maximum.certified:
+        if maximum.converged:
             estimates = [estimates_of(variable, maximum) for variable in maximum.model.parameters]
             for j, (v, i) in enumerate(self.covered):
                 estimate = estimates[v][i]

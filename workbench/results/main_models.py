@@ -14,11 +14,11 @@ def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
     return sorted(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))
 
 
-def leading_model(results: Results) -> ModelResult | None:
-    return next(iter(leading_models(results)), None)
+def main_model(results: Results) -> ModelResult | None:
+    return next(iter(main_models(results)), None)
 
 
-def leading_models(results: Results) -> list[ModelResult]:
+def main_models(results: Results) -> list[ModelResult]:
     """One for each outcome of the formulas, and one in all where the models are written by hand."""
     leaders = [
         _leader(ranked) for group in results.comparable if (ranked := [m for m in by_aic(results, group) if m.k])
@@ -34,7 +34,7 @@ def best_with(results: Results, has: Callable[[ModelResult], object]) -> list[Mo
     """For each outcome, the leading model if it has that, and else the best of those that do."""
     found: dict[str, ModelResult] = {}
     by_fit = sorted(results.models, key=_by_fit)
-    for model in filter(has, (*leading_models(results), *by_fit)):
+    for model in filter(has, (*main_models(results), *by_fit)):
         found.setdefault(_outcome(model), model)
     return list(found.values())
 
@@ -43,7 +43,7 @@ def answering_models(results: Results) -> list[ModelResult]:
     """For each outcome the best that has the named effects, or else the leader, or else one with a posterior."""
     found: dict[str, ModelResult] = {}
     sampled = [model for model in results.models if model.posterior and model.posterior.parameters]
-    for model in (*best_with(results, lambda own: own.named_effects), *leading_models(results), *sampled):
+    for model in (*best_with(results, lambda own: own.named_effects), *main_models(results), *sampled):
         found.setdefault(_outcome(model), model)
     return list(found.values())
 

@@ -10,7 +10,7 @@ from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, read_formula, term_label
 from workbench.formula.language.usage import columns_of
 from workbench.results.numbering import MOST_NAMED, Labels, Numbering
-from workbench.results.records.report_data import ColumnSummary, Exhibits
+from workbench.results.records.report_data import ColumnSummary, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
 
@@ -47,7 +47,7 @@ class Concealment:
         numbered = self.numbering.strata
         return any(node.label in numbered and numbered[node.label].numbers for node in strata)
 
-    def exhibits(self, exhibits: Exhibits) -> Exhibits:
+    def exhibits(self, exhibits: ReportData) -> ReportData:
         exhibits = self.numbering.applied(exhibits)
         shown = self.shown_columns(exhibits)
         hidden = {column.name for column in exhibits.columns} - shown
@@ -60,7 +60,7 @@ class Concealment:
         columns = tuple(column for column in exhibits.columns if column.name in shown)
         return exhibits.adding(columns=columns, models=models, characteristics=described)
 
-    def shown_columns(self, exhibits: Exhibits) -> set[str]:
+    def shown_columns(self, exhibits: ReportData) -> set[str]:
         """Those whose values may be listed."""
         if not self._formulas:
             return {column.name for column in exhibits.columns if self._may_show_in_study(column)}

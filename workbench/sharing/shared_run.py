@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.migrations import without_misstatements
 from workbench.results.records.private import Key
-from workbench.results.records.report_data import ColumnSummary, Exhibits
+from workbench.results.records.report_data import ColumnSummary, ReportData
 from workbench.results.records.run_results import Results
 from workbench.results.store.redaction import without_folders
 from workbench.sharing.concealment import Concealment
@@ -26,7 +26,7 @@ _QUOTED_CELL = re.compile(r""" \((['"]).*\1\)""", re.DOTALL)
 class Shared(NamedTuple):
     results: Results
     key: Key
-    exhibits: Callable[[Exhibits], Exhibits] = lambda exhibits: exhibits  # which are worked out only when wanted
+    exhibits: Callable[[ReportData], ReportData] = lambda exhibits: exhibits  # which are worked out only when wanted
 
 
 def share_analysis(analysis: "Analysis") -> Shared:
@@ -37,7 +37,7 @@ def share_analysis(analysis: "Analysis") -> Shared:
     return Shared(concealment.results(), concealment.numbering.key, concealment.exhibits)
 
 
-def share_earlier_run(results: Results, exhibits: Exhibits, saved_format: int, is_bundled: bool) -> Shared:
+def share_earlier_run(results: Results, exhibits: ReportData, saved_format: int, is_bundled: bool) -> Shared:
     """Of format 1, 2 or 3, which was saved with every label in it. Its findings are to be written again."""
     results = without_folders(without_misstatements(results), is_bundled)
     concealment = Concealment(results, _earlier_group_columns(results, exhibits, saved_format))
@@ -45,7 +45,7 @@ def share_earlier_run(results: Results, exhibits: Exhibits, saved_format: int, i
     return Shared(results, concealment.numbering.key, concealment.exhibits)
 
 
-def _earlier_group_columns(results: Results, exhibits: Exhibits, saved_format: int) -> set[str]:
+def _earlier_group_columns(results: Results, exhibits: ReportData, saved_format: int) -> set[str]:
     """Of a hand-written study's table: the clusters, and any column that may label the groups."""
     sizes = {len(effects) for model in results.models for effects in (model.groups or {}).values()}
     clusters = {model.mle.sandwich.cluster for model in results.models if model.mle.sandwich}

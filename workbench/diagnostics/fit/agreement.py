@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.common.arrays import Array, stream
 from workbench.common.confidence import critical_z, equal_tails
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.graph.reading.predictive import Predictive
 from workbench.likelihood.model import Outcome
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -20,14 +20,14 @@ _MOST_BARS = 30
 _GROUPS = 10
 
 
-def agreements(fit: Fitted, options: Options) -> tuple[list[Agreement], list[Agreement]]:
+def agreements(fit: Fit, options: Options) -> tuple[list[Agreement], list[Agreement]]:
     """By bins of each outcome, and by groups of rows with like fitted values."""
     model, maximum = fit.model, fit.mle.maximum
     draws = fit.posterior.draws if fit.posterior else None
     if not maximum and not draws:
         return [], []
     rng = stream(options.seed, "predictive")
-    centre = maximum.far if maximum else draws.points.mean(axis=0) if draws else model.start
+    centre = maximum.limit_point if maximum else draws.points.mean(axis=0) if draws else model.start
     count = int(np.clip(_USUAL_VALUES // model.likelihood.length, _FEWEST_REPLICATES, _REPLICATES))
     count *= model.likelihood.length * count <= _MOST_VALUES
     points = draws.points[rng.integers(len(draws.points), size=count)] if draws else np.tile(centre, (count, 1))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.common.confidence import critical_z
 from workbench.fitting.clusters import rows_holding
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.formula.language.usage import usages_of
 from workbench.inference.checks.outlying_rows import without_gross_rows
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
@@ -20,7 +20,7 @@ _MOVES = 3.0  # standard errors
 _MOVES_ACROSS = 1.5  # where that also changes whether the interval holds zero
 
 
-def influence_of(fit: Fitted, options: Options, row_name: Callable[[int], str]) -> Influence | None:
+def influence_of(fit: Fit, options: Options, row_name: Callable[[int], str]) -> Influence | None:
     found = fit.mle.maximum and without_gross_rows(fit.mle.maximum, options.seed)
     if not found:
         return None
@@ -41,7 +41,7 @@ def influence_of(fit: Fitted, options: Options, row_name: Callable[[int], str]) 
     )
 
 
-def row_namer(fit: Fitted, table: pd.DataFrame | None, row_name: Callable[[int], str] | None) -> Callable[[int], str]:
+def row_namer(fit: Fit, table: pd.DataFrame | None, row_name: Callable[[int], str] | None) -> Callable[[int], str]:
     """As the spreadsheet counts its rows, wherever the model's can be traced to them."""
     if fit.regression:
         return fit.regression.variables.where
@@ -60,7 +60,7 @@ def row_namer(fit: Fitted, table: pd.DataFrame | None, row_name: Callable[[int],
     return named
 
 
-def _results(fit: Fitted) -> list[PointEstimate]:
+def _results(fit: Fit) -> list[PointEstimate]:
     """A regression's slopes if it has any. A spread moves with every outlier, so it counts only where it is all."""
     estimates = [e for e in fit.mle.estimates if e.se > 0]
     if regression := fit.regression:
@@ -88,7 +88,7 @@ def _cross(full: PointEstimate, without: PointEstimate, z: float) -> bool:
     return verdict_changes and (_move(full, without) >= _MOVES_ACROSS or precision_changes)
 
 
-def _parts_of_curves(fit: Fitted) -> set[str]:
+def _parts_of_curves(fit: Fit) -> set[str]:
     """Coefficients for which zero means nothing: a curve's, and those of whatever it is multiplied by."""
     if not (regression := fit.regression):
         return set()

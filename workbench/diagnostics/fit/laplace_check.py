@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.inference.mle.estimates import State
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.integration import BY_QUADRATURE, quadrature_for
@@ -25,10 +25,12 @@ _LONGEST_STEP = 10.0  # standard errors
 type _Integral = Callable[[Array], Point | None]
 
 
-def laplace_check(fit: Fitted, maximum: Maximum, seed: int) -> LaplaceCheck:
+def laplace_check(fit: Fit, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Newton's steps on the better integral, with Laplace's Hessian, lead to that integral's own maximum."""
     unknown = np.nan if fit.model.unnormalised_likelihood else 0.0  # the constant of the log-likelihood
-    for method, integral in _better_integrals(replace(fit.model, likelihood=maximum.remaining), maximum.x, seed):
+    for method, integral in _better_integrals(
+        replace(fit.model, likelihood=maximum.remaining_likelihood), maximum.x, seed
+    ):
         values, x = _climbed(integral, maximum)
         if x is not None:
             regular = [e for e in fit.mle.estimates if e.state is State.REGULAR and e.se]
@@ -63,5 +65,7 @@ def _climbed(integral: _Integral, maximum: Maximum) -> tuple[list[float], Array 
         values.append(point.value)
         return point.gradient
 
-    x, settled = chord(gradient_at, maximum.x, maximum.root, tolerance=_SETTLED**2, steps=25, longest=_LONGEST_STEP)
+    x, settled = chord(
+        gradient_at, maximum.x, maximum.covariance_factor, tolerance=_SETTLED**2, steps=25, longest=_LONGEST_STEP
+    )
     return values, x if settled else None

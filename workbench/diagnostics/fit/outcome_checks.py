@@ -26,12 +26,12 @@ def checks_of(maximum: Maximum, has_groups: bool) -> Checks | None:
     (outcome,), fields = model.outcomes, dict[str, Any]()
     if not outcome.is_count or outcome.mean is None or outcome.variance is None:
         return None
-    population = Marginal(model).reweighted(maximum.far, 0.0, 1.0) if has_groups else None
+    population = Marginal(model).reweighted(maximum.limit_point, 0.0, 1.0) if has_groups else None
     if model.latents and not population:  # they take up some of the spread, so that only an excess means anything
         found = dispersion_of(maximum)
         return Checks(**_spread(found)) if found and found.is_excessive else None
     if outcome.is_binary:
-        risk = risks(outcome, outcome.mean.rows(population.x if population else maximum.far))
+        risk = risks(outcome, outcome.mean.rows(population.x if population else maximum.limit_point))
         tally = Tally.of(outcome, model.likelihood.weights)
         fields = {"auc": auc(risk, tally)} | _mean_scores(risk, tally) | {"events": tally.events.sum()}
     if found := dispersion_of(maximum):

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES, Kind
 from workbench.formula.language.terms import FormulaTerm
@@ -36,7 +36,7 @@ _STRETCHES, _FEWEST_EVENTS = 8, 10  # of time, and in each
 _MOST_DRAWN = 6
 
 
-def ranking_of(fit: Fitted) -> tuple[FollowUp, Quantity] | None:
+def ranking_of(fit: Fit) -> tuple[FollowUp, Quantity] | None:
     """Of a time to an event that has predictors: what is higher in the rows that should have it sooner."""
     if not (regression := fit.regression) or not regression.follow_up or not any(regression.formula.terms):
         return None
@@ -45,12 +45,12 @@ def ranking_of(fit: Fitted) -> tuple[FollowUp, Quantity] | None:
     return regression.follow_up, Composed(eta, parameters_of(fit.model, regression))
 
 
-def _checked_rows(fit: Fitted, regression: Regression, maximum: Maximum) -> Array:
+def _checked_rows(fit: Fit, regression: Regression, maximum: Maximum) -> Array:
     """All the rows, or a sample of a large table that is the same in whatever order the rows come."""
     design, follow_up = regression.design, regression.follow_up
     if design.length <= _MOST_ROWS:
         return np.arange(design.length)
-    eta = design.whole @ parameters_of(fit.model, regression, len(design.labels)).rows(maximum.far)
+    eta = design.whole @ parameters_of(fit.model, regression, len(design.labels)).rows(maximum.limit_point)
     keys = [regression.variables.weights, regression.offset, eta, regression.response.values]
     if follow_up:
         keys = [follow_up.strata, follow_up.start, follow_up.is_event, *keys]
@@ -86,13 +86,13 @@ def _tests(regression: Regression, score: Array, information: Array, added: Arra
     return score_test(score, information, fitted, added.ravel()), by_column
 
 
-def regression_checks(fit: Fitted, maximum: Maximum) -> Checks | None:
+def regression_checks(fit: Fit, maximum: Maximum) -> Checks | None:
     if not (regression := fit.regression) or not (regression.follow_up or regression.thresholds):
         return None
     fields: dict[str, Any] = {}
     rows = _checked_rows(fit, regression, maximum)
     if ranking := ranking_of(fit):
-        fields["concordance"] = concordance(ranking[0].take(rows), ranking[1].rows(maximum.far)[rows])
+        fields["concordance"] = concordance(ranking[0].take(rows), ranking[1].rows(maximum.limit_point)[rows])
     if hazards := Hazards.of(fit, rows):
         fields["proportional_hazards"], fields["proportional_by_column"] = hazards.tests
     if odds := _odds_tests(regression, maximum, rows):
@@ -117,7 +117,9 @@ def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> tuple[
     for i, columns in zip([i for i, design in enumerate(designs) if design.shared][1:], added, strict=True):
         designs[i] = replace(designs[i], blocks=(*designs[i].blocks, Block(columns, matrix)), length=len(rows))
     # In standard errors from the maximum, so that the fitted coefficients are not nearly collinear.
-    whitened = replace(term, designs=tuple(designs)).shifted(np.pad(maximum.x, (0, count))).rebased(maximum.root)
+    whitened = (
+        replace(term, designs=tuple(designs)).shifted(np.pad(maximum.x, (0, count))).rebased(maximum.covariance_factor)
+    )
     point = whitened.evaluate(np.zeros(size + count), 2, likelihood.weights)
     return _tests(regression, point.gradient, -point.hessian, added)
 
@@ -134,7 +136,7 @@ class Hazards:
     cox: Cox
 
     @classmethod
-    def of(cls, fit: Fitted, rows: Array | None = None) -> "Hazards | None":
+    def of(cls, fit: Fit, rows: Array | None = None) -> "Hazards | None":
         regression, maximum = fit.regression, fit.mle.maximum
         if not regression or not regression.follow_up or not maximum or maximum.separation or regression.groupings:
             return None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, eval_legendre, ndtri
 
 from workbench.common.arrays import Array, stream
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.graph.reading.predictive import cdf_on_rows
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -23,7 +23,7 @@ _POINTS = 120
 _DEPARTURES: Any = (("low", "high"), ("narrow", "wide"), ("left", "right"), ("light", "heavy"))
 
 
-def _shares(fit: Fitted, seed: int) -> Array | None:
+def _shares(fit: Fit, seed: int) -> Array | None:
     """Uniform if the model is right. A count, or a censored time, is anywhere in the step that it has."""
     graph, model, maximum, rng = fit.graph, fit.model, fit.mle.maximum, stream(seed, "residuals")
     if (
@@ -33,7 +33,12 @@ def _shares(fit: Fitted, seed: int) -> Array | None:
         or (model.latents and not fit.has_groups)
     ):
         return None
-    (rv,), (outcome,), weights, x = graph.model.observed_RVs, model.outcomes, model.likelihood.weights, maximum.far
+    (rv,), (outcome,), weights, x = (
+        graph.model.observed_RVs,
+        model.outcomes,
+        model.likelihood.weights,
+        maximum.limit_point,
+    )
     total = round(model.likelihood.total_weight)
     if rv.ndim != 1 or rv.owner.op.ndim_supp or total < _FEWEST_ROWS:
         return None
@@ -66,7 +71,7 @@ def _summed(term: RowTerm, x: Array) -> tuple[Array, Array]:
     return below, below + np.exp(term.rows(x))
 
 
-def residuals_of(fit: Fitted, seed: int) -> Residuals | None:
+def residuals_of(fit: Fit, seed: int) -> Residuals | None:
     """By Neyman's smooth test, which errs on the safe side since the parameters were fitted."""
     if (shares := _shares(fit, seed)) is None:
         return None
@@ -77,7 +82,7 @@ def residuals_of(fit: Fitted, seed: int) -> Residuals | None:
     return Residuals(rows=len(shares), p=p, departure=_DEPARTURES[worst][int(means[worst] > 0)] if departs else None)
 
 
-def residual_curve(fit: Fitted, seed: int) -> Curve | None:
+def residual_curve(fit: Fit, seed: int) -> Curve | None:
     """Evenly along the normal's quantiles, so that the tails have every row."""
     if (shares := _shares(fit, seed)) is None:
         return None

@@ -4,21 +4,21 @@ from typing import Any
 
 from workbench.common.arrays import stream
 from workbench.diagnostics.performance.risk_curves import calibration_curve, roc_curve
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.inference.descriptive.binary_scores import Tally, by_risk, risks
 from workbench.results.records.report_data import Discrimination
 
 _MOST_ROWS = 2_000_000
 
 
-def discrimination(fit: Fitted) -> Discrimination | None:
+def discrimination(fit: Fit) -> Discrimination | None:
     model, maximum = fit.model, fit.mle.maximum
     if model.latents or len(model.likelihood.terms) != 1 or not model.outcomes or maximum is None:
         return None
     outcome = model.outcomes[0]
     if not outcome.is_binary or outcome.mean is None:
         return None
-    tally, fitted = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.far))
+    tally, fitted = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.limit_point))
     if len(fitted) > _MOST_ROWS:  # the curves would look the same, and sorting takes several copies
         rows = stream(0, "curves").integers(len(fitted), size=_MOST_ROWS)
         tally, fitted = Tally(tally.events[rows], tally.others[rows]), fitted[rows]

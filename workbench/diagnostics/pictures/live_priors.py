@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from workbench.common.arrays import Array, packed
 from workbench.diagnostics.pictures.parameter_curves import along, range_of, ties_of
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.likelihood.model import CompiledModel, Transform, Variable
 from workbench.results.records.report_data import LivePrior
 from workbench.results.records.run_results import TOO_NARROW, ModelResult
@@ -25,7 +25,7 @@ type Scale = Literal["identity", "log", "logit"]
 _SCALES: dict[tuple[float, ...], Scale] = {(0, 1e9): "log", (0, 1): "logit"}
 
 
-def live_priors(fit: Fitted, record: ModelResult, most: int, shown: set[str]) -> tuple[LivePrior, ...]:
+def live_priors(fit: Fit, record: ModelResult, most: int, shown: set[str]) -> tuple[LivePrior, ...]:
     """Of the parameters that matter most, apart from those that are `shown` for another model."""
     if not record.posterior or record.posterior.status != "ok" or not fit.posterior or not fit.posterior.draws:
         return ()
@@ -67,7 +67,7 @@ def _is_intercept(model: CompiledModel, variable: Variable, index: int) -> bool:
     return all(np.ptp(move) < 1e-9 for move in moves)
 
 
-def _live_prior(fit: Fitted, record: ModelResult, variable: Variable, index: int, points: Array) -> LivePrior | None:
+def _live_prior(fit: Fit, record: ModelResult, variable: Variable, index: int, points: Array) -> LivePrior | None:
     assert record.posterior
     model, position = fit.model, fit.model.parameters.index(variable)
     term, summary = model.prior.terms[position], record.posterior.parameters[variable.labels[index]]

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from workbench.common.arrays import Array, stream
 from workbench.common.confidence import critical_z
-from workbench.fitting.fit import Fitted
+from workbench.fitting.fit import Fit
 from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of, declared
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
@@ -30,7 +30,7 @@ _TRACE_LENGTH = 200
 type PriorDraws = Callable[[], Array | None]  # sampled once, if a curve needs them
 
 
-def parameter_curves(fit: Fitted, options: Options) -> tuple[ParameterCurves, ...]:
+def parameter_curves(fit: Fit, options: Options) -> tuple[ParameterCurves, ...]:
     elements = [(variable, i) for variable in fit.model.parameters for i in range(len(variable.labels))]
     estimates = {estimate.label: estimate for estimate in fit.mle.estimates}
     prior_draws = cache(partial(_prior_draws, fit.model, options.seed))
@@ -41,7 +41,7 @@ def parameter_curves(fit: Fitted, options: Options) -> tuple[ParameterCurves, ..
 
 
 def _curves(
-    fit: Fitted,
+    fit: Fit,
     variable: Variable,
     index: int,
     estimate: PointEstimate | None,
@@ -116,7 +116,7 @@ def _quadratic(estimate: PointEstimate, maximum: Maximum) -> tuple[Array, Array]
     z, axis = np.linspace(-4, 4, 81), coordinate_of(estimate)
     if axis is None:
         return estimate.value + z * estimate.se, z**2
-    return declared(estimate, maximum, maximum.x[axis] + z * np.linalg.norm(maximum.root[axis])), z**2
+    return declared(estimate, maximum, maximum.x[axis] + z * np.linalg.norm(maximum.covariance_factor[axis])), z**2
 
 
 def along(model: CompiledModel, axis: int, values: Array) -> Array:
@@ -178,7 +178,7 @@ def _normal_margin(model: CompiledModel, variable: Variable, index: int, grid: A
         return None
     curvature, slopes = Curvature(-here.hessian[free][:, free]), variable.values.jacobian(start)[index, free]
     mean = variable.values.rows(start)[index] + slopes @ curvature.step(here.gradient[free])
-    sd = np.linalg.norm(slopes @ curvature.root)
+    sd = np.linalg.norm(slopes @ curvature.covariance_factor)
     return None if curvature.is_flat.any() else np.exp(-(((grid - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
 
 

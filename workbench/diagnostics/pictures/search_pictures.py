@@ -31,7 +31,7 @@ def search_path(maximum: Maximum) -> SearchPath:
         return search
     points = np.array([point.x for point in path]) @ model.basis.T
     every = np.vstack([points, np.transpose(climb.path)]) if climb else points
-    errors = np.linalg.norm(model.basis @ maximum.root, axis=1)
+    errors = np.linalg.norm(model.basis @ maximum.covariance_factor, axis=1)
     reach = np.where(errors > 0, np.minimum(2.5 * errors, 4 + np.ptp(points, axis=0)), 0.0)
     centre = model.basis @ maximum.x if maximum.is_regular else points[-1]
     low, high = np.minimum(every.min(axis=0), centre - reach), np.maximum(every.max(axis=0), centre + reach)
@@ -77,7 +77,9 @@ def chances(maximum: Maximum) -> Chances | None:
     (outcome,) = model.outcomes
     if not outcome.is_count or not 1 < likelihood.length <= _FEW_ROWS or model.unnormalised_likelihood:
         return None
-    return Chances(outcome=outcome.name, values=outcome.values, logs=tuple(likelihood.rows(maximum.far).tolist()))
+    return Chances(
+        outcome=outcome.name, values=outcome.values, logs=tuple(likelihood.rows(maximum.limit_point).tolist())
+    )
 
 
 def separation_plot(maximum: Maximum) -> SeparationPlot | None:

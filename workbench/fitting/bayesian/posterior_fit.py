@@ -221,7 +221,7 @@ def _declared_mode(model: CompiledModel, start: Array) -> dict[str, float]:
     objective = Sum(model.objective(), model.prior)
     mode = Maximum(model, objective, climb(objective, start, model.bounded), [])
     variables = [variable for variable in (*model.parameters, *model.derived) if not variable.uses_latents]
-    return {e.label: e.value for v in variables for e in estimates_of(v, mode)} if mode.certified else {}
+    return {e.label: e.value for v in variables for e in estimates_of(v, mode)} if mode.converged else {}
 
 
 def _loo_checks(loo: Loo) -> LooChecks:

@@ -74,7 +74,7 @@ def _is_counted_glm(maximum: Maximum, regression: Regression) -> bool:
 def _has_no_spread(maximum: Maximum) -> bool:
     """Whether the random effects add nothing to the maximum."""
     model = maximum.model
-    without_effects = np.append(maximum.far, np.zeros(len(model.start) - model.size))
+    without_effects = np.append(maximum.limit_point, np.zeros(len(model.start) - model.size))
     return abs(model.likelihood.evaluate(without_effects, 0).value - maximum.value) < _NO_GAIN
 
 

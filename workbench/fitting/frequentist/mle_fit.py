@@ -13,7 +13,7 @@ from workbench.common.faults import Faults
 from workbench.common.progress import Progress
 from workbench.common.words import listing
 from workbench.fitting.frequentist.audit import passes_audit, passes_audit_at_start
-from workbench.fitting.frequentist.summariser import Intervals
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.frequentist.verdict import failure, verdict
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
@@ -50,7 +50,7 @@ class MleFit:
     maximum: Maximum | None = None  # only a certified one
     estimates: list[PointEstimate] = field(default_factory=list)
     derived: list[PointEstimate] = field(default_factory=list)
-    intervals: Intervals | None = None
+    summariser: Summariser | None = None
 
     @classmethod
     def failed(cls, message: str) -> "MleFit":
@@ -58,7 +58,7 @@ class MleFit:
 
     @property
     def gaussian(self) -> LinearGaussian | None:
-        return self.intervals.gaussian if self.intervals else None
+        return self.summariser.gaussian if self.summariser else None
 
     def annotated(self, model: CompiledModel) -> CompiledModel:
         """With what only a fit can show of it."""
@@ -100,7 +100,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
                 raise QuickPathError
             return MleFit.failed(_WRONG_DERIVATIVES)
     for _ in range(5):
-        if not maximum.certified:
+        if not maximum.converged:
             break
         try:
             return _described(graph, maximum, method, options, progress, faults)
@@ -120,7 +120,7 @@ def _described(
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
     model = maximum.model
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
-    intervals = Intervals(maximum, estimates, options, faults)
+    intervals = Summariser(maximum, estimates, options, faults)
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
     intervals.alike = _alike(estimates, derived, maximum) if derived else {}
     levels = [_SEARCHING_LEVEL] * _is_searched_by_profiles(maximum) + [options.level] * options.profile
@@ -133,7 +133,7 @@ def _described(
 
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
-    if (maximum.optimum.edges or maximum.is_at_barrier) and not options.profile:
+    if (maximum.optimum.boundaries or maximum.is_at_barrier) and not options.profile:
         remarks.append("For profile intervals, leave out --no-profile.")
     remarks += _other_remarks(intervals, derived)
     k, n, loglik = maximum.rank, model.observations, maximum.value
@@ -154,7 +154,7 @@ def _described(
     penalised = maximum.separation and faults.attempt("Firth's estimate", lambda: _firth(maximum))
     reml = {label: e.reml for label, e in record.parameters.items() if e.reml}
     rule = (found := maximum.integration) and run_results.QuadratureRule(nodes=found.nodes, error=found.error)
-    record = record.adding(firth=penalised, sandwich=intervals.lead, quadrature=rule, reml=reml or None)
+    record = record.adding(firth=penalised, sandwich=intervals.sandwich_use, quadrature=rule, reml=reml or None)
     return MleFit(record, maximum, estimates, derived, intervals)
 
 
@@ -183,7 +183,7 @@ def _is_searched_by_profiles(maximum: Maximum) -> bool:
     return model.likelihood.length * model.size <= LARGE
 
 
-def _profile_remarks(intervals: Intervals, estimates: list[PointEstimate]) -> list[str]:
+def _profile_remarks(intervals: Summariser, estimates: list[PointEstimate]) -> list[str]:
     remarks = []
     if lost := [e.label for e in estimates if np.isnan(intervals.profile(e, intervals.options.level) or 0).any()]:
         remarks.append(
@@ -198,9 +198,9 @@ def _profile_remarks(intervals: Intervals, estimates: list[PointEstimate]) -> li
     return remarks
 
 
-def _other_remarks(intervals: Intervals, derived: list[PointEstimate]) -> list[str]:
+def _other_remarks(intervals: Summariser, derived: list[PointEstimate]) -> list[str]:
     remarks = []
-    if intervals.is_robust_asked and not intervals.lead:
+    if intervals.is_robust_asked and not intervals.sandwich_use:
         reason = "the likelihood has no independent rows or groups whose scores could be compared"
         if intervals.maximum.is_at_barrier:
             reason = "the rows with no event hold the estimates where the others' scores do not sum to zero"

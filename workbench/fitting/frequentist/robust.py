@@ -12,7 +12,7 @@ from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import CompiledModel, ModelTerm
-from workbench.results.records.run_results import SandwichLead
+from workbench.results.records.run_results import SandwichUse
 
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls
 _FALSE_ALARMS = 0.01  # among all of a model's terms
@@ -23,20 +23,20 @@ _NO_PART = 1e-8  # in the mean, against the parameter that has most
 
 def sandwich_lead(
     maximum: Maximum, robust: Uncertainty, estimates: list[PointEstimate], is_asked: bool
-) -> SandwichLead | None:
+) -> SandwichUse | None:
     """The facts to report if the sandwich leads, as it does where it is asked for or the data call for it."""
     if not is_asked and not _is_called_for(maximum, robust, estimates):
         return None
     estimates = [e for e in estimates if e.state is State.REGULAR and e.se > 0]
     gradients = np.reshape([e.gradient for e in estimates], (len(estimates), len(maximum.x)))
-    ratios = np.nan_to_num(robust.errors(gradients) / [e.se for e in estimates])
+    ratios = np.nan_to_num(robust.standard_errors(gradients) / [e.se for e in estimates])
     (judged,) = np.nonzero(_is_in_mean(maximum, gradients) & (ratios > 0))
     judged = judged[np.argsort(-ratios[judged], kind="stable")][:_MOST_CHECKED]
     units = footing(maximum, gradients[judged]).units if judged.size else np.empty(0)
     thin = {estimates[i].label: float(count) for i, count in zip(judged, units, strict=True) if count < FEW_UNITS}
     # The contrast that called for it may be none of the coefficients, as between two levels that are no reference.
     has_worst = judged.size and (is_asked or ratios[judged[0]] >= MUCH_LARGER)
-    lead = SandwichLead(asked=is_asked, rows=round(maximum.model.likelihood.total_weight))
+    lead = SandwichUse(asked=is_asked, rows=round(maximum.model.likelihood.total_weight))
     return _with_clusters(lead, maximum).adding(
         worst=estimates[judged[0]].label if has_worst else None, thin=thin or None
     )
@@ -48,7 +48,7 @@ def _is_called_for(maximum: Maximum, robust: Uncertainty, estimates: list[PointE
     terms = _terms(maximum.model, gradients)
     by_term = [principal_contrasts(term, gradients, maximum, robust) for term in terms]
     contrasts = np.vstack([np.empty((0, len(maximum.x))), *by_term])
-    ratios = np.nan_to_num(robust.errors(contrasts))
+    ratios = np.nan_to_num(robust.standard_errors(contrasts))
     if ratios.max(initial=0.0) < MUCH_LARGER:
         return False
     is_in_mean = dict(zip(gradients, _is_in_mean(maximum, np.array(list(gradients.values()))), strict=True))
@@ -90,11 +90,11 @@ def _is_in_mean(maximum: Maximum, gradients: Array) -> Array:
         return np.ones(len(gradients), bool)
     x = maximum.with_latents(maximum.x)
     slopes = sum(np.abs(mean.evaluate(x, 1, np.cos(np.arange(mean.length))).gradient) for mean in means)
-    moves = np.nan_to_num(np.asarray(slopes)[: model.size] * np.linalg.norm(maximum.root, axis=1))
+    moves = np.nan_to_num(np.asarray(slopes)[: model.size] * np.linalg.norm(maximum.covariance_factor, axis=1))
     return np.asarray(gradients[:, moves > _NO_PART * moves.max(initial=0.0)].any(axis=1))
 
 
-def _with_clusters(lead: SandwichLead, maximum: Maximum) -> SandwichLead:
+def _with_clusters(lead: SandwichUse, maximum: Maximum) -> SandwichUse:
     model = maximum.model
     if (clusters := cluster_of_units(model)) is None:
         return lead

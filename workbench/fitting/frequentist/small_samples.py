@@ -37,7 +37,7 @@ class SmallSamples:
         if own.state is not State.REGULAR or not own.se > 0 or not is_of_coefficients or own.variable.has_steps:
             return RemlEstimate(estimate=own.value)
         uncertainty = reml.uncertainty(own.gradient)
-        se = float(uncertainty.errors(own.gradient[None])[0])
+        se = float(uncertainty.standard_errors(own.gradient[None])[0])
         ends = monotone_interval(own, uncertainty, level)
         return RemlEstimate(estimate=own.value, se=se).adding(df=ends and uncertainty.df, interval=ends)
 
@@ -48,7 +48,7 @@ class SmallSamples:
         gradient = estimate.gradient
         if self.groups and estimate.is_limit:
             # Short of the limit, a curved quantity's slope depends on which level is the reference.
-            gradient = estimate.variable.values.jacobian(self.maximum.far)[estimate.index]
+            gradient = estimate.variable.values.jacobian(self.maximum.limit_point)[estimate.index]
         return self.reference(gradient[None])
 
     def test(
@@ -67,9 +67,9 @@ class SmallSamples:
 
 def monotone_interval(estimate: PointEstimate, uncertainty: Uncertainty, level: float) -> tuple[float, float] | None:
     """Student's t holds for a linear combination, and so for a monotone function of one. Not for a ratio of two."""
-    values, root, x = estimate.variable.values, uncertainty.root, uncertainty.point
+    values, root, x = estimate.variable.values, uncertainty.covariance_factor, uncertainty.point
     slope = estimate.gradient @ root
-    move = uncertainty.critical(level) / np.linalg.norm(slope) * root @ slope
+    move = uncertainty.critical_value(level) / np.linalg.norm(slope) * root @ slope
     if not values.is_linear:
         aside = root @ np.cos(np.arange(len(slope)))
         slopes = np.array([values.jacobian(x + way)[estimate.index] @ root for way in (move, -move, aside)])

@@ -19,10 +19,10 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform, Variable
 from workbench.options import Options
 from workbench.results.records.regression_results import Test
-from workbench.results.records.run_results import Estimate, LrTest, SandwichLead
+from workbench.results.records.run_results import Estimate, LrTest, SandwichUse
 
 
-class Intervals:
+class Summariser:
     def __init__(self, maximum: Maximum, parameters: list[PointEstimate], options: Options, faults: Faults) -> None:
         self.maximum, self.options, self.faults = maximum, options, faults
         self.by_model, self.gaussian = uncertainty_of(maximum), linear_gaussian(maximum)
@@ -30,13 +30,13 @@ class Intervals:
         self.is_robust_asked = options.robust or maximum.model.clusters is not None
         found = faults.attempt("the sandwich standard errors", partial(self._sandwich, parameters))
         self.sandwich: Sandwich | None = found[0] if found else None
-        self.lead: SandwichLead | None = found[1] if found else None
+        self.sandwich_use: SandwichUse | None = found[1] if found else None
         self.by_sandwich = self.sandwich.of(self.by_model) if self.sandwich else None
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
         self.alike: dict[PointEstimate, PointEstimate] = {}  # those that have another's profile
         self._profiles: dict[tuple[PointEstimate, float], tuple[float, float] | None] = {}
 
-    def _sandwich(self, parameters: list[PointEstimate]) -> tuple[Sandwich, SandwichLead | None] | None:
+    def _sandwich(self, parameters: list[PointEstimate]) -> tuple[Sandwich, SandwichUse | None] | None:
         model = self.maximum.model
         has_enough = model.criterion.sums_rows or count_of_units(model) >= FEW_UNITS
         is_wanted = self.is_robust_asked or (has_enough and not self.options.shortcuts.no_sandwich)
@@ -47,7 +47,7 @@ class Intervals:
     @property
     def robust(self) -> Uncertainty | None:
         """The sandwich's, where that leads."""
-        return self.by_sandwich if self.lead else None
+        return self.by_sandwich if self.sandwich_use else None
 
     def profile(self, estimate: PointEstimate, level: float, z: float | None = None) -> tuple[float, float] | None:
         """`z` is the root of the cutoff, where that is not the level's own."""
@@ -76,7 +76,7 @@ class Intervals:
         se = np.nan if estimate.variable.has_steps else estimate.se
         is_regular, sandwich = estimate.state is State.REGULAR and se > 0, self.by_sandwich
         fields: dict[str, object] = {
-            "se_robust": sandwich.errors(estimate.gradient[None])[0] if is_regular and sandwich else None,
+            "se_robust": sandwich.standard_errors(estimate.gradient[None])[0] if is_regular and sandwich else None,
             "wald": self._wald(estimate, self.by_model) if is_regular else None,
         }
         if profiled and self.options.profile:
@@ -118,7 +118,7 @@ class Intervals:
         return wald_interval(estimate, self.maximum, reference.reach(level)) if estimate.se > 0 else None
 
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> tuple[float, float] | None:
-        reach = uncertainty.critical(self.options.level) * uncertainty.errors(estimate.gradient[None])[0]
+        reach = uncertainty.critical_value(self.options.level) * uncertainty.standard_errors(estimate.gradient[None])[0]
         return wald_interval(estimate, self.maximum, reach / estimate.se) if reach > 0 else None
 
     def _exact(self, estimate: PointEstimate) -> tuple[float, float] | None:

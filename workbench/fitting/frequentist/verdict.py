@@ -28,7 +28,7 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstimate])
     separated = maximum.separation is not None or (bool(runaway) and _makes_rows_certain(maximum, runaway))
     status: Status = "ok"
     sentences = []
-    if maximum.optimum.edges and not (separated and maximum.separation is None):
+    if maximum.optimum.boundaries and not (separated and maximum.separation is None):
         status = "boundary"
         sentences += [_at_edge(graph, maximum, estimate) for estimate in by_state[State.EDGE][:4]] or [
             f"Values of {listing(_owners(maximum))} have met, at the edge of the range that their constraint allows."
@@ -122,7 +122,7 @@ def names_at(model: CompiledModel, axes: np.ndarray) -> list[str]:
 
 
 def _owners(maximum: Maximum) -> list[str]:
-    return names_at(maximum.model, np.array([edge.axis for edge in maximum.optimum.edges]))
+    return names_at(maximum.model, np.array([edge.axis for edge in maximum.optimum.boundaries]))
 
 
 def _unbounded(maximum: Maximum) -> str:
@@ -202,7 +202,7 @@ def _flatness(maximum: Maximum, unseen: list[PointEstimate]) -> str:
     to_own = np.linalg.inv(maximum.model.basis)
     information = (to_own.T @ maximum.inner_curvature.information @ to_own).diagonal()
     flat_inside = maximum.inner_curvature.directions[:, maximum.inner_curvature.is_flat]
-    in_limit = bool(maximum.optimum.edges or maximum.separation)
+    in_limit = bool(maximum.optimum.boundaries or maximum.separation)
     never, idle, together = list[str](), list[str](), list[str]()
     for estimate in unseen:
         coordinates = estimate.variable.coordinates

@@ -81,6 +81,7 @@ def grouping_of(term: RandomTerm, variables: Variables) -> Grouping:
         raise InputError(f"{name} has one group, so nothing can vary by it. Take that random effect out.")
     if len(effects.labels) > MAX_RANDOM_EFFECTS:
         raise InputError(
-            f"{len(effects.labels)} effects vary by {name} in one term, and the limit is {MAX_RANDOM_EFFECTS}. Use fewer."
+            f"{len(effects.labels)} effects vary by {name} in one term, and the limit is {MAX_RANDOM_EFFECTS}. "
+            "Use fewer."
         )
     return Grouping(name, factor, effects, term.correlated)

@@ -92,7 +92,8 @@ def parse_parts(source: str) -> list[Node]:
     """Those that semicolons part."""
     if len(source) > MAX_FORMULA_CHARACTERS:
         raise InputError(
-            f"The formula has {len(source):,} characters, and the limit is {MAX_FORMULA_CHARACTERS:,}. `y ~ .` takes every column."
+            f"The formula has {len(source):,} characters, and the limit is {MAX_FORMULA_CHARACTERS:,}. "
+            "`y ~ .` takes every column."
         )
     parser = _Parser(unicodedata.normalize("NFC", source).strip())
     nodes = [parser.expression(0, 0)]

@@ -49,7 +49,7 @@ def _sums(maximum: Maximum, *moments: Term) -> Array:
     likelihood, values, x = (
         maximum.model.likelihood,
         maximum.model.outcomes[0].values,
-        maximum.with_latents(maximum.far),
+        maximum.with_latents(maximum.limit_point),
     )
     terms = [*moments, likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else len(values)))]
     step = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(values)

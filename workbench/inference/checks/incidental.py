@@ -99,9 +99,9 @@ def _share_lost(maximum: Maximum, is_incidental: Array) -> float:
     if (mode := _mode_short_of_any_edge(maximum, marginal)) is None:
         return np.nan
     axes = np.linalg.inv(model.basis)[:, is_incidental]
-    rough_root = axes @ Curvature(axes.T @ maximum.inner_curvature.information @ axes).root
+    rough_root = axes @ Curvature(axes.T @ maximum.inner_curvature.information @ axes).covariance_factor
     information, moves = marginal.profiled(mode.x, mode.factor, _STEP * rough_root)
-    return _trace(model, mode, moves @ Curvature(information).root) / _degrees_of_freedom(model, mode)
+    return _trace(model, mode, moves @ Curvature(information).covariance_factor) / _degrees_of_freedom(model, mode)
 
 
 def _mode_short_of_any_edge(maximum: Maximum, marginal: Marginal) -> Mode | None:

@@ -26,7 +26,7 @@ def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | N
     """Those rows, and the fit without them."""
     model, total = maximum.model, maximum.model.likelihood.total_weight
     many = min(total // 6, total - maximum.rank - 5)
-    if many < 1 or not model.has_rows or not model.likelihood.row_terms or not maximum.root.size:
+    if many < 1 or not model.has_rows or not model.likelihood.row_terms or not maximum.covariance_factor.size:
         return None
     influence = _influence(maximum)
     least = _CANDIDATE if model.criterion.sums_rows else _CANDIDATE_AMONG_GROUPS
@@ -79,9 +79,9 @@ def _trimmed(maximum: Maximum, influence: Array, most: float, seed: int) -> tupl
         if _is_like(refit := _refit(maximum, rows, seed), maximum):
             return rows, refit
         rows = np.sort(rows)
-        if refit.certified and refit.rank < maximum.rank:  # a level's only rows are not odd for being few
+        if refit.converged and refit.rank < maximum.rank:  # a level's only rows are not odd for being few
             slopes = likelihood.take(rows).jacobian(maximum.with_latents(maximum.x))[:, : len(refit.x)]
-            influence[rows[refit.moves_along(slopes, refit.flats)]] = 0.0
+            influence[rows[refit.moves_along(slopes, refit.null_space)]] = 0.0
         if influence[rows].all():
             most = len(rows) // 2
     return rows, None
@@ -99,14 +99,14 @@ def _refit(maximum: Maximum, rows: Array, seed: int) -> Maximum:
 
 def _is_like(refit: Maximum, maximum: Maximum) -> bool:
     """Whether it still has an estimate of everything."""
-    if not refit.certified or not refit.root.size or refit.rank < maximum.rank:
+    if not refit.converged or not refit.covariance_factor.size or refit.rank < maximum.rank:
         return False
-    return len(refit.flats.T) <= len(maximum.flats.T)
+    return len(refit.null_space.T) <= len(maximum.null_space.T)
 
 
 def _influence(maximum: Maximum) -> Array:
     """The larger of each row's pull and its leverage, each as a multiple of the average among the rows that count."""
-    model, x, directions = maximum.model, maximum.with_latents(maximum.x), maximum.root
+    model, x, directions = maximum.model, maximum.with_latents(maximum.x), maximum.covariance_factor
     count = 2 if model.likelihood.length > 4 * LARGE else _DIRECTIONS
     if directions.shape[1] > count:  # a gross row stands out in almost any direction
         directions = directions @ stream(0, "influence").standard_normal((directions.shape[1], count))
@@ -118,5 +118,5 @@ def _influence(maximum: Maximum) -> Array:
         pulls[own], leverages[own] = np.einsum("ij,ij->j", slopes, slopes), np.abs(bends.sum(axis=0))
     for measure in (pulls, leverages):
         np.fmin(measure, _OVERFLOW, out=measure)
-        measure /= max(float(np.average(measure, weights=maximum.remaining.weights)), 1 / _OVERFLOW)
+        measure /= max(float(np.average(measure, weights=maximum.remaining_likelihood.weights)), 1 / _OVERFLOW)
     return np.maximum(pulls, leverages, out=pulls)

@@ -29,17 +29,20 @@ def principal_contrasts(
     def estimable(labels: tuple[str, ...]) -> Array:
         rows = np.reshape([gradients[label] for label in labels], (len(labels), len(maximum.x)))
         rows = rows[rows.any(axis=1)]
-        if maximum.flats.size:
+        if maximum.null_space.size:
             rows = robust.testable(rows, maximum.inner_curvature.scale)
-        errors = np.linalg.norm(rows @ maximum.root, axis=1)
+        errors = np.linalg.norm(rows @ maximum.covariance_factor, axis=1)
         return np.asarray(rows[errors > 0] / errors[errors > 0, None])
 
     contrasts = estimable(term.labels + term.containing)
     if term.containing:
-        containing = _orthonormal(estimable(term.containing), maximum.root)
-        contrasts = contrasts - (contrasts @ maximum.root) @ (containing @ maximum.root).T @ containing
-    contrasts = _orthonormal(contrasts, maximum.root)
-    moves = contrasts @ robust.root
+        containing = _orthonormal(estimable(term.containing), maximum.covariance_factor)
+        contrasts = (
+            contrasts
+            - (contrasts @ maximum.covariance_factor) @ (containing @ maximum.covariance_factor).T @ containing
+        )
+    contrasts = _orthonormal(contrasts, maximum.covariance_factor)
+    moves = contrasts @ robust.covariance_factor
     return np.asarray(np.linalg.eigh(moves @ moves.T).eigenvectors.T @ contrasts)
 
 

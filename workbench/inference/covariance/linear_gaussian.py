@@ -22,7 +22,9 @@ class LinearGaussian:
     def of(self, by_model: Uncertainty) -> Uncertainty:
         """Student's t, which rests on RSS/(n − p) where the MLE has RSS/n."""
         return replace(
-            by_model, root=by_model.root * np.sqrt(self.observations / self.residual_df), df=self.residual_df
+            by_model,
+            covariance_factor=by_model.covariance_factor * np.sqrt(self.observations / self.residual_df),
+            df=self.residual_df,
         )
 
     def f_test(self, statistic: float, df: int) -> float:
@@ -33,7 +35,12 @@ class LinearGaussian:
 def linear_gaussian(maximum: Maximum) -> LinearGaussian | None:
     """A mean that is linear in unbounded coefficients, and a variance that is known up to one free factor."""
     model, x = maximum.model, maximum.x
-    if not model.criterion.sums_rows or maximum.optimum.edges or len(model.likelihood.terms) != 1 or not model.outcomes:
+    if (
+        not model.criterion.sums_rows
+        or maximum.optimum.boundaries
+        or len(model.likelihood.terms) != 1
+        or not model.outcomes
+    ):
         return None
     mean, variance, observations = model.outcomes[0].mean, model.outcomes[0].variance, model.observations
     if model.outcomes[0].family != "normal" or not isinstance(mean, RowTerm) or not isinstance(variance, RowTerm):

@@ -77,7 +77,7 @@ class Reml:
 
     def uncertainty(self, gradient: Array) -> Uncertainty:
         """For the one function of the coefficients that has this gradient."""
-        return Uncertainty(self.maximum.x, self.root, self.maximum.flats, self._df(gradient @ self.root))
+        return Uncertainty(self.maximum.x, self.root, self.maximum.null_space, self._df(gradient @ self.root))
 
     def f_test(self, rows: Array, absent: Array, origin: Array | float = 0.0) -> tuple[float, float] | None:
         """p and the denominator's df, for rows·(x − origin) = 0 given that the same holds of `absent`."""
@@ -85,7 +85,7 @@ class Reml:
         if (sizes[:, ~self.is_coefficient] > _NOT_INVOLVED * sizes.max(axis=1, keepdims=True)).any():
             return None
         rows, absent, gap = rows * self.is_coefficient, absent * self.is_coefficient, self.maximum.x - origin
-        by_model = Uncertainty(self.maximum.x, self.root, self.maximum.flats)
+        by_model = Uncertainty(self.maximum.x, self.root, self.maximum.null_space)
         given, both = (by_model.testable(own, scale) for own in (absent, np.vstack([absent, rows])))
         if (count := len(both) - len(given)) <= 0:
             return None
@@ -119,18 +119,18 @@ def reml_of(maximum: Maximum) -> Reml | None:
     is_coefficient = _leaves_the_variances(marginal, maximum)
     if not is_coefficient.any() or (is_coefficient & model.bounded).any() or (mode := marginal.mode(start)) is None:
         return None
-    if not (steps := maximum.root_within(is_coefficient)).size:
+    if not (steps := maximum.conditional_factor(is_coefficient)).size:
         return None
     near, far = (marginal.profiled(mode.x, mode.factor, reach * steps)[0] / reach**2 for reach in (1, -2))
     if not np.allclose(near, far, rtol=_QUADRATIC, atol=_QUADRATIC):
         return None
     objective = _Restricted(marginal, is_coefficient, steps)
-    if not (optimum := climb(objective, start, model.bounded)).certified:
+    if not (optimum := climb(objective, start, model.bounded)).converged:
         return None
     restricted = Maximum(model, objective, optimum, [])
     root = np.linalg.cholesky(objective.covariance(optimum.x))
     whiten = np.linalg.inv(root)
-    directions, errors, _ = _svd(restricted.root * ~is_coefficient[:, None])
+    directions, errors, _ = _svd(restricted.covariance_factor * ~is_coefficient[:, None])
     changes = [np.zeros_like(root)]
     for direction, error in zip(directions[errors**2 > _RANK], errors, strict=False):
         step = _STEP * min(error, 1.0)

@@ -21,12 +21,17 @@ _ALL = 1e-6  # of the information, left to the other clusters
 class Sandwich:
     """In units of the model's own root, so that it serves whatever function of the fit that root is mapped to."""
 
-    root: Array
-    blind: Array  # where it rests on rows or clusters that the fit reproduces: those cannot vary
+    covariance_factor: Array
+    inestimable: Array  # where it rests on rows or clusters that the fit reproduces: those cannot vary
     df: float = inf
 
     def of(self, by_model: Uncertainty) -> Uncertainty:
-        return replace(by_model, root=by_model.root @ self.root, blind=by_model.root @ self.blind, df=self.df)
+        return replace(
+            by_model,
+            covariance_factor=by_model.covariance_factor @ self.covariance_factor,
+            inestimable=by_model.covariance_factor @ self.inestimable,
+            df=self.df,
+        )
 
 
 def cluster_of_units(model: CompiledModel) -> Array | None:
@@ -48,14 +53,18 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
         return None
     if maximum.is_at_barrier:
         # The scores there do not sum to zero. Under clusters the model's own tests must still not take its place.
-        everywhere = np.eye(maximum.root.shape[1])
-        return Sandwich(everywhere, blind=everywhere) if model.clusters else None
+        everywhere = np.eye(maximum.covariance_factor.shape[1])
+        return Sandwich(everywhere, inestimable=everywhere) if model.clusters else None
     if (clusters := cluster_of_units(model)) is None:
         count, df = model.likelihood.total_weight, inf
-        meat = maximum.root.T @ maximum.remaining.score_products(maximum.x) @ maximum.root
+        meat = (
+            maximum.covariance_factor.T
+            @ maximum.remaining_likelihood.score_products(maximum.x)
+            @ maximum.covariance_factor
+        )
     else:
         count = clusters.max() + 1
-        df, ((scores, _, _),) = count - 1.0, _blocks(maximum, maximum.root)
+        df, ((scores, _, _),) = count - 1.0, _blocks(maximum, maximum.covariance_factor)
         meat = scores @ scores.T * count / df
     if not np.isfinite(meat).all() or count < 2:
         return None
@@ -70,9 +79,11 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
 
 def _owned_directions(maximum: Maximum, rows: Array) -> Array:
     """Those in which these rows hold all the information, as a clinic's do on its own coefficient."""
-    whole = maximum.remaining
+    whole = maximum.remaining_likelihood
     own = whole.take(np.flatnonzero(rows)) if whole.row_terms else whole.with_weights(whole.frequencies * rows)
-    shares, axes = np.linalg.eigh(-maximum.root.T @ own.evaluate(maximum.x, 2).hessian @ maximum.root)
+    shares, axes = np.linalg.eigh(
+        -maximum.covariance_factor.T @ own.evaluate(maximum.x, 2).hessian @ maximum.covariance_factor
+    )
     return np.asarray(axes[:, np.abs(shares - 1) < _ALL])
 
 
@@ -84,8 +95,8 @@ class Footing(NamedTuple):
 
 
 def footing(maximum: Maximum, gradients: Array) -> Footing:
-    whitened = gradients @ maximum.root
-    directions = maximum.root @ (whitened / np.linalg.norm(whitened, axis=1, keepdims=True)).T
+    whitened = gradients @ maximum.covariance_factor
+    directions = maximum.covariance_factor @ (whitened / np.linalg.norm(whitened, axis=1, keepdims=True)).T
     sums, count = np.zeros((4, len(gradients))), 0.0
     for slopes, shares, repeats in _blocks(maximum, directions):
         squares, shares = (slopes / np.maximum(repeats, 1)) ** 2, np.abs(shares) / np.maximum(repeats, 1)
@@ -99,7 +110,7 @@ def footing(maximum: Maximum, gradients: Array) -> Footing:
 
 def _blocks(maximum: Maximum, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
     """Slopes and curvatures along the directions, by row or by cluster, with how many like units each stands for."""
-    model = replace(maximum.model, likelihood=maximum.remaining)
+    model = replace(maximum.model, likelihood=maximum.remaining_likelihood)
     blocks, frequencies = model.criterion.unit_scores(model, maximum.x, directions), model.likelihood.frequencies
     if (clusters := cluster_of_units(model)) is None:
         yield from ((slopes, shares, frequencies[rows]) for rows, slopes, shares in blocks)

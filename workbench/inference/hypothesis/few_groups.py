@@ -98,7 +98,7 @@ def few_groups_of(maximum: Maximum) -> FewGroups | None:
     if not model.latents or not (model.likelihood + model.latent_density).row_terms:
         return None
     marginal = Marginal(model)
-    steps = maximum.root_within(_moves_the_mean(marginal, maximum.interior))
+    steps = maximum.conditional_factor(_moves_the_mean(marginal, maximum.interior))
     if not steps.size or (mode := marginal.mode(maximum.optimum.inside)) is None:
         return None
 

@@ -135,7 +135,7 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
     worst = max(found, key=lambda n: (bool(n.meaningless) or n.singular, len(n.on_edge)))
     if not with_restriction or worst != Nesting((), (), False):
         return worst
-    slopes = np.vstack([density.jacobian(x) for density in small_densities]) @ small.inner_curvature.root
+    slopes = np.vstack([density.jacobian(x) for density in small_densities]) @ small.inner_curvature.covariance_factor
     return replace(worst, restriction=_restriction(mismatch, slopes, matches, large))
 
 
@@ -147,7 +147,7 @@ def _restriction(
     own = np.vstack([density.jacobian(match) for density in mismatch.densities]) / scale
     if not np.isfinite(own.sum() + slopes.sum()):
         return None
-    tangents = np.hstack([np.linalg.lstsq(own, slopes, _SINGULAR)[0], large.flats * scale[:, None]])
+    tangents = np.hstack([np.linalg.lstsq(own, slopes, _SINGULAR)[0], large.null_space * scale[:, None]])
     normals = np.linalg.svd(tangents)[0][:, tangents.shape[1] :].T
     offsets = (np.array(matches) - match) * scale
     is_plane = np.abs(offsets @ normals.T).max(initial=0.0) < _IN_PLANE * (1 + np.abs(offsets).max())
@@ -160,7 +160,7 @@ def _both_rowwise(*models: CompiledModel) -> bool:
 
 def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
     """Moved by what one observation can tell apart, so that a slope of nearly zero hides no difference of link."""
-    centre, root = small.interior, small.inner_curvature.root
+    centre, root = small.interior, small.inner_curvature.covariance_factor
     move = (
         0.5 * root @ rng.standard_normal(root.shape[1]) * np.sqrt(small.model.likelihood.length / max(len(centre), 1))
     )

@@ -87,8 +87,8 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
 
 def _by_gradients(maximum: Maximum, normals: Array) -> tuple[float, int] | None:
     """From the quadratic approximation's answer. Its covariance, given the constraint, keeps every step within it."""
-    across = np.linalg.qr((normals @ maximum.root).T)
-    shifts, bounded = maximum.root @ across.Q, maximum.model.bounded
+    across = np.linalg.qr((normals @ maximum.covariance_factor).T)
+    shifts, bounded = maximum.covariance_factor @ across.Q, maximum.model.bounded
     guess = maximum.x - shifts @ np.linalg.solve(across.R.T, normals @ maximum.x)
     guess = np.where(bounded, maximum.x, guess)
     along = _Within(maximum.objective, normals)

@@ -13,7 +13,7 @@ def score_test(score: Array, information: Array, fitted: Array, added: Array) ->
     """p, or NaN if the added ones bring nothing new. The fitted ones need only be near their maximum."""
 
     def form(axes: Array) -> Array:
-        root = Curvature(information[np.ix_(axes, axes)], _PRECISION).root
+        root = Curvature(information[np.ix_(axes, axes)], _PRECISION).covariance_factor
         return np.array([((score[axes] @ root) ** 2).sum(), root.shape[1]])
 
     statistic, df = form(np.append(fitted, added)) - form(fitted)

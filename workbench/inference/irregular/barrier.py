@@ -46,10 +46,10 @@ class Barrier:
                 break
             path.append(optimum.x)
             before, x = optimum.value, self._next_start(objective, path)
-            optimum = climb(objective, x, bounded, optimum.edges, held, value_only=True)
+            optimum = climb(objective, x, bounded, optimum.boundaries, held, value_only=True)
             if stride >= _FEWEST_STRIDES and abs(optimum.value - before) < same_loglik(before):
-                return replace(optimum, certified=False)
-        return replace(optimum, level=False, certified=False)
+                return replace(optimum, converged=False)
+        return replace(optimum, level=False, converged=False)
 
     def _next_start(self, objective: Objective, path: list[Array]) -> Array:
         """The last maximum with the barrier steeper, and moved on as the path has gone, if that fits better."""

@@ -31,7 +31,7 @@ _COLLAPSED = 1e-7  # the information on an edge, as a share of that inside
 
 
 @dataclass(frozen=True, eq=False)
-class Edge:
+class Boundary:
     direction: Array  # outward
     axis: int  # the coordinate that is held
     depths: tuple[float, ...]  # distances back from the far point, the last of them well inside
@@ -48,8 +48,8 @@ class Optimum:
     x: Array
     value: float
     level: bool
-    certified: bool
-    edges: tuple[Edge, ...]
+    converged: bool
+    boundaries: tuple[Boundary, ...]
     free: Array  # the coordinates that are not held
     point: Point  # with derivatives by the free coordinates
     path: list[Point]
@@ -57,7 +57,7 @@ class Optimum:
     @property
     def inside(self) -> Array:
         """A point near the maximum at which no edge has flattened the surface."""
-        return self.x - sum(edge.depths[-1] * edge.direction for edge in self.edges)
+        return self.x - sum(edge.depths[-1] * edge.direction for edge in self.boundaries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ def climb(
     objective: Objective,
     start: Array,
     bounded: Array,
-    edges: tuple[Edge, ...] = (),
+    edges: tuple[Boundary, ...] = (),
     fixed: tuple[int, ...] = (),
     value_only: bool = False,
 ) -> Optimum:
@@ -111,7 +111,7 @@ def climb(
         elif edges and (idle := _idle_axes(objective, optimum, bounded)):
             edges = (*edges[:-1], replace(edges[-1], idle=edges[-1].idle + idle))
         elif ascent.settled or (patient and value_only):
-            return replace(optimum, certified=ascent.settled)
+            return replace(optimum, converged=ascent.settled)
         elif patient:
             return optimum
         else:
@@ -119,8 +119,8 @@ def climb(
     return replace(optimum, level=False)
 
 
-def better_inside(objective: Objective, optimum: Optimum) -> tuple[Edge, Array] | None:
-    for edge in optimum.edges:
+def better_inside(objective: Objective, optimum: Optimum) -> tuple[Boundary, Array] | None:
+    for edge in optimum.boundaries:
         points = [optimum.x - depth * edge.direction for depth in edge.depths[::-2]]
         values = np.nan_to_num([objective.evaluate(point, 0).value for point in points], nan=-np.inf)
         if values.max() > optimum.value + 3 * edge.noise + _BETTER * (1 + abs(optimum.value)):
@@ -141,7 +141,7 @@ def _idle_axes(objective: Objective, optimum: Optimum, bounded: Array) -> tuple[
 
 def _next_edge(
     objective: Objective, optimum: Optimum, ascent: Ascent, bounded: Array, whole_step: bool
-) -> tuple[Edge, Array] | None:
+) -> tuple[Boundary, Array] | None:
     axes = np.eye(len(optimum.x))
     step = axes[:, optimum.free] @ ascent.step
     candidates = [(j, np.sign(step[j]) * axes[j]) for j in np.flatnonzero(bounded & (np.abs(step) > _OUTWARD_STEP))]
@@ -167,9 +167,9 @@ def _next_edge(
 
 def _edge_on_plateau(
     objective: Objective, optimum: Optimum, bounded: Array, fixed: tuple[int, ...]
-) -> tuple[Edge, Array] | None:
+) -> tuple[Boundary, Array] | None:
     """Positive parameters that ran off together, so far that the likelihood looks flat. Further in, it is lower."""
-    if optimum.edges or bounded[optimum.free].sum() < 2 or (flats := curvature_of(optimum)[1]).shape[1] != 1:
+    if optimum.boundaries or bounded[optimum.free].sum() < 2 or (flats := curvature_of(optimum)[1]).shape[1] != 1:
         return None
     axis = int(np.argmax(np.abs(flats)))
     along = np.where(np.abs(flats[:, 0]) > _INVOLVED * abs(flats[axis, 0]), flats[:, 0] / flats[axis, 0], 0.0)
@@ -182,7 +182,7 @@ def _edge_on_plateau(
     return None
 
 
-def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Array) -> tuple[Edge, Array] | None:
+def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Array) -> tuple[Boundary, Array] | None:
     def value_at(distance: float) -> float:
         return objective.evaluate(optimum.x + distance * direction, 0).value
 
@@ -213,7 +213,7 @@ def _edge_along(objective: Objective, optimum: Optimum, axis: int, direction: Ar
     if not inner[direction != 0].any():  # a step, not a slope that levels off
         return None
     idle = tuple(int(j) for j in optimum.free if j != axis and outer[j] < _COLLAPSED * inner[j])
-    return Edge(direction, axis, depths, abs(gain), idle), far
+    return Boundary(direction, axis, depths, abs(gain), idle), far
 
 
 def axes_to_hold(directions: Array) -> list[int]:
@@ -225,8 +225,8 @@ def axes_to_hold(directions: Array) -> list[int]:
 def curvature_of(optimum: Optimum) -> tuple[Array, Array, Array]:
     """A root of the covariance, the flat directions and each coordinate's scale, in all coordinates."""
     curvature, axes = Curvature.at(optimum.point), np.eye(len(optimum.x))
-    idle = [axis for edge in optimum.edges for axis in edge.idle]
+    idle = [axis for edge in optimum.boundaries for axis in edge.idle]
     flats = np.hstack([axes[:, optimum.free] @ curvature.directions[:, curvature.is_flat], axes[:, idle]])
     scale = np.ones(len(axes))
     scale[optimum.free] = curvature.scale
-    return axes[:, optimum.free] @ curvature.root, flats, scale
+    return axes[:, optimum.free] @ curvature.covariance_factor, flats, scale

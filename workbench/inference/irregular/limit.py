@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.irregular.boundary import Edge
+from workbench.inference.irregular.boundary import Boundary
 from workbench.inference.irregular.separation import Separation
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -106,7 +106,7 @@ def _with_saturated_at(model: CompiledModel, separation: Separation, x: Array, m
     return x
 
 
-def with_modest_edges(objective: Objective, x: Array, edges: tuple[Edge, ...], least: float) -> Array:
+def with_modest_edges(objective: Objective, x: Array, edges: tuple[Boundary, ...], least: float) -> Array:
     """x, with each edge brought back to a modest margin if the log-likelihood there is still at least `least`."""
     for edge in edges:
         slope = edge.direction[edge.axis]

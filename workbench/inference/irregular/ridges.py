@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.irregular.boundary import Edge, Optimum, Restricted, axes_to_hold, climb, curvature_of
+from workbench.inference.irregular.boundary import Boundary, Optimum, Restricted, axes_to_hold, climb, curvature_of
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 
@@ -30,8 +30,8 @@ class RidgeSearch:
 
     def settled(self, optimum: Optimum) -> Optimum:
         """A certified point well inside the ridge that a level search ended on. If there is no ridge, that search."""
-        for edge in optimum.edges:
-            if edge in optimum.edges and edge.is_single and self._others_make_up(optimum, edge):
+        for edge in optimum.boundaries:
+            if edge in optimum.boundaries and edge.is_single and self._others_make_up(optimum, edge):
                 optimum = self._in_from_edge(optimum, edge) or optimum
         return self._on_crest(optimum) or optimum
 
@@ -40,20 +40,20 @@ class RidgeSearch:
         pivots, axes = self._suspects(optimum), np.arange(len(optimum.x))
         if not pivots:
             return None
-        x = optimum.x + sum(self._just_inside(optimum, edge) - optimum.x for edge in optimum.edges)
+        x = optimum.x + sum(self._just_inside(optimum, edge) - optimum.x for edge in optimum.boundaries)
         held = (*pivots, *np.setdiff1d(axes, optimum.free))
         crest = climb(self.objective, x, self.bounded, fixed=held)
-        if not crest.certified or crest.edges or not self._is_level_in(pivots, crest, held):
+        if not crest.converged or crest.boundaries or not self._is_level_in(pivots, crest, held):
             return None
         return self._flat_point(crest, axes, len(pivots))
 
-    def _others_make_up(self, optimum: Optimum, edge: Edge) -> bool:
+    def _others_make_up(self, optimum: Optimum, edge: Boundary) -> bool:
         """Whether the other parameters could regain most of what is lost on leaving that edge."""
         inside = self.objective.evaluate(self._just_inside(optimum, edge), 1)
         slopes = inside.gradient @ curvature_of(optimum)[0]
         return bool(slopes @ slopes / 2 > _REGAINED * (optimum.value - inside.value))
 
-    def _just_inside(self, optimum: Optimum, edge: Edge) -> Array:
+    def _just_inside(self, optimum: Optimum, edge: Boundary) -> Array:
         """About where that edge begins to matter. Its own depths are coarse, and may pass a ridge by."""
         shallow, deep = (0.0, *edge.depths)[-2:]
         while (deep - shallow) * abs(edge.direction[edge.axis]) > _FINE:
@@ -64,9 +64,9 @@ class RidgeSearch:
                 deep = middle
         return optimum.x - deep * edge.direction
 
-    def _in_from_edge(self, optimum: Optimum, edge: Edge) -> Optimum | None:
+    def _in_from_edge(self, optimum: Optimum, edge: Boundary) -> Optimum | None:
         """A point of the ridge that ends at this edge, or None if the edge is a true one."""
-        released = replace(optimum, edges=tuple(other for other in optimum.edges if other is not edge))
+        released = replace(optimum, boundaries=tuple(other for other in optimum.boundaries if other is not edge))
         held = (edge.axis, *self._suspects(optimum))
         x, on_ridge = self._just_inside(optimum, edge), None
         for _ in range(_MOST_STRIDES):
@@ -79,7 +79,7 @@ class RidgeSearch:
     def _on_crest(self, optimum: Optimum) -> Optimum | None:
         """The point certified as flat, if it is all but flat in some direction and its profiles there are level."""
         held, curvature = self._suspects(optimum), Curvature.at(optimum.point)
-        is_decided = optimum.certified and curvature.is_flat[np.abs(curvature.values) < _NEARLY_FLAT].all()
+        is_decided = optimum.converged and curvature.is_flat[np.abs(curvature.values) < _NEARLY_FLAT].all()
         if not held or is_decided or not self._is_level_in(held, optimum, held):
             return None
         on_ridge = self._as_high(optimum, optimum.x, held)
@@ -102,9 +102,13 @@ class RidgeSearch:
 
     def _as_high(self, optimum: Optimum, x: Array, held: tuple[int, ...]) -> Optimum | None:
         """The maximum with those coordinates as they are in x, if it is as high as this one and on no further edge."""
-        profile = climb(self.objective, x, self.bounded, optimum.edges, held)
-        is_level = profile.certified and abs(profile.value - optimum.value) <= _LEVEL + 2 * self.noise
-        return replace(profile, path=optimum.path) if is_level and len(profile.edges) <= len(optimum.edges) else None
+        profile = climb(self.objective, x, self.bounded, optimum.boundaries, held)
+        is_level = profile.converged and abs(profile.value - optimum.value) <= _LEVEL + 2 * self.noise
+        return (
+            replace(profile, path=optimum.path)
+            if is_level and len(profile.boundaries) <= len(optimum.boundaries)
+            else None
+        )
 
     def _let_go(self, on_ridge: Optimum, held: tuple[int, ...]) -> Optimum | None:
         """With those coordinates free again, each as one more flat direction. None if the curvature denies that."""

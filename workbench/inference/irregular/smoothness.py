@@ -67,10 +67,10 @@ def along_kink(objective: Objective, optimum: Optimum, bounded: Array, held: int
     """The maximum, where a search has stalled on a kink that it lies on, as a broken stick's knot does on a row."""
     if not optimum.point.finite or len(kinked := kinked_axes(objective, optimum)) != 1:
         return None
-    found = climb(objective, optimum.x, bounded, optimum.edges, (held, *kinked), value_only=True)
+    found = climb(objective, optimum.x, bounded, optimum.boundaries, (held, *kinked), value_only=True)
     step = _OFF_KINK * max(1.0, abs(found.x[kinked[0]])) * (np.arange(len(found.x)) == kinked[0])
     before, after = (objective.evaluate(found.x + side * step, 1).gradient[kinked[0]] for side in (-1, 1))
     if found.level and before >= 0 >= after:
         return found
-    onward = climb(objective, found.x + np.sign(after) * step, bounded, optimum.edges, (held,), value_only=True)
+    onward = climb(objective, found.x + np.sign(after) * step, bounded, optimum.boundaries, (held,), value_only=True)
     return onward if onward.level else None

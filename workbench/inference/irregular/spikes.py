@@ -18,9 +18,9 @@ def exact_share(model: CompiledModel, optimum: Optimum) -> float:
     """The share of the rows whose density is as narrow as rounding. A search that never settled has less leeway."""
     if not model.criterion.sums_rows or all(outcome.is_mass.all() for outcome in model.outcomes):
         return 0.0
-    if optimum.certified and _rounding(model, optimum) ** 2 > model.likelihood.total_weight / _ROUNDINGS**2:
+    if optimum.converged and _rounding(model, optimum) ** 2 > model.likelihood.total_weight / _ROUNDINGS**2:
         return 1.0
-    precision = _ROUNDINGS * EPSILON if optimum.certified else _SUSPECT
+    precision = _ROUNDINGS * EPSILON if optimum.converged else _SUSPECT
     return _narrower_than(model, optimum.x, lambda y: precision * np.maximum(np.abs(y), np.abs(y).mean() or 1.0))
 
 
@@ -40,7 +40,7 @@ def _narrower_than(model: CompiledModel, x: Array, width_of: Callable[[Array], A
 
 def _rounding(model: CompiledModel, optimum: Optimum) -> float:
     """In the parameters as declared, where large terms may cancel."""
-    if optimum.edges:
+    if optimum.boundaries:
         return optimum.point.rounding
     to_own = np.linalg.inv(model.basis)
     return optimum.point._replace(x=model.basis @ optimum.x, hessian=to_own.T @ optimum.point.hessian @ to_own).rounding

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from workbench.common.arrays import Array
-from workbench.inference.irregular.boundary import Edge
+from workbench.inference.irregular.boundary import Boundary
 from workbench.inference.irregular.separation import Separation
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
@@ -40,7 +40,7 @@ class PointEstimate:
     state: State
     gradient: Array
     se: float = np.nan
-    edge: Edge | None = None
+    edge: Boundary | None = None
     is_limit: bool = False  # of a nonlinear quantity under separation
 
     @property
@@ -56,16 +56,16 @@ def estimates_of(variable: Variable, maximum: Maximum) -> list[PointEstimate]:
     """Standard errors are by the delta method, with every edge held."""
     term, x = variable.values, maximum.x
     values, gradients = term.rows(x), term.jacobian(x)
-    errors = np.linalg.norm(gradients @ maximum.root, axis=1)
+    errors = np.linalg.norm(gradients @ maximum.covariance_factor, axis=1)
     errors[errors < _CONSTANT * np.abs(values)] = 0.0  # a constant, such as the diagonal of a correlation matrix
-    unseen = maximum.moves_along(gradients, maximum.flats)
+    unseen = maximum.moves_along(gradients, maximum.null_space)
     found = [
         PointEstimate(variable, i, np.nan, State.UNIDENTIFIED, gradients[i])
         if unseen[i] or not np.isfinite(values[i] + errors[i])
         else PointEstimate(variable, i, float(values[i]), State.REGULAR, gradients[i], float(errors[i]))
         for i in range(term.length)
     ]
-    for edge in maximum.optimum.edges:
+    for edge in maximum.optimum.boundaries:
         limits, movement = _limits(term, maximum, edge.direction, edge.depths[-1])
         at_edge = (movement > _RUNS_OFF * errors) & np.isinf(limits) | (movement > _LEAVES * errors) & (movement > 0)
         for i in np.flatnonzero(at_edge):
@@ -99,7 +99,7 @@ def _limit_along(term: Quantity, index: int, maximum: Maximum, way: Array) -> fl
     if not np.isnan(values).any():
         return _limit(values)
     # So far out a rate underflows, and a hurdle's mean is 0/0. The last values that have their digits show the limit.
-    values = term.rows(maximum.far + np.outer(_NEARER, way))[:, index]
+    values = term.rows(maximum.limit_point + np.outer(_NEARER, way))[:, index]
     values = values[np.logical_and.accumulate(np.isfinite(values))]
     return _limit(values[-len(_FAR) :]) if len(values) >= len(_FAR) else np.nan
 
@@ -115,11 +115,11 @@ def _limit(values: Array) -> float:
 
 def uncertainty_of(maximum: Maximum) -> Uncertainty:
     """By the observed information. A coefficient that has run off to infinity is as undetermined as a flat one."""
-    runaway = [edge.direction for edge in maximum.optimum.edges if not maximum.model.bounded[edge.axis]]
-    flats = np.column_stack([maximum.flats, *runaway])
+    runaway = [edge.direction for edge in maximum.optimum.boundaries if not maximum.model.bounded[edge.axis]]
+    flats = np.column_stack([maximum.null_space, *runaway])
     # At a barrier the curvature is that of the other rows, away from their own maximum, so it gives no interval.
-    blind = maximum.root if maximum.is_at_barrier else None
-    return Uncertainty(maximum.x, maximum.root, flats, blind=blind, limit=maximum.limit)
+    blind = maximum.covariance_factor if maximum.is_at_barrier else None
+    return Uncertainty(maximum.x, maximum.covariance_factor, flats, inestimable=blind, limit=maximum.limit)
 
 
 def _limits(term: Quantity, maximum: Maximum, direction: Array, depth: float) -> tuple[Array, Array]:
@@ -156,7 +156,7 @@ def wald_interval(estimate: PointEstimate, maximum: Maximum, z: float) -> tuple[
     if axis is None:
         ends = within(estimate.limits, np.array(estimate.value), sides * estimate.se)
     else:
-        ends = declared(estimate, maximum, maximum.x[axis] + sides * np.linalg.norm(maximum.root[axis]))
+        ends = declared(estimate, maximum, maximum.x[axis] + sides * np.linalg.norm(maximum.covariance_factor[axis]))
     return float(ends.min()), float(ends.max())
 
 

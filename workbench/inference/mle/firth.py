@@ -45,7 +45,7 @@ class _Penalised:
         value = float(loglik.sum() + np.log(curvature.scale).sum() + np.log(curvature.values).sum() / 2)
         if order == 0:
             return Point(x, value)
-        (third, fourth), whitened = higher, self.design @ curvature.root
+        (third, fourth), whitened = higher, self.design @ curvature.covariance_factor
         variance = (whitened**2).sum(axis=1)  # of each row's η
         slopes = np.array([(whitened.T * (third * column) @ whitened).ravel() for column in self.design.T])
         bend = self.design.T * (variance * fourth) @ self.design + slopes @ slopes.T
@@ -65,7 +65,11 @@ def firth(model: CompiledModel) -> tuple[Array, Array] | None:
     moves = [(own.as_sparse(term.length, model.size) * unit).sum(axis=1) for own in term.designs]
     penalised = _Penalised(term, design, moves, model.likelihood.weights)
     ascent = newton(penalised, np.zeros(model.size), model.bounded)
-    return (ascent.point.x, penalised.curvature(penalised.rows(ascent.point.x, 2)[2]).root) if ascent.settled else None
+    return (
+        (ascent.point.x, penalised.curvature(penalised.rows(ascent.point.x, 2)[2]).covariance_factor)
+        if ascent.settled
+        else None
+    )
 
 
 def _canonical_design(term: RowTerm, outcome: Outcome, size: int) -> Array | None:

@@ -47,8 +47,8 @@ class Maximum:
         return self.optimum.value
 
     @property
-    def certified(self) -> bool:
-        return self.optimum.certified
+    def converged(self) -> bool:
+        return self.optimum.converged
 
     @cached_property
     def integration(self) -> Integration | None:
@@ -64,15 +64,15 @@ class Maximum:
         return ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value) + by_rule
 
     @property
-    def remaining(self) -> Density:
+    def remaining_likelihood(self) -> Density:
         """The likelihood of the rows that separation has not made certain."""
         return (self.separation.limit_of(self.model) if self.separation else self.model).likelihood
 
     @cached_property
-    def far(self) -> Array:
+    def limit_point(self) -> Array:
         """The one finite point at which every row has its fitted distribution, those at a limit too."""
         x = self.x if self.reached is None else self.reached
-        return with_modest_edges(self.objective, x, self.optimum.edges, self.value - same_loglik(self.value))
+        return with_modest_edges(self.objective, x, self.optimum.boundaries, self.value - same_loglik(self.value))
 
     @property
     def limit(self) -> Limit | None:
@@ -87,21 +87,21 @@ class Maximum:
         return curvature_of(self.optimum)
 
     @property
-    def root(self) -> Array:
+    def covariance_factor(self) -> Array:
         return self._curvature[0]
 
     @property
-    def flats(self) -> Array:
+    def null_space(self) -> Array:
         """Directions along which the likelihood is flat at the maximum, including those that separation frees."""
         return self._curvature[1]
 
     @cached_property
     def covariance(self) -> Array:
-        return self.root @ self.root.T
+        return self.covariance_factor @ self.covariance_factor.T
 
     @property
     def is_regular(self) -> bool:
-        return self.certified and not (self.optimum.edges or self.separation or self.flats.size)
+        return self.converged and not (self.optimum.boundaries or self.separation or self.null_space.size)
 
     @cached_property
     def is_concave(self) -> Array:
@@ -134,16 +134,16 @@ class Maximum:
     @cached_property
     def inner_curvature(self) -> Curvature:
         """The information at a point where no edge and no separation has flattened the surface."""
-        if not self.optimum.edges and not self.separation:
+        if not self.optimum.boundaries and not self.separation:
             return Curvature.at(self.optimum.point)
         point = None
-        if self.optimum.edges and self.flats.size and not self.separation:
+        if self.optimum.boundaries and self.null_space.size and not self.separation:
             point = RidgeSearch(self.objective, self.model.bounded, self.noise).off_the_edges(self.optimum)
         if point is None:
             point = self.objective.evaluate(self.optimum.inside, 2)
         return Curvature.at(point) if point.finite else Curvature(np.eye(len(self.x)))
 
-    def root_within(self, coordinates: Array) -> Array:
+    def conditional_factor(self, coordinates: Array) -> Array:
         """A root of the covariance of the marked coordinates, given the others, by that information."""
         if not coordinates.any():
             return np.empty((len(self.x), 0))
@@ -157,16 +157,16 @@ class Maximum:
     @property
     def interior(self) -> Array:
         """The fit, with parameters on or near an edge moved well inside, where they are sure to matter."""
-        errors = np.linalg.norm(self.root, axis=1)
+        errors = np.linalg.norm(self.covariance_factor, axis=1)
         near_edge = self.model.bounded & ((errors > 2) | (errors == 0))
         return np.where(near_edge, self.model.start[: self.model.size], self.optimum.inside)
 
     @cached_property
     def rank(self) -> int:
         """k: a direction that is flat only out at an edge, or in the limit of separation, still counts."""
-        flats = self.flats.shape[1]
+        flats = self.null_space.shape[1]
         if self.separation:
             flats -= self.separation.space.shape[1] - self.separation.aliased.shape[1]
-        if self.optimum.edges:
+        if self.optimum.boundaries:
             flats = min(flats, int(self.inner_curvature.is_flat.sum()))
         return len(self.x) - max(flats, 0)

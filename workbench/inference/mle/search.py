@@ -66,7 +66,7 @@ def maximise(
         searches.climb_from(start)
     is_costly = not model.criterion.sums_rows and model.likelihood.length >= LARGE
     if scatter and len(start):
-        if not ((is_simple or is_costly) and searches.found[-1].certified):
+        if not ((is_simple or is_costly) and searches.found[-1].converged):
             searches.scatter_about(start, rng)
         if scan and not is_costly and not (is_simple and model.likelihood.length >= LARGE):
             searches.scan(rng)
@@ -91,8 +91,8 @@ class _Searches:
         nearer = start
         if self.small is not self.model:
             pilot = climb(self.small.likelihood, start, self.model.bounded, value_only=True)
-            is_known = pilot.certified and any(abs(pilot.value - value) < _SAME_PILOT for value in self._of_subsample)
-            if is_known and self.best.certified:
+            is_known = pilot.converged and any(abs(pilot.value - value) < _SAME_PILOT for value in self._of_subsample)
+            if is_known and self.best.converged:
                 return
             self._of_subsample.append(pilot.value)
             nearer = _warmed(pilot, self.small, self.model, start)
@@ -140,7 +140,7 @@ class _Searches:
             self.found.append(limit)
         if not model.criterion.sums_rows:
             return None
-        height = limit.value if limit and limit.certified else np.inf
+        height = limit.value if limit and limit.converged else np.inf
         return Barrier(separation.direction, separation.space, height)
 
 
@@ -153,7 +153,7 @@ def _settled_on_ridge(maximum: Maximum) -> Maximum:
     optimum = RidgeSearch(objective, model.bounded, maximum.noise).settled(maximum.optimum)
     if optimum is maximum.optimum:
         return maximum
-    if not maximum.certified and stepped_axes(objective, optimum, prior_spread(model)):  # level, but between two jumps
+    if not maximum.converged and stepped_axes(objective, optimum, prior_spread(model)):  # level, but between two jumps
         return maximum
     reached = None if maximum.reached is None else maximum.reached + optimum.x - maximum.x
     return replace(maximum, optimum=optimum, reached=reached)
@@ -166,7 +166,7 @@ def _refined(maximum: Maximum) -> Maximum:
     if not is_coarse or (likelihood := extended(model.likelihood, maximum.x)) is None:
         return maximum
     optimum = climb(likelihood, maximum.x, model.bounded)
-    if not optimum.certified or optimum.edges:
+    if not optimum.converged or optimum.boundaries:
         return maximum
     optimum = replace(optimum, path=maximum.optimum.path + optimum.path[1:])
     return replace(maximum, model=replace(model, likelihood=likelihood), objective=likelihood, optimum=optimum)
@@ -180,9 +180,9 @@ def _thinned(model: CompiledModel) -> CompiledModel:
 
 def _warmed(optimum: Optimum, small: CompiledModel, model: CompiledModel, start: Array) -> Array:
     """From the subsample's maximum, steps on all rows with the subsample's Hessian: a gradient costs far less."""
-    if not optimum.certified or optimum.edges or (curvature := Curvature.at(optimum.point)).is_flat.any():
+    if not optimum.converged or optimum.boundaries or (curvature := Curvature.at(optimum.point)).is_flat.any():
         return start
-    root = curvature.root * np.sqrt(small.likelihood.total_weight / model.likelihood.total_weight)
+    root = curvature.covariance_factor * np.sqrt(small.likelihood.total_weight / model.likelihood.total_weight)
     return chord(
         lambda x: model.likelihood.evaluate(x, 1).gradient,
         optimum.x,
@@ -197,14 +197,14 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
     optimum = climb(objective, start, model.bounded)
     found = Maximum(model, objective, optimum, search_path)
     if exact_share(model, optimum):
-        return replace(found, optimum=replace(optimum, certified=False), spike=optimum)
-    on_bounds = all(edge.is_single and model.bounded[edge.axis] for edge in optimum.edges)
-    if (optimum.certified and on_bounds and not found.flats.size) or not np.isfinite(optimum.value):
+        return replace(found, optimum=replace(optimum, converged=False), spike=optimum)
+    on_bounds = all(edge.is_single and model.bounded[edge.axis] for edge in optimum.boundaries)
+    if (optimum.converged and on_bounds and not found.null_space.size) or not np.isfinite(optimum.value):
         return found
     latents = np.zeros(len(model.start) - model.size)
     separation = find_separation(model, np.append(optimum.x, latents), optimum.level and model.criterion.sums_rows)
-    if separation is None and optimum.certified and stepped_axes(objective, optimum, prior_spread(model)):
-        return replace(found, optimum=replace(optimum, certified=False))
+    if separation is None and optimum.converged and stepped_axes(objective, optimum, prior_spread(model)):
+        return replace(found, optimum=replace(optimum, converged=False))
     if separation is None:
         return (_runaway(model, objective, anchor, optimum) if not has_one_maximum(model) else None) or found
     limit = _in_the_limit(model, objective, separation, anchor, optimum)
@@ -225,7 +225,7 @@ def _in_the_limit(
     Their maximum is the supremum only if the whole likelihood reaches it. Otherwise a barrier is in the way.
     """
     limit = climb(separation.limit_of(model).objective(), start, model.bounded)
-    if not limit.certified or (search and _falls_short(limit.value, search)):
+    if not limit.converged or (search and _falls_short(limit.value, search)):
         return None
     # Wherever the search began, come back from far out along the freed directions: profiles start from here.
     x = limit.x - separation.space @ np.linalg.lstsq(separation.space, limit.x * ~model.bounded)[0]
@@ -248,11 +248,11 @@ def _at_barrier(model: CompiledModel, objective: Objective, separation: Separati
     barrier = Barrier(separation.direction, separation.space)
     end = barrier.climb(objective, start, model.bounded)
     x = end.x - separation.space @ np.linalg.lstsq(separation.space, end.x * ~model.bounded)[0]
-    free = np.setdiff1d(np.arange(len(x)), [axis for edge in end.edges for axis in (edge.axis, *edge.idle)])
+    free = np.setdiff1d(np.arange(len(x)), [axis for edge in end.boundaries for axis in (edge.axis, *edge.idle)])
     others = Restricted(separation.limit_of(model).objective(), x, free).evaluate(x[free], 2)
     if not end.level or not abs(others.value - end.value) <= same_loglik(end.value):
         return Maximum(model, objective, end, [])
-    optimum = replace(end, x=x, certified=True, free=free, point=others)
+    optimum = replace(end, x=x, converged=True, free=free, point=others)
     return Maximum(model, objective, optimum, [], separation, end.x, barrier, is_at_barrier=True)
 
 
@@ -267,7 +267,7 @@ def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: 
     moderate = next(point.x for point in ascent.path if point.value > ascent.point.value - _NEAR_SUPREMUM)
     limit = climb(model.without_rows(rows).objective(), moderate, model.bounded)
     space = curvature_of(limit)[1]
-    if not limit.certified or abs(limit.value - ascent.point.value) > SAME_LOGLIK or not space.size:
+    if not limit.converged or abs(limit.value - ascent.point.value) > SAME_LOGLIK or not space.size:
         return None
     separation = separation_from_search(model, limit.x, ascent.point.x, space)
     return Maximum(model, objective, replace(limit, path=ascent.path), [], separation, ascent.point.x)
@@ -276,7 +276,7 @@ def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: 
 def _best(found: list[Maximum]) -> Maximum:
     """The first of the highest. An uncertified search that went higher still leaves no maximum to report."""
     bounded = [candidate for candidate in found if not candidate.spike and np.isfinite(candidate.value)]
-    certified = max((candidate.value for candidate in bounded if candidate.certified), default=-np.inf)
+    certified = max((candidate.value for candidate in bounded if candidate.converged), default=-np.inf)
     spikes = [candidate for candidate in found if candidate.spike and not candidate.value < certified + 1]
     # A mixture has a useful maximum away from its spikes. A curve that passes through every point has none.
     exact = [
@@ -288,9 +288,9 @@ def _best(found: list[Maximum]) -> Maximum:
     highest = max(candidate.value for candidate in bounded)
     top = [candidate for candidate in bounded if candidate.value > highest - same_loglik(highest)]
     # Where the searches tie, the plainest verdict is the true one: the others ran onto a plateau.
-    best = min(top, key=lambda c: (not c.certified, not c.separation, c.certified and not c.is_regular and -c.rank))
-    if best.optimum.edges or best.separation:
-        best = next((c for c in top if c.certified and not c.search_path and c.rank == best.rank), best)
+    best = min(top, key=lambda c: (not c.converged, not c.separation, c.converged and not c.is_regular and -c.rank))
+    if best.optimum.boundaries or best.separation:
+        best = next((c for c in top if c.converged and not c.search_path and c.rank == best.rank), best)
         best = replace(best, search_path=found[0].search_path)
     lower = {round(c.value, 3) for c in bounded if c.is_regular and c.value < highest - _DISTINCT}
     ties = tuple(c.x for c in bounded if c is not best and c.is_regular and c.value >= highest - _DISTINCT)

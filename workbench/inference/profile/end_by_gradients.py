@@ -30,7 +30,7 @@ class End(NamedTuple):
 
 def quick_end(maximum: Maximum, quantity: Objective, sign: int, z: float) -> End | None:
     """Positions are in standard errors from the maximum."""
-    root, memory = maximum.root, list[tuple[Array, Array]]()
+    root, memory = maximum.covariance_factor, list[tuple[Array, Array]]()
     rising = sign * quantity.evaluate(maximum.x, 1).gradient @ root
     unit = np.linalg.norm(rising)
     position, last_error, setbacks = z * rising / unit, np.inf, 0

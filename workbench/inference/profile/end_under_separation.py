@@ -31,7 +31,7 @@ def end_under_separation(estimate: PointEstimate, maximum: Maximum, quantity: Ob
         return bound if estimate.value == bound else np.nan
     if maximum.is_at_barrier:  # every start would be on one branch, so that their agreement would show nothing
         return np.nan
-    starts, root = _starts(maximum, z), maximum.inner_curvature.root
+    starts, root = _starts(maximum, z), maximum.inner_curvature.covariance_factor
     if not starts:
         return np.nan
     first = quantity.evaluate(starts[0], 1)
@@ -64,7 +64,7 @@ def _starts(maximum: Maximum, z: float) -> list[Array]:
 
 def _extreme(maximum: Maximum, quantity: Objective, start: Array, origin: float, unit: float, z: float) -> float:
     """In units from the origin. Its arcsinh is maximised, so that a ratio which runs off does not outrun the search."""
-    root = maximum.inner_curvature.root
+    root = maximum.inner_curvature.covariance_factor
 
     @lru_cache(maxsize=2)
     def likelihood(position: bytes) -> Point:

@@ -100,7 +100,7 @@ class Profile:
         end = quick_end(maximum, self.quantity, sign, z) if maximum.is_regular or self._may_hold_edges() else None
         if end is None or not sign * (self.quantity.evaluate(end.x, 0).value - self.at_maximum.level) > 0:
             return None
-        if maximum.optimum.edges:
+        if maximum.optimum.boundaries:
             there = replace(maximum.optimum, x=end.x, value=maximum.objective.evaluate(end.x, 0).value)
             if better_inside(maximum.objective, there):
                 return None
@@ -110,9 +110,11 @@ class Profile:
     def _may_hold_edges(self) -> bool:
         """With latents, where a walk's Hessians cost most, other parameters are first taken to stay on their bounds."""
         maximum = self.maximum
-        is_plain = not maximum.separation and not maximum.flats.size and isinstance(self.quantity, Linear)
+        is_plain = not maximum.separation and not maximum.null_space.size and isinstance(self.quantity, Linear)
         return (
-            is_plain and not maximum.model.criterion.sums_rows and all(edge.is_single for edge in maximum.optimum.edges)
+            is_plain
+            and not maximum.model.criterion.sums_rows
+            and all(edge.is_single for edge in maximum.optimum.boundaries)
         )
 
     def _walk(self, inside: ProfilePoint, sign: int, z: float, stride: float) -> float:

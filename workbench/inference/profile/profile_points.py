@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.inference.irregular.barrier import Barrier
-from workbench.inference.irregular.boundary import Edge, Optimum, climb
+from workbench.inference.irregular.boundary import Boundary, Optimum, climb
 from workbench.inference.irregular.smoothness import along_kink
 from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of
 from workbench.inference.mle.maximum import Maximum
@@ -65,7 +65,7 @@ class ProfilePoint:
     root: float  # of the deviance, twice the drop in log-likelihood
     x: Array  # from where to go on
     best: Array
-    edges: tuple[Edge, ...] = ()
+    edges: tuple[Boundary, ...] = ()
 
 
 # A point inside the interval, a move from it, and the point outside there.
@@ -93,12 +93,14 @@ class ProfilePoints:
         self.runs_off = estimate.state is State.SEPARATED
         keeps_all_rows = self.runs_off or not maximum.separation or maximum.barrier
         self.objective = (
-            maximum.objective if keeps_all_rows else replace(maximum.model, likelihood=maximum.remaining).objective()
+            maximum.objective
+            if keeps_all_rows
+            else replace(maximum.model, likelihood=maximum.remaining_likelihood).objective()
         )
         self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
         self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
         self.at_maximum = ProfilePoint(
-            self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.optimum.edges
+            self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.optimum.boundaries
         )
 
     def barrier_within(self, z: float) -> Barrier | None:
@@ -106,7 +108,7 @@ class ProfilePoints:
         barrier = self.maximum.barrier
         return barrier if barrier and barrier.height >= self.maximum.value - z**2 / 2 else None
 
-    def at(self, x: Array, z: float, edges: tuple[Edge, ...] = (), start: Array | None = None) -> ProfilePoint:
+    def at(self, x: Array, z: float, edges: tuple[Boundary, ...] = (), start: Array | None = None) -> ProfilePoint:
         """The profile at the value that the quantity has at x, which is by default where the search for it starts.
 
         A root above z may be overstated, since a barrier that lies wholly beyond z is not looked at.
@@ -136,10 +138,10 @@ class ProfilePoints:
         if deviance < -_ABOVE_MAXIMUM - LOGLIK_NOISE * abs(optimum.value) - 2 * self.maximum.noise:
             raise HigherPointError(best)
         # Under separation the best point is far out, and a poor place from which to look for the next.
-        is_sound = optimum.certified and not self.runs_off
-        onward = best if is_sound else np.where(self.bounded & (not optimum.edges), best, x)
+        is_sound = optimum.converged and not self.runs_off
+        onward = best if is_sound else np.where(self.bounded & (not optimum.boundaries), best, x)
         return ProfilePoint(
-            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, optimum.edges if is_sound else edges
+            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, optimum.boundaries if is_sound else edges
         )
 
     def _or_at_barrier(self, optimum: Optimum, barrier: Barrier, constrained: Constrained) -> Optimum:
@@ -163,7 +165,11 @@ class ProfilePoints:
     def heading(self, x: Array) -> Array:
         """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
         maximum = self.maximum
-        root = maximum.root if self.estimate.state is State.REGULAR else maximum.inner_curvature.root
+        root = (
+            maximum.covariance_factor
+            if self.estimate.state is State.REGULAR
+            else maximum.inner_curvature.covariance_factor
+        )
         along = self.quantity.evaluate(x, 1).gradient @ root
         move = root @ (along / np.linalg.norm(along))
         return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
@@ -181,7 +187,7 @@ class ProfilePoints:
         found = self._highest(x, starts, (), z - ROOT_TOLERANCE)
         if not found or found.root > z - ROOT_TOLERANCE:
             return None
-        errors = np.linalg.norm(self.maximum.root, axis=1)
+        errors = np.linalg.norm(self.maximum.covariance_factor, axis=1)
         if self.maximum.is_regular and (np.abs(found.best - x) > _RUN_OFF * errors)[~self.bounded].any():
             self.has_second_part = True  # as where psi has become a step that picks out a few zeros
             return None
@@ -211,7 +217,7 @@ class ProfilePoints:
         return nearer or self.rejected_between(middle, far, z, halvings - 1)
 
     def _highest(
-        self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Edge, ...], z: float
+        self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Boundary, ...], z: float
     ) -> ProfilePoint | None:
         """From one start after another, until one leads inside the interval."""
         found: list[ProfilePoint] = []
@@ -234,7 +240,7 @@ class ProfilePoints:
         outward = edge.direction if edge else maximum.separation.direction if maximum.separation else maximum.x
         start = maximum.x - edge.depths[-1] * outward if edge else maximum.x
         sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
-        others = tuple(other for other in maximum.optimum.edges if other is not edge)
+        others = tuple(other for other in maximum.optimum.boundaries if other is not edge)
         for distance in (0.0, *2.0 ** np.arange(-1, 30)):
             found = self.at(start + distance * (outward if edge else sign * self.heading(start)), z, others)
             if found.root < z:

@@ -56,7 +56,7 @@ def groups_integrated(model: CompiledModel, mode: Point, rng: np.random.Generato
     tied = marginal.structure.tied
     if tied > _MOST_GAUSSIAN or (centre := marginal.mode(mode.x)) is None:
         return None
-    root = Curvature.at(mode).root
+    root = Curvature.at(mode).covariance_factor
     points = mode.x + rng.standard_normal((_TRIALS, root.shape[1])) @ root.T
     latents = (
         centre.x[model.size :] + 4 * centre.factor.correlate(rng.standard_normal((len(centre.x) - model.size, 3))).T

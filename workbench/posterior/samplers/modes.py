@@ -26,7 +26,7 @@ def regular_mode(objective: Objective, start: Array, bounded: Array) -> Point | 
     optimum = climb(objective, start, bounded)
     return (
         optimum.point
-        if optimum.certified and not optimum.edges and not Curvature.at(optimum.point).is_flat.any()
+        if optimum.converged and not optimum.boundaries and not Curvature.at(optimum.point).is_flat.any()
         else None
     )
 
@@ -46,7 +46,7 @@ def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Gen
         found += filter(
             None, (regular_mode(objective, x, model.bounded) for x in starts[: 2 if model.latents else None])
         )
-    masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).root)[1] for mode in found]
+    masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor)[1] for mode in found]
     distinct: list[Point] = []
     for i in np.argsort(-np.round(masses, 4), kind="stable"):
         if _is_apart(found[i], distinct) and masses[i] > max(masses) + _NEGLIGIBLE:
@@ -76,7 +76,7 @@ def _on_a_subsample(model: CompiledModel, mode: Point) -> Objective | None:
     count = max(_MANY_ROWS, 100 * model.size, whole.length // 60)
     if whole.length < 2 * count or not whole.row_terms or model.latents or not model.criterion.sums_rows:
         return None
-    shares = np.where(loose_rows(whole, mode.x, curvature.root), 1.0, count / whole.length)
+    shares = np.where(loose_rows(whole, mode.x, curvature.covariance_factor), 1.0, count / whole.length)
     rows = np.flatnonzero(np.random.default_rng(0).random(whole.length) < shares)
     rough = whole.take(rows).with_weights(whole.frequencies[rows] / shares[rows]) + model.prior + model.log_jacobian
     there = rough.evaluate(mode.x, 2)

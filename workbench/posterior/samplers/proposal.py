@@ -35,7 +35,7 @@ class Proposal:
 
     @classmethod
     def at_mode(cls, mode: Point) -> "Proposal":
-        return cls(mode.x, Curvature.at(mode).root, 30.0 + 10 * len(mode.x))
+        return cls(mode.x, Curvature.at(mode).covariance_factor, 30.0 + 10 * len(mode.x))
 
     @property
     def _components(self) -> tuple[tuple[float, float, float], ...]:

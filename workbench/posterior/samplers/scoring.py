@@ -29,7 +29,7 @@ class Expanded:
 
 
 def quick_to_score(likelihood: Density, prior: Density, mode: Point) -> Scored:
-    root = Curvature.at(mode).root
+    root = Curvature.at(mode).covariance_factor
     is_large = likelihood.length >= _MANY_ROWS and bool(likelihood.row_terms or likelihood.partial)
     if not is_large or root.shape[1] < len(root) or len(root) > MOST_COORDINATES:
         return likelihood + prior

@@ -21,7 +21,7 @@ def whitened(model: CompiledModel, modes: list[Point]) -> Frame | None:
     """Chains start in every mode, so that R-hat shows whether they can pass between them."""
     if not modes:
         return None
-    x, root = modes[0].x, Curvature.at(modes[0]).root
+    x, root = modes[0].x, Curvature.at(modes[0]).covariance_factor
     if not model.latents:
         return Frame(Linear(x, root), [np.linalg.solve(root, mode.x - x) for mode in modes])
     axes = _hierarchy(Marginal(model), x, root)

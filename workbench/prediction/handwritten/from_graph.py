@@ -127,7 +127,7 @@ def _for_scoring(uncertainty: Uncertainty) -> Uncertainty:
     """At the one point that stands for a separated fit's limit, where every row has a log density."""
     if uncertainty.limit is None:
         return uncertainty
-    return replace(uncertainty, point=uncertainty.far, flats=uncertainty.flats[:, :0], limit=None)
+    return replace(uncertainty, point=uncertainty.limit_point, null_space=uncertainty.null_space[:, :0], limit=None)
 
 
 def _range_of(outcome: Outcome) -> Range | None:
@@ -142,7 +142,7 @@ def _some(columns: Columns, rows: Array | slice) -> Columns:
 
 def _trial_points(uncertainty: Uncertainty, draws: Array | None) -> Array:
     """A coefficient that is zero at the MLE would hide what it multiplies, which still enters the intervals."""
-    x, root, scatter = uncertainty.point, uncertainty.root, uncertainty.scatter
+    x, root, scatter = uncertainty.point, uncertainty.covariance_factor, uncertainty.latent_factor
     root = root if scatter is None else np.hstack([root, scatter])
     nearby = x + root @ stream(0, "trial point").normal(size=root.shape[1])
     return np.vstack([x, nearby, *([] if draws is None else [draws[0], draws[-1]])])

@@ -68,4 +68,4 @@ def with_latents(model: CompiledModel, fit: SavedFit, population: bool) -> Uncer
     assert mode is not None
     scatter = np.pad(mode.factor.correlate(np.eye(len(mode.x) - model.size)), ((model.size, 0), (0, 0)))
     point = np.append(x, mode.x[model.size :])
-    return Uncertainty(point, model.to_pymc(following.T).T, flats, scatter=scatter, limit=limit)
+    return Uncertainty(point, model.to_pymc(following.T).T, flats, latent_factor=scatter, limit=limit)

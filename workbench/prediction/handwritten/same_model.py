@@ -55,7 +55,7 @@ def _has_same_firth_estimates(model: CompiledModel, mle: Mle) -> bool:
 def _separates_alike(model: CompiledModel, point: Array, flats: Array, loglik: float, seed: int) -> bool:
     """For a fit without a probe: the rows that are not separated give the limit, and the same directions are free."""
     maximum = maximise(model, seed)
-    if maximum.separation is None or not _gives(replace(model, likelihood=maximum.remaining), point, loglik):
+    if maximum.separation is None or not _gives(replace(model, likelihood=maximum.remaining_likelihood), point, loglik):
         return False
     if maximum.separation.far is not None:  # found by a search, whose directions depend on where it went
         return True

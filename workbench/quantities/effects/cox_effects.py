@@ -11,8 +11,8 @@ from scipy import linalg, sparse
 
 from workbench.common.arrays import Array
 from workbench.fitting.bayesian.rescaling import rescaled_fields, stretched
-from workbench.fitting.fit import Fitted
-from workbench.fitting.frequentist.summariser import Intervals
+from workbench.fitting.fit import Fit
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, parameters_of
 from workbench.formula.families.catalogue import Kind
 from workbench.formula.regression import Regression
@@ -31,8 +31,8 @@ from workbench.results.records.run_results import Estimate, Summary
 _NEGLIGIBLE = 1e-9  # a singular value among the effects' gradients, as a share of the largest
 
 
-def with_cox_effects(fit: Fitted, derivations: list[Derivation], level: float) -> Fitted:
-    regression, intervals = fit.regression, fit.mle.intervals
+def with_cox_effects(fit: Fit, derivations: list[Derivation], level: float) -> Fit:
+    regression, intervals = fit.regression, fit.mle.summariser
     if not regression or regression.kind is not Kind.COX or not regression.question.effects or not intervals:
         return fit
     if why_no_averages(regression) or not fit.targets.has_means:
@@ -44,7 +44,7 @@ def with_cox_effects(fit: Fitted, derivations: list[Derivation], level: float) -
         by_sandwich = targets.with_noise(as_reported(intervals.by_sandwich, intervals.maximum, regression))
     effects = _effects(regression, targets, by_model.point)
     variables = [*effects, *_built_on(effects, derivations, fit)]
-    estimates = {v.name: _estimate(v, by_model, by_sandwich, bool(intervals.lead), level) for v in variables}
+    estimates = {v.name: _estimate(v, by_model, by_sandwich, bool(intervals.sandwich_use), level) for v in variables}
     record = fit.mle.record.adding(derived=fit.mle.record.derived | estimates)
     return _with_summaries(replace(fit, mle=replace(fit.mle, record=record)), intervals, targets, variables, level)
 
@@ -75,7 +75,7 @@ def _with_independent_strata(regression: Regression, targets: Targets, coefficie
     return replace(targets, loadings=linalg.orth(np.transpose(directions), _NEGLIGIBLE))
 
 
-def _built_on(effects: list[Variable], derivations: list[Derivation], fit: Fitted) -> list[Variable]:
+def _built_on(effects: list[Variable], derivations: list[Derivation], fit: Fit) -> list[Variable]:
     """The derivations that need an effect. The others are made again in these coordinates, since those may use them."""
     if not derivations:
         return []
@@ -98,22 +98,20 @@ def _estimate(
         return Estimate(estimate=value[0], se=None, profile=None)
 
     def ends(own: Uncertainty) -> tuple[float, ...]:
-        reach = own.critical(level) * own.errors(gradient) * np.array([-1, 1])
+        reach = own.critical_value(level) * own.standard_errors(gradient) * np.array([-1, 1])
         return tuple(within(variable.ranges[0] if variable.ranges else None, value, reach).tolist())
 
     estimate = Estimate(
         estimate=value[0],
-        se=by_model.errors(gradient)[0],
-        se_robust=by_sandwich.errors(gradient)[0] if by_sandwich else None,
+        se=by_model.standard_errors(gradient)[0],
+        se_robust=by_sandwich.standard_errors(gradient)[0] if by_sandwich else None,
         wald=ends(by_model),
         profile=None,
     )
     return estimate.adding(robust=ends(by_sandwich) if leads and by_sandwich else None)
 
 
-def _with_summaries(
-    fit: Fitted, intervals: Intervals, targets: Targets, variables: list[Variable], level: float
-) -> Fitted:
+def _with_summaries(fit: Fit, intervals: Summariser, targets: Targets, variables: list[Variable], level: float) -> Fit:
     """The fit with these variables in its posterior, if it has draws."""
     posterior, regression = fit.posterior, fit.regression
     if not posterior or not (draws := posterior.draws) or not regression:

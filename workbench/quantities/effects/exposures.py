@@ -54,7 +54,8 @@ def exposures_of(regression: Regression) -> Iterator[Exposure]:
             raise InputError(f'--effect {name} needs values that differ, each given once, as in "{name}=A,B".')
         if len(pairs) > MAX_EFFECT_VALUES:
             raise InputError(
-                f"--effect {name} would compare {len(pairs):,} values, and the limit is {MAX_EFFECT_VALUES}. Choose some, as "
+                f"--effect {name} would compare {len(pairs):,} values, and the limit is {MAX_EFFECT_VALUES}. "
+                "Choose some, as "
                 f'in "{name}={pairs[0][0]},{pairs[1][0]}".'
             )
         yield Exposure(name, dict(pairs), is_amount)
@@ -101,7 +102,8 @@ def subgroups_of(regression: Regression) -> dict[str, Array]:
     factor = as_factor(regression.variables.frame[by].array)
     if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
         raise InputError(
-            f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. For a number, "
+            f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. "
+            "For a number, "
             "add a column of bands to the table."
         )
     return {level: np.flatnonzero(factor.codes == code) for code, level in enumerate(factor.levels)}

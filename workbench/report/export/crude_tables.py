@@ -27,11 +27,11 @@ from workbench.report.tables.regression_tables import (
     whole_label,
 )
 from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
-from workbench.results.records.report_data import Crude, Exhibits, ModelExhibits, Tally
+from workbench.results.records.report_data import Crude, ModelReportData, ReportData, Tally
 from workbench.results.records.run_results import ModelResult, Results
 
 
-def crude_tables(results: Results, exhibits: Exhibits) -> Iterator[tuple[str, TextTable]]:
+def crude_tables(results: Results, exhibits: ReportData) -> Iterator[tuple[str, TextTable]]:
     for model in answering(results):
         if not (regression := model.regression) or not regression.predictors:
             continue
@@ -57,7 +57,7 @@ def _one_predictor_name(regression: RegressionResult) -> str:
 
 
 def _contrast_table(
-    results: Results, model: ModelResult, regression: RegressionResult, shown: ModelExhibits
+    results: Results, model: ModelResult, regression: RegressionResult, shown: ModelReportData
 ) -> TextTable:
     level, rows = level_text(results.level), []
     sources: list[Predictor | Crude] = [*regression.predictors.values(), *shown.crude.values()]
@@ -84,7 +84,7 @@ def _tally(tally: Tally | None) -> str:
 
 
 def _predictor_rows(
-    name: str, predictor: Predictor, shown: ModelExhibits, regression: RegressionResult, marks: IntervalMarks
+    name: str, predictor: Predictor, shown: ModelReportData, regression: RegressionResult, marks: IntervalMarks
 ) -> list[list[str]]:
     crude, whole = shown.crude.get(name) or Crude(), shown.tally
 
@@ -114,7 +114,7 @@ def _predictor_rows(
 
 
 def _notes(
-    results: Results, model: ModelResult, regression: RegressionResult, shown: ModelExhibits, marks: IntervalMarks
+    results: Results, model: ModelResult, regression: RegressionResult, shown: ModelReportData, marks: IntervalMarks
 ) -> Iterator[str]:
     of_model = f"from {quoted(model.name)}, " if len(results.models) > 1 else ""
     yield f"Adjusted estimates are {of_model}with {listing(regression.predictors, 20)} in the model."

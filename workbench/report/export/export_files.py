@@ -12,7 +12,7 @@ from workbench.report.export.markdown import as_markdown
 from workbench.report.export.paper import Picture, paper
 from workbench.report.export.pictures import MAKER, rendered
 from workbench.report.figures.canvas import house_style
-from workbench.results.records.report_data import Exhibits
+from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 from workbench.results.store.swap import scratch_folder
 
@@ -20,7 +20,7 @@ _FIGURES = {".docx": None, ".tex": "pdf", ".md": "png"}
 _BLANK = f"{MAKER} {'0' * 64}"  # a file ends with this, and the zeros give way to its hash
 
 
-def export(results: Results, exhibits: Callable[[], Exhibits], file: Path) -> list[Path]:
+def export(results: Results, exhibits: Callable[[], ReportData], file: Path) -> list[Path]:
     if (suffix := file.suffix.lower()) not in _FIGURES:
         raise InputError(f"{file} must end in .docx for Word, .tex for LaTeX or .md for Markdown.")
     try:
@@ -50,7 +50,7 @@ def export(results: Results, exhibits: Callable[[], Exhibits], file: Path) -> li
     return list(files)
 
 
-def _contents(results: Results, exhibits: Exhibits, file: Path, suffix: str) -> dict[Path, bytes]:
+def _contents(results: Results, exhibits: ReportData, file: Path, suffix: str) -> dict[Path, bytes]:
     figures: dict[Path, bytes] = {}
 
     def file_of(picture: Picture) -> str:

@@ -12,7 +12,7 @@ from workbench.report.tables.answer import answering, blocks_of
 from workbench.report.tables.regression_tables import reference_levels
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
 _MOST_MODELS, _MOST_PRIORS = 6, 12
@@ -47,7 +47,7 @@ _SAMPLERS = {
 }
 
 
-def methods(results: Results, exhibits: Exhibits) -> str:
+def methods(results: Results, exhibits: ReportData) -> str:
     sentences, by_model = [*_data(results, exhibits), *_models(results, exhibits)], {}
     for model in answering(results):
         saved, shown = results.model(model.name), exhibits.models[results.position(model)]
@@ -64,7 +64,7 @@ def methods(results: Results, exhibits: Exhibits) -> str:
     return " ".join(dict.fromkeys([*sentences, *_comparison(results), _software(results)]))
 
 
-def _data(results: Results, exhibits: Exhibits) -> Iterator[str]:
+def _data(results: Results, exhibits: ReportData) -> Iterator[str]:
     if data := results.data:
         used = counted(data.rows_used, "row") + f" of the {data.rows_read:,} that were read" * (
             data.rows_used < data.rows_read
@@ -94,7 +94,7 @@ def _data(results: Results, exhibits: Exhibits) -> Iterator[str]:
         yield "The rows were a case-control sample, so only odds ratios are reported."
 
 
-def _model_words(model: ModelResult, shown: ModelExhibits) -> str:
+def _model_words(model: ModelResult, shown: ModelReportData) -> str:
     if model.regression:
         return Outline.of(model.regression).words(30)
     equations = [
@@ -105,7 +105,7 @@ def _model_words(model: ModelResult, shown: ModelExhibits) -> str:
     return f"the model {listing(equations, 6)}" if equations else "a model declared in PyMC"
 
 
-def _models(results: Results, exhibits: Exhibits) -> Iterator[str]:
+def _models(results: Results, exhibits: ReportData) -> Iterator[str]:
     pairs = list(zip(results.models, exhibits.models, strict=True))
     if len(pairs) == 1:
         yield f"We fitted {_model_words(*pairs[0])}."
@@ -176,7 +176,7 @@ def _intervals(model: ModelResult, level: str) -> Iterator[str]:
         yield f"The {level} confidence intervals are, {'; and, '.join(each)}."
 
 
-def _crude(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
+def _crude(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
     if shown.has_crude_estimates:
         yield "Each predictor was also fitted to the same rows with no other predictor in the model."
     if (
@@ -236,7 +236,7 @@ def _prior_sentence(opening: str, subjects_by_prior: dict[str, list[str]]) -> It
         yield f"{opening} {'; '.join(priors[:_MOST_PRIORS])}{rest}."
 
 
-def _priors_of_study(shown: ModelExhibits) -> Iterator[str]:
+def _priors_of_study(shown: ModelReportData) -> Iterator[str]:
     subjects: dict[str, list[str]] = {}
     for equation in (equation for equation in shown.equations if equation.part == "prior"):
         subjects.setdefault(str(equation.right), []).append(str(equation.left))
@@ -261,13 +261,13 @@ def _priors_of_formula(model: ModelResult, regression: RegressionResult) -> Iter
         yield f"Those of {whose} coefficients are on the {scale} scale."
 
 
-def _priors(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
+def _priors(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
     yield from _priors_of_formula(model, model.regression) if model.regression else _priors_of_study(shown)
     if any(own.part == "prior" and own.right.text == "Normal" for own in shown.equations):
         yield "A normal is given by its mean and standard deviation."
 
 
-def _posterior(model: ModelResult, shown: ModelExhibits) -> Iterator[str]:
+def _posterior(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
     if not (posterior := model.posterior) or not posterior.draws:
         return
     yield from _priors(model, shown)

@@ -17,7 +17,7 @@ from workbench.report.tables import model_tables, prediction_tables, survival_ta
 from workbench.report.tables.answer import answer_table, answering
 from workbench.report.tables.model_tables import TextTable
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
-from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
 
 _MOST_ROWS = 200
@@ -48,7 +48,7 @@ class Picture(NamedTuple):
 type Block = Heading | Table | Picture | str
 
 
-def paper(saved: Results, saved_exhibits: Exhibits) -> list[Block]:
+def paper(saved: Results, saved_exhibits: ReportData) -> list[Block]:
     """To be called within the house style."""
     results, exhibits = for_reading(saved), exhibits_for_reading(saved, saved_exhibits)
     cautions: list[Block] = [*results.said("caution")]
@@ -66,7 +66,7 @@ def paper(saved: Results, saved_exhibits: Exhibits) -> list[Block]:
     ]
 
 
-def _tables(results: Results, exhibits: Exhibits) -> Iterator[Table]:
+def _tables(results: Results, exhibits: ReportData) -> Iterator[Table]:
     if described := exhibits.characteristics:
         yield Table(characteristics_caption(described, results), characteristics_table(described, results))
     else:
@@ -88,10 +88,10 @@ def _tables(results: Results, exhibits: Exhibits) -> Iterator[Table]:
     yield Table("Performance, corrected for optimism by the bootstrap", prediction_tables.validation_table(results))
 
 
-def _pictures(results: Results, exhibits: Exhibits) -> list[Block]:
+def _pictures(results: Results, exhibits: ReportData) -> list[Block]:
     level, leaders = level_text(results.level), {model.name for model in answering(results)}
     shown = [
-        own if model.name in leaders else ModelExhibits(equations=())
+        own if model.name in leaders else ModelReportData(equations=())
         for model, own in zip(results.models, exhibits.models, strict=True)
     ]
     both: list[Key] = [("Maximum likelihood", canvas.LIKELIHOOD, "solid"), ("Posterior", canvas.POSTERIOR, "solid")]
@@ -121,4 +121,4 @@ def _pictures(results: Results, exhibits: Exhibits) -> list[Block]:
         for kind, (caption, keys) in kinds.items()
         for panel in figures[kind][:_MOST_PANELS]
     ]
-    return [*[Heading("Figures", starts_a_page=True)] * bool(pictures), *pictures, *faults.said]
+    return [*[Heading("Figures", starts_a_page=True)] * bool(pictures), *pictures, *faults.messages]

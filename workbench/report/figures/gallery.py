@@ -16,7 +16,7 @@ from workbench.report.tables import group_tables
 from workbench.report.tables.answer import Block, answering, blocks_of
 from workbench.results.main_models import pictured_models
 from workbench.results.records.descriptions import MEASURES
-from workbench.results.records.report_data import Exhibits, ModelExhibits
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
 _MOST_CURVES = 48
@@ -25,7 +25,7 @@ _MOST_ANSWERS = 6  # panels
 type Drawing = tuple[str, Callable[[], Any]]  # a kind, and a way to a panel, some panels or None
 
 
-def figures_of(results: Results, exhibits: Exhibits, faults: Faults, *kinds: str) -> dict[str, list[Panel]]:
+def figures_of(results: Results, exhibits: ReportData, faults: Faults, *kinds: str) -> dict[str, list[Panel]]:
     """Those kinds, or all."""
     found: dict[str, list[Panel]] = defaultdict(list)
     for kind, drawing in _drawings(results, exhibits):
@@ -35,7 +35,7 @@ def figures_of(results: Results, exhibits: Exhibits, faults: Faults, *kinds: str
     return found
 
 
-def _drawings(results: Results, exhibits: Exhibits) -> Iterator[Drawing]:
+def _drawings(results: Results, exhibits: ReportData) -> Iterator[Drawing]:
     yield "answer", partial(_answer, results)
     if len(results.models) > 1 or not results.models[0].regression:
         yield "forest", partial(estimate_figures.forest, results)
@@ -49,7 +49,7 @@ def _drawings(results: Results, exhibits: Exhibits) -> Iterator[Drawing]:
         yield from _of_model(model, shown, len(pictured), model.name in leaders)
 
 
-def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: bool) -> Iterator[Drawing]:
+def _of_model(model: ModelResult, shown: ModelReportData, count: int, answers: bool) -> Iterator[Drawing]:
     name = "The model" if model.label and count == 1 else model.name
     band, each = POSTERIOR if model.posterior else WALD, max(3, _MOST_CURVES // count)
     within, regression = f" in {name}" * (count > 1), model.regression
@@ -92,7 +92,7 @@ def _of_model(model: ModelResult, shown: ModelExhibits, count: int, answers: boo
         yield "traces", partial(fit_figures.traces, name, shown.curves[:each], len(model.posterior.parameters))
 
 
-def _with_captions(model: ModelResult, shown: ModelExhibits) -> ModelExhibits:
+def _with_captions(model: ModelResult, shown: ModelReportData) -> ModelReportData:
     """With the text that the figures print put in a reader's words."""
     if model.regression is None:
         return shown

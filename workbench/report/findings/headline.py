@@ -8,7 +8,7 @@ from workbench.report.names.measures import conditioning, measure_with_outcome
 from workbench.report.names.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
 from workbench.report.names.quantity_names import prose_name
 from workbench.report.tables.regression_tables import contrast_figures, contrast_subject
-from workbench.results.main_models import best_with, leading_models
+from workbench.results.main_models import best_with, main_models
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.regression_results import Contrast, RegressionResult
 from workbench.results.records.run_results import Estimate, ModelResult, Results, Summary
@@ -20,7 +20,7 @@ type Phrase = tuple[str, IntervalKind | None, str]  # the estimate in words, the
 
 def headline(results: Results) -> Iterator[str]:
     """A paragraph at a time."""
-    for model in leading_models(results):
+    for model in main_models(results):
         named = f"This is what {quoted(model.name)} finds. " * (len(results.models) > 1)
         if model.regression and model.regression.predictors:
             yield named + " ".join(associations(model, model.regression, results.level))

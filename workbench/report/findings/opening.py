@@ -11,7 +11,7 @@ from workbench.report.findings.robust_errors import sandwich_findings
 from workbench.report.names.reading_order import for_reading
 from workbench.report.tables.prediction_tables import generalisation, simulation_findings
 from workbench.report.tables.survival_tables import survival_findings
-from workbench.results.main_models import leading_model
+from workbench.results.main_models import main_model
 from workbench.results.records.run_results import Finding, Results
 
 
@@ -26,7 +26,7 @@ def findings(results: Results) -> tuple[Finding, ...]:
         models_in_words(results),
         *chain(*parts),
         *survival_findings(results),
-        generalisation(results, leading_model(results)),
+        generalisation(results, main_model(results)),
         agreement(results),
         *sandwich_findings(results),
     ]

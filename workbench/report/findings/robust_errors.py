@@ -6,7 +6,7 @@ from workbench.common.words import counted, listing
 from workbench.report.names.numbers import fixed, interval
 from workbench.report.names.quantity_names import prose_name
 from workbench.report.tables.model_tables import assumption
-from workbench.results.records.run_results import TOO_NARROW, ModelResult, Results, SandwichLead, Summary
+from workbench.results.records.run_results import TOO_NARROW, ModelResult, Results, SandwichUse, Summary
 
 # From these sizes, tests/sandwich_coverage.py shows that the intervals hold.
 _ENOUGH_ROWS, _ENOUGH_CLUSTERS = 500, 50
@@ -87,7 +87,7 @@ def _too_narrow(model: ModelResult) -> dict[str, Summary]:
     )
 
 
-def _footing(model: ModelResult, lead: SandwichLead) -> Iterator[str]:
+def _footing(model: ModelResult, lead: SandwichUse) -> Iterator[str]:
     clusters, even = lead.clusters or _ENOUGH_CLUSTERS, lead.even_clusters or _ENOUGH_CLUSTERS
     lacks = [counted(lead.rows, model.unit)] * (lead.rows < _ENOUGH_ROWS)
     if even < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):

@@ -31,7 +31,7 @@ from workbench.report.tables import (
 from workbench.report.tables.answer import answer_table
 from workbench.results.main_models import pictured_models
 from workbench.results.records.regression_results import Score
-from workbench.results.records.report_data import Exhibits
+from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 
 _MOST_ROWS = 200
@@ -85,7 +85,7 @@ def framed(page: str) -> str:
     return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
 
 
-def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | None = None) -> str:
+def render(saved: Results, saved_exhibits: ReportData, environment: Environment | None = None) -> str:
     """An environment serves one page, since it counts its tables and figures."""
     results, exhibits, faults = for_reading(saved), exhibits_for_reading(saved, saved_exhibits), Faults()
     scored = results.scored_model
@@ -128,13 +128,15 @@ def render(saved: Results, saved_exhibits: Exhibits, environment: Environment | 
             teaching=teaching,
             colours=canvas,
             figures=figures,
-            faults=list(dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.said])),
+            faults=list(
+                dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.messages])
+            ),
             tables=_tables(results, exhibits, score),
         )
     )
 
 
-def _tables(results: Results, exhibits: Exhibits, score: Score) -> dict[str, model_tables.TextTable]:
+def _tables(results: Results, exhibits: ReportData, score: Score) -> dict[str, model_tables.TextTable]:
     return {
         "answer": answer_table(results, _MOST_ANSWERED),
         "columns": model_tables.column_table(exhibits.columns),

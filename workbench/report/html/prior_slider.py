@@ -9,13 +9,13 @@ from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.results.main_models import answering_models
 from workbench.results.records.descriptions import ParameterDescription
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.report_data import Exhibits, LivePrior, ModelExhibits
+from workbench.results.records.report_data import LivePrior, ModelReportData, ReportData
 from workbench.results.records.run_results import Estimate, ModelResult, Results
 
 _SLOPE_ERROR = 0.15
 
 
-def live_prior_data(results: Results, exhibits: Exhibits) -> dict[str, Any] | None:
+def live_prior_data(results: Results, exhibits: ReportData) -> dict[str, Any] | None:
     """From the records as they were saved, since it shows the option that would refit."""
     leaders = [model.name for model in answering_models(results)]
     pairs = sorted(zip(results.models, exhibits.models, strict=True), key=lambda pair: pair[0].name not in leaders)
@@ -27,7 +27,7 @@ def live_prior_data(results: Results, exhibits: Exhibits) -> dict[str, Any] | No
 
 
 def _item(
-    model: ModelResult, shown: ModelExhibits, prior: LivePrior, is_one_of_many: bool, never_zero: set[str], z: float
+    model: ModelResult, shown: ModelReportData, prior: LivePrior, is_one_of_many: bool, never_zero: set[str], z: float
 ) -> dict[str, Any] | None:
     label, regression, estimate = prior.label, model.regression, model.mle.parameters.get(prior.label)
     name, measure, has_null = label, label, prior.scale == "identity"

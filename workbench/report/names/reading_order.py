@@ -13,7 +13,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import message_in_words, replacing
 from workbench.results.records.base import Record
 from workbench.results.records.regression_results import Contrast, RegressionResult, RiskEffect
-from workbench.results.records.report_data import EffectCurve, Exhibits, ModelExhibits
+from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
 type Change = Callable[[Any], Any]
@@ -139,7 +139,7 @@ def _effect_curve(curve: EffectCurve) -> EffectCurve:
     return _changed(curve, **dict.fromkeys(("labels", "mean", "low", "high"), lambda own: tuple(own[i] for i in order)))
 
 
-def _model_exhibits(shown: ModelExhibits, regression: RegressionResult) -> ModelExhibits:
+def _model_exhibits(shown: ModelReportData, regression: RegressionResult) -> ModelReportData:
     return _changed(
         shown,
         curves=lambda curves: tuple(_by_parameter(regression, {curve.label: curve for curve in curves}).values()),
@@ -149,7 +149,7 @@ def _model_exhibits(shown: ModelExhibits, regression: RegressionResult) -> Model
     )
 
 
-def exhibits_for_reading(results: Results, exhibits: Exhibits) -> Exhibits:
+def exhibits_for_reading(results: Results, exhibits: ReportData) -> ReportData:
     models = tuple(
         _model_exhibits(shown, model.regression) if model.regression else shown
         for model, shown in zip(results.models, exhibits.models, strict=True)

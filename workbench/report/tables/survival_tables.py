@@ -8,7 +8,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import group_counts
 from workbench.report.names.numbers import ABSENT, fixed, level_text, p_phrase, p_value, span
 from workbench.report.tables.model_tables import TextTable, table
-from workbench.results.main_models import leading_models
+from workbench.results.main_models import main_models
 from workbench.results.records.descriptions import competing_events
 from workbench.results.records.regression_results import RegressionResult, Survival, SurvivalGroup
 from workbench.results.records.run_results import MISFIT_P, Checks, ModelResult, Results
@@ -22,7 +22,7 @@ def _time(value: float | None) -> str:
 
 
 def survival_findings(results: Results) -> Iterator[str]:
-    for model in leading_models(results) or results.models[:1]:
+    for model in main_models(results) or results.models[:1]:
         if not model.regression or not (survival := model.regression.survival):
             continue
         whole, units = survival.groups[0], model.regression.units
@@ -145,7 +145,7 @@ def median_table(results: Results) -> TextTable:
 
     rows, leaders = (
         [],
-        [m for m in leading_models(results) or results.models[:1] if m.regression and m.regression.survival],
+        [m for m in main_models(results) or results.models[:1] if m.regression and m.regression.survival],
     )
     for model in leaders:
         assert model.regression and model.regression.survival

@@ -174,7 +174,7 @@ class Crude(Record):
     tallies: dict[str, Tally] = {}  # by level
 
 
-class ModelExhibits(Record):
+class ModelReportData(Record):
     equations: tuple[Equation, ...]
     faults: tuple[str, ...] = ()
     curves: tuple[ParameterCurves, ...] = ()
@@ -231,7 +231,7 @@ class Characteristics(Record):
     counts_rows: bool = False  # for missing values, where the rest are counts of trials
 
 
-class Exhibits(Record):
+class ReportData(Record):
     columns: tuple[ColumnSummary, ...]
-    models: tuple[ModelExhibits, ...]
+    models: tuple[ModelReportData, ...]
     characteristics: Characteristics | None = None

@@ -48,7 +48,7 @@ class Estimate(Record):
         return self.reml.estimate if self.reml and self.reml.interval and not self.robust else self.estimate
 
 
-class SandwichLead(Record):
+class SandwichUse(Record):
     """The sandwich leads, and this is what it rests on."""
 
     asked: bool
@@ -85,7 +85,7 @@ class Mle(Record):
     search: Search | None = None
     criterion: str | None = None
     quadrature: QuadratureRule | None = None
-    sandwich: SandwichLead | None = None
+    sandwich: SandwichUse | None = None
 
 
 class Summary(Record):
