@@ -16,6 +16,7 @@ from pytest import approx
 import workbench as wb
 from workbench.cli.commands import app
 from workbench.cli.destination import Destination, file_identity
+from workbench.results.records.base import extended
 from workbench.results.records.private import Inputs
 from workbench.results.store import run_folder
 from workbench.results.store.redaction import SWITCHES, without_folders
@@ -133,7 +134,9 @@ def test_a_study_passes_on_neither_its_identifiers_nor_its_folder(table, column,
 def test_a_command_keeps_its_formulas_and_loses_its_folders_and_address():
     results = wb.load(SAVED / "format-3").results
     typed = r"workbench fit --robust --seed 3 'C:\secret\a.csv' 'y ~ a/b' --scheduler tcp://secret:8786 --out=secret/x"
-    results = without_folders(results.adding(provenance=results.provenance.adding(command=typed)), is_bundled=False)
+    results = without_folders(
+        extended(results, provenance=extended(results.provenance, command=typed)), is_bundled=False
+    )
     assert results.provenance.command == "workbench fit --robust --seed 3 a.csv 'y ~ a/b'"
 
 

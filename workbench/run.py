@@ -16,6 +16,7 @@ from workbench.options import python_scalar, truth_of
 from workbench.report.findings.opening import findings
 from workbench.report.names.model_labels import labelled
 from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
+from workbench.results.records.base import updated
 from workbench.results.records.private import Inputs, Key, Private
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Mle, ModelResult, Posterior, Results
@@ -36,7 +37,7 @@ type Drawer = Callable[[Results, ReportData], Callable[[], str | None]]  # begin
 
 def _with_findings(results: Results) -> Results:
     results = labelled(results)
-    return results if "findings" in results.model_fields_set else results.adding(findings=findings(results))
+    return results if "findings" in results.model_fields_set else updated(results, findings=findings(results))
 
 
 class Run:

@@ -8,6 +8,7 @@ from typing import Any
 from workbench.common.turns import in_turn
 from workbench.common.words import plain
 from workbench.report.cohort_report import cohort_findings, cohort_page
+from workbench.results.records.base import updated
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Results
 from workbench.results.store import run_folder
@@ -17,7 +18,7 @@ class ScoredCohort:
     """A fit's scores on other rows. Each is an attribute, under its name in `workbench validate --json`."""
 
     def __init__(self, scores: CohortScores, results: Results) -> None:
-        self.scores, self._results = scores.adding(findings=cohort_findings(scores)), results
+        self.scores, self._results = updated(scores, findings=cohort_findings(scores)), results
 
     def __getattr__(self, name: str) -> Any:
         if name not in CohortScores.model_fields:

@@ -22,6 +22,7 @@ from workbench.options import Shortcuts
 from workbench.quantities.characteristics import events_of
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.predictors import Predictors
+from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import Contrast
 from workbench.results.records.report_data import Crude, Tally
 
@@ -40,7 +41,7 @@ def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None
         counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
     else:
         counts = Tally(total=sizes.sum(), events=None if events is None else events @ is_in)
-    return counts.adding(groups=units.count(is_in).groups or None)
+    return extended(counts, groups=units.count(is_in).groups)
 
 
 def crude_estimates(fit: Fit, stages: Stages) -> Iterator[tuple[str, Crude]]:
@@ -61,7 +62,7 @@ def crude_estimates(fit: Fit, stages: Stages) -> Iterator[tuple[str, Crude]]:
         crude = Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name, units))
         alone = None if usages[name].is_curve else _alone(regression, name)
         if alone and (name in named or (work := work + cost) <= _MOST_WORK):
-            crude = crude.adding(contrasts=_contrasts(fit, alone, stages).get(name))
+            crude = extended(crude, contrasts=_contrasts(fit, alone, stages).get(name))
         yield name, crude
 
 
@@ -86,7 +87,7 @@ def _fitted(regression: Regression, stages: Stages) -> Fit:
             }
             with suppress(HigherPointError):
                 profiled = {e.label: intervals.of(e) for e in fit.mle.estimates if e.label in wanted}
-                record = fit.mle.record.adding(parameters=fit.mle.record.parameters | profiled)
+                record = updated(fit.mle.record, parameters=fit.mle.record.parameters | profiled)
                 return replace(fit, mle=replace(fit.mle, record=record))
     return stages.fit(graph)
 

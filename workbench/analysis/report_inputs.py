@@ -22,6 +22,7 @@ from workbench.quantities.characteristics import of_regression, of_study
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
+from workbench.results.records.base import extended
 from workbench.results.records.equations import Equation
 from workbench.results.records.report_data import Calculator, Characteristics, EffectCurve, ModelReportData
 from workbench.results.records.run_results import ModelResult
@@ -43,40 +44,43 @@ def model_exhibits(fit: Fit, record: ModelResult, stages: Stages, prominence: Pr
     attempt, is_scored = faults.attempt, prominence.is_scored
     equations = tuple(attempt("the equations", lambda: _equations(fit)) or ())
     if not prominence.is_pictured:
-        return ModelReportData(equations=equations).adding(faults=tuple(faults.messages) or None)
+        return extended(ModelReportData(equations=equations), faults=tuple(faults.messages))
     most_priors = _MOST_PRIORS if prominence.leads else _MOST_OTHER_PRIORS * (len(prominence.labels) < _MOST_IN_ALL)
     by_bins, by_groups = attempt("the figures of fit", lambda: agreements(fit, options)) or ([], [])
     effects, scorer = attempt("the figures of effects", lambda: _effects(fit, is_scored)) or ([], None)
-    return ModelReportData(
-        equations=equations,
-        curves=attempt("the likelihood's curves", lambda: parameter_curves(fit, options)) or (),
-        effects=tuple(effects),
-        discrimination=attempt("the ROC curve", lambda: discrimination(fit)),
-        calculator=scorer,
-        frequencies=tuple(by_bins),
-        groups=tuple(by_groups),
-        search=attempt("the search's path", lambda: search_path(maximum)) if maximum and len(maximum.x) else None,
-        separation=attempt("the figure of separation", lambda: separation_plot(maximum)) if maximum else None,
-    ).adding(
+    return extended(
+        ModelReportData(
+            equations=equations,
+            curves=attempt("the likelihood's curves", lambda: parameter_curves(fit, options)) or (),
+            effects=tuple(effects),
+            discrimination=attempt("the ROC curve", lambda: discrimination(fit)),
+            calculator=scorer,
+            frequencies=tuple(by_bins),
+            groups=tuple(by_groups),
+            search=attempt("the search's path", lambda: search_path(maximum)) if maximum and len(maximum.x) else None,
+            separation=attempt("the figure of separation", lambda: separation_plot(maximum)) if maximum else None,
+        ),
         survival=attempt("the survival curves", lambda: survival_plot(fit)),
-        drifts=attempt(
-            "the hazard ratios over time", lambda: (own := Hazards.of(fit)) and tuple(own.drifts(options.level))
+        drifts=(
+            attempt(
+                "the hazard ratios over time", lambda: (own := Hazards.of(fit)) and tuple(own.drifts(options.level))
+            )
         ),
         residuals=attempt("the quantile residuals", lambda: residual_curve(fit, options.seed)),
         chances=attempt("each outcome's probability", lambda: maximum and chances(maximum)),
-        live_priors=attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels))
-        or None,
-        faults=tuple(faults.messages) or None,
+        live_priors=(attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels))),
+        faults=tuple(faults.messages),
     )
 
 
 def with_crude(shown: ModelReportData, fit: Fit, stages: Stages) -> ModelReportData:
     faults = Faults()
     crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages)))
-    return shown.adding(
-        crude=crude or None,
+    return extended(
+        shown,
+        crude=crude,
         tally=fit.regression and tally(fit.regression, UnitCounter(fit.regression)),
-        crude_faults=tuple(faults.messages) or None,
+        crude_faults=tuple(faults.messages),
     )
 
 

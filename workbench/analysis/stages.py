@@ -32,6 +32,7 @@ from workbench.quantities.effects.pending import pending_variables, with_pending
 from workbench.quantities.group_effects import group_effects
 from workbench.quantities.intraclass import with_intraclass
 from workbench.quantities.regression_summary import regression_result
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import ModelResult
 
 
@@ -93,39 +94,44 @@ class Stages:
         options, attempt, model, maximum = self.options, fit.faults.attempt, fit.model, fit.mle.maximum
         named = self.with_every_name(fit.graph)
         asked = [derivation for derivation in self.derivations if derivation.is_in(named)]
-        record = ModelResult(
-            name=fit.name,
-            n=model.observations,
-            k=maximum.rank if maximum else None,
-            family=model.outcomes[0].family if len(model.outcomes) == 1 else fit.regression and fit.regression.family,
-            mle=fit.mle.record,
-        ).adding(
+        record = extended(
+            ModelResult(
+                name=fit.name,
+                n=model.observations,
+                k=maximum.rank if maximum else None,
+                family=model.outcomes[0].family
+                if len(model.outcomes) == 1
+                else fit.regression and fit.regression.family,
+                mle=fit.mle.record,
+            ),
             posterior=fit.posterior and fit.posterior.record,
-            checks=maximum
-            and attempt(
-                "the checks of fit", lambda: regression_checks(fit, maximum) or checks_of(maximum, fit.has_groups)
+            checks=(
+                maximum
+                and attempt(
+                    "the checks of fit", lambda: regression_checks(fit, maximum) or checks_of(maximum, fit.has_groups)
+                )
             ),
             residuals=attempt("the quantile residuals", partial(residuals_of, fit, options.seed)),
             incidental=maximum and attempt("how many rows each parameter has", partial(incidental_of, fit)),
-            by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels) or None,
-            repeats=repeats_of(fit) or None,
-            asked=tuple(d.name for d in asked) or None,
-            truths=tuple(d.name for d in asked if d.is_truth(named)) or None,
-            notes=notes_of(fit) or None,
+            by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels),
+            repeats=repeats_of(fit),
+            asked=tuple(d.name for d in asked),
+            truths=tuple(d.name for d in asked if d.is_truth(named)),
+            notes=notes_of(fit),
             missing=missing_outcomes(fit),
         )
         with self.progress.stage(f"{fit.name}: influential rows"):
             work = partial(influence_of, fit, options, row_namer(fit, self.table, self.row_name))
-            record = record.adding(influence=attempt("the influential rows", work))
+            record = extended(record, influence=attempt("the influential rows", work))
         if model.latents:
             with self.progress.stage(f"{fit.name}: groups"):
                 if maximum and not maximum.integration:
                     check = partial(laplace_check, fit, maximum, options.seed)
-                    record = record.adding(laplace=attempt("the check of the integral", check))
-                record = record.adding(groups=attempt("each group's effect", partial(group_effects, fit, options)))
+                    record = extended(record, laplace=attempt("the check of the integral", check))
+                record = extended(record, groups=attempt("each group's effect", partial(group_effects, fit, options)))
         if regression := fit.regression:
             with self.progress.stage(f"{fit.name}: effects"):
                 found = attempt("the terms' tests and effects", partial(regression_result, fit, regression, options))
-            record = record.adding(regression=found, default_priors=regression.has_default_priors)
+            record = updated(extended(record, regression=found), default_priors=regression.has_default_priors)
             record = record.with_withheld_effects()
         return with_pending_null(record, [d.name for d in asked if not d.is_in(model)])

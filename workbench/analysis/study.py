@@ -30,6 +30,7 @@ from workbench.quantities.derive import check_all_derived, read_derivations
 from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.main_models import answering_models, pictured_models
+from workbench.results.records.base import extended
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.records.saved_fits import Origin, SavedFits
@@ -112,7 +113,11 @@ class Analysis:
     def _record(self, fit: Fit) -> ModelResult:
         record, file = self._stages.record(fit), draws_file(self._names.index(fit.name), fit.name)
         has_draws = fit.posterior and fit.posterior.draws
-        return record.adding(posterior=record.posterior.adding(file=file)) if record.posterior and has_draws else record
+        return (
+            extended(record, posterior=extended(record.posterior, file=file))
+            if record.posterior and has_draws
+            else record
+        )
 
     def _results(self, workers: "Workers | None") -> Results:
         options, pairs = self.options, list(combinations(self._names, 2))
@@ -126,26 +131,27 @@ class Analysis:
                 advance(1)
         groups, tests = comparable_groups(self.fits, errors), [pair for pair in compared if isinstance(pair, LrTest)]
         rank_of = {name: rank for group in groups if len(group) > 1 for name, rank in ranks(group).items()}
-        records = {name: record.adding(rank=rank_of.get(name)) for name, record in records.items()}
+        records = {name: extended(record, rank=rank_of.get(name)) for name, record in records.items()}
         if workers:
             records, tests = with_refits(records, tests, self.fits, options, workers, self.progress)
-        records = {fit.name: records[fit.name].adding(faults=tuple(fit.faults.messages) or None) for fit in self.fits}
+        records = {fit.name: extended(records[fit.name], faults=tuple(fit.faults.messages)) for fit in self.fits}
         versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-        return Results(
-            format=FORMAT,
-            level=options.level,
-            title=self.setting.title,
-            introduction=self.setting.introduction,
-            models=tuple((records | self._unread)[name] for name in self._names),
-            lr_tests=tuple(tests),
-            not_compared=tuple(pair for pair in compared if isinstance(pair, NotCompared)),
-            comparable=tuple(tuple(fit.name for fit in group) for group in groups),
-            provenance=Provenance(command=self.setting.command, seed=options.seed, versions=versions),
-        ).adding(
+        return extended(
+            Results(
+                format=FORMAT,
+                level=options.level,
+                title=self.setting.title,
+                introduction=self.setting.introduction,
+                models=tuple((records | self._unread)[name] for name in self._names),
+                lr_tests=tuple(tests),
+                not_compared=tuple(pair for pair in compared if isinstance(pair, NotCompared)),
+                comparable=tuple(tuple(fit.name for fit in group) for group in groups),
+                provenance=Provenance(command=self.setting.command, seed=options.seed, versions=versions),
+            ),
             data=self.setting.data,
-            bayes_factors=tuple(factor for group in groups for factor in bayes_factors(group))
-            if options.sample
-            else None,
+            bayes_factors=(
+                tuple(factor for group in groups for factor in bayes_factors(group)) if options.sample else None
+            ),
         )
 
     def exhibits(self) -> ReportData:
@@ -176,7 +182,7 @@ class Analysis:
                 models[index] = with_crude(models[index], fit, self._stages)
             work = partial(characteristics, fits[0], setting.table, setting.left_out) if fits else None
             described = work and Faults().attempt("the rows' characteristics", work)
-        return exhibits.adding(models=tuple(models), characteristics=described)
+        return extended(exhibits, models=tuple(models), characteristics=described)
 
     def group_columns(self) -> set[str]:
         """Of a hand-written study's table. A formula says itself which columns are its groups."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.likelihood.model import CompiledModel
+from workbench.results.records.base import updated
 from workbench.results.records.report_data import ColumnSummary
 
 _MOST_COLUMNS = 60
@@ -22,14 +23,14 @@ def column_summaries(table: pd.DataFrame | dict[str, pd.Series]) -> tuple[Column
             summary = ColumnSummary(**summary.model_dump(exclude_unset=True), **numbers)
         distinct = column.iloc[:1000].nunique() if is_number else 0
         if _MOST_LISTED < distinct <= _MOST_COUNTED:  # if they are strata, they are few enough to name
-            summary = summary.adding(level_count=column.nunique())
+            summary = updated(summary, level_count=column.nunique())
         elif distinct <= _MOST_LISTED:
             counts = column.value_counts()
             counts = counts.sort_index() if len(counts) <= 8 else counts
             levels = tuple(
                 (f"{level:g}" if is_number else str(level)[:60], int(n)) for level, n in counts.head(8).items()
             )
-            summary = summary.adding(levels=levels, level_count=len(counts))
+            summary = updated(summary, levels=levels, level_count=len(counts))
         found.append(summary)
     return tuple(found)
 

@@ -17,6 +17,7 @@ from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_va
 from workbench.inference.hypothesis.nesting import Nesting, nesting
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import BayesFactor, LrTest, NotCompared, Rank
 
 
@@ -61,10 +62,10 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
     test = _test(null, alternative, statistic, df, found)
     if is_refitted:
         remark = "Quadrature is not feasible for one of them, so both are fitted by Laplace's method for this test."
-        test = test.adding(message=" ".join(filter(None, [test.message, remark])))
+        test = extended(test, message=" ".join(filter(None, [test.message, remark])))
     if intervals and found.restriction and test.p is not None and not test.boundary:
         rows, origin = found.restriction
-        test = test.model_copy(update=intervals.small_samples.test(rows, rows[:0], statistic, test.df, origin))
+        test = updated(test, **intervals.small_samples.test(rows, rows[:0], statistic, test.df, origin))
     if (
         intervals
         and null.regression
@@ -72,10 +73,10 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
         and (sparse := sparse_data(large, alternative.regression))
     ):
         if simulated := sparse.simulated_p_against(null.regression, statistic, intervals.options.level, seed):
-            test = test.adding(p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
+            test = extended(test, p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
         elif sparse.has_few_events and statistic > 0 and not test.boundary:
             remark = "With so few events the χ² p-value may be too small, so only one from --simulate is relied on."
-            test = test.adding(message=" ".join(filter(None, [test.message, remark])), needs_simulation=True)
+            test = extended(test, message=" ".join(filter(None, [test.message, remark])), needs_simulation=True)
     if not intervals or not robust:
         return test
     return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})
@@ -129,14 +130,17 @@ def _test(null: Fit, alternative: Fit, statistic: float, df: int, found: Nesting
     )
     if not regular:
         subject = listing(names_at(model, meaningless)) or "a combination of its parameters"
-        return test.adding(
-            message=f"Where {alternative.name} equals {null.name}, {subject} has no meaning, so no χ² distribution "
-            "holds. --simulate gives a p-value."
+        return extended(
+            test,
+            message=(
+                f"Where {alternative.name} equals {null.name}, {subject} has no meaning, so no χ² distribution "
+                "holds. --simulate gives a p-value."
+            ),
         )
     if len(found.on_edge) > 1:
-        return test.adding(message="With several parameters on a boundary, this p-value errs on the high side.")
+        return extended(test, message="With several parameters on a boundary, this p-value errs on the high side.")
     exact = alternative.mle.gaussian if null.mle.gaussian and _same_weighting(null, alternative) else None
-    return test.adding(p_exact=exact and exact.f_test(statistic, df))
+    return extended(test, p_exact=exact and exact.f_test(statistic, df))
 
 
 def _same_weighting(*fits: Fit) -> bool:

@@ -23,6 +23,7 @@ from workbench.options import Options
 from workbench.resampling.bootstrap import BootstrapJob, Ending
 from workbench.resampling.simulation import Refit, SimulationJob
 from workbench.results.records import run_results
+from workbench.results.records.base import extended, updated
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
@@ -47,12 +48,12 @@ def with_refits(
             validation = fit.faults.attempt(
                 "the bootstrap", partial(validate, fit, maximum, options, workers, progress)
             )
-            models[fit.name] = models[fit.name].adding(validation=validation)
+            models[fit.name] = extended(models[fit.name], validation=validation)
         if options.simulate and (maximum := fit.mle.maximum):
             own = [(test, by_name[test.alternative]) for test in lr_tests if test.null == fit.name]
             work = partial(simulate, fit, maximum, own, options, workers, progress)
             simulation, simulated = fit.faults.attempt("the simulation", work) or (None, [])
-            models[fit.name] = models[fit.name].adding(simulation=simulation)
+            models[fit.name] = extended(models[fit.name], simulation=simulation)
             tests |= {(test.null, test.alternative): test for test in simulated}
     return models, list(tests.values())
 
@@ -100,7 +101,7 @@ def validate(
         **corrected,
     )
     message = f"A corrected score is withheld where over {_MOST_LOST:.0%} of the resamples gave it no finite value."
-    return record.adding(message=message if withheld else None, groups=job.units)
+    return extended(record, message=message if withheld else None, groups=job.units)
 
 
 def _refit(fit: Fit, maximum: Maximum, is_true: bool, irregular: bool, criterion: Criterion | None = None) -> Refit:
@@ -152,8 +153,10 @@ def simulate(
         return float(np.sqrt(share * (1 - share) / count))
 
     coverage = {
-        estimate.label: run_results.Coverage(wald=w, wald_error=error(w)).adding(
-            profile=float(p) if options.profile else None, profile_error=error(p) if options.profile else None
+        estimate.label: extended(
+            run_results.Coverage(wald=w, wald_error=error(w)),
+            profile=float(p) if options.profile else None,
+            profile_error=error(p) if options.profile else None,
         )
         for estimate, w, p in zip(estimates, wald, profile, strict=True)
     }
@@ -163,7 +166,7 @@ def simulate(
         # The observed data count as one more data set, a tie as at least as large, and so does a fit that failed.
         p = float(1 + (~(statistics < test.statistic - ZERO_STATISTIC * (1 + test.statistic))).sum()) / (1 + count)
         simulated.append(
-            test.adding(p_simulated=p, p_simulated_error=error(p), failed_simulations=int(np.isnan(statistics).sum()))
+            updated(test, p_simulated=p, p_simulated_error=error(p), failed_simulations=int(np.isnan(statistics).sum()))
         )
     return run_results.Simulation(
         data_sets=count, failed=int(np.isnan(logliks[:, 0]).sum()), coverage=coverage

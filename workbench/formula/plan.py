@@ -29,6 +29,7 @@ from workbench.formula.regression import Regression
 from workbench.formula.suitability import as_fitted, check_regression
 from workbench.graph.pytensor_modes import interpreting
 from workbench.options import check_model_count
+from workbench.results.records.base import extended
 from workbench.results.records.run_results import Data, Missing
 
 _ALIASES = {"normal": "gaussian", "negbin": "negativebinomial", "negbinomial": "negativebinomial"}
@@ -122,13 +123,16 @@ def plan(table: Table, request: Request) -> Plan:
         declarations = [
             declare(name, regression) for name, regression in zip(_names(regressions), regressions, strict=True)
         ]
-    data = Data(
-        source=table.source,
-        rows_read=len(table.frame),
-        rows_used=len(variables.frame),
-        missing=missing,
-        notes=(*table.saved(columns), *dict.fromkeys(notes)),
-    ).adding(totals_left_out=table.totals_left_out or None)
+    data = extended(
+        Data(
+            source=table.source,
+            rows_read=len(table.frame),
+            rows_used=len(variables.frame),
+            missing=missing,
+            notes=(*table.saved(columns), *dict.fromkeys(notes)),
+        ),
+        totals_left_out=table.totals_left_out,
+    )
     clusters = None if cluster is None else variables.frame[cluster]
     left_out = table.frame[columns][~complete_rows(table, columns)[0]] if missing else variables.frame.iloc[:0]
     return Plan(declarations, data, variables.frame, clusters, left_out, [*table.said(), *dict.fromkeys(notes)])

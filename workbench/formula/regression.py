@@ -24,6 +24,7 @@ from workbench.formula.language.variables import Factor, Variables
 from workbench.formula.question import Question
 from workbench.formula.targets import Targets, threshold_labels
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Outcome
 
 _WIDTH = 2.5  # of a default prior, in standard deviations of the outcome on the link's scale
@@ -89,7 +90,7 @@ class Regression:
     @cached_property
     def outcome(self) -> Outcome:
         outcome = describe_outcome(self.formula, self.family, self.link, self.response.event, self.time is not None)
-        return outcome.adding(competing=self.response.competing)
+        return extended(outcome, competing=self.response.competing)
 
     @property
     def exposures(self) -> Array | None:

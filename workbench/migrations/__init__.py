@@ -3,6 +3,7 @@
 from workbench.migrations.format_1 import from_format_1
 from workbench.migrations.format_3 import from_format_3, without_misstatements
 from workbench.migrations.saved_points import read_fits
+from workbench.results.records.base import updated
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import FORMAT, Results
 from workbench.results.records.saved_fits import SavedFits
@@ -17,5 +18,5 @@ def upgraded(results: Results, exhibits: ReportData, fits: SavedFits | None) -> 
         pairs = zip(results.models, exhibits.models, strict=True)
         saved = fits.models if fits else {}
         models = (from_format_3(m, shown, saved.get(m.name), exhibits.characteristics) for m, shown in pairs)
-        results = results.adding(models=tuple(models))
-    return results.adding(format=FORMAT)
+        results = updated(results, models=tuple(models))
+    return updated(results, format=FORMAT)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from workbench.inference.irregular.collinearity import collinear_pairs
+from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
@@ -16,20 +17,20 @@ _TEST = {"statistic", "df", "p", "p_exact"}
 def from_format_1(results: Results, exhibits: ReportData, fits: SavedFits | None) -> Results:
     pairs = zip(results.models, exhibits.models, strict=True)
     models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
-    return results.adding(models=models, data=results.data and _data(results.data))
+    return extended(results, models=models, data=results.data and _data(results.data))
 
 
 def _data(data: Data) -> Data:
     counts = (re.match(r"Left out[ a-z]*: ([\d,]+) rows? \(", note) for note in data.notes)
     lost = next((int(found[1].replace(",", "")) for found in counts if found), 0)
-    return data.adding(missing=Missing(lost=lost, total=data.rows_read) if lost else None)
+    return extended(data, missing=Missing(lost=lost, total=data.rows_read) if lost else None)
 
 
 def _model(model: ModelResult, shown: ModelReportData, fits: SavedFits | None, level: float) -> ModelResult:
     fit, regression = fits.models.get(model.name) if fits else None, model.regression
     if regression and regression.terms and fit and fit.formula:
-        model = model.adding(regression=regression.adding(predictors=_predictors(model, regression, fit, level)))
-    return model.adding(checks=model.checks and _checks(model.checks, shown))
+        model = extended(model, regression=updated(regression, predictors=_predictors(model, regression, fit, level)))
+    return extended(model, checks=model.checks and _checks(model.checks, shown))
 
 
 def _checks(checks: Checks, shown: ModelReportData) -> Checks:
@@ -37,7 +38,7 @@ def _checks(checks: Checks, shown: ModelReportData) -> Checks:
     is_large = (
         (checks.dispersion or 0) > OVERDISPERSED and checks.dispersion_p is not None and checks.dispersion_p < MISFIT_P
     )
-    return checks.adding(overdispersed=is_large and not is_binary)
+    return extended(checks, overdispersed=is_large and not is_binary)
 
 
 def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit, level: float) -> dict[str, Predictor]:
@@ -86,5 +87,5 @@ def _contrasts(model: ModelResult, regression: RegressionResult, term: str, vari
             kind, ends = estimate.best_interval or (None, None)
             contrast = Contrast(variable=variable, estimate=estimate.estimate, interval=ends, interval_kind=kind)
             level = None if label == own else label.removeprefix(f"{term}[T.").removesuffix("]")
-            found.append(contrast.adding(level=level, reference=regression.references.get(term)))
+            found.append(extended(contrast, level=level, reference=regression.references.get(term)))
     return tuple(found)

@@ -9,6 +9,7 @@ from workbench.formula.families.catalogue import FAMILIES, Kind
 from workbench.formula.families.scales import describe_outcome, further_scale, ratio_name
 from workbench.formula.language.syntax import unwrapped
 from workbench.formula.language.terms import Formula, read_formula
+from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import (
     Component,
     Event,
@@ -45,19 +46,20 @@ def from_format_3(
     formula, event = read_formula(regression.formula, dot), _event(regression)
     outcome = describe_outcome(formula, regression.family, regression.link, event, regression.time is not None)
     competing = _column_with_other_fates(formula, described)
-    regression = regression.adding(dot=dot or None, outcome=outcome.adding(competing=competing))
+    regression = extended(regression, dot=dot, outcome=extended(outcome, competing=competing))
     if competing and regression.effects and not regression.withheld:
-        regression = regression.adding(withheld=competing_events(competing))
+        regression = extended(regression, withheld=competing_events(competing))
     if FAMILIES[regression.family].kind is Kind.TIME:
-        regression = regression.adding(ratio_name=ratio_name(formula, regression.family, regression.link, outcome))
+        regression = extended(regression, ratio_name=ratio_name(formula, regression.family, regression.link, outcome))
     # The saved ratio of a logged outcome is one of mean logs, which has no meaning.
     quantities = {label: own for label, own in describe_quantities(regression).items() if own.scale != "geometric_mean"}
-    regression = regression.adding(
+    regression = extended(
+        regression,
         parameters=_parameters(model, regression, formula, shown),
-        quantities=quantities or None,
+        quantities=quantities,
         observed=_observed(regression, shown, quantities),
     )
-    return _with_posterior_contrasts(model.adding(regression=regression))
+    return _with_posterior_contrasts(extended(model, regression=regression))
 
 
 def without_misstatements(results: Results) -> Results:
@@ -74,10 +76,10 @@ def _with_meaningful_figures(model: ModelResult) -> ModelResult:
         difference = regression.quantities.get(effect.comparisons[0].difference)
         if regression.withheld or (difference and difference.scale != "risk"):
             unneeded = {"number_needed": None, "posterior_number_needed": None}
-            comparisons = tuple(comparison.model_copy(update=unneeded) for comparison in effect.comparisons)
-            effect = effect.model_copy(update={"event": None, "comparisons": comparisons})
+            comparisons = tuple(updated(comparison, **unneeded) for comparison in effect.comparisons)
+            effect = updated(effect, event=None, comparisons=comparisons)
         effects.append(effect)
-    return model.adding(regression=regression.adding(effects=tuple(effects))).with_withheld_effects()
+    return extended(model, regression=updated(regression, effects=tuple(effects))).with_withheld_effects()
 
 
 def _column_with_other_fates(formula: Formula, described: Characteristics | None) -> str | None:
@@ -121,7 +123,7 @@ def _parameters(
     for label in dict.fromkeys([*model.mle.parameters, *(model.posterior.parameters if model.posterior else ())]):
         prior = priors.get(label)
         is_chosen = label in (regression.chosen_priors or ()) or not model.default_priors
-        described[label] = reader.parameter(label).adding(prior=prior and prior.adding(is_chosen=is_chosen))
+        described[label] = extended(reader.parameter(label), prior=prior and updated(prior, is_chosen=is_chosen))
     return described
 
 
@@ -163,7 +165,7 @@ class _NameReader:
             return ParameterDescription(role="spread", term=self._varying(match[1]), grouping=match[2])
         term, _, other = match[1].partition(",")
         correlation = ParameterDescription(role="correlation", grouping=match[2], is_partial=bool(match[4]))
-        return correlation.adding(term=self._varying(term), other_term=self._varying(other))
+        return extended(correlation, term=self._varying(term), other_term=self._varying(other))
 
     def _varying(self, text: str) -> Term:
         return () if text == "1" else next(self._terms(text), (Component(variable=text),))
@@ -216,10 +218,10 @@ def _with_posterior_contrasts(model: ModelResult) -> ModelResult:
         ratio = (regression.ratios or {}).get(label)
         centre = float(np.log(ratio.posterior_median)) if ratio and ratio.posterior_median else summary.centre
         ends = summary.robust or summary.interval
-        return contrast.adding(coefficient=label, posterior_estimate=centre, posterior_interval=ends)
+        return extended(contrast, coefficient=label, posterior_estimate=centre, posterior_interval=ends)
 
     predictors = {
-        name: own.adding(contrasts=tuple(map(completed, own.contrasts)) or None)
+        name: extended(own, contrasts=tuple(map(completed, own.contrasts)))
         for name, own in regression.predictors.items()
     }
-    return model.adding(regression=regression.adding(predictors=predictors))
+    return extended(model, regression=updated(regression, predictors=predictors))

@@ -16,6 +16,7 @@ from workbench.formula.question import column_name
 from workbench.prediction.choice import Chosen
 from workbench.prediction.cohort_rows import of_formula, of_graph
 from workbench.prediction.from_formula import FormulaRows
+from workbench.results.records.base import extended, updated
 from workbench.results.records.cohort_scores import CohortCurves, CohortScores
 from workbench.results.records.run_results import ModelResult
 
@@ -55,22 +56,23 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
     if lost := int((~is_whole).sum()):
         notes.append(f"Left out: {counted(lost, 'row')} of {len(is_whole):,}, for a missing value.")
     events = round((counts * figures["outcomes"])[is_unpredicted].sum())
-    return scores.adding(
+    return extended(
+        scores,
         model=chosen.model.name,
         source=table.source,
-        case_control=case_control or None,
+        case_control=case_control,
         competing=regression.described_outcome.competing if regression else None,
-        unpredicted=round(sizes[is_unpredicted].sum()) or None,
+        unpredicted=round(sizes[is_unpredicted].sum()),
         unpredicted_events=events if is_unpredicted.any() and "trials" in figures else None,
-        outside=_outside(table, is_used, saved.ranges if saved else {}) or None,
-        is_fitted_table=_is_fitted_table(scores, chosen.model) or None,
+        outside=_outside(table, is_used, saved.ranges if saved else {}),
+        is_fitted_table=_is_fitted_table(scores, chosen.model),
         notes=tuple(dict.fromkeys([*chosen.notes, *table.saved(()), *notes])),
     )
 
 
 def _without_calibration_by_row(scores: CohortScores) -> CohortScores:
     intervals = {name: ends for name, ends in scores.intervals.items() if name != "mean_slope"}
-    return scores.model_copy(update={"mean_slope": None, "intervals": intervals, "curves": CohortCurves()})
+    return updated(scores, mean_slope=None, intervals=intervals, curves=CohortCurves())
 
 
 def _outside(table: Table, rows: Array, ranges: dict[str, tuple[float, float]]) -> dict[str, float]:

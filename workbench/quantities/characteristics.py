@@ -17,6 +17,7 @@ from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter
 from workbench.results.numbering import MOST_NAMED
+from workbench.results.records.base import extended, updated
 from workbench.results.records.report_data import Characteristic, Characteristics
 
 _MOST_COLUMNS = 60
@@ -89,10 +90,10 @@ def of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Char
         counted = by_group if per is None else [units.once_for_each(per, sizes > 0) for sizes in by_group]
         column = _column(name, frame[name], counted, name in as_labels)
         if regression.response.levels and set(column.levels) == set(regression.response.levels):
-            column = column.adding(levels={level: column.levels[level] for level in regression.response.levels})
-        column = column.adding(missing=_missing(name, groups, left_out, lost))
+            column = updated(column, levels={level: column.levels[level] for level in regression.response.levels})
+        column = extended(column, missing=_missing(name, groups, left_out, lost))
         for row in _as_modelled(column, regression, groups, counted):
-            columns.append(row if per is None else row.adding(per=per, sizes=_totals(counted)))
+            columns.append(row if per is None else extended(row, per=per, sizes=_totals(counted)))
     if regression.response.trials is not None and groups.column and (events := events_of(regression)) is not None:
         counts = _totals([events * (sizes > 0) for sizes in by_group])
         columns.append(Characteristic(name=regression.response.label, levels={"yes": counts}, missing=(0,)))
@@ -138,7 +139,7 @@ def _as_modelled(
     if not (groups.is_by_event and _outcome(regression).columns == [column.name] and len(column.levels) == 2):
         yield column
     elif column.missing[0]:
-        yield column.adding(levels={})
+        yield updated(column, levels={})
     if column.levels:
         return
     for node in regression.formula.predictors:
@@ -158,7 +159,7 @@ def of_study(frame: pd.DataFrame, outcome: Array | None) -> Characteristics:
     groups = groups or Groups(None, {})
     by_group = [sizes, *groups.sizes.values()]
     columns = (
-        _column(str(name), column, by_group, False).adding(missing=_missing(str(name), groups, frame, 1.0))
+        extended(_column(str(name), column, by_group, False), missing=_missing(str(name), groups, frame, 1.0))
         for name, column in list(frame.items())[:_MOST_COLUMNS]
     )
     return Characteristics(by=groups.by, groups=tuple(groups.sizes), sizes=_totals(by_group), columns=tuple(columns))
@@ -181,12 +182,12 @@ def _column(name: str, column: pd.Series, by_group: list[Array], is_label: bool)
     if pd.api.types.is_numeric_dtype(column) and not is_label and not _has_few(column, _MOST_CODES):
         figures = np.transpose([_statistics(column.to_numpy(float), sizes) for sizes in by_group]).tolist()
         statistics = dict(zip(("mean", "sd", "lower", "median", "upper"), map(tuple, figures), strict=True))
-        return found.adding(statistics=statistics)
+        return updated(found, statistics=statistics)
     if pd.api.types.is_datetime64_any_dtype(column) or not _has_few(column, _MOST_LEVELS):
-        return found.adding(distinct=tuple(int(column[sizes > 0].nunique()) for sizes in by_group))
+        return updated(found, distinct=tuple(int(column[sizes > 0].nunique()) for sizes in by_group))
     factor = as_factor(column.array)
     counts = np.transpose([np.bincount(factor.codes, sizes, len(factor.levels)) for sizes in by_group]).astype(int)
-    return found.adding(levels=dict(zip(factor.levels, map(tuple, counts.tolist()), strict=True)))
+    return updated(found, levels=dict(zip(factor.levels, map(tuple, counts.tolist()), strict=True)))
 
 
 def _statistics(values: Array, sizes: Array) -> list[float]:

@@ -7,6 +7,7 @@ from workbench.common.arrays import Array, value_of_each_group
 from workbench.formula.families.catalogue import Kind
 from workbench.formula.language.terms import term_label
 from workbench.formula.regression import Regression
+from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Units
 
 _MANY_ROWS = 50
@@ -23,7 +24,7 @@ class UnitCounter:
         """Of the marked rows."""
         units = Units(rows=int(is_in.sum()), observations=round(self.sizes[is_in].sum()))
         groups = {name: round(self.once_for_each(name, is_in).sum()) for name in self.groupings}
-        return units.adding(groups=groups or None)
+        return extended(units, groups=groups)
 
     def once_for_each(self, grouping: str, is_in: Array) -> Array:
         """How many groups each row stands for, if just one of the marked rows stands for each."""

@@ -12,6 +12,7 @@ from workbench.quantities.effects.exposures import Exposure, subgroups_of
 from workbench.quantities.effects.observed_figures import ObservedEffects
 from workbench.quantities.effects.positivity import unexposed_rows
 from workbench.quantities.predictors import Predictors
+from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import MEASURES
 from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult, describe_quantities
 
@@ -32,10 +33,10 @@ def with_named_effects(
     are_risks = MEASURES[regression.outcome.scale].mean == "risk" and _lie_within_a_risks_range(effects, fit)
     if are_risks:
         effects = [_as_risks(effect, regression, fit) for effect in effects]
-    result = result.adding(effects=tuple(effects))
+    result = updated(result, effects=tuple(effects))
     quantities = describe_quantities(result, are_risks)
     observed = ObservedEffects(regression, units, level, is_robust=fit.mle.record.sandwich is not None)
-    return result.adding(quantities=quantities, observed=observed.of(exposures, quantities))
+    return extended(result, quantities=quantities, observed=observed.of(exposures, quantities))
 
 
 def _effects(
@@ -48,15 +49,22 @@ def _effects(
     counts = {name: units.count(np.isin(positions, rows)) for name, rows in subgroups_of(regression).items()}
     whole = units.count(positions >= 0)
     for outcome in regression.response.levels or [None]:
-        yield NamedEffect(
-            column=exposure.column,
-            reference=next(iter(exposure.values)),
-            is_amount=exposure.is_amount,
-            comparisons=tuple(
-                c.adding(units=whole if c.subgroup is None else counts[c.subgroup])
-                for c in comparisons_of(regression, exposure, outcome)
+        yield extended(
+            NamedEffect(
+                column=exposure.column,
+                reference=next(iter(exposure.values)),
+                is_amount=exposure.is_amount,
+                comparisons=tuple(
+                    extended(c, units=whole if c.subgroup is None else counts[c.subgroup])
+                    for c in comparisons_of(regression, exposure, outcome)
+                ),
             ),
-        ).adding(outcome=outcome, by=by, interaction=test, interaction_parts=parts or None, unexposed=unexposed or None)
+            outcome=outcome,
+            by=by,
+            interaction=test,
+            interaction_parts=parts,
+            unexposed=unexposed,
+        )
 
 
 def _lie_within_a_risks_range(effects: list[NamedEffect], fit: Fit) -> bool:
@@ -70,18 +78,19 @@ def _as_risks(effect: NamedEffect, regression: Regression, fit: Fit) -> NamedEff
     """With the event that they are risks of and, where there is just one, the numbers needed to treat."""
     response, time = regression.response, regression.question.time
     if effect.outcome is not None:
-        return effect.adding(event=f"{response.label} = {effect.outcome}")
+        return extended(effect, event=f"{response.label} = {effect.outcome}")
     event = response.event_text or "the event"
     if regression.outcome.scale != "probability":
         event += f" by time {time:g}"
-    return effect.adding(event=event, comparisons=tuple(_with_numbers_needed(c, fit) for c in effect.comparisons))
+    return extended(effect, event=event, comparisons=tuple(_with_numbers_needed(c, fit) for c in effect.comparisons))
 
 
 def _with_numbers_needed(comparison: Comparison, fit: Fit) -> Comparison:
     estimate = fit.mle.record.derived.get(comparison.difference)
     summary = fit.posterior.record.derived.get(comparison.difference) if fit.posterior else None
     _, ends = (estimate and estimate.best_interval) or (None, None)
-    return comparison.adding(
+    return extended(
+        comparison,
         number_needed=estimate and number_needed(estimate.best_estimate, ends),
         posterior_number_needed=summary and number_needed(summary.median, summary.robust or summary.interval),
     )

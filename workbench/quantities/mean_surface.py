@@ -20,6 +20,7 @@ from workbench.formula.regression import Regression
 from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
 from workbench.quantities.effects.average_effects import difference_and_ratio
+from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve
 from workbench.results.records.run_results import Estimate
@@ -78,7 +79,7 @@ def curves_of(surface: MeanSurface) -> list[EffectCurve]:
                 if np.isfinite(low).any() and np.ptp(np.nan_to_num(mean)):
                     x = range(len(values)) if item.labels else values
                     curve = EffectCurve(predictor=item.name, labels=item.labels, x=x, mean=mean, low=low, high=high)
-                    found.append(curve.adding(outcome=level))
+                    found.append(extended(curve, outcome=level))
     return found
 
 
@@ -131,7 +132,7 @@ def effect(estimate: float | None, ends: Any, draws: Array | None, level: float)
     if draws is None:
         return found
     low, high = np.quantile(draws, equal_tails(level)).tolist()
-    return found.adding(posterior_median=float(np.median(draws)), posterior_interval=(low, high))
+    return extended(found, posterior_median=float(np.median(draws)), posterior_interval=(low, high))
 
 
 def ratio_from_log(estimate: Estimate, draws: Array | None, level: float) -> Measure:

@@ -35,6 +35,7 @@ from workbench.likelihood.term import Quantity
 from workbench.quantities.effects.exposures import exposures_of
 from workbench.quantities.mean_surface import ratio_from_log
 from workbench.quantities.modifiers import never_differs, only_modifies
+from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Contrast, Measure, Overlap, Predictor, TermTest, Test, Untested
 from workbench.results.records.run_results import Estimate
 
@@ -174,17 +175,18 @@ class Predictors:
         for term in [term for term in terms if term][:MOST_TESTS]:
             containing = [other for other in terms if set(term) < set(other)]
             found = self._test(self._held([term], parameter), self._held(containing, parameter))
-            yield TermTest(term=_label(term, parameter), **found).adding(
+            yield extended(
+                TermTest(term=_label(term, parameter), **found),
                 interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else None,
-                without=tuple(_label(other, parameter) for other in containing) or None,
-                holds_margins=term in with_margins or None,
+                without=tuple(_label(other, parameter) for other in containing),
+                holds_margins=term in with_margins,
             )
 
     def by_column(self) -> dict[str, Predictor]:
         contrasts = self.contrasts()
         names = dict.fromkeys(name for usages in self._usages_by_part.values() for name in usages)
         return {
-            name: self._predictor(name, position < MOST_TESTS).adding(contrasts=contrasts.get(name))
+            name: extended(self._predictor(name, position < MOST_TESTS), contrasts=contrasts.get(name))
             for position, name in enumerate(names)
         }
 
@@ -192,19 +194,20 @@ class Predictors:
         usages = {parameter: own[name] for parameter, own in self._usages_by_part.items() if name in own}
         dropped = tuple(pair for parameter, usage in usages.items() for pair in self._held(usage.terms, parameter))
         equal, first = self._free_of([name]) if is_tested else dropped, next(iter(usages.values()))
-        return Predictor(
-            **self._test(dropped) if is_tested else _untested("too_many"),
-            terms=tuple(_label(term, parameter) for parameter, usage in usages.items() for term in usage.terms),
-            coefficients=tuple(self.regression.coefficients[j] for j, _ in dropped),
-            is_curve=first.is_curve,
-        ).adding(
-            modifiers=columns_of(first.modifiers) or None,
-            varies_by=first.varies_by or None,
-            acts_on=tuple(filter(None, usages)) or None,
-            is_only_further="" not in usages or None,
-            is_stratum=all(node.text == "strata" for usage in usages.values() for node in usage.variables) or None,
-            only_modifies=all(only_modifies(usage, self.regression) for usage in usages.values()) or None,
-            further_contrasts=tuple(self._further_contrasts(name)) or None,
+        return extended(
+            Predictor(
+                **self._test(dropped) if is_tested else _untested("too_many"),
+                terms=tuple(_label(term, parameter) for parameter, usage in usages.items() for term in usage.terms),
+                coefficients=tuple(self.regression.coefficients[j] for j, _ in dropped),
+                is_curve=first.is_curve,
+            ),
+            modifiers=columns_of(first.modifiers),
+            varies_by=first.varies_by,
+            acts_on=tuple(filter(None, usages)),
+            is_only_further="" not in usages,
+            is_stratum=all(node.text == "strata" for usage in usages.values() for node in usage.variables),
+            only_modifies=all(only_modifies(usage, self.regression) for usage in usages.values()),
+            further_contrasts=tuple(self._further_contrasts(name)),
             equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
         )
 
@@ -240,7 +243,7 @@ class Predictors:
                 continue
             for c in combinations_of(usage, linear.design, self.regression.variables, row):
                 contrast = self._contrast(replace(c, weights=np.pad(c.weights, (linear.start, 0))))
-                yield contrast.adding(part=linear.parameter)
+                yield extended(contrast, part=linear.parameter)
 
     def _lone_coefficient(self, combination: Combination) -> str | None:
         (used,) = np.nonzero(combination.weights)
@@ -258,11 +261,12 @@ class Predictors:
             with suppress(HigherPointError):
                 estimate = self.intervals.of_variable(Variable.scalar("a contrast", values))
         kind, interval = estimate.best_interval or (None, None)
-        found = Contrast(variable=combination.variable, estimate=estimate.best_estimate, interval=interval).adding(
+        found = extended(
+            Contrast(variable=combination.variable, estimate=estimate.best_estimate, interval=interval),
             interval_kind=kind,
             level=combination.level,
             reference=combination.reference,
-            within=combination.within or None,
+            within=combination.within,
             outcome=combination.outcome,
             coefficient=label,
             hazard_ratio=None if combination.within else self.hazard_ratio(values, label),
@@ -271,7 +275,7 @@ class Predictors:
             return found
         own = values.rows(draws.points)
         ends = np.quantile(values.rows(self._stretched) if kind == "robust" else own, equal_tails(self._level))
-        return found.adding(posterior_estimate=float(np.median(own)), posterior_interval=tuple(ends.tolist()))
+        return extended(found, posterior_estimate=float(np.median(own)), posterior_interval=tuple(ends.tolist()))
 
     def hazard_ratio(self, log_time_ratio: Quantity, coefficient: str | None) -> Measure | None:
         """exp(−shape × the log time ratio), where hazards are proportional. A coefficient's is worked out once."""

@@ -23,6 +23,7 @@ from workbench.quantities.mean_surface import MeanSurface, ratio_from_log, risks
 from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.survival_curves import survival_of
+from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Measure, RegressionResult, TinySets
 
 _MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
@@ -31,13 +32,14 @@ _MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
 def regression_result(fit: Fit, regression: Regression, options: Options) -> RegressionResult:
     intervals, units = fit.mle.summariser, UnitCounter(regression)
     predictors = Predictors(fit, regression, intervals) if intervals else None
-    result = _description(regression, units).adding(
+    result = extended(
+        _description(regression, units),
         survival=survival_of(regression, options.level),
         withheld=_why_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
     )
     if result.ratio_name:
-        result = result.adding(ratios=_ratios(fit, regression, options.level))
+        result = extended(result, ratios=_ratios(fit, regression, options.level))
     if exposures := list(exposures_of(regression)):
         result = with_named_effects(result, exposures, fit, predictors, units, options.level)
     if predictors:
@@ -45,7 +47,8 @@ def regression_result(fit: Fit, regression: Regression, options: Options) -> Reg
     if not intervals or not FAMILIES[regression.family].is_binary or regression.question.case_control:
         return result
     surface = MeanSurface(fit, regression, intervals)
-    return result.adding(
+    return extended(
+        result,
         risks=tuple(risks_of(surface)),
         score=points_score(surface) if regression.link == "logit" and not regression.groupings else None,
         risk_rows=len(surface.frame) if regression.design.length > len(surface.frame) else None,
@@ -57,27 +60,28 @@ def _description(regression: Regression, units: UnitCounter) -> RegressionResult
     formula, family, parameters = regression.formula, FAMILIES[regression.family], describe_parameters(regression)
     components = (c for parameter in parameters.values() if parameter.role == "coefficient" for c in parameter.term)
     has_event = family.is_binary or regression.kind is not Kind.NUMBER or regression.response.trials is not None
-    return RegressionResult(
-        formula=formula.text,
-        family=regression.family,
-        link=regression.link,
-        references={c.variable: c.reference for c in components if c.reference is not None},
-        chosen_priors=tuple(regression.chosen),
-        outcome=regression.outcome,
-        units=units.count(np.ones(regression.design.length, bool)),
-        parameters=parameters,
-    ).adding(
-        dot=formula.dot or None,
+    return extended(
+        RegressionResult(
+            formula=formula.text,
+            family=regression.family,
+            link=regression.link,
+            references={c.variable: c.reference for c in components if c.reference is not None},
+            chosen_priors=tuple(regression.chosen),
+            outcome=regression.outcome,
+            units=units.count(np.ones(regression.design.length, bool)),
+            parameters=parameters,
+        ),
+        dot=formula.dot,
         event=regression.response.event_text if has_event else None,
         ratio_name=ratio_name(formula, regression.family, regression.link, regression.outcome),
-        case_control=regression.question.case_control or None,
-        offsets=columns_of(formula.offsets) or None,
-        levels=regression.response.levels or None,
-        meanings={name: family.further[name].meaning for name in formula.parts if name} or None,
+        case_control=regression.question.case_control,
+        offsets=columns_of(formula.offsets),
+        levels=regression.response.levels,
+        meanings={name: family.further[name].meaning for name in formula.parts if name},
         time=regression.time,
         weights=regression.weight_column,
-        has_survey_like_weights=has_survey_like_weights(regression) or None,
-        has_groups=bool(regression.groupings) or None,
+        has_survey_like_weights=has_survey_like_weights(regression),
+        has_groups=bool(regression.groupings),
     )
 
 
@@ -86,12 +90,13 @@ def _with_predictors(
 ) -> RegressionResult:
     by_column = predictors.by_column()
     with_a_ratio = [label for _, label in _with_a_ratio(regression)][:MOST_TESTS]
-    return result.adding(
+    return extended(
+        result,
         terms=predictors.term_tests(),
         predictors=by_column,
-        overlaps=predictors.overlaps(by_column, level) or None,
+        overlaps=predictors.overlaps(by_column, level),
         hazard_ratios=predictors.hazard_ratios(with_a_ratio) or None,
-        effect_references=_effect_references(regression) or None,
+        effect_references=_effect_references(regression),
     )
 
 

@@ -10,6 +10,7 @@ from workbench.formula.regression import Regression
 from workbench.inference.irregular.limit import Limit
 from workbench.inference.mle.maximum import Maximum
 from workbench.quantities.group_effects import saved_groupings
+from workbench.results.records.base import extended
 from workbench.results.records.saved_fits import Probe, SavedBaseline, SavedFit, SavedFormula, SavedLimit, SavedSandwich
 
 _MOST_SAVED = 400_000  # numbers of a baseline
@@ -31,18 +32,19 @@ def saved_fit(fit: Fit) -> SavedFit | None:
         df=sandwich.df,
         asked=intervals.is_robust_asked,
     )
-    return SavedFit(
-        point=found.point.tolist(),
-        root=found.covariance_factor.T.tolist(),
-        flats=found.null_space.T.tolist(),
-        variables={variable.name: variable.labels for variable in fit.model.parameters},
-    ).adding(
+    return extended(
+        SavedFit(
+            point=found.point.tolist(),
+            root=found.covariance_factor.T.tolist(),
+            flats=found.null_space.T.tolist(),
+            variables={variable.name: variable.labels for variable in fit.model.parameters},
+        ),
         formula=regression and _formula(fit, regression, maximum),
         probe=None if regression else _probe(maximum),
         sandwich=saved,
         guesses=dict(fit.graph.declaration.guesses) or None,
         limit=_limit(found.limit),
-        is_at_barrier=maximum.is_at_barrier or None,
+        is_at_barrier=maximum.is_at_barrier,
     )
 
 
@@ -54,18 +56,23 @@ def _limit(limit: Limit | None) -> SavedLimit | None:
 
 def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula:
     numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
-    return SavedFormula(
-        text=regression.formula.text,
-        dot=regression.formula.dot,
-        family=regression.family,
-        link=regression.link,
-        memory=regression.variables.memory,
-        parameters=regression.targets.labels,
-        groupings=saved_groupings(fit, maximum) if regression.groupings else (),
-        weights=regression.weight_column,
-        ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
-        case_control=regression.question.case_control,
-    ).adding(levels=regression.response.levels or None, time=regression.targets.time, baseline=_baseline(fit))
+    return extended(
+        SavedFormula(
+            text=regression.formula.text,
+            dot=regression.formula.dot,
+            family=regression.family,
+            link=regression.link,
+            memory=regression.variables.memory,
+            parameters=regression.targets.labels,
+            groupings=saved_groupings(fit, maximum) if regression.groupings else (),
+            weights=regression.weight_column,
+            ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
+            case_control=regression.question.case_control,
+        ),
+        levels=regression.response.levels,
+        time=regression.targets.time,
+        baseline=_baseline(fit),
+    )
 
 
 def _baseline(fit: Fit) -> SavedBaseline | None:

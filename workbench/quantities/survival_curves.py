@@ -19,6 +19,7 @@ from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.predictive import cdf_on_rows
 from workbench.inference.descriptive.time_to_event import KaplanMeier
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Survival, SurvivalGroup
 from workbench.results.records.report_data import Curve, SurvivalCurve, SurvivalPlot
 
@@ -56,7 +57,7 @@ def survival_of(regression: Regression, level: float) -> Survival | None:
         return SurvivalGroup(label=label, n=n, events=events, median=median if median < np.inf else None, interval=ends)
 
     found = (summary("All", whole), *(summary(label, whole.take(rows)) for label, rows in groups.items()))
-    return Survival(end=whole.stop.max(), groups=found).adding(by=by, has_late_entry=whole.has_late_entry or None)
+    return extended(Survival(end=whole.stop.max(), groups=found), by=by, has_late_entry=whole.has_late_entry)
 
 
 def _rests_on_one_row(follow_up: FollowUp, median: float) -> bool:

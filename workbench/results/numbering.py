@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from workbench.results.records.base import Record
+from workbench.results.records.base import Record, updated
 from workbench.results.records.private import Key
 from workbench.results.records.run_results import ModelResult
 
@@ -100,7 +100,7 @@ class Numbering:
                 variable: self.strata[variable].number_of(level) if variable in self.strata else level
                 for variable, level in fields["references"].items()
             }
-        return record.model_copy(update=fields)
+        return updated(record, **fields)
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, Record):

@@ -10,6 +10,7 @@ from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, read_formula, term_label
 from workbench.formula.language.usage import columns_of
 from workbench.results.numbering import MOST_NAMED, Labels, Numbering
+from workbench.results.records.base import extended, updated
 from workbench.results.records.report_data import ColumnSummary, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
@@ -39,7 +40,7 @@ class Concealment:
         strata = {name for _, formula in self._formulas for node in _strata(formula) for name in node.columns}
         numbered = {name for name in strata - self._named if self._is_numbered(name)}
         models = tuple(_without_risks_of(numbered, model) for model in results.models)
-        return results.adding(models=models)
+        return updated(results, models=models)
 
     def _is_numbered(self, column: str) -> bool:
         """Whether it makes strata that have coefficients, and too many to name."""
@@ -52,13 +53,13 @@ class Concealment:
         shown = self.shown_columns(exhibits)
         hidden = {column.name for column in exhibits.columns} - shown
         models = tuple(
-            model.adding(effects=tuple(curve for curve in model.effects if curve.predictor not in hidden))
+            updated(model, effects=tuple(curve for curve in model.effects if curve.predictor not in hidden))
             for model in exhibits.models
         )
         if described := exhibits.characteristics:
-            described = described.adding(columns=tuple(own for own in described.columns if own.name not in hidden))
+            described = updated(described, columns=tuple(own for own in described.columns if own.name not in hidden))
         columns = tuple(column for column in exhibits.columns if column.name in shown)
-        return exhibits.adding(columns=columns, models=models, characteristics=described)
+        return extended(exhibits, columns=columns, models=models, characteristics=described)
 
     def shown_columns(self, exhibits: ReportData) -> set[str]:
         """Those whose values may be listed."""
@@ -119,4 +120,4 @@ def _without_risks_of(columns: set[str], model: ModelResult) -> ModelResult:
     if not model.regression or not model.regression.risks:
         return model
     risks = tuple(risk for risk in model.regression.risks if risk.predictor not in columns)
-    return model.adding(regression=model.regression.adding(risks=risks))
+    return extended(model, regression=updated(model.regression, risks=risks))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.migrations import without_misstatements
+from workbench.results.records.base import extended, updated
 from workbench.results.records.private import Key
 from workbench.results.records.report_data import ColumnSummary, ReportData
 from workbench.results.records.run_results import Results
@@ -74,4 +75,4 @@ def _without_quoted_cells(results: Results, shown: set[str]) -> Results:
             notes.append(_QUOTED_CELL.sub("", note))
         elif subject in shown or shown.issuperset(re.split(", | and ", subject)):
             notes.append(note)
-    return results.adding(data=results.data.adding(notes=tuple(notes)))
+    return extended(results, data=updated(results.data, notes=tuple(notes)))

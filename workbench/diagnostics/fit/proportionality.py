@@ -27,6 +27,7 @@ from workbench.likelihood.rowwise.linear_predictor import Block
 from workbench.likelihood.term import Point, Quantity
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
+from workbench.results.records.base import extended
 from workbench.results.records.report_data import Drift, EffectCurve
 from workbench.results.records.run_results import Checks
 
@@ -98,7 +99,7 @@ def regression_checks(fit: Fit, maximum: Maximum) -> Checks | None:
     if odds := _odds_tests(regression, maximum, rows):
         fields["proportional_odds"], fields["proportional_by_column"] = odds
     return (
-        Checks(**fields).adding(subsample=_MOST_ROWS if regression.design.length > _MOST_ROWS else None)
+        extended(Checks(**fields), subsample=_MOST_ROWS if regression.design.length > _MOST_ROWS else None)
         if fields
         else None
     )

@@ -15,6 +15,7 @@ from workbench.inference.descriptive.time_to_event import KaplanMeier, concordan
 from workbench.inference.mle.estimates import within
 from workbench.likelihood.model import Range
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.results.records.base import extended, updated
 from workbench.results.records.cohort_scores import CohortCurves, CohortScores
 from workbench.results.records.report_data import Agreement
 
@@ -94,7 +95,8 @@ def time_scores(cohort: Cohort, level: float, time: float | None) -> CohortScore
             Cohort(has_event[known] * 1.0, worth, cohort.means[known], np.ones(len(worth))), level, False
         )
         # Every row has a prediction, so only the outcomes are weighted for censoring.
-        found = found.adding(
+        found = extended(
+            found,
             time=time,
             events=round(weights[has_event].sum()),
             mean_predicted=float(np.average(cohort.means, weights=weights)),
@@ -105,14 +107,13 @@ def time_scores(cohort: Cohort, level: float, time: float | None) -> CohortScore
     )
     intervals |= {"log_score": tuple(log_score + critical_z(level) * error * np.array([-1, 1]))} if error > 0 else {}
     c = concordance(follow_up, cohort.ranking) if follow_up.events else np.nan
-    return found.model_copy(
-        update={
-            "n": round(weights.sum()),
-            "follow_up_events": round(follow_up.events),
-            "log_score": None if np.isnan(log_score) else log_score,
-            "concordance": None if np.isnan(c) else c,
-            "intervals": intervals,
-        }
+    return updated(
+        found,
+        n=round(weights.sum()),
+        follow_up_events=round(follow_up.events),
+        log_score=None if np.isnan(log_score) else log_score,
+        concordance=None if np.isnan(c) else c,
+        intervals=intervals,
     )
 
 

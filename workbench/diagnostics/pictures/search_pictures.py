@@ -8,6 +8,7 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
 from workbench.likelihood.model import Transform
 from workbench.optimize.newton import newton
+from workbench.results.records.base import extended
 from workbench.results.records.report_data import Chances, Climb, SearchPath, SeparationPlot, Surface
 
 _MOST_POINTS = 400
@@ -26,7 +27,7 @@ def search_path(maximum: Maximum) -> SearchPath:
     search = SearchPath(values=[point.value for point in path], newton_from=len(first))
     if model.size > _FEW_PARAMETERS or model.latents or model.likelihood.length > LARGE:
         return search
-    search = search.adding(climb=(climb := _climb(maximum)))
+    search = extended(search, climb=(climb := _climb(maximum)))
     if model.size > 2:
         return search
     points = np.array([point.x for point in path]) @ model.basis.T
@@ -44,7 +45,7 @@ def search_path(maximum: Maximum) -> SearchPath:
         for i in range(len(variable.coordinates))
     ]
     drops = model.likelihood.totals(model.from_pymc(grid)) - maximum.value
-    return search.adding(surface=Surface(labels=tuple(labels), axes=tuple(axes), values=drops, path=tuple(points.T)))
+    return extended(search, surface=Surface(labels=tuple(labels), axes=tuple(axes), values=drops, path=tuple(points.T)))
 
 
 def _climb(maximum: Maximum) -> Climb | None:

@@ -31,6 +31,7 @@ from workbench.posterior.samplers.angles import unwrapped, within_one_turn
 from workbench.posterior.samplers.marginal_sampler import groups_integrated
 from workbench.posterior.samplers.modes import posterior_modes
 from workbench.posterior.samplers.nuts import Effort
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import (
     BinaryScores,
     Estimate,
@@ -106,8 +107,11 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     work = partial(with_rescaled, record, draws.points, mle, options.level)
     record = faults.attempt("the posterior's check against the sandwich", work) or record
     return PosteriorFit(
-        record.adding(
-            saturated=draws.saturated or None, loo=loo and _loo_checks(loo), checks=loo and _scores(model, draws, loo)
+        extended(
+            record,
+            saturated=draws.saturated,
+            loo=loo and _loo_checks(loo),
+            checks=loo and _scores(model, draws, loo),
         ),
         draws,
         loo,
@@ -227,14 +231,16 @@ def _declared_mode(model: CompiledModel, start: Array) -> dict[str, float]:
 def _loo_checks(loo: Loo) -> LooChecks:
     checks = LooChecks(se=loo.se, highest_k=loo.highest_k, refitted_rows=loo.refitted, unsound_rows=loo.unsound)
     is_subsample = loo.rows_scored < len(loo.pointwise)
-    return checks.adding(subsample=loo.rows_scored, subsampling_error=loo.subsampling_error) if is_subsample else checks
+    return (
+        extended(checks, subsample=loo.rows_scored, subsampling_error=loo.subsampling_error) if is_subsample else checks
+    )
 
 
 def _with_logo(record: Posterior, logo: Logo | None) -> Posterior:
     if logo is None:
         return record
     checks = LogoChecks(se=logo.se, groups=logo.groups, highest_k=logo.highest_k, unsound_groups=logo.unsound)
-    return record.model_copy(update={"elpd_logo": None if logo.unsound else float(logo.elpd), "logo": checks})
+    return updated(record, elpd_logo=None if logo.unsound else float(logo.elpd), logo=checks)
 
 
 def _scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores | None:

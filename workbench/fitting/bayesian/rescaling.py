@@ -15,6 +15,7 @@ from workbench.fitting.frequentist.summariser import Summariser
 from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Posterior, Summary
 
 
@@ -38,9 +39,9 @@ def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, level: float
             found[estimate.label] = {"too_narrow": too_narrow, **rescaled_fields(draws, level)}
 
     def rescaled(summaries: dict[str, Summary]) -> dict[str, Summary]:
-        return {label: summary.adding(**found.get(label, {})) for label, summary in summaries.items()}
+        return {label: extended(summary, **found.get(label, {})) for label, summary in summaries.items()}
 
-    return posterior.adding(parameters=rescaled(posterior.parameters), derived=rescaled(posterior.derived))
+    return updated(posterior, parameters=rescaled(posterior.parameters), derived=rescaled(posterior.derived))
 
 
 def rescaled_fields(values: Array, level: float) -> dict[str, Any]:

@@ -29,6 +29,7 @@ from workbench.likelihood.term import NoDerivativeError
 from workbench.optimize.gradient_descent import gradient_descent
 from workbench.options import Options
 from workbench.results.records import run_results
+from workbench.results.records.base import extended
 
 _OWN_METHODS = ("newton", "gradient-descent")
 _SEARCHING_LEVEL = 0.95
@@ -154,7 +155,7 @@ def _described(
     penalised = maximum.separation and faults.attempt("Firth's estimate", lambda: _firth(maximum))
     reml = {label: e.reml for label, e in record.parameters.items() if e.reml}
     rule = (found := maximum.integration) and run_results.QuadratureRule(nodes=found.nodes, error=found.error)
-    record = record.adding(firth=penalised, sandwich=intervals.sandwich_use, quadrature=rule, reml=reml or None)
+    record = extended(record, firth=penalised, sandwich=intervals.sandwich_use, quadrature=rule, reml=reml or None)
     return MleFit(record, maximum, estimates, derived, intervals)
 
 

@@ -12,6 +12,7 @@ from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import CompiledModel, ModelTerm
+from workbench.results.records.base import extended
 from workbench.results.records.run_results import SandwichUse
 
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls
@@ -37,9 +38,7 @@ def sandwich_lead(
     # The contrast that called for it may be none of the coefficients, as between two levels that are no reference.
     has_worst = judged.size and (is_asked or ratios[judged[0]] >= MUCH_LARGER)
     lead = SandwichUse(asked=is_asked, rows=round(maximum.model.likelihood.total_weight))
-    return _with_clusters(lead, maximum).adding(
-        worst=estimates[judged[0]].label if has_worst else None, thin=thin or None
-    )
+    return extended(_with_clusters(lead, maximum), worst=estimates[judged[0]].label if has_worst else None, thin=thin)
 
 
 def _is_called_for(maximum: Maximum, robust: Uncertainty, estimates: list[PointEstimate]) -> bool:
@@ -100,4 +99,4 @@ def _with_clusters(lead: SandwichUse, maximum: Maximum) -> SandwichUse:
         return lead
     sizes = np.bincount(clusters[model.criterion.units(model)], model.likelihood.frequencies)
     name = model.clusters.name if model.clusters else "group"
-    return lead.adding(cluster=name, clusters=len(sizes), even_clusters=float(sizes.sum() ** 2 / (sizes @ sizes)))
+    return extended(lead, cluster=name, clusters=len(sizes), even_clusters=float(sizes.sum() ** 2 / (sizes @ sizes)))

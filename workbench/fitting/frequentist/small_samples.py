@@ -12,6 +12,7 @@ from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Variable
+from workbench.results.records.base import extended
 from workbench.results.records.run_results import RemlEstimate
 
 _ROUNDING = 1e-9  # a slope by a variance parameter, as a share of the standard error
@@ -39,7 +40,7 @@ class SmallSamples:
         uncertainty = reml.uncertainty(own.gradient)
         se = float(uncertainty.standard_errors(own.gradient[None])[0])
         ends = monotone_interval(own, uncertainty, level)
-        return RemlEstimate(estimate=own.value, se=se).adding(df=ends and uncertainty.df, interval=ends)
+        return extended(RemlEstimate(estimate=own.value, se=se), df=ends and uncertainty.df, interval=ends)
 
     def reference(self, gradients: Array) -> Reference | None:
         return self.groups.reference(gradients) if self.groups else None

@@ -18,6 +18,7 @@ from workbench.inference.profile.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform, Variable
 from workbench.options import Options
+from workbench.results.records.base import updated
 from workbench.results.records.regression_results import Test
 from workbench.results.records.run_results import Estimate, LrTest, SandwichUse
 
@@ -93,7 +94,7 @@ class Summariser:
         ends, rival = self._wald(estimate, self.robust) if is_regular else None, found.best_interval
         if self.leads_only_if_wider and rival and not (ends and np.ptp(ends) > np.ptp(np.array(rival[1]))):
             return found
-        return found.model_copy(update={"robust": ends})
+        return updated(found, robust=ends)
 
     @property
     def leads_only_if_wider(self) -> bool:
@@ -103,7 +104,7 @@ class Summariser:
     def with_robust_test[T: (Test, LrTest)](self, test: T, fields: dict[str, Any]) -> T:
         rival = test.leading[1] if test.leading else test.p
         is_weaker = rival is not None and (fields["p_robust"] or 0.0) > rival
-        return test if self.leads_only_if_wider and not is_weaker else test.model_copy(update=fields)
+        return test if self.leads_only_if_wider and not is_weaker else updated(test, **fields)
 
     def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
         """For the number of groups: the values that the adjusted test does not reject."""

@@ -6,6 +6,7 @@ from workbench.formula.families.catalogue import COUNT, FAMILIES, OF_COUNTS, Kin
 from workbench.formula.language.syntax import Node, unwrapped
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import usages_of
+from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Event, LinkScale, Outcome, OutcomeScale
 
 _BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
@@ -17,8 +18,8 @@ def describe_outcome(formula: Formula, family: str, link: str, event: Event | No
     scale = _outcome_scale(formula, family, link, event is not None, has_time)
     outcome = Outcome(scale=scale, link_scale=_link_scale(family, link, scale))
     if scale == "log_measurement":
-        return outcome.adding(log_base=_log_base(formula.outcome))
-    return outcome.adding(event=event)
+        return extended(outcome, log_base=_log_base(formula.outcome))
+    return extended(outcome, event=event)
 
 
 def _outcome_scale(formula: Formula, name: str, link: str, has_event: bool, has_time: bool) -> OutcomeScale:

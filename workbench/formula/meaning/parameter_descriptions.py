@@ -11,6 +11,7 @@ from workbench.formula.families.scales import further_scale
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.variables import Memory
 from workbench.formula.regression import Regression
+from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Component, ParameterDescription, PriorDescription, Term
 
 _NO_WEIGHT = 1e-9  # of another coefficient in a centred one
@@ -27,18 +28,20 @@ def describe_parameters(regression: Regression) -> dict[str, ParameterDescriptio
     for grouping in regression.groupings:
         described |= _of_grouping(grouping, regression.variables.memory)
     priors = _priors(regression)
-    return {label: description.adding(prior=priors[label]) for label, description in described.items()}
+    return {label: extended(description, prior=priors[label]) for label, description in described.items()}
 
 
 def _coefficients(regression: Regression) -> _Described:
     for linear in regression.linear:
         part = linear.parameter
         scale = further_scale(regression.family, part) if part else regression.outcome.link_scale
-        shared = ParameterDescription(role="coefficient", scale=scale).adding(
-            part=part or None, outcome_levels=None if linear.level is None else (linear.level,)
+        shared = extended(
+            ParameterDescription(role="coefficient", scale=scale),
+            part=part,
+            outcome_levels=None if linear.level is None else (linear.level,),
         )
         for position, term in zip(linear.positions, _terms(linear.design, regression.variables.memory), strict=True):
-            yield regression.coefficients[position], shared.adding(term=term)
+            yield regression.coefficients[position], extended(shared, term=term)
 
 
 def _terms(design: DesignMatrix, memory: Memory) -> list[Term]:
@@ -53,9 +56,9 @@ def _terms(design: DesignMatrix, memory: Memory) -> list[Term]:
 def _component(piece: Piece, node: Node, index: int, memory: Memory) -> Component:
     component = Component(variable=node.label)
     if node in piece.numeric:
-        return component if piece.numeric[node].ndim == 1 else component.adding(basis=index + 1)
+        return component if piece.numeric[node].ndim == 1 else extended(component, basis=index + 1)
     levels = memory[f"levels of {node}"]
-    return component.adding(level=levels[index], reference=None if node in piece.full else levels[0])
+    return extended(component, level=levels[index], reference=None if node in piece.full else levels[0])
 
 
 def _of_grouping(grouping: Grouping, memory: Memory) -> _Described:
@@ -64,7 +67,7 @@ def _of_grouping(grouping: Grouping, memory: Memory) -> _Described:
         yield label, ParameterDescription(role="spread", term=term, grouping=grouping.name)
     for label, (i, j) in zip(grouping.correlation_priors, combinations(range(len(terms)), 2), strict=False):
         correlation = ParameterDescription(role="correlation", term=terms[i], other_term=terms[j], is_partial=i > 0)
-        yield label, correlation.adding(grouping=grouping.name)
+        yield label, extended(correlation, grouping=grouping.name)
 
 
 def _priors(regression: Regression) -> dict[str, PriorDescription]:
@@ -78,8 +81,10 @@ def _priors(regression: Regression) -> dict[str, PriorDescription]:
             distributions |= dict.fromkeys(grouping.correlation_priors, "LKJ(1)")
             centred |= {*sigmas, *grouping.correlation_priors}
     return {
-        label: PriorDescription(distribution=distribution).adding(
-            is_chosen=label in regression.chosen or None, is_centred=label in centred or None
+        label: extended(
+            PriorDescription(distribution=distribution),
+            is_chosen=label in regression.chosen,
+            is_centred=label in centred,
         )
         for label, distribution in distributions.items()
     }

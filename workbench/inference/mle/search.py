@@ -23,13 +23,13 @@ from workbench.inference.mle.concavity import has_one_maximum
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.scan import Scan
 from workbench.inference.mle.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
-from workbench.likelihood.extended_precision import extended
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 from workbench.optimize.quasi_newton import chord, secant
 from workbench.optimize.tolerances import SAME_LOGLIK, same_loglik
+from workbench.results.records.base import updated
 
 type Optimiser = Callable[[Objective, Array], list[Point]]
 
@@ -163,7 +163,7 @@ def _refined(maximum: Maximum) -> Maximum:
     """Finished in extended precision, where rounding would show in the figures."""
     model = maximum.model
     is_coarse = maximum.is_regular and maximum.optimum.point.rounding > _COARSE and model.criterion.sums_rows
-    if not is_coarse or (likelihood := extended(model.likelihood, maximum.x)) is None:
+    if not is_coarse or (likelihood := updated(model.likelihood, maximum.x)) is None:
         return maximum
     optimum = climb(likelihood, maximum.x, model.bounded)
     if not optimum.converged or optimum.boundaries:

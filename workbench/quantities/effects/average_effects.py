@@ -23,7 +23,7 @@ from workbench.likelihood.rowwise.expression import ZERO, ExprMath, predictor
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Quantity
 from workbench.quantities.effects.exposures import Exposure, exposures_of, subgroups_of
-from workbench.results.records.base import Interval
+from workbench.results.records.base import Interval, extended
 from workbench.results.records.descriptions import MEASURES, competing_events
 from workbench.results.records.regression_results import Comparison, NumberNeeded
 from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
@@ -53,21 +53,25 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
         for level in levels:
             before, after = f"[{name}={reference}{within}]", f"[{name}={level}{within}]"
             pair = f"[{name}={level} vs {reference}{within}]"
-            comparison = Comparison(
-                level=level,
-                n=round(regression.sizes[rows].sum()),
-                reference_mean=f"mean{before}",
-                mean=f"mean{after}",
-                difference=f"difference{pair}",
-                ratio=f"ratio{pair}",
-            ).adding(
+            comparison = extended(
+                Comparison(
+                    level=level,
+                    n=round(regression.sizes[rows].sum()),
+                    reference_mean=f"mean{before}",
+                    mean=f"mean{after}",
+                    difference=f"difference{pair}",
+                    ratio=f"ratio{pair}",
+                ),
                 subgroup=subgroup,
                 odds_ratio=f"odds_ratio{pair}" if question.case_control else None,
-                is_extrapolated=not (is_seen[reference] and is_seen[level]) or None,
+                is_extrapolated=not (is_seen[reference] and is_seen[level]),
             )
             if MEASURES[regression.outcome.scale].has_rates:
-                comparison = comparison.adding(
-                    reference_rate=f"rate{before}", rate=f"rate{after}", rate_difference=f"rate_difference{pair}"
+                comparison = extended(
+                    comparison,
+                    reference_rate=f"rate{before}",
+                    rate=f"rate{after}",
+                    rate_difference=f"rate_difference{pair}",
                 )
             yield comparison
 

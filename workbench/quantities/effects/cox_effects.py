@@ -26,6 +26,7 @@ from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.quantities.derive import Derivation, derived_from
 from workbench.quantities.effects.average_effects import effect_variables, why_no_averages
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Estimate, Summary
 
 _NEGLIGIBLE = 1e-9  # a singular value among the effects' gradients, as a share of the largest
@@ -45,7 +46,7 @@ def with_cox_effects(fit: Fit, derivations: list[Derivation], level: float) -> F
     effects = _effects(regression, targets, by_model.point)
     variables = [*effects, *_built_on(effects, derivations, fit)]
     estimates = {v.name: _estimate(v, by_model, by_sandwich, bool(intervals.sandwich_use), level) for v in variables}
-    record = fit.mle.record.adding(derived=fit.mle.record.derived | estimates)
+    record = updated(fit.mle.record, derived=fit.mle.record.derived | estimates)
     return _with_summaries(replace(fit, mle=replace(fit.mle, record=record)), intervals, targets, variables, level)
 
 
@@ -108,7 +109,7 @@ def _estimate(
         wald=ends(by_model),
         profile=None,
     )
-    return estimate.adding(robust=ends(by_sandwich) if leads and by_sandwich else None)
+    return extended(estimate, robust=ends(by_sandwich) if leads and by_sandwich else None)
 
 
 def _with_summaries(fit: Fit, intervals: Summariser, targets: Targets, variables: list[Variable], level: float) -> Fit:
@@ -129,6 +130,6 @@ def _with_summaries(fit: Fit, intervals: Summariser, targets: Targets, variables
             values = variable.values.rows(moved)[:, 0]
             is_rescaled = fit.mle.record.derived[variable.name].robust or variable.has_steps
             if is_rescaled and not np.isnan(values).any():
-                summaries[variable.name] = summaries[variable.name].adding(**rescaled_fields(values, level))
-    record = posterior.record.adding(derived=posterior.record.derived | summaries)
+                summaries[variable.name] = extended(summaries[variable.name], **rescaled_fields(values, level))
+    record = updated(posterior.record, derived=posterior.record.derived | summaries)
     return replace(fit, posterior=replace(posterior, record=record))

@@ -11,6 +11,7 @@ from workbench.inference.descriptive.two_groups import CrudeContrasts, CrudeFigu
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.effects.average_effects import why_no_averages
 from workbench.quantities.effects.exposures import Exposure
+from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
 from workbench.results.records.regression_results import Observed, ObservedFigure, ObservedGroup
 
@@ -41,16 +42,18 @@ class ObservedEffects:
         group = ObservedGroup(column=column, level=level, n=units.observations, units=units)
         if (follow_up := regression.response.follow_up) is None:
             has_events = self.outcome.event or self.outcome.scale == "count_per_exposure"
-            return group.adding(
+            return extended(
+                group,
                 events=round((weights * regression.response.values).sum()) if has_events else None,
                 person_time=None if regression.exposures is None else float(weights @ regression.exposures),
             )
         lengths = follow_up.stop if follow_up.start is None else follow_up.stop - follow_up.start
-        group = group.adding(events=round(weights[follow_up.is_event].sum()), person_time=float(weights @ lengths))
+        group = extended(group, events=round(weights[follow_up.is_event].sum()), person_time=float(weights @ lengths))
         if (time := regression.question.time) is None:
             return group
         risk = None if why_no_averages(regression) else two_groups.kaplan_meier_risk(follow_up, is_in, time)
-        return group.adding(
+        return extended(
+            group,
             at_risk=round(follow_up.take(np.flatnonzero(is_in)).at_risk(np.array([time]))[0]),
             censored=round(weights[~follow_up.is_event & (follow_up.stop < time)].sum()),
             risk=_record(self.contrasts.value(risk)) if risk else ObservedFigure(estimate=None, se=None),

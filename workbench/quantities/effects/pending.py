@@ -9,6 +9,7 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import Variable
 from workbench.quantities.derive import Derivation, derived_from
 from workbench.quantities.effects.average_effects import effect_variables, why_no_averages
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Estimate, ModelResult, Summary
 
 
@@ -33,9 +34,9 @@ def with_pending_null(record: ModelResult, names: list[str]) -> ModelResult:
     mle, posterior = record.mle, record.posterior
     no_estimate = Estimate(estimate=None, se=None, profile=None)
     estimates = {name: no_estimate for name in names if name not in mle.derived}
-    record = record.adding(mle=mle.adding(derived=mle.derived | estimates))
+    record = updated(record, mle=updated(mle, derived=mle.derived | estimates))
     if posterior is None:
         return record
     no_summary = Summary(mean=None, sd=None, interval=(None, None), p_positive=None)
     summaries = {name: no_summary for name in names if name not in posterior.derived}
-    return record.adding(posterior=posterior.adding(derived=posterior.derived | summaries))
+    return extended(record, posterior=updated(posterior, derived=posterior.derived | summaries))

@@ -10,6 +10,7 @@ from workbench.report.names.numbers import ABSENT, figure, percent
 from workbench.report.names.quantity_names import event_words
 from workbench.report.tables.model_tables import TextTable
 from workbench.results.main_models import answering_models
+from workbench.results.records.base import updated
 from workbench.results.records.descriptions import Units
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import Characteristic, Characteristics
@@ -95,7 +96,7 @@ def _in_words(column: Characteristic, regression: RegressionResult | None) -> Ch
     if regression is None or set(column.levels) != {"True"}:
         return column
     name, level = formula_words(regression).level(column.name, "True")
-    return column.adding(name=name, levels={level: column.levels["True"]})
+    return updated(column, name=name, levels={level: column.levels["True"]})
 
 
 def _rows(column: Characteristic, whole: Characteristics, missing: str) -> Iterator[tuple[str, list[str]]]:

@@ -17,6 +17,7 @@ from workbench.report.tables import model_tables, prediction_tables, survival_ta
 from workbench.report.tables.answer import answer_table, answering
 from workbench.report.tables.model_tables import TextTable
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
+from workbench.results.records.base import updated
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
 
@@ -115,7 +116,7 @@ def _pictures(results: Results, exhibits: ReportData) -> list[Block]:
         ]
         kinds["curves"] = ("The likelihood, scaled to a peak of one, with the prior and the posterior", keys)
     faults = Faults()
-    figures = figures_of(results, exhibits.adding(models=tuple(shown)), faults, *kinds)
+    figures = figures_of(results, updated(exhibits, models=tuple(shown)), faults, *kinds)
     pictures = [
         Picture(f"{caption}: {panel.title}", panel, [key for key in keys if panel.draws(*key[1:])])
         for kind, (caption, keys) in kinds.items()

@@ -15,6 +15,7 @@ from workbench.report.names.quantity_names import coordinate_names, group_effect
 from workbench.report.tables import group_tables
 from workbench.report.tables.answer import Block, answering, blocks_of
 from workbench.results.main_models import pictured_models
+from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import MEASURES
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
@@ -97,21 +98,24 @@ def _with_captions(model: ModelResult, shown: ModelReportData) -> ModelReportDat
     if model.regression is None:
         return shown
     if model.regression.described_outcome.competing is not None:  # an earlier format has drawn its risks
-        shown = shown.model_copy(update={"survival": None, "effects": ()})
+        shown = updated(shown, survival=None, effects=())
     words, axes = formula_words(model.regression), coordinate_names(model)
     search, survival = shown.search, shown.survival
     if search and (surface := search.surface):
-        search = search.adding(surface=surface.adding(labels=tuple(axes.get(own, own) for own in surface.labels)))
-    return shown.adding(
-        curves=tuple(curve.adding(label=short_name(model, curve.label)) for curve in shown.curves),
-        frequencies=tuple(bars.adding(outcome=words.variable(bars.outcome)) for bars in shown.frequencies),
-        groups=tuple(bars.adding(outcome=words.variable(bars.outcome)) for bars in shown.groups),
-        drifts=tuple(
-            drift.adding(curve=drift.curve.adding(predictor=short_name(model, drift.curve.predictor)))
-            for drift in shown.drifts
+        search = extended(search, surface=updated(surface, labels=tuple(axes.get(own, own) for own in surface.labels)))
+    return extended(
+        shown,
+        curves=tuple(extended(curve, label=short_name(model, curve.label)) for curve in shown.curves),
+        frequencies=tuple(extended(bars, outcome=words.variable(bars.outcome)) for bars in shown.frequencies),
+        groups=tuple(extended(bars, outcome=words.variable(bars.outcome)) for bars in shown.groups),
+        drifts=(
+            tuple(
+                updated(drift, curve=updated(drift.curve, predictor=short_name(model, drift.curve.predictor)))
+                for drift in shown.drifts
+            )
         ),
         search=search,
-        survival=survival and survival.adding(time=words.variable(survival.time)),
+        survival=survival and extended(survival, time=words.variable(survival.time)),
     )
 
 

@@ -6,6 +6,7 @@ from workbench.common.words import listing, quoted
 from workbench.formula.families.catalogue import FAMILIES, MATCHED
 from workbench.formula.language.terms import Formula, RandomTerm
 from workbench.report.names.formula_words import formula_words, full_words, term_words, words_of
+from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
@@ -108,9 +109,10 @@ def labelled(results: Results) -> Results:
             return None
         return (outlines[null].change_to(outlines[alternative]) or None) if {null, alternative} <= {*outlines} else None
 
-    return results.adding(
-        models=tuple(m.adding(label=labels[m.name], description=description(m.name)) for m in results.models),
-        lr_tests=tuple(test.adding(change=change(test.null, test.alternative)) for test in results.lr_tests),
+    return updated(
+        results,
+        models=tuple(extended(m, label=labels[m.name], description=description(m.name)) for m in results.models),
+        lr_tests=tuple(extended(test, change=change(test.null, test.alternative)) for test in results.lr_tests),
     )
 
 

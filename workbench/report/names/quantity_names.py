@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from workbench.common.words import listing, quoted
 from workbench.report.names.formula_words import basis_words, formula_words
+from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import Component, LinkScale, ParameterDescription, QuantityDescription, Term
 from workbench.results.records.equations import Equation, Math
 from workbench.results.records.regression_results import RegressionResult
@@ -135,21 +136,21 @@ def equation_in_words(model: ModelResult, equation: Equation) -> Equation:
     def in_words(math: Math, label: str | None = None) -> Math:
         """`label` is that of the coefficient which multiplies it."""
         if math.kind == "column" and label:
-            return math.adding(text=term_name(regression, regression.parameters[label].term, with_reference=False))
+            return updated(math, text=term_name(regression, regression.parameters[label].term, with_reference=False))
         if math.kind == "column":
-            return math.adding(text=words.variable(math.text))
+            return updated(math, text=words.variable(math.text))
         if math.kind == "name" and math.text in symbols:
             parameter = regression.parameters[symbols[math.text]]
             owner = listing(parameter.outcome_levels) or parameter.part
             subscript = term_name(regression, parameter.term, with_reference=False) or "Intercept"
-            return math.adding(text=f"beta_{owner}: {subscript}" if owner else f"beta_{subscript}")
+            return updated(math, text=f"beta_{owner}: {subscript}" if owner else f"beta_{subscript}")
         if math.kind == "name" and math.text in regression.parameters:
-            return math.adding(text=short_name(model, math.text))
+            return updated(math, text=short_name(model, math.text))
         factor = symbols.get(math.args[0].text) if math.text == "·" else None
-        return math.adding(args=tuple(in_words(arg, factor) for arg in math.args) or None)
+        return extended(math, args=tuple(in_words(arg, factor) for arg in math.args))
 
     symbols = {f"beta_{label}": label for label, own in regression.parameters.items() if own.role == "coefficient"}
-    return equation.adding(left=in_words(equation.left), right=in_words(equation.right))
+    return updated(equation, left=in_words(equation.left), right=in_words(equation.right))
 
 
 def replacing(names: Mapping[str, str], text: str) -> str:

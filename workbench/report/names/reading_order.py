@@ -11,7 +11,7 @@ from typing import Any
 from workbench.common.words import natural_order, quoted
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import message_in_words, replacing
-from workbench.results.records.base import Record
+from workbench.results.records.base import Record, extended, updated
 from workbench.results.records.regression_results import Contrast, RegressionResult, RiskEffect
 from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
@@ -21,7 +21,9 @@ type Change = Callable[[Any], Any]
 
 def _changed[R: Record](record: R, **changes: Change) -> R:
     given = record.model_fields_set.intersection(changes)
-    return record.adding(**{key: changes[key](value) for key in given if (value := getattr(record, key)) is not None})
+    return extended(
+        record, **{key: changes[key](value) for key in given if (value := getattr(record, key)) is not None}
+    )
 
 
 def _fields(**changes: Change) -> Change:
@@ -124,7 +126,7 @@ def for_reading(results: Results) -> Results:
         results,
         title=with_outcomes,
         data=_fields(notes=_each(with_outcomes)),
-        models=_each(lambda model: _model(model).adding(name=label(model.name))),
+        models=_each(lambda model: updated(_model(model), name=label(model.name))),
         lr_tests=pairs,
         bayes_factors=pairs,
         not_compared=_each(_fields(models=_each(label), reason=with_labels)),
@@ -155,4 +157,4 @@ def exhibits_for_reading(results: Results, exhibits: ReportData) -> ReportData:
         for model, shown in zip(results.models, exhibits.models, strict=True)
     )
     columns = _each(_fields(levels=lambda levels: in_order(levels, lambda level: [level[0]])))
-    return _changed(exhibits, columns=columns).adding(models=models)
+    return updated(_changed(exhibits, columns=columns), models=models)

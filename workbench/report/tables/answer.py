@@ -35,7 +35,7 @@ from workbench.report.tables.regression_tables import (
     whole_label,
 )
 from workbench.results.main_models import answering_models
-from workbench.results.records.base import IntervalKind
+from workbench.results.records.base import IntervalKind, updated
 from workbench.results.records.regression_results import Contrast, NamedEffect, Predictor, RegressionResult
 from workbench.results.records.run_results import ModelResult, Results
 
@@ -81,7 +81,7 @@ class IntervalMarks:
 def answering(results: Results) -> list[ModelResult]:
     """A posterior that failed its checks has no place in the answer."""
     return [
-        model if model.posterior and model.posterior.status == "ok" else model.model_copy(update={"posterior": None})
+        model if model.posterior and model.posterior.status == "ok" else updated(model, posterior=None)
         for model in answering_models(results)
     ]
 

@@ -1,9 +1,11 @@
 """What all records share: strict JSON, in which an infinite value is a string and a missing one is null."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer
+
+__all__ = ["Interval", "IntervalKind", "MaybeNumber", "Number", "Record", "extended", "updated"]
 
 
 def _to_json(value: float) -> float | str | None:
@@ -24,6 +26,25 @@ class Record(BaseModel):
     def to_json(self, indent: int | None = None) -> str:
         return self.model_dump_json(exclude_unset=True, indent=indent)
 
-    def adding(self, **blocks: Any) -> Self:
-        """With these blocks too. One that is None was not asked for, or does not apply, and is left out."""
-        return self.model_copy(update={key: block for key, block in blocks.items() if block is not None})
+
+if TYPE_CHECKING:
+    # mypy checks the keywords of `dataclasses.replace` against the record's fields, and so those of its aliases.
+    from dataclasses import replace as extended
+    from dataclasses import replace as updated
+else:
+
+    def updated(record, /, **fields):
+        """Return a copy of a record with these fields set. One that is set to None is saved as null."""
+        if unknown := fields.keys() - type(record).model_fields.keys():
+            raise TypeError(f"{type(record).__name__} has no field called {unknown.pop()}.")
+        return record.model_copy(update=fields)
+
+    def extended(record, /, **blocks):
+        """Return a copy of a record with these blocks too.
+
+        One that is None, or that would only repeat an unset field's default, does not apply and stays out of the JSON.
+        """
+        fields = type(record).model_fields
+        defaults = {name: field.default for name, field in fields.items() if name not in record.model_fields_set}
+        applying = {name: block for name, block in blocks.items() if block is not None and block != defaults.get(name)}
+        return updated(record, **applying)

@@ -6,7 +6,7 @@ The data's own figures, which rest on no model.
 from collections.abc import Iterator
 from typing import Literal
 
-from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record
+from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record, extended
 from workbench.results.records.descriptions import (
     MEASURES,
     Measures,
@@ -365,7 +365,8 @@ def _describe(
             description = QuantityDescription(contrast=contrast, scale=scale, column=effect.column, level=level)
             yield (
                 label,
-                description.adding(
+                extended(
+                    description,
                     reference=None if contrast == "value" else effect.reference,
                     subgroup=None if c.subgroup is None else {effect.by: c.subgroup},
                     outcome_level=effect.outcome,

@@ -4,7 +4,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record
+from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record, extended, updated
 from workbench.results.records.regression_results import NamedEffect, PValues, RegressionResult
 
 FORMAT = 4
@@ -342,9 +342,10 @@ class ModelResult(Record):
             return self
         estimates = dict.fromkeys(labels, Estimate(estimate=None, se=None, profile=None))
         summaries = dict.fromkeys(labels, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
-        return self.adding(
-            mle=self.mle.adding(derived=self.mle.derived | estimates),
-            posterior=self.posterior and self.posterior.adding(derived=self.posterior.derived | summaries),
+        return extended(
+            self,
+            mle=updated(self.mle, derived=self.mle.derived | estimates),
+            posterior=self.posterior and updated(self.posterior, derived=self.posterior.derived | summaries),
         )
 
 

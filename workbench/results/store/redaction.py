@@ -3,6 +3,7 @@
 import shlex
 from pathlib import PureWindowsPath
 
+from workbench.results.records.base import updated
 from workbench.results.records.run_results import Results
 
 SWITCHES = ("--no-sample", "--no-profile", "--robust", "--case-control", "--name-groups", "--json", "--details")
@@ -21,7 +22,7 @@ def without_folders(results: Results, is_bundled: bool) -> Results:
     try:
         program, verb, *arguments = shlex.split(results.provenance.command)
     except ValueError:  # it has been edited
-        return results.adding(provenance=results.provenance.adding(command="workbench"))
+        return updated(results, provenance=updated(results.provenance, command="workbench"))
     words, has_input = [program, verb], False
     for option, value in _options_and_values(arguments):
         if option == "--data":
@@ -32,10 +33,10 @@ def without_folders(results: Results, is_bundled: bool) -> Results:
             folder = name if is_folder else PureWindowsPath(value).parent.name
             value = "study.py" if is_folder else name
             if value == "study.py" and results.title == folder:  # as an earlier release called one with no docstring
-                results = results.adding(title=UNTITLED)
+                results = updated(results, title=UNTITLED)
         if option not in _LEFT_OUT:
             words += [word for word in (option, value) if word is not None]
-    return results.adding(provenance=results.provenance.adding(command=shlex.join(words)))
+    return updated(results, provenance=updated(results.provenance, command=shlex.join(words)))
 
 
 def _options_and_values(arguments: list[str]) -> list[tuple[str | None, str | None]]:
