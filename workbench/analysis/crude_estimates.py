@@ -40,7 +40,7 @@ def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None
     if (exposures := regression.exposures) is not None:
         counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
     else:
-        counts = Tally(total=sizes.sum(), events=None if events is None else events @ is_in)
+        counts = Tally(total=sizes.sum(), events=None if events is None else float(events @ is_in))
     return extended(counts, groups=units.count(is_in).groups)
 
 
@@ -62,7 +62,7 @@ def crude_estimates(fit: Fit, stages: Stages) -> Iterator[tuple[str, Crude]]:
         crude = Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name, units))
         alone = None if usages[name].is_curve else _alone(regression, name)
         if alone and (name in named or (work := work + cost) <= _MOST_WORK):
-            crude = extended(crude, contrasts=_contrasts(fit, alone, stages).get(name))
+            crude = extended(crude, contrasts=_contrasts(fit, alone, stages).get(name, ()))
         yield name, crude
 
 

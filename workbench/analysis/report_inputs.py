@@ -24,7 +24,7 @@ from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
 from workbench.results.records.base import extended
 from workbench.results.records.equations import Equation
-from workbench.results.records.report_data import Calculator, Characteristics, EffectCurve, ModelReportData
+from workbench.results.records.report_data import Calculator, Characteristics, Drift, EffectCurve, ModelReportData
 from workbench.results.records.run_results import ModelResult
 
 _MOST_PRIORS, _MOST_OTHER_PRIORS, _MOST_IN_ALL = 8, 2, 12
@@ -61,14 +61,12 @@ def model_exhibits(fit: Fit, record: ModelResult, stages: Stages, prominence: Pr
             separation=attempt("the figure of separation", lambda: separation_plot(maximum)) if maximum else None,
         ),
         survival=attempt("the survival curves", lambda: survival_plot(fit)),
-        drifts=(
-            attempt(
-                "the hazard ratios over time", lambda: (own := Hazards.of(fit)) and tuple(own.drifts(options.level))
-            )
-        ),
+        drifts=(attempt("the hazard ratios over time", lambda: _drifts(fit, options.level)) or ()),
         residuals=attempt("the quantile residuals", lambda: residual_curve(fit, options.seed)),
-        chances=attempt("each outcome's probability", lambda: maximum and chances(maximum)),
-        live_priors=(attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels))),
+        chances=attempt("each outcome's probability", lambda: chances(maximum)) if maximum else None,
+        live_priors=(
+            attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels)) or ()
+        ),
         faults=tuple(faults.messages),
     )
 
@@ -78,8 +76,8 @@ def with_crude(shown: ModelReportData, fit: Fit, stages: Stages) -> ModelReportD
     crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages)))
     return extended(
         shown,
-        crude=crude,
-        tally=fit.regression and tally(fit.regression, UnitCounter(fit.regression)),
+        crude=crude or {},
+        tally=tally(fit.regression, UnitCounter(fit.regression)) if fit.regression else None,
         crude_faults=tuple(faults.messages),
     )
 
@@ -88,6 +86,11 @@ def characteristics(fit: Fit, table: pd.DataFrame | None, left_out: pd.DataFrame
     if fit.regression:
         return of_regression(fit.regression, left_out)
     return None if table is None else of_study(table, next((outcome.values for outcome in fit.model.outcomes), None))
+
+
+def _drifts(fit: Fit, confidence_level: float) -> tuple[Drift, ...]:
+    hazards = Hazards.of(fit)
+    return tuple(hazards.drifts(confidence_level)) if hazards else ()
 
 
 def _equations(fit: Fit) -> list[Equation]:

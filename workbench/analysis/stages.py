@@ -101,18 +101,21 @@ class Stages:
                 k=maximum.rank if maximum else None,
                 family=model.outcomes[0].family
                 if len(model.outcomes) == 1
-                else fit.regression and fit.regression.family,
+                else (fit.regression.family if fit.regression else None),
                 mle=fit.mle.record,
             ),
-            posterior=fit.posterior and fit.posterior.record,
+            posterior=fit.posterior.record if fit.posterior else None,
             checks=(
-                maximum
-                and attempt(
+                None
+                if maximum is None
+                else attempt(
                     "the checks of fit", lambda: regression_checks(fit, maximum) or checks_of(maximum, fit.has_groups)
                 )
             ),
             residuals=attempt("the quantile residuals", partial(residuals_of, fit, options.seed)),
-            incidental=maximum and attempt("how many rows each parameter has", partial(incidental_of, fit)),
+            incidental=None
+            if maximum is None
+            else attempt("how many rows each parameter has", partial(incidental_of, fit)),
             by_row=tuple(label for v in model.derived if v.is_by_row for label in v.labels),
             repeats=repeats_of(fit),
             asked=tuple(d.name for d in asked),

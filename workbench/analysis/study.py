@@ -30,7 +30,7 @@ from workbench.quantities.derive import check_all_derived, read_derivations
 from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.main_models import answering_models, pictured_models
-from workbench.results.records.base import extended
+from workbench.results.records.base import extended, updated
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
 from workbench.results.records.saved_fits import Origin, SavedFits
@@ -136,7 +136,7 @@ class Analysis:
             records, tests = with_refits(records, tests, self.fits, options, workers, self.progress)
         records = {fit.name: extended(records[fit.name], faults=tuple(fit.faults.messages)) for fit in self.fits}
         versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-        return extended(
+        results = extended(
             Results(
                 format=FORMAT,
                 level=options.level,
@@ -149,10 +149,10 @@ class Analysis:
                 provenance=Provenance(command=self.setting.command, seed=options.seed, versions=versions),
             ),
             data=self.setting.data,
-            bayes_factors=(
-                tuple(factor for group in groups for factor in bayes_factors(group)) if options.sample else None
-            ),
         )
+        if not options.sample:
+            return results
+        return updated(results, bayes_factors=tuple(factor for group in groups for factor in bayes_factors(group)))
 
     def exhibits(self) -> ReportData:
         table, models = self.setting.table, dict.fromkeys(self._names, ModelReportData(equations=()))
@@ -181,7 +181,7 @@ class Analysis:
                 index = self.results.position(model)
                 models[index] = with_crude(models[index], fit, self._stages)
             work = partial(characteristics, fits[0], setting.table, setting.left_out) if fits else None
-            described = work and Faults().attempt("the rows' characteristics", work)
+            described = Faults().attempt("the rows' characteristics", work) if work else None
         return extended(exhibits, models=tuple(models), characteristics=described)
 
     def group_columns(self) -> set[str]:

@@ -140,7 +140,7 @@ def _test(null: Fit, alternative: Fit, statistic: float, df: int, found: Nesting
     if len(found.on_edge) > 1:
         return extended(test, message="With several parameters on a boundary, this p-value errs on the high side.")
     exact = alternative.mle.gaussian if null.mle.gaussian and _same_weighting(null, alternative) else None
-    return extended(test, p_exact=exact and exact.f_test(statistic, df))
+    return extended(test, p_exact=exact.f_test(statistic, df) if exact else None)
 
 
 def _same_weighting(*fits: Fit) -> bool:

@@ -38,7 +38,7 @@ def _checks(checks: Checks, shown: ModelReportData) -> Checks:
     is_large = (
         (checks.dispersion or 0) > OVERDISPERSED and checks.dispersion_p is not None and checks.dispersion_p < MISFIT_P
     )
-    return extended(checks, overdispersed=is_large and not is_binary)
+    return updated(checks, overdispersed=is_large and not is_binary)
 
 
 def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit, level: float) -> dict[str, Predictor]:

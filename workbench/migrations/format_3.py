@@ -54,8 +54,7 @@ def from_format_3(
     # The saved ratio of a logged outcome is one of mean logs, which has no meaning.
     quantities = {label: own for label, own in describe_quantities(regression).items() if own.scale != "geometric_mean"}
     regression = extended(
-        regression,
-        parameters=_parameters(model, regression, formula, shown),
+        updated(regression, parameters=_parameters(model, regression, formula, shown)),
         quantities=quantities,
         observed=_observed(regression, shown, quantities),
     )
@@ -75,8 +74,10 @@ def _with_meaningful_figures(model: ModelResult) -> ModelResult:
     for effect in regression.effects:
         difference = regression.quantities.get(effect.comparisons[0].difference)
         if regression.withheld or (difference and difference.scale != "risk"):
-            unneeded = {"number_needed": None, "posterior_number_needed": None}
-            comparisons = tuple(updated(comparison, **unneeded) for comparison in effect.comparisons)
+            comparisons = tuple(
+                updated(comparison, number_needed=None, posterior_number_needed=None)
+                for comparison in effect.comparisons
+            )
             effect = updated(effect, event=None, comparisons=comparisons)
         effects.append(effect)
     return extended(model, regression=updated(regression, effects=tuple(effects))).with_withheld_effects()
@@ -165,7 +166,7 @@ class _NameReader:
             return ParameterDescription(role="spread", term=self._varying(match[1]), grouping=match[2])
         term, _, other = match[1].partition(",")
         correlation = ParameterDescription(role="correlation", grouping=match[2], is_partial=bool(match[4]))
-        return extended(correlation, term=self._varying(term), other_term=self._varying(other))
+        return updated(correlation, term=self._varying(term), other_term=self._varying(other))
 
     def _varying(self, text: str) -> Term:
         return () if text == "1" else next(self._terms(text), (Component(variable=text),))

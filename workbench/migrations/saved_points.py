@@ -52,7 +52,7 @@ def _fit(fit: _EarlierFit, model: ModelResult) -> SavedFit:
     family = _FAMILIES.get(model.family or "", model.family or "").replace("negbinomial", "negativebinomial")
     kept = formula.model_dump(exclude={"family", "parameters", "coefficients", "inflated"}, exclude_unset=True)
     return SavedFit(
-        point=[*point, *np.minimum(np.array(list(others.values()), float), _ENDLESS)],
+        point=(*point, *np.minimum(np.array(list(others.values()), float), _ENDLESS)),
         root=root,
         flats=flats,
         variables=fit.variables,

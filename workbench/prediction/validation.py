@@ -56,17 +56,15 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
     if lost := int((~is_whole).sum()):
         notes.append(f"Left out: {counted(lost, 'row')} of {len(is_whole):,}, for a missing value.")
     events = round((counts * figures["outcomes"])[is_unpredicted].sum())
+    notes = [*chosen.notes, *table.saved(()), *notes]
     return extended(
-        scores,
-        model=chosen.model.name,
-        source=table.source,
+        updated(scores, model=chosen.model.name, source=table.source, notes=tuple(dict.fromkeys(notes))),
         case_control=case_control,
         competing=regression.described_outcome.competing if regression else None,
         unpredicted=round(sizes[is_unpredicted].sum()),
         unpredicted_events=events if is_unpredicted.any() and "trials" in figures else None,
         outside=_outside(table, is_used, saved.ranges if saved else {}),
         is_fitted_table=_is_fitted_table(scores, chosen.model),
-        notes=tuple(dict.fromkeys([*chosen.notes, *table.saved(()), *notes])),
     )
 
 
@@ -75,7 +73,7 @@ def _without_calibration_by_row(scores: CohortScores) -> CohortScores:
     return updated(scores, mean_slope=None, intervals=intervals, curves=CohortCurves())
 
 
-def _outside(table: Table, rows: Array, ranges: dict[str, tuple[float, float]]) -> dict[str, float]:
+def _outside(table: Table, rows: Array, ranges: dict[str, tuple[float, float]]) -> dict[str, float | None]:
     numbers = table.frame[rows].select_dtypes("number")
     shares = {name: 1 - float(numbers[name].between(*ends).mean()) for name, ends in ranges.items() if name in numbers}
     return {name: share for name, share in shares.items() if share >= _MANY_OUTSIDE}

@@ -47,7 +47,7 @@ def calculator(surface: MeanSurface) -> Calculator | None:
     except _UntranslatableError:
         return None
     inputs = [
-        CalculatorInput(name=item.name, levels=item.labels, start=item.values.index(item.typical))
+        CalculatorInput(name=item.name, levels=tuple(item.labels), start=item.values.index(item.typical))
         if item.labels
         else CalculatorInput(
             name=item.name, start=item.typical, seen=(surface.frame[item.name].min(), surface.frame[item.name].max())
@@ -81,8 +81,8 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         draws = targets.with_noise_drawn(parameters_of(surface.fit.model, regression).rows(surface.points))
         departures = linear(draws) - point
     return Calculator(
-        inputs=inputs,
-        columns=columns,
+        inputs=tuple(inputs),
+        columns=list(columns),
         offset=offset,
         mean=_tree(LINKS[link].inverse(ExprMath, predictor(0))),
         point=point.tolist(),

@@ -36,7 +36,7 @@ def with_named_effects(
     result = updated(result, effects=tuple(effects))
     quantities = describe_quantities(result, are_risks)
     observed = ObservedEffects(regression, units, level, is_robust=fit.mle.record.sandwich is not None)
-    return extended(result, quantities=quantities, observed=observed.of(exposures, quantities))
+    return extended(updated(result, quantities=quantities), observed=observed.of(exposures, quantities))
 
 
 def _effects(
@@ -91,6 +91,6 @@ def _with_numbers_needed(comparison: Comparison, fit: Fit) -> Comparison:
     _, ends = (estimate and estimate.best_interval) or (None, None)
     return extended(
         comparison,
-        number_needed=estimate and number_needed(estimate.best_estimate, ends),
-        posterior_number_needed=summary and number_needed(summary.median, summary.robust or summary.interval),
+        number_needed=number_needed(estimate.best_estimate, ends) if estimate else None,
+        posterior_number_needed=number_needed(summary.median, summary.robust or summary.interval) if summary else None,
     )

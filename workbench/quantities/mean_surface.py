@@ -78,7 +78,14 @@ def curves_of(surface: MeanSurface) -> list[EffectCurve]:
                 mean, low, high = wald_band(term, surface.uncertainty, surface.level, targets.range)
                 if np.isfinite(low).any() and np.ptp(np.nan_to_num(mean)):
                     x = range(len(values)) if item.labels else values
-                    curve = EffectCurve(predictor=item.name, labels=item.labels, x=x, mean=mean, low=low, high=high)
+                    curve = EffectCurve(
+                        predictor=item.name,
+                        labels=tuple(item.labels),
+                        x=tuple(x),
+                        mean=tuple(mean),
+                        low=tuple(low),
+                        high=tuple(high),
+                    )
                     found.append(extended(curve, outcome=level))
     return found
 

@@ -177,7 +177,7 @@ class Predictors:
             found = self._test(self._held([term], parameter), self._held(containing, parameter))
             yield extended(
                 TermTest(term=_label(term, parameter), **found),
-                interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else None,
+                interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else (),
                 without=tuple(_label(other, parameter) for other in containing),
                 holds_margins=term in with_margins,
             )
@@ -186,7 +186,7 @@ class Predictors:
         contrasts = self.contrasts()
         names = dict.fromkeys(name for usages in self._usages_by_part.values() for name in usages)
         return {
-            name: extended(self._predictor(name, position < MOST_TESTS), contrasts=contrasts.get(name))
+            name: extended(self._predictor(name, position < MOST_TESTS), contrasts=contrasts.get(name, ()))
             for position, name in enumerate(names)
         }
 

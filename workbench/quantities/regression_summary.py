@@ -23,7 +23,7 @@ from workbench.quantities.mean_surface import MeanSurface, ratio_from_log, risks
 from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.survival_curves import survival_of
-from workbench.results.records.base import extended
+from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import Measure, RegressionResult, TinySets
 
 _MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
@@ -91,9 +91,7 @@ def _with_predictors(
     by_column = predictors.by_column()
     with_a_ratio = [label for _, label in _with_a_ratio(regression)][:MOST_TESTS]
     return extended(
-        result,
-        terms=predictors.term_tests(),
-        predictors=by_column,
+        updated(result, terms=predictors.term_tests(), predictors=by_column),
         overlaps=predictors.overlaps(by_column, level),
         hazard_ratios=predictors.hazard_ratios(with_a_ratio) or None,
         effect_references=_effect_references(regression),

@@ -26,12 +26,14 @@ def saved_fit(fit: Fit) -> SavedFit | None:
         else intervals.by_model.mapped(basis @ maximum.x, basis)
     )
     sandwich = intervals.sandwich if intervals.sandwich_use else None
-    saved = sandwich and SavedSandwich(
-        root=sandwich.covariance_factor.T.tolist(),
-        blind=sandwich.inestimable.T.tolist(),
-        df=sandwich.df,
-        asked=intervals.is_robust_asked,
-    )
+    saved = None
+    if sandwich:
+        saved = SavedSandwich(
+            root=sandwich.covariance_factor.T.tolist(),
+            blind=sandwich.inestimable.T.tolist(),
+            df=sandwich.df,
+            asked=intervals.is_robust_asked,
+        )
     return extended(
         SavedFit(
             point=found.point.tolist(),
@@ -39,7 +41,7 @@ def saved_fit(fit: Fit) -> SavedFit | None:
             flats=found.null_space.T.tolist(),
             variables={variable.name: variable.labels for variable in fit.model.parameters},
         ),
-        formula=regression and _formula(fit, regression, maximum),
+        formula=_formula(fit, regression, maximum) if regression else None,
         probe=None if regression else _probe(maximum),
         sandwich=saved,
         guesses=dict(fit.graph.declaration.guesses) or None,
@@ -64,7 +66,7 @@ def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula
             link=regression.link,
             memory=regression.variables.memory,
             parameters=regression.targets.labels,
-            groupings=saved_groupings(fit, maximum) if regression.groupings else (),
+            groupings=tuple(saved_groupings(fit, maximum)) if regression.groupings else (),
             weights=regression.weight_column,
             ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
             case_control=regression.question.case_control,

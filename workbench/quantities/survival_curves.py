@@ -51,10 +51,12 @@ def survival_of(regression: Regression, level: float) -> Survival | None:
     def summary(label: str, follow_up: FollowUp) -> SurvivalGroup:
         n, events = round(follow_up.frequencies.sum()), round(follow_up.events)
         curve = KaplanMeier.of(follow_up)
-        median, *ends = map(curve.median, (curve.survival, *curve.band(critical_z(level))))
+        median, low, high = map(curve.median, (curve.survival, *curve.band(critical_z(level))))
         if regression.response.competing is not None or _rests_on_one_row(follow_up, median):
             return SurvivalGroup(label=label, n=n, events=events, median=None, interval=(None, None), is_withheld=True)
-        return SurvivalGroup(label=label, n=n, events=events, median=median if median < np.inf else None, interval=ends)
+        return SurvivalGroup(
+            label=label, n=n, events=events, median=median if median < np.inf else None, interval=(low, high)
+        )
 
     found = (summary("All", whole), *(summary(label, whole.take(rows)) for label, rows in groups.items()))
     return extended(Survival(end=whole.stop.max(), groups=found), by=by, has_late_entry=whole.has_late_entry)
@@ -103,12 +105,12 @@ def _plot(
         curves.append(
             SurvivalCurve(
                 label=label,
-                observed=Curve(x=times, y=curve.at(times)),
-                fitted=Curve(x=grid[is_known], y=fitted[is_known]) if is_known.sum() > 1 else None,
+                observed=Curve.through(times, curve.at(times)),
+                fitted=Curve.through(grid[is_known], fitted[is_known]) if is_known.sum() > 1 else None,
                 at_risk=tuple(map(round, follow_up.at_risk(ticks))),
             )
         )
-    return SurvivalPlot(time=time, by=by, ticks=ticks, groups=tuple(curves))
+    return SurvivalPlot(time=time, by=by, ticks=tuple(ticks), groups=tuple(curves))
 
 
 def _fitted(fit: Fit, regression: Regression, rows: Array, times: Array) -> Array | None:

@@ -81,7 +81,11 @@ def agreements(fit: Fit, options: Options) -> tuple[list[Agreement], list[Agreem
         ranges = _ranges([histogram(values) for values in predicted], options.level)
         by_bins.append(
             Agreement(
-                outcome=outcome.name, labels=labels, observed=histogram(outcome.values), expected=expected, **ranges
+                outcome=outcome.name,
+                labels=labels,
+                observed=tuple(histogram(outcome.values)),
+                expected=tuple(expected),
+                **ranges,
             )
         )
     return by_bins, by_groups
@@ -124,7 +128,11 @@ def _by_groups(outcome: Outcome, means: Array, weights: Array, predicted: list[A
     labels = tuple(f"{total:,.0f}" for total in totals)
     return [
         Agreement(
-            outcome=outcome.name, labels=labels, observed=average(outcome.values), expected=average(means), **ranges
+            outcome=outcome.name,
+            labels=labels,
+            observed=tuple(average(outcome.values)),
+            expected=tuple(average(means)),
+            **ranges,
         )
     ]
 

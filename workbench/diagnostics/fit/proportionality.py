@@ -198,7 +198,12 @@ class Hazards:
                 mean, at = (np.bincount(stretch, weights * values) / sizes for values in (scaled[:, j], times))
                 reach = critical_z(level) * np.sqrt(covariance[j, j] / sizes)
                 curve = EffectCurve(
-                    predictor=design.labels[j], labels=(), x=at, mean=mean, low=mean - reach, high=mean + reach
+                    predictor=design.labels[j],
+                    labels=(),
+                    x=tuple(at),
+                    mean=tuple(mean),
+                    low=tuple(mean - reach),
+                    high=tuple(mean + reach),
                 )
                 found[j] = Drift(curve=curve, overall=overall[j])
         return list(found.values())[:_MOST_DRAWN]

@@ -64,8 +64,8 @@ def cohort_scores(cohort: Cohort, level: float, case_control: bool) -> CohortSco
         for name, (value, se, limits) in scores.items()
         if se > 0
     }
-    values = {name: value for name, (value, _, _) in scores.items()}
-    return CohortScores(**fields, **values, intervals=ends, level=level, curves=curves)
+    fields |= {name: value for name, (value, _, _) in scores.items()}
+    return CohortScores(**fields, intervals=ends, level=level, curves=curves)
 
 
 def time_scores(cohort: Cohort, level: float, time: float | None) -> CohortScores:
@@ -194,5 +194,10 @@ def _by_groups(y: Array, means: Array, weights: Array, z: float, is_risk: bool) 
         reach = z * np.sqrt(sizes * observed * (1 - observed) + z**2 / 4) / (sizes + z**2)
     labels = tuple(f"{size:,.0f}" for size in sizes)
     return Agreement(
-        outcome="", labels=labels, observed=observed, expected=expected, low=centre - reach, high=centre + reach
+        outcome="",
+        labels=labels,
+        observed=tuple(observed),
+        expected=tuple(expected),
+        low=tuple(centre - reach),
+        high=tuple(centre + reach),
     )

@@ -12,7 +12,7 @@ _SPAN = 0.7  # of the observations, in each local fit
 def roc_curve(_: Array, events: Array, others: Array) -> Curve:
     x, y = (np.append(0, np.cumsum(counts[::-1])) / counts.sum() for counts in (others, events))
     kept = np.unique(np.searchsorted(x + y, np.linspace(0, x[-1] + y[-1], 2 * _POINTS)))
-    return Curve(x=x[kept], y=y[kept])
+    return Curve.through(x[kept], y[kept])
 
 
 def calibration_curve(risk: Array, events: Array, others: Array) -> Curve:
@@ -26,7 +26,7 @@ def calibration_curve(risk: Array, events: Array, others: Array) -> Curve:
     )
     totals = totals[totals > 0]
     if len(x) < 8:
-        return Curve(x=x, y=y)
+        return Curve.through(x, y)
     shares = np.cumsum(totals) / totals.sum()
     low, high = x[np.searchsorted(shares, [0.005, 0.99])]
     grid, smooth = np.linspace(low, high, 50), []
@@ -37,7 +37,7 @@ def calibration_curve(risk: Array, events: Array, others: Array) -> Curve:
         reach = max(reach, (high - low) / 2)  # risks bunch at the low end, and the few high ones would wiggle
         weights = totals * np.maximum(1 - (distance / (1.001 * reach)) ** 3, 0) ** 3
         smooth.append(np.polynomial.polynomial.polyfit((x - centre) / reach, y, 1, w=np.sqrt(weights))[0])
-    return Curve(x=grid, y=np.clip(smooth, 0, 1))
+    return Curve.through(grid, np.clip(smooth, 0, 1))
 
 
 def decision_curves(risk: Array, events: Array, others: Array) -> tuple[Curve, Curve]:
@@ -49,6 +49,6 @@ def decision_curves(risk: Array, events: Array, others: Array) -> tuple[Curve, C
     first, odds = np.searchsorted(risk, thresholds), thresholds / (1 - thresholds)
     found, missed = (np.append(np.cumsum(counts[::-1])[::-1], 0) / total for counts in (events, others))
     return (
-        Curve(x=thresholds, y=found[first] - odds * missed[first]),
-        Curve(x=thresholds, y=found[0] - odds * missed[0]),
+        Curve.through(thresholds, found[first] - odds * missed[first]),
+        Curve.through(thresholds, found[0] - odds * missed[0]),
     )

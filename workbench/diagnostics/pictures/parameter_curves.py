@@ -83,11 +83,13 @@ def _curves(
         if len(values) > 2 and np.isfinite(values).all():
             # The signed root of the deviance is nearly straight, so a few points trace it.
             roots = np.sqrt(deviance[first]) * np.sign(values - values[deviance[first].argmin()])
-            fields[key] = Curve(x=grid, y=np.exp(-(PchipInterpolator(values, roots, extrapolate=False)(axis) ** 2) / 2))
+            fields[key] = Curve.through(
+                grid, np.exp(-(PchipInterpolator(values, roots, extrapolate=False)(axis) ** 2) / 2)
+            )
     if (prior := _prior(fit.model, variable, index, grid, prior_draws)) is not None:
-        fields["prior"] = Curve(x=grid, y=prior * grid if logarithmic else prior)
+        fields["prior"] = Curve.through(grid, prior * grid if logarithmic else prior)
     if draws:
-        fields["posterior"] = Curve(x=grid, y=_density(scale(sampled), axis))
+        fields["posterior"] = Curve.through(grid, _density(scale(sampled), axis))
         chains = sampled.reshape(len(draws.chains), -1)
         fields["traces"] = tuple(chains[:, :: max(1, chains.shape[1] // _TRACE_LENGTH)])
     return ParameterCurves(label=label, logarithmic=logarithmic, **fields)

@@ -24,7 +24,7 @@ def search_path(maximum: Maximum) -> SearchPath:
     )
     path = [*first, *second]
     model = maximum.model
-    search = SearchPath(values=[point.value for point in path], newton_from=len(first))
+    search = SearchPath(values=tuple(point.value for point in path), newton_from=len(first))
     if model.size > _FEW_PARAMETERS or model.latents or model.likelihood.length > LARGE:
         return search
     search = extended(search, climb=(climb := _climb(maximum)))
@@ -45,7 +45,9 @@ def search_path(maximum: Maximum) -> SearchPath:
         for i in range(len(variable.coordinates))
     ]
     drops = model.likelihood.totals(model.from_pymc(grid)) - maximum.value
-    return extended(search, surface=Surface(labels=tuple(labels), axes=tuple(axes), values=drops, path=tuple(points.T)))
+    return extended(
+        search, surface=Surface(labels=tuple(labels), axes=tuple(axes), values=tuple(drops), path=tuple(points.T))
+    )
 
 
 def _climb(maximum: Maximum) -> Climb | None:
@@ -79,7 +81,7 @@ def chances(maximum: Maximum) -> Chances | None:
     if not outcome.is_count or not 1 < likelihood.length <= _FEW_ROWS or model.unnormalised_likelihood:
         return None
     return Chances(
-        outcome=outcome.name, values=outcome.values, logs=tuple(likelihood.rows(maximum.limit_point).tolist())
+        outcome=outcome.name, values=tuple(outcome.values), logs=tuple(likelihood.rows(maximum.limit_point).tolist())
     )
 
 

@@ -110,8 +110,8 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
         extended(
             record,
             saturated=draws.saturated,
-            loo=loo and _loo_checks(loo),
-            checks=loo and _scores(model, draws, loo),
+            loo=_loo_checks(loo) if loo else None,
+            checks=_scores(model, draws, loo) if loo else None,
         ),
         draws,
         loo,

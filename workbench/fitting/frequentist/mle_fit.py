@@ -152,9 +152,10 @@ def _described(
         search=_search_record(maximum, method),
         criterion=model.criterion.name,
     )
-    penalised = maximum.separation and faults.attempt("Firth's estimate", lambda: _firth(maximum))
+    penalised = faults.attempt("Firth's estimate", lambda: _firth(maximum)) if maximum.separation else None
     reml = {label: e.reml for label, e in record.parameters.items() if e.reml}
-    rule = (found := maximum.integration) and run_results.QuadratureRule(nodes=found.nodes, error=found.error)
+    integration = maximum.integration
+    rule = run_results.QuadratureRule(nodes=integration.nodes, error=integration.error) if integration else None
     record = extended(record, firth=penalised, sandwich=intervals.sandwich_use, quadrature=rule, reml=reml or None)
     return MleFit(record, maximum, estimates, derived, intervals)
 

@@ -98,9 +98,10 @@ def _estimate(
     if variable.has_steps:
         return Estimate(estimate=value[0], se=None, profile=None)
 
-    def ends(own: Uncertainty) -> tuple[float, ...]:
+    def ends(own: Uncertainty) -> tuple[float, float]:
         reach = own.critical_value(level) * own.standard_errors(gradient) * np.array([-1, 1])
-        return tuple(within(variable.ranges[0] if variable.ranges else None, value, reach).tolist())
+        low, high = within(variable.ranges[0] if variable.ranges else None, value, reach).tolist()
+        return low, high
 
     estimate = Estimate(
         estimate=value[0],

@@ -37,29 +37,34 @@ def _unexposed(regression: Regression, exposure: Exposure) -> Iterator[Unexposed
         codes = pd.Index(item.values).get_indexer(frame[item.name]) if item.labels else None
         for level, is_exposed in has_value.items():
             if codes is None:
-                rows = _beyond_range(frame[item.name].to_numpy(float), is_exposed, sizes)
+                rows = _beyond_range(level, item.name, frame[item.name].to_numpy(float), is_exposed, sizes)
             else:
                 # A stratum's label may be an identifier.
-                rows = _in_other_kinds(codes, [] if item.name in in_strata else item.labels, is_exposed, sizes)
+                labels = [] if item.name in in_strata else item.labels
+                rows = _in_other_kinds(level, item.name, codes, labels, is_exposed, sizes)
             if rows:
-                yield Unexposed(level=level, column=item.name, **rows)
+                yield rows
 
 
-def _in_other_kinds(codes: Array, labels: list[str], is_exposed: Array, sizes: Array) -> dict[str, object]:
+def _in_other_kinds(
+    level: str, column: str, codes: Array, labels: list[str], is_exposed: Array, sizes: Array
+) -> Unexposed | None:
     totals = np.bincount(codes, sizes)
     (lacking,) = np.nonzero(np.bincount(codes, is_exposed) == 0)
     count, share = totals[lacking].sum(), totals[lacking].sum() / sizes.sum()
     chance = (1 - sizes[is_exposed].sum() / sizes.sum()) ** totals[lacking].max(initial=0)
     if chance >= _BY_CHANCE and (count < _LEAST_ROWS or share < _LEAST_SHARE_OF_KINDS):
-        return {}
+        return None
     kinds = tuple(labels[i] for i in lacking) if labels and len(lacking) <= _MOST_NAMED else ()
-    return {"share": share, "kinds": kinds}
+    return Unexposed(level=level, column=column, share=share, kinds=kinds)
 
 
-def _beyond_range(values: Array, is_exposed: Array, sizes: Array) -> dict[str, object]:
+def _beyond_range(level: str, column: str, values: Array, is_exposed: Array, sizes: Array) -> Unexposed | None:
     """A few rows always lie beyond the range of the others, so it takes more of them than chance would put there."""
     low, high = values[is_exposed].min(), values[is_exposed].max()
     share = sizes[(values < low) | (values > high)].sum() / sizes.sum()
     exposed = sizes[is_exposed].sum()
     chance = (1 - share) ** (exposed - 1) * (1 + (exposed - 1) * share)  # that a sample's range covers so little
-    return {"share": share, "seen": (low, high)} if share >= _LEAST_SHARE_OF_RANGE and chance < _BY_CHANCE else {}
+    if share >= _LEAST_SHARE_OF_RANGE and chance < _BY_CHANCE:
+        return Unexposed(level=level, column=column, share=share, seen=(low, high))
+    return None

@@ -368,7 +368,7 @@ def _describe(
                 extended(
                     description,
                     reference=None if contrast == "value" else effect.reference,
-                    subgroup=None if c.subgroup is None else {effect.by: c.subgroup},
+                    subgroup={} if effect.by is None or c.subgroup is None else {effect.by: c.subgroup},
                     outcome_level=effect.outcome,
                 ),
             )

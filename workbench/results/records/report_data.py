@@ -1,6 +1,7 @@
 """exhibits.json: what the report draws beyond results.json, so that it can be drawn again without the model."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, JsonValue
 
@@ -20,6 +21,11 @@ type Series = Annotated[
 class Curve(Record):
     x: Series
     y: Series
+
+    @classmethod
+    def through(cls, x: Iterable[float], y: Iterable[float]) -> Self:
+        """Return the curve through these points."""
+        return cls(x=tuple(x), y=tuple(y))
 
 
 class ParameterCurves(Record):
