@@ -16,9 +16,8 @@ from workbench.data.cells.column import Column
 from workbench.data.cells.parsing import Cells, file_mark
 from workbench.data.cells.typed import labelled_column, typed_column
 from workbench.data.headers import qualtrics_rows
-from workbench.data.notes import Note
+from workbench.data.notes import KEEP, Note, vouched_for
 from workbench.data.table import Table, numbered
-from workbench.data.totals.confirmation import KEEP, vouched_for
 from workbench.data.totals.detection import total_rows
 from workbench.data.totals.numeric_view import Survey
 

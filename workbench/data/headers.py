@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.data.cells.doubts import BOUND
 from workbench.data.cells.spelling import ANY_NUMBER, MISSING
-from workbench.data.totals.confirmation import KEEP, question, quoted_cells, vouched_for
+from workbench.data.notes import KEEP, question, quoted_cells, vouched_for
 
 _SAMPLE = 200  # rows that show what a column holds
 _UNIT = re.compile(

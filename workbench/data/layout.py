@@ -15,8 +15,7 @@ from workbench.common.words import counted, listing
 from workbench.data.assembly import Contents
 from workbench.data.cells.spelling import ANY_NUMBER
 from workbench.data.headers import completed, is_second_header
-from workbench.data.notes import Note
-from workbench.data.totals.confirmation import quoted_cells
+from workbench.data.notes import Note, quoted_cells
 from workbench.size_limits import MAX_TABLE_COLUMNS
 
 _HEADER_WITHIN = 100  # rows

@@ -1,8 +1,13 @@
 """What is said of a table. The terminal says all of it; a run keeps nothing of a column that no model uses."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError
 from workbench.common.words import listing
 
 
@@ -34,3 +39,27 @@ def saved(notes: Iterable[Note], used: Collection[str], identifiers: Collection[
             hides_cells = note.unquoted and note.column in identifiers
             kept.append(Note(note.unquoted if hides_cells else note.text, note.column))
     return said(kept)
+
+
+KEEP = "keep_row"
+
+
+def vouched_for(marks: pd.Series) -> Array:
+    """The positions of the rows that a column called `KEEP` marks as observations."""
+    text = marks.astype("str").fillna("").str.strip().str.lower()
+    return np.flatnonzero(~text.isin(["", "no", "false", "0", "0.0"]))
+
+
+def quoted_cells(cells: Iterable[str]) -> str:
+    return listing((repr(cell[:40]) for cell in cells if cell), 4)
+
+
+def question(source: str, rows: Sequence[object], quotation: str, what: str) -> InputError:
+    """The error that names these rows, what they may be, and both ways out."""
+    subject = f"{'Row' if len(rows) == 1 else 'Rows'} {listing(rows)} of {source}"
+    if quotation:
+        subject += f" ({quotation})"
+    return InputError(
+        f"{subject} may be {what}, and no observation. Delete any such row. To keep one that is an observation, "
+        f"add a column called {KEEP}, with yes in that row."
+    )

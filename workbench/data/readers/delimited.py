@@ -12,8 +12,7 @@ from workbench.common.errors import InputError
 from workbench.data.assembly import Contents
 from workbench.data.layout import Row, grid_of
 from workbench.data.notes import Note
-from workbench.data.readers.decoding import decoded, encoding_of
-from workbench.data.readers.unsupported_formats import SAVE_AS, refuse_other_formats
+from workbench.data.readers.file_formats import SAVE_AS, decoded, encoding_of, refuse_other_formats
 from workbench.size_limits import MAX_UNZIPPED_BYTES
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}

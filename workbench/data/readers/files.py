@@ -11,9 +11,9 @@ from python_calamine import CalamineError
 from workbench.common.errors import InputError, suggestion
 from workbench.data.assembly import Contents, table_of
 from workbench.data.readers.delimited import read_text
+from workbench.data.readers.file_formats import SAVE_AS, refuse_other_formats
 from workbench.data.readers.parquet import PARQUET, read_parquet, read_parquet_folder
 from workbench.data.readers.statistics_files import PACKAGES, TRANSPORT, read_package
-from workbench.data.readers.unsupported_formats import SAVE_AS, refuse_other_formats
 from workbench.data.readers.workbooks import WORKBOOKS, read_workbook
 from workbench.data.table import Table
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
-from workbench.data.readers.unsupported_formats import SAVE_AS
+from workbench.data.readers.file_formats import SAVE_AS
 
 _RECORD = 80  # bytes
 _LIBRARY_HEADER = 3 * _RECORD

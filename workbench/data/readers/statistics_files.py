@@ -1,5 +1,6 @@
 """The files of statistics packages: Stata, SPSS and SAS."""
 
+import re
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
@@ -14,10 +15,8 @@ from workbench.data.assembly import Contents, tidy_name
 from workbench.data.cells.column import level_name
 from workbench.data.cells.typed import shortest_decimals, untruncated
 from workbench.data.notes import Note
-from workbench.data.readers.dates import with_dates
-from workbench.data.readers.decoding import decoded, encoding_of
+from workbench.data.readers.file_formats import SAVE_AS, decoded, encoding_of
 from workbench.data.readers.sas import catalogue_beside, format_name, transport_member
-from workbench.data.readers.unsupported_formats import SAVE_AS
 
 TRANSPORT = ".xpt"
 PACKAGES = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", TRANSPORT)
@@ -120,3 +119,33 @@ def _without_declared_missing(name: str, values: pd.Series, ranges: list[Any], n
         text = "read as missing, as the file declares."
         notes.append(Note(f"{codes} {text}", name, unquoted=f"some codes were {text}"))
     return values.mask(declared)
+
+
+_DAY = 86_400.0  # seconds
+# The formats, the seconds in their unit, and the day from which they count. A time of day has none.
+_STATA = (
+    (r"%-?t[cC]HH:MM(?::SS)?", 0.001, None),
+    (r"%-?t[cC].*", 0.001, "1960-01-01"),
+    (r"%-?t?d.*", _DAY, "1960-01-01"),
+)
+_SPSS = (
+    (r"D?TIME[\d.]*", 1.0, None),
+    (r"(?:[AEJS]?DATE|DATETIME|YMDHMS)[\d.]*", 1.0, "1582-10-14"),
+)
+_SAS = (
+    (r"(?:TIME|TIMEAMPM|HHMM|TOD|(?:IS|E|B)8601TM)[\d.]*", 1.0, None),
+    (r"(?:DATETIME|DATEAMPM|MDYAMPM|DTDATE|(?:IS|E|B)8601D[TN])[\d.]*", 1.0, "1960-01-01"),
+    (r"(?:DATE|WEEKDAT[EX]|(?:DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(?:IS|E|B)8601DA)[\d.]*", _DAY, "1960-01-01"),
+)
+_FORMATS = {".dta": _STATA, ".sav": _SPSS, ".zsav": _SPSS, ".por": _SPSS, ".sas7bdat": _SAS, ".xpt": _SAS}
+_MOST_SECONDS = 1e15  # thirty million years, which 64 bits hold as milliseconds
+
+
+def with_dates(numbers: pd.Series, written_format: str, suffix: str) -> pd.Series:
+    """A column as dates or durations if its format says so, and otherwise as it is."""
+    for pattern, seconds, origin in _FORMATS[suffix]:
+        if re.fullmatch(pattern, written_format):
+            milliseconds = (1000 * (numbers.astype(float) * seconds).clip(-_MOST_SECONDS, _MOST_SECONDS)).round()
+            elapsed = milliseconds.to_numpy().astype("timedelta64[ms]")
+            return pd.Series(elapsed if origin is None else np.datetime64(origin) + elapsed, numbers.index)
+    return numbers

@@ -6,10 +6,9 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.words import listing
-from workbench.data.notes import Note
+from workbench.data.notes import Note, question, quoted_cells
 from workbench.data.table import Table
 from workbench.data.totals.candidates import Candidate, candidates
-from workbench.data.totals.confirmation import question, quoted_cells
 from workbench.data.totals.numeric_view import Survey
 
 # Digits that must agree. Far more rows have no such name as Total, so a coincidence among them is likelier.

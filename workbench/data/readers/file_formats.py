@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import chardet
+
 from workbench.common.errors import InputError
 
 SAVE_AS = "Save it as CSV, Excel, Parquet, Stata, SPSS or SAS, with that format's usual ending."
@@ -59,3 +61,16 @@ def refuse_other_formats(path: Path, data: bytes) -> None:
     for start, kind, advice in _FORMATS:
         if re.match(start, ends, re.DOTALL):
             raise InputError(f"{path} is {kind}, which is not read as it stands. {advice}")
+
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+
+
+def encoding_of(data: bytes) -> str | None:
+    """UTF-8, UTF-16 or else Windows-1252; None for what is not text."""
+    return chardet.detect(data, max_bytes=max(len(data), 1), include_encodings=_ENCODINGS)["encoding"]
+
+
+def decoded(data: bytes, encoding: str) -> str:
+    """A byte that the encoding lacks is written as its number, so that labels that differ stay apart."""
+    return data.decode(encoding, errors="backslashreplace")
