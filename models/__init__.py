@@ -1,1 +1,1 @@
-"""The bundled studies: a folder each, with study.py and data.csv."""
+"""These are the bundled studies. Each is a folder that holds study.py and data.csv."""

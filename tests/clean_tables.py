@@ -28,6 +28,7 @@ def standardised(values):
 
 
 def numbers(rng, n):
+    """Return a column of numbers, of a kind chosen at random."""
     kinds = [
         lambda: rng.poisson(rng.choice([0.3, 1, 3, 10, 50]), n),
         lambda: rng.binomial(1, rng.uniform(0.1, 0.9), n),
@@ -48,6 +49,7 @@ def numbers(rng, n):
 
 
 def labels(rng, n):
+    """Return a column of labels, of a kind chosen at random."""
     kinds = [
         lambda: [f"S{i + 1}" for i in range(n)],
         lambda: [f"{TOWNS[i % 16]}{' East' * (i // 16)}" for i in rng.permutation(max(n, 16))[:n]],
@@ -59,6 +61,7 @@ def labels(rng, n):
 
 
 def clean_table(rng):
+    """Return a simulated table with no total. It may have a derived column, be sorted, or have missing values."""
     n = int(rng.choice([3, 4, 5, 6, 8, 10, 15, 30]))
     frame = pd.DataFrame({f"x{j}": numbers(rng, n) for j in range(rng.integers(1, 5))})
     if rng.random() < 0.2:

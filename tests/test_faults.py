@@ -8,17 +8,19 @@ from helpers import COUNTS, model_of, said
 from pytest import approx
 
 import workbench as wb
-from workbench.common.faults import DEBUG
+from workbench.common.errors import DEBUG_VARIABLE
 
 OURS = "The fault is ours"
 
 
 @pytest.fixture
 def breaking(monkeypatch):
+    """Return a function that makes a name raise an error. Give the name in the module that calls it."""
+
     def broken(*_, **__):
         raise AssertionError("a slip")
 
-    monkeypatch.delenv(DEBUG)
+    monkeypatch.delenv(DEBUG_VARIABLE)
     return lambda name: monkeypatch.setattr(f"workbench.{name}", broken)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import workbench as wb
 from workbench.data import as_table, read_table
-from workbench.data.cells.typed import untruncated
+from workbench.data.readers.sas import restore_truncated
 
 TYPED = [5.7, 6.1, -0.3, 12.0, np.nan, 0.0]
 
@@ -52,8 +52,9 @@ def test_short_floats_in_files(tmp_path):
 def test_a_double_that_sas_cut_short_is_the_decimal_that_was_typed(length, digits):
     rng = np.random.default_rng(0)
     typed = rng.integers(-(10**digits), 10**digits, 2000) / 10.0 ** rng.integers(0, 8, 2000)
-    cut = (typed.view(np.uint64) >> 8 * (8 - length) << 8 * (8 - length)).view(float)
-    np.testing.assert_array_equal(untruncated(cut, length), typed)
+    lost_bits = 8 * (8 - length)
+    cut = (typed.view(np.uint64) >> lost_bits << lost_bits).view(float)
+    np.testing.assert_array_equal(restore_truncated(cut, length), typed)
 
 
 def test_a_short_numeric_in_a_transport_file(tmp_path):

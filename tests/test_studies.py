@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.studies.bundled import locate
+from workbench.studies.bundled import locate_study
 from workbench.studies.loader import load_study
 
 
@@ -77,7 +77,7 @@ def test_a_slip_in_a_study_is_named(tmp_path, source, message):
 
 
 def test_ml_reml_and_the_posterior_part_ways_in_the_cluster_trial(command, tmp_path):
-    means = pd.read_csv(locate("cluster-trial")[1].with_name("data.csv")).groupby("clinic").mean()
+    means = pd.read_csv(locate_study("cluster-trial")[1].with_name("data.csv")).groupby("clinic").mean()
     expected = stats.ttest_ind(means.pressure[means.treated == 1], means.pressure[means.treated == 0])
     assert command("run", "cluster-trial").returncode == 0
     run = wb.load(tmp_path / "reports" / "cluster-trial")
@@ -89,7 +89,7 @@ def test_ml_reml_and_the_posterior_part_ways_in_the_cluster_trial(command, tmp_p
 
 
 def test_the_follow_up_study_is_the_weibull_of_a_formula():
-    name, path = locate("angioplasty-follow-up")
+    name, path = locate_study("angioplasty-follow-up")
     models = {declaration.name: declaration.model for declaration in load_study(name, path, None).declarations}
     run, table = wb.compare(models, sample=False, profile=False), pd.read_csv(path.with_name("data.csv"))
     by_formula = wb.regress(table, "Surv(years, died) ~ .", family="weibull", sample=False, profile=False)

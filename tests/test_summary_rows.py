@@ -22,16 +22,16 @@ HEADER, *ROWS = WARDS.to_csv(index=False).splitlines()
 NORTH, SOUTH, WEST = ROWS[:3], ROWS[3:7], ROWS[7:]
 SUMS = "333,124,153.1"
 MEANS = "37,13.8,17.01"
-PARTS = "100,44,41.2", "153,55,72.6", "80,25,39.3"
+SUMS_BY_REGION = "100,44,41.2", "153,55,72.6", "80,25,39.3"
 
 
 def subtotalled(*labels, above=False):
-    groups = zip((NORTH, SOUTH, WEST), labels, PARTS, strict=True)
-    return [
-        row
-        for rows, label, sums in groups
-        for row in ([f"{label},{sums}", *rows] if above else [*rows, f"{label},{sums}"])
-    ]
+    """Return the rows with a subtotal for each region, under these labels."""
+    lines = []
+    for rows, label, sums in zip((NORTH, SOUTH, WEST), labels, SUMS_BY_REGION, strict=True):
+        subtotal = f"{label},{sums}"
+        lines += [subtotal, *rows] if above else [*rows, subtotal]
+    return lines
 
 
 FORMS = {
@@ -49,9 +49,15 @@ FORMS = {
     "unnamed subtotals and a total": [*subtotalled(",,", ",,", ",,"), f",,,{SUMS}"],
     "subtotals named like the others": subtotalled("North,Fife,2020", "South,Kent,2020", "West,Avon,2020"),
     "subtotals above their groups": [f"All,,,{SUMS}", *subtotalled("North,,", "South,,", "West,,", above=True)],
-    "two levels": [*subtotalled(",,", ",,", ",,")[:9], ",,,253,99,113.8", *WEST, f",,,{PARTS[2]}", f",,,{PARTS[2]}"],
-    "one subtotal": [*NORTH, *SOUTH, f"South,South total,,{PARTS[1]}", *WEST],
-    "subtotals gathered at the end": [*ROWS, *(f"{r},All,,{p}" for r, p in zip("NSW", PARTS, strict=True))],
+    "two levels": [
+        *subtotalled(",,", ",,", ",,")[:9],
+        ",,,253,99,113.8",
+        *WEST,
+        f",,,{SUMS_BY_REGION[2]}",
+        f",,,{SUMS_BY_REGION[2]}",
+    ],
+    "one subtotal": [*NORTH, *SOUTH, f"South,South total,,{SUMS_BY_REGION[1]}", *WEST],
+    "subtotals gathered at the end": [*ROWS, *(f"{r},All,,{p}" for r, p in zip("NSW", SUMS_BY_REGION, strict=True))],
     "units": [",,year,n,n,(EUR)", *ROWS],
     "one unit": [",,,,,kg", *ROWS],
 }
@@ -147,7 +153,8 @@ def test_simulated_tables_lose_no_observation_and_seldom_keep_a_total(kind):
     counts = outcomes(kind, 100)
     assert counts["lost an observation"] == 0
     assert counts["kept a total"] <= (2 if "name" in kind else 0)  # a few small counts prove nothing
-    assert counts["asked"] == 0 or kind != "observations"
+    if kind == "observations":
+        assert counts["asked"] == 0
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
 import gzip
+from functools import partial
 
 import pandas as pd
 import pyreadstat
@@ -58,18 +59,26 @@ def test_other_formats_give_the_clean_table(tmp_path, name):
     path, labelled = tmp_path / name, CLEAN.astype({"town": "category"})
     if path.suffix == ".xlsx":
         labelled.to_excel(path, index=False, startrow=2, startcol=1)
+    elif path.suffix == ".parquet":
+        labelled.to_parquet(path)
     else:
-        labelled.to_parquet(path) if path.suffix == ".parquet" else labelled.to_stata(
-            path, write_index=False, version=118
-        )
+        labelled.to_stata(path, write_index=False, version=118)
     pd.testing.assert_frame_equal(read_table(path).frame.astype({"town": "str"}), CLEAN)
 
 
-@pytest.mark.parametrize("ending", ["sav", "zsav", "por", "sas7bdat", "xpt"])
+WRITERS = {
+    "sav": pyreadstat.write_sav,
+    "zsav": partial(pyreadstat.write_sav, compress=True),
+    "por": pyreadstat.write_por,
+    "sas7bdat": pyreadstat.write_sas7bdat,
+    "xpt": pyreadstat.write_xport,
+}
+
+
+@pytest.mark.parametrize("ending", WRITERS)
 def test_spss_and_sas_give_the_clean_table(tmp_path, ending):
     frame = CLEAN.set_axis(["AGE", "WEIGHT", "TOWN", "DIED"], axis=1).replace("Zürich", "Basel")
-    write = getattr(pyreadstat, f"write_{ {'zsav': 'sav', 'xpt': 'xport'}.get(ending, ending) }")
-    write(frame, tmp_path / f"t.{ending}", **{"compress": True} if ending == "zsav" else {})
+    WRITERS[ending](frame, tmp_path / f"t.{ending}")
     pd.testing.assert_frame_equal(read_table(tmp_path / f"t.{ending}").frame, frame, check_dtype=False)
 
 

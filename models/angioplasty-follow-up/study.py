@@ -15,6 +15,7 @@ import pymc as pm
 
 
 def survival_model(data: pd.DataFrame, has_shape: bool) -> pm.Model:
+    """Return a Weibull regression. Without a free shape, the shape is 1 and the model is the exponential."""
     predictors = {
         "ten_years_of_age": (data["age"] - 65) / 10,
         "diabetes": data["diabetes"],
@@ -25,10 +26,12 @@ def survival_model(data: pd.DataFrame, has_shape: bool) -> pm.Model:
         eta = pm.Normal("log_scale", 3, 2) + sum(slopes[name] * x.to_numpy(float) for name, x in predictors.items())
         shape = pm.LogNormal("shape", 0, 1) if has_shape else 1.0
         pm.Deterministic("hazard_ratio_of_drug_eluting", pm.math.exp(-shape * slopes["drug_eluting"]))
-        last_seen = np.where(data["died"], np.inf, data["years"])
-        pm.Censored("years", pm.Weibull.dist(shape, pm.math.exp(eta)), None, last_seen, observed=data["years"])
+        # A survivor's time is censored when they were last seen, and a death is not censored at all.
+        censored_at = np.where(data["died"], np.inf, data["years"])
+        time_to_death = pm.Weibull.dist(shape, pm.math.exp(eta))
+        pm.Censored("years", time_to_death, lower=None, upper=censored_at, observed=data["years"])
     return model
 
 
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
-    return {"exponential": survival_model(data, False), "weibull": survival_model(data, True)}
+    return {"exponential": survival_model(data, has_shape=False), "weibull": survival_model(data, has_shape=True)}

@@ -7,10 +7,11 @@ import pandas as pd
 
 PATIENTS = 4000
 INTERCEPT = -5.0
-PER_UNIT = {"shock": 2.4, "emergency": 1.0, "renal_failure": 1.0, "diabetes": 0.3, "female": 0.2}
+LOG_ODDS_RATIOS = {"shock": 2.4, "emergency": 1.0, "renal_failure": 1.0, "diabetes": 0.3, "female": 0.2}
 
 
 def cohort() -> pd.DataFrame:
+    """Return a row for each simulated patient."""
     rng = np.random.default_rng(1997)
     age = np.clip(rng.normal(65, 11, PATIENTS), 30, 95).round()
     emergency = rng.random(PATIENTS) < 0.25
@@ -29,12 +30,14 @@ def cohort() -> pd.DataFrame:
     ).astype(int)
     log_odds = (
         INTERCEPT
-        + sum(coefficient * patients[name] for name, coefficient in PER_UNIT.items())
+        + sum(coefficient * patients[name] for name, coefficient in LOG_ODDS_RATIOS.items())
         + 0.5 * (patients["age"] - 65) / 10
         + 0.35 * (patients["vessels"] - 1)
         - 0.4 * (patients["ejection_fraction"] - 55) / 10
     )
-    return patients.assign(died=(rng.random(PATIENTS) < 1 / (1 + np.exp(-log_odds))).astype(int))
+    risk = 1 / (1 + np.exp(-log_odds))
+    died = rng.random(PATIENTS) < risk
+    return patients.assign(died=died.astype(int))
 
 
 if __name__ == "__main__":

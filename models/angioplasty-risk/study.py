@@ -12,7 +12,7 @@ Is each model better than the last? Does the link matter? Add --validate 1000 to
 import pandas as pd
 import pymc as pm
 
-# Each predictor's zero and unit.
+# Each predictor's centre and unit: age enters as (age - 65) / 10.
 PREDICTORS = {
     "age": (65, 10),
     "shock": (0, 1),
@@ -23,19 +23,25 @@ PREDICTORS = {
     "vessels": (1, 1),
     "ejection_fraction": (55, 10),
 }
-STEPS = {"age": 1, "presentation": 3, "full": 8}  # how many of them each model has
+PREDICTOR_COUNTS = {"age": 1, "presentation": 3, "full": 8}  # each model has the first so many
 LINKS = {"logit": pm.math.invlogit, "probit": pm.math.invprobit}
 
 
-def risk_model(data: pd.DataFrame, count: int, link: str) -> pm.Model:
+def risk_model(data: pd.DataFrame, predictor_count: int, link: str) -> pm.Model:
+    """Return a regression of death on the first few predictors."""
     with pm.Model() as model:
         eta = pm.Normal("beta0", -3, 2.5)
-        for name, (zero, unit) in list(PREDICTORS.items())[:count]:
-            eta += pm.Normal(f"beta_{name}", 0, 2.5) * (pm.Data(name, data[name].astype(float)) - zero) / unit
+        for name, (centre, unit) in list(PREDICTORS.items())[:predictor_count]:
+            beta = pm.Normal(f"beta_{name}", 0, 2.5)
+            predictor = pm.Data(name, data[name].astype(float))
+            eta += beta * (predictor - centre) / unit
         pm.Bernoulli("died", LINKS[link](eta), observed=data["died"])
     return model
 
 
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
-    richer = {f"{link}_{step}": risk_model(data, count, link) for link in LINKS for step, count in STEPS.items()}
-    return {"baseline": risk_model(data, 0, "logit")} | richer
+    by_name = {"baseline": risk_model(data, predictor_count=0, link="logit")}
+    for link in LINKS:
+        for step, predictor_count in PREDICTOR_COUNTS.items():
+            by_name[f"{link}_{step}"] = risk_model(data, predictor_count, link)
+    return by_name

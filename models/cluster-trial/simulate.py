@@ -6,13 +6,18 @@ import numpy as np
 import pandas as pd
 
 SEED = 13
-CLINICS, PATIENTS = 6, 20
+CLINICS = 6
+PATIENTS_PER_CLINIC = 20
 
 
 def simulate(seed: int = SEED) -> pd.DataFrame:
-    rng, clinic = np.random.default_rng(seed), np.repeat(np.arange(CLINICS), PATIENTS)
-    pressure = 140 + rng.normal(0, 5, CLINICS)[clinic] + rng.normal(0, 10, len(clinic))
-    return pd.DataFrame({"clinic": np.array([*"ABCDEF"])[clinic], "treated": clinic % 2, "pressure": pressure.round()})
+    """Return a row for each simulated patient. Every second clinic gives the treatment."""
+    rng = np.random.default_rng(seed)
+    clinic = np.repeat(np.arange(CLINICS), PATIENTS_PER_CLINIC)
+    clinic_shift = rng.normal(0, 5, CLINICS)
+    pressure = 140 + clinic_shift[clinic] + rng.normal(0, 10, len(clinic))
+    clinic_names = np.array(list("ABCDEF"))
+    return pd.DataFrame({"clinic": clinic_names[clinic], "treated": clinic % 2, "pressure": pressure.round()})
 
 
 if __name__ == "__main__":

@@ -11,17 +11,19 @@ import pymc as pm
 
 
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
-    clinic, names = pd.factorize(data["clinic"])
+    clinic, clinic_names = pd.factorize(data["clinic"])
 
     def trial(has_effect: bool) -> pm.Model:
-        with pm.Model(coords={"clinic": names}) as model:
+        with pm.Model(coords={"clinic": clinic_names}) as model:
             mean = pm.Normal("control_mean", 140, 20)
             if has_effect:
                 mean = mean + pm.Normal("effect", 0, 20) * pm.Data("treated", data["treated"].to_numpy(float))
-            spread, z = pm.HalfNormal("between_clinics", 10), pm.Normal("z", 0, 1, dims="clinic")
+            # Each clinic's shift is normal, written as its spread times a standard normal.
+            spread = pm.HalfNormal("between_clinics", 10)
+            z = pm.Normal("z", 0, 1, dims="clinic")
             shift = pm.Deterministic("shift", spread * z, dims="clinic")
             mean = mean + shift[pm.Data("clinic_of_row", clinic)]
             pm.Normal("pressure", mean, pm.HalfNormal("within_clinics", 20), observed=data["pressure"])
         return model
 
-    return {"no_effect": trial(False), "effect": trial(True)}
+    return {"no_effect": trial(has_effect=False), "effect": trial(has_effect=True)}

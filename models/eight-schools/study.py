@@ -11,15 +11,19 @@ import pymc as pm
 
 
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
-    effect, error = data["effect"], data["error"].to_numpy(float)
+    effect = data["effect"]
+    standard_error = data["error"].to_numpy(float)
 
     with pm.Model() as pooled:
-        pm.Normal("effect", pm.Normal("mu", 0, 5), error, observed=effect)
+        mu = pm.Normal("mu", 0, 5)
+        pm.Normal("effect", mu, standard_error, observed=effect)
 
     with pm.Model(coords={"school": data["school"]}) as hierarchical:
         mu = pm.Normal("mu", 0, 5)
         tau = pm.HalfCauchy("tau", 5)
-        theta = pm.Deterministic("theta", mu + tau * pm.Normal("z", 0, 1, dims="school"), dims="school")
-        pm.Normal("effect", theta, error, observed=effect)
+        # Each school's true effect is normal, with mean mu and standard deviation tau.
+        z = pm.Normal("z", 0, 1, dims="school")
+        theta = pm.Deterministic("theta", mu + tau * z, dims="school")
+        pm.Normal("effect", theta, standard_error, observed=effect)
 
     return {"pooled": pooled, "hierarchical": hierarchical}

@@ -14,8 +14,14 @@ import pytensor
 import pytensor.tensor as pt
 
 
+def next_surprise(miss, last_surprise, echo):
+    """Return the part of a year's miss that is no echo of the last year's surprise."""
+    return miss - echo * last_surprise
+
+
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
-    level, decades = data["level"].to_numpy(), (data["year"].to_numpy() - 1920) / 10
+    level = data["level"].to_numpy()
+    decades = (data["year"].to_numpy() - 1920) / 10
 
     def line() -> pt.TensorVariable:
         return pm.Normal("level_in_1920", 580, 10) + pm.Normal("change_per_decade", 0, 1) * decades
@@ -32,12 +38,13 @@ def models(data: pd.DataFrame) -> dict[str, pm.Model]:
         trend = line()
         expected = trend[1:] + pm.Uniform("persistence", -1, 1) * (level - trend)[:-1]
         surprises = pytensor.scan(
-            lambda miss, last_surprise, echo: miss - echo * last_surprise,
+            next_surprise,
             sequences=[level[1:] - expected],
             outputs_info=[np.float64(0)],
             non_sequences=[pm.Uniform("echo", -1, 1)],
             return_updates=False,
         )
+        # A year's mean, given the years before it, is its level less its surprise.
         pm.Normal("level", level[1:] - surprises, pm.HalfNormal("sigma", 2), observed=level[1:])
 
     return {"independent": independent, "autoregressive": autoregressive, "arma": arma}

@@ -10,7 +10,9 @@ import pymc as pm
 
 
 def rate():
-    return pm.Deterministic("rate", pm.math.exp(pm.Normal("beta0", 0, 2.5)))
+    """Add a rate, with a normal prior on its log, to the model that is being declared."""
+    beta0 = pm.Normal("beta0", 0, 2.5)
+    return pm.Deterministic("rate", pm.math.exp(beta0))
 
 
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:

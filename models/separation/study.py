@@ -11,6 +11,7 @@ import pymc as pm
 
 
 def logit(rows: pd.DataFrame) -> pm.Model:
+    """Return a logistic regression of the response on the dose, for one of the data sets."""
     with pm.Model() as model:
         beta0 = pm.Normal("beta0", 0, 5)
         beta_dose = pm.Normal("beta_dose", 0, 2.5)

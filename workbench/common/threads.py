@@ -1,4 +1,4 @@
-"""Blocks of rows, shared among the cores."""
+"""This module shares work among the cores in such a way that no result depends on how many there are."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,31 +13,43 @@ from workbench.common.turns import after_fork
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):  # macOS and Windows lack it
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _thread_pool() -> ThreadPoolExecutor:
+    # NumPy's handling of floating-point errors is set for each thread.
     return ThreadPoolExecutor(cores(), initializer=lambda: np.seterr(all="ignore"))
 
 
-after_fork(_pool.cache_clear)  # a child inherits the pool without its threads
+after_fork(_thread_pool.cache_clear)  # a child inherits the pool without its threads
 
 
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Results in the order of the items, so that their sum does not depend on the number of cores."""
-    return map(work, items) if len(items) < 2 else _pool().map(work, items)
+    """Return `work` of each item, done in threads. The results keep the items' order, so their sum is repeatable."""
+    if len(items) < 2:
+        return map(work, items)
+    return _thread_pool().map(work, items)
 
 
 @cache
-def _libraries() -> ThreadpoolController:
+def _blas_controller() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # its BLAS is another library than NumPy's, and must be loaded to be found
 
     return ThreadpoolController()
 
 
 @contextmanager
-def numerics() -> Iterator[None]:
-    """One BLAS thread, for repeatable sums; and no warnings, since searches step outside the range on purpose."""
-    with _libraries().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+def repeatable_numerics() -> Iterator[None]:
+    """Run numerical work with one BLAS thread, so that sums are repeatable, and without floating-point warnings.
+
+    Those warnings would be noise, since searches step outside a function's domain on purpose.
+    """
+    with _blas_controller().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         yield
+
+
+numerics = repeatable_numerics  # FORWARD

@@ -1,6 +1,8 @@
-"""JAX, which compiles a function in a fraction of a second. Only a run that needs it pays for its import.
+"""This module loads JAX, and compiles functions with it in a fraction of a second.
 
-Its settings belong to the process, so they are ours only from its first use in a user's call to the end of that call.
+JAX is imported on first use, so that only a run that needs it pays for that. Its settings belong to the whole process,
+which may be a user's own session. So ours are in force only from its first use in a user's call to the end of that
+call, when the user's are put back.
 """
 
 import multiprocessing
@@ -13,10 +15,10 @@ from typing import Any
 
 from workbench.common.turns import after_fork, after_turn
 
-_PYTENSORS_LINK = "pytensor.link.jax.dispatch"
+_PYTENSORS_LINK = "pytensor.link.jax.dispatch"  # the module that translates its graphs to JAX
 
-_users_settings: dict[str, Any] = {}  # while ours stand in for them
-_changing_settings = threading.Lock()
+_users_settings: dict[str, Any] = {}  # not empty exactly while ours are in force
+_settings_lock = threading.Lock()
 
 
 def _is_forked_worker() -> bool:
@@ -24,25 +26,29 @@ def _is_forked_worker() -> bool:
 
 
 # A pool's worker may be the first to import this, and the fork was then too early for the hook below.
-_is_forked = "jax" in sys.modules and _is_forked_worker()
+_has_inherited_jax = "jax" in sys.modules and _is_forked_worker()
 
 
 def _note_fork() -> None:
-    global _is_forked
-    _is_forked = "jax" in sys.modules
+    global _has_inherited_jax
+    _has_inherited_jax = "jax" in sys.modules
 
 
 after_fork(_note_fork)
 
 
 def is_usable() -> bool:
-    """A forked child has JAX's thread pools without their threads, and would wait on them for ever."""
-    return not _is_forked and _processor() is not None
+    """Return whether JAX can run on the CPU in this process.
+
+    It cannot in a child that was forked after JAX was loaded, which has JAX's thread pools without their threads, and
+    would wait on them for ever.
+    """
+    return not _has_inherited_jax and _cpu_device() is not None
 
 
 @cache
-def _processor() -> Any:
-    """JAX's CPU device. None if JAX was started without it, or if a platform that the user asks for cannot start."""
+def _cpu_device() -> Any:
+    """Return JAX's CPU device, or None if JAX was started without it or a platform of the user's cannot start."""
     try:
         return load_jax().devices("cpu")[0]
     except RuntimeError:
@@ -50,10 +56,10 @@ def _processor() -> Any:
 
 
 def load_jax() -> Any:
-    """The module, with our settings in force."""
+    """Return the `jax` module, with our settings in force."""
     import jax
 
-    with _changing_settings:
+    with _settings_lock:
         if not _users_settings:
             _change_settings(jax)
             after_turn(_restore_settings)
@@ -63,6 +69,7 @@ def load_jax() -> Any:
 
 
 def _change_settings(jax: Any) -> None:
+    """Remember the user's settings, and put ours in their place."""
     ours: dict[str, Any] = {
         "jax_enable_x64": True,
         "jax_cpu_enable_async_dispatch": False,  # handing a small job to a thread costs more than the job
@@ -90,25 +97,31 @@ def _postpone_pytensors_setting() -> None:
     It does so only as that module is executed. If we were the first to import it, the setting is undone with ours, and
     the user's `pm.sample(nuts_sampler="numpyro")` would run in 32 bits without a word.
     """
-    if (link := sys.modules.get(_PYTENSORS_LINK)) is None:
+    link = sys.modules.get(_PYTENSORS_LINK)
+    if link is None:
         return
-    translate = vars(link).pop("jax_funcify")
+    # With its main function hidden, the next import of that function goes through the module's `__getattr__`.
+    jax_funcify = vars(link).pop("jax_funcify")
 
     def on_import(name: str) -> Any:
         if name != "jax_funcify":
             raise AttributeError(f"module {_PYTENSORS_LINK!r} has no attribute {name!r}")
         if not _users_settings:
-            vars(link)[name] = translate
-            sys.modules["jax"].config.update("jax_enable_x64", sys.modules["pytensor"].config.floatX == "float64")
-        return translate
+            vars(link)[name] = jax_funcify
+            uses_64_bits = sys.modules["pytensor"].config.floatX == "float64"
+            sys.modules["jax"].config.update("jax_enable_x64", uses_64_bits)
+        return jax_funcify
 
     vars(link)["__getattr__"] = on_import
 
 
 def compiled(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """For arguments like these, on one thread, so that its sums do not depend on the number of cores."""
+    """Return a function compiled for arguments with the shapes and types of `examples`.
+
+    It runs on one thread of the CPU, so that its sums do not depend on the number of cores.
+    """
     jax = load_jax()
-    with jax.default_device(_processor()):
+    with jax.default_device(_cpu_device()):
         executable = jax.jit(function).lower(*examples).compile({"xla_cpu_multi_thread_eigen": False})
 
     def call(*arguments: Any) -> Any:
@@ -119,6 +132,11 @@ def compiled(function: Callable[..., Any], *examples: Any) -> Callable[..., Any]
 
 
 def footprint(function: Callable[..., Any], *examples: Any) -> int:
-    """How many numbers one call handles: a measure of its time and memory that is the same on every machine."""
-    steps = load_jax().make_jaxpr(function)(*examples).eqns
-    return sum(max(prod(v.aval.shape) for v in (*step.invars, *step.outvars)) for step in steps) + 1
+    """Return about how many numbers one call handles, on arguments like `examples`.
+
+    Each operation counts for its largest array. This measures time and memory in the same way on every machine.
+    """
+    total = 1
+    for operation in load_jax().make_jaxpr(function)(*examples).eqns:
+        total += max(prod(variable.aval.shape) for variable in (*operation.invars, *operation.outvars))
+    return total

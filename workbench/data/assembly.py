@@ -1,4 +1,4 @@
-"""The cells of any source to a `Table`: its columns named and typed, and only its observations kept."""
+"""This module turns what any reader returns into a `Table`: it names and types the columns, and leaves out totals."""
 
 import unicodedata
 from collections import Counter
@@ -13,103 +13,147 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.words import counted
 from workbench.data.cells.column import Column
-from workbench.data.cells.parsing import Cells, file_mark
+from workbench.data.cells.parsing import TextColumn, decimal_mark_of_file
 from workbench.data.cells.typed import labelled_column, typed_column
-from workbench.data.headers import qualtrics_rows
-from workbench.data.notes import KEEP, Note, vouched_for
-from workbench.data.table import Table, numbered
-from workbench.data.totals.detection import total_rows
-from workbench.data.totals.numeric_view import Survey
+from workbench.data.headers import count_qualtrics_rows
+from workbench.data.notes import KEEP_COLUMN, Note, confirmed_rows
+from workbench.data.table import Table, numbered_name
+from workbench.data.totals.detection import find_totals
+from workbench.data.totals.numeric_view import NumericView
+
+_ROW_NAMES = ""  # the name of the column that holds them, until it is taken out of the frame
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
-    """What a reader found. Its collections are by a column's name as the source has it."""
+class RawTable:
+    """A raw table holds what a reader found. Its columns are named exactly as the source names them.
+
+    Attributes
+    ----------
+    source
+        What messages call the table.
+    frame
+        The cells.
+    notes
+        What the reader changed or left out.
+    file_rows
+        Each row's number in the file. It is None if the rows simply count from 1.
+    untyped
+        The columns of text for which the source states no type, and which may therefore hold numbers.
+    has_semicolons
+        Whether semicolons separated the cells, which hints at decimal commas.
+    value_labels
+        For each column, the labels that a statistics package gives to its codes.
+    """
 
     source: str
     frame: pd.DataFrame
     notes: list[Note] = field(default_factory=list)
     file_rows: Array | None = None
-    untyped: frozenset[str] = frozenset()  # the columns whose text may stand for numbers
-    semicolons: bool = False
+    untyped: frozenset[str] = frozenset()
+    has_semicolons: bool = False
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
 
 
-def table_of(contents: Contents, new_rows: bool) -> Table:
-    """The table of observations, or of `new_rows` to predict for."""
-    if count := qualtrics_rows(contents.frame):  # in a DataFrame that was read from its export
-        note = Note(f"Left out: {counted(count, 'row')} of Qualtrics's header.")
-        contents = _without(contents, np.arange(count), [note])
-    if contents.frame.empty:
-        raise InputError(f"{contents.source} has no rows of data. Check the file, and any filter on its rows.")
-    table, survey = _typed(contents)
-    if new_rows and not contents.untyped:
+def build_table(raw: RawTable, new_rows: bool) -> Table:
+    """Return the table of observations, or with `new_rows` the table of rows to predict for."""
+    # A file has lost these rows already, but a DataFrame that pandas read from the same export has not.
+    if header_rows := count_qualtrics_rows(raw.frame):
+        note = Note(f"Left out: {counted(header_rows, 'row')} of Qualtrics's header.")
+        raw = _without_rows(raw, np.arange(header_rows), [note])
+    if raw.frame.empty:
+        raise InputError(f"{raw.source} has no rows of data. Check the file, and any filter on its rows.")
+    table, view = _typed_table(raw)
+    if new_rows and not raw.untyped:
         return table
-    totals, notes = total_rows(survey, table, new_rows)
-    if not len(totals):
+    totals, notes = find_totals(view, table, new_rows)
+    if len(totals) == 0:
         return table
-    # Typed again, since "Total" among years or a dash among rates has made text of them.
-    return replace(_typed(_without(contents, totals, notes))[0], totals_left_out=len(totals))
-
-
-def _without(contents: Contents, positions: Array, notes: list[Note]) -> Contents:
-    kept = np.delete(np.arange(len(contents.frame)), positions)
-    rows = kept + 1 if contents.file_rows is None else contents.file_rows[kept]
-    return replace(contents, frame=contents.frame.iloc[kept], notes=contents.notes + notes, file_rows=rows)
+    # The columns are typed again, since "Total" among years, or a dash among rates, has made text of them.
+    table, _ = _typed_table(_without_rows(raw, totals, notes))
+    return replace(table, totals_left_out=len(totals))
 
 
 def tidy_name(name: object) -> str:
+    """Return a column's name with single spaces, and with accented letters in their composed form."""
     return unicodedata.normalize("NFC", " ".join(str(name).split()))
 
 
-def _names(contents: Contents) -> tuple[list[str], dict[str, list[int]]]:
-    """A name for each column, the first empty if it holds row names; and the columns that shared each name."""
-    names = [tidy_name(name) for name in contents.frame.columns]
-    names = ["" if names[0] == "Unnamed: 0" else names[0], *(n or f"column {i}" for i, n in enumerate(names[1:], 2))]
+def _without_rows(raw: RawTable, positions: Array, notes: list[Note]) -> RawTable:
+    kept = np.delete(np.arange(len(raw.frame)), positions)
+    file_rows = kept + 1 if raw.file_rows is None else raw.file_rows[kept]
+    return replace(raw, frame=raw.frame.iloc[kept], notes=raw.notes + notes, file_rows=file_rows)
+
+
+def _distinct_names(header: pd.Index) -> tuple[list[str], dict[str, list[int]]]:
+    """Return a distinct name for each column, and the numbers of the columns that shared each repeated name."""
+    first, *others = map(tidy_name, header)
+    if first == "Unnamed: 0":  # as pandas calls an unnamed first column
+        first = _ROW_NAMES
+    names = [first, *(name or f"column {number}" for number, name in enumerate(others, 2))]
     repeated: dict[str, list[int]] = {}
-    while shared := [name for name, count in Counter(names).items() if count > 1]:  # a new name may be taken too
-        for name in shared:
-            repeated[name] = [place for place, other in enumerate(names, 1) if other == name]
-        names = [numbered(name, place) if name in shared else name for place, name in enumerate(names, 1)]
-    return names, repeated
+    while True:  # since a numbered name may itself be taken
+        clashes = [name for name, count in Counter(names).items() if count > 1]
+        if not clashes:
+            return names, repeated
+        for name in clashes:
+            repeated[name] = [number for number, other in enumerate(names, 1) if other == name]
+        names = [numbered_name(name, number) if name in clashes else name for number, name in enumerate(names, 1)]
 
 
-def _typed(contents: Contents) -> tuple[Table, Survey]:
-    names, repeated = _names(contents)
-    originals = dict(zip(names, contents.frame.columns, strict=True))
-    frame, notes = contents.frame.set_axis(names, axis=1).reset_index(drop=True), list(contents.notes)
-    for name, places in repeated.items():
-        notes += [Note("numbered, since the header repeats the name.", numbered(name, place)) for place in places]
-    survey = Survey(len(frame))
-    if not contents.untyped:
-        survey.add_index(contents.frame.index)
-    if (row_names := frame.pop("") if "" in frame else None) is not None:
-        survey.add_index(pd.Index(row_names))
+def _typed_table(raw: RawTable) -> tuple[Table, NumericView]:
+    """Return all the rows as a table, and the view of them in which totals are sought."""
+    names, repeated = _distinct_names(raw.frame.columns)
+    raw_names = dict(zip(names, raw.frame.columns, strict=True))
+    frame = raw.frame.set_axis(names, axis=1).reset_index(drop=True)
+    notes = list(raw.notes)
+    for name, numbers in repeated.items():
+        for number in numbers:
+            notes.append(Note("numbered, since the header repeats the name.", numbered_name(name, number)))
+
+    view = NumericView(len(frame))
+    if not raw.untyped:
+        view.add_index(raw.frame.index)
+    row_names = None
+    if _ROW_NAMES in frame:
+        row_names = frame.pop(_ROW_NAMES)
+        view.add_index(pd.Index(row_names))
         notes.append(Note("The unnamed first column was taken for row names."))
-    if KEEP in frame:
-        survey.vouched = vouched_for(frame.pop(KEEP))
-        notes.append(Note(f"The rows that {KEEP} marks were taken for observations."))
+    if KEEP_COLUMN in frame:
+        view.confirmed = confirmed_rows(frame.pop(KEEP_COLUMN))
+        notes.append(Note(f"The rows that {KEEP_COLUMN} marks were taken for observations."))
 
-    where = Table(contents.source, frame, file_rows=contents.file_rows).row
-    texts = {name: Cells.of(name, frame[name], where) for name in frame if originals[name] in contents.untyped}
-    mark = file_mark(list(texts.values()), contents.semicolons)
-    columns: dict[str, Column] = {}
-    for name, values in frame.items():
-        if name in texts:
-            columns[name] = texts[name].typed(mark)
-        elif labels := contents.value_labels.get(originals[name]):
-            columns[name] = labelled_column(name, values, labels, where)
-        else:
-            columns[name] = typed_column(name, values, where)
-        survey.add(columns[name].values, texts.get(name), mark)
+    columns = _typed_columns(frame, raw, raw_names, view)
+    for column in columns.values():
+        notes += column.notes
     table = Table(
-        contents.source,
-        pd.DataFrame({name: column.values for name, column in columns.items()}, frame.index, copy=False),
-        (*notes, *(note for column in columns.values() for note in column.notes)),
-        {name: column.doubt for name, column in columns.items() if column.doubt},
-        contents.file_rows,
-        row_names,
-        {name: column.readings for name, column in columns.items()},
+        source=raw.source,
+        frame=pd.DataFrame({name: column.values for name, column in columns.items()}, frame.index, copy=False),
+        notes=tuple(notes),
+        doubts={name: column.doubt for name, column in columns.items() if column.doubt},
+        file_rows=raw.file_rows,
+        row_names=row_names,
+        readings={name: column.readings for name, column in columns.items()},
         repeated=repeated,
     )
-    return table, survey
+    return table, view
+
+
+def _typed_columns(
+    frame: pd.DataFrame, raw: RawTable, raw_names: dict[str, str], view: NumericView
+) -> dict[str, Column]:
+    """Return each column of `frame` with its type decided, and add each to `view`."""
+    name_row = Table(raw.source, frame, file_rows=raw.file_rows).row
+    texts = {name: TextColumn.of(name, frame[name], name_row) for name in frame if raw_names[name] in raw.untyped}
+    file_mark = decimal_mark_of_file(list(texts.values()), raw.has_semicolons)
+    columns = {}
+    for name, values in frame.items():
+        if name in texts:
+            column = texts[name].infer_type(file_mark)
+        elif value_labels := raw.value_labels.get(raw_names[name]):
+            column = labelled_column(name, values, value_labels, name_row)
+        else:
+            column = typed_column(name, values, name_row)
+        columns[name] = column
+        view.add_column(column.values, texts.get(name), file_mark)
+    return columns

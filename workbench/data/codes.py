@@ -1,4 +1,8 @@
-"""A column for a stated use. As labels, codes that differ are never merged."""
+"""This module rereads a column of a `Table` once its use is known: as labels, as groups or as numbers.
+
+A file does not say whether 007 and 7 are one number or two codes. They are first read as one number, and the spelling
+is kept in the column's `Readings`. Where a model takes the column as labels, codes that differ are never merged.
+"""
 
 import re
 from collections.abc import Collection
@@ -7,85 +11,106 @@ from decimal import Decimal
 
 import pandas as pd
 
-from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.data.cells.column import Column, Readings, Spelt, level_name
-from workbench.data.cells.parsing import numbers_as_text
+from workbench.data.cells.column import Column, FactorizedText, Readings, level_name
+from workbench.data.cells.doubts import doubt_of_numbers_as_text
 from workbench.data.cells.spelling import ANY_NUMBER
 from workbench.data.notes import Note
 from workbench.data.table import Table
 
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?")
+_LARGEST_EXACT_INTEGER = 2**53  # in floating point
 
 
 def as_labels(table: Table, name: str, keeping: Collection[str] = ()) -> Table:
-    """For a use that takes the column as labels. Numbers stay numbers, unless that would merge two codes.
+    """Return the table with a column read as labels, and no longer in doubt.
 
-    `keeping` are labels, such as NA, that are not to be taken for missing values.
+    Numbers stay numbers, unless that would merge two codes.
+
+    Parameters
+    ----------
+    table, name
+        The table, and the column in it.
+    keeping
+        Labels, such as NA, that are not to be taken for missing values.
     """
     column = table.column(name)
     if column.readings.labels is not None:
         column = Column(column.readings.labels, column.notes)
-    elif twins := same_numbers(column):
+    elif pair := same_numbers(column):
+        first, second = pair
         text = "were kept apart, as labels. If they are one, spell them alike."
-        note = Note(f"{twins[0]} and {twins[1]} {text}", name, unquoted=f"two spellings of one number {text}")
-        column = _as_written(column, note)
-    elif pd.api.types.is_float_dtype(column.values) and (column.values.abs() > 2**53).any():
+        note = Note(f"{first} and {second} {text}", name, unquoted=f"two spellings of one number {text}")
+        column = _digits_as_labels(column, note)
+    elif pd.api.types.is_float_dtype(column.values) and (column.values.abs() > _LARGEST_EXACT_INTEGER).any():
         text = "floating-point numbers this large have lost their last digits. Store such codes as text or integers."
         column = replace(column, notes=(*column.notes, Note(text, name)))
-    return table.with_column(name, replace(_with_markers(column, keeping), doubt=None))
+    column = _markers_as_labels(column, keeping)
+    return table.with_column(name, replace(column, doubt=None))
 
 
 def as_groups(table: Table, name: str) -> Table:
-    """For groups, strata and clusters. Numbers among text are fine there, but AA beside Aa is asked about."""
+    """Return the table with a column read as groups, strata or clusters.
+
+    Numbers among text are fine in such a column, but two labels that may be one, as AA and Aa, raise `InputError`.
+    """
     doubt = table.doubts.get(name)
-    table.require(name, as_labels=not (doubt and doubt.of_spelling))
+    may_split_a_group = doubt is not None and doubt.of_spelling
+    table.require(name, as_labels=not may_split_a_group)
     return replace(as_labels(table, name), identifiers=table.identifiers | {name})
 
 
 def as_numbers(table: Table, name: str) -> Table:
-    """For `as.numeric`: numbers that are held as text, or the codes beneath value labels."""
+    """Return the table with a column read as `as.numeric` asks.
+
+    Numbers that are held as text become numbers, and value labels give way to their codes. Any other column stays.
+    """
     column = table.column(name)
     if column.readings.numbers is None:
         return table
-    digits = Spelt(*_factorized(column.values)) if column.values.dtype == "str" else None
-    return table.with_column(
-        name, Column(column.readings.numbers, readings=Readings(digits=digits, markers=column.readings.markers))
-    )
+    digits = FactorizedText.of(column.values) if column.values.dtype == "str" else None
+    readings = Readings(digits=digits, missing_markers=column.readings.missing_markers)
+    return table.with_column(name, Column(column.readings.numbers, readings=readings))
 
 
 def with_cautions(table: Table, used: Collection[str]) -> Table:
-    """For a study, which takes its columns as they stand: what a formula would have been asked, as notes.
+    """Return the table with a note for each thing that would have stopped a formula.
 
-    Any of its columns may be its groups, so the notes that it saves quote no cell.
+    This serves a study, which takes its columns as they stand. Any of them may be its groups, so the notes that it
+    saves quote no cell.
     """
     notes = [
         Note(f"in doubt: {doubt.text}", name, unquoted="in doubt, as the terminal said when the table was read.")
         for name, doubt in table.doubts.items()
     ]
     for name in used:
-        if twins := same_numbers(table.column(name)):
+        if pair := same_numbers(table.column(name)):
+            first, second = pair
             text = "were read as one number. If they are two codes, give each a letter."
-            notes.append(Note(f"{twins[0]} and {twins[1]} {text}", name, unquoted=f"two spellings {text}"))
+            notes.append(Note(f"{first} and {second} {text}", name, unquoted=f"two spellings {text}"))
     return replace(table, notes=(*table.notes, *notes), identifiers=frozenset(table.frame.columns))
 
 
 def check_outcome(table: Table, name: str) -> None:
+    """Raise `InputError` if an outcome holds numbers as text, which would be modelled as categories."""
     values = table.column(name).values
-    if values.dtype == "str" and name not in table.doubts:
-        labels = _factorized(values)[1]
-        if len(labels) and labels.str.fullmatch(ANY_NUMBER).all():
-            doubt = numbers_as_text(name, labels[0], table.readings[name].numbers is not None)
-            raise InputError(f"{table.source}: the outcome {doubt.text}")
+    if values.dtype != "str" or name in table.doubts:
+        return
+    labels = FactorizedText.of(values).spellings
+    if len(labels) > 0 and labels.str.fullmatch(ANY_NUMBER).all():
+        doubt = doubt_of_numbers_as_text(name, labels[0], can_convert=table.readings[name].numbers is not None)
+        raise InputError(f"{table.source}: the outcome {doubt.text}")
 
 
 def same_numbers(column: Column) -> tuple[str, str] | None:
-    """Two codes that were read as one number."""
+    """Return two different codes that were read as one number, such as 1.1 and 1.10, or None if there are none."""
     digits = column.readings.digits
     if digits is None:
         return None
-    present = digits.codes >= 0
-    pairs = pd.DataFrame({"code": digits.codes[present], "number": column.values[present].array}).drop_duplicates()
+    is_present = digits.codes >= 0
+    pairs = pd.DataFrame({"code": digits.codes[is_present], "number": column.values[is_present].array})
+    # Only the distinct pairs are spelt out. Two of those may still be spelt alike, as +1 has lost its sign.
+    pairs = pairs.drop_duplicates()
     pairs = pairs.assign(code=digits.spellings.array.take(pairs["code"].to_numpy())).drop_duplicates()
     repeated = pairs["number"][pairs["number"].duplicated()]
     if repeated.empty:
@@ -95,70 +120,97 @@ def same_numbers(column: Column) -> tuple[str, str] | None:
 
 
 def numerals(table: Table, name: str) -> list[str]:
-    """The column's codes that are numbers, as they were written. Numbers that were never text have none."""
+    """Return those of a column's codes that are numbers, as they were written. Numbers never held as text have none."""
     column = table.column(name)
     if column.readings.digits is not None:
         return list(column.readings.digits.spellings.unique())
     if pd.api.types.is_numeric_dtype(column.values):
         return []
-    return [label for label in map(level_name, column.values.dropna().unique()) if _PLAIN_NUMBER.fullmatch(label)]
+    labels = map(level_name, column.values.dropna().unique())
+    return [label for label in labels if _PLAIN_NUMBER.fullmatch(label)]
 
 
 def as_fitted(table: Table, name: str, fitted: Collection[str], were_labels: bool) -> Table:
-    """New rows' codes, read as those of the fit were. `fitted` are the `numerals` of the fitted column."""
-    if not were_labels:
-        table = as_numbers(table, name) if table.column(name).values.dtype == "str" else table
+    """Return a table of new rows with a column's codes read as they were for the fit.
+
+    Parameters
+    ----------
+    table, name
+        The new rows, and the column in them.
+    fitted
+        The `numerals` of the column that was fitted.
+    were_labels
+        Whether the fit held those as labels, and not as numbers.
+
+    Raises
+    ------
+    InputError
+        If a code is the same number as one of the fit's, and may or may not be the same code.
+    """
+    if not were_labels and table.column(name).values.dtype == "str":
+        table = as_numbers(table, name)
     column = table.column(name)
     if column.readings.digits is None:
         return table
-    digits = _respelt(table, name, column.readings.digits, fitted)
-    column = replace(column, readings=replace(column.readings, digits=digits))
-    if not were_labels:  # every spelling now stands for its number
-        return table.with_column(name, replace(column, readings=replace(column.readings, digits=None)))
-    return table.with_column(name, _as_written(column))
+    digits = _spelt_as_fitted(table, name, column.readings.digits, fitted)
+    if were_labels:
+        column = _digits_as_labels(replace(column, readings=replace(column.readings, digits=digits)))
+    else:  # every spelling now stands for its number
+        column = replace(column, readings=replace(column.readings, digits=None))
+    return table.with_column(name, column)
 
 
-def _respelt(table: Table, name: str, digits: Spelt, fitted: Collection[str]) -> Spelt:
-    """2.0 is the fit's 2, since programs add and drop that ending. Any other way to write its number is asked about."""
-    by_number: dict[Decimal, list[str]] = {}
+def _spelt_as_fitted(table: Table, name: str, digits: FactorizedText, fitted: Collection[str]) -> FactorizedText:
+    """Return the codes in the fit's spelling.
+
+    2.0 is the fit's 2, since programs add and drop that ending. Any other way to write the number is asked about.
+    """
+    fitted_by_number: dict[Decimal, list[str]] = {}
     for code in filter(_PLAIN_NUMBER.fullmatch, fitted):
-        by_number.setdefault(Decimal(code), []).append(code)
+        fitted_by_number.setdefault(Decimal(code), []).append(code)
     spellings = []
     for code in digits.spellings:
-        alike = by_number.get(Decimal(code), []) if _PLAIN_NUMBER.fullmatch(code) else []
-        if not alike or code in alike:
+        equals = fitted_by_number.get(Decimal(code), []) if _PLAIN_NUMBER.fullmatch(code) else []
+        if not equals or code in equals:
             spellings.append(code)
-        elif len(alike) == 1 and re.sub(r"\.0*$", "", code) == re.sub(r"\.0*$", "", alike[0]):
-            spellings.append(alike[0])
+        elif len(equals) == 1 and _without_zero_decimals(code) == _without_zero_decimals(equals[0]):
+            spellings.append(equals[0])
         else:
+            _, position = digits.first(digits.spellings == code)
             raise InputError(
-                f"{table.source}: {name} is {code} in {table.row(digits.first(digits.spellings == code)[1])}, where "
-                f"the fit has {' and '.join(alike)}. If it is the same code, spell it as the fit does. If it is a "
-                "new one, give it another name."
+                f"{table.source}: {name} is {code} in {table.row(position)}, where the fit has {' and '.join(equals)}. "
+                "If it is the same code, spell it as the fit does. If it is a new one, give it another name."
             )
-    return Spelt(digits.codes, pd.Series(spellings, dtype="str"))
+    return FactorizedText(digits.codes, pd.Series(spellings, dtype="str"))
 
 
-def _factorized(text: pd.Series) -> tuple[Array, pd.Series]:
-    codes, distinct = pd.factorize(text)
-    return codes, pd.Series(distinct)
+def _without_zero_decimals(code: str) -> str:
+    return re.sub(r"\.0*$", "", code)
 
 
-def _as_written(column: Column, *more: Note) -> Column:
-    assert column.readings.digits is not None
+def _numeric_order(code: str) -> tuple[float, int, str]:
+    """Return a key that sorts codes by their numbers, and the spellings of one number from the shortest."""
+    return float(code), len(code), code
+
+
+def _digits_as_labels(column: Column, *new_notes: Note) -> Column:
+    """Return a column of numbers as categories, one for each way in which a number was written."""
     digits = column.readings.digits
-    by_size = sorted(digits.spellings.unique(), key=lambda code: (float(code), len(code), code))
-    notes = (*(note for note in column.notes if not note.of_numbers), *more)
-    labels = digits.text().astype(pd.CategoricalDtype(by_size))
-    return Column(labels, notes, readings=Readings(markers=column.readings.markers))
+    assert digits is not None
+    levels = sorted(digits.spellings.unique(), key=_numeric_order)
+    labels = digits.text().astype(pd.CategoricalDtype(levels))
+    notes = [note for note in column.notes if not note.only_as_numbers]
+    return Column(labels, (*notes, *new_notes), readings=Readings(missing_markers=column.readings.missing_markers))
 
 
-def _with_markers(column: Column, keeping: Collection[str]) -> Column:
-    markers = column.readings.markers
+def _markers_as_labels(column: Column, keeping: Collection[str]) -> Column:
+    """Return the column with those markers of a missing value that are in `keeping` restored as labels."""
+    markers = column.readings.missing_markers
     if markers is None or not markers.spellings.isin(keeping).any():
         return column
-    found = markers.text()
-    is_kept = found.isin(keeping)
-    labels = column.values.astype(object).map(level_name, na_action="ignore").astype("str").mask(is_kept, found)
-    others = Spelt(*_factorized(found.mask(is_kept)))
-    return Column(labels, column.notes, readings=Readings(markers=others if len(others.spellings) else None))
+    marker_of_row = markers.text()
+    is_kept = marker_of_row.isin(keeping)
+    labels = column.values.astype(object).map(level_name, na_action="ignore").astype("str")
+    remaining = FactorizedText.of(marker_of_row.mask(is_kept))
+    readings = Readings(missing_markers=None if remaining.spellings.empty else remaining)
+    return Column(labels.mask(is_kept, marker_of_row), column.notes, readings=readings)

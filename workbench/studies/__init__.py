@@ -1,1 +1,4 @@
-"""Study files: finding them, running them, and starting a new one."""
+"""This package handles studies, which are Python files that declare PyMC models.
+
+`bundled` finds a study or starts a new one, `loader` runs it, and `used_columns` works out which columns it uses.
+"""

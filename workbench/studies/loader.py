@@ -1,4 +1,8 @@
-"""Run a study file, and collect its models."""
+"""This module runs a study's file and collects its models.
+
+A study either defines a function `models`, which may take the table, or leaves `pm.Model`s at its top level. Its
+docstring gives the report's title and introduction.
+"""
 
 import inspect
 import runpy
@@ -22,9 +26,13 @@ from workbench.graph.pytensor_modes import quietly
 from workbench.graph.reading.refusals import check_outcome
 from workbench.studies.used_columns import named_columns, used_columns
 
+_MAX_TITLE_CHARACTERS = 120  # a longer first paragraph is part of the introduction
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """This is a study whose file has been run. It has no `table` if the file holds or loads its own data."""
+
     title: str
     introduction: str
     declarations: list[Declaration]
@@ -32,6 +40,7 @@ class Study:
     path: Path
 
     def columns_used(self) -> list[str]:
+        """Return the columns of the table that the models can be shown to use."""
         if self.table is None:
             return []
         named = named_columns(self.path.read_bytes(), self.table.frame.columns)
@@ -39,56 +48,88 @@ class Study:
 
 
 def load_study(name: str, path: Path, data: Path | None, sheet: str | None = None, table: Table | None = None) -> Study:
+    """Run a study's file, and return its models with their title and table.
+
+    Parameters
+    ----------
+    name
+        The title, if the file's docstring gives none.
+    path
+        The Python file.
+    data, sheet
+        The file of the table to pass to `models`, and the sheet if it is a workbook.
+    table
+        A table that has been read already, for use if `data` is None. With neither, data.csv beside the study is read.
+
+    Raises
+    ------
+    InputError
+        If the file raises any error, declares no model, lacks a table that it needs, or cannot take the one given.
+    """
     if sheet is not None and data is None:
         raise InputError("--sheet chooses a sheet of the workbook named by --data. Add --data.")
-    table = read_table(data, sheet) if data else table
-    with _running(path, table):
+    if data is not None:
+        table = read_table(data, sheet)
+    with _running_study(path, table):
         namespace = runpy.run_path(str(path), run_name="workbench_study")
-    build = namespace.get("models")
-    if callable(build):
-        if table is None and inspect.signature(build).parameters:
-            if not path.with_name("data.csv").is_file():
-                raise InputError(f"{path} takes a table. Name one with --data, or put data.csv beside it.")
-            table = read_table(path.with_name("data.csv"))
-        with _running(path, table):
-            models = build(table.frame.copy()) if table else build()
+
+    build_models = namespace.get("models")
+    if callable(build_models):
+        if table is None and inspect.signature(build_models).parameters:
+            table = _table_beside(path)
+        with _running_study(path, table):
+            models = build_models() if table is None else build_models(table.frame.copy())
     else:
-        models = _top_level_models(namespace)
-        if not models:
-            raise InputError(
-                f"{path} declares no model. Leave a pm.Model at its top level, or define models(data). "
-                "`workbench new NAME` writes an example."
-            )
-        if data:
+        models = _top_level_models(namespace, path)
+        if data is not None:
             raise InputError(
                 f"{path} has no models(data) function, so it cannot use {data}. Define one, or drop --data."
             )
-    title, _, introduction = inspect.cleandoc(namespace.get("__doc__") or name).partition("\n\n")
+    title, introduction = _title_and_introduction(namespace.get("__doc__"), name)
     declarations = declarations_of(models, namespace.get("ROLES", {}), f"What models() in {path} returns")
-    if len(title) > 120:
-        title, introduction = name, f"{title}\n\n{introduction}"
-    return Study(" ".join(title.split()).removesuffix("."), introduction.strip("\n"), declarations, table, path)
+    return Study(title, introduction, declarations, table, path)
 
 
-def _top_level_models(namespace: dict[str, Any]) -> dict[str, pm.Model]:
-    """A model that two variables hold goes by the first."""
+def _table_beside(path: Path) -> Table:
+    data = path.with_name("data.csv")
+    if not data.is_file():
+        raise InputError(f"{path} takes a table. Name one with --data, or put data.csv beside it.")
+    return read_table(data)
+
+
+def _top_level_models(namespace: dict[str, Any], path: Path) -> dict[str, pm.Model]:
+    """Return the models that the file's variables hold. One that two variables hold goes by the first."""
     names: dict[int, str] = {}
     for name, value in namespace.items():
         if isinstance(value, pm.Model) and value.parent is None:
             names.setdefault(id(value), name)
+    if not names:
+        raise InputError(
+            f"{path} declares no model. Leave a pm.Model at its top level, or define models(data). "
+            "`workbench new NAME` writes an example."
+        )
     return {name: namespace[name] for name in names.values()}
 
 
-@contextmanager
-def _running(path: Path, table: Table | None) -> Iterator[None]:
-    """As Python would run the file, but with its prints kept off standard output and its errors made brief."""
-    register = pm.Model.make_obs_var
+def _title_and_introduction(docstring: str | None, name: str) -> tuple[str, str]:
+    title, _, introduction = inspect.cleandoc(docstring or name).partition("\n\n")
+    if len(title) > _MAX_TITLE_CHARACTERS:
+        introduction = f"{title}\n\n{introduction}"
+        title = name
+    return " ".join(title.split()).removesuffix("."), introduction.strip("\n")
 
-    def checked(model: pm.Model, rv: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
-        # The only moment at which a fractional count can still be seen.
-        if isinstance(values := convert_observed_data(data), np.ndarray):
+
+@contextmanager
+def _running_study(path: Path, table: Table | None) -> Iterator[None]:
+    """Run a study's code as Python would, but keep its prints off standard output and make its errors brief."""
+    make_obs_var = pm.Model.make_obs_var
+
+    def checked_make_obs_var(model: pm.Model, rv: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+        # PyMC is about to turn a count of 2.5 into 2, so this is the only moment at which that can be seen.
+        values = convert_observed_data(data)
+        if isinstance(values, np.ndarray):
             check_outcome(rv.name, rv.dtype, np.ma.filled(values, 0))
-        return register(model, rv, data, *args, **kwargs)
+        return make_obs_var(model, rv, data, *args, **kwargs)
 
     search_path = [str(path.resolve().parent), *sys.path]
     try:
@@ -96,28 +137,37 @@ def _running(path: Path, table: Table | None) -> Iterator[None]:
             quietly(),
             redirect_stdout(sys.stderr),
             patch.object(sys, "path", search_path),
-            patch.object(pm.Model, "make_obs_var", checked),
+            patch.object(pm.Model, "make_obs_var", checked_make_obs_var),
         ):
             yield
     except (Exception, SystemExit) as error:
-        raise InputError(_describe(error, path, table)) from None
+        raise InputError(_describe_error(error, path, table)) from None
 
 
-def _describe(error: BaseException, path: Path, table: Table | None) -> str:
+def _describe_error(error: BaseException, path: Path, table: Table | None) -> str:
+    """Return an error's message with the line of the study that led to it, in place of a traceback."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    line, source = (frames[-1].lineno, frames[-1].line) if frames else (None, None)
-    what = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {str(error)[:600]}"
-    if isinstance(error, SyntaxError) and not frames:
-        line, source, what = error.lineno, error.text, f"SyntaxError: {error.msg}"
-    elif (
-        isinstance(error, KeyError)
-        and table
-        and error.args
-        and "data" in (source or "")
-        and isinstance(error.args[0], str)
-    ):
+    if isinstance(error, SyntaxError) and not frames:  # the file never began to run
+        line_number, code = error.lineno, error.text
+        cause = f"SyntaxError: {error.msg}"
+    else:
+        line_number, code = (frames[-1].lineno, frames[-1].line) if frames else (None, None)
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {str(error)[:600]}"
+        if table is not None:
+            cause += _hint_about_table(error, code or "", table)
+    place = f"{path}, line {line_number}" if line_number else str(path)
+    if not code:
+        return f"{place}: {cause}"
+    return f"{place}: {cause}\n    {code.strip()}"
+
+
+def _hint_about_table(error: BaseException, code: str, table: Table) -> str:
+    """Return what to add to an error's message if the table may be its cause: a misspelt column, or one in doubt."""
+    key = error.args[0] if isinstance(error, KeyError) and error.args else None
+    if isinstance(key, str) and "data" in code:
         columns = list(map(str, table.frame.columns))
-        what += f". {table.source} has the columns {', '.join(columns[:30])}.{suggestion(error.args[0], columns)}"
-    elif table and table.doubts:
-        what += f". The cause may be in {table.source}: {' '.join([doubt.text for doubt in table.doubts.values()][:3])}"
-    return f"{path}{f', line {line}' if line else ''}: {what}" + (f"\n    {source.strip()}" if source else "")
+        return f". {table.source} has the columns {', '.join(columns[:30])}.{suggestion(key, columns)}"
+    if table.doubts:
+        doubts = [doubt.text for doubt in table.doubts.values()]
+        return f". The cause may be in {table.source}: {' '.join(doubts[:3])}"
+    return ""

@@ -1,4 +1,4 @@
-"""One column as it was read, and the other ways in which a formula may ask for it."""
+"""This module defines a column as it was read, with the other ways in which a formula may ask for it."""
 
 from dataclasses import dataclass
 
@@ -11,36 +11,61 @@ from workbench.data.notes import Note
 
 @dataclass(frozen=True)
 class Doubt:
+    """A doubt says why a column may not mean what it was read as, and how the user can settle that."""
+
     text: str
-    of_spelling: bool = False  # two labels may be one, which is not settled by using the column as groups
+    of_spelling: bool = False  # two labels may be one, which using the column as groups does not settle
 
 
 @dataclass(frozen=True, eq=False)
-class Spelt:
-    """Each row's text, stored once for each distinct spelling."""
+class FactorizedText:
+    """This holds each row's text, stored once for each distinct spelling."""
 
-    codes: Array  # −1 where a row has none
+    codes: Array  # each row's index into `spellings`, or −1 where it has no text
     spellings: pd.Series
 
+    @classmethod
+    def of(cls, text: pd.Series) -> "FactorizedText":
+        """Return a column of text, factorized in the order in which its spellings first appear."""
+        codes, spellings = pd.factorize(text)
+        return cls(codes, pd.Series(spellings))
+
     def text(self) -> pd.Series:
+        """Return each row's text."""
         return pd.Series(self.spellings.array.take(self.codes, allow_fill=True))
 
-    def first(self, which: pd.Series | Array) -> tuple[str, int]:
-        """The first such spelling, and its position."""
-        index = int(np.flatnonzero(which)[0])
-        return self.spellings.iloc[index], int(np.argmax(self.codes == index))
+    def first(self, is_wanted: pd.Series | Array) -> tuple[str, int]:
+        """Return the first spelling that a mask over the spellings selects, and the position of its first row."""
+        code = int(np.flatnonzero(is_wanted)[0])
+        return self.spellings.iloc[code], int(np.argmax(self.codes == code))
 
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    digits: Spelt | None = None  # of numbers that came as text: 007 and 1.10 as they were written
-    markers: Spelt | None = None  # of cells taken for missing: NA and the like
-    numbers: pd.Series | None = None  # that the labels stand for
-    labels: pd.Series | None = None  # that the numbers stand for
+    """These are the other ways in which a column can be read. Each is None where it does not apply.
+
+    Attributes
+    ----------
+    digits
+        For numbers that came as text, how they were written: 007 and 1.10, where the values are 7 and 1.1.
+    missing_markers
+        The text of the cells that were taken for missing, such as NA.
+    numbers
+        The numbers that the labels stand for.
+    labels
+        The labels that the numbers stand for.
+    """
+
+    digits: FactorizedText | None = None
+    missing_markers: FactorizedText | None = None
+    numbers: pd.Series | None = None
+    labels: pd.Series | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """A column holds its values, what was done to them, any doubt about them, and their other readings."""
+
     values: pd.Series
     notes: tuple[Note, ...] = ()
     doubt: Doubt | None = None
@@ -48,6 +73,9 @@ class Column:
 
 
 def level_name(value: object) -> str:
+    """Return the name of the factor level that a value stands for. The number 2.0 is the level "2"."""
     if not isinstance(value, float):
         return str(value)
-    return str(int(value)) if 1e15 <= abs(value) < 1e22 else f"{value:.15g}"
+    if 1e15 <= abs(value) < 1e22:  # a long code, of which 15 significant digits would lose the last
+        return str(int(value))
+    return f"{value:.15g}"

@@ -1,96 +1,131 @@
-"""Labels that may not be meant as labels."""
+"""This module finds text that would be read as labels, but may not be meant as labels.
+
+One cell of "<40" among ages would make a factor of the whole column, and a model of that factor would fit without
+complaint. So such a column gets a `Doubt`, whose message quotes the cell and gives the remedy.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from workbench.common.words import counted
-from workbench.data.cells.column import Doubt, Spelt
-from workbench.data.cells.spelling import ANY_NUMBER, CURRENCY, NUMBER
+from workbench.common.words import backticked, counted
+from workbench.data.cells.column import Doubt, FactorizedText
+from workbench.data.cells.spelling import ANY_NUMBER, BOUND, CURRENCY, NUMBER_BY_MARK
 
-type Where = Callable[[int], str]
+type RowNamer = Callable[[int], str]  # gives what a message calls the row at a position, such as "row 12"
 
-_AMOUNT = rf"{CURRENCY}? ?(?:{ANY_NUMBER}) ?{CURRENCY}?"
-_ODD_NEGATIVE = rf"{CURRENCY}? ?\( ?{_AMOUNT} ?\)|{_AMOUNT}[-−–]|(?:[–—] ?|[-−] ){_AMOUNT}"
-BOUND = rf"[<>≤≥]=? ?(?:{ANY_NUMBER})"
-_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})(?:[ T].*)?|\d\d?:\d\d(?::\d\d)?"
-_DURATION = r"(?:-?\d+ days?,? \+?)?\d+:\d\d:\d\d(?:\.\d+)?"
+# These complete the sentence "it holds ...".
 DURATIONS = "durations. Save them as plain numbers, such as days."
 DATES = "dates or times. Add a column of numbers, such as the days since the start."
 
-# A pattern, the distinct values from which it is no set of labels (as 5 mg and 10 mg are), and what it is.
-_NOT_LABELS = (
-    (_DATE, 1, DATES),
-    (_DURATION, 1, DURATIONS),
-    (rf"(?:{ANY_NUMBER}) ?%", 1, "percentages, which could be shares or per cent. Save them as plain numbers."),
-    (
-        rf"{CURRENCY} ?(?:{ANY_NUMBER})|(?:{ANY_NUMBER}) ?(?:{CURRENCY}|[a-zµ°][a-zA-Z/]{{0,6}})",
-        7,
-        "numbers with units. Save them as plain numbers.",
-    ),
+_AMOUNT = rf"{CURRENCY}? ?(?:{ANY_NUMBER}) ?{CURRENCY}?"
+# A negative number in brackets, with its sign behind it, with a dash for its sign, or with a space after its sign.
+_ODD_NEGATIVE = rf"{CURRENCY}? ?\( ?{_AMOUNT} ?\)|{_AMOUNT}[-−–]|(?:[–—] ?|[-−] ){_AMOUNT}"
+_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})(?:[ T].*)?|\d\d?:\d\d(?::\d\d)?"
+_DURATION = r"(?:-?\d+ days?,? \+?)?\d+:\d\d:\d\d(?:\.\d+)?"
+_PERCENTAGE = rf"(?:{ANY_NUMBER}) ?%"
+_WITH_UNIT = rf"{CURRENCY} ?(?:{ANY_NUMBER})|(?:{ANY_NUMBER}) ?(?:{CURRENCY}|[a-zµ°][a-zA-Z/]{{0,6}})"
+_MAX_NUMBERS_AMONG_LABELS = 10  # distinct ones
+
+
+class _Measurement(NamedTuple):
+    pattern: str
+    min_distinct: int  # fewer values may well be labels, as 5 mg and 10 mg are
+    description: str
+
+
+_MEASUREMENTS = (
+    _Measurement(_DATE, 1, DATES),
+    _Measurement(_DURATION, 1, DURATIONS),
+    _Measurement(_PERCENTAGE, 1, "percentages, which could be shares or per cent. Save them as plain numbers."),
+    _Measurement(_WITH_UNIT, 7, "numbers with units. Save them as plain numbers."),
 )
 
 
-class Doubts:
-    """Each method gives a doubt about a column of text, or None."""
+def doubt_of_numbers_as_text(name: str, example: str, can_convert: bool) -> Doubt:
+    """Return the doubt about numbers that a source holds as text. `can_convert` says if `as.numeric` can read them."""
+    remedy = f"write as.numeric({backticked(name)}), or store" if can_convert else "store"
+    return Doubt(f"{name} holds numbers as text, such as {example!r}. If they are amounts, {remedy} them as numbers.")
 
-    def __init__(self, name: str, cells: Spelt, where: Where) -> None:
-        self.name, self.cells, self.spellings, self.where = name, cells, cells.spellings, where
-        self.counts = pd.Series(np.bincount(cells.codes[cells.codes >= 0], minlength=len(cells.spellings)))
 
-    def _first(self, which: pd.Series) -> tuple[str, str]:
-        value, position = self.cells.first(which)
-        return value, self.where(position)
+class LabelChecks:
+    """These are the checks of one column of text. Every mask here has an entry for each distinct spelling."""
 
-    def two_marks(self) -> Doubt:
-        (point, point_row), (comma, comma_row) = (self._first(~self.spellings.str.fullmatch(NUMBER[m])) for m in ",.")
+    def __init__(self, name: str, text: FactorizedText, name_row: RowNamer) -> None:
+        self.name = name
+        self.text = text
+        self.spellings = text.spellings
+        self.name_row = name_row
+        self.row_counts = pd.Series(np.bincount(text.codes[text.codes >= 0], minlength=len(text.spellings)))
+
+    def first_doubt(self, is_number: pd.Series) -> Doubt | None:
+        """Return the first doubt that the labels raise, or None."""
+        return self._text_among_numbers(is_number) or self._measurements() or self._nearly_equal_labels()
+
+    def mixed_decimal_marks(self) -> Doubt:
+        """Return the doubt about a column of numbers, of which some need a decimal point and others a comma."""
+        with_point, point_row = self._example(~self.spellings.str.fullmatch(NUMBER_BY_MARK[","]))
+        with_comma, comma_row = self._example(~self.spellings.str.fullmatch(NUMBER_BY_MARK["."]))
         return Doubt(
-            f"{self.name} has {point} in {point_row} but {comma} in {comma_row}. Use one decimal mark throughout."
+            f"{self.name} has {with_point} in {point_row} but {with_comma} in {comma_row}. "
+            "Use one decimal mark throughout."
         )
 
-    def near_twins(self) -> Doubt | None:
-        folded = self.spellings.str.casefold()
-        bare = folded.str.normalize("NFKC").str.strip(".,;:'\"")
-        if not (twins := bare.duplicated() & ~folded.duplicated()).any():
-            return None
-        value, row = self._first(twins)
-        first, first_row = self._first(bare == bare[twins].iloc[0])
-        return Doubt(
-            f"{self.name} has both {first!r} ({first_row}) and {value!r} ({row}). If they are one label, "
-            f"spell them alike.",
-            of_spelling=True,
-        )
+    def _example(self, is_wanted: pd.Series) -> tuple[str, str]:
+        """Return the first such spelling, and the name of its row."""
+        spelling, position = self.text.first(is_wanted)
+        return spelling, self.name_row(position)
 
-    def among_numbers(self, is_number: pd.Series) -> Doubt | None:
-        negative = self.spellings.str.fullmatch(_ODD_NEGATIVE)
-        is_word = ~(is_number | negative | self.spellings.str.fullmatch(BOUND))
-        words = self.spellings[is_word].str.casefold().nunique()
-        # However often a word such as NULL stands, it is one word among many numbers.
-        has_few_words = words <= 1 or (~is_word).sum() > words
-        if negative.any() and (words == 0 or (~is_word).sum() > words):
-            value, row = self._first(negative)
+    def _text_among_numbers(self, is_number: pd.Series) -> Doubt | None:
+        is_odd_negative = self.spellings.str.fullmatch(_ODD_NEGATIVE)
+        is_word = ~(is_number | is_odd_negative | self.spellings.str.fullmatch(BOUND))
+        # Distinct spellings are counted: however often NULL stands, it is one word among many numbers.
+        word_count = self.spellings[is_word].str.casefold().nunique()
+        amounts_outnumber_words = (~is_word).sum() > word_count
+        if is_odd_negative.any() and amounts_outnumber_words:
+            value, row = self._example(is_odd_negative)
             return Doubt(
                 f"{self.name} has {value!r} in {row}, which may be a negative number. Write those with a minus sign "
                 "in front, as in -0.5."
             )
         if is_number.all() or not is_number.any():
             return None
-        if not (has_few_words or 2 * self.counts[is_number].sum() >= self.counts.sum() or is_number.sum() > 10):
+        has_few_words = word_count <= 1 or amounts_outnumber_words
+        half_of_rows_are_numbers = 2 * self.row_counts[is_number].sum() >= self.row_counts.sum()
+        if not (has_few_words or half_of_rows_are_numbers or is_number.sum() > _MAX_NUMBERS_AMONG_LABELS):
             return None
-        value, row = self._first(~is_number)
-        others = int(self.counts[~is_number].sum()) - 1
+        value, row = self._example(~is_number)
+        other_rows = int(self.row_counts[~is_number].sum()) - 1
+        aside = f" (and text is in {counted(other_rows, 'more row')})" if other_rows else ""
         return Doubt(
-            f"{self.name} holds numbers, but {row} has {value!r}"
-            f"{f' (and text is in {counted(others, "more row")})' if others else ''}. "
+            f"{self.name} holds numbers, but {row} has {value!r}{aside}. "
             "Put a number there, or leave the cell empty if the value is missing."
         )
 
-    def not_labels(self) -> Doubt | None:
-        for pattern, least, what in _NOT_LABELS:
-            like = self.spellings.str.fullmatch(pattern)
-            is_most = 2 * self.counts[like].sum() > self.counts.sum() or 3 * like.sum() > 2 * len(like)
-            if is_most and like.sum() >= least:
-                value, row = self._first(like)
-                return Doubt(f"{self.name} has {value!r} in {row}: it holds {what}")
+    def _measurements(self) -> Doubt | None:
+        """Return a doubt if the column holds dates, durations, percentages or numbers with units."""
+        for pattern, min_distinct, description in _MEASUREMENTS:
+            matches = self.spellings.str.fullmatch(pattern)
+            in_most_rows = 2 * self.row_counts[matches].sum() > self.row_counts.sum()
+            in_most_spellings = 3 * matches.sum() > 2 * len(matches)
+            if (in_most_rows or in_most_spellings) and matches.sum() >= min_distinct:
+                value, row = self._example(matches)
+                return Doubt(f"{self.name} has {value!r} in {row}: it holds {description}")
         return None
+
+    def _nearly_equal_labels(self) -> Doubt | None:
+        """Return a doubt if two labels differ only in punctuation at their ends, or in the form of a character."""
+        folded = self.spellings.str.casefold()
+        bare = folded.str.normalize("NFKC").str.strip(".,;:'\"")
+        is_variant = bare.duplicated() & ~folded.duplicated()
+        if not is_variant.any():
+            return None
+        variant, variant_row = self._example(is_variant)
+        original, original_row = self._example(bare == bare[is_variant].iloc[0])
+        return Doubt(
+            f"{self.name} has both {original!r} ({original_row}) and {variant!r} ({variant_row}). "
+            "If they are one label, spell them alike.",
+            of_spelling=True,
+        )

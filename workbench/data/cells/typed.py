@@ -1,8 +1,8 @@
-"""Columns of a source that has types of its own: Parquet, a statistics file or a DataFrame.
+"""This module reads a column whose source has given it a type: Parquet, a statistics package's file or a DataFrame.
 
-Numbers that were stored in fewer than 64 bits, as the shortest decimals that give them.
-
-Widened bit for bit, a 32-bit 5.7 is 5.6999998, which falls below a threshold of 5.7.
+The type is respected, so text stays text even if it is all digits. Numbers that were stored in fewer than 64 bits
+become the shortest decimals that give them: widened bit for bit, a 32-bit 5.7 would be 5.6999998, and would fall below
+a threshold of 5.7.
 """
 
 from collections import Counter
@@ -17,60 +17,26 @@ import pyarrow as pa
 from pandas.api.types import infer_dtype
 
 from workbench.common.arrays import Array
-from workbench.common.words import listing, written
+from workbench.common.words import backticked, listing
 from workbench.data.cells.column import Column, Doubt, Readings, level_name
-from workbench.data.cells.doubts import DATES, DURATIONS, Where
-from workbench.data.cells.parsing import Cells
+from workbench.data.cells.doubts import DATES, DURATIONS, RowNamer
+from workbench.data.cells.parsing import TextColumn
 from workbench.data.cells.spelling import MISSING, as_text
 from workbench.data.notes import Note
 
-_MOST_DECIMALS = 22  # higher powers of ten are not exact
+# The kinds of column, as pandas's `infer_dtype` names them.
+_DATE_KINDS = ("datetime64", "datetime", "date", "time", "period")
+_DURATION_KINDS = ("timedelta64", "timedelta")
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
-def widened(values: pd.Series) -> pd.Series:
-    """A column of 16- or 32-bit floats, or of such categories, in 64 bits. Any other is returned as it is."""
-    dtype = values.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        categories = pd.Series(dtype.categories)
-        return values.cat.rename_categories(widened(categories).array) if categories.dtype.kind == "f" else values
-    if dtype.kind != "f" or (size := values.iloc[:0].to_numpy().itemsize) >= 8:
-        return values
-    return pd.Series(shortest_decimals(values.to_numpy(f"f{size}", na_value=np.nan)), values.index)
-
-
-def shortest_decimals(numbers: Array) -> Array:
-    """Of 16- or 32-bit floats. Each distinct value is printed and read again."""
-    codes, distinct = pd.factorize(numbers.astype(np.float32), use_na_sentinel=False)
-    if numbers.dtype == np.float16:  # which Arrow prints in full
-        return np.asarray(distinct.astype(np.float16).astype(str).astype(float)[codes])
-    return np.asarray(pa.array(distinct).cast(pa.large_string()).cast(pa.float64()).to_numpy()[codes])
-
-
-def untruncated(numbers: Array, length: int) -> Array:
-    """Of a SAS column of `length` bytes, which holds each double with its last bytes cut off."""
-    codes, distinct = pd.factorize(numbers, use_na_sentinel=False)
-    sizes = np.abs(distinct)
-    beyond = sizes + np.spacing(sizes) * 256.0 ** (8 - length)
-    pending = np.flatnonzero(sizes > np.floor(sizes))
-    for decimals in range(1, _MOST_DECIMALS + 1):
-        rounded_up = np.ceil(sizes[pending] * 10.0**decimals) / 10.0**decimals
-        fits = rounded_up < beyond[pending]
-        sizes[pending[fits]] = rounded_up[fits]
-        pending = pending[~fits]
-    return np.asarray(np.copysign(sizes, distinct)[codes])
-
-
-_TIMES = dict.fromkeys(("datetime64", "datetime", "date", "time", "period"), DATES)
-_TIMES |= dict.fromkeys(("timedelta64", "timedelta"), DURATIONS)
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-
-
-def typed_column(name: str, values: pd.Series, where: Where) -> Column:
-    values = widened(values)
+def typed_column(name: str, values: pd.Series, name_row: RowNamer) -> Column:
+    """Return a column of any pandas type as numbers, truth values or labels."""
+    values = _widened(values)
     if isinstance(values.dtype, pd.CategoricalDtype):
         if infer_dtype(values.cat.categories) != "string":
             return Column(values)
-        return Cells.of(name, values.astype("str"), where, held_as_text=True).categories(values)
+        return TextColumn.of(name, values.astype("str"), name_row, held_as_text=True).as_categories(values)
     kind = infer_dtype(values)
     if pd.api.types.is_numeric_dtype(values) and kind != "decimal":
         return Column(values)
@@ -79,60 +45,104 @@ def typed_column(name: str, values: pd.Series, where: Where) -> Column:
     if kind == "boolean":
         return Column(values.astype("boolean" if values.hasnans else bool))
     if kind == "string":
-        return Cells.of(name, values.astype("str"), where, held_as_text=True).text()
-    objects = values.astype(object)
+        return TextColumn.of(name, values.astype("str"), name_row, held_as_text=True).as_labels()
+    return _column_of_objects(name, values.astype(object), kind, name_row)
+
+
+def _column_of_objects(name: str, objects: pd.Series, kind: str, name_row: RowNamer) -> Column:
+    """Return a column of decimals, dates, bytes or a mixture of types, which is read through its text."""
     if kind == "bytes":
         objects = objects.map(lambda cell: cell.decode(errors="backslashreplace"), na_action="ignore")
-    if kind in _NUMBERS or all(map(_is_number_or_marker, objects.dropna())):
-        # Through text, which keeps every digit of a long integer.
+    if kind in _NUMBER_KINDS or all(map(_is_number_or_missing, objects.dropna())):
+        # Text keeps every digit of a long integer.
         digits = pd.Series([None if pd.isna(cell) else _digits(cell) for cell in objects], dtype="str")
-        column = Cells.of(name, digits, where).typed(".")
-        return Column(column.values, column.notes, column.doubt, Readings(markers=column.readings.markers))
+        column = TextColumn.of(name, digits, name_row).infer_type(".")
+        readings = Readings(missing_markers=column.readings.missing_markers)  # the spellings were ours, not the user's
+        return Column(column.values, column.notes, column.doubt, readings)
     text = objects.map(as_text, na_action="ignore").astype("str")
-    if kind in _TIMES:
-        if _TIMES[kind] == DATES:
-            text = text.str.removesuffix(" 00:00:00")
-        position = int(np.argmax(text.notna()))
-        return Column(text, doubt=Doubt(f"{name} has {text[position]!r} in {where(position)}: it holds {_TIMES[kind]}"))
-    return Cells.of(name, text, where, held_as_text=True).text()
+    if kind in _DATE_KINDS:
+        return _column_of_times(name, text.str.removesuffix(" 00:00:00"), DATES, name_row)
+    if kind in _DURATION_KINDS:
+        return _column_of_times(name, text, DURATIONS, name_row)
+    return TextColumn.of(name, text, name_row, held_as_text=True).as_labels()
 
 
-def _is_number_or_marker(cell: object) -> bool:
+def _column_of_times(name: str, text: pd.Series, description: str, name_row: RowNamer) -> Column:
+    first = int(np.argmax(text.notna()))
+    return Column(text, doubt=Doubt(f"{name} has {text[first]!r} in {name_row(first)}: it holds {description}"))
+
+
+def _is_number_or_missing(cell: object) -> bool:
     if isinstance(cell, str):
         return cell.strip() in MISSING
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool | np.timedelta64)
 
 
-def _digits(cell: Any) -> str:
-    if isinstance(cell, Decimal):
-        return str(int(cell)) if cell.is_finite() and cell == int(cell) else as_text(float(cell))
-    return as_text(cell)
+def _digits(cell: object) -> str:
+    if not isinstance(cell, Decimal):
+        return as_text(cell)
+    if cell.is_finite() and cell == int(cell):
+        return str(int(cell))
+    return as_text(float(cell))
 
 
-def labelled_column(name: str, codes: pd.Series, labels: Mapping[Any, str], where: Where) -> Column:
-    """A column with value labels, which keep the order of their codes."""
+def _widened(values: pd.Series) -> pd.Series:
+    """Return a column of 16- or 32-bit floats, or of such categories, in 64 bits. Any other is returned as it is."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = pd.Series(dtype.categories)
+        if categories.dtype.kind != "f":
+            return values
+        return values.cat.rename_categories(_widened(categories).array)
+    if dtype.kind != "f":
+        return values
+    byte_count = values.iloc[:0].to_numpy().itemsize  # not every pandas type states it
+    if byte_count >= 8:
+        return values
+    return pd.Series(shortest_decimals(values.to_numpy(f"f{byte_count}", na_value=np.nan)), values.index)
+
+
+def shortest_decimals(numbers: Array) -> Array:
+    """Return 16- or 32-bit floats in 64 bits, by printing each distinct value and reading it again."""
+    codes, distinct = pd.factorize(numbers.astype(np.float32), use_na_sentinel=False)
+    if numbers.dtype == np.float16:  # which Arrow would print in full
+        widened = distinct.astype(np.float16).astype(str).astype(float)
+    else:
+        widened = pa.array(distinct).cast(pa.large_string()).cast(pa.float64()).to_numpy()
+    return np.asarray(widened[codes])
+
+
+def labelled_column(name: str, codes: pd.Series, value_labels: Mapping[Any, str], name_row: RowNamer) -> Column:
+    """Return a column that has value labels as a factor, whose levels keep the order of their codes.
+
+    If only some numeric codes have labels, the column stays numeric and is in doubt.
+    """
     present = sorted(code for code in codes.dropna().unique().tolist() if code != "")
-    names = {code: " ".join(labels.get(code, "").split()) for code in present}
-    labelled = [code for code in present if names[code]]
+    tidy_labels = {code: " ".join(value_labels.get(code, "").split()) for code in present}
+    labelled = [code for code in present if tidy_labels[code]]
     if not labelled:
-        return typed_column(name, codes, where)
-    names = {code: label or level_name(code) for code, label in names.items()}
-    uses = Counter(label.casefold() for label in names.values())
-    shared = {code: f"{label} ({level_name(code)})" for code, label in names.items() if uses[label.casefold()] > 1}
-    names |= shared
-    notes = []
-    if shared:
-        text = "codes that share a label were kept apart"
-        notes.append(Note(f"{text}: {listing(shared.values())}.", name, unquoted=f"{text}."))
-    as_labels = codes.map(names).astype(pd.CategoricalDtype(list(names.values()), ordered=True))
+        return typed_column(name, codes, name_row)
+    levels, notes = _distinct_levels(name, tidy_labels)
+    factor = codes.map(levels).astype(pd.CategoricalDtype(list(levels.values()), ordered=True))
     if not pd.api.types.is_numeric_dtype(codes):
-        return Column(as_labels, tuple(notes))
+        return Column(factor, notes)
     if len(labelled) == len(present):
-        return Column(as_labels, tuple(notes), readings=Readings(numbers=codes))
+        return Column(factor, notes, readings=Readings(numbers=codes))
     # The labels may name the ends of a scale, or a code such as 99 that is no amount at all.
-    examples = listing((f"{level_name(code)} is {labels[code]!r}" for code in labelled), 4)
+    examples = listing((f"{level_name(code)} is {value_labels[code]!r}" for code in labelled), 4)
     doubt = Doubt(
         f"{name} has labels for only some of its values: {examples}. If such a code stands for no answer, declare it "
-        f"missing. If all are amounts, write as.numeric({written(name)})."
+        f"missing. If all are amounts, write as.numeric({backticked(name)})."
     )
-    return Column(codes, tuple(notes), doubt, Readings(numbers=codes, labels=as_labels))
+    return Column(codes, notes, doubt, Readings(numbers=codes, labels=factor))
+
+
+def _distinct_levels[Code](name: str, labels: dict[Code, str]) -> tuple[dict[Code, str], tuple[Note, ...]]:
+    """Return a distinct level for each code, and a note if some codes shared a label."""
+    levels = {code: label or level_name(code) for code, label in labels.items()}
+    uses = Counter(level.casefold() for level in levels.values())
+    kept_apart = {code: f"{level} ({level_name(code)})" for code, level in levels.items() if uses[level.casefold()] > 1}
+    if not kept_apart:
+        return levels, ()
+    text = "codes that share a label were kept apart"
+    return levels | kept_apart, (Note(f"{text}: {listing(kept_apart.values())}.", name, unquoted=f"{text}."),)

@@ -1,7 +1,12 @@
-"""How well a row's numbers add up from other rows.
+"""This module measures how well a row's numbers add up from other rows.
 
-An agreement is counted in digits, since each is about one chance in ten: 1 + 2 = 3 is worth half a digit, and
-412 + 377 + 590 = 1379 over three.
+Evidence is counted in digits, that is, as −log₁₀ of the chance of so close an agreement. A total T that is within a gap
+g of the sum of its parts, in a column whose values are multiples of a step s, is worth
+
+    log₁₀(|T| / (s + 2g))
+
+digits. So 1 + 2 = 3 is worth half a digit, and 412 + 377 + 590 = 1379 over three. The digits of linearly independent
+columns are added. This is a heuristic; tests/total_rows.py measures how often it errs.
 """
 
 from dataclasses import dataclass
@@ -11,153 +16,198 @@ import numpy as np
 
 from workbench.common.arrays import Array
 
-SAMPLE = 1000  # rows that show how a column is rounded
-EXACT = 1e-9  # relative
-ROUGH = 0.1  # relative: what is left of a sum when small counts are withheld
-_NOISE = 2e-7  # relative: numbers may have been worked out in single precision
-_MOST_DECIMALS = 6
-_FINEST_LATTICE = 8  # steps in the smallest gap between two values
+SAMPLE_ROWS = 1000  # enough to show how a column is rounded
+# These three are relative.
+EXACT_TOLERANCE = 1e-9
+ROUGH_TOLERANCE = 0.1  # what a sum may lack when small counts are withheld
+_NOISE = 2e-7  # numbers may have been worked out in single precision
+
+_MAX_DECIMALS = 6
+_MAX_STEPS_IN_GAP = 8  # of a lattice, in the smallest gap between two values
+_MIN_STEP_OVER_ERROR = 200  # a finer lattice would fit by chance
+# Each of a series of doubling dilutions is nearly the sum of those before it, and twice the largest of them.
+_DILUTION_RATIO = 2.1
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """The rows that a total would sum. Each array is by column."""
+    """These are the rows that a total would sum."""
 
-    sample: Array  # row × column
-    sums: Array
-    counts: Array
+    sample: Array  # some of the rows, as row × column
+    sums: Array  # of each column, over all the rows
+    counts: Array  # of each column's values that are not missing
 
     @classmethod
     def of(cls, rows: Array) -> "Parts":
-        return cls(rows[-SAMPLE:], np.nansum(rows, axis=0), (~np.isnan(rows)).sum(axis=0))
+        """Return the parts that these rows make, given as row × column."""
+        return cls(rows[-SAMPLE_ROWS:], np.nansum(rows, axis=0), (~np.isnan(rows)).sum(axis=0))
 
 
 @dataclass
 class Agreement:
-    """The counts are of columns, and each includes the next."""
+    """This says how well a supposed total agrees with its parts. The integers are counts of columns.
 
-    numbers: int = 0  # that can be compared
+    Attributes
+    ----------
+    compared, rough, rounded, exact
+        The columns that can be compared; of those, the ones that add up roughly; of those, the ones that add up but for
+        rounding; and of those, the ones that add up exactly.
+    not_summable
+        The columns that do not add up even roughly, and look like a year or a rate.
+    means, finer_means
+        The columns in which the row is the mean of the parts; and of those, the ones in which it has more decimals.
+    exact_digits, rounded_digits
+        The evidence of the exact sums; and that of the exact and the rounded sums together.
+    """
+
+    compared: int = 0
     rough: int = 0
-    rounded: int = 0  # that add up, but for rounding
+    rounded: int = 0
     exact: int = 0
-    digits: float = 0.0  # of the exact sums
-    loose_digits: float = 0.0  # of the rounded sums too
-    not_summable: int = 0  # of the other numbers, those that look like a year or a rate
-    means: int = 0  # that are the parts' mean
-    finer_means: int = 0  # and have more decimals than the parts
+    not_summable: int = 0
+    means: int = 0
+    finer_means: int = 0
+    exact_digits: float = 0.0
+    rounded_digits: float = 0.0
 
     def adds_up(self, is_named: bool) -> bool:
-        """Whether every number does, or two do exactly beside years and rates, or in a row that is called a total."""
-        if self.rounded == self.numbers:
+        """Return whether every column adds up, or two do exactly in a row that is called a total or beside rates."""
+        if self.rounded == self.compared:
             return True
-        return self.exact >= 2 and (is_named or self.rounded + self.not_summable == self.numbers)
+        others_are_not_summable = self.rounded + self.not_summable == self.compared
+        return self.exact >= 2 and (is_named or others_are_not_summable)
 
 
-class _Sum(NamedTuple):
+class _Evidence(NamedTuple):
+    """This is what one column that adds up is worth."""
+
     column: int
     digits: float
-    size: float  # as a multiple of the largest part
+    size_ratio: float  # of the total to the largest part
 
 
-def compare(totals: Array, parts: Parts) -> Agreement:
-    """How the sum of `totals`, which is usually one row, agrees with that of the parts."""
+def measure_agreement(totals: Array, parts: Parts) -> Agreement:
+    """Return how well the sum of `totals`, which is row × column and usually one row, agrees with that of the parts."""
     agreement = Agreement()
-    exact, rounded = list[_Sum](), list[_Sum]()
+    exact: list[_Evidence] = []
+    rounded: list[_Evidence] = []
     for column in range(totals.shape[1]):
-        own, values = _present(totals[:, column]), _present(parts.sample[:, column])
-        if not len(own) or not len(values) or not (own.any() or values.any()):
+        total_values = _without_nan(totals[:, column])
+        part_values = _without_nan(parts.sample[:, column])
+        if len(total_values) == 0 or len(part_values) == 0 or not (total_values.any() or part_values.any()):
             continue
-        total, unit = own.sum(), last_digit(values)
-        gap = abs(total - parts.sums[column])
-        is_exact = gap <= EXACT * abs(total)
-        agreement.numbers += 1
-        if _is_mean(total, parts.sums[column] / parts.counts[column], unit, parts.counts[column]):
+        agreement.compared += 1
+        total = total_values.sum()
+        unit = _rounding_unit(part_values)
+        count = parts.counts[column]
+        if _is_mean(total, parts.sums[column] / count, unit, count):
             agreement.means += 1
-            agreement.finer_means += last_digit(own) < unit
-        if gap > ROUGH * abs(total):
-            agreement.not_summable += _is_year_or_rate(own, values)
+            if _rounding_unit(total_values) < unit:
+                agreement.finer_means += 1
+
+        gap = abs(total - parts.sums[column])
+        if gap > ROUGH_TOLERANCE * abs(total):
+            if _is_year_or_rate(total_values, part_values):
+                agreement.not_summable += 1
             continue
         agreement.rough += 1
-        if gap > _rounding(total, unit, parts.counts[column]):
+        if gap > _rounding_allowance(total, unit, count):
             continue
         agreement.rounded += 1
-        agreement.exact += is_exact
-        if np.count_nonzero(values) < 2:  # a number that merely repeats
-            exact.append(_Sum(column, digits=0.0, size=1.0))
-            continue
-        # Several rows' sum varies by chance as they do, so a design's equal sizes count for nothing.
-        spread = abs(total) if len(totals) == 1 else own.std() * np.sqrt(len(own))
-        digits = np.log10(max(spread / (_step(np.append(values, own[:SAMPLE])) + 2 * gap), 1.0))
-        size = np.abs(own).max() / np.abs(values).max()
+        is_exact = gap <= EXACT_TOLERANCE * abs(total)
         if is_exact:
-            exact.append(_Sum(column, digits, size))
-        elif len(totals) > 1 or size > 2.1:  # each of a series of dilutions is nearly the sum of those before
-            rounded.append(_Sum(column, digits, size))
-    agreement.digits = _joint_digits(exact, parts)
-    agreement.loose_digits = _joint_digits(exact + rounded, parts)
+            agreement.exact += 1
+
+        if np.count_nonzero(part_values) < 2:  # the total merely repeats a number
+            exact.append(_Evidence(column, digits=0.0, size_ratio=1.0))
+            continue
+        evidence = _evidence_of_column(column, total_values, part_values, gap, is_one_row=len(totals) == 1)
+        if is_exact:
+            exact.append(evidence)
+        elif len(totals) > 1 or evidence.size_ratio > _DILUTION_RATIO:
+            rounded.append(evidence)
+    agreement.exact_digits = _joint_digits(exact, parts)
+    agreement.rounded_digits = _joint_digits(exact + rounded, parts)
     return agreement
 
 
-def _is_year_or_rate(own: Array, parts: Array) -> bool:
-    """Whether a total's numbers repeat those of its parts, or are fractions within their range."""
-    is_within = (own >= parts.min()) & (own <= parts.max())
-    return bool((np.isin(own, parts) | (is_within & (own % 1 != 0))).all())
+def _evidence_of_column(column: int, totals: Array, parts: Array, gap: float, is_one_row: bool) -> _Evidence:
+    # The sum of several rows varies by chance as they do, so a design's equal group sizes count for nothing.
+    chance_range = abs(totals.sum()) if is_one_row else totals.std() * np.sqrt(len(totals))
+    step = _common_step(np.append(parts, totals[:SAMPLE_ROWS]))
+    digits = np.log10(max(chance_range / (step + 2 * gap), 1.0))
+    return _Evidence(column, digits, size_ratio=np.abs(totals).max() / np.abs(parts).max())
 
 
-def _present(values: Array) -> Array:
-    return np.asarray(values[~np.isnan(values)])
-
-
-def _joint_digits(sums: list[_Sum], parts: Parts) -> float:
-    """The columns' digits together, and more for a row that is far larger than any other.
+def _joint_digits(columns: list[_Evidence], parts: Parts) -> float:
+    """Return the columns' digits together, and more for a row that is far larger than any other.
 
     A column that follows from the others agrees whenever they do, and adds nothing. A large unit is large in every
     column, so size counts once, by a tail as heavy as that of towns' populations.
     """
-    independent: list[_Sum] = []
-    for each in sorted(sums, key=lambda each: each.digits):
-        columns = [other.column for other in (*independent, each)]
-        if np.linalg.matrix_rank(np.nan_to_num(parts.sample[:, columns])) == len(columns):
-            independent.append(each)
-    size = max([1.0, *(each.size for each in sums)])
-    return float(sum(each.digits for each in independent) + 2 * np.log10(size))
+    independent: list[_Evidence] = []
+    for evidence in sorted(columns, key=lambda evidence: evidence.digits):
+        indices = [other.column for other in (*independent, evidence)]
+        if np.linalg.matrix_rank(np.nan_to_num(parts.sample[:, indices])) == len(indices):
+            independent.append(evidence)
+    size_ratio = max([1.0, *(evidence.size_ratio for evidence in columns)])
+    return float(sum(evidence.digits for evidence in independent) + 2 * np.log10(size_ratio))
+
+
+def _without_nan(values: Array) -> Array:
+    return np.asarray(values[~np.isnan(values)])
+
+
+def _is_year_or_rate(totals: Array, parts: Array) -> bool:
+    """Return whether a total's numbers repeat those of its parts, or are fractions within their range."""
+    is_within_range = (totals >= parts.min()) & (totals <= parts.max())
+    is_fraction = totals % 1 != 0
+    return bool((np.isin(totals, parts) | (is_within_range & is_fraction)).all())
 
 
 def _is_mean(value: float, mean: float, unit: float, count: int) -> bool:
-    allowed = last_digit(np.array([value])) / 2 + unit / 2 / np.sqrt(count) + _NOISE * abs(value)
-    return bool(abs(value - mean) <= allowed)
+    """Return whether a printed value is, but for rounding, the mean of `count` numbers that are rounded to `unit`."""
+    allowance = _rounding_unit(np.array([value])) / 2 + unit / 2 / np.sqrt(count) + _NOISE * abs(value)
+    return bool(abs(value - mean) <= allowance)
 
 
-def _rounding(total: float, unit: float, count: int) -> float:
-    """How far a printed sum may lie from the sum of `count` printed numbers that are rounded to `unit`."""
-    return float(last_digit(np.array([total])) / 2 + unit * min(count / 2, np.sqrt(count)) + _NOISE * abs(total))
+def _rounding_allowance(total: float, unit: float, count: int) -> float:
+    """Return how far a printed sum may lie from the sum of `count` printed numbers that are rounded to `unit`."""
+    error_of_total = _rounding_unit(np.array([total])) / 2
+    error_of_parts = unit * min(count / 2, np.sqrt(count))
+    return float(error_of_total + error_of_parts + _NOISE * abs(total))
 
 
-def last_digit(values: Array) -> float:
-    """The unit to which these numbers are rounded, or 0."""
-    for decimals in range(_MOST_DECIMALS + 1):
+def _rounding_unit(values: Array) -> float:
+    """Return the power of ten, at most 1, to which these numbers are rounded, or 0 if they are not."""
+    for decimals in range(_MAX_DECIMALS + 1):
         scaled = values * 10.0**decimals
         if (np.abs(scaled - np.round(scaled)) <= _NOISE * np.abs(scaled)).all():
             return 10.0**-decimals
     return 0.0
 
 
-def _step(values: Array) -> float:
-    """The values' greatest common divisor. Doses of 10, 20 and 30 agree as easily as 1, 2 and 3."""
-    unit, largest = last_digit(values), np.abs(values).max()
+def _common_step(values: Array) -> float:
+    """Return the values' greatest common divisor. Doses of 10, 20 and 30 agree as easily as 1, 2 and 3."""
+    unit = _rounding_unit(values)
+    largest = np.abs(values).max()
     noise = float(_NOISE * largest)
-    if not unit or largest > 2**53 * unit:
-        return max(noise, _lattice(values, noise))
+    if unit == 0 or largest > 2**53 * unit:  # they cannot be held as whole numbers of units
+        return max(noise, _lattice_step(values, noise))
     divisor = unit * max(np.gcd.reduce(np.round(values / unit).astype(np.int64)), 1)
-    return max(float(divisor), _lattice(values, max(unit, noise)))
+    return max(float(divisor), _lattice_step(values, max(unit, noise)))
 
 
-def _lattice(values: Array, error: float) -> float:
-    """A step of which all the values are multiples but for `error`, as with thirds or pounds in kilos; or 0."""
-    sizes = np.unique(np.abs(np.append(values, 0.0)))
-    gaps = np.diff(sizes)
-    if not (gaps := gaps[gaps > 2 * error]).size:
+def _lattice_step(values: Array, error: float) -> float:
+    """Return a step of which all the values are multiples but for `error`, as thirds or pounds in kilos are; or 0."""
+    magnitudes = np.unique(np.abs(np.append(values, 0.0)))
+    gaps = np.diff(magnitudes)
+    gaps = gaps[gaps > 2 * error]
+    if gaps.size == 0:
         return 0.0
-    steps = sizes[-1] / np.round(sizes[-1] / gaps.min() * np.arange(1, _FINEST_LATTICE + 1))[:, None]
-    fits = (np.abs(sizes - steps * np.round(sizes / steps)) <= error).all(axis=1) & (steps[:, 0] > 200 * error)
+    # The trial steps are fractions of the smallest gap, each adjusted so that it divides the largest value.
+    largest = magnitudes[-1]
+    steps = largest / np.round(largest / gaps.min() * np.arange(1, _MAX_STEPS_IN_GAP + 1))
+    nearest_multiples = steps[:, None] * np.round(magnitudes / steps[:, None])
+    fits = (np.abs(magnitudes - nearest_multiples) <= error).all(axis=1) & (steps > _MIN_STEP_OVER_ERROR * error)
     return float(steps[fits].max(initial=0.0))

@@ -1,4 +1,9 @@
-"""The places where totals stand, each with the rows that they would sum."""
+"""This module proposes rows that may be totals, each with the rows that it would sum.
+
+Throughout, `rows` holds the positions in the table of the rows that are still in it. For subtotals it is searched once
+downwards and once upwards, so the code need only look for a subtotal that follows its group. `starts` and `ends` index
+`rows`: a group is `rows[start:end]`, and its subtotal is `rows[end]`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,121 +11,185 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.data.totals.arithmetic import EXACT, ROUGH, SAMPLE, Agreement, Parts, compare
-from workbench.data.totals.numeric_view import Survey
+from workbench.data.totals.arithmetic import (
+    EXACT_TOLERANCE,
+    ROUGH_TOLERANCE,
+    SAMPLE_ROWS,
+    Agreement,
+    Parts,
+    measure_agreement,
+)
+from workbench.data.totals.numeric_view import NumericView
 
-_MOST_LEVELS = 200
-_MOST_ROWS = 100_000  # beyond which subtotals away from their groups are sought only if they are marked
-_MOST_CHAINED = 8  # columns
-_MOST_ALONE = 12  # named rows that are each tried as a lone subtotal
+# These bound the time that the search takes.
+_MAX_LEVELS = 200  # of a column in which one level may mark the subtotals
+_MAX_ROWS_FOR_UNMARKED = 100_000  # beyond which subtotals away from their groups are sought only if they are marked
+_MAX_CHAINED_COLUMNS = 8
+_MAX_LONE_SUBTOTALS = 12  # named rows that are each tried alone
+
+_SUBTOTALS = "subtotals of groups"
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A candidate is a row, or a set of rows, that may be totals.
+
+    Attributes
+    ----------
+    positions
+        The rows' positions in the table.
+    agreements
+        How well each row adds up, or how well all do together.
+    description
+        What a note calls the rows if they are left out.
+    search_digits
+        The digits that would agree by chance, because the rows or their parts were chosen so as to fit. It is None
+        where nothing was chosen so.
+    """
+
     positions: Array
-    agreements: list[Agreement]  # of each row, or of all together
-    what: str = "subtotals of groups"
-    search: float | None = None  # the digits that would agree by chance, where the parts were chosen so as to fit
+    agreements: list[Agreement]
+    description: str
+    search_digits: float | None
 
 
-def candidates(survey: Survey, rows: Array) -> Iterator[Candidate]:
-    """Among `rows`, the positions of those that are still in the table."""
-    columns = [column if len(rows) == survey.length else column[rows] for column in survey.numbers]
-    amounts = [np.where(np.isnan(column), 0.0, column) if np.isnan(column).any() else column for column in columns]
-    marks = [mark for mark in (mark[rows] for mark in survey.marks()) if 0 < 2 * mark.sum() <= len(rows)]
-    yield from _grand_totals(survey, rows, columns, amounts)
-    amounts = [column for column in amounts if column.min() >= 0 < column.max()]
-    for direction in (slice(None), slice(None, None, -1)):  # a subtotal stands below its group, or above
+def find_candidates(view: NumericView, rows: Array) -> Iterator[Candidate]:
+    """Yield every candidate among `rows`: grand totals, subtotals beside their groups, and subtotals anywhere."""
+    columns = view.numbers if len(rows) == view.row_count else [column[rows] for column in view.numbers]
+    zero_filled = [_zero_filled(column) for column in columns]
+    yield from _grand_totals(view, rows, columns, zero_filled)
+
+    amounts = [column for column in zero_filled if column.min() >= 0 and column.max() > 0]
+    marks = [mark[rows] for mark in view.marks()]
+    marks = [mark for mark in marks if 0 < mark.sum() <= len(rows) / 2]
+    for direction in (slice(None), slice(None, None, -1)):
         for mark in marks:
-            yield from _marked_subtotals(survey, rows[direction], np.flatnonzero(mark[direction]))
-        for column in amounts[:_MOST_CHAINED]:
-            yield from _chained_subtotals(survey, rows[direction], column[direction])
-    for is_in in (*marks, *_halves(survey, rows, amounts)):
-        if 1 < is_in.sum() <= len(rows) / 3 and any(_holds_about_half(column, is_in) for column in amounts):
-            agreement = compare(survey.rows(rows[is_in]), Parts.of(survey.rows(rows[~is_in])))
-            yield Candidate(rows[is_in], [agreement], search=0.0)
+            yield from _marked_subtotals(view, rows[direction], np.flatnonzero(mark[direction]))
+        for column in amounts[:_MAX_CHAINED_COLUMNS]:
+            yield from _chained_subtotals(view, rows[direction], column[direction])
+
+    # Wherever subtotals stand, together they hold half of a column's sum.
+    for is_subtotal in (*marks, *_exact_halves(view, rows, amounts)):
+        is_small_set = 1 < is_subtotal.sum() <= len(rows) / 3
+        if is_small_set and any(_is_about_half(column[is_subtotal].sum(), column.sum()) for column in amounts):
+            parts = Parts.of(view.numbers_at(rows[~is_subtotal]))
+            agreement = measure_agreement(view.numbers_at(rows[is_subtotal]), parts)
+            yield Candidate(rows[is_subtotal], [agreement], _SUBTOTALS, search_digits=0.0)
 
 
-def _holds_about_half(column: Array, is_in: Array) -> bool:
-    return bool(np.isclose(2 * column[is_in].sum(), column.sum(), rtol=ROUGH, atol=0))
+def _zero_filled(column: Array) -> Array:
+    is_missing = np.isnan(column)
+    return np.where(is_missing, 0.0, column) if is_missing.any() else column
 
 
-def _grand_totals(survey: Survey, rows: Array, columns: list[Array], amounts: list[Array]) -> Iterator[Candidate]:
-    """The first row, the last, and any that holds about half of a column's sum."""
-    sums = np.array([column.sum() for column in amounts])
+def _is_about_half(part: float, whole: float) -> bool:
+    return bool(np.isclose(2 * part, whole, rtol=ROUGH_TOLERANCE, atol=0))
+
+
+def _grand_totals(
+    view: NumericView, rows: Array, columns: list[Array], zero_filled: list[Array]
+) -> Iterator[Candidate]:
+    """Yield the first row, the last, and any that holds about half of a column's sum."""
+    sums = np.array([column.sum() for column in zero_filled])
     counts = np.array([len(rows) - np.isnan(column).sum() for column in columns])
-    indices = {0, len(rows) - 1}
-    for column, total in zip(amounts, sums, strict=True):
-        if np.isclose(2 * column.max(), total, rtol=ROUGH, atol=0):
+    first_and_last = {0, len(rows) - 1}
+    indices = set(first_and_last)
+    for column, column_sum in zip(zero_filled, sums, strict=True):
+        if _is_about_half(column.max(), column_sum):
             indices.add(int(np.argmax(column)))
     for index in sorted(indices):
-        own = survey.rows(rows[[index]])
-        nearby = rows[max(index - SAMPLE, 0) : index + SAMPLE]
-        sample = survey.rows(nearby[nearby != rows[index]])
-        others = Parts(sample, sums - np.nan_to_num(own[0]), counts - ~np.isnan(own[0]))
-        search = None if index in (0, len(rows) - 1) or survey.are_named(rows[[index]]) else np.log10(len(sample))
-        yield Candidate(rows[[index]], [compare(own, others)], "the sum of the other rows", search)
+        positions = rows[[index]]
+        total = view.numbers_at(positions)
+        nearby = rows[max(index - SAMPLE_ROWS, 0) : index + SAMPLE_ROWS]
+        sample = view.numbers_at(nearby[nearby != rows[index]])
+        parts = Parts(sample, sums - np.nan_to_num(total[0]), counts - ~np.isnan(total[0]))
+        is_expected_here = index in first_and_last or view.are_named(positions)
+        search_digits = None if is_expected_here else np.log10(len(sample))
+        yield Candidate(positions, [measure_agreement(total, parts)], "the sum of the other rows", search_digits)
 
 
-def _marked_subtotals(survey: Survey, order: Array, ends: Array) -> Iterator[Candidate]:
-    """Marked rows that each close the group since the last, or else one that closes only the few rows before it."""
+def _marked_subtotals(view: NumericView, rows: Array, ends: Array) -> Iterator[Candidate]:
+    """Yield the marked rows as sums of all the rows between them, and then each as the sum of the few before it."""
     starts = np.append(0, ends[:-1] + 1)
-    # One that follows another sums a higher level, and is found once the lower is gone.
-    starts, ends = starts[starts < ends], ends[starts < ends]
-    if len(ends) and (ends - starts).max() > 1:
-        yield from _groups(survey, order, starts, ends, were_sought=False)
-    if len(ends) > _MOST_ALONE or not survey.are_named(order[ends]):
+    # A marked row that follows another is a sum of subtotals, and is found once those are gone.
+    has_group = starts < ends
+    starts, ends = starts[has_group], ends[has_group]
+    if len(ends) > 0 and (ends - starts).max() > 1:
+        yield from _subtotals_of_groups(view, rows, starts, ends, were_sought=False)
+    if len(ends) > _MAX_LONE_SUBTOTALS or not view.are_named(rows[ends]):
         return
     for start, end in zip(starts, ends, strict=True):
-        before = survey.rows(order[max(start, end - SAMPLE) : end])
-        is_sum = np.isclose(np.nancumsum(before[::-1], axis=0), survey.rows(order[[end]]), rtol=1e-3, atol=0)
-        length = int(np.argmax(is_sum.sum(axis=1))) + 1
-        yield from _groups(survey, order, np.array([end - length]), np.array([end]), were_sought=True)
+        preceding = view.numbers_at(rows[max(start, end - SAMPLE_ROWS) : end])
+        sums_of_last_rows = np.nancumsum(preceding[::-1], axis=0)
+        agrees = np.isclose(sums_of_last_rows, view.numbers_at(rows[[end]]), rtol=1e-3, atol=0)
+        best_length = int(np.argmax(agrees.sum(axis=1))) + 1
+        yield from _subtotals_of_groups(view, rows, np.array([end - best_length]), np.array([end]), were_sought=True)
 
 
-def _chained_subtotals(survey: Survey, order: Array, column: Array) -> Iterator[Candidate]:
-    """Rows with no mark, where a column can be cut into groups that each end in their sum.
+def _chained_subtotals(view: NumericView, rows: Array, column: Array) -> Iterator[Candidate]:
+    """Yield rows with no mark, if a column can be cut into groups that each end in their sum."""
+    sum_before = np.append(0.0, np.cumsum(column))
+    for last in (len(column) - 1, len(column) - 2):  # a grand total may follow the last subtotal
+        starts, ends = _cut_into_groups(column, sum_before, last)
+        # A grand total may also precede the first group.
+        if len(ends) > 1 and starts[-1] <= 1:
+            yield from _subtotals_of_groups(view, rows, np.array(starts), np.array(ends), were_sought=True)
 
-    A sum says where its group starts, and the row before that is the next sum. A grand total may stand at either end.
+
+def _cut_into_groups(column: Array, sum_before: Array, last: int) -> tuple[list[int], list[int]]:
+    """Return the starts and ends of groups, working back from a subtotal at `last` for as long as they add up.
+
+    A subtotal says where its group starts, and the row before that is the next subtotal.
     """
-    before = np.append(0.0, np.cumsum(column))
-    for last in (len(column) - 1, len(column) - 2):
-        starts, ends, repeats = [last + 1], list[int](), 0
-        while starts[-1] > 1 and repeats <= 10 + len(ends) / 2:
-            end = starts[-1] - 1
-            wanted, error = before[end] - column[end], 1e-12 * before[end]
-            start = int(np.searchsorted(before, wanted - error))  # zeros at the head of a group belong to it
-            if start == end or abs(before[start] - wanted) > error:
-                break
-            repeats += int(np.count_nonzero(column[start:end]) < 2)
-            starts.append(start)
-            ends.append(end)
-        if starts[-1] <= 1 < len(ends):
-            yield from _groups(survey, order, np.array(starts[1:]), np.array(ends), were_sought=True)
+    starts: list[int] = []
+    ends: list[int] = []
+    trivial_groups = 0  # whose sum repeats one number; a constant column would give nothing else
+    end = last
+    while end > 0 and trivial_groups <= 10 + len(ends) / 2:
+        sum_before_group = sum_before[end] - column[end]
+        tolerance = 1e-12 * sum_before[end]
+        start = int(np.searchsorted(sum_before, sum_before_group - tolerance))  # zeros at its head belong to a group
+        if start == end or abs(sum_before[start] - sum_before_group) > tolerance:
+            break
+        if np.count_nonzero(column[start:end]) < 2:
+            trivial_groups += 1
+        starts.append(start)
+        ends.append(end)
+        end = start - 1
+    return starts, ends
 
 
-def _groups(survey: Survey, order: Array, starts: Array, ends: Array, were_sought: bool) -> Iterator[Candidate]:
-    """The rows at `ends` as one candidate, unless one of them has nothing of its group's sum or mean."""
+def _subtotals_of_groups(
+    view: NumericView, rows: Array, starts: Array, ends: Array, were_sought: bool
+) -> Iterator[Candidate]:
+    """Yield the rows at `ends` as one candidate, unless one of them is nowhere near its group's sum or mean.
+
+    `were_sought` says that the groups were chosen so as to fit.
+    """
     agreements = []
     for start, end in zip(starts, ends, strict=True):
-        agreements.append(compare(survey.rows(order[[end]]), Parts.of(survey.rows(order[start:end]))))
-        if agreements[-1].numbers and not (agreements[-1].rough or agreements[-1].means):
+        agreement = measure_agreement(view.numbers_at(rows[[end]]), Parts.of(view.numbers_at(rows[start:end])))
+        if agreement.compared > 0 and agreement.rough == 0 and agreement.means == 0:
             return
-    what = "subtotals of groups" if len(ends) > 1 else "the sum of the rows beside it"
-    search = float(2 * np.log10(ends - starts).sum()) if were_sought else None
-    yield Candidate(order[ends], agreements, what, search)
+        agreements.append(agreement)
+    description = _SUBTOTALS if len(ends) > 1 else "the sum of the rows beside it"
+    search_digits = float(2 * np.log10(ends - starts).sum()) if were_sought else None
+    yield Candidate(rows[ends], agreements, description, search_digits)
 
 
-def _halves(survey: Survey, rows: Array, amounts: list[Array]) -> Iterator[Array]:
-    """Masks of a level, or a run at either end, that holds half of a column's sum, as subtotals do together."""
-    if len(rows) > _MOST_ROWS:
+def _exact_halves(view: NumericView, rows: Array, amounts: list[Array]) -> Iterator[Array]:
+    """Yield a mask for each level of a factor, and each run of rows at either end, that has half of a column's sum."""
+    if len(rows) > _MAX_ROWS_FOR_UNMARKED:
         return
-    levels = [labels.codes[rows] + 1 for labels in survey.labels if len(labels.texts) <= _MOST_LEVELS]
+    factors = [labels.codes[rows] + 1 for labels in view.labels if len(labels.spellings) <= _MAX_LEVELS]
     for column in amounts:
         half = column.sum() / 2
-        for codes in levels:
-            for code in np.flatnonzero(np.isclose(np.bincount(codes, column), half, rtol=EXACT, atol=0)):
+        for codes in factors:
+            sum_by_level = np.bincount(codes, column)
+            for code in np.flatnonzero(np.isclose(sum_by_level, half, rtol=EXACT_TOLERANCE, atol=0)):
                 yield codes == code
-        for end in np.flatnonzero(np.isclose(np.cumsum(column), half, rtol=EXACT, atol=0))[:1]:
-            yield np.arange(len(rows)) <= end
-            yield np.arange(len(rows)) > end
+        is_halfway = np.isclose(np.cumsum(column), half, rtol=EXACT_TOLERANCE, atol=0)
+        if is_halfway.any():
+            is_in_first_half = np.arange(len(rows)) <= np.argmax(is_halfway)
+            yield is_in_first_half
+            yield ~is_in_first_half

@@ -1,4 +1,8 @@
-"""Totals and subtotals. A row is left out only where arithmetic proves it one, and a likely one is asked about."""
+"""This module decides which rows are totals.
+
+A row is left out only where arithmetic proves it a total, since a row called Total may be a total gastrectomy. A row
+that is likely to be one, but is not proved, stops the run with a question.
+"""
 
 from collections.abc import Iterator
 
@@ -6,97 +10,121 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.words import listing
-from workbench.data.notes import Note, question, quoted_cells
+from workbench.data.notes import Note, question_about_rows, quoted_cells
 from workbench.data.table import Table
-from workbench.data.totals.candidates import Candidate, candidates
-from workbench.data.totals.numeric_view import Survey
+from workbench.data.totals.candidates import Candidate, find_candidates
+from workbench.data.totals.numeric_view import NumericView
 
-# Digits that must agree. Far more rows have no such name as Total, so a coincidence among them is likelier.
-_PROOF_IF_NAMED = 4.0
-_PROOF = 6.0
-_SUSPICION = 2.7
-_MOST_ROUNDS = 6  # levels of subtotals, and the table's two ends
-_LONGEST_FOOTER = 10  # rows
+# The digits that must agree, as `arithmetic` counts them. Far more rows have no such name as Total than have one, so a
+# coincidence among them is likelier.
+_DIGITS_TO_PROVE_IF_NAMED = 4.0
+_DIGITS_TO_PROVE = 6.0
+_DIGITS_TO_SUSPECT = 2.7
+
+_MAX_ROUNDS = 6  # enough for nested subtotals, and a total at each end
+_MAX_FOOTER_ROWS = 10
 
 
-def total_rows(survey: Survey, table: Table, new_rows: bool) -> tuple[Array, list[Note]]:
-    """The positions of the rows that are proved totals, and the notes that say so.
+def find_totals(view: NumericView, table: Table, new_rows: bool) -> tuple[Array, list[Note]]:
+    """Return the positions of the rows that are proved to be totals, and the notes that say so.
 
-    `new_rows` are to be predicted for, where a stray row does no harm: only a named total goes, and nothing is asked.
+    Each round takes out the best proved candidate, which may uncover a sum of sums. Once none is left, a suspect row
+    raises `InputError`. Among `new_rows`, which are to be predicted for, a stray row does no harm: only a total that is
+    named as one is taken out, and nothing is asked.
     """
-    is_total, notes = np.zeros(survey.length, bool), []
-    for _ in range(_MOST_ROUNDS if survey.numbers else 0):
+    if not view.numbers:
+        return np.empty(0, int), []
+    is_total = np.zeros(view.row_count, bool)
+    notes = []
+    for _ in range(_MAX_ROUNDS):
         rows = np.flatnonzero(~is_total)
         if len(rows) < 3:
             break
-        unvouched = [c for c in candidates(survey, rows) if not np.isin(c.positions, survey.vouched).any()]
-        if new_rows:
-            unvouched = [candidate for candidate in unvouched if survey.are_named(candidate.positions)]
-        proved = [candidate for candidate in unvouched if _is_proved(candidate, survey)]
+        candidates = [
+            candidate for candidate in find_candidates(view, rows) if _may_be_left_out(candidate, view, new_rows)
+        ]
+        proved = [candidate for candidate in candidates if _is_proved(candidate, view)]
         if not proved:
             if not new_rows:
-                _ask_about_suspects(survey, table, rows, unvouched)
+                _ask_about_suspects(view, table, rows, candidates)
             break
-        best = max(proved, key=_digits)
-        numbers, quotation = _described(survey, table, best.positions)
-        subject = f"Row {numbers[0]} was" if len(numbers) == 1 else f"Rows {listing(numbers)} were"
-        notes.append(Note(f"{subject} left out as {best.what}.", quotation=quotation))
+        best = max(proved, key=_exact_digits)
+        notes.append(_note_of_leaving_out(best, view, table))
         is_total[best.positions] = True
     return np.flatnonzero(is_total), notes
 
 
-def _digits(candidate: Candidate) -> float:
-    return sum(agreement.digits for agreement in candidate.agreements) - (candidate.search or 0.0)
+def _may_be_left_out(candidate: Candidate, view: NumericView, new_rows: bool) -> bool:
+    if np.isin(candidate.positions, view.confirmed).any():
+        return False
+    return not new_rows or view.are_named(candidate.positions)
 
 
-def _is_proved(candidate: Candidate, survey: Survey) -> bool:
-    is_named = survey.are_named(candidate.positions)
-    needed = _PROOF_IF_NAMED if is_named else _PROOF
-    return all(agreement.adds_up(is_named) for agreement in candidate.agreements) and _digits(candidate) >= needed
+def _exact_digits(candidate: Candidate) -> float:
+    """Return the evidence of the exact sums, less what the search would have found by chance."""
+    return sum(agreement.exact_digits for agreement in candidate.agreements) - (candidate.search_digits or 0.0)
 
 
-def _is_suspect(candidate: Candidate, survey: Survey) -> bool:
-    """Whether the rows are near to sums or are means, more plainly than observations would be by chance."""
-    agreements = [agreement for agreement in candidate.agreements if agreement.numbers]
+def _is_proved(candidate: Candidate, view: NumericView) -> bool:
+    is_named = view.are_named(candidate.positions)
+    if not all(agreement.adds_up(is_named) for agreement in candidate.agreements):
+        return False
+    return _exact_digits(candidate) >= (_DIGITS_TO_PROVE_IF_NAMED if is_named else _DIGITS_TO_PROVE)
+
+
+def _is_suspect(candidate: Candidate, view: NumericView) -> bool:
+    """Return whether the rows are near to sums, or are means, more plainly than observations would be by chance."""
+    agreements = [agreement for agreement in candidate.agreements if agreement.compared > 0]
     if not agreements:
         return False
-    if candidate.search is None:
-        is_named = survey.are_named(candidate.positions)
-        if is_named and all(2 * agreement.rough > agreement.numbers for agreement in agreements):
+    was_sought = candidate.search_digits is not None
+    if not was_sought:
+        is_named = view.are_named(candidate.positions)
+        if is_named and all(2 * agreement.rough > agreement.compared for agreement in agreements):
             return True
-        if all(agreement.means == agreement.numbers for agreement in agreements):
-            finer_means = sum(agreement.finer_means for agreement in agreements)
-            if finer_means >= (1 if is_named else 2):
-                return True
-    digits = sum(agreement.loose_digits for agreement in agreements) - (candidate.search or 0.0)
-    if all(2 * agreement.rounded >= agreement.numbers for agreement in agreements):
-        return digits >= _SUSPICION
-    return candidate.search is None and digits >= _PROOF_IF_NAMED  # one sum among several rates
+        are_means = all(agreement.means == agreement.compared for agreement in agreements)
+        finer_means = sum(agreement.finer_means for agreement in agreements)
+        if are_means and finer_means >= (1 if is_named else 2):
+            return True
+    digits = sum(agreement.rounded_digits for agreement in agreements) - (candidate.search_digits or 0.0)
+    if all(2 * agreement.rounded >= agreement.compared for agreement in agreements):
+        return digits >= _DIGITS_TO_SUSPECT
+    return not was_sought and digits >= _DIGITS_TO_PROVE_IF_NAMED  # one sum among several rates
 
 
-def _named_at_the_ends(survey: Survey, rows: Array) -> Iterator[Array]:
-    """The last rows, or the first, that are called Total, Mean and the like, whatever their numbers."""
-    for order in (rows[::-1], rows):
+def _statistics_at_either_end(view: NumericView, rows: Array) -> Iterator[Array]:
+    """Yield the last rows, or the first, that are called Total, Mean and the like, whatever their numbers."""
+    for from_end in (rows[::-1], rows):
         kinds = []
-        for position in order[:_LONGEST_FOOTER]:
-            if position in survey.vouched or (kind := survey.statistic_named(position)) is None:
+        for position in from_end[:_MAX_FOOTER_ROWS]:
+            kind = view.named_statistic(position)
+            if kind is None or position in view.confirmed:
                 break
             kinds.append(kind)
-        if "summary" in kinds or len(kinds) > 1:  # alone, Max and SD are a name and a state
-            yield order[: len(kinds)]
+        if "summary" in kinds or len(kinds) > 1:  # alone, Max may be a person and SD a state
+            yield from_end[: len(kinds)]
 
 
-def _ask_about_suspects(survey: Survey, table: Table, rows: Array, unproved: list[Candidate]) -> None:
-    suspects = [candidate.positions for candidate in unproved if _is_suspect(candidate, survey)]
-    suspects += _named_at_the_ends(survey, rows)
-    if suspects:
-        numbers, quotation = _described(survey, table, max(suspects, key=len))
-        what = "a total or a mean of other rows" if len(numbers) == 1 else "totals or means of other rows"
-        raise question(table.source, numbers, quotation, what)
+def _ask_about_suspects(view: NumericView, table: Table, rows: Array, unproved: list[Candidate]) -> None:
+    """Raise the question about the largest set of suspect rows, if there is one."""
+    suspects = [candidate.positions for candidate in unproved if _is_suspect(candidate, view)]
+    suspects += _statistics_at_either_end(view, rows)
+    if not suspects:
+        return
+    numbers, quotation = _describe_rows(max(suspects, key=len), view, table)
+    suspicion = "a total or a mean of other rows" if len(numbers) == 1 else "totals or means of other rows"
+    raise question_about_rows(table.source, numbers, quotation, suspicion)
 
 
-def _described(survey: Survey, table: Table, positions: Array) -> tuple[list[str], str]:
-    """The rows' numbers in the file, and the labels of the first few."""
+def _note_of_leaving_out(candidate: Candidate, view: NumericView, table: Table) -> Note:
+    numbers, quotation = _describe_rows(candidate.positions, view, table)
+    subject = f"Row {numbers[0]} was" if len(numbers) == 1 else f"Rows {listing(numbers)} were"
+    return Note(f"{subject} left out as {candidate.description}.", quotation=quotation)
+
+
+def _describe_rows(positions: Array, view: NumericView, table: Table) -> tuple[list[int], str]:
+    """Return the rows' numbers in the file, and a quotation of the labels of the first few."""
     positions = np.sort(positions)
-    numbers = [table.row(int(position)).removeprefix("row ") for position in positions]
-    return numbers, quoted_cells(dict.fromkeys(text for row in positions[:3] for text in survey.texts(row)[:2]))
+    numbers = [table.row_number(int(position)) for position in positions]
+    labels = [label for position in positions[:3] for label in view.labels_at(position)[:2]]
+    return numbers, quoted_cells(dict.fromkeys(labels))
