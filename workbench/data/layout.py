@@ -250,7 +250,7 @@ def _footnote_at(position: int, cells: pd.DataFrame, filled_counts: Array) -> st
     """
     row = [cell.strip() for cell in cells.iloc[position]]
     column = next(i for i, cell in enumerate(row) if cell)
-    text = row[column]
+    text: str = row[column]
     if _has_a_number(row) or 2 * filled_counts[position] > len(row):
         return None
     follows_empty_row = filled_counts[position - 1] == 0
