@@ -31,12 +31,12 @@ def poisson():
 @pytest.mark.parametrize(
     ("stage", "withheld"),
     [
-        ("fitting.mle.maximise", {"estimate", "profile"}),
-        ("fitting.intervals.Profile", {"profile"}),
-        ("fitting.posterior.sample", {"mean", "loo", "evidence"}),
-        ("fitting.posterior.leave_one_out", {"loo"}),
-        ("fitting.posterior.log_evidence", {"evidence"}),
-        ("analysis.model.influence_of", set()),
+        ("fitting.frequentist.mle_fit.maximise", {"estimate", "profile"}),
+        ("fitting.frequentist.summariser.Profile", {"profile"}),
+        ("fitting.bayesian.posterior_fit.sample", {"mean", "loo", "evidence"}),
+        ("fitting.bayesian.posterior_fit.leave_one_out", {"loo"}),
+        ("fitting.bayesian.posterior_fit.log_evidence", {"evidence"}),
+        ("analysis.stages.influence_of", set()),
     ],
 )
 def test_a_stage(breaking, stage, withheld):
@@ -55,7 +55,7 @@ def test_a_stage(breaking, stage, withheld):
     assert "a slip" in said(run)
 
 
-@pytest.mark.parametrize("stage", ["analysis.exhibits.agreements", "report.fit_figures.rootogram"])
+@pytest.mark.parametrize("stage", ["analysis.report_inputs.agreements", "report.figures.fit_figures.rootogram"])
 def test_a_figure(breaking, stage):
     breaking(stage)
     page = wb.fit(poisson(), sample=False).html
@@ -64,7 +64,7 @@ def test_a_figure(breaking, stage):
 
 
 def test_a_graph_that_we_cannot_read_is_not_blamed_on_the_user(breaking, tmp_path):
-    breaking("graph.variables.VariableReader.free")
+    breaking("graph.reading.named_variables.VariableReader.free")
     run = wb.compare({"free": poisson(), "fixed": model_of(lambda: pm.Poisson("y", 1, observed=COUNTS))})
     run.save(tmp_path)
     assert (run["free"].mle.status, len(run.results.not_compared)) == ("failed", 1)
@@ -75,7 +75,7 @@ def test_a_graph_that_we_cannot_read_is_not_blamed_on_the_user(breaking, tmp_pat
 def test_the_command_shows_no_traceback(breaking, monkeypatch, capsys):
     from workbench.cli.commands import run_app
 
-    breaking("studies.catalogue.bundled")
+    breaking("studies.bundled.import_module")
     monkeypatch.setattr(sys, "argv", ["workbench", "list"])
     with pytest.raises(SystemExit, match="70"):
         run_app()
