@@ -1,100 +1,165 @@
-"""What can be maximised: the rows' own likelihood, or that with the latent variables integrated out."""
+"""The marginal likelihood, in which the latent variables u are integrated out:
+
+    L(θ) = ∫ p(y | θ, u) p(u | θ) du.
+
+The latents fall into independent sets, such as one for each clinic, and the integral is a product over those. So a set
+with its rows is the unit that has a score, and that a bootstrap resamples.
+
+This module chooses a method of integration, and offers it as a `LikelihoodKind`. The methods are in `marginal`.
+"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.density import nearby
+from workbench.likelihood.density import ScoreBlock, nearby
+from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.likelihood.marginal.general_quadrature import GeneralQuadrature
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.nested_quadrature import NestedQuadrature
 from workbench.likelihood.marginal.quadrature import ENOUGH, Quadrature
 from workbench.likelihood.marginal.structure import structure_of
-from workbench.likelihood.model import CompiledModel, Criterion
+from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.likelihood.term import Objective, weighted
 
-_LIKELIHOOD = "a likelihood of all the observations"
-_STEP = 1e-3  # standard errors, for central differences
+_STEP = 1e-3  # of a central difference, in standard errors
+_MOST_ON_PLAIN_GRID = 2  # latents in a set, beyond which a nested rule needs fewer nodes than a full grid
 
 
-@dataclass
-class OfRows:
-    name: str = "exact"
-    scale: str = _LIKELIHOOD
-    sums_rows: bool = True
+@dataclass(frozen=True)
+class MarginalKind(LikelihoodKind):
+    """A likelihood whose continuous latent variables are integrated out, by the method that `marginal` builds."""
 
-    def objective(self, model: CompiledModel) -> Objective:
-        return model.likelihood
-
-    def units(self, model: CompiledModel) -> Array:
-        return np.arange(model.likelihood.length)
-
-    def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
-        return model.likelihood.along(x, directions)
-
-
-@dataclass
-class Integrated:
-    name: str
     marginal: Callable[[CompiledModel], Marginal]
-    scale: str = _LIKELIHOOD
-    sums_rows: bool = False
+    sums_rows: ClassVar[bool] = False
+    is_costly: ClassVar[bool] = True
+    is_conditional: ClassVar[bool] = False
 
     def objective(self, model: CompiledModel) -> Objective:
         return self.marginal(model)
 
-    def units(self, model: CompiledModel) -> Array:
-        """The independent sets of latents, and then each row that is in none."""
-        sets = structure_of(model).groups.of_row[: model.likelihood.length]
-        return np.unique(np.where(sets > 0, sets, sets.max() + np.cumsum(sets == 0)), return_inverse=True)[1]
+    def guide(self, objective: Objective, x: Array) -> Objective:
+        # An objective that is only built on the integral, as REML's is, has no rule of integration to hold.
+        return objective.held_at(x) if isinstance(objective, Marginal) else objective
 
-    def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[tuple[Array, Array, Array]]:
-        marginal, units, likelihood = self.marginal(model).held_at(x), self.units(model), model.likelihood
-        of_latent, of_row = marginal.structure.groups
-        sets, count = of_row[: likelihood.length], units.max() + 1
+    def laplace(self, model: CompiledModel) -> Marginal:
+        return Marginal(model)
+
+    def with_latents(self, model: CompiledModel, objective: Objective, x: Array) -> Array:
+        """Return the parameters with the latents' mode or, where none is found, with their starting values."""
+        mode = objective.mode(x) if isinstance(objective, Marginal) else None
+        return super().with_latents(model, objective, x) if mode is None else mode.x
+
+    def at_population(self, model: CompiledModel, points: Array) -> Array:
+        """Return the points with the latents at their own distribution's mode, or NaN where that is not found."""
+        marginal = Marginal(model)
+        unknown = np.full(len(model.start), np.nan)
+        modes = (marginal.reweighted_mode(point, 0.0, 1.0) for point in points)
+        return np.array([unknown if mode is None else mode for mode in modes])
+
+    def scored_units(self, model: CompiledModel) -> SamplingUnits:
+        """Return the sets of latents that have rows, and then each row that is in no set."""
+        unit_of_row = self.unit_of_row(model)
+        return model.units.grouped(unit_of_row, int(unit_of_row.max()) + 1)
+
+    def unit_of_row(self, model: CompiledModel) -> Array:
+        sets = _set_of_row(model)
+        labels = np.where(sets > 0, sets, sets.max() + np.cumsum(sets == 0))
+        _, units = np.unique(labels, return_inverse=True)
+        return units
+
+    def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[ScoreBlock]:
+        """Yield one block with every unit, from central differences of the units' log-likelihoods."""
+        marginal = self.marginal(model).held_at(x)
+        likelihood = model.likelihood
+        set_of_row = _set_of_row(model)
+        unit_of_row = self.unit_of_row(model)
+        count = unit_of_row.max() + 1
         # A set of latents that no row has adds a constant to the likelihood, and so may be counted anywhere.
-        unit_of_set = np.zeros(of_latent.max() + 1, int)
-        unit_of_set[sets] = units
+        unit_of_set = np.zeros(_number_of_sets(model) + 1, int)
+        unit_of_set[set_of_row] = unit_of_row
+        weights_outside_sets = likelihood.frequencies * (set_of_row == 0)
 
-        def by_unit(at: Array) -> Array:
-            if (mode := marginal.mode(at)) is None:
+        def logliks(parameters: Array) -> Array:
+            mode = marginal.mode(parameters)
+            if mode is None:
                 return np.full(count, np.nan)
-            alone = np.bincount(units, weighted(likelihood.rows(mode.x), likelihood.frequencies * (sets == 0)), count)
-            return alone + np.bincount(unit_of_set[1:], marginal.by_set(mode)[1:], count)
+            of_lone_rows = np.bincount(unit_of_row, weighted(likelihood.rows(mode.x), weights_outside_sets), count)
+            return of_lone_rows + np.bincount(unit_of_set[1:], marginal.by_set(mode)[1:], count)
 
-        marginal.evaluate(x, 0)
-        up, down = (
-            np.reshape([by_unit(x + side * move) for move in directions.T], (-1, count)) for side in (_STEP, -_STEP)
-        )
-        yield np.arange(count), (up - down) / (2 * _STEP), (2 * by_unit(x) - up - down) / _STEP**2
+        def logliks_after(step: float) -> Array:
+            return np.reshape([logliks(x + step * direction) for direction in directions.T], (-1, count))
+
+        marginal.evaluate(x, 0)  # so that every search for a mode starts from the one at x
+        up = logliks_after(_STEP)
+        down = logliks_after(-_STEP)
+        slopes = (up - down) / (2 * _STEP)
+        curvatures = (2 * logliks(x) - up - down) / _STEP**2
+        yield ScoreBlock(np.arange(count), slopes, curvatures)
+
+    def resampled_units(self, model: CompiledModel) -> SamplingUnits:
+        """Return the sets of latents. A row that is in no set is in every resample, with its own weight."""
+        return model.units.grouped(_set_of_row(model) - 1, _number_of_sets(model))
+
+    def resampled(self, model: CompiledModel, weights: Array) -> CompiledModel:
+        return replace(model, group_weights=np.append(1.0, weights))
+
+    def resampled_row_weights(self, model: CompiledModel, weights: Array) -> Array:
+        by_set = np.pad(weights, ((0, 0), (1, 0)), constant_values=1.0)
+        return np.asarray(by_set[:, _set_of_row(model)] * model.likelihood.frequencies)
+
+    def resampled_logliks(self, model: CompiledModel, points: Array, weightings: list[Array]) -> list[Array]:
+        def loglik(point: Array, weights: Array) -> float:
+            return self.objective(self.resampled(model, weights)).evaluate(point, 0).value
+
+        return [
+            np.array([loglik(point, weights) for point, weights in zip(points, weighting, strict=True)])
+            for weighting in weightings
+        ]
+
+
+def _set_of_row(model: CompiledModel) -> Array:
+    """Return the set of latents that each row of the likelihood depends on, from 1, or 0 where it has none."""
+    return structure_of(model).groups.of_row[: model.likelihood.length]
+
+
+def _number_of_sets(model: CompiledModel) -> int:
+    return int(structure_of(model).groups.of_latent.max())
 
 
 def quadrature_for(model: CompiledModel) -> Quadrature:
-    if not (model.likelihood + model.latent_density).row_terms:
+    """Return the form of adaptive Gauss–Hermite quadrature that suits how the model's latents are tied together."""
+    if not (model.likelihood + model.latent_density).is_rowwise:
         return GeneralQuadrature(model)
     structure = structure_of(model)
-    return NestedQuadrature(model) if structure.tied > 2 and structure.hubs is not None else Quadrature(model)
+    if structure.tied > _MOST_ON_PLAIN_GRID and structure.hubs is not None:
+        return NestedQuadrature(model)
+    return Quadrature(model)
 
 
-BY_LAPLACE = Integrated("Laplace", Marginal)
-BY_QUADRATURE = Integrated("adaptive quadrature", quadrature_for)
-GAUSSIAN = Integrated("exact gaussian integral", Marginal)
+BY_LAPLACE = MarginalKind("Laplace", Marginal)
+BY_QUADRATURE = MarginalKind("adaptive quadrature", quadrature_for)
+GAUSSIAN = MarginalKind("exact gaussian integral", Marginal)  # for which Laplace's method has no error
 
 
-def most_exact(model: CompiledModel) -> Criterion:
-    """Of the ways to integrate out its latents that are feasible."""
-    if not model.latents or model.obstacle:
-        return model.criterion
-    # Off the start, where a coefficient of zero may hide how a latent acts.
+def most_exact(model: CompiledModel) -> LikelihoodKind:
+    """Return the kind with the most exact integral that is feasible, or the model's own if it needs no integral."""
+    if model.obstacle or (marginal := model.laplace()) is None:
+        return model.kind
+    # Not at the start itself, where a coefficient of zero may hide how a latent acts.
     x = nearby(model.likelihood + model.latent_density, model.start)[: model.size]
-    marginal = Marginal(model)
-    if (mode := marginal.mode(x)) is None:
+    mode = marginal.mode(x)
+    if mode is None:
         return BY_LAPLACE
     if marginal.is_gaussian(mode):
         return GAUSSIAN
     quadrature = quadrature_for(model)
     quadrature.tolerance = ENOUGH
     # Rules that do not agree even here have met a kink or the end of the outcome's range.
-    return BY_QUADRATURE if quadrature.is_quick and quadrature.integrate(mode).error <= ENOUGH else BY_LAPLACE
+    if quadrature.is_quick and quadrature.integrate(mode).error <= ENOUGH:
+        return BY_QUADRATURE
+    return BY_LAPLACE

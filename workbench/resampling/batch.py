@@ -1,4 +1,12 @@
-"""Newton-Raphson on many versions of one regression at once, which differ in their weights or their outcomes."""
+"""Newton-Raphson on many versions of one regression at once, which differ in their weights or their outcomes.
+
+Let row i depend on the parameters through linear predictors ηₐ = Xₐ·x. In data set b, the derivatives are
+
+    gradient = Σₐ Σᵢ w_bi (∂ℓ_bi/∂ηₐ) Xₐᵢ        Hessian = Σₐ Σₑ Σᵢ w_bi (∂²ℓ_bi/∂ηₐ∂ηₑ) Xₐᵢ Xₑᵢᵀ.
+
+The products Xₐᵢ Xₑᵢᵀ are the same in every data set. They are formed once, and each sum over the rows is then one
+matrix product for the whole batch. Every fit starts at the original maximum, where full steps nearly always converge.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,81 +19,111 @@ from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm, partials_to
 from workbench.optimize.batched_newton import batched_newton
 
-_MOST_PRODUCTS = 4_000_000  # rows × parameters²
-_ITERATIONS = 15
-_SETTLED = 1e-4  # a step, in standard errors
-_DIVERGED = 1e3  # likewise
+_MOST_PRODUCTS = 4_000_000  # rows × parameters², all of which are held in memory
+_LARGEST_BATCH = 200  # data sets
+_MOST_STEPS = 15
+_CONVERGED_STEP = 1e-4  # in standard errors
+_DIVERGED_STEP = 1e3  # in standard errors
 _LEAST_INFORMATION = 1e-4  # in any direction, as a share of the original fit's
 
 
 @dataclass(frozen=True, eq=False)
 class BatchMaxima:
+    """The fits of a batch, with a row for each data set."""
+
     x: Array
     value: Array
-    information: Array
-    converged: Array  # the others need the full search, and its verdict
+    information: Array  # along the axes that were searched
+    converged: Array  # the others need the full search, which can tell why
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Refits a likelihood that is one rowwise term."""
+
     term: RowTerm
 
     @classmethod
     def of(cls, model: CompiledModel) -> "Batch | None":
-        terms = model.likelihood.row_terms
-        suits = len(terms) == 1 and model.criterion.sums_rows and 0 < terms[0].length * model.size**2 <= _MOST_PRODUCTS
-        return cls(terms[0]) if suits else None
+        """Return the model's batch, or None if its likelihood has another form or is too large."""
+        terms = model.objective_terms
+        if len(terms) != 1 or not 0 < terms[0].length * model.size**2 <= _MOST_PRODUCTS:
+            return None
+        return cls(terms[0])
 
     @property
     def size(self) -> int:
-        return int(np.clip(2 * CHUNK // self.term.length, 1, 200))
-
-    @cached_property
-    def _matrices(self) -> dict[tuple[int, ...], Array]:
-        """Each design, and the products of each pair's columns: a Hessian is then one row of a matrix product."""
-        term = self.term
-        single = [np.broadcast_to(d.on(d.columns), (term.length, len(d.columns))).copy() for d in term.designs]
-        pairs = combinations_with_replacement(range(len(single)), 2)
-        products = {(i, j): (single[i][:, :, None] * single[j][:, None, :]).reshape(term.length, -1) for i, j in pairs}
-        return dict([*(((i,), matrix) for i, matrix in enumerate(single)), *products.items()])
-
-    def _evaluate(self, term: RowTerm, x: Array, count: int, weights: Array | None) -> tuple[Array, Array, Array]:
-        partials, shape = partials_to(term.expr, 2), (count, term.length)
-        gradient, hessian = np.zeros((count, x.shape[1])), np.zeros((count, x.shape[1], x.shape[1]))
-        rows, *derivatives = (
-            np.broadcast_to(values, shape) if weights is None else values * weights
-            for values in term.differentiate(term.predictors(x), partials)
-        )
-        for partial, values in zip(partials[1:], derivatives, strict=True):
-            columns, sums = [term.designs[i].columns for i in partial], np.dot(values, self._matrices[partial])
-            if len(partial) == 1:
-                gradient[:, columns[0]] += sums
-                continue
-            block = sums.reshape(count, *map(len, columns))
-            hessian[:, columns[0][:, None], columns[1]] += block
-            if partial[0] != partial[1]:
-                hessian[:, columns[1][:, None], columns[0]] += block.transpose(0, 2, 1)
-        return rows.sum(axis=1), gradient, hessian
+        """Return how many data sets to fit at once, so that their rows stay in the processor's cache."""
+        return int(np.clip(2 * CHUNK // self.term.length, 1, _LARGEST_BATCH))
 
     def maximise(
         self, start: Array, axes: Array, weights: Array | None = None, outcomes: Array | None = None
     ) -> BatchMaxima:
-        """Over start + axes·z, where the axes are in units of standard error. Full steps, with no line search."""
-        count = len(weights if outcomes is None else outcomes)  # type: ignore[arg-type]
+        """Return each data set's maximum over the points start + axes·z, by full steps with no line search.
 
-        def derivatives(problems: Array | slice, z: Array) -> tuple[Array, Array, Array]:
-            term = self.term if outcomes is None else self.term.with_outcome(outcomes[problems])
+        Parameters
+        ----------
+        axes
+            Columns that are each one standard error long, such as those of the original fit's covariance factor.
+        weights, outcomes
+            Matrices with a row for each data set. At least one is needed.
+        """
+        data_sets = weights if outcomes is None else outcomes
+        assert data_sets is not None
+
+        def derivatives(active: Array | slice, z: Array) -> tuple[Array, Array, Array]:
+            term = self.term if outcomes is None else self.term.with_outcome(outcomes[active])
             x = start + z @ axes.T if z.any() else start[None]  # at first, one row of predictors serves them all
-            value, gradient, hessian = self._evaluate(term, x, len(z), None if weights is None else weights[problems])
+            value, gradient, hessian = self._evaluate(term, x, len(z), None if weights is None else weights[active])
             return value, gradient @ axes, -axes.T @ hessian @ axes
 
-        z, value, information, certified = batched_newton(
-            derivatives, np.zeros((count, axes.shape[1])), _length, tolerance=_SETTLED, steps=_ITERATIONS
+        at_start = np.zeros((len(data_sets), axes.shape[1]))
+        z, value, information, converged = batched_newton(
+            derivatives, at_start, _step_length, tolerance=_CONVERGED_STEP, steps=_MOST_STEPS
         )
-        certified[certified] = (np.linalg.eigvalsh(information[certified]) > _LEAST_INFORMATION).all(axis=1)
-        return BatchMaxima(start + z @ axes.T, value, information, certified)
+        # Under separation the steps can be short only because the likelihood has become flat.
+        converged[converged] = (np.linalg.eigvalsh(information[converged]) > _LEAST_INFORMATION).all(axis=1)
+        return BatchMaxima(start + z @ axes.T, value, information, converged)
+
+    @cached_property
+    def _multipliers(self) -> dict[tuple[int, ...], Array]:
+        """Return what multiplies each partial derivative: a design, or the products of two designs' columns."""
+        length = self.term.length
+        designs = [
+            np.broadcast_to(design.on(design.columns), (length, len(design.columns))).copy()
+            for design in self.term.designs
+        ]
+        multipliers: dict[tuple[int, ...], Array] = {(i,): design for i, design in enumerate(designs)}
+        for i, j in combinations_with_replacement(range(len(designs)), 2):
+            multipliers[i, j] = (designs[i][:, :, None] * designs[j][:, None, :]).reshape(length, -1)
+        return multipliers
+
+    def _evaluate(self, term: RowTerm, x: Array, count: int, weights: Array | None) -> tuple[Array, Array, Array]:
+        """Return the log-likelihoods, gradients and Hessians of so many data sets."""
+        partials = partials_to(term.expr, 2)
+        logliks, *derivatives = (
+            np.broadcast_to(values, (count, term.length)) if weights is None else values * weights
+            for values in term.differentiate(term.predictors(x), partials)
+        )
+        size = x.shape[1]
+        gradient = np.zeros((count, size))
+        hessian = np.zeros((count, size, size))
+        for predictors, values in zip(partials[1:], derivatives, strict=True):
+            sums = np.dot(values, self._multipliers[predictors])
+            if len(predictors) == 1:
+                (predictor,) = predictors
+                gradient[:, term.designs[predictor].columns] += sums
+                continue
+            first, second = predictors
+            rows, columns = term.designs[first].columns, term.designs[second].columns
+            block = sums.reshape(count, len(rows), len(columns))
+            hessian[:, rows[:, None], columns] += block
+            if first != second:
+                hessian[:, columns[:, None], rows] += block.transpose(0, 2, 1)
+        return logliks.sum(axis=1), gradient, hessian
 
 
-def _length(step: Array, information: Array) -> Array:
+def _step_length(step: Array, information: Array) -> Array:
+    """Return each step's longest component, or NaN to give up a data set whose fit is diverging."""
     length = np.abs(step).max(axis=1, initial=0.0)
-    return np.where(length < _DIVERGED, length, np.nan)
+    return np.where(length < _DIVERGED_STEP, length, np.nan)

@@ -1,4 +1,14 @@
-"""Harrell's bootstrap: refit on a resample, and see how much better the fit does there than on the original rows."""
+"""The bootstrap estimate of optimism: how much better a fit scores on its own data than it would on new data.
+
+Each resample is refitted. That fit is scored on the resample and on the original rows, and
+
+    corrected score = apparent score − mean(score on the resample − score on the original rows).
+
+This module gives the pairs of scores. A resample is a set of weights, on whatever units the likelihood resamples.
+
+See Efron (1983), "Estimating the error rate of a prediction rule: improvement on cross-validation", and Harrell, Lee
+and Mark (1996).
+"""
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -11,20 +21,23 @@ from workbench.inference.descriptive.binary_scores import Tally, aucs, brier, ca
 from workbench.inference.descriptive.time_to_event import concordance
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
-from workbench.likelihood.marginal.laplace import Marginal
-from workbench.likelihood.marginal.structure import structure_of
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.likelihood.term import Quantity, weighted
+from workbench.likelihood.sampling_units import SamplingUnits
+from workbench.likelihood.term import Quantity, Term
 from workbench.resampling.batch import Batch
 
-BINARY_SCORES = ("auc", "brier", "calibration_slope")
-_FURTHER = 5.0  # along a separating direction, on the link's scale
-_UNMOVED = 1e-3  # a log-likelihood, by going that much further
+_FULL_SEARCHES_IN_A_BATCH = 5
+_FURTHER = 5.0  # a move along a separating direction, on the link's scale
+_UNCHANGED = 1e-3  # a change of log-likelihood over that move, below which the original rows are at their limit too
+
+type _Scores = dict[str, Array]  # by name, each with a value for each fit
 
 
 class Ending(IntEnum):
+    """How the refit of a resample ended, from best to worst."""
+
     FITTED = 0
     SEPARATED = 1
     FAILED = 2  # or the resample cannot determine some row's fitted value
@@ -32,134 +45,143 @@ class Ending(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class BootstrapJob:
-    """Each replicate gives its ending, then its scores on the resample, then its scores on the original rows."""
+    """Refits and scores the resamples of one model.
+
+    Attributes
+    ----------
+    start
+        Where each refit begins.
+    covariance_factor
+        Of the original fit, if its maximum is regular. Only then can resamples be refitted as a batch.
+    rank
+        Of the original fit. A refit with another has failed.
+    ranking
+        For a time to an event, the follow-up and the predictor whose concordance with it is scored.
+    """
 
     model: CompiledModel
     start: Array
-    root: Array | None  # of the covariance, if the maximum is a regular one
+    covariance_factor: Array | None
     rank: int
     seed: int
-    ranking: tuple[FollowUp, Quantity] | None = None  # of a time to an event
+    ranking: tuple[FollowUp, Quantity] | None = None
 
     @property
     def scores(self) -> tuple[str, ...]:
-        outcomes = self.model.outcomes
-        if self.ranking:  # a partial likelihood's size depends on the risk sets, and so on the resample
-            return ("concordance", "log_score") if outcomes else ("concordance",)
-        is_binary = (
-            len(outcomes) == len(self.model.likelihood.terms) == 1 and outcomes[0].is_binary and outcomes[0].mean
-        )
-        return (*BINARY_SCORES, "log_score") if is_binary else ("log_score",)
-
-    @cached_property
-    def _batch(self) -> Batch | None:
-        return None if self.root is None else Batch.of(self.model)
-
-    @property
-    def batch_size(self) -> int:
-        return self._batch.size if self._batch else 5
-
-    @property
-    def is_all_numpy(self) -> bool:
-        return self._batch is not None and all(isinstance(o.mean, RowTerm | None) for o in self.model.outcomes)
-
-    def _weights(self, replicate: int) -> Array:
-        rng, likelihood, clusters = stream(self.seed, "bootstrap", replicate), self.model.likelihood, self._clusters
-        if clusters is None and likelihood.weights is not None:
-            total = likelihood.weights.sum()
-            return rng.multinomial(round(total), likelihood.weights / total) * 1.0
-        count = self.units or likelihood.length
-        drawn = np.bincount(rng.integers(count, size=count), minlength=count) * 1.0
-        return drawn if clusters is None else drawn[clusters] * self.original_weights
-
-    @cached_property
-    def groups(self) -> int | None:
-        """With latent variables, how many independent sets of them there are."""
-        return int(structure_of(self.model).groups.of_latent.max()) if self.model.latents else None
-
-    @cached_property
-    def _clusters(self) -> Array | None:
-        """Of each thing that has a weight: a set of latents if there are any, and else a row."""
-        clusters = self.model.clusters
-        if not self.groups:
-            return clusters.codes if clusters else None
-        found = np.arange(-1, self.groups)
-        if clusters:
-            found[:] = 0  # a set that no row has may go with any cluster
-            found[structure_of(self.model).groups.of_row[: len(clusters.codes)]] = clusters.codes
-        return found[1:]
+        """Return the names of the scores, in the order of their columns."""
+        if self.ranking and self.model.kind.is_conditional:
+            return ("concordance",)  # a partial likelihood's size depends on the risk sets, and so on the resample
+        if self.ranking:
+            return ("concordance", "log_score")
+        if self._binary_mean is not None:
+            return ("auc", "brier", "calibration_slope", "log_score")
+        return ("log_score",)
 
     @property
     def units(self) -> int | None:
-        """How many clusters or sets there are to resample. None where rows are."""
-        return None if self._clusters is None else int(self._clusters.max()) + 1
-
-    def _resampled(self, weights: Array) -> CompiledModel:
-        # Rows that are in no group keep their place.
-        return (
-            replace(self.model, group_weights=np.append(1.0, weights))
-            if self.groups
-            else self.model.with_weights(weights)
-        )
+        """Return how many clusters or groups there are to resample, or None where observations are resampled."""
+        clusters = self._resampled_units.clusters
+        return None if clusters is None else clusters.number
 
     @property
     def original_weights(self) -> Array:
-        return np.ones(self.groups) if self.groups else self.model.likelihood.frequencies
+        """Return the weights of the resample that is the original data."""
+        return self._resampled_units.counts
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch.size if self._batch else _FULL_SEARCHES_IN_A_BATCH
+
+    @property
+    def is_all_numpy(self) -> bool:
+        return self._batch is not None and all(
+            isinstance(outcome.mean, RowTerm | None) for outcome in self.model.outcomes
+        )
 
     def __call__(self, replicates: range) -> Array:
-        weights = np.array([self._weights(replicate) for replicate in replicates])
-        x, endings = np.tile(self.start, (len(weights), 1)), np.full(len(weights), Ending.FAILED)
-        if self._batch and self.root is not None:
-            fits = self._batch.maximise(self.start, self.root, weights=weights)
-            x[fits.converged], endings[fits.converged] = fits.x[fits.converged], Ending.FITTED
-        for i in np.flatnonzero(endings):
-            maximum = maximise(self._resampled(weights[i]), self.seed, start=self.start, scatter=False)
+        """Return a row for each replicate: its `Ending`, its scores on the resample, and those on the original."""
+        streams = (stream(self.seed, "bootstrap", replicate) for replicate in replicates)
+        weights = np.array([self._resampled_units.bootstrap_weights(rng) for rng in streams])
+        points, endings = self._refit(weights)
+        return np.column_stack([endings, self.scored(points, weights)])
+
+    def scored(self, points: Array, weights: Array) -> Array:
+        """Return a row for each fit: its scores under its own row of `weights`, and then under the original ones."""
+        model, kind = self.model, self.model.kind
+        weightings = [weights, np.broadcast_to(self.original_weights, weights.shape)]
+        logliks = kind.resampled_logliks(model, points, weightings)
+        row_weightings = [kind.resampled_row_weights(model, weighting) for weighting in weightings]
+        # A group's own effect would not be known for new data, so every group is predicted as a new one.
+        by_weighting = self._predictive_scores(kind.at_population(model, points), row_weightings)
+        for scores, loglik, row_weights in zip(by_weighting, logliks, row_weightings, strict=True):
+            scores["log_score"] = loglik / row_weights.sum(axis=1)
+        return np.column_stack([scores[name] for scores in by_weighting for name in self.scores])
+
+    @cached_property
+    def _resampled_units(self) -> SamplingUnits:
+        return self.model.kind.resampled_units(self.model)
+
+    @cached_property
+    def _batch(self) -> Batch | None:
+        return None if self.covariance_factor is None else Batch.of(self.model)
+
+    @property
+    def _binary_mean(self) -> Term | None:
+        """Return the expected events in each row, if the whole likelihood is that of one binary outcome."""
+        outcomes = self.model.outcomes
+        if len(outcomes) == len(self.model.likelihood.terms) == 1 and outcomes[0].is_binary:
+            return outcomes[0].mean
+        return None
+
+    def _refit(self, weights: Array) -> tuple[Array, Array]:
+        """Return each resample's estimate and its ending. One that failed keeps the start as its estimate."""
+        points = np.tile(self.start, (len(weights), 1))
+        endings = np.full(len(weights), Ending.FAILED)
+        if self._batch and self.covariance_factor is not None:
+            fits = self._batch.maximise(self.start, self.covariance_factor, weights=weights)
+            points[fits.converged] = fits.x[fits.converged]
+            endings[fits.converged] = Ending.FITTED
+        for i in np.flatnonzero(endings == Ending.FAILED):
+            resample = self.model.kind.resampled(self.model, weights[i])
+            maximum = maximise(resample, self.seed, start=self.start, scatter=False)
             if maximum.converged and maximum.rank == self.rank:
-                x[i], endings[i] = maximum.limit_point, self._ending_of(maximum)
-        return np.column_stack([endings, self.scored(x, weights)])
+                points[i] = maximum.limit_point
+                endings[i] = self._ending_of(maximum)
+        return points, endings
 
     def _ending_of(self, maximum: Maximum) -> Ending:
-        """A limit such as an infinite alpha counts as fitted, since it gives every original row a finite score."""
+        """Return how a converged refit ended.
+
+        A limit such as an infinite alpha counts as fitted, since it gives every original row a finite score.
+        """
         separation = maximum.separation
         if separation is None:
             return Ending.FITTED
         if separation.rows.any() or not separation.saturated:
             return Ending.SEPARATED
-        objective, further = self.model.objective(), maximum.limit_point + _FURTHER * separation.direction
+        objective = self.model.objective()
+        further = maximum.limit_point + _FURTHER * separation.direction
         change = objective.evaluate(further, 0).value - objective.evaluate(maximum.limit_point, 0).value
-        return Ending.FITTED if abs(change) < _UNMOVED else Ending.SEPARATED
+        return Ending.FITTED if abs(change) < _UNCHANGED else Ending.SEPARATED
 
-    def scored(self, x: Array, weights: Array) -> Array:
-        """The scores of each fit under its own weights, and then under the original ones."""
-        model, both = self.model, [weights, np.broadcast_to(self.original_weights, weights.shape)]
-        if self.groups:
-            totals, both, x = self._as_new_groups(x, both)
-        else:
-            logliks = model.likelihood.rows(x)
-            totals = [weighted(logliks, w).sum(axis=1) for w in both]
-        columns = [[total / w.sum(axis=1)] for total, w in zip(totals, both, strict=True)]
+    def _predictive_scores(self, points: Array, row_weightings: list[Array]) -> list[_Scores]:
+        """Return, for each weighting of the rows, the scores of the fits' predictions that suit the outcome."""
         if self.ranking:
-            follow_up, predictors = self.ranking[0], self.ranking[1].rows(x)
-            for found, own in zip(columns, both, strict=True):
-                pairs = zip(predictors, own, strict=True)
-                found.insert(0, np.array([concordance(replace(follow_up, weights=w), eta) for eta, w in pairs]))
-                del found[len(self.scores) :]
-        elif len(self.scores) > 1 and (outcome := model.outcomes[0]).mean:
-            risk, tallies = risks(outcome, outcome.mean.rows(x)), [Tally.of(outcome, w) for w in both]
-            for found, tally, auc in zip(columns, tallies, aucs(risk, tallies), strict=True):
-                found[:0] = [auc, brier(risk, tally), calibration_slopes(risk, tally)]
-        return np.column_stack([*columns[0], *columns[1]])
+            follow_up, predictor = self.ranking
+            predictions = predictor.rows(points)
+            return [{"concordance": _concordances(follow_up, predictions, weights)} for weights in row_weightings]
+        if self._binary_mean is None:
+            return [{} for _ in row_weightings]
+        (outcome,) = self.model.outcomes
+        risk = risks(outcome, self._binary_mean.rows(points))
+        tallies = [Tally.of(outcome, weights) for weights in row_weightings]
+        return [
+            {"auc": auc, "brier": brier(risk, tally), "calibration_slope": calibration_slopes(risk, tally)}
+            for tally, auc in zip(tallies, aucs(risk, tallies), strict=True)
+        ]
 
-    def _as_new_groups(self, x: Array, weights: list[Array]) -> tuple[list[Array], list[Array], Array]:
-        """The marginal log-likelihoods, the rows' weights, and the points at which each group is the population."""
-        model, marginal = self.model, Marginal(self.model)
-        totals = [
-            np.array([self._resampled(w).objective().evaluate(at, 0).value for at, w in zip(x, own, strict=True)])
-            for own in weights
-        ]
-        of_row = marginal.structure.groups.of_row[: model.likelihood.length]
-        of_rows = [
-            np.pad(w, ((0, 0), (1, 0)), constant_values=1.0)[:, of_row] * model.likelihood.frequencies for w in weights
-        ]
-        modes = (marginal.reweighted_mode(point, 0.0, 1.0) for point in x)
-        return totals, of_rows, np.array([np.full(len(model.start), np.nan) if at is None else at for at in modes])
+
+def _concordances(follow_up: FollowUp, predictions: Array, row_weights: Array) -> Array:
+    """Return the concordance of each row of predictions, under the matching row of weights."""
+    pairs = zip(predictions, row_weights, strict=True)
+    return np.array([concordance(replace(follow_up, weights=weights), predicted) for predicted, weights in pairs])

@@ -24,17 +24,18 @@ from workbench.common.errors import InputError
 from workbench.common.threads import cores, numerics
 from workbench.common.turns import after_fork
 
-_WORTH_PROCESSES = 8.0  # seconds of work, below which starting them costs more than they save
+_WORTH_PROCESSES = 8.0  # seconds of work, below which starting processes costs more than they save
 _PATIENCE = 20  # seconds to wait for a scheduler, or for a worker to join it
+_POLLING = 0.1  # seconds between looks at a cluster's tasks
 
-_LOCAL = "local"
+_LOCAL = "local"  # the token of a job that stays in this process, and so is never pickled
 
-_loaded: dict[str, "Job"] = {}
+_loaded: dict[str, "Job"] = {}  # in a worker, the job that it last unpickled, by its token
 _one_at_a_time = threading.Lock()  # a PyTensor function keeps its own storage, so threads cannot share it
 
 
 def _start_afresh() -> None:
-    """A thread that held the lock at a fork is missing in the child, and has left its job half way."""
+    """Reset a forked child, which lacks any thread that held the lock and has that thread's job half done."""
     global _one_at_a_time
     _one_at_a_time = threading.Lock()
     _loaded.clear()
@@ -44,113 +45,196 @@ after_fork(_start_afresh)
 
 
 class Job(Protocol):
+    """Work that is repeated for numbered replicates. It is pickled to reach other processes."""
+
     @property
-    def batch_size(self) -> int: ...
+    def batch_size(self) -> int:
+        """Return how many replicates make one task."""
 
     @property
     def is_all_numpy(self) -> bool:
-        """Then threads can share it, and mostly run side by side."""
+        """Return whether it calls no PyTensor function, so that threads can share it and mostly run side by side."""
 
     def __call__(self, replicates: range) -> Array:
-        """A row of results for each replicate."""
+        """Return a row of results for each replicate."""
 
 
 def _run_batch(job: Job | bytes, token: str, start: int, stop: int) -> Array:
+    """Run the replicates from `start` up to `stop`. This is the task that Dask calls."""
     if isinstance(job, bytes):
-        with _one_at_a_time:
-            if token not in _loaded:  # once a worker: the job keeps what it has compiled
-                _loaded.clear()
-                _loaded[token] = cloudpickle.loads(job)
-            job = _loaded[token]
-    with nullcontext() if job.is_all_numpy and token == _LOCAL else _one_at_a_time, numerics():
+        job = _unpickled(job, token)
+    may_share = job.is_all_numpy and token == _LOCAL
+    with nullcontext() if may_share else _one_at_a_time, numerics():
         return job(range(start, stop))
 
 
+def _unpickled(payload: bytes, token: str) -> Job:
+    """Return the job, which a worker unpickles only once, so that it keeps whatever it has compiled."""
+    with _one_at_a_time:
+        if token not in _loaded:
+            _loaded.clear()
+            _loaded[token] = cloudpickle.loads(payload)
+        return _loaded[token]
+
+
+def _tasks(job: Job, batches: list[range], in_process: bool) -> list[Any]:
+    """Return a Dask task for each batch. They share one copy of the job, pickled unless it stays in this process."""
+    payload: Job | bytes = job
+    token = _LOCAL
+    if not in_process:
+        pickled = cloudpickle.dumps(job)
+        payload = pickled
+        token = hashlib.sha256(pickled).hexdigest()
+    shared = dask.delayed(payload, name=f"job-{token}", traverse=False)
+    return [dask.delayed(_run_batch)(shared, token, batch.start, batch.stop) for batch in batches]
+
+
 class Workers:
-    """Nothing is started, and no port is opened, until a job is long enough to need it."""
+    """Runs jobs. Nothing is started, and no port is opened, until a job is long enough to need it.
+
+    Parameters
+    ----------
+    jobs
+        The number of local workers. With None, every core is used, and processes only where they save time.
+    client
+        The Dask client of a cluster that is to do the work instead, or None.
+    """
 
     def __init__(self, jobs: int | None, client: Any) -> None:
-        self.jobs, self.client = jobs, client
-        self.pool: Any = None
+        self.jobs = jobs
+        self.client = client
+        self._processes: Any = None
 
     def run(self, job: Job, count: int, advance: Callable[[int], None]) -> Array:
-        batches = [(start, min(start + job.batch_size, count)) for start in range(0, count, job.batch_size)]
-        # A worker of the user's own multiprocessing.Pool is a daemon, which may start no process.
-        is_alone = (self.jobs or cores()) == 1 or multiprocessing.current_process().daemon
-        done, in_process = [], self.client is None and is_alone
-        if self.client is None and self.jobs is None:
-            # To be timed, but not the batch that pays for whatever is compiled.
-            for batch in batches[: 1 if job.is_all_numpy else 2]:
-                began = time.perf_counter()
-                done.append(_run_batch(job, _LOCAL, *batch))
-                advance(len(done[-1]))
-            batches = batches[len(done) :]
-            in_process |= (time.perf_counter() - began) * len(batches) < _WORTH_PROCESSES
-        payload = job if in_process else cloudpickle.dumps(job)
-        token = hashlib.sha256(payload).hexdigest() if isinstance(payload, bytes) else _LOCAL
-        shared = dask.delayed(payload, name=f"job-{token}", traverse=False)
-        tasks = [dask.delayed(_run_batch)(shared, token, *batch) for batch in batches]
+        """Return the results of so many replicates, in order. `advance` is told the size of each finished batch.
+
+        Raises
+        ------
+        InputError
+            If a cluster cannot do the work.
+        """
+        batches = [range(start, min(start + job.batch_size, count)) for start in range(0, count, job.batch_size)]
         if self.client is not None:
-            return np.concatenate(self._on_cluster(tasks, advance))
-        threads = (self.jobs or cores()) if job.is_all_numpy else 1
+            return np.concatenate(self._on_cluster(_tasks(job, batches, in_process=False), advance))
+        # A worker of the user's own multiprocessing.Pool is a daemon, which may start no process.
+        in_process = self._local_workers == 1 or multiprocessing.current_process().daemon
+        done: list[Array] = []
+        if self.jobs is None:
+            done, seconds_each = _timed_first_batches(job, batches, advance)
+            batches = batches[len(done) :]
+            in_process |= seconds_each * len(batches) < _WORTH_PROCESSES
+        return np.concatenate([*done, *self._on_this_machine(job, batches, in_process, advance)])
+
+    def close(self) -> None:
+        """End any local processes, and leave the cluster."""
+        if self._processes is not None:
+            self._processes.shutdown(kill_workers=True)
+        if self.client is not None:
+            self.client.close()
+
+    @property
+    def _local_workers(self) -> int:
+        return self.jobs or cores()
+
+    def _on_this_machine(
+        self, job: Job, batches: list[range], in_process: bool, advance: Callable[[int], None]
+    ) -> list[Array]:
+        def after_task(key: object, result: object, *_: object) -> None:
+            advance(len(result) if isinstance(result, np.ndarray) else 0)
+
+        tasks = _tasks(job, batches, in_process)
+        threads = self._local_workers if job.is_all_numpy else 1
         # Dask's own threads would outlive an interrupted call, and be missing in a forked child.
         with (
-            ThreadPoolExecutor(threads) if in_process else nullcontext(self._pool()) as executor,
-            Callback(posttask=lambda key, result, *_: advance(len(result) if isinstance(result, np.ndarray) else 0)),
+            ThreadPoolExecutor(threads) if in_process else nullcontext(self._process_pool()) as executor,
+            Callback(posttask=after_task),
         ):
-            return np.concatenate([*done, *dask.compute(*tasks, scheduler=executor)])
+            return list(dask.compute(*tasks, scheduler=executor))
 
-    def _pool(self) -> Any:
+    def _process_pool(self) -> Any:
+        """Return the local processes, which are started once. They leave an interrupt to this one."""
         # Unlike the standard library's, these processes do not run the user's script again.
         from loky import ProcessPoolExecutor
 
-        self.pool = self.pool or ProcessPoolExecutor(
-            self.jobs or cores(), initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-        )
-        return self.pool
+        if self._processes is None:
+            self._processes = ProcessPoolExecutor(
+                self._local_workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+            )
+        return self._processes
 
     def _on_cluster(self, tasks: list[Any], advance: Callable[[int], None]) -> list[Array]:
         futures = self.client.compute(tasks)
-        results: dict[int, Array] = {}
-        staffed = time.monotonic()
         try:
-            while len(results) < len(futures):
-                time.sleep(0.1)
-                # Fetched at once, a result outlives the worker that made it.
-                for i in [i for i, future in enumerate(futures) if i not in results and future.done()]:
-                    results[i] = futures[i].result(timeout=3 * _PATIENCE)
-                    advance(len(results[i]))
-                if self.client.nthreads():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > _PATIENCE:
-                    raise TimeoutError(f"it has had no worker for {_PATIENCE} seconds")
+            return self._gathered(futures, advance)
         except Exception as error:
             raise InputError(
-                f"The cluster could not do the refits: {str(error)[:300] or type(error).__name__}. "
-                f"Its workers need the "
-                "same version of the workbench as this machine. Or leave out --scheduler."
+                f"The cluster could not do the refits: {str(error)[:300] or type(error).__name__}. Its workers need "
+                "the same version of the workbench as this machine. Or leave out --scheduler."
             ) from None
+
+    def _gathered(self, futures: list[Any], advance: Callable[[int], None]) -> list[Array]:
+        """Return the futures' results in order, and give up if the cluster is left without a worker."""
+        results: dict[int, Array] = {}
+        last_had_worker = time.monotonic()
+        while len(results) < len(futures):
+            time.sleep(_POLLING)
+            # Fetched at once, a result outlives the worker that made it.
+            for i, future in enumerate(futures):
+                if i not in results and future.done():
+                    results[i] = future.result(timeout=3 * _PATIENCE)
+                    advance(len(results[i]))
+            if self.client.nthreads():
+                last_had_worker = time.monotonic()
+            elif time.monotonic() - last_had_worker > _PATIENCE:
+                raise TimeoutError(f"it has had no worker for {_PATIENCE} seconds")
         return [results[i] for i in range(len(futures))]
+
+
+def _timed_first_batches(job: Job, batches: list[range], advance: Callable[[int], None]) -> tuple[list[Array], float]:
+    """Run the first batch or two here, and return their results with the seconds that the last one took.
+
+    A job that uses PyTensor is timed on its second batch, since its first pays for compiling.
+    """
+    results = []
+    seconds = 0.0
+    for batch in batches[: 1 if job.is_all_numpy else 2]:
+        began = time.perf_counter()
+        results.append(_run_batch(job, _LOCAL, batch.start, batch.stop))
+        advance(len(results[-1]))
+        seconds = time.perf_counter() - began
+    return results, seconds
 
 
 @contextmanager
 def workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
-    client = None
-    if scheduler is not None:
-        from distributed import Client
+    """Provide the workers of one run, and end them afterwards.
 
-        try:
-            client = Client(scheduler, timeout=_PATIENCE / 4, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {scheduler} ({error}). Start one with `dask scheduler`, or leave out "
-                "--scheduler to use this machine."
-            ) from None
-    found = Workers(jobs, client)
+    Parameters
+    ----------
+    jobs
+        The number of local workers, or None to choose it.
+    scheduler
+        The address of a Dask scheduler, or None to use this machine.
+
+    Raises
+    ------
+    InputError
+        If no scheduler answers at that address.
+    """
+    team = Workers(jobs, None if scheduler is None else _client_of(scheduler))
     try:
-        yield found
+        yield team
     finally:
-        if found.pool is not None:
-            found.pool.shutdown(kill_workers=True)
-        if client is not None:
-            client.close()
+        team.close()
+
+
+def _client_of(scheduler: str) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(scheduler, timeout=_PATIENCE / 4, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Start one with `dask scheduler`, or leave out "
+            "--scheduler to use this machine."
+        ) from None

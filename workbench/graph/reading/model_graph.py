@@ -33,7 +33,8 @@ from workbench.graph.term_builder import TermBuilder
 from workbench.inference.checks.prior_share import with_vague_priors
 from workbench.likelihood.conditioning import conditioned
 from workbench.likelihood.density import Density
-from workbench.likelihood.integration import BY_LAPLACE, OfRows
+from workbench.likelihood.integration import BY_LAPLACE
+from workbench.likelihood.likelihood_kinds import LikelihoodKind, PartialKind, RowwiseKind
 from workbench.likelihood.model import CompiledModel, Outcome, Variable
 from workbench.likelihood.term import Term
 from workbench.size_limits import MAX_PARAMETERS
@@ -112,10 +113,9 @@ class ModelGraph:
             rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
         }
         rows = self._row_counts(outcomes)
-        kind = likelihood.partial and likelihood.partial.ranking.name
         return CompiledModel(
             name=self.declaration.name,
-            criterion=BY_LAPLACE if parts.latents else OfRows(kind, f"a {kind}") if kind else OfRows(),
+            criterion=self._kind_of(likelihood),
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,
@@ -142,6 +142,14 @@ class ModelGraph:
             if fed_by_outcomes(self.model.observed_RVs, self.model)
             else None,
         )
+
+    def _kind_of(self, likelihood: Density) -> LikelihoodKind:
+        """Return the kind of this likelihood. Latents start with Laplace's method, on which `most_exact` improves."""
+        if self.parts.latents:
+            return BY_LAPLACE
+        if likelihood.partial:
+            return PartialKind(likelihood.partial.ranking.name)
+        return RowwiseKind()
 
     def log_posterior(self) -> Tensor:
         """PyMC's own log density of the unconstrained variables, without the outcomes that are merely missing."""
@@ -189,7 +197,7 @@ class ModelGraph:
 
     def _designed(self, likelihood: Density, outcomes: tuple[Outcome, ...]) -> Density | None:
         may_separate = any(outcome.is_mass.any() for outcome in outcomes) and not self.parts.likelihood_potentials
-        if likelihood.row_terms or not (may_separate and self.parts.latents and self.builder.row_by_row):
+        if likelihood.is_rowwise or not (may_separate and self.parts.latents and self.builder.row_by_row):
             return None
         distributions = {rv: self.distribution(rv) for rv in self.model.observed_RVs}
         return with_latents_held(self.model, self.parts, self.builder.start, distributions)

@@ -29,7 +29,7 @@ def dispersion_of(maximum: Maximum) -> Dispersion | None:
     model = maximum.model
     if len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
         return None
-    (outcome,), rows = model.outcomes, model.likelihood.total_weight
+    (outcome,), rows = model.outcomes, model.units.sample_size
     is_single = outcome.is_binary and (outcome.trials is None or outcome.trials.max() <= 1)
     if not outcome.is_count or outcome.mean is None or outcome.variance is None or is_single:
         return None
@@ -51,7 +51,7 @@ def _sums(maximum: Maximum, *moments: Term) -> Array:
         maximum.model.outcomes[0].values,
         maximum.with_latents(maximum.limit_point),
     )
-    terms = [*moments, likelihood.terms[0].with_outcome(np.zeros(1 if likelihood.row_terms else len(values)))]
+    terms = [*moments, maximum.model.log_chance_of_zero()]
     step = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(values)
 
     def of_block(start: int) -> Array:

@@ -38,7 +38,7 @@ class Axes(NamedTuple):
 def incidental_axes(maximum: Maximum) -> Axes | None:
     """None where there are no such parameters, or none that they could bias."""
     model = maximum.model
-    if model.size <= _MANY or model.likelihood.partial:
+    if model.size <= _MANY or model.kind.is_conditional:
         return None
     return _with_few_rows(model) or _with_few_latents(maximum)
 
@@ -60,8 +60,8 @@ def _with_few_rows(model: CompiledModel) -> Axes | None:
     enters = _entries(model, likelihood)[:, : model.size]
     trials = [o.trials if o.is_binary and o.trials is not None else np.ones(o.is_mass.size) for o in model.outcomes]
     in_potentials = np.ones(likelihood.length - sum(map(len, trials)))
-    observations = np.concatenate([*trials, in_potentials]) * likelihood.frequencies
-    rows = likelihood.frequencies @ enters
+    observations = np.concatenate([*trials, in_potentials]) * model.units.counts
+    rows = model.units.counts @ enters
     is_incidental = (rows > 0) & (rows <= _FEW_ROWS) & (observations @ enters <= _FEW_TRIALS)
     their_rows = enters @ is_incidental > 0
     is_shared = their_rows @ enters >= _MANY

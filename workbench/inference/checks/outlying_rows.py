@@ -24,17 +24,17 @@ _OVERFLOW = 1e28  # stands for an influence that is not finite
 
 def without_gross_rows(maximum: Maximum, seed: int) -> tuple[Array, Maximum] | None:
     """Those rows, and the fit without them."""
-    model, total = maximum.model, maximum.model.likelihood.total_weight
+    model, total = maximum.model, maximum.model.units.sample_size
     many = min(total // 6, total - maximum.rank - 5)
-    if many < 1 or not model.has_rows or not model.likelihood.row_terms or not maximum.covariance_factor.size:
+    if many < 1 or not model.has_rows or not model.likelihood.is_rowwise or not maximum.covariance_factor.size:
         return None
     influence = _influence(maximum)
-    least = _CANDIDATE if model.criterion.sums_rows else _CANDIDATE_AMONG_GROUPS
+    least = _CANDIDATE_AMONG_GROUPS if model.kind.is_costly else _CANDIDATE
     stands_out = influence.max() >= max(least, _FAINT * total / maximum.rank)
     # Among very many rows, any rare event has a hundred times the average pull. A gross one moves an estimate alone.
     rankings = [(influence, min(many, max(5, total // 50), _MOST_ROWS), total / maximum.rank)] * int(stands_out)
     # Many rows with one code share their influence, so that none stands out.
-    if stands_out or (model.likelihood.length <= 4 * LARGE and model.criterion.sums_rows):
+    if stands_out or (model.likelihood.length <= 4 * LARGE and not model.kind.is_costly):
         rankings.insert(0, (np.concatenate([_extremeness(term) for term in model.likelihood.row_terms]), many, 0.0))
     for ranking, most, floor in rankings:
         if found := _out_of_line(maximum, *_trimmed(maximum, ranking, most, seed), most, floor, seed):
@@ -58,10 +58,10 @@ def _out_of_line(
     maximum: Maximum, rows: Array, refit: Maximum | None, most: float, floor: float, seed: int
 ) -> tuple[Array, Maximum] | None:
     """From a fit without some rows, to one without just those that are far out of line with it."""
-    frequencies, total = maximum.model.likelihood.frequencies, maximum.model.likelihood.total_weight
+    counts, total = maximum.model.units.counts, maximum.model.units.sample_size
     gross = max(floor, _GROSS * (1 + 100 / (total - maximum.rank)))  # a fit to few rows finds much by chance
     for _ in range(3):
-        if refit is None or not (far := _highest(_influence(refit), gross, frequencies, most)).size:
+        if refit is None or not (far := _highest(_influence(refit), gross, counts, most)).size:
             return None
         if set(far) == set(rows):
             return np.sort(rows), refit
@@ -74,7 +74,7 @@ def _trimmed(maximum: Maximum, influence: Array, most: float, seed: int) -> tupl
     """Without as many of the highest ranking rows as the fit can do without."""
     likelihood, influence = maximum.model.likelihood, influence.copy()
     for _ in range(_ATTEMPTS):
-        if not (rows := _highest(influence, _CANDIDATE, likelihood.frequencies, most)).size:
+        if not (rows := _highest(influence, _CANDIDATE, maximum.model.units.counts, most)).size:
             break
         if _is_like(refit := _refit(maximum, rows, seed), maximum):
             return rows, refit
@@ -87,10 +87,10 @@ def _trimmed(maximum: Maximum, influence: Array, most: float, seed: int) -> tupl
     return rows, None
 
 
-def _highest(influence: Array, least: float, frequencies: Array, most: float) -> Array:
-    rows = np.flatnonzero((influence >= least) & (frequencies <= most))
+def _highest(influence: Array, least: float, counts: Array, most: float) -> Array:
+    rows = np.flatnonzero((influence >= least) & (counts <= most))
     rows = rows[np.argsort(-influence[rows], kind="stable")]
-    return np.asarray(rows[np.cumsum(frequencies[rows]) <= most])
+    return np.asarray(rows[np.cumsum(counts[rows]) <= most])
 
 
 def _refit(maximum: Maximum, rows: Array, seed: int) -> Maximum:
@@ -118,5 +118,5 @@ def _influence(maximum: Maximum) -> Array:
         pulls[own], leverages[own] = np.einsum("ij,ij->j", slopes, slopes), np.abs(bends.sum(axis=0))
     for measure in (pulls, leverages):
         np.fmin(measure, _OVERFLOW, out=measure)
-        measure /= max(float(np.average(measure, weights=maximum.remaining_likelihood.weights)), 1 / _OVERFLOW)
+        measure /= max(maximum.remaining_model.units.mean(measure), 1 / _OVERFLOW)
     return np.maximum(pulls, leverages, out=pulls)

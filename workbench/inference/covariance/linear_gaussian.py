@@ -35,12 +35,7 @@ class LinearGaussian:
 def linear_gaussian(maximum: Maximum) -> LinearGaussian | None:
     """A mean that is linear in unbounded coefficients, and a variance that is known up to one free factor."""
     model, x = maximum.model, maximum.x
-    if (
-        not model.criterion.sums_rows
-        or maximum.optimum.boundaries
-        or len(model.likelihood.terms) != 1
-        or not model.outcomes
-    ):
+    if not model.kind.sums_rows or maximum.optimum.boundaries or len(model.likelihood.terms) != 1 or not model.outcomes:
         return None
     mean, variance, observations = model.outcomes[0].mean, model.outcomes[0].variance, model.observations
     if model.outcomes[0].family != "normal" or not isinstance(mean, RowTerm) or not isinstance(variance, RowTerm):

@@ -113,7 +113,7 @@ def _pooled(dfs: Array) -> float:
 def reml_of(maximum: Maximum) -> Reml | None:
     """None unless the likelihood is gaussian, with a mean that is linear in unbounded coefficients."""
     model = maximum.model
-    if model.criterion != GAUSSIAN or any(outcome.family != "normal" for outcome in model.outcomes):
+    if model.kind != GAUSSIAN or any(outcome.family != "normal" for outcome in model.outcomes):
         return None
     marginal, start = Marginal(model), maximum.optimum.inside
     is_coefficient = _leaves_the_variances(marginal, maximum)

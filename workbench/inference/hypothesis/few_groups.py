@@ -95,9 +95,8 @@ def _moves_the_mean(marginal: Marginal, x: Array) -> Array:
 
 def few_groups_of(maximum: Maximum) -> FewGroups | None:
     model = maximum.model
-    if not model.latents or not (model.likelihood + model.latent_density).row_terms:
+    if not (model.likelihood + model.latent_density).is_rowwise or (marginal := model.laplace()) is None:
         return None
-    marginal = Marginal(model)
     steps = maximum.conditional_factor(_moves_the_mean(marginal, maximum.interior))
     if not steps.size or (mode := marginal.mode(maximum.optimum.inside)) is None:
         return None

@@ -18,8 +18,8 @@ def p_value(statistic: float, df: int, boundary: bool) -> float:
 
 def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
     """Likelihoods share a scale only if they are of the same observations, measured in the same way."""
-    if first.criterion.scale != second.criterion.scale:
-        return f"One has {first.criterion.scale}, and the other {second.criterion.scale}."
+    if first.kind.scale != second.kind.scale:
+        return f"One has {first.kind.scale}, and the other {second.kind.scale}."
     if (one := first.likelihood.partial) and (other := second.likelihood.partial):
         is_same = one.ranking.has_same_sets(other.ranking)
         return (
@@ -45,6 +45,6 @@ def why_incomparable(first: CompiledModel, second: CompiledModel) -> str | None:
         return "They take different numbers of first values as given, so their likelihoods are not on one scale."
     if not same("is_mass"):
         return "One gives a probability where the other gives a density, so their likelihoods are not on one scale."
-    if not np.array_equal(first.likelihood.frequencies, second.likelihood.frequencies):
+    if not first.units.has_same_weights(second.units):
         return "Their rows have different weights, so their likelihoods are not on one scale."
     return None

@@ -12,7 +12,6 @@ import numpy as np
 from workbench.common.arrays import Array, stream
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.density import Density
-from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
@@ -97,7 +96,7 @@ class _Totals:
 
 
 def _products_of_slopes(density: Density | _Totals, x: Array) -> Array:
-    if isinstance(density, Density) and density.row_terms:
+    if isinstance(density, Density) and density.is_rowwise:
         return density.with_weights(None).score_products(x)
     slopes = density.jacobian(x)
     return np.asarray(slopes.T @ slopes)
@@ -105,7 +104,7 @@ def _products_of_slopes(density: Density | _Totals, x: Array) -> Array:
 
 def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = False) -> Nesting | None:
     rng, found, matches = stream(seed, "nesting"), [], []
-    by_totals = bool(small.model.latents or large.model.latents)
+    by_totals = not (small.model.kind.sums_rows and large.model.kind.sums_rows)
     for _ in range(_TRIALS - by_totals if len(small.x) else 1):
         x = _trial_point(small, rng)
         outcomes = _outcome_sets(small.model, x, rng, len(large.x) + 5 if by_totals else None)
@@ -121,7 +120,7 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
             mismatch = _Mismatch([density.thinned(most) for density in large_densities], targets)
             if (
                 len(outcomes) == 1
-                and not small.model.likelihood.partial
+                and not small.model.kind.is_conditional
                 and len(np.unique(targets[0])) <= large.rank + 2
             ):
                 return None  # so few distinct values could match by chance
@@ -155,7 +154,7 @@ def _restriction(
 
 
 def _both_rowwise(*models: CompiledModel) -> bool:
-    return all(len(model.likelihood.row_terms) == 1 and model.criterion.sums_rows for model in models)
+    return all(len(model.objective_terms) == 1 for model in models)
 
 
 def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
@@ -177,7 +176,7 @@ def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator, copi
     observed = [outcome.values for outcome in model.outcomes]
     if not observed:
         return [observed]
-    copies = copies or int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.row_terms else 3))
+    copies = copies or int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.is_rowwise else 3))
     try:
         return [observed, *(model.simulate(x, rng) for _ in range(copies))]
     except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
@@ -187,10 +186,10 @@ def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator, copi
 def _on_outcomes(
     model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel
 ) -> Sequence[Density | _Totals]:
-    if any(other.latents for other in pair):
+    if not all(other.kind.sums_rows for other in pair):
         # Laplace's method serves both, so that where they are one model they have one value, whatever its error.
         changed = map(model.with_outcomes, outcomes)
-        return [_Totals([Marginal(other) if other.latents else other.likelihood for other in changed])]
+        return [_Totals([other.laplace() or other.objective() for other in changed])]
     likelihood = model.likelihood.with_weights(None)
     if not _both_rowwise(*pair) or likelihood.length > 300:
         return [likelihood.with_outcomes(values) for values in outcomes[:4]]

@@ -55,7 +55,7 @@ def without(maximum: Maximum, gradients: Array) -> tuple[float, int] | None:
     if (involved & model.bounded).any():  # a prior's bounds keep that coefficient from being simply zero
         return None
     normals = gradients / np.linalg.norm(gradients, axis=1)[:, None]
-    is_costly = not model.criterion.sums_rows or model.likelihood.length >= LARGE or size > _MANY_COORDINATES
+    is_costly = model.kind.is_costly or model.likelihood.length >= LARGE or size > _MANY_COORDINATES
     barrier = maximum.barrier if maximum.barrier and maximum.barrier.leaves_alone(normals) else None
     if maximum.is_regular and is_costly and not barrier and (found := _by_gradients(maximum, orth(normals.T).T)):
         return found

@@ -73,7 +73,7 @@ def point_at_supremum(
     model: CompiledModel, objective: Objective, separation: Separation, x: Array, supremum: float, tolerance: float
 ) -> Array | None:
     """A point beyond x at which the whole likelihood has that value. None if there is none, so that it is no limit."""
-    if model.likelihood.partial:
+    if model.kind.is_conditional:
         # The design alone proves the limit of a ranking, and a risk set's sums can underflow on the way there.
         return x + _CERTAIN_MARGINS[0] * separation.direction
     for point in _points_beyond(model, separation, x):

@@ -16,7 +16,7 @@ _SUSPECT = 1e-11  # of the outcome's size
 
 def exact_share(model: CompiledModel, optimum: Optimum) -> float:
     """The share of the rows whose density is as narrow as rounding. A search that never settled has less leeway."""
-    if not model.criterion.sums_rows or all(outcome.is_mass.all() for outcome in model.outcomes):
+    if not model.kind.sums_rows or all(outcome.is_mass.all() for outcome in model.outcomes):
         return 0.0
     if optimum.converged and _rounding(model, optimum) ** 2 > model.likelihood.total_weight / _ROUNDINGS**2:
         return 1.0
@@ -26,7 +26,7 @@ def exact_share(model: CompiledModel, optimum: Optimum) -> float:
 
 def is_nearly_exact(model: CompiledModel, x: Array) -> bool:
     """Whether the fit leaves far less of the outcome's spread than any measurement would."""
-    return model.criterion.sums_rows and _narrower_than(model, x, lambda y: _SUSPECT * y.std()) > 0.5
+    return model.kind.sums_rows and _narrower_than(model, x, lambda y: _SUSPECT * y.std()) > 0.5
 
 
 def _narrower_than(model: CompiledModel, x: Array, width_of: Callable[[Array], Array | float]) -> float:

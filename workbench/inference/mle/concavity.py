@@ -40,7 +40,7 @@ def concave_axes(model: CompiledModel) -> Array:
     for term in terms:
         for index in term.expr.predictors - _concave_predictors(term, model.start):
             concave[term.designs[index].columns] = False
-    if model.latents:  # the integral has its own shape in their spread
+    if not model.kind.sums_rows:  # the integral has its own shape in the latents' spread
         return np.asarray(concave[: model.size] & ~model.bounded)
     return concave
 

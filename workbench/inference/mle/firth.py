@@ -54,8 +54,8 @@ class _Penalised:
 
 def firth(model: CompiledModel) -> tuple[Array, Array] | None:
     """The estimate and a root of its covariance, if the model is a logit that is linear in all its parameters."""
-    terms = model.likelihood.row_terms
-    if not model.criterion.sums_rows or len(model.outcomes) != 1 or len(terms) != 1 or model.bounded.any():
+    terms = model.objective_terms
+    if len(model.outcomes) != 1 or len(terms) != 1 or model.bounded.any():
         return None
     (outcome,), (term,) = model.outcomes, terms
     is_small = term.length * model.size <= _MOST_CELLS and model.size <= _MOST_PARAMETERS

@@ -13,7 +13,6 @@ from workbench.inference.irregular.ridges import RidgeSearch
 from workbench.inference.irregular.separation import Separation
 from workbench.inference.mle.concavity import concave_axes, has_one_maximum
 from workbench.likelihood.density import Density
-from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.quadrature import ENOUGH, Integration, Quadrature
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
@@ -64,9 +63,13 @@ class Maximum:
         return ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value) + by_rule
 
     @property
-    def remaining_likelihood(self) -> Density:
-        """The likelihood of the rows that separation has not made certain."""
-        return (self.separation.limit_of(self.model) if self.separation else self.model).likelihood
+    def remaining_model(self) -> CompiledModel:
+        """Return the model of the rows that separation has not made certain."""
+        return self.separation.limit_of(self.model) if self.separation else self.model
+
+    @property
+    def remaining_likelihood(self) -> Density:  # UNTIL CONVERTED
+        return self.remaining_model.likelihood
 
     @cached_property
     def limit_point(self) -> Array:
@@ -111,19 +114,18 @@ class Maximum:
     @cached_property
     def has_one_peak(self) -> bool:
         """Whether the model is a GLM, with or without random effects."""
-        if not self.model.criterion.sums_rows:
+        if not self.model.kind.sums_rows:
             return bool((self.is_concave | self.model.bounded).all())
         return has_one_maximum(self.model)
 
     @cached_property
     def guide(self) -> Objective:
         """The objective here, and far away perhaps only roughly: for looking around at less cost."""
-        return self.objective.held_at(self.x) if isinstance(self.objective, Marginal) else self.objective
+        return self.model.kind.guide(self.objective, self.x)
 
     def with_latents(self, x: Array) -> Array:
         """These parameters, then any latents at their mode."""
-        mode = self.objective.mode(x) if isinstance(self.objective, Marginal) else None
-        return mode.x if mode else np.append(x, self.model.start[self.model.size :])
+        return self.model.kind.with_latents(self.model, self.objective, x)
 
     def moves_along(self, gradients: Array, directions: Array) -> Array:
         """Whether each quantity, given by a row of its gradient, changes along any of these directions."""

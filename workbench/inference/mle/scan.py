@@ -28,13 +28,13 @@ class Scan:
         self.model, self.axes = model, np.flatnonzero(~concave_axes(model))[:_MOST_AXES]
         self.density, self.objective = model.likelihood.thinned(_ROWS), objective
         # Row by row, thousands of points are scored at once; any other likelihood is scored a point at a time.
-        self.is_cheap = bool(self.density.row_terms) and model.criterion.sums_rows
+        self.is_cheap = bool(model.objective_terms)
         self.fewest = 128 if self.is_cheap else 12
         self.most = min(_CELLS // self.density.length, _MOST_POINTS) if self.is_cheap else 768
         self._ranges = cache(lambda axis: _prior_range(model, axis))
 
     def _values(self, points: Array) -> Array:
-        if not self.model.criterion.sums_rows:
+        if not self.model.kind.sums_rows:
             return np.array([self.objective.evaluate(point, 0).value for point in points])
         return self.density.totals(points)
 

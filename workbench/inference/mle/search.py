@@ -23,13 +23,13 @@ from workbench.inference.mle.concavity import has_one_maximum
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.scan import Scan
 from workbench.inference.mle.starts import EXTRA_STARTS, prior_spread, scattered, usable_start
+from workbench.likelihood.extended_precision import extended
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 from workbench.optimize.quasi_newton import chord, secant
 from workbench.optimize.tolerances import SAME_LOGLIK, same_loglik
-from workbench.results.records.base import updated
 
 type Optimiser = Callable[[Objective, Array], list[Point]]
 
@@ -64,7 +64,7 @@ def maximise(
     is_simple = has_one_maximum(model)
     if not search_path or not (is_simple and searches.found[0].is_regular):
         searches.climb_from(start)
-    is_costly = not model.criterion.sums_rows and model.likelihood.length >= LARGE
+    is_costly = model.kind.is_costly and model.likelihood.length >= LARGE
     if scatter and len(start):
         if not ((is_simple or is_costly) and searches.found[-1].converged):
             searches.scatter_about(start, rng)
@@ -96,7 +96,7 @@ class _Searches:
                 return
             self._of_subsample.append(pilot.value)
             nearer = _warmed(pilot, self.small, self.model, start)
-        elif not self.model.criterion.sums_rows and len(start):
+        elif self.model.kind.is_costly and len(start):
             if self.found and self.best.is_regular and self._leads_to_best(start):
                 return
             nearer = start if self.found else self._approached(start)
@@ -118,7 +118,7 @@ class _Searches:
 
     def scatter_about(self, start: Array, rng: np.random.Generator) -> None:
         spread, pilot = prior_spread(self.model), self.best.guide if self.small is self.model else self.small.likelihood
-        for attempt in range(EXTRA_STARTS if self.model.criterion.sums_rows else 2):
+        for attempt in range(2 if self.model.kind.is_costly else EXTRA_STARTS):
             self.climb_from(scattered(pilot, start, spread * (1.0, 0.3, 2.0)[attempt % 3], rng))
 
     def scan(self, rng: np.random.Generator) -> None:
@@ -138,7 +138,7 @@ class _Searches:
             return None
         if limit := _in_the_limit(model, self.objective, separation, start):
             self.found.append(limit)
-        if not model.criterion.sums_rows:
+        if not model.kind.sums_rows:
             return None
         height = limit.value if limit and limit.converged else np.inf
         return Barrier(separation.direction, separation.space, height)
@@ -162,8 +162,8 @@ def _settled_on_ridge(maximum: Maximum) -> Maximum:
 def _refined(maximum: Maximum) -> Maximum:
     """Finished in extended precision, where rounding would show in the figures."""
     model = maximum.model
-    is_coarse = maximum.is_regular and maximum.optimum.point.rounding > _COARSE and model.criterion.sums_rows
-    if not is_coarse or (likelihood := updated(model.likelihood, maximum.x)) is None:
+    is_coarse = maximum.is_regular and maximum.optimum.point.rounding > _COARSE and model.kind.sums_rows
+    if not is_coarse or (likelihood := extended(model.likelihood, maximum.x)) is None:
         return maximum
     optimum = climb(likelihood, maximum.x, model.bounded)
     if not optimum.converged or optimum.boundaries:
@@ -173,7 +173,7 @@ def _refined(maximum: Maximum) -> Maximum:
 
 
 def _thinned(model: CompiledModel) -> CompiledModel:
-    if model.likelihood.length < LARGE or not model.criterion.sums_rows or model.likelihood.partial:
+    if model.likelihood.length < LARGE or not model.kind.can_subsample:
         return model
     return replace(model, likelihood=model.likelihood.thinned(max(10_000, model.likelihood.length // 60)))
 
@@ -202,7 +202,7 @@ def _from(model: CompiledModel, objective: Objective, start: Array, search_path:
     if (optimum.converged and on_bounds and not found.null_space.size) or not np.isfinite(optimum.value):
         return found
     latents = np.zeros(len(model.start) - model.size)
-    separation = find_separation(model, np.append(optimum.x, latents), optimum.level and model.criterion.sums_rows)
+    separation = find_separation(model, np.append(optimum.x, latents), optimum.level and model.kind.sums_rows)
     if separation is None and optimum.converged and stepped_axes(objective, optimum, prior_spread(model)):
         return replace(found, optimum=replace(optimum, converged=False))
     if separation is None:
@@ -240,7 +240,7 @@ def _in_the_limit(
     if reached is not None:
         return replace(maximum, reached=reached)
     # Beside latent variables a barrier is a step in the integrand, on which no rule of integration settles.
-    return _at_barrier(model, objective, separation, limit.inside) if model.criterion.sums_rows else None
+    return _at_barrier(model, objective, separation, limit.inside) if model.kind.sums_rows else None
 
 
 def _at_barrier(model: CompiledModel, objective: Objective, separation: Separation, start: Array) -> Maximum:
@@ -258,7 +258,7 @@ def _at_barrier(model: CompiledModel, objective: Objective, separation: Separati
 
 def _runaway(model: CompiledModel, objective: Objective, start: Array, optimum: Optimum) -> Maximum | None:
     """Separation that no design shows: Newton alone makes some rows certain, and never settles."""
-    if not model.criterion.sums_rows or model.bounded.all() or not certain_rows(model, optimum.x).any():
+    if not model.kind.sums_rows or model.bounded.all() or not certain_rows(model, optimum.x).any():
         return None
     ascent = newton(objective, start, model.bounded)
     rows = certain_rows(model, ascent.point.x)

@@ -111,11 +111,7 @@ class Profile:
         """With latents, where a walk's Hessians cost most, other parameters are first taken to stay on their bounds."""
         maximum = self.maximum
         is_plain = not maximum.separation and not maximum.null_space.size and isinstance(self.quantity, Linear)
-        return (
-            is_plain
-            and not maximum.model.criterion.sums_rows
-            and all(edge.is_single for edge in maximum.optimum.boundaries)
-        )
+        return is_plain and maximum.model.kind.is_costly and all(edge.is_single for edge in maximum.optimum.boundaries)
 
     def _walk(self, inside: ProfilePoint, sign: int, z: float, stride: float) -> float:
         """Stride outward until the deviance passes z² or levels off below it."""

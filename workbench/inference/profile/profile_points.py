@@ -92,11 +92,7 @@ class ProfilePoints:
         # Holding a finite estimate leaves the separated rows separable, so they can stay out. Not so behind a barrier.
         self.runs_off = estimate.state is State.SEPARATED
         keeps_all_rows = self.runs_off or not maximum.separation or maximum.barrier
-        self.objective = (
-            maximum.objective
-            if keeps_all_rows
-            else replace(maximum.model, likelihood=maximum.remaining_likelihood).objective()
-        )
+        self.objective = maximum.objective if keeps_all_rows else maximum.remaining_model.objective()
         self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
         self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
         self.at_maximum = ProfilePoint(
@@ -180,9 +176,13 @@ class ProfilePoints:
         On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
         """
         model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
-        if model.likelihood.length > FEW_ROWS or not model.criterion.sums_rows or self.maximum.is_concave[others].all():
+        if model.likelihood.length > FEW_ROWS or model.kind.is_costly or self.maximum.is_concave[others].all():
             return None
-        shifts = (-5, -2.5, 0, 7) if others.sum() <= _FEW_SPREADS else (0,) * bool(model.likelihood.row_terms)
+        shifts: tuple[float, ...] = ()
+        if others.sum() <= _FEW_SPREADS:
+            shifts = (-5, -2.5, 0, 7)
+        elif model.likelihood.is_rowwise:
+            shifts = (0,)
         starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in shifts))
         found = self._highest(x, starts, (), z - ROOT_TOLERANCE)
         if not found or found.root > z - ROOT_TOLERANCE:

@@ -95,7 +95,7 @@ def under_stretched_priors(
         if efficiency(log_ratios) > 0.3 and weights_are_sound(log_ratios):
             found.append(evidence + _mean_weight(log_ratios).value)
         else:
-            start, costly = draws.points.mean(axis=0), not model.likelihood.row_terms
-            fresh = None if model.latents else evidence_by_importance(target, start, model.bounded, rng, costly)
+            start, costly = draws.points.mean(axis=0), not model.likelihood.is_rowwise
+            fresh = evidence_by_importance(target, start, model.bounded, rng, costly) if model.kind.sums_rows else None
             found.append(fresh and fresh.value)
     return found

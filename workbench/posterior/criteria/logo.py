@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from workbench.common.arrays import Array
-from workbench.posterior.criteria.loo import HIGH_K, standard_error
+from workbench.likelihood.sampling_units import SamplingUnits
+from workbench.posterior.criteria.loo import HIGH_K
 from workbench.posterior.criteria.redraw import Without, may_redraw, redrawn
 from workbench.posterior.draws import Draws
 from workbench.posterior.pareto import smoothed
@@ -36,7 +37,7 @@ def leave_one_group_out(target: GroupsIntegrated, draws: Draws) -> Logo | None:
     if may_redraw(target, len(high)):
         elpd[high] = redrawn(target, draws.points, [Without(target, number) for number in sets[high]])
         high = high[np.isnan(elpd[high])]
-    return Logo(elpd.sum(), standard_error(elpd, np.ones(len(sets))), len(sets), ks.max(), len(high))
+    return Logo(elpd.sum(), SamplingUnits(len(sets)).standard_error_of_total(elpd), len(sets), ks.max(), len(high))
 
 
 def _left_out(logliks: Array) -> tuple[float, float]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from workbench.common.arrays import Array, stream
 from workbench.common.threads import in_parallel
-from workbench.likelihood.density import Density
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.likelihood.term import Term
 from workbench.posterior.criteria.evidence import evidence_by_importance
 from workbench.posterior.criteria.redraw import Without, may_redraw, redrawn
@@ -44,12 +44,12 @@ class Loo:
 
 
 def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: GroupsIntegrated | None = None) -> Loo:
-    likelihood, frequencies = model.likelihood, model.likelihood.frequencies
+    likelihood, units = model.likelihood, model.units
     count, points = likelihood.length, draws.points
     rows, is_drawn = np.arange(count), np.zeros(count, bool)
     if count > ALL_ROWS_UP_TO:
-        rows, is_drawn = _subsample(likelihood, points, seed)
-        if likelihood.partial:  # where a row's term takes a pass over all; and among so many, each matters little
+        rows, is_drawn = _subsample(model, points, seed)
+        if model.kind.is_conditional:  # a row's term takes a pass over all; and among so many, each matters little
             points = points[:: max(1, min(len(points) // _FEWEST_DRAWS, count * len(points) // _MOST_PASSED))]
     mean = model.outcomes[0].mean if len(likelihood.terms) == len(model.outcomes) == 1 and len(rows) == count else None
 
@@ -57,7 +57,7 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
     if integrated:
         _integrate_own_groups(integrated, points, rows, elpd, ks, predictions)
     high = np.flatnonzero(~(ks < HIGH_K))
-    can_refit = 0 < len(high) <= _MOST_REFITS and not model.latents and model.is_differentiable
+    can_refit = 0 < len(high) <= _MOST_REFITS and model.kind.sums_rows and model.is_differentiable
     exact = _refits(model, points.mean(axis=0), rows[high], seed) if can_refit else np.full(len(high), np.nan)
     if integrated and may_redraw(integrated, len(high)):
         pairs = zip(integrated.sets[rows[high]], rows[high], strict=True)
@@ -73,14 +73,14 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
         pointwise = likelihood.rows(points.mean(axis=0))
         drawn, is_rough = rows[is_drawn], np.ones(count, bool)
         is_rough[rows[~is_drawn]], others = False, count - (~is_drawn).sum()
-        errors = frequencies[drawn] * (elpd[is_drawn] - pointwise[drawn])
-        pointwise = pointwise + errors.mean() * others / frequencies[is_rough].sum()
+        errors = units.counts[drawn] * (elpd[is_drawn] - pointwise[drawn])
+        pointwise = pointwise + errors.mean() * others / units.counts[is_rough].sum()
         pointwise[~is_rough] = elpd[~is_drawn]
         error = float(others * errors.std(ddof=1) * np.sqrt((1 - len(drawn) / others) / len(drawn)))
     return Loo(
         pointwise,
-        float(frequencies @ pointwise),
-        standard_error(pointwise, frequencies),
+        units.total(pointwise),
+        units.standard_error_of_total(pointwise),
         len(rows),
         error,
         float(ks.max()),
@@ -90,12 +90,13 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
     )
 
 
-def _subsample(likelihood: Density, points: Array, seed: int) -> tuple[Array, Array]:
+def _subsample(model: CompiledModel, points: Array, seed: int) -> tuple[Array, Array]:
     """The rows whose fit varies most between draws, and others at random; and which of them are those others."""
+    likelihood = model.likelihood
     count = likelihood.length
     probes = points[np.linspace(0, len(points) - 1, _PROBES if count < 1_000_000 else _PROBES // 2).astype(int)]
     variation = sum((after - before) ** 2 for before, after in pairwise(map(likelihood.rows, probes)))
-    certain = np.argpartition(np.nan_to_num(variation * likelihood.frequencies), -_CERTAIN)[-_CERTAIN:]
+    certain = np.argpartition(np.nan_to_num(variation * model.units.counts), -_CERTAIN)[-_CERTAIN:]
     others = stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False)
     rows = np.sort(np.append(certain, others[~np.isin(others, certain)][: _SUBSAMPLE - _CERTAIN]))
     return rows, ~np.isin(rows, certain)
@@ -104,7 +105,7 @@ def _subsample(likelihood: Density, points: Array, seed: int) -> tuple[Array, Ar
 def _by_importance(model: CompiledModel, rows: Array, points: Array, mean: Term | None) -> Array:
     """Each row's log predictive density, its Pareto k and, of a binary outcome, its risk from the other rows."""
     likelihood, whole = model.likelihood, None
-    if not likelihood.row_terms:
+    if not likelihood.is_rowwise:
         parts = min(max(16, likelihood.length * len(points) // _CELLS), len(points))
         whole = np.hstack([likelihood.rows(some)[:, rows].T for some in np.array_split(points, parts)])
     risks = mean if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
@@ -138,9 +139,8 @@ def _integrate_own_groups(
         elpd[i], predictions[i] = _log_sum(log_weights + whole - rest), np.nan
 
 
-def standard_error(pointwise: Array, frequencies: Array) -> float:
-    """Of the sum over rows."""
-    return float(np.sqrt(frequencies @ (pointwise - np.average(pointwise, weights=frequencies)) ** 2))
+def standard_error(pointwise: Array, frequencies: Array) -> float:  # UNTIL CONVERTED
+    return SamplingUnits(len(pointwise), frequencies).standard_error_of_total(pointwise)
 
 
 def _log_sum(logs: Array) -> Array:
@@ -151,11 +151,11 @@ def _log_sum(logs: Array) -> Array:
 def _refits(model: CompiledModel, start: Array, rows: Array, seed: int) -> Array:
     """Each row's log predictive density as a ratio of evidences, with it and without; NaN where that fails too."""
 
-    def log_evidence(without: int) -> float:
-        weights = model.likelihood.frequencies - (np.arange(model.likelihood.length) == without)
+    def log_evidence(weights: Array, stream_index: int) -> float:
         target = model.likelihood.with_weights(weights) + model.prior + model.log_jacobian
-        found = evidence_by_importance(target, start, model.bounded, stream(seed, "refit", without + 1))
+        found = evidence_by_importance(target, start, model.bounded, stream(seed, "refit", stream_index))
         return np.nan if found is None else found.value
 
-    with_all = log_evidence(without=-1)
-    return np.array([with_all - log_evidence(row) for row in rows])
+    units = model.units
+    with_all = log_evidence(units.counts.copy(), 0)
+    return np.array([with_all - log_evidence(units.weights_without_observation(row), row + 1) for row in rows])

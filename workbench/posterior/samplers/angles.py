@@ -7,7 +7,6 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import climb
 from workbench.likelihood.density import Density
-from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.model import CompiledModel, Transform, Variable
 from workbench.likelihood.rowwise.expression import apply, predictor
 from workbench.likelihood.rowwise.linear_predictor import Block, Design
@@ -21,9 +20,7 @@ def within_one_turn(model: CompiledModel, hint: Array | None) -> tuple[CompiledM
     """The same posterior with each angle kept to the turn about its mode, and that mode."""
     objective = Sum(model.objective(), model.prior + model.log_jacobian)
     mode = climb(objective, model.start[: model.size] if hint is None else hint, model.bounded).inside
-    centre = np.append(mode, model.start[model.size :])
-    if isinstance(marginal := objective.first, Marginal) and (conditional := marginal.mode(mode)):
-        centre = conditional.x
+    centre = model.kind.with_latents(model, objective.first, mode)
     log_jacobian = model.log_jacobian + _window(model.parameters, centre)
     latent_density = model.latent_density + _window(model.latents, centre)
     return replace(model, log_jacobian=log_jacobian, latent_density=latent_density), mode

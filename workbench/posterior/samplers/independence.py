@@ -27,7 +27,7 @@ def independence_metropolis(
     first = Proposal.at_mode(mode)
     scored = posterior.series.exact if isinstance(posterior, Expanded) else posterior
     rows = scored.length if isinstance(scored, Density) else 0
-    costly |= isinstance(scored, Density) and (rows > _COSTLY or not scored.row_terms)
+    costly |= isinstance(scored, Density) and (rows > _COSTLY or not scored.is_rowwise)
     proposal, expected = adapted(posterior, first, rng, costly)
     if expected < _LEAST_EFFICIENCY:
         return None

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from workbench.common.arrays import Array, stream
-from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.lattice import LATTICES, Integrals, Lattice
 from workbench.likelihood.marginal.quadrature import MOST_TIED
 from workbench.likelihood.marginal.sets import blocks_by_set
@@ -50,9 +49,10 @@ class GroupsIntegrated:
 def groups_integrated(model: CompiledModel, mode: Point, rng: np.random.Generator) -> GroupsIntegrated | None:
     """None unless the latents fall into small sets, each with one peak, that a few nodes integrate well."""
     is_plain = all(variable.transform is not Transform.CIRCULAR for variable in model.latents)
-    if not model.latents or not is_plain or not (model.likelihood + model.latent_density).row_terms:
+    if not is_plain or not (model.likelihood + model.latent_density).is_rowwise:
         return None
-    marginal = Marginal(model)
+    if (marginal := model.laplace()) is None:
+        return None
     tied = marginal.structure.tied
     if tied > _MOST_GAUSSIAN or (centre := marginal.mode(mode.x)) is None:
         return None

@@ -37,14 +37,14 @@ def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Gen
     start = model.start[: model.size]
     first = regular_mode(objective, start if hint is None else hint, model.bounded)
     found = [first] if first else []
-    if not first or not (model.latents or _has_one_mode(model)):
+    if not first or not (model.kind.is_costly or _has_one_mode(model)):
         spread, rough = prior_spread(model), _on_a_subsample(model, first) if first else None
         starts = [start, *(scattered(rough or objective, start, spread * (1 + i % 2), rng) for i in range(_STARTS))]
         if first and rough:
             starts = _leading_elsewhere(rough, first.x, starts, model.bounded)
         starts += [-first.x * ~model.bounded + first.x * model.bounded] if first else []
         found += filter(
-            None, (regular_mode(objective, x, model.bounded) for x in starts[: 2 if model.latents else None])
+            None, (regular_mode(objective, x, model.bounded) for x in starts[: 2 if model.kind.is_costly else None])
         )
     masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor)[1] for mode in found]
     distinct: list[Point] = []
@@ -74,7 +74,7 @@ def _on_a_subsample(model: CompiledModel, mode: Point) -> Objective | None:
     """The loose rows, and some of the rest weighted up. None unless that is curved much as the whole is."""
     whole, curvature = model.likelihood, Curvature.at(mode)
     count = max(_MANY_ROWS, 100 * model.size, whole.length // 60)
-    if whole.length < 2 * count or not whole.row_terms or model.latents or not model.criterion.sums_rows:
+    if whole.length < 2 * count or not model.objective_terms:
         return None
     shares = np.where(loose_rows(whole, mode.x, curvature.covariance_factor), 1.0, count / whole.length)
     rows = np.flatnonzero(np.random.default_rng(0).random(whole.length) < shares)

@@ -30,11 +30,11 @@ class Expanded:
 
 def quick_to_score(likelihood: Density, prior: Density, mode: Point) -> Scored:
     root = Curvature.at(mode).covariance_factor
-    is_large = likelihood.length >= _MANY_ROWS and bool(likelihood.row_terms or likelihood.partial)
+    is_large = likelihood.length >= _MANY_ROWS and likelihood.has_fast_derivatives
     if not is_large or root.shape[1] < len(root) or len(root) > MOST_COORDINATES:
         return likelihood + prior
     reach = reach_of(len(root)) + _MARGIN
-    if likelihood.row_terms and (is_loose := loose_rows(likelihood, mode.x, root, reach)).any():
+    if likelihood.is_rowwise and (is_loose := loose_rows(likelihood, mode.x, root, reach)).any():
         if is_loose.mean() > 0.5:
             return likelihood + prior
         prior += likelihood.take(np.flatnonzero(is_loose))

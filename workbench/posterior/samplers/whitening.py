@@ -22,9 +22,9 @@ def whitened(model: CompiledModel, modes: list[Point]) -> Frame | None:
     if not modes:
         return None
     x, root = modes[0].x, Curvature.at(modes[0]).covariance_factor
-    if not model.latents:
+    if (marginal := model.laplace()) is None:
         return Frame(Linear(x, root), [np.linalg.solve(root, mode.x - x) for mode in modes])
-    axes = _hierarchy(Marginal(model), x, root)
+    axes = _hierarchy(marginal, x, root)
     return None if axes is None else Frame(axes, [np.zeros(len(model.start))])
 
 
