@@ -1,4 +1,10 @@
-"""A Hessian from central differences of an exact gradient."""
+"""A Hessian from central differences of an exact gradient g.
+
+    Row j of H is (g(x + h·eⱼ) − g(x − h·eⱼ)) / 2h,   with h small beside the standard error of xⱼ.
+
+The true Hessian is symmetric, so the gap between H and its transpose measures the error. The mean of the two is
+returned. See Nocedal and Wright (2006), Numerical Optimization, chapter 8.
+"""
 
 from collections.abc import Callable
 
@@ -7,60 +13,99 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.likelihood.term import Point
 
-_PRECISION = 1e-8  # once scaled to a unit diagonal
-_LOPSIDED = 1e-5  # the gap between the two halves of a Hessian, in standard errors, that shows it to be poor
-_WHITE_STEP = 3e-4  # standard errors
-_LONGEST = 1e-3  # a step of a bounded parameter, on its unconstrained scale
-_ON_AN_EDGE = 1e-4  # the information of one
+_PRECISION = 1e-8  # of a differenced Hessian, once it is scaled to a unit diagonal
+
+_FIRST_STEP = 1e-5  # relative to the coordinate's size, while its standard error is unknown
+_TARGET_STEP = 3e-4  # in standard errors
+_LONGEST_ACCEPTED_STEP = 3e-3  # in standard errors
+_STRONGEST_SHRINKAGE = 1e-4  # of a step, from one attempt to the next
+_STEP_ATTEMPTS = 4
+_LONGEST_BOUNDED_STEP = 1e-3  # of a bounded parameter, on its unconstrained scale
+
+_POOR_ASYMMETRY = 1e-5  # a Hessian that is more asymmetric than this is differenced again
+_USABLE_ASYMMETRY = 0.01  # and the second is kept only if it is less asymmetric than this
+_BOUNDARY_INFORMATION = 1e-4  # a bounded parameter with less information than this is on its boundary
 
 type _Gradient = Callable[[Array], Array]
 
 
 def with_differenced_hessian(point: Point, gradient: _Gradient, known: Array | None = None) -> Point:
-    """`known` marks coordinates whose own block the point's Hessian already has."""
-    hessian = _by_axes(point, gradient, np.zeros(len(point.x), bool) if known is None else known)
+    """Return the point with a Hessian from differences along the coordinate axes.
+
+    Parameters
+    ----------
+    point : Point
+        Where the Hessian is wanted.
+    gradient : callable
+        The exact gradient, as a function of x.
+    known : boolean array, optional
+        Marks the coordinates whose block `point.hessian` already holds. They are not differenced.
+    """
+    if known is None:
+        known = np.zeros(len(point.x), bool)
+    hessian = _along_coordinate_axes(point, gradient, known)
     return point._replace(hessian=(hessian + hessian.T) / 2, precision=_PRECISION)
 
 
 def with_careful_hessian(point: Point, gradient: _Gradient, bounded: Array) -> Point:
-    """One that comes out lopsided, as on a narrow ridge, is taken again along its own principal axes."""
-    x, hessian, precision = point.x, _by_axes(point, gradient, np.zeros(len(point.x), bool)), _PRECISION
-    is_inside = np.isfinite(hessian).all() and (np.abs(hessian.diagonal()) > _ON_AN_EDGE * bounded).all()
-    if is_inside and (gap := _lopsidedness(hessian)) > _LOPSIDED:
-        axes = _root(hessian).T
-        moves = axes / np.maximum(1 / _WHITE_STEP, np.abs(axes * bounded).max(axis=1) / _LONGEST)[:, None]
-        again = np.linalg.solve(moves, [(gradient(x + move) - gradient(x - move)) / 2 for move in moves])
-        if np.isfinite(again).all() and again.diagonal().all() and _lopsidedness(again) < min(gap / 10, 0.01):
-            hessian, precision = again, _PRECISION / 1000
+    """Return the point with a differenced Hessian, which is checked for symmetry.
+
+    One that comes out asymmetric, as on a narrow ridge, is differenced again along its own principal axes. `bounded`
+    marks the parameters that have a bound on their natural scale.
+    """
+    hessian = _along_coordinate_axes(point, gradient, known=np.zeros(len(point.x), bool))
+    precision = _PRECISION
+    is_interior = np.isfinite(hessian).all() and (np.abs(hessian.diagonal()) > _BOUNDARY_INFORMATION * bounded).all()
+    asymmetry = _asymmetry(hessian) if is_interior else 0.0
+    if asymmetry > _POOR_ASYMMETRY:
+        second = _along_principal_axes(point.x, gradient, hessian, bounded)
+        is_usable = np.isfinite(second).all() and second.diagonal().all()
+        if is_usable and _asymmetry(second) < min(asymmetry / 10, _USABLE_ASYMMETRY):
+            hessian = second
+            precision = _PRECISION / 1000
     return point._replace(hessian=(hessian + hessian.T) / 2, precision=precision)
 
 
-def _by_axes(point: Point, gradient: _Gradient, known: Array) -> Array:
+def _along_coordinate_axes(point: Point, gradient: _Gradient, known: Array) -> Array:
     hessian = point.hessian.copy() if known.any() else np.zeros((len(known), len(known)))
     for j in np.flatnonzero(~known):
-        hessian[j] = _along_axis(gradient, point.x, j)
+        hessian[j] = _hessian_row(gradient, point.x, j)
         hessian[known, j] = hessian[j, known]
     return hessian
 
 
-def _along_axis(gradient: _Gradient, x: Array, j: np.intp) -> Array:
-    axis, step = np.arange(len(x)) == j, 1e-5 * max(1.0, abs(x[j]))
-    for _ in range(4):
+def _hessian_row(gradient: _Gradient, x: Array, j: np.intp) -> Array:
+    """Return row j, shortening the step until it is small beside the standard error, whatever the units."""
+    axis = np.arange(len(x)) == j
+    step = _FIRST_STEP * max(1.0, abs(x[j]))
+    for _ in range(_STEP_ATTEMPTS):
         row = (gradient(x + step * axis) - gradient(x - step * axis)) / (2 * step)
-        # The step must be small beside the parameter's standard error, whatever its units.
         in_standard_errors = step * np.sqrt(abs(row[j]))
-        if in_standard_errors < 3e-3:
+        if in_standard_errors < _LONGEST_ACCEPTED_STEP:
             break
-        step *= max(3e-4 / in_standard_errors, 1e-4) if np.isfinite(in_standard_errors) else 1e-4
+        if np.isfinite(in_standard_errors):
+            step *= max(_TARGET_STEP / in_standard_errors, _STRONGEST_SHRINKAGE)
+        else:
+            step *= _STRONGEST_SHRINKAGE
     return np.asarray(row)
 
 
-def _root(hessian: Array) -> Array:
+def _along_principal_axes(x: Array, gradient: _Gradient, first_hessian: Array, bounded: Array) -> Array:
+    axes = _covariance_factor(first_hessian).T  # each is one standard error long
+    divisors = np.maximum(1 / _TARGET_STEP, np.abs(axes * bounded).max(axis=1) / _LONGEST_BOUNDED_STEP)
+    moves = axes / divisors[:, None]
+    changes = [(gradient(x + move) - gradient(x - move)) / 2 for move in moves]
+    return np.linalg.solve(moves, changes)
+
+
+def _covariance_factor(hessian: Array) -> Array:
+    """Return R such that R·Rᵀ is the inverse of the symmetrised Hessian, with its eigenvalues made positive."""
     scale = np.sqrt(np.abs(hessian.diagonal()))
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2 / scale / scale[:, None])
     return np.asarray(vectors / scale[:, None] / np.sqrt(np.maximum(np.abs(values), _PRECISION**1.5)))
 
 
-def _lopsidedness(hessian: Array) -> float:
-    root = _root(hessian)
-    return float(np.abs(root.T @ (hessian - hessian.T) @ root).max(initial=0.0))
+def _asymmetry(hessian: Array) -> float:
+    """Return the largest entry of H − Hᵀ, in coordinates whose unit is one standard error."""
+    factor = _covariance_factor(hessian)
+    return float(np.abs(factor.T @ (hessian - hessian.T) @ factor).max(initial=0.0))

@@ -1,4 +1,11 @@
-"""What the inference needs of a function of the unconstrained parameters x."""
+"""The interfaces through which inference sees a model: functions of the unconstrained parameters x.
+
+An `Objective` is a scalar function to maximise. A `Quantity` is a vector function, such as the parameters on their
+natural scales. A `Term` is a quantity with one value for each row of a table. Evaluating any of them gives a `Point`.
+
+Throughout the package, `order` says how many derivatives are wanted: 0 for the value alone, 1 for the gradient too,
+and 2 for the Hessian too.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol, Self
@@ -7,91 +14,121 @@ import numpy as np
 
 from workbench.common.arrays import Array, Matrix
 
-ABSENT = np.empty(0)
-ROUGH = 1e-4  # the precision of a point whose very value is uncertain, so that no maximum is certified there
+ABSENT = np.empty(0)  # stands for a derivative that was not asked for
 EPSILON = float(np.finfo(float).eps)
+# The `precision` of a point whose value is itself uncertain. A search is never said to have converged there.
+ROUGH_PRECISION = 1e-4
+ROUGH = ROUGH_PRECISION  # FORWARD
 
 
 class NoDerivativeError(Exception):
-    """Some operation in a graph has none of that order."""
+    """Some operation in a model's graph has no derivative of the order that was asked for."""
 
 
 class Point(NamedTuple):
-    """A function's value at x, with its derivatives as far as they were asked for."""
+    """A function's value at x, with as many of its derivatives as were asked for."""
 
     x: Array
     value: float
     gradient: Array = ABSENT
     hessian: Array = ABSENT
-    precision: float = 1e-12  # of the Hessian, once scaled to a unit diagonal
+    precision: float = 1e-12  # the error in the Hessian, once that is scaled to a unit diagonal
 
     @property
     def finite(self) -> bool:
+        """Whether the value and all the derivatives that are present are finite."""
         return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all() and np.isfinite(self.hessian).all())
 
     @property
     def rounding(self) -> float:
-        """How many standard errors the last digit of x is worth. The value is about as uncertain, by rounding."""
-        return float(np.sqrt(np.abs(self.hessian.diagonal()) @ (EPSILON * self.x) ** 2)) if self.hessian.size else 0.0
+        """The number of standard errors that the last digit of x is worth, or 0 if there is no Hessian.
+
+        Rounding leaves the value about this uncertain too.
+        """
+        if not self.hessian.size:
+            return 0.0
+        return float(np.sqrt(np.abs(self.hessian.diagonal()) @ (EPSILON * self.x) ** 2))
 
 
 class Objective(Protocol):
-    def evaluate(self, x: Array, order: int) -> Point: ...
+    """A scalar function of x that can be maximised, such as a log-likelihood or a log posterior."""
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        """Return the value at x, with the derivatives up to `order`."""
 
 
 class Quantity(Protocol):
-    """A vector function of x. `evaluate` differentiates its weighted sum."""
+    """A vector function of x."""
 
     @property
-    def length(self) -> int: ...
+    def length(self) -> int:
+        """The number of values."""
 
     @property
     def is_linear(self) -> bool:
         """Whether it is known to be linear in x."""
 
     def rows(self, x: Array) -> Array:
-        """The values at a point, or a row of values for each row of `x`."""
+        """Return the values at one point or, if `x` is a matrix of points, a row of values for each."""
 
-    def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point: ...
+    def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
+        """Return the weighted sum of the values, with its derivatives up to `order`."""
 
-    def jacobian(self, x: Array) -> Array: ...
+    def jacobian(self, x: Array) -> Array:
+        """Return the gradients of the values, one to a row."""
 
     def rebased(self, basis: Array) -> Self:
-        """The same as a function of z, where x = basis·z in the leading coordinates."""
+        """Return the same quantity as a function of z, where x = basis·z in the leading coordinates."""
 
 
 class Term(Quantity, Protocol):
-    """A quantity with a value for each row of a table, such as its log-likelihood or its mean."""
+    """A quantity with a value for each row of a table, such as the row's log-likelihood or its mean."""
 
-    def totals(self, points: Array, weights: Array | None = None) -> Array: ...
+    def totals(self, points: Array, weights: Array | None = None) -> Array:
+        """Return the weighted sum of the values at each of many points, which are the rows of `points`."""
 
-    def sparse_jacobian(self, x: Array) -> Matrix: ...
+    def sparse_jacobian(self, x: Array) -> Matrix:
+        """Return the Jacobian as a sparse matrix."""
 
     def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """A block at a time: some rows, their slopes along each column, and minus their curvatures along it."""
+        """Yield each row's derivatives along the columns of `directions`, a block of rows at a time.
+
+        Yields
+        ------
+        rows : slice
+            The rows in this block.
+        slopes : array of shape (directions, rows)
+            The first derivatives.
+        curvatures : array of shape (directions, rows)
+            Minus the second derivatives.
+        """
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
-        """Σ w·g·gᵀ over the rows' gradients g."""
+        """Return Σ w·g·gᵀ over the rows' gradients g, which is the meat of the sandwich."""
 
-    def with_outcome(self, outcome: Array) -> Self: ...
+    def with_outcome(self, outcome: Array) -> Self:
+        """Return the same term for other values of the outcome."""
 
 
 def added(x: Array, points: list[Point], order: int) -> Point:
+    """Return the sum of several functions, given each of them evaluated at x. It is as precise as the worst."""
     if len(points) == 1:
         return points[0]
     size = len(x)
     return Point(
         x,
-        sum(point.value for point in points),
-        sum((point.gradient for point in points), np.zeros(size)) if order > 0 else ABSENT,
-        sum((point.hessian for point in points), np.zeros((size, size))) if order > 1 else ABSENT,
-        max((point.precision for point in points), default=0.0),
+        value=sum(point.value for point in points),
+        gradient=sum((point.gradient for point in points), np.zeros(size)) if order > 0 else ABSENT,
+        hessian=sum((point.hessian for point in points), np.zeros((size, size))) if order > 1 else ABSENT,
+        precision=max((point.precision for point in points), default=0.0),
     )
 
 
 def weighted(values: Array, weights: Array | None) -> Array:
-    """Values times weights, where a row of weight 0 counts for nothing even if it is not finite."""
+    """Return values times weights. A row of weight 0 gives 0, even if its value is not finite."""
     if weights is None:
         return values
     product: Array = values * weights
-    return np.where(weights == 0, 0.0, product) if np.isnan(product.sum()) else product
+    if np.isnan(product.sum()):
+        return np.where(weights == 0, 0.0, product)
+    return product

@@ -1,9 +1,13 @@
 """A distribution function averaged over a normal shift: G(η, v) = E F(η + √v·Z), with its derivatives in η.
 
-With ε drawn from F, G is also E Φ((η − ε)/√v). Quadrature needs a smooth integrand, so it runs over Z while the shift
-is narrow, and over ε once F is nearly a step in Z. Either way G errs by under 1e-8.
+If F is an inverse link, G is the risk averaged over a normal random effect of variance v.
 
-G solves the heat equation, ∂G/∂v = ½ ∂²G/∂η², so the derivatives in η are all that is needed, also where v = 0.
+With ε drawn from F, G is also E Φ((η − ε)/√v). Quadrature needs a smooth integrand. While the shift is narrow, it runs
+over Z, by the trapezoid rule (Trefethen and Weideman, 2014, The exponentially convergent trapezoidal rule). Once F is
+nearly a step in Z, it runs over ε, by Gauss's rule for F's density (Golub and Welsch, 1969). Either way, G errs by
+under 1e-8.
+
+G solves the heat equation, ∂G/∂v = ½ ∂²G/∂η², so the derivatives in η are all that is needed, even where v = 0.
 """
 
 import math
@@ -20,49 +24,59 @@ from scipy import linalg, special
 from workbench.common.arrays import Array
 
 _LOG_ACCURACY = 25.0  # the trapezoid rule errs by about exp(−this)
-_NORMAL_REACH = 6.0  # standard deviations
+_NORMAL_RANGE = 6.0  # the standard deviations that the trapezoid rule covers on each side
 _GAUSS_NODES = 24
-_CERTAIN = 100.0  # an η at which F is 1 under any narrow shift
-_UNDERFLOWS = 40.0  # a normal deviate
-_CELLS = 32_768  # at a time, so that the temporaries stay in the cache
+_GRID_RANGE = 120.0  # F's density is negligible beyond this, on either side
+_CERTAIN_ETA = 100.0  # from here on, F is 1 under any narrow shift
+_NORMAL_UNDERFLOW = 40.0  # the normal density is 0 beyond this
+_CELLS_AT_ONCE = 32_768  # nodes × values, so that the temporaries stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
-    derivative: Callable[[int, Array], Array]  # of that order, of F at x, given exp(x)
-    strip: float  # F is bounded and analytic this far from the real line
-    widest: float  # the SD up to which the quadrature runs over Z
+class Distribution:
+    """A distribution function F, with what the quadrature needs to know of it."""
 
-    def blurred(self, order: Any, eta: Any, variance: Any) -> Any:
-        """That derivative of G in η, elementwise."""
-        order, sd = int(order), np.sqrt(variance)
-        is_narrow = sd <= self.widest
+    derivative: Callable[[int, Array], Array]  # takes an order and exp(x), and gives that derivative of F at x
+    strip: float  # F is bounded and analytic this far from the real line
+    widest_narrow_sd: float  # the standard deviation up to which the quadrature runs over Z
+
+    def averaged(self, order: Any, eta: Any, variance: Any) -> Any:
+        """Return the `order`-th derivative in η of G(η, variance), elementwise."""
+        order = int(order)
+        sd = np.sqrt(variance)
+        is_narrow = sd <= self.widest_narrow_sd
         if is_narrow.all():
             values = self._over_shift(order, eta, sd)
         elif not is_narrow.any():
-            values = self._over_law(order, eta, sd)
+            values = self._over_distribution(order, eta, sd)
         else:
             eta, sd, is_narrow = np.broadcast_arrays(eta, sd, is_narrow)
             values = np.empty(eta.shape)
             values[is_narrow] = self._over_shift(order, eta[is_narrow], sd[is_narrow])
-            values[~is_narrow] = self._over_law(order, eta[~is_narrow], sd[~is_narrow])
-        return values if order else np.minimum(values, 1.0)
+            values[~is_narrow] = self._over_distribution(order, eta[~is_narrow], sd[~is_narrow])
+        if order == 0:
+            return np.minimum(values, 1.0)  # rounding must not carry a probability past 1
+        return values
 
     def _over_shift(self, order: int, eta: Any, sd: Any) -> Any:
+        """Return that derivative of E F(η + sd·Z)."""
         nodes, weights = _trapezoid_rule(float(np.max(sd, initial=0.0)), self.strip)
-        centre = np.exp(np.minimum(eta, _CERTAIN))
-        return _quadrature(lambda z: self.derivative(order, centre * np.exp(sd * z)), nodes, weights, eta, sd)
+        exp_eta = np.exp(np.minimum(eta, _CERTAIN_ETA))
+        return _quadrature(lambda z: self.derivative(order, exp_eta * np.exp(sd * z)), nodes, weights, eta, sd)
 
-    def _over_law(self, order: int, eta: Any, sd: Any) -> Any:
-        total = _quadrature(lambda node: _normal_derivative(order, (eta - node) / sd), *self._gauss_rule, eta, sd)
+    def _over_distribution(self, order: int, eta: Any, sd: Any) -> Any:
+        """Return that derivative of E Φ((η − ε)/sd)."""
+        nodes, weights = self._gauss_rule
+        total = _quadrature(lambda node: _normal_derivative(order, (eta - node) / sd), nodes, weights, eta, sd)
         return total / sd**order
 
     @cached_property
     def _gauss_rule(self) -> tuple[Array, Array]:
         """The nodes and weights of Gauss's rule for F's density, from the Jacobi matrix of that density on a grid."""
-        grid = np.arange(-120.0, 120.0, self.strip / 8)
+        grid = np.arange(-_GRID_RANGE, _GRID_RANGE, self.strip / 8)
         masses = self.derivative(1, np.exp(grid))
         grid, masses = grid[masses > 0], masses[masses > 0]
+        # The grid on the diagonal, bordered by the roots of the masses, reduces to the tridiagonal Jacobi matrix.
         bordered = np.diag(np.append(0.0, grid))
         bordered[0, 1:] = bordered[1:, 0] = np.sqrt(masses)
         jacobi = linalg.hessenberg(bordered)[1 : _GAUSS_NODES + 1, 1 : _GAUSS_NODES + 1]
@@ -71,41 +85,45 @@ class Law:
 
 
 def _trapezoid_rule(sd: float, strip: float) -> tuple[Array, Array]:
-    """Nodes and weights for a standard normal. A step h errs by exp(d²/2 − 2πd/h), for any d within the strip in Z."""
+    """Return nodes and weights for an expectation over a standard normal Z.
+
+    A step h errs by exp(d²/2 − 2πd/h), for any depth d within the strip where the integrand is analytic in Z.
+    """
     depth = math.sqrt(2 * _LOG_ACCURACY)
     if sd * depth > strip:
         depth = strip / sd
     step = 2 * math.pi * depth / (_LOG_ACCURACY + depth**2 / 2)
     # A small risk is proportional to exp(sd·Z), which moves the mass to Z = sd.
-    nodes = step * np.arange(-math.ceil(_NORMAL_REACH / step), math.ceil((_NORMAL_REACH + sd) / step) + 1)
+    nodes = step * np.arange(-math.ceil(_NORMAL_RANGE / step), math.ceil((_NORMAL_RANGE + sd) / step) + 1)
     weights = np.exp(-(nodes**2) / 2)
     return nodes, weights / weights.sum()
 
 
 def _quadrature(integrand: Callable[[Array], Array], nodes: Array, weights: Array, eta: Any, sd: Any) -> Any:
-    """Σ weight·integrand(node), in the shape of η and the SD together. The nodes come on a leading axis."""
+    """Return Σ weight·integrand(node), in the shape of η and sd together. The integrand gets nodes on a new axis 0."""
     shape = np.broadcast_shapes(np.shape(eta), np.shape(sd))
-    total, count = np.zeros(math.prod(shape)), 1 + _CELLS // max(math.prod(shape), 1)
-    for start in range(0, len(nodes), count):
-        some = slice(start, start + count)
-        values = integrand(nodes[some].reshape(-1, *(1 for _ in shape)))
-        total += np.dot(weights[some], values.reshape(len(values), total.size))
+    total = np.zeros(math.prod(shape))
+    nodes_at_once = 1 + _CELLS_AT_ONCE // max(total.size, 1)
+    for start in range(0, len(nodes), nodes_at_once):
+        batch = slice(start, start + nodes_at_once)
+        values = integrand(nodes[batch].reshape(-1, *(1 for _ in shape)))
+        total += np.dot(weights[batch], values.reshape(len(values), total.size))
     return total.reshape(shape)[()]
 
 
 def _normal_derivative(order: int, x: Array) -> Any:
-    """Of Φ."""
+    """Return the `order`-th derivative of Φ, which is a Hermite polynomial times the normal density."""
     if order == 0:
         return special.ndtr(x)
-    x = np.clip(x, -_UNDERFLOWS, _UNDERFLOWS)
+    x = np.clip(x, -_NORMAL_UNDERFLOW, _NORMAL_UNDERFLOW)
     return special.eval_hermitenorm(order - 1, -x) * np.exp(x * x * -0.5) / math.sqrt(2 * math.pi)
 
 
 @cache
-def _factor(order: int, slope: tuple[float, ...], log_density_slope: tuple[float, ...]) -> Array:
-    """The coefficients of the polynomial P for which that derivative of F is P(u) times F's density.
+def _density_multiplier(order: int, slope: tuple[float, ...], log_density_slope: tuple[float, ...]) -> Array:
+    """Return the coefficients of the polynomial P for which that derivative of F is P(u) times F's density.
 
-    The slopes in x, of u and of the log density, are given as polynomials in u.
+    Here u is some function of x. The slopes in x, of u and of the log density, are given as polynomials in u.
     """
     factor = Polynomial([1.0])
     for _ in range(order - 1):
@@ -117,14 +135,18 @@ def _logistic_derivative(order: int, odds: Array) -> Any:
     risk = odds / (1 + odds)
     if order == 0:
         return risk
-    return polyval(risk, _factor(order, (0, 1, -1), (1, -2))) * risk / (1 + odds)
+    multiplier = _density_multiplier(order, slope=(0, 1, -1), log_density_slope=(1, -2))
+    return polyval(risk, multiplier) * risk / (1 + odds)
 
 
 def _gumbel_derivative(order: int, hazard: Array) -> Any:
     if order == 0:
         return -np.expm1(-hazard)
-    return polyval(hazard, _factor(order, (0, 1), (1, -1))) * hazard * np.exp(-hazard)
+    multiplier = _density_multiplier(order, slope=(0, 1), log_density_slope=(1, -1))
+    return polyval(hazard, multiplier) * hazard * np.exp(-hazard)
 
 
-LOGISTIC = Law(_logistic_derivative, strip=math.pi, widest=3.0)
-GUMBEL = Law(_gumbel_derivative, strip=math.pi / 2, widest=2.0)  # of a minimum: the inverse of the cloglog link
+# The inverse of the logit link.
+LOGISTIC = Distribution(_logistic_derivative, strip=math.pi, widest_narrow_sd=3.0)
+# Gumbel's distribution of a minimum, which is the inverse of the complementary log-log link.
+GUMBEL = Distribution(_gumbel_derivative, strip=math.pi / 2, widest_narrow_sd=2.0)

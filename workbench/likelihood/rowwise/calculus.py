@@ -1,23 +1,31 @@
-"""Exact derivatives of an expression by its predictors.
+"""Exact derivatives of an expression by its predictors, as new expressions.
 
-Forward mode: a `switch` picks a branch's derivative, so a NaN in the branch not taken never leaks.
+    ∂f(a₁, …, aₖ)/∂η = Σⱼ ∂f/∂aⱼ · ∂aⱼ/∂η
+
+The chain rule runs in forward mode (Griewank and Walther, 2008, Evaluating Derivatives). The derivative of a `switch`
+is then a switch between its branches' derivatives, so a NaN in the branch that is not taken never leaks into the
+result, as it would in reverse mode.
+
+`with_gammas_paired` rewrites an expression so that its value and derivatives keep their digits.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import product
 
 from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply, constant
 
-_ERF_SLOPE = 2 / math.sqrt(math.pi)
+_ERF_SLOPE = 2 / math.sqrt(math.pi)  # the derivative of erf at 0
 
 
 def _by_heat_equation(f: Expr, order: Expr, eta: Expr, variance: Expr) -> tuple[Expr, ...]:
+    """Return the partial derivatives of an averaged distribution function G, using ∂G/∂v = ½ ∂²G/∂η²."""
     return ZERO, apply(f.op, order + 1, eta, variance), apply(f.op, order + 2, eta, variance) * 0.5
 
 
-# The partial derivatives of f, given f and its arguments.
+# For each operation, the partial derivatives by each of its operands, given the node f itself and those operands.
 _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "add": lambda f, a, b: (ONE, ONE),
     "sub": lambda f, a, b: (ONE, -ONE),
@@ -61,12 +69,14 @@ def _where_nonzero(a: Expr, value: Expr) -> Expr:
 
 @lru_cache(maxsize=1 << 16)
 def derivative(f: Expr, index: int) -> Expr:
+    """Return the derivative of f by the predictor of that index. It is `ZERO` itself if f does not depend on it."""
     if index not in f.predictors:
         return ZERO
     if f.op == "predictor":
         return ONE
     if f.op == "switch":
-        return apply("switch", f.args[0], derivative(f.args[1], index), derivative(f.args[2], index))
+        condition, yes, no = f.args
+        return apply("switch", condition, derivative(yes, index), derivative(no, index))
     if f.op in PIECEWISE_CONSTANT:
         return ZERO
     partials = _PARTIALS[f.op](f, *f.args)
@@ -74,7 +84,7 @@ def derivative(f: Expr, index: int) -> Expr:
 
 
 def _summands(f: Expr, weight: float = 1.0) -> dict[Expr, float]:
-    """f as a weighted sum of expressions that are not sums."""
+    """Return weight·f as a weighted sum of expressions that are not sums: the weight of each."""
     match f.op, f.args:
         case "constant", _:
             return {ONE: weight * f.value}
@@ -82,12 +92,15 @@ def _summands(f: Expr, weight: float = 1.0) -> dict[Expr, float]:
             return _summands(a, -weight)
         case "mul", (a, b) if a.op == "constant":
             return _summands(b, weight * a.value)
-        case "add" | "sub", (a, b):
-            return _merged(_summands(a, weight), _summands(b, weight if f.op == "add" else -weight))
+        case "add", (a, b):
+            return _merged(_summands(a, weight), _summands(b, weight))
+        case "sub", (a, b):
+            return _merged(_summands(a, weight), _summands(b, -weight))
     return {f: weight}
 
 
 def _merged(first: dict[Expr, float], second: dict[Expr, float]) -> dict[Expr, float]:
+    """Return the sum of two weighted sums, without the parts that cancel."""
     total = defaultdict(float, first)
     for part, weight in second.items():
         total[part] += weight
@@ -100,20 +113,22 @@ def _total(summands: dict[Expr, float]) -> Expr:
 
 @lru_cache(maxsize=1 << 12)
 def with_gammas_paired(f: Expr) -> Expr:
-    """Replace log Γ(a + b) − log Γ(a) by one function.
+    """Return f with each log Γ(a + b) − log Γ(a), where b is free of the parameters, replaced by one function.
 
-    Apart, the two cancel into noise just where a negative binomial becomes a Poisson, or a Student t a normal.
+    Computed apart, the two cancel into noise as a grows: just where a negative binomial becomes a Poisson, or a
+    Student t becomes a normal.
     """
     if not f.args or not f.predictors:
         return f
     summands = _summands(f)
     gammas = [part for part in summands if part.op == "log_gamma" and part.predictors]
-    for upper in gammas:
-        for lower in gammas:
-            if summands[upper] > 0 and summands[upper] == -summands[lower]:
-                gap = _total(_merged(_summands(upper.args[1]), _summands(lower.args[1], -1.0)))
-                if not gap.predictors:
-                    del summands[lower]
-                    summands[apply("log_rising", 0, lower.args[1], gap)] = summands.pop(upper)
-                    return with_gammas_paired(_total(summands))
+    for added, subtracted in product(gammas, gammas):
+        if not (summands[added] > 0 and summands[added] == -summands[subtracted]):
+            continue
+        a_plus_b, a = added.args[1], subtracted.args[1]
+        b = _total(_merged(_summands(a_plus_b), _summands(a, -1.0)))
+        if not b.predictors:
+            del summands[subtracted]
+            summands[apply("log_rising", 0, a, b)] = summands.pop(added)
+            return with_gammas_paired(_total(summands))
     return apply(f.op, *map(with_gammas_paired, f.args))

@@ -1,4 +1,12 @@
-"""Quantities made of others, with their derivatives by the chain rule."""
+"""Quantities made of other quantities, with their derivatives by the chain rule.
+
+`Gathered` selects values, `Composed` applies one quantity to another, and `Average` takes a weighted mean over rows.
+A risk ratio, for example, is a function of two gathered averages. All follow the `Quantity` protocol.
+
+For h(x) = f(g(x)), with J the Jacobian of g,
+
+    ∇h = Jᵀ∇f,        ∇²h = Jᵀ ∇²f J + Σᵢ (∇f)ᵢ ∇²gᵢ.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,11 +22,11 @@ from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.rowwise.taylor import MOST_COORDINATES, Expansion
 from workbench.likelihood.term import Point, Quantity, Term, added
 
-type Source = tuple[Quantity, int]  # one of a quantity's values
+type Source = tuple[Quantity, int]  # a quantity, and the index of one of its values
 
-_MANY_POINTS = 100
-_MANY_ROWS = 1500
-_NEAR_ENOUGH = 0.005  # of the average's SD over the draws
+_MANY_POINTS = 100  # so many are a set of draws, and the average at them is worth remembering
+_MANY_ROWS = 1500  # from here, a Taylor series is quicker than the sum over the rows
+_SERIES_TOLERANCE = 0.005  # as a share of the average's standard deviation over the draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,7 @@ class Gathered:
 
     @classmethod
     def of(cls, sources: Sequence[Source]) -> "Gathered":
+        """Return the quantity whose values are these sources, in order. Each part is evaluated only once."""
         parts = tuple(dict.fromkeys(part for part, _ in sources))
         starts = dict(zip(parts, np.cumsum([0, *(part.length for part in parts)]), strict=False))
         return cls(parts, np.array([starts[part] + index for part, index in sources], int))
@@ -51,8 +60,10 @@ class Gathered:
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
         ends = np.cumsum([0, *(part.length for part in self.parts)])
-        by_part = np.split(np.bincount(self.positions, weights, ends[-1]) * 1.0, ends[1:-1])
-        return added(x, [part.evaluate(x, order, own) for part, own in zip(self.parts, by_part, strict=False)], order)
+        # A value that is selected twice gets the sum of its weights, and one that is not selected gets none.
+        value_weights = np.bincount(self.positions, weights, ends[-1]).astype(float)
+        by_part = zip(self.parts, np.split(value_weights, ends[1:-1]), strict=False)
+        return added(x, [part.evaluate(x, order, part_weights) for part, part_weights in by_part], order)
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, parts=tuple(part.rebased(basis) for part in self.parts))
@@ -60,7 +71,7 @@ class Gathered:
 
 @dataclass(frozen=True, eq=False)
 class Composed:
-    """outer(inner(x))."""
+    """The quantity outer(inner(x))."""
 
     outer: Quantity
     inner: Quantity
@@ -83,39 +94,46 @@ class Composed:
         outer = self.outer.evaluate(self.inner.rows(x), order, weights)
         if order == 0:
             return Point(x, outer.value)
+        # With ∇f as its weights, the inner quantity gives Jᵀ∇f and Σᵢ (∇f)ᵢ ∇²gᵢ.
         point = self.inner.evaluate(x, order, outer.gradient)._replace(value=outer.value)
         if order == 1:
             return point
-        slopes = self.inner.jacobian(x)
-        return point._replace(hessian=point.hessian + slopes.T @ outer.hessian @ slopes)
+        jacobian = self.inner.jacobian(x)
+        return point._replace(hessian=point.hessian + jacobian.T @ outer.hessian @ jacobian)
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, inner=self.inner.rebased(basis))
 
 
 def function_of(expr: Expr, sources: Sequence[Source]) -> Composed:
-    """The expression's predictors stand for the sources, in order."""
-    return Composed(RowTerm(expr, tuple(map(Design.of_coordinate, range(len(sources)))), (), 1), Gathered.of(sources))
+    """Return the scalar quantity that an expression defines, in which `predictor(i)` stands for `sources[i]`."""
+    designs = tuple(Design.of_coordinate(index) for index in range(len(sources)))
+    return Composed(RowTerm(expr, designs, data=(), length=1), Gathered.of(sources))
 
 
 @dataclass(frozen=True, eq=False)
 class Average:
-    """Of a term's rows. Differences and ratios ask for the same points again, so it remembers them."""
+    """The weighted mean of a term's rows, such as an average risk.
+
+    Differences and ratios of averages ask for the same points again, so it remembers its results.
+    """
 
     term: Term
-    shares: Array
+    shares: Array  # the weight of each row
     length: ClassVar[int] = 1
-    _latest: dict[int, Point] = field(default_factory=dict, init=False, repr=False)  # by order
-    _of_draws: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False)
+    _latest_by_order: dict[int, Point] = field(default_factory=dict, init=False, repr=False)
+    _by_digest_of_draws: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def is_linear(self) -> bool:
         return self.term.is_linear
 
     def _at(self, x: Array, order: int) -> Point:
-        known = (point for own, point in self._latest.items() if own >= order and np.array_equal(point.x, x))
-        if (point := next(known, None)) is None:
-            point = self._latest[order] = self.term.evaluate(x.copy(), order, self.shares)
+        for known_order, point in self._latest_by_order.items():
+            if known_order >= order and np.array_equal(point.x, x):
+                return point
+        point = self.term.evaluate(x.copy(), order, self.shares)
+        self._latest_by_order[order] = point
         return point
 
     def rows(self, x: Array) -> Array:
@@ -123,29 +141,34 @@ class Average:
             return np.array([self._at(x, 0).value])
         if len(x) < _MANY_POINTS:
             return self.totals(x)[:, None]
-        if (key := hashlib.sha256(x.tobytes()).digest()) not in self._of_draws:
-            self._of_draws[key] = self._at_draws(x)[:, None]
-        return self._of_draws[key]
+        digest = hashlib.sha256(x.tobytes()).digest()
+        if digest not in self._by_digest_of_draws:
+            self._by_digest_of_draws[digest] = self._at_draws(x)[:, None]
+        return self._by_digest_of_draws[digest]
 
     def totals(self, points: Array) -> Array:
+        """Return the exact average at each row of `points`."""
         return self.term.totals(points, self.shares)
 
     def _at_draws(self, points: Array) -> Array:
+        """Return the average at each of many draws, by a checked Taylor series where that is quicker."""
         centre = points.mean(axis=0)
         if self.term.length < _MANY_ROWS or len(centre) > MOST_COORDINATES:
             return self.totals(points)
-        root = np.linalg.qr((points - centre) / np.sqrt(len(points)), mode="r").T
-        spread = np.linalg.norm(self._at(centre, 1).gradient @ root)
-        if not spread > 0 or not np.diag(root).all():
+        covariance_factor = np.linalg.qr((points - centre) / np.sqrt(len(points)), mode="r").T
+        sd = np.linalg.norm(self._at(centre, 1).gradient @ covariance_factor)  # by the delta method
+        if not sd > 0 or not np.diag(covariance_factor).all():
             return self.totals(points)
-        found = Expansion(self, centre, root, _NEAR_ENOUGH * spread, is_quadratic=True).totals(points)
-        return found if np.isfinite(found).all() else self.totals(points)
+        series = Expansion(self, centre, covariance_factor, _SERIES_TOLERANCE * sd, is_quadratic=True)
+        values = series.totals(points)
+        return values if np.isfinite(values).all() else self.totals(points)
 
     def jacobian(self, x: Array) -> Array:
         return self._at(x, 1).gradient[None]
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
-        point, weight = self._at(x, order), 1.0 if weights is None else float(weights[0])
+        point = self._at(x, order)
+        weight = 1.0 if weights is None else float(weights[0])
         return Point(x, weight * point.value, weight * point.gradient, weight * point.hessian)
 
     def rebased(self, basis: Array) -> Self:

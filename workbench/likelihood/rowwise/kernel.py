@@ -1,6 +1,18 @@
-"""Expressions to straight-line NumPy code. Nothing is compiled, so there is no cache to warm.
+"""Turns expressions into straight-line NumPy code, and splits rows by the branches that their data choose.
 
-Sort rows by the branches that their data choose, as censored or not, so that each works out only its own.
+A kernel is a Python function with one line for each operation. For y·η − exp(η) it is:
+
+    def run(predictors, fixed):
+        v0 = fixed[0] * predictors[0]
+        v1 = exp_(predictors[0])
+        v2 = v0 - v1
+        del v0
+        del v1
+        return (v2, )
+
+Nothing is compiled to machine code, so there is no cache to warm. A `switch` computes both of its branches in every
+row. Where the data alone choose the branch, as between censored and observed, `branches` sorts the rows so that each
+computes only its own.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,16 +26,21 @@ from workbench.likelihood.rowwise.expression import Expr, apply
 from workbench.likelihood.rowwise.special import FUNCTIONS, absorbing_product
 
 _OPERATORS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "neg": "-{}"}
+_ABSORBING_OPERATORS = _OPERATORS | {"mul": "absorbing_product({}, {})"}
+
+_MOST_CONDITIONS = 48  # each takes one bit of a 64-bit key
+_MOST_BRANCHES = 24  # each needs a kernel of its own
 
 
 class Kernel(NamedTuple):
-    """`run(predictors, values of fixed)` gives the outputs. The fixed parts depend on the data alone."""
+    """Generated code for some expressions."""
 
-    run: Callable[[Sequence[Any], Sequence[Any]], tuple[Any, ...]]
-    fixed: tuple[Expr, ...]
+    run: Callable[[Sequence[Any], Sequence[Any]], tuple[Any, ...]]  # takes the values of the predictors and of `fixed`
+    fixed: tuple[Expr, ...]  # the subexpressions that depend on the data alone, which the caller computes once
 
 
 def fixed_value(expr: Expr, columns: Sequence[Array]) -> Any:
+    """Return the value of an expression that depends on no predictor, given the columns of data."""
     if expr.op == "constant":
         return np.float64(expr.value)
     if expr.op == "column":
@@ -34,10 +51,28 @@ def fixed_value(expr: Expr, columns: Sequence[Array]) -> Any:
 
 @lru_cache(maxsize=512)
 def kernel(outputs: tuple[Expr, ...], zero_absorbs: bool = False) -> Kernel:
-    operators = _OPERATORS | {"mul": "absorbing_product({}, {})"} if zero_absorbs else _OPERATORS
-    names: dict[Expr, str] = {}
-    fixed: list[Expr] = []
+    """Return the code that computes all the outputs, sharing their common parts.
+
+    With `zero_absorbs`, zero times anything is zero, at the cost of more passes over the rows.
+    """
+    schedule = _schedule(outputs)
+    source = _source(schedule, outputs, _ABSORBING_OPERATORS if zero_absorbs else _OPERATORS)
+    namespace: dict[str, Any] = {f"{name}_": function for name, function in FUNCTIONS.items()}
+    namespace["absorbing_product"] = absorbing_product
+    exec(source, namespace)  # the source holds only names made in this module, and no text of the user's
+    return Kernel(namespace["run"], tuple(schedule.fixed))
+
+
+class _Schedule(NamedTuple):
+    steps: list[Expr]  # the operations, each after its operands
+    fixed: list[Expr]
+    names: dict[Expr, str]  # what each node is called in the source
+
+
+def _schedule(outputs: tuple[Expr, ...]) -> _Schedule:
     steps: list[Expr] = []
+    fixed: list[Expr] = []
+    names: dict[Expr, str] = {}
 
     def visit(expr: Expr) -> None:
         if expr in names:
@@ -55,61 +90,72 @@ def kernel(outputs: tuple[Expr, ...], zero_absorbs: bool = False) -> Kernel:
 
     for output in outputs:
         visit(output)
-    last_use = {arg: step for step in steps for arg in step.args}
-    temporaries = set(steps) - set(outputs)
+    return _Schedule(steps, fixed, names)
+
+
+def _source(schedule: _Schedule, outputs: tuple[Expr, ...], operators: dict[str, str]) -> str:
+    names = schedule.names
+    last_use = {arg: step for step in schedule.steps for arg in step.args}
+    temporaries = set(schedule.steps) - set(outputs)
     lines = ["def run(predictors, fixed):"]
-    for step in steps:
+    for step in schedule.steps:
         operands = [names[arg] for arg in step.args]
         call = operators[step.op].format(*operands) if step.op in operators else f"{step.op}_({', '.join(operands)})"
         lines.append(f"    {names[step]} = {call}")
-        # Freed at once, a temporary's memory is reused while it is still in the cache.
-        lines += [f"    del {names[a]}" for a in dict.fromkeys(step.args) if a in temporaries and last_use[a] is step]
+        # If a temporary is freed at once, its memory is reused while it is still in the processor's cache.
+        for arg in dict.fromkeys(step.args):
+            if arg in temporaries and last_use[arg] is step:
+                lines.append(f"    del {names[arg]}")
     lines.append(f"    return ({''.join(names[output] + ', ' for output in outputs)})")
-    # The source holds only the names made above, and no text of the user's.
-    namespace: dict[str, Any] = {f"{name}_": function for name, function in FUNCTIONS.items()}
-    namespace["absorbing_product"] = absorbing_product
-    exec("\n".join(lines), namespace)
-    return Kernel(namespace["run"], tuple(fixed))
-
-
-_MOST_CONDITIONS, _MOST_BRANCHES = 48, 24
+    return "\n".join(lines)
 
 
 def branches(expr: Expr, data: Sequence[Array], length: int) -> Iterator[tuple[Array, Expr]]:
-    """The rows of each, and what the expression is there. None if there is nothing to gain."""
-    if not 0 < len(conditions := _conditions(expr)) <= _MOST_CONDITIONS:
+    """Yield each group of rows that take the same branches, and what the expression simplifies to there.
+
+    Nothing is yielded if there is nothing to gain: where all rows go the same way, or they go too many ways.
+    """
+    conditions = _data_conditions(expr)
+    if not 0 < len(conditions) <= _MOST_CONDITIONS:
         return
     keys = np.zeros(length, np.int64)
     for bit, condition in enumerate(conditions):
         keys |= np.asarray(fixed_value(condition, data) != 0, np.int64) << bit
-    kinds = np.unique(keys)
-    for key in kinds.tolist() if 1 < len(kinds) <= _MOST_BRANCHES else ():
-        yield np.flatnonzero(keys == key), _given(expr, key)
+    distinct_keys = np.unique(keys)
+    if 1 < len(distinct_keys) <= _MOST_BRANCHES:
+        for key in distinct_keys.tolist():
+            yield np.flatnonzero(keys == key), _specialised(expr, key)
 
 
 @lru_cache(maxsize=512)
-def _conditions(expr: Expr) -> tuple[Expr, ...]:
-    """Those that depend on the data alone, and choose between values that depend on the parameters."""
-    found, pending, seen = dict[Expr, None](), [expr], set[Expr]()
+def _data_conditions(expr: Expr) -> tuple[Expr, ...]:
+    """Return the conditions that depend on the data alone, and choose between values that depend on the parameters."""
+    conditions: dict[Expr, None] = {}  # an ordered set
+    seen: set[Expr] = set()
+    pending = [expr]
     while pending:
-        if (node := pending.pop()).predictors and node not in seen:
-            seen.add(node)
-            pending += node.args
-            if node.op == "switch" and not node.args[0].predictors:
-                found[node.args[0]] = None
-    return tuple(found)
+        node = pending.pop()
+        if not node.predictors or node in seen:
+            continue
+        seen.add(node)
+        pending += node.args
+        if node.op == "switch" and not node.args[0].predictors:
+            conditions[node.args[0]] = None
+    return tuple(conditions)
 
 
 @lru_cache(maxsize=512)
-def _given(expr: Expr, key: int) -> Expr:
-    known = {condition: key >> bit & 1 for bit, condition in enumerate(_conditions(expr))}
+def _specialised(expr: Expr, key: int) -> Expr:
+    """Return the expression for rows in which the i-th of its data conditions equals bit i of the key."""
+    holds = {condition: (key >> bit) & 1 for bit, condition in enumerate(_data_conditions(expr))}
 
     @cache
     def rebuilt(node: Expr) -> Expr:
         if not node.predictors or not node.args:
             return node
-        if node.op == "switch" and node.args[0] in known:
-            return rebuilt(node.args[1 if known[node.args[0]] else 2])
+        if node.op == "switch" and node.args[0] in holds:
+            condition, yes, no = node.args
+            return rebuilt(yes if holds[condition] else no)
         return apply(node.op, *map(rebuilt, node.args))
 
     return rebuilt(expr)

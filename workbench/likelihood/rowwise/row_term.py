@@ -1,6 +1,12 @@
-"""A term whose rows depend on x only through a few linear predictors.
+"""A term whose rows depend on x only through a few linear predictors, ηₐ = offsetₐ + Xₐ·x.
 
-The derivatives by the predictors are taken row by row, and BLAS does the rest: the Hessian is XᵀWX.
+If row i has the value f(η₁ᵢ, …, ηₖᵢ; dataᵢ) and the weight wᵢ, the weighted sum has
+
+    gradient = Σₐ Xₐᵀ (w · ∂f/∂ηₐ),        Hessian = Σₐ Σᵦ Xₐᵀ diag(w · ∂²f/∂ηₐ∂ηᵦ) Xᵦ.
+
+With one predictor, that is the XᵀWX of a generalised linear model (McCullagh and Nelder, 1989). A kernel gives the
+derivatives of f in each row, and BLAS does the rest. A long table is cut into chunks, which threads share. Their
+results are added in a fixed order, so that no digit depends on the number of cores.
 """
 
 import math
@@ -8,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, reduce
 from itertools import combinations_with_replacement, product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -21,18 +27,28 @@ from workbench.likelihood.rowwise.kernel import Kernel, branches, fixed_value, k
 from workbench.likelihood.rowwise.linear_predictor import Design, dense
 from workbench.likelihood.term import ABSENT, Point, added, weighted
 
-CHUNK = 32_768  # values at a time: the temporaries stay in the cache
-_MANY_ROWS, _MANY_VALUES = 16_384, 200_000  # from which it pays to sort the rows by their branches
-_MOST_COPIED = 30_000_000  # cells of the designs, beyond which a sorted copy costs more than it saves
+CHUNK = 32_768  # the values to work on at a time, so that the temporaries stay in the processor's cache
+_TILE_ROWS = 1024  # the rows to work on at a time, when there are many points too
 
-type Partial = tuple[int, ...]  # the predictors by which to differentiate; () is the value
+# Sorting the rows by their branches pays from this many rows at one point, or this many rows × points.
+_SORT_FROM_ROWS = 16_384
+_SORT_FROM_VALUES = 200_000
+_MOST_SORTED_CELLS = 30_000_000  # of the designs; a sorted copy of more costs more than it saves
+
+# A partial derivative, named by the indices of the predictors to differentiate by, in ascending order.
+type Partial = tuple[int, ...]
+VALUE_ONLY: tuple[Partial, ...] = ((),)  # the empty partial is the value itself
 
 
 @lru_cache(maxsize=512)
 def partials_to(expr: Expr, order: int) -> tuple[Partial, ...]:
-    """The partial derivatives up to this order that are not identically zero."""
-    every = (p for n in range(1, order + 1) for p in combinations_with_replacement(sorted(expr.predictors), n))
-    return ((), *(partial for partial in every if reduce(derivative, partial, expr) is not ZERO))
+    """Return the value's partial, (), and then those up to this order whose derivatives are not identically zero."""
+    partials: list[Partial] = [()]
+    for count in range(1, order + 1):
+        for partial in combinations_with_replacement(sorted(expr.predictors), count):
+            if reduce(derivative, partial, expr) is not ZERO:
+                partials.append(partial)
+    return tuple(partials)
 
 
 @lru_cache(maxsize=512)
@@ -40,55 +56,111 @@ def _kernel(expr: Expr, partials: tuple[Partial, ...], zero_absorbs: bool) -> Ke
     return kernel(tuple(reduce(derivative, partial, expr) for partial in partials), zero_absorbs)
 
 
+class _Piece[Rows: slice | Array](NamedTuple):
+    """Some rows of a term, as a term of their own."""
+
+    rows: Rows
+    term: "RowTerm"
+
+    def select(self, weights: Array | None) -> Array | None:
+        """Return the weights of these rows, given those of all rows."""
+        return None if weights is None else weights[self.rows]
+
+
 @dataclass(frozen=True, eq=False)
 class RowTerm:
+    """An expression with the designs and the data that it refers to. `Term` describes the methods that it shares."""
+
     expr: Expr
-    designs: tuple[Design, ...]
-    data: tuple[Array, ...]  # the outcome first
-    length: int
-    precision: type = np.float64  # in which the rows are worked out
-    _fixed: dict[Expr, Any] = field(default_factory=dict, init=False, repr=False)
+    designs: tuple[Design, ...]  # `predictor(i)` in the expression stands for designs[i]
+    data: tuple[Array, ...]  # `column(i)` stands for data[i]; the outcome comes first
+    length: int  # the number of rows
+    precision: type = np.float64  # the floating-point type in which the rows are worked out
+    _fixed_values: dict[Expr, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RowTerm, tuple(getattr(self, f.name) for f in fields(self) if f.init)
+        # The caches are left behind.
+        return RowTerm, tuple(getattr(self, member.name) for member in fields(self) if member.init)
 
     @property
     def is_linear(self) -> bool:
         return all(len(partial) < 2 for partial in partials_to(self.expr, 2))
 
+    # Each row's derivatives by its predictors
+
     def predictors(self, x: Array) -> list[Any]:
+        """Return the value of each linear predictor, at one point or at each row of `x`."""
         return [design(x) for design in self.designs]
 
     def differentiate(self, predictors: list[Any], partials: tuple[Partial, ...]) -> tuple[Any, ...]:
-        """Those partial derivatives in each row. One that is the same in all rows may be a single number."""
-        found = self._run(_kernel(self.expr, partials, False), predictors)
-        if math.isfinite(sum(values.sum() for partial, values in zip(partials, found, strict=True) if partial)):
-            return found
-        return tuple(map(self._mended, partials, found, self._run(_kernel(self.expr, partials, True), predictors)))
+        """Return those partial derivatives of the expression in each row.
 
-    def _mended(self, partial: Partial, plain: Any, absorbing: Any) -> Any:
-        """At a dose of zero or an infinite bound the chain rule meets 0·∞, where the row is in fact constant."""
+        Parameters
+        ----------
+        predictors : list of arrays
+            The value of each linear predictor, with the rows on the last axis.
+        partials : tuple of tuples of int
+            For example, ((), (0,), (0, 1)) asks for f, ∂f/∂η₀ and ∂²f/∂η₀∂η₁.
+
+        Returns
+        -------
+        tuple of arrays
+            One for each partial. One that is the same in all rows may be a single number.
+        """
+        plain = self._run(_kernel(self.expr, partials, False), predictors)
+        if math.isfinite(sum(values.sum() for partial, values in zip(partials, plain, strict=True) if partial)):
+            return plain
+        absorbing = self._run(_kernel(self.expr, partials, True), predictors)
+        return tuple(map(self._repaired, partials, plain, absorbing))
+
+    def _repaired(self, partial: Partial, plain: Any, absorbing: Any) -> Any:
+        """Return a derivative without the NaNs that come from 0·∞.
+
+        The chain rule meets that product at a dose of zero or at an infinite bound, where the row is in fact constant.
+        """
         if not partial:
             return plain
         values = np.where(np.isfinite(plain), plain, absorbing)
-        for design in (self.designs[index] for index in partial if not self.designs[index].shared):
-            values = np.where(design.idle_rows, 0.0, values)
+        for index in partial:
+            design = self.designs[index]
+            if not design.shared:
+                values = np.where(design.constant_rows, 0.0, values)
         return values
 
     def _run(self, code: Kernel, predictors: list[Any]) -> tuple[Any, ...]:
-        run, fixed = code
-        for expr in fixed:
-            if expr not in self._fixed:
-                values = fixed_value(expr, self.data)
-                # A condition that holds in all rows or in none, as most checks do, then costs no pass over them.
-                is_uniform = values.dtype == bool and values.size and (values.all() or not values.any())
-                is_narrowed = self.precision is np.float32 and values.dtype != bool
-                values = values.astype(np.float32) if is_narrowed else values
-                self._fixed[expr] = values.flat[0] if is_uniform else values
-        found = run(predictors, [self._fixed[expr] for expr in fixed])
-        return tuple(values.astype(float) for values in found) if self.precision is np.longdouble else found
+        for expr in code.fixed:
+            if expr not in self._fixed_values:
+                self._fixed_values[expr] = self._fixed_value(expr)
+        outputs = code.run(predictors, [self._fixed_values[expr] for expr in code.fixed])
+        if self.precision is np.longdouble:
+            return tuple(values.astype(float) for values in outputs)
+        return outputs
+
+    def _fixed_value(self, expr: Expr) -> Any:
+        """Return the value of a subexpression of the data alone, in the form that is quickest to use."""
+        values = fixed_value(expr, self.data)
+        if values.dtype != bool:
+            return values.astype(np.float32) if self.precision is np.float32 else values
+        # Most checks hold in all rows or in none. As a single truth value, such a condition costs no pass over them.
+        is_uniform = values.size and (values.all() or not values.any())
+        return values.flat[0] if is_uniform else values
+
+    def _row_partials(self, x: Array, order: int) -> Iterator[tuple[Partial, Array]]:
+        """Yield each partial up to that order, with its value in every row."""
+        partials = partials_to(self.expr, order)
+        for partial, values in zip(partials, self.differentiate(self.predictors(x), partials), strict=True):
+            yield partial, values if values.ndim else np.full(self.length, values)
+
+    def _row_slopes(self, x: Array) -> Iterator[tuple[int, Array]]:
+        """Yield the index of each predictor that matters, with the first derivative by it in every row."""
+        for partial, values in self._row_partials(x, 1):
+            if partial:
+                yield partial[0], values
+
+    # Altered copies
 
     def take(self, rows: Array | slice) -> Self:
+        """Return the term for those rows, given as indices or as a slice."""
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
         designs = tuple(design.take(rows, length) for design in self.designs)
         data = tuple(values[..., rows] if values.size > 1 else values for values in self.data)
@@ -98,86 +170,95 @@ class RowTerm:
         return replace(self, data=(outcome, *self.data[1:]))
 
     def shifted(self, move: Array) -> Self:
-        """The term at x + move."""
-        return replace(self, designs=tuple(replace(d, offset=np.atleast_1d(d(move))) for d in self.designs))
+        """Return the term whose value at x is this one's at x + move."""
+        designs = tuple(replace(design, offset=np.atleast_1d(design(move))) for design in self.designs)
+        return replace(self, designs=designs)
 
     def held(self, index: int, rows: Array, values: Array) -> Self:
-        """With that predictor at these values in the marked rows, whatever x is."""
+        """Return the term with predictor `index` held at `values`, whatever x is, in the rows that `rows` marks."""
         design = self.designs[index]
         matrix = design.as_sparse(self.length, design.columns.max() + 1)[:, design.columns] * ~rows[:, None]
-        fixed = replace(Design.of(design.columns, matrix.tocsr()), offset=np.where(rows, values, design.offset))
-        return replace(self, designs=(*self.designs[:index], fixed.compacted(), *self.designs[index + 1 :]))
+        held = replace(Design.of(design.columns, matrix.tocsr()), offset=np.where(rows, values, design.offset))
+        return replace(self, designs=(*self.designs[:index], held.compacted(), *self.designs[index + 1 :]))
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, designs=tuple(design.rebased(basis) for design in self.designs))
 
+    # Ways to divide the rows
+
     @cached_property
-    def _chunks(self) -> list[tuple[slice, "RowTerm"]]:
+    def _chunks(self) -> list[_Piece[slice]]:
+        """Runs of consecutive rows."""
         slices = [slice(start, start + CHUNK) for start in range(0, self.length, CHUNK)]
-        return [(rows, self.take(rows)) for rows in slices]
+        return [_Piece(rows, self.take(rows)) for rows in slices]
 
     @cached_property
-    def _branches(self) -> list[tuple[Array, "RowTerm"]]:
+    def _branches(self) -> list[_Piece[Array]]:
+        """Groups of rows that take the same branches, each with its simpler expression. Empty if that gains nothing."""
         cells = sum(block.matrix.size for design in self.designs for block in design.blocks)
-        if cells > _MOST_COPIED:
+        if cells > _MOST_SORTED_CELLS:
             return []
-        found = branches(self.expr, self.data, self.length)
-        return [(rows, replace(self.take(rows), expr=expr)) for rows, expr in found]
+        groups = branches(self.expr, self.data, self.length)
+        return [_Piece(rows, replace(self.take(rows), expr=expr)) for rows, expr in groups]
 
     @cached_property
-    def _summands(self) -> list[tuple[Any, "RowTerm"]]:
-        """Parts to work out side by side, where the order of the rows is no matter. None if it is short."""
-        if self.length >= _MANY_ROWS and self._branches:
-            return [(rows[some], chunk) for rows, branch in self._branches for some, chunk in branch._chunks]
-        return self._chunks if self.length > CHUNK else []
+    def _summands(self) -> list[_Piece[slice | Array]]:
+        """Pieces to work out side by side for a sum, where the rows' order does not matter. Empty if it is short."""
+        if self.length >= _SORT_FROM_ROWS and self._branches:
+            return [
+                _Piece(branch.rows[chunk.rows], chunk.term)
+                for branch in self._branches
+                for chunk in branch.term._chunks
+            ]
+        if self.length > CHUNK:
+            return [_Piece(chunk.rows, chunk.term) for chunk in self._chunks]
+        return []
 
     @property
     def first_chunk(self) -> "RowTerm":
-        """Rows that take the very steps that all the rows take."""
-        return self._chunks[0][1] if self.length > CHUNK else self
+        """The term for the first rows, which go through the very same operations as they do in the whole term."""
+        return self._chunks[0].term if self.length > CHUNK else self
+
+    # Values
 
     def rows(self, x: Array) -> Array:
-        if x.ndim == 2 and len(x) * self.length >= _MANY_VALUES and self._branches:
-            found = np.empty((len(x), self.length))
-            for rows, branch in self._branches:
-                found[:, rows] = branch.rows(x)
-            return found
+        if x.ndim == 2 and len(x) * self.length >= _SORT_FROM_VALUES and self._branches:
+            values = np.empty((len(x), self.length))
+            for branch in self._branches:
+                values[:, branch.rows] = branch.term.rows(x)
+            return values
         if self.length > CHUNK:
-            return np.concatenate(list(in_parallel(lambda chunk: chunk[1].rows(x), self._chunks)), axis=-1)
-        (values,) = self.differentiate(self.predictors(x), ((),))
+            return np.concatenate(list(in_parallel(lambda chunk: chunk.term.rows(x), self._chunks)), axis=-1)
+        (values,) = self.differentiate(self.predictors(x), VALUE_ONLY)
         return np.broadcast_to(values, (*x.shape[:-1], self.length))
 
     def totals(self, points: Array, weights: Array | None = None) -> Array:
-        if len(points) * self.length >= _MANY_VALUES and self._branches:
-            parts = (part.totals(points, None if weights is None else weights[rows]) for rows, part in self._branches)
-            return sum(parts, np.zeros(len(points)))
-        height = min(self.length, 1024)
-        step = 2 * CHUNK // max(height, 1)
+        if len(points) * self.length >= _SORT_FROM_VALUES and self._branches:
+            by_branch = (branch.term.totals(points, branch.select(weights)) for branch in self._branches)
+            return sum(by_branch, np.zeros(len(points)))
+        tile_rows = max(min(self.length, _TILE_ROWS), 1)
+        tile_points = 2 * CHUNK // tile_rows
 
-        def of_rows(task: tuple[int, Array]) -> Array:
-            rows, some = slice(task[0], task[0] + height), task[1]
-            part, part_weights = self.take(rows), None if weights is None else weights[rows]
-            blocks = (part.rows(some[first : first + step]) for first in range(0, len(some), step))
-            return np.concatenate([weighted(block, part_weights).sum(axis=1) for block in blocks])
+        def block_totals(first_row: int, at: Array) -> Array:
+            rows = slice(first_row, first_row + tile_rows)
+            term = self.take(rows)
+            row_weights = None if weights is None else weights[rows]
+            tiles = (term.rows(at[first : first + tile_points]) for first in range(0, len(at), tile_points))
+            return np.concatenate([weighted(tile, row_weights).sum(axis=1) for tile in tiles])
 
-        # With one block of rows, two cores share the points.
-        is_shared = self.length == height and len(points) > 4 * step
-        starts, halves = range(0, self.length, max(height, 1)), np.array_split(points, 1 + is_shared)
-        found = in_parallel(of_rows, list(product(starts, halves)))
-        return np.concatenate(list(found)) if is_shared else sum(found, np.zeros(len(points)))
+        if self.length == tile_rows and len(points) > 4 * tile_points:
+            # There is only one block of rows, so two threads share the points instead.
+            halves = np.array_split(points, 2)
+            return np.concatenate(list(in_parallel(lambda half: block_totals(0, half), halves)))
+        by_block = in_parallel(lambda first_row: block_totals(first_row, points), range(0, self.length, tile_rows))
+        return sum(by_block, np.zeros(len(points)))
 
-    def _row_partials(self, x: Array, order: int) -> Iterator[tuple[Partial, Array]]:
-        partials = partials_to(self.expr, order)
-        for partial, values in zip(partials, self.differentiate(self.predictors(x), partials), strict=True):
-            yield partial, values if values.ndim else np.full(self.length, values)
+    # Derivatives by x
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
         if self._summands:
-            parts = in_parallel(
-                lambda chunk: chunk[1].evaluate(x, order, None if weights is None else weights[chunk[0]]),
-                self._summands,
-            )
-            return reduce(lambda a, b: added(x, [a, b], order), parts)
+            parts = in_parallel(lambda piece: piece.term.evaluate(x, order, piece.select(weights)), self._summands)
+            return reduce(lambda total, part: added(x, [total, part], order), parts)
         value = 0.0
         gradient = np.zeros(len(x)) if order > 0 else ABSENT
         hessian = np.zeros((len(x), len(x))) if order > 1 else ABSENT
@@ -193,54 +274,53 @@ class RowTerm:
         return Point(x, value, gradient, hessian)
 
     def _add_cross(self, total: Array, pair: Partial, weights: Array) -> None:
-        first, second = (self.designs[index].blocks for index in pair)
-        is_square = pair[0] == pair[1]
-        for (i, a), (j, b) in product(enumerate(first), enumerate(second)):
-            if is_square and j < i:
-                continue
-            cross = a.cross(b, weights)
-            total[a.columns[:, None], b.columns] += cross
-            if not is_square or i != j:
-                total[b.columns[:, None], a.columns] += cross.T
+        """Add XₐᵀWXᵦ to `total` for that pair of predictors, and its transpose too if they differ."""
+        a, b = pair
+        for (i, left), (j, right) in product(enumerate(self.designs[a].blocks), enumerate(self.designs[b].blocks)):
+            if a == b and j < i:
+                continue  # it was added as the transpose of blocks (j, i)
+            cross = left.cross(right, weights)
+            total[left.columns[:, None], right.columns] += cross
+            if a != b or i != j:
+                total[right.columns[:, None], left.columns] += cross.T
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         total = np.zeros((len(x), len(x)))
         if self._summands:
-            parts = in_parallel(
-                lambda chunk: chunk[1].score_products(x, None if weights is None else weights[chunk[0]]), self._summands
-            )
+            parts = in_parallel(lambda piece: piece.term.score_products(x, piece.select(weights)), self._summands)
             return sum(parts, total)
-        scores = [(partial[0], values) for partial, values in self._row_partials(x, 1) if partial]
-        for (i, a), (j, b) in combinations_with_replacement(scores, 2):
-            self._add_cross(total, (i, j), weighted(a * b, weights))
+        for (a, slopes_a), (b, slopes_b) in combinations_with_replacement(self._row_slopes(x), 2):
+            self._add_cross(total, (a, b), weighted(slopes_a * slopes_b, weights))
         return total
 
     def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
-        chunks = self._chunks if self.length > CHUNK else [(slice(0, self.length), self)]
+        chunks = self._chunks if self.length > CHUNK else [_Piece(slice(0, self.length), self)]
         for first in range(0, len(chunks), cores()):  # a few at a time, since each result is as large as its rows
-            some = chunks[first : first + cores()]
-            yield from in_parallel(lambda chunk: (chunk[0], *chunk[1]._along(x, directions)), some)
+            batch = chunks[first : first + cores()]
+            yield from in_parallel(lambda chunk: (chunk.rows, *chunk.term._along(x, directions)), batch)
 
     def _along(self, x: Array, directions: Array) -> tuple[Array, Array]:
+        """Return the slopes, and minus the second derivatives, by direction and row."""
         moves = [replace(design, offset=np.zeros(1))(directions.T) for design in self.designs]
         slopes, curvatures = np.zeros((2, directions.shape[1], self.length))
         for partial, values in self._row_partials(x, 2):
             if len(partial) == 1:
                 slopes += values * moves[partial[0]]
-            elif partial:
-                curvatures -= (values * (1 + (partial[0] != partial[1]))) * moves[partial[0]] * moves[partial[1]]
+            elif len(partial) == 2:
+                a, b = partial
+                orderings = 1 if a == b else 2
+                curvatures -= (values * orderings) * moves[a] * moves[b]
         return slopes, curvatures
 
     def jacobian(self, x: Array) -> Array:
         total = np.zeros((self.length, len(x)))
-        for partial, values in self._row_partials(x, 1):
-            if partial:
-                for columns, matrix in self.designs[partial[0]].blocks:
-                    total[:, columns] += values[:, None] * dense(matrix)
+        for index, slopes in self._row_slopes(x):
+            for columns, matrix in self.designs[index].blocks:
+                total[:, columns] += slopes[:, None] * dense(matrix)
         return total
 
     def sparse_jacobian(self, x: Array) -> Matrix:
-        parts = (
-            self.designs[p[0]].as_sparse(self.length, len(x)) * v[:, None] for p, v in self._row_partials(x, 1) if p
-        )
-        return sum(parts, sparse.csr_array((self.length, len(x)))).tocsr()
+        total = sparse.csr_array((self.length, len(x)))
+        for index, slopes in self._row_slopes(x):
+            total = total + self.designs[index].as_sparse(self.length, len(x)) * slopes[:, None]
+        return total.tocsr()
