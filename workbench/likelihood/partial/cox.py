@@ -1,7 +1,15 @@
 """Cox's partial likelihood, with Efron's ties. A row's value is its event's log probability, or 0 if it has none.
 
-With d tied events whose risks sum to D, among survivors whose risks sum to R, the denominators are R + jD/d for
-j = 1 … d. Their product is (D/d)ᵈ Γ(q + d + 1)/Γ(q + 1) with q = dR/D, so ties and frequencies cost no more time.
+A row's risk is exp(η). With d tied events whose risks sum to D, among survivors whose risks sum to R, the denominators
+are R + jD/d for j = 1 … d. Their product is (D/d)ᵈ Γ(q + d + 1)/Γ(q + 1) with q = dR/D, so ties and frequencies cost
+no more time. Each of the d events is given an equal share of the logarithm of that product,
+
+    L = log(D/d) + S(q)/d,        where S(q) = Σⱼ log(q + j),
+
+and its log probability is η − L. All the derivatives come from those of L by R and D.
+
+See Cox (1972), Regression models and life-tables; Efron (1977); and, for the residuals and the baseline hazard,
+Therneau and Grambsch (2000), Modeling Survival Data.
 """
 
 from dataclasses import dataclass, replace
@@ -13,34 +21,38 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.threads import in_parallel
 from workbench.likelihood.partial.follow_up import FollowUp, RiskSets
-from workbench.likelihood.partial.ranking import Ranking
+from workbench.likelihood.partial.ranking import Ranking, concatenated_ranges
 from workbench.likelihood.rowwise.special import log_rising
-from workbench.likelihood.term import ABSENT, Point
+from workbench.likelihood.term import Point
 
-_CANCELLED = 1e-12  # a column's information, as a share of its square's
-_BLOCK = 32_768  # rows
+_CANCELLED = 1e-12  # a column's information is rounding error if it is less than this share of its sum of squares
+_BLOCK_ROWS = 32_768  # for one thread at a time
 
 
 class Hazard(NamedTuple):
-    """Each risk set's step in the cumulative hazard where every column is 0."""
+    """The baseline hazard: each risk set's step in the cumulative hazard of a row in which every column is 0."""
 
-    log_scale: float  # the steps are to be multiplied by its exponential
+    log_scale: float  # the steps are to be multiplied by its exponential, which is kept apart lest it overflow
     steps: Array
-    variances: Array  # given the coefficients
-    slopes: Array  # by the coefficients, with the sign changed
+    variances: Array  # of the steps, given the coefficients
+    slopes: Array  # minus the derivatives of the steps by the coefficients
 
 
 @dataclass(frozen=True, eq=False)
 class Cox:
+    """Cox's partial likelihood, as a `Ranking` with one value for each row."""
+
     follow_up: FollowUp
-    matrix: Array  # centred, for its digits
-    centre: Array
+    matrix: Array  # the design less its column means, so that its sums of squares keep their digits
+    centre: Array  # those means
     name: ClassVar[str] = "partial likelihood"
     is_linear: ClassVar[bool] = False
 
     @classmethod
     def of(cls, follow_up: FollowUp, design: Array) -> "Cox":
-        centre, matrix = design.mean(axis=0), np.empty(design.shape)
+        """Return the partial likelihood for a dense design that has no intercept."""
+        centre = design.mean(axis=0)
+        matrix = np.empty(design.shape)
         list(in_parallel(lambda rows: np.subtract(design[rows], centre, out=matrix[rows]), _blocks(len(design))))
         return cls(follow_up, matrix, centre)
 
@@ -62,170 +74,241 @@ class Cox:
 
     @cached_property
     def deaths(self) -> Array:
-        """In each set."""
+        """The number of events in each risk set, d."""
         return self.sets.over_events(self.follow_up.frequencies)
 
     @cached_property
-    def _counted(self) -> Array:
+    def _events_by_row(self) -> Array:
         return np.asarray(self.sets.is_event * self.follow_up.frequencies)
 
     def has_same_sets(self, other: Ranking) -> bool:
-        sets = self.sets
-        if not isinstance(other, Cox) or not np.array_equal(sets.is_event, other.sets.is_event):
+        if not isinstance(other, Cox) or not np.array_equal(self.sets.is_event, other.sets.is_event):
             return False
-        # Strata may be numbered in another order, so each set is known by the first row that has its event.
-        names = [np.unique(own.of_event, return_index=True)[1] for own in (sets, other.sets)]
-        marks = np.cos(np.arange(self.length))
-        mine, theirs = [
-            own.over_survivors(marks)[np.argsort(name)] for own, name in zip((sets, other.sets), names, strict=True)
-        ]
-        return np.array_equal(names[0][sets.of_event], names[1][other.sets.of_event]) and np.allclose(
-            mine, theirs, 0, 1e-6
-        )
+        ties, checksums = _fingerprint(self.sets)
+        other_ties, other_checksums = _fingerprint(other.sets)
+        return np.array_equal(ties, other_ties) and np.allclose(checksums, other_checksums, rtol=0, atol=1e-6)
 
     def rows(self, x: Array) -> Array:
-        sums = _Sums(self, np.atleast_2d(x).T)
+        sums = _RiskSums(self, np.atleast_2d(x).T)
         values = sums.eta * self.sets.is_event[:, None] - self.sets.own(sums.log_denominators)
         return np.asarray(values[:, 0] if x.ndim == 1 else values.T)
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
-        """The weights multiply the events' terms. Those in the risk sets are the follow-up's own."""
-        sums, sets = _Sums(self, x[:, None]), self.sets
-        is_usual = weights is self.follow_up.weights
-        counted = self._counted if is_usual else sets.is_event * (1.0 if weights is None else weights)
-        of_set = (self.deaths if is_usual else sets.over_events(counted))[:, None]
-        value = float(counted @ sums.eta[:, 0] - np.vdot(of_set, sums.log_denominators))
+        """Return the log partial likelihood, with its derivatives up to `order`.
+
+        The weights multiply the events' terms. The frequencies within the risk sets are always the follow-up's own.
+        """
+        sums = _RiskSums(self, x[:, None])
+        if weights is self.follow_up.weights:
+            observed = self._events_by_row
+            set_weights = self.deaths[:, None]
+        else:
+            observed = self.sets.is_event * (1.0 if weights is None else weights)
+            set_weights = self.sets.over_events(observed)[:, None]
+        value = float(observed @ sums.eta[:, 0] - np.vdot(set_weights, sums.log_denominators))
         if order == 0:
             return Point(x, value)
-        expected = sets.survived(of_set * sums.to_survivor)[:, 0]
-        expected += sets.own((of_set * sums.to_event)[:, 0])
+
+        # The score is Xᵀ(observed − expected), where a row's expected events are its risk times the hazard it met.
+        expected = self.sets.survived(set_weights * sums.slope_by_survivor)[:, 0]
+        expected += self.sets.own((set_weights * sums.slope_by_event)[:, 0])
         expected *= sums.risks[:, 0]
-        gradient = np.dot(counted - expected, self.matrix)
+        gradient = np.dot(observed - expected, self.matrix)
         if order == 1:
-            return Point(x, value, gradient, ABSENT)
-        blocks = _blocks(self.length)
-        squares = sum(in_parallel(lambda rows: np.dot(self.matrix[rows].T * expected[rows], self.matrix[rows]), blocks))
-        (of_events, gap), share = sums.means, sums.survivors_share
-        means = of_events + share * gap
-        information = squares - means.T @ (of_set * means) - gap.T @ (of_set * (share * (1 - share) - sums.bend) * gap)
+            return Point(x, value, gradient)
+
+        squares = self._weighted_squares(expected)
+        means = sums.means
+        gaps = sums.survivor_gaps
+        share = sums.survivors_share
+        between = set_weights * (share * (1 - share) - sums.share_slope)
+        information = squares - means.T @ (set_weights * means) - gaps.T @ (between * gaps)
         # What is left of a column that never differs within a risk set is rounding, and must not pass for information.
-        is_seen = np.abs(information.diagonal()) > _CANCELLED * np.abs(np.diagonal(squares))
-        return Point(x, value, gradient * is_seen, -information * is_seen * is_seen[:, None])
+        is_estimable = np.abs(information.diagonal()) > _CANCELLED * np.abs(squares.diagonal())
+        return Point(x, value, gradient * is_estimable, -information * is_estimable * is_estimable[:, None])
+
+    def _weighted_squares(self, weights: Array) -> Array:
+        """Return XᵀWX."""
+        matrix = self.matrix
+        by_block = in_parallel(lambda rows: np.dot(matrix[rows].T * weights[rows], matrix[rows]), _blocks(self.length))
+        return np.asarray(sum(by_block))
 
     def jacobian(self, x: Array) -> Array:
-        """Schoenfeld's residuals."""
-        return _Sums(self, x[:, None]).schoenfeld
+        """Return Schoenfeld's residuals: each event's row of the design, less the mean of its risk set."""
+        means = _RiskSums(self, x[:, None]).means
+        return np.asarray(self.matrix * self.sets.is_event[:, None] - self.sets.own(means))
 
     def residuals(self, coefficients: Array) -> Array:
-        sums, sets, deaths = _Sums(self, coefficients[:, None]), self.sets, self.deaths[:, None]
-        of_events, gap = sums.means
-        risks, at_own = np.exp(sums.eta), deaths * (sums.to_event * of_events + sums.bend / sums.of_events * gap)
-        met = sets.survived(deaths * sums.to_survivor) + sets.own(deaths * sums.to_event)
-        found, means = sets.survived(sums.hazard_slopes), of_events + sums.survivors_share * gap
+        """Return the score residuals: Schoenfeld's, less each row's part in the means of all the sets that it is in.
 
-        def finish(rows: slice) -> None:
-            own_part = (sets.is_event[rows, None] - risks[rows] * met[rows]) * self.matrix[rows] - sets.own(means, rows)
-            found[rows] = own_part + risks[rows] * (found[rows] + sets.own(at_own, rows))
+        That part is the row's risk, times the sum over those sets of the step in the hazard times (row − mean).
+        """
+        sets = self.sets
+        sums = _RiskSums(self, coefficients[:, None])
+        deaths = self.deaths[:, None]
+        risks = np.exp(sums.eta)  # without the frequencies
+        means = sums.means
+        hazard_met = sets.survived(deaths * sums.slope_by_survivor) + sets.own(deaths * sums.slope_by_event)
+        # The steps times the means: in the set of a row's own event, and summed over the sets that it survives.
+        at_event = deaths * (
+            sums.slope_by_event * sums.event_means + sums.share_slope / sums.event_risk * sums.survivor_gaps
+        )
+        residuals = sets.survived(sums.hazard_slopes)
 
-        list(in_parallel(finish, _blocks(self.length, max(_BLOCK // 4, len(means)))))
-        return found
+        def finish_in_place(rows: slice) -> None:
+            martingale = sets.is_event[rows, None] - risks[rows] * hazard_met[rows]
+            direct = martingale * self.matrix[rows] - sets.own(means, rows)
+            residuals[rows] = direct + risks[rows] * (residuals[rows] + sets.own(at_event, rows))
+
+        # Each block copies the sets' values, so it must have at least as many rows as there are sets.
+        list(in_parallel(finish_in_place, _blocks(self.length, max(_BLOCK_ROWS // 4, len(means)))))
+        return residuals
 
     def hazard(self, coefficients: Array) -> Hazard:
-        sums, deaths = _Sums(self, coefficients[:, None]), self.deaths[:, None]
-        steps, variances = deaths * sums.to_survivor, -((deaths / sums.of_events) ** 2) * sums.rising(2)
-        log_scale = -float(sums.highest[0] + self.centre @ coefficients)
+        """Return the baseline hazard at these coefficients, with Efron's correction for ties."""
+        sums = _RiskSums(self, coefficients[:, None])
+        deaths = self.deaths[:, None]
+        steps = deaths * sums.slope_by_survivor
+        variances = -((deaths / sums.event_risk) ** 2) * sums.tie_sum(2)
+        log_scale = -float(sums.highest_eta[0] + self.centre @ coefficients)
         return Hazard(log_scale, steps[:, 0], variances[:, 0], sums.hazard_slopes + steps * self.centre)
 
     def pairs(self) -> tuple[Array, Array]:
-        """One event speaks for each set. If the next set's is at risk in it, it need only stand above that one."""
-        sets, is_used = self.sets, self.follow_up.frequencies > 0
-        events, speakers = np.flatnonzero(sets.is_event & is_used), np.full(len(sets.times), -1)
-        speakers[sets.end[events] - 1] = events
-        (live,) = np.nonzero(speakers >= 0)
-        first, end = np.searchsorted(live, sets.first), np.searchsorted(live, sets.end)
-        speakers = speakers[live]
-        (breaks,) = np.nonzero(first[speakers[1:]] > np.arange(len(live) - 1))
-        (rows,) = np.nonzero(is_used & (end > first))
-        low, high = np.searchsorted(breaks, first[rows]), np.searchsorted(breaks, end[rows] - 1)
-        crossed = breaks[np.arange((high - low).sum()) + np.repeat(high - np.cumsum(high - low), high - low)]
-        (chained,) = np.nonzero(first[speakers[1:]] <= np.arange(len(live) - 1))
-        above = (speakers[end[rows] - 1], speakers[crossed], speakers[chained], events)
-        below = (rows, np.repeat(rows, high - low), speakers[chained + 1], speakers[end[events] - 1])
+        """Return few pairs of rows, which together imply that each event ranks at or above all of its risk set.
+
+        One event represents each set. Where the next set's representative is at risk in a set, the two sets are
+        chained, and ranking above that representative implies ranking above all that it does. So a row is paired
+        only with the representative of its last set, and with that of each earlier set of its at which a chain breaks.
+        """
+        sets = self.sets
+        is_used = self.follow_up.frequencies > 0
+        events = np.flatnonzero(sets.is_event & is_used)
+        representatives = np.full(len(sets.times), -1)
+        representatives[sets.end[events] - 1] = events
+
+        # From here on, only the sets that have an event of some weight are numbered.
+        live_sets = np.flatnonzero(representatives >= 0)
+        representatives = representatives[live_sets]
+        first = np.searchsorted(live_sets, sets.first)
+        end = np.searchsorted(live_sets, sets.end)
+        is_chained = first[representatives[1:]] <= np.arange(len(live_sets) - 1)
+        chained = np.flatnonzero(is_chained)
+        breaks = np.flatnonzero(~is_chained)
+
+        rows = np.flatnonzero(is_used & (end > first))
+        first_break = np.searchsorted(breaks, first[rows])
+        end_break = np.searchsorted(breaks, end[rows] - 1)
+        crossed = breaks[concatenated_ranges(first_break, end_break)]
+        above, below = zip(
+            (representatives[end[rows] - 1], rows),
+            (representatives[crossed], np.repeat(rows, end_break - first_break)),
+            (representatives[chained], representatives[chained + 1]),
+            (events, representatives[end[events] - 1]),  # tied events must rank equally
+            strict=True,
+        )
         return np.concatenate(above), np.concatenate(below)
 
     def within(self, labels: Array) -> Self:
         return replace(self, follow_up=replace(self.follow_up, strata=labels))
 
     def with_frequencies(self, weights: Array | None) -> Self:
-        found = replace(self, follow_up=replace(self.follow_up, weights=weights))
-        vars(found)["sets"] = self.sets
-        return found
+        reweighted = replace(self, follow_up=replace(self.follow_up, weights=weights))
+        vars(reweighted)["sets"] = self.sets  # they do not depend on the weights, so the copy need not build them again
+        return reweighted
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, matrix=self.matrix @ basis, centre=self.centre @ basis)
 
 
-def _blocks(length: int, height: int = _BLOCK) -> list[slice]:
+def _blocks(length: int, height: int = _BLOCK_ROWS) -> list[slice]:
     return [slice(start, start + height) for start in range(0, length, height)]
 
 
-class _Sums:
-    """Over each risk set, with a column for each point. Means and derivatives are for one event of the d."""
+def _fingerprint(sets: RiskSets) -> tuple[Array, Array]:
+    """Return a name for each event's set, and a checksum of each set's survivors, in the order of those names.
+
+    Strata may be numbered in any order, so a set is named by the first event that it has.
+    """
+    names = np.unique(sets.of_event, return_index=True)[1]
+    marks = np.cos(np.arange(len(sets.is_event)))  # any numbers would do whose sums are unlikely to coincide
+    return names[sets.of_event], sets.over_survivors(marks)[np.argsort(names)]
+
+
+class _RiskSums:
+    """The sums over each risk set, in the notation of the module's docstring.
+
+    Arrays have a row for each set, and a column for each point. The means of the design are for a single point.
+    """
 
     def __init__(self, cox: Cox, coefficients: Array) -> None:
-        self.cox, weights = cox, cox.follow_up.weights
+        self.cox = cox
         self.eta = np.dot(cox.matrix, coefficients)
-        self.highest = self.eta.max(axis=0)
-        self.eta -= self.highest
+        self.highest_eta = self.eta.max(axis=0)
+        self.eta -= self.highest_eta  # so that no risk overflows
+        weights = cox.follow_up.weights
         self.risks = np.exp(self.eta) if weights is None else np.exp(self.eta) * weights[:, None]
-        self.deaths, self.of_survivors = np.maximum(cox.deaths, 1)[:, None], cox.sets.over_survivors(self.risks)
-        self.of_events = cox.sets.over_events(self.risks) + (cox.deaths == 0)[:, None]
-        self.q = self.deaths * self.of_survivors / self.of_events
+        # A set whose events all have weight 0 counts for nothing. It is given d = D = 1 to keep its values finite.
+        self.deaths = np.maximum(cox.deaths, 1)[:, None]  # d
+        self.survivor_risk = cox.sets.over_survivors(self.risks)  # R
+        self.event_risk = cox.sets.over_events(self.risks) + (cox.deaths == 0)[:, None]  # D
+        self.q = self.deaths * self.survivor_risk / self.event_risk
 
-    def rising(self, order: int) -> Array:
-        """That derivative of Σ log(q + j)."""
-        found = np.log1p(self.q) if order == 0 else 1 / (1 + self.q) if order == 1 else -1 / (1 + self.q) ** 2
-        if (is_tied := self.cox.deaths > 1).any():
-            found[is_tied] = log_rising(order, 1 + self.q[is_tied], self.deaths[is_tied])
-        return np.asarray(found)
+    def tie_sum(self, order: int) -> Array:
+        """Return the `order`-th derivative of S(q) = Σⱼ log(q + j), up to the second."""
+        if order == 0:
+            values = np.log1p(self.q)
+        elif order == 1:
+            values = 1 / (1 + self.q)
+        else:
+            values = -1 / (1 + self.q) ** 2
+        is_tied = self.cox.deaths > 1
+        if is_tied.any():
+            values[is_tied] = log_rising(order, 1 + self.q[is_tied], self.deaths[is_tied])
+        return np.asarray(values)
 
     @property
     def log_denominators(self) -> Array:
-        return np.asarray(np.log(self.of_events / self.deaths) + self.rising(0) / self.deaths)
+        """L, the log of the denominator for one of the d events."""
+        return np.asarray(np.log(self.event_risk / self.deaths) + self.tie_sum(0) / self.deaths)
 
     @cached_property
-    def to_survivor(self) -> Array:
-        """The slope of the log denominator by a survivor's risk."""
-        return np.asarray(self.rising(1) / self.of_events)
+    def slope_by_survivor(self) -> Array:
+        """∂L/∂R, the slope of the log denominator by a survivor's risk."""
+        return np.asarray(self.tie_sum(1) / self.event_risk)
 
     @cached_property
     def survivors_share(self) -> Array:
-        return np.asarray(self.to_survivor * self.of_survivors)
+        """R·∂L/∂R, the survivors' share of the denominators, on average over the d of them."""
+        return np.asarray(self.slope_by_survivor * self.survivor_risk)
 
     @property
-    def to_event(self) -> Array:
-        return np.asarray((1 - self.survivors_share) / self.of_events)
+    def slope_by_event(self) -> Array:
+        """∂L/∂D, the slope of the log denominator by an event's risk."""
+        return np.asarray((1 - self.survivors_share) / self.event_risk)
 
     @cached_property
-    def bend(self) -> Array:
-        """The slope of that share by log q."""
-        return np.asarray(self.survivors_share + self.q * (self.q * self.rising(2)) / self.deaths)
+    def share_slope(self) -> Array:
+        """The slope of the survivors' share by log q."""
+        return np.asarray(self.survivors_share + self.q * (self.q * self.tie_sum(2)) / self.deaths)
 
     @cached_property
-    def means(self) -> tuple[Array, Array]:
-        """Of the columns, weighted by risk: among the events, and how far that among the survivors is from it."""
-        sets, values = self.cox.sets, (self.cox.matrix, self.risks[:, 0])
-        of_events = sets.over_events(*values) / self.of_events
-        return of_events, np.where(self.q > 0, sets.over_survivors(*values) / self.of_survivors - of_events, 0.0)
+    def event_means(self) -> Array:
+        """The means of the design's columns among the events, weighted by risk."""
+        return np.asarray(self.cox.sets.over_events(self.cox.matrix, self.risks[:, 0]) / self.event_risk)
+
+    @cached_property
+    def survivor_gaps(self) -> Array:
+        """Those means among the survivors, less those among the events; or 0 if none survive."""
+        survivor_means = self.cox.sets.over_survivors(self.cox.matrix, self.risks[:, 0]) / self.survivor_risk
+        return np.where(self.q > 0, survivor_means - self.event_means, 0.0)
 
     @property
-    def schoenfeld(self) -> Array:
-        (of_events, gap), sets = self.means, self.cox.sets
-        return np.asarray(self.cox.matrix * sets.is_event[:, None] - sets.own(of_events + self.survivors_share * gap))
+    def means(self) -> Array:
+        """Those means in the whole set, which are the gradient of L by the coefficients."""
+        return np.asarray(self.event_means + self.survivors_share * self.survivor_gaps)
 
     @property
     def hazard_slopes(self) -> Array:
-        of_events, gap = self.means
-        return np.asarray(
-            self.cox.deaths[:, None] / self.of_events * (self.rising(1) * of_events - self.q * self.rising(2) * gap)
-        )
+        """Minus the gradient, by the coefficients, of the step in the hazard, d·∂L/∂R."""
+        slopes = self.tie_sum(1) * self.event_means - self.q * self.tie_sum(2) * self.survivor_gaps
+        return np.asarray(self.cox.deaths[:, None] / self.event_risk * slopes)

@@ -1,9 +1,19 @@
-"""Times to an event, and who is at risk at each."""
+"""Times to an event, who is at risk at each, and sums over those risk sets.
 
-import operator
+The risk sets are numbered in order of stratum and time, so each row belongs to a range of consecutive sets. The usual
+way to sum over every set is a running total that adds the rows that enter and subtracts those that leave. That loses
+small risks beside large ones, so the sums here only ever add.
+
+The sets are laid out along a line of *places*. Any range of places is the end of one aligned block of 2ᵏ places,
+followed by the start of the next, for some k (the idea of a disjoint sparse table). So a row's value is put at its
+last place, and carried backward by a running sum that stops at the start of the block; and it is put at its first
+place, and carried forward to the end of that block. Each stratum is itself an aligned block, so a row that is at risk
+from the beginning needs only the backward sum.
+"""
+
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import starmap
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,35 +21,48 @@ from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
 
+_FORWARD = 1
+_BACKWARD = -1
+
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """A row is at risk after its start, up to and at its stop."""
+    """Each row's time under observation. A row is at risk after its start, up to and including its stop."""
 
     stop: Array
-    is_event: Array
-    start: Array | None = None
+    is_event: Array  # whether it ends in the event, and is not censored
+    start: Array | None = None  # None if all start at 0
     strata: Array | None = None  # codes from 0
     weights: Array | None = None  # frequencies
 
     @property
     def frequencies(self) -> Array:
+        """The weights, or ones if there are none."""
         return np.ones(len(self.stop)) if self.weights is None else self.weights
 
     @property
     def events(self) -> float:
+        """The number of events, counted by their frequencies."""
         return float(self.frequencies @ self.is_event)
 
     @property
     def has_late_entry(self) -> bool:
+        """Whether any row starts at a time other than 0."""
         return self.start is not None and bool(self.start.any())
 
     def take(self, rows: Array) -> "FollowUp":
-        start, strata, weights = (None if v is None else v[rows] for v in (self.start, self.strata, self.weights))
-        return FollowUp(self.stop[rows], self.is_event[rows], start, strata, weights)
+        """Return the follow-up of those rows."""
+        return FollowUp(
+            stop=self.stop[rows],
+            is_event=self.is_event[rows],
+            start=None if self.start is None else self.start[rows],
+            strata=None if self.strata is None else self.strata[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
     @property
     def pooled(self) -> "FollowUp":
+        """The same follow-up without its strata."""
         return self if self.strata is None else replace(self, strata=None)
 
     @cached_property
@@ -47,104 +70,153 @@ class FollowUp:
         return RiskSets(self)
 
     def at_risk(self, times: Array) -> Array:
-        """Just before each time or, at 0, just after it."""
+        """Return the number at risk just before each time or, for time 0, just after it."""
         starts = np.zeros(len(self.stop)) if self.start is None else self.start
-        return np.array([self.frequencies @ (((starts < t) | (starts == 0)) & (self.stop >= t)) for t in times])
+        counts = []
+        for time in times:
+            has_entered = (starts < time) | (starts == 0)
+            counts.append(self.frequencies @ (has_entered & (self.stop >= time)))
+        return np.array(counts)
+
+
+class _Sweep(NamedTuple):
+    """One running sum along the places."""
+
+    width: int  # of the aligned blocks, at whose ends it starts afresh
+    direction: int
+    placing: Matrix  # adds the value of each row that takes part to that row's place
 
 
 class RiskSets:
-    """One for each time of an event in each stratum, in that order. A row is in those from `first` up to `end`."""
+    """The risk sets: one for each time of an event in each stratum, in order of stratum and then of time.
+
+    A set's *survivors* are those in it who do not have the event at its time.
+
+    Attributes
+    ----------
+    times, strata : arrays
+        The time and the stratum of each set.
+    first, end : arrays
+        Each row is in the sets from `first` up to, but not including, `end`.
+    is_event : boolean array
+        Whether each row ends in an event.
+    of_event : array
+        For each row that does, the set in which it has the event.
+    """
 
     def __init__(self, follow_up: FollowUp) -> None:
-        self.is_event, count = follow_up.is_event, len(follow_up.stop)
-        times = np.unique(follow_up.stop[self.is_event])
-        codes, distinct = pd.factorize(follow_up.stop)  # times in whole days are few, and a search is slow
-        self.end = np.searchsorted(times, distinct, "right")[codes]
-        start = follow_up.start
-        self.first = np.zeros(count, int) if start is None else np.searchsorted(times, start, "right")
-        self.times, self.strata = times, np.zeros(len(times), int)
+        self.is_event = follow_up.is_event
+        self.times = np.unique(follow_up.stop[self.is_event])
+        self.strata = np.zeros(len(self.times), int)
+        codes, distinct_stops = pd.factorize(follow_up.stop)  # times in whole days are few, and a search is slow
+        self.end = np.searchsorted(self.times, distinct_stops, "right")[codes]
+        if follow_up.start is None:
+            self.first = np.zeros(len(follow_up.stop), int)
+        else:
+            self.first = np.searchsorted(self.times, follow_up.start, "right")
         if follow_up.strata is not None:
-            base = follow_up.strata.astype(np.int64) * (len(times) + 1)
-            keys = np.unique((base + self.end - 1)[self.is_event])
-            self.first, self.end = np.searchsorted(keys, base + self.first), np.searchsorted(keys, base + self.end)
-            self.strata, self.times = keys // (len(times) + 1), times[keys % (len(times) + 1)]
+            self._stratify(follow_up.strata)
         self.of_event = self.end[self.is_event] - 1
-        self._of_events = _adding(self.of_event, self.is_event, len(self.times))
-        self._own = np.where(self.is_event, self.end, 0)
+        self._placing_of_events = _placing(self.of_event, self.is_event, len(self.times))
+        self._event_set_plus_one = np.where(self.is_event, self.end, 0)  # 0 where a row has no event
         self._lay_out()
 
-    def _lay_out(self) -> None:
-        """Running sums that subtract those who leave would lose small risks beside large ones. These only add.
+    def _stratify(self, strata: Array) -> None:
+        """Turn the sets of the pooled rows into a set for each time of an event in each stratum."""
+        stride = len(self.times) + 1
+        base = strata.astype(np.int64) * stride
+        keys = np.unique((base + self.end - 1)[self.is_event])  # stratum · stride + the index of the time
+        self.first = np.searchsorted(keys, base + self.first)
+        self.end = np.searchsorted(keys, base + self.end)
+        self.strata = keys // stride
+        self.times = self.times[keys % stride]
 
-        A row's sets are the end of one aligned block of 2^level places and the start of the next. Each stratum is
-        itself such a block, so that a row that enters at once needs one piece.
-        """
+    def _lay_out(self) -> None:
+        """Give each set its place, and plan the sweeps that sum over the survivors. See the module's docstring."""
         sizes = np.bincount(self.strata)
-        classes = np.frexp(np.maximum(sizes, 1) - 1)[1]
-        order, offsets, starts = (
-            np.argsort(-classes, kind="stable"),
-            np.empty(len(sizes), int),
-            np.cumsum(sizes) - sizes,
-        )
-        widths = 1 << classes[order].astype(int)
-        offsets[order] = np.cumsum(widths) - widths
-        self._places = np.arange(len(self.strata)) + (offsets - starts)[self.strata]
-        self._pieces: list[tuple[int, int, Matrix]] = []
-        if not (survives := self.end - self.is_event > self.first).any():
+        first_sets = np.cumsum(sizes) - sizes
+        stratum_powers = _bit_lengths(np.maximum(sizes, 1) - 1)  # a stratum takes up 2 to this power of places
+        # With the widest first, each stratum starts at a multiple of its own width.
+        widest_first = np.argsort(-stratum_powers, kind="stable")
+        widths = 1 << stratum_powers[widest_first].astype(int)
+        first_places = np.empty(len(sizes), int)
+        first_places[widest_first] = np.cumsum(widths) - widths
+        self._places = np.arange(len(self.strata)) + (first_places - first_sets)[self.strata]
+
+        self._sweeps: list[_Sweep] = []
+        last_survived = self.end - self.is_event - 1
+        survives = last_survived >= self.first
+        if not survives.any():
             return
-        self._length = -(-widths.sum() // widths[0]) * widths[0]
-        first, last = self.first[survives], (self.end - self.is_event - 1)[survives]
-        low, high, strata = self._places[first], self._places[last], self.strata[first]
-        is_late = first > starts[strata]
-        levels = np.where(is_late, np.maximum(np.frexp(low ^ high)[1] - 1, 0), classes[strata])
-        for way, places, has_piece in ((-1, high, True), (1, low, is_late & (low < high))):
-            for level in np.flatnonzero(np.bincount(levels[has_piece & (levels >= 0)])):
-                rows = survives.copy()
-                rows[survives] = own = has_piece & (levels == level)
-                self._pieces.append((1 << int(level), way, _adding(places[own], rows, self._length)))
+        self._place_count = -(-widths.sum() // widths[0]) * widths[0]  # rounded up to whole blocks of every width
+        first = self.first[survives]
+        strata = self.strata[first]
+        low = self._places[first]
+        high = self._places[last_survived[survives]]
+        enters_late = first > first_sets[strata]
+        # A late row's range straddles two blocks, whose width is the highest bit in which its ends differ.
+        powers = np.where(enters_late, np.maximum(_bit_lengths(low ^ high) - 1, 0), stratum_powers[strata])
+        self._add_sweeps(_BACKWARD, survives, high, powers, is_needed=np.ones(len(high), bool))
+        self._add_sweeps(_FORWARD, survives, low, powers, is_needed=enters_late & (low < high))
+
+    def _add_sweeps(self, direction: int, survives: Array, places: Array, powers: Array, is_needed: Array) -> None:
+        """Add a sweep for each width of block. The last three arguments are for the rows that `survives` marks."""
+        for power in np.flatnonzero(np.bincount(powers[is_needed])):
+            takes_part = is_needed & (powers == power)
+            rows = survives.copy()
+            rows[survives] = takes_part
+            placing = _placing(places[takes_part], rows, self._place_count)
+            self._sweeps.append(_Sweep(1 << int(power), direction, placing))
 
     def over_events(self, values: Array, weights: Array | None = None) -> Array:
-        """By set, the sum of the rows' values over those who have the event then."""
-        return np.asarray(_weighted(self._of_events, weights) @ values)
+        """Return, for each set, the weighted sum of the rows' values over those who have the event at its time."""
+        return np.asarray(_weighted(self._placing_of_events, weights) @ values)
 
     def over_survivors(self, values: Array, weights: Array | None = None) -> Array:
-        """Likewise over the others at risk."""
-        sums = (
-            _running(_weighted(adding, weights) @ values, width, way)[self._places]
-            for width, way, adding in self._pieces
-        )
-        return sum(sums, np.zeros((len(self.times), *values.shape[1:])))
+        """Return, for each set, the weighted sum of the rows' values over its survivors."""
+        total = np.zeros((len(self.times), *values.shape[1:]))
+        for width, direction, placing in self._sweeps:
+            total += _running_sums(_weighted(placing, weights) @ values, width, direction)[self._places]
+        return total
 
     def own(self, values: Array, rows: slice = slice(None)) -> Array:
-        """By row, the value of its event's set, or 0."""
-        return np.insert(values, 0, 0.0, axis=0).take(self._own[rows], axis=0)
+        """Return, for each row, the value of the set in which it has its event, or 0 if it has none."""
+        return np.insert(values, 0, 0.0, axis=0).take(self._event_set_plus_one[rows], axis=0)
 
     def survived(self, values: Array) -> Array:
-        """By row, the sum of the values of the sets that it outlives."""
-
-        def of_piece(width: int, way: int, adding: Matrix) -> Array:
-            placed = np.zeros((self._length, *values.shape[1:]))
-            placed[self._places] = values
-            return np.asarray(adding.T @ _running(placed, width, -way))
-
-        if not self._pieces:
+        """Return, for each row, the sum of the values of the sets that it survives: `over_survivors` transposed."""
+        if not self._sweeps:
             return np.zeros((len(self.end), *values.shape[1:]))
-        return reduce(operator.iadd, starmap(of_piece, self._pieces))
+        placed = np.zeros((self._place_count, *values.shape[1:]))
+        placed[self._places] = values
+
+        def by_row(sweep: _Sweep) -> Array:
+            return np.asarray(sweep.placing.T @ _running_sums(placed, sweep.width, -sweep.direction))
+
+        total = by_row(self._sweeps[0])
+        for sweep in self._sweeps[1:]:
+            total += by_row(sweep)
+        return total
 
 
-def _adding(places: Array, rows: Array, length: int) -> Matrix:
-    """The matrix that adds each of the marked rows to its place."""
+def _bit_lengths(integers: Array) -> Array:
+    return np.asarray(np.frexp(integers)[1])
+
+
+def _placing(places: Array, rows: Array, length: int) -> Matrix:
+    """Return the matrix that adds the value of each row that `rows` marks to its place, among `length` places."""
     return sparse.csc_array((np.ones(len(places)), places, np.append(0, np.cumsum(rows))), (length, len(rows)))
 
 
-def _weighted(adding: Matrix, weights: Array | None) -> Matrix:
-    """Far smaller than a weighted copy of the values."""
+def _weighted(placing: Matrix, weights: Array | None) -> Matrix:
+    """Return the matrix with the rows' weights for its ones, which is far smaller than a weighted copy of a design."""
     if weights is None:
-        return adding
-    return sparse.csc_array((weights[np.diff(adding.indptr) > 0], adding.indices, adding.indptr), adding.shape)
+        return placing
+    is_placed = np.diff(placing.indptr) > 0
+    return sparse.csc_array((weights[is_placed], placing.indices, placing.indptr), placing.shape)
 
 
-def _running(values: Array, width: int, way: int) -> Array:
-    """Sums within each block, forward or backward."""
-    blocks = values.reshape(len(values) // width, width, *values.shape[1:])[:, ::way]
-    return blocks.cumsum(axis=1)[:, ::way].reshape(values.shape)
+def _running_sums(values: Array, width: int, direction: int) -> Array:
+    """Return cumulative sums along the first axis, forward or backward, that start afresh in each block of `width`."""
+    blocks = values.reshape(len(values) // width, width, *values.shape[1:])[:, ::direction]
+    return blocks.cumsum(axis=1)[:, ::direction].reshape(values.shape)
