@@ -1,44 +1,68 @@
-"""The marginal likelihood by importance sampling, to check Laplace's where too many latents are tied for quadrature."""
+"""The marginal likelihood by importance sampling, to check Laplace's where the sets are too large for quadrature.
+
+The proposal is Laplace's own gaussian, u = û + R·z with R·Rᵀ = (−∂²f/∂u²)⁻¹, drawn in antithetic pairs ±z. Each
+independent set of q latents is integrated on its own:
+
+    L = (2π)^(q/2) · det R · mean of exp(f(θ, u) + ½ zᵀz).
+
+By Fisher's identity, the gradient of log L is the mean of ∂f/∂θ under the normalised weights. See Skaug (2002),
+Automatic differentiation to facilitate maximum likelihood estimation in nonlinear random effects models.
+"""
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
 from workbench.common.arrays import Array, stream
-from workbench.likelihood.marginal.laplace import Marginal
+from workbench.likelihood.marginal.laplace import LOG_2PI, Marginal
 from workbench.likelihood.term import Point, weighted
 
-_DRAWS = 2000
-_GLANCE = 50
-_MOST_CELLS = 60_000_000
-_MOST_ERROR = 0.1  # the Monte Carlo standard error of a log-likelihood
-_HOPELESS = 3  # times that, as foreseen from the first draws
+_FEWEST_DRAWS = 200
+_MOST_DRAWS = 2000
+_MOST_CELLS = 60_000_000  # rows × draws
+_PILOT_DRAWS = 50
+_MOST_ERROR = 0.1  # the Monte Carlo standard error of the log-likelihood
+_HOPELESS = 3  # the work is abandoned if the pilot draws foretell so many times that error
 
 
 def by_importance(marginal: Marginal, parameters: Array, seed: int) -> Point | None:
-    """Each independent set is integrated on its own, about its mode. None if the error is too large."""
-    mode, joint = marginal.mode(parameters), marginal.joint
+    """Return the marginal log-likelihood and its gradient, or None if there is no mode or the error is too large."""
+    mode = marginal.mode(parameters)
     if mode is None:
         return None
+    joint = marginal.joint
     of_latent, of_row = marginal.structure.groups
-    count = int(np.clip(_MOST_CELLS // joint.length, 200, _DRAWS))
+    count = int(np.clip(_MOST_CELLS // joint.length, _FEWEST_DRAWS, _MOST_DRAWS))
     half = stream(seed, "laplace").standard_normal((count // 2, 1, len(of_latent)))
     z = np.hstack([half, -half]).reshape(-1, len(of_latent))
     points = mode.x + np.pad(mode.factor.correlate(z.T).T, ((0, 0), (marginal.size, 0)))
-    by_set = sparse.csr_array((np.ones(len(of_latent)), (of_latent, np.arange(len(of_latent)))))
-    logs = (by_set @ (z**2).T).T / 2
-    for some, allowed in ((slice(_GLANCE), _HOPELESS**2 * count / _GLANCE), (slice(_GLANCE, None), 1.0)):
-        rows = (weighted(joint.rows(point), joint.weights) for point in points[some])
-        logs[some] += np.nan_to_num([np.bincount(of_row, own, logs.shape[1]) for own in rows], nan=-np.inf)
-        so_far = logs[: some.stop]
-        shares = np.exp(so_far - (each := logsumexp(so_far, axis=0)))
-        # The variance of the logarithm of each set's mean weight, summed.
-        if not ((shares**2).sum(axis=0) - 1 / len(shares)).sum() < allowed * _MOST_ERROR**2:
-            return None
-    # Fisher's identity: the gradient is the posterior mean of the joint density's.
-    gradients = (
-        joint.with_weights(joint.frequencies * share[of_row]).evaluate(x, 1).gradient[: marginal.size]
-        for x, share in zip(points, shares, strict=True)
-    )
-    value = (each - np.log(len(z))).sum() + (np.log(2 * np.pi) - mode.factor.log_pivots).sum() / 2
-    return Point(parameters, float(value), sum(gradients, np.zeros(marginal.size)))
+    sum_by_set = sparse.csr_array((np.ones(len(of_latent)), (of_latent, np.arange(len(of_latent)))))
+    log_weights = (sum_by_set @ (z**2).T).T / 2  # by draw and set; the joint density is still to be added
+
+    def joint_by_set(draws: Array) -> Array:
+        rows = (weighted(joint.rows(point), joint.weights) for point in draws)
+        return np.nan_to_num([np.bincount(of_row, values, log_weights.shape[1]) for values in rows], nan=-np.inf)
+
+    pilot = log_weights[:_PILOT_DRAWS]
+    pilot += joint_by_set(points[:_PILOT_DRAWS])
+    pilot_shares = np.exp(pilot - logsumexp(pilot, axis=0))
+    if not _variance_of_estimate(pilot_shares) < _HOPELESS**2 * count / _PILOT_DRAWS * _MOST_ERROR**2:
+        return None
+
+    log_weights[_PILOT_DRAWS:] += joint_by_set(points[_PILOT_DRAWS:])
+    log_totals = logsumexp(log_weights, axis=0)
+    shares = np.exp(log_weights - log_totals)
+    if not _variance_of_estimate(shares) < _MOST_ERROR**2:
+        return None
+
+    value = (log_totals - np.log(len(z))).sum() + (LOG_2PI - mode.factor.log_pivots).sum() / 2
+    gradient = np.zeros(marginal.size)
+    for point, set_shares in zip(points, shares, strict=True):
+        reweighted = joint.with_weights(joint.frequencies * set_shares[of_row])
+        gradient += reweighted.evaluate(point, 1).gradient[: marginal.size]
+    return Point(parameters, float(value), gradient)
+
+
+def _variance_of_estimate(shares: Array) -> float:
+    """Return the variance of the estimated log-likelihood, given the normalised weights by draw and set."""
+    return float(((shares**2).sum(axis=0) - 1 / len(shares)).sum())

@@ -1,8 +1,21 @@
-"""Each term's second and third derivatives in the latent variables, kept sparse."""
+"""Each term's second and third derivatives in the latent variables, kept sparse.
 
+Laplace's method needs three things of a term f, with H its Hessian in the latents u:
+
+- the entries of H, to find the mode and the determinant;
+- the gradient of (∂f/∂u)·v, for a given vector v, to follow the mode as the parameters move;
+- the gradient of Σ Aᵢⱼ·Hᵢⱼ, for a given matrix A, to differentiate the determinant. No array of third derivatives is
+  ever formed.
+
+A `Part` gives them. For a row term whose predictors have the designs Zₐ in the latents, H = Σₐ Σᵦ Zₐᵀ Wₐᵦ Zᵦ, where
+Wₐᵦ holds each row's ∂²f/∂ηₐ∂ηᵦ. For any other term, H is recovered from a few products with vectors, by colouring its
+columns (Curtis, Powell and Reid, 1974, On the estimation of sparse Jacobian matrices).
+"""
+
+import math
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,83 +24,111 @@ from workbench.common.arrays import Array, Matrix
 from workbench.common.errors import InputError
 from workbench.likelihood.marginal.sparse_cholesky import pairs_by_row
 from workbench.likelihood.rowwise.linear_predictor import Design, dense
-from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.rowwise.row_term import Partial, RowTerm
 from workbench.likelihood.term import Term, weighted
 from workbench.size_limits import MAX_LATENT_PAIRS
 
-_DENSE_SHARE = 0.05  # of the products that are not zero, from which BLAS is quicker
+# BLAS is the quicker way to ZᵀWZ if more than this share of its products are not zero, among more than a few latents.
+_DENSE_SHARE = 0.05
+_FEW_LATENTS = 10
 _PROBES_AT_ONCE = 500
 
 
 class Smooth(Term, Protocol):
-    """A general term's higher derivatives, of its weighted sum."""
+    """What a term that is not a `RowTerm` must offer: higher derivatives of its weighted sum."""
 
     @property
-    def coordinates(self) -> Array: ...
+    def coordinates(self) -> Array:
+        """The coordinates of x that it depends on."""
 
     def in_latents(self, x: Array, directions: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        """The value, the gradient in the latents, and their Hessian times each direction."""
+        """Return the value, the gradient in the latents, and the Hessian in the latents times each direction."""
 
     def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array:
-        """In all coordinates, for v in the latents."""
+        """Return the Hessian times v, in all coordinates, for a vector v in the latents."""
 
     def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
-        """The gradient of Σ leftᵢ·Hessian·rightᵢ."""
+        """Return the gradient of Σ leftᵢ·H·rightᵢ, in all coordinates."""
+
+
+class InLatents(NamedTuple):
+    """A term's weighted sum at a point, with its derivatives in the latents."""
+
+    value: float
+    gradient: Array
+    hessian: Array  # the entries at the part's rows and columns
 
 
 class Part(Protocol):
     """The shape of a term's dependence on the latents. It serves any term that differs only in its outcomes."""
 
+    # The row and the column of each entry of the term's Hessian in the latents.
     rows: Array
     columns: Array
 
-    def inner(self, term: Term, x: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        """The value, the gradient in the latents, and the Hessian's entries at (rows, columns)."""
+    def in_latents(self, term: Term, x: Array, weights: Array | None) -> InLatents:
+        """Return the value, and the gradient and the Hessian in the latents."""
 
     def hessian_times(self, term: Term, x: Array, v: Array, weights: Array | None) -> Array:
-        """In all coordinates, for v in the latents."""
+        """Return the Hessian times v, in all coordinates, for a vector v in the latents."""
 
     def trace_gradient(self, term: Term, x: Array, entries: Array, weights: Array | None) -> Array:
-        """In all coordinates, the gradient of the sum of the Hessian's entries times these."""
+        """Return the gradient, in all coordinates, of the sum of the Hessian's entries times these."""
 
 
 def part_of(term: Term, x: Array, size: int) -> Part:
-    """`size` is the number of parameters, which come first in x."""
+    """Return the `Part` for a term. The first `size` coordinates of x are parameters, and the rest are latents.
+
+    Raises
+    ------
+    InputError
+        If more than `MAX_LATENT_PAIRS` pairs of latents share a row.
+    """
     if isinstance(term, RowTerm):
-        return _row_part(term.designs, term.length, size, len(x))
+        return _cached_row_part(term.designs, term.length, size, len(x))
     return _GeneralPart(cast(Smooth, term), x, size)
 
 
-class _SparseSpread:
-    """From the rows' second derivatives by a pair of predictors to the Hessian's entries, and back."""
+class _SparseCross:
+    """The linear map from a weight in each row to the entries of AᵀWB, plus its transpose unless A is B.
+
+    `keys` gives row · latents + column for each entry.
+    """
 
     def __init__(self, a: Matrix, b: Matrix, is_square: bool) -> None:
+        length, count = a.shape
         left, right = pairs_by_row(a.indptr, b.indptr)
-        owner, values = np.repeat(np.arange(a.shape[0]), np.diff(a.indptr))[left], a.data[left] * b.data[right]
-        sides = [(a.indices[left], b.indices[right]), (b.indices[right], a.indices[left])][: 2 - is_square]
-        keys = np.concatenate([rows.astype(np.int64) * a.shape[1] + columns for rows, columns in sides])
-        self.keys, places = np.unique(keys, return_inverse=True)
-        entries = np.tile(values, len(sides)), (places, np.tile(owner, len(sides)))
-        self._matrix = sparse.csr_array(entries, (len(self.keys), a.shape[0]))
+        table_rows = np.repeat(np.arange(length), np.diff(a.indptr))[left]
+        products = a.data[left] * b.data[right]
+        keys = a.indices[left].astype(np.int64) * count + b.indices[right]
+        if not is_square:
+            keys = np.concatenate([keys, b.indices[right].astype(np.int64) * count + a.indices[left]])
+            table_rows = np.tile(table_rows, 2)
+            products = np.tile(products, 2)
+        self.keys, entries = np.unique(keys, return_inverse=True)
+        self._matrix = sparse.csr_array((products, (entries, table_rows)), (len(self.keys), length))
         self._transposed = self._matrix.T.tocsr()
 
-    def to_entries(self, second: Array) -> Array:
-        return np.asarray(self._matrix @ second)
+    def to_entries(self, weights: Array) -> Array:
+        return np.asarray(self._matrix @ weights)
 
     def to_rows(self, entries: Array) -> Array:
+        """Apply the transpose of the map."""
         return np.asarray(self._transposed @ entries)
 
 
-class _DenseSpread:
-    """The same as ZᵀWZ, where each row has many latents, as with a basis or a running sum."""
+class _DenseCross:
+    """The same map by dense products, for rows that each have many latents, as with a basis or a running sum."""
 
     def __init__(self, a: Matrix, b: Matrix, is_square: bool) -> None:
-        self._is_square, used = is_square, np.union1d(a.indices, b.indices).astype(np.int64)
-        self._a, self._b = dense(a[:, used]), dense(b[:, used])
+        used = np.union1d(a.indices, b.indices).astype(np.int64)
+        self._is_square = is_square
+        self._a = dense(a[:, used])
+        self._b = dense(b[:, used])
         self.keys = (used[:, None] * a.shape[1] + used).ravel()
 
-    def to_entries(self, second: Array) -> Array:
-        cross = (self._a.T * second) @ self._b
+    def to_entries(self, weights: Array) -> Array:
+        cross = (self._a.T * weights) @ self._b
         return np.ravel(cross if self._is_square else cross + cross.T)
 
     def to_rows(self, entries: Array) -> Array:
@@ -95,105 +136,144 @@ class _DenseSpread:
         return np.asarray(np.vecdot(self._a @ (square if self._is_square else square + square.T), self._b))
 
 
-def _spread(a: Matrix, b: Matrix, is_square: bool) -> _SparseSpread | _DenseSpread:
+def _cross(a: Matrix, b: Matrix, is_square: bool) -> _SparseCross | _DenseCross:
+    """Return the quicker form of the map for these two designs."""
     pairs = np.diff(a.indptr) @ np.diff(b.indptr).astype(float)
-    if pairs > _DENSE_SHARE * a.shape[0] * len(np.union1d(a.indices, b.indices)) ** 2 > 100 * a.shape[0] * _DENSE_SHARE:
-        return _DenseSpread(a, b, is_square)
+    length = a.shape[0]
+    break_even = _DENSE_SHARE * length * len(np.union1d(a.indices, b.indices)) ** 2
+    break_even_for_few = _FEW_LATENTS**2 * length * _DENSE_SHARE
+    if pairs > break_even > break_even_for_few:
+        return _DenseCross(a, b, is_square)
     if pairs > MAX_LATENT_PAIRS:
         raise InputError("Each row depends on too many latent variables for them to be integrated out. Use fewer.")
-    return _SparseSpread(a, b, is_square)
+    return _SparseCross(a, b, is_square)
 
 
 class _RowPart:
+    """The `Part` of a row term. `size` counts the parameters, and `total` all the coordinates."""
+
     def __init__(self, designs: tuple[Design, ...], length: int, size: int, total: int) -> None:
-        self.count = total - size
-        # Each predictor's design in the latents alone.
-        self.latent = {
-            i: design.as_sparse(length, total)[:, size:]
-            for i, design in enumerate(designs)
+        self._count = total - size
+        # Z, the design in the latents alone, for each predictor that has any.
+        self._designs = {
+            index: design.as_sparse(length, total)[:, size:]
+            for index, design in enumerate(designs)
             if design.columns[-1] >= size
         }
-        self.transposed = {i: matrix.T.tocsr() for i, matrix in self.latent.items()}
-        self.pairs = tuple(combinations_with_replacement(self.latent, 2))
-        self.spreads = [_spread(self.latent[i], self.latent[j], i == j) for i, j in self.pairs]
-        keys = np.unique(np.concatenate([np.empty(0, np.int64), *(spread.keys for spread in self.spreads)]))
-        self.rows, self.columns = np.divmod(keys, self.count)
-        self.places = [np.searchsorted(keys, spread.keys) for spread in self.spreads]
+        self._transposed_designs = [matrix.T.tocsr() for matrix in self._designs.values()]
+        self._singles = tuple((index,) for index in self._designs)
+        self._pairs = tuple(combinations_with_replacement(self._designs, 2))
+        self._crosses = [_cross(self._designs[a], self._designs[b], a == b) for a, b in self._pairs]
+        keys = np.unique(np.concatenate([np.empty(0, np.int64), *(cross.keys for cross in self._crosses)]))
+        self.rows, self.columns = np.divmod(keys, self._count)
+        self._positions = [np.searchsorted(keys, cross.keys) for cross in self._crosses]
 
-    @staticmethod
-    def _rows(term: RowTerm, x: Array, partials: tuple[tuple[int, ...], ...], weights: Array | None) -> list[Array]:
-        found = term.differentiate(term.predictors(x), partials)
-        return [weighted(values if values.ndim else np.full(term.length, values), weights) for values in found]
-
-    @staticmethod
-    def _pulled_back(term: RowTerm, size: int, slopes: list[Array]) -> Array:
-        total = np.zeros(size)
-        for design, values in zip(term.designs, slopes, strict=True):
-            for block in design.blocks:
-                total[block.columns] += block.weighted_sum(values)
-        return total
-
-    def inner(self, term: Term, x: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        rows, *found = self._rows(cast(RowTerm, term), x, ((), *((i,) for i in self.latent), *self.pairs), weights)
-        gradient = sum(
-            (matrix @ slopes for matrix, slopes in zip(self.transposed.values(), found, strict=False)),
-            np.zeros(self.count),
-        )
-        entries = np.zeros(len(self.rows))
-        for spread, places, second in zip(self.spreads, self.places, found[len(self.latent) :], strict=True):
-            entries[places] += spread.to_entries(second)
-        return float(rows.sum()), gradient, entries
-
-    def _contracted(self, term: Term, x: Array, factors: dict[tuple[int, ...], Array], weights: Array | None) -> Array:
-        """The gradient of Σ factor × that partial derivative."""
+    def in_latents(self, term: Term, x: Array, weights: Array | None) -> InLatents:
         assert isinstance(term, RowTerm)
-        partials = tuple(tuple(sorted((*partial, i))) for i in range(len(term.designs)) for partial in factors)
-        found = iter(self._rows(term, x, partials, weights))
-        slopes = [
-            sum((next(found) * factor for factor in factors.values()), np.zeros(term.length)) for _ in term.designs
-        ]
-        return self._pulled_back(term, len(x), slopes)
+        values, *derivatives = _weighted_partials(term, x, ((), *self._singles, *self._pairs), weights)
+        firsts = derivatives[: len(self._singles)]
+        seconds = derivatives[len(self._singles) :]
+        gradient = np.zeros(self._count)
+        for transposed, first in zip(self._transposed_designs, firsts, strict=True):
+            gradient += transposed @ first
+        entries = np.zeros(len(self.rows))
+        for cross, positions, second in zip(self._crosses, self._positions, seconds, strict=True):
+            entries[positions] += cross.to_entries(second)
+        return InLatents(float(values.sum()), gradient, entries)
 
     def hessian_times(self, term: Term, x: Array, v: Array, weights: Array | None) -> Array:
-        return self._contracted(term, x, {(i,): matrix @ v for i, matrix in self.latent.items()}, weights)
+        factors: dict[Partial, Array] = {(index,): matrix @ v for index, matrix in self._designs.items()}
+        return _gradient_of_contraction(term, x, factors, weights)
 
     def trace_gradient(self, term: Term, x: Array, entries: Array, weights: Array | None) -> Array:
-        factors = (spread.to_rows(entries[places]) for spread, places in zip(self.spreads, self.places, strict=True))
-        return self._contracted(term, x, dict(zip(self.pairs, factors, strict=True)), weights)
+        factors: dict[Partial, Array] = {
+            pair: cross.to_rows(entries[positions])
+            for pair, cross, positions in zip(self._pairs, self._crosses, self._positions, strict=True)
+        }
+        return _gradient_of_contraction(term, x, factors, weights)
 
 
-_row_part = lru_cache(maxsize=16)(_RowPart)
+_cached_row_part = lru_cache(maxsize=16)(_RowPart)
+
+
+def _weighted_partials(term: RowTerm, x: Array, partials: tuple[Partial, ...], weights: Array | None) -> list[Array]:
+    """Return each of those partial derivatives in every row, times the row's weight."""
+    derivatives = term.differentiate(term.predictors(x), partials)
+    return [weighted(values if values.ndim else np.full(term.length, values), weights) for values in derivatives]
+
+
+def _gradient_of_contraction(term: Term, x: Array, factors: dict[Partial, Array], weights: Array | None) -> Array:
+    """Return the gradient in x of Σ factor × partial derivative, summed over the rows and the partials in `factors`."""
+    assert isinstance(term, RowTerm)
+    indices = range(len(term.designs))
+    one_order_higher = tuple(tuple(sorted((*partial, index))) for index in indices for partial in factors)
+    derivatives = iter(_weighted_partials(term, x, one_order_higher, weights))
+    gradient = np.zeros(len(x))
+    for design in term.designs:
+        slopes = np.zeros(term.length)  # by this design's predictor
+        for factor in factors.values():
+            slopes += next(derivatives) * factor
+        for block in design.blocks:
+            gradient[block.columns] += block.weighted_sum(slopes)
+    return gradient
 
 
 class _GeneralPart:
-    """Latents that share no neighbour have one colour, and one Hessian product gives all their columns."""
+    """The `Part` of any other term.
+
+    Latents that share no neighbour are given one colour. The Hessian times the sum of their unit vectors, which is
+    that colour's *probe*, then holds all of their columns side by side.
+    """
 
     def __init__(self, term: Smooth, x: Array, size: int) -> None:
-        self.size, count = size, len(x) - size
-        generic = x + np.random.default_rng(0).uniform(-0.05, 0.05, len(x))
-        own = term.coordinates[term.coordinates >= size] - size
-        neighbours: dict[int, Array] = {}
-        for some in np.array_split(own, -(-len(own) // _PROBES_AT_ONCE)) if own.size else ():
-            products = term.in_latents(generic, np.asarray(some[:, None] == np.arange(count), float), None)[2]
-            neighbours |= dict(zip(some.tolist(), map(np.flatnonzero, products), strict=True))
+        self._count = len(x) - size
+        latents = term.coordinates[term.coordinates >= size] - size
+        neighbours = _neighbours(term, x, latents, self._count)
         self.rows = np.concatenate([np.empty(0, int), *neighbours.values()])
-        self.columns: Array = np.repeat(own, [len(rows) for rows in neighbours.values()])
-        self.colours, seen = np.full(count, -1), np.zeros((len(own), count), bool)
-        for column, rows in neighbours.items():
-            self.colours[column] = np.argmin(seen[: self.colours.max() + 2, rows].any(axis=1))
-            seen[self.colours[column], rows] = True
-        self.probes = np.asarray(np.arange(self.colours.max() + 1)[:, None] == self.colours, float)
+        self.columns: Array = np.repeat(latents, [len(rows) for rows in neighbours.values()])
+        colours = _greedy_colours(neighbours, self._count)
+        self._colour_of_entry = colours[self.columns]
+        self._probes = np.asarray(np.arange(colours.max() + 1)[:, None] == colours, float)
 
-    def inner(self, term: Term, x: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        if not self.probes.size:
-            return term.evaluate(x, 0, weights).value, np.zeros(len(x) - self.size), np.empty(0)
-        value, gradient, products = cast(Smooth, term).in_latents(x, self.probes, weights)
-        return value, gradient, products[self.colours[self.columns], self.rows]
+    def in_latents(self, term: Term, x: Array, weights: Array | None) -> InLatents:
+        if not self._probes.size:  # the term has no latents
+            return InLatents(term.evaluate(x, 0, weights).value, np.zeros(self._count), np.empty(0))
+        value, gradient, products = cast(Smooth, term).in_latents(x, self._probes, weights)
+        return InLatents(value, gradient, products[self._colour_of_entry, self.rows])
 
     def hessian_times(self, term: Term, x: Array, v: Array, weights: Array | None) -> Array:
-        return cast(Smooth, term).hessian_times(x, v, weights) if self.probes.size else np.zeros(len(x))
+        if not self._probes.size:
+            return np.zeros(len(x))
+        return cast(Smooth, term).hessian_times(x, v, weights)
 
     def trace_gradient(self, term: Term, x: Array, entries: Array, weights: Array | None) -> Array:
-        factors = np.zeros(self.probes.shape)
-        factors[self.colours[self.columns], self.rows] = entries
-        return cast(Smooth, term).third_times(x, factors, self.probes, weights) if factors.size else np.zeros(len(x))
+        if not self._probes.size:
+            return np.zeros(len(x))
+        factors = np.zeros(self._probes.shape)
+        factors[self._colour_of_entry, self.rows] = entries
+        return cast(Smooth, term).third_times(x, factors, self._probes, weights)
+
+
+def _neighbours(term: Smooth, x: Array, latents: Array, count: int) -> dict[int, Array]:
+    """Return, for each of these latents, the rows in which its column of the Hessian is not zero."""
+    if not latents.size:
+        return {}
+    generic = x + np.random.default_rng(0).uniform(-0.05, 0.05, len(x))  # at x itself, an entry may happen to be zero
+    neighbours: dict[int, Array] = {}
+    for batch in np.array_split(latents, math.ceil(len(latents) / _PROBES_AT_ONCE)):
+        unit_vectors = np.asarray(batch[:, None] == np.arange(count), float)
+        _, _, columns = term.in_latents(generic, unit_vectors, None)
+        for latent, column in zip(batch.tolist(), columns, strict=True):
+            neighbours[latent] = np.flatnonzero(column)
+    return neighbours
+
+
+def _greedy_colours(neighbours: dict[int, Array], count: int) -> Array:
+    """Give each column the first colour that has none of its rows yet. A latent that the term lacks gets −1."""
+    colours = np.full(count, -1)
+    is_taken = np.zeros((len(neighbours), count), bool)  # by colour and row
+    for column, rows in neighbours.items():
+        clashes = is_taken[: colours.max() + 2, rows].any(axis=1)  # for the colours in use, and one new one
+        colours[column] = np.argmin(clashes)
+        is_taken[colours[column], rows] = True
+    return colours
