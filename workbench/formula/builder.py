@@ -11,7 +11,6 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
 from workbench.common.arrays import Array
-from workbench.formula.centred_normal import CentredNormal
 from workbench.formula.design.groupings import Grouping, Loadings, Partials
 from workbench.formula.design.linear import LinearPredictor
 from workbench.formula.families.catalogue import FAMILIES, Family, Kind
@@ -20,6 +19,7 @@ from workbench.formula.families.response import Response
 from workbench.formula.language.typed_priors import REAL_LINE, Prior
 from workbench.formula.regression import Regression
 from workbench.graph.declaration import Declaration
+from workbench.graph.distributions.centred_normal import CentredNormal
 from workbench.graph.distributions.custom import OWN, CumulativeRV
 from workbench.graph.distributions.partial_likelihood import PartialLikelihood
 from workbench.graph.pytensor_modes import Tensor, interpreting

@@ -16,8 +16,8 @@ from scipy import sparse
 from workbench.common.arrays import Array
 from workbench.formula.design.matrix import DesignMatrix, Piece
 from workbench.formula.language.bases import mean_and_sd
-from workbench.formula.language.powers import Powers, powers_of
 from workbench.formula.language.syntax import Node
+from workbench.formula.language.usage import Powers, powers_of
 from workbench.likelihood.rowwise.linear_predictor import QR_ROWS, dense, triangle
 
 _ALIASED = 1e-10
