@@ -1,43 +1,57 @@
-"""Formulas, families and links to a list of models on the same rows."""
+"""Turn a user's formulas, families and links into a list of declared models, all on the same rows of one table.
+
+Whatever can be refused is refused here, before any fitting.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
-from workbench.common.arrays import Array
 from workbench.common.errors import InputError, suggestion
-from workbench.common.words import counted, listing
+from workbench.common.words import listing
 from workbench.data import Table
-from workbench.data.codes import check_outcome
 from workbench.formula.builder import RegressionDeclaration, declare
-from workbench.formula.design.column_types import Use, read_for, remember_codes, uses_of
-from workbench.formula.design.complete_rows import complete_rows, frequencies
-from workbench.formula.design.groupings import grouping_of
-from workbench.formula.families.catalogue import FAMILIES, MATCHED, Kind
+from workbench.formula.design.column_types import (
+    check_outcome_columns,
+    columns_used,
+    read_for,
+    remember_codes,
+    uses_in_fit,
+)
+from workbench.formula.design.complete_rows import RowsToFit, complete_rows, rows_to_fit
+from workbench.formula.families.catalogue import FAMILIES, MATCHED
 from workbench.formula.families.links import LINKS
-from workbench.formula.families.outcome import default_family, outcome_for
-from workbench.formula.families.response import Response, read_response
+from workbench.formula.families.outcome import as_fitted, default_family, outcome_for
 from workbench.formula.language.terms import Formula, columns_named, read_formula
-from workbench.formula.language.typed_priors import read_prior
+from workbench.formula.language.typed_priors import Prior, read_prior
 from workbench.formula.language.variables import Variables
+from workbench.formula.learning.learnt_design import learn_design
+from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
-from workbench.formula.regression import Regression
-from workbench.formula.suitability import as_fitted, check_regression
+from workbench.formula.regression import Regression, check_fittable
 from workbench.graph.pytensor_modes import interpreting
 from workbench.options import check_model_count
 from workbench.results.records.base import extended
-from workbench.results.records.run_results import Data, Missing
+from workbench.results.records.run_results import Data
 
-_ALIASES = {"normal": "gaussian", "negbin": "negativebinomial", "negbinomial": "negativebinomial"}
-_ALIASES |= {"ordinal": "cumulative", "multinomial": "categorical", "coxph": "cox", "student": "studentt"}
+_ALIASES = {
+    "normal": "gaussian",
+    "negbin": "negativebinomial",
+    "negbinomial": "negativebinomial",
+    "ordinal": "cumulative",
+    "multinomial": "categorical",
+    "coxph": "cox",
+    "student": "studentt",
+}
 
 
 @dataclass(frozen=True)
 class Request:
+    """The models that a user asks for, as typed. Each formula is fitted with each family and each link."""
+
     formulas: Sequence[str]
     families: Sequence[str] = ()
     links: Sequence[str] = ()
@@ -52,177 +66,186 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """The models to fit, and what is to be said of their data."""
+
     declarations: list[RegressionDeclaration]
     data: Data
     frame: pd.DataFrame  # the rows and columns used
     clusters: pd.Series | None  # of those rows
-    left_out: pd.DataFrame  # for a missing value
-    said: list[str]  # the data's notes, with those on other columns, which a run may not hold
+    left_out: pd.DataFrame  # the rows that lack a value
+    said: list[str]  # the notes for the terminal. They include those on unused columns, which a run may not hold
 
     @property
     def title(self) -> str:
-        kind = "Survival analysis" if all(d.regression.follow_up for d in self.declarations) else "Regression"
-        return f"{kind} of {listing(dict.fromkeys(d.regression.response.label for d in self.declarations))}"
+        """The default title of the report."""
+        regressions = [declaration.regression for declaration in self.declarations]
+        analysis = "Survival analysis" if all(regression.follow_up for regression in regressions) else "Regression"
+        return f"{analysis} of {listing(dict.fromkeys(regression.response.label for regression in regressions))}"
 
 
 def plan(table: Table, request: Request) -> Plan:
+    """Learn each requested model's design from the table, and declare the model on the table's usable rows.
+
+    A row that any of the models cannot use is left out of all, so that they can be compared.
+
+    Raises
+    ------
+    InputError
+        If the request cannot be read, or does not fit the table.
+    """
     families = [_choice("family", name, [name for name in FAMILIES if name != MATCHED]) for name in request.families]
     links = [_choice("link", name, [*LINKS]) for name in request.links]
     check_model_count(len(request.formulas) * max(len(families), 1))
     priors = {name: read_prior(text) for name, text in request.priors.items()}
-    named = [name for text in request.formulas for name in columns_named(text)]
-    table = table.spelt_as(named + ([request.weights] if request.weights else []))
-    by, cluster = (text if text is None else column_name(text, table.frame) for text in (request.by, request.cluster))
-    formulas = [
-        read_formula(text, [c for c in table.frame.columns if c not in (request.weights, cluster)])
-        for text in request.formulas
-    ]
-    question = Question(read_effects(request.effects, formulas), by, request.case_control, checked_time(request.time))
-    check_question(question, formulas)
-    uses = _uses(formulas, request.weights) + [Use(name, "group") for name in (by, cluster) if name is not None]
-    table, notes = read_for(table, uses), list[str]()
-    for outcome in (formula.outcome for formula in formulas):
-        for node in outcome.args if outcome.text in ("cbind", "Surv") else [outcome]:
-            if node.kind == "column":
-                check_outcome(table, node.text)
-    columns = list(dict.fromkeys(use.column for use in uses))
-    variables, missing = _shared_rows(table, columns, formulas, request.weights, notes)
-    remember_codes(table, _uses(formulas, request.weights), variables.memory)
+    table = _spelt_as_requested(table, request)
+    formulas, question = _formulas_and_question(table, request)
 
-    if cluster is not None:
-        question = replace(question, cluster=cluster, has_one_row_each=variables.frame[cluster].is_unique)
-
-    regressions = []
+    uses = uses_in_fit(formulas, request.weights)
+    table = read_for(table, [*uses, *question.uses])
     for formula in formulas:
-        groupings = [grouping_of(term, variables) for term in formula.random]
-        for asked in families or [default_family(formula, variables)]:
-            family, response = outcome_for(asked, formula, variables)
-            notes += _notes_on(formula, family, response, is_chosen=not families)
-            own, asks = (
-                as_fitted(formula, family, notes),
-                replace(question, case_control=True) if family == MATCHED else question,
-            )
-            regressions += [
-                Regression(own, family, link, variables, response, groupings, priors, asks, request.weights)
-                for link in _links_for(family, links)
-            ]
-    check_model_count(len(regressions))
-    for regression in regressions:
-        check_regression(regression)
-        if regression.weights_count_sets:
-            notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
-    if question.time is not None and not any(FAMILIES[regression.family].is_timed for regression in regressions):
-        raise InputError("--time is for a time to an event, as in Surv(time, died) ~ x. Leave it out.")
-    known = dict.fromkeys(name for regression in regressions for name in regression.prior_names)
-    for name in priors.keys() - known:
-        raise InputError(
-            f"--prior names {name}, which is in no model.{suggestion(name, known)} The parameters are "
-            f"{listing(known, 30)}."
-        )
+        check_outcome_columns(table, formula.outcome)
+    columns = columns_used([*uses, *question.uses])
+    rows = rows_to_fit(table, columns, formulas, request.weights)
+    remember_codes(table, uses, rows.variables.memory)
+
+    notes = list(rows.notes)
+    frames = [frame for formula in formulas for frame in _frames(formula, families, links, rows.variables, notes)]
+    check_model_count(len(frames))
+    regressions = _regressions(frames, question.about(rows.variables.frame), priors, request.weights)
+    if any(frame.weights_count_sets for frame in frames):
+        notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
     with interpreting():
-        declarations = [
-            declare(name, regression) for name, regression in zip(_names(regressions), regressions, strict=True)
-        ]
-    data = extended(
-        Data(
-            source=table.source,
-            rows_read=len(table.frame),
-            rows_used=len(variables.frame),
-            missing=missing,
-            notes=(*table.saved(columns), *dict.fromkeys(notes)),
-        ),
-        totals_left_out=table.totals_left_out,
+        declarations = list(map(declare, _names(regressions), regressions))
+    return _plan_of(declarations, table, columns, rows, question.cluster, list(dict.fromkeys(notes)))
+
+
+def _choice(what: str, typed: str, known: list[str]) -> str:
+    """Return the known name that was typed, in any case and with any punctuation."""
+    squeezed = re.sub(r"[\W_]", "", str(typed).casefold())
+    squeezed = _ALIASES.get(squeezed, squeezed)
+    for name in known:
+        if name.replace("_", "") == squeezed:
+            return name
+    raise InputError(
+        f"There is no {what} called {typed}.{suggestion(str(typed), known)} Choose {listing(known, 30, 'or')}."
     )
-    clusters = None if cluster is None else variables.frame[cluster]
-    left_out = table.frame[columns][~complete_rows(table, columns)[0]] if missing else variables.frame.iloc[:0]
-    return Plan(declarations, data, variables.frame, clusters, left_out, [*table.said(), *dict.fromkeys(notes)])
 
 
-def _notes_on(formula: Formula, family: str, response: Response, is_chosen: bool) -> Iterator[str]:
-    kind = FAMILIES[family].kind
-    if is_chosen:
-        yield (
-            f"With no --family given, {formula.outcome} is taken to be "
-            f"{family.replace(MATCHED, 'a conditional logit')}."
-        )
-    if kind is Kind.ORDERED:
-        yield f"The levels of {response.label} are, from the lowest, {listing(response.levels, 20)}."
-    is_amount = kind is Kind.NUMBER and response.trials is None and not FAMILIES[family].is_binary
-    if is_amount and response.event and response.event.value != "1":
-        yield f"The outcome is taken as 1 where {response.event_text}, and 0 elsewhere."
+def _spelt_as_requested(table: Table, request: Request) -> Table:
+    named = [name for text in request.formulas for name in columns_named(text)]
+    if request.weights:
+        named.append(request.weights)
+    return table.spelt_as(named)
 
 
-def _uses(formulas: list[Formula], weight_column: str | None) -> list[Use]:
-    variables = [node for formula in formulas for node in (formula.outcome, *formula.predictors)]
-    uses = uses_of(variables, (node for formula in formulas for node in formula.groups))
-    return uses if weight_column is None else [*uses, Use(weight_column, "amount")]
+def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula], Question]:
+    by = None if request.by is None else column_name(request.by, table.frame)
+    cluster = None if request.cluster is None else column_name(request.cluster, table.frame)
+    dot_columns = [name for name in table.frame.columns if name not in (request.weights, cluster)]
+    formulas = [read_formula(text, dot_columns) for text in request.formulas]
+    question = Question(
+        effects=read_effects(request.effects, formulas),
+        by=by,
+        case_control=request.case_control,
+        time=checked_time(request.time),
+        cluster=cluster,
+    )
+    check_question(question, formulas)
+    return formulas, question
 
 
-def _choice(kind: str, name: str, known: list[str]) -> str:
-    squeezed = re.sub(r"[\W_]", "", str(name).casefold())
-    found = {option.replace("_", ""): option for option in known}.get(_ALIASES.get(squeezed, squeezed))
-    if found is None:
-        raise InputError(
-            f"There is no {kind} called {name}.{suggestion(str(name), known)} Choose {listing(known, 30, 'or')}."
-        )
-    return found
+def _frames(
+    formula: Formula, families: list[str], links: list[str], variables: Variables, notes: list[str]
+) -> list[ModelFrame]:
+    """Return the formula's frame under each family and link, and append to `notes` how it was read."""
+    frames = []
+    for asked in families or [default_family(formula, variables)]:
+        name, response = outcome_for(asked, formula, variables)
+        if not families:
+            in_words = "a conditional logit" if name == MATCHED else name
+            notes.append(f"With no --family given, {formula.outcome} is taken to be {in_words}.")
+        family = FAMILIES[name]
+        notes += family.kind.notes(family, response)
+        fitted = as_fitted(formula, name, notes)
+        frames += [model_frame(fitted, name, link, variables, response) for link in _links_for(name, links)]
+    return frames
 
 
 def _links_for(family: str, links: list[str]) -> list[str]:
     allowed = FAMILIES[family].links
-    for link in set(links) - set(allowed):
-        raise InputError(f"The {family} family has no {link} link. It takes {listing(allowed, last='or')}.")
+    for link in links:
+        if link not in allowed:
+            raise InputError(f"The {family} family has no {link} link. It takes {listing(allowed, last='or')}.")
     return links or [allowed[0]]
 
 
-def _shared_rows(
-    table: Table, columns: list[str], formulas: list[Formula], weight_column: str | None, notes: list[str]
-) -> tuple[Variables, Missing | None]:
-    used, lacking = complete_rows(table, columns)
-    if lacking:
-        notes.append(f"Left out{' of every model' * (len(formulas) > 1)}: {lacking}.")
-    weights = frequencies(table, weight_column, used) if weight_column else None
-    missing = _missing(used, weights) if lacking else None
-    if weights is not None and (absent := used & (weights == 0)).any():
-        notes.append(f"Left out: {counted(absent.sum(), 'row')} with a weight of 0.")
-        used &= ~absent
+def _regressions(
+    frames: list[ModelFrame], question: Question, priors: dict[str, Prior], weight_column: str | None
+) -> list[Regression]:
+    """Check each frame, learn its design, and apply that to the frame itself."""
+    for frame in frames:
+        check_fittable(frame, question)
+    if question.time is not None and not any(frame.kind.is_timed for frame in frames):
+        raise InputError("--time is for a time to an event, as in Surv(time, died) ~ x. Leave it out.")
+    regressions = []
+    for frame in frames:
+        asked = replace(question, case_control=True) if frame.kind.strata_are_matched_sets else question
+        regressions.append(Regression.of(learn_design(frame, weight_column), frame, asked, priors))
+    _check_prior_names(priors, regressions)
+    return regressions
 
-    def on_used_rows() -> Variables:
-        if not used.any():
+
+def _check_prior_names(priors: dict[str, Prior], regressions: list[Regression]) -> None:
+    known = dict.fromkeys(name for regression in regressions for name in regression.prior_names)
+    for name in priors:
+        if name not in known:
             raise InputError(
-                f"{table.source} has no row to fit. {' '.join(notes)} Take such columns out of the formula."
+                f"--prior names {name}, which is in no model.{suggestion(name, known)} The parameters are "
+                f"{listing(known, 30)}."
             )
-        rows = np.flatnonzero(used)
-        frame = table.frame[columns] if used.all() else table.frame[columns].iloc[rows]
-        return Variables(
-            frame, {}, lambda position: table.row(int(rows[position])), True, None if weights is None else weights[rows]
-        )
-
-    for formula in (f for f in formulas if (f.outcome.kind, f.outcome.text) == ("call", "cbind")):
-        trials = read_response(formula.outcome, on_used_rows()).trials
-        if trials is not None and not trials.all():
-            notes.append(f"Left out: {counted((trials == 0).sum(), 'row')} with no trials.")
-            used[np.flatnonzero(used)[trials == 0]] = False
-    return on_used_rows(), missing
-
-
-def _missing(used: Array, weights: Array | None) -> Missing:
-    """A row that lacks its weight counts once."""
-    if weights is None:
-        return Missing(lost=int((~used).sum()), total=len(used))
-    counts = np.where((weights >= 0) & (weights < 2**53), weights, 1.0)
-    return Missing(lost=round(counts[~used].sum()), total=round(counts.sum()), unit="observation")
 
 
 def _names(regressions: list[Regression]) -> list[str]:
-    """The formula, with whatever else tells the models apart."""
-    families = len({r.family for r in regressions}) > 1
-    links = max(Counter((r.formula.text, r.family) for r in regressions).values()) > 1
+    """Return each model's name: its formula, with whatever else tells the models apart."""
+    families_differ = len({regression.family for regression in regressions}) > 1
+    links_differ = len({(regression.formula.text, regression.family) for regression in regressions}) < len(regressions)
     names = []
     for regression in regressions:
-        marks = ", ".join([regression.family] * families + [regression.link] * links)
-        names.append(f"{regression.formula.text} [{marks}]" if marks else regression.formula.text)
+        marks = []
+        if families_differ:
+            marks.append(regression.family)
+        if links_differ:
+            marks.append(regression.link)
+        name = f"{regression.formula.text} [{', '.join(marks)}]" if marks else regression.formula.text
+        names.append(name)
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"The model {name} is asked for twice. Give each formula, family and link once.")
     return names
+
+
+def _plan_of(
+    declarations: list[RegressionDeclaration],
+    table: Table,
+    columns: list[str],
+    rows: RowsToFit,
+    cluster: str | None,
+    notes: list[str],
+) -> Plan:
+    used = rows.variables.frame
+    data = Data(
+        source=table.source,
+        rows_read=len(table.frame),
+        rows_used=len(used),
+        missing=rows.missing,
+        notes=(*table.saved(columns), *notes),
+    )
+    left_out = table.frame[columns][~complete_rows(table, columns).is_complete] if rows.missing else used.iloc[:0]
+    return Plan(
+        declarations=declarations,
+        data=extended(data, totals_left_out=table.totals_left_out),
+        frame=used,
+        clusters=None if cluster is None else used[cluster],
+        left_out=left_out,
+        said=[*table.said(), *notes],
+    )

@@ -1,75 +1,103 @@
-"""What a regression is about: --effect, --by and --case-control, checked against the formulas."""
+"""What the user asks of a regression, with --effect, --by, --time and the like, checked against the formulas."""
 
 import csv
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from numbers import Real
 
+import pandas as pd
+
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
+from workbench.formula.design.column_types import Use
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 
 
 @dataclass(frozen=True)
 class Question:
+    """The options that say what to report of a fit, and how its rows were sampled. None changes the likelihood."""
+
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
     by: str | None = None
     case_control: bool = False
     time: float | None = None
     cluster: str | None = None
-    has_one_row_each: bool = False  # each cluster, so that a row is known to be a person
+    has_one_row_each: bool = False  # each cluster has, so that a row is known to be a person
+
+    @property
+    def uses(self) -> list[Use]:
+        """The columns that it needs beside the formula's."""
+        return [Use(name, "group") for name in (self.by, self.cluster) if name is not None]
+
+    def about(self, rows: pd.DataFrame) -> "Question":
+        """Return the question with what these rows show of their clusters."""
+        if self.cluster is None:
+            return self
+        return replace(self, has_one_row_each=rows[self.cluster].is_unique)
 
 
 def column_name(text: str, columns: Collection[str]) -> str:
-    """As the table spells it, where the text can mean only one column."""
+    """Return a typed name as the table spells it, where it can mean only one column."""
     name = " ".join(text.strip().strip("`").split())
     alike = [column for column in columns if column.casefold() == name.casefold()]
     return name if name in columns or len(alike) != 1 else alike[0]
 
 
 def read_effects(texts: Sequence[str], formulas: Sequence[Formula]) -> dict[str, tuple[str, ...]]:
-    """Each is COLUMN or COLUMN=A,B. A column's name may itself hold an equals sign."""
-    known = dict.fromkeys(name for formula in formulas for node in formula.predictors for name in node.columns)
-    found: dict[str, tuple[str, ...]] = {}
+    """Return the chosen values, if any, by column. Each text is COLUMN or COLUMN=A,B, and names a predictor."""
+    predictors = dict.fromkeys(name for formula in formulas for node in formula.predictors for name in node.columns)
+    effects: dict[str, tuple[str, ...]] = {}
     for text in texts:
-        cuts = [len(text), *(i for i, letter in enumerate(text) if letter == "=")]
-        cut = next((i for i in cuts if column_name(text[:i], known) in known), None)
-        if cut is None:
-            name = text.partition("=")[0].strip()
-            has = f"The predictors are {listing(known, 30)}." if known else "The formulas have no predictor."
-            raise InputError(
-                f"--effect names {name}, which is a predictor in no formula.{suggestion(name, known)} Give a column's "
-                f'name, as in --effect arm or --effect "age=50,70". {has}'
-            )
-        name, listed = column_name(text[:cut], known), " ".join(text[cut + 1 :].splitlines())
-        values = tuple(value.strip() for value in next(csv.reader([listed], skipinitialspace=True)))
-        if name in found:
+        end = _end_of_name(text, predictors)
+        name = column_name(text[:end], predictors)
+        if name in effects:
             raise InputError(f'--effect names {name} twice. Give all its values at once, as in "{name}=A,B,C".')
-        if cut < len(text) and (len(values) < 2 or not all(values)):
+        listed = " ".join(text[end + 1 :].splitlines())
+        values = tuple(value.strip() for value in next(csv.reader([listed], skipinitialspace=True)))
+        if end < len(text) and (len(values) < 2 or not all(values)):
             raise InputError(f'--effect {text} needs two or more values, the reference first, as in "{name}=A,B".')
-        found[name] = values
-    return found
+        effects[name] = values
+    return effects
+
+
+def _end_of_name(text: str, predictors: Collection[str]) -> int:
+    """Return where the predictor's name ends in the text of an --effect. The name may itself hold an equals sign."""
+    equals_signs = [i for i, character in enumerate(text) if character == "="]
+    for end in (len(text), *equals_signs):
+        if column_name(text[:end], predictors) in predictors:
+            return end
+    name = text.partition("=")[0].strip()
+    choices = f"The predictors are {listing(predictors, 30)}." if predictors else "The formulas have no predictor."
+    raise InputError(
+        f"--effect names {name}, which is a predictor in no formula.{suggestion(name, predictors)} Give a column's "
+        f'name, as in --effect arm or --effect "age=50,70". {choices}'
+    )
 
 
 def checked_time(time: object) -> float | None:
-    if time is not None and (isinstance(time, bool) or not isinstance(time, Real) or not 0 < float(time) < inf):
+    """Return the time by which to give a risk, or None if there is none. Any but a finite one above 0 is refused."""
+    if time is None:
+        return None
+    if isinstance(time, bool) or not isinstance(time, Real) or not 0 < float(time) < inf:
         raise InputError(f"The time must be a number above 0, in the units of the outcome. It is {time!r}.")
-    return None if time is None else float(time)
+    return float(time)
 
 
 def check_question(question: Question, formulas: Sequence[Formula]) -> None:
-    if any(question.by in columns_of(term.group) for formula in formulas for term in formula.random):
+    """Refuse a --by column that cannot make subgroups for an effect."""
+    by = question.by
+    if by is None:
+        return
+    if any(by in columns_of(term.group) for formula in formulas for term in formula.random):
         raise InputError(
-            f"{question.by} has random effects, and an effect is averaged over new groups, so --by cannot give each "
-            f"group its own. The report's section on the groups has those; or make {question.by} a fixed factor."
+            f"{by} has random effects, and an effect is averaged over new groups, so --by cannot give each "
+            f"group its own. The report's section on the groups has those; or make {by} a fixed factor."
         )
-    if any(question.by in formula.outcome.columns for formula in formulas):
-        raise InputError(
-            f"{question.by} is part of the outcome, so it cannot make subgroups. Give --by another column."
-        )
-    if question.by is not None and not question.effects:
-        raise InputError(f"--by {question.by} gives an effect within subgroups. Name that effect with --effect COLUMN.")
-    if question.by in question.effects:
-        raise InputError(f"{question.by} is both the --effect and the subgroups of --by. Give --by another column.")
+    if any(by in formula.outcome.columns for formula in formulas):
+        raise InputError(f"{by} is part of the outcome, so it cannot make subgroups. Give --by another column.")
+    if not question.effects:
+        raise InputError(f"--by {by} gives an effect within subgroups. Name that effect with --effect COLUMN.")
+    if by in question.effects:
+        raise InputError(f"{by} is both the --effect and the subgroups of --by. Give --by another column.")

@@ -1,9 +1,10 @@
-"""A formula's mean on any rows, as a term in its parameters. It needs only what a run saves, and so not PyMC."""
+"""A formula's mean on any rows, as a differentiable term in its parameters.
+
+Effects, curves and predictions are all made of such terms. They need only what a run saves, and so not PyMC.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import pairwise
 from math import log
 from typing import Any
 
@@ -14,31 +15,34 @@ from scipy import sparse
 from workbench.common.arrays import Array, Matrix, stream
 from workbench.common.errors import InputError
 from workbench.formula.design.groupings import Grouping, strata_of
-from workbench.formula.design.linear import linear_predictors
+from workbench.formula.design.linear import LinearPredictor, linear_predictors
 from workbench.formula.design.matrix import design_matrix
 from workbench.formula.families.baseline_hazard import Baseline
-from workbench.formula.families.catalogue import FAMILIES, Kind
-from workbench.formula.families.links import LINKS, over_lognormal_rate
-from workbench.formula.language.terms import Formula, term_label
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.family import MeanParts
+from workbench.formula.families.links import LINKS
+from workbench.formula.language.terms import Formula, RandomTerm, term_label
 from workbench.formula.language.variables import Factor, Memory, Variables
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range
-from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, ExprMath, apply, column, predictor
+from workbench.likelihood.rowwise.expression import ZERO, Expr, ExprMath, column, predictor
 from workbench.likelihood.rowwise.linear_predictor import Block, Design, dense
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.size_limits import MAX_RANDOM_EFFECTS
 
 DAMAGED = "The saved fit does not match its own formula, so the run is damaged. Run the analysis again."
 _ETA = predictor(0)
-_MOST_OF_A_GROUPING = MAX_RANDOM_EFFECTS * (MAX_RANDOM_EFFECTS + 1) // 2  # parameters
+_MOST_PARAMETERS_OF_A_GROUPING = MAX_RANDOM_EFFECTS * (MAX_RANDOM_EFFECTS + 1) // 2
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """The coordinates are the parameters as they are reported, in the order of `labels`, the coefficients first.
+    """The quantities that a fitted formula implies for any rows.
 
-    After those come the effects of any groupings that are given, or the noises of a Cox model's baseline. For a row's
-    own risk, one noise serves all strata. An average needs `loadings`, since the strata's baselines are independent.
+    The terms' coordinates are the parameters as they are reported, in the order of `labels`, the coefficients first.
+    After those come the effects of any groupings that are given, or the noises of a Cox model's baseline: standard
+    normals that stand for its own uncertainty. For a row's own risk, one noise serves all strata. An average needs
+    `loadings`, since the strata's baselines are independent.
     """
 
     formula: Formula
@@ -53,23 +57,27 @@ class Targets:
 
     @property
     def range(self) -> Range | None:
-        """Of the mean."""
-        return (0.0, 1.0) if self.levels or self.time is not None else LINKS[self.link].range
+        """The bounds of the mean, if it has any."""
+        is_probability = bool(self.levels) or self.time is not None
+        return (0.0, 1.0) if is_probability else LINKS[self.link].range
 
     @property
     def has_means(self) -> bool:
-        """A censored time needs one by which to give the risk, and Cox's model a baseline too."""
+        """Whether there is a mean. A censored time needs a time to give the risk by, and Cox's model a baseline too."""
         kind = FAMILIES[self.family].kind
-        is_timeless = self.formula.is_timed and self.time is None
-        return not (is_timeless or kind is Kind.MATCHED or (kind is Kind.COX and self.baseline is None))
+        lacks_time = self.formula.is_timed and self.time is None
+        lacks_baseline = kind.needs_baseline_hazard and self.baseline is None
+        return kind.has_mean and not lacks_time and not lacks_baseline
 
     @property
     def noises(self) -> int:
+        """How many coordinates the baseline's noise adds."""
         if self.baseline is None:
             return 0
         return 1 if self.loadings is None else int(self.loadings.shape[1])
 
     def with_noise(self, uncertainty: Uncertainty) -> Uncertainty:
+        """Return the parameters' uncertainty, extended by the noises."""
         if not self.noises:
             return uncertainty
         size = len(uncertainty.point)
@@ -77,60 +85,78 @@ class Targets:
         return replace(wider, latent_factor=np.eye(size + self.noises)[:, size:])
 
     def with_noise_drawn(self, points: Array) -> Array:
+        """Return draws of the parameters, each extended by a draw of the noises."""
         return np.hstack([points, stream(0, "baseline").standard_normal((len(points), self.noises))])
 
     def on(self, frame: pd.DataFrame, where: Callable[[int], str] = str) -> Variables:
+        """Return the variables of these complete rows, with the levels and the transforms that the fit learnt."""
         return Variables(frame, self.memory, where, learning=False)
 
     def linear_predictor(self, rows: Variables, groupings: Sequence[Grouping] = ()) -> RowTerm:
-        """The effects of these groupings are further coordinates, by grouping, effect and group. Others' are zero."""
-        return _Maker(self, rows, groupings).term(_ETA)
+        """Return the first linear predictor.
+
+        Here and below, the effects of the given groupings are further coordinates, ordered by grouping, effect and
+        group. Those of any other grouping are zero.
+        """
+        return _Expressions(self, rows, groupings).term(_ETA)
 
     def parameters(self, rows: Variables, groupings: Sequence[Grouping] = ()) -> list[RowTerm]:
-        """The family's, in each row."""
-        maker = _Maker(self, rows, groupings)
-        return [maker.term(expr) for expr in (LINKS[self.link].inverse(ExprMath, _ETA), *maker.further)]
+        """Return each of the family's parameters, on its own scale."""
+        expressions = _Expressions(self, rows, groupings)
+        first = LINKS[self.link].inverse(ExprMath, _ETA)
+        return [expressions.term(expr) for expr in (first, *expressions.further)]
 
     def risk_on_its_link(self, rows: Variables, groupings: Sequence[Grouping] = ()) -> RowTerm:
-        maker = _Maker(self, rows, groupings)
-        return maker.term(maker.standardised_time())
+        """Return the risk by the time, on the scale of the family's law, such as the log cumulative hazard."""
+        expressions = _Expressions(self, rows, groupings)
+        return expressions.term(expressions.standardised_time())
 
     def means(self, rows: Variables, groupings: Sequence[Grouping] = ()) -> dict[str | None, RowTerm]:
-        """One for each level of the outcome, if it has levels."""
-        return _Maker(self, rows, groupings).means(ZERO)
+        """Return the mean under the key None or, if the outcome has levels, the probability of each."""
+        return _Expressions(self, rows, groupings).means(ZERO)
 
     def means_over_new_groups(self, rows: Variables) -> dict[str | None, RowTerm]:
-        maker = _Maker(self, rows, ())
-        return maker.means(maker.variance(rows))
+        """Return the means, averaged over the distribution of the random effects."""
+        expressions = _Expressions(self, rows, ())
+        return expressions.means(expressions.variance_of_new_groups())
 
 
-def threshold_labels(levels: Sequence[str]) -> list[str]:
-    return [f"threshold[{lower}|{upper}]" for lower, upper in pairwise(levels)]
-
-
-class _Maker:
-    """Of expressions in the linear predictors and the other parameters."""
+class _Expressions:
+    """Makes expressions for some rows, and collects the designs and the data that they refer to by position."""
 
     def __init__(self, targets: Targets, rows: Variables, groupings: Sequence[Grouping]) -> None:
-        self.targets, self.rows, self.family, self.data = targets, rows, FAMILIES[targets.family], [np.zeros(1)]
-        linear, start = linear_predictors(targets.formula, self.family, targets.levels, rows), len(targets.labels)
-        others = len(self.family.further) + len(targets.levels) + _MOST_OF_A_GROUPING * len(targets.formula.random)
-        if not 0 <= start - sum(len(own.positions) for own in linear) <= others:
-            raise InputError(DAMAGED)
-        self.designs, self.first = [own.as_design() for own in linear if not own.parameter], linear[0]
-        for grouping in groupings:
-            self._add_to_first(_group_effects(grouping, start))
-            start += len(self.designs[0].blocks[-1].columns)
-        with_formula = {own.parameter: own for own in linear}
-        self.further = [
-            LINKS[parameter.links[0]].inverse(ExprMath, self._predictor(with_formula[name].as_design()))
-            if name in with_formula
-            else self._parameter(name)
-            for name, parameter in self.family.further.items()
-        ]
+        self.targets = targets
+        self.rows = rows
+        self.family = FAMILIES[targets.family]
+        predictors = linear_predictors(targets.formula, self.family, targets.levels, rows)
+        self._check_labels(predictors)
+        self.first_design = predictors[0].design
+        self.data = [np.zeros(1)]  # the first place is that of a term's outcome, which a mean does not use
+        self.designs = [linear.as_design() for linear in predictors if not linear.parameter]
+        self._add_group_effects(groupings)
+        with_formula = {linear.parameter: linear for linear in predictors}
+        self.further: list[Expr] = []
+        for name, parameter in self.family.further.items():
+            if name in with_formula:
+                eta = self._predictor(with_formula[name].as_design())
+                self.further.append(LINKS[parameter.links[0]].inverse(ExprMath, eta))
+            else:
+                self.further.append(self._parameter(name))
 
-    def _add_to_first(self, block: Block) -> None:
-        self.designs[0] = replace(self.designs[0], blocks=(*self.designs[0].blocks, block))
+    def _check_labels(self, predictors: list[LinearPredictor]) -> None:
+        """Refuse a saved fit that has too few or too many parameters for its formula."""
+        targets = self.targets
+        others = len(targets.labels) - sum(len(linear.positions) for linear in predictors)
+        most_of_groupings = _MOST_PARAMETERS_OF_A_GROUPING * len(targets.formula.random)
+        if not 0 <= others <= len(self.family.further) + len(targets.levels) + most_of_groupings:
+            raise InputError(DAMAGED)
+
+    def _add_group_effects(self, groupings: Sequence[Grouping]) -> None:
+        start = len(self.targets.labels)
+        for grouping in groupings:
+            block = _group_effects(grouping, start)
+            self.designs[0] = replace(self.designs[0], blocks=(*self.designs[0].blocks, block))
+            start += len(block.columns)
 
     def _predictor(self, design: Design) -> Expr:
         self.designs.append(design)
@@ -141,69 +167,80 @@ class _Maker:
             raise InputError(DAMAGED)
         return self._predictor(Design.of_coordinate(self.targets.labels.index(label)))
 
+    def term(self, expr: Expr) -> RowTerm:
+        """Return the expression as a term on these rows."""
+        designs = self.designs[: max(expr.predictors) + 1]
+        return RowTerm(expr, tuple(designs), tuple(self.data), self.first_design.length)
+
     def means(self, variance: Expr) -> dict[str | None, RowTerm]:
-        """`variance` is of what is still to be added to the first predictor, by chance."""
-        family, link, levels = self.family, LINKS[self.targets.link], self.targets.levels
-        if family.kind is Kind.ORDERED:
-            below = [link.averaged(self._parameter(label) - _ETA, variance) for label in threshold_labels(levels)]
-            means = [upper - lower for lower, upper in pairwise([ZERO, *below, ONE])]
-        elif family.kind is Kind.LABELS:
-            scores = [ZERO, *map(predictor, range(len(levels) - 1))]
-            means = [ExprMath.exp(score - reduce(partial(apply, "logaddexp"), scores)) for score in scores]
-        elif self.targets.time is not None:
-            shape = family.shape(*self.further)
-            means = [LINKS[family.law].averaged(self.standardised_time(), variance * shape * shape)]
-        elif family.is_proportional or variance is ZERO:
-            means = [family.mean(link.averaged(_ETA, variance), *self.further)]
-        else:
-            means = [over_lognormal_rate(lambda rate: family.mean(rate, *self.further), _ETA, variance)]
-        return dict(zip(levels or [None], map(self.term, means), strict=True))
+        """Return the means, averaged over a normal addition to the first predictor that has this variance."""
+        targets = self.targets
+        parts = MeanParts(
+            link=LINKS[targets.link],
+            levels=targets.levels,
+            variance=variance,
+            further=self.further,
+            parameter=self._parameter,
+            standardised_time=None if targets.time is None else self.standardised_time,
+        )
+        means = self.family.kind.means(self.family, parts)
+        return dict(zip(targets.levels or [None], map(self.term, means), strict=True))
 
     def standardised_time(self) -> Expr:
-        targets, time = self.targets, self.targets.time
+        """Return the risk by the time, on the scale of the family's law."""
+        time, baseline = self.targets.time, self.targets.baseline
         assert time is not None
-        if targets.baseline is None:
-            found: Expr = (log(time) - _ETA) * self.family.shape(*self.further)
-            return found
-        strata, length = strata_of(targets.formula, self.rows), self.first.design.length
-        codes = np.zeros(length, int) if strata is None else strata.codes
-        intercepts, errors, means = (values[codes] for values in targets.baseline.at(time))
-        centred = dense(self.first.design.whole) - means
-        noise = errors[:, None] if targets.loadings is None else targets.loadings[codes] * errors[:, None]
+        if baseline is not None:
+            self.designs[0] = self._log_cumulative_hazard(baseline, time)
+            return _ETA
+        standardised: Expr = (log(time) - _ETA) * self.family.shape(*self.further)
+        return standardised
+
+    def _log_cumulative_hazard(self, baseline: Baseline, time: float) -> Design:
+        """Return the design of intercept + (x − mean)·β + error·ε, in the coefficients and the noises."""
+        strata = strata_of(self.targets.formula, self.rows)
+        codes = np.zeros(self.first_design.length, int) if strata is None else strata.codes
+        step = baseline.at(time)
+        centred = dense(self.first_design.whole) - step.means[codes]
+        noise = step.errors[codes][:, None]
+        if self.targets.loadings is not None:
+            noise = self.targets.loadings[codes] * noise
         if sparse.issparse(noise):
             matrix = sparse.hstack([sparse.csr_array(centred), noise], format="csr")
         else:
             matrix = np.hstack([centred, noise])
         design = Design.of(np.arange(matrix.shape[1]), matrix)
-        self.designs[0] = replace(design, offset=self.designs[0].offset + intercepts)
-        return _ETA
+        return replace(design, offset=self.designs[0].offset + step.intercepts[codes])
 
-    def variance(self, rows: Variables) -> Expr:
-        """Of what the random effects of new groups add to each row's predictor."""
+    def variance_of_new_groups(self) -> Expr:
+        """Return the variance of what the random effects of new groups add to each row's predictor."""
         total = ZERO
         for term in self.targets.formula.random:
-            effects = design_matrix(term.effects, rows)
-            grouping = Grouping(term_label(term.group), Factor(np.empty(0, int), []), effects, term.correlated)
-            partial = grouping.partial_correlations(map(self._parameter, grouping.correlation_priors))
-            mixed: dict[int, Any] = {}
-            for values, sigma, row in zip(
-                effects.narrow.T, grouping.sigmas, grouping.loadings(ExprMath, partial), strict=True
-            ):
-                self.data.append(values)
-                size = self._parameter(sigma) * (1.0 if (values == 1).all() else column(len(self.data) - 1))
-                mixed |= {i: mixed.get(i, ZERO) + size * loading for i, loading in row.items()}
-            total += sum((part * part for part in mixed.values()), ZERO)
+            total += self._variance_of(term)
         return total
 
-    def term(self, expr: Expr) -> RowTerm:
-        designs = self.designs[: max(expr.predictors) + 1]
-        return RowTerm(expr, tuple(designs), tuple(self.data), self.first.design.length)
+    def _variance_of(self, term: RandomTerm) -> Expr:
+        """Return |LᵀDx|², with x a row's effect columns, D their sigmas and L the correlations' Cholesky factor."""
+        effects = design_matrix(term.effects, self.rows)
+        no_groups = Factor(np.empty(0, int), [])
+        grouping = Grouping(term_label(term.group), no_groups, effects, term.correlated)
+        partial = grouping.partial_correlations(map(self._parameter, grouping.correlation_priors))
+        cholesky = grouping.loadings(ExprMath, partial)
+        components: dict[int, Any] = {}
+        for values, sigma, row in zip(effects.narrow.T, grouping.sigmas, cholesky, strict=True):
+            self.data.append(values)
+            scaled = self._parameter(sigma) * (1.0 if (values == 1).all() else column(len(self.data) - 1))
+            for i, loading in row.items():
+                components[i] = components.get(i, ZERO) + scaled * loading
+        variance: Expr = sum((component * component for component in components.values()), ZERO)
+        return variance
 
 
 def _group_effects(grouping: Grouping, start: int) -> Block:
-    """A group that the fit never saw gets none, and so the population's value."""
-    codes, levels, values = grouping.factor.codes, len(grouping.factor.levels), grouping.effects.narrow
+    """Return the block that adds each row's group's effects. A group that the fit never saw gets none."""
+    codes, values = grouping.factor.codes, grouping.effects.narrow
+    group_count = len(grouping.factor.levels)
     rows, effects = np.nonzero(values * (codes >= 0)[:, None])
-    shape = (len(codes), levels * values.shape[1])
-    matrix = sparse.csr_array((values[rows, effects], (rows, effects * levels + codes[rows])), shape)
-    return Design.of(start + np.arange(shape[1]), matrix).blocks[0]
+    width = group_count * values.shape[1]
+    matrix = sparse.csr_array((values[rows, effects], (rows, effects * group_count + codes[rows])), (len(codes), width))
+    return Design.of(start + np.arange(width), matrix).blocks[0]

@@ -1,4 +1,7 @@
-"""Which rows of a table a set of formulas can use."""
+"""Choose the rows of a table that a set of formulas can use, and say which were left out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -7,34 +10,120 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.words import counted, listing
 from workbench.data import Table
+from workbench.formula.families.response import read_response
+from workbench.formula.language.terms import Formula
+from workbench.formula.language.variables import Memory, Variables
+from workbench.results.records.run_results import Missing
+
+_ROWS_NAMED = 6
+_LARGEST_COUNT = 2**53  # beyond it, a float cannot hold every whole number
 
 
-def complete_rows(table: Table, columns: list[str]) -> tuple[Array, str | None]:
-    """Whether each row has all these columns and, if some do not, a sentence on them."""
-    complete, gaps = np.ones(len(table.frame), bool), {}
+class Completeness(NamedTuple):
+    """Which rows have a value in every one of some columns."""
+
+    is_complete: Array
+    lacking: str | None  # a phrase on the other rows, if there are any
+
+
+class RowsToFit(NamedTuple):
+    """The rows that all the models of a run are fitted to."""
+
+    variables: Variables
+    missing: Missing | None  # how many were lost to missing values, if any were
+    notes: list[str]
+
+
+def complete_rows(table: Table, columns: list[str]) -> Completeness:
+    """Return which rows have a value in all these columns."""
+    is_complete = np.ones(len(table.frame), bool)
+    gaps = []
     for name in columns:
-        if (missing := table.frame[name].isna().to_numpy()).any():
-            complete, gaps[name] = complete & ~missing, int(missing.sum())
+        is_missing = table.frame[name].isna().to_numpy()
+        if is_missing.any():
+            is_complete &= ~is_missing
+            gaps.append(f"{name} ({int(is_missing.sum()):,})")
     if not gaps:
-        return complete, None
-    lacking = np.flatnonzero(~complete)
-    rows = listing((table.row(int(position)).removeprefix("row ") for position in lacking[:6]), 7) + ", …" * (
-        len(lacking) > 6
-    )
-    return (
-        complete,
-        f"{counted(len(lacking), 'row')} ({rows}) with no value in "
-        f"{listing((f'{n} ({c:,})' for n, c in gaps.items()), last='or')}",
-    )
+        return Completeness(is_complete, None)
+    lacking = np.flatnonzero(~is_complete)
+    numbers = [table.row(int(position)).removeprefix("row ") for position in lacking[:_ROWS_NAMED]]
+    named = listing(numbers, _ROWS_NAMED + 1)
+    if len(lacking) > _ROWS_NAMED:
+        named += ", …"
+    phrase = f"{counted(len(lacking), 'row')} ({named}) with no value in {listing(gaps, last='or')}"
+    return Completeness(is_complete, phrase)
 
 
 def frequencies(table: Table, name: str, used: Array) -> Array:
+    """Return a column of weights for every row, and refuse one that is no frequency in a row that is marked as used."""
     weights = np.asarray(pd.to_numeric(table.frame[name], errors="coerce").to_numpy(float, na_value=np.nan))
-    if (bad := used & ~((weights >= 0) & (np.nan_to_num(weights) % 1 == 0) & (weights < 2**53))).any():
-        position = int(np.argmax(bad))
+    is_count = (weights >= 0) & (np.nan_to_num(weights) % 1 == 0) & (weights < _LARGEST_COUNT)
+    is_wrong = used & ~is_count
+    if is_wrong.any():
+        position = int(np.argmax(is_wrong))
         raise InputError(
-            f"--weights are frequencies, so whole numbers from 0 up, "
-            f"but {name} is {table.frame[name].iloc[position]} in "
-            f"{table.row(position)}. Survey and precision weights are not supported."
+            f"--weights are frequencies, so whole numbers from 0 up, but {name} is {table.frame[name].iloc[position]} "
+            f"in {table.row(position)}. Survey and precision weights are not supported."
         )
     return weights
+
+
+def rows_to_fit(
+    table: Table,
+    columns: list[str],
+    formulas: Sequence[Formula],
+    weight_column: str | None,
+    memory: Memory | None = None,
+) -> RowsToFit:
+    """Return the rows that have all these columns, a weight above zero, and at least one trial.
+
+    Their variables follow `memory` if one is given, and otherwise learn a new one.
+    """
+    notes = []
+    is_used, lacking = complete_rows(table, columns)
+    weights = frequencies(table, weight_column, is_used) if weight_column else None
+    missing = None
+    if lacking:
+        notes.append(f"Left out of every model: {lacking}." if len(formulas) > 1 else f"Left out: {lacking}.")
+        missing = _missing(is_used, weights)
+    if weights is not None:
+        is_absent = is_used & (weights == 0)
+        if is_absent.any():
+            notes.append(f"Left out: {counted(is_absent.sum(), 'row')} with a weight of 0.")
+            is_used &= ~is_absent
+
+    def variables_so_far() -> Variables:
+        if not is_used.any():
+            raise InputError(
+                f"{table.source} has no row to fit. {' '.join(notes)} Take such columns out of the formula."
+            )
+        return _variables(table, columns, np.flatnonzero(is_used), weights, memory)
+
+    for formula in formulas:
+        if formula.outcome.is_call("cbind"):
+            has_no_trials = read_response(formula.outcome, variables_so_far()).trials == 0
+            if np.any(has_no_trials):
+                notes.append(f"Left out: {counted(int(np.sum(has_no_trials)), 'row')} with no trials.")
+                is_used[np.flatnonzero(is_used)[has_no_trials]] = False
+    return RowsToFit(variables_so_far(), missing, notes)
+
+
+def _variables(
+    table: Table, columns: list[str], rows: Array, weights: Array | None, memory: Memory | None
+) -> Variables:
+    frame = table.frame[columns]
+    return Variables(
+        frame if len(rows) == len(frame) else frame.iloc[rows],
+        memory={} if memory is None else memory,
+        where=lambda position: table.row(int(rows[position])),
+        learning=memory is None,
+        weights=None if weights is None else weights[rows],
+    )
+
+
+def _missing(is_complete: Array, weights: Array | None) -> Missing:
+    """Return how many rows, or how many observations, were lost. A row that lacks its weight counts once."""
+    if weights is None:
+        return Missing(lost=int((~is_complete).sum()), total=len(is_complete))
+    counts = np.where((weights >= 0) & (weights < _LARGEST_COUNT), weights, 1.0)
+    return Missing(lost=round(counts[~is_complete].sum()), total=round(counts.sum()), unit="observation")

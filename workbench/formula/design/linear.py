@@ -1,14 +1,14 @@
 """A formula's linear predictors on some rows: the first parameter's, and that of any other with a formula."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.formula.design.centring import Centring
+from workbench.formula.design.centring import Centring, centring_of
 from workbench.formula.design.matrix import DesignMatrix, design_matrix, offset_of
-from workbench.formula.families.catalogue import Family, Kind
+from workbench.formula.families.family import Family
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.variables import Variables
 from workbench.likelihood.rowwise.linear_predictor import Design
@@ -16,45 +16,44 @@ from workbench.likelihood.rowwise.linear_predictor import Design
 
 @dataclass(frozen=True, eq=False)
 class LinearPredictor:
-    parameter: str  # a further one's name; none for the first
+    """design·β + offset, where β is a run of the model's coefficients."""
+
+    parameter: str  # the name of a further parameter, or empty for the first
     formula: Formula
     design: DesignMatrix
+    design_to_centre: DesignMatrix  # the same, but with an intercept in front where the family has none
     offset: Array | None
-    centring: Centring  # of the design with an intercept, where the family has none
-    start: int = 0  # of its coefficients, among all
-    level: str | None = None  # of a categorical outcome
+    start: int  # the position of its first coefficient, among all
+    level: str | None  # of an outcome whose levels each have a linear predictor
+    weights: Array | None  # UNTIL CONVERTED
+
+    @cached_property
+    def centring(self) -> Centring:  # UNTIL CONVERTED
+        return centring_of(self.design_to_centre, self.weights)
+
+    @property
+    def to_centred(self) -> Array:  # UNTIL CONVERTED
+        first = int(self.design_to_centre is not self.design)
+        return self.centring.to_centred[first:, first:]
 
     @property
     def prefix(self) -> str:
-        return f"{name}_" if (name := self.level or self.parameter) else ""
+        """What stands before a column's label in its coefficient's, such as `sigma_`."""
+        name = self.level or self.parameter
+        return f"{name}_" if name else ""
 
     @cached_property
     def positions(self) -> Array:
+        """The positions of its coefficients, among all."""
         return self.start + np.arange(len(self.design.labels))
 
     @property
-    def _dropped(self) -> int:
-        return int(self.centring.design is not self.design)
-
-    @property
     def constant(self) -> Array:
-        """Its own columns that add up to one."""
-        return self.centring.constant[self._dropped :]
-
-    @property
-    def spreads(self) -> Array:
-        return self.centring.spreads[self._dropped :]
-
-    @property
-    def to_centred(self) -> Array:
-        return self.centring.to_centred[self._dropped :, self._dropped :]
-
-    @property
-    def at_the_means(self) -> Array:
-        """The coefficients' weights in the centred intercept, where the family has none."""
-        return self.centring.to_centred[0, 1:]
+        """The columns of its design that add up to one."""
+        return self.design.constant
 
     def as_design(self) -> Design:
+        """Return it in the form that a row-wise term takes, with the coefficients as the coordinates."""
         blocks = Design.of(self.positions, self.design.whole).blocks
         return Design(blocks, np.zeros(1) if self.offset is None else self.offset, self.design.length)
 
@@ -62,13 +61,29 @@ class LinearPredictor:
 def linear_predictors(
     formula: Formula, family: Family, levels: tuple[str, ...], rows: Variables
 ) -> list[LinearPredictor]:
-    found: list[LinearPredictor] = []
+    """Return all the linear predictors, in the order of their coefficients. `levels` are the outcome's."""
+    predictors = []
+    start = 0
     for parameter, part in formula.parts.items():
-        has_intercept = bool(parameter) or family.has_intercept
-        # Without one, a factor still loses its reference level, since the thresholds or the baseline stand in.
-        whole = design_matrix(part.terms if has_intercept else list(dict.fromkeys([(), *part.terms])), rows)
-        design = whole if has_intercept else DesignMatrix(whole.pieces[1:], whole.length)
-        own = LinearPredictor(parameter, part, design, offset_of(part.offsets, rows), Centring(whole, rows.weights))
-        for level in levels[1:] if family.kind is Kind.LABELS else [None]:
-            found.append(replace(own, start=sum(len(other.positions) for other in found), level=level))
-    return found
+        if parameter or family.has_intercept:
+            design = to_centre = design_matrix(part.terms, rows)
+        else:
+            # A factor still loses its reference level, since the thresholds or the baseline stand for the intercept.
+            to_centre = design_matrix(list(dict.fromkeys([(), *part.terms])), rows)
+            design = DesignMatrix(to_centre.pieces[1:], to_centre.length)
+        offset = offset_of(part.offsets, rows)
+        for level in family.kind.predictor_levels(levels):
+            predictors.append(
+                LinearPredictor(
+                    parameter=parameter,
+                    formula=part,
+                    design=design,
+                    design_to_centre=to_centre,
+                    offset=offset,
+                    start=start,
+                    level=level,
+                    weights=rows.weights,  # UNTIL CONVERTED
+                )
+            )
+            start += len(design.labels)
+    return predictors

@@ -1,10 +1,16 @@
-"""Terms to the columns of a design, with treatment contrasts."""
+"""Turn a formula's terms into the columns of a design matrix, with treatment contrasts.
+
+A factor loses its reference level in a term only where the terms before it already span what that level would add, so
+any set of terms has full rank. A term therefore becomes one or more pieces, each with its own coding of the factors.
+A piece with many levels is wide: it keeps only each row's level, and becomes sparse columns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, combinations, product
+from itertools import combinations, product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +22,27 @@ from workbench.formula.language.terms import FormulaTerm, term_label
 from workbench.formula.language.variables import Factor, Variables
 from workbench.size_limits import MAX_DESIGN_CELLS, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 
-_WIDE = 25  # columns of one factor, from which only each row's level is stored
+_WIDE = 25  # the number of columns from which a piece is stored by each row's level
+# A column is taken for an ID if it has more labels than this, and nearly as many as it has rows.
+_FEWEST_IDS = 20
+_SHARE_OF_IDS = 0.9
+_FACTORS_WITH_FEW_SUBSETS = 8  # each further factor in a term doubles the subsets that coding it must visit
+
+type _Coding = dict[Node, bool]  # for each factor of a piece, whether it has a column for every level
+
+
+class Part(NamedTuple):
+    """One variable's share in a column of the design."""
+
+    variable: Node
+    position: int  # of a factor's level, or of the column among a basis's
+
+
+class _Space(NamedTuple):
+    """What a product of some numbers and of some factors' contrasts spans."""
+
+    numeric: frozenset[Node]
+    factors: frozenset[Node]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +51,8 @@ class Piece:
 
     term: FormulaTerm
     labels: list[str]
-    parts: list[list[tuple[Node, int]]]  # of each column: its variables, each with its level or its own column
-    cells: Array | None  # −1 where a factor is at its reference level
+    parts: list[list[Part]]  # of each column
+    cells: Array | None  # each row's cell, or −1 where a factor is at its reference level. None if it has no factor
     cell_count: int
     numeric: dict[Node, Array]  # its variables that are no factors, to be multiplied
     full: frozenset[Node]  # its factors that have a column for every level
@@ -37,113 +63,167 @@ class Piece:
         return bool(self.full) or len(self.parts[0]) < len(self.term)
 
     @property
+    def sums_to_one(self) -> bool:
+        """Whether its columns add up to one in every row, as those of the intercept or of `0 + f` do."""
+        return all(part.variable in self.full for part in self.parts[0])
+
+    @property
     def is_wide(self) -> bool:
+        """Whether it has many columns, and at most one that is not zero in each row."""
         return self.cell_count >= _WIDE and len(self.labels) == self.cell_count
 
     def numeric_columns(self) -> list[Array | float]:
-        columns = product(*(list(v.T) if v.ndim == 2 else [v] for v in reversed(self.numeric.values())))
-        return [factors[0] if len(factors) == 1 else prod(factors, start=1.0) for factors in columns]
+        """Return every product of one column of each numeric variable. The first variable varies fastest."""
+        choices = [list(values.T) if values.ndim == 2 else [values] for values in reversed(self.numeric.values())]
+        return [chosen[0] if len(chosen) == 1 else prod(chosen, start=1.0) for chosen in product(*choices)]
 
     def write(self, target: Array) -> None:
+        """Write its columns into a dense array of their shape."""
         for i, (values, cell) in enumerate(product(self.numeric_columns(), range(self.cell_count))):
             target[:, i] = values if self.cells is None else values * (self.cells == cell)
 
     def entries(self) -> tuple[Array, Array]:
-        """Of a wide piece: each row's column, and its value there."""
+        """Return, for a wide piece, each row's column and its value there."""
         assert self.cells is not None
         return np.maximum(self.cells, 0), self.numeric_columns()[0] * (self.cells >= 0)
 
 
 @dataclass(frozen=True, eq=False)
 class DesignMatrix:
+    """A design of `length` rows, as pieces. The matrix itself is built when it is first asked for."""
+
     pieces: list[Piece]
     length: int
 
     @property
     def labels(self) -> list[str]:
+        """The name of each column."""
         return [label for piece in self.pieces for label in piece.labels]
 
+    @property
+    def narrow_pieces(self) -> list[Piece]:
+        """The pieces that are stored as dense columns."""
+        return [piece for piece in self.pieces if not piece.is_wide]
+
+    @property
+    def wide_pieces(self) -> list[Piece]:
+        """The pieces that are stored by each row's level."""
+        return [piece for piece in self.pieces if piece.is_wide]
+
+    @property
+    def constant(self) -> Array:
+        """The columns that add up to one: the intercept or, without it, a factor that has all its levels."""
+        return self.columns_of([piece for piece in self.pieces if piece.sums_to_one][:1])
+
     def columns_of(self, pieces: Sequence[Piece]) -> Array:
+        """Return the positions of these pieces' columns, in ascending order."""
         return np.array(sorted(column for piece in set(pieces) for column in self._columns[piece]), int)
 
     @cached_property
     def _columns(self) -> dict[Piece, range]:
-        ends = accumulate(len(piece.labels) for piece in self.pieces)
-        return {piece: range(end - len(piece.labels), end) for piece, end in zip(self.pieces, ends, strict=True)}
+        columns, start = {}, 0
+        for piece in self.pieces:
+            columns[piece] = range(start, start + len(piece.labels))
+            start += len(piece.labels)
+        return columns
 
     def free_of(self, variables: frozenset[Node]) -> list[tuple[int, int | None]]:
-        """What it takes for the fit not to depend on these: pairs of columns to hold equal, with None for zero."""
+        """Return the restrictions under which the fit does not depend on these variables.
+
+        Each is a pair of columns whose coefficients are to be equal, where None stands for zero.
+        """
         pairs: list[tuple[int, int | None]] = []
         for piece in self.pieces:
-            firsts: dict[tuple[tuple[Node, int], ...], int] = {}
-            for column, parts in zip(self.columns_of([piece]).tolist(), piece.parts, strict=True):
-                if any(node in variables and node not in piece.full for node, _ in parts):
+            first_with: dict[tuple[Part, ...], int] = {}
+            for column, parts in zip(self._columns[piece], piece.parts, strict=True):
+                if any(part.variable in variables and part.variable not in piece.full for part in parts):
                     pairs.append((column, None))
-                elif (first := firsts.setdefault(tuple(p for p in parts if p[0] not in variables), column)) != column:
+                    continue
+                other_parts = tuple(part for part in parts if part.variable not in variables)
+                first = first_with.setdefault(other_parts, column)
+                if first != column:
                     pairs.append((column, first))
         return pairs
 
     @cached_property
     def narrow(self) -> Array:
-        """The columns of all but the wide pieces."""
-        pieces = [piece for piece in self.pieces if not piece.is_wide]
-        starts = np.cumsum([0, *(len(piece.labels) for piece in pieces)])
-        matrix = np.empty((self.length, starts[-1]), order="F")
-        for piece, start in zip(pieces, starts, strict=False):
+        """The columns of all but the wide pieces, as a dense array."""
+        pieces = self.narrow_pieces
+        matrix = np.empty((self.length, sum(len(piece.labels) for piece in pieces)), order="F")
+        start = 0
+        for piece in pieces:
             piece.write(matrix[:, start : start + len(piece.labels)])
+            start += len(piece.labels)
         return matrix
 
     @cached_property
     def whole(self) -> Matrix:
-        wide = [piece for piece in self.pieces if piece.is_wide]
-        if not wide:
+        """All the columns, as a sparse matrix if any piece is wide."""
+        if not self.wide_pieces:
             return self.narrow
-        parts = [sparse.csr_array(self.narrow)]
-        for piece in wide:
+        blocks = [sparse.csr_array(self.narrow)]
+        positions = [self.columns_of(self.narrow_pieces)]
+        for piece in self.wide_pieces:
             columns, values = piece.entries()
-            parts.append(sparse.csr_array((values, (np.arange(self.length), columns)), (self.length, piece.cell_count)))
-        order = [self.columns_of([p for p in self.pieces if not p.is_wide]), *(self.columns_of([p]) for p in wide)]
-        return sparse.hstack(parts, format="csr")[:, np.argsort(np.concatenate(order))]
+            shape = (self.length, piece.cell_count)
+            blocks.append(sparse.csr_array((values, (np.arange(self.length), columns)), shape))
+            positions.append(self.columns_of([piece]))
+        return sparse.hstack(blocks, format="csr")[:, np.argsort(np.concatenate(positions))]
 
 
 def design_matrix(terms: Sequence[FormulaTerm], variables: Variables) -> DesignMatrix:
+    """Return the design of these terms on the variables' rows, or refuse one that is too large or has an ID in it."""
     values = {node: variables[node] for node in dict.fromkeys(node for term in terms for node in term)}
     for node, value in values.items():
-        if isinstance(value, Factor) and variables.learning:
-            _check_levels(node, value)
-        elif not isinstance(value, Factor) and f"levels of {node}" in variables.memory:
-            raise InputError(f"{node} held labels in the fit, and holds numbers now. Use the same labels.")
-    spanned: set[tuple[frozenset[Node], frozenset[Node]]] = set()
+        _check_variable(node, value, variables)
+    spanned: set[_Space] = set()
     pieces: list[Piece] = []
     for term in terms:
         factors = {node: value for node in term if isinstance(value := values[node], Factor)}
-        _check_width(prod(len(f.levels) - 1 for f in factors.values()) * 2 ** max(len(factors) - 8, 0), term)
+        _check_term_can_be_coded(term, list(factors.values()))
         for coding in _codings(list(factors), frozenset(term) - set(factors), spanned):
             pieces.append(_piece(term, values, coding, sum(len(piece.labels) for piece in pieces)))
-    cells = len(variables.frame) * sum(len(piece.labels) for piece in pieces if not piece.is_wide)
+    design = DesignMatrix(pieces, len(variables.frame))
+    cells = design.length * sum(len(piece.labels) for piece in design.narrow_pieces)
     if cells > MAX_DESIGN_CELLS:
         raise InputError(
             f"The design would have {cells:,} cells, and the limit is {MAX_DESIGN_CELLS:,}. Use fewer terms or rows."
         )
-    return DesignMatrix(pieces, len(variables.frame))
+    return design
 
 
 def offset_of(offsets: Sequence[Node], variables: Variables) -> Array | None:
-    return np.sum([variables.vector(variables[node], node) for node in offsets], axis=0) if offsets else None
+    """Return the sum of the offsets in each row, or None if there are none."""
+    if not offsets:
+        return None
+    return np.asarray(np.sum([variables.vector(variables[node], node) for node in offsets], axis=0))
 
 
-def _check_levels(node: Node, factor: Factor) -> None:
-    levels, rows = len(factor.levels), len(factor.codes)
+def _check_variable(node: Node, value: Factor | Array, variables: Variables) -> None:
+    if not isinstance(value, Factor):
+        if f"levels of {node}" in variables.memory:
+            raise InputError(f"{node} held labels in the fit, and holds numbers now. Use the same labels.")
+        return
+    if not variables.learning:
+        return
+    levels, rows = len(value.levels), len(value.codes)
     if levels == 1:
         raise InputError(
-            f"{node} is {factor.levels[0]} in every row used, so it explains nothing. Take it out of the formula."
+            f"{node} is {value.levels[0]} in every row used, so it explains nothing. Take it out of the formula."
         )
-    if levels > MAX_FACTOR_LEVELS or (node.kind == "column" and levels > 20 and levels > 0.9 * rows):
+    is_an_id = node.kind == "column" and levels > _FEWEST_IDS and levels > _SHARE_OF_IDS * rows
+    if levels > MAX_FACTOR_LEVELS or is_an_id:
         raise InputError(
             f"{node} has {levels:,} different labels in {rows:,} rows, "
             f"as an ID does (the limit is {MAX_FACTOR_LEVELS:,} levels, "
             f"and fewer than the rows). Leave it out, as in y ~ . - {node}, or make it a random effect, (1 | {node})."
         )
+
+
+def _check_term_can_be_coded(term: FormulaTerm, factors: list[Factor]) -> None:
+    """Refuse a term that is bound to be too wide, before the subsets of its factors are listed."""
+    contrasts = prod(len(factor.levels) - 1 for factor in factors)
+    _check_width(contrasts * 2 ** max(len(factors) - _FACTORS_WITH_FEW_SUBSETS, 0), term)
 
 
 def _check_width(columns: int, term: FormulaTerm) -> None:
@@ -154,47 +234,63 @@ def _check_width(columns: int, term: FormulaTerm) -> None:
         )
 
 
-def _codings(
-    factors: list[Node], numeric: frozenset[Node], spanned: set[tuple[frozenset[Node], frozenset[Node]]]
-) -> list[dict[Node, bool]]:
-    """For each piece of a term, its factors and whether each has a column for every level.
+def _codings(factors: list[Node], numeric: frozenset[Node], spanned: set[_Space]) -> list[_Coding]:
+    """Return the coding of each piece of a term, and add what they span to `spanned`.
 
     A term spans one space for each subset of its factors. It adds those that no earlier term has; where it adds a
     subset both with and without some factor, the two are one piece in which that factor keeps its reference level.
     """
     codings = []
-    for subset in (s for size in range(len(factors) + 1) for s in combinations(factors, size)):
-        if (numeric, frozenset(subset)) not in spanned:
-            spanned.add((numeric, frozenset(subset)))
-            codings.append(dict.fromkeys(subset, False))
+    for size in range(len(factors) + 1):
+        for subset in combinations(factors, size):
+            space = _Space(numeric, frozenset(subset))
+            if space not in spanned:
+                spanned.add(space)
+                codings.append(dict.fromkeys(subset, False))
     for factor in factors:
-        for coding in [c for c in codings if c.get(factor) is False]:
-            if (without := {node: full for node, full in coding.items() if node != factor}) in codings:
+        with_contrasts = [coding for coding in codings if factor in coding and not coding[factor]]
+        for coding in with_contrasts:
+            without = {node: is_full for node, is_full in coding.items() if node != factor}
+            if without in codings:
                 codings.remove(without)
                 coding[factor] = True
     return codings
 
 
-def _piece(term: FormulaTerm, values: dict[Node, Factor | Array], coding: dict[Node, bool], so_far: int) -> Piece:
-    names: dict[Node, list[str]] = {}
-    cells, count = None, 1
-    for node in coding:
-        factor, skipped = values[node], int(not coding[node])
+def _piece(term: FormulaTerm, values: dict[Node, Factor | Array], coding: _Coding, columns_so_far: int) -> Piece:
+    names: dict[Node, dict[int, str]] = {}  # of each variable's columns, by the position that a Part holds
+    cells: Array | None = None
+    cell_count = 1
+    for node, is_full in coding.items():
+        factor = values[node]
         assert isinstance(factor, Factor)
-        names[node] = [f"{node.label}[{'T.' * skipped}{level}]" for level in factor.levels[skipped:]]
-        codes = factor.codes - skipped
-        cells = codes if cells is None else np.where((cells < 0) | (codes < 0), -1, cells + count * codes)
-        count *= len(names[node])
+        names[node] = _level_names(node, factor, is_full)
+        codes = factor.codes if is_full else factor.codes - 1
+        cells = codes if cells is None else np.where((cells < 0) | (codes < 0), -1, cells + cell_count * codes)
+        cell_count *= len(names[node])
     numeric = {node: value for node in term if not isinstance(value := values[node], Factor)}
     for node, value in numeric.items():
-        names[node] = [node.label] if value.ndim == 1 else [f"{node.label}[{i + 1}]" for i in range(value.shape[1])]
-    _check_width(so_far + prod(map(len, names.values())), term)
-    # The first variable varies fastest, as in R; within a name, the variables keep the formula's order.
-    order = [node for node in term if node in names]
-    chosen = [
-        dict(zip(reversed(names), picks, strict=True))
-        for picks in product(*map(range, map(len, reversed(names.values()))))
-    ]
-    labels = [":".join(names[node][picks[node]] for node in order) or "Intercept" for picks in chosen]
-    parts = [[(node, picks[node] + (coding.get(node) is False)) for node in order] for picks in chosen]
-    return Piece(term, labels, parts, cells, count, numeric, frozenset(filter(coding.get, coding)))
+        names[node] = _column_names(node, value)
+    _check_width(columns_so_far + prod(map(len, names.values())), term)
+
+    # The first variable varies fastest, as in R. Within a label, the variables keep the formula's order.
+    labels, parts = [], []
+    in_formula_order = [node for node in term if node in names]
+    for positions in product(*reversed(names.values())):
+        position_of = dict(zip(reversed(names), positions, strict=True))
+        labels.append(":".join(names[node][position_of[node]] for node in in_formula_order) or "Intercept")
+        parts.append([Part(node, position_of[node]) for node in in_formula_order])
+    full = frozenset(node for node, is_full in coding.items() if is_full)
+    return Piece(term, labels, parts, cells, cell_count, numeric, full)
+
+
+def _level_names(node: Node, factor: Factor, is_full: bool) -> dict[int, str]:
+    if is_full:
+        return {i: f"{node.label}[{level}]" for i, level in enumerate(factor.levels)}
+    return {i: f"{node.label}[T.{level}]" for i, level in enumerate(factor.levels[1:], 1)}
+
+
+def _column_names(node: Node, values: Array) -> dict[int, str]:
+    if values.ndim == 1:
+        return {0: node.label}
+    return {i: f"{node.label}[{i + 1}]" for i in range(values.shape[1])}

@@ -1,1 +1,1 @@
-"""The families, their links, and a formula's outcome as each takes it."""
+"""The families, their kinds of outcome and their links, and a formula's outcome as each family takes it."""

@@ -1,4 +1,13 @@
-"""The cumulative hazard of a Cox model, which its partial likelihood leaves out."""
+"""The cumulative hazard of a Cox model, which its partial likelihood leaves out.
+
+Within each stratum the baseline H(t) is a sum of steps, one at each time of an event (Breslow, 1972). It is uncertain
+in two ways: through the coefficients β, and by the chance of the events themselves. Both are carried to first order.
+From each step on, a row with predictors x has
+
+    log H(t | x) = intercept + (x − mean)·β + error·ε,
+
+where −mean is the gradient of the baseline's log in β, and ε is standard normal and independent of β.
+"""
 
 from typing import NamedTuple
 
@@ -8,17 +17,23 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.likelihood.partial.cox import Cox
 
-_FEWEST_STEPS = 500  # of a stratum's, before each that thinning may pass over
+_STEPS_PER_SKIP = 500  # thinning may skip one step in a row for every so many that the stratum has had
+_NUMBERS_PER_STEP = 4  # its stratum, time, intercept and error, beside its means
+
+
+class BaselineAtTime(NamedTuple):
+    """The step that is in force at one time, for each stratum."""
+
+    intercepts: Array  # NaN before the stratum's first event, and after its follow-up
+    errors: Array
+    means: Array
 
 
 class Baseline(NamedTuple):
-    """From each step on, a row's log cumulative hazard is intercept + (x − mean)·β + error·ε, with ε standard normal.
-
-    The mean is how the baseline moves with the coefficients, and ε its own chance given those.
-    """
+    """The steps of every stratum's baseline. All fields but `ends` have a row for each step."""
 
     ends: Array  # of each stratum's follow-up
-    strata: Array  # of each step
+    strata: Array
     times: Array
     intercepts: Array
     errors: Array
@@ -26,31 +41,42 @@ class Baseline(NamedTuple):
 
     @classmethod
     def of(cls, cox: Cox, coefficients: Array) -> "Baseline":
-        """A further column of the design is an offset."""
+        """Return the baseline at these coefficients. A further column of the model's design is an offset."""
         width = len(coefficients)
-        hazard, sets, follow_up = (
-            cox.hazard(np.append(coefficients, np.ones(len(cox.centre) - width))),
-            cox.sets,
-            cox.follow_up,
-        )
+        hazard = cox.hazard(np.append(coefficients, np.ones(len(cox.centre) - width)))
         steps = pd.DataFrame(np.column_stack([hazard.steps, hazard.variances, hazard.slopes[:, :width]]))
-        totals, variances, slopes = np.split(steps.groupby(sets.strata).cumsum().to_numpy(), [1, 2], axis=1)
-        strata = np.zeros(cox.length, int) if follow_up.strata is None else follow_up.strata
-        ends, means = pd.Series(follow_up.stop).groupby(strata).max().to_numpy(), slopes / totals
-        intercepts = np.log(totals[:, 0]) + hazard.log_scale + means @ coefficients
-        return cls(ends, sets.strata, sets.times, intercepts, np.ravel(np.sqrt(variances) / totals), means)
+        cumulative = steps.groupby(cox.sets.strata).cumsum().to_numpy()
+        totals, variances, slopes = np.split(cumulative, [1, 2], axis=1)
+        means = slopes / totals
 
-    def at(self, time: float) -> tuple[Array, Array, Array]:
-        """By stratum. The intercept is NaN before its first event, and after its follow-up."""
+        strata = np.zeros(cox.length, int) if cox.follow_up.strata is None else cox.follow_up.strata
+        ends = np.zeros(strata.max() + 1)
+        np.maximum.at(ends, strata, cox.follow_up.stop)
+        return cls(
+            ends=ends,
+            strata=cox.sets.strata,
+            times=cox.sets.times,
+            intercepts=np.log(totals[:, 0]) + hazard.log_scale + means @ coefficients,
+            errors=np.ravel(np.sqrt(variances) / totals),
+            means=means,
+        )
+
+    def at(self, time: float) -> BaselineAtTime:
+        """Return each stratum's last step up to that time."""
+        has_passed = self.times <= time
         steps = np.full(len(self.ends), -1)
-        np.maximum.at(steps, self.strata[self.times <= time], np.flatnonzero(self.times <= time))
+        np.maximum.at(steps, self.strata[has_passed], np.flatnonzero(has_passed))
         is_known = (steps >= 0) & (time <= self.ends)
-        return np.where(is_known, self.intercepts[steps], np.nan), self.errors[steps], self.means[steps]
+        intercepts = np.where(is_known, self.intercepts[steps], np.nan)
+        return BaselineAtTime(intercepts, self.errors[steps], self.means[steps])
 
     def thinned(self, most: int) -> "Baseline":
-        """Toward so many numbers, as far as each stratum's cumulative hazard stays within a few parts in a thousand."""
-        stride = 1 + (self.means.size + 4 * len(self.times)) // most
+        """Return it with fewer steps, toward `most` numbers, keeping each hazard within a few parts in a thousand."""
+        wanted_stride = 1 + (self.means.size + _NUMBERS_PER_STEP * len(self.times)) // most
         earlier_steps = pd.Series(self.strata).groupby(self.strata).cumcount().to_numpy()
-        is_kept = earlier_steps % np.minimum(stride, 1 + earlier_steps // _FEWEST_STEPS) == 0
+        strides = np.minimum(wanted_stride, 1 + earlier_steps // _STEPS_PER_SKIP)
         is_last = np.diff(self.strata, append=-1) != 0
-        return Baseline(self.ends, *(values[is_kept | is_last] for values in self[1:]))
+        kept = (earlier_steps % strides == 0) | is_last
+        return Baseline(
+            self.ends, self.strata[kept], self.times[kept], self.intercepts[kept], self.errors[kept], self.means[kept]
+        )

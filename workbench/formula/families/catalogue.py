@@ -1,220 +1,266 @@
-"""The families. To add one, add its declaration: every derivative and verdict then comes from its PyMC graph."""
+"""The list of families.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+To add a family of an existing kind, add one entry to `FAMILIES`. Every derivative and verdict then comes from its PyMC
+graph. `Family` documents the fields.
+"""
+
 from math import inf, log, pi
-from typing import Any
 
+from workbench.formula.families.family import Family, Parameter
+from workbench.formula.families.kinds.several_levels import ORDERED, UNORDERED
+from workbench.formula.families.kinds.single_number import NUMERIC, PARAMETRIC_TIME
+from workbench.formula.families.kinds.within_sets import COX_TIME, MATCHED_CASES
+from workbench.formula.families.supports import BINARY, COUNT, POSITIVE, REAL, SHARE
 from workbench.formula.language.typed_priors import Prior
-from workbench.likelihood.rowwise.expression import Expr, ExprMath, apply, predictor
+from workbench.likelihood.rowwise.expression import Expr, ExprMath, apply
+
+__all__ = ["FAMILIES", "MATCHED", "OF_COUNTS", "Family", "Kind"]  # UNTIL CONVERTED
+
+MATCHED = "conditional_logit"  # the family that is asked for by strata(), and not by name
+OF_COUNTS = "count part's rate ratio"
+
+
+class Kind:  # UNTIL CONVERTED
+    """The kinds, for callers that still ask which one they hold."""
+
+    NUMBER = NUMERIC
+    ORDERED = ORDERED
+    LABELS = UNORDERED
+    TIME = PARAMETRIC_TIME
+    COX = COX_TIME
+    MATCHED = MATCHED_CASES
+
 
 _BINARY_LINKS = ("logit", "probit", "cloglog")
 
-
-@dataclass(frozen=True)
-class Support:
-    words: str
-    holds: Callable[[Any], Any]
-    advice: str = "choose another --family"
-
-
-REAL = Support("finite numbers", lambda y: y == y)
-BINARY = Support("0 or 1", lambda y: (y == 0) | (y == 1), "write counts out of a total as cbind(events, non_events)")
-COUNT = Support(
-    "whole numbers from 0 up",
-    lambda y: (y >= 0) & (y % 1 == 0) & (y < 2**53),
-    "choose another --family. A rate is a count with offset(log(exposure))",
-)
-POSITIVE = Support("numbers above 0", lambda y: y > 0)
-SHARE = Support("numbers strictly between 0 and 1", lambda y: (y > 0) & (y < 1), "write percentages as I(y / 100)")
-
-
-class Kind(Enum):
-    """Of outcome."""
-
-    NUMBER = auto()
-    ORDERED = auto()  # levels, with thresholds in place of an intercept
-    LABELS = auto()  # levels, each but the first with coefficients of its own
-    TIME = auto()
-    COX = auto()  # a time, of which only the order counts
-    MATCHED = auto()  # which rows of a set are its cases
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """Each has a linear predictor. The first's is the formula's; another's is `~ 1`, reported on its own scale."""
-
-    name: str
-    links: tuple[str, ...]  # the default first
-    prior: Callable[[float], Prior] | None = None  # of a constant, given the outcome's SD
-    centre: Callable[[float], float] = lambda sd: 0.0  # likewise, of the intercept of a formula of its own
-    meaning: str = ""
-
-
-@dataclass(frozen=True)
-class Family:
-    """`arguments` takes the parameters in order as graphs, and `mean` as expressions."""
-
-    distribution: str  # PyMC's, or our own
-    support: Support
-    parameters: tuple[Parameter, ...]
-    arguments: Callable[..., dict[str, Any]] = lambda *parameters: {}
-    ratios: dict[str, str] = field(default_factory=dict)  # by link: what exp(coefficient) is called
-    mean: Callable[..., Any] = lambda location, *further: location  # E[y] or, out of some trials, the risk
-    is_proportional: bool = True  # that mean, to the first parameter
-    kind: Kind = Kind.NUMBER
-    law: str = ""  # of a time: the link on whose scale its risk is (log time − η)·shape
-    shape: Callable[..., Any] = lambda *further: 1.0  # that shape
-
-    @property
-    def links(self) -> tuple[str, ...]:
-        return self.parameters[0].links
-
-    @property
-    def further(self) -> dict[str, Parameter]:
-        return {parameter.name: parameter for parameter in self.parameters[1:]}
-
-    @property
-    def further_in_mean(self) -> list[str]:
-        """The further parameters on which the mean, or the risk by a time, depends."""
-        used = self.mean(*map(predictor, range(len(self.parameters)))).predictors
-        return [name for i, name in enumerate(self.further, 1) if i in used or self.is_timed]
-
-    @property
-    def is_binary(self) -> bool:
-        return self.parameters == (_RISK,)
-
-    @property
-    def has_intercept(self) -> bool:
-        return self.kind not in (Kind.ORDERED, Kind.COX, Kind.MATCHED)
-
-    @property
-    def is_timed(self) -> bool:
-        return self.kind in (Kind.TIME, Kind.COX)
-
-
-def _hurdle_mean(mu: Expr, psi: Expr, log_zero: Expr) -> Expr:
-    return psi * mu / -ExprMath.expm1(log_zero)
-
-
-def _loglogistic_mean(median: Expr, shape: Expr) -> Expr:
-    return apply("switch", apply("lt", 1, shape), median * (pi / shape) / apply("sin", pi / shape), inf)
-
-
-def _time(distribution: str, law: str, further: tuple[Parameter, ...], **details: Any) -> Family:
-    parameters = (Parameter("scale", ("log",)), *further)
-    return Family(distribution, POSITIVE, parameters, ratios={"log": "time ratio"}, kind=Kind.TIME, law=law, **details)
-
-
-_RISK, _RATE = Parameter("p", _BINARY_LINKS), Parameter("mu", ("log",))
+_RISK = Parameter("p", _BINARY_LINKS)
+_POSITIVE_MEAN = Parameter("mu", ("log",))
+_TIME_SCALE = Parameter("scale", ("log",))
 _SIGMA = Parameter("sigma", ("log",), lambda sd: Prior("HalfNormal", (2.5 * sd,)), log, "the spread")
-_LOG_SIGMA = Parameter("sigma", ("log",), lambda sd: Prior("HalfNormal", (2.5,)), meaning="the spread")
+_SIGMA_OF_LOG = Parameter("sigma", ("log",), lambda sd: Prior("HalfNormal", (2.5,)), meaning="the spread")
 _ALPHA = Parameter("alpha", ("log",), lambda sd: Prior("LogNormal", (1, 2)), lambda sd: 1.0, "the spread")
 _KAPPA = Parameter("kappa", ("log",), lambda sd: Prior("LogNormal", (2, 2)), lambda sd: 2.0, "the spread")
 _NU = Parameter("nu", ("log",), lambda sd: Prior("Gamma", (2, 0.1)), lambda sd: 2.0, "the weight of the tails")
 _SHAPE = Parameter("shape", ("log",), lambda sd: Prior("LogNormal", (0, 1)), meaning="how the hazard changes with time")
 _PSI = Parameter("psi", ("logit",), lambda sd: Prior("Beta", (1, 1)), meaning="the share of the count part")
-_HURDLE = replace(_PSI, meaning="the chance of a count above zero")
-_RATES, _MEANS = {"log": "rate ratio"}, {"log": "ratio of means"}
-OF_COUNTS = "count part's rate ratio"
-_ODDS = {"logit": "odds ratio", "cloglog": "hazard ratio"}
+_HURDLE = Parameter("psi", ("logit",), lambda sd: Prior("Beta", (1, 1)), meaning="the chance of a count above zero")
 
-MATCHED = "conditional_logit"  # which is asked for by strata(), and not by name
+_RATE_RATIO = {"log": "rate ratio"}
+_RATIO_OF_MEANS = {"log": "ratio of means"}
+_TIME_RATIO = {"log": "time ratio"}
+_BINARY_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio"}
 
-FAMILIES = {
-    "gaussian": Family(
-        "Normal", REAL, (Parameter("mu", ("identity", "log")), _SIGMA), lambda mu, sd: {"mu": mu, "sigma": sd}, _MEANS
+
+def _hurdle_mean(mu: Expr, psi: Expr, log_zero: Expr) -> Expr:
+    """Return psi times the mean of a count that is truncated at zero. `log_zero` is its log chance of a zero."""
+    return psi * mu / -ExprMath.expm1(log_zero)
+
+
+def _loglogistic_mean(median: Expr, shape: Expr) -> Expr:
+    """Return the mean, which is finite only for a shape above 1."""
+    return apply("switch", apply("lt", 1, shape), median * (pi / shape) / apply("sin", pi / shape), inf)
+
+
+def _by_name(*families: Family) -> dict[str, Family]:
+    return {family.name: family for family in families}
+
+
+FAMILIES = _by_name(
+    Family(
+        name="gaussian",
+        kind=NUMERIC,
+        distribution="Normal",
+        support=REAL,
+        parameters=(Parameter("mu", ("identity", "log")), _SIGMA),
+        arguments=lambda mu, sigma: {"mu": mu, "sigma": sigma},
+        ratios=_RATIO_OF_MEANS,
     ),
-    "bernoulli": Family("Bernoulli", BINARY, (_RISK,), lambda p: {"p": p}, _ODDS),
-    "binomial": Family("Binomial", COUNT, (_RISK,), lambda p: {"p": p}, _ODDS),
-    "poisson": Family("Poisson", COUNT, (_RATE,), lambda mu: {"mu": mu}, _RATES),
-    "negativebinomial": Family(
-        "NegativeBinomial", COUNT, (_RATE, _ALPHA), lambda mu, alpha: {"mu": mu, "alpha": alpha}, _RATES
+    Family(
+        name="bernoulli",
+        kind=NUMERIC,
+        distribution="Bernoulli",
+        support=BINARY,
+        parameters=(_RISK,),
+        arguments=lambda p: {"p": p},
+        ratios=_BINARY_RATIOS,
     ),
-    "zero_inflated_poisson": Family(
-        "ZeroInflatedPoisson",
-        COUNT,
-        (_RATE, _PSI),
-        lambda mu, psi: {"mu": mu, "psi": psi},
-        _RATES,
-        lambda mu, psi: psi * mu,
+    Family(
+        name="binomial",
+        kind=NUMERIC,
+        distribution="Binomial",
+        support=COUNT,
+        parameters=(_RISK,),
+        arguments=lambda p: {"p": p},
+        ratios=_BINARY_RATIOS,
     ),
-    "zero_inflated_negativebinomial": Family(
-        "ZeroInflatedNegativeBinomial",
-        COUNT,
-        (_RATE, _PSI, _ALPHA),
-        lambda mu, psi, alpha: {"mu": mu, "psi": psi, "alpha": alpha},
-        _RATES,
-        lambda mu, psi, alpha: psi * mu,
+    Family(
+        name="poisson",
+        kind=NUMERIC,
+        distribution="Poisson",
+        support=COUNT,
+        parameters=(_POSITIVE_MEAN,),
+        arguments=lambda mu: {"mu": mu},
+        ratios=_RATE_RATIO,
     ),
-    "gamma": Family("Gamma", POSITIVE, (_RATE, _ALPHA), lambda mu, alpha: {"alpha": alpha, "beta": alpha / mu}, _MEANS),
-    "beta": Family(
-        "Beta",
-        SHARE,
-        (Parameter("mu", _BINARY_LINKS), _KAPPA),
-        lambda mu, kappa: {"alpha": mu * kappa, "beta": (1 - mu) * kappa},
-        {"logit": "odds ratio of the mean"},
+    Family(
+        name="negativebinomial",
+        kind=NUMERIC,
+        distribution="NegativeBinomial",
+        support=COUNT,
+        parameters=(_POSITIVE_MEAN, _ALPHA),
+        arguments=lambda mu, alpha: {"mu": mu, "alpha": alpha},
+        ratios=_RATE_RATIO,
     ),
-    "betabinomial": Family(
-        "BetaBinomial",
-        COUNT,
-        (_RISK, _KAPPA),
-        lambda p, kappa: {"alpha": p * kappa, "beta": (1 - p) * kappa},
-        _ODDS,
+    Family(
+        name="zero_inflated_poisson",
+        kind=NUMERIC,
+        distribution="ZeroInflatedPoisson",
+        support=COUNT,
+        parameters=(_POSITIVE_MEAN, _PSI),
+        arguments=lambda mu, psi: {"mu": mu, "psi": psi},
+        ratios=_RATE_RATIO,
+        mean=lambda mu, psi: psi * mu,
     ),
-    "studentt": Family(
-        "StudentT",
-        REAL,
-        (Parameter("mu", ("identity",)), _SIGMA, _NU),
-        lambda mu, sigma, nu: {"mu": mu, "sigma": sigma, "nu": nu},
+    Family(
+        name="zero_inflated_negativebinomial",
+        kind=NUMERIC,
+        distribution="ZeroInflatedNegativeBinomial",
+        support=COUNT,
+        parameters=(_POSITIVE_MEAN, _PSI, _ALPHA),
+        arguments=lambda mu, psi, alpha: {"mu": mu, "psi": psi, "alpha": alpha},
+        ratios=_RATE_RATIO,
+        mean=lambda mu, psi, alpha: psi * mu,
     ),
-    "hurdle_poisson": Family(
-        "HurdlePoisson",
-        COUNT,
-        (_RATE, _HURDLE),
-        lambda mu, psi: {"psi": psi, "mu": mu},
-        {"log": OF_COUNTS},
-        lambda mu, psi: _hurdle_mean(mu, psi, -mu),
+    Family(
+        name="gamma",
+        kind=NUMERIC,
+        distribution="Gamma",
+        support=POSITIVE,
+        parameters=(_POSITIVE_MEAN, _ALPHA),
+        arguments=lambda mu, alpha: {"alpha": alpha, "beta": alpha / mu},
+        ratios=_RATIO_OF_MEANS,
+    ),
+    Family(
+        name="beta",
+        kind=NUMERIC,
+        distribution="Beta",
+        support=SHARE,
+        parameters=(Parameter("mu", _BINARY_LINKS), _KAPPA),
+        arguments=lambda mu, kappa: {"alpha": mu * kappa, "beta": (1 - mu) * kappa},
+        ratios={"logit": "odds ratio of the mean"},
+    ),
+    Family(
+        name="betabinomial",
+        kind=NUMERIC,
+        distribution="BetaBinomial",
+        support=COUNT,
+        parameters=(_RISK, _KAPPA),
+        arguments=lambda p, kappa: {"alpha": p * kappa, "beta": (1 - p) * kappa},
+        ratios=_BINARY_RATIOS,
+    ),
+    Family(
+        name="studentt",
+        kind=NUMERIC,
+        distribution="StudentT",
+        support=REAL,
+        parameters=(Parameter("mu", ("identity",)), _SIGMA, _NU),
+        arguments=lambda mu, sigma, nu: {"mu": mu, "sigma": sigma, "nu": nu},
+    ),
+    Family(
+        name="hurdle_poisson",
+        kind=NUMERIC,
+        distribution="HurdlePoisson",
+        support=COUNT,
+        parameters=(_POSITIVE_MEAN, _HURDLE),
+        arguments=lambda mu, psi: {"psi": psi, "mu": mu},
+        ratios={"log": OF_COUNTS},
+        mean=lambda mu, psi: _hurdle_mean(mu, psi, -mu),
         is_proportional=False,
     ),
-    "hurdle_negativebinomial": Family(
-        "HurdleNegativeBinomial",
-        COUNT,
-        (_RATE, _HURDLE, _ALPHA),
-        lambda mu, psi, alpha: {"psi": psi, "mu": mu, "alpha": alpha},
-        {"log": OF_COUNTS},
-        lambda mu, psi, alpha: _hurdle_mean(mu, psi, -alpha * apply("log1p", mu / alpha)),
+    Family(
+        name="hurdle_negativebinomial",
+        kind=NUMERIC,
+        distribution="HurdleNegativeBinomial",
+        support=COUNT,
+        parameters=(_POSITIVE_MEAN, _HURDLE, _ALPHA),
+        arguments=lambda mu, psi, alpha: {"psi": psi, "mu": mu, "alpha": alpha},
+        ratios={"log": OF_COUNTS},
+        mean=lambda mu, psi, alpha: _hurdle_mean(mu, psi, -alpha * apply("log1p", mu / alpha)),
         is_proportional=False,
     ),
-    "cumulative": Family(
-        "Cumulative",
-        COUNT,
-        (Parameter("eta", _BINARY_LINKS),),
+    Family(
+        name="cumulative",
+        kind=ORDERED,
+        distribution="Cumulative",
+        support=COUNT,
+        parameters=(Parameter("eta", _BINARY_LINKS),),
         ratios={"logit": "odds ratio of a higher level"},
-        kind=Kind.ORDERED,
     ),
-    "categorical": Family(
-        "Categorical", COUNT, (Parameter("eta", ("logit",)),), ratios={"logit": "odds ratio"}, kind=Kind.LABELS
+    Family(
+        name="categorical",
+        kind=UNORDERED,
+        distribution="Categorical",
+        support=COUNT,
+        parameters=(Parameter("eta", ("logit",)),),
+        ratios={"logit": "odds ratio"},
     ),
-    "cox": Family(
-        "Cox", REAL, (Parameter("hazard", ("log",)),), ratios={"log": "hazard ratio"}, kind=Kind.COX, law="cloglog"
+    Family(
+        name="cox",
+        kind=COX_TIME,
+        distribution="Cox",
+        support=REAL,
+        parameters=(Parameter("hazard", ("log",)),),
+        ratios={"log": "hazard ratio"},
+        law="cloglog",
     ),
-    "exponential": _time("Exponential", "cloglog", ()),
-    "weibull": _time(
-        "Weibull",
-        "cloglog",
-        (_SHAPE,),
-        shape=lambda shape: shape,
+    Family(
+        name="exponential",
+        kind=PARAMETRIC_TIME,
+        distribution="Exponential",
+        support=POSITIVE,
+        parameters=(_TIME_SCALE,),
+        ratios=_TIME_RATIO,
+        law="cloglog",
+    ),
+    Family(
+        name="weibull",
+        kind=PARAMETRIC_TIME,
+        distribution="Weibull",
+        support=POSITIVE,
+        parameters=(_TIME_SCALE, _SHAPE),
+        ratios=_TIME_RATIO,
         mean=lambda scale, shape: scale * ExprMath.exp(apply("log_gamma", 0, 1 + 1 / shape)),
+        law="cloglog",
+        shape=lambda shape: shape,
     ),
-    "loglogistic": _time("LogLogistic", "logit", (_SHAPE,), shape=lambda shape: shape, mean=_loglogistic_mean),
-    "lognormal": _time(
-        "LogNormal",
-        "probit",
-        (_LOG_SIGMA,),
-        shape=lambda sigma: 1 / sigma,
+    Family(
+        name="loglogistic",
+        kind=PARAMETRIC_TIME,
+        distribution="LogLogistic",
+        support=POSITIVE,
+        parameters=(_TIME_SCALE, _SHAPE),
+        ratios=_TIME_RATIO,
+        mean=_loglogistic_mean,
+        law="logit",
+        shape=lambda shape: shape,
+    ),
+    Family(
+        name="lognormal",
+        kind=PARAMETRIC_TIME,
+        distribution="LogNormal",
+        support=POSITIVE,
+        parameters=(_TIME_SCALE, _SIGMA_OF_LOG),
+        ratios=_TIME_RATIO,
         mean=lambda median, sigma: median * ExprMath.exp(sigma * sigma * 0.5),
+        law="probit",
+        shape=lambda sigma: 1 / sigma,
     ),
-    MATCHED: Family("ConditionalLogit", BINARY, (Parameter("odds", ("logit",)),), ratios=_ODDS, kind=Kind.MATCHED),
-}
+    Family(
+        name=MATCHED,
+        kind=MATCHED_CASES,
+        distribution="ConditionalLogit",
+        support=BINARY,
+        parameters=(Parameter("odds", ("logit",)),),
+        ratios=_BINARY_RATIOS,
+    ),
+)

@@ -1,30 +1,38 @@
-"""Links between a family's parameter and its linear predictor."""
+"""The links between a family's parameter and its linear predictor η.
+
+A mean over new groups is E[link⁻¹(η + u)], with u normal of variance v. That is exp(η + v/2) for the log link, and
+Φ(η/√(1 + v)) for the probit. The logit and the cloglog have no closed form, and are integrated numerically.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
-from workbench.likelihood.model import Range
 from workbench.likelihood.rowwise.expression import ZERO, Expr, ExprMath, apply, constant
+
+if TYPE_CHECKING:
+    from workbench.likelihood.model import Range
 
 _NODES = 0.3 * np.arange(-16, 17)  # of the trapezoid rule, for a standard normal
 _NODE_WEIGHTS = special.softmax(-(_NODES**2) / 2)
-_NEARLY_ZERO = constant(1e-30)  # a rate
+_NEARLY_ZERO_RATE = constant(1e-30)
 
 
 @dataclass(frozen=True)
 class Link:
+    """A link function, its inverse, and the inverse's average over a normal linear predictor."""
+
     forward: Callable[[Any], Any]  # of numbers
     inverse: Callable[[Any, Any], Any]  # given `pm.math` and a graph, or `ExprMath` and an expression
-    range: Range | None
+    range: "Range | None"  # of the inverse
     over_normal: Callable[[Expr, Expr], Expr]  # the mean of the inverse, given a normal predictor's mean and variance
 
     def averaged(self, eta: Expr, variance: Expr) -> Expr:
-        """The mean of the inverse, over a normal predictor whose variance may be none."""
+        """Return the mean of the inverse, over a normal predictor whose variance may be ZERO."""
         if variance is ZERO:
             inverse: Expr = self.inverse(ExprMath, eta)
             return inverse
@@ -32,12 +40,14 @@ class Link:
 
 
 def over_lognormal_rate(mean_at: Callable[[Expr], Expr], eta: Expr, variance: Expr) -> Expr:
-    """The average of a hurdle's mean over a normal log rate, to a relative error under 1e-5 at any variance.
+    """Return the average of a hurdle's mean over a normal log rate, to a relative error under 1e-5 at any variance.
 
     The mean is its floor, at a rate of zero, plus the rate times a bounded factor. The rate moves the normal's mass up
     by its variance, so the nodes are put there, and only the bounded factor is left to the quadrature.
     """
-    floor, sd, centre = mean_at(_NEARLY_ZERO), ExprMath.sqrt(variance), ExprMath.exp(eta + variance)
+    floor = mean_at(_NEARLY_ZERO_RATE)
+    sd = ExprMath.sqrt(variance)
+    centre = ExprMath.exp(eta + variance)
     total = ZERO
     for node, weight in zip(_NODES.tolist(), _NODE_WEIGHTS.tolist(), strict=True):
         excess = mean_at(centre * ExprMath.exp(sd * node)) - floor

@@ -1,27 +1,30 @@
-"""Which family an outcome gets, and the outcome as that family takes it."""
+"""Fit a formula and a family to each other: choose the default family, and refuse a pair that cannot go together."""
+
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from workbench.common.arrays import Array
-from workbench.common.errors import InputError
+from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
-from workbench.formula.families.catalogue import FAMILIES, MATCHED, Kind
-from workbench.formula.families.response import Response, check_support, is_yes_or_no, read_event, read_response
-from workbench.formula.families.times import read_times
+from workbench.formula.families.catalogue import FAMILIES, MATCHED
+from workbench.formula.families.family import Family
+from workbench.formula.families.response import Response, read_response
+from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.variables import Factor, Variables
-from workbench.size_limits import MAX_CATEGORICAL_LEVELS, MAX_ORDERED_LEVELS
 
-MOST_LEVELS = {Kind.ORDERED: MAX_ORDERED_LEVELS, Kind.LABELS: MAX_CATEGORICAL_LEVELS}
+_FAMILY_BY_FUNCTION = {"cbind": "binomial", "Surv": "cox", "ordered": "cumulative"}
 
 
 def default_family(formula: Formula, variables: Variables) -> str:
+    """Return the family for a formula that was given none, judged by how its outcome is written and by its values."""
     node = formula.outcome
-    if node.kind == "call" and (named := {"cbind": "binomial", "Surv": "cox", "ordered": "cumulative"}.get(node.text)):
-        return named
-    if isinstance(value := variables.evaluate(node), Factor) and len(value.levels) > 2:
+    if node.is_call(*_FAMILY_BY_FUNCTION):
+        return _FAMILY_BY_FUNCTION[node.text]
+    value = variables.evaluate(node)
+    if isinstance(value, Factor) and len(value.levels) > 2:
         return "categorical"
     response = read_response(node, variables)
     if formula.offsets:
@@ -33,62 +36,107 @@ def default_family(formula: Formula, variables: Variables) -> str:
 
 
 def _has_two_values(values: Array) -> bool:
-    return bool(values.min() < values.max() and np.isin(values, (values.min(), values.max())).all())
+    low, high = values.min(), values.max()
+    return bool(low < high and np.isin(values, (low, high)).all())
 
 
 def outcome_for(name: str, formula: Formula, variables: Variables) -> tuple[str, Response]:
-    """The family as it is fitted: binomial with one column is bernoulli, and with strata() a conditional logit."""
-    node, family = formula.outcome, FAMILIES[name]
+    """Return the name of the family that is fitted when this one is asked for, and the outcome as it takes it.
+
+    A binomial with one column is a Bernoulli, and with strata() a conditional logit.
+
+    Raises
+    ------
+    InputError
+        If the family cannot take the outcome, as it is written or with the values that it has.
+    """
+    family = FAMILIES[name]
+    _check_form_of_outcome(family, formula)
+    if family.is_binary:
+        family = FAMILIES[_binary_family(formula)]
+    return family.name, family.kind.read(family, formula, variables)
+
+
+def _binary_family(formula: Formula) -> str:
+    if formula.outcome.is_call("cbind"):
+        return "binomial"
+    return MATCHED if formula.strata else "bernoulli"
+
+
+def _check_form_of_outcome(family: Family, formula: Formula) -> None:
+    """Refuse Surv() or cbind() where the family does not take it, and its absence where the family needs it."""
+    node, name = formula.outcome, family.name
     if formula.is_timed:
         if not family.is_timed:
-            choices = listing((other for other, own in FAMILIES.items() if own.is_timed), last="or")
+            choices = listing((other.name for other in FAMILIES.values() if other.is_timed), last="or")
             raise InputError(f"{node} is a time to an event, which --family {name} does not take. Use {choices}.")
-        return name, read_times(node, variables, name)
-    if family.kind is Kind.COX:
-        raise InputError(f"The cox family needs a time and an event, as in Surv({node}, died) ~ ...")
-    if (node.kind, node.text) == ("call", "cbind"):
-        if name not in ("binomial", "bernoulli", "betabinomial"):
+    elif family.kind.needs_baseline_hazard:
+        raise InputError(f"The {name} family needs a time and an event, as in Surv({node}, died) ~ ...")
+    elif node.is_call("cbind"):
+        if not family.is_out_of_trials:
             raise InputError(
                 f"{node} counts events and non-events, which --family {name} does not take. Use --family binomial."
             )
-        return "binomial" if family.is_binary else name, read_response(node, variables)
-    if name == "betabinomial":
-        raise InputError("The betabinomial family takes counts out of a total, as in cbind(deaths, survivors) ~ ...")
-    if family.kind in MOST_LEVELS:
-        return name, _levels(node, variables, family.kind)
-    if family.is_binary or family.kind is Kind.MATCHED:
-        return MATCHED if formula.strata else "bernoulli", read_event(node, variables)
-    response = read_response(node, variables)
-    check_support(str(node), response.values, name, family.support, variables)
-    return name, response
+    elif family.is_out_of_trials and not family.is_binary:
+        raise InputError(f"The {name} family takes counts out of a total, as in cbind(deaths, survivors) ~ ...")
 
 
-def _levels(node: Node, variables: Variables, kind: Kind) -> Response:
-    factor = variables.labels(node)
-    if not 1 < len(factor.levels) <= MOST_LEVELS[kind]:
-        advice = "Merge some, or fit it as numbers." if factor.levels[1:] else "There is nothing to explain."
+def as_fitted(formula: Formula, name: str, notes: list[str]) -> Formula:
+    """Return the formula as the named family takes it, and append to `notes` what the user should know of that.
+
+    Only strata() is changed: for a parametric time it becomes a formula for the shape.
+
+    Raises
+    ------
+    InputError
+        If the formula has a part that the family cannot take.
+    """
+    family = FAMILIES[name]
+    _check_further_parameters(family, formula)
+    family.kind.check_formula(family, formula)
+    if formula.is_timed:
+        _check_time_is_no_predictor(formula)
+    if formula.strata and not family.kind.is_partial:
+        return _with_a_shape_for_each_stratum(family, formula, notes)
+    return formula
+
+
+def _check_further_parameters(family: Family, formula: Formula) -> None:
+    for part in formula.further:
+        parameter = part.outcome.text
+        if parameter not in family.further:
+            has = listing(family.further) if family.further else "only the one that the first gives"
+            raise InputError(
+                f"The {family.name} family has no parameter {parameter} to take a formula."
+                f"{suggestion(parameter, family.further)} It has {has}."
+            )
+
+
+def _check_time_is_no_predictor(formula: Formula) -> None:
+    """Refuse the time as a predictor. With a start and a stop, the period's times may well be one."""
+    times = surv_arguments(formula.outcome).times
+    if len(times) > 1 or len(times[0].columns) != 1:
+        return
+    (column,) = times[0].columns
+    if any(column in node.columns for node in formula.predictors):
         raise InputError(
-            f"The outcome {node} has {len(factor.levels):,} different values, and this family takes 2 to "
-            f"{MOST_LEVELS[kind]}. {advice}"
+            f"{column} is the outcome, so it cannot predict itself. For an effect that changes with time, split "
+            "the follow-up into periods, and write Surv(start, stop, event) ~ x:factor(period)."
         )
-    if kind is Kind.ORDERED and not _has_an_order(node, variables) and not is_yes_or_no(factor):
-        column, listed = listing(node.columns[:1]), ", ".join(f'"{level}"' for level in factor.levels)
+
+
+def _with_a_shape_for_each_stratum(family: Family, formula: Formula, notes: list[str]) -> Formula:
+    strata = Node("call", "strata", formula.strata)
+    if formula.is_timed and not family.further:
         raise InputError(
-            f"{column} holds labels, and the alphabet need not be their order. State it, from the lowest: "
-            f"ordered({column}, levels = c({listed})) ~ ... If they have none, use --family categorical."
+            f"The {family.name} family has no shape to differ by {strata}. Use weibull, or make it a predictor."
         )
-    return Response(listing(node.columns) or node.label, factor.codes * 1.0, levels=tuple(factor.levels))
-
-
-def _has_an_order(node: Node, variables: Variables) -> bool:
-    if node.kind == "call" and node.text != "relevel" and node.args[1:]:
-        return True
-    kinds = (variables.frame[name] for name in node.columns)
-    return all(pd.api.types.is_numeric_dtype(column) or _was_put_in_order(column) for column in kinds)
-
-
-def _was_put_in_order(column: pd.Series) -> bool:
-    """By its codes or its maker. pandas gives any labels the alphabet's order, unasked."""
-    return isinstance(column.dtype, pd.CategoricalDtype) and bool(
-        column.cat.ordered or not column.cat.categories.is_monotonic_increasing
-    )
+    if not formula.is_timed or formula.further:
+        raise InputError(
+            f"{strata} is for a time to an event with a shape that is otherwise constant, or for matched yes/no "
+            f"outcomes, one to a row. Here make it a predictor, or a random effect as in (1 | {formula.strata[0]})."
+        )
+    (shape,) = family.further
+    notes.append(f"With --family {family.name}, {strata} gives each stratum its own {shape}, as in survreg.")
+    of_shape = Formula(f"{shape} ~ {strata}", Node("column", shape), ((), (strata,)), offsets=(), random=(), dot=())
+    return replace(formula, strata=(), further=(of_shape,))

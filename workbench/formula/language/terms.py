@@ -1,4 +1,8 @@
-"""The algebra of a formula: from its tree to its outcome, terms, offsets and random effects."""
+"""Expand a formula's tree into its outcome, terms, offsets, strata and random effects.
+
+The algebra is that of Wilkinson and Rogers (1973), as R has it: `a*b` is `a + b + a:b`, `a/b` is `a + a:b`, and
+`(a + b + c)^2` is every product of up to two. Nothing here looks at a table's values.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,13 +13,19 @@ from workbench.size_limits import MAX_TERMS
 
 type FormulaTerm = tuple[Node, ...]  # the variables that it multiplies; none for the intercept
 
+_INTERCEPT: FormulaTerm = ()
+_EXPONENT_DIGITS = 9  # no more are converted, since an exponent beyond the number of terms adds nothing
+
 
 def term_label(term: FormulaTerm) -> str:
+    """Return a term's name, such as `age:sex`."""
     return ":".join(variable.label for variable in term) or "Intercept"
 
 
 @dataclass(frozen=True)
 class RandomTerm:
+    """`(effects | group)`, or `(effects || group)` where they are not correlated."""
+
     effects: tuple[FormulaTerm, ...]
     group: FormulaTerm
     correlated: bool
@@ -23,6 +33,8 @@ class RandomTerm:
 
 @dataclass(frozen=True)
 class Formula:
+    """An expanded formula. Its terms are ordered by how many variables they multiply, the intercept first."""
+
     text: str
     outcome: Node
     terms: tuple[FormulaTerm, ...]
@@ -30,37 +42,60 @@ class Formula:
     random: tuple[RandomTerm, ...]
     dot: tuple[str, ...]  # the columns for which a dot stands, if there is one
     strata: tuple[Node, ...] = ()
-    further: tuple["Formula", ...] = ()  # of the family's other parameters, each of which is its outcome
+    further: tuple["Formula", ...] = ()  # such as `sigma ~ z`, whose outcome names another parameter of the family
 
     @property
     def parts(self) -> dict[str, "Formula"]:
-        """By parameter. The first has no name."""
+        """This formula and the further ones, by their parameters' names. This one's name is empty."""
         return {"": self} | {part.outcome.text: part for part in self.further}
 
     @property
     def is_timed(self) -> bool:
-        return (self.outcome.kind, self.outcome.text) == ("call", "Surv")
+        """Whether the outcome is written Surv(...)."""
+        return self.outcome.is_call("Surv")
 
     @property
     def predictors(self) -> list[Node]:
-        terms = [*self.terms, *(term for r in self.random for term in r.effects)]
-        further = (variable for part in self.further for variable in part.predictors)
-        return list(dict.fromkeys([*(variable for term in terms for variable in term), *self.offsets, *further]))
+        """Every variable of the fixed terms, the random effects, the offsets and the further formulas."""
+        terms = [*self.terms, *(effect for term in self.random for effect in term.effects)]
+        variables = [variable for term in terms for variable in term]
+        further = [variable for part in self.further for variable in part.predictors]
+        return list(dict.fromkeys([*variables, *self.offsets, *further]))
 
     @property
     def groups(self) -> list[Node]:
-        return list(dict.fromkeys([*(variable for term in self.random for variable in term.group), *self.strata]))
+        """The variables that label the groups of random effects, and the strata."""
+        variables = [variable for term in self.random for variable in term.group]
+        return list(dict.fromkeys([*variables, *self.strata]))
 
 
 def columns_named(text: str) -> list[str]:
+    """Return the columns that a formula's text names. To the left of a further ~ stands a parameter, and no column."""
     first, *further = parse_parts(text)
-    return [*first.columns, *(name for part in further for name in (part.args or [part])[-1].columns)]
+    names = first.columns
+    for tree in further:
+        right = tree.args[-1] if tree.args else tree
+        names += right.columns
+    return names
 
 
 def read_formula(text: str, columns: Sequence[str]) -> Formula:
-    """`columns` are those that a dot may stand for."""
+    """Parse and expand a formula, with any further ones after semicolons.
+
+    Parameters
+    ----------
+    text
+        Such as "y ~ x * z + (1 | site); sigma ~ z".
+    columns
+        The columns that a dot may stand for. The outcome's, the groups' and the strata's are left out here.
+
+    Raises
+    ------
+    InputError
+        If the text is no formula.
+    """
     trees = parse_parts(text)
-    if any(not tree.is_operator("~") or sum(node.is_operator("~") for node in tree.walk()) > 1 for tree in trees):
+    if not all(map(_has_one_tilde, trees)):
         raise InputError(
             f'“{text[:200]}” needs one ~, between the outcome and its predictors, as in "y ~ x". Put it in quotes.'
         )
@@ -72,96 +107,68 @@ def read_formula(text: str, columns: Sequence[str]) -> Formula:
             "part, so its coefficients are those of zeroinfl with the sign changed, and those of hurdle as they stand. "
             "A random effect goes in brackets, as in y ~ x + (1 | group)."
         )
-    apart = [node.args[1] for node in right.walk() if node.is_operator("|", "||")]
-    apart += [node for node in right.walk() if (node.kind, node.text) == ("call", "strata")]
-    taken = {name for node in (outcome, *apart) for name in node.columns}
-    first, *further = (_part(tree, outcome, [name for name in columns if name not in taken]) for tree in trees)
-    for part in further:
-        if part.outcome.kind != "column" or sum(other.outcome == part.outcome for other in further) > 1:
-            raise InputError('After a semicolon, name one further parameter, once, as in "y ~ x; sigma ~ z".')
-        if part.random or part.strata:
-            raise InputError(f"The formula of {part.outcome} takes no random effect and no strata(). Use fixed terms.")
+    dot_columns = _columns_for_dot(columns, outcome, right)
+    first, *further = (_expanded(tree, outcome, dot_columns) for tree in trees)
+    _check_further(further)
     dot = next((part.dot for part in (first, *further) if part.dot), ())
     return replace(first, text=" ".join(text.split()), dot=dot, further=tuple(further))
 
 
-def _part(tree: Node, outcome: Node, columns: list[str]) -> Formula:
-    (left, right), expansion = tree.args, _Expansion([Node("column", name) for name in columns])
-    terms = expansion.with_intercept(right)
+def _has_one_tilde(tree: Node) -> bool:
+    return tree.is_operator("~") and sum(node.is_operator("~") for node in tree.walk()) == 1
+
+
+def _columns_for_dot(columns: Sequence[str], outcome: Node, right: Node) -> list[str]:
+    groups = [node.args[1] for node in right.walk() if node.is_operator("|", "||")]
+    strata = [node for node in right.walk() if node.is_call("strata")]
+    taken = {name for node in (outcome, *groups, *strata) for name in node.columns}
+    return [name for name in columns if name not in taken]
+
+
+def _check_further(further: list[Formula]) -> None:
+    parameters = [part.outcome for part in further]
+    for part in further:
+        if part.outcome.kind != "column" or parameters.count(part.outcome) > 1:
+            raise InputError('After a semicolon, name one further parameter, once, as in "y ~ x; sigma ~ z".')
+        if part.random or part.strata:
+            raise InputError(f"The formula of {part.outcome} takes no random effect and no strata(). Use fixed terms.")
+
+
+def _expanded(tree: Node, outcome: Node, dot_columns: list[str]) -> Formula:
+    """Return one part of a formula. `outcome` is the first part's."""
+    left, right = tree.args
+    expansion = _Expansion([Node("column", name) for name in dot_columns])
+    terms = expansion.right_side(right)
     if any(outcome in term for term in terms):
         raise InputError(f"{outcome} is on both sides of “{tree}”. Take it off the right.")
-    dot, random = tuple(columns) * (Node("dot", ".") in right.walk()), tuple(dict.fromkeys(expansion.random))
+    has_dot = Node("dot", ".") in right.walk()
     return Formula(
-        str(tree), left, terms, tuple(expansion.offsets), random, dot, tuple(dict.fromkeys(expansion.strata))
+        text=str(tree),
+        outcome=left,
+        terms=terms,
+        offsets=tuple(expansion.offsets),
+        random=tuple(dict.fromkeys(expansion.random)),
+        dot=tuple(dot_columns) if has_dot else (),
+        strata=tuple(dict.fromkeys(expansion.strata)),
     )
 
 
 @dataclass
 class _Expansion:
+    """Expands one right side into fixed terms, and collects on the way whatever is no fixed term."""
+
     dot: list[Node]
     offsets: list[Node] = field(default_factory=list)
     random: list[RandomTerm] = field(default_factory=list)
     strata: list[Node] = field(default_factory=list)
-    order: dict[Node, int] = field(default_factory=dict)  # variables go by their first mention
+    first_mentions: dict[Node, int] = field(default_factory=dict)  # which order the variables within a term
 
-    def with_intercept(self, node: Node) -> tuple[FormulaTerm, ...]:
-        return tuple(sorted(self._sum(node, [()], top=True), key=len))
-
-    def _sum(self, node: Node, terms: list[FormulaTerm], top: bool = False) -> list[FormulaTerm]:
-        for part in node.args if node.kind == "sum" else [node]:
-            removed = part.is_operator("-", operands=1)
-            part = part.args[0] if removed else part
-            if (part.kind, part.text) == ("number", "0"):
-                part, removed = Node("number", "1"), not removed
-            if top and not removed and self._set_aside(part):
-                continue
-            found = self.terms(part)
-            terms = [term for term in terms if term not in found] if removed else self._distinct([*terms, *found])
-        return terms
-
-    def _set_aside(self, node: Node) -> bool:
-        if (node.kind, node.text, len(node.args)) == ("call", "offset", 1):
-            self.offsets.append(node.args[0])
-            return True
-        if (node.kind, node.text) == ("call", "strata") and node.args:
-            self.strata += node.args
-            return True
-        if (node.kind, node.text) == ("call", "cluster"):
-            raise InputError(f"Take {node} out of the formula, and add --cluster {', '.join(node.columns)}.")
-        if node.kind == "brackets" and node.args[0].is_operator("|", "||"):
-            effects, groups = node.args[0].args
-            inner = _Expansion([])
-            terms = inner.with_intercept(effects)
-            if (
-                not terms
-                or inner.offsets
-                or inner.random
-                or inner.strata
-                or () in (levels := _Expansion([]).terms(groups))
-                or not levels
-            ):
-                raise InputError(
-                    f"{node} is not a random effect that can be read. Write it as (1 | group) or (x | group)."
-                )
-            self.random += [RandomTerm(terms, group, node.args[0].text == "|") for group in levels]
-            return True
-        return False
-
-    def _distinct(self, terms: Iterable[Iterable[Node]]) -> list[FormulaTerm]:
-        found: dict[FormulaTerm, None] = {}
-        for term in terms:
-            variables = {variable: self.order.setdefault(variable, len(self.order)) for variable in term}
-            found[tuple(sorted(variables, key=variables.__getitem__))] = None
-            if len(found) > MAX_TERMS:
-                raise InputError(
-                    f"The formula expands to more than {MAX_TERMS:,} terms, which is the limit. Use fewer."
-                )
-        return list(found)
-
-    def _crossed(self, left: list[FormulaTerm], right: list[FormulaTerm]) -> list[FormulaTerm]:
-        return self._distinct((*a, *b) for a in left for b in right)
+    def right_side(self, node: Node) -> tuple[FormulaTerm, ...]:
+        """Return the fixed terms, with an intercept unless it is taken out."""
+        return tuple(sorted(self._sum(node, [_INTERCEPT], is_top_level=True), key=len))
 
     def terms(self, node: Node) -> list[FormulaTerm]:
+        """Return the terms that a node stands for."""
         if node.kind == "brackets":
             return self.terms(node.args[0])
         if node.kind == "sum" or node.is_operator("-", operands=1):
@@ -169,37 +176,105 @@ class _Expansion:
         if node.kind == "dot":
             return self._distinct((column,) for column in self.dot)
         if (node.kind, node.text) == ("number", "1"):
-            return [()]
-        if node.kind == "column" or (node.kind == "call" and node.text not in ("offset", "strata")):
-            return self._distinct([(node,)])
+            return [_INTERCEPT]
         if node.is_operator("^"):
             return self._power(node)
         if node.is_operator(":", "*", "/", "%in%"):
-            left, right = map(self.terms, node.args)
-            if node.text == "/":
-                return self._distinct([*left, *self._crossed([tuple(v for term in left for v in term)], right)])
-            return self._distinct([*(left + right if node.text == "*" else []), *self._crossed(left, right)])
-        if node.is_operator("|", "||") or node.kind == "call":
-            raise InputError(
-                f"{node} must be a term of its own, added as in y ~ x + {node if node.kind == 'call' else f'({node})'}."
-            )
-        if node.kind == "operator" and node.text != "~":
-            return self._distinct([(Node("call", "I", (node,)),)])
-        fix = f"`{node.text}`, in backticks" if node.kind == "text" else "I(...), as in I(2 * x)"
-        raise InputError(
-            f"{node} is not a term. For a {'column' if node.kind == 'text' else 'computation'}, write {fix}."
-        )
+            return self._product(node)
+        return self._distinct([(_as_variable(node),)])
+
+    def _sum(self, node: Node, terms: list[FormulaTerm], is_top_level: bool = False) -> list[FormulaTerm]:
+        for part in node.args if node.kind == "sum" else [node]:
+            is_removed = part.is_operator("-", operands=1)
+            if is_removed:
+                part = part.args[0]
+            if (part.kind, part.text) == ("number", "0"):  # + 0 is − 1
+                part = Node("number", "1")
+                is_removed = not is_removed
+            if is_top_level and not is_removed and self._set_aside(part):
+                continue
+            part_terms = self.terms(part)
+            if is_removed:
+                terms = [term for term in terms if term not in part_terms]
+            else:
+                terms = self._distinct([*terms, *part_terms])
+        return terms
+
+    def _set_aside(self, node: Node) -> bool:
+        """Collect the node if it is an offset, strata or a random effect, and return whether it was."""
+        if node.is_call("cluster"):
+            raise InputError(f"Take {node} out of the formula, and add --cluster {', '.join(node.columns)}.")
+        if node.is_call("offset") and len(node.args) == 1:
+            self.offsets.append(node.args[0])
+        elif node.is_call("strata") and node.args:
+            self.strata += node.args
+        elif node.kind == "brackets" and node.args[0].is_operator("|", "||"):
+            self.random += _random_terms(node)
+        else:
+            return False
+        return True
+
+    def _distinct(self, terms: Iterable[Iterable[Node]]) -> list[FormulaTerm]:
+        """Return each term once, with each of its variables once."""
+        distinct: dict[FormulaTerm, None] = {}
+        for term in terms:
+            ranks = {variable: self.first_mentions.setdefault(variable, len(self.first_mentions)) for variable in term}
+            distinct[tuple(sorted(ranks, key=ranks.__getitem__))] = None
+            if len(distinct) > MAX_TERMS:
+                raise InputError(
+                    f"The formula expands to more than {MAX_TERMS:,} terms, which is the limit. Use fewer."
+                )
+        return list(distinct)
+
+    def _crossed(self, left: list[FormulaTerm], right: list[FormulaTerm]) -> list[FormulaTerm]:
+        return self._distinct((*a, *b) for a in left for b in right)
+
+    def _product(self, node: Node) -> list[FormulaTerm]:
+        left, right = map(self.terms, node.args)
+        if node.text == "/":
+            all_of_left = tuple(variable for term in left for variable in term)
+            return self._distinct([*left, *self._crossed([all_of_left], right)])
+        if node.text == "*":
+            return self._distinct([*left, *right, *self._crossed(left, right)])
+        return self._crossed(left, right)
 
     def _power(self, node: Node) -> list[FormulaTerm]:
-        base, exponent = self.terms(node.args[0]), node.args[1].text
-        if (
-            node.args[1].kind != "number"
-            or not exponent.isdigit()
-            or not int(exponent[:9])
-            or (len(base) == 1 and node.args[0].kind != "dot")
-        ):
+        base, exponent = node.args
+        base_terms = self.terms(base)
+        is_whole = exponent.kind == "number" and exponent.text.isdigit()
+        order = int(exponent.text[:_EXPONENT_DIGITS]) if is_whole else 0
+        is_one_term = len(base_terms) == 1 and base.kind != "dot"  # R would take x^2 for x, in silence
+        if order == 0 or is_one_term:
             raise InputError(f"In a formula, ^ crosses terms, as in (a + b)^2. For a power, write I({node}).")
-        terms = base
-        for _ in range(min(int(exponent[:9]), len(base)) - 1):
-            terms = self._distinct([*terms, *self._crossed(terms, base)])
+        terms = base_terms
+        for _ in range(min(order, len(base_terms)) - 1):
+            terms = self._distinct([*terms, *self._crossed(terms, base_terms)])
         return terms
+
+
+def _as_variable(node: Node) -> Node:
+    """Return the variable for a node that the algebra does not expand. A bare comparison is wrapped in I()."""
+    if node.is_call("offset", "strata"):
+        raise InputError(f"{node} must be a term of its own, added as in y ~ x + {node}.")
+    if node.is_operator("|", "||"):
+        raise InputError(f"{node} must be a term of its own, added as in y ~ x + ({node}).")
+    if node.kind in ("column", "call"):
+        return node
+    if node.kind == "operator" and node.text != "~":
+        return Node("call", "I", (node,))
+    if node.kind == "text":
+        raise InputError(f"{node} is not a term. For a column, write `{node.text}`, in backticks.")
+    raise InputError(f"{node} is not a term. For a computation, write I(...), as in I(2 * x).")
+
+
+def _random_terms(brackets: Node) -> list[RandomTerm]:
+    """Return a term for each grouping of `(effects | groups)`. There are two in `(1 | school/class)`."""
+    bar = brackets.args[0]
+    left, right = bar.args
+    inner = _Expansion([])
+    effects = inner.right_side(left)
+    if effects and not (inner.offsets or inner.random or inner.strata):
+        groups = _Expansion([]).terms(right)
+        if groups and _INTERCEPT not in groups:
+            return [RandomTerm(effects, group, correlated=bar.text == "|") for group in groups]
+    raise InputError(f"{brackets} is not a random effect that can be read. Write it as (1 | group) or (x | group).")

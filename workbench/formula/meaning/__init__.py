@@ -1,1 +1,1 @@
-"""What a regression's coefficients mean."""
+"""What a regression's coefficients mean: their descriptions, their equations, and the contrasts that they make."""

@@ -1,117 +1,112 @@
-"""A regression as equations, in the names of its columns."""
-
-from collections.abc import Callable
+"""Write a regression as equations in the names of its columns, from its stochastic part to its priors."""
 
 from workbench.common.arrays import Array
 from workbench.formula.design.linear import LinearPredictor
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.meaning.parameter_descriptions import NEGLIGIBLE_WEIGHT
 from workbench.formula.regression import Regression
 from workbench.results.records.equations import Equation, Math, call, name, number, operation
 
-_MOST_SHOWN = 14
-_MOST_SUMMED = 2
+_MOST_COEFFICIENTS = 14  # that are written out in one linear predictor
+_MOST_MARGINS = 2  # that are written out in a centred coefficient
 
 
 def regression_equations(regression: Regression) -> list[Equation]:
-    coefficients = regression.coefficients
-
-    def symbol(label: str) -> Math:
-        return name("beta_0" if label == "Intercept" else f"beta_{label}" if label in coefficients else label)
-
-    def summands_of(own: LinearPredictor) -> list[Math]:
-        pairs = list(zip((coefficients[i] for i in own.positions), own.design.labels, strict=True))
-        shown.update(label for label, _ in pairs[:_MOST_SHOWN])
-        found = [
-            symbol(label) if text == "Intercept" else operation("·", symbol(label), Math(kind="column", text=text))
-            for label, text in pairs[:_MOST_SHOWN]
-        ]
-        found += [name(f"… ({len(pairs) - _MOST_SHOWN:,} more)")] * (len(pairs) > _MOST_SHOWN)
-        return found + [Math(kind="column", text=offset.label) for offset in own.formula.offsets]
-
-    shown = set[str]()
-    sums = list(map(summands_of, regression.linear))
-    summands = sums[0]
-    latent = []
-    for grouping in regression.groupings:
-        for effect, label, sigma in zip(grouping.effects.labels, grouping.labels, grouping.sigmas, strict=True):
-            varying = name(f"gamma_{label}")
-            summands.append(
-                varying if effect == "Intercept" else operation("·", varying, Math(kind="column", text=effect))
-            )
-            latent.append(
-                Equation(part="latent", left=varying, relation="~", right=call("Normal", number(0), name(sigma)))
-            )
-    priors = {label: (symbol(label), prior) for label, prior in regression.priors.items()}
-    for label, weights in zip(labels := [*coefficients, *regression.thresholds], regression.to_centred, strict=True):
-        priors[label] = _weighted_sum(label, weights, labels, symbol), priors[label][1]
-    laws = {label: (left, prior.typeset()) for label, (left, prior) in priors.items()}
-    for grouping in regression.groupings:
-        centred = regression.centred_sigmas(grouping)
-        laws |= {label: (name(f"{label} at the means"), prior.typeset()) for label, (_, prior) in centred.items()}
-        for label in grouping.correlation_priors if centred else ():
-            laws[label] = name(f"{label} at the means"), call("LKJ", number(1))
+    """Return the model's equations, in the order in which a report shows them."""
     return [
-        _stochastic(regression),
-        *(
-            Equation(
-                part="systematic",
-                left=_linked(regression, own),
-                relation="=",
-                right=operation("+", *terms or [number(0)]),
-            )
-            for own, terms in zip(regression.linear, sums, strict=True)
-        ),
-        *latent,
-        *(
-            Equation(part="prior", left=left, relation="~", right=right)
-            for label, (left, right) in laws.items()
-            if label in shown or label not in coefficients
-        ),
+        regression.kind.equation(FAMILIES[regression.family], regression),
+        *(_systematic(regression, linear) for linear in regression.linear),
+        *_latent(regression),
+        *_priors(regression),
     ]
 
 
-def _stochastic(regression: Regression) -> Equation:
-    family, response, eta = FAMILIES[regression.family], regression.response, name("eta")
-    left = Math(kind="column", text=response.label)
-    if family.kind is Kind.ORDERED:
-        left = call(regression.link, call("P", operation("≤", left, name("j"))))
-        right = operation("−", name("threshold_j"), eta)
-    elif family.kind is Kind.COX:
-        baseline = call("baseline", name("t"), *[name("stratum")] * bool(regression.strata))
-        left, right = call("hazard", name("t")), operation("·", baseline, call("exp", eta))
-    elif family.kind is Kind.MATCHED:
-        left, right = call("logit", call("P", left)), operation("+", name("alpha_set"), eta)
-    else:
-        parameters = [name("p")] if family.kind is Kind.LABELS else [name(own.name) for own in family.parameters]
-        law = call(family.distribution, *[name("n")] * (response.trials is not None), *parameters)
-        return Equation(
-            part="stochastic", left=left, relation="~", right=call("Censored", law) if regression.follow_up else law
-        )
-    return Equation(part="stochastic", left=left, relation="=", right=right)
+def _symbol(regression: Regression, label: str) -> Math:
+    if label == "Intercept":
+        return name("beta_0")
+    return name(f"beta_{label}" if label in regression.coefficients else label)
 
 
-def _linked(regression: Regression, own: LinearPredictor) -> Math:
+def _times_column(symbol: Math, column: str) -> Math:
+    return symbol if column == "Intercept" else operation("·", symbol, Math(kind="column", text=column))
+
+
+def _systematic(regression: Regression, linear: LinearPredictor) -> Equation:
+    columns = linear.design.labels
+    summands = [
+        _times_column(_symbol(regression, regression.coefficients[position]), column)
+        for position, column in zip(linear.positions, columns[:_MOST_COEFFICIENTS], strict=False)
+    ]
+    if len(columns) > _MOST_COEFFICIENTS:
+        summands.append(name(f"… ({len(columns) - _MOST_COEFFICIENTS:,} more)"))
+    summands += [Math(kind="column", text=offset.label) for offset in linear.formula.offsets]
+    if linear is regression.linear[0]:
+        for grouping in regression.groupings:
+            for label, column in zip(grouping.labels, grouping.effects.labels, strict=True):
+                summands.append(_times_column(name(f"gamma_{label}"), column))
+    right = operation("+", *(summands or [number(0)]))
+    return Equation(part="systematic", left=_predicted(regression, linear), relation="=", right=right)
+
+
+def _predicted(regression: Regression, linear: LinearPredictor) -> Math:
+    """Return what a linear predictor is equal to."""
     family = FAMILIES[regression.family]
-    if own.level is not None:
-        return call("log", operation("/", name(f"p_{own.level}"), name(f"p_{regression.response.levels[0]}")))
-    if own.parameter:
-        return call(family.further[own.parameter].links[0], name(own.parameter))
-    mean = name(family.parameters[0].name)
-    return (
-        name("eta")
-        if not family.has_intercept
-        else mean
-        if regression.link == "identity"
-        else call(regression.link, mean)
-    )
+    if linear.level is not None:
+        return call("log", operation("/", name(f"p_{linear.level}"), name(f"p_{regression.response.levels[0]}")))
+    if linear.parameter:
+        return call(family.further[linear.parameter].links[0], name(linear.parameter))
+    if not family.has_intercept:
+        return name("eta")
+    first = name(family.parameters[0].name)
+    return first if regression.link == "identity" else call(regression.link, first)
 
 
-def _weighted_sum(own: str, weights: Array, labels: list[str], symbol: Callable[[str], Math]) -> Math:
-    """A coefficient of the centred design, in the reported ones."""
-    others = [
-        (label, weight) for label, weight in zip(labels, weights, strict=True) if label != own and abs(weight) > 1e-9
+def _latent(regression: Regression) -> list[Equation]:
+    return [
+        Equation(part="latent", left=name(f"gamma_{label}"), relation="~", right=call("Normal", number(0), name(sigma)))
+        for grouping in regression.groupings
+        for label, sigma in zip(grouping.labels, grouping.sigmas, strict=True)
     ]
-    total = symbol(own)
-    for label, weight in others[:_MOST_SUMMED]:
-        total = operation("+" if weight > 0 else "−", total, operation("·", number(abs(weight)), symbol(label)))
-    return operation("+", total, name("…")) if len(others) > _MOST_SUMMED else total
+
+
+def _priors(regression: Regression) -> list[Equation]:
+    """Return the prior of every parameter but the coefficients that are not written out."""
+    unwritten = {
+        regression.coefficients[i] for linear in regression.linear for i in linear.positions[_MOST_COEFFICIENTS:]
+    }
+    labels = [*regression.coefficients, *regression.thresholds]
+    centred_weights = dict(zip(labels, regression.to_centred, strict=True))
+    equations = {}
+    for label, prior in regression.priors.items():
+        if label in unwritten:
+            continue
+        if label in centred_weights:
+            left = _centred_coefficient(regression, label, centred_weights[label], labels)
+        else:
+            left = _symbol(regression, label)
+        equations[label] = _prior(left, prior.typeset())
+    for grouping in regression.groupings:
+        if sigmas := regression.centred_sigmas(grouping):
+            for label, sigma in sigmas.items():
+                equations[label] = _prior(name(f"{label} at the means"), sigma.prior.typeset())
+            for label in grouping.correlation_priors:
+                equations[label] = _prior(name(f"{label} at the means"), call("LKJ", number(1)))
+    return list(equations.values())
+
+
+def _prior(left: Math, distribution: Math) -> Equation:
+    return Equation(part="prior", left=left, relation="~", right=distribution)
+
+
+def _centred_coefficient(regression: Regression, label: str, weights: Array, labels: list[str]) -> Math:
+    """Return a coefficient of the centred design, as a sum of the reported ones."""
+    others = [
+        (other, weight)
+        for other, weight in zip(labels, weights, strict=True)
+        if other != label and abs(weight) > NEGLIGIBLE_WEIGHT
+    ]
+    total = _symbol(regression, label)
+    for other, weight in others[:_MOST_MARGINS]:
+        summand = operation("·", number(abs(weight)), _symbol(regression, other))
+        total = operation("+" if weight > 0 else "−", total, summand)
+    return operation("+", total, name("…")) if len(others) > _MOST_MARGINS else total

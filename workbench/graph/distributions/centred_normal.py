@@ -1,4 +1,4 @@
-"""The coefficients' joint prior, as a PyMC distribution: independent normals on the centred design."""
+"""The joint prior of a formula's coefficients, as a PyMC distribution: independent normals on the centred design."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from workbench.graph.pytensor_modes import Tensor
 
 
 class CentredNormalRV(RandomVariable):  # type: ignore[misc]
+    """Draws independent normals, and takes them back from the centred design to the reported coefficients."""
+
     name = "centred_normal"
     signature = "(n,n),(n),(n)->(n)"
     dtype = "floatX"
@@ -24,7 +26,7 @@ class CentredNormalRV(RandomVariable):  # type: ignore[misc]
 
 
 class CentredNormal(pm.Continuous):  # type: ignore[misc]
-    """to_centred·value ~ Normal(mu, sigma), where to_centred has determinant one."""
+    """A vector for which to_centred·value ~ Normal(mu, sigma). The matrix has determinant 1, so needs no Jacobian."""
 
     rv_op = CentredNormalRV()
 
