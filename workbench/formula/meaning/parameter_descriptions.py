@@ -9,7 +9,7 @@ from workbench.formula.design.matrix import DesignMatrix, Part, Piece
 from workbench.formula.families.scales import further_scale
 from workbench.formula.language.variables import Memory
 from workbench.formula.regression import Regression
-from workbench.results.records.base import extended
+from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import Component, ParameterDescription, PriorDescription, Term
 
 NEGLIGIBLE_WEIGHT = 1e-9  # of another coefficient in a centred one
@@ -39,7 +39,7 @@ def _coefficients(regression: Regression) -> dict[str, ParameterDescription]:
             outcome_levels=() if linear.level is None else (linear.level,),
         )
         for position, term in zip(linear.positions, _terms(linear.design, regression.learnt.memory), strict=True):
-            described[regression.coefficients[position]] = extended(shared, term=term)
+            described[regression.coefficients[position]] = updated(shared, term=term)  # the intercept has an empty one
     return described
 
 
