@@ -18,6 +18,7 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.plan import Request, plan
 from workbench.formula.regression import regression_on
 from workbench.graph.pytensor_modes import interpreting
+from workbench.graph.reading.model_graph import ModelGraph
 
 rng = np.random.default_rng(23)
 FIRST = pd.DataFrame(
@@ -74,6 +75,8 @@ def test_another_table_keeps_all_that_was_learnt(formula, request_):
     assert other.regression.priors == first.regression.priors
     assert other.regression.outcome == first.regression.outcome
     np.testing.assert_array_equal(other.regression.to_centred, first.regression.to_centred)
+    compiled = ModelGraph(other).compiled
+    assert np.isfinite(compiled.likelihood.evaluate(compiled.start, 0).value)
 
 
 @pytest.mark.parametrize(("formula", "request_"), MODELS)

@@ -75,7 +75,7 @@ class Regression(ModelFrame):
 
     def repeated(self) -> "Regression":
         """Return the regression on the table with each row repeated by its weight, and no weights."""
-        rows = np.repeat(np.arange(self.design.length), self.frequencies.astype(int))
+        rows = self.units.row_of_observation
         variables = Variables(self.variables.frame.iloc[rows], self.learnt.memory, self.variables.where, learning=False)
         frame = self.learnt.frame_on(variables)
         # The priors come out alike, but whether the groups are far apart is judged by the rows, which are now more.

@@ -46,7 +46,7 @@ def complete_rows(table: Table, columns: list[str]) -> Completeness:
     if not gaps:
         return Completeness(is_complete, None)
     lacking = np.flatnonzero(~is_complete)
-    numbers = [table.row(int(position)).removeprefix("row ") for position in lacking[:_ROWS_NAMED]]
+    numbers = [str(table.row_number(int(position))) for position in lacking[:_ROWS_NAMED]]
     named = listing(numbers, _ROWS_NAMED + 1)
     if len(lacking) > _ROWS_NAMED:
         named += ", …"

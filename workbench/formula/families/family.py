@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # these bring pandas or PyMC
     from workbench.graph.pytensor_modes import Tensor
     from workbench.likelihood.partial.follow_up import FollowUp
     from workbench.likelihood.partial.ranking import Ranking
+    from workbench.likelihood.sampling_units import SamplingUnits
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class Observations(Protocol):
     @property
     def weights(self) -> Array | None: ...
     @property
-    def frequencies(self) -> Array: ...
+    def units(self) -> "SamplingUnits": ...
     @property
     def sizes(self) -> Array: ...
     @property

@@ -83,7 +83,7 @@ def _outcome_scale(frame: ModelFrame) -> _Scale:
     typical = frame.kind.typical_value(frame)
     if typical is None:
         return _Scale(0.0, 1.0)
-    half_an_event = 0.5 / frame.frequencies.sum()  # which keeps the link finite
+    half_an_event = 0.5 / frame.units.sample_size  # which keeps the link finite
     if frame.link != "log":
         typical = np.clip(typical, half_an_event, 1 - half_an_event)
     elif not typical > 0:

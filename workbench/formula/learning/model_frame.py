@@ -6,8 +6,6 @@ R calls this the model frame. The default priors are learnt from one, and a `Reg
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from workbench.common.arrays import Array, value_of_each_group
 from workbench.formula.design.groupings import Grouping, grouping_of, strata_of
 from workbench.formula.design.linear import LinearPredictor, linear_predictors
@@ -18,6 +16,7 @@ from workbench.formula.families.response import Response
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.variables import Factor, Variables
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.sampling_units import SamplingUnits
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +61,14 @@ class ModelFrame:
         return self.variables.weights
 
     @property
+    def units(self) -> SamplingUnits:
+        """What the rows stand for. Any clusters are known only to the compiled model's units."""
+        return SamplingUnits(self.design.length, self.weights)
+
+    @property
     def frequencies(self) -> Array:
-        """How many times each row occurs, as a new array."""
-        return np.ones(self.design.length) if self.weights is None else self.weights.astype(float)
+        """How many times each row occurs."""
+        return self.units.counts
 
     @property
     def sizes(self) -> Array:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workbench.formula.families.response import Response
     from workbench.formula.language.variables import Variables
     from workbench.graph.pytensor_modes import Tensor
+    from workbench.likelihood.sampling_units import SamplingUnits
 
 
 class NumericOutcome(OutcomeKind):
@@ -62,17 +63,17 @@ class NumericOutcome(OutcomeKind):
         if family.support not in (BINARY, COUNT):
             return None
         counts, trials = rows.response.values, rows.response.trials
-        events = _effective_total(family, counts, rows.frequencies)
+        events = _effective_total(family, counts, rows.units)
         if not family.is_out_of_trials:
             return events
         non_events = (1 if trials is None else trials) - counts
-        return min(events, _effective_total(family, non_events, rows.frequencies))
+        return min(events, _effective_total(family, non_events, rows.units))
 
     def typical_value(self, rows: Observations) -> float | None:
-        mean = float(np.average(rows.response.values, weights=rows.weights))
+        mean = rows.units.mean(rows.response.values)
         if rows.response.trials is None:
             return mean
-        return mean / float(np.average(rows.response.trials, weights=rows.weights))
+        return mean / rows.units.mean(rows.response.trials)
 
     def on_link_scale(self, rows: Observations) -> Array | None:
         """Return the link of each outcome, after adding a half to keep it finite."""
@@ -84,15 +85,15 @@ class NumericOutcome(OutcomeKind):
         return np.asarray(LINKS[rows.link].forward((y + 0.5) / (2 if trials is None else trials + 1)))
 
 
-def _effective_total(family: Family, counts: Array, frequencies: Array) -> float:
+def _effective_total(family: Family, counts: Array, units: "SamplingUnits") -> float:
     """Return the counts' total or, if they are overdispersed and mostly zero, the number of rows that have any.
 
     Such counts come in bunches, so a large one tells little more than a small one.
     """
-    rows_with_any = float(frequencies @ (counts > 0))
-    if family.is_overdispersed and rows_with_any < frequencies.sum() / 2:
+    rows_with_any = units.total(counts > 0)
+    if family.is_overdispersed and rows_with_any < units.sample_size / 2:
         return rows_with_any
-    return float(frequencies @ counts)
+    return units.total(counts)
 
 
 class ParametricTime(NumericOutcome):
@@ -134,8 +135,7 @@ class ParametricTime(NumericOutcome):
         if follow_up is None:
             return super().typical_value(rows)
         at_risk = follow_up.stop if follow_up.start is None else follow_up.stop - follow_up.start
-        count = len(at_risk) if rows.weights is None else rows.weights.sum()
-        return float(np.average(at_risk * count / max(follow_up.events, 0.5), weights=rows.weights))
+        return rows.units.mean(at_risk * rows.units.sample_size / max(follow_up.events, 0.5))
 
     def on_link_scale(self, rows: Observations) -> Array | None:
         return None  # a censored time is only a bound
