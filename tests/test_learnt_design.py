@@ -12,6 +12,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
+from workbench.common.threads import numerics
 from workbench.data import as_table
 from workbench.formula.builder import declare
 from workbench.formula.families.catalogue import FAMILIES
@@ -75,8 +76,9 @@ def test_another_table_keeps_all_that_was_learnt(formula, request_):
     assert other.regression.priors == first.regression.priors
     assert other.regression.outcome == first.regression.outcome
     np.testing.assert_array_equal(other.regression.to_centred, first.regression.to_centred)
-    compiled = ModelGraph(other).compiled
-    assert np.isfinite(compiled.likelihood.evaluate(compiled.start, 0).value)
+    with numerics():
+        compiled = ModelGraph(other).compiled
+        assert np.isfinite(compiled.likelihood.evaluate(compiled.start, 0).value)
 
 
 @pytest.mark.parametrize(("formula", "request_"), MODELS)

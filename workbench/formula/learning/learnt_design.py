@@ -55,7 +55,7 @@ class LearntDesign:
 
     def to_centred(self, linear: LinearPredictor) -> Array:
         """Return the matrix from one linear predictor's coefficients to those of its centred design."""
-        return self.default_priors.to_centred[np.ix_(linear.positions, linear.positions)]
+        return np.asarray(self.default_priors.to_centred[np.ix_(linear.positions, linear.positions)])
 
     def frame_on(self, variables: Variables) -> ModelFrame:
         """Return the model's frame on other rows, whose variables follow this design's memory."""
