@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.analysis.stages import Stages
+from workbench.analysis.model_record import Stages
 from workbench.common.arrays import Array
 from workbench.common.progress import Progress
 from workbench.fitting.fit import Fit

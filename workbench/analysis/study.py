@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from workbench.analysis.model_record import Stages
 from workbench.analysis.report_inputs import Prominence, characteristics, model_exhibits, with_crude
-from workbench.analysis.stages import Stages
 from workbench.common.faults import Faults
 from workbench.common.progress import Progress
 from workbench.common.threads import numerics
@@ -20,13 +20,13 @@ from workbench.diagnostics.column_summaries import column_summaries, columns_of_
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.diagnostics.integrals import errors_of_integrals
 from workbench.diagnostics.refits import with_refits
+from workbench.fitting.derived.derive import check_all_derived, read_derivations
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.shared_guesses import shared_guesses
 from workbench.options import Options, check_model_count
-from workbench.quantities.derive import check_all_derived, read_derivations
 from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.main_models import answering_models, pictured_models

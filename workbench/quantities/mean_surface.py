@@ -11,6 +11,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.common.errors import InputError
+from workbench.fitting.derived.average_effects import difference_and_ratio
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, averaged
@@ -19,7 +20,6 @@ from workbench.formula.meaning.inputs import inputs_of, round_step
 from workbench.formula.regression import Regression
 from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
-from workbench.quantities.effects.average_effects import difference_and_ratio
 from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.fitting.bayesian.rescaling import stretched
+from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import SparseData, sparse_data
 from workbench.fitting.frequentist.summariser import Summariser
@@ -32,7 +33,6 @@ from workbench.likelihood.model import Variable
 from workbench.likelihood.rowwise import expression
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.term import Quantity
-from workbench.quantities.effects.exposures import exposures_of
 from workbench.quantities.mean_surface import ratio_from_log
 from workbench.quantities.modifiers import never_differs, only_modifies
 from workbench.results.records.base import extended

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.words import written
+from workbench.fitting.derived.average_effects import why_no_averages
+from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES, Kind
@@ -16,9 +18,7 @@ from workbench.formula.meaning.parameter_descriptions import describe_parameters
 from workbench.formula.regression import Regression
 from workbench.options import Options
 from workbench.quantities.counts import UnitCounter, has_survey_like_weights
-from workbench.quantities.effect_records import with_named_effects
-from workbench.quantities.effects.average_effects import why_no_averages
-from workbench.quantities.effects.exposures import exposures_of
+from workbench.quantities.effects.effect_records import with_named_effects
 from workbench.quantities.mean_surface import MeanSurface, ratio_from_log, risks_of
 from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors

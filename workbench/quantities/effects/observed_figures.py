@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.common.arrays import Array
+from workbench.fitting.derived.average_effects import why_no_averages
+from workbench.fitting.derived.exposures import Exposure
 from workbench.formula.regression import Regression
 from workbench.inference.descriptive import two_groups
 from workbench.inference.descriptive.two_groups import CrudeContrasts, CrudeFigure, GroupEstimate
 from workbench.quantities.counts import UnitCounter
-from workbench.quantities.effects.average_effects import why_no_averages
-from workbench.quantities.effects.exposures import Exposure
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
 from workbench.results.records.regression_results import Observed, ObservedFigure, ObservedGroup

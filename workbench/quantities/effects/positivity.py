@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
+from workbench.fitting.derived.exposures import Exposure
 from workbench.formula.meaning.inputs import inputs_of
 from workbench.formula.regression import Regression
-from workbench.quantities.effects.exposures import Exposure
 from workbench.results.records.regression_results import Unexposed
 
 _LEAST_SHARE_OF_KINDS, _LEAST_ROWS = 0.05, 5

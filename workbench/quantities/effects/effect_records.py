@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from workbench.fitting.derived.average_effects import comparisons_of, number_needed
+from workbench.fitting.derived.exposures import Exposure, subgroups_of
 from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter
-from workbench.quantities.effects.average_effects import comparisons_of, number_needed
-from workbench.quantities.effects.exposures import Exposure, subgroups_of
 from workbench.quantities.effects.observed_figures import ObservedEffects
 from workbench.quantities.effects.positivity import unexposed_rows
 from workbench.quantities.predictors import Predictors

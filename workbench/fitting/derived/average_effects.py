@@ -11,6 +11,7 @@ import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
+from workbench.fitting.derived.exposures import Exposure, exposures_of, subgroups_of
 from workbench.fitting.parameters import averaged
 from workbench.formula.design.matrix import offset_of
 from workbench.formula.families.catalogue import Kind
@@ -22,7 +23,6 @@ from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import ZERO, ExprMath, predictor
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Quantity
-from workbench.quantities.effects.exposures import Exposure, exposures_of, subgroups_of
 from workbench.results.records.base import Interval, extended
 from workbench.results.records.descriptions import MEASURES, competing_events
 from workbench.results.records.regression_results import Comparison, NumberNeeded

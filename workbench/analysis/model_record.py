@@ -16,6 +16,11 @@ from workbench.diagnostics.fit.proportionality import regression_checks
 from workbench.diagnostics.fit.residuals import residuals_of
 from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
 from workbench.fitting.clusters import clusters_of
+from workbench.fitting.derived.average_effects import with_effects
+from workbench.fitting.derived.cox_effects import with_cox_effects
+from workbench.fitting.derived.derive import Derivation, with_derived
+from workbench.fitting.derived.intraclass import with_intraclass
+from workbench.fitting.derived.pending import pending_variables, with_pending_null
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.mle_fit import MleFit, QuickPathError, fit_mle
 from workbench.formula.builder import RegressionDeclaration
@@ -25,12 +30,7 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.integration import most_exact
 from workbench.likelihood.model import CompiledModel
 from workbench.options import Options
-from workbench.quantities.derive import Derivation, with_derived
-from workbench.quantities.effects.average_effects import with_effects
-from workbench.quantities.effects.cox_effects import with_cox_effects
-from workbench.quantities.effects.pending import pending_variables, with_pending_null
 from workbench.quantities.group_effects import group_effects
-from workbench.quantities.intraclass import with_intraclass
 from workbench.quantities.regression_summary import regression_result
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import ModelResult

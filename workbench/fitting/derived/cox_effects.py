@@ -11,6 +11,8 @@ from scipy import linalg, sparse
 
 from workbench.common.arrays import Array
 from workbench.fitting.bayesian.rescaling import rescaled_fields, stretched
+from workbench.fitting.derived.average_effects import effect_variables, why_no_averages
+from workbench.fitting.derived.derive import Derivation, derived_from
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, parameters_of
@@ -24,8 +26,6 @@ from workbench.likelihood.rowwise.composed import Average
 from workbench.likelihood.rowwise.expression import predictor
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.quantities.derive import Derivation, derived_from
-from workbench.quantities.effects.average_effects import effect_variables, why_no_averages
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Estimate, Summary
 

@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from workbench.fitting.derived.average_effects import effect_variables, why_no_averages
+from workbench.fitting.derived.derive import Derivation, derived_from
 from workbench.fitting.parameters import averaged
 from workbench.formula.builder import RegressionDeclaration
 from workbench.formula.families.catalogue import Kind
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import Variable
-from workbench.quantities.derive import Derivation, derived_from
-from workbench.quantities.effects.average_effects import effect_variables, why_no_averages
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Estimate, ModelResult, Summary
 
