@@ -21,7 +21,7 @@ from scipy import stats
 from scipy.special import expit, xlogy
 
 import workbench as wb
-from workbench.analysis.study import Analysis, Setting
+from workbench.analysis.study import Setting, analyse
 from workbench.common.arrays import stream
 from workbench.common.progress import Progress
 from workbench.data import as_table
@@ -115,7 +115,7 @@ def test_weighted_rows_are_simulated_as_their_repeats():
 def refits(progress=None, **options):
     declarations = plan(as_table(TABLE), Request(["count ~ a"], ["poisson", "negativebinomial"])).declarations
     options = Options(sample=False, profile=False, validate=120, simulate=60, **options)
-    results = Analysis(declarations, Setting("refits"), options, progress or Progress()).results
+    results = analyse(declarations, Setting("refits"), options, progress).results
     return results.models, results.lr_tests
 
 

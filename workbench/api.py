@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 import pymc as pm
 
-from workbench.analysis.study import Analysis, Setting
+from workbench.analysis.study import Setting, analyse
 from workbench.common.errors import InputError, suggestion
-from workbench.common.progress import Progress
 from workbench.common.turns import in_turn
 from workbench.data import as_table
 from workbench.formula.plan import Request, plan
@@ -33,7 +32,7 @@ def compare(models: Mapping[str, pm.Model], *, roles: Mapping[str, str] | None =
     """Fit several models, given by name, then test and rank those that can be compared. Options as for `fit`."""
     declarations = declarations_of(models, roles or {}, "The models")
     title = declarations[0].name if len(declarations) == 1 else "Model comparison"
-    return Run(Analysis(declarations, Setting(title), _options(options), Progress()))
+    return Run(analyse(declarations, Setting(title), _options(options)))
 
 
 @in_turn
@@ -60,14 +59,12 @@ def regress(
     case_control, time = truth_of(case_control, "case_control"), python_scalar(time)
     request = Request(formulas, families, links, weights, priors or {}, effects, by, case_control, chosen.cluster, time)
     planned = plan(as_table(data), request)
-    setting = Setting(
-        planned.title, "", planned.data, planned.frame, clusters=planned.clusters, left_out=planned.left_out
-    )
-    return Run(Analysis(planned.declarations, setting, chosen, Progress()))
+    setting = Setting(planned.title, "", planned.data, planned.frame, left_out=planned.left_out)
+    return Run(analyse(planned.declarations, setting, chosen))
 
 
 def _options(keywords: dict[str, Any]) -> Options:
-    known = [field.name for field in fields(Options) if field.name != "shortcuts"]
+    known = [field.name for field in fields(Options)]
     for name in keywords.keys() - known:
         raise InputError(
             f"There is no option called {name}.{suggestion(name, known)} The options are {', '.join(known)}."

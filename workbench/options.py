@@ -3,23 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.common.errors import InputError
 from workbench.size_limits import MAX_MODELS
 
 DEFAULT_SEED = 2015
 _RANGES = {"validate": (10, 100_000), "simulate": (10, 100_000), "jobs": (1, 256), "draws": (100, 100_000)}
-
-
-class Shortcuts(NamedTuple):
-    """For a side fit, where the main one has already settled the matter. They are no user's option."""
-
-    no_sandwich: bool = False  # unless it is asked for
-    no_scan: bool = False  # of the priors' range; there are still several starts
-
-
-_NO_SHORTCUTS = Shortcuts()
 
 
 @dataclass(frozen=True)
@@ -41,7 +31,6 @@ class Options:
     robust: bool = False
     cluster: Any = None  # a column's or a pm.Data's name; for a hand-written model, also a label for each row
     name_groups: bool = False
-    shortcuts: Shortcuts = _NO_SHORTCUTS
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -102,6 +102,38 @@ class Run:
 
         return test_frame(self.results)
 
+    @in_turn
+    def covariance(self, model: str | None = None, *, robust: bool = False) -> "pd.DataFrame":
+        """Return the covariance matrix of a model's maximum likelihood estimates.
+
+        It is on the scale on which the parameters are reported, so its diagonal holds the squares of their `se`.
+
+        Parameters
+        ----------
+        model
+            The model's name, which may be left out if the run has only one.
+        robust
+            Whether to give the robust (sandwich) covariance, whose diagonal holds the squares of `se_robust`, in place
+            of the inverse of the observed information. It exists where robust standard errors are reported.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With a row and a column for each parameter. Those of a parameter that has no standard error, as at a
+            boundary or under separation, are NaN. Strata have their own labels here, also where the report numbers
+            them.
+
+        Raises
+        ------
+        InputError
+            If the model has no maximum or no robust covariance, or if it was written by hand and saved before
+            release 0.3.0.
+        """
+        from workbench.prediction.saved_uncertainty import saved_covariance
+
+        record = self._named_or_only(model)
+        return saved_covariance(record, self._source.saved_fits().models.get(record.name), truth_of(robust, "robust"))
+
     @property
     def group_labels(self) -> Key:
         """By grouping, the label for which each number in the report stands. It is as private as the table."""

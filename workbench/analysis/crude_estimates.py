@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.analysis.model_record import Stages
 from workbench.common.arrays import Array
-from workbench.common.progress import Progress
-from workbench.fitting.fit import Fit
+from workbench.fitting.declarations import SubmodelDeclaration
+from workbench.fitting.derived.exposures import exposures_of
+from workbench.fitting.fit import Fit, fit, fit_graph
+from workbench.fitting.frequentist.mle_fit import MleFit
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.builder import declare
 from workbench.formula.design.groupings import grouping_of
 from workbench.formula.language.terms import Formula, FormulaTerm
@@ -18,11 +20,10 @@ from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
 from workbench.graph.pytensor_modes import interpreting
 from workbench.inference.profile.profile_points import HigherPointError
-from workbench.options import Shortcuts
 from workbench.quantities.characteristics import events_of
 from workbench.quantities.counts import UnitCounter
-from workbench.quantities.predictors import Predictors
-from workbench.results.records.base import extended, updated
+from workbench.quantities.predictor_contrasts import Contrasts
+from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Contrast
 from workbench.results.records.report_data import Crude, Tally
 
@@ -30,7 +31,9 @@ _MOST_COLUMNS = 20
 _MOST_WORK = 3_000_000  # rows × models, beyond those of the named effects
 _COST_OF_GROUPS = 100
 _MOST_LEVELS = 25
-_MANY_ROWS = 500
+_MANY_ROWS = 500  # from which a full model with one regular maximum vouches for its submodels
+
+type _ContrastsByColumn = dict[str, tuple[Contrast, ...]]
 
 
 def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:
@@ -44,52 +47,73 @@ def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None
     return extended(counts, groups=units.count(is_in).groups)
 
 
-def crude_estimates(fit: Fit, stages: Stages) -> Iterator[tuple[str, Crude]]:
-    if not (regression := fit.regression) or not fit.mle.maximum:
+def crude_estimates(full: Fit) -> Iterator[tuple[str, Crude]]:
+    """Yield each predictor's name with its counts and, as far as the work allows, its unadjusted contrasts."""
+    regression = full.regression
+    if not regression or not full.mle.maximum:
         return
-    named, usages = regression.question.effects, usages_of(regression.formula)
-    cost = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
-    maximum, is_aggregated = fit.mle.maximum, regression.response.trials is not None or regression.exposures is not None
-    shortcuts = Shortcuts(
-        # Rows of trials or of person-time vary with the columns that were dropped, which leaves the events independent.
-        no_sandwich=is_aggregated and not fit.mle.record.sandwich,
-        no_scan=regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
-    )
-    options = replace(stages.options, sample=False, optimizer="newton", shortcuts=shortcuts)
-    stages, work = replace(stages, options=options, progress=Progress(), derivations=[]), 0
+    named = regression.question.effects
+    usages = usages_of(regression.formula)
     units = UnitCounter(regression)
+    cost_of_a_fit = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
+    work = 0
     for name in sorted(usages, key=lambda name: name not in named)[:_MOST_COLUMNS]:
         crude = Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name, units))
         alone = None if usages[name].is_curve else _alone(regression, name)
-        if alone and (name in named or (work := work + cost) <= _MOST_WORK):
-            crude = extended(crude, contrasts=_contrasts(fit, alone, stages).get(name, ()))
+        if alone and name not in named:
+            work += cost_of_a_fit
+        if alone and (name in named or work <= _MOST_WORK):
+            crude = extended(crude, contrasts=_crude_contrasts(alone, full).get(name, ()))
         yield name, crude
 
 
-def _contrasts(fit: Fit, alone: Regression, stages: Stages) -> dict[str, tuple[Contrast, ...]]:
-    if not fit.regression or alone.formula != fit.regression.formula:
-        # A named effect sets the reference of the contrasts, and its averages are not needed.
-        fit = _fitted(replace(alone, question=replace(alone.question, effects={})), stages)
-    return Predictors(replace(fit, posterior=None), alone, fit.mle.summariser).contrasts() if fit.mle.summariser else {}
+def _crude_contrasts(alone: Regression, full: Fit) -> _ContrastsByColumn:
+    """Return the contrasts of a regression that has one of the full model's predictors."""
+    if full.regression and alone.formula == full.regression.formula:
+        return _contrasts(alone, full)
+    declaration = _declared(alone, full)
+    options = replace(full.options, sample=False, optimizer="newton", derive=None)
+    if not options.profile or not declaration.is_unimodal:
+        return _contrasts(alone, fit(declaration, options))
+
+    # No profile is needed in the search for the maximum, so only those of the predictor's coefficients are walked.
+    unprofiled = fit(declaration, replace(options, profile=False))
+    summariser = unprofiled.mle.summariser
+    if summariser and summariser.maximum.is_regular:
+        with suppress(HigherPointError):
+            return _profiled_contrasts(alone, summariser.with_profiles(), unprofiled.mle)
+    return _contrasts(alone, fit_graph(unprofiled.graph, options))
 
 
-def _fitted(regression: Regression, stages: Stages) -> Fit:
+def _declared(alone: Regression, full: Fit) -> SubmodelDeclaration:
+    """Return the declaration of the smaller model, with what the full fit has shown to be true of it."""
+    assert full.regression and full.mle.maximum
+    maximum = full.mle.maximum
+    # A named effect sets the reference of the contrasts, and its averages are not needed.
+    without_effects = replace(alone, question=replace(alone.question, effects={}))
     with interpreting():
-        declaration = declare(regression.formula.text, regression)
-    graph, options = stages.read(declaration), stages.options
-    if options.profile and options.shortcuts.no_scan:
-        # Of all the profiles, only those of this column's coefficients are wanted.
-        fit = replace(stages, options=replace(options, profile=False)).fit(graph)
-        if (intervals := fit.mle.summariser) and intervals.maximum.is_regular:
-            intervals.options = options
-            wanted = {
-                regression.coefficients[i] for own in regression.linear for i in np.delete(own.positions, own.constant)
-            }
-            with suppress(HigherPointError):
-                profiled = {e.label: intervals.of(e) for e in fit.mle.estimates if e.label in wanted}
-                record = updated(fit.mle.record, parameters=fit.mle.record.parameters | profiled)
-                return replace(fit, mle=replace(fit.mle, record=record))
-    return stages.fit(graph)
+        declaration = declare(alone.formula.text, without_effects)
+    is_aggregated = full.regression.response.trials is not None or full.regression.exposures is not None
+    return SubmodelDeclaration.of(
+        declaration,
+        is_unimodal=full.regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
+        # Rows of trials or of person-time vary with the columns that were dropped, which leaves the events independent.
+        has_independent_events=is_aggregated and not full.mle.record.sandwich,
+    )
+
+
+def _contrasts(alone: Regression, fitted: Fit) -> _ContrastsByColumn:
+    summariser = fitted.mle.summariser
+    if summariser is None:
+        return {}
+    return Contrasts(alone, exposures_of(alone), summariser, fitted.mle.record.parameters).by_column()
+
+
+def _profiled_contrasts(alone: Regression, summariser: Summariser, mle: MleFit) -> _ContrastsByColumn:
+    """Return the contrasts, with a profile interval for each coefficient but the constant."""
+    slopes = {alone.coefficients[i] for linear in alone.linear for i in np.delete(linear.positions, linear.constant)}
+    profiled = {estimate.label: summariser.of(estimate) for estimate in mle.estimates if estimate.label in slopes}
+    return Contrasts(alone, exposures_of(alone), summariser, mle.record.parameters | profiled).by_column()
 
 
 def _alone(regression: Regression, name: str) -> Regression | None:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from workbench.analysis.crude_estimates import crude_estimates, tally
-from workbench.analysis.model_record import Stages
 from workbench.common.faults import Faults
 from workbench.diagnostics.fit.agreement import agreements
 from workbench.diagnostics.fit.proportionality import Hazards
@@ -39,8 +38,8 @@ class Prominence(NamedTuple):
     labels: set[str]  # whose priors can be dragged in another model
 
 
-def model_exhibits(fit: Fit, record: ModelResult, stages: Stages, prominence: Prominence) -> ModelReportData:
-    faults, maximum, options = Faults(), fit.mle.maximum, stages.options
+def model_exhibits(fit: Fit, record: ModelResult, prominence: Prominence) -> ModelReportData:
+    faults, maximum, options = Faults(), fit.mle.maximum, fit.options
     attempt, is_scored = faults.attempt, prominence.is_scored
     equations = tuple(attempt("the equations", lambda: _equations(fit)) or ())
     if not prominence.is_pictured:
@@ -71,9 +70,9 @@ def model_exhibits(fit: Fit, record: ModelResult, stages: Stages, prominence: Pr
     )
 
 
-def with_crude(shown: ModelReportData, fit: Fit, stages: Stages) -> ModelReportData:
+def with_crude(shown: ModelReportData, fit: Fit) -> ModelReportData:
     faults = Faults()
-    crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, stages)))
+    crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit)))
     return extended(
         shown,
         crude=crude or {},

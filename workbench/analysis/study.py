@@ -1,17 +1,17 @@
-"""Fit a set of models, and compare them."""
+"""The order of the work on a set of models: read them all, fit each, describe each, and compare them."""
 
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from workbench.analysis.model_record import Stages
+from workbench.analysis.model_record import model_record
 from workbench.analysis.report_inputs import Prominence, characteristics, model_exhibits, with_crude
 from workbench.common.faults import Faults
 from workbench.common.progress import Progress
@@ -21,7 +21,8 @@ from workbench.diagnostics.comparison import bayes_factors, comparable_groups, c
 from workbench.diagnostics.integrals import errors_of_integrals
 from workbench.diagnostics.refits import with_refits
 from workbench.fitting.derived.derive import check_all_derived, read_derivations
-from workbench.fitting.fit import Fit
+from workbench.fitting.derived.pending import with_pending_names
+from workbench.fitting.fit import Fit, fit_graph, read_model
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
@@ -44,7 +45,7 @@ _LIBRARIES = ("likelihood-workbench", "pymc", "pytensor", "jax", "blackjax", "ar
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What the report says of a run, apart from its models."""
+    """What the report says of a run, apart from its models. No fit depends on it."""
 
     title: str
     introduction: str = ""
@@ -52,13 +53,129 @@ class Setting:
     table: pd.DataFrame | None = None
     command: str | None = None
     origin: Origin = field(default_factory=Origin)
-    row_name: Callable[[int], str] | None = None  # of a study's table, by position
-    clusters: pd.Series | None = None  # the column that --cluster names, in that table's rows
     left_out: pd.DataFrame | None = None  # the rows that formulas lose to a missing value
 
 
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A run's fits and results, as `analyse` returns them. Its methods give what only a report or a folder needs."""
+
+    setting: Setting
+    options: Options
+    progress: Progress
+    fits: dict[str, Fit]  # by name, of the models that could be read
+    results: Results
+
+    def exhibits(self) -> ReportData:
+        """Return what the report draws."""
+        results = self.results
+        main_models = [model.name for model in answering_models(results)]
+        pictured = pictured_models(results)
+        models = {model.name: ModelReportData(equations=()) for model in results.models}
+        dragged_priors: set[str] = set()
+        # The main models come first, since a prior that can be dragged is offered for only one model.
+        names = [name for name in dict.fromkeys([*main_models, *self.fits]) if name in self.fits]
+        with numerics(), self.progress.stage("Drawing the report", len(names)) as advance:
+            for name in names:
+                record = results.model(name)
+                is_scored = record is results.calculated_model
+                prominence = Prominence(name in main_models, name in pictured, is_scored, dragged_priors)
+                models[name] = model_exhibits(self.fits[name], record, prominence)
+                dragged_priors |= {prior.label for prior in models[name].live_priors}
+                advance(1)
+        table = self._outcomes() if self.setting.table is None else self.setting.table
+        return ReportData(columns=column_summaries(table), models=tuple(models.values()))
+
+    def _outcomes(self) -> dict[str, pd.Series]:
+        """Return the observed variables, each as the first model that has it gives it."""
+        fits = reversed(self.fits.values())
+        return {outcome.name: pd.Series(outcome.values) for fit in fits for outcome in fit.model.outcomes}
+
+    def for_a_paper(self, exhibits: ReportData) -> ReportData:
+        """Return the report's data with what only an export shows: crude estimates, and the rows' characteristics."""
+        models = list(exhibits.models)
+        main_models = answering_models(self.results)
+        fits = [self.fits[model.name] for model in main_models] or list(self.fits.values())
+        described = None
+        with numerics(), self.progress.stage("Crude estimates, for export"):
+            for model in main_models:
+                index = self.results.position(model)
+                models[index] = with_crude(models[index], self.fits[model.name])
+            if fits:
+                work = partial(characteristics, fits[0], self.setting.table, self.setting.left_out)
+                described = Faults().attempt("the rows' characteristics", work)
+        return extended(exhibits, models=tuple(models), characteristics=described)
+
+    def group_columns(self) -> set[str]:
+        """Return the columns of a hand-written study's table that label groups. A formula names its own."""
+        columns: set[str] = set()
+        if self.setting.table is not None:
+            by_hand = [fit.model for fit in self.fits.values() if not fit.regression]
+            columns |= columns_of_groups(self.setting.table, by_hand)
+        if isinstance(self.options.cluster, str):
+            columns.add(self.options.cluster)
+        return columns
+
+    def draws(self, name: str, wanted: Wanted) -> Any:
+        """Return a model's posterior draws as an xarray DataTree."""
+        from workbench.fitting.data_tree import as_data_tree
+
+        with numerics():
+            return as_data_tree(self.fits[name], wanted, self.options.seed)
+
+    def saved_fits(self) -> SavedFits:
+        """Return what fits.json holds. A model whose part breaks is left out, and `predict` then says so."""
+        models = {}
+        with numerics():
+            for name, fit in self.fits.items():
+                if saved := Faults().attempt("what predict needs", partial(saved_fit, fit)):
+                    models[name] = saved
+        return SavedFits(origin=self.setting.origin, models=models)
+
+    def graph(self, name: str) -> ModelGraph | None:
+        return self.fits[name].graph if name in self.fits else None
+
+
+class _Unread(NamedTuple):
+    """A model whose graph the workbench broke on."""
+
+    message: str
+
+
+def analyse(
+    declarations: Sequence[Declaration], setting: Setting, options: Options, progress: Progress | None = None
+) -> Analysis:
+    """Fit these models and compare them.
+
+    Raises
+    ------
+    InputError
+        If a model or an option cannot be used. Every graph is read before any is fitted, so that a mistake in the
+        last costs no waiting.
+    """
+    progress = progress or Progress()
+    check_model_count(len(declarations))
+    if options.optimizer is not None:
+        canonical_optimizer(options.optimizer)
+    derivations = read_derivations(options.derive)
+    with numerics(), _workers(options) as workers:
+        with progress.stage("Reading the models"):
+            readings = _read_all(declarations, options)
+        graphs = {name: graph for name, graph in readings.items() if isinstance(graph, ModelGraph)}
+        check_all_derived(derivations, [with_pending_names(graph, derivations) for graph in graphs.values()])
+        fits = {name: fit_graph(graph, options, progress) for name, graph in graphs.items()}
+        records = {
+            name: _unread_record(name, reading)
+            if isinstance(reading, _Unread)
+            else _record(fits[name], position, progress)
+            for position, (name, reading) in enumerate(readings.items())
+        }
+        results = _results(fits, records, setting, options, workers, progress)
+    return Analysis(setting, options, progress, fits, results)
+
+
 def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
-    """A cluster is reached before the fits, so that a wrong address costs no waiting."""
+    """Return the workers for refits. A cluster is reached before the fits, so that a wrong address costs no waiting."""
     if not options.validate and not options.simulate:
         return nullcontext()
     from workbench.resampling.tasks import workers
@@ -66,145 +183,92 @@ def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
     return workers(options.jobs, options.scheduler)
 
 
-class Analysis:
-    def __init__(
-        self, declarations: Sequence[Declaration], setting: Setting, options: Options, progress: Progress
-    ) -> None:
-        check_model_count(len(declarations))
-        if options.optimizer is not None:
-            canonical_optimizer(options.optimizer)
-        self.setting, self.options, self.progress = setting, options, progress
-        self._names, self._unread = [declaration.name for declaration in declarations], dict[str, ModelResult]()
-        derivations = read_derivations(options.derive)
-        self._stages = Stages(options, progress, derivations, setting.table, setting.clusters, setting.row_name)
-        with numerics(), _workers(options) as workers:
-            # Every graph is read before any is fitted, so that a mistake in the last costs no waiting.
-            with progress.stage("Reading the models"):
-                graphs = self._read_all(declarations)
-            check_all_derived(derivations, [self._stages.with_every_name(graph) for graph in graphs])
-            self.fits = list(map(self._stages.fit, graphs))
-            self.results = self._results(workers)
+def _read_all(declarations: Sequence[Declaration], options: Options) -> dict[str, ModelGraph | _Unread]:
+    """Return each model's graph by name, with one guess between them at any role that is in doubt."""
+    readings = {declaration.name: _read(declaration, options) for declaration in declarations}
+    guesses = shared_guesses([graph for graph in readings.values() if isinstance(graph, ModelGraph)])
+    for declaration in declarations:
+        if declaration.name in guesses:
+            readings[declaration.name] = _read(replace(declaration, guesses=guesses[declaration.name]), options)
+    return readings
 
-    def _read_all(self, declarations: Sequence[Declaration]) -> list[ModelGraph]:
-        """The graphs that can be read, with one guess between them at any role that is in doubt."""
-        graphs = {declaration.name: self._read(declaration) for declaration in declarations}
-        guesses = shared_guesses([graph for graph in graphs.values() if graph])
-        for declaration in declarations:
-            if declaration.name in guesses:
-                graphs[declaration.name] = self._read(replace(declaration, guesses=guesses[declaration.name]))
-        return [graph for graph in graphs.values() if graph]
 
-    def _read(self, declaration: Declaration) -> ModelGraph | None:
-        faults = Faults()
-        graph = faults.attempt("the likelihood of this graph", partial(self._stages.read, declaration))
-        if graph is None:
-            failure = MleFit.failed(faults.messages[0]).record
-            self._unread[declaration.name] = ModelResult(
-                name=declaration.name, n=None, k=None, family=None, mle=failure
-            )
-        return graph
+def _read(declaration: Declaration, options: Options) -> ModelGraph | _Unread:
+    faults = Faults()
+    graph = faults.attempt("the likelihood of this graph", partial(read_model, declaration, options))
+    return graph or _Unread(faults.messages[0])
 
-    def _compared(self, first: str, second: str, errors: dict[str, float]) -> LrTest | NotCompared:
-        if unread := self._unread.get(first) or self._unread.get(second):
-            return NotCompared(models=(first, second), reason=f"{unread.name} has no certified maximum likelihood.")
-        faults, work = Faults(), partial(compare_pair, self._fit(first), self._fit(second), self.options.seed, errors)
-        return faults.attempt("their test", work) or NotCompared(models=(first, second), reason=faults.messages[0])
 
-    def _record(self, fit: Fit) -> ModelResult:
-        record, file = self._stages.record(fit), draws_file(self._names.index(fit.name), fit.name)
-        has_draws = fit.posterior and fit.posterior.draws
-        return (
-            extended(record, posterior=extended(record.posterior, file=file))
-            if record.posterior and has_draws
-            else record
-        )
+def _unread_record(name: str, unread: _Unread) -> ModelResult:
+    return ModelResult(name=name, n=None, k=None, family=None, mle=MleFit.failed(unread.message).record)
 
-    def _results(self, workers: "Workers | None") -> Results:
-        options, pairs = self.options, list(combinations(self._names, 2))
-        records = {fit.name: self._record(fit) for fit in self.fits}
-        maxima = {fit.name: fit.mle.maximum for fit in self.fits if fit.mle.maximum}
-        errors = errors_of_integrals(maxima, records) if pairs and options.integration is None else {}
-        compared: list[LrTest | NotCompared] = []
-        with self.progress.stage("Comparing the models", len(pairs)) as advance:
-            for first, second in pairs:
-                compared.append(self._compared(first, second, errors))
-                advance(1)
-        groups, tests = comparable_groups(self.fits, errors), [pair for pair in compared if isinstance(pair, LrTest)]
-        rank_of = {name: rank for group in groups if len(group) > 1 for name, rank in ranks(group).items()}
-        records = {name: extended(record, rank=rank_of.get(name)) for name, record in records.items()}
-        if workers:
-            records, tests = with_refits(records, tests, self.fits, options, workers, self.progress)
-        records = {fit.name: extended(records[fit.name], faults=tuple(fit.faults.messages)) for fit in self.fits}
-        versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-        results = extended(
-            Results(
-                format=FORMAT,
-                level=options.level,
-                title=self.setting.title,
-                introduction=self.setting.introduction,
-                models=tuple((records | self._unread)[name] for name in self._names),
-                lr_tests=tuple(tests),
-                not_compared=tuple(pair for pair in compared if isinstance(pair, NotCompared)),
-                comparable=tuple(tuple(fit.name for fit in group) for group in groups),
-                provenance=Provenance(command=self.setting.command, seed=options.seed, versions=versions),
-            ),
-            data=self.setting.data,
-        )
-        if not options.sample:
-            return results
-        return updated(results, bayes_factors=tuple(factor for group in groups for factor in bayes_factors(group)))
 
-    def exhibits(self) -> ReportData:
-        table, models = self.setting.table, dict.fromkeys(self._names, ModelReportData(equations=()))
-        if table is None:
-            table = {o.name: pd.Series(o.values) for fit in reversed(self.fits) for o in fit.model.outcomes}
-        leaders, labels = [model.name for model in answering_models(self.results)], set[str]()
-        pictured = pictured_models(self.results)
-        fits = sorted(self.fits, key=lambda fit: [*leaders, fit.name].index(fit.name))
-        with numerics(), self.progress.stage("Drawing the report", len(fits)) as advance:
-            for fit in fits:
-                record = self.results.model(fit.name)
-                prominence = Prominence(
-                    fit.name in leaders, fit.name in pictured, record is self.results.calculated_model, labels
-                )
-                models[fit.name] = model_exhibits(fit, record, self._stages, prominence)
-                labels |= {prior.label for prior in models[fit.name].live_priors}
-                advance(1)
-        return ReportData(columns=column_summaries(table), models=tuple(models.values()))
+def _record(fit: Fit, position: int, progress: Progress) -> ModelResult:
+    """Return the record of the model at this position in the run, with the name of the file for its draws."""
+    record = model_record(fit, progress)
+    if record.posterior and fit.draws:
+        return updated(record, posterior=updated(record.posterior, file=draws_file(position, fit.name)))
+    return record
 
-    def for_a_paper(self, exhibits: ReportData) -> ReportData:
-        models, setting = list(exhibits.models), self.setting
-        leaders = answering_models(self.results)
-        fits = [self._fit(model.name) for model in leaders] or self.fits
-        with numerics(), self.progress.stage("Crude estimates, for export"):
-            for model, fit in zip(leaders, fits, strict=False):
-                index = self.results.position(model)
-                models[index] = with_crude(models[index], fit, self._stages)
-            work = partial(characteristics, fits[0], setting.table, setting.left_out) if fits else None
-            described = Faults().attempt("the rows' characteristics", work) if work else None
-        return extended(exhibits, models=tuple(models), characteristics=described)
 
-    def group_columns(self) -> set[str]:
-        """Of a hand-written study's table. A formula says itself which columns are its groups."""
-        table, cluster = self.setting.table, self.options.cluster
-        by_hand = [fit.model for fit in self.fits if not fit.regression]
-        names = set() if table is None else columns_of_groups(table, by_hand)
-        return names | {cluster} if isinstance(cluster, str) else names
+def _results(
+    fits: dict[str, Fit],
+    records: dict[str, ModelResult],
+    setting: Setting,
+    options: Options,
+    workers: "Workers | None",
+    progress: Progress,
+) -> Results:
+    """Return the run's results: these records, with the models' tests and ranks and any refits."""
+    integration_errors = {}
+    if len(records) > 1 and options.integration is None:
+        maxima = {name: fit.mle.maximum for name, fit in fits.items() if fit.mle.maximum}
+        integration_errors = errors_of_integrals(maxima, records)
+    pairs = _compared_pairs(list(records), fits, options.seed, integration_errors, progress)
+    tests = [pair for pair in pairs if isinstance(pair, LrTest)]
+    groups = comparable_groups(list(fits.values()), integration_errors)
+    rank_of = {name: rank for group in groups if len(group) > 1 for name, rank in ranks(group).items()}
+    records = {name: extended(record, rank=rank_of.get(name)) for name, record in records.items()}
+    if workers:
+        records, tests = with_refits(records, tests, list(fits.values()), options, workers, progress)
+    for name, fit in fits.items():
+        records[name] = extended(records[name], faults=tuple(fit.faults.messages))
 
-    def draws(self, name: str, wanted: Wanted) -> Any:
-        from workbench.fitting.data_tree import as_data_tree
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    results = Results(
+        format=FORMAT,
+        level=options.level,
+        title=setting.title,
+        introduction=setting.introduction,
+        models=tuple(records.values()),
+        lr_tests=tuple(tests),
+        not_compared=tuple(pair for pair in pairs if isinstance(pair, NotCompared)),
+        comparable=tuple(tuple(fit.name for fit in group) for group in groups),
+        provenance=Provenance(command=setting.command, seed=options.seed, versions=versions),
+    )
+    if options.sample:
+        results = updated(results, bayes_factors=tuple(factor for group in groups for factor in bayes_factors(group)))
+    return extended(results, data=setting.data)
 
-        with numerics():
-            return as_data_tree(self._fit(name), wanted, self.options.seed)
 
-    def saved_fits(self) -> SavedFits:
-        """One that breaks is left out, and `predict` then says so."""
-        with numerics():
-            saved = {fit.name: Faults().attempt("what predict needs", partial(saved_fit, fit)) for fit in self.fits}
-        return SavedFits(origin=self.setting.origin, models={name: fit for name, fit in saved.items() if fit})
+def _compared_pairs(
+    names: list[str], fits: dict[str, Fit], seed: int, integration_errors: dict[str, float], progress: Progress
+) -> list[LrTest | NotCompared]:
+    pairs = list(combinations(names, 2))
+    compared = []
+    with progress.stage("Comparing the models", len(pairs)) as advance:
+        for first, second in pairs:
+            compared.append(_compared(first, second, fits, seed, integration_errors))
+            advance(1)
+    return compared
 
-    def graph(self, name: str) -> ModelGraph | None:
-        return None if name in self._unread else self._fit(name).graph
 
-    def _fit(self, name: str) -> Fit:
-        return next(fit for fit in self.fits if fit.name == name)
+def _compared(
+    first: str, second: str, fits: dict[str, Fit], seed: int, integration_errors: dict[str, float]
+) -> LrTest | NotCompared:
+    for name in (first, second):
+        if name not in fits:
+            return NotCompared(models=(first, second), reason=f"{name} has no certified maximum likelihood.")
+    faults = Faults()
+    compared = faults.attempt("their test", partial(compare_pair, fits[first], fits[second], seed, integration_errors))
+    return compared or NotCompared(models=(first, second), reason=faults.messages[0])

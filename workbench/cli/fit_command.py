@@ -43,10 +43,12 @@ def run_study(
     check_destination(folder)
     with bars.stage("Loading the study"):
         from workbench.analysis.study import Setting
+        from workbench.fitting.declarations import StudyDeclaration, StudyTable
         from workbench.studies.loader import load_study
 
         loaded = load_study(UNTITLED if path.stem == "study" else name, path, data, sheet)  # no folder is a title
-    record, shown, clusters, said = None, None, None, []
+    declarations: Sequence[Declaration] = loaded.declarations
+    record, shown, said = None, None, []
     if loaded.table is not None:
         from workbench.data.codes import as_groups, with_cautions
         from workbench.studies.used_columns import rows_dropped
@@ -62,13 +64,15 @@ def run_study(
             notes=tuple(table.saved(used)),
         )
         shown, said = table.frame[used] if used else None, table.said()
+        clusters = None
         if options.cluster in table.frame.columns:
             clusters = as_groups(table, options.cluster).frame[options.cluster]
+        study_table = StudyTable(shown, loaded.table.row, clusters)
+        declarations = [StudyDeclaration.of(declaration, study_table) for declaration in declarations]
     origin = Origin(
         bundled=study if study in bundled() else None, data=None if data is None else str(data), sheet=sheet
     )
-    row_name = loaded.table.row if loaded.table else None
-    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin, row_name, clusters)
+    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin)
     inputs = Inputs(
         study=origin.bundled or file_identity(path),
         table=None if data is None else file_identity(data),
@@ -76,7 +80,7 @@ def run_study(
         columns=() if shown is None else tuple(shown.columns),
     )
     destination = Destination(folder, out is None, inputs, list(loaded.table.frame.columns) if loaded.table else [])
-    return _analyse(loaded.declarations, setting, said, options, destination, output, bars)
+    return _analyse(declarations, setting, said, options, destination, output, bars)
 
 
 def fit_table(
@@ -107,9 +111,7 @@ def fit_table(
     inputs = Inputs(table=file_identity(data), sheet=sheet, columns=tuple(planned.frame.columns))
     destination = Destination(folder, out is None, inputs, list(table.frame.columns))
     del table  # its unused columns may be large
-    setting = Setting(
-        planned.title, "", planned.data, planned.frame, _command(), clusters=planned.clusters, left_out=planned.left_out
-    )
+    setting = Setting(planned.title, "", planned.data, planned.frame, _command(), left_out=planned.left_out)
     return _analyse(planned.declarations, setting, planned.said, options, destination, output, bars)
 
 
@@ -130,11 +132,11 @@ def _analyse(
     output: Output,
     bars: Bars,
 ) -> int:
-    from workbench.analysis.study import Analysis
+    from workbench.analysis.study import analyse
 
     for note in said:
         bars.note(note)
-    run = Run(Analysis(declarations, setting, options, bars), bars, output.drawer)
+    run = Run(analyse(declarations, setting, options, bars), bars, output.drawer)
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")

@@ -1,5 +1,6 @@
 """Models against each other: LR tests for nested pairs, and rankings within groups that share their data."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -37,9 +38,10 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
         alike = " Their maximum likelihoods are equal, too." if abs(statistic) < ZERO_STATISTIC else ""
         return set_aside(f"They have the same number of parameters, so there is no restriction to test.{alike}")
     null, alternative = (first, second) if small is first.mle.maximum else (second, first)
-    intervals, df = alternative.mle.summariser, large.rank - small.rank
-    robust = intervals.robust if intervals else None
-    found = nesting(small, large, seed, with_restriction=robust is not None or bool(large.model.latents))
+    summariser = alternative.mle.summariser
+    assert summariser  # as every fit with a maximum has
+    df = large.rank - small.rank
+    found = nesting(small, large, seed, with_restriction=summariser.robust is not None or bool(large.model.latents))
     if found is None:
         return set_aside(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
     if is_refitted := is_mixed(small, large):
@@ -63,23 +65,16 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
     if is_refitted:
         remark = "Quadrature is not feasible for one of them, so both are fitted by Laplace's method for this test."
         test = extended(test, message=" ".join(filter(None, [test.message, remark])))
-    if intervals and found.restriction and test.p is not None and not test.boundary:
+    if found.restriction and test.p is not None and not test.boundary:
         rows, origin = found.restriction
-        test = updated(test, **intervals.small_samples.test(rows, rows[:0], statistic, test.df, origin))
-    if (
-        intervals
-        and null.regression
-        and alternative.regression
-        and (sparse := sparse_data(large, alternative.regression))
-    ):
-        if simulated := sparse.simulated_p_against(null.regression, statistic, intervals.options.level, seed):
+        test = updated(test, **summariser.small_samples.test(rows, rows[:0], statistic, test.df, origin))
+    if null.regression and alternative.regression and (sparse := sparse_data(large, alternative.regression)):
+        if simulated := sparse.simulated_p_against(null.regression, statistic, summariser.confidence_level, seed):
             test = extended(test, p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
         elif sparse.has_few_events and statistic > 0 and not test.boundary:
             remark = "With so few events the χ² p-value may be too small, so only one from --simulate is relied on."
             test = extended(test, message=" ".join(filter(None, [test.message, remark])), needs_simulation=True)
-    if not intervals or not robust:
-        return test
-    return intervals.with_robust_test(test, {"p_robust": _robust_p(robust, large, found, df)})
+    return summariser.with_reported_test(test, partial(_wald_p, large, found, df))
 
 
 def _why_joint(fit: Fit, other: Fit) -> str | None:
@@ -103,13 +98,13 @@ def _why_joint(fit: Fit, other: Fit) -> str | None:
     return None
 
 
-def _robust_p(robust: Uncertainty, large: Maximum, found: Nesting, df: int) -> float | None:
-    """Wald's test of the restriction."""
-    if found.restriction is None:
+def _wald_p(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) -> float | None:
+    """Return the p-value of Wald's test of the restriction, if it has these degrees of freedom."""
+    if nested.restriction is None:
         return None
-    gradients, point = found.restriction
-    wald = robust.wald_statistic(gradients, gradients @ (robust.point - point), large.inner_curvature.scale)
-    return robust.p_value(*wald) if wald and wald[1] == df else None
+    gradients, point = nested.restriction
+    wald = uncertainty.wald_statistic(gradients, gradients @ (uncertainty.point - point), large.inner_curvature.scale)
+    return uncertainty.p_value(*wald) if wald and wald[1] == df else None
 
 
 def _test(null: Fit, alternative: Fit, statistic: float, df: int, found: Nesting) -> LrTest:

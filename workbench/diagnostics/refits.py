@@ -24,6 +24,7 @@ from workbench.resampling.bootstrap import BootstrapJob, Ending
 from workbench.resampling.simulation import Refit, SimulationJob
 from workbench.results.records import run_results
 from workbench.results.records.base import extended, updated
+from workbench.results.reporting_rule import with_reported_test
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
@@ -161,13 +162,13 @@ def simulate(
         for estimate, w, p in zip(estimates, wald, profile, strict=True)
     }
     simulated = []
-    for position, ((test, _), is_rough) in enumerate(zip(tests, mixed, strict=True), 1):
+    for position, ((test, alternative), is_rough) in enumerate(zip(tests, mixed, strict=True), 1):
         statistics = np.maximum(2 * (logliks[:, position] - logliks[:, -1 if is_rough else 0]), 0.0)
         # The observed data count as one more data set, a tie as at least as large, and so does a fit that failed.
         p = float(1 + (~(statistics < test.statistic - ZERO_STATISTIC * (1 + test.statistic))).sum()) / (1 + count)
-        simulated.append(
-            updated(test, p_simulated=p, p_simulated_error=error(p), failed_simulations=int(np.isnan(statistics).sum()))
-        )
+        failed = int(np.isnan(statistics).sum())
+        with_simulation = updated(test, p_simulated=p, p_simulated_error=error(p), failed_simulations=failed)
+        simulated.append(with_reported_test(with_simulation, alternative.mle.record.sandwich))
     return run_results.Simulation(
         data_sets=count, failed=int(np.isnan(logliks[:, 0]).sum()), coverage=coverage
     ), simulated

@@ -8,20 +8,36 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import counted
-from workbench.formula.builder import RegressionDeclaration
+from workbench.fitting.declarations import regression_of, study_table_of
+from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import Clusters, CompiledModel
 
 _FEWEST = 3  # the scores of two clusters are one number and its negative
 
 
-def clusters_of(graph: ModelGraph, wanted: Any, column: pd.Series | None, table: pd.DataFrame | None) -> Clusters:
-    """`column` is the one that is wanted, if the table has it, with a value for each of that table's rows."""
-    model, name = graph.compiled, wanted if isinstance(wanted, str) else getattr(wanted, "name", None) or "cluster"
-    name = str(name if column is None else column.name)
+def clusters_of(graph: ModelGraph, wanted: Any) -> Clusters | None:
+    """Return the clusters of a model's rows, or None if it has none.
+
+    `wanted` is the option `cluster`: None, the name of a column or of a pm.Data, or a label for each row. A formula
+    that was planned with a cluster has that one.
+    """
+    regression = regression_of(graph.declaration)
+    if regression and regression.question.cluster is not None:
+        wanted = regression.question.cluster
+    if wanted is None:
+        return None
+    model = graph.compiled
+    column = _column(graph.declaration, wanted)
+    if column is not None:
+        name = str(column.name)
+    elif isinstance(wanted, str):
+        name = wanted
+    else:
+        name = str(getattr(wanted, "name", None) or "cluster")
     if not model.has_rows:
         raise InputError(f"{model.name} has one joint density, and no rows to cluster by {name}. Leave out --cluster.")
-    labels = _labels(graph, wanted, column, table)
+    labels = _labels(graph, wanted, column)
     if term := model.likelihood.partial:
         labels = _by_set(np.asarray(labels), term.ranking.of_table_row, name)
     lengths = {term.length for term in model.likelihood.terms}
@@ -53,15 +69,30 @@ def _by_set(labels: Array, sets: Array, name: str) -> Array:
     return np.asarray(found)
 
 
-def _labels(graph: ModelGraph, wanted: Any, column: pd.Series | None, table: pd.DataFrame | None) -> Any:
+def _column(declaration: Declaration, wanted: Any) -> pd.Series | None:
+    """Return the column that is wanted, in the rows of the model's table, if that table has it."""
+    regression = regression_of(declaration)
+    if regression is None:
+        table = study_table_of(declaration)
+        return table.clusters if table else None
+    if not isinstance(wanted, str):
+        return None
+    if wanted not in regression.variables.frame:
+        raise InputError(f"{declaration.name} was built without the column {wanted}, so it cannot be clustered by it.")
+    return regression.variables.frame[wanted]
+
+
+def _labels(graph: ModelGraph, wanted: Any, column: pd.Series | None) -> Any:
     if not isinstance(wanted, str):
         return wanted
-    if isinstance(graph.declaration, RegressionDeclaration):
+    if regression_of(graph.declaration):
         return column
     held = {data.name: values for data, values in graph.declaration.data.items()}
     if wanted in held:  # it has been through whatever the study did to the rows
         return held[wanted]
     name, example = graph.compiled.name, f'pm.Data("{wanted}", pd.factorize(rows["{wanted}"])[0])'
+    study_table = study_table_of(graph.declaration)
+    table = study_table.used if study_table else None
     if column is None or table is None:
         raise InputError(
             f"{name} has no pm.Data and no table's column called {wanted}.{suggestion(wanted, held)} Add {example} to "

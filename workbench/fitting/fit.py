@@ -1,30 +1,68 @@
-"""One model, fitted both ways."""
+"""One model, fitted by maximum likelihood and by Bayes.
 
-import math
+`fit` is the whole of it, and may be called in a loop: it needs only a declaration and the options. It has two halves.
+`read_model` turns the declaration into a likelihood, with the clusters and the derived quantities that are asked for,
+and finds the user's mistakes. `fit_graph` does the work. A caller with several models can read them all first.
+"""
+
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from workbench.common.faults import Faults
-from workbench.fitting.frequentist.mle_fit import MleFit
-from workbench.fitting.parameters import parameters_of
-from workbench.formula.builder import RegressionDeclaration, declare
-from workbench.formula.families.baseline_hazard import Baseline
+from workbench.common.progress import Progress
+from workbench.common.threads import numerics
+from workbench.fitting.clusters import clusters_of
+from workbench.fitting.declarations import regression_of
+from workbench.fitting.derived.average_effects import with_effects
+from workbench.fitting.derived.cox_effects import cox_effects
+from workbench.fitting.derived.derive import read_derivations, with_derived
+from workbench.fitting.derived.exposures import Exposure, exposures_of
+from workbench.fitting.derived.intraclass import with_intraclass
+from workbench.fitting.frequentist.mle_fit import MleFit, QuickPathError, fit_mle
+from workbench.fitting.labelled_covariance import covariance_frame
+from workbench.fitting.parameters import as_declared
+from workbench.formula.builder import declare
+from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
+from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.uncertainty import Uncertainty
+from workbench.likelihood.integration import most_exact
 from workbench.likelihood.marginal.structure import structure_of
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.partial.cox import Cox
+from workbench.options import Options
 
 if TYPE_CHECKING:
     from workbench.fitting.bayesian.posterior_fit import PosteriorFit
+    from workbench.posterior.draws import Draws
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """A fitted model.
+
+    Attributes
+    ----------
+    graph
+        The model as it was read, with its declaration.
+    options
+        Those with which it was fitted.
+    mle
+        The maximum likelihood fit. `mle.record` has its status and estimates, and `mle.summariser` summarises any
+        other quantity of the parameters.
+    posterior
+        None unless the model was sampled.
+    faults
+        What is withheld because a step broke.
+    """
+
     graph: ModelGraph
+    options: Options
     mle: MleFit
     posterior: "PosteriorFit | None"
     faults: Faults
@@ -39,32 +77,150 @@ class Fit:
 
     @property
     def regression(self) -> Regression | None:
-        declaration = self.graph.declaration
-        return declaration.regression if isinstance(declaration, RegressionDeclaration) else None
+        return regression_of(self.graph.declaration)
+
+    @property
+    def draws(self) -> "Draws | None":
+        return self.posterior.draws if self.posterior else None
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        """Return the parameters' uncertainty by the observed information, or None if there is no maximum.
+
+        Its coordinates are the parameters on their reported scale, in the order of `covariance`.
+        """
+        summariser = self.mle.summariser
+        return as_declared(summariser.by_model, summariser.maximum) if summariser else None
+
+    @cached_property
+    def robust_uncertainty(self) -> Uncertainty | None:
+        """Return the same by the sandwich, or None unless robust standard errors are reported."""
+        summariser = self.mle.summariser
+        return as_declared(summariser.robust, summariser.maximum) if summariser and summariser.robust else None
+
+    @property
+    def covariance(self) -> pd.DataFrame | None:
+        """Return the covariance of `uncertainty`, by label. A parameter that has no standard error has NaN."""
+        return self._labelled(self.uncertainty)
+
+    @property
+    def robust_covariance(self) -> pd.DataFrame | None:
+        """Return the covariance of `robust_uncertainty`, likewise."""
+        return self._labelled(self.robust_uncertainty)
+
+    def _labelled(self, uncertainty: Uncertainty | None) -> pd.DataFrame | None:
+        if uncertainty is None:
+            return None
+        labels = [estimate.label for estimate in self.mle.estimates]
+        return covariance_frame(uncertainty, labels, self.mle.record.parameters)
 
     @cached_property
     def targets(self) -> Targets:
-        """Of a formula. A Cox model has a baseline where its estimates are finite."""
+        """Return a formula's means and risks, as functions of its parameters."""
         assert self.regression
-        maximum, term = self.mle.maximum, self.model.likelihood.partial
-        if not term or not isinstance(term.ranking, Cox) or not maximum or maximum.separation:
-            return self.regression.targets
-        if any(math.isinf(estimate.value) for estimate in self.mle.estimates):
-            return self.regression.targets
-        coefficients = parameters_of(self.model, self.regression).rows(maximum.x)
-        return replace(self.regression.targets, baseline=Baseline.of(term.ranking, coefficients))
+        return self.mle.targets(self.model, self.regression)
+
+    @cached_property
+    def exposures(self) -> list[Exposure]:
+        """Return the named effects that this model has as predictors."""
+        return list(exposures_of(self.regression)) if self.regression else []
 
     @property
     def has_groups(self) -> bool:
-        """Whether its latents are effects of groups, and not a curve or a value for each row."""
+        """Return whether its latents are effects of groups, and not a curve or a value for each row."""
         model = self.model
         if self.regression or not model.latents:
             return bool(model.latents)
         return 1 < int(structure_of(model).groups.of_latent.max()) < model.likelihood.length
 
     def with_rows_repeated(self) -> ModelGraph:
-        """Each by its weight, for drawing data: every repeat needs an outcome of its own."""
+        """Return the model with each row repeated by its weight, for drawing data: each needs an outcome of its own."""
         if self.model.likelihood.weights is None or self.regression is None:
             return self.graph
         with interpreting():
             return ModelGraph(declare(self.name, self.regression.repeated()))
+
+
+def fit(declaration: Declaration, options: Options, progress: Progress | None = None) -> Fit:
+    """Fit one model by maximum likelihood and, if `options.sample`, by Bayes.
+
+    Parameters
+    ----------
+    declaration
+        The model, from a formula or written by hand.
+    options
+        A quantity of `options.derive` is left out if it uses a name that this model lacks, since the options may be
+        shared by several models.
+    progress
+        Where to say which stage is running. By default nothing is said.
+
+    Returns
+    -------
+    Fit
+        Also where no maximum was found, or a step broke: `mle.record.status` and `faults` then say so.
+
+    Raises
+    ------
+    InputError
+        If the model or an option cannot be used as it is given.
+    """
+    return fit_graph(read_model(declaration, options), options, progress)
+
+
+@numerics()
+def read_model(declaration: Declaration, options: Options, row_by_row: bool = True) -> ModelGraph:
+    """Return the model's graph, with its clusters and the quantities that are asked for, ready for `fit_graph`.
+
+    From here on those are derived quantities like any other. With `row_by_row` false, no quick path is looked for.
+    """
+    graph = ModelGraph(declaration, row_by_row)
+    if options.integration is None:
+        graph.compiled = replace(graph.compiled, criterion=most_exact(graph.compiled))
+    if clusters := clusters_of(graph, options.cluster):
+        graph.compiled = replace(graph.compiled, clusters=clusters)
+    if regression := regression_of(declaration):
+        graph.compiled = replace(graph.compiled, terms=model_terms(regression))
+        graph.compiled = with_intraclass(graph.compiled, regression)
+        graph.compiled = with_effects(graph.compiled, regression)
+    graph.compiled = with_derived(graph, read_derivations(options.derive))
+    return graph
+
+
+@numerics()
+def fit_graph(graph: ModelGraph, options: Options, progress: Progress | None = None) -> Fit:
+    """Fit a model that `read_model` has read with these options. The rest is as for `fit`."""
+    progress = progress or Progress()
+    faults = Faults()
+    maximised = faults.attempt("the maximum likelihood", partial(_maximised, graph, options, progress, faults))
+    graph, mle = maximised or (graph, MleFit.failed(faults.messages.pop()))
+    posterior = _posterior(graph, mle, options, progress, faults) if options.sample else None
+    fitted = Fit(graph, options, mle, posterior, faults)
+    return faults.attempt("the named effects", partial(_with_cox_effects, fitted)) or fitted
+
+
+def _maximised(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> tuple[ModelGraph, MleFit]:
+    """Return the fit and the graph that it is of, which is read again if its quick path fails the audit."""
+    try:
+        return graph, fit_mle(graph, options, progress, faults)
+    except QuickPathError:
+        general = read_model(graph.declaration, options, row_by_row=False)
+        return general, fit_mle(general, options, progress, faults)
+
+
+def _posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults) -> "PosteriorFit":
+    # ArviZ takes a second to import, which a run without a posterior is spared.
+    from workbench.fitting.bayesian.posterior_fit import PosteriorFit, fit_posterior
+
+    posterior = faults.attempt("the posterior", partial(fit_posterior, graph, mle, options, progress, faults))
+    return posterior or PosteriorFit.withheld(faults.messages.pop())
+
+
+def _with_cox_effects(fitted: Fit) -> Fit:
+    """Return the fit with a Cox model's named effects, which need the baseline hazard and so come after the maximum."""
+    effects = cox_effects(fitted.graph, fitted.mle, fitted.options)
+    if effects is None:
+        return fitted
+    posterior = fitted.posterior
+    if posterior and posterior.draws:
+        posterior = posterior.with_derived(effects.summaries(posterior.draws))
+    return replace(fitted, mle=fitted.mle.with_derived(effects.estimates), posterior=posterior)

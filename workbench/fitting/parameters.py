@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from workbench.common.arrays import Array
 from workbench.formula.regression import Regression
 from workbench.inference.mle.maximum import Maximum
@@ -25,7 +27,18 @@ def averaged(model: CompiledModel, regression: Regression, term: RowTerm, sizes:
 
 def as_reported(uncertainty: Uncertainty, maximum: Maximum, regression: Regression) -> Uncertainty:
     parameters = parameters_of(maximum.model, regression)
-    slopes = parameters.jacobian(maximum.x)
-    found = uncertainty.mapped(parameters.rows(maximum.x), slopes)
+    return _mapped(uncertainty, maximum, parameters.rows(maximum.x), parameters.jacobian(maximum.x))
+
+
+def as_declared(uncertainty: Uncertainty, maximum: Maximum) -> Uncertainty:
+    """Return the uncertainty of any model's parameters on their declared scale, in the order of their labels."""
+    quantities = [variable.values for variable in maximum.model.parameters]
+    values = np.concatenate([np.empty(0), *(quantity.rows(maximum.x) for quantity in quantities)])
+    slopes = np.vstack([np.empty((0, len(maximum.x))), *(quantity.jacobian(maximum.x) for quantity in quantities)])
+    return _mapped(uncertainty, maximum, values, slopes)
+
+
+def _mapped(uncertainty: Uncertainty, maximum: Maximum, values: Array, slopes: Array) -> Uncertainty:
+    mapped = uncertainty.mapped(values, slopes)
     # A parameter that rounding alone gives a part in a flat direction would leave every row undetermined.
-    return replace(found, null_space=found.null_space * maximum.moves_along(slopes, uncertainty.null_space)[:, None])
+    return replace(mapped, null_space=mapped.null_space * maximum.moves_along(slopes, uncertainty.null_space)[:, None])

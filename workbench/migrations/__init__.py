@@ -2,6 +2,7 @@
 
 from workbench.migrations.format_1 import from_format_1
 from workbench.migrations.format_3 import from_format_3, without_misstatements
+from workbench.migrations.format_4 import with_reported_choices
 from workbench.migrations.saved_points import read_fits
 from workbench.results.records.base import updated
 from workbench.results.records.report_data import ReportData
@@ -12,6 +13,10 @@ __all__ = ["read_fits", "upgraded", "without_misstatements"]
 
 
 def upgraded(results: Results, exhibits: ReportData, fits: SavedFits | None) -> Results:
+    """Return the results of a saved run as the present format has them."""
+    if results.format <= 4:
+        # This comes first, since the older formats' migrations quote reported intervals and tests.
+        results = with_reported_choices(results)
     if results.format == 1:
         results = from_format_1(results, exhibits, fits)
     if results.format <= 3:

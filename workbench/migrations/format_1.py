@@ -10,6 +10,7 @@ from workbench.results.records.regression_results import Contrast, Predictor, Re
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
 from workbench.results.records.saved_fits import SavedFit, SavedFits
+from workbench.results.reporting_rule import preferred_interval, with_reported_test
 
 _TEST = {"statistic", "df", "p", "p_exact"}
 
@@ -63,9 +64,10 @@ def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit,
             fields = {"statistic": None, "df": None, "p": None, "untested": "not_saved"}
         is_simple = len(terms) == 1 and not usage.is_curve and not usage.modifiers
         contrasts = _contrasts(model, regression, terms[0], plain_name(usage.variables[0])) if is_simple else ()
-        found[name] = Predictor(
+        predictor = Predictor(
             **fields, terms=terms, is_curve=usage.is_curve, varies_by=usage.varies_by, contrasts=contrasts
         )
+        found[name] = with_reported_test(predictor, model.mle.sandwich)
     return found
 
 
@@ -84,7 +86,7 @@ def _contrasts(model: ModelResult, regression: RegressionResult, term: str, vari
     own = f"`{term}`" if f"`{term}`" in parameters else term  # a column called sigma
     for label, estimate in parameters.items():
         if label == own or label.startswith(f"{term}[T."):
-            kind, ends = estimate.best_interval or (None, None)
+            kind, ends = preferred_interval(estimate) or (None, None)
             contrast = Contrast(variable=variable, estimate=estimate.estimate, interval=ends, interval_kind=kind)
             level = None if label == own else label.removeprefix(f"{term}[T.").removesuffix("]")
             found.append(extended(contrast, level=level, reference=regression.references.get(term)))

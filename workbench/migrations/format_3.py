@@ -9,7 +9,7 @@ from workbench.formula.families.catalogue import FAMILIES, Kind
 from workbench.formula.families.scales import describe_outcome, further_scale, ratio_name
 from workbench.formula.language.syntax import unwrapped
 from workbench.formula.language.terms import Formula, read_formula
-from workbench.results.records.base import extended, updated
+from workbench.results.records.base import Interval, extended, updated
 from workbench.results.records.descriptions import (
     Component,
     Event,
@@ -29,6 +29,7 @@ from workbench.results.records.regression_results import (
 from workbench.results.records.report_data import Characteristics, ModelReportData
 from workbench.results.records.run_results import ModelResult, Results
 from workbench.results.records.saved_fits import SavedFit
+from workbench.results.reporting_rule import preferred_interval
 
 _SPREAD = re.compile(r"(.+)\|(.+)_(sigma|corr)( given .+)?", re.DOTALL)
 _THRESHOLD = re.compile(r"threshold\[(.*)\|(.*)\]", re.DOTALL)
@@ -111,7 +112,7 @@ def _observed(regression: RegressionResult, shown: ModelReportData, meaningful: 
     figures = {}
     for effect in (effect for effect in regression.effects if not effect.is_amount and effect.column in shown.crude):
         for label, estimate in shown.crude[effect.column].derived.items():
-            ends = estimate.best_interval[1] if estimate.best_interval else None
+            _, ends = preferred_interval(estimate) or (None, None)
             if label in meaningful:
                 figures[label] = ObservedFigure(estimate=estimate.estimate, se=estimate.se, interval=ends)
     return Observed(figures=figures) if figures else None
@@ -210,15 +211,21 @@ def _with_posterior_contrasts(model: ModelResult) -> ModelResult:
     """A contrast that is one coefficient has that one's posterior. Format 1 has a median only for a ratio."""
     if not (regression := model.regression) or not regression.predictors or not (posterior := model.posterior):
         return model
-    labels = {(e.best_estimate, (e.best_interval or (None, None))[1]): name for name, e in model.mle.parameters.items()}
+    labels: dict[tuple[float | None, Interval], str] = {
+        (estimate.reported.estimate, estimate.reported.interval): label
+        for label, estimate in model.mle.parameters.items()
+        if estimate.reported
+    }
 
     def completed(contrast: Contrast) -> Contrast:
+        if contrast.posterior_interval or not contrast.interval:
+            return contrast
         label = labels.get((contrast.estimate, contrast.interval), "")
-        if contrast.posterior_interval or not contrast.interval or not (summary := posterior.parameters.get(label)):
+        if not (summary := posterior.parameters.get(label)):
             return contrast
         ratio = (regression.ratios or {}).get(label)
         centre = float(np.log(ratio.posterior_median)) if ratio and ratio.posterior_median else summary.centre
-        ends = summary.robust or summary.interval
+        ends = summary.reported_interval
         return extended(contrast, coefficient=label, posterior_estimate=centre, posterior_interval=ends)
 
     predictors = {

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,9 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.words import counted
 from workbench.data import Table
-from workbench.inference.covariance.sandwich import Sandwich
 from workbench.inference.uncertainty import Uncertainty
-from workbench.results.records.saved_fits import SavedFit, as_matrix
+from workbench.prediction.saved_uncertainty import model_based, robust
+from workbench.results.records.saved_fits import SavedFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,19 +27,23 @@ class Prediction:
 
 
 def column_names(fit: SavedFit, is_sampled: bool) -> list[str]:
-    robust = ["robust_low", "robust_high"] * bool(fit.sandwich and not fit.sandwich.asked)
-    return ["mean", "low", "high", *robust, *["posterior_mean", "posterior_low", "posterior_high"] * is_sampled]
+    names = ["mean", "low", "high"]
+    if fit.sandwich and not fit.sandwich.asked:
+        names += ["robust_low", "robust_high"]
+    if is_sampled:
+        names += ["posterior_mean", "posterior_low", "posterior_high"]
+    return names
 
 
-def at_mle(fit: SavedFit, by_model: Uncertainty, band: Callable[[Uncertainty], Array]) -> Array:
-    """The columns up to the posterior's."""
-    if fit.is_at_barrier:
-        return band(replace(by_model, inestimable=by_model.covariance_factor))
-    if (saved := fit.sandwich) is None:
-        return band(by_model)
-    root, blind = (as_matrix(part, len(fit.root)) for part in (saved.root, saved.blind))
-    robust = band(Sandwich(root, blind, saved.df).of(by_model))
-    return robust if saved.asked else np.vstack([band(by_model), robust[1:]])
+def at_mle(fit: SavedFit, curvature: Uncertainty, band: Callable[[Uncertainty], Array]) -> Array:
+    """Return the columns up to the posterior's. `band` gives the mean and its two ends under an uncertainty."""
+    by_sandwich = robust(fit, curvature)
+    if by_sandwich is None or fit.is_at_barrier:
+        return band(model_based(fit, curvature))
+    robust_band = band(by_sandwich)
+    if fit.sandwich and fit.sandwich.asked:
+        return robust_band
+    return np.vstack([band(curvature), robust_band[1:]])
 
 
 def unseen_note(name: str, unseen: Array) -> str:

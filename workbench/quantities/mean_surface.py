@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
-from workbench.common.confidence import equal_tails
 from workbench.common.errors import InputError
 from workbench.fitting.derived.average_effects import difference_and_ratio
 from workbench.fitting.fit import Fit
@@ -20,10 +19,10 @@ from workbench.formula.meaning.inputs import inputs_of, round_step
 from workbench.formula.regression import Regression
 from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
+from workbench.quantities.quoted_figures import average_contrast
 from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve
-from workbench.results.records.run_results import Estimate
 
 _AVERAGED_ROWS = 200_000
 _COST_OF_GROUPS = 16  # of a row whose mean is averaged over new groups, beside a plain one
@@ -40,7 +39,7 @@ class MeanSurface:
         self.fit, self.regression, self.targets, self.intervals = fit, regression, fit.targets, intervals
         self.level, frame, weights = intervals.options.level, regression.variables.frame, regression.variables.weights
         self.uncertainty = self.targets.with_noise(
-            as_reported(intervals.robust or intervals.by_model, intervals.maximum, regression)
+            as_reported(intervals.reported_uncertainty, intervals.maximum, regression)
         )
         self.rows: slice | Array = slice(None)
         self.cost = _COST_OF_GROUPS if regression.groupings else 1
@@ -130,19 +129,4 @@ def _summarised(surface: MeanSurface, variable: Variable) -> Measure:
     is_sampled = points is not None and len(points) * len(surface.frame) * surface.cost <= _MOST_CELLS
     step = _THINNING if surface.fit.model.size > _MANY_PARAMETERS else 1
     draws = variable.values.rows(points[::step])[:, 0] if points is not None and is_sampled else None
-    ends = estimate.robust if "robust" in estimate.model_fields_set else estimate.adjusted or estimate.wald
-    return effect(None if estimate.se is None else estimate.estimate, ends, draws, surface.level)
-
-
-def effect(estimate: float | None, ends: Any, draws: Array | None, level: float) -> Measure:
-    found = Measure(estimate=estimate, interval=None if ends is None or np.isnan(ends).all() else tuple(ends))
-    if draws is None:
-        return found
-    low, high = np.quantile(draws, equal_tails(level)).tolist()
-    return extended(found, posterior_median=float(np.median(draws)), posterior_interval=(low, high))
-
-
-def ratio_from_log(estimate: Estimate, draws: Array | None, level: float) -> Measure:
-    ends = estimate.best_interval[1] if estimate.best_interval else estimate.profile
-    value, *bounds = np.exp(np.array([estimate.best_estimate, *(ends or (None, None))], float))
-    return effect(value, bounds, None if draws is None else np.exp(draws), level)
+    return average_contrast(estimate, draws, surface.level)

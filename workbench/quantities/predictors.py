@@ -1,9 +1,8 @@
-"""Tests of a formula's terms and columns, and each column's effect."""
+"""Tests of a formula's terms and columns."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -11,36 +10,26 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array
-from workbench.common.confidence import equal_tails
-from workbench.fitting.bayesian.rescaling import stretched
-from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import SparseData, sparse_data
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.design.linear import LinearPredictor
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.terms import FormulaTerm, term_label
 from workbench.formula.language.usage import Usage, columns_of, usages_of
-from workbench.formula.meaning.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.hypothesis.restricted_fit import without
 from workbench.inference.irregular.collinearity import collinear_pairs
-from workbench.inference.profile.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
-from workbench.likelihood.model import Variable
-from workbench.likelihood.rowwise import expression
-from workbench.likelihood.rowwise.composed import function_of
-from workbench.likelihood.term import Quantity
-from workbench.quantities.mean_surface import ratio_from_log
-from workbench.quantities.modifiers import never_differs, only_modifies
-from workbench.results.records.base import extended
-from workbench.results.records.regression_results import Contrast, Measure, Overlap, Predictor, TermTest, Test, Untested
-from workbench.results.records.run_results import Estimate
+from workbench.quantities.modifiers import only_modifies
+from workbench.quantities.predictor_contrasts import Contrasts
+from workbench.resampling.null_distribution import SimulatedP
+from workbench.results.records.base import extended, none_if_nan, updated
+from workbench.results.records.regression_results import Overlap, Predictor, TermTest, Test, Untested
 
 MOST_TESTS = 100  # of terms, and of columns
-_MOST_SUBGROUP_EFFECTS = 48
 _FLATTEST = 1e-9  # stands in for no information at all
 
 type _Held = tuple[tuple[int, int | None], ...]  # coefficients, each with the one that it equals, or None for zero
@@ -51,13 +40,12 @@ class Predictors:
         self.fit, self.regression, self.intervals, self.maximum = fit, regression, intervals, intervals.maximum
         self._usages_by_part = {name: usages_of(part) for name, part in regression.formula.parts.items()}
         self.usages = self._usages_by_part[""]
-        self._sources = {label: (variable.values, i) for label, (variable, i) in fit.model.sources.items()}
+        self.contrasts = Contrasts(regression, fit.exposures, intervals, fit.mle.record.parameters, fit.draws)
         self._gradients = parameters_of(fit.model, regression, len(regression.coefficients)).jacobian(
             self.maximum.optimum.inside
         )
         self._supremum = cache(self._without)
-        self._simulated = cache(self._simulated_test)
-        self._hazard_ratios: dict[str | None, Measure] = {}
+        self._simulated = cache(self._simulated_p)
 
     def _linear(self, parameter: str) -> list[LinearPredictor]:
         """A categorical outcome's first parameter has several."""
@@ -88,55 +76,72 @@ class Predictors:
     def _without(self, held: _Held) -> tuple[float, int] | None:
         return without(self.maximum, self._restrictions(held))
 
-    def _robust_test(self, robust: Uncertainty, held: _Held, absent: _Held, df: int) -> dict[str, Any]:
-        """Wald's test, of what `held` adds to the statistic of `absent`."""
+    def _wald_p(self, held: _Held, absent: _Held, df: int, uncertainty: Uncertainty) -> float | None:
+        """Return the p-value of Wald's test of what `held` adds to the statistic of `absent`, if it has that df."""
         scale, x = self.maximum.inner_curvature.scale, self.maximum.x
         larger, smaller = (
-            robust.wald_statistic(rows, rows @ x, scale) for rows in map(self._restrictions, (absent, absent + held))
+            uncertainty.wald_statistic(rows, rows @ x, scale)
+            for rows in map(self._restrictions, (absent, absent + held))
         )
         if not larger or not smaller or smaller[1] - larger[1] != df:
-            return {"p_robust": None, "untested": "no_sandwich"}
-        return {"p_robust": robust.p_value(max(smaller[0] - larger[0], 0.0), df)}
+            return None
+        return uncertainty.p_value(max(smaller[0] - larger[0], 0.0), df)
 
     @cached_property
     def _sparse(self) -> SparseData | None:
         return sparse_data(self.maximum, self.regression)
 
-    def _simulated_test(self, held: _Held, absent: _Held, statistic: float) -> dict[str, Any]:
-        """Nothing, unless the events are too few for χ²."""
-        if self._sparse is None:
-            return {}
-        simulated = self._sparse.simulated_p(
-            self._restrictions(held), self._restrictions(absent), statistic, self._level, self.intervals.options.seed
+    def _simulated_p(self, held: _Held, absent: _Held, statistic: float) -> SimulatedP | None:
+        assert self._sparse
+        options = self.intervals.options
+        return self._sparse.simulated_p(
+            self._restrictions(held), self._restrictions(absent), statistic, options.level, options.seed
         )
-        if simulated is None:
-            return {"p_simulated": None, "untested": "too_few_events"} if self._sparse.has_few_events else {}
-        return {"p_simulated": simulated.p} | ({"is_least_p": True} if simulated.is_least else {})
 
-    def _test(self, held: _Held, absent: _Held = ()) -> dict[str, Any]:
-        """`absent` is held in both models."""
+    def _with_simulated_p(self, test: Test, held: _Held, absent: _Held, statistic: float) -> Test:
+        """Return the test with a simulated p-value, where the events are too few for χ²."""
+        if self._sparse is None:
+            return test
+        if simulated := self._simulated(held, absent, statistic):
+            return extended(test, p_simulated=simulated.p, is_least_p=simulated.is_least)
+        if self._sparse.has_few_events:
+            return updated(test, p_simulated=None, untested="too_few_events")
+        return test
+
+    def _test(self, held: _Held, absent: _Held = ()) -> Test:
+        """Return the likelihood-ratio test of `held`, where `absent` is held in both models."""
         columns = [column for pair in (*absent, *held) for column in pair if column is not None]
         if self._gradients[columns][:, self.maximum.model.bounded].any():
             return _untested("bounded_prior")
-        larger, smaller = self._supremum(absent), self._supremum(absent + held)
-        if not larger or not smaller or smaller[0] > larger[0] + ZERO_STATISTIC + self.maximum.noise:
+        larger = self._supremum(absent)
+        smaller = self._supremum(absent + held)
+        if not larger or not smaller:
             return _untested("no_maximum")
-        statistic, df = 2 * (larger[0] - smaller[0]), smaller[1] - larger[1]
+        larger_loglik, larger_restrictions = larger
+        smaller_loglik, smaller_restrictions = smaller
+        if smaller_loglik > larger_loglik + ZERO_STATISTIC + self.maximum.noise:
+            return _untested("no_maximum")
+        statistic = 2 * (larger_loglik - smaller_loglik)
         statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
+        df = smaller_restrictions - larger_restrictions
         if df <= 0:
-            return _untested("collinear") | {"statistic": statistic, "df": df}
-        fields: dict[str, Any] = {"statistic": statistic, "df": df, "p": p_value(statistic, df, False)}
+            return Test(statistic=statistic, df=df, p=None, untested="collinear")
+
+        small_sample = self.intervals.small_samples.test(
+            self._restrictions(held), self._restrictions(absent), statistic, df
+        )
+        test = Test(statistic=statistic, df=df, p=p_value(statistic, df, False), **small_sample)
         if gaussian := self.intervals.gaussian:
-            fields["p_exact"] = replace(gaussian, residual_df=gaussian.residual_df + larger[1]).f_test(statistic, df)
-        fields |= self.intervals.small_samples.test(self._restrictions(held), self._restrictions(absent), statistic, df)
-        if fields.get("p_adjusted", 0.0) is None:
-            fields["untested"] = "no_groups_left"
+            of_larger = replace(gaussian, residual_df=gaussian.residual_df + larger_restrictions)
+            test = updated(test, p_exact=none_if_nan(of_larger.f_test(statistic, df)))
+        if "p_adjusted" in small_sample and small_sample["p_adjusted"] is None:
+            test = updated(test, untested="no_groups_left")
         else:
-            fields |= self._simulated(held, absent, statistic)
-        if not (robust := self.intervals.robust):
-            return fields
-        test = self.intervals.with_robust_test(Test(**fields), self._robust_test(robust, held, absent, df))
-        return test.model_dump(exclude_unset=True)
+            test = self._with_simulated_p(test, held, absent, statistic)
+        test = self.intervals.with_reported_test(test, partial(self._wald_p, held, absent, df))
+        if test.is_robust and test.p_robust is None:
+            return updated(test, untested="no_sandwich")
+        return test
 
     def interaction(self, first: str, second: str) -> tuple[Test, tuple[str, ...]] | None:
         """Whether the first column's effect is the same at every value of the second, in each part of the mean.
@@ -153,7 +158,7 @@ class Predictors:
         if not parts:
             return None
         held = tuple(pair for pair in self._free_of([second]) if pair[0] in columns)
-        return Test(**_untested("margins") if holds_margins else self._test(held)), tuple(filter(None, parts))
+        return _untested("margins") if holds_margins else self._test(held), tuple(filter(None, parts))
 
     def _holds_own_effect(self, usage: Usage, terms: set[FormulaTerm], parameter: str) -> bool:
         """Whether these interactions also stand in for a lower term without the column."""
@@ -174,16 +179,16 @@ class Predictors:
         terms, with_margins = own.formula.terms, {piece.term for piece in own.design.pieces if piece.holds_margins}
         for term in [term for term in terms if term][:MOST_TESTS]:
             containing = [other for other in terms if set(term) < set(other)]
-            found = self._test(self._held([term], parameter), self._held(containing, parameter))
+            test = self._test(self._held([term], parameter), self._held(containing, parameter))
             yield extended(
-                TermTest(term=_label(term, parameter), **found),
+                TermTest(term=_label(term, parameter), **_fields_of(test)),
                 interacting=columns_of(term) if len(term) > 1 and len(columns_of(term)) > 1 else (),
                 without=tuple(_label(other, parameter) for other in containing),
                 holds_margins=term in with_margins,
             )
 
     def by_column(self) -> dict[str, Predictor]:
-        contrasts = self.contrasts()
+        contrasts = self.contrasts.by_column()
         names = dict.fromkeys(name for usages in self._usages_by_part.values() for name in usages)
         return {
             name: extended(self._predictor(name, position < MOST_TESTS), contrasts=contrasts.get(name, ()))
@@ -196,7 +201,7 @@ class Predictors:
         equal, first = self._free_of([name]) if is_tested else dropped, next(iter(usages.values()))
         return extended(
             Predictor(
-                **self._test(dropped) if is_tested else _untested("too_many"),
+                **_fields_of(self._test(dropped) if is_tested else _untested("too_many")),
                 terms=tuple(_label(term, parameter) for parameter, usage in usages.items() for term in usage.terms),
                 coefficients=tuple(self.regression.coefficients[j] for j, _ in dropped),
                 is_curve=first.is_curve,
@@ -207,110 +212,9 @@ class Predictors:
             is_only_further="" not in usages,
             is_stratum=all(node.text == "strata" for usage in usages.values() for node in usage.variables),
             only_modifies=all(only_modifies(usage, self.regression) for usage in usages.values()),
-            further_contrasts=tuple(self._further_contrasts(name)),
-            equal_levels=Test(**self._test(equal)) if set(equal) != set(dropped) else None,
+            further_contrasts=tuple(self.contrasts.in_further_formulas(name)),
+            equal_levels=self._test(equal) if set(equal) != set(dropped) else None,
         )
-
-    def contrasts(self) -> dict[str, tuple[Contrast, ...]]:
-        found, budget = {}, _MOST_SUBGROUP_EFFECTS
-        reference_rows = self._reference_rows
-        # A named effect comes first, so that it is never the one that goes over the budget.
-        for name, usage in sorted(self.usages.items(), key=lambda item: item[0] not in reference_rows)[:MOST_TESTS]:
-            if usage.modifiers and never_differs(name, self.regression):
-                continue
-            own = [
-                replace(c, weights=np.pad(c.weights, (linear.start, 0)), outcome=linear.level)
-                for c in combinations_of(
-                    usage, self.regression.design, self.regression.variables, reference_rows.get(name)
-                )
-                for linear in self._linear("")
-            ]
-            cost = sum(self._lone_coefficient(combination) is None for combination in own)
-            if own and cost <= budget:
-                found[name], budget = tuple(map(self._contrast, own)), budget - cost
-        return found
-
-    @cached_property
-    def _reference_rows(self) -> dict[str, int | None]:
-        frame = self.regression.variables.frame
-        return {exposure.column: exposure.reference_row(frame) for exposure in exposures_of(self.regression)}
-
-    def _further_contrasts(self, name: str) -> Iterator[Contrast]:
-        """Of a named effect's column in the further formulas, against the effect's reference."""
-        for linear in (linear for linear in self.regression.linear if linear.parameter):
-            usage, row = self._usages_by_part[linear.parameter].get(name), self._reference_rows.get(name)
-            if not usage or row is None:
-                continue
-            for c in combinations_of(usage, linear.design, self.regression.variables, row):
-                contrast = self._contrast(replace(c, weights=np.pad(c.weights, (linear.start, 0))))
-                yield extended(contrast, part=linear.parameter)
-
-    def _lone_coefficient(self, combination: Combination) -> str | None:
-        (used,) = np.nonzero(combination.weights)
-        return self.regression.coefficients[used[0]] if combination.weights[used].tolist() == [1] else None
-
-    def _contrast(self, combination: Combination) -> Contrast:
-        (used,) = np.nonzero(combination.weights)
-        weights = combination.weights[used].tolist()
-        total = sum((expression.predictor(i) * weight for i, weight in enumerate(weights)), expression.ZERO)
-        values = function_of(total, [self._sources[self.regression.coefficients[j]] for j in used])
-        if label := self._lone_coefficient(combination):
-            estimate = self.fit.mle.record.parameters[label]
-        else:
-            estimate = Estimate(estimate=None, se=None)
-            with suppress(HigherPointError):
-                estimate = self.intervals.of_variable(Variable.scalar("a contrast", values))
-        kind, interval = estimate.best_interval or (None, None)
-        found = extended(
-            Contrast(variable=combination.variable, estimate=estimate.best_estimate, interval=interval),
-            interval_kind=kind,
-            level=combination.level,
-            reference=combination.reference,
-            within=combination.within,
-            outcome=combination.outcome,
-            coefficient=label,
-            hazard_ratio=None if combination.within else self.hazard_ratio(values, label),
-        )
-        if not self.fit.posterior or not (draws := self.fit.posterior.draws):
-            return found
-        own = values.rows(draws.points)
-        ends = np.quantile(values.rows(self._stretched) if kind == "robust" else own, equal_tails(self._level))
-        return extended(found, posterior_estimate=float(np.median(own)), posterior_interval=tuple(ends.tolist()))
-
-    def hazard_ratio(self, log_time_ratio: Quantity, coefficient: str | None) -> Measure | None:
-        """exp(−shape × the log time ratio), where hazards are proportional. A coefficient's is worked out once."""
-        family = FAMILIES[self.regression.family]
-        if family.kind is not Kind.TIME or family.law != "cloglog" or self.regression.formula.further:
-            return None
-        if coefficient in self._hazard_ratios:
-            return self._hazard_ratios[coefficient]
-        shape = family.shape(*map(expression.predictor, range(1, 1 + len(family.further))))
-        sources = [(log_time_ratio, 0), *(self._sources[name] for name in family.further)]
-        log_ratio = function_of(-(expression.predictor(0) * shape), sources)
-        try:
-            estimate = self.intervals.of_variable(Variable.scalar("a hazard ratio", log_ratio))
-        except HigherPointError:
-            return None
-        draws = self.fit.posterior.draws if self.fit.posterior else None
-        ratio = ratio_from_log(estimate, log_ratio.rows(draws.points)[:, 0] if draws else None, self._level)
-        if coefficient is not None:
-            self._hazard_ratios[coefficient] = ratio
-        return ratio
-
-    def hazard_ratios(self, coefficients: Iterable[str]) -> dict[str, Measure]:
-        ratios = {
-            c: self.hazard_ratio(function_of(expression.predictor(0), [self._sources[c]]), c) for c in coefficients
-        }
-        return {label: ratio for label, ratio in ratios.items() if ratio}
-
-    @property
-    def _level(self) -> float:
-        return self.intervals.options.level
-
-    @cached_property
-    def _stretched(self) -> Array:
-        assert self.fit.posterior and self.fit.posterior.draws
-        return stretched(self.fit.posterior.draws.points, self.intervals, self._level)
 
     def overlaps(self, predictors: dict[str, Predictor], level: float) -> tuple[Overlap, ...]:
         """Sets in which a predictor's own test says little, since the others can stand in for it."""
@@ -326,7 +230,7 @@ class Predictors:
             own = [predictors[name].association for name in names]
             if all(test.is_clear(level) for test in own):
                 continue
-            joint = Overlap(predictors=names, **self._test(self._free_of(names)))
+            joint = Overlap(predictors=names, **_fields_of(self._test(self._free_of(names))))
             if joint.is_clear(level) or (joint.p is not None and any(test.untested for test in own)):
                 found.append(joint)
         return tuple(found)
@@ -354,8 +258,13 @@ def _label(term: FormulaTerm, parameter: str) -> str:
     return f"{parameter} ~ " * bool(parameter) + term_label(term)
 
 
-def _untested(reason: Untested) -> dict[str, Any]:
-    return {"statistic": None, "df": None, "p": None, "untested": reason}
+def _untested(reason: Untested) -> Test:
+    return Test(statistic=None, df=None, p=None, untested=reason)
+
+
+def _fields_of(test: Test) -> dict[str, Any]:
+    """Return the fields that a test has set, for a record that is a test and more."""
+    return test.model_dump(exclude_unset=True)
 
 
 def _components(count: int, pairs: list[tuple[int, int]]) -> list[list[int]]:

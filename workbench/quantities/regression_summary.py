@@ -7,7 +7,7 @@ import pandas as pd
 
 from workbench.common.words import written
 from workbench.fitting.derived.average_effects import why_no_averages
-from workbench.fitting.derived.exposures import exposures_of
+from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES, Kind
@@ -16,12 +16,12 @@ from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
 from workbench.formula.regression import Regression
-from workbench.options import Options
 from workbench.quantities.counts import UnitCounter, has_survey_like_weights
 from workbench.quantities.effects.effect_records import with_named_effects
-from workbench.quantities.mean_surface import MeanSurface, ratio_from_log, risks_of
+from workbench.quantities.mean_surface import MeanSurface, risks_of
 from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
+from workbench.quantities.quoted_figures import ratio_from_log
 from workbench.quantities.survival_curves import survival_of
 from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import Measure, RegressionResult, TinySets
@@ -29,7 +29,8 @@ from workbench.results.records.regression_results import Measure, RegressionResu
 _MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
 
 
-def regression_result(fit: Fit, regression: Regression, options: Options) -> RegressionResult:
+def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
+    options = fit.options
     intervals, units = fit.mle.summariser, UnitCounter(regression)
     predictors = Predictors(fit, regression, intervals) if intervals else None
     result = extended(
@@ -40,8 +41,8 @@ def regression_result(fit: Fit, regression: Regression, options: Options) -> Reg
     )
     if result.ratio_name:
         result = extended(result, ratios=_ratios(fit, regression, options.level))
-    if exposures := list(exposures_of(regression)):
-        result = with_named_effects(result, exposures, fit, predictors, units, options.level)
+    if fit.exposures:
+        result = with_named_effects(result, fit, predictors, units, options.level)
     if predictors:
         result = _with_predictors(result, regression, predictors, options.level)
     if not intervals or not FAMILIES[regression.family].is_binary or regression.question.case_control:
@@ -93,15 +94,15 @@ def _with_predictors(
     return extended(
         updated(result, terms=predictors.term_tests(), predictors=by_column),
         overlaps=predictors.overlaps(by_column, level),
-        hazard_ratios=predictors.hazard_ratios(with_a_ratio) or None,
-        effect_references=_effect_references(regression),
+        hazard_ratios=predictors.contrasts.hazard_ratios(with_a_ratio) or None,
+        effect_references=_effect_references(regression, predictors.fit.exposures),
     )
 
 
-def _effect_references(regression: Regression) -> dict[str, str]:
+def _effect_references(regression: Regression, exposures: list[Exposure]) -> dict[str, str]:
     """By variable, the named effects' references that are not the coefficients' own."""
     references, variables = {}, regression.variables
-    for exposure in exposures_of(regression):
+    for exposure in exposures:
         if (row := exposure.reference_row(variables.frame)) is None:
             continue
         for node in (node for node in regression.formula.predictors if node.columns == [exposure.column]):
@@ -123,7 +124,7 @@ def _with_a_ratio(regression: Regression) -> Iterator[tuple[int, str]]:
 
 
 def _ratios(fit: Fit, regression: Regression, level: float) -> dict[str, Measure]:
-    draws, estimates = fit.posterior.draws if fit.posterior else None, fit.mle.record.parameters
+    draws, estimates = fit.draws, fit.mle.record.parameters
     values = None if draws is None else parameters_of(fit.model, regression).rows(draws.points)
     return {
         label: ratio_from_log(estimates[label], None if values is None else values[:, i], level)
@@ -147,7 +148,7 @@ def _tiny_sets(regression: Regression) -> TinySets | None:
 
 
 def _why_withheld(fit: Fit, regression: Regression) -> str | None:
-    if not any(exposures_of(regression)) or not fit.mle.maximum:
+    if not fit.exposures or not fit.mle.maximum:
         return None
     if (reason := why_no_averages(regression)) or regression.kind is not Kind.COX:
         return reason

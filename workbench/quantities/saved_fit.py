@@ -8,10 +8,20 @@ from workbench.fitting.parameters import as_reported
 from workbench.formula.language.usage import columns_of
 from workbench.formula.regression import Regression
 from workbench.inference.irregular.limit import Limit
+from workbench.inference.mle.estimates import PointEstimate
 from workbench.inference.mle.maximum import Maximum
+from workbench.likelihood.model import Transform
 from workbench.quantities.group_effects import saved_groupings
 from workbench.results.records.base import extended
-from workbench.results.records.saved_fits import Probe, SavedBaseline, SavedFit, SavedFormula, SavedLimit, SavedSandwich
+from workbench.results.records.saved_fits import (
+    Probe,
+    SavedBaseline,
+    SavedFit,
+    SavedFormula,
+    SavedLimit,
+    SavedSandwich,
+    Vector,
+)
 
 _MOST_SAVED = 400_000  # numbers of a baseline
 
@@ -47,7 +57,19 @@ def saved_fit(fit: Fit) -> SavedFit | None:
         guesses=dict(fit.graph.declaration.guesses) or None,
         limit=_limit(found.limit),
         is_at_barrier=maximum.is_at_barrier,
+        declared_rows=None if regression else _declared_rows(fit.mle.estimates, maximum),
     )
+
+
+def _declared_rows(estimates: list[PointEstimate], maximum: Maximum) -> dict[str, int | Vector]:
+    """Return what the covariance on the declared scale needs, since a saved run has no model to give the transforms."""
+    rows: dict[str, int | Vector] = {}
+    for estimate in estimates:
+        if estimate.variable.transform is Transform.IDENTITY:
+            rows[estimate.label] = estimate.variable.coordinates[estimate.index]
+        else:
+            rows[estimate.label] = tuple((estimate.gradient @ maximum.covariance_factor).tolist())
+    return rows
 
 
 def _limit(limit: Limit | None) -> SavedLimit | None:

@@ -13,8 +13,8 @@ def _flat(record: Record | None, prefix: str = "") -> dict[str, Any]:
     """An interval becomes two columns."""
     columns: dict[str, Any] = {}
     for key, value in (record.model_dump(exclude_unset=True) if record else {}).items():
-        if key == "reml":
-            columns |= _flat(getattr(record, key), "reml_")
+        if key in ("reml", "reported"):
+            columns |= _flat(getattr(record, key), f"{key}_")
         elif key in ("wald", "profile", "exact", "adjusted", "robust", "interval"):
             stem = prefix if key == "interval" else f"{prefix}{key}_"
             columns[f"{stem}low"], columns[f"{stem}high"] = value or (None, None)

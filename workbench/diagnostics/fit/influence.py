@@ -3,16 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from workbench.common.confidence import critical_z
 from workbench.fitting.clusters import rows_holding
+from workbench.fitting.declarations import study_table_of
 from workbench.fitting.fit import Fit
 from workbench.formula.language.usage import usages_of
 from workbench.inference.checks.outlying_rows import without_gross_rows
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.likelihood.model import Transform
-from workbench.options import Options
 from workbench.results.records.run_results import Influence, Shift
 
 _MOST_NAMED = 50
@@ -20,7 +19,9 @@ _MOVES = 3.0  # standard errors
 _MOVES_ACROSS = 1.5  # where that also changes whether the interval holds zero
 
 
-def influence_of(fit: Fit, options: Options, row_name: Callable[[int], str]) -> Influence | None:
+def influence_of(fit: Fit) -> Influence | None:
+    """Return the few gross rows that decide an estimate, with the estimates without them, or None if there are none."""
+    options = fit.options
     found = fit.mle.maximum and without_gross_rows(fit.mle.maximum, options.seed)
     if not found:
         return None
@@ -34,6 +35,7 @@ def influence_of(fit: Fit, options: Options, row_name: Callable[[int], str]) -> 
     decided.sort(key=lambda pair: -_move(*pair))
     if not decided:
         return None
+    row_name = _row_namer(fit)
     return Influence(
         rows=tuple(row_name(int(row)) for row in rows[:_MOST_NAMED]),
         count=len(rows),
@@ -41,11 +43,12 @@ def influence_of(fit: Fit, options: Options, row_name: Callable[[int], str]) -> 
     )
 
 
-def row_namer(fit: Fit, table: pd.DataFrame | None, row_name: Callable[[int], str] | None) -> Callable[[int], str]:
+def _row_namer(fit: Fit) -> Callable[[int], str]:
     """As the spreadsheet counts its rows, wherever the model's can be traced to them."""
     if fit.regression:
         return fit.regression.variables.where
     outcomes, terms = fit.model.outcomes, fit.model.likelihood.terms
+    table = study_table_of(fit.graph.declaration)
 
     def named(row: int) -> str:
         ends = np.cumsum([term.length for term in terms])
@@ -53,8 +56,10 @@ def row_namer(fit: Fit, table: pd.DataFrame | None, row_name: Callable[[int], st
         row -= int(ends[position]) - terms[position].length
         if position >= len(outcomes):
             return f"element {row + 1} of the Potential"
-        if table is not None and row_name and (rows := rows_holding(outcomes[position].values, table)) is not None:
-            return row_name(int(rows[row]))
+        if table and table.used is not None:
+            rows = rows_holding(outcomes[position].values, table.used)
+            if rows is not None:
+                return table.row_name(int(rows[row]))
         return f"value {row + 1} of {outcomes[position].name}"
 
     return named

@@ -1,6 +1,6 @@
 """One model's posterior, as a record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -55,6 +55,10 @@ class PosteriorFit:
     @classmethod
     def withheld(cls, message: str) -> "PosteriorFit":
         return cls(Posterior(status="unreliable", message=message, method="none"))
+
+    def with_derived(self, summaries: dict[str, Summary]) -> "PosteriorFit":
+        """Return the posterior with these derived quantities too, which are no function of its draws alone."""
+        return replace(self, record=updated(self.record, derived=self.record.derived | summaries))
 
 
 def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults) -> PosteriorFit:

@@ -26,7 +26,7 @@ def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, level: float
         return posterior
     maximum, (own, wanted) = intervals.maximum, _covariances(intervals, level)
     estimates = [e for e in (*mle.estimates, *mle.derived) if _can_be_rescaled(e, robust)]
-    if intervals.leads_only_if_wider:
+    if intervals.is_robust_only_if_wider:
         estimates = [e for e in estimates if (mle.record.parameters | mle.record.derived)[e.label].robust]
     moved = stretched(points, intervals, level)
     values = {variable: variable.values.rows(moved) for variable in {e.variable for e in estimates}}

@@ -23,9 +23,9 @@ from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import ZERO, ExprMath, predictor
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Quantity
-from workbench.results.records.base import Interval, extended
+from workbench.results.records.base import extended
 from workbench.results.records.descriptions import MEASURES, competing_events
-from workbench.results.records.regression_results import Comparison, NumberNeeded
+from workbench.results.records.regression_results import Comparison
 from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
 
 type Averager = Callable[[RowTerm, Array], Quantity]  # of a target's rows, with their sizes
@@ -211,12 +211,3 @@ def _check_size(regression: Regression, exposure: Exposure, lengths: list[int]) 
             f"--effect {exposure.column} needs {count:,} means, over {cells:,} rows in all. The limits are "
             f"{MAX_EFFECT_MEANS} means and {MAX_DESIGN_CELLS:,} cells of the design. Choose fewer values or subgroups."
         )
-
-
-def number_needed(difference: float | None, ends: Interval | None) -> NumberNeeded | None:
-    """The reciprocal of a risk difference. As that passes through zero, it passes through infinity (Altman, 1998)."""
-    if difference is None or not ends or ends[0] is None or ends[1] is None:
-        return None
-    low, high = (1 / end if end else side * inf for end, side in zip(ends, (1, -1), strict=True))
-    parts = ((-inf, low), (high, inf)) if ends[0] < 0 < ends[1] else ((high, low),)
-    return NumberNeeded(estimate=1 / difference if difference else inf, interval=parts)

@@ -1,53 +1,96 @@
 """--effect in a Cox model, and what --derive builds on it.
 
-The risks rest on the baseline too, so they have no profile, and are summarised here. The coordinates are those of
-`Targets`: the coefficients, and then the baseline's noises.
+The risks rest on the baseline hazard too, so they have no profile, and their intervals are Wald's. The coordinates are
+those of `Targets`: the coefficients, and then the baseline's noises.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import linalg, sparse
 
 from workbench.common.arrays import Array
 from workbench.fitting.bayesian.rescaling import rescaled_fields, stretched
+from workbench.fitting.declarations import regression_of
 from workbench.fitting.derived.average_effects import effect_variables, why_no_averages
-from workbench.fitting.derived.derive import Derivation, derived_from
-from workbench.fitting.fit import Fit
+from workbench.fitting.derived.derive import Derivation, derived_from, read_derivations
+from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, parameters_of
 from workbench.formula.families.catalogue import Kind
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
-from workbench.inference.mle.estimates import within
-from workbench.inference.uncertainty import Uncertainty
+from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import Variable
-from workbench.likelihood.rowwise.composed import Average
+from workbench.likelihood.rowwise.composed import Average, Gathered
 from workbench.likelihood.rowwise.expression import predictor
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.results.records.base import extended, updated
+from workbench.options import Options
+from workbench.results.records.base import extended
 from workbench.results.records.run_results import Estimate, Summary
+
+if TYPE_CHECKING:
+    from workbench.posterior.draws import Draws
 
 _NEGLIGIBLE = 1e-9  # a singular value among the effects' gradients, as a share of the largest
 
 
-def with_cox_effects(fit: Fit, derivations: list[Derivation], level: float) -> Fit:
-    regression, intervals = fit.regression, fit.mle.summariser
-    if not regression or regression.kind is not Kind.COX or not regression.question.effects or not intervals:
-        return fit
-    if why_no_averages(regression) or not fit.targets.has_means:
-        return fit
-    coefficients = as_reported(intervals.by_model, intervals.maximum, regression)
-    targets = _with_independent_strata(regression, fit.targets, coefficients.point)
-    by_model, by_sandwich = targets.with_noise(coefficients), None
-    if intervals.by_sandwich:
-        by_sandwich = targets.with_noise(as_reported(intervals.by_sandwich, intervals.maximum, regression))
-    effects = _effects(regression, targets, by_model.point)
-    variables = [*effects, *_built_on(effects, derivations, fit)]
-    estimates = {v.name: _estimate(v, by_model, by_sandwich, bool(intervals.sandwich_use), level) for v in variables}
-    record = updated(fit.mle.record, derived=fit.mle.record.derived | estimates)
-    return _with_summaries(replace(fit, mle=replace(fit.mle, record=record)), intervals, targets, variables, level)
+@dataclass(frozen=True, eq=False)
+class CoxEffects:
+    """A Cox model's named effects and what is derived from them, with their estimates."""
+
+    variables: list[Variable]
+    estimates: dict[str, Estimate]
+    targets: Targets
+    coefficients: Gathered  # as a function of the coordinates in which the model was fitted
+    summariser: Summariser  # of that fit
+
+    def summaries(self, draws: "Draws") -> dict[str, Summary]:
+        """Return each one's posterior summary, with a draw of the baseline's noises beside each of these draws."""
+        from workbench.fitting.bayesian.posterior_fit import summaries_of
+
+        confidence_level = self.summariser.confidence_level
+        with_noise = replace(draws, chains=self._with_noise(draws.points).reshape(*draws.chains.shape[:2], -1))
+        summaries = {
+            variable.name: Summary(**summaries_of(variable, with_noise, {}, {}, confidence_level)[variable.name])
+            for variable in self.variables
+        }
+        if not self.summariser.robust:
+            return summaries
+        rescaled_points = self._with_noise(stretched(draws.points, self.summariser, confidence_level))
+        for variable in self.variables:
+            values = variable.values.rows(rescaled_points)[:, 0]
+            is_rescaled = self.estimates[variable.name].robust or variable.has_steps
+            if is_rescaled and not np.isnan(values).any():
+                rescaled = rescaled_fields(values, confidence_level)
+                summaries[variable.name] = extended(summaries[variable.name], **rescaled)
+        return summaries
+
+    def _with_noise(self, points: Array) -> Array:
+        return self.targets.with_noise_drawn(self.coefficients.rows(points))
+
+
+def cox_effects(graph: ModelGraph, mle: MleFit, options: Options) -> CoxEffects | None:
+    """Return the named effects of a fitted Cox model, or None for another model or one that can give no risks."""
+    regression = regression_of(graph.declaration)
+    summariser = mle.summariser
+    if not regression or regression.kind is not Kind.COX or not regression.question.effects or not summariser:
+        return None
+    if why_no_averages(regression):
+        return None
+    targets = mle.targets(graph.compiled, regression)
+    if not targets.has_means:
+        return None
+
+    of_coefficients = summariser.mapped(lambda uncertainty: as_reported(uncertainty, summariser.maximum, regression))
+    targets = _with_independent_strata(regression, targets, of_coefficients.by_model.point)
+    of_risks = of_coefficients.mapped(targets.with_noise)
+    effects = _effects(regression, targets, of_risks.by_model.point)
+    variables = [*effects, *_built_on(effects, read_derivations(options.derive), targets, graph)]
+    estimates = {variable.name: of_risks.of_variable(variable) for variable in variables}
+    return CoxEffects(variables, estimates, targets, parameters_of(graph.compiled, regression), summariser)
 
 
 def _effects(regression: Regression, targets: Targets, point: Array) -> list[Variable]:
@@ -76,61 +119,16 @@ def _with_independent_strata(regression: Regression, targets: Targets, coefficie
     return replace(targets, loadings=linalg.orth(np.transpose(directions), _NEGLIGIBLE))
 
 
-def _built_on(effects: list[Variable], derivations: list[Derivation], fit: Fit) -> list[Variable]:
+def _built_on(
+    effects: list[Variable], derivations: list[Derivation], targets: Targets, graph: ModelGraph
+) -> list[Variable]:
     """The derivations that need an effect. The others are made again in these coordinates, since those may use them."""
     if not derivations:
         return []
     coefficients = [
         Variable.scalar(label, RowTerm(predictor(0), (Design.of_coordinate(i),), (), 1))
-        for i, label in enumerate(fit.targets.labels)
+        for i, label in enumerate(targets.labels)
     ]
     sources = {variable.name: (variable, 0) for variable in (*coefficients, *effects)}
-    known = fit.model.sources
-    return [variable for variable in derived_from(sources, derivations, fit.graph) if variable.name not in known]
-
-
-def _estimate(
-    variable: Variable, by_model: Uncertainty, by_sandwich: Uncertainty | None, leads: bool, level: float
-) -> Estimate:
-    value, gradient = variable.values.rows(by_model.point), variable.values.jacobian(by_model.point)
-    if not np.isfinite(value[0]) or not by_model.determines(gradient)[0]:
-        return Estimate(estimate=None, se=None)
-    if variable.has_steps:
-        return Estimate(estimate=value[0], se=None, profile=None)
-
-    def ends(own: Uncertainty) -> tuple[float, float]:
-        reach = own.critical_value(level) * own.standard_errors(gradient) * np.array([-1, 1])
-        low, high = within(variable.ranges[0] if variable.ranges else None, value, reach).tolist()
-        return low, high
-
-    estimate = Estimate(
-        estimate=value[0],
-        se=by_model.standard_errors(gradient)[0],
-        se_robust=by_sandwich.standard_errors(gradient)[0] if by_sandwich else None,
-        wald=ends(by_model),
-        profile=None,
-    )
-    return extended(estimate, robust=ends(by_sandwich) if leads and by_sandwich else None)
-
-
-def _with_summaries(fit: Fit, intervals: Summariser, targets: Targets, variables: list[Variable], level: float) -> Fit:
-    """The fit with these variables in its posterior, if it has draws."""
-    posterior, regression = fit.posterior, fit.regression
-    if not posterior or not (draws := posterior.draws) or not regression:
-        return fit
-    from workbench.fitting.bayesian.posterior_fit import summaries_of
-
-    def reported(points: Array) -> Array:
-        return targets.with_noise_drawn(parameters_of(fit.model, regression).rows(points))
-
-    with_noise = replace(draws, chains=reported(draws.points).reshape(*draws.chains.shape[:2], -1))
-    summaries = {v.name: Summary(**summaries_of(v, with_noise, {}, {}, level)[v.name]) for v in variables}
-    if intervals.robust:
-        moved = reported(stretched(draws.points, intervals, level))
-        for variable in variables:
-            values = variable.values.rows(moved)[:, 0]
-            is_rescaled = fit.mle.record.derived[variable.name].robust or variable.has_steps
-            if is_rescaled and not np.isnan(values).any():
-                summaries[variable.name] = extended(summaries[variable.name], **rescaled_fields(values, level))
-    record = updated(posterior.record, derived=posterior.record.derived | summaries)
-    return replace(fit, posterior=replace(posterior, record=record))
+    known = graph.compiled.sources
+    return [variable for variable in derived_from(sources, derivations, graph) if variable.name not in known]

@@ -12,9 +12,14 @@ from workbench.common.errors import InputError, suggestion
 from workbench.common.faults import Faults
 from workbench.common.progress import Progress
 from workbench.common.words import listing
+from workbench.fitting.declarations import has_independent_events, is_known_unimodal
 from workbench.fitting.frequentist.audit import passes_audit, passes_audit_at_start
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.frequentist.verdict import failure, verdict
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.families.baseline_hazard import Baseline
+from workbench.formula.regression import Regression
+from workbench.formula.targets import Targets
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
 from workbench.inference.checks.total_probability import excess_of
@@ -25,11 +30,12 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, Optimiser, maximise
 from workbench.inference.profile.profile_points import FEW_ROWS, HigherPointError
 from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.term import NoDerivativeError
 from workbench.optimize.gradient_descent import gradient_descent
 from workbench.options import Options
 from workbench.results.records import run_results
-from workbench.results.records.base import extended
+from workbench.results.records.base import extended, updated
 
 _OWN_METHODS = ("newton", "gradient-descent")
 _SEARCHING_LEVEL = 0.95
@@ -66,6 +72,20 @@ class MleFit:
         excess = self.maximum.model.unnormalised_outcome if self.maximum else None
         return replace(model, unnormalised_outcome=excess) if excess else model
 
+    def targets(self, model: CompiledModel, regression: Regression) -> Targets:
+        """Return a formula's means and risks. A Cox model's have a baseline hazard, where its estimates are finite."""
+        term = model.likelihood.partial
+        if not term or not isinstance(term.ranking, Cox) or not self.maximum or self.maximum.separation:
+            return regression.targets
+        if any(np.isinf(estimate.value) for estimate in self.estimates):
+            return regression.targets
+        coefficients = parameters_of(model, regression).rows(self.maximum.x)
+        return replace(regression.targets, baseline=Baseline.of(term.ranking, coefficients))
+
+    def with_derived(self, estimates: dict[str, run_results.Estimate]) -> "MleFit":
+        """Return the fit with these derived quantities too, which are no function of its parameters alone."""
+        return replace(self, record=updated(self.record, derived=self.record.derived | estimates))
+
 
 def canonical_optimizer(name: str) -> str:
     known = {method.casefold(): method for method in (*_OWN_METHODS, *METHODS)}
@@ -91,7 +111,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
         search = gradient_descent if method == "gradient-descent" else None
     with progress.stage(f"{model.name}: maximum likelihood"):
         try:
-            maximum = maximise(model, options.seed, search, scan=not options.shortcuts.no_scan)
+            maximum = maximise(model, options.seed, search, scan=not is_known_unimodal(graph.declaration))
         except NoDerivativeError:
             latents = listing(variable.name for variable in model.latents)
             reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
@@ -121,16 +141,10 @@ def _described(
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
     model = maximum.model
     estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
-    intervals = Summariser(maximum, estimates, options, faults)
+    intervals = Summariser(maximum, estimates, options, faults, has_independent_events(graph.declaration))
     derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
     intervals.alike = _alike(estimates, derived, maximum) if derived else {}
-    levels = [_SEARCHING_LEVEL] * _is_searched_by_profiles(maximum) + [options.level] * options.profile
-    profiles = list(product(dict.fromkeys(levels), [*estimates, *derived]))
-    if profiles:
-        with progress.stage(f"{model.name}: profile intervals", len(profiles)) as advance:
-            for level, estimate in profiles:
-                intervals.profile(estimate, level)
-                advance(1)
+    _walk_profiles(intervals, [*estimates, *derived], progress)
 
     status, message = verdict(graph, maximum, estimates)
     remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
@@ -158,6 +172,22 @@ def _described(
     rule = run_results.QuadratureRule(nodes=integration.nodes, error=integration.error) if integration else None
     record = extended(record, firth=penalised, sandwich=intervals.sandwich_use, quadrature=rule, reml=reml or None)
     return MleFit(record, maximum, estimates, derived, intervals)
+
+
+def _walk_profiles(summariser: Summariser, estimates: list[PointEstimate], progress: Progress) -> None:
+    """Walk the profiles that are wanted, and those that may find a higher maximum. The summariser keeps them."""
+    confidence_levels = []
+    if _is_searched_by_profiles(summariser.maximum):
+        confidence_levels.append(_SEARCHING_LEVEL)
+    if summariser.options.profile:
+        confidence_levels.append(summariser.confidence_level)
+    profiles = list(product(dict.fromkeys(confidence_levels), estimates))
+    if not profiles:
+        return
+    with progress.stage(f"{summariser.maximum.model.name}: profile intervals", len(profiles)) as advance:
+        for confidence_level, estimate in profiles:
+            summariser.profile(estimate, confidence_level)
+            advance(1)
 
 
 def _alike(

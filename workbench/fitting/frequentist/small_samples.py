@@ -1,6 +1,6 @@
 """What leads in a hierarchy, whose groups may be few: REML if it is linear and gaussian, else an adjusted reference."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from workbench.results.records.base import extended
 from workbench.results.records.run_results import RemlEstimate
 
 _ROUNDING = 1e-9  # a slope by a variance parameter, as a share of the standard error
+
+
+class SmallSampleP(TypedDict, total=False):
+    """The fields of a test that allow for few groups. `p_adjusted` is None where no groups are left to test by."""
+
+    p_reml: float
+    p_adjusted: float | None
+    df_denominator: float
 
 
 class SmallSamples:
@@ -40,7 +48,7 @@ class SmallSamples:
         uncertainty = reml.uncertainty(own.gradient)
         se = float(uncertainty.standard_errors(own.gradient[None])[0])
         ends = monotone_interval(own, uncertainty, level)
-        return extended(RemlEstimate(estimate=own.value, se=se), df=ends and uncertainty.df, interval=ends)
+        return extended(RemlEstimate(estimate=own.value, se=se), df=uncertainty.df if ends else None, interval=ends)
 
     def reference(self, gradients: Array) -> Reference | None:
         return self.groups.reference(gradients) if self.groups else None
@@ -52,9 +60,7 @@ class SmallSamples:
             gradient = estimate.variable.values.jacobian(self.maximum.limit_point)[estimate.index]
         return self.reference(gradient[None])
 
-    def test(
-        self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0
-    ) -> dict[str, Any]:
+    def test(self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0) -> SmallSampleP:
         """The fields of a test that rows·(x − origin) is zero, where the same of `absent` holds in both models."""
         if self.reml and (found := self.reml.f_test(rows, absent, origin)):
             return {"p_reml": found[0], "df_denominator": found[1]}

@@ -1,7 +1,20 @@
-"""Any quantity of a maximum, with its standard errors and intervals, as a record."""
+"""Any quantity of a fit, as a record: its standard errors, its intervals, and the interval that is reported.
 
+`WaldSummariser` needs only an `Uncertainty`, from wherever that comes. For a quantity g(θ) with gradient a, and a
+covariance V, the delta method gives se = √(aᵀVa). The Wald interval reaches a critical value times that on each side,
+on a scale that keeps it within the quantity's range.
+
+`Summariser` adds what only a maximum of the likelihood can give: profile intervals, t intervals in a linear gaussian
+model, REML, and the adjustment for few groups. It also decides whether robust standard errors are reported.
+
+Both end by storing which interval or p-value is reported, and why, by the rule in results/reporting_rule.py.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple, Self, override
 
 import numpy as np
 
@@ -11,122 +24,294 @@ from workbench.fitting.frequentist.robust import FEW_UNITS, count_of_units, sand
 from workbench.fitting.frequentist.small_samples import SmallSamples, monotone_interval
 from workbench.inference.covariance.linear_gaussian import linear_gaussian
 from workbench.inference.covariance.sandwich import Sandwich, sandwich_at
-from workbench.inference.mle.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval
+from workbench.inference.mle.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval, within
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform, Variable
 from workbench.options import Options
-from workbench.results.records.base import updated
+from workbench.results.records.base import Interval, extended, none_if_nan, updated
 from workbench.results.records.regression_results import Test
 from workbench.results.records.run_results import Estimate, LrTest, SandwichUse
+from workbench.results.reporting_rule import (
+    preferred_analytic_p,
+    preferred_interval,
+    with_reported_interval,
+    with_reported_test,
+)
+
+type Ends = tuple[float, float]  # NaN for one that was not found
 
 
-class Summariser:
-    def __init__(self, maximum: Maximum, parameters: list[PointEstimate], options: Options, faults: Faults) -> None:
-        self.maximum, self.options, self.faults = maximum, options, faults
-        self.by_model, self.gaussian = uncertainty_of(maximum), linear_gaussian(maximum)
-        self.small_samples = SmallSamples(maximum, faults)
-        self.is_robust_asked = options.robust or maximum.model.clusters is not None
-        found = faults.attempt("the sandwich standard errors", partial(self._sandwich, parameters))
-        self.sandwich: Sandwich | None = found[0] if found else None
-        self.sandwich_use: SandwichUse | None = found[1] if found else None
-        self.by_sandwich = self.sandwich.of(self.by_model) if self.sandwich else None
-        self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
-        self.alike: dict[PointEstimate, PointEstimate] = {}  # those that have another's profile
-        self._profiles: dict[tuple[PointEstimate, float], tuple[float, float] | None] = {}
+class WaldSummariser:
+    """Summarises quantities by the delta method.
 
-    def _sandwich(self, parameters: list[PointEstimate]) -> tuple[Sandwich, SandwichUse | None] | None:
-        model = self.maximum.model
-        has_enough = model.criterion.sums_rows or count_of_units(model) >= FEW_UNITS
-        is_wanted = self.is_robust_asked or (has_enough and not self.options.shortcuts.no_sandwich)
-        if not is_wanted or (sandwich := sandwich_at(self.maximum)) is None:
-            return None
-        return sandwich, sandwich_lead(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)
+    Parameters
+    ----------
+    by_model
+        The estimate and its uncertainty, in the coordinates of which the quantities are functions.
+    confidence_level
+        Of every interval.
+    by_sandwich
+        The robust uncertainty in the same coordinates, if there is one. It gives `se_robust`.
+    sandwich_use
+        Given where the robust intervals and tests are to be the reported ones.
+    """
+
+    def __init__(
+        self,
+        by_model: Uncertainty,
+        confidence_level: float,
+        by_sandwich: Uncertainty | None = None,
+        sandwich_use: SandwichUse | None = None,
+    ) -> None:
+        self.by_model = by_model
+        self.confidence_level = confidence_level
+        self.by_sandwich = by_sandwich
+        self.sandwich_use = sandwich_use
 
     @property
     def robust(self) -> Uncertainty | None:
-        """The sandwich's, where that leads."""
+        """Return the robust uncertainty, if it is the reported one."""
         return self.by_sandwich if self.sandwich_use else None
 
-    def profile(self, estimate: PointEstimate, level: float, z: float | None = None) -> tuple[float, float] | None:
-        """`z` is the root of the cutoff, where that is not the level's own."""
-        z = critical_z(level) if z is None else z
+    @property
+    def reported_uncertainty(self) -> Uncertainty:
+        return self.robust or self.by_model
+
+    @property
+    def is_robust_only_if_wider(self) -> bool:
+        """Return whether a robust interval or test is reported only where it is the more cautious one."""
+        return False
+
+    def mapped(self, change: Callable[[Uncertainty], Uncertainty]) -> "WaldSummariser":
+        """Return a summariser in other coordinates, given a function that carries an uncertainty over to them."""
+        by_sandwich = change(self.by_sandwich) if self.by_sandwich else None
+        return WaldSummariser(change(self.by_model), self.confidence_level, by_sandwich, self.sandwich_use)
+
+    def of_variable(self, variable: Variable, profiled: bool = True) -> Estimate:
+        """Return the record of a variable that has one value. The other argument is as for `of`."""
+        return self.of(self._point_estimate(variable), profiled)
+
+    def of(self, estimate: PointEstimate, profiled: bool = True) -> Estimate:
+        """Return the record of an estimate. With `profiled` false, none of its intervals walks a profile."""
+        is_regular = self._has_standard_error(estimate)
+        se_robust = None
+        if is_regular and self.by_sandwich:
+            se_robust = self.by_sandwich.standard_errors(estimate.gradient[None])[0]
+        record = Estimate(
+            estimate=estimate.value,
+            se=None if estimate.variable.has_steps else estimate.se,
+            se_robust=se_robust,
+            wald=self._wald(estimate, self.by_model) if is_regular else None,
+        )
+        record = self._with_likelihood_intervals(record, estimate, profiled)
+        if self.robust:
+            ends = self._wald(estimate, self.robust) if is_regular else None
+            if not self.is_robust_only_if_wider or _is_wider(ends, record):
+                record = updated(record, robust=ends)
+        return with_reported_interval(record, self.sandwich_use)
+
+    def with_reported_test[T: (Test, LrTest)](self, test: T, wald_p: Callable[[Uncertainty], float | None]) -> T:
+        """Return a test with its robust p-value, where that is called for, and with the p-value to report.
+
+        `wald_p` gives the p-value of Wald's test of the same hypothesis under an uncertainty, or None if it has none.
+        """
+        if self.robust:
+            p_robust = wald_p(self.robust)
+            rival = preferred_analytic_p(test).p
+            is_weaker = p_robust is not None and rival is not None and p_robust > rival
+            if is_weaker or not self.is_robust_only_if_wider:
+                test = updated(test, p_robust=p_robust)
+        return with_reported_test(test, self.sandwich_use)
+
+    def _point_estimate(self, variable: Variable) -> PointEstimate:
+        point = self.by_model.point
+        (value,) = variable.values.rows(point)
+        gradients = variable.values.jacobian(point)
+        if not np.isfinite(value) or not self.by_model.determines(gradients)[0]:
+            return PointEstimate(variable, 0, np.nan, State.UNIDENTIFIED, gradients[0])
+        (se,) = self.by_model.standard_errors(gradients)
+        return PointEstimate(variable, 0, value, State.REGULAR, gradients[0], se)
+
+    def _has_standard_error(self, estimate: PointEstimate) -> bool:
+        return estimate.state is State.REGULAR and not estimate.variable.has_steps
+
+    def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
+        reach = self._reach(estimate, uncertainty)
+        low, high = within(estimate.limits, np.array([estimate.value]), reach * np.array([-1, 1])).tolist()
+        return low, high
+
+    def _reach(self, estimate: PointEstimate, uncertainty: Uncertainty) -> float:
+        """Return half the width of the symmetric Wald interval."""
+        (se,) = uncertainty.standard_errors(estimate.gradient[None])
+        return float(uncertainty.critical_value(self.confidence_level) * se)
+
+    def _with_likelihood_intervals(self, record: Estimate, estimate: PointEstimate, profiled: bool) -> Estimate:
+        """Return the record with the intervals that need a likelihood. An uncertainty alone has none."""
+        return updated(record, profile=None)
+
+
+class _SandwichAndUse(NamedTuple):
+    sandwich: Sandwich | None = None
+    use: SandwichUse | None = None
+
+
+class Summariser(WaldSummariser):
+    """Summarises quantities at a maximum of the likelihood, in the coordinates in which that was found.
+
+    Parameters
+    ----------
+    maximum
+        One that has converged.
+    parameters
+        The estimates of the model's parameters, by which the need for robust standard errors is judged.
+    options
+        Of which `level`, `profile` and `robust` are used.
+    faults
+        Where to say what is withheld, if a step breaks.
+    has_independent_events
+        Whether the family's variance is known to hold, so that a sandwich is computed only if it is asked for.
+    """
+
+    def __init__(
+        self,
+        maximum: Maximum,
+        parameters: list[PointEstimate],
+        options: Options,
+        faults: Faults,
+        has_independent_events: bool = False,
+    ) -> None:
+        super().__init__(uncertainty_of(maximum), options.level)
+        self.maximum = maximum
+        self.options = options
+        self.faults = faults
+        self.gaussian = linear_gaussian(maximum)
+        self.small_samples = SmallSamples(maximum, faults)
+        self.is_robust_asked = options.robust or maximum.model.clusters is not None
+
+        work = partial(self._sandwich, parameters, has_independent_events)
+        self.sandwich, self.sandwich_use = faults.attempt("the sandwich standard errors", work) or _SandwichAndUse()
+        self.by_sandwich = self.sandwich.of(self.by_model) if self.sandwich else None
+
+        self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
+        self.alike: dict[PointEstimate, PointEstimate] = {}  # those that have another's profile
+        self._profiles: dict[tuple[PointEstimate, float], Ends | None] = {}
+
+    def _sandwich(self, parameters: list[PointEstimate], has_independent_events: bool) -> _SandwichAndUse:
+        model = self.maximum.model
+        has_enough_units = model.criterion.sums_rows or count_of_units(model) >= FEW_UNITS
+        if not self.is_robust_asked and (has_independent_events or not has_enough_units):
+            return _SandwichAndUse()
+        sandwich = sandwich_at(self.maximum)
+        if sandwich is None:
+            return _SandwichAndUse()
+        use = sandwich_lead(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)
+        return _SandwichAndUse(sandwich, use)
+
+    @property
+    @override
+    def is_robust_only_if_wider(self) -> bool:
+        # One coefficient can call for the sandwich by group, where another rests on too few groups for it.
+        return bool(self.maximum.model.latents) and not self.is_robust_asked
+
+    def with_profiles(self) -> Self:
+        """Return a summariser that gives profile intervals, though the fit was made without them.
+
+        A caller that needs only a few profiles asks for those alone. Each may raise HigherPointError.
+        """
+        summariser = copy(self)
+        summariser.options = replace(self.options, profile=True)
+        return summariser
+
+    def profile(self, estimate: PointEstimate, confidence_level: float, z: float | None = None) -> Ends | None:
+        """Return the profile-likelihood interval, which is walked only once, or None if the quantity has none.
+
+        `z` is the square root of the cutoff of the deviance, where that is not the confidence level's own.
+
+        Raises
+        ------
+        HigherPointError
+            If the walk comes upon a higher likelihood than the maximum's.
+        """
+        z = critical_z(confidence_level) if z is None else z
         estimate = self.alike.get(estimate, estimate)
         if estimate.state is State.UNIDENTIFIED or estimate.se == 0 or estimate.variable.has_steps:
             return None
         if (estimate, z) not in self._profiles:
-            work = partial(self._profile, estimate, z)
-            found = self.faults.attempt(f"the profile interval of {estimate.label}", work, (HigherPointError,))
-            self._profiles[estimate, z] = found
+            work = partial(self._walk_profile, estimate, z)
+            ends = self.faults.attempt(f"the profile interval of {estimate.label}", work, (HigherPointError,))
+            self._profiles[estimate, z] = ends
         return self._profiles[estimate, z]
 
-    def _profile(self, estimate: PointEstimate, z: float) -> tuple[float, float]:
+    def _walk_profile(self, estimate: PointEstimate, z: float) -> Ends:
         profile = Profile(estimate, self.maximum)
         ends = profile.interval(z)
-        if profile.profiled.has_second_part and z == critical_z(self.options.level):
+        if profile.profiled.has_second_part and z == critical_z(self.confidence_level):
             self.in_two_parts[estimate.label] = None
         return ends
 
-    def of_variable(self, variable: Variable, profiled: bool = True) -> Estimate:
+    @override
+    def _point_estimate(self, variable: Variable) -> PointEstimate:
+        # The maximum also knows a quantity's limit at a boundary, or under separation.
         (estimate,) = estimates_of(variable, self.maximum)
-        return self.of(estimate, profiled)
+        return estimate
 
-    def of(self, estimate: PointEstimate, profiled: bool = True) -> Estimate:
-        se = np.nan if estimate.variable.has_steps else estimate.se
-        is_regular, sandwich = estimate.state is State.REGULAR and se > 0, self.by_sandwich
-        fields: dict[str, object] = {
-            "se_robust": sandwich.standard_errors(estimate.gradient[None])[0] if is_regular and sandwich else None,
-            "wald": self._wald(estimate, self.by_model) if is_regular else None,
-        }
-        if profiled and self.options.profile:
-            fields["profile"] = self.profile(estimate, self.options.level)
-        if is_regular and (exact := self._exact(estimate)):
-            fields["exact"] = exact
-        if reml := self.small_samples.by_reml(estimate, self.options.level):
-            fields["reml"] = reml
-        if not (reml and reml.interval) and (adjusted := self._adjusted(estimate, profiled)):
-            fields["adjusted"] = adjusted
-        found = Estimate.model_validate({"estimate": estimate.value, "se": se, **fields})
-        if not self.robust:
-            return found
-        ends, rival = self._wald(estimate, self.robust) if is_regular else None, found.best_interval
-        if self.leads_only_if_wider and rival and not (ends and np.ptp(ends) > np.ptp(np.array(rival[1]))):
-            return found
-        return updated(found, robust=ends)
+    @override
+    def _has_standard_error(self, estimate: PointEstimate) -> bool:
+        return super()._has_standard_error(estimate) and estimate.se > 0
 
-    @property
-    def leads_only_if_wider(self) -> bool:
-        """One coefficient can call for the sandwich by group, where another rests on too few groups for it."""
-        return bool(self.maximum.model.latents) and not self.is_robust_asked
-
-    def with_robust_test[T: (Test, LrTest)](self, test: T, fields: dict[str, Any]) -> T:
-        rival = test.leading[1] if test.leading else test.p
-        is_weaker = rival is not None and (fields["p_robust"] or 0.0) > rival
-        return test if self.leads_only_if_wider and not is_weaker else updated(test, **fields)
-
-    def _adjusted(self, estimate: PointEstimate, profiled: bool) -> tuple[float, float] | None:
-        """For the number of groups: the values that the adjusted test does not reject."""
-        reference, level = self.small_samples.reference_of(estimate), self.options.level
-        if reference is None or estimate.state is State.UNIDENTIFIED or estimate.variable.has_steps:
-            return None
-        if not reference.exists:
-            return estimate.limits or (-np.inf, np.inf)
-        ends = self.profile(estimate, level, reference.root_of_cutoff(level)) if profiled else None
-        if ends and not np.isnan(ends).any():
-            return ends
-        return wald_interval(estimate, self.maximum, reference.reach(level)) if estimate.se > 0 else None
-
-    def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> tuple[float, float] | None:
-        reach = uncertainty.critical_value(self.options.level) * uncertainty.standard_errors(estimate.gradient[None])[0]
+    @override
+    def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
+        # The maximum also knows the scale on which each parameter is unconstrained.
+        reach = self._reach(estimate, uncertainty)
         return wald_interval(estimate, self.maximum, reach / estimate.se) if reach > 0 else None
 
-    def _exact(self, estimate: PointEstimate) -> tuple[float, float] | None:
-        """In a linear gaussian model, the t interval of a sum of coefficients or of a monotone function of one."""
+    @override
+    def _with_likelihood_intervals(self, record: Estimate, estimate: PointEstimate, profiled: bool) -> Estimate:
+        if profiled and self.options.profile:
+            record = updated(record, profile=_as_recorded(self.profile(estimate, self.confidence_level)))
+        exact = self._exact(estimate) if self._has_standard_error(estimate) else None
+        reml = self.small_samples.by_reml(estimate, self.confidence_level)
+        adjusted = None if reml and reml.interval else self._adjusted(estimate, profiled)
+        return extended(record, exact=_as_recorded(exact), reml=reml, adjusted=_as_recorded(adjusted))
+
+    def _exact(self, estimate: PointEstimate) -> Ends | None:
+        """Return, in a linear gaussian model, the t interval of a sum of coefficients or a monotone function of one."""
         if self.gaussian is None or np.any(estimate.gradient[~self.gaussian.is_coefficient]):
             return None
         by_t = self.gaussian.of(self.by_model)
         if estimate.variable.transform is Transform.IDENTITY:
             return self._wald(estimate, by_t)
-        return monotone_interval(estimate, by_t, self.options.level)
+        return monotone_interval(estimate, by_t, self.confidence_level)
+
+    def _adjusted(self, estimate: PointEstimate, profiled: bool) -> Ends | None:
+        """Return the values that are not rejected by the test that is adjusted for the number of groups."""
+        reference = self.small_samples.reference_of(estimate)
+        if reference is None or estimate.state is State.UNIDENTIFIED or estimate.variable.has_steps:
+            return None
+        if not reference.exists:
+            return estimate.limits or (-np.inf, np.inf)
+        if profiled:
+            ends = self.profile(estimate, self.confidence_level, reference.root_of_cutoff(self.confidence_level))
+            if ends and not np.isnan(ends).any():
+                return ends
+        if estimate.se > 0:
+            return wald_interval(estimate, self.maximum, reference.reach(self.confidence_level))
+        return None
+
+
+def _is_wider(ends: Ends | None, record: Estimate) -> bool:
+    """Return whether these ends lie further apart than those that the record would report, if it has any."""
+    rival = preferred_interval(record)
+    if rival is None:
+        return True
+    return ends is not None and bool(np.ptp(ends) > np.ptp(rival.ends))
+
+
+def _as_recorded(ends: Ends | None) -> Interval | None:
+    if ends is None:
+        return None
+    low, high = ends
+    return none_if_nan(low), none_if_nan(high)

@@ -1,10 +1,11 @@
 """What a model's record holds of its named effects: their comparisons, their meaning, and the data's own figures."""
 
 from collections.abc import Iterator
+from math import inf
 
 import numpy as np
 
-from workbench.fitting.derived.average_effects import comparisons_of, number_needed
+from workbench.fitting.derived.average_effects import comparisons_of
 from workbench.fitting.derived.exposures import Exposure, subgroups_of
 from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
@@ -12,16 +13,21 @@ from workbench.quantities.counts import UnitCounter
 from workbench.quantities.effects.observed_figures import ObservedEffects
 from workbench.quantities.effects.positivity import unexposed_rows
 from workbench.quantities.predictors import Predictors
-from workbench.results.records.base import extended, updated
+from workbench.results.records.base import Interval, extended, updated
 from workbench.results.records.descriptions import MEASURES
-from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult, describe_quantities
+from workbench.results.records.regression_results import (
+    Comparison,
+    NamedEffect,
+    NumberNeeded,
+    RegressionResult,
+    describe_quantities,
+)
 
 _ROUNDING = 1e-9
 
 
 def with_named_effects(
     result: RegressionResult,
-    exposures: list[Exposure],
     fit: Fit,
     predictors: Predictors | None,
     units: UnitCounter,
@@ -29,6 +35,7 @@ def with_named_effects(
 ) -> RegressionResult:
     regression = fit.regression
     assert regression
+    exposures = fit.exposures
     effects = [effect for exposure in exposures for effect in _effects(regression, exposure, predictors, units)]
     are_risks = MEASURES[regression.outcome.scale].mean == "risk" and _lie_within_a_risks_range(effects, fit)
     if are_risks:
@@ -87,10 +94,25 @@ def _as_risks(effect: NamedEffect, regression: Regression, fit: Fit) -> NamedEff
 
 def _with_numbers_needed(comparison: Comparison, fit: Fit) -> Comparison:
     estimate = fit.mle.record.derived.get(comparison.difference)
+    if estimate and (reported := estimate.reported):
+        comparison = extended(comparison, number_needed=number_needed(reported.estimate, reported.interval))
     summary = fit.posterior.record.derived.get(comparison.difference) if fit.posterior else None
-    _, ends = (estimate and estimate.best_interval) or (None, None)
-    return extended(
-        comparison,
-        number_needed=number_needed(estimate.best_estimate, ends) if estimate else None,
-        posterior_number_needed=number_needed(summary.median, summary.robust or summary.interval) if summary else None,
-    )
+    if summary:
+        comparison = extended(
+            comparison, posterior_number_needed=number_needed(summary.median, summary.reported_interval)
+        )
+    return comparison
+
+
+def number_needed(difference: float | None, ends: Interval) -> NumberNeeded | None:
+    """Return the reciprocal of a risk difference, and of its interval.
+
+    As the difference passes through zero, its reciprocal passes through infinity (Altman, 1998).
+    """
+    low, high = ends
+    if difference is None or low is None or high is None:
+        return None
+    of_low = 1 / low if low else inf
+    of_high = 1 / high if high else -inf
+    parts = ((-inf, of_low), (of_high, inf)) if low < 0 < high else ((of_high, of_low),)
+    return NumberNeeded(estimate=1 / difference if difference else inf, interval=parts)

@@ -3,17 +3,33 @@
 import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
-__all__ = ["Interval", "IntervalKind", "MaybeNumber", "Number", "Record", "extended", "updated"]
+__all__ = [
+    "Interval",
+    "IntervalKind",
+    "MaybeNumber",
+    "Number",
+    "NumberOrNan",
+    "Record",
+    "extended",
+    "none_if_nan",
+    "updated",
+]
 
 
 def _to_json(value: float) -> float | str | None:
     return value if math.isfinite(value) else None if math.isnan(value) else str(value)
 
 
+def none_if_nan(value: float | None) -> float | None:
+    """Return a number as a record holds it. A constructor does this itself, but `updated` and `extended` do not."""
+    return None if value is None or math.isnan(value) else float(value)
+
+
 type Number = Annotated[float, PlainSerializer(_to_json, when_used="json")]
-type MaybeNumber = Annotated[Number | None, AfterValidator(lambda v: None if v is None or math.isnan(v) else v)]
+type MaybeNumber = Annotated[Number | None, AfterValidator(none_if_nan)]
+type NumberOrNan = Annotated[Number, BeforeValidator(lambda value: "nan" if value is None else value)]
 type Interval = tuple[MaybeNumber, MaybeNumber]
 type IntervalKind = Literal["robust", "reml", "exact", "adjusted", "profile", "wald"]
 

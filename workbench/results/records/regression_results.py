@@ -16,6 +16,7 @@ from workbench.results.records.descriptions import (
     Scale,
     Units,
 )
+from workbench.results.records.reported import ReportedTest
 
 
 class ObservedFigure(Record):
@@ -73,27 +74,26 @@ class RiskEffect(Record):
 
 
 class PValues(Record):
-    """Those that may lead in place of the χ² p-value, in their order."""
+    """Those that may be reported in place of the χ² p-value, in order of preference, and the one that is."""
 
     p_robust: MaybeNumber = None  # Wald's, where the sandwich leads
     p_reml: MaybeNumber = None
     p_exact: MaybeNumber = None
     p_adjusted: MaybeNumber = None  # for the number of groups
     df_denominator: MaybeNumber = None  # of the F behind p_reml or p_adjusted
+    reported: ReportedTest | None = None  # unless there is no test
 
     @property
     def is_robust(self) -> bool:
-        return "p_robust" in self.model_fields_set
+        return self.reported is not None and self.reported.analytic == "robust"
 
     @property
     def leading(self) -> tuple[IntervalKind, float | None] | None:
-        if self.is_robust:
-            return "robust", self.p_robust
-        if self.p_reml is not None:
-            return "reml", self.p_reml
-        if self.p_exact is not None:
-            return "exact", self.p_exact
-        return ("adjusted", self.p_adjusted) if "p_adjusted" in self.model_fields_set else None
+        """Return the kind and the value of the best p-value that needs no simulation, unless that is the χ² one."""
+        if self.reported is None or self.reported.analytic == "lr":
+            return None
+        by_kind = {"robust": self.p_robust, "reml": self.p_reml, "exact": self.p_exact, "adjusted": self.p_adjusted}
+        return self.reported.analytic, by_kind[self.reported.analytic]
 
 
 class Test(PValues):
@@ -108,16 +108,12 @@ class Test(PValues):
 
     @property
     def is_simulated(self) -> bool:
-        return "p_simulated" in self.model_fields_set
+        return self.reported is not None and self.reported.reason == "few_events"
 
     @property
     def best_p(self) -> float | None:
-        if self.p_simulated is not None:
-            # The simulation trusts the model's variance and the others trust a large sample, so they must agree.
-            return max(self.p_simulated, self.p_robust or 0.0, self.p_adjusted or 0.0)
-        if self.is_simulated:
-            return None
-        return self.leading[1] if self.leading else self.p
+        """Return the reported p-value."""
+        return self.reported.p if self.reported else None
 
     def is_clear(self, level: float) -> bool:
         return self.best_p is not None and self.best_p < 1 - level

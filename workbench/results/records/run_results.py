@@ -1,13 +1,15 @@
 """results.json, as records. docs/results.md says what each number means."""
 
-from typing import Literal, Self, get_args
+from collections.abc import Collection
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record, extended, updated
+from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record, updated
 from workbench.results.records.regression_results import NamedEffect, PValues, RegressionResult
+from workbench.results.records.reported import ReportedInterval
 
-FORMAT = 4
+FORMAT = 5
 OVERDISPERSED = 1.3  # the dispersion from which it matters
 MISFIT_P = 0.01
 TOO_NARROW = 1.1  # the factor by which the sandwich stretches a credible interval, from which it matters
@@ -34,18 +36,17 @@ class Estimate(Record):
     robust: Interval | None = None  # only where the sandwich leads
     reml: RemlEstimate | None = None
     adjusted: Interval | None = None  # for the number of groups
+    reported: ReportedInterval | None = None  # unless no interval has both its ends
 
     @property
     def best_interval(self) -> tuple[IntervalKind, Interval] | None:
-        """The one that leads, among those that have both their ends."""
-        found = dict(self) | {"reml": self.reml and self.reml.interval}
-        kinds = ((kind, found[kind]) for kind in get_args(IntervalKind.__value__))
-        return next(((kind, ends) for kind, ends in kinds if ends and None not in ends), None)
+        """Return the kind and the ends of the reported interval."""
+        return (self.reported.kind, self.reported.interval) if self.reported else None
 
     @property
     def best_estimate(self) -> float | None:
-        """The one that goes with that interval."""
-        return self.reml.estimate if self.reml and self.reml.interval and not self.robust else self.estimate
+        """Return the estimate that goes with the reported interval."""
+        return self.reported.estimate if self.reported else self.estimate
 
 
 class SandwichUse(Record):
@@ -109,6 +110,11 @@ class Summary(Record):
     def centre(self) -> float | None:
         """Format 1 has no median."""
         return self.mean if self.median is None else self.median
+
+    @property
+    def reported_interval(self) -> Interval:
+        """Return the credible interval, rescaled to the robust standard errors where those are reported."""
+        return self.robust or self.interval
 
     @property
     def leading_p_positive(self) -> float | None:
@@ -338,15 +344,26 @@ class ModelResult(Record):
         kept = regression.quantities.keys() if regression.described_outcome.competing is None else set[str]()
         if regression.withheld:
             kept = kept & self.mle.derived.keys()
-        if not (labels := [label for label in self.effect_labels if label not in kept]):
-            return self
-        estimates = dict.fromkeys(labels, Estimate(estimate=None, se=None, profile=None))
-        summaries = dict.fromkeys(labels, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
-        return extended(
-            self,
-            mle=updated(self.mle, derived=self.mle.derived | estimates),
-            posterior=self.posterior and updated(self.posterior, derived=self.posterior.derived | summaries),
+        withheld = [label for label in self.effect_labels if label not in kept]
+        return self._with_nulls(withheld, withheld)
+
+    def with_nulls_if_absent(self, names: Collection[str]) -> Self:
+        """Return the record with null for each of these derived quantities, wherever it has no figure."""
+        summaries = self.posterior.derived if self.posterior else {}
+        return self._with_nulls(
+            [name for name in names if name not in self.mle.derived],
+            [name for name in names if name not in summaries],
         )
+
+    def _with_nulls(self, at_mle: Collection[str], in_posterior: Collection[str]) -> Self:
+        record = self
+        if at_mle:
+            estimates = dict.fromkeys(at_mle, Estimate(estimate=None, se=None, profile=None))
+            record = updated(record, mle=updated(self.mle, derived=self.mle.derived | estimates))
+        if in_posterior and self.posterior:
+            summaries = dict.fromkeys(in_posterior, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
+            record = updated(record, posterior=updated(self.posterior, derived=self.posterior.derived | summaries))
+        return record
 
 
 class LrTest(PValues):

@@ -1,14 +1,11 @@
 """fits.json: what `predict` needs of each model, at full precision. It holds no row of the data."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import BeforeValidator
 
 from workbench.common.arrays import Array
-from workbench.results.records.base import Number, Record
+from workbench.results.records.base import Number, NumberOrNan, Record
 
-type Vector = tuple[Annotated[Number, BeforeValidator(lambda value: "nan" if value is None else value)], ...]
+type Vector = tuple[NumberOrNan, ...]
 
 
 def as_matrix(columns: tuple[Vector, ...], height: int) -> Array:
@@ -85,6 +82,9 @@ class SavedFit(Record):
     limit: SavedLimit | None = None
     guesses: dict[str, str] | None = None  # roles that it took over from the run's other models
     is_at_barrier: bool = False  # where the root gives no interval
+    # Of a hand-written model, by label, each parameter's row of a root of the covariance on the declared scale.
+    # One that has no transform has only the position of its row in `root`.
+    declared_rows: dict[str, int | Vector] | None = None
 
     def arrays(self) -> tuple[Array, Array, Array]:
         """The point, and the root and the flats as matrices, which may have no columns."""

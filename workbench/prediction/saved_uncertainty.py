@@ -1,0 +1,66 @@
+"""The uncertainty of a saved fit, by the model and by the sandwich, and the covariance that `Run.covariance` gives."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from workbench.common.errors import InputError
+from workbench.fitting.labelled_covariance import covariance_frame
+from workbench.inference.covariance.sandwich import Sandwich
+from workbench.inference.uncertainty import Uncertainty
+from workbench.results.records.run_results import ModelResult
+from workbench.results.records.saved_fits import SavedFit, as_matrix
+
+
+def model_based(fit: SavedFit, curvature: Uncertainty) -> Uncertainty:
+    """Return the uncertainty that the fit's curvature gives. At a barrier that is no guide, in any direction."""
+    return replace(curvature, inestimable=curvature.covariance_factor) if fit.is_at_barrier else curvature
+
+
+def robust(fit: SavedFit, curvature: Uncertainty) -> Uncertainty | None:
+    """Return the uncertainty by the sandwich, in the same coordinates, or None unless it is the reported one."""
+    if fit.sandwich is None:
+        return None
+    factor = as_matrix(fit.sandwich.root, len(fit.root))
+    inestimable = as_matrix(fit.sandwich.blind, len(fit.root))
+    return Sandwich(factor, inestimable, fit.sandwich.df).of(curvature)
+
+
+def saved_covariance(model: ModelResult, fit: SavedFit | None, is_robust: bool) -> pd.DataFrame:
+    """Return the covariance of a model's parameters on their reported scale, by the model or by the sandwich.
+
+    Raises
+    ------
+    InputError
+        If the model has no such covariance, or the run was saved without it.
+    """
+    if fit is None:
+        raise InputError(f"{model.name} has no saved maximum, and so no covariance. Its status is {model.mle.status}.")
+    labels, curvature = _on_reported_scale(model, fit)
+    uncertainty = robust(fit, curvature) if is_robust else model_based(fit, curvature)
+    if uncertainty is None:
+        raise InputError(
+            f"{model.name} reports no robust standard errors, so it has no robust covariance. Fit it with robust=True "
+            "or cluster=."
+        )
+    return covariance_frame(uncertainty, labels, model.mle.parameters)
+
+
+def _on_reported_scale(model: ModelResult, fit: SavedFit) -> tuple[list[str], Uncertainty]:
+    """Return the parameters' labels, and the uncertainty of the parameters in that order."""
+    point, factor, null_space = fit.arrays()
+    if fit.formula:
+        labels = [label for variable_labels in fit.variables.values() for label in variable_labels]
+        order = [fit.formula.parameters.index(label) for label in labels]
+        return labels, Uncertainty(point[order], factor[order], null_space[order])
+    if fit.declared_rows is None:
+        raise InputError(
+            f"An earlier release saved {model.name} without the covariance of its parameters as they were declared. "
+            "Fit it again."
+        )
+    labels = list(fit.declared_rows)
+    rows = [factor[row] if isinstance(row, int) else row for row in fit.declared_rows.values()]
+    estimates = np.array([model.mle.parameters[label].estimate for label in labels], float)
+    # The results say which of these the data do not determine, so no null space is needed.
+    return labels, Uncertainty(estimates, np.reshape(rows, (len(labels), len(fit.root))), np.empty((len(labels), 0)))

@@ -1,0 +1,190 @@
+"""Each predictor's effect on the scale of the link: a level against the reference, or one more unit."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workbench.common.arrays import Array
+from workbench.fitting.bayesian.rescaling import stretched
+from workbench.fitting.derived.exposures import Exposure
+from workbench.fitting.frequentist.summariser import Summariser
+from workbench.formula.design.linear import LinearPredictor
+from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.language.usage import usages_of
+from workbench.formula.meaning.contrasts import Combination, combinations_of
+from workbench.formula.regression import Regression
+from workbench.inference.profile.profile_points import HigherPointError
+from workbench.likelihood.model import Variable
+from workbench.likelihood.rowwise import expression
+from workbench.likelihood.rowwise.composed import function_of
+from workbench.likelihood.term import Quantity
+from workbench.quantities.modifiers import never_differs
+from workbench.quantities.quoted_figures import credible_interval, ratio_from_log
+from workbench.results.records.base import extended
+from workbench.results.records.regression_results import Contrast, Measure
+from workbench.results.records.run_results import Estimate
+
+if TYPE_CHECKING:
+    from workbench.posterior.draws import Draws
+
+_MOST_COLUMNS = 100
+_MOST_SUBGROUP_EFFECTS = 48  # contrasts that are not one coefficient, each of which costs a profile of its own
+
+
+class Contrasts:
+    """The contrasts of a fitted regression.
+
+    Parameters
+    ----------
+    regression
+        The one that was fitted.
+    exposures
+        The named effects, each of which sets the reference of its column.
+    summariser
+        Of the fit. It summarises each contrast that is not just one coefficient.
+    coefficients
+        Their records, by label.
+    draws
+        From the posterior, if its figures are wanted too.
+    """
+
+    def __init__(
+        self,
+        regression: Regression,
+        exposures: Iterable[Exposure],
+        summariser: Summariser,
+        coefficients: Mapping[str, Estimate],
+        draws: "Draws | None" = None,
+    ) -> None:
+        self._regression = regression
+        self._summariser = summariser
+        self._coefficients = coefficients
+        self._draws = draws
+        self._usages_by_part = {name: usages_of(part) for name, part in regression.formula.parts.items()}
+        frame = regression.variables.frame
+        self._reference_rows = {exposure.column: exposure.reference_row(frame) for exposure in exposures}
+        sources = summariser.maximum.model.sources
+        self._sources = {label: (variable.values, index) for label, (variable, index) in sources.items()}
+        self._hazard_ratios: dict[str, Measure] = {}
+
+    def by_column(self) -> dict[str, tuple[Contrast, ...]]:
+        """Return each column's contrasts in the main formula: all of them, or none where there are too many."""
+        regression = self._regression
+        usages = self._usages_by_part[""]
+        main_predictors = [linear for linear in regression.linear if not linear.parameter]
+        contrasts = {}
+        budget = _MOST_SUBGROUP_EFFECTS
+        # A named effect comes first, so that it is never the one that goes over the budget.
+        for name in sorted(usages, key=lambda name: name not in self._reference_rows)[:_MOST_COLUMNS]:
+            if usages[name].modifiers and never_differs(name, regression):
+                continue
+            reference_row = self._reference_rows.get(name)
+            combinations = [
+                replace(_among_all_coefficients(combination, linear), outcome=linear.level)
+                for combination in combinations_of(usages[name], regression.design, regression.variables, reference_row)
+                for linear in main_predictors
+            ]
+            cost = sum(self._lone_coefficient(combination) is None for combination in combinations)
+            if combinations and cost <= budget:
+                contrasts[name] = tuple(map(self._contrast, combinations))
+                budget -= cost
+        return contrasts
+
+    def in_further_formulas(self, name: str) -> Iterator[Contrast]:
+        """Yield the contrasts of a named effect's column in the further formulas, against the effect's reference."""
+        reference_row = self._reference_rows.get(name)
+        if reference_row is None:
+            return
+        for linear in self._regression.linear:
+            usage = self._usages_by_part[linear.parameter].get(name)
+            if not linear.parameter or not usage:
+                continue
+            for combination in combinations_of(usage, linear.design, self._regression.variables, reference_row):
+                yield extended(self._contrast(_among_all_coefficients(combination, linear)), part=linear.parameter)
+
+    def hazard_ratios(self, coefficients: Iterable[str]) -> dict[str, Measure]:
+        """Return the hazard ratio of each of these log time ratios, where the hazards are proportional."""
+        ratios = {}
+        for label in coefficients:
+            log_time_ratio = function_of(expression.predictor(0), [self._sources[label]])
+            if ratio := self._hazard_ratio(log_time_ratio, label):
+                ratios[label] = ratio
+        return ratios
+
+    def _lone_coefficient(self, combination: Combination) -> str | None:
+        (used,) = np.nonzero(combination.weights)
+        return self._regression.coefficients[used[0]] if combination.weights[used].tolist() == [1] else None
+
+    def _quantity(self, combination: Combination) -> Quantity:
+        (used,) = np.nonzero(combination.weights)
+        weights = combination.weights[used].tolist()
+        total = sum((expression.predictor(i) * weight for i, weight in enumerate(weights)), expression.ZERO)
+        return function_of(total, [self._sources[self._regression.coefficients[j]] for j in used])
+
+    def _summarised(self, name: str, quantity: Quantity) -> Estimate | None:
+        """Return the quantity's record, or None if its profile comes upon a higher likelihood than the fit's."""
+        try:
+            return self._summariser.of_variable(Variable.scalar(name, quantity))
+        except HigherPointError:
+            return None
+
+    def _contrast(self, combination: Combination) -> Contrast:
+        quantity = self._quantity(combination)
+        label = self._lone_coefficient(combination)
+        estimate = self._coefficients[label] if label else self._summarised("a contrast", quantity)
+        reported = estimate.reported if estimate else None
+        contrast = extended(
+            Contrast(
+                variable=combination.variable,
+                estimate=estimate.best_estimate if estimate else None,
+                interval=reported.interval if reported else None,
+            ),
+            interval_kind=reported.kind if reported else None,
+            level=combination.level,
+            reference=combination.reference,
+            within=combination.within,
+            outcome=combination.outcome,
+            coefficient=label,
+            hazard_ratio=None if combination.within else self._hazard_ratio(quantity, label),
+        )
+        if self._draws is None:
+            return contrast
+        values = quantity.rows(self._draws.points)
+        for_interval = quantity.rows(self._rescaled_points) if contrast.interval_kind == "robust" else values
+        return extended(
+            contrast,
+            posterior_estimate=float(np.median(values)),
+            posterior_interval=credible_interval(for_interval, self._summariser.confidence_level),
+        )
+
+    def _hazard_ratio(self, log_time_ratio: Quantity, coefficient: str | None) -> Measure | None:
+        """Return exp(−shape × the log time ratio), where hazards are proportional. A coefficient's is found once."""
+        family = FAMILIES[self._regression.family]
+        if family.kind is not Kind.TIME or family.law != "cloglog" or self._regression.formula.further:
+            return None
+        if coefficient in self._hazard_ratios:
+            return self._hazard_ratios[coefficient]
+        shape = family.shape(*map(expression.predictor, range(1, 1 + len(family.further))))
+        sources = [(log_time_ratio, 0), *(self._sources[name] for name in family.further)]
+        log_ratio = function_of(-(expression.predictor(0) * shape), sources)
+        estimate = self._summarised("a hazard ratio", log_ratio)
+        if estimate is None:
+            return None
+        draws = log_ratio.rows(self._draws.points)[:, 0] if self._draws else None
+        ratio = ratio_from_log(estimate, draws, self._summariser.confidence_level)
+        if coefficient is not None:
+            self._hazard_ratios[coefficient] = ratio
+        return ratio
+
+    @cached_property
+    def _rescaled_points(self) -> Array:
+        assert self._draws
+        return stretched(self._draws.points, self._summariser, self._summariser.confidence_level)
+
+
+def _among_all_coefficients(combination: Combination, linear: LinearPredictor) -> Combination:
+    """Return a combination of one linear predictor's coefficients, with its weights at their places among all."""
+    return replace(combination, weights=np.pad(combination.weights, (linear.start, 0)))
