@@ -168,10 +168,10 @@ def test_a_run_of_a_later_format_is_never_overwritten(run, earlier, command, len
 SAVER = """
 import sys
 from pathlib import Path
-from workbench.results import store
+from workbench.results.store import run_folder
 files = {path.name: path.read_bytes() for path in Path(sys.argv[1]).iterdir()}
 for _ in range(25):
-    store.write(Path(sys.argv[2]), files)
+    run_folder.write(Path(sys.argv[2]), files)
 """
 
 
@@ -194,9 +194,9 @@ def test_saves_at_once_all_succeed_and_a_reader_sees_whole_runs(run, measles_fol
 KILLED = """
 import os, sys
 from pathlib import Path
-from workbench.results import store
+from workbench.results.store import run_folder
 os.fsync = lambda descriptor: os._exit(9)
-store.write(Path(sys.argv[1]), {"results.json": b"{}"})
+run_folder.write(Path(sys.argv[1]), {"results.json": b"{}"})
 """
 
 
