@@ -50,14 +50,17 @@ def regression_of(declaration: Declaration) -> Regression | None:
 
 
 def study_table_of(declaration: Declaration) -> StudyTable | None:
+    """Return the table from which a hand-written model was built, if it is known."""
     return declaration.table if isinstance(declaration, StudyDeclaration) else None
 
 
 def is_known_unimodal(declaration: Declaration) -> bool:
+    """Return whether a fuller model has shown that this one's likelihood has one maximum."""
     return isinstance(declaration, SubmodelDeclaration) and declaration.is_unimodal
 
 
 def has_independent_events(declaration: Declaration) -> bool:
+    """Return whether a fuller model has shown that the events within a row are independent."""
     return isinstance(declaration, SubmodelDeclaration) and declaration.has_independent_events
 
 

@@ -26,11 +26,15 @@ _TOO_SMALL_TO_SIMULATE = 1e-4  # a p-value that is far below one in any practica
 
 
 class IntervalCandidate(NamedTuple):
+    """An interval that has both its ends."""
+
     kind: IntervalKind
     ends: tuple[float, float]
 
 
 class PValueCandidate(NamedTuple):
+    """A p-value that needs no simulation. It is None where it could not be had."""
+
     kind: AnalyticKind
     p: float | None
 
