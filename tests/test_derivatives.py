@@ -17,7 +17,9 @@ from workbench.likelihood.rowwise.special import log_rising
 
 rng = np.random.default_rng(0)
 X, GROUP = rng.normal(size=(40, 3)), np.arange(40) % 4
-COUNT, REAL, SHARE = rng.poisson(2, 40), rng.gamma(2, 1, 40), rng.uniform(0.1, 0.9, 40)
+COUNT = rng.poisson(2, 40)
+REAL = rng.gamma(2, 1, 40)
+SHARE = rng.uniform(0.1, 0.9, 40)
 
 PREDICTORS = {
     "matrix": lambda: pm.Normal("a") + X @ pm.Normal("b", shape=3),

@@ -32,8 +32,8 @@ def goes_row_by_row(run):
 
 def highest(loglik, start):
     options = {"xatol": 1e-9, "fatol": 1e-12, "maxiter": 5000}
-    found = optimize.minimize(lambda x: -loglik(*x), start, method="Nelder-Mead", options=options)
-    return found.x, -found.fun
+    search = optimize.minimize(lambda x: -loglik(*x), start, method="Nelder-Mead", options=options)
+    return search.x, -search.fun
 
 
 def ordinal(x, y):
@@ -160,8 +160,8 @@ def test_a_basis_with_a_scale_for_each_coefficient():
 def test_lake_huron(command):
     # arima(LakeHuron, c(1, 0, 1), xreg = (1875:1972 - 1920) / 10, method = "CSS")
     results = json.loads(command("run", "lake-huron", "--no-sample", "--no-profile", "--json").stdout)
-    found = [entry["estimate"] for entry in results["models"][2]["mle"]["parameters"].values()]
-    assert found == approx([579.14666, -0.2239967, 0.6731005, 0.3273534, 0.6819259], rel=2e-5)
+    fitted = [entry["estimate"] for entry in results["models"][2]["mle"]["parameters"].values()]
+    assert fitted == approx([579.14666, -0.2239967, 0.6731005, 0.3273534, 0.6819259], rel=2e-5)
     assert [test["df"] for test in results["lr_tests"]] == [1, 2, 1]
 
 
@@ -183,7 +183,7 @@ def test_a_change_point_moves():
     assert run.posterior.parameters["change"].mean == approx(mean, abs=4 * sd / np.sqrt(1000))
 
 
-def test_a_short_deterministic_is_reported_and_does_not_lead_the_findings():
+def test_a_short_deterministic_is_reported_and_is_not_the_first_finding():
     def build(rows):
         line = pm.Deterministic("line", pm.Normal("b") * T[1 : rows + 1])
         pm.Normal("y", line, 1, observed=WAVE[1 : rows + 1])

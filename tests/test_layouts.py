@@ -229,9 +229,9 @@ def test_a_saved_run_predicts_with_the_guess_that_it_shared(tmp_path):
 
 
 def test_effects_with_a_spread_of_one_are_tested_against_a_fitted_spread():
-    own = np.random.default_rng(0)
+    generator = np.random.default_rng(0)
     group = np.repeat(np.arange(8), 5)
-    y = own.normal(size=8)[group] + own.normal(0, 0.7, 40)
+    y = generator.normal(size=8)[group] + generator.normal(0, 0.7, 40)
 
     def with_spread(spread):
         with pm.Model() as model:
@@ -247,9 +247,9 @@ def test_effects_with_a_spread_of_one_are_tested_against_a_fitted_spread():
 
 
 def test_slopes_stay_parameters_beside_a_ridge():
-    own = np.random.default_rng(0)
-    x = own.normal(size=(40, 3))
-    y = x @ [3, -2, 1] + own.normal(size=40)
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(40, 3))
+    y = x @ [3, -2, 1] + generator.normal(size=40)
 
     def with_spread(spread):
         with pm.Model() as model:

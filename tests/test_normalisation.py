@@ -136,5 +136,5 @@ DIED = np.array([1, 0, 0, 1, 0, 0, 0, 0])
 )
 def test_an_outcomes_own_logp_has_no_aic_if_it_sums_to_more_than_one(logp, y, expected):
     mle = mle_of(lambda: pm.CustomDist("y", pm.HalfNormal("m", 5), logp=logp, observed=y, dtype=y.dtype.name))
-    assert mle.loglik == (expected and approx(expected))
+    assert mle.loglik == (None if expected is None else approx(expected))
     assert ("sums to more than one" in (mle.message or "")) == (expected is None)

@@ -9,8 +9,8 @@ from pytensor.compile.mode import Mode
 from pytest import approx
 
 from workbench.common.threads import numerics
-from workbench.graph.affine import op_name
 from workbench.graph.lowering.operations import ARITHMETIC
+from workbench.graph.nodes import op_name
 from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.term_builder import TermBuilder
 from workbench.likelihood.marginal.latent_derivatives import part_of
@@ -60,7 +60,9 @@ SIZES = [
 
 def draw_graph(rng, rows, columns, operation):
     """Several predictors, most of which share one X @ b."""
-    b, c, u = pt.tensor("b", shape=(columns,)), pt.tensor("c", shape=(3,)), pt.tensor("u", shape=(GROUPS,))
+    b = pt.tensor("b", shape=(columns,))
+    c = pt.tensor("c", shape=(3,))
+    u = pt.tensor("u", shape=(GROUPS,))
     x, group = rng.normal(size=(rows, columns)) / np.sqrt(columns), rng.integers(GROUPS, size=rows)
     shared, counts = x @ b, rng.poisson(2, rows) * 1.0
     leaves = [shared + c[0], shared + c[1], shared + shared + u[group], c[2] * counts, u[group] - c[0], 2 - shared / 3]
@@ -90,11 +92,13 @@ def close(expected):
 
 @pytest.mark.parametrize("seed", range(len(OPERATIONS)))
 def test_a_random_graph_has_pytensors_value_and_three_derivatives(seed):
-    rng, (rows, columns) = np.random.default_rng(seed), SIZES[seed % len(SIZES)]
+    rng = np.random.default_rng(seed)
+    rows, columns = SIZES[seed % len(SIZES)]
     variables, graph = draw_graph(rng, rows, columns, OPERATIONS[seed])
     size = columns + 3
     at = rng.normal(size=size + GROUPS) * (1 if seed < len(SIZES) else 6)  # the second round is in the tails
-    weights, first, second = rng.uniform(0.5, 2, rows), *rng.normal(size=(2, size + GROUPS))
+    weights = rng.uniform(0.5, 2, rows)
+    first, second = rng.normal(size=(2, size + GROUPS))
     with numerics(), interpreting():
         builder = TermBuilder({v: np.zeros(v.type.shape) for v in variables})
         term = builder.log_density(graph, length=rows)
@@ -139,7 +143,7 @@ def test_far_in_the_tails_where_pytensor_loses_digits_too(graph, exact, at):
     x = pt.dscalar("x")
     with numerics(), interpreting(), mpmath.workdps(80):
         term = TermBuilder({x: np.array(0.0)}).log_density(graph(x))
-        found = term.differentiate(term.predictors(np.array([at])), ((), (0,), (0, 0), (0, 0, 0)))
+        derivatives = term.differentiate(term.predictors(np.array([at])), ((), (0,), (0, 0), (0, 0, 0)))
         expected = [float(mpmath.diff(exact, mpmath.mpf(at), order)) for order in range(4)]
-    assert found[0] == approx(expected[0], rel=1e-9, abs=1e-30)
-    assert list(found[1:]) == approx(expected[1:], rel=1e-7, abs=1e-12 * abs(expected[1]))
+    assert derivatives[0] == approx(expected[0], rel=1e-9, abs=1e-30)
+    assert list(derivatives[1:]) == approx(expected[1:], rel=1e-7, abs=1e-12 * abs(expected[1]))

@@ -11,10 +11,13 @@ from scipy import optimize, stats
 import workbench as wb
 from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.roles.assignment import parts_of
+from workbench.graph.roles.incidence import Incidence
 
 rng = np.random.default_rng(0)
 ROWS = 30
-GROUP, X, T = np.arange(ROWS) % 5, rng.normal(size=(ROWS, 4)), np.linspace(0, 5, ROWS)
+GROUP = np.arange(ROWS) % 5
+X = rng.normal(size=(ROWS, 4))
+T = np.linspace(0, 5, ROWS)
 Y = rng.normal(size=ROWS) + GROUP
 DUMMIES, ONE_T = np.eye(5)[GROUP], np.c_[np.ones(ROWS), T]
 
@@ -172,3 +175,22 @@ def test_a_potential_may_have_no_rows(role):
     means = DUMMIES.T @ times / DUMMIES.sum(axis=0)
     assert (model.n, model.faults) == (ROWS, ())
     assert model.mle.loglik == approx(stats.expon.logpdf(times, scale=means[GROUP]).sum())
+
+
+@pytest.mark.parametrize(
+    ("mean", "sizes"),
+    [
+        (lambda u: u[[0, 0, 1, 2]], [2, 1, 1]),
+        (lambda u: np.eye(3)[[0, 0, 1, 2]] @ u, [2, 1, 1]),
+        (lambda u: u[[0, 0, 1, 2]] + u[[0, 0, 2, 2]], [2, 2]),
+        (lambda u: u[[0, 0, 1, 2]] * np.array([1, 0, 1, 0]), [1, 1]),
+        (lambda u: X[:4, :3] @ u, [4]),
+    ],
+    ids=["indexed", "dummy columns", "two values in a row", "fixed zeros", "slopes"],
+)
+def test_values_that_enter_the_same_row_form_a_group(mean, sizes):
+    with pm.Model() as model:
+        u = pm.Normal("u", shape=3)
+        pm.Normal("y", mean(u), 1, observed=Y[:4])
+    with interpreting():
+        assert Incidence(model, {u: np.zeros(3)}, []).groups(u).sizes.tolist() == sizes

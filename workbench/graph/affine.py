@@ -1,16 +1,7 @@
-from workbench.graph.affine_array import Affine
-from workbench.graph.inspector import SHORT, Inspector, Kind, NotRowwiseError
-from workbench.graph.nodes import MOVES, OVERWRITES, PASSES_THROUGH, SHAPES, op_name, perform, value_ancestors
+from workbench.graph import nodes as _moved
+from workbench.graph.inspector import Dependence
 
-Affine = Affine  # FORWARD
-Inspector = Inspector  # FORWARD
-Kind = Kind  # FORWARD
-NotRowwiseError = NotRowwiseError  # FORWARD
-SHORT = SHORT  # FORWARD
-MOVES = MOVES  # FORWARD
-OVERWRITES = OVERWRITES  # FORWARD
-PASSES_THROUGH = PASSES_THROUGH  # FORWARD
-SHAPES = SHAPES  # FORWARD
-op_name = op_name  # FORWARD
-perform = perform  # FORWARD
-value_ancestors = value_ancestors  # FORWARD
+Kind = Dependence  # FORWARD
+SHAPES = _moved.SHAPES  # FORWARD
+op_name = _moved.op_name  # FORWARD
+value_ancestors = _moved.value_ancestors  # FORWARD

@@ -1,4 +1,9 @@
-"""Find the linear predictors in a graph, and their design matrices."""
+"""Find the linear predictors in a graph, and their design matrices.
+
+The `Inspector` classes each variable by how it depends on the vector x, working forward from the graph's inputs. Data
+are fixed. A value variable is affine in x, and so is any sum, selection or fixed multiple of what is affine. For each
+affine variable it can then build the `Affine` array, by applying the same operations to the rows of a matrix.
+"""
 
 from enum import Enum, auto
 from math import prod
@@ -11,167 +16,228 @@ from pytensor.graph.traversal import toposort
 from scipy import sparse
 
 from workbench.common.arrays import Array
-from workbench.graph.affine_array import Affine, _repeated, _sum
-from workbench.graph.nodes import MOVES, OVERWRITES, PASSES_THROUGH, SHAPES, op_name, perform
+from workbench.graph.affine_array import Affine, affine_sum
+from workbench.graph.nodes import JOINS, MOVES, OVERWRITES, PASSES_THROUGH, SHAPES, is_elemwise, op_name, perform
 from workbench.graph.pytensor_modes import Tensor
 
-_LONGEST_RUNNING_SUM = 3000  # its matrix is a full triangle
-SHORT, _LONG = 12, 10_000  # the longest axis that is written out; and one that is dear to copy
-_JOINS = {"Join", "MakeVector"}
+SHORT_AXIS = 12  # the longest axis whose elements a row's expression writes out one by one
+_LONG_COLUMN = 10_000  # rows, past which a design is costly to copy
+_LONGEST_RUNNING_SUM = 3000  # since its matrix is a full triangle
 
 
 class NotRowwiseError(Exception):
-    """The graph has another shape, and takes the general path."""
+    """The graph cannot be evaluated row by row, and takes the general path."""
 
 
-class Kind(Enum):
-    FIXED = auto()  # depends on no parameter and no outcome
-    AFFINE = auto()
-    OTHER = auto()
+class Dependence(Enum):
+    """How a variable of a graph depends on the vector x and on the outcome."""
 
-
-def _is_of_long_columns(node: Any) -> bool:
-    """As a softmax's predictors are. Each row can pick from those, where joining them would copy every design."""
-    shapes = {v.type.shape for v in node.inputs}
-    return (
-        len(shapes) == 1
-        and len(node.inputs) <= SHORT
-        and (shape := shapes.pop())[1:] == (1,)
-        and (shape[0] or 0) > _LONG
-    )
+    FIXED = auto()  # It depends on neither.
+    AFFINE = auto()  # It is offset + X·x.
+    OTHER = auto()  # It is nonlinear in x, or depends on the outcome.
 
 
 class Inspector:
-    """Which variables of a graph are fixed or affine in the parameters, and their values or matrices."""
+    """Tells how the variables of a graph depend on x, and gives their values, shapes and design matrices.
+
+    Each answer is worked out when it is first asked for, with nothing compiled, and is then remembered.
+
+    Parameters
+    ----------
+    leaves
+        The inputs of the graph that are affine in x.
+    start
+        The value of each input. One that is not among the leaves has the dependence `OTHER`.
+    """
 
     def __init__(self, leaves: dict[Tensor, Affine], start: dict[Tensor, Array]) -> None:
-        self.kinds = {variable: Kind.AFFINE if variable in leaves else Kind.OTHER for variable in start}
-        self.affines = dict(leaves)
+        self._dependences = {v: Dependence.AFFINE if v in leaves else Dependence.OTHER for v in start}
+        self._affines = dict(leaves)
         self.values: dict[Tensor, Any] = dict(start)
 
     def add_outcome(self, variable: Tensor, values: Array) -> None:
-        self.kinds[variable], self.values[variable] = Kind.OTHER, values
+        """Register an input that stands for an outcome, whose values may later be replaced."""
+        self._dependences[variable] = Dependence.OTHER
+        self.values[variable] = values
 
-    def kind(self, variable: Tensor) -> Kind:
-        if variable.owner and variable not in self.kinds:
-            for node in toposort([variable], blockers=self.kinds):
-                self.kinds.update(dict.fromkeys(node.outputs, self._kind_of(node)))
-        return self.kinds.get(variable, Kind.FIXED)
+    def add_fixed(self, variable: Tensor, values: Array) -> None:
+        """Treat a variable as data with these values, whatever it is made from."""
+        self._dependences[variable] = Dependence.FIXED
+        self.values[variable] = values
 
-    def _kind_of(self, node: Any) -> Kind:
-        name, kinds = op_name(node.outputs[0]), [self.kinds.get(v, Kind.FIXED) for v in node.inputs]
-        if name in SHAPES or all(kind is Kind.FIXED for kind in kinds):
-            return Kind.FIXED
-        if name == "Second":
-            return kinds[1]
-        if Kind.OTHER in kinds:
-            return Kind.OTHER
-        if name == "Join" and _is_of_long_columns(node):
-            return Kind.OTHER
-        lone = kinds.count(Kind.AFFINE) == 1
-        linear = (
-            name in {"Add", "Sub", "Neg", "Sum", *_JOINS}
-            or (name in ("Mul", "Dot") and lone)
-            or (name in {"TrueDiv", *MOVES, *PASSES_THROUGH} and lone and kinds[0] is Kind.AFFINE)
-            or (name == "CumOp" and node.op.mode == "add")
-            or (name in OVERWRITES and Kind.AFFINE not in kinds[2:] and getattr(node.op, "set_instead_of_inc", False))
-            or (name == "Cast" and node.outputs[0].dtype == "float64")
-        )
-        return Kind.AFFINE if linear else Kind.OTHER
+    def kind(self, variable: Tensor) -> Dependence:
+        """Return how a variable depends on x and on the outcome."""
+        if variable.owner and variable not in self._dependences:
+            for node in toposort([variable], blockers=self._dependences):
+                self._dependences.update(dict.fromkeys(node.outputs, self._dependence_of_outputs(node)))
+        return self._dependences.get(variable, Dependence.FIXED)
+
+    def is_fixed(self, variable: Tensor) -> bool:
+        """Return whether a variable depends neither on x nor on the outcome."""
+        return self.kind(variable) is Dependence.FIXED
+
+    def is_affine(self, variable: Tensor) -> bool:
+        """Return whether a variable depends on x, and is affine in it."""
+        return self.kind(variable) is Dependence.AFFINE
+
+    def is_nonlinear(self, variable: Tensor) -> bool:
+        """Return whether a variable is neither fixed nor affine. One that depends on the outcome counts as such."""
+        return self.kind(variable) is Dependence.OTHER
+
+    def _dependence_of_outputs(self, node: Any) -> Dependence:
+        name = op_name(node.outputs[0])
+        of_inputs = [self._dependences.get(v, Dependence.FIXED) for v in node.inputs]
+        if name in SHAPES or all(dependence is Dependence.FIXED for dependence in of_inputs):
+            return Dependence.FIXED
+        if name == "Second":  # Its second input, broadcast to the shape of the first.
+            return of_inputs[1]
+        if Dependence.OTHER in of_inputs:
+            return Dependence.OTHER
+        is_affine = [dependence is Dependence.AFFINE for dependence in of_inputs]
+        return Dependence.AFFINE if _stays_affine(node, is_affine) else Dependence.OTHER
 
     def value(self, variable: Tensor) -> Any:
-        """Its value at the starting point."""
+        """Return a variable's value, with the inputs at the values that the inspector was given."""
         if variable not in self.values:
             if isinstance(variable, Constant):
                 return variable.data
             if isinstance(variable, SharedVariable):
                 return variable.get_value(borrow=True)
-            if op_name(variable) == "Shape":
-                return np.array(self.shape(variable.owner.inputs[0]), dtype="int64")
             node = variable.owner
-            self.values.update(zip(node.outputs, perform(node, [self.value(v) for v in node.inputs]), strict=True))
+            if op_name(variable) == "Shape":
+                return np.array(self.shape(node.inputs[0]), dtype="int64")
+            outputs = perform(node, [self.value(v) for v in node.inputs])
+            self.values.update(zip(node.outputs, outputs, strict=True))
         return self.values[variable]
 
     def shape(self, variable: Tensor) -> tuple[int, ...]:
+        """Return a variable's shape, without working out its value if that can be avoided."""
         if None not in variable.type.shape:
             return tuple(variable.type.shape)
-        if variable.owner and type(variable.owner.op).__name__ == "Elemwise":
+        if variable.owner and is_elemwise(variable.owner.op):
             return np.broadcast_shapes(*map(self.shape, variable.owner.inputs))
-        return self.affines[variable].shape if variable in self.affines else np.shape(self.value(variable))
+        if variable in self._affines:
+            return self._affines[variable].shape
+        return tuple(np.shape(self.value(variable)))
 
     def affine(self, variable: Tensor) -> Affine:
-        if self.kind(variable) is Kind.FIXED:
+        """Return a fixed or affine variable as offset + X·x. Raise `NotRowwiseError` if X cannot be built."""
+        if self.is_fixed(variable):
             values = np.asarray(self.value(variable), dtype=float)
             return Affine(values.shape, values.ravel())
-        if variable not in self.affines:
-            self.affines[variable] = self._affine_of(variable)
-        return self.affines[variable]
+        if variable not in self._affines:
+            self._affines[variable] = self._build_affine(variable)
+        return self._affines[variable]
 
-    def _affine_of(self, variable: Tensor) -> Affine:
+    def _build_affine(self, variable: Tensor) -> Affine:
         node, name = variable.owner, op_name(variable)
         inputs = node.inputs
         if name == "Add":
-            return _sum([self.affine(v) for v in self._summands(variable)])
+            return affine_sum([self.affine(v) for v in self._summands(variable)])
         if name in ("Sub", "Neg"):
-            return _sum([*map(self.affine, inputs[:-1]), self.affine(inputs[-1]).scaled(np.array(-1.0))])
+            return affine_sum([*map(self.affine, inputs[:-1]), self.affine(inputs[-1]).scaled(np.array(-1.0))])
         if name == "Second":
             return self.affine(inputs[1]).broadcast(self.shape(variable))
-        if name in _JOINS:
-            return self._joined(node, inputs)
+        if name in JOINS:
+            return self._assembled(node, inputs)
         if name in OVERWRITES:
-            return self._joined(node, inputs[:2])
-        (moving,) = (v for v in inputs if self.kind(v) is Kind.AFFINE)
-        inner, others = self.affine(moving), [self.value(v) for v in inputs if v is not moving]
+            return self._assembled(node, inputs[:2])
+        (source,) = (v for v in inputs if self.is_affine(v))
+        return self._transformed(variable, source, self.affine(source))
+
+    def _transformed(self, variable: Tensor, source: Tensor, array: Affine) -> Affine:
+        """Apply the operation that makes `variable` to `array`, the form of its one affine input `source`."""
+        node, name = variable.owner, op_name(variable)
+        fixed = [self.value(v) for v in node.inputs if v is not source]
         if name in ("Mul", "TrueDiv"):
-            factor = prod(np.asarray(other, dtype=float) for other in others)
-            return inner.scaled(np.asarray(factor if name == "Mul" else 1 / factor))
+            factor = prod(np.asarray(values, dtype=float) for values in fixed)
+            return array.scaled(np.asarray(factor if name == "Mul" else 1 / factor))
         if name == "Dot":
-            return self._dot(inner, np.asarray(others[0], dtype=float), matrix_first=moving is inputs[1])
+            return _matrix_product(array, np.asarray(fixed[0], dtype=float), matrix_first=source is node.inputs[1])
         if name == "Sum":
-            totals = Affine(inner.positions.sum(axis=node.op.axis, keepdims=True).shape, np.zeros(1))
-            rows = np.broadcast_to(totals.positions, inner.shape).ravel()
-            adding = sparse.csr_array((np.ones(len(rows)), (rows, inner.positions.ravel())))
-            return inner.premultiplied(adding, totals.positions.sum(axis=node.op.axis).shape)
+            return array.summed(node.op.axis)
         if name == "CumOp":
-            return self._running_sum(inner, node.op.axis)
+            return _running_sum(array, node.op.axis)
         if name in MOVES:
-            return inner.gather(perform(node, [inner.positions.astype(float), *others])[variable.index].astype(np.intp))
-        return inner
+            origins = perform(node, [array.positions.astype(float), *fixed])[variable.index]
+            return array.gather(origins.astype(np.intp))
+        return array  # The operation is a cast, or passes its input through.
 
     def _summands(self, variable: Tensor) -> list[Tensor]:
-        """The terms of a chain of additions, found without recursion: a loop over columns makes a long one."""
-        found, pending = [], [variable]
+        """Return the terms of a chain of additions. A loop over columns makes one too long for recursion."""
+        summands = []
+        pending = [variable]
         while pending:
             part = pending.pop()
-            if op_name(part) == "Add" and self.kind(part) is Kind.AFFINE:
+            if op_name(part) == "Add" and self.is_affine(part):
                 pending += part.owner.inputs
             else:
-                found.append(part)
-        return found[::-1]
+                summands.append(part)
+        return summands[::-1]
 
-    @staticmethod
-    def _running_sum(inner: Affine, axis: int) -> Affine:
-        before, size, after = prod(inner.shape[:axis]), inner.shape[axis], prod(inner.shape[axis + 1 :])
-        if before * after * size**2 > _LONGEST_RUNNING_SUM**2:
-            raise NotRowwiseError
-        return inner.premultiplied(_repeated(np.tri(size), before, after), inner.shape)
+    def _assembled(self, node: Any, sources: list[Tensor]) -> Affine:
+        """Return the output of a node that takes each element from one of its first inputs, the `sources`.
 
-    @staticmethod
-    def _dot(moving: Affine, matrix: Array, matrix_first: bool) -> Affine:
-        if matrix.ndim != 2 or len(moving.shape) != 2:
-            raise NotRowwiseError
-        height, width = moving.shape
-        if matrix_first:
-            return moving.premultiplied(_repeated(matrix, 1, width), (len(matrix), width))
-        return moving.premultiplied(_repeated(matrix.T, height, 1), (height, matrix.shape[1]))
-
-    def _joined(self, node: Any, sources: list[Tensor]) -> Affine:
+        The sources are laid end to end, and the node itself, run on their positions, says which element goes where.
+        """
         parts = [self.affine(v) for v in sources]
-        starts = np.cumsum([0, *(prod(part.shape) for part in parts)])
-        numbered = [part.positions + float(start) for part, start in zip(parts, starts, strict=False)]
-        order = perform(node, [*numbered, *map(self.value, node.inputs[len(sources) :])])[0].astype(np.intp)
+        *starts, total = np.cumsum([0, *(prod(part.shape) for part in parts)])
+        positions = [part.positions + float(start) for part, start in zip(parts, starts, strict=True)]
+        indices = [self.value(v) for v in node.inputs[len(sources) :]]
+        origins = perform(node, [*positions, *indices])[0].astype(np.intp)
         placed = [
-            part.premultiplied(sparse.eye_array(starts[-1], prod(part.shape), k=-start, format="csr"), (starts[-1],))
-            for part, start in zip(parts, starts, strict=False)
+            part.premultiplied(sparse.eye_array(total, prod(part.shape), k=-start, format="csr"), (total,))
+            for part, start in zip(parts, starts, strict=True)
         ]
-        return _sum(placed).gather(order)
+        return affine_sum(placed).gather(origins)
+
+
+def fixed_value(variable: Tensor) -> Any:
+    """Return the value of a variable that is made from constants and data alone."""
+    return Inspector({}, {}).value(variable)
+
+
+def _stays_affine(node: Any, is_affine: list[bool]) -> bool:
+    """Return whether a node's output is taken as affine, given which inputs are. The other inputs are fixed."""
+    name = op_name(node.outputs[0])
+    if name == "Join":
+        return not _joins_long_columns(node)
+    if name in ("Add", "Sub", "Neg", "Sum", "MakeVector"):
+        return True
+    if name in ("Mul", "Dot"):
+        return sum(is_affine) == 1
+    if name == "TrueDiv" or name in MOVES or name in PASSES_THROUGH:
+        return is_affine[0] and sum(is_affine) == 1
+    if name == "CumOp":
+        return bool(node.op.mode == "add")
+    if name in OVERWRITES:
+        return not any(is_affine[2:]) and bool(getattr(node.op, "set_instead_of_inc", False))
+    return name == "Cast" and bool(node.outputs[0].dtype == "float64")
+
+
+def _joins_long_columns(node: Any) -> bool:
+    """Return whether a node sets a few long columns side by side, as the predictors of a softmax are.
+
+    Such a matrix is better left in pieces. Each row can pick from the columns, and joining them copies every design.
+    """
+    shapes = {v.type.shape for v in node.inputs}
+    if len(shapes) != 1 or len(node.inputs) > SHORT_AXIS:
+        return False
+    (shape,) = shapes
+    return bool(shape[1:] == (1,) and shape[0] is not None and shape[0] > _LONG_COLUMN)
+
+
+def _running_sum(array: Affine, axis: int) -> Affine:
+    length = array.shape[axis]
+    lines = prod(array.shape[:axis]) * prod(array.shape[axis + 1 :])
+    if lines * length**2 > _LONGEST_RUNNING_SUM**2:
+        raise NotRowwiseError
+    return array.multiplied_along(axis, np.tri(length))
+
+
+def _matrix_product(array: Affine, matrix: Array, matrix_first: bool) -> Affine:
+    if matrix.ndim != 2 or len(array.shape) != 2:
+        raise NotRowwiseError
+    if matrix_first:
+        return array.multiplied_along(0, matrix)
+    return array.multiplied_along(1, matrix.T)

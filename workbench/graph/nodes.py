@@ -1,4 +1,8 @@
-"""The nodes of a graph."""
+"""Name, classify and run the nodes of a PyTensor graph.
+
+The package recognises an operation by the name of its class, so that it need not import each one. The sets here gather
+the names that several modules treat alike.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,30 +11,69 @@ from pytensor.graph.traversal import ancestors
 
 from workbench.graph.pytensor_modes import Tensor
 
+# These select, repeat or rearrange the elements of their first input, and change no value.
 MOVES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc", "Split", "ExtractDiag", "Repeat"}
-SHAPES = {"Shape", "Shape_i"}
+# These lay their inputs end to end.
+JOINS = {"Join", "MakeVector"}
+# These set, or add to, some elements of their first input. The second has the new values, and the rest are indices.
 OVERWRITES = {"IncSubtensor", "AdvancedIncSubtensor"}
+# These return their first input as it is.
 PASSES_THROUGH = {"ViewOp", "Identity", "SpecifyShape", "DeepCopyOp", "TensorFromScalar", "ScalarFromTensor"}
+# These do too, provided that their other inputs are true.
+CHECKS = {"CheckParameterValue", "Assert", "CheckAndRaise"}
+# These need the shape of their input, and none of its values.
+SHAPES = {"Shape", "Shape_i"}
+# These act element by element, although PyTensor does not class them as `Elemwise`.
+COMPOSITE_ELEMENTWISE = {"LogAddExp", "XLogY", "XLog1PY"}
 
 
 def op_name(variable: Tensor) -> str:
-    """The name of the operation that makes a variable; of an elementwise or batched one, its core's."""
-    op = variable.owner.op if variable.owner else None
-    if type(op).__name__ == "Elemwise":
-        return type(op.scalar_op).__name__  # type: ignore[union-attr]
+    """Return the name of the operation that makes a variable, or "NoneType" if it is an input or a constant.
+
+    An elementwise or batched operation is named for what it wraps: "Exp", and not "Elemwise".
+    """
+    op: Any = variable.owner.op if variable.owner else None
+    if is_elemwise(op):
+        return type(op.scalar_op).__name__
     return type(getattr(op, "core_op", op)).__name__
 
 
+def is_elemwise(op: object) -> bool:
+    """Return whether an operation is PyTensor's wrapper that applies a scalar function to each element."""
+    return type(op).__name__ == "Elemwise"
+
+
+def is_distribution(variable: Tensor) -> bool:
+    """Return whether a variable is a random one, named or not."""
+    return op_name(variable).endswith("RV")
+
+
+def inputs_of(variable: Tensor) -> list[Tensor]:
+    """Return the inputs of the node that makes a variable. A constant or an input of the graph has none."""
+    return variable.owner.inputs if variable.owner else []
+
+
+def outputs_on(node: Any, inputs: list[Tensor]) -> list[Tensor]:
+    """Return the outputs of a copy of the node that has these inputs, whose shapes may be other than its own."""
+    outputs: list[Tensor] = node.clone_with_new_inputs(inputs, strict=False).outputs
+    return outputs
+
+
 def value_ancestors(graphs: Iterable[Tensor], blockers: Iterable[Tensor] = ()) -> set[Tensor]:
-    """The ancestors whose values matter, not just their shapes."""
+    """Return the variables whose values, and not merely whose shapes, the graphs depend on.
+
+    The graphs themselves are included. So is any blocker that is reached, but the search goes no further than it.
+    """
     graphs = list(graphs)
-    shapes = [v for v in ancestors(graphs) if op_name(v) in SHAPES]
+    shapes = [variable for variable in ancestors(graphs) if op_name(variable) in SHAPES]
     return set(ancestors(graphs, blockers=[*shapes, *blockers]))
 
 
 def perform(node: Any, inputs: list[Any]) -> list[Any]:
+    """Run one node on NumPy values, with nothing compiled, and return the values of its outputs."""
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    if type(node.op).__name__ == "Elemwise":  # left to itself it prepares only its first node, and 1/2 is then 0
+    if is_elemwise(node.op):
+        # Left to itself, the operation prepares only the first node that it meets, and 1/2 may then come out as 0.
         node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]

@@ -1,4 +1,7 @@
-"""What sampling needs of PyMC: the log posterior for JAX, and samplers for discrete variables."""
+"""Give the samplers what they need from PyMC: the log posterior for JAX, and PyMC's own step methods.
+
+The step methods serve the models that the other samplers cannot, such as those with discrete variables.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,21 +20,28 @@ _STATISTICS = ("lp", "energy", "diverging", "acceptance_rate", "n_steps", "tree_
 
 
 def traceable_log_posterior(graph: ModelGraph) -> Callable[[Any], Any] | None:
-    """PyMC's own, in the model's coordinates; None if JAX cannot run or differentiate it."""
+    """Return PyMC's log posterior as a JAX function of the compiled model's coordinates.
+
+    Return None if JAX cannot run it or cannot differentiate it.
+    """
     model = graph.compiled
-    if not all(term.functions.by_jax("gradient") for term in model.posterior.terms if isinstance(term, GraphTerm)):
+    general_terms = [term for term in model.posterior.terms if isinstance(term, GraphTerm)]
+    if not all(term.functions.uses_jax("gradient") for term in general_terms):
         return None
     is_rebased = not np.array_equal(model.basis, np.eye(model.size))
 
     def log_posterior(x: Any) -> Any:
-        return function(model.basis @ x[: model.size], x[model.size :]) if is_rebased else function(x, x[:0])
+        if is_rebased:
+            return in_pymc_coordinates(model.basis @ x[: model.size], x[model.size :])
+        return in_pymc_coordinates(x, x[:0])
 
     try:
         with interpreting():
             (logp,), layout = graph.builder.detached([graph.log_posterior()])
-            function = translated(logp, layout)
-            load_jax().eval_shape(load_jax().grad(log_posterior), model.start)
-    except Exception:  # an operation that JAX lacks can fail in any way
+            in_pymc_coordinates = translated(logp, layout)
+            jax = load_jax()
+            jax.eval_shape(jax.grad(log_posterior), model.start)  # This traces the gradient without compiling it.
+    except Exception:  # An operation that JAX lacks can fail in any way.
         return None
     return log_posterior
 
@@ -45,17 +55,37 @@ def sample_with_pymc(
     seed: int,
     advance: Callable[[int], None],
 ) -> tuple[Array, dict[str, Array]]:
-    """Draws by chain, in PyMC's unconstrained coordinates, and the samplers' statistics."""
+    """Sample the posterior with `pm.sample`, one chain after another.
+
+    Parameters
+    ----------
+    draws, tune
+        How many steps each chain keeps, and how many it spends on tuning before those.
+    acceptance
+        The target acceptance rate of NUTS, or None for PyMC's own.
+    advance
+        Called with 1 after each step, to show progress.
+
+    Returns
+    -------
+    points
+        The draws in PyMC's unconstrained coordinates, with the axes (chain, draw, coordinate).
+    statistics
+        The samplers' statistics by name, each with the axes (chain, draw).
+    """
+    model = graph.fitted_model
     with quietly():
-        continuous = graph.fitted_model.continuous_value_vars
-        is_tuned = acceptance and continuous and graph.has_gradient
+        continuous = model.continuous_value_vars
+        step = None  # PyMC chooses a method for each variable that has none.
+        if acceptance and continuous and graph.has_gradient:
+            step = pm.NUTS(continuous, target_accept=acceptance, model=model)
         tree = pm.sample(
             draws,
             tune=tune,
-            step=pm.NUTS(continuous, target_accept=acceptance, model=graph.fitted_model) if is_tuned else None,
+            step=step,
             chains=chains,
             cores=1,
-            model=graph.fitted_model,
+            model=model,
             nuts_sampler="pymc",
             random_seed=seed,
             progressbar=False,
@@ -64,5 +94,9 @@ def sample_with_pymc(
             idata_kwargs={"include_transformed": True},
         )
     columns = [tree.posterior[value.name].to_numpy().reshape(chains, draws, -1) for value in graph.builder.start]
-    statistics = {name: values.to_numpy() for name, values in tree.sample_stats.items() if name in _STATISTICS}
-    return np.concatenate(columns, axis=-1).astype(float), {name: v for name, v in statistics.items() if v.ndim == 2}
+    statistics = {
+        name: values.to_numpy()
+        for name, values in tree.sample_stats.items()
+        if name in _STATISTICS and values.ndim == 2  # One that several step methods report has a third axis.
+    }
+    return np.concatenate(columns, axis=-1).astype(float), statistics

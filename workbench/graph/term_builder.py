@@ -1,4 +1,8 @@
-"""Graphs in a model's value variables, to terms in the vector x: row by row where the graph allows."""
+"""Turn graphs in a model's value variables into terms in the vector x.
+
+This is where the two paths part. A graph is lowered to a term that goes row by row if it can be, and is otherwise
+handed to JAX or PyTensor as a general term.
+"""
 
 from contextlib import suppress
 from math import prod
@@ -11,11 +15,12 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import Affine, Inspector, NotRowwiseError
+from workbench.graph.affine_array import Affine
 from workbench.graph.backends.by_jax import Layout
 from workbench.graph.backends.by_pytensor import in_terms_of
 from workbench.graph.backends.general_term import Functions, GraphTerm
 from workbench.graph.distributions.partial_likelihood import PartialLikelihood
+from workbench.graph.inspector import Inspector, NotRowwiseError
 from workbench.graph.lowering.cutting import cut
 from workbench.graph.lowering.reference import LoweredTerm, on_rows
 from workbench.graph.lowering.to_row_term import row_term
@@ -28,71 +33,128 @@ _NO_OUTCOME = np.empty(0)
 
 
 class TermBuilder:
+    """Builds the terms of one model. They share an inspector, so each design matrix is worked out once.
+
+    Parameters
+    ----------
+    start
+        Each value variable's starting value, in the order in which the variables lie in x.
+    row_by_row
+        If false, nothing is translated, neither to NumPy nor to JAX, and PyTensor runs every graph.
+
+    Attributes
+    ----------
+    x
+        The starting point, as one vector.
+    coordinates
+        Each value variable's positions in x.
+    """
+
     def __init__(self, start: dict[Tensor, Array], row_by_row: bool = True) -> None:
-        """`start` holds each value variable's starting value, in the order of the coordinates."""
-        self.start, self.row_by_row = start, row_by_row
+        self.start = start
+        self.row_by_row = row_by_row
         self.x = np.concatenate([np.empty(0), *(values.ravel() for values in start.values())])
-        self._lowerings: list[LoweredTerm] = []
         ends = np.cumsum([0, *(values.size for values in start.values())]).tolist()
         self.coordinates = {variable: range(ends[i], ends[i + 1]) for i, variable in enumerate(start)}
         leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
         self.inspector = Inspector(leaves, start)
+        self._lowered_terms: list[LoweredTerm] = []
 
     def outcome(self, values: Array) -> Tensor:
+        """Return a placeholder for an outcome with these values, which a term can later exchange for others."""
         variable = pt.tensor("outcome", dtype=values.dtype, shape=values.shape)
         self.inspector.add_outcome(variable, values)
         return variable
 
     def log_density(self, graph: Tensor, outcome: Tensor | None = None, length: int | None = None) -> Term:
+        """Return the term for a log density, after PyMC's rewrites for numerical stability.
+
+        Parameters
+        ----------
+        graph
+            The log density of each row, in the value variables and the outcome.
+        outcome
+            The placeholder that the method `outcome` gave, if the graph uses one.
+        length
+            The number of rows, if it is known. This may spare evaluating the graph for its shape.
+        """
         if graph.owner and isinstance(graph.owner.op, PartialLikelihood):
-            ranking, (coefficients,) = graph.owner.op.ranking, graph.owner.inputs
-            return PartialTerm(ranking, self.values(coefficients) if ranking.matrix.shape[1] else Gathered.of([]))
-        return self._term(graph, outcome, length, stabilise=True)
+            ranking = graph.owner.op.ranking
+            (coefficients,) = graph.owner.inputs
+            has_coefficients = ranking.matrix.shape[1] > 0
+            return PartialTerm(ranking, self.values(coefficients) if has_coefficients else Gathered.of([]))
+        return self._term(graph, outcome, length, is_density=True)
 
     def values(self, graph: Tensor, length: int | None = None) -> Term:
-        return self._term(graph, None, length, stabilise=False)
+        """Return the term whose rows are the elements of any other graph, such as a mean or a Deterministic."""
+        return self._term(graph, None, length, is_density=False)
 
-    def _term(self, graph: Tensor, outcome: Tensor | None, length: int | None, stabilise: bool) -> Term:
-        values = _NO_OUTCOME if outcome is None else self.inspector.value(outcome)
-        length = prod(self.inspector.shape(graph)) if length is None else length
+    def _term(self, graph: Tensor, outcome: Tensor | None, length: int | None, is_density: bool) -> Term:
+        observed = _NO_OUTCOME if outcome is None else self.inspector.value(outcome)
+        if length is None:
+            length = prod(self.inspector.shape(graph))
         if self.row_by_row:
             with suppress(NotRowwiseError, RecursionError):
                 rows, leaves = cut(graph, self.inspector)
-                term = row_term(rewrite_pregrad(rows) if stabilise else rows, leaves, outcome, values, length)
-                self._lowerings.append(LoweredTerm(term, graph))
+                if is_density:
+                    rows = rewrite_pregrad(rows)
+                term = row_term(rows, leaves, outcome, observed, length)
+                self._lowered_terms.append(LoweredTerm(term, graph))
                 return term
+        return self._general_term(graph, outcome, observed, length, is_density)
+
+    def _general_term(
+        self, graph: Tensor, outcome: Tensor | None, observed: Array, length: int, is_density: bool
+    ) -> GraphTerm:
         (rows,), layout = self.detached([graph])
-        rows, outcome = rows.astype("float64").ravel(), pt.dvector() if outcome is None else outcome
-        functions = Functions(rows, layout, outcome, length, (self.x, values), self.row_by_row, stabilise)
-        return GraphTerm(functions, values, length, np.array([j for own in layout.values() for j in own], dtype=int))
+        functions = Functions(
+            graph=rows.astype("float64").ravel(),
+            layout=layout,
+            outcome=pt.dvector() if outcome is None else outcome,
+            length=length,
+            start=self.x,
+            observed=observed,
+            may_use_jax=self.row_by_row,
+            is_density=is_density,
+        )
+        used = np.array([j for coordinates in layout.values() for j in coordinates], dtype=int)
+        return GraphTerm(functions, observed, length, used)
 
     def agrees_with_graphs(self, x: Array) -> bool:
-        """Whether every term that goes row by row has its own graph's values at x."""
+        """Return whether every term that goes row by row has, at x, the values of the graph that it came from."""
         with interpreting():
-            return all(lowering.agrees(self.inspector, self._free(x), x) for lowering in self._lowerings)
+            return all(lowered.agrees(self.inspector, self._by_variable(x), x) for lowered in self._lowered_terms)
 
     def on_rows(self, graph: Tensor, x: Array, rows: Array) -> Array:
-        """Once, with nothing compiled."""
+        """Return some rows of a graph at x. This suits a single use, since it builds and compiles nothing."""
         with interpreting():
-            return on_rows(graph, self.inspector, self._free(x), rows)
+            return on_rows(graph, self.inspector, self._by_variable(x), rows)
 
-    def _free(self, x: Array) -> dict[Tensor, Array]:
-        return {v: x[own].reshape(self.start[v].shape).astype(v.dtype) for v, own in self.coordinates.items()}
+    def _by_variable(self, x: Array) -> dict[Tensor, Array]:
+        return {
+            variable: x[coordinates].reshape(self.start[variable].shape).astype(variable.dtype)
+            for variable, coordinates in self.coordinates.items()
+        }
 
     def detached(self, graphs: list[Tensor]) -> tuple[list[Tensor], Layout]:
-        """The graphs on inputs of fixed shape, with their data as it is now and random streams of their own."""
-        replacements, layout = {}, {}
+        """Return copies of the graphs that share nothing with the model, and where their inputs lie in x.
+
+        The copies have inputs of fixed shape, the data as they are now, and random streams of their own.
+        """
+        replacements = {}
+        layout = {}
         for variable in ancestors(graphs):
             if variable in self.coordinates:
-                replacements[variable] = pt.tensor(dtype=variable.dtype, shape=self.start[variable].shape)
-                layout[replacements[variable]] = self.coordinates[variable]
+                new_input = pt.tensor(dtype=variable.dtype, shape=self.start[variable].shape)
+                replacements[variable] = new_input
+                layout[new_input] = self.coordinates[variable]
             elif isinstance(variable, SharedVariable):
-                value = variable.get_value()
-                is_data = isinstance(variable.type, pt.TensorType)
-                replacements[variable] = (
-                    pt.constant(value, dtype=variable.dtype) if is_data else pt.random.shared_rng(value)
-                )
+                if isinstance(variable.type, pt.TensorType):
+                    replacements[variable] = pt.constant(variable.get_value(), dtype=variable.dtype)
+                else:
+                    replacements[variable] = pt.random.shared_rng(variable.get_value())
         return list(clone_replace(graphs, replacements, rebuild_strict=False)), layout
 
     def in_terms_of(self, x: Tensor, graphs: list[Tensor]) -> list[Tensor]:
+        """Return detached copies of the graphs, with the symbolic vector x in place of the value variables."""
         return in_terms_of(x, *self.detached(graphs))

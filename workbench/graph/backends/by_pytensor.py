@@ -1,4 +1,8 @@
-"""A graph's rows and their derivatives, by PyTensor: slower than JAX, but it knows every operation."""
+"""Evaluate a graph's rows and their derivatives by PyTensor, which is slower than JAX but knows every operation.
+
+All the derivatives are gradients of scalars. With f the weighted sum of the rows, the Hessian's product with v is the
+gradient of ∇f·v, and the third derivative is found by the same step again.
+"""
 
 from functools import cached_property
 
@@ -11,103 +15,134 @@ from pytensor.graph.traversal import ancestors
 from pytensor.graph.utils import MethodNotDefined
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import op_name
 from workbench.graph.backends.by_jax import Layout
+from workbench.graph.nodes import op_name
 from workbench.graph.pytensor_modes import LazyFunction, Tensor, interpreting
 from workbench.likelihood.term import NoDerivativeError
 
 _NUMBA_FROM = 20_000  # rows, past which compiling is quicker than interpreting
-_LOOPS = ("Scan", "ScalarLoop")  # the incomplete gamma and beta functions are differentiated by series
+_LOOPS = ("Scan", "ScalarLoop")  # The incomplete gamma and beta functions are differentiated by series, in loops.
 
 
 def in_terms_of(x: Tensor, graphs: list[Tensor], layout: Layout) -> list[Tensor]:
-    parts = {v: x[own.start : own.stop].reshape(v.type.shape).astype(v.dtype) for v, own in layout.items()}
+    """Return the graphs with each input replaced by its part of the symbolic vector x."""
+    parts = {
+        variable: x[coordinates.start : coordinates.stop].reshape(variable.type.shape).astype(variable.dtype)
+        for variable, coordinates in layout.items()
+    }
     return list(clone_replace(graphs, parts, rebuild_strict=False))
 
 
 class ByPyTensor:
-    """With the methods of `ByJax`."""
+    """The rows of one graph and their derivatives, by the same methods as `ByJax` has.
+
+    Each derivative's graph is built when it is first needed. A method raises `NoDerivativeError` if PyTensor cannot
+    build it.
+    """
 
     def __init__(self, rows: Tensor, layout: Layout, outcome: Tensor, length: int) -> None:
         self._x, self._weights, self._direction = pt.dvectors("x", "weights", "direction")
-        self._graph, self._outcome, self._length = in_terms_of(self._x, [rows], layout)[0], outcome, length
+        (self._graph,) = in_terms_of(self._x, [rows], layout)
+        self._outcome = outcome
+        self._length = length
         self._rows = LazyFunction([self._x, outcome], [self._graph])
 
-    def _derivative(self, scalar: Tensor, by: Tensor) -> Tensor | None:
-        try:
-            with interpreting():
-                return grad(rewrite_pregrad(scalar), by, disconnected_inputs="ignore")
-        except (NotImplementedError, NullTypeGradError, MethodNotDefined):
-            return None
-
-    def _function(self, inputs: list[Tensor], *outputs: Tensor | None) -> LazyFunction | None:
-        if any(output is None for output in outputs):
-            return None
+    def _function(self, directions: list[Tensor], outputs: list[Tensor]) -> LazyFunction:
+        """Return the function of x, the outcome, the weights and these directions."""
         repays_numba = self._length > _NUMBA_FROM or any(op_name(v) in _LOOPS for v in ancestors(outputs))
-        return LazyFunction([self._x, self._outcome, self._weights, *inputs], list(outputs), repays_numba)
+        return LazyFunction([self._x, self._outcome, self._weights, *directions], outputs, repays_numba)
+
+    def _derivative_along(self, gradient: Tensor, by: Tensor, directions: list[Tensor]) -> LazyFunction | None:
+        """Return the function for the derivative of gradient·direction, with the last of the directions."""
+        derivative = _derivative((gradient * directions[-1]).sum(), by)
+        return None if derivative is None else self._function(directions, [derivative])
 
     @cached_property
-    def _gradient(self) -> LazyFunction | None:
+    def _value_and_gradient(self) -> LazyFunction | None:
+        # A row of weight 0 counts for nothing, even if it is infinite.
         total = pt.switch(pt.eq(self._weights, 0), 0.0, self._weights * self._graph).sum()
-        return self._function([], total, self._derivative(total, self._x))
-
-    def _along(self, gradient: Tensor | None, by: Tensor) -> LazyFunction | None:
-        product = None if gradient is None else self._derivative((gradient * self._direction).sum(), by)
-        return self._function([self._direction], product)
+        gradient = _derivative(total, self._x)
+        return None if gradient is None else self._function([], [total, gradient])
 
     @cached_property
-    def _second(self) -> LazyFunction | None:
-        return self._along(self._gradient and self._gradient.outputs[1], self._x)
+    def _hessian_product(self) -> LazyFunction | None:
+        if self._value_and_gradient is None:
+            return None
+        _, gradient = self._value_and_gradient.outputs
+        return self._derivative_along(gradient, self._x, [self._direction])
 
     @cached_property
-    def _third(self) -> LazyFunction | None:
-        second, other = self._second, pt.dvector("other")
-        third = second and self._derivative((second.outputs[0] * other).sum(), self._x)
-        return self._function([self._direction, other], third)
+    def _third_product(self) -> LazyFunction | None:
+        if self._hessian_product is None:
+            return None
+        (product,) = self._hessian_product.outputs
+        return self._derivative_along(product, self._x, [self._direction, pt.dvector("other")])
 
     @cached_property
     def _slopes(self) -> LazyFunction | None:
         # The gradient is linear in the weights, and its derivative by them is each row's own gradient.
-        return self._along(self._derivative((self._weights * self._graph).sum(), self._x), self._weights)
+        gradient = _derivative((self._weights * self._graph).sum(), self._x)
+        return None if gradient is None else self._derivative_along(gradient, self._weights, [self._direction])
 
     def rows(self, x: Array, y: Array) -> Array:
+        """Return the rows at one point. They are −inf where a matrix cannot be factorised."""
         try:
             return np.asarray(self._rows(x, y)[0], dtype=float)
         except np.linalg.LinAlgError:
             return np.full(self._length, -np.inf)
 
     def rows_at(self, points: Array, y: Array) -> Array:
+        """Return the rows at each of several points."""
         return np.array([self.rows(point, y) for point in points])
 
     def gradient(self, x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the weighted sum and its gradient."""
         try:
-            value, gradient = _called(self._gradient, x, y, weights)
+            value, gradient = _call(self._value_and_gradient, x, y, weights)
         except np.linalg.LinAlgError:
             return np.array(-np.inf), np.full(len(x), np.nan)
         return value, gradient
 
     def jacobian_times(self, x: Array, y: Array, directions: Array) -> Array:
-        return np.array([_called(self._slopes, x, y, np.ones(self._length), v)[0] for v in directions])
+        """Return the slope of every row along each direction, with the directions on the first axis."""
+        return np.array([_call(self._slopes, x, y, np.ones(self._length), v)[0] for v in directions])
 
     def hessian_times(self, x: Array, y: Array, weights: Array, directions: Array) -> tuple[Array, Array, Array]:
-        (value, gradient), tail = self.gradient(x, y, weights), slice(len(x) - directions.shape[1], None)
+        """Return the sum, its gradient and its Hessian times each direction, in the directions' coordinates."""
+        value, gradient = self.gradient(x, y, weights)
+        tail = slice(len(x) - directions.shape[1], None)
         if not np.isfinite(value):
             return value, gradient[tail], np.full(directions.shape, np.nan)
         return value, gradient[tail], np.array([self.mixed_times(x, y, weights, v)[tail] for v in directions])
 
     def mixed_times(self, x: Array, y: Array, weights: Array, direction: Array) -> Array:
-        return _called(self._second, x, y, weights, _padded(direction, x))[0]
+        """Return the Hessian's product with one direction, in all the coordinates."""
+        return _call(self._hessian_product, x, y, weights, _padded(direction, x))[0]
 
     def third_times(self, x: Array, y: Array, weights: Array, left: Array, right: Array) -> Array:
-        pairs = zip(left, right, strict=True)
-        return np.sum([_called(self._third, x, y, weights, _padded(v, x), _padded(a, x))[0] for a, v in pairs], axis=0)
+        """Return the gradient of Σ leftᵢ·Hessian·rightᵢ over pairs of directions, in all the coordinates."""
+        by_pair = [
+            _call(self._third_product, x, y, weights, _padded(v, x), _padded(u, x))[0]
+            for u, v in zip(left, right, strict=True)
+        ]
+        return np.sum(by_pair, axis=0)
 
 
-def _called(function: LazyFunction | None, *arguments: Array) -> list[Array]:
+def _derivative(scalar: Tensor, by: Tensor) -> Tensor | None:
+    """Return the graph of a scalar's gradient, or None if some operation has none."""
+    try:
+        with interpreting():
+            return grad(rewrite_pregrad(scalar), by, disconnected_inputs="ignore")
+    except (NotImplementedError, NullTypeGradError, MethodNotDefined):
+        return None
+
+
+def _call(function: LazyFunction | None, *arguments: Array) -> list[Array]:
     if function is None:
         raise NoDerivativeError
     return list(function(*arguments))
 
 
 def _padded(tail: Array, x: Array) -> Array:
+    """Return a direction in the last coordinates as one in all of x."""
     return np.pad(tail, (len(x) - len(tail), 0))

@@ -1,9 +1,10 @@
-"""A term of any shape. JAX runs it where it can, and PyTensor where it cannot."""
+"""Offer a graph of any shape as a `Term`. JAX runs it where it can, and PyTensor where it cannot."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,182 +17,219 @@ from workbench.graph.pytensor_modes import Tensor
 from workbench.likelihood.finite_differences import with_differenced_hessian
 from workbench.likelihood.term import NoDerivativeError, Point, weighted
 
-_FEW_POINTS = 50  # fewer do not repay compiling a function for blocks of them
-_CELLS_AT_ONCE = 20_000_000
-_STEP = 1e-2  # of a direction that is about a standard error long, for a second difference
+_FEW_POINTS = 50  # Fewer do not repay compiling a function for blocks of them.
+_CELLS_AT_ONCE = 20_000_000  # points × rows, which bounds the memory of one block
+_TRIAL_OFFSET = 0.05  # from the start, where a zero could hide a fault in the translation
+_SLOPE_STEP = 1e-6  # relative, for a first difference
+_CURVATURE_STEP = 1e-2  # of a direction that is about a standard error long, for a second difference
+
+# The methods that both back ends have.
+type Method = Literal["rows", "rows_at", "gradient", "jacobian_times", "hessian_times", "mixed_times", "third_times"]
 
 
 @dataclass(eq=False)
 class Functions:
-    """The rows of a graph in its inputs and an outcome, and the derivatives of their weighted sum."""
+    """Calls each method of a graph on the back end that can run it.
 
-    graph: Tensor
+    All the copies of a term share one of these, whatever their outcome and basis, so nothing is compiled twice.
+    """
+
+    graph: Tensor  # the rows, as a vector
     layout: Layout
     outcome: Tensor
     length: int
-    start: tuple[Array, Array]  # x and the outcome
+    start: Array  # the starting value of the whole of x
+    observed: Array  # the outcome's values
     may_use_jax: bool
-    is_density: bool  # whose rows are asked for at one point after another
+    is_density: bool  # A density's rows are asked for at one point after another, which repays compiling them.
 
     def __post_init__(self) -> None:
-        self._declined: set[str] = set()
+        self._declined_by_jax: set[Method] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Functions, tuple(getattr(self, name) for name in self.__dataclass_fields__)
+        """Pickle the fields, and nothing that has been compiled."""
+        return Functions, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
     def by_pytensor(self) -> ByPyTensor:
+        """The back end that can run any graph."""
         return ByPyTensor(self.graph, self.layout, self.outcome, self.length)
 
     @cached_property
     def _by_jax(self) -> ByJax | None:
-        """If it can translate the graph, and then agrees with PyTensor. JAX would let an index out of range pass."""
-        (x, y), rng = self.start, stream(0, "translation")
-        near = x + rng.uniform(-0.05, 0.05, len(x))
-        expected = self.by_pytensor.rows(near, y)
+        """The JAX back end, if it can translate the graph and then agrees with PyTensor.
+
+        The comparison is needed because JAX lets some mistakes pass, such as an index that is out of range.
+        """
+        trial = self.start + stream(0, "translation").uniform(-_TRIAL_OFFSET, _TRIAL_OFFSET, len(self.start))
+        y = self.observed
+        expected = self.by_pytensor.rows(trial, y)
         is_finite = np.isfinite(expected)
         try:
-            found = ByJax(self.graph, self.layout, self.outcome)
-            rows = found.rows(near, y) if self.is_density else found.rows_at(near[None], y)[0]
-        except Exception:  # an operation that JAX lacks can fail in any way
+            by_jax = ByJax(self.graph, self.layout, self.outcome)
+            rows = by_jax.rows(trial, y) if self.is_density else by_jax.rows_at(trial[None], y)[0]
+        except Exception:  # An operation that JAX lacks can fail in any way.
             return None
         if not np.allclose(rows[is_finite], expected[is_finite], rtol=1e-6, atol=1e-8):
             return None
-        if self.is_density and is_finite.all() and not _has_sound_gradient(found, near, y):
-            self._declined |= {"gradient", "hessian_times", "mixed_times", "third_times"}
-        return found
+        if self.is_density and is_finite.all() and not _has_sound_gradient(by_jax, trial, y):
+            self._declined_by_jax.update(("gradient", "hessian_times", "mixed_times", "third_times"))
+        return by_jax
 
-    def by_jax(self, method: str) -> bool:
-        return self.may_use_jax and xla.is_usable() and self._by_jax is not None and method not in self._declined
+    def uses_jax(self, method: Method) -> bool:
+        """Return whether JAX is the back end for a method. The first call translates and tries the graph."""
+        if not self.may_use_jax or not xla.is_usable() or self._by_jax is None:
+            return False
+        return method not in self._declined_by_jax
 
-    def __call__(self, method: str, *arguments: Array) -> Any:
-        if self.by_jax(method):
+    def __call__(self, method: Method, *arguments: Array) -> Any:
+        if self.uses_jax(method):
             try:
                 return getattr(self._by_jax, method)(*arguments)
-            except NotImplementedError:  # JAX lacks that derivative of some special function
-                self._declined.add(method)
+            except NotImplementedError:  # JAX lacks that derivative of some special function.
+                self._declined_by_jax.add(method)
         return getattr(self.by_pytensor, method)(*arguments)
 
 
 def _has_sound_gradient(by_jax: ByJax, x: Array, y: Array) -> bool:
-    """JAX lets a NaN through from the branch of a switch that is not taken, where PyTensor often does not."""
+    """Return whether JAX gives a gradient with no NaN.
+
+    It lets a NaN through from the branch of a switch that is not taken, where PyTensor often does not.
+    """
     try:
-        return not np.isnan(by_jax.gradient(x, y, np.ones(len(by_jax.rows(x, y))))[1]).any()
+        _, gradient = by_jax.gradient(x, y, np.ones(len(by_jax.rows(x, y))))
     except Exception:
         return False
+    return not np.isnan(gradient).any()
 
 
 @dataclass(frozen=True, eq=False)
 class GraphTerm:
+    """A `Term` on the general path. That protocol says what its methods return.
+
+    The graph is a function of all of PyMC's coordinates. A caller's x may differ in two ways: it may stop short of the
+    latent variables, and its parameters may be in another basis.
+    """
+
     functions: Functions
     outcome: Array
     length: int
-    coordinates: Array  # those on which it depends
-    basis: Array | None = None
+    coordinates: Array  # those of PyMC's on which it depends
+    basis: Array | None = None  # PyMC's parameters are basis @ the caller's.
     is_linear: ClassVar[bool] = False
 
-    def _own(self, z: Array) -> Array:
-        """Along the last axis, from z to all of the graph's coordinates."""
-        size, whole = 0 if self.basis is None else len(self.basis), len(self.functions.start[0])
-        if not size and z.shape[-1] == whole:
-            return z
-        x = np.zeros((*z.shape[:-1], whole))
-        x[..., : z.shape[-1]] = z
+    def _to_graph(self, x: Array) -> Array:
+        """Convert the caller's points to the graph's coordinates, along the last axis."""
+        graph_size = len(self.functions.start)
+        basis_size = 0 if self.basis is None else len(self.basis)
+        if not basis_size and x.shape[-1] == graph_size:
+            return x
+        converted = np.zeros((*x.shape[:-1], graph_size))
+        converted[..., : x.shape[-1]] = x
         if self.basis is not None:
-            x[..., :size] = z[..., :size] @ self.basis.T
-        return x
+            converted[..., :basis_size] = x[..., :basis_size] @ self.basis.T
+        return converted
 
     def _pulled_back(self, gradient: Array, count: int) -> Array:
-        """Along the last axis, from the graph's coordinates to that many of z."""
+        """Convert gradients in the graph's coordinates to the caller's first `count`, along the last axis."""
         if self.basis is None:
             return gradient[..., :count]
         size = len(self.basis)
         return np.concatenate([gradient[..., :size] @ self.basis, gradient[..., size:count]], axis=-1)
 
-    def _weighted(self, method: str, x: Array, weights: Array | None, *more: Array) -> Any:
+    def _of_weighted_sum(self, method: Method, x: Array, weights: Array | None, *directions: Array) -> Any:
         weights = np.ones(self.length) if weights is None else np.asarray(weights, dtype=float)
-        return self.functions(method, self._own(x), self.outcome, weights, *more)
+        return self.functions(method, self._to_graph(x), self.outcome, weights, *directions)
 
     def has_gradient(self, x: Array) -> bool:
+        """Return whether some back end can differentiate the graph."""
         try:
-            self._weighted("gradient", x, None)
+            self._of_weighted_sum("gradient", x, None)
         except NoDerivativeError:
             return False
         return True
 
     def in_latents(self, x: Array, directions: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        value, gradient, products = self._weighted("hessian_times", x, weights, directions)
+        """Return the sum, and in the latent variables its gradient and its Hessian's product with each direction."""
+        value, gradient, products = self._of_weighted_sum("hessian_times", x, weights, directions)
         return float(value), gradient, products
 
     def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array:
-        return self._pulled_back(self._weighted("mixed_times", x, weights, v), len(x))
+        """Return the Hessian's product, in all of x, with a direction v in the latent variables."""
+        return self._pulled_back(self._of_weighted_sum("mixed_times", x, weights, v), len(x))
 
     def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
-        return self._pulled_back(self._weighted("third_times", x, weights, left, right), len(x))
+        """Return the gradient of Σ leftᵢ·Hessian·rightᵢ, for pairs of directions in the latent variables."""
+        return self._pulled_back(self._of_weighted_sum("third_times", x, weights, left, right), len(x))
 
     def rows(self, x: Array) -> Array:
-        functions, own = self.functions, self._own(x)
-        if x.ndim == 1:
-            found = (
-                functions("rows", own, self.outcome)
-                if functions.is_density
-                else functions.by_pytensor.rows(own, self.outcome)
-            )
-            return np.asarray(found)
-        if len(x) < _FEW_POINTS:
+        if x.ndim > 1 and len(x) < _FEW_POINTS:
             return np.array([self.rows(point) for point in x]).reshape(len(x), self.length)
-        return np.asarray(functions("rows_at", own, self.outcome))
+        functions, converted = self.functions, self._to_graph(x)
+        if x.ndim > 1:
+            return np.asarray(functions("rows_at", converted, self.outcome))
+        if functions.is_density:
+            return np.asarray(functions("rows", converted, self.outcome))
+        return functions.by_pytensor.rows(converted, self.outcome)
 
     def totals(self, points: Array, weights: Array | None = None) -> Array:
         blocks = np.array_split(points, 1 + len(points) * self.length // _CELLS_AT_ONCE)
         return np.concatenate([weighted(self.rows(block), weights).sum(axis=1) for block in blocks])
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
-        try:
-            if order:
-                return self._with_hessian(x, weights) if order > 1 else self._with_gradient(x, weights)
-        except NoDerivativeError:
-            pass
+        """Return the weighted sum with its derivatives up to `order`. They are NaN if the graph has no gradient."""
+        with suppress(NoDerivativeError):
+            if order > 1:
+                return self._with_hessian(x, weights)
+            if order == 1:
+                return self._with_gradient(x, weights)
         value = float(weighted(self.rows(x), weights).sum())
-        return Point(x, value, np.full(len(x) * (order > 0), np.nan), np.full((len(x) * (order > 1),) * 2, np.nan))
+        gradient_size = len(x) if order > 0 else 0
+        hessian_size = len(x) if order > 1 else 0
+        return Point(x, value, np.full(gradient_size, np.nan), np.full((hessian_size, hessian_size), np.nan))
 
     def _with_gradient(self, x: Array, weights: Array | None) -> Point:
-        value, gradient = self._weighted("gradient", x, weights)
+        value, gradient = self._of_weighted_sum("gradient", x, weights)
         return Point(x, float(value), self._pulled_back(gradient, len(x)))
 
     @cached_property
-    def _axes(self) -> Array:
-        """Of a term that depends on no coordinate, the first: a derivative needs some direction."""
-        own = self.coordinates if self.coordinates.size else np.zeros(1)
-        return np.asarray(own[:, None] == np.arange(len(self.functions.start[0])), float)
+    def _unit_vectors(self) -> Array:
+        """A row for each coordinate on which the term depends. If there is none, the first serves as a direction."""
+        coordinates = self.coordinates if self.coordinates.size else np.zeros(1)
+        return np.asarray(coordinates[:, None] == np.arange(len(self.functions.start)), float)
 
     def _with_hessian(self, x: Array, weights: Array | None) -> Point:
+        """Return the exact Hessian, or one from differences of the gradient if it alone is lacking or not finite."""
         try:
-            value, gradient, products = self._weighted("hessian_times", x, weights, self._axes)
-            hessian = self._pulled_back(self._pulled_back(products, len(x)).T @ self._axes, len(x))
+            value, gradient, products = self._of_weighted_sum("hessian_times", x, weights, self._unit_vectors)
+            hessian = self._pulled_back(self._pulled_back(products, len(x)).T @ self._unit_vectors, len(x))
             point = Point(x, float(value), self._pulled_back(gradient, len(x)), (hessian + hessian.T) / 2)
-            if point.finite or not point._replace(hessian=np.empty(0)).finite:
+            if point.finite or not Point(x, point.value, point.gradient).finite:
                 return point
         except NoDerivativeError:
             point = self._with_gradient(x, weights)
         return with_differenced_hessian(point, lambda near: self._with_gradient(near, weights).gradient)
 
     def jacobian(self, x: Array) -> Array:
+        """Return each row's gradient, from central differences if the graph has no derivative."""
         try:
-            slopes = self.functions("jacobian_times", self._own(x), self.outcome, self._axes)
+            slopes = self.functions("jacobian_times", self._to_graph(x), self.outcome, self._unit_vectors)
         except NoDerivativeError:
-            steps = np.diag(1e-6 * np.maximum(1.0, np.abs(x)))
+            steps = np.diag(_SLOPE_STEP * np.maximum(1.0, np.abs(x)))
             return np.asarray((self.rows(x + steps) - self.rows(x - steps)).T / (2 * steps.diagonal()))
-        whole = np.zeros((self.length, self._axes.shape[1]))
-        whole[:, self.coordinates] = slopes[: len(self.coordinates)].T
-        return self._pulled_back(whole, len(x))
+        jacobian = np.zeros((self.length, len(self.functions.start)))
+        jacobian[:, self.coordinates] = slopes[: len(self.coordinates)].T
+        return self._pulled_back(jacobian, len(x))
 
     def sparse_jacobian(self, x: Array) -> Matrix:
         return sparse.csr_array(self.jacobian(x))
 
     def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
-        up, down = (self.rows(x + side * directions.T) for side in (_STEP, -_STEP))
-        yield slice(0, self.length), (self.jacobian(x) @ directions).T, (2 * self.rows(x) - up - down) / _STEP**2
+        """Yield, as one block, each row's slope and minus its second derivative along each column of `directions`."""
+        up, down = (self.rows(x + step * directions.T) for step in (_CURVATURE_STEP, -_CURVATURE_STEP))
+        slopes = (self.jacobian(x) @ directions).T
+        curvatures = (2 * self.rows(x) - up - down) / _CURVATURE_STEP**2
+        yield slice(0, self.length), slopes, curvatures
 
     def score_products(self, x: Array, weights: Array | None = None) -> Array:
         scores = self.jacobian(x).T

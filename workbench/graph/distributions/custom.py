@@ -1,4 +1,15 @@
-"""Distributions that PyMC lacks, or has only in a form that loses digits in the tails or has no derivative."""
+"""Define the distributions that PyMC lacks, or has only in a form that loses digits in the tails or has no derivative.
+
+Survival times are accelerated failure time models. z = (log t − location)·shape has a standard distribution, with
+density f and survival function S. A row that enters at time e, and is followed until time c, has the likelihood
+
+    f(z)·shape / (t·S(z_e)) for an event at t < c,        S(z_c) / S(z_e) if it is censored.
+
+An ordered outcome follows the cumulative link model, P(y ≤ j) = F(θ_j − η) (McCullagh, 1980).
+
+A hurdle count is zero with probability 1 − ψ, and otherwise follows a count distribution p that is truncated at zero:
+P(y) = ψ·p(y) / (1 − p(0)) (Mullahy, 1986).
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,8 +28,8 @@ from workbench.graph.pytensor_modes import Tensor
 type _Function = Callable[[Tensor], Tensor]
 
 
-class _Law(NamedTuple):
-    """A standard distribution, named by the link that is its quantile function."""
+class _Standard(NamedTuple):
+    """A standard distribution: its functions for graphs, and SciPy's version of it for drawing."""
 
     log_cdf: _Function
     log_survival: _Function
@@ -30,173 +41,240 @@ def _log_normal_tail(z: Tensor) -> Tensor:
     return pt.log(pt.erfc(z * np.sqrt(0.5))) - np.log(2)
 
 
-_LAWS = {
-    "logit": _Law(
-        lambda z: -pt.softplus(-z), lambda z: -pt.softplus(z), lambda z: z - 2 * pt.softplus(z), stats.logistic
+# Each is named for the link that is its quantile function.
+_STANDARD = {
+    "logit": _Standard(
+        log_cdf=lambda z: -pt.softplus(-z),
+        log_survival=lambda z: -pt.softplus(z),
+        log_density=lambda z: z - 2 * pt.softplus(z),
+        scipy=stats.logistic,
     ),
-    "probit": _Law(
-        lambda z: _log_normal_tail(-z), _log_normal_tail, lambda z: -(z**2 + np.log(2 * np.pi)) / 2, stats.norm
+    "probit": _Standard(
+        log_cdf=lambda z: _log_normal_tail(-z),
+        log_survival=_log_normal_tail,
+        log_density=lambda z: -(z**2 + np.log(2 * np.pi)) / 2,
+        scipy=stats.norm,
     ),
-    "cloglog": _Law(lambda z: pt.log1mexp(-pt.exp(z)), lambda z: -pt.exp(z), lambda z: z - pt.exp(z), stats.gumbel_l),
+    "cloglog": _Standard(
+        log_cdf=lambda z: pt.log1mexp(-pt.exp(z)),
+        log_survival=lambda z: -pt.exp(z),
+        log_density=lambda z: z - pt.exp(z),
+        scipy=stats.gumbel_l,
+    ),
 }
 
 
-class OwnRV(RandomVariable):  # type: ignore[misc]
-    """A subclass gives `logp`, `logcdf` and `drawn`, which is handed a uniform share for each value."""
+class CustomRV(RandomVariable):  # type: ignore[misc]
+    """The base of these distributions, which registers them with PyMC.
+
+    A subclass gives `logp` and `logcdf`, which take a value and the parameters as graphs. It also gives `drawn`, which
+    takes a generator, a uniform draw for each value, and the parameters as arrays.
+    """
 
     def __init__(self, **properties: Any) -> None:
         super().__init__(**properties)
         self._print_name = (self.name, rf"\operatorname{{{self.name}}}")
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Array:
+        """Draw values. PyTensor passes the parameters, and then the size or None."""
         *parameters, size = arguments
-        cores = (np.shape(p)[: np.ndim(p) - depth] for p, depth in zip(parameters, self.ndims_params, strict=True))
-        shares = rng.random(np.broadcast_shapes(*cores) if size is None else size)
-        return np.asarray(self.drawn(rng, shares, *parameters))
+        if size is None:
+            batch_shapes = [
+                np.shape(parameter)[: np.ndim(parameter) - core_ndim]
+                for parameter, core_ndim in zip(parameters, self.ndims_params, strict=True)
+            ]
+            size = np.broadcast_shapes(*batch_shapes)
+        return np.asarray(self.drawn(rng, rng.random(size), *parameters))
 
 
-_logprob.register(OwnRV, lambda op, values, rng, size, *parameters, **_: op.logp(*values, *parameters))
-_logcdf.register(OwnRV, lambda op, value, rng, size, *parameters, **_: op.logcdf(value, *parameters))
-_support_point.register(OwnRV, lambda op, rv, *_: pt.ones_like(rv))
+_logprob.register(CustomRV, lambda op, values, rng, size, *parameters, **_: op.logp(*values, *parameters))
+_logcdf.register(CustomRV, lambda op, value, rng, size, *parameters, **_: op.logcdf(value, *parameters))
+_support_point.register(CustomRV, lambda op, rv, *_: pt.ones_like(rv))
 
 
-class TimeRV(OwnRV):
-    """(log time − location)·shape has a standard law. A row enters at `entry`, and is censored at `limit`."""
+class TimeRV(CustomRV):
+    """A survival time, for a row that enters at `entry` and is censored at `limit`."""
 
-    signature, dtype = "(),(),(),()->()", "floatX"
+    signature = "(),(),(),()->()"
+    dtype = "floatX"
     link: str
 
-    def _log_entering(self, entry: Tensor, location: Tensor, shape: Tensor) -> Tensor:
+    def _log_survival_to_entry(self, entry: Tensor, location: Tensor, shape: Tensor) -> Tensor:
         is_late = entry > 0
-        return pt.switch(is_late, _LAWS[self.link].log_survival((pt.log(entry + ~is_late) - location) * shape), 0.0)
+        # An entry at 0 is moved to 1, so that the branch that is not taken has a finite gradient.
+        z = (pt.log(entry + ~is_late) - location) * shape
+        return pt.switch(is_late, _STANDARD[self.link].log_survival(z), 0.0)
 
     def logp(self, time: Tensor, entry: Tensor, limit: Tensor, location: Tensor, shape: Tensor) -> Tensor:
-        law, z = _LAWS[self.link], (pt.log(time) - location) * shape
-        from_zero = pt.switch(time < limit, law.log_density(z) + pt.log(shape) - pt.log(time), law.log_survival(z))
-        return from_zero - self._log_entering(entry, location, shape)
+        """Return the log density of an event before the limit, or the log probability of reaching the limit."""
+        standard = _STANDARD[self.link]
+        z = (pt.log(time) - location) * shape
+        is_event = time < limit
+        log_density = standard.log_density(z) + pt.log(shape) - pt.log(time)
+        from_zero = pt.switch(is_event, log_density, standard.log_survival(z))
+        return from_zero - self._log_survival_to_entry(entry, location, shape)
 
     def logcdf(self, time: Tensor, entry: Tensor, limit: Tensor, location: Tensor, shape: Tensor) -> Tensor:
-        from_zero = _LAWS[self.link].log_survival((pt.log(time) - location) * shape)
-        return pt.switch(time < limit, pt.log1mexp(from_zero - self._log_entering(entry, location, shape)), 0.0)
+        """Return the log distribution function, which jumps to log 1 at the limit."""
+        from_zero = _STANDARD[self.link].log_survival((pt.log(time) - location) * shape)
+        is_event = time < limit
+        return pt.switch(is_event, pt.log1mexp(from_zero - self._log_survival_to_entry(entry, location, shape)), 0.0)
 
     def drawn(
-        self, rng: np.random.Generator, share: Array, entry: Array, limit: Array, location: Array, shape: Array
+        self, rng: np.random.Generator, uniform: Array, entry: Array, limit: Array, location: Array, shape: Array
     ) -> Array:
-        law = _LAWS[self.link].scipy
+        """Return the times at these quantiles, given survival to entry, and censor them at the limit."""
+        standard = _STANDARD[self.link].scipy
         with np.errstate(divide="ignore", over="ignore"):
-            z = law.isf((1 - share) * law.sf((np.log(entry) - location) * shape))
+            z = standard.isf((1 - uniform) * standard.sf((np.log(entry) - location) * shape))
             return np.asarray(np.minimum(np.exp(location + z / shape), limit))
 
 
 class ExponentialRV(TimeRV):
-    name, link = "Exponential", "cloglog"
+    """A Weibull time whose shape is given as 1."""
+
+    name = "Exponential"
+    link = "cloglog"
 
 
 class WeibullRV(TimeRV):
-    name, link = "Weibull", "cloglog"
+    """A time whose logarithm has the smallest extreme value distribution."""
+
+    name = "Weibull"
+    link = "cloglog"
 
 
 class LogLogisticRV(TimeRV):
-    name, link = "LogLogistic", "logit"
+    """A time whose logarithm is logistic."""
+
+    name = "LogLogistic"
+    link = "logit"
 
 
 class LogNormalRV(TimeRV):
-    name, link = "LogNormal", "probit"
+    """A time whose logarithm is normal."""
+
+    name = "LogNormal"
+    link = "probit"
 
 
-class CumulativeRV(OwnRV):
-    """P(y ≤ j) = F(thresholds[j] − eta), for y from 0. Thresholds out of order have no probability."""
+class CumulativeRV(CustomRV):
+    """An ordered outcome, with levels from 0 to `count`. Thresholds that are out of order have no probability."""
 
-    name, signature, dtype = "Cumulative", "(),(k)->()", "int64"
+    name = "Cumulative"
+    signature = "(),(k)->()"
+    dtype = "int64"
     __props__ = (*RandomVariable.__props__, "link", "count")
 
     def __init__(self, link: str, count: int, **properties: Any) -> None:
-        self.link, self.count = link, count
+        self.link = link
+        self.count = count  # of the thresholds
         super().__init__(**properties)
 
     def cuts(self, eta: Tensor, thresholds: Tensor) -> list[Tensor]:
+        """Return θ_j − η for each threshold."""
         return [thresholds[..., j] - eta for j in range(self.count)]
 
-    def _threshold(self, level: Tensor, thresholds: Tensor, first: int = 0) -> Tensor:
-        """A level that has none gets another, which is then not used."""
-        found = thresholds[..., first]
-        for j in set(range(self.count)) - {first}:
-            found = pt.switch(pt.eq(level, j), thresholds[..., j], found)
-        return found
+    def _threshold_above(self, level: Tensor, thresholds: Tensor, fallback: int = 0) -> Tensor:
+        """Return each level's upper threshold. A level that has none gets the fallback, which is then not used."""
+        threshold = thresholds[..., fallback]
+        for j in set(range(self.count)) - {fallback}:
+            threshold = pt.switch(pt.eq(level, j), thresholds[..., j], threshold)
+        return threshold
 
     def logp(self, y: Tensor, eta: Tensor, thresholds: Tensor) -> Tensor:
-        law, top, bottom = (
-            _LAWS[self.link],
-            self._threshold(y, thresholds, self.count - 1),
-            self._threshold(y - 1, thresholds),
-        )
-        upper, lower, is_first, is_last = top - eta, bottom - eta, pt.eq(y, 0), pt.eq(y, self.count)
-        below, above = law.log_cdf(upper), law.log_survival(lower)
-        if self.link == "logit":
+        """Return log(F(upper) − F(lower)), where those are the level's two thresholds less η."""
+        standard = _STANDARD[self.link]
+        top = self._threshold_above(y, thresholds, self.count - 1)
+        bottom = self._threshold_above(y - 1, thresholds)
+        upper, lower = top - eta, bottom - eta
+        is_first, is_last = pt.eq(y, 0), pt.eq(y, self.count)
+        below, above = standard.log_cdf(upper), standard.log_survival(lower)
+        if self.link == "logit":  # The difference of two logistic functions factorises.
             between = below + above + pt.log1mexp(bottom - top)
-        else:  # from the nearer tail, which has the digits
-            from_above = above + pt.log1mexp(law.log_survival(upper) - above)
-            between = pt.switch(lower > 0, from_above, below + pt.log1mexp(law.log_cdf(lower) - below))
+        else:  # The difference is taken in the nearer tail, which has the digits.
+            from_above = above + pt.log1mexp(standard.log_survival(upper) - above)
+            between = pt.switch(lower > 0, from_above, below + pt.log1mexp(standard.log_cdf(lower) - below))
         return pt.switch(is_first, below, pt.switch(is_last, above, pt.switch(top > bottom, between, -np.inf)))
 
     def logcdf(self, y: Tensor, eta: Tensor, thresholds: Tensor) -> Tensor:
-        inside = _LAWS[self.link].log_cdf(self._threshold(y, thresholds) - eta)
+        """Return the log probability of this level or a lower one."""
+        inside = _STANDARD[self.link].log_cdf(self._threshold_above(y, thresholds) - eta)
         return pt.switch(y < 0, -np.inf, pt.switch(y < self.count, inside, 0.0))
 
-    def drawn(self, rng: np.random.Generator, share: Array, eta: Array, thresholds: Array) -> Array:
-        return np.asarray(((eta + _LAWS[self.link].scipy.ppf(share))[..., None] > thresholds).sum(axis=-1))
+    def drawn(self, rng: np.random.Generator, uniform: Array, eta: Array, thresholds: Array) -> Array:
+        """Return how many thresholds lie below η plus a standard variate at these quantiles."""
+        underlying = eta + _STANDARD[self.link].scipy.ppf(uniform)
+        return np.asarray((underlying[..., None] > thresholds).sum(axis=-1))
 
 
-class HurdleRV(OwnRV):
-    """Zero with the chance 1 − psi, and otherwise a count that is not zero."""
+class HurdleRV(CustomRV):
+    """A count that is zero with probability 1 − psi, and is otherwise drawn from a count part that is not zero.
+
+    A subclass gives the `count_part`, its `log_zero`, and the `mean_after_first_event` that drawing needs.
+    """
 
     dtype = "int64"
 
-    def logp(self, y: Tensor, psi: Tensor, *of_count: Tensor) -> Tensor:
-        count = self.count_part(*of_count)
-        positive = pt.log(psi) + pm.logp(count, y) - pt.log1mexp(self.log_zero(*of_count))
+    def logp(self, y: Tensor, psi: Tensor, *count_arguments: Tensor) -> Tensor:
+        """Return the log probability of a count."""
+        count = self.count_part(*count_arguments)
+        positive = pt.log(psi) + pm.logp(count, y) - pt.log1mexp(self.log_zero(*count_arguments))
         return pt.switch(psi <= 1, pt.switch(pt.eq(y, 0), pt.log1p(-psi), positive), -np.inf)
 
-    def logcdf(self, y: Tensor, psi: Tensor, *of_count: Tensor) -> Tensor:
-        beyond = pt.expm1(pm.logcdf(self.count_part(*of_count), y)) / pt.expm1(self.log_zero(*of_count))
+    def logcdf(self, y: Tensor, psi: Tensor, *count_arguments: Tensor) -> Tensor:
+        """Return the log probability of this count or a lower one."""
+        count = self.count_part(*count_arguments)
+        beyond = pt.expm1(pm.logcdf(count, y)) / pt.expm1(self.log_zero(*count_arguments))
         # At 0 that ratio is 1, but it has no digits left where the count part is nearly always 0.
         return pt.switch(y < 0, -np.inf, pt.log1p(-psi * pt.switch(y < 1, 1.0, beyond)))
 
-    def drawn(self, rng: np.random.Generator, share: Array, psi: Array, *of_count: Array) -> Array:
-        """As a process over a unit of time: a first event somewhere within it, and then as many as follow."""
-        return np.where(share < 1 - psi, 0, 1 + rng.poisson(self.rest(rng, rng.random(share.shape), *of_count)))
+    def drawn(self, rng: np.random.Generator, uniform: Array, psi: Array, *count_arguments: Array) -> Array:
+        """Draw counts as a process over a unit of time: a first event somewhere within it, and as many as follow."""
+        mean = self.mean_after_first_event(rng, rng.random(uniform.shape), *count_arguments)
+        return np.where(uniform < 1 - psi, 0, 1 + rng.poisson(mean))
 
-    def scale(self, psi: Tensor, *of_count: Tensor) -> Tensor:
-        """Its moments about zero, as a multiple of the count part's."""
-        return psi / -pt.expm1(self.log_zero(*of_count))
+    def scale(self, psi: Tensor, *count_arguments: Tensor) -> Tensor:
+        """Return the ratio of this distribution's moments about zero to those of its count part."""
+        return psi / -pt.expm1(self.log_zero(*count_arguments))
 
 
 class HurdlePoissonRV(HurdleRV):
-    name, signature = "HurdlePoisson", "(),()->()"
+    """A hurdle with the parameters psi and mu."""
+
+    name = "HurdlePoisson"
+    signature = "(),()->()"
     count_part = staticmethod(pm.Poisson.dist)
 
-    def rest(self, rng: np.random.Generator, share: Array, mu: Array) -> Array:
-        """How many events to expect after the first."""
-        return np.asarray(np.maximum(mu + np.log1p(share * np.expm1(-mu)), 0.0))
+    def mean_after_first_event(self, rng: np.random.Generator, uniform: Array, mu: Array) -> Array:
+        """Return how many more events to expect, where `uniform` is the quantile of the first one's time."""
+        return np.asarray(np.maximum(mu + np.log1p(uniform * np.expm1(-mu)), 0.0))
 
     def log_zero(self, mu: Tensor) -> Tensor:
+        """Return the log probability that the count part is zero."""
         return -mu
 
 
 class HurdleNegativeBinomialRV(HurdleRV):
-    name, signature = "HurdleNegativeBinomial", "(),(),()->()"
+    """A hurdle with the parameters psi, mu and alpha."""
+
+    name = "HurdleNegativeBinomial"
+    signature = "(),(),()->()"
     count_part = staticmethod(pm.NegativeBinomial.dist)
 
-    def rest(self, rng: np.random.Generator, share: Array, mu: Array, alpha: Array) -> Array:
-        """The rate is a gamma, which the first event updates."""
-        spent = np.expm1(-np.log1p(share * np.expm1(-alpha * np.log1p(mu / alpha))) / alpha)
-        return np.asarray(rng.gamma(alpha + 1, np.maximum(mu / alpha - spent, 0.0) / (1 + spent)))
+    def mean_after_first_event(self, rng: np.random.Generator, uniform: Array, mu: Array, alpha: Array) -> Array:
+        """Draw how many more events to expect. The rate has a gamma distribution, which the first event updates."""
+        elapsed = np.expm1(-np.log1p(uniform * np.expm1(-alpha * np.log1p(mu / alpha))) / alpha)  # time × mu / alpha
+        return np.asarray(rng.gamma(alpha + 1, np.maximum(mu / alpha - elapsed, 0.0) / (1 + elapsed)))
 
     def log_zero(self, mu: Tensor, alpha: Tensor) -> Tensor:
+        """Return the log probability that the count part is zero."""
         return -alpha * pt.log1p(mu / alpha)
 
 
-OWN: dict[str, type[OwnRV]] = {
-    kind.name: kind
-    for kind in (ExponentialRV, WeibullRV, LogLogisticRV, LogNormalRV, HurdlePoissonRV, HurdleNegativeBinomialRV)
+# Those that a formula's family asks for by name.
+CUSTOM_DISTRIBUTIONS: dict[str, type[CustomRV]] = {
+    rv_class.name: rv_class
+    for rv_class in (ExponentialRV, WeibullRV, LogLogisticRV, LogNormalRV, HurdlePoissonRV, HurdleNegativeBinomialRV)
 }
+OWN = CUSTOM_DISTRIBUTIONS  # FORWARD

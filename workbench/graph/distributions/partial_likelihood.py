@@ -1,4 +1,8 @@
-"""A partial likelihood as a node of a graph. Its values and slopes are those that the inference uses."""
+"""Put a partial likelihood, such as Cox's, into a graph as a single node.
+
+The node calls the same `Ranking` as the inference does, so PyMC sees the same values and gradients. `TermBuilder`
+recognises the node, and uses its ranking directly.
+"""
 
 from typing import Any
 
@@ -13,7 +17,7 @@ from workbench.likelihood.partial.ranking import Ranking
 
 
 class PartialLikelihood(Op):  # type: ignore[misc]
-    """From the coefficients to each row's log probability."""
+    """The operation that takes the coefficients, and gives each row's log probability."""
 
     def __init__(self, ranking: Ranking) -> None:
         self.ranking = ranking
@@ -30,6 +34,8 @@ class PartialLikelihood(Op):  # type: ignore[misc]
 
 
 class _Score(Op):  # type: ignore[misc]
+    """The operation that gives the gradient of a weighted sum of those rows."""
+
     def __init__(self, ranking: Ranking) -> None:
         self.ranking = ranking
 
@@ -38,4 +44,5 @@ class _Score(Op):  # type: ignore[misc]
 
     def perform(self, node: Any, inputs: list[Array], outputs: list[list[Array]]) -> None:
         with np.errstate(all="ignore"):
-            outputs[0][0] = self.ranking.evaluate(inputs[0], 1, inputs[1]).gradient
+            coefficients, weights = inputs
+            outputs[0][0] = self.ranking.evaluate(coefficients, 1, weights).gradient

@@ -1,6 +1,12 @@
-"""Cut a graph at its linear predictors and its data, leaving only what happens within one row."""
+"""Cut a graph at its linear predictors and its data, leaving only what happens within one row.
 
-from typing import Any
+In the density of Poisson(exp(X @ beta)), the product X @ beta becomes a placeholder, which stands for an `Affine`
+array. PyTensor's rewrites can then work on the small graph that is left, and never see or hash the data.
+
+Before the cut, the graph is regrouped so that as much as possible falls within the predictors.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -8,45 +14,56 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, toposort
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import PASSES_THROUGH, Affine, Inspector, Kind, NotRowwiseError, op_name
+from workbench.graph.affine_array import Affine
+from workbench.graph.inspector import Inspector, NotRowwiseError
+from workbench.graph.nodes import PASSES_THROUGH, inputs_of, is_elemwise, op_name, outputs_on
 from workbench.graph.pytensor_modes import Tensor
 
-type Leaves = dict[Tensor, Affine | Array]
+type Leaves = dict[Tensor, Affine | Array]  # what each placeholder stands for
+
+_LARGEST_CONSTANT = 8  # values of an array that stays in the graph, where the rewrites can use them
 
 
 def cut(graph: Tensor, inspector: Inspector) -> tuple[Tensor, Leaves]:
-    """The graph on placeholders, and what each stands for. PyTensor's rewrites then never see, or hash, the data."""
+    """Return the graph on placeholders, and what each stands for. Raise `NotRowwiseError` if it has a sparse tensor."""
     if any(type(v.type).__name__ == "SparseTensorType" for v in ancestors([graph])):
         raise NotRowwiseError
     graph = _regrouped(graph, inspector)
     leaves: Leaves = {}
     replacements = {}
-    pending, seen = [graph], set()
+    pending = [graph]
+    seen = set()
     while pending:
         variable = pending.pop()
         if variable in seen or not hasattr(variable.type, "dtype"):
             continue
         seen.add(variable)
-        kind = inspector.kind(variable)
-        if kind is Kind.OTHER or (kind is Kind.AFFINE and _is_shift_or_scale(variable, inspector)):
-            pending += variable.owner.inputs if variable.owner else []
-        elif isinstance(variable.type, pt.TensorType):
-            content = inspector.affine(variable) if kind is Kind.AFFINE else np.asarray(inspector.value(variable))
-            if isinstance(content, Affine) or content.size > 8:
-                replacements[variable] = pt.tensor(dtype=variable.dtype, shape=tuple(map(int, content.shape)))
-                leaves[replacements[variable]] = content
-            else:
-                replacements[variable] = pt.constant(content, dtype=variable.dtype)
-        elif variable.owner:
-            pending += variable.owner.inputs
+        if not _is_leaf(variable, inspector):
+            pending += inputs_of(variable)
+            continue
+        content = inspector.affine(variable) if inspector.is_affine(variable) else np.asarray(inspector.value(variable))
+        if isinstance(content, Affine) or content.size > _LARGEST_CONSTANT:
+            placeholder = pt.tensor(dtype=variable.dtype, shape=tuple(map(int, content.shape)))
+            replacements[variable] = placeholder
+            leaves[placeholder] = content
+        else:
+            replacements[variable] = pt.constant(content, dtype=variable.dtype)
     return clone_replace(graph, replacements, rebuild_strict=False), leaves
 
 
+def _is_leaf(variable: Tensor, inspector: Inspector) -> bool:
+    """Return whether the graph is cut at this variable, as a linear predictor or as data."""
+    if inspector.is_nonlinear(variable):
+        return False
+    if inspector.is_affine(variable) and _is_shift_or_scale(variable, inspector):
+        return False  # Left to the rows, η, −η and η + offset share one predictor, and X is not copied.
+    return isinstance(variable.type, pt.TensorType)
+
+
 def _is_shift_or_scale(variable: Tensor, inspector: Inspector) -> bool:
-    """Whether it is better left to the rows: then η, −η and η + offset share one predictor, and X is not copied."""
-    name = op_name(variable)
-    inputs = variable.owner.inputs if variable.owner else []
-    fixed = [v for v in inputs if inspector.kind(v) is Kind.FIXED]
+    """Return whether an affine variable is another one plus data, or times a single number."""
+    name, inputs = op_name(variable), inputs_of(variable)
+    fixed = [v for v in inputs if inspector.is_fixed(v)]
     if len(inputs) - len(fixed) != 1:
         return False
     if name in ("Mul", "TrueDiv"):
@@ -55,78 +72,112 @@ def _is_shift_or_scale(variable: Tensor, inspector: Inspector) -> bool:
 
 
 def _regrouped(graph: Tensor, inspector: Inspector) -> Tensor:
-    """The same values from fewer predictors.
+    """Return a graph with the same values, from fewer predictors.
 
-    (τ·z)[group] becomes τ·z[group], B @ (τ·z) becomes τ·(B @ z), and (u + a) + b·x becomes u + (a + b·x).
+    (τ·z)[group] becomes τ·z[group], B @ (τ·z) becomes τ·(B @ z), and (u + a) + b·x becomes u + (a + b·x), where u is
+    nonlinear.
     """
-    new: dict[Tensor, Tensor] = {}
+    rebuilt: dict[Tensor, Tensor] = {}
     for node in toposort([graph]):
-        output, inputs = node.outputs[0], [new.get(v, v) for v in node.inputs]
-        if inspector.kind(output) is not Kind.OTHER:
+        if not inspector.is_nonlinear(node.outputs[0]):
             continue
-        if _picks_rows(node, inspector):
-            new[output] = _gathered(inputs[0], inputs[1], inspector)
-        elif (scaled := _scales_outside(node, inputs, inspector)) is not None:
-            new[output] = scaled
-        elif op_name(output) == "Add" and (regrouped := _affine_summands_last(inputs, inspector)) is not None:
-            new[output] = regrouped
-        elif any(a is not b for a, b in zip(inputs, node.inputs, strict=True)):
-            new.update(zip(node.outputs, node.clone_with_new_inputs(inputs, strict=False).outputs, strict=True))
-    return new.get(graph, graph)
+        inputs = [rebuilt.get(v, v) for v in node.inputs]
+        regrouped = _regrouped_node(node, inputs, inspector)
+        if regrouped is not None:
+            rebuilt[node.outputs[0]] = regrouped
+        elif any(new is not old for new, old in zip(inputs, node.inputs, strict=True)):
+            rebuilt.update(zip(node.outputs, outputs_on(node, inputs), strict=True))
+    return rebuilt.get(graph, graph)
 
 
-def _picks_rows(node: Any, inspector: Inspector) -> bool:
-    if op_name(node.outputs[0]) != "AdvancedSubtensor" or len(node.inputs) != 2:
+def _regrouped_node(node: Any, inputs: list[Tensor], inspector: Inspector) -> Tensor | None:
+    """Return a node's output, regrouped and on these inputs, or None if no rule applies."""
+    name = op_name(node.outputs[0])
+    if name == "AdvancedSubtensor" and _indexes_a_vector_by_data(node, inspector):
+        vector, index = inputs
+        return _indexed_first(vector, index, inspector)
+    if name == "Dot" or (name == "CumOp" and node.op.mode == "add"):
+        return _with_scales_outside(node, inputs, inspector)
+    if name == "Add":
+        return _with_affine_summands_together(inputs, inspector)
+    return None
+
+
+def _indexes_a_vector_by_data(node: Any, inspector: Inspector) -> bool:
+    if len(node.inputs) != 2:
         return False
-    source, index = node.inputs
-    return bool(source.ndim == index.ndim == 1 and inspector.kind(index) is Kind.FIXED)
+    vector, index = node.inputs
+    return bool(vector.ndim == index.ndim == 1) and inspector.is_fixed(index)
 
 
-def _gathered(source: Tensor, index: Tensor, inspector: Inspector) -> Tensor:
-    if inspector.kind(source) is Kind.OTHER and source.owner:
-        if op_name(source) in PASSES_THROUGH:
-            return _gathered(source.owner.inputs[0], index, inspector)
-        if type(source.owner.op).__name__ == "Elemwise" and source.type.shape != (1,):
-            parts = (v if v.type.shape == (1,) else _gathered(v, index, inspector) for v in source.owner.inputs)
-            return source.owner.op(*parts)
-    return source[index]
+def _indexed_first(vector: Tensor, index: Tensor, inspector: Inspector) -> Tensor:
+    """Return vector[index], with the indexing done before any elementwise operations that are not affine."""
+    if inspector.is_nonlinear(vector) and vector.owner:
+        op, inputs = vector.owner.op, vector.owner.inputs
+        if op_name(vector) in PASSES_THROUGH:
+            return _indexed_first(inputs[0], index, inspector)
+        if is_elemwise(op) and vector.type.shape != (1,):
+            return op(*(v if v.type.shape == (1,) else _indexed_first(v, index, inspector) for v in inputs))
+    return vector[index]
 
 
-def _scales_outside(node: Any, inputs: list[Tensor], inspector: Inspector) -> Tensor | None:
-    moving = [v for v in inputs if inspector.kind(v) is not Kind.FIXED]
-    is_linear = op_name(node.outputs[0]) == "Dot" or (op_name(node.outputs[0]) == "CumOp" and node.op.mode == "add")
-    if not is_linear or len(moving) != 1 or not (parts := _scaled_parts(moving[0], inspector)):
+class _Scaled(NamedTuple):
+    """A scalar, which may be nonlinear, times an array that is fixed or affine."""
+
+    scale: Tensor
+    array: Tensor
+
+
+def _with_scales_outside(node: Any, inputs: list[Tensor], inspector: Inspector) -> Tensor | None:
+    """Return a linear operation L on Σ sᵢ·aᵢ as Σ sᵢ·L(aᵢ), or None if its input is no such sum."""
+    varying = [v for v in inputs if not inspector.is_fixed(v)]
+    if len(varying) != 1:
         return None
-    whole = pt.zeros(inspector.shape(moving[0]))
-    return pt.add(
-        *(scale * node.op(*(pt.second(whole, part) if v is moving[0] else v for v in inputs)) for scale, part in parts)
-    )
+    (operand,) = varying
+    summands = _scaled_summands(operand, inspector)
+    if not summands:
+        return None
+    zeros = pt.zeros(inspector.shape(operand))
+
+    def applied_to(array: Tensor) -> Tensor:
+        return node.op(*(pt.second(zeros, array) if v is operand else v for v in inputs))
+
+    return pt.add(*(scale * applied_to(array) for scale, array in summands))
 
 
-def _scaled_parts(variable: Tensor, inspector: Inspector) -> list[tuple[Any, Tensor]]:
-    """The variable as a sum of scalars times what is affine; nothing if it is no such sum."""
-    name, inputs = op_name(variable), variable.owner.inputs if variable.owner else []
-    if inspector.kind(variable) is not Kind.OTHER:
-        return [(1.0, variable)]
+def _scaled_summands(variable: Tensor, inspector: Inspector) -> list[_Scaled]:
+    """Return a variable as a sum of scaled arrays, or an empty list if it is no such sum."""
+    if not inspector.is_nonlinear(variable):
+        return [_Scaled(1.0, variable)]
     if all(variable.type.broadcastable):
-        return [(variable.squeeze(), pt.ones(variable.type.shape))]
-    if name in PASSES_THROUGH or name == "DimShuffle":
-        parts = _scaled_parts(inputs[0], inspector)
-        return [(scale, variable.owner.op(part) if name == "DimShuffle" else part) for scale, part in parts]
-    if name == "Add" and all(found := [_scaled_parts(v, inspector) for v in inputs]):
-        return [part for parts in found for part in parts]
-    if name == "Mul" and len(arrays := [v for v in inputs if not all(v.type.broadcastable)]) == 1:
-        factors = [v.squeeze() for v in inputs if v is not arrays[0]]
-        return [(pt.mul(scale, *factors), part) for scale, part in _scaled_parts(arrays[0], inspector)]
+        return [_Scaled(variable.squeeze(), pt.ones(variable.type.shape))]
+    name, inputs = op_name(variable), inputs_of(variable)
+    if name in PASSES_THROUGH:
+        return _scaled_summands(inputs[0], inspector)
+    if name == "DimShuffle":
+        return [_Scaled(scale, variable.owner.op(array)) for scale, array in _scaled_summands(inputs[0], inspector)]
+    if name == "Add":
+        by_input = [_scaled_summands(v, inspector) for v in inputs]
+        if all(by_input):
+            return [summand for summands in by_input for summand in summands]
+    if name == "Mul":
+        arrays = [v for v in inputs if not all(v.type.broadcastable)]
+        if len(arrays) == 1:
+            scalars = [v.squeeze() for v in inputs if v is not arrays[0]]
+            return [_Scaled(pt.mul(scale, *scalars), array) for scale, array in _scaled_summands(arrays[0], inspector)]
     return []
 
 
-def _affine_summands_last(inputs: list[Tensor], inspector: Inspector) -> Tensor | None:
-    def is_open_sum(v: Tensor) -> bool:
-        return op_name(v) == "Add" and inspector.kind(v) is Kind.OTHER
-
-    parts = [part for v in inputs for part in (v.owner.inputs if is_open_sum(v) else [v])]
-    affine = [part for part in parts if inspector.kind(part) is Kind.AFFINE]
+def _with_affine_summands_together(inputs: list[Tensor], inspector: Inspector) -> Tensor | None:
+    """Return a sum with its affine terms added first among themselves, or None if it has fewer than two."""
+    summands = []
+    for variable in inputs:
+        if op_name(variable) == "Add" and inspector.is_nonlinear(variable):
+            summands += variable.owner.inputs
+        else:
+            summands.append(variable)
+    affine = [v for v in summands if inspector.is_affine(v)]
     if len(affine) < 2:
         return None
-    return pt.add(*(part for part in parts if inspector.kind(part) is not Kind.AFFINE), pt.add(*affine))
+    others = [v for v in summands if not inspector.is_affine(v)]
+    return pt.add(*others, pt.add(*affine))

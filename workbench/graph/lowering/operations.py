@@ -1,4 +1,8 @@
-"""PyTensor's operations, by name, as they act on expressions."""
+"""Give the scalar form of each PyTensor operation that can go row by row.
+
+Each table maps the name of an operation to a function that builds its `Expr` from those of its inputs. To let another
+operation go row by row, add it to the table of its kind. Its derivatives follow from the expression.
+"""
 
 from collections.abc import Callable
 from functools import reduce
@@ -12,6 +16,7 @@ from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply
 
 
 def folding(op: str) -> Callable[..., Expr]:
+    """Return the function that applies a binary operation to any number of expressions, from the left."""
     return lambda *args: reduce(lambda a, b: apply(op, a, b), args)
 
 
@@ -20,13 +25,24 @@ def _named(op: str) -> Callable[..., Expr]:
 
 
 def _times_log(a: Expr, logarithm: Expr) -> Expr:
-    """0·log 0 is 0. Any other zero keeps its derivative."""
-    return apply("switch", apply("and", apply("eq", a, 0), apply("eq", logarithm, -inf)), 0, a * logarithm)
+    """Return a·logarithm, where 0·log 0 is 0. Any other zero keeps its derivative."""
+    is_zero_times_infinity = apply("and", apply("eq", a, 0), apply("eq", logarithm, -inf))
+    return apply("switch", is_zero_times_infinity, 0, a * logarithm)
 
 
+def _maximum(a: Expr, b: Expr) -> Expr:
+    return apply("switch", apply("lt", a, b), b, a)
+
+
+def _minimum(a: Expr, b: Expr) -> Expr:
+    return apply("switch", apply("lt", a, b), a, b)
+
+
+# An expression has each of these under the same name, in lower case.
 _SAME_NAME = (
     "Sub Neg Pow Sqrt Abs Sign Exp Expm1 Log Log1p Sin Cos Tanh ArcTan Erf Erfc Erfcx Sigmoid Softplus Log1mexp"
 )
+# The elementwise operations whose result is a number.
 ARITHMETIC: dict[str, Callable[..., Expr]] = {name: _named(name.lower()) for name in _SAME_NAME.split()} | {
     "Add": folding("add"),
     "Mul": folding("mul"),
@@ -41,10 +57,11 @@ ARITHMETIC: dict[str, Callable[..., Expr]] = {name: _named(name.lower()) for nam
     "Log10": lambda a: apply("log", a) / log(10),
     "GammaLn": lambda a: apply("log_gamma", 0, a),
     "Gamma": lambda a: apply("gamma_sign", a) * apply("exp", apply("log_gamma", 0, a)),
-    "Maximum": lambda a, b: apply("switch", apply("lt", a, b), b, a),
-    "Minimum": lambda a, b: apply("switch", apply("lt", a, b), a, b),
-    "Clip": lambda a, low, high: ARITHMETIC["Minimum"](ARITHMETIC["Maximum"](a, low), high),
+    "Maximum": _maximum,
+    "Minimum": _minimum,
+    "Clip": lambda a, low, high: _minimum(_maximum(a, low), high),
 }
+# The elementwise operations whose result is true or false, and the switch.
 LOGIC: dict[str, Callable[..., Expr]] = {
     "LT": _named("lt"),
     "LE": _named("le"),
@@ -60,10 +77,14 @@ LOGIC: dict[str, Callable[..., Expr]] = {
     "Invert": _named("not"),
     "Switch": _named("switch"),
 }
+# The operations that make one value from the items along a short axis.
 REDUCTIONS: dict[str, Callable[..., Expr]] = {
-    **{name: folding(op) for name, op in (("Sum", "add"), ("Prod", "mul"), ("All", "and"), ("Any", "or"))},
+    "Sum": folding("add"),
+    "Prod": folding("mul"),
+    "All": folding("and"),
+    "Any": folding("or"),
     "LogSumExp": folding("logaddexp"),
-    "Max": lambda *args: reduce(ARITHMETIC["Maximum"], args),
+    "Max": lambda *args: reduce(_maximum, args),
 }
 
 
@@ -72,34 +93,46 @@ def _log_softmax(op: Any, items: list[Expr]) -> list[Expr]:
     return [item - total for item in items]
 
 
-def _running(op: Any, items: list[Expr]) -> list[Expr]:
+def _softmax(op: Any, items: list[Expr]) -> list[Expr]:
+    return [apply("exp", item) for item in _log_softmax(op, items)]
+
+
+def _cumulative(op: Any, items: list[Expr]) -> list[Expr]:
+    """Return the running sums or the running products, as the operation's mode is "add" or "mul"."""
     return [folding(op.mode)(*items[: end + 1]) for end in range(len(items))]
 
 
-# From the items along an axis to as many others.
+# The operations that make as many values as there are items along a short axis. Each also takes PyTensor's operation.
 ALONG_AN_AXIS: dict[str, Callable[[Any, list[Expr]], list[Expr]]] = {
     "LogSoftmax": _log_softmax,
-    "Softmax": lambda op, items: [apply("exp", item) for item in _log_softmax(op, items)],
-    "CumOp": _running,
+    "Softmax": _softmax,
+    "CumOp": _cumulative,
 }
 
 
 def _cholesky(op: Any, matrix: Array) -> Array:
-    matrix, lower = matrix if op.lower else matrix.T, np.full(matrix.shape, ZERO)
+    """Return the Cholesky factor, worked out row by row."""
+    if not op.lower:
+        matrix = matrix.T
+    lower = np.full(matrix.shape, ZERO)
     for i, j in zip(*np.tril_indices(len(matrix)), strict=True):
-        rest = matrix[i, j] - sum(lower[i, :j] * lower[j, :j], ZERO)
-        lower[i, j] = apply("sqrt", rest) if i == j else rest / lower[j, j]
+        remainder = matrix[i, j] - sum(lower[i, :j] * lower[j, :j], ZERO)
+        lower[i, j] = apply("sqrt", remainder) if i == j else remainder / lower[j, j]
     return lower if op.lower else lower.T
 
 
-def _substitution(op: Any, triangle: Array, right: Array) -> Array:
-    solution = right.reshape(len(right), -1).copy()
-    for i in range(len(right)) if op.lower else reversed(range(len(right))):
-        for j in range(i) if op.lower else range(i + 1, len(right)):
+def _solve_triangular(op: Any, triangle: Array, right: Array) -> Array:
+    """Return the solution of a triangular system, by forward or back substitution."""
+    size = len(right)
+    solution = right.reshape(size, -1).copy()
+    order = range(size) if op.lower else reversed(range(size))
+    for i in order:
+        solved = range(i) if op.lower else range(i + 1, size)
+        for j in solved:
             solution[i] -= solution[j] * triangle[i, j]
         solution[i] /= ONE if op.unit_diagonal else triangle[i, i]
     return solution.reshape(right.shape)
 
 
-# Of small matrices of expressions.
-ON_MATRICES: dict[str, Callable[..., Array]] = {"Cholesky": _cholesky, "SolveTriangular": _substitution}
+# The operations on small matrices. Each takes PyTensor's operation, and NumPy arrays whose elements are expressions.
+ON_MATRICES: dict[str, Callable[..., Array]] = {"Cholesky": _cholesky, "SolveTriangular": _solve_triangular}

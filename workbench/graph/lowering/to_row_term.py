@@ -1,344 +1,363 @@
-"""A cut graph to a `RowTerm`.
+"""Translate a cut graph to a `RowTerm`: one scalar expression in linear predictors and columns of data.
 
-Each row asks the graph for one element. The question is passed up through the operations, as the position that each
-row needs of their inputs, until it reaches a linear predictor or data. A short axis, such as a mixture's components or
-a covariance's rows, is written out. A sum along a long axis is refused, and so is another row's outcome.
+Each row asks the graph for one element. The question is passed back through the operations, as the position that each
+row needs of their inputs, until it reaches a linear predictor or data. If row i needs element i of exp(a)[group], then
+it needs element group[i] of exp(a), and so of a. The answer is exp(η), where η is the predictor a[group].
+
+A short axis, such as a mixture's components or a covariance's rows, is written out element by element. A sum along a
+long axis is refused, and so is another row's outcome.
 """
 
 from collections.abc import Callable, Mapping
 from math import inf, prod
-from typing import Any
 
 import numpy as np
-from pymc.exceptions import NotConstantValueError
-from pymc.pytensorf import constant_fold
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.traversal import toposort
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import (
+from workbench.graph.affine_array import Affine, flat_positions
+from workbench.graph.inspector import SHORT_AXIS, NotRowwiseError
+from workbench.graph.lowering.cut_graph import CutGraph, Positions, entries_at
+from workbench.graph.lowering.cutting import Leaves
+from workbench.graph.lowering.operations import ALONG_AN_AXIS, ARITHMETIC, LOGIC, ON_MATRICES, REDUCTIONS, folding
+from workbench.graph.nodes import (
+    CHECKS,
+    COMPOSITE_ELEMENTWISE,
+    JOINS,
     MOVES,
     OVERWRITES,
     PASSES_THROUGH,
-    SHAPES,
-    SHORT,
-    Affine,
-    Inspector,
-    NotRowwiseError,
+    is_elemwise,
     op_name,
     perform,
 )
-from workbench.graph.lowering.cutting import Leaves
-from workbench.graph.lowering.operations import ALONG_AN_AXIS, ARITHMETIC, LOGIC, ON_MATRICES, REDUCTIONS, folding
 from workbench.graph.pytensor_modes import Tensor
 from workbench.likelihood.rowwise.calculus import with_gammas_paired
 from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply, column, constant, predictor
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
 
+# Past any of these, the expression and its derivatives grow too long, and the graph takes the general path.
 _MOST_PREDICTORS = 24
-_MOST_CHECKED = 25  # values, for each row
+_MOST_PER_ROW = 25  # elements of a matrix, or of a condition, that one row writes out
 _MOST_STEPS = 5000
 
-# The flat position that each row needs, or −1 if it needs none. One position serves all rows; None is each row's own.
-type At = Array | None
+_all_of = folding("and")
 
 
 def row_term(graph: Tensor, leaves: Leaves, outcome: Tensor | None, values: Array, length: int) -> RowTerm:
-    lowering = _Lowering(graph, leaves, outcome, values, length)
-    if prod(lowering.shape(graph)) != length or (outcome is not None and values.size != length):
+    """Return the term whose rows are the elements of a graph.
+
+    Parameters
+    ----------
+    graph, leaves
+        What `cut` returned.
+    outcome, values
+        The outcome's placeholder and what was observed, or None and an empty array.
+    length
+        The number of rows.
+
+    Raises
+    ------
+    NotRowwiseError
+        If the graph cannot be evaluated row by row.
+    """
+    cut_graph = CutGraph(graph, leaves, outcome, length)
+    if prod(cut_graph.shape(graph)) != length or (outcome is not None and values.size != length):
         raise NotRowwiseError
-    expr = with_gammas_paired(lowering.number(graph, lowering.first if length == 1 else None))
-    return RowTerm(expr, tuple(lowering.designs), tuple(lowering.data), length)
-
-
-def _numbered(shape: tuple[int, ...]) -> Array:
-    return np.arange(prod(shape)).reshape(shape)
+    lowering = _Lowering(cut_graph, values)
+    at = cut_graph.first_position if length == 1 else None
+    expr = with_gammas_paired(_as_number(lowering.element(graph, at), graph))
+    return RowTerm(expr, tuple(lowering.designs), tuple(lowering.columns), length)
 
 
 class _Lowering:
-    def __init__(self, graph: Tensor, leaves: Leaves, outcome: Tensor | None, values: Array, length: int) -> None:
-        self.leaves, self.outcome, self.length = leaves, outcome, length
+    """Builds the expressions of one graph, and collects the designs and the columns of data that they refer to.
+
+    Each method that takes a variable and `at` returns the expression for that variable's elements at those positions.
+    """
+
+    def __init__(self, graph: CutGraph, outcome_values: Array) -> None:
+        self.graph = graph
         self.designs: list[Design] = []
-        self.data = [values.ravel()]
-        self.first = np.zeros(1, int)
-        self._fixed = Inspector({}, {v: content for v, content in leaves.items() if not isinstance(content, Affine)})
-        self._varying = {outcome, *(v for v, content in leaves.items() if isinstance(content, Affine))}
-        self._note_what_varies(graph)
-        self._done: dict[tuple[Tensor, int], Expr] = {}
-        self._positions = {self.first.tobytes(): self.first}  # equal ones are one object, whose id is then a key
-        self._shapes: dict[Tensor, tuple[int, ...]] = {}
-        self._scalars: dict[bytes, Expr] = {}
+        self.columns = [outcome_values.ravel()]  # The outcome is always column 0.
+        self._expressions: dict[tuple[Tensor, int], Expr] = {}
+        self._scalar_predictors: dict[bytes, Expr] = {}
 
-    def _note_what_varies(self, graph: Tensor) -> None:
-        for node in toposort([graph]):
-            if not self._varying.isdisjoint(node.inputs) and op_name(node.outputs[0]) not in SHAPES:
-                self._varying.update(node.outputs)
-
-    def shape(self, variable: Tensor) -> tuple[int, ...]:
-        if None not in (static := getattr(variable.type, "shape", ())):
-            return tuple(static)
-        if variable not in self._shapes:
-            try:
-                self._shapes[variable] = tuple(map(int, constant_fold([variable.shape])[0]))
-            except NotConstantValueError:
-                raise NotRowwiseError from None
-        return self._shapes[variable]
-
-    def _value(self, variable: Tensor) -> Any:
-        if variable in self._varying:
-            raise NotRowwiseError
-        if op_name(variable) in SHAPES:
-            return np.array(self.shape(variable.owner.inputs[0]))[getattr(variable.owner.op, "i", ...)]
-        if variable.owner and variable not in self._fixed.values:
-            outputs = perform(variable.owner, [self._value(v) for v in variable.owner.inputs])
-            self._fixed.values.update(zip(variable.owner.outputs, outputs, strict=True))
-        return self._fixed.value(variable)
-
-    def _picked(self, table: Array, at: At) -> Array:
-        """What each row finds in a table that has an entry for each element."""
-        return table.ravel() if at is None else np.where(at < 0, -1, table.flat[at])
-
-    def _within(self, source: Tensor, positions: Array) -> At:
-        if (positions == positions[0]).all():
-            positions = positions[:1]
-        elif prod(self.shape(source)) == self.length and np.array_equal(positions, np.arange(self.length)):
-            return None
-        return self._positions.setdefault(positions.astype(int).tobytes(), positions.astype(int))
-
-    def _through(self, source: Tensor, table: Array, at: At) -> Expr:
-        """`table` has, for each element of an output, its position in the source."""
-        return self.element(source, self._within(source, self._picked(table, at)))
-
-    def _broadcast(self, source: Tensor, shape: tuple[int, ...], at: At) -> At:
-        own = self.shape(source)
-        if prod(own) in (1, prod(shape)):
-            return self.first if prod(own) == 1 else at
-        return self._within(source, self._picked(np.broadcast_to(_numbered(own), shape), at))
-
-    def element(self, variable: Tensor, at: At) -> Expr:
-        if (key := (variable, id(at))) not in self._done:
-            if len(self._done) > _MOST_STEPS:
+    def element(self, variable: Tensor, at: Positions) -> Expr:
+        key = (variable, id(at))
+        if key not in self._expressions:
+            if len(self._expressions) > _MOST_STEPS:
                 raise NotRowwiseError
-            self._done[key] = self._element(variable, at)
-        return self._done[key]
+            self._expressions[key] = self._new_element(variable, at)
+        return self._expressions[key]
 
-    def number(self, variable: Tensor, at: At) -> Expr:
-        return _as_number(self.element(variable, at), variable)
+    def _via(self, source: Tensor, origins: Array, at: Positions) -> Expr:
+        """Return elements of an array that is taken from `source`. `origins` has each one's position in the source."""
+        return self.element(source, self.graph.canonical(source, entries_at(origins, at)))
 
-    def _element(self, variable: Tensor, at: At) -> Expr:
-        if variable is self.outcome:
-            if at is not None and not ((at == np.arange(self.length)) | (at < 0)).all():
-                raise NotRowwiseError
+    def _new_element(self, variable: Tensor, at: Positions) -> Expr:
+        graph = self.graph
+        if variable is graph.outcome:
+            if at is not None and not ((at == np.arange(graph.length)) | (at < 0)).all():
+                raise NotRowwiseError  # A row needs another row's outcome.
             return column(0)
-        if variable not in self._varying:
-            values = np.asarray(self._value(variable))
+        if not graph.varies(variable):
+            values = np.asarray(graph.value(variable))
             return self._column(values.ravel() if at is None else values.flat[at])
-        if isinstance(affine := self.leaves.get(variable), Affine):
-            return self._predictor(affine if at is None else affine.picked(at))
+        leaf = graph.leaves.get(variable)
+        if isinstance(leaf, Affine):
+            return self._predictor(leaf if at is None else leaf.gather_or_zero(at))
         return self._operation(variable, at)
 
     def _predictor(self, affine: Affine) -> Expr:
+        """Register a linear predictor, and return the expression that stands for it."""
         if not affine.blocks:
             return self._column(affine.offset)
-        design, found = affine.design(), predictor(len(self.designs))
-        if design.shared:  # one element of a vector is often reached by several routes
+        design = affine.design()
+        expr = predictor(len(self.designs))
+        if design.shared:  # One element of a vector is often reached by several routes.
             key = b"".join(part.tobytes() for part in (design.offset, *design.blocks[0]))
-            if self._scalars.setdefault(key, found) is not found:
-                return self._scalars[key]
+            if key in self._scalar_predictors:
+                return self._scalar_predictors[key]
+            self._scalar_predictors[key] = expr
         if len(self.designs) == _MOST_PREDICTORS:
             raise NotRowwiseError
         self.designs.append(design)
-        return found
+        return expr
 
     def _column(self, values: Array) -> Expr:
+        """Register a column of data, unless it is one number throughout, and return the expression for it."""
         if values.size and (values == values.flat[0]).all():
             return constant(values.flat[0])
-        self.data.append(values)
-        return column(len(self.data) - 1)
+        self.columns.append(values)
+        return column(len(self.columns) - 1)
 
-    def _operation(self, variable: Tensor, at: At) -> Expr:
+    def _chosen(self, choices: Array, option: Callable[[int], Expr]) -> Expr:
+        """Return, in each row, the option that it chooses. Only the options that some row chooses are built."""
+        used = [int(choice) for choice in np.unique(choices) if choice >= 0]
+        if not used:
+            return ZERO
+        if len(used) == 1:
+            return option(used[0])
+        return _selected(self._column(choices), {choice: option(choice) for choice in used})
+
+    def _operation(self, variable: Tensor, at: Positions) -> Expr:
         name, node = op_name(variable), variable.owner
         if name == "CheckParameterValue":
-            holds = folding("and")(*(self._holds(condition, variable, at) for condition in node.inputs[1:]))
+            holds = _all_of(*(self._holds(condition, variable, at) for condition in node.inputs[1:]))
             return apply("switch", holds, self.element(node.inputs[0], at), -inf)
-        if name in PASSES_THROUGH or name in ("Assert", "CheckAndRaise"):
+        if name in PASSES_THROUGH or name in CHECKS:
             return self.element(node.inputs[0], at)
-        if type(node.op).__name__ == "Elemwise" or name in ("LogAddExp", "XLogY", "XLog1PY"):
+        if is_elemwise(node.op) or name in COMPOSITE_ELEMENTWISE:
             return self._elementwise(variable, at)
-        for names, lower in self._BY_NAME:
+        for names, method in self._METHODS:
             if name in names:
-                return lower(self, variable, at)
+                return method(self, variable, at)
         if isinstance(node.op, OpFromGraph):
             inlined = node.op.fgraph.bind(node.inputs)[variable.index]
-            self._note_what_varies(inlined)
+            self.graph.include(inlined)
             return self.element(inlined, at)
         raise NotRowwiseError
 
-    def _holds(self, condition: Tensor, value: Tensor, at: At) -> Expr:
-        """A check on all rows, as a check on this row: the sum is −inf either way."""
-        name = op_name(condition)
-        if name in {"All", "MakeVector", *PASSES_THROUGH}:
-            parts = condition.owner.inputs[: None if name == "MakeVector" else 1]
-            return folding("and")(ONE, *(self._holds(part, value, at) for part in parts))
-        own, shape = self.shape(condition), self.shape(value)
-        if condition not in self._varying:
-            return constant(bool(np.all(self._value(condition))))
-        if len(own) <= len(shape) and all(a in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)):
-            return self.element(condition, self._broadcast(condition, shape, at))
-        count = 1 if prod(own) % prod(shape) else prod(shape)
-        table = np.broadcast_to(_numbered(own).reshape(count, -1), (prod(shape), prod(own) // count))
-        if table.shape[1] > _MOST_CHECKED:
+    def _holds(self, condition: Tensor, checked: Tensor, at: Positions) -> Expr:
+        """Return PyMC's check on all the rows as a check on each row alone. The sum is −inf either way."""
+        graph, name = self.graph, op_name(condition)
+        if name in ("All", "MakeVector") or name in PASSES_THROUGH:
+            parts = condition.owner.inputs if name == "MakeVector" else condition.owner.inputs[:1]
+            return _all_of(ONE, *(self._holds(part, checked, at) for part in parts))
+        condition_shape, shape = graph.shape(condition), graph.shape(checked)
+        if not graph.varies(condition):
+            return constant(bool(np.all(graph.value(condition))))
+        if _broadcasts_to(condition_shape, shape):
+            return self.element(condition, graph.before_broadcast(condition, shape, at))
+        # Each row has several elements to check: its own share if they divide evenly, and otherwise all of them.
+        share_count = 1 if prod(condition_shape) % prod(shape) else prod(shape)
+        shares = flat_positions(condition_shape).reshape(share_count, -1)
+        table = np.broadcast_to(shares, (prod(shape), prod(condition_shape) // share_count))
+        if table.shape[1] > _MOST_PER_ROW:
             raise NotRowwiseError
-        return folding("and")(ONE, *(self._through(condition, positions, at) for positions in table.T))
+        return _all_of(ONE, *(self._via(condition, origins, at) for origins in table.T))
 
-    def _elementwise(self, variable: Tensor, at: At) -> Expr:
-        name, inputs, shape = op_name(variable), variable.owner.inputs, self.shape(variable)
+    def _elementwise(self, variable: Tensor, at: Positions) -> Expr:
+        name, inputs = op_name(variable), variable.owner.inputs
+        shape = self.graph.shape(variable)
         if name == "Second":
-            return self.element(inputs[1], self._broadcast(inputs[1], shape, at))
+            return self.element(inputs[1], self.graph.before_broadcast(inputs[1], shape, at))
         is_logical = variable.dtype == "bool"
-        function = (LOGIC if is_logical or name == "Switch" else ARITHMETIC).get(name)
-        rounds = name == "Cast" and not variable.dtype.startswith("float") and inputs[0].dtype.startswith("float")
-        if function is None or rounds:
+        functions = LOGIC if is_logical or name == "Switch" else ARITHMETIC
+        truncates = name == "Cast" and not variable.dtype.startswith("float") and inputs[0].dtype.startswith("float")
+        if name not in functions or truncates:
             raise NotRowwiseError
-        readers = (
-            self.element if is_logical or (name, i) == ("Switch", 0) else self.number for i in range(len(inputs))
-        )
-        return function(*(read(v, self._broadcast(v, shape, at)) for read, v in zip(readers, inputs, strict=True)))
+        arguments = []
+        for i, source in enumerate(inputs):
+            argument = self.element(source, self.graph.before_broadcast(source, shape, at))
+            is_condition = name == "Switch" and i == 0
+            arguments.append(argument if is_logical or is_condition else _as_number(argument, source))
+        return functions[name](*arguments)
 
-    def _chosen(self, choices: Array, option: Callable[[int], Expr]) -> Expr:
-        """In each row, the option that it chooses."""
-        used = [int(choice) for choice in np.unique(choices) if choice >= 0]
-        if len(used) < 2:
-            return option(used[0]) if used else ZERO
-        return _selected(self._column(choices), {choice: option(choice) for choice in used})
+    # Operations along a short axis
 
     def _lines(self, variable: Tensor) -> Array:
-        """The positions of the operation's input, with a row for each line along the axes on which it works."""
-        numbered, axis = _numbered(self.shape(variable.owner.inputs[0])), variable.owner.op.axis
-        axes = range(numbered.ndim) if axis is None else np.atleast_1d(axis).astype(int)
-        if not 0 < (size := prod(numbered.shape[i] for i in axes)) <= SHORT:
+        """Return the positions in an operation's input, with a row for each line along the axes on which it works."""
+        positions = flat_positions(self.graph.shape(variable.owner.inputs[0]))
+        axis = variable.owner.op.axis
+        axes = range(positions.ndim) if axis is None else np.atleast_1d(axis).astype(int)
+        line_length = prod(positions.shape[i] for i in axes)
+        if not 0 < line_length <= SHORT_AXIS:
             raise NotRowwiseError
-        return np.moveaxis(numbered, list(axes), range(-len(axes), 0)).reshape(-1, size)
+        return np.moveaxis(positions, list(axes), range(-len(axes), 0)).reshape(-1, line_length)
 
-    def _reduction(self, variable: Tensor, at: At) -> Expr:
+    def _reduction(self, variable: Tensor, at: Positions) -> Expr:
         name, source = op_name(variable), variable.owner.inputs[0]
-        items = [self._through(source, positions, at) for positions in self._lines(variable).T]
-        return REDUCTIONS[name](*(item if name in ("All", "Any") else _as_number(item, source) for item in items))
+        items = [self._via(source, origins, at) for origins in self._lines(variable).T]
+        if name not in ("All", "Any"):
+            items = [_as_number(item, source) for item in items]
+        return REDUCTIONS[name](*items)
 
-    def _along_an_axis(self, variable: Tensor, at: At) -> Expr:
+    def _along_an_axis(self, variable: Tensor, at: Positions) -> Expr:
+        """Lower an operation, such as a softmax, that makes a line of results from a line of items."""
         source, lines = variable.owner.inputs[0], self._lines(variable)
-        line, place = np.divmod(np.argsort(lines.ravel()), lines.shape[1])
-        items = [_as_number(self._through(source, positions[line], at), source) for positions in lines.T]
+        line_of_element, place_in_line = np.divmod(np.argsort(lines.ravel()), lines.shape[1])
+        items = [_as_number(self._via(source, origins[line_of_element], at), source) for origins in lines.T]
         results = ALONG_AN_AXIS[op_name(variable)](variable.owner.op, items)
-        return self._chosen(self._picked(place, at), results.__getitem__)
+        return self._chosen(entries_at(place_in_line, at), results.__getitem__)
 
-    def _product(self, variable: Tensor, at: At) -> Expr:
-        (left, right), shape = variable.owner.inputs, self.shape(variable)
-        if min(left.ndim, right.ndim) < 2 or (inner := self.shape(left)[-1]) > SHORT:
+    def _matrix_product(self, variable: Tensor, at: Positions) -> Expr:
+        left, right = variable.owner.inputs
+        shape = self.graph.shape(variable)
+        if min(left.ndim, right.ndim) < 2:
+            raise NotRowwiseError
+        inner_length = self.graph.shape(left)[-1]
+        if inner_length > SHORT_AXIS:
             raise NotRowwiseError
 
         def factor(source: Tensor, axis: int, j: int) -> Expr:
-            table = np.broadcast_to(_numbered(self.shape(source)).take([j], axis), shape)
-            return _as_number(self._through(source, table, at), source)
+            origins = np.broadcast_to(flat_positions(self.graph.shape(source)).take([j], axis), shape)
+            return _as_number(self._via(source, origins, at), source)
 
-        return sum((factor(left, -1, j) * factor(right, -2, j) for j in range(inner)), ZERO)
+        return sum((factor(left, -1, j) * factor(right, -2, j) for j in range(inner_length)), ZERO)
 
-    def _on_matrices(self, variable: Tensor, at: At) -> Expr:
-        node, shape = variable.owner, self.shape(variable)
-        depth = node.op.batch_ndim(node) if hasattr(node.op, "core_op") else 0
-        if self.shape(node.inputs[0])[-1] ** 2 > _MOST_CHECKED or prod(shape[depth:]) > _MOST_CHECKED:
+    def _on_matrices(self, variable: Tensor, at: Positions) -> Expr:
+        """Lower a factorisation or a solve of small matrices, which may be stacked along leading axes."""
+        graph, node = self.graph, variable.owner
+        shape = graph.shape(variable)
+        batch_ndim = node.op.batch_ndim(node) if hasattr(node.op, "core_op") else 0
+        result_size = prod(shape[batch_ndim:])
+        if graph.shape(node.inputs[0])[-1] ** 2 > _MOST_PER_ROW or result_size > _MOST_PER_ROW:
             raise NotRowwiseError
-        matrix, place = np.divmod(np.arange(prod(shape)), prod(shape[depth:]))
+        matrix_of_element, place_in_matrix = np.divmod(np.arange(prod(shape)), result_size)
 
-        def items(source: Tensor) -> Array:
-            core = self.shape(source)[depth:]
-            table = np.broadcast_to(_numbered(self.shape(source)), shape[:depth] + core).reshape(-1, prod(core))
-            return np.array([self._through(source, positions[matrix], at) for positions in table.T]).reshape(core)
+        def matrix_of_expressions(source: Tensor) -> Array:
+            core_shape = graph.shape(source)[batch_ndim:]
+            stacked = np.broadcast_to(flat_positions(graph.shape(source)), shape[:batch_ndim] + core_shape)
+            table = stacked.reshape(-1, prod(core_shape))
+            items = [self._via(source, origins[matrix_of_element], at) for origins in table.T]
+            return np.array(items).reshape(core_shape)
 
-        results = ON_MATRICES[op_name(variable)](getattr(node.op, "core_op", node.op), *map(items, node.inputs))
-        return self._chosen(self._picked(place, at), lambda choice: results.flat[choice])
+        core_op = getattr(node.op, "core_op", node.op)
+        results = ON_MATRICES[op_name(variable)](core_op, *map(matrix_of_expressions, node.inputs))
+        return self._chosen(entries_at(place_in_matrix, at), lambda place: results.flat[place])
 
-    def _moved(self, variable: Tensor, at: At) -> Expr:
+    # Operations that move elements
+
+    def _moved(self, variable: Tensor, at: Positions) -> Expr:
+        graph, op = self.graph, variable.owner.op
         source, *indices = variable.owner.inputs
-        if op_name(variable) == "DimShuffle" and list(order := variable.owner.op.shuffle) == sorted(order):
-            return self.element(source, at)
-        if not self._varying.isdisjoint(indices):
+        if op_name(variable) == "DimShuffle" and list(op.shuffle) == sorted(op.shuffle):
+            return self.element(source, at)  # Adding or dropping an axis of length 1 changes no flat position.
+        if any(map(graph.varies, indices)):
             return self._looked_up(variable, at)
-        return self._through(source, self._origins(variable, [*map(self._value, indices)]), at)
+        return self._via(source, graph.origins(variable, [*map(graph.value, indices)]), at)
 
-    def _origins(self, variable: Tensor, indices: list[Any]) -> Array:
-        numbered = _numbered(self.shape(variable.owner.inputs[0]))
-        return np.asarray(perform(variable.owner, [numbered, *indices])[variable.index]).astype(int)
-
-    def _looked_up(self, variable: Tensor, at: At) -> Expr:
-        """Where the outcome is an index, as it is in a Categorical."""
+    def _looked_up(self, variable: Tensor, at: Positions) -> Expr:
+        """Lower an indexing by something that varies, as a Categorical indexes its probabilities by the outcome."""
+        graph = self.graph
         source, *indices = variable.owner.inputs
-        index, *more = (v for v in indices if v in self._varying)
-        if more or op_name(variable) != "AdvancedSubtensor" or len(indices) != source.ndim or index.dtype == "bool":
+        index, *other_varying = filter(graph.varies, indices)
+        is_by_integers = op_name(variable) == "AdvancedSubtensor" and len(indices) == source.ndim
+        if other_varying or not is_by_integers or index.dtype == "bool":
             raise NotRowwiseError
-        if (count := self.shape(source)[indices.index(index)]) > SHORT:
+        count = graph.shape(source)[indices.index(index)]
+        if count > SHORT_AXIS:
             raise NotRowwiseError
 
         def option(choice: int) -> Expr:
-            fixed = [np.full(self.shape(v), choice) if v is index else self._value(v) for v in indices]
-            return self._through(source, self._origins(variable, fixed), at)
+            fixed_indices = [np.full(graph.shape(v), choice) if v is index else graph.value(v) for v in indices]
+            return self._via(source, graph.origins(variable, fixed_indices), at)
 
-        code = self.element(index, self._broadcast(index, self.shape(variable), at))
-        code = apply("switch", apply("lt", code, 0), code + count, code)
+        code = self.element(index, graph.before_broadcast(index, graph.shape(variable), at))
+        code = apply("switch", apply("lt", code, 0), code + count, code)  # A negative index counts from the end.
         return _selected(code, {choice: option(choice) for choice in range(count)})
 
-    def _from_parts(self, parts: list[Tensor], table: Array, at: At) -> Expr:
-        """`table` has positions in the parts, as if those lay end to end."""
-        starts, positions = np.cumsum([0, *(prod(self.shape(part)) for part in parts)]), self._picked(table, at)
-        owners = np.searchsorted(starts, positions, "right") - 1
+    def _from_parts(self, parts: list[Tensor], origins: Array, at: Positions) -> Expr:
+        """Return elements that come from several arrays. `origins` has positions as if those lay end to end."""
+        starts = self.graph.starts(parts)
+        positions = entries_at(origins, at)
+        part_of_row = np.searchsorted(starts, positions, "right") - 1
 
         def option(i: int) -> Expr:
-            return self.element(parts[i], self._within(parts[i], np.where(owners == i, positions - starts[i], -1)))
+            within_part = np.where(part_of_row == i, positions - starts[i], -1)
+            return self.element(parts[i], self.graph.canonical(parts[i], within_part))
 
-        return self._chosen(owners, option)
+        return self._chosen(part_of_row, option)
 
-    def _joined(self, variable: Tensor, at: At) -> Expr:
+    def _joined(self, variable: Tensor, at: Positions) -> Expr:
         parts = variable.owner.inputs
-        starts = np.cumsum([0, *(prod(self.shape(part)) for part in parts)])
-        tables = [
-            np.atleast_1d(_numbered(self.shape(part)) + start) for part, start in zip(parts, starts, strict=False)
+        origins = [
+            np.atleast_1d(flat_positions(self.graph.shape(part)) + start)
+            for part, start in zip(parts, self.graph.starts(parts), strict=True)
         ]
-        return self._from_parts(parts, np.concatenate(tables, getattr(variable.owner.op, "axis", 0)), at)
+        return self._from_parts(parts, np.concatenate(origins, getattr(variable.owner.op, "axis", 0)), at)
 
-    def _overwritten(self, variable: Tensor, at: At) -> Expr:
-        node, (whole, part, *indices) = variable.owner, variable.owner.inputs
-        zeros, numbered = np.zeros(self.shape(whole)), _numbered(self.shape(part))
-        origins, hits = (
-            perform(node, [zeros.copy(), values, *map(self._value, indices)])[0].astype(int)
-            for values in (numbered * 1.0, np.ones(numbered.shape))
-        )
+    def _overwritten(self, variable: Tensor, at: Positions) -> Expr:
+        """Lower whole[indices] = part, or whole[indices] += part."""
+        graph, node = self.graph, variable.owner
+        whole, part, *indices = node.inputs
+        whole_shape, part_shape = graph.shape(whole), graph.shape(part)
+
+        def written_into_zeros(values: Array) -> Array:
+            (result,) = perform(node, [np.zeros(whole_shape), values, *map(graph.value, indices)])
+            return np.asarray(result).astype(int)
+
+        origins = written_into_zeros(flat_positions(part_shape).astype(float))
+        hits = written_into_zeros(np.ones(part_shape))
         if hits.max() > 1:
-            raise NotRowwiseError
+            raise NotRowwiseError  # Several values are added to one element, which is a sum of unknown length.
         if getattr(node.op, "core_op", node.op).set_instead_of_inc:
-            return self._from_parts([whole, part], np.where(hits, origins + zeros.size, _numbered(zeros.shape)), at)
-        added = self._chosen(
-            self._picked(hits, at), lambda hit: self._through(part, np.where(hits, origins, -1), at) if hit else ZERO
-        )
+            end_to_end = np.where(hits, origins + prod(whole_shape), flat_positions(whole_shape))
+            return self._from_parts([whole, part], end_to_end, at)
+
+        def increment(is_hit: int) -> Expr:
+            return self._via(part, np.where(hits, origins, -1), at) if is_hit else ZERO
+
+        added = self._chosen(entries_at(hits, at), increment)
         return self.element(whole, at) + added
 
-    _BY_NAME = (
+    _METHODS = (
         (REDUCTIONS.keys(), _reduction),
         (ALONG_AN_AXIS.keys(), _along_an_axis),
         (ON_MATRICES.keys(), _on_matrices),
         (MOVES, _moved),
-        ({"Dot"}, _product),
-        ({"Join", "MakeVector"}, _joined),
+        ({"Dot"}, _matrix_product),
+        (JOINS, _joined),
         (OVERWRITES, _overwritten),
     )
 
 
+def _broadcasts_to(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    trailing_axes = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(length in (1, wanted) for length, wanted in trailing_axes)
+
+
 def _as_number(expr: Expr, variable: Tensor) -> Expr:
+    """Return a variable's expression as 0 or 1 if it is logical, and otherwise as it is."""
     return apply("float", expr) if variable.dtype == "bool" else expr
 
 
 def _selected(code: Expr, options: Mapping[int, Expr]) -> Expr:
-    *others, (_, found) = options.items()
+    """Return the chain of switches that gives the option whose key is `code`, and otherwise the last option."""
+    *others, (_, result) = options.items()
     for choice, option in reversed(others):
-        found = apply("switch", apply("eq", code, choice), option, found)
-    return found
+        result = apply("switch", apply("eq", code, choice), option, result)
+    return result

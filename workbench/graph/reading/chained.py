@@ -1,4 +1,4 @@
-from workbench.graph.reading.rereading import ChainedTerms, fed_by_outcomes
+from workbench.graph.reading import rereading as _moved
 
-ChainedTerms = ChainedTerms  # FORWARD
-fed_by_outcomes = fed_by_outcomes  # FORWARD
+ChainedTerms = _moved.ChainedTerms  # FORWARD
+fed_by_outcomes = _moved.fed_by_outcomes  # FORWARD

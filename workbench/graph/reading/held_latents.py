@@ -1,3 +1,3 @@
-from workbench.graph.reading.rereading import with_latents_held
+from workbench.graph.reading import rereading as _moved
 
-with_latents_held = with_latents_held  # FORWARD
+with_latents_held = _moved.with_latents_held  # FORWARD

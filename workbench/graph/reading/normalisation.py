@@ -1,7 +1,12 @@
-"""Densities that do not sum to one: the constants that PyMC leaves out, and the totals that nobody knows."""
+"""Deal with densities that do not sum to one: the constants that PyMC leaves out, and the totals that nobody knows.
+
+A sampler needs a density only up to a constant. A log-likelihood that is compared between models, an integral over
+latent variables and a marginal likelihood all need the constant too. So `log_density` adds those that PyMC omits, for
+the CAR and ICAR distributions. `Normalisation` finds the free variables whose densities may still not sum to one, and
+integrates them numerically where it can.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from math import prod
 from typing import Any
@@ -15,7 +20,8 @@ from pytensor.graph.traversal import ancestors
 from scipy.sparse import csgraph
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import Inspector, op_name
+from workbench.graph.inspector import fixed_value
+from workbench.graph.nodes import op_name
 from workbench.graph.observed_variables import arguments, unexpanded
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.term_builder import TermBuilder
@@ -24,135 +30,187 @@ from workbench.likelihood.model import Unnormalised
 
 _FLAT = ("FlatRV", "HalfFlatRV")
 _WITH_ATOMS = ("CensoredRV", "_HurdleRV", "DiracDeltaRV")
-_INTEGRATED = 20  # elements of a variable
+_MOST_INTEGRATED = 20  # elements of a variable; the first few stand for the rest
 _QUADRATURE_ERROR = 0.01
+_TRIAL_SHIFTS = (0.0, 1.5)  # from the start, in every coordinate: two points at which a total should be the same
+# The nodes of the quadrature are at ε·sinh(t), for evenly spaced t. They reach from about 1e-6 to 7e7 on each side, so
+# a density of almost any width is resolved.
+_NODE_SCALE = 1e-4
+_LAST_T = 28
+_NODE_COUNT = 4001
 
 
 class Flaw(Enum):
-    IMPROPER = auto()  # it does not fall off in some direction
-    CUT = auto()  # a transform, such as an ordering, keeps only part of its range
-    ATOMS = auto()  # some of its mass lies on single values, which a density leaves out
-    OWN = auto()  # the user wrote its logp
+    """Why a free variable's density may not sum to one."""
 
-    def of(self, name: str) -> str:
+    IMPROPER = auto()  # It does not fall off in some direction.
+    CUT = auto()  # A transform, such as an ordering, keeps only part of its range.
+    ATOMS = auto()  # Some of its mass lies on single values, which a density leaves out.
+    CUSTOM = auto()  # The user wrote its logp.
+
+    def describe(self, name: str) -> str:
+        """Return a clause that says so of the named variable."""
         return {
             Flaw.IMPROPER: f"the distribution of {name} is improper",
             Flaw.CUT: f"the transform of {name} cuts off part of its distribution, which then does not sum to one",
             Flaw.ATOMS: f"part of the distribution of {name} lies on single values, which its density leaves out",
-            Flaw.OWN: f"the logp of {name} was not found to sum to one",
+            Flaw.CUSTOM: f"the logp of {name} was not found to sum to one",
         }[self]
 
 
 def log_density(distribution: Tensor, value: Tensor) -> Tensor:
-    """With all its constants."""
-    logp, constant = pm.logp(distribution, value, warn_rvs=False), missing_constant(distribution)
+    """Return the graph of a distribution's log density at a value, with all its constants."""
+    logp = pm.logp(distribution, value, warn_rvs=False)
+    constant = missing_constant(distribution)
     return logp if constant is None else logp + constant
 
 
 def missing_constant(distribution: Tensor) -> Tensor | None:
+    """Return what PyMC leaves out of a distribution's log density, or None if it leaves out nothing."""
     if op_name(distribution) == "CARRV":
-        neighbours = unexpanded(arguments(distribution)[1]).sum(axis=-1)
-        return pt.log(neighbours / (2 * np.pi)).sum() / 2
+        neighbour_counts = unexpanded(arguments(distribution)[1]).sum(axis=-1)
+        return pt.log(neighbour_counts / (2 * np.pi)).sum() / 2
     if op_name(distribution) == "ICARRV":
-        areas = _Areas.of(distribution)
-        return areas.log_volume - areas.rank * pt.log(np.sqrt(2 * np.pi) * unexpanded(arguments(distribution)[1]))
+        # The precision is the Laplacian of the neighbours' graph, which has a zero eigenvalue for each island.
+        adjacency = _adjacency(distribution)
+        eigenvalues = np.linalg.eigvalsh(csgraph.laplacian(adjacency.astype(float)))[_count_islands(adjacency) :]
+        log_volume = float(np.log(eigenvalues).sum() + np.log(len(adjacency))) / 2
+        sigma = unexpanded(arguments(distribution)[1])
+        return log_volume - len(eigenvalues) * pt.log(np.sqrt(2 * np.pi) * sigma)
     return None
 
 
-@dataclass(frozen=True)
-class _Areas:
-    """The map of an ICAR, whose precision is the Laplacian of the neighbours' graph."""
-
-    islands: int
-    rank: int
-    log_volume: float
-
-    @classmethod
-    def of(cls, distribution: Tensor) -> "_Areas":
-        neighbours = Inspector({}, {}).value(unexpanded(arguments(distribution)[0]))
-        islands, size = csgraph.connected_components(neighbours)[0], len(neighbours)
-        eigenvalues = np.linalg.eigvalsh(csgraph.laplacian(neighbours.astype(float)))[islands:]
-        return cls(islands, size - islands, float(np.log(eigenvalues).sum() + np.log(size)) / 2)
+def _adjacency(icar: Tensor) -> Any:
+    return fixed_value(unexpanded(arguments(icar)[0]))
 
 
-def _parts(rv: Tensor, model: Any) -> list[Tensor]:
-    """The variable and the unnamed distributions that it is made of, such as a random walk's start."""
+def _count_islands(adjacency: Array) -> int:
+    count, _ = csgraph.connected_components(adjacency)
+    return int(count)
+
+
+def _constituents(rv: Tensor, model: Any) -> list[Tensor]:
+    """Return a variable and all that it is made of, such as a random walk's start, short of other named variables."""
     others = [other for other in model.basic_RVs if other is not rv]
     inner = getattr(rv.owner.op, "inner_outputs", [])
     return [v for v in ancestors([rv, *inner], blockers=others) if v.owner and v not in others]
 
 
 def flat_values(rv: Tensor, model: Any) -> int:
-    """How many of an observed variable's values are taken as given, as the first of a series with a Flat start are."""
-    starts = [v for v in _parts(rv, model) if op_name(v) in _FLAT]
-    return sum(prod(size or 1 for size in v.type.shape) for v in starts)
+    """Return how many of an observed variable's values are taken as given, as a series' are at a Flat start."""
+    starts = [v for v in _constituents(rv, model) if op_name(v) in _FLAT]
+    return sum(prod(length or 1 for length in start.type.shape) for start in starts)
 
 
 class Normalisation:
-    """Of a model's free variables, given each one's density on the unconstrained scale."""
+    """Knows which of a model's free variables have densities that may not sum to one.
+
+    Parameters
+    ----------
+    densities
+        Each free variable's log density on its unconstrained scale, with the Jacobian.
+    start
+        The starting value of x.
+    """
 
     def __init__(self, model: Any, builder: TermBuilder, densities: dict[Tensor, Density], start: Array) -> None:
-        self.model, self.builder, self.densities, self.start = model, builder, densities, start
-        suspects = {rv: flaw for rv in densities if (flaw := _flaw_of(rv, model))}
-        self.flaws = {rv: flaw for rv, flaw in suspects.items() if not self._is_cleared(rv, flaw)}
+        self._model = model
+        self._builder = builder
+        self._densities = densities
+        self._start = start
+        self._flaws: dict[Tensor, Flaw] = {}
+        for rv in densities:
+            flaw = _suspected_flaw(rv, model)
+            is_cleared = flaw in (Flaw.CUSTOM, Flaw.CUT) and self._sums_to_one(rv)
+            if flaw is not None and not is_cleared:
+                self._flaws[rv] = flaw
 
     def _totals(self, rv: Tensor) -> Array | None:
-        """At two values of the parameters."""
-        coordinates = self.builder.coordinates[self.model.rvs_to_values[rv]]
-        found = [_totals(self.densities[rv], coordinates, self.start + shift) for shift in (0.0, 1.5)]
-        return None if found[0] is None else np.array(found)
+        """Return what a variable's elements sum to, with a row for each trial point, or None if that is not known."""
+        coordinates = self._builder.coordinates[self._model.rvs_to_values[rv]]
+        totals = [_integrals(self._densities[rv], coordinates, self._start + shift) for shift in _TRIAL_SHIFTS]
+        return None if totals[0] is None else np.array(totals)
 
-    def _is_cleared(self, rv: Tensor, flaw: Flaw) -> bool:
-        totals = self._totals(rv) if flaw in (Flaw.OWN, Flaw.CUT) else None
+    def _sums_to_one(self, rv: Tensor) -> bool:
+        totals = self._totals(rv)
         return totals is not None and np.allclose(totals, 1, atol=_QUADRATURE_ERROR)
 
     def of(self, rvs: list[Tensor], potentials: Sequence[Tensor] = ()) -> Unnormalised | None:
-        if flawed := sorted(filter(self.flaws.get, rvs), key=lambda rv: self.flaws[rv] is not Flaw.IMPROPER):
-            flaw = self.flaws[flawed[0]]
-            return Unnormalised(flaw.of(flawed[0].name), flaw is Flaw.IMPROPER)
+        """Return why the joint density of these variables and Potentials has no known total, or None if it is one.
+
+        An improper variable is named before any other.
+        """
+        flawed = [rv for rv in rvs if rv in self._flaws]
+        improper = [rv for rv in flawed if self._flaws[rv] is Flaw.IMPROPER]
+        if flawed:
+            rv = improper[0] if improper else flawed[0]
+            return Unnormalised(self._flaws[rv].describe(rv.name), bool(improper))
         if potentials:
             return Unnormalised(f"the Potential {potentials[0].name} leaves the prior without a known total")
         return None
 
     def obstacle(self, latents: list[Tensor]) -> tuple[str, str] | None:
-        """A missing constant moves no estimate, unless it is no constant."""
-        for rv in filter(self.flaws.get, latents):
-            flaw, totals = self.flaws[rv], self._totals(rv)
-            if totals is None:
-                may_vary = flaw is not Flaw.OWN and not set(ancestors(rv.owner.inputs)).isdisjoint(self.model.free_RVs)
-            else:
-                may_vary = not np.allclose(totals[0], totals[1], rtol=_QUADRATURE_ERROR)
-            if flaw is Flaw.ATOMS or (may_vary and flaw is not Flaw.IMPROPER):
+        """Return the status and the reason if a latent variable's total depends on the parameters, or else None.
+
+        A missing factor that is truly constant moves no estimate, and so is no obstacle to the MLE.
+        """
+        for rv in latents:
+            if rv in self._flaws and self._total_may_vary(rv):
                 return "unsupported", (
-                    f"{rv.name} cannot be integrated out: {flaw.of(rv.name)}, and what it sums to depends on the "
-                    "parameters. Give it a distribution that sums to one."
+                    f"{rv.name} cannot be integrated out: {self._flaws[rv].describe(rv.name)}, and what it sums to "
+                    "depends on the parameters. Give it a distribution that sums to one."
                 )
         return None
 
+    def _total_may_vary(self, rv: Tensor) -> bool:
+        flaw = self._flaws[rv]
+        if flaw is Flaw.ATOMS:
+            return True
+        if flaw is Flaw.IMPROPER:
+            return False
+        totals = self._totals(rv)
+        if totals is not None:
+            return not np.allclose(totals[0], totals[1], rtol=_QUADRATURE_ERROR)
+        # A logp of the user's own that cannot be integrated here is trusted.
+        return flaw is Flaw.CUT and not set(ancestors(rv.owner.inputs)).isdisjoint(self._model.free_RVs)
 
-def _flaw_of(rv: Tensor, model: Any) -> Flaw | None:
-    parts, transform = _parts(rv, model), model.rvs_to_transforms[rv]
-    if any(op_name(v) in _FLAT for v in parts) or (op_name(rv) == "ICARRV" and _Areas.of(rv).islands > 1):
+
+def _suspected_flaw(rv: Tensor, model: Any) -> Flaw | None:
+    """Return the flaw that a free variable's graph suggests, if any."""
+    constituents = _constituents(rv, model)
+    if any(op_name(v) in _FLAT for v in constituents):
         return Flaw.IMPROPER
-    if rv.dtype.startswith("float") and any(op_name(v) in _WITH_ATOMS for v in parts):
+    if op_name(rv) == "ICARRV" and _count_islands(_adjacency(rv)) > 1:
+        return Flaw.IMPROPER  # PyMC's constraint on the sum fixes the mean of one island only.
+    if rv.dtype.startswith("float") and any(op_name(v) in _WITH_ATOMS for v in constituents):
         return Flaw.ATOMS
-    if any(isinstance(v.owner.op, CustomDistRV) for v in parts):
-        return Flaw.OWN
-    is_default = transform is None or type(transform) is type(_default_transform(rv.owner.op, rv))
-    return None if is_default else Flaw.CUT
+    if any(isinstance(v.owner.op, CustomDistRV) for v in constituents):
+        return Flaw.CUSTOM
+    transform = model.rvs_to_transforms[rv]
+    if transform is not None and type(transform) is not type(_default_transform(rv.owner.op, rv)):
+        return Flaw.CUT
+    return None
 
 
-def _totals(density: Density, coordinates: range, x: Array) -> Array | None:
-    """By quadrature, what some elements' densities sum to; None unless each coordinate has a row of its own."""
+def _integrals(density: Density, coordinates: range, x: Array) -> Array | None:
+    """Return the integral of each of a variable's first few elements' densities, with the other variables at x.
+
+    Return None unless each coordinate has a row of its own. The rule is the trapezoidal one in t, after the change of
+    variable to x + ε·sinh(t).
+    """
     terms = density.row_terms
     if not terms or any(term.length != len(coordinates) for term in terms):
         return None
-    chosen = np.arange(min(len(coordinates), _INTEGRATED))
-    steps, step = np.linspace(-28, 28, 4001, retstep=True)
-    logs = np.zeros((len(steps), len(chosen)))
-    for term in (term.take(chosen) for term in terms):
-        shift = np.isin(np.arange(len(x)), coordinates) * 1.0
-        moves = zip(term.predictors(x), term.predictors(x + shift), strict=True)
-        predictors = [here + 1e-4 * np.sinh(steps)[:, None] * (there - here) for here, there in moves]
-        logs += term.differentiate(predictors, ((),))[0]
-    return np.asarray(1e-4 * step * np.cosh(steps) @ np.nan_to_num(np.exp(logs), posinf=0.0))
+    elements = np.arange(min(len(coordinates), _MOST_INTEGRATED))
+    t, spacing = np.linspace(-_LAST_T, _LAST_T, _NODE_COUNT, retstep=True)
+    offsets = _NODE_SCALE * np.sinh(t)[:, None]
+    unit_step = np.isin(np.arange(len(x)), coordinates).astype(float)
+    log_densities = np.zeros((len(t), len(elements)))
+    for whole_term in terms:
+        term = whole_term.take(elements)
+        # The predictors are affine, so two points give them along the whole line.
+        ends = zip(term.predictors(x), term.predictors(x + unit_step), strict=True)
+        predictors = [here + offsets * (there - here) for here, there in ends]
+        log_densities += term.differentiate(predictors, ((),))[0]  # The derivative of order zero is the value.
+    weights = _NODE_SCALE * spacing * np.cosh(t)
+    return np.asarray(weights @ np.nan_to_num(np.exp(log_densities), posinf=0.0))

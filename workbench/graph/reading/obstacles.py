@@ -1,3 +1,3 @@
-from workbench.graph.reading.refusals import obstacle_to_mle
+from workbench.graph.reading import refusals as _moved
 
-obstacle_to_mle = obstacle_to_mle  # FORWARD
+obstacle_to_mle = _moved.obstacle_to_mle  # FORWARD

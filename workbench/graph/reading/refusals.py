@@ -1,4 +1,8 @@
-"""Models that PyMC accepts, and that have no likelihood or no MLE."""
+"""Refuse the models that PyMC accepts and that cannot be fitted, each with its reason and what to do instead.
+
+A model with no likelihood raises `InputError`. One that has a posterior, and no MLE that can be computed, is fitted by
+Bayes alone: `obstacle_to_mle` says why.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +17,8 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.faults import first_line
 from workbench.common.words import listing
-from workbench.graph.affine import op_name
 from workbench.graph.backends.general_term import GraphTerm
+from workbench.graph.nodes import op_name
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.assignment import Parts
@@ -22,10 +26,16 @@ from workbench.graph.roles.latent_rules import Reason
 from workbench.likelihood.density import Density
 from workbench.size_limits import MAX_GENERAL_LATENTS
 
+_SHARPLY_PEAKED = ("laplace", "asymmetriclaplace", "triangular")
+
 
 @contextmanager
 def blaming(name: str, model: Any) -> Iterator[None]:
-    """PyMC accepts some mistakes when a model is declared. If it can compute the density, the fault is ours."""
+    """Turn an error in reading a model into an `InputError`, if PyMC cannot compute the model's density either.
+
+    PyMC accepts some mistakes when a model is declared. If it can compute the density, the fault is this package's, and
+    the error is raised as it is.
+    """
     try:
         yield
     except (InputError, MemoryError):
@@ -33,15 +43,16 @@ def blaming(name: str, model: Any) -> Iterator[None]:
     except Exception as error:
         try:
             model.compile_logp()(model.initial_point(random_seed=0))
-        except Exception as own:
+        except Exception as pymc_error:
             raise InputError(
-                f"The log density of “{name}” cannot be computed: {first_line(own)}. Check its shapes and indices; "
-                "PyMC's model.debug() shows more."
+                f"The log density of “{name}” cannot be computed: {first_line(pymc_error)}. Check its shapes and "
+                "indices; PyMC's model.debug() shows more."
             ) from error
         raise
 
 
 def check_no_minibatch(model: Any, name: str) -> None:
+    """Raise `InputError` if the model uses `pm.Minibatch`."""
     graphs = [*model.rvs_to_values.values(), *model.basic_RVs, *model.potentials]
     if any(op_name(variable) == "MinibatchOp" for variable in ancestors(graphs)):
         raise InputError(
@@ -51,8 +62,11 @@ def check_no_minibatch(model: Any, name: str) -> None:
 
 
 def repeatable(variable: Tensor, logp: Tensor) -> Tensor:
-    """The variable's log density, if that is the same whenever it is called."""
-    if any(not isinstance(v.owner.op, SimulatorRV) for v in rvs_in_graph(logp)):
+    """Return a variable's log density as it is. Raise `InputError` if an unnamed random draw enters it.
+
+    A `pm.Simulator` is let through, since its density is random by design.
+    """
+    if any(not isinstance(rv.owner.op, SimulatorRV) for rv in rvs_in_graph(logp)):
         raise InputError(
             f"{variable.name} depends on a random draw that is no variable of the model, so its density changes "
             "from call to call. Give that distribution a name in place of .dist(), or draw the numbers beforehand."
@@ -61,52 +75,75 @@ def repeatable(variable: Tensor, logp: Tensor) -> Tensor:
 
 
 def check_outcome(name: str, dtype: str, values: Array) -> None:
-    """PyMC would turn a count of 2.5 into 2 without a word."""
+    """Raise `InputError` unless there are values, and a variable of this `dtype` can hold them all.
+
+    PyMC would turn a count of 2.5 into 2 without a word.
+    """
     if not values.size:
         raise InputError(f"The observed variable {name} has no values. Check the table, and any filter on its rows.")
-    if values.dtype.kind == "f":
-        bad = ~np.isfinite(values) if dtype.startswith("float") else ~np.isfinite(values) | (values != np.round(values))
-        if bad.any():
-            needed = "finite numbers" if dtype.startswith("float") else "whole numbers"
-            position = int(np.flatnonzero(bad)[0])
-            raise InputError(
-                f"The observed variable {name} takes {needed}, but its value number {position + 1} is "
-                f"{values.flat[position]:g}. Mend that value, leave its row out, or choose another distribution."
-            )
-
-
-_PEAKED = ("laplace", "asymmetriclaplace", "triangular")
+    if values.dtype.kind != "f":
+        return
+    if dtype.startswith("float"):
+        needed = "finite numbers"
+        is_bad = ~np.isfinite(values)
+    else:
+        needed = "whole numbers"
+        is_bad = ~np.isfinite(values) | (values != np.round(values))
+    if is_bad.any():
+        position = int(np.flatnonzero(is_bad)[0])
+        raise InputError(
+            f"The observed variable {name} takes {needed}, but its value number {position + 1} is "
+            f"{values.flat[position]:g}. Mend that value, leave its row out, or choose another distribution."
+        )
 
 
 def obstacle_to_mle(parts: Parts, has_gradient: bool, joint: Density, size: int) -> tuple[str, str] | None:
-    """The status and the reason. `joint` is of the outcomes and the latents; `size` counts the parameters."""
+    """Return the status and the reason for a model whose MLE cannot be computed, or None if nothing is in the way.
+
+    Parameters
+    ----------
+    has_gradient
+        Whether every term of the likelihood can be differentiated.
+    joint
+        The joint density of the outcomes and the latent variables.
+    size
+        The number of parameters. The latent variables follow them in x.
+    """
+    reason = _why_not_differentiable(parts, has_gradient) or _why_not_integrable(parts, joint, size)
+    return None if reason is None else ("unsupported", reason)
+
+
+def _why_not_differentiable(parts: Parts, has_gradient: bool) -> str | None:
     if discrete := [rv.name for rv in (*parts.parameters, *parts.latents) if not rv.dtype.startswith("float")]:
-        return "unsupported", (
+        return (
             f"{listing(discrete)} {'is' if len(discrete) == 1 else 'are'} discrete, so the likelihood has no "
             "gradient or Hessian there. Use the posterior, or sum the discrete values out, as pm.Mixture does."
         )
     if not has_gradient:
-        return "unsupported", (
+        return (
             "An operation in this graph has no derivative, so no maximum can be certified. Use the posterior, "
             "or write the likelihood with PyTensor's own operations."
         )
-    if local := [name for name, reason in parts.reasons.items() if reason is Reason.LOCAL_SCALE]:
-        return "unsupported", (
-            f"Each effect has a scale of its own in {listing(local)}, as in a shrinkage prior. Their joint "
+    return None
+
+
+def _why_not_integrable(parts: Parts, joint: Density, size: int) -> str | None:
+    if local_scales := [rv.name for rv in parts.latents_by(Reason.LOCAL_SCALE)]:
+        return (
+            f"Each effect has a scale of its own in {listing(local_scales)}, as in a shrinkage prior. Their joint "
             "distribution is far from normal, so they cannot be integrated out, and there is no MLE. Use the "
             "posterior."
         )
-    if peaked := [rv.name for rv in parts.latents if family_of(rv) in _PEAKED]:
-        return "unsupported", (
+    if peaked := [rv.name for rv in parts.latents if family_of(rv) in _SHARPLY_PEAKED]:
+        return (
             f"The distribution of {listing(peaked)} has a sharp peak, where Laplace's approximation fails, so it "
             "cannot be integrated out. Use the posterior."
         )
-    general = [term for term in joint.terms if isinstance(term, GraphTerm) and (term.coordinates >= size).any()]
-    latents = listing(rv.name for rv in parts.latents)
-    if any((term.coordinates >= size).sum() > MAX_GENERAL_LATENTS for term in general):
-        return "unsupported", (
-            f"{latents} has over {MAX_GENERAL_LATENTS:,} values, "
-            f"the limit unless each row depends on them through a "
-            "sum such as u[group]. Write the effects in that form, or use the posterior."
+    general_terms = [term for term in joint.terms if isinstance(term, GraphTerm)]
+    if any((term.coordinates >= size).sum() > MAX_GENERAL_LATENTS for term in general_terms):
+        return (
+            f"{listing(rv.name for rv in parts.latents)} has over {MAX_GENERAL_LATENTS:,} values, the limit unless "
+            "each row depends on them through a sum such as u[group]. Write the effects in that form, or use the "
+            "posterior."
         )
     return None

@@ -1,4 +1,9 @@
-"""The likelihood, read again with other values held."""
+"""Read a model's likelihood again, with other values fixed than at the first reading.
+
+A term's design matrices hold whatever was fixed when its graph was read, so to change that takes a new reading. There
+are two occasions. Where one outcome predicts another, new outcomes make a new design (`ChainedTerms`). And where latent
+variables force the general path, holding them uncovers the design of the parameters (`with_latents_held`).
+"""
 
 from typing import Any
 
@@ -8,7 +13,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.replace import clone_replace
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import op_name, value_ancestors
+from workbench.graph.nodes import op_name, outputs_on, value_ancestors
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.normalisation import log_density
 from workbench.graph.roles.assignment import Parts
@@ -18,60 +23,92 @@ from workbench.likelihood.term import Term
 
 
 def fed_by_outcomes(rvs: list[Tensor], model: Any) -> bool:
-    return not value_ancestors([v for rv in rvs for v in rv.owner.inputs]).isdisjoint(model.observed_RVs)
+    """Return whether an observed variable enters the distribution of any of these, as a mediator enters an outcome."""
+    inputs = [v for rv in rvs for v in rv.owner.inputs]
+    return not value_ancestors(inputs).isdisjoint(model.observed_RVs)
 
 
 class ChainedTerms:
-    """The observed terms for other outcomes. One outcome is in another's design, so the graph is read afresh."""
+    """Builds the observed variables' terms for new outcomes, in a model where one outcome is in another's design.
+
+    `lengths` has the number of rows of each term.
+    """
 
     def __init__(self, model: Any, builder: TermBuilder, lengths: list[int]) -> None:
-        self.start, self.row_by_row, self.lengths = builder.start, builder.row_by_row, lengths
+        self.start = builder.start
+        self.row_by_row = builder.row_by_row
+        self.lengths = lengths
+        # Each observed variable has two placeholders: as a predictor of others, and as the outcome of its own term.
         observed = [builder.inspector.value(model.rvs_to_values[rv]) for rv in model.observed_RVs]
-        self.as_inputs = [pt.tensor(dtype=values.dtype, shape=values.shape) for values in observed]
+        self.as_predictors = [pt.tensor(dtype=values.dtype, shape=values.shape) for values in observed]
         self.as_outcomes = [pt.tensor(dtype=values.dtype, shape=values.shape or (1,)) for values in observed]
-        given = model.rvs_to_values | dict(zip(model.observed_RVs, self.as_inputs, strict=True))
+        value_of = model.rvs_to_values | dict(zip(model.observed_RVs, self.as_predictors, strict=True))
         self.graphs = []
         for rv, outcome in zip(model.observed_RVs, self.as_outcomes, strict=True):
             inputs = replace_rvs_by_values(
-                rv.owner.inputs, rvs_to_values=given, rvs_to_transforms=model.rvs_to_transforms
+                rv.owner.inputs, rvs_to_values=value_of, rvs_to_transforms=model.rvs_to_transforms
             )
-            self.graphs.append(
-                log_density(rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index], outcome)
-            )
+            distribution = outputs_on(rv.owner, inputs)[rv.index]
+            self.graphs.append(log_density(distribution, outcome))
 
     def __call__(self, outcomes: list[Array]) -> tuple[Term, ...]:
+        """Return a term for each observed variable, given the flattened values of them all."""
         builder = TermBuilder(self.start, self.row_by_row)
-        known = {v: pt.constant(_shaped(values, v)) for v, values in zip(self.as_inputs, outcomes, strict=True)}
-        for variable, values in zip(self.as_outcomes, outcomes, strict=True):
-            builder.inspector.add_outcome(variable, _shaped(values, variable))
+        predictors = {
+            placeholder: pt.constant(_shaped_like(placeholder, values))
+            for placeholder, values in zip(self.as_predictors, outcomes, strict=True)
+        }
+        for placeholder, values in zip(self.as_outcomes, outcomes, strict=True):
+            builder.inspector.add_outcome(placeholder, _shaped_like(placeholder, values))
         with interpreting():
-            graphs = clone_replace(self.graphs, known)
+            graphs = clone_replace(self.graphs, predictors)
             return tuple(map(builder.log_density, graphs, self.as_outcomes, self.lengths))
 
 
-def _shaped(values: Array, variable: Tensor) -> Array:
+def _shaped_like(variable: Tensor, values: Array) -> Array:
     return values.reshape(variable.type.shape).astype(variable.dtype)
 
 
 def with_latents_held(
     model: Any, parts: Parts, start: dict[Tensor, Array], distributions: dict[Tensor, Tensor]
 ) -> Density | None:
-    """None unless it then goes row by row. The bounded parameters, and those that scale the latents, are held too."""
-    moving = {rv for rv in parts.parameters if model.rvs_to_transforms[rv] is None} - _scales_of_latents(model, parts)
-    values = (model.rvs_to_values[rv] for rv in (*parts.parameters, *parts.latents) if rv not in moving)
-    held = {value: pt.constant(start[value]) for value in values}
-    builder, terms = TermBuilder(start), []
+    """Return the likelihood with the latent variables held at their start, or None unless it then goes row by row.
+
+    Separation is a matter of this likelihood's design, whatever a Gaussian process adds to it. The bounded parameters,
+    and those that scale the latent variables, are held too.
+
+    Parameters
+    ----------
+    start
+        Each value variable's starting value.
+    distributions
+        Each observed variable's distribution, with arguments that are graphs in the value variables.
+    """
+    unbounded = {rv for rv in parts.parameters if model.rvs_to_transforms[rv] is None}
+    varying = unbounded - _multipliers_of_latents(model, parts)
+    held_values = [model.rvs_to_values[rv] for rv in (*parts.parameters, *parts.latents) if rv not in varying]
+    constants = {value: pt.constant(start[value]) for value in held_values}
+    builder = TermBuilder(start)
+    terms = []
     for rv, distribution in distributions.items():
         outcome = builder.outcome(np.atleast_1d(builder.inspector.value(model.rvs_to_values[rv])))
-        logp = clone_replace(log_density(distribution, outcome), held, rebuild_strict=False)
+        logp = clone_replace(log_density(distribution, outcome), constants, rebuild_strict=False)
         terms.append(builder.log_density(logp, outcome))
-    return found if (found := Density(tuple(terms))).row_terms else None
+    likelihood = Density(tuple(terms))
+    return likelihood if likelihood.row_terms else None
 
 
-def _scales_of_latents(model: Any, parts: Parts) -> set[Tensor]:
+def _multipliers_of_latents(model: Any, parts: Parts) -> set[Tensor]:
+    """Return all that enters a factor whose fellow factor holds a latent variable."""
+
     def has_latents(variable: Tensor) -> bool:
         return not value_ancestors([variable]).isdisjoint(parts.latents)
 
-    above = value_ancestors(model.observed_RVs, model.free_RVs)
-    products = [v.owner.inputs for v in above if op_name(v) in ("Mul", "Dot", "TrueDiv")]
-    return value_ancestors(v for own in products for v in own if any(has_latents(f) for f in own if f is not v))
+    multipliers = []
+    for variable in value_ancestors(model.observed_RVs, model.free_RVs):
+        if op_name(variable) in ("Mul", "Dot", "TrueDiv"):
+            factors = variable.owner.inputs
+            for factor in factors:
+                if any(has_latents(other) for other in factors if other is not factor):
+                    multipliers.append(factor)
+    return value_ancestors(multipliers)

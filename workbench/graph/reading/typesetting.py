@@ -1,4 +1,8 @@
-"""A model's graph as equations: its stochastic part, its systematic part and its priors."""
+"""Write a model's graph as equations: its stochastic part, its systematic part and its priors.
+
+The result is a tree of `Math` records, which the report sets in type. A variable that the model names appears by its
+name. Data without a name appear as x, x2 or X, and what only changes a shape or a type is left out.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,15 +10,22 @@ from typing import Any, Literal
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
-from workbench.graph.affine import PASSES_THROUGH, Inspector, op_name
-from workbench.graph.observed_variables import arguments, count_mean, family_of, mixture_components, unexpanded
+from workbench.graph.inspector import fixed_value
+from workbench.graph.nodes import CHECKS, JOINS, PASSES_THROUGH, is_distribution, op_name
+from workbench.graph.observed_variables import (
+    arguments,
+    family_of,
+    mixture_components,
+    negative_binomial_mean,
+    unexpanded,
+)
 from workbench.graph.pytensor_modes import Tensor
 from workbench.results.records.equations import Equation, Math, call, name, number, operation
 
 _INFIX = {"Add": "+", "Sub": "−", "Mul": "·", "Dot": "·", "TrueDiv": "/", "Pow": "^"}
 _INFIX |= {"LT": "<", "LE": "≤", "GT": ">", "GE": "≥", "EQ": "="}
 _FUNCTIONS = {"Sigmoid": "logit⁻¹", "Switch": "if", "GammaLn": "log Γ"}
-_SILENT = {"DimShuffle", "Cast", "Alloc", "Reshape", "CheckParameterValue", "Assert", "CheckAndRaise", *PASSES_THROUGH}
+_NOT_WRITTEN = {"DimShuffle", "Cast", "Alloc", "Reshape", *CHECKS, *PASSES_THROUGH}
 _TITLES = {"negbinomial": "NegativeBinomial", "weibullbeta": "Weibull", "invgamma": "InverseGamma"}
 _ARGUMENT_NAMES = {
     "bernoulli": ["p"],
@@ -26,146 +37,193 @@ _ARGUMENT_NAMES = {
     "lognormal": ["mu", "sigma"],
     "studentt": ["nu", "mu", "sigma"],
 }
-_DEEPEST = 12
+_DEEPEST = 12  # operations within each other, past which an ellipsis stands for the rest
+_LONGEST_LIST = 4  # values of an array that is written out
+_MOST_COMPARED = 100_000  # values of an array that is searched for being one number throughout
+_FINGERPRINT_LENGTH = 1000  # values, by which two arrays are taken for the same data
 
 
 class Typesetter:
+    """Writes the equations of one model. It remembers the letters that it has given to unnamed data."""
+
     def __init__(self, model: Any, predictions: Sequence[Tensor] = ()) -> None:
-        self.model, self.predictions = model, predictions
-        self.named = {variable: key for key, variable in model.named_vars.items()}
-        self.data_names: dict[Any, str] = {}
+        self._model = model
+        self._predictions = predictions
+        self._names = {variable: text for text, variable in model.named_vars.items()}
+        self._data_names: dict[Any, str] = {}
 
     def equations(self, latents: list[Tensor]) -> list[Equation]:
-        stochastic, systematic = [], []
-        taken = set(self.named.values())
-        for rv in self.model.observed_RVs:
-            law = self.distribution(rv)
+        """Return all the equations: of the outcomes, then of the named expressions, and then of the free variables."""
+        return [*self._of_outcomes(), *self._of_named_expressions(), *self._of_free_variables(latents)]
+
+    def _of_outcomes(self) -> list[Equation]:
+        """Return y ~ Poisson(mu) for each outcome, and then mu = … for each argument that is an expression."""
+        stochastic = []
+        systematic = []
+        taken = set(self._names.values())
+        for rv in self._model.observed_RVs:
+            distribution = self.distribution(rv)
+            args = list(distribution.args)
             symbols = _ARGUMENT_NAMES.get(family_of(rv).removeprefix("zero_inflated_"), [])
-            shown = list(law.args)
-            for i, symbol in enumerate(symbols, len(shown) - len(symbols)):
-                if shown[i].args and symbol not in taken:
-                    systematic.append(Equation(part="systematic", left=name(symbol), relation="=", right=shown[i]))
-                    shown[i] = name(symbol)
+            # The symbols are those of the last arguments, since a zero-inflated family has its share first.
+            for i, symbol in enumerate(symbols, len(args) - len(symbols)):
+                if args[i].args and symbol not in taken:
+                    systematic.append(Equation(part="systematic", left=name(symbol), relation="=", right=args[i]))
+                    args[i] = name(symbol)
                     taken.add(symbol)
-            stochastic.append(
-                Equation(part="stochastic", left=name(rv.name), relation="~", right=call(law.text, *shown))
-            )
-        fitted = [rv for rv in self.model.basic_RVs if rv not in self.predictions]
-        feeding = set(ancestors([*fitted, *self.model.potentials]))
-        covariances = (rv.name for rv in self.model.free_RVs if op_name(rv) == "_LKJCholeskyCovRV")
-        summaries = {f"{covariance}_{part}" for covariance in covariances for part in ("stds", "corr")}
-        definitions = [
-            Equation(part=part, left=name(v.name), relation="=", right=self._operation(v, 0))
-            for part, variables in (
-                ("potential", self.model.potentials),
-                ("systematic", [v for v in self.model.deterministics if v in feeding]),
-                ("derived", [v for v in self.model.deterministics if v not in feeding and v.name not in summaries]),
-            )
-            for v in variables
+            right = call(distribution.text, *args)
+            stochastic.append(Equation(part="stochastic", left=name(rv.name), relation="~", right=right))
+        return [*stochastic, *systematic]
+
+    def _of_named_expressions(self) -> list[Equation]:
+        """Return the definitions of the Potentials, of the Deterministics that the fit uses, and of the others."""
+        model = self._model
+        fitted = [rv for rv in model.basic_RVs if rv not in self._predictions]
+        used = set(ancestors([*fitted, *model.potentials]))
+        # PyMC adds these to an LKJ prior by itself.
+        covariances = [rv.name for rv in model.free_RVs if op_name(rv) == "_LKJCholeskyCovRV"]
+        automatic = {f"{covariance}_{suffix}" for covariance in covariances for suffix in ("stds", "corr")}
+
+        def definition(part: Literal["potential", "systematic", "derived"], variable: Tensor) -> Equation:
+            return Equation(part=part, left=name(variable.name), relation="=", right=self._operation(variable, 0))
+
+        return [
+            *(definition("potential", v) for v in model.potentials),
+            *(definition("systematic", v) for v in model.deterministics if v in used),
+            *(definition("derived", v) for v in model.deterministics if v not in used and v.name not in automatic),
         ]
-        laws = [
-            Equation(
-                part=self._part_of(rv, latents),
-                left=name(rv.name),
-                relation="~",
-                right=self.distribution(rv),
-            )
-            for rv in self.model.free_RVs
+
+    def _of_free_variables(self, latents: list[Tensor]) -> list[Equation]:
+        return [
+            Equation(part=self._part_of(rv, latents), left=name(rv.name), relation="~", right=self.distribution(rv))
+            for rv in self._model.free_RVs
         ]
-        return [*stochastic, *systematic, *definitions, *laws]
 
     def _part_of(self, rv: Tensor, latents: list[Tensor]) -> Literal["derived", "latent", "prior"]:
-        if rv in self.predictions:
+        if rv in self._predictions:
             return "derived"
         return "latent" if rv in latents else "prior"
 
     def distribution(self, rv: Tensor, depth: int = 0) -> Math:
-        family, inputs = family_of(rv), arguments(rv)
+        """Return a random variable's distribution, such as Normal(mu, 10). `depth` counts the operations around it."""
+        family = family_of(rv)
         if family.startswith("zero_inflated_"):
-            counts, weights = self.distribution(mixture_components(rv)[1]), unexpanded(rv.owner.inputs[1])
-            share = weights.owner.inputs[-1] if op_name(weights) in ("MakeVector", "Join") else weights[..., 1]
-            return call(f"ZeroInflated{counts.text}", self.expression(share), *counts.args)
-        # PyMC stores some distributions in other terms than those in which people write them.
-        if family == "negbinomial":
-            inputs = [count_mean(*inputs), inputs[0]]
-        elif family in ("gamma", "exponential"):
-            scale = unexpanded(inputs[-1])
-            inputs[-1] = scale.owner.inputs[0] if op_name(scale) == "Reciprocal" else 1 / scale
-        elif family == "halfnormal":
-            inputs = inputs[-1:]
+            count_part = self.distribution(mixture_components(rv)[1])
+            weights = unexpanded(rv.owner.inputs[1])
+            share = weights.owner.inputs[-1] if op_name(weights) in JOINS else weights[..., 1]
+            return call(f"ZeroInflated{count_part.text}", self._expression(share, 0), *count_part.args)
         title = _TITLES.get(family, op_name(rv).strip("_").removesuffix("RV"))
-        return call(title, *(self.expression(v, depth + 1) for v in inputs))
+        return call(title, *(self._expression(v, depth + 1) for v in _arguments_as_written(rv)))
 
-    def expression(self, variable: Tensor, depth: int = 0) -> Math:
-        if variable in self.named:
-            return name(self.named[variable])
-        if op_name(variable).endswith("RV"):
+    def _expression(self, variable: Tensor, depth: int) -> Math:
+        """Return a variable as it appears within another's equation: by its name, if it has one."""
+        if variable in self._names:
+            return name(self._names[variable])
+        if is_distribution(variable):
             return self.distribution(variable, depth)
-        if op_name(variable) in _SILENT:
-            return self.expression(variable.owner.inputs[0], depth)
-        if not any(v in self.named or op_name(v).endswith("RV") for v in ancestors([variable])):
+        if op_name(variable) in _NOT_WRITTEN:
+            return self._expression(variable.owner.inputs[0], depth)
+        if not any(v in self._names or is_distribution(v) for v in ancestors([variable])):
             return self._data(variable)
-        return name("…") if depth > _DEEPEST else self._operation(variable, depth)
+        if depth > _DEEPEST:
+            return name("…")
+        return self._operation(variable, depth)
 
     def _data(self, variable: Tensor) -> Math:
-        values = np.asarray(Inspector({}, {}).value(variable))
+        """Return unnamed data as a number, a short list or a letter."""
+        values = np.asarray(fixed_value(variable))
         if values.dtype.kind not in "fiub" or not values.size:
             return name("·")
-        if values.size < 100_000 and (values == values.flat[0]).all():
+        if values.size < _MOST_COMPARED and (values == values.flat[0]).all():
             return number(values.flat[0])
-        if values.size <= 4:
+        if values.size <= _LONGEST_LIST:
             return operation("list", *map(number, values.flat))
-        letter = "X" if values.ndim > 1 else "x"
-        key = (values.shape, values.flat[:1000].tobytes())
-        used = [*self.data_names.values(), *self.named.values()]
-        fresh = next(n for n in (letter, *(f"{letter}{i}" for i in range(2, len(used) + 3))) if n not in used)
-        return name(self.data_names.setdefault(key, fresh))
+        fingerprint = (values.shape, values.flat[:_FINGERPRINT_LENGTH].tobytes())
+        if fingerprint not in self._data_names:
+            self._data_names[fingerprint] = self._unused_name("X" if values.ndim > 1 else "x")
+        return name(self._data_names[fingerprint])
+
+    def _unused_name(self, letter: str) -> str:
+        """Return the first of x, x2, x3 and so on that names nothing yet."""
+        taken = {*self._data_names.values(), *self._names.values()}
+        candidate, suffix = letter, 1
+        while candidate in taken:
+            suffix += 1
+            candidate = f"{letter}{suffix}"
+        return candidate
 
     def _operation(self, variable: Tensor, depth: int) -> Math:
-        kind = op_name(variable)
+        """Return the operation that makes a variable, applied to its inputs, whether or not the variable has a name."""
         if variable.owner is None:
             return self._data(variable)
-        if kind in _SILENT or kind == "Second":
-            return self.expression(variable.owner.inputs[kind == "Second"], depth)
-        if (probit := _probit_argument(variable)) is not None:
-            return call("Φ", self.expression(probit, depth + 1))
-        if kind == "AdvancedIncSubtensor" and op_name(packed := variable.owner.inputs[1]) == "_LKJCholeskyCovRV":
-            return call("triangle", self.expression(packed))
-        if kind == "Scan":  # its inputs are buffers and counts, so only the variables that enter are shown
-            above = ancestors(variable.owner.inputs, blockers=self.named)
-            return call("recursion", *map(name, sorted(self.named[v] for v in above if v in self.named)))
-        # A long sum is wide, not deep.
-        args = [self.expression(v, depth + (kind != "Add")) for v in variable.owner.inputs]
-        if kind in _INFIX:
-            return operation(_INFIX[kind], *args)
-        if kind in ("Neg", "Sqr"):
-            return operation("neg", *args) if kind == "Neg" else operation("^", args[0], number(2))
-        if kind in ("Subtensor", "AdvancedSubtensor"):
-            indices = [_index(i, args[1:]) for i in variable.owner.op.idx_list]
-            return operation("index", args[0], *indices)
-        if kind in ("MakeVector", "Join"):
-            return operation("list", *args)
-        return call(_FUNCTIONS.get(kind, kind.lower()), *args)
+        op, inputs = op_name(variable), variable.owner.inputs
+        if op in _NOT_WRITTEN:
+            return self._expression(inputs[0], depth)
+        if op == "Second":
+            return self._expression(inputs[1], depth)
+        if (probit_argument := _probit_argument(variable)) is not None:
+            return call("Φ", self._expression(probit_argument, depth + 1))
+        if op == "AdvancedIncSubtensor" and op_name(inputs[1]) == "_LKJCholeskyCovRV":
+            return call("triangle", self._expression(inputs[1], 0))
+        if op == "Scan":  # Its inputs are buffers and counts, so only the named variables that enter it are shown.
+            entering = [v for v in ancestors(inputs, blockers=self._names) if v in self._names]
+            return call("recursion", *map(name, sorted(self._names[v] for v in entering)))
+        inner_depth = depth if op == "Add" else depth + 1  # A long sum is wide, and not deep.
+        return _applied(variable, [self._expression(v, inner_depth) for v in inputs])
+
+
+def _arguments_as_written(rv: Tensor) -> list[Tensor]:
+    """Return a distribution's arguments in the terms in which people write them. PyMC stores some in others."""
+    family, stored = family_of(rv), arguments(rv)
+    if family == "negbinomial":
+        n, p = stored
+        return [negative_binomial_mean(n, p), n]
+    if family in ("gamma", "exponential"):
+        scale = unexpanded(stored[-1])
+        rate = scale.owner.inputs[0] if op_name(scale) == "Reciprocal" else 1 / scale
+        return [*stored[:-1], rate]
+    if family == "halfnormal":
+        return stored[-1:]
+    return stored
+
+
+def _applied(variable: Tensor, args: list[Math]) -> Math:
+    """Return the operation that makes a variable, in its usual notation, given its inputs as they are written."""
+    op = op_name(variable)
+    if op in _INFIX:
+        return operation(_INFIX[op], *args)
+    if op == "Neg":
+        return operation("neg", *args)
+    if op == "Sqr":
+        return operation("^", args[0], number(2))
+    if op in ("Subtensor", "AdvancedSubtensor"):
+        array, *index_values = args
+        return operation("index", array, *(_index(entry, index_values) for entry in variable.owner.op.idx_list))
+    if op in JOINS:
+        return operation("list", *args)
+    return call(_FUNCTIONS.get(op, op.lower()), *args)
 
 
 def _index(entry: int | slice, values: list[Math]) -> Math:
+    """Return the index along one axis. The entry, or each end of its slice, is a position among the values."""
     if isinstance(entry, int):
         return values[entry]
     return name(":".join("" if end is None else str(values[end]) for end in (entry.start, entry.stop)))
 
 
 def _probit_argument(variable: Tensor) -> Tensor | None:
-    """x, where the variable is pm.math.invprobit(x) = ½·erfc(−x/√2)."""
-    steps = [variable]
-    for kind, position, factor in (("Mul", 1, 0.5), ("Erfc", 0, None), ("TrueDiv", 0, 2**0.5), ("Neg", 0, None)):
-        if op_name(steps[-1]) != kind:
-            return None
-        inputs = steps[-1].owner.inputs
-        if factor is not None:
-            other = inputs[1 - position]
-            if any(op_name(v).endswith("RV") for v in ancestors([other])):
-                return None
-            if not np.allclose(Inspector({}, {}).value(other), factor):
-                return None
-        steps.append(inputs[position])
-    return steps[-1]
+    """Return x if the variable is pm.math.invprobit(x), which PyMC writes as ½·erfc(−x/√2), and otherwise None."""
+    if op_name(variable) != "Mul" or not _is_near(variable.owner.inputs[0], 0.5):
+        return None
+    erfc = variable.owner.inputs[1]
+    if op_name(erfc) != "Erfc" or op_name(erfc.owner.inputs[0]) != "TrueDiv":
+        return None
+    negated, divisor = erfc.owner.inputs[0].owner.inputs
+    if not _is_near(divisor, 2**0.5) or op_name(negated) != "Neg":
+        return None
+    return negated.owner.inputs[0]
+
+
+def _is_near(variable: Tensor, value: float) -> bool:
+    """Return whether a variable depends on nothing random, and is this value to within rounding."""
+    return not any(map(is_distribution, ancestors([variable]))) and np.allclose(fixed_value(variable), value)

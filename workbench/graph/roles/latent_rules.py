@@ -1,41 +1,46 @@
-"""Which free variables are latent, where the user has not said."""
+"""Decide which free variables are latent, where the user has not said.
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+Each `Reason` is one rule. They are applied in this order:
+
+1. `IMPUTED`: PyMC made the variable of the gaps in an observed one.
+2. `SHARED_SPREAD` or `DEPENDENT`: it is a vector whose prior depends on a free variable, as in u ~ Normal(0, τ).
+3. `BY_ROW`: it has a value for each row, as the true values of a predictor that is measured with error have.
+4. `SHARED_SPREAD`: a fitted spread multiplies it, as in τ·z.
+5. `LOCAL_SCALE`: it holds a scale for each value of a latent vector, as in a horseshoe.
+6. `OWN_ROWS`: it has many values with a few rows each, as a Rasch model's abilities have. This is only a guess.
+7. `DEPENDENT`: its prior depends on a variable that is latent.
+
+Any other variable is a parameter. The outcome's own scale is no spread in rules 2 and 4, so the coefficients under a
+conjugate prior, β ~ Normal(0, σ), are parameters.
+"""
+
+from collections.abc import Mapping
 from enum import Enum
-from math import prod
 from typing import Any
 
 import numpy as np
-from pytensor.graph.traversal import ancestors
 
 from workbench.common.arrays import Array
-from workbench.graph.affine import MOVES, OVERWRITES, PASSES_THROUGH, Inspector, op_name, value_ancestors
-from workbench.graph.observed_variables import arguments, family_of, mixture_components
+from workbench.graph.nodes import op_name, value_ancestors
+from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
-from workbench.graph.roles.incidence import MATRIX_PRODUCTS, NONE, Groups, Incidence
+from workbench.graph.roles.free_variables import WITHOUT_LOCATION, FreeVariables, factors_of, scales_of
+from workbench.graph.roles.incidence import Groups, Incidence
+from workbench.graph.roles.spreads import PRODUCTS, Spreads
 
-# Where the location and the scale stand among a family's arguments.
-_LOCATION_AND_SCALE = dict.fromkeys(("normal", "lognormal", "studentt", "laplace", "cauchy", "logistic"), (-2, -1))
-_LOCATION_AND_SCALE |= dict.fromkeys(("mvnormal", "mvstudentt", "gumbel"), (-2, -1))
-_LOCATION_AND_SCALE |= dict.fromkeys(("truncatednormal", "skewnormal"), (0, 1))
-_SCALE_ALONE = {"gamma": 1, "autoregressive": 1}
-_WITHOUT_LOCATION = ("zerosumnormal", "icar", "car", "randomwalk", "autoregressive")
-_LINEAR = {*MOVES, *PASSES_THROUGH, "Neg", "CumOp", "Sum", "Cast"}
-_PLACES = {"Join", "MakeVector"}
-_KEEPS_PLACES = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Reshape", "Alloc", *PASSES_THROUGH}
-_PRODUCTS = {"Mul", "Einsum", "TrueDiv", *MATRIX_PRODUCTS}
-_MOST_REPLICATES = 10  # rows of another outcome, for each of the values
-_FEWEST_GROUPS = 3  # fewer values have a row or a group each by chance
+_MOST_REPLICATES = 10  # rows of another outcome, for each value of a variable that has one for each row
+_FEWEST_GROUPS = 3  # Fewer values could have a row or a group each by chance.
 _MANY_GROUPS = 10
-_FEW_ROWS, _MOST_FEW_ROWS = 20, 200  # for each value; between these, few means fewer than there are values
-_MOST_PROBED = 200  # values of the variables in a factor
-_STEP = 1e-6  # relative, for the slopes of a factor
-_IN_SPAN = 1e-3
-_PROBED_LEVELS = (0.25, 0.75)  # within the range of a scale and of a share
+# The rows of each value are few up to the first of these, and up to the second if there are as many values as that.
+_FEW_ROWS = 20
+_MOST_FEW_ROWS = 200
+_POSITIVE_TRANSFORMS = ("LogTransform", "SimplexTransform")
+_TYING_TRANSFORMS = ("SimplexTransform", "Ordered", "ChainedTransform")  # which constrain the values jointly
 
 
 class Reason(Enum):
+    """The rule that makes a variable latent, with the words in which a report gives it."""
+
     SHARED_SPREAD = "effects that share a fitted spread"
     LOCAL_SCALE = "the local scales of a shrinkage prior"
     DEPENDENT = "its prior depends on another free variable"
@@ -44,8 +49,20 @@ class Reason(Enum):
     IMPUTED = "missing values that PyMC imputes"
 
 
-class Latents:
-    """`start` has each free variable's unconstrained value; `missing`, the outcomes that nothing uses."""
+class LatentRules:
+    """The rules, as they apply to one model.
+
+    Parameters
+    ----------
+    start
+        Each free variable's starting value, on its unconstrained scale.
+    imputed
+        The free variables that PyMC made of the gaps in observed ones.
+    missing
+        Those of them that nothing uses, and that therefore have no role.
+    likelihood_potentials
+        The Potentials that belong to the likelihood.
+    """
 
     def __init__(
         self,
@@ -53,305 +70,176 @@ class Latents:
         start: Mapping[Tensor, Array],
         imputed: list[Tensor],
         missing: list[Tensor],
-        potentials: list[Tensor],
+        likelihood_potentials: list[Tensor],
     ) -> None:
-        self.model, self.start, self.imputed, self.potentials = model, start, imputed, potentials
-        self.incidence = Incidence(model, start, potentials)
-        self.free = [rv for rv in model.free_RVs if rv not in missing]
-        self._multipliers_of: dict[Tensor, set[Tensor]] = {}
-        self.parents = {rv: self._feeding(rv.owner.inputs) for rv in self.free}
-        self.sources = [*(v for rv in model.basic_RVs for v in rv.owner.inputs), *model.potentials]
-        self.likelihood = [*(list(rv.owner.inputs) for rv in model.observed_RVs), *([v] for v in potentials)]
-        spreads = [scale for rv in model.observed_RVs for scale in _scales_of(rv)]
-        self.in_spreads = self._feeding(spreads)
-        self.own_scales = {rv for scale in spreads for factor in _factors(scale) for rv in self._lone_scalar(factor)}
+        self._model = model
+        self._imputed = imputed
+        self._likelihood_potentials = likelihood_potentials
+        self.variables = FreeVariables(model, start, missing, likelihood_potentials)
+        self.incidence = Incidence(model, start, likelihood_potentials)
+        self._spreads = Spreads(self.variables, self.incidence)
 
-    def _feeding(self, graphs: list[Tensor], blockers: list[Tensor] | None = None) -> set[Tensor]:
-        """The free variables that enter directly, and not through another's prior."""
-        return value_ancestors(graphs, [*self.model.basic_RVs, *(blockers or [])]).intersection(self.free)
+        scale_arguments = [scale for rv in model.observed_RVs for scale in scales_of(rv)]
+        self._in_outcome_scales = self.variables.entering(scale_arguments)
+        # The outcomes' own scales, such as the sigma of a regression.
+        self._residual_scales = {
+            rv for scale in scale_arguments for factor in factors_of(scale) for rv in self._lone_scalar(factor)
+        }
 
     def _lone_scalar(self, factor: Tensor) -> set[Tensor]:
-        """The scalar, if the factor is one or a power or exponential of one: sigma is, and √(1 − share) is not."""
-        found, steps = self._feeding([factor]), value_ancestors([factor], self.model.basic_RVs)
-        is_sum = any(op_name(v) in ("Add", "Sub") and self._feeding([v]) for v in steps)
-        return found if sum(map(self._size, found)) == 1 and not is_sum else set()
-
-    def _size(self, rv: Tensor) -> int:
-        return self.start[rv].size
-
-    def _is_bounded(self, rv: Tensor) -> bool:
-        return self.model.rvs_to_transforms[rv] is not None and family_of(rv) != "zerosumnormal"
+        """Return the free scalar of which a factor is a power or an exponential, if any. √(1 − share) has none."""
+        variables = self.variables
+        entering = variables.entering([factor])
+        steps = value_ancestors([factor], self._model.basic_RVs)
+        has_sum = any(op_name(v) in ("Add", "Sub") and variables.entering([v]) for v in steps)
+        if has_sum or sum(map(variables.size, entering)) != 1:
+            return set()
+        return entering
 
     def reasons(self, declared: Mapping[str, str]) -> dict[Tensor, Reason | None]:
-        """Every latent variable, with the rule that makes it one, or None if it was declared.
+        """Return every latent variable, with the rule that makes it one, or with None if it was declared latent.
 
-        Those of `Reason.OWN_ROWS` are provisional: the graph does not show how much their prior says.
+        Those of `Reason.OWN_ROWS` are provisional, because the graph does not show how much their prior says.
         """
-        found: dict[Tensor, Reason | None] = {rv: None for rv in self.free if declared.get(rv.name) == "latent"}
-        undeclared = [rv for rv in self.free if rv.name not in declared]
-        found |= {rv: reason for rv in undeclared if (reason := self.reason(rv))}
-        for effects in list(found):
-            for scale in self.parents[effects] | self._multipliers(effects):
+        free, parents = self.variables.all, self.variables.parents
+        latents: dict[Tensor, Reason | None] = {rv: None for rv in free if declared.get(rv.name) == "latent"}
+        undeclared = [rv for rv in free if rv.name not in declared]
+        for rv in undeclared:
+            if reason := self.reason(rv):
+                latents[rv] = reason
+
+        for effects in list(latents):
+            for scale in parents[effects] | self._spreads.multipliers(effects):
                 if self._is_local_scale(scale, effects) and declared.get(scale.name) != "parameter":
-                    found[scale] = Reason.LOCAL_SCALE
-        rest = [rv for rv in undeclared if rv not in found]
-        found |= dict.fromkeys(self._with_their_own_rows(rest, declared), Reason.OWN_ROWS)
-        for rv in undeclared:  # in the order of their declaration, so that parents come first
-            if rv not in found and not self.parents[rv].isdisjoint(found):
-                found[rv] = Reason.DEPENDENT
-        return found
+                    latents[scale] = Reason.LOCAL_SCALE
+
+        undecided = [rv for rv in undeclared if rv not in latents]
+        latents |= dict.fromkeys(self._with_their_own_rows(undecided, declared), Reason.OWN_ROWS)
+
+        for rv in undeclared:  # They are in the order of their declaration, so parents come first.
+            if rv not in latents and not parents[rv].isdisjoint(latents):
+                latents[rv] = Reason.DEPENDENT
+        return latents
 
     def reason(self, rv: Tensor) -> Reason | None:
-        """What makes it latent, of the rules that need only the graph and no other variable's role."""
-        if rv in self.imputed:
+        """Return what makes a variable latent, of rules 1 to 4, which need no other variable's role."""
+        variables = self.variables
+        if rv in self._imputed:
             return Reason.IMPUTED
-        if self._size(rv) < 2:
+        if variables.size(rv) < 2:
             return None
-        if self.parents[rv] - self.own_scales:
-            has_spread = family_of(rv) in _WITHOUT_LOCATION or self._feeding(_scales_of(rv)) - self.own_scales
-            return Reason.SHARED_SPREAD if has_spread else Reason.DEPENDENT
-        spreads = self._multipliers(rv) - self.own_scales
-        if not any(map(self._is_bounded, spreads)) and self._has_a_value_for_each_row(rv):
+        if variables.parents[rv] - self._residual_scales:
+            if family_of(rv) in WITHOUT_LOCATION or variables.entering(scales_of(rv)) - self._residual_scales:
+                return Reason.SHARED_SPREAD
+            return Reason.DEPENDENT
+        spreads = self._spreads.multipliers(rv) - self._residual_scales
+        # An unbounded multiplier may be a mere slope, as of a predictor that is measured with error.
+        if not any(map(variables.is_bounded, spreads)) and self._has_a_value_for_each_row(rv):
             return Reason.BY_ROW
         return Reason.SHARED_SPREAD if spreads else None
 
     def _is_local_scale(self, scale: Tensor, effects: Tensor) -> bool:
-        is_positive = type(self.model.rvs_to_transforms[scale]).__name__ in ("LogTransform", "SimplexTransform")
-        size = self._size(scale) + (family_of(scale) == "dirichlet")
-        is_positive &= scale not in self.in_spreads
-        return is_positive and not self._is_bounded(effects) and 1 < size == self._size(effects)
+        """Return whether `scale` has a positive value for each of the effects, and is no scale of an outcome."""
+        variables = self.variables
+        if variables.transform_name(scale) not in _POSITIVE_TRANSFORMS or scale in self._in_outcome_scales:
+            return False
+        length = variables.size(scale)
+        if family_of(scale) == "dirichlet":
+            length += 1
+        return not variables.is_bounded(effects) and 1 < length == variables.size(effects)
 
     def _may_have_few_rows(self, rv: Tensor, fewest_values: int) -> bool:
-        """Whether it has enough values, with a proper prior and no constraint between them, for so many rows."""
-        is_tied = type(self.model.rvs_to_transforms[rv]).__name__ in ("SimplexTransform", "Ordered", "ChainedTransform")
-        size = self._size(rv) + 1 if family_of(rv) == "zerosumnormal" else self._size(rv)
-        if is_tied or family_of(rv) in ("flat", "halfflat") or size < fewest_values:
+        """Return whether a variable has enough values for so many rows, a proper prior, and no joint constraint.
+
+        This is a quick screen, which spares tracing most variables through the graph.
+        """
+        family = family_of(rv)
+        if self.variables.transform_name(rv) in _TYING_TRANSFORMS or family in ("flat", "halfflat"):
             return False
-        return self.incidence.row_count <= _MOST_FEW_ROWS * size
+        length = self.variables.size(rv)
+        if family == "zerosumnormal":
+            length += 1
+        return length >= fewest_values and self.incidence.row_count <= _MOST_FEW_ROWS * length
 
     def _shares_its_rows(self, groups: Groups, apart_from: set[Tensor]) -> bool:
-        """Whether another variable enters these rows, without a value of its own for each of these groups."""
-        for other in sorted((v for v in self.free if v not in apart_from), key=self._size):
+        """Return whether another variable enters these rows, without a value of its own for each of these groups."""
+        others = [rv for rv in self.variables.all if rv not in apart_from]
+        for other in sorted(others, key=self.variables.size):  # A small one is the likeliest to settle it.
             theirs = self.incidence.groups(other)
-            meets = (theirs.of_row != NONE) & (groups.of_row != NONE)
-            if theirs.spans(groups) or (len(groups.sizes) == 1 and meets.any()):
+            if theirs.spans(groups) or (groups.count == 1 and theirs.meets(groups)):
                 return True
         return False
 
     def _has_a_value_for_each_row(self, rv: Tensor) -> bool:
-        """Of one kind of outcome. The values may be mixed on the way, as by a running sum or a fixed kernel."""
+        """Return whether a variable has as many values as one kind of outcome has rows, which others enter too.
+
+        The values may be mixed on their way to the rows, as by a running sum or a fixed kernel.
+        """
         if not self._may_have_few_rows(rv, _FEWEST_GROUPS):
             return False
-        size, by_kind = self.incidence.point[rv].size, self._groups_by_kind(rv)
-        if max(groups.sizes.sum() for groups in by_kind) > _MOST_REPLICATES * size:
+        length = self.incidence.point[rv].size
+        by_kind = self._groups_by_kind_of_outcome(rv)
+        if max(groups.sizes.sum() for groups in by_kind) > _MOST_REPLICATES * length:
             return False
         for groups in by_kind:
-            has_one_each = len(groups.sizes) >= _FEWEST_GROUPS and groups.sizes.max() == 1
-            if (has_one_each or groups.sizes.sum() == size) and self._shares_its_rows(groups, apart_from={rv}):
+            has_one_row_each = groups.count >= _FEWEST_GROUPS and groups.sizes.max() == 1
+            enters_as_many_rows = groups.sizes.sum() == length
+            if (has_one_row_each or enters_as_many_rows) and self._shares_its_rows(groups, apart_from={rv}):
                 return True
         return False
 
-    def _groups_by_kind(self, rv: Tensor) -> list[Groups]:
-        """Outcomes of one family, which the variable enters in the same way, are one outcome written wide.
+    def _groups_by_kind_of_outcome(self, rv: Tensor) -> list[Groups]:
+        """Return how a variable divides the rows of each kind of outcome.
 
-        The two arms of a trial are so. A predictor's measurement and the outcome that it predicts are not.
+        Outcomes of one family, which the variable enters in the same way, are one outcome written wide. The two arms of
+        a trial are so. A predictor's measurement and the outcome that it predicts are not.
         """
-        by_part = self.incidence.groups(rv).by_part
-        families = [*map(family_of, self.model.observed_RVs), *("potential" for _ in self.potentials)]
-        kinds = list(zip(families, (self._has_coefficient(rv, graphs) for graphs in self.likelihood), strict=True))
-        found = []
-        for kind in dict.fromkeys(kinds):
-            parts = zip(by_part, kinds, strict=True)
-            found.append(Groups([rows if other == kind else np.full(len(rows), NONE) for rows, other in parts]))
-        return found
+        groups = self.incidence.groups(rv)
+        families = [*map(family_of, self._model.observed_RVs), *("potential" for _ in self._likelihood_potentials)]
+        kinds = [
+            (family, self._has_coefficient(rv, inputs))
+            for family, inputs in zip(families, self.variables.likelihood_inputs, strict=True)
+        ]
+        return [groups.within([other == kind for other in kinds]) for kind in dict.fromkeys(kinds)]
 
     def _has_coefficient(self, rv: Tensor, graphs: list[Tensor]) -> bool:
-        """Whether, on its way into these, it is multiplied by something that is fitted."""
-        for product in value_ancestors(graphs, self.model.basic_RVs):
-            if op_name(product) in _PRODUCTS:
-                feeding = [self._feeding([v]) for v in product.owner.inputs]
-                if any(rv in factor for factor in feeding) and sum(map(bool, feeding)) > 1:
+        """Return whether a variable, on its way into these graphs, is multiplied by something that is fitted."""
+        for product in value_ancestors(graphs, self._model.basic_RVs):
+            if op_name(product) in PRODUCTS:
+                by_factor = [self.variables.entering([v]) for v in product.owner.inputs]
+                fitted = [entering for entering in by_factor if entering]
+                if len(fitted) > 1 and any(rv in entering for entering in fitted):
                     return True
         return False
 
-    def with_few_rows_each(self, variables: list[Tensor], declared: Mapping[str, str]) -> dict[Tensor, Groups]:
-        """Those with a fixed prior and many values, each with its own few rows, and how each divides the rows."""
-        in_priors = self._feeding([v for v in self.model.potentials if v not in self.potentials])
-        in_priors.update(*(self.parents[rv] for rv in self.free if declared.get(rv.name) == "parameter"))
-        found = {}
-        for rv in variables:
-            if rv in in_priors or self.parents[rv] or not rv.dtype.startswith("float"):
+    def with_few_rows_each(self, candidates: list[Tensor], declared: Mapping[str, str]) -> dict[Tensor, Groups]:
+        """Return the candidates that have a fixed prior and many values with a few rows each, and their groups."""
+        variables = self.variables
+        # What the prior depends on cannot be latent.
+        in_prior = variables.entering([v for v in self._model.potentials if v not in self._likelihood_potentials])
+        in_prior.update(*(variables.parents[rv] for rv in variables.all if declared.get(rv.name) == "parameter"))
+        groups_of = {}
+        for rv in candidates:
+            if rv in in_prior or variables.parents[rv] or not rv.dtype.startswith("float"):
                 continue
-            if not self._may_have_few_rows(rv, _MANY_GROUPS) or self._multipliers(rv):
+            if not self._may_have_few_rows(rv, _MANY_GROUPS) or self._spreads.multipliers(rv):
                 continue
             groups = self.incidence.groups(rv)
-            count = len(groups.sizes)
-            if count >= _MANY_GROUPS and np.median(groups.sizes) <= max(_FEW_ROWS, count):
-                found[rv] = groups
-        return found
+            if groups.count >= _MANY_GROUPS and np.median(groups.sizes) <= max(_FEW_ROWS, groups.count):
+                groups_of[rv] = groups
+        return groups_of
 
     def stands_alone(self, rv: Tensor) -> bool:
-        """Whether nothing but the outcome's own scale is shared between its groups, as in a one-way ANOVA."""
-        return not self._shares_its_rows(self.incidence.groups(rv), apart_from={rv, *self.own_scales})
+        """Return whether a variable's groups share nothing but the outcome's own scale, as in a one-way ANOVA."""
+        return not self._shares_its_rows(self.incidence.groups(rv), apart_from={rv, *self._residual_scales})
 
-    def _with_their_own_rows(self, variables: list[Tensor], declared: Mapping[str, str]) -> list[Tensor]:
-        """Those whose values have a few rows each, which other parameters enter too: a Rasch model's abilities."""
-        with_few_rows = self.with_few_rows_each(variables, declared)
+    def _with_their_own_rows(self, undecided: list[Tensor], declared: Mapping[str, str]) -> list[Tensor]:
+        """Return the variables whose values have a few rows each, which other parameters enter too."""
+        with_few_rows = self.with_few_rows_each(undecided, declared)
         candidates = {rv: groups for rv, groups in with_few_rows.items() if not self.stands_alone(rv)}
 
         def is_crossed_by_more(groups: Groups) -> bool:
-            """As a test's items are by the people who take it. The items are then the parameters."""
-            return any(len(v.sizes) > len(groups.sizes) and v.spans(groups) for v in candidates.values())
+            # A test's items are crossed by the more numerous people who take it. The items are then the parameters.
+            return any(other.count > groups.count and other.spans(groups) for other in candidates.values())
 
         return [rv for rv, groups in candidates.items() if not is_crossed_by_more(groups)]
-
-    def _multipliers(self, rv: Tensor) -> set[Tensor]:
-        """The free variables that scale it, if it is a vector about zero: τ in τ·z, and the factor in chol @ z."""
-        if rv not in self._multipliers_of:
-            is_effects = self._size(rv) > 1 and _is_centred(rv)
-            self._multipliers_of[rv] = self._find_multipliers(rv) if is_effects else set()
-        return self._multipliers_of[rv]
-
-    def _find_multipliers(self, rv: Tensor) -> set[Tensor]:
-        is_standard, found, scaling = _is_standard(rv), set(), []
-        carriers = [
-            (product, carrier)
-            for product in ancestors(self.sources)
-            if op_name(product) in _PRODUCTS
-            for carrier in _multiplicands(product)
-            if self._carries(carrier, rv, is_standard)
-        ]
-        used_elsewhere = self._feeding(self.sources, [product for product, _ in carriers]) if carriers else set()
-        for product, carrier in carriers:
-            for factor in (f for v in product.owner.inputs if v is not carrier for f in _factors(v)):
-                scales = {v for v in self._feeding([factor]) if self._may_scale(v, rv)}
-                is_positive = op_name(factor) == "Exp" or any(map(self._is_bounded, scales))
-                if not (is_standard and is_positive):
-                    scales -= used_elsewhere
-                if scales and self._is_spread(factor, scales, rv, product):
-                    found |= scales
-                    scaling.append(product)
-        # Where it also reaches an outcome unscaled, the data fix its size, and the factor is a mere gain.
-        if found and rv in self._feeding([v for graphs in self.likelihood for v in graphs], scaling):
-            return set()
-        return found
-
-    def _is_spread(self, factor: Tensor, scales: set[Tensor], rv: Tensor, product: Tensor) -> bool:
-        """A factor whose overall size is fitted trades off exactly against the size of the effects.
-
-        Any other is a spread only as a kernel, which mixes standard values into as many effects. One such as
-        exp(−k·t) may as well be a curve whose heights are parameters, and is left to the rule for fixed priors.
-        """
-        if self._has_fitted_size(factor, scales):
-            return True
-        if not _is_standard(rv) or any(self._size(scale) >= self._size(rv) for scale in scales):
-            return False
-        size = self.incidence.point[rv].size
-        is_as_long = prod(self.incidence.inspector.shape(product)) == size
-        return is_as_long and 2 * len(self.incidence.groups(rv).sizes) <= size
-
-    def _has_fitted_size(self, factor: Tensor, scales: set[Tensor]) -> bool:
-        is_single = all(length == 1 for length in factor.type.shape)
-        if is_single or factor in scales or sum(map(self._size, scales)) > _MOST_PROBED:
-            return True
-        continuous = [v for v in self.free if v in scales and v.dtype.startswith("float")]
-        return self._can_be_rescaled(factor, continuous) or self._has_intercept(factor, continuous)
-
-    def _has_intercept(self, factor: Tensor, scales: list[Tensor]) -> bool:
-        """Whether, with the other values at zero, one sets a level for all rows, as c does in softplus(c + d·x)."""
-        point = self.incidence.point
-        zeros = {scale: np.zeros_like(point[scale]) for scale in scales}
-
-        def with_one_value(scale: Tensor, index: tuple[int, ...], value: float) -> Array:
-            values = zeros[scale].copy()
-            values[index] = value
-            return np.ravel(self.incidence.inspector_at(point | zeros | {scale: values}).value(factor))
-
-        # Zero may be out of range, as for a kernel's length or the width of a curve that is a density.
-        with np.errstate(all="ignore"), suppress(ValueError, AssertionError):
-            for scale in scales:
-                for index in np.ndindex(point[scale].shape):
-                    levels = np.array([with_one_value(scale, index, value) for value in _PROBED_LEVELS])
-                    if np.isfinite(levels).all() and not np.ptp(levels, axis=1).any() and np.ptp(levels) > 0:
-                        return True
-        return False
-
-    def _can_be_rescaled(self, factor: Tensor, scales: list[Tensor]) -> bool:
-        """Whether some change in these variables multiplies all of the factor's elements by the same number."""
-        point, changes = self.incidence.point, []
-        with np.errstate(all="ignore"):
-            here = np.ravel(self.incidence.inspector.value(factor))
-            for scale in scales:
-                for index in np.ndindex(point[scale].shape):
-                    moved = point[scale].copy()
-                    moved[index] *= 1 - _STEP
-                    there = self.incidence.inspector_at(point | {scale: moved}).value(factor)
-                    changes.append((np.ravel(there) / here - 1) / _STEP)
-        if not changes:
-            return False
-        slopes = np.transpose(changes)
-        slopes = slopes[np.isfinite(slopes).all(axis=1)]
-        residuals = slopes @ np.linalg.lstsq(slopes, np.ones(len(slopes)))[0] - 1
-        return bool(residuals.size and np.abs(residuals).max() < _IN_SPAN)
-
-    def _may_scale(self, scale: Tensor, rv: Tensor) -> bool:
-        return scale is not rv and (self._is_bounded(scale) or self._size(scale) < self._size(rv))
-
-    def _carries(self, variable: Tensor, rv: Tensor, through_sums: bool) -> bool:
-        """Whether the variable is linear in rv, with no fixed part."""
-        name, inputs = op_name(variable), variable.owner.inputs if variable.owner else []
-        if variable in self.model.basic_RVs or not inputs:
-            return variable is rv
-        if name in _LINEAR:
-            return self._carries(inputs[0], rv, through_sums)
-        if name == "Switch" or name in OVERWRITES:  # the effects in some rows, and zero in the others
-            choices = [v for v in (inputs[1:] if name == "Switch" else inputs[:2]) if not _is_constant(v, 0)]
-            return bool(choices) and all(self._carries(v, rv, through_sums) for v in choices)
-        is_sum = name in ("Add", "Sub") and through_sums and all(self._feeding([v]) for v in inputs)
-        if is_sum and min(sizes := [self._size(other) for other in self._feeding(inputs)]) > 1:
-            # In ability − difficulty, the slope is the spread of the many abilities, and not of the few difficulties.
-            is_carried = name == "Add" or self._size(rv) == max(sizes)
-            return is_carried and any(self._carries(v, rv, through_sums) for v in inputs)
-        return name in {*_PLACES, *_PRODUCTS} and any(
-            self._carries(v, rv, through_sums) for v in _multiplicands(variable)
-        )
-
-
-def _multiplicands(product: Tensor) -> list[Tensor]:
-    return list(product.owner.inputs[: 1 if op_name(product) == "TrueDiv" else None])
-
-
-def _factors(variable: Tensor) -> Iterator[Tensor]:
-    """Whether they multiply or divide."""
-    if op_name(variable) in {*_KEEPS_PLACES, "Reciprocal"}:
-        yield from _factors(variable.owner.inputs[0])
-    elif op_name(variable) in ("Mul", "TrueDiv"):
-        yield from (factor for v in variable.owner.inputs for factor in _factors(v))
-    else:
-        yield variable
-
-
-def _scales_of(rv: Tensor) -> list[Tensor]:
-    family = family_of(rv)
-    if family in _LOCATION_AND_SCALE:
-        return [arguments(rv)[_LOCATION_AND_SCALE[family][1]]]
-    if family in _SCALE_ALONE:
-        return [arguments(rv)[_SCALE_ALONE[family]]]
-    parts = mixture_components(rv) or [v for v in rv.owner.inputs if op_name(v).endswith("RV")] * (family == "censored")
-    return [scale for part in parts for scale in _scales_of(part)]
-
-
-def _is_constant(variable: Tensor, value: float) -> bool:
-    if any(op_name(v).endswith("RV") for v in value_ancestors([variable])):
-        return False
-    return bool((np.asarray(Inspector({}, {}).value(variable)) == value).all())
-
-
-def _is_centred(rv: Tensor) -> bool:
-    if (family := family_of(rv)) not in _LOCATION_AND_SCALE or family in ("lognormal", "truncatednormal"):
-        return family in _WITHOUT_LOCATION
-    return _is_constant(arguments(rv)[_LOCATION_AND_SCALE[family][0]], 0)
-
-
-def _is_standard(rv: Tensor) -> bool:
-    return rv.owner.op.ndim_supp != 0 or all(_is_constant(scale, 1) for scale in _scales_of(rv))

@@ -1,13 +1,14 @@
-"""Predictions: variables that depend on the fit, and on which nothing observed depends.
+"""Find and draw a model's predictions: free variables that depend on the fit, and on which nothing observed depends.
 
-They integrate to one, so the model is fitted without them. They are then drawn forward from each posterior draw.
+Their densities integrate to one, so the model is fitted without them. They are then drawn forward from each posterior
+draw.
 """
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
@@ -23,24 +24,34 @@ from workbench.graph.roles.assignment import imputed_variables
 from workbench.graph.term_builder import TermBuilder
 from workbench.likelihood.term import NoDerivativeError, Point
 
-_CANNOT_DRAW = (NotImplementedError, ValueError)  # a distribution has no way to draw, or arguments out of its range
+_CANNOT_DRAW = (NotImplementedError, ValueError)  # A distribution has no way to draw, or arguments out of its range.
 
 
 def predictions_of(model: Any, roles: Mapping[str, str]) -> list[Tensor]:
-    """In the order of their declaration. A variable that has been given a role is none."""
+    """Return a model's predictions, in the order of their declaration. A variable with a declared role is none."""
     declared = [rv for rv in model.free_RVs if rv.name in roles]
     needed = set(ancestors([*model.observed_RVs, *model.potentials, *imputed_variables(model), *declared]))
     unused = [rv for rv in model.free_RVs if rv not in needed]
     if not unused:
         return []
-    above = {v: set(ancestors(v.owner.inputs)).intersection(model.free_RVs) for v in (*unused, *model.deterministics)}
+    free_ancestors = {
+        variable: set(ancestors(variable.owner.inputs)).intersection(model.free_RVs)
+        for variable in (*unused, *model.deterministics)
+    }
     # The z of mu + tau·z has a fixed prior, and is as much a part of that prediction as Normal(mu, tau) would be.
-    noise = set[Tensor]().union(*(parents for parents in above.values() if not needed.isdisjoint(parents)))
-    return [rv for rv in unused if above[rv] or (rv in noise and family_of(rv) not in ("flat", "halfflat"))]
+    combined_with_fit: set[Tensor] = set()
+    for variables in free_ancestors.values():
+        if not needed.isdisjoint(variables):
+            combined_with_fit |= variables
+
+    def is_noise_of_a_prediction(rv: Tensor) -> bool:
+        return rv in combined_with_fit and family_of(rv) not in ("flat", "halfflat")
+
+    return [rv for rv in unused if free_ancestors[rv] or is_noise_of_a_prediction(rv)]
 
 
 def without(model: Any, predictions: list[Tensor]) -> Any:
-    """A model of the same variables, less these and the Deterministics of them.
+    """Return a model of the same variables, less the predictions and the Deterministics of them.
 
     PyMC's own pruning would copy the graph, and refuses Potentials and initial values.
     """
@@ -53,7 +64,8 @@ def without(model: Any, predictions: list[Tensor]) -> Any:
     pruned.deterministics.extend(v for v in model.deterministics if set(ancestors([v])).isdisjoint(predictions))
     for rv in pruned.basic_RVs:
         value = model.rvs_to_values[rv]
-        pruned.rvs_to_values[rv], pruned.values_to_rvs[value] = value, rv
+        pruned.rvs_to_values[rv] = value
+        pruned.values_to_rvs[value] = rv
         pruned.rvs_to_transforms[rv] = model.rvs_to_transforms[rv]
     pruned.rvs_to_initial_values.update({rv: model.rvs_to_initial_values[rv] for rv in pruned.free_RVs})
     pruned.named_vars.update({v.name: v for v in (*pruned.basic_RVs, *pruned.potentials, *pruned.deterministics)})
@@ -61,7 +73,7 @@ def without(model: Any, predictions: list[Tensor]) -> Any:
 
 
 def given_the_fit(model: Any, targets: list[Tensor], builder: TermBuilder, x: Tensor) -> list[Tensor]:
-    """Their graphs, with the fitted variables taken from PyMC's unconstrained point x, and the outcomes as observed."""
+    """Return the targets' graphs, with the fitted variables taken from PyMC's point x and the outcomes as observed."""
     given = {
         rv: value for rv, value in model.rvs_to_values.items() if value in builder.start or rv in model.observed_RVs
     }
@@ -70,7 +82,7 @@ def given_the_fit(model: Any, targets: list[Tensor], builder: TermBuilder, x: Te
 
 
 def fixed_shape(graph: Tensor) -> tuple[int, ...] | None:
-    """None if it differs from draw to draw."""
+    """Return a graph's shape, or None if that may differ from draw to draw."""
     if None not in graph.type.shape:
         return tuple(graph.type.shape)
     try:
@@ -79,34 +91,47 @@ def fixed_shape(graph: Tensor) -> tuple[int, ...] | None:
         return None
 
 
+class Target(NamedTuple):
+    """A prediction, or a Deterministic of one, as a graph in x."""
+
+    graph: Tensor
+    shape: tuple[int, ...]
+
+
 class Drawer:
     """Draws all of a model's predictions together, once at each point.
 
-    The points are the seed, so whatever asks about the same points gets the same draws.
+    The seed is a hash of the points, so whatever asks about the same points gets the same draws.
     """
 
-    def __init__(self, x: Tensor, targets: list[tuple[Tensor, tuple[int, ...]]]) -> None:
-        """Each target is a graph in x, with its shape."""
-        self.x, self.targets = x, targets
-        self._latest: tuple[int, list[Array]] | None = None
+    def __init__(self, x: Tensor, targets: list[Target]) -> None:
+        self.x = x
+        self.targets = targets
+        self._latest_seed: int | None = None
+        self._latest_draws: list[Array] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the graphs, and not the latest draws."""
         return Drawer, (self.x, self.targets)
 
     def __call__(self, points: Array) -> list[Array]:
-        """For each target, a row of values for each point. They are NaN if PyMC cannot draw it at every point."""
+        """Return each target's draws, with a row for each point. They are NaN unless PyMC can draw it at them all."""
         seed = int.from_bytes(hashlib.sha256(points.tobytes()).digest()[:7])
-        if self._latest is None or self._latest[0] != seed:
-            graphs = [graph for graph, _ in self.targets]
-            drawn = self._draw(graphs, points, seed)
-            if not drawn:
-                drawn = self._draw([graph for graph in graphs if self._draw([graph], points, seed)], points, seed)
-            unknown = {graph: np.broadcast_to(np.nan, (len(points), prod(shape))) for graph, shape in self.targets}
-            self._latest = seed, [drawn.get(graph, unknown[graph]) for graph in graphs]
-        return self._latest[1]
+        if seed != self._latest_seed:
+            graphs = [target.graph for target in self.targets]
+            draws = self._draw(graphs, points, seed)
+            if not draws:
+                drawable = [graph for graph in graphs if self._draw([graph], points, seed)]
+                draws = self._draw(drawable, points, seed)
+            self._latest_draws = [
+                draws.get(target.graph, np.broadcast_to(np.nan, (len(points), prod(target.shape))))
+                for target in self.targets
+            ]
+            self._latest_seed = seed
+        return self._latest_draws
 
     def _draw(self, graphs: list[Tensor], points: Array, seed: int) -> dict[Tensor, Array]:
-        """Empty if any of them cannot be drawn."""
+        """Return the draws of each graph, or nothing at all if any of them cannot be drawn."""
         function = LazyFunction([self.x], graphs)
         try:
             function.prepare()
