@@ -108,7 +108,7 @@ def nutpie_posterior(rows):
 
 def workbench_refits(rows, count):
     """The stage that does the refits, with each one's AUC, Brier score and calibration slope."""
-    from workbench.analysis.study import Analysis, Setting
+    from workbench.analysis.study import Setting, analyse
     from workbench.common.progress import Progress
     from workbench.graph.declaration import Declaration
     from workbench.options import Options
@@ -125,7 +125,7 @@ def workbench_refits(rows, count):
     declaration = Declaration("logit", pymc_model("logit", *simulated("logit", rows, 9)))
     for resamples in (200, count):  # the first loads the libraries
         options = Options(sample=False, profile=False, validate=resamples, seed=1)
-        validation = Analysis([declaration], Setting("refits"), options, Stopwatch()).results.models[0].validation
+        validation = analyse([declaration], Setting("refits"), options, Stopwatch()).results.models[0].validation
     return {"seconds": seconds[True], "optimism": validation.apparent["log_score"] - validation.log_score}
 
 
@@ -133,10 +133,13 @@ def statsmodels_refits(rows, count):
     """The refits alone, on the workbench's own resamples. They are scored after the clock has stopped."""
     import statsmodels.api as sm
 
-    from workbench.common.arrays import stream
+    from workbench.common.arrays import random_stream
 
     x, y = simulated("logit", rows, 9)
-    resamples, whole = [stream(1, "bootstrap", i).integers(rows, size=rows) for i in range(count)], sm.Logit(y, x)
+    resamples, whole = (
+        [random_stream(1, "bootstrap", i).integers(rows, size=rows) for i in range(count)],
+        sm.Logit(y, x),
+    )
     whole.fit(disp=False)
     began = time.perf_counter()
     fits = [sm.Logit(y[chosen], x[chosen]).fit(disp=False) for chosen in resamples]

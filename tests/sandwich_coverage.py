@@ -101,7 +101,7 @@ def covered(model, rng):
         kinds = {
             "credible": summary.interval,
             "rescaled": summary.robust or summary.interval,
-            "MLE's": record.best_interval[1],
+            "MLE's": record.reported.interval,
         }
         found |= {f"{estimate.label}, {k}": low <= TRUTH[estimate.label] <= high for k, (low, high) in kinds.items()}
     return found

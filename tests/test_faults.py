@@ -36,7 +36,7 @@ def poisson():
         ("fitting.bayesian.posterior_fit.sample", {"mean", "loo", "evidence"}),
         ("fitting.bayesian.posterior_fit.leave_one_out", {"loo"}),
         ("fitting.bayesian.posterior_fit.log_evidence", {"evidence"}),
-        ("analysis.stages.influence_of", set()),
+        ("analysis.model_record.influence_of", set()),
     ],
 )
 def test_a_stage(breaking, stage, withheld):

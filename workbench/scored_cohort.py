@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.common.turns import in_turn
-from workbench.common.words import plain
+from workbench.common.words import terminal_safe
 from workbench.report.cohort_report import cohort_findings, cohort_page
 from workbench.results.records.base import updated
 from workbench.results.records.cohort_scores import CohortScores
@@ -42,7 +42,7 @@ class ScoredCohort:
         return cohort_text(self.scores, self._results)
 
     def __repr__(self) -> str:
-        return self.text + "".join(f"\n{plain(note)}" for note in self.scores.notes)
+        return self.text + "".join(f"\n{terminal_safe(note)}" for note in self.scores.notes)
 
     def _repr_html_(self) -> str:
         from workbench.report.html.page import framed

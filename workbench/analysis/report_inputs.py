@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from workbench.analysis.crude_estimates import crude_estimates, tally
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.diagnostics.fit.agreement import agreements
 from workbench.diagnostics.fit.proportionality import Hazards
 from workbench.diagnostics.fit.residuals import residual_curve

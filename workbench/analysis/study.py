@@ -13,9 +13,9 @@ import pandas as pd
 
 from workbench.analysis.model_record import model_record
 from workbench.analysis.report_inputs import Prominence, characteristics, model_exhibits, with_crude
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.common.progress import Progress
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.diagnostics.column_summaries import column_summaries, columns_of_groups
 from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
 from workbench.diagnostics.integrals import errors_of_integrals
@@ -75,7 +75,7 @@ class Analysis:
         dragged_priors: set[str] = set()
         # The main models come first, since a prior that can be dragged is offered for only one model.
         names = [name for name in dict.fromkeys([*main_models, *self.fits]) if name in self.fits]
-        with numerics(), self.progress.stage("Drawing the report", len(names)) as advance:
+        with repeatable_numerics(), self.progress.stage("Drawing the report", len(names)) as advance:
             for name in names:
                 record = results.model(name)
                 is_scored = record is results.calculated_model
@@ -97,7 +97,7 @@ class Analysis:
         main_models = answering_models(self.results)
         fits = [self.fits[model.name] for model in main_models] or list(self.fits.values())
         described = None
-        with numerics(), self.progress.stage("Crude estimates, for export"):
+        with repeatable_numerics(), self.progress.stage("Crude estimates, for export"):
             for model in main_models:
                 index = self.results.position(model)
                 models[index] = with_crude(models[index], self.fits[model.name])
@@ -120,13 +120,13 @@ class Analysis:
         """Return a model's posterior draws as an xarray DataTree."""
         from workbench.fitting.data_tree import as_data_tree
 
-        with numerics():
+        with repeatable_numerics():
             return as_data_tree(self.fits[name], wanted, self.options.seed)
 
     def saved_fits(self) -> SavedFits:
         """Return what fits.json holds. A model whose part breaks is left out, and `predict` then says so."""
         models = {}
-        with numerics():
+        with repeatable_numerics():
             for name, fit in self.fits.items():
                 if saved := Faults().attempt("what predict needs", partial(saved_fit, fit)):
                     models[name] = saved
@@ -158,7 +158,7 @@ def analyse(
     if options.optimizer is not None:
         canonical_optimizer(options.optimizer)
     derivations = read_derivations(options.derive)
-    with numerics(), _workers(options) as workers:
+    with repeatable_numerics(), _workers(options) as workers:
         with progress.stage("Reading the models"):
             readings = _read_all(declarations, options)
         graphs = {name: graph for name, graph in readings.items() if isinstance(graph, ModelGraph)}

@@ -11,9 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from workbench.cli.streams import guard_streams
-from workbench.common.errors import InputError
-from workbench.common.faults import DEBUG, apology
-from workbench.common.words import plain
+from workbench.common.errors import DEBUG_VARIABLE, InputError, fault_message
+from workbench.common.words import terminal_safe
 from workbench.options import DEFAULT_SEED, Options
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at the usual 700, a fifth of the time for imports goes to collecting
@@ -217,9 +216,9 @@ def predict(
     with Bars().stage("Predicting"):
         table = read_table(data, sheet, new_rows=True)
         frame = load(folder).predict(table, model, study=study, fitted_data=fitted_data, time=time)
-        text = plain(as_csv(frame))
+        text = terminal_safe(as_csv(frame))
     for note in frame.attrs["notes"]:
-        print(plain(note), file=sys.stderr)
+        print(terminal_safe(note), file=sys.stderr)
     sys.stdout.write(text)
 
 
@@ -250,9 +249,9 @@ def validate(
     )
     page = found.save(out or folder / f"validation-{table_name(data)}.html")
     for note in dict.fromkeys([*table.said(), *found.scores.notes]):
-        print(plain(note), file=sys.stderr)
-    print(plain(found.scores.to_json(1) if json else found.text))
-    print(plain(f"Page: {page}"), file=sys.stderr if json else sys.stdout)
+        print(terminal_safe(note), file=sys.stderr)
+    print(terminal_safe(found.scores.to_json(1) if json else found.text))
+    print(terminal_safe(f"Page: {page}"), file=sys.stderr if json else sys.stdout)
 
 
 @app.command()
@@ -263,7 +262,7 @@ def export(
     from workbench.run import load
 
     for path in load(folder).export(file):
-        print(plain(f"Wrote {path}"))
+        print(terminal_safe(f"Wrote {path}"))
 
 
 @app.command()
@@ -278,17 +277,17 @@ def report(folder: SavedRun) -> None:
             "groups and folders.",
             file=sys.stderr,
         )
-    print(plain(f"Report: {page}"))
+    print(terminal_safe(f"Report: {page}"))
 
 
 @app.command("list")
 def list_studies() -> None:
     """List the bundled studies."""
-    from workbench.studies.bundled import bundled, headline
+    from workbench.studies.bundled import bundled_studies, study_headline
 
-    studies = bundled()
+    studies = bundled_studies()
     for name, path in studies.items():
-        print(f"{name:{max(map(len, studies))}}  {headline(path)}")
+        print(f"{name:{max(map(len, studies))}}  {study_headline(path)}")
 
 
 @app.command()
@@ -296,10 +295,10 @@ def new(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to 
     """Write a small working study to edit."""
     import shlex
 
-    from workbench.studies.bundled import create
+    from workbench.studies.bundled import create_study
 
-    path = create(name)
-    print(plain(f"Wrote {path} and its data.csv. Run it with:\n  workbench run {shlex.quote(str(path))}"))
+    path = create_study(name)
+    print(terminal_safe(f"Wrote {path} and its data.csv. Run it with:\n  workbench run {shlex.quote(str(path))}"))
 
 
 def main() -> None:
@@ -314,7 +313,7 @@ def run_app() -> None:
     try:
         app(prog_name="workbench")
     except InputError as error:
-        print(plain(f"Error: {error}"), file=sys.stderr)
+        print(terminal_safe(f"Error: {error}"), file=sys.stderr)
         sys.exit(2)
     except MemoryError:
         print(
@@ -323,7 +322,7 @@ def run_app() -> None:
         )
         sys.exit(2)
     except Exception as error:
-        if os.environ.get(DEBUG):
+        if os.environ.get(DEBUG_VARIABLE):
             raise
-        print(plain(f"Error: The workbench broke, and wrote nothing. {apology(error)}"), file=sys.stderr)
+        print(terminal_safe(f"Error: The workbench broke, and wrote nothing. {fault_message(error)}"), file=sys.stderr)
         sys.exit(_OUR_FAULT)

@@ -11,7 +11,7 @@ from rich.console import Console
 from workbench.cli.destination import Destination, file_identity
 from workbench.cli.progress_bars import Bars
 from workbench.cli.streams import OutputError
-from workbench.common.words import plain
+from workbench.common.words import terminal_safe
 from workbench.options import Options
 from workbench.report.terminal import print_run
 from workbench.results.records.private import Inputs
@@ -20,7 +20,7 @@ from workbench.results.records.saved_fits import Origin
 from workbench.results.store.redaction import UNTITLED
 from workbench.results.store.run_folder import REPORT, check_destination
 from workbench.run import Drawer, Run
-from workbench.studies.bundled import bundled, locate
+from workbench.studies.bundled import bundled_studies, locate_study
 
 if TYPE_CHECKING:
     from workbench.analysis.study import Setting
@@ -38,7 +38,7 @@ class Output(NamedTuple):
 def run_study(
     study: str, data: Path | None, sheet: str | None, options: Options, out: Path | None, output: Output
 ) -> int:
-    name, path = locate(study)
+    name, path = locate_study(study)
     folder, bars = out or Path("reports", name), Bars()
     check_destination(folder)
     with bars.stage("Loading the study"):
@@ -70,7 +70,7 @@ def run_study(
         study_table = StudyTable(shown, loaded.table.row, clusters)
         declarations = [StudyDeclaration.of(declaration, study_table) for declaration in declarations]
     origin = Origin(
-        bundled=study if study in bundled() else None, data=None if data is None else str(data), sheet=sheet
+        bundled=study if study in bundled_studies() else None, data=None if data is None else str(data), sheet=sheet
     )
     setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin)
     inputs = Inputs(
@@ -120,7 +120,7 @@ def table_name(data: Path) -> str:
 
 
 def _command() -> str:
-    return plain(shlex.join(["workbench", *sys.argv[1:]]))
+    return terminal_safe(shlex.join(["workbench", *sys.argv[1:]]))
 
 
 def _analyse(
@@ -145,7 +145,7 @@ def _analyse(
     try:
         _print(run.results, destination.folder / REPORT, output)
     except OutputError as error:  # status 2 would say that nothing was saved
-        print(plain(f"Error: {error} The run is saved in {destination.folder}."), file=sys.stderr)
+        print(terminal_safe(f"Error: {error} The run is saved in {destination.folder}."), file=sys.stderr)
         return _OUTPUT_LOST
     return int(any(model.mle.status == "failed" for model in run.results.models))
 
@@ -156,4 +156,4 @@ def _print(results: Results, report: Path, output: Output) -> None:
     else:
         print_run(results, Console(highlight=False), output.details)
     more = "" if output.as_json or output.details else "\nFor every table here too, add --details."
-    print(plain(f"{more}\nReport: {report}"), file=sys.stderr if output.as_json else sys.stdout)
+    print(terminal_safe(f"{more}\nReport: {report}"), file=sys.stderr if output.as_json else sys.stdout)

@@ -10,7 +10,7 @@ from rich import progress as rich
 from rich.console import Console
 
 from workbench.common.progress import Progress
-from workbench.common.words import plain
+from workbench.common.words import terminal_safe
 
 _FIRST_WAITS, _LATER_WAIT, _LONGEST_SILENCE = (3, 7, 10, 10), 30, 8  # seconds
 
@@ -29,7 +29,7 @@ class Bars(Progress):
         text = rich.TextColumn("{task.description}", markup=False)
         columns = (rich.SpinnerColumn(), text, rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn())
         with rich.Progress(*columns, console=self.console, transient=True, redirect_stdout=False) as bars:
-            task = bars.add_task(plain(description), total=total)
+            task = bars.add_task(terminal_safe(description), total=total)
             yield lambda done: bars.advance(task, done)
 
     @contextmanager
@@ -59,4 +59,4 @@ class Bars(Progress):
 
     def note(self, text: str) -> None:
         self._last_said = time.monotonic()
-        self.console.print(plain(text), markup=False, emoji=False, highlight=False, soft_wrap=True, style="dim")
+        self.console.print(terminal_safe(text), markup=False, emoji=False, highlight=False, soft_wrap=True, style="dim")

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.confidence import critical_z
 from workbench.common.progress import Progress
 from workbench.diagnostics.fit.proportionality import ranking_of
 from workbench.diagnostics.integrals import is_mixed
 from workbench.fitting.fit import Fit
-from workbench.graph.reading.chained import fed_by_outcomes
+from workbench.graph.reading.rereading import fed_by_outcomes
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.mle.concavity import has_one_maximum
 from workbench.inference.mle.estimates import State
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.integration import BY_LAPLACE
-from workbench.likelihood.model import Criterion
+from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.options import Options
 from workbench.resampling.bootstrap import BootstrapJob, Ending
 from workbench.resampling.simulation import Refit, SimulationJob
@@ -105,7 +105,9 @@ def validate(
     return extended(record, message=message if withheld else None, groups=job.units)
 
 
-def _refit(fit: Fit, maximum: Maximum, is_true: bool, irregular: bool, criterion: Criterion | None = None) -> Refit:
+def _refit(
+    fit: Fit, maximum: Maximum, is_true: bool, irregular: bool, criterion: LikelihoodKind | None = None
+) -> Refit:
     model = replace(fit.with_rows_repeated().compiled, criterion=criterion or fit.model.criterion)
     to_own = np.linalg.solve(model.basis, fit.model.basis)
     by_newton = maximum.is_regular and not irregular and model.criterion.sums_rows and has_one_maximum(model)
@@ -188,7 +190,7 @@ def _obstacle(fit: Fit, maximum: Maximum) -> str | None:
     if model.likelihood.weights is not None and model.likelihood.weights.sum() > _MOST_REPEATED_ROWS:
         return f"The weights stand for over {_MOST_REPEATED_ROWS:,} rows, which is the limit for drawing data."
     try:
-        model.simulate(maximum.limit_point, stream(0, "trial"))
+        model.simulate(maximum.limit_point, random_stream(0, "trial"))
     except (NotImplementedError, ValueError):
         return "Its distribution has no way to draw data. Give the CustomDist a random= or dist= function."
     return None

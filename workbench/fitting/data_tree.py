@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from workbench.common.arrays import Array, stream
-from workbench.common.errors import InputError
-from workbench.common.faults import Faults
+from workbench.common.arrays import Array, random_stream
+from workbench.common.errors import Faults, InputError
 from workbench.fitting.fit import Fit
 from workbench.graph.reading.named_variables import axes_of
 from workbench.graph.reading.predictive import Predictive
@@ -71,7 +70,7 @@ def _with_ties_broken(logliks: Array) -> Array:
     is_constant = np.ptp(logliks, axis=0) < _TIE_BREAK / 100
     if not is_constant.any():
         return logliks
-    ripple = stream(0, "ties").permutation(np.linspace(-_TIE_BREAK, 0, len(logliks)))
+    ripple = random_stream(0, "ties").permutation(np.linspace(-_TIE_BREAK, 0, len(logliks)))
     return np.asarray(logliks + np.outer(ripple, is_constant))
 
 
@@ -173,7 +172,7 @@ class _Groups:
         if not self.model.outcomes or not self._fits(sum(outcome.values.size for outcome in self.model.outcomes)):
             return {}
         found: Named = {}
-        graph, rng = self.fit.with_rows_repeated(), stream(self.seed, "posterior predictive")
+        graph, rng = self.fit.with_rows_repeated(), random_stream(self.seed, "posterior predictive")
         points = graph.compiled.from_pymc(self.model.to_pymc(self.draws.points))
         for rv in graph.model.observed_RVs:
             predictive = Predictive(graph, rv, graph.free)

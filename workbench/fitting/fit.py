@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.common.progress import Progress
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.fitting.clusters import clusters_of
 from workbench.fitting.declarations import regression_of
 from workbench.fitting.derived.average_effects import with_effects
@@ -167,7 +167,7 @@ def fit(declaration: Declaration, options: Options, progress: Progress | None = 
     return fit_graph(read_model(declaration, options), options, progress)
 
 
-@numerics()
+@repeatable_numerics()
 def read_model(declaration: Declaration, options: Options, row_by_row: bool = True) -> ModelGraph:
     """Return the model's graph, with its clusters and the quantities that are asked for, ready for `fit_graph`.
 
@@ -186,7 +186,7 @@ def read_model(declaration: Declaration, options: Options, row_by_row: bool = Tr
     return graph
 
 
-@numerics()
+@repeatable_numerics()
 def fit_graph(graph: ModelGraph, options: Options, progress: Progress | None = None) -> Fit:
     """Fit a model that `read_model` has read with these options. The rest is as for `fit`."""
     progress = progress or Progress()

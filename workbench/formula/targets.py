@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from workbench.common.arrays import Array, Matrix, stream
+from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.common.errors import InputError
 from workbench.formula.design.groupings import Grouping, strata_of
 from workbench.formula.design.linear import LinearPredictor, linear_predictors
@@ -86,7 +86,7 @@ class Targets:
 
     def with_noise_drawn(self, points: Array) -> Array:
         """Return draws of the parameters, each extended by a draw of the noises."""
-        return np.hstack([points, stream(0, "baseline").standard_normal((len(points), self.noises))])
+        return np.hstack([points, random_stream(0, "baseline").standard_normal((len(points), self.noises))])
 
     def on(self, frame: pd.DataFrame, where: Callable[[int], str] = str) -> Variables:
         """Return the variables of these complete rows, with the levels and the transforms that the fit learnt."""

@@ -19,7 +19,7 @@ from workbench.prediction.output_columns import joined
 from workbench.results.records.descriptions import competing_events
 from workbench.results.records.run_results import ModelResult, Results
 from workbench.results.records.saved_fits import Origin, SavedFit, SavedFits
-from workbench.studies.bundled import bundled, locate
+from workbench.studies.bundled import bundled_studies, locate_study
 
 if TYPE_CHECKING:
     from workbench.graph.reading.model_graph import ModelGraph
@@ -156,19 +156,19 @@ def _rebuilt(
     model: ModelResult, fit: SavedFit, origin: Origin, study: str | None, fitted_data: FittedData
 ) -> tuple["ModelGraph", Table | None]:
     """Running a study runs its code, so a saved run may name only a bundled one."""
-    if study is None and origin.bundled not in bundled():
+    if study is None and origin.bundled not in bundled_studies():
         raise InputError(
             "This run is of a hand-written study, and predicting runs that study's code. Name its file with --study."
         )
-    from workbench.common.threads import numerics
+    from workbench.common.threads import repeatable_numerics
     from workbench.graph.reading.model_graph import ModelGraph
     from workbench.studies.loader import load_study
 
-    loaded = load_study(*locate(study or origin.bundled or ""), None, table=_fitted_table(origin, fitted_data))
+    loaded = load_study(*locate_study(study or origin.bundled or ""), None, table=_fitted_table(origin, fitted_data))
     declaration = next((d for d in loaded.declarations if d.name == model.name), None)
     if declaration is None:
         raise InputError(f"That study has no model called {model.name}. Name the study that this run came from.")
-    with numerics():
+    with repeatable_numerics():
         return ModelGraph(replace(declaration, guesses=fit.guesses or {})), loaded.table
 
 

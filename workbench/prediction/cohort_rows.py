@@ -161,7 +161,7 @@ def of_graph(rows: "GraphRows", level: float, notes: list[str]) -> tuple[Table, 
 
 def _outcome_column(rows: "GraphRows") -> str:
     """That of the pm.Data that is observed, or else of the observed variable."""
-    from workbench.graph.affine import value_ancestors
+    from workbench.graph.nodes import value_ancestors
 
     model, (rv,) = rows.graph.model, rows.graph.model.observed_RVs
     observed = [data.name for data in rows.graph.declaration.data if data in value_ancestors([model.rvs_to_values[rv]])]

@@ -16,8 +16,8 @@ from workbench.formula.design.groupings import grouping_of
 from workbench.formula.families.baseline_hazard import Baseline
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.links import LINKS
+from workbench.formula.families.outcome import as_fitted
 from workbench.formula.language.terms import read_formula
-from workbench.formula.suitability import as_fitted
 from workbench.formula.targets import DAMAGED, Targets
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.rowwise.expression import ExprMath, predictor

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.common.words import counted
 from workbench.data import Table, as_table
 from workbench.diagnostics.performance.external_validation import Cohort, cohort_scores, time_scores
@@ -27,7 +27,7 @@ _SAME_SCORE = 1e-7  # relative
 def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool) -> CohortScores:
     saved, level, notes = chosen.fit.formula, chosen.results.level, list[str]()
     rows = chosen.on(as_table(data, new_rows=True))
-    with numerics():
+    with repeatable_numerics():
         table, figures = (
             of_formula(rows, level, notes) if isinstance(rows, FormulaRows) else of_graph(rows, level, notes)
         )

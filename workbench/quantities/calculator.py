@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.common.arrays import Array, packed
+from workbench.common.arrays import Array, float32_base64
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES, Family
 from workbench.formula.families.links import LINKS
@@ -88,7 +88,7 @@ def calculator(surface: MeanSurface) -> Calculator | None:
         point=point.tolist(),
         root=((linear(uncertainty.point + moves) - linear(uncertainty.point - moves)) / (2 * _STEP)).tolist(),
         z=uncertainty.critical_value(surface.level),
-        draws=packed(departures),
+        draws=float32_base64(departures),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from workbench.common.words import written
+from workbench.common.words import backticked
 from workbench.fitting.derived.average_effects import why_no_averages
 from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.fit import Fit
@@ -142,7 +142,7 @@ def _tiny_sets(regression: Regression) -> TinySets | None:
         if count >= _MANY_SETS and regression.sizes.sum() <= _TINY * count and regression.response.trials is None:
             others = [":".join(map(str, term)) for term in terms if term and term != (node,)]
             others += [*map(str, regression.formula.offsets), *(f"strata({own})" for own in regression.formula.strata)]
-            right = " + ".join([*others, f"strata({', '.join(map(written, node.columns))})"])
+            right = " + ".join([*others, f"strata({', '.join(map(backticked, node.columns))})"])
             return TinySets(column=node.label, count=count, formula=f"{regression.formula.outcome} ~ {right}")
     return None
 

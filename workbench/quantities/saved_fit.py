@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import as_reported
 from workbench.formula.language.usage import columns_of
@@ -107,7 +107,7 @@ def _baseline(fit: Fit) -> SavedBaseline | None:
 
 def _probe(maximum: Maximum) -> Probe | None:
     """Off the maximum, where a coefficient may be zero, or so large that the rows no longer feel it."""
-    model, direction = maximum.model, stream(0, "probe").normal(size=len(maximum.x))
+    model, direction = maximum.model, random_stream(0, "probe").normal(size=len(maximum.x))
     for distance in (0.1, 1e-3, 1e-5):
         x = maximum.interior + distance * direction
         if np.isfinite(loglik := model.objective().evaluate(x, 0).value):

@@ -16,7 +16,7 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.inference.descriptive.binary_scores import Tally, aucs, brier, calibration_slopes, risks
 from workbench.inference.descriptive.time_to_event import concordance
 from workbench.inference.mle.maximum import Maximum
@@ -100,7 +100,7 @@ class BootstrapJob:
 
     def __call__(self, replicates: range) -> Array:
         """Return a row for each replicate: its `Ending`, its scores on the resample, and those on the original."""
-        streams = (stream(self.seed, "bootstrap", replicate) for replicate in replicates)
+        streams = (random_stream(self.seed, "bootstrap", replicate) for replicate in replicates)
         weights = np.array([self._resampled_units.bootstrap_weights(rng) for rng in streams])
         points, endings = self._refit(weights)
         return np.column_stack([endings, self.scored(points, weights)])

@@ -18,7 +18,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import null_space
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.resampling.suprema import Derivatives, Subspace, Suprema, suprema
 
 _STAGES = (99, 299, 999, 3999)  # totals of data sets, after each of which the simulation may stop
@@ -155,7 +155,9 @@ def bootstrap_p(
     df = models.null.dimensions - models.empty.dimensions
     shrinkage = _shrinkage(2 * (null_fit.value[0] - empty_fit.value[0]), df)
     truth = start + shrinkage * (models.null.axes @ null_fit.z[0])
-    return _sequential_p(experiment, models, truth, statistic, confidence_level, stream(seed, "null distribution"))
+    return _sequential_p(
+        experiment, models, truth, statistic, confidence_level, random_stream(seed, "null distribution")
+    )
 
 
 def _shrinkage(statistic: float, df: int) -> float:

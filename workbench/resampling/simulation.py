@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.inference.mle.estimates import State, estimates_of, wald_interval
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
@@ -127,7 +127,7 @@ class SimulationJob:
         return all(len(term.data) == 1 and all(design.shared for design in term.designs) for term in terms)
 
     def _draw(self, replicate: int) -> _DataSet:
-        data_set = self.true.model.simulate(self.truth, stream(self.seed, "simulation", replicate))
+        data_set = self.true.model.simulate(self.truth, random_stream(self.seed, "simulation", replicate))
         if self._rows_are_exchangeable:  # once sorted, small counts repeat often, and their fits can be remembered
             return [np.sort(data_set[0])]
         return data_set

@@ -21,7 +21,7 @@ from dask.callbacks import Callback
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.common.threads import cores, numerics
+from workbench.common.threads import cores, repeatable_numerics
 from workbench.common.turns import after_fork
 
 _WORTH_PROCESSES = 8.0  # seconds of work, below which starting processes costs more than they save
@@ -64,7 +64,7 @@ def _run_batch(job: Job | bytes, token: str, start: int, stop: int) -> Array:
     if isinstance(job, bytes):
         job = _unpickled(job, token)
     may_share = job.is_all_numpy and token == _LOCAL
-    with nullcontext() if may_share else _one_at_a_time, numerics():
+    with nullcontext() if may_share else _one_at_a_time, repeatable_numerics():
         return job(range(start, stop))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.confidence import critical_z, equal_tails
 from workbench.fitting.fit import Fit
 from workbench.graph.reading.predictive import Predictive
@@ -26,7 +26,7 @@ def agreements(fit: Fit, options: Options) -> tuple[list[Agreement], list[Agreem
     draws = fit.posterior.draws if fit.posterior else None
     if not maximum and not draws:
         return [], []
-    rng = stream(options.seed, "predictive")
+    rng = random_stream(options.seed, "predictive")
     centre = maximum.limit_point if maximum else draws.points.mean(axis=0) if draws else model.start
     count = int(np.clip(_USUAL_VALUES // model.likelihood.length, _FEWEST_REPLICATES, _REPLICATES))
     count *= model.likelihood.length * count <= _MOST_VALUES

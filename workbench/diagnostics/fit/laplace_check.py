@@ -15,7 +15,7 @@ from workbench.likelihood.marginal.importance_sampling import by_importance
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.quadrature import ENOUGH
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.term import ROUGH, Point
+from workbench.likelihood.term import ROUGH_PRECISION, Point
 from workbench.optimize.quasi_newton import chord
 from workbench.results.records.run_results import LaplaceCheck
 
@@ -60,7 +60,7 @@ def _climbed(integral: _Integral, maximum: Maximum) -> tuple[list[float], Array 
     values: list[float] = []
 
     def gradient_at(x: Array) -> Array | None:
-        if (point := integral(x)) is None or not point.finite or point.precision >= ROUGH:
+        if (point := integral(x)) is None or not point.finite or point.precision >= ROUGH_PRECISION:
             return None
         values.append(point.value)
         return point.gradient

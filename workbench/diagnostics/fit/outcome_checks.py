@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.threads import in_parallel
 from workbench.inference.checks.dispersion import Dispersion, dispersion_of
 from workbench.inference.descriptive.binary_scores import Tally, auc, brier, cross_entropy, risks
@@ -52,7 +52,7 @@ def _spread(found: Dispersion) -> dict[str, Any]:
 def _zeros_in_new_groups(model: CompiledModel, population: Mode) -> tuple[float, float] | None:
     """Their expectation and variance, from draws of the groups' effects. None unless those are normal."""
     likelihood, count = model.likelihood, int(np.clip(_MOST_CELLS // model.likelihood.length, 20, 1000))
-    z = stream(0, "zeros").standard_normal((len(population.x) - model.size, count))
+    z = random_stream(0, "zeros").standard_normal((len(population.x) - model.size, count))
     points = population.x + np.pad(population.factor.correlate(z).T, ((0, 0), (model.size, 0)))
     drops = population.value - model.latent_density.totals(points[:3])
     if not np.allclose(drops, (z[:, :3] ** 2).sum(axis=0) / 2):

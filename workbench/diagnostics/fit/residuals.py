@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, eval_legendre, ndtri
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.fitting.fit import Fit
 from workbench.graph.reading.predictive import cdf_on_rows
 from workbench.likelihood.marginal.laplace import Marginal
@@ -25,7 +25,7 @@ _DEPARTURES: Any = (("low", "high"), ("narrow", "wide"), ("left", "right"), ("li
 
 def _shares(fit: Fit, seed: int) -> Array | None:
     """Uniform if the model is right. A count, or a censored time, is anywhere in the step that it has."""
-    graph, model, maximum, rng = fit.graph, fit.model, fit.mle.maximum, stream(seed, "residuals")
+    graph, model, maximum, rng = fit.graph, fit.model, fit.mle.maximum, random_stream(seed, "residuals")
     if (
         not maximum
         or len(model.outcomes) != 1

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.diagnostics.performance.risk_curves import calibration_curve, roc_curve
 from workbench.fitting.fit import Fit
 from workbench.inference.descriptive.binary_scores import Tally, by_risk, risks
@@ -20,7 +20,7 @@ def discrimination(fit: Fit) -> Discrimination | None:
         return None
     tally, fitted = Tally.of(outcome, model.likelihood.weights), risks(outcome, outcome.mean.rows(maximum.limit_point))
     if len(fitted) > _MOST_ROWS:  # the curves would look the same, and sorting takes several copies
-        rows = stream(0, "curves").integers(len(fitted), size=_MOST_ROWS)
+        rows = random_stream(0, "curves").integers(len(fitted), size=_MOST_ROWS)
         tally, fitted = Tally(tally.events[rows], tally.others[rows]), fitted[rows]
     ranked = by_risk(fitted, tally)
     if len(ranked[0]) < 2 or not tally.events.any() or not tally.others.any():

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import logit
 
-from workbench.common.arrays import Array, packed
+from workbench.common.arrays import Array, float32_base64
 from workbench.diagnostics.pictures.parameter_curves import along, range_of, ties_of
 from workbench.fitting.fit import Fit
 from workbench.likelihood.model import CompiledModel, Transform, Variable
@@ -98,8 +98,8 @@ def _live_prior(fit: Fit, record: ModelResult, variable: Variable, index: int, p
         label=variable.labels[index],
         scale=scale,
         origin=origin,
-        values=packed(values[order] - origin),
-        log_priors=packed(log_priors[order] - log_priors.mean()),
+        values=float32_base64(values[order] - origin),
+        log_priors=float32_base64(log_priors[order] - log_priors.mean()),
         efficiency=min(1.0, summary.ess / len(points)),
         centre=centre,
         width=width,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter1d
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.confidence import critical_z
 from workbench.fitting.fit import Fit
 from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of, declared
@@ -153,7 +153,7 @@ def _prior_draws(model: CompiledModel, seed: int) -> Array | None:
 
     prior = model.prior + model.log_jacobian
     mode = regular_mode(prior, model.start[: model.size], model.bounded) if model.is_differentiable else None
-    draws = independence_metropolis(prior, mode, stream(seed, "prior")) if mode else None
+    draws = independence_metropolis(prior, mode, random_stream(seed, "prior")) if mode else None
     return draws.points if draws else None
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.confidence import equal_tails
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.common.words import counted
 from workbench.fitting.bayesian.rescaling import with_rescaled
@@ -71,8 +71,10 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     with progress.stage(f"{model.name}: posterior mode"):
         if has_modes and any(v.transform is Transform.CIRCULAR for v in (*model.parameters, *model.latents)):
             model, hint = within_one_turn(model, hint)
-        modes = posterior_modes(model, hint, stream(options.seed, "modes")) if has_modes else []
-        by_groups = partial(groups_integrated, model, modes[0], stream(options.seed, "groups")) if modes else None
+        modes = posterior_modes(model, hint, random_stream(options.seed, "modes")) if has_modes else []
+        by_groups = (
+            partial(groups_integrated, model, modes[0], random_stream(options.seed, "groups")) if modes else None
+        )
         integrated = faults.attempt("the groups' integrals", by_groups) if by_groups and len(modes) == 1 else None
     may_be_improper = _may_be_improper(model, mle, len(modes))
     try:
@@ -265,7 +267,7 @@ def _evidence(model: CompiledModel, draws: Draws, doubtful: bool, seed: int) -> 
     if doubtful:
         reason = reason or "the draws are unreliable"
     if reason is None:
-        rng = stream(seed, "evidence")
+        rng = random_stream(seed, "evidence")
         value, error = log_evidence(model.posterior, draws, rng)
         if error < _MOST_EVIDENCE_ERROR:
             narrower, wider = under_stretched_priors(model, draws, value, (0.5, 2.0), rng)

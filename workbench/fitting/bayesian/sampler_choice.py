@@ -6,7 +6,7 @@ import numpy as np
 from pymc.exceptions import SamplingError
 
 from workbench.common import xla
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.common.progress import Progress
 from workbench.graph.pymc_sampling import sample_with_pymc, traceable_log_posterior
 from workbench.graph.reading.model_graph import ModelGraph
@@ -38,7 +38,7 @@ def jumps_of_posterior(graph: ModelGraph, seed: int) -> dict[int, float]:
         return {}
     spreads = np.pad(prior_spread(model), (0, len(model.start) - model.size), constant_values=1.0)
     # Off the start, where the two sides of a change point are often alike.
-    x = model.start + 0.2 * np.minimum(spreads, 1.0) * stream(seed, "steps").standard_normal(len(spreads))
+    x = model.start + 0.2 * np.minimum(spreads, 1.0) * random_stream(seed, "steps").standard_normal(len(spreads))
     return {j: float(spreads[j]) for j in axes if jumps_along(model.posterior, x, j, spreads[j])}
 
 
@@ -53,7 +53,7 @@ def sample(
     progress: Progress,
 ) -> Draws:
     """`model` is the graph's own, or that with its angles kept to one turn."""
-    rng = stream(options.seed, "posterior")
+    rng = random_stream(options.seed, "posterior")
     seed, title = int(rng.integers(2**31)), f"{model.name}: posterior"
     with progress.stage(title):
         draws = None

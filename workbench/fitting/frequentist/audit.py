@@ -1,6 +1,6 @@
 """The product's check on itself, before a maximum is certified."""
 
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.mle.maximum import Maximum
 from workbench.optimize.derivative_check import derivatives_agree
@@ -23,5 +23,5 @@ def passes_audit_at_start(graph: ModelGraph) -> bool:
     """Where there is no maximum: LOO and the derived quantities still rest on the rows' values."""
     x = graph.builder.x
     return graph.builder.agrees_with_graphs(
-        x + graph.compiled.is_differentiable * stream(0, "audit").uniform(-0.1, 0.1, len(x))
+        x + graph.compiled.is_differentiable * random_stream(0, "audit").uniform(-0.1, 0.1, len(x))
     )

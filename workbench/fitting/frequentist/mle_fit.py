@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.common.arrays import stream
-from workbench.common.errors import InputError, suggestion
-from workbench.common.faults import Faults
+from workbench.common.arrays import random_stream
+from workbench.common.errors import Faults, InputError, suggestion
 from workbench.common.progress import Progress
 from workbench.common.words import listing
 from workbench.fitting.declarations import has_independent_events, is_known_unimodal
@@ -194,7 +193,7 @@ def _alike(
     parameters: list[PointEstimate], derived: list[PointEstimate], maximum: Maximum
 ) -> dict[PointEstimate, PointEstimate]:
     """Derived quantities that are another quantity over again, as a correlation below the diagonal is."""
-    points = maximum.interior + stream(0, "alike").uniform(-0.3, 0.3, (2, len(maximum.x)))
+    points = maximum.interior + random_stream(0, "alike").uniform(-0.3, 0.3, (2, len(maximum.x)))
     values = {variable: variable.values.rows(points) for variable in {e.variable for e in (*parameters, *derived)}}
     first, found = dict[str, PointEstimate](), dict[PointEstimate, PointEstimate]()
     for e in (*parameters, *derived):

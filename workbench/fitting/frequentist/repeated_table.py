@@ -10,7 +10,7 @@ from workbench.common.arrays import Array
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.regression import Regression
-from workbench.graph.distributions.custom import OWN
+from workbench.graph.distributions.custom import CUSTOM_DISTRIBUTIONS
 from workbench.inference.descriptive.time_to_event import ends_of_follow_up
 from workbench.inference.mle.concavity import has_one_maximum
 from workbench.likelihood.model import CompiledModel
@@ -128,7 +128,7 @@ def _of_times(model: CompiledModel, regression: Regression, term: RowTerm, rows:
 
         def quantiles(x: Array, shares: Array) -> Array:
             scale, *further = (parameter.rows(reported.rows(x))[rows[order]] for parameter in by_row)
-            law = OWN[family.distribution]()
+            law = CUSTOM_DISTRIBUTIONS[family.distribution]()
             return np.asarray(law.drawn(None, shares, entries[order], limits, np.log(scale), family.shape(*further)))
 
         return experiments.Times(replace(ordered, data=tuple(data)), follow_up.stop[order], limits, quantiles)

@@ -5,7 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.inference.covariance.reml import reml_of
 from workbench.inference.hypothesis.few_groups import Reference, few_groups_of
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self, override
 import numpy as np
 
 from workbench.common.confidence import critical_z
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.fitting.frequentist.robust import FEW_UNITS, count_of_units, sandwich_lead
 from workbench.fitting.frequentist.small_samples import SmallSamples, monotone_interval
 from workbench.inference.covariance.linear_gaussian import linear_gaussian

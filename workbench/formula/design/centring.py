@@ -23,7 +23,7 @@ from workbench.common.arrays import Array
 from workbench.formula.design.matrix import DesignMatrix, Part, Piece
 from workbench.formula.language.bases import mean_and_sd
 from workbench.formula.language.usage import Powers, powers_of
-from workbench.likelihood.rowwise.linear_predictor import QR_ROWS, dense, triangle
+from workbench.likelihood.rowwise.linear_predictor import QR_ROWS, dense, qr_triangle
 
 _ALIASED = 1e-10  # a power that keeps less of its spread than this is a combination of the lower ones
 _ZERO_EIGENVALUE = 1e-14  # of the cross-products of columns of length one
@@ -107,7 +107,7 @@ class _Margins:
         shares = np.full(length, 1 / length) if self.weights is None else self.weights / self.weights.sum()
         if not sparse.issparse(whole):
             blocks = (slice(start, start + QR_ROWS) for start in range(0, length, QR_ROWS))
-            return triangle((whole[rows] * np.sqrt(shares[rows, None]) for rows in blocks), whole.shape[1])
+            return qr_triangle((whole[rows] * np.sqrt(shares[rows, None]) for rows in blocks), whole.shape[1])
         products = dense(whole.T @ (whole * shares[:, None]))
         lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))
         values, vectors = np.linalg.eigh(products / lengths / lengths[:, None])

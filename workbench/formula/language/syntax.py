@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn
 
 from workbench.common.errors import InputError
-from workbench.common.words import written
+from workbench.common.words import backticked
 from workbench.size_limits import MAX_FORMULA_CHARACTERS, MAX_FORMULA_DEPTH
 
 FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "ordered")
@@ -50,7 +50,7 @@ class Node:
         parts = [str(arg) for arg in self.args]
         match self.kind:
             case "column":
-                return written(self.text)
+                return backticked(self.text)
             case "text":
                 return f"'{self.text}'" if '"' in self.text else f'"{self.text}"'
             case "call" | "brackets":

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from workbench.common import xla
-from workbench.common.arrays import Array, Matrix, stream
+from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.graph.backends.by_jax import ByJax, Layout
 from workbench.graph.backends.by_pytensor import ByPyTensor
 from workbench.graph.pytensor_modes import Tensor
@@ -61,7 +61,7 @@ class Functions:
 
         The comparison is needed because JAX lets some mistakes pass, such as an index that is out of range.
         """
-        trial = self.start + stream(0, "translation").uniform(-_TRIAL_OFFSET, _TRIAL_OFFSET, len(self.start))
+        trial = self.start + random_stream(0, "translation").uniform(-_TRIAL_OFFSET, _TRIAL_OFFSET, len(self.start))
         y = self.observed
         expected = self.by_pytensor.rows(trial, y)
         is_finite = np.isfinite(expected)

@@ -14,17 +14,16 @@ from pytensor.graph.replace import graph_replace
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.graph.affine import Kind, op_name, value_ancestors
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.declaration import Declaration
+from workbench.graph.inspector import Dependence
+from workbench.graph.nodes import op_name, value_ancestors
 from workbench.graph.observed_variables import Simulator, outcome_of
 from workbench.graph.pytensor_modes import Tensor, interpreting
-from workbench.graph.reading.chained import ChainedTerms, fed_by_outcomes
-from workbench.graph.reading.held_latents import with_latents_held
 from workbench.graph.reading.named_variables import VariableReader
 from workbench.graph.reading.normalisation import Normalisation, flat_values, log_density, missing_constant
-from workbench.graph.reading.obstacles import obstacle_to_mle
-from workbench.graph.reading.refusals import blaming, check_no_minibatch, check_outcome, repeatable
+from workbench.graph.reading.refusals import blaming, check_no_minibatch, check_outcome, obstacle_to_mle, repeatable
+from workbench.graph.reading.rereading import ChainedTerms, fed_by_outcomes, with_latents_held
 from workbench.graph.reading.typesetting import Typesetter
 from workbench.graph.roles.assignment import parts_of
 from workbench.graph.roles.latent_rules import Reason
@@ -177,7 +176,10 @@ class ModelGraph:
 
     def _observed(self, rv: Tensor) -> tuple[Term, Outcome]:
         inspector, data = self.builder.inspector, self.model.rvs_to_values[rv]
-        if op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV") or inspector.kind(data) is not Kind.FIXED:
+        if (
+            op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV")
+            or inspector.kind(data) is not Dependence.FIXED
+        ):
             raise InputError(
                 f"The observed variable {rv.name} is a minibatch (it has a total_size) or a multivariate outcome with "
                 "gaps, so it has no one value for each row. Give it the complete rows as a plain array."

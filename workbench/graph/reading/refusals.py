@@ -14,8 +14,7 @@ from pymc.pytensorf import rvs_in_graph
 from pytensor.graph.traversal import ancestors
 
 from workbench.common.arrays import Array
-from workbench.common.errors import InputError
-from workbench.common.faults import first_line
+from workbench.common.errors import InputError, first_line
 from workbench.common.words import listing
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.nodes import op_name

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.graph.inspector import Inspector
 from workbench.graph.nodes import PASSES_THROUGH, op_name
 from workbench.graph.pytensor_modes import Tensor
@@ -91,7 +91,7 @@ class Incidence:
     @cached_property
     def point(self) -> dict[Tensor, Array]:
         """Each free variable's value, on its declared scale, a little off the start."""
-        rng = stream(0, "incidence")
+        rng = random_stream(0, "incidence")
         unconstrained = {}
         for rv, values in self._start.items():
             if rv.dtype.startswith("float"):

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.likelihood.marginal.laplace import LOG_2PI, Marginal
 from workbench.likelihood.term import Point, weighted
 
@@ -33,7 +33,7 @@ def by_importance(marginal: Marginal, parameters: Array, seed: int) -> Point | N
     joint = marginal.joint
     of_latent, of_row = marginal.structure.groups
     count = int(np.clip(_MOST_CELLS // joint.length, _FEWEST_DRAWS, _MOST_DRAWS))
-    half = stream(seed, "laplace").standard_normal((count // 2, 1, len(of_latent)))
+    half = random_stream(seed, "laplace").standard_normal((count // 2, 1, len(of_latent)))
     z = np.hstack([half, -half]).reshape(-1, len(of_latent))
     points = mode.x + np.pad(mode.factor.correlate(z.T).T, ((0, 0), (marginal.size, 0)))
     sum_by_set = sparse.csr_array((np.ones(len(of_latent)), (of_latent, np.arange(len(of_latent)))))

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pytensor.graph.replace import clone_replace
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.errors import InputError
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.data import Table
 from workbench.formula.design.complete_rows import complete_rows
 from workbench.graph.observed_variables import arguments, moments
@@ -50,7 +50,7 @@ class GraphRows:
 
     def predict(self, draws: Any, level: float) -> dict[str, Prediction]:
         """By what follows the columns' names: nothing, or each category of the outcome."""
-        with numerics(), interpreting():
+        with repeatable_numerics(), interpreting():
             points = None if draws is None else _unconstrained(self.graph, draws)
             return {suffix: self.of(mean, points, level) for suffix, mean in means_of(self.graph).items()}
 
@@ -144,7 +144,7 @@ def _trial_points(uncertainty: Uncertainty, draws: Array | None) -> Array:
     """A coefficient that is zero at the MLE would hide what it multiplies, which still enters the intervals."""
     x, root, scatter = uncertainty.point, uncertainty.covariance_factor, uncertainty.latent_factor
     root = root if scatter is None else np.hstack([root, scatter])
-    nearby = x + root @ stream(0, "trial point").normal(size=root.shape[1])
+    nearby = x + root @ random_stream(0, "trial point").normal(size=root.shape[1])
     return np.vstack([x, nearby, *([] if draws is None else [draws[0], draws[-1]])])
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.data import Table
-from workbench.graph.affine import op_name, value_ancestors
+from workbench.graph.nodes import op_name, value_ancestors
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.uncertainty import Uncertainty

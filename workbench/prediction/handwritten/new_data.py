@@ -10,7 +10,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.data import Table, as_table
-from workbench.graph.affine import value_ancestors
+from workbench.graph.nodes import value_ancestors
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.prediction.handwritten.from_graph import means_of
 from workbench.prediction.handwritten.new_rows import as_columns

@@ -13,9 +13,9 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, toposort
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.errors import InputError
-from workbench.graph.affine import SHAPES, op_name
+from workbench.graph.nodes import SHAPES, op_name
 from workbench.graph.pytensor_modes import LazyFunction, Tensor
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.term_builder import TermBuilder
@@ -114,7 +114,7 @@ class MovableTarget:
     def check_rows_stand_alone(self, points: Array) -> None:
         """Some of the fitted rows, alone and in another order, must have their fitted means at each of these points."""
         fitted = self._term(self.mean, self.count).rows(points)
-        some = stream(0, "trial rows").permutation(self.count)[: np.clip(self.count - 1, 1, _MOST_TRIAL_ROWS)]
+        some = random_stream(0, "trial rows").permutation(self.count)[: np.clip(self.count - 1, 1, _MOST_TRIAL_ROWS)]
         for rows in (some, some[::-1]):  # at least one of the two is out of order
             try:
                 alone = self.on(self.fitted_rows(rows), len(rows)).rows(points)

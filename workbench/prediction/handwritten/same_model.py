@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.inference.mle.firth import firth
 from workbench.inference.mle.search import maximise
 from workbench.likelihood.model import CompiledModel
@@ -16,7 +16,7 @@ from workbench.results.records.saved_fits import SavedFit
 
 def check_same_model(model: CompiledModel, fit: SavedFit, mle: Mle, seed: int) -> None:
     has_same_parameters = fit.variables == {variable.name: variable.labels for variable in model.parameters}
-    with numerics():
+    with repeatable_numerics():
         if has_same_parameters and len(fit.point) == model.size and _has_same_likelihood(model, fit, mle, seed):
             return
     raise InputError(
