@@ -1,7 +1,11 @@
 """An end of the profile interval of a nonlinear quantity under separation, such as a risk difference with no events.
 
-It is the quantity's extreme over the points whose deviance is under z². No coordinate can be solved for to hold the
-quantity, as elsewhere, since some must be free to run off to infinity.
+Elsewhere the quantity is held by solving for one coordinate. Here that cannot be done, since some coordinates must be
+free to run off to infinity. So the end is found from the equivalent problem
+
+    maximise ±g(θ)  subject to  2 (ℓ(θ̂) − ℓ(θ)) ≤ z²,
+
+by sequential quadratic programming (SciPy's SLSQP), from several starts that must agree.
 """
 
 from functools import lru_cache
@@ -14,77 +18,100 @@ from workbench.inference.mle.estimates import PointEstimate
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.term import Objective, Point
 
-_MOST_PARAMETERS = 200
-_STARTS = (0.8, 0.2, 0.02)  # their deviances, as shares of z²
-_DISTANCES = 2.0 ** np.arange(-3, 12, 0.25)
+_MOST_PARAMETERS = 200  # beyond which SLSQP is too slow, and the end is not given
+_START_DEVIANCES = (0.8, 0.2, 0.02)  # as shares of z²
+_DISTANCES = 2.0 ** np.arange(-3, 12, 0.25)  # along the separating direction, at which starts are looked for
 _ITERATIONS = 200
-_PRECISION = 1e-11  # of the extreme, in the quantity's standard errors at the start
-_OUTSIDE = 1e-6  # a deviance beyond z²
-_AGREED = 1e-4  # two searches' extremes, in those standard errors
-_UNBOUNDED = 1e6  # of them
+_CONSTRAINT_SLACK = 1e-6  # the deviance by which a search may end beyond z²
+_FAR_OUTSIDE = -1e9  # stands for the constraint's value where the likelihood is NaN
+
+# These are in standard errors of the quantity at the first start.
+_PRECISION = 1e-11  # of an extreme
+_AGREED = 1e-4  # between two searches' extremes
+_UNBOUNDED = 1e6  # an extreme that is taken for infinite
 
 
 def end_under_separation(estimate: PointEstimate, maximum: Maximum, quantity: Objective, sign: int, z: float) -> float:
-    """NaN unless searches from two starts agree on it, and none goes further."""
-    bound = (estimate.limits or (-np.inf, np.inf))[sign > 0]
-    if estimate.value == bound or len(maximum.x) > _MOST_PARAMETERS:
-        return bound if estimate.value == bound else np.nan
+    """Return the end on the side of `sign`. It is NaN unless two searches agree on it, and none goes further."""
+    lowest, highest = estimate.limits or (-np.inf, np.inf)
+    end_of_range = highest if sign > 0 else lowest
+    if estimate.value == end_of_range:
+        return end_of_range
+    if len(maximum.x) > _MOST_PARAMETERS:
+        return np.nan
     if maximum.is_at_barrier:  # every start would be on one branch, so that their agreement would show nothing
         return np.nan
-    starts, root = _starts(maximum, z), maximum.inner_curvature.covariance_factor
+    starts = _starts(maximum, z)
     if not starts:
         return np.nan
+
     first = quantity.evaluate(starts[0], 1)
-    unit = sign * float(np.linalg.norm(first.gradient @ root))
-    found = np.sort([_extreme(maximum, quantity, start, first.value, unit, z) for start in starts])[::-1]
-    found = found[~np.isnan(found)]
-    if found.size and found[0] > _UNBOUNDED:
-        return bound
-    if len(found) < 2 or found[0] - found[1] > _AGREED * (1 + abs(found[0])):
+    unit = sign * float(np.linalg.norm(first.gradient @ maximum.inner_curvature.covariance_factor))
+    extremes = np.sort([_extreme(maximum, quantity, start, first.value, unit, z) for start in starts])[::-1]
+    extremes = extremes[~np.isnan(extremes)]
+    if extremes.size and extremes[0] > _UNBOUNDED:
+        return end_of_range
+    if len(extremes) < 2 or extremes[0] - extremes[1] > _AGREED * (1 + abs(extremes[0])):
         return np.nan
-    end = first.value + unit * found[0]
-    nearest = min((bound, estimate.value), key=lambda value: np.nan_to_num(abs(value - end), nan=np.inf))
-    return float(nearest if abs(nearest - end) < _AGREED * abs(unit) / 10 else end)
+    end = first.value + unit * extremes[0]
+    return _snapped(end, (end_of_range, estimate.value), _AGREED * abs(unit) / 10)
+
+
+def _snapped(end: float, limits: tuple[float, ...], tolerance: float) -> float:
+    """Return the nearest of these limits if the end is within the tolerance of it: a search only approaches one."""
+
+    def distance(limit: float) -> float:
+        return float(np.nan_to_num(abs(limit - end), nan=np.inf))
+
+    nearest = min(limits, key=distance)
+    return float(nearest if abs(nearest - end) < tolerance else end)
 
 
 def _starts(maximum: Maximum, z: float) -> list[Array]:
-    """On the way to the supremum, where the separated rows still have a slope."""
+    """Return points inside the region on the way to the supremum, where the separated rows still have a slope."""
     assert maximum.separation
-    points = maximum.optimum.inside + np.outer(_DISTANCES, maximum.separation.direction)
-    goals, found = list(_STARTS), list[Array]()
-    for x in points:
+    starts: list[Array] = []
+    for x in maximum.optimum.inside + np.outer(_DISTANCES, maximum.separation.direction):
         deviance = 2 * (maximum.value - maximum.objective.evaluate(x, 0).value)
-        if deviance < goals[0] * z**2:
-            found.append(x)
-            goals.pop(0)
-            if not goals:
-                break
-    return found
+        if deviance < _START_DEVIANCES[len(starts)] * z**2:
+            starts.append(x)
+        if len(starts) == len(_START_DEVIANCES):
+            break
+    return starts
 
 
 def _extreme(maximum: Maximum, quantity: Objective, start: Array, origin: float, unit: float, z: float) -> float:
-    """In units from the origin. Its arcsinh is maximised, so that a ratio which runs off does not outrun the search."""
-    root = maximum.inner_curvature.covariance_factor
+    """Return the greatest (g − origin)/unit that a search from this start finds, or NaN if it ends outside the region.
 
-    @lru_cache(maxsize=2)
+    The arcsinh of that is what is maximised, so that a ratio which runs off does not outrun the search.
+    """
+    factor = maximum.inner_curvature.covariance_factor
+    ceiling = 10 * _UNBOUNDED
+
+    @lru_cache(maxsize=2)  # the constraint and its gradient are asked for separately
     def likelihood(position: bytes) -> Point:
-        return maximum.objective.evaluate(start + root @ np.frombuffer(position), 1)
+        return maximum.objective.evaluate(start + factor @ np.frombuffer(position), 1)
 
-    def lowered(position: Array) -> tuple[float, Array]:
-        point = quantity.evaluate(start + root @ position, 1)
-        level = (point.value - origin) / unit
-        if abs(level) > 10 * _UNBOUNDED or not point.finite:
-            return -np.arcsinh(10 * _UNBOUNDED * np.nan_to_num(np.sign(level), nan=-1.0)), np.zeros(len(position))
-        return -np.arcsinh(level), -point.gradient @ root / unit / np.hypot(1, level)
+    def loss_and_gradient(position: Array) -> tuple[float, Array]:
+        point = quantity.evaluate(start + factor @ position, 1)
+        scaled = (point.value - origin) / unit
+        if abs(scaled) > ceiling or not point.finite:
+            return -np.arcsinh(ceiling * np.nan_to_num(np.sign(scaled), nan=-1.0)), np.zeros(len(position))
+        return -np.arcsinh(scaled), -point.gradient @ factor / unit / np.hypot(1, scaled)
 
-    slack = {
-        "type": "ineq",
-        "fun": lambda position: np.nan_to_num(
-            z**2 / 2 + likelihood(position.tobytes()).value - maximum.value, nan=-1e9
-        ),
-        "jac": lambda position: likelihood(position.tobytes()).gradient @ root,
-    }
-    options = {"ftol": _PRECISION, "maxiter": _ITERATIONS}
-    found = minimize(lowered, np.zeros(root.shape[1]), jac=True, method="SLSQP", constraints=slack, options=options)
-    is_inside = 2 * (maximum.value - likelihood(found.x.tobytes()).value) < z**2 + _OUTSIDE
-    return float(np.sinh(-found.fun)) if is_inside else np.nan
+    def room(position: Array) -> float:
+        return float(np.nan_to_num(z**2 / 2 + likelihood(position.tobytes()).value - maximum.value, nan=_FAR_OUTSIDE))
+
+    def room_gradient(position: Array) -> Array:
+        return np.asarray(likelihood(position.tobytes()).gradient @ factor)
+
+    result = minimize(
+        loss_and_gradient,
+        np.zeros(factor.shape[1]),
+        jac=True,
+        method="SLSQP",
+        constraints={"type": "ineq", "fun": room, "jac": room_gradient},
+        options={"ftol": _PRECISION, "maxiter": _ITERATIONS},
+    )
+    deviance = 2 * (maximum.value - likelihood(result.x.tobytes()).value)
+    return float(np.sinh(-result.fun)) if deviance < z**2 + _CONSTRAINT_SLACK else np.nan

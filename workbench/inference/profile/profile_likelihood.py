@@ -1,249 +1,224 @@
-"""The profile likelihood: the highest log-likelihood that each value of a quantity allows."""
+"""The profile likelihood of one quantity, and the confidence interval that it gives.
+
+For a quantity ψ = g(θ), the profile log-likelihood and its deviance are
+
+    ℓₚ(ψ) = max {ℓ(θ) : g(θ) = ψ},        D(ψ) = 2 (ℓ(θ̂) − ℓₚ(ψ)).
+
+At the true value D is approximately χ² on one degree of freedom (Wilks, 1938). So the interval runs outward from the
+estimate, on each side, until √D reaches the normal quantile z. If √D never does, that end is the end of the range.
+
+A parameter with a range of its own, such as an SD, is profiled on its unconstrained coordinate, and the ends are then
+mapped to the scale on which it was declared. Throughout the package, `sign` is −1 for the lower end on the scale of
+profiling, and +1 for the upper.
+"""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
 
 from workbench.common.arrays import Array
-from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.irregular.boundary import better_inside
-from workbench.inference.mle.estimates import PointEstimate, State, declared, tidy
+from workbench.inference.mle.estimates import PointEstimate, declared
 from workbench.inference.mle.maximum import Maximum
-from workbench.inference.profile.end_by_gradients import quick_end
+from workbench.inference.profile.end_by_gradients import end_by_gradients
+from workbench.inference.profile.end_by_walking import end_by_walking
 from workbench.inference.profile.end_under_separation import end_under_separation
+from workbench.inference.profile.multimodality import chord_is_inside, higher_branch
 from workbench.inference.profile.profile_points import (
     HigherPointError,
-    LostError,
+    NoMaximumError,
     OutOfWorkError,
     ProfilePoint,
     ProfilePoints,
 )
 from workbench.likelihood.model import Transform
-from workbench.optimize.objectives import Linear
-from workbench.optimize.tolerances import ROOT_TOLERANCE
 
-_FAR_OUT = 5  # from the maximum, on a bounded parameter's unconstrained scale
-_NEVER_REACHES = 0.003  # the deviance's slope out there, as a share of what is left to z²
-_CREEPING = 1e-3  # a stride, as a share of the way from the maximum
-_NOT_SHRINKING = 0.9  # a change in the quantity, as a share of the last
-_WELL_INSIDE = 0.7  # the root of the deviance, as a share of z
-_SLOW_RISE = 0.1  # of that root in a stride, as a share of what is left to z
-_REMOTE = 100  # standard errors
-_POLE = 1e4  # likewise
-_LEVELLED_OFF = 0.02  # a rise of the deviance out there, as a share of what is left to z²
-_CROSSING = 1e-8  # how closely an end is found, as a share of the stride
-_JUST_BEYOND = 1e-6  # likewise a share of the stride
-_LEAST_RISE = 1e-9  # of the root between a curve's points, as a divisor
-_CURVE_FAR_OUT = 3  # as `_FAR_OUT`, for a drawn curve
-_CURVE_NEAR_LIMIT = 0.15  # the root of the deviance
-_CURVE_FLAT = 0.01  # a change of deviance
+# For a drawn curve.
+_CURVE_CENTRE = 0.5  # the greatest √D at which to start, where the estimate is a limit
+_CURVE_FIRST_STRIDE = 0.5  # in standard errors, likewise
+_CURVE_STRIDE_CHANGE = (0.5, 1.3)  # the least and the greatest ratio of one stride to the last
+_CURVE_LEAST_RISE = 1e-9  # of √D between two points; it keeps a divisor from zero
+_CURVE_FAR_OUT = 3  # on a bounded parameter's unconstrained scale, a distance beyond which the curve may level off
+_CURVE_NEAR_LIMIT = 0.15  # a √D below which it may do so, where the estimate is a limit
+_CURVE_FLAT = 0.01  # a change of deviance that would not show
 
 
 class Profile:
-    def __init__(self, estimate: PointEstimate, maximum: Maximum) -> None:
-        self.estimate, self.maximum, self.profiled = estimate, maximum, ProfilePoints(estimate, maximum)
-        self.axis, self.quantity, self.at_maximum = self.profiled.axis, self.profiled.quantity, self.profiled.at_maximum
+    """The profile likelihood of one estimate.
 
-    def as_declared(self, levels: Array) -> Array:
-        if self.estimate.variable.transform is Transform.CIRCULAR:  # it may run past ±π, by up to half a turn each way
-            return np.asarray(self.estimate.value + np.clip(levels - self.at_maximum.level, -np.pi, np.pi))
-        return levels if self.axis is None else declared(self.estimate, self.maximum, levels)
+    `interval` and `curve` raise `HigherPointError` if they meet a point above the maximum, which was then only a
+    local one. The caller may search again from there.
+    """
+
+    def __init__(self, estimate: PointEstimate, maximum: Maximum) -> None:
+        self.estimate = estimate
+        self.maximum = maximum
+        self.profiled = ProfilePoints(estimate, maximum)
+
+    @property
+    def has_second_part(self) -> bool:
+        """Return whether the searches so far have met values that fit well, beyond a stretch that is rejected."""
+        return self.profiled.has_second_part
 
     def interval(self, z: float) -> tuple[float, float]:
-        """Where the deviance is under z². An end that could not be certified is NaN."""
-        return self._declared_ends([self.end(sign, z) for sign in (-1, 1)])
+        """Return the ends, on the declared scale, of the stretch around the estimate in which √D is under z.
+
+        An end is NaN if the search for it did not converge.
+        """
+        return self._declared_ends([self._end(sign, z) for sign in (-1, 1)])
 
     def quick_interval(self, z: float) -> tuple[float, float]:
-        """Only such ends as need no new Hessian."""
-        ends = (self._quick_end(sign, z) for sign in (-1, 1))
-        return self._declared_ends([np.nan if x is None else self.quantity.evaluate(x, 0).value for x in ends])
-
-    def _declared_ends(self, levels: list[float]) -> tuple[float, float]:
-        low, high = np.where(np.isnan(levels), np.nan, self.as_declared(np.where(np.isnan(levels), 0.0, levels)))
-        falls = self.axis is not None and self.estimate.gradient[self.axis] < 0
-        return (float(high), float(low)) if falls else (float(low), float(high))
+        """Return those ends of the interval that can be found with no new Hessian, and NaN for any other."""
+        ends = [self._quick_end(sign, z) for sign in (-1, 1)]
+        return self._declared_ends([np.nan if x is None else self.profiled.value_at(x) for x in ends])
 
     def covers(self, x: Array, z: float) -> bool:
-        """Whether the interval holds the value that the quantity has at x."""
-        if self.maximum.is_regular and isinstance(self.quantity, Linear):
-            # Any point with that value that fits well enough settles it, and the parabola's usually does.
-            maximum, there = self.maximum, self.quantity.evaluate(x, 1)
-            along = maximum.covariance @ there.gradient
-            guess = maximum.x + along * (there.value - self.at_maximum.level) / (along @ there.gradient)
+        """Return whether √D is at most z at the value that the quantity has at the parameters x."""
+        maximum, points = self.maximum, self.profiled
+        if maximum.is_regular and points.is_linear:
+            # Any point with that value that fits well enough settles it, and the quadratic approximation's often does.
+            target = points.quantity.evaluate(x, 1)
+            path = maximum.covariance @ target.gradient
+            guess = maximum.x + path * (target.value - points.at_maximum.value) / (path @ target.gradient)
             if maximum.objective.evaluate(guess, 0).value >= maximum.value - z**2 / 2:
                 return True
         try:
-            return self.profiled.at(x, z).root <= z
-        except (LostError, OutOfWorkError, HigherPointError) as error:
-            return isinstance(error, HigherPointError)
-
-    def end(self, sign: int, z: float) -> float:
-        if self.estimate.is_limit:
-            return end_under_separation(self.estimate, self.maximum, self.quantity, sign, z)
-        try:
-            if self.estimate.state is not State.REGULAR:
-                return self._end_from_limit(sign, z)
-            quick = self._quick_end(sign, z)
-            if quick is None:
-                return self._walk(self.at_maximum, sign, z, z)
-            higher = self.profiled.other_branch(quick, quick, z)
-            return self._walk(higher, sign, z, 1.0) if higher else self.quantity.evaluate(quick, 0).value
-        except (LostError, OutOfWorkError):
-            return np.nan
-
-    def _quick_end(self, sign: int, z: float) -> Array | None:
-        """Where the way to it was not direct, it may lie beyond values that the data reject."""
-        maximum = self.maximum
-        if self.profiled.barrier_within(z):  # the profile may have a higher branch there
-            return None
-        end = quick_end(maximum, self.quantity, sign, z) if maximum.is_regular or self._may_hold_edges() else None
-        if end is None or not sign * (self.quantity.evaluate(end.x, 0).value - self.at_maximum.level) > 0:
-            return None
-        if maximum.optimum.boundaries:
-            there = replace(maximum.optimum, x=end.x, value=maximum.objective.evaluate(end.x, 0).value)
-            if better_inside(maximum.objective, there):
-                return None
-        is_sure = self.profiled.is_connected or (end.is_direct and isinstance(self.quantity, Linear))
-        return end.x if is_sure or self.profiled.chord_is_inside(self.maximum.x, end.x, z) else None
-
-    def _may_hold_edges(self) -> bool:
-        """With latents, where a walk's Hessians cost most, other parameters are first taken to stay on their bounds."""
-        maximum = self.maximum
-        is_plain = not maximum.separation and not maximum.null_space.size and isinstance(self.quantity, Linear)
-        return is_plain and maximum.model.kind.is_costly and all(edge.is_single for edge in maximum.optimum.boundaries)
-
-    def _walk(self, inside: ProfilePoint, sign: int, z: float, stride: float) -> float:
-        """Stride outward until the deviance passes z² or levels off below it."""
-        change, setbacks, still, faint, before = np.inf, 0, 0, 0, None
-        for _ in range(90):
-            move = self._along_profile(before, inside, sign * stride * self.profiled.heading(inside.x))
-            try:
-                trial = self.profiled.at(inside.x + move, z, inside.edges)
-            except LostError:
-                trial = None
-            if trial is None or not sign * (trial.level - inside.level) > 0:
-                if trial and trial.root <= z and self._is_at_pole(inside):
-                    self.profiled.has_second_part = True
-                    return sign * np.inf
-                if still and setbacks > 1:
-                    break
-                stride, setbacks = stride / 4, setbacks + 1
-                if setbacks > 25:
-                    raise LostError
-                continue
-            bracket = (inside, move, trial) if trial.root > z else self.profiled.rejected_between(inside, trial, z)
-            if bracket:
-                end = self._crossing(*bracket, z)
-                if isinstance(end, float):
-                    return end
-                before, inside, stride, still = None, end, 1.0, 0
-                continue
-            # Toward the end of a range the deviance closes on its limit exponentially, so what is left is known.
-            is_far = (
-                self.axis is not None
-                and self.estimate.state is State.REGULAR
-                and abs(trial.level - self.at_maximum.level) > _FAR_OUT
-            )
-            slope = abs(trial.root**2 - inside.root**2) / min(1.0, abs(trial.level - inside.level))
-            if is_far and slope < _NEVER_REACHES * (z**2 - trial.root**2):
-                return sign * np.inf
-            # Strides that have shrunk to nothing before an obstacle change nothing, and are no plateau.
-            is_creeping = (
-                isinstance(self.quantity, Linear)
-                and setbacks > 3
-                and abs(trial.level - inside.level) < _CREEPING * abs(inside.level - self.at_maximum.level)
-            )
-            still = still + 1 if abs(trial.root**2 - inside.root**2) < ZERO_STATISTIC and not is_creeping else 0
-            change, growing = abs(trial.level - inside.level), abs(trial.level - inside.level) > _NOT_SHRINKING * change
-            # A plateau must hold over a long way, since the walk may have begun on one that ends.
-            is_slow = trial.root < _WELL_INSIDE * z or trial.root - inside.root < _SLOW_RISE * (z - trial.root)
-            stride *= 6 if still else 2 if is_slow else 1
-            faint = faint + 1 if self._has_levelled_off(inside, trial, z) else 0
-            before, inside = inside, trial
-            if still == 5 or faint == 3:
-                break
-        else:
-            raise LostError
-        if isinstance(self.quantity, Linear) or growing or self._is_at_pole(inside):
-            return sign * np.inf
-        return float(tidy(np.array(inside.level), np.array(100 * abs(inside.level - self.at_maximum.level))))
-
-    def _is_at_pole(self, point: ProfilePoint) -> bool:
-        """As a ratio is where its denominator reaches zero. Just beyond, it comes back from the other infinity."""
-        reach = abs(point.level - self.at_maximum.level) / self.estimate.se
-        return not isinstance(self.quantity, Linear) and reach > _POLE
-
-    def _along_profile(self, before: ProfilePoint | None, here: ProfilePoint, move: Array) -> Array:
-        """As far as the move takes the quantity, but the way that the profile has just gone, where that may curve."""
-        if before is None or self.maximum.has_one_peak or here.x is not here.best or here.edges:
-            return move
-        slope, secant = self.quantity.evaluate(here.x, 1).gradient, here.x - before.x
-        factor = (slope @ move) / (slope @ secant)
-        return factor * secant if 0 < factor < np.inf else move
-
-    def _has_levelled_off(self, near: ProfilePoint, far: ProfilePoint, z: float) -> bool:
-        """Whether going much further out, when already far, has used up next to none of the deviance that is left."""
-        if self.estimate.state is not State.REGULAR or not isinstance(self.quantity, Linear) or self.axis is not None:
+            return points.at(x, z).root_deviance <= z
+        except HigherPointError:
+            return True
+        except (NoMaximumError, OutOfWorkError):
             return False
-        reach, further = (abs(point.level - self.at_maximum.level) / self.estimate.se for point in (near, far))
-        is_flat = abs(far.root**2 - near.root**2) < _LEVELLED_OFF * (z**2 - far.root**2)
-        return reach > _REMOTE and further > 1.5 * reach and is_flat
-
-    def _crossing(self, inside: ProfilePoint, move: Array, outside: ProfilePoint, z: float) -> float | ProfilePoint:
-        """The end between two points of the profile or, if another branch is higher there, a point on that."""
-        known = {0.0: inside, 1.0: outside}
-
-        def excess(share: float) -> float:
-            if share not in known:
-                known[share] = self.profiled.at(inside.x + share * move, z, inside.edges)
-            return known[share].root - z
-
-        share = brentq(excess, 0.0, 1.0, xtol=_CROSSING)
-        gap, nearest = excess(share), known[max(s for s in known if known[s].root <= z)]
-        if bracket := self.profiled.rejected_between(inside, nearest, z):
-            return self._crossing(*bracket, z)
-        if higher := self.profiled.other_branch(inside.x + (share + _JUST_BEYOND) * move, nearest.best, z):
-            return higher
-        # Where the profile seems to jump, a search has missed a branch.
-        if abs(gap) > ROOT_TOLERANCE + 2 * self.maximum.noise:
-            raise LostError
-        return known[share].level
-
-    def _end_from_limit(self, sign: int, z: float) -> float:
-        linear = isinstance(self.quantity, Linear)
-        if np.isnan(self.estimate.value):  # either sign will do
-            return sign * np.inf if linear else np.nan
-        inside, outward = self.profiled.point_inside(z)
-        if sign == outward:
-            return sign * np.inf if linear else self.estimate.value
-        return self._walk(inside, sign, z, 1.0)
 
     def curve(self, z: float, points: int) -> tuple[Array, Array]:
-        """Declared values and their deviances, from the maximum outward until the root passes z."""
-        regular = self.estimate.state is State.REGULAR
-        try:
-            centre = self.at_maximum if regular else self.profiled.point_inside(0.5)[0]
-        except (LostError, OutOfWorkError):
-            return np.empty(0), np.empty(0)
-        found = [centre]
-        for sign in (-1, 1):
-            here, stride = centre, z / points if regular else 0.5
-            for _ in range(3 * points):
-                try:
-                    trial = self.profiled.at(here.x + sign * stride * self.profiled.heading(here.x), z, here.edges)
-                except (LostError, OutOfWorkError):
-                    break
-                if not sign * (trial.level - here.level) > 0:
-                    break
-                stride *= np.clip(z / points / max(abs(trial.root - here.root), _LEAST_RISE), 0.5, 1.3)
-                is_limit = (self.axis is not None and abs(trial.level - centre.level) > _CURVE_FAR_OUT) or (
-                    not regular and trial.root < _CURVE_NEAR_LIMIT
-                )
-                levels_off = is_limit and abs(trial.root**2 - here.root**2) < _CURVE_FLAT
-                found.append(here := trial)
-                if here.root > z or levels_off:
-                    break
-        values = self.as_declared(np.array([point.level for point in found]))
+        """Return points of the profile for a figure, from the estimate outward until √D passes z.
+
+        Parameters
+        ----------
+        points
+            About how many to find on each side.
+
+        Returns
+        -------
+        values, deviances
+            The quantity's values on the declared scale, in ascending order, and D at each. Both are empty if no point
+            could be found.
+        """
+        centre = self.profiled.at_maximum
+        if not self.profiled.is_regular:
+            try:
+                centre, _ = self.profiled.point_near_limit(_CURVE_CENTRE)
+            except (NoMaximumError, OutOfWorkError):
+                return np.empty(0), np.empty(0)
+        curve = [centre, *self._half_curve(centre, -1, z, points), *self._half_curve(centre, 1, z, points)]
+        values = self.as_declared(np.array([point.value for point in curve]))
+        deviances = np.array([point.deviance for point in curve])
         order = np.argsort(values)
-        return values[order], np.array([point.root**2 for point in found])[order]
+        return values[order], deviances[order]
+
+    def as_declared(self, values: Array) -> Array:
+        """Return values that are on the scale of profiling, on the scale on which the quantity was declared."""
+        if self.estimate.variable.transform is Transform.CIRCULAR:
+            # An angle's interval may run past ±π, by up to half a turn each way.
+            turns = np.clip(values - self.profiled.at_maximum.value, -np.pi, np.pi)
+            return np.asarray(self.estimate.value + turns)
+        if self.profiled.axis is None:
+            return values
+        return declared(self.estimate, self.maximum, values)
+
+    # The ends of an interval.
+
+    def _end(self, sign: int, z: float) -> float:
+        """Return one end on the scale of profiling, by the quickest method that applies, or NaN."""
+        points = self.profiled
+        if self.estimate.is_limit:
+            return end_under_separation(self.estimate, self.maximum, points.quantity, sign, z)
+        try:
+            if not points.is_regular:
+                return self._end_from_limit(sign, z)
+            x = self._quick_end(sign, z)
+            if x is None:
+                return end_by_walking(points, points.at_maximum, sign, z, first_stride=z)
+            if higher := higher_branch(points, x, x, z):
+                return end_by_walking(points, higher, sign, z)
+            return points.value_at(x)
+        except (NoMaximumError, OutOfWorkError):
+            return np.nan
+
+    def _end_from_limit(self, sign: int, z: float) -> float:
+        """Return one end for an estimate that is on a boundary, is infinite, or is not identified."""
+        is_linear = self.profiled.is_linear
+        if np.isnan(self.estimate.value):  # it could run off either way
+            return sign * np.inf if is_linear else np.nan
+        inside, sign_of_limit = self.profiled.point_near_limit(z)
+        if sign == sign_of_limit:
+            return sign * np.inf if is_linear else self.estimate.value
+        return end_by_walking(self.profiled, inside, sign, z)
+
+    def _quick_end(self, sign: int, z: float) -> Array | None:
+        """Return the parameters at one end if gradients alone find it, and nothing casts doubt on it."""
+        maximum, points = self.maximum, self.profiled
+        if points.barrier_within(z):  # the profile may have a higher branch there
+            return None
+        if not maximum.is_regular and not self._may_hold_boundaries():
+            return None
+        end = end_by_gradients(maximum, points.quantity, sign, z)
+        if end is None or not sign * (points.value_at(end.x) - points.at_maximum.value) > 0:
+            return None
+        if maximum.optimum.boundaries:
+            at_end = replace(maximum.optimum, x=end.x, value=maximum.objective.evaluate(end.x, 0).value)
+            if better_inside(maximum.objective, at_end):
+                return None
+        # A search that did not go directly may have jumped over values that the data reject.
+        is_safe = points.is_unimodal or (end.is_direct and points.is_linear)
+        if is_safe or chord_is_inside(points, maximum.x, end.x, z):
+            return end.x
+        return None
+
+    def _may_hold_boundaries(self) -> bool:
+        """Return whether to try the quick method with the parameters that are on a boundary held there.
+
+        It is worth trying only for a costly likelihood, where the Hessians of a walk take longest.
+        """
+        maximum = self.maximum
+        if maximum.separation or maximum.null_space.size or not self.profiled.is_linear:
+            return False
+        return maximum.model.kind.is_costly and all(boundary.is_single for boundary in maximum.optimum.boundaries)
+
+    def _declared_ends(self, ends: list[float]) -> tuple[float, float]:
+        """Return the two ends on the declared scale, in ascending order even if the transform is decreasing."""
+        is_missing = np.isnan(ends)
+        low, high = np.where(is_missing, np.nan, self.as_declared(np.where(is_missing, 0.0, ends)))
+        axis = self.profiled.axis
+        if axis is not None and self.estimate.gradient[axis] < 0:
+            return float(high), float(low)
+        return float(low), float(high)
+
+    # A drawn curve.
+
+    def _half_curve(self, centre: ProfilePoint, sign: int, z: float, count: int) -> list[ProfilePoint]:
+        """Return about so many points on one side of the centre, spaced evenly in √D."""
+        points = self.profiled
+        wanted_rise = z / count
+        stride = wanted_rise if points.is_regular else _CURVE_FIRST_STRIDE
+        here = centre
+        curve = []
+        for _ in range(3 * count):
+            try:
+                trial = points.at(here.onward + sign * stride * points.heading(here.onward), z, here.boundaries)
+            except (NoMaximumError, OutOfWorkError):
+                break
+            if not sign * (trial.value - here.value) > 0:
+                break
+            curve.append(trial)
+            if trial.root_deviance > z or self._curve_has_levelled_off(centre, here, trial):
+                break
+            rise = max(abs(trial.root_deviance - here.root_deviance), _CURVE_LEAST_RISE)
+            stride *= np.clip(wanted_rise / rise, *_CURVE_STRIDE_CHANGE)
+            here = trial
+        return curve
+
+    def _curve_has_levelled_off(self, centre: ProfilePoint, near: ProfilePoint, far: ProfilePoint) -> bool:
+        """Return whether the curve is flat between two points, on its way to the end of a range or to a limit."""
+        is_far_out = self.profiled.axis is not None and abs(far.value - centre.value) > _CURVE_FAR_OUT
+        is_near_limit = not self.profiled.is_regular and far.root_deviance < _CURVE_NEAR_LIMIT
+        return (is_far_out or is_near_limit) and abs(far.deviance - near.deviance) < _CURVE_FLAT

@@ -1,6 +1,10 @@
-"""Points of a profile: the maximum with one quantity held at a value, and what lies between two such points."""
+"""One point of a profile likelihood: ℓₚ(ψ) = max {ℓ(θ) : g(θ) = ψ}.
 
-from contextlib import suppress
+The constraint is met by elimination. One coordinate, the pivot, is solved for so that g keeps its value, and Newton's
+method maximises over the others, any of which may end on a boundary. A value ψ is always given as a point x at which
+g(x) = ψ, which is also where the search starts.
+"""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,68 +18,53 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.model import Transform, Variable
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.objectives import Constrained, Element, Linear
-from workbench.optimize.tolerances import LOGLIK_NOISE, ROOT_TOLERANCE, same_loglik
+from workbench.optimize.tolerances import LOGLIK_NOISE, same_loglik
 
-FEW_ROWS = 300
-_HALVINGS = 12
-_FEW_SPREADS = 2  # more, moved together, land where a search is long and finds nothing
-_BOUNDED_PIVOT = 0.01  # the handicap of a bounded coordinate, in the choice of one to solve for
+FEW_ROWS = 300  # up to which a likelihood that is not concave is searched for second modes
+_BOUNDED_PIVOT = 0.01  # the handicap of a bounded coordinate in the choice of a pivot, which must be free to move
 _ABOVE_MAXIMUM = 1e-4  # a negative deviance that convergence error cannot explain
-_CHORD_SLACK = 1e-3  # of deviance
-_BETWEEN_SLACK = 1e-6  # relative, in a coordinate
-_RUN_OFF = 1000  # standard errors
-_BUMP = 0.1  # in the root of the deviance
 _WORK_AT_BARRIER = 20_000  # evaluations for one point; a path that settles takes a few hundred
+_DISTANCES_TO_LIMIT = (0.0, *2.0 ** np.arange(-1, 30))  # tried in turn, until a point is inside the interval
 
 
 class HigherPointError(Exception):
-    """A profile went above the maximum, which was therefore only a local one."""
+    """A profile went above the maximum, which was therefore only a local one. `x` is the higher point."""
 
     def __init__(self, x: Array) -> None:
         self.x = x
 
 
-class LostError(Exception):
-    """No maximum was found under a constraint."""
+class NoMaximumError(Exception):
+    """No maximum was found under a constraint, or the profile could not be followed."""
 
 
 class OutOfWorkError(Exception):
     """The path to a barrier did not settle in the work allowed, so that the profile is not known there."""
 
 
-@dataclass(eq=False)
-class _Rationed:
-    """An objective that may be evaluated only so often."""
-
-    objective: Objective
-    left: int
-
-    def evaluate(self, x: Array, order: int) -> Point:
-        if not self.left:
-            raise OutOfWorkError
-        self.left -= 1
-        return self.objective.evaluate(x, order)
-
-
 @dataclass(frozen=True, eq=False)
 class ProfilePoint:
-    """A point of the profile."""
+    """The profile likelihood at one value of the quantity."""
 
-    level: float  # the quantity's value
-    root: float  # of the deviance, twice the drop in log-likelihood
-    x: Array  # from where to go on
-    best: Array
-    edges: tuple[Boundary, ...] = ()
+    value: float  # ψ, on the scale of profiling
+    root_deviance: float  # √D, where D is twice the fall in log-likelihood from the maximum
+    maximiser: Array  # the parameters that fit best, given ψ
+    onward: Array  # from where to look for the next point: the maximiser itself, unless that has run off
+    boundaries: tuple[Boundary, ...] = ()  # to hold at the start of that search
 
-
-# A point inside the interval, a move from it, and the point outside there.
-type Bracket = tuple[ProfilePoint, Array, ProfilePoint]
+    @property
+    def deviance(self) -> float:
+        return self.root_deviance**2
 
 
 def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
-    """What is held to profile that element: its own unconstrained coordinate, where it has one."""
+    """Return the function g that is held to profile one element of a variable.
+
+    It is the element's own unconstrained coordinate where it has one, and otherwise its declared value. `x` is any
+    point of the parameters.
+    """
     if variable.transform in (Transform.ELEMENTWISE, Transform.CIRCULAR):
-        return Linear((np.arange(len(x)) == variable.coordinates[index]) * 1.0)
+        return Linear((np.arange(len(x)) == variable.coordinates[index]).astype(float))
     element = Element(variable.values, index)
     if variable.transform is not Transform.IDENTITY:
         return element
@@ -83,73 +72,160 @@ def quantity_of(variable: Variable, index: int, x: Array) -> Objective:
 
 
 class ProfilePoints:
-    """Of one estimate's profile."""
+    """The points of one estimate's profile, each computed when it is asked for.
+
+    Attributes
+    ----------
+    quantity
+        The function g.
+    axis
+        The unconstrained coordinate that alone determines the estimate through a transform, if there is one.
+    is_regular
+        Whether the estimate is finite, identified and inside its range. Other parameters need not be.
+    is_unimodal
+        Whether the profile is known to fall steadily on each side, so that no valley need be looked for.
+    has_second_part
+        Whether values were found to fit well beyond a stretch that is rejected. The searches for the ends set it.
+    """
 
     def __init__(self, estimate: PointEstimate, maximum: Maximum) -> None:
-        self.estimate, self.maximum, self.bounded = estimate, maximum, maximum.model.bounded
+        self.estimate = estimate
+        self.maximum = maximum
+        self.bounded = maximum.model.bounded
         self.axis = coordinate_of(estimate)
         self.quantity = quantity_of(estimate.variable, estimate.index, maximum.x)
+        self.is_linear = isinstance(self.quantity, Linear)
+        self.is_regular = estimate.state is State.REGULAR
+        self.is_separated = estimate.state is State.SEPARATED
+        self.objective = maximum.objective
         # Holding a finite estimate leaves the separated rows separable, so they can stay out. Not so behind a barrier.
-        self.runs_off = estimate.state is State.SEPARATED
-        keeps_all_rows = self.runs_off or not maximum.separation or maximum.barrier
-        self.objective = maximum.objective if keeps_all_rows else maximum.remaining_model.objective()
-        self.is_connected = maximum.has_one_peak and (self.axis is not None or isinstance(self.quantity, Linear))
-        self.has_second_part = False  # whether values were found to fit well beyond a stretch that is rejected
-        self.at_maximum = ProfilePoint(
-            self.quantity.evaluate(maximum.x, 0).value, 0.0, maximum.x, maximum.x, maximum.optimum.boundaries
+        if maximum.separation and not self.is_separated and not maximum.barrier:
+            self.objective = maximum.remaining_model.objective()
+        self.is_unimodal = maximum.has_one_peak and (self.axis is not None or self.is_linear)
+        self.has_second_part = False
+        self.at_maximum = ProfilePoint(self.value_at(maximum.x), 0.0, maximum.x, maximum.x, maximum.optimum.boundaries)
+
+    def value_at(self, x: Array) -> float:
+        """Return g(x)."""
+        return self.quantity.evaluate(x, 0).value
+
+    def at(self, x: Array, z: float, boundaries: tuple[Boundary, ...] = (), start: Array | None = None) -> ProfilePoint:
+        """Return the point of the profile at the value that the quantity has at x.
+
+        Parameters
+        ----------
+        z
+            The cutoff of interest. A √D above it may be overstated, since a barrier that lies wholly beyond z is not
+            looked at.
+        boundaries
+            Those of a neighbouring point. The search begins with them held, and lets go of any that no longer bind.
+        start
+            Where the search begins, if not at x: a point that may be on another branch of the profile.
+
+        Raises
+        ------
+        NoMaximumError, OutOfWorkError
+            If the search does not converge.
+        HigherPointError
+            If it ends above the maximum.
+        """
+        constrained = self._constrained_to(x)
+        boundaries = tuple(
+            boundary
+            for boundary in boundaries
+            if boundary.is_single and constrained.pivot not in (boundary.axis, *boundary.idle)
         )
+        start = x if start is None else self._adapted_to_spreads(constrained, start)
+        optimum = self._maximise(constrained, start, boundaries, z)
+        maximiser = constrained.project(optimum.x)
+        if not optimum.level or maximiser is None:
+            raise NoMaximumError
+        deviance = 2 * (self.maximum.value - optimum.value)
+        if deviance < -_ABOVE_MAXIMUM - LOGLIK_NOISE * abs(optimum.value) - 2 * self.maximum.noise:
+            raise HigherPointError(maximiser)
+
+        value = constrained.anchor.value
+        root_deviance = float(np.sqrt(max(deviance, 0.0)))
+        if optimum.converged and not self.is_separated:
+            return ProfilePoint(value, root_deviance, maximiser, maximiser, optimum.boundaries)
+        # Under separation the maximiser is far out, and a poor place from which to look for the next point.
+        onward = x if optimum.boundaries else np.where(self.bounded, maximiser, x)
+        return ProfilePoint(value, root_deviance, maximiser, onward, boundaries)
+
+    def heading(self, x: Array) -> Array:
+        """Return the move from x that raises the quantity by one standard error, by the quadratic approximation.
+
+        It is shortened if need be, so that no bounded coordinate moves by more than 1.
+        """
+        maximum = self.maximum
+        factor = maximum.covariance_factor if self.is_regular else maximum.inner_curvature.covariance_factor
+        whitened_gradient = self.quantity.evaluate(x, 1).gradient @ factor
+        move = factor @ (whitened_gradient / np.linalg.norm(whitened_gradient))
+        return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
+
+    def point_near_limit(self, z: float) -> tuple[ProfilePoint, int]:
+        """Return, for an estimate that is a limit, a finite point with √D under z and the sign of the way to the limit.
+
+        The search starts where the likelihood still has a slope, and goes ever further toward the limit.
+        """
+        maximum, boundary = self.maximum, self.estimate.edge
+        if boundary:
+            outward = boundary.direction
+            start = maximum.x - boundary.depths[-1] * outward
+        else:
+            outward = maximum.separation.direction if maximum.separation else maximum.x
+            start = maximum.x
+        sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
+        direction = outward if boundary else sign * self.heading(start)
+        other_boundaries = tuple(other for other in maximum.optimum.boundaries if other is not boundary)
+        for distance in _DISTANCES_TO_LIMIT:
+            point = self.at(start + distance * direction, z, other_boundaries)
+            if point.root_deviance < z:
+                return point, sign
+        raise NoMaximumError
 
     def barrier_within(self, z: float) -> Barrier | None:
-        """The likelihood's barrier, if some point of it may have a deviance under z²."""
+        """Return the likelihood's barrier, if some point of it may have √D under z."""
         barrier = self.maximum.barrier
-        return barrier if barrier and barrier.height >= self.maximum.value - z**2 / 2 else None
+        if barrier and barrier.height >= self.maximum.value - z**2 / 2:
+            return barrier
+        return None
 
-    def at(self, x: Array, z: float, edges: tuple[Boundary, ...] = (), start: Array | None = None) -> ProfilePoint:
-        """The profile at the value that the quantity has at x, which is by default where the search for it starts.
-
-        A root above z may be overstated, since a barrier that lies wholly beyond z is not looked at.
-        """
+    def _constrained_to(self, x: Array) -> Constrained:
+        """Return the log-likelihood with g held at g(x). The pivot is the coordinate that moves g most easily."""
         anchor = self.quantity.evaluate(x, 1)
         leverage = np.abs(anchor.gradient) / self.maximum.inner_curvature.scale
         if not anchor.finite or not leverage.any():
-            raise LostError
+            raise NoMaximumError
         pivot = int(np.argmax(leverage * np.where(self.bounded, _BOUNDED_PIVOT, 1.0)))
-        constrained = Constrained(self.objective, self.quantity, anchor, pivot)
-        edges = tuple(edge for edge in edges if edge.is_single and pivot not in (edge.axis, *edge.idle))
-        if start is None:
-            start = x
-        else:  # the rest adapts to the given spread first, or the search would slide back to the branch that it knows
-            start = climb(
-                constrained, start, self.bounded, (), (pivot, *np.flatnonzero(self.bounded)), value_only=True
-            ).x
-        optimum = climb(constrained, start, self.bounded, edges, (pivot,), value_only=True)
+        return Constrained(self.objective, self.quantity, anchor, pivot)
+
+    def _adapted_to_spreads(self, constrained: Constrained, start: Array) -> Array:
+        """Return the start with its unbounded coordinates fitted to its bounded ones, such as spreads.
+
+        Without this, a search from another branch would slide back to the branch that is already known.
+        """
+        held = (constrained.pivot, *np.flatnonzero(self.bounded))
+        return climb(constrained, start, self.bounded, (), held, value_only=True).x
+
+    def _maximise(self, constrained: Constrained, start: Array, boundaries: tuple[Boundary, ...], z: float) -> Optimum:
+        """Return the supremum under the constraint, whether it is at a smooth maximum, on a kink or at a barrier."""
+        optimum = climb(constrained, start, self.bounded, boundaries, (constrained.pivot,), value_only=True)
         if not optimum.level and not self.maximum.has_one_peak:
-            optimum = along_kink(constrained, optimum, self.bounded, pivot) or optimum
+            optimum = along_kink(constrained, optimum, self.bounded, constrained.pivot) or optimum
         if barrier := self.barrier_within(z):
-            optimum = self._or_at_barrier(optimum, barrier, constrained)
-        best = constrained.project(optimum.x)
-        if not optimum.level or best is None:
-            raise LostError
-        deviance = 2 * (self.maximum.value - optimum.value)
-        if deviance < -_ABOVE_MAXIMUM - LOGLIK_NOISE * abs(optimum.value) - 2 * self.maximum.noise:
-            raise HigherPointError(best)
-        # Under separation the best point is far out, and a poor place from which to look for the next.
-        is_sound = optimum.converged and not self.runs_off
-        onward = best if is_sound else np.where(self.bounded & (not optimum.boundaries), best, x)
-        return ProfilePoint(
-            anchor.value, float(np.sqrt(max(deviance, 0.0))), onward, best, optimum.boundaries if is_sound else edges
-        )
+            return self._or_at_barrier(optimum, barrier, constrained)
+        return optimum
 
     def _or_at_barrier(self, optimum: Optimum, barrier: Barrier, constrained: Constrained) -> Optimum:
-        """The higher of that maximum and the supremum at the barrier, under the same constraint."""
+        """Return the higher of that maximum and the supremum at the barrier, under the same constraint."""
         if optimum.level and optimum.value > barrier.height:
             return optimum
         if not barrier.leaves_alone(constrained.anchor.gradient[None]):
             return optimum
-        # A curved constraint is solved at every step, which is most of the work.
-        if isinstance(self.quantity, Linear):
+        if self.is_linear:
             rationed = replace(constrained, objective=_Rationed(self.objective, _WORK_AT_BARRIER))
-        else:
+        else:  # a curved constraint is solved at every step, which is most of the work
             rationed = replace(constrained, quantity=_Rationed(self.quantity, _WORK_AT_BARRIER))
         limit = barrier.climb(rationed, constrained.anchor.x, self.bounded, (constrained.pivot,))
         tolerance = same_loglik(limit.value)
@@ -158,99 +234,16 @@ class ProfilePoints:
         # A path that did not settle, yet went higher, shows that the other maximum is not the profile's.
         return limit if limit.value > optimum.value + tolerance else optimum
 
-    def heading(self, x: Array) -> Array:
-        """The move from x that raises the quantity by one standard error, or a bounded coordinate by 1 if less."""
-        maximum = self.maximum
-        root = (
-            maximum.covariance_factor
-            if self.estimate.state is State.REGULAR
-            else maximum.inner_curvature.covariance_factor
-        )
-        along = self.quantity.evaluate(x, 1).gradient @ root
-        move = root @ (along / np.linalg.norm(along))
-        return np.asarray(move / max(1.0, np.abs(move[self.bounded]).max(initial=0.0)))
 
-    def other_branch(self, x: Array, inner: Array, z: float) -> ProfilePoint | None:
-        """A point inside the interval at what seemed to be its end.
+@dataclass(eq=False)
+class _Rationed:
+    """An objective that may be evaluated only so often."""
 
-        On few rows, a parameter of spread can have two maxima: a Poisson fit, say, and a very dispersed one.
-        """
-        model, others = self.maximum.model, self.bounded & (np.arange(len(x)) != self.axis)
-        if model.likelihood.length > FEW_ROWS or model.kind.is_costly or self.maximum.is_concave[others].all():
-            return None
-        shifts: tuple[float, ...] = ()
-        if others.sum() <= _FEW_SPREADS:
-            shifts = (-5, -2.5, 0, 7)
-        elif model.likelihood.is_rowwise:
-            shifts = (0,)
-        starts = (inner, *(np.where(others, model.start[: len(x)] + shift, x) for shift in shifts))
-        found = self._highest(x, starts, (), z - ROOT_TOLERANCE)
-        if not found or found.root > z - ROOT_TOLERANCE:
-            return None
-        errors = np.linalg.norm(self.maximum.covariance_factor, axis=1)
-        if self.maximum.is_regular and (np.abs(found.best - x) > _RUN_OFF * errors)[~self.bounded].any():
-            self.has_second_part = True  # as where psi has become a step that picks out a few zeros
-            return None
-        return found
+    objective: Objective
+    evaluations_left: int
 
-    def rejected_between(
-        self, near: ProfilePoint, far: ProfilePoint, z: float, halvings: int = _HALVINGS
-    ) -> Bracket | None:
-        """Two points inside the interval may have values between them that are not: a stride can clear a valley."""
-        if self.barrier_within(z):  # a chord to a point at a barrier goes through it, and so can show nothing
-            return None
-        if self.is_connected or near is far or not halvings or self.chord_is_inside(near.best, far.best, z):
-            return None
-        # Next to zero a coefficient can take a curve's shape away, in a valley too narrow for halving to find.
-        at_zero = near.level / (near.level - far.level) if self.axis is None and halvings == _HALVINGS else np.nan
-        for share in (*[0.999 * at_zero, at_zero + 0.001 * (1 - at_zero)] * bool(0 < at_zero < 1), 0.5):
-            move = share * (far.x - near.x)
-            middle = self._highest(near.x + move, (None, near.best, far.best), near.edges, z)
-            if middle is None or not (middle.level - near.level) * (far.level - middle.level) > 0:
-                middle = None
-            elif middle.root > z:
-                self.has_second_part = True
-                return near, move, middle
-        if middle is None or _is_smooth(near, middle, far, ~self.bounded):
-            return None
-        nearer = self.rejected_between(near, middle, z, halvings - 1)
-        return nearer or self.rejected_between(middle, far, z, halvings - 1)
-
-    def _highest(
-        self, x: Array, starts: tuple[Array | None, ...], edges: tuple[Boundary, ...], z: float
-    ) -> ProfilePoint | None:
-        """From one start after another, until one leads inside the interval."""
-        found: list[ProfilePoint] = []
-        for start in starts:
-            with suppress(LostError):
-                found.append(self.at(x, z, edges, start))
-                if found[-1].root <= z:
-                    break
-        return min(found, key=lambda point: point.root, default=None)
-
-    def chord_is_inside(self, near: Array, far: Array, z: float) -> bool:
-        points = (near + share * (far - near) for share in (0.5, 0.21, 0.79))
-        return all(
-            2 * (self.maximum.value - self.objective.evaluate(x, 0).value) <= z**2 + _CHORD_SLACK for x in points
-        )
-
-    def point_inside(self, z: float) -> tuple[ProfilePoint, int]:
-        """For an estimate that is a limit: a point inside the interval, and the way from it to that limit."""
-        maximum, edge = self.maximum, self.estimate.edge
-        outward = edge.direction if edge else maximum.separation.direction if maximum.separation else maximum.x
-        start = maximum.x - edge.depths[-1] * outward if edge else maximum.x
-        sign = 1 if self.quantity.evaluate(start, 1).gradient @ outward > 0 else -1
-        others = tuple(other for other in maximum.optimum.boundaries if other is not edge)
-        for distance in (0.0, *2.0 ** np.arange(-1, 30)):
-            found = self.at(start + distance * (outward if edge else sign * self.heading(start)), z, others)
-            if found.root < z:
-                return found, sign
-        raise LostError
-
-
-def _is_smooth(near: ProfilePoint, middle: ProfilePoint, far: ProfilePoint, judged: Array) -> bool:
-    """Whether the middle lies between the other two, in its deviance and in those coordinates."""
-    low, high = np.sort([near.best, far.best], axis=0)
-    margin = _BETWEEN_SLACK * np.abs(middle.best)
-    is_between = (low - margin <= middle.best) & (middle.best <= high + margin)
-    return bool(is_between[judged].all()) and middle.root < max(near.root, far.root) + _BUMP
+    def evaluate(self, x: Array, order: int) -> Point:
+        if not self.evaluations_left:
+            raise OutOfWorkError
+        self.evaluations_left -= 1
+        return self.objective.evaluate(x, order)
