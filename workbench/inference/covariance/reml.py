@@ -1,10 +1,19 @@
-"""REML for a linear gaussian mixed model, with Satterthwaite's degrees of freedom.
+"""Restricted maximum likelihood (REML) for a linear gaussian mixed model, with Satterthwaite's degrees of freedom.
 
-The criterion is the log-likelihood less ½ log det S, where S is the coefficients' information given the variances.
+With the coefficients β and the variance parameters θ, the criterion (Patterson and Thompson, 1971) is
+
+    ℓ_R(β, θ) = ℓ(β, θ) − ½ log det S(θ),
+
+where S = XᵀV⁻¹X is the coefficients' information given θ. No X or V is formed: S comes from differences of the joint
+density's gradient, which are exact because that density is quadratic.
+
+A combination cᵀβ has the variance v(θ) = cᵀS⁻¹c, and 2v²/var(v) degrees of freedom (Satterthwaite, 1946), with var(v)
+by the delta method. An F test pools those of its independent contrasts, as in Fai and Cornelius (1996).
 """
 
 from dataclasses import dataclass, replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import helmert
@@ -15,46 +24,122 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.finite_differences import with_differenced_hessian
 from workbench.likelihood.integration import GAUSSIAN
-from workbench.likelihood.marginal.laplace import Marginal
+from workbench.likelihood.marginal.laplace import Marginal, Mode
 from workbench.likelihood.term import Point
 
-_SAME = 1e-9  # relative, between two Hessians of the latents
-_QUADRATIC = 1e-4  # relative, between the information over a step and over twice that
-_STEP = 3e-3  # of the variances, for central differences: in standard errors, and at most in their logarithms
-_RANK = 1e-12  # a variance, as a share of the largest
-_NOT_INVOLVED = 1e-3  # a variance's part in a restriction that was found numerically
+_SAME_HESSIAN = 1e-9  # a relative difference between two Hessians of the latents
+_QUADRATIC = 1e-4  # a relative difference between the information over a step, and over twice that
+_DIFFERENCE_STEP = 3e-3  # of the variance parameters: in standard errors, and at most so much in their logarithms
+_NO_VARIANCE = 1e-12  # of an estimate of the variance parameters, in some direction
+_NOT_INVOLVED = 1e-3  # a variance parameter's part in a restriction that was found numerically
 _MOST_DF = 1e7  # beyond which they are rounding error, and t is normal
 
 
-class _Restricted:
+class FTest(NamedTuple):
+    """The result of an F test."""
+
+    p: float
+    denominator_df: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reml:
+    """A fit by REML.
+
+    Attributes
+    ----------
+    maximum
+        That of the restricted likelihood.
+    is_coefficient
+        For each coordinate, whether it is in β.
+    covariance_factor
+        A factor of S⁻¹, the coefficients' covariance given the variance parameters.
+    covariance_changes
+        For each principal direction of the variance parameters, the matrix by which S⁻¹ changes over one standard
+        error, in the coordinates of the factor's columns.
+    """
+
+    maximum: Maximum
+    is_coefficient: Array
+    covariance_factor: Array
+    covariance_changes: Array
+
+    def uncertainty(self, gradient: Array) -> Uncertainty:
+        """Return the uncertainty, with its degrees of freedom, for the one function of β that has this gradient."""
+        df = self._satterthwaite_df(gradient @ self.covariance_factor)
+        return Uncertainty(self.maximum.x, self.covariance_factor, self.maximum.null_space, df)
+
+    def f_test(self, rows: Array, absent: Array, origin: Array | float = 0.0) -> FTest | None:
+        """Return the F test of rows·(x − origin) = 0, or None if that involves a variance or restricts nothing.
+
+        Parameters
+        ----------
+        rows
+            The gradients of the quantities that are tested.
+        absent
+            The gradients of those that are zero under both hypotheses, as the interactions that contain a term are in
+            a type II test.
+        """
+        scale, factor = self.maximum.inner_curvature.scale, self.covariance_factor
+        parts = np.abs(np.vstack([rows, absent])) / scale
+        if (parts[:, ~self.is_coefficient] > _NOT_INVOLVED * parts.max(axis=1, keepdims=True)).any():
+            return None
+        rows = rows * self.is_coefficient
+        absent = absent * self.is_coefficient
+        by_model = Uncertainty(self.maximum.x, factor, self.maximum.null_space)
+        given = by_model.testable(absent, scale)
+        together = by_model.testable(np.vstack([absent, rows]), scale)
+        numerator_df = len(together) - len(given)
+        if numerator_df <= 0:
+            return None
+
+        # Satterthwaite's df depend on the basis. That of the coefficients is the usual one, if they are independent.
+        if len(together) != len(absent) + len(rows):
+            rows = together
+        regression_on_given, *_ = np.linalg.lstsq((given @ factor).T, (rows @ factor).T)
+        rows = rows - regression_on_given.T @ given
+
+        # The statistic is the sum of the squared t statistics of independent contrasts.
+        left, errors, whitened_contrasts = np.linalg.svd(rows @ factor, full_matrices=False)
+        t_statistics = left.T[:numerator_df] @ rows @ (self.maximum.x - origin) / errors[:numerator_df]
+        statistic = float((t_statistics**2).sum())
+        df = _pooled_df(np.array([self._satterthwaite_df(contrast) for contrast in whitened_contrasts[:numerator_df]]))
+        return FTest(replace(by_model, df=df).p_value(statistic, numerator_df), df)
+
+    def _satterthwaite_df(self, whitened: Array) -> float:
+        """Return 2v²/var(v) for a contrast, given its gradient times the covariance factor."""
+        variance_of_variance = float(((self.covariance_changes @ whitened @ whitened) ** 2).sum())
+        if not variance_of_variance:
+            return inf
+        df = 2 * float(whitened @ whitened) ** 2 / variance_of_variance
+        return df if df < _MOST_DF else inf
+
+
+def _pooled_df(dfs: Array) -> float:
+    """Return the denominator's df of the F distribution whose mean is that of independent t² with these df."""
+    if dfs.min() <= 2 or dfs.min() == inf:  # a t² on so few has no mean
+        return float(dfs.min())
+    return float(2 + 1 / np.mean(1 / (dfs - 2)))
+
+
+class _RestrictedLikelihood:
+    """The objective ℓ_R. `steps` are columns that span the coefficients, each about one standard error long."""
+
     def __init__(self, marginal: Marginal, is_coefficient: Array, steps: Array) -> None:
-        self.marginal, self.is_coefficient, self.steps = marginal, is_coefficient, steps
-        self._duals, count = np.linalg.pinv(steps) * steps.any(axis=1), steps.shape[1]
+        self.marginal = marginal
+        self.is_coefficient = is_coefficient
+        self.steps = steps
+        self._to_steps = np.linalg.pinv(steps) * steps.any(axis=1)
         # A simplex with the mean and the covariance of a standard normal: it averages a quadratic exactly.
-        self._corners = helmert(count + 1) * np.sqrt(count + 1)
+        corner_count = steps.shape[1] + 1
+        self._simplex = helmert(corner_count) * np.sqrt(corner_count)
 
     def covariance(self, x: Array) -> Array:
-        """Of the coefficients, along the steps."""
+        """Return S⁻¹ along the steps."""
         mode = self.marginal.mode(x)
         assert mode is not None
-        return np.linalg.inv(self.marginal.profiled(mode.x, mode.factor, self.steps)[0])
-
-    def _at(self, x: Array, order: int) -> Point:
-        point, mode = self.marginal.at(x, order)
-        if mode is None:
-            return point
-        information, moves = self.marginal.profiled(mode.x, mode.factor, self.steps)
-        if not np.isfinite(information).all() or (values_and_vectors := np.linalg.eigh(information))[0][0] <= 0:
-            return self.marginal.nowhere(x)
-        values, vectors = values_and_vectors
-        value, joint = point.value - float(np.log(values).sum()) / 2, self.marginal.joint
-        if order == 0:
-            return Point(x, value)
-        # REML integrates the coefficients out, so its gradient is the likelihood's, averaged over them.
-        corners = mode.x + (moves @ (vectors / np.sqrt(values)) @ self._corners).T
-        mean = np.mean([joint.evaluate(corner, 1).gradient[: len(x)] for corner in corners], axis=0)
-        change = (mean - joint.evaluate(mode.x, 1).gradient[: len(x)]) * ~self.is_coefficient
-        return Point(x, value, point.gradient + change, -self._duals.T @ information @ self._duals)
+        information, _ = self.marginal.profiled(mode.x, mode.factor, self.steps)
+        return np.linalg.inv(information)
 
     def evaluate(self, x: Array, order: int) -> Point:
         point = self._at(x, min(order, 1))
@@ -62,90 +147,90 @@ class _Restricted:
             return point
         return with_differenced_hessian(point, lambda near: self._at(near, 1).gradient, self.is_coefficient)
 
+    def _at(self, x: Array, order: int) -> Point:
+        """Return the value and, if `order` is 1, the gradient and the coefficients' block of the Hessian."""
+        point, mode = self.marginal.at(x, order)
+        if mode is None:
+            return point
+        information, moves = self.marginal.profiled(mode.x, mode.factor, self.steps)
+        if not np.isfinite(information).all():
+            return self.marginal.nowhere(x)
+        values, vectors = np.linalg.eigh(information)
+        if values[0] <= 0:
+            return self.marginal.nowhere(x)
+        value = point.value - float(np.log(values).sum()) / 2
+        if order == 0:
+            return Point(x, value)
 
-@dataclass(frozen=True, eq=False)
-class Reml:
-    maximum: Maximum  # of the restricted likelihood
-    is_coefficient: Array  # of each coordinate
-    root: Array  # of the coefficients' covariance, given the variances
-    changes: Array  # of that covariance, on the root's columns, with one SE of the variances in each direction
-
-    def _df(self, reach: Array) -> float:
-        wobble = float(((self.changes @ reach @ reach) ** 2).sum())
-        df = 2 * float(reach @ reach) ** 2 / wobble if wobble else inf
-        return df if df < _MOST_DF else inf
-
-    def uncertainty(self, gradient: Array) -> Uncertainty:
-        """For the one function of the coefficients that has this gradient."""
-        return Uncertainty(self.maximum.x, self.root, self.maximum.null_space, self._df(gradient @ self.root))
-
-    def f_test(self, rows: Array, absent: Array, origin: Array | float = 0.0) -> tuple[float, float] | None:
-        """p and the denominator's df, for rows·(x − origin) = 0 given that the same holds of `absent`."""
-        sizes = np.abs(np.vstack([rows, absent])) / (scale := self.maximum.inner_curvature.scale)
-        if (sizes[:, ~self.is_coefficient] > _NOT_INVOLVED * sizes.max(axis=1, keepdims=True)).any():
-            return None
-        rows, absent, gap = rows * self.is_coefficient, absent * self.is_coefficient, self.maximum.x - origin
-        by_model = Uncertainty(self.maximum.x, self.root, self.maximum.null_space)
-        given, both = (by_model.testable(own, scale) for own in (absent, np.vstack([absent, rows])))
-        if (count := len(both) - len(given)) <= 0:
-            return None
-        # Satterthwaite's df depend on the basis. That of the coefficients themselves is the usual one.
-        rows = rows if len(both) == len(absent) + len(rows) else both
-        rows = rows - np.linalg.lstsq((given @ self.root).T, (rows @ self.root).T)[0].T @ given
-        turns, errors, reaches = (part[:count] for part in _svd(rows @ self.root))
-        statistic = float(((turns @ rows @ gap / errors) ** 2).sum())
-        df = _pooled(np.array([self._df(reach) for reach in reaches]))
-        return replace(by_model, df=df).p_value(statistic, count), df
-
-
-def _svd(matrix: Array) -> tuple[Array, Array, Array]:
-    left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
-    return left.T, sizes, right
-
-
-def _pooled(dfs: Array) -> float:
-    """Fai and Cornelius's: those of the F that has the mean of these independent t²."""
-    if dfs.min() <= 2 or dfs.min() == inf:
-        return float(dfs.min())
-    return float(2 + 1 / np.mean(1 / (dfs - 2)))
+        # REML integrates the coefficients out, so its gradient is the likelihood's, averaged over them.
+        joint = self.marginal.joint
+        corners = mode.x + (moves @ (vectors / np.sqrt(values)) @ self._simplex).T
+        mean_gradient = np.mean([joint.evaluate(corner, 1).gradient[: len(x)] for corner in corners], axis=0)
+        correction = (mean_gradient - joint.evaluate(mode.x, 1).gradient[: len(x)]) * ~self.is_coefficient
+        return Point(x, value, point.gradient + correction, -self._to_steps.T @ information @ self._to_steps)
 
 
 def reml_of(maximum: Maximum) -> Reml | None:
-    """None unless the likelihood is gaussian, with a mean that is linear in unbounded coefficients."""
+    """Return the fit by REML, starting from that by maximum likelihood.
+
+    It is None unless the model is a gaussian mixed model with a mean that is linear in unbounded coefficients, and the
+    search converges.
+    """
     model = maximum.model
     if model.kind != GAUSSIAN or any(outcome.family != "normal" for outcome in model.outcomes):
         return None
-    marginal, start = Marginal(model), maximum.optimum.inside
-    is_coefficient = _leaves_the_variances(marginal, maximum)
-    if not is_coefficient.any() or (is_coefficient & model.bounded).any() or (mode := marginal.mode(start)) is None:
+    marginal = Marginal(model)
+    start = maximum.optimum.inside
+    is_coefficient = _leaves_the_variances(marginal)
+    if not is_coefficient.any() or (is_coefficient & model.bounded).any():
         return None
-    if not (steps := maximum.conditional_factor(is_coefficient)).size:
+    mode = marginal.mode(start)
+    if mode is None:
         return None
-    near, far = (marginal.profiled(mode.x, mode.factor, reach * steps)[0] / reach**2 for reach in (1, -2))
-    if not np.allclose(near, far, rtol=_QUADRATIC, atol=_QUADRATIC):
+    steps = maximum.conditional_factor(is_coefficient)
+    if not steps.size or not _is_quadratic_along(marginal, mode, steps):
         return None
-    objective = _Restricted(marginal, is_coefficient, steps)
-    if not (optimum := climb(objective, start, model.bounded)).converged:
+
+    objective = _RestrictedLikelihood(marginal, is_coefficient, steps)
+    optimum = climb(objective, start, model.bounded)
+    if not optimum.converged:
         return None
     restricted = Maximum(model, objective, optimum, [])
-    root = np.linalg.cholesky(objective.covariance(optimum.x))
-    whiten = np.linalg.inv(root)
-    directions, errors, _ = _svd(restricted.covariance_factor * ~is_coefficient[:, None])
-    changes = [np.zeros_like(root)]
-    for direction, error in zip(directions[errors**2 > _RANK], errors, strict=False):
-        step = _STEP * min(error, 1.0)
-        # Long steps keep rounding out where the variances differ greatly, and Richardson's rule keeps their error out.
-        up, down, upper, lower = (
-            objective.covariance(optimum.x + reach * step * direction) for reach in (1, -1, 2, -2)
-        )
-        changes.append(whiten @ (8 * (up - down) - (upper - lower)) @ whiten.T * error / (12 * step))
-    return Reml(restricted, is_coefficient, steps @ root, np.array(changes))
+    factor_along_steps = np.linalg.cholesky(objective.covariance(optimum.x))
+    changes = _covariance_changes(objective, restricted, factor_along_steps)
+    return Reml(restricted, is_coefficient, steps @ factor_along_steps, changes)
 
 
-def _leaves_the_variances(marginal: Marginal, maximum: Maximum) -> Array:
-    """Of each coordinate, whether it leaves the latents' Hessian as it is."""
-    model = maximum.model
+def _leaves_the_variances(marginal: Marginal) -> Array:
+    """Return, for each coordinate, whether it leaves the latents' Hessian as it is, as a coefficient does.
+
+    That is tried at an arbitrary point, since at the model's start a zero could hide a dependence.
+    """
+    model = marginal.model
     x = model.start + np.random.default_rng(0).uniform(-0.3, 0.3, len(model.start))
     here = marginal.information_at(x)
     moved = (marginal.information_at(x + 0.5 * (np.arange(len(x)) == axis)) for axis in range(model.size))
-    return np.array([np.allclose(there, here, rtol=_SAME, atol=0) for there in moved], bool)
+    return np.array([np.allclose(there, here, rtol=_SAME_HESSIAN, atol=0) for there in moved], bool)
+
+
+def _is_quadratic_along(marginal: Marginal, mode: Mode, steps: Array) -> bool:
+    """Return whether the information is the same over one step forward as over two steps back."""
+    forward, _ = marginal.profiled(mode.x, mode.factor, steps)
+    backward, _ = marginal.profiled(mode.x, mode.factor, -2 * steps)
+    return np.allclose(forward, backward / 4, rtol=_QUADRATIC, atol=_QUADRATIC)
+
+
+def _covariance_changes(objective: _RestrictedLikelihood, restricted: Maximum, factor_along_steps: Array) -> Array:
+    """Return `Reml.covariance_changes`, by central differences."""
+    whiten = np.linalg.inv(factor_along_steps)
+    factor_of_variances = restricted.covariance_factor * ~objective.is_coefficient[:, None]
+    directions, errors, _ = np.linalg.svd(factor_of_variances, full_matrices=False)
+    changes = [np.zeros_like(factor_along_steps)]  # so that the array has its shape even if no variance is free
+    for direction, error in zip(directions.T[errors**2 > _NO_VARIANCE], errors, strict=False):
+        step = _DIFFERENCE_STEP * min(error, 1.0)
+        # Long steps keep rounding out where the variances differ greatly, and Richardson's rule keeps their error out.
+        up, down, twice_up, twice_down = (
+            objective.covariance(restricted.x + multiple * step * direction) for multiple in (1, -1, 2, -2)
+        )
+        changes.append(whiten @ (8 * (up - down) - (twice_up - twice_down)) @ whiten.T * error / (12 * step))
+    return np.array(changes)

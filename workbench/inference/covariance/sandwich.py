@@ -1,4 +1,15 @@
-"""The sandwich (HC0): a variance from how the scores really vary, and not from how the model says they do."""
+"""The sandwich covariance, which rests on how the scores really vary, and not on how the model says that they do.
+
+With the observed information A and the estimated covariance B of the total score (the "meat"),
+
+    V = A⁻¹ B A⁻¹.
+
+Without clusters this is HC0. See Huber (1967), and White (1982), "Maximum likelihood estimation of misspecified
+models". `SamplingUnits.meat` gives B, and holds all that depends on weights and clusters.
+
+The work is done in whitened coordinates. If A⁻¹ = LLᵀ then V = L (LᵀBL) Lᵀ, and the matrix in the middle is near the
+identity where the model is right.
+"""
 
 from dataclasses import dataclass, replace
 from math import inf
@@ -11,19 +22,31 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import CompiledModel
 
-_NO_SPREAD = 1e-9  # of the scores, where the model expects 1
-_ALL = 1e-6  # of the information, left to the other clusters
+_NO_SPREAD = 1e-9  # a variance of the whitened scores, where the model expects 1
+_NONE_ELSEWHERE = 1e-6  # the share of the information that one cluster may leave to the others, and still hold it all
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
-    """In units of the model's own root, so that it serves whatever function of the fit that root is mapped to."""
+    """The sandwich covariance in whitened coordinates, so that it serves any function of the parameters.
+
+    Attributes
+    ----------
+    covariance_factor
+        A factor of LᵀBL.
+    inestimable
+        Columns that span the directions in which it rests on rows or clusters that the fit reproduces exactly. Their
+        scores cannot vary, so no robust standard error can be had there.
+    df
+        The degrees of freedom of the t distribution that goes with it.
+    """
 
     covariance_factor: Array
-    inestimable: Array  # where it rests on rows or clusters that the fit reproduces: those cannot vary
+    inestimable: Array
     df: float = inf
 
     def of(self, by_model: Uncertainty) -> Uncertainty:
+        """Return the robust uncertainty, given the model's own for the parameters or for any function of them."""
         return replace(
             by_model,
             covariance_factor=by_model.covariance_factor @ self.covariance_factor,
@@ -38,7 +61,10 @@ def cluster_of_units(model: CompiledModel) -> Array | None:  # UNTIL CONVERTED
 
 
 def sandwich_at(maximum: Maximum) -> Sandwich | None:
-    """It needs independent units, which a Potential has not summed."""
+    """Return the sandwich covariance, or None unless there are several independent units with finite scores.
+
+    There are none where a Potential has summed its rows.
+    """
     model, factor = maximum.model, maximum.covariance_factor
     if not model.has_rows:
         return None
@@ -47,47 +73,79 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
         everywhere = np.eye(factor.shape[1])
         return Sandwich(everywhere, inestimable=everywhere) if model.units.clusters else None
     remaining = maximum.remaining_model
-    meat = remaining.scored_units.meat(
-        remaining.likelihood, maximum.x, factor, remaining.unit_scores(maximum.x, factor)
-    )
+    scores = remaining.unit_scores(maximum.x, factor)
+    meat = remaining.scored_units.meat(remaining.likelihood, maximum.x, factor, scores)
     units = model.scored_units
     if not np.isfinite(meat).all() or units.independent_count < 2:
         return None
+
     variances, axes = np.linalg.eigh(meat)
-    is_empty = variances < _NO_SPREAD
-    inestimable = axes[:, is_empty]
-    # Scores that sum to zero span only so many directions. That alone spoils no one standard error.
-    clusters = units.clusters
-    if clusters and model.kind.sums_rows and 0 < is_empty.sum() <= len(meat) - units.degrees_of_freedom:
+    has_no_spread = variances < _NO_SPREAD
+    inestimable = axes[:, has_no_spread]
+    # The scores of G clusters sum to zero, and so span at most G − 1 directions. That alone spoils no standard error.
+    is_for_want_of_clusters = 0 < has_no_spread.sum() <= len(meat) - units.degrees_of_freedom
+    if units.clusters and model.kind.sums_rows and is_for_want_of_clusters:
+        codes = units.clusters.codes
         inestimable = np.hstack(
-            [_owned_directions(maximum, clusters.codes == cluster) for cluster in range(clusters.number)]
+            [_directions_known_only_from(maximum, codes == k) for k in range(units.clusters.number)]
         )
-    return Sandwich(axes * np.sqrt(np.where(is_empty, 0.0, variances)), inestimable, units.degrees_of_freedom)
+    return Sandwich(axes * np.sqrt(np.where(has_no_spread, 0.0, variances)), inestimable, units.degrees_of_freedom)
 
 
-def _owned_directions(maximum: Maximum, rows: Array) -> Array:
-    """Those in which these rows hold all the information, as a clinic's do on its own coefficient."""
+def _directions_known_only_from(maximum: Maximum, rows: Array) -> Array:
+    """Return the whitened directions in which these rows hold all the information, as a clinic's do on its own term."""
     hessian = maximum.remaining_model.likelihood.sum_over(rows).evaluate(maximum.x, 2).hessian
     shares, axes = np.linalg.eigh(-maximum.covariance_factor.T @ hessian @ maximum.covariance_factor)
-    return np.asarray(axes[:, np.abs(shares - 1) < _ALL])
+    return np.asarray(axes[:, np.abs(shares - 1) < _NONE_ELSEWHERE])
 
 
-class Footing(NamedTuple):
-    """What the sandwich variance of each of some quantities rests on."""
+class EffectiveSizes(NamedTuple):
+    """How much data the robust variance of each of some quantities rests on."""
 
-    units: Array  # so many of equal weight would carry its information as evenly
-    df: Array  # Satterthwaite's, from how unevenly the squared scores fall
+    units: Array  # the effective sample size: so many units of equal weight would carry its information as evenly
+    df: Array  # the degrees of freedom of that variance
 
 
-def footing(maximum: Maximum, gradients: Array) -> Footing:
+def effective_sizes(maximum: Maximum, gradients: Array) -> EffectiveSizes:
+    """Return the effective sample size and the degrees of freedom of each quantity, given its gradient as a row."""
     whitened = gradients @ maximum.covariance_factor
     directions = maximum.covariance_factor @ (whitened / np.linalg.norm(whitened, axis=1, keepdims=True)).T
     model = maximum.remaining_model
     scores = model.unit_scores(maximum.x, directions)
-    sums, count = np.zeros((4, len(gradients))), 0.0
+    information = _Sums(np.zeros(len(gradients)), np.zeros(len(gradients)))
+    squared_scores = information
+    count = 0.0
     for slopes, curvatures, copies in model.scored_units.independent_scores(scores, len(gradients)):
-        squares, shares = slopes**2, np.abs(curvatures)
-        sums = sums + [part @ copies for part in (squares, squares**2, shares, shares**2)]
+        information = information.plus(np.abs(curvatures), copies)
+        squared_scores = squared_scores.plus(slopes**2, copies)
         count += copies.sum()
-    unevenness = np.maximum(sums[1] / sums[0] ** 2 - 1 / count, 2 / count)
-    return Footing(sums[2] ** 2 / sums[3], 2 / unevenness)
+    return EffectiveSizes(_kish_effective_size(information), _satterthwaite_df(squared_scores, count))
+
+
+footing = effective_sizes  # FORWARD
+
+
+class _Sums(NamedTuple):
+    """Σ aᵢ and Σ aᵢ² over the independent units, for each quantity."""
+
+    total: Array
+    of_squares: Array
+
+    def plus(self, values: Array, copies: Array) -> "_Sums":
+        """Return the sums with more units, given a column of values for each and how many times it occurs."""
+        return _Sums(self.total + values @ copies, self.of_squares + values**2 @ copies)
+
+
+def _kish_effective_size(information: _Sums) -> Array:
+    """Return (Σ wᵢ)² / Σ wᵢ², where wᵢ is unit i's information about the quantity (Kish, 1965)."""
+    return np.asarray(information.total**2 / information.of_squares)
+
+
+def _satterthwaite_df(squared_scores: _Sums, count: float) -> Array:
+    """Return 2 v² / var(v) for the robust variance v = Σ sᵢ², a sum over n units (Satterthwaite, 1946).
+
+    The estimate of var(v)/v² is Σ sᵢ⁴ / (Σ sᵢ²)² − 1/n. It is taken to be at least 2/n, its value for normal scores,
+    so that there are never more degrees of freedom than units.
+    """
+    relative_variance = np.maximum(squared_scores.of_squares / squared_scores.total**2 - 1 / count, 2 / count)
+    return np.asarray(2 / relative_variance)

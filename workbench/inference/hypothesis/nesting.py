@@ -1,260 +1,274 @@
-"""Whether a larger model can reproduce a smaller one, worked out from their likelihoods alone.
+"""Whether a smaller model is nested in a larger one, worked out from their likelihoods alone.
 
-At several values of the smaller model's parameters, least squares tries to make the larger model's row
-log-likelihoods equal the smaller's, on the observed outcomes and on outcomes drawn from the smaller model.
+It is nested if for each of its parameter values θ₀ the larger model has some θ₁ with ℓ₁(y | θ₁) = ℓ₀(y | θ₀) for every
+outcome y. That is tried at a few random θ₀. At each, least squares looks for a θ₁, "the match", that gives every row
+the same log-likelihood, on the observed outcomes and on outcomes drawn from the smaller model.
+
+The information at the match then shows which distribution the likelihood ratio statistic has. Where it has collapsed,
+a parameter of the larger model is on a boundary (Self and Liang, 1987), or has no effect under the smaller model
+(Davies, 1977), and the usual χ² does not hold.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from workbench.common.arrays import Array, stream
+from workbench.inference.hypothesis.row_matching import DataSetTotals, Mismatch, Rows, first_match
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.density import Density
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.newton import advance, newton
+from workbench.optimize.newton import newton
 
+# The values of θ₀.
 _TRIALS = 3
-_MATCH = 1e-5  # nested pairs leave residuals near 1e-8, and others 1e-2 or more
-_FIRST_ROWS = 5000
-_EXACT = 1e-17  # half the squared residuals, as a share of the targets' total size
-_SLOW = 0.98  # a step that leaves more than this share of the squared residuals
-_NEAR = 0.5  # in log-likelihood, from the maximum
-_LONGEST_MOVE = 0.7  # of a bounded parameter to a trial point, on its unconstrained scale
-_COLLAPSED = 1e-7  # the information at a match, as a share of that well inside
-_IN_PLANE = 1e-4  # a distance from it, as a share of that between the matches
+_TRIALS_WITH_LATENTS = 2  # each costs far more
+_LONGEST_MOVE = 0.7  # of a bounded parameter from its estimate, on its unconstrained scale
+_MOST_HALVINGS = 20  # of a move that leaves the data all but impossible
+_WORST_FALL = 10  # of the log-likelihood for each observation, beyond which it does
+
+# The rows that are matched.
+_ENOUGH_ROWS = 300  # a smaller table is made up to about this many with drawn outcomes
+_MOST_ROWWISE_DRAWS = 30
+_MOST_SEPARATE_DRAWS = 3  # where each needs a density of its own
+_SPARE_DATA_SETS = 5  # beyond the number of parameters, where each data set gives only one equation
+_FIRST_ROWS = 5000  # a larger table is matched on so many first, which is quick and gives a good start
+_ALL_ROWS = np.iinfo(int).max
+_NEAR_MAXIMUM = 0.5  # in log-likelihood
+
+# What the match is like.
+_COLLAPSED = 1e-7  # the information at a match, as a share of that well inside the parameters' ranges
 _SINGULAR = 1e-10  # an eigenvalue, as a share of the largest
+_IN_PLANE = 1e-4  # a match's distance from a plane, as a share of the distance between the matches
 _PROBES = (1e-3, 4e-3, 0.015, 0.06, 0.25)  # ever further from a match, until they are outside any guard
 _OPPOSITE = -0.7  # a cosine
 
 
+class LinearRestriction(NamedTuple):
+    """The smaller model as a plane among the larger one's parameters: gradients·(x − origin) = 0."""
+
+    gradients: Array
+    origin: Array
+
+
 @dataclass(frozen=True)
 class Nesting:
-    on_edge: tuple[int, ...]  # coordinates of the larger model that must go to a limit
+    """How a smaller model lies within a larger one."""
+
+    on_edge: tuple[int, ...]  # the coordinates of the larger model that must go to a boundary
     meaningless: tuple[int, ...]  # those that have no effect once it equals the smaller
-    singular: bool  # some combination of the rest has none either
-    restriction: tuple[Array, Array] | None = None  # where asked for and linear: gradients·(x − this point) = 0
+    singular: bool  # whether some combination of the rest has none either
+    restriction: LinearRestriction | None = None  # if it was asked for, and the nesting is regular and linear
+
+    @property
+    def is_regular(self) -> bool:
+        """Return whether the smaller model is at an interior point of the larger, where all is identified."""
+        return not (self.on_edge or self.meaningless or self.singular)
 
 
-@dataclass(frozen=True, eq=False)
-class _Mismatch:
-    """Minus half the squared residuals, with Gauss and Newton's stand-in for the Hessian."""
+class _Match(NamedTuple):
+    """The larger model's parameters that reproduce the smaller model at one θ₀."""
 
-    densities: Sequence["Density | _Totals"]
-    targets: list[Array]
-
-    def residuals(self, x: Array) -> list[Array]:
-        pairs = zip(self.densities, self.targets, strict=True)
-        return [np.where(np.isfinite(target), density.rows(x) - target, 0.0) for density, target in pairs]
-
-    def matches(self, x: Array) -> bool:
-        pairs = zip(self.residuals(x), self.targets, strict=True)
-        return all((np.abs(r) <= _MATCH * np.sqrt(1 + np.abs(target))).all() for r, target in pairs)
-
-    def evaluate(self, x: Array, order: int) -> Point:
-        residuals = self.residuals(x)
-        value = -sum(float(r @ r) for r in residuals) / 2
-        if order == 0 or not np.isfinite(value):
-            return Point(x, value)
-        pairs = list(zip(self.densities, residuals, strict=True))
-        gradient = -sum(density.with_weights(r).evaluate(x, 1).gradient for density, r in pairs)
-        hessian = -sum(_products_of_slopes(density, x) for density, _ in pairs)
-        return Point(x, value, np.asarray(gradient), np.asarray(hessian))
-
-
-@dataclass(frozen=True, eq=False)
-class _Totals:
-    """Latent variables tie the rows together, so here each whole data set's log-likelihood stands as one row."""
-
-    objectives: list[Objective]
-    weights: Array | None = None
-    _points: dict[bytes, list[Point]] = field(default_factory=dict)
-
-    def _at(self, x: Array) -> list[Point]:
-        if x.tobytes() not in self._points:
-            self._points[x.tobytes()] = [objective.evaluate(x, 1) for objective in self.objectives]
-        return self._points[x.tobytes()]
-
-    def rows(self, x: Array) -> Array:
-        return np.array([point.value for point in self._at(x)])
-
-    def with_weights(self, weights: Array | None) -> "_Totals":
-        return replace(self, weights=weights)
-
-    def evaluate(self, x: Array, order: int) -> Point:
-        weights = np.ones(len(self.objectives)) if self.weights is None else self.weights
-        return Point(x, float(weights @ self.rows(x)), weights @ self.jacobian(x))
-
-    def jacobian(self, x: Array) -> Array:
-        return np.array([point.gradient for point in self._at(x)])
-
-    def thinned(self, most: int) -> "_Totals":
-        return self
-
-
-def _products_of_slopes(density: Density | _Totals, x: Array) -> Array:
-    if isinstance(density, Density) and density.is_rowwise:
-        return density.with_weights(None).score_products(x)
-    slopes = density.jacobian(x)
-    return np.asarray(slopes.T @ slopes)
+    x: Array
+    mismatch: Mismatch
+    small_x: Array
+    small_densities: Sequence[Rows]
 
 
 def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = False) -> Nesting | None:
-    rng, found, matches = stream(seed, "nesting"), [], []
-    by_totals = not (small.model.kind.sums_rows and large.model.kind.sums_rows)
-    for _ in range(_TRIALS - by_totals if len(small.x) else 1):
-        x = _trial_point(small, rng)
-        outcomes = _outcome_sets(small.model, x, rng, len(large.x) + 5 if by_totals else None)
-        small_densities, large_densities = (
-            _on_outcomes(m.model, outcomes, small.model, large.model) for m in (small, large)
-        )
-        stages = [_FIRST_ROWS] * (
-            small.model.likelihood.length > _FIRST_ROWS and _both_rowwise(small.model, large.model)
-        )
-        starts = _starts(large, outcomes[-1], stages)
-        for most in (*stages, np.iinfo(int).max):
-            targets = [density.thinned(most).rows(x) for density in small_densities]
-            mismatch = _Mismatch([density.thinned(most) for density in large_densities], targets)
-            if (
-                len(outcomes) == 1
-                and not small.model.kind.is_conditional
-                and len(np.unique(targets[0])) <= large.rank + 2
-            ):
-                return None  # so few distinct values could match by chance
-            attempts = (_least_squares(mismatch, start, large.model.bounded) for start in starts)
-            match = next(filter(mismatch.matches, attempts), None)
-            if match is None:
-                return None
-            starts = [match, *starts]
-        found.append(_describe(mismatch, starts[0], large))
-        matches.append(starts[0])
-    worst = max(found, key=lambda n: (bool(n.meaningless) or n.singular, len(n.on_edge)))
-    if not with_restriction or worst != Nesting((), (), False):
+    """Return how the smaller model lies within the larger, or None if it could not be shown to.
+
+    Parameters
+    ----------
+    small, large
+        The fits of two models whose likelihoods are on one scale (see `why_incomparable`).
+    with_restriction
+        Whether to express the smaller model as linear restrictions too, which a Wald or an F test needs.
+    """
+    rng = stream(seed, "nesting")
+    if not len(small.x):
+        trials = 1
+    elif _both_sum_rows(small.model, large.model):
+        trials = _TRIALS
+    else:
+        trials = _TRIALS_WITH_LATENTS
+    positions, descriptions = [], []
+    for _ in range(trials):
+        match = _match_at(_trial_point(small, rng), small, large, rng)
+        if match is None:
+            return None
+        positions.append(match.x)
+        descriptions.append(_describe(match.mismatch, match.x, large))
+    worst = max(descriptions, key=_irregularity)
+    if not with_restriction or not worst.is_regular:
         return worst
-    slopes = np.vstack([density.jacobian(x) for density in small_densities]) @ small.inner_curvature.covariance_factor
-    return replace(worst, restriction=_restriction(mismatch, slopes, matches, large))
+    assert match is not None
+    return replace(worst, restriction=_linear_restriction(match, positions, small, large))
 
 
-def _restriction(
-    mismatch: _Mismatch, slopes: Array, matches: list[Array], large: Maximum
-) -> tuple[Array, Array] | None:
-    """The plane that touches the smaller model at the last match, if the other matches lie in it too."""
-    scale, match = large.inner_curvature.scale, matches[-1]
-    own = np.vstack([density.jacobian(match) for density in mismatch.densities]) / scale
-    if not np.isfinite(own.sum() + slopes.sum()):
-        return None
-    tangents = np.hstack([np.linalg.lstsq(own, slopes, _SINGULAR)[0], large.null_space * scale[:, None]])
-    normals = np.linalg.svd(tangents)[0][:, tangents.shape[1] :].T
-    offsets = (np.array(matches) - match) * scale
-    is_plane = np.abs(offsets @ normals.T).max(initial=0.0) < _IN_PLANE * (1 + np.abs(offsets).max())
-    return (normals * scale, match) if is_plane else None
+def _irregularity(description: Nesting) -> tuple[bool, int]:
+    """Return a sort key. A parameter that is not identified is worst, and after that the most boundaries."""
+    return bool(description.meaningless) or description.singular, len(description.on_edge)
 
 
-def _both_rowwise(*models: CompiledModel) -> bool:
-    return all(len(model.objective_terms) == 1 for model in models)
+# Finding a match.
+
+
+def _both_sum_rows(small: CompiledModel, large: CompiledModel) -> bool:
+    return small.kind.sums_rows and large.kind.sums_rows
+
+
+def _both_have_one_row_term(small: CompiledModel, large: CompiledModel) -> bool:
+    return len(small.objective_terms) == 1 and len(large.objective_terms) == 1
 
 
 def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
-    """Moved by what one observation can tell apart, so that a slope of nearly zero hides no difference of link."""
-    centre, root = small.interior, small.inner_curvature.covariance_factor
-    move = (
-        0.5 * root @ rng.standard_normal(root.shape[1]) * np.sqrt(small.model.likelihood.length / max(len(centre), 1))
-    )
-    move = np.where(small.model.bounded, np.clip(move, -_LONGEST_MOVE, _LONGEST_MOVE), move)
-    floor = small.value - 10 * (small.model.observations or 1) - abs(small.value)
-    for _ in range(20):
-        if small.objective.evaluate(centre + move, 0).value > floor:
+    """Return a random θ₀, about as far from the estimate as one observation can tell apart.
+
+    It must be so far, because at a slope of nearly zero two different links would look alike.
+    """
+    model, centre = small.model, small.interior
+    factor = small.inner_curvature.covariance_factor
+    move = 0.5 * factor @ rng.standard_normal(factor.shape[1]) * np.sqrt(model.likelihood.length / max(len(centre), 1))
+    move = np.where(model.bounded, np.clip(move, -_LONGEST_MOVE, _LONGEST_MOVE), move)
+    lowest_loglik = small.value - _WORST_FALL * (model.observations or 1) - abs(small.value)
+    for _ in range(_MOST_HALVINGS):
+        if small.objective.evaluate(centre + move, 0).value > lowest_loglik:
             break
         move /= 2
     return np.asarray(centre + move)
 
 
-def _outcome_sets(model: CompiledModel, x: Array, rng: np.random.Generator, copies: int | None) -> list[list[Array]]:
-    observed = [outcome.values for outcome in model.outcomes]
+def _match_at(small_x: Array, small: Maximum, large: Maximum, rng: np.random.Generator) -> _Match | None:
+    """Return the match for these parameters of the smaller model, or None if there is none that proves anything."""
+    data_sets = _data_sets(small.model, large, small_x, rng)
+    small_densities = _densities(small.model, large.model, data_sets)
+    large_densities = _densities(large.model, small.model, data_sets)
+    is_thinned_first = small.model.likelihood.length > _FIRST_ROWS and _both_have_one_row_term(small.model, large.model)
+    row_limits = [_FIRST_ROWS, _ALL_ROWS] if is_thinned_first else [_ALL_ROWS]
+    starts = _starts(large, data_sets[-1], is_thinned_first)
+    has_only_observed = len(data_sets) == 1 and not small.model.kind.is_conditional
+    for most_rows in row_limits:
+        targets = [density.thinned(most_rows).rows(small_x) for density in small_densities]
+        if has_only_observed and len(np.unique(targets[0])) <= large.rank + 2:
+            return None  # so few distinct values could match by chance
+        mismatch = Mismatch([density.thinned(most_rows) for density in large_densities], targets)
+        x = first_match(mismatch, starts, large.model.bounded)
+        if x is None:
+            return None
+        starts = [x, *starts]
+    return _Match(starts[0], mismatch, small_x, small_densities)
+
+
+def _data_sets(small: CompiledModel, large: Maximum, x: Array, rng: np.random.Generator) -> list[list[Array]]:
+    """Return the observed outcomes, and then sets of outcomes drawn from the smaller model at x, if it can draw."""
+    observed = [outcome.values for outcome in small.outcomes]
     if not observed:
         return [observed]
-    copies = copies or int(np.clip(300 // model.likelihood.length, 1, 30 if model.likelihood.is_rowwise else 3))
+    if _both_sum_rows(small, large.model):
+        most_draws = _MOST_ROWWISE_DRAWS if small.likelihood.is_rowwise else _MOST_SEPARATE_DRAWS
+        draws = int(np.clip(_ENOUGH_ROWS // small.likelihood.length, 1, most_draws))
+    else:
+        draws = len(large.x) + _SPARE_DATA_SETS
     try:
-        return [observed, *(model.simulate(x, rng) for _ in range(copies))]
+        return [observed, *(small.simulate(x, rng) for _ in range(draws))]
     except (NotImplementedError, ValueError):  # a custom distribution may have no way to draw
         return [observed]
 
 
-def _on_outcomes(
-    model: CompiledModel, outcomes: list[list[Array]], *pair: CompiledModel
-) -> Sequence[Density | _Totals]:
-    if not all(other.kind.sums_rows for other in pair):
+def _densities(model: CompiledModel, other: CompiledModel, data_sets: list[list[Array]]) -> Sequence[Rows]:
+    """Return a model's unweighted rows on those data sets, laid out so that they correspond to the other model's."""
+    if not _both_sum_rows(model, other):
         # Laplace's method serves both, so that where they are one model they have one value, whatever its error.
-        changed = map(model.with_outcomes, outcomes)
-        return [_Totals([other.laplace() or other.objective() for other in changed])]
+        on_each = (model.with_outcomes(values) for values in data_sets)
+        return [DataSetTotals([changed.laplace() or changed.objective() for changed in on_each])]
     likelihood = model.likelihood.with_weights(None)
-    if not _both_rowwise(*pair) or likelihood.length > 300:
-        return [likelihood.with_outcomes(values) for values in outcomes[:4]]
-    stacked = likelihood.row_terms[0].take(np.tile(np.arange(likelihood.length), len(outcomes)))
-    return [Density((stacked.with_outcome(np.concatenate([values[0] for values in outcomes])),))]
+    if not _both_have_one_row_term(model, other) or likelihood.length > _ENOUGH_ROWS:
+        return [likelihood.with_outcomes(values) for values in data_sets[: 1 + _MOST_SEPARATE_DRAWS]]
+    # Many short data sets are quicker as one long one.
+    stacked = likelihood.row_terms[0].take(np.tile(np.arange(likelihood.length), len(data_sets)))
+    return [Density((stacked.with_outcome(np.concatenate([values[0] for values in data_sets])),))]
 
 
-def _starts(large: Maximum, drawn: list[Array], stages: list[int]) -> list[Array]:
-    """Best is the larger model's fit to data from the smaller, short of any edge."""
+def _starts(large: Maximum, drawn: list[Array], is_thinned: bool) -> list[Array]:
+    """Return starts for the match. The best is the larger model's fit to the drawn data, short of any boundary."""
     model = large.model.with_outcomes(drawn)
-    model = replace(model, likelihood=model.likelihood.thinned(*stages)) if stages else model
-    start = model.start[: model.size]
+    if is_thinned:
+        model = replace(model, likelihood=model.likelihood.thinned(_FIRST_ROWS))
+    default = model.start[: model.size]
     path = newton(model.objective(), large.interior, model.bounded, patient=False).path
-    near = next((point.x for point in path if point.value > path[-1].value - _NEAR), start)
-    return [near, large.interior, start]
+    nearly_fitted = next((point.x for point in path if point.value > path[-1].value - _NEAR_MAXIMUM), default)
+    return [nearly_fitted, large.interior, default]
 
 
-def _least_squares(mismatch: _Mismatch, start: Array, bounded: Array) -> Array:
-    point, slow = mismatch.evaluate(start, 2), 0
-    enough = _EXACT * sum(np.abs(target[np.isfinite(target)]).sum() for target in mismatch.targets)
-    for _ in range(100):
-        if not point.finite or point.value > -enough or slow == 3:
-            break
-        size = -point.value  # relative to which all is judged, as the residuals shrink
-        curvature, relative = Curvature(-point.hessian / size), point._replace(gradient=point.gradient / size)
-        better = advance(mismatch, relative, curvature, curvature.step(relative.gradient), bounded, 1.0)
-        if better is None:
-            break
-        point, slow = better, slow + 1 if better.value < _SLOW * point.value else 0
-    return point.x
+# Describing a match.
 
 
-def _describe(mismatch: _Mismatch, match: Array, large: Maximum) -> Nesting:
+def _describe(mismatch: Mismatch, match: Array, large: Maximum) -> Nesting:
+    """Return what is irregular at the match, by comparing its information with that at an interior point."""
     interior = large.interior
-    information, reference = (-mismatch.evaluate(x, 2).hessian for x in (match, interior))
-    collapsed = information.diagonal() < _COLLAPSED * reference.diagonal()
+    information = -mismatch.evaluate(match, 2).hessian
+    usual_information = -mismatch.evaluate(interior, 2).hessian
+    is_collapsed = information.diagonal() < _COLLAPSED * usual_information.diagonal()
     # What one observation can tell apart, along each axis.
-    units = np.sqrt(large.model.likelihood.length) / Curvature(reference).scale
-    on_edge, meaningless = list[int](), list[int]()
-    for axis in np.flatnonzero(collapsed):
-        if _passes_through(mismatch, match, units * (np.arange(len(match)) == axis)):
+    resolution = np.sqrt(large.model.likelihood.length) / Curvature(usual_information).scale
+
+    on_boundary, without_effect = [], []
+    for axis in np.flatnonzero(is_collapsed):
+        if _passes_through(mismatch, match, resolution * (np.arange(len(match)) == axis)):
             continue
         moved = match.copy()
-        moved[axis] = interior[axis] + 0.1 * units[axis]
-        (meaningless if mismatch.matches(moved) else on_edge).append(int(axis))
-    rest = np.ix_(~collapsed, ~collapsed)
-    here, anyway = (Curvature(matrix[rest], _SINGULAR) for matrix in (information, reference))
-    excess = here.is_flat.sum() - anyway.is_flat.sum()
-    for direction in here.directions.T[here.is_flat] if excess > 0 else ():
-        move = np.zeros(len(match))
-        move[~collapsed] = direction / np.abs(direction / units[~collapsed]).max()
-        excess -= _passes_through(mismatch, match, move)
-    return Nesting(tuple(on_edge), tuple(meaningless), bool(excess > 0))
+        moved[axis] = interior[axis] + 0.1 * resolution[axis]
+        if mismatch.matches(moved):
+            without_effect.append(int(axis))
+        else:
+            on_boundary.append(int(axis))
+
+    # Among the other coordinates, count the flat directions that the larger model does not have everywhere.
+    others = np.ix_(~is_collapsed, ~is_collapsed)
+    curvature = Curvature(information[others], _SINGULAR)
+    newly_flat = curvature.is_flat.sum() - Curvature(usual_information[others], _SINGULAR).is_flat.sum()
+    if newly_flat > 0:
+        for direction in curvature.directions.T[curvature.is_flat]:
+            move = np.zeros(len(match))
+            move[~is_collapsed] = direction / np.abs(direction / resolution[~is_collapsed]).max()
+            if _passes_through(mismatch, match, move):
+                newly_flat -= 1
+    return Nesting(tuple(on_boundary), tuple(without_effect), bool(newly_flat > 0))
 
 
-def _passes_through(mismatch: _Mismatch, match: Array, move: Array) -> bool:
-    """Whether the larger model departs from the smaller in opposite ways on the two sides of the match.
+def _passes_through(mismatch: Mismatch, match: Array, move: Array) -> bool:
+    """Return whether the larger model departs from the smaller in opposite ways on the two sides of the match.
 
     The match is then an interior point, though it has no slope, as under the guard of switch(isclose(xi, 0), ...).
-    At an edge one side still matches, and at a fold, such as a spread written as s², both sides depart alike.
+    At a boundary one side still matches, and at a fold, such as a spread written as s², both sides depart alike.
     """
-    here = np.concatenate(mismatch.residuals(match))
+    at_match = np.concatenate(mismatch.residuals(match))
     for length in _PROBES:
         sides = match + length * move, match - length * move
-        if not any(map(mismatch.matches, sides)):
-            up, down = (np.concatenate(mismatch.residuals(side)) - here for side in sides)
-            return bool(up @ down < _OPPOSITE * np.linalg.norm(up) * np.linalg.norm(down))
+        if not any(mismatch.matches(side) for side in sides):
+            forward, backward = (np.concatenate(mismatch.residuals(side)) - at_match for side in sides)
+            return bool(forward @ backward < _OPPOSITE * np.linalg.norm(forward) * np.linalg.norm(backward))
     return False
+
+
+def _linear_restriction(
+    match: _Match, positions: list[Array], small: Maximum, large: Maximum
+) -> LinearRestriction | None:
+    """Return the plane that touches the smaller model at this match, if the positions of all the matches lie in it."""
+    scale = large.inner_curvature.scale
+    small_scores = np.vstack([density.jacobian(match.small_x) for density in match.small_densities])
+    small_scores = small_scores @ small.inner_curvature.covariance_factor
+    large_scores = np.vstack([density.jacobian(match.x) for density in match.mismatch.densities]) / scale
+    if not np.isfinite(large_scores.sum() + small_scores.sum()):
+        return None
+    # The plane holds the moves that mimic the smaller model's, and those that change nothing.
+    mimicking, *_ = np.linalg.lstsq(large_scores, small_scores, _SINGULAR)
+    tangents = np.hstack([mimicking, large.null_space * scale[:, None]])
+    normals = np.linalg.svd(tangents).U[:, tangents.shape[1] :].T
+    offsets = (np.array(positions) - match.x) * scale
+    is_plane = np.abs(offsets @ normals.T).max(initial=0.0) < _IN_PLANE * (1 + np.abs(offsets).max())
+    return LinearRestriction(normals * scale, match.x) if is_plane else None

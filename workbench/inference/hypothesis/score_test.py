@@ -1,4 +1,8 @@
-"""Rao's test of further parameters, from the score and the information where they are zero."""
+"""Rao's score test of further parameters, from the score U and the information I where those are zero.
+
+The statistic is UᵀI⁻¹U over all the parameters, less the same over the fitted ones alone. That second term is zero at
+their exact maximum, and subtracting it means that they need only be near it, as in Neyman's C(α) test.
+"""
 
 import numpy as np
 from scipy.special import chdtrc
@@ -6,15 +10,25 @@ from scipy.special import chdtrc
 from workbench.common.arrays import Array
 from workbench.optimize.curvature import Curvature
 
-_PRECISION = 1e-10
+_SINGULAR = 1e-10  # a relative eigenvalue of the information, below which a direction is left out
 
 
 def score_test(score: Array, information: Array, fitted: Array, added: Array) -> float:
-    """p, or NaN if the added ones bring nothing new. The fitted ones need only be near their maximum."""
+    """Return the p value, or NaN if the added parameters are all combinations of the fitted ones.
 
-    def form(axes: Array) -> Array:
-        root = Curvature(information[np.ix_(axes, axes)], _PRECISION).covariance_factor
-        return np.array([((score[axes] @ root) ** 2).sum(), root.shape[1]])
+    Parameters
+    ----------
+    fitted, added
+        The positions in `score` of the parameters of the smaller model, and of those that are tested.
+    """
 
-    statistic, df = form(np.append(fitted, added)) - form(fitted)
-    return float(chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
+    def quadratic_form_and_rank(axes: Array) -> tuple[float, int]:
+        factor = Curvature(information[np.ix_(axes, axes)], _SINGULAR).covariance_factor
+        return ((score[axes] @ factor) ** 2).sum(), factor.shape[1]
+
+    larger_form, larger_rank = quadratic_form_and_rank(np.append(fitted, added))
+    smaller_form, smaller_rank = quadratic_form_and_rank(fitted)
+    df = larger_rank - smaller_rank
+    if df <= 0:
+        return np.nan
+    return float(chdtrc(df, max(larger_form - smaller_form, 0.0)))
