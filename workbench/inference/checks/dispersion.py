@@ -1,4 +1,11 @@
-"""Whether counts vary more than their model allows."""
+"""Whether counts vary more than their model allows.
+
+With each row's fitted mean μ and variance v, Pearson's statistic X² = Σ (y − μ)²/v is near its degrees of freedom,
+n − k, if the model is right (McCullagh and Nelder, "Generalized Linear Models").
+
+One event where next to none was expected can make X² as large as it likes. So overdispersion is declared only if a
+damped ratio agrees, in which no row has a large weight: Σ (y − μ)²/(v + 1) over its expectation, Σ v/(v + 1).
+"""
 
 from typing import NamedTuple
 
@@ -12,61 +19,76 @@ from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
 from workbench.likelihood.term import Term, weighted
 from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED
 
-_NO_VARIANCE = 1e-20
+_NO_VARIANCE = 1e-20  # a row with less is certain, as under separation, and adds nothing to X²
 
 
 class Dispersion(NamedTuple):
-    ratio: float  # Pearson's χ² over its degrees of freedom; NaN if it has none
-    p: float
-    is_excessive: bool | None
+    """How the spread of some counts, and their number of zeros, compare with the fitted model's."""
+
+    ratio: float  # X² over its degrees of freedom; NaN if it has none
+    p: float  # of X²
+    is_excessive: bool | None  # None where that cannot be judged
+    zeros: float
+    zeros_expected: float
+    zeros_variance: float
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over the rows."""
+
+    pearson: float
+    damped_squares: float
+    damped_expected: float
     zeros: float
     zeros_expected: float
     zeros_variance: float
 
 
 def dispersion_of(maximum: Maximum) -> Dispersion | None:
-    """Of one outcome that counts more than a single trial."""
+    """Return the dispersion, or None unless the model has one outcome, which counts more than a single trial."""
     model = maximum.model
     if len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
         return None
-    (outcome,), rows = model.outcomes, model.units.sample_size
-    is_single = outcome.is_binary and (outcome.trials is None or outcome.trials.max() <= 1)
-    if not outcome.is_count or outcome.mean is None or outcome.variance is None or is_single:
+    outcome = model.outcomes[0]
+    is_single_trial = outcome.is_binary and (outcome.trials is None or outcome.trials.max() <= 1)
+    if not outcome.is_count or outcome.mean is None or outcome.variance is None or is_single_trial:
         return None
-    pearson, squares, allowed, *zeros = _sums(maximum, outcome.mean, outcome.variance)
-    df = rows - maximum.rank if rows > maximum.rank else np.nan
-    # Outcomes of 0 and 1 cannot vary by more than their mean implies, whatever Pearson's χ² makes of them.
-    is_judged, p = df > 0 and outcome.values.max() > 1, chdtrc(df, pearson)
-    is_excessive = bool(min(pearson, squares / allowed * rows) / df > OVERDISPERSED and p < MISFIT_P)
-    return Dispersion(pearson / df, p, is_excessive if is_judged else None, *zeros)
+    sums = _sums(maximum, outcome.mean, outcome.variance)
+    n = model.units.sample_size
+    df = n - maximum.rank if n > maximum.rank else np.nan
+    p = chdtrc(df, sums.pearson)
+    is_excessive = None
+    # Outcomes of 0 and 1 cannot vary by more than their mean implies, whatever X² makes of them.
+    if df > 0 and outcome.values.max() > 1:
+        damped = sums.damped_squares / sums.damped_expected * n
+        is_excessive = bool(min(sums.pearson, damped) / df > OVERDISPERSED and p < MISFIT_P)
+    return Dispersion(sums.pearson / df, p, is_excessive, sums.zeros, sums.zeros_expected, sums.zeros_variance)
 
 
-def _sums(maximum: Maximum, *moments: Term) -> Array:
-    """Pearson's χ²; a steadier sum of squares, and its expectation; the zeros, and their expectation and variance.
-
-    One event where next to none was expected can make Pearson's χ² as large as it likes.
-    """
-    likelihood, values, x = (
-        maximum.model.likelihood,
-        maximum.model.outcomes[0].values,
-        maximum.with_latents(maximum.limit_point),
-    )
-    terms = [*moments, maximum.model.log_chance_of_zero()]
-    step = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(values)
+def _sums(maximum: Maximum, mean_term: Term, variance_term: Term) -> _Sums:
+    """Return all the sums from one pass over the rows, in blocks if the terms go row by row."""
+    model = maximum.model
+    counts, weights = model.outcomes[0].values, model.likelihood.weights
+    x = maximum.with_latents(maximum.limit_point)
+    terms = [mean_term, variance_term, model.log_chance_of_zero()]
+    block_length = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(counts)
 
     def of_block(start: int) -> Array:
-        rows = slice(start, start + step)
-        mean, variance, log_chance = ((t.take(rows) if isinstance(t, RowTerm) else t).rows(x) for t in terms)
-        y, chance = values[rows], np.exp(log_chance)
+        rows = slice(start, start + block_length)
+        block_terms = [term.take(rows) if isinstance(term, RowTerm) else term for term in terms]
+        mean, variance, log_chance_of_zero = (term.rows(x) for term in block_terms)
+        y = counts[rows]
         squares = (y - mean) ** 2
-        spread = (
+        chance_of_zero = np.exp(log_chance_of_zero)
+        summands = (  # in the order of the fields of `_Sums`
             np.where(variance > _NO_VARIANCE, squares / variance, 0.0),
             squares / (variance + 1),
             variance / (variance + 1),
+            y == 0,
+            chance_of_zero,
+            chance_of_zero * (1 - chance_of_zero),
         )
-        parts = (*spread, y == 0, chance, chance * (1 - chance))
-        return np.array(
-            [weighted(p, None if likelihood.weights is None else likelihood.weights[rows]).sum() for p in parts]
-        )
+        block_weights = None if weights is None else weights[rows]
+        return np.array([weighted(summand, block_weights).sum() for summand in summands])
 
-    return np.asarray(sum(in_parallel(of_block, range(0, len(values), step))))
+    return _Sums(*np.asarray(sum(in_parallel(of_block, range(0, len(counts), block_length)))))

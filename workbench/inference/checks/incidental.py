@@ -1,6 +1,10 @@
-"""Many parameters that each rest on a few rows, or on a few latents, as the baselines of a meta-analysis do.
+"""Incidental parameters: many that each rest on a few rows, or on a few latents, as a meta-analysis's baselines do.
 
-More data bring more of them, so the MLE's bias does not fade (Neyman and Scott).
+More data bring more of them, so the bias that they cause in the shared parameters does not fade. See Neyman and Scott
+(1948), "Consistent estimates based on partially consistent observations".
+
+They are found from which parameters enter which rows. That is read in PyMC's own coordinates, because the coordinates
+of the search mix the parameters.
 """
 
 from typing import NamedTuple
@@ -12,107 +16,127 @@ from workbench.common.arrays import Array, Matrix, stream
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.density import Density
 from workbench.likelihood.marginal.laplace import Marginal, Mode
-from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.model import CompiledModel, Outcome
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.tolerances import TINY
 
-_MANY = 10
-_FEW_ROWS = 2
-_FEW_TRIALS = 6
-_FEW_LATENTS = 4
-_LEAST_SHARE = 0.2  # of the rows, or of the latents
+_MANY = 10  # the fewest incidental parameters that matter, and the fewest of their rows that a shared one enters
+_FEW_ROWS = 2  # the most that an incidental parameter enters
+_FEW_TRIALS = 6  # the most in those rows together
+_FEW_LATENTS = 4  # or else the most latents with which it shares a row
+_LEAST_SHARE = 0.2  # of the rows, or of the latents, that incidental parameters must touch
 _LEAST_LOST = 0.05  # of the latents' degrees of freedom, which is about the relative bias of their variance
-_MOST_EXACT, _PROBES = 1000, 100  # latents for an exact trace; beyond those, random directions
-_MOST_STEPS = 15  # of one unit on the unconstrained scale
-_STEP = 1e-3  # standard errors, for differences
-_ENTERS = 1e-7  # a slope, as a share of its row's largest
+_LEAST_FREEDOM = 0.2  # the latents' degrees of freedom, as a share of their number, at which that is measured
+_MOST_EXACT = 1000  # latents for an exact trace
+_PROBES = 100  # random directions, for a trace over more
+_MOST_STEPS = 15  # toward a spread near zero, each of one unit on its unconstrained scale
+_DIFFERENCE_STEP = 1e-3  # standard errors
+_ENTERS = 1e-7  # a slope that is more than rounding, as a share of its row's largest
 
 
 class Axes(NamedTuple):
-    """Among PyMC's own coordinates."""
+    """Positions among PyMC's own coordinates."""
 
     incidental: Array
-    shared: Array
+    shared: Array  # the parameters that they may bias
 
 
 def incidental_axes(maximum: Maximum) -> Axes | None:
-    """None where there are no such parameters, or none that they could bias."""
+    """Return the incidental parameters and the shared ones, or None if there are none of either."""
     model = maximum.model
     if model.size <= _MANY or model.kind.is_conditional:
         return None
     return _with_few_rows(model) or _with_few_latents(maximum)
 
 
-def _entries(model: CompiledModel, density: Density) -> Matrix:
-    """For each row, a 1 at each of PyMC's own coordinates that enters it."""
-    x = model.start + 0.1 * np.cos(np.arange(len(model.start)))
-    slopes = sparse.vstack([term.sparse_jacobian(x) for term in density.terms], format="csr")
-    of_parameters = slopes[:, : model.size] @ sparse.csr_array(np.linalg.inv(model.basis))
-    slopes = abs(sparse.hstack([of_parameters, slopes[:, model.size :]], format="csr"))
-    return (slopes / (slopes.max(axis=1).toarray()[:, None] + TINY) > _ENTERS).astype(float).tocsr()
-
-
 def _with_few_rows(model: CompiledModel) -> Axes | None:
-    """A binomial row of many trials is as good as many rows, unless its spread is fitted too."""
-    likelihood = model.likelihood
-    if likelihood.length * _LEAST_SHARE > _FEW_ROWS * model.size:
+    """Return the parameters that each rest on a few rows, if there are many."""
+    likelihood, counts = model.likelihood, model.units.counts
+    if likelihood.length * _LEAST_SHARE > _FEW_ROWS * model.size:  # too few parameters to touch that share
         return None
-    enters = _entries(model, likelihood)[:, : model.size]
-    trials = [o.trials if o.is_binary and o.trials is not None else np.ones(o.is_mass.size) for o in model.outcomes]
-    in_potentials = np.ones(likelihood.length - sum(map(len, trials)))
-    observations = np.concatenate([*trials, in_potentials]) * model.units.counts
-    rows = model.units.counts @ enters
-    is_incidental = (rows > 0) & (rows <= _FEW_ROWS) & (observations @ enters <= _FEW_TRIALS)
-    their_rows = enters @ is_incidental > 0
-    is_shared = their_rows @ enters >= _MANY
-    if is_incidental.sum() < _MANY or their_rows.mean() < _LEAST_SHARE or not is_shared.any():
-        return None
-    return Axes(np.flatnonzero(is_incidental), np.flatnonzero(is_shared))
+    enters = _incidence(model, likelihood)[:, : model.size]
+    trials = [_independent_trials(outcome) for outcome in model.outcomes]
+    potential_rows = np.ones(likelihood.length - sum(map(len, trials)))
+    rows_entered = counts @ enters
+    trials_entered = (np.concatenate([*trials, potential_rows]) * counts) @ enters
+    is_incidental = (rows_entered > 0) & (rows_entered <= _FEW_ROWS) & (trials_entered <= _FEW_TRIALS)
+    is_touched = enters @ is_incidental > 0
+    is_shared = is_touched @ enters >= _MANY
+    return _if_widespread(is_incidental, is_touched, is_shared)
+
+
+def _independent_trials(outcome: Outcome) -> Array:
+    """Return each row's worth. A binomial row of many trials is as good as many rows, unless its spread is fitted."""
+    if outcome.is_binary and outcome.trials is not None:
+        return outcome.trials
+    return np.ones(outcome.is_mass.size)
 
 
 def _with_few_latents(maximum: Maximum) -> Axes | None:
-    """However many rows a study has, they tell of the spread between studies only through its few effects."""
+    """Return the parameters that each rest on a few latents, if there are many and they bias the latents' spread.
+
+    However many rows a study has, they tell of the spread between studies only through its few effects.
+    """
     model = maximum.model
-    count = len(model.start) - model.size
-    if count < _MANY or count * _LEAST_SHARE > _FEW_LATENTS * model.size:
+    latent_count = len(model.start) - model.size
+    if latent_count < _MANY or latent_count * _LEAST_SHARE > _FEW_LATENTS * model.size:
         return None
-    enters = _entries(model, model.likelihood + model.latent_density)
-    meets = (enters[:, : model.size].T @ enters[:, model.size :] > 0).astype(float)  # parameters × latents
-    latents_met = meets.sum(axis=1)
+    enters = _incidence(model, model.likelihood + model.latent_density)
+    shares_a_row = (enters[:, : model.size].T @ enters[:, model.size :] > 0).astype(float)  # parameters × latents
+    latents_met = shares_a_row.sum(axis=1)
     is_incidental = (latents_met > 0) & (latents_met <= _FEW_LATENTS)
-    their_latents = is_incidental @ meets > 0
-    is_shared = meets @ their_latents >= _MANY
-    if is_incidental.sum() < _MANY or their_latents.mean() < _LEAST_SHARE or not is_shared.any():
+    is_touched = is_incidental @ shares_a_row > 0
+    is_shared = shares_a_row @ is_touched >= _MANY
+    axes = _if_widespread(is_incidental, is_touched, is_shared)
+    if axes is None or not _share_of_df_lost(maximum, is_incidental) >= _LEAST_LOST:
         return None
-    if not _share_lost(maximum, is_incidental) >= _LEAST_LOST:
+    return axes
+
+
+def _if_widespread(is_incidental: Array, is_touched: Array, is_shared: Array) -> Axes | None:
+    """Return the axes if there are enough to matter. `is_touched` marks the rows or the latents that they rest on."""
+    if is_incidental.sum() < _MANY or is_touched.mean() < _LEAST_SHARE or not is_shared.any():
         return None
     return Axes(np.flatnonzero(is_incidental), np.flatnonzero(is_shared))
 
 
-def _share_lost(maximum: Maximum, is_incidental: Array) -> float:
-    """The share of the latents' degrees of freedom that fitting these parameters takes, and that REML would restore.
+def _incidence(model: CompiledModel, density: Density) -> Matrix:
+    """Return a sparse matrix with, for each row of the density, a 1 at each of PyMC's coordinates that enters it."""
+    x = model.start + 0.1 * np.cos(np.arange(len(model.start)))  # arbitrary, so that no slope is zero by symmetry
+    slopes = sparse.vstack([term.sparse_jacobian(x) for term in density.terms], format="csr")
+    by_parameters = slopes[:, : model.size] @ sparse.csr_array(np.linalg.inv(model.basis))
+    sizes = abs(sparse.hstack([by_parameters, slopes[:, model.size :]], format="csr"))
+    largest_in_row = sizes.max(axis=1).toarray()[:, None]
+    return (sizes / (largest_in_row + TINY) > _ENTERS).astype(float).tocsr()
+
+
+def _share_of_df_lost(maximum: Maximum, is_incidental: Array) -> float:
+    """Return the share of the latents' degrees of freedom that fitting these parameters takes, and REML would restore.
 
     With Q the latents' prior precision, they have tr(I − QV) given the parameters, where V is their covariance. The
     parameters take tr(QMMᵀ) of those, where M is the move of the latents' mode with a standard error of each.
     """
-    model, marginal = maximum.model, Marginal(maximum.model)
-    if (mode := _mode_short_of_any_edge(maximum, marginal)) is None:
+    model = maximum.model
+    marginal = Marginal(model)
+    mode = _mode_short_of_boundary(maximum, marginal)
+    if mode is None:
         return np.nan
     axes = np.linalg.inv(model.basis)[:, is_incidental]
-    rough_root = axes @ Curvature(axes.T @ maximum.inner_curvature.information @ axes).covariance_factor
-    information, moves = marginal.profiled(mode.x, mode.factor, _STEP * rough_root)
-    return _trace(model, mode, moves @ Curvature(information).covariance_factor) / _degrees_of_freedom(model, mode)
+    rough_factor = axes @ Curvature(axes.T @ maximum.inner_curvature.information @ axes).covariance_factor
+    information, moves = marginal.profiled(mode.x, mode.factor, _DIFFERENCE_STEP * rough_factor)
+    lost = _trace_with_precision(model, mode, moves @ Curvature(information).covariance_factor)
+    return lost / _degrees_of_freedom(model, mode)
 
 
-def _mode_short_of_any_edge(maximum: Maximum, marginal: Marginal) -> Mode | None:
-    """The latents' mode at the MLE or, if their spread is at or near zero, where they have some freedom left."""
+def _mode_short_of_boundary(maximum: Maximum, marginal: Marginal) -> Mode | None:
+    """Return the latents' mode at the MLE or, if their spread is at or near zero, where they have some freedom left."""
     model, x = maximum.model, maximum.interior
     target = np.where(model.bounded, maximum.x, x)
     mode = marginal.mode(x)
     for _ in range(_MOST_STEPS):
         if mode is None or np.allclose(x, target):
             break
-        if _degrees_of_freedom(model, mode) < _LEAST_SHARE * (len(mode.x) - model.size):
+        if _degrees_of_freedom(model, mode) < _LEAST_FREEDOM * (len(mode.x) - model.size):
             break
         x = x + np.clip(target - x, -1, 1)
         mode = marginal.mode(x)
@@ -120,16 +144,17 @@ def _mode_short_of_any_edge(maximum: Maximum, marginal: Marginal) -> Mode | None
 
 
 def _degrees_of_freedom(model: CompiledModel, mode: Mode) -> float:
-    """The latents' effective number, given the parameters."""
+    """Return tr(I − QV), the latents' effective number given the parameters."""
     count = len(mode.x) - model.size
     if count <= _MOST_EXACT:
         directions = np.eye(count)
     else:  # Hutchinson's estimate of the trace
         directions = stream(0, "degrees of freedom").choice([-1.0, 1.0], (count, _PROBES)) / np.sqrt(_PROBES)
-    return count - _trace(model, mode, np.pad(mode.factor.correlate(directions), ((model.size, 0), (0, 0))))
+    moves = np.pad(mode.factor.correlate(directions), ((model.size, 0), (0, 0)))
+    return count - _trace_with_precision(model, mode, moves)
 
 
-def _trace(model: CompiledModel, mode: Mode, moves: Array) -> float:
-    """tr(QMMᵀ) for these columns M, by second differences of the latents' log density."""
-    up, down = (model.latent_density.totals(mode.x + side * moves.T) for side in (1, -1))
-    return float(np.sum(2 * model.latent_density.evaluate(mode.x, 0).value - up - down))
+def _trace_with_precision(model: CompiledModel, mode: Mode, moves: Array) -> float:
+    """Return tr(QMMᵀ) for these columns M, by second differences of the latents' log density."""
+    forward, backward = (model.latent_density.totals(mode.x + side * moves.T) for side in (1, -1))
+    return float(np.sum(2 * model.latent_density.evaluate(mode.x, 0).value - forward - backward))

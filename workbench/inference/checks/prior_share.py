@@ -1,6 +1,8 @@
-"""How much of what is known about a latent value comes from its fixed prior, and how much from its rows."""
+"""How much of what is known about a latent value comes from its fixed prior, and how much from its rows.
 
-from contextlib import suppress
+The prior's share is its precision times the value's posterior variance: 1 if the rows say nothing, and near 0 if the
+prior does. The reading of a model uses it to tell a distribution that is part of the model from a vague prior.
+"""
 
 import numpy as np
 
@@ -12,46 +14,48 @@ from workbench.likelihood.term import NoDerivativeError
 from workbench.optimize.newton import newton
 from workbench.optimize.objectives import Sum
 
-_LEAST_SHARE = 1 / 20
+_LEAST_SHARE = 1 / 20  # below which a prior is vague
 
 
 def with_vague_priors(model: CompiledModel, names: list[str]) -> list[str]:
-    """Those of these latents whose prior has under a twentieth of the information about a typical value.
+    """Return those of the named latents whose prior has under a twentieth of the information about a typical value.
 
-    Where that cannot be measured, all of them: they could not be integrated out either.
+    Where that cannot be measured it is all of them, since they could not be integrated out either.
     """
-    if not names:
-        return []
-    shares = None
-    if model.is_differentiable:
-        with suppress(NoDerivativeError):
-            shares = _prior_shares(model, names)
+    if not names or not model.is_differentiable:
+        return names
+    try:
+        shares = _prior_shares(model, names)
+    except NoDerivativeError:
+        return names
     if shares is None:
         return names
     return [name for name in names if not np.median(shares[name]) >= _LEAST_SHARE]
 
 
 def _prior_shares(model: CompiledModel, names: list[str]) -> dict[str, Array] | None:
-    """Each value's prior precision times its posterior variance, with the parameters at their posterior mode."""
+    """Return the share for each value of each named latent, with the parameters at their posterior mode."""
     marginal = Marginal(model)
     posterior = Sum(marginal, model.prior + model.log_jacobian)
     parameters = newton(posterior, model.start[: model.size], model.bounded, patient=False).point.x
-    if (mode := marginal.mode(parameters)) is None:
+    mode = marginal.mode(parameters)
+    if mode is None:
         return None
-    variances = mode.factor.inverse[marginal.structure.pattern.diagonal]
-    found = {}
+    diagonal = marginal.structure.pattern.diagonal
+    variances = mode.factor.inverse[diagonal]
+    shares = {}
     for variable in model.latents:
         if variable.name in names:
-            precisions = marginal.information_at(mode.x, _prior_alone(model, variable))
-            axes = np.array(variable.coordinates) - model.size
-            found[variable.name] = (precisions[marginal.structure.pattern.diagonal] * variances)[axes]
-    return found
+            precisions = marginal.information_at(mode.x, _prior_alone(model, variable))[diagonal]
+            positions = np.array(variable.coordinates) - model.size
+            shares[variable.name] = (precisions * variances)[positions]
+    return shares
 
 
 def _prior_alone(model: CompiledModel, variable: Variable) -> Density:
-    """The joint density, with a weight of zero on all but this latent's own distribution."""
-    transformed = [v for v in model.latents if v.transform is not Transform.IDENTITY]
-    owners = [*(None for _ in model.likelihood.terms), *model.latents, *transformed]
+    """Return the joint density, with a weight of zero on all but this latent's distribution and its Jacobian."""
     joint = model.likelihood + model.latent_density
+    with_jacobians = [latent for latent in model.latents if latent.transform is not Transform.IDENTITY]
+    owners = [*(None for _ in model.likelihood.terms), *model.latents, *with_jacobians]
     weights = [np.full(term.length, float(owner is variable)) for term, owner in zip(joint.terms, owners, strict=True)]
     return joint.with_weights(np.concatenate(weights))

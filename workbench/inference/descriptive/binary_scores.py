@@ -1,7 +1,16 @@
-"""How well predicted risks match binary outcomes. A row may hold several events and non-events."""
+"""How well predicted risks p match binary outcomes y.
+
+    Brier's score    the mean of (y − p)²
+    cross-entropy    the mean of −y log p − (1 − y) log(1 − p)
+    AUC              P(an event has a higher risk than a non-event) + ½ P(they tie), which is Mann and Whitney's U
+    calibration      the intercept and the slope of the logistic regression of y on logit p (Cox, 1958)
+
+A row may hold several events and non-events, as a binomial or a weighted row does. The bootstrap scores many sets of
+risks at once, so several functions take a matrix with one set in each of its rows.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,156 +20,226 @@ from workbench.likelihood.rowwise.special import sigmoid
 from workbench.likelihood.term import weighted
 from workbench.optimize.batched_newton import batched_newton
 
-_NEAR_THE_MARK = 0.7  # the log of expected over observed events
-_SETTLED = 3e-4  # a step of a line, in log odds
-_COLLINEAR = 1e-10  # the variance of x, as a share of its mean square
 _TIED = 1e-12  # a relative difference of risks
+_MANY_ROWS = 100_000  # beyond which the AUC is worth a quicker sort
+_NOISY_BITS = 11  # the last of a risk's 52, which that sort drops, so that it ties about what `_TIED` does
+_SAME_ROW_DECIMALS = 10  # to which the logarithms of like rows' fitted risks agree
 _LEAST_RISK = 1e-16  # keeps the log odds finite
+_NEARLY_CALIBRATED = 0.7  # the log of expected over observed events
+_LINE_CONVERGED = 3e-4  # a step of a calibration line, in log odds
+_MOST_LINE_STEPS = 40
+_COLLINEAR = 1e-10  # the variance of x, as a share of its mean square
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
+    """The number of events in each row, and the number of non-events."""
+
     events: Array
     others: Array
 
     @classmethod
     def of(cls, outcome: Outcome, weights: Array | None = None) -> "Tally":
+        """Return the tally of a Bernoulli or binomial outcome. Each row of a matrix of weights gives one."""
         events = outcome.values
-        if outcome.trials is None:  # a byte for each row, since a large table's memory is slow to claim
-            others = (events == 0).view(np.int8) if events.dtype.kind == "i" else 1 - events
-        else:
+        if outcome.trials is not None:
             others = outcome.trials - events
-        return cls(events, others) if weights is None else cls(events * weights, others * weights)
+        elif events.dtype.kind == "i":  # a byte for each row, since a large table's memory is slow to claim
+            others = (events == 0).view(np.int8)
+        else:
+            others = 1 - events
+        if weights is None:
+            return cls(events, others)
+        return cls(events * weights, others * weights)
 
     @property
     def total(self) -> Any:
+        """Return the number of trials, or an array with that of each tally."""
         return self.events.sum(axis=-1) + self.others.sum(axis=-1)
 
 
+class RiskTable(NamedTuple):
+    """The distinct risks in ascending order, with the number of events and of non-events at each."""
+
+    risks: Array
+    events: Array
+    others: Array
+
+
 def risks(outcome: Outcome, means: Array) -> Array:
+    """Return the risk of each trial, given the expected number of events in each row."""
     return means if outcome.trials is None else means / np.maximum(outcome.trials, 1)
 
 
 def brier(risk: Array, tally: Tally) -> Any:
-    """Of one set of risks, or of each row of them."""
+    """Return Brier's score of one set of risks, or an array with that of each row of risks."""
     return (np.vecdot((1 - risk) ** 2, tally.events) + np.vecdot(risk**2, tally.others)) / tally.total
 
 
 def cross_entropy(risk: Array, tally: Tally) -> float:
-    return -float(
-        (weighted(np.log(risk), tally.events).sum() + weighted(np.log1p(-risk), tally.others).sum()) / tally.total
-    )
+    """Return minus the mean log probability that the risks gave to what happened."""
+    loglik = weighted(np.log(risk), tally.events).sum() + weighted(np.log1p(-risk), tally.others).sum()
+    return -float(loglik / tally.total)
 
 
-def _ties(ranked: Array) -> Array:
-    """Where each run of equal risks starts. Equal rows can differ in the last digit, by their place in a product."""
-    starts = np.ones(ranked.shape, bool)
-    starts[..., 1:] = np.diff(ranked) > _TIED * ranked[..., 1:]
-    return starts
+# Discrimination.
 
 
-def by_risk(risk: Array, tally: Tally) -> tuple[Array, Array, Array]:
-    """The distinct risks in ascending order, with the events and the others at each."""
+def by_risk(risk: Array, tally: Tally) -> RiskTable:
+    """Return the tally summed over rows of equal risk."""
     order = np.argsort(risk)
-    starts = np.flatnonzero(_ties(ranked := risk[order]))
-    return ranked[starts], np.add.reduceat(tally.events[order], starts), np.add.reduceat(tally.others[order], starts)
+    ascending = risk[order]
+    starts = np.flatnonzero(_starts_a_run(ascending))
+    events = np.add.reduceat(tally.events[order], starts)
+    others = np.add.reduceat(tally.others[order], starts)
+    return RiskTable(ascending[starts], events, others)
+
+
+def _starts_a_run(ascending: Array) -> Array:
+    """Return where each run of equal risks starts. Like rows may differ by rounding, in a matrix product."""
+    is_start = np.ones(ascending.shape, bool)
+    is_start[..., 1:] = np.diff(ascending) > _TIED * ascending[..., 1:]
+    return is_start
 
 
 def auc(risk: Array, tally: Tally) -> float:
-    """The chance that an event has a higher risk than a non-event, a tie counting half."""
-    if (
-        len(risk) > 100_000
-        and tally.events.dtype.kind == "i"
-        and tally.total == len(risk)
-        and (tally.events != tally.others).all()
-    ):
-        return _auc_of_single_rows(risk, tally.events)
-    return float(aucs(risk[None], [Tally(tally.events[None], tally.others[None])])[0][0])
+    """Return the chance that an event has a higher risk than a non-event, a tie counting half."""
+    if len(risk) > _MANY_ROWS and _has_one_trial_in_each_row(tally):
+        return _auc_of_single_trials(risk, tally.events)
+    (of_each_set,) = aucs(risk[None], [Tally(tally.events[None], tally.others[None])])
+    return float(of_each_set[0])
 
 
-def _auc_of_single_rows(risk: Array, events: Array) -> float:
-    """Sorting values is several times quicker than sorting indices, so each key's last bit marks an event."""
-    keys = risk.view(np.int64) >> 11
+def _has_one_trial_in_each_row(tally: Tally) -> bool:
+    if tally.events.dtype.kind != "i" or tally.total != len(tally.events):
+        return False
+    return bool((tally.events != tally.others).all())
+
+
+def _auc_of_single_trials(risk: Array, events: Array) -> float:
+    """Return the AUC from the sum of the events' ranks.
+
+    Sorting values is several times quicker than sorting indices. So each risk's bits are read as an integer, which
+    keeps their order, and the last bit is made to mark an event.
+    """
+    keys = risk.view(np.int64) >> _NOISY_BITS
     keys &= ~1
     keys |= events
     keys.sort()
-    places = np.flatnonzero(keys.astype(np.uint8) & 1)
-    # Among equal risks the non-events sort first, so every tie has so far counted in full.
-    tied = places[keys[places - 1] == keys[places] - 1]
-    ties = (tied - np.searchsorted(keys, keys[tied] - 1)) @ (np.searchsorted(keys, keys[tied], "right") - tied * 1.0)
-    count = len(places)
-    return float((places.sum() - count * (count - 1) / 2 - ties / 2) / np.float64(count * (len(keys) - count)))
+    event_ranks = np.flatnonzero(keys.astype(np.uint8) & 1)
+    # Among equal risks the non-events sort first, so the ranks count every tied pair in full.
+    first_tied_events = event_ranks[keys[event_ranks - 1] == keys[event_ranks] - 1]
+    tied_others = first_tied_events - np.searchsorted(keys, keys[first_tied_events] - 1)
+    tied_events = np.searchsorted(keys, keys[first_tied_events], "right") - first_tied_events
+    tied_pairs = tied_others @ tied_events.astype(float)
+    count = len(event_ranks)
+    concordant_pairs = event_ranks.sum() - count * (count - 1) / 2 - tied_pairs / 2
+    return float(concordant_pairs / np.float64(count * (len(keys) - count)))
 
 
 def aucs(risk: Array, tallies: list[Tally]) -> list[Array]:
-    """Of each row of risks, under each tally. One sort serves them all."""
-    order = (np.argsort(risk) + risk.shape[1] * np.arange(len(risk))[:, None]).ravel()
-    starts = np.flatnonzero(_ties(risk.ravel()[order].reshape(risk.shape)))
-    firsts, found = np.searchsorted(starts, risk.shape[1] * np.arange(len(risk))), []
+    """Return, for each tally, the AUC of each row of risks. Each tally has the shape of `risk`. They share a sort."""
+    # The sets of risks are each sorted, and then laid end to end.
+    set_offsets = risk.shape[1] * np.arange(len(risk))
+    order = (np.argsort(risk) + set_offsets[:, None]).ravel()
+    run_starts = np.flatnonzero(_starts_a_run(risk.ravel()[order].reshape(risk.shape)))
+    first_run_of_set = np.searchsorted(run_starts, set_offsets)
+    by_tally = []
     for tally in tallies:
-        events, others = (counts.ravel()[order] * 1.0 for counts in (tally.events, tally.others))
-        if len(starts) < len(order):
-            events, others = np.add.reduceat(events, starts), np.add.reduceat(others, starts)
-        all_events, all_others = np.add.reduceat(events, firsts), np.add.reduceat(others, firsts)
-        pairs = np.add.reduceat(events * (np.cumsum(others) - others / 2), firsts)
-        found.append((pairs - all_events * (np.cumsum(all_others) - all_others)) / (all_events * all_others))
-    return found
+        events = tally.events.ravel()[order] * 1.0
+        others = tally.others.ravel()[order] * 1.0
+        if len(run_starts) < len(order):
+            events = np.add.reduceat(events, run_starts)
+            others = np.add.reduceat(others, run_starts)
+        events_in_set = np.add.reduceat(events, first_run_of_set)
+        others_in_set = np.add.reduceat(others, first_run_of_set)
+        # The running sum of non-events takes in the earlier sets too, whose pairs are then taken off.
+        pairs = np.add.reduceat(events * (np.cumsum(others) - others / 2), first_run_of_set)
+        pairs_with_earlier_sets = events_in_set * (np.cumsum(others_in_set) - others_in_set)
+        by_tally.append((pairs - pairs_with_earlier_sets) / (events_in_set * others_in_set))
+    return by_tally
 
 
 def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
-    """Of leave-one-out risks. Like rows stay tied, since leaving out an event always ranks it below its twins."""
-    groups, pairs = (
-        np.unique(np.round(np.log(fitted), 10), return_inverse=True)[1],
-        tally.events.sum() * tally.others.sum(),
-    )
-    within = np.bincount(groups, tally.events) * np.bincount(groups, tally.others)
-    found = auc(risk, tally)
-    for group in np.flatnonzero(within):
-        rows = groups == group
-        found += (0.5 - auc(risk[rows], Tally(tally.events[rows], tally.others[rows]))) * within[group] / pairs
-    return found
+    """Return the AUC of leave-one-out risks, with rows that have the same `fitted` risk kept tied.
 
-
-def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array:
-    """For each row of x, the intercept and slope of the outcomes' logistic regression on it; NaN if there are none.
-
-    With `unit_slope`, x is an offset and only the intercept is fitted.
+    Leaving out an event always ranks it below the rows that are like it, which would bias the AUC downward.
     """
-    sizes = np.broadcast_to(tally.events + tally.others, x.shape)
-    events, others = tally.events.sum(axis=-1), tally.others.sum(axis=-1)
-    observed = np.column_stack(np.broadcast_arrays(events, np.vecdot(tally.events, x)))
-    squares, claimed, free = x * x, np.vecdot(sigmoid(x), sizes), 1 if unit_slope else 2
-
-    def derivatives(rows: Array | slice, line: Array) -> tuple[float, Array, Array]:
-        own = x[rows]
-        p = sigmoid(line[:, :1] + (own if unit_slope else line[:, 1:] * own))
-        expected = sizes[rows] * p
-        variance = expected * (1 - p)
-        a, b, c = variance.sum(axis=1), np.vecdot(variance, own), np.vecdot(variance, squares[rows])
-        score = observed[rows] - np.column_stack([expected.sum(axis=1), np.vecdot(expected, own)])
-        # The log-likelihood is not wanted, and its logarithms would cost more than all the rest.
-        return 0.0, score[:, :free], np.array([[a, b], [b, c]]).T[:, :free, :free]
-
-    if unit_slope:
-        start = np.log(events / others * np.vecdot(sigmoid(-x), sizes) / claimed)[:, None]
-    else:  # from the line that the risks claim if they are near the mark overall, which saves most of the steps
-        is_near = np.abs(np.log(claimed / events)) < _NEAR_THE_MARK
-        start = np.column_stack([np.where(is_near, 0.0, np.log(events / others)), 1.0 * is_near])
-    found = batched_newton(derivatives, start, _line_moves, tolerance=_SETTLED, steps=40, longest=1.0)
-    lines = np.column_stack([found.x, np.ones(len(x))]) if unit_slope else found.x
-    return np.where(found.settled[:, None], lines, np.nan)
+    _, group_of_row = np.unique(np.round(np.log(fitted), _SAME_ROW_DECIMALS), return_inverse=True)
+    all_pairs = tally.events.sum() * tally.others.sum()
+    pairs_in_group = np.bincount(group_of_row, tally.events) * np.bincount(group_of_row, tally.others)
+    area = auc(risk, tally)
+    for group in np.flatnonzero(pairs_in_group):
+        rows = group_of_row == group
+        area_in_group = auc(risk[rows], Tally(tally.events[rows], tally.others[rows]))
+        area += (0.5 - area_in_group) * pairs_in_group[group] / all_pairs
+    return area
 
 
-def _line_moves(step: Array, information: Array) -> Array:
-    """The change in the slope plus that in the mean log odds; NaN where x does not vary."""
-    if step.shape[1] == 1:
-        return np.where(information[:, 0, 0] > 0, np.abs(step[:, 0]), np.nan)
-    (a, b), (_, c) = information.T
-    moves = np.abs(step[:, 1]) + np.abs(step[:, 0] + step[:, 1] * b / a)
-    return np.where(a * c - b * b > _COLLINEAR * a * c, moves, np.nan)
+# Calibration.
 
 
 def calibration_slopes(risk: Array, tally: Tally) -> Array:
-    """1 where the risks are as spread out as they should be, and less where they are too extreme."""
+    """Return the calibration slope of each row of risks: 1 if they are spread as they should be, less if too widely."""
     risk = np.clip(risk, _LEAST_RISK, 1 - _LEAST_RISK)
     return logistic_lines(np.log(risk / (1 - risk)), tally)[:, 1]
+
+
+def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array:
+    """Return the logistic regression of the outcomes on each row of x.
+
+    Parameters
+    ----------
+    x
+        A matrix of predictors, usually log odds, with a row for each regression.
+    unit_slope
+        Whether x is an offset, so that only the intercept is fitted.
+
+    Returns
+    -------
+    Array
+        An intercept and a slope in each row. Both are NaN where there is no finite estimate.
+    """
+    trials = np.broadcast_to(tally.events + tally.others, x.shape)
+    sufficient = np.column_stack(np.broadcast_arrays(tally.events.sum(axis=-1), np.vecdot(tally.events, x)))
+    squares = x * x
+    free = 1 if unit_slope else 2
+
+    def derivatives(rows: Array | slice, lines: Array) -> tuple[float, Array, Array]:
+        predictor = x[rows]
+        p = sigmoid(lines[:, :1] + (predictor if unit_slope else lines[:, 1:] * predictor))
+        expected = trials[rows] * p
+        score = sufficient[rows] - np.column_stack([expected.sum(axis=1), np.vecdot(expected, predictor)])
+        variance = expected * (1 - p)
+        cross = np.vecdot(variance, predictor)
+        information = np.array([[variance.sum(axis=1), cross], [cross, np.vecdot(variance, squares[rows])]]).T
+        # The log-likelihood is not wanted, and its logarithms would cost more than all the rest.
+        return 0.0, score[:, :free], information[:, :free, :free]
+
+    start = _starting_lines(x, tally, trials, unit_slope)
+    fit = batched_newton(
+        derivatives, start, _step_sizes, tolerance=_LINE_CONVERGED, steps=_MOST_LINE_STEPS, longest=1.0
+    )
+    lines = np.column_stack([fit.x, np.ones(len(x))]) if unit_slope else fit.x
+    return np.where(fit.settled[:, None], lines, np.nan)
+
+
+def _starting_lines(x: Array, tally: Tally, trials: Array, unit_slope: bool) -> Array:
+    """Return a start for each regression: an intercept, and a slope unless that is fixed."""
+    events = tally.events.sum(axis=-1)
+    others = tally.others.sum(axis=-1)
+    expected_events = np.vecdot(sigmoid(x), trials)
+    if unit_slope:  # the log of the observed odds over the expected
+        return np.asarray(np.log(events / others * np.vecdot(sigmoid(-x), trials) / expected_events)[:, None])
+    # Risks that are about right overall start from their own line, which saves most of the steps. Others start flat.
+    is_near = np.abs(np.log(expected_events / events)) < _NEARLY_CALIBRATED
+    return np.column_stack([np.where(is_near, 0.0, np.log(events / others)), is_near.astype(float)])
+
+
+def _step_sizes(step: Array, information: Array) -> Array:
+    """Return each step's change in the slope plus its change in the mean log odds, or NaN where x does not vary."""
+    if step.shape[1] == 1:
+        return np.where(information[:, 0, 0] > 0, np.abs(step[:, 0]), np.nan)
+    (sum_w, sum_wx), (_, sum_wxx) = information.T  # w is each row's binomial variance
+    sizes = np.abs(step[:, 1]) + np.abs(step[:, 0] + step[:, 1] * sum_wx / sum_w)
+    return np.where(sum_w * sum_wxx - sum_wx * sum_wx > _COLLINEAR * sum_w * sum_wxx, sizes, np.nan)

@@ -1,6 +1,15 @@
-"""Kaplan and Meier's curve, Harrell's concordance, and the test of proportional hazards."""
+"""Kaplan and Meier's curve, Harrell's concordance, and the scores for a test of proportional hazards.
+
+With dⱼ events among nⱼ at risk at the time tⱼ, the estimate of survival (Kaplan and Meier, 1958) and Greenwood's
+variance are
+
+    S(t) = Π (1 − dⱼ/nⱼ),        var log S(t) = Σ dⱼ / (nⱼ (nⱼ − dⱼ)),        both over tⱼ ≤ t.
+
+Everything here allows for frequency weights and for late entry.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,50 +18,68 @@ from workbench.inference.mle.estimates import within
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
 
-_HALF = 1e-9  # how near a curve must be to a half to be on it
+_ON_A_HALF = 1e-9  # how near a curve must be to a half to be on it
 _TIED = 1e-12  # a difference of predictors, as a share of their range
 
 
 @dataclass(frozen=True, eq=False)
 class KaplanMeier:
-    times: Array  # of the events
-    survival: Array  # from each
-    variances: Array  # of its logarithm, by Greenwood
+    """An estimated survival curve."""
+
+    times: Array  # of the events, in ascending order
+    survival: Array  # from each of those times until the next
+    variances: Array  # of its logarithm
     end: float  # of the follow-up
 
     @classmethod
     def of(cls, follow_up: FollowUp) -> "KaplanMeier":
+        """Return the curve of all the rows together, whatever their strata."""
         sets, weights = follow_up.pooled.risk_sets, follow_up.frequencies
-        deaths, survivors = sets.over_events(weights), sets.over_survivors(weights)
-        variances = np.cumsum(deaths / (survivors + deaths) / survivors)
-        return cls(sets.times, np.cumprod(survivors / (survivors + deaths)), variances, float(follow_up.stop.max()))
+        deaths = sets.over_events(weights)
+        survivors = sets.over_survivors(weights)
+        at_risk = survivors + deaths
+        variances = np.cumsum(deaths / at_risk / survivors)
+        return cls(sets.times, np.cumprod(survivors / at_risk), variances, float(follow_up.stop.max()))
 
     @classmethod
     def of_censoring(cls, follow_up: FollowUp) -> "KaplanMeier":
-        """The chance of still being followed. Where times tie, events come first."""
+        """Return the curve of the chance of still being followed. Where times tie, events come first."""
         stop = np.where(follow_up.is_event, np.nextafter(follow_up.stop, -np.inf), follow_up.stop)
         return cls.of(replace(follow_up, stop=stop, is_event=~follow_up.is_event))
 
     def at(self, times: Array, just_before: bool = False) -> Array:
-        return np.asarray(
-            np.append(1.0, self.survival)[np.searchsorted(self.times, times, "left" if just_before else "right")]
-        )
+        """Return the survival at each time, after any events at that very time unless `just_before`."""
+        side: Literal["left", "right"] = "left" if just_before else "right"
+        return np.asarray(np.append(1.0, self.survival)[np.searchsorted(self.times, times, side)])
 
     def band(self, z: float) -> Array:
-        """The lower and the upper end at each time, on the log-log scale."""
-        hazard = -np.log(self.survival)
-        return np.exp(-within((0.0, np.inf), hazard, np.array([[z], [-z]]) * np.sqrt(self.variances)))
+        """Return a row of lower and a row of upper confidence limits, z standard errors away on the log-log scale."""
+        cumulative_hazard = -np.log(self.survival)
+        reaches = np.array([[z], [-z]]) * np.sqrt(self.variances)
+        return np.exp(-within((0.0, np.inf), cumulative_hazard, reaches))
 
     def median(self, curve: Array) -> float:
-        """Where this curve or an end of its band falls to a half; infinite if it never does."""
-        reached, passed = (
-            np.append(self.times, np.inf)[np.argmax(np.append(curve < h, True))] for h in (0.5 + _HALF, 0.5 - _HALF)
-        )
-        return float((reached + min(passed, self.end)) / 2 if reached < np.inf else reached)
+        """Return when `curve`, which is `survival` or a row of `band`, falls to a half. It is infinite if never.
+
+        Where the curve rests on a half, it is the middle of that stretch.
+        """
+        reached = self._first_time_below(curve, 0.5 + _ON_A_HALF)
+        if reached == np.inf:
+            return reached
+        passed = self._first_time_below(curve, 0.5 - _ON_A_HALF)
+        return (reached + min(passed, self.end)) / 2
+
+    def _first_time_below(self, curve: Array, height: float) -> float:
+        times_below = self.times[curve < height]
+        return float(times_below[0]) if times_below.size else np.inf
 
 
 def ends_of_follow_up(follow_up: FollowUp) -> Array:
-    """When each row would have been censored. For one with an event that is unknown, and is drawn from the others'."""
+    """Return when each row would have been censored, so that simulated times can be censored as the data were.
+
+    For a row with an event that is unknown. It is drawn from the curve of censoring, given that it is later than the
+    event, and is infinite if the draw outlasts the curve.
+    """
     curve, stop = KaplanMeier.of_censoring(follow_up), follow_up.stop
     chances = curve.at(stop) * stream(0, "censoring").random(len(stop))
     drawn = np.append(curve.times, np.inf)[np.searchsorted(-curve.survival, -chances, "right")]
@@ -60,48 +87,78 @@ def ends_of_follow_up(follow_up: FollowUp) -> Array:
 
 
 def concordance(follow_up: FollowUp, predictor: Array) -> float:
-    """The share of pairs in which the row that had the event first has the higher predictor, a tie counting half."""
+    """Return Harrell's C: the share of pairs in which the row that had the event first has the higher predictor.
+
+    A pair is an event and a survivor of the same risk set, and a tie of their predictors counts half.
+    """
     sets, weights = follow_up.risk_sets, follow_up.frequencies
-    order, ranks = np.argsort(predictor), np.empty(len(predictor), int)
-    ranks[order] = np.cumsum(np.diff(predictor[order], prepend=-np.inf) > _TIED * np.ptp(predictor))
-    # A row outlives the sets before its end, less those before its first. An event asks about lower ranks, and again
-    # about those that are no higher.
+    ranks = _ranks_with_ties(predictor)
+    event_ranks, event_weights = ranks[sets.is_event], weights[sets.is_event]
     is_late = sets.first > 0
-    places = np.concatenate([sets.end - sets.is_event, sets.first[is_late], sets.of_event, sets.of_event])
-    turns = np.concatenate([3 * ranks, 3 * ranks[is_late], *(3 * ranks[sets.is_event] + side for side in (-1, 1))])
-    asking = np.tile(weights[sets.is_event], 2)
-    given = np.concatenate([weights, -weights[is_late], 0 * asking])
-    asked, pairs = (
-        np.append(np.zeros(len(given) - len(asking)), asking),
-        sets.over_events(weights) @ sets.over_survivors(weights),
+
+    # Each row makes an entry: it outlives the sets before its end. One that enters late makes a negative entry too,
+    # for the sets before its first.
+    entry_places = np.concatenate([sets.end - sets.is_event, sets.first[is_late]])
+    entry_weights = np.concatenate([weights, -weights[is_late]])
+    entry_turns = 3 * np.concatenate([ranks, ranks[is_late]])
+    # Each event makes two queries of the entries that outlive its set: just before its own rank's turn, and just
+    # after. So a lower rank is counted twice, and a tie once.
+    query_places = np.tile(sets.of_event, 2)
+    query_weights = np.tile(event_weights, 2)
+    query_turns = np.concatenate([3 * event_ranks - 1, 3 * event_ranks + 1])
+
+    order = np.argsort(np.concatenate([entry_turns, query_turns]), kind="stable")
+    twice_concordant = _weighted_inversions(
+        np.concatenate([entry_places, query_places])[order],
+        np.concatenate([entry_weights, np.zeros(len(query_weights))])[order],
+        np.concatenate([np.zeros(len(entry_weights)), query_weights])[order],
     )
-    order = np.argsort(turns, kind="stable")
-    return float(_earlier_and_greater(places[order], given[order], asked[order]) / 2 / pairs)
+    pairs = sets.over_events(weights) @ sets.over_survivors(weights)
+    return float(twice_concordant / 2 / pairs)
 
 
-def _earlier_and_greater(places: Array, given: Array, asked: Array) -> np.float64:
-    """Σ given[i]·asked[j] over i < j with places[i] > places[j], by the highest bit in which the places differ."""
+def _ranks_with_ties(values: Array) -> Array:
+    """Return each value's rank among the distinct values, of which those that differ only by rounding are one."""
+    order = np.argsort(values)
+    ranks = np.empty(len(values), int)
+    ranks[order] = np.cumsum(np.diff(values[order], prepend=-np.inf) > _TIED * np.ptp(values))
+    return ranks
+
+
+def _weighted_inversions(places: Array, entries: Array, queries: Array) -> np.float64:
+    """Return Σ entries[i]·queries[j] over the pairs i < j with places[i] > places[j], in n log n time.
+
+    A pair is counted at the highest bit in which its places differ. As in a radix sort, each pass leaves those that
+    agree in all the bits so far next to each other, and in their first order.
+    """
     total = np.float64(0)
     for bit in reversed(range(int(places.max()).bit_length())):
-        is_set = (places >> bit & 1).astype(bool)
-        running, starts = np.cumsum(given * is_set), np.flatnonzero(np.diff(places >> bit + 1, prepend=-1))
-        clear = asked * ~is_set
-        total += clear @ running - np.add.reduceat(clear, starts) @ np.append(0, running)[starts]
+        is_set = ((places >> bit) & 1).astype(bool)
+        run_starts = np.flatnonzero(np.diff(places >> (bit + 1), prepend=-1))
+        entries_so_far = np.cumsum(entries * is_set)
+        entries_before_run = np.append(0, entries_so_far)[run_starts]
+        lower_queries = queries * ~is_set
+        total += lower_queries @ entries_so_far - np.add.reduceat(lower_queries, run_starts) @ entries_before_run
         order = np.concatenate([np.flatnonzero(~is_set), np.flatnonzero(is_set)])
-        places, given, asked = places[order], given[order], asked[order]
+        places = places[order]
+        entries = entries[order]
+        queries = queries[order]
     return total
 
 
-def time_scale(follow_up: FollowUp) -> Array:
-    """Each row's time as the share of events before it, on which the hazard ratios are allowed to drift."""
-    return 1 - KaplanMeier.of(follow_up).at(follow_up.stop, just_before=True)
+def drift_score_and_information(cox: Cox, coefficients: Array) -> tuple[Array, Array]:
+    """Return the score and the information for a test of proportional hazards (Grambsch and Therneau, 1994).
+
+    Each coefficient is allowed to drift, as β + γ·g(t), where g is one minus Kaplan and Meier's curve just before t,
+    centred on the events. The derivatives are at γ = 0, by every β and then by every γ.
+    """
+    follow_up = cox.follow_up
+    g = 1 - KaplanMeier.of(follow_up).at(follow_up.stop, just_before=True)
+    g -= np.average(g, weights=follow_up.frequencies * follow_up.is_event)
+    plain, by_g, by_g_squared = (cox.evaluate(coefficients, 2, follow_up.frequencies * g**power) for power in range(3))
+    score = np.append(plain.gradient, by_g.gradient)
+    information = -np.block([[plain.hessian, by_g.hessian], [by_g.hessian, by_g_squared.hessian]])
+    return score, information
 
 
-def drifting(cox: Cox, coefficients: Array) -> tuple[Array, Array]:
-    """The score and the information of the coefficients, and then of their drifts (Grambsch and Therneau, 1994)."""
-    follow_up, times = cox.follow_up, time_scale(cox.follow_up)
-    times -= np.average(times, weights=follow_up.frequencies * follow_up.is_event)
-    plain, once, twice = (cox.evaluate(coefficients, 2, follow_up.frequencies * times**power) for power in range(3))
-    return np.append(plain.gradient, once.gradient), -np.block(
-        [[plain.hessian, once.hessian], [once.hessian, twice.hessian]]
-    )
+drifting = drift_score_and_information  # FORWARD

@@ -1,7 +1,11 @@
-"""Two groups' own means, risks or rates, and the contrasts between them, with no model.
+"""Two groups' crude means, risks or rates, and the contrasts between them, with no model.
 
-Each estimate comes with its rows' influence, the derivative by each row's weight. Summed within clusters, that gives a
-variance which allows for them (the infinitesimal jackknife).
+If the observations are independent, a difference has the interval of Welch (1947) or, between proportions, that of
+Newcombe (1998), which combines two Wilson intervals. A ratio's interval is built on its logarithm.
+
+Each estimate also comes with its rows' influence, the derivative by each row's weight. With Uₖ the sum of those over
+cluster k of G, the variance that allows for the clusters is G/(G − 1) Σ Uₖ² (the infinitesimal jackknife), on G − 1
+degrees of freedom.
 """
 
 from dataclasses import dataclass
@@ -17,115 +21,166 @@ from workbench.likelihood.partial.follow_up import FollowUp
 
 @dataclass(frozen=True, eq=False)
 class GroupEstimate:
+    """One group's mean, risk or rate.
+
+    The functions that make one take arrays over the whole table, with zeros or a weight of zero outside the group.
+    """
+
     value: float
     influence: Array  # of each row of the whole table, its weight included
     variance: float  # if the observations are independent
-    df: float = np.inf
-    trials: float | None = None  # of a plain proportion
+    df: float = np.inf  # of that variance
+    trials: float | None = None  # if it is a plain proportion
 
 
 class CrudeFigure(NamedTuple):
+    """An estimate, with its standard error and its confidence interval where it has them."""
+
     estimate: float
     se: float = np.nan
     interval: tuple[float, float] | None = None
 
 
-def ratio_of_sums(totals: Array, sizes: Array) -> tuple[float, Array]:
-    """Σ totals / Σ sizes, and each row's influence. Both are zero outside the group."""
-    value = float(totals.sum() / sizes.sum())
-    return value, (totals - value * sizes) / sizes.sum()
+class _StandardError(NamedTuple):
+    se: float
+    df: float
 
 
 def proportion(events: Array, trials: Array) -> GroupEstimate:
-    value, influence = ratio_of_sums(events, trials)
+    """Return the share of trials that are events, with its binomial variance."""
+    value, influence = _ratio_of_sums(events, trials)
     return GroupEstimate(value, influence, value * (1 - value) / trials.sum(), trials=float(trials.sum()))
 
 
 def poisson_rate(events: Array, exposures: Array) -> GroupEstimate:
-    value, influence = ratio_of_sums(events, exposures)
+    """Return the events per unit of exposure, with the variance of a Poisson count."""
+    value, influence = _ratio_of_sums(events, exposures)
     return GroupEstimate(value, influence, value / exposures.sum())
 
 
 def mean(values: Array, weights: Array, exposures: Array | float = 1.0) -> GroupEstimate:
-    """Per observation or per unit of exposure, with the variance that the rows themselves show."""
-    value, influence = ratio_of_sums(weights * values, weights * exposures)
-    count, is_in = weights.sum(), weights > 0
-    squares = (influence[is_in] ** 2 / weights[is_in]).sum()
-    return GroupEstimate(value, influence, squares * count / (count - 1) if count > 1 else np.nan, count - 1)
+    """Return the mean per observation or per unit of exposure, with the variance that the rows themselves show."""
+    value, influence = _ratio_of_sums(weights * values, weights * exposures)
+    n = weights.sum()
+    is_in_group = weights > 0
+    squares = (influence[is_in_group] ** 2 / weights[is_in_group]).sum()
+    variance = squares * n / (n - 1) if n > 1 else np.nan
+    return GroupEstimate(value, influence, variance, df=n - 1)
 
 
-def kaplan_meier_risk(whole: FollowUp, is_in: Array, time: float) -> GroupEstimate | None:
-    """1 − S(time), with Greenwood's variance. None beyond the group's follow-up, or if it rests on one row at risk."""
-    follow_up, influence = whole.take(np.flatnonzero(is_in)).pooled, np.zeros(len(is_in))
+def _ratio_of_sums(totals: Array, sizes: Array) -> tuple[float, Array]:
+    """Return Σ totals / Σ sizes, and each row's influence on that."""
+    value = float(totals.sum() / sizes.sum())
+    return value, (totals - value * sizes) / sizes.sum()
+
+
+def kaplan_meier_risk(whole: FollowUp, is_in_group: Array, time: float) -> GroupEstimate | None:
+    """Return the risk 1 − S(time) in the marked rows, with Greenwood's variance.
+
+    It is None beyond the group's follow-up, and where a risk of 1 would rest on a single row that was left at risk.
+    """
+    follow_up = whole.take(np.flatnonzero(is_in_group)).pooled
+    influence = np.zeros(len(is_in_group))
     if not follow_up.events:
         return GroupEstimate(0.0, influence, 0.0) if time <= follow_up.stop.max() else None
     sets, weights = follow_up.risk_sets, follow_up.frequencies
-    deaths, survivors = sets.over_events(weights) * (sets.times <= time), sets.over_survivors(weights)
-    if (deaths > 0)[survivors == 0].any():
+    deaths = sets.over_events(weights) * (sets.times <= time)
+    survivors = sets.over_survivors(weights)
+    deaths_that_leave_nobody = deaths[survivors == 0]
+    if (deaths_that_leave_nobody > 0).any():
         is_complete = not follow_up.has_late_entry and follow_up.is_event.all()
-        is_sound = is_complete or deaths[survivors == 0].max() > 1
-        return GroupEstimate(1.0, influence, 0.0) if is_sound else None
+        if is_complete or deaths_that_leave_nobody.max() > 1:
+            return GroupEstimate(1.0, influence, 0.0)
+        return None
     if time > follow_up.stop.max():
         return None
     at_risk = np.maximum(deaths + survivors, 1.0)
-    survival, steps = np.prod(1 - deaths / at_risk), deaths / at_risk / np.maximum(survivors, 1.0)
-    influence[is_in] = survival * weights * (sets.own((deaths > 0) / at_risk) - sets.survived(steps))
-    return GroupEstimate(float(1 - survival), influence, float(survival**2 * steps.sum()))
+    survival = np.prod(1 - deaths / at_risk)
+    greenwood_terms = deaths / at_risk / np.maximum(survivors, 1.0)
+    # A row raises the risk by its own event, and lowers it at each event that it outlives.
+    influence[is_in_group] = survival * weights * (sets.own((deaths > 0) / at_risk) - sets.survived(greenwood_terms))
+    return GroupEstimate(float(1 - survival), influence, float(survival**2 * greenwood_terms.sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class CrudeContrasts:
-    level: float
-    clusters: Array | None = None  # of each row
+    """Gives groups' estimates, and the contrasts between them, their standard errors and intervals."""
+
+    confidence_level: float
+    clusters: Array | None = None  # each row's, from 0; None if the observations are independent
 
     def value(self, group: GroupEstimate) -> CrudeFigure:
-        return CrudeFigure(group.value, self._error([group], [1.0])[0])
+        """Return one group's estimate, with its standard error and no interval."""
+        return CrudeFigure(group.value, self._standard_error([group], [1.0]).se)
 
     def difference(self, after: GroupEstimate, before: GroupEstimate) -> CrudeFigure:
-        """With Welch's interval or, between independent proportions, Newcombe's."""
-        estimate, (se, df) = after.value - before.value, self._error([after, before], [1.0, -1.0])
+        """Return after − before, with a t interval or, between independent proportions, Newcombe's."""
+        estimate = after.value - before.value
+        error = self._standard_error([after, before], [1.0, -1.0])
         if self.clusters is None and after.trials and before.trials:
-            (after_low, after_high), (before_low, before_high) = (self._wilson(group) for group in (after, before))
+            after_low, after_high = self._wilson_interval(after.value, after.trials)
+            before_low, before_high = self._wilson_interval(before.value, before.trials)
             low = estimate - np.hypot(after.value - after_low, before_high - before.value)
             high = estimate + np.hypot(after_high - after.value, before.value - before_low)
-            return CrudeFigure(estimate, se, (low, high))
-        return CrudeFigure(estimate, se, self._around(estimate, se, df))
+            return CrudeFigure(estimate, error.se, (low, high))
+        return CrudeFigure(estimate, error.se, self._t_interval(estimate, error))
 
     def ratio(self, after: GroupEstimate, before: GroupEstimate) -> CrudeFigure:
-        """With an interval that is built on its logarithm."""
+        """Return after / before. It has a standard error and an interval only if both are positive."""
+        if before.value == 0 and after.value > 0:
+            return CrudeFigure(np.inf)
         if before.value <= 0 or after.value < 0:
-            return CrudeFigure(np.inf if before.value == 0 < after.value else np.nan)
+            return CrudeFigure(np.nan)
         if after.value == 0:
             return CrudeFigure(0.0)
-        estimate, (se, df) = (
-            after.value / before.value,
-            self._error([after, before], [1 / after.value, -1 / before.value]),
-        )
-        ends = self._around(np.log(estimate), se, df)
-        return CrudeFigure(estimate, estimate * se, ends and (np.exp(ends[0]), np.exp(ends[1])))
+        estimate = after.value / before.value
+        error_of_log = self._standard_error([after, before], [1 / after.value, -1 / before.value])
+        log_interval = self._t_interval(np.log(estimate), error_of_log)
+        if log_interval is None:
+            return CrudeFigure(estimate, estimate * error_of_log.se)
+        log_low, log_high = log_interval
+        return CrudeFigure(estimate, estimate * error_of_log.se, (np.exp(log_low), np.exp(log_high)))
 
-    def _error(self, groups: list[GroupEstimate], slopes: list[float]) -> tuple[float, float]:
-        """The standard error of a weighted sum of the groups' estimates, and its degrees of freedom."""
+    def _standard_error(self, groups: list[GroupEstimate], slopes: list[float]) -> _StandardError:
+        """Return the standard error of the sum of the groups' estimates, each times its slope."""
         if self.clusters is None:
-            parts = np.array([slope**2 * group.variance for group, slope in zip(groups, slopes, strict=True)])
-            if not parts.sum() > 0:
-                return float(parts.sum()), np.inf
-            spread = (parts**2 / [group.df for group in groups]).sum()
-            return float(np.sqrt(parts.sum())), float(parts.sum() ** 2 / spread) if spread else np.inf
-        influences = np.array([np.bincount(self.clusters, group.influence) for group in groups])
-        sums, count = slopes @ influences, influences.shape[1]
-        # A group that lies in one cluster has an influence of zero there, whatever its real error.
-        if any(np.ptp(self.clusters[group.influence != 0]) == 0 for group in groups if group.influence.any()):
-            return np.nan, np.inf
-        return float(np.sqrt(sums @ sums * count / (count - 1))), count - 1.0
+            return _welch_error(groups, slopes)
+        return _clustered_error(groups, slopes, self.clusters)
 
-    def _around(self, estimate: float, se: float, df: float) -> tuple[float, float] | None:
-        reach = se * (critical_z(self.level) if np.isinf(df) else stdtrit(df, (1 + self.level) / 2))
+    def _t_interval(self, estimate: float, error: _StandardError) -> tuple[float, float] | None:
+        """Return the symmetric interval, or None if the standard error is zero or unknown."""
+        if np.isinf(error.df):
+            quantile = critical_z(self.confidence_level)
+        else:
+            quantile = stdtrit(error.df, (1 + self.confidence_level) / 2)
+        reach = error.se * quantile
         return (estimate - reach, estimate + reach) if reach > 0 else None
 
-    def _wilson(self, group: GroupEstimate) -> tuple[float, float]:
-        assert group.trials
-        pull = critical_z(self.level) ** 2 / group.trials
-        centre = (group.value + pull / 2) / (1 + pull)
-        reach = np.sqrt(pull * group.value * (1 - group.value) + pull**2 / 4) / (1 + pull)
+    def _wilson_interval(self, p: float, trials: float) -> tuple[float, float]:
+        """Return the score interval of a proportion (Wilson, 1927)."""
+        shrinkage = critical_z(self.confidence_level) ** 2 / trials
+        centre = (p + shrinkage / 2) / (1 + shrinkage)
+        reach = np.sqrt(shrinkage * p * (1 - p) + shrinkage**2 / 4) / (1 + shrinkage)
         return centre - reach, centre + reach
+
+
+def _welch_error(groups: list[GroupEstimate], slopes: list[float]) -> _StandardError:
+    """Return the standard error for independent observations, with Welch and Satterthwaite's degrees of freedom."""
+    parts = np.array([slope**2 * group.variance for group, slope in zip(groups, slopes, strict=True)])
+    variance = parts.sum()
+    if not variance > 0:  # zero or NaN, and so is its root
+        return _StandardError(float(variance), np.inf)
+    denominator = (parts**2 / [group.df for group in groups]).sum()
+    df = float(variance**2 / denominator) if denominator else np.inf
+    return _StandardError(float(np.sqrt(variance)), df)
+
+
+def _clustered_error(groups: list[GroupEstimate], slopes: list[float], clusters: Array) -> _StandardError:
+    """Return the standard error by the infinitesimal jackknife over the clusters."""
+    for group in groups:
+        # A group that lies in one cluster has an influence of zero there, whatever its real error.
+        if group.influence.any() and np.ptp(clusters[group.influence != 0]) == 0:
+            return _StandardError(np.nan, np.inf)
+    by_cluster = slopes @ np.array([np.bincount(clusters, group.influence) for group in groups])
+    count = len(by_cluster)
+    return _StandardError(float(np.sqrt(by_cluster @ by_cluster * count / (count - 1))), count - 1.0)
