@@ -9,11 +9,9 @@ from scipy import stats
 
 rng = np.random.default_rng(7)
 X = rng.normal(size=(60, 3))
-BINARY, REAL, SPREAD = (
-    (rng.random(60) < 0.4).astype(int),
-    X[:, 0] + rng.normal(size=60),
-    rng.negative_binomial(1, 0.2, 60),
-)
+BINARY = (rng.random(60) < 0.4).astype(int)
+REAL = X[:, 0] + rng.normal(size=60)
+SPREAD = rng.negative_binomial(1, 0.2, 60)
 
 
 def test_a_nested_pair_is_found_whatever_the_order_and_the_parametrisation():
@@ -48,7 +46,8 @@ def test_a_null_on_a_boundary_halves_the_p_value():
 
 
 def test_no_chi_squared_holds_when_a_parameter_loses_its_meaning():
-    week, y = np.arange(12.0), [3, 2, 4, 3, 1, 8, 9, 7, 3, 2, 4, 3]
+    week = np.arange(12.0)
+    y = [3, 2, 4, 3, 1, 8, 9, 7, 3, 2, 4, 3]
 
     def peak():
         bump = pm.Normal("height", 1) * pm.math.exp(-((week - pm.Normal("centre", 6, 3)) ** 2) / 4)
@@ -77,6 +76,6 @@ def test_likelihoods_on_different_scales_are_neither_tested_nor_ranked(other, re
 def test_akaike_weights_follow_from_the_differences():
     results = compared(lambda: pm.Poisson("y", 0.86, observed=COUNTS), lambda: poisson(pm.Normal("b"), COUNTS))
     gap = 2 - 2 * (stats.poisson.logpmf(COUNTS, 0.5) - stats.poisson.logpmf(COUNTS, 0.86)).sum()
-    assert (results.models[1].rank.delta_aic, results.models[1].rank.aic_weight) == approx(
-        (gap, 1 / (1 + np.exp(gap / 2)))
-    )
+    rank = results.models[1].rank
+    assert rank.delta_aic == approx(gap)
+    assert rank.aic_weight == approx(1 / (1 + np.exp(gap / 2)))

@@ -1,4 +1,4 @@
-"""REML and the reference for few groups, against the analysis of variance and dense matrices."""
+"""REML and the reference for few groups, against the analysis of variance and closed forms. Simulated data."""
 
 import numpy as np
 import pandas as pd
@@ -28,12 +28,14 @@ def fitted(*formulas, table=TRIAL, **options):
 
 def test_a_balanced_trial_has_the_t_test_of_its_clinics_means():
     run = fitted("y ~ arm + visit + (1 | clinic)", "y ~ visit + (1 | clinic)", effect="arm")
-    model, between = run.results.models[0], smf.ols("y ~ arm", MEANS).fit()
-    within, reml = smf.ols("y ~ visit + C(clinic)", TRIAL).fit(), model.mle.reml
+    model = run.results.models[0]
+    reml = model.mle.reml
+    between = smf.ols("y ~ arm", MEANS).fit()
+    within = smf.ols("y ~ visit + C(clinic)", TRIAL).fit()
     for name, expected in (("arm", between), ("visit", within)):
-        found = (reml[name].estimate, reml[name].se, reml[name].df, *reml[name].interval)
-        wanted = (expected.params[name], expected.bse[name], expected.df_resid, *expected.conf_int().loc[name])
-        assert found == approx(wanted, rel=1e-5)
+        by_reml = (reml[name].estimate, reml[name].se, reml[name].df, *reml[name].interval)
+        by_anova = (expected.params[name], expected.bse[name], expected.df_resid, *expected.conf_int().loc[name])
+        assert by_reml == approx(by_anova, rel=1e-5)
         assert model.regression.predictors[name].best_p == approx(expected.pvalues[name], rel=1e-4)
     assert reml["1|clinic_sigma"].estimate ** 2 == approx(between.scale - within.scale / 16, rel=1e-6)
     assert model.mle.derived["difference[arm=1 vs 0]"].best_interval == ("reml", approx(reml["arm"].interval))
@@ -65,16 +67,18 @@ def test_a_meta_analysis_has_the_restricted_likelihood_written_out(is_centred):
         return np.log(w.sum()) - np.log(w).sum() + w @ (y - np.average(y, weights=w)) ** 2
 
     tau = optimize.minimize_scalar(restricted, bounds=(0, 5), options={"xatol": 1e-10}).x
-    weights, reml = 1 / (tau**2 + errors**2), wb.fit(model_of(build), sample=False, profile=False).mle.reml
+    weights = 1 / (tau**2 + errors**2)
+    reml = wb.fit(model_of(build), sample=False, profile=False).mle.reml
     expected = (tau, np.average(y, weights=weights), weights.sum() ** -0.5)
     assert (reml["tau"].estimate, reml["mu"].estimate, reml["mu"].se) == approx(expected, rel=1e-6)
 
 
 def test_with_no_spread_reml_is_least_squares():
     table = TRIAL.assign(y=TRIAL.y - 0.99 * TRIAL.groupby("clinic").y.transform("mean"))
-    reml, expected = fitted("y ~ arm + (1 | clinic)", table=table).mle.reml, smf.ols("y ~ arm", table).fit()
+    reml = fitted("y ~ arm + (1 | clinic)", table=table).mle.reml
+    expected = smf.ols("y ~ arm", table).fit()
     assert (reml["1|clinic_sigma"].estimate, reml["arm"].se, reml["arm"].df) == approx(
-        (0, expected.bse["arm"], 94), 1e-5
+        (0, expected.bse["arm"], 94), rel=1e-5
     )
 
 

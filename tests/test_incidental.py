@@ -1,4 +1,4 @@
-"""A baseline for each study biases the MLE of the spread between studies."""
+"""A baseline for each study biases the MLE of the spread between studies. Simulated data."""
 
 import numpy as np
 import pymc as pm
@@ -54,9 +54,9 @@ def incidental(predictor, outcome=binomial):
     "model", [(centred,), (non_centred,), (about_the_baselines,), (centred, by_patient), (non_centred, by_arm)]
 )
 def test_the_baselines_are_incidental(model):
-    found = incidental(*model)
-    assert (found.count, found.examples[0]) == (STUDIES, "mu[0]")
-    assert "tau" in found.shared
+    reported = incidental(*model)
+    assert (reported.count, reported.examples[0]) == (STUDIES, "mu[0]")
+    assert "tau" in reported.shared
 
 
 @pytest.mark.parametrize("predictor", [centred, non_centred])

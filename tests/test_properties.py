@@ -13,6 +13,7 @@ powers_of_ten = st.floats(-6, 6).map(lambda power: 10.0**power)
 
 
 def table(seed, rows=80):
+    """Return two simulated covariates, and a binary outcome that depends on them."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 2))
     return x, (rng.random(rows) < expit(x @ [0.7, -0.4])).astype(int)

@@ -16,11 +16,12 @@ from trial import TRIAL
 
 import workbench as wb
 
-FORMULA, T = "died ~ arm + site + age", stats.t(29)
+FORMULA = "died ~ arm + site + age"
+T = stats.t(29)  # for the trial's 30 clinics
 
 
 def by_clinic(formula, table=TRIAL, family=None):
-    """With G/(G − 1) alone, as the sandwich is defined here."""
+    """Return statsmodels' fit with clustered errors, corrected by G/(G − 1) alone, as they are here."""
     fit = smf.glm(formula, table, family=family or sm.families.Binomial()).fit(
         cov_type="cluster", cov_kwds={"groups": table.clinic, "use_correction": False}
     )
@@ -28,9 +29,13 @@ def by_clinic(formula, table=TRIAL, family=None):
     return fit
 
 
-def wald_p(fit, names):
+def wald_statistic(fit, names):
     values, covariance = fit.params[names], fit.cov_params().loc[names, names]
-    return stats.f.sf(values @ np.linalg.solve(covariance, values) / len(names), len(names), 29)
+    return values @ np.linalg.solve(covariance, values)
+
+
+def wald_p(fit, names):
+    return stats.f.sf(wald_statistic(fit, names) / len(names), len(names), 29)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +45,8 @@ def clustered():
 
 def test_intervals_tests_and_effects_use_the_clusters(clustered):
     model, fit = clustered[FORMULA], by_clinic(FORMULA)
-    errors, sites = np.sqrt(np.diag(fit.cov_params())), ["site[T.south]", "site[T.west]"]
+    errors = np.sqrt(np.diag(fit.cov_params()))
+    sites = ["site[T.south]", "site[T.west]"]
     assert estimates(model.mle, "se_robust") == approx(errors, rel=1e-5)
     ends = fit.params["arm[T.drug]"] + np.array([-1, 1]) * T.ppf(0.975) * errors[1]
     assert model.mle.parameters["arm[T.drug]"].robust == approx(ends, rel=1e-5)
@@ -63,28 +69,27 @@ def test_what_still_assumes_independent_rows_is_marked(clustered):
 
 def test_a_saved_run_predicts_with_the_sandwich(clustered, tmp_path):
     clustered.save(tmp_path)
-    found, fit = wb.load(tmp_path).predict(TRIAL, FORMULA), by_clinic(FORMULA)
+    predicted = wb.load(tmp_path).predict(TRIAL, FORMULA)
+    fit = by_clinic(FORMULA)
     design = fit.model.exog
     reach = T.ppf(0.975) * np.sqrt(np.vecdot(design @ fit.cov_params().to_numpy(), design))
-    assert found["high"].to_numpy() == approx(expit(design @ fit.params + reach), rel=1e-5)
-    assert "robust_low" not in found
+    assert predicted["high"].to_numpy() == approx(expit(design @ fit.params + reach), rel=1e-5)
+    assert "robust_low" not in predicted
 
 
 def test_a_main_effect_is_tested_without_the_interaction_that_holds_it():
     terms = wb.regress(TRIAL, "died ~ arm * age", cluster="clinic", sample=False).results.models[0].regression.terms
     fit = by_clinic("died ~ arm * age")
-    both, upper = (
-        T2 * stats.f.isf(wald_p(fit, names), T2, 29)
-        for T2, names in ((2, ["arm[T.drug]", "arm[T.drug]:age"]), (1, ["arm[T.drug]:age"]))
-    )
-    assert terms[0].p_robust == approx(stats.f.sf(both - upper, 1, 29), rel=1e-4)
+    both = wald_statistic(fit, ["arm[T.drug]", "arm[T.drug]:age"])
+    interaction = wald_statistic(fit, ["arm[T.drug]:age"])
+    assert terms[0].p_robust == approx(stats.f.sf(both - interaction, 1, 29), rel=1e-4)
 
 
 def test_frequencies_count_as_repeated_rows():
     table = TRIAL.assign(n=1 + np.arange(len(TRIAL)) % 3)
-    found = wb.regress(table, FORMULA, weights="n", cluster="clinic", sample=False).mle
+    mle = wb.regress(table, FORMULA, weights="n", cluster="clinic", sample=False).mle
     expected = by_clinic(FORMULA, table.loc[table.index.repeat(table.n)].reset_index())
-    assert estimates(found, "se_robust") == approx(np.sqrt(np.diag(expected.cov_params())), rel=1e-5)
+    assert estimates(mle, "se_robust") == approx(np.sqrt(np.diag(expected.cov_params())), rel=1e-5)
 
 
 def test_a_clinics_own_coefficient_has_no_sandwich_and_is_not_called_clear():
@@ -96,16 +101,16 @@ def test_a_clinics_own_coefficient_has_no_sandwich_and_is_not_called_clear():
 
 
 def test_more_parameters_than_clusters_still_leave_each_its_error():
-    found = wb.regress(TRIAL.assign(g=TRIAL.clinic % 4), FORMULA, cluster="g", sample=False).mle
+    mle = wb.regress(TRIAL.assign(g=TRIAL.clinic % 4), FORMULA, cluster="g", sample=False).mle
     fit = smf.logit(FORMULA, TRIAL).fit(
         disp=False, cov_type="cluster", cov_kwds={"groups": TRIAL.clinic % 4, "use_correction": False}
     )
-    assert estimates(found, "se_robust") == approx(fit.bse.to_numpy() * np.sqrt(4 / 3), rel=1e-5)
+    assert estimates(mle, "se_robust") == approx(fit.bse.to_numpy() * np.sqrt(4 / 3), rel=1e-5)
 
 
 def test_a_balanced_hierarchys_sandwich_is_that_of_its_groups_means():
-    found = wb.regress(TRIAL, "score ~ 1 + (1 | clinic)", robust=True, sample=False, profile=False).mle
-    assert found.parameters["Intercept"].se_robust == approx(TRIAL.groupby("clinic").score.mean().sem(), rel=1e-5)
+    mle = wb.regress(TRIAL, "score ~ 1 + (1 | clinic)", robust=True, sample=False, profile=False).mle
+    assert mle.parameters["Intercept"].se_robust == approx(TRIAL.groupby("clinic").score.mean().sem(), rel=1e-5)
     with pytest.raises(wb.InputError, match="outermost grouping"):
         wb.regress(TRIAL, "score ~ 1 + (1 | clinic)", cluster="site")
 
@@ -117,12 +122,10 @@ def overdispersed(dispersion, seed=5):
     )
 
 
-def test_unasked_the_sandwich_leads_under_overdispersion():
+def test_robust_errors_are_reported_unasked_under_overdispersion():
     table = overdispersed(30)
-    run, fit = (
-        wb.regress(table, "y ~ x", "y ~ 1", family="poisson"),
-        smf.poisson("y ~ x", table).fit(disp=False, cov_type="HC0"),
-    )
+    run = wb.regress(table, "y ~ x", "y ~ 1", family="poisson")
+    fit = smf.poisson("y ~ x", table).fit(disp=False, cov_type="HC0")
     test, summary = run["y ~ x"].regression.predictors["x"], run["y ~ x"].posterior.parameters["x"]
     assert test.p < 0.01
     assert 0.05 < fit.pvalues["x"] == approx(test.p_robust) == approx(run.results.lr_tests[0].p_robust)
@@ -130,13 +133,14 @@ def test_unasked_the_sandwich_leads_under_overdispersion():
         assert wrong not in said(run)
     assert summary.robust == approx(tuple(fit.conf_int().loc["x"]), abs=0.3 * fit.bse["x"])
     assert f"{summary.too_narrow:.1f} times too narrow" in said(run)
-    found, plain = run.predict(table, "y ~ x"), smf.poisson("y ~ x", table).fit(disp=False)
+    predicted = run.predict(table, "y ~ x")
+    plain = smf.poisson("y ~ x", table).fit(disp=False)
     for column, expected in (("high", plain), ("robust_high", fit)):
         eta = expected.get_prediction(which="linear")
-        assert found[column].to_numpy() == approx(np.exp(eta.predicted + Z * eta.se), rel=1e-5)
+        assert predicted[column].to_numpy() == approx(np.exp(eta.predicted + Z * eta.se), rel=1e-5)
 
 
-def test_heavy_tails_alone_leave_the_exact_intervals_in_the_lead():
+def test_heavy_tails_alone_leave_the_exact_intervals_as_the_reported_ones():
     rng = np.random.default_rng(0)
     mle = wb.regress(
         pd.DataFrame({"x": rng.normal(size=2000), "y": rng.standard_t(4, 2000)}), "y ~ x", sample=False
@@ -157,19 +161,19 @@ def test_a_strong_prior_takes_its_share_of_the_rescaled_interval():
 @pytest.mark.parametrize("setting", ["Poisson, dispersion 30", "Gaussian, clusters"])
 def test_rescaling_restores_coverage(setting):
     """Coarsely: the script of the same name takes enough data sets to show two points."""
-    found = coverage(setting, 60)
-    assert found["arm, credible"] < 0.8
-    assert found["arm, rescaled"] > stats.binom.ppf(0.005, 60, 0.95) / 60
+    covered = coverage(setting, 60)
+    assert covered["arm, credible"] < 0.8
+    assert covered["arm, rescaled"] > stats.binom.ppf(0.005, 60, 0.95) / 60
 
 
 def test_the_bootstrap_resamples_whole_clusters():
     """Six copies of each row are worth one, so resampling them together finds the optimism of the short table."""
     short = TRIAL.iloc[:80].assign(person=np.arange(80))
-    found, expected = (
+    repeated, expected = (
         wb.regress(table, FORMULA, validate=40, sample=False, profile=False, **more).results.models[0].validation
         for table, more in ((pd.concat([short] * 6), {"cluster": "person"}), (short, {}))
     )
-    assert (found.groups, found.auc) == (80, approx(expected.auc))
+    assert (repeated.groups, repeated.auc) == (80, approx(expected.auc))
 
 
 STUDY = """
@@ -200,8 +204,8 @@ def test_from_python_clusters_are_labels_or_a_pm_data():
         pm.Normal("y", pm.Normal("mu", 10, 10), pm.HalfNormal("sigma", 5), observed=TRIAL.score)
 
     for cluster in ("ward", TRIAL.clinic.astype(str)):
-        found = wb.fit(model_of(build), cluster=cluster, sample=False).mle.parameters["mu"].se_robust
-        assert found == approx(TRIAL.groupby("clinic").score.mean().sem())
+        se = wb.fit(model_of(build), cluster=cluster, sample=False).mle.parameters["mu"].se_robust
+        assert se == approx(TRIAL.groupby("clinic").score.mean().sem())
     for cluster, message in (
         ("wart", "Did you mean ward"),
         ([1, 2], "one label for each row"),

@@ -1,4 +1,4 @@
-"""Whether the sandwich leads depends on the model, and not on how it is coded. Simulated data."""
+"""Whether robust standard errors are reported depends on the model, and not on how it is coded. Simulated data."""
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ def recoded(table):
 
 
 @pytest.mark.parametrize(
-    ("formula", "spread", "leads"),
+    ("formula", "spread", "is_reported"),
     [
         # With arms of one size, the SE of their difference is right whatever their spreads.
         ("y ~ arm + x", np.where(ROWS.arm == "a", 5, 1), False),
@@ -32,9 +32,10 @@ def recoded(table):
         ("y ~ arm * x", 0.3 + abs(ROWS.x), True),
     ],
 )
-def test_the_choice_is_the_same_under_another_coding(formula, spread, leads):
+def test_the_choice_is_the_same_under_another_coding(formula, spread, is_reported):
     table = ROWS.assign(y=spread * ROWS.noise)
-    assert [fitted(formula, own).mle.sandwich is not None for own in (table, recoded(table))] == [leads, leads]
+    for coding in (table, recoded(table)):
+        assert (fitted(formula, coding).mle.sandwich is not None) == is_reported
 
 
 def test_a_contrast_that_is_no_coefficient_calls_for_it():
@@ -47,6 +48,7 @@ def test_a_contrast_that_is_no_coefficient_calls_for_it():
 
 
 def test_many_levels_within_few_groups_raise_no_alarm():
-    group, level = np.arange(600) % 40, np.random.default_rng(0).integers(30, size=600)
+    group = np.arange(600) % 40
+    level = np.random.default_rng(0).integers(30, size=600)
     table = pd.DataFrame({"g": group, "level": level, "y": ROWS.noise[:600] + ROWS.x.to_numpy()[group]})
     assert fitted("y ~ factor(level) + (1 | g)", table).mle.sandwich is None
