@@ -12,7 +12,7 @@ from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Point, added
 from workbench.posterior.arviz import array_stats
 from workbench.posterior.draws import Draws, efficiency
-from workbench.posterior.samplers.independence import weights_are_sound
+from workbench.posterior.samplers.independence_metropolis import weights_are_sound
 from workbench.posterior.samplers.modes import regular_mode
 from workbench.posterior.samplers.proposal import Proposal, Target, adapted, weighted_draws
 

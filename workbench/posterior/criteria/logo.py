@@ -10,8 +10,8 @@ from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.posterior.criteria.loo import HIGH_K
 from workbench.posterior.criteria.redraw import Without, may_redraw, redrawn
 from workbench.posterior.draws import Draws
-from workbench.posterior.pareto import smoothed
-from workbench.posterior.samplers.marginal_sampler import GroupsIntegrated
+from workbench.posterior.importance_weights import smoothed
+from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated
 
 _STEADY = 0.15  # the SD of log ratios that need no smoothing
 

@@ -15,8 +15,8 @@ from workbench.likelihood.term import Term
 from workbench.posterior.criteria.evidence import evidence_by_importance
 from workbench.posterior.criteria.redraw import Without, may_redraw, redrawn
 from workbench.posterior.draws import Draws
-from workbench.posterior.pareto import smoothed, smoothed_rows
-from workbench.posterior.samplers.marginal_sampler import GroupsIntegrated
+from workbench.posterior.importance_weights import smoothed, smoothed_rows
+from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated
 
 HIGH_K = 0.7
 _DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high

@@ -7,8 +7,8 @@ from scipy.special import logsumexp
 
 from workbench.common.arrays import Array
 from workbench.likelihood.marginal.lattice import Lattice
-from workbench.posterior.samplers.independence import weights_are_sound
-from workbench.posterior.samplers.marginal_sampler import GroupsIntegrated
+from workbench.posterior.samplers.independence_metropolis import weights_are_sound
+from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated
 from workbench.posterior.samplers.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
 
 _MOST, _MOST_ROWS = 12, 20_000  # posteriors to draw afresh, and their rows in all

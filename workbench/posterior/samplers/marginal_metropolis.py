@@ -13,7 +13,7 @@ from workbench.likelihood.model import CompiledModel, Transform
 from workbench.likelihood.term import Point
 from workbench.optimize.curvature import Curvature
 from workbench.posterior.draws import Draws
-from workbench.posterior.samplers.independence import independence_metropolis
+from workbench.posterior.samplers.independence_metropolis import independence_metropolis
 
 METHOD = "marginal Metropolis"
 _NOISE = 0.3  # the standard deviation of a log-likelihood's estimate, which costs a tenth of the efficiency

@@ -10,9 +10,9 @@ from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
 from workbench.likelihood.term import Point
 from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, efficiency
-from workbench.posterior.pareto import smoothed
+from workbench.posterior.importance_weights import smoothed
 from workbench.posterior.samplers.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
-from workbench.posterior.samplers.scoring import Expanded
+from workbench.posterior.samplers.large_tables import Expanded
 
 METHOD = "independence Metropolis"
 _LEAST_EFFICIENCY = 0.1
