@@ -36,7 +36,7 @@ def test_the_saved_files_serve_arviz(measles_folder):
 
 
 def test_the_groups_after_nuts(monkeypatch):
-    monkeypatch.setattr(nuts, "_DEPTH", 1)
+    monkeypatch.setattr(nuts, "_GREATEST_DEPTH", 1)
     model = gamma_poisson()
     run = wb.fit(model, sampler="nuts", draws=1210, target_accept=0.95)
     tree = run.draws()

@@ -1,5 +1,9 @@
 """Posteriors against conjugate results. Tolerances are about four Monte Carlo errors at 1,000 effective draws."""
 
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -79,3 +83,14 @@ def test_rows_that_agree_at_a_few_draws_keep_their_own_loo_weights():
     points.reshape(-1)[::250] = 0.5  # where every row has the same likelihood
     exact = stats.norm.logpdf(y, (y.sum() - y) / 3, np.sqrt(4 / 3))
     assert leave_one_out(model, Draws(points, "exact"), 1).pointwise == approx(exact, abs=0.03)
+
+
+@pytest.mark.skipif(find_spec("numpyro") is not None, reason="ArviZ's converter for NumPyro needs the real JAX")
+def test_the_diagnostics_neither_load_jax_nor_leave_a_stand_in():
+    script = (
+        "import sys, numpy; from workbench.posterior.draws import Draws; "
+        "Draws(numpy.random.default_rng(0).normal(size=(4, 100, 2)), 'exact').mixing; print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "arviz_stats" in modules
+    assert not {"jax", "jaxlib", "numpyro"} & set(modules)

@@ -35,13 +35,15 @@ def test_the_map_has_the_jacobian_it_claims_and_makes_the_latents_round():
     jax = load_jax()
     with numerics():
         model = ModelGraph(Declaration("m", crossed(False))).compiled
-        axes = jax.tree.map(jax.numpy.asarray, whitened(model, posterior_modes(model, None, rng)).axes)
+        coordinate_map = jax.tree.map(
+            jax.numpy.asarray, whitened(model, posterior_modes(model, None, rng)).coordinate_map
+        )
         z = np.random.default_rng(0).normal(size=len(model.start))
-        slopes = jax.jit(jax.jacfwd(lambda z: axes.moved(z)[0]))
+        slopes = jax.jit(jax.jacfwd(lambda z: coordinate_map.to_model(z)[0]))
         change = np.linalg.slogdet(slopes(z))[1] - np.linalg.slogdet(slopes(0 * z))[1]
-        assert float(axes.moved(jax.numpy.asarray(z))[1]) == approx(change)
+        assert float(coordinate_map.to_model(jax.numpy.asarray(z))[1]) == approx(change)
         by_latents = np.asarray(slopes(0 * z))[:, model.size :]
-        hessian = model.posterior.evaluate(np.asarray(axes.moved(jax.numpy.zeros(len(z)))[0]), 2).hessian
+        hessian = model.posterior.evaluate(np.asarray(coordinate_map.to_model(jax.numpy.zeros(len(z)))[0]), 2).hessian
     assert -by_latents.T @ hessian @ by_latents == approx(np.eye(by_latents.shape[1]), abs=1e-8)
 
 

@@ -1,7 +1,12 @@
-"""Draws from a posterior, and how far to trust them."""
+"""This module holds the draws from a posterior, and the measures of how far to trust them.
+
+Those are the bulk effective sample size (ESS) and the rank-normalised split R-hat, as ArviZ computes them. See
+Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), who also recommend `LEAST_ESS` and `MOST_RHAT`.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,59 +14,91 @@ from workbench.common.arrays import Array
 from workbench.posterior.arviz import array_stats
 
 CHAINS = 4
-LENGTH = 1000  # of a chain
-WANTED_ESS = 1000
-LEAST_ESS = 400
+CHAIN_LENGTH = 1000  # draws that a chain keeps, unless the user asks for another number
+WANTED_ESS = 1000  # what the samplers aim at
+LEAST_ESS = 400  # below which a posterior is called unreliable
 MOST_RHAT = 1.01
-_MOST_CHECKED = 300  # coordinates
+
+# To check thousands of latents would take longer than to draw them. The parameters are the first coordinates.
+_FIRST_CHECKED = 50
+_EVENLY_CHECKED = 300
 
 
 class NoStartError(Exception):
     """No chain found a point of finite density."""
 
 
+class Mixing(NamedTuple):
+    """The worst of the coordinates' convergence diagnostics."""
+
+    ess: float  # the least
+    rhat: float  # the highest
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
-    chains: Array  # chain × draw × coordinate
+    """Draws of a model's unconstrained coordinates, with whatever the sampler learnt that can spare later work.
+
+    Attributes
+    ----------
+    chains
+        The draws, by chain, draw and coordinate.
+    method
+        The sampler's name, as the results give it.
+    statistics
+        The sampler's statistics under ArviZ's names, each by chain and draw.
+    log_weights
+        The log importance weight of every proposal, accepted or not, if the proposals were independent.
+    log_posterior
+        That of each of `points`, if the sampler kept it.
+    proposal_indices
+        Which of the independent proposals each draw is, by chain and draw.
+    by_set
+        Each set of latents' log-likelihood with those latents integrated out, by point and set.
+    markov_size
+        How many leading coordinates form the Markov chain, if the rest are drawn afresh given those.
+    """
+
+    chains: Array
     method: str
-    statistics: dict[str, Array] = field(default_factory=dict)  # chain × draw, under ArviZ's names
-    log_weights: Array | None = None  # of all proposals, where there were any
-    log_posterior: Array | None = None  # of each point, where the sampler kept it
-    proposals: Array | None = None  # chain × draw: which of them each draw is
-    by_set: Array | None = None  # of each point, each set of latents' log-likelihood with those integrated out
-    walked: int | None = None  # the leading coordinates, where the rest are drawn afresh given those
+    statistics: dict[str, Array] = field(default_factory=dict)
+    log_weights: Array | None = None
+    log_posterior: Array | None = None
+    proposal_indices: Array | None = None
+    by_set: Array | None = None
+    markov_size: int | None = None
 
     @property
     def points(self) -> Array:
+        """Return a row for each draw, with one chain after another."""
         return self.chains.reshape(-1, self.chains.shape[-1])
 
     def thinned(self, step: int) -> "Draws":
-        return Draws(self.chains[:, ::step], self.method, {k: v[:, ::step] for k, v in self.statistics.items()})
+        """Return every `step`-th draw of each chain, with its statistics and without the optional fields."""
+        statistics = {name: values[:, ::step] for name, values in self.statistics.items()}
+        return Draws(self.chains[:, ::step], self.method, statistics)
 
     @property
     def divergences(self) -> int:
+        """Return the number of draws that followed a divergent transition."""
         return int(np.sum(self.statistics.get("diverging", 0)))
 
     @property
     def saturated(self) -> int:
-        """Trajectories that were cut short at the greatest depth of tree."""
+        """Return the number of trajectories that were cut short at the greatest depth of tree."""
         return int(np.sum(self.statistics.get("reached_max_treedepth", 0)))
 
     @cached_property
-    def mixing(self) -> tuple[float, float]:
-        """The least bulk ESS and the highest R-hat of the coordinates; of many, the first and an even spread."""
-        size = self.walked or self.chains.shape[-1]
-        checked = np.union1d(np.arange(min(size, 50)), np.arange(0, size, 1 + size // _MOST_CHECKED))
-        ess, rhat = ess_and_rhat(self.chains[..., checked])
-        return float(np.nanmin(ess, initial=np.inf)), float(np.nanmax(rhat, initial=1.0))
+    def mixing(self) -> Mixing:
+        """Return the least ESS and the highest R-hat. Of many coordinates, the first and an even spread are checked."""
+        size = self.markov_size or self.chains.shape[-1]
+        first = np.arange(min(size, _FIRST_CHECKED))
+        evenly_spread = np.arange(0, size, 1 + size // _EVENLY_CHECKED)
+        ess, rhat = ess_and_rhat(self.chains[..., np.union1d(first, evenly_spread)])
+        return Mixing(float(np.nanmin(ess, initial=np.inf)), float(np.nanmax(rhat, initial=1.0)))
 
 
 def ess_and_rhat(chains: Array) -> tuple[Array, Array]:
+    """Return each quantity's bulk ESS and its R-hat, from values by chain, draw and quantity."""
     by_quantity = np.moveaxis(chains, -1, 0)
     return np.asarray(array_stats.ess(by_quantity)), np.asarray(array_stats.rhat(by_quantity))
-
-
-def efficiency(log_weights: Array) -> float:
-    """The effective share of weighted draws."""
-    weights = np.exp(log_weights - log_weights.max())
-    return float(np.nan_to_num(weights.sum() ** 2 / (weights @ weights) / len(weights)))

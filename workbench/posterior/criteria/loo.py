@@ -1,161 +1,289 @@
-"""Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+"""Leave-one-out cross-validation (LOO) by Pareto-smoothed importance sampling.
+
+    elpd = Σᵢ log p(yᵢ | y₋ᵢ),    p(yᵢ | y₋ᵢ) ≈ Σₛ wᵢₛ p(yᵢ | θₛ),    wᵢₛ ∝ 1 / p(yᵢ | θₛ),
+
+over the draws θₛ, with each row's weights smoothed. See Vehtari, Gelman and Gabry (2017), Practical Bayesian model
+evaluation using leave-one-out cross-validation and WAIC.
+
+A row whose weights have a high Pareto k is mended. In a hierarchy its own group's effects are first integrated out.
+If k is still high, or there are no groups, the posterior without that row is drawn afresh.
+
+Of a large table only a subsample is scored, and the total comes from the difference estimator (Magnusson, Andersen,
+Jonasson and Vehtari, 2020).
+"""
 
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.common.threads import in_parallel
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.sampling_units import SamplingUnits
-from workbench.likelihood.term import Term
 from workbench.posterior.criteria.evidence import evidence_by_importance
-from workbench.posterior.criteria.redraw import Without, may_redraw, redrawn
+from workbench.posterior.criteria.redraw import ReducedPosterior, elpd_by_redrawing, may_redraw
 from workbench.posterior.draws import Draws
-from workbench.posterior.importance_weights import smoothed, smoothed_rows
+from workbench.posterior.importance_weights import HIGH_K, pareto_smoothed, pareto_smoothed_rows
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated
 
-HIGH_K = 0.7
+# Scoring the rows
+_BLOCK_ROWS = 40  # at a time, so that draws × rows stay in the cache
+_MOST_CELLS = 10_000_000  # draws × rows in memory at once, where rows cannot be evaluated on their own
+_FEWEST_BATCHES = 16  # of those draws
+
+# The subsample of a large table
+_ALL_ROWS_UP_TO = 5000
+_SUBSAMPLE_ROWS = 500
+_CERTAIN_ROWS = 200  # of those are the rows whose fit varies most, and the rest are random
+_PROBES = 12  # draws, between which that variation is measured
+_HUGE_TABLE = 1_000_000  # rows, from which there are half as many probes
+_MOST_CONDITIONAL_CELLS = 50_000_000  # draws × rows of a conditional likelihood, beyond which the draws are thinned
+_FEWEST_DRAWS = 500  # that thinning leaves
+
+# Mending the rows whose k is high
 _DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high
-ALL_ROWS_UP_TO = 5000
-_SUBSAMPLE, _CERTAIN, _PROBES = 500, 200, 12
+_FINE_NODES = {1: 9, 2: 6, 3: 4}  # on each axis, by the number of latents in a set
+_MOST_INTEGRATED_CELLS = 100_000  # rows × nodes
 _MOST_REFITS = 20
-_FINE_NODES = {1: 9, 2: 6, 3: 4}  # by the number of latents that are tied together
-_MOST_INTEGRATED = 100_000  # rows × nodes
-_CELLS = 10_000_000
-_FEWEST_DRAWS, _MOST_PASSED = 500, 50_000_000  # the latter in rows × draws
-_BLOCK = 40  # rows at a time, so that draws × rows stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
 class Loo:
-    pointwise: Array  # where rows were subsampled, the others have the value at the posterior mean
+    """The expected log predictive density (elpd) of the rows, each given the others, and its diagnostics.
+
+    Attributes
+    ----------
+    pointwise
+        Each row's elpd. With a subsample, most rows have their log-likelihood at the posterior mean, plus a common
+        correction.
+    elpd, se
+        The weighted total, and its standard error.
+    rows_scored
+        The size of the subsample, or else the number of rows.
+    subsampling_error
+        The standard error that the subsample adds to the total.
+    highest_k
+        The highest Pareto k, before any refit.
+    refitted, unsound
+        How many of the rows with a high k were mended by a refit, and how many were not.
+    predictions
+        Each row's risk of a binary outcome given the other rows, if every row has one.
+    """
+
+    pointwise: Array
     elpd: float
     se: float
     rows_scored: int
     subsampling_error: float
     highest_k: float
     refitted: int
-    unsound: int  # rows whose k is high, and which a refit did not mend
-    predictions: Array | None  # each row's mean, from the other rows
+    unsound: int
+    predictions: Array | None
+
+
+class _RowScores(NamedTuple):
+    """What is known of each row that is scored. The arrays are mended in place."""
+
+    elpd: Array
+    ks: Array
+    risks: Array  # NaN where there is none
 
 
 def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: GroupsIntegrated | None = None) -> Loo:
-    likelihood, units = model.likelihood, model.units
-    count, points = likelihood.length, draws.points
-    rows, is_drawn = np.arange(count), np.zeros(count, bool)
-    if count > ALL_ROWS_UP_TO:
-        rows, is_drawn = _subsample(model, points, seed)
-        if model.kind.is_conditional:  # a row's term takes a pass over all; and among so many, each matters little
-            points = points[:: max(1, min(len(points) // _FEWEST_DRAWS, count * len(points) // _MOST_PASSED))]
-    mean = model.outcomes[0].mean if len(likelihood.terms) == len(model.outcomes) == 1 and len(rows) == count else None
+    """Return the cross-validation of a model's rows. Of a row with a frequency, one observation is left out.
 
-    elpd, ks, predictions = _by_importance(model, rows, points, mean)
-    if integrated:
-        _integrate_own_groups(integrated, points, rows, elpd, ks, predictions)
-    high = np.flatnonzero(~(ks < HIGH_K))
-    can_refit = 0 < len(high) <= _MOST_REFITS and model.kind.sums_rows and model.is_differentiable
-    exact = _refits(model, points.mean(axis=0), rows[high], seed) if can_refit else np.full(len(high), np.nan)
-    if integrated and may_redraw(integrated, len(high)):
-        pairs = zip(integrated.sets[rows[high]], rows[high], strict=True)
-        exact = redrawn(
-            integrated, points, [Without(integrated, n, integrated.lattice.of_set(n, row)) for n, row in pairs]
-        )
-    elpd[high] = np.where(np.isnan(exact), elpd[high], exact)
+    Parameters
+    ----------
+    seed
+        The run's seed, for the subsample and the refits.
+    integrated
+        The posterior with the groups' effects integrated out, if the model has one. It mends rows with a high k.
+    """
+    count = model.likelihood.length
+    points = draws.points
+    is_subsampled = count > _ALL_ROWS_UP_TO
+    if is_subsampled:
+        rows, is_random = _subsample(model, points, seed)
+        if model.kind.is_conditional:  # a row's term takes a pass over all; and among so many, each matters little
+            step = min(len(points) // _FEWEST_DRAWS, count * len(points) // _MOST_CONDITIONAL_CELLS)
+            points = points[:: max(1, step)]
+    else:
+        rows, is_random = np.arange(count), np.zeros(count, bool)
+
+    scores = _score_rows(model, rows, points, None if is_subsampled else _risk_term(model))
+    if integrated is not None:
+        _integrate_own_groups(integrated, points, rows, scores)
+    high = np.flatnonzero(~(scores.ks < HIGH_K))  # a k of NaN is high too
+    exact = _exact_elpd(model, integrated, points, rows[high], seed)
+    scores.elpd[high] = np.where(np.isnan(exact), scores.elpd[high], exact)
     refitted = int(np.isfinite(exact).sum())
 
-    pointwise, error = elpd, 0.0
-    if len(rows) < count:
-        # The difference estimator: a cheap value for every row, corrected by its mean error on the subsample.
-        pointwise = likelihood.rows(points.mean(axis=0))
-        drawn, is_rough = rows[is_drawn], np.ones(count, bool)
-        is_rough[rows[~is_drawn]], others = False, count - (~is_drawn).sum()
-        errors = units.counts[drawn] * (elpd[is_drawn] - pointwise[drawn])
-        pointwise = pointwise + errors.mean() * others / units.counts[is_rough].sum()
-        pointwise[~is_rough] = elpd[~is_drawn]
-        error = float(others * errors.std(ddof=1) * np.sqrt((1 - len(drawn) / others) / len(drawn)))
+    if is_subsampled:
+        pointwise, subsampling_error = _difference_estimate(model, points, rows, is_random, scores.elpd)
+    else:
+        pointwise, subsampling_error = scores.elpd, 0.0
     return Loo(
-        pointwise,
-        units.total(pointwise),
-        units.standard_error_of_total(pointwise),
-        len(rows),
-        error,
-        float(ks.max()),
-        refitted,
-        len(high) - refitted,
-        predictions if np.isfinite(predictions).all() else None,
+        pointwise=pointwise,
+        elpd=model.units.total(pointwise),
+        se=model.units.standard_error_of_total(pointwise),
+        rows_scored=len(rows),
+        subsampling_error=subsampling_error,
+        highest_k=float(scores.ks.max()),
+        refitted=refitted,
+        unsound=len(high) - refitted,
+        predictions=scores.risks if np.isfinite(scores.risks).all() else None,
     )
-
-
-def _subsample(model: CompiledModel, points: Array, seed: int) -> tuple[Array, Array]:
-    """The rows whose fit varies most between draws, and others at random; and which of them are those others."""
-    likelihood = model.likelihood
-    count = likelihood.length
-    probes = points[np.linspace(0, len(points) - 1, _PROBES if count < 1_000_000 else _PROBES // 2).astype(int)]
-    variation = sum((after - before) ** 2 for before, after in pairwise(map(likelihood.rows, probes)))
-    certain = np.argpartition(np.nan_to_num(variation * model.units.counts), -_CERTAIN)[-_CERTAIN:]
-    others = stream(seed, "loo").choice(count, _SUBSAMPLE, replace=False)
-    rows = np.sort(np.append(certain, others[~np.isin(others, certain)][: _SUBSAMPLE - _CERTAIN]))
-    return rows, ~np.isin(rows, certain)
-
-
-def _by_importance(model: CompiledModel, rows: Array, points: Array, mean: Term | None) -> Array:
-    """Each row's log predictive density, its Pareto k and, of a binary outcome, its risk from the other rows."""
-    likelihood, whole = model.likelihood, None
-    if not likelihood.is_rowwise:
-        parts = min(max(16, likelihood.length * len(points) // _CELLS), len(points))
-        whole = np.hstack([likelihood.rows(some)[:, rows].T for some in np.array_split(points, parts)])
-    risks = mean if isinstance(mean, RowTerm) and model.outcomes[0].is_binary else None
-
-    def of_block(start: int) -> Array:
-        block = slice(start, start + _BLOCK)
-        logliks = np.ascontiguousarray(likelihood.take(rows[block]).rows(points).T if whole is None else whole[block])
-        log_weights, ks = smoothed_rows(-logliks)
-        means = np.vecdot(np.exp(log_weights), risks.take(rows[block]).rows(points).T) if risks else np.nan * ks
-        return np.array([_log_sum(log_weights + logliks), ks, means])
-
-    return np.hstack(list(in_parallel(of_block, range(0, len(rows), _BLOCK))))
-
-
-def _integrate_own_groups(
-    target: GroupsIntegrated, points: Array, rows: Array, elpd: Array, ks: Array, predictions: Array
-) -> None:
-    """A row that decides its own group's effect has a high k. With that effect integrated out, it has not."""
-    sets, tied = target.sets, target.lattice.marginal.structure.tied
-    nodes = target.nodes and max(target.nodes, _FINE_NODES[tied])
-    costs = np.bincount(sets)[sets[rows]] * (nodes or 1) ** tied
-    marked = (np.flatnonzero(~(ks < least)) for least in (_DOUBTFUL_K, HIGH_K))
-
-    @cache
-    def integral(number: int, without: int | None) -> Array:
-        return np.asarray(target.lattice.of_set(number, without).integrals(points, nodes, target.rng).each[:, 0])
-
-    for i in next((high for high in marked if costs[high].sum() <= _MOST_INTEGRATED), ()):
-        whole, rest = integral(sets[rows[i]], None), integral(sets[rows[i]], rows[i])
-        log_weights, ks[i] = smoothed(rest - whole)
-        elpd[i], predictions[i] = _log_sum(log_weights + whole - rest), np.nan
 
 
 def standard_error(pointwise: Array, frequencies: Array) -> float:  # UNTIL CONVERTED
     return SamplingUnits(len(pointwise), frequencies).standard_error_of_total(pointwise)
 
 
-def _log_sum(logs: Array) -> Array:
-    top = logs.max(axis=-1)
-    return np.asarray(top + np.log(np.exp(logs - top[..., None]).sum(axis=-1)))
+# Scoring the rows
 
 
-def _refits(model: CompiledModel, start: Array, rows: Array, seed: int) -> Array:
-    """Each row's log predictive density as a ratio of evidences, with it and without; NaN where that fails too."""
+def _risk_term(model: CompiledModel) -> RowTerm | None:
+    """Return the term that gives each row's risk, if the likelihood is that of one binary outcome."""
+    if len(model.likelihood.terms) != 1 or len(model.outcomes) != 1:
+        return None
+    outcome = model.outcomes[0]
+    return outcome.mean if outcome.is_binary and isinstance(outcome.mean, RowTerm) else None
+
+
+def _score_rows(model: CompiledModel, rows: Array, points: Array, risk_term: RowTerm | None) -> _RowScores:
+    """Return the scores of these rows, by importance sampling from the draws `points`."""
+    likelihood = model.likelihood
+    all_logliks = None  # by row and draw
+    if not likelihood.is_rowwise:
+        batches = min(max(_FEWEST_BATCHES, likelihood.length * len(points) // _MOST_CELLS), len(points))
+        all_logliks = np.hstack([likelihood.rows(batch)[:, rows].T for batch in np.array_split(points, batches)])
+
+    def score_block(start: int) -> Array:
+        block = slice(start, start + _BLOCK_ROWS)
+        if all_logliks is None:
+            logliks = np.ascontiguousarray(likelihood.take(rows[block]).rows(points).T)
+        else:
+            logliks = np.ascontiguousarray(all_logliks[block])
+        log_weights, ks = pareto_smoothed_rows(-logliks)
+        if risk_term is None:
+            risks = np.full(len(ks), np.nan)
+        else:
+            risks = np.vecdot(np.exp(log_weights), risk_term.take(rows[block]).rows(points).T)
+        return np.array([_log_sum_exp(log_weights + logliks), ks, risks])
+
+    return _RowScores(*np.hstack(list(in_parallel(score_block, range(0, len(rows), _BLOCK_ROWS)))))
+
+
+def _log_sum_exp(logs: Array) -> Array:
+    """Return log Σ exp along the last axis, without the overhead of SciPy's general function."""
+    largest = logs.max(axis=-1)
+    return np.asarray(largest + np.log(np.exp(logs - largest[..., None]).sum(axis=-1)))
+
+
+# Mending the rows whose k is high
+
+
+def _integrate_own_groups(target: GroupsIntegrated, points: Array, rows: Array, scores: _RowScores) -> None:
+    """Score the doubtful rows again, in place, with their own groups' effects integrated out.
+
+    A row that decides its group's effect has a high k only while that effect is among the draws.
+    """
+    set_of_row = target.set_of_row
+    set_size = target.lattice.marginal.structure.tied
+    nodes = None if target.nodes is None else max(target.nodes, _FINE_NODES[set_size])
+    costs = np.bincount(set_of_row)[set_of_row[rows]] * (nodes or 1) ** set_size
+
+    @cache
+    def log_integral(set_number: int, without_row: int | None) -> Array:
+        lattice = target.lattice.of_set(set_number, without_row)
+        return np.asarray(lattice.integrals(points, nodes, target.rng).each[:, 0])
+
+    for position in _affordable_to_integrate(scores.ks, costs):
+        row = rows[position]
+        with_row = log_integral(set_of_row[row], None)
+        without_row = log_integral(set_of_row[row], row)
+        log_weights, k = pareto_smoothed(without_row - with_row)
+        scores.elpd[position] = _log_sum_exp(log_weights + with_row - without_row)
+        scores.ks[position] = k
+        scores.risks[position] = np.nan
+
+
+def _affordable_to_integrate(ks: Array, costs: Array) -> Array:
+    """Return the positions of every doubtful k or, if those cost too much, of every high one, or else of none."""
+    for least_k in (_DOUBTFUL_K, HIGH_K):
+        positions = np.flatnonzero(~(ks < least_k))
+        if costs[positions].sum() <= _MOST_INTEGRATED_CELLS:
+            return positions
+    return np.empty(0, int)
+
+
+def _exact_elpd(
+    model: CompiledModel, integrated: GroupsIntegrated | None, points: Array, rows: Array, seed: int
+) -> Array:
+    """Return each row's elpd from a new posterior without it. It is NaN where that fails, or would take too long."""
+    if integrated is not None and may_redraw(integrated, len(rows)):
+        reduced = [
+            ReducedPosterior(integrated, set_number, integrated.lattice.of_set(set_number, row))
+            for set_number, row in zip(integrated.set_of_row[rows], rows, strict=True)
+        ]
+        return elpd_by_redrawing(integrated, points, reduced)
+    if 0 < len(rows) <= _MOST_REFITS and model.kind.sums_rows and model.is_differentiable:
+        return _elpd_by_refitting(model, points.mean(axis=0), rows, seed)
+    return np.full(len(rows), np.nan)
+
+
+def _elpd_by_refitting(model: CompiledModel, start: Array, rows: Array, seed: int) -> Array:
+    """Return each row's elpd as the log ratio of the evidences with it and without it, or NaN where one is unknown."""
 
     def log_evidence(weights: Array, stream_index: int) -> float:
         target = model.likelihood.with_weights(weights) + model.prior + model.log_jacobian
-        found = evidence_by_importance(target, start, model.bounded, stream(seed, "refit", stream_index))
-        return np.nan if found is None else found.value
+        evidence = evidence_by_importance(target, start, model.bounded, random_stream(seed, "refit", stream_index))
+        return np.nan if evidence is None else evidence.value
 
     units = model.units
     with_all = log_evidence(units.counts.copy(), 0)
     return np.array([with_all - log_evidence(units.weights_without_observation(row), row + 1) for row in rows])
+
+
+# The subsample of a large table
+
+
+def _subsample(model: CompiledModel, points: Array, seed: int) -> tuple[Array, Array]:
+    """Return the rows to score, and which of them were taken at random. The others' fit varies most between draws."""
+    likelihood = model.likelihood
+    probe_count = _PROBES if likelihood.length < _HUGE_TABLE else _PROBES // 2
+    probes = points[np.linspace(0, len(points) - 1, probe_count).astype(int)]
+    variation = sum((after - before) ** 2 for before, after in pairwise(map(likelihood.rows, probes)))
+    certain = np.argpartition(np.nan_to_num(variation * model.units.counts), -_CERTAIN_ROWS)[-_CERTAIN_ROWS:]
+
+    candidates = random_stream(seed, "loo").choice(likelihood.length, _SUBSAMPLE_ROWS, replace=False)
+    at_random = candidates[~np.isin(candidates, certain)][: _SUBSAMPLE_ROWS - _CERTAIN_ROWS]
+    rows = np.sort(np.append(certain, at_random))
+    return rows, ~np.isin(rows, certain)
+
+
+def _difference_estimate(
+    model: CompiledModel, points: Array, rows: Array, is_random: Array, elpd: Array
+) -> tuple[Array, float]:
+    """Return an elpd for every row of the table from that of the subsample, and the standard error of their total.
+
+    The rows that were certain to be scored keep their own values. Every other row has its log-likelihood at the
+    posterior mean, which is cheap, corrected by the mean error of that on the random rows.
+    """
+    counts = model.units.counts
+    random_rows, certain_rows = rows[is_random], rows[~is_random]
+    is_estimated = np.ones(len(counts), bool)
+    is_estimated[certain_rows] = False
+    population = len(counts) - len(certain_rows)
+
+    at_mean = model.likelihood.rows(points.mean(axis=0))
+    errors = counts[random_rows] * (elpd[is_random] - at_mean[random_rows])
+    pointwise = at_mean + errors.mean() * population / counts[is_estimated].sum()
+    pointwise[certain_rows] = elpd[~is_random]
+
+    unsampled_share = 1 - len(random_rows) / population
+    return pointwise, float(population * errors.std(ddof=1) * np.sqrt(unsampled_share / len(random_rows)))

@@ -1,4 +1,12 @@
-"""Angles. On PyMC's unconstrained scale their posterior repeats with every turn, and so has no mean and no total."""
+"""This module makes the posterior of an angle fit to be sampled and summarised.
+
+On PyMC's unconstrained scale an angle's posterior repeats with every turn, and so has no mean and no finite total. It
+is multiplied by a smooth window about its mode c,
+
+    w(x) = σ(s·(x − c + π)) − σ(s·(x − c − π)),
+
+where σ is the logistic function. Copies of w a turn apart add up to exactly one, so no angle's probability changes.
+"""
 
 from dataclasses import replace
 
@@ -13,33 +21,58 @@ from workbench.likelihood.rowwise.linear_predictor import Block, Design
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.optimize.objectives import Sum
 
-_STEEPNESS = 4.0
+_STEEPNESS = 4.0  # s, of the window's sides
+_SPLIT_SD_RATIO = 0.7  # draws are split by ±π if carrying them across it cuts their SD to this share
 
 
 def within_one_turn(model: CompiledModel, hint: Array | None) -> tuple[CompiledModel, Array]:
-    """The same posterior with each angle kept to the turn about its mode, and that mode."""
+    """Return the model with each angle kept to the turn about the posterior's mode, and the parameters at that mode.
+
+    The search for the mode begins at `hint`, or else at the model's start.
+    """
     objective = Sum(model.objective(), model.prior + model.log_jacobian)
-    mode = climb(objective, model.start[: model.size] if hint is None else hint, model.bounded).inside
+    start = model.start[: model.size] if hint is None else hint
+    mode = climb(objective, start, model.bounded).inside
     centre = model.kind.with_latents(model, objective.first, mode)
-    log_jacobian = model.log_jacobian + _window(model.parameters, centre)
-    latent_density = model.latent_density + _window(model.latents, centre)
+    log_jacobian = model.log_jacobian + _log_window(model.parameters, centre)
+    latent_density = model.latent_density + _log_window(model.latents, centre)
     return replace(model, log_jacobian=log_jacobian, latent_density=latent_density), mode
 
 
-def _window(variables: tuple[Variable, ...], centre: Array) -> Density:
-    """A smooth weight whose copies a turn apart add up to exactly one, so that it changes no angle's probability."""
-    axes = np.array([axis for v in variables if v.transform is Transform.CIRCULAR for axis in v.coordinates], int)
+def _log_window(variables: tuple[Variable, ...], centre: Array) -> Density:
+    """Return log w, with a row for each angle among these variables."""
+    angles = [variable for variable in variables if variable.transform is Transform.CIRCULAR]
+    axes = np.array([axis for variable in angles for axis in variable.coordinates], int)
     if not axes.size:
         return Density(())
-    below, above = (apply("softplus", (side - np.pi) * _STEEPNESS) for side in (-predictor(0), predictor(0)))
+    offset = predictor(0)  # x − c
+    below = apply("softplus", (-offset - np.pi) * _STEEPNESS)
+    above = apply("softplus", (offset - np.pi) * _STEEPNESS)
     log_weight = -below - above + np.log1p(-np.exp(-2 * np.pi * _STEEPNESS))
     design = Design((Block(axes, np.eye(len(axes))),), -centre[axes], len(axes))
     return Density((RowTerm(log_weight, (design,), (np.empty(0),), len(axes)),))
 
 
 def unwrapped(draws: Array, modes: Array, estimates: Array) -> tuple[Array, Array]:
-    """Draws that bunch about ±π, and their mode, carried across it: their mean would otherwise fall opposite them."""
-    centres = np.where(np.isnan(estimates), np.angle(np.exp(1j * draws).mean(axis=0)), estimates)
-    around, modes_around = (centres + (angles - centres + np.pi) % (2 * np.pi) - np.pi for angles in (draws, modes))
-    is_split = around.std(axis=0) < 0.7 * draws.std(axis=0)
-    return np.where(is_split, around, draws), np.where(is_split, modes_around, modes)
+    """Return the draws and the modes, carried across ±π for each angle whose draws bunch there.
+
+    The mean of such draws would otherwise fall opposite them.
+
+    Parameters
+    ----------
+    draws
+        By draw and angle.
+    modes
+        Each angle's posterior mode.
+    estimates
+        Each angle's maximum-likelihood estimate, whose side of ±π is kept. For NaN, the draws' circular mean is used.
+    """
+    circular_means = np.angle(np.exp(1j * draws).mean(axis=0))
+    centres = np.where(np.isnan(estimates), circular_means, estimates)
+
+    def about_centres(angles: Array) -> Array:
+        return np.asarray(centres + (angles - centres + np.pi) % (2 * np.pi) - np.pi)
+
+    carried = about_centres(draws)
+    is_split = carried.std(axis=0) < _SPLIT_SD_RATIO * draws.std(axis=0)
+    return np.where(is_split, carried, draws), np.where(is_split, about_centres(modes), modes)

@@ -1,4 +1,8 @@
-"""The coordinates z in which NUTS moves. Each map gives x and the log of its Jacobian, and JAX can trace it."""
+"""This module holds the maps from the coordinates z in which NUTS moves to the model's own coordinates x.
+
+`whitening` works out their numbers. Each map is a named tuple of arrays, so that JAX can take it as an argument of a
+compiled function, and does not copy it into the code. The values of type `Any` are JAX's arrays or its tracers.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,73 +12,101 @@ import numpy as np
 from workbench.common.arrays import Array
 
 
-class Linear(NamedTuple):
+class LinearMap(NamedTuple):
+    """The map x = origin + matrix·z."""
+
     origin: Array
-    columns: Array | None
+    matrix: Array | None  # None for the identity
 
-    def moved(self, z: Any) -> tuple[Any, Any]:
-        return self.origin + (z if self.columns is None else self.columns @ z), 0.0
+    def at(self, z: Any) -> Any:
+        """Return x."""
+        return self.origin + (z if self.matrix is None else self.matrix @ z)
+
+    def to_model(self, z: Any) -> tuple[Any, Any]:
+        """Return x, and the log of the Jacobian determinant up to a constant."""
+        return self.at(z), 0.0
 
 
-class Level(NamedTuple):
-    """A block of a sparse triangular factor: each of its values is its own scaled z, less a sum of earlier values."""
+class FactorBlock(NamedTuple):
+    """A block of a sparse triangular factor. Each of its values is its own scaled z, less a sum of earlier values."""
 
     scales: Array
-    multipliers: Array  # a matrix, or its entries
-    places: tuple[Array, Array] | None
+    multipliers: Array  # a dense matrix, or the entries of a sparse one
+    places: tuple[Array, Array] | None  # the rows and the columns of those entries
 
-    def after(self, earlier: Any, z: Any) -> Any:
+    def given(self, earlier: Any, z: Any) -> Any:
+        """Return the block's values, from those of all the earlier blocks and its own part of z."""
         if self.places is None:
             return self.scales * z - self.multipliers @ earlier
         rows, columns = self.places
         return (self.scales * z).at[rows].add(-self.multipliers * earlier[columns], indices_are_sorted=True)
 
 
-class Scatter(NamedTuple):
-    """Standard normal z, given the latents' covariance at the mode."""
+class LatentFactor(NamedTuple):
+    """A factor of the latents' covariance at the mode, applied by back substitution in their sparse Cholesky factor."""
 
-    root: Array  # of the latents that are eliminated last; if they are very many, only its diagonal
-    levels: tuple[Level, ...]
-    order: Array
+    dense_factor: Array  # of the latents that are eliminated last; if they are very many, only its diagonal
+    blocks: tuple[FactorBlock, ...]
+    order: Array  # where each latent is among the values, which come block by block
 
-    def of(self, z: Any) -> Any:
-        last = z[: len(self.root)]
-        values = self.root @ last if self.root.ndim == 2 else self.root * last
-        for level in self.levels:
-            own = level.after(values, z[len(values) : len(values) + len(level.scales)])
-            values = z.__array_namespace__().concat([values, own])
+    def correlate(self, z: Any) -> Any:
+        """Return values that have the latents' covariance if z is standard normal."""
+        first = z[: len(self.dense_factor)]
+        values = self.dense_factor @ first if self.dense_factor.ndim == 2 else self.dense_factor * first
+        for block in self.blocks:
+            of_block = block.given(values, z[len(values) : len(values) + len(block.scales)])
+            values = z.__array_namespace__().concat([values, of_block])
         return values[self.order]
 
 
-class Hierarchy(NamedTuple):
-    """The latents are measured from their mode given the parameters, in units of their spread given those.
+class HierarchyMap(NamedTuple):
+    """A map that measures the latents from their mode given the parameters, in units of their spread given those.
 
-    A latent's precision is that of its own distribution plus that which the data add, each log-linear in the
-    parameters. So a centred and a non-centred model become the same, and a gaussian one with intercepts becomes round.
+    A latent's precision is a + b, where its own distribution gives a and the data add b. Both are taken to be
+    log-linear in the parameters, and are scaled so that a + b = 1 at the posterior's mode, where b = b₀. Then
+
+        latents = population + pull · √(b / b₀) / (a + b) + (correlated z) / √(a + b).
+
+    So a centred and a non-centred model become the same, and a gaussian one with intercepts becomes spherical.
+    Each of the linear maps is a function of the parameters' part of z.
     """
 
-    parameters: Linear
-    population: Linear  # the latents' mode with no data
-    pull: Linear  # of the data away from that, at the mode's precision
-    log_own: Linear  # precision, as a share of the whole at the mode
-    log_added: Linear
-    scatter: Scatter
+    parameters: LinearMap
+    population: LinearMap  # the latents' mode with no data
+    pull: LinearMap  # how far the data draw them from that, at the mode's precision
+    log_prior_precision: LinearMap  # log a
+    log_data_precision: LinearMap  # log b
+    latent_factor: LatentFactor
 
-    def moved(self, z: Any) -> tuple[Any, Any]:
-        numpy, own = z.__array_namespace__(), z[: len(self.parameters.origin)]
-        parameters, population, pull, log_own, log_added = (line.moved(own)[0] for line in self[:-1])
-        log_precision = numpy.logaddexp(log_own, log_added)
-        shift = pull * numpy.exp((log_added - self.log_added.origin) / 2 - log_precision)
-        latents = population + shift + self.scatter.of(z[len(own) :]) * numpy.exp(-log_precision / 2)
-        return numpy.concat([parameters, latents]), -log_precision.sum() / 2
+    def to_model(self, z: Any) -> tuple[Any, Any]:
+        """Return x, and the log of the Jacobian determinant up to a constant."""
+        xp = z.__array_namespace__()
+        size = len(self.parameters.origin)
+        z_parameters = z[:size]
+        parameters = self.parameters.at(z_parameters)
+        population = self.population.at(z_parameters)
+        pull = self.pull.at(z_parameters)
+        log_a = self.log_prior_precision.at(z_parameters)
+        log_b = self.log_data_precision.at(z_parameters)
+
+        log_precision = xp.logaddexp(log_a, log_b)
+        shift = pull * xp.exp((log_b - self.log_data_precision.origin) / 2 - log_precision)
+        latents = population + shift + self.latent_factor.correlate(z[size:]) * xp.exp(-log_precision / 2)
+        return xp.concat([parameters, latents]), -log_precision.sum() / 2
+
+
+type CoordinateMap = LinearMap | HierarchyMap
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    axes: Linear | Hierarchy
+    """The coordinates in which NUTS moves, and where in them its chains start."""
+
+    coordinate_map: CoordinateMap
     starts: list[Array]  # in z; the chains take them in turn
-    is_shaped: bool = True
+    is_shaped: bool = True  # to the posterior, so that each z has a variance of about 1
 
     @classmethod
     def unshaped(cls, origin: Array) -> "Frame":
-        return cls(Linear(origin, None), [np.zeros(len(origin))], is_shaped=False)
+        """Return the model's own coordinates, measured from `origin`, for a posterior with no known mode."""
+        return cls(LinearMap(origin, None), [np.zeros(len(origin))], is_shaped=False)

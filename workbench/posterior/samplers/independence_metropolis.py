@@ -1,7 +1,11 @@
-"""The quick sampler: independence Metropolis from the Laplace approximation.
+"""Independence Metropolis-Hastings, with proposals from an adapted Laplace approximation (Tierney, 1994).
 
-All proposals are scored at once, in blocks, and the Metropolis rule then corrects them exactly. It declines unless
-its importance weights and its chains both pass their checks.
+A chain at x moves to the proposal x′ with probability min(1, w(x′) / w(x)), where w is the posterior's density over
+the proposal's. No proposal depends on where the chain is. So all are evaluated at once, in blocks, and the chain is
+then a quick pass over their weights. It needs no gradient and no compiler, and its weights also give the evidence.
+
+The adaptation ends before the chains begin, so they are exact. But they stick wherever the proposal is too thin. The
+sampler therefore declines unless both its importance weights and its chains pass their checks, and NUTS takes over.
 """
 
 import numpy as np
@@ -9,66 +13,107 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
 from workbench.likelihood.term import Point
-from workbench.posterior.draws import CHAINS, LENGTH, MOST_RHAT, WANTED_ESS, Draws, efficiency
-from workbench.posterior.importance_weights import smoothed
-from workbench.posterior.samplers.proposal import Proposal, Proposing, Scored, adapted, refined, weighted_draws
-from workbench.posterior.samplers.large_tables import Expanded
+from workbench.posterior.draws import CHAIN_LENGTH, CHAINS, MOST_RHAT, WANTED_ESS, Draws
+from workbench.posterior.importance_weights import LEAST_EFFICIENCY, efficiency, weights_are_sound
+from workbench.posterior.samplers.large_tables import SeriesPosterior
+from workbench.posterior.samplers.proposal import AnyProposal, Proposal, Target, adapted, refined, weighted_draws
 
 METHOD = "independence Metropolis"
-_LEAST_EFFICIENCY = 0.1
-_COSTLY = 5000  # rows, from which every proposal counts
+
 _BURN_IN = 20
+_THINNING_MULTIPLES = (1, 3)  # in the first attempt, and in the second
+
+# The chains are thinned so that each kept draw has this many effective proposals behind it.
+_PROPOSALS_PER_DRAW = 4
+_COSTLY_PROPOSALS_PER_DRAW = 0.7
+_COSTLY_ROWS = 5000
+
+# On a huge table with a very efficient proposal, shorter chains reach the wanted ESS.
+_HUGE_ROWS = 1_000_000
+_HIGH_EFFICIENCY = 0.8
+_SHORT_CHAIN_LENGTH = 600
 
 
 def independence_metropolis(
-    posterior: Scored, mode: Point, rng: np.random.Generator, wanted: int | None = None, costly: bool = False
+    posterior: Target, mode: Point, rng: np.random.Generator, wanted: int | None = None, costly: bool = False
 ) -> Draws | None:
-    """It is judged on chains of the usual length, however few draws are wanted."""
+    """Return draws from a posterior with one mode, or None if they would not be reliable.
+
+    Parameters
+    ----------
+    posterior
+        Its unnormalised log density.
+    mode
+        Its mode, with the Hessian.
+    wanted
+        The number of draws in each chain, if not the usual. However few, chains of the usual length are checked.
+    costly
+        Whether to spare evaluations. They are spared anyway for many rows, or rows that depend on one another.
+    """
+    rows = 0
+    density = posterior.series.exact if isinstance(posterior, SeriesPosterior) else posterior
+    if isinstance(density, Density):
+        rows = density.length
+        costly = costly or rows > _COSTLY_ROWS or not density.is_rowwise
+
     first = Proposal.at_mode(mode)
-    scored = posterior.series.exact if isinstance(posterior, Expanded) else posterior
-    rows = scored.length if isinstance(scored, Density) else 0
-    costly |= isinstance(scored, Density) and (rows > _COSTLY or not scored.is_rowwise)
-    proposal, expected = adapted(posterior, first, rng, costly)
-    if expected < _LEAST_EFFICIENCY:
+    proposal, pilot_efficiency = adapted(posterior, first, rng, costly)
+    if pilot_efficiency < LEAST_EFFICIENCY:
         return None
-    thinning = int(np.ceil(0.7 / expected if costly else 4 / expected))
-    length = max(600 if rows > 1_000_000 and expected > 0.8 else LENGTH, wanted or 0)
-    for effort in (1, 3):
-        steps = _BURN_IN + length * thinning * effort
-        points, log_weights = weighted_draws(posterior, proposal, CHAINS * steps, rng)
+    proposals_per_draw = _COSTLY_PROPOSALS_PER_DRAW if costly else _PROPOSALS_PER_DRAW
+    least_thinning = int(np.ceil(proposals_per_draw / pilot_efficiency))
+    length = max(_usual_length(rows, pilot_efficiency), wanted or 0)
+
+    for multiple in _THINNING_MULTIPLES:
+        thinning = least_thinning * multiple
+        points, log_weights = weighted_draws(posterior, proposal, CHAINS * (_BURN_IN + length * thinning), rng)
         if weights_are_sound(log_weights):
-            visited = np.array([_walk(log_weights, range(c * steps, (c + 1) * steps), rng) for c in range(CHAINS)])
-            kept = visited[:, _BURN_IN :: thinning * effort]
-            ess, rhat = (draws := _kept(points, log_weights, kept, proposal)).mixing
-            if ess >= WANTED_ESS and rhat <= MOST_RHAT:
-                return _kept(points, log_weights, kept[:, :wanted], proposal) if wanted else draws
-        # A run that fails has shown where the proposal is thin.
-        if efficiency(log_weights) < _LEAST_EFFICIENCY or not (
-            better := refined(first, points, log_weights, True, rng)
-        ):
+            kept = _run_chains(log_weights, rng)[:, _BURN_IN::thinning]
+            draws = _as_draws(points, log_weights, kept, proposal)
+            if draws.mixing.ess >= WANTED_ESS and draws.mixing.rhat <= MOST_RHAT:
+                return _as_draws(points, log_weights, kept[:, :wanted], proposal) if wanted else draws
+        if efficiency(log_weights) < LEAST_EFFICIENCY:
+            break
+        # An attempt that fails has shown where the proposal is thin.
+        better = refined(first, points, log_weights, rng, may_mix=True)
+        if better is None:
             break
         proposal = better
     return None
 
 
-def _kept(points: Array, log_weights: Array, kept: Array, proposal: Proposing) -> Draws:
-    log_posterior = log_weights[kept.ravel()] + proposal.log_density(points[kept.ravel()])
-    return Draws(points[kept], METHOD, {"lp": log_posterior.reshape(kept.shape)}, log_weights, log_posterior, kept)
+def _usual_length(rows: int, pilot_efficiency: float) -> int:
+    if rows > _HUGE_ROWS and pilot_efficiency > _HIGH_EFFICIENCY:
+        return _SHORT_CHAIN_LENGTH
+    return CHAIN_LENGTH
 
 
-def weights_are_sound(log_weights: Array) -> bool:
-    """A heavy tail of weights is the sign of mass that the proposal rarely visits."""
-    if not np.isfinite(log_weights.max()) or efficiency(log_weights) < _LEAST_EFFICIENCY:
-        return False
-    largest = 1 / np.exp(log_weights - log_weights.max()).mean()  # as a multiple of the mean weight
-    return bool(largest < 10 or (smoothed(log_weights)[1] < 0.7 and largest < 0.004 * len(log_weights)))
+def _run_chains(log_weights: Array, rng: np.random.Generator) -> Array:
+    """Return which proposal each chain is at after each step. The chains take equal runs of the proposals."""
+    steps = len(log_weights) // CHAINS
+    as_list = log_weights.tolist()  # a loop reads Python's floats much faster than NumPy's
+    return np.array([_run_chain(as_list, range(chain * steps, (chain + 1) * steps), rng) for chain in range(CHAINS)])
 
 
-def _walk(log_weights: Array, proposals: range, rng: np.random.Generator) -> list[int]:
-    """Which proposal a chain is at, step by step."""
-    weights, visited, here = log_weights.tolist(), [], proposals[0]
-    for candidate, threshold in zip(proposals, np.log(rng.random(len(proposals))).tolist(), strict=True):
-        if weights[candidate] > weights[here] + threshold:
-            here = candidate
-        visited.append(here)
+def _run_chain(log_weights: list[float], candidates: range, rng: np.random.Generator) -> list[int]:
+    log_uniforms = np.log(rng.random(len(candidates))).tolist()
+    current = candidates[0]
+    visited = []
+    for candidate, log_uniform in zip(candidates, log_uniforms, strict=True):
+        if log_weights[candidate] > log_weights[current] + log_uniform:
+            current = candidate
+        visited.append(current)
     return visited
+
+
+def _as_draws(points: Array, log_weights: Array, kept: Array, proposal: AnyProposal) -> Draws:
+    """Return the proposals that `kept` names, by chain and draw."""
+    log_posterior = log_weights[kept.ravel()] + proposal.log_density(points[kept.ravel()])
+    return Draws(
+        chains=points[kept],
+        method=METHOD,
+        statistics={"lp": log_posterior.reshape(kept.shape)},
+        log_weights=log_weights,
+        log_posterior=log_posterior,
+        proposal_indices=kept,
+    )

@@ -1,4 +1,9 @@
-"""The posterior's modes on the unconstrained scale, which guide both samplers."""
+"""This module finds the posterior's modes on the unconstrained scale, which guide every sampler.
+
+One search starts from the maximum-likelihood estimate. Unless the posterior is known to have a single mode, others
+start from points scattered about the prior. The modes are ranked by their mass under Laplace's approximation, which is
+the density there times the determinant of the covariance factor.
+"""
 
 from functools import reduce
 
@@ -14,82 +19,111 @@ from workbench.likelihood.rowwise.row_term import RowTerm, partials_to
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.objectives import Sum
-from workbench.posterior.samplers.loose_rows import loose_rows
+from workbench.posterior.samplers.large_tables import subsampled_posterior
 
-_STARTS = 12
-_MANY_ROWS = 5000
-_ALIKE = 0.6  # a relative change of curvature
-_NEGLIGIBLE = np.log(1e-4)  # a mode's mass, beside that of the largest
+_SCATTERED_STARTS = 12
+_COSTLY_STARTS = 2  # that are tried where each evaluation is costly
+_MANY_ROWS = 5000  # beyond which no prior adds a mode to a concave likelihood
+_LEAST_SQUARED_DISTANCE = 0.01  # between distinct modes, in standard deviations
+_LOG_NEGLIGIBLE_MASS = np.log(1e-4)  # relative to the largest mode's
+_MASS_DECIMALS = 4  # modes whose log masses agree so far, as mirror images do, stay in the order of their finding
 
 
 def regular_mode(objective: Objective, start: Array, bounded: Array) -> Point | None:
+    """Return the maximum that a search from `start` reaches, if it is interior and curved in every direction.
+
+    `bounded` marks the coordinates that reach the boundary of a range as they go to infinity.
+    """
     optimum = climb(objective, start, bounded)
-    return (
-        optimum.point
-        if optimum.converged and not optimum.boundaries and not Curvature.at(optimum.point).is_flat.any()
-        else None
-    )
+    if not optimum.converged or optimum.boundaries or Curvature.at(optimum.point).is_flat.any():
+        return None
+    return optimum.point
 
 
 def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Generator) -> list[Point]:
-    """Those that hold any real share of the mass, the largest first. With latents, of the marginal posterior."""
-    objective = Sum(model.objective(), model.prior + model.log_jacobian)
-    start = model.start[: model.size]
-    first = regular_mode(objective, start if hint is None else hint, model.bounded)
-    found = [first] if first else []
-    if not first or not (model.kind.is_costly or _has_one_mode(model)):
-        spread, rough = prior_spread(model), _on_a_subsample(model, first) if first else None
-        starts = [start, *(scattered(rough or objective, start, spread * (1 + i % 2), rng) for i in range(_STARTS))]
-        if first and rough:
-            starts = _leading_elsewhere(rough, first.x, starts, model.bounded)
-        starts += [-first.x * ~model.bounded + first.x * model.bounded] if first else []
-        found += filter(
-            None, (regular_mode(objective, x, model.bounded) for x in starts[: 2 if model.kind.is_costly else None])
-        )
-    masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor)[1] for mode in found]
-    distinct: list[Point] = []
-    for i in np.argsort(-np.round(masses, 4), kind="stable"):
-        if _is_apart(found[i], distinct) and masses[i] > max(masses) + _NEGLIGIBLE:
-            distinct.append(found[i])
-    return distinct
+    """Return the regular modes that hold a real share of the posterior's mass, the largest first.
 
-
-def _is_apart(mode: Point, others: list[Point]) -> bool:
-    return all((gap := mode.x - other.x) @ -other.hessian @ gap > 0.01 for other in others)
+    They are modes in the parameters, with any latents integrated out. The list is empty if no search finds one.
+    The first search begins at `hint`, or else at the model's start.
+    """
+    posterior = Sum(model.objective(), model.prior + model.log_jacobian)
+    first = regular_mode(posterior, model.start[: model.size] if hint is None else hint, model.bounded)
+    modes = [] if first is None else [first]
+    if first is None or not (model.kind.is_costly or _has_one_mode(model)):
+        for start in _further_starts(model, posterior, first, rng):
+            mode = regular_mode(posterior, start, model.bounded)
+            if mode is not None:
+                modes.append(mode)
+    return _distinct_by_mass(modes)
 
 
 def _has_one_mode(model: CompiledModel) -> bool:
-    """A GLM's likelihood is concave, and so is a normal prior. With many rows, no prior makes room for a second."""
+    """Return whether the likelihood is concave, as a GLM's is, and the prior is normal or swamped by the rows."""
     terms = model.prior.row_terms
-    is_normal = bool(terms) and not model.bounded.any() and all(map(_is_quadratic, terms))
-    return (is_normal or model.likelihood.length > _MANY_ROWS) and has_one_maximum(model)
+    has_normal_prior = bool(terms) and not model.bounded.any() and all(map(_is_quadratic, terms))
+    return (has_normal_prior or model.likelihood.length > _MANY_ROWS) and has_one_maximum(model)
 
 
 def _is_quadratic(term: RowTerm) -> bool:
-    pairs = (partial for partial in partials_to(term.expr, 2) if len(partial) == 2)
-    return not any(reduce(derivative, pair, term.expr).predictors for pair in pairs)
+    """Return whether none of a term's second derivatives depends on its predictors."""
+    second_partials = (partial for partial in partials_to(term.expr, 2) if len(partial) == 2)
+    return not any(reduce(derivative, partial, term.expr).predictors for partial in second_partials)
 
 
-def _on_a_subsample(model: CompiledModel, mode: Point) -> Objective | None:
-    """The loose rows, and some of the rest weighted up. None unless that is curved much as the whole is."""
-    whole, curvature = model.likelihood, Curvature.at(mode)
-    count = max(_MANY_ROWS, 100 * model.size, whole.length // 60)
-    if whole.length < 2 * count or not model.objective_terms:
-        return None
-    shares = np.where(loose_rows(whole, mode.x, curvature.covariance_factor), 1.0, count / whole.length)
-    rows = np.flatnonzero(np.random.default_rng(0).random(whole.length) < shares)
-    rough = whole.take(rows).with_weights(whole.frequencies[rows] / shares[rows]) + model.prior + model.log_jacobian
-    there = rough.evaluate(mode.x, 2)
-    return rough if there.finite and curvature.change_to(Curvature.at(there)) < _ALIKE else None
+def _further_starts(
+    model: CompiledModel, posterior: Objective, first: Point | None, rng: np.random.Generator
+) -> list[Array]:
+    """Return the points from which to search for modes other than the `first`, if there is one."""
+    centre = model.start[: model.size]
+    spread = prior_spread(model)
+    subsampled = None if first is None else subsampled_posterior(model, first)
+    guide = posterior if subsampled is None else subsampled
+
+    starts = [centre]
+    for number in range(_SCATTERED_STARTS):
+        widening = 2 if number % 2 else 1
+        starts.append(scattered(guide, centre, spread * widening, rng))
+    if first is not None:
+        if subsampled is not None:
+            starts = _screened_starts(subsampled, first.x, starts, model.bounded)
+        # A model that depends on a square or on a product of its parameters has a mode with their signs reversed.
+        starts.append(-first.x * ~model.bounded + first.x * model.bounded)
+    return starts[:_COSTLY_STARTS] if model.kind.is_costly else starts
 
 
-def _leading_elsewhere(rough: Objective, known: Array, starts: list[Array], bounded: Array) -> list[Array]:
-    """The subsample's other modes, each once; and the starts from which it finds none."""
-    modes, found = list(filter(None, [regular_mode(rough, known, bounded)])), []
+def _screened_starts(subsampled: Objective, known_mode: Array, starts: list[Array], bounded: Array) -> list[Array]:
+    """Return the starts that merit a search on the whole table, after a search from each on a subsample.
+
+    Those are the subsample's other modes, each once, and the starts from which it reaches none.
+    """
+    known = regular_mode(subsampled, known_mode, bounded)
+    modes = [] if known is None else [known]
+    screened = []
     for start in starts:
-        if (mode := regular_mode(rough, start, bounded)) is None:
-            found.append(start)
-        elif _is_apart(mode, modes):
+        mode = regular_mode(subsampled, start, bounded)
+        if mode is None:
+            screened.append(start)
+        elif _is_distinct(mode, modes):
             modes.append(mode)
-            found.append(mode.x)
-    return found
+            screened.append(mode.x)
+    return screened
+
+
+def _distinct_by_mass(modes: list[Point]) -> list[Point]:
+    """Return each mode once, in descending order of mass, without those whose mass is negligible."""
+    log_masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor).logabsdet for mode in modes]
+    distinct: list[Point] = []
+    for index in np.argsort(-np.round(log_masses, _MASS_DECIMALS), kind="stable"):
+        if _is_distinct(modes[index], distinct) and log_masses[index] > max(log_masses) + _LOG_NEGLIGIBLE_MASS:
+            distinct.append(modes[index])
+    return distinct
+
+
+def _is_distinct(mode: Point, others: list[Point]) -> bool:
+    return all(_squared_distance(mode.x, other) > _LEAST_SQUARED_DISTANCE for other in others)
+
+
+def _squared_distance(x: Array, mode: Point) -> float:
+    """Return the squared Mahalanobis distance of x from a mode, by the curvature there."""
+    gap = x - mode.x
+    return float(gap @ -mode.hessian @ gap)

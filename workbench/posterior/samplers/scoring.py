@@ -1,0 +1,3 @@
+from workbench.posterior.samplers import large_tables as _moved
+
+quick_to_score = _moved.quick_to_score  # FORWARD
