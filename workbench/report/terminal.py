@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from workbench.common.words import plain
-from workbench.report.cohort_report import model_words, score_table
+from workbench.report.findings.cohort_findings import model_words, score_table
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.quantity_names import scale_notes
 from workbench.report.names.reading_order import for_reading

@@ -12,7 +12,7 @@ from workbench.report.figures.estimate_figures import MOST_STRIPS, Bar, interval
 from workbench.report.findings.disagreement import differences
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import coordinate_names, group_effect_name, scale_words, short_name
-from workbench.report.tables import group_tables
+from workbench.report.figures import group_figures
 from workbench.report.tables.answer import Block, answering, blocks_of
 from workbench.results.main_models import pictured_models
 from workbench.results.records.base import extended, updated
@@ -79,7 +79,7 @@ def _of_model(model: ModelResult, shown: ModelReportData, count: int, answers: b
     for variable, effects in list((model.groups or {}).items())[:each]:
         yield (
             "effects_of_groups",
-            partial(group_tables.effects_figure, group_effect_name(model, variable) + within, effects),
+            partial(group_figures.effects_figure, group_effect_name(model, variable) + within, effects),
         )
     single: list[tuple[str, Callable[..., Any], Any]] = [
         ("residuals", fit_figures.residual_quantiles, shown.residuals),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workbench.common.words import counted, listing
 from workbench.report.findings.disagreement import MATTERS, in_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
-from workbench.report.findings.few_groups_note import few_groups_cautions
+from workbench.report.findings.group_cautions import few_groups_cautions
 from workbench.report.findings.misfit import misfit
 from workbench.report.findings.robust_errors import sandwich_cautions
 from workbench.report.names.numbers import brief, fixed, interval, p_phrase, percent

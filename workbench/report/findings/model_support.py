@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.common.words import counted, listing, quoted
-from workbench.report.findings.few_groups_note import FEW
+from workbench.report.findings.group_cautions import FEW
 from workbench.report.names.model_labels import MOST_DESCRIBED, model_key
 from workbench.report.names.numbers import INTERVAL_NAMES, at_most, fixed, from_log, p_phrase
 from workbench.results.main_models import answering_models, by_aic

@@ -6,7 +6,7 @@ from workbench.report.findings.cautions import cautions
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.headline import asked_quantities, headline
 from workbench.report.findings.model_support import models_in_words, support
-from workbench.report.findings.named_effects import effect_findings
+from workbench.report.findings.effect_findings import effect_findings
 from workbench.report.findings.robust_errors import sandwich_findings
 from workbench.report.names.reading_order import for_reading
 from workbench.report.tables.prediction_tables import generalisation, simulation_findings
