@@ -1,213 +1,140 @@
-"""A run as text."""
+"""A run as text: its findings, and the tables that `sections` declares for the terminal."""
 
 import io
 import re
-from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
 from workbench.common.words import plain
-from workbench.report.findings.cohort_findings import model_words, score_table
+from workbench.report.findings.refit_findings import refit_notes
+from workbench.report.names.contrast_words import coding_notes
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.quantity_names import scale_notes
 from workbench.report.names.reading_order import for_reading
-from workbench.report.tables import effect_tables, model_tables, prediction_tables, regression_tables, survival_tables
-from workbench.report.tables.answer import answer_table
-from workbench.report.tables.model_tables import TextTable
+from workbench.report.names.score_names import cohort_title
+from workbench.report.section_parts import Report
+from workbench.report.sections import ANSWER, printed_tables
+from workbench.report.tables.prediction_tables import cohort_table
+from workbench.report.tables.text_table import TextTable, is_heading
+from workbench.report.text_layout import table_lines, table_width
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Finding, Results
 
-_MOST_ROWS, _MOST_ANSWERED = 40, 12
-_LEAST_LABEL = 20  # letters that a row's name keeps, however narrow the terminal
-_GAP = 2
-
-
-def _say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
-    for line in Text(plain(text), style).wrap(console, max(console.width - indent, 1)):
-        console.print(Text(" " * indent + line.plain.rstrip(), style))
-
-
-def _print_table(console: Console, title: str, table: TextTable) -> None:
-    if table:
-        console.print()
-        _say(console, title, "bold")
-        for part in _fitting(table, console.width):
-            for line, style in _lines(part, console.width):
-                console.print(Text(line, style), no_wrap=True, overflow="ignore", crop=False)
-        for note in table.notes:
-            _say(console, note, "dim")
-
-
-def _print_sentences(console: Console, title: str, sentences: list[str], style: str = "") -> None:
-    if sentences:
-        console.print()
-        _say(console, title, f"bold {style}")
-        for sentence in sentences:
-            _say(console, sentence, indent=2)
-
-
-def _print_findings(console: Console, findings: tuple[Finding, ...]) -> None:
-    for kind, title, style in (("result", "Findings", ""), ("caution", "Take care", "yellow")):
-        _print_sentences(console, title, [finding.text for finding in findings if finding.kind == kind], style)
+_MOST_ROWS = 40
+_MOST_ANSWER_ROWS_IN_SUMMARY = 12
+# The widths of text that is returned, and not printed to a terminal.
+_SUMMARY_WIDTH = 80
+_DETAILS_WIDTH = 120
 
 
 def print_run(saved: Results, console: Console, details: bool) -> None:
-    results, say = for_reading(saved), partial(_say, console)
-    say(results.title, "bold")
+    """Print a run's findings and its main tables or, with `details`, every table."""
+    results = for_reading(saved)
+    report = Report(results, _MOST_ROWS, most_answer_rows=_MOST_ROWS if details else _MOST_ANSWER_ROWS_IN_SUMMARY)
+    _print_text(console, results.title, "bold")
     if data := results.data:
-        say(f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
+        _print_text(console, f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
     _print_findings(console, results.findings)
-    answer = _narrowed(answer_table(results, _MOST_ROWS if details else _MOST_ANSWERED), console.width)
-    _print_table(console, "Estimates", replace(answer, notes=answer.notes[:1]))
+    for declared, printed in printed_tables(details):
+        table = declared.build(report)
+        if declared is ANSWER:
+            table = _narrowed_answer(table, console.width)
+        if printed.most_rows:
+            table = table.first_rows(printed.most_rows)
+        _print_table(console, printed.title, table)
+        if declared is ANSWER and details:  # the tables that follow are of coefficients, which need this key
+            _print_sentences(console, "Coding", [*model_key(results), *coding_notes(results), *scale_notes(results)])
     if details:
-        _print_details(console, results)
-        return
-    if len(results.models) > 1:
-        _print_table(console, "Models", _first_rows(model_tables.comparison_table(results), _MOST_ROWS))
-        _print_table(console, "Tests", _first_rows(model_tables.step_table(results), _MOST_ANSWERED))
-
-
-def _narrowed(answer: TextTable, room: int) -> TextTable:
-    """To keep its names whole: with commas in its intervals, and then without its tests, which the findings have."""
-    cells = [cell for row in answer.rows for cell in row[1:]]
-    if answer and _width(answer) > room and not any("," in cell for cell in cells):
-        rows = [
-            [row[0], *(cell.replace(" to ", ", ", cell.count(" to ") == 1) for cell in row[1:])] for row in answer.rows
-        ]
-        answer = replace(answer, rows=rows)
-    if "p" not in answer.columns[2:] or _width(answer) <= room:
-        return answer
-    answer = answer.only(range(len(answer.columns) - 1))
-    notes = (
-        *(note for note in answer.notes if not note.startswith("p tests")),
-        "The report has room for the p-values.",
-    )
-    return replace(answer, rows=[row for row in answer.rows if len(row) == 1 or any(row[1:])], notes=notes)
-
-
-def _first_rows(table: TextTable, most: int) -> TextTable:
-    rest = len(table.rows) - most
-    return replace(table, rows=[*table.rows[:most], [f"… and {rest:,} more"]]) if rest > 0 else table
-
-
-def _print_details(console: Console, results: Results) -> None:
-    _print_sentences(
-        console, "Coding", [*model_key(results), *regression_tables.coding(results), *scale_notes(results)]
-    )
-    for title, table in (
-        ("The effect in question", effect_tables.effect_table(results)),
-        ("Every parameter", model_tables.estimate_table(results, _MOST_ROWS)),
-        ("Ratios", regression_tables.ratio_table(results, _MOST_ROWS)),
-        ("Hazard ratios", regression_tables.hazard_ratio_table(results, _MOST_ROWS)),
-        ("Time to the event, by Kaplan and Meier", survival_tables.median_table(results)),
-        ("Effects within subgroups", regression_tables.subgroup_table(results)),
-        ("Average risks", regression_tables.risk_table(results)),
-        ("Terms", regression_tables.term_table(results)),
-        ("Models", model_tables.ranking_table(results)),
-        ("Likelihood ratio tests", model_tables.test_table(results)),
-        ("Bayes factors", model_tables.bayes_factor_table(results)),
-        ("Checks of fit", model_tables.check_table(results)),
-        ("Is one ratio enough?", survival_tables.proportionality_table(results)),
-        ("Sandwich standard errors", model_tables.robust_table(results, _MOST_ROWS)),
-        ("Laplace's approximation", model_tables.laplace_table(results, _MOST_ROWS)),
-        ("Corrected for optimism", prediction_tables.validation_table(results)),
-        ("Coverage in simulation", prediction_tables.coverage_table(results, _MOST_ROWS)),
-        ("The search", model_tables.search_table(results)),
-        ("The sampler", model_tables.sampler_table(results)),
-    ):
-        _print_table(console, title, table)
-    not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
-    _print_sentences(console, "Not tested", not_tested[:_MOST_ROWS])
-    _print_sentences(console, "Refits", prediction_tables.refit_notes(results))
-
-
-def _printed(write: Callable[[Console], None], width: int) -> str:
-    page = io.StringIO()
-    write(Console(file=page, width=width, color_system=None, force_jupyter=False))
-    return re.sub(r" +$", "", page.getvalue(), flags=re.MULTILINE)
+        not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
+        _print_sentences(console, "Not tested", not_tested[:_MOST_ROWS])
+        _print_sentences(console, "Refits", refit_notes(results))
 
 
 def as_text(results: Results, details: bool) -> str:
-    # The command line has said these already, on standard error.
-    notes = [
-        *(results.data.notes if results.data else ()),
-        *(f"{m.name}: {note}" for m in results.models for note in m.notes),
-    ]
-    return _printed(partial(print_run, results, details=details), 120 if details else 80) + "".join(
-        f"\n{plain(note)}" for note in notes
-    )
+    """Return what `print_run` prints, followed by the notes that the command line gives on standard error."""
+    notes = list(results.data.notes) if results.data else []
+    notes += [f"{model.name}: {note}" for model in results.models for note in model.notes]
+    text = _captured(partial(print_run, results, details=details), _DETAILS_WIDTH if details else _SUMMARY_WIDTH)
+    return text + "".join(f"\n{plain(note)}" for note in notes)
 
 
 def cohort_text(scores: CohortScores, results: Results) -> str:
+    """Return the scores and the findings of a saved fit on other rows."""
+
     def write(console: Console) -> None:
-        _say(console, f"{model_words(scores, results)} on {scores.source}")
-        _print_table(console, "Scores", score_table(scores))
+        _print_text(console, cohort_title(scores, results))
+        _print_table(console, "Scores", cohort_table(scores))
         _print_findings(console, scores.findings)
 
-    return _printed(write, 80)
+    return _captured(write, _SUMMARY_WIDTH)
 
 
-def _widths(table: TextTable) -> list[int]:
-    """A heading may take two lines, and a row never does."""
-    rows, indent = [row for row in table.rows if len(row) > 1], _GAP * any(len(row) == 1 for row in table.rows)
-    return [
-        max(*(cell_len(_flat(row[i])) + indent * (not i) for row in rows), *map(cell_len, _halves(column)))
-        for i, column in enumerate(table.columns)
-    ]
+def _captured(write: Callable[[Console], None], width: int) -> str:
+    file = io.StringIO()
+    write(Console(file=file, width=width, color_system=None, force_jupyter=False))
+    return re.sub(r" +$", "", file.getvalue(), flags=re.MULTILINE)
 
 
-def _halves(heading: str) -> tuple[str, str]:
-    first, _, last = heading.rpartition(" ") if len(heading) > 16 else ("", "", heading)
-    return first, last
+def _print_text(console: Console, text: str, style: str = "", indent: str = "") -> None:
+    for line in Text(plain(text), style).wrap(console, max(console.width - len(indent), 1)):
+        console.print(Text(indent + line.plain.rstrip(), style))
 
 
-def _flat(text: str) -> str:
-    return plain(" ".join(text.split()))
+def _print_sentences(console: Console, title: str, sentences: list[str], style: str = "") -> None:
+    if not sentences:
+        return
+    console.print()
+    _print_text(console, title, f"bold {style}")
+    for sentence in sentences:
+        _print_text(console, sentence, indent="  ")
 
 
-def _width(table: TextTable, label: int = 10_000) -> int:
-    widths = (min(width, label) if i < table.text_columns else width for i, width in enumerate(_widths(table)))
-    return sum(widths) + _GAP * (len(table.columns) - 1)
+def _print_findings(console: Console, findings: tuple[Finding, ...]) -> None:
+    _print_sentences(console, "Findings", [finding.text for finding in findings if finding.kind == "result"])
+    _print_sentences(
+        console, "Take care", [finding.text for finding in findings if finding.kind == "caution"], "yellow"
+    )
 
 
-def _cut(text: str, width: int) -> str:
-    """Names that begin alike differ at their ends."""
-    if cell_len(text) <= width:
-        return text
-    head = set_cell_size(text, width // 2)
-    return f"{head}…{set_cell_size(text[::-1], width - 1 - width // 2)[::-1]}"
+def _print_table(console: Console, title: str, table: TextTable) -> None:
+    if not table:
+        return
+    console.print()
+    _print_text(console, title, "bold")
+    for line in table_lines(table, console.width):
+        console.print(Text(line.text, line.style), no_wrap=True, overflow="ignore", crop=False)
+    for note in table.notes:
+        _print_text(console, note, "dim")
 
 
-def _lines(table: TextTable, room: int) -> Iterator[tuple[str, str]]:
-    """Each with its style."""
-    label = max(_LEAST_LABEL, bisect(range(room), room, key=partial(_width, table)) - 1)
-    widths = [min(width, label) if i < table.text_columns else width for i, width in enumerate(_widths(table))]
-    indent = " " * _GAP * any(len(row) == 1 for row in table.rows)
+def _narrowed_answer(answer: TextTable, width: int) -> TextTable:
+    """Return the main table with only its first note, and made narrower if its rows' names would be cut.
 
-    def line(cells: Sequence[str]) -> str:
-        texts = [_cut(cell, width) for cell, width in zip(cells, widths, strict=True)]
-        pads = (" " * (width - cell_len(text)) for text, width in zip(texts, widths, strict=True))
-        both = enumerate(zip(texts, pads, strict=True))
-        return (
-            (" " * _GAP).join(text + pad if i < table.text_columns else pad + text for i, (text, pad) in both).rstrip()
-        )
-
-    yield from ((line(cells), "") for cells in zip(*map(_halves, table.columns), strict=True) if any(cells))
-    yield "─" * (sum(widths) + _GAP * (len(widths) - 1)), "dim"
-    for first, *rest in ([_flat(cell) for cell in row] for row in table.rows):
-        yield (line([indent + first, *rest]), "") if rest else (_cut(first, room), "bold")
+    First its intervals are written with commas. If that is not enough it loses its tests, which the findings have.
+    """
+    if answer and table_width(answer) > width:
+        answer = _with_commas(answer)
+    if "p" in answer.columns[2:] and table_width(answer) > width:
+        answer = _without_tests(answer)
+    return replace(answer, notes=answer.notes[:1])
 
 
-def _fitting(table: TextTable, room: int) -> list[TextTable]:
-    """A table too wide for the terminal, as several side-by-side pieces of it: a number is never cut short."""
-    labels, pieces = list(range(table.text_columns)), list[list[int]]([[]])
-    for i in range(table.text_columns, len(table.columns)):
-        if pieces[-1] and _width(table.only([*labels, *pieces[-1], i]), _LEAST_LABEL) > room:
-            pieces.append([])
-        pieces[-1].append(i)
-    return [table.only(labels + columns) for columns in pieces]
+def _with_commas(answer: TextTable) -> TextTable:
+    def shorter(cell: str) -> str:
+        # The interval of a number needed to treat may have three ends, and keeps its words.
+        return cell.replace(" to ", ", ") if cell.count(" to ") == 1 else cell
+
+    if any("," in cell for _, *cells in answer.rows for cell in cells):  # a comma already marks thousands
+        return answer
+    return replace(answer, rows=[[label, *map(shorter, cells)] for label, *cells in answer.rows])
+
+
+def _without_tests(answer: TextTable) -> TextTable:
+    answer = answer.only(range(len(answer.columns) - 1))
+    rows = [row for row in answer.rows if is_heading(row) or any(row[1:])]
+    notes = [note for note in answer.notes if not note.startswith("p tests")]
+    return replace(answer, rows=rows, notes=(*notes, "The report has room for the p-values."))

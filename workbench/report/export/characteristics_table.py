@@ -8,7 +8,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import unit_counts
 from workbench.report.names.numbers import ABSENT, figure, percent
 from workbench.report.names.quantity_names import event_words
-from workbench.report.tables.model_tables import TextTable
+from workbench.report.tables.text_table import TextTable
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import Units

@@ -4,6 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.common.words import capitalised, listing, quoted
+from workbench.report.names.contrast_words import (
+    contrast_label,
+    contrast_sides,
+    from_link_scale,
+    has_one_row,
+    overall_label,
+    predictors_with_rows,
+    ratio_cell,
+)
 from workbench.report.names.effect_numbers import as_observed, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
@@ -16,16 +25,7 @@ from workbench.report.names.measures import (
 )
 from workbench.report.names.numbers import brief, level_text, p_of_test
 from workbench.report.tables.answer import IntervalMarks, answering
-from workbench.report.tables.model_tables import TextTable, table
-from workbench.report.tables.regression_tables import (
-    contrast_label,
-    contrast_sides,
-    figure_of,
-    has_one_row,
-    predictors_with_rows,
-    ratio_cell,
-    whole_label,
-)
+from workbench.report.tables.text_table import TextTable, compact_table
 from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
 from workbench.results.records.report_data import Crude, ModelReportData, ReportData, Tally
 from workbench.results.records.run_results import ModelResult, Results
@@ -70,7 +70,7 @@ def _contrast_table(
     if whole and whole.groups:
         counts += f" ({', '.join(whole.groups)})"
     alone = capitalised(_one_predictor_name(regression))
-    found = table(["Predictor", counts, f"{alone} ({level})", f"Adjusted ({level})", "p"], rows)
+    found = compact_table(["Predictor", counts, f"{alone} ({level})", f"Adjusted ({level})", "p"], rows)
     return replace(found, notes=(" ".join(_notes(results, model, regression, shown, marks)),))
 
 
@@ -91,7 +91,7 @@ def _predictor_rows(
     def cell(contrast: Contrast | None) -> str:
         if contrast is None:
             return ""
-        found = figure_of(contrast.estimate, contrast.interval, bool(regression.ratio_name))
+        found = from_link_scale(contrast.estimate, contrast.interval, bool(regression.ratio_name))
         return (ratio_cell(found) if regression.ratio_name else found.cell()) + marks.of(contrast.interval_kind)
 
     crudes, adjusted = (
@@ -100,7 +100,7 @@ def _predictor_rows(
     contrasts, tallies = crudes | adjusted, crude.tallies
     first = next(iter(contrasts.values()), None)
     is_one_row = has_one_row(predictor) and len(contrasts) == 1
-    rows = [] if is_one_row else [[whole_label(name, predictor), _tally(whole), "", ""]]
+    rows = [] if is_one_row else [[overall_label(name, predictor), _tally(whole), "", ""]]
     if first and first.reference is not None:
         variable, _, reference = contrast_sides(regression, first)
         no_effect = "1 (reference)" if regression.ratio_name else "0 (reference)"
@@ -146,7 +146,7 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
             rows.append([row_title(quantity), crude, standardised + marks.of(modelled.kind)])
     averaged = "over the rows and over new groups" if regression.has_groups else "over the rows"
     notes = [_crude_method(model, regression), f"Standardised ones are the model's, averaged {averaged}.", *marks.key()]
-    found = table(["Quantity", f"Crude ({level})", f"Standardised ({level})"], rows)
+    found = compact_table(["Quantity", f"Crude ({level})", f"Standardised ({level})"], rows)
     return replace(found, notes=(" ".join(notes),))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from workbench.report.export.paper import Block, Heading, Picture, Table
 from workbench.report.export.paper_text import column_shares, one_line
-from workbench.report.tables.model_tables import TextTable
+from workbench.report.tables.text_table import TextTable
 
 _PREAMBLE = r"""\documentclass[11pt,a4paper]{article}
 \usepackage{iftex}

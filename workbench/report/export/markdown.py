@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from workbench.report.export.paper import Block, Heading, Picture, Table
 from workbench.report.export.paper_text import one_line
-from workbench.report.tables.model_tables import TextTable
+from workbench.report.tables.text_table import TextTable
 
 # What is markup anywhere, what would begin a list, and what would become a link.
 _ACTIVE = re.compile(r"[\\`*_{}\[\]<>#|~^&$@]|^[-+=:]|(?<=www)\.|:(?=\S)")

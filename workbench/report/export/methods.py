@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing, quoted
-from workbench.report.findings.model_support import decisive_p
+from workbench.report.names.contrast_words import reference_levels
 from workbench.report.names.measures import conditioning, effect_outcome, group_counts, main_quantity, value_name
 from workbench.report.names.model_labels import Outline
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import scale_words, short_name
+from workbench.report.names.reported_tests import SIMULATED, reported_p
 from workbench.report.tables.answer import answering, blocks_of
-from workbench.report.tables.regression_tables import reference_levels
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ModelReportData, ReportData
@@ -303,9 +303,9 @@ def _comparison(results: Results) -> Iterator[str]:
         criteria = {"AIC": "delta_aic", "BIC": "delta_bic", "leave-one-out cross-validation (LOO)": "delta_loo"}
         used = (name for name, key in criteria.items() if any(getattr(rank, key) is not None for rank in ranks))
         yield f"Models of the same observations were compared by {listing(used)}."
-    if tests := [test for test in results.lr_tests if decisive_p(test)[0] is not None]:
+    if tests := [test for test in results.lr_tests if reported_p(test).value is not None]:
         kinds = dict.fromkeys(
-            _SIMULATED if decisive_p(test)[1] == "simulated " else _TESTS[test.leading[0] if test.leading else ""]
+            _SIMULATED if reported_p(test).method == SIMULATED else _TESTS[test.leading[0] if test.leading else ""]
             for test in tests
         )
         mixture = ", against a mixture of χ² distributions where the null lies on a boundary" * any(

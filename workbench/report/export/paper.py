@@ -13,10 +13,10 @@ from workbench.report.figures.gallery import figures_of
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import exhibits_for_reading, for_reading
-from workbench.report.tables import model_tables, prediction_tables, survival_tables
+from workbench.report.tables import check_tables, comparison_tables, prediction_tables, regression_tables
 from workbench.report.tables.answer import answer_table, answering
-from workbench.report.tables.model_tables import TextTable
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
+from workbench.report.tables.text_table import TextTable
 from workbench.results.records.base import updated
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
@@ -71,21 +71,21 @@ def _tables(results: Results, exhibits: ReportData) -> Iterator[Table]:
     if described := exhibits.characteristics:
         yield Table(characteristics_caption(described, results), characteristics_table(described, results))
     else:
-        yield Table("The columns that were analysed", model_tables.column_table(exhibits.columns))
+        yield Table("The columns that were analysed", check_tables.column_table(exhibits.columns))
     yield from (Table(*found) for found in crude_tables(results, exhibits))
     estimates = answer_table(results, _MOST_ROWS)
     yield Table(
         "Estimates by maximum likelihood" + " and in the posterior" * any(m.posterior for m in answering(results)),
         replace(estimates, notes=tuple(note.removesuffix(IF_CASE_CONTROL) for note in estimates.notes)),
     )
-    yield Table("Time to the event, by Kaplan and Meier", survival_tables.median_table(results))
+    yield Table("Time to the event, by Kaplan and Meier", regression_tables.median_table(results))
     if len(results.models) > 1:
-        compared = model_tables.comparison_table(results)
+        compared = comparison_tables.short_ranking_table(results)
         key = ["k is the number of parameters."]
         key += ["Δ is the difference from the best."] * any(column.startswith("Δ") for column in compared.columns)
         notes = " ".join([*model_key(results), *key]), *compared.notes
         yield Table("Comparison of the models", replace(compared, notes=notes))
-    yield Table("Tests of nested models", model_tables.step_table(results))
+    yield Table("Tests of nested models", comparison_tables.step_table(results))
     yield Table("Performance, corrected for optimism by the bootstrap", prediction_tables.validation_table(results))
 
 

@@ -3,7 +3,7 @@
 import re
 
 from workbench.common.words import plain
-from workbench.report.tables.model_tables import TextTable
+from workbench.report.tables.text_table import TextTable
 
 _LETTERS, _LONGEST_LABEL, _PADDING = 104, 36, 3  # across a page; of a cell; between cells
 

@@ -14,7 +14,7 @@ from docx.shared import Cm, Pt, RGBColor
 from workbench.report.export.paper import Block, Heading, Picture, Table
 from workbench.report.export.paper_text import column_shares, one_line
 from workbench.report.export.pictures import rendered
-from workbench.report.tables.model_tables import TextTable
+from workbench.report.tables.text_table import TextTable
 
 _PAGE, _MARGIN = (21.0, 29.7), 2.2  # cm
 

@@ -1,4 +1,9 @@
-"""One look for all figures. Each is a small SVG panel, so that the page can lay them out for any width."""
+"""One look for all figures. Each is a small SVG panel, so that the page can lay them out for any width.
+
+A figure begins with `new_axes` and ends with `finished`, both within `house_style`. Margins and the widths of labels
+are estimated here: asking Matplotlib to measure the text would double the time to draw, and a browser uses its own
+font anyway.
+"""
 
 import io
 import re
@@ -8,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -22,9 +27,22 @@ from matplotlib.ticker import FixedFormatter, FixedLocator, FuncFormatter, LogLo
 
 from workbench.common.words import plain
 
-LIKELIHOOD, WALD, POSTERIOR, PRIOR, INK, FAINT = "#1b5299", "#7fa8d9", "#d1600f", "#7a7a7a", "#222222", "#d9d9d9"
+# A colour means the same in every figure.
+LIKELIHOOD = "#1b5299"
+WALD = "#7fa8d9"
+POSTERIOR = "#d1600f"
+PRIOR = "#7a7a7a"
 NEWTON = "#2a8a5b"
-WIDTH = 3.5  # inches
+INK = "#222222"
+FAINT = "#d9d9d9"
+
+# All lengths are in inches.
+WIDTH = 3.5
+_RIGHT_MARGIN = 0.18
+_TEXT_PADDING = 0.04
+_LINE_OF_TITLE = 0.16
+_USUAL_MARGINS = 0.7  # above and below together, as the `height` of `new_axes` reckons them
+_ALLOWED_OVERHANG = 0.05  # of a tick's label, beyond the figure's edge
 
 _STYLE: Any = {
     "pdf.fonttype": 42,  # journals refuse Type 3
@@ -41,143 +59,222 @@ _STYLE: Any = {
     "figure.facecolor": "none",
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
-    **{
-        f"{axis}tick.{key}": value
-        for axis in "xy"
-        for key, value in (("color", "#555555"), ("major.size", 2.5), ("labelsize", 8))
-    },
+    "xtick.color": "#555555",
+    "xtick.major.size": 2.5,
+    "xtick.labelsize": 8,
+    "ytick.color": "#555555",
+    "ytick.major.size": 2.5,
+    "ytick.labelsize": 8,
 }
+_SVG_TAG = re.compile(r"<[^<>]+>")
+_NEEDLESS_IN_A_TAG = re.compile(
+    r'font-family:[^;"]*;? ?'  # the page has its own font
+    r'|(?<=<g) id="\w+"'  # nothing refers to a group
+    r"|(?<=\.\d\d)\d{3,}"  # two decimals of a point are enough
+    r"|\n"
+)
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Whatever the user's own Matplotlib settings. The browser has the glyphs that Matplotlib warns it lacks."""
+    """Draw in the report's style, whatever the user's own Matplotlib settings.
+
+    Warnings are silenced, since the browser has the glyphs that Matplotlib warns it lacks.
+    """
     defaults: Any = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings(action="ignore"):
         yield
 
 
-def short(text: str, most: int = 44) -> str:
+def shortened(text: str, most_letters: int) -> str:
+    """Return a text on one line, cut short with an ellipsis if need be."""
     text = plain(" ".join(text.split()))
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most_letters else text[: most_letters - 1] + "…"
 
 
-def panel(title: str, height: float = 2.2, left: float = 0.55, x: str = "", y: str = "") -> Axes:
-    """Margins are fixed, in inches: working them out from the text would double the time to draw."""
-    lines = textwrap.wrap(short(title, 100), 50, break_on_hyphens=False)
-    top, bottom = 0.12 + 0.16 * len(lines), 0.44 if x else 0.28
-    height += top + bottom - 0.7
+def new_axes(title: str, height: float = 2.2, left: float = 0.55, x_label: str = "", y_label: str = "") -> Axes:
+    """Return the axes of a new figure.
+
+    The figure's first three texts are its title, its x label and its y label, and other functions here rely on that.
+
+    Parameters
+    ----------
+    height
+        The figure's height in inches. It is adjusted for the title's lines and the x label, so the axes keep theirs.
+    left
+        The left margin in inches. `finished` widens it if the ticks' labels need more.
+    """
+    title_lines = textwrap.wrap(shortened(title, 100), 50, break_on_hyphens=False)
+    top = 0.12 + _LINE_OF_TITLE * len(title_lines)
+    bottom = 0.44 if x_label else 0.28
+    height += top + bottom - _USUAL_MARGINS
     figure = Figure((WIDTH, height))
     FigureCanvasSVG(figure)
-    axes = figure.add_axes((left / WIDTH, bottom / height, 1 - (left + 0.18) / WIDTH, 1 - (top + bottom) / height))
-    figure.text(0.01, 1 - 0.04 / height, "\n".join(lines), va="top", weight="bold", color=INK)
-    figure.text((left + WIDTH - 0.18) / 2 / WIDTH, 0.04 / height, short(x, 56), ha="center", va="bottom", color=INK)
-    figure.text(0.0, (bottom + height - top) / 2 / height, short(y, 30), rotation=90, ha="left", va="center", color=INK)
+    axes = figure.add_axes(
+        (left / WIDTH, bottom / height, 1 - (left + _RIGHT_MARGIN) / WIDTH, 1 - (top + bottom) / height)
+    )
+    centre = (left + WIDTH - _RIGHT_MARGIN) / 2 / WIDTH
+    middle = (bottom + height - top) / 2 / height
+    figure.text(0.01, 1 - _TEXT_PADDING / height, "\n".join(title_lines), va="top", weight="bold", color=INK)
+    figure.text(centre, _TEXT_PADDING / height, shortened(x_label, 56), ha="center", va="bottom", color=INK)
+    figure.text(0.0, middle, shortened(y_label, 30), rotation=90, ha="left", va="center", color=INK)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axis.set_label_coords(0, 0)
+        axis.set_major_locator(_round_ticks())
+        axis.set_label_coords(0, 0)  # so that Matplotlib measures nothing to place its own empty label
     return axes
 
 
-def logarithmic(axes: Axes, which: str = "x") -> None:
-    (axes.set_xscale if which == "x" else axes.set_yscale)("log")
-    axis = axes.xaxis if which == "x" else axes.yaxis
+def _round_ticks() -> MaxNLocator:
+    return MaxNLocator(4, steps=[1, 2, 5, 10])
+
+
+def use_log_scale(axes: Axes, direction: Literal["x", "y"] = "x") -> None:
+    """Make an axis logarithmic, with plain numbers at ticks that suit its present range."""
+    axis: Axis
+    if direction == "x":
+        axes.set_xscale("log")
+        axis = axes.xaxis
+    else:
+        axes.set_yscale("log")
+        axis = axes.yaxis
     low, high = axis.get_view_interval()
-    subs = (1.0, 2.0, 5.0) if high < 150 * low else (1.0,)
-    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]) if high < 5 * low else LogLocator(subs=subs, numticks=6))
+    if high < 5 * low:
+        axis.set_major_locator(_round_ticks())
+    else:
+        multiples = (1.0, 2.0, 5.0) if high < 150 * low else (1.0,)  # of each power of ten
+        axis.set_major_locator(LogLocator(subs=multiples, numticks=6))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 
 
+def label_rows(axes: Axes, names: list[str], most_lines: int = 2) -> None:
+    """Put names in place of the y axis, at the heights 0, −1, −2 and so on."""
+    labels = [textwrap.fill(shortened(name, 200), 24, max_lines=most_lines, placeholder="…") for name in names]
+    axes.set_yticks(-np.arange(len(names)), labels)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+class _Mark(NamedTuple):
+    colour: str
+    is_dashed: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """A finished figure, for the page or for print. Either is drawn within `house_style`."""
+    """A finished figure, for the page or for print. Either is to be drawn within `house_style`."""
 
     axes: Axes
-    description: str
+    description: str  # for a screen reader
 
     @property
     def title(self) -> str:
+        """The title, on one line."""
         return " ".join(self.axes.figure.texts[0].get_text().split())
 
     def draws(self, colour: str | None, style: str) -> bool:
-        """Whether a legend should name such marks. With no colour, any will do."""
-        return any(colour in (None, own) and is_dashed == (style == "dashed") for own, is_dashed in self._marks)
+        """Return whether the figure has such a mark, so that a legend should name it. With no colour, any will do."""
+        return any(colour in (None, mark.colour) and mark.is_dashed == (style == "dashed") for mark in self._marks)
 
     @cached_property
-    def _marks(self) -> set[tuple[str, bool]]:
+    def _marks(self) -> set[_Mark]:
         axes: Any = self.axes
-        lines = [line for line in axes.lines if np.isfinite(line.get_xydata()).all(axis=1).any()]
-        others = [patch.get_facecolor() for patch in axes.patches[:1]]
+        marks = set()
+        for line in axes.lines:
+            if np.isfinite(line.get_xydata()).all(axis=1).any():
+                marks.add(_Mark(to_hex(line.get_color()), is_dashed=line.get_linestyle() == "--"))
+        colours = [patch.get_facecolor() for patch in axes.patches[:1]]
         for collection in axes.collections:
             if any(path.vertices.size and np.isfinite(path.vertices).all() for path in collection.get_paths()):
-                others += collection.get_edgecolor()[:1].tolist()
-        found = {(to_hex(line.get_color()), line.get_linestyle() == "--") for line in lines}
-        return found | {(to_hex(colour), False) for colour in others}
+                colours += collection.get_edgecolor()[:1].tolist()
+        return marks | {_Mark(to_hex(colour), is_dashed=False) for colour in colours}
 
     @cached_property
     def svg(self) -> Markup:
-        text = io.StringIO()
-        self.axes.figure.canvas.print_svg(text, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))  # type: ignore[attr-defined]
-        source = text.getvalue()
-        view = re.findall(r'viewBox="[^"]*"', source)[0]
+        """The figure as a compact <svg> element, which takes its size and its font from the page."""
+        file = io.StringIO()
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        # Only the SVG canvas has this method, and Matplotlib gives it no types.
+        self.axes.figure.canvas.print_svg(file, metadata=no_metadata)  # type: ignore[attr-defined]
+        source = file.getvalue()
+        view_box = re.findall(r'viewBox="[^"]*"', source)[0]
         body = source[source.index(">", source.index("<svg")) + 1 :]
-        # The page's own font, and fewer bytes: no group ids, and two decimals of a point.
-        body = re.sub(
-            r"<[^<>]+>",
-            lambda tag: re.sub(r"font-family:[^;\"]*;? ?|(?<=<g) id=\"\w+\"|(?<=\.\d\d)\d{3,}|\n", "", tag.group()),
-            body,
-        )
-        return Markup('<svg role="img" aria-label="{}" {}>{}').format(
-            plain(self.description), Markup(view), Markup(re.sub(r">\s+<", "><", body))
-        )
+        body = _SVG_TAG.sub(lambda tag: _NEEDLESS_IN_A_TAG.sub("", tag.group()), body)
+        body = re.sub(r">\s+<", "><", body)
+        element = Markup('<svg role="img" aria-label="{}" {}>{}')
+        return element.format(plain(self.description), Markup(view_box), Markup(body))
 
 
 def finished(axes: Axes, description: str) -> Panel:
-    _make_room(axes)
-    _thin_ticks(axes)
+    """Return the figure as a panel, once its ticks' labels have been made to fit."""
+    _widen_left_margin(axes)
+    _thin_x_ticks(axes)
     return Panel(axes, description)
 
 
-def _ticks(axis: Axis) -> tuple[list[float], list[str]]:
+class _Tick(NamedTuple):
+    value: float
+    label: str
+
+
+def _visible_ticks(axis: Axis) -> list[_Tick]:
     low, high = sorted(axis.get_view_interval())
-    places = axis.get_majorticklocs()
-    shown = zip(places, axis.get_major_formatter().format_ticks(list(places)), strict=True)
-    kept = [(place, text) for place, text in shown if low <= place <= high]
-    return [place for place, _ in kept], [text for _, text in kept]
+    values = list(axis.get_majorticklocs())
+    labels = axis.get_major_formatter().format_ticks(values)
+    return [_Tick(value, label) for value, label in zip(values, labels, strict=True) if low <= value <= high]
 
 
-def _inches(text: str) -> float:
-    """Its width, in the widest font that a browser is likely to use."""
-    lines = text.splitlines() or [""]
-    return max(sum(0.33 if c in " .,:il|" else 1.0 if ord(c) > 0x2E80 else 0.62 for c in line) for line in lines) / 9
+def _letter_width(letter: str) -> float:
+    """Return a letter's width in ems, in the widest font that a browser is likely to use."""
+    if letter in " .,:il|":
+        return 0.33
+    is_east_asian = ord(letter) > 0x2E80
+    return 1.0 if is_east_asian else 0.62
 
 
-def _make_room(axes: Axes) -> None:
-    """For the labels at the left."""
-    box, has_title = axes.get_position(), any(text.get_rotation() and text.get_text() for text in axes.figure.texts)
-    needed = (max(map(_inches, _ticks(axes.yaxis)[1]), default=0.0) + 0.1 + 0.17 * has_title) / WIDTH
-    if needed > box.x0:
-        axes.set_position((needed, box.y0, box.x1 - needed, box.height))
-        axes.figure.texts[1].set_x(min((needed + box.x1) / 2, 1 - _inches(axes.figure.texts[1].get_text()) / WIDTH / 2))
+def _text_width(text: str) -> float:
+    ems = max(sum(map(_letter_width, line)) for line in text.splitlines() or [""])
+    return ems / 9  # an em of 8 points is a ninth of an inch
 
 
-def _thin_ticks(axes: Axes) -> None:
-    places, texts = _ticks(axes.xaxis)
-    at = (
-        axes.transData.transform([(place, axes.get_ylim()[1]) for place in places] or np.empty((0, 2)))[:, 0]
-        / axes.figure.dpi
+def _widen_left_margin(axes: Axes) -> None:
+    _, x_label, y_label = axes.figure.texts[:3]
+    margin = max((_text_width(tick.label) for tick in _visible_ticks(axes.yaxis)), default=0.0) + 0.1
+    if y_label.get_text():
+        margin += 0.17
+    left = margin / WIDTH
+    box = axes.get_position()
+    if left > box.x0:
+        axes.set_position((left, box.y0, box.x1 - left, box.height))
+        rightmost_centre = 1 - _text_width(x_label.get_text()) / WIDTH / 2
+        x_label.set_x(min((left + box.x1) / 2, rightmost_centre))
+
+
+def _thin_x_ticks(axes: Axes) -> None:
+    ticks = _visible_ticks(axes.xaxis)
+    kept = _ticks_that_fit(axes, ticks) if ticks else []
+    if 0 < len(kept) < len(ticks):
+        axes.xaxis.set_major_locator(FixedLocator([tick.value for tick in kept]))
+        formatter = FixedFormatter([tick.label for tick in kept])
+        formatter.set_offset_string(axes.xaxis.get_major_formatter().get_offset())
+        axes.xaxis.set_major_formatter(formatter)
+
+
+def _ticks_that_fit(axes: Axes, ticks: list[_Tick]) -> list[_Tick]:
+    """Return every nth tick that lies within the figure, for the least n at which no labels overlap.
+
+    The tick of no effect, 0 or on a log scale 1, is among them if there is one.
+    """
+    _, top = axes.get_ylim()
+    centres = axes.transData.transform([(tick.value, top) for tick in ticks])[:, 0] / axes.figure.dpi
+    half_widths = np.array([_text_width(tick.label) / 2 + 0.03 for tick in ticks])
+    inside = np.flatnonzero(
+        (centres + half_widths < WIDTH + _ALLOWED_OVERHANG) & (centres - half_widths > -_ALLOWED_OVERHANG)
     )
-    halves = np.array([_inches(text) / 2 + 0.03 for text in texts])
-    fits = np.flatnonzero((at + halves < WIDTH + 0.05) & (at - halves > -0.05))
-    for step in range(1, len(fits) + 1):
-        # From the tick of no effect, if there is one.
-        first = next((i % step for i, own in enumerate(fits) if places[own] == (axes.get_xscale() == "log")), 0)
-        kept = fits[first::step]
-        if (np.diff(at[kept]) >= halves[kept][1:] + halves[kept][:-1]).all():
-            if len(kept) < len(places):
-                axes.xaxis.set_major_locator(FixedLocator([places[i] for i in kept]))
-                offset = axes.xaxis.get_major_formatter().get_offset()
-                axes.xaxis.set_major_formatter(formatter := FixedFormatter([texts[i] for i in kept]))
-                formatter.set_offset_string(offset)
-            return
+    no_effect = 1 if axes.get_xscale() == "log" else 0
+    anchor = next((position for position, i in enumerate(inside) if ticks[i].value == no_effect), 0)
+    for step in range(1, len(inside) + 1):
+        kept = inside[anchor % step :: step]
+        if (np.diff(centres[kept]) >= half_widths[kept][1:] + half_widths[kept][:-1]).all():
+            return [ticks[i] for i in kept]
+    return []

@@ -1,10 +1,6 @@
-"""Figures of the estimates: the forest plot, each parameter's curves, and why MLE and posterior differ."""
-
-import math
-import textwrap
+"""Figures of the estimates: the forest plots, each parameter's curves, and why the MLE and the posterior differ."""
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from workbench.report.figures.canvas import (
     FAINT,
@@ -15,126 +11,128 @@ from workbench.report.figures.canvas import (
     WALD,
     Panel,
     finished,
-    logarithmic,
-    panel,
-    short,
+    label_rows,
+    new_axes,
+    use_log_scale,
 )
-from workbench.report.findings.disagreement import MATTERS, Difference
+from workbench.report.figures.interval_strips import MOST_ROWS, Bar, interval_strip, paired_bars
+from workbench.report.figures.regression_figures import effect_forests
+from workbench.report.findings.disagreement import NOTABLE_SHIFT, Difference
 from workbench.report.names.quantity_names import short_name
-from workbench.report.tables.model_tables import labels_of
-from workbench.results.records.base import Interval
+from workbench.report.tables.answer import Block, answering, blocks_of
+from workbench.report.tables.estimate_tables import estimate_of, listed_labels, summary_of
 from workbench.results.records.report_data import ParameterCurves
 from workbench.results.records.run_results import ModelResult, Results
 
-MOST_STRIPS = 24
+_MOST_ANSWER_PANELS = 6
+_BAR_SPACING = 0.25  # between the Wald, the reported and the posterior intervals of one row
 
-type Bar = tuple[float, float | None, Interval | None, str]  # height, point, interval and colour
+
+def answer_figures(results: Results) -> list[Panel]:
+    """Return the figures that stand beside the main table."""
+    strips = [strip for model in answering(results) for strip in _answer_strips(model)]
+    return [strip for strip in strips[:_MOST_ANSWER_PANELS] if strip]
+
+
+def _answer_strips(model: ModelResult) -> list[Panel | None]:
+    """Return strips of a model's effects or, if it has none, a strip for each of its other quantities."""
+    blocks = blocks_of(model)
+    effects = [*effect_forests(model), *(_block_strip(block) for block in blocks if block.axis)]
+    if any(effects):
+        return effects
+    return [
+        _block_strip(Block(row.label, [row], block.subject)) for block in blocks if not block.axis for row in block.rows
+    ]
+
+
+def _block_strip(block: Block) -> Panel | None:
+    drawn = [(row.label, row.figures) for row in block.rows if row.figures][:MOST_ROWS]
+    bars = [bar for row, (_, figures) in enumerate(drawn) for bar in paired_bars(row, *figures)]
+    if not block.axis:  # its one row is named by the title
+        return interval_strip(block.title, bars, [], len(drawn))
+    names = [label for label, _ in drawn]
+    x_label = f"{block.axis} (log axis)" if block.is_ratio else block.axis
+    return interval_strip(
+        block.title, bars, names, len(drawn), is_ratio=block.is_ratio, x_label=x_label, shows_zero=True
+    )
 
 
 def forest(results: Results) -> list[Panel]:
-    """A strip for each quantity, since each has its own units, with a row for each model that has it."""
+    """Return a strip for each quantity, since each has its own units, with a row for each model that has it."""
     quantities = dict.fromkeys(
-        (label, d)
-        for d in (False, True)
+        (label, derived)
+        for derived in (False, True)
         for model in results.models
-        for label in labels_of(model, d)
-        if not (d and label in model.asides)
+        for label in listed_labels(model, derived)
+        if not (derived and label in model.asides)
     )
     strips = []
-    for label, derived in list(quantities)[:MOST_STRIPS]:
-        models = [model for model in results.models if label in labels_of(model, derived)]
-        bars = [bar for row, model in enumerate(models) for bar in _bars(model, label, derived, -row)]
+    for label, derived in list(quantities)[:MOST_ROWS]:
+        models = [model for model in results.models if label in listed_labels(model, derived)]
+        bars = [bar for row, model in enumerate(models) for bar in _forest_bars(model, label, derived, -row)]
         names = [model.name for model in models] if len(results.models) > 1 else []
         strips.append(interval_strip(short_name(models[0], label), bars, names, len(models)))
     return [strip for strip in strips if strip]
 
 
-def _bars(model: ModelResult, label: str, derived: bool, height: float) -> list[Bar]:
-    bars: list[Bar] = []
-    if estimate := (model.mle.derived if derived else model.mle.parameters).get(label):
-        wald = None if derived and estimate.profile else estimate.wald
-        bars.append((height + 0.25, estimate.estimate if wald else None, wald, WALD))
-        kind, ends = estimate.best_interval or ("wald", None)
-        bars.append((height, estimate.best_estimate, estimate.profile if kind == "wald" else ends, LIKELIHOOD))
-    if model.posterior and (summary := (model.posterior.derived if derived else model.posterior.parameters).get(label)):
-        bars.append((height - 0.25, summary.mean, summary.robust or summary.interval, POSTERIOR))
+def _forest_bars(model: ModelResult, label: str, derived: bool, height: float) -> list[Bar]:
+    bars = []
+    if estimate := estimate_of(model, label, derived):
+        if estimate.wald and not (derived and estimate.profile):
+            bars.append(Bar(height + _BAR_SPACING, estimate.estimate, estimate.wald, WALD))
+        kind, reported = estimate.best_interval or ("wald", None)
+        # Wald's interval has a bar of its own, and is not drawn twice.
+        bars.append(Bar(height, estimate.best_estimate, estimate.profile if kind == "wald" else reported, LIKELIHOOD))
+    if summary := summary_of(model, label, derived):
+        bars.append(Bar(height - _BAR_SPACING, summary.mean, summary.robust or summary.interval, POSTERIOR))
     return bars
 
 
-def interval_strip(
-    title: str, bars: list[Bar], names: list[str], rows: int, ratios: bool = False, x: str = "", with_zero: bool = False
-) -> Panel | None:
-    """An interval that runs to infinity ends in an arrow."""
-    values = [v for _, point, ends, _ in bars for v in (point, *(ends or ())) if v is not None and math.isfinite(v)]
-    values = [v for v in values if v > 0] + [1.0] if ratios else values
-    if not values:
+def parameter_curves(title: str, curves: ParameterCurves, x_label: str) -> Panel | None:
+    """Return a parameter's profile likelihood, its quadratic approximation, its prior and its posterior.
+
+    The prior shares the posterior's scale, so its height shows how little or how much of it lies here.
+    """
+    prior, posterior = curves.prior, curves.posterior
+    if not (curves.profile or curves.quadratic or posterior):
         return None
-    values += [0.0] * (with_zero and not ratios)
-    axes = panel(title, 0.72 + 0.36 * rows, 0.2, x)
-    on_log = ratios or 0 < 200 * min(values) < max(values)
-    low, high = (np.log if on_log else np.asarray)([min(values), max(values)])
-    margin = 0.1 * (high - low) or 1.0
-    limits = (np.exp if on_log else np.asarray)([low - margin, high + margin])
-    axes.set(xlim=limits, ylim=(0.5 - rows, 0.5))
-    if on_log:
-        logarithmic(axes)
-    axes.axvline(float(ratios), color=FAINT, linewidth=0.9, zorder=0)
-    for height, point, ends, colour in bars:
-        if ends and None not in ends:
-            shown = np.clip(np.array(ends, dtype=float), *limits)
-            axes.plot(shown, [height] * 2, color=colour, linewidth=1.8, solid_capstyle="butt")
-            for end, drawn, arrow in zip(ends, shown, "<>", strict=True):
-                if end != drawn:
-                    axes.plot(drawn, height, arrow, color=colour, clip_on=False)
-        if point is not None and limits[0] < point < limits[1]:
-            axes.plot(point, height, "o", color=colour, markeredgecolor="white", markeredgewidth=0.6, markersize=5)
-    name_rows(axes, names)
-    return finished(axes, f"Estimates and intervals: {title}")
-
-
-def name_rows(axes: Axes, names: list[str], lines: int = 2) -> None:
-    labels = [textwrap.fill(short(name, 200), 24, max_lines=lines, placeholder="…") for name in names]
-    axes.set_yticks(-np.arange(len(names)), labels)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-
-
-def curves(title: str, item: ParameterCurves, scale: str) -> Panel | None:
-    if not (item.profile or item.quadratic or item.posterior):
-        return None
-    axes = panel(title, 2.0, 0.2, scale + " (log axis)" * item.logarithmic)
-    # The prior shares the posterior's scale, so its height shows how little or how much of it lies here.
-    peak = max((np.nanmax(curve.y, initial=1e-300) for curve in (item.posterior, item.prior) if curve), default=1.0)
-    if item.prior and item.posterior:
-        peak = min(peak, 1.5 * float(np.nanmax(item.posterior.y)))
-        axes.fill_between(item.posterior.x, np.array(item.posterior.y) / peak, color=POSTERIOR, alpha=0.12, linewidth=0)
-    for curve, height, colour, dashes in (
-        (item.prior, peak, PRIOR, ":"),
-        (item.posterior, peak, POSTERIOR, "-"),
-        (item.quadratic, 1.0, WALD, "--"),
-        (item.profile, 1.0, LIKELIHOOD, "-"),
+    axes = new_axes(title, height=2.0, left=0.2, x_label=f"{x_label} (log axis)" if curves.logarithmic else x_label)
+    peak = max((np.nanmax(density.y, initial=1e-300) for density in (posterior, prior) if density), default=1.0)
+    if prior and posterior:
+        peak = min(peak, 1.5 * float(np.nanmax(posterior.y)))  # a spike in the prior must not flatten the posterior
+        axes.fill_between(posterior.x, np.array(posterior.y) / peak, color=POSTERIOR, alpha=0.12, linewidth=0)
+    for curve, scale, colour, dashes in (
+        (prior, peak, PRIOR, ":"),
+        (posterior, peak, POSTERIOR, "-"),
+        (curves.quadratic, 1.0, WALD, "--"),
+        (curves.profile, 1.0, LIKELIHOOD, "-"),
     ):
         if curve:
-            axes.plot(curve.x, np.array(curve.y) / height, dashes, color=colour)
+            axes.plot(curve.x, np.array(curve.y) / scale, dashes, color=colour)
             axes.set_xlim(curve.x[0], curve.x[-1])
     axes.set_ylim(0, 1.06)
-    if item.logarithmic:
-        logarithmic(axes)
-    name_rows(axes, [])
+    if curves.logarithmic:
+        use_log_scale(axes)
+    label_rows(axes, [])
     return finished(axes, f"Profile likelihood, prior and posterior of {title}")
 
 
-def shifts(title: str, found: list[Difference]) -> Panel:
-    """From the MLE, an arrow for the prior's pull and then one for the skew."""
-    found = sorted(found, key=lambda d: not d.matters)[:MOST_STRIPS]
-    axes = panel(title, 0.75 + 0.3 * len(found), 0.2, "Standard errors from the MLE")
-    axes.axvspan(-MATTERS, MATTERS, color=FAINT, alpha=0.45, linewidth=0)
+def shifts(title: str, differences: list[Difference]) -> Panel:
+    """Return the way from each MLE to its posterior mean: first the prior's pull, and then the skew."""
+    notable = [difference for difference in differences if difference.matters]
+    slight = [difference for difference in differences if not difference.matters]
+    drawn = [*notable, *slight][:MOST_ROWS]
+    heights = -np.arange(len(drawn))
+    modes = np.array([difference.pull for difference in drawn])
+    means = modes + np.array([difference.skew for difference in drawn])
+
+    axes = new_axes(title, height=0.75 + 0.3 * len(drawn), left=0.2, x_label="Standard errors from the MLE")
+    axes.axvspan(-NOTABLE_SHIFT, NOTABLE_SHIFT, color=FAINT, alpha=0.45, linewidth=0)
     axes.axvline(0, color=LIKELIHOOD, linewidth=0.9)
-    rows, pulls, skews = -np.arange(len(found)), np.array([d.pull for d in found]), np.array([d.skew for d in found])
-    axes.hlines(rows + 0.12, 0, pulls, color=PRIOR, linewidth=3.5)
-    axes.hlines(rows - 0.12, pulls, pulls + skews, color=POSTERIOR, linewidth=3.5)
-    axes.plot(pulls + skews, rows - 0.12, "o", color=INK, markersize=3.5)
-    reach = 1.12 * max(0.5, *np.abs(pulls), *np.abs(pulls + skews))
-    axes.set(xlim=(-reach, reach), ylim=(0.4 - len(found), 0.6))
-    name_rows(axes, [short_name(d.model, d.label) for d in found])
+    axes.hlines(heights + 0.12, 0, modes, color=PRIOR, linewidth=3.5)
+    axes.hlines(heights - 0.12, modes, means, color=POSTERIOR, linewidth=3.5)
+    axes.plot(means, heights - 0.12, "o", color=INK, markersize=3.5)
+    reach = 1.12 * max(0.5, *np.abs(modes), *np.abs(means))
+    axes.set(xlim=(-reach, reach), ylim=(0.4 - len(drawn), 0.6))
+    label_rows(axes, [short_name(difference.model, difference.label) for difference in drawn])
     return finished(axes, "The prior's pull and the posterior's skew")

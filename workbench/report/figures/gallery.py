@@ -1,141 +1,180 @@
-"""Which figures a run has, by kind. The page and the exports both draw from here."""
+"""Which figures a run has, by kind. The page and the exports both get theirs here.
+
+A figure is first listed as a `_Drawing`, and drawn only if its kind is wanted. One that fails is withheld alone.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from workbench.common.faults import Faults
-from workbench.report.figures import estimate_figures, fit_figures, regression_figures, survival_figures
-from workbench.report.figures.canvas import LIKELIHOOD, POSTERIOR, WALD, Panel
-from workbench.report.figures.estimate_figures import MOST_STRIPS, Bar, interval_strip
+from workbench.report.figures import (
+    computation_figures,
+    estimate_figures,
+    fit_figures,
+    group_figures,
+    regression_figures,
+    survival_figures,
+)
+from workbench.report.figures.canvas import POSTERIOR, WALD, Panel
 from workbench.report.findings.disagreement import differences
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import coordinate_names, group_effect_name, scale_words, short_name
-from workbench.report.figures import group_figures
-from workbench.report.tables.answer import Block, answering, blocks_of
-from workbench.results.main_models import pictured_models
-from workbench.results.records.base import extended, updated
+from workbench.results.main_models import answering_models, pictured_models
+from workbench.results.records.base import updated
 from workbench.results.records.descriptions import MEASURES
-from workbench.results.records.report_data import ModelReportData, ReportData
+from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
-_MOST_CURVES = 48
-_MOST_ANSWERS = 6  # panels
-
-type Drawing = tuple[str, Callable[[], Any]]  # a kind, and a way to a panel, some panels or None
-
-
-def figures_of(results: Results, exhibits: ReportData, faults: Faults, *kinds: str) -> dict[str, list[Panel]]:
-    """Those kinds, or all."""
-    found: dict[str, list[Panel]] = defaultdict(list)
-    for kind, drawing in _drawings(results, exhibits):
-        if kind in kinds or not kinds:
-            drawn = faults.attempt("a figure", drawing)
-            found[kind] += filter(None, drawn if isinstance(drawn, list) else [drawn])
-    return found
+# The panels of one kind are shared out among the models, and each model gets a few at least.
+_MOST_PANELS = 48
+_LEAST_PANELS_FOR_A_MODEL = 3
 
 
-def _drawings(results: Results, exhibits: ReportData) -> Iterator[Drawing]:
-    yield "answer", partial(_answer, results)
+class _Drawing(NamedTuple):
+    kind: str
+    draw: Callable[[], Panel | list[Panel] | None]
+
+
+def figures_of(results: Results, report_data: ReportData, faults: Faults, *kinds: str) -> dict[str, list[Panel]]:
+    """Draw a run's figures, within `canvas.house_style`.
+
+    Parameters
+    ----------
+    faults
+        Gets a message for each figure that could not be drawn.
+    *kinds
+        The kinds to draw, such as "forest". With none, all are drawn.
+
+    Returns
+    -------
+    dict
+        The panels of each kind. Looking up a kind that the run lacks gives an empty list.
+    """
+    figures: dict[str, list[Panel]] = defaultdict(list)
+    for kind, draw in _drawings(results, report_data):
+        if kinds and kind not in kinds:
+            continue
+        drawn = faults.attempt("a figure", draw)
+        if isinstance(drawn, Panel):
+            figures[kind].append(drawn)
+        elif drawn:
+            figures[kind] += drawn
+    return figures
+
+
+def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
+    yield _Drawing("answer", partial(estimate_figures.answer_figures, results))
     if len(results.models) > 1 or not results.models[0].regression:
-        yield "forest", partial(estimate_figures.forest, results)
-    shifts, leaders = differences(results), {model.name for model in answering(results)}
+        yield _Drawing("forest", partial(estimate_figures.forest, results))
+    explained = [difference for difference in differences(results) if difference.is_explained]
+    main_names = {model.name for model in answering_models(results)}
     pictured = pictured_models(results)
-    for model, shown in zip(results.models, exhibits.models, strict=True):
+    for model, data in zip(results.models, report_data.models, strict=True):
         if model.name not in pictured:
             continue
-        if own := [shift for shift in shifts if shift.model is model and shift.is_explained]:
-            yield "shifts", partial(estimate_figures.shifts, model.name, own)
-        yield from _of_model(model, shown, len(pictured), model.name in leaders)
+        if shifts := [difference for difference in explained if difference.model is model]:
+            yield _Drawing("shifts", partial(estimate_figures.shifts, model.name, shifts))
+        yield from _ModelGallery(model, data, len(pictured), is_main=model.name in main_names).drawings()
 
 
-def _of_model(model: ModelResult, shown: ModelReportData, count: int, answers: bool) -> Iterator[Drawing]:
-    name = "The model" if model.label and count == 1 else model.name
-    band, each = POSTERIOR if model.posterior else WALD, max(3, _MOST_CURVES // count)
-    within, regression = f" in {name}" * (count > 1), model.regression
-    labels, shown = [curve.label for curve in shown.curves], _with_captions(model, shown)
-    for item, label in zip(shown.curves[:each], labels, strict=False):
-        parameter = regression.parameters.get(label) if regression else None
-        is_coefficient = parameter and parameter.role == "coefficient"
-        scale = f"{scale_words(parameter.scale)} coefficient".strip() if parameter and is_coefficient else "value"
-        yield "curves", partial(estimate_figures.curves, item.label + within, item, scale.capitalize())
-    for curve in shown.effects[:each]:
-        is_risk = (
-            regression
-            and MEASURES[regression.described_outcome.scale].mean == "risk"
-            and max(curve.mean) <= 1
-            and min(curve.mean) >= 0
-        )
-        outcome = "Risk" if is_risk else "Mean outcome"
-        outcome = outcome if curve.outcome is None else f"Chance of {curve.outcome}"
-        predictor = regression.predictors.get(curve.predictor) if regression else None
-        kind = "fitted_curves" if answers and predictor and predictor.is_curve else "effects"
-        yield kind, partial(regression_figures.effect_figure, curve.predictor + within, curve, outcome)
-    yield from (("frequencies", partial(fit_figures.rootogram, name, bars, band)) for bars in shown.frequencies)
-    yield from (("groups", partial(fit_figures.by_fitted_value, name, bars, band)) for bars in shown.groups)
-    for drift in shown.drifts[:each]:
-        yield "drifts", partial(survival_figures.drift, drift.curve.predictor + within, drift)
-    for variable, effects in list((model.groups or {}).items())[:each]:
-        yield (
-            "effects_of_groups",
-            partial(group_figures.effects_figure, group_effect_name(model, variable) + within, effects),
-        )
-    single: list[tuple[str, Callable[..., Any], Any]] = [
-        ("residuals", fit_figures.residual_quantiles, shown.residuals),
-        ("survival", survival_figures.survival_curves, shown.survival),
-        ("discrimination", fit_figures.discrimination, shown.discrimination),
-        ("separation", fit_figures.separation, shown.separation),
-        ("search", fit_figures.search_paths, shown.search),
-    ]
-    yield from ((kind, partial(figure, name, item)) for kind, figure, item in single if item)
-    if model.posterior:
-        yield "traces", partial(fit_figures.traces, name, shown.curves[:each], len(model.posterior.parameters))
+class _ModelGallery:
+    """The figures of one model, among `model_count` that are pictured."""
+
+    def __init__(self, model: ModelResult, data: ModelReportData, model_count: int, is_main: bool) -> None:
+        self.model = model
+        self.is_main = is_main
+        self.parameter_labels = [curves.label for curves in data.curves]  # as saved, before they are put in words
+        self.data = _in_words(model, data)
+        self.name = "The model" if model.label and model_count == 1 else model.name
+        self.title_suffix = f" in {self.name}" if model_count > 1 else ""
+        self.most_panels = max(_LEAST_PANELS_FOR_A_MODEL, _MOST_PANELS // model_count)
+
+    def drawings(self) -> Iterator[_Drawing]:
+        yield from self._of_estimates()
+        yield from self._of_fit()
+        yield from self._of_computation()
+
+    def _of_estimates(self) -> Iterator[_Drawing]:
+        for curves, label in zip(self.data.curves[: self.most_panels], self.parameter_labels, strict=False):
+            title = curves.label + self.title_suffix
+            yield _Drawing("curves", partial(estimate_figures.parameter_curves, title, curves, self._scale_of(label)))
+        for curve in self.data.effects[: self.most_panels]:
+            # A main model's curve has no row in the main table, so its figure stands beside that table.
+            kind = "fitted_curves" if self.is_main and self._is_curved(curve.predictor) else "effects"
+            title = curve.predictor + self.title_suffix
+            yield _Drawing(kind, partial(regression_figures.fitted_mean, title, curve, self._outcome_of(curve)))
+        for variable, effects in list((self.model.groups or {}).items())[: self.most_panels]:
+            title = group_effect_name(self.model, variable) + self.title_suffix
+            yield _Drawing("effects_of_groups", partial(group_figures.group_effects, title, effects))
+
+    def _of_fit(self) -> Iterator[_Drawing]:
+        data, name = self.data, self.name
+        band_colour = POSTERIOR if self.model.posterior else WALD
+        for frequencies in data.frequencies:
+            yield _Drawing("frequencies", partial(fit_figures.rootogram, name, frequencies, band_colour))
+        for groups in data.groups:
+            yield _Drawing("groups", partial(fit_figures.by_fitted_value, name, groups, band_colour))
+        for drift in data.drifts[: self.most_panels]:
+            title = drift.curve.predictor + self.title_suffix
+            yield _Drawing("drifts", partial(survival_figures.hazard_ratio_over_time, title, drift))
+        if data.residuals:
+            yield _Drawing("residuals", partial(fit_figures.residual_quantiles, name, data.residuals))
+        if data.survival:
+            yield _Drawing("survival", partial(survival_figures.survival_curves, name, data.survival))
+        if data.discrimination:
+            yield _Drawing("discrimination", partial(fit_figures.discrimination, name, data.discrimination))
+        if data.separation:
+            yield _Drawing("separation", partial(fit_figures.separation, name, data.separation))
+
+    def _of_computation(self) -> Iterator[_Drawing]:
+        if self.data.search:
+            yield _Drawing("search", partial(computation_figures.search_paths, self.name, self.data.search))
+        if posterior := self.model.posterior:
+            curves = self.data.curves[: self.most_panels]
+            yield _Drawing("traces", partial(computation_figures.traces, self.name, curves, len(posterior.parameters)))
+
+    def _scale_of(self, label: str) -> str:
+        """Return the label of a parameter's axis, such as "Log-odds coefficient"."""
+        parameter = self.model.regression.parameters.get(label) if self.model.regression else None
+        if parameter is None or parameter.role != "coefficient":
+            return "Value"
+        return f"{scale_words(parameter.scale)} coefficient".strip().capitalize()
+
+    def _is_curved(self, name: str) -> bool:
+        predictor = self.model.regression.predictors.get(name) if self.model.regression else None
+        return predictor is not None and predictor.is_curve
+
+    def _outcome_of(self, curve: EffectCurve) -> str:
+        """Return what a curve's fitted mean is called. One that leaves 0 to 1 is no risk."""
+        if curve.outcome is not None:
+            return f"Chance of {curve.outcome}"
+        regression = self.model.regression
+        is_of_risks = regression is not None and MEASURES[regression.described_outcome.scale].mean == "risk"
+        return "Risk" if is_of_risks and min(curve.mean) >= 0 and max(curve.mean) <= 1 else "Mean outcome"
 
 
-def _with_captions(model: ModelResult, shown: ModelReportData) -> ModelReportData:
-    """With the text that the figures print put in a reader's words."""
+def _in_words(model: ModelResult, data: ModelReportData) -> ModelReportData:
+    """Return a model's report data with the names that its figures print put in a reader's words."""
     if model.regression is None:
-        return shown
-    if model.regression.described_outcome.competing is not None:  # an earlier format has drawn its risks
-        shown = updated(shown, survival=None, effects=())
-    words, axes = formula_words(model.regression), coordinate_names(model)
-    search, survival = shown.search, shown.survival
-    if search and (surface := search.surface):
-        search = extended(search, surface=updated(surface, labels=tuple(axes.get(own, own) for own in surface.labels)))
-    return extended(
-        shown,
-        curves=tuple(extended(curve, label=short_name(model, curve.label)) for curve in shown.curves),
-        frequencies=tuple(extended(bars, outcome=words.variable(bars.outcome)) for bars in shown.frequencies),
-        groups=tuple(extended(bars, outcome=words.variable(bars.outcome)) for bars in shown.groups),
-        drifts=(
-            tuple(
-                updated(drift, curve=updated(drift.curve, predictor=short_name(model, drift.curve.predictor)))
-                for drift in shown.drifts
-            )
+        return data
+    if model.regression.described_outcome.competing is not None:  # an earlier format saved risks that are now withheld
+        data = updated(data, survival=None, effects=())
+    words = formula_words(model.regression)
+    if data.survival:
+        data = updated(data, survival=updated(data.survival, time=words.variable(data.survival.time)))
+    if data.search and data.search.surface:
+        names = coordinate_names(model)
+        labels = tuple(names.get(label, label) for label in data.search.surface.labels)
+        data = updated(data, search=updated(data.search, surface=updated(data.search.surface, labels=labels)))
+    return updated(
+        data,
+        curves=tuple(updated(curves, label=short_name(model, curves.label)) for curves in data.curves),
+        frequencies=tuple(updated(bins, outcome=words.variable(bins.outcome)) for bins in data.frequencies),
+        groups=tuple(updated(groups, outcome=words.variable(groups.outcome)) for groups in data.groups),
+        drifts=tuple(
+            updated(drift, curve=updated(drift.curve, predictor=short_name(model, drift.curve.predictor)))
+            for drift in data.drifts
         ),
-        search=search,
-        survival=survival and extended(survival, time=words.variable(survival.time)),
     )
-
-
-def _answer(results: Results) -> list[Panel | None]:
-    found: list[Panel | None] = []
-    for model in answering(results):
-        blocks = blocks_of(model)
-        own: list[Panel | None] = [*regression_figures.effect_forests(model)]
-        own += [_strip(block) for block in blocks if block.axis]
-        alone = (Block(row.label, [row], block.subject) for block in blocks if not block.axis for row in block.rows)
-        found += own if any(own) else map(_strip, alone)
-    return found[:_MOST_ANSWERS]
-
-
-def _strip(block: Block) -> Panel | None:
-    rows = [row for row in block.rows if row.figures][:MOST_STRIPS]
-    bars: list[Bar] = [
-        (shift - i, figure.value, figure.ends, colour)
-        for i, row in enumerate(rows)
-        for figure, shift, colour in zip(row.figures or (), (0.13, -0.13), (LIKELIHOOD, POSTERIOR), strict=True)
-    ]
-    names, axis = [row.label for row in rows if block.axis], (block.axis or "") + " (log axis)" * block.is_ratio
-    return interval_strip(block.title, bars, names, len(rows), block.is_ratio, axis, bool(block.axis))

@@ -1,57 +1,70 @@
-"""The figures that only a formula's model has."""
+"""The figures that only a formula's model has: the fitted mean along a predictor, and the named effects."""
 
 import numpy as np
 
-from workbench.report.figures.canvas import LIKELIHOOD, POSTERIOR, WALD, Panel, finished, panel, short
-from workbench.report.figures.estimate_figures import Bar, interval_strip
+from workbench.report.figures.canvas import LIKELIHOOD, WALD, Panel, finished, new_axes, shortened
+from workbench.report.figures.interval_strips import Bar, interval_strip, paired_bars
 from workbench.report.names.effect_numbers import at_mle, in_posterior
 from workbench.report.names.measures import effect_outcome, factor_of, main_quantity, row_title
-from workbench.results.records.regression_results import Comparison
+from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult
 from workbench.results.records.report_data import EffectCurve
 from workbench.results.records.run_results import ModelResult
 
-_LETTERS_ACROSS = 34
+_LETTERS_ACROSS = 34  # that fit along the x axis
 
 
-def effect_figure(title: str, item: EffectCurve, outcome: str) -> Panel | None:
-    description = f"{outcome} by {item.predictor}"
-    if item.labels and (max(map(len, item.labels)) + 1) * len(item.labels) > _LETTERS_ACROSS:
-        bars: list[Bar] = [(-i, item.mean[i], (item.low[i], item.high[i]), LIKELIHOOD) for i in range(len(item.labels))]
-        return interval_strip(title, bars, list(item.labels), len(bars), x=outcome)
-    axes = panel(title, 2.0, 0.66, item.predictor, outcome)
-    if item.labels:
-        axes.vlines(item.x, item.low, item.high, color=WALD, linewidth=2.2)
-        axes.plot(item.x, item.mean, "o", color=LIKELIHOOD)
-        axes.set_xticks(item.x, [short(label, 12) for label in item.labels])
-        axes.set_xlim(-0.6, len(item.labels) - 0.4)
+def fitted_mean(title: str, curve: EffectCurve, outcome: str) -> Panel | None:
+    """Return the fitted mean along one predictor. Levels whose names do not fit side by side become rows."""
+    levels = curve.labels
+    if levels and (max(map(len, levels)) + 1) * len(levels) > _LETTERS_ACROSS:
+        bars = [Bar(-i, curve.mean[i], (curve.low[i], curve.high[i]), LIKELIHOOD) for i in range(len(levels))]
+        return interval_strip(title, bars, list(levels), len(bars), x_label=outcome)
+    axes = new_axes(title, height=2.0, left=0.66, x_label=curve.predictor, y_label=outcome)
+    if levels:
+        axes.vlines(curve.x, curve.low, curve.high, color=WALD, linewidth=2.2)
+        axes.plot(curve.x, curve.mean, "o", color=LIKELIHOOD)
+        axes.set_xticks(curve.x, [shortened(level, 12) for level in levels])
+        axes.set_xlim(-0.6, len(levels) - 0.4)
     else:
-        axes.fill_between(item.x, item.low, item.high, color=WALD, alpha=0.35, linewidth=0)
-        axes.plot(item.x, item.mean, color=LIKELIHOOD)
-    if np.nanmin(item.low) >= 0 and np.nanmin(item.low) < 0.5 * np.nanmax(item.high):
-        axes.set_ylim(0, min(axes.get_ylim()[1], 4 * float(np.nanmax(item.mean))))
-    return finished(axes, description)
+        axes.fill_between(curve.x, curve.low, curve.high, color=WALD, alpha=0.35, linewidth=0)
+        axes.plot(curve.x, curve.mean, color=LIKELIHOOD)
+    # A positive mean that comes near zero is drawn from zero, and a very wide band is cut so as not to flatten it.
+    if 0 <= np.nanmin(curve.low) < 0.5 * np.nanmax(curve.high):
+        _, top = axes.get_ylim()
+        axes.set_ylim(0, min(top, 4 * float(np.nanmax(curve.mean))))
+    return finished(axes, f"{outcome} by {curve.predictor}")
 
 
 def effect_forests(model: ModelResult) -> list[Panel]:
-    if not (regression := model.regression) or regression.withheld:
+    """Return a forest plot of each named effect: of its levels or, with subgroups, one for each level."""
+    regression = model.regression
+    if regression is None or regression.withheld:
         return []
-    figures = []
+    forests = []
     for effect in regression.effects:
-        quantity, by_level = main_quantity(regression, effect), dict[str | None, list[Comparison]]()
-        is_ratio = quantity.contrast == "ratio"
-        axis = f"{row_title(quantity)} (log scale)" if is_ratio else row_title(quantity)
-        for c in effect.comparisons:
-            by_level.setdefault(c.level if effect.by else None, []).append(c)
-        for level, comparisons in by_level.items():
-            bars: list[Bar] = []
-            for row, c in enumerate(comparisons):
-                for find, shift, colour in ((at_mle, 0.13, LIKELIHOOD), (in_posterior, -0.13, POSTERIOR)):
-                    found = find(model, c.reported_contrast).scaled(factor_of(quantity))
-                    bars.append((shift - row, found.value, found.ends, colour))
-            names = [(c.subgroup or "All") if effect.by else c.level for c in comparisons]
-            title = f"{effect.column} {level or ''} against {effect.reference}"
-            if effect.by:
-                title += f", by {effect.by}"
-            title += f": {effect_outcome(regression, effect)}"
-            figures.append(interval_strip(title, bars, names, len(names), is_ratio, axis, True))
-    return [figure for figure in figures if figure]
+        by_level: dict[str, list[Comparison]] = {}
+        for comparison in effect.comparisons:
+            by_level.setdefault(comparison.level if effect.by else "", []).append(comparison)
+        forests += [_effect_forest(model, regression, effect, level, rows) for level, rows in by_level.items()]
+    return [forest for forest in forests if forest]
+
+
+def _effect_forest(
+    model: ModelResult, regression: RegressionResult, effect: NamedEffect, level: str, comparisons: list[Comparison]
+) -> Panel | None:
+    quantity = main_quantity(regression, effect)
+    factor = factor_of(quantity)
+    bars = []
+    for row, comparison in enumerate(comparisons):
+        label = comparison.reported_contrast
+        bars += paired_bars(row, at_mle(model, label).scaled(factor), in_posterior(model, label).scaled(factor))
+    title = f"{effect.column} {level} against {effect.reference}"
+    if effect.by:
+        title += f", by {effect.by}"
+        names = [comparison.subgroup or "All" for comparison in comparisons]
+    else:
+        names = [comparison.level for comparison in comparisons]
+    title += f": {effect_outcome(regression, effect)}"
+    is_ratio = quantity.contrast == "ratio"
+    x_label = f"{row_title(quantity)} (log scale)" if is_ratio else row_title(quantity)
+    return interval_strip(title, bars, names, len(names), is_ratio=is_ratio, x_label=x_label, shows_zero=True)

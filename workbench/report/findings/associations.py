@@ -1,4 +1,7 @@
-"""Which of a regression's predictors matter, in sentences."""
+"""Which of a regression's predictors are associated with the outcome, in sentences.
+
+Each predictor gets one `Verdict`, and the predictors that share a verdict share a sentence.
+"""
 
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -7,12 +10,18 @@ from workbench.common.confidence import critical_z
 from workbench.common.words import listing
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text, phrase_of_test
+from workbench.report.names.reported_tests import interaction_tests
 from workbench.results.records.regression_results import Overlap, Predictor, RegressionResult, Test, Untested
 from workbench.results.records.run_results import Influence, ModelResult
 
 _MOST_INTERACTIONS = 4
-_TESTS = {"robust": "sandwich tests", "reml": "REML's F tests", "exact": "F tests", "adjusted": "few-groups LR tests"}
-REASONS: dict[Untested, str] = {
+_TEST_NAMES = {
+    "robust": "sandwich tests",
+    "reml": "REML's F tests",
+    "exact": "F tests",
+    "adjusted": "few-groups LR tests",
+}
+WHY_UNTESTED: dict[Untested, str] = {
     "bounded_prior": "a prior with bounds keeps a coefficient from being simply zero",
     "collinear": "the model's other columns already hold the same information",
     "no_maximum": "no maximum was certified for the smaller model",
@@ -29,23 +38,28 @@ REASONS: dict[Untested, str] = {
 
 
 class Verdict(Enum):
-    CLEAR = auto()
+    """What the data say of a predictor's association with the outcome."""
+
+    CLEAR = auto()  # the joint test of its terms is significant
     UNCLEAR = auto()
-    MIXED = auto()  # one of its terms is clear, and all of them together are not
-    MASKED = auto()  # by the predictors that it overlaps with
+    MIXED = auto()  # one of its terms is significant, and all of them together are not
+    MASKED = auto()  # by the predictors with which it is nearly collinear
     FRAGILE = auto()  # a few rows decide
     UNTESTED = auto()
 
 
-def verdicts(model: ModelResult, regression: RegressionResult, level: float) -> dict[str, Verdict]:
-    """The clearest first."""
+def verdicts(model: ModelResult, regression: RegressionResult, confidence_level: float) -> dict[str, Verdict]:
+    """Return each predictor's verdict, in the order of the strength of their evidence."""
     masked = {name for overlap in regression.overlaps for name in overlap.predictors}
-    clear_terms = {test.term for test in regression.terms or () if test.is_clear(level) and not test.holds_margins}
+    clear_terms = {
+        test.term for test in regression.terms or () if test.is_clear(confidence_level) and not test.holds_margins
+    }
 
-    def verdict(name: str, predictor: Predictor) -> Verdict:
-        if model.influence and _is_fragile(predictor, model.influence, level):
+    def verdict(name: str) -> Verdict:
+        predictor = regression.predictors[name]
+        if model.influence and _is_fragile(predictor, model.influence, confidence_level):
             return Verdict.FRAGILE
-        if predictor.association.is_clear(level):
+        if predictor.association.is_clear(confidence_level):
             return Verdict.CLEAR
         if name in masked:
             return Verdict.MASKED
@@ -53,103 +67,112 @@ def verdicts(model: ModelResult, regression: RegressionResult, level: float) -> 
             return Verdict.UNTESTED
         return Verdict.UNCLEAR if clear_terms.isdisjoint(predictor.terms) else Verdict.MIXED
 
-    ranked = sorted(regression.predictors.items(), key=lambda item: _rank(item[1].association))
-    return {name: verdict(name, predictor) for name, predictor in ranked}
+    names = sorted(regression.predictors, key=lambda name: _strongest_first(regression.predictors[name].association))
+    return {name: verdict(name) for name in names}
 
 
-def _is_fragile(predictor: Predictor, influence: Influence, level: float) -> bool:
-    """A curve's far end always rests on few rows. That it is a curve at all need not."""
+def _is_fragile(predictor: Predictor, influence: Influence, confidence_level: float) -> bool:
+    """Return whether a few rows decide a predictor's effect.
+
+    A curve's far end always rests on few rows, so a curve that stays significant without them is not fragile.
+    """
     shifts = [shift for label, shift in influence.without.items() if label in predictor.coefficients]
-    stays_clear = any(abs(shift.estimate) > critical_z(level) * shift.se for shift in shifts)
-    return bool(shifts) and not (predictor.is_curve and stays_clear and predictor.association.is_clear(level))
+    if not shifts:
+        return False
+    stays_clear = any(abs(shift.estimate) > critical_z(confidence_level) * shift.se for shift in shifts)
+    return not (predictor.is_curve and stays_clear and predictor.association.is_clear(confidence_level))
 
 
-def _rank(test: Test) -> tuple[float, float]:
-    return (2.0 if test.best_p is None else test.best_p), -round(test.statistic or 0.0, 6)
+def _strongest_first(test: Test) -> tuple[float, float]:
+    """Return a sort key: the smallest p-value first, ties by the larger statistic, and the untested last."""
+    p = 2.0 if test.best_p is None else test.best_p
+    return p, -round(test.statistic or 0.0, 6)
 
 
-def associations(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
-    found = verdicts(model, regression, level)
-    # A stratum has only a shape of its own, so its test says nothing of whether its events come sooner.
-    found = {name: own for name, own in found.items() if not regression.predictors[name].is_stratum}
-    if modifiers := [name for name in found if regression.predictors[name].only_modifies]:
-        found = {name: own for name, own in found.items() if name not in modifiers}
+def associations(model: ModelResult, regression: RegressionResult, confidence_level: float) -> Iterator[str]:
+    """Yield the sentences that give every predictor's verdict, and the tests of the interactions."""
+    modifiers = []
+    names_with: dict[Verdict, list[str]] = {verdict: [] for verdict in Verdict}
+    for name, verdict in verdicts(model, regression, confidence_level).items():
+        predictor = regression.predictors[name]
+        if predictor.is_stratum:  # it has only a shape, so its test says nothing of whether its events come sooner
+            continue
+        if predictor.only_modifies:
+            modifiers.append(name)
+        else:
+            names_with[verdict].append(name)
+
+    if modifiers:
         has = "has no effect of its own" if len(modifiers) == 1 else "have no effect of their own"
         yield f"In this model {listing(modifiers)} {has}, so only an interaction can show."
-    named = {verdict: [name for name in found if found[name] is verdict] for verdict in Verdict}
-    if summary := _summary(regression, named[Verdict.CLEAR], named[Verdict.UNCLEAR], level):
-        yield summary
-    if fragile := named[Verdict.FRAGILE]:
+    yield from _clear_and_unclear(regression, names_with[Verdict.CLEAR], names_with[Verdict.UNCLEAR], confidence_level)
+    if fragile := names_with[Verdict.FRAGILE]:
         yield f"What the data say of {listing(fragile)} rests on a few rows, which are named below."
     for overlap in regression.overlaps:
-        if masked := [name for name in overlap.predictors if found.get(name) is Verdict.MASKED]:
-            yield _overlap(overlap, masked, level)
-    if mixed := named[Verdict.MIXED]:
+        if masked := [name for name in overlap.predictors if name in names_with[Verdict.MASKED]]:
+            yield _overlap(overlap, masked, confidence_level)
+    if mixed := names_with[Verdict.MIXED]:
         yield f"For {listing(mixed)} the evidence is mixed: one term is clear alone, but not all the terms together."
-    for reason, words in REASONS.items():
-        if names := [
-            name for name in named[Verdict.UNTESTED] if regression.predictors[name].association.untested == reason
-        ]:
-            yield f"{listing(names)} {'was' if len(names) == 1 else 'were'} not tested: {words}."
-    yield from _interactions(regression, level)
+    yield from _untested(regression, names_with[Verdict.UNTESTED])
+    yield from _interactions(regression, confidence_level)
 
 
-def _summary(regression: RegressionResult, clear: list[str], unclear: list[str], level: float) -> str | None:
-    def averaged(name: str) -> str:
+def _clear_and_unclear(
+    regression: RegressionResult, clear: list[str], unclear: list[str], confidence_level: float
+) -> Iterator[str]:
+    def in_words(name: str) -> str:
         groups = regression.predictors[name].varies_by
         return f"{name} (on average over {listing(map(formula_words(regression).term, groups))})" if groups else name
 
-    clauses = [f"the outcome is clearly associated with {listing(map(averaged, clear))}"] * bool(clear)
-    clauses += [f"the data show no clear association with {listing(map(averaged, unclear), last='or')}"] * bool(unclear)
-    tested = [regression.predictors[name].association for name in (*clear, *unclear)]
-    kinds = {predictor.leading[0] for predictor in tested if predictor.leading}
-    has_plain = "reml" in kinds and not all(predictor.leading for predictor in tested)
-    tests = (
-        listing([*(words for kind, words in _TESTS.items() if kind in kinds), *["LR tests"] * has_plain]) or "LR tests"
-    )
-    if any(test.is_simulated for test in tested):
-        tests = "LR tests with simulated p-values"
-    adjusted = ", each with the other predictors allowed for" * (len(regression.predictors) > 1)
+    clauses = []
+    if clear:
+        clauses.append(f"the outcome is clearly associated with {listing(map(in_words, clear))}")
+    if unclear:
+        clauses.append(f"the data show no clear association with {listing(map(in_words, unclear), last='or')}")
+    if not clauses:
+        return
+    tests = _name_of_tests([regression.predictors[name].association for name in (*clear, *unclear)])
+    adjusted = ", each with the other predictors allowed for" if len(regression.predictors) > 1 else ""
+    yield f"By {tests} at the {level_text(1 - confidence_level)} level{adjusted}, {', while '.join(clauses)}."
+
+
+def _name_of_tests(tests: list[Test]) -> str:
+    if any(test.is_simulated for test in tests):
+        return "LR tests with simulated p-values"
+    kinds = {test.leading[0] for test in tests if test.leading}
+    names = [name for kind, name in _TEST_NAMES.items() if kind in kinds]
+    has_plain_beside_reml = "reml" in kinds and not all(test.leading for test in tests)
+    if not names or has_plain_beside_reml:
+        names.append("LR tests")
+    return listing(names)
+
+
+def _overlap(overlap: Overlap, masked: list[str], confidence_level: float) -> str:
+    subject = "each" if len(masked) == len(overlap.predictors) else listing(masked, last="or")
+    they_are = "they are" if overlap.is_clear(confidence_level) else "they are not"
     return (
-        f"By {tests} at the {level_text(1 - level)} level{adjusted}, {', while '.join(clauses)}." if clauses else None
+        f"{listing(overlap.predictors)} overlap so much that the data cannot say what {subject} adds alone; taken "
+        f"together, {they_are} clearly associated with the outcome ({phrase_of_test(overlap)})."
     )
 
 
-def _overlap(overlap: Overlap, masked: list[str], level: float) -> str:
-    subject = "each adds" if len(masked) == len(overlap.predictors) else f"{listing(masked, last='or')} adds"
-    together = "they are" if overlap.is_clear(level) else "they are not"
-    return (
-        f"{listing(overlap.predictors)} overlap so much that the data cannot say what {subject} alone; taken together, "
-        f"{together} clearly associated with the outcome ({phrase_of_test(overlap)})."
-    )
+def _untested(regression: RegressionResult, untested: list[str]) -> Iterator[str]:
+    for reason, why in WHY_UNTESTED.items():
+        names = [name for name in untested if regression.predictors[name].association.untested == reason]
+        if names:
+            yield f"{listing(names)} {'was' if len(names) == 1 else 'were'} not tested: {why}."
 
 
-def interaction_tests(regression: RegressionResult) -> list[tuple[str, Test]]:
-    """The interactions that no other contains, in words, each with the test that there is none."""
-    tests: list[tuple[str, Test]] = []
-    for test in (test for test in regression.terms or () if test.interacting and not test.without):
-        term = formula_words(regression).term(test.term)
-        if not test.holds_margins:
-            tests.append((term, test))
-            continue
-        # Dropping this term would drop the main effect too. That its slopes are equal is its modifier's own test.
-        predictors = (regression.predictors.get(name) for name in test.interacting)
-        if modifier := next(
-            (own for own in predictors if own and own.only_modifies and own.terms == (test.term,)), None
-        ):
-            tests.append((term, modifier.association))
-    return tests
-
-
-def _interactions(regression: RegressionResult, level: float) -> Iterator[str]:
-    """Effects that differ between subgroups may do so by chance, so the test of that stands beside them."""
-    tests = sorted(
-        (pair for pair in interaction_tests(regression) if pair[1].best_p is not None), key=lambda pair: _rank(pair[1])
-    )
+def _interactions(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
+    """Yield the tests of the interactions, since effects that differ between subgroups may do so by chance."""
+    tested = [interaction for interaction in interaction_tests(regression) if interaction.test.best_p is not None]
+    if not tested:
+        return
+    tested.sort(key=lambda interaction: _strongest_first(interaction.test))
     clauses = [
-        f"{term} is {'' if test.is_clear(level) else 'not '}clear ({phrase_of_test(test)})"
-        for term, test in tests[:_MOST_INTERACTIONS]
+        f"{term} is {'clear' if test.is_clear(confidence_level) else 'not clear'} ({phrase_of_test(test)})"
+        for term, test in tested[:_MOST_INTERACTIONS]
     ]
-    if clauses:
-        rest = f" The table of terms has {len(tests) - len(clauses)} more." if len(tests) > len(clauses) else ""
-        yield f"The interaction {'; '.join(clauses)}.{rest}"
+    yield f"The interaction {'; '.join(clauses)}."
+    if len(tested) > len(clauses):
+        yield f"The table of terms has {len(tested) - len(clauses)} more."

@@ -1,57 +1,75 @@
-"""What not to trust."""
+"""What a reader should not trust: the order of a run's cautions, and those that any kind of model may earn.
+
+Cautions of one subject, such as groups, robust standard errors or misfit, have modules of their own.
+"""
 
 import math
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
-from workbench.report.findings.disagreement import MATTERS, in_conflict
+from workbench.report.findings.disagreement import has_prior_data_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
-from workbench.report.findings.group_cautions import few_groups_cautions
-from workbench.report.findings.misfit import misfit
-from workbench.report.findings.robust_errors import sandwich_cautions
+from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
+from workbench.report.findings.misfit import misfit_cautions
+from workbench.report.findings.robust_errors import robust_cautions
+from workbench.report.findings.survival_findings import design_cautions
+from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import brief, fixed, interval, p_phrase, percent
 from workbench.report.names.quantity_names import prose_name
-from workbench.report.tables.survival_tables import design_cautions
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import Estimate, Incidental, Influence, LaplaceCheck, ModelResult, Results
+from workbench.results.records.run_results import (
+    Estimate,
+    Incidental,
+    Influence,
+    Missing,
+    ModelResult,
+    Posterior,
+    Results,
+)
 
-_MANY_LOST = 0.1  # of the rows
+_MANY_MISSING = 0.1  # as a share of the rows
 _MOST_ROWS_NAMED = 12
+_MOST_NAMED = 4  # of parameters or predictors
+# How far an end of Wald's interval may lie from the profile's, as a share of its width. Much less is allowed where
+# only one of the two holds zero, since the conclusion then depends on which is quoted.
+_WALD_TOLERANCE = 0.25
+_WALD_TOLERANCE_AT_ZERO = 0.04
 
 
 def cautions(results: Results) -> list[str]:
-    """Models that earn the same caution share one."""
-    models_by_text: dict[str, list[str]] = {}
+    """Return the cautions about the data, and then those about the models. Models that earn the same one share it."""
+    models_by_caution: dict[str, list[str]] = {}
     for model in results.models:
-        for text in _of_model(model, results):
-            models_by_text.setdefault(text, []).append(model.name)
-    named = [f"{listing(names)}: " * (len(results.models) > 1) + text for text, names in models_by_text.items()]
-    return [*_totals(results), *_rows_lost(results), *_weights(results), *named]
+        for text in _model_cautions(model, results):
+            models_by_caution.setdefault(text, []).append(model.name)
+    return [
+        *_totals_left_out(results),
+        *_missing_rows(results),
+        *_survey_weights(results),
+        *(prefixed(results, listing(names), text) for text, names in models_by_caution.items()),
+    ]
 
 
-def _totals(results: Results) -> Iterator[str]:
-    if results.data and (count := results.data.totals_left_out):
-        is_one = count == 1
-        yield (
-            f"{counted(count, 'row')} of the file {'is' if is_one else 'are'} left out as "
-            f"{'a total, since its' if is_one else 'totals, since their'} numbers add up those of other rows."
-        )
+def _totals_left_out(results: Results) -> Iterator[str]:
+    count = results.data.totals_left_out if results.data else 0
+    if count == 1:
+        yield "1 row of the file is left out as a total, since its numbers add up those of other rows."
+    elif count:
+        yield f"{count:,} rows of the file are left out as totals, since their numbers add up those of other rows."
 
 
-def _weights(results: Results) -> Iterator[str]:
-    regression = next((model.regression for model in results.models if model.regression), None)
-    if regression and regression.has_survey_like_weights and (units := regression.units):
-        yield (
-            f"{regression.weights} is taken to count identical observations, so the {units.rows:,} rows stand for "
-            f"{units.observations:,}. It looks like a survey weight. If it is one, every interval here is far too "
-            "narrow and every p-value far too small, and none should be quoted."
-        )
+def _most_missing(results: Results) -> Missing | None:
+    """Return what the table lost to missing values or, with no table, the most that any model lost."""
+    if results.data and results.data.missing:
+        return results.data.missing
+    by_model = [model.missing for model in results.models if model.missing]
+    return max(by_model, key=lambda missing: missing.lost, default=None)
 
 
-def _rows_lost(results: Results) -> Iterator[str]:
-    of_models = sorted((model.missing for model in results.models if model.missing), key=lambda missing: -missing.lost)
-    missing = (results.data and results.data.missing) or next(iter(of_models), None)
-    if missing and missing.lost and missing.lost >= _MANY_LOST * missing.total - 1e-9:
+def _missing_rows(results: Results) -> Iterator[str]:
+    missing = _most_missing(results)
+    # The small allowance lets exactly a tenth count, whatever the rounding.
+    if missing and missing.lost and missing.lost >= _MANY_MISSING * missing.total - 1e-9:
         yield (
             f"{missing.lost:,} of the {counted(missing.total, missing.unit)} ({percent(missing.lost / missing.total)}) "
             f"{'is' if missing.lost == 1 else 'are'} left out for a missing value. If those differ from the rest, "
@@ -59,129 +77,145 @@ def _rows_lost(results: Results) -> Iterator[str]:
         )
 
 
-def _of_model(model: ModelResult, results: Results) -> Iterator[str]:
-    mle, posterior = model.mle, model.posterior
-    if mle.message:
-        yield mle.message
+def _survey_weights(results: Results) -> Iterator[str]:
+    regression = next((model.regression for model in results.models if model.regression), None)
+    if regression and regression.has_survey_like_weights and regression.units:
+        units = regression.units
+        yield (
+            f"{regression.weights} is taken to count identical observations, so the {units.rows:,} rows stand for "
+            f"{units.observations:,}. It looks like a survey weight. If it is one, every interval here is far too "
+            "narrow and every p-value far too small, and none should be quoted."
+        )
+
+
+def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
+    posterior, regression = model.posterior, model.regression
+    if model.mle.message:
+        yield model.mle.message
     yield from model.faults
-    if model.incidental and not (model.regression and model.regression.tiny_sets):
-        yield _incidental(model, model.incidental)
+    # Small matched sets are incidental parameters too, and have a more specific caution.
+    if model.incidental and not (regression and regression.tiny_sets):
+        yield _incidental_parameters(model, model.incidental)
     if posterior and posterior.saturated:
-        yield (
-            f"{posterior.saturated:,} of NUTS's {posterior.draws:,} trajectories were cut short at the greatest tree "
-            "depth. That biases nothing, but the chains then move slowly, so check the ESS. Rescaling the predictors "
-            "or tightening the priors often helps."
-        )
+        yield _tree_depth(posterior)
     if model.influence:
-        yield _few_rows(model, model.influence)
-    if posterior and posterior.message:
-        yield f"Do not rely on the posterior. {posterior.message}"
-    elif posterior:
-        if posterior.loo and posterior.loo.unsound_rows:
-            yield (
-                f"LOO is unsound and is not ranked: leaving out {counted(posterior.loo.unsound_rows, 'row')} moves the "
-                f"posterior too far (Pareto k up to {fixed(posterior.loo.highest_k, 1)})."
-            )
-        if conflicts := [
-            prose_name(model, label) for label, summary in posterior.parameters.items() if in_conflict(summary)
-        ]:
-            yield _conflict(model, conflicts)
-    if model.laplace:
-        yield from _approximation(model, model.laplace)
+        yield _influential_rows(model, model.influence)
+    if posterior:
+        yield from _posterior_cautions(model, posterior)
+    yield from laplace_cautions(model)
     yield from few_groups_cautions(model, results.level)
-    yield from sandwich_cautions(model)
-    if model.regression:
-        yield from _overruled_by_simulation(model.regression, results.level)
-        yield from effect_cautions(model, model.regression)
-        yield from design_cautions(model, model.regression)
-    yield from misfit(model, results)
-    lopsided = [(prose_name(model, label), e) for label, e in mle.parameters.items() if _wald_misleads(e)]
-    if lopsided:
-        label, estimate = lopsided[0]
-        others = f" The same holds for {listing((name for name, _ in lopsided[1:]), 4)}." if lopsided[1:] else ""
-        yield (
-            f"The likelihood of {label} is far from quadratic. Quote its profile interval, "
-            f"{interval(estimate.profile)}, "
-            f"and not Wald's, {interval(estimate.wald)}.{others}"
-        )
+    yield from robust_cautions(model)
+    if regression:
+        yield from _overruled_by_simulation(regression, results.level)
+        yield from effect_cautions(model, regression)
+        yield from design_cautions(model, regression)
+    yield from misfit_cautions(model, results)
+    yield from _far_from_quadratic(model)
 
 
-def _overruled_by_simulation(regression: RegressionResult, level: float) -> Iterator[str]:
-    tests = {name: predictor.association for name, predictor in regression.predictors.items()}
-    overruled = [
-        f"{name} ({p_phrase(test.p)}; simulated, {p_phrase(test.p_simulated)})"
-        for name, test in tests.items()
-        if test.p is not None and test.p_simulated is not None and test.p < 1 - level <= test.p_simulated
-    ]
-    if overruled:
-        yield (
-            f"The χ² test would call {listing(overruled, 4)} clear, but with so few events it rejects too often. The "
-            "intervals rest on that same χ², so they may be too narrow."
-        )
-
-
-def _incidental(model: ModelResult, found: Incidental) -> str:
-    shared = listing((prose_name(model, label) for label in found.shared), 4)
-    example = prose_name(model, found.examples[0])
+def _incidental_parameters(model: ModelResult, incidental: Incidental) -> str:
+    shared = listing((prose_name(model, label) for label in incidental.shared), _MOST_NAMED)
+    example = prose_name(model, incidental.examples[0])
     return (
-        f"{found.count:,} parameters, such as {example}, each rest on only a few rows or effects. That biases "
+        f"{incidental.count:,} parameters, such as {example}, each rest on only a few rows or effects. That biases "
         f"the MLE of {shared}, however many more there are, and a spread comes out too small. The posterior integrates "
         "over them. For the MLE to do so, give them a common distribution, which makes them latent variables."
     )
 
 
-def _few_rows(model: ModelResult, influence: Influence) -> str:
-    named, is_one = influence.rows[:_MOST_ROWS_NAMED], influence.count == 1
-    rest = [f"{influence.count - len(named):,} more"] * (influence.count > len(named))
-    rows = listing([*named, *rest], len(named) + 1)
-    (label, without), *others = influence.without.items()
-    full, names = model.mle.parameters[label], listing((prose_name(model, name) for name, _ in others), 4)
-    also = f" So {'does' if len(others) == 1 else 'do'} {names}." * bool(others)
+def _tree_depth(posterior: Posterior) -> str:
     return (
-        f"The result rests on {rows}, which {'lies' if is_one else 'lie'} far from the rest. Without "
-        f"{'it' if is_one else 'them'}, {prose_name(model, label)} changes from {brief(full.estimate)} "
-        f"(SE {brief(full.se)}) to "
-        f"{brief(without.estimate)} (SE {brief(without.se)}).{also} Look there for a slip, or for a code such as 999 "
-        "that means a missing value."
+        f"{posterior.saturated:,} of NUTS's {posterior.draws:,} trajectories were cut short at the greatest tree "
+        "depth. That biases nothing, but the chains then move slowly, so check the ESS. Rescaling the predictors "
+        "or tightening the priors often helps."
     )
 
 
-def _conflict(model: ModelResult, labels: list[str]) -> str:
+def _influential_rows(model: ModelResult, influence: Influence) -> str:
+    rows = list(influence.rows[:_MOST_ROWS_NAMED])
+    if influence.count > len(rows):
+        rows.append(f"{influence.count - len(rows):,} more")
+    lie, them = ("lies", "it") if influence.count == 1 else ("lie", "them")
+    most_changed, *others = influence.without
+    with_rows = model.mle.parameters[most_changed]
+    without_rows = influence.without[most_changed]
+    sentences = [
+        f"The result rests on {listing(rows, len(rows))}, which {lie} far from the rest.",
+        f"Without {them}, {prose_name(model, most_changed)} changes from {brief(with_rows.estimate)} "
+        f"(SE {brief(with_rows.se)}) to {brief(without_rows.estimate)} (SE {brief(without_rows.se)}).",
+    ]
+    if others:
+        names = listing((prose_name(model, label) for label in others), _MOST_NAMED)
+        sentences.append(f"So {'does' if len(others) == 1 else 'do'} {names}.")
+    sentences.append("Look there for a slip, or for a code such as 999 that means a missing value.")
+    return " ".join(sentences)
+
+
+def _posterior_cautions(model: ModelResult, posterior: Posterior) -> Iterator[str]:
+    if posterior.message:
+        yield f"Do not rely on the posterior. {posterior.message}"
+        return
+    if posterior.loo and posterior.loo.unsound_rows:
+        yield (
+            f"LOO is unsound and is not ranked: leaving out {counted(posterior.loo.unsound_rows, 'row')} moves the "
+            f"posterior too far (Pareto k up to {fixed(posterior.loo.highest_k, 1)})."
+        )
+    if conflicts := [label for label, summary in posterior.parameters.items() if has_prior_data_conflict(summary)]:
+        yield _prior_data_conflict(model, conflicts)
+
+
+def _prior_data_conflict(model: ModelResult, labels: list[str]) -> str:
+    names = listing((prose_name(model, label) for label in labels), _MOST_NAMED)
     if model.regression and model.regression.chosen_priors == ():
         return (
-            f"The default prior pulls {listing(labels, 4)} a long way from what the data say. It is no belief of "
-            "yours: quote the MLE, or set a wider one with --prior."
+            f"The default prior pulls {names} a long way from what the data say. It is no belief of yours: quote the "
+            "MLE, or set a wider one with --prior."
         )
-    return f"The prior and the data conflict over {listing(labels, 4)}. Check that the priors say what you believe."
+    return f"The prior and the data conflict over {names}. Check that the priors say what you believe."
 
 
-def _approximation(model: ModelResult, check: LaplaceCheck) -> Iterator[str]:
-    if check.message:
-        yield f"The likelihood rests on Laplace's approximation, and the estimates are unchecked. {check.message}"
-    shifted = [
-        f"{prose_name(model, label)} is {brief(value)} rather than {brief(e.estimate)}"
-        for label, value in check.estimates.items()
-        if (e := model.mle.parameters[label]).se and abs((value or 0.0) - (e.estimate or 0.0)) >= MATTERS * e.se
-    ]
-    if shifted:
+def _overruled_by_simulation(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
+    overruled = []
+    for name, predictor in regression.predictors.items():
+        test = predictor.association
+        if test.p is not None and test.p_simulated is not None and test.p < 1 - confidence_level <= test.p_simulated:
+            overruled.append(f"{name} ({p_phrase(test.p)}; simulated, {p_phrase(test.p_simulated)})")
+    if overruled:
         yield (
-            f"Laplace's approximation is poor here, as it is for small groups. By {check.method}, "
-            f"{listing(shifted, 4)}. Quote those, or the posterior."
+            f"The χ² test would call {listing(overruled, _MOST_NAMED)} clear, but with so few events it rejects too "
+            "often. The intervals rest on that same χ², so they may be too narrow."
         )
-    if check.loglik is not None and abs(gap := check.loglik - (model.mle.loglik or 0.0)) >= 1:
-        yield (
-            f"Laplace's log-likelihood is {fixed(abs(gap), 1)} too {'low' if gap > 0 else 'high'}, "
-            f"so AIC and G may be out by twice that."
-        )
+
+
+def _far_from_quadratic(model: ModelResult) -> Iterator[str]:
+    labels = [label for label, estimate in model.mle.parameters.items() if _wald_misleads(estimate)]
+    if not labels:
+        return
+    first, *others = labels
+    estimate = model.mle.parameters[first]
+    text = (
+        f"The likelihood of {prose_name(model, first)} is far from quadratic. Quote its profile interval, "
+        f"{interval(estimate.profile)}, and not Wald's, {interval(estimate.wald)}."
+    )
+    if others:
+        text += f" The same holds for {listing((prose_name(model, label) for label in others), _MOST_NAMED)}."
+    yield text
 
 
 def _wald_misleads(estimate: Estimate) -> bool:
-    """An end is out by a quarter of the interval's width; or only one of them covers zero, and not narrowly."""
-    if not estimate.wald or not estimate.profile or (estimate.best_interval or ("wald",))[0] not in ("profile", "wald"):
+    """Return whether Wald's interval is far from the profile's, and no third interval is reported in their place."""
+    reported_kind, _ = estimate.best_interval or ("wald", None)
+    if reported_kind not in ("profile", "wald"):
         return False
-    wald, profile = ([end for end in ends if end is not None] for ends in (estimate.wald, estimate.profile))
-    if len(wald + profile) < 4:
+    wald_low, wald_high = estimate.wald or (None, None)
+    profile_low, profile_high = estimate.profile or (None, None)
+    if wald_low is None or wald_high is None or profile_low is None or profile_high is None:
         return False
-    gap = max(abs(a - b) for a, b in zip(wald, profile, strict=True) if a != b or not math.isinf(a))
-    covers_zero = {low < 0 < high for low, high in (wald, profile)}
-    return gap > (0.25 if len(covers_zero) == 1 else 0.04) * (wald[1] - wald[0])
+    gap = max(_distance(wald_low, profile_low), _distance(wald_high, profile_high))
+    agree_on_zero = (wald_low < 0 < wald_high) == (profile_low < 0 < profile_high)
+    tolerance = _WALD_TOLERANCE if agree_on_zero else _WALD_TOLERANCE_AT_ZERO
+    return gap > tolerance * (wald_high - wald_low)
+
+
+def _distance(end: float, other: float) -> float:
+    return 0.0 if math.isinf(end) and end == other else abs(end - other)

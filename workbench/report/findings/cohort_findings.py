@@ -1,57 +1,35 @@
-"""A saved fit on other rows: its findings, its table and its page."""
+"""The findings of `workbench validate`: how well a saved fit discriminates and is calibrated on other rows."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.common.words import counted, listing, quoted
-from workbench.report.names.numbers import ABSENT, brief, fixed, interval, level_text, percent, span
-from workbench.report.names.reading_order import for_reading
-from workbench.report.tables.model_tables import TextTable, table
-from workbench.results.records.cohort_scores import CohortCurves, CohortScores
-from workbench.results.records.run_results import Finding, Results
+from workbench.common.words import counted, listing
+from workbench.report.names.numbers import brief, level_text, percent
+from workbench.report.names.score_names import score_texts
+from workbench.results.records.cohort_scores import CohortScores
+from workbench.results.records.report_data import Curve
+from workbench.results.records.run_results import Finding
 
-_ENOUGH_EVENTS = 100  # and as many non-events: the usual least for an external validation
-_SCORES = {
-    "concordance": ("Concordance", 3, "1"),
-    "auc": ("AUC", 3, "1"),
-    "brier": ("Brier score", 4, "0"),
-    "calibration_slope": ("Calibration slope", 2, "1"),
-    "calibration_intercept": ("Calibration intercept", 2, "0"),
-    "log_score": ("Log score per observation", 3, ABSENT),
-    "mean_observed": ("Observed mean", None, ABSENT),
-    "mean_predicted": ("Predicted mean", None, ABSENT),
-    "mean_gap": ("Observed − predicted", None, "0"),
-    "mean_slope": ("Slope of observed on predicted", 2, "1"),
-}
-
-
-def _figures(scores: CohortScores, key: str) -> tuple[str, str]:
-    value, ends, decimals = getattr(scores, key), scores.intervals.get(key), _SCORES[key][1]
-    if decimals is None:
-        return brief(value, ends), interval(ends)
-    return fixed(value, decimals), span(ends, lambda end: fixed(end, decimals))
-
-
-def score_table(scores: CohortScores) -> TextTable:
-    rows = (
-        [title, *_figures(scores, key), ideal]
-        for key, (title, _, ideal) in _SCORES.items()
-        if getattr(scores, key) is not None
-    )
-    return table(["Score", "Estimate", f"{level_text(scores.level)} interval", "Ideal"], rows)
+_ENOUGH_EVENTS = 100  # and as many non-events: the usual minimum for an external validation
+_ROUNDING = 1e-6  # a gain in net benefit below this share of treating all is a tie
 
 
 def cohort_findings(scores: CohortScores) -> tuple[Finding, ...]:
-    of_kind = _of_times if scores.follow_up_events is not None else _of_means if scores.events is None else _of_risks
-    answers = [*_left_out(scores), *of_kind(scores)]
+    """Return a validation's findings, a paragraph each: first its results, and then its cautions."""
+    if scores.follow_up_events is not None:
+        performance = _times(scores)
+    elif scores.events is not None:
+        performance = _risks(scores)
+    else:
+        performance = _means(scores)
     return (
-        *(Finding(kind="result", text=text) for text in answers),
-        *(Finding(kind="caution", text=text) for text in _cautions(scores)),
+        *(Finding(kind="result", text=text) for text in (*_unpredicted(scores), *performance)),
+        *(Finding(kind="caution", text=text) for text in (*_cautions(scores), *_few_events(scores))),
     )
 
 
-def _left_out(scores: CohortScores) -> Iterator[str]:
+def _unpredicted(scores: CohortScores) -> Iterator[str]:
     if scores.unpredicted:
         events = "" if scores.unpredicted_events is None else f", with {counted(scores.unpredicted_events, 'event')}"
         yield (
@@ -60,103 +38,102 @@ def _left_out(scores: CohortScores) -> Iterator[str]:
         )
 
 
-def _quoted(scores: CohortScores, key: str) -> str:
-    value, ends = _figures(scores, key)
-    return value if key not in scores.intervals else f"{value} ({level_text(scores.level)} interval {ends})"
+def _with_interval(scores: CohortScores, field: str) -> str:
+    value, ends = score_texts(scores, field)
+    return f"{value} ({level_text(scores.level)} interval {ends})" if field in scores.intervals else value
 
 
-def _side(scores: CohortScores, key: str, ideal: float, below: str, above: str, neither: str) -> str:
-    """What the score's interval says."""
-    low, high = scores.intervals.get(key, (None, None))
-    return below if high is not None and high < ideal else above if low is not None and low > ideal else neither
-
-
-def _slope(scores: CohortScores, key: str, things: str) -> str:
-    low, high = scores.intervals.get(key, (None, None))
+def _bias_meaning(scores: CohortScores, field: str, predictions: str) -> str:
+    """Return what the interval of a score says, where the score is 0 for predictions that are right on average."""
+    low, high = scores.intervals.get(field, (None, None))
     if high is not None and high < 0:
-        return f"the {things} run the wrong way"
-    unclear = f"these rows do not show that the {things} are too extreme, or too alike"
-    return _side(
-        scores,
-        key,
-        1,
-        f"the {things} are too extreme",
-        f"the {things} are not spread out enough",
-        unclear if low is not None else "it has no interval",
-    )
+        return f"the {predictions} are too high overall"
+    if low is not None and low > 0:
+        return f"the {predictions} are too low overall"
+    return f"these rows do not show the {predictions} to be off overall"
 
 
-def _of_times(scores: CohortScores) -> Iterator[str]:
+def _slope_meaning(scores: CohortScores, field: str, predictions: str) -> str:
+    """Return what the interval of a calibration slope says."""
+    low, high = scores.intervals.get(field, (None, None))
+    if high is not None and high < 0:
+        return f"the {predictions} run the wrong way"
+    if high is not None and high < 1:
+        return f"the {predictions} are too extreme"
+    if low is None:
+        return "it has no interval"
+    if low > 1:
+        return f"the {predictions} are not spread out enough"
+    return f"these rows do not show that the {predictions} are too extreme, or too alike"
+
+
+def _times(scores: CohortScores) -> Iterator[str]:
     cohort = f"In {counted(scores.n, 'row')} with {counted(scores.follow_up_events or 0, 'event')}"
-    yield f"{cohort}, " + (
-        "no two times can be ranked."
-        if scores.concordance is None
-        else f"the concordance is {_quoted(scores, 'concordance')}."
-    )
+    if scores.concordance is None:
+        yield f"{cohort}, no two times can be ranked."
+    else:
+        yield f"{cohort}, the concordance is {_with_interval(scores, 'concordance')}."
     if scores.competing is not None:
         yield f"The fit gives no risks to check, since other values of {scores.competing} may be competing events."
     elif scores.time is None:
         yield "That says nothing of whether the risks come true. To check those, add --time."
     else:
         yield f"What follows is of the risk by time {scores.time:g}, with the rows weighted for censoring."
-        yield from _of_risks(scores)
+        yield from _risks(scores)
 
 
-def _of_risks(scores: CohortScores) -> Iterator[str]:
-    cohort = f"In {counted(scores.n, 'observation')} with {counted(scores.events or 0, 'event')}"
-    if scores.time is not None:
-        cohort = f"Among the rows whose fate by then is known, with {counted(scores.events or 0, 'event')}"
+def _risks(scores: CohortScores) -> Iterator[str]:
     if scores.auc is not None:
-        yield f"{cohort}, the AUC is {_quoted(scores, 'auc')}."
+        events = counted(scores.events or 0, "event")
+        if scores.time is None:
+            cohort = f"In {counted(scores.n, 'observation')} with {events}"
+        else:
+            cohort = f"Among the rows whose fate by then is known, with {events}"
+        yield f"{cohort}, the AUC is {_with_interval(scores, 'auc')}."
     if scores.mean_predicted is not None:
-        share = (
+        text = (
             f"The average predicted risk is {percent(scores.mean_predicted, 1)}, and the observed one "
             f"{percent(scores.mean_observed, 1)}."
         )
-        sides = "the risks are too high overall", "the risks are too low overall"
-        meaning = _side(
-            scores, "calibration_intercept", 0, *sides, "these rows do not show the risks to be off overall"
-        )
-        intercept = f" The calibration intercept is {_quoted(scores, 'calibration_intercept')}: {meaning}."
-        yield share + intercept * (scores.calibration_intercept is not None)
+        if scores.calibration_intercept is not None:
+            meaning = _bias_meaning(scores, "calibration_intercept", "risks")
+            text += f" The calibration intercept is {_with_interval(scores, 'calibration_intercept')}: {meaning}."
+        yield text
     if scores.calibration_slope is not None:
-        meaning = _slope(scores, "calibration_slope", "risks")
-        yield f"The calibration slope is {_quoted(scores, 'calibration_slope')}: {meaning}."
-    if scores.curves.net_benefit:
-        yield _decisions(scores.curves)
+        meaning = _slope_meaning(scores, "calibration_slope", "risks")
+        yield f"The calibration slope is {_with_interval(scores, 'calibration_slope')}: {meaning}."
+    if scores.curves.net_benefit and scores.curves.treat_all:
+        yield _useful_thresholds(scores.curves.net_benefit, scores.curves.treat_all)
 
 
-def _decisions(curves: CohortCurves) -> str:
-    assert curves.net_benefit and curves.treat_all
-    thresholds = np.array(curves.net_benefit.x)
-    is_better = np.array(curves.net_benefit.y) > np.maximum(curves.treat_all.y, 0) + 1e-6 * np.abs(
-        curves.treat_all.y[0]
-    )
-    starts, stops = np.flatnonzero(np.diff(np.pad(is_better, 1))).reshape(-1, 2).T
+def _useful_thresholds(net_benefit: Curve, treat_all: Curve) -> str:
+    """Return the longest stretch of thresholds at which the decision curve is above both treating all and none."""
+    to_beat = np.maximum(treat_all.y, 0) + _ROUNDING * np.abs(treat_all.y[0])
+    is_better = np.array(net_benefit.y) > to_beat
+    changes = np.flatnonzero(np.diff(np.pad(is_better, 1)))
+    starts, stops = changes[::2], changes[1::2]
     if not starts.size:
         return "At no threshold does acting on the model's risks do better, in these rows, than treating all or none."
     longest = int(np.argmax(stops - starts))
-    ends = listing(
-        dict.fromkeys(f"{100 * thresholds[i]:.6g}%" for i in (starts[longest], stops[longest] - 1)), last="to"
-    )
+    ends = dict.fromkeys(f"{100 * net_benefit.x[i]:.6g}%" for i in (starts[longest], stops[longest] - 1))
+    elsewhere = ", and at some others" if len(starts) > 1 else ""
     return (
-        f"In these rows, acting on the model's risks does better than treating all or none at thresholds of {ends}"
-        f"{', and at some others' * (len(starts) > 1)}."
+        "In these rows, acting on the model's risks does better than treating all or none at thresholds of "
+        f"{listing(ends, last='to')}{elsewhere}."
     )
 
 
-def _of_means(scores: CohortScores) -> Iterator[str]:
-    yield f"In {counted(scores.n, 'observation')}, the mean log score is {_quoted(scores, 'log_score')}."
+def _means(scores: CohortScores) -> Iterator[str]:
+    yield f"In {counted(scores.n, 'observation')}, the mean log score is {_with_interval(scores, 'log_score')}."
     if scores.mean_gap is not None:
-        sides = "the predictions are too high overall", "the predictions are too low overall"
-        meaning = _side(scores, "mean_gap", 0, *sides, "these rows do not show the predictions to be off overall")
+        meaning = _bias_meaning(scores, "mean_gap", "predictions")
         yield (
             f"The observed mean is {brief(scores.mean_observed)} and the predicted one {brief(scores.mean_predicted)}, "
-            f"a gap of {_quoted(scores, 'mean_gap')}: {meaning}."
+            f"a gap of {_with_interval(scores, 'mean_gap')}: {meaning}."
         )
     if scores.mean_slope is not None:
-        meaning = _slope(scores, "mean_slope", "predictions")
-        yield f"The slope of the outcomes on the predictions is {_quoted(scores, 'mean_slope')}: {meaning}."
+        meaning = _slope_meaning(scores, "mean_slope", "predictions")
+        yield f"The slope of the outcomes on the predictions is {_with_interval(scores, 'mean_slope')}: {meaning}."
 
 
 def _cautions(scores: CohortScores) -> Iterator[str]:
@@ -174,39 +151,17 @@ def _cautions(scores: CohortScores) -> Iterator[str]:
         )
     if scores.log_score == -np.inf:
         yield "Some outcomes are impossible under this model, so the log score is −∞. Check how the outcome is coded."
+
+
+def _few_events(scores: CohortScores) -> Iterator[str]:
     if scores.events is None:
         return
     rarer = min(scores.events, scores.n - scores.events)
-    kind = "event" if rarer == scores.events else "non-event"
+    outcome = "event" if rarer == scores.events else "non-event"
     if not rarer:
-        yield f"These rows have no {kind}, so there is no AUC and no calibration slope or intercept."
+        yield f"These rows have no {outcome}, so there is no AUC and no calibration slope or intercept."
         return
     if scores.calibration_slope is None:
         yield "There is no calibration slope: the risks are all alike, or they separate these rows' outcomes."
     if rarer < _ENOUGH_EVENTS:
-        yield f"With {counted(rarer, kind)}, where {_ENOUGH_EVENTS} are the usual least, every score is imprecise."
-
-
-def model_words(scores: CohortScores, results: Results) -> str:
-    model = results.model(scores.model)
-    return "The model" if model.label and len(results.models) == 1 else quoted(model.label or model.name)
-
-
-def cohort_page(scores: CohortScores, results: Results) -> str:
-    from workbench.report.figures import canvas, cohort_figures
-    from workbench.report.html.page import templates
-
-    with canvas.house_style():
-        return (
-            templates()
-            .get_template("cohort.html")
-            .render(
-                scores=scores,
-                results=for_reading(results),
-                name=model_words(scores, results),
-                table_of_scores=score_table(scores),
-                figures=cohort_figures.figures(scores),
-                colours=canvas,
-                level=level_text(scores.level),
-            )
-        )
+        yield f"With {counted(rarer, outcome)}, where {_ENOUGH_EVENTS} are the usual least, every score is imprecise."

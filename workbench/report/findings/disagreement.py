@@ -1,4 +1,9 @@
-"""Whether the MLE and the posterior agree and, where they do not, why."""
+"""Whether the MLE and the posterior agree and, where they do not, why.
+
+The gap between the posterior mean and the MLE is measured in standard errors, and split at the posterior mode:
+
+    mean − MLE = (mode − MLE) + (mean − mode) = the prior's pull + the posterior's skew.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,14 +13,19 @@ from workbench.report.names.numbers import at_most, brief, fixed
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.records.run_results import Estimate, ModelResult, Results, Summary
 
-MATTERS = 0.25  # standard errors
+NOTABLE_SHIFT = 0.25  # in standard errors; a smaller one has no practical effect
+_CONFLICTING_PULL = 1  # in standard errors
+_NEGLIGIBLE_SHIFT = 0.005  # it would be printed as 0.00
 _SENSITIVE = 0.05  # ArviZ's threshold for power-scaling
-_WIDTHS = (0.7, 1.5)  # posterior SDs, in standard errors, that are of the MLE's size
+# Between these multiples of the standard error, a posterior SD is of the same size.
+_MUCH_NARROWER = 0.7
+_MUCH_WIDER = 1.5
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
 class Difference:
-    """Of a parameter or a derived quantity that was estimated both ways."""
+    """A parameter or a derived quantity that was estimated both ways."""
 
     model: ModelResult
     label: str
@@ -24,16 +34,24 @@ class Difference:
 
     @property
     def gap(self) -> float | None:
-        """Posterior mean − MLE, in standard errors."""
-        mean, value, se = self.summary.mean, self.estimate.estimate, self.estimate.se
-        return None if mean is None or value is None or not se else (mean - value) / se
+        """The posterior mean less the MLE, in standard errors."""
+        if self.summary.mean is None or self.estimate.estimate is None or not self.estimate.se:
+            return None
+        return (self.summary.mean - self.estimate.estimate) / self.estimate.se
+
+    @property
+    def distance(self) -> float:
+        """The size of the gap, or 0 if there is none to measure."""
+        return abs(self.gap or 0.0)
 
     @property
     def pull(self) -> float:
+        """The posterior mode less the MLE, in standard errors."""
         return self.summary.prior_pull or 0.0
 
     @property
     def skew(self) -> float:
+        """The posterior mean less the mode, in standard errors."""
         return self.summary.skew or 0.0
 
     @property
@@ -49,133 +67,154 @@ class Difference:
 
     @property
     def cause(self) -> str:
-        """Of the larger part of the gap."""
+        """The cause of the larger part of the gap, in words."""
         if abs(self.pull) > abs(self.skew):
             return "the prior's pull"
         return "the MLE's bias" if self.is_biased else "the posterior's skew"
 
     @property
-    def distance(self) -> float:
-        return abs(self.gap or 0.0)
-
-    @property
     def matters(self) -> bool:
-        return max(self.distance, abs(self.pull), abs(self.skew)) >= MATTERS
+        """Whether the gap, or either part of it, is large enough to explain."""
+        return max(self.distance, abs(self.pull), abs(self.skew)) >= NOTABLE_SHIFT
 
 
 def differences(results: Results) -> list[Difference]:
-    """Constants are left out."""
-    return [
-        Difference(model, label, estimates[label], summary)
-        for model in results.models
-        if model.posterior and model.posterior.status == "ok"
-        for asides in [model.asides]
-        for estimates, summaries in (
-            (model.mle.parameters, model.posterior.parameters),
-            (model.mle.derived, model.posterior.derived),
-        )
-        for label, summary in summaries.items()
-        if label in estimates
-        and estimates[label].se != 0
-        and (estimates is model.mle.parameters or label not in asides)
-        and (estimates[label].se is not None or label not in model.asked or model.mle.status != "ok")
-    ]
+    """Return everything that has both an MLE and a reliable posterior, except constants."""
+    return [difference for model in results.models for difference in _differences_in(model)]
 
 
-def _where(results: Results, difference: Difference) -> str:
+def _differences_in(model: ModelResult) -> Iterator[Difference]:
+    posterior = model.posterior
+    if posterior is None or posterior.status != "ok":
+        return
+    asides = model.asides
+    derived = {label: summary for label, summary in posterior.derived.items() if label not in asides}
+    for estimates, summaries in ((model.mle.parameters, posterior.parameters), (model.mle.derived, derived)):
+        for label, summary in summaries.items():
+            estimate = estimates.get(label)
+            if estimate is None or estimate.se == 0:
+                continue
+            # At a regular maximum, a quantity of --derive lacks an SE by its form, and not for want of data.
+            if estimate.se is None and label in model.asked and model.mle.status == "ok":
+                continue
+            yield Difference(model, label, estimate, summary)
+
+
+def _name(results: Results, difference: Difference) -> str:
     name = prose_name(difference.model, difference.label)
     return f"{name} in {quoted(difference.model.name)}" if len(results.models) > 1 else name
 
 
-def agreement(results: Results) -> str | None:
-    """The headline."""
-    found = differences(results)
-    measured, unpinned = [d for d in found if d.gap is not None], [d for d in found if d.estimate.se is None]
-    is_whole = len(measured) == len(found) and all(any(d.model is m for d in found) for m in results.models if m.k != 0)
-    sentences = [*_on_means(results, measured, is_whole), *_on_widths(results, measured)]
-    if unpinned:
-        names = listing((_where(results, d) for d in unpinned), 4)
+def agreement(results: Results) -> str:
+    """Return the finding on whether the two methods agree, which is empty if there is nothing to compare."""
+    compared = differences(results)
+    measured = [difference for difference in compared if difference.gap is not None]
+    sampled_models = {difference.model.name for difference in compared}
+    covers_every_model = all(model.name in sampled_models for model in results.models if model.k != 0)
+    is_complete = covers_every_model and len(measured) == len(compared)
+    sentences = [*_on_means(results, measured, is_complete), *_on_widths(results, measured)]
+    if without_se := [_name(results, difference) for difference in compared if difference.estimate.se is None]:
+        names = listing(without_se, _MOST_NAMED)
         sentences.append(f"The likelihood alone does not pin down {names}, so the posterior there leans on the prior.")
-    return " ".join(sentences) or None
+    return " ".join(sentences)
 
 
-def _on_means(results: Results, measured: list[Difference], is_whole: bool) -> Iterator[str]:
+def _on_means(results: Results, measured: list[Difference], is_complete: bool) -> Iterator[str]:
     if not measured:
         return
-    apart, worst = [d for d in measured if d.distance >= MATTERS], max(measured, key=lambda d: d.distance)
-    if not apart:
-        scope = (
-            "The MLE and the posterior agree"
-            if is_whole
-            else "Wherever they can be compared, the MLE and the posterior agree"
-        )
-        yield f"{scope}: no posterior mean is more than {at_most(worst.distance, 2)} SE away."
-        return
-    if has_agreement := len(apart) < len(measured):
+    worst = max(measured, key=lambda difference: difference.distance)
+    differing = sum(difference.distance >= NOTABLE_SHIFT for difference in measured)
+    agreeing = len(measured) - differing
+    if not differing:
+        opening = "The" if is_complete else "Wherever they can be compared, the"
         yield (
-            f"The MLE and the posterior agree, to within {MATTERS} SE, "
-            f"on {len(measured) - len(apart)} of {len(measured)} estimates."
+            f"{opening} MLE and the posterior agree: no posterior mean is more than {at_most(worst.distance, 2)} SE "
+            "away."
         )
+        return
+    if agreeing:
+        yield (
+            f"The MLE and the posterior agree, to within {NOTABLE_SHIFT} SE, "
+            f"on {agreeing} of {len(measured)} estimates."
+        )
+    subject = "They" if agreeing else "The MLE and the posterior"
+    differ = "differ most" if differing > 1 else "differ"
     cause = f", mainly through {worst.cause}" if worst.is_explained else ""
-    yield (
-        f"{'They' if has_agreement else 'The MLE and the posterior'} differ{' most' * (len(apart) > 1)} on "
-        f"{_where(results, worst)}, by {fixed(worst.distance, 1)} SE{cause}."
-    )
+    yield f"{subject} {differ} on {_name(results, worst)}, by {fixed(worst.distance, 1)} SE{cause}."
 
 
 def _on_widths(results: Results, measured: list[Difference]) -> Iterator[str]:
-    """Means that agree do not make intervals that do."""
-    widths = [(d, (d.summary.sd or 0.0) / (d.estimate.se or 1.0)) for d in measured if d.distance < MATTERS]
-    for word, names in (
-        ("narrower", [_where(results, d) for d, width in widths if width < _WIDTHS[0]]),
-        ("wider", [_where(results, d) for d, width in widths if width > _WIDTHS[1]]),
-    ):
-        if names:
-            yield f"The posterior of {listing(names, 4)} is much {word} than the standard error suggests."
+    """Yield where the means agree and the intervals do not."""
+    names: dict[str, list[str]] = {"narrower": [], "wider": []}
+    for difference in measured:
+        if difference.distance < NOTABLE_SHIFT:
+            relative_width = (difference.summary.sd or 0.0) / (difference.estimate.se or 1.0)
+            if relative_width < _MUCH_NARROWER:
+                names["narrower"].append(_name(results, difference))
+            elif relative_width > _MUCH_WIDER:
+                names["wider"].append(_name(results, difference))
+    for width, quantities in names.items():
+        if quantities:
+            subject = listing(quantities, _MOST_NAMED)
+            yield f"The posterior of {subject} is much {width} than the standard error suggests."
 
 
 def explanations(results: Results) -> list[str]:
-    """A sentence for each estimate where the difference matters."""
-    sentences, found = [], differences(results)
-    for d in found:
-        if d.gap is not None and d.matters:
-            rest = "the MLE's bias and skew together put" if d.is_biased else "skew moves"
-            why = f" The prior pulls the mode {_move(d.pull)}, and {rest} the mean {_move(d.skew)}."
-            sentences.append(
-                f"For {_where(results, d)}, the posterior mean is {fixed(d.distance)} SE "
-                f"{'above' if d.gap > 0 else 'below'} the MLE.{why * d.is_explained}{_sensitivity(d.summary, d.pull)}"
-            )
-    for d in (d for d in found if d.estimate.se is None):
-        mle = "there is no MLE" if d.estimate.estimate is None else f"the MLE is {brief(d.estimate.estimate)}, a limit"
-        sentences.append(
-            f"For {_where(results, d)}, {mle}, while the posterior mean is {brief(d.summary.mean)}. "
-            "The data leave a range of values about equally likely, and the prior decides among them."
+    """Return an explanation for each estimate on which the two methods differ enough to matter."""
+    compared = differences(results)
+    return [
+        *(_explain_gap(results, item, item.gap) for item in compared if item.gap is not None and item.matters),
+        *(_explain_missing_se(results, item) for item in compared if item.estimate.se is None),
+    ]
+
+
+def _explain_gap(results: Results, difference: Difference, gap: float) -> str:
+    text = (
+        f"For {_name(results, difference)}, the posterior mean is {fixed(difference.distance)} SE "
+        f"{'above' if gap > 0 else 'below'} the MLE."
+    )
+    if difference.is_explained:
+        skew_moves = "the MLE's bias and skew together put" if difference.is_biased else "skew moves"
+        text += (
+            f" The prior pulls the mode {_move(difference.pull)}, and {skew_moves} the mean {_move(difference.skew)}."
         )
-    return sentences
+    return text + _sensitivity(difference)
+
+
+def _explain_missing_se(results: Results, difference: Difference) -> str:
+    estimate = difference.estimate.estimate
+    mle = "there is no MLE" if estimate is None else f"the MLE is {brief(estimate)}, a limit"
+    return (
+        f"For {_name(results, difference)}, {mle}, while the posterior mean is {brief(difference.summary.mean)}. "
+        "The data leave a range of values about equally likely, and the prior decides among them."
+    )
 
 
 def _move(shift: float) -> str:
-    return "hardly at all" if abs(shift) < 0.005 else f"{fixed(abs(shift))} SE {'up' if shift > 0 else 'down'}"
+    if abs(shift) < _NEGLIGIBLE_SHIFT:
+        return "hardly at all"
+    return f"{fixed(abs(shift))} SE {'up' if shift > 0 else 'down'}"
 
 
-def in_conflict(summary: Summary) -> bool:
-    """Sensitive to both the prior and the likelihood, which pull a long way apart."""
-    sensitive = min(summary.prior_sensitivity or 0.0, summary.likelihood_sensitivity or 0.0) >= _SENSITIVE
-    return sensitive and abs(summary.prior_pull or 0.0) >= 1
+def has_prior_data_conflict(summary: Summary) -> bool:
+    """Return whether a posterior is sensitive to both the prior and the likelihood, and they pull a long way apart."""
+    is_sensitive = min(summary.prior_sensitivity or 0.0, summary.likelihood_sensitivity or 0.0) >= _SENSITIVE
+    return is_sensitive and abs(summary.prior_pull or 0.0) >= _CONFLICTING_PULL
 
 
-def _sensitivity(summary: Summary, pull: float) -> str:
-    to_prior, to_data = summary.prior_sensitivity or 0.0, summary.likelihood_sensitivity or 0.0
+def _sensitivity(difference: Difference) -> str:
+    """Return a further sentence on what power-scaling shows, or nothing if the prior hardly matters."""
+    to_prior = difference.summary.prior_sensitivity or 0.0
+    to_likelihood = difference.summary.likelihood_sensitivity or 0.0
     if to_prior < _SENSITIVE:
         return ""
-    meaning = (
-        "a strong prior over weak data"
-        if to_data < _SENSITIVE
-        else "a conflict between prior and data"
-        if abs(pull) >= 1
-        else "that both matter"
-    )
+    if to_likelihood < _SENSITIVE:
+        meaning = "a strong prior over weak data"
+    elif has_prior_data_conflict(difference.summary):
+        meaning = "a conflict between prior and data"
+    else:
+        meaning = "that both matter"
     return (
-        f" Its power-scaling sensitivity is {fixed(to_prior)} to the prior and {fixed(to_data)} to the likelihood, "
-        f"which suggests {meaning}."
+        f" Its power-scaling sensitivity is {fixed(to_prior)} to the prior and {fixed(to_likelihood)} to the "
+        f"likelihood, which suggests {meaning}."
     )

@@ -1,150 +1,217 @@
-"""The leading model's main estimates, in a few sentences."""
+"""The main model's estimates in a few sentences, and the quantities that --derive asks for."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from workbench.common.words import counted, listing, quoted
 from workbench.report.findings.associations import Verdict, associations, verdicts
+from workbench.report.names.contrast_words import contrast_subject, contrast_texts
 from workbench.report.names.measures import conditioning, measure_with_outcome
 from workbench.report.names.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
 from workbench.report.names.quantity_names import prose_name
-from workbench.report.tables.regression_tables import contrast_figures, contrast_subject
 from workbench.results.main_models import best_with, main_models
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.regression_results import Contrast, RegressionResult
 from workbench.results.records.run_results import Estimate, ModelResult, Results, Summary
 
-_MOST = 6  # figures in a sentence
+_MOST_ESTIMATES = 6  # in a sentence
 
-type Phrase = tuple[str, IntervalKind | None, str]  # the estimate in words, the kind of its interval, and the interval
+
+class _Phrase(NamedTuple):
+    """An estimate as part of a sentence."""
+
+    words: str
+    interval_kind: IntervalKind | None
+    interval: str
 
 
 def headline(results: Results) -> Iterator[str]:
-    """A paragraph at a time."""
+    """Yield the paragraphs that give each main model's estimates."""
+    has_several = len(results.models) > 1
     for model in main_models(results):
-        named = f"This is what {quoted(model.name)} finds. " * (len(results.models) > 1)
         if model.regression and model.regression.predictors:
-            yield named + " ".join(associations(model, model.regression, results.level))
+            opening = f"This is what {quoted(model.name)} finds. " if has_several else ""
+            yield opening + " ".join(associations(model, model.regression, results.level))
             yield " ".join(_effects(model, model.regression, results.level))
         else:
-            yield _estimates(model, f"In {quoted(model.name)}" if named else None, results.level)
+            yield _estimates(model, results.level, names_model=has_several)
 
 
 def asked_quantities(results: Results) -> Iterator[str]:
-    """Those of --derive, each from the best model that has it."""
+    """Yield a paragraph for each quantity of --derive, from the best model that has it."""
     names = list(dict.fromkeys(name for model in results.models for name in model.asked))
-    for name in names[:_MOST]:
-        for model in best_with(results, lambda model: name in model.asked):  # noqa: B023
-            clauses, estimate = [], model.mle.derived.get(name)
-            if estimate and estimate.estimate is not None and name in model.truths:
-                clauses.append(f"At the MLE, {name} is {'true' if estimate.estimate else 'false'}.")
-            elif estimate and estimate.estimate is not None:
-                phrase = _estimate(name, estimate)
-                clauses.append(f"By {_method([phrase])}, {_joined([phrase], results.level)}.")
-            posterior = model.posterior
-            if posterior and posterior.status == "ok" and (summary := posterior.derived.get(name)):
-                clauses += _asked_posterior(name, summary, model, results.level)
-            if clauses:
-                yield f"This is from {quoted(model.name)}. " * (len(results.models) > 1) + " ".join(clauses)
+    for name in names[:_MOST_ESTIMATES]:
+        yield from _asked_quantity(results, name)
 
 
-def _asked_posterior(name: str, summary: Summary, model: ModelResult, level: float) -> Iterator[str]:
-    if summary.median is None or (share := summary.leading_p_positive) is None:
-        return
-    ends, kind = summary.robust or summary.interval, "rescaled " * bool(summary.robust)
+def _asked_quantity(results: Results, name: str) -> Iterator[str]:
+    for model in best_with(results, lambda model: name in model.asked):
+        sentences = []
+        estimate = model.mle.derived.get(name)
+        if estimate and estimate.estimate is not None:
+            sentences.append(_asked_mle(model, name, estimate, results.level))
+        posterior = model.posterior
+        if posterior and posterior.status == "ok" and name in posterior.derived:
+            sentences += _asked_posterior(model, name, posterior.derived[name], results.level)
+        if sentences:
+            opening = f"This is from {quoted(model.name)}. " if len(results.models) > 1 else ""
+            yield opening + " ".join(sentences)
+
+
+def _asked_mle(model: ModelResult, name: str, estimate: Estimate, confidence_level: float) -> str:
     if name in model.truths:
-        yield f"The {kind}posterior probability that {name} is true is {probability(share)}."
+        return f"At the MLE, {name} is {'true' if estimate.estimate else 'false'}."
+    phrases = [_estimate_phrase(name, estimate)]
+    return f"By {_method(phrases)}, {_joined(phrases, confidence_level)}."
+
+
+def _asked_posterior(model: ModelResult, name: str, summary: Summary, confidence_level: float) -> Iterator[str]:
+    p_positive = summary.leading_p_positive
+    if summary.median is None or p_positive is None:
+        return
+    rescaled = "rescaled " if summary.robust else ""
+    if name in model.truths:
+        yield f"The {rescaled}posterior probability that {name} is true is {probability(p_positive)}."
     else:
-        sign = f", and it is above 0 with a probability of {probability(share)}" * (0 < share < 1)
+        ends = summary.robust or summary.interval
+        sign = f", and it is above 0 with a probability of {probability(p_positive)}" if 0 < p_positive < 1 else ""
         yield (
-            f"The posterior median of {name} is {brief(summary.median, ends)} ({level_text(level)} {kind}credible "
-            f"interval {interval(ends)}){sign}."
+            f"The posterior median of {name} is {brief(summary.median, ends)} "
+            f"({level_text(confidence_level)} {rescaled}credible interval {interval(ends)}){sign}."
         )
     if model.mle.sandwich and not summary.robust:
         yield "That could not be rescaled to the sandwich."
 
 
-def _estimates(model: ModelResult, opening: str | None, level: float) -> str:
-    """Derived quantities are what the model's author asked for, so they go before the parameters."""
+def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -> str:
+    """Return the first estimates of a model with no predictors, or nothing if it has none.
+
+    Derived quantities are what the model's author asked for, so they are given in place of the parameters.
+    """
+
+    def phrases_of(estimates: dict[str, Estimate]) -> list[_Phrase]:
+        return [
+            _estimate_phrase(prose_name(model, label), estimate)
+            for label, estimate in estimates.items()
+            if estimate.estimate is not None
+        ]
+
     elsewhere = {*model.asides, *model.asked}
-    derived, parameters = (
-        [_estimate(prose_name(model, label), e) for label, e in block.items() if e.estimate is not None]
-        for block in ({k: e for k, e in model.mle.derived.items() if k not in elsewhere}, model.mle.parameters)
+    derived = phrases_of({label: estimate for label, estimate in model.mle.derived.items() if label not in elsewhere})
+    parameters = phrases_of(model.mle.parameters)
+    phrases = (derived or parameters)[:_MOST_ESTIMATES]
+    if not phrases:
+        return ""
+    opening = f"In {quoted(model.name)}" if names_model else f"By {_method(phrases)}"
+    text = f"{opening}, {_joined(phrases, confidence_level)}."
+    by_row = sum(
+        estimate.estimate is not None for label, estimate in model.mle.derived.items() if label in model.by_row
     )
-    phrases = (derived or parameters)[:_MOST]
-    opening = opening or f"By {_method(phrases)}"
-    by_row = sum(e.estimate is not None for label, e in model.mle.derived.items() if label in model.by_row)
-    rest = len(derived) + len(parameters) + by_row - len(phrases)
-    return (
-        f"{opening}, {_joined(phrases, level)}.{f' The table has {counted(rest, "more estimate")}.' * bool(rest)}"
-        * bool(phrases)
-    )
+    if omitted := len(derived) + len(parameters) + by_row - len(phrases):
+        text += f" The table has {counted(omitted, 'more estimate')}."
+    return text
 
 
-def _method(phrases: list[Phrase]) -> str:
-    by_reml = {kind == "reml" for _, kind, _ in phrases}
-    return "REML" if by_reml == {True} else "REML and maximum likelihood" if True in by_reml else "maximum likelihood"
+def _method(phrases: list[_Phrase]) -> str:
+    kinds = {phrase.interval_kind for phrase in phrases}
+    if "reml" not in kinds:
+        return "maximum likelihood"
+    return "REML" if len(kinds) == 1 else "REML and maximum likelihood"
 
 
-def _estimate(label: str, estimate: Estimate) -> Phrase:
+def _estimate_phrase(name: str, estimate: Estimate) -> _Phrase:
     kind, ends = estimate.best_interval or (None, None)
-    return f"{label} is {brief(estimate.best_estimate, ends)}", kind, interval(ends)
+    return _Phrase(f"{name} is {brief(estimate.best_estimate, ends)}", kind, interval(ends))
 
 
-def _joined(phrases: list[Phrase], level: float) -> str:
-    """Each kind of interval is named wherever it is not the kind before."""
-    last, texts = None, []
+def _joined(phrases: list[_Phrase], confidence_level: float) -> str:
+    """Return the phrases as a list in words. An interval's kind is named where it differs from the one before."""
+    texts = []
+    previous_kind = None
     for words, kind, ends in phrases:
         if kind is None:
             texts.append(words)
-            continue
-        texts.append(f"{words} ({f'{level_text(level)} {INTERVAL_NAMES[kind]} interval ' * (kind != last)}{ends})")
-        last = kind
+        elif kind == previous_kind:
+            texts.append(f"{words} ({ends})")
+        else:
+            texts.append(f"{words} ({level_text(confidence_level)} {INTERVAL_NAMES[kind]} interval {ends})")
+            previous_kind = kind
     return listing(texts, len(texts))
 
 
-def _effects(model: ModelResult, regression: RegressionResult, level: float) -> Iterator[str]:
-    """Of the predictors that are named or may matter or, if none does, of all. Each is quoted in full or not at all."""
-    found = verdicts(model, regression, level)
-    found = {name: verdict for name, verdict in found.items() if not regression.predictors[name].only_modifies}
-    wanted = [name for name, verdict in found.items() if verdict in (Verdict.CLEAR, Verdict.MIXED, Verdict.UNTESTED)]
-    named = [effect.column for effect in regression.effects if effect.column in found]
-    wanted = list(dict.fromkeys([*named, *wanted]))
-    shown, left = list[Contrast](), []
-    for name in wanted or [name for name, verdict in found.items() if verdict is Verdict.UNCLEAR]:
-        predictor = regression.predictors[name]
-        own = [contrast for contrast in predictor.contrasts if contrast not in shown]
-        if predictor.contrasts and len(shown) + len(own) <= _MOST:
-            shown += own
-        elif not predictor.is_curve and not predictor.is_only_further:
-            left.append(name)
-    if known := [contrast for contrast in shown if contrast.estimate is not None]:
-        subject = measure_with_outcome(regression) + ("," if regression.family == "categorical" else "")
-        if given := conditioning(regression):
-            subject += f" ({given})"
-        yield f"The {subject} is {_joined([_effect(contrast, regression) for contrast in known], level)}."
-        if regression.described_outcome.link_scale == "log_time" and regression.survival:
-            yield _time_ratio_meaning(regression)
-    for parameter, meaning in regression.meanings.items():
-        acting = (name for name in wanted if parameter in regression.predictors[name].acts_on)
-        if names := [name for name in acting if not regression.predictors[name].is_stratum]:
-            yield (
-                f"{listing(names)} may act on {parameter}, {meaning}: the test covers "
-                "that, and the tables have its coefficients."
-            )
-    if unknown := [contrast_subject(regression, contrast) for contrast in shown if contrast.estimate is None]:
-        yield f"The data give no estimate {listing(unknown, last='or')}."
-    if left:
-        yield f"For {listing(left)}, see the tables."
-    if curves := [name for name in wanted if regression.predictors[name].is_curve]:
+def _effects(model: ModelResult, regression: RegressionResult, confidence_level: float) -> Iterator[str]:
+    """Yield the sizes of the effects of the predictors that are named or may matter or, if none does, of all."""
+    predictors = regression.predictors
+    verdict_of = {
+        name: verdict
+        for name, verdict in verdicts(model, regression, confidence_level).items()
+        if not predictors[name].only_modifies
+    }
+    named = [effect.column for effect in regression.effects if effect.column in verdict_of]
+    may_matter = [name for name in verdict_of if verdict_of[name] in (Verdict.CLEAR, Verdict.MIXED, Verdict.UNTESTED)]
+    unclear = [name for name in verdict_of if verdict_of[name] is Verdict.UNCLEAR]
+    notable = list(dict.fromkeys([*named, *may_matter]))
+    contrasts, left_to_tables = _contrasts_that_fit(regression, notable or unclear)
+
+    yield from _effect_sizes(regression, [item for item in contrasts if item.estimate is not None], confidence_level)
+    yield from _further_parameters(regression, notable)
+    if inestimable := [contrast_subject(regression, item) for item in contrasts if item.estimate is None]:
+        yield f"The data give no estimate {listing(inestimable, last='or')}."
+    if left_to_tables:
+        yield f"For {listing(left_to_tables)}, see the tables."
+    if curves := [name for name in notable if predictors[name].is_curve]:
         yield f"The model fits a curve or a product in {listing(curves)}, so no one figure is that effect."
 
 
+def _contrasts_that_fit(regression: RegressionResult, names: list[str]) -> tuple[list[Contrast], list[str]]:
+    """Return the contrasts for which a sentence has room, and the predictors for which it has none.
+
+    A predictor is quoted in full or not at all.
+    """
+    contrasts: list[Contrast] = []
+    left_to_tables = []
+    for name in names:
+        predictor = regression.predictors[name]
+        new = [contrast for contrast in predictor.contrasts if contrast not in contrasts]
+        if predictor.contrasts and len(contrasts) + len(new) <= _MOST_ESTIMATES:
+            contrasts += new
+        elif not predictor.is_curve and not predictor.is_only_further:
+            left_to_tables.append(name)
+    return contrasts, left_to_tables
+
+
+def _effect_sizes(regression: RegressionResult, contrasts: list[Contrast], confidence_level: float) -> Iterator[str]:
+    if not contrasts:
+        return
+    subject = measure_with_outcome(regression)
+    if regression.family == "categorical":
+        subject += ","  # to close the clause that names the reference outcome
+    if condition := conditioning(regression):
+        subject += f" ({condition})"
+    phrases = [_contrast_phrase(regression, contrast) for contrast in contrasts]
+    yield f"The {subject} is {_joined(phrases, confidence_level)}."
+    if regression.described_outcome.link_scale == "log_time" and regression.survival:
+        yield _time_ratio_meaning(regression)
+
+
+def _contrast_phrase(regression: RegressionResult, contrast: Contrast) -> _Phrase:
+    value, ends = contrast_texts(regression, contrast)
+    return _Phrase(f"{value} {contrast_subject(regression, contrast)}", contrast.interval_kind, ends)
+
+
 def _time_ratio_meaning(regression: RegressionResult) -> str:
-    if any(own.acts_on and not own.is_only_further for own in regression.predictors.values()):
+    if any(predictor.acts_on and not predictor.is_only_further for predictor in regression.predictors.values()):
         return "Where a column changes the shape too, early and late times have other ratios than that."
     return "Above 1, the event comes later."
 
 
-def _effect(contrast: Contrast, regression: RegressionResult) -> Phrase:
-    value, ends = contrast_figures(contrast, regression)
-    return f"{value} {contrast_subject(regression, contrast)}", contrast.interval_kind, ends
+def _further_parameters(regression: RegressionResult, names: list[str]) -> Iterator[str]:
+    """Yield a sentence for each further parameter, such as a spread, whose formula has one of these predictors."""
+    predictors = regression.predictors
+    for parameter, meaning in regression.meanings.items():
+        acting = [name for name in names if parameter in predictors[name].acts_on and not predictors[name].is_stratum]
+        if acting:
+            yield (
+                f"{listing(acting)} may act on {parameter}, {meaning}: the test covers that, and the tables have its "
+                "coefficients."
+            )

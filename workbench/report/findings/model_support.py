@@ -1,183 +1,225 @@
-"""Which model the data support, and how strongly, in sentences."""
+"""Which model the data support, and how strongly: by AIC, by the tests of nested models, and where criteria differ."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from workbench.common.words import counted, listing, quoted
-from workbench.report.findings.group_cautions import FEW
 from workbench.report.names.model_labels import MOST_DESCRIBED, model_key
-from workbench.report.names.numbers import INTERVAL_NAMES, at_most, fixed, from_log, p_phrase
+from workbench.report.names.numbers import at_most, fixed, from_log, p_phrase
+from workbench.report.names.reported_tests import adjacent_tests, reported_p
 from workbench.results.main_models import answering_models, by_aic
-from workbench.results.records.run_results import LrTest, ModelResult, Results
+from workbench.results.records.run_results import LrTest, ModelResult, Rank, Results
 
+_BAYES_FACTOR = "the Bayes factor"
+# The criteria in the order in which a sentence names them, each with the question that it answers.
 _QUESTIONS = {
-    **dict.fromkeys(("the LR test", "REML's test"), "asks whether the simpler model can be ruled out"),
+    "the LR test": "asks whether the simpler model can be ruled out",
+    "REML's test": "asks whether the simpler model can be ruled out",
     "AIC": "asks which will predict new data best",
     "BIC": "asks which is the true model, and charges more for each parameter",
     "LOO": "asks what AIC asks, with the priors and the whole posterior",
-    "the Bayes factor": "asks which model, priors included, made these data more probable",
+    _BAYES_FACTOR: "asks which model, priors included, made these data more probable",
 }
-_MOST_TESTS = 4
+_MOST_TESTS = 4  # in a sentence
+_FEW_DEGREES_OF_FREEDOM = 30  # between groups, below which AIC's penalty is too light
+# The usual bands for a difference in AIC.
+_SLIGHT_GAP = 2
+_CLEAR_GAP = 4
+_DECISIVE_GAP = 10
+_TIE_DECIMALS = 6  # criteria that agree to so many decimals are equal
 
 
-def decisive_p(test: LrTest) -> tuple[float | None, str]:
-    """The most accurate p-value that there is, and a word for its kind."""
-    if test.needs_simulation and test.p_simulated is None:
-        return None, ""
-    if test.leading:
-        kind, p = test.leading
-        if p is None or not test.needs_simulation or p > (test.p_simulated or 0.0):
-            return p, f"{INTERVAL_NAMES[kind]} "
-    if test.needs_simulation:
-        return test.p_simulated, "simulated "
-    # A simulated p-value cannot go below one in the number of data sets.
-    is_beyond_reach = (
-        test.p is not None and test.p < 1e-4 and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
-    )
-    return (test.p, "") if test.p_simulated is None or is_beyond_reach else (test.p_simulated, "simulated ")
-
-
-def models_in_words(results: Results) -> str:
-    key = model_key(results) if len(results.models) > 1 else []
-    answering = tuple(f"{model.name} is " for model in answering_models(results))
-    said = [own for i, own in enumerate(key) if i < MOST_DESCRIBED or own.startswith(answering)]
-    rest = len(key) - len(said)
-    return " ".join(said) + f" The report describes {rest} more." * (rest > 0)
+def model_descriptions(results: Results) -> str:
+    """Return what the first few numbered models are, and any other whose estimates the report gives."""
+    if len(results.models) == 1:
+        return ""
+    descriptions = model_key(results)
+    main_openings = tuple(f"{model.name} is " for model in answering_models(results))
+    sentences = [text for i, text in enumerate(descriptions) if i < MOST_DESCRIBED or text.startswith(main_openings)]
+    if omitted := len(descriptions) - len(sentences):
+        sentences.append(f"The report describes {omitted} more.")
+    return " ".join(sentences)
 
 
 def support(results: Results) -> Iterator[str]:
+    """Yield the paragraphs that compare the models within each group whose likelihoods are on one scale."""
     for group in results.comparable:
         ranked = by_aic(results, group)
-        if len(ranked) > 1:
-            yield " ".join([_by_aic(ranked), *_on_few_groups(results, ranked), *_tests(results, group)])
-            if not ranked[0].mle.sandwich and (disagreement := _disagreement(results, ranked)):
-                yield disagreement
+        if len(ranked) < 2:
+            continue
+        best = ranked[0]
+        yield " ".join([_support_by_aic(ranked), *_few_groups_warning(results, best), *_nested_tests(results, group)])
+        if not best.mle.sandwich:
+            yield from _disagreement_of_criteria(results, ranked)
     if len(results.comparable) > 1:
         groups = "; ".join(listing(map(quoted, group)) for group in results.comparable)
         yield f"These likelihoods are not on one scale, so no ranking crosses the groups: {groups}."
 
 
-def _on_few_groups(results: Results, ranked: list[ModelResult]) -> Iterator[str]:
-    doubtful = (
-        test
-        for test in results.lr_tests
-        if test.alternative == ranked[0].name and test.df_denominator is not None and test.df_denominator < FEW
-    )
-    if any((p := decisive_p(test)[0]) is None or p >= 1 - results.level for test in doubtful):
-        yield "But with so few groups, AIC favours a larger model too readily."
-
-
-def _by_aic(ranked: list[ModelResult]) -> str:
-    best, gaps = ranked[0], [(model.mle.aic or 0.0) - (ranked[0].mle.aic or 0.0) for model in ranked]
-    close = [model for model, gap in zip(ranked, gaps, strict=True) if round(gap, 6) < 2]
-    if len(close) == 1 and best.mle.sandwich:
+def _support_by_aic(ranked: list[ModelResult]) -> str:
+    best, runner_up, *others = ranked
+    gaps = [(model.mle.aic or 0.0) - (best.mle.aic or 0.0) for model in ranked]
+    close = [model for model, gap in zip(ranked, gaps, strict=True) if round(gap, _TIE_DECIMALS) < _SLIGHT_GAP]
+    if len(close) != 1:
+        return _no_choice(close, widest_gap=gaps[len(close) - 1])
+    margin = gaps[1]
+    if best.mle.sandwich:
         return (
-            f"{quoted(best.name)} has the lowest AIC, by {fixed(gaps[1], 1)}. But AIC takes a model's own variance at "
+            f"{quoted(best.name)} has the lowest AIC, by {fixed(margin, 1)}. But AIC takes a model's own variance at "
             "its word, so here that gap is no measure of support."
         )
-    if len(close) == 1:
-        strength = "strongly support" if gaps[1] > 10 else "support" if gaps[1] > 4 else "lean towards"
-        rival = quoted(ranked[1].name) if len(ranked) == 2 else f"the next best, {quoted(ranked[1].name)}"
-        return f"The data {strength} {quoted(best.name)}: its AIC is {fixed(gaps[1], 1)} lower than that of {rival}."
-    sentence = (
-        f"The data do not choose {'between' if len(close) == 2 else 'among'} {listing(quoted(m.name) for m in close)}: "
-        f"their AICs are within {at_most(gaps[len(close) - 1], 1)} of each other."
-    )
-    sizes = sorted(model.k or 0 for model in close)
-    simplest = min(close, key=lambda model: model.k or 0)
+    rival = f"the next best, {quoted(runner_up.name)}" if others else quoted(runner_up.name)
     return (
-        f"{sentence} The {'simpler' if len(close) == 2 else 'simplest'} is {quoted(simplest.name)}."
-        if sizes[0] < sizes[1]
-        else sentence
+        f"The data {_strength(margin)} {quoted(best.name)}: its AIC is {fixed(margin, 1)} lower than that of {rival}."
     )
 
 
-def steps_among(tests: Sequence[LrTest]) -> list[LrTest]:
-    """Those with no model between their two."""
-    pairs, names = {(test.null, test.alternative) for test in tests}, {test.null for test in tests}
-    return [
-        t for t in tests if not any((t.null, other) in pairs and (other, t.alternative) in pairs for other in names)
-    ]
+def _strength(margin: float) -> str:
+    if margin > _DECISIVE_GAP:
+        return "strongly support"
+    return "support" if margin > _CLEAR_GAP else "lean towards"
 
 
-def _tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
+def _no_choice(close: list[ModelResult], widest_gap: float) -> str:
+    is_pair = len(close) == 2
+    names = listing(quoted(model.name) for model in close)
+    text = (
+        f"The data do not choose {'between' if is_pair else 'among'} {names}: "
+        f"their AICs are within {at_most(widest_gap, 1)} of each other."
+    )
+    simplest, next_simplest, *_ = sorted(close, key=lambda model: model.k or 0)
+    if (simplest.k or 0) < (next_simplest.k or 0):
+        text += f" The {'simpler' if is_pair else 'simplest'} is {quoted(simplest.name)}."
+    return text
+
+
+def _few_groups_warning(results: Results, best: ModelResult) -> Iterator[str]:
+    """Yield a warning if a test that allows for few groups does not confirm the model that AIC prefers."""
+    for test in results.lr_tests:
+        has_few_groups = test.df_denominator is not None and test.df_denominator < _FEW_DEGREES_OF_FREEDOM
+        if test.alternative != best.name or not has_few_groups:
+            continue
+        p = reported_p(test).value
+        if p is None or p >= 1 - results.level:
+            yield "But with so few groups, AIC favours a larger model too readily."
+            return
+
+
+def _nested_tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
     tests = [test for test in results.lr_tests if test.null in group]
-    steps = steps_among(tests)
-    clauses = []
-    for test in steps[:_MOST_TESTS]:
-        p, kind = decisive_p(test)
-        if test.needs_simulation and test.p_simulated is None:
-            clauses.append(f"the events are too few to test {quoted(test.alternative)} against {quoted(test.null)}")
-        elif p is None and test.is_robust and test.statistic:
-            clauses.append(
-                f"no sandwich test holds for {quoted(test.alternative)} against {quoted(test.null)}, and their LR test "
-                f"(G = {fixed(test.statistic)}) is not relied on"
-            )
-        elif p is None and test.leading and not test.is_robust:
-            clauses.append(
-                f"no test holds for {quoted(test.alternative)} against {quoted(test.null)}, since its coefficients "
-                "use up the groups"
-            )
-        elif p is None and not test.is_robust:
-            clauses.append(
-                f"no χ² p-value holds for {quoted(test.alternative)} against {quoted(test.null)} (G = "
-                f"{fixed(test.statistic)})"
-            )
-        elif p is None or not test.statistic:
-            clauses.append(f"{quoted(test.alternative)} adds nothing to {quoted(test.null)}")
-        else:
-            verdict = "fits better than" if p < 1 - results.level else "is not clearly better than"
-            statistic = f"G = {fixed(test.statistic)}, " * (not test.is_robust and test.p_reml is None)
-            larger, smaller = quoted(test.alternative), quoted(test.null)
-            claim = f"{larger} {verdict} {smaller}"
-            if test.change:
-                verdict = "improves" if p < 1 - results.level else "does not clearly improve"
-                claim = f"{test.change} {verdict} on {smaller}"
-            clauses.append(f"{claim} ({statistic}{kind}{p_phrase(p)})")
-    if clauses:
-        rest = f" The table has {counted(len(tests) - len(clauses), 'more test')}." * (len(steps) > len(clauses))
-        by_wald = any(test.is_robust or test.p_reml is not None for test in steps)
-        opening = "Of the nested models" if by_wald else "By the LR test"
-        yield f"{opening}, {'; '.join(clauses)}.{rest}"
+    steps = adjacent_tests(tests)
+    if not steps:
+        return
+    clauses = [_test_clause(test, results.level) for test in steps[:_MOST_TESTS]]
+    opening = "Of the nested models" if any(map(_is_wald_test, steps)) else "By the LR test"
+    yield f"{opening}, {'; '.join(clauses)}."
+    if len(steps) > len(clauses):
+        yield f"The table has {counted(len(tests) - len(clauses), 'more test')}."
 
 
-def _disagreement(results: Results, ranked: list[ModelResult]) -> str | None:
-    def best(key: str) -> ModelResult | None:
-        known = [(abs(gap), m) for m in ranked if m.rank and (gap := getattr(m.rank, key)) is not None]
-        return min(known, key=lambda pair: round(pair[0], 6))[1] if len(known) == len(ranked) else None
+def _is_wald_test(test: LrTest) -> bool:
+    """Return whether the reported p-value comes from the coefficients' covariance, and not from G."""
+    return test.is_robust or test.p_reml is not None
 
-    favourites = {"AIC": ranked[0], "BIC": best("delta_bic"), "LOO": best("delta_loo")}
+
+def _test_clause(test: LrTest, confidence_level: float) -> str:
+    larger, smaller = quoted(test.alternative), quoted(test.null)
+    p, method = reported_p(test)
+    if p is None:
+        return _why_no_p_value(test)
+    if not test.statistic:
+        return f"{larger} adds nothing to {smaller}"
+    is_clear = p < 1 - confidence_level
+    if test.change:
+        claim = f"{test.change} {'improves' if is_clear else 'does not clearly improve'} on {smaller}"
+    else:
+        claim = f"{larger} {'fits better than' if is_clear else 'is not clearly better than'} {smaller}"
+    evidence = f"{method} {p_phrase(p)}" if method else p_phrase(p)
+    if not _is_wald_test(test):
+        evidence = f"G = {fixed(test.statistic)}, {evidence}"
+    return f"{claim} ({evidence})"
+
+
+def _why_no_p_value(test: LrTest) -> str:
+    larger, smaller = quoted(test.alternative), quoted(test.null)
+    pair = f"{larger} against {smaller}"
+    if test.needs_simulation and test.p_simulated is None:
+        return f"the events are too few to test {pair}"
+    if test.is_robust:
+        if not test.statistic:
+            return f"{larger} adds nothing to {smaller}"
+        return f"no sandwich test holds for {pair}, and their LR test (G = {fixed(test.statistic)}) is not relied on"
+    if test.leading:
+        return f"no test holds for {pair}, since its coefficients use up the groups"
+    return f"no χ² p-value holds for {pair} (G = {fixed(test.statistic)})"
+
+
+def _disagreement_of_criteria(results: Results, ranked: list[ModelResult]) -> Iterator[str]:
+    favourites = _favourites(results, ranked)
+    criteria = [criterion for criterion in _QUESTIONS if criterion in favourites]
+    supporters: dict[str, list[str]] = {}
+    for criterion in criteria:
+        supporters.setdefault(favourites[criterion], []).append(criterion)
+    if len(supporters) < 2:
+        return
+    sides = "; ".join(
+        f"{listing(side)} {'favours' if len(side) == 1 else 'favour'} {quoted(name)}"
+        for name, side in supporters.items()
+    )
+    questions = "; ".join(f"{criterion} {_QUESTIONS[criterion]}" for criterion in criteria)
+    text = f"The criteria part ways: {sides}. They answer different questions: {questions}."
+    factors = [factor for factor in results.bayes_factors if {factor.null, factor.alternative} == set(supporters)]
+    if factors and _BAYES_FACTOR in favourites:
+        text += f" The Bayes factor between them is {from_log(abs(factors[0].log_value))}."
+    yield text
+
+
+def _favourites(results: Results, ranked: list[ModelResult]) -> dict[str, str]:
+    """Return, for each criterion that has a preference, the name of the model that it prefers."""
+    best, runner_up = ranked[:2]
+    preferences = {
+        "AIC": best.name,
+        "BIC": _best_by(ranked, lambda rank: rank.delta_bic),
+        "LOO": _best_by_loo(ranked),
+        _BAYES_FACTOR: _best_by_evidence(ranked),
+    }
+    favourites = {criterion: name for criterion, name in preferences.items() if name is not None}
+    # A test has a say between two contenders. Where the criteria agree, those are the best two by AIC.
+    contenders = set(favourites.values())
+    if len(contenders) == 1:
+        contenders.add(runner_up.name)
+    for test in results.lr_tests:
+        if {test.null, test.alternative} != contenders or test.is_robust:
+            continue
+        p = reported_p(test).value
+        if p is not None:
+            criterion = "the LR test" if test.p_reml is None else "REML's test"
+            favourites[criterion] = test.alternative if p < 1 - results.level else test.null
+    return favourites
+
+
+def _best_by(ranked: list[ModelResult], gap_of: Callable[[Rank], float | None]) -> str | None:
+    """Return the name of the model with the least gap from the best, or None unless every model has the criterion."""
+    gaps = {}
+    for model in ranked:
+        gap = gap_of(model.rank) if model.rank else None
+        if gap is None:
+            return None
+        gaps[model.name] = round(abs(gap), _TIE_DECIMALS)
+    return min(gaps, key=lambda name: gaps[name])
+
+
+def _best_by_loo(ranked: list[ModelResult]) -> str | None:
     rank = ranked[0].rank
     if rank and rank.delta_loo and abs(rank.delta_loo) < (rank.delta_loo_se or 0.0):
-        favourites["LOO"] = None  # its preference for another is within its own error
-    evidence = {m.name: e for m in ranked if m.posterior and (e := m.posterior.log_evidence) is not None}
-    # Under priors that nobody chose, a Bayes factor is an accident of their width.
-    if len(evidence) == len(ranked) and not any(model.default_priors for model in ranked):
-        favourites["the Bayes factor"] = results.model(max(evidence, key=evidence.__getitem__))
-    contenders = {model.name for model in favourites.values() if model} | {ranked[0].name}
-    contenders |= {ranked[1].name} if len(contenders) == 1 else set()
-    for test in results.lr_tests:
-        if (
-            {test.null, test.alternative} == contenders
-            and not test.is_robust
-            and (p := decisive_p(test)[0]) is not None
-        ):
-            name = "the LR test" if test.p_reml is None else "REML's test"
-            favourites[name] = results.model(test.alternative if p < 1 - results.level else test.null)
-    camps: dict[str, list[str]] = {}
-    for criterion in _QUESTIONS:
-        if model := favourites.get(criterion):
-            camps.setdefault(model.name, []).append(criterion)
-    if len(camps) < 2:
-        return None
-    sides = "; ".join(
-        f"{listing(criteria)} {'favours' if len(criteria) == 1 else 'favour'} {quoted(name)}"
-        for name, criteria in camps.items()
-    )
-    questions = "; ".join(f"{c} {question}" for c, question in _QUESTIONS.items() if favourites.get(c))
-    factor = next((b for b in results.bayes_factors if {b.null, b.alternative} == set(camps)), None)
-    size = (
-        f" The Bayes factor between them is {from_log(abs(factor.log_value))}."
-        if factor and favourites.get("the Bayes factor")
-        else ""
-    )
-    return f"The criteria part ways: {sides}. They answer different questions: {questions}.{size}"
+        return None  # its preference for another model than AIC's is within its own error
+    return _best_by(ranked, lambda rank: rank.delta_loo)
+
+
+def _best_by_evidence(ranked: list[ModelResult]) -> str | None:
+    log_evidence = {}
+    for model in ranked:
+        # Under priors that nobody chose, a Bayes factor is an accident of their width.
+        if model.default_priors or model.posterior is None or model.posterior.log_evidence is None:
+            return None
+        log_evidence[model.name] = model.posterior.log_evidence
+    return max(log_evidence, key=lambda name: log_evidence[name])

@@ -1,36 +1,42 @@
-"""The sentences with which a report opens, written from the numbers."""
+"""The order of a run's findings. The other modules of this package write the sentences."""
 
-from itertools import chain
+from collections.abc import Iterator
 
 from workbench.report.findings.cautions import cautions
 from workbench.report.findings.disagreement import agreement
-from workbench.report.findings.headline import asked_quantities, headline
-from workbench.report.findings.model_support import models_in_words, support
 from workbench.report.findings.effect_findings import effect_findings
-from workbench.report.findings.robust_errors import sandwich_findings
+from workbench.report.findings.headline import asked_quantities, headline
+from workbench.report.findings.model_support import model_descriptions, support
+from workbench.report.findings.refit_findings import simulation_cautions, validation_finding
+from workbench.report.findings.robust_errors import robust_findings
+from workbench.report.findings.survival_findings import partial_likelihood_findings, survival_findings
 from workbench.report.names.reading_order import for_reading
-from workbench.report.tables.prediction_tables import generalisation, simulation_findings
-from workbench.report.tables.survival_tables import survival_findings
-from workbench.results.main_models import main_model
 from workbench.results.records.run_results import Finding, Results
 
 
 def findings(results: Results) -> tuple[Finding, ...]:
+    """Return a run's findings, a paragraph each: first its results, and then its cautions."""
     results = for_reading(results)
-    # Formulas are fitted for their effects, and a study's models for the choice among them.
-    is_regression = any(model.regression for model in results.models)
-    parts = (headline(results), support(results))[:: 1 if is_regression else -1]
-    answers = [
-        *effect_findings(results),
-        *asked_quantities(results),
-        models_in_words(results),
-        *chain(*parts),
-        *survival_findings(results),
-        generalisation(results, main_model(results)),
-        agreement(results),
-        *sandwich_findings(results),
-    ]
     return (
-        *(Finding(kind="result", text=answer) for answer in answers if answer),
-        *(Finding(kind="caution", text=text) for text in (*cautions(results), *simulation_findings(results))),
+        *(Finding(kind="result", text=text) for text in _result_paragraphs(results) if text),
+        *(Finding(kind="caution", text=text) for text in (*cautions(results), *simulation_cautions(results))),
     )
+
+
+def _result_paragraphs(results: Results) -> Iterator[str]:
+    """Yield the paragraphs in order. One that has nothing to say is empty."""
+    yield from effect_findings(results)
+    yield from asked_quantities(results)
+    yield model_descriptions(results)
+    # Formulas are fitted for their effects, and a study's models for the choice among them.
+    if any(model.regression for model in results.models):
+        yield from headline(results)
+        yield from support(results)
+    else:
+        yield from support(results)
+        yield from headline(results)
+    yield from survival_findings(results)
+    yield from partial_likelihood_findings(results)
+    yield validation_finding(results)
+    yield agreement(results)
+    yield from robust_findings(results)

@@ -1,109 +1,169 @@
-"""What is said where the sandwich leads: why, what it rests on, and how the posterior stands beside it."""
+"""What is said where robust (sandwich) standard errors are reported.
+
+That is why they are used, whether the sample is large enough for them, and how the posterior compares with them.
+"""
 
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
 from workbench.report.names.numbers import fixed, interval
 from workbench.report.names.quantity_names import prose_name
-from workbench.report.tables.model_tables import assumption
+from workbench.report.names.reported_tests import model_based_assumption
 from workbench.results.records.run_results import TOO_NARROW, ModelResult, Results, SandwichUse, Summary
 
-# From these sizes, tests/sandwich_coverage.py shows that the intervals hold.
-_ENOUGH_ROWS, _ENOUGH_CLUSTERS = 500, 50
-_UNEVEN = 0.8  # of the clusters, in clusters of one size
-_UNCHANGED = "Profile intervals, LR tests, AIC, BIC, LOO and the posterior itself"
+# From these sizes, tests/sandwich_coverage.py shows that the intervals have their stated coverage.
+_ENOUGH_ROWS = 500
+_ENOUGH_CLUSTERS = 50
+_UNEVEN = 0.8  # clusters are uneven if their effective number is below this share of their number
+_MOST_NAMED = 4
+_MODEL_BASED_RESULTS = "Profile intervals, LR tests, AIC, BIC, LOO and the posterior itself"
 
 
-def sandwich_findings(results: Results) -> Iterator[str]:
-    asked = [model for model in results.models if model.mle.sandwich and model.mle.sandwich.asked]
-    if not asked or not (lead := asked[0].mle.sandwich):
+def robust_findings(results: Results) -> Iterator[str]:
+    """Yield what --robust or --cluster changed, and what it did not."""
+    models = [model for model in results.models if model.mle.sandwich and model.mle.sandwich.asked]
+    if not models:
         return
-    does = "takes the outcomes' variance from the rows"
-    if lead.cluster:
-        does = f"lets the rows of one {lead.cluster} be alike in any way ({counted(lead.clusters or 0, 'cluster')})"
+    sandwich = models[0].mle.sandwich
+    assert sandwich
+    if sandwich.cluster:
+        clusters = counted(sandwich.clusters or 0, "cluster")
+        does = f"lets the rows of one {sandwich.cluster} be alike in any way ({clusters})"
+    else:
+        does = "takes the outcomes' variance from the rows"
     yield (
         f"Wherever it can be formed, the intervals and tests quoted here use the sandwich, which {does}. "
-        f"{_UNCHANGED} still assume {assumption(asked)}."
+        f"{_MODEL_BASED_RESULTS} still assume {model_based_assumption(models)}."
     )
-    if all(_rescaled(model) and not _too_narrow(model) for model in asked):
+    if all(_rescaled_summaries(model) and not _too_narrow(model) for model in models):
         yield f"The posterior holds up against the sandwich: no credible interval is {TOO_NARROW} times too narrow."
 
 
-def sandwich_cautions(model: ModelResult) -> Iterator[str]:
-    if not (lead := model.mle.sandwich):
+def robust_cautions(model: ModelResult) -> Iterator[str]:
+    """Yield the cautions of a model that reports robust standard errors."""
+    sandwich = model.mle.sandwich
+    if sandwich is None:
         return
-    if not lead.asked:
-        worst = model.mle.parameters.get(lead.worst or "")
-        how = "for a contrast among its coefficients, the sandwich SE is far larger"
-        if worst and worst.se and worst.se_robust:
-            name = prose_name(model, lead.worst or "")
-            how = f"the sandwich SE of {name} is {fixed(worst.se_robust / worst.se, 1)} times as large"
-        yield (
-            f"This model's own standard errors are much too small: {how}. So the intervals and tests quoted for it use "
-            f"the sandwich{' wherever that is the more cautious' * bool(model.groups)}. "
-            f"{_UNCHANGED} do not, and overstate the evidence."
-        )
-    if narrow := _too_narrow(model):
-        (label, summary), *others = narrow.items()
-        why = f"if the rows of one {lead.cluster} are alike" if lead.cluster else "for how the outcomes really vary"
-        rest = f"{counted(len(others), 'other')} that {'is' if len(others) == 1 else 'are'} too narrow"
-        also = f" The tables rescale {rest}." * bool(others)
-        yield (
-            f"The credible interval of {prose_name(model, label)}, {interval(summary.interval)}, is "
-            f"{fixed(summary.too_narrow, 1)} times "
-            f"too narrow {why}. Rescaled to the sandwich, it is {interval(summary.robust)}.{also}"
-        )
-    yield from _footing(model, lead)
-    quoted = {
-        label: model.mle.derived[label] for label in (*model.effect_labels, *model.asked) if label in model.mle.derived
-    }
-    wanted = {label: e for label, e in (quoted | model.mle.parameters).items() if "robust" in e.model_fields_set}
-    if lacking := [prose_name(model, label) for label, e in wanted.items() if e.best_interval and not e.robust]:
-        yield (
-            f"There is no sandwich interval for {listing(lacking, 4)}: the estimate is a limit, or rests on "
-            f"{'clusters' if lead.cluster else 'rows'} that the fit reproduces. The interval that is given takes the "
-            "model at its word."
-        )
+    if not sandwich.asked:
+        yield _why_used_unasked(model, sandwich)
+    yield from _narrow_credible_intervals(model, sandwich)
+    yield from _small_sample(model, sandwich)
+    yield from _small_effective_samples(model, sandwich)
+    yield from _without_robust_interval(model, sandwich)
 
 
-def _rescaled(model: ModelResult) -> dict[str, Summary]:
+def _why_used_unasked(model: ModelResult, sandwich: SandwichUse) -> str:
+    label = sandwich.worst or ""
+    worst = model.mle.parameters.get(label)
+    if worst and worst.se and worst.se_robust:
+        ratio = fixed(worst.se_robust / worst.se, 1)
+        evidence = f"the sandwich SE of {prose_name(model, label)} is {ratio} times as large"
+    else:
+        evidence = "for a contrast among its coefficients, the sandwich SE is far larger"
+    scope = " wherever that is the more cautious" if model.groups else ""
+    return (
+        f"This model's own standard errors are much too small: {evidence}. So the intervals and tests quoted for it "
+        f"use the sandwich{scope}. {_MODEL_BASED_RESULTS} do not, and overstate the evidence."
+    )
+
+
+def _rescaled_summaries(model: ModelResult) -> dict[str, Summary]:
     posterior = model.posterior
-    summaries = posterior.parameters | posterior.derived if posterior and posterior.status == "ok" else {}
-    return {label: summary for label, summary in summaries.items() if summary.robust}
+    if posterior is None or posterior.status != "ok":
+        return {}
+    return {label: summary for label, summary in (posterior.parameters | posterior.derived).items() if summary.robust}
 
 
 def _too_narrow(model: ModelResult) -> dict[str, Summary]:
-    """What was asked about first, then the predictors' coefficients; within each, the worst first."""
-    asked = {
-        *(c.reported_contrast for e in model.named_effects for c in e.comparisons if not c.subgroup),
-        *model.asked,
-    }
-    slopes = (
-        {label for p in model.regression.predictors.values() for label in p.coefficients} if model.regression else ()
-    )
-    narrow = ((label, s) for label, s in _rescaled(model).items() if (s.too_narrow or 0) >= TOO_NARROW)
-    return dict(
-        sorted(narrow, key=lambda item: (item[0] not in asked, item[0] not in slopes, -(item[1].too_narrow or 0)))
-    )
+    """Return the summaries whose credible interval is notably narrower than the robust one."""
+    summaries = _rescaled_summaries(model)
+    return {label: summary for label, summary in summaries.items() if (summary.too_narrow or 0) >= TOO_NARROW}
 
 
-def _footing(model: ModelResult, lead: SandwichUse) -> Iterator[str]:
-    clusters, even = lead.clusters or _ENOUGH_CLUSTERS, lead.even_clusters or _ENOUGH_CLUSTERS
-    lacks = [counted(lead.rows, model.unit)] * (lead.rows < _ENOUGH_ROWS)
-    if even < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):
-        lacks.append(f"{counted(clusters, 'cluster')} so uneven in size that they are worth {fixed(even, 0)}")
+def _best_example(model: ModelResult, summaries: dict[str, Summary]) -> str:
+    """Return the label of the summary that a reader will care most about."""
+    asked = set(model.asked)
+    for effect in model.named_effects:
+        asked.update(comparison.reported_contrast for comparison in effect.comparisons if not comparison.subgroup)
+    predictors = model.regression.predictors.values() if model.regression else ()
+    slopes = {label for predictor in predictors for label in predictor.coefficients}
+
+    def interest(label: str) -> tuple[bool, bool, float]:
+        """Rank what was asked about highest, then the predictors' coefficients; and within each, the narrowest."""
+        return label in asked, label in slopes, summaries[label].too_narrow or 0
+
+    return max(summaries, key=interest)
+
+
+def _narrow_credible_intervals(model: ModelResult, sandwich: SandwichUse) -> Iterator[str]:
+    narrow = _too_narrow(model)
+    if not narrow:
+        return
+    label = _best_example(model, narrow)
+    summary = narrow[label]
+    why = f"if the rows of one {sandwich.cluster} are alike" if sandwich.cluster else "for how the outcomes really vary"
+    text = (
+        f"The credible interval of {prose_name(model, label)}, {interval(summary.interval)}, is "
+        f"{fixed(summary.too_narrow, 1)} times too narrow {why}. "
+        f"Rescaled to the sandwich, it is {interval(summary.robust)}."
+    )
+    if others := len(narrow) - 1:
+        text += f" The tables rescale {counted(others, 'other')} that {'is' if others == 1 else 'are'} too narrow."
+    yield text
+
+
+def _small_sample(model: ModelResult, sandwich: SandwichUse) -> Iterator[str]:
+    clusters = sandwich.clusters or _ENOUGH_CLUSTERS
+    effective_clusters = sandwich.even_clusters or _ENOUGH_CLUSTERS
+    shortages = []
+    if sandwich.rows < _ENOUGH_ROWS:
+        shortages.append(counted(sandwich.rows, model.unit))
+    if effective_clusters < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):
+        worth = fixed(effective_clusters, 0)
+        shortages.append(f"{counted(clusters, 'cluster')} so uneven in size that they are worth {worth}")
     elif clusters < _ENOUGH_CLUSTERS:
-        lacks.append(counted(clusters, "cluster"))
-    if lacks:
-        needs = f"{_ENOUGH_ROWS} {model.unit}s" + f" and {_ENOUGH_CLUSTERS} clusters of like size" * bool(lead.cluster)
+        shortages.append(counted(clusters, "cluster"))
+    if not shortages:
+        return
+    enough = f"{_ENOUGH_ROWS} {model.unit}s"
+    if sandwich.cluster:
+        enough += f" and {_ENOUGH_CLUSTERS} clusters of like size"
+    intervals = "intervals and the rescaled ones" if _rescaled_summaries(model) else "intervals"
+    yield (
+        f"The sandwich has only {listing(shortages)} to go on. It is known to hold with {enough}; with fewer, its "
+        f"{intervals} may still be too narrow."
+    )
+
+
+def _small_effective_samples(model: ModelResult, sandwich: SandwichUse) -> Iterator[str]:
+    """Yield which robust standard errors rest on few rows or clusters, however many the whole sample has."""
+    effective_sizes = sandwich.thin
+    labels = [label for label in effective_sizes if model.mle.parameters[label].robust]
+    if not labels:
+        return
+    smallest, *others = sorted(labels, key=lambda label: effective_sizes[label])
+    size = counted(max(round(effective_sizes[smallest]), 1), "cluster" if sandwich.cluster else "row")
+    text = (
+        f"The sandwich SE of {prose_name(model, smallest)} rests on the equivalent of only {size}, and may be far too "
+        "small."
+    )
+    if others:
+        text += f" So may that of {listing((prose_name(model, label) for label in others), _MOST_NAMED)}."
+    yield text
+
+
+def _without_robust_interval(model: ModelResult, sandwich: SandwichUse) -> Iterator[str]:
+    derived = model.mle.derived
+    reported = {label: derived[label] for label in (*model.effect_labels, *model.asked) if label in derived}
+    names = [
+        prose_name(model, label)
+        for label, estimate in (reported | model.mle.parameters).items()
+        # A robust interval that was tried and failed is saved as null, and one that was never tried is left unset.
+        if "robust" in estimate.model_fields_set and not estimate.robust and estimate.best_interval
+    ]
+    if names:
         yield (
-            f"The sandwich has only {listing(lacks)} to go on. It is known to hold with {needs}; with fewer, its "
-            f"intervals {'and the rescaled ones ' * bool(_rescaled(model))}may still be too narrow."
-        )
-    if thin := sorted((label for label in lead.thin if model.mle.parameters[label].robust), key=lead.thin.__getitem__):
-        first, *others = (prose_name(model, label) for label in thin)
-        yield (
-            f"The sandwich SE of {first} rests on the equivalent of only "
-            f"{counted(max(round(lead.thin[thin[0]]), 1), 'cluster' if lead.cluster else 'row')}, and may be far too "
-            f"small.{f' So may that of {listing(others, 4)}.' if others else ''}"
+            f"There is no sandwich interval for {listing(names, _MOST_NAMED)}: the estimate is a limit, or rests on "
+            f"{'clusters' if sandwich.cluster else 'rows'} that the fit reproduces. The interval that is given takes "
+            "the model at its word."
         )

@@ -1,1 +1,1 @@
-"""The HTML page."""
+"""The HTML pages: a run's report, and that of a validation. Each is one file, which works offline."""

@@ -1,4 +1,8 @@
-"""Equations as MathML, which browsers typeset with no script and no font to fetch."""
+"""Equations as MathML, which browsers typeset with no script and no font to fetch.
+
+A browser does not break a line inside a <math> element. So a long expression is cut into pieces, after its commas and
+before its operators, and each piece becomes an element of its own.
+"""
 
 import re
 
@@ -8,56 +12,119 @@ from workbench.results.records.equations import Equation, Math
 
 _LETTER_NAMES = "alpha beta gamma delta epsilon eta theta kappa lambda mu nu pi rho sigma tau phi psi omega"
 _GREEK = dict(zip(_LETTER_NAMES.split(), "αβγδεηθκλμνπρστφψω", strict=True))
-_SUBSCRIPTED = re.compile(rf"({'|'.join(_GREEK)}|[A-Za-z](?=\d+$))(?:_(.+)|(\d+))?", re.DOTALL)
+# A Greek letter, alone or with a subscript, as in beta_age; or a Latin one with digits, as in b1.
+_SUBSCRIPTED = re.compile(
+    rf"(?P<letter>{'|'.join(_GREEK)}|[A-Za-z](?=\d+$))(?:_(?P<words>.+)|(?P<digits>\d+))?", re.DOTALL
+)
+# In letters.
+_LONGEST_PIECE = 24
+_LONGEST_SIMPLE_PRODUCT = 36  # a coefficient stays with its column for longer
+_LONGEST_SUBSCRIPT = 40
 
-
-_SHORT = 24  # letters, up to which a part is never broken
+type _Pieces = list[Markup]
 
 
 def equation(item: Equation) -> Markup:
-    """As many boxes, between which a long equation breaks across lines."""
-    relation = _operator("∼" if item.relation == "~" else "=")
-    pieces = [*_closed(_pieces(item.left), relation), *_pieces(item.right)]
+    """Return an equation as <math> elements, between which it may break across lines."""
+    relation = _spaced_operator("∼" if item.relation == "~" else "=")
+    pieces = [*_ending_with(_pieces(item.left), relation), *_pieces(item.right)]
     return Markup("<wbr>").join(Markup('<math displaystyle="true">{}</math>').format(piece) for piece in pieces)
 
 
-def _operator(sign: str) -> Markup:
-    return Markup('<mspace/><mo form="infix">{}</mo><mspace/>').format(sign)
+def _pieces(math: Math) -> _Pieces:
+    """Return an expression in one piece if it is short, and otherwise in several."""
+    is_simple_product = math.text == "·" and not any(argument.args for argument in math.args)
+    if len(str(math)) <= (_LONGEST_SIMPLE_PRODUCT if is_simple_product else _LONGEST_PIECE):
+        return [_typeset(math)]
+    if math.args:
+        return _pieces_of_operation(math)
+    words = re.findall(rf"\S{{1,{_LONGEST_PIECE}}}\s?", math.text) if math.kind == "column" else []
+    return [_tag("mtext", word.replace(" ", "\u00a0")) for word in words] or [_typeset(math)]
 
 
-def _fence(bracket: str) -> Markup:
-    return Markup('<mo stretchy="false">{}</mo>').format(bracket)
+def _pieces_of_operation(math: Math) -> _Pieces:
+    arguments = [_pieces(argument) for argument in math.args]
+    if math.kind == "call":
+        return _bracketed_pieces(arguments, "()", prefix=_function_name(math.text))
+    operands = [
+        _bracketed_pieces([argument], "()") if math.needs_brackets(i) else argument
+        for i, argument in enumerate(arguments)
+    ]
+    first, *others = operands
+    if math.text == "list":
+        return _bracketed_pieces(operands, "[]")
+    if math.text == "index":
+        return [*first, *_bracketed_pieces(others or [[Markup()]], "[]")]
+    if math.text == "neg":
+        return _starting_with(_tag("mo", "−"), first)
+    operator = _spaced_operator(math.text)
+    return [*first, *(piece for operand in others for piece in _starting_with(operator, operand))]
 
 
-def _closed(pieces: list[Markup], ending: Markup) -> list[Markup]:
+def _starting_with(opening: Markup, pieces: _Pieces) -> _Pieces:
+    return [opening + pieces[0], *pieces[1:]]
+
+
+def _ending_with(pieces: _Pieces, ending: Markup) -> _Pieces:
     return [*pieces[:-1], pieces[-1] + ending]
 
 
-def _enclosed(opening: Markup, parts: list[list[Markup]], brackets: str) -> list[Markup]:
-    first, *rest = [piece for part in parts[:-1] for piece in _closed(part, _operator(","))] + parts[-1]
-    return _closed([opening + _fence(brackets[0]) + first, *rest], _fence(brackets[1]))
+def _bracketed_pieces(items: list[_Pieces], brackets: str, prefix: Markup | None = None) -> _Pieces:
+    """Return the pieces of several items, with commas between the items and brackets round them all."""
+    opening, closing = map(_fence, brackets)
+    if prefix:
+        opening = prefix + opening
+    pieces = [piece for item in items[:-1] for piece in _ending_with(item, _spaced_operator(","))]
+    return _ending_with(_starting_with(opening, pieces + items[-1]), closing)
 
 
-def _pieces(math: Math) -> list[Markup]:
-    is_one_term = math.text == "·" and not any(arg.args for arg in math.args)
-    if len(str(math)) <= _SHORT * (1.5 if is_one_term else 1):
-        return [typeset(math)]
-    if not math.args:
-        words = re.findall(r"\S{1,24}\s?", math.text) if math.kind == "column" else []
-        return [_tag("mtext", word.replace(" ", "\u00a0")) for word in words] or [typeset(math)]
-    bare = list(map(_pieces, math.args))
+def _typeset(math: Math) -> Markup:
+    """Return an expression as one element."""
+    if math.kind == "column":  # never a Greek letter, even if it is called sigma
+        return _tag("mtext", math.text)
+    if math.kind == "name":
+        return _symbol(math.text)
+    if math.kind == "number":
+        return _tag("mn", math.text.replace("-", "−"))
+    arguments = [_typeset(argument) for argument in math.args]
     if math.kind == "call":
-        return _enclosed(Markup('<mi mathvariant="normal">{}</mi>').format(math.text), bare, "()")
-    parts = [_enclosed(Markup(), [part], "()") if math.needs_brackets(i) else part for i, part in enumerate(bare)]
-    if math.text in ("list", "index"):
-        subject = parts.pop(0) if math.text == "index" else []
-        return [*subject, *_enclosed(Markup(), parts or [[Markup()]], "[]")]
-    if math.text == "neg":
-        return [_tag("mo", "−") + parts[0][0], *parts[0][1:]]
-    return [*parts[0], *(piece for first, *rest in parts[1:] for piece in (_operator(math.text) + first, *rest))]
+        return _row(_function_name(math.text), _bracketed(arguments))
+    return _typeset_operation(math, arguments)
+
+
+def _typeset_operation(math: Math, arguments: list[Markup]) -> Markup:
+    """Return an operation as one element. Above or below a line, or in square brackets, no operand needs brackets."""
+    operands = [_bracketed([argument]) if math.needs_brackets(i) else argument for i, argument in enumerate(arguments)]
+    match math.text:
+        case "/":
+            return _tag("mfrac", Markup().join(arguments))
+        case "^":
+            return _tag("msup", Markup().join([*operands[:1], *arguments[1:]]))
+        case "neg":
+            return _row(_tag("mo", "−"), *operands)
+        case "list":
+            return _bracketed(arguments, "[]")
+        case "index":
+            return _row(*operands[:1], _bracketed(arguments[1:], "[]"))
+    return _row(_tag("mo", math.text).join(operands))
+
+
+def _symbol(name: str) -> Markup:
+    match = _SUBSCRIPTED.fullmatch(name)
+    if not match:
+        return _tag("mi", name)
+    letter = _tag("mi", _GREEK.get(match["letter"], match["letter"]))
+    subscript = match["words"] or match["digits"]
+    if not subscript:
+        return letter
+    if len(subscript) > _LONGEST_SUBSCRIPT:
+        half = _LONGEST_SUBSCRIPT // 2
+        subscript = f"{subscript[:half]}…{subscript[1 - half :]}"
+    return _tag("msub", letter + _tag("mtext", subscript))
 
 
 def _tag(name: str, content: str) -> Markup:
+    """Return an element. Its content is escaped, unless it is `Markup` already."""
     return Markup("<{0}>{1}</{0}>").format(name, content)
 
 
@@ -65,43 +132,19 @@ def _row(*parts: Markup) -> Markup:
     return _tag("mrow", Markup().join(parts))
 
 
-def _bracketed(parts: list[Markup], brackets: str = "()") -> Markup:
+def _bracketed(items: list[Markup], brackets: str = "()") -> Markup:
     opening, closing = map(_fence, brackets)
-    return _row(opening, _tag("mo", ",").join(parts), closing)
+    return _row(opening, _tag("mo", ",").join(items), closing)
 
 
-def _name(text: str) -> Markup:
-    match = _SUBSCRIPTED.fullmatch(text)
-    if not match:
-        return _tag("mi", text)
-    letter, subscript = _tag("mi", _GREEK.get(match[1], match[1])), match[2] or match[3]
-    return (
-        _tag(
-            "msub", letter + _tag("mtext", subscript if len(subscript) <= 40 else f"{subscript[:20]}…{subscript[-19:]}")
-        )
-        if subscript
-        else letter
-    )
+def _fence(bracket: str) -> Markup:
+    return Markup('<mo stretchy="false">{}</mo>').format(bracket)
 
 
-def typeset(math: Math) -> Markup:
-    if math.kind == "column":  # never a Greek letter, even if it is called sigma
-        return _tag("mtext", math.text)
-    if math.kind in ("name", "number"):
-        return _name(math.text) if math.kind == "name" else _tag("mn", math.text.replace("-", "−"))
-    bare = [typeset(arg) for arg in math.args]
-    if math.kind == "call":
-        return _row(Markup('<mi mathvariant="normal">{}</mi>').format(math.text), _bracketed(bare))
-    parts = [_bracketed([part]) if math.needs_brackets(i) else part for i, part in enumerate(bare)]
-    match math.text:
-        case "/":
-            return _tag("mfrac", Markup().join(bare))
-        case "^":
-            return _tag("msup", Markup().join([*parts[:1], *bare[1:]]))
-        case "neg":
-            return _row(_tag("mo", "−"), *parts)
-        case "list":
-            return _bracketed(bare, "[]")
-        case "index":
-            return _row(*parts[:1], _bracketed(bare[1:], "[]"))
-    return _row(_tag("mo", math.text).join(parts))
+def _function_name(name: str) -> Markup:
+    return Markup('<mi mathvariant="normal">{}</mi>').format(name)
+
+
+def _spaced_operator(sign: str) -> Markup:
+    """Return an operator that keeps the space on both its sides, even at the end of a piece."""
+    return Markup('<mspace/><mo form="infix">{}</mo><mspace/>').format(sign)

@@ -1,9 +1,14 @@
-"""report.html: one file, which works offline."""
+"""A run's page, report.html.
+
+`render` draws the figures, builds the tables, and fills templates/report.html with the sections that `sections`
+declares. The styles, the figures and the scripts are all inlined, so the page loads nothing.
+"""
 
 import base64
 import hashlib
 import html
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,155 +16,174 @@ from markupsafe import Markup
 
 from workbench.common.faults import Faults
 from workbench.common.words import natural_order, plain
+from workbench.report import section_parts
 from workbench.report.figures import canvas
 from workbench.report.figures.gallery import figures_of
 from workbench.report.findings.disagreement import explanations
+from workbench.report.findings.refit_findings import refit_notes
 from workbench.report.html.mathml import equation
 from workbench.report.html.prior_slider import live_prior_data
+from workbench.report.names.contrast_words import coding_notes
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
 from workbench.report.names.reading_order import exhibits_for_reading, for_reading
-from workbench.report.tables import (
-    effect_tables,
-    model_tables,
-    prediction_tables,
-    regression_tables,
-    survival_tables,
-    teaching,
-)
-from workbench.report.tables.answer import answer_table
+from workbench.report.section_parts import Report
+from workbench.report.sections import OPENING_SECTIONS, WORKINGS, page_tables
+from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
+from workbench.report.tables.teaching import chance_table, climb_table
 from workbench.results.main_models import pictured_models
-from workbench.results.records.regression_results import Score
-from workbench.results.records.report_data import ReportData
+from workbench.results.records.report_data import Calculator, ReportData
 from workbench.results.records.run_results import Results
 
 _MOST_ROWS = 200
-_MOST_ANSWERED = 30
-_PARTS = {
-    "stochastic": "Stochastic",
-    "systematic": "Systematic",
-    "potential": "Potentials",
-    "latent": "Latent",
-    "derived": "Derived",
-    "prior": "Priors",
-}
+_MOST_ANSWER_ROWS = 30
+_TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = {"calculator": "calculator.js", "live_prior": "prior.js"}  # by the feature that needs each
+
+type _LegendKey = tuple[str, str | None, str]  # its words, its colour, and its style in style.css
 
 
 class _Numbering:
-    """Tables, figures and sections count themselves as the page is written."""
+    """Numbers the tables and the figures as the page is written."""
 
     def __init__(self) -> None:
         self._counts = Counter[str]()
-        self.contents: list[tuple[str, str]] = []
 
     def next(self, kind: str) -> str:
         self._counts[kind] += 1
         return f"{kind} {self._counts[kind]}."
 
-    def section(self, anchor: str, title: str) -> int:
-        self.contents.append((anchor, title))
-        return len(self.contents)
-
 
 def templates() -> Environment:
+    """Return the templates, with the helpers that they call. They serve one page, since they number its tables."""
     environment = Environment(
         loader=PackageLoader("workbench.report.html"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: plain(value) if type(value) is str else value,
+        finalize=_without_control_characters,
     )
-    environment.globals |= {"numbering": _Numbering(), "drawn": _drawn}
+    environment.globals |= {
+        "numbering": _Numbering(),
+        "colours": canvas,
+        "share_of_events": SHARE_OF_EVENTS,
+        "keys_in_use": _keys_in_use,
+        "worded": section_parts.worded,
+        "fixed": fixed,
+        "natural_order": natural_order,
+        "equation": equation,
+        "equation_in_words": equation_in_words,
+        "event_words": event_words,
+        "chance_table": chance_table,
+        "climb_table": climb_table,
+    }
+    environment.tests["passage"] = lambda part: isinstance(part, section_parts.Passage)
+    environment.tests["side_by_side"] = lambda part: isinstance(part, section_parts.SideBySide)
     return environment
 
 
-def _drawn(keys: list[tuple[str, str | None, str]], panels: list[canvas.Panel]) -> list[tuple[str, str | None, str]]:
-    return [key for key in keys if key[0] and any(panel.draws(*key[1:]) for panel in panels)]
+def _without_control_characters(value: object) -> object:
+    # Markup is a subclass of str, and must stay what it is.
+    return plain(value) if type(value) is str else value
+
+
+def _keys_in_use(keys: list[_LegendKey], panels: list[canvas.Panel]) -> list[_LegendKey]:
+    """Return the keys of a legend that have words, and whose marks are in one of the panels."""
+    return [
+        (words, colour, style)
+        for words, colour, style in keys
+        if words and any(panel.draws(colour, style) for panel in panels)
+    ]
 
 
 def framed(page: str) -> str:
-    """For a notebook, so that its styles and the page's stay apart."""
+    """Return a page inside a frame, so that its styles and a notebook's stay apart."""
     style = "width:100%;height:46rem;border:0"
     return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe></div>'
 
 
-def render(saved: Results, saved_exhibits: ReportData, environment: Environment | None = None) -> str:
-    """An environment serves one page, since it counts its tables and figures."""
-    results, exhibits, faults = for_reading(saved), exhibits_for_reading(saved, saved_exhibits), Faults()
-    scored = results.scored_model
-    score = (scored and scored.regression and scored.regression.score) or Score()
-    calculator = next((shown.calculator for shown in exhibits.models if shown.calculator), None)
-    calculator = calculator if results.calculated_model else None
-    live_prior = live_prior_data(saved, saved_exhibits)
-    names = ["page.js", *["calculator.js"] * bool(calculator), *["prior.js"] * bool(live_prior)]
-    script = "".join(Path(__file__).with_name("templates").joinpath(name).read_text(encoding="utf-8") for name in names)
-    with canvas.house_style():
-        figures = figures_of(results, exhibits, faults)
-        for own in figures.values():
-            own[:] = [panel for panel in own if faults.attempt("a figure", lambda: panel.svg)]  # noqa: B023
-    return (
-        (environment or templates())
-        .get_template("report.html")
-        .render(
-            results=results,
-            models=list(zip(results.models, exhibits.models, strict=True)),
-            level=level_text(results.level),
-            explanations=explanations(results),
-            coding=regression_tables.coding(results),
-            scales=scale_notes(results),
-            model_key=model_key(results),
-            refit_notes=prediction_tables.refit_notes(results),
-            pictured=len(pictured_models(results)),
-            scored=scored,
-            calculated=results.calculated_model,
-            share_of_events=regression_tables.SHARE_OF_EVENTS,
-            calculator=calculator,
-            live_prior=live_prior,
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            fixed=fixed,
-            natural_order=natural_order,
-            parts=_PARTS,
-            equation=equation,
-            equation_in_words=equation_in_words,
-            event_words=event_words,
-            teaching=teaching,
-            colours=canvas,
-            figures=figures,
-            faults=list(
-                dict.fromkeys([*(text for shown in exhibits.models for text in shown.faults), *faults.messages])
-            ),
-            tables=_tables(results, exhibits, score),
-        )
+def render(saved: Results, saved_data: ReportData, environment: Environment | None = None) -> str:
+    """Return a run's page.
+
+    Parameters
+    ----------
+    saved, saved_data
+        The run's records, as they are saved.
+    environment
+        An unused result of `templates`, from a caller that has compiled them in advance.
+    """
+    results = for_reading(saved)
+    report_data = exhibits_for_reading(saved, saved_data)
+    faults = Faults()
+    figures = _figures(results, report_data, faults)
+    models = list(zip(results.models, report_data.models, strict=True))
+    # A section may depend on whether the run has any of these, or a kind of figure.
+    optional = {
+        "calculator": _calculator(results, report_data),
+        "live_prior": live_prior_data(saved, saved_data),
+        "refit_notes": refit_notes(results),
+        "chances": [(model, data.chances) for model, data in models if data.chances],
+        "climbs": [(model, data.search.climb) for model, data in models if data.search and data.search.climb],
+    }
+    features = frozenset(name for name, content in (*optional.items(), *figures.items()) if content)
+    report = Report(results, _MOST_ROWS, _MOST_ANSWER_ROWS, report_data.columns, report_data.models, features)
+    report = replace(report, tables=page_tables(report))
+    saved_faults = [message for data in report_data.models for message in data.faults]
+    template = (environment or templates()).get_template("report.html")
+    return template.render(
+        optional | _script(features) | _shared_by_passages(report),
+        report=report,
+        opening_sections=[section for section in OPENING_SECTIONS if section.is_on_page(report)],
+        workings=[section for section in WORKINGS if section.is_on_page(report)],
+        models=models,
+        figures=figures,
+        faults=list(dict.fromkeys([*saved_faults, *faults.messages])),
     )
 
 
-def _tables(results: Results, exhibits: ReportData, score: Score) -> dict[str, model_tables.TextTable]:
+def _figures(results: Results, report_data: ReportData, faults: Faults) -> dict[str, list[canvas.Panel]]:
+    """Return the run's figures with their SVG made, so that one which fails is withheld and the page goes on."""
+
+    def can_be_drawn(panel: canvas.Panel) -> bool:
+        return bool(faults.attempt("a figure", lambda: panel.svg))
+
+    with canvas.house_style():
+        figures = figures_of(results, report_data, faults)
+        for kind, panels in figures.items():
+            figures[kind] = list(filter(can_be_drawn, panels))
+    return figures
+
+
+def _calculator(results: Results, report_data: ReportData) -> Calculator | None:
+    if results.calculated_model is None:
+        return None
+    return next((data.calculator for data in report_data.models if data.calculator), None)
+
+
+def _script(features: frozenset[str]) -> dict[str, object]:
+    """Return the page's one script, and the hash by which its content security policy allows it."""
+    names = ["page.js", *(name for feature, name in _SCRIPTS.items() if feature in features)]
+    script = "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names)
+    digest = hashlib.sha256(script.encode()).digest()
+    return {"script": Markup(script), "script_hash": base64.b64encode(digest).decode()}
+
+
+def _shared_by_passages(report: Report) -> dict[str, object]:
+    """Return the facts and the sentences that the sections' templates use by name."""
+    results = report.results
     return {
-        "answer": answer_table(results, _MOST_ANSWERED),
-        "columns": model_tables.column_table(exhibits.columns),
-        "estimates": model_tables.estimate_table(results, _MOST_ROWS),
-        "named_effects": effect_tables.effect_table(results),
-        "ratios": regression_tables.ratio_table(results, _MOST_ROWS),
-        "hazard_ratios": regression_tables.hazard_ratio_table(results, _MOST_ROWS),
-        "medians": survival_tables.median_table(results),
-        "proportionality": survival_tables.proportionality_table(results),
-        "subgroups": regression_tables.subgroup_table(results),
-        "risks": regression_tables.risk_table(results),
-        "terms": regression_tables.term_table(results),
-        "ranking": model_tables.ranking_table(results),
-        "steps": model_tables.step_table(results),
-        "tests": model_tables.test_table(results),
-        "bayes_factors": model_tables.bayes_factor_table(results),
-        "checks": model_tables.check_table(results),
-        "robust": model_tables.robust_table(results, _MOST_ROWS),
-        "validation": prediction_tables.validation_table(results),
-        "coverage": prediction_tables.coverage_table(results, _MOST_ROWS),
-        "points": prediction_tables.points_table(score),
-        "risk_by_points": prediction_tables.risk_by_points_table(score),
-        "laplace": model_tables.laplace_table(results, _MOST_ROWS),
-        "search": model_tables.search_table(results),
-        "sampler": model_tables.sampler_table(results),
+        "results": results,
+        "tables": report.tables,
+        "coverage": level_text(results.level),
+        "several": report.has_several_models,
+        "sampled": [model for model in results.models if model.posterior],
+        "robust": any(model.mle.sandwich for model in results.models),
+        "has_groups": any(model.groups for model in results.models),
+        "pictured_count": len(pictured_models(results)),
+        "explanations": explanations(results),
+        "coding_notes": coding_notes(results),
+        "scale_notes": scale_notes(results),
+        "model_key": model_key(results),
     }

@@ -1,6 +1,6 @@
-"""Data for templates/prior.js: the parameters whose prior the reader can drag."""
+"""The data for templates/prior.js: the parameters whose prior the reader can drag, and how each is described."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.common.confidence import critical_z
 from workbench.common.words import listing, plain
@@ -12,72 +12,137 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import LivePrior, ModelReportData, ReportData
 from workbench.results.records.run_results import Estimate, ModelResult, Results
 
-_SLOPE_ERROR = 0.15
+_LARGEST_SLOPE_ERROR = 0.15  # relative, for a log-likelihood to count as quadratic
 
 
-def live_prior_data(results: Results, exhibits: ReportData) -> dict[str, Any] | None:
-    """From the records as they were saved, since it shows the option that would refit."""
-    leaders = [model.name for model in answering_models(results)]
-    pairs = sorted(zip(results.models, exhibits.models, strict=True), key=lambda pair: pair[0].name not in leaders)
-    z, columns = critical_z(results.level), exhibits.columns
-    never_zero = {own.name for own in columns if (own.least or 0) > 0 or (own.most or 0) < 0}
-    found = (_item(m, shown, prior, len(pairs) > 1, never_zero, z) for m, shown in pairs for prior in shown.live_priors)
-    items = list(filter(None, found))
-    return {"level": results.level, "z": z, "parameters": items} if items else None
+class _Description(NamedTuple):
+    """What the tool says of a parameter."""
+
+    name: str  # in the menu
+    measure: str  # on the axis
+    has_null: bool  # whether zero means no effect
+    is_ratio: bool = False  # whether it is shown exponentiated
+    higher_is_better: bool = False
 
 
-def _item(
-    model: ModelResult, shown: ModelReportData, prior: LivePrior, is_one_of_many: bool, never_zero: set[str], z: float
-) -> dict[str, Any] | None:
-    label, regression, estimate = prior.label, model.regression, model.mle.parameters.get(prior.label)
-    name, measure, has_null = label, label, prior.scale == "identity"
-    is_ratio = bool(regression and prior.scale == "identity" and label in (regression.ratios or {}))
-    if regression:
-        parameter, words = regression.parameters[label], formula_words(regression)
-        name = measure = short_name(model, label)
-        has_null &= parameter.role == "coefficient" and bool(parameter.term)
-        if parameter.role == "coefficient":
-            measure = f"{scale_words(parameter.scale)} coefficient".strip()
-            where = _where(regression, parameter)
-            if any(level is None and variable in never_zero for variable, level in where.items()):
-                return None  # it is the effect in a row unlike any that was seen
-            if [(part.level, part.basis) for part in parameter.term] == [(None, None)]:
-                name += ", per unit"
-            if where:
-                name += f", where {listing(' is '.join(words.level(v, level or '0')) for v, level in where.items())}"
-        if is_ratio and regression.ratio_name:
-            measure = f"ratio of {regression.ratio_name}s" if len(parameter.term) > 1 else regression.ratio_name
-    profile = next((curves.profile for curves in shown.curves if curves.label == label), None)
+def live_prior_data(results: Results, report_data: ReportData) -> dict[str, Any] | None:
+    """Return the tool's data as JSON values, with the main models' parameters first, or None if it would offer none.
+
+    The records must be as they were saved, since the tool shows the --prior option that would refit the model.
+    """
+    main_names = {model.name for model in answering_models(results)}
+    models = list(zip(results.models, report_data.models, strict=True))
+    main = [(model, data) for model, data in models if model.name in main_names]
+    others = [(model, data) for model, data in models if model.name not in main_names]
+    never_zero = {column.name for column in report_data.columns if (column.least or 0) > 0 or (column.most or 0) < 0}
+    z = critical_z(results.level)
+    parameters = []
+    for model, data in (*main, *others):
+        for prior in data.live_priors:
+            description = _describe(model, prior, never_zero)
+            if description is None:
+                continue
+            if len(models) > 1:
+                description = description._replace(name=f"{description.name} in {model.label or model.name}")
+            parameters.append(_as_json(model, data, prior, description, z))
+    return {"level": results.level, "z": z, "parameters": parameters} if parameters else None
+
+
+def _as_json(
+    model: ModelResult, data: ModelReportData, prior: LivePrior, description: _Description, z: float
+) -> dict[str, Any]:
+    estimate = model.mle.parameters.get(prior.label)
+    normal_approximation = None
+    if estimate and description.has_null and _is_quadratic(estimate, z):
+        normal_approximation = [estimate.estimate, estimate.se]
+    profile = next((curves.profile for curves in data.curves if curves.label == prior.label), None)
     return prior.model_dump(mode="json") | {
-        "label": plain(label),
-        "name": plain(name + f" in {model.label or model.name}" * is_one_of_many),
-        "measure": plain(measure),
-        "isRatio": is_ratio,
-        "hasNull": has_null,
-        "isFormula": bool(regression),
-        "higherIsBetter": bool(
-            regression and is_ratio and regression.described_outcome.link_scale == "log_time" and regression.survival
-        ),
-        "mle": [estimate.estimate, estimate.se] if estimate and has_null and _is_quadratic(estimate, z) else None,
-        "profile": profile and profile.model_dump(mode="json"),
+        "label": plain(prior.label),
+        "name": plain(description.name),
+        "measure": plain(description.measure),
+        "isRatio": description.is_ratio,
+        "hasNull": description.has_null,
+        "isFormula": model.regression is not None,
+        "higherIsBetter": description.higher_is_better,
+        "mle": normal_approximation,
+        "profile": profile.model_dump(mode="json") if profile else None,
     }
 
 
-def _where(regression: RegressionResult, parameter: ParameterDescription) -> dict[str, str | None]:
-    """The variables that it interacts with, each with the reference level at which it holds, or none for zero."""
-    own, where = {component.variable for component in parameter.term}, dict[str, str | None]()
-    for other in regression.parameters.values() if own else ():
-        variables = [component.variable for component in other.term]
-        if (other.role, other.part) == ("coefficient", parameter.part) and own < set(variables):
-            where |= {variable: regression.references.get(variable) for variable in variables if variable not in own}
-    return where
+def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _Description | None:
+    """Return a parameter's description, or None if it is the effect in a row unlike any that was seen."""
+    regression = model.regression
+    is_unbounded = prior.scale == "identity"
+    if regression is None:
+        return _Description(prior.label, prior.label, has_null=is_unbounded)
+    parameter = regression.parameters[prior.label]
+    name = short_name(model, prior.label)
+    if parameter.role != "coefficient":
+        return _Description(name, name, has_null=False)
+
+    conditions = _conditions(regression, parameter)
+    if any(level is None and variable in never_zero for variable, level in conditions.items()):
+        return None
+    is_ratio = is_unbounded and prior.label in (regression.ratios or {})
+    is_time_ratio = is_ratio and regression.described_outcome.link_scale == "log_time" and bool(regression.survival)
+    return _Description(
+        name=name + _qualifiers(regression, parameter, conditions),
+        measure=_measure(regression, parameter, is_ratio),
+        has_null=is_unbounded and bool(parameter.term),
+        is_ratio=is_ratio,
+        higher_is_better=is_time_ratio,
+    )
+
+
+def _conditions(regression: RegressionResult, parameter: ParameterDescription) -> dict[str, str | None]:
+    """Return where a coefficient is the effect: each variable that it interacts with, at its reference level.
+
+    A number has no level, and is held at zero.
+    """
+    variables = {component.variable for component in parameter.term}
+    conditions: dict[str, str | None] = {}
+    if not variables:
+        return conditions
+    for other in regression.parameters.values():
+        if other.role != "coefficient" or other.part != parameter.part:
+            continue
+        in_other = [component.variable for component in other.term]
+        if variables < set(in_other):
+            conditions |= {name: regression.references.get(name) for name in in_other if name not in variables}
+    return conditions
+
+
+def _qualifiers(
+    regression: RegressionResult, parameter: ParameterDescription, conditions: dict[str, str | None]
+) -> str:
+    """Return the words that follow a coefficient's name, such as ", per unit, where sex is female"."""
+    text = ""
+    if len(parameter.term) == 1 and parameter.term[0].level is None and parameter.term[0].basis is None:
+        text += ", per unit"
+    if conditions:
+        words = formula_words(regression)
+        clauses = (" is ".join(words.level(variable, level or "0")) for variable, level in conditions.items())
+        text += f", where {listing(clauses)}"
+    return text
+
+
+def _measure(regression: RegressionResult, parameter: ParameterDescription, is_ratio: bool) -> str:
+    if not is_ratio or not regression.ratio_name:
+        return f"{scale_words(parameter.scale)} coefficient".strip()
+    return f"ratio of {regression.ratio_name}s" if len(parameter.term) > 1 else regression.ratio_name
 
 
 def _is_quadratic(estimate: Estimate, z: float) -> bool:
-    """Whether its profile interval promises that the slope at zero is nearly that of Wald's parabola."""
+    """Return whether the log-likelihood's slope at zero should be nearly that of Wald's parabola.
+
+    The profile interval's asymmetry measures the cubic term, and its width beside Wald's the quartic term. Their
+    effects on the slope grow with the distance from the estimate to zero, and with its square.
+    """
     low, high = estimate.profile or (None, None)
     if low is None or high is None or estimate.estimate is None or not estimate.se:
         return False
-    distance, reach = abs(estimate.estimate) / estimate.se / z, z * estimate.se
-    skew, stretch = ((high + low) / 2 - estimate.estimate) / reach, (high - low) / 2 / reach - 1
-    return 3 * abs(skew) * distance + 4 * abs(stretch) * distance**2 < _SLOPE_ERROR
+    half_width = z * estimate.se
+    distance = abs(estimate.estimate) / estimate.se / z
+    asymmetry = ((high + low) / 2 - estimate.estimate) / half_width
+    stretch = (high - low) / 2 / half_width - 1
+    return 3 * abs(asymmetry) * distance + 4 * abs(stretch) * distance**2 < _LARGEST_SLOPE_ERROR

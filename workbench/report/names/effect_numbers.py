@@ -1,10 +1,11 @@
 """A quantity's figures as text, for the sentences and the table alike."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from workbench.report.names.numbers import ABSENT, brief, figure, fixed, interval
+from workbench.report.names.numbers import ABSENT, brief, figure, fixed, interval, time_text
 from workbench.results.records.base import Interval, IntervalKind
-from workbench.results.records.regression_results import Comparison, NumberNeeded, RegressionResult
+from workbench.results.records.regression_results import Comparison, NumberNeeded, RegressionResult, SurvivalGroup
 from workbench.results.records.run_results import ModelResult
 
 
@@ -75,3 +76,23 @@ def needed_range(needed: NumberNeeded) -> str:
     if len(needed.interval) == 2:
         return f"{one_in(needed.interval[0][1])}, through no difference, to {one_in(needed.interval[1][0])}"
     return " to ".join(map(rounded_number, sorted(abs(end or 0.0) for end in needed.interval[0])))
+
+
+class NumbersNeeded(NamedTuple):
+    """A comparison's number needed to treat, by each method that gives one."""
+
+    mle: NumberNeeded | None = None
+    posterior: NumberNeeded | None = None
+
+
+def numbers_needed(model: ModelResult, comparison: Comparison) -> NumbersNeeded:
+    """Return a comparison's numbers needed to treat. Only a difference of risks has any."""
+    difference = model.regression.quantities.get(comparison.difference) if model.regression else None
+    if difference is None or difference.scale != "risk":
+        return NumbersNeeded()
+    return NumbersNeeded(comparison.number_needed, comparison.posterior_number_needed if model.posterior else None)
+
+
+def median_time_text(group: SurvivalGroup) -> str:
+    """Return a group's median time to the event."""
+    return "withheld" if group.is_withheld else time_text(group.median)

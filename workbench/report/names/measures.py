@@ -123,3 +123,8 @@ def unit_counts(units: Units) -> str:
 def group_counts(units: Units) -> str:
     """Such as "128 groups by patient"."""
     return listing(f"{counted(count, 'group')} by {name}" for name, count in units.groups.items())
+
+
+def counted_unit(regression: RegressionResult | None) -> str:
+    """Return what a model's n counts. Under frequency weights, a row stands for several observations."""
+    return "observation" if regression and regression.weights else "row"

@@ -8,7 +8,7 @@ from workbench.formula.language.terms import Formula, RandomTerm
 from workbench.report.names.formula_words import formula_words, full_words, term_words, words_of
 from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import Results
+from workbench.results.records.run_results import ModelResult, Results
 
 _FAMILIES = {
     "gaussian": "normal",
@@ -118,3 +118,13 @@ def labelled(results: Results) -> Results:
 
 def model_key(results: Results) -> list[str]:
     return [f"{m.name} is {m.description}." for m in results.models if m.description and quoted(m.name) == m.name]
+
+
+def prefixed(results: Results, name: str, text: str) -> str:
+    """Return a text about a model, with the model's name before it if the run has several."""
+    return f"{name}: {text}" if len(results.models) > 1 else text
+
+
+def as_subject(results: Results, model: ModelResult) -> str:
+    """Return the words with which a sentence about a model begins."""
+    return quoted(model.name) if len(results.models) > 1 else "The model"

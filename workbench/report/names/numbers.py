@@ -121,3 +121,10 @@ def from_log(log_value: float | None) -> str:
         return f"{math.exp(log_value):,.0f}" if log_value > 4.6 else f"{math.exp(log_value):.2g}"
     exponent = math.floor(log_value / math.log(10))
     return _signed(f"{math.exp(log_value - exponent * math.log(10)):.1f}e{exponent}")
+
+
+def time_text(time: float | None) -> str:
+    """Return a time to an event. One that is missing or infinite lies beyond the follow-up."""
+    if time is None or math.isinf(time):
+        return "not reached"
+    return f"{time:,.0f}" if time >= 1e4 else f"{time:,.4g}"

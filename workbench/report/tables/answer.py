@@ -1,11 +1,22 @@
-"""The answer: the MLE beside the posterior in the field's own measure, as one table and one figure."""
+"""The report's main table: the MLE beside the posterior, in the field's own measure.
+
+A model's rows are first gathered in blocks, such as its odds ratios or one named effect. The table, its figure and the
+exported methods are all made from those blocks.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from workbench.common.words import capitalised, counted, listing, quoted
-from workbench.report.findings.associations import interaction_tests
+from workbench.report.names.contrast_words import (
+    contrast_label,
+    from_link_scale,
+    has_one_row,
+    overall_label,
+    predictors_with_rows,
+    ratio_cell,
+)
 from workbench.report.names.effect_numbers import Figure, at_mle, in_posterior
 from workbench.report.names.measures import (
     conditioning,
@@ -17,69 +28,80 @@ from workbench.report.names.measures import (
 )
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, p_of_test
 from workbench.report.names.quantity_names import scale_words, short_name
+from workbench.report.names.reported_tests import interaction_tests
 from workbench.report.tables.effect_tables import (
     NUMBER_NEEDED,
+    EffectRow,
+    comparison_label,
     comparison_rows,
     has_number_needed,
     has_plain_risks,
     quantity_row,
 )
-from workbench.report.tables.model_tables import TextTable, table
-from workbench.report.tables.regression_tables import (
-    SHARE_OF_EVENTS,
-    contrast_label,
-    figure_of,
-    has_one_row,
-    predictors_with_rows,
-    ratio_cell,
-    whole_label,
-)
+from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
+from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import IntervalKind, updated
 from workbench.results.records.regression_results import Contrast, NamedEffect, Predictor, RegressionResult
 from workbench.results.records.run_results import ModelResult, Results
 
 _MOST_QUANTITIES = 8
-_MOST_LEVELS = 3  # of a named effect that are given in full
-_STANDARDISED, _OTHERS = "standardised effects", "other quantities"
+_MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row
+_STANDARDISED_EFFECTS = "standardised effects"
+_OTHER_QUANTITIES = "other quantities"
 
 
 @dataclass(frozen=True)
 class Row:
+    """One quantity, with its estimates as text and, where it is drawn, as numbers."""
+
     label: str
-    cells: tuple[str, str] = ("", "")
-    kind: IntervalKind | None = None
+    mle: str = ""
+    posterior: str = ""
+    kind: IntervalKind | None = None  # of the MLE's interval
     p: str = ""
-    figures: tuple[Figure, Figure] | None = None  # where it is drawn
+    figures: tuple[Figure, Figure] | None = None  # the MLE and the posterior
+    is_remark: bool = False  # its label spans the table
 
 
 @dataclass(frozen=True)
 class Block:
-    title: str
+    """Rows of one sort, under a heading."""
+
+    title: str  # empty where no heading is needed
     rows: list[Row]
     subject: str  # what its rows are, in a sentence
-    axis: str | None = None  # where its rows share a scale
+    axis: str | None = None  # the scale that its rows share, if they do
     is_ratio: bool = False
 
 
 class IntervalMarks:
-    """The commonest kind of interval goes unmarked."""
+    """Footnote marks that tell the kinds of interval in a table apart. The commonest kind goes unmarked."""
 
     def __init__(self, kinds: Iterable[IntervalKind | None]) -> None:
         self.kinds = [kind for kind, _ in Counter(filter(None, kinds)).most_common()]
-        self._marks: dict[IntervalKind | None, str] = dict(zip(self.kinds[1:], "*†‡§¶", strict=False))
+        self._marks = dict(zip(self.kinds[1:], "*†‡§¶", strict=False))
 
     def of(self, kind: IntervalKind | None) -> str:
-        return self._marks.get(kind, "")
+        """Return the mark of a kind of interval, which may be empty."""
+        return self._marks.get(kind, "") if kind else ""
 
     def key(self) -> list[str]:
-        words = [f"{INTERVAL_NAMES[own]} intervals" + ", with REML's estimates" * (own == "reml") for own in self.kinds]
-        others = "".join(f"; {mark} marks {own}" for mark, own in zip(self._marks.values(), words[1:], strict=True))
-        return [f"In brackets are {words[0]}{others}."] if words else []
+        """Return the sentence that explains the marks, or none if the table has no intervals."""
+        if not self.kinds:
+            return []
+        clauses = [f"In brackets are {self._words(self.kinds[0])}"]
+        clauses += [f"{mark} marks {self._words(kind)}" for kind, mark in self._marks.items()]
+        return [f"{'; '.join(clauses)}."]
+
+    @staticmethod
+    def _words(kind: IntervalKind) -> str:
+        intervals = f"{INTERVAL_NAMES[kind]} intervals"
+        return f"{intervals}, with REML's estimates" if kind == "reml" else intervals
 
 
 def answering(results: Results) -> list[ModelResult]:
-    """A posterior that failed its checks has no place in the answer."""
+    """Return the models that the main table gives, each without its posterior if that failed its checks."""
     return [
         model if model.posterior and model.posterior.status == "ok" else updated(model, posterior=None)
         for model in answering_models(results)
@@ -87,52 +109,87 @@ def answering(results: Results) -> list[ModelResult]:
 
 
 def blocks_of(model: ModelResult) -> list[Block]:
-    found = [Block("Asked for", [_row(model, name) for name in model.asked if name not in model.truths], _OTHERS)]
-    if regression := model.regression:
-        effects = [] if regression.withheld else [e for e in regression.effects if not _is_repeated(e, regression)]
-        found += [block for effect in effects for block in _named(model, regression, effect)]
-        found += _of_predictors(model, regression)
-        found.append(Block("Other parameters" * bool(regression.predictors), _other_rows(model, regression), _OTHERS))
+    """Return a model's rows of the main table: what the user asked for, then the effects, then the rest."""
+    asked = [_quantity_row(model, label) for label in model.asked if label not in model.truths]
+    blocks = [Block("Asked for", asked, _OTHER_QUANTITIES)]
+    regression = model.regression
+    if regression is None:
+        blocks.append(Block("Other quantities" if asked else "", _hand_written_rows(model), _OTHER_QUANTITIES))
     else:
-        found.append(Block("Other quantities" * bool(found[0].rows), _study_rows(model), _OTHERS))
-    return [block for block in found if block.rows]
+        for effect in regression.effects:
+            if not regression.withheld and not _repeats_the_predictor(effect, regression):
+                blocks += _named_effect_blocks(model, regression, effect)
+        blocks.append(_predictor_block(model, regression))
+        blocks.append(Block("The same, as a hazard ratio", _hazard_ratio_rows(model, regression), "hazard ratios"))
+        title = "Other parameters" if regression.predictors else ""
+        blocks.append(Block(title, _other_parameter_rows(model, regression), _OTHER_QUANTITIES))
+    return [block for block in blocks if block.rows]
 
 
-def _row(model: ModelResult, label: str) -> Row:
-    mle, posterior = at_mle(model, label), in_posterior(model, label)
-    return Row(short_name(model, label), (mle.cell(), posterior.cell()), mle.kind, figures=(mle, posterior))
+def _quantity_row(model: ModelResult, label: str) -> Row:
+    mle = at_mle(model, label)
+    posterior = in_posterior(model, label)
+    return Row(short_name(model, label), mle.cell(), posterior.cell(), mle.kind, figures=(mle, posterior))
 
 
-def _labels(model: ModelResult, derived: bool) -> list[str]:
-    blocks = (own.derived if derived else own.parameters for own in (model.mle, model.posterior) if own)
-    hidden = {*model.asides, *model.asked}
-    return [label for label in dict.fromkeys(label for block in blocks for label in block) if label not in hidden]
+def _main_labels(model: ModelResult, derived: bool) -> list[str]:
+    """Return the labels of the parameters, or of the derived quantities, that have no place of their own."""
+    labels = list(model.mle.derived if derived else model.mle.parameters)
+    if model.posterior:
+        labels.extend(model.posterior.derived if derived else model.posterior.parameters)
+    elsewhere = {*model.asides, *model.asked}
+    return [label for label in dict.fromkeys(labels) if label not in elsewhere]
 
 
-def _study_rows(model: ModelResult) -> list[Row]:
-    """Derived quantities are what the model's author asked for. Those that only the posterior has come last."""
-    derived = [label for label in _labels(model, True) if label in model.mle.derived or not model.mle.parameters]
-    parameters, sampled = _labels(model, False), [label for label in _labels(model, True) if label not in derived]
-    labels = [*derived[: max(_MOST_QUANTITIES - len(parameters), _MOST_QUANTITIES // 2)], *parameters]
-    count = len(derived) + len(parameters)
-    if count + len(sampled) <= _MOST_QUANTITIES:
-        labels, count = [*labels, *sampled], count + len(sampled)
-    return _first_few([_row(model, label) for label in labels[:_MOST_QUANTITIES]], count)
+def _with_count_of_rest(rows: list[Row], omitted: int) -> list[Row]:
+    return [*rows, Row(f"… and {omitted:,} more", is_remark=True)] if omitted > 0 else rows
 
 
-def _first_few(rows: list[Row], count: int) -> list[Row]:
-    return rows + [Row(f"… and {count - len(rows):,} more")] * (count > len(rows))
+def _hand_written_rows(model: ModelResult) -> list[Row]:
+    """Return the first few quantities of a PyMC model.
+
+    Derived quantities are what its author asked for, so they come first, though they leave room for parameters. Those
+    that only the posterior has come last, and only if there is room for everything.
+    """
+    parameters = _main_labels(model, derived=False)
+    all_derived = _main_labels(model, derived=True)
+    derived = [label for label in all_derived if label in model.mle.derived or not model.mle.parameters]
+    if len(all_derived) + len(parameters) <= _MOST_QUANTITIES:
+        only_sampled = [label for label in all_derived if label not in derived]
+        return [_quantity_row(model, label) for label in (*derived, *parameters, *only_sampled)]
+    room_for_derived = max(_MOST_QUANTITIES - len(parameters), _MOST_QUANTITIES // 2)
+    labels = [*derived[:room_for_derived], *parameters][:_MOST_QUANTITIES]
+    rows = [_quantity_row(model, label) for label in labels]
+    return _with_count_of_rest(rows, len(derived) + len(parameters) - len(rows))
 
 
-def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
-    """Of the parameters that the predictors' own rows do not give, apart from intercepts and thresholds.
+def _other_parameter_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
+    """Return the rows of a regression's spreads, its family's parameters and its further formulas."""
+    scales = {parameter.part: parameter.scale for parameter in regression.parameters.values() if parameter.scale}
+
+    def with_scale(row: Row, part: str) -> Row:
+        return replace(row, label=f"{row.label} ({scale_words(scales[part])})") if part and part in scales else row
+
+    rows = [
+        with_scale(_contrast_row(model, regression, contrast, is_ratio=False), contrast.part)
+        for predictor in regression.predictors.values()
+        for contrast in predictor.further_contrasts
+    ]
+    labels = _other_parameter_labels(model, regression)
+    for label in labels[:_MOST_QUANTITIES]:
+        parameter = regression.parameters.get(label)
+        rows.append(with_scale(_quantity_row(model, label), parameter.part if parameter else ""))
+    return _with_count_of_rest(rows, len(labels) - _MOST_QUANTITIES)
+
+
+def _other_parameter_labels(model: ModelResult, regression: RegressionResult) -> list[str]:
+    """Return the labels of what the predictors' rows do not give. Beside predictors, intercepts are of no interest.
 
     In a further formula, a named effect's contrasts take the place of its coefficients, whose reference may differ.
     """
     predictors = regression.predictors.values()
     has_predictors = any(not predictor.is_only_further for predictor in predictors)
     replaced = {label for predictor in predictors if predictor.further_contrasts for label in predictor.coefficients}
-    scales = {parameter.part: parameter.scale for parameter in regression.parameters.values() if parameter.scale}
 
     def is_wanted(label: str) -> bool:
         parameter = regression.parameters.get(label)
@@ -142,114 +199,152 @@ def _other_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
             return (bool(parameter.part) or not has_predictors) and label not in replaced
         return not has_predictors or parameter.role not in ("coefficient", "threshold")
 
-    def with_scale(row: Row, part: str) -> Row:
-        return replace(row, label=f"{row.label} ({scale_words(scales[part])})") if part and part in scales else row
-
-    contrasts = (contrast for predictor in predictors for contrast in predictor.further_contrasts)
-    rows = [with_scale(_contrast_row(model, regression, c, is_ratio=False), c.part) for c in contrasts]
-    labels = list(filter(is_wanted, (*_labels(model, False), *_labels(model, True))))
-    for label in labels[:_MOST_QUANTITIES]:
-        rows.append(
-            with_scale(_row(model, label), regression.parameters[label].part if label in regression.parameters else "")
-        )
-    return _first_few(rows, len(rows) + len(labels[_MOST_QUANTITIES:]))
+    labels = [*_main_labels(model, derived=False), *_main_labels(model, derived=True)]
+    return [label for label in labels if is_wanted(label)]
 
 
-def _is_repeated(effect: NamedEffect, regression: RegressionResult) -> bool:
-    """Whether it has only odds ratios that the predictor's own rows give."""
-    own = regression.predictors.get(effect.column)
-    pairs = {(c.level, c.reference) for c in own.contrasts if not c.within} if own and not own.modifiers else set()
-    return all(c.odds_ratio and c.subgroup is None and (c.level, effect.reference) in pairs for c in effect.comparisons)
+def _repeats_the_predictor(effect: NamedEffect, regression: RegressionResult) -> bool:
+    """Return whether a named effect has only odds ratios that the predictor's own rows give."""
+    predictor = regression.predictors.get(effect.column)
+    contrasts = predictor.contrasts if predictor and not predictor.modifiers else ()
+    given = {(contrast.level, contrast.reference) for contrast in contrasts if not contrast.within}
+    return all(
+        comparison.odds_ratio and comparison.subgroup is None and (comparison.level, effect.reference) in given
+        for comparison in effect.comparisons
+    )
 
 
-def _named(model: ModelResult, regression: RegressionResult, effect: NamedEffect) -> Iterator[Block]:
-    overall, outcome = [c for c in effect.comparisons if c.subgroup is None], effect_outcome(regression, effect)
-    in_full = overall if len(overall) <= _MOST_LEVELS and not effect.outcome else []
+def _named_effect_blocks(model: ModelResult, regression: RegressionResult, effect: NamedEffect) -> Iterator[Block]:
+    """Yield a block for each comparison that is given in full, and then one with a row for each of the others."""
+
+    def row(label: str, quantity: EffectRow) -> Row:
+        return Row(label, quantity.mle, quantity.posterior, quantity.interval_kind)
+
+    outcome = effect_outcome(regression, effect)
     if conditioning(regression) and not regression.case_control:
         outcome += ", population-averaged"
-    for c in in_full:
-        rows = [Row(label, (mle, posterior), kind) for label, mle, kind, posterior in comparison_rows(model, c)]
-        yield Block(f"{effect.column} {c.level} against {effect.reference}: {outcome}", rows, _STANDARDISED)
-    rows = []
-    for c in (c for c in effect.comparisons if c not in in_full):
-        _, mle, kind, posterior = quantity_row(model, c.reported_contrast)
-        within = "" if c.subgroup is None else f", {effect.by} {c.subgroup}"
-        rows.append(Row(f"{effect.column} {c.level} vs {effect.reference}{within}", (mle, posterior), kind))
-    yield Block(f"{row_title(main_quantity(regression, effect))}: {outcome}", rows, _STANDARDISED)
+    overall = [comparison for comparison in effect.comparisons if comparison.subgroup is None]
+    in_full = overall if len(overall) <= _MOST_LEVELS_IN_FULL and not effect.outcome else []
+    for comparison in in_full:
+        rows = [row(quantity.title, quantity) for quantity in comparison_rows(model, comparison)]
+        yield Block(
+            f"{effect.column} {comparison.level} against {effect.reference}: {outcome}", rows, _STANDARDISED_EFFECTS
+        )
+    rows = [
+        row(comparison_label(effect, comparison), quantity_row(model, comparison.reported_contrast))
+        for comparison in effect.comparisons
+        if comparison not in in_full
+    ]
+    yield Block(f"{row_title(main_quantity(regression, effect))}: {outcome}", rows, _STANDARDISED_EFFECTS)
 
 
-def _of_predictors(model: ModelResult, regression: RegressionResult) -> Iterator[Block]:
-    rows, is_ratio = [], bool(regression.ratio_name)
+def _predictor_block(model: ModelResult, regression: RegressionResult) -> Block:
+    """Return the contrasts and the test of each predictor, those that --effect names first."""
     named = {effect.column for effect in regression.effects}
-    named_first = sorted(regression.predictors.items(), key=lambda item: item[0] not in named)
-    for name, predictor in predictors_with_rows(named_first):
+    names = sorted(regression.predictors, key=lambda name: name not in named)
+    rows = []
+    for name, predictor in predictors_with_rows((name, regression.predictors[name]) for name in names):
         rows += _predictor_rows(model, regression, name, predictor)
     rows += [Row(f"Interaction {term}", p=p_of_test(test)) for term, test in interaction_tests(regression)]
-    adjusted = "adjusted" if len(regression.predictors) > 1 else None
-    title = ", ".join(filter(None, [capitalised(measure_with_outcome(regression)), adjusted, conditioning(regression)]))
-    yield Block(
-        title, rows, "model's own ratios" if is_ratio else "coefficients", capitalised(measure_of(regression)), is_ratio
-    )
-    yield Block("The same, as a hazard ratio", list(_hazard_ratio_rows(model, regression)), "hazard ratios")
 
-
-def _contrast_row(model: ModelResult, regression: RegressionResult, c: Contrast, is_ratio: bool) -> Row:
-    mle = figure_of(c.estimate, c.interval, is_ratio)
-    posterior = figure_of(c.posterior_estimate, c.posterior_interval, is_ratio) if model.posterior else Figure()
-    cells = (ratio_cell(mle), ratio_cell(posterior)) if is_ratio else (mle.cell(), posterior.cell())
-    return Row(contrast_label(regression, c), cells, c.interval_kind, figures=(mle, posterior))
+    title = capitalised(measure_with_outcome(regression))
+    if len(regression.predictors) > 1:
+        title += ", adjusted"
+    if condition := conditioning(regression):
+        title += f", {condition}"
+    is_ratio = bool(regression.ratio_name)
+    subject = "model's own ratios" if is_ratio else "coefficients"
+    return Block(title, rows, subject, axis=capitalised(measure_of(regression)), is_ratio=is_ratio)
 
 
 def _predictor_rows(model: ModelResult, regression: RegressionResult, name: str, predictor: Predictor) -> list[Row]:
-    rows = [_contrast_row(model, regression, c, bool(regression.ratio_name)) for c in predictor.contrasts]
-    first, *others = rows if has_one_row(predictor) else [Row(whole_label(name, predictor)), *rows]
-    return [replace(first, p=p_of_test(predictor.association)), *others]
+    is_ratio = bool(regression.ratio_name)
+    rows = [_contrast_row(model, regression, contrast, is_ratio) for contrast in predictor.contrasts]
+    p = p_of_test(predictor.association)
+    if has_one_row(predictor):
+        return [replace(rows[0], p=p)]
+    return [Row(overall_label(name, predictor), p=p), *rows]
 
 
-def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> Iterator[Row]:
-    for c in (c for predictor in regression.predictors.values() for c in predictor.contrasts):
-        if ratio := c.hazard_ratio or (regression.hazard_ratios or {}).get(c.coefficient or ""):
-            posterior = Figure(ratio.posterior_median, ratio.posterior_interval) if model.posterior else Figure()
-            is_rescaled = c.interval_kind == "robust"  # which this one is not
-            cells = ratio_cell(Figure(ratio.estimate, ratio.interval)), ABSENT if is_rescaled else ratio_cell(posterior)
-            yield Row(contrast_label(regression, c), cells, c.interval_kind)
+def _contrast_row(model: ModelResult, regression: RegressionResult, contrast: Contrast, is_ratio: bool) -> Row:
+    mle = from_link_scale(contrast.estimate, contrast.interval, is_ratio)
+    posterior = Figure()
+    if model.posterior:
+        posterior = from_link_scale(contrast.posterior_estimate, contrast.posterior_interval, is_ratio)
+    cell = ratio_cell if is_ratio else Figure.cell
+    label = contrast_label(regression, contrast)
+    return Row(label, cell(mle), cell(posterior), contrast.interval_kind, figures=(mle, posterior))
 
 
-def answer_table(results: Results, most: int) -> TextTable:
-    models, level = answering(results), level_text(results.level)
+def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
+    by_coefficient = regression.hazard_ratios or {}
+    rows = []
+    for predictor in regression.predictors.values():
+        for contrast in predictor.contrasts:
+            ratio = contrast.hazard_ratio or by_coefficient.get(contrast.coefficient or "")
+            if ratio is None:
+                continue
+            mle = ratio_cell(Figure(ratio.estimate, ratio.interval))
+            # Beside a robust interval the table promises a rescaled posterior, and this one is not rescaled.
+            posterior = ABSENT
+            if model.posterior and contrast.interval_kind != "robust":
+                posterior = ratio_cell(Figure(ratio.posterior_median, ratio.posterior_interval))
+            rows.append(Row(contrast_label(regression, contrast), mle, posterior, contrast.interval_kind))
+    return rows
+
+
+def answer_table(results: Results, most_rows: int) -> TextTable:
+    """Return the main table, with at most `most_rows` rows of each block. Its first note explains its intervals."""
+    models = answering(results)
     blocks = [(model, block) for model in models for block in blocks_of(model)]
-    marks = IntervalMarks(row.kind for _, block in blocks for row in block.rows[:most])
-    lines = []
+    marks = IntervalMarks(row.kind for _, block in blocks for row in block.rows[:most_rows])
+    rows = []
     for model, block in blocks:
-        title = ": ".join(filter(None, [model.name * (len(models) > 1), block.title]))
-        lines += [[title]] * bool(title)
-        for row in block.rows[:most]:
-            is_remark = row == Row(row.label) and row.label.startswith("…")
-            lines.append(
-                [row.label] if is_remark else [row.label, row.cells[0] + marks.of(row.kind), row.cells[1], row.p]
-            )
-        lines += [[f"… and {counted(len(block.rows) - most, 'more row')}"]] * (len(block.rows) > most)
-    found = table(
-        ["Quantity", f"{'REML' if marks.kinds == ['reml'] else 'MLE'} ({level})", f"Posterior ({level})", "p"], lines
-    )
-    return replace(found, notes=tuple(_notes(results, models, marks, found)))
+        title = block.title
+        if len(models) > 1:
+            title = f"{model.name}: {title}" if title else model.name
+        if title:
+            rows.append([title])
+        rows += [_cells(row, marks) for row in block.rows[:most_rows]]
+        if len(block.rows) > most_rows:
+            rows.append([f"… and {counted(len(block.rows) - most_rows, 'more row')}"])
+    method = "REML" if marks.kinds == ["reml"] else "MLE"
+    coverage = level_text(results.level)
+    table = compact_table(["Quantity", f"{method} ({coverage})", f"Posterior ({coverage})", "p"], rows)
+    return replace(table, notes=tuple(_notes(results, models, marks, has_tests="p" in table.columns)))
 
 
-def _notes(results: Results, models: list[ModelResult], marks: IntervalMarks, found: TextTable) -> Iterator[str]:
-    sentences = [f"From {listing(quoted(model.name) for model in models)}."] * (len(results.models) > len(models))
-    sentences += marks.key()
-    if summaries := [s for model in models if model.posterior for s in model.posterior.parameters.values()]:
-        centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
-        rescaled = ", rescaled beside a sandwich interval" * ("robust" in marks.kinds)
-        sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")
-    elif any(results.model(model.name).posterior for model in models):
-        sentences.append("The posterior is left out, since it failed its checks.")
-    yield from [" ".join(sentences)] * bool(sentences)
-    if "p" in found.columns:
-        predictors = (own for model in models if model.regression for own in model.regression.predictors.values())
+def _cells(row: Row, marks: IntervalMarks) -> Cells:
+    if row.is_remark:
+        return [row.label]
+    return [row.label, row.mle + marks.of(row.kind), row.posterior, row.p]
+
+
+def _notes(results: Results, models: list[ModelResult], marks: IntervalMarks, has_tests: bool) -> Iterator[str]:
+    if sentences := _key_sentences(results, models, marks):
+        yield " ".join(sentences)
+    regressions = [model.regression for model in models if model.regression]
+    if has_tests:
+        predictors = (predictor for regression in regressions for predictor in regression.predictors.values())
         how = ", by simulation" if any(predictor.association.is_simulated for predictor in predictors) else ""
         yield f"p tests all the terms that hold the column{how}."
     if any(map(has_number_needed, models)):
         yield NUMBER_NEEDED
-    if any(model.regression and has_plain_risks(model.regression) for model in models):
+    if any(map(has_plain_risks, regressions)):
         yield SHARE_OF_EVENTS
+
+
+def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalMarks) -> list[str]:
+    """Return the sentences that say which models the table is from, and what its estimates and intervals are."""
+    sentences = []
+    if len(results.models) > len(models):
+        sentences.append(f"From {listing(quoted(model.name) for model in models)}.")
+    sentences += marks.key()
+    summaries = [summary for model in models if model.posterior for summary in model.posterior.parameters.values()]
+    if summaries:
+        centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
+        rescaled = ", rescaled beside a sandwich interval" if "robust" in marks.kinds else ""
+        sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")
+    elif any(results.model(model.name).posterior for model in models):
+        sentences.append("The posterior is left out, since it failed its checks.")
+    return sentences

@@ -1,8 +1,8 @@
-"""The named effects as a table."""
+"""The table of the effects that --effect names: standardised risks or means, with their differences and ratios."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
-from workbench.report.names.effect_numbers import at_mle, chance_of_less, in_posterior, rounded_number
+from workbench.report.names.effect_numbers import at_mle, chance_of_less, in_posterior, numbers_needed, rounded_number
 from workbench.report.names.measures import (
     effect_outcome,
     factor_of,
@@ -12,10 +12,10 @@ from workbench.report.names.measures import (
     value_name,
 )
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, probability
-from workbench.report.tables.model_tables import TextTable, table
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
+from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.base import IntervalKind
-from workbench.results.records.regression_results import Comparison, NumberNeeded, RegressionResult
+from workbench.results.records.regression_results import Comparison, NamedEffect, NumberNeeded, RegressionResult
 from workbench.results.records.run_results import ModelResult, Results
 
 NUMBER_NEEDED = (
@@ -24,84 +24,118 @@ NUMBER_NEEDED = (
 )
 
 
+class EffectRow(NamedTuple):
+    """One quantity of a comparison, as text."""
+
+    title: str
+    mle: str
+    posterior: str
+    interval_kind: IntervalKind | None = None  # of the MLE's interval
+
+
 def effect_table(results: Results) -> TextTable:
-    rows, has_risks = [], False
+    """Return every comparison of every named effect, by maximum likelihood and in the posterior.
+
+    A kind of interval that all the rows share is named in the heading. Otherwise it gets a column.
+    """
+    entries: list[Cells | EffectRow] = []
+    has_risks = False
     for model in results.models:
-        if not (regression := model.regression) or not regression.effects or regression.withheld:
+        regression = model.regression
+        if regression is None or not regression.effects or regression.withheld:
             continue
-        rows += [[model.name]] if len(results.models) > 1 else []
-        has_risks |= has_plain_risks(regression)
+        has_risks = has_risks or has_plain_risks(regression)
+        entries += model_heading(results, model)
         for effect in regression.effects:
-            for c in effect.comparisons:
-                within = "" if c.subgroup is None else f", {effect.by} {c.subgroup}"
-                count = unit_counts(c.units) if c.units else f"n = {c.n:,}"
-                subject = f"{effect.column} {c.level} vs {effect.reference}{within}"
-                rows.append([f"{subject}: {effect_outcome(regression, effect)} ({count})"])
-                rows += [
-                    [title, mle, INTERVAL_NAMES.get(kind or "", ""), posterior]
-                    for title, mle, kind, posterior in comparison_rows(model, c)
-                ]
-    kinds, level = {row[2] for row in rows if len(row) > 1} - {""}, level_text(results.level)
-    shared = f" {kinds.pop()}" if len(kinds) == 1 else ""
-    rows = [[*row[:2], "", row[3]] if shared and len(row) > 1 else row for row in rows]
-    found = table(["Quantity", f"MLE ({level}{shared})", "Its interval", f"Post. median ({level})"], rows)
-    is_rescaled = any(m.mle.sandwich and m.posterior and m.named_effects for m in results.models)
-    notes = ["Beside a sandwich interval, the posterior's is rescaled to the sandwich."] if is_rescaled else []
+            for comparison in effect.comparisons:
+                entries.append([_comparison_heading(regression, effect, comparison)])
+                entries += comparison_rows(model, comparison)
+
+    kinds = {entry.interval_kind for entry in entries if isinstance(entry, EffectRow) and entry.interval_kind}
+    rows = [_cells(entry, names_kind=len(kinds) > 1) if isinstance(entry, EffectRow) else entry for entry in entries]
+    coverage = level_text(results.level)
+    mle_heading = f"MLE ({coverage} {INTERVAL_NAMES[kinds.pop()]})" if len(kinds) == 1 else f"MLE ({coverage})"
+    columns = ["Quantity", mle_heading, "Its interval", f"Post. median ({coverage})"]
+    return compact_table(columns, rows, notes=_notes(results, has_risks))
+
+
+def _cells(row: EffectRow, names_kind: bool) -> Cells:
+    kind = INTERVAL_NAMES[row.interval_kind] if row.interval_kind and names_kind else ""
+    return [row.title, row.mle, kind, row.posterior]
+
+
+def _notes(results: Results, has_risks: bool) -> list[str]:
+    notes = []
+    if any(model.mle.sandwich and model.posterior and model.named_effects for model in results.models):
+        notes.append("Beside a sandwich interval, the posterior's is rescaled to the sandwich.")
     if any(has_number_needed(model) for model in results.models):
         notes.append(NUMBER_NEEDED)
     if has_risks:
         notes.append(SHARE_OF_EVENTS)
-    return replace(found, notes=tuple(notes))
+    return notes
+
+
+def comparison_label(effect: NamedEffect, comparison: Comparison) -> str:
+    """Return what is compared, such as "arm treated vs control, sex female"."""
+    label = f"{effect.column} {comparison.level} vs {effect.reference}"
+    return label if comparison.subgroup is None else f"{label}, {effect.by} {comparison.subgroup}"
+
+
+def _comparison_heading(regression: RegressionResult, effect: NamedEffect, comparison: Comparison) -> str:
+    size = unit_counts(comparison.units) if comparison.units else f"n = {comparison.n:,}"
+    return f"{comparison_label(effect, comparison)}: {effect_outcome(regression, effect)} ({size})"
 
 
 def has_plain_risks(regression: RegressionResult) -> bool:
-    """Whether its effects are risks that depend on the sample's share of events."""
+    """Return whether a model's named effects are risks that depend on the sample's share of events."""
     is_risk = any(quantity.scale == "risk" for quantity in regression.quantities.values())
     return is_risk and regression.described_outcome.scale == "probability"
 
 
-def number_needed_of(model: ModelResult, c: Comparison) -> tuple[NumberNeeded | None, NumberNeeded | None]:
-    """At the MLE and in the posterior. Only a difference of risks has one."""
-    difference = model.regression.quantities.get(c.difference) if model.regression else None
-    if difference is None or difference.scale != "risk":
-        return None, None
-    return c.number_needed, c.posterior_number_needed if model.posterior else None
-
-
 def has_number_needed(model: ModelResult) -> bool:
-    return any(any(number_needed_of(model, c)) for effect in model.named_effects for c in effect.comparisons)
+    """Return whether any of a model's named effects has a number needed to treat."""
+    comparisons = (comparison for effect in model.named_effects for comparison in effect.comparisons)
+    return any(any(numbers_needed(model, comparison)) for comparison in comparisons)
 
 
-type _Row = tuple[str, str, IntervalKind | None, str]  # a title, the MLE, the kind of its interval, and the posterior
-
-
-def quantity_row(model: ModelResult, label: str) -> _Row:
+def quantity_row(model: ModelResult, label: str) -> EffectRow:
+    """Return the row of one of a named effect's quantities."""
     assert model.regression
-    quantity, mle = model.regression.quantities[label], at_mle(model, label)
+    quantity = model.regression.quantities[label]
     factor = factor_of(quantity)
-    return row_title(quantity), mle.cell(factor), mle.kind, in_posterior(model, label).cell(factor)
+    mle = at_mle(model, label)
+    return EffectRow(row_title(quantity), mle.cell(factor), in_posterior(model, label).cell(factor), mle.kind)
 
 
-def comparison_rows(model: ModelResult, c: Comparison) -> list[_Row]:
+def comparison_rows(model: ModelResult, comparison: Comparison) -> list[EffectRow]:
+    """Return all the rows of one level's comparison with the reference."""
     assert model.regression
-    rows = [quantity_row(model, label) for label in reported_labels(model, c)]
-    if c.odds_ratio:
+    rows = [quantity_row(model, label) for label in reported_labels(model, comparison)]
+    if comparison.odds_ratio:  # a case-control sample gives nothing more
         return rows
-    if any(needed := number_needed_of(model, c)):
-        rows.append(("Number needed to treat", _needed(needed[0]), None, _needed(needed[1])))
-    if (chance := chance_of_less(model, c)) is not None:
-        value = value_name(model.regression.quantities[c.reported_contrast])
-        rows.append((f"P(lower {value})", ABSENT, None, probability(chance)))
+    needed = numbers_needed(model, comparison)
+    if needed.mle or needed.posterior:
+        rows.append(EffectRow("Number needed to treat", _needed_cell(needed.mle), _needed_cell(needed.posterior)))
+    chance = chance_of_less(model, comparison)
+    if chance is not None:
+        value = value_name(model.regression.quantities[comparison.reported_contrast])
+        rows.append(EffectRow(f"P(lower {value})", ABSENT, probability(chance)))
     return rows
 
 
-def _needed(needed: NumberNeeded | None) -> str:
-    def signed(number: float | None) -> str:
-        text = rounded_number(number)
-        return text if text == "∞" else ("+" if (number or 0) > 0 else "−") + text
-
+def _needed_cell(needed: NumberNeeded | None) -> str:
     if needed is None:
         return ABSENT
-    first, *second = needed.interval
-    ends = (first[1], first[0], second[0][0]) if second else sorted(first, key=lambda end: abs(end or 0.0))
-    return f"{signed(needed.estimate)} ({' to '.join(map(signed, ends))})"
+    if len(needed.interval) == 1:
+        ends = sorted(needed.interval[0], key=lambda end: abs(end or 0.0))
+    else:  # the difference may be zero, so the interval passes through infinity
+        (infinity, negative_end), (positive_end, _) = needed.interval
+        ends = [negative_end, infinity, positive_end]
+    return f"{_with_sign(needed.estimate)} ({' to '.join(map(_with_sign, ends))})"
+
+
+def _with_sign(number: float | None) -> str:
+    size = rounded_number(number)
+    if size == "∞":
+        return size
+    return f"+{size}" if (number or 0) > 0 else f"−{size}"

@@ -1,287 +1,259 @@
-"""The tables that only a formula's model has."""
+"""The tables that only a formula's model has: ratios, subgroups, average risks, tests of terms and median times."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from typing import NamedTuple
 
 from workbench.common.words import listing
-from workbench.report.names.effect_numbers import Figure
+from workbench.report.names.contrast_words import (
+    contrast_label,
+    contrast_subject,
+    contrast_texts,
+    from_link_scale,
+    ratio_interval,
+    ratio_text,
+)
+from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import conditioning, measure_of
-from workbench.report.names.numbers import ABSENT, brief, figure, fixed, interval, level_text, p_value, span
-from workbench.report.names.quantity_names import event_words, short_name
-from workbench.report.tables.model_tables import LEADING_P_COLUMNS, TextTable, leading_p_cells, marked, table
+from workbench.report.names.measures import conditioning, counted_unit, measure_of
+from workbench.report.names.model_labels import prefixed
+from workbench.report.names.numbers import ABSENT, figure, fixed, interval, level_text, p_value, span, time_text
+from workbench.report.names.quantity_names import short_name
+from workbench.report.tables.comparison_tables import (
+    MODEL_BASED_TEST_COLUMNS,
+    NO_VALID_P,
+    REFINED_P_COLUMNS,
+    refined_p_cells,
+)
+from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based, model_heading
+from workbench.results.main_models import main_models
 from workbench.results.records.base import Interval
-from workbench.results.records.regression_results import Contrast, Measure, Predictor, RegressionResult, Test
+from workbench.results.records.regression_results import (
+    Contrast,
+    Measure,
+    RegressionResult,
+    RiskEffect,
+    SurvivalGroup,
+    Test,
+)
 from workbench.results.records.run_results import ModelResult, Results
 
 IF_CASE_CONTROL = " If the rows were chosen by their outcome, add --case-control."
 SHARE_OF_EVENTS = "These risks assume that the sample's share of events is the population's." + IF_CASE_CONTROL
 
 
-def _regressions(results: Results) -> list[tuple[list[list[str]], RegressionResult]]:
-    """Each with the heading row that it needs, if any."""
-    return [([[m.name]] * (len(results.models) > 1), m.regression) for m in results.models if m.regression]
+def _regressions(results: Results) -> list[tuple[ModelResult, RegressionResult]]:
+    return [(model, model.regression) for model in results.models if model.regression]
 
 
-def interval_heading(results: Results) -> str:
-    is_robust = all(e.robust for model in results.models for e in model.mle.parameters.values())
-    return f"{level_text(results.level)} {'sandwich ' * is_robust}interval"
-
-
-def ratio_text(value: float | None, effect: Measure) -> str:
-    """With enough digits to tell the interval's ends apart, as a ratio per dollar needs."""
-    low, high = effect.interval or (None, None)
-    narrow = low is not None and high is not None and math.isfinite(high) and high < 1.1 * low
-    return figure(value, 10 * (high - low)) if narrow and high and low else brief(value)
-
-
-def ratio_interval(ends: tuple[float | None, float | None] | None, effect: Measure) -> str:
-    return span(ends, lambda end: ratio_text(end, effect))
-
-
-def contrast_sides(regression: RegressionResult, contrast: Contrast) -> tuple[str, str, str]:
-    """The variable, the level and the reference, in words. The last two are empty for a change of one unit."""
-    words = formula_words(regression)
-    if contrast.level is None or contrast.reference is None:
-        return words.variable(contrast.variable), "", ""
-    return *words.level(contrast.variable, contrast.level), words.level(contrast.variable, contrast.reference)[1]
-
-
-def _subgroup(regression: RegressionResult, contrast: Contrast) -> list[tuple[str, str]]:
-    return [formula_words(regression).level(variable, level) for variable, level in contrast.within.items()]
-
-
-def contrast_subject(regression: RegressionResult, contrast: Contrast) -> str:
-    """For a sentence."""
-    variable, level, reference = contrast_sides(regression, contrast)
-    subject = f"per unit of {variable}" if contrast.level is None else f"for {variable} {level} against {reference}"
-    if contrast.outcome:
-        subject = f"of the outcome {contrast.outcome}, {subject}"
-    within = listing(map(" is ".join, _subgroup(regression, contrast)))
-    return f"{subject} where {within}" if within else subject
-
-
-def contrast_label(regression: RegressionResult, contrast: Contrast) -> str:
-    """For a row of a table."""
-    variable, level, reference = contrast_sides(regression, contrast)
-    label = f"{variable}, per unit" if contrast.level is None else f"{variable} {level} vs {reference}"
-    label = ", ".join([label, *map(" ".join, _subgroup(regression, contrast))])
-    owner = contrast.outcome or contrast.part
-    return f"{owner}: {label}" if owner else label
-
-
-def whole_label(name: str, predictor: Predictor) -> str:
-    """For the row that has the test of all a column's terms."""
-    label = f"{name}, {'as a curve' if predictor.is_curve else 'overall'}"
-    return f"{label} (with {listing(predictor.acts_on)})" if predictor.acts_on else label
-
-
-def predictors_with_rows(predictors: Iterable[tuple[str, Predictor]]) -> Iterator[tuple[str, Predictor]]:
-    """Those with an effect of their own in the first formula. Two that share one, as in I(weight / height), get one."""
-    seen = set[tuple[str, ...]]()
-    for name, predictor in predictors:
-        is_repeated = predictor.contrasts and predictor.coefficients in seen
-        if not is_repeated and not predictor.is_only_further and not predictor.only_modifies:
-            seen.add(predictor.coefficients)
-            yield name, predictor
-
-
-def has_one_row(predictor: Predictor) -> bool:
-    """Whether its test is of its one contrast. Beside any other, a p-value would be misread as that contrast's."""
-    return len(predictor.contrasts) == 1 and not predictor.acts_on
-
-
-def figure_of(value: float | None, ends: Interval | None, is_ratio: bool) -> Figure:
-    """From the link's scale."""
-    return Figure(_exp(value), ends and (_exp(ends[0]), _exp(ends[1]))) if is_ratio else Figure(value, ends)
-
-
-def ratio_cell(ratio: Figure) -> str:
-    own = Measure(estimate=ratio.value, interval=ratio.ends)
-    return (
-        ABSENT
-        if ratio.value is None
-        else ratio_text(ratio.value, own) + f" ({ratio_interval(ratio.ends, own)})" * bool(ratio.ends)
-    )
-
-
-def contrast_figures(contrast: Contrast, regression: RegressionResult) -> tuple[str, str]:
-    """The estimate and its interval, in the model's own measure."""
-    if regression.ratio_name is None:
-        return brief(contrast.estimate, contrast.interval), interval(contrast.interval)
-    ends = contrast.interval and (_exp(contrast.interval[0]), _exp(contrast.interval[1]))
-    ratio = Measure(estimate=_exp(contrast.estimate), interval=ends)
-    return ratio_text(ratio.estimate, ratio), ratio_interval(ratio.interval, ratio)
-
-
-def _exp(value: float | None) -> float | None:
-    return None if value is None else math.exp(value) if value < 700 else math.inf
+def _interval_heading(results: Results) -> str:
+    if all(estimate.robust for model in results.models for estimate in model.mle.parameters.values()):
+        return f"{level_text(results.level)} sandwich interval"
+    return f"{level_text(results.level)} interval"
 
 
 def subgroup_table(results: Results) -> TextTable:
+    """Return the effect of each predictor that is in an interaction, at each value of its modifiers."""
     rows = []
-    for model in results.models:
-        if regression := model.regression:
-            contrasts = [c for predictor in regression.predictors.values() for c in predictor.contrasts if c.within]
-            own = [[contrast_subject(regression, c), *contrast_figures(c, regression)] for c in contrasts]
-            heading = f"{model.name}: " * (len(results.models) > 1) + measure_of(regression)
-            rows += [[heading], *own] if own else []
-    return table(["Effect", "Estimate", interval_heading(results)], rows)
+    for model, regression in _regressions(results):
+        model_rows = [
+            [contrast_subject(regression, contrast), *contrast_texts(regression, contrast)]
+            for predictor in regression.predictors.values()
+            for contrast in predictor.contrasts
+            if contrast.within
+        ]
+        if model_rows:
+            rows += [[prefixed(results, model.name, measure_of(regression))], *model_rows]
+    return compact_table(["Effect", "Estimate", _interval_heading(results)], rows)
 
 
-def ratio_table(results: Results, most: int) -> TextTable:
-    def ratios_of(model: ModelResult, regression: RegressionResult) -> dict[str, Measure]:
-        return _named_ratios(model, regression, regression.ratios or {}, _as_ratio)
+class _ModelRatios(NamedTuple):
+    """One model's part of a table of ratios."""
 
-    return _ratio_table(results, most, lambda regression: regression.ratio_name, ratios_of)
+    model_name: str
+    measure: str  # such as "odds ratio"
+    ratios: dict[str, Measure]  # by the label of their row
+    conditioning: str | None
 
 
-def hazard_ratio_table(results: Results, most: int) -> TextTable:
-    """Of the models whose coefficients give ratios of times."""
+def ratio_table(results: Results, most_rows: int) -> TextTable:
+    """Return each coefficient as a ratio of odds, rates, hazards or times."""
+    parts = []
+    for model, regression in _regressions(results):
+        ratios = _labelled_ratios(model, regression, regression.ratios, _as_ratio)
+        parts.append(_ModelRatios(model.name, regression.ratio_name or "", ratios, conditioning(regression)))
+    return _ratio_table(results, parts, most_rows)
 
-    def ratios_of(model: ModelResult, regression: RegressionResult) -> dict[str, Measure]:
-        return _named_ratios(model, regression, regression.hazard_ratios or {}, lambda contrast: contrast.hazard_ratio)
 
-    return _ratio_table(results, most, lambda regression: "hazard ratio", ratios_of)
+def hazard_ratio_table(results: Results, most_rows: int) -> TextTable:
+    """Return the hazard ratios of the models whose coefficients give ratios of times."""
+    parts = []
+    for model, regression in _regressions(results):
+        ratios = _labelled_ratios(model, regression, regression.hazard_ratios, lambda contrast: contrast.hazard_ratio)
+        parts.append(_ModelRatios(model.name, "hazard ratio", ratios, conditioning(regression)))
+    return _ratio_table(results, parts, most_rows)
 
 
 def _as_ratio(contrast: Contrast) -> Measure:
-    mle = figure_of(contrast.estimate, contrast.interval, True)
-    posterior = figure_of(contrast.posterior_estimate, contrast.posterior_interval, True)
+    mle = from_link_scale(contrast.estimate, contrast.interval, is_ratio=True)
+    posterior = from_link_scale(contrast.posterior_estimate, contrast.posterior_interval, is_ratio=True)
     return Measure(
         estimate=mle.value, interval=mle.ends, posterior_median=posterior.value, posterior_interval=posterior.ends
     )
 
 
-def _named_ratios(
+def _labelled_ratios(
     model: ModelResult,
     regression: RegressionResult,
-    by_coefficient: dict[str, Measure],
-    of_contrast: Callable[[Contrast], Measure | None],
+    by_coefficient: dict[str, Measure] | None,
+    ratio_of: Callable[[Contrast], Measure | None],
 ) -> dict[str, Measure]:
-    """Where a named effect has another reference than the coefficients, its contrasts take their place."""
-    ratios, turned = {}, regression.effect_references
-    columns = {column for variable in turned for column in formula_words(regression).node(variable).columns}
+    """Return a model's ratios by the label of their row.
+
+    Where a named effect has another reference level than the coefficients, its contrasts take their place.
+    """
+    if not by_coefficient:
+        return {}
+    relevelled = regression.effect_references
+    columns = {column for variable in relevelled for column in formula_words(regression).node(variable).columns}
+    ratios = {}
     for name, predictor in regression.predictors.items():
-        for contrast in predictor.contrasts if by_coefficient and name in columns else ():
-            if not contrast.within and (ratio := of_contrast(contrast)):
+        if name not in columns:
+            continue
+        for contrast in predictor.contrasts:
+            ratio = None if contrast.within else ratio_of(contrast)
+            if ratio:
                 ratios[contrast_label(regression, contrast)] = ratio
     for label, ratio in by_coefficient.items():
-        if not any(component.variable in turned for component in regression.parameters[label].term):
+        if not any(component.variable in relevelled for component in regression.parameters[label].term):
             ratios[short_name(model, label)] = ratio
     return ratios
 
 
-def _ratio_table(
-    results: Results,
-    most: int,
-    name_of: Callable[[RegressionResult], str | None],
-    ratios_of: Callable[[ModelResult, RegressionResult], dict[str, Measure]],
-) -> TextTable:
-    rows, notes, level = [], [], level_text(results.level)
-    each = [
-        (m, m.regression, ratios) for m in results.models if m.regression and (ratios := ratios_of(m, m.regression))
-    ]
-    names = {name_of(regression) or "" for _, regression, _ in each}
-    for model, regression, ratios in each:
+def _ratio_table(results: Results, parts: list[_ModelRatios], most_rows: int) -> TextTable:
+    parts = [part for part in parts if part.ratios]
+    measures = {part.measure for part in parts}
+    rows = []
+    for part in parts:
         if len(results.models) > 1:
-            rows.append([f"{model.name}: {name_of(regression)}" if len(names) > 1 else model.name])
-        for label, e in list(ratios.items())[:most]:
-            mle = ratio_text(e.estimate, e), ratio_interval(e.interval, e)
-            rows.append([label, *mle, ratio_text(e.posterior_median, e), ratio_interval(e.posterior_interval, e)])
-        if given := conditioning(regression):
-            notes.append(f"With random effects, a ratio is {given}.")
-    title = names.pop().capitalize() if len(names) == 1 else "Ratio"
-    found = table(["Coefficient", title, interval_heading(results), "Post. median", f"Posterior {level}"], rows)
-    return marked(replace(found, notes=tuple(dict.fromkeys(notes))), results, "Posterior")
+            rows.append([f"{part.model_name}: {part.measure}" if len(measures) > 1 else part.model_name])
+        rows += [_ratio_row(label, ratio) for label, ratio in list(part.ratios.items())[:most_rows]]
+    notes = dict.fromkeys(
+        f"With random effects, a ratio is {part.conditioning}." for part in parts if part.conditioning
+    )
+    columns = [
+        "Coefficient",
+        measures.pop().capitalize() if len(measures) == 1 else "Ratio",
+        _interval_heading(results),
+        "Post. median",
+        f"Posterior {level_text(results.level)}",
+    ]
+    return mark_model_based(compact_table(columns, rows, notes=notes), results, "Posterior")
+
+
+def _ratio_row(label: str, ratio: Measure) -> Cells:
+    """Return a ratio by both methods, all with the digits that the MLE's interval needs."""
+    return [
+        label,
+        ratio_text(ratio.estimate, ratio.interval),
+        ratio_interval(ratio.interval, ratio.interval),
+        ratio_text(ratio.posterior_median, ratio.interval),
+        ratio_interval(ratio.posterior_interval, ratio.interval),
+    ]
 
 
 def term_table(results: Results) -> TextTable:
+    """Return the test of dropping each term, and the joint tests of several terms."""
     rows = []
-    for heading, regression in _regressions(results):
-        rows += heading if regression.terms else []
-        for test in regression.terms or ():
-            term = formula_words(regression).term(test.term)
-            rows.append(_test_row(f"{term} †" if test.without else term, test))
-        for name, predictor in regression.predictors.items():
-            rows += [_test_row(f"{name}: all its terms", predictor)] * (
-                len(predictor.terms) > 1 and predictor.p is not None
-            )
-            rows += (
-                [_test_row(f"{name}: its levels made equal", predictor.equal_levels)] if predictor.equal_levels else []
-            )
-        rows += [_test_row(f"{listing(overlap.predictors)} together", overlap) for overlap in regression.overlaps]
-    return marked(
-        table(["Term dropped", "G", "df", *LEADING_P_COLUMNS, "Simulated p", "p"], rows),
-        results,
-        "G",
-        "REML",
-        "Exact",
-        "Few-groups",
-        "p",
-    )
+    for model, regression in _regressions(results):
+        if regression.terms:
+            rows += model_heading(results, model)
+        rows += _term_rows(regression)
+    columns = ["Term dropped", "G", "df", *REFINED_P_COLUMNS, "Simulated p", "p"]
+    return mark_model_based(compact_table(columns, rows), results, *MODEL_BASED_TEST_COLUMNS)
 
 
-def _test_row(label: str, test: Test) -> list[str]:
-    simulated = "none holds" if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
+def _term_rows(regression: RegressionResult) -> list[Cells]:
+    rows = []
+    for test in regression.terms or ():
+        term = formula_words(regression).term(test.term)
+        rows.append(_test_row(f"{term} †" if test.without else term, test))
+    for name, predictor in regression.predictors.items():
+        if len(predictor.terms) > 1 and predictor.p is not None:
+            rows.append(_test_row(f"{name}: all its terms", predictor))
+        if predictor.equal_levels:
+            rows.append(_test_row(f"{name}: its levels made equal", predictor.equal_levels))
+    for overlap in regression.overlaps:
+        rows.append(_test_row(f"{listing(overlap.predictors)} together", overlap))
+    return rows
+
+
+def _test_row(label: str, test: Test) -> Cells:
+    simulated = NO_VALID_P if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
     if test.is_least_p:
         simulated = f"≤ {simulated}"
-    return [label, fixed(test.statistic), figure(test.df), *leading_p_cells(test), simulated, p_value(test.p)]
-
-
-def _points(effect: Measure, posterior: bool = False) -> str:
-    value, ends = (
-        (effect.posterior_median, effect.posterior_interval) if posterior else (effect.estimate, effect.interval)
-    )
-    if value is None or ends is None or ends[0] is None or ends[1] is None:
-        return ABSENT
-    width = 100 * (ends[1] - ends[0])
-    return f"{figure(100 * value, 5 * width)} ({interval((100 * ends[0], 100 * ends[1]), 5 * width)})"
-
-
-def _times(effect: Measure, posterior: bool = False) -> str:
-    value, ends = (
-        (effect.posterior_median, effect.posterior_interval) if posterior else (effect.estimate, effect.interval)
-    )
-    return ABSENT if value is None else f"{ratio_text(value, effect)} ({ratio_interval(ends, effect)})"
+    return [label, fixed(test.statistic), figure(test.df), *refined_p_cells(test), simulated, p_value(test.p)]
 
 
 def risk_table(results: Results) -> TextTable:
+    """Return each predictor's average risk difference and risk ratio. A named effect has a table of its own."""
     rows = []
-    for heading, regression in _regressions(results):
-        own = [
-            [
-                f"{r.predictor}: {r.change}",
-                _points(r.difference),
-                _times(r.ratio),
-                _points(r.difference, True),
-                _times(r.ratio, True),
-            ]
-            for r in regression.risks or ()
-            if all(effect.column != r.predictor for effect in regression.effects)
-        ]
-        rows += [*heading, *own] if any(set(row[1:]) != {ABSENT} for row in own) else []
+    for model, regression in _regressions(results):
+        named = {effect.column for effect in regression.effects}
+        model_rows = [_risk_row(risk) for risk in regression.risks or () if risk.predictor not in named]
+        if any(set(row[1:]) != {ABSENT} for row in model_rows):
+            rows += [*model_heading(results, model), *model_rows]
     columns = ["Change", "Risk difference, % points", "Risk ratio", "Posterior difference", "Posterior ratio"]
-    return marked(replace(table(columns, rows), notes=(SHARE_OF_EVENTS,)), results, "Posterior")
+    return mark_model_based(compact_table(columns, rows, notes=[SHARE_OF_EVENTS]), results, "Posterior")
 
 
-def reference_levels(regression: RegressionResult) -> list[str]:
-    """Such as "white for race". That of a comparison goes without saying."""
-    words = formula_words(regression)
-    references = regression.reported_references.items()
+def _risk_row(risk: RiskEffect) -> Cells:
+    difference, ratio = risk.difference, risk.ratio
     return [
-        f"{level} for {words.variable(variable)}" for variable, level in references if level not in ("False", "True")
+        f"{risk.predictor}: {risk.change}",
+        _in_percentage_points(difference.estimate, difference.interval),
+        _risk_ratio_cell(ratio.estimate, ratio.interval, digits_from=ratio.interval),
+        _in_percentage_points(difference.posterior_median, difference.posterior_interval),
+        _risk_ratio_cell(ratio.posterior_median, ratio.posterior_interval, digits_from=ratio.interval),
     ]
 
 
-def coding(results: Results) -> list[str]:
-    """Which outcome is the event, and which levels are the references."""
-    regressions = [regression for _, regression in _regressions(results)]
-    sentences = [f"The event is {event_words(r)}." for r in regressions if r.described_outcome.event]
-    sentences += [
-        f"Each level of the outcome stands against {r.levels[0]}." for r in regressions if r.family == "categorical"
+def _in_percentage_points(value: float | None, ends: Interval | None) -> str:
+    low, high = ends or (None, None)
+    if value is None or low is None or high is None:
+        return ABSENT
+    width = 100 * (high - low)
+    precision = 5 * width
+    return f"{figure(100 * value, precision)} ({interval((100 * low, 100 * high), precision)})"
+
+
+def _risk_ratio_cell(value: float | None, ends: Interval | None, digits_from: Interval | None) -> str:
+    if value is None:
+        return ABSENT
+    return f"{ratio_text(value, digits_from)} ({ratio_interval(ends, digits_from)})"
+
+
+def median_table(results: Results) -> TextTable:
+    """Return the Kaplan–Meier median time to the event, in all the rows and in each group of them."""
+    timed = [
+        (model.name, model.regression.described_outcome, model.regression.survival)
+        for model in main_models(results) or results.models[:1]
+        if model.regression and model.regression.survival
     ]
-    if references := dict.fromkeys(words for regression in regressions for words in reference_levels(regression)):
-        sentences.append(f"Reference levels: {', '.join(references)}.")
-    return list(dict.fromkeys(sentences))
+    rows = []
+    for name, outcome, survival in timed:
+        if outcome.competing is not None:
+            continue
+        if len(timed) > 1:
+            rows.append([name])
+        everyone, *groups = survival.groups
+        rows.append(_median_row(everyone.label, everyone))
+        rows += [_median_row(f"{survival.by} {group.label}" if survival.by else group.label, group) for group in groups]
+    units = f"{counted_unit(results.models[0].regression).capitalize()}s"
+    return compact_table(["Group", units, "Events", "Median time", f"{level_text(results.level)} interval"], rows)
+
+
+def _median_row(label: str, group: SurvivalGroup) -> Cells:
+    lower_end, _ = group.interval
+    ends = ABSENT if group.is_withheld or lower_end == math.inf else span(group.interval, time_text)
+    return [label, f"{group.n:,}", f"{group.events:,}", median_time_text(group), ends]

@@ -1,47 +1,64 @@
 """Tables that show the method to a student: how the likelihood is built, and how Newton-Raphson climbs it."""
 
 import math
+from collections.abc import Sequence
 from itertools import accumulate
 
 from workbench.report.names.numbers import brief, figure, fixed, from_log
 from workbench.report.names.quantity_names import short_name
-from workbench.report.tables.model_tables import TextTable, table
+from workbench.report.tables.text_table import TextTable, compact_table
 from workbench.results.records.report_data import Chances, Climb
 from workbench.results.records.run_results import ModelResult
 
+_SMALLEST_LOG = -700  # a little less underflows a float
+_ROUNDING_ERROR = 1e-12  # a gradient smaller than this is printed as 0
+
 
 def chance_table(chances: Chances) -> TextTable:
-    def product(log: float) -> str:
-        return brief(math.exp(log)) if log > -700 else from_log(log)
-
+    """Return each observation's probability at the MLE, with their running product and the running sum of logs."""
+    totals = list(accumulate(chances.logs))
     rows = [
-        [str(i), figure(value), product(log), product(total), fixed(log, 3), fixed(total, 3)]
-        for i, (value, log, total) in enumerate(
-            zip(chances.values, chances.logs, accumulate(chances.logs), strict=True), 1
-        )
+        [str(number), figure(outcome), _probability(log), _probability(total), fixed(log, 3), fixed(total, 3)]
+        for number, (outcome, log, total) in enumerate(zip(chances.values, chances.logs, totals, strict=True), 1)
     ]
-    note = f"The likelihood is the last product, {rows[-1][3]}. The log-likelihood is the last sum, {rows[-1][5]}."
-    return TextTable(
-        ["Row", chances.outcome, "Probability", "Product so far", "Its log", "Sum so far"], rows, 1, (note,)
+    note = (
+        f"The likelihood is the last product, {_probability(totals[-1])}. "
+        f"The log-likelihood is the last sum, {fixed(totals[-1], 3)}."
     )
+    columns = ["Row", chances.outcome, "Probability", "Product so far", "Its log", "Sum so far"]
+    return TextTable(columns, rows, notes=(note,))
+
+
+def _probability(log: float) -> str:
+    return brief(math.exp(log)) if log > _SMALLEST_LOG else from_log(log)
 
 
 def climb_table(model: ModelResult, climb: Climb) -> TextTable:
-    def slope(value: float) -> str:
-        return "0" if abs(value) < 1e-12 else brief(value)
-
+    """Return the parameters, the log-likelihood and its gradient at each step of Newton-Raphson."""
     rows = [
         [
             str(step) if step else "Start",
-            *(figure(own[step], max(min(abs(own[-1]), abs(own[step]) or 1.0), 1e-3) / 100) for own in climb.estimates),
-            fixed(value, 6),
-            *(slope(own[step]) for own in climb.gradients),
+            *(_estimate_at(step, estimates) for estimates in climb.estimates),
+            fixed(loglik, 6),
+            *(_gradient(gradients[step]) for gradients in climb.gradients),
         ]
-        for step, value in enumerate(climb.values)
+        for step, loglik in enumerate(climb.values)
     ]
     names = [short_name(model, label) for label in climb.labels]
-    gradients = ["Gradient"] if len(names) == 1 else [f"Gradient in {name}" for name in names]
-    found = table(["Step", *names, "Log-likelihood", *gradients], rows)
-    notes = ["A bounded parameter's gradient is on its unconstrained scale, such as its log."] * climb.is_transformed
-    notes += ["It has not settled: the steps go on, toward an edge or a maximum further off."] * (not climb.has_arrived)
-    return TextTable(found.columns, found.rows, 1, tuple(notes))
+    gradient_columns = ["Gradient"] if len(names) == 1 else [f"Gradient in {name}" for name in names]
+    notes = []
+    if climb.is_transformed:
+        notes.append("A bounded parameter's gradient is on its unconstrained scale, such as its log.")
+    if not climb.has_arrived:
+        notes.append("It has not settled: the steps go on, toward an edge or a maximum further off.")
+    return compact_table(["Step", *names, "Log-likelihood", *gradient_columns], rows, notes=notes)
+
+
+def _estimate_at(step: int, estimates: Sequence[float]) -> str:
+    """Return one parameter at one step, to about five digits of the smaller of its value there and its last value."""
+    size = min(abs(estimates[-1]), abs(estimates[step]) or 1.0)
+    return figure(estimates[step], max(size, 1e-3) / 100)
+
+
+def _gradient(value: float) -> str:
+    return "0" if abs(value) < _ROUNDING_ERROR else brief(value)

@@ -1,105 +1,152 @@
+// The risk calculator. Its model is a `Calculator` record: an expression for each column of the design, the MLE, a
+// factor of its covariance, and the posterior's draws. The interval is Wald's on the scale of the link.
 (() => {
   const source = document.getElementById("calculator-model");
   const model = JSON.parse(source.textContent);
-  const level = Number(source.dataset.level);
+  const confidenceLevel = Number(source.dataset.level);
   const form = document.getElementById("calculator");
   const fields = [...form.querySelectorAll("input, select")];
   const output = form.querySelector("output");
-  const departures = unpacked(model.draws);
+  const drawsLessMle = decodeFloats(model.draws); // one draw's coefficients after another's
 
-  const operations = new Map([
-    ["+", (...xs) => xs.reduce((a, b) => a + b, 0)],
-    ["*", (...xs) => xs.reduce((a, b) => a * b, 1)],
-    ["|", (...xs) => +xs.some(Boolean)],
-    ["&", (a, b) => +Boolean(a && b)],
-    ["!", (a) => +!a],
+  // A formula's functions. As in R, true is 1 and false is 0.
+  const FROM_MATH = ["log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"];
+  const OPERATIONS = new Map([
+    ["+", (...terms) => sum(terms)],
+    ["*", (...factors) => factors.reduce((product, factor) => product * factor, 1)],
+    ["|", (...tests) => Number(tests.some(Boolean))],
+    ["&", (a, b) => Number(Boolean(a && b))],
+    ["!", (a) => Number(!a)],
     ["-", (a) => -a],
     ["/", (a, b) => a / b],
     ["^", Math.pow],
-    ["==", (a, b) => +(a === b)],
-    ["!=", (a, b) => +(a !== b)],
-    ["<", (a, b) => +(a < b)],
-    ["<=", (a, b) => +(a <= b)],
-    [">", (a, b) => +(a > b)],
-    [">=", (a, b) => +(a >= b)],
+    ["==", (a, b) => Number(a === b)],
+    ["!=", (a, b) => Number(a !== b)],
+    ["<", (a, b) => Number(a < b)],
+    ["<=", (a, b) => Number(a <= b)],
+    [">", (a, b) => Number(a > b)],
+    [">=", (a, b) => Number(a >= b)],
     ["log", (a, base = Math.E) => Math.log(a) / Math.log(base)],
     ["ifelse", (test, yes, no) => (test ? yes : no)],
     ["sigmoid", (a) => 1 / (1 + Math.exp(-a))],
     ["erfc", erfc],
     ["pmin", Math.min],
     ["pmax", Math.max],
-    ...["log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"].map((name) => [name, Math[name]]),
+    ...FROM_MATH.map((name) => [name, Math[name]]),
   ]);
 
-  // By the series of erf near zero, and by Laplace's continued fraction in the tails.
+  // The complementary error function: by the series of erf near zero, and by Laplace's continued fraction in the tails.
   function erfc(x) {
     if (x < 0) return 2 - erfc(-x);
-    let sum = 0;
-    for (let k = 60; k > 0; k--) sum = x < 2 ? ((1 + sum) * 2 * x * x) / (2 * k + 1) : k / 2 / (x + sum);
+    const TERMS = 60;
     const height = Math.exp(-x * x) / Math.sqrt(Math.PI);
-    return x < 2 ? 1 - 2 * x * height * (1 + sum) : height / (x + sum);
+    let rest = 0;
+    if (x < 2) {
+      for (let k = TERMS; k > 0; k--) rest = ((1 + rest) * 2 * x * x) / (2 * k + 1);
+      return 1 - 2 * x * height * (1 + rest);
+    }
+    for (let k = TERMS; k > 0; k--) rest = k / 2 / (x + rest);
+    return height / (x + rest);
   }
 
-  function evaluate([kind, ...parts], inputs) {
-    if (kind === "number") return parts[0];
-    if (kind === "input") return inputs[parts[0]];
-    if (kind === "pick") return parts[1][inputs[parts[0]]];
-    if (kind !== "piecewise") return operations.get(kind)(...parts.map((part) => evaluate(part, inputs)));
-    const x = evaluate(parts[0], inputs);
-    const [centre, half, coefficients] = parts[2][parts[1].filter((knot) => knot <= x).length];
-    return coefficients.reduce((total, c) => (total * (x - centre)) / half + c, 0);
+  // Return the value of an expression, which is an operation's name followed by its operands.
+  function evaluate([operation, ...operands], inputs) {
+    switch (operation) {
+      case "number":
+        return operands[0];
+      case "input":
+        return inputs[operands[0]];
+      case "pick": {
+        const [factor, valueByLevel] = operands;
+        return valueByLevel[inputs[factor]];
+      }
+      case "piecewise": {
+        const [argument, knots, polynomials] = operands;
+        return piecewise(evaluate(argument, inputs), knots, polynomials);
+      }
+      default:
+        return OPERATIONS.get(operation)(...operands.map((operand) => evaluate(operand, inputs)));
+    }
+  }
+
+  // Return a spline's value, by Horner's rule on the polynomial of the stretch that holds x.
+  function piecewise(x, knots, polynomials) {
+    const stretch = knots.filter((knot) => knot <= x).length;
+    const [centre, halfWidth, coefficients] = polynomials[stretch];
+    return coefficients.reduce((total, coefficient) => (total * (x - centre)) / halfWidth + coefficient, 0);
   }
 
   const dot = (a, b, start = 0) => a.reduce((total, value, i) => total + value * b[start + i], 0);
-  const risk = (eta) => evaluate(model.mean, [eta]);
-  const percent = (p) => (p < 1e-4 ? "under 0.01%" : p > 0.999 ? "over 99.9%" : `${(100 * p).toPrecision(3)}%`);
+  const risk = (linearPredictor) => evaluate(model.mean, [linearPredictor]);
 
-  // Half the fitted range beyond it, or of a sign that no row has, a value is more likely a slip than a patient.
-  function fault(value, { name, seen }) {
+  function percent(probability) {
+    if (probability < 1e-4) return "under 0.01%";
+    if (probability > 0.999) return "over 99.9%";
+    return `${(100 * probability).toPrecision(3)}%`;
+  }
+
+  // Return why a value is refused, or null. One that lies half the fitted range beyond it, or has a sign that no row
+  // has, is more likely a slip than a patient.
+  function refusal(value, { name, seen }) {
     if (Number.isNaN(value)) return `Enter a number for ${name}.`;
     if (!seen) return null;
     const [low, high] = seen;
-    const isFar = Math.max(low - value, value - high) > (high - low) / 2 || (low >= 0 && value < 0);
-    return isFar ? `The data have ${name} from ${low} to ${high}, and say nothing of ${value}. Check it and its units.` : null;
+    const isFar = Math.max(low - value, value - high) > (high - low) / 2;
+    const hasWrongSign = low >= 0 && value < 0;
+    if (!isFar && !hasWrongSign) return null;
+    return `The data have ${name} from ${low} to ${high}, and say nothing of ${value}. Check it and its units.`;
   }
 
   function quantile(sorted, share) {
-    const place = share * (sorted.length - 1);
-    const below = sorted[Math.floor(place)];
-    return below + (place % 1) * (sorted[Math.ceil(place)] - below);
+    const position = share * (sorted.length - 1);
+    const below = sorted[Math.floor(position)];
+    return below + (position % 1) * (sorted[Math.ceil(position)] - below);
   }
 
-  function say(text, values) {
-    const line = output.appendChild(document.createElement("span"));
-    line.textContent = values
-      ? `${text}: ${percent(values[0])} (${+(100 * level).toFixed(4)}% interval ${percent(values[1])} to ${percent(values[2])})`
-      : text;
-    if (values) line.dataset.values = values.join(" ");
+  function showRisk(title, estimate, low, high) {
+    const interval = `${coverageText(confidenceLevel)} interval ${percent(low)} to ${percent(high)}`;
+    addLine(output, `${title}: ${percent(estimate)} (${interval})`, [estimate, low, high]);
+  }
+
+  function showMle(row, linearPredictor) {
+    const halfWidth = model.z * Math.hypot(...model.root.map((column) => dot(row, column)));
+    showRisk("Risk at the MLE", ...[0, -halfWidth, halfWidth].map((shift) => risk(linearPredictor + shift)));
+  }
+
+  function showPosterior(row, linearPredictor) {
+    const riskAtDraw = (_, draw) => risk(linearPredictor + dot(row, drawsLessMle, draw * row.length));
+    const risks = Float64Array.from({ length: drawsLessMle.length / row.length }, riskAtDraw).sort();
+    const low = quantile(risks, (1 - confidenceLevel) / 2);
+    const high = quantile(risks, (1 + confidenceLevel) / 2);
+    showRisk("Posterior risk", sum(risks) / risks.length, low, high);
+  }
+
+  function showExtrapolation(value, { name, seen }) {
+    if (!seen) return;
+    const [low, high] = seen;
+    if (value < low || value > high) {
+      addLine(output, `The fitted rows have ${name} from ${low} to ${high}, so this is an extrapolation.`);
+    }
   }
 
   function update() {
     output.replaceChildren();
-    const inputs = fields.map((field) => (field.value === "" ? NaN : Number(field.value)));
-    const faults = inputs.map((value, i) => fault(value, model.inputs[i]));
-    fields.forEach((field, i) => field.setAttribute("aria-invalid", Boolean(faults[i])));
-    if (faults.some(Boolean)) return faults.filter(Boolean).forEach((text) => say(text));
-    const row = model.columns.map((column) => evaluate(column, inputs));
-    const eta = dot(row, model.point) + evaluate(model.offset, inputs);
-    if (!Number.isFinite(eta)) return say("The formula cannot use these values, as a log cannot use 0.");
-    const reach = model.z * Math.hypot(...model.root.map((column) => dot(row, column)));
-    say("Risk at the MLE", [eta, eta - reach, eta + reach].map(risk));
-    if (departures.length) {
-      const risks = Float64Array.from({ length: departures.length / row.length }, (_, i) =>
-        risk(eta + dot(row, departures, i * row.length)),
-      ).sort();
-      const mean = risks.reduce((a, b) => a + b) / risks.length;
-      say("Posterior risk", [mean, quantile(risks, (1 - level) / 2), quantile(risks, (1 + level) / 2)]);
+    const inputs = fields.map(numberIn);
+    const refusals = inputs.map((value, i) => refusal(value, model.inputs[i]));
+    fields.forEach((field, i) => field.setAttribute("aria-invalid", Boolean(refusals[i])));
+    if (refusals.some(Boolean)) {
+      for (const text of refusals.filter(Boolean)) addLine(output, text);
+      return;
     }
-    model.inputs.forEach(({ name, seen }, i) => {
-      if (seen && (inputs[i] < seen[0] || inputs[i] > seen[1])) {
-        say(`The fitted rows have ${name} from ${seen[0]} to ${seen[1]}, so this is an extrapolation.`);
-      }
-    });
+    const row = model.columns.map((column) => evaluate(column, inputs));
+    const linearPredictor = dot(row, model.point) + evaluate(model.offset, inputs);
+    if (!Number.isFinite(linearPredictor)) {
+      addLine(output, "The formula cannot use these values, as a log cannot use 0.");
+      return;
+    }
+    showMle(row, linearPredictor);
+    if (drawsLessMle.length) showPosterior(row, linearPredictor);
+    inputs.forEach((value, i) => showExtrapolation(value, model.inputs[i]));
   }
 
   form.addEventListener("input", update);

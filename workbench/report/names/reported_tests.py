@@ -1,0 +1,100 @@
+"""Which tests a report quotes, and what the results that are not robust assume.
+
+The findings, the tables and the exported methods all choose their tests here, so that they agree.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from workbench.report.names.formula_words import formula_words
+from workbench.report.names.numbers import INTERVAL_NAMES
+from workbench.results.records.regression_results import RegressionResult, TermTest, Test
+from workbench.results.records.run_results import LrTest, ModelResult
+
+SIMULATED = "simulated"
+_TINY_P = 1e-4  # smaller than a simulation of the usual size can show
+
+
+class ReportedP(NamedTuple):
+    """The p-value to quote for a test between two models."""
+
+    value: float | None  # None where no p-value is valid
+    method: str = ""  # such as "REML" or "simulated"; empty for the plain χ² test
+
+
+def reported_p(test: LrTest) -> ReportedP:
+    """Return the most accurate p-value that the test has, with the name of its method."""
+    if test.needs_simulation and test.p_simulated is None:
+        return ReportedP(None)
+    if test.leading:
+        kind, p = test.leading
+        # Where events are few, the larger of this p-value and the simulated one is reported.
+        if p is None or not test.needs_simulation or p > (test.p_simulated or 0.0):
+            return ReportedP(p, INTERVAL_NAMES[kind])
+    if test.needs_simulation:
+        return ReportedP(test.p_simulated, SIMULATED)
+    if test.p_simulated is None or _is_too_small_to_simulate(test):
+        return ReportedP(test.p)
+    return ReportedP(test.p_simulated, SIMULATED)
+
+
+def _is_too_small_to_simulate(test: LrTest) -> bool:
+    """Return whether the simulated p-value is only at its floor, which is one over the number of data sets."""
+    if test.p is None:
+        return False
+    return test.p < _TINY_P and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
+
+
+def adjacent_tests(tests: Sequence[LrTest]) -> list[LrTest]:
+    """Return the tests whose two models have no third model nested between them."""
+    nested_pairs = {(test.null, test.alternative) for test in tests}
+    smaller_models = {test.null for test in tests}
+
+    def skips_a_model(test: LrTest) -> bool:
+        return any(
+            (test.null, middle) in nested_pairs and (middle, test.alternative) in nested_pairs
+            for middle in smaller_models
+        )
+
+    return [test for test in tests if not skips_a_model(test)]
+
+
+class InteractionTest(NamedTuple):
+    """An interaction in words, with the test that there is none."""
+
+    term: str
+    test: Test
+
+
+def interaction_tests(regression: RegressionResult) -> list[InteractionTest]:
+    """Return the tests of those interactions that no higher interaction contains."""
+    interactions = []
+    for term_test in regression.terms or ():
+        if not term_test.interacting or term_test.without:
+            continue
+        test = _test_of_equal_slopes(regression, term_test) if term_test.holds_margins else term_test
+        if test is not None:
+            interactions.append(InteractionTest(formula_words(regression).term(term_test.term), test))
+    return interactions
+
+
+def _test_of_equal_slopes(regression: RegressionResult, term_test: TermTest) -> Test | None:
+    """Return the test of an interaction whose formula lacks a main effect, if there is one.
+
+    Dropping such a term would drop the main effect too. The test of its modifier asks only if the slopes are equal.
+    """
+    for name in term_test.interacting:
+        predictor = regression.predictors.get(name)
+        if predictor and predictor.only_modifies and predictor.terms == (term_test.term,):
+            return predictor.association
+    return None
+
+
+def model_based_assumption(models: Sequence[ModelResult]) -> str:
+    """Return what the results without robust standard errors assume, as words that follow "assumes"."""
+    clusters = [model.mle.sandwich.cluster for model in models if model.mle.sandwich and model.mle.sandwich.cluster]
+    if not clusters:
+        return "that the model's own variance is right"
+    if any(model.groups for model in models):
+        return f"that the rows of one {clusters[0]} are alike only as the model says"
+    return f"independent rows, whatever their {clusters[0]}"

@@ -1,0 +1,419 @@
+"""The report's sections, declared once for the page and the terminal.
+
+A `Section` lists its parts in the order of the page. A `Table` says how it is built, what its caption is, and whether
+the terminal prints it too. A `Passage` is prose or a figure, which only the page has: it names a macro in the section's
+template, html/templates/sections/<anchor>.html.
+
+To add a table, write the function that builds it in `tables`, and add one `Table` to a section here.
+"""
+
+from collections.abc import Iterator
+
+from workbench.report.names.numbers import level_text
+from workbench.report.section_parts import Passage, Printed, Report, Section, SideBySide, Table, always
+from workbench.report.tables import (
+    answer,
+    check_tables,
+    comparison_tables,
+    effect_tables,
+    estimate_tables,
+    prediction_tables,
+    regression_tables,
+)
+from workbench.report.tables.text_table import TextTable
+
+# The section of the models starts unfolded up to this size.
+_FEW_MODELS = 4
+_FEW_EQUATIONS = 24
+
+
+def _answer_caption(report: Report) -> str:
+    methods = "By maximum likelihood and in the posterior" if report.has_posterior else "By maximum likelihood"
+    return f"{methods}, with {level_text(report.results.level)} intervals"
+
+
+def _short_ranking(report: Report) -> TextTable:
+    return comparison_tables.short_ranking_table(report.results) if report.has_several_models else TextTable([], [])
+
+
+def _calculator_title(report: Report) -> str:
+    model = report.results.calculated_model
+    if report.results.scored_model or model is None or model.regression is None:
+        return "Calculator"
+    return f"Calculator: the risk by time {model.regression.time:g}"
+
+
+def _models_are_brief(report: Report) -> bool:
+    equations = sum(len(data.equations) for data in report.model_data)
+    return len(report.results.models) <= _FEW_MODELS and equations <= _FEW_EQUATIONS
+
+
+def _teaches_a_hand_written_model(report: Report) -> bool:
+    return report.has("chances") and report.results.models[0].regression is None
+
+
+def _tests_title(report: Report) -> str:
+    if report.tables["bayes_factors"]:
+        return "Every test, and the Bayes factors"
+    return "Every test between the models" if report.has_several_models else "Likelihood and information criteria"
+
+
+def _prediction_title(report: Report) -> str:
+    if report.tables["validation"] or report.tables["coverage"]:
+        return "How well it predicts, and what refitting shows"
+    return "How well it predicts"
+
+
+ANSWER = Table(
+    "answer",
+    lambda report: answer.answer_table(report.results, report.most_answer_rows),
+    caption=_answer_caption,
+    printed=Printed("Estimates", when="always"),
+)
+
+# These follow the findings, and are never folded.
+OPENING_SECTIONS = (
+    Section(
+        "answer",
+        lambda report: "The estimates, both ways" if report.has_posterior else "The estimates",
+        (SideBySide("answer", (ANSWER, Passage("forest"))), Passage("fitted_curves")),
+    ),
+    Section(
+        "comparison",
+        "Comparing the models",
+        (
+            Passage("guide"),
+            Table(
+                "ranking",
+                lambda report: comparison_tables.ranking_table(report.results),
+                caption="The models, by likelihood and information criteria",
+                on_page=lambda report: report.has_several_models,
+            ),
+            Table("short_ranking", _short_ranking, caption=None, printed=Printed("Models", "summary", most_rows=40)),
+            Table(
+                "steps",
+                lambda report: comparison_tables.step_table(report.results),
+                caption="Each model against the next smaller one",
+                printed=Printed("Tests", "summary", most_rows=12),
+                after="steps_note",
+            ),
+        ),
+        also_if=lambda report: bool(report.results.not_compared),
+    ),
+    Section(
+        "try-a-prior",
+        "Try another prior",
+        (Passage("tool"),),
+        also_if=lambda report: report.has("live_prior"),
+        shortcut="Try another prior",
+    ),
+    Section(
+        "risk",
+        _calculator_title,
+        (Passage("tool"),),
+        also_if=lambda report: report.has("calculator"),
+        shortcut="Calculator",
+    ),
+)
+
+# These are numbered, listed in the contents, and can be folded.
+WORKINGS = (
+    Section(
+        "survival",
+        "Time to the event",
+        (
+            Passage("curves"),
+            Table(
+                "medians",
+                lambda report: regression_tables.median_table(report.results),
+                caption="Median times to the event",
+                printed=Printed("Time to the event, by Kaplan and Meier", after="hazard_ratios"),
+                on_page=lambda report: report.has("survival"),
+            ),
+        ),
+        also_if=lambda report: report.has("survival"),
+        starts_open=always,
+    ),
+    Section(
+        "data",
+        "The data",
+        (
+            Passage("source"),
+            Table(
+                "columns",
+                lambda report: check_tables.column_table(report.columns),
+                caption="The columns, as they were read",
+            ),
+        ),
+        also_if=always,
+        starts_open=always,
+    ),
+    Section("models", "The models", (Passage("equations"),), also_if=always, starts_open=_models_are_brief),
+    Section(
+        "method",
+        "The method, step by step",
+        (Passage("likelihood"), Passage("climb")),
+        also_if=lambda report: report.has("chances", "climbs"),
+        starts_open=_teaches_a_hand_written_model,
+    ),
+    Section(
+        "named-effects",
+        "The effect in question",
+        (
+            Passage("guide"),
+            Table(
+                "named_effects",
+                lambda report: effect_tables.effect_table(report.results),
+                caption="The named effects, in full",
+                printed=Printed("The effect in question"),
+            ),
+        ),
+    ),
+    Section(
+        "effects",
+        "What each predictor does",
+        (
+            Passage("guide"),
+            Table(
+                "ratios",
+                lambda report: regression_tables.ratio_table(report.results, report.most_rows),
+                caption="Each coefficient as a ratio",
+                printed=Printed("Ratios"),
+                before="ratios_guide",
+            ),
+            Table(
+                "hazard_ratios",
+                lambda report: regression_tables.hazard_ratio_table(report.results, report.most_rows),
+                caption="Hazard ratios",
+                printed=Printed("Hazard ratios"),
+                heading="Hazard ratios",
+                before="hazard_ratios_guide",
+            ),
+            Table(
+                "subgroups",
+                lambda report: regression_tables.subgroup_table(report.results),
+                caption="Effects within subgroups",
+                printed=Printed("Effects within subgroups"),
+                heading="Effects within subgroups",
+                before="subgroups_guide",
+            ),
+            Table(
+                "risks",
+                lambda report: regression_tables.risk_table(report.results),
+                caption="Average differences and ratios of risks",
+                printed=Printed("Average risks"),
+                heading="Risks, not odds",
+                before="risks_guide",
+            ),
+            Passage("fitted_means"),
+            Table(
+                "terms",
+                lambda report: regression_tables.term_table(report.results),
+                caption="Tests of each term",
+                printed=Printed("Terms"),
+                heading="Is each term needed?",
+                before="terms_guide",
+                after="terms_note",
+            ),
+        ),
+        also_if=lambda report: report.has("effects"),
+    ),
+    Section(
+        "estimates",
+        "Every parameter",
+        (
+            Passage("guide"),
+            Table(
+                "estimates",
+                lambda report: estimate_tables.estimate_table(report.results, report.most_rows),
+                caption="Every parameter, under its name in results.json",
+                printed=Printed("Every parameter", after="named_effects"),
+            ),
+            Passage("remarks"),
+            Passage("forest"),
+            Passage("separation"),
+        ),
+    ),
+    Section(
+        "curves",
+        lambda report: "Likelihood, prior and posterior" if report.has_posterior else "Likelihood and prior",
+        (Passage("curves"), Passage("shifts")),
+        also_if=lambda report: report.has("curves"),
+    ),
+    Section(
+        "groups",
+        "The groups",
+        (
+            Passage("effects"),
+            Passage("laplace_guide"),
+            Table(
+                "laplace",
+                lambda report: estimate_tables.laplace_table(report.results, report.most_rows),
+                caption="Laplace's approximation beside a more exact integral",
+                printed=Printed("Laplace's approximation", after="robust"),
+            ),
+            Passage("laplace_notes"),
+            Passage("loo_note"),
+        ),
+        also_if=lambda report: report.has("effects_of_groups") or any(model.laplace for model in report.results.models),
+    ),
+    Section(
+        "tests",
+        _tests_title,
+        (
+            Table(
+                "criteria",
+                lambda report: comparison_tables.ranking_table(report.results),
+                caption="The likelihood and the information criteria, to set beside another model's on the same rows",
+                printed=Printed("Models"),
+                on_page=lambda report: not report.has_several_models,  # else it is among the opening sections
+            ),
+            Table(
+                "lr_tests",
+                lambda report: comparison_tables.lr_test_table(report.results),
+                caption="Likelihood ratio tests",
+                printed=Printed("Likelihood ratio tests"),
+                before="lr_tests_guide",
+            ),
+            Passage("remarks"),
+            Table(
+                "bayes_factors",
+                lambda report: comparison_tables.bayes_factor_table(report.results),
+                caption="Bayes factors, and how they depend on the priors",
+                printed=Printed("Bayes factors"),
+                heading="Bayes factors",
+                before="bayes_factors_guide",
+            ),
+        ),
+        also_if=lambda report: bool(report.results.not_compared),
+    ),
+    Section(
+        "fit",
+        "Observed against expected",
+        (
+            Passage("guide"),
+            Passage("agreement"),
+            Passage("residuals"),
+            Table(
+                "checks",
+                lambda report: check_tables.fit_check_table(report.results),
+                caption="Checks of fit",
+                printed=Printed("Checks of fit"),
+            ),
+            Passage("checks_notes"),
+            Table(
+                "proportionality",
+                lambda report: check_tables.proportionality_table(report.results),
+                caption="Tests of proportionality",
+                printed=Printed("Is one ratio enough?"),
+                heading="Is one ratio enough?",
+                before="proportionality_guide",
+                after="drifts",
+            ),
+            Passage("subsample_note"),
+            Table(
+                "robust",
+                lambda report: estimate_tables.robust_table(report.results, report.most_rows),
+                caption="Standard errors by the model and by the sandwich",
+                printed=Printed("Sandwich standard errors"),
+                heading="Sandwich standard errors",
+                before="robust_guide",
+            ),
+        ),
+        also_if=lambda report: report.has("frequencies", "groups", "residuals"),
+    ),
+    Section(
+        "prediction",
+        _prediction_title,
+        (
+            Passage("discrimination"),
+            Table(
+                "validation",
+                lambda report: prediction_tables.validation_table(report.results),
+                caption="Scores corrected for optimism",
+                printed=Printed("Corrected for optimism"),
+                heading="Corrected for optimism",
+                before="validation_guide",
+            ),
+            Table(
+                "coverage",
+                lambda report: prediction_tables.coverage_table(report.results, report.most_rows),
+                caption="Coverage in simulation",
+                printed=Printed("Coverage in simulation"),
+                before="coverage_guide",
+            ),
+            Passage("refits"),
+        ),
+        also_if=lambda report: report.has("discrimination", "refit_notes"),
+    ),
+    Section(
+        "score",
+        "A risk score",
+        (
+            Passage("guide"),
+            SideBySide(
+                "side-by-side",
+                (
+                    Table("points", lambda report: prediction_tables.points_table(report.score), caption="Points"),
+                    Table(
+                        "risk_by_points",
+                        lambda report: prediction_tables.risk_by_points_table(report.score),
+                        caption="The risk at each total",
+                    ),
+                ),
+            ),
+            Passage("footnote"),
+        ),
+        also_if=lambda report: report.results.scored_model is not None,
+    ),
+    Section(
+        "computation",
+        "How it was computed",
+        (
+            Passage("guide"),
+            Table(
+                "search",
+                lambda report: check_tables.search_table(report.results),
+                caption="The search for the maximum",
+                printed=Printed("The search"),
+            ),
+            Passage("paths"),
+            Table(
+                "sampler",
+                lambda report: check_tables.sampler_table(report.results),
+                caption="The sampler's checks",
+                printed=Printed("The sampler"),
+                heading="The sampler's checks",
+                before="sampler_guide",
+                after="sampler_notes",
+            ),
+        ),
+    ),
+    Section("reproduce", "Reproducing this", (Passage("command"),), also_if=always, starts_open=always),
+)
+
+SECTIONS = (*OPENING_SECTIONS, *WORKINGS)
+
+
+def page_tables(report: Report) -> dict[str, TextTable]:
+    """Build every table that has a place on the page, and return them by key."""
+    return {table.key: table.build(report) for section in SECTIONS for table in section.tables if table.caption}
+
+
+def printed_tables(details: bool) -> list[tuple[Table, Printed]]:
+    """Return the tables that the terminal prints, with or without --details, in its order."""
+    wanted = ("always", "details" if details else "summary")
+    tables = [
+        (table, table.printed)
+        for section in SECTIONS
+        for table in section.tables
+        if table.printed and table.printed.when in wanted
+    ]
+
+    def placed_after(key: str | None) -> Iterator[tuple[Table, Printed]]:
+        for table, printed in tables:
+            if printed.after == key:
+                yield table, printed
+                yield from placed_after(table.key)
+
+    return list(placed_after(None))

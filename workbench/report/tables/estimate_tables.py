@@ -1,0 +1,160 @@
+"""Tables of each parameter: its estimates by every method, and how far a better variance or integral moves them."""
+
+from workbench.report.names.numbers import ABSENT, figure, fixed, interval, level_text
+from workbench.report.names.quantity_names import short_name
+from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
+from workbench.results.records.run_results import Estimate, ModelResult, RemlEstimate, Results, Summary
+
+_MOST_GROUP_EFFECTS = 50  # of one variable that are listed among a hand-written model's parameters
+
+
+def listed_labels(model: ModelResult, derived: bool) -> list[str]:
+    """Return the labels of the parameters, or of the derived quantities, that the table of estimates lists."""
+    hidden = set(model.effect_labels)
+    if derived:
+        hidden.update(model.repeats)
+    # Groups' effects have a section, which is enough for a formula's and for long lists.
+    for effects in (model.groups or {}).values():
+        if model.regression or len(effects) > _MOST_GROUP_EFFECTS:
+            hidden.update(effects)
+    labels = list(model.mle.derived if derived else model.mle.parameters)
+    if model.posterior:
+        labels.extend(model.posterior.derived if derived else model.posterior.parameters)
+    return [label for label in dict.fromkeys(labels) if label not in hidden]
+
+
+def estimate_of(model: ModelResult, label: str, derived: bool) -> Estimate | None:
+    """Return the maximum likelihood estimate of a parameter or a derived quantity, if there is one."""
+    return (model.mle.derived if derived else model.mle.parameters).get(label)
+
+
+def summary_of(model: ModelResult, label: str, derived: bool) -> Summary | None:
+    """Return the posterior summary of a parameter or a derived quantity, if there is one."""
+    if model.posterior is None:
+        return None
+    return (model.posterior.derived if derived else model.posterior.parameters).get(label)
+
+
+def estimate_table(results: Results, most_rows: int) -> TextTable:
+    """Return every estimate and interval of each model's first `most_rows` parameters and derived quantities."""
+    rows = []
+    for model in results.models:
+        entries = [(label, derived) for derived in (False, True) for label in listed_labels(model, derived)]
+        if not entries:
+            continue
+        if model.mle.status != "ok":
+            rows.append([f"{model.name} ({model.mle.status})"])
+        elif len(results.models) > 1:
+            rows.append([model.name])
+        rows += [_estimate_row(model, label, derived) for label, derived in entries[:most_rows]]
+        if len(entries) > most_rows:
+            rows.append([f"… and {len(entries) - most_rows:,} more, in results.json"])
+    coverage = level_text(results.level)
+    columns = [
+        "Parameter",
+        *("REML", "REML SE", "df", f"REML {coverage}"),
+        "MLE",
+        *("Sandwich SE", f"Sandwich {coverage}"),
+        "SE",
+        *(f"Exact {coverage}", f"Few-groups {coverage}", f"Wald {coverage}", f"Profile {coverage}"),
+        "Firth",
+        *("Post. mean", "Post. SD", f"Posterior {coverage}", f"Rescaled {coverage}"),
+    ]
+    model_based = ("SE", "Exact", "Few-groups", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
+    return mark_model_based(compact_table(columns, rows), results, *model_based)
+
+
+def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
+    mle = estimate_of(model, label, derived) or Estimate(estimate=None, se=None)
+    firth = (model.mle.firth or {}).get(label)
+    return [
+        label,
+        *_reml_cells(mle),
+        figure(mle.estimate, mle.se),
+        *_robust_cells(model, mle),
+        figure(mle.se, mle.se),
+        *_interval_cells(model, mle),
+        f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT,
+        *_posterior_cells(summary_of(model, label, derived)),
+    ]
+
+
+def _reml_cells(mle: Estimate) -> Cells:
+    reml = mle.reml if mle.reml and not mle.robust else RemlEstimate(estimate=None)
+    return [figure(reml.estimate, mle.se), figure(reml.se, mle.se), fixed(reml.df, 1), interval(reml.interval, mle.se)]
+
+
+def _robust_cells(model: ModelResult, mle: Estimate) -> Cells:
+    if not model.mle.sandwich:
+        return [ABSENT, ABSENT]
+    return [figure(mle.se_robust, mle.se), interval(mle.robust, mle.se)]
+
+
+def _interval_cells(model: ModelResult, mle: Estimate) -> Cells:
+    """Return the exact, the small-sample, the Wald and the profile intervals."""
+    profile = interval(mle.profile, mle.se)
+    if mle.robust:
+        return [ABSENT, ABSENT, ABSENT, profile]
+    # Beside REML's interval and the profile's, a third would crowd the table.
+    is_crowded = bool(model.mle.reml and not model.mle.sandwich and mle.profile)
+    wald = ABSENT if is_crowded else interval(mle.wald, mle.se)
+    return [interval(mle.exact, mle.se), interval(mle.adjusted, mle.se), wald, profile]
+
+
+def _posterior_cells(summary: Summary | None) -> Cells:
+    if summary is None:
+        return [ABSENT] * 4
+    # Monte Carlo error takes a digit, so one decimal fewer is printed than the SD would give.
+    precision = summary.sd
+    if precision and precision < 10:
+        precision *= 10
+    return [
+        figure(summary.mean, precision),
+        ABSENT if summary.robust else figure(summary.sd, precision),
+        interval(summary.interval, precision),
+        interval(summary.robust, precision),
+    ]
+
+
+def robust_table(results: Results, most_rows: int) -> TextTable:
+    """Return the model-based standard errors beside the robust ones."""
+    rows = []
+    for model in results.models:
+        model_rows = []
+        for label, estimate in list(model.mle.parameters.items())[:most_rows]:
+            if not estimate.se or estimate.se_robust is None:
+                continue
+            summary = summary_of(model, label, derived=False)
+            model_rows.append(
+                [
+                    short_name(model, label),
+                    figure(estimate.se, estimate.se),
+                    figure(estimate.se_robust, estimate.se),
+                    fixed(estimate.se_robust / estimate.se),
+                    fixed(summary.too_narrow) if summary else ABSENT,
+                ]
+            )
+        if model_rows:
+            rows += [[model.name], *model_rows]
+    return compact_table(["Parameter", "Model's SE", "Sandwich SE", "Ratio", "Credible interval stretched by"], rows)
+
+
+def laplace_table(results: Results, most_rows: int) -> TextTable:
+    """Return the estimates under Laplace's approximation beside those under a more exact integral."""
+    rows = []
+    for model in results.models:
+        check = model.laplace
+        if check is None or check.loglik is None:
+            continue
+        rows.append([f"{model.name}, by {check.method}"])
+        rows.append(["Log-likelihood", fixed(model.mle.loglik), fixed(check.loglik), ABSENT])
+        rows += [_laplace_row(model, label, exact) for label, exact in list(check.estimates.items())[:most_rows]]
+    return compact_table(["Quantity", "Laplace", "More exactly", "Shift in SEs"], rows)
+
+
+def _laplace_row(model: ModelResult, label: str, exact: float | None) -> Cells:
+    laplace = model.mle.parameters[label]
+    shift = None
+    if exact is not None and laplace.estimate is not None and laplace.se:
+        shift = (exact - laplace.estimate) / laplace.se
+    return [short_name(model, label), figure(laplace.estimate, laplace.se), figure(exact, laplace.se), fixed(shift)]
