@@ -383,7 +383,6 @@ WORKINGS = (
                 lambda report: check_tables.sampler_table(report.results),
                 caption="The sampler's checks",
                 printed=Printed("The sampler"),
-                heading="The sampler's checks",
                 before="sampler_guide",
                 after="sampler_notes",
             ),

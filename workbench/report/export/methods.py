@@ -8,7 +8,7 @@ from workbench.report.names.measures import conditioning, effect_outcome, group_
 from workbench.report.names.model_labels import Outline
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import scale_words, short_name
-from workbench.report.names.reported_tests import SIMULATED, reported_p
+from workbench.report.names.reported_tests import analytic_kind, reported_p
 from workbench.report.tables.answer import answering, blocks_of
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.regression_results import RegressionResult
@@ -34,7 +34,7 @@ _INTERVALS = {
     "robust": "from the sandwich (HC0) variance",
 }
 _TESTS = {
-    "": "likelihood ratio tests",
+    "lr": "likelihood ratio tests",
     "exact": "F tests",
     "reml": "F tests on the REML fit",
     "adjusted": "likelihood ratio tests adjusted for the number of groups",
@@ -190,9 +190,7 @@ def _crude(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
 
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     tested = [own.association for own in regression.predictors.values() if own.association.best_p is not None]
-    kinds = dict.fromkeys(
-        _SIMULATED if test.is_simulated else _TESTS[test.leading[0] if test.leading else ""] for test in tested
-    )
+    kinds = dict.fromkeys(_SIMULATED if test.is_simulated else _TESTS[analytic_kind(test)] for test in tested)
     if kinds:
         yield f"For each predictor, all the terms that hold it were tested together, by {', or else by '.join(kinds)}."
     if given := conditioning(regression):
@@ -305,8 +303,7 @@ def _comparison(results: Results) -> Iterator[str]:
         yield f"Models of the same observations were compared by {listing(used)}."
     if tests := [test for test in results.lr_tests if reported_p(test).value is not None]:
         kinds = dict.fromkeys(
-            _SIMULATED if reported_p(test).method == SIMULATED else _TESTS[test.leading[0] if test.leading else ""]
-            for test in tests
+            _SIMULATED if reported_p(test).method == "simulated" else _TESTS[analytic_kind(test)] for test in tests
         )
         mixture = ", against a mixture of χ² distributions where the null lies on a boundary" * any(
             t.boundary for t in tests

@@ -80,11 +80,12 @@ def _forest_bars(model: ModelResult, label: str, derived: bool, height: float) -
     if estimate := estimate_of(model, label, derived):
         if estimate.wald and not (derived and estimate.profile):
             bars.append(Bar(height + _BAR_SPACING, estimate.estimate, estimate.wald, WALD))
-        kind, reported = estimate.best_interval or ("wald", None)
+        reported = estimate.reported
         # Wald's interval has a bar of its own, and is not drawn twice.
-        bars.append(Bar(height, estimate.best_estimate, estimate.profile if kind == "wald" else reported, LIKELIHOOD))
+        ends = reported.interval if reported and reported.kind != "wald" else estimate.profile
+        bars.append(Bar(height, estimate.best_estimate, ends, LIKELIHOOD))
     if summary := summary_of(model, label, derived):
-        bars.append(Bar(height - _BAR_SPACING, summary.mean, summary.robust or summary.interval, POSTERIOR))
+        bars.append(Bar(height - _BAR_SPACING, summary.mean, summary.reported_interval, POSTERIOR))
     return bars
 
 

@@ -10,7 +10,7 @@ from workbench.common.confidence import critical_z
 from workbench.common.words import listing
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text, phrase_of_test
-from workbench.report.names.reported_tests import interaction_tests
+from workbench.report.names.reported_tests import analytic_kind, interaction_tests
 from workbench.results.records.regression_results import Overlap, Predictor, RegressionResult, Test, Untested
 from workbench.results.records.run_results import Influence, ModelResult
 
@@ -139,10 +139,9 @@ def _clear_and_unclear(
 def _name_of_tests(tests: list[Test]) -> str:
     if any(test.is_simulated for test in tests):
         return "LR tests with simulated p-values"
-    kinds = {test.leading[0] for test in tests if test.leading}
+    kinds = {analytic_kind(test) for test in tests}
     names = [name for kind, name in _TEST_NAMES.items() if kind in kinds]
-    has_plain_beside_reml = "reml" in kinds and not all(test.leading for test in tests)
-    if not names or has_plain_beside_reml:
+    if not names or {"reml", "lr"} <= kinds:
         names.append("LR tests")
     return listing(names)
 

@@ -204,8 +204,7 @@ def _far_from_quadratic(model: ModelResult) -> Iterator[str]:
 
 def _wald_misleads(estimate: Estimate) -> bool:
     """Return whether Wald's interval is far from the profile's, and no third interval is reported in their place."""
-    reported_kind, _ = estimate.best_interval or ("wald", None)
-    if reported_kind not in ("profile", "wald"):
+    if estimate.reported and estimate.reported.kind not in ("profile", "wald"):
         return False
     wald_low, wald_high = estimate.wald or (None, None)
     profile_low, profile_high = estimate.profile or (None, None)

@@ -26,6 +26,7 @@ from workbench.report.names.measures import (
     value_name,
 )
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, phrase_of_test, probability
+from workbench.report.names.reported_tests import analytic_kind, reported_p
 from workbench.results.main_models import best_with
 from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult, Test
 from workbench.results.records.run_results import ModelResult, Results
@@ -144,7 +145,7 @@ class _EffectWriter:
                 f"{self._ratio_clause(comparison)}."
             )
         estimate = self.model.mle.derived.get(comparison.reported_contrast)
-        if estimate and "robust" in estimate.model_fields_set and difference.kind not in (None, "robust"):
+        if estimate and estimate.reported and estimate.reported.lacks_robust:
             yield "There is no sandwich for that, so its interval takes the model at its word."
         yield from self._number_needed(comparison)
         yield from self._posterior_difference(comparison)
@@ -266,7 +267,7 @@ class _EffectWriter:
 
 def _p_with_method(test: Test) -> str:
     p = phrase_of_test(test)
-    if test.best_p == test.p_simulated:
+    if reported_p(test).method == "simulated":
         return f"simulated {p}"
-    kind, _ = test.leading or (None, None)
-    return p if kind is None or kind == "exact" else f"{INTERVAL_NAMES[kind]} {p}"
+    kind = analytic_kind(test)
+    return p if kind in ("lr", "exact") else f"{INTERVAL_NAMES[kind]} {p}"

@@ -21,8 +21,8 @@ class _Phrase(NamedTuple):
     """An estimate as part of a sentence."""
 
     words: str
-    interval_kind: IntervalKind | None
-    interval: str
+    interval_kind: IntervalKind | None = None
+    interval: str = ""
 
 
 def headline(results: Results) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _asked_posterior(model: ModelResult, name: str, summary: Summary, confidence
     if name in model.truths:
         yield f"The {rescaled}posterior probability that {name} is true is {probability(p_positive)}."
     else:
-        ends = summary.robust or summary.interval
+        ends = summary.reported_interval
         sign = f", and it is above 0 with a probability of {probability(p_positive)}" if 0 < p_positive < 1 else ""
         yield (
             f"The posterior median of {name} is {brief(summary.median, ends)} "
@@ -120,8 +120,12 @@ def _method(phrases: list[_Phrase]) -> str:
 
 
 def _estimate_phrase(name: str, estimate: Estimate) -> _Phrase:
-    kind, ends = estimate.best_interval or (None, None)
-    return _Phrase(f"{name} is {brief(estimate.best_estimate, ends)}", kind, interval(ends))
+    reported = estimate.reported
+    if reported is None:
+        return _Phrase(f"{name} is {brief(estimate.estimate)}")
+    return _Phrase(
+        f"{name} is {brief(reported.estimate, reported.interval)}", reported.kind, interval(reported.interval)
+    )
 
 
 def _joined(phrases: list[_Phrase], confidence_level: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from workbench.common.words import counted, listing, quoted
 from workbench.report.names.model_labels import MOST_DESCRIBED, model_key
 from workbench.report.names.numbers import at_most, fixed, from_log, p_phrase
-from workbench.report.names.reported_tests import adjacent_tests, reported_p
+from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.results.main_models import answering_models, by_aic
 from workbench.results.records.run_results import LrTest, ModelResult, Rank, Results
 
@@ -148,7 +148,7 @@ def _why_no_p_value(test: LrTest) -> str:
         if not test.statistic:
             return f"{larger} adds nothing to {smaller}"
         return f"no sandwich test holds for {pair}, and their LR test (G = {fixed(test.statistic)}) is not relied on"
-    if test.leading:
+    if analytic_kind(test) != "lr":
         return f"no test holds for {pair}, since its coefficients use up the groups"
     return f"no χ² p-value holds for {pair} (G = {fixed(test.statistic)})"
 

@@ -6,6 +6,7 @@ from workbench.common.words import counted, listing, quoted
 from workbench.report.names.model_labels import as_subject, prefixed
 from workbench.report.names.numbers import brief, fixed, level_text, p_phrase, percent
 from workbench.report.names.quantity_names import prose_name
+from workbench.report.names.reported_tests import analytic_kind
 from workbench.results.main_models import main_model
 from workbench.results.records.run_results import LrTest, ModelResult, Results, Validation
 
@@ -69,7 +70,7 @@ def simulation_cautions(results: Results) -> Iterator[str]:
 
 def _inaccurate_p_value(test: LrTest) -> Iterator[str]:
     simulated = test.p_simulated
-    if simulated is None or test.p is None or test.leading:
+    if simulated is None or test.p is None or analytic_kind(test) != "lr":
         return
     error = test.p_simulated_error or 0.0
     tolerance = max(_MONTE_CARLO_ERRORS * error, _NOTABLE_P_ERROR, _NOTABLE_RELATIVE_P_ERROR * simulated)

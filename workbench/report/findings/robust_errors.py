@@ -154,12 +154,11 @@ def _small_effective_samples(model: ModelResult, sandwich: SandwichUse) -> Itera
 
 def _without_robust_interval(model: ModelResult, sandwich: SandwichUse) -> Iterator[str]:
     derived = model.mle.derived
-    reported = {label: derived[label] for label in (*model.effect_labels, *model.asked) if label in derived}
+    quoted = {label: derived[label] for label in (*model.effect_labels, *model.asked) if label in derived}
     names = [
         prose_name(model, label)
-        for label, estimate in (reported | model.mle.parameters).items()
-        # A robust interval that was tried and failed is saved as null, and one that was never tried is left unset.
-        if "robust" in estimate.model_fields_set and not estimate.robust and estimate.best_interval
+        for label, estimate in (quoted | model.mle.parameters).items()
+        if estimate.reported and estimate.reported.lacks_robust and not estimate.robust
     ]
     if names:
         yield (

@@ -38,8 +38,9 @@ class Figure:
 def at_mle(model: ModelResult, label: str) -> Figure:
     if (estimate := model.mle.derived.get(label) or model.mle.parameters.get(label)) is None:
         return Figure()
-    kind, ends = estimate.best_interval or (None, None)
-    return Figure(estimate.best_estimate, ends, kind)
+    if reported := estimate.reported:
+        return Figure(reported.estimate, reported.interval, reported.kind)
+    return Figure(estimate.estimate)
 
 
 def in_posterior(model: ModelResult, label: str) -> Figure:
@@ -47,7 +48,7 @@ def in_posterior(model: ModelResult, label: str) -> Figure:
     summary = (own.derived.get(label) or own.parameters.get(label)) if (own := model.posterior) else None
     if summary is None or summary.centre is None:
         return Figure()
-    return Figure(summary.centre, summary.robust or summary.interval, "robust" if summary.robust else None)
+    return Figure(summary.centre, summary.reported_interval, "robust" if summary.robust else None)
 
 
 def as_observed(regression: RegressionResult, label: str) -> Figure:

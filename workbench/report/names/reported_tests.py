@@ -1,6 +1,6 @@
 """Which tests a report quotes, and what the results that are not robust assume.
 
-The findings, the tables and the exported methods all choose their tests here, so that they agree.
+The findings, the tables and the exported methods all take their tests from here, so that they agree.
 """
 
 from collections.abc import Sequence
@@ -8,41 +8,31 @@ from typing import NamedTuple
 
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import INTERVAL_NAMES
-from workbench.results.records.regression_results import RegressionResult, TermTest, Test
+from workbench.results.records.regression_results import PValues, RegressionResult, TermTest, Test
+from workbench.results.records.reported import AnalyticKind
 from workbench.results.records.run_results import LrTest, ModelResult
-
-SIMULATED = "simulated"
-_TINY_P = 1e-4  # smaller than a simulation of the usual size can show
 
 
 class ReportedP(NamedTuple):
-    """The p-value to quote for a test between two models."""
+    """The p-value to quote for a test, with the name of its method."""
 
     value: float | None  # None where no p-value is valid
     method: str = ""  # such as "REML" or "simulated"; empty for the plain χ² test
 
 
-def reported_p(test: LrTest) -> ReportedP:
-    """Return the most accurate p-value that the test has, with the name of its method."""
-    if test.needs_simulation and test.p_simulated is None:
+def reported_p(test: PValues) -> ReportedP:
+    """Return the p-value that was chosen for a test when the run was made."""
+    reported = test.reported
+    if reported is None:
         return ReportedP(None)
-    if test.leading:
-        kind, p = test.leading
-        # Where events are few, the larger of this p-value and the simulated one is reported.
-        if p is None or not test.needs_simulation or p > (test.p_simulated or 0.0):
-            return ReportedP(p, INTERVAL_NAMES[kind])
-    if test.needs_simulation:
-        return ReportedP(test.p_simulated, SIMULATED)
-    if test.p_simulated is None or _is_too_small_to_simulate(test):
-        return ReportedP(test.p)
-    return ReportedP(test.p_simulated, SIMULATED)
+    if reported.kind == "simulated":
+        return ReportedP(None) if reported.p is None else ReportedP(reported.p, "simulated")
+    return ReportedP(reported.p, "" if reported.kind == "lr" else INTERVAL_NAMES[reported.kind])
 
 
-def _is_too_small_to_simulate(test: LrTest) -> bool:
-    """Return whether the simulated p-value is only at its floor, which is one over the number of data sets."""
-    if test.p is None:
-        return False
-    return test.p < _TINY_P and (test.p_simulated or 0) < 2 * (test.p_simulated_error or 0)
+def analytic_kind(test: PValues) -> AnalyticKind:
+    """Return the kind of a test's best p-value that needs no simulation, which is "lr" for the plain χ² test."""
+    return test.reported.analytic if test.reported else "lr"
 
 
 def adjacent_tests(tests: Sequence[LrTest]) -> list[LrTest]:

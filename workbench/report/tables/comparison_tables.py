@@ -2,7 +2,7 @@
 
 from workbench.common.words import capitalised
 from workbench.report.names.numbers import ABSENT, figure, fixed, from_log, p_value, percent
-from workbench.report.names.reported_tests import adjacent_tests, reported_p
+from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTable, compact_table, mark_model_based
 from workbench.results.records.regression_results import PValues
 from workbench.results.records.run_results import LrTest, ModelResult, Posterior, Rank, Results
@@ -104,7 +104,7 @@ def _step_row(test: LrTest, names_method: bool) -> Cells:
 
 def refined_p_cells(test: PValues) -> Cells:
     """Return a test's cells under `REFINED_P_COLUMNS`."""
-    adjusted = NO_VALID_P if test.leading == ("adjusted", None) else p_value(test.p_adjusted)
+    adjusted = NO_VALID_P if analytic_kind(test) == "adjusted" and test.p_adjusted is None else p_value(test.p_adjusted)
     return [
         p_value(test.p_robust),
         fixed(test.df_denominator, 1),
