@@ -6,8 +6,8 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.term import ROUGH, Objective, Point
+from workbench.optimize.convergence import LOGLIK_NOISE, ROUNDING_MARGIN, SAME_LOGLIK, TINY
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.tolerances import LOGLIK_NOISE, ROUNDING_MARGIN, SAME_LOGLIK, TINY
 
 _LONGEST_STEP = 3.0  # of a bounded parameter, on its unconstrained scale
 _ITERATIONS = 300

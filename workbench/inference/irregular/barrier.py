@@ -13,7 +13,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import Optimum, axes_to_hold, climb
 from workbench.likelihood.term import Objective
-from workbench.optimize.tolerances import same_loglik
+from workbench.optimize.convergence import same_loglik
 
 _STRIDE = 2.0  # on the scale of the log of a shape
 _FEWEST_STRIDES, _MOST_STRIDES = 5, 16

@@ -11,9 +11,9 @@ from scipy.linalg import qr
 
 from workbench.common.arrays import Array
 from workbench.likelihood.term import Objective, Point
+from workbench.optimize.convergence import LOGLIK_NOISE
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import Ascent, newton
-from workbench.optimize.tolerances import LOGLIK_NOISE
 
 _IDLE = 1e-7  # a change in log-likelihood that is no change
 _BETTER = 1e-11  # a relative gain in log-likelihood for which an edge is let go

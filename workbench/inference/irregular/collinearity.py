@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.optimize.tolerances import TINY
+from workbench.optimize.convergence import TINY
 
 _INFLATED = 2.5  # the variance inflation factor, in a block's worst direction
 _RELATED = 0.3  # a canonical correlation

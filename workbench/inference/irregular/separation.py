@@ -21,7 +21,7 @@ from workbench.likelihood.model import CompiledModel, Outcome
 from workbench.likelihood.partial.ranking import PartialTerm
 from workbench.likelihood.rowwise.linear_predictor import QR_ROWS, dense, triangle
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.optimize.tolerances import TINY
+from workbench.optimize.convergence import TINY
 
 _CERTAIN = -1e-12  # a row's log-probability
 _FITTED_SURELY = -1e-7  # likewise, where a search has ended

@@ -7,7 +7,7 @@ from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import Optimum, climb
 from workbench.likelihood.density import Density
 from workbench.likelihood.term import Objective
-from workbench.optimize.tolerances import SAME_LOGLIK
+from workbench.optimize.convergence import SAME_LOGLIK
 
 _GRID = 200
 _ZOOMS = 4

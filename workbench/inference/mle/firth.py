@@ -10,9 +10,9 @@ from workbench.common.arrays import Array
 from workbench.likelihood.model import CompiledModel, Outcome
 from workbench.likelihood.rowwise.row_term import RowTerm, partials_to
 from workbench.likelihood.term import Point, weighted
+from workbench.optimize.convergence import TINY
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
-from workbench.optimize.tolerances import TINY
 
 _MOST_CELLS = 20_000_000
 _MOST_PARAMETERS = 100

@@ -16,8 +16,8 @@ from workbench.likelihood.density import Density
 from workbench.likelihood.marginal.quadrature import ENOUGH, Integration, Quadrature
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
+from workbench.optimize.convergence import ROUNDING_MARGIN, same_loglik
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.tolerances import ROUNDING_MARGIN, same_loglik
 
 _RELATIVE_NOISE = 1e-12  # of a sum of rows' log-likelihoods
 _ORTHOGONAL = 1e-6  # the cosine between a gradient and a direction

@@ -26,10 +26,10 @@ from workbench.inference.mle.starts import EXTRA_STARTS, prior_spread, scattered
 from workbench.likelihood.extended_precision import extended
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
+from workbench.optimize.convergence import SAME_LOGLIK, same_loglik
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 from workbench.optimize.quasi_newton import chord, secant
-from workbench.optimize.tolerances import SAME_LOGLIK, same_loglik
 
 type Optimiser = Callable[[Objective, Array], list[Point]]
 
