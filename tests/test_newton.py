@@ -12,13 +12,14 @@ from scipy.special import expit
 
 from workbench.inference.descriptive.binary_scores import Tally, logistic_lines
 from workbench.inference.irregular.boundary import climb, curvature_of
-from workbench.likelihood.term import Point
+from workbench.likelihood.term import ROUGH, Point
 from workbench.optimize.batched_newton import batched_newton
+from workbench.optimize.convergence import Stop
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.gradient_descent import gradient_descent
+from workbench.optimize.gradient_descent import gradient_descent, steepest_ascent
 from workbench.optimize.newton import newton
 from workbench.optimize.objectives import Constrained, Linear
-from workbench.optimize.quasi_newton import chord
+from workbench.optimize.quasi_newton import bfgs, chord_method
 
 TWO_GROUPS = np.array([[1.0, 0.0], [1.0, 1.0]])
 UNITS = np.array([1e-6, 1e6])
@@ -104,15 +105,14 @@ ON_CIRCLE = held(Linear(np.array([3.0, 4.0])), squared_radius, [0.0, 1.0])
 
 def by_newton(problem):
     ascent = newton(problem.objective, problem.x, problem.bounded)
-    assert ascent.level
-    assert ascent.settled != problem.has_edge
+    assert ascent.stop is (Stop.CURVATURE_CHANGING if problem.has_boundary else Stop.CONVERGED)
     return ascent.point.x
 
 
 def by_climb(problem):
     optimum = climb(problem.objective, problem.x, problem.bounded)
     assert optimum.converged
-    assert [edge.axis for edge in optimum.boundaries] == [1] * problem.has_edge
+    assert [boundary.axis for boundary in optimum.boundaries] == ([1] if problem.has_boundary else [])
     return optimum.x
 
 
@@ -121,10 +121,19 @@ def by_descent(problem):
 
 
 def by_chord(problem):
-    root = Curvature.at(problem.objective.evaluate(problem.x, 2)).covariance_factor
-    x, settled = chord(lambda x: problem.objective.evaluate(x, 1).gradient, problem.x, root, tolerance=1e-16, steps=99)
-    assert settled
-    return x
+    factor = Curvature.at(problem.objective.evaluate(problem.x, 2)).covariance_factor
+    ascent = chord_method(
+        lambda x: problem.objective.evaluate(x, 1).gradient, problem.x, factor, tolerance=1e-16, steps=99
+    )
+    assert ascent.stop is Stop.CONVERGED
+    return ascent.point.x
+
+
+def by_bfgs(problem):
+    first = problem.objective.evaluate(problem.x, 2)
+    ascent = bfgs(problem.objective, first, Curvature.at(first).covariance, problem.bounded, 1e-13)
+    assert ascent.stop is Stop.CONVERGED
+    return ascent.point.x
 
 
 def in_batch(objectives, starts):
@@ -140,12 +149,12 @@ def in_batch(objectives, starts):
 
 
 def by_batch(problem):
-    found = in_batch([problem.objective], [problem.x])
-    assert found.settled.all()
-    return found.x[0]
+    x, _, _, converged = in_batch([problem.objective], [problem.x])
+    assert converged.all()
+    return x[0]
 
 
-SOLVERS = (by_newton, by_climb, by_descent, by_chord, by_batch)
+SOLVERS = (by_newton, by_climb, by_descent, by_chord, by_bfgs, by_batch)
 
 
 @dataclass
@@ -156,7 +165,7 @@ class Problem:
     value: float
     identified: Callable = np.asarray  # the function of x that the answer gives
     unsuited: tuple = ()
-    has_edge: bool = False
+    has_boundary: bool = False
 
     @property
     def x(self):
@@ -164,17 +173,17 @@ class Problem:
 
     @property
     def bounded(self):
-        return np.array([False, self.has_edge])
+        return np.array([False, self.has_boundary])
 
 
 PROBLEMS = {
     "badly scaled": Problem(badly_scaled, (0, 0), [3, -2], 0, lambda x: x / UNITS, (by_descent,)),
-    "Rosenbrock": Problem(rosenbrock, (-1.2, 1), [1, 1], 0, unsuited=(by_descent, by_chord)),
-    "saddle start": Problem(two_peaks, (0, 0), [1, 0], 0, np.abs, (by_descent, by_chord, by_batch)),
+    "Rosenbrock": Problem(rosenbrock, (-1.2, 1), [1, 1], 0, unsuited=(by_descent, by_chord, by_bfgs)),
+    "saddle start": Problem(two_peaks, (0, 0), [1, 0], 0, np.abs, SOLVERS[2:]),
     "Poisson": Problem(poisson_counts, (1.5, 1), np.log([4, 10 / 4]), 4 * np.log(4) + 10 * np.log(10) - 14),
     "logit": Problem(logit_of_ten, (0, 0), np.log([3 / 7, 4 * 7 / 3]), np.log([0.3, 0.7, 0.8, 0.2]) @ [3, 7, 8, 2]),
-    "edge": Problem(
-        no_extra_variance, (1, 0), [2, 0], -0.25, lambda x: [x[0], np.exp(x[1])], SOLVERS[2:], has_edge=True
+    "boundary": Problem(
+        no_extra_variance, (1, 0), [2, 0], -0.25, lambda x: [x[0], np.exp(x[1])], SOLVERS[2:], has_boundary=True
     ),
     "flat direction": Problem(only_the_sum, (5, 1), 3, 0, np.sum),
     # A rate ratio of 6 shares the 14 counts as 2 and 12.
@@ -200,22 +209,72 @@ def test_a_solver_finds_the_known_maximum(solve, problem):
 
 
 def test_a_flat_direction_is_found_and_has_no_variance():
-    root, flats, _ = curvature_of(climb(only_the_sum, np.array([5.0, 1.0]), FREE))
-    assert flats / flats[0] == approx(np.array([[1], [-1]]))
-    assert (root @ root.T).sum() == approx(1)
+    factor, null_space, _ = curvature_of(climb(only_the_sum, np.array([5.0, 1.0]), FREE))
+    assert null_space / null_space[0] == approx(np.array([[1], [-1]]))
+    assert (factor @ factor.T).sum() == approx(1)
+
+
+@Function
+def wrong_gradient(x):
+    return -x @ x / 2, x, -np.eye(2)
+
+
+@Function
+def unbounded(x):
+    return np.log(x).sum(), 1 / x, -np.diag(x**-2)
+
+
+@Function
+def wrong_hessian(x):
+    return -x @ x / 2, -x, np.eye(2)
+
+
+class Imprecise:
+    def evaluate(self, x, order):
+        return poisson_counts.evaluate(x, order)._replace(precision=ROUGH)
+
+
+@pytest.mark.parametrize(
+    ("objective", "start", "stop", "is_stationary"),
+    [
+        (poisson_counts, (1e3, 0), Stop.NOT_FINITE, False),
+        (wrong_gradient, (1, 1), Stop.NO_PROGRESS, False),
+        (unbounded, (1, 1), Stop.ITERATION_LIMIT, False),
+        (Imprecise(), (1.5, 1), Stop.IMPRECISE, False),
+        (wrong_hessian, (1, 1), Stop.SADDLE, True),
+    ],
+)
+def test_newton_says_why_it_failed(objective, start, stop, is_stationary):
+    ascent = newton(objective, np.array(start, float), FREE)
+    assert (ascent.stop, ascent.stop.is_stationary) == (stop, is_stationary)
+    assert climb(objective, np.array(start, float), FREE).stop is stop
+
+
+def test_an_impatient_search_stops_on_its_way_to_a_boundary():
+    problem = PROBLEMS["boundary"]
+    assert newton(problem.objective, problem.x, problem.bounded, patient=False).stop is Stop.HEADING_FOR_BOUNDARY
+
+
+def test_the_methods_without_a_hessian_say_why_they_failed():
+    start = np.ones(2)
+    assert steepest_ascent(wrong_gradient, start).stop is Stop.NO_PROGRESS
+    assert bfgs(wrong_gradient, wrong_gradient.evaluate(start, 1), np.eye(2), FREE, 1e-9).stop is Stop.NO_PROGRESS
+    assert chord_method(lambda x: None, start, np.eye(2), tolerance=1e-9, steps=9).stop is Stop.NOT_FINITE
+    assert chord_method(lambda x: start, start, np.eye(2), tolerance=1e-9, steps=9).stop is Stop.ITERATION_LIMIT
 
 
 def test_the_chord_method_takes_back_a_step_that_made_matters_worse():
     # With a variance four times too large, the first step goes from 1 to −3.
-    x, settled = chord(lambda x: -x, np.ones(1), np.array([[2.0]]), tolerance=1e-9, steps=9, contraction=1.0)
-    assert (list(x), settled) == ([1], False)
+    ascent = chord_method(lambda x: -x, np.ones(1), np.array([[2.0]]), tolerance=1e-9, steps=9, contraction=1.0)
+    assert (list(ascent.point.x), ascent.stop) == ([1], Stop.NO_PROGRESS)
 
 
 def test_a_problem_without_an_answer_does_not_spoil_its_batch():
-    found = in_batch([logit_of_ten, poisson_counts, Linear(np.ones(2))], [[0.0, 0.0], [1e3, 0.0], [0.0, np.nan]])
-    assert list(found.settled) == [True, False, False]
-    assert found.x[0] == approx(PROBLEMS["logit"].answer)
-    assert np.linalg.inv(found.information[0])[1, 1] == approx(1 / 3 + 1 / 7 + 1 / 8 + 1 / 2)  # Woolf's variance
+    objectives = [logit_of_ten, poisson_counts, Linear(np.ones(2))]
+    x, _, information, converged = in_batch(objectives, [[0.0, 0.0], [1e3, 0.0], [0.0, np.nan]])
+    assert list(converged) == [True, False, False]
+    assert x[0] == approx(PROBLEMS["logit"].answer)
+    assert np.linalg.inv(information[0])[1, 1] == approx(1 / 3 + 1 / 7 + 1 / 8 + 1 / 2)  # Woolf's variance
 
 
 def test_a_logistic_line_joins_two_groups_log_odds_unless_x_is_constant_or_separates():

@@ -1,4 +1,10 @@
-"""How far an estimate may be from the truth, as a value. The model, the sandwich and Student's t each make one."""
+"""This module holds an estimate's sampling distribution as one value, from which Wald intervals and tests follow.
+
+The covariance is kept as a factor L, with V = L·Lᵀ. By the delta method, a quantity with the gradient g has the
+standard error ‖gᵀL‖. Quantities with the values v and the gradients G have the Wald statistic vᵀ(G·V·Gᵀ)⁻¹v.
+
+The observed information, the sandwich and the exact theory of gaussian models each make an `Uncertainty`.
+"""
 
 from dataclasses import dataclass, replace
 from math import inf
@@ -11,79 +17,136 @@ from workbench.common.arrays import Array, Matrix
 from workbench.common.confidence import critical_z
 from workbench.inference.irregular.limit import Limit
 
-_CANCELLED = 1e-7  # of a sum, as a share of its terms' sizes
-_UNSEEN = 0.05  # of a variance, which leaves its root 2.5% short
-_RANK = 1e-6  # a singular value, among gradients of unit length
+_CANCELLED = 1e-7  # a sum that counts as zero, as a share of its terms' sizes
+_NEGLIGIBLE_VARIANCE = 0.05  # a share of a variance that may be missed; it leaves the standard error 2.5% short
+_RANK_TOLERANCE = 1e-6  # a singular value that counts as zero, among gradients of unit length
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """Directions are columns. Gradients are rows, and may be sparse."""
+    """An estimate, and how far it may be from the truth.
+
+    Throughout, directions are columns. Gradients are rows, and may be sparse.
+
+    Attributes
+    ----------
+    point
+        The estimate.
+    covariance_factor
+        L, such that L·Lᵀ is the covariance.
+    null_space
+        The directions in which the data do not determine the point.
+    df
+        The degrees of freedom of the covariance. If they are finite, t and F replace the normal and χ².
+    inestimable
+        The directions whose variance this estimator of the covariance cannot estimate.
+    latent_factor
+        A factor of the latent variables' further covariance, given the parameters.
+    limit
+        Under separation, the way from the point to the supremum.
+    """
 
     point: Array
-    covariance_factor: Array  # of the covariance
-    null_space: Array  # in which the data do not fix the point
+    covariance_factor: Array
+    null_space: Array
     df: float = inf
-    inestimable: Array | None = None  # in which this estimate of the covariance can see nothing
-    latent_factor: Matrix | None = None  # a root of the latents' further covariance, given the parameters
-    limit: Limit | None = None  # under separation
+    inestimable: Array | None = None
+    latent_factor: Matrix | None = None
+    limit: Limit | None = None
 
     @property
     def limit_point(self) -> Array:
-        """The point at which every row has its fitted distribution, those at a limit too."""
+        """Return the point at which every row has its fitted distribution, including the rows at a limit."""
         return self.point if self.limit is None else self.point + self.limit.step
 
     def standard_errors(self, gradients: Matrix) -> Array:
-        """By the delta method. NaN for a quantity that the blind directions have a real part in."""
-        variances = _squares(gradients, self.covariance_factor) + _squares(gradients, self.latent_factor)
-        return np.sqrt(np.where(_squares(gradients, self.inestimable) > _UNSEEN * variances, np.nan, variances))
+        """Return each quantity's standard error, or NaN where the inestimable directions have a real part in it."""
+        variances = _variances(gradients, self.covariance_factor) + _variances(gradients, self.latent_factor)
+        is_inestimable = _variances(gradients, self.inestimable) > _NEGLIGIBLE_VARIANCE * variances
+        return np.sqrt(np.where(is_inestimable, np.nan, variances))
 
     def determines(self, gradients: Matrix) -> Array:
-        moves, sizes = np.abs(gradients @ self.null_space), abs(gradients) @ np.abs(self.null_space)
-        return np.asarray((moves <= _CANCELLED * sizes).all(axis=1))
+        """Return whether the data determine each quantity, which they do if it is constant along the null space."""
+        slopes = np.abs(gradients @ self.null_space)
+        sizes = abs(gradients) @ np.abs(self.null_space)
+        return np.asarray((slopes <= _CANCELLED * sizes).all(axis=1))
 
-    def critical_value(self, level: float) -> float:
-        """An interval's reach, in standard errors."""
-        return critical_z(level) if self.df == inf else float(stdtrit(self.df, (1 + level) / 2))
+    def critical_value(self, confidence_level: float) -> float:
+        """Return the half-width of a two-sided interval, in standard errors."""
+        if self.df == inf:
+            return critical_z(confidence_level)
+        return float(stdtrit(self.df, (1 + confidence_level) / 2))
 
     def mapped(self, point: Array, jacobian: Array) -> "Uncertainty":
-        """Of a function that has that value and those slopes here."""
-        blind = None if self.inestimable is None else jacobian @ self.inestimable
-        limit = None if self.limit is None else self.limit.mapped(jacobian)
-        root, flats = jacobian @ self.covariance_factor, jacobian @ self.null_space
-        return replace(self, point=point, covariance_factor=root, null_space=flats, inestimable=blind, limit=limit)
-
-    def _independent(self, gradients: Array, scale: Array) -> Array:
-        """Weights of the most independent combinations that the data fix. `scale` has each coordinate's units."""
-        lengths = np.linalg.norm(gradients / scale, axis=1)
-        gradients = gradients / lengths[:, None]
-        flats = gradients @ (self.null_space / np.linalg.norm(self.null_space.T * scale, axis=1))
-        lost, sizes, _ = np.linalg.svd(flats)
-        fixed = lost[:, (sizes > _RANK).sum() :].T
-        return np.asarray((orth(fixed @ gradients / scale, _RANK).T @ fixed if len(fixed) else fixed) / lengths)
+        """Return the uncertainty of a vector function that has this value and this Jacobian at the estimate."""
+        return replace(
+            self,
+            point=point,
+            covariance_factor=jacobian @ self.covariance_factor,
+            null_space=jacobian @ self.null_space,
+            inestimable=None if self.inestimable is None else jacobian @ self.inestimable,
+            limit=None if self.limit is None else self.limit.mapped(jacobian),
+        )
 
     def testable(self, gradients: Array, scale: Array) -> Array:
-        return self._independent(gradients, scale) @ gradients if len(gradients) else gradients
+        """Return the gradients of as many independent combinations of these quantities as the data determine.
+
+        `scale` is as in `wald_statistic`.
+        """
+        if not len(gradients):
+            return gradients
+        return self._testable_combinations(gradients, scale) @ gradients
 
     def wald_statistic(self, gradients: Array, values: Array, scale: Array) -> tuple[float, int] | None:
-        """For the hypothesis that linear quantities with these values are all zero, and its degrees of freedom.
+        """Test that some linear quantities are all zero. Combinations that the data do not determine are left out.
 
-        Combinations that the data do not fix are left out.
+        Parameters
+        ----------
+        gradients, values
+            Each quantity's gradient, and its estimate.
+        scale
+            What each coordinate is multiplied by to free it of its units, so that ranks can be judged.
+
+        Returns
+        -------
+        The statistic and its degrees of freedom, or None if the quantities' covariance is unknown or singular.
         """
         if not len(gradients):
             return 0.0, 0
-        independent = self._independent(gradients, scale)
-        gradients, values = independent @ gradients, independent @ values
-        if not np.isfinite(errors := self.standard_errors(gradients)).all() or not errors.all():
+        combinations = self._testable_combinations(gradients, scale)
+        gradients = combinations @ gradients
+        values = combinations @ values
+        errors = self.standard_errors(gradients)
+        if not np.isfinite(errors).all() or not errors.all():
             return None
-        moves = gradients @ self.covariance_factor / errors[:, None]
-        reach, _, rank, _ = np.linalg.lstsq(moves, values / errors, _RANK)
-        return (float(reach @ reach), len(values)) if rank == len(values) else None
+        # The statistic is the squared length of the shortest move, in standard errors, that accounts for the values.
+        correlation_factor = gradients @ self.covariance_factor / errors[:, None]
+        move, _, rank, _ = np.linalg.lstsq(correlation_factor, values / errors, _RANK_TOLERANCE)
+        if rank < len(values):
+            return None
+        return float(move @ move), len(values)
 
     def p_value(self, statistic: float, df: int) -> float:
-        """Of a Wald statistic: by χ², or by F where the covariance has degrees of freedom of its own."""
-        return float(chdtrc(df, statistic) if self.df == inf else fdtrc(df, self.df, statistic / df))
+        """Return a Wald statistic's p-value: by χ², or by F where the covariance has degrees of freedom of its own."""
+        if self.df == inf:
+            return float(chdtrc(df, statistic))
+        return float(fdtrc(df, self.df, statistic / df))
+
+    def _testable_combinations(self, gradients: Array, scale: Array) -> Array:
+        """Return the weights, a row for each, of as many independent combinations as the data determine."""
+        lengths = np.linalg.norm(gradients / scale, axis=1)
+        unit_gradients = gradients / lengths[:, None]
+        unit_null_space = self.null_space / np.linalg.norm(self.null_space.T * scale, axis=1)
+        combinations, singular_values, _ = np.linalg.svd(unit_gradients @ unit_null_space)
+        undetermined_count = (singular_values > _RANK_TOLERANCE).sum()
+        determined = combinations[:, undetermined_count:].T
+        if len(determined):  # drop those that repeat others
+            determined = orth(determined @ unit_gradients / scale, _RANK_TOLERANCE).T @ determined
+        return np.asarray(determined / lengths)
 
 
-def _squares(gradients: Matrix, directions: Matrix | None) -> Array:
-    return np.zeros(1) if directions is None else np.asarray(((gradients @ directions) ** 2).sum(axis=1))
+def _variances(gradients: Matrix, factor: Matrix | None) -> Array:
+    """Return each quantity's variance under the covariance that has this factor, or zero if there is none."""
+    if factor is None:
+        return np.zeros(1)
+    return np.asarray(((gradients @ factor) ** 2).sum(axis=1))

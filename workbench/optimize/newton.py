@@ -1,137 +1,143 @@
-"""Newton-Raphson: gradient, Hessian, step."""
+"""This module finds a maximum by the Newton-Raphson method. With the gradient g and the Hessian H at x, it repeats
 
-from dataclasses import dataclass
+    x ← x + (−H)⁻¹ g.
+
+Progress is measured by the Newton decrement, gᵀ(−H)⁻¹g. This is twice the gain that the quadratic model predicts and,
+for a log-likelihood, the squared distance to the maximum in standard errors. It does not depend on the parameters'
+units. See Boyd and Vandenberghe (2004), Convex Optimization, section 9.5, where it is written λ².
+
+A small decrement is not enough for convergence, since it also shrinks on the way to a supremum at infinity. There the
+curvature goes on changing with every step, whereas at a true maximum it settles. So both are tested.
+"""
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.term import ROUGH, Objective, Point
-from workbench.optimize.convergence import LOGLIK_NOISE, ROUNDING_MARGIN, SAME_LOGLIK, TINY
+from workbench.optimize.convergence import TINY, Ascent, Stop
 from workbench.optimize.curvature import Curvature
+from workbench.optimize.line_search import MOST_ROUNDING, leave_saddle, take_step
 
-_LONGEST_STEP = 3.0  # of a bounded parameter, on its unconstrained scale
-_ITERATIONS = 300
-_ROUGH_STEPS = 5
-_MOST_ROUNDING = 0.3  # standard errors
-_STEADY = 0.02  # a relative change of curvature over a step
-_CONVERGED = 1e-8  # the relative change of curvature that is expected of the next step
-_OUTWARD_STEP = 0.25  # of a bounded parameter when nearly level, which suggests an edge
-_VALUE_NOISE = 1e-13  # relative, in a log-likelihood
-_UNDERSHOT = 0.55  # a gain as a share of the decrement, where a quadratic gives a half
+_MOST_ITERATIONS = 300
+_MOST_IMPRECISE_STEPS = 5
+_OUTWARD_STEP = 0.25  # a bounded coordinate's step that, with little left to gain, suggests a boundary
 
-# Newton decrements: squared distances to the maximum, in standard errors.
-_FAR = 30  # a longer step may be tried
-_NEARLY_LEVEL = 1e-4  # an edge may be suspected
-_TRUST_GRADIENT = 1e-5  # a step need not gain
+# Relative changes of the curvature over one step.
+_STEADY_CURVATURE = 0.02  # the most that the last step may have made, at a maximum
+_NEGLIGIBLE_CHANGE = 1e-8  # the most that may be expected of the next step
+
+# Newton decrements.
+_NEARLY_STATIONARY = 1e-4  # a boundary may be suspected
 _CLOSE = 1e-6  # convergence is tested
-_LEVEL = 1e-7  # enough, where no more steps can be taken
-_STALLED = 1e-10  # enough, where the decrement has stopped falling fast
-_ZERO = 1e-24  # enough in any case
+_STATIONARY = 1e-7  # small enough, where no more steps can be taken
+_STALLED = 1e-10  # small enough, where the decrement has stopped falling fast
+_ZERO = 1e-24  # small enough in any case
 
-
-@dataclass(frozen=True, eq=False)
-class Ascent:
-    """Where a search ended.
-
-    `level`: the Newton decrement, twice the gain still to be had, is negligible. `settled`: so is the step, in that
-    the curvature no longer changes along it. Level without settled means that the maximum is at infinity.
-    """
-
-    point: Point
-    step: Array
-    path: list[Point]
-    level: bool = False
-    settled: bool = False
+advance = take_step  # FORWARD
 
 
 def newton(objective: Objective, start: Array, bounded: Array, patient: bool = True) -> Ascent:
-    """Unless `patient`, stop early when a bounded parameter heads for its edge: far out, values are noise."""
+    """Climb to a local maximum, and return where the iteration ended and why.
+
+    Parameters
+    ----------
+    objective
+        The function to maximise.
+    start
+        The first point.
+    bounded
+        Whether each coordinate reaches the boundary of a parameter's range as it goes to infinity, as the log of a
+        standard deviation does. The steps of those coordinates are limited.
+    patient
+        If false, stop as soon as a bounded coordinate heads for its boundary, since far out the values are noise.
+    """
     point = objective.evaluate(start, 2)
     path = [Point(point.x, point.value)]
-    if not point.finite or not len(start):
-        return Ascent(point, np.zeros_like(start), path, point.finite, point.finite)
-    previous, last_decrement, change = None, np.inf, np.inf
-    rough_steps = 0
-    for _ in range(_ITERATIONS):
+    if not point.finite:
+        return Ascent(point, Stop.NOT_FINITE, path, np.zeros_like(start))
+    if not len(start):
+        return Ascent(point, Stop.CONVERGED, path, np.zeros_like(start))
+
+    monitor = _Monitor()
+    for _ in range(_MOST_ITERATIONS):
         curvature = Curvature.at(point)
         step = curvature.step(point.gradient)
         decrement = float(point.gradient @ step)
-        rough_steps += point.precision >= ROUGH
-        if point.precision >= ROUGH and (rough_steps > _ROUGH_STEPS or decrement < _NEARLY_LEVEL):
-            return Ascent(point, step, path)
-        unreachable = min(2 * point.rounding, _MOST_ROUNDING) ** 2  # no double lies nearer to the maximum
-        if previous is not None and decrement < max(_CLOSE, unreachable):
-            change = previous.change_to(curvature)
-            converged = change * np.sqrt(decrement / max(last_decrement, TINY)) < _CONVERGED and change < _STEADY
-            stalled = decrement < _STALLED and (decrement > last_decrement / 100 or decrement < _ZERO)
-            if converged or stalled or (decrement < unreachable and change < _STEADY):
-                escape = _leave_saddle(objective, point, curvature)
-                if escape is None:
-                    settled = change < _STEADY and not curvature.is_saddle
-                    if settled:
-                        point = point._replace(x=point.x + step, value=point.value + decrement / 2)
-                    return Ascent(point, step, path, True, settled)
-                point, previous = escape, None
+
+        if monitor.is_too_imprecise(point, decrement):
+            return Ascent(point, Stop.IMPRECISE, path, step)
+        if monitor.has_come_to_rest(point, curvature, decrement):
+            higher = leave_saddle(objective, point, curvature)
+            if higher is not None:
+                point = higher
+                monitor.forget_step()
                 continue
-        if not patient and decrement < _NEARLY_LEVEL and np.abs(step[bounded]).max(initial=0.0) > _OUTWARD_STEP:
-            return Ascent(point, step, path, True, False)
-        better = advance(objective, point, curvature, step, bounded, decrement)
-        if better is None:
-            level = decrement < _LEVEL
-            return Ascent(point, step, path, level, level and change < _STEADY and not curvature.is_saddle)
-        point, previous, last_decrement = better, curvature, decrement
+            stop = monitor.reason_at_rest(curvature)
+            if stop is Stop.CONVERGED:  # the last step is too short to need an evaluation
+                point = point._replace(x=point.x + step, value=point.value + decrement / 2)
+            return Ascent(point, stop, path, step)
+        if not patient and _heads_for_boundary(step, bounded, decrement):
+            return Ascent(point, Stop.HEADING_FOR_BOUNDARY, path, step)
+
+        higher = take_step(objective, point, curvature, step, bounded, decrement)
+        if higher is None:
+            stop = monitor.reason_at_rest(curvature) if decrement < _STATIONARY else Stop.NO_PROGRESS
+            return Ascent(point, stop, path, step)
+        point = higher
         path.append(Point(point.x, point.value))
-    return Ascent(point, step, path, decrement < _LEVEL)
+        monitor.record_step(curvature, decrement)
+    return Ascent(point, Stop.UNCONFIRMED if decrement < _STATIONARY else Stop.ITERATION_LIMIT, path, step)
 
 
-def advance(
-    objective: Objective, point: Point, curvature: Curvature, step: Array, bounded: Array, decrement: float
-) -> Point | None:
-    """Where Newton's step leads, once it is damped and its length is chosen. None if no length gains."""
-    return _line_search(objective, point, _limited_step(curvature, point.gradient, step, bounded), decrement)
+def _heads_for_boundary(step: Array, bounded: Array, decrement: float) -> bool:
+    return bool(decrement < _NEARLY_STATIONARY and np.abs(step[bounded]).max(initial=0.0) > _OUTWARD_STEP)
 
 
-def _limited_step(curvature: Curvature, gradient: Array, step: Array, bounded: Array) -> Array:
-    """Damp the bounded parameters that would leap onto a plateau, and leave the others their full step."""
-    leaping = bounded & (np.abs(step) > _LONGEST_STEP)
-    if not leaping.any():
-        return step
-    positive = curvature.vectors * np.abs(curvature.values) @ curvature.vectors.T
-    information = positive * curvature.scale * curvature.scale[:, None]
-    step = Curvature(information + np.diag(leaping * np.abs(gradient) / _LONGEST_STEP)).step(gradient)
-    return step / max(1.0, float(np.abs(step[bounded]).max()) / _LONGEST_STEP)
+class _Monitor:
+    """The tests for stopping, with what they remember of the earlier iterations."""
 
+    def __init__(self) -> None:
+        self._last_curvature: Curvature | None = None
+        self._last_decrement = np.inf
+        self._curvature_change = np.inf  # measured only close to a stationary point
+        self._imprecise_steps = 0
 
-def _line_search(objective: Objective, point: Point, step: Array, decrement: float) -> Point | None:
-    """The step, halved until it gains; or doubled, far from the maximum, while that gains more."""
-    # Close to the maximum, rounding in the value outweighs the gain, and the gradient is the better guide.
-    noise = ROUNDING_MARGIN * min(point.rounding, _MOST_ROUNDING)
-    slack = SAME_LOGLIK + _VALUE_NOISE * abs(point.value) + noise if decrement < max(_TRUST_GRADIENT, noise) else 0.0
-    trial = objective.evaluate(point.x + step, 2)
-    if trial.finite and trial.value >= point.value - slack:
-        length, best = 1.0, trial.value
-        if decrement > _FAR and trial.value - point.value > _UNDERSHOT * decrement:
-            while length < 16 and (further := objective.evaluate(point.x + 2 * length * step, 0).value) > best + 1:
-                length, best = 2 * length, further
-        longer = objective.evaluate(point.x + length * step, 2) if length > 1 else trial
-        return longer if longer.finite else trial
-    length = 1.0
-    for attempt in range(60):
-        length /= 2 if attempt < 6 else 8
-        if np.array_equal(point.x + length * step, point.x):
-            break
-        if objective.evaluate(point.x + length * step, 0).value > point.value:
-            trial = objective.evaluate(point.x + length * step, 2)
-            if trial.finite:
-                return trial
-    return None
+    def record_step(self, curvature: Curvature, decrement: float) -> None:
+        """Remember the point that a Newton step has just left."""
+        self._last_curvature = curvature
+        self._last_decrement = decrement
 
+    def forget_step(self) -> None:
+        """Require a new Newton step before convergence is tested again."""
+        self._last_curvature = None
 
-def _leave_saddle(objective: Objective, point: Point, curvature: Curvature) -> Point | None:
-    if curvature.is_saddle:
-        for length in 4.0 ** np.arange(1, -8, -1):
-            for sign in (1, -1):
-                trial = objective.evaluate(point.x + sign * length * curvature.directions[:, 0], 2)
-                if trial.finite and trial.value > point.value + LOGLIK_NOISE:
-                    return trial
-    return None
+    def is_too_imprecise(self, point: Point, decrement: float) -> bool:
+        """Return whether to give up where the value itself is uncertain. A few steps may lead out of such a place."""
+        if point.precision >= ROUGH:
+            self._imprecise_steps += 1
+            return self._imprecise_steps > _MOST_IMPRECISE_STEPS or decrement < _NEARLY_STATIONARY
+        return False
+
+    def has_come_to_rest(self, point: Point, curvature: Curvature, decrement: float) -> bool:
+        """Return whether further steps would change nothing that matters. This measures the change of curvature."""
+        rounding_floor = min(2 * point.rounding, MOST_ROUNDING) ** 2  # no double lies nearer to the maximum
+        if self._last_curvature is None or not decrement < max(_CLOSE, rounding_floor):
+            return False
+        self._curvature_change = self._last_curvature.change_to(curvature)
+
+        # The change is in proportion to the step, whose length is the square root of the decrement.
+        next_change = self._curvature_change * np.sqrt(decrement / max(self._last_decrement, TINY))
+        if self._is_steady and (next_change < _NEGLIGIBLE_CHANGE or decrement < rounding_floor):
+            return True
+        has_slowed = decrement > self._last_decrement / 100
+        return decrement < _STALLED and (has_slowed or decrement < _ZERO)
+
+    def reason_at_rest(self, curvature: Curvature) -> Stop:
+        """Return what kind of stationary point this is."""
+        if curvature.is_saddle:
+            return Stop.SADDLE
+        return Stop.CONVERGED if self._is_steady else Stop.CURVATURE_CHANGING
+
+    @property
+    def _is_steady(self) -> bool:
+        return self._curvature_change < _STEADY_CURVATURE

@@ -1,8 +1,19 @@
-"""Firth's estimate for a logit: the maximum of the likelihood times Jeffreys' prior, which is always finite."""
+"""This module finds Firth's estimate for a logit, which is finite even under separation. It maximises
+
+    ℓ(β) + ½ log det I(β),    I = Xᵀ diag(−ℓᵢ″) X,
+
+which is the log of the likelihood times Jeffreys' prior. Primes are derivatives by a row's log odds ηᵢ. The link is
+canonical, so the observed information I is also the expected one, which that prior needs. With vᵢ = xᵢᵀ I⁻¹ xᵢ, the
+gradient is Σ (ℓᵢ′ − vᵢ ℓᵢ‴ / 2) xᵢ.
+
+See Firth (1993), Bias reduction of maximum likelihood estimates, and Heinze and Schemper (2002), A solution to the
+problem of separation in logistic regression.
+"""
 
 from dataclasses import dataclass
 from itertools import permutations
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,70 +25,103 @@ from workbench.optimize.convergence import TINY
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 
-_MOST_CELLS = 20_000_000
+# A larger model is fitted without Firth's estimate.
+_MOST_CELLS = 20_000_000  # rows × parameters
 _MOST_PARAMETERS = 100
-_SAME_SLOPE = 1e-8  # relative
+
+_SAME_SLOPE = 1e-8  # relative to a column's largest entry
+
+
+class FirthEstimate(NamedTuple):
+    """The penalised maximum, and a factor of the inverse of the unpenalised information there."""
+
+    x: Array
+    covariance_factor: Array
+
+
+def firth(model: CompiledModel) -> FirthEstimate | None:
+    """Return Firth's estimate, or None unless the model is a small logit that is linear in all its parameters.
+
+    The result is also None if the search does not converge, as when the design's columns are collinear.
+    """
+    terms = model.objective_terms
+    if len(model.outcomes) != 1 or len(terms) != 1 or model.bounded.any():
+        return None
+    (outcome,) = model.outcomes
+    (term,) = terms
+    if not outcome.is_binary or term.length * model.size > _MOST_CELLS or model.size > _MOST_PARAMETERS:
+        return None
+    design = _canonical_design(term, outcome, model.size)
+    if design is None:
+        return None
+
+    unit_moves = design / np.maximum(np.vecdot(design, design), TINY)[:, None]  # each adds 1 to its row's η
+    slopes = [(predictor.as_sparse(term.length, model.size) * unit_moves).sum(axis=1) for predictor in term.designs]
+    penalised = _PenalisedLikelihood(term, design, slopes, model.likelihood.weights)
+    ascent = newton(penalised, np.zeros(model.size), model.bounded)
+    if not ascent.settled:
+        return None
+    _, _, second = penalised.row_derivatives(ascent.point.x, 2)
+    return FirthEstimate(ascent.point.x, penalised.curvature(second).covariance_factor)
+
+
+def _canonical_design(term: RowTerm, outcome: Outcome, size: int) -> Array | None:
+    """Return what events add to each row's score, or None if that depends on x.
+
+    If it does not, the curvature is free of the outcome, which is what makes a link canonical.
+    """
+    zeros = np.zeros(term.length, term.data[0].dtype)
+    no_events = term.with_outcome(zeros)
+    all_events = term.with_outcome(zeros + (1 if outcome.trials is None else outcome.trials))
+
+    def design_at(x: Array) -> Array:
+        return np.asarray(all_events.jacobian(x) - no_events.jacobian(x))
+
+    design = design_at(np.zeros(size))
+    extent = np.maximum(np.abs(design).max(axis=0), TINY)
+    probe = np.cos(np.arange(size)) / extent / np.sqrt(size)
+    is_constant = all((np.abs(design_at(x) - design) <= _SAME_SLOPE * extent).all() for x in (probe, -probe))
+    return design if is_constant else None
 
 
 @dataclass(frozen=True, eq=False)
-class _Penalised:
-    """log L + ½ log det I. Under a canonical link the observed information is the expected, which Jeffreys takes."""
+class _PenalisedLikelihood:
+    """The objective ℓ + ½ log det I."""
 
     term: RowTerm
-    design: Array  # of the natural parameter η
-    moves: list[Array]  # of the term's predictors for a unit of η: there is one as a rule, but eᵃ/(1 + eᵃ) has two
+    design: Array  # X
+    predictor_slopes: list[Array]  # of the term's predictors by η. There is one as a rule, but eᵃ/(1 + eᵃ) has two
     weights: Array | None
 
-    def rows(self, x: Array, order: int) -> Array:
-        """Each row's log-likelihood and its derivatives by η, up to that order."""
-        partials, found = partials_to(self.term.expr, order), np.zeros((order + 1, self.term.length))
+    def row_derivatives(self, x: Array, order: int) -> Array:
+        """Return each row's weighted log-likelihood and its derivatives by η up to that order, by the chain rule."""
+        partials = partials_to(self.term.expr, order)
+        derivatives = np.zeros((order + 1, self.term.length))
         for partial, values in zip(partials, self.term.differentiate(self.term.predictors(x), partials), strict=True):
-            found[len(partial)] += values * len(set(permutations(partial))) * prod(self.moves[i] for i in partial)
-        return weighted(found, self.weights)
+            orderings = len(set(permutations(partial)))
+            derivatives[len(partial)] += values * orderings * prod(self.predictor_slopes[index] for index in partial)
+        return weighted(derivatives, self.weights)
 
     def curvature(self, second: Array) -> Curvature:
+        """Return the information I, given the rows' second derivatives."""
         return Curvature(self.design.T * -second @ self.design)
 
     def evaluate(self, x: Array, order: int) -> Point:
-        loglik, first, second, *higher = self.rows(x, 4 if order else 2)
-        if not np.isfinite(second).all() or (curvature := self.curvature(second)).is_flat.any():
+        loglik, first, second, *higher = self.row_derivatives(x, 4 if order else 2)
+        if not np.isfinite(second).all():
+            return Point(x, -np.inf)
+        curvature = self.curvature(second)
+        if curvature.is_flat.any():
             return Point(x, -np.inf)
         value = float(loglik.sum() + np.log(curvature.scale).sum() + np.log(curvature.values).sum() / 2)
         if order == 0:
             return Point(x, value)
-        (third, fourth), whitened = higher, self.design @ curvature.covariance_factor
-        variance = (whitened**2).sum(axis=1)  # of each row's η
-        slopes = np.array([(whitened.T * (third * column) @ whitened).ravel() for column in self.design.T])
-        bend = self.design.T * (variance * fourth) @ self.design + slopes @ slopes.T
-        return Point(x, value, (first - variance * third / 2) @ self.design, -curvature.information - bend / 2)
 
-
-def firth(model: CompiledModel) -> tuple[Array, Array] | None:
-    """The estimate and a root of its covariance, if the model is a logit that is linear in all its parameters."""
-    terms = model.objective_terms
-    if len(model.outcomes) != 1 or len(terms) != 1 or model.bounded.any():
-        return None
-    (outcome,), (term,) = model.outcomes, terms
-    is_small = term.length * model.size <= _MOST_CELLS and model.size <= _MOST_PARAMETERS
-    if not outcome.is_binary or not is_small or (design := _canonical_design(term, outcome, model.size)) is None:
-        return None
-    unit = design / np.maximum(np.vecdot(design, design), TINY)[:, None]  # a change of x that adds 1 to a row's η
-    moves = [(own.as_sparse(term.length, model.size) * unit).sum(axis=1) for own in term.designs]
-    penalised = _Penalised(term, design, moves, model.likelihood.weights)
-    ascent = newton(penalised, np.zeros(model.size), model.bounded)
-    return (
-        (ascent.point.x, penalised.curvature(penalised.rows(ascent.point.x, 2)[2]).covariance_factor)
-        if ascent.settled
-        else None
-    )
-
-
-def _canonical_design(term: RowTerm, outcome: Outcome, size: int) -> Array | None:
-    """What events add to each row's score, if that is the same at any x: the curvature is then free of the outcome."""
-    none = np.zeros(term.length, term.data[0].dtype)
-    low, high = term.with_outcome(none), term.with_outcome(none + (1 if outcome.trials is None else outcome.trials))
-    design = high.jacobian(np.zeros(size)) - low.jacobian(np.zeros(size))
-    extent = np.maximum(np.abs(design).max(axis=0), TINY)
-    probe = np.cos(np.arange(size)) / extent / np.sqrt(size)
-    changes = (np.abs(high.jacobian(x) - low.jacobian(x) - design) for x in (probe, -probe))
-    return design if all((change <= _SAME_SLOPE * extent).all() for change in changes) else None
+        third, fourth = higher
+        whitened = self.design @ curvature.covariance_factor
+        variances = (whitened**2).sum(axis=1)  # v
+        gradient = (first - variances * third / 2) @ self.design
+        # Each row is minus the derivative of I by one coefficient, in coordinates in which I is the identity.
+        information_slopes = np.array([(whitened.T * (third * column) @ whitened).ravel() for column in self.design.T])
+        of_log_det = self.design.T * (variances * fourth) @ self.design + information_slopes @ information_slopes.T
+        return Point(x, value, gradient, -curvature.information - of_log_det / 2)
