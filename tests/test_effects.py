@@ -17,7 +17,8 @@ from trial import TRIAL
 import workbench as wb
 from workbench.data import as_table
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.kinds.single_number import NUMERIC
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
 
@@ -53,7 +54,7 @@ def by_delta(fit, function):
 
 
 @pytest.mark.parametrize(
-    ("family", "link"), [(name, link) for name, f in FAMILIES.items() if f.kind is Kind.NUMBER for link in f.links]
+    ("family", "link"), [(name, link) for name, f in FAMILIES.items() if f.kind is NUMERIC for link in f.links]
 )
 def test_a_familys_declared_mean_is_that_of_its_distribution(family, link):
     formula = (

@@ -1,8 +1,21 @@
-"""One model, fitted by maximum likelihood and by Bayes.
+"""Fit one model, by maximum likelihood and by Bayes.
 
-`fit` is the whole of it, and may be called in a loop: it needs only a declaration and the options. It has two halves.
-`read_model` turns the declaration into a likelihood, with the clusters and the derived quantities that are asked for,
-and finds the user's mistakes. `fit_graph` does the work. A caller with several models can read them all first.
+`fit` needs only a declaration and the options, so it may be called in a loop. The method has two halves.
+
+`read_model` prepares the model, and finds the user's mistakes:
+
+1. Read the PyMC graph into a likelihood and a prior.
+2. Choose how to integrate out any latent variables.
+3. Find the rows' clusters, for robust standard errors.
+4. Add the derived quantities: intraclass correlations, named effects, and those of --derive.
+
+`fit_graph` does the work:
+
+5. Maximise the likelihood, and summarise each quantity at the maximum.
+6. Sample the posterior, starting from the maximum, if that is asked for.
+7. Add a Cox model's named effects, which need the fitted baseline hazard.
+
+A caller with several models can read them all before it fits any.
 """
 
 from dataclasses import dataclass, replace
@@ -21,7 +34,8 @@ from workbench.fitting.derived.cox_effects import cox_effects
 from workbench.fitting.derived.derive import read_derivations, with_derived
 from workbench.fitting.derived.exposures import Exposure, exposures_of
 from workbench.fitting.derived.intraclass import with_intraclass
-from workbench.fitting.frequentist.mle_fit import MleFit, QuickPathError, fit_mle
+from workbench.fitting.frequentist.audit import QuickPathError
+from workbench.fitting.frequentist.mle_fit import MleFit, fit_mle
 from workbench.fitting.labelled_covariance import covariance_frame
 from workbench.fitting.parameters import as_declared
 from workbench.formula.builder import declare
@@ -33,13 +47,111 @@ from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.integration import most_exact
-from workbench.likelihood.marginal.structure import structure_of
 from workbench.likelihood.model import CompiledModel
 from workbench.options import Options
 
 if TYPE_CHECKING:
     from workbench.fitting.bayesian.posterior_fit import PosteriorFit
     from workbench.posterior.draws import Draws
+
+
+def fit(declaration: Declaration, options: Options, progress: Progress | None = None) -> "Fit":
+    """Fit one model by maximum likelihood and, if `options.sample`, by Bayes.
+
+    Parameters
+    ----------
+    declaration
+        The model, from a formula or written by hand.
+    options
+        A quantity of `options.derive` is left out if it uses a name that this model lacks, since the options may be
+        shared by several models.
+    progress
+        Where to say which stage is running. By default nothing is said.
+
+    Returns
+    -------
+    Fit
+        Also where no maximum was found, or a step broke: `mle.record.status` and `faults` then say so.
+
+    Raises
+    ------
+    InputError
+        If the model or an option cannot be used as it is given.
+    """
+    graph = read_model(declaration, options)
+    return fit_graph(graph, options, progress)
+
+
+@repeatable_numerics()
+def read_model(declaration: Declaration, options: Options, row_by_row: bool = True) -> ModelGraph:
+    """Return the model's graph, with its clusters and the quantities that are asked for, ready for `fit_graph`.
+
+    With `row_by_row` false, every term is evaluated by PyTensor, and the quick row-by-row path is not looked for.
+    """
+    graph = ModelGraph(declaration, row_by_row)
+
+    if options.integration is None:
+        graph.compiled = graph.compiled.with_kind(most_exact(graph.compiled))
+
+    clusters = clusters_of(graph, options.cluster)
+    if clusters is not None:
+        graph.compiled = replace(graph.compiled, clusters=clusters)
+
+    regression = regression_of(declaration)
+    if regression is not None:
+        graph.compiled = replace(graph.compiled, terms=model_terms(regression))
+        graph.compiled = with_intraclass(graph.compiled, regression)
+        graph.compiled = with_effects(graph.compiled, regression)
+    graph.compiled = with_derived(graph, read_derivations(options.derive))
+    return graph
+
+
+@repeatable_numerics()
+def fit_graph(graph: ModelGraph, options: Options, progress: Progress | None = None) -> "Fit":
+    """Fit a model that `read_model` has read with these options. The rest is as for `fit`."""
+    progress = progress or Progress()
+    faults = Faults()  # a step that breaks is noted here and withheld, and the other steps still run
+
+    maximised = faults.attempt("the maximum likelihood", partial(_maximise, graph, options, progress, faults))
+    if maximised is None:
+        mle = MleFit.failed(faults.messages.pop())
+    else:
+        graph, mle = maximised
+
+    posterior = _sample_posterior(graph, mle, options, progress, faults) if options.sample else None
+
+    fitted = Fit(graph, options, mle, posterior, faults)
+    return faults.attempt("the named effects", partial(_with_cox_effects, fitted)) or fitted
+
+
+def _maximise(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> tuple[ModelGraph, MleFit]:
+    """Return the graph and its fit. The model is read again, without the quick path, if that path fails the audit."""
+    try:
+        return graph, fit_mle(graph, options, progress, faults)
+    except QuickPathError:
+        general_graph = read_model(graph.declaration, options, row_by_row=False)
+        return general_graph, fit_mle(general_graph, options, progress, faults)
+
+
+def _sample_posterior(
+    graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults
+) -> "PosteriorFit":
+    # ArviZ takes a second to import, which a run without a posterior is spared.
+    from workbench.fitting.bayesian.posterior_fit import PosteriorFit, fit_posterior
+
+    posterior = faults.attempt("the posterior", partial(fit_posterior, graph, mle, options, progress, faults))
+    return posterior or PosteriorFit.withheld(faults.messages.pop())
+
+
+def _with_cox_effects(fitted: "Fit") -> "Fit":
+    """Return the fit with a Cox model's named effects. Any other fit is returned as it is."""
+    effects = cox_effects(fitted.graph, fitted.mle, fitted.options)
+    if effects is None:
+        return fitted
+    posterior = fitted.posterior
+    if posterior and posterior.draws:
+        posterior = posterior.with_derived(effects.summaries(posterior.draws))
+    return replace(fitted, mle=fitted.mle.with_derived(effects.estimates), posterior=posterior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +179,11 @@ class Fit:
     posterior: "PosteriorFit | None"
     faults: Faults
 
+    # The model.
+
     @property
     def model(self) -> CompiledModel:
+        """Return the model's densities and variables, with what the fit has shown of them."""
         return self.mle.annotated(self.graph.compiled)
 
     @property
@@ -77,42 +192,38 @@ class Fit:
 
     @property
     def regression(self) -> Regression | None:
+        """Return the regression from which the model was built, or None if it was written by hand."""
         return regression_of(self.graph.declaration)
 
     @property
+    def has_groups(self) -> bool:
+        """Return whether it has latent variables that are effects of groups, and not a curve or a value a row."""
+        model = self.model
+        if not model.latents:
+            return False
+        if self.regression:
+            return True
+        independent_sets = model.kind.resampled_units(model).length
+        return 1 < independent_sets < model.units.length
+
+    @cached_property
+    def exposures(self) -> list[Exposure]:
+        """Return the named effects that this model has as predictors."""
+        return exposures_of(self.regression) if self.regression else []
+
+    def with_rows_repeated(self) -> ModelGraph:
+        """Return the model with each row repeated by its weight, for drawing data: each needs an outcome of its own."""
+        if not self.model.units.is_weighted or self.regression is None:
+            return self.graph
+        with interpreting():
+            return ModelGraph(declare(self.name, self.regression.repeated()))
+
+    # What was found.
+
+    @property
     def draws(self) -> "Draws | None":
+        """Return the posterior's draws, or None if there are none."""
         return self.posterior.draws if self.posterior else None
-
-    @cached_property
-    def uncertainty(self) -> Uncertainty | None:
-        """Return the parameters' uncertainty by the observed information, or None if there is no maximum.
-
-        Its coordinates are the parameters on their reported scale, in the order of `covariance`.
-        """
-        summariser = self.mle.summariser
-        return as_declared(summariser.by_model, summariser.maximum) if summariser else None
-
-    @cached_property
-    def robust_uncertainty(self) -> Uncertainty | None:
-        """Return the same by the sandwich, or None unless robust standard errors are reported."""
-        summariser = self.mle.summariser
-        return as_declared(summariser.robust, summariser.maximum) if summariser and summariser.robust else None
-
-    @property
-    def covariance(self) -> pd.DataFrame | None:
-        """Return the covariance of `uncertainty`, by label. A parameter that has no standard error has NaN."""
-        return self._labelled(self.uncertainty)
-
-    @property
-    def robust_covariance(self) -> pd.DataFrame | None:
-        """Return the covariance of `robust_uncertainty`, likewise."""
-        return self._labelled(self.robust_uncertainty)
-
-    def _labelled(self, uncertainty: Uncertainty | None) -> pd.DataFrame | None:
-        if uncertainty is None:
-            return None
-        labels = [estimate.label for estimate in self.mle.estimates]
-        return covariance_frame(uncertainty, labels, self.mle.record.parameters)
 
     @cached_property
     def targets(self) -> Targets:
@@ -121,106 +232,36 @@ class Fit:
         return self.mle.targets(self.model, self.regression)
 
     @cached_property
-    def exposures(self) -> list[Exposure]:
-        """Return the named effects that this model has as predictors."""
-        return list(exposures_of(self.regression)) if self.regression else []
+    def uncertainty(self) -> Uncertainty | None:
+        """Return the parameters' uncertainty by the observed information, or None if there is no maximum.
+
+        Its coordinates are the parameters on their reported scale, in the order of `covariance`.
+        """
+        summariser = self.mle.summariser
+        if summariser is None:
+            return None
+        return as_declared(summariser.by_model, summariser.maximum)
+
+    @cached_property
+    def robust_uncertainty(self) -> Uncertainty | None:
+        """Return the robust (sandwich) uncertainty likewise, or None unless robust standard errors are reported."""
+        summariser = self.mle.summariser
+        if summariser is None or summariser.robust is None:
+            return None
+        return as_declared(summariser.robust, summariser.maximum)
 
     @property
-    def has_groups(self) -> bool:
-        """Return whether its latents are effects of groups, and not a curve or a value for each row."""
-        model = self.model
-        if self.regression or not model.latents:
-            return bool(model.latents)
-        return 1 < int(structure_of(model).groups.of_latent.max()) < model.likelihood.length
+    def covariance(self) -> pd.DataFrame | None:
+        """Return the covariance of `uncertainty`, by label. A parameter that has no standard error has NaN."""
+        return self._labelled_covariance(self.uncertainty)
 
-    def with_rows_repeated(self) -> ModelGraph:
-        """Return the model with each row repeated by its weight, for drawing data: each needs an outcome of its own."""
-        if self.model.likelihood.weights is None or self.regression is None:
-            return self.graph
-        with interpreting():
-            return ModelGraph(declare(self.name, self.regression.repeated()))
+    @property
+    def robust_covariance(self) -> pd.DataFrame | None:
+        """Return the covariance of `robust_uncertainty`, likewise."""
+        return self._labelled_covariance(self.robust_uncertainty)
 
-
-def fit(declaration: Declaration, options: Options, progress: Progress | None = None) -> Fit:
-    """Fit one model by maximum likelihood and, if `options.sample`, by Bayes.
-
-    Parameters
-    ----------
-    declaration
-        The model, from a formula or written by hand.
-    options
-        A quantity of `options.derive` is left out if it uses a name that this model lacks, since the options may be
-        shared by several models.
-    progress
-        Where to say which stage is running. By default nothing is said.
-
-    Returns
-    -------
-    Fit
-        Also where no maximum was found, or a step broke: `mle.record.status` and `faults` then say so.
-
-    Raises
-    ------
-    InputError
-        If the model or an option cannot be used as it is given.
-    """
-    return fit_graph(read_model(declaration, options), options, progress)
-
-
-@repeatable_numerics()
-def read_model(declaration: Declaration, options: Options, row_by_row: bool = True) -> ModelGraph:
-    """Return the model's graph, with its clusters and the quantities that are asked for, ready for `fit_graph`.
-
-    From here on those are derived quantities like any other. With `row_by_row` false, no quick path is looked for.
-    """
-    graph = ModelGraph(declaration, row_by_row)
-    if options.integration is None:
-        graph.compiled = replace(graph.compiled, criterion=most_exact(graph.compiled))
-    if clusters := clusters_of(graph, options.cluster):
-        graph.compiled = replace(graph.compiled, clusters=clusters)
-    if regression := regression_of(declaration):
-        graph.compiled = replace(graph.compiled, terms=model_terms(regression))
-        graph.compiled = with_intraclass(graph.compiled, regression)
-        graph.compiled = with_effects(graph.compiled, regression)
-    graph.compiled = with_derived(graph, read_derivations(options.derive))
-    return graph
-
-
-@repeatable_numerics()
-def fit_graph(graph: ModelGraph, options: Options, progress: Progress | None = None) -> Fit:
-    """Fit a model that `read_model` has read with these options. The rest is as for `fit`."""
-    progress = progress or Progress()
-    faults = Faults()
-    maximised = faults.attempt("the maximum likelihood", partial(_maximised, graph, options, progress, faults))
-    graph, mle = maximised or (graph, MleFit.failed(faults.messages.pop()))
-    posterior = _posterior(graph, mle, options, progress, faults) if options.sample else None
-    fitted = Fit(graph, options, mle, posterior, faults)
-    return faults.attempt("the named effects", partial(_with_cox_effects, fitted)) or fitted
-
-
-def _maximised(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> tuple[ModelGraph, MleFit]:
-    """Return the fit and the graph that it is of, which is read again if its quick path fails the audit."""
-    try:
-        return graph, fit_mle(graph, options, progress, faults)
-    except QuickPathError:
-        general = read_model(graph.declaration, options, row_by_row=False)
-        return general, fit_mle(general, options, progress, faults)
-
-
-def _posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults) -> "PosteriorFit":
-    # ArviZ takes a second to import, which a run without a posterior is spared.
-    from workbench.fitting.bayesian.posterior_fit import PosteriorFit, fit_posterior
-
-    posterior = faults.attempt("the posterior", partial(fit_posterior, graph, mle, options, progress, faults))
-    return posterior or PosteriorFit.withheld(faults.messages.pop())
-
-
-def _with_cox_effects(fitted: Fit) -> Fit:
-    """Return the fit with a Cox model's named effects, which need the baseline hazard and so come after the maximum."""
-    effects = cox_effects(fitted.graph, fitted.mle, fitted.options)
-    if effects is None:
-        return fitted
-    posterior = fitted.posterior
-    if posterior and posterior.draws:
-        posterior = posterior.with_derived(effects.summaries(posterior.draws))
-    return replace(fitted, mle=fitted.mle.with_derived(effects.estimates), posterior=posterior)
+    def _labelled_covariance(self, uncertainty: Uncertainty | None) -> pd.DataFrame | None:
+        if uncertainty is None:
+            return None
+        labels = [estimate.label for estimate in self.mle.estimates]
+        return covariance_frame(uncertainty, labels, self.mle.record.parameters)

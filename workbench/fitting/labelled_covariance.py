@@ -1,4 +1,7 @@
-"""The covariance of a model's parameters as a labelled table, for a fit and for a saved run alike."""
+"""The covariance of a model's parameters as a labelled table, for a fit and for a saved run alike.
+
+It stands apart from `parameters` so that opening a saved run does not import the search for a maximum.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +21,8 @@ def covariance_frame(
     where the data do not identify it, or where this estimate of the covariance can say nothing of it.
     """
     factor = uncertainty.covariance_factor
-    is_known = ~uncertainty.null_space.any(axis=1) & np.isfinite(uncertainty.standard_errors(np.eye(len(labels))))
+    is_identified = ~uncertainty.null_space.any(axis=1)
+    is_known = is_identified & np.isfinite(uncertainty.standard_errors(np.eye(len(labels))))
     for position, label in enumerate(labels):
         if label in estimates:
             se = estimates[label].se

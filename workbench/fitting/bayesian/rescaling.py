@@ -1,10 +1,15 @@
-"""The posterior against the sandwich.
+"""Widen a posterior's intervals where the model's own standard errors are not to be trusted.
 
-With H the information, J the scores' variance and Π the prior's precision, the posterior has the covariance
+With H the information, J the variance of the scores and Π the prior's precision, the posterior has the covariance
 P⁻¹ = (H + Π)⁻¹, while its centre errs with the covariance P⁻¹(J + Π)P⁻¹. Where the model holds, J = H and they agree.
+Where robust standard errors are reported, the draws are stretched from the first covariance to the second, and each
+quantity gets a second interval from the stretched draws.
+
+For the reasoning, see Müller (2013), "Risk of Bayesian inference in misspecified models, and the sandwich covariance
+matrix". The matrices here are in whitened coordinates, in which H is the identity.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,72 +24,102 @@ from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Posterior, Summary
 
 
-def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, level: float) -> Posterior:
-    """Where the sandwich leads, the draws are stretched to that covariance, and each quantity summarised again."""
-    intervals = mle.summariser
-    if not intervals or not (robust := intervals.robust):
+class _Covariances(NamedTuple):
+    posterior: Array  # P⁻¹
+    of_error: Array  # P⁻¹(J + Π)P⁻¹
+
+    def widening(self, direction: Array) -> float:
+        """Return the ratio of the error's standard deviation to the posterior's, along a whitened direction."""
+        return float(np.sqrt(direction @ self.of_error @ direction / (direction @ self.posterior @ direction)))
+
+
+def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, confidence_level: float) -> Posterior:
+    """Return the posterior's record with robust intervals from these draws, if robust standard errors are reported."""
+    summariser = mle.summariser
+    if summariser is None or summariser.robust is None:
         return posterior
-    maximum, (own, wanted) = intervals.maximum, _covariances(intervals, level)
-    estimates = [e for e in (*mle.estimates, *mle.derived) if _can_be_rescaled(e, robust)]
-    if intervals.is_robust_only_if_wider:
-        estimates = [e for e in estimates if (mle.record.parameters | mle.record.derived)[e.label].robust]
-    moved = stretched(points, intervals, level)
-    values = {variable: variable.values.rows(moved) for variable in {e.variable for e in estimates}}
-    found: dict[str, dict[str, Any]] = {}
-    for estimate in estimates:
-        along, draws = estimate.gradient @ maximum.covariance_factor, values[estimate.variable][:, estimate.index]
-        if not np.isnan(draws).any():
-            is_smooth = estimate.se > 0 and not estimate.variable.has_steps
-            too_narrow = float(np.sqrt(along @ wanted @ along / (along @ own @ along))) if is_smooth else None
-            found[estimate.label] = {"too_narrow": too_narrow, **rescaled_fields(draws, level)}
+    covariances = _covariances(summariser, confidence_level)
+    estimates = [
+        estimate for estimate in (*mle.estimates, *mle.derived) if _can_be_rescaled(estimate, summariser.robust)
+    ]
+    if summariser.is_robust_only_if_wider:
+        records = mle.record.parameters | mle.record.derived
+        estimates = [estimate for estimate in estimates if records[estimate.label].robust]
+    by_label = {estimate.label: estimate for estimate in estimates}
 
-    def rescaled(summaries: dict[str, Summary]) -> dict[str, Summary]:
-        return {label: extended(summary, **found.get(label, {})) for label, summary in summaries.items()}
+    stretched_points = stretched(points, summariser, confidence_level)
+    variables = {estimate.variable for estimate in estimates}
+    stretched_values = {variable: variable.values.rows(stretched_points) for variable in variables}
 
-    return updated(posterior, parameters=rescaled(posterior.parameters), derived=rescaled(posterior.derived))
+    def rescaled(label: str, summary: Summary) -> Summary:
+        if label not in by_label:
+            return summary
+        estimate = by_label[label]
+        values = stretched_values[estimate.variable][:, estimate.index]
+        if np.isnan(values).any():
+            return summary
+        if estimate.se > 0 and not estimate.variable.has_steps:
+            direction = estimate.gradient @ summariser.maximum.covariance_factor
+            summary = extended(summary, too_narrow=covariances.widening(direction))
+        return with_robust_interval(summary, values, confidence_level)
+
+    return updated(
+        posterior,
+        parameters={label: rescaled(label, summary) for label, summary in posterior.parameters.items()},
+        derived={label: rescaled(label, summary) for label, summary in posterior.derived.items()},
+    )
 
 
-def rescaled_fields(values: Array, level: float) -> dict[str, Any]:
-    """Of a quantity's summary, from its values at the stretched draws."""
-    ends = tuple(np.quantile(values, equal_tails(level)).tolist())
-    return {"robust": ends, "p_positive_robust": float(np.mean(values > 0))}
+def with_robust_interval(summary: Summary, values: Array, confidence_level: float) -> Summary:
+    """Return a quantity's summary with its robust interval, given its values at the stretched draws."""
+    low, high = np.quantile(values, equal_tails(confidence_level)).tolist()
+    return extended(summary, robust=(low, high), p_positive_robust=float(np.mean(values > 0)))
+
+
+def stretched(points: Array, summariser: Summariser, confidence_level: float) -> Array:
+    """Return the draws, stretched about their mean to the robust covariance.
+
+    Of all the linear maps that do so, it is the one that moves them least. The latent variables, and directions that
+    the likelihood does not fix, stay as they are.
+    """
+    maximum = summariser.maximum
+    size = maximum.model.size
+    free = maximum.optimum.free
+    factor = maximum.covariance_factor
+    covariances = _covariances(summariser, confidence_level)
+
+    whitened = (points - points.mean(axis=0))[:, free] @ -maximum.optimum.point.hessian @ factor[free]
+    half = _matrix_power(covariances.posterior, 0.5)
+    inverse_half = _matrix_power(covariances.posterior, -0.5)
+    stretch = inverse_half @ _matrix_power(half @ covariances.of_error @ half, 0.5) @ inverse_half
+    parameters = points[:, :size] + (whitened @ stretch - whitened) @ factor.T
+    return np.hstack([parameters, points[:, size:]])
 
 
 def _can_be_rescaled(estimate: PointEstimate, robust: Uncertainty) -> bool:
     if estimate.state is not State.REGULAR or estimate.variable.transform is Transform.CIRCULAR:
         return False
-    if estimate.variable.has_steps:  # no slope shows which directions it moves in
+    if estimate.variable.has_steps:  # no slope shows which directions it moves in, so all must have a robust variance
         return not robust.null_space.size and (robust.inestimable is None or not robust.inestimable.size)
     return bool(robust.standard_errors(estimate.gradient[None])[0] > 0)
 
 
-def _covariances(intervals: Summariser, level: float) -> tuple[Array, Array]:
-    """The posterior's own, and that of its centre's error. In units of the model's standard errors, H is 1."""
-    maximum, sandwich, robust = intervals.maximum, intervals.sandwich, intervals.robust
+def _covariances(summariser: Summariser, confidence_level: float) -> _Covariances:
+    maximum = summariser.maximum
+    sandwich, robust = summariser.sandwich, summariser.robust
     assert sandwich and robust
-    model, root = maximum.model, maximum.covariance_factor
-    scores = (
-        (robust.critical_value(level) / critical_z(level)) ** 2
-        * sandwich.covariance_factor
-        @ sandwich.covariance_factor.T
-    )
-    prior = -root.T @ (model.prior + model.log_jacobian).evaluate(maximum.x, 2).hessian @ root
-    precision = _power(np.nan_to_num(prior), 1.0)
-    own = np.linalg.inv(np.eye(len(precision)) + precision)
-    return own, own @ (scores + precision) @ own
+    model, factor = maximum.model, maximum.covariance_factor
+    # With few clusters a robust interval uses Student's t, so J is enlarged to give the draws the same width.
+    t_inflation = (robust.critical_value(confidence_level) / critical_z(confidence_level)) ** 2
+    score_variance = t_inflation * sandwich.covariance_factor @ sandwich.covariance_factor.T
+
+    prior_curvature = -factor.T @ (model.prior + model.log_jacobian).evaluate(maximum.x, 2).hessian @ factor
+    prior_precision = _matrix_power(np.nan_to_num(prior_curvature), 1.0)
+    posterior = np.linalg.inv(np.eye(len(prior_precision)) + prior_precision)
+    return _Covariances(posterior, posterior @ (score_variance + prior_precision) @ posterior)
 
 
-def stretched(points: Array, intervals: Summariser, level: float) -> Array:
-    """About their mean, by the linear map that moves them least. What the likelihood does not fix stays as it is."""
-    maximum, (own, wanted) = intervals.maximum, _covariances(intervals, level)
-    size, free, root = maximum.model.size, maximum.optimum.free, maximum.covariance_factor
-    whitened = (points - points.mean(axis=0))[:, free] @ -maximum.optimum.point.hessian @ root[free]
-    half, inverse_half = _power(own, 0.5), _power(own, -0.5)
-    stretch = inverse_half @ _power(half @ wanted @ half, 0.5) @ inverse_half
-    return np.hstack([points[:, :size] + (whitened @ stretch - whitened) @ root.T, points[:, size:]])
-
-
-def _power(matrix: Array, exponent: float) -> Array:
-    """Of the positive part of a symmetric matrix."""
-    values, axes = np.linalg.eigh(matrix)
-    return np.asarray(axes * np.maximum(values, 0.0) ** exponent @ axes.T)
+def _matrix_power(matrix: Array, exponent: float) -> Array:
+    """Return a power of a symmetric matrix, taking any negative eigenvalue to be zero."""
+    eigenvalues, eigenvectors = np.linalg.eigh(matrix)
+    return np.asarray(eigenvectors * np.maximum(eigenvalues, 0.0) ** exponent @ eigenvectors.T)

@@ -1,4 +1,12 @@
-"""Choose a sampler for a model, and run it."""
+"""Choose a sampler for a model, and run it. The first of these that applies, and that succeeds, gives the draws.
+
+1. With the groups' effects integrated out, Metropolis on the parameters alone.
+2. With one mode and no latent variables, independence Metropolis from an approximation at the mode.
+3. With a gradient, and JAX to run it, NUTS in whitened coordinates.
+4. PyMC's own compound sampler, which also takes discrete variables.
+
+The first two are quick, and are tried only under `--sampler auto`.
+"""
 
 from dataclasses import replace
 
@@ -25,21 +33,24 @@ from workbench.posterior.samplers.scoring import quick_to_score
 from workbench.posterior.samplers.transitions import Joint
 from workbench.posterior.samplers.whitening import whitened
 
-_PYMC_DRAWS, _PYMC_TUNE = 2000, 1000
-_MOST_STEPPED = 50
-_MOST_COMPILED_CELLS = 50_000_000  # JAX keeps copies of the data
+_PYMC_DRAWS = 2000  # in each chain
+_PYMC_TUNING_STEPS = 1000
+_MOST_TESTED_FOR_JUMPS = 50  # coordinates
+_MOST_COMPILED_CELLS = 50_000_000  # rows × parameters; JAX keeps copies of the data
 
 
 def jumps_of_posterior(graph: ModelGraph, seed: int) -> dict[int, float]:
-    """Those in which the posterior jumps, as at a change point, with their priors' spread."""
-    model, suspects = graph.compiled, compared_variables(graph.fitted_model)
-    axes = [j for v in (*model.parameters, *model.latents) if v.name in suspects for j in v.coordinates]
-    if not model.is_differentiable or not 0 < len(axes) <= _MOST_STEPPED:
+    """Return the coordinates in which the posterior jumps, as at a change point, each with its prior's spread."""
+    model = graph.compiled
+    compared = compared_variables(graph.fitted_model)
+    suspects = [variable for variable in (*model.parameters, *model.latents) if variable.name in compared]
+    axes = [axis for variable in suspects for axis in variable.coordinates]
+    if not model.is_differentiable or not 0 < len(axes) <= _MOST_TESTED_FOR_JUMPS:
         return {}
     spreads = np.pad(prior_spread(model), (0, len(model.start) - model.size), constant_values=1.0)
-    # Off the start, where the two sides of a change point are often alike.
+    # Move off the start, where the two sides of a change point are often alike.
     x = model.start + 0.2 * np.minimum(spreads, 1.0) * random_stream(seed, "steps").standard_normal(len(spreads))
-    return {j: float(spreads[j]) for j in axes if jumps_along(model.posterior, x, j, spreads[j])}
+    return {axis: float(spreads[axis]) for axis in axes if jumps_along(model.posterior, x, axis, spreads[axis])}
 
 
 def sample(
@@ -47,50 +58,92 @@ def sample(
     model: CompiledModel,
     modes: list[Point],
     integrated: GroupsIntegrated | None,
-    stepped: dict[int, float],
+    jumps: dict[int, float],
     effort: Effort,
     options: Options,
     progress: Progress,
 ) -> Draws:
-    """`model` is the graph's own, or that with its angles kept to one turn."""
+    """Return draws from the posterior, by the first sampler that suits it.
+
+    Parameters
+    ----------
+    model
+        The graph's own, or that with its angles kept to one turn.
+    modes
+        The posterior's modes, if any was found.
+    integrated
+        The posterior with the groups' effects integrated out, if that could be done.
+    jumps
+        As `jumps_of_posterior` gives them.
+    effort
+        How hard NUTS is to try.
+
+    Raises
+    ------
+    NoStartError
+        If no chain finds a point of finite density.
+    """
     rng = random_stream(options.seed, "posterior")
-    seed, title = int(rng.integers(2**31)), f"{model.name}: posterior"
+    seed = int(rng.integers(2**31))
+    title = f"{model.name}: posterior"
     with progress.stage(title):
-        draws = None
-        if options.sampler == "auto" and integrated:
-            draws = marginal_metropolis(integrated, modes[0], options.draws)
-        elif options.sampler == "auto" and len(modes) == 1 and not model.latents:
-            draws = independence_metropolis(
-                quick_to_score(model.likelihood, model.prior + model.log_jacobian, modes[0]),
-                modes[0],
-                rng,
-                options.draws,
-            )
-        if draws:
-            return draws
+        draws = _by_metropolis(model, modes, integrated, rng, options)
+    if draws:
+        return draws
     if not model.is_differentiable or not xla.is_usable():
         return _by_pymc(graph, seed, options, progress, title)
+    settings = Settings(seed, effort, options.draws, options.target_accept)
+    return _by_nuts(graph, model, modes, jumps, settings, progress, title)
+
+
+def _by_metropolis(
+    model: CompiledModel,
+    modes: list[Point],
+    integrated: GroupsIntegrated | None,
+    rng: np.random.Generator,
+    options: Options,
+) -> Draws | None:
+    """Return the draws of a quick sampler, or None if neither applies or the one that does gives up."""
+    if options.sampler != "auto":
+        return None
+    if integrated:
+        return marginal_metropolis(integrated, modes[0], options.draws)
+    if len(modes) == 1 and model.kind.sums_rows:
+        log_posterior = quick_to_score(model.likelihood, model.prior + model.log_jacobian, modes[0])
+        return independence_metropolis(log_posterior, modes[0], rng, options.draws)
+    return None
+
+
+def _by_nuts(
+    graph: ModelGraph,
+    model: CompiledModel,
+    modes: list[Point],
+    jumps: dict[int, float],
+    settings: Settings,
+    progress: Progress,
+    title: str,
+) -> Draws:
+    """Run NUTS on PyMC's graph compiled by JAX if it can be, and otherwise on the model's own terms, more slowly."""
     with progress.stage(title):
         frame = whitened(model, modes) or Frame.unshaped(model.start)
-        own = replace(Joint.calling(model.posterior, model.posterior.length), stepped=stepped)
-        is_plain = model.log_jacobian is graph.compiled.log_jacobian
-        is_huge = bool(model.likelihood.row_terms) and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
-        log_posterior = traceable_log_posterior(graph) if is_plain and not is_huge else None
-    settings = Settings(seed, effort, options.draws, options.target_accept)
+        from_terms = replace(Joint.calling(model.posterior, model.posterior.length), stepped=jumps)
+        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian  # not so once angles are kept to a turn
+        is_huge = model.likelihood.is_rowwise and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
+        log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
+    if log_posterior is None:
+        return nuts(from_terms, frame, settings, progress, title)
     try:
-        return nuts(Joint(log_posterior, stepped=stepped) if log_posterior else own, frame, settings, progress, title)
-    except NoStartError:  # at a dose of zero, the graph's gradient is 0·∞ everywhere; ours is not, but it is slower
-        if log_posterior is None:
-            raise
-        return nuts(own, frame, settings, progress, title)
+        return nuts(Joint(log_posterior, stepped=jumps), frame, settings, progress, title)
+    except NoStartError:  # at a dose of zero, the graph's gradient is 0·∞ everywhere, and that of the terms is not
+        return nuts(from_terms, frame, settings, progress, title)
 
 
 def _by_pymc(graph: ModelGraph, seed: int, options: Options, progress: Progress, title: str) -> Draws:
     length = options.draws or _PYMC_DRAWS
     try:
-        with progress.stage(title, CHAINS * (length + _PYMC_TUNE)) as advance:
+        with progress.stage(title, CHAINS * (length + _PYMC_TUNING_STEPS)) as advance:
             chains, statistics = sample_with_pymc(
-                graph, CHAINS, length, _PYMC_TUNE, options.target_accept, seed, advance
+                graph, CHAINS, length, _PYMC_TUNING_STEPS, options.target_accept, seed, advance
             )
     except SamplingError:
         raise NoStartError from None

@@ -1,4 +1,13 @@
-"""--effect and --by: every row's mean at each of a column's values, averaged, and set against the reference."""
+"""The average effects of --effect and --by, by standardisation (also called G-computation).
+
+With the exposure set to a in every row, and the other predictors zᵢ as they are, the standardised mean is
+
+    m(a) = Σᵢ nᵢ E[y | a, zᵢ] / Σᵢ nᵢ,
+
+where nᵢ is the size of row i. Each value is compared with the reference a₀ by m(a) − m(a₀) and m(a) / m(a₀). These are
+functions of the parameters, so they get their intervals and their posterior as any parameter does. See Hernán and
+Robins (2020), "Causal Inference: What If".
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,7 +23,6 @@ from workbench.common.errors import InputError
 from workbench.fitting.derived.exposures import Exposure, exposures_of, subgroups_of
 from workbench.fitting.parameters import averaged
 from workbench.formula.design.matrix import offset_of
-from workbench.formula.families.catalogue import Kind
 from workbench.formula.language.variables import Variables
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
@@ -30,62 +38,61 @@ from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
 
 type Averager = Callable[[RowTerm, Array], Quantity]  # of a target's rows, with their sizes
 
-_TRIAL_ROWS = 2000
-_FIRST, _SECOND = predictor(0), predictor(1)
+# Alike rows are merged only if that is worth a pass over the table: if half of the first so many are repeats.
+_ROWS_TRIED = 2000
+_LEAST_SHARE_OF_REPEATS = 0.5
+_FIRST, _SECOND = predictor(0), predictor(1)  # the arguments of a `function_of`
 _POSITIVE = (0.0, inf)
 
 
 class _Average(NamedTuple):
-    """Over some rows, with the effect's column set to one value."""
+    """A mean over some rows, with the effect's column set to one value."""
 
     mean: Quantity  # in a case-control sample, of the log odds
-    exposure: float  # the mean of exp(offset), or 1 where there are no rates
+    time_at_risk: float  # the mean of exp(offset), or 1 where there are no rates
 
 
-def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | None) -> Iterator[Comparison]:
-    """Over all rows, and then within each subgroup."""
-    (reference, *levels), name, question = exposure.values, exposure.column, regression.question
-    everyone: dict[str | None, Array | slice] = {None: slice(None)}
-    for subgroup, rows in (*everyone.items(), *subgroups_of(regression).items()):
-        within, column = "" if subgroup is None else f", {question.by}={subgroup}", regression.variables.frame[name]
-        within += "" if outcome is None else f", {regression.response.label}={outcome}"
-        is_seen = {label: exposure.is_seen(label, column.iloc[rows]) for label in exposure.values}
-        for level in levels:
-            before, after = f"[{name}={reference}{within}]", f"[{name}={level}{within}]"
-            pair = f"[{name}={level} vs {reference}{within}]"
-            comparison = extended(
-                Comparison(
-                    level=level,
-                    n=round(regression.sizes[rows].sum()),
-                    reference_mean=f"mean{before}",
-                    mean=f"mean{after}",
-                    difference=f"difference{pair}",
-                    ratio=f"ratio{pair}",
-                ),
-                subgroup=subgroup,
-                odds_ratio=f"odds_ratio{pair}" if question.case_control else None,
-                is_extrapolated=not (is_seen[reference] and is_seen[level]),
-            )
-            if MEASURES[regression.outcome.scale].has_rates:
-                comparison = extended(
-                    comparison,
-                    reference_rate=f"rate{before}",
-                    rate=f"rate{after}",
-                    rate_difference=f"rate_difference{pair}",
-                )
-            yield comparison
+class _Key(NamedTuple):
+    """Which average is meant."""
+
+    value: str  # the label of the exposure's value
+    subgroup: str | None  # None for all the rows
+    outcome: str | None  # its level, if it has levels
+
+
+class _Population(NamedTuple):
+    """The rows to average over, each of which may stand for many that are alike."""
+
+    frame: pd.DataFrame  # the inputs other than the exposure
+    positions: Array  # in the regression's table
+    sizes: Array
+
+
+def with_effects(model: CompiledModel, regression: Regression) -> CompiledModel:
+    """Return the model with the means, differences and ratios of --effect among its derived quantities."""
+    if not regression.question.effects or not has_effects_when_read(regression):
+        return model
+    average = partial(averaged, model, regression)
+    effects = effect_variables(regression, exposures_of(regression), regression.targets, average)
+    return replace(model, derived=(*model.derived, *effects))
+
+
+def has_effects_when_read(regression: Regression) -> bool:
+    """Return whether its effects can be had before the fit. A Cox model's are no function of its parameters alone."""
+    return not regression.kind.needs_baseline_hazard and not why_no_averages(regression)
 
 
 def why_no_averages(regression: Regression) -> str | None:
-    follow_up = regression.follow_up
+    """Return the reason why an average over the regression's rows would mislead, or None if it would not."""
     if regression.response.competing is not None:
         return competing_events(regression.response.competing)
-    if not follow_up or not follow_up.has_late_entry or regression.question.has_one_row_each:
+    follow_up, question = regression.follow_up, regression.question
+    if not follow_up or not follow_up.has_late_entry or question.has_one_row_each:
         return None
-    if (cluster := regression.question.cluster) is not None:
+    if question.cluster is not None:
         return (
-            f"The rows of one {cluster} may be pieces of one person's follow-up, and an average over those is nobody's "
-            "risk. For the risk of a first event, fit one row for each person."
+            f"The rows of one {question.cluster} may be pieces of one person's follow-up, and an average over those is "
+            "nobody's risk. For the risk of a first event, fit one row for each person."
         )
     return (
         "The rows of Surv(start, stop, event) may be pieces of one person's follow-up, and an average over those is "
@@ -93,121 +100,196 @@ def why_no_averages(regression: Regression) -> str | None:
     )
 
 
-def with_effects(model: CompiledModel, regression: Regression) -> CompiledModel:
-    """A Cox model's are no function of its parameters alone, and come after the fit."""
-    if not regression.question.effects or regression.kind is Kind.COX or why_no_averages(regression):
-        return model
-    found = effect_variables(regression, regression.targets, partial(averaged, model, regression))
-    return replace(model, derived=(*model.derived, *found))
+# The comparisons, and the names of their figures.
 
 
-def effect_variables(regression: Regression, targets: Targets, average: Averager) -> list[Variable]:
+def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | None) -> Iterator[Comparison]:
+    """Yield the comparison of each value with the reference, over all the rows and then within each subgroup.
+
+    `outcome` is the level whose probability is compared, if the outcome has levels. A comparison holds only the names
+    of its figures, which `effect_variables` makes.
+    """
+    reference, *levels = exposure.values
+    column = regression.variables.frame[exposure.column]
+    populations: list[tuple[str | None, Array | slice]] = [(None, slice(None)), *subgroups_of(regression).items()]
+    for subgroup, rows in populations:
+        is_seen = {label: exposure.is_seen(label, column.iloc[rows]) for label in exposure.values}
+        size = round(regression.sizes[rows].sum())
+        for level in levels:
+            comparison = _comparison(regression, exposure, _Key(level, subgroup, outcome), size)
+            yield extended(comparison, is_extrapolated=not (is_seen[reference] and is_seen[level]))
+
+
+def _comparison(regression: Regression, exposure: Exposure, key: _Key, size: int) -> Comparison:
+    within = ""
+    if key.subgroup is not None:
+        within += f", {regression.question.by}={key.subgroup}"
+    if key.outcome is not None:
+        within += f", {regression.response.label}={key.outcome}"
+    at_reference = f"[{exposure.column}={exposure.reference}{within}]"
+    at_value = f"[{exposure.column}={key.value}{within}]"
+    between = f"[{exposure.column}={key.value} vs {exposure.reference}{within}]"
+
+    comparison = Comparison(
+        level=key.value,
+        n=size,
+        reference_mean=f"mean{at_reference}",
+        mean=f"mean{at_value}",
+        difference=f"difference{between}",
+        ratio=f"ratio{between}",
+    )
+    if regression.question.case_control:
+        comparison = extended(comparison, odds_ratio=f"odds_ratio{between}")
+    if MEASURES[regression.outcome.scale].has_rates:
+        comparison = extended(
+            comparison,
+            reference_rate=f"rate{at_reference}",
+            rate=f"rate{at_value}",
+            rate_difference=f"rate_difference{between}",
+        )
+    return extended(comparison, subgroup=key.subgroup)
+
+
+# The figures.
+
+
+def effect_variables(
+    regression: Regression, exposures: list[Exposure], targets: Targets, average: Averager
+) -> list[Variable]:
+    """Return a variable for each figure of each comparison, in the coordinates that `average` gives its means."""
     variables: dict[str, Variable] = {}
-    for exposure in exposures_of(regression):
-        averages, reference = _averages(regression, targets, average, exposure), next(iter(exposure.values))
+    for exposure in exposures:
+        averages = _averages(regression, targets, average, exposure)
         for outcome in targets.levels or [None]:
             for comparison in comparisons_of(regression, exposure, outcome):
-                before, after = (
-                    averages[label, comparison.subgroup, outcome] for label in (reference, comparison.level)
-                )
-                for variable in _figures(regression, targets, comparison, before, after):
-                    variables.setdefault(variable.name, variable)
+                at_reference = averages[_Key(exposure.reference, comparison.subgroup, outcome)]
+                at_value = averages[_Key(comparison.level, comparison.subgroup, outcome)]
+                for variable in _figures(regression, targets, comparison, at_reference, at_value):
+                    variables.setdefault(variable.name, variable)  # comparisons share the reference's mean
     return list(variables.values())
 
 
 def _figures(
-    regression: Regression, targets: Targets, comparison: Comparison, before: _Average, after: _Average
+    regression: Regression, targets: Targets, comparison: Comparison, at_reference: _Average, at_value: _Average
 ) -> Iterator[Variable]:
-    """Those of one comparison that have a meaning on the outcome's scale."""
-    pair = [(after.mean, 0), (before.mean, 0)]
+    """Yield the figures of one comparison that have a meaning on the outcome's scale."""
+    both_means = [(at_value.mean, 0), (at_reference.mean, 0)]
     if comparison.odds_ratio:
-        yield Variable.scalar(comparison.odds_ratio, function_of(ExprMath.exp(_FIRST - _SECOND), pair), _POSITIVE)
+        odds_ratio = function_of(ExprMath.exp(_FIRST - _SECOND), both_means)
+        yield Variable.scalar(comparison.odds_ratio, odds_ratio, _POSITIVE)
         return
-    reference_mean = Variable.scalar(comparison.reference_mean, before.mean, targets.range)
-    mean = Variable.scalar(comparison.mean, after.mean, targets.range)
+
+    reference_mean = Variable.scalar(comparison.reference_mean, at_reference.mean, targets.range)
+    mean = Variable.scalar(comparison.mean, at_value.mean, targets.range)
     difference, ratio = difference_and_ratio(mean, reference_mean, comparison.difference, comparison.ratio)
     yield from (reference_mean, mean, difference)
+
     if base := regression.outcome.log_base:
-        geometric = function_of(ExprMath.exp((_FIRST - _SECOND) * log(base)), pair)
-        yield Variable.scalar(comparison.ratio, geometric, _POSITIVE)
+        ratio_of_geometric_means = function_of(ExprMath.exp((_FIRST - _SECOND) * log(base)), both_means)
+        yield Variable.scalar(comparison.ratio, ratio_of_geometric_means, _POSITIVE)
     elif MEASURES[regression.outcome.scale].ratio:
         yield ratio
+
     if comparison.reference_rate and comparison.rate and comparison.rate_difference:
-        rate, reference_rate = _FIRST * (1 / after.exposure), _FIRST * (1 / before.exposure)
-        yield Variable.scalar(comparison.reference_rate, function_of(reference_rate, pair[1:]), _POSITIVE)
-        yield Variable.scalar(comparison.rate, function_of(rate, pair[:1]), _POSITIVE)
-        yield Variable.scalar(comparison.rate_difference, function_of(rate - _SECOND * (1 / before.exposure), pair))
+        yield _rate(comparison.reference_rate, at_reference)
+        yield _rate(comparison.rate, at_value)
+        rate_difference = _FIRST * (1 / at_value.time_at_risk) - _SECOND * (1 / at_reference.time_at_risk)
+        yield Variable.scalar(comparison.rate_difference, function_of(rate_difference, both_means))
+
+
+def _rate(name: str, average: _Average) -> Variable:
+    return Variable.scalar(name, function_of(_FIRST * (1 / average.time_at_risk), [(average.mean, 0)]), _POSITIVE)
 
 
 def difference_and_ratio(after: Variable, before: Variable, difference: str, ratio: str) -> tuple[Variable, Variable]:
-    sources = [(after.values, 0), (before.values, 0)]
+    """Return after − before and after / before, as variables with the names `difference` and `ratio`."""
+    both = [(after.values, 0), (before.values, 0)]
     return (
-        Variable.scalar(difference, function_of(_FIRST - _SECOND, sources)),
-        Variable.scalar(ratio, function_of(_FIRST / _SECOND, sources), _POSITIVE if after.ranges else None),
+        Variable.scalar(difference, function_of(_FIRST - _SECOND, both)),
+        Variable.scalar(ratio, function_of(_FIRST / _SECOND, both), _POSITIVE if after.ranges else None),
     )
 
 
-def _averages(
-    regression: Regression, targets: Targets, average: Averager, exposure: Exposure
-) -> dict[tuple[str, str | None, str | None], _Average]:
-    """By value, subgroup and level of the outcome."""
+# The standardised means.
+
+
+def _averages(regression: Regression, targets: Targets, average: Averager, exposure: Exposure) -> dict[_Key, _Average]:
+    """Return the standardised mean at each value of the exposure, in each subgroup and over all the rows."""
     subgroups, sizes = subgroups_of(regression), regression.sizes
-
-    def averaged_over(rows: Variables, own_sizes: Array) -> dict[str | None, _Average]:
-        if regression.question.case_control:
-            return {None: _Average(average(targets.linear_predictor(rows), own_sizes), 1.0)}
-        offset = offset_of(regression.formula.offsets, rows) if regression.exposures is not None else None
-        mean_exposure = 1.0 if offset is None else float(np.average(np.exp(offset), weights=own_sizes))
-        terms = targets.means_over_new_groups(rows)
-        return {outcome: _Average(average(term, own_sizes), mean_exposure) for outcome, term in terms.items()}
-
-    parts: dict[str | None, Array] = dict(subgroups.items()) or {None: np.arange(len(sizes))}
-    distinct = {subgroup: _distinct(regression, exposure.column, rows) for subgroup, rows in parts.items()}
-    _check_size(regression, exposure, [len(frame) for frame, _, _ in distinct.values()])
+    populations: dict[str | None, _Population]
+    if subgroups:
+        populations = {name: _population(regression, exposure.column, rows) for name, rows in subgroups.items()}
+    else:
+        populations = {None: _population(regression, exposure.column, np.arange(len(sizes)))}
+    _check_size(regression, exposure, list(populations.values()))
     shares = [float(sizes[rows].sum() / sizes.sum()) for rows in subgroups.values()]
-    averages: dict[tuple[str, str | None, str | None], _Average] = {}
-    for label, value in exposure.values.items():
-        for subgroup, (frame, rows, own_sizes) in distinct.items():
-            changed = frame.copy(deep=False)
-            changed[exposure.column] = value
+
+    averages: dict[_Key, _Average] = {}
+    for label in exposure.values:
+        for subgroup, population in populations.items():
             try:
-                variables = targets.on(changed, lambda i, rows=rows: regression.variables.where(int(rows[i])))  # type: ignore[misc]
-                by_outcome = averaged_over(variables, own_sizes)
+                rows = _with_exposure_set(regression, targets, population, exposure, label)
+                by_outcome = _averaged_over(regression, targets, average, rows, population.sizes)
             except InputError as error:
                 raise InputError(f"--effect cannot set {exposure.column} to {label}. {error}") from None
-            averages |= {(label, subgroup, outcome): own for outcome, own in by_outcome.items()}
-        for outcome in by_outcome if subgroups else ():
-            averages[label, None, outcome] = _pooled([averages[label, name, outcome] for name in subgroups], shares)
+            for outcome, mean in by_outcome.items():
+                averages[_Key(label, subgroup, outcome)] = mean
+        if subgroups:
+            for outcome in by_outcome:
+                by_subgroup = [averages[_Key(label, subgroup, outcome)] for subgroup in subgroups]
+                averages[_Key(label, None, outcome)] = _pooled(by_subgroup, shares)
     return averages
 
 
+def _with_exposure_set(
+    regression: Regression, targets: Targets, population: _Population, exposure: Exposure, label: str
+) -> Variables:
+    """Return the population's rows as they would be if all had the value with this label."""
+    frame = population.frame.copy(deep=False)
+    frame[exposure.column] = exposure.values[label]
+    return targets.on(frame, lambda row: regression.variables.where(int(population.positions[row])))
+
+
+def _averaged_over(
+    regression: Regression, targets: Targets, average: Averager, rows: Variables, sizes: Array
+) -> dict[str | None, _Average]:
+    """Return the mean over these rows, for each level of the outcome."""
+    if regression.question.case_control:  # the sampling fixed the risks, and only the log odds have a meaning
+        return {None: _Average(average(targets.linear_predictor(rows), sizes), 1.0)}
+    offset = offset_of(regression.formula.offsets, rows) if regression.exposures is not None else None
+    time_at_risk = 1.0 if offset is None else float(np.average(np.exp(offset), weights=sizes))
+    terms = targets.means_over_new_groups(rows)
+    return {outcome: _Average(average(term, sizes), time_at_risk) for outcome, term in terms.items()}
+
+
 def _pooled(averages: list[_Average], shares: list[float]) -> _Average:
-    """Over all the rows, from those of the subgroups."""
+    """Return the mean over all the rows, from those of the subgroups and their shares of the rows."""
     total = sum((predictor(i) * share for i, share in enumerate(shares)), ZERO)
-    mean_exposure = float(np.dot(shares, [average.exposure for average in averages]))
-    return _Average(function_of(total, [(average.mean, 0) for average in averages]), mean_exposure)
+    time_at_risk = float(np.dot(shares, [average.time_at_risk for average in averages]))
+    return _Average(function_of(total, [(average.mean, 0) for average in averages]), time_at_risk)
 
 
-def _distinct(regression: Regression, changed: str, rows: Array) -> tuple[pd.DataFrame, Array, Array]:
-    """The other inputs in those rows, each row's position, and its size. Where many rows are alike, they are merged."""
+def _population(regression: Regression, exposure_column: str, rows: Array) -> _Population:
+    """Return these rows without the exposure. Where many of them are then alike, those are merged."""
     nodes = (*regression.formula.predictors, *regression.formula.strata)
-    others = dict.fromkeys(name for node in nodes for name in node.columns if name != changed)
-    frame, sizes = regression.variables.frame[list(others)].iloc[rows], regression.sizes[rows]
-    if not others:
-        return frame.iloc[:1], rows[:1], np.ones(1)
-    if frame.iloc[:_TRIAL_ROWS].duplicated().mean() < 0.5:
-        return frame, rows, sizes
-    kinds = frame.groupby(list(others), observed=True, sort=False).ngroup().to_numpy()
-    firsts = np.unique(kinds, return_index=True)[1]
-    return frame.iloc[firsts], rows[firsts], np.bincount(kinds, sizes)
+    inputs = list(dict.fromkeys(name for node in nodes for name in node.columns if name != exposure_column))
+    frame = regression.variables.frame[inputs].iloc[rows]
+    sizes = regression.sizes[rows]
+    if not inputs:
+        return _Population(frame.iloc[:1], rows[:1], np.ones(1))
+    if frame.iloc[:_ROWS_TRIED].duplicated().mean() < _LEAST_SHARE_OF_REPEATS:
+        return _Population(frame, rows, sizes)
+    patterns = frame.groupby(inputs, observed=True, sort=False).ngroup().to_numpy()
+    _, first_rows = np.unique(patterns, return_index=True)
+    return _Population(frame.iloc[first_rows], rows[first_rows], np.bincount(patterns, sizes))
 
 
-def _check_size(regression: Regression, exposure: Exposure, lengths: list[int]) -> None:
-    count, cells = (
-        len(exposure.values) * max(len(regression.response.levels), 1) * size for size in (len(lengths), sum(lengths))
-    )
-    if count > MAX_EFFECT_MEANS or cells * regression.design.narrow.shape[1] > MAX_DESIGN_CELLS:
+def _check_size(regression: Regression, exposure: Exposure, populations: list[_Population]) -> None:
+    means_in_each = len(exposure.values) * max(len(regression.response.levels), 1)
+    means = means_in_each * len(populations)
+    rows = means_in_each * sum(len(population.frame) for population in populations)
+    if means > MAX_EFFECT_MEANS or rows * regression.design.narrow.shape[1] > MAX_DESIGN_CELLS:
         raise InputError(
-            f"--effect {exposure.column} needs {count:,} means, over {cells:,} rows in all. The limits are "
+            f"--effect {exposure.column} needs {means:,} means, over {rows:,} rows in all. The limits are "
             f"{MAX_EFFECT_MEANS} means and {MAX_DESIGN_CELLS:,} cells of the design. Choose fewer values or subgroups."
         )

@@ -1,212 +1,196 @@
-"""--derive: a function of what a model names, through the functions that a formula has. It is never run as Python."""
+"""Add to a model the quantities of --derive: functions of its parameters and of whatever else it names.
+
+Several models share one set of options, so each model gets the quantities whose names it has. It is a mistake only if
+no model has them, which `check_all_derived` finds.
+"""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.fitting.declarations import regression_of
-from workbench.fitting.derived.average_effects import effect_variables, why_no_averages
+from workbench.fitting.derived.average_effects import effect_variables, has_effects_when_read
+from workbench.fitting.derived.derive_expressions import expression_of, has_steps, is_logical
+from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.parameters import averaged
-from workbench.formula.families.catalogue import Kind
 from workbench.formula.language.syntax import Node, parse
-from workbench.graph.lowering.operations import ARITHMETIC, LOGIC
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
-from workbench.likelihood.rowwise.expression import ZERO, Expr, apply, constant, predictor
+from workbench.likelihood.rowwise.expression import Expr, apply, predictor
 from workbench.options import texts_of
 from workbench.size_limits import MAX_DERIVED, MAX_DERIVED_NAMES, MAX_FORMULA_CHARACTERS
 
-type Sources = dict[str, tuple[Variable, int]]  # by label: a variable, and which of its values
-
+type Source = tuple[Variable, int]  # a variable, and which of its values
+type Sources = dict[str, Source]  # by label
 
 _EXAMPLE = '"odds_ratio = exp(smoke)"'
+_DEFINITION = r"\s*(?P<name>\w[\w .%-]*|`[^`]+`)\s*=(?!=)(?P<expression>.*\S.*)"
 _QUOTED = r"`[^`]*`"
-_INDEXED = r"[\w.]+\[[^\[\]]*\]"
+_INDEXED = r"[\w.]+\[[^\[\]]*\]"  # such as arm[treated]
 
 
-def _truth(name: str) -> Callable[..., Expr]:
-    return lambda *args: apply("float", LOGIC[name](*args))
-
-
-def _is_true(value: Expr) -> Expr:
-    return LOGIC["NEQ"](value, ZERO)
-
-
-# By name and number of arguments.
-_SMOOTH: dict[tuple[str, int], Callable[..., Expr]] = {
-    **{(name, 1): ARITHMETIC[name.title()] for name in ("log2", "log10")},
-    **{(name, 1): partial(apply, name) for name in ("log", "log1p", "exp", "sqrt", "abs", "sin", "cos")},
-    **{(name, 1): lambda value: value for name in ("I", "as.numeric")},
-    **{(symbol, 2): ARITHMETIC[name] for symbol, name in (("*", "Mul"), ("/", "TrueDiv"), ("^", "Pow"))},
-    ("-", 1): ARITHMETIC["Neg"],
-    ("log", 2): lambda value, base: apply("log", value) / apply("log", base),
-    ("pmin", 2): ARITHMETIC["Minimum"],
-    ("pmax", 2): ARITHMETIC["Maximum"],
-}
-_STEPPED: dict[tuple[str, int], Callable[..., Expr]] = {
-    **{
-        (s, 2): _truth(n)
-        for s, n in zip(["<", "<=", ">", ">=", "==", "!="], ["LT", "LE", "GT", "GE", "EQ", "NEQ"], strict=True)
-    },
-    ("&", 2): lambda a, b: _truth("AND")(_is_true(a), _is_true(b)),
-    ("|", 2): lambda a, b: _truth("OR")(_is_true(a), _is_true(b)),
-    ("!", 1): lambda value: _truth("EQ")(value, ZERO),
-    ("floor", 1): partial(apply, "floor"),
-    ("ifelse", 3): lambda test, yes, no: apply("switch", _is_true(test), yes, no),
-}
+class _Parsed(NamedTuple):
+    tree: Node
+    labels: list[str]  # the model's label for each of `tree.columns`
 
 
 @dataclass(frozen=True)
 class Derivation:
+    """One quantity of --derive: its name, and the text of its expression."""
+
     name: str
     text: str
 
     def is_in(self, model: CompiledModel) -> bool:
+        """Return whether it has been added to this model."""
         return any(variable.name == self.name and variable.is_asked for variable in model.derived)
 
     def is_truth(self, model: CompiledModel) -> bool:
-        """Whether it is a comparison, and so 0 or 1."""
-        node = self.tree(model.sources)[0]
-        while node.kind == "brackets" or (node.kind, node.text) == ("call", "I"):
-            node = node.args[0]
-        return node.kind == "operator" and (node.text, len(node.args)) in _STEPPED
+        """Return whether it is a comparison, and so 0 or 1."""
+        return is_logical(self.parsed(model.sources).tree)
 
-    def tree(self, labels: Collection[str]) -> tuple[Node, dict[str, str]]:
-        """With a plain stand-in for each name that has signs in it, and what each stands for."""
-        signed = [label for label in labels if label in self.text and not label.isidentifier()]
-        spelt = "|".join([*map(re.escape, sorted(signed, key=len, reverse=True)), _INDEXED])
-        names: dict[str, str] = {}
+    def parsed(self, labels: Collection[str]) -> _Parsed:
+        """Return its expression, in which these labels are read as names even if they have signs in them.
 
-        def stand_in(found: re.Match[str]) -> str:
-            name = found[0] if found[0] in labels else found[0].strip("`")
-            return f"`{name}`" if "`" not in name else names.setdefault(name, f"`{len(names)} of these`")
+        Such a label, as `arm[treated]` or `x:z`, is put in backticks for the parser. One that has a backtick of its own
+        is replaced by a stand-in.
+        """
+        with_signs = [label for label in labels if label in self.text and not label.isidentifier()]
+        longest_first = sorted(with_signs, key=len, reverse=True)
+        any_label = "|".join([*map(re.escape, longest_first), _INDEXED])
+        stand_ins: dict[str, str] = {}
 
-        text = re.sub(rf"(?<![\w.])(?:{spelt})(?![\w.])|{_QUOTED}", stand_in, self.text)
+        def quoted(match: re.Match[str]) -> str:
+            label = match[0] if match[0] in labels else match[0].strip("`")
+            if "`" in label:
+                label = stand_ins.setdefault(label, f"{len(stand_ins)} of these")
+            return f"`{label}`"
+
+        text = re.sub(rf"(?<![\w.])(?:{any_label})(?![\w.])|{_QUOTED}", quoted, self.text)
         try:
-            return parse(text), {stand.strip("`"): name for name, stand in names.items()}
+            tree = parse(text)
         except InputError as error:
             raise InputError(f"--derive {self.name}: {error}") from None
+        label_of = {stand_in: label for label, stand_in in stand_ins.items()}
+        return _Parsed(tree, [label_of.get(name, name) for name in tree.columns])
 
 
 def read_derivations(given: object) -> list[Derivation]:
-    texts, found = texts_of(given, "derive", _EXAMPLE), dict[str, Derivation]()
+    """Return the definitions in the option `derive`, each of which is written "name = expression".
+
+    Raises
+    ------
+    InputError
+        If there are too many, one has another form, or two have one name.
+    """
+    texts = texts_of(given, "derive", _EXAMPLE)
     if len(texts) > MAX_DERIVED or any(len(text) > MAX_FORMULA_CHARACTERS for text in texts):
         raise InputError(
             f"--derive takes up to {MAX_DERIVED} expressions of {MAX_FORMULA_CHARACTERS:,} characters. Ask for less."
         )
+    derivations: dict[str, Derivation] = {}
     for text in texts:
-        parts = re.fullmatch(r"\s*(\w[\w .%-]*|`[^`]+`)\s*=(?!=)(.*\S.*)", " ".join(text.split()))
-        if not parts:
+        definition = re.fullmatch(_DEFINITION, " ".join(text.split()))
+        if not definition:
             raise InputError(f"--derive {text[:200]} cannot be read. Write a name, = and an expression: {_EXAMPLE}.")
-        if (name := parts[1].strip("` ")) in found:
+        name = definition["name"].strip("` ")
+        if name in derivations:
             raise InputError(f"--derive defines {name} twice. Give each its own name.")
-        found[name] = Derivation(name, parts[2].strip())
-    return list(found.values())
+        derivations[name] = Derivation(name, definition["expression"].strip())
+    return list(derivations.values())
 
 
 def with_derived(graph: ModelGraph, derivations: list[Derivation]) -> CompiledModel:
+    """Return the graph's model with each of these quantities whose names it has."""
     model = graph.compiled
     return replace(model, derived=(*model.derived, *derived_from(model.sources, derivations, graph)))
 
 
 def derived_from(sources: Sources, derivations: list[Derivation], graph: ModelGraph) -> list[Variable]:
-    """A variable for each derivation whose names are among the sources. Each may use the ones before it."""
-    sources, variables = dict(sources), []
+    """Return a variable for each derivation whose names are among the sources. Each may use the ones before it."""
+    sources = dict(sources)
+    variables = []
     for derivation in derivations:
-        tree, stand_ins = derivation.tree(sources)
-        names = [stand_ins.get(name, name) for name in tree.columns]
-        expr = _expression(tree, {name: predictor(i) for i, name in enumerate(tree.columns)}, derivation)
-        if not 0 < len(names) <= MAX_DERIVED_NAMES:
+        tree, labels = derivation.parsed(sources)
+        # This comes before the test of the names, so that a wrong function is refused whatever the model.
+        expr = expression_of(tree, {name: predictor(i) for i, name in enumerate(tree.columns)}, derivation.name)
+        if not 0 < len(labels) <= MAX_DERIVED_NAMES:
             raise InputError(
                 f"--derive {derivation.name} must use from 1 to {MAX_DERIVED_NAMES} of the model's parameters."
             )
-        if not sources.keys() >= set(names):
+        if not all(label in sources for label in labels):
             continue
         if derivation.name in {*sources, *graph.model.named_vars, *graph.model.coords, "chain", "draw"}:
             raise InputError(
                 f"--derive defines {derivation.name}, a name that {graph.compiled.name} has already. Choose another."
             )
-        used = [sources[name] for name in names]
-        steps = any((node.text, len(node.args)) in _STEPPED for node in tree.walk() if node.args)
-        variable = Variable.scalar(
-            derivation.name,
-            function_of(expr, [(source.values, i) for source, i in used]),
-            _limits(tree, expr, dict(zip(tree.columns, used, strict=True)), derivation),
-            uses_latents=any(source.uses_latents for source, _ in used),
-            has_steps=steps or any(source.has_steps for source, _ in used),
-            is_asked=True,
-        )
+        variable = _variable(derivation.name, tree, expr, [sources[label] for label in labels])
         variables.append(variable)
         sources[variable.name] = (variable, 0)
     return variables
 
 
-def _limits(
-    tree: Node, expr: Expr, used: dict[str, tuple[Variable, int]], derivation: Derivation
-) -> tuple[float, float] | None:
-    """A ratio of two risks is positive because they are, which the expression alone does not show."""
-    stand_ins = {
-        name: apply("exp", predictor(j)) if variable.ranges and variable.ranges[i][0] >= 0 else predictor(j)
-        for j, (name, (variable, i)) in enumerate(used.items())
-    }
-    return expr.lower_bounded or _expression(tree, stand_ins, derivation).lower_bounded
+def _variable(name: str, tree: Node, expr: Expr, arguments: list[Source]) -> Variable:
+    return Variable.scalar(
+        name,
+        function_of(expr, [(source.values, index) for source, index in arguments]),
+        expr.lower_bounded or _limits_from_arguments(name, tree, arguments),
+        uses_latents=any(source.uses_latents for source, _ in arguments),
+        has_steps=has_steps(tree) or any(source.has_steps for source, _ in arguments),
+        is_asked=True,
+    )
 
 
-def _expression(node: Node, names: dict[str, Expr], derivation: Derivation) -> Expr:
-    if node.kind == "column":
-        return names[node.text]
-    if node.kind in ("number", "truth"):
-        return constant(float(node.text) if node.kind == "number" else node.text == "TRUE")
-    is_base = [arg.kind == "keyword" and (node.text, arg.text) == ("log", "base") for arg in node.args]
-    args = [
-        _expression(a.args[0] if base else a, names, derivation) for a, base in zip(node.args, is_base, strict=True)
-    ]
-    if node.kind in ("sum", "brackets"):
-        return sum(args, ZERO)
-    function = (_SMOOTH | _STEPPED).get((node.text, len(args))) if node.kind in ("call", "operator") else None
-    if function is None:
-        known = dict.fromkeys(name for name, _ in _SMOOTH | _STEPPED if name[0].isalpha())
-        hint = suggestion(node.text, known) if node.kind == "call" and node.text not in known else ""
-        raise InputError(
-            f"--derive {derivation.name} cannot work out {node}.{hint} It takes numbers, the model's names, + - * / ^, "
-            f"comparisons, {listing(known, 20)}. A name with signs in it goes in backticks."
-        )
-    return function(*args)
-
-
-def check_all_derived(derivations: list[Derivation], models: list[CompiledModel]) -> None:
-    for derivation in derivations if models else ():
-        if any(derivation.is_in(model) for model in models):
-            continue
-        known = dict.fromkeys(label for model in models for label in reversed(model.sources))
-        tree, stand_ins = derivation.tree(known)
-        names = [stand_ins.get(name, name) for name in tree.columns]
-        unknown = next((name for name in names if name not in known), None)
-        if unknown is None:
-            raise InputError(f"--derive {derivation.name} uses {listing(names)}, and no one model has them all.")
-        shown = dict.fromkeys(label for m in models for v in (*m.parameters, *m.derived) for label in v.labels)
-        raise InputError(
-            f"--derive {derivation.name} uses {unknown}, which no model has.{suggestion(unknown, known)} The names are "
-            f"{listing(shown, 30)}."
-        )
+def _limits_from_arguments(name: str, tree: Node, arguments: list[Source]) -> tuple[float, float] | None:
+    """Return the limits that follow from some arguments being positive, as a ratio of two risks is because they are."""
+    values = {}
+    for position, (column, (source, index)) in enumerate(zip(tree.columns, arguments, strict=True)):
+        is_positive = bool(source.ranges) and source.ranges[index][0] >= 0
+        # Writing it as an exponential lets the expression see that it is positive.
+        values[column] = apply("exp", predictor(position)) if is_positive else predictor(position)
+    return expression_of(tree, values, name).lower_bounded
 
 
 def with_pending_names(graph: ModelGraph, derivations: list[Derivation]) -> CompiledModel:
-    """Return the model with those effects too, and what is derived from them, where some derivation waits for them.
+    """Return the model with the effects that it lacked when it was read, if some derivation waits for them.
 
-    It is for looking up names, and not for fitting: only the names of the added quantities have a meaning.
+    Those are a Cox model's effects, and effects that are withheld. What is derived from them is added too. The result
+    is for looking up names, and not for fitting: only the names of the added quantities have a meaning.
     """
     model = graph.compiled
     regression = regression_of(graph.declaration)
     waiting = [derivation for derivation in derivations if not derivation.is_in(model)]
-    if not waiting or regression is None:
+    if not waiting or regression is None or has_effects_when_read(regression):
         return model
-    if regression.kind is not Kind.COX and not why_no_averages(regression):
-        return model
-    effects = effect_variables(regression, regression.targets, partial(averaged, model, regression))
+    average = partial(averaged, model, regression)
+    effects = effect_variables(regression, exposures_of(regression), regression.targets, average)
     sources = model.sources | {effect.name: (effect, 0) for effect in effects}
     return replace(model, derived=(*model.derived, *effects, *derived_from(sources, waiting, graph)))
+
+
+def check_all_derived(derivations: list[Derivation], models: list[CompiledModel]) -> None:
+    """Raise an InputError that says why, if some derivation is in none of the models."""
+    if not models:
+        return
+    for derivation in derivations:
+        if not any(derivation.is_in(model) for model in models):
+            raise InputError(_why_in_no_model(derivation, models))
+
+
+def _why_in_no_model(derivation: Derivation, models: list[CompiledModel]) -> str:
+    known = dict.fromkeys(label for model in models for label in reversed(model.sources))  # the parameters first
+    labels = derivation.parsed(known).labels
+    unknown = next((label for label in labels if label not in known), None)
+    if unknown is None:
+        return f"--derive {derivation.name} uses {listing(labels)}, and no one model has them all."
+    variables = [variable for model in models for variable in (*model.parameters, *model.derived)]
+    offered = dict.fromkeys(label for variable in variables for label in variable.labels)
+    return (
+        f"--derive {derivation.name} uses {unknown}, which no model has.{suggestion(unknown, known)} The names are "
+        f"{listing(offered, 30)}."
+    )

@@ -1,6 +1,9 @@
-"""The values of a column that --effect compares, and the subgroups in which it does so."""
+"""Find the values of a column that --effect compares, and the subgroups of --by in which it does so.
 
-from collections.abc import Iterator
+Unless the user chooses the values, they are all the levels of a factor, or the quartiles of a number.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,51 +20,75 @@ from workbench.formula.meaning.inputs import Input, input_of
 from workbench.formula.regression import Regression
 from workbench.size_limits import MAX_EFFECT_VALUES
 
+_TAIL_SHARES = (0.25, 0.1, 0.025, 0)  # the quartiles, and then quantiles further out for when most rows are alike
+
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
+    """A column whose effect is asked for, with the values at which it is compared."""
+
     column: str
     values: dict[str, Any]  # by label, the reference first
-    is_amount: bool
+    is_amount: bool  # a number, which may be set between the values that the rows have
+
+    @property
+    def reference(self) -> str:
+        """Return the label of the value with which the others are compared."""
+        return next(iter(self.values))
 
     def is_seen(self, label: str, column: pd.Series) -> bool:
+        """Return whether these rows have the value with this label or, for an amount, values on each side of it."""
         value = self.values[label]
-        return bool(column.min() <= value <= column.max() if self.is_amount else (column == value).any())
+        if self.is_amount:
+            return bool(column.min() <= value <= column.max())
+        return bool((column == value).any())
 
     def reference_row(self, frame: pd.DataFrame) -> int | None:
-        """The position of a row that has the reference value, if any has."""
-        has_it = (frame[self.column] == next(iter(self.values.values()))).to_numpy(bool)
-        return int(has_it.argmax()) if has_it.any() else None
+        """Return the position of a row that has the reference value, if any has."""
+        has_reference = (frame[self.column] == self.values[self.reference]).to_numpy(bool)
+        return int(has_reference.argmax()) if has_reference.any() else None
 
 
-def exposures_of(regression: Regression) -> Iterator[Exposure]:
-    """Those that this model has as a predictor."""
-    frame, weights = regression.variables.frame, regression.variables.weights
+def exposures_of(regression: Regression) -> list[Exposure]:
+    """Return the columns of --effect that this regression has as predictors.
+
+    Raises
+    ------
+    InputError
+        If the chosen values are not the column's, do not differ, or are too many.
+    """
     predictors = {name for node in regression.formula.predictors for name in node.columns}
-    for name, chosen in regression.question.effects.items():
-        if name not in predictors:
-            continue
-        item = input_of(regression, frame[name], weights)
-        # Two values need not be levels: a dose of 0 or 10 may be asked about at 5.
-        is_amount = not item.labels or (_is_plain_number(regression, name) and not set(chosen) <= set(item.labels))
-        if is_amount:
-            numbers = [_number(name, text) for text in chosen] or _quartiles(frame[name].to_numpy(float), weights)
-            pairs = [(level_name(number), number) for number in numbers]
-        else:
-            positions = [_position(item, text) for text in chosen] or range(len(item.labels))
-            pairs = [(item.labels[i], item.values[i]) for i in positions]
-        if len(dict(pairs)) < max(len(pairs), 2):
-            raise InputError(f'--effect {name} needs values that differ, each given once, as in "{name}=A,B".')
-        if len(pairs) > MAX_EFFECT_VALUES:
-            raise InputError(
-                f"--effect {name} would compare {len(pairs):,} values, and the limit is {MAX_EFFECT_VALUES}. "
-                "Choose some, as "
-                f'in "{name}={pairs[0][0]},{pairs[1][0]}".'
-            )
-        yield Exposure(name, dict(pairs), is_amount)
+    effects = regression.question.effects
+    return [_exposure(regression, name, chosen) for name, chosen in effects.items() if name in predictors]
+
+
+def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Exposure:
+    column = regression.variables.frame[name]
+    described = input_of(regression, column, regression.weights)
+    # Two values need not be levels: a dose of 0 or 10 may be asked about at 5.
+    has_new_values = not set(chosen) <= set(described.labels)
+    is_amount = not described.labels or (has_new_values and _is_plain_number(regression, name))
+    if is_amount:
+        numbers = [_number(name, text) for text in chosen] or _quartiles(column.to_numpy(float), regression.weights)
+        labelled = [(level_name(number), number) for number in numbers]
+    else:
+        positions = [_position(described, text) for text in chosen] or range(len(described.labels))
+        labelled = [(described.labels[i], described.values[i]) for i in positions]
+
+    values = dict(labelled)
+    if len(values) < 2 or len(values) < len(labelled):
+        raise InputError(f'--effect {name} needs values that differ, each given once, as in "{name}=A,B".')
+    if len(values) > MAX_EFFECT_VALUES:
+        first, second, *_ = values
+        raise InputError(
+            f"--effect {name} would compare {len(values):,} values, and the limit is {MAX_EFFECT_VALUES}. "
+            f'Choose some, as in "{name}={first},{second}".'
+        )
+    return Exposure(name, values, is_amount)
 
 
 def _is_plain_number(regression: Regression, name: str) -> bool:
+    """Return whether a column holds numbers, and the formula nowhere makes a factor of it."""
     nodes = [node for node in regression.formula.predictors if name in node.columns]
     is_factor = any(f"levels of {node}" in regression.variables.memory for node in nodes)
     return pd.api.types.is_numeric_dtype(regression.variables.frame[name]) and not is_factor
@@ -74,36 +101,43 @@ def _number(name: str, text: str) -> float:
     return number
 
 
-def _position(item: Input, text: str) -> int:
-    text = text if text in item.labels else text.strip("'")
-    if text in item.labels:
-        return item.labels.index(text)
-    if len(alike := [i for i, label in enumerate(item.labels) if label.casefold() == text.casefold()]) == 1:
-        return alike[0]
+def _position(described: Input, text: str) -> int:
+    """Return which of a column's labels the user means. Quotes and case are forgiven, where that leaves no doubt."""
+    labels = described.labels
+    if text not in labels:
+        text = text.strip("'")
+    if text in labels:
+        return labels.index(text)
+    in_any_case = [i for i, label in enumerate(labels) if label.casefold() == text.casefold()]
+    if len(in_any_case) == 1:
+        return in_any_case[0]
     raise InputError(
-        f"In --effect, no row has {item.name} at {text}.{suggestion(text, item.labels)} Its values are "
-        f"{listing(item.labels, 20)}. A label with a comma goes in double quotes."
+        f"In --effect, no row has {described.name} at {text}.{suggestion(text, labels)} Its values are "
+        f"{listing(labels, 20)}. A label with a comma goes in double quotes."
     )
 
 
 def _quartiles(values: Array, weights: Array | None) -> list[float]:
-    """To two digits of the gap between them. Where most rows are alike, quantiles further out."""
-    candidates = (weighted_quantiles(values, weights, np.array([share, 1 - share])) for share in (0.25, 0.1, 0.025, 0))
-    low, high = next(ends for ends in candidates if ends[0] < ends[1])
+    """Return the two quartiles, rounded to two digits of the gap between them, and whole if the values all are."""
+    candidates = (weighted_quantiles(values, weights, np.array([share, 1 - share])) for share in _TAIL_SHARES)
+    low, high = next((low, high) for low, high in candidates if low < high)
     decimals = 1 - int(np.floor(np.log10(high - low)))
-    decimals = min(decimals, 0) if not (values % 1).any() and round(low) < round(high) else decimals
+    are_whole = not (values % 1).any()
+    if are_whole and round(low) < round(high):
+        decimals = min(decimals, 0)
+    # Adding zero turns −0.0 into 0.0, whose label has no sign.
     return [float(np.clip(round(end, decimals), values.min(), values.max())) + 0.0 for end in (low, high)]
 
 
 def subgroups_of(regression: Regression) -> dict[str, Array]:
-    """The rows of each."""
-    if (by := regression.question.by) is None:
+    """Return the positions of the rows in each subgroup of --by. Without that option there are none."""
+    by = regression.question.by
+    if by is None:
         return {}
     factor = as_factor(regression.variables.frame[by].array)
     if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
         raise InputError(
             f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. "
-            "For a number, "
-            "add a column of bands to the table."
+            "For a number, add a column of bands to the table."
         )
     return {level: np.flatnonzero(factor.codes == code) for code, level in enumerate(factor.levels)}

@@ -1,4 +1,13 @@
-"""The intraclass correlation: a grouping's share of all the variance that the predictors leave."""
+"""The intraclass correlation: a grouping's share of all the variance that the predictors leave.
+
+With random intercepts of standard deviations σ₁, σ₂, ... and a residual variance v, that of grouping k is
+
+    ICC = σₖ² / (σ₁² + σ₂² + ... + v).
+
+For a gaussian outcome, v is sigma². A yes/no outcome is taken for a latent amount that passes a threshold, and v is
+that amount's variance, which the link fixes. See Goldstein, Browne and Rasbash (2002), "Partitioning variation in
+multilevel models".
+"""
 
 from dataclasses import replace
 from math import pi
@@ -9,27 +18,32 @@ from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import constant, predictor
 
-# A yes/no outcome is a latent amount passing a threshold, and the link says how that amount scatters.
 _LATENT_VARIANCES = {"logit": pi**2 / 3, "probit": 1.0, "cloglog": pi**2 / 6}
 
 
 def with_intraclass(model: CompiledModel, regression: Regression) -> CompiledModel:
-    """Only of random intercepts: with a slope, or a formula for sigma, it would differ from row to row."""
-    groupings, is_gaussian = regression.groupings, (regression.family, regression.link) == ("gaussian", "identity")
-    if (
-        not groupings
-        or regression.formula.further
-        or any(grouping.labels != [f"1|{grouping.name}"] for grouping in groupings)
-    ):
+    """Return the model with each grouping's intraclass correlation, if the regression has one for all its rows."""
+    groupings, family = regression.groupings, FAMILIES[regression.family]
+    has_only_intercepts = all(grouping.labels == [f"1|{grouping.name}"] for grouping in groupings)
+    # With a random slope, or a formula for sigma, it would differ from row to row.
+    if not groupings or not has_only_intercepts or regression.formula.further:
         return model
-    if not is_gaussian and not (FAMILIES[regression.family].is_binary and regression.link in _LATENT_VARIANCES):
+
+    sigma_labels = [grouping.sigmas[0] for grouping in groupings]
+    if regression.family == "gaussian" and regression.link == "identity":
+        sigma_labels += family.further
+        latent_variance = 0.0
+    elif family.is_binary and regression.link in _LATENT_VARIANCES:
+        latent_variance = _LATENT_VARIANCES[regression.link]
+    else:
         return model
-    spreads = [grouping.sigmas[0] for grouping in groupings] + list(FAMILIES[regression.family].further) * is_gaussian
-    sources = [(variable.values, index) for variable, index in map(model.sources.__getitem__, spreads)]
-    variances = [predictor(i) * predictor(i) for i in range(len(sources))]
-    total = sum(variances, constant(_LATENT_VARIANCES.get(regression.link, 0.0)))
-    found = (
-        Variable.scalar(f"icc[{grouping.name}]", function_of(variance / total, sources), (0.0, 1.0))
-        for grouping, variance in zip(groupings, variances, strict=False)
-    )
-    return replace(model, derived=(*model.derived, *found))
+
+    sources = model.sources
+    sigmas = [(variable.values, index) for variable, index in (sources[label] for label in sigma_labels)]
+    variances = [predictor(i) * predictor(i) for i in range(len(sigmas))]
+    total = sum(variances, constant(latent_variance))
+    correlations = [
+        Variable.scalar(f"icc[{grouping.name}]", function_of(variances[i] / total, sigmas), (0.0, 1.0))
+        for i, grouping in enumerate(groupings)
+    ]
+    return replace(model, derived=(*model.derived, *correlations))

@@ -1,18 +1,29 @@
-"""The product's check on itself, before a maximum is certified."""
+"""Check the likelihood that was maximised, before any figure is reported from it.
+
+The quick row-by-row path rewrites PyMC's graph, and works out its own derivatives. So its values are compared with the
+graph's, and the derivatives with finite differences of the values. A model that fails is read again without that path.
+"""
 
 from workbench.common.arrays import random_stream
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.mle.maximum import Maximum
 from workbench.optimize.derivative_check import derivatives_agree
 
+_JITTER = 0.1  # off the start, at which a coefficient of zero would hide a wrong column
+
+
+class QuickPathError(Exception):
+    """The row-by-row path failed its audit, so the model is to be read again without it."""
+
 
 def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
-    """Whether the values are those of PyMC's own graph, and the derivatives those of the values."""
+    """Return whether, at the maximum, the values are those of PyMC's graph and the derivatives those of the values."""
     model, x = maximum.model, maximum.optimum.inside
     if not graph.builder.agrees_with_graphs(model.to_pymc(maximum.with_latents(x))):
         return False
-    objective = maximum.objective if model.latents else model.likelihood.first_chunks
-    if objective is maximum.objective and maximum.is_regular:  # the very Hessian that gives the standard errors
+    # In a sum of rows, the first rows show a wrong derivative as well as all of them would.
+    objective = model.likelihood.first_chunks if model.kind.sums_rows else maximum.objective
+    if objective is maximum.objective and maximum.is_regular:  # check the very Hessian that gives the standard errors
         point = maximum.optimum.point._replace(gradient=objective.evaluate(x, 1).gradient)
     else:
         point = objective.evaluate(x, 2)
@@ -20,8 +31,11 @@ def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
 
 
 def passes_audit_at_start(graph: ModelGraph) -> bool:
-    """Where there is no maximum: LOO and the derived quantities still rest on the rows' values."""
+    """Return whether the values are those of PyMC's graph near the start, for a model that can have no maximum.
+
+    LOO and the derived quantities still rest on those values.
+    """
     x = graph.builder.x
-    return graph.builder.agrees_with_graphs(
-        x + graph.compiled.is_differentiable * random_stream(0, "audit").uniform(-0.1, 0.1, len(x))
-    )
+    if graph.compiled.is_differentiable:  # a discrete variable must stay at a whole number
+        x = x + random_stream(0, "audit").uniform(-_JITTER, _JITTER, len(x))
+    return graph.builder.agrees_with_graphs(x)

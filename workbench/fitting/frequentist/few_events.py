@@ -1,4 +1,9 @@
-"""Small tables with few events, in which χ² is no guide to an LR statistic and its p-value must come from refits."""
+"""Simulate the p-value of a likelihood-ratio test, in a small table with few events.
+
+There χ² is no guide to the statistic. Its distribution is found instead by drawing outcomes under the null model and
+refitting both models, which `resampling.null_distribution` does. This module decides when that is needed and can be
+afforded, and states the two models as subspaces of the larger one's coordinates.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +15,7 @@ from scipy.linalg import orth
 from workbench.common.arrays import Array
 from workbench.fitting.frequentist.repeated_table import Layout, layout_of
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.regression import Regression
 from workbench.inference.mle.estimates import estimates_of
 from workbench.inference.mle.maximum import Maximum
@@ -27,120 +32,90 @@ from workbench.resampling.null_distribution import (
 )
 from workbench.resampling.suprema import Subspace
 
-EVENTS_PER_PARAMETER = 5  # with fewer, the data are sparse
-SMALL = 500  # the most events, and the most rows to refit
-VERY_FEW_EVENTS, SMALL_WITH_VERY_FEW = 10, 2000  # with no more events than that, the most rows
+_EVENTS_PER_PARAMETER = 5  # with fewer, the data are sparse
+_MOST_EVENTS = 500
+_MOST_ROWS = 500  # to refit
+_VERY_FEW_EVENTS = 10
+_MOST_ROWS_WITH_VERY_FEW_EVENTS = 2000
 _MOST_PRODUCTS = 20_000_000  # an experiment's cost × parameters²
-_COUNTED = ("bernoulli", "binomial", "poisson")  # alike rows of these are refitted as one
-_OVERDISPERSED = (
-    "negativebinomial",
-    "zero_inflated_poisson",
-    "zero_inflated_negativebinomial",
-    "hurdle_poisson",
-    "hurdle_negativebinomial",
-    "betabinomial",
-)
+_MERGEABLE_FAMILIES = ("bernoulli", "binomial", "poisson")  # alike rows of these are refitted as one
 _NO_GAIN = 1e-3  # in log-likelihood
 _IN_SPAN = 1e-7  # a distance from a column space, as a share of a vector's length
 
 
 def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None":
-    """The fit's table if its tests need simulation: it is small, and has few events a parameter or is separated."""
-    events = _events(regression)
-    if events is None or events > SMALL:
+    """Return the fit's table if its tests need simulation, and otherwise None.
+
+    They do if it is small, and either has few events for each parameter or is separated.
+    """
+    events = regression.kind.count_events(FAMILIES[regression.family], regression)
+    if events is None or events > _MOST_EVENTS:
         return None
-    has_few_events = events < EVENTS_PER_PARAMETER * _parameters(maximum, regression)
+    has_few_events = events < _EVENTS_PER_PARAMETER * _parameters_to_support(maximum, regression)
     # The refits do not follow the path to a barrier, and each one that is left open would count against the predictor.
     is_separated = maximum.separation is not None and maximum.barrier is None and _is_plain(maximum, regression)
     if not has_few_events and not is_separated:
         return None
-    most_rows = SMALL_WITH_VERY_FEW if events <= VERY_FEW_EVENTS else SMALL
-    if _is_counted_glm(maximum, regression):
+
+    most_rows = _MOST_ROWS_WITH_VERY_FEW_EVENTS if events <= _VERY_FEW_EVENTS else _MOST_ROWS
+    if _can_merge_rows(maximum, regression):
         cells = _cells(regression, most_rows)
-        return None if cells is None else SparseData(maximum, regression, cells, has_few_events)
-    is_small = regression.frequencies.sum() <= most_rows
-    return SparseData(maximum, regression, None, has_few_events) if is_small else None
+        is_small = cells is not None
+    else:
+        cells = None
+        is_small = regression.units.sample_size <= most_rows
+    return SparseData(maximum, regression, cells, has_few_events) if is_small else None
 
 
-def _is_counted_glm(maximum: Maximum, regression: Regression) -> bool:
-    """Whether the fit is a binary or Poisson regression of independent rows, as it stands or at its limit."""
+def _parameters_to_support(maximum: Maximum, regression: Regression) -> float:
+    """Return how many parameters the events have to support. A variance or an overdispersion is not counted."""
+    count = maximum.rank
+    if not _is_plain(maximum, regression):
+        count = min(count, len(regression.coefficients))
+    # A categorical outcome's rarest level has only its own coefficients to support.
+    return count / len(regression.kind.predictor_levels(regression.response.levels))
+
+
+def _is_plain(maximum: Maximum, regression: Regression) -> bool:
+    """Return whether the rows are independent, and counts among them have no spread or zeros beyond their mean's."""
+    return _has_independent_rows(maximum.model) and not FAMILIES[regression.family].is_overdispersed
+
+
+def _has_independent_rows(model: CompiledModel) -> bool:
+    return model.kind.sums_rows and model.units.has_independent_observations
+
+
+def _can_merge_rows(maximum: Maximum, regression: Regression) -> bool:
+    """Return whether the fit is a binary or Poisson regression of independent rows, as it stands or at its limit."""
     model = maximum.model
-    if model.latents:
-        return regression.family in _COUNTED and model.clusters is None and _has_no_spread(maximum)
-    is_counted = regression.family in _COUNTED or _is_poisson_in_the_limit(maximum, regression)
-    return is_counted and _has_independent_rows(model)
+    is_mergeable = regression.family in _MERGEABLE_FAMILIES
+    if not model.kind.sums_rows:
+        return is_mergeable and model.units.clusters is None and _random_effects_add_nothing(maximum)
+    return (is_mergeable or _is_poisson_in_the_limit(maximum, regression)) and _has_independent_rows(model)
 
 
-def _has_no_spread(maximum: Maximum) -> bool:
-    """Whether the random effects add nothing to the maximum."""
+def _random_effects_add_nothing(maximum: Maximum) -> bool:
     model = maximum.model
     without_effects = np.append(maximum.limit_point, np.zeros(len(model.start) - model.size))
     return abs(model.likelihood.evaluate(without_effects, 0).value - maximum.value) < _NO_GAIN
 
 
-def _is_plain(maximum: Maximum, regression: Regression) -> bool:
-    """Whether the rows are independent, and counts among them have no spread or zeros beyond their mean's."""
-    return _has_independent_rows(maximum.model) and regression.family not in _OVERDISPERSED
-
-
-def _has_independent_rows(model: CompiledModel) -> bool:
-    if model.latents:
-        return False
-    return model.clusters is None or bool(np.bincount(model.clusters.codes, model.likelihood.frequencies).max() <= 1)
-
-
-def _parameters(maximum: Maximum, regression: Regression) -> float:
-    """How many the events have to support. A variance or an overdispersion is not counted."""
-    count = maximum.rank if _is_plain(maximum, regression) else min(maximum.rank, len(regression.coefficients))
-    # A categorical outcome's rarest level has only its own coefficients to support.
-    return count / (len(regression.linear) if regression.kind is Kind.LABELS else 1)
-
-
 def _is_poisson_in_the_limit(maximum: Maximum, regression: Regression) -> bool:
-    """Whether it is a negative binomial with one alpha, whose estimate is infinite."""
+    """Return whether it is a negative binomial with one alpha, whose estimate is infinite."""
     if regression.family != "negativebinomial" or regression.formula.further:
         return False
     alpha, _ = maximum.model.sources["alpha"]
     return any(estimate.value == np.inf for estimate in estimates_of(alpha, maximum))
 
 
-def _events(regression: Regression) -> float | None:
-    """The count that limits what the table can tell. None for a family that has no such count."""
-    values, kind, sizes = regression.response.values, regression.kind, regression.sizes
-    if regression.follow_up:
-        return regression.follow_up.events
-    if kind in (Kind.ORDERED, Kind.LABELS):
-        totals = np.bincount(values.astype(int), sizes)
-        return float(totals.min() if kind is Kind.LABELS else totals.sum() - totals.max())
-    if kind is Kind.MATCHED:
-        assert regression.strata
-        cases, controls = (np.bincount(regression.strata.codes, sizes * side) for side in (values, 1 - values))
-        return float(np.minimum(cases, controls).sum())
-    if regression.family not in (*_COUNTED, *_OVERDISPERSED):
-        return None
-    is_out_of_trials = FAMILIES[regression.family].parameters[0].name == "p"
-    if not is_out_of_trials:
-        return _counted_events(regression, values)
-    trials = 1 if regression.response.trials is None else regression.response.trials
-    return min(_counted_events(regression, values), _counted_events(regression, trials - values))
-
-
-def _counted_events(regression: Regression, counts: Array) -> float:
-    """Overdispersed counts come in bunches, so among many zeros a large one tells little more than a small one."""
-    frequencies = regression.frequencies
-    rows_with_any = float(frequencies @ (counts > 0))
-    if regression.family in _OVERDISPERSED and rows_with_any < frequencies.sum() / 2:
-        return rows_with_any
-    return float(frequencies @ counts)
-
-
 def _cells(regression: Regression, most: int) -> Array | None:
-    """A code for each row, which rows with the same predictors and offset share. None if there are too many."""
+    """Return a code for each row, which rows with the same predictors and offset share. None if there are too many."""
     matrix, offset = regression.design.whole, regression.offset
-    codes = np.zeros(matrix.shape[0], int) if offset is None else pd.factorize(offset)[0]
-    for column in range(matrix.shape[1]):
-        values, distinct = pd.factorize(dense(matrix[:, [column]]).ravel())
-        codes = pd.factorize(codes * len(distinct) + values)[0]
+    row_count, column_count = matrix.shape
+    codes = np.zeros(row_count, int) if offset is None else pd.factorize(offset)[0]
+    for column in range(column_count):
+        column_codes, distinct = pd.factorize(dense(matrix[:, [column]]).ravel())
+        codes, _ = pd.factorize(codes * len(distinct) + column_codes)
         if codes.max() >= most:
             return None
     return codes
@@ -148,17 +123,32 @@ def _cells(regression: Regression, most: int) -> Array | None:
 
 @dataclass(frozen=True, eq=False)
 class SparseData:
+    """A fitted regression whose likelihood-ratio tests need simulation.
+
+    Attributes
+    ----------
+    cells
+        A code for each row, if the rows that share one are to be refitted as one.
+    has_few_events
+        If it has not, it is only separated, and a test that cannot be simulated may keep χ².
+    """
+
     maximum: Maximum
     regression: Regression
     cells: Array | None
-    has_few_events: bool  # if not, it is only separated, and a test that cannot be simulated may keep χ²
+    has_few_events: bool
 
     def simulated_p(
-        self, restrictions: Array, absent: Array, statistic: float, level: float, seed: int
+        self, restrictions: Array, absent: Array, statistic: float, confidence_level: float, seed: int
     ) -> SimulatedP | None:
-        """For the LR test that restrictions·x = 0, where absent·x = 0 in both models.
+        """Return the p-value of the test that restrictions·x = 0, or None if like data cannot be drawn and refitted.
 
-        None if like data cannot be drawn and refitted.
+        Parameters
+        ----------
+        absent
+            Rows for which absent·x = 0 in both models.
+        statistic
+            The observed likelihood-ratio statistic.
         """
         model, layout = self.maximum.model, self._layout
         if layout is None:
@@ -171,25 +161,27 @@ class SparseData:
             return None
         models = Nested(without_predictors(layout.designs, null), null, larger)
         holds_a_variance = not _is_plain(self.maximum, self.regression)
-        return bootstrap_p(experiment, models, statistic, level, seed, holds_a_variance)
+        return bootstrap_p(experiment, models, statistic, confidence_level, seed, holds_a_variance)
 
-    def simulated_p_against(self, smaller: Regression, statistic: float, level: float, seed: int) -> SimulatedP | None:
-        """For the LR test of a formula that is nested in this one. None, too, if more than its terms differ."""
-        regression, model = self.regression, self.maximum.model
-        if (smaller.family, smaller.link) != (regression.family, regression.link):
+    def simulated_p_against(
+        self, smaller: Regression, statistic: float, confidence_level: float, seed: int
+    ) -> SimulatedP | None:
+        """Return the same for the test of a formula that is nested in this one, or None if more than terms differ."""
+        regression = self.regression
+        if not _differ_only_in_terms(smaller, regression):
             return None
-        smaller_offset, offset = (0.0 if own.offset is None else own.offset for own in (smaller, regression))
-        if not np.array_equal(smaller_offset, offset):
-            return None
-        gradients = parameters_of(model, regression, len(regression.coefficients)).jacobian(self.maximum.optimum.inside)
-        designs = {linear.parameter: dense(linear.design.whole) for linear in smaller.linear}
-        constant, restrictions = np.ones((regression.design.length, 1)), []
+        coefficients = parameters_of(self.maximum.model, regression, len(regression.coefficients))
+        gradients = coefficients.jacobian(self.maximum.optimum.inside)
+        smaller_designs = {linear.parameter: dense(linear.design.whole) for linear in smaller.linear}
+        constant = np.ones((regression.design.length, 1))
+        restrictions = []
         for linear in regression.linear:
-            kept = designs.get(linear.parameter, constant)
-            if not FAMILIES[regression.family].has_intercept:
+            kept = smaller_designs.get(linear.parameter, constant)
+            if not FAMILIES[regression.family].has_intercept:  # its thresholds or its baseline absorb a constant
                 kept = np.hstack([constant, kept])
-            restrictions.append(_beyond(dense(linear.design.whole), kept) @ gradients[linear.positions])
-        return self.simulated_p(np.vstack(restrictions), gradients[:0], statistic, level, seed)
+            restrictions.append(_restrictions_to(kept, dense(linear.design.whole)) @ gradients[linear.positions])
+        nothing_absent = gradients[:0]
+        return self.simulated_p(np.vstack(restrictions), nothing_absent, statistic, confidence_level, seed)
 
     @cached_property
     def _layout(self) -> Layout | None:
@@ -198,18 +190,31 @@ class SparseData:
         return layout_of(self.maximum.model, self.regression, self.cells)
 
 
+def _differ_only_in_terms(smaller: Regression, larger: Regression) -> bool:
+    if smaller.family != larger.family or smaller.link != larger.link:
+        return False
+    smaller_offset = 0.0 if smaller.offset is None else smaller.offset
+    larger_offset = 0.0 if larger.offset is None else larger.offset
+    return np.array_equal(smaller_offset, larger_offset)
+
+
 def _in_canonical_order(layout: Layout, null: Subspace, larger: Subspace) -> Experiment:
-    null_columns, larger_columns = (column_space(layout.designs, space.axes) for space in (null, larger))
+    """Return the experiment with its rows in an order that depends neither on the table's order nor on the coding."""
+    null_columns = column_space(layout.designs, null.axes)
+    larger_columns = column_space(layout.designs, larger.axes)
     ones = np.ones(len(null_columns))
     has_intercept = np.allclose(null_columns @ (null_columns.T @ ones), ones, rtol=0, atol=_IN_SPAN)
     order = canonical_order(layout.marks, [null_columns, larger_columns], layout.strata)
     return layout.experiment(order, has_intercept)
 
 
-def _beyond(matrix: Array, kept: Array) -> Array:
-    """Rows R such that Rβ = 0 just where matrix·β is a combination of the kept columns."""
-    lengths, kept_lengths = (np.linalg.norm(columns, axis=0) for columns in (matrix, kept))
+def _restrictions_to(kept: Array, design: Array) -> Array:
+    """Return rows R such that Rβ = 0 just where design·β is a combination of the kept columns."""
+    kept_lengths = np.linalg.norm(kept, axis=0)
+    basis = orth(kept[:, kept_lengths > 0] / kept_lengths[kept_lengths > 0])
+    lengths = np.linalg.norm(design, axis=0)
     lengths[lengths == 0] = 1.0
-    basis, columns = orth(kept[:, kept_lengths > 0] / kept_lengths[kept_lengths > 0]), matrix / lengths
-    _, sizes, directions = np.linalg.svd(columns - basis @ (basis.T @ columns), full_matrices=False)
-    return np.asarray(directions[sizes > _IN_SPAN] * lengths)
+    columns = design / lengths
+    residuals = columns - basis @ (basis.T @ columns)
+    _, singular_values, directions = np.linalg.svd(residuals, full_matrices=False)
+    return np.asarray(directions[singular_values > _IN_SPAN] * lengths)

@@ -1,18 +1,22 @@
-"""One model's maximum likelihood fit, as a record."""
+"""Fit one model by maximum likelihood, and make the record of that fit.
+
+1. Search for the maximum from several starts, and finish by Newton's method (`inference.mle.search`).
+2. Audit the likelihood's values and derivatives there (`audit`).
+3. Walk the profiles (`profile_walks`). If one finds a higher likelihood, search again from that point.
+4. Give the maximum its status (`verdict`), and each quantity its standard errors and intervals (`summariser`).
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from workbench.common.arrays import random_stream
 from workbench.common.errors import Faults, InputError, suggestion
 from workbench.common.progress import Progress
 from workbench.common.words import listing
-from workbench.fitting.declarations import has_independent_events, is_known_unimodal
-from workbench.fitting.frequentist.audit import passes_audit, passes_audit_at_start
+from workbench.fitting.frequentist.audit import QuickPathError, passes_audit, passes_audit_at_start
+from workbench.fitting.frequentist.profile_walks import duplicates_among, walk_profiles
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.frequentist.verdict import failure, verdict
 from workbench.fitting.parameters import parameters_of
@@ -23,11 +27,11 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
 from workbench.inference.checks.total_probability import excess_of
 from workbench.inference.covariance.linear_gaussian import LinearGaussian
-from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
+from workbench.inference.mle.estimates import PointEstimate, estimates_of
 from workbench.inference.mle.firth import firth
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, Optimiser, maximise
-from workbench.inference.profile.profile_points import FEW_ROWS, HigherPointError
+from workbench.inference.profile.profile_points import HigherPointError
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.term import NoDerivativeError
@@ -36,47 +40,59 @@ from workbench.options import Options
 from workbench.results.records import run_results
 from workbench.results.records.base import extended, updated
 
-_OWN_METHODS = ("newton", "gradient-descent")
-_SEARCHING_LEVEL = 0.95
-_MANY_CELLS = 2_000_000
-_MOST_SEARCHED = 30  # parameters
+_BUILT_IN_METHODS = ("newton", "gradient-descent")  # the others are those of PyMC's find_MAP
+_MANY_CELLS = 2_000_000  # rows × parameters, from which Newton's method is the default search
+_MOST_MAXIMA_TRIED = 5  # each after a profile has found a point above the one before
 _WRONG_DERIVATIVES = (
     "The derivatives of this graph disagree with differences of its own values, so no maximum can be certified. "
     "If it has an operation of your own, check that gradient with pytensor.gradient.verify_grad."
 )
 
 
-class QuickPathError(Exception):
-    """The row-by-row path failed its audit, so the model is to be read again without it."""
-
-
 @dataclass(frozen=True, eq=False)
 class MleFit:
+    """A maximum likelihood fit. Unless the search converged, it has only its record.
+
+    Attributes
+    ----------
+    record
+        What is saved: the status, the log-likelihood, and every estimate with its intervals.
+    maximum
+        Where the search ended.
+    estimates, derived
+        The value and the gradient there of each parameter, and of each derived quantity.
+    summariser
+        Gives the standard errors and intervals of any other quantity.
+    """
+
     record: run_results.Mle
-    maximum: Maximum | None = None  # only a certified one
+    maximum: Maximum | None = None
     estimates: list[PointEstimate] = field(default_factory=list)
     derived: list[PointEstimate] = field(default_factory=list)
     summariser: Summariser | None = None
 
     @classmethod
     def failed(cls, message: str) -> "MleFit":
-        return cls(_without_figures("failed", message))
+        """Return a fit with the status "failed", for this reason."""
+        return _without_figures("failed", message)
 
     @property
     def gaussian(self) -> LinearGaussian | None:
+        """Return what exact t and F inference needs, if this is a linear gaussian model."""
         return self.summariser.gaussian if self.summariser else None
 
     def annotated(self, model: CompiledModel) -> CompiledModel:
-        """With what only a fit can show of it."""
-        excess = self.maximum.model.unnormalised_outcome if self.maximum else None
-        return replace(model, unnormalised_outcome=excess) if excess else model
+        """Return the model with what only a fit can show: that its outcome's probabilities do not add up to one."""
+        if self.maximum is None or not self.maximum.model.unnormalised_outcome:
+            return model
+        return replace(model, unnormalised_outcome=self.maximum.model.unnormalised_outcome)
 
     def targets(self, model: CompiledModel, regression: Regression) -> Targets:
         """Return a formula's means and risks. A Cox model's have a baseline hazard, where its estimates are finite."""
         term = model.likelihood.partial
-        if not term or not isinstance(term.ranking, Cox) or not self.maximum or self.maximum.separation:
+        if not term or not isinstance(term.ranking, Cox):
             return regression.targets
-        if any(np.isinf(estimate.value) for estimate in self.estimates):
+        if not self.maximum or self.maximum.separation or any(np.isinf(estimate.value) for estimate in self.estimates):
             return regression.targets
         coefficients = parameters_of(model, regression).rows(self.maximum.x)
         return replace(regression.targets, baseline=Baseline.of(term.ranking, coefficients))
@@ -86,8 +102,56 @@ class MleFit:
         return replace(self, record=updated(self.record, derived=self.record.derived | estimates))
 
 
+def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> MleFit:
+    """Return the model's maximum likelihood fit. If there is no maximum, its record says why.
+
+    Raises
+    ------
+    QuickPathError
+        If the model should be read again without its row-by-row path.
+    """
+    model = graph.compiled
+    if model.obstacle:
+        if not passes_audit_at_start(graph):
+            raise QuickPathError
+        return _without_figures(*model.obstacle)
+
+    method = canonical_optimizer(options.optimizer or _default_method(model))
+    with progress.stage(f"{model.name}: maximum likelihood"):
+        try:
+            optimiser = _optimiser(method, options.seed)
+            maximum = maximise(model, options.seed, optimiser, scan=not graph.declaration.is_unimodal)
+        except NoDerivativeError:
+            latents = listing(variable.name for variable in model.latents)
+            reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
+            return _without_figures("unsupported", reason)
+        if not passes_audit(graph, maximum):
+            if graph.builder.row_by_row:
+                raise QuickPathError
+            return MleFit.failed(_WRONG_DERIVATIVES)
+
+    for _ in range(_MOST_MAXIMA_TRIED):
+        if not maximum.converged:
+            break
+        try:
+            return _fit_at(graph, maximum, method, options, progress, faults)
+        except HigherPointError as higher:
+            maximum = maximise(model, options.seed, start=higher.x)
+    return _without_figures(*failure(maximum))
+
+
+def _without_figures(status: Any, message: str) -> MleFit:
+    return MleFit(
+        run_results.Mle(status=status, message=message, loglik=None, aic=None, bic=None, parameters={}, derived={})
+    )
+
+
+# The method of the search.
+
+
 def canonical_optimizer(name: str) -> str:
-    known = {method.casefold(): method for method in (*_OWN_METHODS, *METHODS)}
+    """Return the usual spelling of an optimiser's name, which may be given in any case, or raise an InputError."""
+    known = {method.casefold(): method for method in (*_BUILT_IN_METHODS, *METHODS)}
     if str(name).casefold() not in known:
         choices = listing(known.values(), 30, "or")
         raise InputError(
@@ -96,174 +160,138 @@ def canonical_optimizer(name: str) -> str:
     return known[name.casefold()]
 
 
-def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> MleFit:
-    model = graph.compiled
-    if model.obstacle:
-        if not passes_audit_at_start(graph):
-            raise QuickPathError
-        return MleFit(_without_figures(*model.obstacle))
-    is_large = model.likelihood.length >= LARGE or model.likelihood.length * model.size >= _MANY_CELLS
-    is_large &= bool(model.likelihood.row_terms or model.likelihood.partial)
-    method = canonical_optimizer(options.optimizer or ("newton" if is_large else "L-BFGS-B"))
-    search: Optimiser | None = partial(find_map, method=method, seed=options.seed)
-    if method in _OWN_METHODS:
-        search = gradient_descent if method == "gradient-descent" else None
-    with progress.stage(f"{model.name}: maximum likelihood"):
-        try:
-            maximum = maximise(model, options.seed, search, scan=not is_known_unimodal(graph.declaration))
-        except NoDerivativeError:
-            latents = listing(variable.name for variable in model.latents)
-            reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
-            return MleFit(_without_figures("unsupported", reason))
-        if not passes_audit(graph, maximum):
-            if graph.builder.row_by_row:
-                raise QuickPathError
-            return MleFit.failed(_WRONG_DERIVATIVES)
-    for _ in range(5):
-        if not maximum.converged:
-            break
-        try:
-            return _described(graph, maximum, method, options, progress, faults)
-        except HigherPointError as higher:
-            maximum = maximise(model, options.seed, start=higher.x)
-    return MleFit(_without_figures(*failure(maximum)))
+def _default_method(model: CompiledModel) -> str:
+    """Return Newton's method where passes over the rows are costly and the Hessian is cheap, and otherwise L-BFGS-B."""
+    rows = model.likelihood.length
+    is_large = rows >= LARGE or rows * model.size >= _MANY_CELLS
+    return "newton" if is_large and model.likelihood.has_fast_derivatives else "L-BFGS-B"
 
 
-def _without_figures(status: Any, message: str) -> run_results.Mle:
-    return run_results.Mle(status=status, message=message, loglik=None, aic=None, bic=None, parameters={}, derived={})
+def _optimiser(method: str, seed: int) -> Optimiser | None:
+    """Return the search to run before Newton's method, with which every fit ends."""
+    if method == "newton":
+        return None
+    if method == "gradient-descent":
+        return gradient_descent
+    return partial(find_map, method=method, seed=seed)
 
 
-def _described(
+# The record of a maximum.
+
+
+def _fit_at(
     graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress, faults: Faults
 ) -> MleFit:
+    """Return the fit at a maximum that has converged. A profile may raise HigherPointError."""
     if excess := excess_of(maximum):
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
     model = maximum.model
-    estimates = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
-    intervals = Summariser(maximum, estimates, options, faults, has_independent_events(graph.declaration))
-    derived = [e for variable in model.derived if not variable.uses_latents for e in estimates_of(variable, maximum)]
-    intervals.alike = _alike(estimates, derived, maximum) if derived else {}
-    _walk_profiles(intervals, [*estimates, *derived], progress)
 
-    status, message = verdict(graph, maximum, estimates)
-    remarks = _profile_remarks(intervals, [*estimates, *derived]) if options.profile else []
-    if (maximum.optimum.boundaries or maximum.is_at_barrier) and not options.profile:
-        remarks.append("For profile intervals, leave out --no-profile.")
-    remarks += _other_remarks(intervals, derived)
-    k, n, loglik = maximum.rank, model.observations, maximum.value
-    if lacking := model.unnormalised_likelihood:
-        remarks.append(f"The log-likelihood, AIC and BIC are withheld, since they lack a constant: {lacking.reason}.")
-        loglik = np.nan
+    parameters = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
+    summariser = Summariser(maximum, parameters, options, faults, graph.declaration.has_independent_events)
+    of_parameters_alone = [variable for variable in model.derived if not variable.uses_latents]
+    derived = [estimate for variable in of_parameters_alone for estimate in estimates_of(variable, maximum)]
+    if derived:
+        summariser.originals = duplicates_among([*parameters, *derived], maximum)
+    walk_profiles(summariser, [*parameters, *derived], progress)
+
+    status, message = verdict(graph, maximum, parameters)
+    remarks = _remarks(summariser, parameters, derived)
+    loglik = np.nan if model.unnormalised_likelihood else maximum.value
+    k, n = maximum.rank, model.observations
     record = run_results.Mle(
         status=status,
         message=" ".join(filter(None, [message, *remarks])) or None,
         loglik=loglik,
         aic=-2 * loglik + 2 * k,
         bic=-2 * loglik + k * np.log(n) if n else None,
-        parameters={e.label: intervals.of(e) for e in estimates},
-        derived={e.label: intervals.of(e) for e in derived},
+        parameters={estimate.label: summariser.of(estimate) for estimate in parameters},
+        derived={estimate.label: summariser.of(estimate) for estimate in derived},
         search=_search_record(maximum, method),
-        criterion=model.criterion.name,
+        criterion=model.kind.name,
     )
-    penalised = faults.attempt("Firth's estimate", lambda: _firth(maximum)) if maximum.separation else None
-    reml = {label: e.reml for label, e in record.parameters.items() if e.reml}
-    integration = maximum.integration
-    rule = run_results.QuadratureRule(nodes=integration.nodes, error=integration.error) if integration else None
-    record = extended(record, firth=penalised, sandwich=intervals.sandwich_use, quadrature=rule, reml=reml or None)
-    return MleFit(record, maximum, estimates, derived, intervals)
+    return MleFit(_with_optional_blocks(record, summariser, faults), maximum, parameters, derived, summariser)
 
 
-def _walk_profiles(summariser: Summariser, estimates: list[PointEstimate], progress: Progress) -> None:
-    """Walk the profiles that are wanted, and those that may find a higher maximum. The summariser keeps them."""
-    confidence_levels = []
-    if _is_searched_by_profiles(summariser.maximum):
-        confidence_levels.append(_SEARCHING_LEVEL)
-    if summariser.options.profile:
-        confidence_levels.append(summariser.confidence_level)
-    profiles = list(product(dict.fromkeys(confidence_levels), estimates))
-    if not profiles:
-        return
-    with progress.stage(f"{summariser.maximum.model.name}: profile intervals", len(profiles)) as advance:
-        for confidence_level, estimate in profiles:
-            summariser.profile(estimate, confidence_level)
-            advance(1)
+def _with_optional_blocks(record: run_results.Mle, summariser: Summariser, faults: Faults) -> run_results.Mle:
+    """Return the record with what only some fits have: Firth's estimates, REML's, and the like."""
+    maximum = summariser.maximum
+    if maximum.separation:
+        record = extended(record, firth=faults.attempt("Firth's estimate", partial(_firth_estimates, maximum)))
+    if integration := maximum.integration:
+        rule = run_results.QuadratureRule(nodes=integration.nodes, error=integration.error)
+        record = extended(record, quadrature=rule)
+    by_reml = {label: estimate.reml for label, estimate in record.parameters.items() if estimate.reml}
+    return extended(record, sandwich=summariser.sandwich_use, reml=by_reml or None)
 
 
-def _alike(
-    parameters: list[PointEstimate], derived: list[PointEstimate], maximum: Maximum
-) -> dict[PointEstimate, PointEstimate]:
-    """Derived quantities that are another quantity over again, as a correlation below the diagonal is."""
-    points = maximum.interior + random_stream(0, "alike").uniform(-0.3, 0.3, (2, len(maximum.x)))
-    values = {variable: variable.values.rows(points) for variable in {e.variable for e in (*parameters, *derived)}}
-    first, found = dict[str, PointEstimate](), dict[PointEstimate, PointEstimate]()
-    for e in (*parameters, *derived):
-        if e.state is not State.UNIDENTIFIED and len(set(own := values[e.variable][:, e.index])) > 1:
-            original = first.setdefault(" ".join(f"{value:.11g}" for value in (*own, e.value)), e)
-            if original is not e:
-                found[e] = original
-    return found
-
-
-def _is_searched_by_profiles(maximum: Maximum) -> bool:
-    """A profile can come upon a higher maximum. So where it might, it is walked whatever output was asked for."""
-    model = maximum.model
-    if not model.criterion.sums_rows or not model.likelihood.row_terms or model.size > _MOST_SEARCHED:
-        return False
-    if maximum.has_one_peak:
-        return model.likelihood.length <= FEW_ROWS and not maximum.is_concave.all()
-    return model.likelihood.length * model.size <= LARGE
-
-
-def _profile_remarks(intervals: Summariser, estimates: list[PointEstimate]) -> list[str]:
+def _remarks(summariser: Summariser, parameters: list[PointEstimate], derived: list[PointEstimate]) -> list[str]:
+    """Return sentences on the figures that are missing, or that need care, to follow those on the status."""
+    maximum = summariser.maximum
     remarks = []
-    if lost := [e.label for e in estimates if np.isnan(intervals.profile(e, intervals.options.level) or 0).any()]:
+    if summariser.options.profile:
+        remarks += _profile_remarks(summariser, [*parameters, *derived])
+    elif maximum.optimum.boundaries or maximum.is_at_barrier:
+        remarks.append("For profile intervals, leave out --no-profile.")
+
+    if summariser.is_robust_asked and not summariser.sandwich_use:
+        if maximum.is_at_barrier:
+            reason = "the rows with no event hold the estimates where the others' scores do not sum to zero"
+        else:
+            reason = "the likelihood has no independent rows or groups whose scores could be compared"
         remarks.append(
-            f"An end of the profile interval of {listing(lost)} is withheld: no maximum was certified there."
+            f"There are no robust standard errors, since {reason}. Every interval and test here assumes that the "
+            "model is right."
         )
-    if intervals.in_two_parts:
+    undefined = [estimate.label for estimate in derived if np.isnan(estimate.value)]
+    if undefined and maximum.is_regular:
         remarks.append(
-            f"Beyond the profile interval of {listing(intervals.in_two_parts)}, past values that the data reject "
+            f"{listing(undefined, 4)} has no finite value at the MLE, as the log of a negative number has none."
+        )
+    if lacking := maximum.model.unnormalised_likelihood:
+        remarks.append(f"The log-likelihood, AIC and BIC are withheld, since they lack a constant: {lacking.reason}.")
+    return remarks
+
+
+def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> list[str]:
+    incomplete = []
+    for estimate in estimates:
+        ends = summariser.profile(estimate, summariser.confidence_level)
+        if ends is not None and np.isnan(ends).any():
+            incomplete.append(estimate.label)
+    remarks = []
+    if incomplete:
+        remarks.append(
+            f"An end of the profile interval of {listing(incomplete)} is withheld: no maximum was certified there."
+        )
+    if summariser.in_two_parts:
+        remarks.append(
+            f"Beyond the profile interval of {listing(summariser.in_two_parts)}, past values that the data reject "
             "or past infinity, lie other values that fit nearly as well. The interval is the stretch around the "
             "estimate."
         )
     return remarks
 
 
-def _other_remarks(intervals: Summariser, derived: list[PointEstimate]) -> list[str]:
-    remarks = []
-    if intervals.is_robust_asked and not intervals.sandwich_use:
-        reason = "the likelihood has no independent rows or groups whose scores could be compared"
-        if intervals.maximum.is_at_barrier:
-            reason = "the rows with no event hold the estimates where the others' scores do not sum to zero"
-        remarks.append(
-            f"There is no sandwich, since {reason}. Every interval and test here takes the model at its word."
-        )
-    if undefined := [e.label for e in derived if np.isnan(e.value) and intervals.maximum.is_regular]:
-        remarks.append(
-            f"{listing(undefined, 4)} has no finite value at the MLE, as the log of a negative number has none."
-        )
-    return remarks
-
-
-def _firth(maximum: Maximum) -> dict[str, run_results.Estimate] | None:
-    found = firth(maximum.model)
-    if found is None:
+def _firth_estimates(maximum: Maximum) -> dict[str, run_results.Estimate] | None:
+    """Return the penalised estimates, which are finite under separation, or None if the model has none."""
+    penalised = firth(maximum.model)
+    if penalised is None:
         return None
-    x, root = found
-    return {
-        label: run_results.Estimate(estimate=value, se=np.linalg.norm(gradient @ root))
-        for variable in maximum.model.parameters
-        for label, value, gradient in zip(
-            variable.labels, variable.values.rows(x), variable.values.jacobian(x), strict=True
-        )
-    }
+    x, covariance_factor = penalised
+    estimates = {}
+    for variable in maximum.model.parameters:
+        values, gradients = variable.values.rows(x), variable.values.jacobian(x)
+        for label, value, gradient in zip(variable.labels, values, gradients, strict=True):
+            estimates[label] = run_results.Estimate(estimate=value, se=np.linalg.norm(gradient @ covariance_factor))
+    return estimates
 
 
 def _search_record(maximum: Maximum, method: str) -> run_results.Search:
-    before = maximum.search_path
+    before_newton = maximum.search_path
     return run_results.Search(
-        method=method if method in _OWN_METHODS else f"find_MAP ({method})",
-        steps=max(len(before) - 1, 0),
+        method=method if method in _BUILT_IN_METHODS else f"find_MAP ({method})",
+        steps=max(len(before_newton) - 1, 0),
         newton_steps=len(maximum.optimum.path) - 1,
-        gain_by_newton=max(maximum.value - before[-1].value, 0.0) if before else None,
+        gain_by_newton=max(maximum.value - before_newton[-1].value, 0.0) if before_newton else None,
     )

@@ -1,4 +1,9 @@
-"""A small regression as an experiment to repeat: the rows to refit, and how their outcomes are drawn."""
+"""Lay out a small regression as an experiment to repeat: the rows to refit, and how their outcomes are drawn.
+
+`few_events` simulates a test from it. There is a layout for each kind of outcome, which leads to the matching
+experiment of `resampling.experiments`. A row with a frequency weight is repeated, since each observation needs an
+outcome of its own; but binary and Poisson rows that have the same predictors are merged, and their total is drawn.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,22 +28,37 @@ from workbench.resampling import experiments
 from workbench.resampling.null_distribution import Experiment
 from workbench.resampling.suprema import dense_designs
 
-_OFFSET_DIGITS = 8  # that centring leaves alone
+_OFFSET_DIGITS = 8  # the decimals of an offset that the rounding of its centring leaves alone
 _POISSON_LOG_ALPHA = 22.0  # at which a negative binomial is a Poisson to nine digits
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The rows to refit, before they have an order."""
+    """The rows to refit, before they have an order.
+
+    Attributes
+    ----------
+    designs
+        A matrix for each linear predictor, by the model's coordinates.
+    marks
+        What tells the rows apart other than their designs, such as their outcomes. It breaks ties in their order.
+    experiment
+        Makes the experiment, given the rows' order and whether the null model has an intercept.
+    strata
+        A code for each row, if rows are compared only within strata or matched sets.
+    """
 
     designs: list[Array]
-    marks: list[Array]  # what tells them apart, other than their designs
-    experiment: Callable[[Array, bool], Experiment]  # from their order, and whether the null model has an intercept
+    marks: list[Array]
+    experiment: Callable[[Array, bool], Experiment]
     strata: Array | None = None
 
 
 def layout_of(model: CompiledModel, regression: Regression, cells: Array | None) -> Layout | None:
-    """`cells` has a code for each row, if those that share one are to be refitted as one. None if there is no way."""
+    """Return the regression's rows as an experiment, or None if its outcomes cannot be drawn and refitted.
+
+    `cells` has a code for each row, if those that share one are to be refitted as one.
+    """
     if model.likelihood.partial:
         return _of_ranking(model, model.likelihood.partial)
     if len(model.likelihood.row_terms) != 1:
@@ -50,14 +70,14 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
         if model.latents:
             term = _without_random_effects(model, regression, term)
         return _of_cells(model, regression, term, cells)
-    rows = np.repeat(np.arange(term.length), regression.frequencies.astype(int))
+    rows = model.units.row_of_observation
     if regression.follow_up:
         return _of_times(model, regression, term, rows)
     return _of_levels(model, regression, term, rows)
 
 
 def _as_poisson(model: CompiledModel, term: RowTerm) -> RowTerm:
-    """A negative binomial's rows, with alpha held at its limit."""
+    """Return a negative binomial's rows, with alpha held at its limit."""
     alpha, _ = model.sources["alpha"]
     for index, design in enumerate(term.designs):
         if np.isin(design.columns, alpha.coordinates).all():
@@ -66,39 +86,46 @@ def _as_poisson(model: CompiledModel, term: RowTerm) -> RowTerm:
 
 
 def _without_random_effects(model: CompiledModel, regression: Regression, term: RowTerm) -> RowTerm:
-    """A mixed model's rows, with each group's effect at zero."""
-    coefficients = {axis for name in regression.coefficients for axis in model.sources[name][0].coordinates}
+    """Return a mixed model's rows, with each group's effect at zero."""
+    coefficient_axes: set[int] = set()
+    for label in regression.coefficients:
+        variable, _ = model.sources[label]
+        coefficient_axes.update(variable.coordinates)
     zero = Design.of(np.array([0]), np.zeros((term.length, 1)))
     designs = []
     for design in term.designs:
-        is_random = design.columns.size > 0 and coefficients.isdisjoint(design.columns)
+        is_random = design.columns.size > 0 and coefficient_axes.isdisjoint(design.columns)
         designs.append(zero if is_random else design)
     return replace(term, designs=tuple(designs))
 
 
 def _of_cells(model: CompiledModel, regression: Regression, term: RowTerm, cells: Array) -> Layout:
-    (used,) = np.nonzero(regression.sizes > 0)
-    _, firsts, codes = np.unique(cells[used], return_index=True, return_inverse=True)
-    rows = used[firsts]
+    """Return the layout of a binary or Poisson regression, with a row for each cell of alike rows."""
+    used = np.flatnonzero(regression.sizes > 0)
+    _, first_in_cell, codes = np.unique(cells[used], return_index=True, return_inverse=True)
+    rows = used[first_in_cell]
     sizes = np.bincount(codes, regression.sizes[used]).astype(int)
-    events = np.bincount(codes, (regression.frequencies * regression.response.values)[used]).astype(int)
+    events = np.bincount(codes, (regression.units.counts * regression.response.values)[used]).astype(int)
     trials = np.ones(term.length) if regression.response.trials is None else regression.response.trials
-    kind = experiments.Binary if FAMILIES[regression.family].is_binary else experiments.Poisson
-    is_concave = kind is experiments.Poisson or has_one_maximum(model)
+    is_binary = FAMILIES[regression.family].is_binary
+    experiment_class = experiments.Binary if is_binary else experiments.Poisson
+    is_concave = not is_binary or has_one_maximum(model)
 
     def experiment(order: Array, has_intercept: bool) -> Experiment:
         ordered = rows[order]
-        return kind(
+        return experiment_class(
             term.take(ordered), trials[ordered].astype(int), sizes[order], events[order], has_intercept, is_concave
         )
 
-    # By the rarer outcome, so that it is no matter which of the two is called the event.
-    is_commoner = kind is experiments.Binary and 2 * events.sum() > sizes.sum()
-    marks = [sizes, sizes - events if is_commoner else events, *_offsets(regression, rows)]
+    # Cells are marked by the rarer outcome, so that it is no matter which of the two is called the event.
+    are_events_commoner = is_binary and 2 * events.sum() > sizes.sum()
+    rarer = sizes - events if are_events_commoner else events
+    marks = [sizes, rarer, *_offsets(regression, rows)]
     return Layout(dense_designs(term.take(rows), model.size), marks, experiment)
 
 
 def _of_levels(model: CompiledModel, regression: Regression, term: RowTerm, rows: Array) -> Layout:
+    """Return the layout of an ordinal or a categorical outcome."""
     levels = regression.response.values[rows].astype(int)
     designs = dense_designs(term.take(rows), model.size)
 
@@ -106,30 +133,36 @@ def _of_levels(model: CompiledModel, regression: Regression, term: RowTerm, rows
         return experiments.Levels(term.take(rows[order]), levels[order], model.is_concave)
 
     # A level is known by its total before its code, which depends on the reference.
-    return Layout(designs, [np.bincount(levels)[levels], levels, *_offsets(regression, rows)], experiment)
+    total_of_level = np.bincount(levels)[levels]
+    return Layout(designs, [total_of_level, levels, *_offsets(regression, rows)], experiment)
 
 
 def _of_times(model: CompiledModel, regression: Regression, term: RowTerm, rows: Array) -> Layout:
+    """Return the layout of a parametric model of the time to an event."""
     family = FAMILIES[regression.family]
     assert regression.follow_up
     follow_up = replace(regression.follow_up.take(rows), weights=None)
-    old_limits = model.outcomes[0].limits
-    assert old_limits is not None
+    table_limits = model.outcomes[0].limits
+    assert table_limits is not None
     entries = np.zeros(len(rows)) if follow_up.start is None else follow_up.start
-    reported, by_row = parameters_of(model, regression), regression.targets.parameters(regression.variables)
+    reported = parameters_of(model, regression)
+    parameters_by_row = regression.targets.parameters(regression.variables)
 
     def experiment(order: Array, _: bool) -> Experiment:
-        # An event's limit is unknown, and the model drew it in the table's own order. So it is drawn again.
-        limits, ordered = ends_of_follow_up(follow_up.take(order)), term.take(rows[order])
-        data = [
-            limits if position and np.array_equal(whole, old_limits) else taken
-            for position, (whole, taken) in enumerate(zip(term.data, ordered.data, strict=True))
-        ]
+        # When follow-up would have ended is unknown for a row that had its event, and the model drew that in the
+        # table's own order. So it is drawn again, and put in place of the old limits among the term's data.
+        limits = ends_of_follow_up(follow_up.take(order))
+        ordered = term.take(rows[order])
+        data = list(ordered.data)
+        for position in range(1, len(data)):  # the first is the outcome
+            if np.array_equal(term.data[position], table_limits):
+                data[position] = limits
 
         def quantiles(x: Array, shares: Array) -> Array:
-            scale, *further = (parameter.rows(reported.rows(x))[rows[order]] for parameter in by_row)
-            law = CUSTOM_DISTRIBUTIONS[family.distribution]()
-            return np.asarray(law.drawn(None, shares, entries[order], limits, np.log(scale), family.shape(*further)))
+            scale, *further = (parameter.rows(reported.rows(x))[rows[order]] for parameter in parameters_by_row)
+            shape = family.shape(*further)
+            distribution = CUSTOM_DISTRIBUTIONS[family.distribution]()
+            return np.asarray(distribution.drawn(None, shares, entries[order], limits, np.log(scale), shape))
 
         return experiments.Times(replace(ordered, data=tuple(data)), follow_up.stop[order], limits, quantiles)
 
@@ -138,37 +171,51 @@ def _of_times(model: CompiledModel, regression: Regression, term: RowTerm, rows:
 
 
 def _of_ranking(model: CompiledModel, term: PartialTerm) -> Layout | None:
+    """Return the layout of a partial likelihood."""
     if model.bounded.any():  # the predictor is then not linear in the coordinates
         return None
-    ranking, zero = term.ranking, np.zeros(model.size)
-    if isinstance(ranking, Cox):
-        rows = np.repeat(np.arange(ranking.length), ranking.follow_up.frequencies.astype(int))
-        follow_up = replace(ranking.follow_up.take(rows), weights=None)
-        labels = np.zeros(len(rows), int) if follow_up.strata is None else follow_up.strata
-        marks = [follow_up.is_event, follow_up.stop, *([] if follow_up.start is None else [follow_up.start])]
-    else:
-        assert isinstance(ranking, Matched)
-        rows, labels = _with_sets_repeated(ranking)
-        marks = [ranking.is_case[rows]]
-    strata = np.unique(labels, return_inverse=True)[1]
-    matrix = _centred_within(ranking.matrix[rows], strata)
-    design, offset = matrix @ term.coefficients.jacobian(zero), matrix @ term.coefficients.rows(zero)
+    if isinstance(term.ranking, Cox):
+        return _of_risk_sets(model, term, term.ranking)
+    assert isinstance(term.ranking, Matched)
+    return _of_matched_sets(model, term, term.ranking)
+
+
+def _of_risk_sets(model: CompiledModel, term: PartialTerm, cox: Cox) -> Layout:
+    rows = model.units.row_of_observation
+    follow_up = replace(cox.follow_up.take(rows), weights=None)
+    labels = np.zeros(len(rows), int) if follow_up.strata is None else follow_up.strata
+    _, strata = np.unique(labels, return_inverse=True)
+    design, offset = _design_and_offset(model, term, _centred_within(cox.matrix[rows], strata))
 
     def experiment(order: Array, _: bool) -> Experiment:
-        if isinstance(ranking, Matched):
-            return experiments.MatchedSets(design[order], offset[order], strata[order], ranking.is_case[rows[order]])
         return experiments.RiskOrder(design[order], offset[order], strata[order], follow_up.take(order))
 
+    marks = [follow_up.is_event, follow_up.stop]
+    if follow_up.start is not None:
+        marks.append(follow_up.start)
     return Layout([design], [*marks, offset.round(_OFFSET_DIGITS)], experiment, strata)
 
 
-def _with_sets_repeated(matched: Matched) -> tuple[Array, Array]:
-    """The rows of every occurrence of each set, and a label for each row that tells the occurrences apart."""
-    frequencies = np.ones(matched.length) if matched.frequencies is None else matched.frequencies
-    repeats = frequencies.astype(int)[matched.sets]
-    rows = np.repeat(np.arange(len(repeats)), repeats)
-    occurrences = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
-    return rows, matched.sets[rows] + matched.length * occurrences
+def _of_matched_sets(model: CompiledModel, term: PartialTerm, matched: Matched) -> Layout:
+    # A row of this likelihood is a whole set, so a weight repeats the set, and each copy is a stratum of its own.
+    copies_of_row = model.units.counts.astype(int)[matched.sets]
+    rows = np.repeat(np.arange(len(copies_of_row)), copies_of_row)
+    first_copy_of_row = np.cumsum(copies_of_row) - copies_of_row
+    copy_numbers = np.arange(len(rows)) - first_copy_of_row[rows]
+    _, strata = np.unique(matched.sets[rows] + matched.length * copy_numbers, return_inverse=True)
+    design, offset = _design_and_offset(model, term, _centred_within(matched.matrix[rows], strata))
+    is_case = matched.is_case[rows]
+
+    def experiment(order: Array, _: bool) -> Experiment:
+        return experiments.MatchedSets(design[order], offset[order], strata[order], is_case[order])
+
+    return Layout([design], [is_case, offset.round(_OFFSET_DIGITS)], experiment, strata)
+
+
+def _design_and_offset(model: CompiledModel, term: PartialTerm, matrix: Array) -> tuple[Array, Array]:
+    """Return the linear predictor matrix·β as design·x + offset, in the model's coordinates x."""
+    origin = np.zeros(model.size)
+    return matrix @ term.coefficients.jacobian(origin), matrix @ term.coefficients.rows(origin)
 
 
 def _offsets(regression: Regression, rows: Array) -> list[Array]:
@@ -176,6 +223,8 @@ def _offsets(regression: Regression, rows: Array) -> list[Array]:
 
 
 def _centred_within(matrix: Array, strata: Array) -> Array:
-    """By way of each stratum's first row, which leaves exact zeros of a column that is constant within strata."""
-    frame = pd.DataFrame(matrix - matrix[np.unique(strata, return_index=True)[1][strata]])
+    """Return the columns less their means within each stratum."""
+    # Taking off each stratum's first row beforehand leaves exact zeros of a column that is constant within strata.
+    _, first_rows = np.unique(strata, return_index=True)
+    frame = pd.DataFrame(matrix - matrix[first_rows[strata]])
     return np.asarray(frame - frame.groupby(strata).transform("mean"))

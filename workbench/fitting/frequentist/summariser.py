@@ -20,7 +20,7 @@ import numpy as np
 
 from workbench.common.confidence import critical_z
 from workbench.common.errors import Faults
-from workbench.fitting.frequentist.robust import FEW_UNITS, count_of_units, sandwich_lead
+from workbench.fitting.frequentist.robust import FEW_UNITS, use_of_sandwich
 from workbench.fitting.frequentist.small_samples import SmallSamples, monotone_interval
 from workbench.inference.covariance.linear_gaussian import linear_gaussian
 from workbench.inference.covariance.sandwich import Sandwich, sandwich_at
@@ -78,6 +78,7 @@ class WaldSummariser:
 
     @property
     def reported_uncertainty(self) -> Uncertainty:
+        """Return the robust uncertainty if that is reported, and otherwise the model's."""
         return self.robust or self.by_model
 
     @property
@@ -120,8 +121,8 @@ class WaldSummariser:
         """
         if self.robust:
             p_robust = wald_p(self.robust)
-            rival = preferred_analytic_p(test).p
-            is_weaker = p_robust is not None and rival is not None and p_robust > rival
+            p_by_model = preferred_analytic_p(test).p
+            is_weaker = p_robust is not None and p_by_model is not None and p_robust > p_by_model
             if is_weaker or not self.is_robust_only_if_wider:
                 test = updated(test, p_robust=p_robust)
         return with_reported_test(test, self.sandwich_use)
@@ -139,11 +140,11 @@ class WaldSummariser:
         return estimate.state is State.REGULAR and not estimate.variable.has_steps
 
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
-        reach = self._reach(estimate, uncertainty)
-        low, high = within(estimate.limits, np.array([estimate.value]), reach * np.array([-1, 1])).tolist()
+        half_width = self._half_width(estimate, uncertainty)
+        low, high = within(estimate.limits, np.array([estimate.value]), half_width * np.array([-1, 1])).tolist()
         return low, high
 
-    def _reach(self, estimate: PointEstimate, uncertainty: Uncertainty) -> float:
+    def _half_width(self, estimate: PointEstimate, uncertainty: Uncertainty) -> float:
         """Return half the width of the symmetric Wald interval."""
         (se,) = uncertainty.standard_errors(estimate.gradient[None])
         return float(uncertainty.critical_value(self.confidence_level) * se)
@@ -172,7 +173,7 @@ class Summariser(WaldSummariser):
     faults
         Where to say what is withheld, if a step breaks.
     has_independent_events
-        Whether the family's variance is known to hold, so that a sandwich is computed only if it is asked for.
+        Whether the family's variance is known to hold, so that robust errors are computed only if they are asked for.
     """
 
     def __init__(
@@ -189,32 +190,33 @@ class Summariser(WaldSummariser):
         self.faults = faults
         self.gaussian = linear_gaussian(maximum)
         self.small_samples = SmallSamples(maximum, faults)
-        self.is_robust_asked = options.robust or maximum.model.clusters is not None
+        self.is_robust_asked = options.robust or maximum.model.units.clusters is not None
 
         work = partial(self._sandwich, parameters, has_independent_events)
-        self.sandwich, self.sandwich_use = faults.attempt("the sandwich standard errors", work) or _SandwichAndUse()
+        self.sandwich, self.sandwich_use = faults.attempt("the robust standard errors", work) or _SandwichAndUse()
         self.by_sandwich = self.sandwich.of(self.by_model) if self.sandwich else None
 
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
-        self.alike: dict[PointEstimate, PointEstimate] = {}  # those that have another's profile
+        self.originals: dict[PointEstimate, PointEstimate] = {}  # of quantities that repeat another, to share a profile
         self._profiles: dict[tuple[PointEstimate, float], Ends | None] = {}
 
     def _sandwich(self, parameters: list[PointEstimate], has_independent_events: bool) -> _SandwichAndUse:
+        """Return the sandwich covariance if it is wanted and can be had, and the facts of its use if it is reported."""
         model = self.maximum.model
-        has_enough_units = model.criterion.sums_rows or count_of_units(model) >= FEW_UNITS
+        has_enough_units = model.kind.sums_rows or model.scored_units.length >= FEW_UNITS
         if not self.is_robust_asked and (has_independent_events or not has_enough_units):
             return _SandwichAndUse()
         sandwich = sandwich_at(self.maximum)
         if sandwich is None:
             return _SandwichAndUse()
-        use = sandwich_lead(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)
+        use = use_of_sandwich(self.maximum, sandwich.of(self.by_model), parameters, self.is_robust_asked)
         return _SandwichAndUse(sandwich, use)
 
     @property
     @override
     def is_robust_only_if_wider(self) -> bool:
-        # One coefficient can call for the sandwich by group, where another rests on too few groups for it.
-        return bool(self.maximum.model.latents) and not self.is_robust_asked
+        # One coefficient can call for robust errors by group, where another rests on too few groups for them.
+        return not self.maximum.model.kind.sums_rows and not self.is_robust_asked
 
     def with_profiles(self) -> Self:
         """Return a summariser that gives profile intervals, though the fit was made without them.
@@ -236,7 +238,7 @@ class Summariser(WaldSummariser):
             If the walk comes upon a higher likelihood than the maximum's.
         """
         z = critical_z(confidence_level) if z is None else z
-        estimate = self.alike.get(estimate, estimate)
+        estimate = self.originals.get(estimate, estimate)
         if estimate.state is State.UNIDENTIFIED or estimate.se == 0 or estimate.variable.has_steps:
             return None
         if (estimate, z) not in self._profiles:
@@ -265,8 +267,8 @@ class Summariser(WaldSummariser):
     @override
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
         # The maximum also knows the scale on which each parameter is unconstrained.
-        reach = self._reach(estimate, uncertainty)
-        return wald_interval(estimate, self.maximum, reach / estimate.se) if reach > 0 else None
+        half_width = self._half_width(estimate, uncertainty)
+        return wald_interval(estimate, self.maximum, half_width / estimate.se) if half_width > 0 else None
 
     @override
     def _with_likelihood_intervals(self, record: Estimate, estimate: PointEstimate, profiled: bool) -> Estimate:
@@ -274,7 +276,8 @@ class Summariser(WaldSummariser):
             record = updated(record, profile=_as_recorded(self.profile(estimate, self.confidence_level)))
         exact = self._exact(estimate) if self._has_standard_error(estimate) else None
         reml = self.small_samples.by_reml(estimate, self.confidence_level)
-        adjusted = None if reml and reml.interval else self._adjusted(estimate, profiled)
+        has_reml_interval = reml is not None and reml.interval is not None
+        adjusted = None if has_reml_interval else self._adjusted(estimate, profiled)
         return extended(record, exact=_as_recorded(exact), reml=reml, adjusted=_as_recorded(adjusted))
 
     def _exact(self, estimate: PointEstimate) -> Ends | None:
@@ -304,10 +307,10 @@ class Summariser(WaldSummariser):
 
 def _is_wider(ends: Ends | None, record: Estimate) -> bool:
     """Return whether these ends lie further apart than those that the record would report, if it has any."""
-    rival = preferred_interval(record)
-    if rival is None:
+    by_model = preferred_interval(record)
+    if by_model is None:
         return True
-    return ends is not None and bool(np.ptp(ends) > np.ptp(rival.ends))
+    return ends is not None and bool(np.ptp(ends) > np.ptp(by_model.ends))
 
 
 def _as_recorded(ends: Ends | None) -> Interval | None:

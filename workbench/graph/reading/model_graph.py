@@ -1,4 +1,11 @@
-"""Read a `pm.Model` into a `CompiledModel`."""
+"""Read a `pm.Model` into a `CompiledModel`.
+
+1. Set aside the variables that are only predictions.
+2. Give each free variable and Potential its role: parameter or latent, likelihood or prior (`graph.roles`).
+3. Replace each free variable by its value, so that no prior is left in the likelihood's graph.
+4. Turn each log density into a `Term`, which goes row by row if it can (`graph.term_builder`).
+5. Note what stands in the way of a maximum, and which densities lack their normalising constant.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,7 +23,6 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.declaration import Declaration
-from workbench.graph.inspector import Dependence
 from workbench.graph.nodes import op_name, value_ancestors
 from workbench.graph.observed_variables import Simulator, outcome_of
 from workbench.graph.pytensor_modes import Tensor, interpreting
@@ -38,15 +44,46 @@ from workbench.likelihood.model import CompiledModel, Outcome, Variable
 from workbench.likelihood.term import Term
 from workbench.size_limits import MAX_PARAMETERS
 
+_STEP_PAST_BOUND = 0.01  # as a share of the distance from a point inside the range to its bound
+_LEAST_RISE = 1e-9  # in the log-likelihood; less may be rounding
+
 
 class ModelGraph:
-    """A model's graph with each free variable replaced by its value: no prior is left in the likelihood.
+    """A declared model, with its graph read into densities.
 
-    `model` is as it was declared, and `fitted_model` is that without its predictions.
+    Parameters
+    ----------
+    declaration
+        The model to read.
+    row_by_row
+        Whether to look for terms that can be evaluated row by row. If not, PyTensor evaluates them all.
+
+    Attributes
+    ----------
+    compiled
+        The result: the densities and the variables, as functions of unconstrained coordinates.
+    model
+        The `pm.Model` as it was declared.
+    fitted_model
+        The same without its `predictions`.
+    parts
+        Its free variables and Potentials, by role.
+    free
+        The parameters and then the latent variables, in the order of the coordinates.
+    valued
+        For each of the model's tensors that is needed, the same with every free variable replaced by its value.
+    vague
+        The names of variables that looked latent, but are taken for parameters because their priors are vague.
+
+    Raises
+    ------
+    InputError
+        If the model has no data, has too many parameters, or cannot be evaluated.
     """
 
     def __init__(self, declaration: Declaration, row_by_row: bool = True) -> None:
-        self.declaration, self.model = declaration, declaration.model
+        self.declaration = declaration
+        self.model = declaration.model
         check_no_minibatch(self.model, declaration.name)
         with interpreting(), blaming(declaration.name, self.model):
             self.predictions = predictions_of(self.model, declaration.roles)
@@ -54,64 +91,119 @@ class ModelGraph:
             self.typesetter = Typesetter(self.model, self.predictions)
             roles = {**declaration.guesses, **declaration.roles}
             self._read(roles, row_by_row)
-            guessed = [name for name, reason in self.parts.reasons.items() if reason is Reason.OWN_ROWS]
-            self.vague = with_vague_priors(self.compiled, guessed)  # these were guessed to be parameters
+
+            # Whether a prior is vague shows only against the compiled likelihood, so the model may be read twice.
+            guessed_latents = [name for name, reason in self.parts.reasons.items() if reason is Reason.OWN_ROWS]
+            self.vague = with_vague_priors(self.compiled, guessed_latents)
             if self.vague:
                 self._read(roles | dict.fromkeys(self.vague, "parameter"), row_by_row)
 
+    def distribution(self, rv: Tensor) -> Tensor:
+        """Return a random variable whose arguments are functions of the free variables' values."""
+        inputs = [self.valued.get(argument, argument) for argument in rv.owner.inputs]
+        return rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index]
+
+    def log_posterior(self) -> Tensor:
+        """Return PyMC's own log density of the unconstrained variables, without outcomes that are merely missing."""
+        logp = self.fitted_model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
+        return pt.add(logp, *self.missing_constants.values())
+
+    @cached_property
+    def missing_constants(self) -> dict[str, Tensor]:
+        """Return, by the variable's name, each normalising constant that PyMC leaves out and that is added here."""
+        constants = {rv.name: missing_constant(self.distribution(rv)) for rv in (*self.free, *self.model.observed_RVs)}
+        return {name: constant for name, constant in constants.items() if constant is not None}
+
+    def rises_beyond(self, variable: Variable, index: int, limit: float, inner: float, x: Array) -> bool:
+        """Return whether the likelihood is higher just past a bound, which is then the prior's and not the model's.
+
+        Parameters
+        ----------
+        variable, index
+            The parameter, and which of its elements is at the bound.
+        limit, inner
+            The bound, and a value of that element inside its range.
+        x
+            The coordinates of the maximum.
+        """
+        rv = self.model[variable.name]
+        beyond = np.array(variable.values.rows(x))
+        beyond[index] = limit + _STEP_PAST_BOUND * (limit - inner)
+        with interpreting(), suppress(ParameterValueError):
+            graphs = [pm.logp(self.distribution(y), self.model.rvs_to_values[y]) for y in self.model.observed_RVs]
+            graphs += [self.valued[potential] for potential in self.parts.likelihood_potentials]
+            loglik = pt.add(0.0, *(graph.sum() for graph in graphs))
+            replacement = {self.valued[rv]: pt.constant(beyond.reshape(variable.shape))}
+            loglik_beyond = graph_replace(loglik, replacement, strict=False)
+            at_bound = self._value_at(loglik, x)
+            return bool(self._value_at(loglik_beyond, x) > at_bound + _LEAST_RISE)
+        return False  # the model itself forbids a value past the bound
+
+    def _value_at(self, scalar: Tensor, x: Array) -> float:
+        return float(self.builder.log_density(scalar, length=1).rows(self.compiled.to_pymc(x))[0])
+
+    # Reading.
+
     def _read(self, roles: Mapping[str, str], row_by_row: bool) -> None:
+        """Read the model with these roles, and set `parts`, `free`, `builder`, `valued` and `compiled`."""
         declaration, model = self.declaration, self.fitted_model
-        initial = model.initial_point(random_seed=0) if model.free_RVs else {}
-        start = {rv: np.asarray(initial[model.rvs_to_values[rv].name]) for rv in model.free_RVs}
+        initial_point = model.initial_point(random_seed=0) if model.free_RVs else {}
+        start = {rv: np.asarray(initial_point[model.rvs_to_values[rv].name]) for rv in model.free_RVs}
+
         self.parts = parts_of(model, roles, start)
         if declaration.labels:
-            self.parts.parameters.sort(key=lambda rv: list(declaration.labels).index(rv.name))
+            declared_order = list(declaration.labels)
+            self.parts.parameters.sort(key=lambda rv: declared_order.index(rv.name))
         self.free = [*self.parts.parameters, *self.parts.latents]
         self.builder = TermBuilder({model.rvs_to_values[rv]: start[rv] for rv in self.free}, row_by_row)
-        graphs = [*self.free, *model.deterministics, *model.potentials]
-        graphs += [v for rv in (*self.free, *model.observed_RVs) for v in rv.owner.inputs if v.owner]
-        # One call, so that the terms share their nodes and each predictor is worked out once.
-        self.valued = dict(zip(graphs, model.replace_rvs_by_values(graphs), strict=True))
+        self.valued = self._with_values()
+
         # A Potential with no rows, as where nothing is censored, is no part of the likelihood.
-        with_rows = [p for p in self.parts.likelihood_potentials if prod(self.builder.inspector.shape(self.valued[p]))]
+        with_rows = [potential for potential in self.parts.likelihood_potentials if prod(self._shape(potential))]
         self.parts = replace(self.parts, likelihood_potentials=with_rows)
         if not model.observed_RVs and not with_rows:
             raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
+
         self.compiled = conditioned(self._compile())
         for term in self.compiled.posterior.terms:
-            if isinstance(term, GraphTerm):  # so that shapes which do not fit show now
-                term.rows(self.compiled.start)
+            if isinstance(term, GraphTerm):
+                term.rows(self.compiled.start)  # so that shapes which do not fit show now
 
-    def distribution(self, rv: Tensor) -> Tensor:
-        inputs = [self.valued.get(v, v) for v in rv.owner.inputs]
-        return rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index]
+    def _with_values(self) -> dict[Tensor, Tensor]:
+        model = self.fitted_model
+        graphs = [*self.free, *model.deterministics, *model.potentials]
+        for rv in (*self.free, *model.observed_RVs):
+            graphs += [argument for argument in rv.owner.inputs if argument.owner]
+        # One call, so that the terms share their nodes and each predictor is worked out once.
+        return dict(zip(graphs, model.replace_rvs_by_values(graphs), strict=True))
+
+    def _shape(self, potential: Tensor) -> tuple[int, ...]:
+        return self.builder.inspector.shape(self.valued[potential])
+
+    def _observed_shape(self, rv: Tensor) -> tuple[int, ...]:
+        return self.builder.inspector.shape(self.model.rvs_to_values[rv])
 
     def _compile(self) -> CompiledModel:
         builder, parts = self.builder, self.parts
-        size = sum(builder.start[self.model.rvs_to_values[rv]].size for rv in parts.parameters)
-        if size > MAX_PARAMETERS:
-            raise InputError(
-                f"The model {self.declaration.name} has {size:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
-                "If they are effects of groups, give them a common distribution and the role latent."
-            )
-        observed = [self._observed(rv) for rv in self.model.observed_RVs]
-        potentials = map(self._potential, self._own_potentials)
-        likelihood = Density((*(term for term, _ in observed), *potentials), self.declaration.weights)
-        outcomes = tuple(outcome for _, outcome in observed)
+        size = self._parameter_count()
+        likelihood, outcomes = self._likelihood_and_outcomes()
+
         densities = {rv: Density((self._log_prior(rv),)) for rv in self.free}
-        jacobians = {rv: Density(self._log_jacobians([rv])) for rv in self.free}
+        jacobians = {rv: self._log_jacobian(rv) for rv in self.free}
         prior = _joined(densities, parts.parameters) + Density(tuple(map(self._potential, parts.prior_potentials)))
         latent_density = _joined(densities, parts.latents) + _joined(jacobians, parts.latents)
+
         start = builder.x
-        judge = Normalisation(
-            self.fitted_model, builder, {rv: densities[rv] + jacobians[rv] for rv in self.free}, start
-        )
+        unconstrained_densities = {rv: densities[rv] + jacobians[rv] for rv in self.free}
+        normalisation = Normalisation(self.fitted_model, builder, unconstrained_densities, start)
+        unchecked_potentials = [
+            potential for potential in parts.prior_potentials if potential.name not in self.declaration.normalised
+        ]
         self.has_gradient = all(term.has_gradient(start) for term in likelihood.terms if isinstance(term, GraphTerm))
-        variables = VariableReader(self.declaration, parts, builder, self.valued)
-        free = {
-            rv: variables.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free
-        }
-        rows = self._row_counts(outcomes)
+
+        reader = VariableReader(self.declaration, parts, builder, self.valued)
+        free = {rv: reader.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free}
+        row_counts = self._row_counts(outcomes)
         return CompiledModel(
             name=self.declaration.name,
             criterion=self._kind_of(likelihood),
@@ -121,26 +213,44 @@ class ModelGraph:
             log_jacobian=_joined(jacobians, parts.parameters),
             parameters=tuple(free[rv] for rv in parts.parameters),
             latents=tuple(free[rv] for rv in parts.latents),
-            derived=(*variables.derived(rows), *variables.predicted(self.predictions, rows)),
-            effects=variables.effects(),
+            derived=(*reader.derived(row_counts), *reader.predicted(self.predictions, row_counts)),
+            effects=reader.effects(),
             outcomes=outcomes,
             start=start,
             basis=np.eye(size),
             draw=self._simulator(),
             obstacle=obstacle_to_mle(parts, self.has_gradient, likelihood + latent_density, size)
-            or judge.obstacle(parts.latents),
+            or normalisation.obstacle(parts.latents),
             is_differentiable=self.has_gradient and all(rv.dtype.startswith("float") for rv in self.free),
-            potential_rows=likelihood.partial.ranking.events if likelihood.partial else self._potential_rows(),
+            potential_rows=self._potential_rows(likelihood),
             is_concave=self.declaration.is_concave,
-            designed=self._designed(likelihood, outcomes),
-            unnormalised_prior=judge.of(
-                parts.parameters, [p for p in parts.prior_potentials if p.name not in self.declaration.normalised]
-            ),
-            unnormalised_latents=judge.of(parts.latents),
-            chained_terms=ChainedTerms(self.model, builder, [term.length for term, _ in observed])
-            if fed_by_outcomes(self.model.observed_RVs, self.model)
-            else None,
+            designed=self._with_latents_held(likelihood, outcomes),
+            unnormalised_prior=normalisation.of(parts.parameters, unchecked_potentials),
+            unnormalised_latents=normalisation.of(parts.latents),
+            chained_terms=self._chained_terms(likelihood),
         )
+
+    def _parameter_count(self) -> int:
+        """Return the number of the parameters' coordinates, and refuse a model that has too many."""
+        size = sum(self.builder.start[self.model.rvs_to_values[rv]].size for rv in self.parts.parameters)
+        if size > MAX_PARAMETERS:
+            raise InputError(
+                f"The model {self.declaration.name} has {size:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
+                "If they are effects of groups, give them a common distribution and the role latent."
+            )
+        return size
+
+    # The likelihood.
+
+    def _likelihood_and_outcomes(self) -> tuple[Density, tuple[Outcome, ...]]:
+        """Return the likelihood, with a term for each observed variable and then each Potential, and the outcomes."""
+        terms, outcomes = [], []
+        for rv in self.model.observed_RVs:
+            term, outcome = self._observed(rv)
+            terms.append(term)
+            outcomes.append(outcome)
+        terms += [self._potential(potential) for potential in self._potentials_with_terms]
+        return Density(tuple(terms), self.declaration.weights), tuple(outcomes)
 
     def _kind_of(self, likelihood: Density) -> LikelihoodKind:
         """Return the kind of this likelihood. Latents start with Laplace's method, on which `most_exact` improves."""
@@ -150,101 +260,57 @@ class ModelGraph:
             return PartialKind(likelihood.partial.ranking.name)
         return RowwiseKind()
 
-    def log_posterior(self) -> Tensor:
-        """PyMC's own log density of the unconstrained variables, without the outcomes that are merely missing."""
-        logp = self.fitted_model.logp([*self.free, *self.model.observed_RVs, *self.model.potentials])
-        return pt.add(logp, *self.missing_constants.values())
-
-    @cached_property
-    def missing_constants(self) -> dict[str, Tensor]:
-        found = {rv.name: missing_constant(self.distribution(rv)) for rv in (*self.free, *self.model.observed_RVs)}
-        return {name: constant for name, constant in found.items() if constant is not None}
-
-    def rises_beyond(self, variable: Variable, index: int, limit: float, inner: float, x: Array) -> bool:
-        """Whether the likelihood is higher just past a bound, which is then the prior's and not the model's."""
-        rv = self.model[variable.name]
-        beyond = np.array(variable.values.rows(x))
-        beyond[index] = limit + 0.01 * (limit - inner)
-        with interpreting(), suppress(ParameterValueError):
-            graphs = [pm.logp(self.distribution(y), self.model.rvs_to_values[y]) for y in self.model.observed_RVs]
-            graphs += [self.valued[potential] for potential in self.parts.likelihood_potentials]
-            total = pt.add(0.0, *(graph.sum() for graph in graphs))
-            moved = graph_replace(total, {self.valued[rv]: pt.constant(beyond.reshape(variable.shape))}, strict=False)
-            at, past = (self.builder.log_density(g, length=1).rows(self.compiled.to_pymc(x))[0] for g in (total, moved))
-            return bool(past > at + 1e-9)
-        return False
-
     def _observed(self, rv: Tensor) -> tuple[Term, Outcome]:
+        """Return an observed variable's log-likelihood, and its data with what is known of its distribution."""
+        values = self._observed_values(rv)
+        placeholder = self.builder.outcome(values)
+        distribution = self.distribution(rv)
+        logp = repeatable(rv, log_density(distribution, placeholder))
+        is_joint = rv.owner.op.ndim_supp != 0  # then the shape of its density need not be that of its leading axes
+        length = None if is_joint else prod(values.shape[: logp.ndim])
+        term = self.builder.log_density(logp, placeholder, length)
+        outcome = outcome_of(rv.name, distribution, values, term.length, self.builder)
+        return term, replace(outcome, given=flat_values(rv, self.model))
+
+    def _observed_values(self, rv: Tensor) -> Array:
+        """Return an observed variable's data, and refuse any that it cannot have."""
         inspector, data = self.builder.inspector, self.model.rvs_to_values[rv]
-        if (
-            op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV")
-            or inspector.kind(data) is not Dependence.FIXED
-        ):
+        if op_name(rv) in ("MinibatchRandomVariable", "PartialObservedRV") or not inspector.is_fixed(data):
             raise InputError(
                 f"The observed variable {rv.name} is a minibatch (it has a total_size) or a multivariate outcome with "
                 "gaps, so it has no one value for each row. Give it the complete rows as a plain array."
             )
         values = np.asarray(inspector.value(data))
-        if op_name(data) == "Cast":
+        if op_name(data) == "Cast":  # which may have hidden a fraction or a missing value
             check_outcome(rv.name, rv.dtype, np.asarray(inspector.value(data.owner.inputs[0])))
         check_outcome(rv.name, rv.dtype, values)
-        values = np.atleast_1d(values) if rv.ndim == 0 else values
-        placeholder = self.builder.outcome(values)
-        distribution = self.distribution(rv)
-        logp = repeatable(rv, log_density(distribution, placeholder))
-        is_joint = rv.owner.op.ndim_supp != 0  # then the shape of its density need not be that of its leading axes
-        term = self.builder.log_density(logp, placeholder, None if is_joint else prod(values.shape[: logp.ndim]))
-        outcome = outcome_of(rv.name, distribution, values, term.length, self.builder)
-        return term, replace(outcome, given=flat_values(rv, self.model))
+        return np.atleast_1d(values) if rv.ndim == 0 else values
 
-    def _designed(self, likelihood: Density, outcomes: tuple[Outcome, ...]) -> Density | None:
+    def _with_latents_held(self, likelihood: Density, outcomes: tuple[Outcome, ...]) -> Density | None:
+        """Return the likelihood with its latents held, where only that has a design in which to find separation."""
+        if likelihood.is_rowwise or not self.parts.latents or not self.builder.row_by_row:
+            return None
         may_separate = any(outcome.is_mass.any() for outcome in outcomes) and not self.parts.likelihood_potentials
-        if likelihood.is_rowwise or not (may_separate and self.parts.latents and self.builder.row_by_row):
+        if not may_separate:
             return None
         distributions = {rv: self.distribution(rv) for rv in self.model.observed_RVs}
         return with_latents_held(self.model, self.parts, self.builder.start, distributions)
 
-    @property
-    def _own_potentials(self) -> list[Tensor]:
-        return [p for p in self.parts.likelihood_potentials if p.name != self.declaration.repeats]
-
-    def _potential_rows(self) -> int | None:
-        """The observations in Potentials. One that corrects an outcome's own rows, as for truncation, adds none."""
-        potentials = self._own_potentials
-        if any(potential.ndim == 0 for potential in potentials):
+    def _chained_terms(self, likelihood: Density) -> ChainedTerms | None:
+        """Return a way to build the outcomes' terms for new data, if one outcome is a predictor of another."""
+        observed = self.model.observed_RVs
+        if not fed_by_outcomes(observed, self.model):
             return None
-        shape_of, count = self.builder.inspector.shape, 0
-        for graph in (self.valued[potential] for potential in potentials):
-            alike = [rv for rv in self.model.observed_RVs if shape_of(self.model.rvs_to_values[rv]) == shape_of(graph)]
-            shared = value_ancestors([graph]) & value_ancestors(map(self.distribution, alike))
-            is_correction = any(v.owner and getattr(v, "ndim", 0) and shape_of(v) == shape_of(graph) for v in shared)
-            count += 0 if is_correction else prod(shape_of(graph))
-        return count
-
-    def _potential(self, potential: Tensor) -> Term:
-        return self.builder.log_density(repeatable(potential, self.valued[potential]))
-
-    def _log_prior(self, rv: Tensor) -> Term:
-        logp = repeatable(rv, log_density(self.distribution(rv), self.valued[rv]))
-        logp = logp.owner.inputs[0] if op_name(logp) == "Alloc" and not logp.ndim else logp
-        # Only a prior's total matters, so what it sums may go row by row.
-        return self.builder.log_density(logp.owner.inputs[0] if op_name(logp) == "Sum" else logp)
-
-    def _log_jacobians(self, rvs: list[Tensor]) -> tuple[Term, ...]:
-        return tuple(
-            self.builder.values(
-                transform.log_jac_det(self.model.rvs_to_values[rv], *self.distribution(rv).owner.inputs)
-            )
-            for rv in rvs
-            if (transform := self.model.rvs_to_transforms[rv]) is not None
-        )
+        return ChainedTerms(self.model, self.builder, [term.length for term in likelihood.terms[: len(observed)]])
 
     def _row_counts(self, outcomes: tuple[Outcome, ...]) -> set[int]:
-        shapes = [self.builder.inspector.shape(self.valued[v]) for v in self.parts.likelihood_potentials if v.ndim]
-        shapes += [self.builder.inspector.shape(self.model.rvs_to_values[rv]) for rv in self.model.observed_RVs]
+        """Return the lengths that show a Deterministic to have a value for each row."""
+        shapes = [self._shape(potential) for potential in self.parts.likelihood_potentials if potential.ndim]
+        shapes += [self._observed_shape(rv) for rv in self.model.observed_RVs]
         return {outcome.is_mass.size for outcome in outcomes} | {shape[0] for shape in shapes if shape}
 
     def _simulator(self) -> Simulator:
+        """Return a function that draws the outcomes, with new latent variables, given the parameters."""
         parameters = {rv: self.model.rvs_to_values[rv] for rv in self.parts.parameters}
         outcomes = replace_rvs_by_values(
             self.model.observed_RVs, rvs_to_values=parameters, rvs_to_transforms=self.model.rvs_to_transforms
@@ -252,6 +318,58 @@ class ModelGraph:
         x = pt.dvector("x")
         return Simulator(x, self.builder.in_terms_of(x, list(outcomes)))
 
+    # Potentials.
+
+    @property
+    def _potentials_with_terms(self) -> list[Tensor]:
+        """Return the likelihood's Potentials, without the one that only repeats rows, whose place the weights take."""
+        potentials = self.parts.likelihood_potentials
+        return [potential for potential in potentials if potential.name != self.declaration.repeats]
+
+    def _potential(self, potential: Tensor) -> Term:
+        return self.builder.log_density(repeatable(potential, self.valued[potential]))
+
+    def _potential_rows(self, likelihood: Density) -> int | None:
+        """Return the number of observations in Potentials, or None if one has summed its rows."""
+        if likelihood.partial:
+            return likelihood.partial.ranking.events
+        potentials = self._potentials_with_terms
+        if any(potential.ndim == 0 for potential in potentials):
+            return None
+        return sum(prod(self._shape(potential)) for potential in potentials if not self._corrects_outcome(potential))
+
+    def _corrects_outcome(self, potential: Tensor) -> bool:
+        """Return whether a Potential corrects an outcome's own rows, as for truncation, and so adds no observations.
+
+        It is taken to do so if it has the outcome's shape, and the two share a computed tensor of that shape.
+        """
+        shape = self._shape(potential)
+        outcomes = [self.distribution(rv) for rv in self.model.observed_RVs if self._observed_shape(rv) == shape]
+        shared = value_ancestors([self.valued[potential]]) & value_ancestors(outcomes)
+        return any(
+            tensor.owner and getattr(tensor, "ndim", 0) and self.builder.inspector.shape(tensor) == shape
+            for tensor in shared
+        )
+
+    # The free variables' densities.
+
+    def _log_prior(self, rv: Tensor) -> Term:
+        logp = repeatable(rv, log_density(self.distribution(rv), self.valued[rv]))
+        if op_name(logp) == "Alloc" and not logp.ndim:
+            logp = logp.owner.inputs[0]
+        if op_name(logp) == "Sum":  # only a prior's total matters, so what it sums may go row by row
+            logp = logp.owner.inputs[0]
+        return self.builder.log_density(logp)
+
+    def _log_jacobian(self, rv: Tensor) -> Density:
+        """Return the log Jacobian of a free variable's transform, which has no terms if there is no transform."""
+        transform = self.model.rvs_to_transforms[rv]
+        if transform is None:
+            return Density(())
+        log_determinant = transform.log_jac_det(self.model.rvs_to_values[rv], *self.distribution(rv).owner.inputs)
+        return Density((self.builder.values(log_determinant),))
+
 
 def _joined(densities: dict[Tensor, Density], rvs: list[Tensor]) -> Density:
+    """Return the joint density of these variables."""
     return Density(tuple(term for rv in rvs for term in densities[rv].terms))
