@@ -36,11 +36,11 @@ def test_a_monotone_function_carries_the_profile_and_the_posterior_over(text, fu
         optimize.brentq(lambda r: 10 * (2 * (r - RATE) - np.log(r / RATE)) - Z**2, *bracket)
         for bracket in ((0.01, RATE), (RATE, 3))
     ]
-    found, slope = run.mle.derived["f"], (function(RATE + 1e-6) - function(RATE - 1e-6)) / 2e-6
-    assert (found.estimate, found.se) == approx((function(RATE), abs(slope) * np.sqrt(0.05)), rel=1e-6)
-    assert found.profile == approx(sorted(function(np.array(ends))), rel=1e-4)
+    record, slope = run.mle.derived["f"], (function(RATE + 1e-6) - function(RATE - 1e-6)) / 2e-6
+    assert (record.estimate, record.se) == approx((function(RATE), abs(slope) * np.sqrt(0.05)), rel=1e-6)
+    assert record.profile == approx(sorted(function(np.array(ends))), rel=1e-4)
     assert run.posterior.derived["f"].median == approx(
-        function(stats.gamma(7, scale=1 / 11).median()), abs=0.15 * found.se
+        function(stats.gamma(7, scale=1 / 11).median()), abs=0.15 * record.se
     )
     assert "f" in run.draws().posterior
 

@@ -78,8 +78,8 @@ def test_standardised_risks_overall_and_in_subgroups():
         RATIO: lambda b: drug(b) / control(b),
         "difference[age=70 vs 50, site=south]": lambda b: old(b) - young(b),
     }.items():
-        found = run.mle.derived[label]
-        assert (found.estimate, found.se) == approx(by_delta(fit, function), rel=1e-5)
+        record = run.mle.derived[label]
+        assert (record.estimate, record.se) == approx(by_delta(fit, function), rel=1e-5)
     statistic = 2 * (fit.llf - smf.logit("died ~ arm + site + age", TRIAL).fit(disp=False).llf)
     by_arm, by_age = run.results.models[0].regression.effects
     assert (by_arm.interaction.p, by_age.interaction) == (approx(stats.chi2.sf(statistic, 2)), None)
@@ -98,10 +98,10 @@ def test_the_profile_of_a_risk_difference_also_where_an_arm_has_no_events(events
         low, high = max(0, -difference), min(1, 1 - difference)
         return max(highest(at, low, high), at(low), at(high))
 
-    estimate, found = (events[1] - events[0]) / 50, of_two_arms(*events).mle.derived[DIFFERENCE]
-    assert found.estimate == approx(estimate)
+    estimate, record = (events[1] - events[0]) / 50, of_two_arms(*events).mle.derived[DIFFERENCE]
+    assert record.estimate == approx(estimate)
     ends = [profile_end(loglik, loglik(estimate), estimate, outside) for outside in (-0.99, 0.99)]
-    assert found.profile == approx(ends, abs=1e-5)
+    assert record.profile == approx(ends, abs=1e-5)
 
 
 def test_an_arm_with_no_events_has_a_risk_and_a_ratio_of_zero():
