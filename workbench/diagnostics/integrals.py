@@ -1,6 +1,8 @@
-"""Comparing models whose latent variables are integrated out with different errors."""
+"""Comparing models whose latent variables are integrated out with different errors.
 
-from dataclasses import replace
+Quadrature is all but exact, and Laplace's approximation is not. A difference between two log-likelihoods can be trusted
+only if the difference between their errors is small beside it.
+"""
 
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
@@ -12,35 +14,42 @@ _HARMLESS = 1.0  # in twice the log-likelihood
 _HARMLESS_SHARE = 0.25  # of the gap between two models
 
 
-def is_mixed(first: Maximum, second: Maximum) -> bool:
-    criteria = [first.model.criterion, second.model.criterion]
-    return BY_LAPLACE in criteria and BY_QUADRATURE in criteria
+def have_different_integrals(first: Maximum, second: Maximum) -> bool:
+    """Return whether one is by Laplace's method and the other by quadrature."""
+    kinds = [first.model.kind, second.model.kind]
+    return BY_LAPLACE in kinds and BY_QUADRATURE in kinds
 
 
 def by_laplace(maximum: Maximum, seed: int) -> Maximum:
-    """Two models that are much alike have much the same error by Laplace's method, and it cancels in their G."""
-    if maximum.model.criterion == BY_LAPLACE:
+    """Return the model's maximum by Laplace's method, whose error is much the same in similar models and so cancels."""
+    if maximum.model.kind == BY_LAPLACE:
         return maximum
-    return maximise(replace(maximum.model, criterion=BY_LAPLACE), seed, start=maximum.interior, scatter=False)
+    return maximise(maximum.model.with_kind(BY_LAPLACE), seed, start=maximum.interior, scatter=False)
 
 
 def errors_of_integrals(maxima: dict[str, Maximum], records: dict[str, ModelResult]) -> dict[str, float]:
-    """How far each log-likelihood that rests on Laplace's method is too low.
+    """Return, by model, how far each log-likelihood that rests on Laplace's method is too low.
 
-    Where that could not be checked, it is taken to be as far as that method would be out in the run's other models.
+    Where that could not be checked, it is taken to be the largest error of that method in the run's other models.
     """
-    rough = [name for name, maximum in maxima.items() if maximum.model.criterion == BY_LAPLACE]
-    known = {
-        name: check.loglik - maxima[name].value
-        for name in rough
-        if (check := records[name].laplace) and check.loglik is not None
-    }
-    if len(known) == len(rough):
-        return known
-    others = [m.value - Marginal(m.model).evaluate(m.limit_point, 0).value for m in maxima.values() if m.integration]
-    return dict.fromkeys(rough, max([*known.values(), *others], key=abs, default=0.0)) | known
+    approximated = [name for name, maximum in maxima.items() if maximum.model.kind == BY_LAPLACE]
+    checked = {}
+    for name in approximated:
+        check = records[name].laplace
+        if check and check.loglik is not None:
+            checked[name] = check.loglik - maxima[name].value
+    if len(checked) == len(approximated):
+        return checked
+    against_quadrature = [
+        maximum.value - Marginal(maximum.model).evaluate(maximum.limit_point, 0).value
+        for maximum in maxima.values()
+        if maximum.integration
+    ]
+    largest = max([*checked.values(), *against_quadrature], key=abs, default=0.0)
+    return {name: checked.get(name, largest) for name in approximated}
 
 
-def matter(errors: dict[str, float], first: str, second: str, gap: float) -> bool:
-    """Whether two models' errors differ by enough to change how their gap in AIC, or their G, is read."""
-    return 2 * abs(errors.get(first, 0.0) - errors.get(second, 0.0)) > max(_HARMLESS, _HARMLESS_SHARE * abs(gap))
+def errors_matter(errors: dict[str, float], first: str, second: str, gap: float) -> bool:
+    """Return whether two models' errors differ by enough to change how their gap in AIC, or their G, is read."""
+    difference = 2 * abs(errors.get(first, 0.0) - errors.get(second, 0.0))
+    return difference > max(_HARMLESS, _HARMLESS_SHARE * abs(gap))

@@ -1,4 +1,4 @@
-"""Which model of a run predicts, and by which route."""
+"""Which model of a run predicts, and by which route: from its saved formula, or from its study's graph."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.words import counted, listing, quoted
 from workbench.data import Table, as_table, read_table
 from workbench.formula.families.catalogue import MATCHED
 from workbench.formula.question import checked_time
 from workbench.prediction.from_formula import FormulaRows
-from workbench.prediction.output_columns import joined
+from workbench.prediction.output_columns import Prediction, joined
 from workbench.results.records.descriptions import competing_events
 from workbench.results.records.run_results import ModelResult, Results
-from workbench.results.records.saved_fits import Origin, SavedFit, SavedFits
+from workbench.results.records.saved_fits import Origin, SavedFit, SavedFits, SavedFormula
 from workbench.studies.bundled import bundled_studies, locate_study
 
 if TYPE_CHECKING:
     from workbench.graph.reading.model_graph import ModelGraph
     from workbench.prediction.handwritten.from_graph import GraphRows
 
-_UNASKED = (
+_ROBUST_NEEDED = (
     "This model's own standard errors are much too small. Quote robust_low and robust_high, and not low and high."
 )
 
@@ -34,12 +35,24 @@ type FittedData = pd.DataFrame | Table | str | PathLike[str] | None
 
 @dataclass(frozen=True, eq=False)
 class Chosen:
-    """One model of a run, and what the user says of where it came from."""
+    """One model of a run, and what the user says of where it came from.
+
+    Attributes
+    ----------
+    graph
+        A hand-written model's graph, if the run is still in memory. Otherwise it is built again from the study.
+    study, fitted_data
+        The study's file and the table that it was fitted to, where the user names them.
+    notes
+        On how the model was chosen.
+    time
+        By which a risk is predicted, if not by the fit's own time.
+    """
 
     results: Results
     model: ModelResult
     fits: SavedFits
-    graph: "ModelGraph | None"  # in a run that was not loaded from disk
+    graph: "ModelGraph | None"
     study: str | None
     fitted_data: FittedData
     notes: list[str]
@@ -47,6 +60,7 @@ class Chosen:
 
     @property
     def fit(self) -> SavedFit:
+        """Return the model's saved maximum, or raise InputError if it has none."""
         model = self.model
         if fit := self.fits.models.get(model.name):
             return fit
@@ -59,90 +73,143 @@ class Chosen:
         )
 
     def check_that_nothing_competes(self) -> None:
+        """Refuse a model that took competing events for censoring, since its risks would be too high."""
         regression = self.model.regression
-        if regression and (column := regression.described_outcome.competing) is not None:
+        column = regression.described_outcome.competing if regression else None
+        if column is not None:
             raise InputError(f"This model gives no risk. {competing_events(column)} Then fit it again.")
 
     def on(self, data: Any) -> "FormulaRows | GraphRows":
-        fit, graph = self.fit, self.graph
-        if fit.formula and fit.formula.family == MATCHED:
+        """Return the model on new rows, which are a table or a mapping from names to values."""
+        formula = self.fit.formula
+        return self._formula_on(formula, data) if formula else self._graph_on(data)
+
+    def _formula_on(self, formula: SavedFormula, data: Any) -> FormulaRows:
+        if formula.family == MATCHED:
             raise InputError(
-                "A conditional logit leaves out each set's own intercept, so it "
-                "can predict no risk, and cannot be scored "
-                "on other sets. Fit a logit to a cohort."
+                "A conditional logit leaves out each set's own intercept, so it can predict no risk, and cannot be "
+                "scored on other sets. Fit a logit to a cohort."
             )
-        if fit.formula:
-            if self.time is not None:
-                self.check_that_nothing_competes()
-            table = as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
-            return FormulaRows(fit, fit.formula, table, checked_time(self.time))
+        if self.time is not None:
+            self.check_that_nothing_competes()
+        table = as_table(_as_frame(data) if isinstance(data, Mapping) else data, new_rows=True)
+        return FormulaRows(self.fit, formula, table, checked_time(self.time))
+
+    def _graph_on(self, data: Any) -> "GraphRows":
         if self.time is not None:
             raise InputError(
                 "--time is for a formula's time to an event, and this model is written by hand. Leave it out."
             )
+        # These bring PyMC, which a formula's predictions do without.
         from workbench.prediction.handwritten.from_graph import GraphRows
         from workbench.prediction.handwritten.new_data import rows_and_settings
         from workbench.prediction.handwritten.same_model import check_same_model
 
+        fit, graph = self.fit, self.graph
         if graph is None:
-            graph, fitted = _rebuilt(self.model, fit, self.fits.origin, self.study, self.fitted_data)
+            graph, fitted_table = _rebuilt(self.model, fit, self.fits.origin, self.study, self.fitted_data)
             check_same_model(graph.compiled, fit, self.model.mle, self.results.provenance.seed)
         else:
-            fitted = None if self.fitted_data is None else as_table(self.fitted_data)
+            fitted_table = None if self.fitted_data is None else as_table(self.fitted_data)
         if isinstance(data, Mapping):
-            return GraphRows(graph, fit, *rows_and_settings(graph, data), None)
-        return GraphRows(graph, fit, as_table(data, new_rows=True), None, fitted)
+            table, settings = rows_and_settings(graph, data)
+            return GraphRows(graph, fit, table, settings, fitted_table=None)
+        return GraphRows(graph, fit, as_table(data, new_rows=True), settings=None, fitted_table=fitted_table)
 
 
 def best_model(results: Results) -> tuple[ModelResult, list[str]]:
+    """Return the run's only model, or that with the lowest AIC and a note that says so.
+
+    Raises
+    ------
+    InputError
+        If the models cannot all be ranked against each other.
+    """
     if len(results.models) == 1:
         return results.models[0], []
     ranked = [model for model in results.models if model.mle.aic is not None]
     if len(results.comparable) != 1 or not ranked:
         names = listing((quoted(model.name) for model in results.models), 40, "or")
         raise InputError(f"These models cannot be ranked against each other. Choose one with --model: {names}.")
-    best = min(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))
+    best = min(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))  # so that a tie goes to the first
     return best, [f"Predicting with {quoted(best.name)}, which has the lowest AIC. --model chooses another."]
 
 
-def predict(chosen: Chosen, data: Any, draws: Callable[[], Any]) -> tuple[pd.DataFrame, list[str]]:
-    model, fit, notes, sampled = chosen.model, chosen.fit, [], None
+def predict(chosen: Chosen, data: Any, load_draws: Callable[[], Any]) -> tuple[pd.DataFrame, list[str]]:
+    """Return the new rows with their predicted means and intervals, and the notes for the user.
+
+    Parameters
+    ----------
+    data
+        A table, or a mapping from the names of columns or of a model's pm.Data to their values.
+    load_draws
+        Returns the model's saved posterior. It is called only if that is sound.
+
+    Raises
+    ------
+    InputError
+        If the model can predict nothing, or the rows do not suit it.
+    """
+    fit = chosen.fit
     chosen.check_that_nothing_competes()
     if fit.formula and fit.formula.case_control and fit.formula.family != MATCHED:
         raise InputError(
             "This run is of a case-control sample, whose share of events was set by its design, so it can predict no "
             "risk. Fit the model to a cohort. `workbench validate` still shows how well it ranks other rows."
         )
-    if model.posterior and model.posterior.status != "ok":
-        notes.append(f"The posterior's columns are left out. {model.posterior.message}")
-    elif model.posterior and model.posterior.file:
-        sampled = draws()
-        if "thinned_by" in sampled.posterior.attrs:
-            count = sampled.posterior.sizes["chain"] * sampled.posterior.sizes["draw"]
-            notes.append(f"The posterior's columns rest on the {count:,} draws of the groups' effects that were saved.")
+    draws, notes = _sound_draws(chosen.model, load_draws)
     rows = chosen.on(data)
-    predictions = rows.predict(sampled, chosen.results.level)
-    lacks = {name: np.isnan([p.columns[name] for p in predictions.values()]).any(axis=0) for name in ("mean", "low")}
-    if (count := int(lacks["mean"].sum())) and fit.formula and fit.formula.baseline:
+    predictions = rows.predict(draws, chosen.results.level)
+    notes += _notes_on_gaps(fit, predictions)
+    if fit.sandwich:
+        note = "low and high use robust standard errors." if fit.sandwich.asked else _ROBUST_NEEDED
+        if draws is not None:
+            note += " The posterior's columns assume that the model is right."
+        notes.append(note)
+    frame, notes_on_columns = joined(rows.table, predictions)
+    return frame, [*chosen.notes, *rows.table.said(), *notes, *notes_on_columns]
+
+
+def _sound_draws(model: ModelResult, load_draws: Callable[[], Any]) -> tuple[Any, list[str]]:
+    """Return the saved posterior, or None if there is none to use, and any note on it."""
+    if model.posterior and model.posterior.status != "ok":
+        return None, [f"The posterior's columns are left out. {model.posterior.message}"]
+    if not model.posterior or not model.posterior.file:
+        return None, []
+    draws = load_draws()
+    if "thinned_by" not in draws.posterior.attrs:
+        return draws, []
+    count = draws.posterior.sizes["chain"] * draws.posterior.sizes["draw"]
+    return draws, [f"The posterior's columns rest on the {count:,} draws of the groups' effects that were saved."]
+
+
+def _notes_on_gaps(fit: SavedFit, predictions: Mapping[str, Prediction]) -> list[str]:
+    """Return the reasons why rows that have every input still lack a prediction, or an interval."""
+
+    def lacks(column: str) -> Array:
+        return np.asarray(np.isnan([prediction.columns[column] for prediction in predictions.values()]).any(axis=0))
+
+    without_mean = int(lacks("mean").sum())
+    without_interval = int((lacks("low") & ~lacks("mean")).sum())
+    notes = []
+    if without_mean and fit.formula and fit.formula.baseline:
         notes.append(
-            f"No risk is given for {counted(count, 'row')}. A Cox model has none "
-            "before the first event, or after the last "
-            f"follow-up ({max(fit.formula.baseline.ends):g}, or its stratum's "
-            "own), or where a coefficient has no estimate."
+            f"No risk is given for {counted(without_mean, 'row')}. A Cox model has none before the first event, or "
+            f"after the last follow-up ({max(fit.formula.baseline.ends):g}, or its stratum's own), or where a "
+            "coefficient has no estimate."
         )
-    elif count:
+    elif without_mean:
         notes.append(
-            f"No MLE is given for {counted(count, 'row')}: it rests on coefficients that have no finite estimate."
+            f"No MLE is given for {counted(without_mean, 'row')}: it rests on coefficients that have no finite "
+            "estimate."
         )
     if fit.is_at_barrier:
         notes.append("The MLE has no interval: a stratum with no event holds it where its curvature is no guide.")
-    if fit.sandwich and (count := int((lacks["low"] & ~lacks["mean"]).sum())):
-        notes.append(f"No interval is given for {counted(count, 'row')}: too few rows or clusters bear on it.")
-    if fit.sandwich:
-        leading = "low and high use the sandwich." if fit.sandwich.asked else _UNASKED
-        notes.append(leading + " The posterior's columns take the model at its word." * (sampled is not None))
-    frame, more = joined(rows.table, predictions)
-    return frame, [*chosen.notes, *rows.table.said(), *notes, *more]
+    if fit.sandwich and without_interval:
+        notes.append(
+            f"No interval is given for {counted(without_interval, 'row')}: too few rows or clusters bear on it."
+        )
+    return notes
 
 
 def _as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -155,7 +222,10 @@ def _as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
 def _rebuilt(
     model: ModelResult, fit: SavedFit, origin: Origin, study: str | None, fitted_data: FittedData
 ) -> tuple["ModelGraph", Table | None]:
-    """Running a study runs its code, so a saved run may name only a bundled one."""
+    """Return the model's graph and its table, by running its study again.
+
+    That runs the study's code. So a saved run may itself name only a bundled study, and the user must name any other.
+    """
     if study is None and origin.bundled not in bundled_studies():
         raise InputError(
             "This run is of a hand-written study, and predicting runs that study's code. Name its file with --study."
@@ -165,7 +235,7 @@ def _rebuilt(
     from workbench.studies.loader import load_study
 
     loaded = load_study(*locate_study(study or origin.bundled or ""), None, table=_fitted_table(origin, fitted_data))
-    declaration = next((d for d in loaded.declarations if d.name == model.name), None)
+    declaration = next((declared for declared in loaded.declarations if declared.name == model.name), None)
     if declaration is None:
         raise InputError(f"That study has no model called {model.name}. Name the study that this run came from.")
     with repeatable_numerics():
@@ -173,7 +243,7 @@ def _rebuilt(
 
 
 def _fitted_table(origin: Origin, given: FittedData) -> Table | None:
-    """None if the study finds its own."""
+    """Return the table that the study was fitted to, or None if the study finds its own."""
     if isinstance(given, str | PathLike):
         return read_table(Path(given), origin.sheet)
     if given is not None:

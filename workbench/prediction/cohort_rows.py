@@ -1,6 +1,11 @@
-"""What scoring needs of each row of another table: its outcome, its prediction and its log density."""
+"""What scoring needs of each row of another table: its outcome, its prediction and its log density.
 
-from dataclasses import replace
+The `Cohort` that is made here has every row of the table. A value is NaN where the row lacks an input or its outcome,
+and +∞ where the row is complete but the fit has no prediction for it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +15,15 @@ from workbench.common.errors import InputError
 from workbench.common.words import counted, listing
 from workbench.data import Table
 from workbench.data.cells.column import level_name
-from workbench.data.codes import check_outcome
-from workbench.formula.design.column_types import read_for, uses_of
+from workbench.diagnostics.performance.external_validation import Cohort
+from workbench.formula.design.column_types import check_outcome_columns, read_for, uses_of
 from workbench.formula.design.complete_rows import complete_rows
 from workbench.formula.design.groupings import strata_of
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.outcome import outcome_for
 from workbench.formula.families.response import Response, read_response
 from workbench.formula.language.syntax import Node
-from workbench.formula.language.variables import Factor, Variables
+from workbench.formula.language.variables import Variables
 from workbench.formula.question import column_name
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.rowwise.expression import apply
@@ -29,146 +34,200 @@ from workbench.quantities.bands import wald_band
 if TYPE_CHECKING:
     from workbench.prediction.handwritten.from_graph import GraphRows
 
-# A cohort's fields for every row of the table, NaN where a row has none. A mean is infinite where the fit has none.
-type Figures = dict[str, Array]
 
-
-def _spread(table: Table, positions: Array, values: Array) -> Array:
-    whole = np.full(len(table.frame), np.nan)
-    whole[positions] = values
-    return whole
-
-
-def _predicted(table: Table, prediction: Prediction, notes: list[str]) -> Figures:
-    notes += prediction.notes
-    return {"means": _spread(table, prediction.rows, np.nan_to_num(prediction.columns["mean"], nan=np.inf))}
-
-
-def of_formula(rows: FormulaRows, level: float, notes: list[str]) -> tuple[Table, Figures]:
-    node, family = rows.targets.formula.outcome, rows.saved.family
+def cohort_of_formula(rows: FormulaRows, confidence_level: float, notes: list[str]) -> tuple[Table, Cohort]:
+    """Return the table with its outcome read, and a formula's cohort on it. This appends to `notes`."""
+    node = rows.targets.formula.outcome
     table = read_for(rows.table.spelt_as(node.columns), uses_of([node]))
-    for part in (part for part in (node, *node.args * (node.text in ("cbind", "Surv"))) if part.kind == "column"):
-        check_outcome(table, part.text)
-    predictions = rows.predict(None, level) if rows.targets.has_means else {}
-    figures = _predicted(table, predictions[""], notes) if "" in predictions else {}
-    if rows.targets.baseline and (lacking := int(np.isinf(figures.get("means", 0.0)).sum())):
+    check_outcome_columns(table, node)
+    predictions = rows.predict(None, confidence_level) if rows.targets.has_means else {}
+    means = _means(table, predictions[""], notes) if "" in predictions else None
+    if rows.targets.baseline and means is not None and (lacking := int(np.isinf(means).sum())):
         notes.append(
             f"The risk by {rows.targets.time:g} is not scored, since {counted(lacking, 'row')} would have none: that "
             "time is before the fit's first event or after its last follow-up. Choose another with --time."
         )
-        figures = {}
-    (kept,) = np.nonzero(complete_rows(table, node.columns)[0][rows.positions])
-    if not (positions := rows.positions[kept]).size:
-        return table, figures | {"outcomes": _spread(table, positions, np.empty(0))}
-    # The outcome's levels are learnt anew: it may be 0/1 here and yes/no there, and a label that no row has is a slip.
-    memory = {key: learnt for key, learnt in rows.saved.memory.items() if not key.startswith("levels of")}
-    variables = Variables(
-        table.frame[node.columns].iloc[positions], memory, lambda i: table.row(int(positions[i])), True
-    )
-    if levels := rows.saved.levels:
-        codes = _codes(variables.labels(node), levels, node, variables)
-        chances = np.array([prediction.columns["mean"][kept] for prediction in predictions.values()])
-        densities = np.nan_to_num(np.log(chances[codes, np.arange(len(kept))]), nan=np.inf, neginf=-np.inf)
-        return table, {
-            "outcomes": _spread(table, positions, codes),
-            "log_densities": _spread(table, positions, densities),
-        }
-    if FAMILIES[family].is_binary and not (response := read_response(node, variables)).event:
-        raise InputError(
-            f"{table.source} has {node} as {listing(map(level_name, np.unique(response.values)), 5)}, where the fit "
-            "had an event or none. Write it there as 0 and 1, or as yes and no."
-        )
-    response = outcome_for(family, rows.targets.formula, variables)[1]
-    figures["outcomes"] = _spread(table, positions, response.values)
-    terms, point = rows.targets.parameters(rows.variables, rows.groupings), rows.uncertainty.limit_point
-    if FAMILIES[family].is_binary:
+        means = None
+    has_outcome = complete_rows(table, node.columns).is_complete
+    scored = _ScoredRows(rows, table, np.flatnonzero(has_outcome[rows.positions]))
+    if not scored.kept.size:
+        return table, Cohort(scored.in_table(np.empty(0)), means=means)
+    if rows.saved.levels:
+        return table, scored.of_levels(predictions)
+    if FAMILIES[rows.saved.family].is_binary:
+        return table, scored.of_risks(means)
+    return table, scored.of_numbers(means, confidence_level)
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoredRows:
+    """The rows that have both a formula's inputs and its outcome."""
+
+    rows: FormulaRows
+    table: Table
+    kept: Array  # their positions among the rows that have the inputs
+
+    @cached_property
+    def positions(self) -> Array:
+        """Return their positions in the table."""
+        return self.rows.positions[self.kept]
+
+    @property
+    def outcome(self) -> Node:
+        return self.rows.targets.formula.outcome
+
+    @cached_property
+    def variables(self) -> Variables:
+        """Return the outcome's variables.
+
+        Its levels are learnt anew: it may be 0/1 here and yes/no there, and a label that no row has is a slip.
+        """
+        memory = {key: learnt for key, learnt in self.rows.saved.memory.items() if not key.startswith("levels of")}
+        frame = self.table.frame[self.outcome.columns].iloc[self.positions]
+        return Variables(frame, memory, lambda row: self.table.row(int(self.positions[row])), True)
+
+    def in_table(self, values: Array) -> Array:
+        return _in_table(self.table, self.positions, values)
+
+    def _response(self) -> Response:
+        _, response = outcome_for(self.rows.saved.family, self.rows.targets.formula, self.variables)
+        return response
+
+    def of_levels(self, predictions: dict[str, Prediction]) -> Cohort:
+        """Return the cohort of an ordinal or categorical outcome, given the probability of each level."""
+        codes = _fitted_codes(self.outcome, self.variables, self.rows.saved.levels)
+        chances = np.array([prediction.columns["mean"][self.kept] for prediction in predictions.values()])
+        log_chances = np.nan_to_num(np.log(chances[codes, np.arange(len(codes))]), nan=np.inf, neginf=-np.inf)
+        return Cohort(self.in_table(codes), log_densities=self.in_table(log_chances))
+
+    def of_risks(self, risks: Array | None) -> Cohort:
+        """Return the cohort of a binary outcome."""
+        rows = self.rows
+        as_written = read_response(self.outcome, self.variables)
+        if not as_written.event:
+            values = listing(map(level_name, np.unique(as_written.values)), 5)
+            raise InputError(
+                f"{self.table.source} has {self.outcome} as {values}, where the fit had an event or none. Write it "
+                "there as 0 and 1, or as yes and no."
+            )
+        response = self._response()
+        risk = rows.targets.parameters(rows.variables, rows.groupings)[0]
         # From the expression, which keeps the digits that a risk near 1 has lost.
-        risk = terms[0].expr
-        log_odds = replace(terms[0], expr=apply("log", risk) - apply("log", 1 - risk)).rows(point)
-        figures["log_odds"] = _spread(table, rows.positions, log_odds)
-        trials = np.ones(len(positions)) if response.trials is None else response.trials
-        return table, figures | {"trials": _spread(table, positions, trials)}
-    if response.trials is not None:
-        figures["means"] *= _spread(table, positions, response.trials)
-    if FAMILIES[family].is_timed and (response.follow_up or rows.targets.time):
-        figures |= {
-            name: _spread(table, positions, values) for name, values in _of_times(rows, response, kept, level).items()
-        }
-    if FAMILIES[family].kind is Kind.COX:
-        return table, figures
-    from workbench.formula.builder import log_densities  # it brings PyMC, which a binary outcome does without
+        log_odds = replace(risk, expr=apply("log", risk.expr) - apply("log", 1 - risk.expr))
+        return Cohort(
+            self.in_table(response.values),
+            means=risks,
+            log_odds=_in_table(self.table, rows.positions, log_odds.rows(rows.uncertainty.limit_point)),
+            trials=self.in_table(np.ones(len(self.kept)) if response.trials is None else response.trials),
+        )
 
-    densities = log_densities(family, [term.rows(point)[kept] for term in terms], response)
-    return table, figures | {"log_densities": _spread(table, positions, densities)}
+    def of_numbers(self, means: Array | None, confidence_level: float) -> Cohort:
+        """Return the cohort of a count, a measurement or a time."""
+        rows, response = self.rows, self._response()
+        family = FAMILIES[rows.saved.family]
+        if means is not None and response.trials is not None:
+            means = means * self.in_table(response.trials)
+        cohort = Cohort(self.in_table(response.values), means=means)
+        if family.is_timed and (response.follow_up or rows.targets.time):
+            cohort = self._with_follow_up(cohort, response, confidence_level)
+        if family.kind.needs_baseline_hazard:  # whose steps give a time no density
+            return cohort
+        from workbench.formula.builder import log_densities  # it brings PyMC, which the other outcomes do without
+
+        point = rows.uncertainty.limit_point
+        arguments = [term.rows(point)[self.kept] for term in rows.targets.parameters(rows.variables, rows.groupings)]
+        return replace(cohort, log_densities=self.in_table(log_densities(rows.saved.family, arguments, response)))
+
+    def _with_follow_up(self, cohort: Cohort, response: Response, confidence_level: float) -> Cohort:
+        rows, targets = self.rows, self.rows.targets
+        follow_up = response.follow_up or FollowUp(response.values, np.ones(len(self.kept), bool))
+        linear_predictor = targets.linear_predictor(rows.variables, rows.groupings)
+        eta = wald_band(linear_predictor, rows.uncertainty, confidence_level, None)[0][self.kept]  # NaN if inestimable
+        ranking = eta if FAMILIES[targets.family].kind.predictor_is_log_hazard else -eta
+        strata = strata_of(targets.formula, rows.variables)
+        return replace(
+            cohort,
+            is_event=self.in_table(follow_up.is_event),
+            ranking=self.in_table(np.nan_to_num(ranking, nan=np.inf)),
+            entries=None if follow_up.start is None else self.in_table(follow_up.start),
+            strata=self.in_table(strata.codes[self.kept]) if strata else None,
+        )
 
 
-def _codes(found: Factor, levels: tuple[str, ...], node: Node, variables: Variables) -> Array:
-    known = {level.casefold(): code for code, level in enumerate(levels)} | {
-        level: code for code, level in enumerate(levels)
-    }
-    codes = np.array([known.get(level, known.get(level.casefold(), -1)) for level in found.levels])[found.codes]
+def _fitted_codes(outcome: Node, variables: Variables, levels: tuple[str, ...]) -> Array:
+    """Return each row's position among the fitted levels. Letter case counts only where it tells two levels apart."""
+    factor = variables.labels(outcome)
+    code_of = {level.casefold(): code for code, level in enumerate(levels)}
+    code_of |= {level: code for code, level in enumerate(levels)}
+    codes = np.array([code_of.get(level, code_of.get(level.casefold(), -1)) for level in factor.levels])[factor.codes]
     if (codes < 0).any():
         row = int(np.argmax(codes < 0))
         raise InputError(
-            f"{node} is {found.levels[found.codes[row]]} in "
-            f"{variables.where(row)}, where the fit had {listing(levels, 20)}. "
-            "Mend it, or leave that row out."
+            f"{outcome} is {factor.levels[factor.codes[row]]} in {variables.where(row)}, where the fit had "
+            f"{listing(levels, 20)}. Mend it, or leave that row out."
         )
     return np.asarray(codes)
 
 
-def _of_times(rows: FormulaRows, response: Response, kept: Array, level: float) -> Figures:
-    targets, follow_up = rows.targets, response.follow_up or FollowUp(response.values, np.ones(len(kept), bool))
-    eta = wald_band(targets.linear_predictor(rows.variables, rows.groupings), rows.uncertainty, level, None)[0]
-    strata = strata_of(targets.formula, rows.variables)
-    found = {
-        "is_event": follow_up.is_event,
-        "ranking": np.nan_to_num(eta[kept] * (1 if FAMILIES[targets.family].kind is Kind.COX else -1), nan=np.inf),
-    }
-    others = {"entries": follow_up.start, "strata": strata.codes[kept] if strata else None}
-    return found | {name: values for name, values in others.items() if values is not None}
-
-
-def of_graph(rows: "GraphRows", level: float, notes: list[str]) -> tuple[Table, Figures]:
+def cohort_of_graph(rows: "GraphRows", confidence_level: float, notes: list[str]) -> tuple[Table, Cohort]:
+    """Return the table, and a hand-written model's cohort on it. This appends to `notes`."""
     import pytensor.tensor as pt
 
     from workbench.graph.observed_variables import arguments
     from workbench.graph.pytensor_modes import interpreting
     from workbench.graph.reading.normalisation import log_density
 
-    graph, predictions = rows.graph, rows.predict(None, level)
+    graph, table = rows.graph, rows.table
+    predictions = rows.predict(None, confidence_level)
     (rv,), (outcome,) = graph.model.observed_RVs, graph.compiled.outcomes
-    name, table = _outcome_column(rows), rows.table
-    placeholder, distribution = pt.vector(name, dtype=rv.dtype), graph.distribution(rv)
+    name = _outcome_column(rows)
+    # The outcome is read from the table as one more input of the model.
+    placeholder = pt.vector(name, dtype=rv.dtype)
+    distribution = graph.distribution(rv)
 
     def on_rows(target: Any) -> Array:
-        found = rows.of(target, None, level, {placeholder: outcome.values})
-        return _predicted(table, found, notes)["means"]
+        return _means(table, rows.of(target, None, confidence_level, {placeholder: outcome.values}), notes)
 
-    figures = _predicted(table, predictions[""], notes) if "" in predictions else {}
+    means = _means(table, predictions[""], notes) if "" in predictions else None
     with interpreting():
-        figures["outcomes"] = y = on_rows(placeholder)
+        y = on_rows(placeholder)
         if not outcome.is_binary:
-            return table, figures | {"log_densities": on_rows(log_density(distribution, placeholder))}
+            return table, Cohort(y, means=means, log_densities=on_rows(log_density(distribution, placeholder)))
         trials = np.ones(len(y)) if outcome.trials is None else on_rows(arguments(distribution)[0])
-    if (wrong := (y < 0) | (y > trials)).any():
-        row = int(np.argmax(wrong))
+    is_impossible = (y < 0) | (y > trials)
+    if is_impossible.any():
+        row = int(np.argmax(is_impossible))
         raise InputError(
             f"{name} is {y[row]:g} in {table.row(row)}, where it must be from 0 to {trials[row]:g}. Mend it."
         )
-    return table, figures | {"trials": trials}
+    return table, Cohort(y, means=means, trials=trials)
 
 
 def _outcome_column(rows: "GraphRows") -> str:
-    """That of the pm.Data that is observed, or else of the observed variable."""
+    """Return the column that is named after the observed pm.Data, or else after the observed variable."""
     from workbench.graph.nodes import value_ancestors
 
-    model, (rv,) = rows.graph.model, rows.graph.model.observed_RVs
-    observed = [data.name for data in rows.graph.declaration.data if data in value_ancestors([model.rvs_to_values[rv]])]
-    names = [column_name(name, rows.table.frame) for name in (*observed[:1], rv.name)]
-    name = next((name for name in names if name in rows.table.frame), None)
-    if name is None or rows.graph.compiled.outcomes[0].values.size != rows.graph.compiled.likelihood.length:
+    graph, frame = rows.graph, rows.table.frame
+    (rv,) = graph.model.observed_RVs
+    sources = value_ancestors([graph.model.rvs_to_values[rv]])
+    observed = [data.name for data in graph.declaration.data if data in sources]
+    names = [column_name(name, frame) for name in (*observed[:1], rv.name)]
+    present = [name for name in names if name in frame]
+    if not present or graph.compiled.outcomes[0].values.size != graph.compiled.likelihood.length:
         raise InputError(
             f"{rows.table.source} needs the outcomes in one column called {names[0]}, as the model has them."
         )
-    return name
+    return present[0]
+
+
+def _in_table(table: Table, positions: Array, values: Array) -> Array:
+    """Return a column with these values at these positions, and NaN elsewhere."""
+    column = np.full(len(table.frame), np.nan)
+    column[positions] = values
+    return column
+
+
+def _means(table: Table, prediction: Prediction, notes: list[str]) -> Array:
+    """Return a prediction's means as a column, and append its notes."""
+    notes += prediction.notes
+    return _in_table(table, prediction.rows, np.nan_to_num(prediction.columns["mean"], nan=np.inf))

@@ -1,4 +1,8 @@
-"""Predictions of a formula's model, from the saved run alone."""
+"""Predictions of a formula's model, from the saved run alone and without PyMC.
+
+The formula is evaluated on the new rows with the levels, centres and knots that the fit learnt. The intervals are by
+the delta method, over the parameters and the groups' effects together.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -10,7 +14,7 @@ from scipy import sparse
 from workbench.common.arrays import Array, Matrix
 from workbench.common.errors import InputError
 from workbench.data import Table
-from workbench.formula.design.column_types import read_as_fitted, uses_of
+from workbench.formula.design.column_types import columns_used, read_as_fitted, uses_of
 from workbench.formula.design.complete_rows import complete_rows
 from workbench.formula.design.groupings import grouping_of
 from workbench.formula.families.baseline_hazard import Baseline
@@ -23,7 +27,7 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.rowwise.expression import ExprMath, predictor
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.prediction.output_columns import Prediction, at_mle, column_names, unseen_note
-from workbench.prediction.saved_limit import limit_of
+from workbench.prediction.saved_uncertainty import limit_of
 from workbench.quantities.bands import posterior_band, wald_band
 from workbench.results.records.saved_fits import SavedFit, SavedFormula, SavedGrouping
 from workbench.results.store.run_folder import netcdf_name
@@ -33,101 +37,128 @@ _NO_BASELINE = "This Cox model has an infinite coefficient, and so no baseline h
 
 
 class FormulaRows:
-    """A saved formula on those rows of a table that have all its inputs."""
+    """A saved formula on those rows of a table that have all its inputs.
+
+    Attributes
+    ----------
+    positions
+        Of those rows in `table`. `lacking` describes the others.
+    variables, groupings
+        The formula's variables on those rows, and the groups of its random effects.
+    """
 
     def __init__(self, fit: SavedFit, saved: SavedFormula, table: Table, time: float | None) -> None:
-        family = FAMILIES.get(saved.family)
-        if not family or saved.link not in family.links or len(saved.parameters) != len(fit.point):
-            raise InputError(DAMAGED)
-        if time is not None and not family.is_timed:
-            raise InputError(f"--time is for a time to an event, and this model is {saved.family}. Leave it out.")
-        formula = as_fitted(read_formula(saved.text, saved.dot), saved.family, [])
-        self.fit, self.saved, uses = fit, saved, uses_of(formula.predictors, formula.groups)
-        baseline = Baseline(**{name: np.array(values) for name, values in saved.baseline}) if saved.baseline else None
-        self.targets = Targets(
-            formula,
-            saved.family,
-            saved.link,
-            saved.memory,
-            saved.parameters,
-            saved.levels,
-            time or saved.time,
-            baseline,
-        )
+        self.fit = fit
+        self.saved = saved
+        self.targets = _saved_targets(fit, saved, time)
+        formula = self.targets.formula
+        uses = uses_of(formula.predictors, formula.groups)
         self.table = read_as_fitted(table.spelt_as(use.column for use in uses), uses, saved.memory)
-        columns = list(dict.fromkeys(use.column for use in uses))
-        complete, self.lacking = complete_rows(self.table, columns)
-        self.positions = np.flatnonzero(complete)
+        columns = columns_used(uses)
+        is_complete, self.lacking = complete_rows(self.table, columns)
+        self.positions = np.flatnonzero(is_complete)
         frame = self.table.frame[columns].iloc[self.positions]
-        self.variables = self.targets.on(frame, lambda i: self.table.row(int(self.positions[i])))
+        self.variables = self.targets.on(frame, lambda row: self.table.row(int(self.positions[row])))
         self.groupings = [grouping_of(term, self.variables) for term in formula.random if len(frame)]
-        self.notes = [unseen_note(g.name, g.factor.codes < 0) for g in self.groupings if g.factor.codes.min() < 0]
+        self.notes = [
+            unseen_note(grouping.name, grouping.factor.codes < 0)
+            for grouping in self.groupings
+            if grouping.factor.codes.min() < 0
+        ]
 
     @property
     def uncertainty(self) -> Uncertainty:
-        """Of the parameters, and then of each group's effects."""
-        (point, root, flats), groups = self.fit.arrays(), self.saved.groupings
+        """Return that of the parameters, followed by each group's effects."""
+        point, factor, null_space = self.fit.arrays()
+        groups = self.saved.groupings
         modes = [np.ravel(group.modes) for group in groups]
-        roots = [np.reshape(group.roots, (len(own), root.shape[1])) for group, own in zip(groups, modes, strict=True)]
+        # The effects follow the parameters by these rows, and vary about their modes by the latent factor.
+        following = [
+            np.reshape(group.roots, (len(effects), factor.shape[1]))
+            for group, effects in zip(groups, modes, strict=True)
+        ]
+        latent_factor = None
+        if groups:
+            latent_factor = sparse.block_diag([np.zeros((len(point), 1)), *map(_conditional_factor, groups)], "csr")
         return Uncertainty(
             np.concatenate([point, *modes]),
-            np.vstack([root, *roots]),
-            np.vstack([flats, self._flats_of_effects(flats, modes)]),
-            latent_factor=sparse.block_diag([np.zeros((len(point), 1)), *map(_scatter, groups)], "csr")
-            if groups
-            else None,
+            np.vstack([factor, *following]),
+            np.vstack([null_space, *self._null_space_of_effects(null_space, modes)]),
+            latent_factor=latent_factor,
             limit=limit_of(self.fit, sum(map(len, modes))),
         )
 
-    def _flats_of_effects(self, flats: Array, modes: list[Array]) -> Array:
-        """A row for each group's effect. It is undetermined where its spread is, which says how far it is shrunk."""
-        rows = [np.zeros((len(effects), flats.shape[1])) for effects in modes]
-        for grouping, of_grouping in zip(self.groupings, rows, strict=False):
-            of_grouping[:] = np.abs(flats[np.isin(self.saved.parameters, grouping.sigmas)]).sum(axis=0)
-        return np.vstack([np.empty((0, flats.shape[1])), *rows])
+    def _null_space_of_effects(self, null_space: Array, modes: list[Array]) -> list[Array]:
+        """Return the effects' rows of it. An effect is undetermined where its SD is, which sets how far it shrinks."""
+        blocks = [np.zeros((len(effects), null_space.shape[1])) for effects in modes]
+        for grouping, block in zip(self.groupings, blocks, strict=False):
+            block[:] = np.abs(null_space[np.isin(self.saved.parameters, grouping.sigmas)]).sum(axis=0)
+        return blocks
 
-    def predict(self, draws: Any, level: float) -> dict[str, Prediction]:
-        """By what follows the columns' names: nothing, or each level of the outcome."""
-        names, targets = column_names(self.fit, draws is not None), self.targets
+    def predict(self, draws: Any, confidence_level: float) -> dict[str, Prediction]:
+        """Return the predictions by their columns' suffix, which is empty or else names a level of the outcome."""
+        targets = self.targets
         if not targets.has_means:
             raise InputError(_NO_BASELINE if targets.time else _NO_TIME)
+        names = column_names(self.fit, draws is not None)
         suffixes = [f"[{level}]" for level in targets.levels] or [""]
         if not self.positions.size:
             empty = Prediction(self.positions, dict.fromkeys(names, np.empty(0)), self.notes, self.lacking)
             return dict.fromkeys(suffixes, empty)
-        points, found = None if draws is None else targets.with_noise_drawn(self._points(draws)), {}
+        points = None if draws is None else targets.with_noise_drawn(self._points(draws))
+        predictions = {}
         for suffix, mean in zip(suffixes, targets.means(self.variables, self.groupings).values(), strict=True):
-            columns = [*at_mle(self.fit, self.uncertainty, partial(self._band, mean, level))]
+            values = list(at_mle(self.fit, self.uncertainty, partial(self._band, mean, confidence_level)))
             if points is not None:
-                columns += [*posterior_band(mean.take, mean.length, points, level)]
-            found[suffix] = Prediction(self.positions, dict(zip(names, columns, strict=True)), self.notes, self.lacking)
-        return found
+                values.extend(posterior_band(mean.take, mean.length, points, confidence_level))
+            columns = dict(zip(names, values, strict=True))
+            predictions[suffix] = Prediction(self.positions, columns, self.notes, self.lacking)
+        return predictions
 
-    def _band(self, mean: RowTerm, level: float, uncertainty: Uncertainty) -> Array:
-        targets, uncertainty = self.targets, self.targets.with_noise(uncertainty)
+    def _band(self, mean: RowTerm, confidence_level: float, uncertainty: Uncertainty) -> Array:
+        """Return the mean and its interval's ends. That of a risk by some time is built on the scale of its link."""
+        targets = self.targets
+        uncertainty = targets.with_noise(uncertainty)
         if targets.time is None:
-            return wald_band(mean, uncertainty, level, targets.range)
-        ends = wald_band(targets.risk_on_its_link(self.variables, self.groupings), uncertainty, level, None)
-        law = replace(mean, expr=LINKS[FAMILIES[targets.family].law].inverse(ExprMath, predictor(0)))
-        return np.asarray(law.differentiate([ends], ((),))[0])
+            return wald_band(mean, uncertainty, confidence_level, targets.range)
+        on_link = targets.risk_on_its_link(self.variables, self.groupings)
+        band = wald_band(on_link, uncertainty, confidence_level, None)
+        inverse_link = replace(mean, expr=LINKS[FAMILIES[targets.family].law].inverse(ExprMath, predictor(0)))
+        return np.asarray(inverse_link.differentiate([band], ((),))[0])
 
     def _points(self, draws: Any) -> Array:
+        """Return the saved draws with a row for each, in the coordinates of `uncertainty`."""
         count = draws.posterior.sizes["chain"] * draws.posterior.sizes["draw"]
 
-        def of(name: str) -> Array:
+        def by_element(name: str) -> Array:
             return np.asarray(draws.posterior[netcdf_name(name)].to_numpy().reshape(count, -1).T)
 
         by_label = {
             label: values
             for name, labels in self.fit.variables.items()
-            for label, values in zip(labels, of(name), strict=True)
+            for label, values in zip(labels, by_element(name), strict=True)
         }
-        effects = (of(name) for group in self.saved.groupings for name in group.variables)
-        return np.vstack([np.empty((0, count)), *map(by_label.__getitem__, self.saved.parameters), *effects]).T.copy()
+        parameters = (by_label[label] for label in self.saved.parameters)
+        effects = (by_element(name) for group in self.saved.groupings for name in group.variables)
+        return np.vstack([np.empty((0, count)), *parameters, *effects]).T.copy()
 
 
-def _scatter(group: SavedGrouping) -> Matrix:
-    """A root of the effects' covariance given the parameters, by effect and then by group."""
+def _saved_targets(fit: SavedFit, saved: SavedFormula, time: float | None) -> Targets:
+    family = FAMILIES.get(saved.family)
+    if not family or saved.link not in family.links or len(saved.parameters) != len(fit.point):
+        raise InputError(DAMAGED)
+    if time is not None and not family.is_timed:
+        raise InputError(f"--time is for a time to an event, and this model is {saved.family}. Leave it out.")
+    formula = as_fitted(read_formula(saved.text, saved.dot), saved.family, [])
+    baseline = Baseline(**{name: np.array(values) for name, values in saved.baseline}) if saved.baseline else None
+    return Targets(
+        formula, saved.family, saved.link, saved.memory, saved.parameters, saved.levels, time or saved.time, baseline
+    )
+
+
+def _conditional_factor(group: SavedGrouping) -> Matrix:
+    """Return a factor of the effects' covariance given the parameters, ordered by effect and then by group."""
     variances, axes = np.linalg.eigh(np.moveaxis(np.array(group.covariances), 2, 0))
-    roots = axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]
-    return sparse.block_array([[sparse.diags_array(own) for own in row] for row in np.moveaxis(roots, 0, 2)])
+    factors = axes * np.sqrt(np.maximum(variances, 0.0))[:, None, :]
+    by_effects = np.moveaxis(factors, 0, 2)
+    return sparse.block_array([[sparse.diags_array(by_group) for by_group in row] for row in by_effects])

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import isnan
 
 import numpy as np
 import pandas as pd
@@ -15,18 +16,22 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.prediction.saved_uncertainty import model_based, robust
 from workbench.results.records.saved_fits import SavedFit
 
+# A spreadsheet runs text that starts with one of these as a formula.
+_FORMULA_SIGNS = ("=", "+", "-", "@", "＝")
+
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """For the rows that have every input."""
+    """One predicted quantity, with its intervals, in the rows that have every input."""
 
-    rows: Array
+    rows: Array  # their positions in the table
     columns: dict[str, Array]
     notes: list[str]
     lacking: str | None  # the other rows, in words
 
 
 def column_names(fit: SavedFit, is_sampled: bool) -> list[str]:
+    """Return the names of a prediction's columns. Robust intervals that nobody asked for stand beside the others."""
     names = ["mean", "low", "high"]
     if fit.sandwich and not fit.sandwich.asked:
         names += ["robust_low", "robust_high"]
@@ -47,6 +52,7 @@ def at_mle(fit: SavedFit, curvature: Uncertainty, band: Callable[[Uncertainty], 
 
 
 def unseen_note(name: str, unseen: Array) -> str:
+    """Return the note on the rows, given as a mask, whose group the fit never saw."""
     return (
         f"In {counted(unseen.sum(), 'row')}, {name} is a group that the fit never saw. It gets the population's value, "
         "with an effect of zero, and its intervals leave out how groups vary."
@@ -54,21 +60,25 @@ def unseen_note(name: str, unseen: Array) -> str:
 
 
 def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.DataFrame, list[str]]:
-    """Each prediction is given by what follows its columns' names."""
-    frame, notes = table.frame.copy(deep=False), list[str]()
+    """Return the table with the predictions' columns, and the notes on them. A key is the suffix of those columns."""
+    notes = []
     for prediction in predictions.values():
-        notes += [f"Left empty: {prediction.lacking}."] * bool(prediction.lacking) + prediction.notes
+        if prediction.lacking:
+            notes.append(f"Left empty: {prediction.lacking}.")
+        notes += prediction.notes
     added = {
         name + suffix: pd.Series(values, prediction.rows, dtype=float)
         for suffix, prediction in predictions.items()
         for name, values in prediction.columns.items()
     }
-    for name in [name for name in added if name in frame.columns]:
-        other = f"{name}_input"
-        while other in frame.columns:
-            other += "_"
-        frame = frame.rename(columns={name: other})
-        notes.append(f"The table's own column {name} is given as {other}.")
+    frame = table.frame.copy(deep=False)
+    clashes = [name for name in added if name in frame.columns]
+    for name in clashes:
+        new_name = f"{name}_input"
+        while new_name in frame.columns:
+            new_name += "_"
+        frame = frame.rename(columns={name: new_name})
+        notes.append(f"The table's own column {name} is given as {new_name}.")
     for name, values in added.items():
         frame[name] = values
     if table.row_names is not None:
@@ -76,31 +86,36 @@ def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.Data
     return frame, list(dict.fromkeys(notes))
 
 
+def as_csv(frame: pd.DataFrame) -> str:
+    """Return the table as CSV, with numbers in full, and with no cell that a spreadsheet would run as a formula."""
+    text = io.StringIO()
+    plain = csv.writer(text, lineterminator="\n")
+    quoting = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    columns = [[_cell(name), *_cells(column)] for name, column in frame.items()]
+    for cells in zip(*columns, strict=True):
+        # A spreadsheet might split the line at another separator, and so start a cell from the middle of a text.
+        line = "".join(cells)
+        writer = quoting if ";" in line or "\t" in line else plain
+        writer.writerow(cells)
+    return text.getvalue()
+
+
+def _cells(column: pd.Series) -> list[str]:
+    """Return a column's cells. Numbers skip the tests of `_cell`, which are slow over many rows."""
+    if column.dtype == float:
+        return ["" if isnan(value) else _number(value) for value in column.tolist()]
+    return list(map(str if column.dtype == int else _cell, column.tolist()))
+
+
 def _cell(value: object) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
         return _number(float(value))
-    # A spreadsheet runs text that starts like this, and takes a leading apostrophe to mean "just text".
-    is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@", "＝"))
-    return f"'{value}" if is_risky else str(value)
-
-
-def _cells(column: pd.Series) -> list[str]:
-    if column.dtype == float:
-        return [_number(value) if value == value else "" for value in column.tolist()]
-    return list(map(str if column.dtype == int else _cell, column.tolist()))
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_SIGNS):
+        return f"'{value}"  # to a spreadsheet, a leading apostrophe means "just text"
+    return str(value)
 
 
 def _number(value: float) -> str:
     return repr(value).removesuffix(".0")
-
-
-def as_csv(frame: pd.DataFrame) -> str:
-    text = io.StringIO()
-    plain, quoting = csv.writer(text, lineterminator="\n"), csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-    # Text is quoted where it holds any separator that a spreadsheet might split on, and so start a cell from.
-    columns = [[_cell(name), *_cells(column)] for name, column in frame.items()]
-    for cells in zip(*columns, strict=True):
-        (quoting if ";" in (joined := "".join(cells)) or "\t" in joined else plain).writerow(cells)
-    return text.getvalue()

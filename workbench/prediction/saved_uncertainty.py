@@ -8,9 +8,17 @@ import pandas as pd
 from workbench.common.errors import InputError
 from workbench.fitting.labelled_covariance import covariance_frame
 from workbench.inference.covariance.sandwich import Sandwich
+from workbench.inference.irregular.limit import Limit
 from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records.run_results import ModelResult
 from workbench.results.records.saved_fits import SavedFit, as_matrix
+
+
+def limit_of(fit: SavedFit, effects: int = 0) -> Limit | None:
+    """Return a separated fit's limit, in its parameters and then so many effects of groups. None if it has none."""
+    if fit.limit is None:
+        return None
+    return Limit(np.array(fit.limit.step), as_matrix(fit.limit.ways, len(fit.point))).padded(effects)
 
 
 def model_based(fit: SavedFit, curvature: Uncertainty) -> Uncertainty:

@@ -1,6 +1,10 @@
-"""Whether a few rows decide a result."""
+"""Whether a few outlying rows decide a result.
 
-from collections.abc import Callable
+`inference.checks.outlying_rows` finds such rows and refits without them. This module judges whether that refit differs
+enough to report, and names the rows as the user knows them.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,95 +13,121 @@ from workbench.fitting.clusters import rows_holding
 from workbench.fitting.declarations import study_table_of
 from workbench.fitting.fit import Fit
 from workbench.formula.language.usage import usages_of
+from workbench.formula.regression import Regression
 from workbench.inference.checks.outlying_rows import without_gross_rows
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.likelihood.model import Transform
 from workbench.results.records.run_results import Influence, Shift
 
-_MOST_NAMED = 50
-_MOVES = 3.0  # standard errors
-_MOVES_ACROSS = 1.5  # where that also changes whether the interval holds zero
+_MOST_NAMED = 50  # rows
+_LARGE_SHIFT = 3.0  # standard errors
+_LARGE_SHIFT_ACROSS_ZERO = 1.5  # where it also changes whether the interval holds zero
+
+
+class _Change(NamedTuple):
+    """One estimate, with all the rows and without the outlying ones."""
+
+    full: PointEstimate
+    without: PointEstimate
+
+    @property
+    def shift(self) -> float:
+        """Return how far the estimate moves, in standard errors."""
+        return abs(self.full.value - self.without.value) / self.without.se
+
+    def alters_conclusion(self, z: float) -> bool:
+        """Return whether just one of the two intervals holds zero, and not by a mere slip across the line."""
+        full, without = self
+        if (abs(full.value) > z * full.se) == (abs(without.value) > z * without.se):
+            return False
+        has_similar_precision = 0.5 < full.se / without.se < 2
+        return self.shift >= _LARGE_SHIFT_ACROSS_ZERO or not has_similar_precision
 
 
 def influence_of(fit: Fit) -> Influence | None:
-    """Return the few gross rows that decide an estimate, with the estimates without them, or None if there are none."""
-    options = fit.options
-    found = fit.mle.maximum and without_gross_rows(fit.mle.maximum, options.seed)
-    if not found:
+    """Return the few outlying rows that decide an estimate, with the estimates without them. None if there are none."""
+    if fit.mle.maximum is None:
         return None
-    (rows, refit), z = found, critical_z(options.level)
-    without = {e.label: e for variable in refit.model.parameters for e in estimates_of(variable, refit)}
-    pairs = [(e, without[e.label]) for e in _results(fit) if e.state is without[e.label].state is State.REGULAR]
-    unsigned = _parts_of_curves(fit)
-    decided = [
-        (e, new) for e, new in pairs if _move(e, new) >= _MOVES or (e.label not in unsigned and _cross(e, new, z))
-    ]
-    decided.sort(key=lambda pair: -_move(*pair))
-    if not decided:
+    outlying = without_gross_rows(fit.mle.maximum, fit.options.seed)
+    if not outlying:
         return None
-    row_name = _row_namer(fit)
+    rows, refit = outlying
+    refitted = {
+        estimate.label: estimate for variable in refit.model.parameters for estimate in estimates_of(variable, refit)
+    }
+    z = critical_z(fit.options.level)
+    in_curves = _coefficients_of_curves(fit.regression) if fit.regression else set()
+    changes = []
+    for estimate in _estimates_of_interest(fit):
+        change = _Change(estimate, refitted[estimate.label])
+        if estimate.state is not State.REGULAR or change.without.state is not State.REGULAR:
+            continue
+        if change.shift >= _LARGE_SHIFT or (estimate.label not in in_curves and change.alters_conclusion(z)):
+            changes.append(change)
+    if not changes:
+        return None
+    changes.sort(key=lambda change: -change.shift)
     return Influence(
-        rows=tuple(row_name(int(row)) for row in rows[:_MOST_NAMED]),
+        rows=tuple(_row_name(fit, int(row)) for row in rows[:_MOST_NAMED]),
         count=len(rows),
-        without={e.label: Shift(estimate=e.value, se=e.se) for _, e in decided},
+        without={without.label: Shift(estimate=without.value, se=without.se) for _, without in changes},
     )
 
 
-def _row_namer(fit: Fit) -> Callable[[int], str]:
-    """As the spreadsheet counts its rows, wherever the model's can be traced to them."""
+def _row_name(fit: Fit, row: int) -> str:
+    """Name a row of the likelihood as the spreadsheet counts it, wherever it can be traced there."""
     if fit.regression:
-        return fit.regression.variables.where
+        return fit.regression.variables.where(row)
     outcomes, terms = fit.model.outcomes, fit.model.likelihood.terms
+    ends = np.cumsum([term.length for term in terms])
+    position = int(np.searchsorted(ends, row, "right"))
+    row_in_term = row - (int(ends[position]) - terms[position].length)
+    if position >= len(outcomes):
+        return f"element {row_in_term + 1} of the Potential"
     table = study_table_of(fit.graph.declaration)
-
-    def named(row: int) -> str:
-        ends = np.cumsum([term.length for term in terms])
-        position = int(np.searchsorted(ends, row, "right"))
-        row -= int(ends[position]) - terms[position].length
-        if position >= len(outcomes):
-            return f"element {row + 1} of the Potential"
-        if table and table.used is not None:
-            rows = rows_holding(outcomes[position].values, table.used)
-            if rows is not None:
-                return table.row_name(int(rows[row]))
-        return f"value {row + 1} of {outcomes[position].name}"
-
-    return named
+    if table and table.used is not None:
+        table_rows = rows_holding(outcomes[position].values, table.used)
+        if table_rows is not None:
+            return table.row_name(int(table_rows[row_in_term]))
+    return f"value {row_in_term + 1} of {outcomes[position].name}"
 
 
-def _results(fit: Fit) -> list[PointEstimate]:
-    """A regression's slopes if it has any. A spread moves with every outlier, so it counts only where it is all."""
-    estimates = [e for e in fit.mle.estimates if e.se > 0]
+def _estimates_of_interest(fit: Fit) -> list[PointEstimate]:
+    """Return a regression's slopes, or another model's parameters of the mean.
+
+    A spread moves with every outlier, so it counts only where there is nothing else.
+    """
+    model = fit.model
+    estimates = [estimate for estimate in fit.mle.estimates if estimate.se > 0]
     if regression := fit.regression:
-        constants = {own.start + j for own in regression.linear for j in own.constant[:1] if () in own.formula.terms}
-        slopes = [
-            label for j, label in enumerate(regression.coefficients) if j not in constants
-        ] or regression.coefficients
-        return [e for e in estimates if e.label in slopes]
-    outcomes, x = fit.model.outcomes, fit.model.start + 0.1
-    if not outcomes or (mean := outcomes[0].mean) is None or len(outcomes) > 1:
-        return [e for e in estimates if e.variable.transform is Transform.IDENTITY] or estimates
-    in_mean = mean.evaluate(x, 1).gradient[: fit.model.size] != 0
-    return [
-        e for e in estimates if e.variable.transform is Transform.IDENTITY or e.gradient[in_mean].any()
-    ] or estimates
+        labels = _slopes(regression) or regression.coefficients
+        return [estimate for estimate in estimates if estimate.label in labels]
+    in_mean = np.zeros(model.size, bool)
+    if len(model.outcomes) == 1 and (mean := model.outcomes[0].mean) is not None:
+        # A little away from the start, where a factor of zero could hide a parameter.
+        in_mean = mean.evaluate(model.start + 0.1, 1).gradient[: model.size] != 0
+
+    def is_location(estimate: PointEstimate) -> bool:
+        if estimate.variable.transform is Transform.IDENTITY:
+            return True
+        return bool(in_mean.any() and estimate.gradient[in_mean].any())
+
+    return list(filter(is_location, estimates)) or estimates
 
 
-def _move(full: PointEstimate, without: PointEstimate) -> float:
-    return abs(full.value - without.value) / without.se
+def _slopes(regression: Regression) -> list[str]:
+    intercepts = {
+        linear.start + column
+        for linear in regression.linear
+        for column in linear.constant[:1]
+        if () in linear.formula.terms
+    }
+    return [label for position, label in enumerate(regression.coefficients) if position not in intercepts]
 
 
-def _cross(full: PointEstimate, without: PointEstimate, z: float) -> bool:
-    verdict_changes = (abs(full.value) > z * full.se) != (abs(without.value) > z * without.se)
-    precision_changes = not 0.5 < full.se / without.se < 2
-    return verdict_changes and (_move(full, without) >= _MOVES_ACROSS or precision_changes)
-
-
-def _parts_of_curves(fit: Fit) -> set[str]:
-    """Coefficients for which zero means nothing: a curve's, and those of whatever it is multiplied by."""
-    if not (regression := fit.regression):
-        return set()
+def _coefficients_of_curves(regression: Regression) -> set[str]:
+    """Return those for which zero means nothing: a curve's, and those of whatever it is multiplied by."""
     curves = [usage for usage in usages_of(regression.formula).values() if usage.is_curve]
     nodes = {node for usage in curves for node in (*usage.variables, *usage.modifiers)}
     pieces = [piece for piece in regression.design.pieces if piece.term and nodes.issuperset(piece.term)]
-    return {regression.coefficients[j] for j in regression.design.columns_of(pieces)}
+    return {regression.coefficients[column] for column in regression.design.columns_of(pieces)}

@@ -1,9 +1,15 @@
-"""Whether one ratio holds at all times, or at all thresholds; and how well a model ranks times to an event."""
+"""Whether one hazard ratio holds at all times, or one odds ratio at all thresholds.
+
+Both are score tests, so that the larger model is never fitted. For hazards, each coefficient gains a term that drifts
+with time, and the drift is drawn from the scaled Schoenfeld residuals: see Grambsch and Therneau (1994), "Proportional
+hazards tests and diagnostics based on weighted residuals". For odds, every threshold but the first gains slopes of its
+own. A model of times also gets its concordance here, on the same rows.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +17,7 @@ from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.terms import FormulaTerm
 from workbench.formula.language.usage import usages_of
 from workbench.formula.meaning.marginality import margins_of
@@ -27,102 +33,135 @@ from workbench.likelihood.rowwise.linear_predictor import Block
 from workbench.likelihood.term import Point, Quantity
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
-from workbench.results.records.base import extended
+from workbench.results.records.base import none_if_nan, updated
 from workbench.results.records.report_data import Drift, EffectCurve
 from workbench.results.records.run_results import Checks
 
-_MOST_ROWS = 100_000
+_MOST_ROWS = 100_000  # a larger table is sampled
 _MOST_ADDED = 400  # parameters of a score test
-_STRETCHES, _FEWEST_EVENTS = 8, 10  # of time, and in each
-_MOST_DRAWN = 6
+_MOST_PERIODS = 8  # into which the follow-up is cut, to draw a drift
+_EVENTS_PER_PERIOD = 10
+_MOST_DRAWN = 6  # coefficients
+
+
+class ScoreTests(NamedTuple):
+    """The p-values of proportionality: for the whole model, and for each column of the table."""
+
+    overall: float | None
+    by_column: dict[str, float | None]
+
+
+def regression_checks(fit: Fit, maximum: Maximum) -> Checks | None:
+    """Return the concordance and the tests of proportionality that apply to a formula, or None if none does."""
+    regression = fit.regression
+    if not regression or not (regression.follow_up or regression.thresholds):
+        return None
+    checks = Checks()
+    rows = _checked_rows(fit, regression, maximum)
+    if ranking := ranking_of(fit):
+        follow_up, risk_score = ranking
+        checks = Checks(concordance=concordance(follow_up.take(rows), risk_score.rows(maximum.limit_point)[rows]))
+    if hazards := Hazards.of(fit, rows):
+        tests = hazards.tests
+        checks = updated(checks, proportional_hazards=tests.overall, proportional_by_column=tests.by_column)
+    if odds := _odds_tests(regression, maximum, rows):
+        checks = updated(checks, proportional_odds=odds.overall, proportional_by_column=odds.by_column)
+    if not checks.model_fields_set:
+        return None
+    return updated(checks, subsample=_MOST_ROWS) if regression.design.length > _MOST_ROWS else checks
 
 
 def ranking_of(fit: Fit) -> tuple[FollowUp, Quantity] | None:
-    """Of a time to an event that has predictors: what is higher in the rows that should have it sooner."""
-    if not (regression := fit.regression) or not regression.follow_up or not any(regression.formula.terms):
+    """Return the follow-up, and a score that is higher in the rows that should have the event sooner.
+
+    It is None unless the model is a formula for a time to an event, with predictors.
+    """
+    regression = fit.regression
+    if not regression or not regression.follow_up or not any(regression.formula.terms):
         return None
     eta = regression.targets.linear_predictor(regression.variables)
-    eta = eta if regression.kind is Kind.COX else replace(eta, expr=-eta.expr)
+    if not regression.kind.predictor_is_log_hazard:
+        eta = replace(eta, expr=-eta.expr)
     return regression.follow_up, Composed(eta, parameters_of(fit.model, regression))
 
 
 def _checked_rows(fit: Fit, regression: Regression, maximum: Maximum) -> Array:
-    """All the rows, or a sample of a large table that is the same in whatever order the rows come."""
+    """Return all the rows, or a sample of a large table that is the same in whatever order the rows come."""
     design, follow_up = regression.design, regression.follow_up
     if design.length <= _MOST_ROWS:
         return np.arange(design.length)
     eta = design.whole @ parameters_of(fit.model, regression, len(design.labels)).rows(maximum.limit_point)
-    keys = [regression.variables.weights, regression.offset, eta, regression.response.values]
+    keys = [regression.weights, regression.offset, eta, regression.response.values]
     if follow_up:
         keys = [follow_up.strata, follow_up.start, follow_up.is_event, *keys]
     order = np.lexsort([key for key in keys if key is not None])
-    return np.sort(order[np.random.default_rng(0).choice(design.length, _MOST_ROWS, False)])
+    return np.sort(order[np.random.default_rng(0).choice(design.length, _MOST_ROWS, replace=False)])
 
 
 def _from_centred(regression: Regression) -> Array:
-    """T, where X·T has each power and interaction less its regression on its margins, but for the constant.
+    """Return T, where X·T has each power and interaction less its regression on its margins, but for the constant.
 
     The tests are the same on that design, and keep their digits where an origin is far from the data, as a year's is.
     """
-    linear, width = regression.linear[0], len(regression.design.labels)
-    basis = linear.centring.from_centred[-width:, -width:].copy()
-    basis[linear.constant] = np.eye(width)[linear.constant]
+    constant, width = regression.linear[0].constant, len(regression.design.labels)
+    basis = regression.learnt.centrings[""].from_centred[-width:, -width:].copy()
+    basis[constant] = np.eye(width)[constant]
     return basis
 
 
-def _tests(regression: Regression, score: Array, information: Array, added: Array) -> tuple[float, dict[str, float]]:
-    """p in all, and by column. `added` has a column of positions for each of the design's; the rest are fitted.
+def _columns_of_terms(regression: Regression, terms: Collection[FormulaTerm]) -> Array:
+    design = regression.design
+    return np.asarray(design.columns_of([piece for piece in design.pieces if piece.term in terms]), int)
+
+
+def _score_tests(regression: Regression, score: Array, information: Array, added: Array) -> ScoreTests:
+    """Test the added parameters. `added` has a column of their positions for each of the design's; the rest are fitted.
 
     A change in a's reference level mixes `a:b` with `b`. So `b` is allowed its own departure while a's is tested.
     """
-    design, fitted = regression.design, np.setdiff1d(np.arange(len(score)), added)
+    fitted = np.setdiff1d(np.arange(len(score)), added)
 
-    def positions(terms: Collection[FormulaTerm]) -> Array:
-        return added[:, design.columns_of([piece for piece in design.pieces if piece.term in terms])].ravel()
+    def added_to(terms: Collection[FormulaTerm]) -> Array:
+        return added[:, _columns_of_terms(regression, terms)].ravel()
 
     by_column = {}
     for name, usage in usages_of(regression.formula).items():
-        allowed = np.append(fitted, positions(margins_of(usage, regression.formula)))
-        by_column[name] = score_test(score, information, allowed, positions(usage.terms))
-    return score_test(score, information, fitted, added.ravel()), by_column
+        allowed = np.append(fitted, added_to(margins_of(usage, regression.formula)))
+        by_column[name] = none_if_nan(score_test(score, information, allowed, added_to(usage.terms)))
+    return ScoreTests(none_if_nan(score_test(score, information, fitted, added.ravel())), by_column)
 
 
-def regression_checks(fit: Fit, maximum: Maximum) -> Checks | None:
-    if not (regression := fit.regression) or not (regression.follow_up or regression.thresholds):
-        return None
-    fields: dict[str, Any] = {}
-    rows = _checked_rows(fit, regression, maximum)
-    if ranking := ranking_of(fit):
-        fields["concordance"] = concordance(ranking[0].take(rows), ranking[1].rows(maximum.limit_point)[rows])
-    if hazards := Hazards.of(fit, rows):
-        fields["proportional_hazards"], fields["proportional_by_column"] = hazards.tests
-    if odds := _odds_tests(regression, maximum, rows):
-        fields["proportional_odds"], fields["proportional_by_column"] = odds
-    return (
-        extended(Checks(**fields), subsample=_MOST_ROWS if regression.design.length > _MOST_ROWS else None)
-        if fields
-        else None
-    )
-
-
-def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> tuple[float, dict[str, float]] | None:
-    """Every threshold but the first gets slopes of its own."""
-    likelihood, width, size = maximum.model.likelihood, len(regression.design.labels), maximum.model.size
+def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> ScoreTests | None:
+    """Test proportional odds, by giving every threshold but the first slopes of its own."""
+    model, width = maximum.model, len(regression.design.labels)
     count = (len(regression.thresholds) - 1) * width
-    if not 0 < count <= _MOST_ADDED or not maximum.is_regular or regression.groupings or not maximum.model.is_concave:
+    if not 0 < count <= _MOST_ADDED or not maximum.is_regular or regression.groupings or not model.is_concave:
         return None
-    added = size + np.arange(count).reshape(-1, width)
-    likelihood, matrix = likelihood.take(rows), regression.design.whole[rows] @ _from_centred(regression)
-    (term,), matrix = likelihood.row_terms, matrix - matrix.mean(axis=0)
+    added = model.size + np.arange(count).reshape(-1, width)
+    matrix = regression.design.whole[rows] @ _from_centred(regression)
+    matrix = matrix - matrix.mean(axis=0)
+    likelihood = model.likelihood.take(rows)
+    (term,) = likelihood.row_terms
     designs = list(term.designs)
-    for i, columns in zip([i for i, design in enumerate(designs) if design.shared][1:], added, strict=True):
-        designs[i] = replace(designs[i], blocks=(*designs[i].blocks, Block(columns, matrix)), length=len(rows))
+    of_thresholds = [position for position, design in enumerate(designs) if design.shared]
+    for position, columns in zip(of_thresholds[1:], added, strict=True):
+        design = designs[position]
+        designs[position] = replace(design, blocks=(*design.blocks, Block(columns, matrix)), length=len(rows))
+    larger = replace(term, designs=tuple(designs))
     # In standard errors from the maximum, so that the fitted coefficients are not nearly collinear.
-    whitened = (
-        replace(term, designs=tuple(designs)).shifted(np.pad(maximum.x, (0, count))).rebased(maximum.covariance_factor)
-    )
-    point = whitened.evaluate(np.zeros(size + count), 2, likelihood.weights)
-    return _tests(regression, point.gradient, -point.hessian, added)
+    whitened = larger.shifted(np.pad(maximum.x, (0, count))).rebased(maximum.covariance_factor)
+    point = whitened.evaluate(np.zeros(model.size + count), 2, likelihood.weights)
+    return _score_tests(regression, point.gradient, -point.hessian, added)
+
+
+class _Schoenfeld(NamedTuple):
+    """The scaled Schoenfeld residuals plus the coefficients: each event's own estimate of the log hazard ratios."""
+
+    times: Array  # of the events, in order
+    weights: Array
+    estimates: Array  # a row for each event, and a column for each of the design's
+    covariance: Array  # of one such row
+    overall: Array  # the coefficients themselves
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +177,7 @@ class Hazards:
 
     @classmethod
     def of(cls, fit: Fit, rows: Array | None = None) -> "Hazards | None":
+        """Return the Cox model on these rows, or None if the fit assumes no proportional hazards that can be tested."""
         regression, maximum = fit.regression, fit.mle.maximum
         if not regression or not regression.follow_up or not maximum or maximum.separation or regression.groupings:
             return None
@@ -152,58 +192,81 @@ class Hazards:
         return None if hazards.coefficients is None else hazards
 
     @property
+    def _width(self) -> int:
+        return len(self.regression.design.labels)
+
+    @property
     def _fitted(self) -> Array:
-        """The positions of the coefficients that are fitted."""
-        width = len(self.regression.design.labels)
-        is_offset_fitted = self.regression.offset is not None and self.regression.kind is not Kind.COX
-        return np.arange(width + 1 if is_offset_fitted else width)
+        """Return the positions of the coefficients that are fitted."""
+        is_offset_fitted = self.regression.offset is not None and not self.regression.kind.predictor_is_log_hazard
+        return np.arange(self._width + 1 if is_offset_fitted else self._width)
 
     def evaluate(self, x: Array, order: int) -> Point:
+        """Return the log partial likelihood, with its derivatives up to this order."""
         return self.cox.evaluate(x, order, self.cox.follow_up.weights)
 
     @cached_property
     def coefficients(self) -> Array | None:
-        width, count = len(self.regression.design.labels), len(self._fitted)
-        objective = Restricted(self, np.append(np.zeros(width), 1.0), self._fitted)
+        """Return the maximum, with the offset's coefficient last, or None if it is not found."""
+        count = len(self._fitted)
+        objective = Restricted(self, np.append(np.zeros(self._width), 1.0), self._fitted)
         ascent = newton(objective, np.zeros(count), np.zeros(count, bool))
         return objective.lift(ascent.point.x) if ascent.settled else None
 
     @cached_property
-    def tests(self) -> tuple[float, dict[str, float]]:
+    def tests(self) -> ScoreTests:
+        """Return the tests that no coefficient drifts with time."""
         assert self.coefficients is not None
-        (score, information), width = drifting(self.cox, self.coefficients), len(self.coefficients) - 1
-        kept = np.append(self._fitted, width + 1 + np.arange(width))
-        drifts = len(self._fitted) + np.arange(width)
-        return _tests(self.regression, score[kept], information[np.ix_(kept, kept)], drifts[None])
+        score, information = drifting(self.cox, self.coefficients)
+        kept = np.append(self._fitted, self._width + 1 + np.arange(self._width))
+        drifts = len(self._fitted) + np.arange(self._width)
+        return _score_tests(self.regression, score[kept], information[np.ix_(kept, kept)], drifts[None])
 
-    def drifts(self, level: float) -> list[Drift]:
-        """Of the columns that drift most clearly."""
+    def drifts(self, confidence_level: float) -> list[Drift]:
+        """Return the coefficients that drift most clearly, each estimated in periods with equally many events."""
+        residuals, events = self._schoenfeld(), self.cox.follow_up.events
+        times, weights = residuals.times, residuals.weights
+        count = int(np.clip(events // _EVENTS_PER_PERIOD, 2, _MOST_PERIODS))
+        earlier_events = (np.cumsum(weights) - weights)[np.searchsorted(times, times)]  # so that ties stay together
+        period = np.unique(earlier_events * count // events, return_inverse=True)[1]
+        sizes = np.bincount(period, weights)
+        mean_times = np.bincount(period, weights * times) / sizes
+        drifts = []
+        for column in self._columns_by_evidence()[:_MOST_DRAWN]:
+            mean = np.bincount(period, weights * residuals.estimates[:, column]) / sizes
+            half_width = critical_z(confidence_level) * np.sqrt(residuals.covariance[column, column] / sizes)
+            curve = EffectCurve(
+                predictor=self.regression.design.labels[column],
+                labels=(),
+                x=tuple(mean_times),
+                mean=tuple(mean),
+                low=tuple(mean - half_width),
+                high=tuple(mean + half_width),
+            )
+            drifts.append(Drift(curve=curve, overall=residuals.overall[column]))
+        return drifts
+
+    def _columns_by_evidence(self) -> list[int]:
+        """Return the design's columns, with those of the smallest p first."""
+        usages = usages_of(self.regression.formula)
+        p_values = {name: 1.0 if p is None else p for name, p in self.tests.by_column.items()}
+        names = sorted(usages, key=p_values.__getitem__)
+        columns = (column for name in names for column in _columns_of_terms(self.regression, usages[name].terms))
+        return list(dict.fromkeys(columns))
+
+    def _schoenfeld(self) -> _Schoenfeld:
         assert self.coefficients is not None
-        follow_up, design, x = self.cox.follow_up, self.regression.design, self.coefficients
-        fitted = self._fitted
+        follow_up = self.cox.follow_up
+        x, fitted = self.coefficients, self._fitted
         covariance = Curvature(-self.evaluate(x, 2).hessian[np.ix_(fitted, fitted)]).covariance * follow_up.events
-        (events,) = np.nonzero(follow_up.is_event)
+        events = np.flatnonzero(follow_up.is_event)
         events = events[np.argsort(follow_up.stop[events], kind="stable")]
-        times, weights = follow_up.stop[events], follow_up.frequencies[events]
-        scaled = x[fitted] + self.cox.jacobian(x)[np.ix_(events, fitted)] @ covariance
-        to_reported = _from_centred(self.regression) @ np.eye(len(design.labels), len(fitted))
-        overall, scaled = to_reported @ x[fitted], scaled @ to_reported.T
-        covariance = to_reported @ covariance @ to_reported.T
-        count = int(np.clip(follow_up.events // _FEWEST_EVENTS, 2, _STRETCHES))
-        before = (np.cumsum(weights) - weights)[np.searchsorted(times, times)]
-        stretch = np.unique(before * count // follow_up.events, return_inverse=True)[1]
-        sizes, usages, found = np.bincount(stretch, weights), usages_of(self.regression.formula), {}
-        for name in sorted(usages, key=lambda name: np.nan_to_num(self.tests[1][name], nan=1.0)):
-            for j in design.columns_of([piece for piece in design.pieces if piece.term in usages[name].terms]):
-                mean, at = (np.bincount(stretch, weights * values) / sizes for values in (scaled[:, j], times))
-                reach = critical_z(level) * np.sqrt(covariance[j, j] / sizes)
-                curve = EffectCurve(
-                    predictor=design.labels[j],
-                    labels=(),
-                    x=tuple(at),
-                    mean=tuple(mean),
-                    low=tuple(mean - reach),
-                    high=tuple(mean + reach),
-                )
-                found[j] = Drift(curve=curve, overall=overall[j])
-        return list(found.values())[:_MOST_DRAWN]
+        estimates = x[fitted] + self.cox.jacobian(x)[np.ix_(events, fitted)] @ covariance
+        to_reported = _from_centred(self.regression) @ np.eye(self._width, len(fitted))
+        return _Schoenfeld(
+            times=follow_up.stop[events],
+            weights=follow_up.frequencies[events],
+            estimates=estimates @ to_reported.T,
+            covariance=to_reported @ covariance @ to_reported.T,
+            overall=to_reported @ x[fitted],
+        )

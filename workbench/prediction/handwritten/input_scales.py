@@ -1,4 +1,8 @@
-"""Signs that new values are on another scale than a model's input, for when no table can settle it."""
+"""Signs that new values are on another scale than a model's input, for when no table can settle it.
+
+A study may transform a column before it goes into a pm.Data. New rows would then go in untransformed, and give wrong
+predictions in silence. Each `_sign` function returns its evidence of that in a message's words, or None.
+"""
 
 import re
 
@@ -17,8 +21,9 @@ _INVERSES = {"logarithms": (np.exp, np.exp2, lambda x: 10.0**x), "square roots":
 
 
 def check_scale(model: str, name: str, fitted: Array, new: Array) -> None:
+    """Raise InputError if an input's new values seem to be on another scale than its fitted ones."""
     distinct, new = np.unique(fitted).astype(float), new.astype(float)
-    if _is_fractional(new) and np.isin(new, distinct).all():  # no coincidence
+    if _is_fractional(new) and np.isin(new, distinct).all():  # fractions do not match by coincidence
         return
     sign = _sign_in_range(distinct, new)
     if sign is None and not _NAMES_A_TRANSFORM.search(name):
@@ -34,17 +39,20 @@ def check_scale(model: str, name: str, fitted: Array, new: Array) -> None:
 
 
 def unproven_note(name: str, fitted: Array) -> str:
+    """Return the note for an input whose scale shows no fault, but is not proven either."""
     return (
         f"No table shows that {name} went into the model unchanged. Check its scale: it was fitted {_extent(fitted)}."
     )
 
 
 def extrapolation_note(name: str, fitted: Array, new: Array) -> str | None:
+    """Return the note on the rows that lie beyond an input's fitted range, or None if none does."""
     outside = int(((new < fitted.min()) | (new > fitted.max())).sum())
-    note = (
+    if not outside:
+        return None
+    return (
         f"The fitted rows have {name} {_extent(fitted)}, so the prediction of {counted(outside, 'row')} extrapolates."
     )
-    return note if outside else None
 
 
 def _extent(values: Array) -> str:
@@ -53,23 +61,25 @@ def _extent(values: Array) -> str:
 
 
 def _sign_in_range(fitted: Array, new: Array) -> str | None:
-    """A wrong scale moves all the rows, so one outlier among ordinary values is no sign of it."""
+    """Compare the new values with the sorted fitted ones. A wrong scale moves all rows, so one outlier is no sign."""
     low, high = fitted[0], fitted[-1]
     span = high - low
 
-    def fit_in(values: Array) -> bool:
+    def are_in_range(values: Array) -> bool:
         return bool(((values >= low - span / 4) & (values <= high + span / 4)).all())
 
     beyond = np.maximum(new - high, low - new)
-    if (beyond > 0).mean() >= 1 / 3 and np.abs(new).max() > 4 * np.abs(fitted).max():
+    many_are_outside = (beyond > 0).mean() >= 1 / 3
+    most_are_far_outside = span > 0 and (beyond > span).mean() >= 1 / 2
+    if many_are_outside and np.abs(new).max() > 4 * np.abs(fitted).max():
         return "they lie far outside the fitted values"
-    if _is_fractional(fitted) and span and (beyond > span).mean() >= 1 / 2:
+    if most_are_far_outside and _is_fractional(fitted):
         for factor in (10, 100, 1000):
-            if fit_in(new / factor):
+            if are_in_range(new / factor):
                 return f"they lie far outside the fitted values, and among them once divided by {factor}"
-        if (new > 0).all() and fit_in(np.log(new)):
+        if (new > 0).all() and are_in_range(np.log(new)):
             return "they lie far outside the fitted values, and their logarithms lie among them"
-    if ((new > 0) & (new < low / 10)).all() and (fit_in(new * 100) or fit_in(new * 1000)):
+    if ((new > 0) & (new < low / 10)).all() and (are_in_range(new * 100) or are_in_range(new * 1000)):
         return "they are far smaller than the fitted values, as in other units"
     # Where the values are as small as z-scores, a step past the last is ordinary.
     is_about_zero = min(-low, high) > span / 10 and high >= 5
@@ -79,18 +89,19 @@ def _sign_in_range(fitted: Array, new: Array) -> str | None:
 
 
 def _sign_of_transform(fitted: Array, new: Array) -> str | None:
-    """Measurements have few decimals. Their logarithms have many, and give the few back when they are undone."""
-    if _decimals_end(fitted, 6):
+    """Look for a transform of round numbers: measurements have few decimals, and their logarithms have many."""
+    if _are_round(fitted, 6):
         return None
     for words, inverses in _INVERSES.items():
         for inverse in inverses:
-            is_undone = _decimals_end(inverse(fitted), 3) and len(fitted) > 2
-            if is_undone and (_decimals_end(new, 6) or not _decimals_end(inverse(new), 3)):
+            is_undone = _are_round(inverse(fitted), 3) and len(fitted) > 2
+            if is_undone and (_are_round(new, 6) or not _are_round(inverse(new), 3)):
                 return f"the fitted values are the {words} of round numbers"
     return None
 
 
 def _sign_of_centring(fitted: Array, distinct: Array, new: Array) -> str | None:
+    """Look for a mean that was subtracted from the fitted values."""
     spread = fitted.std()
     if not spread or len(fitted) < 3:
         return None
@@ -109,11 +120,11 @@ def _sign_of_centring(fitted: Array, distinct: Array, new: Array) -> str | None:
 
 
 def _is_fractional(values: Array) -> bool:
-    return not _decimals_end(values, 0)
+    return not _are_round(values, 0)
 
 
-def _decimals_end(values: Array, places: int) -> bool:
-    """Whether all have at most so many decimals. Of a huge number, that cannot be told."""
+def _are_round(values: Array, places: int) -> bool:
+    """Return whether all have at most so many decimals. Of a huge number, that cannot be told."""
     scaled = values * 10.0**places
     is_round = np.abs(scaled - np.round(scaled)) <= 1e-13 * np.maximum(np.abs(scaled), 100)
     return bool(is_round.all() and (places == 0 or np.abs(scaled).max() < 1e11))

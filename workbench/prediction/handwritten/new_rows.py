@@ -23,6 +23,7 @@ from workbench.likelihood.term import Term
 
 EXAMPLE = 'as in pm.Data("age", data["age"])'
 _MOST_TRIAL_ROWS = 2000
+# The operations that most often make one row's mean depend on others, in a message's words.
 _TIES = {
     "CumOp": "a running sum or product over the rows",
     "SortOp": "a sort of the rows",
@@ -37,7 +38,7 @@ _TIES = {
 
 
 def as_columns(name: str, values: Array, row_axis: int) -> dict[str, Array]:
-    """A matrix X as the columns X[0], X[1] and so on."""
+    """Return an array as named columns: a vector as it is, and a matrix X as X[0], X[1] and so on."""
     by_row = np.moveaxis(values, row_axis, 0)
     return {
         f"{name}[{', '.join(map(str, index))}]" if index else name: by_row[:, *index]
@@ -46,53 +47,79 @@ def as_columns(name: str, values: Array, row_axis: int) -> dict[str, Array]:
 
 
 class MovableTarget:
-    """`inputs` holds the fitted values of each pm.Data that new rows must supply; of a matrix, of each column.
+    """A tensor with a value for each row, such as the mean, that can be evaluated on other rows.
 
-    `settings` has new values for other pm.Data, which are the same for all rows. Where the target is a log density,
-    `outcome` has its placeholder and the fitted values.
+    Parameters
+    ----------
+    settings
+        New values for the pm.Data that are the same for all rows.
+    outcome
+        Where the target is a log density, the outcome's placeholder and its fitted values. Otherwise it is empty.
+
+    Attributes
+    ----------
+    count
+        The number of fitted rows. An axis of that length is taken to run over the rows.
+    by_row
+        The tensors that move with the rows.
+    data
+        The pm.Data among those, by name.
+    inputs
+        The fitted values of each column that new rows must supply.
     """
 
     def __init__(
-        self, graph: ModelGraph, mean: Tensor, settings: Mapping[str, Array], outcome: Mapping[Tensor, Array]
+        self, graph: ModelGraph, target: Tensor, settings: Mapping[str, Array], outcome: Mapping[Tensor, Array]
     ) -> None:
-        self.name, self.count = graph.compiled.name, graph.compiled.outcomes[0].is_mass.size
+        self.name = graph.compiled.name
+        self.count = graph.compiled.outcomes[0].is_mass.size
         self._start = graph.builder.start
-        fitted = {
+        constants = {
             data: pt.constant(settings.get(data.name, values), name=data.name)
             for data, values in {**graph.declaration.data, **outcome}.items()
         }
-        self.mean = clone_replace(mean, fitted, rebuild_strict=False)
-        self._shapes = _shapes_in(self.mean, self._start)
+        self._target = clone_replace(target, constants, rebuild_strict=False)
+        self._shapes = _shapes_in(self._target, self._start)
         self.by_row = self._with_a_value_for_each_row()
-        self.data = {v.name: v for v in fitted.values() if v in self.by_row}
-        self._columns = {name: as_columns(name, v.data, self._row_axis(v)) for name, v in self.data.items()}
-        self.inputs = {label: values for own in self._columns.values() for label, values in own.items()}
+        self.data = {data.name: data for data in constants.values() if data in self.by_row}
+        self._columns = {name: as_columns(name, data.data, self._row_axis(data)) for name, data in self.data.items()}
+        self.inputs = {label: values for columns in self._columns.values() for label, values in columns.items()}
 
     def _row_axis(self, data: Tensor) -> int:
         return int(data.data.shape.index(self.count))
 
     def _reassembled(self, name: str, columns: Mapping[str, Array]) -> Array:
-        axis, stacked = self._row_axis(self.data[name]), np.column_stack([columns[c] for c in self._columns[name]])
-        return np.moveaxis(stacked.reshape(-1, *np.delete(self.data[name].data.shape, axis)), 0, axis)
+        """Return a pm.Data's array from its columns, which undoes `as_columns`."""
+        data = self.data[name]
+        axis = self._row_axis(data)
+        stacked = np.column_stack([columns[label] for label in self._columns[name]])
+        return np.moveaxis(stacked.reshape(-1, *np.delete(data.data.shape, axis)), 0, axis)
 
     def _with_a_value_for_each_row(self) -> list[Tensor]:
-        """From the mean upward, as far as the first summary on each path."""
-        summaries = {v for v, shape in self._shapes.items() if self.count not in shape or op_name(v) in SHAPES}
-        return [v for v in ancestors([self.mean], blockers=summaries) if v in self._shapes and v not in summaries]
+        """Return the target's ancestors, as far as the first summary of the rows on each path."""
+        summaries = {
+            tensor for tensor, shape in self._shapes.items() if self.count not in shape or op_name(tensor) in SHAPES
+        }
+        reached = ancestors([self._target], blockers=summaries)
+        return [tensor for tensor in reached if tensor in self._shapes and tensor not in summaries]
 
     def fitted_rows(self, rows: Array) -> dict[str, Array]:
+        """Return the inputs of these fitted rows."""
         return {name: values[rows] for name, values in self.inputs.items()}
 
     def on(self, columns: Mapping[str, Array], count: int) -> Term:
+        """Return the target, as a function of the coordinates, on so many rows with these inputs."""
         moved = {data: pt.constant(self._reassembled(name, columns)) for name, data in self.data.items()}
         by_row = set(self.by_row)
-        for node in toposort([self.mean]):
+        for node in toposort([self._target]):
             if not by_row.isdisjoint(node.outputs):
                 moved.update(zip(node.outputs, self._rebuilt(node, moved, count), strict=True))
-        return self._term(moved.get(self.mean, self.mean), count)
+        return self._term(moved.get(self._target, self._target), count)
 
     def _rebuilt(self, node: Any, moved: dict[Tensor, Tensor], count: int) -> list[Tensor]:
-        inputs, output = [moved.get(v, v) for v in node.inputs], node.outputs[0]
+        """Return a node's outputs on its moved inputs, without any shape that was fixed for the fitted rows."""
+        inputs = [moved.get(tensor, tensor) for tensor in node.inputs]
+        output = node.outputs[0]
         # As a size, the number of rows is that of the new rows. As a number, it stays as it was fitted.
         shape = [count if size == self.count else size for size in self._shapes.get(output, ())]
         match op_name(output):
@@ -108,52 +135,50 @@ class MovableTarget:
                 return [inputs[0]]
         return list(node.op.make_node(*inputs).outputs)
 
-    def _term(self, mean: Tensor, count: int) -> Term:
-        return TermBuilder(self._start).values(pt.second(pt.zeros(count), mean), count)
+    def _term(self, target: Tensor, count: int) -> Term:
+        return TermBuilder(self._start).values(pt.second(pt.zeros(count), target), count)
 
     def check_rows_stand_alone(self, points: Array) -> None:
-        """Some of the fitted rows, alone and in another order, must have their fitted means at each of these points."""
-        fitted = self._term(self.mean, self.count).rows(points)
+        """Raise InputError unless some fitted rows, alone and in another order, keep their values at these points."""
+        fitted = self._term(self._target, self.count).rows(points)
+        # Rounding is judged against each point's own spread: a tie may move the values little beside their mean.
+        rounding = 1e-7 * np.where(np.isfinite(fitted), fitted, 0.0).std(axis=1, keepdims=True)
+        precision = 1e-5 if any(tensor.dtype == "float32" for tensor in self.by_row) else 1e-11
         some = random_stream(0, "trial rows").permutation(self.count)[: np.clip(self.count - 1, 1, _MOST_TRIAL_ROWS)]
         for rows in (some, some[::-1]):  # at least one of the two is out of order
             try:
                 alone = self.on(self.fitted_rows(rows), len(rows)).rows(points)
             except (ValueError, TypeError, IndexError, AssertionError):  # shapes that fit only all the rows together
                 raise self._refusal() from None
-            # Against each point's own spread, since a tie may move the means little beside their common level.
-            finite = np.where(np.isfinite(fitted), fitted, 0.0)
-            rounding = 1e-7 * finite.std(axis=1, keepdims=True)
-            is_close = np.isclose(alone, fitted[:, rows], rtol=self._precision(), atol=rounding, equal_nan=True)
-            if not is_close.all():
+            if not np.allclose(alone, fitted[:, rows], rtol=precision, atol=rounding, equal_nan=True):
                 raise self._refusal()
 
-    def _precision(self) -> float:
-        return 1e-5 if any(v.dtype == "float32" for v in self.by_row) else 1e-11
-
     def _refusal(self) -> InputError:
-        operations = {op_name(v) for v in self.by_row}
-        tie = next((words for name, words in _TIES.items() if name in operations), None)
-        if any(isinstance(v, Constant) and v not in self.data.values() for v in self.by_row):
+        """Return the error that names the likeliest reason why the rows do not stand alone."""
+        if any(isinstance(tensor, Constant) and tensor not in self.data.values() for tensor in self.by_row):
             return InputError(
                 f"{self.name} has an input that is a plain array, so new rows cannot take its place. In the study, "
                 f"wrap each column in a pm.Data of that column's name, {EXAMPLE}, and run it again."
             )
-        if any(v in self._start for v in self.by_row):
+        if any(tensor in self._start for tensor in self.by_row):
             return InputError(
                 f"{self.name} has an effect of its own for each fitted row, and a new row has none. Pick the effects "
                 'by a column of codes, as in z[pm.Data("row", data["row"])], and run it again.'
             )
+        operations = {op_name(tensor) for tensor in self.by_row}
+        through = next((f", through {words}" for name, words in _TIES.items() if name in operations), "")
         return InputError(
-            f"In {self.name}, a row's mean depends on the other rows{f', through {tie}' if tie else ''}, so a new row "
-            "has no prediction of its own. Work that quantity out as a column of the table, pass the column in a "
-            "pm.Data of its name, and run it again."
+            f"In {self.name}, a row's mean depends on the other rows{through}, so a new row has no prediction of its "
+            "own. Work that quantity out as a column of the table, pass the column in a pm.Data of its name, and run "
+            "it again."
         )
 
 
-def _shapes_in(mean: Tensor, start: dict[Tensor, Array]) -> dict[Tensor, tuple[int, ...]]:
-    tensors = [v for v in ancestors([mean]) if isinstance(v.type, pt.TensorType)]
-    shapes = {v: start[v].shape if v in start else v.type.shape for v in tensors}
-    if unknown := [v for v, shape in shapes.items() if None in shape]:
-        found = LazyFunction(list(start), [v.shape for v in unknown])(*start.values())
-        shapes |= {v: tuple(map(int, shape)) for v, shape in zip(unknown, found, strict=True)}
+def _shapes_in(target: Tensor, start: dict[Tensor, Array]) -> dict[Tensor, tuple[int, ...]]:
+    """Return the shape of every tensor behind the target. Those that its type leaves open are evaluated."""
+    tensors = [tensor for tensor in ancestors([target]) if isinstance(tensor.type, pt.TensorType)]
+    shapes = {tensor: start[tensor].shape if tensor in start else tensor.type.shape for tensor in tensors}
+    if unknown := [tensor for tensor, shape in shapes.items() if None in shape]:
+        evaluated = LazyFunction(list(start), [tensor.shape for tensor in unknown])(*start.values())
+        shapes |= {tensor: tuple(map(int, shape)) for tensor, shape in zip(unknown, evaluated, strict=True)}
     return shapes
