@@ -1,6 +1,7 @@
 """Format 1 lacks the findings, and most of the facts behind them."""
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,82 +13,107 @@ from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED, Check
 from workbench.results.records.saved_fits import SavedFit, SavedFits
 from workbench.results.reporting_rule import preferred_interval, with_reported_test
 
-_TEST = {"statistic", "df", "p", "p_exact"}
+if TYPE_CHECKING:
+    from workbench.formula.language.terms import Formula
+
+_TEST_FIELDS = {"statistic", "df", "p", "p_exact"}
+_LEFT_OUT = re.compile(r"Left out[ a-z]*: ([\d,]+) rows? \(")
 
 
-def from_format_1(results: Results, exhibits: ReportData, fits: SavedFits | None) -> Results:
-    pairs = zip(results.models, exhibits.models, strict=True)
-    models = tuple(_model(model, shown, fits, results.level) for model, shown in pairs)
-    return extended(results, models=models, data=results.data and _data(results.data))
+def from_format_1(results: Results, report_data: ReportData, fits: SavedFits | None) -> Results:
+    """Return the results with those facts that can be recovered from the run's notes, tests and estimates."""
+    saved = fits.models if fits else {}
+    models = tuple(
+        _model(model, model_data, saved.get(model.name), results.level)
+        for model, model_data in zip(results.models, report_data.models, strict=True)
+    )
+    return extended(results, models=models, data=_with_missing_rows(results.data) if results.data else None)
 
 
-def _data(data: Data) -> Data:
-    counts = (re.match(r"Left out[ a-z]*: ([\d,]+) rows? \(", note) for note in data.notes)
-    lost = next((int(found[1].replace(",", "")) for found in counts if found), 0)
+def _with_missing_rows(data: Data) -> Data:
+    """Read the number of rows that were left out from the note that says so."""
+    matches = filter(None, map(_LEFT_OUT.match, data.notes))
+    lost = next((int(match[1].replace(",", "")) for match in matches), 0)
     return extended(data, missing=Missing(lost=lost, total=data.rows_read) if lost else None)
 
 
-def _model(model: ModelResult, shown: ModelReportData, fits: SavedFits | None, level: float) -> ModelResult:
-    fit, regression = fits.models.get(model.name) if fits else None, model.regression
+def _model(
+    model: ModelResult, model_data: ModelReportData, fit: SavedFit | None, confidence_level: float
+) -> ModelResult:
+    regression = model.regression
     if regression and regression.terms and fit and fit.formula:
-        model = extended(model, regression=updated(regression, predictors=_predictors(model, regression, fit, level)))
-    return extended(model, checks=model.checks and _checks(model.checks, shown))
+        predictors = _predictors(model, regression, fit, confidence_level)
+        model = extended(model, regression=updated(regression, predictors=predictors))
+    return extended(model, checks=_with_overdispersion(model.checks, model_data) if model.checks else None)
 
 
-def _checks(checks: Checks, shown: ModelReportData) -> Checks:
-    is_binary = any(bars.labels[:2] == ("0", "1") and not any(bars.observed[2:]) for bars in shown.frequencies)
-    is_large = (
-        (checks.dispersion or 0) > OVERDISPERSED and checks.dispersion_p is not None and checks.dispersion_p < MISFIT_P
-    )
-    return updated(checks, overdispersed=is_large and not is_binary)
+def _with_overdispersion(checks: Checks, model_data: ModelReportData) -> Checks:
+    """Judge the saved dispersion. Outcomes of only 0 and 1 cannot be overdispersed."""
+    is_binary = any(bars.labels[:2] == ("0", "1") and not any(bars.observed[2:]) for bars in model_data.frequencies)
+    is_large = (checks.dispersion or 0) > OVERDISPERSED
+    is_significant = checks.dispersion_p is not None and checks.dispersion_p < MISFIT_P
+    return updated(checks, overdispersed=is_large and is_significant and not is_binary)
 
 
-def _predictors(model: ModelResult, regression: RegressionResult, fit: SavedFit, level: float) -> dict[str, Predictor]:
-    """A column that stands in one term has that term's test, and its coefficients as its effects."""
+def _predictors(
+    model: ModelResult, regression: RegressionResult, fit: SavedFit, confidence_level: float
+) -> dict[str, Predictor]:
+    """Return a record for each column. One that is in a single term has that term's test and coefficients."""
     # The formula's reader brings pandas, which a run of the present format opens without.
     from workbench.formula.language.terms import read_formula, term_label
     from workbench.formula.language.usage import plain_name, usages_of
 
     assert fit.formula
-    formula, found = read_formula(regression.formula, fit.formula.dot), {}
-    tests, labels = {test.term: test for test in regression.terms or ()}, fit.formula.parameters
+    formula = read_formula(regression.formula, fit.formula.dot)
+    tests = {test.term: test for test in regression.terms or ()}
+    predictors = {}
     for name, usage in usages_of(formula).items():
         terms = tuple(map(term_label, usage.terms))
-        test = tests.get(terms[0]) if len(terms) == 1 and not usage.modifiers else None
-        stands_for_intercept = () not in formula.terms and any(
-            label.startswith(f"{terms[0]}[") and "[T." not in label for label in model.mle.parameters
-        )
-        may_be_masked = test and not test.is_clear(level) and _is_collinear(terms[0], labels, fit)
-        if test and test.p is not None and not stands_for_intercept and not may_be_masked:
-            fields = test.model_dump(include=_TEST, exclude_unset=True)
+        is_one_term = len(terms) == 1 and not usage.modifiers
+        test = tests.get(terms[0]) if is_one_term else None
+        if test and not test.is_clear(confidence_level) and _is_collinear(terms[0], fit):
+            test = None  # another column may mask it
+        if test and test.p is not None and not _stands_for_intercept(terms[0], formula, model):
+            fields = test.model_dump(include=_TEST_FIELDS, exclude_unset=True)
         else:
             fields = {"statistic": None, "df": None, "p": None, "untested": "not_saved"}
-        is_simple = len(terms) == 1 and not usage.is_curve and not usage.modifiers
-        contrasts = _contrasts(model, regression, terms[0], plain_name(usage.variables[0])) if is_simple else ()
+        contrasts: tuple[Contrast, ...] = ()
+        if is_one_term and not usage.is_curve:
+            contrasts = _contrasts(model, regression, terms[0], plain_name(usage.variables[0]))
         predictor = Predictor(
             **fields, terms=terms, is_curve=usage.is_curve, varies_by=usage.varies_by, contrasts=contrasts
         )
-        found[name] = with_reported_test(predictor, model.mle.sandwich)
-    return found
+        predictors[name] = with_reported_test(predictor, model.mle.sandwich)
+    return predictors
 
 
-def _is_collinear(term: str, labels: tuple[str, ...], fit: SavedFit) -> bool:
-    root = fit.arrays()[1]
-    is_own = np.array([label in (term, f"`{term}`") or label.startswith(f"{term}[") for label in labels])
-    blocks = [
-        np.flatnonzero(is_own),
-        np.flatnonzero(~is_own & ~np.isin(labels, ("Intercept", "psi")) & root.any(axis=1)),
-    ]
-    return all(map(len, blocks)) and bool(collinear_pairs(root, blocks))
+def _stands_for_intercept(term: str, formula: "Formula", model: ModelResult) -> bool:
+    """Return whether a factor has a coefficient for every level, so that its test is not one of their differences."""
+    has_no_reference = any(label.startswith(f"{term}[") and "[T." not in label for label in model.mle.parameters)
+    return () not in formula.terms and has_no_reference
+
+
+def _is_collinear(term: str, fit: SavedFit) -> bool:
+    """Return whether a term's coefficients are nearly collinear with the other slopes."""
+    assert fit.formula
+    labels = fit.formula.parameters
+    _, factor, _ = fit.arrays()
+    is_in_term = np.array([label in (term, f"`{term}`") or label.startswith(f"{term}[") for label in labels])
+    is_other_slope = ~is_in_term & ~np.isin(labels, ("Intercept", "psi")) & factor.any(axis=1)
+    if not is_in_term.any() or not is_other_slope.any():
+        return False
+    return bool(collinear_pairs(factor, [np.flatnonzero(is_in_term), np.flatnonzero(is_other_slope)]))
 
 
 def _contrasts(model: ModelResult, regression: RegressionResult, term: str, variable: str) -> tuple[Contrast, ...]:
-    parameters, found = model.mle.parameters, []
-    own = f"`{term}`" if f"`{term}`" in parameters else term  # a column called sigma
+    """Return a term's slope, or each level's difference from the reference."""
+    parameters = model.mle.parameters
+    slope = f"`{term}`" if f"`{term}`" in parameters else term  # a column called sigma has backticks
+    contrasts = []
     for label, estimate in parameters.items():
-        if label == own or label.startswith(f"{term}[T."):
+        if label == slope or label.startswith(f"{term}[T."):
             kind, ends = preferred_interval(estimate) or (None, None)
             contrast = Contrast(variable=variable, estimate=estimate.estimate, interval=ends, interval_kind=kind)
-            level = None if label == own else label.removeprefix(f"{term}[T.").removesuffix("]")
-            found.append(extended(contrast, level=level, reference=regression.references.get(term)))
-    return tuple(found)
+            level = None if label == slope else label.removeprefix(f"{term}[T.").removesuffix("]")
+            contrasts.append(extended(contrast, level=level, reference=regression.references.get(term)))
+    return tuple(contrasts)

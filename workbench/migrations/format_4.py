@@ -28,11 +28,10 @@ def _estimates(estimates: dict[str, Estimate], sandwich: SandwichUse | None) -> 
 
 
 def _regression(regression: RegressionResult, sandwich: SandwichUse | None) -> RegressionResult:
+    if regression.terms is not None:
+        regression = updated(regression, terms=tuple(with_reported_test(test, sandwich) for test in regression.terms))
     return extended(
         regression,
-        terms=None
-        if regression.terms is None
-        else tuple(with_reported_test(test, sandwich) for test in regression.terms),
         predictors={name: _predictor(predictor, sandwich) for name, predictor in regression.predictors.items()},
         overlaps=tuple(with_reported_test(overlap, sandwich) for overlap in regression.overlaps),
         effects=tuple(_effect(effect, sandwich) for effect in regression.effects),
@@ -46,6 +45,6 @@ def _predictor(predictor: Predictor, sandwich: SandwichUse | None) -> Predictor:
 
 
 def _effect(effect: NamedEffect, sandwich: SandwichUse | None) -> NamedEffect:
-    return (
-        updated(effect, interaction=with_reported_test(effect.interaction, sandwich)) if effect.interaction else effect
-    )
+    if not effect.interaction:
+        return effect
+    return updated(effect, interaction=with_reported_test(effect.interaction, sandwich))

@@ -9,7 +9,7 @@ from workbench.results.records.saved_fits import SavedFit, SavedFits, SavedFormu
 from workbench.results.store import run_folder
 
 _FAMILIES = {"normal": "gaussian"}  # those that a formula names otherwise than the graph does
-_ENDLESS = 1e12  # stands in for a parameter that is infinite at its boundary
+_NEARLY_INFINITE = 1e12  # stands in for a parameter that is infinite at its boundary
 
 
 class _EarlierFormula(SavedFormula):
@@ -28,33 +28,38 @@ class _EarlierFits(SavedFits):
 
 
 def read_fits(folder: Path, results: Results) -> SavedFits:
+    """Return a run's saved maxima in the present layout, whatever its format."""
     if results.format >= 3:
         return run_folder.read(folder, run_folder.FITS, SavedFits)
     earlier = run_folder.read(folder, run_folder.FITS, _EarlierFits)
+    saved_models = [model for model in results.models if model.name in earlier.models]
     try:
-        models = {m.name: _fit(fit, m) for m in results.models if (fit := earlier.models.get(m.name))}
+        fits = {model.name: _upgraded(earlier.models[model.name], model) for model in saved_models}
     except (ValueError, IndexError):
         raise run_folder.damage(folder, run_folder.FITS, "has vectors of the wrong length") from None
-    return SavedFits(origin=earlier.origin, models=models)
+    return SavedFits(origin=earlier.origin, models=fits)
 
 
-def _fit(fit: _EarlierFit, model: ModelResult) -> SavedFit:
-    """The other parameters come from the results. No mean depends on them, so they need no covariance."""
-    if (formula := fit.formula) is None:
+def _upgraded(fit: _EarlierFit, model: ModelResult) -> SavedFit:
+    """Add the other parameters from the results. No mean depends on them, so they need no covariance."""
+    formula = fit.formula
+    if formula is None:
         return SavedFit(**fit.model_dump(exclude_unset=True))
-    point, root, flats = fit.arrays()
-    if formula.inflated:
+    point, factor, null_space = fit.arrays()
+    labels = formula.coefficients
+    if formula.inflated:  # from log psi to psi, by the delta method
+        labels = (*labels, "psi")
         point[-1] = np.exp(point[-1])
-        root[-1], flats[-1] = point[-1] * root[-1], point[-1] * flats[-1]
-    labels = (*formula.coefficients, *["psi"] * formula.inflated)
+        factor[-1] = point[-1] * factor[-1]
+        null_space[-1] = point[-1] * null_space[-1]
     others = {label: estimate.estimate for label, estimate in model.mle.parameters.items() if label not in labels}
-    root, flats = (np.pad(part, ((0, len(others)), (0, 0))).T.tolist() for part in (root, flats))
+    rows_for_others = ((0, len(others)), (0, 0))
     family = _FAMILIES.get(model.family or "", model.family or "").replace("negbinomial", "negativebinomial")
-    kept = formula.model_dump(exclude={"family", "parameters", "coefficients", "inflated"}, exclude_unset=True)
+    unchanged = formula.model_dump(exclude={"family", "parameters", "coefficients", "inflated"}, exclude_unset=True)
     return SavedFit(
-        point=(*point, *np.minimum(np.array(list(others.values()), float), _ENDLESS)),
-        root=root,
-        flats=flats,
+        point=(*point, *np.minimum(np.array(list(others.values()), float), _NEARLY_INFINITE)),
+        root=np.pad(factor, rows_for_others).T.tolist(),
+        flats=np.pad(null_space, rows_for_others).T.tolist(),
         variables=fit.variables,
-        formula=SavedFormula(**kept, family=family, parameters=(*labels, *others)),
+        formula=SavedFormula(**unchanged, family=family, parameters=(*labels, *others)),
     )
