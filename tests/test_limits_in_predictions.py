@@ -45,7 +45,8 @@ def test_separated_rows_have_no_pull_on_their_groups():
 def test_a_hand_written_model_is_scored_at_its_limit():
     table = ARMS.assign(b=IS_B * 1.0)
     with pm.Model() as model:
-        b, beta, gamma = pm.Data("b", table["b"]), pm.Normal("beta", shape=2), pm.Normal("gamma", shape=2)
+        b = pm.Data("b", table["b"])
+        beta, gamma = pm.Normal("beta", shape=2), pm.Normal("gamma", shape=2)
         mu, alpha = pm.math.exp(beta[0] + beta[1] * b), pm.math.exp(gamma[0] + gamma[1] * b)
         pm.NegativeBinomial("count", mu=mu, alpha=alpha, observed=table["count"])
     counts = table["count"][IS_B]

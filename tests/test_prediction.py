@@ -44,18 +44,18 @@ def expected(formula, **options):
 
 def test_a_saved_formula_predicts_as_statsmodels_does_with_what_it_learnt(tmp_path):
     wb.regress(PATIENTS, "died ~ poly(age, 2) + scale(dose) + ward").save(tmp_path)
-    found = wb.load(tmp_path).predict(NEW.set_axis([7, 8, 9]))
-    assert list(found.index) == [7, 8, 9]
-    assert found[["mean", "low", "high"]].to_numpy() == approx(expected("died ~ age + I(age**2) + dose + ward"))
-    assert found["posterior_mean"].to_numpy() == approx(found["mean"].to_numpy(), abs=0.03)
+    predicted = wb.load(tmp_path).predict(NEW.set_axis([7, 8, 9]))
+    assert list(predicted.index) == [7, 8, 9]
+    assert predicted[["mean", "low", "high"]].to_numpy() == approx(expected("died ~ age + I(age**2) + dose + ward"))
+    assert predicted["posterior_mean"].to_numpy() == approx(predicted["mean"].to_numpy(), abs=0.03)
 
 
 def test_a_zero_inflated_mean_includes_the_zeros():
     table = pd.DataFrame({"y": [0] * 12 + [3, 4, 5, 2, 6, 4], "exposure": 2.0})
-    found = wb.regress(table, "y ~ offset(log(exposure))", family="zero_inflated_poisson", sample=False).predict(
+    predicted = wb.regress(table, "y ~ offset(log(exposure))", family="zero_inflated_poisson", sample=False).predict(
         pd.DataFrame({"exposure": [2, 6]})
     )
-    assert list(found["mean"]) == approx([table.y.mean(), 3 * table.y.mean()])
+    assert list(predicted["mean"]) == approx([table.y.mean(), 3 * table.y.mean()])
 
 
 def test_the_command_keeps_the_rows_and_defuses_formulas(command, tmp_path):
@@ -93,8 +93,8 @@ def test_models_that_cannot_be_ranked_need_a_choice():
 
 def test_a_row_that_rests_on_an_infinite_coefficient_is_withheld():
     table = PATIENTS.assign(died=PATIENTS.died * (PATIENTS.ward != "east"))
-    found = wb.regress(table, "died ~ ward", sample=False).predict(NEW)
-    assert list(found["mean"]) == approx(
+    predicted = wb.regress(table, "died ~ ward", sample=False).predict(NEW)
+    assert list(predicted["mean"]) == approx(
         [table.died[table.ward == "west"].mean(), np.nan, table.died[table.ward == "west"].mean()], nan_ok=True
     )
 
@@ -105,9 +105,9 @@ def test_a_hand_written_study_predicts_only_when_named_and_unchanged(command, tm
     (tmp_path / "mine.py").write_text(STUDY.format(age='pm.Data("age", data["age"])'))
     assert command("run", "mine.py", "--data", "old.csv").returncode == 0
     assert "--study" in command("predict", "reports/mine", "new.csv").stderr
-    found = pd.read_csv(io.StringIO(command("predict", "reports/mine", "new.csv", "--study", "mine.py").stdout))
-    assert found[["mean", "low", "high"]].to_numpy() == approx(expected("died ~ age"))
-    assert found["posterior_high"].to_numpy() == approx(found["high"].to_numpy(), abs=0.02)
+    predicted = pd.read_csv(io.StringIO(command("predict", "reports/mine", "new.csv", "--study", "mine.py").stdout))
+    assert predicted[["mean", "low", "high"]].to_numpy() == approx(expected("died ~ age"))
+    assert predicted["posterior_high"].to_numpy() == approx(predicted["high"].to_numpy(), abs=0.02)
     PATIENTS.head(300).to_csv(tmp_path / "other.csv", index=False)
     with pytest.raises(wb.InputError, match="not the one that was fitted"):
         wb.load(tmp_path / "reports" / "mine").predict(
@@ -130,8 +130,8 @@ def test_an_input_that_new_rows_cannot_replace_is_named(command, tmp_path, age, 
 def test_a_fresh_run_and_a_bundled_one_predict_without_a_study_file(measles_folder, tmp_path):
     model = model_of(lambda: logit(pm.Normal("a", 0, 9) + pm.Normal("b") * pm.Data("age", PATIENTS.age), PATIENTS.died))
     assert wb.fit(model, sample=False).predict(NEW)["mean"].to_numpy() == approx(expected("died ~ age")[:, 0])
-    found = wb.load(shutil.copytree(measles_folder, tmp_path / "run")).predict(NEW, "poisson")
-    assert list(found.loc[0, ["mean", "low", "high"]]) == approx(
+    predicted = wb.load(shutil.copytree(measles_folder, tmp_path / "run")).predict(NEW, "poisson")
+    assert list(predicted.loc[0, ["mean", "low", "high"]]) == approx(
         0.5 * np.exp(stats.norm.ppf([0.5, 0.025, 0.975]) / np.sqrt(5))
     )
 
@@ -178,12 +178,12 @@ def test_the_calculator_agrees_with_predict(open_page, tmp_path, formula):
         page.get_by_label("age", exact=True).fill(str(row["age"]))
         page.get_by_label("dose", exact=True).fill(str(row["dose"]))
         page.locator("#calculator select").select_option(label=row["ward"])
-        shown = [
+        on_page = [
             float(value)
             for line in page.locator("#calculator output [data-values]").all()
             for value in line.get_attribute("data-values").split()
         ]
-        assert shown == approx(list(row.iloc[3:]), rel=1e-5)
+        assert on_page == approx(list(row.iloc[3:]), rel=1e-5)
     assert "extrapolation" in page.locator("#calculator output").inner_text()
     page.get_by_label("age", exact=True).fill("")
     assert page.locator("#calculator output [data-values]").count() == 0

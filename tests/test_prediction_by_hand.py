@@ -34,9 +34,9 @@ def line(term, age=TABLE.age, **options):
 def by_least_squares(new, formula="y ~ age", table=TABLE):
     """The mean and its Wald interval, with the variance at its MLE."""
     fit = smf.ols(formula, table).fit()
-    found = fit.get_prediction(new)
-    reach = 1.959963984540054 * found.se_mean * np.sqrt(fit.df_resid / fit.nobs)
-    return found.predicted_mean[:, None] + np.outer(reach, [0, -1, 1])
+    predicted = fit.get_prediction(new)
+    reach = 1.959963984540054 * predicted.se_mean * np.sqrt(fit.df_resid / fit.nobs)
+    return predicted.predicted_mean[:, None] + np.outer(reach, [0, -1, 1])
 
 
 def at_mle(frame):
@@ -69,9 +69,9 @@ def test_the_posterior_columns_keep_it_too_in_blocks(monkeypatch):
     a, b = (run.draws().posterior[name].to_numpy().ravel() for name in "ab")
     means = a + np.outer((NEW.age - TABLE.age.mean()) / TABLE.age.std(ddof=0), b)
     monkeypatch.setattr(bands, "_CELLS", 2 * len(a))
-    found = run.predict(NEW)
-    assert list(found["posterior_mean"]) == approx(means.mean(axis=1))
-    assert list(found["posterior_high"]) == approx(np.quantile(means, 0.975, axis=1))
+    predicted = run.predict(NEW)
+    assert list(predicted["posterior_mean"]) == approx(means.mean(axis=1))
+    assert list(predicted["posterior_high"]) == approx(np.quantile(means, 0.975, axis=1))
 
 
 def test_data_that_are_set_after_the_fit_change_nothing():
@@ -209,8 +209,8 @@ def test_rows_may_be_dropped_or_reordered_and_values_may_not_change(rows):
 
         return wb.fit(model_of(build), **QUICK)
 
-    found = fitted(rows.treated).predict(NEW, fitted_data=TABLE)
-    assert at_mle(found) == approx(by_least_squares(NEW, "y ~ treated", rows))
+    predicted = fitted(rows.treated).predict(NEW, fitted_data=TABLE)
+    assert at_mle(predicted) == approx(by_least_squares(NEW, "y ~ treated", rows))
     with pytest.raises(wb.InputError, match="not that column as it stands"):
         fitted(1 - rows.treated).predict(NEW, fitted_data=TABLE)
 
@@ -264,14 +264,16 @@ def test_a_changed_study_is_noticed_after_an_irregular_fit(tmp_path, kind, has_p
 
 def test_new_values_for_a_matrix_and_a_scalar():
     rng = np.random.default_rng(0)
-    x, y, new = rng.normal(size=(30, 3)), rng.normal(size=30), rng.normal(size=(3, 3))
+    x = rng.normal(size=(30, 3))
+    y = rng.normal(size=30)
+    new = rng.normal(size=(3, 3))
     with pm.Model() as model:
         pm.Normal("y", pm.Data("X", x) @ pm.Normal("b", shape=3) + pm.Data("shift", 0.0), 1, observed=y)
     run, slopes = wb.fit(model, sample=False, profile=False), np.linalg.lstsq(x, y)[0]
-    found = run.predict({"X": new, "shift": 2})
-    assert found["mean"].to_numpy() == approx(new @ slopes + 2)
+    predicted = run.predict({"X": new, "shift": 2})
+    assert predicted["mean"].to_numpy() == approx(new @ slopes + 2)
     errors = np.sqrt(np.diag(new @ np.linalg.inv(x.T @ x) @ new.T))
-    assert (found["high"] - found["mean"]).to_numpy() == approx(1.959964 * errors)
+    assert (predicted["high"] - predicted["mean"]).to_numpy() == approx(1.959964 * errors)
     assert run.predict({"shift": 1})["mean"].to_numpy() == approx(x @ slopes + 1)
     with pytest.raises(wb.InputError, match=r"shape \(3, 2\), and the model needs \(rows, 3\)"):
         run.predict({"X": new[:, :2]})
