@@ -156,7 +156,7 @@ def _scores_by_time(
     known = Cohort(has_event[is_known] * 1.0, weights, means=risks[is_known], trials=np.ones(len(weights)))
     return extended(
         _binary_scores(known, confidence_level, case_control=False),
-        time=time,
+        time=float(time),
         events=round(units.counts[has_event].sum()),
         mean_predicted=units.mean(risks),  # every row has a prediction, so this needs no weights for censoring
     )
