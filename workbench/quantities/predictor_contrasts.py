@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.fitting.bayesian.rescaling import stretched
@@ -13,7 +14,7 @@ from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.design.linear import LinearPredictor
 from workbench.formula.families.catalogue import FAMILIES, Kind
-from workbench.formula.language.usage import usages_of
+from workbench.formula.language.usage import Usage, usages_of
 from workbench.formula.meaning.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
 from workbench.inference.profile.profile_points import HigherPointError
@@ -21,7 +22,6 @@ from workbench.likelihood.model import Variable
 from workbench.likelihood.rowwise import expression
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.term import Quantity
-from workbench.quantities.modifiers import never_differs
 from workbench.quantities.quoted_figures import credible_interval, ratio_from_log
 from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Contrast, Measure
@@ -188,3 +188,30 @@ class Contrasts:
 def _among_all_coefficients(combination: Combination, linear: LinearPredictor) -> Combination:
     """Return a combination of one linear predictor's coefficients, with its weights at their places among all."""
     return replace(combination, weights=np.pad(combination.weights, (linear.start, 0)))
+
+
+def only_modifies(usage: Usage, regression: Regression) -> bool:
+    """As period does in x:factor(period), which gives x a slope in each."""
+    if not usage.modifiers:
+        return False
+    memory = regression.variables.memory
+    is_factor = {node: f"levels of {node}" in memory for term in usage.terms for node in term}
+    only_splits_slopes = all(is_factor[node] for node in usage.variables) and not any(
+        all(is_factor[node] for node in term) for term in usage.terms
+    )
+    return only_splits_slopes or never_differs(usage.column, regression)
+
+
+def never_differs(column: str, regression: Regression) -> bool:
+    """Whether the likelihood compares only rows that agree in the column: in each risk set, or each matched set."""
+    if regression.kind not in (Kind.COX, Kind.MATCHED):
+        return False
+    codes = pd.factorize(regression.variables.frame[column])[0] * 1.0
+    powers = np.column_stack([np.ones(len(codes)), codes, codes**2])
+    if regression.follow_up:
+        sets = regression.follow_up.risk_sets
+        count, total, squares = (sets.over_events(powers) + sets.over_survivors(powers)).T
+    else:
+        assert regression.strata
+        count, total, squares = (np.bincount(regression.strata.codes, power) for power in powers.T)
+    return bool((squares == total / count * total).all())

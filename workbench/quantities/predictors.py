@@ -23,8 +23,7 @@ from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_va
 from workbench.inference.hypothesis.restricted_fit import without
 from workbench.inference.irregular.collinearity import collinear_pairs
 from workbench.inference.uncertainty import Uncertainty
-from workbench.quantities.modifiers import only_modifies
-from workbench.quantities.predictor_contrasts import Contrasts
+from workbench.quantities.predictor_contrasts import Contrasts, only_modifies
 from workbench.resampling.null_distribution import SimulatedP
 from workbench.results.records.base import extended, none_if_nan, updated
 from workbench.results.records.regression_results import Overlap, Predictor, TermTest, Test, Untested
