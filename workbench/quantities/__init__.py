@@ -1,1 +1,1 @@
-"""What is asked of a fit: means on any rows, effects, ratios, tests of terms and functions of the parameters."""
+"""What is worked out from a finished fit: effects, ratios, tests of terms, curves, scores and descriptive tables."""

@@ -1,6 +1,7 @@
-"""A target's value in each of its rows, with a Wald interval and with the posterior's."""
+"""Give a quantity that has many rows, such as a fitted mean, a Wald interval or a posterior interval in each row."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,38 +20,72 @@ _CELLS = 500_000  # rows × draws at a time
 def wald_band(
     term: Term, uncertainty: Uncertainty, level: float, limits: Range | None, is_monotone: bool = True
 ) -> Array:
-    """The values and the two ends, NaN where the data do not fix them.
+    """Return a term's values with their Wald intervals.
 
-    It is built on the linear predictor, if there is just one, and otherwise so that it stays within the limits.
+    Parameters
+    ----------
+    limits
+        The range of the term's values, within which the intervals stay.
+    is_monotone
+        Whether a term that has just one linear predictor is monotone in it. The interval is then that of the linear
+        predictor, transformed. Any other is by the delta method.
+
+    Returns
+    -------
+    Array
+        The values, the lower ends and the upper ends, as three rows. All are NaN where the data do not fix the value.
     """
-    x, sides = uncertainty.point, uncertainty.critical_value(level) * np.array([[-1.0], [1.0]])
+    x = uncertainty.point
+    multipliers = uncertainty.critical_value(level) * np.array([[-1.0], [1.0]])
     if uncertainty.limit and isinstance(term, RowTerm):
         term = uncertainty.limit.applied_to(term, x)
     values = term.rows(x)
     if isinstance(term, RowTerm) and len(term.designs) == 1 and is_monotone:
-        gradients = term.designs[0].as_matrix(term.length, len(x))
-        shifted = term.designs[0](x) + sides * uncertainty.standard_errors(gradients)
-        ends = np.broadcast_to(term.differentiate([shifted], ((),))[0], shifted.shape)
+        (design,) = term.designs
+        gradients = design.as_matrix(term.length, len(x))
+        ends_of_predictor = design(x) + multipliers * uncertainty.standard_errors(gradients)
+        ends = np.broadcast_to(term.differentiate([ends_of_predictor], ((),))[0], ends_of_predictor.shape)
     else:
         gradients = term.sparse_jacobian(x)
-        ends = within(limits, values, sides * uncertainty.standard_errors(gradients))
+        ends = within(limits, values, multipliers * uncertainty.standard_errors(gradients))
     return np.where(uncertainty.determines(gradients), [values, *np.sort(ends, axis=0)], np.nan)
 
 
-def posterior_band(term_on: Callable[[slice], Term], count: int, points: Array, level: float) -> Array:
-    """The means and the two ends. `term_on` gives the target on some of the rows."""
-    step, places = max(1, _CELLS // len(points)), np.multiply(equal_tails(level), len(points) - 1)
-    below, shares = places.astype(int), places % 1
+def posterior_band(term_on: Callable[[slice], Term], count: int, points: Array, confidence_level: float) -> Array:
+    """Return a term's posterior means with their equal-tailed intervals.
 
-    def of_rows(term: Term) -> Array:
-        # A whole sort is several times as quick as np.quantile's partial ones.
-        values = np.array(term.rows(points).T, order="C")
-        values.sort()
-        low, high = values[:, below], values[:, np.minimum(below + 1, len(points) - 1)]
-        ends = np.where(np.isnan(values[:, -1:]), np.nan, np.where(low == high, low, low + shares * (high - low)))
-        return np.vstack([values.mean(axis=1), ends.T])
+    Parameters
+    ----------
+    term_on
+        Returns the term on some of its rows, so that all the draws of all the rows are never held at once.
+    count
+        The number of rows.
+    points
+        The posterior's draws, one in each row.
 
+    Returns
+    -------
+    Array
+        The means, the lower ends and the upper ends, as three rows.
+    """
+    step = max(1, _CELLS // len(points))
     slices = [slice(start, start + step) for start in range(0, count, step)]
+    summarise = partial(_mean_and_ends, points=points, confidence_level=confidence_level)
     if count and not isinstance(term_on(slices[0]), RowTerm):  # a graph is not for two threads at once
-        return np.hstack([of_rows(term_on(rows)) for rows in slices])
-    return np.hstack([np.empty((3, 0)), *in_parallel(of_rows, list(map(term_on, slices)))])
+        return np.hstack([summarise(term_on(rows)) for rows in slices])
+    return np.hstack([np.empty((3, 0)), *in_parallel(summarise, [term_on(rows) for rows in slices])])
+
+
+def _mean_and_ends(term: Term, points: Array, confidence_level: float) -> Array:
+    # A whole sort is several times as quick as np.quantile's partial ones.
+    draws = np.array(term.rows(points).T, order="C")
+    draws.sort()
+    last = len(points) - 1
+    ranks = np.multiply(equal_tails(confidence_level), last)
+    whole_ranks = ranks.astype(int)
+    below = draws[:, whole_ranks]
+    above = draws[:, np.minimum(whole_ranks + 1, last)]
+    # Two infinite neighbours have no difference to interpolate along.
+    ends = np.where(below == above, below, below + (ranks % 1) * (above - below))
+    has_nan = np.isnan(draws[:, -1:])  # which is sorted last
+    return np.vstack([draws.mean(axis=1), np.where(has_nan, np.nan, ends).T])

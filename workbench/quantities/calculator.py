@@ -1,194 +1,139 @@
-"""A risk as data for the page's calculator: each column of its design as a small tree of arithmetic."""
+"""Describe a fitted risk as data, from which the report's calculator works out any person's risk in the browser.
+
+The page evaluates the risk as g⁻¹(offset + columns · point). The columns and the offset are trees of arithmetic on the
+user's inputs (see `calculator_trees`). A risk by a time is brought into the same form by a change of coordinates.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from workbench.common.arrays import Array, float32_base64
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families.catalogue import FAMILIES, Family
+from workbench.formula.families.baseline_hazard import BaselineAtTime
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.family import Family
 from workbench.formula.families.links import LINKS
-from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
-from workbench.formula.language.variables import Factor, Variables
-from workbench.likelihood.rowwise.expression import Expr, ExprMath, predictor
+from workbench.formula.meaning.inputs import Input
+from workbench.likelihood.rowwise.expression import ExprMath, predictor
 from workbench.likelihood.rowwise.linear_predictor import dense
+from workbench.quantities.calculator_trees import Translator, Tree, UntranslatableError, tree_of_expression
 from workbench.quantities.mean_surface import MeanSurface
 from workbench.results.records.report_data import Calculator, CalculatorInput
 
-type Tree = list[Any]
-
 _MOST_COEFFICIENTS = 40
-_STEP = 1e-3  # standard errors
-_BASES = ("poly", "bs", "ns", "rcs", "scale")
+_STEP = 1e-3  # in standard errors, for the central differences that carry the covariance into the page's coordinates
 
 
-class _UntranslatableError(Exception):
-    """The page's small interpreter has no such operation."""
+def _unchanged(parameters: Array) -> Array:
+    return parameters
+
+
+class _LinearForm(NamedTuple):
+    """A risk as the inverse link of offset + columns · coordinates."""
+
+    link: str
+    columns: list[Tree]
+    offset: Tree
+    to_coordinates: Callable[[Array], Array] = _unchanged  # from the reported parameters, along the last axis
 
 
 def calculator(surface: MeanSurface) -> Calculator | None:
-    regression, uncertainty, posterior = surface.regression, surface.uncertainty, surface.fit.posterior
-    is_blind = uncertainty.null_space.any() or (uncertainty.inestimable is not None and uncertainty.inestimable.size)
-    if not surface.inputs or len(uncertainty.point) > _MOST_COEFFICIENTS or is_blind:
+    """Return the calculator's data, or None if the model is too large or too complex for the page."""
+    form = _linear_form(surface) if _is_simple_enough(surface) else None
+    if form is None:
         return None
-    if regression.groupings or regression.formula.further or regression.formula.strata:
-        return None
-    translator = _Translator(surface)
+    point = form.to_coordinates(surface.uncertainty.point)
+    return Calculator(
+        inputs=tuple(_input(surface, item) for item in surface.inputs),
+        columns=list(form.columns),
+        offset=form.offset,
+        mean=tree_of_expression(LINKS[form.link].inverse(ExprMath, predictor(0))),
+        point=point.tolist(),
+        root=_covariance_factor(surface, form).tolist(),
+        z=surface.uncertainty.critical_value(surface.confidence_level),
+        draws=float32_base64(_departures_of_draws(surface, form, point)),
+    )
+
+
+def _is_simple_enough(surface: MeanSurface) -> bool:
+    regression = surface.regression
+    uncertainty = surface.uncertainty
+    if not surface.inputs or len(uncertainty.point) > _MOST_COEFFICIENTS:
+        return False
+    if uncertainty.null_space.any() or (uncertainty.inestimable is not None and uncertainty.inestimable.size):
+        return False
+    return not (regression.groupings or regression.formula.further or regression.formula.strata)
+
+
+def _input(surface: MeanSurface, item: Input) -> CalculatorInput:
+    if item.labels:
+        return CalculatorInput(name=item.name, levels=tuple(item.labels), start=item.values.index(item.typical))
+    column = surface.frame[item.name]
+    return CalculatorInput(name=item.name, start=item.typical, seen=(column.min(), column.max()))
+
+
+def _linear_form(surface: MeanSurface) -> _LinearForm | None:
+    """Return the risk in the page's form, or None if the page lacks an operation or the risk is not known."""
+    regression = surface.regression
+    translator = Translator(surface.inputs, regression.variables.memory)
     try:
         columns: list[Tree] = [
-            ["*", ["number", 1.0], *(translator.column(node, index) for node, index in parts)]
+            ["*", ["number", 1.0], *(translator.column(part.variable, part.position) for part in parts)]
             for piece in regression.design.pieces
             for parts in piece.parts
         ]
         offset: Tree = ["+", *map(translator.value, regression.formula.offsets)]
-    except _UntranslatableError:
+    except UntranslatableError:
         return None
-    inputs = [
-        CalculatorInput(name=item.name, levels=tuple(item.labels), start=item.values.index(item.typical))
-        if item.labels
-        else CalculatorInput(
-            name=item.name, start=item.typical, seen=(surface.frame[item.name].min(), surface.frame[item.name].max())
-        )
-        for item in surface.inputs
+    targets = surface.targets
+    if targets.time is None:
+        return _LinearForm(regression.link, columns, offset)
+    if targets.baseline:
+        return _with_baseline_hazard(columns, offset, targets.baseline.at(targets.time))
+    return _with_parametric_time(columns, offset, FAMILIES[regression.family], targets.time)
+
+
+def _with_baseline_hazard(columns: list[Tree], offset: Tree, baseline: BaselineAtTime) -> _LinearForm | None:
+    """Return a Cox model's risk. The last coordinate is the baseline's own error, in standard errors."""
+    # A model with a calculator has only one stratum.
+    intercept = baseline.intercepts[0]
+    if np.isnan(intercept):
+        return None
+    centred: list[Tree] = [
+        ["+", tree, ["number", -mean]] for tree, mean in zip(columns, baseline.means[0], strict=True)
     ]
-    linear: Callable[[Array], Array]
-    targets, link, linear = surface.targets, regression.link, _as_they_are
-    if targets.time is not None and targets.baseline:
-        link, (intercepts, errors, means) = "cloglog", targets.baseline.at(targets.time)
-        columns = [
-            *(["+", tree, ["number", -mean]] for tree, mean in zip(columns, means[0], strict=True)),
-            ["number", errors[0]],
-        ]
-        offset = ["+", offset, ["number", intercepts[0]]]
-        if np.isnan(intercepts[0]):
-            return None
-    elif targets.time is not None:
-        link, linear = (
-            FAMILIES[regression.family].law,
-            partial(_standardised, FAMILIES[regression.family], len(columns)),
-        )
-        columns, offset = [*columns, ["+", ["number", np.log(targets.time)], ["-", offset]]], ["+"]
-    point, moves = (
-        linear(uncertainty.point),
-        _STEP * np.hstack([uncertainty.covariance_factor, *[dense(uncertainty.latent_factor)] * targets.noises]).T,
-    )
-    # As departures from the estimate, which single precision holds well enough.
-    departures = np.empty(0)
-    if surface.points is not None and posterior and posterior.record.status == "ok":
-        draws = targets.with_noise_drawn(parameters_of(surface.fit.model, regression).rows(surface.points))
-        departures = linear(draws) - point
-    return Calculator(
-        inputs=tuple(inputs),
-        columns=list(columns),
-        offset=offset,
-        mean=_tree(LINKS[link].inverse(ExprMath, predictor(0))),
-        point=point.tolist(),
-        root=((linear(uncertainty.point + moves) - linear(uncertainty.point - moves)) / (2 * _STEP)).tolist(),
-        z=uncertainty.critical_value(surface.level),
-        draws=float32_base64(departures),
-    )
+    return _LinearForm("cloglog", [*centred, ["number", baseline.errors[0]]], ["+", offset, ["number", intercept]])
 
 
-def _as_they_are(parameters: Array) -> Array:
-    return parameters
+def _with_parametric_time(columns: list[Tree], offset: Tree, family: Family, time: float) -> _LinearForm:
+    """Return the risk by a time t, which is (log t − η)·shape on the scale of the family's law."""
+    log_time: Tree = ["+", ["number", np.log(time)], ["-", offset]]
+    return _LinearForm(family.law, [*columns, log_time], ["+"], partial(_scaled_by_shape, family, len(columns)))
 
 
-def _standardised(family: Family, width: int, parameters: Array) -> Array:
-    """Coordinates in which (log time − η)·shape is linear."""
-    shape = np.ones((*parameters.shape[:-1], 1)) * family.shape(*[parameters[..., width:]] * len(family.further))
+def _scaled_by_shape(family: Family, width: int, parameters: Array) -> Array:
+    """Return the coordinates (−shape·β, shape), in which (log t − η)·shape is linear. β is the first `width` long."""
+    further = [parameters[..., width:] for _ in family.further]
+    shape = np.ones((*parameters.shape[:-1], 1)) * family.shape(*further)
     return np.concatenate([-shape * parameters[..., :width], shape], axis=-1)
 
 
-def _tree(expr: Expr) -> Tree:
-    """The mean, with its linear predictor as the one input."""
-    if expr.op in ("predictor", "constant"):
-        return ["input", 0] if expr.op == "predictor" else ["number", expr.value]
-    return [{"neg": "-", "mul": "*"}.get(expr.op, expr.op), *map(_tree, expr.args)]
+def _covariance_factor(surface: MeanSurface, form: _LinearForm) -> Array:
+    """Return the transposed covariance factor of the page's coordinates."""
+    uncertainty = surface.uncertainty
+    of_noises = [dense(uncertainty.latent_factor) for _ in range(surface.targets.noises)]
+    moves = _STEP * np.hstack([uncertainty.covariance_factor, *of_noises]).T
+    change = form.to_coordinates(uncertainty.point + moves) - form.to_coordinates(uncertainty.point - moves)
+    return np.asarray(change / (2 * _STEP))
 
 
-class _Translator:
-    def __init__(self, surface: MeanSurface) -> None:
-        self.memory = surface.regression.variables.memory
-        self.inputs = {item.name: (position, item) for position, item in enumerate(surface.inputs)}
-
-    def _variables(self, name: str, values: Any) -> Variables:
-        return Variables(pd.DataFrame({name: values}), self.memory, str, learning=False)
-
-    def _chosen_from_list(self, node: Node) -> tuple[int, Variables] | None:
-        """A variable of one input that has levels is simply worked out for each level."""
-        if len(node.columns) != 1 or not (found := self.inputs[node.columns[0]])[1].labels:
-            return None
-        return found[0], self._variables(found[1].name, found[1].values)
-
-    def column(self, node: Node, index: int) -> Tree:
-        """A factor's indicator of that level, or that column of a basis."""
-        if listed := self._chosen_from_list(node):
-            value = listed[1][node]
-            values = value.codes == index if isinstance(value, Factor) else value.reshape(len(value), -1)[:, index]
-            return ["pick", listed[0], (values * 1.0).tolist()]
-        if levels := self.memory.get(f"levels of {node}"):
-            inner = node.args[0] if node.text in (*FACTOR_FUNCTIONS, "relevel") else node
-            level = {"True": 1.0, "False": 0.0}.get(str(levels[index]), levels[index])
-            try:
-                return ["==", self.value(inner), ["number", float(level)]]
-            except ValueError:
-                raise _UntranslatableError from None
-        return self._basis(node, index) if node.kind == "call" and node.text in _BASES else self.value(node)
-
-    def value(self, node: Node) -> Tree:
-        if listed := self._chosen_from_list(node):
-            value = listed[1].evaluate(node)
-            if isinstance(value, Factor):
-                raise _UntranslatableError
-            return ["pick", listed[0], (value * 1.0).ravel().tolist()]
-        if node.kind == "column":
-            return ["input", self.inputs[node.text][0]]
-        if node.kind in ("number", "truth"):
-            return ["number", float(node.text) if node.kind == "number" else float(node.text == "TRUE")]
-        if node.kind == "call" and node.text in _BASES:
-            return self._basis(node, 0)
-        if node.is_operator("%in%") and node.args[1].text == "c":
-            return ["|", *(["==", self.value(node.args[0]), self.value(item)] for item in node.args[1].args)]
-        operands = [arg.args[0] if arg.kind == "keyword" and arg.text == "base" else arg for arg in node.args]
-        if node.kind in ("text", "keyword") or node.text in (*FACTOR_FUNCTIONS, "relevel", "c", "%in%"):
-            raise _UntranslatableError
-        return [
-            "+" if node.kind in ("sum", "brackets") or node.text in ("I", "as.numeric") else node.text,
-            *map(self.value, operands),
-        ]
-
-    def _basis(self, node: Node, index: int) -> Tree:
-        """Each is a polynomial between its knots, so interpolation at Chebyshev points recovers it exactly."""
-        if not node.args or node.args[0].kind == "keyword":
-            raise _UntranslatableError
-        learnt, argument = np.array(self.memory.get(str(node), [0.0]), float), node.args[0]
-        alone = Node("call", node.text, (Node("column", "x"), *node.args[1:]))
-        memory = {str(alone): self.memory[str(node)]} if str(node) in self.memory else {}
-
-        def at(x: Array) -> Array:
-            return np.asarray(Variables(pd.DataFrame({"x": x}), memory, str, learning=False).evaluate(alone)).reshape(
-                len(x), -1
-            )
-
-        if node.text in ("bs", "ns", "rcs"):
-            knots = np.unique(learnt)
-            edges = np.concatenate([[2 * knots[0] - knots[-1]], knots, [2 * knots[-1] - knots[0]]])
-        else:
-            spread = np.sqrt(learnt[3] / learnt[1]) if len(learnt) > 2 else abs(learnt[-1]) or 1.0
-            edges = learnt[0] + 2 * spread * np.array([-1, 1])
-        degree = max(3, at(edges).shape[1]) if node.text not in ("ns", "rcs") else 3
-        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))
-        pieces = []
-        for centre, half in zip((edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2, strict=True):
-            coefficients = np.polyfit(nodes, at(centre + half * nodes)[:, index], degree)
-            pieces.append(
-                [
-                    centre,
-                    half,
-                    np.where(np.abs(coefficients) < 1e-11 * np.abs(coefficients).max(), 0, coefficients).tolist(),
-                ]
-            )
-        return ["piecewise", self.value(argument), edges[1:-1].tolist(), pieces]
+def _departures_of_draws(surface: MeanSurface, form: _LinearForm, point: Array) -> Array:
+    """Return the posterior's draws less the estimate, which single precision holds well enough. There may be none."""
+    posterior = surface.fit.posterior
+    if surface.points is None or not posterior or posterior.record.status != "ok":
+        return np.empty(0)
+    parameters = parameters_of(surface.fit.model, surface.regression).rows(surface.points)
+    return np.asarray(form.to_coordinates(surface.targets.with_noise_drawn(parameters)) - point)

@@ -1,5 +1,10 @@
-"""What each predictor does to the outcome itself: curves of the mean, and average risk differences and ratios."""
+"""Show what each predictor does to the outcome itself, by curves of the mean and by contrasts of average risks.
 
+A curve varies one predictor and holds the others at typical values. An average risk is standardised: the predictor is
+changed in every row, and the rows' fitted risks are averaged.
+"""
+
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from math import isqrt
@@ -15,7 +20,9 @@ from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, averaged
 from workbench.formula.language.bases import mean_and_sd
-from workbench.formula.meaning.inputs import inputs_of, round_step
+from workbench.formula.language.terms import Formula
+from workbench.formula.language.usage import columns_of
+from workbench.formula.meaning.inputs import Input, inputs_of, round_step
 from workbench.formula.regression import Regression
 from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
@@ -24,109 +31,152 @@ from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve
 
-_AVERAGED_ROWS = 200_000
+# Nobody asked for these figures, so their cost is bounded.
+_MOST_AVERAGED_ROWS = 200_000
 _COST_OF_GROUPS = 16  # of a row whose mean is averaged over new groups, beside a plain one
 _MOST_PREDICTORS = 24
 _MOST_LEVELS = 12
-_MANY_PARAMETERS, _THINNING = 100, 4
 _MOST_CELLS = 20_000_000  # rows × draws
+_MANY_PARAMETERS = 100  # beyond which the draws are thinned
+_THINNING = 4
+
+_CURVE_QUANTILES = (0.005, 0.995)  # the ends of a curve, so that an outlier does not stretch it
+_CURVE_POINTS = 60
+
+
+def columns_in_terms(formula: Formula) -> set[str]:
+    """Return the columns that have a term in any part of the formula, unlike one that is only an offset or a group."""
+    return {name for part in formula.parts.values() for term in part.terms for name in columns_of(term)}
 
 
 class MeanSurface:
-    """A fitted regression, with the rows and the inputs over which it is shown unasked."""
+    """A fitted regression's mean, with the rows and the inputs over which every report shows it.
 
-    def __init__(self, fit: Fit, regression: Regression, intervals: Summariser) -> None:
-        self.fit, self.regression, self.targets, self.intervals = fit, regression, fit.targets, intervals
-        self.level, frame, weights = intervals.options.level, regression.variables.frame, regression.variables.weights
+    Attributes
+    ----------
+    uncertainty
+        That of the reported parameters, with which the reported intervals are made.
+    rows, frame, sizes, weights
+        The rows that are averaged over: all of them, or a seeded sample of a large table.
+    inputs
+        Every column on which the mean depends.
+    varied_inputs
+        Those of them that get a curve and a contrast.
+    """
+
+    def __init__(self, fit: Fit, regression: Regression, summariser: Summariser) -> None:
+        self.fit = fit
+        self.regression = regression
+        self.targets = fit.targets
+        self.summariser = summariser
+        self.confidence_level = summariser.confidence_level
         self.uncertainty = self.targets.with_noise(
-            as_reported(intervals.reported_uncertainty, intervals.maximum, regression)
+            as_reported(summariser.reported_uncertainty, summariser.maximum, regression)
         )
-        self.rows: slice | Array = slice(None)
-        self.cost = _COST_OF_GROUPS if regression.groupings else 1
-        if len(frame) > (most := _AVERAGED_ROWS // isqrt(self.cost)):
-            self.rows = np.sort(np.random.default_rng(0).choice(len(frame), most, False))
-        self.frame, self.sizes = frame.iloc[self.rows], regression.sizes[self.rows]
-        self.weights = None if weights is None else weights[self.rows]
+        self.cost_of_row = _COST_OF_GROUPS if regression.groupings else 1
+        frame = regression.variables.frame
+        self.rows = _sample_of_rows(len(frame), _MOST_AVERAGED_ROWS // isqrt(self.cost_of_row))
+        self.frame = frame.iloc[self.rows]
+        self.sizes = regression.sizes[self.rows]
+        self.weights = None if regression.weights is None else regression.weights[self.rows]
         self.inputs = inputs_of(regression, self.frame, self.weights)
-        in_terms = {
-            name
-            for part in regression.formula.parts.values()
-            for term in part.terms
-            for node in term
-            for name in node.columns
-        }
-        self.shown = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS]
-        del self.shown[_MOST_PREDICTORS:]
+        in_terms = columns_in_terms(regression.formula)
+        can_vary = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS]
+        self.varied_inputs = can_vary[:_MOST_PREDICTORS]
 
     @cached_property
     def points(self) -> Array | None:
-        return self.fit.posterior.draws.points if self.fit.posterior and self.fit.posterior.draws else None
+        """The posterior's draws of the model's coordinates, if there are any."""
+        return self.fit.draws.points if self.fit.draws else None
+
+
+def _sample_of_rows(length: int, most: int) -> slice | Array:
+    if length <= most:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(length, most, replace=False))
 
 
 def curves_of(surface: MeanSurface) -> list[EffectCurve]:
-    """Along each predictor, with the others at their median or commonest value."""
-    found, targets = [], surface.targets
-    for item in surface.shown:
+    """Return the mean along each predictor, with the others at their median or commonest value."""
+    curves: list[EffectCurve] = []
+    for item in surface.varied_inputs:
         values = item.values
         if not values:
-            least, most = np.quantile(surface.frame[item.name], [0.005, 0.995], method="nearest")
-            values = list(np.linspace(least, most, 60))
-        frame = pd.DataFrame({i.name: values if i is item else [i.typical] * len(values) for i in surface.inputs})
+            least, most = np.quantile(surface.frame[item.name], _CURVE_QUANTILES, method="nearest")
+            values = list(np.linspace(least, most, _CURVE_POINTS))
         with suppress(InputError):  # the rows may leave the formula's domain
-            for level, term in targets.means(targets.on(frame)).items():
-                mean, low, high = wald_band(term, surface.uncertainty, surface.level, targets.range)
-                if np.isfinite(low).any() and np.ptp(np.nan_to_num(mean)):
-                    x = range(len(values)) if item.labels else values
-                    curve = EffectCurve(
-                        predictor=item.name,
-                        labels=tuple(item.labels),
-                        x=tuple(x),
-                        mean=tuple(mean),
-                        low=tuple(low),
-                        high=tuple(high),
-                    )
-                    found.append(extended(curve, outcome=level))
-    return found
+            curves.extend(_curves_along(surface, item, values))
+    return curves
+
+
+def _curves_along(surface: MeanSurface, varied: Input, values: list[Any]) -> Iterator[EffectCurve]:
+    """Yield a curve, or one for each level of the outcome. One that is flat or has no interval is left out."""
+    targets = surface.targets
+    frame = pd.DataFrame(
+        {item.name: values if item is varied else [item.typical] * len(values) for item in surface.inputs}
+    )
+    for outcome_level, term in targets.means(targets.on(frame)).items():
+        mean, low, high = wald_band(term, surface.uncertainty, surface.confidence_level, targets.range)
+        if np.isfinite(low).any() and np.ptp(np.nan_to_num(mean)):
+            curve = EffectCurve(
+                predictor=varied.name,
+                labels=tuple(varied.labels),
+                x=tuple(range(len(values)) if varied.labels else values),
+                mean=tuple(mean),
+                low=tuple(low),
+                high=tuple(high),
+            )
+            yield extended(curve, outcome=outcome_level)
 
 
 def risks_of(surface: MeanSurface) -> list[RiskEffect]:
-    """Everyone's risk with the predictor changed, against everyone's without, averaged over the observations."""
-    found, as_observed = [], cache(lambda: _average_risk(surface, {}))
-    for item in surface.shown:
-        column = surface.frame[item.name]
+    """Return each predictor's average risk difference and risk ratio.
+
+    Each level is set against the reference, and an amount is raised by a round step from its observed values.
+    """
+    effects = []
+    risk_as_observed = cache(lambda: _average_risk(surface, {}))
+    for item in surface.varied_inputs:
         if item.labels:
-            changes = {
-                f"{label} against {item.labels[0]}": v for label, v in zip(item.labels, item.values, strict=True)
-            }
-            before = _average_risk(surface, {item.name: changes.pop(next(iter(changes)))})
+            before = _average_risk(surface, {item.name: item.values[0]})
+            others = zip(item.labels[1:], item.values[1:], strict=True)
+            changes = {f"{label} against {item.labels[0]}": value for label, value in others}
         else:
-            step = round_step(mean_and_sd(column.to_numpy(float), surface.weights)[1])
-            before, changes = as_observed(), {f"up by {step:g}": column.astype(float) + step}
+            column = surface.frame[item.name]
+            _, sd = mean_and_sd(column.to_numpy(float), surface.weights)
+            step = round_step(sd)
+            before = risk_as_observed()
+            changes = {f"up by {step:g}": column.astype(float) + step}
         for change, values in changes.items():
             difference = ratio = Measure(estimate=None, interval=None)
-            if before and (after := _average_risk(surface, {item.name: values})):
-                pair = difference_and_ratio(after, before, "difference", "ratio")
-                difference, ratio = (_summarised(surface, variable) for variable in pair)
-            found.append(RiskEffect(predictor=item.name, change=change, difference=difference, ratio=ratio))
-    return found
+            after = _average_risk(surface, {item.name: values}) if before else None
+            if before and after:
+                contrasts = difference_and_ratio(after, before, "difference", "ratio")
+                difference, ratio = (_summarised(surface, contrast) for contrast in contrasts)
+            effects.append(RiskEffect(predictor=item.name, change=change, difference=difference, ratio=ratio))
+    return effects
 
 
 def _average_risk(surface: MeanSurface, changes: dict[str, Any]) -> Variable | None:
-    """None where the changed rows leave the formula's domain."""
-    frame, targets = surface.frame.copy(deep=False), surface.targets
+    """Return the average risk with these columns changed, or None if the rows then leave the formula's domain."""
+    targets = surface.targets
+    frame = surface.frame.copy(deep=False)
     for name, values in changes.items():
         frame[name] = values
-    with suppress(InputError):
-        mean = averaged(
-            surface.fit.model, surface.regression, targets.means_over_new_groups(targets.on(frame))[None], surface.sizes
-        )
-        return Variable.scalar("mean", mean, targets.range)
-    return None
+    try:
+        risks = targets.means_over_new_groups(targets.on(frame))[None]
+        average = averaged(surface.fit.model, surface.regression, risks, surface.sizes)
+        return Variable.scalar("mean", average, targets.range)
+    except InputError:
+        return None
 
 
-def _summarised(surface: MeanSurface, variable: Variable) -> Measure:
-    estimate, points = surface.intervals.of_variable(variable, profiled=False), surface.points
-    is_sampled = points is not None and len(points) * len(surface.frame) * surface.cost <= _MOST_CELLS
-    step = _THINNING if surface.fit.model.size > _MANY_PARAMETERS else 1
-    draws = variable.values.rows(points[::step])[:, 0] if points is not None and is_sampled else None
-    return average_contrast(estimate, draws, surface.level)
+def _summarised(surface: MeanSurface, contrast: Variable) -> Measure:
+    """Return a contrast's estimate and interval, with the posterior's where evaluating it at the draws is cheap."""
+    estimate = surface.summariser.of_variable(contrast, profiled=False)
+    points = surface.points
+    draws = None
+    if points is not None and len(points) * len(surface.frame) * surface.cost_of_row <= _MOST_CELLS:
+        step = _THINNING if surface.fit.model.size > _MANY_PARAMETERS else 1
+        draws = contrast.values.rows(points[::step])[:, 0]
+    return average_contrast(estimate, draws, surface.confidence_level)

@@ -1,4 +1,8 @@
-"""Each predictor's effect on the scale of the link: a level against the reference, or one more unit."""
+"""Estimate each predictor's effect on the scale of the link: a level against the reference, or one more unit.
+
+A contrast is a linear combination of the coefficients. One that is a single coefficient takes that coefficient's
+record, and any other is summarised afresh.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -13,7 +17,7 @@ from workbench.fitting.bayesian.rescaling import stretched
 from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.design.linear import LinearPredictor
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.usage import Usage, usages_of
 from workbench.formula.meaning.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
@@ -79,7 +83,7 @@ class Contrasts:
         budget = _MOST_SUBGROUP_EFFECTS
         # A named effect comes first, so that it is never the one that goes over the budget.
         for name in sorted(usages, key=lambda name: name not in self._reference_rows)[:_MOST_COLUMNS]:
-            if usages[name].modifiers and never_differs(name, regression):
+            if usages[name].modifiers and _is_constant_within_sets(name, regression):
                 continue
             reference_row = self._reference_rows.get(name)
             combinations = [
@@ -115,6 +119,7 @@ class Contrasts:
         return ratios
 
     def _lone_coefficient(self, combination: Combination) -> str | None:
+        """Return the label of the coefficient that the combination is, if it is just one."""
         (used,) = np.nonzero(combination.weights)
         return self._regression.coefficients[used[0]] if combination.weights[used].tolist() == [1] else None
 
@@ -163,7 +168,7 @@ class Contrasts:
     def _hazard_ratio(self, log_time_ratio: Quantity, coefficient: str | None) -> Measure | None:
         """Return exp(−shape × the log time ratio), where hazards are proportional. A coefficient's is found once."""
         family = FAMILIES[self._regression.family]
-        if family.kind is not Kind.TIME or family.law != "cloglog" or self._regression.formula.further:
+        if not family.kind.predictor_is_log_time or family.law != "cloglog" or self._regression.formula.further:
             return None
         if coefficient in self._hazard_ratios:
             return self._hazard_ratios[coefficient]
@@ -181,6 +186,7 @@ class Contrasts:
 
     @cached_property
     def _rescaled_points(self) -> Array:
+        """The draws, stretched to the width of the robust intervals."""
         assert self._draws
         return stretched(self._draws.points, self._summariser, self._summariser.confidence_level)
 
@@ -191,22 +197,27 @@ def _among_all_coefficients(combination: Combination, linear: LinearPredictor) -
 
 
 def only_modifies(usage: Usage, regression: Regression) -> bool:
-    """As period does in x:factor(period), which gives x a slope in each."""
+    """Return whether a column has no effect of its own, and only lets other columns' effects differ.
+
+    So it is with period in x:factor(period), which gives x a slope in each period.
+    """
     if not usage.modifiers:
         return False
     memory = regression.variables.memory
     is_factor = {node: f"levels of {node}" in memory for term in usage.terms for node in term}
-    only_splits_slopes = all(is_factor[node] for node in usage.variables) and not any(
-        all(is_factor[node] for node in term) for term in usage.terms
-    )
-    return only_splits_slopes or never_differs(usage.column, regression)
+    is_always_a_factor = all(is_factor[node] for node in usage.variables)
+    is_always_with_an_amount = not any(all(is_factor[node] for node in term) for term in usage.terms)
+    return (is_always_a_factor and is_always_with_an_amount) or _is_constant_within_sets(usage.column, regression)
 
 
-def never_differs(column: str, regression: Regression) -> bool:
-    """Whether the likelihood compares only rows that agree in the column: in each risk set, or each matched set."""
-    if regression.kind not in (Kind.COX, Kind.MATCHED):
+def _is_constant_within_sets(column: str, regression: Regression) -> bool:
+    """Return whether a partial likelihood compares only rows that agree in the column.
+
+    That is so if the column's codes have no variance within any risk set or matched set.
+    """
+    if not regression.kind.is_partial:
         return False
-    codes = pd.factorize(regression.variables.frame[column])[0] * 1.0
+    codes = pd.factorize(regression.variables.frame[column])[0].astype(float)
     powers = np.column_stack([np.ones(len(codes)), codes, codes**2])
     if regression.follow_up:
         sets = regression.follow_up.risk_sets

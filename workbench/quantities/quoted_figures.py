@@ -1,4 +1,4 @@
-"""Ratios and differences as the report quotes them: the summariser's reported interval, beside the posterior's."""
+"""Make the ratios and differences that the report quotes, with the reported interval beside the posterior's."""
 
 import numpy as np
 

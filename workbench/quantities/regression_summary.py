@@ -1,4 +1,8 @@
-"""What is said of a formula's model beyond its coefficients: ratios, tests of terms, named effects and risks."""
+"""Record all that is reported of a formula's model beyond its coefficients.
+
+That is the meaning of its numbers, its ratios, the tests of its terms, its named effects and its average risks. The
+other modules of this package work each of them out, and `regression_result` gathers them.
+"""
 
 from collections.abc import Iterator
 
@@ -10,8 +14,10 @@ from workbench.fitting.derived.average_effects import why_no_averages
 from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.families.catalogue import FAMILIES, Kind
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.scales import ratio_name
+from workbench.formula.language.syntax import Node
+from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
@@ -26,50 +32,56 @@ from workbench.quantities.survival_curves import survival_of
 from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import Measure, RegressionResult, TinySets
 
-_MANY_SETS, _TINY = 10, 10  # sets, and observations in each on average
+# A factor is taken for matched sets if it has this many levels, with no more than so many observations on average.
+_LEAST_SETS = 10
+_LARGEST_TINY_SET = 10
 
 
 def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
-    options = fit.options
-    intervals, units = fit.mle.summariser, UnitCounter(regression)
-    predictors = Predictors(fit, regression, intervals) if intervals else None
+    """Return the record of a formula's fit. One that has no maximum gets only what needs none."""
+    confidence_level = fit.options.level
+    summariser = fit.mle.summariser
+    counter = UnitCounter(regression)
+    predictors = Predictors(fit, regression, summariser) if summariser else None
     result = extended(
-        _description(regression, units),
-        survival=survival_of(regression, options.level),
-        withheld=_why_withheld(fit, regression),
+        _description(regression, counter),
+        survival=survival_of(regression, confidence_level),
+        withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
     )
     if result.ratio_name:
-        result = extended(result, ratios=_ratios(fit, regression, options.level))
+        result = extended(result, ratios=_ratios(fit, regression, confidence_level))
     if fit.exposures:
-        result = with_named_effects(result, fit, predictors, units, options.level)
+        result = with_named_effects(result, fit, predictors, counter, confidence_level)
     if predictors:
-        result = _with_predictors(result, regression, predictors, options.level)
-    if not intervals or not FAMILIES[regression.family].is_binary or regression.question.case_control:
-        return result
-    surface = MeanSurface(fit, regression, intervals)
-    return extended(
-        result,
-        risks=tuple(risks_of(surface)),
-        score=points_score(surface) if regression.link == "logit" and not regression.groupings else None,
-        risk_rows=len(surface.frame) if regression.design.length > len(surface.frame) else None,
-    )
+        result = _with_predictors(result, regression, predictors, fit.exposures, confidence_level)
+    if summariser and FAMILIES[regression.family].is_binary and not regression.question.case_control:
+        result = _with_risks(result, MeanSurface(fit, regression, summariser))
+    return result
 
 
-def _description(regression: Regression, units: UnitCounter) -> RegressionResult:
-    """What the model is and what its numbers mean, whatever the fit."""
-    formula, family, parameters = regression.formula, FAMILIES[regression.family], describe_parameters(regression)
-    components = (c for parameter in parameters.values() if parameter.role == "coefficient" for c in parameter.term)
-    has_event = family.is_binary or regression.kind is not Kind.NUMBER or regression.response.trials is not None
+def _description(regression: Regression, counter: UnitCounter) -> RegressionResult:
+    """Return what the model is and what its numbers mean, none of which depends on the fit."""
+    formula = regression.formula
+    family = FAMILIES[regression.family]
+    parameters = describe_parameters(regression)
+    coefficients = [parameter for parameter in parameters.values() if parameter.role == "coefficient"]
+    references = {
+        component.variable: component.reference
+        for coefficient in coefficients
+        for component in coefficient.term
+        if component.reference is not None
+    }
+    has_event = regression.kind.is_about_an_event(family, regression.response)
     return extended(
         RegressionResult(
             formula=formula.text,
             family=regression.family,
             link=regression.link,
-            references={c.variable: c.reference for c in components if c.reference is not None},
+            references=references,
             chosen_priors=tuple(regression.chosen),
             outcome=regression.outcome,
-            units=units.count(np.ones(regression.design.length, bool)),
+            units=counter.count_all(),
             parameters=parameters,
         ),
         dot=formula.dot,
@@ -87,26 +99,48 @@ def _description(regression: Regression, units: UnitCounter) -> RegressionResult
 
 
 def _with_predictors(
-    result: RegressionResult, regression: Regression, predictors: Predictors, level: float
+    result: RegressionResult,
+    regression: Regression,
+    predictors: Predictors,
+    exposures: list[Exposure],
+    confidence_level: float,
 ) -> RegressionResult:
+    """Return the result with the tests of its terms and columns, and each column's contrasts."""
     by_column = predictors.by_column()
-    with_a_ratio = [label for _, label in _with_a_ratio(regression)][:MOST_TESTS]
+    with_a_ratio = [regression.coefficients[position] for position in _positions_with_a_ratio(regression)]
     return extended(
         updated(result, terms=predictors.term_tests(), predictors=by_column),
-        overlaps=predictors.overlaps(by_column, level),
-        hazard_ratios=predictors.contrasts.hazard_ratios(with_a_ratio) or None,
-        effect_references=_effect_references(regression, predictors.fit.exposures),
+        overlaps=predictors.overlaps(by_column, confidence_level),
+        hazard_ratios=predictors.contrasts.hazard_ratios(with_a_ratio[:MOST_TESTS]) or None,
+        effect_references=_effect_references(regression, exposures),
+    )
+
+
+def _with_risks(result: RegressionResult, surface: MeanSurface) -> RegressionResult:
+    """Return the result of a yes/no outcome with each predictor's average risks and, for a logit, a points score."""
+    regression = surface.regression
+    has_score = regression.link == "logit" and not regression.groupings
+    is_subsample = len(surface.frame) < regression.design.length
+    return extended(
+        result,
+        risks=tuple(risks_of(surface)),
+        score=points_score(surface) if has_score else None,
+        risk_rows=len(surface.frame) if is_subsample else None,
     )
 
 
 def _effect_references(regression: Regression, exposures: list[Exposure]) -> dict[str, str]:
-    """By variable, the named effects' references that are not the coefficients' own."""
-    references, variables = {}, regression.variables
+    """Return, by variable, the named effects' references that differ from the coefficients' references."""
+    references = {}
     for exposure in exposures:
-        if (row := exposure.reference_row(variables.frame)) is None:
+        row = exposure.reference_row(regression.variables.frame)
+        if row is None:
             continue
-        for node in (node for node in regression.formula.predictors if node.columns == [exposure.column]):
-            if isinstance(value := variables[node], Factor):
+        for node in regression.formula.predictors:
+            if node.columns != [exposure.column]:
+                continue
+            value = regression.variables[node]
+            if isinstance(value, Factor):
                 if value.codes[row]:
                     references[node.label] = value.levels[value.codes[row]]
             elif value.ndim == 1 and value[row] == value.max() and len(pd.unique(value)) == 2:
@@ -114,55 +148,75 @@ def _effect_references(regression: Regression, exposures: list[Exposure]) -> dic
     return references
 
 
-def _with_a_ratio(regression: Regression) -> Iterator[tuple[int, str]]:
-    """Not the constant, which is no ratio, or a piece of a curve, which cannot change alone."""
+def _positions_with_a_ratio(regression: Regression) -> Iterator[int]:
+    """Yield the positions of the main formula's coefficients whose exponentials are ratios.
+
+    The constant is no ratio, and a piece of a curve cannot change alone.
+    """
     design = regression.design
     curved = {term for usage in usages_of(regression.formula).values() if usage.is_curve for term in usage.terms}
     straight = design.columns_of([piece for piece in design.pieces if piece.term not in curved])
-    for own in (own for own in regression.linear if not own.parameter):
-        yield from ((i, regression.coefficients[i]) for i in own.positions[np.setdiff1d(straight, own.constant)])
+    for linear in regression.linear:
+        if not linear.parameter:
+            yield from linear.positions[np.setdiff1d(straight, linear.constant)]
 
 
-def _ratios(fit: Fit, regression: Regression, level: float) -> dict[str, Measure]:
-    draws, estimates = fit.draws, fit.mle.record.parameters
-    values = None if draws is None else parameters_of(fit.model, regression).rows(draws.points)
-    return {
-        label: ratio_from_log(estimates[label], None if values is None else values[:, i], level)
-        for i, label in _with_a_ratio(regression)
-        if label in estimates
-    }
+def _ratios(fit: Fit, regression: Regression, confidence_level: float) -> dict[str, Measure]:
+    estimates = fit.mle.record.parameters
+    draws = None if fit.draws is None else parameters_of(fit.model, regression).rows(fit.draws.points)
+    ratios = {}
+    for position in _positions_with_a_ratio(regression):
+        label = regression.coefficients[position]
+        if label in estimates:
+            draws_of_log = None if draws is None else draws[:, position]
+            ratios[label] = ratio_from_log(estimates[label], draws_of_log, confidence_level)
+    return ratios
 
 
 def _tiny_sets(regression: Regression) -> TinySets | None:
-    """With a coefficient for each set, an odds ratio from pairs tends to the square of the true one."""
-    terms, memory = regression.formula.terms, regression.variables.memory
-    has_strata_form = FAMILIES[regression.family].is_binary or regression.kind is Kind.COX
-    for (node,) in (term for term in terms if len(term) == 1 and has_strata_form):
-        count = len(memory.get(f"levels of {node}", ()))
-        if count >= _MANY_SETS and regression.sizes.sum() <= _TINY * count and regression.response.trials is None:
-            others = [":".join(map(str, term)) for term in terms if term and term != (node,)]
-            others += [*map(str, regression.formula.offsets), *(f"strata({own})" for own in regression.formula.strata)]
-            right = " + ".join([*others, f"strata({', '.join(map(backticked, node.columns))})"])
-            return TinySets(column=node.label, count=count, formula=f"{regression.formula.outcome} ~ {right}")
+    """Return a factor that gives a coefficient to each of many tiny sets, with the formula that conditions on them.
+
+    With a coefficient for each set, an odds ratio from pairs tends to the square of the true one.
+    """
+    can_condition = regression.kind.can_condition_on_strata(FAMILIES[regression.family])
+    if not can_condition or regression.response.trials is not None:
+        return None
+    main_effects = [term[0] for term in regression.formula.terms if len(term) == 1]
+    for node in main_effects:
+        count = len(regression.variables.memory.get(f"levels of {node}", ()))
+        if count >= _LEAST_SETS and regression.sizes.sum() <= _LARGEST_TINY_SET * count:
+            return TinySets(column=node.label, count=count, formula=_with_factor_as_strata(regression.formula, node))
     return None
 
 
-def _why_withheld(fit: Fit, regression: Regression) -> str | None:
+def _with_factor_as_strata(formula: Formula, factor: Node) -> str:
+    """Return the text of the formula with strata() in place of a factor's main effect."""
+    terms = [":".join(map(str, term)) for term in formula.terms if term and term != (factor,)]
+    terms += map(str, formula.offsets)
+    terms += [f"strata({node})" for node in formula.strata]
+    terms.append(f"strata({', '.join(map(backticked, factor.columns))})")
+    return f"{formula.outcome} ~ {' + '.join(terms)}"
+
+
+def _why_effects_are_withheld(fit: Fit, regression: Regression) -> str | None:
+    """Return why the named effects have no averages, for the user, or None if they have."""
     if not fit.exposures or not fit.mle.maximum:
         return None
-    if (reason := why_no_averages(regression)) or regression.kind is not Kind.COX:
+    reason = why_no_averages(regression)
+    if reason or not regression.kind.needs_baseline_hazard:
         return reason
-    if (baseline := fit.targets.baseline) is None:
+    baseline = fit.targets.baseline
+    if baseline is None:
         return "A Cox model's baseline hazard needs finite coefficients."
     if len(np.unique(baseline.strata)) < len(baseline.ends):
         return (
             "A stratum has no event, so a Cox model says nothing of its risk. "
             "Use fewer strata or, if they are people, --cluster."
         )
-    if np.isnan(baseline.at(regression.question.time or 0.0)[0]).any():
+    if np.isnan(baseline.at(regression.question.time or 0.0).intercepts).any():
+        whose = " of any stratum. The shortest" if regression.strata else ", which"
         return (
-            f"A Cox model says nothing of the risk before the first event or after the last follow-up"
-            f"{' of any stratum. The shortest' if regression.strata else ', which'} ends at {baseline.ends.min():g}. "
-            "Choose another --time, or a parametric family."
+            "A Cox model says nothing of the risk before the first event or after the last follow-up"
+            f"{whose} ends at {baseline.ends.min():g}. Choose another --time, or a parametric family."
         )
     return None

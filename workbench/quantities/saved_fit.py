@@ -1,9 +1,10 @@
-"""Each fit in the form that `predict` takes."""
+"""Reduce a fit to what `predict` and `validate` need of it, which a run saves in fits.json."""
 
 import numpy as np
 
 from workbench.common.arrays import random_stream
 from workbench.fitting.fit import Fit
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported
 from workbench.formula.language.usage import columns_of
 from workbench.formula.regression import Regression
@@ -23,41 +24,51 @@ from workbench.results.records.saved_fits import (
     Vector,
 )
 
-_MOST_SAVED = 400_000  # numbers of a baseline
+_MOST_BASELINE_NUMBERS = 400_000
+_PROBE_DISTANCES = (0.1, 1e-3, 1e-5)  # each is tried until the log-likelihood there is finite
 
 
 def saved_fit(fit: Fit) -> SavedFit | None:
-    if (intervals := fit.mle.summariser) is None:
+    """Return a fit's entry in fits.json, or None if it has no maximum.
+
+    A formula's estimates are saved on the reported scale, and a hand-written model's in PyMC's coordinates.
+    """
+    summariser = fit.mle.summariser
+    if summariser is None:
         return None
-    maximum, regression, basis = intervals.maximum, fit.regression, fit.model.basis
-    found = (
-        as_reported(intervals.by_model, maximum, regression)
-        if regression
-        else intervals.by_model.mapped(basis @ maximum.x, basis)
-    )
-    sandwich = intervals.sandwich if intervals.sandwich_use else None
-    saved = None
-    if sandwich:
-        saved = SavedSandwich(
-            root=sandwich.covariance_factor.T.tolist(),
-            blind=sandwich.inestimable.T.tolist(),
-            df=sandwich.df,
-            asked=intervals.is_robust_asked,
-        )
-    return extended(
+    maximum = summariser.maximum
+    regression = fit.regression
+    if regression:
+        uncertainty = as_reported(summariser.by_model, maximum, regression)
+    else:
+        uncertainty = summariser.by_model.mapped(fit.model.basis @ maximum.x, fit.model.basis)
+    saved = extended(
         SavedFit(
-            point=found.point.tolist(),
-            root=found.covariance_factor.T.tolist(),
-            flats=found.null_space.T.tolist(),
+            point=uncertainty.point.tolist(),
+            root=uncertainty.covariance_factor.T.tolist(),
+            flats=uncertainty.null_space.T.tolist(),
             variables={variable.name: variable.labels for variable in fit.model.parameters},
         ),
-        formula=_formula(fit, regression, maximum) if regression else None,
-        probe=None if regression else _probe(maximum),
-        sandwich=saved,
+        sandwich=_sandwich(summariser),
         guesses=dict(fit.graph.declaration.guesses) or None,
-        limit=_limit(found.limit),
+        limit=_limit(uncertainty.limit),
         is_at_barrier=maximum.is_at_barrier,
-        declared_rows=None if regression else _declared_rows(fit.mle.estimates, maximum),
+    )
+    if regression:
+        return extended(saved, formula=_formula(fit, regression, maximum))
+    return extended(saved, probe=_probe(maximum), declared_rows=_declared_rows(fit.mle.estimates, maximum))
+
+
+def _sandwich(summariser: Summariser) -> SavedSandwich | None:
+    """Return the robust covariance, if robust standard errors are reported."""
+    sandwich = summariser.sandwich if summariser.sandwich_use else None
+    if not sandwich:
+        return None
+    return SavedSandwich(
+        root=sandwich.covariance_factor.T.tolist(),
+        blind=sandwich.inestimable.T.tolist(),
+        df=sandwich.df,
+        asked=summariser.is_robust_asked,
     )
 
 
@@ -100,16 +111,29 @@ def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula
 
 
 def _baseline(fit: Fit) -> SavedBaseline | None:
-    if (baseline := fit.targets.baseline) is None:
+    if fit.targets.baseline is None:
         return None
-    return SavedBaseline(**{name: values.tolist() for name, values in baseline.thinned(_MOST_SAVED)._asdict().items()})
+    baseline = fit.targets.baseline.thinned(_MOST_BASELINE_NUMBERS)
+    return SavedBaseline(
+        ends=baseline.ends.tolist(),
+        strata=baseline.strata.tolist(),
+        times=baseline.times.tolist(),
+        intercepts=baseline.intercepts.tolist(),
+        errors=baseline.errors.tolist(),
+        means=baseline.means.tolist(),
+    )
 
 
 def _probe(maximum: Maximum) -> Probe | None:
-    """Off the maximum, where a coefficient may be zero, or so large that the rows no longer feel it."""
-    model, direction = maximum.model, random_stream(0, "probe").normal(size=len(maximum.x))
-    for distance in (0.1, 1e-3, 1e-5):
+    """Return a point and its log-likelihood, by which `predict` checks that a study still declares the same model.
+
+    The point is off the maximum, since there a coefficient may be zero, or so large that the rows no longer feel it.
+    """
+    model = maximum.model
+    direction = random_stream(0, "probe").normal(size=len(maximum.x))
+    for distance in _PROBE_DISTANCES:
         x = maximum.interior + distance * direction
-        if np.isfinite(loglik := model.objective().evaluate(x, 0).value):
+        loglik = model.objective().evaluate(x, 0).value
+        if np.isfinite(loglik):
             return Probe(point=(model.basis @ x).tolist(), loglik=loglik)
     return None

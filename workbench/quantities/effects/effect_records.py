@@ -1,4 +1,8 @@
-"""What a model's record holds of its named effects: their comparisons, their meaning, and the data's own figures."""
+"""Record a model's named effects: what each compares, what its figures mean, and the data's own figures beside them.
+
+The average means and their contrasts were estimated with the fit, as derived quantities. The records here refer to
+those by label.
+"""
 
 from collections.abc import Iterator
 from math import inf
@@ -23,78 +27,86 @@ from workbench.results.records.regression_results import (
     describe_quantities,
 )
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # by which a risk may pass 0 or 1
 
 
 def with_named_effects(
     result: RegressionResult,
     fit: Fit,
     predictors: Predictors | None,
-    units: UnitCounter,
-    level: float,
+    counter: UnitCounter,
+    confidence_level: float,
 ) -> RegressionResult:
+    """Return the result with the named effects, the descriptions of their quantities, and the crude figures.
+
+    `predictors` tests an effect's interaction with the column of --by. It is None where the fit has no maximum.
+    """
     regression = fit.regression
     assert regression
     exposures = fit.exposures
-    effects = [effect for exposure in exposures for effect in _effects(regression, exposure, predictors, units)]
-    are_risks = MEASURES[regression.outcome.scale].mean == "risk" and _lie_within_a_risks_range(effects, fit)
+    effects = [effect for exposure in exposures for effect in _effects(regression, exposure, predictors, counter)]
+    are_risks = MEASURES[regression.outcome.scale].mean == "risk" and _means_lie_between_0_and_1(effects, fit)
     if are_risks:
         effects = [_as_risks(effect, regression, fit) for effect in effects]
     result = updated(result, effects=tuple(effects))
     quantities = describe_quantities(result, are_risks)
-    observed = ObservedEffects(regression, units, level, is_robust=fit.mle.record.sandwich is not None)
-    return extended(updated(result, quantities=quantities), observed=observed.of(exposures, quantities))
+    observed = ObservedEffects(regression, counter, confidence_level, is_robust=fit.mle.record.sandwich is not None)
+    return extended(updated(result, quantities=quantities), observed=observed.record(exposures, quantities))
 
 
 def _effects(
-    regression: Regression, exposure: Exposure, predictors: Predictors | None, units: UnitCounter
+    regression: Regression, exposure: Exposure, predictors: Predictors | None, counter: UnitCounter
 ) -> Iterator[NamedEffect]:
-    """One for each level of the outcome, if it has levels."""
-    by, positions = regression.question.by, np.arange(regression.design.length)
-    test, parts = (predictors.interaction(exposure.column, by) if predictors and by else None) or (None, ())
+    """Yield the exposure's effect, or one for each level of an outcome that has levels."""
+    by = regression.question.by
+    interaction = predictors.interaction(exposure.column, by) if predictors and by else None
     unexposed = unexposed_rows(regression, exposure)
-    counts = {name: units.count(np.isin(positions, rows)) for name, rows in subgroups_of(regression).items()}
-    whole = units.count(positions >= 0)
+    positions = np.arange(regression.design.length)
+    in_subgroup = {name: counter.count(np.isin(positions, rows)) for name, rows in subgroups_of(regression).items()}
+    in_all = counter.count_all()
     for outcome in regression.response.levels or [None]:
-        yield extended(
-            NamedEffect(
-                column=exposure.column,
-                reference=next(iter(exposure.values)),
-                is_amount=exposure.is_amount,
-                comparisons=tuple(
-                    extended(c, units=whole if c.subgroup is None else counts[c.subgroup])
-                    for c in comparisons_of(regression, exposure, outcome)
-                ),
-            ),
-            outcome=outcome,
-            by=by,
-            interaction=test,
-            interaction_parts=parts,
-            unexposed=unexposed,
+        comparisons = tuple(
+            extended(comparison, units=in_all if comparison.subgroup is None else in_subgroup[comparison.subgroup])
+            for comparison in comparisons_of(regression, exposure, outcome)
         )
+        effect = NamedEffect(
+            column=exposure.column,
+            reference=next(iter(exposure.values)),
+            is_amount=exposure.is_amount,
+            comparisons=comparisons,
+        )
+        if interaction:
+            effect = extended(effect, interaction=interaction.test, interaction_parts=interaction.further_parameters)
+        yield extended(effect, outcome=outcome, by=by, unexposed=unexposed)
 
 
-def _lie_within_a_risks_range(effects: list[NamedEffect], fit: Fit) -> bool:
-    """An identity or a log link can take the mean of a yes/no outcome beyond it."""
-    labels = (label for effect in effects for c in effect.comparisons for label in (c.reference_mean, c.mean))
-    means = (estimate.estimate for label in labels if (estimate := fit.mle.record.derived.get(label)))
-    return all(-_ROUNDING <= mean <= 1 + _ROUNDING for mean in means if mean is not None)
+def _means_lie_between_0_and_1(effects: list[NamedEffect], fit: Fit) -> bool:
+    """Return whether every average could be a risk. Under an identity or a log link, one may not."""
+    comparisons = [comparison for effect in effects for comparison in effect.comparisons]
+    for comparison in comparisons:
+        for label in (comparison.reference_mean, comparison.mean):
+            mean = fit.mle.record.derived.get(label)
+            if mean and mean.estimate is not None and not -_ROUNDING <= mean.estimate <= 1 + _ROUNDING:
+                return False
+    return True
 
 
 def _as_risks(effect: NamedEffect, regression: Regression, fit: Fit) -> NamedEffect:
-    """With the event that they are risks of and, where there is just one, the numbers needed to treat."""
-    response, time = regression.response, regression.question.time
+    """Return the effect with the event that its risks are of and, for a single event, the numbers needed to treat."""
+    response = regression.response
     if effect.outcome is not None:
         return extended(effect, event=f"{response.label} = {effect.outcome}")
     event = response.event_text or "the event"
     if regression.outcome.scale != "probability":
-        event += f" by time {time:g}"
-    return extended(effect, event=event, comparisons=tuple(_with_numbers_needed(c, fit) for c in effect.comparisons))
+        event += f" by time {regression.question.time:g}"
+    comparisons = tuple(_with_numbers_needed(comparison, fit) for comparison in effect.comparisons)
+    return extended(effect, event=event, comparisons=comparisons)
 
 
 def _with_numbers_needed(comparison: Comparison, fit: Fit) -> Comparison:
     estimate = fit.mle.record.derived.get(comparison.difference)
-    if estimate and (reported := estimate.reported):
+    if estimate and estimate.reported:
+        reported = estimate.reported
         comparison = extended(comparison, number_needed=number_needed(reported.estimate, reported.interval))
     summary = fit.posterior.record.derived.get(comparison.difference) if fit.posterior else None
     if summary:
@@ -112,7 +124,9 @@ def number_needed(difference: float | None, ends: Interval) -> NumberNeeded | No
     low, high = ends
     if difference is None or low is None or high is None:
         return None
+    estimate = 1 / difference if difference else inf
     of_low = 1 / low if low else inf
     of_high = 1 / high if high else -inf
-    parts = ((-inf, of_low), (of_high, inf)) if low < 0 < high else ((of_high, of_low),)
-    return NumberNeeded(estimate=1 / difference if difference else inf, interval=parts)
+    if low < 0 < high:
+        return NumberNeeded(estimate=estimate, interval=((-inf, of_low), (of_high, inf)))
+    return NumberNeeded(estimate=estimate, interval=((of_high, of_low),))

@@ -1,0 +1,143 @@
+"""Test linear restrictions on a regression's coefficients by the likelihood ratio.
+
+The statistic is twice the fall in the log-likelihood's supremum when the restrictions are imposed, and its degrees of
+freedom are the dimensions that they cost (Wilks, 1938). Beside the χ² p-value, a test gets whichever others apply: an
+exact F test, a small-sample one, a simulated one where events are few, and Wald's with robust standard errors.
+`predictors` decides which restrictions to test.
+"""
+
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+from workbench.common.arrays import Array
+from workbench.fitting.fit import Fit
+from workbench.fitting.frequentist.few_events import SparseData, sparse_data
+from workbench.fitting.frequentist.summariser import Summariser
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.regression import Regression
+from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value
+from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.uncertainty import Uncertainty
+from workbench.resampling.null_distribution import SimulatedP
+from workbench.results.records.base import extended, none_if_nan, updated
+from workbench.results.records.regression_results import Test, Untested
+
+
+class Restriction(NamedTuple):
+    """That a coefficient is zero, or equals another. Both are given by their positions among all the coefficients."""
+
+    position: int
+    equal_to: int | None = None
+
+
+type Restrictions = tuple[Restriction, ...]
+
+
+def untested(reason: Untested) -> Test:
+    """Return the record of a test that was not made."""
+    return Test(statistic=None, df=None, p=None, untested=reason)
+
+
+class CoefficientTests:
+    """Tests on one fitted regression. Each restricted fit and each simulation is made once, and kept.
+
+    Attributes
+    ----------
+    gradients
+        The derivatives of the coefficients by the model's coordinates, with a row for each coefficient.
+    """
+
+    def __init__(self, fit: Fit, regression: Regression, summariser: Summariser) -> None:
+        self._regression = regression
+        self._summariser = summariser
+        self._maximum = summariser.maximum
+        coefficients = parameters_of(fit.model, regression, len(regression.coefficients))
+        self.gradients = coefficients.jacobian(self._maximum.optimum.inside)
+        self._supremum = cache(self._find_supremum)
+        self._simulated_p = cache(self._simulate_p)
+
+    def test(self, tested: Restrictions, in_both: Restrictions = ()) -> Test:
+        """Return the test of the restrictions `tested`, between two models that both have those of `in_both`."""
+        if self._involves_bounded_prior(in_both + tested):
+            return untested("bounded_prior")
+        larger = self._supremum(in_both)
+        smaller = self._supremum(in_both + tested)
+        if not larger or not smaller:
+            return untested("no_maximum")
+        larger_loglik, larger_restrictions = larger
+        smaller_loglik, smaller_restrictions = smaller
+        if smaller_loglik > larger_loglik + ZERO_STATISTIC + self._maximum.noise:
+            return untested("no_maximum")
+        statistic = 2 * (larger_loglik - smaller_loglik)
+        statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
+        df = smaller_restrictions - larger_restrictions
+        if df <= 0:
+            return Test(statistic=statistic, df=df, p=None, untested="collinear")
+
+        small_sample = self._summariser.small_samples.test(self._matrix(tested), self._matrix(in_both), statistic, df)
+        test = Test(statistic=statistic, df=df, p=p_value(statistic, df, False), **small_sample)
+        if gaussian := self._summariser.gaussian:
+            of_larger = replace(gaussian, residual_df=gaussian.residual_df + larger_restrictions)
+            test = updated(test, p_exact=none_if_nan(of_larger.f_test(statistic, df)))
+        if "p_adjusted" in small_sample and small_sample["p_adjusted"] is None:
+            test = updated(test, untested="no_groups_left")
+        else:
+            test = self._with_simulated_p(test, tested, in_both, statistic)
+        test = self._summariser.with_reported_test(test, partial(self._wald_p, tested, in_both, df))
+        if test.is_robust and test.p_robust is None:
+            return updated(test, untested="no_sandwich")
+        return test
+
+    def _involves_bounded_prior(self, restrictions: Restrictions) -> bool:
+        positions = [position for restriction in restrictions for position in restriction if position is not None]
+        return bool(self.gradients[positions][:, self._maximum.model.bounded].any())
+
+    def _matrix(self, restrictions: Restrictions) -> Array:
+        """Return the matrix R for which the restrictions say that R x = 0, at the model's coordinates x."""
+        matrix = self.gradients[[restriction.position for restriction in restrictions]]
+        for row, restriction in zip(matrix, restrictions, strict=True):
+            if restriction.equal_to is not None:
+                row -= self.gradients[restriction.equal_to]
+        return matrix
+
+    def _find_supremum(self, restrictions: Restrictions) -> tuple[float, int] | None:
+        """Return the restricted supremum and the number of dimensions lost, or None if it was not reached."""
+        return without(self._maximum, self._matrix(restrictions))
+
+    def _wald_p(self, tested: Restrictions, in_both: Restrictions, df: int, uncertainty: Uncertainty) -> float | None:
+        """Return Wald's p-value for what `tested` adds to the statistic of `in_both`, if it has just that df."""
+        larger = self._wald_statistic(in_both, uncertainty)
+        smaller = self._wald_statistic(in_both + tested, uncertainty)
+        if not larger or not smaller:
+            return None
+        larger_statistic, larger_df = larger
+        smaller_statistic, smaller_df = smaller
+        if smaller_df - larger_df != df:
+            return None
+        return uncertainty.p_value(max(smaller_statistic - larger_statistic, 0.0), df)
+
+    def _wald_statistic(self, restrictions: Restrictions, uncertainty: Uncertainty) -> tuple[float, int] | None:
+        matrix = self._matrix(restrictions)
+        return uncertainty.wald_statistic(matrix, matrix @ self._maximum.x, self._maximum.inner_curvature.scale)
+
+    @cached_property
+    def _sparse_data(self) -> SparseData | None:
+        return sparse_data(self._maximum, self._regression)
+
+    def _simulate_p(self, tested: Restrictions, in_both: Restrictions, statistic: float) -> SimulatedP | None:
+        assert self._sparse_data
+        options = self._summariser.options
+        return self._sparse_data.simulated_p(
+            self._matrix(tested), self._matrix(in_both), statistic, options.level, options.seed
+        )
+
+    def _with_simulated_p(self, test: Test, tested: Restrictions, in_both: Restrictions, statistic: float) -> Test:
+        """Return the test with a simulated p-value, where the events are too few for χ²."""
+        if self._sparse_data is None:
+            return test
+        if simulated := self._simulated_p(tested, in_both, statistic):
+            return extended(test, p_simulated=simulated.p, is_least_p=simulated.is_least)
+        if self._sparse_data.has_few_events:
+            return updated(test, p_simulated=None, untested="too_few_events")
+        return test
