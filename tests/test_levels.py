@@ -1,4 +1,4 @@
-"""Ordered and categorical outcomes, and matched sets."""
+"""Ordered and categorical outcomes, and matched sets, on simulated data."""
 
 from itertools import combinations
 
@@ -19,8 +19,10 @@ rng = np.random.default_rng(15)
 ROWS = pd.DataFrame({"x": rng.normal(size=240), "arm": rng.integers(2, size=240), "g": np.arange(240) // 6})
 _latent = 0.8 * ROWS.x + ROWS.arm + rng.normal(size=40)[ROWS.g] + rng.logistic(size=240)
 ROWS["y"] = np.searchsorted([-1, 0.5, 2], _latent)
-ROWS["grade"], ROWS["case"] = np.array(["none", "mild", "moderate", "severe"])[ROWS.y], ROWS.y // 2
-X, ORDERED = ROWS[["x", "arm"]].to_numpy(), 'ordered(grade, levels = c("none", "mild", "moderate", "severe"))'
+ROWS["grade"] = np.array(["none", "mild", "moderate", "severe"])[ROWS.y]
+ROWS["case"] = ROWS.y // 2
+X = ROWS[["x", "arm"]].to_numpy()
+ORDERED = 'ordered(grade, levels = c("none", "mild", "moderate", "severe"))'
 
 
 def fitted(formula, table=ROWS, **options):
@@ -29,15 +31,13 @@ def fitted(formula, table=ROWS, **options):
 
 @pytest.mark.parametrize(("link", "law"), [("logit", "logit"), ("probit", "probit"), ("cloglog", stats.gumbel_l)])
 def test_cumulative_links(link, law):
-    run, peer = (
-        fitted(f"{ORDERED} ~ x + arm", link=link),
-        OrderedModel(ROWS.y, X, distr=law).fit(method="newton", disp=False),
-    )
+    run = fitted(f"{ORDERED} ~ x + arm", link=link)
+    peer = OrderedModel(ROWS.y, X, distr=law).fit(method="newton", disp=False)
     assert run.mle.loglik == approx(peer.llf)
     assert estimates(run.mle, "se")[:2] == approx(peer.bse[:2], rel=1e-3)
     assert list(run.mle.parameters)[2] == "threshold[none|mild]"
-    found = run.predict(ROWS[:4])[[f"mean[{level}]" for level in ("none", "mild", "moderate", "severe")]]
-    assert found.to_numpy() == approx(peer.predict(X[:4]), abs=1e-5)
+    chances = run.predict(ROWS[:4])[[f"mean[{level}]" for level in ("none", "mild", "moderate", "severe")]]
+    assert chances.to_numpy() == approx(peer.predict(X[:4]), abs=1e-5)
 
 
 def test_each_level_has_an_effect_and_a_posterior():
@@ -51,7 +51,8 @@ def test_each_level_has_an_effect_and_a_posterior():
 
 
 def test_the_prior_of_ordered_thresholds_sums_to_one():
-    run, counts = fitted("y ~ 1", ROWS[:12], family="cumulative", sample=True), np.bincount(ROWS.y[:12])
+    run = fitted("y ~ 1", ROWS[:12], family="cumulative", sample=True)
+    counts = np.bincount(ROWS.y[:12])
     draws = np.random.default_rng(0).normal([-1.1, 0, 1.1], 2.5, (2_000_000, 3))
     shares = np.diff(expit(draws[(np.diff(draws) > 0).all(axis=1)]), prepend=0, append=1)
     assert run.posterior.log_evidence == approx(np.log(np.exp(np.log(shares) @ counts).mean()), abs=0.04)
@@ -64,7 +65,8 @@ def test_the_check_of_proportional_odds():
         below = expit(v[2:5] - X @ (v[:2, None] + np.c_[[0, 0], v[5:].reshape(2, 2)]))
         return np.log(np.diff(below, prepend=0, append=1)[np.arange(240), ROWS.y]).sum()
 
-    score = approx_fprime(at := np.pad(estimates(model.mle), (0, 4)), loglik, centered=True)
+    at = np.pad(estimates(model.mle), (0, 4))
+    score = approx_fprime(at, loglik, centered=True)
     expected = stats.chi2.sf(score @ np.linalg.solve(-approx_hess(at, loglik), score), 4)
     assert model.checks.proportional_odds == approx(expected, rel=1e-3)
     spread = np.searchsorted([-1, 0, 1], np.random.default_rng(0).logistic(size=240) * np.where(ROWS.arm, 4, 0.7))
@@ -74,7 +76,8 @@ def test_the_check_of_proportional_odds():
 
 
 def test_a_cumulative_model_with_random_intercepts():
-    mle, z = fitted("y ~ x + (1 | g)", family="cumulative").mle, np.linspace(-7, 7, 141)
+    mle = fitted("y ~ x + (1 | g)", family="cumulative").mle
+    z = np.linspace(-7, 7, 141)
     b, *thresholds, sd = estimates(mle)
     below = expit(thresholds - (b * X[:, 0] + sd * z[:, None])[..., None])
     logs = np.log(np.diff(below, prepend=0, append=1)[:, np.arange(240), ROWS.y]).reshape(141, 40, 6).sum(axis=2)

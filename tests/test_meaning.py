@@ -19,12 +19,15 @@ import workbench as wb
 SAVED = Path(__file__).parent / "saved"
 rng = np.random.default_rng(22)
 TRIAL = pd.DataFrame({"arm": rng.choice(["A", "P"], 240), "sex": rng.choice(["f", "m"], 240)})
-TRIAL["age"], TRIAL["is_a"] = rng.normal(60, 8, 240).round(), TRIAL.arm == "A"
+TRIAL["age"] = rng.normal(60, 8, 240).round()
+TRIAL["is_a"] = TRIAL.arm == "A"
 TRIAL["well"] = rng.binomial(1, expit(TRIAL.is_a - 0.5))
 TRIAL["cost"] = np.exp(rng.normal(5 + 0.8 * TRIAL.is_a, 0.5))
 TRIAL["visits"] = rng.binomial(1, np.where(TRIAL.is_a, 0.3, 0.8)) * (1 + rng.poisson(3, 240))
-lifetimes, followed = rng.exponential(np.where(TRIAL.is_a, 4, 2)), rng.uniform(1, 6, 240)
-TRIAL["years"], TRIAL["died"] = np.minimum(lifetimes, followed).round(2) + 0.01, 1 * (lifetimes < followed)
+lifetimes = rng.exponential(np.where(TRIAL.is_a, 4, 2))
+followed = rng.uniform(1, 6, 240)
+TRIAL["years"] = np.minimum(lifetimes, followed).round(2) + 0.01
+TRIAL["died"] = 1 * (lifetimes < followed)
 ARMS = TRIAL.groupby("arm")
 
 
@@ -69,7 +72,8 @@ def test_a_modified_poisson_is_not_told_to_change():
 
 @pytest.mark.parametrize("outcome", ["log(cost)", "log10(cost / 1000)", "log(cost, base = 2)", "I(log2(3 * cost))"])
 def test_the_ratio_of_a_logged_outcome_is_of_geometric_means(outcome):
-    run, geometric = fitted(f"{outcome} ~ arm", effect="arm"), ARMS.cost.agg(stats.gmean)
+    run = fitted(f"{outcome} ~ arm", effect="arm")
+    geometric = ARMS.cost.agg(stats.gmean)
     assert run.mle.derived["ratio[arm=P vs A]"].estimate == approx(geometric.P / geometric.A)
     assert regression(run).observed.figures["ratio[arm=P vs A]"].estimate == approx(geometric.P / geometric.A)
     assert f"ratio of geometric means of {geometric.P / geometric.A:.3f}" in said(run)
@@ -117,10 +121,8 @@ def test_risks_are_withheld_where_events_may_compete(family, exported):
 
 @pytest.mark.parametrize(("event", "events"), [("status == 2, competing = FALSE", [2]), ("status > 0", [1, 2])])
 def test_risks_are_given_where_nothing_competes(event, events):
-    run, arm = (
-        fitted(f"Surv(years, {event}) ~ arm", FATES, family="exponential", effect="arm", time=2),
-        FATES[FATES.is_a],
-    )
+    run = fitted(f"Surv(years, {event}) ~ arm", FATES, family="exponential", effect="arm", time=2)
+    arm = FATES[FATES.is_a]
     rate = arm.status.isin(events).sum() / arm.years.sum()
     assert run.mle.derived["mean[arm=A]"].estimate == approx(-np.expm1(-2 * rate))
 
@@ -128,7 +130,8 @@ def test_risks_are_given_where_nothing_competes(event, events):
 def test_a_hurdles_crude_difference_is_welchs(exported):
     run = fitted("visits ~ arm + age; psi ~ arm + age", family="hurdle_poisson", effect="arm")
     welch = stats.ttest_ind(TRIAL.visits[~TRIAL.is_a], TRIAL.visits[TRIAL.is_a], equal_var=False)
-    crude, means = regression(run).observed.figures["difference[arm=P vs A]"], ARMS.visits.mean()
+    crude = regression(run).observed.figures["difference[arm=P vs A]"]
+    means = ARMS.visits.mean()
     assert (crude.estimate, *crude.interval) == approx((means.P - means.A, *welch.confidence_interval()))
     assert f"| Difference in means | {means.P - means.A:.2f} (" in exported(run)
 
@@ -140,13 +143,12 @@ def test_a_crude_difference_of_risks_has_newcombes_interval():
 
 
 def test_a_crude_risk_is_kaplan_and_meiers():
-    run, variance = fitted("Surv(years, died) ~ arm + age", effect="arm", time=2), 0
+    run = fitted("Surv(years, died) ~ arm + age", effect="arm", time=2)
+    variance = 0
     for name, rows in ARMS:
         curve = sm.SurvfuncRight(rows.years, rows.died)
-        last, risk = (
-            np.searchsorted(curve.surv_times, 2, "right") - 1,
-            regression(run).observed.groups[f"arm={name}"].risk,
-        )
+        last = np.searchsorted(curve.surv_times, 2, "right") - 1
+        risk = regression(run).observed.groups[f"arm={name}"].risk
         assert (risk.estimate, risk.se) == approx((1 - curve.surv_prob[last], curve.surv_prob_se[last]))
         variance += curve.surv_prob_se[last] ** 2
     low, high = regression(run).observed.figures["difference[arm=P vs A]"].interval
@@ -206,7 +208,8 @@ def test_no_word_in_a_level_or_a_name_changes_a_meaning(exported):
     table["vote"] = table.vote.mask(table.index < 60, "abstain")
     priors = {"vote[T.vote against ban]": "Normal(0, 0.4)"}
     run = fitted("visits ~ vote + psi_age; psi ~ age", table, family="hurdle_poisson", priors=priors, sample=True)
-    chosen, default = (text := exported(run)).split("We chose the priors")[1].split("The other priors")[:2]
+    text = exported(run)
+    chosen, default = text.split("We chose the priors")[1].split("The other priors")[:2]
     assert ("ban" in chosen, "tax" in chosen, "against tax" in default.split("\n")[0]) == (True, False, True)
     assert ("| psi_age, per unit |" in text, "| psi: age (log-odds) |" in text) == (True, True)
 

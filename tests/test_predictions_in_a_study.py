@@ -9,10 +9,11 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.results.draw_groups import Wanted
+from workbench.results.draw_groups import DrawRequest
 
 Y = np.random.default_rng(2).normal(1, 1, 8)
 MEAN, VARIANCE = Y.sum() / 9, 1 / 9  # of mu, under a standard normal prior
+CHANCE_POSITIVE = stats.norm.cdf(MEAN / np.sqrt(1 + VARIANCE))
 
 
 def normal_mean(predict=lambda mu, y: None):
@@ -57,7 +58,7 @@ def test_the_fit_is_that_of_the_model_without_them(run):
         ("shifted", MEAN, VARIANCE + 9),
         ("weeks[c]", MEAN + 2, VARIANCE + 1),
         ("from_last", MEAN + Y[-1], VARIANCE + 1),
-        ("positive", share := stats.norm.cdf(MEAN / np.sqrt(1 + VARIANCE)), share * (1 - share)),
+        ("positive", CHANCE_POSITIVE, CHANCE_POSITIVE * (1 - CHANCE_POSITIVE)),
     ],
 )
 def test_each_has_its_predictive_distribution(run, label, mean, variance):
@@ -88,7 +89,7 @@ def test_thinned_draws_keep_each_prediction_beside_its_parameters():
         pm.Normal("close", mu, 1e-6)
 
     run = wb.fit(model_of(build), profile=False)
-    tree = run._source.draws("model", Wanted(("posterior",), most_latent_bytes=50_000))
+    tree = run._source.draws("model", DrawRequest(("posterior",), most_latent_bytes=50_000))
     step = tree.posterior.attrs["thinned_by"]
     assert np.array_equal(tree.posterior["close"], tree["posterior_parameters"]["close"][:, ::step])
     assert tree.posterior["close"].to_numpy() == approx(tree.posterior["mu"].to_numpy(), abs=1e-4)

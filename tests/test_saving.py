@@ -1,6 +1,7 @@
 """A run is written whole or not at all, and nothing of the user's is lost."""
 
 import errno
+import io
 import json
 import os
 import shutil
@@ -10,13 +11,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from helpers import COUNTS, model_of, poisson
 
 import workbench as wb
 from workbench.results.store import run_folder
+from workbench.results.store.netcdf import as_netcdf
 
 
 @pytest.fixture
@@ -299,6 +303,40 @@ def test_an_opened_run_never_takes_another_runs_files(tmp_path):
     ):
         with pytest.raises(wb.InputError, match="Another run has been saved"):
             use()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [3, 1],
+        [0.5, np.nan],
+        [True, False],
+        ["é ∕ a", ""],
+        pd.Index(["a", "b"], dtype=object),
+        pd.to_datetime(["2020-01-01 00:00:00.0", "2020-03-01 12:30:00.5"]),
+        pd.to_datetime(["2020-01-01", None]),
+        pd.to_timedelta(["1 day", "36 hours"]),
+        [],
+    ],
+)
+def test_the_draws_are_read_back_as_if_xarray_had_written_them(labels):
+    values = np.arange(3.0 * len(labels)).reshape(3, -1)
+    variables = {
+        "double": (("draw", "site"), np.where(values == 1, np.nan, values)),
+        "single": (("draw", "site"), values.astype(np.float32)),
+        "count": (("draw", "site"), values.astype(int)),
+        "diverging": ("draw", [True, False, False]),
+        "scalar": 2.5,
+    }
+    dataset = xr.Dataset(variables, {"draw": range(3), "site": labels}, {"sampling_method": "NUTS", "divergences": 1})
+    tree = xr.DataTree.from_dict({"posterior": dataset, "observed_data": dataset[["count"]]})
+    ours, xarrays = (
+        xr.open_datatree(io.BytesIO(content), engine="h5netcdf").load()
+        for content in (as_netcdf(tree), tree.to_netcdf(engine="h5netcdf"))
+    )
+    xr.testing.assert_identical(ours, xarrays)
+    for name, variable in xarrays["posterior"].variables.items():
+        assert ours["posterior"][name].dtype == variable.dtype
 
 
 def test_results_are_strict_json(measles_folder):

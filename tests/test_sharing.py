@@ -90,7 +90,7 @@ def test_the_owner_can_map_the_numbers_back_and_predict_by_label(table, tmp_path
     labels = json.loads((tmp_path / "private.json").read_bytes())["groups"]["mrn"]
     assert run.group_labels == {"mrn": labels}
     modes = {labels[name[6:-1]]: effect.mode for name, effect in run.results.models[0].groups["1|mrn"].items()}
-    assert modes == approx({label: own.iloc[0] for label, own in expected.random_effects.items()}, abs=1e-4)
+    assert modes == approx({label: effect.iloc[0] for label, effect in expected.random_effects.items()}, abs=1e-4)
     assert list(modes.values()) == sorted(modes.values())
     assert run.predict(table)["mean"].to_numpy() == approx(expected.fittedvalues.to_numpy(), abs=1e-4)
 
@@ -100,8 +100,8 @@ def test_the_numbers_and_their_order_do_not_depend_on_the_labels(table):
     labels = sorted(table.mrn.unique())
     exchanged = table.assign(mrn=table.mrn.map(dict(zip(labels, [labels[0], *labels[:0:-1]], strict=True))))
     first, second = (
-        wb.regress(own, "Surv(t, died) ~ x + strata(mrn)", family="weibull", **QUICK).estimates["estimate"]
-        for own in (table, exchanged)
+        wb.regress(rows, "Surv(t, died) ~ x + strata(mrn)", family="weibull", **QUICK).estimates["estimate"]
+        for rows in (table, exchanged)
     )
     assert list(first.index) == list(second.index)
     assert first.to_numpy() == approx(second.to_numpy(), abs=1e-6)

@@ -1,1 +1,1 @@
-"""Frozen, typed records of a run, and their saved form."""
+"""A run's frozen, typed records, the rules that read them, and the folder in which they are saved."""

@@ -1,82 +1,128 @@
-"""Results as DataFrames."""
+"""Lay a run's records out as the DataFrames that `Run` offers."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from workbench.results.records.base import Record
-from workbench.results.records.run_results import LrTest, Results
+from workbench.results.records.regression_results import NamedEffect
+from workbench.results.records.run_results import LrTest, ModelResult, Results
+
+type _Row = dict[str, Any]
+
+_NESTED_RECORDS = ("reml", "reported")
+_INTERVALS = ("wald", "profile", "exact", "adjusted", "robust", "interval")
 
 
-def _flat(record: Record | None, prefix: str = "") -> dict[str, Any]:
-    """An interval becomes two columns."""
-    columns: dict[str, Any] = {}
-    for key, value in (record.model_dump(exclude_unset=True) if record else {}).items():
-        if key in ("reml", "reported"):
-            columns |= _flat(getattr(record, key), f"{key}_")
-        elif key in ("wald", "profile", "exact", "adjusted", "robust", "interval"):
-            stem = prefix if key == "interval" else f"{prefix}{key}_"
-            columns[f"{stem}low"], columns[f"{stem}high"] = value or (None, None)
-        else:
-            columns[prefix + key] = value
-    return {key: np.nan if value is None else value for key, value in columns.items()}
+class _EffectFigure(NamedTuple):
+    """One figure of a named effect."""
+
+    level: str
+    subgroup: str
+    measure: str
+    label: str  # of the derived quantity that holds it
 
 
 def estimate_frame(results: Results) -> pd.DataFrame:
-    rows = []
+    """Return a row for each parameter and each derived quantity of each model, with the posterior's columns too."""
+    rows: list[_Row] = []
     for model in results.models:
-        for kind in ("parameters", "derived"):
-            mle, posterior = getattr(model.mle, kind), getattr(model.posterior, kind, {})
-            rows += [
-                {"model": model.name, "parameter": label, "derived": kind == "derived"}
-                | _flat(mle.get(label))
-                | _flat(posterior.get(label), "posterior_")
-                for label in mle | posterior
-            ]
-    return pd.DataFrame(rows, columns=None if rows else ["model", "parameter"]).set_index(["model", "parameter"])
+        posterior = model.posterior
+        rows += _estimate_rows(model, model.mle.parameters, posterior.parameters if posterior else {}, is_derived=False)
+        rows += _estimate_rows(model, model.mle.derived, posterior.derived if posterior else {}, is_derived=True)
+    index = ["model", "parameter"]
+    return _frame(rows, index).set_index(index)
+
+
+def _estimate_rows(
+    model: ModelResult, estimates: Mapping[str, Record], summaries: Mapping[str, Record], is_derived: bool
+) -> Iterator[_Row]:
+    for label in dict.fromkeys([*estimates, *summaries]):
+        row = {"model": model.name, "parameter": label, "derived": is_derived}
+        yield row | _columns(estimates.get(label)) | _columns(summaries.get(label), "posterior_")
 
 
 def effect_frame(results: Results) -> pd.DataFrame:
-    keys, rows = ["model", "effect", "level", "subgroup", "measure"], []
+    """Return a row for each mean, difference and ratio of each named effect."""
+    rows = []
     for model in results.models:
         summaries = model.posterior.derived if model.posterior else {}
         for effect in model.named_effects:
-            of_level = "" if effect.outcome is None else f"[{effect.outcome}]"
-            for c in effect.comparisons:
-                labels = {"mean": c.mean, "difference": c.difference, "ratio": c.ratio, "odds_ratio": c.odds_ratio}
-                entries = [(effect.reference, "mean", c.reference_mean), *((c.level, *item) for item in labels.items())]
-                rows += [
-                    dict(
-                        zip(keys, (model.name, effect.column, level, c.subgroup or "", measure + of_level), strict=True)
-                    )
-                    | _flat(model.mle.derived.get(label))
-                    | _flat(summaries.get(label), "posterior_")
-                    for level, measure, label in entries
-                    if label
-                ]
-    return pd.DataFrame(rows, columns=None if rows else keys).drop_duplicates(keys).set_index(keys)
+            for level, subgroup, measure, label in _figures_of(effect):
+                row = {
+                    "model": model.name,
+                    "effect": effect.column,
+                    "level": level,
+                    "subgroup": subgroup,
+                    "measure": measure,
+                }
+                rows.append(row | _columns(model.mle.derived.get(label)) | _columns(summaries.get(label), "posterior_"))
+    index = ["model", "effect", "level", "subgroup", "measure"]
+    # The reference's mean comes with every comparison.
+    return _frame(rows, index).drop_duplicates(index).set_index(index)
+
+
+def _figures_of(effect: NamedEffect) -> Iterator[_EffectFigure]:
+    suffix = "" if effect.outcome is None else f"[{effect.outcome}]"
+    for comparison in effect.comparisons:
+        figures = (
+            (effect.reference, "mean", comparison.reference_mean),
+            (comparison.level, "mean", comparison.mean),
+            (comparison.level, "difference", comparison.difference),
+            (comparison.level, "ratio", comparison.ratio),
+            (comparison.level, "odds_ratio", comparison.odds_ratio),
+        )
+        for level, measure, label in figures:
+            if label:
+                yield _EffectFigure(level, comparison.subgroup or "", measure + suffix, label)
 
 
 def comparison_frame(results: Results) -> pd.DataFrame:
-    rows = (
-        {
-            "model": m.name,
-            "status": m.mle.status,
-            "n": m.n,
-            "k": m.k,
-            "loglik": m.mle.loglik,
-            "aic": m.mle.aic,
-            "bic": m.mle.bic,
-        }
-        | ({"elpd_loo": m.posterior.elpd_loo, "log_evidence": m.posterior.log_evidence} if m.posterior else {})
-        | ({"elpd_logo": m.posterior.elpd_logo} if m.posterior and m.posterior.logo else {})
-        | _flat(m.rank)
-        for m in results.models
-    )
-    return pd.DataFrame(rows).set_index("model")
+    """Return a row for each model, with the criteria by which models are compared."""
+    return pd.DataFrame(map(_comparison_row, results.models)).set_index("model")
+
+
+def _comparison_row(model: ModelResult) -> _Row:
+    row: _Row = {
+        "model": model.name,
+        "status": model.mle.status,
+        "n": model.n,
+        "k": model.k,
+        "loglik": model.mle.loglik,
+        "aic": model.mle.aic,
+        "bic": model.mle.bic,
+    }
+    if posterior := model.posterior:
+        row["elpd_loo"] = posterior.elpd_loo
+        row["log_evidence"] = posterior.log_evidence
+        if posterior.logo:
+            row["elpd_logo"] = posterior.elpd_logo
+    return row | _columns(model.rank)
 
 
 def test_frame(results: Results) -> pd.DataFrame:
+    """Return a row for each likelihood-ratio test between two models."""
     required = [name for name, field in LrTest.model_fields.items() if field.is_required()]
-    return pd.DataFrame(map(_flat, results.lr_tests), columns=None if results.lr_tests else required)
+    return _frame([_columns(test) for test in results.lr_tests], required)
+
+
+def _frame(rows: list[_Row], columns_if_empty: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=None if rows else columns_if_empty)
+
+
+def _columns(record: Record | None, prefix: str = "") -> _Row:
+    """Return the fields that a record has set, as columns. An interval becomes two, and None becomes NaN."""
+    if record is None:
+        return {}
+    columns: _Row = {}
+    for name, value in record.model_dump(exclude_unset=True).items():
+        if name in _NESTED_RECORDS:
+            columns |= _columns(getattr(record, name), f"{name}_")
+        elif name in _INTERVALS:
+            stem = prefix if name == "interval" else f"{prefix}{name}_"
+            columns[f"{stem}low"], columns[f"{stem}high"] = value or (None, None)
+        else:
+            columns[prefix + name] = value
+    return {name: np.nan if value is None else value for name, value in columns.items()}

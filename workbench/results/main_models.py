@@ -1,73 +1,89 @@
-"""Which model a report speaks of first."""
+"""Choose the models that a report speaks of first, and those that get figures of their own."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from workbench.results.records.run_results import ModelResult, Results
 
-MOST_PICTURED = 10
+_MOST_PICTURED = 10
+_AIC_DIGITS = 6  # models whose AICs agree to so many decimals are tied
+# An AIC is about as good as the best if it is less than 2 above. One useless parameter costs just 2, up to rounding.
+_ABOUT_AS_GOOD = 1.999
 
 
 def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
-    """Best first; where AIC ties, in the order declared."""
-    ranked = (model for model in map(results.model, group) if model.mle.aic is not None)
-    return sorted(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))
+    """Return those of the named models that have an AIC, the best first, and tied ones in the order given."""
+    models = [results.model(name) for name in group]
+    return sorted((model for model in models if model.mle.aic is not None), key=_rounded_aic)
 
 
 def main_model(results: Results) -> ModelResult | None:
+    """Return the first of the main models, or None if no model has a parameter."""
     return next(iter(main_models(results)), None)
 
 
 def main_models(results: Results) -> list[ModelResult]:
-    """One for each outcome of the formulas, and one in all where the models are written by hand."""
-    leaders = [
-        _leader(ranked) for group in results.comparable if (ranked := [m for m in by_aic(results, group) if m.k])
-    ]
-    unranked = [model for model in results.models if model.k]  # it has estimates, and its log-likelihood is withheld
-    by_outcome: dict[str, ModelResult] = {}
-    for model in (*leaders, *unranked):
-        by_outcome.setdefault(_outcome(model), model)
-    return list(by_outcome.values())
+    """Return the main model for each outcome of the formulas, or just one if the models are written by hand."""
+    best_of_groups = []
+    for group in results.comparable:
+        if ranked := [model for model in by_aic(results, group) if model.k]:
+            best_of_groups.append(_main_among(ranked))
+    # A model whose log-likelihood is withheld has no rank, but it has estimates.
+    with_parameters = [model for model in results.models if model.k]
+    return _first_for_each_outcome([*best_of_groups, *with_parameters])
 
 
 def best_with(results: Results, has: Callable[[ModelResult], object]) -> list[ModelResult]:
-    """For each outcome, the leading model if it has that, and else the best of those that do."""
-    found: dict[str, ModelResult] = {}
-    by_fit = sorted(results.models, key=_by_fit)
-    for model in filter(has, (*main_models(results), *by_fit)):
-        found.setdefault(_outcome(model), model)
-    return list(found.values())
+    """Return, for each outcome, the main model if it passes the test `has`, and otherwise the best one that does."""
+    candidates = [*main_models(results), *sorted(results.models, key=_rounded_aic)]
+    return _first_for_each_outcome(filter(has, candidates))
 
 
 def answering_models(results: Results) -> list[ModelResult]:
-    """For each outcome the best that has the named effects, or else the leader, or else one with a posterior."""
-    found: dict[str, ModelResult] = {}
+    """Return, for each outcome, the best model with named effects, or else the main one, or else a sampled one."""
+    with_effects = best_with(results, lambda model: model.named_effects)
     sampled = [model for model in results.models if model.posterior and model.posterior.parameters]
-    for model in (*best_with(results, lambda own: own.named_effects), *main_models(results), *sampled):
-        found.setdefault(_outcome(model), model)
-    return list(found.values())
-
-
-def _outcome(model: ModelResult) -> str:
-    return model.regression.formula.split("~")[0].replace(" ", "") if model.regression else ""
-
-
-def _leader(ranked: list[ModelResult]) -> ModelResult:
-    """The best by AIC or, among those about as good, the first that has effects to report."""
-    close = [model for model in ranked if (model.mle.aic or 0.0) < (ranked[0].mle.aic or 0.0) + 1.999]
-    return next(
-        (m for m in close if m.mle.derived.keys() - m.asides or (m.regression and m.regression.terms)), close[0]
-    )
+    return _first_for_each_outcome([*with_effects, *main_models(results), *sampled])
 
 
 def pictured_models(results: Results) -> set[str]:
-    """Those that have figures of their own: of very many, the leaders and the best by AIC."""
-    by_fit = sorted(results.models, key=_by_fit)
-    return {
-        model.name
-        for model in (*by_fit[:MOST_PICTURED], *answering_models(results), *filter(None, [results.calculated_model]))
-    }
+    """Return the names of the models that get figures: the best few by AIC, and any that the answer rests on."""
+    models = [*sorted(results.models, key=_rounded_aic)[:_MOST_PICTURED], *answering_models(results)]
+    if results.calculated_model:
+        models.append(results.calculated_model)
+    return {model.name for model in models}
 
 
-def _by_fit(model: ModelResult) -> float:
-    return math.inf if model.mle.aic is None else round(model.mle.aic, 6)
+def _main_among(ranked: list[ModelResult]) -> ModelResult:
+    """Return the first model that is about as good as the best and has effects to report, or else the best."""
+    best = ranked[0]
+    for model in ranked:
+        is_about_as_good = (model.mle.aic or 0.0) < (best.mle.aic or 0.0) + _ABOUT_AS_GOOD
+        if is_about_as_good and _has_effects(model):
+            return model
+    return best
+
+
+def _has_effects(model: ModelResult) -> bool:
+    if model.mle.derived.keys() - model.asides:
+        return True
+    return bool(model.regression and model.regression.terms)
+
+
+def _first_for_each_outcome(models: Iterable[ModelResult]) -> list[ModelResult]:
+    first: dict[str, ModelResult] = {}
+    for model in models:
+        first.setdefault(_outcome(model), model)
+    return list(first.values())
+
+
+def _outcome(model: ModelResult) -> str:
+    """Return the left side of a model's formula. All hand-written models count as having one outcome."""
+    if not model.regression:
+        return ""
+    left_side, _, _ = model.regression.formula.partition("~")
+    return left_side.replace(" ", "")
+
+
+def _rounded_aic(model: ModelResult) -> float:
+    return math.inf if model.mle.aic is None else round(model.mle.aic, _AIC_DIGITS)

@@ -1,1 +1,1 @@
-"""What of a run may be passed on."""
+"""The removal of private labels and folders from whatever of a run may be passed on."""
