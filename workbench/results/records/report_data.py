@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, JsonValue
 from workbench.results.records.base import MaybeNumber, Number, Record
 from workbench.results.records.descriptions import Units
 from workbench.results.records.equations import Equation
-from workbench.results.records.regression_results import Contrast
-from workbench.results.records.run_results import Estimate
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.predictor_results import Contrast
 
 # Seven digits are more than any picture shows; a gap in a curve is saved as null.
 type Series = Annotated[

@@ -1,0 +1,97 @@
+"""The records of the effects that --effect names, with the crude figures that stand beside them."""
+
+from workbench.results.records.base import Interval, MaybeNumber, Number, Record
+from workbench.results.records.descriptions import (
+    Units,
+)
+from workbench.results.records.p_value_results import Test
+
+
+class ObservedFigure(Record):
+    estimate: MaybeNumber
+    se: MaybeNumber = None
+    interval: Interval | None = None
+
+
+class ObservedGroup(Record):
+    """The rows at one value of a named effect's column."""
+
+    column: str
+    level: str
+    n: int
+    units: Units
+    events: int | None = None
+    person_time: MaybeNumber = None  # of follow-up, or the sum of exp(offset)
+    at_risk: int | None = None  # at the time of the risks
+    censored: int | None = None  # before that time
+    risk: ObservedFigure | None = None  # by Kaplan and Meier
+
+
+class Observed(Record):
+    groups: dict[str, ObservedGroup] = {}  # by column=level
+    figures: dict[str, ObservedFigure] = {}  # under the names of their modelled counterparts in `derived`
+
+
+class NumberNeeded(Record):
+    """1 / the risk difference: negative where the level has fewer events than the reference."""
+
+    estimate: MaybeNumber
+    interval: tuple[Interval, ...]  # in two parts, each with an infinite end, where the difference may be zero
+
+
+class Comparison(Record):
+    """A level against the reference. Its figures are the derived quantities of these names."""
+
+    level: str
+    subgroup: str | None = None
+    n: int
+    reference_mean: str
+    mean: str
+    difference: str
+    ratio: str
+    odds_ratio: str | None = None  # of a case-control sample, in which the others are withheld
+    reference_rate: str | None = None  # these three, of counts with an offset
+    rate: str | None = None
+    rate_difference: str | None = None
+    units: Units | None = None
+    is_extrapolated: bool = False  # these rows do not have both values, or do not reach them
+    number_needed: NumberNeeded | None = None
+    posterior_number_needed: NumberNeeded | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        others = (self.odds_ratio, self.reference_rate, self.rate, self.rate_difference)
+        return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, others)]
+
+    @property
+    def reported_values(self) -> tuple[str, str]:
+        """The reference's and the level's: their rates, where there are any, and otherwise their means."""
+        return self.reference_rate or self.reference_mean, self.rate or self.mean
+
+    @property
+    def reported_contrast(self) -> str:
+        """The one figure that stands for the comparison."""
+        return self.odds_ratio or self.rate_difference or self.difference
+
+
+class Unexposed(Record):
+    """Rows of a kind that never had one of the compared values, so that their outcome under it is extrapolated."""
+
+    level: str  # that value
+    column: str  # which makes the kind
+    kinds: tuple[str, ...] = ()  # its levels; of a number, none
+    seen: Interval | None = None  # of a number, its range among the rows with that value
+    share: Number  # of the observations
+
+
+class NamedEffect(Record):
+    column: str
+    reference: str
+    is_amount: bool
+    event: str | None = None  # where the means are its risks
+    outcome: str | None = None  # the level, where the outcome has several
+    by: str | None = None
+    comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup
+    interaction: Test | None = None  # of the terms that hold both columns, if there are any
+    interaction_parts: tuple[str, ...] = ()  # the further parameters whose formulas have such terms
+    unexposed: tuple[Unexposed, ...] = ()

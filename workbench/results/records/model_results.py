@@ -1,0 +1,126 @@
+"""One model's record in results.json, which gathers the blocks of the modules beside this one."""
+
+from collections.abc import Collection
+from typing import Literal, Self
+
+from workbench.results.records.base import Interval, MaybeNumber, Record, updated
+from workbench.results.records.check_results import (
+    Checks,
+    Incidental,
+    Influence,
+    LaplaceCheck,
+    Residuals,
+    Simulation,
+    Validation,
+)
+from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.mle_results import Estimate, Mle
+from workbench.results.records.posterior_results import Posterior, Summary
+from workbench.results.records.regression_results import RegressionResult
+
+
+class Rank(Record):
+    """A model's place among those comparable with it. A difference is from the best, which has 0."""
+
+    delta_aic: MaybeNumber = None
+    aic_weight: MaybeNumber = None
+    delta_bic: MaybeNumber = None
+    bic_weight: MaybeNumber = None
+    delta_loo: MaybeNumber = None
+    delta_loo_se: MaybeNumber = None
+    loo_weight: MaybeNumber = None
+
+
+class Missing(Record):
+    """Left out for a missing value."""
+
+    lost: int
+    total: int
+    unit: Literal["row", "observation"] = "row"  # under frequency weights, the latter
+
+
+class GroupEffect(Record):
+    unpooled: MaybeNumber
+    mode: MaybeNumber  # given the MLE
+    mean: MaybeNumber = None  # of the posterior
+    interval: Interval | None = None
+
+
+class ModelResult(Record):
+    name: str
+    label: str | None = None  # what the findings call a formula's model
+    description: str | None = None
+    n: int | None
+    k: int | None
+    family: str | None
+    mle: Mle
+    posterior: Posterior | None = None
+    checks: Checks | None = None
+    residuals: Residuals | None = None
+    validation: Validation | None = None
+    simulation: Simulation | None = None
+    laplace: LaplaceCheck | None = None
+    groups: dict[str, dict[str, GroupEffect]] | None = None
+    rank: Rank | None = None
+    influence: Influence | None = None
+    missing: Missing | None = None  # in a hand-written model, the outcomes that are NaN
+    regression: RegressionResult | None = None
+    incidental: Incidental | None = None
+    by_row: tuple[str, ...] = ()  # the derived quantities that are each of one row
+    repeats: tuple[str, ...] = ()  # and those that only repeat a covariance's parameters
+    asked: tuple[str, ...] = ()  # and those of --derive
+    truths: tuple[str, ...] = ()  # among which these are comparisons
+    faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
+    notes: tuple[str, ...] = ()
+    default_priors: bool = False
+
+    @property
+    def asides(self) -> set[str]:
+        """Derived quantities that are not what the model is about, or that have a section of their own."""
+        return {*self.by_row, *self.repeats, *self.effect_labels}.union(*(self.groups or {}).values())
+
+    @property
+    def effect_labels(self) -> list[str]:
+        return [label for effect in self.named_effects for c in effect.comparisons for label in c.labels]
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its likelihood is conditional on how many events there were in each set of rows."""
+        return self.mle.criterion in ("partial likelihood", "conditional likelihood")
+
+    @property
+    def unit(self) -> str:
+        """Of its likelihood."""
+        return "set" if self.mle.criterion == "conditional likelihood" else "row"
+
+    @property
+    def named_effects(self) -> tuple[NamedEffect, ...]:
+        return self.regression.effects if self.regression else ()
+
+    def with_withheld_effects(self) -> Self:
+        """With null for each figure of a named effect that the design cannot give, or that would have no meaning."""
+        if (regression := self.regression) is None:
+            return self
+        kept = regression.quantities.keys() if regression.described_outcome.competing is None else set[str]()
+        if regression.withheld:
+            kept = kept & self.mle.derived.keys()
+        withheld = [label for label in self.effect_labels if label not in kept]
+        return self._with_nulls(withheld, withheld)
+
+    def with_nulls_if_absent(self, names: Collection[str]) -> Self:
+        """Return the record with null for each of these derived quantities, wherever it has no figure."""
+        summaries = self.posterior.derived if self.posterior else {}
+        return self._with_nulls(
+            [name for name in names if name not in self.mle.derived],
+            [name for name in names if name not in summaries],
+        )
+
+    def _with_nulls(self, at_mle: Collection[str], in_posterior: Collection[str]) -> Self:
+        record = self
+        if at_mle:
+            estimates = dict.fromkeys(at_mle, Estimate(estimate=None, se=None, profile=None))
+            record = updated(record, mle=updated(self.mle, derived=self.mle.derived | estimates))
+        if in_posterior and self.posterior:
+            summaries = dict.fromkeys(in_posterior, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
+            record = updated(record, posterior=updated(self.posterior, derived=self.posterior.derived | summaries))
+        return record
