@@ -25,7 +25,7 @@ def modules_loaded_by(*arguments):
 
 @pytest.mark.parametrize("argument", ["--help", "list"])
 def test_help_and_list_load_no_numerical_library(argument):
-    assert not modules_loaded_by(argument) & {"numpy", "pandas", "pymc"}
+    assert not modules_loaded_by(argument) & {"numpy", "pandas", "pydantic", "pymc"}
 
 
 def test_report_redraws_the_same_page_without_pymc(measles_folder, tmp_path):
@@ -81,7 +81,7 @@ def test_a_wheel_holds_every_module_template_and_study(tmp_path):
 def test_the_second_process_draws_the_page_that_the_first_would(measles_folder):
     run = wb.load(measles_folder)
     with drawer() as begin:
-        assert begin is None or begin(run.results, run._exhibits)() == run.html
+        assert begin is None or begin(run.results, run._files.report_data)() == run.html
 
 
 SAVED = Path(__file__).parent / "saved"

@@ -13,6 +13,7 @@ import io
 import json
 import math
 import re
+import runpy
 import shlex
 import shutil
 from contextlib import redirect_stdout
@@ -147,6 +148,11 @@ def test_every_link_resolves(page):
 
 def test_the_readme_links_to_every_page():
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(relative_links_of(ROOT / "README.md"))
+
+
+def test_the_python_reference_is_that_of_the_docstrings():
+    script = runpy.run_path(ROOT / "scripts" / "python_reference.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "Run scripts/python_reference.py"
 
 
 def test_the_page_of_limits_has_the_modules_figures_in_the_same_order():

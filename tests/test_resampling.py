@@ -25,8 +25,8 @@ from workbench.analysis.study import Setting, analyse
 from workbench.common.arrays import stream
 from workbench.common.progress import Progress
 from workbench.data import as_table
-from workbench.formula.plan import Request, plan
-from workbench.options import Options
+from workbench.formula.plan import plan
+from workbench.options import Options, Request
 from workbench.studies.bundled import bundled
 
 rng = np.random.default_rng(5)

@@ -42,6 +42,12 @@ def test_a_saved_run_opens_whole_and_is_drawn_again(name, command, tmp_path):
     assert (folder / "results.json").read_bytes() == (SAVED / name / "results.json").read_bytes()
 
 
+def test_format_5_keeps_its_options():
+    run = wb.load(SAVED / "format-5")
+    assert (run.options.sample, run.options.cluster, run.options.seed) == (False, "ward", 2015)
+    assert run.request.formulas == ("score ~ dose", "score ~ arm + dose")
+
+
 def test_a_weighted_logit_keeps_its_refits_draws_and_calculator(tmp_path):
     """Saved from the 2×2 table 28, 45, 22, 52, with --weights, --validate and --simulate."""
     run = wb.load(SAVED / "format-1")

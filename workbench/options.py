@@ -1,101 +1,405 @@
-"""What to compute, and how. The command line and the Python functions share these."""
+"""Every option of a run, each declared once.
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any
+An option is a field of one of the three classes below, annotated with an `Option`:
 
+- `Options` says what to compute, for any model;
+- `Request` says which models to build, and so is for formulas only;
+- `Output` says what the command does with the results, and so is for the command line only.
+
+The command's flags and help, Python's keywords and docstrings, the checks, and what a run saves of its options are all
+made from these fields. To add an option, add a field, use it, and describe it in docs/commands.md. Then run
+scripts/python_reference.py. This module imports no numerical library, so that `workbench --help` starts at once.
+"""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
+
+from workbench.common import value_checks
 from workbench.common.errors import InputError
+from workbench.common.value_checks import (
+    Check,
+    OneOf,
+    Probability,
+    Texts,
+    WholeNumber,
+    names_of,
+    one_column,
+    python_scalar,
+    texts_by_name,
+    truth_of,
+)
 from workbench.size_limits import MAX_MODELS
 
-DEFAULT_SEED = 2015
-_RANGES = {"validate": (10, 100_000), "simulate": (10, 100_000), "jobs": (1, 256), "draws": (100, 100_000)}
+texts_of = value_checks.texts_of  # FORWARD
+
+CLUSTERS_BY_LABEL = "<a label for each row>"  # what is saved in place of such labels, which may identify people
+
+
+@dataclass(frozen=True)
+class Option:
+    """What there is to say of an option beyond its field's name, type and default.
+
+    Attributes
+    ----------
+    flag
+        How the command line spells it. The flag of a field that is True or False takes no value, and reverses the
+        default. That of a tuple or a mapping may be repeated.
+    metavar
+        What `--help` calls the flag's value.
+    help
+        What it does, in a line.
+    python_help
+        What its keyword does, where `help` would not fit or there is more to say.
+    python_type
+        What its keyword accepts, where the check takes more than the field's type.
+    keyword
+        Python's name for it, if that is not the field's.
+    check
+        Refuses a bad value, and puts a good one in the field's type. It is not called on a default of None.
+    refuses_repeats
+        Whether the flag is refused when it is given twice. Otherwise the last value counts.
+    is_saved
+        False for an option that bears on no number and may tell of the user's machine. It is left out of the saved
+        options and of the saved command.
+    """
+
+    flag: str
+    metavar: str | None = None
+    help: str = field(kw_only=True)
+    python_help: str | None = None
+    python_type: str | None = None
+    keyword: str | None = None
+    check: Check | None = None
+    refuses_repeats: bool = False
+    is_saved: bool = True
+
+
+def _robust_or_not(value: object, name: str) -> bool:
+    """Refuse anything but a bool, since other packages take the clusters or a kind of estimator here."""
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be True or False. It is {value!r}. For clusters, use cluster=.")
+    return value
 
 
 @dataclass(frozen=True)
 class Options:
-    sample: bool = True
-    profile: bool = True
-    seed: int = DEFAULT_SEED
-    level: float = 0.95
-    optimizer: str | None = None
-    sampler: str = "auto"
-    validate: int | None = None
-    simulate: int | None = None
-    jobs: int | None = None
-    scheduler: str | None = None
-    integration: str | None = None
-    draws: int | None = None
-    target_accept: float | None = None
-    derive: str | Sequence[str] | Mapping[str, str] | None = None
-    robust: bool = False
-    cluster: Any = None  # a column's or a pm.Data's name; for a hand-written model, also a label for each row
-    name_groups: bool = False
+    """What to compute for each model, and how. `help(wb.fit)` describes every field."""
+
+    sample: Annotated[
+        bool,
+        Option(
+            "--no-sample",
+            help="Maximum likelihood only.",
+            python_help="Whether to sample the posterior. With False, the fit is by maximum likelihood only.",
+            check=truth_of,
+        ),
+    ] = True
+    profile: Annotated[
+        bool,
+        Option(
+            "--no-profile",
+            help="No profile intervals.",
+            python_help="Whether to compute profile likelihood intervals.",
+            check=truth_of,
+        ),
+    ] = True
+    seed: Annotated[
+        int, Option("--seed", "N", help="The same seed gives the same numbers.", check=WholeNumber(0, 2**63 - 1))
+    ] = 2015
+    level: Annotated[
+        float, Option("--level", "P", help="The confidence level of every interval.", check=Probability("level"))
+    ] = 0.95
+    # Its name is checked by `analyse`, since the list of methods needs PyMC.
+    optimizer: Annotated[
+        str | None,
+        Option(
+            "--optimizer", "NAME", help="newton, gradient-descent or a method of pm.find_MAP. Newton always finishes."
+        ),
+    ] = None
+    sampler: Annotated[
+        str,
+        Option(
+            "--sampler",
+            "NAME",
+            help="auto tries the quick sampler before NUTS; nuts forces NUTS.",
+            check=OneOf(("auto", "nuts"), "sampler"),
+        ),
+    ] = "auto"
+    draws: Annotated[
+        int | None,
+        Option(
+            "--draws",
+            "N",
+            help="Draws in each chain. Default: enough for 1,000 effective ones.",
+            check=WholeNumber(100, 100_000),
+        ),
+    ] = None
+    target_accept: Annotated[
+        float | None,
+        Option(
+            "--target-accept",
+            "P",
+            help="NUTS's acceptance rate. Default: 0.85, and 0.98 if that diverges.",
+            check=Probability("target acceptance rate"),
+        ),
+    ] = None
+    integration: Annotated[
+        str | None,
+        Option(
+            "--integration",
+            "NAME",
+            help="How latent variables are integrated out: laplace, as in glmmTMB. Default: the most exact way.",
+            check=OneOf(("laplace",), "integration method"),
+        ),
+    ] = None
+    validate: Annotated[
+        int | None,
+        Option(
+            "--validate",
+            "N",
+            help="The number of bootstrap refits, which show how well the model generalises.",
+            check=WholeNumber(10, 100_000),
+        ),
+    ] = None
+    simulate: Annotated[
+        int | None,
+        Option(
+            "--simulate",
+            "N",
+            help="The number of data sets to draw from the fit, for p-values and coverage.",
+            check=WholeNumber(10, 100_000),
+        ),
+    ] = None
+    jobs: Annotated[
+        int | None,
+        Option(
+            "--jobs",
+            "N",
+            help="Local workers for those refits. Default: all cores.",
+            check=WholeNumber(1, 256),
+            is_saved=False,
+        ),
+    ] = None
+    scheduler: Annotated[
+        str | None,
+        Option("--scheduler", "ADDRESS", help="The address of a Dask cluster for those refits.", is_saved=False),
+    ] = None
+    derive: Annotated[
+        tuple[str, ...],
+        Option(
+            "--derive",
+            "NAME=EXPRESSION",
+            help='A function of the parameters, as "or = exp(smoke)".',
+            python_help='Functions of the parameters to estimate, as "or = exp(smoke)" or {"or": "exp(smoke)"}.',
+            python_type="str, list of str or dict",
+            check=Texts('"odds_ratio = exp(smoke)"'),
+        ),
+    ] = ()
+    robust: Annotated[
+        bool,
+        Option(
+            "--robust",
+            help="Report robust standard errors, intervals and tests. Default: only where the data call for them.",
+            check=_robust_or_not,
+        ),
+    ] = False
+    cluster: Annotated[
+        Any,
+        Option(
+            "--cluster",
+            "COLUMN",
+            help="Likewise, where rows that share this column's value may be alike.",
+            python_help="Report cluster-robust standard errors. With formulas, it names a column. With a PyMC model, "
+            "it names a pm.Data or gives a label for each row.",
+            python_type="str or array-like",
+            refuses_repeats=True,
+        ),
+    ] = None
+    name_groups: Annotated[
+        bool,
+        Option(
+            "--name-groups", help="Name groups and clusters in the report. Default: they are numbered.", check=truth_of
+        ),
+    ] = False
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, python_scalar(getattr(self, field.name)))
-        if not isinstance(self.robust, bool):
-            raise InputError(f"robust must be True or False. It is {self.robust!r}. For clusters, use cluster=.")
-        for name in ("sample", "profile", "name_groups"):
-            object.__setattr__(self, name, truth_of(getattr(self, name), name))
-        if not isinstance(self.level, Real) or not 0 < self.level < 1:
-            raise InputError(f"The level must lie between 0 and 1, as 0.95 does. It is {self.level}.")
-        _check_whole("seed", self.seed, 0, 2**63 - 1)
-        if self.target_accept is not None and not (isinstance(self.target_accept, Real) and 0 < self.target_accept < 1):
-            raise InputError(
-                f"The target acceptance rate must lie between 0 and 1, as 0.95 does. It is {self.target_accept}."
-            )
-        for name, (least, most) in _RANGES.items():
-            if getattr(self, name) is not None:
-                _check_whole(name, getattr(self, name), least, most)
+        _check_fields(self)
         if self.jobs and self.scheduler:
             raise InputError(
                 "--jobs sets the workers on this machine, and --scheduler uses a cluster's. Give one of them."
             )
-        if self.sampler not in ("auto", "nuts"):
-            raise InputError(f"There is no sampler called {self.sampler}. Choose auto or nuts.")
-        if self.integration not in (None, "laplace"):
-            raise InputError(f"There is no integration method called {self.integration}. Choose laplace.")
 
 
-def python_scalar(value: Any) -> Any:
-    """A NumPy scalar, or an array of no dimensions, as Python's own. Any other value is returned as it is."""
-    if getattr(value, "ndim", None) != 0 or not hasattr(value, "item"):
-        return value
-    if isinstance(value.item(), float):
-        return float(str(value))  # a 32-bit 0.9 is 0.9, and not 0.899999976
-    return value.item()
+# The catalogue of families needs NumPy, so `--help` cannot read it. A test keeps this list complete.
+_FAMILY_HELP = (
+    "gaussian, bernoulli, binomial, poisson, negativebinomial, zero_inflated_poisson, "
+    "zero_inflated_negativebinomial, hurdle_poisson, hurdle_negativebinomial, gamma, beta, betabinomial, studentt, "
+    "cumulative, categorical, cox, exponential, weibull, loglogistic or lognormal. Default: chosen from the outcome."
+)
 
 
-def truth_of(given: object, name: str) -> bool:
-    value = python_scalar(given)
-    if not isinstance(value, int) or value not in (0, 1):
-        raise InputError(f"{name} must be True or False. It is {value!r}.")
-    return bool(value)
+@dataclass(frozen=True)
+class Request:
+    """The regression models that a user asks for. Each formula is fitted with each family and each link.
+
+    `help(wb.regress)` describes the fields. Whether they fit the table is checked by `formula.plan.plan`.
+    """
+
+    formulas: tuple[str, ...]
+    families: Annotated[
+        tuple[str, ...],
+        Option("--family", "F", help=_FAMILY_HELP, keyword="family", python_type="str or list of str", check=names_of),
+    ] = ()
+    links: Annotated[
+        tuple[str, ...],
+        Option(
+            "--link",
+            "L",
+            help="identity, log, logit, probit or cloglog. Default: the family's usual one.",
+            keyword="link",
+            python_type="str or list of str",
+            check=names_of,
+        ),
+    ] = ()
+    weights: Annotated[
+        str | None,
+        Option("--weights", "COLUMN", help="The column that says how many times each row occurs.", check=one_column),
+    ] = None
+    priors: Annotated[
+        Mapping[str, str],
+        Option(
+            "--prior",
+            "NAME=DIST",
+            help='A prior in place of the default, such as "age=Normal(0, 0.1)".',
+            python_help='Priors in place of the defaults, by parameter, as {"age": "Normal(0, 0.1)"}.',
+            python_type="dict",
+            check=texts_by_name,
+        ),
+    ] = field(default_factory=dict)
+    effects: Annotated[
+        tuple[str, ...],
+        Option(
+            "--effect",
+            "COLUMN[=A,B]",
+            help="What the analysis is about; A is the reference.",
+            python_help='The columns that the analysis is about, as "arm", "age=50,70" or {"age": [50, 70]}. The '
+            "first value is the reference.",
+            keyword="effect",
+            python_type="str, list of str or dict",
+            check=Texts('"arm" or "age=50,70"'),
+        ),
+    ] = ()
+    by: Annotated[
+        str | None,
+        Option(
+            "--by",
+            "COLUMN",
+            help="The column that makes subgroups, for each effect.",
+            check=one_column,
+            refuses_repeats=True,
+        ),
+    ] = None
+    time: Annotated[float | None, Option("--time", "T", help="For a time to an event: give the risk by then.")] = None
+    case_control: Annotated[
+        bool, Option("--case-control", help="Rows were sampled by outcome: give no absolute risk.", check=truth_of)
+    ] = False
+    cluster: str | None = None  # `Options.cluster`, since the rows that lack it are left out of the models too
+
+    def __post_init__(self) -> None:
+        _check_fields(self)
+        if self.cluster is not None:
+            one_column(self.cluster, "cluster")
 
 
-def texts_of(given: object, name: str, example: str) -> list[str]:
-    """An option that may be one text, several, or a dictionary whose items are written key=value."""
-    if isinstance(given, Mapping):
-        return [str(key) if value is None else f"{key}={_written(value)}" for key, value in given.items()]
-    texts = [] if given is None else [given] if isinstance(given, str) else given
-    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-        raise InputError(f"{name} must be a text such as {example}, a list of them, or a dictionary.")
-    return list(texts)
+@dataclass(frozen=True)
+class Output:
+    """Where `workbench run` and `workbench fit` save a run, and what they print."""
+
+    out: Annotated[
+        Path | None, Option("--out", "DIR", help="Where the run is saved. Default: reports/NAME.", is_saved=False)
+    ] = None
+    as_json: Annotated[bool, Option("--json", help="Print results.json in place of the tables.")] = False
+    details: Annotated[bool, Option("--details", help="Print every table, and not only the answer.")] = False
 
 
-def _written(value: object) -> str:
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        return str(value)
-    return ",".join('"{}"'.format(str(item).replace('"', '""')) for item in value)
+class DeclaredOption(NamedTuple):
+    """One option's whole declaration."""
+
+    name: str  # of its field
+    type: Any
+    default: object
+    option: Option
+
+    @property
+    def keyword(self) -> str:
+        """Its name in a Python call, and among the saved options."""
+        return self.option.keyword or self.name
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether its flag takes no value."""
+        return self.type is bool
 
 
-def _check_whole(name: str, value: object, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}. It is {value}.")
+@cache
+def declared_options(*owners: type[Options | Request | Output]) -> tuple[DeclaredOption, ...]:
+    """Return the options that these classes declare, in order."""
+    declared = []
+    for owner in owners:
+        for member in fields(owner):
+            if get_origin(member.type) is Annotated:
+                value_type, option = get_args(member.type)
+                default = member.default if member.default_factory is MISSING else member.default_factory()
+                declared.append(DeclaredOption(member.name, value_type, default, option))
+    return tuple(declared)
+
+
+def _check_fields(given: Options | Request) -> None:
+    """Check each option of a new instance, and store its value in the standard form."""
+    for declared in declared_options(type(given)):
+        value = python_scalar(getattr(given, declared.name))
+        is_absent = value is None and declared.default is None
+        if declared.option.check and not is_absent:
+            value = declared.option.check(value, declared.keyword)
+        object.__setattr__(given, declared.name, value)
+
+
+def _by_field(owner: type[Options | Request | Output], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the keywords that a class declares, under the names of its fields."""
+    return {each.name: keywords[each.keyword] for each in declared_options(owner) if each.keyword in keywords}
+
+
+def options_from(keywords: Mapping[str, Any]) -> Options:
+    """Return the checked `Options` that these keywords give. Any other keyword is ignored."""
+    return Options(**_by_field(Options, keywords))
+
+
+def request_from(formulas: tuple[str, ...], keywords: Mapping[str, Any]) -> Request:
+    """Return the checked `Request` that these formulas and keywords give. Any other keyword is ignored."""
+    return Request(formulas, cluster=python_scalar(keywords.get("cluster")), **_by_field(Request, keywords))
+
+
+def output_from(keywords: Mapping[str, Any]) -> Output:
+    """Return the `Output` that these keywords give. Any other keyword is ignored."""
+    return Output(**_by_field(Output, keywords))
+
+
+def keywords_to_save(options: Options, request: Request | None) -> dict[str, object]:
+    """Return the keywords that would repeat a run, but for anything that may not be passed on."""
+    keywords = {}
+    for given in filter(None, (request, options)):
+        for declared in declared_options(type(given)):
+            if declared.option.is_saved:
+                keywords[declared.keyword] = getattr(given, declared.name)
+    if not isinstance(options.cluster, str | None):
+        keywords["cluster"] = CLUSTERS_BY_LABEL
+    return keywords
 
 
 def check_model_count(count: int) -> None:
+    """Refuse a run of more models than the limit."""
     if count > MAX_MODELS:
         raise InputError(f"There are {count:,} models, and the limit is {MAX_MODELS}. Split them into several runs.")

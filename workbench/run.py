@@ -1,8 +1,9 @@
-"""A run: its results, its report and its folder. A saved one opens without PyMC."""
+"""`Run`, which is the user's hold on a set of fitted models, and `load`. A saved run opens without PyMC.
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+The docstrings here are the reference in docs/python.md. Their examples continue from that of `regress`.
+"""
+
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,19 +11,17 @@ from typing import TYPE_CHECKING, Any
 from workbench.common.errors import InputError, suggestion
 from workbench.common.progress import Progress
 from workbench.common.turns import in_turn
-from workbench.common.words import listing
-from workbench.migrations import read_fits, upgraded
-from workbench.options import python_scalar, truth_of
-from workbench.report.findings.opening import findings
-from workbench.report.names.model_labels import labelled
-from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
-from workbench.results.records.base import updated
-from workbench.results.records.private import Inputs, Key, Private
-from workbench.results.records.report_data import ReportData
-from workbench.results.records.run_results import Mle, ModelResult, Posterior, Results
-from workbench.results.records.saved_fits import SavedFits
+from workbench.common.value_checks import python_scalar, truth_of
+from workbench.options import Options, Request, options_from, request_from
+from workbench.results.draw_groups import Wanted
+from workbench.results.records.mle_results import Mle
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.posterior_results import Posterior
+from workbench.results.records.private import Inputs, Key
+from workbench.results.records.run_results import Results
 from workbench.results.store import run_folder
-from workbench.sharing.shared_run import Shared, share_analysis, share_earlier_run
+from workbench.run_files import Drawer, RunFiles, with_findings
+from workbench.saved_run import SavedRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,75 +31,142 @@ if TYPE_CHECKING:
     from workbench.prediction.choice import Chosen
     from workbench.scored_cohort import ScoredCohort
 
-type Drawer = Callable[[Results, ReportData], Callable[[], str | None]]  # begins a page, and gives a way to await it
-
-
-def _with_findings(results: Results) -> Results:
-    results = labelled(results)
-    return results if "findings" in results.model_fields_set else updated(results, findings=findings(results))
-
 
 class Run:
-    """What `fit`, `compare` and `load` return."""
+    """The results of fitting one or more models, as `fit`, `compare`, `regress` and `load` return them.
+
+    Printing a run gives its findings and main tables, and a notebook displays it as its report. `run[name]` is the
+    record of the model with that name or label.
+
+    Examples
+    --------
+    >>> print(run["died ~ arm"].n)
+    200
+    """
 
     def __init__(
-        self, source: "Analysis | _Saved", progress: Progress | None = None, drawer: Drawer | None = None
+        self, source: "Analysis | SavedRun", progress: Progress | None = None, drawer: Drawer | None = None
     ) -> None:
-        self._source, self._progress, self._drawer = source, progress or Progress(), drawer
-        self._shared = source.shared() if isinstance(source, _Saved) else share_analysis(source)
-        self._shared_results = _with_findings(self._shared.results)
-        # As results.json has them, and so with its labels if an earlier release wrote it.
-        self.results = _with_findings(source.results) if isinstance(source, _Saved) else self._shared_results
+        self._source = source
+        self._files = RunFiles(source, progress or Progress(), drawer)
+        # A saved run's are as its results.json has them, and so with their labels if an earlier release wrote it.
+        self._results = with_findings(source.results) if isinstance(source, SavedRun) else self._files.results
 
     def __getitem__(self, name: str) -> ModelResult:
-        names = [model.name for model in self.results.models]
-        name = next((model.name for model in self.results.models if model.label == name and name not in names), name)
-        if name not in names:
+        models = self.results.models
+        matches = [model for model in models if model.name == name]
+        matches += [model for model in models if model.label == name]
+        if not matches:
+            names = [model.name for model in models]
             raise InputError(
                 f"This run has no model called {name}.{suggestion(name, names)} It has: {'; '.join(names)}."
             )
-        return self.results.model(name)
+        return matches[0]
 
     def _named_or_only(self, name: str | None) -> ModelResult:
-        if name is None and len(self.results.models) > 1:
-            raise InputError(f"This run has several models. Name one, such as {self.results.models[0].name!r}.")
-        return self.results.models[0] if name is None else self[name]
+        if name is not None:
+            return self[name]
+        first, *others = self.results.models
+        if others:
+            raise InputError(f"This run has several models. Name one, such as {first.name!r}.")
+        return first
+
+    @property
+    def results(self) -> Results:
+        """All of results.json, as frozen records whose attributes are its keys."""
+        return self._results
+
+    @property
+    def options(self) -> Options | None:
+        """The options of the run, as attributes named like the keywords of `fit`. It is None before release 0.3.0.
+
+        `jobs` and `scheduler` are not kept, and are None. Nor are clusters that were given as labels: `cluster` is
+        then "<a label for each row>".
+
+        Examples
+        --------
+        >>> print(run.options.seed, run.options.sample)
+        2015 False
+        """
+        saved = self.results.options
+        return None if saved is None else options_from(saved)
+
+    @property
+    def request(self) -> Request | None:
+        """What was asked of `regress` or `workbench fit`. It is None for PyMC models, and before release 0.3.0.
+
+        Its attributes are `formulas`, `families`, `links`, `weights`, `priors`, `effects`, `by`, `time`,
+        `case_control` and `cluster`.
+        """
+        saved = self.results.options
+        if saved is None or not self.results.formulas:
+            return None
+        return request_from(self.results.formulas, saved)
 
     @property
     def mle(self) -> Mle:
-        """Of the only model. With several, use `run[name].mle`."""
+        """The maximum likelihood fit of the only model. With several models, use `run[name].mle`."""
         return self._named_or_only(None).mle
 
     @property
     def posterior(self) -> Posterior | None:
+        """The summary of the only model's posterior, or None if it was not sampled. See also `draws`."""
         return self._named_or_only(None).posterior
 
     @property
     def estimates(self) -> "pd.DataFrame":
-        """A row for each model's parameters and derived quantities."""
+        """A DataFrame with a row for each parameter and derived quantity, indexed by model and name.
+
+        Each interval is a pair of columns, such as `profile_low` and `profile_high`. The one that the report quotes
+        is in `reported_low` and `reported_high`, with its `reported_estimate`, `reported_kind` and `reported_reason`.
+        The posterior's columns begin with `posterior_`.
+
+        Examples
+        --------
+        >>> print(run.estimates.loc[("died ~ arm", "arm[T.b]"), "reported_kind"])
+        profile
+        """
         from workbench.results.dataframes import estimate_frame
 
         return estimate_frame(self.results)
 
     @property
     def effects(self) -> "pd.DataFrame":
-        """A row for each mean, difference and ratio of the effects that were named."""
+        """A DataFrame with a row for each mean, difference and ratio of the effects that `effect=` named.
+
+        It is indexed by model, effect, level, subgroup and measure, and has columns like those of `estimates`.
+        """
         from workbench.results.dataframes import effect_frame
 
         return effect_frame(self.results)
 
     @property
     def comparison(self) -> "pd.DataFrame":
-        """A row for each model."""
+        """A DataFrame with a row for each model: its status, size, log-likelihood, criteria and rank."""
         from workbench.results.dataframes import comparison_frame
 
         return comparison_frame(self.results)
 
     @property
     def lr_tests(self) -> "pd.DataFrame":
+        """A DataFrame with a row for each likelihood ratio test, of a `null` model against an `alternative`.
+
+        The p-value that the report quotes is `reported_p`, with its `reported_kind` and `reported_reason`.
+        `reported_analytic` is the best kind that needs no simulation.
+        """
         from workbench.results.dataframes import test_frame
 
         return test_frame(self.results)
+
+    @property
+    def group_labels(self) -> Key:
+        """By grouping, the label for which each number in the report stands. It is as private as the table."""
+        return self._files.group_labels
+
+    @property
+    def html(self) -> str:
+        """The report, as one page that works offline."""
+        return self._files.html
 
     @in_turn
     def covariance(self, model: str | None = None, *, robust: bool = False) -> "pd.DataFrame":
@@ -110,48 +176,80 @@ class Run:
 
         Parameters
         ----------
-        model
+        model : str, optional
             The model's name, which may be left out if the run has only one.
-        robust
+        robust : bool, default False
             Whether to give the robust (sandwich) covariance, whose diagonal holds the squares of `se_robust`, in place
             of the inverse of the observed information. It exists where robust standard errors are reported.
 
         Returns
         -------
         pandas.DataFrame
-            With a row and a column for each parameter. Those of a parameter that has no standard error, as at a
-            boundary or under separation, are NaN. Strata have their own labels here, also where the report numbers
-            them.
+            A row and a column for each parameter. Those of a parameter that has no standard error, as at a boundary
+            or under separation, are NaN. So are those of a parameter on which no mean depends, in a run saved in
+            format 1 or 2. Strata have their own labels here, also where the report numbers them.
 
         Raises
         ------
         InputError
             If the model has no maximum or no robust covariance, or if it was written by hand and saved before
             release 0.3.0.
+
+        Examples
+        --------
+        >>> print(round(run.covariance().loc["arm[T.b]", "arm[T.b]"], 4))
+        0.1261
         """
         from workbench.prediction.saved_uncertainty import saved_covariance
 
         record = self._named_or_only(model)
         return saved_covariance(record, self._source.saved_fits().models.get(record.name), truth_of(robust, "robust"))
 
-    @property
-    def group_labels(self) -> Key:
-        """By grouping, the label for which each number in the report stands. It is as private as the table."""
-        return self._shared.key
-
     @in_turn
     def draws(self, model: str | None = None, *, groups: str | Sequence[str] | None = None) -> Any:
-        """A model's posterior draws, as the xarray DataTree that ArviZ and PyMC take.
+        """Return a model's posterior draws, in the form that ArviZ and PyMC take.
 
-        It has all the groups but very large ones. Those named in `groups` are given whatever their size.
+        Parameters
+        ----------
+        model : str, optional
+            The model's name, which may be left out if the run has only one.
+        groups : str or list of str, optional
+            ArviZ's groups, such as "log_likelihood", to give with the posterior whatever their size. By default, all
+            are given but very large ones.
+
+        Returns
+        -------
+        xarray.DataTree
+            The draws, with the groups' own labels.
+
+        Raises
+        ------
+        InputError
+            If the model was not sampled, or a group that is named was not saved.
         """
-        found = self._named_or_only(model)
-        if not found.posterior or not found.posterior.file:
-            raise InputError(f"{found.name} has no draws: it has no parameter, or it was not sampled.")
-        return self._source.draws(found.name, Wanted() if groups is None else Wanted.named(groups))
+        record = self._named_or_only(model)
+        if not record.posterior or not record.posterior.file:
+            raise InputError(f"{record.name} has no draws: it has no parameter, or it was not sampled.")
+        return self._source.draws(record.name, Wanted() if groups is None else Wanted.named(groups))
 
     def pymc_model(self, model: str | None = None) -> Any:
-        """The `pm.Model` that was fitted, also where a formula built it."""
+        """Return the PyMC model that was fitted, also where a formula built it.
+
+        Parameters
+        ----------
+        model : str, optional
+            The model's name, which may be left out if the run has only one.
+
+        Returns
+        -------
+        pymc.Model
+            The model, for PyMC's own functions.
+
+        Raises
+        ------
+        InputError
+            If the run was opened from a folder, which holds no code.
+        """
         graph = self._source.graph(self._named_or_only(model).name)
         if graph is None:
             raise InputError("A saved run holds results, and no code. Build the model again from its study or formula.")
@@ -167,17 +265,43 @@ class Run:
         fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
         time: float | None = None,
     ) -> "pd.DataFrame":
-        """The new rows, with each one's mean and its intervals. What there is to say is in `.attrs["notes"]`.
+        """Predict the mean outcome of new rows, with its intervals.
 
-        A hand-written model also takes new values for any `pm.Data` by name, as `pm.set_data` does.
-        With a table, `fitted_data` is the table that was fitted. It shows whether each `pm.Data` is on the
-        scale of the column of its name. For a time to an event, the mean is the risk by `time`.
+        Parameters
+        ----------
+        data : pandas.DataFrame, path or dict
+            The new rows. A PyMC model also takes new values for any `pm.Data` by name, as `pm.set_data` does.
+        model : str, optional
+            The model's name. By default, it is the one with the lowest AIC.
+        study : path, optional
+            The file of a saved run's hand-written study, which is run again. A bundled study needs none.
+        fitted_data : pandas.DataFrame or path, optional
+            The table that a PyMC model was fitted to. It shows whether each `pm.Data` is on the scale of the column of
+            its name.
+        time : float, optional
+            For a time to an event, the time by which to give the risk.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The new rows with `mean`, `low` and `high`, and the posterior's columns if there are reliable draws. Any
+            notes are in its `.attrs["notes"]`.
+
+        Raises
+        ------
+        InputError
+            If the rows lack an input or have a level that the fit never saw, or the model cannot predict.
+
+        Examples
+        --------
+        >>> print(run.predict(pd.DataFrame({"arm": ["a", "b"]}))["mean"].round(3).tolist())
+        [0.3, 0.15]
         """
         from workbench.prediction.choice import predict
 
         chosen = self._chosen(model, study, fitted_data, time)
         frame, notes = predict(chosen, data, lambda: self._source.draws(chosen.model.name, Wanted.named(())))
-        frame.index = getattr(data, "axes", [frame.index])[0]
+        frame.index = getattr(data, "axes", [frame.index])[0]  # a DataFrame's rows keep their index
         frame.attrs["notes"] = notes
         return frame
 
@@ -193,45 +317,83 @@ class Run:
         weights: str | None = None,
         case_control: bool = False,
     ) -> "ScoredCohort":
-        """Score the fit on other rows, which have the outcome too. The model is chosen as `predict` chooses it."""
+        """Score the fit's predictions on other rows, whose outcomes are known.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame or path
+            The rows, with their outcomes.
+        model, study, fitted_data, time : optional
+            As for `predict`.
+        weights : str, optional
+            The column that says how many times each of these rows occurs.
+        case_control : bool, default False
+            Whether these rows were sampled by outcome, so that they cannot show whether absolute risks are right.
+
+        Returns
+        -------
+        ScoredCohort
+            The scores, with a page of their own.
+
+        Raises
+        ------
+        InputError
+            If the rows lack the outcome, or cannot be predicted.
+
+        Examples
+        --------
+        >>> cohort = run.validate(table.assign(n=[20, 80, 10, 90]), weights="n")
+        >>> print(cohort.n, cohort.events)
+        200 30
+        """
         from workbench.prediction.validation import validate
         from workbench.scored_cohort import ScoredCohort
 
         chosen = self._chosen(model, study, fitted_data, time)
         scores = validate(chosen, data, weights, truth_of(case_control, "case_control"))
-        return ScoredCohort(scores, self._shared_results)
+        return ScoredCohort(scores, self._files.results)
 
     def _chosen(
         self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any, time: float | None
     ) -> "Chosen":
+        """Return the model to predict with, and all that is known of it."""
         from workbench.prediction.choice import Chosen, best_model
 
-        found, notes = best_model(self.results) if model is None else (self[model], [])
-        fits, graph = self._source.saved_fits(), self._source.graph(found.name)
+        record, notes = best_model(self.results) if model is None else (self[model], [])
+        fits = self._source.saved_fits()
+        graph = self._source.graph(record.name)
         study = None if study is None else str(study)
-        return Chosen(self.results, found, fits, graph, study, fitted_data, notes, python_scalar(time))
+        return Chosen(self.results, record, fits, graph, study, fitted_data, notes, python_scalar(time))
 
-    @cached_property
-    def _private_exhibits(self) -> ReportData:
-        return self._source.exhibits()
+    def details(self) -> str:
+        """Return every table as text, where printing a run gives only the main ones."""
+        from workbench.report.terminal import as_text
 
-    @cached_property
-    def _exhibits(self) -> ReportData:
-        return self._shared.exhibits(self._private_exhibits)
-
-    @cached_property
-    def _all_exhibits(self) -> ReportData:
-        return self._shared.exhibits(self._source.for_a_paper(self._private_exhibits))
-
-    @cached_property
-    @in_turn
-    def html(self) -> str:
-        from workbench.report.html.page import render
-
-        return render(self._shared_results, self._exhibits)
+        return as_text(self.results, details=True)
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Write the run, whole or not at all. Gives the path of the report."""
+        """Save the run, whole or not at all.
+
+        Parameters
+        ----------
+        folder : path
+            Where to save it. An earlier run there is replaced, and other files are left alone.
+
+        Returns
+        -------
+        pathlib.Path
+            The path of the report.
+
+        Raises
+        ------
+        InputError
+            If the folder cannot be written, or has a report.html or results.json that is not from a run.
+
+        Examples
+        --------
+        >>> print(run.save("reports/arms").name)
+        report.html
+        """
         folder = Path(folder)
         run_folder.check_destination(folder)
         run_folder.write(folder, self.files())
@@ -239,43 +401,42 @@ class Run:
 
     @in_turn
     def files(self, inputs: Inputs | None = None) -> dict[str, bytes]:
-        """What `save` writes, by name. `inputs` lets the command recognise the run later."""
-        awaited = self._drawer(self._shared_results, self._exhibits) if self._drawer else lambda: None
-        texts = {
-            run_folder.RESULTS: self._shared_results.to_json(1) + "\n",
-            run_folder.EXHIBITS: self._all_exhibits.to_json(),
-            run_folder.FITS: self._source.saved_fits().to_json(),
-            run_folder.PRIVATE: Private(inputs=inputs, groups=self.group_labels).to_json(1) + "\n",
-        }
-        files = {name: text.encode() for name, text in texts.items()}
-        sampled = {model.name: model.posterior.file for model in self.results.models if model.posterior}
-        wanted = Wanted(
-            most_values=min(MOST_SAVED, MOST_SAVED_IN_ALL // max(len(sampled), 1)), most_latent_bytes=MOST_LATENT_BYTES
-        )
-        for name, file in sampled.items():
-            if file:
-                with self._progress.stage(f"{name}: saving the draws"):
-                    files[file] = run_folder.as_netcdf(self._source.draws(name, wanted))
-        with self._progress.stage("Drawing the report"):
-            return files | {run_folder.REPORT: (awaited() or self.html).encode()}
+        """Return what `save` would write, without writing it.
+
+        Parameters
+        ----------
+        inputs : optional
+            The command's record of which files the run came from, by which it recognises the run later.
+
+        Returns
+        -------
+        dict
+            Each file's bytes, by its name.
+        """
+        return self._files.contents(inputs)
+
+    @in_turn
+    def export(self, file: str | PathLike[str]) -> list[Path]:
+        """Write the methods, tables and figures for a paper.
+
+        Parameters
+        ----------
+        file : path
+            The document, whose name ends in .docx, .tex or .md.
+
+        Returns
+        -------
+        list of pathlib.Path
+            The files that were written.
+        """
+        from workbench.report.export.export_files import export
+
+        return export(self._files.results, lambda: self._files.export_data, Path(file))
 
     def __repr__(self) -> str:
         from workbench.report.terminal import as_text
 
         return as_text(self.results, details=False)
-
-    def details(self) -> str:
-        """Every table, where printing a run gives only the answer."""
-        from workbench.report.terminal import as_text
-
-        return as_text(self.results, details=True)
-
-    @in_turn
-    def export(self, file: str | PathLike[str]) -> list[Path]:
-        """Methods, tables and figures for a paper, as .docx, .tex or .md. Gives the files that it wrote."""
-        from workbench.report.export.export_files import export
-
-        return export(self._shared_results, lambda: self._all_exhibits, Path(file))
 
     def _repr_html_(self) -> str:
         from workbench.report.html.page import framed
@@ -283,78 +444,34 @@ class Run:
         return framed(self.html)
 
 
-class _Saved:
-    """The records are read at once, so that they are of one run. The draws may be large, and are read on demand."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.absolute()
-        self._fits: SavedFits | InputError
-        with run_folder.reading(folder):
-            self.as_saved = run_folder.read_results(folder)
-            self._exhibits = run_folder.read(folder, run_folder.EXHIBITS, ReportData)
-            if len(self._exhibits.models) != len(self.as_saved.models):
-                raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
-            try:
-                self._fits = read_fits(folder, self.as_saved)
-            except InputError as damage:  # the results and the report need nothing of it
-                self._fits = damage
-            self._key: Key = {}
-            with suppress(InputError):  # its owner may have kept it back
-                self._key = run_folder.read(folder, run_folder.PRIVATE, Private).groups
-        self.results = upgraded(
-            self.as_saved, self._exhibits, self._fits if isinstance(self._fits, SavedFits) else None
-        )
-
-    @property
-    def was_saved_with_labels(self) -> bool:
-        return self.as_saved.format <= 3
-
-    def shared(self) -> Shared:
-        if not self.was_saved_with_labels:
-            return Shared(self.results, self._key)
-        is_bundled = isinstance(self._fits, SavedFits) and self._fits.origin.bundled is not None
-        return share_earlier_run(self.results, self._exhibits, self.as_saved.format, is_bundled)
-
-    def exhibits(self) -> ReportData:
-        return self._exhibits
-
-    def for_a_paper(self, exhibits: ReportData) -> ReportData:
-        return exhibits
-
-    def saved_fits(self) -> SavedFits:
-        if isinstance(self._fits, InputError):
-            raise self._fits
-        return self._fits
-
-    def graph(self, name: str) -> None:
-        return None
-
-    def draws(self, name: str, wanted: Wanted) -> Any:
-        import xarray as xr
-
-        posterior = self.results.model(name).posterior
-        with run_folder.reading(self._folder):
-            run_folder.require_unchanged(self._folder, self.as_saved)
-            path = run_folder.draws_path(self._folder, (posterior and posterior.file) or "")
-            try:
-                tree = xr.load_datatree(path, engine="h5netcdf")
-            except (OSError, ValueError, KeyError, RuntimeError):  # h5py has one for each place that can be damaged
-                raise run_folder.damage(self._folder, path.name, "is damaged") from None
-        if wanted.is_demanded and (lacking := [group for group in wanted.groups if group not in tree.children]):
-            raise InputError(
-                f"{listing(lacking)} was not saved with these draws, and a saved run holds no model to compute it "
-                "from. Fit the model again from Python, and ask that run for it."
-            )
-        return tree
-
-
 def load(folder: str | PathLike[str]) -> Run:
-    """Open a saved run. Nothing in it is executed."""
-    return Run(_Saved(Path(folder)))
+    """Open a run that this or any earlier release saved. Nothing in it is executed.
+
+    Parameters
+    ----------
+    folder : path
+        The run's folder.
+
+    Returns
+    -------
+    Run
+        The run. It does all that a fresh one does, except give its `pymc_model`.
+
+    Raises
+    ------
+    InputError
+        If the folder has no run, a damaged one, or one from a later release.
+
+    Examples
+    --------
+    >>> print(wb.load("reports/arms").request.weights)
+    n
+    """
+    return Run(SavedRun(Path(folder)))
 
 
 def redraw(folder: Path) -> tuple[Path, bool]:
-    """Write a saved run's report again. Returns its path, and whether results.json may say more than it does."""
-    saved = _Saved(folder)
+    """Write a saved run's report again. Return its path, and whether results.json may say more than the report does."""
+    saved = SavedRun(folder)
     run_folder.write_report(folder, Run(saved).html, saved.as_saved)
     return folder / run_folder.REPORT, saved.was_saved_with_labels

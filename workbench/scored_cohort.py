@@ -1,4 +1,4 @@
-"""What `Run.validate` returns."""
+"""`ScoredCohort`, which `Run.validate` returns. Its docstrings are part of docs/python.md."""
 
 from functools import cached_property
 from os import PathLike
@@ -15,10 +15,33 @@ from workbench.results.store import run_folder
 
 
 class ScoredCohort:
-    """A fit's scores on other rows. Each is an attribute, under its name in `workbench validate --json`."""
+    """A fit's scores on other rows, as `Run.validate` returns them.
+
+    Each score is an attribute, under its name in `workbench validate --json`. One that does not suit the outcome is
+    None. Printing the object gives the findings and the scores, and a notebook displays its page.
+
+    Attributes
+    ----------
+    n, events : int
+        The numbers of observations and of events that were scored.
+    log_score, auc, brier, concordance, calibration_slope, calibration_intercept : float or None
+        The main scores.
+    intervals : dict
+        The confidence interval of each score that has one, by the score's name.
+    notes : tuple of str
+        What was assumed or left out.
+    scores : record
+        All the scores together. `scores.to_json()` gives them as the command prints them.
+
+    Examples
+    --------
+    >>> print(round(cohort.auc, 3))
+    0.598
+    """
 
     def __init__(self, scores: CohortScores, results: Results) -> None:
-        self.scores, self._results = updated(scores, findings=cohort_findings(scores)), results
+        self.scores = updated(scores, findings=cohort_findings(scores))
+        self._results = results
 
     def __getattr__(self, name: str) -> Any:
         if name not in CohortScores.model_fields:
@@ -28,15 +51,28 @@ class ScoredCohort:
     @cached_property
     @in_turn
     def html(self) -> str:
+        """The page of scores and figures, which works offline."""
         return cohort_page(self.scores, self._results)
 
     def save(self, file: str | PathLike[str]) -> Path:
-        """Write the page. It replaces only an earlier page of this kind."""
+        """Write the page.
+
+        Parameters
+        ----------
+        file : path
+            Where to write it. Only an earlier page of this kind is replaced.
+
+        Returns
+        -------
+        pathlib.Path
+            The same path.
+        """
         run_folder.write_validation(Path(file), self.html)
         return Path(file)
 
     @property
     def text(self) -> str:
+        """The findings and the scores, as the command prints them."""
         from workbench.report.terminal import cohort_text
 
         return cohort_text(self.scores, self._results)

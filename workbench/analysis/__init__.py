@@ -1,1 +1,1 @@
-"""The order of the work. No statistic is computed here."""
+"""This package sets the order of the work on a run, from reading its models to comparing them. It has no statistic."""

@@ -1,4 +1,4 @@
-"""Each predictor's effect in a model of its own, to set beside the adjusted one."""
+"""Estimate each predictor's effect in a model of its own, for an export to set beside the adjusted effect."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +13,6 @@ from workbench.fitting.fit import Fit, fit, fit_graph
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.builder import declare
-from workbench.formula.design.groupings import grouping_of
 from workbench.formula.language.terms import Formula, FormulaTerm
 from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor, as_factor
@@ -24,23 +23,27 @@ from workbench.quantities.characteristics import events_of
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.predictor_contrasts import Contrasts
 from workbench.results.records.base import extended
-from workbench.results.records.regression_results import Contrast
+from workbench.results.records.predictor_results import Contrast
 from workbench.results.records.report_data import Crude, Tally
 
-_MOST_COLUMNS = 20
+_MOST_COLUMNS = 20  # that get a row in the table, those of the named effects first
 _MOST_WORK = 3_000_000  # rows × models, beyond those of the named effects
-_COST_OF_GROUPS = 100
-_MOST_LEVELS = 25
+_COST_OF_GROUPS = 100  # how many times dearer random effects make a fit
+_MOST_LEVELS = 25  # of a factor whose levels are counted
 _MANY_ROWS = 500  # from which a full model with one regular maximum vouches for its submodels
+
+_INTERCEPT: FormulaTerm = ()
 
 type _ContrastsByColumn = dict[str, tuple[Contrast, ...]]
 
 
 def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:
-    """The events and the observations or the exposure, in the marked rows or in all."""
+    """Return the events and the observations or the exposure, in the marked rows or in all."""
     is_in = np.ones(regression.design.length, bool) if is_in is None else is_in
-    sizes, events = regression.sizes * is_in, events_of(regression)
-    if (exposures := regression.exposures) is not None:
+    sizes = regression.sizes * is_in  # zero in the other rows
+    events = events_of(regression)
+    exposures = regression.exposures
+    if exposures is not None:
         counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
     else:
         counts = Tally(total=sizes.sum(), events=None if events is None else float(events @ is_in))
@@ -57,22 +60,26 @@ def crude_estimates(full: Fit) -> Iterator[tuple[str, Crude]]:
     units = UnitCounter(regression)
     cost_of_a_fit = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
     work = 0
-    for name in sorted(usages, key=lambda name: name not in named)[:_MOST_COLUMNS]:
+    named_first = [name for name in usages if name in named] + [name for name in usages if name not in named]
+    for name in named_first[:_MOST_COLUMNS]:
         crude = Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name, units))
-        alone = None if usages[name].is_curve else _alone(regression, name)
-        if alone and name not in named:
+        formula = None if usages[name].is_curve else _formula_with_only(regression.formula, name)
+        if formula and name not in named:
             work += cost_of_a_fit
-        if alone and (name in named or work <= _MOST_WORK):
-            crude = extended(crude, contrasts=_crude_contrasts(alone, full).get(name, ()))
+        if formula and (name in named or work <= _MOST_WORK):
+            crude = extended(crude, contrasts=_crude_contrasts(formula, name, regression, full).get(name, ()))
         yield name, crude
 
 
-def _crude_contrasts(alone: Regression, full: Fit) -> _ContrastsByColumn:
-    """Return the contrasts of a regression that has one of the full model's predictors."""
-    if full.regression and alone.formula == full.regression.formula:
-        return _contrasts(alone, full)
+def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: Fit) -> _ContrastsByColumn:
+    """Return the contrasts under a formula that has only this one of the full regression's predictors."""
+    effects = {column: values for column, values in regression.question.effects.items() if column == name}
+    question = replace(regression.question, effects=effects, by=None)
+    if formula == regression.formula:
+        return _contrasts(replace(regression, question=question), full)
+    alone = regression.with_formula(formula, question)
     declaration = _declared(alone, full)
-    options = replace(full.options, sample=False, optimizer="newton", derive=None)
+    options = replace(full.options, sample=False, optimizer="newton", derive=())
     if not options.profile or not declaration.is_unimodal:
         return _contrasts(alone, fit(declaration, options))
 
@@ -116,41 +123,43 @@ def _profiled_contrasts(alone: Regression, summariser: Summariser, mle: MleFit) 
     return Contrasts(alone, exposures_of(alone), summariser, mle.record.parameters | profiled).by_column()
 
 
-def _alone(regression: Regression, name: str) -> Regression | None:
-    """With no other predictor, in any formula. The offsets, strata and random intercepts belong to the design."""
-    formula, question = regression.formula, regression.question
+def _formula_with_only(formula: Formula, name: str) -> Formula | None:
+    """Return the formula with no other predictor in any of its parts, or None if no term would be left.
 
-    def kept(part: Formula) -> tuple[FormulaTerm, ...]:
-        return tuple(t for t in part.terms if columns_of(t) == (name,) or (len(t) == 1 and t[0].text == "strata"))
-
-    if not kept(formula):
+    The offsets, strata and random intercepts stay, since they belong to the study's design.
+    """
+    terms = _terms_of_only(formula, name)
+    if not terms:
         return None
-    random = (
-        replace(term, effects=tuple(own for own in term.effects if columns_of(own) in ((), (name,))))
-        for term in formula.random
-    )
-    formula = replace(
-        formula,
-        terms=((), *kept(formula)),
-        random=tuple(term for term in random if term.effects),
-        further=tuple(replace(part, terms=((), *kept(part))) for part in formula.further if kept(part) or part.offsets),
-    )
-    return replace(
-        regression,
-        formula=formula,
-        groupings=[grouping_of(term, regression.variables) for term in formula.random],
-        chosen_priors={},
-        question=replace(question, effects={k: v for k, v in question.effects.items() if k == name}, by=None),
-    )
+    random = []
+    for term in formula.random:
+        effects = tuple(effect for effect in term.effects if columns_of(effect) in ((), (name,)))
+        if effects:
+            random.append(replace(term, effects=effects))
+    further = []
+    for part in formula.further:
+        part_terms = _terms_of_only(part, name)
+        if part_terms or part.offsets:
+            further.append(replace(part, terms=(_INTERCEPT, *part_terms)))
+    return replace(formula, terms=(_INTERCEPT, *terms), random=tuple(random), further=tuple(further))
+
+
+def _terms_of_only(formula: Formula, name: str) -> list[FormulaTerm]:
+    """Return the terms that are of this column alone, and any strata."""
+    return [
+        term for term in formula.terms if columns_of(term) == (name,) or (len(term) == 1 and term[0].text == "strata")
+    ]
 
 
 def _tallies(regression: Regression, name: str, units: UnitCounter) -> dict[str, Tally]:
+    """Return the counts at each level of a factor, or at each value of a number that has only two."""
     usage = usages_of(regression.formula)[name]
-    value = regression.variables[usage.variables[0]]
-    if not isinstance(value, Factor):
-        if usage.is_curve or not ((value == value.min()) | (value == value.max())).all():
+    variable = regression.variables[usage.variables[0]]
+    if not isinstance(variable, Factor):
+        if usage.is_curve or not ((variable == variable.min()) | (variable == variable.max())).all():
             return {}
-        factor = as_factor(value)
-        value = Factor(factor.codes, [f"{float(level):g}" for level in factor.levels])
-    levels = value.levels if len(value.levels) <= _MOST_LEVELS else []
-    return {level: tally(regression, units, value.codes == code) for code, level in enumerate(levels)}
+        factor = as_factor(variable)
+        variable = Factor(factor.codes, [f"{float(level):g}" for level in factor.levels])
+    if len(variable.levels) > _MOST_LEVELS:
+        return {}
+    return {level: tally(regression, units, variable.codes == code) for code, level in enumerate(variable.levels)}

@@ -1,4 +1,4 @@
-"""One fitted model's record in results.json: its estimates, with the checks and the effects that follow from them."""
+"""Make a fitted model's record for results.json: its estimates, with the checks and effects that follow from them."""
 
 from functools import partial
 
@@ -17,7 +17,8 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.quantities.group_effects import group_effects
 from workbench.quantities.regression_summary import regression_result
 from workbench.results.records.base import extended, updated
-from workbench.results.records.run_results import Checks, ModelResult
+from workbench.results.records.check_results import Checks
+from workbench.results.records.model_results import ModelResult
 
 
 def model_record(fit: Fit, progress: Progress) -> ModelResult:

@@ -1,5 +1,9 @@
-"""What the report draws. It is worked out only when a report is wanted."""
+"""Gather what the report draws of each model. This is done only when a report is wanted.
 
+Each figure is attempted on its own, so that one which breaks is left out and named among the model's faults.
+"""
+
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -23,58 +27,89 @@ from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
 from workbench.results.records.base import extended
 from workbench.results.records.equations import Equation
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import Calculator, Characteristics, Drift, EffectCurve, ModelReportData
-from workbench.results.records.run_results import ModelResult
 
-_MOST_PRIORS, _MOST_OTHER_PRIORS, _MOST_IN_ALL = 8, 2, 12
+# A prior that the reader can drag puts its parameter's draws in the page, so their number is limited.
+_MOST_PRIORS_OF_MAIN_MODEL = 8
+_MOST_PRIORS_OF_OTHER_MODEL = 2
+_MOST_PRIORS_IN_ALL = 12  # after which only a main model gets any
 
 
 class Prominence(NamedTuple):
-    """Of a model in its report."""
+    """How much of a model its report shows."""
 
-    leads: bool
+    is_main: bool
     is_pictured: bool
-    is_scored: bool
-    labels: set[str]  # whose priors can be dragged in another model
+    has_calculator: bool
+    dragged_priors: set[str]  # the parameters whose priors can already be dragged, in another model
+
+    @property
+    def most_priors(self) -> int:
+        """How many of this model's priors the reader may drag."""
+        if self.is_main:
+            return _MOST_PRIORS_OF_MAIN_MODEL
+        return _MOST_PRIORS_OF_OTHER_MODEL if len(self.dragged_priors) < _MOST_PRIORS_IN_ALL else 0
 
 
-def model_exhibits(fit: Fit, record: ModelResult, prominence: Prominence) -> ModelReportData:
-    faults, maximum, options = Faults(), fit.mle.maximum, fit.options
-    attempt, is_scored = faults.attempt, prominence.is_scored
-    equations = tuple(attempt("the equations", lambda: _equations(fit)) or ())
-    if not prominence.is_pictured:
-        return extended(ModelReportData(equations=equations), faults=tuple(faults.messages))
-    most_priors = _MOST_PRIORS if prominence.leads else _MOST_OTHER_PRIORS * (len(prominence.labels) < _MOST_IN_ALL)
-    by_bins, by_groups = attempt("the figures of fit", lambda: agreements(fit, options)) or ([], [])
-    effects, scorer = attempt("the figures of effects", lambda: _effects(fit, is_scored)) or ([], None)
-    return extended(
-        ModelReportData(
-            equations=equations,
-            curves=attempt("the likelihood's curves", lambda: parameter_curves(fit, options)) or (),
-            effects=tuple(effects),
-            discrimination=attempt("the ROC curve", lambda: discrimination(fit)),
-            calculator=scorer,
-            frequencies=tuple(by_bins),
-            groups=tuple(by_groups),
-            search=attempt("the search's path", lambda: search_path(maximum)) if maximum and len(maximum.x) else None,
-            separation=attempt("the figure of separation", lambda: separation_plot(maximum)) if maximum else None,
-        ),
-        survival=attempt("the survival curves", lambda: survival_plot(fit)),
-        drifts=(attempt("the hazard ratios over time", lambda: _drifts(fit, options.level)) or ()),
-        residuals=attempt("the quantile residuals", lambda: residual_curve(fit, options.seed)),
-        chances=attempt("each outcome's probability", lambda: chances(maximum)) if maximum else None,
-        live_priors=(
-            attempt("the prior to drag", lambda: live_priors(fit, record, most_priors, prominence.labels)) or ()
-        ),
-        faults=tuple(faults.messages),
+def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> ModelReportData:
+    """Return a model's equations and, if it is pictured, the data of its figures."""
+    faults = Faults()
+    data = ModelReportData(equations=tuple(faults.attempt("the equations", partial(_equations, fit)) or ()))
+    if prominence.is_pictured:
+        data = _with_main_figures(data, fit, prominence.has_calculator, faults)
+        data = _with_special_figures(data, fit, faults)
+        work = partial(live_priors, fit, record, prominence.most_priors, prominence.dragged_priors)
+        data = extended(data, live_priors=faults.attempt("the prior to drag", work) or ())
+    return extended(data, faults=tuple(faults.messages))
+
+
+def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, faults: Faults) -> ModelReportData:
+    """Return the data with the figures whose keys every pictured model has, even if they are empty."""
+    attempt = faults.attempt
+    maximum = fit.mle.maximum
+    by_bins, by_groups = attempt("the figures of fit", partial(agreements, fit, fit.options)) or ([], [])
+    effects, risk_calculator = attempt("the figures of effects", partial(_effects, fit, has_calculator)) or ([], None)
+    curves = attempt("the likelihood's curves", partial(parameter_curves, fit, fit.options))
+    roc = attempt("the ROC curve", partial(discrimination, fit))
+    search = None
+    separation = None
+    if maximum:
+        if len(maximum.x):
+            search = attempt("the search's path", partial(search_path, maximum))
+        separation = attempt("the figure of separation", partial(separation_plot, maximum))
+    return ModelReportData(
+        equations=data.equations,
+        curves=curves or (),
+        effects=tuple(effects),
+        discrimination=roc,
+        calculator=risk_calculator,
+        frequencies=tuple(by_bins),
+        groups=tuple(by_groups),
+        search=search,
+        separation=separation,
     )
 
 
-def with_crude(shown: ModelReportData, fit: Fit) -> ModelReportData:
+def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> ModelReportData:
+    """Return the data with those of the remaining figures that apply to this model."""
+    attempt = faults.attempt
+    maximum = fit.mle.maximum
+    return extended(
+        data,
+        survival=attempt("the survival curves", partial(survival_plot, fit)),
+        drifts=attempt("the hazard ratios over time", partial(_drifts, fit, fit.options.level)) or (),
+        residuals=attempt("the quantile residuals", partial(residual_curve, fit, fit.options.seed)),
+        chances=attempt("each outcome's probability", partial(chances, maximum)) if maximum else None,
+    )
+
+
+def with_crude(data: ModelReportData, fit: Fit) -> ModelReportData:
+    """Return a model's report data with its counts and crude estimates, which only an export shows."""
     faults = Faults()
     crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit)))
     return extended(
-        shown,
+        data,
         crude=crude or {},
         tally=tally(fit.regression, UnitCounter(fit.regression)) if fit.regression else None,
         crude_faults=tuple(faults.messages),
@@ -82,9 +117,13 @@ def with_crude(shown: ModelReportData, fit: Fit) -> ModelReportData:
 
 
 def characteristics(fit: Fit, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
+    """Return the description of the rows for a paper, or None for a hand-written model that has no table."""
     if fit.regression:
         return of_regression(fit.regression, left_out)
-    return None if table is None else of_study(table, next((outcome.values for outcome in fit.model.outcomes), None))
+    if table is None:
+        return None
+    outcomes = fit.model.outcomes
+    return of_study(table, outcomes[0].values if outcomes else None)
 
 
 def _drifts(fit: Fit, confidence_level: float) -> tuple[Drift, ...]:
@@ -99,13 +138,10 @@ def _equations(fit: Fit) -> list[Equation]:
         return fit.graph.typesetter.equations(fit.graph.parts.latents)
 
 
-def _effects(fit: Fit, is_scored: bool) -> tuple[list[EffectCurve], Calculator | None]:
-    if (
-        not (regression := fit.regression)
-        or not fit.mle.summariser
-        or regression.question.case_control
-        or not fit.targets.has_means
-    ):
+def _effects(fit: Fit, has_calculator: bool) -> tuple[list[EffectCurve], Calculator | None]:
+    """Return the fitted mean along each predictor, and the calculator, for a formula whose means have a meaning."""
+    regression = fit.regression
+    if not regression or not fit.mle.summariser or regression.question.case_control or not fit.targets.has_means:
         return [], None
     surface = MeanSurface(fit, regression, fit.mle.summariser)
-    return curves_of(surface), calculator(surface) if is_scored else None
+    return curves_of(surface), calculator(surface) if has_calculator else None

@@ -1,4 +1,4 @@
-"""The order of the work on a set of models: read them all, fit each, describe each, and compare them."""
+"""Analyse a set of models: read them all, fit each, describe each, and compare them."""
 
 import platform
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from workbench.analysis.model_record import model_record
-from workbench.analysis.report_inputs import Prominence, characteristics, model_exhibits, with_crude
+from workbench.analysis.report_inputs import Prominence, characteristics, model_report_data, with_crude
 from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
@@ -24,16 +24,18 @@ from workbench.fitting.derived.derive import check_all_derived, read_derivations
 from workbench.fitting.derived.pending import with_pending_names
 from workbench.fitting.fit import Fit, fit_graph, read_model
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
+from workbench.formula.plan import Plan
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.shared_guesses import shared_guesses
-from workbench.options import Options, check_model_count
+from workbench.options import Options, Request, check_model_count, keywords_to_save
 from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import Wanted
 from workbench.results.main_models import answering_models, pictured_models
 from workbench.results.records.base import extended, updated
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ModelReportData, ReportData
-from workbench.results.records.run_results import FORMAT, Data, LrTest, ModelResult, NotCompared, Provenance, Results
+from workbench.results.records.run_results import FORMAT, Data, LrTest, NotCompared, Provenance, Results
 from workbench.results.records.saved_fits import Origin, SavedFits
 from workbench.results.store.run_folder import draws_file
 
@@ -50,10 +52,18 @@ class Setting:
     title: str
     introduction: str = ""
     data: Data | None = None
-    table: pd.DataFrame | None = None
+    table: pd.DataFrame | None = None  # the columns that the models use
     command: str | None = None
     origin: Origin = field(default_factory=Origin)
     left_out: pd.DataFrame | None = None  # the rows that formulas lose to a missing value
+    request: Request | None = None  # from which formulas' models were built
+
+    @classmethod
+    def of_plan(cls, plan: Plan, request: Request, command: str | None = None) -> "Setting":
+        """Return the setting of the models that were planned for a request."""
+        return cls(
+            plan.title, data=plan.data, table=plan.frame, command=command, left_out=plan.left_out, request=request
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +76,7 @@ class Analysis:
     fits: dict[str, Fit]  # by name, of the models that could be read
     results: Results
 
-    def exhibits(self) -> ReportData:
+    def report_data(self) -> ReportData:
         """Return what the report draws."""
         results = self.results
         main_models = [model.name for model in answering_models(results)]
@@ -78,9 +88,13 @@ class Analysis:
         with repeatable_numerics(), self.progress.stage("Drawing the report", len(names)) as advance:
             for name in names:
                 record = results.model(name)
-                is_scored = record is results.calculated_model
-                prominence = Prominence(name in main_models, name in pictured, is_scored, dragged_priors)
-                models[name] = model_exhibits(self.fits[name], record, prominence)
+                prominence = Prominence(
+                    is_main=name in main_models,
+                    is_pictured=name in pictured,
+                    has_calculator=record is results.calculated_model,
+                    dragged_priors=dragged_priors,
+                )
+                models[name] = model_report_data(self.fits[name], record, prominence)
                 dragged_priors |= {prior.label for prior in models[name].live_priors}
                 advance(1)
         table = self._outcomes() if self.setting.table is None else self.setting.table
@@ -91,9 +105,9 @@ class Analysis:
         fits = reversed(self.fits.values())
         return {outcome.name: pd.Series(outcome.values) for fit in fits for outcome in fit.model.outcomes}
 
-    def for_a_paper(self, exhibits: ReportData) -> ReportData:
+    def with_export_data(self, report_data: ReportData) -> ReportData:
         """Return the report's data with what only an export shows: crude estimates, and the rows' characteristics."""
-        models = list(exhibits.models)
+        models = list(report_data.models)
         main_models = answering_models(self.results)
         fits = [self.fits[model.name] for model in main_models] or list(self.fits.values())
         described = None
@@ -104,7 +118,7 @@ class Analysis:
             if fits:
                 work = partial(characteristics, fits[0], self.setting.table, self.setting.left_out)
                 described = Faults().attempt("the rows' characteristics", work)
-        return extended(exhibits, models=tuple(models), characteristics=described)
+        return extended(report_data, models=tuple(models), characteristics=described)
 
     def group_columns(self) -> set[str]:
         """Return the columns of a hand-written study's table that label groups. A formula names its own."""
@@ -128,11 +142,13 @@ class Analysis:
         models = {}
         with repeatable_numerics():
             for name, fit in self.fits.items():
-                if saved := Faults().attempt("what predict needs", partial(saved_fit, fit)):
+                saved = Faults().attempt("what predict needs", partial(saved_fit, fit))
+                if saved:
                     models[name] = saved
         return SavedFits(origin=self.setting.origin, models=models)
 
     def graph(self, name: str) -> ModelGraph | None:
+        """Return a model's graph, or None if it could not be read."""
         return self.fits[name].graph if name in self.fits else None
 
 
@@ -164,12 +180,12 @@ def analyse(
         graphs = {name: graph for name, graph in readings.items() if isinstance(graph, ModelGraph)}
         check_all_derived(derivations, [with_pending_names(graph, derivations) for graph in graphs.values()])
         fits = {name: fit_graph(graph, options, progress) for name, graph in graphs.items()}
-        records = {
-            name: _unread_record(name, reading)
-            if isinstance(reading, _Unread)
-            else _record(fits[name], position, progress)
-            for position, (name, reading) in enumerate(readings.items())
-        }
+        records = {}
+        for position, (name, reading) in enumerate(readings.items()):
+            if isinstance(reading, _Unread):
+                records[name] = _unread_record(name, reading)
+            else:
+                records[name] = _record(fits[name], position, progress)
         results = _results(fits, records, setting, options, workers, progress)
     return Analysis(setting, options, progress, fits, results)
 
@@ -244,16 +260,18 @@ def _results(
         lr_tests=tuple(tests),
         not_compared=tuple(pair for pair in pairs if isinstance(pair, NotCompared)),
         comparable=tuple(tuple(fit.name for fit in group) for group in groups),
+        options=keywords_to_save(options, setting.request),
         provenance=Provenance(command=setting.command, seed=options.seed, versions=versions),
     )
     if options.sample:
         results = updated(results, bayes_factors=tuple(factor for group in groups for factor in bayes_factors(group)))
-    return extended(results, data=setting.data)
+    return extended(results, data=setting.data, formulas=setting.request.formulas if setting.request else ())
 
 
 def _compared_pairs(
     names: list[str], fits: dict[str, Fit], seed: int, integration_errors: dict[str, float], progress: Progress
 ) -> list[LrTest | NotCompared]:
+    """Return, for each pair of models, their test or the reason why they have none."""
     pairs = list(combinations(names, 2))
     compared = []
     with progress.stage("Comparing the models", len(pairs)) as advance:
@@ -268,7 +286,7 @@ def _compared(
 ) -> LrTest | NotCompared:
     for name in (first, second):
         if name not in fits:
-            return NotCompared(models=(first, second), reason=f"{name} has no certified maximum likelihood.")
+            return NotCompared(models=(first, second), reason=f"{name} has no converged maximum likelihood fit.")
     faults = Faults()
     compared = faults.attempt("their test", partial(compare_pair, fits[first], fits[second], seed, integration_errors))
     return compared or NotCompared(models=(first, second), reason=faults.messages[0])

@@ -1,22 +1,22 @@
-"""The commands and their options. Each imports its work when called, so that `--help` and `list` start at once."""
+"""The commands and their arguments. The options of `run` and `fit` are declared in options.py.
 
-import atexit
-import gc
+Each command imports its work when it is called, so that `--help` and `list` start at once.
+"""
+
 import os
 import sys
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from workbench.cli.streams import guard_streams
+from workbench.cli.flags import as_keywords, flag_of, with_flags
 from workbench.common.errors import DEBUG_VARIABLE, InputError, fault_message
 from workbench.common.words import terminal_safe
-from workbench.options import DEFAULT_SEED, Options
+from workbench.options import Options, Output, Request, options_from, output_from, request_from
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # at the usual 700, a fifth of the time for imports goes to collecting
-_OUR_FAULT = 70  # the exit status that sysexits.h gives an internal error
+_WRONG_INPUT = 2
+_INTERNAL_ERROR = 70  # the exit status that sysexits.h gives one
 
 app = typer.Typer(
     help="Fit a model by maximum likelihood and by Bayes, and compare the two in a report.",
@@ -26,180 +26,63 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_FAMILY_HELP = (
-    "gaussian, bernoulli, binomial, poisson, negativebinomial, zero_inflated_poisson, "
-    "zero_inflated_negativebinomial, hurdle_poisson, hurdle_negativebinomial, gamma, beta, betabinomial, studentt, "
-    "cumulative, categorical, cox, exponential, weibull, loglogistic or lognormal. Default: chosen from the outcome."
-)
-
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the run is saved. Default: reports/NAME.")]
-NoSample = Annotated[bool, typer.Option("--no-sample", help="Maximum likelihood only.")]
-NoProfile = Annotated[bool, typer.Option("--no-profile", help="No profile intervals.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same numbers.")]
-Level = Annotated[float, typer.Option(metavar="P", help="The level of every interval.")]
-Optimizer = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="newton, gradient-descent or a method of pm.find_MAP. Newton always finishes."),
-]
-Sampler = Annotated[
-    str, typer.Option(metavar="NAME", help="auto tries the quick sampler before NUTS; nuts forces NUTS.")
-]
-Draws = Annotated[
-    int | None, typer.Option(metavar="N", help="Draws a chain. Default: enough for 1,000 effective ones.")
-]
-TargetAccept = Annotated[
-    float | None, typer.Option(metavar="P", help="NUTS's acceptance rate. Default: 0.85, and 0.98 if that diverges.")
-]
-Integration = Annotated[
-    str | None, typer.Option(metavar="NAME", help="How latent variables are integrated out: laplace, as in glmmTMB.")
-]
-Validate = Annotated[int | None, typer.Option(metavar="N", help="N bootstrap refits: how well the model generalises.")]
-Simulate = Annotated[
-    int | None, typer.Option(metavar="N", help="N data sets drawn from the fit: p-values and coverage.")
-]
-Jobs = Annotated[int | None, typer.Option(metavar="N", help="Local workers for those refits. Default: all cores.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster for those refits.")]
-Derive = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=EXPRESSION", help='A function of the parameters, as "or = exp(smoke)".'),
-]
-Robust = Annotated[bool, typer.Option("--robust", help="Sandwich intervals and tests lead.")]
-Cluster = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="Likewise, where rows that share it may be alike.")
-]
-NameGroups = Annotated[
-    bool, typer.Option("--name-groups", help="Name groups and clusters in the report. Default: they are numbered.")
-]
-CaseControl = Annotated[
-    bool, typer.Option("--case-control", help="Rows were sampled by outcome: give no absolute risk.")
-]
-Time = Annotated[float | None, typer.Option(metavar="T", help="For a time to an event: give the risk by then.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one with the lowest AIC.")]
-FittedStudy = Annotated[str | None, typer.Option(metavar="FILE", help="The run's hand-written study, which is run.")]
-FittedTable = Annotated[Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")]
-Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many times each row occurs.")]
-Json = Annotated[bool, typer.Option("--json", help="Print results.json in place of the tables.")]
-Details = Annotated[bool, typer.Option("--details", help="Print every table, and not only the answer.")]
 Sheet = Annotated[
     str | None,
     typer.Option(
         metavar="NAME", help="The sheet of a workbook, or the table of a SAS transport file. Default: the first."
     ),
 ]
-SavedRun = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a saved run.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one with the lowest AIC.")]
+FittedStudy = Annotated[str | None, typer.Option(metavar="FILE", help="The run's hand-written study, which is run.")]
+FittedTable = Annotated[Path | None, typer.Option(metavar="FILE", help="That study's table, if it has moved.")]
 
-
-def _once(option: str, given: list[str] | None) -> str | None:
-    if given and len(given) > 1:
-        raise InputError(
-            f"{option} takes one column, and was given {' and '.join(given)}. Choose one, or join them in the table."
-        )
-    return given[0] if given else None
-
-
-def _options(given: dict[str, Any]) -> Options:
-    """From a command's own arguments."""
-    shared = {field.name: given[field.name] for field in fields(Options) if field.name in given}
-    shared["cluster"] = _once("--cluster", given["cluster"])
-    return Options(**shared, sample=not given["no_sample"], profile=not given["no_profile"])
+# These mean for new rows what they mean to `fit`.
+Weights = Annotated[str | None, flag_of("weights")]
+Time = Annotated[float | None, flag_of("time")]
+CaseControl = Annotated[bool, flag_of("case_control")]
 
 
 @app.command()
+@with_flags(Options, Output)
 def run(
     study: Annotated[str, typer.Argument(metavar="STUDY", help="A bundled study's name, or a Python file.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="The table for its models(data).")] = None,
     sheet: Sheet = None,
-    out: Out = None,
-    no_sample: NoSample = False,
-    no_profile: NoProfile = False,
-    seed: Seed = DEFAULT_SEED,
-    level: Level = 0.95,
-    optimizer: Optimizer = None,
-    sampler: Sampler = "auto",
-    draws: Draws = None,
-    target_accept: TargetAccept = None,
-    integration: Integration = None,
-    validate: Validate = None,
-    simulate: Simulate = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    derive: Derive = None,
-    robust: Robust = False,
-    cluster: Cluster = None,
-    name_groups: NameGroups = False,
-    json: Json = False,
-    details: Details = False,
+    **flags: Any,
 ) -> None:
     """Fit a study's models, and write the report."""
-    from workbench.cli.fit_command import Output, run_study
+    from workbench.cli.fit_command import run_study
     from workbench.cli.report_process import drawer
 
-    options = _options(locals())
+    keywords = as_keywords(flags)
+    options = options_from(keywords)
     with drawer() as drawing:
-        raise typer.Exit(run_study(study, data, sheet, options, out, Output(json, details, drawing)))
+        raise typer.Exit(run_study(study, data, sheet, options, output_from(keywords), drawing))
 
 
 @app.command()
+@with_flags(Request, Options, Output)
 def fit(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, text, Excel, Parquet, Stata, SPSS or SAS file.")],
     formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help='In R\'s notation, such as "y ~ a + b".')],
-    family: Annotated[list[str] | None, typer.Option(metavar="F", help=_FAMILY_HELP)] = None,
-    link: Annotated[
-        list[str] | None, typer.Option(metavar="L", help="identity, log, logit, probit or cloglog.")
-    ] = None,
-    weights: Weights = None,
-    prior: Annotated[list[str] | None, typer.Option(metavar="NAME=DIST", help='Such as "age=Normal(0, 0.1)".')] = None,
-    effect: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN[=A,B]", help="What the analysis is about; A is the reference.")
-    ] = None,
-    by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Subgroups, for each effect.")] = None,
-    time: Time = None,
-    case_control: CaseControl = False,
     sheet: Sheet = None,
-    out: Out = None,
-    no_sample: NoSample = False,
-    no_profile: NoProfile = False,
-    seed: Seed = DEFAULT_SEED,
-    level: Level = 0.95,
-    optimizer: Optimizer = None,
-    sampler: Sampler = "auto",
-    draws: Draws = None,
-    target_accept: TargetAccept = None,
-    integration: Integration = None,
-    validate: Validate = None,
-    simulate: Simulate = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    derive: Derive = None,
-    robust: Robust = False,
-    cluster: Cluster = None,
-    name_groups: NameGroups = False,
-    json: Json = False,
-    details: Details = False,
+    **flags: Any,
 ) -> None:
     """Fit regression models to a table, and write the report. Most options for the models may be repeated."""
-    from workbench.cli.fit_command import Output, fit_table
+    from workbench.cli.fit_command import fit_table
     from workbench.cli.report_process import drawer
 
-    options = _options(locals())
-    asked = {
-        "families": family or [],
-        "links": link or [],
-        "weights": weights,
-        "effects": effect or [],
-        "time": time,
-        "by": _once("--by", by),
-    }
+    keywords = as_keywords(flags)
+    options = options_from(keywords)
+    request = request_from(tuple(formulas), keywords)
     with drawer() as drawing:
-        output = Output(json, details, drawing)
-        raise typer.Exit(
-            fit_table(data, sheet, formulas, prior or [], options, out, output, case_control=case_control, **asked)
-        )
+        raise typer.Exit(fit_table(data, sheet, request, options, output_from(keywords), drawing))
 
 
 @app.command()
 def predict(
-    folder: SavedRun,
+    folder: RunFolder,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="The new rows.")],
     model: Model = None,
     study: FittedStudy = None,
@@ -224,7 +107,7 @@ def predict(
 
 @app.command()
 def validate(
-    folder: SavedRun,
+    folder: RunFolder,
     data: Annotated[Path, typer.Argument(metavar="DATA", help="Other rows, with their outcomes.")],
     model: Model = None,
     study: FittedStudy = None,
@@ -243,20 +126,21 @@ def validate(
     from workbench.data import read_table
     from workbench.run import load
 
-    run, table = load(folder), read_table(data, sheet, new_rows=True)
-    found = run.validate(
+    saved_run = load(folder)
+    table = read_table(data, sheet, new_rows=True)
+    cohort = saved_run.validate(
         table, model, study=study, fitted_data=fitted_data, time=time, weights=weights, case_control=case_control
     )
-    page = found.save(out or folder / f"validation-{table_name(data)}.html")
-    for note in dict.fromkeys([*table.said(), *found.scores.notes]):
+    page = cohort.save(out or folder / f"validation-{table_name(data)}.html")
+    for note in dict.fromkeys([*table.said(), *cohort.scores.notes]):
         print(terminal_safe(note), file=sys.stderr)
-    print(terminal_safe(found.scores.to_json(1) if json else found.text))
+    print(terminal_safe(cohort.scores.to_json(1) if json else cohort.text))
     print(terminal_safe(f"Page: {page}"), file=sys.stderr if json else sys.stdout)
 
 
 @app.command()
 def export(
-    folder: SavedRun, file: Annotated[Path, typer.Argument(metavar="FILE", help="It ends in .docx, .tex or .md.")]
+    folder: RunFolder, file: Annotated[Path, typer.Argument(metavar="FILE", help="It ends in .docx, .tex or .md.")]
 ) -> None:
     """Write a saved run's methods, tables and figures for a paper."""
     from workbench.run import load
@@ -266,12 +150,12 @@ def export(
 
 
 @app.command()
-def report(folder: SavedRun) -> None:
+def report(folder: RunFolder) -> None:
     """Draw report.html again from a saved run."""
     from workbench.run import redraw
 
-    page, is_earlier = redraw(folder)
-    if is_earlier:
+    page, may_name_groups = redraw(folder)
+    if may_name_groups:
         print(
             "This run's results.json is from an earlier release, and is left as it is. Unlike the report, it may name "
             "groups and folders.",
@@ -286,8 +170,9 @@ def list_studies() -> None:
     from workbench.studies.bundled import bundled_studies, study_headline
 
     studies = bundled_studies()
+    width = max(map(len, studies))
     for name, path in studies.items():
-        print(f"{name:{max(map(len, studies))}}  {study_headline(path)}")
+        print(f"{name:{width}}  {study_headline(path)}")
 
 
 @app.command()
@@ -301,28 +186,20 @@ def new(name: Annotated[str, typer.Argument(metavar="NAME", help="The folder to 
     print(terminal_safe(f"Wrote {path} and its data.csv. Run it with:\n  workbench run {shlex.quote(str(path))}"))
 
 
-def main() -> None:
-    guard_streams()
-    os.environ["JAX_PLATFORMS"] = "cpu"  # all that we use, whatever the user's other programs do
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # the last collection would visit every object of every library
-    run_app()
-
-
 def run_app() -> None:
+    """Run the command in `sys.argv`, and exit. No error ends in a traceback, unless one was asked for."""
     try:
         app(prog_name="workbench")
     except InputError as error:
-        print(terminal_safe(f"Error: {error}"), file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error), _WRONG_INPUT)
     except MemoryError:
-        print(
-            "Error: This needs more memory than the machine has. Use fewer rows or terms, or --no-sample.",
-            file=sys.stderr,
-        )
-        sys.exit(2)
+        _fail("This needs more memory than the machine has. Use fewer rows or terms, or --no-sample.", _WRONG_INPUT)
     except Exception as error:
         if os.environ.get(DEBUG_VARIABLE):
             raise
-        print(terminal_safe(f"Error: The workbench broke, and wrote nothing. {fault_message(error)}"), file=sys.stderr)
-        sys.exit(_OUR_FAULT)
+        _fail(f"The workbench broke, and wrote nothing. {fault_message(error)}", _INTERNAL_ERROR)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(terminal_safe(f"Error: {message}"), file=sys.stderr)
+    sys.exit(status)

@@ -1,4 +1,4 @@
-"""Where the command saves a run, and what becomes of one that lies there."""
+"""Decide what becomes of an earlier run that lies where the command is to save a new one."""
 
 import hashlib
 import os
@@ -14,19 +14,21 @@ from workbench.results.store import run_folder
 
 
 def file_identity(path: Path) -> str:
-    """The same by any spelling of the path, and through any symbolic link."""
+    """Return a hash of a file's path, which is the same by any spelling and through any symbolic link."""
     return hashlib.sha256(os.fsencode(os.path.normcase(path.resolve()))).hexdigest()
 
 
 @dataclass(frozen=True)
 class Destination:
+    """The folder for a new run, with what tells whether a run that lies there is of the same table or study."""
+
     folder: Path
     is_default: bool  # the user did not name it, and so did not ask for anything in it to be replaced
     inputs: Inputs
-    table_columns: Collection[str]
+    table_columns: Collection[str]  # all that the table has, used or not
 
     def save(self, files: dict[str, bytes]) -> str | None:
-        """Returns what there is to say of an earlier run."""
+        """Write the files, and return a sentence on what became of any earlier run."""
         earlier = run_folder.write(self.folder, files, must_keep=self._holds_another_run if self.is_default else None)
         if earlier is None:
             return None
@@ -41,11 +43,13 @@ class Destination:
         )
 
     def _holds_another_run(self) -> bool:
-        """A table that was edited in place is the same table, as long as it has the columns that the run used.
+        """Return whether the folder's run is of another table or study.
 
-        A run that does not say what it is of counts as another: to move it loses nothing.
+        A table that was edited in place is the same table, as long as it has the columns that the run used. A run that
+        does not say what it is of counts as another, since to move it loses nothing.
         """
-        if (earlier := _inputs_of_run(self.folder)) is None:
+        earlier = _inputs_of_run(self.folder)
+        if earlier is None:
             return True
         now = self.inputs
         is_same_file = (earlier.study, earlier.table, earlier.sheet) == (now.study, now.table, now.sheet)
@@ -54,11 +58,13 @@ class Destination:
 
 
 class _EarlierFits(Record):
+    """The part of fits.json that says where a study came from."""
+
     origin: Origin
 
 
 def _inputs_of_run(folder: Path) -> Inputs | None:
-    """Before format 4, only a bundled study on its own table can be recognised."""
+    """Return what a saved run came from, if known. Before format 4, only a bundled study on its own table is."""
     try:
         if (folder / run_folder.PRIVATE).exists():
             return run_folder.read(folder, run_folder.PRIVATE, Private).inputs

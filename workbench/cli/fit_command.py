@@ -1,10 +1,13 @@
-"""What `run` and `fit` do, from the files to the exit status."""
+"""What `workbench run` and `workbench fit` do, from the files to the exit status.
+
+The numerical libraries are imported within a stage of progress, since they take seconds to load.
+"""
 
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 
@@ -12,148 +15,170 @@ from workbench.cli.destination import Destination, file_identity
 from workbench.cli.progress_bars import Bars
 from workbench.cli.streams import OutputError
 from workbench.common.words import terminal_safe
-from workbench.options import Options
+from workbench.options import Options, Output, Request
 from workbench.report.terminal import print_run
+from workbench.results.records.model_results import Missing
 from workbench.results.records.private import Inputs
-from workbench.results.records.run_results import Data, Missing, Results
+from workbench.results.records.run_results import Data, Results
 from workbench.results.records.saved_fits import Origin
 from workbench.results.store.redaction import UNTITLED
 from workbench.results.store.run_folder import REPORT, check_destination
-from workbench.run import Drawer, Run
+from workbench.run import Run
+from workbench.run_files import Drawer
 from workbench.studies.bundled import bundled_studies, locate_study
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from workbench.analysis.study import Setting
     from workbench.graph.declaration import Declaration
+    from workbench.studies.loader import Study
 
+_A_FIT_FAILED = 1
 _OUTPUT_LOST = 74  # the exit status that sysexits.h gives an error of input or output
 
 
-class Output(NamedTuple):
-    as_json: bool
-    details: bool
-    drawer: Drawer | None
+class _Work(NamedTuple):
+    """Models that are ready to be fitted, and where their run goes."""
+
+    declarations: Sequence["Declaration"]
+    setting: "Setting"
+    notes: list[str]  # on the table, for the terminal
+    destination: Destination
+
+
+class _StudyData(NamedTuple):
+    """A study's models, with what is known of the table that they were built from, if there is one."""
+
+    declarations: Sequence["Declaration"]
+    record: Data | None
+    used: "pd.DataFrame | None"  # the columns that the models use
+    notes: list[str]  # for the terminal
 
 
 def run_study(
-    study: str, data: Path | None, sheet: str | None, options: Options, out: Path | None, output: Output
+    study: str, data: Path | None, sheet: str | None, options: Options, output: Output, drawer: Drawer | None
 ) -> int:
+    """Fit a hand-written study's models, save and print the run, and return the exit status."""
     name, path = locate_study(study)
-    folder, bars = out or Path("reports", name), Bars()
+    folder = output.out or Path("reports", name)
     check_destination(folder)
+    bars = Bars()
     with bars.stage("Loading the study"):
         from workbench.analysis.study import Setting
-        from workbench.fitting.declarations import StudyDeclaration, StudyTable
         from workbench.studies.loader import load_study
 
-        loaded = load_study(UNTITLED if path.stem == "study" else name, path, data, sheet)  # no folder is a title
-    declarations: Sequence[Declaration] = loaded.declarations
-    record, shown, said = None, None, []
-    if loaded.table is not None:
-        from workbench.data.codes import as_groups, with_cautions
-        from workbench.studies.used_columns import rows_dropped
+        # A study.py is named after its folder, which may not be passed on as a title.
+        loaded = load_study(UNTITLED if path.stem == "study" else name, path, data, sheet)
+    declarations, record, used, notes = _study_data(loaded, options.cluster)
 
-        used = loaded.columns_used()
-        table = with_cautions(loaded.table, used)
-        rows, lost = len(table.frame), rows_dropped(table.frame, [d.model for d in loaded.declarations], used)
-        record = Data(
-            source=table.source,
-            rows_read=rows,
-            rows_used=rows - lost,
-            missing=Missing(lost=lost, total=rows) if lost else None,
-            notes=tuple(table.saved(used)),
-        )
-        shown, said = table.frame[used] if used else None, table.said()
-        clusters = None
-        if options.cluster in table.frame.columns:
-            clusters = as_groups(table, options.cluster).frame[options.cluster]
-        study_table = StudyTable(shown, loaded.table.row, clusters)
-        declarations = [StudyDeclaration.of(declaration, study_table) for declaration in declarations]
-    origin = Origin(
-        bundled=study if study in bundled_studies() else None, data=None if data is None else str(data), sheet=sheet
-    )
-    setting = Setting(loaded.title, loaded.introduction, record, shown, _command(), origin)
+    bundled = study if study in bundled_studies() else None
+    origin = Origin(bundled=bundled, data=None if data is None else str(data), sheet=sheet)
+    setting = Setting(loaded.title, loaded.introduction, data=record, table=used, command=_command(), origin=origin)
     inputs = Inputs(
-        study=origin.bundled or file_identity(path),
+        study=bundled or file_identity(path),
         table=None if data is None else file_identity(data),
         sheet=sheet,
-        columns=() if shown is None else tuple(shown.columns),
+        columns=() if used is None else tuple(used.columns),
     )
-    destination = Destination(folder, out is None, inputs, list(loaded.table.frame.columns) if loaded.table else [])
-    return _analyse(declarations, setting, said, options, destination, output, bars)
+    table_columns = list(loaded.table.frame.columns) if loaded.table else []
+    destination = Destination(folder, output.out is None, inputs, table_columns)
+    return _carry_out(_Work(declarations, setting, notes, destination), options, output, drawer, bars)
+
+
+def _study_data(study: "Study", cluster: str | None) -> _StudyData:
+    """Work out which rows and columns of its table a study uses, and tell its models of them."""
+    if study.table is None:
+        return _StudyData(study.declarations, None, None, [])
+    from workbench.data.codes import as_groups, with_cautions
+    from workbench.fitting.declarations import StudyDeclaration, StudyTable
+    from workbench.studies.used_columns import rows_dropped
+
+    columns = study.columns_used()
+    table = with_cautions(study.table, columns)
+    rows = len(table.frame)
+    lost = rows_dropped(table.frame, [declaration.model for declaration in study.declarations], columns)
+    record = Data(
+        source=table.source,
+        rows_read=rows,
+        rows_used=rows - lost,
+        missing=Missing(lost=lost, total=rows) if lost else None,
+        notes=tuple(table.saved(columns)),
+    )
+    used = table.frame[columns] if columns else None
+    notes = table.said()
+    clusters = None
+    if cluster is not None and cluster in table.frame.columns:
+        clusters = as_groups(table, cluster).frame[cluster]
+    study_table = StudyTable(used, study.table.row, clusters)
+    declarations = [StudyDeclaration.of(declaration, study_table) for declaration in study.declarations]
+    return _StudyData(declarations, record, used, notes)
 
 
 def fit_table(
-    data: Path,
-    sheet: str | None,
-    formulas: list[str],
-    priors: list[str],
-    options: Options,
-    out: Path | None,
-    output: Output,
-    **asked: Any,
+    data: Path, sheet: str | None, request: Request, options: Options, output: Output, drawer: Drawer | None
 ) -> int:
-    """`asked` has further fields of the request."""
-    folder, bars = out or Path("reports", table_name(data)), Bars()
+    """Fit formulas to a table, save and print the run, and return the exit status."""
+    folder = output.out or Path("reports", table_name(data))
     check_destination(folder)
+    bars = Bars()
     with bars.stage("Reading the table"):
         from workbench.data import read_table
 
         table = read_table(data, sheet)
     with bars.stage("Building the models"):
         from workbench.analysis.study import Setting
-        from workbench.formula.language.typed_priors import split_setting
-        from workbench.formula.plan import Request, plan
+        from workbench.formula.plan import plan
 
-        planned = plan(
-            table, Request(formulas, priors=dict(map(split_setting, priors)), cluster=options.cluster, **asked)
-        )
+        planned = plan(table, request)
     inputs = Inputs(table=file_identity(data), sheet=sheet, columns=tuple(planned.frame.columns))
-    destination = Destination(folder, out is None, inputs, list(table.frame.columns))
+    destination = Destination(folder, output.out is None, inputs, list(table.frame.columns))
     del table  # its unused columns may be large
-    setting = Setting(planned.title, "", planned.data, planned.frame, _command(), left_out=planned.left_out)
-    return _analyse(planned.declarations, setting, planned.said, options, destination, output, bars)
+    work = _Work(planned.declarations, Setting.of_plan(planned, request, _command()), planned.said, destination)
+    return _carry_out(work, options, output, drawer, bars)
 
 
 def table_name(data: Path) -> str:
+    """Return a table's file name without its folder and endings."""
     return Path(data.absolute().name.removesuffix(".gz")).stem
 
 
 def _command() -> str:
+    """Return the command as it was typed."""
     return terminal_safe(shlex.join(["workbench", *sys.argv[1:]]))
 
 
-def _analyse(
-    declarations: Sequence["Declaration"],
-    setting: "Setting",
-    said: list[str],
-    options: Options,
-    destination: Destination,
-    output: Output,
-    bars: Bars,
-) -> int:
+def _carry_out(work: _Work, options: Options, output: Output, drawer: Drawer | None, bars: Bars) -> int:
+    """Fit the models, save and print the run, and return the exit status."""
     from workbench.analysis.study import analyse
 
-    for note in said:
+    for note in work.notes:
         bars.note(note)
-    run = Run(analyse(declarations, setting, options, bars), bars, output.drawer)
+    run = Run(analyse(work.declarations, work.setting, options, bars), bars, drawer)
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")
-    if fate_of_earlier_run := destination.save(run.files(destination.inputs)):
+
+    destination = work.destination
+    fate_of_earlier_run = destination.save(run.files(destination.inputs))
+    if fate_of_earlier_run:
         bars.note(fate_of_earlier_run)
     try:
         _print(run.results, destination.folder / REPORT, output)
     except OutputError as error:  # status 2 would say that nothing was saved
         print(terminal_safe(f"Error: {error} The run is saved in {destination.folder}."), file=sys.stderr)
         return _OUTPUT_LOST
-    return int(any(model.mle.status == "failed" for model in run.results.models))
+    has_failed = any(model.mle.status == "failed" for model in run.results.models)
+    return _A_FIT_FAILED if has_failed else 0
 
 
 def _print(results: Results, report: Path, output: Output) -> None:
+    where = terminal_safe(f"\nReport: {report}")
     if output.as_json:
         print(results.to_json(1))
-    else:
-        print_run(results, Console(highlight=False), output.details)
-    more = "" if output.as_json or output.details else "\nFor every table here too, add --details."
-    print(terminal_safe(f"{more}\nReport: {report}"), file=sys.stderr if output.as_json else sys.stdout)
+        print(where, file=sys.stderr)
+        return
+    print_run(results, Console(highlight=False), output.details)
+    if not output.details:
+        print("\nFor every table here too, add --details.", end="")
+    print(where)

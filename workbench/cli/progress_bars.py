@@ -1,4 +1,4 @@
-"""Progress bars on standard error."""
+"""Show progress on standard error: as bars in a terminal, and as occasional lines in a log."""
 
 import threading
 import time
@@ -12,13 +12,18 @@ from rich.console import Console
 from workbench.common.progress import Progress
 from workbench.common.words import terminal_safe
 
-_FIRST_WAITS, _LATER_WAIT, _LONGEST_SILENCE = (3, 7, 10, 10), 30, 8  # seconds
+# Seconds between a log's lines on one stage. They grow, so that a long fit does not fill the log.
+_FIRST_WAITS = (3, 7, 10, 10)
+_LATER_WAIT = 30
+_LONGEST_SILENCE = 8  # seconds without a line, after which a new stage is announced
 
 
 class Bars(Progress):
+    """The command's display of its stages and notes."""
+
     def __init__(self) -> None:
         self.console = Console(stderr=True)
-        self._last_said = time.monotonic()
+        self._last_line_at = time.monotonic()
 
     @contextmanager
     def stage(self, description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
@@ -34,20 +39,23 @@ class Bars(Progress):
 
     @contextmanager
     def _logged(self, description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        """A log has no bars, so a stage that goes on gets a line now and then."""
-        began, done, is_over = time.monotonic(), [0], threading.Event()
-        if began - self._last_said > _LONGEST_SILENCE:  # as among many short stages
+        """Write a line now and then while a stage goes on, since a log can show no bar."""
+        began = time.monotonic()
+        done = 0
+        is_over = threading.Event()
+        if began - self._last_line_at > _LONGEST_SILENCE:  # as among many short stages
             self.note(f"{description}…")
 
         def report() -> None:
             for wait in chain(_FIRST_WAITS, repeat(_LATER_WAIT)):
                 if is_over.wait(wait):
                     return
-                share = f"{min(done[0] / total, 1):.0%} after " if total else ""
+                share = f"{min(done / total, 1):.0%} after " if total else ""
                 self.note(f"{description}: {share}{time.monotonic() - began:.0f} s…")
 
         def advance(amount: int) -> None:
-            done[0] += amount
+            nonlocal done
+            done += amount
 
         reporter = threading.Thread(target=report, daemon=True)
         reporter.start()
@@ -58,5 +66,5 @@ class Bars(Progress):
             reporter.join()
 
     def note(self, text: str) -> None:
-        self._last_said = time.monotonic()
+        self._last_line_at = time.monotonic()
         self.console.print(terminal_safe(text), markup=False, emoji=False, highlight=False, soft_wrap=True, style="dim")

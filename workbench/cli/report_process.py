@@ -1,4 +1,4 @@
-"""The report drawn in a second process, which loads Matplotlib while the first is fitting."""
+"""Draw the report in a second process, which loads Matplotlib while the first is fitting."""
 
 import gc
 import os
@@ -10,12 +10,15 @@ from contextlib import contextmanager, suppress
 from workbench.common.threads import cores
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
-from workbench.run import Drawer
+from workbench.run_files import Drawer
 
 
 @contextmanager
 def drawer() -> Iterator[Drawer | None]:
-    """None with one core. A page is None if that process broke, so that the first can find out why."""
+    """Start the second process, and yield the function that sends it a run. With one core, yield None.
+
+    The page is None if that process broke. The first then draws the page itself, and so meets the error.
+    """
     if cores() < 2:
         yield None
         return
@@ -27,10 +30,10 @@ def drawer() -> Iterator[Drawer | None]:
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
     ) as process:
 
-        def begin(results: Results, exhibits: ReportData) -> Callable[[], str | None]:
+        def begin(results: Results, report_data: ReportData) -> Callable[[], str | None]:
             assert process.stdin
             with suppress(OSError):
-                process.stdin.write(f"{results.to_json()}\n{exhibits.to_json()}\n".encode())
+                process.stdin.write(f"{results.to_json()}\n{report_data.to_json()}\n".encode())
                 process.stdin.flush()
             return finish
 
@@ -45,15 +48,16 @@ def drawer() -> Iterator[Drawer | None]:
 
 
 def _draw() -> None:
-    gc.disable()
+    """Read a run from standard input, and write its page to standard output."""
+    gc.disable()  # the process is short-lived
     from workbench.report.html.page import render, templates
 
     environment = templates()
     for name in environment.list_templates(["html"]):  # compiled while there is time to spare
         environment.get_template(name)
     results = Results.model_validate_json(sys.stdin.buffer.readline())
-    exhibits = ReportData.model_validate_json(sys.stdin.buffer.readline())
-    sys.stdout.buffer.write(render(results, exhibits, environment).encode())
+    report_data = ReportData.model_validate_json(sys.stdin.buffer.readline())
+    sys.stdout.buffer.write(render(results, report_data, environment).encode())
     sys.stdout.buffer.flush()
     os._exit(0)  # there is nothing to put away
 

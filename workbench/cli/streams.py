@@ -1,4 +1,4 @@
-"""Standard output and standard error, where the reader may go away or the disk may fill."""
+"""Guard standard output and standard error against a reader that goes away and a disk that fills."""
 
 import errno
 import os
@@ -18,7 +18,8 @@ class _Guarded:
     """A stream that, after its first failure, discards what is written to it."""
 
     def __init__(self, stream: TextIO, holds_the_answer: bool) -> None:
-        self._stream, self._holds_the_answer = stream, holds_the_answer
+        self._stream = stream
+        self._holds_the_answer = holds_the_answer
         # A legacy Windows code page has no χ or ∞, and a pipe would fall back on it.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[attr-defined]
 
@@ -40,6 +41,6 @@ class _Guarded:
 
 
 def guard_streams() -> None:
-    """A reader that stops early, as `head` does, then changes neither the work nor the exit status."""
+    """Wrap both streams, so that a reader that stops early, like `head`, changes neither work nor exit status."""
     sys.stdout = _Guarded(sys.stdout, holds_the_answer=True)
     sys.stderr = _Guarded(sys.stderr, holds_the_answer=False)

@@ -5,8 +5,7 @@ Whatever can be refused is refused here, before any fitting.
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -33,7 +32,7 @@ from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression, check_fittable
 from workbench.graph.pytensor_modes import interpreting
-from workbench.options import check_model_count
+from workbench.options import Request, check_model_count
 from workbench.results.records.base import extended
 from workbench.results.records.run_results import Data
 
@@ -48,22 +47,6 @@ _ALIASES = {
 }
 
 
-@dataclass(frozen=True)
-class Request:
-    """The models that a user asks for, as typed. Each formula is fitted with each family and each link."""
-
-    formulas: Sequence[str]
-    families: Sequence[str] = ()
-    links: Sequence[str] = ()
-    weights: str | None = None
-    priors: Mapping[str, str] = field(default_factory=dict)
-    effects: Sequence[str] = ()
-    by: str | None = None
-    case_control: bool = False
-    cluster: str | None = None
-    time: float | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class Plan:
     """The models to fit, and what is to be said of their data."""
@@ -71,7 +54,6 @@ class Plan:
     declarations: list[RegressionDeclaration]
     data: Data
     frame: pd.DataFrame  # the rows and columns used
-    clusters: pd.Series | None  # of those rows
     left_out: pd.DataFrame  # the rows that lack a value
     said: list[str]  # the notes for the terminal. They include those on unused columns, which a run may not hold
 
@@ -116,7 +98,7 @@ def plan(table: Table, request: Request) -> Plan:
         notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
     with interpreting():
         declarations = list(map(declare, _names(regressions), regressions))
-    return _plan_of(declarations, table, columns, rows, question.cluster, list(dict.fromkeys(notes)))
+    return _plan_of(declarations, table, columns, rows, list(dict.fromkeys(notes)))
 
 
 def _choice(what: str, typed: str, known: list[str]) -> str:
@@ -229,7 +211,6 @@ def _plan_of(
     table: Table,
     columns: list[str],
     rows: RowsToFit,
-    cluster: str | None,
     notes: list[str],
 ) -> Plan:
     used = rows.variables.frame
@@ -245,7 +226,6 @@ def _plan_of(
         declarations=declarations,
         data=extended(data, totals_left_out=table.totals_left_out),
         frame=used,
-        clusters=None if cluster is None else used[cluster],
         left_out=left_out,
         said=[*table.said(), *notes],
     )

@@ -19,7 +19,9 @@ __all__ = [
 
 
 def _to_json(value: float) -> float | str | None:
-    return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if math.isnan(value):
+        return None
+    return value if math.isfinite(value) else str(value)
 
 
 def none_if_nan(value: float | None) -> float | None:
@@ -27,6 +29,7 @@ def none_if_nan(value: float | None) -> float | None:
     return None if value is None or math.isnan(value) else float(value)
 
 
+# A NaN is saved as null. A MaybeNumber holds None in its place, and a NumberOrNan reads null back as NaN.
 type Number = Annotated[float, PlainSerializer(_to_json, when_used="json")]
 type MaybeNumber = Annotated[Number | None, AfterValidator(none_if_nan)]
 type NumberOrNan = Annotated[Number, BeforeValidator(lambda value: "nan" if value is None else value)]
@@ -35,11 +38,12 @@ type IntervalKind = Literal["robust", "reml", "exact", "adjusted", "profile", "w
 
 
 class Record(BaseModel):
-    """A field that was never given is left out of the JSON; one given as None is null."""
+    """The base of all records. A field that was never given is left out of the JSON; one given as None is null."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def to_json(self, indent: int | None = None) -> str:
+        """Return the record as strict JSON."""
         return self.model_dump_json(exclude_unset=True, indent=indent)
 
 

@@ -1,4 +1,4 @@
-"""What `workbench validate` finds of a saved fit on other rows."""
+"""The records of what `workbench validate` finds when it scores a saved fit on other rows."""
 
 from pydantic import Field
 
@@ -8,15 +8,19 @@ from workbench.results.records.run_results import Finding
 
 
 class CohortCurves(Record):
+    """What a validation page draws."""
+
     groups: Agreement | None = None  # with the interval of each observed mean
     roc: Curve | None = None
     calibration: Curve | None = None
-    net_benefit: Curve | None = None
-    treat_all: Curve | None = None
+    net_benefit: Curve | None = None  # the decision curve
+    treat_all: Curve | None = None  # the net benefit of treating everyone
 
 
 class CohortScores(Record):
-    n: int
+    """A fit's scores on other rows. It has only those that suit its outcome."""
+
+    n: int  # the observations that were scored
     events: int | None = None
     log_score: MaybeNumber
     concordance: MaybeNumber = None
@@ -30,16 +34,16 @@ class CohortScores(Record):
     mean_predicted: MaybeNumber = None
     mean_gap: MaybeNumber = None  # observed − predicted
     mean_slope: MaybeNumber = None  # of the outcomes' least-squares line on the predictions
-    intervals: dict[str, Interval] = {}
-    level: float
+    intervals: dict[str, Interval] = {}  # by the name of the score
+    level: float  # their confidence level
     model: str = ""
-    source: str = ""
+    source: str = ""  # the name of the table
     case_control: bool = False
     competing: str | None = None  # the event's column, where the fit gives no risks
     unpredicted: int = 0  # observations that are left out because the fit has no finite prediction for them
     unpredicted_events: int | None = None
     outside: dict[str, MaybeNumber] = {}  # by input, the share of rows beyond its fitted range, where that is large
-    is_fitted_table: bool = False
+    is_fitted_table: bool = False  # the rows seem to be those that were fitted
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     curves: CohortCurves = Field(default_factory=CohortCurves, exclude=True)

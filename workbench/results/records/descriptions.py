@@ -23,7 +23,7 @@ type LinkScale = Literal[
 class Measures(NamedTuple):
     """What an effect is on one scale of outcome. A figure that has no meaning there is None, and is not made."""
 
-    mean: Scale  # and of a difference between means
+    mean: Scale  # the scale of a mean, and of a difference between means
     ratio: Scale | None
     has_rates: bool = False
 
@@ -48,6 +48,8 @@ class Event(Record):
 
 
 class Outcome(Record):
+    """The scale of a formula's outcome, which decides what its effects mean."""
+
     scale: OutcomeScale
     link_scale: LinkScale  # of the first formula's coefficients
     event: Event | None = None
@@ -56,12 +58,12 @@ class Outcome(Record):
 
     @property
     def is_deaths_over_time(self) -> bool:
-        """One event at most, which ends the row's exposure: the likelihood is a Poisson's, and the counts are not."""
+        """Whether each row has one event at most, which ends its exposure. Only the likelihood is then a Poisson's."""
         return self.scale == "count_per_exposure" and self.event is not None
 
 
 class Units(Record):
-    """What some rows count."""
+    """How many rows, observations and groups some rows of the table amount to."""
 
     rows: int
     observations: int  # a frequency or a trial counts one
@@ -81,12 +83,16 @@ type Term = tuple[Component, ...]  # none for an intercept
 
 
 class PriorDescription(Record):
+    """A parameter's prior."""
+
     distribution: str  # with its arguments
     is_chosen: bool = False  # by the user
     is_centred: bool = False  # it is about the parameter with the other columns at their means
 
 
 class ParameterDescription(Record):
+    """What a parameter of a formula is, so that nothing has to parse its name."""
+
     role: Literal["coefficient", "threshold", "spread", "correlation", "constant"]
     part: str = ""  # the further parameter, such as psi, that it is or whose formula it is in
     scale: LinkScale | None = None  # of a coefficient
@@ -115,7 +121,7 @@ class QuantityDescription(Record):
 
 
 def competing_events(column: str) -> str:
-    """Why no risk is given, wherever one is asked for."""
+    """Return the reason why no risk is given where other events may compete."""
     return (
         f"The event is one of several values of {column}, so the others may be competing events, and one minus a "
         "survival curve would overstate the risk. If they all mean censoring, add competing = FALSE inside Surv()."

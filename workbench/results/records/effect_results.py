@@ -8,6 +8,8 @@ from workbench.results.records.p_value_results import Test
 
 
 class ObservedFigure(Record):
+    """A figure of the data themselves, which rests on no model."""
+
     estimate: MaybeNumber
     se: MaybeNumber = None
     interval: Interval | None = None
@@ -28,6 +30,8 @@ class ObservedGroup(Record):
 
 
 class Observed(Record):
+    """The crude figures of the named effects."""
+
     groups: dict[str, ObservedGroup] = {}  # by column=level
     figures: dict[str, ObservedFigure] = {}  # under the names of their modelled counterparts in `derived`
 
@@ -40,10 +44,10 @@ class NumberNeeded(Record):
 
 
 class Comparison(Record):
-    """A level against the reference. Its figures are the derived quantities of these names."""
+    """A level against the reference. Its figures are derived quantities, and these fields hold their names."""
 
     level: str
-    subgroup: str | None = None
+    subgroup: str | None = None  # None for all the rows
     n: int
     reference_mean: str
     mean: str
@@ -60,17 +64,18 @@ class Comparison(Record):
 
     @property
     def labels(self) -> list[str]:
+        """The names of all its derived quantities."""
         others = (self.odds_ratio, self.reference_rate, self.rate, self.rate_difference)
         return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, others)]
 
     @property
     def reported_values(self) -> tuple[str, str]:
-        """The reference's and the level's: their rates, where there are any, and otherwise their means."""
+        """The names of the reference's and the level's rates, where there are any, and otherwise of their means."""
         return self.reference_rate or self.reference_mean, self.rate or self.mean
 
     @property
     def reported_contrast(self) -> str:
-        """The one figure that stands for the comparison."""
+        """The name of the one figure that stands for the comparison."""
         return self.odds_ratio or self.rate_difference or self.difference
 
 
@@ -85,12 +90,14 @@ class Unexposed(Record):
 
 
 class NamedEffect(Record):
+    """The comparisons that one --effect asks for."""
+
     column: str
     reference: str
-    is_amount: bool
+    is_amount: bool  # the column holds a quantity, and not labels
     event: str | None = None  # where the means are its risks
     outcome: str | None = None  # the level, where the outcome has several
-    by: str | None = None
+    by: str | None = None  # the column that makes the subgroups
     comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup
     interaction: Test | None = None  # of the terms that hold both columns, if there are any
     interaction_parts: tuple[str, ...] = ()  # the further parameters whose formulas have such terms

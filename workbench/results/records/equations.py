@@ -4,34 +4,49 @@ from typing import Literal
 
 from workbench.results.records.base import Record
 
+# How tightly each operator binds. "neg" is the unary minus.
 _BINDING = {"=": 0, "<": 0, "≤": 0, ">": 0, "≥": 0, "+": 1, "−": 1, "neg": 2, "·": 3, "/": 3, "^": 4}
 
 
 class Math(Record):
+    """A node of an expression."""
+
     kind: Literal["name", "column", "number", "call", "operation"]
-    text: str
-    args: tuple["Math", ...] = ()
+    text: str  # the name or number, or that of the function or operator
+    args: tuple["Math", ...] = ()  # the arguments or operands
 
     def needs_brackets(self, position: int) -> bool:
-        """Whether the operand in this position binds less tightly than the operation does."""
+        """Return whether the operand in this position binds less tightly than the operation does."""
         operand = self.args[position]
         if operand.kind != "operation" or operand.text not in _BINDING or self.text == "list":
             return False
         if self.text == "index":
             return position == 0
-        strict = (position > 0 and self.text in ("−", "/")) or self.text in ("^", "neg")
-        return _BINDING[operand.text] < _BINDING.get(self.text, 0) + strict
+        inner = _BINDING[operand.text]
+        outer = _BINDING.get(self.text, 0)
+        # Here an operand that binds equally needs them too, as in a − (b − c).
+        if self.text in ("^", "neg") or (position > 0 and self.text in ("−", "/")):
+            return inner <= outer
+        return inner < outer
 
     def __str__(self) -> str:
+        if self.kind == "call":
+            return f"{self.text}({', '.join(map(str, self.args))})"
         if self.kind != "operation":
-            return f"{self.text}({', '.join(map(str, self.args))})" if self.kind == "call" else self.text
-        parts = [f"({arg})" if self.needs_brackets(i) else str(arg) for i, arg in enumerate(self.args)]
-        if self.text in ("list", "index"):
-            return f"{parts.pop(0) if self.text == 'index' else ''}[{', '.join(parts)}]"
-        return f"−{parts[0]}" if self.text == "neg" else f" {self.text} ".join(parts)
+            return self.text
+        operands = [f"({arg})" if self.needs_brackets(i) else str(arg) for i, arg in enumerate(self.args)]
+        if self.text == "list":
+            return f"[{', '.join(operands)}]"
+        if self.text == "index":
+            return f"{operands[0]}[{', '.join(operands[1:])}]"
+        if self.text == "neg":
+            return f"−{operands[0]}"
+        return f" {self.text} ".join(operands)
 
 
 class Equation(Record):
+    """One line of a model's definition."""
+
     part: Literal["stochastic", "systematic", "potential", "latent", "derived", "prior"]
     left: Math
     relation: Literal["~", "="]
@@ -39,20 +54,26 @@ class Equation(Record):
 
 
 def name(text: str) -> Math:
+    """Return the node for a variable's name."""
     return Math(kind="name", text=text)
 
 
 def number(value: float) -> Math:
+    """Return the node for a number, to four significant digits."""
     return Math(kind="number", text=f"{value:.4g}".replace("inf", "∞"))
 
 
 def call(function: str, *args: Math) -> Math:
+    """Return the node for a function or a distribution with its arguments."""
     return Math(kind="call", text=function, args=args)
 
 
 def operation(symbol: str, *args: Math) -> Math:
-    if symbol == "+":  # a long sum stays one level deep
-        args = tuple(
-            part for arg in args for part in (arg.args if (arg.kind, arg.text) == ("operation", "+") else [arg])
-        )
-    return Math(kind="operation", text=symbol, args=args)
+    """Return the node for an operator with its operands. Sums are flattened, so that a long one is no deep tree."""
+    operands: list[Math] = []
+    for arg in args:
+        if symbol == "+" and arg.kind == "operation" and arg.text == "+":
+            operands += arg.args
+        else:
+            operands.append(arg)
+    return Math(kind="operation", text=symbol, args=tuple(operands))

@@ -9,72 +9,80 @@ type Status = Literal["ok", "boundary", "separated", "unidentified", "unsupporte
 
 
 class RemlEstimate(Record):
-    """A variance parameter has only its estimate."""
+    """An estimate by restricted maximum likelihood (REML). A variance parameter has only its estimate."""
 
     estimate: MaybeNumber
     se: MaybeNumber = None
-    df: MaybeNumber = None
+    df: MaybeNumber = None  # of the t distribution behind the interval
     interval: Interval | None = None
 
 
 class Estimate(Record):
+    """A parameter or a derived quantity at the maximum, on its declared scale, with each interval that it has."""
+
     estimate: MaybeNumber
-    se: MaybeNumber
-    se_robust: MaybeNumber = None
+    se: MaybeNumber  # from the observed information, by the delta method
+    se_robust: MaybeNumber = None  # from the sandwich covariance
     wald: Interval | None = None
-    profile: Interval | None = None
-    exact: Interval | None = None
-    robust: Interval | None = None  # only where the sandwich leads
+    profile: Interval | None = None  # an end is null if its search did not converge
+    exact: Interval | None = None  # the t interval of a linear gaussian model
+    robust: Interval | None = None  # only where robust standard errors are reported
     reml: RemlEstimate | None = None
-    adjusted: Interval | None = None  # for the number of groups
-    reported: ReportedInterval | None = None  # unless no interval has both its ends
+    adjusted: Interval | None = None  # the small-sample interval for few groups
+    reported: ReportedInterval | None = None  # None if no interval has both its ends
 
     @property
     def best_interval(self) -> tuple[IntervalKind, Interval] | None:
-        """Return the kind and the ends of the reported interval."""
+        """The kind and the ends of the reported interval."""
         return (self.reported.kind, self.reported.interval) if self.reported else None
 
     @property
     def best_estimate(self) -> float | None:
-        """Return the estimate that goes with the reported interval."""
+        """The estimate that goes with the reported interval."""
         return self.reported.estimate if self.reported else self.estimate
 
 
 class SandwichUse(Record):
-    """The sandwich leads, and this is what it rests on."""
+    """What the robust standard errors rest on. A fit has this only where they are reported."""
 
-    asked: bool
+    asked: bool  # by --robust or --cluster, and not because the data called for them
     cluster: str | None = None  # what the units are, if they are not rows
     rows: int
     clusters: int | None = None
-    even_clusters: MaybeNumber = None  # so many of one size would be worth as much
+    even_clusters: MaybeNumber = None  # the effective number of clusters, given how uneven their sizes are
     worst: str | None = None  # the parameter whose SE the model understates most
     thin: dict[str, Number] = {}  # estimates that rest on few units, and on about how many
 
 
 class Search(Record):
-    method: str
+    """How the maximum was found."""
+
+    method: str  # the optimiser that began the search
     steps: int  # before Newton took over
     newton_steps: int
-    gain_by_newton: MaybeNumber  # in log-likelihood
+    gain_by_newton: MaybeNumber  # what Newton's method then added to the log-likelihood
 
 
 class QuadratureRule(Record):
+    """The rule by which the latent variables were integrated out."""
+
     nodes: int  # on each axis, at the maximum
     error: MaybeNumber  # in log-likelihood, against the next coarser rule
 
 
 class Mle(Record):
+    """A model's maximum likelihood fit."""
+
     status: Status
-    message: str | None
-    loglik: MaybeNumber = None
+    message: str | None  # explains the status
+    loglik: MaybeNumber = None  # with all its constants, and no prior; null if a constant is unknown
     aic: MaybeNumber = None
     bic: MaybeNumber = None
     parameters: dict[str, Estimate] = {}
-    derived: dict[str, Estimate] = {}
-    firth: dict[str, Estimate] | None = None
+    derived: dict[str, Estimate] = {}  # Deterministics, named effects and the quantities of --derive
+    firth: dict[str, Estimate] | None = None  # Firth's penalised estimates, under separation
     reml: dict[str, RemlEstimate] | None = None
     search: Search | None = None
-    criterion: str | None = None
+    criterion: str | None = None  # the kind of likelihood: exact, partial, conditional, or a way to integrate
     quadrature: QuadratureRule | None = None
     sandwich: SandwichUse | None = None

@@ -20,7 +20,7 @@ from workbench.results.records.regression_results import RegressionResult
 
 
 class Rank(Record):
-    """A model's place among those comparable with it. A difference is from the best, which has 0."""
+    """A model's place among those comparable with it. Each delta is from the best, which has 0."""
 
     delta_aic: MaybeNumber = None
     aic_weight: MaybeNumber = None
@@ -32,7 +32,7 @@ class Rank(Record):
 
 
 class Missing(Record):
-    """Left out for a missing value."""
+    """How many rows were left out for a missing value, and out of how many."""
 
     lost: int
     total: int
@@ -40,18 +40,22 @@ class Missing(Record):
 
 
 class GroupEffect(Record):
-    unpooled: MaybeNumber
-    mode: MaybeNumber  # given the MLE
+    """One group's random effect."""
+
+    unpooled: MaybeNumber  # from the group's own rows, with no shrinkage
+    mode: MaybeNumber  # its conditional mode, given the MLE
     mean: MaybeNumber = None  # of the posterior
     interval: Interval | None = None
 
 
 class ModelResult(Record):
-    name: str
+    """All that results.json says of one model."""
+
+    name: str  # its formula, or its name in the study
     label: str | None = None  # what the findings call a formula's model
     description: str | None = None
-    n: int | None
-    k: int | None
+    n: int | None  # observations; events, under a partial or conditional likelihood
+    k: int | None  # the free parameters that the data can identify
     family: str | None
     mle: Mle
     posterior: Posterior | None = None
@@ -60,7 +64,7 @@ class ModelResult(Record):
     validation: Validation | None = None
     simulation: Simulation | None = None
     laplace: LaplaceCheck | None = None
-    groups: dict[str, dict[str, GroupEffect]] | None = None
+    groups: dict[str, dict[str, GroupEffect]] | None = None  # by random effect, and then by group
     rank: Rank | None = None
     influence: Influence | None = None
     missing: Missing | None = None  # in a hand-written model, the outcomes that are NaN
@@ -71,17 +75,19 @@ class ModelResult(Record):
     asked: tuple[str, ...] = ()  # and those of --derive
     truths: tuple[str, ...] = ()  # among which these are comparisons
     faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
-    notes: tuple[str, ...] = ()
-    default_priors: bool = False
+    notes: tuple[str, ...] = ()  # what was assumed, such as the roles of variables
+    default_priors: bool = False  # whether any parameter of a formula keeps its default prior
 
     @property
     def asides(self) -> set[str]:
-        """Derived quantities that are not what the model is about, or that have a section of their own."""
+        """The derived quantities that are not what the model is about, or that have a section of their own."""
         return {*self.by_row, *self.repeats, *self.effect_labels}.union(*(self.groups or {}).values())
 
     @property
     def effect_labels(self) -> list[str]:
-        return [label for effect in self.named_effects for c in effect.comparisons for label in c.labels]
+        """The names of the derived quantities that belong to the named effects."""
+        comparisons = (comparison for effect in self.named_effects for comparison in effect.comparisons)
+        return [label for comparison in comparisons for label in comparison.labels]
 
     @property
     def is_partial(self) -> bool:
@@ -90,20 +96,22 @@ class ModelResult(Record):
 
     @property
     def unit(self) -> str:
-        """Of its likelihood."""
+        """What one term of its likelihood belongs to: a matched set or a row."""
         return "set" if self.mle.criterion == "conditional likelihood" else "row"
 
     @property
     def named_effects(self) -> tuple[NamedEffect, ...]:
+        """The effects that --effect named. A hand-written model has none."""
         return self.regression.effects if self.regression else ()
 
     def with_withheld_effects(self) -> Self:
-        """With null for each figure of a named effect that the design cannot give, or that would have no meaning."""
-        if (regression := self.regression) is None:
+        """Return the record with null for each figure of a named effect that has no meaning or cannot be given."""
+        regression = self.regression
+        if regression is None:
             return self
-        kept = regression.quantities.keys() if regression.described_outcome.competing is None else set[str]()
+        kept = set(regression.quantities) if regression.described_outcome.competing is None else set()
         if regression.withheld:
-            kept = kept & self.mle.derived.keys()
+            kept.intersection_update(self.mle.derived)
         withheld = [label for label in self.effect_labels if label not in kept]
         return self._with_nulls(withheld, withheld)
 

@@ -5,6 +5,7 @@ from typing import Literal
 from workbench.results.records.base import IntervalKind, MaybeNumber, Record
 from workbench.results.records.reported import ReportedTest
 
+# Why a test was not made.
 type Untested = Literal[
     "bounded_prior",
     "collinear",
@@ -19,17 +20,18 @@ type Untested = Literal[
 
 
 class PValues(Record):
-    """Those that may be reported in place of the χ² p-value, in order of preference, and the one that is."""
+    """The p-values that may be reported in place of the χ² one, in order of preference, and the one that is."""
 
-    p_robust: MaybeNumber = None  # Wald's, where the sandwich leads
-    p_reml: MaybeNumber = None
-    p_exact: MaybeNumber = None
-    p_adjusted: MaybeNumber = None  # for the number of groups
+    p_robust: MaybeNumber = None  # Wald's test, where robust standard errors are reported
+    p_reml: MaybeNumber = None  # in a linear mixed model
+    p_exact: MaybeNumber = None  # the F test of a linear gaussian model
+    p_adjusted: MaybeNumber = None  # the small-sample test for few groups
     df_denominator: MaybeNumber = None  # of the F behind p_reml or p_adjusted
     reported: ReportedTest | None = None  # unless there is no test
 
     @property
     def is_robust(self) -> bool:
+        """Whether the best test that needs no simulation is the robust one."""
         return self.reported is not None and self.reported.analytic == "robust"
 
     @property
@@ -42,14 +44,14 @@ class PValues(Record):
 
 
 class Test(PValues):
-    """The LR test of dropping some coefficients, or why there is none."""
+    """The likelihood ratio test of dropping some coefficients, or why there is none."""
 
     statistic: MaybeNumber
     df: int | None
     p: MaybeNumber
     untested: Untested | None = None
     p_simulated: MaybeNumber = None  # in a small table with few events, where it takes the place of any other
-    is_least_p: bool = False  # that which the simulation can give, so that it is a bound
+    is_least_p: bool = False  # p_simulated is the least that the simulation can give, and so is a bound
 
     @property
     def is_simulated(self) -> bool:
@@ -57,14 +59,17 @@ class Test(PValues):
 
     @property
     def best_p(self) -> float | None:
-        """Return the reported p-value."""
+        """The reported p-value."""
         return self.reported.p if self.reported else None
 
     def is_clear(self, level: float) -> bool:
+        """Return whether the reported test rejects at the significance level 1 − `level`."""
         return self.best_p is not None and self.best_p < 1 - level
 
 
 class TermTest(Test):
+    """The test of one term of a formula."""
+
     term: str
     interacting: tuple[str, ...] = ()  # the columns of an interaction
     without: tuple[str, ...] = ()  # the interactions that both models lack

@@ -14,14 +14,16 @@ class Measure(Record):
 
 
 class RiskEffect(Record):
+    """How the average risk changes with one predictor."""
+
     predictor: str
-    change: str
+    change: str  # the change in the predictor, in words
     difference: Measure
     ratio: Measure
 
 
 class Contrast(Record):
-    """On the scale of the link: a level against the reference or, with no level, one more unit."""
+    """A difference on the link's scale: of a level from the reference or, with no level, for one more unit."""
 
     variable: str
     part: str = ""  # the further parameter whose formula it is of
@@ -34,7 +36,7 @@ class Contrast(Record):
     interval_kind: IntervalKind | None = None
     coefficient: str | None = None  # where it is just one
     posterior_estimate: MaybeNumber = None  # the median
-    posterior_interval: Interval | None = None  # rescaled, beside a sandwich interval
+    posterior_interval: Interval | None = None  # rescaled, beside a robust interval
     hazard_ratio: Measure | None = None  # where the contrast is of times, and the hazards are proportional
 
 
@@ -56,6 +58,7 @@ class Predictor(Test):
 
     @property
     def association(self) -> Test:
+        """The test of whether the column is associated with the outcome."""
         return self.equal_levels or self
 
 

@@ -1,4 +1,4 @@
-"""private.json: what a run knows of its inputs and its groups, and what is passed on may not say."""
+"""The records of private.json, which holds what a run knows of its inputs and groups but may not pass on."""
 
 from workbench.results.records.base import Record
 
@@ -15,5 +15,7 @@ class Inputs(Record):
 
 
 class Private(Record):
+    """A run's private.json."""
+
     inputs: Inputs | None  # None where the run was made from Python
     groups: Key

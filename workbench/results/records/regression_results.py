@@ -1,7 +1,7 @@
 """The `regression` block of a model in results.json: the facts from which the findings on a formula are written."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from workbench.results.records import effect_results, p_value_results, predictor_results
 from workbench.results.records.base import Interval, MaybeNumber, Number, Record, extended
@@ -14,37 +14,50 @@ from workbench.results.records.descriptions import (
     Scale,
     Units,
 )
-from workbench.results.records.effect_results import Comparison, NamedEffect, Observed
-from workbench.results.records.p_value_results import TermTest
-from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
+from workbench.results.records.effect_results import Comparison as Comparison
+from workbench.results.records.effect_results import NamedEffect as NamedEffect
+from workbench.results.records.effect_results import Observed as Observed
+from workbench.results.records.p_value_results import TermTest as TermTest
+from workbench.results.records.predictor_results import Measure as Measure
+from workbench.results.records.predictor_results import Overlap as Overlap
+from workbench.results.records.predictor_results import Predictor as Predictor
+from workbench.results.records.predictor_results import RiskEffect as RiskEffect
 
 
 class ScoreItem(Record):
+    """One predictor's part in a points score."""
+
     predictor: str
     points: dict[str, int]  # by level or band
 
 
 class Score(Record):
+    """A points score that approximates a logistic regression."""
+
     items: tuple[ScoreItem, ...] = ()
     risks: tuple[Number, ...] = ()  # at each total, from 0
-    totals_seen: tuple[int, int] | None = None
+    totals_seen: tuple[int, int] | None = None  # the least and the greatest among the fitted rows
     auc: MaybeNumber = None
-    auc_lost: MaybeNumber = None
+    auc_lost: MaybeNumber = None  # against the model itself
     mean_risk_gap: MaybeNumber = None  # between a fitted row's risk by the score and by the model
     largest_risk_gap: MaybeNumber = None
     message: str | None = None  # why there is no score
 
 
 class SurvivalGroup(Record):
+    """The observed survival of some rows."""
+
     label: str
     n: int
     events: int
     median: MaybeNumber  # by Kaplan and Meier; null where the curve stays above a half
-    interval: Interval
+    interval: Interval  # of the median
     is_withheld: bool = False  # the median, which would rest on a risk set of one or ignore competing events
 
 
 class Survival(Record):
+    """The observed survival, which rests on no model."""
+
     end: Number  # of the longest follow-up
     has_late_entry: bool = False
     by: str | None = None
@@ -60,10 +73,12 @@ class TinySets(Record):
 
 
 class RegressionResult(Record):
+    """What a formula's model says, beyond the estimates that any model has."""
+
     formula: str
     family: str
     link: str
-    references: dict[str, str]
+    references: dict[str, str]  # by variable, the reference level of its coefficients
     effect_references: dict[str, str] = {}  # by variable, where --effect names another than the coefficients have
     dot: tuple[str, ...] = ()  # the columns for which a dot stood
     outcome: Outcome | None = None  # an earlier format's gets these descriptions as it is opened
@@ -72,9 +87,9 @@ class RegressionResult(Record):
     quantities: dict[str, QuantityDescription] = {}  # of the named effects; one with no meaning is left out
     observed: Observed | None = None
     chosen_priors: tuple[str, ...] | None = None  # the parameters whose prior the user gave
-    event: str | None = None
-    ratio_name: str | None = None
-    ratios: dict[str, Measure] | None = None
+    event: str | None = None  # what counts as the event of a binary outcome
+    ratio_name: str | None = None  # what an exponentiated coefficient is, such as an odds ratio
+    ratios: dict[str, Measure] | None = None  # those exponentiated coefficients
     terms: tuple[TermTest, ...] | None = None
     predictors: dict[str, Predictor] = {}
     overlaps: tuple[Overlap, ...] = ()
@@ -85,33 +100,38 @@ class RegressionResult(Record):
     meanings: dict[str, str] = {}  # of the further parameters that have a formula
     hazard_ratios: dict[str, Measure] | None = None  # where the ratios are of times
     survival: Survival | None = None
-    time: MaybeNumber = None
-    withheld: str | None = None  # why the named effects are
+    time: MaybeNumber = None  # by which the risks are given
+    withheld: str | None = None  # why the named effects are null
     tiny_sets: TinySets | None = None
     case_control: bool = False
     offsets: tuple[str, ...] = ()  # the columns in them
     weights: str | None = None  # the column of frequencies
-    has_groups: bool = False
+    has_groups: bool = False  # whether it has random effects
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
     has_survey_like_weights: bool = False
 
     @property
     def described_outcome(self) -> Outcome:
+        """The outcome's description, which every run has once it is opened."""
         assert self.outcome
         return self.outcome
 
     @property
     def gives_risks_by_a_time(self) -> bool:
+        """Whether a time was named, and no other event may compete with the outcome."""
         return self.time is not None and self.described_outcome.competing is None
 
     @property
     def reported_references(self) -> dict[str, str]:
-        """By variable. That of a named effect takes the place of the coefficients' own."""
+        """Each variable's reference level. That of a named effect takes the place of the coefficients' own."""
         return self.references | self.effect_references
 
 
 def describe_quantities(regression: RegressionResult, are_risks: bool = True) -> dict[str, QuantityDescription]:
-    """Of the named effects' figures. `are_risks` is false where a link has let a mean leave the range of a risk."""
+    """Return the description of each figure of the named effects that has a meaning, by its name.
+
+    `are_risks` is false where a link has let a mean leave the range of a risk.
+    """
     measures = MEASURES[regression.described_outcome.scale]
     if measures.mean == "risk" and not are_risks:
         measures = MEASURES["measurement"]
@@ -122,35 +142,41 @@ def describe_quantities(regression: RegressionResult, are_risks: bool = True) ->
     return described
 
 
+class _Figure(NamedTuple):
+    label: str | None  # None if the comparison lacks it
+    contrast: Literal["value", "difference", "ratio"]
+    scale: Scale | None  # None if it has no meaning
+    level: str
+
+
+def _figures(effect: NamedEffect, comparison: Comparison, measures: Measures, changes_exposure: bool) -> list[_Figure]:
+    level = comparison.level
+    if comparison.odds_ratio:
+        return [_Figure(comparison.odds_ratio, "ratio", "odds", level)]
+    # Where the column is in the offset, a ratio of means is no ratio of rates.
+    ratio_scale = "mean" if measures.ratio == "rate" and changes_exposure else measures.ratio
+    return [
+        _Figure(comparison.reference_rate, "value", "rate", effect.reference),
+        _Figure(comparison.rate, "value", "rate", level),
+        _Figure(comparison.rate_difference, "difference", "rate", level),
+        _Figure(comparison.reference_mean, "value", measures.mean, effect.reference),
+        _Figure(comparison.mean, "value", measures.mean, level),
+        _Figure(comparison.difference, "difference", measures.mean, level),
+        _Figure(comparison.ratio, "ratio", ratio_scale, level),
+    ]
+
+
 def _describe(
-    effect: NamedEffect, c: Comparison, measures: Measures, changes_exposure: bool
+    effect: NamedEffect, comparison: Comparison, measures: Measures, changes_exposure: bool
 ) -> Iterator[tuple[str, QuantityDescription]]:
-    ratio = "mean" if measures.ratio == "rate" and changes_exposure else measures.ratio
-    figures: list[tuple[str | None, Literal["value", "difference", "ratio"], Scale | None, str]]
-    if c.odds_ratio:
-        figures = [(c.odds_ratio, "ratio", "odds", c.level)]
-    else:
-        figures = [
-            (c.reference_rate, "value", "rate", effect.reference),
-            (c.rate, "value", "rate", c.level),
-            (c.rate_difference, "difference", "rate", c.level),
-            (c.reference_mean, "value", measures.mean, effect.reference),
-            (c.mean, "value", measures.mean, c.level),
-            (c.difference, "difference", measures.mean, c.level),
-            (c.ratio, "ratio", ratio, c.level),
-        ]
-    for label, contrast, scale, level in figures:
+    subgroup = {}
+    if effect.by is not None and comparison.subgroup is not None:
+        subgroup = {effect.by: comparison.subgroup}
+    for label, contrast, scale, level in _figures(effect, comparison, measures, changes_exposure):
         if label and scale:
             description = QuantityDescription(contrast=contrast, scale=scale, column=effect.column, level=level)
-            yield (
-                label,
-                extended(
-                    description,
-                    reference=None if contrast == "value" else effect.reference,
-                    subgroup={} if effect.by is None or c.subgroup is None else {effect.by: c.subgroup},
-                    outcome_level=effect.outcome,
-                ),
-            )
+            reference = None if contrast == "value" else effect.reference
+            yield label, extended(description, reference=reference, subgroup=subgroup, outcome_level=effect.outcome)
 
 
 Untested = p_value_results.Untested  # FORWARD

@@ -1,4 +1,4 @@
-"""exhibits.json: what the report draws beyond results.json, so that it can be drawn again without the model."""
+"""The records of exhibits.json, which holds what the report draws, so that it can be drawn again without the model."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
@@ -19,6 +19,8 @@ type Series = Annotated[
 
 
 class Curve(Record):
+    """The points of a line in a figure."""
+
     x: Series
     y: Series
 
@@ -29,15 +31,15 @@ class Curve(Record):
 
 
 class ParameterCurves(Record):
-    """On the declared scale. The likelihoods are relative to the maximum; the prior and posterior are densities."""
+    """One parameter's curves, on its declared scale. A likelihood is relative to its maximum."""
 
     label: str
     logarithmic: bool  # drawn on a log axis, with densities to match
     profile: Curve | None = None
-    quadratic: Curve | None = None
-    prior: Curve | None = None
+    quadratic: Curve | None = None  # the approximation behind the Wald interval
+    prior: Curve | None = None  # a density, as is the posterior
     posterior: Curve | None = None
-    traces: tuple[Series, ...] = ()
+    traces: tuple[Series, ...] = ()  # of the chains
 
 
 class Surface(Record):
@@ -53,10 +55,10 @@ class Climb(Record):
     """Newton-Raphson's own steps from the start. The path and the gradients are by unconstrained coordinate."""
 
     labels: tuple[str, ...]
-    estimates: tuple[Series, ...]
+    estimates: tuple[Series, ...]  # the path, on the declared scale
     path: tuple[Series, ...]
     gradients: tuple[Series, ...]
-    values: tuple[Number, ...]
+    values: tuple[Number, ...]  # the log-likelihood at each step
     is_transformed: bool
     has_arrived: bool
 
@@ -83,8 +85,10 @@ class LivePrior(Record):
 
 
 class SearchPath(Record):
-    values: Series
-    newton_from: int
+    """The progress of the search for the maximum."""
+
+    values: Series  # the log-likelihood at each step
+    newton_from: int  # the step at which Newton's method took over
     surface: Surface | None = None
     climb: Climb | None = None
 
@@ -101,12 +105,16 @@ class Agreement(Record):
 
 
 class SeparationPlot(Record):
+    """The rows of a separated fit."""
+
     position: Series  # along the separating direction
     outcome: Series
     separated: tuple[bool, ...]
 
 
 class EffectCurve(Record):
+    """The fitted mean along one predictor, with its interval."""
+
     predictor: str
     labels: tuple[str, ...]  # of its levels, if it has them
     x: Series
@@ -117,14 +125,18 @@ class EffectCurve(Record):
 
 
 class SurvivalCurve(Record):
+    """One group's survival, as observed and as fitted."""
+
     label: str
     observed: Curve  # Kaplan and Meier's steps
     fitted: Curve | None
-    at_risk: tuple[int, ...]
+    at_risk: tuple[int, ...]  # at each of the plot's ticks
 
 
 class SurvivalPlot(Record):
-    time: str
+    """The survival curves, by the levels of a column if there is one."""
+
+    time: str  # the name of the time
     by: str | None
     ticks: Series  # at which those at risk are counted
     groups: tuple[SurvivalCurve, ...]
@@ -138,6 +150,8 @@ class Drift(Record):
 
 
 class Discrimination(Record):
+    """The ROC and calibration curves of a binary outcome: as fitted, and with each row left out."""
+
     roc: Curve
     calibration: Curve
     roc_loo: Curve | None = None
@@ -145,26 +159,30 @@ class Discrimination(Record):
 
 
 class CalculatorInput(Record):
+    """One control of the risk calculator."""
+
     name: str
     start: float  # a value, or the position of a level
     levels: tuple[str, ...] = ()
-    seen: tuple[float, float] | None = None
+    seen: tuple[float, float] | None = None  # a number's range among the fitted rows
 
 
 class Calculator(Record):
-    """Data for templates/calculator.js. A tree is an operation's name followed by its operands."""
+    """The data for templates/calculator.js. An expression is an operation's name followed by its operands."""
 
     inputs: tuple[CalculatorInput, ...]
-    columns: list[JsonValue]
+    columns: list[JsonValue]  # an expression for each column of the design
     offset: JsonValue
     mean: JsonValue = ["sigmoid", ["input", 0]]  # of the linear predictor
-    point: list[float]
-    root: list[list[float]]
-    z: float
+    point: list[float]  # the coefficients
+    root: list[list[float]]  # their covariance factor
+    z: float  # the multiple of a standard error that makes an interval
     draws: str  # less the point, as little-endian float32 in base64
 
 
 class Tally(Record):
+    """The events in some rows, and the observations or the exposure among which they arose."""
+
     total: Number
     events: MaybeNumber = None
     is_exposure: bool = False  # the total is that of a rate's offset
@@ -181,13 +199,15 @@ class Crude(Record):
 
 
 class ModelReportData(Record):
+    """What the report and the exports show of one model. A model that is not pictured has only its equations."""
+
     equations: tuple[Equation, ...]
-    faults: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # what is left out because the workbench broke
     curves: tuple[ParameterCurves, ...] = ()
     effects: tuple[EffectCurve, ...] = ()
     search: SearchPath | None = None
-    frequencies: tuple[Agreement, ...] = ()
-    groups: tuple[Agreement, ...] = ()
+    frequencies: tuple[Agreement, ...] = ()  # in bins of the outcome
+    groups: tuple[Agreement, ...] = ()  # in groups of rows with like fitted values
     separation: SeparationPlot | None = None
     discrimination: Discrimination | None = None
     calculator: Calculator | None = None
@@ -195,10 +215,10 @@ class ModelReportData(Record):
     drifts: tuple[Drift, ...] = ()
     residuals: Curve | None = None  # their quantiles, against the normal's
     chances: Chances | None = None
-    live_priors: tuple[LivePrior, ...] = ()
-    crude: dict[str, Crude] = {}
+    live_priors: tuple[LivePrior, ...] = ()  # those that the reader can drag
+    crude: dict[str, Crude] = {}  # by column; only an export shows this and the next two
     crude_faults: tuple[str, ...] = ()
-    tally: Tally | None = None
+    tally: Tally | None = None  # of all the rows
 
     @property
     def has_crude_estimates(self) -> bool:
@@ -206,6 +226,8 @@ class ModelReportData(Record):
 
 
 class ColumnSummary(Record):
+    """The summary of one column of the table: its moments and range, or its levels."""
+
     name: str
     missing: int
     mean: MaybeNumber = None
@@ -229,7 +251,9 @@ class Characteristic(Record):
 
 
 class Characteristics(Record):
-    by: str | None
+    """The table that describes the rows in a paper, often its Table 1."""
+
+    by: str | None  # the column that makes the groups
     groups: tuple[str, ...]
     sizes: tuple[int, ...]
     units: tuple[Units, ...] = ()  # of all the rows, and then of each group of them
@@ -238,6 +262,8 @@ class Characteristics(Record):
 
 
 class ReportData(Record):
+    """A run's exhibits.json."""
+
     columns: tuple[ColumnSummary, ...]
-    models: tuple[ModelReportData, ...]
+    models: tuple[ModelReportData, ...]  # in the order of the models in results.json
     characteristics: Characteristics | None = None

@@ -6,80 +6,97 @@ from pydantic import Field, model_validator
 
 from workbench.results.records import check_results, mle_results, model_results, posterior_results
 from workbench.results.records.base import MaybeNumber, Number, Record
-from workbench.results.records.model_results import Missing, ModelResult
+from workbench.results.records.model_results import Missing as Missing
+from workbench.results.records.model_results import ModelResult as ModelResult
 from workbench.results.records.p_value_results import PValues
+from workbench.results.records.saved_options import SavedOptions
 
-FORMAT = 5
+FORMAT = 5  # of a run's files. Each earlier one has a migration, and a run in tests/saved
 
 
 class LrTest(PValues):
+    """The likelihood ratio test of one model, the null, against another in which it is nested."""
+
     null: str
     alternative: str
     statistic: Number
     df: int
-    p: MaybeNumber
-    boundary: bool
+    p: MaybeNumber  # null if a parameter has no meaning under the null hypothesis
+    boundary: bool  # the null is on a boundary, so p is from an even mixture of two χ² distributions
     p_simulated: MaybeNumber = None
-    p_simulated_error: MaybeNumber = None
+    p_simulated_error: MaybeNumber = None  # its Monte Carlo error
     failed_simulations: int = 0
     needs_simulation: bool = False  # in a small table with few events, where no other p-value decides
-    change: str | None = None  # between formulas, in words
+    change: str | None = None  # what differs between two formulas, in words
     message: str | None = None
 
 
 class NotCompared(Record):
+    """A pair of models that has no test, and the reason."""
+
     models: tuple[str, str]
     reason: str
 
 
 class BayesFactor(Record):
-    """For the alternative over the null, as a logarithm."""
+    """The logarithm of the Bayes factor for the alternative over the null."""
 
     null: str
     alternative: str
     log_value: Number
-    error: Number
-    priors_narrower: MaybeNumber
-    priors_wider: MaybeNumber
+    error: Number  # its Monte Carlo error
+    priors_narrower: MaybeNumber  # its value with every prior half as wide
+    priors_wider: MaybeNumber  # and twice as wide
 
 
 class Data(Record):
-    source: str
+    """The table that was read, and how much of it the models use."""
+
+    source: str  # its name, with no folder
     rows_read: int
     rows_used: int
     missing: Missing | None = None
     totals_left_out: int = 0  # rows that were sums of others, and are not among those read
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what was changed or assumed in reading it
 
 
 class Provenance(Record):
-    command: str | None
+    """What made the run."""
+
+    command: str | None  # None for a run that was made from Python
     seed: int
-    versions: dict[str, str]
+    versions: dict[str, str]  # of Python and the main libraries
 
 
 class Finding(Record):
+    """One of the sentences that open the report."""
+
     kind: Literal["result", "caution"]
     text: str
 
 
 class Results(Record):
+    """A run's results.json."""
+
     format: int
-    level: float
+    level: float  # the confidence level of every interval
     title: str
     introduction: str
     findings: tuple[Finding, ...] = ()
     data: Data | None = None
-    models: tuple[ModelResult, ...] = Field(min_length=1)
+    models: tuple[ModelResult, ...] = Field(min_length=1)  # in the order in which they were declared
     lr_tests: tuple[LrTest, ...]
-    not_compared: tuple[NotCompared, ...]
-    comparable: tuple[tuple[str, ...], ...]
+    not_compared: tuple[NotCompared, ...]  # each pair of models is here or in `lr_tests`
+    comparable: tuple[tuple[str, ...], ...]  # the sets of models that can be ranked against each other
     bayes_factors: tuple[BayesFactor, ...] = ()
+    formulas: tuple[str, ...] = ()  # as they were typed
+    options: SavedOptions | None = None  # None before format 5
     provenance: Provenance
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
-        if unknown := {name for group in self.comparable for name in group} - {model.name for model in self.models}:
+        unknown = {name for group in self.comparable for name in group} - {model.name for model in self.models}
+        if unknown:
             raise ValueError(f"there is no model called {unknown.pop()}")
         return self
 
@@ -91,17 +108,20 @@ class Results(Record):
 
     @property
     def calculated_model(self) -> ModelResult | None:
-        """That one or, with none, the first that gives the risk by a time."""
+        """The model of the report's calculator: the scored one, or else the first that gives the risk by a time."""
         timed = (model for model in self.models if model.regression and model.regression.gives_risks_by_a_time)
         return self.scored_model or next((model for model in timed if model.mle.status == "ok"), None)
 
     def said(self, kind: str) -> list[str]:
+        """Return the texts of the findings of one kind, "result" or "caution"."""
         return [finding.text for finding in self.findings if finding.kind == kind]
 
     def position(self, model: ModelResult) -> int:
-        return [own.name for own in self.models].index(model.name)
+        """Return a model's position in the run, from 0."""
+        return [each.name for each in self.models].index(model.name)
 
     def model(self, name: str) -> ModelResult:
+        """Return the model of this name, which must be in the run."""
         return next(model for model in self.models if model.name == name)
 
 

@@ -1,4 +1,4 @@
-"""fits.json: what `predict` needs of each model, at full precision. It holds no row of the data."""
+"""The records of fits.json, which holds what `predict` needs of each model, at full precision, and no row of data."""
 
 import numpy as np
 
@@ -9,19 +9,22 @@ type Vector = tuple[NumberOrNan, ...]
 
 
 def as_matrix(columns: tuple[Vector, ...], height: int) -> Array:
+    """Return saved columns as a matrix, which keeps its height if there are none."""
     return np.array(columns).reshape(len(columns), height).T
 
 
 class SavedGrouping(Record):
     """One random term. Each list is by effect, and then by group."""
 
-    variables: list[str]  # in the draws
-    modes: list[list[float]]
-    roots: list[list[list[float]]]  # how each moves along the columns of the fit's root
+    variables: list[str]  # the effects' names in the draws
+    modes: list[list[float]]  # the conditional modes
+    roots: list[list[list[float]]]  # how each mode moves along the columns of `SavedFit.root`
     covariances: list[list[list[float]]]  # of each pair of effects, given the parameters
 
 
 class SavedBaseline(Record):
+    """A Cox model's baseline hazard. The fields are those of the baseline that the fit computed."""
+
     ends: Vector
     strata: tuple[int, ...]
     times: Vector
@@ -31,11 +34,13 @@ class SavedBaseline(Record):
 
 
 class SavedFormula(Record):
+    """What is needed to evaluate a formula on new rows."""
+
     text: str
     dot: tuple[str, ...]  # the columns for which a dot stood
     family: str
     link: str
-    memory: dict[str, list[float] | list[str]]
+    memory: dict[str, list[float] | list[str]]  # what was learnt from the fitted table, such as levels and knots
     parameters: tuple[str, ...]  # the coefficients first
     groupings: tuple[SavedGrouping, ...] = ()
     weights: str | None = None  # the column of frequencies
@@ -47,16 +52,16 @@ class SavedFormula(Record):
 
 
 class SavedSandwich(Record):
-    """Where it leads. Each vector is a combination of the columns of the fit's root."""
+    """The robust covariance, where it is reported. Each vector is a combination of the columns of `SavedFit.root`."""
 
-    root: tuple[Vector, ...]
-    blind: tuple[Vector, ...]
-    df: Number
-    asked: bool
+    root: tuple[Vector, ...]  # the columns of its factor
+    blind: tuple[Vector, ...]  # the directions in which it is inestimable
+    df: Number  # of the t distribution for its intervals
+    asked: bool  # by --robust or --cluster
 
 
 class SavedLimit(Record):
-    """Of a separated fit."""
+    """Where the estimates of a separated fit go on their way to infinity."""
 
     step: Vector  # from the fit's point to a finite one at which the likelihood has reached its supremum
     ways: tuple[Vector, ...]  # the directions in which it may go on from there
@@ -70,24 +75,24 @@ class Probe(Record):
 
 
 class SavedFit(Record):
-    """`point` holds a formula's parameters as they are reported, or a hand-written model's unconstrained ones."""
+    """One model's maximum, and its uncertainty."""
 
-    point: Vector
-    root: tuple[Vector, ...]  # columns of a root of its covariance
-    flats: tuple[Vector, ...]  # directions that the data did not determine
+    point: Vector  # a formula's parameters as they are reported, or a hand-written model's unconstrained ones
+    root: tuple[Vector, ...]  # the columns of the covariance factor L, where the covariance is L Lᵀ
+    flats: tuple[Vector, ...]  # the null space: directions that the data did not determine
     variables: dict[str, tuple[str, ...]]  # of each parameter in the draws, its elements' labels
     formula: SavedFormula | None = None
     probe: Probe | None = None  # of a hand-written model
     sandwich: SavedSandwich | None = None
     limit: SavedLimit | None = None
     guesses: dict[str, str] | None = None  # roles that it took over from the run's other models
-    is_at_barrier: bool = False  # where the root gives no interval
-    # Of a hand-written model, by label, each parameter's row of a root of the covariance on the declared scale.
+    is_at_barrier: bool = False  # the covariance then gives no interval
+    # Of a hand-written model, by label, each parameter's row of the covariance factor on the declared scale.
     # One that has no transform has only the position of its row in `root`.
     declared_rows: dict[str, int | Vector] | None = None
 
     def arrays(self) -> tuple[Array, Array, Array]:
-        """The point, and the root and the flats as matrices, which may have no columns."""
+        """Return the point, the covariance factor and the null space. The matrices may have no columns."""
         return np.array(self.point), as_matrix(self.root, len(self.point)), as_matrix(self.flats, len(self.point))
 
 
@@ -100,5 +105,7 @@ class Origin(Record):
 
 
 class SavedFits(Record):
+    """A run's fits.json."""
+
     origin: Origin
     models: dict[str, SavedFit]

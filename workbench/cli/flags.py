@@ -1,0 +1,66 @@
+"""Make Typer's flags from the declarations in options.py, and Python's keywords from what was typed."""
+
+from collections.abc import Callable, Mapping
+from inspect import Parameter
+from typing import Annotated, Any, get_origin
+
+import typer
+
+from workbench.common.errors import InputError
+from workbench.common.signatures import show_keywords
+from workbench.options import DeclaredOption, Options, Output, Request, declared_options
+
+_BY_KEYWORD = {declared.keyword: declared for declared in declared_options(Request, Options, Output)}
+
+
+def flag_of(keyword: str) -> object:
+    """Return Typer's description of a declared option's flag."""
+    option = _BY_KEYWORD[keyword].option
+    return typer.Option(option.flag, metavar=option.metavar, help=option.help)
+
+
+def with_flags[F: Callable[..., None]](*owners: type[Options | Request | Output]) -> Callable[[F], F]:
+    """Return a decorator that gives a command the flags of these classes. It gets their values as `**flags`."""
+
+    def add_flags(command: F) -> F:
+        show_keywords(command, map(_parameter, declared_options(*owners)))
+        return command
+
+    return add_flags
+
+
+def _parameter(declared: DeclaredOption) -> Parameter:
+    value_type, default = declared.type, declared.default
+    if declared.is_switch:
+        default = False  # Typer's value is whether the flag was given
+    elif declared.option.refuses_repeats or get_origin(declared.type) in (tuple, Mapping):
+        value_type, default = list[str] | None, None
+    annotation = Annotated[value_type, flag_of(declared.keyword)]
+    return Parameter(declared.keyword, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def as_keywords(flags: Mapping[str, Any]) -> dict[str, object]:
+    """Return the keywords that mean in Python what these flags mean on the command line."""
+    return {keyword: _value(_BY_KEYWORD[keyword], typed) for keyword, typed in flags.items()}
+
+
+def _value(declared: DeclaredOption, typed: Any) -> object:
+    if declared.is_switch:
+        return not declared.default if typed else declared.default
+    if typed is None:
+        return declared.default
+    if declared.option.refuses_repeats:
+        return _only_one(declared.option.flag, typed)
+    if get_origin(declared.type) is Mapping:
+        from workbench.formula.language.typed_priors import split_setting
+
+        return dict(map(split_setting, typed))
+    return typed
+
+
+def _only_one(flag: str, columns: list[str]) -> str:
+    if len(columns) > 1:
+        raise InputError(
+            f"{flag} takes one column, and was given {' and '.join(columns)}. Choose one, or join them in the table."
+        )
+    return columns[0]

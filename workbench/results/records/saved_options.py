@@ -1,0 +1,14 @@
+"""The `options` block of results.json: the Python keywords that would repeat the run."""
+
+from typing import TYPE_CHECKING, TypedDict
+
+from workbench.options import Options, Request, declared_options
+
+if TYPE_CHECKING:
+    # Code reads them through `options_from` and `request_from`, whose fields have types that mypy can see.
+    type SavedOptions = dict[str, object]
+else:
+    # Each value is checked against its declared type as it is read. An option is absent from a run that is older than
+    # it, and those of a `Request` are absent from a run of hand-written models.
+    _TYPES = {each.keyword: each.type for each in declared_options(Request, Options) if each.option.is_saved}
+    SavedOptions = TypedDict("SavedOptions", _TYPES, total=False)
