@@ -16,8 +16,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "python.md"
 OPENING = """\
 # The Python interface
 
-This page is made from the docstrings by `scripts/python_reference.py`, so `help(wb.fit)` says the same. The examples run
-in order, and each may use the variables of those before it. [Commands and options](commands.md) gives each option's
+This page is made from the docstrings by `scripts/python_reference.py`, so `help(wb.fit)` says the same. The examples
+run in order, and each may use the variables of those before it. [Commands and options](commands.md) gives each option's
 flag, and [results.md](results.md) says what the records hold."""
 
 SHARED_KEYWORDS = {declared.keyword for declared in declared_options(Options)}

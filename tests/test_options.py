@@ -34,7 +34,7 @@ def typed(*flags):
 
 def test_with_no_flag_every_option_has_its_default():
     assert options_from(typed()) == Options()
-    assert request_from(("y ~ x",), typed()) == Request(["y ~ x"])
+    assert request_from(("y ~ x",), typed()) == Request(("y ~ x",))
 
 
 def test_flags_mean_what_their_keywords_mean():
@@ -46,7 +46,7 @@ def test_flags_mean_what_their_keywords_mean():
         sample=False, robust=True, seed=7, target_accept=0.9, cluster="ward", derive="a = 2 * x"
     )
     assert request_from(("y ~ x",), keywords) == Request(
-        ["y ~ x"], ["poisson", "gamma"], priors={"x": "Normal(0, 1)"}, cluster="ward"
+        ("y ~ x",), ["poisson", "gamma"], priors={"x": "Normal(0, 1)"}, cluster="ward"
     )
 
 
@@ -134,7 +134,7 @@ def test_neither_labels_of_clusters_nor_an_address_are_saved():
 def test_a_stratum_in_an_option_is_numbered_like_any_other():
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"t": rng.weibull(1.5, 240), "died": 1, "mrn": [f"secret{i % 12}" for i in range(240)]})
-    name = "strata(mrn)[T.secret3]"
+    name = "shape_strata(mrn)[T.secret3]"
     asked = {"priors": {name: "Normal(0, 1)"}, "derive": f"twice = 2 * `{name}`"}
     run = wb.regress(table, "Surv(t, died) ~ strata(mrn)", family="weibull", **asked, **QUICK)
     assert "secret" not in run.results.to_json()

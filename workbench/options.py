@@ -13,7 +13,6 @@ scripts/python_reference.py. This module imports no numerical library, so that `
 
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -178,7 +177,7 @@ class Options:
         Option(
             "--jobs",
             "N",
-            help="Local workers for those refits. Default: all cores.",
+            help="Local workers for the refits of validate and simulate. Default: all cores.",
             check=WholeNumber(1, 256),
             is_saved=False,
         ),
@@ -344,7 +343,6 @@ class DeclaredOption(NamedTuple):
         return self.type is bool
 
 
-@cache
 def declared_options(*owners: type[Options | Request | Output]) -> tuple[DeclaredOption, ...]:
     """Return the options that these classes declare, in order."""
     declared = []
@@ -390,7 +388,8 @@ def output_from(keywords: Mapping[str, Any]) -> Output:
 def keywords_to_save(options: Options, request: Request | None) -> dict[str, object]:
     """Return the keywords that would repeat a run, but for anything that may not be passed on."""
     keywords = {}
-    for given in filter(None, (request, options)):
+    sources: list[Options | Request] = [options] if request is None else [request, options]
+    for given in sources:
         for declared in declared_options(type(given)):
             if declared.option.is_saved:
                 keywords[declared.keyword] = getattr(given, declared.name)

@@ -1,6 +1,6 @@
 """`Run`, which is the user's hold on a set of fitted models, and `load`. A saved run opens without PyMC.
 
-The docstrings here are the reference in docs/python.md. Their examples continue from that of `regress`.
+The docstrings here are the reference in docs/python.md. Their examples continue from those in api.py.
 """
 
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ class Run:
     """The results of fitting one or more models, as `fit`, `compare`, `regress` and `load` return them.
 
     Printing a run gives its findings and main tables, and a notebook displays it as its report. `run[name]` is the
-    record of the model with that name or label.
+    record of the model with that name or label. The examples below use the run of the example of `regress`.
 
     Examples
     --------
@@ -81,7 +81,7 @@ class Run:
         """The options of the run, as attributes named like the keywords of `fit`. It is None before release 0.3.0.
 
         `jobs` and `scheduler` are not kept, and are None. Nor are clusters that were given as labels: `cluster` is
-        then "<a label for each row>".
+        then `"<a label for each row>"`.
 
         Examples
         --------
@@ -226,6 +226,12 @@ class Run:
         ------
         InputError
             If the model was not sampled, or a group that is named was not saved.
+
+        Examples
+        --------
+        >>> sampled = wb.fit(free, draws=200)
+        >>> print(sampled.draws().posterior["rate"].shape)
+        (4, 200)
         """
         record = self._named_or_only(model)
         if not record.posterior or not record.posterior.file:
@@ -249,6 +255,11 @@ class Run:
         ------
         InputError
             If the run was opened from a folder, which holds no code.
+
+        Examples
+        --------
+        >>> print(isinstance(run.pymc_model(), pm.Model))
+        True
         """
         graph = self._source.graph(self._named_or_only(model).name)
         if graph is None:
@@ -428,6 +439,12 @@ class Run:
         -------
         list of pathlib.Path
             The files that were written.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> print(Path("paper.md") in run.export("paper.md"))
+        True
         """
         from workbench.report.export.export_files import export
 

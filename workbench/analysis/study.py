@@ -286,7 +286,7 @@ def _compared(
 ) -> LrTest | NotCompared:
     for name in (first, second):
         if name not in fits:
-            return NotCompared(models=(first, second), reason=f"{name} has no converged maximum likelihood fit.")
+            return NotCompared(models=(first, second), reason=f"{name} has no certified maximum likelihood.")
     faults = Faults()
     compared = faults.attempt("their test", partial(compare_pair, fits[first], fits[second], seed, integration_errors))
     return compared or NotCompared(models=(first, second), reason=faults.messages[0])

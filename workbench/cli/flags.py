@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Annotated, Any, get_origin
+from typing import Any, get_origin
 
 import typer
 
@@ -14,7 +14,7 @@ _BY_KEYWORD = {declared.keyword: declared for declared in declared_options(Reque
 
 
 def flag_of(keyword: str) -> object:
-    """Return Typer's description of a declared option's flag."""
+    """Return the annotation that gives a command's own parameter the flag of a declared option."""
     option = _BY_KEYWORD[keyword].option
     return typer.Option(option.flag, metavar=option.metavar, help=option.help)
 
@@ -30,13 +30,14 @@ def with_flags[F: Callable[..., None]](*owners: type[Options | Request | Output]
 
 
 def _parameter(declared: DeclaredOption) -> Parameter:
-    value_type, default = declared.type, declared.default
+    """Return the parameter from which Typer makes an option's flag."""
+    _, value_type, default, option = declared
     if declared.is_switch:
         default = False  # Typer's value is whether the flag was given
-    elif declared.option.refuses_repeats or get_origin(declared.type) in (tuple, Mapping):
+    elif option.refuses_repeats or get_origin(declared.type) in (tuple, Mapping):
         value_type, default = list[str] | None, None
-    annotation = Annotated[value_type, flag_of(declared.keyword)]
-    return Parameter(declared.keyword, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    flag = typer.Option(default, option.flag, metavar=option.metavar, help=option.help)
+    return Parameter(declared.keyword, Parameter.KEYWORD_ONLY, default=flag, annotation=value_type)
 
 
 def as_keywords(flags: Mapping[str, Any]) -> dict[str, object]:
@@ -45,6 +46,7 @@ def as_keywords(flags: Mapping[str, Any]) -> dict[str, object]:
 
 
 def _value(declared: DeclaredOption, typed: Any) -> object:
+    """Return an option's value, from the one that Typer gives its flag."""
     if declared.is_switch:
         return not declared.default if typed else declared.default
     if typed is None:
