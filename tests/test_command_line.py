@@ -25,7 +25,9 @@ def modules_loaded_by(*arguments):
 
 @pytest.mark.parametrize("argument", ["--help", "list"])
 def test_help_and_list_load_no_numerical_library(argument):
-    assert not modules_loaded_by(argument) & {"numpy", "pandas", "pydantic", "pymc"}
+    modules = modules_loaded_by(argument)
+    assert not modules & {"numpy", "pandas", "pymc", "workbench.results"}
+    assert argument == "list" or "pydantic" not in modules  # Typer itself imports it to run a command
 
 
 def test_report_redraws_the_same_page_without_pymc(measles_folder, tmp_path):
