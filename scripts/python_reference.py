@@ -47,6 +47,7 @@ def example(section: str) -> str:
     """Return a docstring's example as the blocks of code and of output that tests/test_docs.py runs."""
     statements = doctest.DocTestParser().get_examples(section)
     code = "".join(statement.source for statement in statements)
+    code = re.sub(r"\A(?:(?:import|from) .*\n)+", r"\g<0>\n", code)  # ruff wants a blank line after the imports
     output = "".join(statement.want for statement in statements)
     return f"```python\n{code}```\n\n```text output\n{output}```"
 
