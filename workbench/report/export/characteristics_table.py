@@ -1,125 +1,174 @@
-"""A paper's first table: the characteristics of the rows, or of the people or clusters that they belong to."""
+"""This module builds a paper's first table: the characteristics of the rows, or of their people or clusters.
+
+Every series in a `Characteristics` record has a value for the whole sample at position 0, and then one for each group.
+"""
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from workbench.common.words import counted, natural_order
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import unit_counts
-from workbench.report.names.numbers import ABSENT, figure, percent
+from workbench.report.names.numbers import ABSENT, percent, precise
 from workbench.report.names.quantity_names import event_words
-from workbench.report.tables.text_table import TextTable
+from workbench.report.tables.text_table import Cells, TextTable
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import Units
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import Characteristic, Characteristics
-from workbench.results.records.run_results import Results
+from workbench.results.records.run_results import ModelResult, Results
+
+
+class _Row(NamedTuple):
+    label: str
+    cells: Cells  # in the record's order. There may be only the first, which is that of the whole sample.
 
 
 def _regression(results: Results) -> RegressionResult | None:
-    """That whose rows are described."""
+    """Return the regression whose rows are described, or None for a hand-written model."""
     return next(iter(answering_models(results)), results.models[0]).regression
 
 
-def _by(described: Characteristics, regression: RegressionResult | None) -> str | None:
-    if regression and described.by:
-        is_the_event = described.by == regression.event and described.groups == ("no", "yes")
-        return event_words(regression) if is_the_event else formula_words(regression).variable(described.by)
-    return described.by
+def _grouping_words(sample: Characteristics, regression: RegressionResult | None) -> str | None:
+    """Return what divides the sample into the table's columns, if anything does."""
+    if regression is None or not sample.by:
+        return sample.by
+    if sample.by == regression.event and sample.groups == ("no", "yes"):
+        return event_words(regression)
+    return formula_words(regression).variable(sample.by)
 
 
-def characteristics_caption(described: Characteristics, results: Results) -> str:
-    by = _by(described, _regression(results))
+def characteristics_caption(sample: Characteristics, results: Results) -> str:
+    """Return the caption of the table of characteristics."""
+    by = _grouping_words(sample, _regression(results))
     return f"Characteristics of the sample, by {by}" if by else "Characteristics of the sample"
 
 
-def characteristics_table(described: Characteristics, results: Results) -> TextTable:
+def characteristics_table(sample: Characteristics, results: Results) -> TextTable:
+    """Return the table of characteristics, with a column for the whole sample and one for each group."""
     regression = _regression(results)
-    order = [0, *(1 + described.groups.index(group) for group in natural_order(described.groups))]
-    missing = "missing, and left out" if regression else "missing"
-    if described.counts_rows:
-        missing = "rows left out for lack of it"
-    sections = sorted(dict.fromkeys(column.per for column in described.columns), key=lambda per: per is None)
+    order = [0, *(1 + sample.groups.index(group) for group in natural_order(sample.groups))]
+    # What is counted once for each person or cluster comes before what is counted for each row.
+    units = sorted(dict.fromkeys(column.per for column in sample.columns), key=lambda unit: unit is None)
+    rows = [row for unit in units for row in _section(sample, unit, regression, order)]
+    headings = _headings(sample, regression)
+    columns = ["Characteristic", *(headings[i] for i in order)]
+    return TextTable(columns, rows, notes=(" ".join(_notes(sample, results)),))
+
+
+def _section(
+    sample: Characteristics, unit: str | None, regression: RegressionResult | None, order: list[int]
+) -> list[Cells]:
+    """Return the rows of the characteristics that count each `unit` once, or each row if that is None."""
     rows = []
-    for per in sections:
-        section = [
-            [label, *(cells[i] if i < len(cells) else ABSENT for i in order)]
-            for column in described.columns
-            if column.per == per
-            for label, cells in _rows(_in_words(column, regression), described, missing)
-        ]
-        if section and any(units.groups for units in described.units):
-            unit = "row" if described.units[0].rows == described.sizes[0] else "observation"
-            rows.append([f"Counted once for each {per or unit}"])
-        rows += section
-    names, by = ["All"], _by(described, regression)
-    names += [f"{by} {group}" if _is_bare(group) and "=" not in str(by) else group for group in described.groups]
-    units = described.units or [Units(rows=size, observations=size) for size in described.sizes]
-    if _rows_may_be_episodes(described, regression):
-        headings = [f"{names[i]} ({counted(units[i].observations, 'row')})" for i in order]
+    for column in sample.columns:
+        if column.per == unit:
+            for label, cells in _rows(_in_words(column, regression), sample, regression):
+                rows.append([label, *(cells[i] if i < len(cells) else ABSENT for i in order)])
+    if rows and any(units.groups for units in sample.units):
+        row_unit = "row" if sample.units[0].rows == sample.sizes[0] else "observation"
+        rows.insert(0, [f"Counted once for each {unit or row_unit}"])
+    return rows
+
+
+def _headings(sample: Characteristics, regression: RegressionResult | None) -> list[str]:
+    by = _grouping_words(sample, regression)
+    names = ["All"]
+    for group in sample.groups:
+        names.append(f"{by} {group}" if _needs_its_variable(group) and "=" not in str(by) else group)
+    all_units = sample.units or [Units(rows=size, observations=size) for size in sample.sizes]
+    if _rows_may_be_episodes(sample, regression):
+        counts = [counted(units.observations, "row") for units in all_units]
     else:
-        headings = [f"{names[i]} ({unit_counts(units[i])})" for i in order]
-    return TextTable(["Characteristic", *headings], rows, 1, (" ".join(_notes(described, results)),))
+        counts = [unit_counts(units) for units in all_units]
+    return [f"{name} ({counts[i]})" for i, name in enumerate(names)]
 
 
-def _rows_may_be_episodes(described: Characteristics, regression: RegressionResult | None) -> bool:
-    """Of follow-up from a start to a stop, with nothing to say whose they are."""
+def _rows_may_be_episodes(sample: Characteristics, regression: RegressionResult | None) -> bool:
+    """Return whether the rows are periods from a start to a stop, with nothing to say whose they are."""
     has_starts = bool(regression and regression.survival and regression.survival.has_late_entry)
-    return has_starts and not any(units.groups for units in described.units)
+    return has_starts and not any(units.groups for units in sample.units)
 
 
-def _notes(described: Characteristics, results: Results) -> Iterator[str]:
+def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
     is_formula = _regression(results) is not None
-    if not any(column.missing[0] for column in described.columns):
+    if not any(column.missing[0] for column in sample.columns):
         yield "No value is missing."
     elif is_formula:
         yield "The figures are of the rows that were analysed. A row with a missing value is counted only as missing."
-    if _rows_may_be_episodes(described, _regression(results)):
+    if _rows_may_be_episodes(sample, _regression(results)):
         yield "Every row counts, so a person with several periods of follow-up counts once for each."
-    if not described.units:
-        if is_formula and any(m.groups or (m.mle.sandwich and m.mle.sandwich.cluster) for m in results.models):
+    if not sample.units:
+        if is_formula and any(map(_has_groups_or_clusters, results.models)):
             yield "Every row counts, so a group with more rows counts for more."
         return
-    whole, *parts = described.units
+    whole, *parts = sample.units
     for name, count in whole.groups.items():
         if sum(part.groups[name] for part in parts) > count:
             yield f"Where one {name} has rows in several columns, it counts in each."
 
 
-def _is_bare(level: str) -> bool:
+def _has_groups_or_clusters(model: ModelResult) -> bool:
+    return bool(model.groups or (model.mle.sandwich and model.mle.sandwich.cluster))
+
+
+def _needs_its_variable(level: str) -> bool:
+    """Return whether a level, such as "yes" or "2", says nothing without the name of its variable."""
     return level.casefold() in ("true", "false", "yes", "no") or not any(map(str.isalpha, level))
 
 
 def _in_words(column: Characteristic, regression: RegressionResult | None) -> Characteristic:
-    """A comparison that the formula makes, such as I(week > 2), as "week over 2"."""
+    """Return a characteristic with a comparison that the formula makes, such as I(week > 2), as "week over 2"."""
     if regression is None or set(column.levels) != {"True"}:
         return column
     name, level = formula_words(regression).level(column.name, "True")
     return updated(column, name=name, levels={level: column.levels["True"]})
 
 
-def _rows(column: Characteristic, whole: Characteristics, missing: str) -> Iterator[tuple[str, list[str]]]:
-    name, is_the_grouping = column.name, column.name == whole.by
-    if (statistics := column.statistics) and not is_the_grouping:
-        spread = statistics["sd"][0] if statistics["sd"][0] > 0 else None
-
-        def text(key: str, i: int) -> str:
-            return ABSENT if math.isnan(statistics[key][i]) else figure(statistics[key][i], spread)
-
-        groups = range(len(whole.sizes))
-        yield f"{name}, mean (SD)", [f"{text('mean', i)} ({text('sd', i)})" for i in groups]
-        medians = [f"{text('median', i)} ({text('lower', i)} to {text('upper', i)})" for i in groups]
-        yield f"{name}, median (IQR)", medians
+def _rows(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> Iterator[_Row]:
+    """Yield one characteristic's rows. That which makes the groups is already in the headings."""
+    is_the_grouping = column.name == sample.by
+    if column.statistics and not is_the_grouping:
+        yield from _measurement_rows(column, len(sample.sizes))
     if column.distinct:
-        yield f"{name}, distinct values", [f"{count:,}" for count in column.distinct]
-    totals = column.sizes or whole.sizes
-    if len(column.levels) > 1:
+        yield _Row(f"{column.name}, distinct values", [f"{count:,}" for count in column.distinct])
+    if not is_the_grouping:
+        yield from _level_rows(column, sample)
+    if column.missing[0]:
+        counts = column.missing[:1] if is_the_grouping else column.missing
+        yield _Row(f"{column.name}, {_missing_words(column, sample, regression)}", [f"{count:,}" for count in counts])
+
+
+def _measurement_rows(column: Characteristic, cell_count: int) -> Iterator[_Row]:
+    overall_sd = column.statistics["sd"][0]
+    precision = overall_sd if overall_sd > 0 else None
+
+    def text(statistic: str, position: int) -> str:
+        value = column.statistics[statistic][position]
+        return ABSENT if math.isnan(value) else precise(value, precision)
+
+    means = [f"{text('mean', i)} ({text('sd', i)})" for i in range(cell_count)]
+    yield _Row(f"{column.name}, mean (SD)", means)
+    medians = [f"{text('median', i)} ({text('lower', i)} to {text('upper', i)})" for i in range(cell_count)]
+    yield _Row(f"{column.name}, median (IQR)", medians)
+
+
+def _level_rows(column: Characteristic, sample: Characteristics) -> Iterator[_Row]:
+    if len(column.levels) > 1:  # the percentages are of the values that are known
         totals = tuple(map(sum, zip(*column.levels.values(), strict=True)))
-    for level in () if is_the_grouping else natural_order(list(column.levels)):
+    else:
+        totals = column.sizes or sample.sizes
+    for level in natural_order(list(column.levels)):
         counts = zip(column.levels[level], totals, strict=True)
         cells = [f"{count:,} ({percent(count / total, 1)})" if total else ABSENT for count, total in counts]
-        yield f"{name} {level}, n (%)", cells
-    if column.missing[0]:
-        label = f"{name}, rows {missing}" if column.per and not whole.counts_rows else f"{name}, {missing}"
-        yield label, [f"{count:,}" for count in column.missing[: 1 if is_the_grouping else None]]
+        yield _Row(f"{column.name} {level}, n (%)", cells)
+
+
+def _missing_words(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> str:
+    """Return what the missing values are called. They are counted in rows, which is said where the rest are not."""
+    if sample.counts_rows:
+        return "rows left out for lack of it"
+    words = "missing, and left out" if regression else "missing"
+    return f"rows {words}" if column.per else words

@@ -1,9 +1,13 @@
-"""Crude beside adjusted: each predictor's contrasts, and each named effect against the data's own."""
+"""This module builds an export's tables of crude estimates beside adjusted ones.
+
+One table has each predictor's contrasts, from a model of that predictor alone and from the whole model. Another has
+each named effect, as the data have it and as standardised by the model.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from workbench.common.words import capitalised, listing, quoted
+from workbench.report.export.blocks import Table
 from workbench.report.names.contrast_words import (
     contrast_label,
     contrast_sides,
@@ -25,132 +29,211 @@ from workbench.report.names.measures import (
 )
 from workbench.report.names.numbers import brief, level_text, p_of_test
 from workbench.report.tables.answer import IntervalMarks, answering
-from workbench.report.tables.text_table import TextTable, compact_table
+from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
 from workbench.results.records.report_data import Crude, ModelReportData, ReportData, Tally
 from workbench.results.records.run_results import ModelResult, Results
 
+_SMALL_EXPOSURE = 100  # below this, an exposure keeps its decimals
 
-def crude_tables(results: Results, exhibits: ReportData) -> Iterator[tuple[str, TextTable]]:
+
+def crude_tables(results: Results, report_data: ReportData) -> Iterator[Table]:
+    """Yield the tables of each main model that has predictors."""
     for model in answering(results):
-        if not (regression := model.regression) or not regression.predictors:
+        regression = model.regression
+        if regression is None or not regression.predictors:
             continue
-        shown = exhibits.models[results.position(model)]
-        opening = f"{_one_predictor_name(regression)} and adjusted" if shown.has_crude_estimates else "adjusted"
-        caption = capitalised(f"{opening} {measure_with_outcome(regression)}")
-        if given := conditioning(regression):
-            caption += f" ({given})"
-        yield caption, _contrast_table(results, model, regression, shown)
-        if regression.observed and regression.observed.figures and not regression.withheld:
-            yield "Crude and standardised effects", _effect_table(results, model, regression)
+        model_data = report_data.models[results.position(model)]
+        yield Table(_caption(regression, model_data), _contrast_table(results, model, regression, model_data))
+        if has_observed_effects(regression):
+            yield Table("Crude and standardised effects", _effect_table(results, model, regression))
+
+
+def has_observed_effects(regression: RegressionResult) -> bool:
+    """Return whether the named effects were also worked out from the data alone, and may be reported."""
+    return bool(regression.observed and regression.observed.figures and not regression.withheld)
+
+
+def averaged_over(regression: RegressionResult) -> str:
+    """Return what a standardised effect is an average over."""
+    return "over the rows and over new groups" if regression.has_groups else "over the rows"
+
+
+def _caption(regression: RegressionResult, model_data: ModelReportData) -> str:
+    caption = f"adjusted {measure_with_outcome(regression)}"
+    if model_data.has_crude_estimates:
+        caption = f"{_one_predictor_name(regression)} and {caption}"
+    if given := conditioning(regression):
+        caption += f" ({given})"
+    return capitalised(caption)
 
 
 def _kept_in_every_model(regression: RegressionResult) -> list[str]:
-    """What a model of one predictor keeps, apart from an offset."""
-    kept = ["strata"] if formula_words(regression).formula.strata else []
-    return [*kept, "random intercepts"] if regression.has_groups else kept
+    """Return what a model of one predictor keeps, apart from an offset."""
+    kept = []
+    if formula_words(regression).formula.strata:
+        kept.append("strata")
+    if regression.has_groups:
+        kept.append("random intercepts")
+    return kept
 
 
 def _one_predictor_name(regression: RegressionResult) -> str:
-    """A contrast within strata or groups is not the data's own, and so is not called crude."""
+    """Return what a model of one predictor is called. Within strata or groups it is not crude, but only unadjusted."""
     return "unadjusted" if _kept_in_every_model(regression) else "crude"
 
 
 def _contrast_table(
-    results: Results, model: ModelResult, regression: RegressionResult, shown: ModelReportData
+    results: Results, model: ModelResult, regression: RegressionResult, model_data: ModelReportData
 ) -> TextTable:
-    level, rows = level_text(results.level), []
-    sources: list[Predictor | Crude] = [*regression.predictors.values(), *shown.crude.values()]
+    sources: list[Predictor | Crude] = [*regression.predictors.values(), *model_data.crude.values()]
     marks = IntervalMarks(contrast.interval_kind for source in sources for contrast in source.contrasts)
+    rows = []
     for name, predictor in predictors_with_rows(regression.predictors.items()):
-        rows += _predictor_rows(name, predictor, shown, regression, marks)
-    whole, counts = shown.tally, "n"
-    if whole and whole.events is not None:
-        counts = "Events/exposure" if whole.is_exposure else "Events/total"
-    if whole and whole.groups:
-        counts += f" ({', '.join(whole.groups)})"
-    alone = capitalised(_one_predictor_name(regression))
-    found = compact_table(["Predictor", counts, f"{alone} ({level})", f"Adjusted ({level})", "p"], rows)
-    return replace(found, notes=(" ".join(_notes(results, model, regression, shown, marks)),))
+        rows += _predictor_rows(name, predictor, model_data, regression, marks)
+    coverage = level_text(results.level)
+    crude = capitalised(_one_predictor_name(regression))
+    columns = ["Predictor", _tally_heading(model_data.tally), f"{crude} ({coverage})", f"Adjusted ({coverage})", "p"]
+    return compact_table(columns, rows, notes=[" ".join(_notes(results, model, regression, model_data, marks))])
 
 
-def _tally(tally: Tally | None) -> str:
+def _tally_heading(tally: Tally | None) -> str:
+    if tally is None:
+        return "n"
+    if tally.events is None:
+        heading = "n"
+    elif tally.is_exposure:
+        heading = "Events/exposure"
+    else:
+        heading = "Events/total"
+    return f"{heading} ({', '.join(tally.groups)})" if tally.groups else heading
+
+
+def _tally_cell(tally: Tally | None) -> str:
+    """Return a count such as "12/40 (8)": the events, the total and, in brackets, the groups."""
     if tally is None:
         return ""
-    text = brief(tally.total) if tally.is_exposure and tally.total < 100 else f"{tally.total:,.0f}"
+    text = brief(tally.total) if tally.is_exposure and tally.total < _SMALL_EXPOSURE else f"{tally.total:,.0f}"
     if tally.events is not None:
         text = f"{tally.events:,.0f}/{text}"
-    return f"{text} ({', '.join(f'{count:,}' for count in tally.groups.values())})" if tally.groups else text
+    if tally.groups:
+        counts = ", ".join(f"{count:,}" for count in tally.groups.values())
+        text += f" ({counts})"
+    return text
+
+
+def _contrast_cell(contrast: Contrast | None, regression: RegressionResult, marks: IntervalMarks) -> str:
+    if contrast is None:
+        return ""
+    estimate = from_link_scale(contrast.estimate, contrast.interval, is_ratio=bool(regression.ratio_name))
+    text = ratio_cell(estimate) if regression.ratio_name else estimate.cell()
+    return text + marks.of(contrast.interval_kind)
 
 
 def _predictor_rows(
-    name: str, predictor: Predictor, shown: ModelReportData, regression: RegressionResult, marks: IntervalMarks
-) -> list[list[str]]:
-    crude, whole = shown.crude.get(name) or Crude(), shown.tally
+    name: str, predictor: Predictor, model_data: ModelReportData, regression: RegressionResult, marks: IntervalMarks
+) -> list[Cells]:
+    """Return a predictor's rows: its overall test, its reference level and its contrasts, as far as it has each."""
+    alone = model_data.crude.get(name) or Crude()
+    crude = {contrast_label(regression, contrast): contrast for contrast in alone.contrasts}
+    adjusted = {contrast_label(regression, contrast): contrast for contrast in predictor.contrasts}
+    contrasts = crude | adjusted
+    p = p_of_test(predictor.association)
+    is_p_beside_contrast = has_one_row(predictor) and len(contrasts) == 1
 
-    def cell(contrast: Contrast | None) -> str:
-        if contrast is None:
-            return ""
-        found = from_link_scale(contrast.estimate, contrast.interval, bool(regression.ratio_name))
-        return (ratio_cell(found) if regression.ratio_name else found.cell()) + marks.of(contrast.interval_kind)
-
-    crudes, adjusted = (
-        {contrast_label(regression, c): c for c in own} for own in (crude.contrasts, predictor.contrasts)
-    )
-    contrasts, tallies = crudes | adjusted, crude.tallies
+    rows = []
+    if not is_p_beside_contrast:
+        rows.append([overall_label(name, predictor), _tally_cell(model_data.tally), "", "", p])
     first = next(iter(contrasts.values()), None)
-    is_one_row = has_one_row(predictor) and len(contrasts) == 1
-    rows = [] if is_one_row else [[overall_label(name, predictor), _tally(whole), "", ""]]
     if first and first.reference is not None:
-        variable, _, reference = contrast_sides(regression, first)
+        sides = contrast_sides(regression, first)
         no_effect = "1 (reference)" if regression.ratio_name else "0 (reference)"
-        cells = [no_effect if crudes else "", "" if predictor.modifiers else no_effect]
-        rows.append([f"{variable} {reference}", _tally(tallies.get(first.reference)), *cells])
-    for label, c in contrasts.items():
-        tally = None if c.within else whole if c.level is None else tallies.get(c.level)
-        rows.append([label, _tally(tally), cell(crudes.get(label)), cell(adjusted.get(label))])
-    tested = rows[-1 if is_one_row else 0]
-    return [[*row, p_of_test(predictor.association) if row is tested else ""] for row in rows]
+        cells = [no_effect if crude else "", "" if predictor.modifiers else no_effect]
+        rows.append(
+            [f"{sides.variable} {sides.reference}", _tally_cell(alone.tallies.get(first.reference)), *cells, ""]
+        )
+    for label, contrast in contrasts.items():
+        tally = _tally_of(contrast, alone, model_data)
+        cells = [_contrast_cell(source.get(label), regression, marks) for source in (crude, adjusted)]
+        rows.append([label, _tally_cell(tally), *cells, p if is_p_beside_contrast else ""])
+    return rows
+
+
+def _tally_of(contrast: Contrast, alone: Crude, model_data: ModelReportData) -> Tally | None:
+    """Return the count of a contrast's level or, for a slope, of all the rows. Subgroups were not counted."""
+    if contrast.within:
+        return None
+    return model_data.tally if contrast.level is None else alone.tallies.get(contrast.level)
 
 
 def _notes(
-    results: Results, model: ModelResult, regression: RegressionResult, shown: ModelReportData, marks: IntervalMarks
+    results: Results,
+    model: ModelResult,
+    regression: RegressionResult,
+    model_data: ModelReportData,
+    marks: IntervalMarks,
 ) -> Iterator[str]:
     of_model = f"from {quoted(model.name)}, " if len(results.models) > 1 else ""
     yield f"Adjusted estimates are {of_model}with {listing(regression.predictors, 20)} in the model."
-    if shown.has_crude_estimates:
-        kept = listing([*(["offset"] if regression.offsets else []), *_kept_in_every_model(regression)])
-        alone = f"that predictor alone, with the same {kept}" if kept else "that predictor alone"
-        yield f"{capitalised(_one_predictor_name(regression))} ones have {alone}, on the same rows."
-        straight = (name for name, own in regression.predictors.items() if own.contrasts and not own.only_modifies)
-        if any(not (shown.crude.get(name) or Crude()).contrasts for name in straight):
-            yield "Where none is given, the predictor has no such model, or lies beyond the limit on their number."
-    elif shown.crude_faults:
-        yield from shown.crude_faults
-    elif not shown.crude:
+    if model_data.has_crude_estimates:
+        yield from _crude_notes(regression, model_data)
+    elif model_data.crude_faults:
+        yield from model_data.crude_faults
+    elif not model_data.crude:
         yield "This run was saved without crude estimates and counts; fit it again for those."
     yield from marks.key()
-    how = ", by simulation" if any(own.association.is_simulated for own in regression.predictors.values()) else ""
+    is_simulated = any(predictor.association.is_simulated for predictor in regression.predictors.values())
+    how = ", by simulation" if is_simulated else ""
     yield f"p tests all the terms of the adjusted model that hold the column{how}."
 
 
+def _crude_notes(regression: RegressionResult, model_data: ModelReportData) -> Iterator[str]:
+    kept = _kept_in_every_model(regression)
+    if regression.offsets:
+        kept.insert(0, "offset")
+    alone = f"that predictor alone, with the same {listing(kept)}" if kept else "that predictor alone"
+    yield f"{capitalised(_one_predictor_name(regression))} ones have {alone}, on the same rows."
+    with_adjusted = {
+        name for name, predictor in regression.predictors.items() if predictor.contrasts and not predictor.only_modifies
+    }
+    with_crude = {name for name, crude in model_data.crude.items() if crude.contrasts}
+    if with_adjusted - with_crude:
+        yield "Where none is given, the predictor has no such model, or lies beyond the limit on their number."
+
+
 def _effect_table(results: Results, model: ModelResult, regression: RegressionResult) -> TextTable:
-    compared = [(e, c) for e in regression.effects if not e.is_amount for c in e.comparisons if c.subgroup is None]
-    marks = IntervalMarks(at_mle(model, label).kind for _, c in compared for label in reported_labels(model, c))
-    rows, level = [], level_text(results.level)
-    for effect, c in compared:
-        rows.append([f"{effect.column} {c.level} vs {effect.reference}: {effect_outcome(regression, effect)}"])
-        for label in reported_labels(model, c):
-            quantity, modelled = regression.quantities[label], at_mle(model, label)
-            crude, standardised = (own.cell(factor_of(quantity)) for own in (as_observed(regression, label), modelled))
-            rows.append([row_title(quantity), crude, standardised + marks.of(modelled.kind)])
-    averaged = "over the rows and over new groups" if regression.has_groups else "over the rows"
-    notes = [_crude_method(model, regression), f"Standardised ones are the model's, averaged {averaged}.", *marks.key()]
-    found = compact_table(["Quantity", f"Crude ({level})", f"Standardised ({level})"], rows)
-    return replace(found, notes=(" ".join(notes),))
+    overall = [
+        (effect, comparison)
+        for effect in regression.effects
+        for comparison in effect.comparisons
+        if not effect.is_amount and comparison.subgroup is None
+    ]
+    marks = IntervalMarks(
+        at_mle(model, label).kind for _, comparison in overall for label in reported_labels(model, comparison)
+    )
+    rows = []
+    for effect, comparison in overall:
+        outcome = effect_outcome(regression, effect)
+        rows.append([f"{effect.column} {comparison.level} vs {effect.reference}: {outcome}"])
+        for label in reported_labels(model, comparison):
+            quantity = regression.quantities[label]
+            factor = factor_of(quantity)
+            crude = as_observed(regression, label).cell(factor)
+            standardised = at_mle(model, label)
+            rows.append([row_title(quantity), crude, standardised.cell(factor) + marks.of(standardised.kind)])
+    notes = [
+        _crude_method(model, regression),
+        f"Standardised ones are the model's, averaged {averaged_over(regression)}.",
+        *marks.key(),
+    ]
+    coverage = level_text(results.level)
+    return compact_table(
+        ["Quantity", f"Crude ({coverage})", f"Standardised ({coverage})"], rows, notes=[" ".join(notes)]
+    )
 
 
 def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
+    """Return the sentence that says how the observed effects and their intervals were worked out."""
     has_trials = regression.described_outcome.event is not None and regression.family in ("binomial", "betabinomial")
     has_own_variance = has_trials and (regression.family == "betabinomial" or model.mle.sandwich is not None)
     source = "Kaplan and Meier's" if regression.survival else "the data's own"

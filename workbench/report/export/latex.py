@@ -1,12 +1,11 @@
-"""A paper as a LaTeX document, for pdflatex, xelatex or lualatex."""
+"""This module sets a paper as a LaTeX document, for pdflatex, xelatex or lualatex."""
 
 import re
 import unicodedata
 from collections.abc import Callable
 
-from workbench.report.export.paper import Block, Heading, Picture, Table
-from workbench.report.export.paper_text import column_shares, one_line
-from workbench.report.tables.text_table import TextTable
+from workbench.report.export.blocks import LONG_TABLE, Block, Heading, Picture, Table, column_shares, one_line
+from workbench.report.tables.text_table import TextTable, is_heading
 
 _PREAMBLE = r"""\documentclass[11pt,a4paper]{article}
 \usepackage{iftex}
@@ -28,25 +27,60 @@ _PREAMBLE = r"""\documentclass[11pt,a4paper]{article}
 \setlength{\emergencystretch}{4em}
 \begin{document}"""
 
-_TEXT = {sign: f"\\{sign}" for sign in "&%$#{}"} | {sign: sign for sign in "“”‘’–—…†‡€"}
-_TEXT |= {sign: f"{{{sign}}}" for sign in "[]*"}  # which could be read as an option
-_TEXT |= {"_": r"\_\allowbreak{}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_TEXT |= {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\textquotedbl{}", "`": r"\textasciigrave{}"}
-_MATH = {"−": "-", "×": r"\times", "±": r"\pm", "·": r"\cdot", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∞": r"\infty"}
-_MATH |= {"√": r"\surd", "∼": r"\sim", "²": "^2", "³": "^3", "₀": "_0", "₁": "_1", "₂": "_2", "∕": "/"}
-_MATH |= {"ο": "o", "ς": r"\varsigma"}
-_CAPITALS = "ΓΔΘΛΞΠΣΥΦΨΩ"  # the others look Latin, and have no command
+_TEXT_COMMANDS = {
+    **{sign: f"\\{sign}" for sign in "&%$#{}"},
+    **{sign: sign for sign in "“”‘’–—…†‡€"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # which could be read as an option of the command before
+    "_": r"\_\allowbreak{}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    '"': r"\textquotedbl{}",
+    "`": r"\textasciigrave{}",
+}
+_MATH_COMMANDS = {
+    "−": "-",
+    "×": r"\times",
+    "±": r"\pm",
+    "·": r"\cdot",
+    "≤": r"\le",
+    "≥": r"\ge",
+    "≠": r"\ne",
+    "∞": r"\infty",
+    "√": r"\surd",
+    "∼": r"\sim",
+    "²": "^2",
+    "³": "^3",
+    "₀": "_0",
+    "₁": "_1",
+    "₂": "_2",
+    "∕": "/",
+    "ο": "o",
+    "ς": r"\varsigma",
+}
+_GREEK_CAPITALS = "ΓΔΘΛΞΠΣΥΦΨΩ"  # the others look Latin, and have no command
+_END_OF_LATIN = "\u0180"  # the T1 encoding has the characters before this one, but for the following
 _NOT_IN_T1 = "ĦħĸĿŀŉŦŧſ"
 
 
-def _character(sign: str) -> str:
-    if sign in _MATH or "α" <= sign <= "ω" or sign in _CAPITALS:
-        name = unicodedata.name(sign).split()[-1].lower().replace("lamda", "lambda")
-        command = _MATH.get(sign) or "\\" + (name.capitalize() if sign in _CAPITALS else name)
-        return rf"\ensuremath{{{command}}}"
-    if sign in _TEXT or (sign < "\u0180" and sign not in _NOT_IN_T1):
-        return _TEXT.get(sign, sign)
-    return rf"\foreign{{{ord(sign):04X}}}{{{sign}}}"
+def as_latex(blocks: list[Block], file_of: Callable[[Picture], str]) -> str:
+    """Return a paper as LaTeX. `file_of` is called once for each figure, and gives the name of its file."""
+    parts = [_PREAMBLE]
+    for block in blocks:
+        if isinstance(block, Heading):
+            if block.starts_a_page:
+                parts.append(r"\clearpage")
+            parts.append(_heading(block))
+        elif isinstance(block, Table):
+            parts.append(_table(block.caption, block.table))
+        elif isinstance(block, Picture):
+            parts.append(_figure(block.caption, file_of(block)))
+        else:
+            parts.append(_escaped(block))
+    parts.append(r"\end{document}")
+    return "\n\n".join(parts)
 
 
 def _escaped(text: str) -> str:
@@ -54,45 +88,65 @@ def _escaped(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # two of these would be set as one sign
 
 
-def as_latex(blocks: list[Block], file_of: Callable[[Picture], str]) -> str:
-    parts = [_PREAMBLE]
-    for block in blocks:
-        if isinstance(block, Heading):
-            title = rf"\begin{{center}}\Large {_escaped(block.text)}\end{{center}}"
-            parts += [r"\clearpage"] * block.starts_a_page
-            parts.append(rf"\section*{{{_escaped(block.text)}}}" if block.level else title)
-        elif isinstance(block, Table):
-            parts.append(_table(block.caption, block.table))
-        elif isinstance(block, Picture):
-            graphic = rf"\includegraphics{{{file_of(block)}}}"
-            parts.append(
-                rf"\begin{{figure}}[!ht]\centering{graphic}\caption{{{_escaped(block.caption)}}}\end{{figure}}"
-            )
-        else:
-            parts.append(_escaped(block))
-    return "\n\n".join([*parts, r"\end{document}"])
+def _character(sign: str) -> str:
+    if command := _math_command(sign):
+        return rf"\ensuremath{{{command}}}"
+    if sign in _TEXT_COMMANDS:
+        return _TEXT_COMMANDS[sign]
+    if sign < _END_OF_LATIN and sign not in _NOT_IN_T1:
+        return sign
+    return rf"\foreign{{{ord(sign):04X}}}{{{sign}}}"
+
+
+def _math_command(sign: str) -> str | None:
+    """Return the command for a mathematical sign or a Greek letter, and None for any other character."""
+    if sign in _MATH_COMMANDS:
+        return _MATH_COMMANDS[sign]
+    if not ("α" <= sign <= "ω" or sign in _GREEK_CAPITALS):
+        return None
+    letter = unicodedata.name(sign).split()[-1].lower().replace("lamda", "lambda")  # Unicode's spelling
+    return "\\" + (letter.capitalize() if sign in _GREEK_CAPITALS else letter)
+
+
+def _heading(heading: Heading) -> str:
+    if heading.depth == 0:
+        return rf"\begin{{center}}\Large {_escaped(heading.text)}\end{{center}}"
+    return rf"\section*{{{_escaped(heading.text)}}}"
+
+
+def _figure(caption: str, file: str) -> str:
+    return rf"\begin{{figure}}[!ht]\centering\includegraphics{{{file}}}\caption{{{_escaped(caption)}}}\end{{figure}}"
 
 
 def _table(caption: str, table: TextTable) -> str:
-    shares, count = column_shares(table), len(table.columns)
-    columns = "".join(
-        f"{'L' if i < table.text_columns else 'R'}{{{share - 0.001:.3f}}}" for i, share in enumerate(shares)
-    )
-    heading = rf"\toprule {' & '.join(map(_escaped, table.columns))} \\ \midrule"
-    end = r"\\*" if len(table.rows) < 25 else r"\\"  # a short table stays on one page
-    rows = (
-        f"{' & '.join(map(_escaped, row))} {end}"
-        if len(row) > 1
-        else rf"\multicolumn{{{count}}}{{L{{0.99}}}}{{\emph{{{_escaped(row[0])}}}}} \\*"
-        for row in table.rows
-    )
-    notes = rf"\multicolumn{{{count}}}{{L{{0.99}}}}{{\footnotesize {_escaped(' '.join(table.notes))}}} \\"
-    return "\n".join(
-        [
-            rf"{{\small\begin{{longtable}}{{{columns}}}",
-            rf"\caption{{{_escaped(caption)}}} \\ {heading} \endfirsthead {heading} \endhead",
-            rf"\bottomrule {notes * bool(table.notes)} \endlastfoot",
-            *rows,
-            r"\end{longtable}}",
-        ]
-    )
+    def cells(row: list[str]) -> str:
+        return " & ".join(map(_escaped, row))
+
+    def across_table(content: str) -> str:
+        return rf"\multicolumn{{{len(table.columns)}}}{{L{{0.99}}}}{{{content}}}"
+
+    header = rf"\toprule {cells(table.columns)} \\ \midrule"
+    notes = ""
+    if table.notes:
+        notes = across_table(rf"\footnotesize {_escaped(' '.join(table.notes))}") + r" \\"
+    lines = [
+        rf"{{\small\begin{{longtable}}{{{_column_types(table)}}}",
+        rf"\caption{{{_escaped(caption)}}} \\ {header} \endfirsthead {header} \endhead",
+        rf"\bottomrule {notes} \endlastfoot",
+    ]
+    row_end = r"\\*" if len(table.rows) < LONG_TABLE else r"\\"  # the star forbids a page break
+    for row in table.rows:
+        if is_heading(row):
+            lines.append(across_table(rf"\emph{{{_escaped(row[0])}}}") + r" \\*")
+        else:
+            lines.append(f"{cells(row)} {row_end}")
+    lines.append(r"\end{longtable}}")
+    return "\n".join(lines)
+
+
+def _column_types(table: TextTable) -> str:
+    types = []
+    for position, share in enumerate(column_shares(table)):
+        alignment = "L" if position < table.text_columns else "R"
+        types.append(f"{alignment}{{{share - 0.001:.3f}}}")  # a little less, so that rounding cannot overfill the line
+    return "".join(types)

@@ -1,43 +1,50 @@
-"""A paper as Markdown, with tables as GitHub and Pandoc read them."""
+"""This module sets a paper as Markdown, with tables as GitHub and Pandoc read them."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from urllib.parse import quote
 
-from workbench.report.export.paper import Block, Heading, Picture, Table
-from workbench.report.export.paper_text import one_line
-from workbench.report.tables.text_table import TextTable
+from workbench.report.export.blocks import Block, Heading, Picture, Table, one_line
+from workbench.report.tables.text_table import TextTable, is_heading
 
 # What is markup anywhere, what would begin a list, and what would become a link.
-_ACTIVE = re.compile(r"[\\`*_{}\[\]<>#|~^&$@]|^[-+=:]|(?<=www)\.|:(?=\S)")
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", one_line(text)))
+_MARKUP = re.compile(r"[\\`*_{}\[\]<>#|~^&$@]|^[-+=:]|(?<=www)\.|:(?=\S)")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)] )")
 
 
 def as_markdown(blocks: list[Block], file_of: Callable[[Picture], str]) -> str:
-    parts, counts = [], Counter[type]()
+    """Return a paper as Markdown. `file_of` is called once for each figure, and gives the name of its file."""
+    parts = []
+    tables = figures = 0
     for block in blocks:
-        counts[type(block)] += 1
         if isinstance(block, Heading):
-            parts.append(f"{'#' * (block.level + 1)} {_escaped(block.text)}")
+            parts.append(f"{'#' * (block.depth + 1)} {_escaped(block.text)}")
         elif isinstance(block, Table):
-            parts += [f"**Table {counts[Table]}.** {_escaped(block.caption)}", _table(block.table)]
-            parts += map(_escaped, block.table.notes)
+            tables += 1
+            parts.append(f"**Table {tables}.** {_escaped(block.caption)}")
+            parts.append(_table(block.table))
+            parts.extend(map(_escaped, block.table.notes))
         elif isinstance(block, Picture):
+            figures += 1
             parts.append(f"![{_escaped(block.panel.description)}]({quote(file_of(block))})")
-            parts.append(f"**Figure {counts[Picture]}.** {_escaped(block.caption)}")
+            parts.append(f"**Figure {figures}.** {_escaped(block.caption)}")
         else:
             parts.append(_escaped(block))
     return "\n\n".join(parts)
 
 
+def _escaped(text: str) -> str:
+    without_markup = _MARKUP.sub(r"\\\g<0>", one_line(text))
+    return _LIST_NUMBER.sub(r"\1\\\2", without_markup)
+
+
 def _table(table: TextTable) -> str:
-    rule = [":--" if i < table.text_columns else "--:" for i in range(len(table.columns))]
-    rows = (
-        list(map(_escaped, row)) if len(row) > 1 else [f"**{_escaped(row[0])}**", *[""] * (len(rule) - 1)]
-        for row in table.rows
-    )
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (list(map(_escaped, table.columns)), rule, *rows))
+    column_count = len(table.columns)
+    alignments = [":--" if i < table.text_columns else "--:" for i in range(column_count)]
+    lines = [list(map(_escaped, table.columns)), alignments]
+    for row in table.rows:
+        if is_heading(row):  # Markdown has no cell that spans columns
+            lines.append([f"**{_escaped(row[0])}**"] + [""] * (column_count - 1))
+        else:
+            lines.append(list(map(_escaped, row)))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,8 +1,12 @@
-"""A paragraph of methods, written from what the run did."""
+"""This module writes an export's paragraph of methods from what the run did.
 
-from collections.abc import Iterator
+Each generator below yields the sentences on one subject, and yields none where the subject does not apply.
+"""
+
+from collections.abc import Iterable, Iterator
 
 from workbench.common.words import counted, listing, quoted
+from workbench.report.export.crude_tables import averaged_over, has_observed_effects
 from workbench.report.names.contrast_words import reference_levels
 from workbench.report.names.measures import conditioning, effect_outcome, group_counts, main_quantity, value_name
 from workbench.report.names.model_labels import Outline
@@ -15,7 +19,10 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import ModelResult, Results
 
-_MOST_MODELS, _MOST_PRIORS = 6, 12
+_MOST_MODELS = 6
+_MOST_PRIORS = 12
+_MOST_NAMES = 20  # in one list
+_CLOSE_AIC = 2  # a model within this of the lowest AIC fits about as well
 _NO_MLE = "No maximum likelihood estimate could be computed."
 _CENTRED = " (at the other columns' means)"
 _CRITERIA = {
@@ -24,6 +31,10 @@ _CRITERIA = {
     "Laplace": "maximum likelihood, with the latent effects integrated out by Laplace's approximation",
     "adaptive quadrature": "maximum likelihood, with the latent effects integrated out by adaptive quadrature",
     "exact gaussian integral": "maximum likelihood, with the latent effects integrated out exactly",
+}
+_IRREGULAR_MAXIMA = {
+    "boundary": "The maximum lay on the edge of a parameter's range.",
+    "separated": "The data were separated, so some estimates are infinite.",
 }
 _INTERVALS = {
     "profile": "from the profile likelihood",
@@ -47,87 +58,132 @@ _SAMPLERS = {
 }
 
 
-def methods(results: Results, exhibits: ReportData) -> str:
-    sentences, by_model = [*_data(results, exhibits), *_models(results, exhibits)], {}
+def methods(results: Results, report_data: ReportData) -> str:
+    """Return the paragraph of methods. Both records must be in their reading order."""
+    sentences = [
+        *_data(results, report_data),
+        *_counting(results),
+        *_models(results, report_data),
+        *_main_models(results, report_data),
+        *_comparison(results),
+        _software(results),
+    ]
+    return " ".join(dict.fromkeys(sentences))
+
+
+def _main_models(results: Results, report_data: ReportData) -> Iterator[str]:
+    """Yield how the main models were fitted: once what is true of them all, and the rest under each one's name."""
+    by_model = {}
     for model in answering(results):
-        saved, shown = results.model(model.name), exhibits.models[results.position(model)]
-        own = [*_likelihood(results, model), *_crude(model, shown), *_effects(model), *_posterior(saved, shown)]
-        by_model[model.name] = [*own, *_refits(model)]
-    # What holds for every outcome's model is said once, and the rest under the model's name.
-    shared = [s for s in next(iter(by_model.values()), []) if all(s in own for own in by_model.values())]
-    sentences += shared
-    for name, own in by_model.items():
-        if rest := [sentence for sentence in own if sentence not in shared]:
-            sentences.append(f"In {quoted(name)}: {' '.join(rest)}")
-    if not by_model and any(model.mle.loglik is None for model in results.models):
-        sentences.append(_NO_MLE)
-    return " ".join(dict.fromkeys([*sentences, *_comparison(results), _software(results)]))
+        model_data = report_data.models[results.position(model)]
+        by_model[model.name] = [
+            *_likelihood(results, model),
+            *_crude(model, model_data),
+            *_effects(model),
+            *_posterior(results.model(model.name), model_data),  # as saved, even if it failed its checks
+            *_refits(model),
+        ]
+    if not by_model:
+        if any(model.mle.loglik is None for model in results.models):
+            yield _NO_MLE
+        return
+    first, *others = by_model.values()
+    shared = [sentence for sentence in first if all(sentence in other for other in others)]
+    yield from shared
+    for name, sentences in by_model.items():
+        if rest := [sentence for sentence in sentences if sentence not in shared]:
+            yield f"In {quoted(name)}: {' '.join(rest)}"
 
 
-def _data(results: Results, exhibits: ReportData) -> Iterator[str]:
-    if data := results.data:
-        used = counted(data.rows_used, "row") + f" of the {data.rows_read:,} that were read" * (
-            data.rows_used < data.rows_read
-        )
-        tallies = [own.tally for own in exhibits.models if own.tally]
-        if len(tallies) == 1 and not tallies[0].is_exposure and tallies[0].total != data.rows_used:
-            used += f", which stood for {counted(tallies[0].total, 'observation')}"
-        units = next((m.regression.units for m in results.models if m.regression and m.regression.units), None)
-        if units and units.groups:
-            used += f", in {group_counts(units)}"
-        if len(tallies) == 1 and tallies[0].events is not None:
-            used += f", with {counted(tallies[0].events, 'event')}"
-        if (missing := data.missing) and missing.lost:
-            used += (
-                f"; {counted(missing.lost, missing.unit)} with a missing value "
-                f"{'was' if missing.lost == 1 else 'were'} left out"
-            )
-        yield f"We analysed {used}."
-        if data.totals_left_out:
-            yield f"We left out {counted(data.totals_left_out, 'row')} of the file that held totals of the others."
-    elif len(sizes := {model.n for model in results.models}) == 1 and (size := sizes.pop()):
-        yield f"We analysed {counted(size, 'observation')}."
-    regression = next((model.regression for model in results.models if model.regression), None)
+def _data(results: Results, report_data: ReportData) -> Iterator[str]:
+    data = results.data
+    if data is None:
+        size, *other_sizes = {model.n for model in results.models}
+        if size and not other_sizes:
+            yield f"We analysed {counted(size, 'observation')}."
+        return
+    analysed = counted(data.rows_used, "row")
+    if data.rows_used < data.rows_read:
+        analysed += f" of the {data.rows_read:,} that were read"
+    analysed += "".join(_what_rows_held(results, report_data, data.rows_used))
+    if data.missing and data.missing.lost:
+        verb = "was" if data.missing.lost == 1 else "were"
+        analysed += f"; {counted(data.missing.lost, data.missing.unit)} with a missing value {verb} left out"
+    yield f"We analysed {analysed}."
+    if data.totals_left_out:
+        yield f"We left out {counted(data.totals_left_out, 'row')} of the file that held totals of the others."
+
+
+def _what_rows_held(results: Results, report_data: ReportData, rows: int) -> Iterator[str]:
+    """Yield the clauses that count the rows' observations, groups and events."""
+    tallies = [model_data.tally for model_data in report_data.models if model_data.tally]
+    tally = tallies[0] if len(tallies) == 1 else None  # several outcomes have no one count
+    if tally and not tally.is_exposure and tally.total != rows:
+        yield f", which stood for {counted(tally.total, 'observation')}"
+    units = next((regression.units for regression in _regressions(results.models) if regression.units), None)
+    if units and units.groups:
+        yield f", in {group_counts(units)}"
+    if tally and tally.events is not None:
+        yield f", with {counted(tally.events, 'event')}"
+
+
+def _regressions(models: Iterable[ModelResult]) -> Iterator[RegressionResult]:
+    return (model.regression for model in models if model.regression)
+
+
+def _counting(results: Results) -> Iterator[str]:
+    """Yield how the rows were weighted and sampled."""
+    regression = next(_regressions(results.models), None)
     if regression and regression.weights:
         yield f"Each row counted as many times as its {regression.weights}."
     if regression and regression.case_control and not results.models[0].is_partial:
         yield "The rows were a case-control sample, so only odds ratios are reported."
 
 
-def _model_words(model: ModelResult, shown: ModelReportData) -> str:
+def _model_words(model: ModelResult, model_data: ModelReportData) -> str:
     if model.regression:
-        return Outline.of(model.regression).words(30)
+        return Outline.of(model.regression).words(most_features=30)
     equations = [
-        f"{e.left} {e.relation} {e.right}"
-        for e in shown.equations
-        if e.part in ("stochastic", "systematic", "latent", "potential")
+        f"{equation.left} {equation.relation} {equation.right}"
+        for equation in model_data.equations
+        if equation.part in ("stochastic", "systematic", "latent", "potential")
     ]
     return f"the model {listing(equations, 6)}" if equations else "a model declared in PyMC"
 
 
-def _models(results: Results, exhibits: ReportData) -> Iterator[str]:
-    pairs = list(zip(results.models, exhibits.models, strict=True))
-    if len(pairs) == 1:
-        yield f"We fitted {_model_words(*pairs[0])}."
+def _first_of(clauses: list[str], most: int) -> str:
+    """Return the first clauses with semicolons between them, and a count of the rest."""
+    text = "; ".join(clauses[:most])
+    return f"{text}; and {len(clauses) - most} more" if len(clauses) > most else text
+
+
+def _models(results: Results, report_data: ReportData) -> Iterator[str]:
+    main_models = answering(results)
+    if len(results.models) == 1:
+        yield f"We fitted {_model_words(results.models[0], report_data.models[0])}."
     else:
-        each = (f"{quoted(m.name)} is {m.description or _model_words(m, own)}" for m, own in pairs[:_MOST_MODELS])
-        rest = f"; and {len(pairs) - _MOST_MODELS} more" * (len(pairs) > _MOST_MODELS)
-        yield f"We fitted {len(pairs)} models: {'; '.join(each)}{rest}."
-        if leaders := answering(results):
-            yield (
-                "The estimates are those of "
-                f"{listing(quoted(model.name) for model in leaders)}{_why_chosen(results, leaders)}."
-            )
-    regressions = (model.regression for model in answering(results) if model.regression)
-    if references := dict.fromkeys(words for regression in regressions for words in reference_levels(regression)):
-        yield f"The reference {'level was' if len(references) == 1 else 'levels were'} {listing(references, 20)}."
+        descriptions = [
+            f"{quoted(model.name)} is {model.description or _model_words(model, model_data)}"
+            for model, model_data in zip(results.models, report_data.models, strict=True)
+        ]
+        yield f"We fitted {len(descriptions)} models: {_first_of(descriptions, _MOST_MODELS)}."
+        if main_models:
+            names = listing(quoted(model.name) for model in main_models)
+            yield f"The estimates are those of {names}{_why_chosen(main_models)}."
+    references = dict.fromkeys(
+        words for regression in _regressions(main_models) for words in reference_levels(regression)
+    )
+    if references:
+        levels_were = "level was" if len(references) == 1 else "levels were"
+        yield f"The reference {levels_were} {listing(references, _MOST_NAMES)}."
 
 
-def _why_chosen(results: Results, leaders: list[ModelResult]) -> str:
-    gaps = [model.rank.delta_aic if model.rank else None for model in leaders]
-    if None in gaps or max(gap or 0.0 for gap in gaps) >= 2:
+def _why_chosen(main_models: list[ModelResult]) -> str:
+    """Return the clause that says that AIC chose the main models, or nothing if it did not."""
+    gaps = [model.rank.delta_aic if model.rank else None for model in main_models]
+    if any(gap is None or gap >= _CLOSE_AIC for gap in gaps):
         return ""
-    why = "whose AIC was within 2 of the lowest" if any(gaps) else "which had the lowest AIC"
+    why = f"whose AIC was within {_CLOSE_AIC} of the lowest" if any(gaps) else "which had the lowest AIC"
     return f", {why}; the intervals do not allow for that choice"
 
 
@@ -136,60 +192,66 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
     if not mle.parameters:
         yield _NO_MLE
         return
-    criterion = _CRITERIA.get(mle.criterion or "Laplace" * bool(model.laplace), "maximum likelihood")
-    nodes = f" ({mle.quadrature.nodes} nodes)" if mle.quadrature else ""
-    confirmed = ", and the maximum was confirmed by Newton-Raphson iteration" * (mle.status in ("ok", "boundary"))
-    yield f"Parameters were estimated by {criterion}{nodes}{confirmed}."
+    yield f"Parameters were estimated by {_estimation(model)}."
     if mle.status != "ok":
-        why = {
-            "boundary": "The maximum lay on the edge of a parameter's range",
-            "separated": "The data were separated, so some estimates are infinite",
-        }
-        yield f"{why.get(mle.status, 'Some parameters were not identified')}."
+        yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
     yield from _intervals(model, level_text(results.level))
-    if (lead := mle.sandwich) and lead.cluster:
-        yield (
-            f"The sandwich was clustered by {lead.cluster} ({counted(lead.clusters or 0, 'cluster')}), with a t "
-            "reference."
-        )
-    if lead and not lead.asked:
+    if mle.sandwich and mle.sandwich.cluster:
+        clusters = counted(mle.sandwich.clusters or 0, "cluster")
+        yield f"The sandwich was clustered by {mle.sandwich.cluster} ({clusters}), with a t reference."
+    if mle.sandwich and not mle.sandwich.asked:
         yield "The sandwich was used because the data varied more than the model allows."
-    if regression := model.regression:
-        yield from _tests(model, regression)
+    if model.regression:
+        yield from _tests(model, model.regression)
 
 
-def _intervals(model: ModelResult, level: str) -> Iterator[str]:
-    uses: dict[IntervalKind, dict[str, None]] = {}
+def _estimation(model: ModelResult) -> str:
+    """Return what was maximised, and whether the maximum was confirmed."""
+    mle = model.mle
+    if mle.criterion:
+        words = _CRITERIA.get(mle.criterion, "maximum likelihood")
+    elif model.laplace:
+        words = _CRITERIA["Laplace"]
+    else:
+        words = "maximum likelihood"
+    if mle.quadrature:
+        words += f" ({mle.quadrature.nodes} nodes)"
+    if mle.status in ("ok", "boundary"):
+        words += ", and the maximum was confirmed by Newton-Raphson iteration"
+    return words
+
+
+def _intervals(model: ModelResult, coverage: str) -> Iterator[str]:
+    """Yield which kinds of interval the table of estimates has and, if that can be said briefly, for what."""
+    subjects_by_kind: dict[IntervalKind, list[str]] = {}
     for block in blocks_of(model):
-        for kind in filter(None, (row.kind for row in block.rows)):
-            uses.setdefault(kind, {})[block.subject] = None
-    subjects = [subject for own in uses.values() for subject in own]
-    if len(uses) == 1:
-        yield f"The {level} confidence intervals are {_INTERVALS[next(iter(uses))]}."
-    elif len(subjects) > len(set(subjects)):
-        yield (
-            f"The {level} confidence intervals are {'; or '.join(map(_INTERVALS.__getitem__, uses))}. The tables "
-            "mark which."
-        )
-    elif uses:
-        each = (f"for the {listing(own)}, {_INTERVALS[kind]}" for kind, own in uses.items())
-        yield f"The {level} confidence intervals are, {'; and, '.join(each)}."
+        for kind in (row.kind for row in block.rows if row.kind):
+            subjects = subjects_by_kind.setdefault(kind, [])
+            if block.subject not in subjects:
+                subjects.append(block.subject)
+    all_subjects = [subject for subjects in subjects_by_kind.values() for subject in subjects]
+    has_subject_of_mixed_kinds = len(all_subjects) > len(set(all_subjects))
+    opening = f"The {coverage} confidence intervals are"
+    kinds = [_INTERVALS[kind] for kind in subjects_by_kind]
+    if len(kinds) == 1:
+        yield f"{opening} {kinds[0]}."
+    elif has_subject_of_mixed_kinds:
+        yield f"{opening} {'; or '.join(kinds)}. The tables mark which."
+    elif kinds:
+        clauses = (f"for the {listing(subjects)}, {_INTERVALS[kind]}" for kind, subjects in subjects_by_kind.items())
+        yield f"{opening}, {'; and, '.join(clauses)}."
 
 
-def _crude(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
-    if shown.has_crude_estimates:
+def _crude(model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
+    if model_data.has_crude_estimates:
         yield "Each predictor was also fitted to the same rows with no other predictor in the model."
-    if (
-        model.regression
-        and not model.regression.withheld
-        and model.regression.observed
-        and model.regression.observed.figures
-    ):
+    if model.regression and has_observed_effects(model.regression):
         yield "Crude differences were worked out from the data, with no model."
 
 
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
-    tested = [own.association for own in regression.predictors.values() if own.association.best_p is not None]
+    associations = [predictor.association for predictor in regression.predictors.values()]
+    tested = [test for test in associations if test.best_p is not None]
     kinds = dict.fromkeys(_SIMULATED if test.is_simulated else _TESTS[analytic_kind(test)] for test in tested)
     if kinds:
         yield f"For each predictor, all the terms that hold it were tested together, by {', or else by '.join(kinds)}."
@@ -209,14 +271,15 @@ def _effects(model: ModelResult) -> Iterator[str]:
     regression = model.regression
     if not regression or regression.withheld or regression.case_control:
         return
-    for effect in {effect.column: effect for effect in regression.effects}.values():
+    one_for_each_column = {effect.column: effect for effect in regression.effects}
+    for effect in one_for_each_column.values():
         quantity = main_quantity(regression, effect)
         what = f"{value_name(quantity)} of {effect_outcome(regression, effect)}"
         if effect.outcome is not None:
             what = "chance of each outcome"
         elif quantity.scale == "rate":
             what = "expected count, given its own exposure,"
-        over = "over the rows and over new groups" if regression.has_groups else "over the rows"
+        over = averaged_over(regression)
         if effect.by:
             over += f", and within each {effect.by}"
         yield (
@@ -228,27 +291,30 @@ def _effects(model: ModelResult) -> Iterator[str]:
 
 
 def _prior_sentence(opening: str, subjects_by_prior: dict[str, list[str]]) -> Iterator[str]:
-    priors = [f"{prior} for {listing(subjects, 20)}" for prior, subjects in subjects_by_prior.items()]
-    rest = f"; and {len(priors) - _MOST_PRIORS} more" if len(priors) > _MOST_PRIORS else ""
+    priors = [f"{prior} for {listing(subjects, _MOST_NAMES)}" for prior, subjects in subjects_by_prior.items()]
     if priors:
-        yield f"{opening} {'; '.join(priors[:_MOST_PRIORS])}{rest}."
+        yield f"{opening} {_first_of(priors, _MOST_PRIORS)}."
 
 
-def _priors_of_study(shown: ModelReportData) -> Iterator[str]:
-    subjects: dict[str, list[str]] = {}
-    for equation in (equation for equation in shown.equations if equation.part == "prior"):
-        subjects.setdefault(str(equation.right), []).append(str(equation.left))
-    yield from _prior_sentence("The priors were", subjects)
+def _priors_of_study(model_data: ModelReportData) -> Iterator[str]:
+    subjects_by_prior: dict[str, list[str]] = {}
+    for equation in model_data.equations:
+        if equation.part == "prior":
+            subjects_by_prior.setdefault(str(equation.right), []).append(str(equation.left))
+    yield from _prior_sentence("The priors were", subjects_by_prior)
 
 
 def _priors_of_formula(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
-    chosen, default = dict[str, list[str]](), dict[str, list[str]]()
+    chosen: dict[str, list[str]] = {}  # the parameters, by their prior
+    default: dict[str, list[str]] = {}
     for label, parameter in regression.parameters.items():
         if prior := parameter.prior:
             is_the_intercept = parameter.is_intercept and not parameter.part and not parameter.outcome_levels
             subject = "the intercept" if is_the_intercept else short_name(model, label)
-            subjects = (chosen if prior.is_chosen else default).setdefault(prior.distribution, [])
-            subjects.append(subject + _CENTRED if prior.is_centred else subject)
+            if prior.is_centred:
+                subject += _CENTRED
+            subjects_by_prior = chosen if prior.is_chosen else default
+            subjects_by_prior.setdefault(prior.distribution, []).append(subject)
     yield from _prior_sentence("We chose the priors" if default else "The priors were", chosen)
     opening = f"The {'other priors' if chosen else 'priors'} were weakly informative and scaled to the data:"
     yield from _prior_sentence(opening, default)
@@ -259,29 +325,30 @@ def _priors_of_formula(model: ModelResult, regression: RegressionResult) -> Iter
         yield f"Those of {whose} coefficients are on the {scale} scale."
 
 
-def _priors(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
-    yield from _priors_of_formula(model, model.regression) if model.regression else _priors_of_study(shown)
-    if any(own.part == "prior" and own.right.text == "Normal" for own in shown.equations):
+def _priors(model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
+    if model.regression:
+        yield from _priors_of_formula(model, model.regression)
+    else:
+        yield from _priors_of_study(model_data)
+    if any(equation.part == "prior" and equation.right.text == "Normal" for equation in model_data.equations):
         yield "A normal is given by its mean and standard deviation."
 
 
-def _posterior(model: ModelResult, shown: ModelReportData) -> Iterator[str]:
-    if not (posterior := model.posterior) or not posterior.draws:
+def _posterior(model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
+    posterior = model.posterior
+    if posterior is None or not posterior.draws:
         return
-    yield from _priors(model, shown)
+    yield from _priors(model, model_data)
     if model.is_partial:
         yield f"The posterior is the {model.mle.criterion} times those priors."
-    yield (
-        f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} "
-        "draws; least "
-        "effective "
-        f"sample size {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"
-        + (
-            ", and is summarised by equal-tailed credible intervals."
-            if posterior.status == "ok"
-            else ". It failed its checks, and is not reported."
-        )
+    drawn = (
+        f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} draws; "
+        f"least effective sample size {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"
     )
+    if posterior.status == "ok":
+        yield f"{drawn}, and is summarised by equal-tailed credible intervals."
+    else:
+        yield f"{drawn}. It failed its checks, and is not reported."
     if any(summary.robust for summary in posterior.parameters.values()):
         yield "Beside a sandwich interval, the credible interval was rescaled to the sandwich variance."
 
@@ -298,17 +365,21 @@ def _refits(model: ModelResult) -> Iterator[str]:
 
 def _comparison(results: Results) -> Iterator[str]:
     if ranks := [model.rank for model in results.models if model.rank]:
-        criteria = {"AIC": "delta_aic", "BIC": "delta_bic", "leave-one-out cross-validation (LOO)": "delta_loo"}
-        used = (name for name, key in criteria.items() if any(getattr(rank, key) is not None for rank in ranks))
-        yield f"Models of the same observations were compared by {listing(used)}."
+        gaps = {
+            "AIC": [rank.delta_aic for rank in ranks],
+            "BIC": [rank.delta_bic for rank in ranks],
+            "leave-one-out cross-validation (LOO)": [rank.delta_loo for rank in ranks],
+        }
+        criteria = [name for name in gaps if any(gap is not None for gap in gaps[name])]
+        yield f"Models of the same observations were compared by {listing(criteria)}."
     if tests := [test for test in results.lr_tests if reported_p(test).value is not None]:
         kinds = dict.fromkeys(
             _SIMULATED if reported_p(test).method == "simulated" else _TESTS[analytic_kind(test)] for test in tests
         )
-        mixture = ", against a mixture of χ² distributions where the null lies on a boundary" * any(
-            t.boundary for t in tests
-        )
-        yield f"Nested models were compared by {listing(kinds, last='or')}{mixture}."
+        how = listing(kinds, last="or")
+        if any(test.boundary for test in tests):
+            how += ", against a mixture of χ² distributions where the null lies on a boundary"
+        yield f"Nested models were compared by {how}."
 
 
 def _software(results: Results) -> str:

@@ -1,43 +1,55 @@
-"""A paper as a Word file, with real tables and captions."""
+"""This module sets a paper as a Word file, with real tables and captions."""
 
 import io
 import zipfile
-from collections import Counter
-from typing import Any
 
 import docx
+from docx.document import Document
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
+from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.shared import Cm, Pt, RGBColor
+from docx.table import _Cell, _Row
 
-from workbench.report.export.paper import Block, Heading, Picture, Table
-from workbench.report.export.paper_text import column_shares, one_line
-from workbench.report.export.pictures import rendered
-from workbench.report.tables.text_table import TextTable
+from workbench.report.export.blocks import (
+    LONG_TABLE,
+    Block,
+    Heading,
+    Picture,
+    Table,
+    column_shares,
+    one_line,
+    picture_file,
+)
+from workbench.report.tables.text_table import Cells, TextTable, is_heading
 
-_PAGE, _MARGIN = (21.0, 29.7), 2.2  # cm
+# A4, in centimetres.
+_PAGE_WIDTH = 21.0
+_PAGE_HEIGHT = 29.7
+_MARGIN = 2.2
+_FONT_SIZES = {"Normal": 11, "Title": 18, "Heading 1": 13, "Caption": 10}  # in points, by style
 
 
 def as_word(blocks: list[Block], seal: str) -> bytes:
-    document, counts = _blank(), Counter[str]()
-
-    def caption(kind: str, text: str) -> Any:
-        counts[kind] += 1
-        return document.add_paragraph(one_line(f"{kind} {counts[kind]}. {text}"), "Caption")
-
+    """Return a paper as a .docx file, whose zip archive has `seal` as its comment."""
+    document = _blank_document()
+    tables = figures = 0
     for block in blocks:
         if isinstance(block, Heading):
-            heading = document.add_heading(one_line(block.text), block.level)
+            heading = document.add_heading(one_line(block.text), block.depth)
             heading.paragraph_format.page_break_before = block.starts_a_page
         elif isinstance(block, Table):
-            caption("Table", block.caption).paragraph_format.keep_with_next = True
+            tables += 1
+            caption = document.add_paragraph(one_line(f"Table {tables}. {block.caption}"), "Caption")
+            caption.paragraph_format.keep_with_next = True
             _add_table(document, block.table)
         elif isinstance(block, Picture):
+            figures += 1
             paragraph = document.add_paragraph()
             paragraph.paragraph_format.keep_with_next = True
-            paragraph.add_run().add_picture(io.BytesIO(rendered(block, "png")))
-            caption("Figure", block.caption)
+            paragraph.add_run().add_picture(io.BytesIO(picture_file(block, "png")))
+            document.add_paragraph(one_line(f"Figure {figures}. {block.caption}"), "Caption")
         else:
             document.add_paragraph(one_line(block))
     file = io.BytesIO()
@@ -47,47 +59,70 @@ def as_word(blocks: list[Block], seal: str) -> bytes:
     return file.getvalue()
 
 
-def _blank() -> Any:
-    document: Any = docx.Document()
+def _blank_document() -> Document:
+    document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     (section,) = document.sections
-    section.page_width, section.page_height = map(Cm, _PAGE)
+    section.page_width = Cm(_PAGE_WIDTH)
+    section.page_height = Cm(_PAGE_HEIGHT)
     section.left_margin = section.right_margin = Cm(_MARGIN)
-    for name, size in (("Normal", 11), ("Title", 18), ("Heading 1", 13), ("Caption", 10)):
-        font = document.styles[name].font
-        font.size, font.color.rgb = Pt(size), RGBColor(0, 0, 0)
+    for style, size in _FONT_SIZES.items():
+        font = document.styles[style].font
+        font.size = Pt(size)
+        font.color.rgb = RGBColor(0, 0, 0)
     document.styles["Normal"].font.name = "Times New Roman"
     document.styles["Caption"].paragraph_format.space_before = Pt(12)
     return document
 
 
-def _element(parent: Any, tag: str, **attributes: str) -> Any:
-    parent.append(element := OxmlElement(f"w:{tag}", {qn(f"w:{key}"): value for key, value in attributes.items()}))
-    return element
+def _add_table(document: Document, table: TextTable) -> None:
+    """Add a table as journals set them, with a rule above, one under the column headings and one below."""
+    word_table = document.add_table(0, len(table.columns))
+    word_table.autofit = False
+    for column, share in zip(word_table.columns, column_shares(table), strict=True):
+        column.width = Cm(share * (_PAGE_WIDTH - 2 * _MARGIN))
 
-
-def _add_table(document: Any, table: TextTable) -> None:
-    """With a rule above, one under the heading and one below, as journals set them."""
-    added, widths = document.add_table(0, len(table.columns)), column_shares(table)
-    added.autofit = False
-    for column, share in zip(added.columns, widths, strict=True):
-        column.width = Cm(share * (_PAGE[0] - 2 * _MARGIN))
     lines = [table.columns, *table.rows]
     for number, line in enumerate(lines):
-        row = added.add_row()
-        _element(row._tr.get_or_add_trPr(), "cantSplit")
-        cells = row.cells if len(line) > 1 else [row.cells[0].merge(row.cells[-1])]
-        for i, (cell, text) in enumerate(zip(cells, line, strict=True)):
-            paragraph = cell.paragraphs[0]
-            run = paragraph.add_run(one_line(text))
-            run.font.size, run.bold, run.italic = Pt(9), not number, len(line) == 1
-            paragraph.paragraph_format.space_before = paragraph.paragraph_format.space_after = Pt(2)
-            paragraph.paragraph_format.keep_with_next = len(lines) < 25 or len(line) == 1
-            paragraph.alignment = WD_ALIGN_PARAGRAPH.LEFT if i < table.text_columns else WD_ALIGN_PARAGRAPH.RIGHT
-            if sides := ["top"] * (not number) + ["bottom"] * (number in (0, len(lines) - 1)):
-                borders = _element(cell._tc.get_or_add_tcPr(), "tcBorders")
-                for side in sides:
-                    _element(borders, side, val="single", sz="6", color="000000")
-        if not number:
-            _element(row._tr.get_or_add_trPr(), "tblHeader")
-    document.add_paragraph().add_run(one_line(" ".join(table.notes))).font.size = Pt(8.5)
+        row = word_table.add_row()
+        _add_element(row._tr.get_or_add_trPr(), "cantSplit")
+        is_header = number == 0
+        cells = _fill_row(row, line, table.text_columns, is_header, is_in_short_table=len(lines) < LONG_TABLE)
+        if is_header:
+            _add_rules(cells, "top", "bottom")
+            _add_element(row._tr.get_or_add_trPr(), "tblHeader")  # repeats it on every page
+        elif number == len(lines) - 1:
+            _add_rules(cells, "bottom")
+
+    notes = document.add_paragraph().add_run(one_line(" ".join(table.notes)))
+    notes.font.size = Pt(8.5)
+
+
+def _fill_row(row: _Row, texts: Cells, text_columns: int, is_header: bool, is_in_short_table: bool) -> list[_Cell]:
+    """Write a row's texts, and return its cells. A single text spans the table."""
+    spans_table = is_heading(texts)
+    cells = [row.cells[0].merge(row.cells[-1])] if spans_table else list(row.cells)
+    for position, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+        paragraph = cell.paragraphs[0]
+        run = paragraph.add_run(one_line(text))
+        run.font.size = Pt(9)
+        run.bold = is_header
+        run.italic = spans_table
+        paragraph.paragraph_format.space_before = paragraph.paragraph_format.space_after = Pt(2)
+        paragraph.paragraph_format.keep_with_next = is_in_short_table or spans_table
+        paragraph.alignment = WD_ALIGN_PARAGRAPH.LEFT if position < text_columns else WD_ALIGN_PARAGRAPH.RIGHT
+    return cells
+
+
+def _add_rules(cells: list[_Cell], *sides: str) -> None:
+    for cell in cells:
+        borders = _add_element(cell._tc.get_or_add_tcPr(), "tcBorders")
+        for side in sides:
+            _add_element(borders, side, val="single", sz="6", color="000000")
+
+
+def _add_element(parent: BaseOxmlElement, tag: str, **attributes: str) -> BaseOxmlElement:
+    """Add and return an XML element for which python-docx has no interface."""
+    element: BaseOxmlElement = OxmlElement(f"w:{tag}", {qn(f"w:{key}"): value for key, value in attributes.items()})
+    parent.append(element)
+    return element

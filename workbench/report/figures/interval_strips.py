@@ -17,7 +17,7 @@ from workbench.report.figures.canvas import (
     new_axes,
     use_log_scale,
 )
-from workbench.report.names.effect_numbers import Figure
+from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.results.records.base import Interval
 
 MOST_ROWS = 24  # of a strip, or of strips in a forest plot
@@ -34,7 +34,7 @@ class Bar(NamedTuple):
     colour: str
 
 
-def paired_bars(row: int, mle: Figure, posterior: Figure) -> list[Bar]:
+def paired_bars(row: int, mle: IntervalEstimate, posterior: IntervalEstimate) -> list[Bar]:
     """Return the bars of a row that has an estimate by each method."""
     return [
         Bar(_PAIR_OFFSET - row, mle.value, mle.ends, LIKELIHOOD),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workbench.common.words import counted, listing, quoted
 from workbench.report.findings.associations import WHY_UNTESTED
 from workbench.report.names.effect_numbers import (
-    Figure,
+    IntervalEstimate,
     at_mle,
     chance_of_less,
     in_posterior,
@@ -110,7 +110,9 @@ class _EffectWriter:
         subject = self._subject(self.effect.comparisons[position])
         return f"For {subject}, the chance in percentage points changes {listing(changes, _MOST_NAMED)}."
 
-    def _with_interval(self, estimate: Figure, factor: float = 1.0, unit: str = "", kind: str | None = None) -> str:
+    def _with_interval(
+        self, estimate: IntervalEstimate, factor: float = 1.0, unit: str = "", kind: str | None = None
+    ) -> str:
         value, ends = estimate.texts(factor)
         if not estimate.ends:
             return f"{value}{unit}"
@@ -118,7 +120,7 @@ class _EffectWriter:
             kind = INTERVAL_NAMES[estimate.kind]
         return f"{value}{unit} ({self.coverage} {kind} interval {ends})"
 
-    def _with_credible_interval(self, estimate: Figure, factor: float = 1.0, unit: str = "") -> str:
+    def _with_credible_interval(self, estimate: IntervalEstimate, factor: float = 1.0, unit: str = "") -> str:
         return self._with_interval(estimate, factor, unit, "rescaled credible" if estimate.kind else "credible")
 
     def _subject(self, comparison: Comparison) -> str:
@@ -150,7 +152,7 @@ class _EffectWriter:
         yield from self._number_needed(comparison)
         yield from self._posterior_difference(comparison)
 
-    def _value(self, mean: Figure) -> str:
+    def _value(self, mean: IntervalEstimate) -> str:
         value, _ = mean.texts(self.factor)
         return value + self.value_unit
 

@@ -27,7 +27,7 @@ from workbench.report.names.contrast_words import coding_notes
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
-from workbench.report.names.reading_order import exhibits_for_reading, for_reading
+from workbench.report.names.reading_order import for_reading, report_data_for_reading
 from workbench.report.section_parts import Report
 from workbench.report.sections import OPENING_SECTIONS, WORKINGS, page_tables
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
@@ -115,7 +115,7 @@ def render(saved: Results, saved_data: ReportData, environment: Environment | No
         An unused result of `templates`, from a caller that has compiled them in advance.
     """
     results = for_reading(saved)
-    report_data = exhibits_for_reading(saved, saved_data)
+    report_data = report_data_for_reading(saved, saved_data)
     faults = Faults()
     figures = _figures(results, report_data, faults)
     models = list(zip(results.models, report_data.models, strict=True))

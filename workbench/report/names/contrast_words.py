@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from workbench.common.words import listing
-from workbench.report.names.effect_numbers import Figure
+from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.numbers import ABSENT, brief, figure, interval, span
+from workbench.report.names.numbers import ABSENT, brief, interval, precise, span
 from workbench.report.names.quantity_names import event_words
 from workbench.results.records.base import Interval
 from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
@@ -97,21 +97,21 @@ def _exp(value: float | None) -> float | None:
     return math.exp(value) if value < _LARGEST_LOG else math.inf
 
 
-def from_link_scale(value: float | None, ends: Interval | None, is_ratio: bool) -> Figure:
+def from_link_scale(value: float | None, ends: Interval | None, is_ratio: bool) -> IntervalEstimate:
     """Return an estimate and its interval in the model's measure: exponentiated if that is a ratio."""
     if not is_ratio:
-        return Figure(value, ends)
+        return IntervalEstimate(value, ends)
     if ends is None:
-        return Figure(_exp(value))
+        return IntervalEstimate(_exp(value))
     low, high = ends
-    return Figure(_exp(value), (_exp(low), _exp(high)))
+    return IntervalEstimate(_exp(value), (_exp(low), _exp(high)))
 
 
 def ratio_text(value: float | None, ends: Interval | None) -> str:
     """Return a ratio with enough digits to tell `ends` apart, as a ratio per dollar needs."""
     low, high = ends or (None, None)
     if low and high and math.isfinite(high) and high < _NARROW_INTERVAL * low:
-        return figure(value, 10 * (high - low))
+        return precise(value, 10 * (high - low))
     return brief(value)
 
 
@@ -120,7 +120,7 @@ def ratio_interval(ends: Interval | None, digits_from: Interval | None) -> str:
     return span(ends, lambda end: ratio_text(end, digits_from))
 
 
-def ratio_cell(ratio: Figure) -> str:
+def ratio_cell(ratio: IntervalEstimate) -> str:
     """Return a ratio with its interval in brackets."""
     if ratio.value is None:
         return ABSENT

@@ -1,63 +1,81 @@
-"""A quantity's figures as text, for the sentences and the table alike."""
+"""This module looks up a quantity's estimate and interval, and formats them, for sentences and tables alike."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.report.names.numbers import ABSENT, brief, figure, fixed, interval, time_text
+from workbench.report.names.numbers import ABSENT, brief, fixed, interval, precise, time_text
 from workbench.results.records.base import Interval, IntervalKind
 from workbench.results.records.regression_results import Comparison, NumberNeeded, RegressionResult, SurvivalGroup
 from workbench.results.records.run_results import ModelResult
 
 
 @dataclass(frozen=True)
-class Figure:
-    """A value with the interval that leads."""
+class IntervalEstimate:
+    """An estimate with the interval that is reported for it. Either may be missing."""
 
     value: float | None = None
     ends: Interval | None = None
     kind: IntervalKind | None = None
 
-    def scaled(self, times: float) -> "Figure":
-        value, low, high = (None if v is None else times * v for v in (self.value, *(self.ends or (None, None))))
-        return Figure(value, self.ends and (low, high), self.kind)
+    def scaled(self, factor: float) -> "IntervalEstimate":
+        """Return the estimate and its interval multiplied by `factor`."""
 
-    def texts(self, times: float = 1.0) -> tuple[str, str]:
-        """In percent, to a tenth or as finely as the interval needs."""
-        value, ends = self.scaled(times).value, self.scaled(times).ends
-        low, high = ends or (None, None)
-        if times == 1 or low is None or high is None or not high > low:
-            return brief(value, ends), interval(ends)
+        def times(number: float | None) -> float | None:
+            return None if number is None else factor * number
+
+        if self.ends is None:
+            return IntervalEstimate(times(self.value), None, self.kind)
+        low, high = self.ends
+        return IntervalEstimate(times(self.value), (times(low), times(high)), self.kind)
+
+    def texts(self, factor: float = 1.0) -> tuple[str, str]:
+        """Return the estimate and its interval as text, multiplied by `factor`.
+
+        A factor other than 1 makes a percentage, which is given to a tenth, or as finely as its interval needs.
+        """
+        scaled = self.scaled(factor)
+        low, high = scaled.ends or (None, None)
+        if factor == 1 or low is None or high is None or not high > low:
+            return brief(scaled.value, scaled.ends), interval(scaled.ends)
         error = min(10.0, 10 * (high - low))
-        return figure(value, error), interval(ends, error)
+        return precise(scaled.value, error), interval(scaled.ends, error)
 
-    def cell(self, times: float = 1.0) -> str:
-        value, ends = self.texts(times)
-        return ABSENT if self.value is None else value + f" ({ends})" * bool(self.ends)
+    def cell(self, factor: float = 1.0) -> str:
+        """Return the estimate with its interval in brackets, for a table."""
+        if self.value is None:
+            return ABSENT
+        value, ends = self.texts(factor)
+        return f"{value} ({ends})" if self.ends else value
 
 
-def at_mle(model: ModelResult, label: str) -> Figure:
-    if (estimate := model.mle.derived.get(label) or model.mle.parameters.get(label)) is None:
-        return Figure()
+def at_mle(model: ModelResult, label: str) -> IntervalEstimate:
+    """Return the reported estimate and confidence interval of a parameter or a derived quantity."""
+    estimate = model.mle.derived.get(label) or model.mle.parameters.get(label)
+    if estimate is None:
+        return IntervalEstimate()
     if reported := estimate.reported:
-        return Figure(reported.estimate, reported.interval, reported.kind)
-    return Figure(estimate.estimate)
+        return IntervalEstimate(reported.estimate, reported.interval, reported.kind)
+    return IntervalEstimate(estimate.estimate)
 
 
-def in_posterior(model: ModelResult, label: str) -> Figure:
-    """The median, and where the sandwich leads the interval that is rescaled to it."""
-    summary = (own.derived.get(label) or own.parameters.get(label)) if (own := model.posterior) else None
+def in_posterior(model: ModelResult, label: str) -> IntervalEstimate:
+    """Return the posterior median and the credible interval, which is rescaled under robust standard errors."""
+    if model.posterior is None:
+        return IntervalEstimate()
+    summary = model.posterior.derived.get(label) or model.posterior.parameters.get(label)
     if summary is None or summary.centre is None:
-        return Figure()
-    return Figure(summary.centre, summary.reported_interval, "robust" if summary.robust else None)
+        return IntervalEstimate()
+    return IntervalEstimate(summary.centre, summary.reported_interval, "robust" if summary.robust else None)
 
 
-def as_observed(regression: RegressionResult, label: str) -> Figure:
-    figure = regression.observed.figures.get(label) if regression.observed else None
-    return Figure(figure.estimate, figure.interval) if figure else Figure()
+def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:
+    """Return a quantity as it was worked out from the data, with no model."""
+    observed = regression.observed.figures.get(label) if regression.observed else None
+    return IntervalEstimate(observed.estimate, observed.interval) if observed else IntervalEstimate()
 
 
 def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
-    """The posterior probability that the mean is lower than under the reference."""
+    """Return the posterior probability that the mean is lower than under the reference."""
     summary = model.posterior.derived.get(comparison.reported_contrast) if model.posterior else None
     if summary is None or summary.leading_p_positive is None or not summary.sd:
         return None
@@ -65,18 +83,26 @@ def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
 
 
 def rounded_number(needed: float | None) -> str:
-    """The size of a number needed to treat."""
-    return fixed(size := abs(needed or 0.0), int(size < 9.95))
+    """Return the size of a number needed to treat: to a tenth if that is under 10, and otherwise whole."""
+    size = abs(needed or 0.0)
+    return fixed(size, 1 if size < 9.95 else 0)
 
 
 def one_in(needed: float | None) -> str:
+    """Return a number needed to treat with its direction, such as "one fewer in 12"."""
     return f"one {'more' if (needed or 0) > 0 else 'fewer'} in {rounded_number(needed)}"
 
 
 def needed_range(needed: NumberNeeded) -> str:
+    """Return the interval of a number needed to treat.
+
+    Where the interval of the risk difference includes zero, that of its reciprocal is two rays, which meet at infinity.
+    """
     if len(needed.interval) == 2:
-        return f"{one_in(needed.interval[0][1])}, through no difference, to {one_in(needed.interval[1][0])}"
-    return " to ".join(map(rounded_number, sorted(abs(end or 0.0) for end in needed.interval[0])))
+        (_, first_end), (second_start, _) = needed.interval
+        return f"{one_in(first_end)}, through no difference, to {one_in(second_start)}"
+    sizes = sorted(abs(end or 0.0) for end in needed.interval[0])
+    return " to ".join(map(rounded_number, sizes))
 
 
 class NumbersNeeded(NamedTuple):

@@ -1,6 +1,7 @@
-"""A formula's variables and terms in a reader's words, made from its syntax tree."""
+"""This module puts a formula's variables and terms into a reader's words, from the formula's syntax tree."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from workbench.common.words import listing
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
@@ -8,124 +9,165 @@ from workbench.formula.language.terms import FormulaTerm, read_formula, term_lab
 from workbench.results.records.regression_results import RegressionResult
 from workbench.size_limits import MAX_MODELS
 
+
+class _Curve(NamedTuple):
+    words: str
+    arguments: tuple[str, ...]  # after the first, in their order
+
+
+class _Sides(NamedTuple):
+    when_true: str
+    when_false: str
+
+
+# Calls that a reader need not be told of: each is called by the name of its first argument.
 _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I", "as.numeric", "offset", "cbind")
 _CURVES = {
-    "poly": ("a polynomial", ("degree", "raw")),
-    "bs": ("a B-spline", ("df", "knots", "degree")),
-    "ns": ("a natural cubic spline", ("df", "knots")),
-    "rcs": ("a restricted cubic spline", ("parms",)),
+    "poly": _Curve("a polynomial", ("degree", "raw")),
+    "bs": _Curve("a B-spline", ("df", "knots", "degree")),
+    "ns": _Curve("a natural cubic spline", ("df", "knots")),
+    "rcs": _Curve("a restricted cubic spline", ("parms",)),
 }
+_UNARY_SIGNS = {"-": "−", "!": "not "}
+_POWERS = {"2": "²", "3": "³"}
 _DETAILS = {"degree": "degree {}", "df": "{} df", "parms": "{} knots"}
 _PREFIXES = {"scale": "standardised ", "sqrt": "√", "log2": "log₂ ", "log10": "log₁₀ ", "log": "log "}
 _SIGNS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "*": "×", "-": "−", "&": "and", "|": "or", "%in%": "is", ":": "×"}
-# A comparison where it holds, and where it does not.
 _SIDES = {
-    ">": ("over {}", "at most {}"),
-    ">=": ("at least {}", "under {}"),
-    "<": ("under {}", "at least {}"),
-    "<=": ("at most {}", "over {}"),
-    "==": ("{}", "other than {}"),
-    "%in%": ("{}", "other than {}"),
-    "!=": ("other than {}", "{}"),
+    ">": _Sides("over {}", "at most {}"),
+    ">=": _Sides("at least {}", "under {}"),
+    "<": _Sides("under {}", "at least {}"),
+    "<=": _Sides("at most {}", "over {}"),
+    "==": _Sides("{}", "other than {}"),
+    "%in%": _Sides("{}", "other than {}"),
+    "!=": _Sides("other than {}", "{}"),
 }
 
 
 def _bare(node: Node) -> Node:
+    """Return a node without the brackets and the wrapping calls around it."""
     while node.args and (node.kind == "brackets" or (node.kind == "call" and node.text in _WRAPPERS)):
         node = node.args[0]
     return node
 
 
 def words_of(node: Node) -> str:
+    """Return a part of a formula in words, such as "log dose" for log(dose)."""
     node = _bare(node)
-    parts = [words_of(arg) for arg in node.args if arg.kind != "keyword"]
+    operands = [arg for arg in node.args if arg.kind != "keyword"]
     if node.kind == "sum":
-        return " + ".join(parts).replace("+ −", "− ")
-    tight = [_tight(arg) for arg in node.args if arg.kind != "keyword"]
+        return " + ".join(map(words_of, operands)).replace("+ −", "− ")
     if node.kind == "operator":
-        if len(parts) == 1:
-            return {"-": "−", "!": "not "}[node.text] + tight[0]
-        if node.text == "^":
-            return tight[0] + {"2": "²", "3": "³"}.get(parts[1], f" to the power {tight[1]}")
-        if node.text in "&|":
-            parts = [
-                own if _bare(arg).is_operator(*{"&", "|"} - {node.text}) else part
-                for arg, part, own in zip(node.args, parts, tight, strict=True)
-            ]
-        return f" {_SIGNS.get(node.text, node.text)} ".join(tight if node.text in "*/" else parts)
-    if node.kind != "call" or not parts:
-        return node.text
-    if node.text in _CURVES:
-        return f"a curve in {parts[0]}"
-    if node.text in ("c", "strata"):
-        return listing(parts, 6, "or" if node.text == "c" else "and")
-    if node.text == "Surv":
-        return f"the time to {parts[-1]}"
-    if node.text == "log" and (base := _settings(node, "base").get("base")):
-        return f"log to base {words_of(base)} of {tight[0]}"
-    if node.text == "scale" and (settings := _settings(node, "center", "scale")):
-        return f"{'centred' if str(settings.get('scale')) == 'FALSE' else 'rescaled'} {tight[0]}"
-    return _PREFIXES[node.text] + tight[0] if node.text in _PREFIXES else f"{node.text} of {listing(tight)}"
+        return _operator_words(node.text, operands)
+    if node.kind == "call" and operands:
+        return _call_words(node, operands)
+    return node.text
+
+
+def _operator_words(operator: str, operands: list[Node]) -> str:
+    if len(operands) == 1:
+        return _UNARY_SIGNS[operator] + _bracketed(operands[0])
+    if operator == "^":
+        base, exponent = operands
+        return _bracketed(base) + _POWERS.get(words_of(exponent), f" to the power {_bracketed(exponent)}")
+    if operator in ("*", "/"):
+        parts = [_bracketed(operand) for operand in operands]
+    elif operator in ("&", "|"):
+        other = "|" if operator == "&" else "&"  # "a and b or c" could be read in two ways
+        parts = [_bracketed(arg) if _bare(arg).is_operator(other) else words_of(arg) for arg in operands]
+    else:
+        parts = [words_of(operand) for operand in operands]
+    return f" {_SIGNS.get(operator, operator)} ".join(parts)
+
+
+def _call_words(call: Node, operands: list[Node]) -> str:
+    function = call.text
+    if function in _CURVES:
+        return f"a curve in {words_of(operands[0])}"
+    if function in ("c", "strata"):
+        return listing(map(words_of, operands), 6, last="or" if function == "c" else "and")
+    if function == "Surv":
+        return f"the time to {words_of(operands[-1])}"
+    subject = _bracketed(operands[0])
+    if function == "log" and "base" in _settings(call, "base"):
+        return f"log to base {words_of(_settings(call, 'base')['base'])} of {subject}"
+    if function == "scale" and _settings(call, "center", "scale"):
+        is_only_centred = str(_settings(call, "center", "scale").get("scale")) == "FALSE"
+        return f"centred {subject}" if is_only_centred else f"rescaled {subject}"
+    if function in _PREFIXES:
+        return _PREFIXES[function] + subject
+    return f"{function} of {listing(map(_bracketed, operands))}"
 
 
 def _settings(call: Node, *names: str) -> dict[str, Node]:
-    """Its arguments after the first, by name."""
-    placed = dict(zip(names, (arg for arg in call.args[1:] if arg.kind != "keyword"), strict=False))
-    return placed | {arg.text: arg.args[0] for arg in call.args if arg.kind == "keyword"}
+    """Return a call's arguments after the first, by name. `names` are those of the positional ones."""
+    positional = dict(zip(names, (arg for arg in call.args[1:] if arg.kind != "keyword"), strict=False))
+    return positional | {arg.text: arg.args[0] for arg in call.args if arg.kind == "keyword"}
 
 
 def full_words(term: FormulaTerm) -> str:
-    """With what sets it apart from another term of the same column."""
+    """Return a term in words, with what sets it apart from another term of the same column."""
     if len(term) == 1 and term[0].kind == "call" and term[0].text in FACTOR_FUNCTIONS:
         return f"{words_of(term[0])} as categories"
     return " × ".join(_curve_words(_bare(node)) if is_curve(node) else words_of(node) for node in term)
 
 
 def _curve_words(call: Node) -> str:
-    kind, names = _CURVES[call.text]
+    curve = _CURVES[call.text]
     details = []
-    for name, value in _settings(call, *names).items():
-        is_places = name == "knots" or value.kind == "call"
-        text = listing(map(words_of, value.args), 8) if value.kind == "call" else words_of(value)
-        details += [f"knots at {text}" if is_places else _DETAILS.get(name, "").format(text)]
-    return f"{kind} in {words_of(call.args[0])}" + f" ({'; '.join(filter(None, details))})" * any(details)
+    for name, value in _settings(call, *curve.arguments).items():
+        if value.kind == "call":  # such as c(40, 60)
+            details.append(f"knots at {listing(map(words_of, value.args), 8)}")
+        elif name == "knots":
+            details.append(f"knots at {words_of(value)}")
+        elif name in _DETAILS:
+            details.append(_DETAILS[name].format(words_of(value)))
+    words = f"{curve.words} in {words_of(call.args[0])}"
+    return f"{words} ({'; '.join(details)})" if details else words
 
 
-def _tight(node: Node) -> str:
+def _bracketed(node: Node) -> str:
+    """Return a node in words, in brackets if it has an operator."""
     return f"({words_of(node)})" if _bare(node).kind in ("sum", "operator") else words_of(node)
 
 
 def term_words(term: FormulaTerm) -> str:
+    """Return a term in words, such as "age × sex"."""
     return " × ".join(map(words_of, term)) or "the intercept"
 
 
 def level_words(node: Node, level: str) -> tuple[str, str]:
-    """The variable and its level. Those of a comparison are its subject and a side, as in week over 2."""
+    """Return a variable and its level in words. Those of a comparison are its subject and a side: "week", "over 2"."""
     bare = _bare(node)
     if level not in ("True", "False") or bare.kind != "operator":
         return words_of(node), level
     if not bare.is_operator(*_SIDES):
-        return _tight(node), "yes" if level == "True" else "no"
-    return words_of(bare.args[0]), _SIDES[bare.text][level == "False"].format(words_of(bare.args[1]))
+        return _bracketed(node), "yes" if level == "True" else "no"
+    subject, bound = bare.args
+    sides = _SIDES[bare.text]
+    side = sides.when_true if level == "True" else sides.when_false
+    return words_of(subject), side.format(words_of(bound))
 
 
 def is_curve(node: Node) -> bool:
+    """Return whether a variable is a polynomial or a spline."""
     bare = _bare(node)
     return bare.kind == "call" and bare.text in _CURVES
 
 
 def basis_words(node: Node, column: int) -> str:
-    """One of the columns that a variable has, counted from 1."""
+    """Return the name of one of the columns that a variable has, counted from 1."""
     if is_curve(node):
         return f"term {column} of the curve in {words_of(_bare(node).args[0])}"
     return f"{words_of(node)} {column}"
 
 
 class FormulaWords:
-    """Looks up the variables and the terms that a model's records refer to by their labels."""
+    """The words for the variables and terms of one formula, which its model's records refer to by their labels."""
 
     def __init__(self, text: str, dot: tuple[str, ...], further: tuple[str, ...]) -> None:
-        self.formula = formula = read_formula(text, dot)
+        formula = read_formula(text, dot)
+        self.formula = formula
         strata = Node("call", "strata", formula.strata)
         roots = (formula.outcome, *formula.predictors, *formula.groups, strata)
         nodes = [node for root in roots for node in root.walk() if node.args or node.kind == "column"]
@@ -137,33 +179,41 @@ class FormulaWords:
             self._terms |= {f"{part} ~ {term_label(term)}": f"{term_words(term)} (for {part})" for term in terms}
 
     def node(self, label: str) -> Node:
+        """Return the node with this label. One that the formula lacks is taken for a column."""
         return self._nodes.get(label) or Node("column", label)
 
     def variable(self, label: str) -> str:
+        """Return a variable in words."""
         return words_of(self.node(label))
 
     def level(self, variable: str, level: str) -> tuple[str, str]:
+        """Return a variable and one of its levels in words."""
         return level_words(self.node(variable), level)
 
     def term(self, label: str) -> str:
+        """Return a term or a grouping in words."""
         return self._terms.get(label, label)
 
     @property
     def outcome(self) -> str:
+        """The outcome in words."""
         node = self.formula.outcome
-        if (node.kind, node.text) == ("call", "cbind"):
+        if node.kind == "call" and node.text == "cbind":
             return f"{words_of(node)} against {words_of(node.args[1])}"
         return words_of(node)
 
     @property
     def exposure(self) -> str:
-        """That of which the offset is the log."""
+        """The exposure in words, which is that of which the offset is the log."""
         first, *others = map(_bare, self.formula.offsets)
-        is_log = (first.kind, first.text, len(first.args)) == ("call", "log", 1)
-        return _tight(first.args[0]) if is_log and not others else "exposure (the exponential of the offset)"
+        is_natural_log = first.kind == "call" and first.text == "log" and len(first.args) == 1
+        if is_natural_log and not others:
+            return _bracketed(first.args[0])
+        return "exposure (the exponential of the offset)"
 
     @property
     def groupings(self) -> list[str]:
+        """What the random effects are grouped by, in words."""
         return list(dict.fromkeys(term_words(term.group) for term in self.formula.random))
 
 
@@ -171,4 +221,5 @@ _cached = lru_cache(maxsize=MAX_MODELS)(FormulaWords)
 
 
 def formula_words(regression: RegressionResult) -> FormulaWords:
+    """Return the words for a regression's formula, which is parsed only once."""
     return _cached(regression.formula, regression.dot, tuple(regression.meanings))

@@ -1,9 +1,9 @@
-"""What each figure of an effect is called on its scale. Sentences, tables and figures all take their words here."""
+"""This module names an effect's quantities on their scale, and a sample's units, for sentences, tables and figures."""
 
 from typing import NamedTuple
 
 from workbench.common.words import capitalised, counted, listing
-from workbench.report.names.effect_numbers import at_mle
+from workbench.report.names.effect_numbers import IntervalEstimate, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import event_words, scale_words
 from workbench.results.records.descriptions import QuantityDescription, Scale, Units
@@ -28,24 +28,27 @@ _ON_THE_LINK = {"identity": "mean", "cloglog": "complementary log-log", "log_tim
 
 
 def measure_name(quantity: QuantityDescription) -> str:
+    """Return what a quantity is called, such as "risk" or "rate ratio"."""
     return str(getattr(_WORDS[quantity.scale], quantity.contrast))
 
 
 def value_name(quantity: QuantityDescription) -> str:
-    """What it is a difference or a ratio of."""
+    """Return what a quantity is a difference or a ratio of, such as "risk"."""
     return _WORDS[quantity.scale].value
 
 
 def is_in_percent(quantity: QuantityDescription) -> bool:
+    """Return whether a quantity is printed as a percentage, as risks and their differences are."""
     return quantity.scale == "risk" and quantity.contrast != "ratio"
 
 
 def factor_of(quantity: QuantityDescription) -> float:
-    """By which it is multiplied to be printed."""
+    """Return the factor by which a quantity is multiplied to be printed."""
     return 100.0 if is_in_percent(quantity) else 1.0
 
 
 def row_title(quantity: QuantityDescription) -> str:
+    """Return a quantity's name for the row of a table, with its unit."""
     title = capitalised(measure_name(quantity))
     if quantity.contrast == "value":
         return f"{title} at {quantity.level}, %" if is_in_percent(quantity) else f"{title} at {quantity.level}"
@@ -53,26 +56,33 @@ def row_title(quantity: QuantityDescription) -> str:
 
 
 def main_quantity(regression: RegressionResult, effect: NamedEffect) -> QuantityDescription:
-    """The description of the one figure that stands for each of the effect's comparisons."""
+    """Return the description of the one quantity that stands for each of an effect's comparisons."""
     return regression.quantities[effect.comparisons[0].reported_contrast]
 
 
 def reported_labels(model: ModelResult, comparison: Comparison) -> list[str]:
-    """The two values, their difference and their ratio, as far as each has a meaning."""
+    """Return the labels of a comparison's two values, difference and ratio, as far as each has a meaning."""
     assert model.regression
     if comparison.odds_ratio:
         return [comparison.odds_ratio]
     labels = [*comparison.reported_values, comparison.reported_contrast]
-    if (ratio := model.regression.quantities.get(comparison.ratio)) is None:
+    ratio = model.regression.quantities.get(comparison.ratio)
+    if ratio is None:
         return labels
-    figures = (at_mle(model, label) for label in comparison.reported_values)
-    may_be_negative = any((value or 0.0) < 0 for figure in figures for value in (figure.value, *(figure.ends or ())))
-    return labels if may_be_negative and ratio.scale != "geometric_mean" else [*labels, comparison.ratio]
+    may_be_negative = any(_may_be_negative(at_mle(model, label)) for label in comparison.reported_values)
+    if may_be_negative and ratio.scale != "geometric_mean":
+        return labels
+    return [*labels, comparison.ratio]
+
+
+def _may_be_negative(estimate: IntervalEstimate) -> bool:
+    return any(number is not None and number < 0 for number in (estimate.value, *(estimate.ends or ())))
 
 
 def effect_outcome(regression: RegressionResult, effect: NamedEffect) -> str:
-    """What the effect's values are the risk, the rate or the mean of."""
-    words, scale = formula_words(regression), main_quantity(regression, effect).scale
+    """Return what an effect's values are the risk, the rate or the mean of."""
+    words = formula_words(regression)
+    scale = main_quantity(regression, effect).scale
     if effect.outcome is not None:
         return f"{words.outcome} = {effect.outcome}"
     if scale == "rate":
@@ -84,14 +94,15 @@ def effect_outcome(regression: RegressionResult, effect: NamedEffect) -> str:
 
 
 def measure_of(regression: RegressionResult) -> str:
-    """What a predictor's contrast is."""
+    """Return what a predictor's contrast is, such as "odds ratio" or "change in the mean"."""
     scale = regression.described_outcome.link_scale
     return regression.ratio_name or f"change in the {_ON_THE_LINK.get(scale) or scale_words(scale)}"
 
 
 def measure_with_outcome(regression: RegressionResult) -> str:
-    """Such as "odds ratio of died = 1"."""
-    measure, event = measure_of(regression), event_words(regression)
+    """Return a contrast's measure with what it is of, such as "odds ratio of died = 1"."""
+    measure = measure_of(regression)
+    event = event_words(regression)
     if regression.family == "categorical":
         return f"{measure}, each outcome against {regression.levels[0]}"
     if regression.described_outcome.competing is not None:
@@ -104,24 +115,29 @@ def measure_with_outcome(regression: RegressionResult) -> str:
 
 
 def conditioning(regression: RegressionResult) -> str | None:
-    """Under random effects and a link, a contrast holds within a group, and differs from the population's own."""
+    """Return the words which say that a model's contrasts apply within a group, or None if none are needed.
+
+    With random effects and a link other than the identity, such a contrast differs from that of the population.
+    """
     if not regression.has_groups or regression.link == "identity":
         return None
     return f"subject-specific, for a given {listing(formula_words(regression).groupings)}"
 
 
 def unit_counts(units: Units) -> str:
-    """Such as "n = 120" or, of grouped rows, "patient n = 65; 120 rows". No count is parted from its name."""
+    """Return a sample's size, such as "n = 120" or, of grouped rows, "patient n = 65; 120 rows".
+
+    Non-breaking spaces keep each count with its name.
+    """
     if not units.groups:
         return f"n\u00a0=\u00a0{units.observations:,}"
-    groups = (f"{name} n\u00a0=\u00a0{count:,}" for name, count in units.groups.items())
-    return "; ".join(
-        [*groups, counted(units.observations, "row" if units.observations == units.rows else "observation")]
-    )
+    counts = [f"{name} n\u00a0=\u00a0{count:,}" for name, count in units.groups.items()]
+    counts.append(counted(units.observations, "row" if units.observations == units.rows else "observation"))
+    return "; ".join(counts)
 
 
 def group_counts(units: Units) -> str:
-    """Such as "128 groups by patient"."""
+    """Return the numbers of groups for a sentence, such as "128 groups by patient"."""
     return listing(f"{counted(count, 'group')} by {name}" for name, count in units.groups.items())
 
 

@@ -1,4 +1,4 @@
-"""Short labels for the models of formulas, and what each adds to another."""
+"""This module gives short labels to the models of formulas, and says what each adds to another."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from workbench.formula.language.terms import Formula, RandomTerm
 from workbench.report.names.formula_words import formula_words, full_words, term_words, words_of
 from workbench.results.records.base import extended, updated
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import LrTest, ModelResult, Results
 
 _FAMILIES = {
     "gaussian": "normal",
@@ -27,54 +27,78 @@ _FAMILIES = {
     "lognormal": "log-normal",
     MATCHED: "conditional logistic",
 }
-MOST_DESCRIBED = 4  # in the findings, beside those that answer
+MOST_DESCRIBED = 4  # models that the findings describe, beside the main ones
 _INTERCEPT = "the intercept"
 _LINKS = {"logit": "logistic", "cloglog": "complementary log-log"}
 
 
 class Outline(NamedTuple):
-    kind: str
+    """A formula's model in words, in parts that can be compared with another's."""
+
+    kind: str  # such as "logistic"
     outcome: str
-    features: tuple[str, ...]
+    features: tuple[str, ...]  # the intercept, terms, offsets, strata and random effects
 
     @classmethod
     def of(cls, regression: RegressionResult) -> "Outline":
+        """Return the outline of a fitted regression."""
         words = formula_words(regression)
         features = _features(words.formula)
+        # A family with no intercept has thresholds or a baseline in its place, so nothing is said to be lacking.
         if () in words.formula.terms or not FAMILIES[regression.family].has_intercept:
             features.insert(0, _INTERCEPT)
         return cls(_kind(regression), words.outcome, tuple(features))
 
-    def words(self, most: int = 8) -> str:
-        article, features = "an" if self.kind[0] in "aeiou" else "a", [f for f in self.features if f != _INTERCEPT]
-        held = (listing(features, most) or "no predictor") + ", and no intercept" * (_INTERCEPT not in self.features)
-        return f"{article} {self.kind} regression of {self.outcome} with {held}"
+    def words(self, most_features: int = 8) -> str:
+        """Return a description such as "a logistic regression of died with age and sex"."""
+        article = "an" if self.kind[0] in "aeiou" else "a"
+        predictors = [feature for feature in self.features if feature != _INTERCEPT]
+        contents = listing(predictors, most_features) or "no predictor"
+        if _INTERCEPT not in self.features:
+            contents += ", and no intercept"
+        return f"{article} {self.kind} regression of {self.outcome} with {contents}"
 
     def change_to(self, other: "Outline") -> str:
-        added, dropped = ([f for f in a.features if f not in b.features] for a, b in ((other, self), (self, other)))
-        changes = [f"replacing {listing(dropped, 4)} by {listing(added, 4)}"] * bool(added and dropped)
-        changes = changes or [
-            f"{verb} {listing(own, 4)}" for verb, own in (("adding", added), ("dropping", dropped)) if own
-        ]
-        return listing([*changes, *[f"going from {self.kind} to {other.kind}"] * (self.kind != other.kind)])
+        """Return what makes this model into the other, such as "adding age", or nothing if they read the same."""
+        added = [feature for feature in other.features if feature not in self.features]
+        dropped = [feature for feature in self.features if feature not in other.features]
+        changes = []
+        if added and dropped:
+            changes.append(f"replacing {listing(dropped, 4)} by {listing(added, 4)}")
+        elif added:
+            changes.append(f"adding {listing(added, 4)}")
+        elif dropped:
+            changes.append(f"dropping {listing(dropped, 4)}")
+        if self.kind != other.kind:
+            changes.append(f"going from {self.kind} to {other.kind}")
+        return listing(changes)
+
+    def extends(self, other: "Outline") -> bool:
+        """Return whether this model is the other with more features."""
+        return self.kind == other.kind and self.outcome == other.outcome and set(other.features) < set(self.features)
 
 
 def _kind(regression: RegressionResult) -> str:
-    family, link = FAMILIES[regression.family], _LINKS.get(regression.link, regression.link)
-    if family.is_binary or regression.family == "cumulative":
-        return link if family.is_binary else f"ordinal {link}"
-    if (regression.family, link) == ("gaussian", "identity"):
+    family = FAMILIES[regression.family]
+    link = _LINKS.get(regression.link, regression.link)
+    if family.is_binary:
+        return link
+    if regression.family == "cumulative":
+        return f"ordinal {link}"
+    if regression.family == "gaussian" and link == "identity":
         return "linear"
     name = _FAMILIES.get(regression.family, regression.family)
-    return name if regression.link == family.links[0] else f"{name} ({link} link)"
+    has_default_link = regression.link == family.links[0]
+    return name if has_default_link else f"{name} ({link} link)"
 
 
 def _features(formula: Formula) -> list[str]:
-    found = [full_words(term) for term in formula.terms if term]
-    found += [f"an offset of {words_of(node)}" for node in formula.offsets]
-    found += [f"strata of {words_of(node)}" for node in formula.strata]
-    found += [words for term in formula.random for words in _random_words(term)]
-    return found + [f"{words} (for {part.outcome.text})" for part in formula.further for words in _features(part)]
+    features = [full_words(term) for term in formula.terms if term]
+    features += [f"an offset of {words_of(node)}" for node in formula.offsets]
+    features += [f"strata of {words_of(node)}" for node in formula.strata]
+    features += [words for term in formula.random for words in _random_words(term)]
+    features += [f"{words} (for {part.outcome.text})" for part in formula.further for words in _features(part)]
+    return features
 
 
 def _random_words(term: RandomTerm) -> list[str]:
@@ -83,41 +107,55 @@ def _random_words(term: RandomTerm) -> list[str]:
 
 
 def labelled(results: Results) -> Results:
-    """Where the models differ only in kind, that is their label. Otherwise they are numbered."""
+    """Return the results with a label and a description for each formula's model, and the change that each test makes.
+
+    Where the models differ only in kind, that is their label. Otherwise they are numbered.
+    """
     outlines = {model.name: Outline.of(model.regression) for model in results.models if model.regression}
     if not outlines:
         return results
-    is_by_kind = (
-        len({own[1:] for own in outlines.values()})
-        == 1
-        < len(results.models)
-        == len({o.kind for o in outlines.values()})
-    )
-    labels = {m.name: outlines[m.name].kind if is_by_kind else f"Model {i}" for i, m in enumerate(results.models, 1)}
+    is_by_kind = _differ_only_in_kind(list(outlines.values()), len(results.models))
+    if is_by_kind:
+        labels = {name: outline.kind for name, outline in outlines.items()}
+    else:
+        labels = {model.name: f"Model {number}" for number, model in enumerate(results.models, 1)}
 
-    def description(name: str) -> str | None:
-        if (own := outlines.get(name)) is None:
+    def change(test: LrTest) -> str | None:
+        if is_by_kind or test.null not in outlines or test.alternative not in outlines:
             return None
-        earlier = list(outlines.items())[: list(outlines).index(name)]
-        within = [(n, o) for n, o in earlier if o[:2] == own[:2] and set(o.features) < set(own.features)]
-        base = max(within, key=lambda item: len(item[1].features), default=None)
-        is_at_hand = base and list(outlines).index(base[0]) < MOST_DESCRIBED
-        return f"{quoted(labels[base[0]])}, {base[1].change_to(own)}" if base and is_at_hand else own.words(12)
+        return outlines[test.null].change_to(outlines[test.alternative]) or None
 
-    def change(null: str, alternative: str) -> str | None:
-        if is_by_kind:
-            return None
-        return (outlines[null].change_to(outlines[alternative]) or None) if {null, alternative} <= {*outlines} else None
-
-    return updated(
-        results,
-        models=tuple(extended(m, label=labels[m.name], description=description(m.name)) for m in results.models),
-        lr_tests=tuple(extended(test, change=change(test.null, test.alternative)) for test in results.lr_tests),
+    models = tuple(
+        extended(model, label=labels[model.name], description=_description(model.name, outlines, labels))
+        for model in results.models
     )
+    lr_tests = tuple(extended(test, change=change(test)) for test in results.lr_tests)
+    return updated(results, models=models, lr_tests=lr_tests)
+
+
+def _differ_only_in_kind(outlines: list[Outline], model_count: int) -> bool:
+    formulas = {(outline.outcome, outline.features) for outline in outlines}
+    kinds = {outline.kind for outline in outlines}
+    return model_count > 1 and len(formulas) == 1 and len(kinds) == model_count
+
+
+def _description(name: str, outlines: dict[str, Outline], labels: dict[str, str]) -> str | None:
+    """Return a model as a change to the largest earlier one that it extends, if that is described, or else in full."""
+    outline = outlines.get(name)
+    if outline is None:
+        return None
+    names = list(outlines)
+    smaller = [earlier for earlier in names[: names.index(name)] if outline.extends(outlines[earlier])]
+    base = max(smaller, key=lambda earlier: len(outlines[earlier].features), default=None)
+    if base is None or names.index(base) >= MOST_DESCRIBED:
+        return outline.words(most_features=12)
+    return f"{quoted(labels[base])}, {outlines[base].change_to(outline)}"
 
 
 def model_key(results: Results) -> list[str]:
-    return [f"{m.name} is {m.description}." for m in results.models if m.description and quoted(m.name) == m.name]
+    """Return a sentence to say what each numbered model is. One that is labelled by its kind needs none."""
+    numbered = [model for model in results.models if quoted(model.name) == model.name]  # any other name gets quotes
+    return [f"{model.name} is {model.description}." for model in numbered if model.description]
 
 
 def prefixed(results: Results, name: str, text: str) -> str:

@@ -1,4 +1,4 @@
-"""What a model's parameters, quantities and events are called, from their saved descriptions."""
+"""This module names a model's parameters, quantities and events, from their saved descriptions."""
 
 import re
 from collections.abc import Mapping
@@ -15,30 +15,38 @@ _QUANTITIES = {"geometric_mean": "geometric mean", "odds": "odds"}
 
 
 def scale_words(scale: LinkScale | None) -> str:
-    """Such as log-odds. Empty where the scale is the outcome's own."""
+    """Return a scale's name, such as "log-odds", or nothing if it is the outcome's own."""
     return "" if scale in (None, "identity") else str(scale).replace("_", "-")
 
 
 def event_words(regression: RegressionResult) -> str | None:
-    outcome, words = regression.described_outcome, formula_words(regression)
+    """Return the event in words, such as "died = 1", or None if the outcome is not an event."""
+    outcome = regression.described_outcome
     if outcome.event is None:
         return "the event" if outcome.scale in ("time", "probability_by_time") else None
-    variable = words.variable(outcome.event.variable)
+    variable = formula_words(regression).variable(outcome.event.variable)
     return variable if outcome.event.value is None else f"{variable} = {outcome.event.value}"
 
 
 def short_name(model: ModelResult, label: str) -> str:
-    """For a table or a figure. A hand-written model's names, and those of --derive, are the user's own."""
+    """Return a parameter's or a quantity's name for a table or a figure.
+
+    The names in a hand-written model, and those given to --derive, are the user's own and are kept.
+    """
     return _name(model, label, in_prose=False)
 
 
 def prose_name(model: ModelResult, label: str) -> str:
-    """For a sentence. A coefficient's says its scale, since the sentences around it quote ratios."""
+    """Return a parameter's or a quantity's name for a sentence.
+
+    A coefficient's name says its scale, since the sentences around it quote ratios.
+    """
     return _name(model, label, in_prose=True)
 
 
 def _name(model: ModelResult, label: str, in_prose: bool) -> str:
-    if (regression := model.regression) is None or label in model.asked:
+    regression = model.regression
+    if regression is None or label in model.asked:
         return label
     if quantity := regression.quantities.get(label):
         return _quantity_words(quantity)
@@ -51,16 +59,25 @@ def _name(model: ModelResult, label: str, in_prose: bool) -> str:
     return f"the {words}" if in_prose else words
 
 
+def _owner(parameter: ParameterDescription) -> str | None:
+    """Return the outcome's level or the further formula that a coefficient belongs to, if any."""
+    return listing(parameter.outcome_levels) or parameter.part
+
+
 def _coefficient_words(regression: RegressionResult, parameter: ParameterDescription, in_prose: bool) -> str:
-    term, owner = term_name(regression, parameter.term), listing(parameter.outcome_levels) or parameter.part
+    term = term_name(regression, parameter.term)
+    owner = _owner(parameter)
     if not in_prose:
-        return f"{owner}: {term or 'Intercept'}" if owner else term or "Intercept"
-    subject = f"coefficient of {term}" if term else "intercept"
-    return " ".join(filter(None, ["the", scale_words(parameter.scale), subject, owner and f"for {owner}"]))
+        name = term or "Intercept"
+        return f"{owner}: {name}" if owner else name
+    words = f"coefficient of {term}" if term else "intercept"
+    if scale := scale_words(parameter.scale):
+        words = f"{scale} {words}"
+    return f"the {words} for {owner}" if owner else f"the {words}"
 
 
 def term_name(regression: RegressionResult, term: Term, with_reference: bool = True) -> str:
-    """Empty for an intercept. A level names its reference only where it stands alone."""
+    """Return a term's name, or nothing for an intercept. A level names its reference only outside an interaction."""
     return " × ".join(_component_words(regression, part, with_reference and len(term) == 1) for part in term)
 
 
@@ -77,7 +94,7 @@ def _component_words(regression: RegressionResult, component: Component, with_re
 
 
 def _other_words(regression: RegressionResult, parameter: ParameterDescription) -> str | None:
-    """None for a family's own parameter, which keeps its name."""
+    """Return the name of a threshold, a spread or a correlation, and None for a family's own parameter."""
     if parameter.role == "threshold":
         return f"threshold between {listing(parameter.outcome_levels)}"
     if parameter.grouping is None:
@@ -94,14 +111,14 @@ def _varying(regression: RegressionResult, term: Term) -> str:
 
 
 def _correlation_within_groups(regression: RegressionResult, label: str) -> str | None:
-    groupings = {f"icc[{own.grouping}]": own.grouping for own in regression.parameters.values() if own.grouping}
-    if label not in groupings:
-        return None
-    return f"intraclass correlation of {formula_words(regression).term(groupings[label])}"
+    for parameter in regression.parameters.values():
+        if parameter.grouping and label == f"icc[{parameter.grouping}]":
+            return f"intraclass correlation of {formula_words(regression).term(parameter.grouping)}"
+    return None
 
 
 def group_effect_name(model: ModelResult, variable: str) -> str:
-    """Of a key of `groups`."""
+    """Return the name of a key of `model.groups`, such as "intercepts by clinic"."""
     regression = model.regression
     spread = regression.parameters.get(f"{variable}_sigma") if regression else None
     if not regression or not spread or spread.grouping is None:
@@ -117,51 +134,63 @@ def _quantity_words(quantity: QuantityDescription) -> str:
     if quantity.contrast == "value":
         return f"the {measure} at {quantity.column} {quantity.level}{where}"
     contrast = "odds ratio" if quantity.scale == "odds" else f"{quantity.contrast} of {measure}s"
-    if (quantity.contrast, quantity.scale) == ("difference", "risk"):
+    if quantity.contrast == "difference" and quantity.scale == "risk":
         contrast += " (as a share of 1)"
     return f"the {contrast} for {quantity.column} {quantity.level} against {quantity.reference}{where}"
 
 
 def coordinate_names(model: ModelResult) -> dict[str, str]:
-    """For the axes of the search, which are the parameters or their unconstrained forms."""
+    """Return the names of the search's axes, which are the parameters or their unconstrained forms."""
     names = {label: short_name(model, label) for label in model.mle.parameters}
     return names | {f"{label}, unconstrained": f"{name}, unconstrained" for label, name in names.items()}
 
 
 def equation_in_words(model: ModelResult, equation: Equation) -> Equation:
-    if (regression := model.regression) is None:
+    """Return an equation with a formula's columns and parameters under the names that the tables give them."""
+    regression = model.regression
+    if regression is None:
         return equation
-    words = formula_words(regression)
+    coefficients = {
+        f"beta_{label}": parameter
+        for label, parameter in regression.parameters.items()
+        if parameter.role == "coefficient"
+    }
 
-    def in_words(math: Math, label: str | None = None) -> Math:
-        """`label` is that of the coefficient which multiplies it."""
-        if math.kind == "column" and label:
-            return updated(math, text=term_name(regression, regression.parameters[label].term, with_reference=False))
+    def in_words(math: Math, multiplied_by: ParameterDescription | None = None) -> Math:
+        if math.kind == "column" and multiplied_by:
+            return updated(math, text=term_name(regression, multiplied_by.term, with_reference=False))
         if math.kind == "column":
-            return updated(math, text=words.variable(math.text))
-        if math.kind == "name" and math.text in symbols:
-            parameter = regression.parameters[symbols[math.text]]
-            owner = listing(parameter.outcome_levels) or parameter.part
-            subscript = term_name(regression, parameter.term, with_reference=False) or "Intercept"
-            return updated(math, text=f"beta_{owner}: {subscript}" if owner else f"beta_{subscript}")
+            return updated(math, text=formula_words(regression).variable(math.text))
+        if math.kind == "name" and math.text in coefficients:
+            return updated(math, text=_coefficient_symbol(regression, coefficients[math.text]))
         if math.kind == "name" and math.text in regression.parameters:
             return updated(math, text=short_name(model, math.text))
-        factor = symbols.get(math.args[0].text) if math.text == "·" else None
-        return extended(math, args=tuple(in_words(arg, factor) for arg in math.args))
+        coefficient = coefficients.get(math.args[0].text) if math.text == "·" else None
+        return extended(math, args=tuple(in_words(arg, coefficient) for arg in math.args))
 
-    symbols = {f"beta_{label}": label for label, own in regression.parameters.items() if own.role == "coefficient"}
     return updated(equation, left=in_words(equation.left), right=in_words(equation.right))
 
 
-def replacing(names: Mapping[str, str], text: str) -> str:
-    """With each whole occurrence of a key replaced, the longest first."""
-    if not (present := sorted((name for name in names if name in text), key=len, reverse=True)):
+def _coefficient_symbol(regression: RegressionResult, parameter: ParameterDescription) -> str:
+    subscript = term_name(regression, parameter.term, with_reference=False) or "Intercept"
+    owner = _owner(parameter)
+    return f"beta_{owner}: {subscript}" if owner else f"beta_{subscript}"
+
+
+def replacing(replacements: Mapping[str, str], text: str) -> str:
+    """Return a text with each whole occurrence of a key replaced. Where keys overlap, the longest is taken."""
+    present = sorted((name for name in replacements if name in text), key=len, reverse=True)
+    if not present:
         return text
-    return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, present))})(?![\w\[])", lambda found: names[found[0]], text)
+    any_name = "|".join(map(re.escape, present))
+    return re.sub(rf"(?<!\w)(?:{any_name})(?![\w\[])", lambda match: replacements[match[0]], text)
 
 
 def message_in_words(model: ModelResult, message: str) -> str:
-    """A verdict names parameters by their keys. One that is a plain word stays, since it may be the sentence's own."""
+    """Return a fit's message with the parameters' keys replaced by their names.
+
+    A key that is a plain word stays, since the sentence may be using that word for itself.
+    """
     labels = (
         label for label in (*model.mle.parameters, *model.mle.derived) if label in message and not label.isalnum()
     )
@@ -169,7 +198,7 @@ def message_in_words(model: ModelResult, message: str) -> str:
 
 
 def scale_notes(results: Results) -> list[str]:
-    """For a table of coefficients."""
+    """Return the footnotes that say which scale a table's coefficients are on."""
     models_by_scale: dict[str, list[str]] = {}
     for model in results.models:
         if model.regression:

@@ -1,160 +1,230 @@
-"""A run's records as a reader meets them: the models under their short labels, and levels in their natural order.
+"""This module gives a run's records as a reader meets them: models under their labels, and levels in natural order.
 
-Nothing else is renamed. A parameter keeps its key, and gets its words from `names` where it is printed.
+Nothing else is renamed. A parameter keeps its key, and gets its words from `quantity_names` where it is printed.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from itertools import groupby
-from typing import Any
 
 from workbench.common.words import natural_order, quoted
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import message_in_words, replacing
-from workbench.results.records.base import Record, extended, updated
-from workbench.results.records.regression_results import Contrast, RegressionResult, RiskEffect
-from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData
-from workbench.results.records.run_results import ModelResult, Results
-
-type Change = Callable[[Any], Any]
-
-
-def _changed[R: Record](record: R, **changes: Change) -> R:
-    given = record.model_fields_set.intersection(changes)
-    return extended(
-        record, **{key: changes[key](value) for key in given if (value := getattr(record, key)) is not None}
-    )
-
-
-def _fields(**changes: Change) -> Change:
-    return lambda record: _changed(record, **changes)
-
-
-def _each(change: Change) -> Change:
-    return lambda items: tuple(map(change, items))
-
-
-def _values(change: Change) -> Change:
-    return lambda items: {key: change(value) for key, value in items.items()}
-
-
-def in_order[T](items: Iterable[T], levels_of: Callable[[T], Iterable[str | None]]) -> tuple[T, ...]:
-    """By the first of each item's levels, and then by the next."""
-    items = list(items)
-    keys = [[level or "" for level in levels_of(item)] for item in items]
-    orders = (natural_order([*dict.fromkeys(filter(None, levels))]) for levels in zip(*keys, strict=False))
-    ranks = [{level: rank for rank, level in enumerate(["", *order])} for order in orders]
-    places = [[rank[level] for rank, level in zip(ranks, own, strict=False)] for own in keys]
-    return tuple(items[i] for i in sorted(range(len(items)), key=places.__getitem__))
-
-
-def _by_level(items: Mapping[str, Any]) -> dict[str, Any]:
-    return {level: items[level] for level in natural_order(list(items))}
-
-
-def _by_parameter(regression: RegressionResult, items: Mapping[str, Any]) -> dict[str, Any]:
-    """With the levels of each term in order."""
-
-    def term_of(label: str) -> object:
-        described = regression.parameters.get(label)
-        if described is None or described.role != "coefficient":
-            return label
-        return described.part, described.outcome_levels, [component.variable for component in described.term]
-
-    def levels_of(label: str) -> list[str | None]:
-        described = regression.parameters.get(label)
-        return [component.level for component in reversed(described.term)] if described else []
-
-    return {label: items[label] for _, labels in groupby(items, term_of) for label in in_order(labels, levels_of)}
-
-
-def _contrasts(contrasts: Iterable[Contrast]) -> tuple[Contrast, ...]:
-    return in_order(contrasts, lambda contrast: (contrast.level, *contrast.within.values()))
-
-
-def _risks(risks: Iterable[RiskEffect]) -> tuple[RiskEffect, ...]:
-    by_predictor = groupby(risks, lambda risk: risk.predictor)
-    return tuple(risk for _, own in by_predictor for risk in in_order(own, lambda risk: [risk.change]))
-
-
-def _by_label(groups: Iterable[Any]) -> tuple[Any, ...]:
-    return in_order(groups, lambda group: [group.label])
-
-
-def _model(model: ModelResult) -> ModelResult:
-    if (regression := model.regression) is None:
-        return model
-    ordered, groupings = partial(_by_parameter, regression), formula_words(regression).groupings
-    is_by_group = len(groupings) == 1 and model.mle.sandwich and not model.mle.sandwich.asked
-    return _changed(
-        model,
-        mle=_fields(
-            message=partial(message_in_words, model),
-            sandwich=_fields(cluster=lambda name: groupings[0] if is_by_group else name),
-            **dict.fromkeys(("parameters", "firth", "reml"), ordered),
-        ),
-        posterior=_fields(parameters=ordered),
-        simulation=_fields(coverage=ordered),
-        laplace=_fields(estimates=ordered),
-        regression=_fields(
-            ratios=ordered,
-            hazard_ratios=ordered,
-            predictors=_values(_fields(contrasts=_contrasts)),
-            risks=_risks,
-            score=_fields(items=_each(_fields(points=_by_level))),
-            effects=_each(_fields(comparisons=lambda own: in_order(own, lambda c: (c.subgroup, c.level)))),
-            survival=_fields(groups=lambda groups: (groups[0], *_by_label(groups[1:]))),
-        ),
-    )
+from workbench.results.records.base import extended, updated
+from workbench.results.records.regression_results import Contrast, NamedEffect, RegressionResult, RiskEffect
+from workbench.results.records.report_data import ColumnSummary, EffectCurve, ModelReportData, ReportData
+from workbench.results.records.run_results import Mle, ModelResult, Results
 
 
 def for_reading(results: Results) -> Results:
+    """Return the results of formulas' models in their reading order. Those of hand-written models are unchanged."""
     labels = {model.name: model.label for model in results.models if model.label}
     if not labels:
         return results
+    models = tuple(_model(model) for model in results.models)
+    return _with_labels(_with_outcomes_in_words(updated(results, models=models)), labels)
 
-    def label(name: str) -> str:
+
+def report_data_for_reading(results: Results, report_data: ReportData) -> ReportData:
+    """Return the report data in the order that `for_reading` gives the results."""
+    models = tuple(
+        _model_data(model_data, model.regression) if model.regression else model_data
+        for model, model_data in zip(results.models, report_data.models, strict=True)
+    )
+    return updated(report_data, columns=tuple(map(_column, report_data.columns)), models=models)
+
+
+def _with_labels(results: Results, labels: Mapping[str, str]) -> Results:
+    """Return the results with each model's label wherever its name was, in fields and in messages."""
+    quoted_labels = {name: quoted(label) for name, label in labels.items()}
+
+    def label_of(name: str) -> str:
         return labels.get(name, name)
 
-    # The engine writes its messages and notes with the names of models and outcomes as they were typed.
-    with_labels = partial(replacing, {name: quoted(own) for name, own in labels.items()})
-    formulas = [formula_words(model.regression) for model in results.models if model.regression]
-    calls = ((words, node) for words in formulas for node in words.formula.outcome.walk() if node.kind == "call")
-    with_outcomes = partial(replacing, {node.label: words.variable(node.label) for words, node in calls})
-    pairs = _each(_fields(null=label, alternative=label, message=with_labels))
-    return _changed(
-        results,
-        title=with_outcomes,
-        data=_fields(notes=_each(with_outcomes)),
-        models=_each(lambda model: updated(_model(model), name=label(model.name))),
-        lr_tests=pairs,
-        bayes_factors=pairs,
-        not_compared=_each(_fields(models=_each(label), reason=with_labels)),
-        comparable=_each(_each(label)),
+    lr_tests = []
+    for test in results.lr_tests:
+        message = replacing(quoted_labels, test.message) if test.message else None
+        lr_tests.append(
+            extended(test, null=label_of(test.null), alternative=label_of(test.alternative), message=message)
+        )
+    bayes_factors = tuple(
+        updated(factor, null=label_of(factor.null), alternative=label_of(factor.alternative))
+        for factor in results.bayes_factors
     )
+    not_compared = []
+    for pair in results.not_compared:
+        first, second = map(label_of, pair.models)
+        not_compared.append(updated(pair, models=(first, second), reason=replacing(quoted_labels, pair.reason)))
+    return extended(
+        results,
+        models=tuple(updated(model, name=label_of(model.name)) for model in results.models),
+        lr_tests=tuple(lr_tests),
+        bayes_factors=bayes_factors,
+        not_compared=tuple(not_compared),
+        comparable=tuple(tuple(map(label_of, names)) for names in results.comparable),
+    )
+
+
+def _with_outcomes_in_words(results: Results) -> Results:
+    """Return the results with outcomes such as log(y) in words. The title and the notes had them as they were typed."""
+    outcomes: dict[str, str] = {}
+    for model in results.models:
+        if model.regression:
+            words = formula_words(model.regression)
+            calls = (node for node in words.formula.outcome.walk() if node.kind == "call")
+            outcomes |= {call.label: words.variable(call.label) for call in calls}
+    data = results.data
+    if data:
+        data = extended(data, notes=tuple(replacing(outcomes, note) for note in data.notes))
+    return extended(results, title=replacing(outcomes, results.title), data=data)
+
+
+def _model(model: ModelResult) -> ModelResult:
+    regression = model.regression
+    if regression is None:
+        return model
+    posterior = model.posterior
+    if posterior:
+        posterior = extended(posterior, parameters=_by_parameter(regression, posterior.parameters))
+    simulation = model.simulation
+    if simulation:
+        simulation = extended(simulation, coverage=_by_parameter(regression, simulation.coverage))
+    laplace = model.laplace
+    if laplace:
+        laplace = extended(laplace, estimates=_by_parameter(regression, laplace.estimates))
+    return extended(
+        model,
+        mle=_mle(model, regression),
+        posterior=posterior,
+        simulation=simulation,
+        laplace=laplace,
+        regression=_regression(regression),
+    )
+
+
+def _mle(model: ModelResult, regression: RegressionResult) -> Mle:
+    mle = model.mle
+    sandwich = mle.sandwich
+    groupings = formula_words(regression).groupings
+    if sandwich and sandwich.cluster is not None and not sandwich.asked and len(groupings) == 1:
+        sandwich = updated(sandwich, cluster=groupings[0])  # the clusters are the model's own groups
+    return extended(
+        mle,
+        message=message_in_words(model, mle.message) if mle.message else None,
+        sandwich=sandwich,
+        parameters=_by_parameter(regression, mle.parameters),
+        firth=_by_parameter(regression, mle.firth) if mle.firth else None,
+        reml=_by_parameter(regression, mle.reml) if mle.reml else None,
+    )
+
+
+def _regression(regression: RegressionResult) -> RegressionResult:
+    predictors = {
+        name: extended(predictor, contrasts=_contrasts(predictor.contrasts))
+        for name, predictor in regression.predictors.items()
+    }
+    score = regression.score
+    if score:
+        score = extended(score, items=tuple(updated(item, points=_by_level(item.points)) for item in score.items))
+    survival = regression.survival
+    if survival:
+        all_rows, *groups = survival.groups
+        survival = updated(survival, groups=(all_rows, *_in_order(groups, lambda group: [group.label])))
+    return extended(
+        regression,
+        ratios=_by_parameter(regression, regression.ratios) if regression.ratios else None,
+        hazard_ratios=_by_parameter(regression, regression.hazard_ratios) if regression.hazard_ratios else None,
+        predictors=predictors,
+        risks=_risks(regression.risks) if regression.risks else None,
+        score=score,
+        effects=tuple(map(_effect, regression.effects)),
+        survival=survival,
+    )
+
+
+def _model_data(model_data: ModelReportData, regression: RegressionResult) -> ModelReportData:
+    curves = _by_parameter(regression, {curve.label: curve for curve in model_data.curves})
+    survival = model_data.survival
+    if survival:
+        survival = updated(survival, groups=_in_order(survival.groups, lambda group: [group.label]))
+    return extended(
+        model_data,
+        curves=tuple(curves.values()),
+        effects=tuple(map(_effect_curve, model_data.effects)),
+        survival=survival,
+        crude={
+            name: extended(crude, contrasts=_contrasts(crude.contrasts)) for name, crude in model_data.crude.items()
+        },
+    )
+
+
+def _column(column: ColumnSummary) -> ColumnSummary:
+    return extended(column, levels=_in_order(column.levels, lambda level_and_count: level_and_count[:1]))
 
 
 def _effect_curve(curve: EffectCurve) -> EffectCurve:
     if not curve.labels:
         return curve
-    order = list(map(curve.labels.index, natural_order(curve.labels)))
-    return _changed(curve, **dict.fromkeys(("labels", "mean", "low", "high"), lambda own: tuple(own[i] for i in order)))
+    order = [curve.labels.index(label) for label in natural_order(curve.labels)]
 
+    def reordered[T](values: tuple[T, ...]) -> tuple[T, ...]:
+        return tuple(values[i] for i in order)
 
-def _model_exhibits(shown: ModelReportData, regression: RegressionResult) -> ModelReportData:
-    return _changed(
-        shown,
-        curves=lambda curves: tuple(_by_parameter(regression, {curve.label: curve for curve in curves}).values()),
-        effects=_each(_effect_curve),
-        survival=_fields(groups=_by_label),
-        crude=_values(_fields(contrasts=_contrasts)),
+    return updated(
+        curve,
+        labels=reordered(curve.labels),
+        mean=reordered(curve.mean),
+        low=reordered(curve.low),
+        high=reordered(curve.high),
     )
 
 
-def exhibits_for_reading(results: Results, exhibits: ReportData) -> ReportData:
-    models = tuple(
-        _model_exhibits(shown, model.regression) if model.regression else shown
-        for model, shown in zip(results.models, exhibits.models, strict=True)
-    )
-    columns = _each(_fields(levels=lambda levels: in_order(levels, lambda level: [level[0]])))
-    return updated(_changed(exhibits, columns=columns), models=models)
+def _effect(effect: NamedEffect) -> NamedEffect:
+    comparisons = _in_order(effect.comparisons, lambda comparison: (comparison.subgroup, comparison.level))
+    return updated(effect, comparisons=comparisons)
+
+
+def _contrasts(contrasts: Iterable[Contrast]) -> tuple[Contrast, ...]:
+    return _in_order(contrasts, lambda contrast: (contrast.level, *contrast.within.values()))
+
+
+def _risks(risks: Iterable[RiskEffect]) -> tuple[RiskEffect, ...]:
+    ordered: list[RiskEffect] = []
+    for _, of_one_predictor in groupby(risks, lambda risk: risk.predictor):
+        ordered += _in_order(of_one_predictor, lambda risk: [risk.change])
+    return tuple(ordered)
+
+
+def _by_level[T](items: Mapping[str, T]) -> dict[str, T]:
+    return {level: items[level] for level in natural_order(list(items))}
+
+
+def _by_parameter[T](regression: RegressionResult, items: Mapping[str, T]) -> dict[str, T]:
+    """Return what is kept by parameter, with the terms in their places and the levels of each in order."""
+
+    def term_of(label: str) -> object:
+        parameter = regression.parameters.get(label)
+        if parameter is None or parameter.role != "coefficient":
+            return label
+        return parameter.part, parameter.outcome_levels, [component.variable for component in parameter.term]
+
+    def levels_of(label: str) -> list[str | None]:
+        """Return a coefficient's levels, last first: in an interaction's columns, the first factor varies fastest."""
+        parameter = regression.parameters.get(label)
+        return [component.level for component in reversed(parameter.term)] if parameter else []
+
+    return {label: items[label] for _, labels in groupby(items, term_of) for label in _in_order(labels, levels_of)}
+
+
+def _in_order[T](items: Iterable[T], levels_of: Callable[[T], Iterable[str | None]]) -> tuple[T, ...]:
+    """Return the items in the natural order of their first level, and then of the next. None comes before any level."""
+    items = list(items)
+    levels_by_item = [[level or "" for level in levels_of(item)] for item in items]
+    ranks_by_factor = []
+    for levels in zip(*levels_by_item, strict=False):
+        distinct = list(dict.fromkeys(level for level in levels if level))
+        ranks_by_factor.append({level: rank for rank, level in enumerate(["", *natural_order(distinct)])})
+
+    def ranks_of(position: int) -> list[int]:
+        return [ranks[level] for ranks, level in zip(ranks_by_factor, levels_by_item[position], strict=False)]
+
+    return tuple(items[position] for position in sorted(range(len(items)), key=ranks_of))

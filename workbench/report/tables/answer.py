@@ -17,7 +17,7 @@ from workbench.report.names.contrast_words import (
     predictors_with_rows,
     ratio_cell,
 )
-from workbench.report.names.effect_numbers import Figure, at_mle, in_posterior
+from workbench.report.names.effect_numbers import IntervalEstimate, at_mle, in_posterior
 from workbench.report.names.measures import (
     conditioning,
     effect_outcome,
@@ -60,7 +60,7 @@ class Row:
     posterior: str = ""
     kind: IntervalKind | None = None  # of the MLE's interval
     p: str = ""
-    figures: tuple[Figure, Figure] | None = None  # the MLE and the posterior
+    figures: tuple[IntervalEstimate, IntervalEstimate] | None = None  # the MLE and the posterior
     is_remark: bool = False  # its label spans the table
 
 
@@ -268,10 +268,10 @@ def _predictor_rows(model: ModelResult, regression: RegressionResult, name: str,
 
 def _contrast_row(model: ModelResult, regression: RegressionResult, contrast: Contrast, is_ratio: bool) -> Row:
     mle = from_link_scale(contrast.estimate, contrast.interval, is_ratio)
-    posterior = Figure()
+    posterior = IntervalEstimate()
     if model.posterior:
         posterior = from_link_scale(contrast.posterior_estimate, contrast.posterior_interval, is_ratio)
-    cell = ratio_cell if is_ratio else Figure.cell
+    cell = ratio_cell if is_ratio else IntervalEstimate.cell
     label = contrast_label(regression, contrast)
     return Row(label, cell(mle), cell(posterior), contrast.interval_kind, figures=(mle, posterior))
 
@@ -284,11 +284,11 @@ def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> list
             ratio = contrast.hazard_ratio or by_coefficient.get(contrast.coefficient or "")
             if ratio is None:
                 continue
-            mle = ratio_cell(Figure(ratio.estimate, ratio.interval))
+            mle = ratio_cell(IntervalEstimate(ratio.estimate, ratio.interval))
             # Beside a robust interval the table promises a rescaled posterior, and this one is not rescaled.
             posterior = ABSENT
             if model.posterior and contrast.interval_kind != "robust":
-                posterior = ratio_cell(Figure(ratio.posterior_median, ratio.posterior_interval))
+                posterior = ratio_cell(IntervalEstimate(ratio.posterior_median, ratio.posterior_interval))
             rows.append(Row(contrast_label(regression, contrast), mle, posterior, contrast.interval_kind))
     return rows
 

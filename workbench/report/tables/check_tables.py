@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from workbench.report.names.numbers import ABSENT, brief, figure, fixed, p_value
+from workbench.report.names.numbers import ABSENT, brief, fixed, p_value, precise
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.report_data import ColumnSummary
 from workbench.results.records.run_results import BinaryScores, Checks, Posterior, Results, Search
@@ -28,7 +28,7 @@ def column_table(columns: Iterable[ColumnSummary]) -> TextTable:
 def _column_values(column: ColumnSummary) -> str:
     """Return a number's range, or a factor's commonest levels."""
     if not column.levels:
-        return f"{figure(column.least)} to {figure(column.most)}"
+        return f"{precise(column.least)} to {precise(column.most)}"
     levels = ", ".join(f"{level} (×{count:,})" for level, count in column.levels)
     unlisted = column.level_count - len(column.levels)
     return f"{levels} and {unlisted:,} more" if unlisted else levels

@@ -1,7 +1,7 @@
 """Tables that compare a run's models: information criteria, likelihood ratio tests and Bayes factors."""
 
 from workbench.common.words import capitalised
-from workbench.report.names.numbers import ABSENT, figure, fixed, from_log, p_value, percent
+from workbench.report.names.numbers import ABSENT, fixed, from_log, p_value, percent, precise
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTable, compact_table, mark_model_based
 from workbench.results.records.regression_results import PValues
@@ -43,7 +43,7 @@ def _ranking_row(model: ModelResult) -> Cells:
     if rank.delta_loo_se:
         loo_difference += f" ± {fixed(rank.delta_loo_se, 1)}"
     return [
-        *(model.name, figure(model.k), fixed(mle.loglik)),
+        *(model.name, precise(model.k), fixed(mle.loglik)),
         *(fixed(mle.aic), fixed(rank.delta_aic), percent(rank.aic_weight)),
         *(fixed(mle.bic), fixed(rank.delta_bic), percent(rank.bic_weight)),
         *(_loo_cell(model.posterior), loo_difference, percent(rank.loo_weight)),

@@ -1,6 +1,6 @@
 """Tables of each parameter: its estimates by every method, and how far a better variance or integral moves them."""
 
-from workbench.report.names.numbers import ABSENT, figure, fixed, interval, level_text
+from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
 from workbench.results.records.run_results import Estimate, ModelResult, RemlEstimate, Results, Summary
@@ -70,24 +70,29 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
     return [
         label,
         *_reml_cells(mle),
-        figure(mle.estimate, mle.se),
+        precise(mle.estimate, mle.se),
         *_robust_cells(model, mle),
-        figure(mle.se, mle.se),
+        precise(mle.se, mle.se),
         *_interval_cells(model, mle),
-        f"{figure(firth.estimate, firth.se)} ± {figure(firth.se, firth.se)}" if firth else ABSENT,
+        f"{precise(firth.estimate, firth.se)} ± {precise(firth.se, firth.se)}" if firth else ABSENT,
         *_posterior_cells(summary_of(model, label, derived)),
     ]
 
 
 def _reml_cells(mle: Estimate) -> Cells:
     reml = mle.reml if mle.reml and not mle.robust else RemlEstimate(estimate=None)
-    return [figure(reml.estimate, mle.se), figure(reml.se, mle.se), fixed(reml.df, 1), interval(reml.interval, mle.se)]
+    return [
+        precise(reml.estimate, mle.se),
+        precise(reml.se, mle.se),
+        fixed(reml.df, 1),
+        interval(reml.interval, mle.se),
+    ]
 
 
 def _robust_cells(model: ModelResult, mle: Estimate) -> Cells:
     if not model.mle.sandwich:
         return [ABSENT, ABSENT]
-    return [figure(mle.se_robust, mle.se), interval(mle.robust, mle.se)]
+    return [precise(mle.se_robust, mle.se), interval(mle.robust, mle.se)]
 
 
 def _interval_cells(model: ModelResult, mle: Estimate) -> Cells:
@@ -109,8 +114,8 @@ def _posterior_cells(summary: Summary | None) -> Cells:
     if precision and precision < 10:
         precision *= 10
     return [
-        figure(summary.mean, precision),
-        ABSENT if summary.robust else figure(summary.sd, precision),
+        precise(summary.mean, precision),
+        ABSENT if summary.robust else precise(summary.sd, precision),
         interval(summary.interval, precision),
         interval(summary.robust, precision),
     ]
@@ -128,8 +133,8 @@ def robust_table(results: Results, most_rows: int) -> TextTable:
             model_rows.append(
                 [
                     short_name(model, label),
-                    figure(estimate.se, estimate.se),
-                    figure(estimate.se_robust, estimate.se),
+                    precise(estimate.se, estimate.se),
+                    precise(estimate.se_robust, estimate.se),
                     fixed(estimate.se_robust / estimate.se),
                     fixed(summary.too_narrow) if summary else ABSENT,
                 ]
@@ -157,4 +162,4 @@ def _laplace_row(model: ModelResult, label: str, exact: float | None) -> Cells:
     shift = None
     if exact is not None and laplace.estimate is not None and laplace.se:
         shift = (exact - laplace.estimate) / laplace.se
-    return [short_name(model, label), figure(laplace.estimate, laplace.se), figure(exact, laplace.se), fixed(shift)]
+    return [short_name(model, label), precise(laplace.estimate, laplace.se), precise(exact, laplace.se), fixed(shift)]

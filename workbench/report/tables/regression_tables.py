@@ -17,7 +17,7 @@ from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import conditioning, counted_unit, measure_of
 from workbench.report.names.model_labels import prefixed
-from workbench.report.names.numbers import ABSENT, figure, fixed, interval, level_text, p_value, span, time_text
+from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, p_value, precise, span, time_text
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.comparison_tables import (
     MODEL_BASED_TEST_COLUMNS,
@@ -192,7 +192,7 @@ def _test_row(label: str, test: Test) -> Cells:
     simulated = NO_VALID_P if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
     if test.is_least_p:
         simulated = f"≤ {simulated}"
-    return [label, fixed(test.statistic), figure(test.df), *refined_p_cells(test), simulated, p_value(test.p)]
+    return [label, fixed(test.statistic), precise(test.df), *refined_p_cells(test), simulated, p_value(test.p)]
 
 
 def risk_table(results: Results) -> TextTable:
@@ -224,7 +224,7 @@ def _in_percentage_points(value: float | None, ends: Interval | None) -> str:
         return ABSENT
     width = 100 * (high - low)
     precision = 5 * width
-    return f"{figure(100 * value, precision)} ({interval((100 * low, 100 * high), precision)})"
+    return f"{precise(100 * value, precision)} ({interval((100 * low, 100 * high), precision)})"
 
 
 def _risk_ratio_cell(value: float | None, ends: Interval | None, digits_from: Interval | None) -> str:

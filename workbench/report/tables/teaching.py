@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from workbench.report.names.numbers import brief, figure, fixed, from_log
+from workbench.report.names.numbers import brief, fixed, from_log, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import TextTable, compact_table
 from workbench.results.records.report_data import Chances, Climb
@@ -18,7 +18,7 @@ def chance_table(chances: Chances) -> TextTable:
     """Return each observation's probability at the MLE, with their running product and the running sum of logs."""
     totals = list(accumulate(chances.logs))
     rows = [
-        [str(number), figure(outcome), _probability(log), _probability(total), fixed(log, 3), fixed(total, 3)]
+        [str(number), precise(outcome), _probability(log), _probability(total), fixed(log, 3), fixed(total, 3)]
         for number, (outcome, log, total) in enumerate(zip(chances.values, chances.logs, totals, strict=True), 1)
     ]
     note = (
@@ -57,7 +57,7 @@ def climb_table(model: ModelResult, climb: Climb) -> TextTable:
 def _estimate_at(step: int, estimates: Sequence[float]) -> str:
     """Return one parameter at one step, to about five digits of the smaller of its value there and its last value."""
     size = min(abs(estimates[-1]), abs(estimates[step]) or 1.0)
-    return figure(estimates[step], max(size, 1e-3) / 100)
+    return precise(estimates[step], max(size, 1e-3) / 100)
 
 
 def _gradient(value: float) -> str:
