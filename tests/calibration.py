@@ -11,10 +11,10 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.posterior.samplers.independence import independence_metropolis
+from workbench.posterior.samplers.independence_metropolis import independence_metropolis
 from workbench.posterior.samplers.modes import posterior_modes
 
 X = np.linspace(-2, 2, 20)
@@ -38,7 +38,7 @@ def compiled(name):
 def ranks(name, seed):
     """The share of the draws below each true value, or None where the sampler declined."""
     rng = np.random.default_rng(seed)
-    with numerics():
+    with repeatable_numerics():
         truth = rng.standard_normal(compiled(name).size)
         model = compiled(name).with_outcomes(compiled(name).simulate(truth, rng))
         modes = posterior_modes(model, None, rng)

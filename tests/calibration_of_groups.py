@@ -12,10 +12,10 @@ import pymc as pm
 from scipy import stats
 from scipy.special import expit
 
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.posterior.samplers.marginal_sampler import groups_integrated, marginal_metropolis
+from workbench.posterior.samplers.marginal_metropolis import groups_integrated, marginal_metropolis
 from workbench.posterior.samplers.modes import posterior_modes
 
 # Whether the outcome is binary, the groups, and the scale of their spread's half-normal prior.
@@ -36,7 +36,7 @@ def ranks(setting, data_sets, seed=0):
         eta = pm.Normal("intercept") + pm.Normal("arm") * (group % 2) + effect[group]
         pm.Bernoulli("y", logit_p=eta, observed=group % 2) if is_binary else pm.Normal("y", eta, observed=group * 1.0)
     found = []
-    with numerics():
+    with repeatable_numerics():
         template = ModelGraph(Declaration("model", declared)).compiled
         for _ in range(data_sets):
             intercept, arm, spread = *rng.normal(size=2), scale * abs(rng.normal())

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, expit
 
-from workbench.common.faults import Faults
-from workbench.common.threads import numerics
+from workbench.common.errors import Faults
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.fitting.frequentist.small_samples import SmallSamples
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.hypothesis.restricted_fit import restricted_maximum
 from workbench.inference.mle.search import maximise
 from workbench.likelihood.integration import most_exact
 
@@ -37,9 +37,9 @@ def false_alarms(family, groups, data_sets, seed=0):
     table = pd.DataFrame({"clinic": clinic, "arm": clinic % 2, "y": draw(np.zeros(len(clinic)), rng)})
     (declaration,) = plan(as_table(table), Request(["y ~ arm + (1 | clinic)"], [family])).declarations
     found = []
-    with numerics():
+    with repeatable_numerics():
         model = ModelGraph(declaration).compiled
-        model = replace(model, criterion=most_exact(model))
+        model = replace(model, kind=most_exact(model))
         for spread in np.resize(spreads, data_sets):
             outcomes = draw(spread * rng.normal(size=groups)[clinic], rng)
             found.append({"spread": spread} | called_clear(model.with_outcomes([outcomes])))
@@ -49,7 +49,7 @@ def false_alarms(family, groups, data_sets, seed=0):
 def called_clear(model):
     maximum, (variable, index) = maximise(model, 0, scatter=False), model.sources["arm"]
     row = variable.values.jacobian(maximum.x)[[index]]
-    if not maximum.converged or not (smaller := without(maximum, row)):
+    if not maximum.converged or not (smaller := restricted_maximum(maximum, row)):
         return {"chi2": False, "leading": False, "untested": True}
     statistic, faults = max(2 * (maximum.value - smaller[0]), 0.0), Faults()
     fields = SmallSamples(maximum, faults).test(row, row[:0], statistic, 1)

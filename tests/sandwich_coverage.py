@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from workbench.common.faults import Faults
-from workbench.common.threads import numerics
+from workbench.common.errors import Faults
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.frequentist.mle_fit import MleFit
@@ -26,9 +26,9 @@ from workbench.inference.mle.estimates import estimates_of
 from workbench.inference.mle.search import maximise
 from workbench.likelihood.model import Clusters
 from workbench.options import Options
-from workbench.posterior.samplers.independence import independence_metropolis
+from workbench.posterior.samplers.independence_metropolis import independence_metropolis
 from workbench.posterior.samplers.modes import regular_mode
-from workbench.results.records.run_results import Posterior, Summary
+from workbench.results.records.posterior_results import Posterior, Summary
 
 TRUTH = {"Intercept": 0.5, "arm": 0.4, "x": 0.3}
 
@@ -74,7 +74,7 @@ def coverage(setting, data_sets, rows=500, clinics=50, seed=0):
         as_table(table.assign(y=draw(eta, clinic, rng))), Request(["y ~ arm + x"], [family])
     ).declarations
     found = []
-    with numerics():
+    with repeatable_numerics():
         clusters = Clusters("clinic", clinic) if is_clustered else None
         model = replace(ModelGraph(declaration).compiled, clusters=clusters, terms=model_terms(declaration.regression))
         for _ in range(data_sets):

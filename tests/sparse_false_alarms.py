@@ -15,13 +15,13 @@ import pandas as pd
 from scipy.special import chdtrc, expit, ndtr
 
 from workbench.common.errors import InputError
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.hypothesis.restricted_fit import restricted_maximum
 from workbench.inference.mle.search import maximise
 
 RISKS = {"logit": expit, "probit": ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
@@ -123,7 +123,7 @@ def called_clear(model, regression, name, seed):
     maximum = maximise(model, 0, scatter=False)
     is_tested = [label.endswith(name) for label in regression.coefficients]
     restrictions = parameters_of(model, regression, len(is_tested)).jacobian(maximum.optimum.inside)[is_tested]
-    smaller = without(maximum, restrictions) if maximum.converged else None
+    smaller = restricted_maximum(maximum, restrictions) if maximum.converged else None
     if not smaller or not smaller[1]:
         return {"chi2": False, "leading": False, "sparse": False, "untested": True}
     statistic, sparse = max(2 * (maximum.value - smaller[0]), 0.0), sparse_data(maximum, regression)
@@ -136,7 +136,7 @@ def called_clear(model, regression, name, seed):
 
 def false_alarms(design, data_sets, seed=0):
     fits, name = fits_of(design, np.random.default_rng(seed)), f"x{design.predictors - 1}"
-    with numerics():
+    with repeatable_numerics():
         return pd.DataFrame([called_clear(*next(fits), name, number) for number in range(data_sets)])
 
 

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
@@ -79,7 +79,7 @@ def test_a_chosen_prior_is_on_the_reported_scale():
 def test_the_prior_of_random_slopes_is_the_same_from_any_origin(slopes):
     """On the covariance matrix, whose volume a change of origin keeps, it is ∏ HalfNormal(σ)/σᴷ in the centred σ."""
     size, table = len(slopes) + 1, TABLE.assign(w=TABLE.w + 10, v=TABLE.v - 3)
-    with numerics():
+    with repeatable_numerics():
         model = ModelGraph(declared(table, f"y ~ ({' + '.join(slopes)} | site)")).compiled
     centring = np.eye(size)
     centring[0, 1:] = table[slopes].mean()

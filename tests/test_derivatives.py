@@ -9,7 +9,7 @@ import pytest
 from pymc.pytensorf import rewrite_pregrad
 from pytest import approx
 
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import INTERPRETER, interpreting
 from workbench.graph.reading.model_graph import ModelGraph
@@ -59,7 +59,7 @@ def test_rows_and_blas_equal_pytensor(predictor, likelihood):
     with pm.Model() as model:
         LIKELIHOODS[likelihood](PREDICTORS[predictor]())
     roles = {"z": "parameter"} if "z" in model.named_vars else {}
-    with numerics(), interpreting():
+    with repeatable_numerics(), interpreting():
         graph = ModelGraph(Declaration("model", model, roles))
         at = graph.compiled.start + np.random.default_rng(1).uniform(-0.4, 0.4, graph.compiled.size)
         point = graph.compiled.likelihood.evaluate(at, 2)

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.reading.model_graph import ModelGraph
@@ -92,7 +92,7 @@ DISTRIBUTIONS = {
 def test_each_point_draws_its_own_outcomes(name):
     declare, moments = DISTRIBUTIONS[name]
     model, rates = model_of(lambda: declare(pm.HalfNormal("a"), observed=np.ones(40))), np.array([1.0, 5.0])
-    with numerics():
+    with repeatable_numerics():
         graph = ModelGraph(Declaration("model", model))
         points = np.log(np.tile(rates, 150))[:, None]
         drawn = Predictive(graph, model["y"], graph.free)(points, np.random.default_rng(0))

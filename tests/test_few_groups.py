@@ -22,6 +22,10 @@ TRIAL["event"] = rng.binomial(1, expit(1.3 * SHIFTS + TRIAL.visit - 1))
 MEANS = TRIAL.groupby("clinic").agg({"y": "mean", "arm": "first", "kind": "first"})
 
 
+def kind_and_ends(estimate):
+    return estimate.reported.kind, estimate.reported.interval
+
+
 def fitted(*formulas, table=TRIAL, **options):
     return wb.regress(table, *formulas, **{"sample": False, "profile": False} | options)
 
@@ -38,7 +42,7 @@ def test_a_balanced_trial_has_the_t_test_of_its_clinics_means():
         assert by_reml == approx(by_anova, rel=1e-5)
         assert model.regression.predictors[name].best_p == approx(expected.pvalues[name], rel=1e-4)
     assert reml["1|clinic_sigma"].estimate ** 2 == approx(between.scale - within.scale / 16, rel=1e-6)
-    assert model.mle.derived["difference[arm=1 vs 0]"].best_interval == ("reml", approx(reml["arm"].interval))
+    assert kind_and_ends(model.mle.derived["difference[arm=1 vs 0]"]) == ("reml", approx(reml["arm"].interval))
     assert run.results.lr_tests[0].p_reml == approx(between.pvalues["arm"], rel=1e-3)
     assert run.estimates.loc[(model.name, "arm"), "reml_df"] == approx(4)
     assert run.results.lr_tests[0].p < 0.05 < between.pvalues["arm"]
@@ -88,7 +92,7 @@ def test_a_binary_outcome_is_tested_on_the_clinics_degrees_of_freedom_only_betwe
     assert arm.df_denominator == approx(4, abs=0.6)  # a little of its variance comes from that of visit
     alone = fitted("event ~ arm + (1 | clinic)").results.models[0].regression.predictors["arm"]
     assert alone.best_p == approx(stats.f.sf(4 * np.expm1(alone.statistic / 6), 1, 4), rel=1e-3)
-    assert (visit.leading, visit.best_p) == (None, visit.p)
+    assert (visit.reported.analytic, visit.best_p) == ("lr", visit.p)
     at_its_p = fitted("event ~ arm + visit + (1 | clinic)", profile=True, level=1 - arm.best_p).mle.parameters["arm"]
     assert min(map(abs, at_its_p.adjusted)) == approx(0, abs=1e-3)
     assert "By few-groups LR tests" in said(run)
@@ -105,11 +109,11 @@ def test_one_clinic_in_each_arm_shows_nothing(outcome):
 def test_a_bounded_coefficient_and_functions_of_an_effect_keep_the_allowance():
     low, high = smf.ols("y ~ arm", MEANS).fit().conf_int().loc["arm"]
     bounded = fitted("y ~ arm + (1 | clinic)", priors={"arm": "Uniform(-10, 10)"}).mle.parameters["arm"]
-    assert bounded.best_interval == ("adjusted", approx((low, high), rel=1e-3))
+    assert kind_and_ends(bounded) == ("adjusted", approx((low, high), rel=1e-3))
     run = fitted("y ~ arm + (1 | clinic)", derive={"e": "exp(arm)", "d": "arm / sigma", "q": "arm / Intercept"})
     derived = run.mle.derived
-    assert derived["e"].best_interval == ("reml", approx(np.exp([low, high]), rel=1e-4))
-    assert (derived["d"].best_interval[0], derived["q"].reml.interval) == ("adjusted", None)
+    assert kind_and_ends(derived["e"]) == ("reml", approx(np.exp([low, high]), rel=1e-4))
+    assert (derived["d"].reported.kind, derived["q"].reml.interval) == ("adjusted", None)
     assert derived["d"].adjusted[0] < 0
     assert "The plain LR test would call arm clear" in said(run)
     assert "puts the SD of intercepts by clinic at" in said(run)

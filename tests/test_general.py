@@ -14,7 +14,7 @@ from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 
@@ -235,7 +235,7 @@ def test_a_model_with_named_dimensions():
 
 def test_whole_numbers_in_a_prior_mean_the_same_in_every_model():
     for _ in range(2):
-        with numerics():
+        with repeatable_numerics():
             model = model_of(lambda: pm.Normal("y", pm.Gamma("m", 4, 2), observed=WAVE))
             compiled = ModelGraph(Declaration("model", model)).compiled
         assert compiled.prior.evaluate(np.zeros(1), 0).value == approx(stats.gamma.logpdf(1, 4, scale=0.5))

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from scipy.special import expit, logsumexp
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.likelihood.finite_differences import with_careful_hessian, with_differenced_hessian
 from workbench.likelihood.marginal.gauss_hermite import NODES, rule
 from workbench.likelihood.partial.conditional_logit import Matched
@@ -36,7 +36,7 @@ def events_and_survivors(follow_up):
 
 
 def assert_value_and_derivatives(likelihood, written_out, x):
-    with numerics():
+    with repeatable_numerics():
         point = likelihood.evaluate(x, 2)
     assert point.value == approx(written_out(x))
     assert point.gradient == approx(approx_fprime(x, written_out, centered=True), abs=1e-6)
@@ -97,13 +97,13 @@ def test_every_rule_has_the_moments_of_a_normal(nodes):
 @pytest.mark.parametrize(("distribution", "cdf"), [(LOGISTIC, expit), (GUMBEL, stats.gumbel_l.cdf)])
 def test_an_averaged_inverse_link_is_its_integral(distribution, cdf, sd):
     expected, _ = integrate.quad(lambda z: cdf(-1 + sd * z) * stats.norm.pdf(z), -9, 9, epsabs=1e-11)
-    with numerics():
+    with repeatable_numerics():
         assert distribution.averaged(0, np.float64(-1), np.float64(sd**2)) == approx(expected, abs=1e-8)
 
 
 def test_differences_shorten_their_step_for_a_column_in_large_units():
     design = np.random.default_rng(4).normal(size=(50, 2)) * [1, 1e9]
-    with numerics():
+    with repeatable_numerics():
         point = with_differenced_hessian(Point(np.zeros(2), 0.0), lambda x: design.T @ (1 - np.exp(design @ x)))
     assert point.hessian == approx(-design.T @ design, rel=1e-5)
 
@@ -111,7 +111,7 @@ def test_differences_shorten_their_step_for_a_column_in_large_units():
 def test_a_narrow_ridge_is_differenced_along_its_own_axes():
     rng = np.random.default_rng(5)
     design = np.column_stack([np.ones(50), 30 + 1e-3 * rng.normal(size=50)])
-    with numerics():
+    with repeatable_numerics():
         point = with_careful_hessian(
             Point(np.zeros(2), 0.0), lambda x: design.T @ (1 - np.exp(design @ x)), bounded=np.zeros(2, bool)
         )

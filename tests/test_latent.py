@@ -15,7 +15,7 @@ from scipy import optimize, sparse, stats
 from scipy.special import expit, log_expit, logsumexp
 
 import workbench as wb
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.likelihood.marginal.sparse_cholesky import Pattern, factorised
 
 rng = np.random.default_rng(2)
@@ -177,7 +177,8 @@ def test_validation_resamples_whole_groups():
         return (y.mean(), np.sqrt(within), np.sqrt(between)) if between > 0 else (y.mean(), y.std(), 0)
 
     resamples = [
-        pd.concat([TABLE[TABLE.g == g] for g in stream(1, "bootstrap", i).integers(50, size=50)]) for i in range(10)
+        pd.concat([TABLE[TABLE.g == g] for g in random_stream(1, "bootstrap", i).integers(50, size=50)])
+        for i in range(10)
     ]
     optimism = np.mean([marginal(table, *refit(table)) - marginal(TABLE, *refit(table)) for table in resamples])
     validation = fitted("y ~ (1 | g)", validate=10, seed=1).results.models[0].validation

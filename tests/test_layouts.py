@@ -12,7 +12,7 @@ from pytest import approx
 from scipy import sparse, stats
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 
@@ -61,7 +61,7 @@ def abilities(layout, spread=1.0):
 
 
 def latents_of(model):
-    with numerics():
+    with repeatable_numerics():
         return [rv.name for rv in ModelGraph(Declaration("model", model)).parts.latents]
 
 

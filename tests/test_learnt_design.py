@@ -12,7 +12,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.formula.builder import declare
 from workbench.formula.families.catalogue import FAMILIES
@@ -76,7 +76,7 @@ def test_another_table_keeps_all_that_was_learnt(formula, request_):
     assert other.regression.priors == first.regression.priors
     assert other.regression.outcome == first.regression.outcome
     np.testing.assert_array_equal(other.regression.to_centred, first.regression.to_centred)
-    with numerics():
+    with repeatable_numerics():
         compiled = ModelGraph(other).compiled
         assert np.isfinite(compiled.likelihood.evaluate(compiled.start, 0).value)
 

@@ -90,7 +90,8 @@ def test_an_arm_of_five_with_no_zero_is_not_taken_to_have_none():
     counts = np.where(own.random(200) < 0.8, 1 + own.negative_binomial(2, 0.25, 200), 0)
     table = pd.DataFrame({"arm": ["a"] * 200 + ["b"] * 5, "y": np.r_[counts, 7, 6, 8, 7, 7]})
     run = fitted(table, "y ~ 1; psi ~ arm", family="hurdle_poisson", effect="arm", profile=True)
-    kind, (low, high) = run.mle.derived["difference[arm=b vs a]"].best_interval
+    reported = run.mle.derived["difference[arm=b vs a]"].reported
+    kind, (low, high) = reported.kind, reported.interval
     assert stats.fisher_exact(pd.crosstab(table.arm, table.y > 0)).pvalue > 0.5
     assert kind == "profile"
     assert low < 0 < high
@@ -171,7 +172,7 @@ def test_at_a_barrier_the_profile_and_the_lr_test_lead(robust):
         return 2 * (highest_below_barrier(table, law)[0] - highest_below_barrier(table, law, slope)[0])
 
     arm = model.mle.parameters["arm"]
-    assert (arm.wald, arm.se_robust, model.mle.sandwich, arm.best_interval[0]) == (None, None, None, "profile")
+    assert (arm.wald, arm.se_robust, model.mle.sandwich, arm.reported.kind) == (None, None, None, "profile")
     assert [deviance(end) for end in arm.profile] == approx([Z**2] * 2, abs=1e-3)
     assert model.regression.predictors["arm"].best_p == approx(stats.chi2.sf(deviance(0.0), 1), rel=1e-3)
     predicted = run.predict(table.iloc[:1], time=8.0).iloc[0]

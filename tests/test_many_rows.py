@@ -19,13 +19,13 @@ from workbench.cli import progress_bars
 from workbench.likelihood.rowwise.special import log_gamma
 from workbench.likelihood.rowwise.taylor import Expansion
 from workbench.likelihood.term import Point
-from workbench.posterior.pareto import smoothed_rows
+from workbench.posterior.importance_weights import pareto_smoothed_rows
 
 
 def test_pareto_smoothing_is_that_of_arviz():
     rng = np.random.default_rng(1)
     logs = rng.standard_t(5, (30, 1000)) * rng.uniform(0.01, 2, (30, 1))
-    for found, expected in zip(smoothed_rows(logs), array_stats.psislw(-logs), strict=True):
+    for found, expected in zip(pareto_smoothed_rows(logs), array_stats.psislw(-logs), strict=True):
         assert found == approx(expected, abs=1e-10)
 
 

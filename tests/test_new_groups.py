@@ -64,8 +64,8 @@ def test_a_random_slope_that_is_left_out_makes_the_sandwich_lead():
 def test_the_sandwich_does_not_lead_where_it_would_narrow_an_interval():
     table = TABLE[:144].assign(treated=GROUP[:144] < 2, y=TABLE.level - EFFECT + np.where(GROUP < 2, 1.0, EFFECT))
     (model,) = fitted("y ~ x + treated + (1 | g)", table).results.models
-    assert [model.mle.parameters[name].best_interval[0] for name in ("x", "treated[T.True]")] == ["robust", "reml"]
-    assert [test.leading[0] for test in model.regression.predictors.values()] == ["robust", "reml"]
+    assert [model.mle.parameters[name].reported.kind for name in ("x", "treated[T.True]")] == ["robust", "reml"]
+    assert [test.reported.analytic for test in model.regression.predictors.values()] == ["robust", "reml"]
 
 
 def test_an_arm_with_no_events_costs_no_other_term_a_degree_of_freedom():

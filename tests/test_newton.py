@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from workbench.inference.descriptive.binary_scores import Tally, logistic_lines
 from workbench.inference.irregular.boundary import climb, curvature_of
-from workbench.likelihood.term import ROUGH, Point
+from workbench.likelihood.term import ROUGH_PRECISION, Point
 from workbench.optimize.batched_newton import batched_newton
 from workbench.optimize.convergence import Stop
 from workbench.optimize.curvature import Curvature
@@ -231,7 +231,7 @@ def wrong_hessian(x):
 
 class Imprecise:
     def evaluate(self, x, order):
-        return poisson_counts.evaluate(x, order)._replace(precision=ROUGH)
+        return poisson_counts.evaluate(x, order)._replace(precision=ROUGH_PRECISION)
 
 
 @pytest.mark.parametrize(

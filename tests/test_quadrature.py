@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit, logsumexp
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
@@ -85,7 +85,7 @@ def test_the_gradient_is_exact_even_for_a_coarse_rule_and_resampled_groups(effec
     monkeypatch.setattr(quadrature, "_TIGHT", 0.0)
     monkeypatch.setattr(quadrature, "ENOUGH", 0.0)
     (declaration,) = plan(as_table(TABLE), Request([f"y ~ x + {effects}"], ["bernoulli"])).declarations
-    with numerics():
+    with repeatable_numerics():
         weights = np.arange(TABLE["site" if "site" in effects else "g"].nunique() + 1) % 3 + 1.0
         model = replace(ModelGraph(declaration).compiled, group_weights=weights)
         objective, x = quadrature_for(model), np.linspace(-0.5, 0.5, model.size)

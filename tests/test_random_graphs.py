@@ -8,7 +8,7 @@ import pytest
 from pytensor.compile.mode import Mode
 from pytest import approx
 
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.graph.lowering.operations import ARITHMETIC
 from workbench.graph.nodes import op_name
 from workbench.graph.pytensor_modes import interpreting
@@ -99,7 +99,7 @@ def test_a_random_graph_has_pytensors_value_and_three_derivatives(seed):
     at = rng.normal(size=size + GROUPS) * (1 if seed < len(SIZES) else 6)  # the second round is in the tails
     weights = rng.uniform(0.5, 2, rows)
     first, second = rng.normal(size=(2, size + GROUPS))
-    with numerics(), interpreting():
+    with repeatable_numerics(), interpreting():
         builder = TermBuilder({v: np.zeros(v.type.shape) for v in variables})
         term = builder.log_density(graph, length=rows)
         values, gradient, product, third = by_pytensor(builder, graph, at, weights, first, second)
@@ -141,7 +141,7 @@ def test_the_random_graphs_hold_every_operation_that_is_lowered():
 )
 def test_far_in_the_tails_where_pytensor_loses_digits_too(graph, exact, at):
     x = pt.dscalar("x")
-    with numerics(), interpreting(), mpmath.workdps(80):
+    with repeatable_numerics(), interpreting(), mpmath.workdps(80):
         term = TermBuilder({x: np.array(0.0)}).log_density(graph(x))
         derivatives = term.differentiate(term.predictors(np.array([at])), ((), (0,), (0, 0), (0, 0, 0)))
         expected = [float(mpmath.diff(exact, mpmath.mpf(at), order)) for order in range(4)]

@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 from scipy.special import logit, softmax, xlogy
 
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.partial.follow_up import FollowUp
@@ -75,7 +75,7 @@ def test_the_bootstrap_scores_each_refit_on_its_resample_and_on_the_original(tri
     results = job(range(40))
     assert set(results[:, 0]) == {Ending.FITTED, Ending.SEPARATED}
     for replicate, (ending, *values) in enumerate(results):
-        weights = trial.units.bootstrap_weights(stream(1, "bootstrap", replicate))
+        weights = trial.units.bootstrap_weights(random_stream(1, "bootstrap", replicate))
         risks = (np.bincount(ARM, weights * DIED) / np.bincount(ARM, weights))[ARM]
         assert (ending == Ending.SEPARATED) == np.isin(risks, [0, 1]).any()
         for scores, counts in zip(np.reshape(values, (2, -1)), (weights, None), strict=True):
@@ -92,7 +92,9 @@ def test_a_simulation_says_which_intervals_cover(trial, factor):
     refit = Refit(trial, ESTIMATE, factor, scatter=False)
     z = 1.0  # so that both answers are common
     loglik, wald, profile = SimulationJob(refit, ESTIMATE, [(0, 0)], [], z, profile=True, seed=1)(range(25)).T
-    events = np.array([np.bincount(ARM, trial.simulate(ESTIMATE, stream(1, "simulation", i))[0]) for i in range(25)])
+    events = np.array(
+        [np.bincount(ARM, trial.simulate(ESTIMATE, random_stream(1, "simulation", i))[0]) for i in range(25)]
+    )
     assert loglik == approx(highest_loglik(events, 12), abs=1e-5)
     first = events[:, 0]
     drop = highest_loglik(events[:, :1], 12) - first * np.log(1 / 4) - (12 - first) * np.log(3 / 4)

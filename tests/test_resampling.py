@@ -22,12 +22,12 @@ from scipy.special import expit, xlogy
 
 import workbench as wb
 from workbench.analysis.study import Setting, analyse
-from workbench.common.arrays import stream
+from workbench.common.arrays import random_stream
 from workbench.common.progress import Progress
 from workbench.data import as_table
 from workbench.formula.plan import plan
 from workbench.options import Options, Request
-from workbench.studies.bundled import bundled
+from workbench.studies.bundled import bundled_studies
 
 rng = np.random.default_rng(5)
 TABLE = pd.DataFrame(rng.normal(size=(150, 3)), columns=list("abc"))
@@ -45,7 +45,7 @@ def test_harrells_correction_equals_a_loop_over_statsmodels():
 
     optimism = []
     for replicate in range(30):
-        rows = stream(1, "bootstrap", replicate).integers(150, size=150)
+        rows = random_stream(1, "bootstrap", replicate).integers(150, size=150)
         refit = sm.Logit(y[rows], x[rows]).fit(disp=False).params
         optimism.append(scores(refit, rows) - scores(refit, slice(None)))
     corrected = scores(sm.Logit(y, x).fit(disp=False).params, slice(None)) - np.mean(optimism, axis=0)
@@ -68,7 +68,7 @@ def test_the_optimism_of_a_log_score_is_takeuchis_trace_over_n():
 def test_resamples_that_separate_are_counted():
     table = pd.DataFrame({"x": [0] * 40 + [1] * 20, "y": [0, 1] * 20 + [1] + [0] * 19})
     found = wb.regress(table, "y ~ x", sample=False, validate=200, seed=1).results.models[0].validation
-    assert found.separated == sum(40 not in stream(1, "bootstrap", i).integers(60, size=60) for i in range(200))
+    assert found.separated == sum(40 not in random_stream(1, "bootstrap", i).integers(60, size=60) for i in range(200))
     assert found.auc is not None
     assert found.calibration_slope is None
     assert "withheld" in found.message
@@ -207,7 +207,7 @@ def test_local_workers_open_no_port_and_an_interrupt_ends_them(tmp_path):
 
 
 def test_the_simulated_cohort_is_what_its_script_draws():
-    folder = bundled()["angioplasty-risk"].parent
+    folder = bundled_studies()["angioplasty-risk"].parent
     cohort = runpy.run_path(str(folder / "simulate.py"))["cohort"]()
     pd.testing.assert_frame_equal(cohort, pd.read_csv(folder / "data.csv"))
     assert cohort["died"].mean() == approx(0.021, abs=0.0005)

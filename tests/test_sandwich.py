@@ -146,7 +146,7 @@ def test_heavy_tails_alone_leave_the_exact_intervals_as_the_reported_ones():
         pd.DataFrame({"x": rng.normal(size=2000), "y": rng.standard_t(4, 2000)}), "y ~ x", sample=False
     ).mle
     assert mle.parameters["sigma"].se_robust > 1.5 * mle.parameters["sigma"].se
-    assert (mle.sandwich, mle.parameters["x"].best_interval[0]) == (None, "exact")
+    assert (mle.sandwich, mle.parameters["x"].reported.kind) == (None, "exact")
 
 
 def test_a_strong_prior_takes_its_share_of_the_rescaled_interval():
@@ -218,7 +218,8 @@ def test_from_python_clusters_are_labels_or_a_pm_data():
 def test_a_limit_has_no_sandwich_to_invent_an_effect_with():
     table = pd.DataFrame({"arm": ["drug"] * 8 + ["control"] * 600, "died": [0] * 548 + [1] * 60})
     run = wb.regress(table, "died ~ arm", effect="arm", robust=True, sample=False)
-    kind, (low, high) = run.mle.derived[DIFFERENCE].best_interval
+    reported = run.mle.derived[DIFFERENCE].reported
+    kind, (low, high) = reported.kind, reported.interval
     assert (kind, low < 0 < high) == ("profile", True)
     assert "no sandwich for that" in run.results.findings[0].text
 

@@ -10,20 +10,20 @@ from scipy import optimize, stats
 from scipy.special import expit, logsumexp, softmax, xlogy
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.hypothesis.restricted_fit import restricted_maximum
 from workbench.inference.mle.search import maximise
 from workbench.resampling.conditional_draws import EventsGivenTotal, levels_given_totals
 
 
 @pytest.fixture(autouse=True)
 def quiet_numerics():
-    with numerics():
+    with repeatable_numerics():
         yield
 
 
@@ -39,7 +39,10 @@ def simulated(table, formula, *arguments, name="arm", absent=None, level=0.95, s
     gradients = parameters_of(maximum.model, regression, len(regression.coefficients)).jacobian(maximum.optimum.inside)
     is_absent = np.array([absent is not None and absent in label for label in regression.coefficients])
     is_tested = np.array([name in label for label in regression.coefficients]) & ~is_absent
-    statistic = 2 * (without(maximum, gradients[is_absent])[0] - without(maximum, gradients[is_absent | is_tested])[0])
+    statistic = 2 * (
+        restricted_maximum(maximum, gradients[is_absent])[0]
+        - restricted_maximum(maximum, gradients[is_absent | is_tested])[0]
+    )
     sparse = sparse_data(maximum, regression)
     return sparse.simulated_p(gradients[is_tested], gradients[is_absent], statistic, level, seed)
 

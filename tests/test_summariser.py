@@ -16,8 +16,9 @@ from workbench.likelihood.model import Variable
 from workbench.likelihood.rowwise.expression import ExprMath, predictor
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.results.records import regression_results
-from workbench.results.records.run_results import Estimate, LrTest, RemlEstimate, SandwichUse
+from workbench.results.records import p_value_results
+from workbench.results.records.mle_results import Estimate, RemlEstimate, SandwichUse
+from workbench.results.records.run_results import LrTest
 from workbench.results.reporting_rule import with_reported_interval, with_reported_test
 
 ASKED = SandwichUse(asked=True, rows=100)
@@ -67,7 +68,7 @@ def test_a_sandwich_is_reported_only_where_it_is_in_use(use, kind, reason, stret
     assert estimate.se_robust == approx(2 * SE_OF_DIFFERENCE)
     assert (estimate.reported.kind, estimate.reported.reason) == (kind, reason)
     assert estimate.reported.interval[1] == approx(1 + T_8 * stretch * SE_OF_DIFFERENCE)
-    test = summariser.with_reported_test(regression_results.Test(statistic=5, df=1, p=0.03), lambda uncertainty: 0.2)
+    test = summariser.with_reported_test(p_value_results.Test(statistic=5, df=1, p=0.03), lambda uncertainty: 0.2)
     assert test.reported.p == (0.2 if use else 0.03)
 
 
@@ -110,7 +111,7 @@ def test_the_interval_to_report(candidates, kind, reason, value, lacks_robust):
 def test_the_p_value_to_report_is_the_same_for_a_term_and_for_two_models(candidates, expected):
     figures = {"statistic": 6.6, "df": 1, "p": 0.01, **candidates}
     of_models = LrTest(null="a", alternative="b", boundary=False, needs_simulation="p_simulated" in figures, **figures)
-    for test in (regression_results.Test(**figures), of_models):
+    for test in (p_value_results.Test(**figures), of_models):
         reported = with_reported_test(test, NEEDED).reported
         assert (reported.kind, reported.reason, reported.p) == expected
 

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import workbench as wb
-from workbench.common.threads import numerics
+from workbench.common.threads import repeatable_numerics
 from workbench.common.xla import load_jax
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
@@ -33,7 +33,7 @@ def crossed(is_centred):
 
 def test_the_map_has_the_jacobian_it_claims_and_makes_the_latents_round():
     jax = load_jax()
-    with numerics():
+    with repeatable_numerics():
         model = ModelGraph(Declaration("m", crossed(False))).compiled
         coordinate_map = jax.tree.map(
             jax.numpy.asarray, whitened(model, posterior_modes(model, None, rng)).coordinate_map
@@ -56,7 +56,7 @@ def test_crossed_factors_in_either_form(is_centred):
         factor = np.linalg.cholesky(25 + s**2 * alike[0] + t**2 * alike[1] + np.eye(240))
         return stats.multivariate_normal.logpdf(Y, cov=stats.Covariance.from_cholesky(factor))
 
-    with numerics():
+    with repeatable_numerics():
         weights = softmax(np.array(list(map(loglik, a, b))) - (a**2 + b**2) / 2)
     posterior = wb.fit(crossed(is_centred), profile=False).posterior
     assert (posterior.method, posterior.status) == ("NUTS", "ok")

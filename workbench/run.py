@@ -13,7 +13,7 @@ from workbench.common.progress import Progress
 from workbench.common.turns import in_turn
 from workbench.common.value_checks import python_scalar, truth_of
 from workbench.options import Options, Request, options_from, request_from
-from workbench.results.draw_groups import Wanted
+from workbench.results.draw_groups import DrawRequest
 from workbench.results.records.mle_results import Mle
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Posterior
@@ -236,7 +236,7 @@ class Run:
         record = self._named_or_only(model)
         if not record.posterior or not record.posterior.file:
             raise InputError(f"{record.name} has no draws: it has no parameter, or it was not sampled.")
-        return self._source.draws(record.name, Wanted() if groups is None else Wanted.named(groups))
+        return self._source.draws(record.name, DrawRequest() if groups is None else DrawRequest.named(groups))
 
     def pymc_model(self, model: str | None = None) -> Any:
         """Return the PyMC model that was fitted, also where a formula built it.
@@ -311,7 +311,7 @@ class Run:
         from workbench.prediction.choice import predict
 
         chosen = self._chosen(model, study, fitted_data, time)
-        frame, notes = predict(chosen, data, lambda: self._source.draws(chosen.model.name, Wanted.named(())))
+        frame, notes = predict(chosen, data, lambda: self._source.draws(chosen.model.name, DrawRequest.named(())))
         frame.index = getattr(data, "axes", [frame.index])[0]  # a DataFrame's rows keep their index
         frame.attrs["notes"] = notes
         return frame

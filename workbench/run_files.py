@@ -8,12 +8,13 @@ from workbench.common.progress import Progress
 from workbench.common.turns import in_turn
 from workbench.report.findings.opening import findings
 from workbench.report.names.model_labels import labelled
-from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, Wanted
+from workbench.results.draw_groups import MOST_LATENT_BYTES, MOST_SAVED, MOST_SAVED_IN_ALL, DrawRequest
 from workbench.results.records.base import updated
 from workbench.results.records.private import Inputs, Private
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 from workbench.results.store import run_folder
+from workbench.results.store.netcdf import as_netcdf
 from workbench.saved_run import SavedRun
 from workbench.sharing.shared_run import share_analysis
 
@@ -92,10 +93,10 @@ class RunFiles:
         """Return the files of posterior draws. The models share one allowance for their largest groups."""
         file_of_model = {model.name: model.posterior.file for model in self.results.models if model.posterior}
         most_values = min(MOST_SAVED, MOST_SAVED_IN_ALL // max(len(file_of_model), 1))
-        wanted = Wanted(most_values=most_values, most_latent_bytes=MOST_LATENT_BYTES)
+        wanted = DrawRequest(most_values=most_values, most_latent_bytes=MOST_LATENT_BYTES)
         files = {}
         for name, file in file_of_model.items():
             if file:
                 with self._progress.stage(f"{name}: saving the draws"):
-                    files[file] = run_folder.as_netcdf(self._source.draws(name, wanted))
+                    files[file] = as_netcdf(self._source.draws(name, wanted))
         return files

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.common.errors import InputError
 from workbench.common.words import listing
 from workbench.migrations import read_fits, upgraded
-from workbench.results.draw_groups import Wanted
+from workbench.results.draw_groups import DrawRequest
 from workbench.results.records.private import Key, Private
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.saved_fits import SavedFits
@@ -78,7 +78,7 @@ class SavedRun:
         """Return None, since a folder holds no code."""
         return
 
-    def draws(self, name: str, wanted: Wanted) -> Any:
+    def draws(self, name: str, wanted: DrawRequest) -> Any:
         """Return a model's saved draws as an xarray DataTree, unless another run has since replaced this one."""
         import xarray as xr
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from workbench.common.turns import in_turn
 from workbench.common.words import terminal_safe
-from workbench.report.cohort_report import cohort_findings, cohort_page
+from workbench.report.findings.cohort_findings import cohort_findings
+from workbench.report.html.cohort_page import cohort_page
 from workbench.results.records.base import updated
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Results

@@ -1,7 +1,7 @@
-"""The limits of size. Input beyond one of them is refused at once, with a message that gives the limit.
+"""The limits of size. Input beyond one of them is refused at once, or the step that needs it is left out.
 
-Each is set where time or memory would otherwise run away. docs/limits.md lists them for users. A threshold that only
-chooses between two methods is no limit, and stands in the module that makes the choice.
+Either way a message gives the limit. Each is set where time or memory would otherwise run away, and docs/limits.md
+lists them for users. A threshold that only chooses between two methods is no limit, and stands beside that choice.
 """
 
 # Files and tables
@@ -28,6 +28,7 @@ MAX_PARAMETERS = 2000  # since the Hessian is dense; latent variables do not cou
 MAX_GENERAL_LATENTS = 5000  # in a graph that cannot be evaluated row by row
 MAX_COUPLED_LATENTS = 4000  # that all depend on each other, and so form a dense block of the Hessian
 MAX_LATENT_PAIRS = 60_000_000  # pairs of latent variables that share a row, summed over the rows
+MAX_SIMULATED_ROWS = 5_000_000  # that frequency weights stand for, under --simulate
 
 # --effect and --derive
 MAX_EFFECT_VALUES = 24  # of one --effect, and likewise the subgroups of --by

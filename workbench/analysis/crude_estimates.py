@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.fitting.declarations import SubmodelDeclaration
 from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit, fit, fit_graph
 from workbench.fitting.frequentist.mle_fit import MleFit
@@ -17,6 +16,7 @@ from workbench.formula.language.terms import Formula, FormulaTerm
 from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
+from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import interpreting
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.quantities.characteristics import events_of
@@ -92,7 +92,7 @@ def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: 
     return _contrasts(alone, fit_graph(unprofiled.graph, options))
 
 
-def _declared(alone: Regression, full: Fit) -> SubmodelDeclaration:
+def _declared(alone: Regression, full: Fit) -> Declaration:
     """Return the declaration of the smaller model, with what the full fit has shown to be true of it."""
     assert full.regression and full.mle.maximum
     maximum = full.mle.maximum
@@ -101,7 +101,7 @@ def _declared(alone: Regression, full: Fit) -> SubmodelDeclaration:
     with interpreting():
         declaration = declare(alone.formula.text, without_effects)
     is_aggregated = full.regression.response.trials is not None or full.regression.exposures is not None
-    return SubmodelDeclaration.of(
+    return replace(
         declaration,
         is_unimodal=full.regression.design.length >= _MANY_ROWS and maximum.is_regular and not maximum.lower_maxima,
         # Rows of trials or of person-time vary with the columns that were dropped, which leaves the events independent.

@@ -9,8 +9,7 @@ from workbench.diagnostics.fit.outcome_checks import checks_of
 from workbench.diagnostics.fit.proportionality import regression_checks
 from workbench.diagnostics.fit.residuals import residuals_of
 from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
-from workbench.fitting.derived.derive import read_derivations
-from workbench.fitting.derived.pending import with_pending_names
+from workbench.fitting.derived.derive import read_derivations, with_pending_names
 from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
 from workbench.inference.mle.maximum import Maximum

@@ -21,7 +21,7 @@ from workbench.fitting.fit import Fit
 from workbench.formula.meaning.regression_equations import regression_equations
 from workbench.graph.pytensor_modes import interpreting
 from workbench.quantities.calculator import calculator
-from workbench.quantities.characteristics import of_regression, of_study
+from workbench.quantities.characteristics import characteristics_of_regression, characteristics_of_study
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
@@ -119,11 +119,11 @@ def with_crude(data: ModelReportData, fit: Fit) -> ModelReportData:
 def characteristics(fit: Fit, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
     """Return the description of the rows for a paper, or None for a hand-written model that has no table."""
     if fit.regression:
-        return of_regression(fit.regression, left_out)
+        return characteristics_of_regression(fit.regression, left_out)
     if table is None:
         return None
     outcomes = fit.model.outcomes
-    return of_study(table, outcomes[0].values if outcomes else None)
+    return characteristics_of_study(table, outcomes[0].values if outcomes else None)
 
 
 def _drifts(fit: Fit, confidence_level: float) -> tuple[Drift, ...]:

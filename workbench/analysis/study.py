@@ -17,11 +17,11 @@ from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
 from workbench.diagnostics.column_summaries import column_summaries, columns_of_groups
-from workbench.diagnostics.comparison import bayes_factors, comparable_groups, compare_pair, ranks
+from workbench.diagnostics.comparison import comparable_groups, compare_pair
 from workbench.diagnostics.integrals import errors_of_integrals
+from workbench.diagnostics.model_ranks import bayes_factors, ranks
 from workbench.diagnostics.refits import with_refits
-from workbench.fitting.derived.derive import check_all_derived, read_derivations
-from workbench.fitting.derived.pending import with_pending_names
+from workbench.fitting.derived.derive import check_all_derived, read_derivations, with_pending_names
 from workbench.fitting.fit import Fit, fit_graph, read_model
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
 from workbench.formula.plan import Plan
@@ -30,7 +30,7 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.shared_guesses import shared_guesses
 from workbench.options import Options, Request, check_model_count, keywords_to_save
 from workbench.quantities.saved_fit import saved_fit
-from workbench.results.draw_groups import Wanted
+from workbench.results.draw_groups import DrawRequest
 from workbench.results.main_models import answering_models, pictured_models
 from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import ModelResult
@@ -130,7 +130,7 @@ class Analysis:
             columns.add(self.options.cluster)
         return columns
 
-    def draws(self, name: str, wanted: Wanted) -> Any:
+    def draws(self, name: str, wanted: DrawRequest) -> Any:
         """Return a model's posterior draws as an xarray DataTree."""
         from workbench.fitting.data_tree import as_data_tree
 
@@ -286,7 +286,7 @@ def _compared(
 ) -> LrTest | NotCompared:
     for name in (first, second):
         if name not in fits:
-            return NotCompared(models=(first, second), reason=f"{name} has no certified maximum likelihood.")
+            return NotCompared(models=(first, second), reason=f"{name} has no maximum likelihood fit.")
     faults = Faults()
     compared = faults.attempt("their test", partial(compare_pair, fits[first], fits[second], seed, integration_errors))
     return compared or NotCompared(models=(first, second), reason=faults.messages[0])

@@ -6,6 +6,7 @@ The numerical libraries are imported within a stage of progress, since they take
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -91,7 +92,7 @@ def _study_data(study: "Study", cluster: str | None) -> _StudyData:
     if study.table is None:
         return _StudyData(study.declarations, None, None, [])
     from workbench.data.codes import as_groups, with_cautions
-    from workbench.fitting.declarations import StudyDeclaration, StudyTable
+    from workbench.graph.declaration import StudyTable
     from workbench.studies.used_columns import rows_dropped
 
     columns = study.columns_used()
@@ -111,7 +112,7 @@ def _study_data(study: "Study", cluster: str | None) -> _StudyData:
     if cluster is not None and cluster in table.frame.columns:
         clusters = as_groups(table, cluster).frame[cluster]
     study_table = StudyTable(used, study.table.row, clusters)
-    declarations = [StudyDeclaration.of(declaration, study_table) for declaration in study.declarations]
+    declarations = [replace(declaration, table=study_table) for declaration in study.declarations]
     return _StudyData(declarations, record, used, notes)
 
 

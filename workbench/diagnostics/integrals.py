@@ -4,11 +4,13 @@ Quadrature is all but exact, and Laplace's approximation is not. A difference be
 only if the difference between their errors is small beside it.
 """
 
+from dataclasses import replace
+
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
 from workbench.likelihood.integration import BY_LAPLACE, BY_QUADRATURE
 from workbench.likelihood.marginal.laplace import Marginal
-from workbench.results.records.run_results import ModelResult
+from workbench.results.records.model_results import ModelResult
 
 _HARMLESS = 1.0  # in twice the log-likelihood
 _HARMLESS_SHARE = 0.25  # of the gap between two models
@@ -24,7 +26,7 @@ def by_laplace(maximum: Maximum, seed: int) -> Maximum:
     """Return the model's maximum by Laplace's method, whose error is much the same in similar models and so cancels."""
     if maximum.model.kind == BY_LAPLACE:
         return maximum
-    return maximise(maximum.model.with_kind(BY_LAPLACE), seed, start=maximum.interior, scatter=False)
+    return maximise(replace(maximum.model, kind=BY_LAPLACE), seed, start=maximum.interior, scatter=False)
 
 
 def errors_of_integrals(maxima: dict[str, Maximum], records: dict[str, ModelResult]) -> dict[str, float]:

@@ -13,7 +13,8 @@ from scipy.special import softmax
 
 from workbench.fitting.fit import Fit
 from workbench.results.records.base import none_if_nan, updated
-from workbench.results.records.run_results import BayesFactor, Rank
+from workbench.results.records.model_results import Rank
+from workbench.results.records.run_results import BayesFactor
 
 
 class _Place(NamedTuple):

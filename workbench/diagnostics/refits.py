@@ -5,6 +5,7 @@ fit, to find how often its intervals cover the values that they were drawn from,
 which it is the null. See Davison and Hinkley (1997), "Bootstrap methods and their application".
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,13 +27,14 @@ from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.options import Options
 from workbench.resampling.simulation import Refit, SimulationJob
 from workbench.results.records.base import extended, updated
-from workbench.results.records.run_results import Coverage, LrTest, ModelResult, Simulation
+from workbench.results.records.check_results import Coverage, Simulation
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import LrTest
 from workbench.results.reporting_rule import with_reported_test
+from workbench.size_limits import MAX_SIMULATED_ROWS
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
-
-_MOST_REPEATED_ROWS = 5_000_000
 
 
 class _Alternative(NamedTuple):
@@ -130,7 +132,7 @@ def _refit(
 
     `is_true` says that the data are drawn from it, and `is_irregular` that a parameter has no meaning under the null.
     """
-    model = fit.with_rows_repeated().compiled.with_kind(kind or fit.model.kind)
+    model = replace(fit.with_rows_repeated().compiled, kind=kind or fit.model.kind)
     to_repeated = np.linalg.solve(model.basis, fit.model.basis)
     by_newton = maximum.is_regular and not is_irregular and model.kind.sums_rows and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior
@@ -189,8 +191,8 @@ def _why_no_data_can_be_drawn(fit: Fit, maximum: Maximum) -> str | None:
         return "The distribution of a latent variable depends on an outcome, and a refit would keep the old one there."
     if any(outcome.family == "censored" and not outcome.has_common_limits for outcome in model.outcomes):
         return "Each row has its own censoring time, and those of the events are unknown, so like data cannot be drawn."
-    if model.units.is_weighted and model.units.sample_size > _MOST_REPEATED_ROWS:
-        return f"The weights stand for over {_MOST_REPEATED_ROWS:,} rows, which is the limit for drawing data."
+    if model.units.is_weighted and model.units.sample_size > MAX_SIMULATED_ROWS:
+        return f"The weights stand for over {MAX_SIMULATED_ROWS:,} rows, which is the limit for drawing data."
     try:
         model.simulate(maximum.limit_point, random_stream(0, "trial"))
     except (NotImplementedError, ValueError):

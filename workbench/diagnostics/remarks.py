@@ -8,7 +8,8 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.reading.named_variables import MOST_DERIVED
 from workbench.graph.roles.assignment import roles_line
 from workbench.inference.checks.incidental import incidental_axes
-from workbench.results.records.run_results import Incidental, Missing
+from workbench.results.records.check_results import Incidental
+from workbench.results.records.model_results import Missing
 
 
 def missing_outcomes(fit: Fit) -> Missing | None:

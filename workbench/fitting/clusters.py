@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import counted
-from workbench.fitting.declarations import regression_of
+from workbench.formula.builder import regression_of
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import CompiledModel

@@ -21,8 +21,8 @@ from workbench.graph.reading.named_variables import axes_of
 from workbench.graph.reading.predictive import Predictive
 from workbench.likelihood.term import Term
 from workbench.posterior.draws import LEAST_ESS, Draws
-from workbench.results.draw_groups import EVERY_DRAW, Wanted
-from workbench.results.store.run_folder import netcdf_name
+from workbench.results.draw_groups import EVERY_DRAW, DrawRequest
+from workbench.results.store.netcdf import netcdf_name
 
 _BYTES_IN_A_DOUBLE = 8
 _HARMLESS_ROUNDING = 1e-3  # in posterior standard deviations
@@ -39,7 +39,7 @@ class _Labelled(NamedTuple):
 type _Group = dict[str, _Labelled]  # by the name of the variable
 
 
-def as_data_tree(fit: Fit, wanted: Wanted, seed: int) -> xr.DataTree:
+def as_data_tree(fit: Fit, wanted: DrawRequest, seed: int) -> xr.DataTree:
     """Return the groups that are wanted of a fit that has draws.
 
     Parameters
@@ -118,7 +118,7 @@ def _with_ties_broken(logliks: Array) -> Array:
 class _GroupSource:
     """Works out each of ArviZ's groups, in the method that has the group's name."""
 
-    def __init__(self, fit: Fit, wanted: Wanted, seed: int) -> None:
+    def __init__(self, fit: Fit, wanted: DrawRequest, seed: int) -> None:
         assert fit.draws
         model = fit.model
         self.fit = fit

@@ -28,7 +28,6 @@ from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
 from workbench.fitting.clusters import clusters_of
-from workbench.fitting.declarations import regression_of
 from workbench.fitting.derived.average_effects import with_effects
 from workbench.fitting.derived.cox_effects import cox_effects
 from workbench.fitting.derived.derive import read_derivations, with_derived
@@ -38,7 +37,7 @@ from workbench.fitting.frequentist.audit import QuickPathError
 from workbench.fitting.frequentist.mle_fit import MleFit, fit_mle
 from workbench.fitting.labelled_covariance import covariance_frame
 from workbench.fitting.parameters import as_declared
-from workbench.formula.builder import declare
+from workbench.formula.builder import declare, regression_of
 from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
@@ -91,7 +90,7 @@ def read_model(declaration: Declaration, options: Options, row_by_row: bool = Tr
     graph = ModelGraph(declaration, row_by_row)
 
     if options.integration is None:
-        graph.compiled = graph.compiled.with_kind(most_exact(graph.compiled))
+        graph.compiled = replace(graph.compiled, kind=most_exact(graph.compiled))
 
     clusters = clusters_of(graph, options.cluster)
     if clusters is not None:

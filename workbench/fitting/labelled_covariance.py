@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.inference.uncertainty import Uncertainty
-from workbench.results.records.run_results import Estimate
+from workbench.results.records.mle_results import Estimate
 
 
 def covariance_frame(

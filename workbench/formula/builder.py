@@ -43,6 +43,11 @@ class RegressionDeclaration(Declaration):
     regression: Regression
 
 
+def regression_of(declaration: Declaration) -> Regression | None:
+    """Return the regression from which a model was built, or None if it was written by hand."""
+    return declaration.regression if isinstance(declaration, RegressionDeclaration) else None
+
+
 def declare(name: str, regression: Regression) -> RegressionDeclaration:
     """Return the regression as a PyMC model of that name. Call it within `interpreting()`, so that nothing compiles."""
     return _Builder(regression).declaration(name)

@@ -44,10 +44,6 @@ class Regression(ModelFrame):
     question: Question
     chosen_priors: Mapping[str, Prior]  # by the names that the user gave, some of which may be other models'
 
-    def __post_init__(self) -> None:  # UNTIL CONVERTED: for `replace(regression, formula=...)`; use `with_formula`
-        if self.formula is not self.learnt.formula:
-            vars(self).update(vars(self.with_formula(self.formula, self.question)))
-
     @classmethod
     def of(
         cls, learnt: LearntDesign, frame: ModelFrame, question: Question, chosen_priors: Mapping[str, Prior]

@@ -101,9 +101,6 @@ class LikelihoodKind(ABC):
     def unit_of_row(self, model: "CompiledModel") -> Array:
         """Return, for each row of the likelihood, which of the scored units it is in."""
 
-    def units(self, model: "CompiledModel") -> Array:  # UNTIL CONVERTED
-        return self.unit_of_row(model)
-
     @abstractmethod
     def unit_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[ScoreBlock]:
         """Yield the scored units' derivatives along each column of `directions`, a block of units at a time."""

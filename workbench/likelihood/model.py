@@ -15,8 +15,7 @@ from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, ScoreBlock
 from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.likelihood.sampling_units import Clusters as Clusters  # UNTIL CONVERTED: drop the alias
-from workbench.likelihood.sampling_units import SamplingUnits
+from workbench.likelihood.sampling_units import Clusters, SamplingUnits
 from workbench.likelihood.term import Objective, Quantity, Term
 
 if TYPE_CHECKING:
@@ -164,7 +163,7 @@ class CompiledModel:
     """
 
     name: str
-    criterion: LikelihoodKind  # UNTIL CONVERTED: this field becomes `kind`
+    kind: LikelihoodKind
     likelihood: Density  # the observed variables, then the Potentials that count as likelihood
     latent_density: Density  # of the latent coordinates, given the parameters: a term for each, then Jacobians
     prior: Density  # of the parameters, on their declared scale
@@ -189,10 +188,6 @@ class CompiledModel:
     clusters: Clusters | None = None  # read them through `units`
     terms: tuple[ModelTerm, ...] = ()  # of a formula
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
-
-    @property
-    def kind(self) -> LikelihoodKind:  # UNTIL CONVERTED
-        return self.criterion
 
     # Coordinates and variables.
 
@@ -305,10 +300,6 @@ class CompiledModel:
         """
         assert self.draw is not None
         return self.draw(self.basis @ x[: self.size], int(rng.integers(2**62)))
-
-    def with_kind(self, kind: LikelihoodKind) -> Self:
-        """Return the same model with its latents integrated out in another way."""
-        return replace(self, criterion=kind)
 
     def with_weights(self, weights: Array | None) -> Self:
         """Return the model of the same rows, as if the data had these weights."""

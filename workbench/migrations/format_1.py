@@ -7,9 +7,12 @@ import numpy as np
 
 from workbench.inference.irregular.collinearity import collinear_pairs
 from workbench.results.records.base import extended, updated
-from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
+from workbench.results.records.check_results import MISFIT_P, OVERDISPERSED, Checks
+from workbench.results.records.model_results import Missing, ModelResult
+from workbench.results.records.predictor_results import Contrast, Predictor
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ModelReportData, ReportData
-from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED, Checks, Data, Missing, ModelResult, Results
+from workbench.results.records.run_results import Data, Results
 from workbench.results.records.saved_fits import SavedFit, SavedFits
 from workbench.results.reporting_rule import preferred_interval, with_reported_test
 

@@ -16,16 +16,13 @@ from workbench.results.records.descriptions import (
     PriorDescription,
     competing_events,
 )
+from workbench.results.records.effect_results import Observed, ObservedFigure
 from workbench.results.records.equations import Math
-from workbench.results.records.regression_results import (
-    Contrast,
-    Observed,
-    ObservedFigure,
-    RegressionResult,
-    describe_quantities,
-)
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.predictor_results import Contrast
+from workbench.results.records.regression_results import RegressionResult, describe_quantities
 from workbench.results.records.report_data import Characteristics, ModelReportData
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 from workbench.results.records.saved_fits import SavedFit
 from workbench.results.reporting_rule import preferred_interval
 

@@ -1,8 +1,12 @@
 """Up to format 4, a run holds every interval and p-value, but does not say which of them is the one to report."""
 
 from workbench.results.records.base import extended, updated
-from workbench.results.records.regression_results import NamedEffect, Predictor, RegressionResult
-from workbench.results.records.run_results import Estimate, ModelResult, Results, SandwichUse
+from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.mle_results import Estimate, SandwichUse
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.predictor_results import Predictor
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
 from workbench.results.reporting_rule import with_reported_interval, with_reported_test
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
 from workbench.results.records.saved_fits import SavedFit, SavedFits, SavedFormula
 from workbench.results.store import run_folder
 

@@ -13,7 +13,7 @@ curvature goes on changing with every step, whereas at a true maximum it settles
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.term import ROUGH, Objective, Point
+from workbench.likelihood.term import ROUGH_PRECISION, Objective, Point
 from workbench.optimize.convergence import TINY, Ascent, Stop
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.line_search import MOST_ROUNDING, leave_saddle, take_step
@@ -113,7 +113,7 @@ class _Monitor:
 
     def is_too_imprecise(self, point: Point, decrement: float) -> bool:
         """Return whether to give up where the value itself is uncertain. A few steps may lead out of such a place."""
-        if point.precision >= ROUGH:
+        if point.precision >= ROUGH_PRECISION:
             self._imprecise_steps += 1
             return self._imprecise_steps > _MOST_IMPRECISE_STEPS or decrement < _NEARLY_STATIONARY
         return False

@@ -122,23 +122,3 @@ def chord_method(
             return Ascent(Point(x, np.nan), Stop.CONVERGED, path, step)
         last_decrement = decrement
     return Ascent(accepted, Stop.ITERATION_LIMIT, path, step)
-
-
-def secant(objective: Objective, first: Point, covariance: Array, bounded: Array, tolerance: float) -> Point | None:
-    """UNTIL CONVERTED: call `bfgs`."""
-    ascent = bfgs(objective, first, covariance, bounded, tolerance)
-    return ascent.point if ascent.settled else None
-
-
-def chord(
-    gradient_at: Callable[[Array], Array | None],
-    start: Array,
-    factor: Array,
-    *,
-    tolerance: float,
-    steps: int,
-    longest: float,
-) -> tuple[Array, bool]:
-    """UNTIL CONVERTED: call `chord_method`."""
-    ascent = chord_method(gradient_at, start, factor, tolerance=tolerance, steps=steps, longest=longest)
-    return ascent.point.x, ascent.settled

@@ -18,7 +18,8 @@ from workbench.formula.question import checked_time
 from workbench.prediction.from_formula import FormulaRows
 from workbench.prediction.output_columns import Prediction, joined
 from workbench.results.records.descriptions import competing_events
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
 from workbench.results.records.saved_fits import Origin, SavedFit, SavedFits, SavedFormula
 from workbench.studies.bundled import bundled_studies, locate_study
 

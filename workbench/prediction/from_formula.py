@@ -30,7 +30,7 @@ from workbench.prediction.output_columns import Prediction, at_mle, column_names
 from workbench.prediction.saved_uncertainty import limit_of
 from workbench.quantities.bands import posterior_band, wald_band
 from workbench.results.records.saved_fits import SavedFit, SavedFormula, SavedGrouping
-from workbench.results.store.run_folder import netcdf_name
+from workbench.results.store.netcdf import netcdf_name
 
 _NO_TIME = "This model is of a time to an event, so it predicts the risk by some time. Give one, as --time 365."
 _NO_BASELINE = "This Cox model has an infinite coefficient, and so no baseline hazard to predict from."

@@ -10,7 +10,7 @@ from workbench.fitting.labelled_covariance import covariance_frame
 from workbench.inference.covariance.sandwich import Sandwich
 from workbench.inference.irregular.limit import Limit
 from workbench.inference.uncertainty import Uncertainty
-from workbench.results.records.run_results import ModelResult
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.saved_fits import SavedFit, as_matrix
 
 

@@ -22,7 +22,7 @@ from workbench.prediction.cohort_rows import cohort_of_formula, cohort_of_graph
 from workbench.prediction.from_formula import FormulaRows
 from workbench.results.records.base import extended, updated
 from workbench.results.records.cohort_scores import CohortCurves, CohortScores
-from workbench.results.records.run_results import ModelResult
+from workbench.results.records.model_results import ModelResult
 
 _MANY_OUTSIDE = 0.2  # the share of rows beyond an input's fitted range that is worth a warning
 _SAME_SCORE = 1e-7  # relative

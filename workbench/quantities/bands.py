@@ -8,7 +8,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.common.threads import in_parallel
-from workbench.inference.mle.estimates import within
+from workbench.inference.mle.estimates import shifted_within
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -47,7 +47,7 @@ def wald_band(
         ends = np.broadcast_to(term.differentiate([ends_of_predictor], ((),))[0], ends_of_predictor.shape)
     else:
         gradients = term.sparse_jacobian(x)
-        ends = within(limits, values, multipliers * uncertainty.standard_errors(gradients))
+        ends = shifted_within(limits, values, multipliers * uncertainty.standard_errors(gradients))
     return np.where(uncertainty.determines(gradients), [values, *np.sort(ends, axis=0)], np.nan)
 
 

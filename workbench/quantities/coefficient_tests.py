@@ -17,11 +17,11 @@ from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.regression import Regression
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value
-from workbench.inference.hypothesis.restricted_fit import without
+from workbench.inference.hypothesis.restricted_fit import restricted_maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.resampling.null_distribution import SimulatedP
 from workbench.results.records.base import extended, none_if_nan, updated
-from workbench.results.records.regression_results import Test, Untested
+from workbench.results.records.p_value_results import Test, Untested
 
 
 class Restriction(NamedTuple):
@@ -103,7 +103,7 @@ class CoefficientTests:
 
     def _find_supremum(self, restrictions: Restrictions) -> tuple[float, int] | None:
         """Return the restricted supremum and the number of dimensions lost, or None if it was not reached."""
-        return without(self._maximum, self._matrix(restrictions))
+        return restricted_maximum(self._maximum, self._matrix(restrictions))
 
     def _wald_p(self, tested: Restrictions, in_both: Restrictions, df: int, uncertainty: Uncertainty) -> float | None:
         """Return Wald's p-value for what `tested` adds to the statistic of `in_both`, if it has just that df."""

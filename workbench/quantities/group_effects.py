@@ -12,7 +12,7 @@ from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.model import Variable
 from workbench.likelihood.term import Term
 from workbench.options import Options
-from workbench.results.records.run_results import GroupEffect
+from workbench.results.records.model_results import GroupEffect
 from workbench.results.records.saved_fits import SavedGrouping
 
 # An unpooled effect is the mode with almost no weight on the groups' distribution. Two weights show if it has a limit.

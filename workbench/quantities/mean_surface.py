@@ -28,7 +28,7 @@ from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
 from workbench.quantities.quoted_figures import average_contrast
 from workbench.results.records.base import extended
-from workbench.results.records.regression_results import Measure, RiskEffect
+from workbench.results.records.predictor_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve
 
 # Nobody asked for these figures, so their cost is bounded.

@@ -28,8 +28,8 @@ from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.term import Quantity
 from workbench.quantities.quoted_figures import credible_interval, ratio_from_log
 from workbench.results.records.base import extended
-from workbench.results.records.regression_results import Contrast, Measure
-from workbench.results.records.run_results import Estimate
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.predictor_results import Contrast, Measure
 
 if TYPE_CHECKING:
     from workbench.posterior.draws import Draws

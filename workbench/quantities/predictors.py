@@ -22,7 +22,8 @@ from workbench.inference.irregular.collinearity import collinear_pairs
 from workbench.quantities.coefficient_tests import CoefficientTests, Restriction, Restrictions, untested
 from workbench.quantities.predictor_contrasts import Contrasts, only_modifies
 from workbench.results.records.base import extended
-from workbench.results.records.regression_results import Overlap, Predictor, TermTest, Test
+from workbench.results.records.p_value_results import TermTest, Test
+from workbench.results.records.predictor_results import Overlap, Predictor
 
 MOST_TESTS = 100  # of terms, and of columns
 _LEAST_INFORMATION = 1e-9  # stands in for none at all, so that every variance is finite

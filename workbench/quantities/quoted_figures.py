@@ -5,8 +5,8 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.results.records.base import extended
-from workbench.results.records.regression_results import Measure
-from workbench.results.records.run_results import Estimate
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.predictor_results import Measure
 
 
 def ratio_from_log(estimate: Estimate, draws: Array | None, confidence_level: float) -> Measure:

@@ -30,7 +30,8 @@ from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.quoted_figures import ratio_from_log
 from workbench.quantities.survival_curves import survival_of
 from workbench.results.records.base import extended, updated
-from workbench.results.records.regression_results import Measure, RegressionResult, TinySets
+from workbench.results.records.predictor_results import Measure
+from workbench.results.records.regression_results import RegressionResult, TinySets
 
 # A factor is taken for matched sets if it has this many levels, with no more than so many observations on average.
 _LEAST_SETS = 10

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from workbench.results.records.base import Record
-from workbench.results.records.regression_results import NamedEffect
-from workbench.results.records.run_results import LrTest, ModelResult, Results
+from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import LrTest, Results
 
 type _Row = dict[str, Any]
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
 
 _MOST_PICTURED = 10
 _AIC_DIGITS = 6  # models whose AICs agree to so many decimals are tied

@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from workbench.results.records.base import Record, updated
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.private import Key
-from workbench.results.records.run_results import ModelResult
 
 MOST_NAMED = 10  # strata, or labels in a column of a study's table
 

@@ -10,9 +10,10 @@ was never set does not apply. One that was set to None was called for, and could
 from typing import NamedTuple
 
 from workbench.results.records.base import Interval, IntervalKind, extended, updated
-from workbench.results.records.regression_results import Test
+from workbench.results.records.mle_results import Estimate, SandwichUse
+from workbench.results.records.p_value_results import Test
 from workbench.results.records.reported import AnalyticKind, Reason, ReportedInterval, ReportedTest, TestKind
-from workbench.results.records.run_results import Estimate, LrTest, SandwichUse
+from workbench.results.records.run_results import LrTest
 
 _REASONS: dict[IntervalKind | AnalyticKind, Reason] = {
     "reml": "linear_mixed_model",

@@ -16,8 +16,9 @@ from workbench.formula.language.terms import Formula, read_formula, term_label
 from workbench.formula.language.usage import columns_of
 from workbench.results.numbering import MOST_NAMED, Labels, Numbering
 from workbench.results.records.base import extended, updated
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ColumnSummary, ReportData
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _SUFFIX_OF_NAME = re.compile(r" \[[a-z_, ]+\]$")  # which follows the formula in a model's name, as in "y ~ x [poisson]"
 

@@ -10,14 +10,13 @@ import numpy as np
 
 from workbench.common.confidence import critical_z
 from workbench.fitting.clusters import rows_holding
-from workbench.fitting.declarations import study_table_of
 from workbench.fitting.fit import Fit
 from workbench.formula.language.usage import usages_of
 from workbench.formula.regression import Regression
 from workbench.inference.checks.outlying_rows import without_gross_rows
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.likelihood.model import Transform
-from workbench.results.records.run_results import Influence, Shift
+from workbench.results.records.check_results import Influence, Shift
 
 _MOST_NAMED = 50  # rows
 _LARGE_SHIFT = 3.0  # standard errors
@@ -84,7 +83,7 @@ def _row_name(fit: Fit, row: int) -> str:
     row_in_term = row - (int(ends[position]) - terms[position].length)
     if position >= len(outcomes):
         return f"element {row_in_term + 1} of the Potential"
-    table = study_table_of(fit.graph.declaration)
+    table = fit.graph.declaration.table
     if table and table.used is not None:
         table_rows = rows_holding(outcomes[position].values, table.used)
         if table_rows is not None:

@@ -21,8 +21,8 @@ from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.quadrature import ENOUGH
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import ROUGH_PRECISION, Point
-from workbench.optimize.quasi_newton import chord
-from workbench.results.records.run_results import LaplaceCheck
+from workbench.optimize.quasi_newton import chord_method
+from workbench.results.records.check_results import LaplaceCheck
 
 _SETTLED = 0.01  # standard errors
 _LONGEST_STEP = 10.0  # standard errors
@@ -83,7 +83,7 @@ def _ascend(integral: _Integral, start: Maximum) -> _Ascent:
         logliks.append(point.value)
         return point.gradient
 
-    x, has_settled = chord(
+    ascent = chord_method(
         gradient_at, start.x, start.covariance_factor, tolerance=_SETTLED**2, steps=_MOST_STEPS, longest=_LONGEST_STEP
     )
-    return _Ascent(logliks, x if has_settled else None)
+    return _Ascent(logliks, ascent.point.x if ascent.settled else None)

@@ -14,7 +14,7 @@ from workbench.likelihood.marginal.laplace import Mode
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import CHUNK
 from workbench.results.records.base import none_if_nan, updated
-from workbench.results.records.run_results import Checks
+from workbench.results.records.check_results import Checks
 
 _MOST_CELLS = 2_000_000  # rows × draws of the groups' effects
 _FEWEST_DRAWS = 20

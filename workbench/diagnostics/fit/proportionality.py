@@ -22,9 +22,8 @@ from workbench.formula.language.terms import FormulaTerm
 from workbench.formula.language.usage import usages_of
 from workbench.formula.meaning.marginality import margins_of
 from workbench.formula.regression import Regression
-from workbench.inference.descriptive.time_to_event import concordance, drifting
+from workbench.inference.descriptive.time_to_event import concordance, drift_score_and_information
 from workbench.inference.hypothesis.score_test import score_test
-from workbench.inference.irregular.boundary import Restricted
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
@@ -33,9 +32,10 @@ from workbench.likelihood.rowwise.linear_predictor import Block
 from workbench.likelihood.term import Point, Quantity
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
+from workbench.optimize.objectives import Restricted
 from workbench.results.records.base import none_if_nan, updated
+from workbench.results.records.check_results import Checks
 from workbench.results.records.report_data import Drift, EffectCurve
-from workbench.results.records.run_results import Checks
 
 _MOST_ROWS = 100_000  # a larger table is sampled
 _MOST_ADDED = 400  # parameters of a score test
@@ -217,7 +217,7 @@ class Hazards:
     def tests(self) -> ScoreTests:
         """Return the tests that no coefficient drifts with time."""
         assert self.coefficients is not None
-        score, information = drifting(self.cox, self.coefficients)
+        score, information = drift_score_and_information(self.cox, self.coefficients)
         kept = np.append(self._fitted, self._width + 1 + np.arange(self._width))
         drifts = len(self._fitted) + np.arange(self._width)
         return _score_tests(self.regression, score[kept], information[np.ix_(kept, kept)], drifts[None])

@@ -18,8 +18,8 @@ from workbench.fitting.fit import Fit
 from workbench.graph.reading.predictive import cdf_on_rows
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.results.records.check_results import MISFIT_P, Residuals
 from workbench.results.records.report_data import Curve
-from workbench.results.records.run_results import MISFIT_P, Residuals
 
 _MOST_ROWS = 5000  # a larger table is sampled
 _FEWEST_ROWS = 20

@@ -18,7 +18,7 @@ from workbench.common.errors import InputError
 from workbench.diagnostics.performance.risk_curves import RankedRisks, calibration_curve, decision_curves, roc_curve
 from workbench.inference.descriptive.binary_scores import Tally, auc, logistic_lines
 from workbench.inference.descriptive.time_to_event import KaplanMeier, concordance
-from workbench.inference.mle.estimates import within
+from workbench.inference.mle.estimates import shifted_within
 from workbench.likelihood.model import Range
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.sampling_units import SamplingUnits
@@ -197,7 +197,7 @@ def _intervals(scores: dict[str, _Score], z: float) -> dict[str, Interval]:
     intervals = {}
     for name, score in scores.items():
         if score.se > 0:
-            low, high = within(score.limits, np.array(score.value), np.array([-z, z]) * score.se)
+            low, high = shifted_within(score.limits, np.array(score.value), np.array([-z, z]) * score.se)
             intervals[name] = (none_if_nan(low), none_if_nan(high))
     return intervals
 

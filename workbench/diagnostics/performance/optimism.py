@@ -17,7 +17,7 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.options import Options
 from workbench.resampling.bootstrap import BootstrapJob, Ending
 from workbench.results.records.base import extended
-from workbench.results.records.run_results import Validation
+from workbench.results.records.check_results import Validation
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers

@@ -15,8 +15,9 @@ from workbench.common.arrays import Array, float32_base64
 from workbench.diagnostics.pictures.marginal_priors import UNBOUNDED, along, range_of, ties_of
 from workbench.fitting.fit import Fit
 from workbench.likelihood.model import CompiledModel, Transform, Variable
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.posterior_results import TOO_NARROW
 from workbench.results.records.report_data import LivePrior
-from workbench.results.records.run_results import TOO_NARROW, ModelResult
 
 _MOST_DRAWS = 8000
 _MOST_TRIED = 30  # parameters

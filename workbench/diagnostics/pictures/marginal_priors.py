@@ -79,7 +79,7 @@ def prior_density(
 def draw_from_prior(model: CompiledModel, seed: int) -> Array | None:
     """Return draws of the parameters from their prior, or None if it has no regular mode to sample around."""
     # Imported here to keep ArviZ out of runs that need no draws.
-    from workbench.posterior.samplers.independence import independence_metropolis
+    from workbench.posterior.samplers.independence_metropolis import independence_metropolis
     from workbench.posterior.samplers.modes import regular_mode
 
     if not model.is_differentiable:

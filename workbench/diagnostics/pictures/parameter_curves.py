@@ -17,7 +17,7 @@ from workbench.diagnostics.pictures.marginal_priors import (
     range_of,
 )
 from workbench.fitting.fit import Fit
-from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of, declared
+from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of, on_declared_scale
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
 from workbench.inference.profile.profile_likelihood import Profile
@@ -170,4 +170,4 @@ def _quadratic(estimate: PointEstimate, maximum: Maximum) -> _Deviances:
     if coordinate is None:
         return _Deviances(estimate.value + z * estimate.se, z**2)
     unconstrained = maximum.x[coordinate] + z * np.linalg.norm(maximum.covariance_factor[coordinate])
-    return _Deviances(declared(estimate, maximum, unconstrained), z**2)
+    return _Deviances(on_declared_scale(estimate, maximum, unconstrained), z**2)

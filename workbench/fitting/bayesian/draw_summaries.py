@@ -5,11 +5,12 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.likelihood.model import CompiledModel, Transform, Variable
-from workbench.posterior.criteria.sensitivity import power_scaling
+from workbench.posterior.criteria.power_scaling import power_scaling
 from workbench.posterior.draws import Draws, ess_and_rhat
 from workbench.posterior.samplers.angles import unwrapped
 from workbench.results.records.base import none_if_nan, updated
-from workbench.results.records.run_results import Estimate, Summary
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.posterior_results import Summary
 
 
 def summaries_of(

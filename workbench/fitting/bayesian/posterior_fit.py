@@ -33,11 +33,11 @@ from workbench.posterior.criteria.logo import Logo, leave_one_group_out
 from workbench.posterior.criteria.loo import Loo, leave_one_out
 from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, NoStartError
 from workbench.posterior.samplers.angles import within_one_turn
-from workbench.posterior.samplers.marginal_sampler import GroupsIntegrated, groups_integrated
+from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
 from workbench.posterior.samplers.modes import posterior_modes
 from workbench.posterior.samplers.nuts import Effort
 from workbench.results.records.base import extended, updated
-from workbench.results.records.run_results import (
+from workbench.results.records.posterior_results import (
     BinaryScores,
     EvidenceChecks,
     LogoChecks,

@@ -21,7 +21,7 @@ from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform
 from workbench.results.records.base import extended, updated
-from workbench.results.records.run_results import Posterior, Summary
+from workbench.results.records.posterior_results import Posterior, Summary
 
 
 class _Covariances(NamedTuple):

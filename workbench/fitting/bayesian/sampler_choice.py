@@ -26,10 +26,10 @@ from workbench.likelihood.term import Point
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws, NoStartError
 from workbench.posterior.samplers.coordinates import Frame
-from workbench.posterior.samplers.independence import independence_metropolis
-from workbench.posterior.samplers.marginal_sampler import GroupsIntegrated, marginal_metropolis
+from workbench.posterior.samplers.independence_metropolis import independence_metropolis
+from workbench.posterior.samplers.large_tables import quick_to_score
+from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, marginal_metropolis
 from workbench.posterior.samplers.nuts import Effort, Settings, nuts
-from workbench.posterior.samplers.scoring import quick_to_score
 from workbench.posterior.samplers.transitions import Joint
 from workbench.posterior.samplers.whitening import whitened
 

@@ -33,7 +33,7 @@ from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Quantity
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import MEASURES, competing_events
-from workbench.results.records.regression_results import Comparison
+from workbench.results.records.effect_results import Comparison
 from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
 
 type Averager = Callable[[RowTerm, Array], Quantity]  # of a target's rows, with their sizes

@@ -14,13 +14,13 @@ from scipy import linalg, sparse
 
 from workbench.common.arrays import Array
 from workbench.fitting.bayesian.rescaling import stretched, with_robust_interval
-from workbench.fitting.declarations import regression_of
 from workbench.fitting.derived.average_effects import effect_variables, why_no_averages
 from workbench.fitting.derived.derive import Derivation, derived_from, read_derivations
 from workbench.fitting.derived.exposures import Exposure, exposures_of
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import as_reported, parameters_of
+from workbench.formula.builder import regression_of
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.graph.reading.model_graph import ModelGraph
@@ -30,7 +30,8 @@ from workbench.likelihood.rowwise.expression import predictor
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.options import Options
-from workbench.results.records.run_results import Estimate, Summary
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.posterior_results import Summary
 
 if TYPE_CHECKING:
     from workbench.posterior.draws import Draws

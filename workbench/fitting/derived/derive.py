@@ -11,18 +11,18 @@ from functools import partial
 from typing import NamedTuple
 
 from workbench.common.errors import InputError, suggestion
+from workbench.common.value_checks import texts_of
 from workbench.common.words import listing
-from workbench.fitting.declarations import regression_of
 from workbench.fitting.derived.average_effects import effect_variables, has_effects_when_read
 from workbench.fitting.derived.derive_expressions import expression_of, has_steps, is_logical
 from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.parameters import averaged
+from workbench.formula.builder import regression_of
 from workbench.formula.language.syntax import Node, parse
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import Expr, apply, predictor
-from workbench.options import texts_of
 from workbench.size_limits import MAX_DERIVED, MAX_DERIVED_NAMES, MAX_FORMULA_CHARACTERS
 
 type Source = tuple[Variable, int]  # a variable, and which of its values

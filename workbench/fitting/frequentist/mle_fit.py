@@ -25,7 +25,7 @@ from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
-from workbench.inference.checks.total_probability import excess_of
+from workbench.inference.checks.total_probability import excess_probability
 from workbench.inference.covariance.linear_gaussian import LinearGaussian
 from workbench.inference.mle.estimates import PointEstimate, estimates_of
 from workbench.inference.mle.firth import firth
@@ -37,8 +37,8 @@ from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.term import NoDerivativeError
 from workbench.optimize.gradient_descent import gradient_descent
 from workbench.options import Options
-from workbench.results.records import run_results
 from workbench.results.records.base import extended, updated
+from workbench.results.records.mle_results import Estimate, Mle, QuadratureRule, Search
 
 _BUILT_IN_METHODS = ("newton", "gradient-descent")  # the others are those of PyMC's find_MAP
 _MANY_CELLS = 2_000_000  # rows × parameters, from which Newton's method is the default search
@@ -65,7 +65,7 @@ class MleFit:
         Gives the standard errors and intervals of any other quantity.
     """
 
-    record: run_results.Mle
+    record: Mle
     maximum: Maximum | None = None
     estimates: list[PointEstimate] = field(default_factory=list)
     derived: list[PointEstimate] = field(default_factory=list)
@@ -97,7 +97,7 @@ class MleFit:
         coefficients = parameters_of(model, regression).rows(self.maximum.x)
         return replace(regression.targets, baseline=Baseline.of(term.ranking, coefficients))
 
-    def with_derived(self, estimates: dict[str, run_results.Estimate]) -> "MleFit":
+    def with_derived(self, estimates: dict[str, Estimate]) -> "MleFit":
         """Return the fit with these derived quantities too, which are no function of its parameters alone."""
         return replace(self, record=updated(self.record, derived=self.record.derived | estimates))
 
@@ -141,9 +141,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
 
 
 def _without_figures(status: Any, message: str) -> MleFit:
-    return MleFit(
-        run_results.Mle(status=status, message=message, loglik=None, aic=None, bic=None, parameters={}, derived={})
-    )
+    return MleFit(Mle(status=status, message=message, loglik=None, aic=None, bic=None, parameters={}, derived={}))
 
 
 # The method of the search.
@@ -183,7 +181,7 @@ def _fit_at(
     graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress, faults: Faults
 ) -> MleFit:
     """Return the fit at a maximum that has converged. A profile may raise HigherPointError."""
-    if excess := excess_of(maximum):
+    if excess := excess_probability(maximum):
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
     model = maximum.model
 
@@ -199,7 +197,7 @@ def _fit_at(
     remarks = _remarks(summariser, parameters, derived)
     loglik = np.nan if model.unnormalised_likelihood else maximum.value
     k, n = maximum.rank, model.observations
-    record = run_results.Mle(
+    record = Mle(
         status=status,
         message=" ".join(filter(None, [message, *remarks])) or None,
         loglik=loglik,
@@ -213,13 +211,13 @@ def _fit_at(
     return MleFit(_with_optional_blocks(record, summariser, faults), maximum, parameters, derived, summariser)
 
 
-def _with_optional_blocks(record: run_results.Mle, summariser: Summariser, faults: Faults) -> run_results.Mle:
+def _with_optional_blocks(record: Mle, summariser: Summariser, faults: Faults) -> Mle:
     """Return the record with what only some fits have: Firth's estimates, REML's, and the like."""
     maximum = summariser.maximum
     if maximum.separation:
         record = extended(record, firth=faults.attempt("Firth's estimate", partial(_firth_estimates, maximum)))
     if integration := maximum.integration:
-        rule = run_results.QuadratureRule(nodes=integration.nodes, error=integration.error)
+        rule = QuadratureRule(nodes=integration.nodes, error=integration.error)
         record = extended(record, quadrature=rule)
     by_reml = {label: estimate.reml for label, estimate in record.parameters.items() if estimate.reml}
     return extended(record, sandwich=summariser.sandwich_use, reml=by_reml or None)
@@ -273,7 +271,7 @@ def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> 
     return remarks
 
 
-def _firth_estimates(maximum: Maximum) -> dict[str, run_results.Estimate] | None:
+def _firth_estimates(maximum: Maximum) -> dict[str, Estimate] | None:
     """Return the penalised estimates, which are finite under separation, or None if the model has none."""
     penalised = firth(maximum.model)
     if penalised is None:
@@ -283,13 +281,13 @@ def _firth_estimates(maximum: Maximum) -> dict[str, run_results.Estimate] | None
     for variable in maximum.model.parameters:
         values, gradients = variable.values.rows(x), variable.values.jacobian(x)
         for label, value, gradient in zip(variable.labels, values, gradients, strict=True):
-            estimates[label] = run_results.Estimate(estimate=value, se=np.linalg.norm(gradient @ covariance_factor))
+            estimates[label] = Estimate(estimate=value, se=np.linalg.norm(gradient @ covariance_factor))
     return estimates
 
 
-def _search_record(maximum: Maximum, method: str) -> run_results.Search:
+def _search_record(maximum: Maximum, method: str) -> Search:
     before_newton = maximum.search_path
-    return run_results.Search(
+    return Search(
         method=method if method in _BUILT_IN_METHODS else f"find_MAP ({method})",
         steps=max(len(before_newton) - 1, 0),
         newton_steps=len(maximum.optimum.path) - 1,

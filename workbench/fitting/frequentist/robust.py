@@ -15,13 +15,13 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.checks.dispersion import dispersion_of
 from workbench.inference.covariance.design_effects import p_among_directions, p_among_levels, principal_contrasts
-from workbench.inference.covariance.sandwich import footing
+from workbench.inference.covariance.sandwich import effective_sizes
 from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import CompiledModel, ModelTerm
 from workbench.results.records.base import extended
-from workbench.results.records.run_results import SandwichUse
+from workbench.results.records.mle_results import SandwichUse
 
 MUCH_LARGER = 1.3  # a ratio of standard errors, at which a test at 5% rejects 13% of true nulls
 FEW_UNITS = 10  # a robust standard error that rests on fewer independent units is itself unreliable
@@ -56,7 +56,7 @@ def use_of_sandwich(
     if not judged.size:
         return use
 
-    effective_sizes = footing(maximum, gradients[judged]).units
+    sizes = effective_sizes(maximum, gradients[judged]).units
     on_few_units = {
         estimates[i].label: float(size) for i, size in zip(judged, effective_sizes, strict=True) if size < FEW_UNITS
     }
@@ -88,7 +88,7 @@ def _is_called_for(maximum: Maximum, robust: Uncertainty, estimates: list[PointE
     if dispersion and dispersion.is_excessive:
         return True
 
-    df = footing(maximum, contrasts[large]).df
+    df = effective_sizes(maximum, contrasts[large]).df
     dimensions_of_term = np.repeat(contrast_counts, contrast_counts)[large]
     if maximum.model.scored_units.clusters is None:
         p_values = p_among_levels(ratios[large] ** 2, df, dimensions_of_term)

@@ -13,13 +13,13 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.errors import Faults
 from workbench.inference.covariance.reml import reml_of
-from workbench.inference.hypothesis.few_groups import Reference, few_groups_of
+from workbench.inference.hypothesis.few_groups import SmallSampleReference, few_groups_of
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Variable
 from workbench.results.records.base import extended
-from workbench.results.records.run_results import RemlEstimate
+from workbench.results.records.mle_results import RemlEstimate
 
 _NEGLIGIBLE_SLOPE = 1e-9  # by a variance parameter, as a share of the standard error
 _PARALLEL = 1 - 1e-9  # the least cosine between two gradients that point the same way
@@ -67,11 +67,11 @@ class SmallSamples:
             return record
         return extended(record, df=uncertainty.df, interval=ends)
 
-    def reference(self, gradients: Array) -> Reference | None:
+    def reference(self, gradients: Array) -> SmallSampleReference | None:
         """Return the adjusted reference distribution for a test of the contrasts in these rows, if one is needed."""
         return self.groups.reference(gradients) if self.groups else None
 
-    def reference_of(self, estimate: PointEstimate) -> Reference | None:
+    def reference_of(self, estimate: PointEstimate) -> SmallSampleReference | None:
         """Return the same for one quantity."""
         gradient = estimate.gradient
         if self.groups and estimate.is_limit:

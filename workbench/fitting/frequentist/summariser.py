@@ -24,7 +24,14 @@ from workbench.fitting.frequentist.robust import FEW_UNITS, use_of_sandwich
 from workbench.fitting.frequentist.small_samples import SmallSamples, monotone_interval
 from workbench.inference.covariance.linear_gaussian import linear_gaussian
 from workbench.inference.covariance.sandwich import Sandwich, sandwich_at
-from workbench.inference.mle.estimates import PointEstimate, State, estimates_of, uncertainty_of, wald_interval, within
+from workbench.inference.mle.estimates import (
+    PointEstimate,
+    State,
+    estimates_of,
+    shifted_within,
+    uncertainty_of,
+    wald_interval,
+)
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import HigherPointError
@@ -32,8 +39,9 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform, Variable
 from workbench.options import Options
 from workbench.results.records.base import Interval, extended, none_if_nan, updated
-from workbench.results.records.regression_results import Test
-from workbench.results.records.run_results import Estimate, LrTest, SandwichUse
+from workbench.results.records.mle_results import Estimate, SandwichUse
+from workbench.results.records.p_value_results import Test
+from workbench.results.records.run_results import LrTest
 from workbench.results.reporting_rule import (
     preferred_analytic_p,
     preferred_interval,
@@ -141,7 +149,7 @@ class WaldSummariser:
 
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
         half_width = self._half_width(estimate, uncertainty)
-        low, high = within(estimate.limits, np.array([estimate.value]), half_width * np.array([-1, 1])).tolist()
+        low, high = shifted_within(estimate.limits, np.array([estimate.value]), half_width * np.array([-1, 1])).tolist()
         return low, high
 
     def _half_width(self, estimate: PointEstimate, uncertainty: Uncertainty) -> float:
@@ -250,7 +258,7 @@ class Summariser(WaldSummariser):
     def _walk_profile(self, estimate: PointEstimate, z: float) -> Ends:
         profile = Profile(estimate, self.maximum)
         ends = profile.interval(z)
-        if profile.profiled.has_second_part and z == critical_z(self.confidence_level):
+        if profile.has_second_part and z == critical_z(self.confidence_level):
             self.in_two_parts[estimate.label] = None
         return ends
 

@@ -16,7 +16,7 @@ from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.starts import prior_spread
 from workbench.likelihood.model import CompiledModel, Transform
-from workbench.results.records.run_results import Status
+from workbench.results.records.mle_results import Status
 
 _MOST_BOUNDARIES_DESCRIBED = 4
 _PERFECT_LOGLIK = -1e-4  # above this, a likelihood of probabilities is 1 for all purposes

@@ -13,7 +13,7 @@ from workbench.data import Table
 from workbench.formula.families.response import read_response
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.variables import Memory, Variables
-from workbench.results.records.run_results import Missing
+from workbench.results.records.model_results import Missing
 
 _ROWS_NAMED = 6
 _LARGEST_COUNT = 2**53  # beyond it, a float cannot hold every whole number

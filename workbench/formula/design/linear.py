@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.formula.design.centring import Centring, centring_of
 from workbench.formula.design.matrix import DesignMatrix, design_matrix, offset_of
 from workbench.formula.families.family import Family
 from workbench.formula.language.terms import Formula
@@ -25,16 +24,6 @@ class LinearPredictor:
     offset: Array | None
     start: int  # the position of its first coefficient, among all
     level: str | None  # of an outcome whose levels each have a linear predictor
-    weights: Array | None  # UNTIL CONVERTED
-
-    @cached_property
-    def centring(self) -> Centring:  # UNTIL CONVERTED
-        return centring_of(self.design_to_centre, self.weights)
-
-    @property
-    def to_centred(self) -> Array:  # UNTIL CONVERTED
-        first = int(self.design_to_centre is not self.design)
-        return self.centring.to_centred[first:, first:]
 
     @property
     def prefix(self) -> str:
@@ -82,7 +71,6 @@ def linear_predictors(
                     offset=offset,
                     start=start,
                     level=level,
-                    weights=rows.weights,  # UNTIL CONVERTED
                 )
             )
             start += len(design.labels)

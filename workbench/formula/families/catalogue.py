@@ -14,21 +14,8 @@ from workbench.formula.families.supports import BINARY, COUNT, POSITIVE, REAL, S
 from workbench.formula.language.typed_priors import Prior
 from workbench.likelihood.rowwise.expression import Expr, ExprMath, apply
 
-__all__ = ["FAMILIES", "MATCHED", "OF_COUNTS", "Family", "Kind"]  # UNTIL CONVERTED
-
 MATCHED = "conditional_logit"  # the family that is asked for by strata(), and not by name
 OF_COUNTS = "count part's rate ratio"
-
-
-class Kind:  # UNTIL CONVERTED
-    """The kinds, for callers that still ask which one they hold."""
-
-    NUMBER = NUMERIC
-    ORDERED = ORDERED
-    LABELS = UNORDERED
-    TIME = PARAMETRIC_TIME
-    COX = COX_TIME
-    MATCHED = MATCHED_CASES
 
 
 _BINARY_LINKS = ("logit", "probit", "cloglog")

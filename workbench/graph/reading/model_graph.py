@@ -206,7 +206,7 @@ class ModelGraph:
         row_counts = self._row_counts(outcomes)
         return CompiledModel(
             name=self.declaration.name,
-            criterion=self._kind_of(likelihood),
+            kind=self._kind_of(likelihood),
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,

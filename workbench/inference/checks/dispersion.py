@@ -17,7 +17,7 @@ from workbench.common.threads import in_parallel
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
 from workbench.likelihood.term import Term, weighted
-from workbench.results.records.run_results import MISFIT_P, OVERDISPERSED
+from workbench.results.records.check_results import MISFIT_P, OVERDISPERSED
 
 _NO_VARIANCE = 1e-20  # a row with less is certain, as under separation, and adds nothing to X²
 

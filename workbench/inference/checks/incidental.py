@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from workbench.common.arrays import Array, Matrix, stream
+from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.density import Density
 from workbench.likelihood.marginal.laplace import Marginal, Mode
 from workbench.likelihood.model import CompiledModel, Outcome
+from workbench.optimize.convergence import TINY
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.tolerances import TINY
 
 _MANY = 10  # the fewest incidental parameters that matter, and the fewest of their rows that a shared one enters
 _FEW_ROWS = 2  # the most that an incidental parameter enters
@@ -149,7 +149,7 @@ def _degrees_of_freedom(model: CompiledModel, mode: Mode) -> float:
     if count <= _MOST_EXACT:
         directions = np.eye(count)
     else:  # Hutchinson's estimate of the trace
-        directions = stream(0, "degrees of freedom").choice([-1.0, 1.0], (count, _PROBES)) / np.sqrt(_PROBES)
+        directions = random_stream(0, "degrees of freedom").choice([-1.0, 1.0], (count, _PROBES)) / np.sqrt(_PROBES)
     moves = np.pad(mode.factor.correlate(directions), ((model.size, 0), (0, 0)))
     return count - _trace_with_precision(model, mode, moves)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, maximise
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -181,7 +181,7 @@ def _influence(maximum: Maximum) -> Array:
     directions = maximum.covariance_factor
     most_directions = _DIRECTIONS_IF_VERY_MANY if model.likelihood.length > _VERY_MANY_ROWS else _DIRECTIONS
     if directions.shape[1] > most_directions:  # a gross row stands out in almost any direction
-        directions = directions @ stream(0, "influence").standard_normal((directions.shape[1], most_directions))
+        directions = directions @ random_stream(0, "influence").standard_normal((directions.shape[1], most_directions))
     directions = np.pad(directions, ((0, len(x) - model.size), (0, 0)))
 
     squared_scores, leverages = np.empty((2, model.likelihood.length), np.float32)

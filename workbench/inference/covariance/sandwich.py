@@ -20,7 +20,6 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
-from workbench.likelihood.model import CompiledModel
 
 _NO_SPREAD = 1e-9  # a variance of the whitened scores, where the model expects 1
 _NONE_ELSEWHERE = 1e-6  # the share of the information that one cluster may leave to the others, and still hold it all
@@ -53,11 +52,6 @@ class Sandwich:
             inestimable=by_model.covariance_factor @ self.inestimable,
             df=self.df,
         )
-
-
-def cluster_of_units(model: CompiledModel) -> Array | None:  # UNTIL CONVERTED
-    clusters = model.scored_units.clusters
-    return None if clusters is None else clusters.codes
 
 
 def sandwich_at(maximum: Maximum) -> Sandwich | None:

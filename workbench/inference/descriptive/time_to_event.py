@@ -13,8 +13,8 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
-from workbench.inference.mle.estimates import within
+from workbench.common.arrays import Array, random_stream
+from workbench.inference.mle.estimates import shifted_within
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
 
@@ -56,7 +56,7 @@ class KaplanMeier:
         """Return a row of lower and a row of upper confidence limits, z standard errors away on the log-log scale."""
         cumulative_hazard = -np.log(self.survival)
         reaches = np.array([[z], [-z]]) * np.sqrt(self.variances)
-        return np.exp(-within((0.0, np.inf), cumulative_hazard, reaches))
+        return np.exp(-shifted_within((0.0, np.inf), cumulative_hazard, reaches))
 
     def median(self, curve: Array) -> float:
         """Return when `curve`, which is `survival` or a row of `band`, falls to a half. It is infinite if never.
@@ -81,7 +81,7 @@ def ends_of_follow_up(follow_up: FollowUp) -> Array:
     event, and is infinite if the draw outlasts the curve.
     """
     curve, stop = KaplanMeier.of_censoring(follow_up), follow_up.stop
-    chances = curve.at(stop) * stream(0, "censoring").random(len(stop))
+    chances = curve.at(stop) * random_stream(0, "censoring").random(len(stop))
     drawn = np.append(curve.times, np.inf)[np.searchsorted(-curve.survival, -chances, "right")]
     return np.where(follow_up.is_event, np.where(drawn > stop, drawn, np.inf), stop)
 

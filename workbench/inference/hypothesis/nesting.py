@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.common.arrays import Array, stream
+from workbench.common.arrays import Array, random_stream
 from workbench.inference.hypothesis.row_matching import DataSetTotals, Mismatch, Rows, first_match
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.density import Density
@@ -88,7 +88,7 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
     with_restriction
         Whether to express the smaller model as linear restrictions too, which a Wald or an F test needs.
     """
-    rng = stream(seed, "nesting")
+    rng = random_stream(seed, "nesting")
     if not len(small.x):
         trials = 1
     elif _both_sum_rows(small.model, large.model):

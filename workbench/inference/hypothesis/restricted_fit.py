@@ -19,9 +19,9 @@ from workbench.inference.irregular.boundary import Optimum, climb
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
 from workbench.likelihood.term import Objective, Point
+from workbench.optimize.convergence import same_loglik
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.quasi_newton import secant
-from workbench.optimize.tolerances import same_loglik
+from workbench.optimize.quasi_newton import bfgs
 
 _NO_INFORMATION = 1e-20  # on the diagonal, as a share of the largest there
 _MANY_COORDINATES = 30  # beyond which a Hessian costs more than a quasi-Newton search
@@ -155,7 +155,9 @@ def _by_gradients(maximum: Maximum, normals: Array) -> RestrictedMaximum | None:
     guess = maximum.x - shifts @ np.linalg.solve(across.R.T, normals @ maximum.x)
     guess = np.where(bounded, maximum.x, guess)
     objective = _Projected(maximum.objective, normals)
-    end = secant(objective, objective.evaluate(guess, 1), maximum.covariance - shifts @ shifts.T, bounded, _CONVERGED)
-    if end is None or not np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
+    restricted_covariance = maximum.covariance - shifts @ shifts.T
+    ascent = bfgs(objective, objective.evaluate(guess, 1), restricted_covariance, bounded, _CONVERGED)
+    end = ascent.point
+    if not ascent.settled or not np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
         return None
     return RestrictedMaximum(end.value, len(normals))

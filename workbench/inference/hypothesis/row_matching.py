@@ -13,7 +13,7 @@ from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
-from workbench.optimize.newton import advance
+from workbench.optimize.line_search import take_step
 
 _MATCH = 1e-5  # nested pairs leave residuals near 1e-8, and others 1e-2 or more
 _EXACT = 1e-17  # half the squared residuals, as a share of the targets' total size, at which to stop
@@ -105,7 +105,7 @@ def _least_squares(mismatch: Mismatch, start: Array, bounded: Array) -> Array:
         remaining = -point.value
         curvature = Curvature(-point.hessian / remaining)
         relative = point._replace(gradient=point.gradient / remaining)
-        better = advance(mismatch, relative, curvature, curvature.step(relative.gradient), bounded, 1.0)
+        better = take_step(mismatch, relative, curvature, curvature.step(relative.gradient), bounded, 1.0)
         if better is None:
             break
         slow_steps = slow_steps + 1 if better.value < _SLOW * point.value else 0

@@ -15,7 +15,6 @@ from workbench.inference.irregular.limit import Limit, with_modest_boundaries
 from workbench.inference.irregular.ridges import RidgeSearch
 from workbench.inference.irregular.separation import Separation
 from workbench.inference.mle.concavity import concave_axes, has_one_maximum
-from workbench.likelihood.density import Density
 from workbench.likelihood.marginal.quadrature import ENOUGH, Integration, Quadrature
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
@@ -118,10 +117,6 @@ class Maximum:
     def remaining_objective(self) -> Objective:
         """Return the objective of those rows, which is the one that `optimum` maximises."""
         return self.remaining_model.objective() if self.separation else self.objective
-
-    @property
-    def remaining_likelihood(self) -> Density:  # UNTIL CONVERTED
-        return self.remaining_model.likelihood
 
     @cached_property
     def limit_point(self) -> Array:

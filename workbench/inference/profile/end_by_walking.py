@@ -15,10 +15,10 @@ from scipy.optimize import brentq
 
 from workbench.common.arrays import Array
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC
-from workbench.inference.mle.estimates import tidy
+from workbench.inference.mle.estimates import rounded_limit
 from workbench.inference.profile.multimodality import Bracket, higher_branch, valley_between
 from workbench.inference.profile.profile_points import NoMaximumError, ProfilePoint, ProfilePoints
-from workbench.optimize.tolerances import ROOT_TOLERANCE
+from workbench.optimize.convergence import ROOT_TOLERANCE
 
 # The length of a stride.
 _MOST_STRIDES = 90
@@ -243,7 +243,7 @@ class _Walk:
         """Return the end of an interval whose walk has stopped: infinity, unless a curved quantity has a limit."""
         if reason is not _Stop.PLATEAU or self.points.is_linear or self.is_diverging or self._is_at_pole():
             return self.sign * np.inf
-        return float(tidy(np.array(self.here.value), np.array(100 * self._distance(self.here))))
+        return float(rounded_limit(np.array(self.here.value), np.array(100 * self._distance(self.here))))
 
     def _will_reach_end_of_range(self) -> bool:
         """Return whether a bounded parameter is far out, with a deviance that will stay under the cutoff.

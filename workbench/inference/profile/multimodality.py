@@ -16,7 +16,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import Boundary
 from workbench.inference.profile.profile_points import FEW_ROWS, NoMaximumError, ProfilePoint, ProfilePoints
-from workbench.optimize.tolerances import ROOT_TOLERANCE
+from workbench.optimize.convergence import ROOT_TOLERANCE
 
 _SPREAD_SHIFTS = (-5, -2.5, 0, 7)  # starts for the spreads, from the model's own on their unconstrained scale
 _FEW_SPREADS = 2  # if more are shifted together, they land where a search is long and finds nothing

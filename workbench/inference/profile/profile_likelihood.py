@@ -18,7 +18,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import better_inside
-from workbench.inference.mle.estimates import PointEstimate, declared
+from workbench.inference.mle.estimates import PointEstimate, on_declared_scale
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.profile.end_by_gradients import end_by_gradients
 from workbench.inference.profile.end_by_walking import end_by_walking
@@ -123,7 +123,7 @@ class Profile:
             return np.asarray(self.estimate.value + turns)
         if self.profiled.axis is None:
             return values
-        return declared(self.estimate, self.maximum, values)
+        return on_declared_scale(self.estimate, self.maximum, values)
 
     # The ends of an interval.
 

@@ -17,8 +17,8 @@ from workbench.inference.mle.estimates import PointEstimate, State, coordinate_o
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.model import Transform, Variable
 from workbench.likelihood.term import Objective, Point
+from workbench.optimize.convergence import LOGLIK_NOISE, same_loglik
 from workbench.optimize.objectives import Constrained, Element, Linear
-from workbench.optimize.tolerances import LOGLIK_NOISE, same_loglik
 
 FEW_ROWS = 300  # up to which a likelihood that is not concave is searched for second modes
 _BOUNDED_PIVOT = 0.01  # the handicap of a bounded coordinate in the choice of a pivot, which must be free to move

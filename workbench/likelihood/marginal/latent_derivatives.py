@@ -145,7 +145,10 @@ def _cross(a: Matrix, b: Matrix, is_square: bool) -> _SparseCross | _DenseCross:
     if pairs > break_even > break_even_for_few:
         return _DenseCross(a, b, is_square)
     if pairs > MAX_LATENT_PAIRS:
-        raise InputError("Each row depends on too many latent variables for them to be integrated out. Use fewer.")
+        raise InputError(
+            "Each row depends on too many latent variables for them to be integrated out: the limit is "
+            f"{MAX_LATENT_PAIRS:,} pairs of them, summed over the rows. Use fewer."
+        )
     return _SparseCross(a, b, is_square)
 
 

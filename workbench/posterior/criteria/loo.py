@@ -23,7 +23,6 @@ from workbench.common.arrays import Array, random_stream
 from workbench.common.threads import in_parallel
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.posterior.criteria.evidence import evidence_by_importance
 from workbench.posterior.criteria.redraw import ReducedPosterior, elpd_by_redrawing, may_redraw
 from workbench.posterior.draws import Draws
@@ -137,10 +136,6 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
         unsound=len(high) - refitted,
         predictions=scores.risks if np.isfinite(scores.risks).all() else None,
     )
-
-
-def standard_error(pointwise: Array, frequencies: Array) -> float:  # UNTIL CONVERTED
-    return SamplingUnits(len(pointwise), frequencies).standard_error_of_total(pointwise)
 
 
 # Scoring the rows

@@ -32,7 +32,7 @@ from workbench.prediction.handwritten.new_rows import MovableTarget
 from workbench.prediction.output_columns import Prediction, at_mle, column_names, unseen_note
 from workbench.quantities.bands import posterior_band, wald_band
 from workbench.results.records.saved_fits import SavedFit
-from workbench.results.store.run_folder import netcdf_name
+from workbench.results.store.netcdf import netcdf_name
 
 type Columns = dict[str, Array]
 

@@ -10,7 +10,7 @@ from workbench.common.threads import repeatable_numerics
 from workbench.inference.mle.firth import firth
 from workbench.inference.mle.search import maximise
 from workbench.likelihood.model import CompiledModel
-from workbench.results.records.run_results import Mle
+from workbench.results.records.mle_results import Mle
 from workbench.results.records.saved_fits import SavedFit
 
 _SAME_ESTIMATE = 1e-4  # standard errors

@@ -19,13 +19,8 @@ from workbench.quantities.effects.positivity import unexposed_rows
 from workbench.quantities.predictors import Predictors
 from workbench.results.records.base import Interval, extended, updated
 from workbench.results.records.descriptions import MEASURES
-from workbench.results.records.regression_results import (
-    Comparison,
-    NamedEffect,
-    NumberNeeded,
-    RegressionResult,
-    describe_quantities,
-)
+from workbench.results.records.effect_results import Comparison, NamedEffect, NumberNeeded
+from workbench.results.records.regression_results import RegressionResult, describe_quantities
 
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
 

@@ -17,7 +17,7 @@ from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.quantities.counts import UnitCounter
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
-from workbench.results.records.regression_results import Observed, ObservedFigure, ObservedGroup
+from workbench.results.records.effect_results import Observed, ObservedFigure, ObservedGroup
 
 _FAMILIES_WITH_FIXED_VARIANCE = ("bernoulli", "binomial", "poisson")  # in which the mean determines it
 

@@ -16,7 +16,7 @@ from workbench.formula.language.usage import columns_of
 from workbench.formula.meaning.inputs import inputs_of
 from workbench.formula.regression import Regression
 from workbench.quantities.mean_surface import columns_in_terms
-from workbench.results.records.regression_results import Unexposed
+from workbench.results.records.effect_results import Unexposed
 
 _BY_CHANCE = 0.001  # a gap that is less likely than this is not put down to chance
 # Levels that lack the value are reported, chance or not, if they hold this share of the observations and this many.

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from workbench.results.records.base import Interval, IntervalKind, MaybeNumber, Number, Record
+from workbench.results.records.base import Interval, MaybeNumber, Number, Record
 from workbench.results.records.reported import ReportedInterval
 
 type Status = Literal["ok", "boundary", "separated", "unidentified", "unsupported", "failed"]
@@ -30,11 +30,6 @@ class Estimate(Record):
     reml: RemlEstimate | None = None
     adjusted: Interval | None = None  # the small-sample interval for few groups
     reported: ReportedInterval | None = None  # None if no interval has both its ends
-
-    @property
-    def best_interval(self) -> tuple[IntervalKind, Interval] | None:
-        """The kind and the ends of the reported interval."""
-        return (self.reported.kind, self.reported.interval) if self.reported else None
 
     @property
     def best_estimate(self) -> float | None:

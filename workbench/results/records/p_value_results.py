@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from workbench.results.records.base import IntervalKind, MaybeNumber, Record
+from workbench.results.records.base import MaybeNumber, Record
 from workbench.results.records.reported import ReportedTest
 
 # Why a test was not made.
@@ -33,14 +33,6 @@ class PValues(Record):
     def is_robust(self) -> bool:
         """Whether the best test that needs no simulation is the robust one."""
         return self.reported is not None and self.reported.analytic == "robust"
-
-    @property
-    def leading(self) -> tuple[IntervalKind, float | None] | None:
-        """Return the kind and the value of the best p-value that needs no simulation, unless that is the χ² one."""
-        if self.reported is None or self.reported.analytic == "lr":
-            return None
-        by_kind = {"robust": self.p_robust, "reml": self.p_reml, "exact": self.p_exact, "adjusted": self.p_adjusted}
-        return self.reported.analytic, by_kind[self.reported.analytic]
 
 
 class Test(PValues):
