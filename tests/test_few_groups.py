@@ -95,14 +95,14 @@ def test_a_binary_outcome_is_tested_on_the_clinics_degrees_of_freedom_only_betwe
     assert (visit.reported.analytic, visit.best_p) == ("lr", visit.p)
     at_its_p = fitted("event ~ arm + visit + (1 | clinic)", profile=True, level=1 - arm.best_p).mle.parameters["arm"]
     assert min(map(abs, at_its_p.adjusted)) == approx(0, abs=1e-3)
-    assert "By few-groups LR tests" in said(run)
+    assert "By small-sample LR tests" in said(run)
 
 
 @pytest.mark.parametrize("outcome", ["y", "event"])
 def test_one_clinic_in_each_arm_shows_nothing(outcome):
     run = fitted(f"{outcome} ~ arm + (1 | clinic)", table=TRIAL[TRIAL.clinic.isin([0, 3])])
     assert run.results.models[0].regression.predictors["arm"].p < 0.05
-    assert "arm was not tested: the coefficients use up the groups" in said(run)
+    assert "arm was not tested: the coefficients leave no degrees of freedom between groups" in said(run)
     assert "clearly associated" not in said(run)
 
 
@@ -115,7 +115,7 @@ def test_a_bounded_coefficient_and_functions_of_an_effect_keep_the_allowance():
     assert kind_and_ends(derived["e"]) == ("reml", approx(np.exp([low, high]), rel=1e-4))
     assert (derived["d"].reported.kind, derived["q"].reml.interval) == ("adjusted", None)
     assert derived["d"].adjusted[0] < 0
-    assert "The plain LR test would call arm clear" in said(run)
+    assert "The plain LR test would call arm statistically significant" in said(run)
     assert "puts the SD of intercepts by clinic at" in said(run)
 
 

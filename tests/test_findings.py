@@ -86,7 +86,7 @@ def test_every_claim_of_the_findings_holds(seed):
 
     robust = full.model.fit(cov_type="HC0")
     # A term that was left out can make the counts vary more than the model allows.
-    is_sandwich = "By sandwich tests" in text
+    is_sandwich = "By robust Wald tests" in text
     assert not is_sandwich or (robust.bse / full.bse).max() > 1.3
 
     def p_without(is_dropped):
@@ -199,7 +199,7 @@ def test_a_term_that_stands_in_for_its_margin_does_not_lend_it_to_another_column
     assert run.results.models[0].regression.predictors["sex"].association.best_p == approx(expected)
     assert expected > 0.05
     assert names_after("no clear association with", said(run)) == ["sex"]
-    assert not re.search(r"sex:\w+ is clear|site:sex is clear", said(run))
+    assert not re.search(r"sex:\w+ is statistically significant|site:sex is statistically significant", said(run))
 
 
 def test_balanced_factors_do_not_overlap():

@@ -57,7 +57,7 @@ def test_a_random_slope_that_is_left_out_makes_the_sandwich_lead():
     scores = np.vecdot(x @ inverse, residuals)
     # The variances have a small part in it too.
     assert slope.se_robust == approx(np.sqrt(scores @ scores * 50 / 49) / np.sum(x @ inverse * x), rel=0.02)
-    assert "the sandwich SE of the coefficient of x" in said(run)
+    assert "the robust SE of the coefficient of x" in said(run)
     assert fitted("level ~ x + (x | g)").mle.sandwich is None
 
 

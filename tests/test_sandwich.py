@@ -60,7 +60,7 @@ def test_intervals_tests_and_effects_use_the_clusters(clustered):
 
 
 def test_what_still_assumes_independent_rows_is_marked(clustered):
-    assert "By sandwich tests" in said(clustered)
+    assert "By robust Wald tests" in said(clustered)
     assert "only 360 rows and 30 clusters" in said(clustered)
     assert "By the LR test" not in said(clustered)
     for heading in ("Profile 95% ‡", "AIC ‡", "Posterior 95% ‡", "p ‡", "‡ Assumes independent rows"):
@@ -221,7 +221,7 @@ def test_a_limit_has_no_sandwich_to_invent_an_effect_with():
     reported = run.mle.derived[DIFFERENCE].reported
     kind, (low, high) = reported.kind, reported.interval
     assert (kind, low < 0 < high) == ("profile", True)
-    assert "no sandwich for that" in run.results.findings[0].text
+    assert "no robust standard error for that" in run.results.findings[0].text
 
 
 def test_with_few_clusters_their_own_coefficients_still_have_none():

@@ -44,12 +44,12 @@ def test_one_declaration_adds_a_table_to_the_page_and_the_terminal(monkeypatch):
         return TextTable(["Model", "Rows seen"], [[model.name, str(model.n)] for model in report.results.models])
 
     added = Table("sizes", sizes, caption="How many rows", printed=Printed("Sizes of the models"))
-    workings = tuple(
+    detail_sections = tuple(
         replace(section, parts=(*section.parts, added)) if section.anchor == "groups" else section
-        for section in sections.WORKINGS
+        for section in sections.DETAIL_SECTIONS
     )
-    monkeypatch.setattr(sections, "SECTIONS", (*sections.OPENING_SECTIONS, *workings))
-    monkeypatch.setattr(page, "WORKINGS", workings)
+    monkeypatch.setattr(sections, "SECTIONS", (*sections.OPENING_SECTIONS, *detail_sections))
+    monkeypatch.setattr(page, "DETAIL_SECTIONS", detail_sections)
     run = wb.fit(model_of(lambda: pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=COUNTS)), sample=False)
 
     # This model has no groups, so the new table alone brings that section onto the page.

@@ -136,7 +136,7 @@ class Section:
     anchor
         Its id in the page, and the name of its template.
     starts_open
-        Whether a section of the workings is unfolded at first.
+        Whether a section of the details is unfolded at first.
     shortcut
         The text of a link to it from the top of the page.
     """

@@ -117,7 +117,7 @@ OPENING_SECTIONS = (
 )
 
 # These are numbered, listed in the contents, and can be folded.
-WORKINGS = (
+DETAIL_SECTIONS = (
     Section(
         "survival",
         "Time to the event",
@@ -158,14 +158,14 @@ WORKINGS = (
     ),
     Section(
         "named-effects",
-        "The effect in question",
+        "Named effects",
         (
             Passage("guide"),
             Table(
                 "named_effects",
                 lambda report: effect_tables.effect_table(report.results),
                 caption="The named effects, in full",
-                printed=Printed("The effect in question"),
+                printed=Printed("Named effects"),
             ),
         ),
     ),
@@ -305,8 +305,8 @@ WORKINGS = (
                 "proportionality",
                 lambda report: check_tables.proportionality_table(report.results),
                 caption="Tests of proportionality",
-                printed=Printed("Is one ratio enough?"),
-                heading="Is one ratio enough?",
+                printed=Printed("Proportionality"),
+                heading="Proportionality",
                 before="proportionality_guide",
                 after="drifts",
             ),
@@ -314,9 +314,9 @@ WORKINGS = (
             Table(
                 "robust",
                 lambda report: estimate_tables.robust_table(report.results, report.most_rows),
-                caption="Standard errors by the model and by the sandwich",
-                printed=Printed("Sandwich standard errors"),
-                heading="Sandwich standard errors",
+                caption="Model-based and robust standard errors",
+                printed=Printed("Robust standard errors"),
+                heading="Robust standard errors",
                 before="robust_guide",
             ),
         ),
@@ -391,7 +391,7 @@ WORKINGS = (
     Section("reproduce", "Reproducing this", (Passage("command"),), also_if=always, starts_open=always),
 )
 
-SECTIONS = (*OPENING_SECTIONS, *WORKINGS)
+SECTIONS = (*OPENING_SECTIONS, *DETAIL_SECTIONS)
 
 
 def page_tables(report: Report) -> dict[str, TextTable]:

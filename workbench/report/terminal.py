@@ -95,9 +95,7 @@ def _print_sentences(console: Console, title: str, sentences: list[str], style: 
 
 def _print_findings(console: Console, findings: tuple[Finding, ...]) -> None:
     _print_sentences(console, "Findings", [finding.text for finding in findings if finding.kind == "result"])
-    _print_sentences(
-        console, "Take care", [finding.text for finding in findings if finding.kind == "caution"], "yellow"
-    )
+    _print_sentences(console, "Cautions", [finding.text for finding in findings if finding.kind == "caution"], "yellow")
 
 
 def _print_table(console: Console, title: str, table: TextTable) -> None:

@@ -97,7 +97,7 @@ def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
     if not any(column.missing[0] for column in sample.columns):
         yield "No value is missing."
     elif is_formula:
-        yield "The figures are of the rows that were analysed. A row with a missing value is counted only as missing."
+        yield "The summaries are of the rows that were analysed. A row with a missing value is counted only as missing."
     if _rows_may_be_episodes(sample, _regression(results)):
         yield "Every row counts, so a person with several periods of follow-up counts once for each."
     if not sample.units:

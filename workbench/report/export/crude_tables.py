@@ -184,7 +184,7 @@ def _notes(
     yield from marks.key()
     is_simulated = any(predictor.association.is_simulated for predictor in regression.predictors.values())
     how = ", by simulation" if is_simulated else ""
-    yield f"p tests all the terms of the adjusted model that hold the column{how}."
+    yield f"p tests all the terms of the adjusted model that contain the column{how}."
 
 
 def _crude_notes(regression: RegressionResult, model_data: ModelReportData) -> Iterator[str]:
@@ -245,4 +245,4 @@ def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
         intervals = "Newcombe's interval for a difference and Wald's for the log of a ratio"
     else:
         intervals = "intervals from each group's own variance"
-    return f"Crude figures are {source}, with {intervals}."
+    return f"Crude estimates are {source}, with {intervals}."

@@ -33,7 +33,7 @@ _CRITERIA = {
     "exact gaussian integral": "maximum likelihood, with the latent effects integrated out exactly",
 }
 _IRREGULAR_MAXIMA = {
-    "boundary": "The maximum lay on the edge of a parameter's range.",
+    "boundary": "The maximum lay on the boundary of a parameter's range.",
     "separated": "The data were separated, so some estimates are infinite.",
 }
 _INTERVALS = {
@@ -42,14 +42,14 @@ _INTERVALS = {
     "exact": "from Student's t",
     "reml": "from restricted maximum likelihood (REML), with Satterthwaite's degrees of freedom",
     "adjusted": "from the likelihood, widened for the number of groups",
-    "robust": "from the sandwich (HC0) variance",
+    "robust": "from robust (sandwich, HC0) standard errors",
 }
 _TESTS = {
     "lr": "likelihood ratio tests",
     "exact": "F tests",
     "reml": "F tests on the REML fit",
     "adjusted": "likelihood ratio tests adjusted for the number of groups",
-    "robust": "Wald tests on the sandwich variance",
+    "robust": "Wald tests with robust standard errors",
 }
 _SIMULATED = "likelihood ratio tests with simulated p-values"
 _SAMPLERS = {
@@ -198,9 +198,9 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
     yield from _intervals(model, level_text(results.level))
     if mle.sandwich and mle.sandwich.cluster:
         clusters = counted(mle.sandwich.clusters or 0, "cluster")
-        yield f"The sandwich was clustered by {mle.sandwich.cluster} ({clusters}), with a t reference."
+        yield f"Robust standard errors were clustered by {mle.sandwich.cluster} ({clusters}), with a t reference."
     if mle.sandwich and not mle.sandwich.asked:
-        yield "The sandwich was used because the data varied more than the model allows."
+        yield "Robust standard errors were used because the data varied more than the model allows."
     if model.regression:
         yield from _tests(model, model.regression)
 
@@ -254,9 +254,10 @@ def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     tested = [test for test in associations if test.best_p is not None]
     kinds = dict.fromkeys(_SIMULATED if test.is_simulated else _TESTS[analytic_kind(test)] for test in tested)
     if kinds:
-        yield f"For each predictor, all the terms that hold it were tested together, by {', or else by '.join(kinds)}."
+        how = ", or else by ".join(kinds)
+        yield f"For each predictor, all the terms that contain it were tested together, by {how}."
     if given := conditioning(regression):
-        yield f"The model's own contrasts are {given}."
+        yield f"The model's contrasts are {given}."
     if (column := regression.described_outcome.competing) is not None:
         yield f"Rows with any other value of {column} were censored, so the model is of the cause-specific hazard."
     elif regression.survival:
@@ -343,14 +344,14 @@ def _posterior(model: ModelResult, model_data: ModelReportData) -> Iterator[str]
         yield f"The posterior is the {model.mle.criterion} times those priors."
     drawn = (
         f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} draws; "
-        f"least effective sample size {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"
+        f"lowest effective sample size {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"
     )
     if posterior.status == "ok":
         yield f"{drawn}, and is summarised by equal-tailed credible intervals."
     else:
         yield f"{drawn}. It failed its checks, and is not reported."
     if any(summary.robust for summary in posterior.parameters.values()):
-        yield "Beside a sandwich interval, the credible interval was rescaled to the sandwich variance."
+        yield "Beside a robust interval, the credible interval was rescaled to the robust variance."
 
 
 def _refits(model: ModelResult) -> Iterator[str]:

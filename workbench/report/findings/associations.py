@@ -16,23 +16,25 @@ from workbench.results.records.run_results import Influence, ModelResult
 
 _MOST_INTERACTIONS = 4
 _TEST_NAMES = {
-    "robust": "sandwich tests",
+    "robust": "robust Wald tests",
     "reml": "REML's F tests",
     "exact": "F tests",
-    "adjusted": "few-groups LR tests",
+    "adjusted": "small-sample LR tests",
 }
 WHY_UNTESTED: dict[Untested, str] = {
     "bounded_prior": "a prior with bounds keeps a coefficient from being simply zero",
-    "collinear": "the model's other columns already hold the same information",
-    "no_maximum": "no maximum was certified for the smaller model",
+    "collinear": "the model's other columns already contain the same information",
+    "no_maximum": "no maximum was confirmed for the smaller model",
     "too_many": "only the first 100 columns are",
     "not_saved": "this run was saved without the test of several terms together that it takes",
     "margins": "its term also stands in for a lower one that the formula lacks",
-    "no_groups_left": "the coefficients use up the groups, so nothing is left to show how much those vary by chance",
-    "too_few_events": "with so few events the χ² test does not hold, and this model's test cannot be simulated",
+    "no_groups_left": (
+        "the coefficients leave no degrees of freedom between groups, so nothing shows how much those vary by chance"
+    ),
+    "too_few_events": "with so few events the χ² test is not valid, and this model's test cannot be simulated",
     "no_sandwich": (
-        "no sandwich holds for an estimate that is a limit or that rests on too few rows or clusters, and the LR test "
-        "alone is not relied on"
+        "no robust standard error is valid for an estimate that is a limiting value or that rests on too few rows or "
+        "clusters, and the LR test alone is not relied on"
     ),
 }
 
@@ -112,7 +114,10 @@ def associations(model: ModelResult, regression: RegressionResult, confidence_le
         if masked := [name for name in overlap.predictors if name in names_with[Verdict.MASKED]]:
             yield _overlap(overlap, masked, confidence_level)
     if mixed := names_with[Verdict.MIXED]:
-        yield f"For {listing(mixed)} the evidence is mixed: one term is clear alone, but not all the terms together."
+        yield (
+            f"For {listing(mixed)} the evidence is mixed: one term is statistically significant alone, but not all the "
+            "terms together."
+        )
     yield from _untested(regression, names_with[Verdict.UNTESTED])
     yield from _interactions(regression, confidence_level)
 
@@ -168,10 +173,10 @@ def _interactions(regression: RegressionResult, confidence_level: float) -> Iter
     if not tested:
         return
     tested.sort(key=lambda interaction: _strongest_first(interaction.test))
-    clauses = [
-        f"{term} is {'clear' if test.is_clear(confidence_level) else 'not clear'} ({phrase_of_test(test)})"
-        for term, test in tested[:_MOST_INTERACTIONS]
-    ]
+    clauses = []
+    for term, test in tested[:_MOST_INTERACTIONS]:
+        verb = "is" if test.is_clear(confidence_level) else "is not"
+        clauses.append(f"{term} {verb} statistically significant ({phrase_of_test(test)})")
     yield f"The interaction {'; '.join(clauses)}."
     if len(tested) > len(clauses):
         yield f"The table of terms has {len(tested) - len(clauses)} more."

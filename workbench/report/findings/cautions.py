@@ -147,7 +147,7 @@ def _influential_rows(model: ModelResult, influence: Influence) -> str:
     if others:
         names = listing((prose_name(model, label) for label in others), _MOST_NAMED)
         sentences.append(f"So {'does' if len(others) == 1 else 'do'} {names}.")
-    sentences.append("Look there for a slip, or for a code such as 999 that means a missing value.")
+    sentences.append("Look there for an error of entry, or for a code such as 999 that means a missing value.")
     return " ".join(sentences)
 
 
@@ -157,7 +157,7 @@ def _posterior_cautions(model: ModelResult, posterior: Posterior) -> Iterator[st
         return
     if posterior.loo and posterior.loo.unsound_rows:
         yield (
-            f"LOO is unsound and is not ranked: leaving out {counted(posterior.loo.unsound_rows, 'row')} moves the "
+            f"LOO is unreliable and is not ranked: leaving out {counted(posterior.loo.unsound_rows, 'row')} moves the "
             f"posterior too far (Pareto k up to {fixed(posterior.loo.highest_k, 1)})."
         )
     if conflicts := [label for label, summary in posterior.parameters.items() if has_prior_data_conflict(summary)]:
@@ -182,8 +182,8 @@ def _overruled_by_simulation(regression: RegressionResult, confidence_level: flo
             overruled.append(f"{name} ({p_phrase(test.p)}; simulated, {p_phrase(test.p_simulated)})")
     if overruled:
         yield (
-            f"The χ² test would call {listing(overruled, _MOST_NAMED)} clear, but with so few events it rejects too "
-            "often. The intervals rest on that same χ², so they may be too narrow."
+            f"The χ² test would call {listing(overruled, _MOST_NAMED)} statistically significant, but with so few "
+            "events it rejects too often. The intervals rest on that same χ², so they may be too narrow."
         )
 
 

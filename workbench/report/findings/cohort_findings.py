@@ -34,7 +34,7 @@ def _unpredicted(scores: CohortScores) -> Iterator[str]:
         events = "" if scores.unpredicted_events is None else f", with {counted(scores.unpredicted_events, 'event')}"
         yield (
             f"The fit has no finite prediction for {counted(scores.unpredicted, 'observation')}{events}, since it is "
-            "separated or unidentified there. All that follows leaves those out, and so may flatter the model greatly."
+            "separated or unidentified there. All that follows leaves those out, and so may be far too optimistic."
         )
 
 
@@ -88,7 +88,7 @@ def _risks(scores: CohortScores) -> Iterator[str]:
         if scores.time is None:
             cohort = f"In {counted(scores.n, 'observation')} with {events}"
         else:
-            cohort = f"Among the rows whose fate by then is known, with {events}"
+            cohort = f"Among the rows whose outcome by then is known, with {events}"
         yield f"{cohort}, the AUC is {_with_interval(scores, 'auc')}."
     if scores.mean_predicted is not None:
         text = (
@@ -164,4 +164,4 @@ def _few_events(scores: CohortScores) -> Iterator[str]:
     if scores.calibration_slope is None:
         yield "There is no calibration slope: the risks are all alike, or they separate these rows' outcomes."
     if rarer < _ENOUGH_EVENTS:
-        yield f"With {counted(rarer, outcome)}, where {_ENOUGH_EVENTS} are the usual least, every score is imprecise."
+        yield f"With {counted(rarer, outcome)}, where {_ENOUGH_EVENTS} is the usual minimum, every score is imprecise."

@@ -115,7 +115,7 @@ def agreement(results: Results) -> str:
     sentences = [*_on_means(results, measured, is_complete), *_on_widths(results, measured)]
     if without_se := [_name(results, difference) for difference in compared if difference.estimate.se is None]:
         names = listing(without_se, _MOST_NAMED)
-        sentences.append(f"The likelihood alone does not pin down {names}, so the posterior there leans on the prior.")
+        sentences.append(f"The likelihood alone does not determine {names}, so the posterior there rests on the prior.")
     return " ".join(sentences)
 
 
@@ -183,7 +183,7 @@ def _explain_gap(results: Results, difference: Difference, gap: float) -> str:
 
 def _explain_missing_se(results: Results, difference: Difference) -> str:
     estimate = difference.estimate.estimate
-    mle = "there is no MLE" if estimate is None else f"the MLE is {brief(estimate)}, a limit"
+    mle = "there is no MLE" if estimate is None else f"the MLE is {brief(estimate)}, a limiting value"
     return (
         f"For {_name(results, difference)}, {mle}, while the posterior mean is {brief(difference.summary.mean)}. "
         "The data leave a range of values about equally likely, and the prior decides among them."

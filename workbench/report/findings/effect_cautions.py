@@ -28,7 +28,7 @@ def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
         if regression.described_outcome.scale == "probability" and _has_impossible_risk(model, effect):
             yield (
                 f"This link lets a mean leave 0 to 100%, and here one by {effect.column}, or its interval, does. "
-                "Such a figure is no risk, so do not quote it as one."
+                "Such a value is not a risk, so do not quote it as one."
             )
         yield from _extrapolation(effect)
         if not regression.case_control:

@@ -148,7 +148,7 @@ class _EffectWriter:
             )
         estimate = self.model.mle.derived.get(comparison.reported_contrast)
         if estimate and estimate.reported and estimate.reported.lacks_robust:
-            yield "There is no sandwich for that, so its interval takes the model at its word."
+            yield "There is no robust standard error for that, so its interval assumes that the model is right."
         yield from self._number_needed(comparison)
         yield from self._posterior_difference(comparison)
 
@@ -204,7 +204,7 @@ class _EffectWriter:
         if adjustment := self._adjustment():
             clauses.append(adjustment)
         if clauses:
-            yield f"These figures are {', '.join(clauses)}."
+            yield f"These estimates are {', '.join(clauses)}."
 
     def _adjustment(self) -> str:
         regression = self.regression

@@ -83,7 +83,7 @@ def _overruled_lr_tests(regression: RegressionResult, confidence_level: float) -
             continue
         if plain < 1 - confidence_level <= reported:
             yield (
-                f"The plain LR test would call {name} clear ({p_phrase(plain)}), but it takes the groups' spread as "
-                f"known. Allowing for that, on {fixed(predictor.df_denominator, 1)} degrees of freedom, "
-                f"{p_phrase(reported)}."
+                f"The plain LR test would call {name} statistically significant ({p_phrase(plain)}), but it takes the "
+                f"groups' spread as known. Allowing for that, on {fixed(predictor.df_denominator, 1)} degrees of "
+                f"freedom, {p_phrase(reported)}."
             )

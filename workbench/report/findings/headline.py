@@ -80,7 +80,7 @@ def _asked_posterior(model: ModelResult, name: str, summary: Summary, confidence
             f"({level_text(confidence_level)} {rescaled}credible interval {interval(ends)}){sign}."
         )
     if model.mle.sandwich and not summary.robust:
-        yield "That could not be rescaled to the sandwich."
+        yield "That could not be rescaled to a robust standard error."
 
 
 def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -> str:
@@ -164,7 +164,7 @@ def _effects(model: ModelResult, regression: RegressionResult, confidence_level:
     if left_to_tables:
         yield f"For {listing(left_to_tables)}, see the tables."
     if curves := [name for name in notable if predictors[name].is_curve]:
-        yield f"The model fits a curve or a product in {listing(curves)}, so no one figure is that effect."
+        yield f"The model fits a curve or a product in {listing(curves)}, so that effect has no single estimate."
 
 
 def _contrasts_that_fit(regression: RegressionResult, names: list[str]) -> tuple[list[Contrast], list[str]]:

@@ -50,7 +50,7 @@ def misfit_cautions(model: ModelResult, results: Results) -> Iterator[str]:
         if not model.mle.sandwich:
             yield (
                 "The outcome is yes or no, which is not how this family varies, so the model's own standard errors "
-                "do not hold. Add --robust."
+                "are not valid. Add --robust."
             )
         return
     checks = model.checks or Checks()
@@ -92,7 +92,7 @@ def _overdispersion(model: ModelResult, checks: Checks) -> str:
     ratios = [estimate.se_robust / estimate.se for estimate in estimates if estimate.se and estimate.se_robust]
     largest = max(ratios, default=1.0)
     if largest > _NOTABLE_SE_RATIO and not model.mle.sandwich:
-        text += f" The sandwich SEs are up to {fixed(largest, 1)} times as large."
+        text += f" The robust SEs are up to {fixed(largest, 1)} times as large."
     return text
 
 
@@ -125,7 +125,7 @@ def _too_few_events(model: ModelResult, checks: Checks) -> Iterator[str]:
     def caution(events: str, parameters: str) -> str:
         return (
             f"There are too few events: {events} for {parameters}, where {_EVENTS_PER_PARAMETER} each is the usual "
-            "least. Expect effects that are too large, and a fit that flatters itself."
+            "minimum. Expect effects that are too large, and optimistic measures of fit."
         )
 
     regression = model.regression

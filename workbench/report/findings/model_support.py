@@ -64,8 +64,8 @@ def _support_by_aic(ranked: list[ModelResult]) -> str:
     margin = gaps[1]
     if best.mle.sandwich:
         return (
-            f"{quoted(best.name)} has the lowest AIC, by {fixed(margin, 1)}. But AIC takes a model's own variance at "
-            "its word, so here that gap is no measure of support."
+            f"{quoted(best.name)} has the lowest AIC, by {fixed(margin, 1)}. But AIC assumes that a model's own "
+            "variance is right, so here that gap is no measure of support."
         )
     rival = f"the next best, {quoted(runner_up.name)}" if others else quoted(runner_up.name)
     return (
@@ -147,10 +147,10 @@ def _why_no_p_value(test: LrTest) -> str:
     if test.is_robust:
         if not test.statistic:
             return f"{larger} adds nothing to {smaller}"
-        return f"no sandwich test holds for {pair}, and their LR test (G = {fixed(test.statistic)}) is not relied on"
+        return f"no robust test is valid for {pair}, and their LR test (G = {fixed(test.statistic)}) is not relied on"
     if analytic_kind(test) != "lr":
-        return f"no test holds for {pair}, since its coefficients use up the groups"
-    return f"no χ² p-value holds for {pair} (G = {fixed(test.statistic)})"
+        return f"no test is valid for {pair}, since its coefficients leave no degrees of freedom between groups"
+    return f"no χ² p-value is valid for {pair} (G = {fixed(test.statistic)})"
 
 
 def _disagreement_of_criteria(results: Results, ranked: list[ModelResult]) -> Iterator[str]:
@@ -166,7 +166,7 @@ def _disagreement_of_criteria(results: Results, ranked: list[ModelResult]) -> It
         for name, side in supporters.items()
     )
     questions = "; ".join(f"{criterion} {_QUESTIONS[criterion]}" for criterion in criteria)
-    text = f"The criteria part ways: {sides}. They answer different questions: {questions}."
+    text = f"The criteria disagree: {sides}. They answer different questions: {questions}."
     factors = [factor for factor in results.bayes_factors if {factor.null, factor.alternative} == set(supporters)]
     if factors and _BAYES_FACTOR in favourites:
         text += f" The Bayes factor between them is {from_log(abs(factors[0].log_value))}."

@@ -28,15 +28,15 @@ def robust_findings(results: Results) -> Iterator[str]:
     assert sandwich
     if sandwich.cluster:
         clusters = counted(sandwich.clusters or 0, "cluster")
-        does = f"lets the rows of one {sandwich.cluster} be alike in any way ({clusters})"
+        they_do = f"allow the rows of one {sandwich.cluster} to be correlated in any way ({clusters})"
     else:
-        does = "takes the outcomes' variance from the rows"
+        they_do = "estimate the outcomes' variance from the data"
     yield (
-        f"Wherever it can be formed, the intervals and tests quoted here use the sandwich, which {does}. "
-        f"{_MODEL_BASED_RESULTS} still assume {model_based_assumption(models)}."
+        f"Wherever they can be computed, the intervals and tests quoted here use robust standard errors, which "
+        f"{they_do}. {_MODEL_BASED_RESULTS} still assume {model_based_assumption(models)}."
     )
     if all(_rescaled_summaries(model) and not _too_narrow(model) for model in models):
-        yield f"The posterior holds up against the sandwich: no credible interval is {TOO_NARROW} times too narrow."
+        yield f"Judged by the robust standard errors, no credible interval is {TOO_NARROW} times too narrow."
 
 
 def robust_cautions(model: ModelResult) -> Iterator[str]:
@@ -57,13 +57,13 @@ def _why_used_unasked(model: ModelResult, sandwich: SandwichUse) -> str:
     worst = model.mle.parameters.get(label)
     if worst and worst.se and worst.se_robust:
         ratio = fixed(worst.se_robust / worst.se, 1)
-        evidence = f"the sandwich SE of {prose_name(model, label)} is {ratio} times as large"
+        evidence = f"the robust SE of {prose_name(model, label)} is {ratio} times as large"
     else:
-        evidence = "for a contrast among its coefficients, the sandwich SE is far larger"
+        evidence = "for a contrast among its coefficients, the robust SE is far larger"
     scope = " wherever that is the more cautious" if model.groups else ""
     return (
         f"This model's own standard errors are much too small: {evidence}. So the intervals and tests quoted for it "
-        f"use the sandwich{scope}. {_MODEL_BASED_RESULTS} do not, and overstate the evidence."
+        f"use robust standard errors{scope}. {_MODEL_BASED_RESULTS} do not, and overstate the evidence."
     )
 
 
@@ -101,11 +101,14 @@ def _narrow_credible_intervals(model: ModelResult, sandwich: SandwichUse) -> Ite
         return
     label = _best_example(model, narrow)
     summary = narrow[label]
-    why = f"if the rows of one {sandwich.cluster} are alike" if sandwich.cluster else "for how the outcomes really vary"
+    if sandwich.cluster:
+        why = f"if the rows of one {sandwich.cluster} are correlated"
+    else:
+        why = "for how the outcomes really vary"
     text = (
         f"The credible interval of {prose_name(model, label)}, {interval(summary.interval)}, is "
         f"{fixed(summary.too_narrow, 1)} times too narrow {why}. "
-        f"Rescaled to the sandwich, it is {interval(summary.robust)}."
+        f"Rescaled to the robust standard error, it is {interval(summary.robust)}."
     )
     if others := len(narrow) - 1:
         text += f" The tables rescale {counted(others, 'other')} that {'is' if others == 1 else 'are'} too narrow."
@@ -119,19 +122,19 @@ def _small_sample(model: ModelResult, sandwich: SandwichUse) -> Iterator[str]:
     if sandwich.rows < _ENOUGH_ROWS:
         shortages.append(counted(sandwich.rows, model.unit))
     if effective_clusters < _UNEVEN * min(clusters, _ENOUGH_CLUSTERS):
-        worth = fixed(effective_clusters, 0)
-        shortages.append(f"{counted(clusters, 'cluster')} so uneven in size that they are worth {worth}")
+        effective_number = fixed(effective_clusters, 0)
+        shortages.append(f"{counted(clusters, 'cluster')} of uneven size (an effective number of {effective_number})")
     elif clusters < _ENOUGH_CLUSTERS:
         shortages.append(counted(clusters, "cluster"))
     if not shortages:
         return
     enough = f"{_ENOUGH_ROWS} {model.unit}s"
     if sandwich.cluster:
-        enough += f" and {_ENOUGH_CLUSTERS} clusters of like size"
+        enough += f" and {_ENOUGH_CLUSTERS} clusters of similar size"
     intervals = "intervals and the rescaled ones" if _rescaled_summaries(model) else "intervals"
     yield (
-        f"The sandwich has only {listing(shortages)} to go on. It is known to hold with {enough}; with fewer, its "
-        f"{intervals} may still be too narrow."
+        f"The robust standard errors rest on only {listing(shortages)}. They are known to be reliable with {enough}; "
+        f"with fewer, their {intervals} may still be too narrow."
     )
 
 
@@ -144,7 +147,7 @@ def _small_effective_samples(model: ModelResult, sandwich: SandwichUse) -> Itera
     smallest, *others = sorted(labels, key=lambda label: effective_sizes[label])
     size = counted(max(round(effective_sizes[smallest]), 1), "cluster" if sandwich.cluster else "row")
     text = (
-        f"The sandwich SE of {prose_name(model, smallest)} rests on the equivalent of only {size}, and may be far too "
+        f"The robust SE of {prose_name(model, smallest)} rests on the equivalent of only {size}, and may be far too "
         "small."
     )
     if others:
@@ -162,7 +165,7 @@ def _without_robust_interval(model: ModelResult, sandwich: SandwichUse) -> Itera
     ]
     if names:
         yield (
-            f"There is no sandwich interval for {listing(names, _MOST_NAMED)}: the estimate is a limit, or rests on "
-            f"{'clusters' if sandwich.cluster else 'rows'} that the fit reproduces. The interval that is given takes "
-            "the model at its word."
+            f"There is no robust interval for {listing(names, _MOST_NAMED)}: the estimate is a limiting value, as "
+            f"under separation, or rests on {'clusters' if sandwich.cluster else 'rows'} that the fit reproduces. "
+            "The interval that is given assumes that the model is right."
         )

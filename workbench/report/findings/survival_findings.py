@@ -138,14 +138,15 @@ def _proportionality(model: ModelResult, regression: RegressionResult, checks: C
     caveat = f"by a test that {ignores}, " if ignores else ""
     if is_of_hazards:
         yield (
-            f"The hazards {are_not} proportional: {caveat}the hazard ratio of {columns} changes with time, so its one "
-            f"figure is an average over this follow-up. {_advice_on_hazards(regression, next(iter(offenders)))}"
+            f"The hazards {are_not} proportional: {caveat}the hazard ratio of {columns} changes with time, so its "
+            f"single estimate is an average over this follow-up. "
+            f"{_advice_on_hazards(regression, next(iter(offenders)))}"
         )
     else:
         fault = f"odds {are_not} proportional" if regression.link == "logit" else f"slopes {are_not} parallel"
         yield (
-            f"The {fault}: {caveat}the effect of {columns} differs from one threshold to another, so its one figure is "
-            "an average. --family categorical lets it differ."
+            f"The {fault}: {caveat}the effect of {columns} differs from one threshold to another, so its single "
+            "estimate is an average. --family categorical lets it differ."
         )
 
 

@@ -29,7 +29,7 @@ from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
 from workbench.report.section_parts import Report
-from workbench.report.sections import OPENING_SECTIONS, WORKINGS, page_tables
+from workbench.report.sections import DETAIL_SECTIONS, OPENING_SECTIONS, page_tables
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.teaching import chance_table, climb_table
 from workbench.results.main_models import pictured_models
@@ -136,7 +136,7 @@ def render(saved: Results, saved_data: ReportData, environment: Environment | No
         optional | _script(features) | _shared_by_passages(report),
         report=report,
         opening_sections=[section for section in OPENING_SECTIONS if section.is_on_page(report)],
-        workings=[section for section in WORKINGS if section.is_on_page(report)],
+        detail_sections=[section for section in DETAIL_SECTIONS if section.is_on_page(report)],
         models=models,
         figures=figures,
         faults=list(dict.fromkeys([*saved_faults, *faults.messages])),

@@ -9,10 +9,10 @@ from workbench.results.records.regression_results import Test
 ABSENT = "–"
 WITHHELD = "(withheld)"
 INTERVAL_NAMES = {
-    "robust": "sandwich",
+    "robust": "robust",
     "reml": "REML",
     "exact": "exact",
-    "adjusted": "few-groups",
+    "adjusted": "small-sample",
     "profile": "profile",
     "wald": "Wald",
 }

@@ -86,5 +86,5 @@ def model_based_assumption(models: Sequence[ModelResult]) -> str:
     if not clusters:
         return "that the model's own variance is right"
     if any(model.groups for model in models):
-        return f"that the rows of one {clusters[0]} are alike only as the model says"
+        return f"that the rows of one {clusters[0]} are correlated only as the model says"
     return f"independent rows, whatever their {clusters[0]}"

@@ -343,7 +343,7 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
     summaries = [summary for model in models if model.posterior for summary in model.posterior.parameters.values()]
     if summaries:
         centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
-        rescaled = ", rescaled beside a sandwich interval" if "robust" in marks.kinds else ""
+        rescaled = ", rescaled beside a robust interval" if "robust" in marks.kinds else ""
         sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")
     elif any(results.model(model.name).posterior for model in models):
         sentences.append("The posterior is left out, since it failed its checks.")

@@ -99,7 +99,7 @@ def sampler_table(results: Results) -> TextTable:
         "Least ESS",
         "Highest R-hat",
         "Divergences",
-        "At greatest depth",
+        "At maximum tree depth",
         "Highest Pareto k",
         "Log evidence",
     ]

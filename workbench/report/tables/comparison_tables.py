@@ -7,10 +7,10 @@ from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTabl
 from workbench.results.records.regression_results import PValues
 from workbench.results.records.run_results import LrTest, ModelResult, Posterior, Rank, Results
 
-NO_VALID_P = "none holds"
+NO_VALID_P = "no valid test"
 # The p-values that may be reported in place of the χ² test's, and those among them that are not robust.
-REFINED_P_COLUMNS = ("Sandwich p", "Denom. df", "REML p (F)", "Exact p (F)", "Few-groups p")
-MODEL_BASED_TEST_COLUMNS = ("G", "REML", "Exact", "Few-groups", "p")
+REFINED_P_COLUMNS = ("Robust p", "Denom. df", "REML p (F)", "Exact p (F)", "Small-sample p")
+MODEL_BASED_TEST_COLUMNS = ("G", "REML", "Exact", "Small-sample", "p")
 
 
 def ranking_table(results: Results) -> TextTable:
@@ -56,7 +56,7 @@ def _loo_cell(posterior: Posterior | None) -> str:
         return ABSENT
     loo = fixed(posterior.elpd_loo, 1)
     if posterior.loo and (posterior.loo.unsound_rows or posterior.status != "ok"):
-        return f"({loo}) unsound"
+        return f"({loo}) unreliable"
     return loo
 
 
@@ -64,7 +64,7 @@ def _loo_by_group_cell(posterior: Posterior | None) -> str:
     if posterior is None:
         return ABSENT
     if posterior.logo and posterior.logo.unsound_groups:
-        return "unsound"
+        return "unreliable"
     return fixed(posterior.elpd_logo, 1)
 
 

@@ -67,7 +67,7 @@ def _cells(row: EffectRow, names_kind: bool) -> Cells:
 def _notes(results: Results, has_risks: bool) -> list[str]:
     notes = []
     if any(model.mle.sandwich and model.posterior and model.named_effects for model in results.models):
-        notes.append("Beside a sandwich interval, the posterior's is rescaled to the sandwich.")
+        notes.append("Beside a robust interval, the posterior's is rescaled to the robust standard error.")
     if any(has_number_needed(model) for model in results.models):
         notes.append(NUMBER_NEEDED)
     if has_risks:

@@ -54,13 +54,13 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
         "Parameter",
         *("REML", "REML SE", "df", f"REML {coverage}"),
         "MLE",
-        *("Sandwich SE", f"Sandwich {coverage}"),
+        *("Robust SE", f"Robust {coverage}"),
         "SE",
-        *(f"Exact {coverage}", f"Few-groups {coverage}", f"Wald {coverage}", f"Profile {coverage}"),
+        *(f"Exact {coverage}", f"Small-sample {coverage}", f"Wald {coverage}", f"Profile {coverage}"),
         "Firth",
         *("Post. mean", "Post. SD", f"Posterior {coverage}", f"Rescaled {coverage}"),
     ]
-    model_based = ("SE", "Exact", "Few-groups", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
+    model_based = ("SE", "Exact", "Small-sample", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
     return mark_model_based(compact_table(columns, rows), results, *model_based)
 
 
@@ -141,7 +141,7 @@ def robust_table(results: Results, most_rows: int) -> TextTable:
             )
         if model_rows:
             rows += [[model.name], *model_rows]
-    return compact_table(["Parameter", "Model's SE", "Sandwich SE", "Ratio", "Credible interval stretched by"], rows)
+    return compact_table(["Parameter", "Model's SE", "Robust SE", "Ratio", "Credible interval stretched by"], rows)
 
 
 def laplace_table(results: Results, most_rows: int) -> TextTable:

@@ -50,7 +50,7 @@ def climb_table(model: ModelResult, climb: Climb) -> TextTable:
     if climb.is_transformed:
         notes.append("A bounded parameter's gradient is on its unconstrained scale, such as its log.")
     if not climb.has_arrived:
-        notes.append("It has not settled: the steps go on, toward an edge or a maximum further off.")
+        notes.append("It has not converged: the steps go on, toward a boundary or a maximum further off.")
     return compact_table(["Step", *names, "Log-likelihood", *gradient_columns], rows, notes=notes)
 
 

@@ -189,7 +189,7 @@
     const belief = (sd) => `${coverage} sure that it lies between ${endsOf(sceptic(sd)).join(" and ")}`;
     if (tipping.isNeverClear) {
       const meaning = parameter.isFormula ? ", which is no effect" : "";
-      return `There is no tipping point: even under a wide prior, the interval holds ${noEffect}${meaning}.`;
+      return `There is no tipping point: even under a wide prior, the interval includes ${noEffect}${meaning}.`;
     }
     if (tipping.width) {
       return (
@@ -200,7 +200,7 @@
     if (!tipping.clearDownTo) return "The saved draws cannot show the tipping point.";
     let text = `The result holds for a sceptic who was ${belief(tipping.clearDownTo)}. The saved draws can follow no further.`;
     if (tipping.approximateWidth) {
-      text += ` By a normal approximation, it goes for one who was ${belief(tipping.approximateWidth)}.`;
+      text += ` By a normal approximation, it is lost for one who was ${belief(tipping.approximateWidth)}.`;
     }
     return text;
   }
