@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from helpers import COUNTS, model_of, normal, said
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
@@ -73,6 +73,7 @@ def draw(seed):
 
 
 @settings(max_examples=40)
+@example(1477)  # robust tests, and no predictor that is plainly associated or not
 @given(st.integers(0, 10**6))
 def test_every_claim_of_the_findings_holds(seed):
     table, terms, family, level = draw(seed)
@@ -86,7 +87,8 @@ def test_every_claim_of_the_findings_holds(seed):
 
     robust = full.model.fit(cov_type="HC0")
     # A term that was left out can make the counts vary more than the model allows.
-    is_sandwich = "By robust Wald tests" in text
+    is_sandwich = "tests quoted for it use robust standard errors" in text
+    assert all((tests == "robust Wald") == is_sandwich for tests in re.findall(r"By ([\w ]+?) tests at the", text))
     assert not is_sandwich or (robust.bse / full.bse).max() > 1.3
 
     def p_without(is_dropped):
