@@ -179,7 +179,7 @@ def test_the_first_table_counts_people(exported):
 def test_one_reference_holds_throughout_and_a_conditional_ratio_says_so(exported):
     run = fitted("well ~ arm + (1 | patient)", VISITS, effect="arm=P,A")
     ratio = np.exp(-run.mle.parameters["arm[T.P]"].estimate)
-    text = exported(run) + run.details().split("Sandwich standard errors")[0]
+    text = exported(run) + run.details().split("Robust standard errors")[0]
     assert f"(subject-specific, for a given patient) is {ratio:.2f} for arm A against P" in text
     assert "The reference level was P for arm" in text
     assert not re.search("P (vs|against) A", text)
@@ -192,7 +192,7 @@ def test_a_period_is_no_predictor():
     split["score"] = np.where(split.period == 1, 1, -1) * split.died + np.cos(np.arange(len(split)))
     text = said(fitted("Surv(start, stop, died) ~ score:factor(period)", split))
     assert "clearly associated with score." in text
-    assert "The interaction score × period is clear" in text
+    assert "The interaction score × period is statistically significant" in text
     assert not re.search("with period|and period|for period", text)
 
 

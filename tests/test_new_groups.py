@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 import workbench as wb
-from workbench import run as run_module
+from workbench import run_files
 
 rng = np.random.default_rng(8)
 GROUP = np.repeat(np.arange(50), 12)
@@ -87,7 +87,7 @@ def test_groups_that_differ_far_more_than_their_rows():
 
 
 def test_many_groups_draws_are_thinned_on_saving_and_the_parameters_kept_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_module, "MOST_LATENT_BYTES", 400_000)
+    monkeypatch.setattr(run_files, "MOST_LATENT_BYTES", 400_000)
     run = fitted("level ~ x + (1 | g)", sample=True)
     run.save(tmp_path)
     whole, saved = run.draws().posterior, wb.load(tmp_path).draws()

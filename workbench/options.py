@@ -16,7 +16,6 @@ from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
-from workbench.common import value_checks
 from workbench.common.errors import InputError
 from workbench.common.value_checks import (
     Check,
@@ -31,8 +30,6 @@ from workbench.common.value_checks import (
     truth_of,
 )
 from workbench.size_limits import MAX_MODELS
-
-texts_of = value_checks.texts_of  # FORWARD
 
 CLUSTERS_BY_LABEL = "<a label for each row>"  # what is saved in place of such labels, which may identify people
 

@@ -36,7 +36,3 @@ def value_of_each_group(codes: Array, values: Array) -> Array | None:
 def float32_base64(values: Array) -> str:
     """Return the values as a page's script reads them: little-endian 32-bit floats, in base64."""
     return base64.b64encode(values.astype("<f4").tobytes()).decode()
-
-
-stream = random_stream  # FORWARD
-packed = float32_base64  # FORWARD

@@ -50,6 +50,3 @@ def repeatable_numerics() -> Iterator[None]:
     """
     with _blas_controller().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         yield
-
-
-numerics = repeatable_numerics  # FORWARD

@@ -88,7 +88,3 @@ def _band_order(band: re.Match[str]) -> tuple[str, float, int]:
 def terminal_safe(text: str) -> str:
     """Return the text with control characters spelt out, so that a name cannot recolour or reorder what is shown."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text)
-
-
-written = backticked  # FORWARD
-plain = terminal_safe  # FORWARD

@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from workbench.common.words import listing
-from workbench.diagnostics import model_ranks as _moved
 from workbench.diagnostics.integrals import by_laplace, errors_matter, have_different_integrals
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import sparse_data
@@ -23,9 +22,6 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import LrTest, NotCompared
-
-ranks = _moved.ranks  # FORWARD
-bayes_factors = _moved.bayes_factors  # FORWARD
 
 _PROPORTIONAL = 1e-9  # the range of the log ratio of two models' variances, if it is only rounding
 

@@ -34,9 +34,6 @@ def in_extended_precision(density: Density, x: Array) -> Density | None:
     return widened
 
 
-extended = in_extended_precision  # FORWARD
-
-
 def _widened_term(term: RowTerm) -> RowTerm:
     designs = tuple(map(_widened_design, term.designs))
     return replace(term, designs=designs, data=tuple(map(_widened, term.data)), precision=np.longdouble)

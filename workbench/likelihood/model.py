@@ -21,7 +21,6 @@ from workbench.likelihood.term import Objective, Quantity, Term
 if TYPE_CHECKING:
     from workbench.likelihood.marginal.laplace import Marginal
 
-Criterion = LikelihoodKind  # FORWARD
 
 type Range = tuple[float, float]
 

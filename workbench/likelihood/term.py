@@ -18,7 +18,6 @@ ABSENT = np.empty(0)  # stands for a derivative that was not asked for
 EPSILON = float(np.finfo(float).eps)
 # The `precision` of a point whose value is itself uncertain. A search is never said to have converged there.
 ROUGH_PRECISION = 1e-4
-ROUGH = ROUGH_PRECISION  # FORWARD
 
 
 class NoDerivativeError(Exception):

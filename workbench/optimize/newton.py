@@ -33,8 +33,6 @@ _STATIONARY = 1e-7  # small enough, where no more steps can be taken
 _STALLED = 1e-10  # small enough, where the decrement has stopped falling fast
 _ZERO = 1e-24  # small enough in any case
 
-advance = take_step  # FORWARD
-
 
 def newton(objective: Objective, start: Array, bounded: Array, patient: bool = True) -> Ascent:
     """Climb to a local maximum, and return where the iteration ended and why.

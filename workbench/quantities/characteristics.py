@@ -92,10 +92,6 @@ def characteristics_of_study(frame: pd.DataFrame, outcome: Array | None) -> Char
     return Characteristics(by=groups.by, groups=tuple(groups.sizes), sizes=_totals(by_group), columns=tuple(entries))
 
 
-of_regression = characteristics_of_regression  # FORWARD
-of_study = characteristics_of_study  # FORWARD
-
-
 def events_of(regression: Regression) -> Array | None:
     """Return the number of events in each row, or None if the outcome is no event."""
     response = regression.response

@@ -9,7 +9,7 @@ from functools import partial
 from rich.console import Console
 from rich.text import Text
 
-from workbench.common.words import plain
+from workbench.common.words import terminal_safe
 from workbench.report.findings.refit_findings import refit_notes
 from workbench.report.names.contrast_words import coding_notes
 from workbench.report.names.model_labels import model_key
@@ -59,7 +59,7 @@ def as_text(results: Results, details: bool) -> str:
     notes = list(results.data.notes) if results.data else []
     notes += [f"{model.name}: {note}" for model in results.models for note in model.notes]
     text = _captured(partial(print_run, results, details=details), _DETAILS_WIDTH if details else _SUMMARY_WIDTH)
-    return text + "".join(f"\n{plain(note)}" for note in notes)
+    return text + "".join(f"\n{terminal_safe(note)}" for note in notes)
 
 
 def cohort_text(scores: CohortScores, results: Results) -> str:
@@ -80,7 +80,7 @@ def _captured(write: Callable[[Console], None], width: int) -> str:
 
 
 def _print_text(console: Console, text: str, style: str = "", indent: str = "") -> None:
-    for line in Text(plain(text), style).wrap(console, max(console.width - len(indent), 1)):
+    for line in Text(terminal_safe(text), style).wrap(console, max(console.width - len(indent), 1)):
         console.print(Text(indent + line.plain.rstrip(), style))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from workbench.common.words import plain
+from workbench.common.words import terminal_safe
 from workbench.report.tables.text_table import TextTable, is_heading
 
 _GAP = "  "  # between columns, and before a row that has a heading
@@ -90,7 +90,7 @@ def _heading_lines(heading: str) -> tuple[str, str]:
 
 
 def _on_one_line(text: str) -> str:
-    return plain(" ".join(text.split()))
+    return terminal_safe(" ".join(text.split()))
 
 
 def _cut(text: str, width: int) -> str:

@@ -39,6 +39,3 @@ class DrawRequest:
     def is_demanded(self) -> bool:
         """Whether the groups were asked for by name, so that it is an error if one cannot be had."""
         return self.most_values == inf
-
-
-Wanted = DrawRequest  # FORWARD

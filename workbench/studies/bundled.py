@@ -57,9 +57,3 @@ def create_study(name: str) -> Path:
     except OSError as error:
         raise InputError(f"{folder} could not be made: {error.strerror}. Choose another name or place.") from None
     return folder / "study.py"
-
-
-bundled = bundled_studies  # FORWARD
-headline = study_headline  # FORWARD
-locate = locate_study  # FORWARD
-create = create_study  # FORWARD

@@ -57,9 +57,7 @@ def use_of_sandwich(
         return use
 
     sizes = effective_sizes(maximum, gradients[judged]).units
-    on_few_units = {
-        estimates[i].label: float(size) for i, size in zip(judged, sizes, strict=True) if size < FEW_UNITS
-    }
+    on_few_units = {estimates[i].label: float(size) for i, size in zip(judged, sizes, strict=True) if size < FEW_UNITS}
     # The contrast that called for them may be none of the coefficients, as between two levels that are no reference.
     worst = judged[0]
     if is_asked or ratios[worst] >= MUCH_LARGER:

@@ -277,4 +277,3 @@ CUSTOM_DISTRIBUTIONS: dict[str, type[CustomRV]] = {
     rv_class.name: rv_class
     for rv_class in (ExponentialRV, WeibullRV, LogLogisticRV, LogNormalRV, HurdlePoissonRV, HurdleNegativeBinomialRV)
 }
-OWN = CUSTOM_DISTRIBUTIONS  # FORWARD

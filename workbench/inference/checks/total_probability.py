@@ -39,9 +39,6 @@ def excess_probability(maximum: Maximum) -> Unnormalised | None:
     return None
 
 
-excess_of = excess_probability  # FORWARD
-
-
 def _exceeds_one(outcome: Outcome, term: Term, x: Array) -> bool:
     """Return whether the total is over one: as a sum for counts, as an integral otherwise, and as both if in doubt."""
     values = outcome.values.ravel()

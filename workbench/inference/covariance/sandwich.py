@@ -116,9 +116,6 @@ def effective_sizes(maximum: Maximum, gradients: Array) -> EffectiveSizes:
     return EffectiveSizes(_kish_effective_size(information), _satterthwaite_df(squared_scores, count))
 
 
-footing = effective_sizes  # FORWARD
-
-
 class _Sums(NamedTuple):
     """Σ aᵢ and Σ aᵢ² over the independent units, for each quantity."""
 

@@ -159,6 +159,3 @@ def drift_score_and_information(cox: Cox, coefficients: Array) -> tuple[Array, A
     score = np.append(plain.gradient, by_g.gradient)
     information = -np.block([[plain.hessian, by_g.hessian], [by_g.hessian, by_g_squared.hessian]])
     return score, information
-
-
-drifting = drift_score_and_information  # FORWARD

@@ -63,9 +63,6 @@ class SmallSampleReference(NamedTuple):
         return np.float64(stdtrit(self.df, (1 + confidence_level) / 2))
 
 
-Reference = SmallSampleReference  # FORWARD
-
-
 class _Grouping(NamedTuple):
     """One set of random effects."""
 

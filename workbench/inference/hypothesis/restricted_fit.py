@@ -62,9 +62,6 @@ def restricted_maximum(maximum: Maximum, gradients: Array) -> RestrictedMaximum 
     return _by_newton(maximum, normals, is_involved, barrier)
 
 
-without = restricted_maximum  # FORWARD
-
-
 @dataclass(frozen=True, eq=False)
 class _Subspace:
     """An objective as a function of z, where x = axes·z."""

@@ -32,8 +32,6 @@ _LOWER_INSIDE = 0.01  # the fall in log-likelihood that tells a boundary from a 
 _COLLAPSED = 1e-7  # an idle coordinate's information on a boundary, as a share of its information inside
 _IDLE_PROBES = (-3.0, 0.0, 3.0)  # values at which a coordinate must make no difference, to be idle
 
-Restricted = objectives.Restricted  # FORWARD
-
 
 @dataclass(frozen=True, eq=False)
 class Boundary:

@@ -242,8 +242,3 @@ def shifted_within(limits: Range | None, value: Array, reach: Array) -> Array:
     else:
         shifted = low + (high - low) * expit(logit((value - low) / (high - low)) + reach / slope)
     return np.where(slope > 0, shifted, value + reach)
-
-
-declared = on_declared_scale  # FORWARD
-tidy = rounded_limit  # FORWARD
-within = shifted_within  # FORWARD

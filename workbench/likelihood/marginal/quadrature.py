@@ -31,7 +31,6 @@ from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import ABSENT, ROUGH_PRECISION, Point
 
 MOST_DIMENSIONS = 3  # the latents in a set, beyond which a product rule has too many nodes
-MOST_TIED = MOST_DIMENSIONS  # FORWARD
 
 # How far the log-likelihoods of two successive rules may differ
 _TIGHT = 1e-7  # where more nodes cost little

@@ -90,9 +90,6 @@ def qr_triangle(blocks: Iterable[Array], width: int) -> Array:
     return upper
 
 
-triangle = qr_triangle  # FORWARD
-
-
 @dataclass(frozen=True, eq=False)
 class Design:
     """A linear predictor: the offset, plus the sum over the blocks of matrix·x[columns]."""

@@ -32,9 +32,6 @@ def series_radius(size: int) -> float:
     return float(np.sqrt(chdtri(size, _SHARE_OUTSIDE)))
 
 
-reach_of = series_radius  # FORWARD
-
-
 class Summed(Protocol):
     """A scalar function that can be evaluated at many points at once, or at one with its derivatives."""
 

@@ -16,9 +16,10 @@ from workbench.report.tables.text_table import Cells, TextTable
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import Units
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import Characteristic, Characteristics
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 
 class _Row(NamedTuple):

@@ -30,9 +30,11 @@ from workbench.report.names.measures import (
 from workbench.report.names.numbers import brief, level_text, p_of_test
 from workbench.report.tables.answer import IntervalMarks, answering
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
-from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.predictor_results import Contrast, Predictor
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import Crude, ModelReportData, ReportData, Tally
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _SMALL_EXPOSURE = 100  # below this, an exposure keeps its decimals
 

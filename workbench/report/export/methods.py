@@ -15,9 +15,10 @@ from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.report.names.reported_tests import analytic_kind, reported_p
 from workbench.report.tables.answer import answering, blocks_of
 from workbench.results.records.base import IntervalKind
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ModelReportData, ReportData
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _MOST_MODELS = 6
 _MOST_PRIORS = 12

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
 from workbench.report.export.characteristics_table import characteristics_caption, characteristics_table
 from workbench.report.export.crude_tables import crude_tables

@@ -25,7 +25,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedFormatter, FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from workbench.common.words import plain
+from workbench.common.words import terminal_safe
 
 # A colour means the same in every figure.
 LIKELIHOOD = "#1b5299"
@@ -88,7 +88,7 @@ def house_style() -> Iterator[None]:
 
 def shortened(text: str, most_letters: int) -> str:
     """Return a text on one line, cut short with an ellipsis if need be."""
-    text = plain(" ".join(text.split()))
+    text = terminal_safe(" ".join(text.split()))
     return text if len(text) <= most_letters else text[: most_letters - 1] + "…"
 
 
@@ -202,7 +202,7 @@ class Panel:
         body = _SVG_TAG.sub(lambda tag: _NEEDLESS_IN_A_TAG.sub("", tag.group()), body)
         body = re.sub(r">\s+<", "><", body)
         element = Markup('<svg role="img" aria-label="{}" {}>{}')
-        return element.format(plain(self.description), Markup(view_box), Markup(body))
+        return element.format(terminal_safe(self.description), Markup(view_box), Markup(body))
 
 
 def finished(axes: Axes, description: str) -> Panel:

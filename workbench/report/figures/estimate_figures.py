@@ -21,8 +21,9 @@ from workbench.report.findings.disagreement import NOTABLE_SHIFT, Difference
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.answer import Block, answering, blocks_of
 from workbench.report.tables.estimate_tables import estimate_of, listed_labels, summary_of
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ParameterCurves
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _MOST_ANSWER_PANELS = 6
 _BAR_SPACING = 0.25  # between the Wald, the reported and the posterior intervals of one row

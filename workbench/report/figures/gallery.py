@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from workbench.common.faults import Faults
+from workbench.common.errors import Faults
 from workbench.report.figures import (
     computation_figures,
     estimate_figures,
@@ -24,8 +24,9 @@ from workbench.report.names.quantity_names import coordinate_names, group_effect
 from workbench.results.main_models import answering_models, pictured_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import MEASURES
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 # The panels of one kind are shared out among the models, and each model gets a few at least.
 _MOST_PANELS = 48

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from workbench.common.arrays import Array
 from workbench.report.figures.canvas import FAINT, LIKELIHOOD, POSTERIOR, PRIOR, Panel, finished, label_rows, new_axes
-from workbench.results.records.run_results import GroupEffect
+from workbench.results.records.model_results import GroupEffect
 
 _MOST_GROUPS = 36
 _POSTERIOR_OFFSET = 0.25  # below its row

@@ -6,9 +6,10 @@ from workbench.report.figures.canvas import LIKELIHOOD, WALD, Panel, finished, n
 from workbench.report.figures.interval_strips import Bar, interval_strip, paired_bars
 from workbench.report.names.effect_numbers import at_mle, in_posterior
 from workbench.report.names.measures import effect_outcome, factor_of, main_quantity, row_title
-from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult
+from workbench.results.records.effect_results import Comparison, NamedEffect
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import EffectCurve
-from workbench.results.records.run_results import ModelResult
 
 _LETTERS_ACROSS = 34  # that fit along the x axis
 

@@ -11,8 +11,11 @@ from workbench.common.words import listing
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text, phrase_of_test
 from workbench.report.names.reported_tests import analytic_kind, interaction_tests
-from workbench.results.records.regression_results import Overlap, Predictor, RegressionResult, Test, Untested
-from workbench.results.records.run_results import Influence, ModelResult
+from workbench.results.records.check_results import Influence
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.p_value_results import Test, Untested
+from workbench.results.records.predictor_results import Overlap, Predictor
+from workbench.results.records.regression_results import RegressionResult
 
 _MOST_INTERACTIONS = 4
 _TEST_NAMES = {

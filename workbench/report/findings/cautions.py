@@ -16,16 +16,12 @@ from workbench.report.findings.survival_findings import design_cautions
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import brief, fixed, interval, p_phrase, percent
 from workbench.report.names.quantity_names import prose_name
+from workbench.results.records.check_results import Incidental, Influence
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.model_results import Missing, ModelResult
+from workbench.results.records.posterior_results import Posterior
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import (
-    Estimate,
-    Incidental,
-    Influence,
-    Missing,
-    ModelResult,
-    Posterior,
-    Results,
-)
+from workbench.results.records.run_results import Results
 
 _MANY_MISSING = 0.1  # as a share of the rows
 _MOST_ROWS_NAMED = 12

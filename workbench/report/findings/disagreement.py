@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from workbench.common.words import listing, quoted
 from workbench.report.names.numbers import at_most, brief, fixed
 from workbench.report.names.quantity_names import prose_name
-from workbench.results.records.run_results import Estimate, ModelResult, Results, Summary
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.posterior_results import Summary
+from workbench.results.records.run_results import Results
 
 NOTABLE_SHIFT = 0.25  # in standard errors; a smaller one has no practical effect
 _CONFLICTING_PULL = 1  # in standard errors

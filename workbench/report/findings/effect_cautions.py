@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from workbench.common.words import listing
 from workbench.report.names.effect_numbers import at_mle
 from workbench.report.names.numbers import interval, percent
-from workbench.results.records.regression_results import NamedEffect, ObservedGroup, RegressionResult, Unexposed
-from workbench.results.records.run_results import ModelResult
+from workbench.results.records.effect_results import NamedEffect, ObservedGroup, Unexposed
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
 
 _VERY_FEW_AT_RISK = 5  # always too few
 _FEW_AT_RISK = 10  # too few only if they are also under a tenth of their arm

@@ -28,8 +28,11 @@ from workbench.report.names.measures import (
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, phrase_of_test, probability
 from workbench.report.names.reported_tests import analytic_kind, reported_p
 from workbench.results.main_models import best_with
-from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult, Test
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.effect_results import Comparison, NamedEffect
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.p_value_results import Test
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
 
 _MOST_LEVELS = 4  # of the effect's column that get a paragraph
 _MOST_SUBGROUPS = 6  # in a sentence

@@ -6,8 +6,8 @@ from workbench.common.words import counted, listing
 from workbench.report.findings.disagreement import NOTABLE_SHIFT
 from workbench.report.names.numbers import brief, fixed, p_phrase
 from workbench.report.names.quantity_names import prose_name
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import ModelResult
 
 _NOTABLE_REML_GAP = 0.1  # between a spread's REML estimate and its MLE, as a share of the former
 _NOTABLE_LOGLIK_ERROR = 1  # it moves AIC by as much as a parameter does

@@ -11,8 +11,12 @@ from workbench.report.names.numbers import INTERVAL_NAMES, brief, interval, leve
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.main_models import best_with, main_models
 from workbench.results.records.base import IntervalKind
-from workbench.results.records.regression_results import Contrast, RegressionResult
-from workbench.results.records.run_results import Estimate, ModelResult, Results, Summary
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.posterior_results import Summary
+from workbench.results.records.predictor_results import Contrast
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
 
 _MOST_ESTIMATES = 6  # in a sentence
 

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from workbench.common.words import counted, quoted
 from workbench.report.names.numbers import brief, fixed, p_phrase
-from workbench.results.records.run_results import MISFIT_P, Checks, ModelResult, Results
+from workbench.results.records.check_results import MISFIT_P, Checks
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
 
 
 class _WiderFamily(NamedTuple):

@@ -7,7 +7,8 @@ from workbench.report.names.model_labels import MOST_DESCRIBED, model_key
 from workbench.report.names.numbers import at_most, fixed, from_log, p_phrase
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.results.main_models import answering_models, by_aic
-from workbench.results.records.run_results import LrTest, ModelResult, Rank, Results
+from workbench.results.records.model_results import ModelResult, Rank
+from workbench.results.records.run_results import LrTest, Results
 
 _BAYES_FACTOR = "the Bayes factor"
 # The criteria in the order in which a sentence names them, each with the question that it answers.

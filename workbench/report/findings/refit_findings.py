@@ -8,7 +8,9 @@ from workbench.report.names.numbers import brief, fixed, level_text, p_phrase, p
 from workbench.report.names.quantity_names import prose_name
 from workbench.report.names.reported_tests import analytic_kind
 from workbench.results.main_models import main_model
-from workbench.results.records.run_results import LrTest, ModelResult, Results, Validation
+from workbench.results.records.check_results import Validation
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import LrTest, Results
 
 # Between these, a calibration slope is as good as 1.
 _LOW_SLOPE = 0.9

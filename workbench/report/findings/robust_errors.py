@@ -9,7 +9,10 @@ from workbench.common.words import counted, listing
 from workbench.report.names.numbers import fixed, interval
 from workbench.report.names.quantity_names import prose_name
 from workbench.report.names.reported_tests import model_based_assumption
-from workbench.results.records.run_results import TOO_NARROW, ModelResult, Results, SandwichUse, Summary
+from workbench.results.records.mle_results import SandwichUse
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.posterior_results import TOO_NARROW, Summary
+from workbench.results.records.run_results import Results
 
 # From these sizes, tests/sandwich_coverage.py shows that the intervals have their stated coverage.
 _ENOUGH_ROWS = 500

@@ -13,9 +13,11 @@ from workbench.report.names.measures import counted_unit, group_counts
 from workbench.report.names.model_labels import as_subject
 from workbench.report.names.numbers import fixed, level_text, p_phrase, span, time_text
 from workbench.results.main_models import main_models
+from workbench.results.records.check_results import MISFIT_P, Checks
 from workbench.results.records.descriptions import competing_events
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult, Survival
-from workbench.results.records.run_results import MISFIT_P, Checks, ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _PROPORTIONAL_HAZARDS_P = 0.05
 _MOST_NAMED = 4

@@ -14,8 +14,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from workbench.common.faults import Faults
-from workbench.common.words import natural_order, plain
+from workbench.common.errors import Faults
+from workbench.common.words import natural_order, terminal_safe
 from workbench.report import section_parts
 from workbench.report.figures import canvas
 from workbench.report.figures.gallery import figures_of
@@ -86,7 +86,7 @@ def templates() -> Environment:
 
 def _without_control_characters(value: object) -> object:
     # Markup is a subclass of str, and must stay what it is.
-    return plain(value) if type(value) is str else value
+    return terminal_safe(value) if type(value) is str else value
 
 
 def _keys_in_use(keys: list[_LegendKey], panels: list[canvas.Panel]) -> list[_LegendKey]:

@@ -3,14 +3,16 @@
 from typing import Any, NamedTuple
 
 from workbench.common.confidence import critical_z
-from workbench.common.words import listing, plain
+from workbench.common.words import listing, terminal_safe
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.results.main_models import answering_models
 from workbench.results.records.descriptions import ParameterDescription
+from workbench.results.records.mle_results import Estimate
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import LivePrior, ModelReportData, ReportData
-from workbench.results.records.run_results import Estimate, ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _LARGEST_SLOPE_ERROR = 0.15  # relative, for a log-likelihood to count as quadratic
 
@@ -57,9 +59,9 @@ def _as_json(
         normal_approximation = [estimate.estimate, estimate.se]
     profile = next((curves.profile for curves in data.curves if curves.label == prior.label), None)
     return prior.model_dump(mode="json") | {
-        "label": plain(prior.label),
-        "name": plain(description.name),
-        "measure": plain(description.measure),
+        "label": terminal_safe(prior.label),
+        "name": terminal_safe(description.name),
+        "measure": terminal_safe(description.measure),
         "isRatio": description.is_ratio,
         "hasNull": description.has_null,
         "isFormula": model.regression is not None,

@@ -13,7 +13,8 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import ABSENT, brief, interval, precise, span
 from workbench.report.names.quantity_names import event_words
 from workbench.results.records.base import Interval
-from workbench.results.records.regression_results import Contrast, Predictor, RegressionResult
+from workbench.results.records.predictor_results import Contrast, Predictor
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 _LARGEST_LOG = 700  # a little more overflows a float

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from workbench.report.names.numbers import ABSENT, brief, fixed, interval, precise, time_text
 from workbench.results.records.base import Interval, IntervalKind
-from workbench.results.records.regression_results import Comparison, NumberNeeded, RegressionResult, SurvivalGroup
-from workbench.results.records.run_results import ModelResult
+from workbench.results.records.effect_results import Comparison, NumberNeeded
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult, SurvivalGroup
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from workbench.report.names.effect_numbers import IntervalEstimate, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import event_words, scale_words
 from workbench.results.records.descriptions import QuantityDescription, Scale, Units
-from workbench.results.records.regression_results import Comparison, NamedEffect, RegressionResult
-from workbench.results.records.run_results import ModelResult
+from workbench.results.records.effect_results import Comparison, NamedEffect
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
 
 
 class _Words(NamedTuple):

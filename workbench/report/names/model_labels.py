@@ -7,8 +7,9 @@ from workbench.formula.families.catalogue import FAMILIES, MATCHED
 from workbench.formula.language.terms import Formula, RandomTerm
 from workbench.report.names.formula_words import formula_words, full_words, term_words, words_of
 from workbench.results.records.base import extended, updated
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import LrTest, ModelResult, Results
+from workbench.results.records.run_results import LrTest, Results
 
 _FAMILIES = {
     "gaussian": "normal",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from workbench.results.records.base import Interval
-from workbench.results.records.regression_results import Test
+from workbench.results.records.p_value_results import Test
 
 ABSENT = "–"
 WITHHELD = "(withheld)"

@@ -8,8 +8,9 @@ from workbench.report.names.formula_words import basis_words, formula_words
 from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import Component, LinkScale, ParameterDescription, QuantityDescription, Term
 from workbench.results.records.equations import Equation, Math
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.run_results import Results
 
 _QUANTITIES = {"geometric_mean": "geometric mean", "odds": "odds"}
 

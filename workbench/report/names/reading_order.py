@@ -10,9 +10,13 @@ from workbench.common.words import natural_order, quoted
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import message_in_words, replacing
 from workbench.results.records.base import extended, updated
-from workbench.results.records.regression_results import Contrast, NamedEffect, RegressionResult, RiskEffect
+from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.mle_results import Mle
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.predictor_results import Contrast, RiskEffect
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ColumnSummary, EffectCurve, ModelReportData, ReportData
-from workbench.results.records.run_results import Mle, ModelResult, Results
+from workbench.results.records.run_results import Results
 
 
 def for_reading(results: Results) -> Results:

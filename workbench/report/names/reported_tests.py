@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import INTERVAL_NAMES
-from workbench.results.records.regression_results import PValues, RegressionResult, TermTest, Test
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.p_value_results import PValues, TermTest, Test
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.reported import AnalyticKind
-from workbench.results.records.run_results import LrTest, ModelResult
+from workbench.results.records.run_results import LrTest
 
 
 class ReportedP(NamedTuple):

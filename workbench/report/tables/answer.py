@@ -42,8 +42,11 @@ from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import IntervalKind, updated
-from workbench.results.records.regression_results import Contrast, NamedEffect, Predictor, RegressionResult
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.predictor_results import Contrast, Predictor
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
 
 _MOST_QUANTITIES = 8
 _MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 
 from workbench.report.names.numbers import ABSENT, brief, fixed, p_value, precise
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
+from workbench.results.records.check_results import Checks
+from workbench.results.records.mle_results import Search
+from workbench.results.records.posterior_results import BinaryScores, Posterior
 from workbench.results.records.report_data import ColumnSummary
-from workbench.results.records.run_results import BinaryScores, Checks, Posterior, Results, Search
+from workbench.results.records.run_results import Results
 
 _NEGLIGIBLE_GAIN = 1e-4  # in log-likelihood
 

@@ -4,8 +4,10 @@ from workbench.common.words import capitalised
 from workbench.report.names.numbers import ABSENT, fixed, from_log, p_value, percent, precise
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTable, compact_table, mark_model_based
-from workbench.results.records.regression_results import PValues
-from workbench.results.records.run_results import LrTest, ModelResult, Posterior, Rank, Results
+from workbench.results.records.model_results import ModelResult, Rank
+from workbench.results.records.p_value_results import PValues
+from workbench.results.records.posterior_results import Posterior
+from workbench.results.records.run_results import LrTest, Results
 
 NO_VALID_P = "no valid test"
 # The p-values that may be reported in place of the χ² test's, and those among them that are not robust.

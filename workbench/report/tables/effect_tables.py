@@ -15,8 +15,10 @@ from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, p
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.base import IntervalKind
-from workbench.results.records.regression_results import Comparison, NamedEffect, NumberNeeded, RegressionResult
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.effect_results import Comparison, NamedEffect, NumberNeeded
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
 
 NUMBER_NEEDED = (
     "Number needed to treat: +10 is one more event in every ten treated, and −10 one fewer. Where the difference may "

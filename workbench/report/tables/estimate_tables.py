@@ -3,7 +3,10 @@
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
-from workbench.results.records.run_results import Estimate, ModelResult, RemlEstimate, Results, Summary
+from workbench.results.records.mle_results import Estimate, RemlEstimate
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.posterior_results import Summary
+from workbench.results.records.run_results import Results
 
 _MOST_GROUP_EFFECTS = 50  # of one variable that are listed among a hand-written model's parameters
 

@@ -9,9 +9,10 @@ from workbench.report.names.numbers import ABSENT, fixed, level_text, percent
 from workbench.report.names.quantity_names import short_name
 from workbench.report.names.score_names import SCORE_FORMATS, ScoreFormat, score_texts
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based, model_heading
+from workbench.results.records.check_results import Validation
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.regression_results import Score
-from workbench.results.records.run_results import Results, Validation
+from workbench.results.records.run_results import Results
 
 _DEFAULT_DECIMALS = 3
 _TOTALS_IN_A_COLUMN = 16  # or more, if the columns would otherwise be too many

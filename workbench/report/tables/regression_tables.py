@@ -28,15 +28,11 @@ from workbench.report.tables.comparison_tables import (
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based, model_heading
 from workbench.results.main_models import main_models
 from workbench.results.records.base import Interval
-from workbench.results.records.regression_results import (
-    Contrast,
-    Measure,
-    RegressionResult,
-    RiskEffect,
-    SurvivalGroup,
-    Test,
-)
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.p_value_results import Test
+from workbench.results.records.predictor_results import Contrast, Measure, RiskEffect
+from workbench.results.records.regression_results import RegressionResult, SurvivalGroup
+from workbench.results.records.run_results import Results
 
 IF_CASE_CONTROL = " If the rows were chosen by their outcome, add --case-control."
 SHARE_OF_EVENTS = "These risks assume that the sample's share of events is the population's." + IF_CASE_CONTROL

@@ -7,8 +7,8 @@ from itertools import accumulate
 from workbench.report.names.numbers import brief, fixed, from_log, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import TextTable, compact_table
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import Chances, Climb
-from workbench.results.records.run_results import ModelResult
 
 _SMALLEST_LOG = -700  # a little less underflows a float
 _ROUNDING_ERROR = 1e-12  # a gradient smaller than this is printed as 0

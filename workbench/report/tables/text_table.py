@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from workbench.common.words import listing, quoted
 from workbench.report.names.numbers import ABSENT
 from workbench.report.names.reported_tests import model_based_assumption
-from workbench.results.records.run_results import ModelResult, Results
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
 
 MODEL_BASED_MARK = " ‡"
 _MOST_MODELS_NAMED = 4

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from workbench.results.records import effect_results, p_value_results, predictor_results
 from workbench.results.records.base import Interval, MaybeNumber, Number, Record, extended
 from workbench.results.records.descriptions import (
     MEASURES,
@@ -14,14 +13,9 @@ from workbench.results.records.descriptions import (
     Scale,
     Units,
 )
-from workbench.results.records.effect_results import Comparison as Comparison
-from workbench.results.records.effect_results import NamedEffect as NamedEffect
-from workbench.results.records.effect_results import Observed as Observed
-from workbench.results.records.p_value_results import TermTest as TermTest
-from workbench.results.records.predictor_results import Measure as Measure
-from workbench.results.records.predictor_results import Overlap as Overlap
-from workbench.results.records.predictor_results import Predictor as Predictor
-from workbench.results.records.predictor_results import RiskEffect as RiskEffect
+from workbench.results.records.effect_results import Comparison, NamedEffect, Observed
+from workbench.results.records.p_value_results import TermTest
+from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
 
 
 class ScoreItem(Record):
@@ -177,21 +171,3 @@ def _describe(
             description = QuantityDescription(contrast=contrast, scale=scale, column=effect.column, level=level)
             reference = None if contrast == "value" else effect.reference
             yield label, extended(description, reference=reference, subgroup=subgroup, outcome_level=effect.outcome)
-
-
-Untested = p_value_results.Untested  # FORWARD
-PValues = p_value_results.PValues  # FORWARD
-Test = p_value_results.Test  # FORWARD
-TermTest = TermTest  # FORWARD
-Measure = Measure  # FORWARD
-RiskEffect = RiskEffect  # FORWARD
-Contrast = predictor_results.Contrast  # FORWARD
-Predictor = Predictor  # FORWARD
-Overlap = Overlap  # FORWARD
-ObservedFigure = effect_results.ObservedFigure  # FORWARD
-ObservedGroup = effect_results.ObservedGroup  # FORWARD
-Observed = Observed  # FORWARD
-NumberNeeded = effect_results.NumberNeeded  # FORWARD
-Comparison = Comparison  # FORWARD
-Unexposed = effect_results.Unexposed  # FORWARD
-NamedEffect = NamedEffect  # FORWARD

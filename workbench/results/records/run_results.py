@@ -4,10 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from workbench.results.records import check_results, mle_results, model_results, posterior_results
 from workbench.results.records.base import MaybeNumber, Number, Record
-from workbench.results.records.model_results import Missing as Missing
-from workbench.results.records.model_results import ModelResult as ModelResult
+from workbench.results.records.model_results import Missing, ModelResult
 from workbench.results.records.p_value_results import PValues
 from workbench.results.records.saved_options import SavedOptions
 
@@ -123,34 +121,3 @@ class Results(Record):
     def model(self, name: str) -> ModelResult:
         """Return the model of this name, which must be in the run."""
         return next(model for model in self.models if model.name == name)
-
-
-Status = mle_results.Status  # FORWARD
-RemlEstimate = mle_results.RemlEstimate  # FORWARD
-Estimate = mle_results.Estimate  # FORWARD
-SandwichUse = mle_results.SandwichUse  # FORWARD
-Search = mle_results.Search  # FORWARD
-QuadratureRule = mle_results.QuadratureRule  # FORWARD
-Mle = mle_results.Mle  # FORWARD
-TOO_NARROW = posterior_results.TOO_NARROW  # FORWARD
-Summary = posterior_results.Summary  # FORWARD
-LooChecks = posterior_results.LooChecks  # FORWARD
-LogoChecks = posterior_results.LogoChecks  # FORWARD
-EvidenceChecks = posterior_results.EvidenceChecks  # FORWARD
-BinaryScores = posterior_results.BinaryScores  # FORWARD
-Posterior = posterior_results.Posterior  # FORWARD
-OVERDISPERSED = check_results.OVERDISPERSED  # FORWARD
-MISFIT_P = check_results.MISFIT_P  # FORWARD
-Checks = check_results.Checks  # FORWARD
-Residuals = check_results.Residuals  # FORWARD
-Shift = check_results.Shift  # FORWARD
-Influence = check_results.Influence  # FORWARD
-Incidental = check_results.Incidental  # FORWARD
-Validation = check_results.Validation  # FORWARD
-Coverage = check_results.Coverage  # FORWARD
-Simulation = check_results.Simulation  # FORWARD
-LaplaceCheck = check_results.LaplaceCheck  # FORWARD
-Rank = model_results.Rank  # FORWARD
-Missing = Missing  # FORWARD
-GroupEffect = model_results.GroupEffect  # FORWARD
-ModelResult = ModelResult  # FORWARD

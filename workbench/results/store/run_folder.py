@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from workbench.common.errors import InputError
 from workbench.results.records.base import Record
 from workbench.results.records.run_results import FORMAT, Results
-from workbench.results.store import netcdf, swap
+from workbench.results.store import swap
 from workbench.results.store.ownership import (
     DRAWS,
     EXHIBITS,
@@ -36,8 +36,6 @@ from workbench.results.store.ownership import (
 
 __all__ = ["EXHIBITS", "FITS", "PRIVATE", "REPORT", "RESULTS", "draws_file"]
 
-as_netcdf = netcdf.as_netcdf  # FORWARD
-netcdf_name = netcdf.netcdf_name  # FORWARD
 
 _ELSEWHERE = "choose another folder with --out"
 
