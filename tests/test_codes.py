@@ -92,7 +92,7 @@ def test_new_rows_mean_what_the_fitted_rows_did(tmp_path):
 
 def test_a_label_na_is_kept_by_listing_it(tmp_path):
     path, formula = saved(table_of(["EU", "NA", "AS"]), tmp_path / "t.csv"), 'factor(x, levels=c("EU", "NA", "AS"))'
-    assert 'factor(x, levels = c("AS", "EU", "NA"))' in as_table(path).said()[0]
+    assert 'factor(x, levels = c("AS", "EU", "NA"))' in as_table(path).notes_for_terminal()[0]
     run = wb.regress(path, f"y ~ {formula}", sample=False)
     assert run.mle.parameters[f"{formula}[T.NA]"].estimate == pytest.approx(10)
     assert not any("missing" in note for note in run.results.data.notes)
@@ -169,7 +169,7 @@ def test_declared_missing_values(tmp_path):
         table_of([30, 99, 50], float), tmp_path / "t.sav", variable_value_labels=labels, missing_ranges={"x": [99]}
     )
     assert coefficients(tmp_path / "t.sav", "y ~ x")["x"] == pytest.approx(4 / 20)
-    assert as_table(tmp_path / "t.sav").said() == ["x: 99 read as missing, as the file declares."]
+    assert as_table(tmp_path / "t.sav").notes_for_terminal() == ["x: 99 read as missing, as the file declares."]
     pyreadstat.write_dta(table_of([30, "a", 50]), tmp_path / "t.dta", missing_user_values={"x": ["a"]})
     assert coefficients(tmp_path / "t.dta", "y ~ x")["x"] == pytest.approx(4 / 20)
 

@@ -40,7 +40,7 @@ def test_a_balanced_trial_has_the_t_test_of_its_clinics_means():
         by_reml = (reml[name].estimate, reml[name].se, reml[name].df, *reml[name].interval)
         by_anova = (expected.params[name], expected.bse[name], expected.df_resid, *expected.conf_int().loc[name])
         assert by_reml == approx(by_anova, rel=1e-5)
-        assert model.regression.predictors[name].best_p == approx(expected.pvalues[name], rel=1e-4)
+        assert model.regression.predictors[name].reported_p == approx(expected.pvalues[name], rel=1e-4)
     assert reml["1|clinic_sigma"].estimate ** 2 == approx(between.scale - within.scale / 16, rel=1e-6)
     assert kind_and_ends(model.mle.derived["difference[arm=1 vs 0]"]) == ("reml", approx(reml["arm"].interval))
     assert run.results.lr_tests[0].p_reml == approx(between.pvalues["arm"], rel=1e-3)
@@ -91,9 +91,11 @@ def test_a_binary_outcome_is_tested_on_the_clinics_degrees_of_freedom_only_betwe
     arm, visit = run.results.models[0].regression.predictors.values()
     assert arm.df_denominator == approx(4, abs=0.6)  # a little of its variance comes from that of visit
     alone = fitted("event ~ arm + (1 | clinic)").results.models[0].regression.predictors["arm"]
-    assert alone.best_p == approx(stats.f.sf(4 * np.expm1(alone.statistic / 6), 1, 4), rel=1e-3)
-    assert (visit.reported.analytic, visit.best_p) == ("lr", visit.p)
-    at_its_p = fitted("event ~ arm + visit + (1 | clinic)", profile=True, level=1 - arm.best_p).mle.parameters["arm"]
+    assert alone.reported_p == approx(stats.f.sf(4 * np.expm1(alone.statistic / 6), 1, 4), rel=1e-3)
+    assert (visit.reported.analytic, visit.reported_p) == ("lr", visit.p)
+    at_its_p = fitted("event ~ arm + visit + (1 | clinic)", profile=True, level=1 - arm.reported_p).mle.parameters[
+        "arm"
+    ]
     assert min(map(abs, at_its_p.adjusted)) == approx(0, abs=1e-3)
     assert "By small-sample LR tests" in said(run)
 

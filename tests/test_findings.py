@@ -104,7 +104,7 @@ def test_every_claim_of_the_findings_holds(seed):
 
     p = {name: p_without(lambda term, name=name: holds(term, name)) for name in columns}
     predictors = run.results.models[0].regression.predictors
-    assert {name: found.best_p for name, found in predictors.items()} == approx(p, rel=1e-5)
+    assert {name: found.reported_p for name, found in predictors.items()} == approx(p, rel=1e-5)
     clear, unclear = (
         names_after("outcome is clearly associated with", text),
         names_after("no clear association with", text),
@@ -198,7 +198,7 @@ def test_a_term_that_stands_in_for_its_margin_does_not_lend_it_to_another_column
     table = TABLE.assign(sex=np.tile(np.repeat(["f", "m"], 6), 5), y=TABLE.y - 2 * TABLE.x * (kept != "x"))
     run, full = fitted(table, f"y ~ {right}"), smf.ols(f"y ~ sex * {kept}", table).fit()
     expected = full.compare_f_test(smf.ols(f"y ~ {kept}", table).fit())[1]
-    assert run.results.models[0].regression.predictors["sex"].association.best_p == approx(expected)
+    assert run.results.models[0].regression.predictors["sex"].association.reported_p == approx(expected)
     assert expected > 0.05
     assert names_after("no clear association with", said(run)) == ["sex"]
     assert not re.search(r"sex:\w+ is statistically significant|site:sex is statistically significant", said(run))

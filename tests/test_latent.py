@@ -147,7 +147,7 @@ def test_laplace_is_corrected_for_binary_outcomes_in_pairs():
     check = results.models[0].laplace
     assert list(check.estimates.values()) == approx(expected.x, abs=0.02)
     assert check.loglik == approx(-expected.fun, abs=0.01)
-    assert "Laplace's approximation is poor here" in results.said("caution")[0]
+    assert "Laplace's approximation is poor here" in results.finding_texts("caution")[0]
 
 
 def test_eight_schools(command, open_page, tmp_path):

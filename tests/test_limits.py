@@ -174,7 +174,7 @@ def test_at_a_barrier_the_profile_and_the_lr_test_lead(robust):
     arm = model.mle.parameters["arm"]
     assert (arm.wald, arm.se_robust, model.mle.sandwich, arm.reported.kind) == (None, None, None, "profile")
     assert [deviance(end) for end in arm.profile] == approx([Z**2] * 2, abs=1e-3)
-    assert model.regression.predictors["arm"].best_p == approx(stats.chi2.sf(deviance(0.0), 1), rel=1e-3)
+    assert model.regression.predictors["arm"].reported_p == approx(stats.chi2.sf(deviance(0.0), 1), rel=1e-3)
     predicted = run.predict(table.iloc[:1], time=8.0).iloc[0]
     assert 0 < predicted["mean"] < 1
     assert np.isnan([predicted["low"], predicted["high"]]).all()
@@ -184,7 +184,7 @@ def test_at_a_barrier_clustered_rows_are_not_tested_as_independent():
     table = sites(9.5).assign(ward=lambda rows: np.arange(len(rows)) // 4)
     run = fitted(table, "Surv(time, event) ~ arm; shape ~ site", family="weibull", cluster="ward")
     arm = run.results.models[0].regression.predictors["arm"]
-    assert (arm.untested, arm.best_p) == ("no_sandwich", None)
+    assert (arm.untested, arm.reported_p) == ("no_sandwich", None)
 
 
 def singles(n, seed):

@@ -77,7 +77,7 @@ def test_each_table_of_a_transport_file_is_read_alone(tmp_path, version, skipped
     path.write_bytes(files[0] + files[1][skipped:])
     pd.testing.assert_frame_equal(read_table(path).frame, tables["DM"])
     pd.testing.assert_frame_equal(read_table(path, "lb").frame, tables["LB"])
-    assert read_table(path).said() == ["Read the table DM. --sheet chooses another: LB."]
+    assert read_table(path).notes_for_terminal() == ["Read the table DM. --sheet chooses another: LB."]
     with pytest.raises(wb.InputError, match="Its tables are DM and LB"):
         read_table(path, "AE")
 
@@ -92,8 +92,8 @@ def test_a_catalogue_labels_a_format_of_any_width(tmp_path, monkeypatch, width):
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda _: (None, catalogue))
     table = read_table(tmp_path / "t.xpt")
     assert table.frame.to_dict("list") == {"sex": ["male", "female"], "arm": ["old", "new"], "age": [40, 51]}
-    assert table.said() == ["sex and arm: value labels were read from formats.sas7bcat."]
-    assert table.saved(["age"]) == []
+    assert table.notes_for_terminal() == ["sex and arm: value labels were read from formats.sas7bcat."]
+    assert table.notes_to_save(["age"]) == []
 
 
 WRITERS = {"t.xpt": pyreadstat.write_xport, "t.dta": pyreadstat.write_dta, "t.sav": pyreadstat.write_sav}

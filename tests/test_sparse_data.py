@@ -309,8 +309,8 @@ def test_few_events_that_cannot_be_simulated_are_not_tested(formula, options):
 
     counts = [5, 0, 0, 2, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]
     few, enough = test_of_x(counts), test_of_x(counts * 4)
-    assert (few.untested, few.best_p) == ("too_few_events", None)
-    assert enough.best_p is not None
+    assert (few.untested, few.reported_p) == ("too_few_events", None)
+    assert enough.reported_p is not None
     assert not enough.is_simulated
 
 
@@ -334,7 +334,7 @@ def test_a_mixed_model_with_no_spread_is_simulated_as_the_plain_one():
 
 def test_two_formulas_get_no_verdict_where_their_predictor_gets_none():
     run = wb.regress(RARE, "y ~ arm", "y ~ 1", cluster="site", sample=False, profile=False)
-    text = " ".join(run.results.said("result"))
+    text = " ".join(run.results.finding_texts("result"))
     assert "arm was not tested" in text
     assert "the events are too few to test Model 1 against Model 2" in text
 
@@ -359,7 +359,7 @@ def test_a_mixed_model_with_a_spread_and_few_events_is_not_tested():
     table = RARE.assign(y=1 * RARE.index.isin([1, 11, 21, 31, 41, 101, 2, 53]))
     (model,) = wb.regress(table, "y ~ arm + (1 | site)", sample=False, profile=False).results.models
     assert model.mle.parameters["1|site_sigma"].estimate > 0
-    assert (model.regression.predictors["arm"].untested, model.regression.predictors["arm"].best_p) == (
+    assert (model.regression.predictors["arm"].untested, model.regression.predictors["arm"].reported_p) == (
         "too_few_events",
         None,
     )
@@ -369,4 +369,4 @@ def test_an_offset_against_a_free_slope_is_not_simulated_as_a_slope_of_zero():
     table = pd.DataFrame({"t": [1] * 10 + [100] * 10, "y": [1] + [0] * 9 + [1] * 8 + [0] * 2})
     run = wb.regress(table, "y ~ offset(log(t))", "y ~ log(t)", family="poisson", sample=False, profile=False)
     assert stats.binom(9, 1 / 101).sf(0) > 0.05
-    assert not any("improves" in sentence for sentence in run.results.said("result"))
+    assert not any("improves" in sentence for sentence in run.results.finding_texts("result"))

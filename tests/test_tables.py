@@ -116,7 +116,7 @@ def test_a_sheet_is_chosen_by_name(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         CLEAN.head(2).to_excel(book, sheet_name="Pilot", index=False)
         CLEAN.to_excel(book, sheet_name="Main", index=False)
-    assert "--sheet chooses another: Main" in read_table(tmp_path / "book.xlsx").said()[0]
+    assert "--sheet chooses another: Main" in read_table(tmp_path / "book.xlsx").notes_for_terminal()[0]
     assert len(read_table(tmp_path / "book.xlsx", "Main").frame) == 4
     with pytest.raises(wb.InputError, match="Did you mean Main"):
         read_table(tmp_path / "book.xlsx", "main")

@@ -117,7 +117,7 @@ def test_saved_notes_quote_no_label_of_a_group(tmp_path, codes):
     pd.DataFrame({"mrn": codes * 2, "y": [1, 5, 2, 9]}).to_csv(tmp_path / "t.csv", index=False)
     table = read_table(tmp_path / "t.csv")
     for used in (as_groups(table, "mrn"), with_cautions(table, ["mrn"])):
-        saved = used.saved(["mrn"])
-        assert len(saved) == len(used.said())
+        saved = used.notes_to_save(["mrn"])
+        assert len(saved) == len(used.notes_for_terminal())
         assert not any(text in " ".join([*saved, used.source]) for text in ("701", tmp_path.name))
-    assert "701" in " ".join(with_cautions(table, ["mrn"]).said()) or codes[1] == "x"
+    assert "701" in " ".join(with_cautions(table, ["mrn"]).notes_for_terminal()) or codes[1] == "x"

@@ -246,7 +246,7 @@ def test_overdispersion_is_found_with_the_sandwich_and_the_family_to_try():
     assert run.results.models[0].checks.dispersion == approx(expected.pearson_chi2 / 148)
     assert "--family negativebinomial" in said(run)
     assert "excess zeros" in said(run)
-    assert wb.regress(table, "calm ~ x", family="poisson", sample=False).results.said("caution") == []
+    assert wb.regress(table, "calm ~ x", family="poisson", sample=False).results.finding_texts("caution") == []
 
 
 def test_a_lopsided_likelihood_and_too_few_events_are_said():

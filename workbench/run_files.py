@@ -59,12 +59,12 @@ class RunFiles:
     @cached_property
     def report_data(self) -> ReportData:
         """What the report draws, without the labels of groups."""
-        return self._shared.exhibits(self._labelled_report_data)
+        return self._shared.conceal_report_data(self._labelled_report_data)
 
     @cached_property
     def export_data(self) -> ReportData:
         """The same, with what only an export shows, which takes further fits."""
-        return self._shared.exhibits(self._source.with_export_data(self._labelled_report_data))
+        return self._shared.conceal_report_data(self._source.with_export_data(self._labelled_report_data))
 
     @cached_property
     @in_turn
@@ -79,7 +79,7 @@ class RunFiles:
         wait_for_page = self._drawer(self.results, self.report_data) if self._drawer else None
         texts = {
             run_folder.RESULTS: self.results.to_json(1) + "\n",
-            run_folder.EXHIBITS: self.export_data.to_json(),
+            run_folder.REPORT_DATA: self.export_data.to_json(),
             run_folder.FITS: self._source.saved_fits().to_json(),
             run_folder.PRIVATE: Private(inputs=inputs, groups=self.group_labels).to_json(1) + "\n",
         }

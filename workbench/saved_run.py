@@ -36,7 +36,7 @@ class SavedRun:
         self._group_labels: Key = {}
         with run_folder.reading(folder):
             self.as_saved = run_folder.read_results(folder)
-            self._report_data = run_folder.read(folder, run_folder.EXHIBITS, ReportData)
+            self._report_data = run_folder.read(folder, run_folder.REPORT_DATA, ReportData)
             if len(self._report_data.models) != len(self.as_saved.models):
                 raise InputError(f"The files in {folder} come from different runs. Run the analysis again.")
             try:

@@ -132,7 +132,7 @@ def validate(
         table, model, study=study, fitted_data=fitted_data, time=time, weights=weights, case_control=case_control
     )
     page = cohort.save(out or folder / f"validation-{table_name(data)}.html")
-    for note in dict.fromkeys([*table.said(), *cohort.scores.notes]):
+    for note in dict.fromkeys([*table.notes_for_terminal(), *cohort.scores.notes]):
         print(terminal_safe(note), file=sys.stderr)
     print(terminal_safe(cohort.scores.to_json(1) if json else cohort.text))
     print(terminal_safe(f"Page: {page}"), file=sys.stderr if json else sys.stdout)

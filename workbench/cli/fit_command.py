@@ -104,10 +104,10 @@ def _study_data(study: "Study", cluster: str | None) -> _StudyData:
         rows_read=rows,
         rows_used=rows - lost,
         missing=Missing(lost=lost, total=rows) if lost else None,
-        notes=tuple(table.saved(columns)),
+        notes=tuple(table.notes_to_save(columns)),
     )
     used = table.frame[columns] if columns else None
-    notes = table.said()
+    notes = table.notes_for_terminal()
     clusters = None
     if cluster is not None and cluster in table.frame.columns:
         clusters = as_groups(table, cluster).frame[cluster]
@@ -135,7 +135,9 @@ def fit_table(
     inputs = Inputs(table=file_identity(data), sheet=sheet, columns=tuple(planned.frame.columns))
     destination = Destination(folder, output.out is None, inputs, list(table.frame.columns))
     del table  # its unused columns may be large
-    work = _Work(planned.declarations, Setting.of_plan(planned, request, _command()), planned.said, destination)
+    work = _Work(
+        planned.declarations, Setting.of_plan(planned, request, _command()), planned.terminal_notes, destination
+    )
     return _carry_out(work, options, output, drawer, bars)
 
 

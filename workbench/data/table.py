@@ -70,11 +70,11 @@ class Table:
         """Return what a message calls the row at this position of `frame`, such as "row 12"."""
         return f"row {self.row_number(position)}"
 
-    def said(self) -> list[str]:
+    def notes_for_terminal(self) -> list[str]:
         """Return every note as a sentence, for the terminal."""
         return full_sentences(self._all_notes())
 
-    def saved(self, used: Collection[str]) -> list[str]:
+    def notes_to_save(self, used: Collection[str]) -> list[str]:
         """Return the notes that may be saved with a run that uses only these columns."""
         return sentences_to_save(self._all_notes(), used, self.identifiers)
 

@@ -128,9 +128,9 @@ def _wald_p(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) 
 
 def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nested: Nesting) -> LrTest:
     """Return the test by χ² or its mixture, and also by the exact F test where both models are linear and gaussian."""
-    model, is_on_boundary = alternative.model, bool(nested.on_edge)
-    without_effect = np.array(nested.meaningless, int)
-    if len(nested.on_edge) == 1:
+    model, is_on_boundary = alternative.model, bool(nested.on_boundary)
+    without_effect = np.array(nested.without_effect, int)
+    if len(nested.on_boundary) == 1:
         # A correlation has no meaning without its variance either, but for that case the mixture is known to hold.
         correlations = [
             axis for variable in model.parameters if variable.is_correlation for axis in variable.coordinates
@@ -152,7 +152,7 @@ def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nes
             f"Where {alternative.name} equals {null.name}, {subject} has no meaning, so no χ² distribution "
             "holds. --simulate gives a p-value.",
         )
-    if len(nested.on_edge) > 1:
+    if len(nested.on_boundary) > 1:
         return _with_remark(test, "With several parameters on a boundary, this p-value errs on the high side.")
     if null.mle.gaussian and alternative.mle.gaussian and _have_proportional_variances(null, alternative):
         return extended(test, p_exact=alternative.mle.gaussian.f_test(statistic, df))

@@ -109,7 +109,7 @@ def _simulate(
     ]
     if any(other.is_by_laplace for other in alternatives):  # the null is then fitted that way too, last
         others.append(_refit(fit, maximum, kind=BY_LAPLACE))
-    estimates = [estimate for estimate in fit.mle.estimates if estimate.state in (State.REGULAR, State.EDGE)]
+    estimates = [estimate for estimate in fit.mle.estimates if estimate.state in (State.REGULAR, State.BOUNDARY)]
     covered = [(fit.model.parameters.index(estimate.variable), estimate.index) for estimate in estimates]
     truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.limit_point)
     job = SimulationJob(true, truth, covered, others, critical_z(options.level), options.profile, options.seed)

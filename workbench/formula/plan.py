@@ -55,7 +55,9 @@ class Plan:
     data: Data
     frame: pd.DataFrame  # the rows and columns used
     left_out: pd.DataFrame  # the rows that lack a value
-    said: list[str]  # the notes for the terminal. They include those on unused columns, which a run may not hold
+    terminal_notes: list[
+        str
+    ]  # the notes for the terminal. They include those on unused columns, which a run may not hold
 
     @property
     def title(self) -> str:
@@ -219,7 +221,7 @@ def _plan_of(
         rows_read=len(table.frame),
         rows_used=len(used),
         missing=rows.missing,
-        notes=(*table.saved(columns), *notes),
+        notes=(*table.notes_to_save(columns), *notes),
     )
     left_out = table.frame[columns][~complete_rows(table, columns).is_complete] if rows.missing else used.iloc[:0]
     return Plan(
@@ -227,5 +229,5 @@ def _plan_of(
         data=extended(data, totals_left_out=table.totals_left_out),
         frame=used,
         left_out=left_out,
-        said=[*table.said(), *notes],
+        terminal_notes=[*table.notes_for_terminal(), *notes],
     )

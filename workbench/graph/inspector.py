@@ -65,7 +65,7 @@ class Inspector:
         self._dependences[variable] = Dependence.FIXED
         self.values[variable] = values
 
-    def kind(self, variable: Tensor) -> Dependence:
+    def dependence(self, variable: Tensor) -> Dependence:
         """Return how a variable depends on x and on the outcome."""
         if variable.owner and variable not in self._dependences:
             for node in toposort([variable], blockers=self._dependences):
@@ -74,15 +74,15 @@ class Inspector:
 
     def is_fixed(self, variable: Tensor) -> bool:
         """Return whether a variable depends neither on x nor on the outcome."""
-        return self.kind(variable) is Dependence.FIXED
+        return self.dependence(variable) is Dependence.FIXED
 
     def is_affine(self, variable: Tensor) -> bool:
         """Return whether a variable depends on x, and is affine in it."""
-        return self.kind(variable) is Dependence.AFFINE
+        return self.dependence(variable) is Dependence.AFFINE
 
     def is_nonlinear(self, variable: Tensor) -> bool:
         """Return whether a variable is neither fixed nor affine. One that depends on the outcome counts as such."""
-        return self.kind(variable) is Dependence.OTHER
+        return self.dependence(variable) is Dependence.OTHER
 
     def _dependence_of_outputs(self, node: Any) -> Dependence:
         name = op_name(node.outputs[0])

@@ -42,7 +42,7 @@ class Density:
         return sum(term.length for term in self.terms)
 
     @property
-    def frequencies(self) -> Array:
+    def row_weights(self) -> Array:
         """Return each row's weight, as an array even where there are no weights."""
         return np.ones(self.length) if self.weights is None else self.weights
 
@@ -123,7 +123,7 @@ class Density:
         terms = self.terms + other.terms
         if self.weights is None and other.weights is None:
             return Density(terms)
-        return Density(terms, np.append(self.frequencies, other.frequencies))
+        return Density(terms, np.append(self.row_weights, other.row_weights))
 
     def with_weights(self, weights: Array | None) -> Self:
         """Return the same terms under other multipliers. To change the data, see `CompiledModel.with_weights`."""
@@ -152,7 +152,7 @@ class Density:
         """Return the part of the sum that the marked rows make up. Unlike `take`, this serves any density."""
         if self.is_rowwise:
             return self.take(np.flatnonzero(is_included))
-        return self.with_weights(self.frequencies * is_included)
+        return self.with_weights(self.row_weights * is_included)
 
     @property
     def first_chunks(self) -> Self:

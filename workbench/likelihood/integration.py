@@ -82,7 +82,7 @@ class MarginalKind(LikelihoodKind):
         # A set of latents that no row has adds a constant to the likelihood, and so may be counted anywhere.
         unit_of_set = np.zeros(_number_of_sets(model) + 1, int)
         unit_of_set[set_of_row] = unit_of_row
-        weights_outside_sets = likelihood.frequencies * (set_of_row == 0)
+        weights_outside_sets = likelihood.row_weights * (set_of_row == 0)
 
         def logliks(parameters: Array) -> Array:
             mode = marginal.mode(parameters)
@@ -110,7 +110,7 @@ class MarginalKind(LikelihoodKind):
 
     def resampled_row_weights(self, model: CompiledModel, weights: Array) -> Array:
         by_set = np.pad(weights, ((0, 0), (1, 0)), constant_values=1.0)
-        return np.asarray(by_set[:, _set_of_row(model)] * model.likelihood.frequencies)
+        return np.asarray(by_set[:, _set_of_row(model)] * model.likelihood.row_weights)
 
     def resampled_logliks(self, model: CompiledModel, points: Array, weightings: list[Array]) -> list[Array]:
         def loglik(point: Array, weights: Array) -> float:
@@ -124,11 +124,11 @@ class MarginalKind(LikelihoodKind):
 
 def _set_of_row(model: CompiledModel) -> Array:
     """Return the set of latents that each row of the likelihood depends on, from 1, or 0 where it has none."""
-    return structure_of(model).groups.of_row[: model.likelihood.length]
+    return structure_of(model).sets.of_row[: model.likelihood.length]
 
 
 def _number_of_sets(model: CompiledModel) -> int:
-    return int(structure_of(model).groups.of_latent.max())
+    return int(structure_of(model).sets.of_latent.max())
 
 
 def quadrature_for(model: CompiledModel) -> Quadrature:
@@ -136,7 +136,7 @@ def quadrature_for(model: CompiledModel) -> Quadrature:
     if not (model.likelihood + model.latent_density).is_rowwise:
         return GeneralQuadrature(model)
     structure = structure_of(model)
-    if structure.tied > _MOST_ON_PLAIN_GRID and structure.hubs is not None:
+    if structure.largest_set_size > _MOST_ON_PLAIN_GRID and structure.hubs is not None:
         return NestedQuadrature(model)
     return Quadrature(model)
 

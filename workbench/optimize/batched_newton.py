@@ -20,7 +20,7 @@ class BatchAscent(NamedTuple):
     x: Array
     value: Array
     information: Array
-    settled: Array  # whether it converged to a stationary point: a maximum, if the information is positive definite
+    converged: Array  # whether it converged to a stationary point: a maximum, if the information is positive definite
 
 
 def batched_newton(
@@ -61,7 +61,7 @@ def batched_newton(
         ends.x[problems] += step / np.fmax(1.0, length / longest)[:, None]
         ends.value[problems] = value + np.vecdot(step, gradient) / 2
         ends.information[problems] = information
-        ends.settled[problems] = length < tolerance
+        ends.converged[problems] = length < tolerance
         active = active[length >= tolerance]
         if not active.size:
             break

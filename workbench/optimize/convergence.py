@@ -54,6 +54,6 @@ class Ascent:
     step: Array  # the last step that it worked out, which shows where it was heading
 
     @property
-    def settled(self) -> bool:
+    def converged(self) -> bool:
         """Return whether the iteration converged."""
         return self.stop is Stop.CONVERGED

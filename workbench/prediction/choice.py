@@ -168,7 +168,7 @@ def predict(chosen: Chosen, data: Any, load_draws: Callable[[], Any]) -> tuple[p
             note += " The posterior's columns assume that the model is right."
         notes.append(note)
     frame, notes_on_columns = joined(rows.table, predictions)
-    return frame, [*chosen.notes, *rows.table.said(), *notes, *notes_on_columns]
+    return frame, [*chosen.notes, *rows.table.notes_for_terminal(), *notes, *notes_on_columns]
 
 
 def _sound_draws(model: ModelResult, load_draws: Callable[[], Any]) -> tuple[Any, list[str]]:

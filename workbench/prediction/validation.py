@@ -72,7 +72,7 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
     unpredicted_events = None
     if is_unpredicted.any() and cohort.trials is not None:
         unpredicted_events = round((counts * cohort.outcomes)[is_unpredicted].sum())
-    all_notes = tuple(dict.fromkeys([*chosen.notes, *table.saved(()), *notes]))
+    all_notes = tuple(dict.fromkeys([*chosen.notes, *table.notes_to_save(()), *notes]))
     return extended(
         updated(scores, model=chosen.model.name, source=table.source, notes=all_notes),
         case_control=case_control,

@@ -18,7 +18,7 @@ _CELLS = 500_000  # rows × draws at a time
 
 
 def wald_band(
-    term: Term, uncertainty: Uncertainty, level: float, limits: Range | None, is_monotone: bool = True
+    term: Term, uncertainty: Uncertainty, confidence_level: float, limits: Range | None, is_monotone: bool = True
 ) -> Array:
     """Return a term's values with their Wald intervals.
 
@@ -36,7 +36,7 @@ def wald_band(
         The values, the lower ends and the upper ends, as three rows. All are NaN where the data do not fix the value.
     """
     x = uncertainty.point
-    multipliers = uncertainty.critical_value(level) * np.array([[-1.0], [1.0]])
+    multipliers = uncertainty.critical_value(confidence_level) * np.array([[-1.0], [1.0]])
     if uncertainty.limit and isinstance(term, RowTerm):
         term = uncertainty.limit.applied_to(term, x)
     values = term.rows(x)

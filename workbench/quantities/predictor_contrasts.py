@@ -144,7 +144,7 @@ class Contrasts:
         contrast = extended(
             Contrast(
                 variable=combination.variable,
-                estimate=estimate.best_estimate if estimate else None,
+                estimate=estimate.reported_estimate if estimate else None,
                 interval=reported.interval if reported else None,
             ),
             interval_kind=reported.kind if reported else None,

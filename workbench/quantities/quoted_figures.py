@@ -13,7 +13,7 @@ def ratio_from_log(estimate: Estimate, draws: Array | None, confidence_level: fl
     """Return a ratio, given the estimate and any posterior draws of its logarithm."""
     # With no whole interval to report, the profile may still have one end.
     ends = estimate.reported.interval if estimate.reported else estimate.profile
-    value, low, high = np.exp(np.array([estimate.best_estimate, *(ends or (None, None))], float))
+    value, low, high = np.exp(np.array([estimate.reported_estimate, *(ends or (None, None))], float))
     return _measure(value, (low, high), None if draws is None else np.exp(draws), confidence_level)
 
 

@@ -78,7 +78,7 @@ class BootstrapJob:
         return ("log_score",)
 
     @property
-    def units(self) -> int | None:
+    def cluster_count(self) -> int | None:
         """Return how many clusters or groups there are to resample, or None where observations are resampled."""
         clusters = self._resampled_units.clusters
         return None if clusters is None else clusters.number

@@ -35,7 +35,7 @@ class Shared(NamedTuple):
 
     results: Results
     key: Key  # from the numbers back to the labels
-    exhibits: Callable[[ReportData], ReportData] = (
+    conceal_report_data: Callable[[ReportData], ReportData] = (
         _unchanged  # conceals the report's data, which is made only if needed
     )
 

@@ -86,4 +86,4 @@ def _ascend(integral: _Integral, start: Maximum) -> _Ascent:
     ascent = chord_method(
         gradient_at, start.x, start.covariance_factor, tolerance=_SETTLED**2, steps=_MOST_STEPS, longest=_LONGEST_STEP
     )
-    return _Ascent(logliks, ascent.point.x if ascent.settled else None)
+    return _Ascent(logliks, ascent.point.x if ascent.converged else None)

@@ -109,7 +109,7 @@ def _zeros_in_new_groups(model: CompiledModel, population: Mode) -> _Zeros | Non
 def _scores_of_risks(risk: Array, tally: Tally) -> Checks:
     def sums_of_block(start: int) -> Array:
         rows = slice(start, start + CHUNK)
-        block = Tally(tally.events[rows] * 1.0, tally.others[rows] * 1.0)
+        block = Tally(tally.events[rows] * 1.0, tally.non_events[rows] * 1.0)
         return np.asarray(block.total * np.array([brier(risk[rows], block), cross_entropy(risk[rows], block), 1.0]))
 
     squares, entropy, total = sum(in_parallel(sums_of_block, range(0, len(risk), CHUNK)), np.zeros(3))

@@ -211,7 +211,7 @@ class Hazards:
         count = len(self._fitted)
         objective = Restricted(self, np.append(np.zeros(self._width), 1.0), self._fitted)
         ascent = newton(objective, np.zeros(count), np.zeros(count, bool))
-        return objective.lift(ascent.point.x) if ascent.settled else None
+        return objective.lift(ascent.point.x) if ascent.converged else None
 
     @cached_property
     def tests(self) -> ScoreTests:

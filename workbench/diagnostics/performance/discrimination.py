@@ -27,7 +27,7 @@ def discrimination(fit: Fit) -> Discrimination | None:
     fitted = risks(outcome, outcome.mean.rows(maximum.limit_point))
     if len(fitted) > _MOST_ROWS:
         rows = random_stream(0, "curves").integers(len(fitted), size=_MOST_ROWS)
-        tally = Tally(tally.events[rows], tally.others[rows])
+        tally = Tally(tally.events[rows], tally.non_events[rows])
         fitted = fitted[rows]
     ranked = RankedRisks.of(fitted, tally)
     if len(ranked.risks) < 2 or not ranked.has_both_outcomes:

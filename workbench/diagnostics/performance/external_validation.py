@@ -225,8 +225,8 @@ def _least_squares_slope(y: Array, means: Array, units: SamplingUnits) -> _Score
 
 def _scores_of_log_odds(eta: Array, tally: Tally) -> dict[str, _Score]:
     risk = expit(eta)
-    sizes = tally.events + tally.others
-    events_then_non_events = np.append(tally.events, tally.others)
+    sizes = tally.events + tally.non_events
+    events_then_non_events = np.append(tally.events, tally.non_events)
     ranking = np.exp(np.arcsinh(eta))  # in the risks' order, and positive, and still apart where those round to 1
 
     def variances(log_odds: Array) -> Array:
@@ -262,7 +262,7 @@ def _delong_error(ranked: RankedRisks) -> float:
 
 def _risk_curves(risk: Array, tally: Tally, z: float) -> CohortCurves:
     is_event = np.repeat([1.0, 0.0], len(risk))
-    groups = _by_groups(is_event, np.tile(risk, 2), np.append(tally.events, tally.others), z, is_risk=True)
+    groups = _by_groups(is_event, np.tile(risk, 2), np.append(tally.events, tally.non_events), z, is_risk=True)
     ranked = RankedRisks.of(risk, tally)
     if not ranked.has_both_outcomes:
         return CohortCurves(groups=groups)

@@ -44,7 +44,7 @@ def corrected_scores(
         options.seed,
         ranking_of(fit),
     )
-    if job.units is not None and job.units < _FEWEST_GROUPS:
+    if job.cluster_count is not None and job.cluster_count < _FEWEST_GROUPS:
         ties = "The random effects" if model.units.clusters is None else "The clusters"
         message = f"{ties} tie the rows into fewer than {_FEWEST_GROUPS} independent groups, too few to resample."
         return Validation(resamples=0, message=message)
@@ -80,4 +80,4 @@ def _summarised(job: BootstrapJob, replicates: Array, maximum: Maximum) -> Valid
         errors=errors,
         **corrected,
     )
-    return extended(record, message=message, groups=job.units)
+    return extended(record, message=message, groups=job.cluster_count)

@@ -59,7 +59,7 @@ def _by_interest(record: ModelResult) -> Iterator[str]:
     named = {effect.column for effect in regression.effects}
 
     def named_then_by_p(column: str) -> tuple[bool, float]:
-        return column not in named, predictors[column].best_p or 0.0
+        return column not in named, predictors[column].reported_p or 0.0
 
     def furthest_from_zero(label: str) -> float:
         return -abs((summaries[label].mean or 0.0) / (summaries[label].sd or 1.0))

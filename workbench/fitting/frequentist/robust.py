@@ -67,7 +67,7 @@ def use_of_sandwich(
 
 def _is_called_for(maximum: Maximum, robust: Uncertainty, estimates: list[PointEstimate]) -> bool:
     """Return whether a contrast within some term of the mean has a far larger robust SE, and not by chance."""
-    gradients = {estimate.label: estimate.gradient for estimate in estimates if estimate.state is not State.EDGE}
+    gradients = {estimate.label: estimate.gradient for estimate in estimates if estimate.state is not State.BOUNDARY}
     terms = _terms(maximum.model, gradients)
     by_term = [principal_contrasts(term, gradients, maximum, robust) for term in terms]
     contrasts = np.vstack([np.empty((0, len(maximum.x))), *by_term])

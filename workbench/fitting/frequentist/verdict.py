@@ -44,7 +44,7 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstimate])
     Where several statuses apply, it is the gravest. The message covers them all, the gravest first.
     """
     by_state = {state: [estimate for estimate in estimates if estimate.state is state] for state in State}
-    at_boundary = by_state[State.EDGE]
+    at_boundary = by_state[State.BOUNDARY]
     # An unconstrained coefficient that runs off to infinity may be separation which no design was there to show.
     runaway = [estimate for estimate in at_boundary if estimate.variable.transform is Transform.IDENTITY]
     is_separated_by_runaway = maximum.separation is None and bool(runaway) and _makes_rows_certain(maximum, runaway)
@@ -179,7 +179,7 @@ def _makes_rows_certain(maximum: Maximum, runaway: list[PointEstimate]) -> bool:
     model = maximum.model
     if not model.kind.sums_rows or not all(outcome.is_mass.any() for outcome in model.outcomes):
         return False
-    run_off_together = any(estimate.edge and not estimate.edge.is_single for estimate in runaway)
+    run_off_together = any(estimate.boundary and not estimate.boundary.is_single for estimate in runaway)
     return run_off_together or bool(certain_rows(model, maximum.x).any())
 
 

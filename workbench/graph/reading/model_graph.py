@@ -225,8 +225,8 @@ class ModelGraph:
             potential_rows=self._potential_rows(likelihood),
             is_concave=self.declaration.is_concave,
             designed=self._with_latents_held(likelihood, outcomes),
-            unnormalised_prior=normalisation.of(parts.parameters, unchecked_potentials),
-            unnormalised_latents=normalisation.of(parts.latents),
+            unnormalised_prior=normalisation.why_unnormalised(parts.parameters, unchecked_potentials),
+            unnormalised_latents=normalisation.why_unnormalised(parts.latents),
             chained_terms=self._chained_terms(likelihood),
         )
 

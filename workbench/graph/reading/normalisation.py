@@ -135,7 +135,7 @@ class Normalisation:
         totals = self._totals(rv)
         return totals is not None and np.allclose(totals, 1, atol=_QUADRATURE_ERROR)
 
-    def of(self, rvs: list[Tensor], potentials: Sequence[Tensor] = ()) -> Unnormalised | None:
+    def why_unnormalised(self, rvs: list[Tensor], potentials: Sequence[Tensor] = ()) -> Unnormalised | None:
         """Return why the joint density of these variables and Potentials has no known total, or None if it is one.
 
         An improper variable is named before any other.

@@ -154,10 +154,10 @@ class _RestrictedLikelihood:
             return point
         information, moves = self.marginal.profiled(mode.x, mode.factor, self.steps)
         if not np.isfinite(information).all():
-            return self.marginal.nowhere(x)
+            return self.marginal.undefined_point(x)
         values, vectors = np.linalg.eigh(information)
         if values[0] <= 0:
-            return self.marginal.nowhere(x)
+            return self.marginal.undefined_point(x)
         value = point.value - float(np.log(values).sum()) / 2
         if order == 0:
             return Point(x, value)

@@ -36,7 +36,7 @@ class Tally:
     """The number of events in each row, and the number of non-events."""
 
     events: Array
-    others: Array
+    non_events: Array
 
     @classmethod
     def of(cls, outcome: Outcome, weights: Array | None = None) -> "Tally":
@@ -55,7 +55,7 @@ class Tally:
     @property
     def total(self) -> Any:
         """Return the number of trials, or an array with that of each tally."""
-        return self.events.sum(axis=-1) + self.others.sum(axis=-1)
+        return self.events.sum(axis=-1) + self.non_events.sum(axis=-1)
 
 
 class RiskTable(NamedTuple):
@@ -63,7 +63,7 @@ class RiskTable(NamedTuple):
 
     risks: Array
     events: Array
-    others: Array
+    non_events: Array
 
 
 def risks(outcome: Outcome, means: Array) -> Array:
@@ -73,12 +73,12 @@ def risks(outcome: Outcome, means: Array) -> Array:
 
 def brier(risk: Array, tally: Tally) -> Any:
     """Return Brier's score of one set of risks, or an array with that of each row of risks."""
-    return (np.vecdot((1 - risk) ** 2, tally.events) + np.vecdot(risk**2, tally.others)) / tally.total
+    return (np.vecdot((1 - risk) ** 2, tally.events) + np.vecdot(risk**2, tally.non_events)) / tally.total
 
 
 def cross_entropy(risk: Array, tally: Tally) -> float:
     """Return minus the mean log probability that the risks gave to what happened."""
-    loglik = weighted(np.log(risk), tally.events).sum() + weighted(np.log1p(-risk), tally.others).sum()
+    loglik = weighted(np.log(risk), tally.events).sum() + weighted(np.log1p(-risk), tally.non_events).sum()
     return -float(loglik / tally.total)
 
 
@@ -91,7 +91,7 @@ def by_risk(risk: Array, tally: Tally) -> RiskTable:
     ascending = risk[order]
     starts = np.flatnonzero(_starts_a_run(ascending))
     events = np.add.reduceat(tally.events[order], starts)
-    others = np.add.reduceat(tally.others[order], starts)
+    others = np.add.reduceat(tally.non_events[order], starts)
     return RiskTable(ascending[starts], events, others)
 
 
@@ -106,14 +106,14 @@ def auc(risk: Array, tally: Tally) -> float:
     """Return the chance that an event has a higher risk than a non-event, a tie counting half."""
     if len(risk) > _MANY_ROWS and _has_one_trial_in_each_row(tally):
         return _auc_of_single_trials(risk, tally.events)
-    (of_each_set,) = aucs(risk[None], [Tally(tally.events[None], tally.others[None])])
+    (of_each_set,) = aucs(risk[None], [Tally(tally.events[None], tally.non_events[None])])
     return float(of_each_set[0])
 
 
 def _has_one_trial_in_each_row(tally: Tally) -> bool:
     if tally.events.dtype.kind != "i" or tally.total != len(tally.events):
         return False
-    return bool((tally.events != tally.others).all())
+    return bool((tally.events != tally.non_events).all())
 
 
 def _auc_of_single_trials(risk: Array, events: Array) -> float:
@@ -147,7 +147,7 @@ def aucs(risk: Array, tallies: list[Tally]) -> list[Array]:
     by_tally = []
     for tally in tallies:
         events = tally.events.ravel()[order] * 1.0
-        others = tally.others.ravel()[order] * 1.0
+        others = tally.non_events.ravel()[order] * 1.0
         if len(run_starts) < len(order):
             events = np.add.reduceat(events, run_starts)
             others = np.add.reduceat(others, run_starts)
@@ -166,12 +166,12 @@ def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
     Leaving out an event always ranks it below the rows that are like it, which would bias the AUC downward.
     """
     _, group_of_row = np.unique(np.round(np.log(fitted), _SAME_ROW_DECIMALS), return_inverse=True)
-    all_pairs = tally.events.sum() * tally.others.sum()
-    pairs_in_group = np.bincount(group_of_row, tally.events) * np.bincount(group_of_row, tally.others)
+    all_pairs = tally.events.sum() * tally.non_events.sum()
+    pairs_in_group = np.bincount(group_of_row, tally.events) * np.bincount(group_of_row, tally.non_events)
     area = auc(risk, tally)
     for group in np.flatnonzero(pairs_in_group):
         rows = group_of_row == group
-        area_in_group = auc(risk[rows], Tally(tally.events[rows], tally.others[rows]))
+        area_in_group = auc(risk[rows], Tally(tally.events[rows], tally.non_events[rows]))
         area += (0.5 - area_in_group) * pairs_in_group[group] / all_pairs
     return area
 
@@ -200,7 +200,7 @@ def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array
     Array
         An intercept and a slope in each row. Both are NaN where there is no finite estimate.
     """
-    trials = np.broadcast_to(tally.events + tally.others, x.shape)
+    trials = np.broadcast_to(tally.events + tally.non_events, x.shape)
     sufficient = np.column_stack(np.broadcast_arrays(tally.events.sum(axis=-1), np.vecdot(tally.events, x)))
     squares = x * x
     free = 1 if unit_slope else 2
@@ -221,13 +221,13 @@ def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array
         derivatives, start, _step_sizes, tolerance=_LINE_CONVERGED, steps=_MOST_LINE_STEPS, longest=1.0
     )
     lines = np.column_stack([fit.x, np.ones(len(x))]) if unit_slope else fit.x
-    return np.where(fit.settled[:, None], lines, np.nan)
+    return np.where(fit.converged[:, None], lines, np.nan)
 
 
 def _starting_lines(x: Array, tally: Tally, trials: Array, unit_slope: bool) -> Array:
     """Return a start for each regression: an intercept, and a slope unless that is fixed."""
     events = tally.events.sum(axis=-1)
-    others = tally.others.sum(axis=-1)
+    others = tally.non_events.sum(axis=-1)
     expected_events = np.vecdot(sigmoid(x), trials)
     if unit_slope:  # the log of the observed odds over the expected
         return np.asarray(np.log(events / others * np.vecdot(sigmoid(-x), trials) / expected_events)[:, None])

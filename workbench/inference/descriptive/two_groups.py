@@ -98,7 +98,9 @@ def kaplan_meier_risk(whole: FollowUp, is_in_group: Array, time: float) -> Group
     survival = np.prod(1 - deaths / at_risk)
     greenwood_terms = deaths / at_risk / np.maximum(survivors, 1.0)
     # A row raises the risk by its own event, and lowers it at each event that it outlives.
-    influence[is_in_group] = survival * weights * (sets.own((deaths > 0) / at_risk) - sets.survived(greenwood_terms))
+    influence[is_in_group] = (
+        survival * weights * (sets.at_own_event((deaths > 0) / at_risk) - sets.survived(greenwood_terms))
+    )
     return GroupEstimate(float(1 - survival), influence, float(survival**2 * greenwood_terms.sum()))
 
 

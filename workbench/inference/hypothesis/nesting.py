@@ -58,15 +58,15 @@ class LinearRestriction(NamedTuple):
 class Nesting:
     """How a smaller model lies within a larger one."""
 
-    on_edge: tuple[int, ...]  # the coordinates of the larger model that must go to a boundary
-    meaningless: tuple[int, ...]  # those that have no effect once it equals the smaller
+    on_boundary: tuple[int, ...]  # the coordinates of the larger model that must go to a boundary
+    without_effect: tuple[int, ...]  # those that have no effect once it equals the smaller
     singular: bool  # whether some combination of the rest has none either
     restriction: LinearRestriction | None = None  # if it was asked for, and the nesting is regular and linear
 
     @property
     def is_regular(self) -> bool:
         """Return whether the smaller model is at an interior point of the larger, where all is identified."""
-        return not (self.on_edge or self.meaningless or self.singular)
+        return not (self.on_boundary or self.without_effect or self.singular)
 
 
 class _Match(NamedTuple):
@@ -111,7 +111,7 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
 
 def _irregularity(description: Nesting) -> tuple[bool, int]:
     """Return a sort key. A parameter that is not identified is worst, and after that the most boundaries."""
-    return bool(description.meaningless) or description.singular, len(description.on_edge)
+    return bool(description.without_effect) or description.singular, len(description.on_boundary)
 
 
 # Finding a match.

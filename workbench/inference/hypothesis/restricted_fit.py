@@ -97,7 +97,7 @@ def _by_newton(
     inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ information @ inside))
     optimum = _supremum(_Subspace(maximum.objective, axes), [guess, model.start[:size] @ axes], bounded, barrier)
-    return RestrictedMaximum(optimum.value, df) if optimum.level else None
+    return RestrictedMaximum(optimum.value, df) if optimum.is_stationary else None
 
 
 def _informative_part(information: Array, full: Curvature) -> Curvature:
@@ -115,9 +115,9 @@ def _supremum(subspace: _Subspace, starts: list[Array], bounded: Array, barrier:
     starts = sorted(starts, key=misfit)
     for start in starts:
         optimum = climb(subspace, start, bounded, value_only=True)
-        if optimum.level:
+        if optimum.is_stationary:
             break
-    if barrier is None or (optimum.level and optimum.value > barrier.height):
+    if barrier is None or (optimum.is_stationary and optimum.value > barrier.height):
         return optimum
     limit = barrier.within(subspace.axes).climb(subspace, starts[0], bounded)
     return optimum if optimum.value > limit.value + same_loglik(limit.value) else limit
@@ -155,6 +155,6 @@ def _by_gradients(maximum: Maximum, normals: Array) -> RestrictedMaximum | None:
     restricted_covariance = maximum.covariance - shifts @ shifts.T
     ascent = bfgs(objective, objective.evaluate(guess, 1), restricted_covariance, bounded, _CONVERGED)
     end = ascent.point
-    if not ascent.settled or not np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
+    if not ascent.converged or not np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
         return None
     return RestrictedMaximum(end.value, len(normals))

@@ -48,7 +48,7 @@ class Barrier:
         optimum = climb(objective, drawn_back(start, self.space, bounded), bounded, fixed=held, value_only=True)
         path = []
         for stride in range(1, _MOST_STRIDES + 1):
-            if not optimum.level:
+            if not optimum.is_stationary:
                 return optimum
             path.append(optimum.x)
             last_value = optimum.value

@@ -67,7 +67,7 @@ class Optimum:
         return self.stop is Stop.CONVERGED
 
     @property
-    def level(self) -> bool:
+    def is_stationary(self) -> bool:
         """Return whether the point is stationary. Its value can then be used, even if it has not converged."""
         return self.stop.is_stationary
 
@@ -133,7 +133,7 @@ def climb(
         x = restricted.lift(ascent.point.x)
         path += [Point(restricted.lift(point.x), point.value) for point in ascent.path]
         optimum = Optimum(x, ascent.point.value, ascent.stop, boundaries, restricted.free, ascent.point, path)
-        if not optimum.level:
+        if not optimum.is_stationary:
             return optimum
 
         release = better_inside(objective, optimum)
@@ -265,7 +265,7 @@ def _boundary_along_flat_direction(
             continue
         inside = move.x - move.boundary.depths[-1] * direction
         profile = climb(objective, inside, bounded, fixed=(*fixed, axis), value_only=True)
-        if profile.level and profile.value < optimum.value - _LOWER_INSIDE:
+        if profile.is_stationary and profile.value < optimum.value - _LOWER_INSIDE:
             return move
     return None
 

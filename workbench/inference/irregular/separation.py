@@ -164,7 +164,7 @@ def _constraints_of(
     model: CompiledModel, terms: list[RowTerm], columns: Array, x: Array, near_supremum: bool, shifts: tuple[float, ...]
 ) -> _Constraints | None:
     """Return the margins of all the rows that have any weight, or None if none of them could gain."""
-    has_weight = model.likelihood.frequencies > 0
+    has_weight = model.likelihood.row_weights > 0
     are_own_terms = model.designed is None  # and not stand-ins with the latents held
     blocks = []
     first_row = 0
@@ -240,7 +240,7 @@ def _separation_of_ranking(model: CompiledModel, term: PartialTerm, x: Array) ->
     limit = replace(term, ranking=term.ranking.within(components))
     gains = limit.rows(0 * x) > term.rows(0 * x) + CERTAIN
     return Separation(
-        rows=gains & (model.likelihood.frequencies > 0),
+        rows=gains & (model.likelihood.row_weights > 0),
         direction=cone.direction,
         space=cone.space,
         margins=cone.margins,

@@ -87,11 +87,11 @@ def along_kink(objective: Objective, optimum: Optimum, bounded: Array, held: int
     step = _relative_step(on_kink.x, axis, _OFF_KINK)
     slope_before = objective.evaluate(on_kink.x - step, 1).gradient[axis]
     slope_after = objective.evaluate(on_kink.x + step, 1).gradient[axis]
-    if on_kink.level and slope_before >= 0 >= slope_after:
+    if on_kink.is_stationary and slope_before >= 0 >= slope_after:
         return on_kink
     uphill = on_kink.x + np.sign(slope_after) * step
     beyond = climb(objective, uphill, bounded, optimum.boundaries, (held,), value_only=True)
-    return beyond if beyond.level else None
+    return beyond if beyond.is_stationary else None
 
 
 def _relative_step(x: Array, axis: int, share: float) -> Array:

@@ -56,7 +56,7 @@ def local_maximum(
         return maximum
 
     with_latents = np.append(optimum.x, np.zeros(len(model.start) - model.size))
-    separation = find_separation(model, with_latents, near_supremum=optimum.level and model.kind.sums_rows)
+    separation = find_separation(model, with_latents, near_supremum=optimum.is_stationary and model.kind.sums_rows)
     if separation is not None:
         supremum = supremum_under(separation, model, objective, first_start, optimum)
         if supremum is None or _falls_short(supremum.value, optimum):
@@ -128,7 +128,7 @@ def _supremum_at_barrier(separation: Separation, model: CompiledModel, objective
     free = free_axes(len(x), end.boundaries)
     other_rows = Restricted(separation.limit_of(model).objective(), x, free).evaluate(x[free], 2)
     are_rows_certain = abs(other_rows.value - end.value) <= same_loglik(end.value)
-    if not end.level or not are_rows_certain:
+    if not end.is_stationary or not are_rows_certain:
         return Maximum(model, objective, end, [])
     optimum = replace(end, x=x, stop=Stop.CONVERGED, free=free, point=other_rows)
     return Maximum(model, objective, optimum, [], separation, reached=end.x, barrier=barrier, is_at_barrier=True)
@@ -146,7 +146,7 @@ def _separation_without_design(
     ascent = newton(objective, start, model.bounded)
     far = ascent.point
     rows = certain_rows(model, far.x)
-    if ascent.settled or not ascent.stop.is_stationary or not rows.any():
+    if ascent.converged or not ascent.stop.is_stationary or not rows.any():
         return None
     moderate = next(point.x for point in ascent.path if point.value > far.value - _NEAR_SUPREMUM)
     remaining = climb(model.without_rows(rows).objective(), moderate, model.bounded)
@@ -163,7 +163,7 @@ def moved_onto_ridge(maximum: Maximum) -> Maximum:
     Any other maximum is returned as it is.
     """
     model = maximum.model
-    if not maximum.optimum.level or maximum.spike or maximum.is_at_barrier or not model.bounded.any():
+    if not maximum.optimum.is_stationary or maximum.spike or maximum.is_at_barrier or not model.bounded.any():
         return maximum
     objective = maximum.remaining_objective()
     optimum = RidgeSearch(objective, model.bounded, maximum.noise).onto_ridge(maximum.optimum)

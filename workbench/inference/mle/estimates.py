@@ -43,7 +43,7 @@ class State(Enum):
     """The kind of estimate that a quantity has."""
 
     REGULAR = auto()
-    EDGE = auto()  # on the boundary of its range
+    BOUNDARY = auto()  # on the boundary of its range
     SEPARATED = auto()
     UNIDENTIFIED = auto()
 
@@ -58,7 +58,7 @@ class PointEstimate:
     state: State
     gradient: Array  # by the unconstrained coordinates
     se: float = np.nan
-    edge: Boundary | None = None  # the boundary that it lies on
+    boundary: Boundary | None = None  # the boundary that it lies on
     is_limit: bool = False  # whether it is the limit of a nonlinear quantity under separation
 
     @property
@@ -126,7 +126,9 @@ def _estimates_on_boundary(
     runs_off = np.isinf(limits) & (movement > _MOVE_TO_INFINITE_LIMIT * errors)
     is_pinned = (movement > _MOVE_TO_ANY_LIMIT * errors) & (movement > 0)
     for index in np.flatnonzero(runs_off | is_pinned):
-        yield PointEstimate(variable, int(index), float(limits[index]), State.EDGE, gradients[index], np.nan, boundary)
+        yield PointEstimate(
+            variable, int(index), float(limits[index]), State.BOUNDARY, gradients[index], np.nan, boundary
+        )
 
 
 def _separated_estimates(

@@ -59,7 +59,7 @@ def firth(model: CompiledModel) -> FirthEstimate | None:
     slopes = [(predictor.as_sparse(term.length, model.size) * unit_moves).sum(axis=1) for predictor in term.designs]
     penalised = _PenalisedLikelihood(term, design, slopes, model.likelihood.weights)
     ascent = newton(penalised, np.zeros(model.size), model.bounded)
-    if not ascent.settled:
+    if not ascent.converged:
         return None
     _, _, second = penalised.row_derivatives(ascent.point.x, 2)
     return FirthEstimate(ascent.point.x, penalised.curvature(second).covariance_factor)

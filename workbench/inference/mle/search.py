@@ -197,7 +197,7 @@ class _Climbs:
         if not first.finite:
             return start
         ascent = bfgs(self.objective, first, Curvature.at(first).covariance, self.model.bounded, _ARRIVED)
-        return ascent.point.x if ascent.settled else start
+        return ascent.point.x if ascent.converged else start
 
     def _leads_to_best(self, start: Array) -> bool:
         """Return whether the best maximum so far is regular, and BFGS goes to it from this start."""
@@ -205,7 +205,7 @@ class _Climbs:
         if not best.is_regular:
             return False
         ascent = bfgs(best.guide, best.guide.evaluate(start, 1), best.covariance, self.model.bounded, _NEAR)
-        if not ascent.settled or ascent.point.value > best.value + _NEAR:
+        if not ascent.converged or ascent.point.value > best.value + _NEAR:
             return False
         gap = ascent.point.x - best.x
         return bool(gap @ -best.optimum.point.hessian @ gap < _SAME_PLACE)

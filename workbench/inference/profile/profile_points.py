@@ -138,7 +138,7 @@ class ProfilePoints:
         start = x if start is None else self._adapted_to_spreads(constrained, start)
         optimum = self._maximise(constrained, start, boundaries, z)
         maximiser = constrained.project(optimum.x)
-        if not optimum.level or maximiser is None:
+        if not optimum.is_stationary or maximiser is None:
             raise NoMaximumError
         deviance = 2 * (self.maximum.value - optimum.value)
         if deviance < -_ABOVE_MAXIMUM - LOGLIK_NOISE * abs(optimum.value) - 2 * self.maximum.noise:
@@ -168,7 +168,7 @@ class ProfilePoints:
 
         The search starts where the likelihood still has a slope, and goes ever further toward the limit.
         """
-        maximum, boundary = self.maximum, self.estimate.edge
+        maximum, boundary = self.maximum, self.estimate.boundary
         if boundary:
             outward = boundary.direction
             start = maximum.x - boundary.depths[-1] * outward
@@ -211,7 +211,7 @@ class ProfilePoints:
     def _maximise(self, constrained: Constrained, start: Array, boundaries: tuple[Boundary, ...], z: float) -> Optimum:
         """Return the supremum under the constraint, whether it is at a smooth maximum, on a kink or at a barrier."""
         optimum = climb(constrained, start, self.bounded, boundaries, (constrained.pivot,), value_only=True)
-        if not optimum.level and not self.maximum.has_one_peak:
+        if not optimum.is_stationary and not self.maximum.has_one_peak:
             optimum = along_kink(constrained, optimum, self.bounded, constrained.pivot) or optimum
         if barrier := self.barrier_within(z):
             return self._or_at_barrier(optimum, barrier, constrained)
@@ -219,7 +219,7 @@ class ProfilePoints:
 
     def _or_at_barrier(self, optimum: Optimum, barrier: Barrier, constrained: Constrained) -> Optimum:
         """Return the higher of that maximum and the supremum at the barrier, under the same constraint."""
-        if optimum.level and optimum.value > barrier.height:
+        if optimum.is_stationary and optimum.value > barrier.height:
             return optimum
         if not barrier.leaves_alone(constrained.anchor.gradient[None]):
             return optimum
@@ -229,7 +229,7 @@ class ProfilePoints:
             rationed = replace(constrained, quantity=_Rationed(self.quantity, _WORK_AT_BARRIER))
         limit = barrier.climb(rationed, constrained.anchor.x, self.bounded, (constrained.pivot,))
         tolerance = same_loglik(limit.value)
-        if limit.level:
+        if limit.is_stationary:
             return optimum if optimum.value > limit.value + tolerance else limit
         # A path that did not settle, yet went higher, shows that the other maximum is not the profile's.
         return limit if limit.value > optimum.value + tolerance else optimum

@@ -46,7 +46,7 @@ class GeneralQuadrature(Quadrature):
         for point, node, shares in zip(points, z, integration.shares.T, strict=True):
             if shares.max() > _NEGLIGIBLE_SHARE:
                 # With each set's rows weighted by its share of the node, one gradient serves all the sets.
-                weights = self.joint.frequencies * (shares * self._set_weights)[self._of_row]
+                weights = self.joint.row_weights * (shares * self._set_weights)[self._of_row]
                 gradient = self.joint.with_weights(weights).evaluate(point, 1).gradient
                 slopes += gradient
                 moments[self._of_latent, self._places] += np.outer(gradient[self.size :], node)

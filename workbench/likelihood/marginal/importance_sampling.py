@@ -31,7 +31,7 @@ def by_importance(marginal: Marginal, parameters: Array, seed: int) -> Point | N
     if mode is None:
         return None
     joint = marginal.joint
-    of_latent, of_row = marginal.structure.groups
+    of_latent, of_row = marginal.structure.sets
     count = int(np.clip(_MOST_CELLS // joint.length, _FEWEST_DRAWS, _MOST_DRAWS))
     half = random_stream(seed, "laplace").standard_normal((count // 2, 1, len(of_latent)))
     z = np.hstack([half, -half]).reshape(-1, len(of_latent))
@@ -58,7 +58,7 @@ def by_importance(marginal: Marginal, parameters: Array, seed: int) -> Point | N
     value = (log_totals - np.log(len(z))).sum() + (LOG_2PI - mode.factor.log_pivots).sum() / 2
     gradient = np.zeros(marginal.size)
     for point, set_shares in zip(points, shares, strict=True):
-        reweighted = joint.with_weights(joint.frequencies * set_shares[of_row])
+        reweighted = joint.with_weights(joint.row_weights * set_shares[of_row])
         gradient += reweighted.evaluate(point, 1).gradient[: marginal.size]
     return Point(parameters, float(value), gradient)
 

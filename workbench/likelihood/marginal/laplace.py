@@ -157,7 +157,7 @@ class Marginal:
         With the data at 0, it gives the population's values. With the distribution near 0, it gives unpooled ones.
         """
         model = self.model
-        weights = np.append(data * model.likelihood.frequencies, np.full(model.latent_density.length, distribution))
+        weights = np.append(data * model.likelihood.row_weights, np.full(model.latent_density.length, distribution))
         return self.mode(parameters, self.joint.with_weights(weights))
 
     def reweighted_mode(self, parameters: Array, data: float, distribution: float) -> Array | None:
@@ -254,7 +254,7 @@ class Marginal:
         """
         mode = self.mode(parameters)
         if mode is None:
-            return self.nowhere(parameters), None
+            return self.undefined_point(parameters), None
         joint, latent_weights = self._resampled()
         at_mode = joint.evaluate(mode.x, min(order, 1))
         value = at_mode.value + float(latent_weights @ (LOG_2PI - mode.factor.log_pivots)) / 2
@@ -271,8 +271,8 @@ class Marginal:
         set_weights = self.model.group_weights
         if set_weights is None:
             return self.joint, np.ones(self.structure.pattern.size)
-        of_latent, of_row = self.structure.groups
-        return self.joint.with_weights(self.joint.frequencies * set_weights[of_row]), set_weights[of_latent]
+        of_latent, of_row = self.structure.sets
+        return self.joint.with_weights(self.joint.row_weights * set_weights[of_row]), set_weights[of_latent]
 
     def _implicit_gradient(self, mode: Mode, by_hessian: Array, by_mode: Array) -> Array:
         """Return the gradient in θ of a function of the latents' Hessian and of their mode, given its slopes by those.
@@ -291,11 +291,11 @@ class Marginal:
 
     def by_set(self, mode: Mode) -> Array:
         """Return each independent set's marginal log-likelihood. Entry 0 is for the rows that are in no set."""
-        of_latent, of_row = self.structure.groups
+        of_latent, of_row = self.structure.sets
         joint = np.bincount(of_row, weighted(self.joint.rows(mode.x), self.joint.weights), of_latent.max() + 1)
         return np.asarray(joint + np.bincount(of_latent, LOG_2PI - mode.factor.log_pivots) / 2)
 
-    def nowhere(self, parameters: Array) -> Point:
+    def undefined_point(self, parameters: Array) -> Point:
         """Return the point for parameters at which the latents have no mode: −∞, with NaN for its derivatives."""
         return Point(parameters, -np.inf, np.full(self.size, np.nan), np.full((self.size, self.size), np.nan))
 

@@ -42,7 +42,7 @@ type _Triangle = dict[tuple[int, int], Array]  # the upper entries of a small ma
 class Integrals(NamedTuple):
     """Estimates of the sets' integrals at some points, with the draws of the latents that go with them."""
 
-    each: Array  # the log of the estimate, by point and set
+    by_set: Array  # the log of the estimate, by point and set
     latents: Array  # by point and latent
 
 
@@ -66,11 +66,11 @@ class Lattice:
 
     def of_set(self, number: int, without_row: int | None = None) -> "Lattice":
         """Return the lattice for that set alone, with one observation fewer in the row `without_row`, if given."""
-        of_latent, of_row = self.marginal.structure.groups
+        of_latent, of_row = self.marginal.structure.sets
         size = self.marginal.size
         joint = self.marginal.joint
         is_left_out = np.arange(joint.length) == without_row
-        joint = joint.with_weights(joint.frequencies - is_left_out)
+        joint = joint.with_weights(joint.row_weights - is_left_out)
         block = SetBlock(joint, of_row, slice(number, number + 1), local_coordinates(of_latent, size), size)
         return Lattice(self.marginal, self.mode, self.tangent, [block])
 
@@ -172,7 +172,7 @@ class _Block:
         self.count = block.count
         self._is_recentred = lattice.is_recentred
         dimensions = block.width - block.size
-        of_latent = lattice.marginal.structure.groups.of_latent
+        of_latent = lattice.marginal.structure.sets.of_latent
         places = places_in_sets(of_latent)
 
         self.latents = np.flatnonzero((self.sets.start <= of_latent) & (of_latent < self.sets.stop))

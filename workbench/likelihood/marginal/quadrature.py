@@ -92,10 +92,12 @@ class Quadrature(Marginal):
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
         self.tolerance = _TIGHT  # where more nodes cost little
-        self.dimensions = min(self.structure.tied, MOST_DIMENSIONS + 1)  # one too many stands for any excess
+        self.dimensions = min(
+            self.structure.largest_set_size, MOST_DIMENSIONS + 1
+        )  # one too many stands for any excess
         self._rung = _FIRST_RUNG
         self._is_held = False
-        self._of_latent, self._of_row = self.structure.groups
+        self._of_latent, self._of_row = self.structure.sets
         self._places = places_in_sets(self._of_latent)
         sizes = np.bincount(self._of_latent)
         # By set and axis. A set with fewer latents than the largest is filled out with axes that move nothing.
@@ -209,7 +211,7 @@ class Quadrature(Marginal):
     def evaluate(self, x: Array, order: int) -> Point:
         mode = self.mode(x)
         if mode is None:
-            return self.nowhere(x)
+            return self.undefined_point(x)
         self._last_latents = mode.x[self.size :]
         integration = self.integrate(mode)
         value = float(self._set_weights @ integration.by_set)

@@ -188,7 +188,7 @@ _blocks: WeakKeyDictionary[Density, list[SetBlock]] = WeakKeyDictionary()
 def blocks_by_set(model: CompiledModel) -> list[SetBlock]:
     """Return a model's independent sets, in blocks. They are built once for all that use the same likelihood."""
     if model.likelihood not in _blocks:
-        of_latent, of_row = structure_of(model).groups
+        of_latent, of_row = structure_of(model).sets
         joint = model.likelihood + model.latent_density
         local = local_coordinates(of_latent, model.size)
         _blocks[model.likelihood] = blocks_of(joint, of_row, of_latent.max() + 1, local, model.size)

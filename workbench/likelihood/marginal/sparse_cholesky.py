@@ -162,7 +162,7 @@ class Eliminated:
     """The factorisation of a matrix A: one stage of elimination, and the factorisation of what is left."""
 
     pattern: Pattern
-    level: _Stage
+    stage: _Stage
     pivots: Array  # the diagonal of D
     multipliers: Matrix  # M
     rest: "Cholesky"  # of S
@@ -174,8 +174,8 @@ class Eliminated:
     def _joined(self, chosen: Array, rest: Array) -> Array:
         """Return the values for the eliminated variables and for the rest, in the variables' original order."""
         whole = np.empty((self.pattern.size, *chosen.shape[1:]))
-        whole[self.level.chosen] = chosen
-        whole[self.level.rest] = rest
+        whole[self.stage.chosen] = chosen
+        whole[self.stage.rest] = rest
         return whole
 
     @property
@@ -185,19 +185,19 @@ class Eliminated:
 
     def solve(self, b: Array) -> Array:
         """Return A⁻¹b, for a vector or for each column of a matrix."""
-        chosen = b[self.level.chosen]
-        rest = self.rest.solve(b[self.level.rest] - self._multipliers_transposed @ chosen)
+        chosen = b[self.stage.chosen]
+        rest = self.rest.solve(b[self.stage.rest] - self._multipliers_transposed @ chosen)
         return self._joined((chosen.T / self.pivots).T - self.multipliers @ rest, rest)
 
     def correlate(self, z: Array) -> Array:
         """Return R·z, where R·Rᵀ = A⁻¹. That turns standard normal draws into draws with the covariance A⁻¹."""
-        rest = self.rest.correlate(z[self.level.rest])
-        return self._joined((z[self.level.chosen].T / np.sqrt(self.pivots)).T - self.multipliers @ rest, rest)
+        rest = self.rest.correlate(z[self.stage.rest])
+        return self._joined((z[self.stage.chosen].T / np.sqrt(self.pivots)).T - self.multipliers @ rest, rest)
 
     @cached_property
     def inverse(self) -> Array:
         """The entries of A⁻¹ on the pattern. Its blocks are D⁻¹ + M·S⁻¹·Mᵀ, −M·S⁻¹ and S⁻¹."""
-        stage = self.level
+        stage = self.stage
         multipliers = self.multipliers.data
         schur_inverse = self.rest.inverse
         products = multipliers[stage.right] * schur_inverse[stage.fill_in_schur]

@@ -51,7 +51,7 @@ class Structure:
         self.positions = [self.pattern.positions(part.rows, part.columns) for part in self.parts]
 
     @cached_property
-    def groups(self) -> Sets:
+    def sets(self) -> Sets:
         """The independent sets."""
         neighbours = self.pattern.matrix(np.ones(len(self.pattern.keys)))
         _, components = connected_components(neighbours, directed=False)
@@ -98,9 +98,9 @@ class Structure:
         return np.concatenate(by_term)
 
     @cached_property
-    def tied(self) -> int:
+    def largest_set_size(self) -> int:
         """The number of latents in the largest set."""
-        return int(np.bincount(self.groups.of_latent).max())
+        return int(np.bincount(self.sets.of_latent).max())
 
     @cached_property
     def hubs(self) -> Array | None:
@@ -109,7 +109,7 @@ class Structure:
         In a star, one latent meets all the others, and those meet only it: a site's intercept and its animals'.
         """
         pattern = self.pattern
-        of_latent = self.groups.of_latent
+        of_latent = self.sets.of_latent
         # The only candidate in each set is its latent with the most neighbours.
         by_set_then_degree = np.lexsort((np.bincount(pattern.rows), of_latent))
         hubs = by_set_then_degree[np.cumsum(np.bincount(of_latent)[1:]) - 1]

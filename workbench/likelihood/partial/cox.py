@@ -90,7 +90,7 @@ class Cox:
 
     def rows(self, x: Array) -> Array:
         sums = _RiskSums(self, np.atleast_2d(x).T)
-        values = sums.eta * self.sets.is_event[:, None] - self.sets.own(sums.log_denominators)
+        values = sums.eta * self.sets.is_event[:, None] - self.sets.at_own_event(sums.log_denominators)
         return np.asarray(values[:, 0] if x.ndim == 1 else values.T)
 
     def evaluate(self, x: Array, order: int, weights: Array | None = None) -> Point:
@@ -111,7 +111,7 @@ class Cox:
 
         # The score is Xᵀ(observed − expected), where a row's expected events are its risk times the hazard it met.
         expected = self.sets.survived(set_weights * sums.slope_by_survivor)[:, 0]
-        expected += self.sets.own((set_weights * sums.slope_by_event)[:, 0])
+        expected += self.sets.at_own_event((set_weights * sums.slope_by_event)[:, 0])
         expected *= sums.risks[:, 0]
         gradient = np.dot(observed - expected, self.matrix)
         if order == 1:
@@ -136,7 +136,7 @@ class Cox:
     def jacobian(self, x: Array) -> Array:
         """Return Schoenfeld's residuals: each event's row of the design, less the mean of its risk set."""
         means = _RiskSums(self, x[:, None]).means
-        return np.asarray(self.matrix * self.sets.is_event[:, None] - self.sets.own(means))
+        return np.asarray(self.matrix * self.sets.is_event[:, None] - self.sets.at_own_event(means))
 
     def residuals(self, coefficients: Array) -> Array:
         """Return the score residuals: Schoenfeld's, less each row's part in the means of all the sets that it is in.
@@ -148,7 +148,7 @@ class Cox:
         deaths = self.deaths[:, None]
         risks = np.exp(sums.eta)  # without the frequencies
         means = sums.means
-        hazard_met = sets.survived(deaths * sums.slope_by_survivor) + sets.own(deaths * sums.slope_by_event)
+        hazard_met = sets.survived(deaths * sums.slope_by_survivor) + sets.at_own_event(deaths * sums.slope_by_event)
         # The steps times the means: in the set of a row's own event, and summed over the sets that it survives.
         at_event = deaths * (
             sums.slope_by_event * sums.event_means + sums.share_slope / sums.event_risk * sums.survivor_gaps
@@ -157,8 +157,8 @@ class Cox:
 
         def finish_in_place(rows: slice) -> None:
             martingale = sets.is_event[rows, None] - risks[rows] * hazard_met[rows]
-            direct = martingale * self.matrix[rows] - sets.own(means, rows)
-            residuals[rows] = direct + risks[rows] * (residuals[rows] + sets.own(at_event, rows))
+            direct = martingale * self.matrix[rows] - sets.at_own_event(means, rows)
+            residuals[rows] = direct + risks[rows] * (residuals[rows] + sets.at_own_event(at_event, rows))
 
         # Each block copies the sets' values, so it must have at least as many rows as there are sets.
         list(in_parallel(finish_in_place, _blocks(self.length, max(_BLOCK_ROWS // 4, len(means)))))

@@ -179,7 +179,7 @@ class RiskSets:
             total += _running_sums(_weighted(placing, weights) @ values, width, direction)[self._places]
         return total
 
-    def own(self, values: Array, rows: slice = slice(None)) -> Array:
+    def at_own_event(self, values: Array, rows: slice = slice(None)) -> Array:
         """Return, for each row, the value of the set in which it has its event, or 0 if it has none."""
         return np.insert(values, 0, 0.0, axis=0).take(self._event_set_plus_one[rows], axis=0)
 

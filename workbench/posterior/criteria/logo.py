@@ -41,7 +41,7 @@ def leave_one_group_out(target: GroupsIntegrated, draws: Draws) -> Logo | None:
         return None
     logliks = draws.by_set
     if logliks is None:
-        logliks = target.lattice.integrals(draws.points, target.nodes, target.rng).each
+        logliks = target.lattice.integrals(draws.points, target.nodes, target.rng).by_set
     elpd, ks = np.array([_elpd_and_k(np.ascontiguousarray(logliks[:, number])) for number in sets]).T
 
     unsound = np.flatnonzero(~(ks < HIGH_K))  # a k of NaN is unsound too

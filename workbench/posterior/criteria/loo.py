@@ -188,14 +188,14 @@ def _integrate_own_groups(target: GroupsIntegrated, points: Array, rows: Array, 
     A row that decides its group's effect has a high k only while that effect is among the draws.
     """
     set_of_row = target.set_of_row
-    set_size = target.lattice.marginal.structure.tied
+    set_size = target.lattice.marginal.structure.largest_set_size
     nodes = None if target.nodes is None else max(target.nodes, _FINE_NODES[set_size])
     costs = np.bincount(set_of_row)[set_of_row[rows]] * (nodes or 1) ** set_size
 
     @cache
     def log_integral(set_number: int, without_row: int | None) -> Array:
         lattice = target.lattice.of_set(set_number, without_row)
-        return np.asarray(lattice.integrals(points, nodes, target.rng).each[:, 0])
+        return np.asarray(lattice.integrals(points, nodes, target.rng).by_set[:, 0])
 
     for position in _affordable_to_integrate(scores.ks, costs):
         row = rows[position]

@@ -40,10 +40,10 @@ class ReducedPosterior(NamedTuple):
         whole = self.whole
         totals = whole.totals(points)
         assert whole.latest is not None
-        of_set = whole.latest.each[:, self.set_number]
+        of_set = whole.latest.by_set[:, self.set_number]
         of_remainder: Array | float = 0.0
         if self.remainder is not None:
-            of_remainder = self.remainder.integrals(points, whole.nodes, whole.rng).each[:, 0]
+            of_remainder = self.remainder.integrals(points, whole.nodes, whole.rng).by_set[:, 0]
         return np.where(np.isfinite(totals), totals - of_set + of_remainder, -np.inf)
 
 

@@ -70,7 +70,7 @@ def quick_to_score(likelihood: Density, prior: Density, mode: Point) -> Target:
         if is_loose.mean() > _MOST_LOOSE_SHARE:
             return likelihood + prior
         if is_loose.any():
-            in_series = likelihood.with_weights(likelihood.frequencies * ~is_loose)
+            in_series = likelihood.with_weights(likelihood.row_weights * ~is_loose)
             rest = prior + likelihood.take(np.flatnonzero(is_loose))
     return SeriesPosterior(Expansion(in_series, mode.x, covariance_factor, _SERIES_TOLERANCE), rest)
 
@@ -89,7 +89,7 @@ def subsampled_posterior(model: CompiledModel, mode: Point) -> Density | None:
     curvature = Curvature.at(mode)
     chances = np.where(_loose_rows(likelihood, mode.x, curvature.covariance_factor), 1.0, count / likelihood.length)
     rows = np.flatnonzero(np.random.default_rng(0).random(likelihood.length) < chances)
-    subsample = likelihood.take(rows).with_weights(likelihood.frequencies[rows] / chances[rows])
+    subsample = likelihood.take(rows).with_weights(likelihood.row_weights[rows] / chances[rows])
     posterior = subsample + model.prior + model.log_jacobian
     at_mode = posterior.evaluate(mode.x, 2)
     if at_mode.finite and curvature.change_to(Curvature.at(at_mode)) < _MOST_CURVATURE_CHANGE:

@@ -58,14 +58,14 @@ class GroupsIntegrated:
     @property
     def set_of_row(self) -> Array:
         """Return the set of latents that each row of the likelihood depends on, from 1, or 0 if on none."""
-        return self.lattice.marginal.structure.groups.of_row[: self.model.likelihood.length]
+        return self.lattice.marginal.structure.sets.of_row[: self.model.likelihood.length]
 
     def totals(self, points: Array) -> Array:
         """Return a new estimate of the unnormalised log density at each row of points."""
         self.latest = None  # so that two are never in memory at once
         self.latest = self.lattice.integrals(points, self.nodes, self.rng)
         prior = self.model.prior + self.model.log_jacobian
-        return np.asarray(self.latest.each.sum(axis=1) + prior.totals(points))
+        return np.asarray(self.latest.by_set.sum(axis=1) + prior.totals(points))
 
 
 def marginal_metropolis(target: GroupsIntegrated, mode: Point, wanted: int | None) -> Draws | None:
@@ -86,7 +86,7 @@ def marginal_metropolis(target: GroupsIntegrated, mode: Point, wanted: int | Non
         chains=np.concatenate([draws.chains, integrals.latents[draws.proposal_indices]], axis=-1),
         method=METHOD,
         log_posterior=None,  # it was that of the parameters alone
-        by_set=integrals.each[draws.proposal_indices.ravel()],
+        by_set=integrals.by_set[draws.proposal_indices.ravel()],
         markov_size=target.model.size,
     )
 
@@ -125,7 +125,7 @@ def _marginal_with_small_sets(model: CompiledModel) -> Marginal | None:
     if has_angles or not (model.likelihood + model.latent_density).is_rowwise:
         return None
     marginal = model.laplace()
-    if marginal is None or marginal.structure.tied > _LARGEST_GAUSSIAN_SET:
+    if marginal is None or marginal.structure.largest_set_size > _LARGEST_GAUSSIAN_SET:
         return None
     return marginal
 
@@ -145,7 +145,7 @@ def _is_gaussian_at(marginal: Marginal, parameters: Array) -> bool:
 
 def _fewest_nodes(lattice: Lattice, points: Array, rng: np.random.Generator) -> int | None:
     """Return the fewest nodes on each axis that leave little noise, or None if that takes too many."""
-    set_size = lattice.marginal.structure.tied
+    set_size = lattice.marginal.structure.largest_set_size
     if set_size > MOST_DIMENSIONS:
         return None
     for nodes in LATTICES:
@@ -156,8 +156,8 @@ def _fewest_nodes(lattice: Lattice, points: Array, rng: np.random.Generator) -> 
 
 def _noise(lattice: Lattice, points: Array, nodes: int, rng: np.random.Generator) -> float:
     """Return the standard deviation of the log-likelihood's estimate, from two independent ones at each point."""
-    first = lattice.integrals(points, nodes, rng).each
-    second = lattice.integrals(points, nodes, rng).each
+    first = lattice.integrals(points, nodes, rng).by_set
+    second = lattice.integrals(points, nodes, rng).by_set
     return float(np.sqrt(((first - second) ** 2).sum() / (2 * len(points))))
 
 
@@ -176,6 +176,6 @@ def _with_short_cuts(lattice: Lattice, points: Array, nodes: int | None) -> Latt
 
     # With the same random shifts, the two differ only by rounding.
     single = replace(lattice, precision=np.float32)
-    in_double = lattice.integrals(far_points, nodes, random_stream(0, "precision")).each
-    in_single = single.integrals(far_points, nodes, random_stream(0, "precision")).each
+    in_double = lattice.integrals(far_points, nodes, random_stream(0, "precision")).by_set
+    in_single = single.integrals(far_points, nodes, random_stream(0, "precision")).by_set
     return single if np.ptp((in_double - in_single).sum(axis=1)) < _MOST_ROUNDING else lattice

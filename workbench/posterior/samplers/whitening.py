@@ -130,6 +130,6 @@ def _latent_factor(cholesky: Cholesky) -> LatentFactor:
         entries = multipliers.tocoo()
         block = FactorBlock(scales, entries.data, entries.coords)
     order = np.empty(size, int)
-    order[cholesky.level.rest] = rest.order
-    order[cholesky.level.chosen] = len(rest.order) + np.arange(len(scales))
+    order[cholesky.stage.rest] = rest.order
+    order[cholesky.stage.chosen] = len(rest.order) + np.arange(len(scales))
     return LatentFactor(rest.dense_factor, (*rest.blocks, block), order)

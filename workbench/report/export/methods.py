@@ -252,7 +252,7 @@ def _crude(model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
 
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     associations = [predictor.association for predictor in regression.predictors.values()]
-    tested = [test for test in associations if test.best_p is not None]
+    tested = [test for test in associations if test.reported_p is not None]
     kinds = dict.fromkeys(_SIMULATED if test.is_simulated else _TESTS[analytic_kind(test)] for test in tested)
     if kinds:
         how = ", or else by ".join(kinds)

@@ -30,8 +30,8 @@ def paper(saved_results: Results, saved_report_data: ReportData) -> list[Block]:
     results = for_reading(saved_results)
     report_data = report_data_for_reading(saved_results, saved_report_data)
     blocks: list[Block] = [Heading(results.title, depth=0), Heading("Methods"), methods(results, report_data)]
-    blocks += [Heading("Results"), *results.said("result")]
-    if cautions := results.said("caution"):
+    blocks += [Heading("Results"), *results.finding_texts("result")]
+    if cautions := results.finding_texts("caution"):
         blocks += [Heading("Cautions for the authors, to settle before they submit"), *cautions]
     blocks.append(Heading("Tables", starts_a_page=True))
     blocks += [block for block in _tables(results, report_data) if block.table]

@@ -84,7 +84,7 @@ def _forest_bars(model: ModelResult, label: str, derived: bool, height: float) -
         reported = estimate.reported
         # Wald's interval has a bar of its own, and is not drawn twice.
         ends = reported.interval if reported and reported.kind != "wald" else estimate.profile
-        bars.append(Bar(height, estimate.best_estimate, ends, LIKELIHOOD))
+        bars.append(Bar(height, estimate.reported_estimate, ends, LIKELIHOOD))
     if summary := summary_of(model, label, derived):
         bars.append(Bar(height - _BAR_SPACING, summary.mean, summary.reported_interval, POSTERIOR))
     return bars

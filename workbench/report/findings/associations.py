@@ -68,7 +68,7 @@ def verdicts(model: ModelResult, regression: RegressionResult, confidence_level:
             return Verdict.CLEAR
         if name in masked:
             return Verdict.MASKED
-        if predictor.association.best_p is None:
+        if predictor.association.reported_p is None:
             return Verdict.UNTESTED
         return Verdict.UNCLEAR if clear_terms.isdisjoint(predictor.terms) else Verdict.MIXED
 
@@ -90,7 +90,7 @@ def _is_fragile(predictor: Predictor, influence: Influence, confidence_level: fl
 
 def _strongest_first(test: Test) -> tuple[float, float]:
     """Return a sort key: the smallest p-value first, ties by the larger statistic, and the untested last."""
-    p = 2.0 if test.best_p is None else test.best_p
+    p = 2.0 if test.reported_p is None else test.reported_p
     return p, -round(test.statistic or 0.0, 6)
 
 
@@ -172,7 +172,7 @@ def _untested(regression: RegressionResult, untested: list[str]) -> Iterator[str
 
 def _interactions(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
     """Yield the tests of the interactions, since effects that differ between subgroups may do so by chance."""
-    tested = [interaction for interaction in interaction_tests(regression) if interaction.test.best_p is not None]
+    tested = [interaction for interaction in interaction_tests(regression) if interaction.test.reported_p is not None]
     if not tested:
         return
     tested.sort(key=lambda interaction: _strongest_first(interaction.test))

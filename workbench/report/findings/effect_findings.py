@@ -261,7 +261,7 @@ class _EffectWriter:
                 f"{subject} has no interaction of {pair}, so it cannot show that the effect differs between these "
                 "subgroups. To test that, add their interaction to the formula."
             )
-        if test.best_p is None:
+        if test.reported_p is None:
             return f"The interaction of {pair} was not tested: {WHY_UNTESTED[test.untested or 'no_maximum']}."
         measure = measure_of(self.regression)
         if parts := self.effect.interaction_parts:

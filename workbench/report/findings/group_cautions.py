@@ -78,7 +78,7 @@ def _is_correlation(model: ModelResult, label: str) -> bool:
 
 def _overruled_lr_tests(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
     for name, predictor in regression.predictors.items():
-        plain, reported = predictor.p, predictor.best_p
+        plain, reported = predictor.p, predictor.reported_p
         if not predictor.df_denominator or plain is None or reported is None:
             continue
         if plain < 1 - confidence_level <= reported:

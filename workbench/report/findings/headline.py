@@ -70,7 +70,7 @@ def _asked_mle(model: ModelResult, name: str, estimate: Estimate, confidence_lev
 
 
 def _asked_posterior(model: ModelResult, name: str, summary: Summary, confidence_level: float) -> Iterator[str]:
-    p_positive = summary.leading_p_positive
+    p_positive = summary.reported_p_positive
     if summary.median is None or p_positive is None:
         return
     rescaled = "rescaled " if summary.robust else ""

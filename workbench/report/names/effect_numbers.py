@@ -78,9 +78,9 @@ def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:
 def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
     """Return the posterior probability that the mean is lower than under the reference."""
     summary = model.posterior.derived.get(comparison.reported_contrast) if model.posterior else None
-    if summary is None or summary.leading_p_positive is None or not summary.sd:
+    if summary is None or summary.reported_p_positive is None or not summary.sd:
         return None
-    return 1 - summary.leading_p_positive
+    return 1 - summary.reported_p_positive
 
 
 def rounded_number(needed: float | None) -> str:

@@ -123,8 +123,8 @@ def p_phrase(p: float) -> str:
 
 def p_of_test(test: Test) -> str:
     """Return a test's reported p-value, or the bound on it that a simulation gives."""
-    is_bound = test.is_least_p and test.best_p == test.p_simulated
-    return f"≤ {p_value(test.best_p)}" if is_bound else p_value(test.best_p)
+    is_bound = test.is_least_p and test.reported_p == test.p_simulated
+    return f"≤ {p_value(test.reported_p)}" if is_bound else p_value(test.reported_p)
 
 
 def phrase_of_test(test: Test) -> str:

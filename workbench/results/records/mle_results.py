@@ -32,7 +32,7 @@ class Estimate(Record):
     reported: ReportedInterval | None = None  # None if no interval has both its ends
 
     @property
-    def best_estimate(self) -> float | None:
+    def reported_estimate(self) -> float | None:
         """The estimate that goes with the reported interval."""
         return self.reported.estimate if self.reported else self.estimate
 

@@ -50,13 +50,13 @@ class Test(PValues):
         return self.reported is not None and self.reported.reason == "few_events"
 
     @property
-    def best_p(self) -> float | None:
+    def reported_p(self) -> float | None:
         """The reported p-value."""
         return self.reported.p if self.reported else None
 
     def is_clear(self, level: float) -> bool:
         """Return whether the reported test rejects at the significance level 1 − `level`."""
-        return self.best_p is not None and self.best_p < 1 - level
+        return self.reported_p is not None and self.reported_p < 1 - level
 
 
 class TermTest(Test):

@@ -37,7 +37,7 @@ class Summary(Record):
         return self.robust or self.interval
 
     @property
-    def leading_p_positive(self) -> float | None:
+    def reported_p_positive(self) -> float | None:
         """The probability of being above 0 that goes with the reported interval."""
         return self.p_positive if self.p_positive_robust is None else self.p_positive_robust
 

@@ -110,7 +110,7 @@ class Results(Record):
         timed = (model for model in self.models if model.regression and model.regression.gives_risks_by_a_time)
         return self.scored_model or next((model for model in timed if model.mle.status == "ok"), None)
 
-    def said(self, kind: str) -> list[str]:
+    def finding_texts(self, kind: str) -> list[str]:
         """Return the texts of the findings of one kind, "result" or "caution"."""
         return [finding.text for finding in self.findings if finding.kind == kind]
 

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = "results.json"
-EXHIBITS = "exhibits.json"  # the report's data
+REPORT_DATA = "exhibits.json"  # the report's data
 FITS = "fits.json"
 REPORT = "report.html"
-FIXED_NAMES = (RESULTS, EXHIBITS, FITS, REPORT)  # which runs of every format have
+FIXED_NAMES = (RESULTS, REPORT_DATA, FITS, REPORT)  # which runs of every format have
 PRIVATE = "private.json"  # since format 4
 DRAWS = re.compile(r"draws-[\w-]+\.nc")
 
 # How each file begins, without its white space.
 _OPENINGS = {
     RESULTS: b'{"format":',
-    EXHIBITS: b'{"columns":[',
+    REPORT_DATA: b'{"columns":[',
     FITS: b'{"origin":{',
     PRIVATE: b'{"inputs":',
     REPORT: b'<!doctypehtml><htmllang="en">',
@@ -109,7 +109,7 @@ def _has_remains(folder: Path) -> bool:
     """Return whether a run was here. One whole record shows that, and so do several files that begin as a run's do."""
     return (
         _are_fits(_read_json(folder / FITS))
-        or _is_report_data(_read_json(folder / EXHIBITS))
+        or _is_report_data(_read_json(folder / REPORT_DATA))
         or sum(_begins_as_written(folder / name) for name in FIXED_NAMES) >= _LEAST_REMAINS
     )
 

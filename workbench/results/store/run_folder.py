@@ -21,7 +21,6 @@ from workbench.results.records.run_results import FORMAT, Results
 from workbench.results.store import swap
 from workbench.results.store.ownership import (
     DRAWS,
-    EXHIBITS,
     FITS,
     FIXED_NAMES,
     PRIVATE,
@@ -34,7 +33,7 @@ from workbench.results.store.ownership import (
     subject_of_run,
 )
 
-__all__ = ["EXHIBITS", "FITS", "PRIVATE", "REPORT", "RESULTS", "draws_file"]
+__all__ = ["FITS", "PRIVATE", "REPORT", "REPORT_DATA", "RESULTS", "draws_file"]
 
 
 _ELSEWHERE = "choose another folder with --out"
