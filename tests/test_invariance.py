@@ -148,7 +148,9 @@ def test_findings_risks_and_crude_figures(seed):
     regression = run.results.models[0].regression
     assert (other.mle.status, other.mle.loglik) == (run.mle.status, approx(run.mle.loglik, abs=1e-4))
     assert (other.mle.sandwich is None, alarms(other)) == (run.mle.sandwich is None, alarms(run))
-    for sentence, again in zip(run.results.finding_texts("result")[:2], other.results.said("result"), strict=False):
+    for sentence, again in zip(
+        run.results.finding_texts("result")[:2], other.results.finding_texts("result"), strict=False
+    ):
         (words, figures), (other_words, other_figures) = parted(sentence), parted(in_first_words(again))
         assert (other_words, other_figures) == (words, approx(figures, rel=0.01))  # a last printed digit
     for label, quantity in regression.quantities.items():

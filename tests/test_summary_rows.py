@@ -91,7 +91,7 @@ def read(tmp_path, lines, **keywords):
 def test_only_the_observations_are_left(tmp_path, form):
     table = read(tmp_path, [HEADER, *FORMS[form]])
     pd.testing.assert_frame_equal(table.frame, WARDS)
-    assert "left out" in table.said()[0]
+    assert "left out" in table.notes_for_terminal()[0]
     assert table.row(8) == f"row {FORMS[form].index(ROWS[8]) + 2}"
 
 

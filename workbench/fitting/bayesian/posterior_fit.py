@@ -180,7 +180,7 @@ def _doubts(draws: Draws, may_be_improper: bool, mode_count: int) -> list[str]:
         doubts.append(f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT}). {advice}")
     if ess < LEAST_ESS:
         doubts.append(
-            f"The draws are worth only {ess:.0f} independent ones, where {LEAST_ESS} are the least to trust. "
+            f"The draws are worth only {ess:.0f} independent ones, where {LEAST_ESS} are needed. "
             "Take more with --draws."
         )
     if draws.divergences:

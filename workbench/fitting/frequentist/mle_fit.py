@@ -44,7 +44,7 @@ _BUILT_IN_METHODS = ("newton", "gradient-descent")  # the others are those of Py
 _MANY_CELLS = 2_000_000  # rows × parameters, from which Newton's method is the default search
 _MOST_MAXIMA_TRIED = 5  # each after a profile has found a point above the one before
 _WRONG_DERIVATIVES = (
-    "The derivatives of this graph disagree with differences of its own values, so no maximum can be certified. "
+    "The derivatives of this graph disagree with differences of its own values, so no maximum can be confirmed. "
     "If it has an operation of your own, check that gradient with pytensor.gradient.verify_grad."
 )
 
@@ -260,7 +260,7 @@ def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> 
     remarks = []
     if incomplete:
         remarks.append(
-            f"An end of the profile interval of {listing(incomplete)} is withheld: no maximum was certified there."
+            f"An end of the profile interval of {listing(incomplete)} is withheld: the fit did not converge there."
         )
     if summariser.in_two_parts:
         remarks.append(

@@ -92,12 +92,12 @@ def failure(maximum: Maximum) -> tuple[Status, str]:
     if rough:
         return "unsupported", (
             f"The likelihood has a kink or a jump in {listing(names_at(model, np.array(rough)))} where it is highest, "
-            "so there is no Hessian to certify a maximum or to give standard errors. Use the posterior, or a smooth "
+            "so there is no Hessian to confirm a maximum or to give standard errors. Use the posterior, or a smooth "
             "model."
         )
     steep = np.flatnonzero(slopes >= _STEEP * slopes.max())
     return "failed", (
-        "The search ended without a certified maximum: the log-likelihood is not yet level in "
+        "The search did not converge: the log-likelihood is still changing in "
         f"{listing(names_at(model, steep))}. It may rise without limit. Use the posterior, simplify the model, or set "
         "initval near the values you expect."
     )

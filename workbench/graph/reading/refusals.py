@@ -120,7 +120,7 @@ def _why_not_differentiable(parts: Parts, has_gradient: bool) -> str | None:
         )
     if not has_gradient:
         return (
-            "An operation in this graph has no derivative, so no maximum can be certified. Use the posterior, "
+            "An operation in this graph has no derivative, so no maximum can be confirmed. Use the posterior, "
             "or write the likelihood with PyTensor's own operations."
         )
     return None

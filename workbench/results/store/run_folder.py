@@ -25,6 +25,7 @@ from workbench.results.store.ownership import (
     FIXED_NAMES,
     PRIVATE,
     REPORT,
+    REPORT_DATA,
     RESULTS,
     draws_file,
     files_of_run,
