@@ -1,4 +1,4 @@
-"""This module imports ArviZ's statistics without loading JAX, which only NUTS needs.
+"""This module imports ArviZ's statistics without loading JAX, which most runs do not need.
 
 The statistics themselves use only NumPy and SciPy. But to import any part of `arviz_stats` imports `arviz_base`, whose
 converter for NumPyro asks `lazy_loader` for JAX and NumPyro. That puts a lazy `jax` in `sys.modules`, which loads as

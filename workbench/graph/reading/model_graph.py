@@ -23,7 +23,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.declaration import Declaration
-from workbench.graph.nodes import op_name, value_ancestors
+from workbench.graph.nodes import op_name, outputs_on, value_ancestors
 from workbench.graph.observed_variables import Simulator, outcome_of
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.named_variables import VariableReader
@@ -93,7 +93,7 @@ class ModelGraph:
             self._read(roles, row_by_row)
 
             # Whether a prior is vague shows only against the compiled likelihood, so the model may be read twice.
-            guessed_latents = [name for name, reason in self.parts.reasons.items() if reason is Reason.OWN_ROWS]
+            guessed_latents = [rv.name for rv in self.parts.latents_by(Reason.OWN_ROWS)]
             self.vague = with_vague_priors(self.compiled, guessed_latents)
             if self.vague:
                 self._read(roles | dict.fromkeys(self.vague, "parameter"), row_by_row)
@@ -101,7 +101,7 @@ class ModelGraph:
     def distribution(self, rv: Tensor) -> Tensor:
         """Return a random variable whose arguments are functions of the free variables' values."""
         inputs = [self.valued.get(argument, argument) for argument in rv.owner.inputs]
-        return rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index]
+        return outputs_on(rv.owner, inputs)[rv.index]
 
     def log_posterior(self) -> Tensor:
         """Return PyMC's own log density of the unconstrained variables, without outcomes that are merely missing."""

@@ -181,7 +181,7 @@ def _suspected_flaw(rv: Tensor, model: Any) -> Flaw | None:
     if any(op_name(v) in _FLAT for v in constituents):
         return Flaw.IMPROPER
     if op_name(rv) == "ICARRV" and _count_islands(_adjacency(rv)) > 1:
-        return Flaw.IMPROPER  # PyMC's constraint on the sum fixes the mean of one island only.
+        return Flaw.IMPROPER  # PyMC constrains only the overall sum, so the islands' means are free to part.
     if rv.dtype.startswith("float") and any(op_name(v) in _WITH_ATOMS for v in constituents):
         return Flaw.ATOMS
     if any(isinstance(v.owner.op, CustomDistRV) for v in constituents):

@@ -92,9 +92,8 @@ class Quadrature(Marginal):
     def __init__(self, model: CompiledModel) -> None:
         super().__init__(model)
         self.tolerance = _TIGHT  # where more nodes cost little
-        self.dimensions = min(
-            self.structure.largest_set_size, MOST_DIMENSIONS + 1
-        )  # one too many stands for any excess
+        # One dimension too many stands for any excess.
+        self.dimensions = min(self.structure.largest_set_size, MOST_DIMENSIONS + 1)
         self._rung = _FIRST_RUNG
         self._is_held = False
         self._of_latent, self._of_row = self.structure.sets

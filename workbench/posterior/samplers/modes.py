@@ -1,8 +1,9 @@
 """This module finds the posterior's modes on the unconstrained scale, which guide every sampler.
 
-One search starts from the maximum-likelihood estimate. Unless the posterior is known to have a single mode, others
-start from points scattered about the prior. The modes are ranked by their mass under Laplace's approximation, which is
-the density there times the determinant of the covariance factor.
+One search starts from the caller's hint, such as the maximum-likelihood estimate. Others start from points scattered
+about the prior, unless the first succeeds and either the posterior is known to have a single mode or latent variables
+make each search costly. The modes are ranked by their mass under Laplace's approximation, which is the density there
+times the determinant of the covariance factor.
 """
 
 from functools import reduce
