@@ -70,7 +70,8 @@ def fit(declaration: Declaration, options: Options, progress: Progress | None = 
     Returns
     -------
     Fit
-        Also where no maximum was found, or a step broke: `mle.record.status` and `faults` then say so.
+        Also where no maximum was found, or a step of the fitting broke: `mle.record.status` and `faults` then say so.
+        A fault in reading the model is raised.
 
     Raises
     ------

@@ -177,7 +177,7 @@ class Summariser(WaldSummariser):
     parameters
         The estimates of the model's parameters, by which the need for robust standard errors is judged.
     options
-        Of which `level`, `profile` and `robust` are used.
+        It uses `level`, `profile` and `robust`. Tests that are simulated at this maximum take their `seed` from here.
     faults
         Where to say what is withheld, if a step breaks.
     has_independent_events

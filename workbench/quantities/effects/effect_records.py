@@ -66,7 +66,7 @@ def _effects(
         )
         effect = NamedEffect(
             column=exposure.column,
-            reference=next(iter(exposure.values)),
+            reference=exposure.reference,
             is_amount=exposure.is_amount,
             comparisons=comparisons,
         )
