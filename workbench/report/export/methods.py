@@ -258,7 +258,7 @@ def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
         how = ", or else by ".join(kinds)
         yield f"For each predictor, all the terms that contain it were tested together, by {how}."
     if given := conditioning(regression):
-        yield f"The model's contrasts are {given}."
+        yield f"The model's own contrasts are {given}."
     if (column := regression.described_outcome.competing) is not None:
         yield f"Rows with any other value of {column} were censored, so the model is of the cause-specific hazard."
     elif regression.survival:

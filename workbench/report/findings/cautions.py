@@ -143,7 +143,7 @@ def _influential_rows(model: ModelResult, influence: Influence) -> str:
     if others:
         names = listing((prose_name(model, label) for label in others), _MOST_NAMED)
         sentences.append(f"So {'does' if len(others) == 1 else 'do'} {names}.")
-    sentences.append("Look there for an error of entry, or for a code such as 999 that means a missing value.")
+    sentences.append("Look there for a data-entry error, or for a code such as 999 that means a missing value.")
     return " ".join(sentences)
 
 

@@ -118,7 +118,9 @@ def agreement(results: Results) -> str:
     sentences = [*_on_means(results, measured, is_complete), *_on_widths(results, measured)]
     if without_se := [_name(results, difference) for difference in compared if difference.estimate.se is None]:
         names = listing(without_se, _MOST_NAMED)
-        sentences.append(f"The likelihood alone does not determine {names}, so the posterior there rests on the prior.")
+        sentences.append(
+            f"The likelihood alone does not determine {names} closely, so the posterior there depends on the prior."
+        )
     return " ".join(sentences)
 
 

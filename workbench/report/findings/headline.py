@@ -168,7 +168,8 @@ def _effects(model: ModelResult, regression: RegressionResult, confidence_level:
     if left_to_tables:
         yield f"For {listing(left_to_tables)}, see the tables."
     if curves := [name for name in notable if predictors[name].is_curve]:
-        yield f"The model fits a curve or a product in {listing(curves)}, so that effect has no single estimate."
+        effects = "its effect" if len(curves) == 1 else "the effect of each"
+        yield f"The model fits a curve or a product in {listing(curves)}, so no single estimate gives {effects}."
 
 
 def _contrasts_that_fit(regression: RegressionResult, names: list[str]) -> tuple[list[Contrast], list[str]]:

@@ -150,7 +150,7 @@ def _why_no_p_value(test: LrTest) -> str:
             return f"{larger} adds nothing to {smaller}"
         return f"no robust test is valid for {pair}, and their LR test (G = {fixed(test.statistic)}) is not relied on"
     if analytic_kind(test) != "lr":
-        return f"no test is valid for {pair}, since its coefficients leave no degrees of freedom between groups"
+        return f"no test is valid for {pair}, since the coefficients leave no degrees of freedom between groups"
     return f"no χ² p-value is valid for {pair} (G = {fixed(test.statistic)})"
 
 

@@ -35,11 +35,14 @@ def robust_findings(results: Results) -> Iterator[str]:
     else:
         they_do = "estimate the outcomes' variance from the data"
     yield (
-        f"Wherever they can be computed, the intervals and tests quoted here use robust standard errors, which "
+        "The intervals and tests quoted here use robust standard errors, wherever those can be computed. They "
         f"{they_do}. {_MODEL_BASED_RESULTS} still assume {model_based_assumption(models)}."
     )
     if all(_rescaled_summaries(model) and not _too_narrow(model) for model in models):
-        yield f"Judged by the robust standard errors, no credible interval is {TOO_NARROW} times too narrow."
+        yield (
+            "Judged by the robust standard errors, no credible interval is too narrow by a factor of "
+            f"{TOO_NARROW} or more."
+        )
 
 
 def robust_cautions(model: ModelResult) -> Iterator[str]:
@@ -63,7 +66,7 @@ def _why_used_unasked(model: ModelResult, sandwich: SandwichUse) -> str:
         evidence = f"the robust SE of {prose_name(model, label)} is {ratio} times as large"
     else:
         evidence = "for a contrast among its coefficients, the robust SE is far larger"
-    scope = " wherever that is the more cautious" if model.groups else ""
+    scope = " wherever those give the more cautious result" if model.groups else ""
     return (
         f"This model's own standard errors are much too small: {evidence}. So the intervals and tests quoted for it "
         f"use robust standard errors{scope}. {_MODEL_BASED_RESULTS} do not, and overstate the evidence."

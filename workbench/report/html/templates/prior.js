@@ -200,7 +200,7 @@
     if (!tipping.clearDownTo) return "The saved draws cannot show the tipping point.";
     let text = `The result holds for a sceptic who was ${belief(tipping.clearDownTo)}. The saved draws can follow no further.`;
     if (tipping.approximateWidth) {
-      text += ` By a normal approximation, it is lost for one who was ${belief(tipping.approximateWidth)}.`;
+      text += ` By a normal approximation, the result no longer holds for one who was ${belief(tipping.approximateWidth)}.`;
     }
     return text;
   }
