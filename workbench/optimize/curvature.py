@@ -77,7 +77,7 @@ class Curvature:
         return np.asarray(self.directions @ (slopes / np.maximum(np.abs(self.values), self.tolerance)))
 
     def change_to(self, other: "Curvature") -> float:
-        """Return how far the other information differs, as a share of this one, in the worst direction."""
+        """Return the largest entry of the change of information, in coordinates in which this one is the identity."""
         factor = self.covariance_factor
         relative_change = factor.T @ (other.information - self.information) @ factor
         return float(np.abs(relative_change).max(initial=0.0))

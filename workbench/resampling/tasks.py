@@ -25,7 +25,7 @@ from workbench.common.threads import cores, repeatable_numerics
 from workbench.common.turns import after_fork
 
 _WORTH_PROCESSES = 8.0  # seconds of work, below which starting processes costs more than they save
-_PATIENCE = 20  # seconds to wait for a scheduler, or for a worker to join it
+_PATIENCE = 20  # seconds for which a cluster may have no worker; the other waits are in proportion to it
 _POLLING = 0.1  # seconds between looks at a cluster's tasks
 
 _LOCAL = "local"  # the token of a job that stays in this process, and so is never pickled

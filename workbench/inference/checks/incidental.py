@@ -42,7 +42,7 @@ class Axes(NamedTuple):
 
 
 def incidental_axes(maximum: Maximum) -> Axes | None:
-    """Return the incidental parameters and the shared ones, or None if there are none of either."""
+    """Return the incidental parameters and the shared ones, or None unless there are some of each."""
     model = maximum.model
     if model.size <= _MANY or model.kind.is_conditional:
         return None
@@ -51,12 +51,13 @@ def incidental_axes(maximum: Maximum) -> Axes | None:
 
 def _with_few_rows(model: CompiledModel) -> Axes | None:
     """Return the parameters that each rest on a few rows, if there are many."""
-    likelihood, counts = model.likelihood, model.units.counts
+    likelihood = model.likelihood
     if likelihood.length * _LEAST_SHARE > _FEW_ROWS * model.size:  # too few parameters to touch that share
         return None
     enters = _incidence(model, likelihood)[:, : model.size]
     trials = [_independent_trials(outcome) for outcome in model.outcomes]
     potential_rows = np.ones(likelihood.length - sum(map(len, trials)))
+    counts = model.units.counts
     rows_entered = counts @ enters
     trials_entered = (np.concatenate([*trials, potential_rows]) * counts) @ enters
     is_incidental = (rows_entered > 0) & (rows_entered <= _FEW_ROWS) & (trials_entered <= _FEW_TRIALS)

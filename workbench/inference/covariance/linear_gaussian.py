@@ -6,7 +6,7 @@ G = n·log(RSS₀/RSS₁), and so
 
     F = (exp(G/n) − 1) (n − p)/q.
 
-Such a model is recognised from its graph, so one that is written by hand has them as well as a formula.
+Such a model is recognised from its graph, so a model that is written by hand has them, just as a formula does.
 """
 
 from dataclasses import dataclass, replace

@@ -22,7 +22,7 @@ from workbench.optimize.batched_newton import batched_newton
 
 _TIED = 1e-12  # a relative difference of risks
 _MANY_ROWS = 100_000  # beyond which the AUC is worth a quicker sort
-_NOISY_BITS = 11  # the last of a risk's 52, which that sort drops, so that it ties about what `_TIED` does
+_NOISY_BITS = 11  # that sort drops so many last bits of a risk and reuses the next, to tie about as `_TIED` does
 _SAME_ROW_DECIMALS = 10  # to which the logarithms of like rows' fitted risks agree
 _LEAST_RISK = 1e-16  # keeps the log odds finite
 _NEARLY_CALIBRATED = 0.7  # the log of expected over observed events

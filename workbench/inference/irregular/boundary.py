@@ -17,10 +17,10 @@ from scipy.linalg import qr
 from workbench.common.arrays import Array
 from workbench.inference.irregular.plateau import NO_CHANGE, find_plateau
 from workbench.likelihood.term import Objective, Point
-from workbench.optimize import objectives
 from workbench.optimize.convergence import Ascent, Stop
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
+from workbench.optimize.objectives import Restricted
 
 _WORTH_RELEASING = 1e-11  # a relative gain in log-likelihood for which a boundary is released
 _OUTWARD_STEP = 0.1  # a bounded coordinate's step that, at a stationary point, suggests a boundary
@@ -128,7 +128,7 @@ def climb(
     path: list[Point] = []
     patient = False  # at first, Newton's method stops at any sign of a boundary
     for _ in range(2 * len(start) + 8):  # enough to hold and release every coordinate
-        restricted = objectives.Restricted(objective, x, free_axes(len(x), boundaries, fixed))
+        restricted = Restricted(objective, x, free_axes(len(x), boundaries, fixed))
         ascent = newton(restricted, x[restricted.free], bounded[restricted.free], patient)
         x = restricted.lift(ascent.point.x)
         path += [Point(restricted.lift(point.x), point.value) for point in ascent.path]

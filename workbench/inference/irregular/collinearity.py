@@ -1,4 +1,4 @@
-"""This module finds pairs of blocks of coefficients, such as two terms of a formula, that the data can hardly separate.
+"""This module finds pairs of blocks of coefficients, such as two terms of a formula, that are nearly collinear.
 
 With V the covariance and I its inverse, the variance inflation of a block b in its worst direction is the largest
 eigenvalue of V_bb·I_bb. For one coefficient that is the usual variance inflation factor, and the product of all the

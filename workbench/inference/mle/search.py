@@ -1,7 +1,8 @@
 """This module finds the maximum of a model's likelihood, by climbing from several starts and keeping the best end.
 
-1. Climb from the initial point. For a model like a GLM, that is as a rule enough.
-2. Otherwise climb from random points around it, and from the peaks that a scan of the priors' range shows.
+1. Climb from the initial point.
+2. Climb from random points around it, unless the model is like a GLM and the first climb converged, and from the peaks
+   that a scan of the priors' range shows. A large table may be spared both.
 3. Try the supremum at a barrier, which a climb would seldom come upon.
 4. Choose the best, see whether it is on a ridge, and finish it in extended precision if rounding would show.
 
