@@ -139,3 +139,14 @@ def test_a_stratum_in_an_option_is_numbered_like_any_other():
     run = wb.regress(table, "Surv(t, died) ~ strata(mrn)", family="weibull", **asked, **QUICK)
     assert "secret" not in run.results.to_json()
     assert "strata(mrn)[T.#" in run.options.derive[0]
+
+
+@pytest.mark.parametrize("typed_as", ["my  hôpital", "my ho\u0302pital"])
+def test_a_group_in_an_option_is_numbered_however_its_column_is_typed(typed_as):
+    rng = np.random.default_rng(1)
+    groups = np.arange(120) % 12
+    y = rng.normal(size=12)[groups] + rng.normal(size=120)
+    table = pd.DataFrame({"y": y, "my hôpital": [f"secret{group}" for group in groups]})
+    run = wb.regress(table, "y ~ (1 | `my hôpital`)", derive=f"twice = 2 * `1|{typed_as}[secret3]`", **QUICK)
+    assert "pital[#" in run.options.derive[0]
+    assert "secret" not in run.results.to_json()

@@ -81,7 +81,7 @@ class Run:
         """The options of the run, as attributes named like the keywords of `fit`. It is None before release 0.3.0.
 
         `jobs` and `scheduler` are not kept, and are None. Nor are clusters that were given as labels: `cluster` is
-        then `"<a label for each row>"`.
+        then `"<a label for each row>"`. Where the report numbers a group or a stratum, so does `derive`.
 
         Examples
         --------
@@ -96,7 +96,7 @@ class Run:
         """What was asked of `regress` or `workbench fit`. It is None for PyMC models, and before release 0.3.0.
 
         Its attributes are `formulas`, `families`, `links`, `weights`, `priors`, `effects`, `by`, `time`,
-        `case_control` and `cluster`.
+        `case_control` and `cluster`. Where the report numbers a stratum, so does `priors`.
         """
         saved = self.results.options
         if saved is None or not self.results.formulas:

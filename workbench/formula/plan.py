@@ -55,9 +55,7 @@ class Plan:
     data: Data
     frame: pd.DataFrame  # the rows and columns used
     left_out: pd.DataFrame  # the rows that lack a value
-    terminal_notes: list[
-        str
-    ]  # the notes for the terminal. They include those on unused columns, which a run may not hold
+    terminal_notes: list[str]  # with those on unused columns, which a run may not hold
 
     @property
     def title(self) -> str:

@@ -17,7 +17,7 @@ from workbench.formula.language.usage import columns_of
 
 @dataclass(frozen=True)
 class Question:
-    """The options that say what to report of a fit, and how its rows were sampled. None changes the likelihood."""
+    """The options that say what to report of a fit, and how its rows were sampled. They leave its model alone."""
 
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
     by: str | None = None

@@ -7,6 +7,7 @@ say nothing of the labels. A seeded shuffle could be undone by anyone who can gu
 """
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -30,6 +31,16 @@ class _Figures(NamedTuple):
     values: tuple[float | None, ...]
 
 
+def _as_typed(name: str) -> str:
+    """Return a pattern for a name in any spelling that --derive accepts, since its text is saved as it was typed.
+
+    There a space may be any white space, and an accent may be a character of its own.
+    """
+    spellings = dict.fromkeys([name, unicodedata.normalize("NFD", name)])
+    patterns = [r"\s+".join(map(re.escape, re.split(" +", spelling))) for spelling in spellings]
+    return f"(?:{'|'.join(patterns)})"
+
+
 class Labels:
     """The labels of one grouping, as in 1|ward[north], or of one set of strata, as in shape_strata(ward)[T.north]."""
 
@@ -38,10 +49,10 @@ class Labels:
         self.are_strata = are_strata
         self._models = list(models)
         if are_strata:
-            self._before_label = re.compile(rf"{re.escape(name)}\[(?:T\.)?")
+            self._before_label = re.compile(rf"{_as_typed(name)}\[(?:T\.)?")
         else:
             in_pymc = name.replace("/", "∕").replace("::", ":").rstrip(":_")  # as the builder must spell it
-            self._before_label = re.compile(rf"\|{re.escape(in_pymc)}[:_]*(?:_z)?'*\[")
+            self._before_label = re.compile(rf"\|{_as_typed(in_pymc)}[:_]*(?:_z)?'*\[")
 
     @cached_property
     def numbers(self) -> dict[str, str]:

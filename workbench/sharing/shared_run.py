@@ -35,9 +35,7 @@ class Shared(NamedTuple):
 
     results: Results
     key: Key  # from the numbers back to the labels
-    conceal_report_data: Callable[[ReportData], ReportData] = (
-        _unchanged  # conceals the report's data, which is made only if needed
-    )
+    conceal_report_data: Callable[[ReportData], ReportData] = _unchanged  # that data is made only if it is needed
 
 
 def share_analysis(analysis: "Analysis") -> Shared:

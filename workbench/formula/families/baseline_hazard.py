@@ -1,8 +1,8 @@
 """The cumulative hazard of a Cox model, which its partial likelihood leaves out.
 
-Within each stratum the baseline H(t) is a sum of steps, one at each time of an event (Breslow, 1972). It is uncertain
-in two ways: through the coefficients β, and by the chance of the events themselves. Both are carried to first order.
-From each step on, a row with predictors x has
+Within each stratum the baseline H(t) is a sum of steps, one at each time of an event: Breslow's (1972) estimate, with
+Efron's correction for ties. It is uncertain in two ways: through the coefficients β, and by the chance of the events
+themselves. Both are carried to first order. From each step on, a row with predictors x has
 
     log H(t | x) = intercept + (x − mean)·β + error·ε,
 

@@ -5,8 +5,6 @@ from typing import Literal
 from workbench.results.records.base import MaybeNumber, Number, Record
 
 OVERDISPERSED = 1.3  # the dispersion from which it matters
-
-
 MISFIT_P = 0.01  # the p-value below which a check of fit has failed
 
 
@@ -18,7 +16,7 @@ class Checks(Record):
     overdispersed: bool = False
     zeros: MaybeNumber = None  # the number that were observed
     zeros_expected: MaybeNumber = None
-    zeros_p: MaybeNumber = None
+    zeros_p: MaybeNumber = None  # one-sided, for too many
     events: MaybeNumber = None  # of a binary outcome, as are the next three
     auc: MaybeNumber = None
     brier: MaybeNumber = None
@@ -35,9 +33,7 @@ class Residuals(Record):
 
     rows: int
     p: Number
-    departure: (
-        Literal["low", "high", "wide", "narrow", "left", "right", "heavy", "light"] | None
-    )  # how they differ from that
+    departure: Literal["low", "high", "wide", "narrow", "left", "right", "heavy", "light"] | None  # how they differ
 
 
 class Shift(Record):
@@ -93,7 +89,7 @@ class Simulation(Record):
     """What --simulate finds, by refitting data sets that are drawn from the fit."""
 
     data_sets: int
-    failed: int = 0  # the number that could not be fitted
+    failed: int = 0  # the number to which this model could not be fitted
     coverage: dict[str, Coverage]  # by parameter
     message: str | None = None
 

@@ -1,9 +1,7 @@
 """The records of the effects that --effect names, with the crude figures that stand beside them."""
 
 from workbench.results.records.base import Interval, MaybeNumber, Number, Record
-from workbench.results.records.descriptions import (
-    Units,
-)
+from workbench.results.records.descriptions import Units
 from workbench.results.records.p_value_results import Test
 
 

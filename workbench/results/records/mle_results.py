@@ -42,7 +42,7 @@ class SandwichUse(Record):
 
     asked: bool  # by --robust or --cluster, and not because the data called for them
     cluster: str | None = None  # what the units are, if they are not rows
-    rows: int
+    rows: int  # with one for each repeat of a row under frequency weights
     clusters: int | None = None
     even_clusters: MaybeNumber = None  # the effective number of clusters, given how uneven their sizes are
     worst: str | None = None  # the parameter whose SE the model understates most

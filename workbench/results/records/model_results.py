@@ -42,7 +42,7 @@ class Missing(Record):
 class GroupEffect(Record):
     """One group's random effect."""
 
-    unpooled: MaybeNumber  # from the group's own rows, with no shrinkage
+    unpooled: MaybeNumber  # its limit as the shrinkage fades, which is infinite if its outcomes are all alike
     mode: MaybeNumber  # its conditional mode, given the MLE
     mean: MaybeNumber = None  # of the posterior
     interval: Interval | None = None

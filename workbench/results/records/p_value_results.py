@@ -47,6 +47,7 @@ class Test(PValues):
 
     @property
     def is_simulated(self) -> bool:
+        """Whether its events are so few that it needs a simulated p-value, which it may still lack."""
         return self.reported is not None and self.reported.reason == "few_events"
 
     @property
@@ -54,9 +55,9 @@ class Test(PValues):
         """The reported p-value."""
         return self.reported.p if self.reported else None
 
-    def is_clear(self, level: float) -> bool:
-        """Return whether the reported test rejects at the significance level 1 − `level`."""
-        return self.reported_p is not None and self.reported_p < 1 - level
+    def is_clear(self, confidence_level: float) -> bool:
+        """Return whether the reported test rejects at the significance level 1 − `confidence_level`."""
+        return self.reported_p is not None and self.reported_p < 1 - confidence_level
 
 
 class TermTest(Test):

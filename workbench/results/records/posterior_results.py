@@ -46,7 +46,7 @@ class LooChecks(Record):
     """How far the leave-one-out (LOO) log predictive density can be trusted."""
 
     se: MaybeNumber  # of elpd_loo
-    highest_k: MaybeNumber  # the largest Pareto k of the rows' importance weights
+    highest_k: MaybeNumber  # the largest Pareto k of the rows' importance weights, before any refit
     refitted_rows: int  # which importance sampling could not leave out, so that the model was fitted again
     unsound_rows: int  # whose values are still unreliable
     subsample: int | None = None  # the number of rows that were scored, if not all were
@@ -85,7 +85,7 @@ class Posterior(Record):
     status: Literal["ok", "unreliable"]
     message: str | None  # explains the status
     method: str  # the sampler
-    draws: int = 0
+    draws: int = 0  # in all the chains together
     divergences: int = 0
     saturated: int = 0  # trajectories that reached the greatest depth of tree
     ess: MaybeNumber = None  # the smallest effective sample size

@@ -32,7 +32,7 @@ class Score(Record):
     risks: tuple[Number, ...] = ()  # at each total, from 0
     totals_seen: tuple[int, int] | None = None  # the least and the greatest among the fitted rows
     auc: MaybeNumber = None
-    auc_lost: MaybeNumber = None  # against the model itself
+    auc_lost: MaybeNumber = None  # the model's own AUC, less the score's
     mean_risk_gap: MaybeNumber = None  # between a fitted row's risk by the score and by the model
     largest_risk_gap: MaybeNumber = None
     message: str | None = None  # why there is no score
@@ -81,7 +81,7 @@ class RegressionResult(Record):
     quantities: dict[str, QuantityDescription] = {}  # of the named effects; one with no meaning is left out
     observed: Observed | None = None
     chosen_priors: tuple[str, ...] | None = None  # the parameters whose prior the user gave
-    event: str | None = None  # what counts as the event of a binary outcome
+    event: str | None = None  # what counts as the event, of a binary outcome or of a time
     ratio_name: str | None = None  # what an exponentiated coefficient is, such as an odds ratio
     ratios: dict[str, Measure] | None = None  # those exponentiated coefficients
     terms: tuple[TermTest, ...] | None = None

@@ -199,7 +199,7 @@ class Crude(Record):
 
 
 class ModelReportData(Record):
-    """What the report and the exports show of one model. A model that is not pictured has only its equations."""
+    """What the report and the exports show of one model. One that is not pictured has no figures."""
 
     equations: tuple[Equation, ...]
     faults: tuple[str, ...] = ()  # what is left out because the workbench broke

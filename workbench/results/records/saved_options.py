@@ -1,4 +1,7 @@
-"""The `options` block of results.json: the Python keywords that would repeat the run."""
+"""The `options` block of results.json: the Python keywords that would repeat the run.
+
+Like any other text in the file, a prior's name or a derived quantity has a number in place of a private label.
+"""
 
 from typing import TYPE_CHECKING, TypedDict
 

@@ -47,6 +47,8 @@ def _write_variable(group: "Group", name: str, variable: "xr.Variable") -> None:
     if values.dtype.kind == "b":
         values = values.astype("int8")
         attributes["dtype"] = "bool"
+    elif values.dtype == "float16":  # nor has it half precision
+        values = values.astype("float32")
     elif values.dtype.kind == "U":
         values = values.astype(object)
     saved = group.createVariable(name, str if values.dtype.kind == "O" else values.dtype, variable.dims)

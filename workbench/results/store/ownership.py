@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = "results.json"
-REPORT_DATA = "exhibits.json"  # the report's data
+REPORT_DATA = "exhibits.json"
 FITS = "fits.json"
 REPORT = "report.html"
 FIXED_NAMES = (RESULTS, REPORT_DATA, FITS, REPORT)  # which runs of every format have
