@@ -109,8 +109,8 @@ def names_of(given: object, name: str) -> tuple[str, ...]:
 
 
 def texts_by_name(given: object, name: str) -> dict[str, str]:
-    """Return a dictionary of texts, which is empty for None."""
-    if given is None:
+    """Return a dictionary of texts, which is empty for None or an empty list."""
+    if given is None or (isinstance(given, list | tuple) and not given):
         return {}
     if not isinstance(given, Mapping):
         raise InputError(f"{name} must be a dictionary that gives a text for each name.")
