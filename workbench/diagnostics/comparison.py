@@ -65,7 +65,7 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
     assert small and large and summariser  # every fit with a maximum has a summariser
     df = large.rank - small.rank
     # Robust and small-sample tests need the restriction itself, and not only G.
-    needs_restriction = summariser.robust is not None or not large.model.kind.sums_rows
+    needs_restriction = summariser.robust is not None or large.model.kind.has_random_effects
     nested = nesting(small, large, seed, with_restriction=needs_restriction)
     if nested is None:
         raise _NoTestError(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
-from workbench.likelihood.integration import BY_LAPLACE, BY_QUADRATURE
+from workbench.likelihood.integration import BY_LAPLACE
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.results.records.model_results import ModelResult
 
@@ -17,14 +17,14 @@ _HARMLESS_SHARE = 0.25  # of the gap between two models
 
 
 def have_different_integrals(first: Maximum, second: Maximum) -> bool:
-    """Return whether one is by Laplace's method and the other by quadrature."""
+    """Return whether one has the error of Laplace's method, and the other has had that error removed."""
     kinds = [first.model.kind, second.model.kind]
-    return BY_LAPLACE in kinds and BY_QUADRATURE in kinds
+    return any(kind.is_approximate for kind in kinds) and any(kind.corrects_laplace for kind in kinds)
 
 
 def by_laplace(maximum: Maximum, seed: int) -> Maximum:
     """Return the model's maximum by Laplace's method, whose error is much the same in similar models and so cancels."""
-    if maximum.model.kind == BY_LAPLACE:
+    if maximum.model.kind.is_approximate:
         return maximum
     return maximise(replace(maximum.model, kind=BY_LAPLACE), seed, start=maximum.interior, scatter=False)
 
@@ -34,7 +34,7 @@ def errors_of_integrals(maxima: dict[str, Maximum], records: dict[str, ModelResu
 
     Where that could not be checked, it is taken to be the largest error of that method in the run's other models.
     """
-    approximated = [name for name, maximum in maxima.items() if maximum.model.kind == BY_LAPLACE]
+    approximated = [name for name, maximum in maxima.items() if maximum.model.kind.is_approximate]
     checked = {}
     for name in approximated:
         check = records[name].laplace

@@ -8,7 +8,7 @@ with its rows is the unit that has a score, and that a bootstrap resamples.
 This module chooses a method of integration, and offers it as a `LikelihoodKind`. The methods are in `marginal`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -20,7 +20,7 @@ from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.likelihood.marginal.general_quadrature import GeneralQuadrature
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.nested_quadrature import NestedQuadrature
-from workbench.likelihood.marginal.quadrature import ENOUGH, Quadrature
+from workbench.likelihood.marginal.quadrature import ENOUGH, Integration, Quadrature
 from workbench.likelihood.marginal.structure import structure_of
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.sampling_units import SamplingUnits
@@ -32,15 +32,16 @@ _MOST_ON_PLAIN_GRID = 2  # latents in a set, beyond which a nested rule needs fe
 
 @dataclass(frozen=True)
 class MarginalKind(LikelihoodKind):
-    """A likelihood whose continuous latent variables are integrated out, by the method that `marginal` builds."""
+    """A likelihood whose continuous latent variables are integrated out. Each subclass is a method of doing so."""
 
-    marginal: Callable[[CompiledModel], Marginal]
     sums_rows: ClassVar[bool] = False
+    rows_have_latents: ClassVar[bool] = True
+    has_random_effects: ClassVar[bool] = True
     is_costly: ClassVar[bool] = True
     is_conditional: ClassVar[bool] = False
 
-    def objective(self, model: CompiledModel) -> Objective:
-        return self.marginal(model)
+    def objective(self, model: CompiledModel) -> Marginal:
+        return Marginal(model)
 
     def guide(self, objective: Objective, x: Array) -> Objective:
         # An objective that is only built on the integral, as REML's is, has no rule of integration to hold.
@@ -74,7 +75,7 @@ class MarginalKind(LikelihoodKind):
 
     def unit_scores(self, model: CompiledModel, x: Array, directions: Array) -> Iterator[ScoreBlock]:
         """Yield one block with every unit, from central differences of the units' log-likelihoods."""
-        marginal = self.marginal(model).held_at(x)
+        marginal = self.objective(model).held_at(x)
         likelihood = model.likelihood
         set_of_row = _set_of_row(model)
         unit_of_row = self.unit_of_row(model)
@@ -141,9 +142,42 @@ def quadrature_for(model: CompiledModel) -> Quadrature:
     return Quadrature(model)
 
 
-BY_LAPLACE = MarginalKind("Laplace", Marginal)
-BY_QUADRATURE = MarginalKind("adaptive quadrature", quadrature_for)
-GAUSSIAN = MarginalKind("exact gaussian integral", Marginal)  # for which Laplace's method has no error
+@dataclass(frozen=True)
+class LaplaceKind(MarginalKind):
+    """The integral by Laplace's approximation."""
+
+    name: str = "Laplace"
+    is_approximate: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class GaussianKind(MarginalKind):
+    """An integral of a gaussian function, for which Laplace's method has no error."""
+
+    name: str = "exact gaussian integral"
+    is_gaussian_integral: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class QuadratureKind(MarginalKind):
+    """The integral by adaptive Gauss–Hermite quadrature."""
+
+    name: str = "adaptive quadrature"
+    corrects_laplace: ClassVar[bool] = True
+
+    def objective(self, model: CompiledModel) -> Quadrature:
+        return quadrature_for(model)
+
+    def quadrature_at(self, objective: Objective, x: Array) -> Integration | None:
+        if not isinstance(objective, Quadrature):  # it is only built on the integral, and has no rule of its own
+            return None
+        mode = objective.mode(x)
+        return None if mode is None else objective.integrate(mode)
+
+
+BY_LAPLACE = LaplaceKind()
+BY_QUADRATURE = QuadratureKind()
+GAUSSIAN = GaussianKind()
 
 
 def most_exact(model: CompiledModel) -> LikelihoodKind:

@@ -4,8 +4,21 @@
     PartialKind    log L(θ) = Σᵢ wᵢ log P(row i has its event | the rows that it is compared with, θ)
     MarginalKind   log L(θ) = log ∫ Πᵢ p(yᵢ | θ, u)^wᵢ p(u | θ) du, over the latent variables u (see `integration`)
 
-A job that each kind does in its own way is a method here, and what only some kinds allow is a flag here. So the
-inference never asks whether a model has latent variables, and another kind of likelihood is one more class.
+A job that each kind does in its own way is a method here, and a fact on which a caller's work depends is a flag. The
+numerical code asks these. It reads `model.latents` where it works with those variables themselves, or names them.
+
+These three kinds make four of the flags look like one. They are separate questions, as the last two columns show. Those
+kinds do not exist, and are here to help in choosing which flag to ask.
+
+                          rowwise,   marginal   discrete labels,   rows in files,
+                          partial               summed out         a sample in memory
+    sums_rows             yes        no         no                 no
+    rows_have_latents     no         yes        yes                no
+    has_random_effects    no         yes        no                 no
+    is_costly             no         yes        no                 yes
+
+Another kind is one more class, and a line in `ModelGraph._kind_of` that chooses it. Whatever asks `sums_rows` is left
+out for such a kind, or done in a slower, general way, until it is given a method here.
 
 A kind holds no data, and so it serves every changed copy of a model. `CompiledModel` forwards the commonest calls.
 """
@@ -24,6 +37,7 @@ from workbench.likelihood.term import Objective, weighted
 
 if TYPE_CHECKING:
     from workbench.likelihood.marginal.laplace import Marginal
+    from workbench.likelihood.marginal.quadrature import Integration
     from workbench.likelihood.model import CompiledModel
 
 
@@ -36,19 +50,38 @@ class LikelihoodKind(ABC):
     name
         As the results give it.
     sums_rows
-        Whether the objective is `model.likelihood` itself. A row's term then tells of that row's fit, and the
-        likelihood plus the prior is the posterior of the parameters.
+        Whether the objective is `model.likelihood` itself, with every row at hand. Code may then take the objective
+        apart: drop rows, reweight them, or hold some at their limit.
+    rows_have_latents
+        Whether a row's term needs values of latent variables beside the parameters. It is then not that row's fitted
+        distribution, and its shape in the parameters is not the objective's. Unlike `sums_rows`, this is about what a
+        row means, and not about how the rows are added up.
+    has_random_effects
+        Whether those latents are continuous effects that rows may share. The precision then rests on the number of
+        groups, which may be small however many rows there are. A discrete label for each row is no such effect.
     is_costly
-        Whether each evaluation solves a problem of its own, so that searches should be few and start well.
+        Whether one evaluation is slow, so that searches should be few and start well. It is about time alone.
     is_conditional
         Whether it takes the number of events as given. A row's term then depends on other rows, and no parameter is
         left for a baseline or a matched set.
+    is_approximate
+        Whether its values have an error that nothing bounds, as those of Laplace's method have.
+    corrects_laplace
+        Whether it removes an error that Laplace's method would make in this model. Its values are then not to be
+        compared with approximate ones.
+    is_gaussian_integral
+        Whether it integrates over latents that are exactly gaussian given the data, as in a linear mixed model.
     """
 
     name: str
     sums_rows: ClassVar[bool]
+    rows_have_latents: ClassVar[bool]
+    has_random_effects: ClassVar[bool]
     is_costly: ClassVar[bool]
     is_conditional: ClassVar[bool]
+    is_approximate: ClassVar[bool] = False
+    corrects_laplace: ClassVar[bool] = False
+    is_gaussian_integral: ClassVar[bool] = False
 
     @property
     def scale(self) -> str:
@@ -74,6 +107,21 @@ class LikelihoodKind(ABC):
     def guide(self, objective: Objective, x: Array) -> Objective:
         """Return a function that equals the objective near x, and may be rougher but cheaper far from it."""
         return objective
+
+    def closed_form(self, model: "CompiledModel") -> Density | None:
+        """Return the exact log-likelihood of the parameters as a density, or None if it has no such form.
+
+        A density scores thousands of points at once, as the quick sampler, importance sampling and a scan need.
+        """
+        return None
+
+    def audited_part(self, model: "CompiledModel", objective: Objective) -> Objective:
+        """Return as much of the objective as must be checked to show that its derivatives are right."""
+        return objective
+
+    def quadrature_at(self, objective: Objective, x: Array) -> "Integration | None":
+        """Return the rule by which the objective is integrated at x, with its error, or None if it uses none."""
+        return None
 
     def laplace(self, model: "CompiledModel") -> "Marginal | None":
         """Return Laplace's approximation over the continuous latent variables, or None if there are none."""
@@ -130,11 +178,20 @@ class RowwiseKind(LikelihoodKind):
 
     name: str = "exact"
     sums_rows: ClassVar[bool] = True
+    rows_have_latents: ClassVar[bool] = False
+    has_random_effects: ClassVar[bool] = False
     is_costly: ClassVar[bool] = False
     is_conditional: ClassVar[bool] = False
 
     def objective(self, model: "CompiledModel") -> Objective:
         return model.likelihood
+
+    def closed_form(self, model: "CompiledModel") -> Density:
+        return model.likelihood
+
+    def audited_part(self, model: "CompiledModel", objective: Objective) -> Objective:
+        """Return the first rows, which show a wrong derivative as well as all of them would."""
+        return model.likelihood.first_chunks
 
     def scored_units(self, model: "CompiledModel") -> SamplingUnits:
         return model.units

@@ -98,7 +98,7 @@ class _FittedOutcome:
     @property
     def _has_fitted_rows(self) -> bool:
         """Return whether each row has a distribution of its own at the MLE, with no latent variable in it."""
-        return self.fit.mle.maximum is not None and self.fit.model.kind.sums_rows
+        return self.fit.mle.maximum is not None and not self.fit.model.kind.rows_have_latents
 
     def draw(self, points: Array) -> list[Array]:
         """Return a replicate of the outcome for each point, or none if it cannot be drawn."""

@@ -42,7 +42,7 @@ def checks_of(maximum: Maximum, has_groups: bool) -> Checks | None:
         return None
     population = _population_of_groups(maximum) if has_groups else None
     dispersion = dispersion_of(maximum)
-    if not model.kind.sums_rows and population is None:
+    if model.kind.rows_have_latents and population is None:
         # The latent variables take up some of the spread, so only an excess means anything.
         return _with_dispersion(Checks(), dispersion) if dispersion and dispersion.is_excessive else None
 

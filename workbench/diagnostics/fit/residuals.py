@@ -91,7 +91,7 @@ def _has_a_distribution_for_each_row(fit: Fit) -> bool:
     model = fit.model
     if len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
         return False
-    if not model.kind.sums_rows and not fit.has_groups:
+    if model.kind.rows_have_latents and not fit.has_groups:
         return False
     (rv,) = fit.graph.model.observed_RVs
     return bool(rv.ndim == 1 and not rv.owner.op.ndim_supp)

@@ -18,7 +18,7 @@ _FEW_DISTINCT_RISKS = 20
 def discrimination(fit: Fit) -> Discrimination | None:
     """Return the curves, or None unless the model gives differing risks of one outcome that has both its values."""
     model, maximum = fit.model, fit.mle.maximum
-    if maximum is None or not model.kind.sums_rows or len(model.likelihood.terms) != 1 or not model.outcomes:
+    if maximum is None or model.kind.rows_have_latents or len(model.likelihood.terms) != 1 or not model.outcomes:
         return None
     outcome = model.outcomes[0]
     if not outcome.is_binary or outcome.mean is None:

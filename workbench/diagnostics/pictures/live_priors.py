@@ -76,7 +76,7 @@ def _by_interest(record: ModelResult) -> Iterator[str]:
 
 def _is_intercept(model: CompiledModel, variable: Variable, index: int) -> bool:
     """Return whether the element moves every row alike."""
-    if not model.kind.sums_rows or len(variable.labels) != len(variable.coordinates):
+    if model.kind.rows_have_latents or len(variable.labels) != len(variable.coordinates):
         return False
     here, there = along(model, variable.coordinates[index], np.arange(2.0))
     moves = (design(there) - design(here) for term in model.likelihood.row_terms for design in term.designs)

@@ -108,8 +108,9 @@ def _by_metropolis(
         return None
     if integrated:
         return marginal_metropolis(integrated, modes[0], options.draws)
-    if len(modes) == 1 and model.kind.sums_rows:
-        log_posterior = quick_to_score(model.likelihood, model.prior + model.log_jacobian, modes[0])
+    likelihood = model.kind.closed_form(model)
+    if len(modes) == 1 and likelihood is not None:
+        log_posterior = quick_to_score(likelihood, model.prior + model.log_jacobian, modes[0])
         return independence_metropolis(log_posterior, modes[0], rng, options.draws)
     return None
 

@@ -21,8 +21,7 @@ def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
     model, x = maximum.model, maximum.optimum.inside
     if not graph.builder.agrees_with_graphs(model.to_pymc(maximum.with_latents(x))):
         return False
-    # In a sum of rows, the first rows show a wrong derivative as well as all of them would.
-    objective = model.likelihood.first_chunks if model.kind.sums_rows else maximum.objective
+    objective = model.kind.audited_part(model, maximum.objective)
     if objective is maximum.objective and maximum.is_regular:  # check the very Hessian that gives the standard errors
         point = maximum.optimum.point._replace(gradient=objective.evaluate(x, 1).gradient)
     else:

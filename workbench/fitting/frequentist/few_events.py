@@ -82,14 +82,14 @@ def _is_plain(maximum: Maximum, regression: Regression) -> bool:
 
 
 def _has_independent_rows(model: CompiledModel) -> bool:
-    return model.kind.sums_rows and model.units.has_independent_observations
+    return not model.kind.rows_have_latents and model.units.has_independent_observations
 
 
 def _can_merge_rows(maximum: Maximum, regression: Regression) -> bool:
     """Return whether the fit is a binary or Poisson regression of independent rows, as it stands or at its limit."""
     model = maximum.model
     is_mergeable = regression.family in _MERGEABLE_FAMILIES
-    if not model.kind.sums_rows:
+    if model.kind.has_random_effects:
         return is_mergeable and model.units.clusters is None and _random_effects_add_nothing(maximum)
     return (is_mergeable or _is_poisson_in_the_limit(maximum, regression)) and _has_independent_rows(model)
 

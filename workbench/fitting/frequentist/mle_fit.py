@@ -33,7 +33,6 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, Optimiser, maximise
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.term import NoDerivativeError
 from workbench.optimize.gradient_descent import gradient_descent
 from workbench.options import Options
@@ -90,12 +89,13 @@ class MleFit:
     def targets(self, model: CompiledModel, regression: Regression) -> Targets:
         """Return a formula's means and risks. A Cox model's have a baseline hazard, where its estimates are finite."""
         term = model.likelihood.partial
-        if not term or not isinstance(term.ranking, Cox):
+        hazard_model = term.ranking.hazard_model if term else None
+        if hazard_model is None:
             return regression.targets
         if not self.maximum or self.maximum.separation or any(np.isinf(estimate.value) for estimate in self.estimates):
             return regression.targets
         coefficients = parameters_of(model, regression).rows(self.maximum.x)
-        return replace(regression.targets, baseline=Baseline.of(term.ranking, coefficients))
+        return replace(regression.targets, baseline=Baseline.of(hazard_model, coefficients))
 
     def with_derived(self, estimates: dict[str, Estimate]) -> "MleFit":
         """Return the fit with these derived quantities too, which are no function of its parameters alone."""

@@ -19,8 +19,6 @@ from workbench.graph.distributions.custom import CUSTOM_DISTRIBUTIONS
 from workbench.inference.descriptive.time_to_event import ends_of_follow_up
 from workbench.inference.mle.concavity import has_one_maximum
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.partial.conditional_logit import Matched
-from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.ranking import PartialTerm
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -67,7 +65,7 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
     if cells is not None:
         if regression.family == "negativebinomial":
             term = _as_poisson(model, term)
-        if model.latents:
+        if model.kind.has_random_effects:
             term = _without_random_effects(model, regression, term)
         return _of_cells(model, regression, term, cells)
     rows = model.units.row_of_observation
@@ -174,42 +172,20 @@ def _of_ranking(model: CompiledModel, term: PartialTerm) -> Layout | None:
     """Return the layout of a partial likelihood."""
     if model.bounded.any():  # the predictor is then not linear in the coordinates
         return None
-    if isinstance(term.ranking, Cox):
-        return _of_risk_sets(model, term, term.ranking)
-    assert isinstance(term.ranking, Matched)
-    return _of_matched_sets(model, term, term.ranking)
-
-
-def _of_risk_sets(model: CompiledModel, term: PartialTerm, cox: Cox) -> Layout:
-    rows = model.units.row_of_observation
-    follow_up = replace(cox.follow_up.take(rows), weights=None)
-    labels = np.zeros(len(rows), int) if follow_up.strata is None else follow_up.strata
-    _, strata = np.unique(labels, return_inverse=True)
-    design, offset = _design_and_offset(model, term, _centred_within(cox.matrix[rows], strata))
+    matrix, strata, is_event, follow_up = term.ranking.repeated(model.units)
+    design, offset = _design_and_offset(model, term, _centred_within(matrix, strata))
 
     def experiment(order: Array, _: bool) -> Experiment:
+        if follow_up is None:
+            return experiments.MatchedSets(design[order], offset[order], strata[order], is_event[order])
         return experiments.RiskOrder(design[order], offset[order], strata[order], follow_up.take(order))
 
-    marks = [follow_up.is_event, follow_up.stop]
-    if follow_up.start is not None:
-        marks.append(follow_up.start)
+    marks = [is_event]
+    if follow_up is not None:
+        marks.append(follow_up.stop)
+        if follow_up.start is not None:
+            marks.append(follow_up.start)
     return Layout([design], [*marks, offset.round(_OFFSET_DIGITS)], experiment, strata)
-
-
-def _of_matched_sets(model: CompiledModel, term: PartialTerm, matched: Matched) -> Layout:
-    # A row of this likelihood is a whole set, so a weight repeats the set, and each copy is a stratum of its own.
-    copies_of_row = model.units.counts.astype(int)[matched.sets]
-    rows = np.repeat(np.arange(len(copies_of_row)), copies_of_row)
-    first_copy_of_row = np.cumsum(copies_of_row) - copies_of_row
-    copy_numbers = np.arange(len(rows)) - first_copy_of_row[rows]
-    _, strata = np.unique(matched.sets[rows] + matched.length * copy_numbers, return_inverse=True)
-    design, offset = _design_and_offset(model, term, _centred_within(matched.matrix[rows], strata))
-    is_case = matched.is_case[rows]
-
-    def experiment(order: Array, _: bool) -> Experiment:
-        return experiments.MatchedSets(design[order], offset[order], strata[order], is_case[order])
-
-    return Layout([design], [is_case, offset.round(_OFFSET_DIGITS)], experiment, strata)
 
 
 def _design_and_offset(model: CompiledModel, term: PartialTerm, matrix: Array) -> tuple[Array, Array]:

@@ -211,7 +211,7 @@ class Summariser(WaldSummariser):
     def _sandwich(self, parameters: list[PointEstimate], has_independent_events: bool) -> _SandwichAndUse:
         """Return the sandwich covariance if it is wanted and can be had, and the facts of its use if it is reported."""
         model = self.maximum.model
-        has_enough_units = model.kind.sums_rows or model.scored_units.length >= FEW_UNITS
+        has_enough_units = not model.kind.has_random_effects or model.scored_units.length >= FEW_UNITS
         if not self.is_robust_asked and (has_independent_events or not has_enough_units):
             return _SandwichAndUse()
         sandwich = sandwich_at(self.maximum)
@@ -224,7 +224,7 @@ class Summariser(WaldSummariser):
     @override
     def is_robust_only_if_wider(self) -> bool:
         # One coefficient can call for robust errors by group, where another rests on too few groups for them.
-        return not self.maximum.model.kind.sums_rows and not self.is_robust_asked
+        return self.maximum.model.kind.has_random_effects and not self.is_robust_asked
 
     def with_profiles(self) -> Self:
         """Return a summariser that gives profile intervals, though the fit was made without them.

@@ -177,7 +177,7 @@ def _unidentified(maximum: Maximum, estimates: list[PointEstimate]) -> str:
 def _makes_rows_certain(maximum: Maximum, runaway: list[PointEstimate]) -> bool:
     """Return whether these infinite coefficients look like separation: several run off together, or a row is sure."""
     model = maximum.model
-    if not model.kind.sums_rows or not all(outcome.is_mass.any() for outcome in model.outcomes):
+    if model.kind.rows_have_latents or not all(outcome.is_mass.any() for outcome in model.outcomes):
         return False
     run_off_together = any(estimate.boundary and not estimate.boundary.is_single for estimate in runaway)
     return run_off_together or bool(certain_rows(model, maximum.x).any())
@@ -248,7 +248,7 @@ def _at_boundary(graph: ModelGraph, maximum: Maximum, estimate: PointEstimate) -
         limit = "" if variable.transform is Transform.IDENTITY else _limiting_distribution(model)
         return f"The likelihood keeps rising as {label} goes to {sign}infinity{limit}."
 
-    if variable.transform is Transform.ELEMENTWISE and model.kind.sums_rows:
+    if variable.transform is Transform.ELEMENTWISE and not model.kind.rows_have_latents:
         inner = float(variable.values.rows(maximum.optimum.inside)[estimate.index])
         if graph.rises_beyond(variable, estimate.index, estimate.value, inner, maximum.x):
             return (

@@ -23,7 +23,6 @@ from workbench.inference.irregular.boundary import climb
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.finite_differences import with_differenced_hessian
-from workbench.likelihood.integration import GAUSSIAN
 from workbench.likelihood.marginal.laplace import Marginal, Mode
 from workbench.likelihood.term import Point
 
@@ -177,7 +176,7 @@ def reml_of(maximum: Maximum) -> Reml | None:
     search converges.
     """
     model = maximum.model
-    if model.kind != GAUSSIAN or any(outcome.family != "normal" for outcome in model.outcomes):
+    if not model.kind.is_gaussian_integral or any(outcome.family != "normal" for outcome in model.outcomes):
         return None
     marginal = Marginal(model)
     start = maximum.optimum.inside

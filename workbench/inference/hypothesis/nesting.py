@@ -25,7 +25,7 @@ from workbench.optimize.newton import newton
 
 # The values of θ₀.
 _TRIALS = 3
-_TRIALS_WITH_LATENTS = 2  # each costs far more
+_TRIALS_IF_COSTLY = 2  # each costs far more
 _LONGEST_MOVE = 0.7  # of a bounded parameter from its estimate, on its unconstrained scale
 _MOST_HALVINGS = 20  # of a move that leaves the data all but impossible
 _WORST_FALL = 10  # of the log-likelihood for each observation, beyond which it does
@@ -91,10 +91,10 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
     rng = random_stream(seed, "nesting")
     if not len(small.x):
         trials = 1
-    elif _both_sum_rows(small.model, large.model):
-        trials = _TRIALS
+    elif small.model.kind.is_costly or large.model.kind.is_costly:
+        trials = _TRIALS_IF_COSTLY
     else:
-        trials = _TRIALS_WITH_LATENTS
+        trials = _TRIALS
     positions, descriptions = [], []
     for _ in range(trials):
         match = _match_at(_trial_point(small, rng), small, large, rng)

@@ -56,7 +56,9 @@ def local_maximum(
         return maximum
 
     with_latents = np.append(optimum.x, np.zeros(len(model.start) - model.size))
-    separation = find_separation(model, with_latents, near_supremum=optimum.is_stationary and model.kind.sums_rows)
+    # With their latents at zero, the rows are not as they are at the supremum.
+    is_near_supremum = optimum.is_stationary and not model.kind.rows_have_latents
+    separation = find_separation(model, with_latents, near_supremum=is_near_supremum)
     if separation is not None:
         supremum = supremum_under(separation, model, objective, first_start, optimum)
         if supremum is None or _falls_short(supremum.value, optimum):
@@ -103,7 +105,7 @@ def supremum_under(
     if search is not None and abs(search.value - remaining.value) <= tolerance:
         # The way there is curved, as when ordered thresholds must spread out with a slope.
         return replace(maximum, reached=search.x)
-    if not model.kind.sums_rows:
+    if model.kind.rows_have_latents:
         # Beside latent variables a barrier is a jump in the integrand, on which no rule of integration converges.
         return None
     return _supremum_at_barrier(separation, model, objective, remaining.inside)

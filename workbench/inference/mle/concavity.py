@@ -33,7 +33,7 @@ def concave_axes(model: CompiledModel) -> Array:
     for term in terms:
         for index in term.expr.predictors - _concave_predictors(term, model.start):
             is_concave[term.designs[index].columns] = False
-    if not model.kind.sums_rows:  # the integral has its own shape in the latents' spread
+    if model.kind.rows_have_latents:  # the integral has its own shape in the latents' spread
         return np.asarray(is_concave[: model.size] & ~model.bounded)
     return is_concave
 

@@ -15,7 +15,7 @@ from workbench.inference.irregular.limit import Limit, with_modest_boundaries
 from workbench.inference.irregular.ridges import RidgeSearch
 from workbench.inference.irregular.separation import Separation
 from workbench.inference.mle.concavity import concave_axes, has_one_maximum
-from workbench.likelihood.marginal.quadrature import ENOUGH, Integration, Quadrature
+from workbench.likelihood.marginal.quadrature import ENOUGH, Integration
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.convergence import ROUNDING_MARGIN, same_loglik
@@ -84,11 +84,7 @@ class Maximum:
     @cached_property
     def integration(self) -> Integration | None:
         """Return the integral over the latent variables here, or None unless it is taken by quadrature."""
-        objective = self.remaining_objective()
-        if not isinstance(objective, Quadrature):
-            return None
-        mode = objective.mode(self.x)
-        return None if mode is None else objective.integrate(mode)
+        return self.model.kind.quadrature_at(self.remaining_objective(), self.x)
 
     @property
     def noise(self) -> float:
@@ -207,7 +203,7 @@ class Maximum:
     @cached_property
     def has_one_peak(self) -> bool:
         """Return whether the model is like a GLM, with or without random effects."""
-        if not self.model.kind.sums_rows:
+        if self.model.kind.rows_have_latents:
             return bool((self.is_concave | self.model.bounded).all())
         return has_one_maximum(self.model)
 

@@ -53,10 +53,11 @@ class Scan:
         self.axes = np.flatnonzero(~concave_axes(model))[:_MOST_AXES]
         self._model = model
         self._objective = objective
-        self._sample = model.likelihood.thinned(_SAMPLED_ROWS)
+        closed_form = model.kind.closed_form(model)
+        self._sample = None if closed_form is None else closed_form.thinned(_SAMPLED_ROWS)
         self._prior_along = cache(partial(_widened_prior, model))
         self._is_cheap = bool(model.objective_terms)
-        if self._is_cheap:
+        if self._sample is not None and self._is_cheap:
             self._fewest_points = _FEWEST_CHEAP_POINTS
             self._most_points = min(_MOST_CELLS // self._sample.length, _MOST_CHEAP_POINTS)
         else:
@@ -101,7 +102,7 @@ class Scan:
         return [_Peak(values[peak], points[peak]) for peak in peaks[peaks != nearest_to_x][:_STARTS]]
 
     def _values(self, points: Array) -> Array:
-        if self._model.kind.sums_rows:
+        if self._sample is not None:
             return self._sample.totals(points)
         return np.array([self._objective.evaluate(point, 0).value for point in points])
 

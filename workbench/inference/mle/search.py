@@ -166,7 +166,7 @@ class _Climbs:
         supremum = supremum_under(separation, model, self.objective, start)
         if supremum is not None:
             self.ends.append(supremum)
-        if not model.kind.sums_rows:
+        if model.kind.rows_have_latents:
             return None
         height = supremum.value if supremum is not None and supremum.converged else np.inf
         return Barrier(separation.direction, separation.space, height)

@@ -11,13 +11,16 @@ covariance. Each step mixes the choices that take row j with those that do not, 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from workbench.common.arrays import Array, value_of_each_group
-from workbench.likelihood.partial.ranking import Ranking, concatenated_ranges
+from workbench.likelihood.partial.ranking import Ranking, RepeatedRows, concatenated_ranges
 from workbench.likelihood.term import ABSENT, Point, weighted
+
+if TYPE_CHECKING:
+    from workbench.likelihood.sampling_units import SamplingUnits
 
 _CELLS_AT_ONCE = 2_000_000  # in the covariances of one batch
 
@@ -92,6 +95,19 @@ class Matched:
         if self.frequencies is None:
             return int(self.is_case.sum())
         return int(self.frequencies[self.sets[self.is_case]].sum())
+
+    @property
+    def hazard_model(self) -> None:
+        return None
+
+    def repeated(self, units: "SamplingUnits") -> RepeatedRows:
+        """Return the repeated rows. A unit is a whole set here, and each copy of a set is a stratum of its own."""
+        copies_of_row = units.counts.astype(int)[self.sets]
+        rows = np.repeat(np.arange(len(copies_of_row)), copies_of_row)
+        first_copy_of_row = np.cumsum(copies_of_row) - copies_of_row
+        copy_numbers = np.arange(len(rows)) - first_copy_of_row[rows]
+        _, strata = np.unique(self.sets[rows] + self.length * copy_numbers, return_inverse=True)
+        return RepeatedRows(self.matrix[rows], strata, self.is_case[rows], None)
 
     def has_same_sets(self, other: Ranking) -> bool:
         if not isinstance(other, Matched) or not np.array_equal(self.is_case, other.is_case):

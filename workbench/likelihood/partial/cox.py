@@ -14,16 +14,19 @@ Therneau and Grambsch (2000), Modeling Survival Data.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.threads import in_parallel
 from workbench.likelihood.partial.follow_up import FollowUp, RiskSets
-from workbench.likelihood.partial.ranking import Ranking, concatenated_ranges
+from workbench.likelihood.partial.ranking import Ranking, RepeatedRows, concatenated_ranges
 from workbench.likelihood.rowwise.special import log_rising
 from workbench.likelihood.term import Point
+
+if TYPE_CHECKING:
+    from workbench.likelihood.sampling_units import SamplingUnits
 
 _CANCELLED = 1e-12  # a column's information is rounding error if it is less than this share of its sum of squares
 _BLOCK_ROWS = 32_768  # for one thread at a time
@@ -80,6 +83,18 @@ class Cox:
     @cached_property
     def _events_by_row(self) -> Array:
         return np.asarray(self.sets.is_event * self.follow_up.frequencies)
+
+    @property
+    def hazard_model(self) -> "Cox":
+        return self
+
+    def repeated(self, units: "SamplingUnits") -> RepeatedRows:
+        """Return the rows, each repeated as often as these units count it."""
+        rows = units.row_of_observation
+        follow_up = replace(self.follow_up.take(rows), weights=None)
+        labels = np.zeros(len(rows), int) if follow_up.strata is None else follow_up.strata
+        _, strata = np.unique(labels, return_inverse=True)
+        return RepeatedRows(self.matrix[rows], strata, follow_up.is_event, follow_up)
 
     def has_same_sets(self, other: Ranking) -> bool:
         if not isinstance(other, Cox) or not np.array_equal(self.sets.is_event, other.sets.is_event):

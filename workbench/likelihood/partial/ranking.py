@@ -7,7 +7,7 @@ function of β. A `PartialTerm` composes it with the map from the model's parame
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,21 @@ from workbench.common.threads import in_parallel
 from workbench.likelihood.rowwise.composed import Composed
 from workbench.likelihood.term import Point, Quantity, weighted
 
+if TYPE_CHECKING:
+    from workbench.likelihood.partial.cox import Cox
+    from workbench.likelihood.partial.follow_up import FollowUp
+    from workbench.likelihood.sampling_units import SamplingUnits
+
 _CELLS_AT_ONCE = 500_000  # rows × points
+
+
+class RepeatedRows(NamedTuple):
+    """The rows that a partial likelihood compares, each repeated by its frequency, as they are for drawing outcomes."""
+
+    matrix: Array
+    strata: Array  # from 0; a row is compared only with those of its own stratum or matched set
+    is_event: Array
+    follow_up: "FollowUp | None"  # where the events have an order in time
 
 
 class Ranking(Quantity, Protocol):
@@ -36,6 +50,13 @@ class Ranking(Quantity, Protocol):
     @property
     def of_table_row(self) -> Array:
         """For each row of the table, the index of the log probability that it belongs to, or −1 if there is none."""
+
+    @property
+    def hazard_model(self) -> "Cox | None":
+        """What gives the baseline hazard that this likelihood leaves out, or None if its events have no times."""
+
+    def repeated(self, units: "SamplingUnits") -> RepeatedRows:
+        """Return the rows, each repeated as often as these units count it."""
 
     def has_same_sets(self, other: "Ranking") -> bool:
         """Return whether the two compare the same events with the same rows, so that their values are comparable."""

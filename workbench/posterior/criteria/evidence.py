@@ -146,15 +146,18 @@ def under_stretched_priors(
     start = model.start[: model.size]
     prior_mode = regular_mode(prior, start, model.bounded)
     centre = start if prior_mode is None else prior_mode.x
+    likelihood = model.kind.closed_form(model)
 
     def under(target: _StretchedPosterior) -> float | None:
         log_ratios = target.log_prior(draws.points) - prior.totals(draws.points)
         if efficiency(log_ratios) > _REWEIGHTING_EFFICIENCY and weights_are_sound(log_ratios):
             return evidence + _log_mean_weight(log_ratios).value
-        if not model.kind.sums_rows:
+        if likelihood is None:
             return None
-        costly = not model.likelihood.is_rowwise
+        costly = not likelihood.is_rowwise
         afresh = evidence_by_importance(target, draws.points.mean(axis=0), model.bounded, rng, costly)
         return None if afresh is None else afresh.value
 
-    return [under(_StretchedPosterior(model.likelihood, prior, centre, factor)) for factor in factors]
+    # Reweighting reads only the prior, so without a closed form the rows merely fill the likelihood's place.
+    rows = model.likelihood if likelihood is None else likelihood
+    return [under(_StretchedPosterior(rows, prior, centre, factor)) for factor in factors]
