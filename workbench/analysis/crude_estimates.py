@@ -1,16 +1,13 @@
 """Estimate each predictor's effect in a model of its own, for an export to set beside the adjusted effect."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.fitting.derived.exposures import exposures_of
-from workbench.fitting.fit import Fit, fit, fit_graph
-from workbench.fitting.frequentist.mle_fit import MleFit
-from workbench.fitting.frequentist.summariser import Summariser
+from workbench.fitting.fit import Fit, fit
 from workbench.formula.builder import declare
 from workbench.formula.language.terms import Formula, FormulaTerm
 from workbench.formula.language.usage import columns_of, usages_of
@@ -18,7 +15,6 @@ from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
 from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import interpreting
-from workbench.inference.profile.profile_points import HigherPointError
 from workbench.quantities.characteristics import events_of
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.predictor_contrasts import Contrasts
@@ -80,16 +76,14 @@ def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: 
     alone = regression.with_formula(formula, question)
     declaration = _declared(alone, full)
     options = replace(full.options, sample=False, optimizer="newton", derive=())
-    if not options.profile or not declaration.is_unimodal:
-        return _contrasts(alone, fit(declaration, options))
+    # Where the likelihood may have another peak, every profile is also a search for it, so none is left out.
+    profiled = _slopes(alone) if declaration.is_unimodal else None
+    return _contrasts(alone, fit(declaration, options, profiled=profiled))
 
-    # No profile is needed in the search for the maximum, so only those of the predictor's coefficients are walked.
-    unprofiled = fit(declaration, replace(options, profile=False))
-    summariser = unprofiled.mle.summariser
-    if summariser and summariser.maximum.is_regular:
-        with suppress(HigherPointError):
-            return _profiled_contrasts(alone, summariser.with_profiles(), unprofiled.mle)
-    return _contrasts(alone, fit_graph(unprofiled.graph, options))
+
+def _slopes(alone: Regression) -> set[str]:
+    """Return the labels of all the coefficients but the constants."""
+    return {alone.coefficients[i] for linear in alone.linear for i in np.delete(linear.positions, linear.constant)}
 
 
 def _declared(alone: Regression, full: Fit) -> Declaration:
@@ -114,13 +108,6 @@ def _contrasts(alone: Regression, fitted: Fit) -> _ContrastsByColumn:
     if summariser is None:
         return {}
     return Contrasts(alone, exposures_of(alone), summariser, fitted.mle.record.parameters).by_column()
-
-
-def _profiled_contrasts(alone: Regression, summariser: Summariser, mle: MleFit) -> _ContrastsByColumn:
-    """Return the contrasts, with a profile interval for each coefficient but the constant."""
-    slopes = {alone.coefficients[i] for linear in alone.linear for i in np.delete(linear.positions, linear.constant)}
-    profiled = {estimate.label: summariser.of(estimate) for estimate in mle.estimates if estimate.label in slopes}
-    return Contrasts(alone, exposures_of(alone), summariser, mle.record.parameters | profiled).by_column()
 
 
 def _formula_with_only(formula: Formula, name: str) -> Formula | None:

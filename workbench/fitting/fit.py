@@ -18,6 +18,7 @@
 A caller with several models can read them all before it fits any.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -54,7 +55,12 @@ if TYPE_CHECKING:
     from workbench.posterior.draws import Draws
 
 
-def fit(declaration: Declaration, options: Options, progress: Progress | None = None) -> "Fit":
+def fit(
+    declaration: Declaration,
+    options: Options,
+    progress: Progress | None = None,
+    profiled: Collection[str] | None = None,
+) -> "Fit":
     """Fit one model by maximum likelihood and, if `options.sample`, by Bayes.
 
     Parameters
@@ -66,6 +72,10 @@ def fit(declaration: Declaration, options: Options, progress: Progress | None = 
         shared by several models.
     progress
         Where to say which stage is running. By default nothing is said.
+    profiled
+        The labels of the parameters and derived quantities that get a profile interval, if `options.profile`. By
+        default all do. The others are summarised as under --no-profile, and a label that the model lacks is ignored.
+        At a maximum that is not regular all are profiled, since Wald intervals cannot be relied on there.
 
     Returns
     -------
@@ -79,7 +89,7 @@ def fit(declaration: Declaration, options: Options, progress: Progress | None = 
         If the model or an option cannot be used as it is given.
     """
     graph = read_model(declaration, options)
-    return fit_graph(graph, options, progress)
+    return fit_graph(graph, options, progress, profiled)
 
 
 @repeatable_numerics()
@@ -107,12 +117,14 @@ def read_model(declaration: Declaration, options: Options, row_by_row: bool = Tr
 
 
 @repeatable_numerics()
-def fit_graph(graph: ModelGraph, options: Options, progress: Progress | None = None) -> "Fit":
+def fit_graph(
+    graph: ModelGraph, options: Options, progress: Progress | None = None, profiled: Collection[str] | None = None
+) -> "Fit":
     """Fit a model that `read_model` has read with these options. The rest is as for `fit`."""
     progress = progress or Progress()
     faults = Faults()  # a step that breaks is noted here and withheld, and the other steps still run
 
-    maximised = faults.attempt("the maximum likelihood", partial(_maximise, graph, options, progress, faults))
+    maximised = faults.attempt("the maximum likelihood", partial(_maximise, graph, options, progress, faults, profiled))
     if maximised is None:
         mle = MleFit.failed(faults.messages.pop())
     else:
@@ -124,13 +136,15 @@ def fit_graph(graph: ModelGraph, options: Options, progress: Progress | None = N
     return faults.attempt("the named effects", partial(_with_cox_effects, fitted)) or fitted
 
 
-def _maximise(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> tuple[ModelGraph, MleFit]:
+def _maximise(
+    graph: ModelGraph, options: Options, progress: Progress, faults: Faults, profiled: Collection[str] | None
+) -> tuple[ModelGraph, MleFit]:
     """Return the graph and its fit. The model is read again, without the quick path, if that path fails the audit."""
     try:
-        return graph, fit_mle(graph, options, progress, faults)
+        return graph, fit_mle(graph, options, progress, faults, profiled)
     except QuickPathError:
         general_graph = read_model(graph.declaration, options, row_by_row=False)
-        return general_graph, fit_mle(general_graph, options, progress, faults)
+        return general_graph, fit_mle(general_graph, options, progress, faults, profiled)
 
 
 def _sample_posterior(

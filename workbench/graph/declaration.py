@@ -55,11 +55,11 @@ class Declaration:
     table
         The table from which a hand-written model was built, to which its rows may be traced.
     is_unimodal
-        Whether a fuller model has shown that the likelihood has one maximum. The search still has several starts, but
-        does not scan the priors' range.
+        Whether the likelihood is known to have one maximum, which is less than `is_concave` says. The search still
+        has several starts, but does not scan the priors' range.
     has_independent_events
-        Whether a fuller model has shown that the events within a row are independent. Rows that vary with the
-        predictors that this model lacks are then no reason for robust standard errors.
+        Whether the events that a row counts are known to be independent. Rows that vary more than the family allows
+        then show only that predictors are left out, which is no reason for robust standard errors.
     """
 
     name: str

@@ -6,6 +6,7 @@
 4. Give the maximum its status (`verdict`), and each quantity its standard errors and intervals (`summariser`).
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -102,8 +103,12 @@ class MleFit:
         return replace(self, record=updated(self.record, derived=self.record.derived | estimates))
 
 
-def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Faults) -> MleFit:
+def fit_mle(
+    graph: ModelGraph, options: Options, progress: Progress, faults: Faults, profiled: Collection[str] | None = None
+) -> MleFit:
     """Return the model's maximum likelihood fit. If there is no maximum, its record says why.
+
+    `profiled` is as for `fit`.
 
     Raises
     ------
@@ -134,7 +139,7 @@ def fit_mle(graph: ModelGraph, options: Options, progress: Progress, faults: Fau
         if not maximum.converged:
             break
         try:
-            return _fit_at(graph, maximum, method, options, progress, faults)
+            return _fit_at(graph, maximum, method, options, progress, faults, profiled)
         except HigherPointError as higher:
             maximum = maximise(model, options.seed, start=higher.x)
     return _without_figures(*failure(maximum))
@@ -178,7 +183,13 @@ def _optimiser(method: str, seed: int) -> Optimiser | None:
 
 
 def _fit_at(
-    graph: ModelGraph, maximum: Maximum, method: str, options: Options, progress: Progress, faults: Faults
+    graph: ModelGraph,
+    maximum: Maximum,
+    method: str,
+    options: Options,
+    progress: Progress,
+    faults: Faults,
+    profiled: Collection[str] | None,
 ) -> MleFit:
     """Return the fit at a maximum that has converged. A profile may raise HigherPointError."""
     if excess := excess_probability(maximum):
@@ -191,6 +202,8 @@ def _fit_at(
     derived = [estimate for variable in of_parameters_alone for estimate in estimates_of(variable, maximum)]
     if derived:
         summariser.originals = duplicates_among([*parameters, *derived], maximum)
+    if profiled is not None and maximum.is_regular:
+        summariser.unprofiled = {estimate for estimate in (*parameters, *derived) if estimate.label not in profiled}
     walk_profiles(summariser, [*parameters, *derived], progress)
 
     status, message = verdict(graph, maximum, parameters)
@@ -253,7 +266,7 @@ def _remarks(summariser: Summariser, parameters: list[PointEstimate], derived: l
 
 def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> list[str]:
     incomplete = []
-    for estimate in estimates:
+    for estimate in filter(summariser.is_profiled, estimates):
         ends = summariser.profile(estimate, summariser.confidence_level)
         if ends is not None and np.isnan(ends).any():
             incomplete.append(estimate.label)

@@ -4,8 +4,6 @@ A profile gives an interval, and it is also a search: it may come upon a higher 
 the profiles are walked whatever output was asked for, so that the estimates do not depend on --no-profile.
 """
 
-from itertools import product
-
 from workbench.common.arrays import random_stream
 from workbench.common.progress import Progress
 from workbench.fitting.frequentist.summariser import Summariser
@@ -27,12 +25,11 @@ def walk_profiles(summariser: Summariser, estimates: list[PointEstimate], progre
     HigherPointError
         If one does find a higher likelihood.
     """
-    confidence_levels = []
+    profiles = []
     if _may_find_higher_maximum(summariser.maximum):
-        confidence_levels.append(_SEARCHING_CONFIDENCE_LEVEL)
-    if summariser.options.profile and summariser.confidence_level not in confidence_levels:
-        confidence_levels.append(summariser.confidence_level)
-    profiles = list(product(confidence_levels, estimates))
+        profiles = [(_SEARCHING_CONFIDENCE_LEVEL, estimate) for estimate in estimates]
+    if not profiles or summariser.confidence_level != _SEARCHING_CONFIDENCE_LEVEL:
+        profiles += [(summariser.confidence_level, estimate) for estimate in filter(summariser.is_profiled, estimates)]
     if not profiles:
         return
     with progress.stage(f"{summariser.maximum.model.name}: profile intervals", len(profiles)) as advance:

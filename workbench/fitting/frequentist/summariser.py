@@ -11,10 +11,8 @@ Both end by storing which interval or p-value is reported, and why, by the rule 
 """
 
 from collections.abc import Callable
-from copy import copy
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self, override
+from typing import NamedTuple, override
 
 import numpy as np
 
@@ -206,6 +204,7 @@ class Summariser(WaldSummariser):
 
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
         self.originals: dict[PointEstimate, PointEstimate] = {}  # of quantities that repeat another, to share a profile
+        self.unprofiled: set[PointEstimate] = set()  # those whose profile intervals the caller does not want
         self._profiles: dict[tuple[PointEstimate, float], Ends | None] = {}
 
     def _sandwich(self, parameters: list[PointEstimate], has_independent_events: bool) -> _SandwichAndUse:
@@ -226,14 +225,9 @@ class Summariser(WaldSummariser):
         # One coefficient can call for robust errors by group, where another rests on too few groups for them.
         return self.maximum.model.kind.has_random_effects and not self.is_robust_asked
 
-    def with_profiles(self) -> Self:
-        """Return a summariser that gives profile intervals, though the fit was made without them.
-
-        A caller that needs only a few profiles asks for those alone. Each may raise HigherPointError.
-        """
-        summariser = copy(self)
-        summariser.options = replace(self.options, profile=True)
-        return summariser
+    def is_profiled(self, estimate: PointEstimate) -> bool:
+        """Return whether this quantity's record is to have a profile interval."""
+        return self.options.profile and estimate not in self.unprofiled
 
     def profile(self, estimate: PointEstimate, confidence_level: float, z: float | None = None) -> Ends | None:
         """Return the profile-likelihood interval, which is walked only once, or None if the quantity has none.
@@ -280,7 +274,7 @@ class Summariser(WaldSummariser):
 
     @override
     def _with_likelihood_intervals(self, record: Estimate, estimate: PointEstimate, profiled: bool) -> Estimate:
-        if profiled and self.options.profile:
+        if profiled and self.is_profiled(estimate):
             record = updated(record, profile=_as_recorded(self.profile(estimate, self.confidence_level)))
         exact = self._exact(estimate) if self._has_standard_error(estimate) else None
         reml = self.small_samples.by_reml(estimate, self.confidence_level)
