@@ -107,7 +107,7 @@ def _contrasts(alone: Regression, fitted: Fit) -> _ContrastsByColumn:
     summariser = fitted.mle.summariser
     if summariser is None:
         return {}
-    return Contrasts(alone, exposures_of(alone), summariser, fitted.mle.record.parameters).by_column()
+    return Contrasts(alone, fitted.model, exposures_of(alone), summariser, fitted.mle.record.parameters).by_column()
 
 
 def _formula_with_only(formula: Formula, name: str) -> Formula | None:

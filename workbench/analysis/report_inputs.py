@@ -143,5 +143,5 @@ def _effects(fit: Fit, has_calculator: bool) -> tuple[list[EffectCurve], Calcula
     regression = fit.regression
     if not regression or not fit.mle.summariser or regression.question.case_control or not fit.targets.has_means:
         return [], None
-    surface = MeanSurface(fit, regression, fit.mle.summariser)
+    surface = MeanSurface(regression, fit.model, fit.targets, fit.mle.summariser, fit.posterior)
     return curves_of(surface), calculator(surface) if has_calculator else None

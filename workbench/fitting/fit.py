@@ -37,7 +37,6 @@ from workbench.fitting.derived.intraclass import with_intraclass
 from workbench.fitting.frequentist.audit import QuickPathError
 from workbench.fitting.frequentist.mle_fit import MleFit, fit_mle
 from workbench.fitting.labelled_covariance import covariance_frame
-from workbench.fitting.parameters import as_declared
 from workbench.formula.builder import declare, regression_of
 from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.regression import Regression
@@ -254,7 +253,7 @@ class Fit:
         summariser = self.mle.summariser
         if summariser is None:
             return None
-        return as_declared(summariser.by_model, summariser.maximum)
+        return summariser.as_declared(summariser.by_model, self.model)
 
     @cached_property
     def robust_uncertainty(self) -> Uncertainty | None:
@@ -262,7 +261,17 @@ class Fit:
         summariser = self.mle.summariser
         if summariser is None or summariser.robust is None:
             return None
-        return as_declared(summariser.robust, summariser.maximum)
+        return summariser.as_declared(summariser.robust, self.model)
+
+    @property
+    def estimates(self) -> pd.Series | None:
+        """Return the parameters' estimates by label, in the order of `covariance`, or None if there is no maximum.
+
+        One that runs off to infinity is infinite, and one that the data do not identify is NaN.
+        """
+        if self.mle.maximum is None:
+            return None
+        return pd.Series({estimate.label: estimate.value for estimate in self.mle.estimates}, dtype=float)
 
     @property
     def covariance(self) -> pd.DataFrame | None:

@@ -77,6 +77,10 @@ class Uncertainty:
             return critical_z(confidence_level)
         return float(stdtrit(self.df, (1 + confidence_level) / 2))
 
+    def half_widths(self, gradients: Matrix, confidence_level: float) -> Array:
+        """Return half the width of each quantity's symmetric Wald interval."""
+        return self.critical_value(confidence_level) * self.standard_errors(gradients)
+
     def mapped(self, point: Array, jacobian: Array) -> "Uncertainty":
         """Return the uncertainty of a vector function that has this value and this Jacobian at the estimate."""
         return replace(

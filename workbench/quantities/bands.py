@@ -8,7 +8,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.common.threads import in_parallel
-from workbench.inference.mle.estimates import shifted_within
+from workbench.inference.mle.estimates import wald_ends
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -21,6 +21,11 @@ def wald_band(
     term: Term, uncertainty: Uncertainty, confidence_level: float, limits: Range | None, is_monotone: bool = True
 ) -> Array:
     """Return a term's values with their Wald intervals.
+
+    The widths and the ends are the summariser's own, `half_widths` and `wald_ends`. A band stands apart from it because
+    it may have a million rows, which need one sparse Jacobian and no record each, and because a saved run must give one
+    without the model. A row also has what a lone quantity lacks: a linear predictor, on whose scale the normal
+    approximation is best.
 
     Parameters
     ----------
@@ -36,18 +41,17 @@ def wald_band(
         The values, the lower ends and the upper ends, as three rows. All are NaN where the data do not fix the value.
     """
     x = uncertainty.point
-    multipliers = uncertainty.critical_value(confidence_level) * np.array([[-1.0], [1.0]])
     if uncertainty.limit and isinstance(term, RowTerm):
         term = uncertainty.limit.applied_to(term, x)
     values = term.rows(x)
     if isinstance(term, RowTerm) and len(term.designs) == 1 and is_monotone:
         (design,) = term.designs
         gradients = design.as_matrix(term.length, len(x))
-        ends_of_predictor = design(x) + multipliers * uncertainty.standard_errors(gradients)
+        ends_of_predictor = wald_ends(design(x), uncertainty.half_widths(gradients, confidence_level), None)
         ends = np.broadcast_to(term.differentiate([ends_of_predictor], ((),))[0], ends_of_predictor.shape)
     else:
         gradients = term.sparse_jacobian(x)
-        ends = shifted_within(limits, values, multipliers * uncertainty.standard_errors(gradients))
+        ends = wald_ends(values, uncertainty.half_widths(gradients, confidence_level), limits)
     return np.where(uncertainty.determines(gradients), [values, *np.sort(ends, axis=0)], np.nan)
 
 

@@ -132,8 +132,8 @@ def _covariance_factor(surface: MeanSurface, form: _LinearForm) -> Array:
 
 def _departures_of_draws(surface: MeanSurface, form: _LinearForm, point: Array) -> Array:
     """Return the posterior's draws less the estimate, which single precision holds well enough. There may be none."""
-    posterior = surface.fit.posterior
+    posterior = surface.posterior
     if surface.points is None or not posterior or posterior.record.status != "ok":
         return np.empty(0)
-    parameters = parameters_of(surface.fit.model, surface.regression).rows(surface.points)
+    parameters = parameters_of(surface.model, surface.regression).rows(surface.points)
     return np.asarray(form.to_coordinates(surface.targets.with_noise_drawn(parameters)) - point)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from math import isqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,23 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.fitting.derived.average_effects import difference_and_ratio
-from workbench.fitting.fit import Fit
-from workbench.fitting.frequentist.summariser import Summariser
-from workbench.fitting.parameters import as_reported, averaged
+from workbench.fitting.frequentist.summariser import WaldSummariser
+from workbench.fitting.parameters import averaged
 from workbench.formula.language.bases import mean_and_sd
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 from workbench.formula.meaning.inputs import Input, inputs_of, round_step
 from workbench.formula.regression import Regression
-from workbench.likelihood.model import Variable
+from workbench.formula.targets import Targets
+from workbench.likelihood.model import CompiledModel, Variable
 from workbench.quantities.bands import wald_band
 from workbench.quantities.quoted_figures import average_contrast
 from workbench.results.records.base import extended
 from workbench.results.records.predictor_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve
+
+if TYPE_CHECKING:
+    from workbench.fitting.bayesian.posterior_fit import PosteriorFit
 
 # Nobody asked for these figures, so their cost is bounded.
 _MOST_AVERAGED_ROWS = 200_000
@@ -52,6 +55,8 @@ def columns_in_terms(formula: Formula) -> set[str]:
 class MeanSurface:
     """A fitted regression's mean, with the rows and the inputs over which every report shows it.
 
+    The summariser is in the model's coordinates, and may be that of one fit or of several pooled.
+
     Attributes
     ----------
     uncertainty
@@ -64,14 +69,22 @@ class MeanSurface:
         Those of them that get a curve and a contrast.
     """
 
-    def __init__(self, fit: Fit, regression: Regression, summariser: Summariser) -> None:
-        self.fit = fit
+    def __init__(
+        self,
+        regression: Regression,
+        model: CompiledModel,
+        targets: Targets,
+        summariser: WaldSummariser,
+        posterior: "PosteriorFit | None" = None,
+    ) -> None:
         self.regression = regression
-        self.targets = fit.targets
+        self.model = model
+        self.targets = targets
         self.summariser = summariser
+        self.posterior = posterior
         self.confidence_level = summariser.confidence_level
-        self.uncertainty = self.targets.with_noise(
-            as_reported(summariser.reported_uncertainty, summariser.maximum, regression)
+        self.uncertainty = targets.with_noise(
+            summariser.as_reported(summariser.reported_uncertainty, model, regression)
         )
         self.cost_of_row = _COST_OF_GROUPS if regression.groupings else 1
         frame = regression.variables.frame
@@ -87,7 +100,7 @@ class MeanSurface:
     @cached_property
     def points(self) -> Array | None:
         """The posterior's draws of the model's coordinates, if there are any."""
-        return self.fit.draws.points if self.fit.draws else None
+        return self.posterior.draws.points if self.posterior and self.posterior.draws else None
 
 
 def _sample_of_rows(length: int, most: int) -> slice | Array:
@@ -165,7 +178,7 @@ def _average_risk(surface: MeanSurface, changes: dict[str, Any]) -> Variable | N
         frame[name] = values
     try:
         risks = targets.means_over_new_groups(targets.on(frame))[None]
-        average = averaged(surface.fit.model, surface.regression, risks, surface.sizes)
+        average = averaged(surface.model, surface.regression, risks, surface.sizes)
         return Variable.scalar("mean", average, targets.range)
     except InputError:
         return None
@@ -177,6 +190,6 @@ def _summarised(surface: MeanSurface, contrast: Variable) -> Measure:
     points = surface.points
     draws = None
     if points is not None and len(points) * len(surface.frame) * surface.cost_of_row <= _MOST_CELLS:
-        step = _THINNING if surface.fit.model.size > _MANY_PARAMETERS else 1
+        step = _THINNING if surface.model.size > _MANY_PARAMETERS else 1
         draws = contrast.values.rows(points[::step])[:, 0]
     return average_contrast(estimate, draws, surface.confidence_level)

@@ -4,7 +4,7 @@ A contrast is a linear combination of the coefficients. One that is a single coe
 record, and any other is summarised afresh.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,16 +13,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
-from workbench.fitting.bayesian.rescaling import stretched
 from workbench.fitting.derived.exposures import Exposure
-from workbench.fitting.frequentist.summariser import Summariser
+from workbench.fitting.frequentist.summariser import WaldSummariser
 from workbench.formula.design.linear import LinearPredictor
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.usage import Usage, usages_of
 from workbench.formula.meaning.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
 from workbench.inference.profile.profile_points import HigherPointError
-from workbench.likelihood.model import Variable
+from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise import expression
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.term import Quantity
@@ -43,35 +42,40 @@ class Contrasts:
 
     Parameters
     ----------
-    regression
-        The one that was fitted.
+    regression, model
+        The regression, and the model that was built from it.
     exposures
         The named effects, each of which sets the reference of its column.
     summariser
-        Of the fit. It summarises each contrast that is not just one coefficient.
+        In the model's coordinates, from one fit or from several pooled. It summarises each contrast that is not just
+        one coefficient.
     coefficients
         Their records, by label.
     draws
         From the posterior, if its figures are wanted too.
+    stretch
+        Widens those draws for a contrast whose reported interval is the robust one. By default they stay as they are.
     """
 
     def __init__(
         self,
         regression: Regression,
+        model: CompiledModel,
         exposures: Iterable[Exposure],
-        summariser: Summariser,
+        summariser: WaldSummariser,
         coefficients: Mapping[str, Estimate],
         draws: "Draws | None" = None,
+        stretch: Callable[[Array], Array] | None = None,
     ) -> None:
         self._regression = regression
         self._summariser = summariser
         self._coefficients = coefficients
         self._draws = draws
+        self._stretch = stretch
         self._usages_by_part = {name: usages_of(part) for name, part in regression.formula.parts.items()}
         frame = regression.variables.frame
         self._reference_rows = {exposure.column: exposure.reference_row(frame) for exposure in exposures}
-        sources = summariser.maximum.model.sources
-        self._sources = {label: (variable.values, index) for label, (variable, index) in sources.items()}
+        self._sources = {label: (variable.values, index) for label, (variable, index) in model.sources.items()}
         self._hazard_ratios: dict[str, Measure] = {}
 
     def by_column(self) -> dict[str, tuple[Contrast, ...]]:
@@ -188,7 +192,7 @@ class Contrasts:
     def _rescaled_points(self) -> Array:
         """The draws, stretched to the width of the robust intervals."""
         assert self._draws
-        return stretched(self._draws.points, self._summariser, self._summariser.confidence_level)
+        return self._stretch(self._draws.points) if self._stretch else self._draws.points
 
 
 def _among_all_coefficients(combination: Combination, linear: LinearPredictor) -> Combination:

@@ -5,12 +5,14 @@ Throughout, `parameter` names the part of the formula: "" for the main one, and 
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from workbench.fitting.bayesian.rescaling import stretched
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.design.linear import LinearPredictor
@@ -43,7 +45,10 @@ class Predictors:
         self._regression = regression
         self._maximum = summariser.maximum
         self._usages_by_part = {parameter: usages_of(part) for parameter, part in regression.formula.parts.items()}
-        self.contrasts = Contrasts(regression, fit.exposures, summariser, fit.mle.record.parameters, fit.draws)
+        stretch = partial(stretched, summariser=summariser, confidence_level=summariser.confidence_level)
+        self.contrasts = Contrasts(
+            regression, fit.model, fit.exposures, summariser, fit.mle.record.parameters, fit.draws, stretch
+        )
         self._tests = CoefficientTests(fit, regression, summariser)
 
     # From terms and columns to restrictions.

@@ -57,7 +57,7 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
     if predictors:
         result = _with_predictors(result, regression, predictors, fit.exposures, confidence_level)
     if summariser and FAMILIES[regression.family].is_binary and not regression.question.case_control:
-        result = _with_risks(result, MeanSurface(fit, regression, summariser))
+        result = _with_risks(result, MeanSurface(regression, fit.model, fit.targets, summariser, fit.posterior))
     return result
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from workbench.common.arrays import random_stream
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.summariser import Summariser
-from workbench.fitting.parameters import as_reported
 from workbench.formula.language.usage import columns_of
 from workbench.formula.regression import Regression
 from workbench.inference.irregular.limit import Limit
@@ -39,7 +38,7 @@ def saved_fit(fit: Fit) -> SavedFit | None:
     maximum = summariser.maximum
     regression = fit.regression
     if regression:
-        uncertainty = as_reported(summariser.by_model, maximum, regression)
+        uncertainty = summariser.as_reported(summariser.by_model, fit.model, regression)
     else:
         uncertainty = summariser.by_model.mapped(fit.model.basis @ maximum.x, fit.model.basis)
     saved = extended(

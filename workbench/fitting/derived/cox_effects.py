@@ -19,7 +19,7 @@ from workbench.fitting.derived.derive import Derivation, derived_from, read_deri
 from workbench.fitting.derived.exposures import Exposure, exposures_of
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
-from workbench.fitting.parameters import as_reported, parameters_of
+from workbench.fitting.parameters import parameters_of
 from workbench.formula.builder import regression_of
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
@@ -86,7 +86,9 @@ def cox_effects(graph: ModelGraph, mle: MleFit, options: Options) -> CoxEffects 
         return None
 
     exposures = exposures_of(regression)
-    of_coefficients = summariser.mapped(lambda uncertainty: as_reported(uncertainty, summariser.maximum, regression))
+    of_coefficients = summariser.mapped(
+        lambda uncertainty: summariser.as_reported(uncertainty, graph.compiled, regression)
+    )
     targets = _with_independent_strata(regression, exposures, targets, of_coefficients.by_model.point)
     of_risks = of_coefficients.mapped(targets.with_noise)
     effects = _finite_effects(regression, exposures, targets, of_risks.by_model.point)

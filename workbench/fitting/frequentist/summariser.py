@@ -11,30 +11,34 @@ Both end by storing which interval or p-value is reported, and why, by the rule 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, override
 
 import numpy as np
 
+from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
 from workbench.common.errors import Faults
 from workbench.fitting.frequentist.robust import FEW_UNITS, use_of_sandwich
 from workbench.fitting.frequentist.small_samples import SmallSamples, monotone_interval
+from workbench.fitting.parameters import parameters_of
+from workbench.formula.regression import Regression
 from workbench.inference.covariance.linear_gaussian import linear_gaussian
 from workbench.inference.covariance.sandwich import Sandwich, sandwich_at
 from workbench.inference.mle.estimates import (
     PointEstimate,
     State,
     estimates_of,
-    shifted_within,
     uncertainty_of,
+    wald_ends,
     wald_interval,
 )
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
-from workbench.likelihood.model import Transform, Variable
+from workbench.likelihood.model import CompiledModel, Transform, Variable
 from workbench.options import Options
 from workbench.results.records.base import Interval, extended, none_if_nan, updated
 from workbench.results.records.mle_results import Estimate, SandwichUse
@@ -97,6 +101,21 @@ class WaldSummariser:
         by_sandwich = change(self.by_sandwich) if self.by_sandwich else None
         return WaldSummariser(change(self.by_model), self.confidence_level, by_sandwich, self.sandwich_use)
 
+    def as_reported(self, uncertainty: Uncertainty, model: CompiledModel, regression: Regression) -> Uncertainty:
+        """Return the uncertainty of a regression's reported parameters, in the order of its targets' labels."""
+        parameters = parameters_of(model, regression)
+        x = uncertainty.point
+        return self._by_delta_method(uncertainty, parameters.rows(x), parameters.jacobian(x))
+
+    def as_declared(self, uncertainty: Uncertainty, model: CompiledModel) -> Uncertainty:
+        """Return the uncertainty of any model's parameters on their declared scale, in the order of their labels."""
+        x = uncertainty.point
+        quantities = [variable.values for variable in model.parameters]
+        # The empty arrays serve a model that has no parameters.
+        values = np.concatenate([np.empty(0), *(quantity.rows(x) for quantity in quantities)])
+        jacobian = np.vstack([np.empty((0, len(x))), *(quantity.jacobian(x) for quantity in quantities)])
+        return self._by_delta_method(uncertainty, values, jacobian)
+
     def of_variable(self, variable: Variable, profiled: bool = True) -> Estimate:
         """Return the record of a variable that has one value. The other argument is as for `of`."""
         return self.of(self._point_estimate(variable), profiled)
@@ -133,6 +152,15 @@ class WaldSummariser:
                 test = updated(test, p_robust=p_robust)
         return with_reported_test(test, self.sandwich_use)
 
+    def _by_delta_method(self, uncertainty: Uncertainty, values: Array, jacobian: Array) -> Uncertainty:
+        mapped = uncertainty.mapped(values, jacobian)
+        # A parameter that rounding alone gives a part in the null space would leave every row's mean undetermined.
+        is_undetermined = self._is_undetermined(jacobian, uncertainty)
+        return replace(mapped, null_space=mapped.null_space * is_undetermined[:, None])
+
+    def _is_undetermined(self, gradients: Array, uncertainty: Uncertainty) -> Array:
+        return ~uncertainty.determines(gradients)
+
     def _point_estimate(self, variable: Variable) -> PointEstimate:
         point = self.by_model.point
         (value,) = variable.values.rows(point)
@@ -146,14 +174,9 @@ class WaldSummariser:
         return estimate.state is State.REGULAR and not estimate.variable.has_steps
 
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
-        half_width = self._half_width(estimate, uncertainty)
-        low, high = shifted_within(estimate.limits, np.array([estimate.value]), half_width * np.array([-1, 1])).tolist()
+        half_widths = uncertainty.half_widths(estimate.gradient[None], self.confidence_level)
+        low, high = wald_ends(np.array([estimate.value]), half_widths, estimate.limits)[:, 0].tolist()
         return low, high
-
-    def _half_width(self, estimate: PointEstimate, uncertainty: Uncertainty) -> float:
-        """Return half the width of the symmetric Wald interval."""
-        (se,) = uncertainty.standard_errors(estimate.gradient[None])
-        return float(uncertainty.critical_value(self.confidence_level) * se)
 
     def _with_likelihood_intervals(self, record: Estimate, estimate: PointEstimate, profiled: bool) -> Estimate:
         """Return the record with the intervals that need a likelihood. An uncertainty alone has none."""
@@ -263,13 +286,18 @@ class Summariser(WaldSummariser):
         return estimate
 
     @override
+    def _is_undetermined(self, gradients: Array, uncertainty: Uncertainty) -> Array:
+        # The maximum also knows each coordinate's scale, against which rounding can be told from a real slope.
+        return self.maximum.moves_along(gradients, uncertainty.null_space)
+
+    @override
     def _has_standard_error(self, estimate: PointEstimate) -> bool:
         return super()._has_standard_error(estimate) and estimate.se > 0
 
     @override
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
         # The maximum also knows the scale on which each parameter is unconstrained.
-        half_width = self._half_width(estimate, uncertainty)
+        half_width = float(uncertainty.half_widths(estimate.gradient[None], self.confidence_level)[0])
         return wald_interval(estimate, self.maximum, half_width / estimate.se) if half_width > 0 else None
 
     @override

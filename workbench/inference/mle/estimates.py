@@ -230,6 +230,11 @@ def on_declared_scale(estimate: PointEstimate, maximum: Maximum, unconstrained: 
     return np.where(np.abs(values) > _AS_GOOD_AS_INFINITE, values * np.inf, values)
 
 
+def wald_ends(values: Array, half_widths: Array, limits: Range | None) -> Array:
+    """Return the lower and the upper ends of Wald intervals, as two rows, on a scale that keeps them within limits."""
+    return shifted_within(limits, values, half_widths * np.array([[-1.0], [1.0]]))
+
+
 def shifted_within(limits: Range | None, value: Array, reach: Array) -> Array:
     """Return value + reach to first order, with the step taken on a scale that keeps it within the limits.
 
