@@ -10,7 +10,7 @@ from helpers import logit, mle_of, probit
 from pytest import approx
 from scipy.special import expit
 
-from workbench.inference.descriptive.binary_scores import Tally, logistic_lines
+from workbench.inference.descriptive.binary_scores import EventCounts, logistic_lines
 from workbench.inference.irregular.boundary import climb, curvature_of
 from workbench.likelihood.term import ROUGH_PRECISION, Point
 from workbench.optimize.batched_newton import batched_newton
@@ -279,16 +279,16 @@ def test_a_problem_without_an_answer_does_not_spoil_its_batch():
 
 def test_a_logistic_line_joins_two_groups_log_odds_unless_x_is_constant_or_separates():
     events = np.array([[3, 8], [3, 8], [0, 10]])
-    lines = logistic_lines(np.array([[0.0, 1.0], [1.0, 1.0], [0.0, 1.0]]), Tally(events, 10 - events))
+    lines = logistic_lines(np.array([[0.0, 1.0], [1.0, 1.0], [0.0, 1.0]]), EventCounts(events, 10 - events))
     assert lines[0] == approx(PROBLEMS["logit"].answer)
     assert np.isnan(lines[1:]).all()
 
 
 def test_a_logistic_line_of_unit_slope_matches_the_total_of_events():
     # Half the trials are events, so two groups of one size end with opposite log odds.
-    x, tally = np.array([[1.0, 4.0], [-30.0, -30.0], [-1.0, 1.0]]), Tally(np.array([3, 7]), np.array([7, 3]))
+    x, tally = np.array([[1.0, 4.0], [-30.0, -30.0], [-1.0, 1.0]]), EventCounts(np.array([3, 7]), np.array([7, 3]))
     assert logistic_lines(x, tally, unit_slope=True) == approx(np.array([[-2.5, 1], [30, 1], [0, 1]]), abs=1e-7)
-    assert np.isnan(logistic_lines(x, Tally(np.zeros(2), np.ones(2)), unit_slope=True)).all()
+    assert np.isnan(logistic_lines(x, EventCounts(np.zeros(2), np.ones(2)), unit_slope=True)).all()
 
 
 GROUP, Y = np.repeat([0, 0, 1], [7, 3, 6]), np.repeat([0, 1, 1], [7, 3, 6])

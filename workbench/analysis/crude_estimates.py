@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.common.arrays import Array
 from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit, fit
 from workbench.formula.builder import declare
@@ -15,8 +14,7 @@ from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
 from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import interpreting
-from workbench.quantities.characteristics import events_of
-from workbench.quantities.counts import UnitCounter
+from workbench.quantities.counts import UnitCounter, tally
 from workbench.quantities.predictor_contrasts import Contrasts
 from workbench.results.records.base import extended
 from workbench.results.records.predictor_results import Contrast
@@ -31,19 +29,6 @@ _MANY_ROWS = 500  # from which a full model with one regular maximum vouches for
 _INTERCEPT: FormulaTerm = ()
 
 type _ContrastsByColumn = dict[str, tuple[Contrast, ...]]
-
-
-def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:
-    """Return the events and the observations or the exposure, in the marked rows or in all."""
-    is_in = np.ones(regression.design.length, bool) if is_in is None else is_in
-    sizes = regression.sizes * is_in  # zero in the other rows
-    events = events_of(regression)
-    exposures = regression.exposures
-    if exposures is not None:
-        counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
-    else:
-        counts = Tally(total=sizes.sum(), events=None if events is None else float(events @ is_in))
-    return extended(counts, groups=units.count(is_in).groups)
 
 
 def crude_estimates(full: Fit) -> Iterator[tuple[str, Crude]]:

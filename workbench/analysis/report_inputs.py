@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from workbench.analysis.crude_estimates import crude_estimates, tally
+from workbench.analysis.crude_estimates import crude_estimates
 from workbench.common.errors import Faults
 from workbench.diagnostics.fit.agreement import agreements
 from workbench.diagnostics.fit.proportionality import Hazards
@@ -22,7 +22,7 @@ from workbench.formula.meaning.regression_equations import regression_equations
 from workbench.graph.pytensor_modes import interpreting
 from workbench.quantities.calculator import calculator
 from workbench.quantities.characteristics import characteristics_of_regression, characteristics_of_study
-from workbench.quantities.counts import UnitCounter
+from workbench.quantities.counts import UnitCounter, tally
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
 from workbench.results.records.base import extended

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import listing
 from workbench.fitting.fit import Fit
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.graph.reading.named_variables import MOST_DERIVED
+from workbench.graph.reading.named_variables import MOST_REPORTED_VALUES
 from workbench.graph.roles.assignment import roles_line
 from workbench.inference.checks.incidental import incidental_axes
 from workbench.results.records.check_results import Incidental
@@ -84,7 +84,7 @@ def _on_predictions(fit: Fit) -> Iterator[str]:
     reported = {variable.name: variable for variable in fit.model.derived}
     if left_out := [name for name in names if name not in reported]:
         yield (
-            f"A prediction is reported only if it has a fixed number of values, up to {MOST_DERIVED:,}. For "
+            f"A prediction is reported only if it has a fixed number of values, up to {MOST_REPORTED_VALUES:,}. For "
             f"{listing(left_out)}, pass run.draws() to pm.sample_posterior_predictive."
         )
     summaries = fit.posterior.record.derived if fit.posterior and fit.posterior.draws else {}

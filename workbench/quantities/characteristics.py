@@ -18,7 +18,7 @@ from workbench.formula.language.syntax import Node
 from workbench.formula.language.usage import columns_of, plain_name
 from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
-from workbench.quantities.counts import UnitCounter
+from workbench.quantities.counts import UnitCounter, events_of
 from workbench.results.numbering import MOST_NAMED
 from workbench.results.records.base import extended, updated
 from workbench.results.records.report_data import Characteristic, Characteristics
@@ -90,15 +90,6 @@ def characteristics_of_study(frame: pd.DataFrame, outcome: Array | None) -> Char
         entry = _characteristic(str(name), column, by_group, is_label=False)
         entries.append(extended(entry, missing=_missing_counts(str(name), groups, frame, 1.0)))
     return Characteristics(by=groups.by, groups=tuple(groups.sizes), sizes=_totals(by_group), columns=tuple(entries))
-
-
-def events_of(regression: Regression) -> Array | None:
-    """Return the number of events in each row, or None if the outcome is no event."""
-    response = regression.response
-    if not response.event and not response.follow_up:
-        return None
-    events = response.follow_up.is_event if response.follow_up else response.values
-    return events * regression.units.counts
 
 
 # The groups.

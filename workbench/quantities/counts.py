@@ -1,4 +1,4 @@
-"""Count a regression's rows, its observations, and the people, clusters or matched sets that they belong to."""
+"""Count a regression's rows, observations and events, and the people, clusters or matched sets that they are in."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from workbench.formula.language.terms import term_label
 from workbench.formula.regression import Regression
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Units
+from workbench.results.records.report_data import Tally
 
 # Weights look like a survey's only in a table of this many rows, and if their median and first decile are this large.
 _LEAST_SURVEY_ROWS = 50
@@ -61,6 +62,28 @@ class UnitCounter:
             if value_of_each_group(codes, values) is not None:
                 return name
         return None
+
+
+def events_of(regression: Regression) -> Array | None:
+    """Return the number of events in each row, or None if the outcome is no event."""
+    response = regression.response
+    if not response.event and not response.follow_up:
+        return None
+    events = response.follow_up.is_event if response.follow_up else response.values
+    return events * regression.units.counts
+
+
+def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:
+    """Return the events and the observations or the exposure, in the marked rows or in all."""
+    is_in = np.ones(regression.design.length, bool) if is_in is None else is_in
+    sizes = regression.sizes * is_in  # zero in the other rows
+    events = events_of(regression)
+    exposures = regression.exposures
+    if exposures is not None:
+        counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
+    else:
+        counts = Tally(total=sizes.sum(), events=None if events is None else float(events @ is_in))
+    return extended(counts, groups=units.count(is_in).groups)
 
 
 def _groupings(regression: Regression) -> dict[str, Array]:

@@ -18,7 +18,7 @@ from workbench.formula.language.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Variables
 from workbench.formula.meaning.inputs import Input, round_step
-from workbench.inference.descriptive.binary_scores import Tally, auc, logistic_lines
+from workbench.inference.descriptive.binary_scores import EventCounts, auc, logistic_lines
 from workbench.quantities.mean_surface import MeanSurface
 from workbench.results.records.regression_results import Score, ScoreItem
 
@@ -84,7 +84,7 @@ def _calibrated_score(
     totals = np.sum([points[name][bands[name].codes] for name in bands], axis=0)
     regression = surface.regression
     events = regression.response.values[surface.rows] * regression.units.counts[surface.rows]
-    tally = Tally(events, surface.sizes - events)
+    tally = EventCounts(events, surface.sizes - events)
     # The risks are fitted to the totals themselves, so that rounding and banding leave the table calibrated.
     intercept, slope = logistic_lines((totals - totals.mean())[None] * log_odds_per_point, tally)[0]
     possible_totals = np.arange(sum(by_band.max() for by_band in points.values()) + 1)

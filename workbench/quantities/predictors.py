@@ -7,7 +7,7 @@ Throughout, `parameter` names the part of the formula: "" for the main one, and 
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -137,7 +137,9 @@ class Predictors:
             test = self._tests.test(self._dropping([term], parameter), self._dropping(containing, parameter))
             is_interaction = len(term) > 1 and len(columns_of(term)) > 1
             yield extended(
-                TermTest(term=_label(term, parameter), **_fields_of(test)),
+                _with_test(
+                    TermTest(term=_label(term, parameter), statistic=test.statistic, df=test.df, p=test.p), test
+                ),
                 interacting=columns_of(term) if is_interaction else (),
                 without=tuple(_label(other, parameter) for other in containing),
                 holds_margins=term in with_margins,
@@ -165,13 +167,16 @@ class Predictors:
             dropping += self._dropping(usage.terms, parameter)
             term_labels += [_label(term, parameter) for term in usage.terms]
         test = self._tests.test(dropping) if is_tested else untested("too_many")
+        predictor = Predictor(
+            statistic=test.statistic,
+            df=test.df,
+            p=test.p,
+            terms=tuple(term_labels),
+            coefficients=tuple(self._regression.coefficients[restriction.position] for restriction in dropping),
+            is_curve=usages[0].is_curve,
+        )
         predictor = extended(
-            Predictor(
-                **_fields_of(test),
-                terms=tuple(term_labels),
-                coefficients=tuple(self._regression.coefficients[restriction.position] for restriction in dropping),
-                is_curve=usages[0].is_curve,
-            ),
+            _with_test(predictor, test),
             modifiers=columns_of(usages[0].modifiers),
             varies_by=usages[0].varies_by,
             acts_on=tuple(parameter for parameter in usage_by_part if parameter),
@@ -202,7 +207,8 @@ class Predictors:
         for names in self._collinear_sets(list(tests)):
             if clear.issuperset(names):
                 continue
-            joint = Overlap(predictors=names, **_fields_of(self._tests.test(self._without_effect_of(names))))
+            test = self._tests.test(self._without_effect_of(names))
+            joint = _with_test(Overlap(predictors=names, statistic=test.statistic, df=test.df, p=test.p), test)
             is_only_test = joint.p is not None and any(tests[name].untested for name in names)
             if joint.is_clear(confidence_level) or is_only_test:
                 overlaps.append(joint)
@@ -241,9 +247,9 @@ def _label(term: FormulaTerm, parameter: str) -> str:
     return f"{parameter} ~ {term_label(term)}" if parameter else term_label(term)
 
 
-def _fields_of(test: Test) -> dict[str, Any]:
-    """Return the fields that a test has set, for a record that is a test and more."""
-    return test.model_dump(exclude_unset=True)
+def _with_test[T: Test](record: T, test: Test) -> T:
+    """Return a record that is a test and more, with every field that this test has set, and no other."""
+    return record.model_validate(record.model_dump(exclude_unset=True) | test.model_dump(exclude_unset=True))
 
 
 def _components(count: int, pairs: list[tuple[int, int]]) -> list[list[int]]:

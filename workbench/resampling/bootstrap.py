@@ -13,11 +13,12 @@ and Mark (1996).
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from workbench.common.arrays import Array, random_stream
-from workbench.inference.descriptive.binary_scores import Tally, aucs, brier, calibration_slopes, risks
+from workbench.inference.descriptive.binary_scores import EventCounts, aucs, brier, calibration_slopes, risks
 from workbench.inference.descriptive.time_to_event import concordance
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
@@ -33,6 +34,8 @@ _FURTHER = 5.0  # a move along a separating direction, on the link's scale
 _UNCHANGED = 1e-3  # a change of log-likelihood over that move, below which the original rows are at their limit too
 
 type _Scores = dict[str, Array]  # by name, each with a value for each fit
+
+type ScoreName = Literal["auc", "brier", "calibration_slope", "concordance", "log_score"]
 
 
 class Ending(IntEnum):
@@ -67,7 +70,7 @@ class BootstrapJob:
     ranking: tuple[FollowUp, Quantity] | None = None
 
     @property
-    def scores(self) -> tuple[str, ...]:
+    def scores(self) -> tuple[ScoreName, ...]:
         """Return the names of the scores, in the order of their columns."""
         if self.ranking and self.model.kind.is_conditional:
             return ("concordance",)  # a partial likelihood's size depends on the risk sets, and so on the resample
@@ -174,7 +177,7 @@ class BootstrapJob:
             return [{} for _ in row_weightings]
         (outcome,) = self.model.outcomes
         risk = risks(outcome, self._binary_mean.rows(points))
-        tallies = [Tally.of(outcome, weights) for weights in row_weightings]
+        tallies = [EventCounts.of(outcome, weights) for weights in row_weightings]
         return [
             {"auc": auc, "brier": brier(risk, tally), "calibration_slope": calibration_slopes(risk, tally)}
             for tally, auc in zip(tallies, aucs(risk, tallies), strict=True)

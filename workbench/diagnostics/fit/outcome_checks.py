@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from workbench.common.arrays import Array, random_stream
 from workbench.common.threads import in_parallel
 from workbench.inference.checks.dispersion import Dispersion, dispersion_of
-from workbench.inference.descriptive.binary_scores import Tally, auc, brier, cross_entropy, risks
+from workbench.inference.descriptive.binary_scores import EventCounts, auc, brier, cross_entropy, risks
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.marginal.laplace import Mode
 from workbench.likelihood.model import CompiledModel
@@ -49,7 +49,7 @@ def checks_of(maximum: Maximum, has_groups: bool) -> Checks | None:
     checks = Checks()
     if outcome.is_binary:
         risk = risks(outcome, outcome.mean.rows(population.x if population else maximum.limit_point))
-        checks = _scores_of_risks(risk, Tally.of(outcome, model.units.weights))
+        checks = _scores_of_risks(risk, EventCounts.of(outcome, model.units.weights))
     if dispersion is None:
         return checks
     checks = _with_dispersion(checks, dispersion)
@@ -106,10 +106,10 @@ def _zeros_in_new_groups(model: CompiledModel, population: Mode) -> _Zeros | Non
     return _Zeros(coefficients[0], variances.mean() + between_draws)
 
 
-def _scores_of_risks(risk: Array, tally: Tally) -> Checks:
+def _scores_of_risks(risk: Array, tally: EventCounts) -> Checks:
     def sums_of_block(start: int) -> Array:
         rows = slice(start, start + CHUNK)
-        block = Tally(tally.events[rows] * 1.0, tally.non_events[rows] * 1.0)
+        block = EventCounts(tally.events[rows] * 1.0, tally.non_events[rows] * 1.0)
         return np.asarray(block.total * np.array([brier(risk[rows], block), cross_entropy(risk[rows], block), 1.0]))
 
     squares, entropy, total = sum(in_parallel(sums_of_block, range(0, len(risk), CHUNK)), np.zeros(3))

@@ -16,7 +16,7 @@ from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
 from workbench.common.errors import InputError
 from workbench.diagnostics.performance.risk_curves import RankedRisks, calibration_curve, decision_curves, roc_curve
-from workbench.inference.descriptive.binary_scores import Tally, auc, logistic_lines
+from workbench.inference.descriptive.binary_scores import EventCounts, auc, logistic_lines
 from workbench.inference.descriptive.time_to_event import KaplanMeier, concordance
 from workbench.inference.mle.estimates import shifted_within
 from workbench.likelihood.model import Range
@@ -165,7 +165,7 @@ def _scores_by_time(
 def _binary_scores(cohort: Cohort, confidence_level: float, case_control: bool) -> CohortScores:
     assert cohort.means is not None and cohort.trials is not None
     z, counts = critical_z(confidence_level), cohort.units.counts
-    tally = Tally(counts * cohort.outcomes, counts * (cohort.trials - cohort.outcomes))
+    tally = EventCounts(counts * cohort.outcomes, counts * (cohort.trials - cohort.outcomes))
     risk = np.clip(cohort.means, _NEAREST, 1 - _NEAREST)
     if cohort.log_odds is None:
         log_odds = logit(risk)
@@ -223,7 +223,7 @@ def _least_squares_slope(y: Array, means: Array, units: SamplingUnits) -> _Score
     return _Score(float(slope), float(np.sqrt(counts @ (centred * residuals) ** 2) / squares))
 
 
-def _scores_of_log_odds(eta: Array, tally: Tally) -> dict[str, _Score]:
+def _scores_of_log_odds(eta: Array, tally: EventCounts) -> dict[str, _Score]:
     risk = expit(eta)
     sizes = tally.events + tally.non_events
     events_then_non_events = np.append(tally.events, tally.non_events)
@@ -260,7 +260,7 @@ def _delong_error(ranked: RankedRisks) -> float:
     return float(np.linalg.norm([of_events, of_non_events]))
 
 
-def _risk_curves(risk: Array, tally: Tally, z: float) -> CohortCurves:
+def _risk_curves(risk: Array, tally: EventCounts, z: float) -> CohortCurves:
     is_event = np.repeat([1.0, 0.0], len(risk))
     groups = _by_groups(is_event, np.tile(risk, 2), np.append(tally.events, tally.non_events), z, is_risk=True)
     ranked = RankedRisks.of(risk, tally)

@@ -5,7 +5,7 @@ optimism, which is taken from the apparent score. See Efron (1983), and Harrell,
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from workbench.diagnostics.fit.proportionality import ranking_of
 from workbench.fitting.fit import Fit
 from workbench.inference.mle.maximum import Maximum
 from workbench.options import Options
-from workbench.resampling.bootstrap import BootstrapJob, Ending
-from workbench.results.records.base import extended
+from workbench.resampling.bootstrap import BootstrapJob, Ending, ScoreName
+from workbench.results.records.base import extended, none_if_nan, updated
 from workbench.results.records.check_results import Validation
 
 if TYPE_CHECKING:
@@ -58,8 +58,8 @@ def _summarised(job: BootstrapJob, replicates: Array, maximum: Maximum) -> Valid
     endings = replicates[:, 0]
     on_resample, on_original = np.split(replicates[:, 1:], 2, axis=1)
     at_maximum = job.scored(maximum.limit_point[None], job.original_weights[None])[0]
-    apparent = dict(zip(job.scores, at_maximum, strict=False))
-    corrected: dict[str, Any] = dict.fromkeys(job.scores)  # the job names its scores after the record's fields
+    apparent: dict[str, float] = dict(zip(job.scores, at_maximum, strict=False))
+    corrected: dict[ScoreName, float | None] = dict.fromkeys(job.scores)
     errors: dict[str, float | None] = dict.fromkeys(job.scores)
     message = None
     for name, optimism in zip(job.scores, (on_resample - on_original).T, strict=True):
@@ -76,8 +76,24 @@ def _summarised(job: BootstrapJob, replicates: Array, maximum: Maximum) -> Valid
         resamples=len(replicates),
         separated=int((endings == Ending.SEPARATED).sum()),
         failed=int((endings == Ending.FAILED).sum()),
-        apparent=apparent,
+        apparent=dict(apparent),
         errors=errors,
-        **corrected,
     )
+    for name, score in corrected.items():
+        record = _with_score(record, name, none_if_nan(score))
     return extended(record, message=message, groups=job.cluster_count)
+
+
+def _with_score(record: Validation, name: ScoreName, score: float | None) -> Validation:
+    """Return the record with one corrected score. One that is withheld is saved as null."""
+    match name:
+        case "auc":
+            return updated(record, auc=score)
+        case "brier":
+            return updated(record, brier=score)
+        case "calibration_slope":
+            return updated(record, calibration_slope=score)
+        case "concordance":
+            return updated(record, concordance=score)
+        case "log_score":
+            return updated(record, log_score=score)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.descriptive.binary_scores import Tally, by_risk
+from workbench.inference.descriptive.binary_scores import EventCounts, by_risk
 from workbench.results.records.report_data import Curve
 
 _POINTS = 200  # an ROC curve keeps this many for each axis, and the rows are smoothed in five times as many bins
@@ -26,7 +26,7 @@ class RankedRisks(NamedTuple):
     non_events: Array
 
     @classmethod
-    def of(cls, risk: Array, tally: Tally) -> Self:
+    def of(cls, risk: Array, tally: EventCounts) -> Self:
         return cls(*by_risk(risk, tally))
 
     @property

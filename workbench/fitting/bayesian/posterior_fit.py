@@ -20,7 +20,7 @@ from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.bayesian.sampler_choice import jumps_of_posterior, sample
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.inference.descriptive.binary_scores import Tally, brier, cross_entropy, left_out_auc, risks
+from workbench.inference.descriptive.binary_scores import EventCounts, brier, cross_entropy, left_out_auc, risks
 from workbench.inference.irregular.boundary import climb
 from workbench.inference.mle.estimates import estimates_of
 from workbench.inference.mle.maximum import Maximum
@@ -267,7 +267,7 @@ def _binary_scores(model: CompiledModel, draws: Draws, loo: Loo) -> BinaryScores
     outcome = model.outcomes[0]
     if not outcome.mean:
         return None
-    tally = Tally.of(outcome, model.likelihood.weights)
+    tally = EventCounts.of(outcome, model.likelihood.weights)
     left_out = risks(outcome, loo.predictions)
     fitted = risks(outcome, outcome.mean.rows(draws.points.mean(axis=0)))
     return BinaryScores(

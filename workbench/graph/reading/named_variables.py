@@ -21,7 +21,7 @@ from workbench.graph.term_builder import TermBuilder
 from workbench.likelihood.model import Transform, Variable
 from workbench.likelihood.rowwise.row_term import RowTerm
 
-MOST_DERIVED = 2000  # values of one Deterministic or prediction; a larger one is not reported
+MOST_REPORTED_VALUES = 2000  # values of one Deterministic or prediction; a larger one is not reported
 _FEW_ROWS = 50  # up to which a Deterministic with a value for each row is reported
 # By the name of PyMC's class. Any other transform is taken to mix the elements.
 _TRANSFORMS = {
@@ -200,7 +200,7 @@ def _is_by_row(shape: tuple[int, ...], rows: set[int]) -> bool:
 
 def _is_reported(shape: tuple[int, ...], rows: set[int]) -> bool:
     has_a_value_for_many_rows = any(length > _FEW_ROWS for length in rows.intersection(shape))
-    return 0 < prod(shape) <= MOST_DERIVED and not has_a_value_for_many_rows
+    return 0 < prod(shape) <= MOST_REPORTED_VALUES and not has_a_value_for_many_rows
 
 
 def _with_range(variable: Variable) -> Variable:

@@ -32,15 +32,15 @@ _COLLINEAR = 1e-10  # the variance of x, as a share of its mean square
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class EventCounts:
     """The number of events in each row, and the number of non-events."""
 
     events: Array
     non_events: Array
 
     @classmethod
-    def of(cls, outcome: Outcome, weights: Array | None = None) -> "Tally":
-        """Return the tally of a Bernoulli or binomial outcome. Each row of a matrix of weights gives one."""
+    def of(cls, outcome: Outcome, weights: Array | None = None) -> "EventCounts":
+        """Return the counts of a Bernoulli or binomial outcome. Each row of a matrix of weights gives one set."""
         events = outcome.values
         if outcome.trials is not None:
             others = outcome.trials - events
@@ -71,12 +71,12 @@ def risks(outcome: Outcome, means: Array) -> Array:
     return means if outcome.trials is None else means / np.maximum(outcome.trials, 1)
 
 
-def brier(risk: Array, tally: Tally) -> Any:
+def brier(risk: Array, tally: EventCounts) -> Any:
     """Return Brier's score of one set of risks, or an array with that of each row of risks."""
     return (np.vecdot((1 - risk) ** 2, tally.events) + np.vecdot(risk**2, tally.non_events)) / tally.total
 
 
-def cross_entropy(risk: Array, tally: Tally) -> float:
+def cross_entropy(risk: Array, tally: EventCounts) -> float:
     """Return minus the mean log probability that the risks gave to what happened."""
     loglik = weighted(np.log(risk), tally.events).sum() + weighted(np.log1p(-risk), tally.non_events).sum()
     return -float(loglik / tally.total)
@@ -85,7 +85,7 @@ def cross_entropy(risk: Array, tally: Tally) -> float:
 # Discrimination.
 
 
-def by_risk(risk: Array, tally: Tally) -> RiskTable:
+def by_risk(risk: Array, tally: EventCounts) -> RiskTable:
     """Return the tally summed over rows of equal risk."""
     order = np.argsort(risk)
     ascending = risk[order]
@@ -102,15 +102,15 @@ def _starts_a_run(ascending: Array) -> Array:
     return is_start
 
 
-def auc(risk: Array, tally: Tally) -> float:
+def auc(risk: Array, tally: EventCounts) -> float:
     """Return the chance that an event has a higher risk than a non-event, a tie counting half."""
     if len(risk) > _MANY_ROWS and _has_one_trial_in_each_row(tally):
         return _auc_of_single_trials(risk, tally.events)
-    (of_each_set,) = aucs(risk[None], [Tally(tally.events[None], tally.non_events[None])])
+    (of_each_set,) = aucs(risk[None], [EventCounts(tally.events[None], tally.non_events[None])])
     return float(of_each_set[0])
 
 
-def _has_one_trial_in_each_row(tally: Tally) -> bool:
+def _has_one_trial_in_each_row(tally: EventCounts) -> bool:
     if tally.events.dtype.kind != "i" or tally.total != len(tally.events):
         return False
     return bool((tally.events != tally.non_events).all())
@@ -137,7 +137,7 @@ def _auc_of_single_trials(risk: Array, events: Array) -> float:
     return float(concordant_pairs / np.float64(count * (len(keys) - count)))
 
 
-def aucs(risk: Array, tallies: list[Tally]) -> list[Array]:
+def aucs(risk: Array, tallies: list[EventCounts]) -> list[Array]:
     """Return, for each tally, the AUC of each row of risks. Each tally has the shape of `risk`. They share a sort."""
     # The sets of risks are each sorted, and then laid end to end.
     set_offsets = risk.shape[1] * np.arange(len(risk))
@@ -160,7 +160,7 @@ def aucs(risk: Array, tallies: list[Tally]) -> list[Array]:
     return by_tally
 
 
-def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
+def left_out_auc(risk: Array, fitted: Array, tally: EventCounts) -> float:
     """Return the AUC of leave-one-out risks, with rows that have the same `fitted` risk kept tied.
 
     Leaving out an event always ranks it below the rows that are like it, which would bias the AUC downward.
@@ -171,7 +171,7 @@ def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
     area = auc(risk, tally)
     for group in np.flatnonzero(pairs_in_group):
         rows = group_of_row == group
-        area_in_group = auc(risk[rows], Tally(tally.events[rows], tally.non_events[rows]))
+        area_in_group = auc(risk[rows], EventCounts(tally.events[rows], tally.non_events[rows]))
         area += (0.5 - area_in_group) * pairs_in_group[group] / all_pairs
     return area
 
@@ -179,13 +179,13 @@ def left_out_auc(risk: Array, fitted: Array, tally: Tally) -> float:
 # Calibration.
 
 
-def calibration_slopes(risk: Array, tally: Tally) -> Array:
+def calibration_slopes(risk: Array, tally: EventCounts) -> Array:
     """Return the calibration slope of each row of risks: 1 if they are spread as they should be, less if too widely."""
     risk = np.clip(risk, _LEAST_RISK, 1 - _LEAST_RISK)
     return logistic_lines(np.log(risk / (1 - risk)), tally)[:, 1]
 
 
-def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array:
+def logistic_lines(x: Array, tally: EventCounts, *, unit_slope: bool = False) -> Array:
     """Return the logistic regression of the outcomes on each row of x.
 
     Parameters
@@ -224,7 +224,7 @@ def logistic_lines(x: Array, tally: Tally, *, unit_slope: bool = False) -> Array
     return np.where(fit.converged[:, None], lines, np.nan)
 
 
-def _starting_lines(x: Array, tally: Tally, trials: Array, unit_slope: bool) -> Array:
+def _starting_lines(x: Array, tally: EventCounts, trials: Array, unit_slope: bool) -> Array:
     """Return a start for each regression: an intercept, and a slope unless that is fixed."""
     events = tally.events.sum(axis=-1)
     others = tally.non_events.sum(axis=-1)
