@@ -1,1 +1,7 @@
-"""This package sets the order of the work on a run, from reading its models to comparing them. It has no statistic."""
+"""This package sets the order of the work on a run, from reading its models to comparing them. It has no statistic.
+
+study            the whole run; start here
+model_record     what results.json says of one fitted model
+report_inputs    what only the report draws of it
+crude_estimates  a model for each predictor alone, for the exported tables
+"""

@@ -80,8 +80,8 @@ class Inspector:
         """Return whether a variable depends on x, and is affine in it."""
         return self.dependence(variable) is Dependence.AFFINE
 
-    def is_nonlinear(self, variable: Tensor) -> bool:
-        """Return whether a variable is neither fixed nor affine. One that depends on the outcome counts as such."""
+    def is_nonlinear_or_observed(self, variable: Tensor) -> bool:
+        """Return whether a variable is nonlinear in x or depends on the outcome, and so is neither fixed nor affine."""
         return self.dependence(variable) is Dependence.OTHER
 
     def _dependence_of_outputs(self, node: Any) -> Dependence:

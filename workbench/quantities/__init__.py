@@ -1,1 +1,16 @@
-"""What is worked out from a finished fit: effects, ratios, tests of terms, curves, scores and descriptive tables."""
+"""What is worked out from a finished fit: effects, ratios, tests of terms, curves, scores and descriptive tables.
+
+regression_summary   all that is recorded of a formula's model; start here
+predictors           the test of each term and column, by way of `coefficient_tests`
+predictor_contrasts  each predictor's effect on the scale of the link
+mean_surface         its effect on the outcome itself: curves and average risks
+effects/             the effects that --effect names
+group_effects        each group's random effect
+survival_curves      Kaplan and Meier's curves, and the fitted ones
+characteristics      the first table of a paper
+counts               rows, observations, events and people
+calculator           the report's risk calculator, with `calculator_trees` and `points_score`
+bands                an interval for each of many rows
+quoted_figures       a ratio or a difference as the report quotes it
+saved_fit            what `predict` and `validate` need of a fit
+"""

@@ -236,7 +236,7 @@ def _boundaries(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstima
         sentences = [_at_boundary(graph, maximum, estimate) for estimate in estimates[:_MOST_BOUNDARIES_DESCRIBED]]
     else:  # no one value is at a bound, as when two ordered values are equal
         names = names_at(maximum.model, np.array([boundary.axis for boundary in maximum.optimum.boundaries]))
-        sentences = [f"Values of {listing(names)} have met, at the edge of the range that their constraint allows."]
+        sentences = [f"Values of {listing(names)} have met, at the boundary of the range that their constraint allows."]
     return [*sentences, "That leaves no standard error, so read the one-sided profile interval."]
 
 

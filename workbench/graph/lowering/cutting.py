@@ -3,6 +3,9 @@
 In the density of Poisson(exp(X @ beta)), the product X @ beta becomes a placeholder, which stands for an `Affine`
 array. PyTensor's rewrites can then work on the small graph that is left, and never see or hash the data.
 
+Two things must stay in that graph: what is nonlinear in the parameters, and whatever depends on the observed outcome,
+even linearly, since simulation replaces the outcome. `Inspector.is_nonlinear_or_observed` tells both.
+
 Before the cut, the graph is regrouped so that as much as possible falls within the predictors.
 """
 
@@ -26,6 +29,7 @@ _LARGEST_CONSTANT = 8  # values of an array that stays in the graph, where the r
 
 def cut(graph: Tensor, inspector: Inspector) -> tuple[Tensor, Leaves]:
     """Return the graph on placeholders, and what each stands for. Raise `NotRowwiseError` if it has a sparse tensor."""
+    # The inspector reads data as dense arrays, and a row's expression has no sparse operation. The general path has.
     if any(type(v.type).__name__ == "SparseTensorType" for v in ancestors([graph])):
         raise NotRowwiseError
     graph = _regrouped(graph, inspector)
@@ -48,12 +52,14 @@ def cut(graph: Tensor, inspector: Inspector) -> tuple[Tensor, Leaves]:
             leaves[placeholder] = content
         else:
             replacements[variable] = pt.constant(content, dtype=variable.dtype)
+    # A placeholder's type has its full shape, which that of the variable often lacks. Without `rebuild_strict` the
+    # nodes that use it are made afresh for the new type, and so their shapes become known too.
     return clone_replace(graph, replacements, rebuild_strict=False), leaves
 
 
 def _is_leaf(variable: Tensor, inspector: Inspector) -> bool:
     """Return whether the graph is cut at this variable, as a linear predictor or as data."""
-    if inspector.is_nonlinear(variable):
+    if inspector.is_nonlinear_or_observed(variable):
         return False
     if inspector.is_affine(variable) and _is_shift_or_scale(variable, inspector):
         return False  # Left to the rows, η, −η and η + offset share one predictor, and X is not copied.
@@ -79,7 +85,7 @@ def _regrouped(graph: Tensor, inspector: Inspector) -> Tensor:
     """
     rebuilt: dict[Tensor, Tensor] = {}
     for node in toposort([graph]):
-        if not inspector.is_nonlinear(node.outputs[0]):
+        if not inspector.is_nonlinear_or_observed(node.outputs[0]):
             continue
         inputs = [rebuilt.get(v, v) for v in node.inputs]
         regrouped = _regrouped_node(node, inputs, inspector)
@@ -112,7 +118,7 @@ def _indexes_a_vector_by_data(node: Any, inspector: Inspector) -> bool:
 
 def _indexed_first(vector: Tensor, index: Tensor, inspector: Inspector) -> Tensor:
     """Return vector[index], with the indexing done before any elementwise operations that are not affine."""
-    if inspector.is_nonlinear(vector) and vector.owner:
+    if inspector.is_nonlinear_or_observed(vector) and vector.owner:
         op, inputs = vector.owner.op, vector.owner.inputs
         if op_name(vector) in PASSES_THROUGH:
             return _indexed_first(inputs[0], index, inspector)
@@ -140,6 +146,7 @@ def _with_scales_outside(node: Any, inputs: list[Tensor], inspector: Inspector) 
     zeros = pt.zeros(inspector.shape(operand))
 
     def applied_to(array: Tensor) -> Tensor:
+        # `second` broadcasts the array to the shape of the zeros, as the sum did, since L needs an operand of full size.
         return node.op(*(pt.second(zeros, array) if v is operand else v for v in inputs))
 
     return pt.add(*(scale * applied_to(array) for scale, array in summands))
@@ -147,7 +154,7 @@ def _with_scales_outside(node: Any, inputs: list[Tensor], inspector: Inspector) 
 
 def _scaled_summands(variable: Tensor, inspector: Inspector) -> list[_Scaled]:
     """Return a variable as a sum of scaled arrays, or an empty list if it is no such sum."""
-    if not inspector.is_nonlinear(variable):
+    if not inspector.is_nonlinear_or_observed(variable):
         return [_Scaled(1.0, variable)]
     if all(variable.type.broadcastable):
         return [_Scaled(variable.squeeze(), pt.ones(variable.type.shape))]
@@ -172,7 +179,7 @@ def _with_affine_summands_together(inputs: list[Tensor], inspector: Inspector) -
     """Return a sum with its affine terms added first among themselves, or None if it has fewer than two."""
     summands = []
     for variable in inputs:
-        if op_name(variable) == "Add" and inspector.is_nonlinear(variable):
+        if op_name(variable) == "Add" and inspector.is_nonlinear_or_observed(variable):
             summands += variable.owner.inputs
         else:
             summands.append(variable)
