@@ -20,12 +20,12 @@ from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.meaning.marginality import model_terms
-from workbench.formula.plan import Request, plan
+from workbench.formula.plan import plan
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.mle.estimates import estimates_of
 from workbench.inference.mle.search import maximise
-from workbench.likelihood.model import Clusters
-from workbench.options import Options
+from workbench.likelihood.sampling_units import Clusters
+from workbench.options import Options, Request
 from workbench.posterior.samplers.independence_metropolis import independence_metropolis
 from workbench.posterior.samplers.modes import regular_mode
 from workbench.results.records.posterior_results import Posterior, Summary
@@ -71,7 +71,7 @@ def coverage(setting, data_sets, rows=500, clinics=50, seed=0):
     table = pd.DataFrame({"arm": clinic % 2, "x": rng.normal(size=rows)})
     eta = (TRUTH["Intercept"] + TRUTH["arm"] * table.arm + TRUTH["x"] * table.x).to_numpy()
     (declaration,) = plan(
-        as_table(table.assign(y=draw(eta, clinic, rng))), Request(["y ~ arm + x"], [family])
+        as_table(table.assign(y=draw(eta, clinic, rng))), Request(("y ~ arm + x",), (family,))
     ).declarations
     found = []
     with repeatable_numerics():

@@ -1,4 +1,4 @@
-"""How often a true null is called clear in a small simulated table, by χ² and by the test that leads.
+"""How often a true null is called clear in a small simulated table, by χ² and by the reported test.
 
     python tests/sparse_false_alarms.py 1000            # every design
     python tests/sparse_false_alarms.py 1000 logit cox  # those whose names hold one of these
@@ -19,10 +19,11 @@ from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
 from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.parameters import parameters_of
-from workbench.formula.plan import Request, plan
+from workbench.formula.plan import plan
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.hypothesis.restricted_fit import restricted_maximum
 from workbench.inference.mle.search import maximise
+from workbench.options import Request
 
 RISKS = {"logit": expit, "probit": ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
 TIMED = ("cox", "exponential", "weibull", "lognormal", "loglogistic")
@@ -107,7 +108,7 @@ def fits_of(design, rng):
         left = "Surv(time, y)" if design.family in TIMED else "y"
         formula = f"{left} ~ {' + '.join(table)}" + (" + strata(set)" if design.family == "matched" else "")
         family = "bernoulli" if design.family == "matched" else design.family
-        request = Request([formula], [family], [design.link] if family == "bernoulli" else [])
+        request = Request((formula,), (family,), (design.link,) if family == "bernoulli" else ())
         try:
             (declaration,) = plan(as_table(table.assign(**outcomes_of(design, table, rng))), request).declarations
         except InputError:
@@ -125,13 +126,13 @@ def called_clear(model, regression, name, seed):
     restrictions = parameters_of(model, regression, len(is_tested)).jacobian(maximum.optimum.inside)[is_tested]
     smaller = restricted_maximum(maximum, restrictions) if maximum.converged else None
     if not smaller or not smaller[1]:
-        return {"chi2": False, "leading": False, "sparse": False, "untested": True}
+        return {"chi2": False, "reported": False, "sparse": False, "untested": True}
     statistic, sparse = max(2 * (maximum.value - smaller[0]), 0.0), sparse_data(maximum, regression)
-    p = leading = chdtrc(smaller[1], statistic)
+    p = reported = chdtrc(smaller[1], statistic)
     if sparse:
         simulated = sparse.simulated_p(restrictions, restrictions[:0], statistic, 0.95, seed)
-        leading = simulated.p if simulated else np.nan
-    return {"chi2": p < 0.05, "leading": leading < 0.05, "sparse": bool(sparse), "untested": np.isnan(leading)}
+        reported = simulated.p if simulated else np.nan
+    return {"chi2": p < 0.05, "reported": reported < 0.05, "sparse": bool(sparse), "untested": np.isnan(reported)}
 
 
 def false_alarms(design, data_sets, seed=0):

@@ -146,7 +146,7 @@ def _with_scales_outside(node: Any, inputs: list[Tensor], inspector: Inspector) 
     zeros = pt.zeros(inspector.shape(operand))
 
     def applied_to(array: Tensor) -> Tensor:
-        # `second` broadcasts the array to the shape of the zeros, as the sum did, since L needs an operand of full size.
+        # `second` broadcasts the array to the shape of the zeros, as the sum did: L needs an operand of full size.
         return node.op(*(pt.second(zeros, array) if v is operand else v for v in inputs))
 
     return pt.add(*(scale * applied_to(array) for scale, array in summands))
