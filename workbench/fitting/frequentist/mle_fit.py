@@ -203,7 +203,7 @@ def _fit_at(
     if derived:
         summariser.originals = duplicates_among([*parameters, *derived], maximum)
     if profiled is not None and maximum.is_regular:
-        summariser.unprofiled = {estimate for estimate in (*parameters, *derived) if estimate.label not in profiled}
+        summariser.profile_only(profiled, [*parameters, *derived])
     walk_profiles(summariser, [*parameters, *derived], progress)
 
     status, message = verdict(graph, maximum, parameters)

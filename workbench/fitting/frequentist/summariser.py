@@ -10,7 +10,7 @@ model, REML, and the adjustment for few groups. It also decides whether robust s
 Both end by storing which interval or p-value is reported, and why, by the rule in results/reporting_rule.py.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, override
@@ -227,7 +227,7 @@ class Summariser(WaldSummariser):
 
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
         self.originals: dict[PointEstimate, PointEstimate] = {}  # of quantities that repeat another, to share a profile
-        self.unprofiled: set[PointEstimate] = set()  # those whose profile intervals the caller does not want
+        self._unprofiled: set[PointEstimate] = set()  # those whose profile intervals the caller does not want
         self._profiles: dict[tuple[PointEstimate, float], Ends | None] = {}
 
     def _sandwich(self, parameters: list[PointEstimate], has_independent_events: bool) -> _SandwichAndUse:
@@ -248,9 +248,19 @@ class Summariser(WaldSummariser):
         # One coefficient can call for robust errors by group, where another rests on too few groups for them.
         return self.maximum.model.kind.has_random_effects and not self.is_robust_asked
 
+    def profile_only(self, labels: Collection[str], estimates: list[PointEstimate]) -> None:
+        """Give no profile interval to those of these estimates that lack one of the labels."""
+        if self.maximum.model.kind.has_random_effects:
+            # The search for the latents' mode starts where the last one ended, so the order of the walks shows in the
+            # last digits. Those adjusted for few groups come first, and so are the same whichever labels are given.
+            self._unprofiled = set(estimates)
+            for estimate in estimates:
+                self.of(estimate)
+        self._unprofiled = {estimate for estimate in estimates if estimate.label not in labels}
+
     def is_profiled(self, estimate: PointEstimate) -> bool:
         """Return whether this quantity's record is to have a profile interval."""
-        return self.options.profile and estimate not in self.unprofiled
+        return self.options.profile and estimate not in self._unprofiled
 
     def profile(self, estimate: PointEstimate, confidence_level: float, z: float | None = None) -> Ends | None:
         """Return the profile-likelihood interval, which is walked only once, or None if the quantity has none.
