@@ -69,8 +69,17 @@ class Variable:
     has_steps: bool = False  # so that its slope says nothing of how uncertain it is
 
     @classmethod
-    def scalar(cls, label: str, values: Quantity, limits: Range | None = None, **details: Any) -> "Variable":
-        """Return a single quantity that was asked for, and is no part of the graph. `details` are further fields."""
+    def scalar(
+        cls,
+        label: str,
+        values: Quantity,
+        limits: Range | None = None,
+        *,
+        uses_latents: bool = False,
+        has_steps: bool = False,
+        is_asked: bool = False,
+    ) -> "Variable":
+        """Return a single quantity that was asked for, and is no part of the graph."""
         return cls(
             name=label,
             labels=(label,),
@@ -79,7 +88,9 @@ class Variable:
             values=values,
             transform=Transform.IDENTITY if values.is_linear else Transform.MIXING,
             ranges=(limits,) if limits else (),
-            **details,
+            uses_latents=uses_latents,
+            has_steps=has_steps,
+            is_asked=is_asked,
         )
 
     def rebased(self, basis: Array) -> "Variable":
