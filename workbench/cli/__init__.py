@@ -1,4 +1,13 @@
-"""The command line. It parses the arguments, calls the rest of the package, and prints."""
+"""The command line. It parses the arguments, calls the rest of the package, and prints.
+
+commands        Declares the commands and their arguments.
+flags           Makes the flags from the declarations in options.py.
+fit_command     Carries out `workbench run` and `workbench fit`.
+destination     Decides what becomes of an earlier run in the same folder.
+report_process  Draws the report in a second process.
+progress_bars   Shows progress on standard error.
+streams         Guards the output against a closed pipe and a full disk.
+"""
 
 import atexit
 import gc

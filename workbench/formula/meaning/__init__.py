@@ -1,1 +1,8 @@
-"""What a regression's coefficients mean: their descriptions, their equations, and the contrasts that they make."""
+"""What a regression's coefficients mean: their descriptions, their equations, and the contrasts that they make.
+
+parameter_descriptions  What each parameter is, as a saved record.
+regression_equations    The model as equations.
+inputs                  Each column as an amount or a choice among levels.
+contrasts               A column's effect as linear combinations of the coefficients.
+marginality             Which terms lie within which.
+"""

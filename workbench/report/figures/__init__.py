@@ -1,1 +1,13 @@
-"""The report's figures, drawn with Matplotlib. `gallery` chooses a run's figures, and `canvas` gives them one look."""
+"""The report's figures, drawn with Matplotlib.
+
+gallery              Chooses a run's figures.
+canvas               Gives them one look.
+interval_strips      Draws the rows of every forest plot.
+estimate_figures     Forest plots, and each parameter's curves.
+regression_figures   A formula's fitted means and named effects.
+survival_figures     Survival curves, and hazard ratios over time.
+group_figures        The shrinkage of the groups' effects.
+fit_figures          Observed against expected, residuals, discrimination and separation.
+computation_figures  The optimiser's path and the sampler's traces.
+cohort_figures       Those of `workbench validate`.
+"""

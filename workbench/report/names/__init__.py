@@ -1,1 +1,13 @@
-"""What models, quantities and numbers are called in a report."""
+"""What models, quantities and numbers are called in a report.
+
+reading_order   A run's records as a reader meets them: labelled, and with levels in natural order.
+model_labels    Models' labels, and what each adds to another.
+formula_words   A formula's variables and terms.
+quantity_names  Parameters, quantities and events.
+measures        The measures of effects, and the units of a sample.
+contrast_words  What each contrast compares.
+score_names     The scores of prediction.
+reported_tests  The tests that a report quotes.
+effect_numbers  A quantity's estimate with its interval.
+numbers         The formats of numbers.
+"""

@@ -1,1 +1,12 @@
-"""The report's tables, as rows of text that the page, the terminal and the exports each lay out in their own way."""
+"""The report's tables, as rows of text that the page, the terminal and the exports each lay out in their own way.
+
+text_table         The form that every table has.
+answer             The main table, of the MLE beside the posterior.
+estimate_tables    Each parameter's estimates by every method.
+regression_tables  A formula's ratios, subgroups, average risks and tests of terms.
+effect_tables      The effects that --effect names.
+comparison_tables  Information criteria, likelihood ratio tests and Bayes factors.
+prediction_tables  How well a model predicts.
+check_tables       The data as read, the fit, the optimiser and the sampler.
+teaching           How the likelihood is built and climbed.
+"""

@@ -1,1 +1,8 @@
-"""A run's folder on disk. `run_folder` saves and opens one, and the other modules serve it."""
+"""A run's folder on disk.
+
+run_folder  Saves and opens one. The other modules serve it.
+ownership   Names a run's files, and tells them from others of those names.
+swap        Changes several files as one.
+netcdf      Writes the draws.
+redaction   Takes folders and addresses out of the saved command.
+"""
