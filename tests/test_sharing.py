@@ -223,3 +223,20 @@ def test_a_users_own_private_file_is_not_overwritten(save, tmp_path):
     (folder / run_folder.PRIVATE).write_text('{"mine": 1}')
     with pytest.raises(wb.InputError, match="not from an earlier run"):
         save(folder, "a.csv")
+
+
+def test_the_covariance_numbers_strata_as_the_estimates_do(table, tmp_path):
+    """One stratum is all censored early, so its shape is infinite and has no standard error."""
+    is_other = table.mrn != "MRN[4]/04"
+    rows = table.assign(t=table.t.where(is_other, table.t / 20), died=table.died.where(is_other, 0))
+    fresh = wb.regress(rows, "Surv(t, died) ~ x + strata(mrn)", family="weibull", **QUICK)
+    fresh.save(tmp_path)
+    for run in (fresh, wb.load(tmp_path)):
+        covariance, estimates = run.covariance(), run.mle.parameters
+        assert list(covariance.index) == list(covariance.columns) == list(estimates)
+        assert any("#" in label and estimate.se is None for label, estimate in estimates.items())
+        errors = np.array([estimate.se for estimate in estimates.values()], float)
+        assert np.sqrt(np.diag(covariance)) == approx(errors, nan_ok=True)
+    (tmp_path / "private.json").unlink()
+    with pytest.raises(wb.InputError, match="key to those numbers"):
+        wb.load(tmp_path).covariance()

@@ -187,13 +187,13 @@ class Run:
         pandas.DataFrame
             A row and a column for each parameter. Those of a parameter that has no standard error, as at a boundary
             or under separation, are NaN. So are those of a parameter on which no mean depends, in a run saved in
-            format 1 or 2. Strata have their own labels here, also where the report numbers them.
+            format 1 or 2. The labels are those of `estimates`, so strata that are numbered there are numbered here.
 
         Raises
         ------
         InputError
             If the model has no maximum or no robust covariance, or if it was written by hand and saved before
-            release 0.3.0.
+            release 0.3.0. Also if its strata are numbered, and its folder lacks private.json.
 
         Examples
         --------
@@ -203,7 +203,8 @@ class Run:
         from workbench.prediction.saved_uncertainty import saved_covariance
 
         record = self._named_or_only(model)
-        return saved_covariance(record, self._source.saved_fits().models.get(record.name), truth_of(robust, "robust"))
+        fit = self._source.saved_fits().models.get(record.name)
+        return saved_covariance(record, fit, truth_of(robust, "robust"), self.group_labels)
 
     @in_turn
     def draws(self, model: str | None = None, *, groups: str | Sequence[str] | None = None) -> Any:

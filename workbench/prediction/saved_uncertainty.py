@@ -10,7 +10,9 @@ from workbench.fitting.labelled_covariance import covariance_frame
 from workbench.inference.covariance.sandwich import Sandwich
 from workbench.inference.irregular.limit import Limit
 from workbench.inference.uncertainty import Uncertainty
+from workbench.results.numbering import in_order_of_numbers, is_numbered_name, with_labels
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.private import Key
 from workbench.results.records.saved_fits import SavedFit, as_matrix
 
 
@@ -35,8 +37,10 @@ def robust(fit: SavedFit, curvature: Uncertainty) -> Uncertainty | None:
     return Sandwich(factor, inestimable, fit.sandwich.df).of(curvature)
 
 
-def saved_covariance(model: ModelResult, fit: SavedFit | None, is_robust: bool) -> pd.DataFrame:
+def saved_covariance(model: ModelResult, fit: SavedFit | None, is_robust: bool, key: Key) -> pd.DataFrame:
     """Return the covariance of a model's parameters on their reported scale, by the model or by the sandwich.
+
+    A fit is saved with its strata's labels, where the results may have numbers. `key` gives the labels of the numbers.
 
     Raises
     ------
@@ -52,7 +56,20 @@ def saved_covariance(model: ModelResult, fit: SavedFit | None, is_robust: bool) 
             f"{model.name} reports no robust standard errors, so it has no robust covariance. Fit it with robust=True "
             "or cluster=."
         )
-    return covariance_frame(uncertainty, labels, model.mle.parameters)
+    names = _as_in_results(labels, model, key)
+    order = in_order_of_numbers(names)
+    return covariance_frame(uncertainty, names, model.mle.parameters).loc[order, order]
+
+
+def _as_in_results(labels: list[str], model: ModelResult, key: Key) -> list[str]:
+    """Return the saved fit's labels as the results have them, with numbers for the strata that they number."""
+    numbered = {with_labels(name, key): name for name in model.mle.parameters if is_numbered_name(name)}
+    if not numbered.keys() <= set(labels):
+        raise InputError(
+            f"The strata of {model.name} are numbered, and its covariance needs the key to those numbers. Put the "
+            "run's private.json back in its folder, or fit it again."
+        )
+    return [numbered.get(label, label) for label in labels]
 
 
 def _on_reported_scale(model: ModelResult, fit: SavedFit) -> tuple[list[str], Uncertainty]:

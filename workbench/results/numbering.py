@@ -139,7 +139,7 @@ class Numbering:
                 if fields.get(name) is not None:
                     fields[name] = strata.number_of(fields[name])
         for name in fields.keys() & _REORDERED_FIELDS:
-            fields[name] = tuple(_in_order_of_numbers(fields[name]))
+            fields[name] = tuple(in_order_of_numbers(fields[name]))
         if "references" in fields:
             fields["references"] = {
                 variable: self.strata[variable].number_of(level) if variable in self.strata else level
@@ -156,14 +156,27 @@ class Numbering:
             return value
         if isinstance(value, dict):
             entries = {self._numbered_value(key): self._numbered_value(item) for key, item in value.items()}
-            return {key: entries[key] for key in _in_order_of_numbers(entries)}
+            return {key: entries[key] for key in in_order_of_numbers(entries)}
         # A series of numbers holds no label, and may be long.
         if isinstance(value, tuple) and value and not isinstance(value[0], float):
             return tuple(map(self._numbered_value, value))
         return value
 
 
-def _in_order_of_numbers(items: Iterable[Any]) -> list[Any]:
+def is_numbered_name(name: str) -> bool:
+    """Return whether a parameter's name holds a number in place of a label."""
+    return _NUMBER.search(name) is not None
+
+
+def with_labels(name: str, key: Key) -> str:
+    """Return a parameter's name as it was before its strata were numbered, as far as the key tells."""
+    for strata, labels in key.items():
+        if match := re.search(rf"{re.escape(strata)}\[(?:T\.)?(#\d+)\]", name):
+            name = name[: match.start(1)] + labels.get(match[1], match[1]) + name[match.end(1) :]
+    return name
+
+
+def in_order_of_numbers(items: Iterable[Any]) -> list[Any]:
     """Return the items with those that hold a number sorted among their own places, each variable's together."""
     ordered = list(items)
     variables: dict[str, int] = {}  # numbered as they first occur
