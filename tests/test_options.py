@@ -150,3 +150,13 @@ def test_a_group_in_an_option_is_numbered_however_its_column_is_typed(typed_as):
     run = wb.regress(table, "y ~ (1 | `my hôpital`)", derive=f"twice = 2 * `1|{typed_as}[secret3]`", **QUICK)
     assert "pital[#" in run.options.derive[0]
     assert "secret" not in run.results.to_json()
+
+
+@pytest.mark.parametrize(
+    ("flag", "typed", "words"), [("--draws", "2.5", "a whole number from 100"), ("--level", "high", "between 0 and 1")]
+)
+def test_a_mistyped_number_is_refused_by_its_own_check(flag, typed, words):
+    command = typer.main.get_command(app).commands["run"]
+    value = command.make_context("run", ["measles", flag, typed]).params[flag[2:]]
+    with pytest.raises(wb.InputError, match=f"{words}.* It is {typed}"):
+        options_from(as_keywords({flag[2:]: value}))

@@ -8,6 +8,7 @@ import typer
 
 from workbench.common.errors import InputError
 from workbench.common.signatures import show_keywords
+from workbench.common.value_checks import Check, Probability, WholeNumber
 from workbench.options import DeclaredOption, Options, Output, Request, declared_options
 
 _BY_KEYWORD = {declared.keyword: declared for declared in declared_options(Request, Options, Output)}
@@ -36,8 +37,23 @@ def _parameter(declared: DeclaredOption) -> Parameter:
         default = False  # Typer's value is whether the flag was given
     elif option.refuses_repeats or get_origin(declared.type) in (tuple, Mapping):
         value_type, default = list[str] | None, None
-    flag = typer.Option(default, option.flag, metavar=option.metavar, help=option.help)
+    flag = typer.Option(default, option.flag, metavar=option.metavar, help=option.help, parser=_parser(option.check))
     return Parameter(declared.keyword, Parameter.KEYWORD_ONLY, default=flag, annotation=value_type)
+
+
+def _parser(check: Check | None) -> Callable[[str], object] | None:
+    """Return a reader of a checked number, which leaves any other text for the check to refuse in its own words."""
+    if not isinstance(check, WholeNumber | Probability):
+        return None
+    number_type = int if isinstance(check, WholeNumber) else float
+
+    def number_or_text(typed: str) -> object:
+        try:
+            return number_type(typed)
+        except ValueError:
+            return typed
+
+    return number_or_text
 
 
 def as_keywords(flags: Mapping[str, Any]) -> dict[str, object]:
