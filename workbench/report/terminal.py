@@ -18,8 +18,9 @@ from workbench.report.names.reading_order import for_reading
 from workbench.report.names.score_names import cohort_title
 from workbench.report.section_parts import Report
 from workbench.report.sections import ANSWER, printed_tables
+from workbench.report.tables.answer import without_tests
 from workbench.report.tables.prediction_tables import cohort_table
-from workbench.report.tables.text_table import TextTable, is_heading
+from workbench.report.tables.text_table import TextTable
 from workbench.report.text_layout import table_lines, table_width
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Finding, Results
@@ -117,7 +118,7 @@ def _narrowed_answer(answer: TextTable, width: int) -> TextTable:
     if answer and table_width(answer) > width:
         answer = _with_commas(answer)
     if "p" in answer.columns[2:] and table_width(answer) > width:
-        answer = _without_tests(answer)
+        answer = without_tests(answer)
     return replace(answer, notes=answer.notes[:1])
 
 
@@ -129,10 +130,3 @@ def _with_commas(answer: TextTable) -> TextTable:
     if any("," in cell for _, *cells in answer.rows for cell in cells):  # a comma already marks thousands
         return answer
     return replace(answer, rows=[[label, *map(shorter, cells)] for label, *cells in answer.rows])
-
-
-def _without_tests(answer: TextTable) -> TextTable:
-    answer = answer.only(range(len(answer.columns) - 1))
-    rows = [row for row in answer.rows if is_heading(row) or any(row[1:])]
-    notes = [note for note in answer.notes if not note.startswith("p tests")]
-    return replace(answer, rows=rows, notes=(*notes, "The report has room for the p-values."))

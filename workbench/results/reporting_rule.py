@@ -5,6 +5,10 @@ choice. It reads only the record's own candidates, and whether robust standard e
 
 The order of preference is robust, REML, exact, adjusted for few groups, and then the likelihood's own. A candidate that
 was never set does not apply. One that was set to None was called for, and could not be had.
+
+A posterior's interval stands apart, because it has no candidates to rank and no reason of its own. It is rescaled only
+where the model reports robust standard errors, and `Summary.robust` is saved only then. So `Summary.reported_interval`
+takes that wherever it exists, in a run of any format, and otherwise the credible interval.
 """
 
 from typing import NamedTuple

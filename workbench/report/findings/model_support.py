@@ -119,7 +119,7 @@ def _nested_tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
 
 def _is_wald_test(test: LrTest) -> bool:
     """Return whether the reported p-value comes from the coefficients' covariance, and not from G."""
-    return test.is_robust or test.p_reml is not None
+    return analytic_kind(test) in ("robust", "reml")
 
 
 def _test_clause(test: LrTest, confidence_level: float) -> str:
@@ -193,7 +193,7 @@ def _favourites(results: Results, ranked: list[ModelResult]) -> dict[str, str]:
             continue
         p = reported_p(test).value
         if p is not None:
-            criterion = "the LR test" if test.p_reml is None else "REML's test"
+            criterion = "REML's test" if analytic_kind(test) == "reml" else "the LR test"
             favourites[criterion] = test.alternative if p < 1 - results.level else test.null
     return favourites
 

@@ -39,7 +39,7 @@ from workbench.report.tables.effect_tables import (
     quantity_row,
 )
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
-from workbench.report.tables.text_table import Cells, TextTable, compact_table
+from workbench.report.tables.text_table import Cells, TextTable, compact_table, is_heading
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import IntervalKind, updated
 from workbench.results.records.effect_results import NamedEffect
@@ -52,6 +52,8 @@ _MOST_QUANTITIES = 8
 _MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row
 _STANDARDISED_EFFECTS = "standardised effects"
 _OTHER_QUANTITIES = "other quantities"
+_NOTE_ON_TESTS = "p tests all the terms that hold the column."
+_NOTE_ON_SIMULATED_TESTS = "p tests all the terms that hold the column, by simulation."
 
 
 @dataclass(frozen=True)
@@ -317,6 +319,14 @@ def answer_table(results: Results, most_rows: int) -> TextTable:
     return replace(table, notes=tuple(_notes(results, models, marks, has_tests="p" in table.columns)))
 
 
+def without_tests(answer: TextTable) -> TextTable:
+    """Return the main table without its last column, of p-values, and the rows and the note that only that needs."""
+    answer = answer.only(range(len(answer.columns) - 1))
+    rows = [row for row in answer.rows if is_heading(row) or any(row[1:])]
+    notes = [note for note in answer.notes if note not in (_NOTE_ON_TESTS, _NOTE_ON_SIMULATED_TESTS)]
+    return replace(answer, rows=rows, notes=(*notes, "The report has room for the p-values."))
+
+
 def _cells(row: Row, marks: IntervalMarks) -> Cells:
     if row.is_remark:
         return [row.label]
@@ -329,8 +339,8 @@ def _notes(results: Results, models: list[ModelResult], marks: IntervalMarks, ha
     regressions = [model.regression for model in models if model.regression]
     if has_tests:
         predictors = (predictor for regression in regressions for predictor in regression.predictors.values())
-        how = ", by simulation" if any(predictor.association.is_simulated for predictor in predictors) else ""
-        yield f"p tests all the terms that hold the column{how}."
+        is_simulated = any(predictor.association.is_simulated for predictor in predictors)
+        yield _NOTE_ON_SIMULATED_TESTS if is_simulated else _NOTE_ON_TESTS
     if any(map(has_number_needed, models)):
         yield NUMBER_NEEDED
     if any(map(has_plain_risks, regressions)):

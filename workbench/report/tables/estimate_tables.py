@@ -83,7 +83,7 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
 
 
 def _reml_cells(mle: Estimate) -> Cells:
-    reml = mle.reml if mle.reml and not mle.robust else RemlEstimate(estimate=None)
+    reml = mle.reml if mle.reml and not mle.is_robust else RemlEstimate(estimate=None)
     return [
         precise(reml.estimate, mle.se),
         precise(reml.se, mle.se),
@@ -101,7 +101,7 @@ def _robust_cells(model: ModelResult, mle: Estimate) -> Cells:
 def _interval_cells(model: ModelResult, mle: Estimate) -> Cells:
     """Return the exact, the small-sample, the Wald and the profile intervals."""
     profile = interval(mle.profile, mle.se)
-    if mle.robust:
+    if mle.is_robust:
         return [ABSENT, ABSENT, ABSENT, profile]
     # Beside REML's interval and the profile's, a third would crowd the table.
     is_crowded = bool(model.mle.reml and not model.mle.sandwich and mle.profile)

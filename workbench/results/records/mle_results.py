@@ -32,6 +32,11 @@ class Estimate(Record):
     reported: ReportedInterval | None = None  # None if no interval has both its ends
 
     @property
+    def is_robust(self) -> bool:
+        """Whether the reported interval is the robust one."""
+        return self.reported is not None and self.reported.kind == "robust"
+
+    @property
     def reported_estimate(self) -> float | None:
         """The estimate that goes with the reported interval."""
         return self.reported.estimate if self.reported else self.estimate
