@@ -24,7 +24,7 @@ class _Description(NamedTuple):
     measure: str  # on the axis
     has_null: bool  # whether zero means no effect
     is_ratio: bool = False  # whether it is shown exponentiated
-    higher_is_better: bool = False
+    higher_is_better: bool = False  # only where the page's switch starts, since the reader may change it
 
 
 def live_prior_data(results: Results, report_data: ReportData) -> dict[str, Any] | None:
@@ -72,7 +72,11 @@ def _as_json(
 
 
 def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _Description | None:
-    """Return a parameter's description, or None if it is the effect in a row unlike any that was seen."""
+    """Return a parameter's description, or None if the tool should not offer it.
+
+    In `arm * age`, the coefficient of arm is its effect at an age of 0. Where the ages do not reach 0, that is an
+    extrapolation, about which nobody has a prior opinion. `never_zero` has the columns whose ranges leave out 0.
+    """
     regression = model.regression
     is_unbounded = prior.scale == "identity"
     if regression is None:
@@ -86,6 +90,8 @@ def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _De
     if any(level is None and variable in never_zero for variable, level in conditions.items()):
         return None
     is_ratio = is_unbounded and prior.label in (regression.ratios or {})
+    # Nothing in a run says whether its event is good or bad. Most are bad, as death is, so the switch starts there: a
+    # longer time to the event is a benefit, and so is a lower value of any other effect.
     is_time_ratio = is_ratio and regression.described_outcome.link_scale == "log_time" and bool(regression.survival)
     return _Description(
         name=name + _qualifiers(regression, parameter, conditions),
@@ -137,8 +143,10 @@ def _measure(regression: RegressionResult, parameter: ParameterDescription, is_r
 def _is_quadratic(estimate: Estimate, z: float) -> bool:
     """Return whether the log-likelihood's slope at zero should be nearly that of Wald's parabola.
 
-    The profile interval's asymmetry measures the cubic term, and its width beside Wald's the quartic term. Their
-    effects on the slope grow with the distance from the estimate to zero, and with its square.
+    Let x be the distance from the estimate in half-widths of Wald's interval, and write the log-likelihood as
+    −z²(x²/2 − a·x³ − s·x⁴). To first order in a and s, the profile interval then ends at x = a ± (1 + s), so a is its
+    asymmetry and s its stretch. The slope is −z²·x·(1 − 3a·x − 4s·x²), which differs from the parabola's by a share
+    of at most 3|a·x| + 4|s|·x².
     """
     low, high = estimate.profile or (None, None)
     if low is None or high is None or estimate.estimate is None or not estimate.se:
