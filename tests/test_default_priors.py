@@ -11,7 +11,10 @@ from scipy import stats
 import workbench as wb
 from workbench.common.threads import repeatable_numerics
 from workbench.data import as_table
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.supports import POSITIVE, REAL
 from workbench.formula.plan import Request, plan
+from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.reading.model_graph import ModelGraph
 
 rng = np.random.default_rng(5)
@@ -98,3 +101,44 @@ def test_the_prior_of_random_slopes_is_the_same_from_any_origin(slopes):
 
     assert [gap(rng.normal(size=model.size)) for _ in range(3)] == approx([0] * 3, abs=1e-6)
     assert model.unnormalised_prior is None
+
+
+def simulated_amounts(rows=200):
+    """Positive, and skewed enough that every family's parameters have a finite maximum."""
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=rows)
+    return pd.DataFrame({"x": x, "y": np.exp(1 + 0.3 * x + 0.6 * rng.normal(size=rows))})
+
+
+def continuous_models():
+    """Yield each family whose outcome has units, with each link, and with a formula for each further parameter."""
+    for name, family in FAMILIES.items():
+        if family.support in (REAL, POSITIVE):
+            formula = "Surv(y) ~ x" if family.is_timed else "y ~ x"
+            yield from ((name, link, formula) for link in family.links)
+            yield from ((name, family.links[0], f"{formula}; {parameter} ~ x") for parameter in family.further)
+
+
+def places_of_the_mle_in_the_priors(table, family, link, formula):
+    """Return, by parameter, the normal score of the prior's probability below the MLE."""
+    mle = wb.regress(table, formula, family=family, link=link, sample=False, profile=False).mle
+    assert mle.status == "ok"
+    regression = plan(as_table(table), Request([formula], [family], [link])).declarations[0].regression
+    values = {label: mle.parameters[label].estimate for label in regression.priors}
+    centred = regression.to_centred @ [values[label] for label in regression.coefficients]
+    values |= dict(zip(regression.coefficients, centred, strict=True))
+    with interpreting():
+        below = {
+            label: pm.logcdf(getattr(pm, prior.distribution).dist(**prior.keywords), values[label]).eval()
+            for label, prior in regression.priors.items()
+        }
+    return {label: stats.norm.ppf(np.exp(log_chance)) for label, log_chance in below.items()}
+
+
+@pytest.mark.parametrize(("family", "link", "formula"), list(continuous_models()))
+def test_a_change_of_the_outcomes_units_moves_each_prior_as_it_moves_the_mle(family, link, formula):
+    """If this fails, a parameter has units that its default prior lacks. `Parameter` says how to scale one."""
+    table = simulated_amounts()
+    plain = places_of_the_mle_in_the_priors(table, family, link, formula)
+    rescaled = places_of_the_mle_in_the_priors(table.assign(y=1000 * table.y), family, link, formula)
+    assert rescaled == approx(plain, abs=0.05)  # a prior's centre is rounded to two digits of its width

@@ -19,17 +19,12 @@ from workbench.data import as_table
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.kinds.single_number import NUMERIC
+from workbench.formula.families.supports import BINARY, COUNT, POSITIVE, REAL, SHARE
 from workbench.formula.plan import Request, plan
 from workbench.graph.reading.model_graph import ModelGraph
 
 DIFFERENCE, RATIO = "difference[arm=drug vs control]", "ratio[arm=drug vs control]"
-OUTCOMES = {
-    "gaussian": "score",
-    "bernoulli": "died",
-    "binomial": "cbind(visits, clinic + 1)",
-    "gamma": "cost",
-    "beta": "share",
-}
+COLUMN_BY_SUPPORT = {REAL: "score", BINARY: "died", COUNT: "visits", POSITIVE: "cost", SHARE: "share"}
 
 
 def two_arms(control, drug, size=50):
@@ -57,9 +52,10 @@ def by_delta(fit, function):
     ("family", "link"), [(name, link) for name, f in FAMILIES.items() if f.kind is NUMERIC for link in f.links]
 )
 def test_a_familys_declared_mean_is_that_of_its_distribution(family, link):
-    formula = (
-        f"{OUTCOMES.get(family.replace('betabinomial', 'binomial'), 'visits')} ~ arm + scale(age) + offset(log(years))"
-    )
+    left = COLUMN_BY_SUPPORT[FAMILIES[family].support]
+    if FAMILIES[family].is_out_of_trials and FAMILIES[family].support is COUNT:
+        left = f"cbind({left}, clinic + 1)"
+    formula = f"{left} ~ arm + scale(age) + offset(log(years))"
     (declaration,) = plan(as_table(TRIAL), Request([formula], [family], [link])).declarations
     model, regression = ModelGraph(declaration).compiled, declaration.regression
     x, (outcome,) = model.start + 0.3 * np.cos(np.arange(model.size)), model.outcomes

@@ -60,8 +60,7 @@ def learnt_from_first(formula, **request):
 def applied(first, table):
     regression = first.regression
     learnt = pickle.loads(pickle.dumps(regression.learnt))  # as a worker would be handed it
-    with interpreting():
-        return declare("other", regression_on(as_table(table), learnt, regression.question, regression.chosen_priors))
+    return declare("other", regression_on(as_table(table), learnt, regression.question, regression.chosen_priors))
 
 
 @pytest.mark.parametrize(("formula", "request_"), MODELS)

@@ -41,9 +41,14 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {noun}"
 
 
+def is_numbered(name: str) -> bool:
+    """Return whether a model's name is only a number, as "Model 2" is."""
+    return re.fullmatch(r"Model \d+", name) is not None
+
+
 def quoted(name: str) -> str:
     """Return a model's name for a sentence. Only "Model 2" needs no quotes: a name may be any word, or a formula."""
-    return name if re.fullmatch(r"Model \d+", name) else f"“{name}”"
+    return name if is_numbered(name) else f"“{name}”"
 
 
 def backticked(name: str) -> str:

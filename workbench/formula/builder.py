@@ -49,8 +49,9 @@ def regression_of(declaration: Declaration) -> Regression | None:
 
 
 def declare(name: str, regression: Regression) -> RegressionDeclaration:
-    """Return the regression as a PyMC model of that name. Call it within `interpreting()`, so that nothing compiles."""
-    return _Builder(regression).declaration(name)
+    """Return the regression as a PyMC model of that name. Nothing is compiled."""
+    with interpreting():
+        return _Builder(regression).declaration(name)
 
 
 def log_densities(family: str, parameters: list[Array], response: Response) -> Array:

@@ -31,7 +31,6 @@ from workbench.formula.learning.learnt_design import learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression, check_fittable
-from workbench.graph.pytensor_modes import interpreting
 from workbench.options import Request, check_model_count
 from workbench.results.records.base import extended
 from workbench.results.records.run_results import Data
@@ -96,8 +95,7 @@ def plan(table: Table, request: Request) -> Plan:
     regressions = _regressions(frames, question.about(rows.variables.frame), priors, request.weights)
     if any(frame.weights_count_sets for frame in frames):
         notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
-    with interpreting():
-        declarations = list(map(declare, _names(regressions), regressions))
+    declarations = list(map(declare, _names(regressions), regressions))
     return _plan_of(declarations, table, columns, rows, list(dict.fromkeys(notes)))
 
 
@@ -143,10 +141,10 @@ def _frames(
     frames = []
     for asked in families or [default_family(formula, variables)]:
         name, response = outcome_for(asked, formula, variables)
-        if not families:
-            in_words = "a conditional logit" if name == MATCHED else name
-            notes.append(f"With no --family given, {formula.outcome} is taken to be {in_words}.")
         family = FAMILIES[name]
+        if not families:
+            in_words = "a conditional logit" if family.kind.strata_are_matched_sets else name
+            notes.append(f"With no --family given, {formula.outcome} is taken to be {in_words}.")
         notes += family.kind.notes(family, response)
         fitted = as_fitted(formula, name, notes)
         frames += [model_frame(fitted, name, link, variables, response) for link in _links_for(name, links)]

@@ -13,7 +13,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.words import counted, listing, quoted
 from workbench.data import Table, as_table, read_table
-from workbench.formula.families.catalogue import MATCHED
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.question import checked_time
 from workbench.prediction.from_formula import FormulaRows
 from workbench.prediction.output_columns import Prediction, joined
@@ -86,7 +86,7 @@ class Chosen:
         return self._formula_on(formula, data) if formula else self._graph_on(data)
 
     def _formula_on(self, formula: SavedFormula, data: Any) -> FormulaRows:
-        if formula.family == MATCHED:
+        if _is_of_matched_sets(formula):
             raise InputError(
                 "A conditional logit leaves out each set's own intercept, so it can predict no risk, and cannot be "
                 "scored on other sets. Fit a logit to a cohort."
@@ -153,7 +153,7 @@ def predict(chosen: Chosen, data: Any, load_draws: Callable[[], Any]) -> tuple[p
     """
     fit = chosen.fit
     chosen.check_that_nothing_competes()
-    if fit.formula and fit.formula.case_control and fit.formula.family != MATCHED:
+    if fit.formula and fit.formula.case_control and not _is_of_matched_sets(fit.formula):
         raise InputError(
             "This run is of a case-control sample, whose share of events was set by its design, so it can predict no "
             "risk. Fit the model to a cohort. `workbench validate` still shows how well it ranks other rows."
@@ -254,3 +254,8 @@ def _fitted_table(origin: Origin, given: FittedData) -> Table | None:
             f"The study was fitted to {origin.data}, which is not there now. Name that table with --fitted-data."
         )
     return read_table(Path(origin.data), origin.sheet) if origin.data else None
+
+
+def _is_of_matched_sets(formula: SavedFormula) -> bool:
+    family = FAMILIES.get(formula.family)  # an unknown one is refused when the formula is read
+    return family is not None and family.kind.strata_are_matched_sets

@@ -23,7 +23,7 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.outcome import outcome_for
 from workbench.formula.families.response import Response, read_response
 from workbench.formula.language.syntax import Node
-from workbench.formula.language.variables import Variables
+from workbench.formula.language.variables import Variables, without_levels
 from workbench.formula.question import column_name
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.rowwise.expression import apply
@@ -80,9 +80,9 @@ class _ScoredRows:
     def variables(self) -> Variables:
         """Return the outcome's variables.
 
-        Its levels are learnt anew: it may be 0/1 here and yes/no there, and a label that no row has is a slip.
+        Its levels are learnt anew: it may be 0/1 here and yes/no there, and a label that no row has is a mistake.
         """
-        memory = {key: learnt for key, learnt in self.rows.saved.memory.items() if not key.startswith("levels of")}
+        memory = without_levels(self.rows.saved.memory)
         frame = self.table.frame[self.outcome.columns].iloc[self.positions]
         return Variables(frame, memory, lambda row: self.table.row(int(self.positions[row])), True)
 

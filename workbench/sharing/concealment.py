@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from workbench.common.errors import InputError
-from workbench.formula.families.catalogue import MATCHED
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, read_formula, term_label
 from workbench.formula.language.usage import columns_of
@@ -101,8 +101,7 @@ class Concealment:
         of_strata: set[str] = set()
         for model in self._models:
             regression = model.result.regression
-            are_matched_sets = regression is not None and regression.family == MATCHED
-            if not are_matched_sets:
+            if regression is None or not FAMILIES[regression.family].kind.strata_are_matched_sets:
                 of_strata.update(columns_of(_strata(model.formula)))
         with_few_levels = {column.name for column in data.columns if 0 < column.level_count <= MOST_NAMED}
         return self._named_columns | (of_strata & with_few_levels)

@@ -14,7 +14,7 @@ from workbench.common.errors import InputError
 from workbench.data import Table, codes
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
 from workbench.formula.language.terms import Formula
-from workbench.formula.language.variables import Memory
+from workbench.formula.language.variables import Memory, learnt_levels
 
 # A plain column stands alone as a variable, an amount is in arithmetic, and a compared one is set beside a text.
 type Role = Literal["plain", "amount", "as.numeric", "factor", "group", "compared"]
@@ -126,7 +126,7 @@ def read_as_fitted(table: Table, uses: list[Use], memory: Memory) -> Table:
     """Return another table, read so that its codes mean what the first one's did, whatever else their column holds."""
     for name in columns_used(uses):
         labels, numbers = memory.get(f"labels in {name}"), memory.get(f"numbers in {name}")
-        were_labels = labels is not None or f"levels of {Node('column', name)}" in memory
+        were_labels = labels is not None or learnt_levels(memory, Node("column", name)) is not None
         if were_labels or not _roles_of(name, uses).isdisjoint(_AS_LABELS):
             learnt_codes = [str(code) for code in labels or numbers or []]
             table = codes.as_fitted(table, name, learnt_codes, were_labels)

@@ -19,7 +19,7 @@ from workbench.common.arrays import Array, Matrix
 from workbench.common.errors import InputError
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import FormulaTerm, term_label
-from workbench.formula.language.variables import Factor, Variables
+from workbench.formula.language.variables import Factor, Variables, learnt_levels
 from workbench.size_limits import MAX_DESIGN_CELLS, MAX_DESIGN_COLUMNS, MAX_FACTOR_LEVELS
 
 _WIDE = 25  # the number of columns from which a piece is stored by each row's level
@@ -201,7 +201,7 @@ def offset_of(offsets: Sequence[Node], variables: Variables) -> Array | None:
 
 def _check_variable(node: Node, value: Factor | Array, variables: Variables) -> None:
     if not isinstance(value, Factor):
-        if f"levels of {node}" in variables.memory:
+        if learnt_levels(variables.memory, node) is not None:
             raise InputError(f"{node} held labels in the fit, and holds numbers now. Use the same labels.")
         return
     if not variables.learning:

@@ -1,7 +1,7 @@
 """The list of families.
 
 To add a family of an existing kind, add one entry to `FAMILIES`. Every derivative and verdict then comes from its PyMC
-graph. `Family` documents the fields.
+graph. `Family` documents the fields, and `Parameter` says how a default prior must follow the outcome's units.
 """
 
 from math import inf, log, pi
@@ -20,7 +20,7 @@ OF_COUNTS = "count part's rate ratio"
 
 _BINARY_LINKS = ("logit", "probit", "cloglog")
 
-_RISK = Parameter("p", _BINARY_LINKS)
+_RISK = Parameter("p", _BINARY_LINKS, is_risk=True)
 _POSITIVE_MEAN = Parameter("mu", ("log",))
 _TIME_SCALE = Parameter("scale", ("log",))
 _SIGMA = Parameter("sigma", ("log",), lambda sd: Prior("HalfNormal", (2.5 * sd,)), log, "the spread")
@@ -29,13 +29,22 @@ _ALPHA = Parameter("alpha", ("log",), lambda sd: Prior("LogNormal", (1, 2)), lam
 _KAPPA = Parameter("kappa", ("log",), lambda sd: Prior("LogNormal", (2, 2)), lambda sd: 2.0, "the spread")
 _NU = Parameter("nu", ("log",), lambda sd: Prior("Gamma", (2, 0.1)), lambda sd: 2.0, "the weight of the tails")
 _SHAPE = Parameter("shape", ("log",), lambda sd: Prior("LogNormal", (0, 1)), meaning="how the hazard changes with time")
-_PSI = Parameter("psi", ("logit",), lambda sd: Prior("Beta", (1, 1)), meaning="the share of the count part")
-_HURDLE = Parameter("psi", ("logit",), lambda sd: Prior("Beta", (1, 1)), meaning="the chance of a count above zero")
+_PSI = Parameter(
+    "psi", ("logit",), lambda sd: Prior("Beta", (1, 1)), meaning="the share of the count part", weighs_count_part=True
+)
+_HURDLE = Parameter(
+    "psi",
+    ("logit",),
+    lambda sd: Prior("Beta", (1, 1)),
+    meaning="the chance of a count above zero",
+    weighs_count_part=True,
+)
 
 _RATE_RATIO = {"log": "rate ratio"}
 _RATIO_OF_MEANS = {"log": "ratio of means"}
 _TIME_RATIO = {"log": "time ratio"}
 _BINARY_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio"}
+_BINARY_TITLES = {"logit": "logistic", "probit": "probit", "cloglog": "complementary log-log"}
 
 
 def _hurdle_mean(mu: Expr, psi: Expr, log_zero: Expr) -> Expr:
@@ -55,51 +64,67 @@ def _by_name(*families: Family) -> dict[str, Family]:
 FAMILIES = _by_name(
     Family(
         name="gaussian",
+        title="normal",
         kind=NUMERIC,
         distribution="Normal",
         support=REAL,
         parameters=(Parameter("mu", ("identity", "log")), _SIGMA),
         arguments=lambda mu, sigma: {"mu": mu, "sigma": sigma},
         ratios=_RATIO_OF_MEANS,
+        titles_by_link={"identity": "linear"},
+        has_normal_errors=True,
+        is_working_model_of_risks=True,
     ),
     Family(
         name="bernoulli",
+        title="Bernoulli",
         kind=NUMERIC,
         distribution="Bernoulli",
         support=BINARY,
         parameters=(_RISK,),
         arguments=lambda p: {"p": p},
         ratios=_BINARY_RATIOS,
+        titles_by_link=_BINARY_TITLES,
+        counts_independent_events=True,
     ),
     Family(
         name="binomial",
+        title="binomial",
         kind=NUMERIC,
         distribution="Binomial",
         support=COUNT,
         parameters=(_RISK,),
         arguments=lambda p: {"p": p},
         ratios=_BINARY_RATIOS,
+        titles_by_link=_BINARY_TITLES,
+        counts_independent_events=True,
     ),
     Family(
         name="poisson",
+        title="Poisson",
         kind=NUMERIC,
         distribution="Poisson",
         support=COUNT,
         parameters=(_POSITIVE_MEAN,),
         arguments=lambda mu: {"mu": mu},
         ratios=_RATE_RATIO,
+        counts_independent_events=True,
+        is_working_model_of_risks=True,
     ),
     Family(
         name="negativebinomial",
+        title="negative binomial",
         kind=NUMERIC,
         distribution="NegativeBinomial",
         support=COUNT,
         parameters=(_POSITIVE_MEAN, _ALPHA),
         arguments=lambda mu, alpha: {"mu": mu, "alpha": alpha},
         ratios=_RATE_RATIO,
+        poisson_at_infinite="alpha",
     ),
     Family(
         name="zero_inflated_poisson",
+        title="zero-inflated Poisson",
         kind=NUMERIC,
         distribution="ZeroInflatedPoisson",
         support=COUNT,
@@ -110,6 +135,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="zero_inflated_negativebinomial",
+        title="zero-inflated negative binomial",
         kind=NUMERIC,
         distribution="ZeroInflatedNegativeBinomial",
         support=COUNT,
@@ -120,6 +146,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="gamma",
+        title="gamma",
         kind=NUMERIC,
         distribution="Gamma",
         support=POSITIVE,
@@ -129,6 +156,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="beta",
+        title="beta",
         kind=NUMERIC,
         distribution="Beta",
         support=SHARE,
@@ -138,6 +166,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="betabinomial",
+        title="beta-binomial",
         kind=NUMERIC,
         distribution="BetaBinomial",
         support=COUNT,
@@ -147,6 +176,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="studentt",
+        title="Student t",
         kind=NUMERIC,
         distribution="StudentT",
         support=REAL,
@@ -155,6 +185,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="hurdle_poisson",
+        title="Poisson hurdle",
         kind=NUMERIC,
         distribution="HurdlePoisson",
         support=COUNT,
@@ -166,6 +197,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="hurdle_negativebinomial",
+        title="negative binomial hurdle",
         kind=NUMERIC,
         distribution="HurdleNegativeBinomial",
         support=COUNT,
@@ -177,14 +209,17 @@ FAMILIES = _by_name(
     ),
     Family(
         name="cumulative",
+        title="ordinal",
         kind=ORDERED,
         distribution="Cumulative",
         support=COUNT,
         parameters=(Parameter("eta", _BINARY_LINKS),),
         ratios={"logit": "odds ratio of a higher level"},
+        titles_by_link={link: f"ordinal {title}" for link, title in _BINARY_TITLES.items()},
     ),
     Family(
         name="categorical",
+        title="multinomial logistic",
         kind=UNORDERED,
         distribution="Categorical",
         support=COUNT,
@@ -193,6 +228,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="cox",
+        title="Cox",
         kind=COX_TIME,
         distribution="Cox",
         support=REAL,
@@ -202,6 +238,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="exponential",
+        title="exponential",
         kind=PARAMETRIC_TIME,
         distribution="Exponential",
         support=POSITIVE,
@@ -211,6 +248,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="weibull",
+        title="Weibull",
         kind=PARAMETRIC_TIME,
         distribution="Weibull",
         support=POSITIVE,
@@ -222,6 +260,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="loglogistic",
+        title="log-logistic",
         kind=PARAMETRIC_TIME,
         distribution="LogLogistic",
         support=POSITIVE,
@@ -233,6 +272,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name="lognormal",
+        title="log-normal",
         kind=PARAMETRIC_TIME,
         distribution="LogNormal",
         support=POSITIVE,
@@ -244,6 +284,7 @@ FAMILIES = _by_name(
     ),
     Family(
         name=MATCHED,
+        title="conditional logistic",
         kind=MATCHED_CASES,
         distribution="ConditionalLogit",
         support=BINARY,

@@ -34,23 +34,53 @@ class Parameter:
 
     The first has the formula's linear predictor. Each further one has a formula of its own, or else is a constant,
     which is reported on its own scale.
+
+    The posterior must not depend on the outcome's units, so a prior must have the units of its parameter. Both `prior`
+    and `centre` are given the outcome's SD for that. If multiplying the outcome by c multiplies the parameter by cᵏ,
+    multiply the prior by sdᵏ: write LogNormal(k·log(sd), 2), say, and a `centre` of k·log(sd). A normal's sigma has
+    k = 1, and an inverse Gaussian's dispersion k = −1. Only a pure number, such as a gamma's shape, may have a fixed
+    prior. tests/test_default_priors.py checks this for every family.
+
+    Attributes
+    ----------
+    name
+        As it is reported, and as a formula of its own names it.
+    links
+        The default first.
+    prior
+        Returns the default prior of a constant.
+    centre
+        Returns the centre of the prior of the intercept in a formula of its own, on the scale of its link.
+    meaning
+        What a formula of its own is about, in a report's words.
+    is_risk
+        Whether it is the chance of the event in each of one or more trials.
+    weighs_count_part
+        Whether it is the chance that a row comes from the count part, of a zero-inflated or a hurdle model.
     """
 
     name: str
-    links: tuple[str, ...]  # the default first
-    prior: Callable[[float], Prior] | None = None  # the default for a constant, given the outcome's SD
-    centre: Callable[[float], float] = lambda sd: 0.0  # of the prior of its own formula's intercept, given the same
+    links: tuple[str, ...]
+    prior: Callable[[float], Prior] | None = None
+    centre: Callable[[float], float] = lambda sd: 0.0
     meaning: str = ""
+    is_risk: bool = False
+    weighs_count_part: bool = False
 
 
 @dataclass(frozen=True)
 class Family:
     """A distribution for the outcome, and what is needed to fit it and to report it.
 
+    Other packages ask for the facts here, and never test a family's name. The last four each allow a method that is
+    valid for only a few families, so a family that leaves them out gets the general method.
+
     Attributes
     ----------
     name
         As in --family.
+    title
+        What a report calls it, as the words before "regression", such as "negative binomial".
     kind
         Its kind of outcome.
     distribution
@@ -71,9 +101,20 @@ class Family:
         For a time: the link on whose scale the risk by a time t is (log t − η)·shape.
     shape
         Takes the further parameters, and returns that shape.
+    titles_by_link
+        The words that replace `title` where the model with some link has a name of its own, such as "logistic".
+    has_normal_errors
+        Whether the outcome is its mean plus a normal error, whose SD is the one further parameter.
+    counts_independent_events
+        Whether it is binomial or Poisson. The mean then fixes the variance, and rows that share one can be added up.
+    is_working_model_of_risks
+        Whether it is also fitted to a yes or no, for its mean alone, as in a modified Poisson regression.
+    poisson_at_infinite
+        The further parameter, if there is one, whose going to infinity leaves a Poisson.
     """
 
     name: str
+    title: str
     kind: "OutcomeKind"
     distribution: str
     support: Support
@@ -84,6 +125,11 @@ class Family:
     is_proportional: bool = True
     law: str = ""
     shape: Callable[..., Any] = lambda *further: 1.0
+    titles_by_link: dict[str, str] = field(default_factory=dict)
+    has_normal_errors: bool = False
+    counts_independent_events: bool = False
+    is_working_model_of_risks: bool = False
+    poisson_at_infinite: str | None = None
 
     @property
     def links(self) -> tuple[str, ...]:
@@ -104,7 +150,7 @@ class Family:
     @property
     def is_out_of_trials(self) -> bool:
         """Whether the first parameter is the risk in each of one or more trials."""
-        return self.parameters[0].name == "p"
+        return self.parameters[0].is_risk
 
     @property
     def is_binary(self) -> bool:
@@ -115,6 +161,11 @@ class Family:
     def is_overdispersed(self) -> bool:
         """Whether the outcome is a count with a further parameter, for extra spread or extra zeros."""
         return self.support is COUNT and bool(self.further)
+
+    @property
+    def scale_is_median(self) -> bool:
+        """For a time: whether half the events have come by the time that its first parameter gives."""
+        return bool(LINKS[self.law].forward(0.5) == 0)
 
     @property
     def has_intercept(self) -> bool:
@@ -193,6 +244,7 @@ class OutcomeKind(ABC):
 
     has_intercept = True  # if not, thresholds or a baseline stand in for it
     has_levels = False  # the outcome is one of several levels, and has a mean for each
+    has_reference_level = False  # each coefficient compares one level of the outcome with its first
     has_mean = True  # the fit implies a mean or a risk for a row
     is_timed = False  # the outcome may be written Surv(...)
     is_concave = False  # the log-likelihood is known to be concave in the coefficients

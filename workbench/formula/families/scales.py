@@ -66,14 +66,13 @@ def ratio_name(formula: Formula, name: str, link: str, outcome: Outcome) -> str 
     family = FAMILIES[name]
     if outcome.scale == "log_measurement":  # a ratio of mean logs would change with the units
         return None
-    if "psi" in formula.parts:
+    if any(parameter.weighs_count_part and parameter.name in formula.parts for parameter in family.parameters):
         return OF_COUNTS
     if family.kind.predictor_is_log_time:
         in_shape = {column for part in formula.further for column in usages_of(part)}
-        # Where a column changes the shape too, each quantile of the time has its own ratio. The scale is the median,
-        # except in a Weibull.
+        # Where a column changes the shape too, each quantile of the time has its own ratio.
         if not in_shape.isdisjoint(usages_of(formula)):
-            return "ratio of Weibull scales" if name == "weibull" else "ratio of medians"
+            return "ratio of medians" if family.scale_is_median else f"ratio of {family.title} scales"
         if not formula.is_timed:  # it may be a cost or a concentration
             return "ratio of medians"
     if outcome.link_scale == "log_risk" and family.is_proportional:

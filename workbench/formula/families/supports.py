@@ -35,7 +35,7 @@ class Support:
                 "A share can truly be 0 or 1, and then needs another family. If the shares are counts out of a total, "
                 "write cbind(events, non_events). Otherwise use --family gaussian --robust."
             )
-        return f"If that is a slip, correct it. Otherwise {self.advice}."
+        return f"If that is a mistake, correct it. Otherwise {self.advice}."
 
 
 REAL = Support("finite numbers", lambda y: y == y)

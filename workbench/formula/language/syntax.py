@@ -15,6 +15,7 @@ from workbench.common.words import backticked
 from workbench.size_limits import MAX_FORMULA_CHARACTERS, MAX_FORMULA_DEPTH
 
 FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "ordered")
+SPLINE_FUNCTIONS = ("bs", "ns", "rcs")
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -94,9 +95,9 @@ class Node:
 _ORDERED_IS_TRUE = Node("keyword", "ordered", (Node("truth", "TRUE"),))
 
 
-def unwrapped(node: Node) -> Node:
-    """Return the node without any brackets, I() or as.numeric() around it, since those change no value."""
-    while node.args and (node.kind == "brackets" or node.is_call("I", "as.numeric")):
+def unwrapped(node: Node, wrappers: tuple[str, ...] = ("I", "as.numeric")) -> Node:
+    """Return the node without any brackets or calls of `wrappers` around it. The default ones change no value."""
+    while node.args and (node.kind == "brackets" or node.is_call(*wrappers)):
         node = node.args[0]
     return node
 

@@ -3,12 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
+from workbench.formula.language.syntax import FACTOR_FUNCTIONS, SPLINE_FUNCTIONS, Node, unwrapped
 from workbench.formula.language.terms import Formula, FormulaTerm, term_label
 
 type Powers = Counter[object]  # the exponent of each base, such as age or log(dose)
 
-_SPLINES = ("bs", "ns", "rcs")
 _WRAPPERS = (*FACTOR_FUNCTIONS, "relevel", "I")
 _KEEP_THE_POWER = ("I", "scale", "as.numeric")
 
@@ -26,7 +25,7 @@ class Usage:
     def is_curve(self) -> bool:
         """Whether the column enters in several ways, as a power, or through a basis."""
         first = self.variables[0]
-        has_basis = any(node.is_call("poly", *_SPLINES) for node in first.walk())
+        has_basis = any(node.is_call("poly", *SPLINE_FUNCTIONS) for node in first.walk())
         is_power = any(power > 1 for power in powers_of(first).values())
         return len(self.variables) > 1 or has_basis or is_power
 
@@ -62,9 +61,7 @@ def columns_of(variables: tuple[Node, ...]) -> tuple[str, ...]:
 
 def plain_name(node: Node) -> str:
     """Return a variable's label without the wrapping, such as factor(), that only tells a formula how to read it."""
-    while node.args and (node.kind == "brackets" or node.is_call(*_WRAPPERS)):
-        node = node.args[0]
-    return node.label
+    return unwrapped(node, _WRAPPERS).label
 
 
 def powers_of(node: Node, column: int = 0) -> Powers:
@@ -79,7 +76,7 @@ def powers_of(node: Node, column: int = 0) -> Powers:
         return powers_of(node.args[0])
     if node.args and node.is_call("poly"):
         return _raised(powers_of(node.args[0]), column + 1)
-    if node.args and node.is_call(*_SPLINES):
+    if node.args and node.is_call(*SPLINE_FUNCTIONS):
         return Counter({(node, column): 1})
     if node.is_operator("*") or (node.is_operator("/") and not node.args[1].columns):
         return powers_of(node.args[0]) + powers_of(node.args[1])

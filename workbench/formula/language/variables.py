@@ -21,8 +21,10 @@ from workbench.data.cells.column import level_name
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
 from workbench.formula.language.transforms import Transforms, setting
 
-# What each transform learnt, under its text, and each factor's levels, under "levels of" its text. A run saves it.
+# What each transform learnt, under its text, and each factor's levels, which `learnt_levels` finds. A run saves it.
 type Memory = dict[str, list[float] | list[str]]
+
+_LEVELS_OF = "levels of "  # begins the key of a factor's levels. Saved runs hold such keys, so it must not change.
 
 _ELEMENTWISE: dict[str, Any] = {
     name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos", "floor")
@@ -37,6 +39,20 @@ _ADVICE_ON_OTHER_TOOLS = {
     "frailty": "Use (1 | group) with a parametric family such as weibull, or --cluster.",
     "tt": "Split the follow-up into periods, and write Surv(start, stop, event) ~ x:factor(period).",
 }
+
+
+def learnt_levels(memory: Memory, node: Node) -> Sequence[float | str] | None:
+    """Return the levels that were learnt for a variable, the reference first, or None if it is not a factor."""
+    return memory.get(_levels_key(node))
+
+
+def without_levels(memory: Memory) -> Memory:
+    """Return a copy of the memory in which every factor's levels are yet to be learnt."""
+    return {key: learnt for key, learnt in memory.items() if not key.startswith(_LEVELS_OF)}
+
+
+def _levels_key(node: Node) -> str:
+    return f"{_LEVELS_OF}{node}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +187,7 @@ class Variables:
 
     def factor(self, node: Node, observed: Factor, allow_new: bool = False) -> Factor:
         """Return the factor on the levels that were learnt for this variable, as `on_levels` does."""
-        levels = self._remembered(f"levels of {node}", lambda: observed.levels)
+        levels = self._remembered(_levels_key(node), lambda: observed.levels)
         return self.on_levels(node, observed, [str(level) for level in levels], allow_new)
 
     def on_levels(self, node: Node, observed: Factor, levels: Sequence[str], allow_new: bool = False) -> Factor:
@@ -290,7 +306,7 @@ class Variables:
     def _code_of(self, wanted: Any, factor: Factor, node: Node, must_occur: bool = True) -> int:
         """Return the code of a level that the formula names, or −1 if no row has it.
 
-        The first table must have it, since a slip in a label would otherwise be a column of zeros.
+        The first table must have it, since a mistyped label would otherwise be a column of zeros.
         """
         is_as_typed = isinstance(wanted, _TypedNumber) and wanted.text in factor.levels
         name = wanted.text if is_as_typed else level_name(wanted)

@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.formula.language.bases import weighted_quantiles
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
-from workbench.formula.language.variables import as_factor
+from workbench.formula.language.variables import as_factor, learnt_levels
 from workbench.formula.regression import Regression
 
 _TAKE_LABELS = (*FACTOR_FUNCTIONS, "relevel", "strata")
@@ -52,8 +52,8 @@ def input_of(regression: Regression, column: pd.Series, weights: Array | None) -
     factor = as_factor(column.array)
     _, first_rows = np.unique(factor.codes, return_index=True)
     values = [column.iloc[row] for row in first_rows]
-    learnt_levels = regression.learnt.memory.get(f"levels of {as_labels[-1]}") if as_labels else None
-    reference = learnt_levels[0] if learnt_levels else None
+    fitted_levels = learnt_levels(regression.learnt.memory, as_labels[-1]) if as_labels else None
+    reference = fitted_levels[0] if fitted_levels else None
     order = np.argsort([level != reference for level in factor.levels], kind="stable")
     commonest = values[np.bincount(factor.codes, weights).argmax()]
     return Input(name, [factor.levels[i] for i in order], [values[i] for i in order], commonest)

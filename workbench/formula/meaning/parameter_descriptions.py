@@ -7,7 +7,7 @@ import numpy as np
 from workbench.formula.design.groupings import Grouping
 from workbench.formula.design.matrix import DesignMatrix, Part, Piece
 from workbench.formula.families.scales import further_scale
-from workbench.formula.language.variables import Memory
+from workbench.formula.language.variables import Memory, learnt_levels
 from workbench.formula.regression import Regression
 from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import Component, ParameterDescription, PriorDescription, Term
@@ -56,7 +56,8 @@ def _component(piece: Piece, part: Part, memory: Memory) -> Component:
     if node in piece.numeric:
         is_basis = piece.numeric[node].ndim > 1
         return extended(component, basis=part.position + 1) if is_basis else component
-    levels = memory[f"levels of {node}"]
+    levels = learnt_levels(memory, node)
+    assert levels is not None
     reference = None if node in piece.full else str(levels[0])
     return extended(component, level=str(levels[part.position]), reference=reference)
 

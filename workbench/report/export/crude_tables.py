@@ -7,6 +7,8 @@ each named effect, as the data have it and as standardised by the model.
 from collections.abc import Iterator
 
 from workbench.common.words import capitalised, listing, quoted
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.formula.families.supports import COUNT
 from workbench.report.export.blocks import Table
 from workbench.report.names.contrast_words import (
     contrast_label,
@@ -236,8 +238,9 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
 
 def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
     """Return the sentence that says how the observed effects and their intervals were worked out."""
-    has_trials = regression.described_outcome.event is not None and regression.family in ("binomial", "betabinomial")
-    has_own_variance = has_trials and (regression.family == "betabinomial" or model.mle.sandwich is not None)
+    family = FAMILIES[regression.family]
+    has_trials = regression.described_outcome.event is not None and family.is_out_of_trials and family.support is COUNT
+    has_own_variance = has_trials and (family.is_overdispersed or model.mle.sandwich is not None)
     source = "Kaplan and Meier's" if regression.survival else "the data's own"
     if regression.units and regression.units.groups:
         intervals = f"intervals clustered by {next(reversed(regression.units.groups))}"

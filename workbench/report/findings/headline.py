@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.common.words import counted, listing, quoted
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.findings.associations import Verdict, associations, verdicts
 from workbench.report.names.contrast_words import contrast_subject, contrast_texts
 from workbench.report.names.measures import conditioning, measure_with_outcome
@@ -193,7 +194,7 @@ def _effect_sizes(regression: RegressionResult, contrasts: list[Contrast], confi
     if not contrasts:
         return
     subject = measure_with_outcome(regression)
-    if regression.family == "categorical":
+    if FAMILIES[regression.family].kind.has_reference_level:
         subject += ","  # to close the clause that names the reference outcome
     if condition := conditioning(regression):
         subject += f" ({condition})"

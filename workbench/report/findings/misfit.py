@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.common.words import counted, quoted
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.numbers import brief, fixed, p_phrase
 from workbench.results.records.check_results import MISFIT_P, Checks
 from workbench.results.records.model_results import ModelResult
@@ -21,7 +22,8 @@ class _WiderFamily(NamedTuple):
 _ZERO_INFLATED_NEGATIVE_BINOMIAL = _WiderFamily(
     "zero_inflated_negbinomial", "zero_inflated_negativebinomial", "a zero-inflated negative binomial"
 )
-# By the saved name of the family that does not fit.
+# By the saved name of the distribution that does not fit. That is read from the graph, and not from the catalogue of
+# families, so that a model that was written by hand gets the same advice.
 _FOR_OVERDISPERSION = {
     "poisson": _WiderFamily("negbinomial", "negativebinomial", "a negative binomial"),
     "zero_inflated_poisson": _ZERO_INFLATED_NEGATIVE_BINOMIAL,
@@ -77,7 +79,7 @@ def _is_working_model(model: ModelResult) -> bool:
     regression = model.regression
     if regression is None or regression.described_outcome.scale != "probability":
         return False
-    return regression.family in ("poisson", "gaussian")
+    return FAMILIES[regression.family].is_working_model_of_risks
 
 
 def _has_excess_zeros(checks: Checks) -> bool:

@@ -7,6 +7,7 @@ odds, as Cox's model assumes proportional hazards.
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing, quoted
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import counted_unit, group_counts
@@ -160,5 +161,5 @@ def _advice_on_hazards(regression: RegressionResult, column: str) -> str:
     is_factor = any(contrast.level for contrast in regression.predictors[column].contrasts)
     if not is_factor:
         return advice
-    with_cox = "" if regression.family == "cox" else " with --family cox"
+    with_cox = "" if FAMILIES[regression.family].kind.is_partial else " with --family cox"
     return f"If you only adjust for {column}, write strata({column}){with_cox}. {advice}"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from workbench.common.words import listing
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import ABSENT, brief, interval, precise, span
@@ -154,7 +155,7 @@ def coding_notes(results: Results) -> list[str]:
         if regression.described_outcome.event:
             sentences.append(f"The event is {event_words(regression)}.")
     for regression in regressions:
-        if regression.family == "categorical":
+        if FAMILIES[regression.family].kind.has_reference_level:
             sentences.append(f"Each level of the outcome stands against {regression.levels[0]}.")
     references = dict.fromkeys(words for regression in regressions for words in reference_levels(regression))
     if references:

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.common.words import listing
-from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
+from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node, unwrapped
 from workbench.formula.language.terms import FormulaTerm, read_formula, term_label
 from workbench.results.records.regression_results import RegressionResult
 from workbench.size_limits import MAX_MODELS
@@ -45,10 +45,7 @@ _SIDES = {
 
 
 def _bare(node: Node) -> Node:
-    """Return a node without the brackets and the wrapping calls around it."""
-    while node.args and (node.kind == "brackets" or (node.kind == "call" and node.text in _WRAPPERS)):
-        node = node.args[0]
-    return node
+    return unwrapped(node, _WRAPPERS)
 
 
 def words_of(node: Node) -> str:

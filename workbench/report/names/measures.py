@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from workbench.common.words import capitalised, counted, listing
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import IntervalEstimate, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import event_words, scale_words
@@ -104,7 +105,7 @@ def measure_with_outcome(regression: RegressionResult) -> str:
     """Return a contrast's measure with what it is of, such as "odds ratio of died = 1"."""
     measure = measure_of(regression)
     event = event_words(regression)
-    if regression.family == "categorical":
+    if FAMILIES[regression.family].kind.has_reference_level:
         return f"{measure}, each outcome against {regression.levels[0]}"
     if regression.described_outcome.competing is not None:
         measure = f"cause-specific {measure}"

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from workbench.common.words import listing, quoted
-from workbench.formula.families.catalogue import FAMILIES, MATCHED
+from workbench.common.words import is_numbered, listing, quoted
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.terms import Formula, RandomTerm
 from workbench.report.names.formula_words import formula_words, full_words, term_words, words_of
 from workbench.results.records.base import extended, updated
@@ -11,23 +11,6 @@ from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import LrTest, Results
 
-_FAMILIES = {
-    "gaussian": "normal",
-    "poisson": "Poisson",
-    "negativebinomial": "negative binomial",
-    "zero_inflated_poisson": "zero-inflated Poisson",
-    "zero_inflated_negativebinomial": "zero-inflated negative binomial",
-    "hurdle_poisson": "Poisson hurdle",
-    "hurdle_negativebinomial": "negative binomial hurdle",
-    "betabinomial": "beta-binomial",
-    "studentt": "Student t",
-    "categorical": "multinomial logistic",
-    "cox": "Cox",
-    "weibull": "Weibull",
-    "loglogistic": "log-logistic",
-    "lognormal": "log-normal",
-    MATCHED: "conditional logistic",
-}
 MOST_DESCRIBED = 4  # models that the findings describe, beside the main ones
 _INTERCEPT = "the intercept"
 _LINKS = {"logit": "logistic", "cloglog": "complementary log-log"}
@@ -36,7 +19,7 @@ _LINKS = {"logit": "logistic", "cloglog": "complementary log-log"}
 class Outline(NamedTuple):
     """A formula's model in words, in parts that can be compared with another's."""
 
-    kind: str  # such as "logistic"
+    model_type: str  # such as "logistic"
     outcome: str
     features: tuple[str, ...]  # the intercept, terms, offsets, strata and random effects
 
@@ -48,16 +31,16 @@ class Outline(NamedTuple):
         # A family with no intercept has thresholds or a baseline in its place, so nothing is said to be lacking.
         if () in words.formula.terms or not FAMILIES[regression.family].has_intercept:
             features.insert(0, _INTERCEPT)
-        return cls(_kind(regression), words.outcome, tuple(features))
+        return cls(_model_type(regression), words.outcome, tuple(features))
 
     def words(self, most_features: int = 8) -> str:
         """Return a description such as "a logistic regression of died with age and sex"."""
-        article = "an" if self.kind[0] in "aeiou" else "a"
+        article = "an" if self.model_type[0].lower() in "aeiou" else "a"
         predictors = [feature for feature in self.features if feature != _INTERCEPT]
         contents = listing(predictors, most_features) or "no predictor"
         if _INTERCEPT not in self.features:
             contents += ", and no intercept"
-        return f"{article} {self.kind} regression of {self.outcome} with {contents}"
+        return f"{article} {self.model_type} regression of {self.outcome} with {contents}"
 
     def change_to(self, other: "Outline") -> str:
         """Return what makes this model into the other, such as "adding age", or nothing if they read the same."""
@@ -70,27 +53,24 @@ class Outline(NamedTuple):
             changes.append(f"adding {listing(added, 4)}")
         elif dropped:
             changes.append(f"dropping {listing(dropped, 4)}")
-        if self.kind != other.kind:
-            changes.append(f"going from {self.kind} to {other.kind}")
+        if self.model_type != other.model_type:
+            changes.append(f"going from {self.model_type} to {other.model_type}")
         return listing(changes)
 
     def extends(self, other: "Outline") -> bool:
         """Return whether this model is the other with more features."""
-        return self.kind == other.kind and self.outcome == other.outcome and set(other.features) < set(self.features)
+        is_alike = self.model_type == other.model_type and self.outcome == other.outcome
+        return is_alike and set(other.features) < set(self.features)
 
 
-def _kind(regression: RegressionResult) -> str:
-    family = FAMILIES[regression.family]
-    link = _LINKS.get(regression.link, regression.link)
-    if family.is_binary:
-        return link
-    if regression.family == "cumulative":
-        return f"ordinal {link}"
-    if regression.family == "gaussian" and link == "identity":
-        return "linear"
-    name = _FAMILIES.get(regression.family, regression.family)
-    has_default_link = regression.link == family.links[0]
-    return name if has_default_link else f"{name} ({link} link)"
+def _model_type(regression: RegressionResult) -> str:
+    """Return the words for a model's family and link, which go before "regression"."""
+    family, link = FAMILIES[regression.family], regression.link
+    if link in family.titles_by_link:
+        return family.titles_by_link[link]
+    if link == family.links[0]:
+        return family.title
+    return f"{family.title} ({_LINKS.get(link, link)} link)"
 
 
 def _features(formula: Formula) -> list[str]:
@@ -110,19 +90,19 @@ def _random_words(term: RandomTerm) -> list[str]:
 def labelled(results: Results) -> Results:
     """Return the results with a label and a description for each formula's model, and the change that each test makes.
 
-    Where the models differ only in kind, that is their label. Otherwise they are numbered.
+    Where the models differ only in family or link, that is their label. Otherwise they are numbered.
     """
     outlines = {model.name: Outline.of(model.regression) for model in results.models if model.regression}
     if not outlines:
         return results
-    is_by_kind = _differ_only_in_kind(list(outlines.values()), len(results.models))
-    if is_by_kind:
-        labels = {name: outline.kind for name, outline in outlines.items()}
+    is_by_type = _differ_only_in_type(list(outlines.values()), len(results.models))
+    if is_by_type:
+        labels = {name: outline.model_type for name, outline in outlines.items()}
     else:
         labels = {model.name: f"Model {number}" for number, model in enumerate(results.models, 1)}
 
     def change(test: LrTest) -> str | None:
-        if is_by_kind or test.null not in outlines or test.alternative not in outlines:
+        if is_by_type or test.null not in outlines or test.alternative not in outlines:
             return None
         return outlines[test.null].change_to(outlines[test.alternative]) or None
 
@@ -134,10 +114,10 @@ def labelled(results: Results) -> Results:
     return updated(results, models=models, lr_tests=lr_tests)
 
 
-def _differ_only_in_kind(outlines: list[Outline], model_count: int) -> bool:
+def _differ_only_in_type(outlines: list[Outline], model_count: int) -> bool:
     formulas = {(outline.outcome, outline.features) for outline in outlines}
-    kinds = {outline.kind for outline in outlines}
-    return model_count > 1 and len(formulas) == 1 and len(kinds) == model_count
+    model_types = {outline.model_type for outline in outlines}
+    return model_count > 1 and len(formulas) == 1 and len(model_types) == model_count
 
 
 def _description(name: str, outlines: dict[str, Outline], labels: dict[str, str]) -> str | None:
@@ -154,8 +134,8 @@ def _description(name: str, outlines: dict[str, Outline], labels: dict[str, str]
 
 
 def model_key(results: Results) -> list[str]:
-    """Return a sentence to say what each numbered model is. One that is labelled by its kind needs none."""
-    numbered = [model for model in results.models if quoted(model.name) == model.name]  # any other name gets quotes
+    """Return a sentence to say what each numbered model is. One that is labelled by its type needs none."""
+    numbered = [model for model in results.models if is_numbered(model.name)]
     return [f"{model.name} is {model.description}." for model in numbered if model.description]
 
 

@@ -114,6 +114,7 @@ class OrderedLevels(_Levels):
 class UnorderedLevels(_Levels):
     """Levels with no order, in the multinomial logit: log(p_j / p_first) = η_j, with coefficients for each level."""
 
+    has_reference_level = True
     most_levels = MAX_CATEGORICAL_LEVELS
     takes_offset = False
     instead_of_random_effects = "Use --cluster or, if the levels have an order, --family cumulative."
