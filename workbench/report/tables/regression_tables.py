@@ -43,7 +43,7 @@ def _regressions(results: Results) -> list[tuple[ModelResult, RegressionResult]]
 
 
 def _interval_heading(results: Results) -> str:
-    if all(estimate.robust for model in results.models for estimate in model.mle.parameters.values()):
+    if all(estimate.is_robust for model in results.models for estimate in model.mle.parameters.values()):
         return f"{level_text(results.level)} robust interval"
     return f"{level_text(results.level)} interval"
 
