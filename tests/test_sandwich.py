@@ -100,6 +100,33 @@ def test_a_clinics_own_coefficient_has_no_sandwich_and_is_not_called_clear():
     assert "clinic was not tested" in said(run)
 
 
+@pytest.mark.parametrize("terms", ["factor(clinic)", "factor(clinic) + strata(region)", "factor(clinic == 2)"])
+def test_a_clinics_own_hazard_ratio_has_no_robust_error(terms):
+    """Its score residuals nearly cancel, and an error from them would make noise look like a clear effect."""
+    rng = np.random.default_rng(4)
+    clinic = np.repeat(np.arange(6), 20)
+    table = pd.DataFrame({"clinic": clinic, "region": clinic // 3, "age": rng.normal(size=120)})
+    table = table.assign(time=rng.exponential(size=120), died=rng.random(120) < 0.8)
+    formula = f"Surv(time, died) ~ age + {terms}"
+    run = wb.regress(table, formula, cluster="clinic", effect="age=0,1", time=1, sample=False, profile=False)
+    parameters = run.mle.parameters
+    assert [label for label, estimate in parameters.items() if estimate.se_robust is not None] == ["age"]
+    assert "clearly associated with clinic" not in said(run)
+    reported = [estimate.reported for estimate in run.mle.derived.values()]
+    assert reported and all(None not in each.interval for each in reported)
+
+
+def test_a_hazard_ratio_that_several_clinics_share_keeps_its_robust_error():
+    rng = np.random.default_rng(5)
+    clinic = np.repeat(np.arange(8), 15)
+    table = pd.DataFrame({"clinic": clinic, "arm": clinic % 2, "time": rng.exponential(size=120), "died": 1})
+    run = wb.regress(table, "Surv(time, died) ~ arm", cluster="clinic", sample=False, profile=False)
+    fit = sm.PHReg(table.time, table[["arm"]], status=table.died).fit()
+    scores = pd.Series(fit.model.score_residuals(fit.params)[:, 0]).groupby(clinic).sum()
+    expected = fit.bse[0] ** 2 * np.sqrt((scores**2).sum() * 8 / 7)
+    assert run.mle.parameters["arm"].se_robust == approx(expected, rel=1e-6)
+
+
 def test_more_parameters_than_clusters_still_leave_each_its_error():
     mle = wb.regress(TRIAL.assign(g=TRIAL.clinic % 4), FORMULA, cluster="g", sample=False).mle
     fit = smf.logit(FORMULA, TRIAL).fit(

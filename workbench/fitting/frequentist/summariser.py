@@ -175,6 +175,8 @@ class WaldSummariser:
 
     def _wald(self, estimate: PointEstimate, uncertainty: Uncertainty) -> Ends | None:
         half_widths = uncertainty.half_widths(estimate.gradient[None], self.confidence_level)
+        if np.isnan(half_widths[0]):
+            return None
         low, high = wald_ends(np.array([estimate.value]), half_widths, estimate.limits)[:, 0].tolist()
         return low, high
 

@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from workbench.common.arrays import Array
 from workbench.common.threads import in_parallel
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from workbench.likelihood.sampling_units import SamplingUnits
 
 _CANCELLED = 1e-12  # a column's information is rounding error if it is less than this share of its sum of squares
+_NOTHING_LEFT = 1e-8  # a share of the sums of squares that is only rounding
 _BLOCK_ROWS = 32_768  # for one thread at a time
 
 
@@ -223,6 +225,36 @@ class Cox:
         )
         return np.concatenate(above), np.concatenate(below)
 
+    def directions_singling_out_a_cluster(self, clusters: Array, basis: Array) -> Array:
+        """Return the directions along which η is constant in each stratum, but for the rows of one cluster.
+
+        Let Q be the design, centred in each stratum and made orthonormal. Without cluster k, its sums of squares about
+        the strata's means fall from I by QₖᵀQₖ + Σₛ mₖₛmₖₛᵀ/(nₛ − nₖₛ), where mₖₛ sums the nₖₛ rows of Q that the
+        cluster has in stratum s. The directions are those in which nothing is left.
+        """
+        strata = np.zeros(self.length, int) if self.follow_up.strata is None else self.follow_up.strata
+        stratum_sizes = np.bincount(strata)
+        design = self.matrix @ basis
+        design -= _sums_by(strata, design)[strata] / stratum_sizes[strata, None]
+        squares, axes = np.linalg.eigh(design.T @ design)
+        to_orthonormal = axes[:, squares > 0] / np.sqrt(squares[squares > 0])
+        orthonormal = design @ to_orthonormal
+
+        cells, cell_of_row = np.unique(clusters * len(stratum_sizes) + strata, return_inverse=True)
+        cluster_of_cell, stratum_of_cell = np.divmod(cells, len(stratum_sizes))
+        others = np.maximum(stratum_sizes[stratum_of_cell] - np.bincount(cell_of_row), 1)  # with none, m is 0
+        shifts = _sums_by(cell_of_row, orthonormal) / np.sqrt(others)[:, None]
+
+        # Only a cluster whose loss has a trace of at least 1 can take all, and few clusters have so much.
+        traces = np.bincount(clusters, (orthonormal**2).sum(axis=1))
+        traces += np.bincount(cluster_of_cell, (shifts**2).sum(axis=1))
+        directions = [np.empty((basis.shape[1], 0))]
+        for cluster in np.flatnonzero(traces > 1 - _NOTHING_LEFT):
+            lost = np.vstack([orthonormal[clusters == cluster], shifts[cluster_of_cell == cluster]])
+            shares, axes = np.linalg.eigh(lost.T @ lost)
+            directions.append(to_orthonormal @ axes[:, shares > 1 - _NOTHING_LEFT])
+        return np.hstack(directions)
+
     def within(self, labels: Array) -> Self:
         return replace(self, follow_up=replace(self.follow_up, strata=labels))
 
@@ -233,6 +265,11 @@ class Cox:
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, matrix=self.matrix @ basis, centre=self.centre @ basis)
+
+
+def _sums_by(codes: Array, matrix: Array) -> Array:
+    """Return the sum of the matrix's rows that have each code."""
+    return np.asarray(sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ matrix)
 
 
 def _blocks(length: int, height: int = _BLOCK_ROWS) -> list[slice]:

@@ -71,6 +71,14 @@ class Ranking(Quantity, Protocol):
         The search for infinite estimates takes the pairs as its constraints.
         """
 
+    def directions_singling_out_a_cluster(self, clusters: Array, basis: Array) -> Array:
+        """Return the combinations of the basis's columns that only compare one cluster with the others in its sets.
+
+        That cluster's residuals do not quite sum to zero along them, but only because risk sets change with time. So
+        they look like a small variance, where there is no estimate of one. `clusters` has a code for each unit, and
+        `basis` has independent directions in which the data inform the coefficients.
+        """
+
     def within(self, labels: Array) -> Self:
         """Return the likelihood in which rows are compared only if they share a label."""
 
