@@ -13,7 +13,6 @@ from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
 from workbench.graph.declaration import Declaration
-from workbench.graph.pytensor_modes import interpreting
 from workbench.quantities.counts import UnitCounter, tally
 from workbench.quantities.predictor_contrasts import Contrasts
 from workbench.results.records.base import extended
@@ -77,8 +76,7 @@ def _declared(alone: Regression, full: Fit) -> Declaration:
     maximum = full.mle.maximum
     # A named effect sets the reference of the contrasts, and its averages are not needed.
     without_effects = replace(alone, question=replace(alone.question, effects={}))
-    with interpreting():
-        declaration = declare(alone.formula.text, without_effects)
+    declaration = declare(alone.formula.text, without_effects)
     is_aggregated = full.regression.response.trials is not None or full.regression.exposures is not None
     return replace(
         declaration,

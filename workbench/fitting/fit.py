@@ -42,7 +42,6 @@ from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.graph.declaration import Declaration
-from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.integration import most_exact
@@ -228,8 +227,7 @@ class Fit:
         """Return the model with each row repeated by its weight, for drawing data: each needs an outcome of its own."""
         if not self.model.units.is_weighted or self.regression is None:
             return self.graph
-        with interpreting():
-            return ModelGraph(declare(self.name, self.regression.repeated()))
+        return ModelGraph(declare(self.name, self.regression.repeated()))
 
     # What was found.
 

@@ -15,16 +15,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
-from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
-from workbench.formula.language.variables import Factor, Memory, Variables
+from workbench.formula.language.syntax import FACTOR_FUNCTIONS, SPLINE_FUNCTIONS, Node
+from workbench.formula.language.variables import Factor, Memory, Variables, learnt_levels
 from workbench.formula.meaning.inputs import Input
 from workbench.likelihood.rowwise.expression import Expr
 
 type Tree = list[Any]
 
-_SPLINES = ("bs", "ns", "rcs")
 _ALWAYS_CUBIC = ("ns", "rcs")
-_BASES = (*_SPLINES, "poly", "scale")
+_BASES = (*SPLINE_FUNCTIONS, "poly", "scale")
 _MAKING_FACTORS = (*FACTOR_FUNCTIONS, "relevel")
 _OPERATORS = {"neg": "-", "mul": "*"}  # where the page's name differs from an expression's
 _NEGLIGIBLE = 1e-11  # of a polynomial's coefficient beside its largest, where it is only rounding
@@ -64,7 +63,7 @@ class Translator:
             value = choice.variables[node]
             values = value.codes == index if isinstance(value, Factor) else value.reshape(len(value), -1)[:, index]
             return ["pick", choice.position, (values * 1.0).tolist()]
-        if levels := self._memory.get(f"levels of {node}"):
+        if levels := learnt_levels(self._memory, node):
             return self._indicator(node, levels[index])
         if node.is_call(*_BASES):
             return self._basis(node, index)
@@ -152,7 +151,7 @@ def _breaks(basis: str, learnt: Array) -> Array:
     A spline has one between each pair of knots, and one beyond each end. Any other basis is a single polynomial, so
     any interval would do, and one that covers the data keeps the most digits.
     """
-    if basis in _SPLINES:
+    if basis in SPLINE_FUNCTIONS:
         knots = np.unique(learnt)
         return np.concatenate([[2 * knots[0] - knots[-1]], knots, [2 * knots[-1] - knots[0]]])
     # An orthogonal polynomial learns a centre and a sum of squares for each degree, and scale() a centre and an SD.

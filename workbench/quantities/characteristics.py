@@ -16,7 +16,7 @@ from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.usage import columns_of, plain_name
-from workbench.formula.language.variables import Factor, as_factor
+from workbench.formula.language.variables import Factor, as_factor, learnt_levels
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter, events_of
 from workbench.results.numbering import MOST_NAMED
@@ -177,7 +177,7 @@ def _identifying_columns(regression: Regression) -> set[str | None]:
 def _label_columns(regression: Regression) -> set[str]:
     """Return the columns that the model reads as labels, even if they hold numbers."""
     formula = regression.formula
-    factors = [node for node in formula.predictors if f"levels of {node}" in regression.variables.memory]
+    factors = [node for node in formula.predictors if learnt_levels(regression.variables.memory, node)]
     names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors)}
     if regression.response.competing is not None:
         names.add(regression.response.competing)

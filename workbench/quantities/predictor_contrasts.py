@@ -18,6 +18,7 @@ from workbench.fitting.frequentist.summariser import WaldSummariser
 from workbench.formula.design.linear import LinearPredictor
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.usage import Usage, usages_of
+from workbench.formula.language.variables import learnt_levels
 from workbench.formula.meaning.contrasts import Combination, combinations_of
 from workbench.formula.regression import Regression
 from workbench.inference.profile.profile_points import HigherPointError
@@ -208,7 +209,7 @@ def only_modifies(usage: Usage, regression: Regression) -> bool:
     if not usage.modifiers:
         return False
     memory = regression.variables.memory
-    is_factor = {node: f"levels of {node}" in memory for term in usage.terms for node in term}
+    is_factor = {node: learnt_levels(memory, node) is not None for term in usage.terms for node in term}
     is_always_a_factor = all(is_factor[node] for node in usage.variables)
     is_always_with_an_amount = not any(all(is_factor[node] for node in term) for term in usage.terms)
     return (is_always_a_factor and is_always_with_an_amount) or _is_constant_within_sets(usage.column, regression)

@@ -19,7 +19,7 @@ from workbench.formula.families.scales import ratio_name
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of, usages_of
-from workbench.formula.language.variables import Factor
+from workbench.formula.language.variables import Factor, learnt_levels
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter, has_survey_like_weights
@@ -184,7 +184,7 @@ def _tiny_sets(regression: Regression) -> TinySets | None:
         return None
     main_effects = [term[0] for term in regression.formula.terms if len(term) == 1]
     for node in main_effects:
-        count = len(regression.variables.memory.get(f"levels of {node}", ()))
+        count = len(learnt_levels(regression.variables.memory, node) or ())
         if count >= _LEAST_SETS and regression.sizes.sum() <= _LARGEST_TINY_SET * count:
             return TinySets(column=node.label, count=count, formula=_with_factor_as_strata(regression.formula, node))
     return None

@@ -15,7 +15,7 @@ from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.data.cells.column import level_name
 from workbench.formula.language.bases import weighted_quantiles
-from workbench.formula.language.variables import as_factor
+from workbench.formula.language.variables import as_factor, learnt_levels
 from workbench.formula.meaning.inputs import Input, input_of
 from workbench.formula.regression import Regression
 from workbench.size_limits import MAX_EFFECT_VALUES
@@ -90,7 +90,7 @@ def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Expos
 def _is_plain_number(regression: Regression, name: str) -> bool:
     """Return whether a column holds numbers, and the formula nowhere makes a factor of it."""
     nodes = [node for node in regression.formula.predictors if name in node.columns]
-    is_factor = any(f"levels of {node}" in regression.variables.memory for node in nodes)
+    is_factor = any(learnt_levels(regression.variables.memory, node) for node in nodes)
     return pd.api.types.is_numeric_dtype(regression.variables.frame[name]) and not is_factor
 
 

@@ -30,7 +30,7 @@ def with_intraclass(model: CompiledModel, regression: Regression) -> CompiledMod
         return model
 
     sigma_labels = [grouping.sigmas[0] for grouping in groupings]
-    if regression.family == "gaussian" and regression.link == "identity":
+    if family.has_normal_errors and regression.link == "identity":
         sigma_labels += family.further
         latent_variance = 0.0
     elif family.is_binary and regression.link in _LATENT_VARIANCES:

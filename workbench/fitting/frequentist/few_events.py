@@ -38,7 +38,6 @@ _MOST_ROWS = 500  # to refit
 _VERY_FEW_EVENTS = 10
 _MOST_ROWS_WITH_VERY_FEW_EVENTS = 2000
 _MOST_PRODUCTS = 20_000_000  # an experiment's cost × parameters²
-_MERGEABLE_FAMILIES = ("bernoulli", "binomial", "poisson")  # alike rows of these are refitted as one
 _NO_GAIN = 1e-3  # in log-likelihood
 _IN_SPAN = 1e-7  # a distance from a column space, as a share of a vector's length
 
@@ -88,7 +87,7 @@ def _has_independent_rows(model: CompiledModel) -> bool:
 def _can_merge_rows(maximum: Maximum, regression: Regression) -> bool:
     """Return whether the fit is a binary or Poisson regression of independent rows, as it stands or at its limit."""
     model = maximum.model
-    is_mergeable = regression.family in _MERGEABLE_FAMILIES
+    is_mergeable = FAMILIES[regression.family].counts_independent_events
     if model.kind.has_random_effects:
         return is_mergeable and model.units.clusters is None and _random_effects_add_nothing(maximum)
     return (is_mergeable or _is_poisson_in_the_limit(maximum, regression)) and _has_independent_rows(model)
@@ -102,9 +101,10 @@ def _random_effects_add_nothing(maximum: Maximum) -> bool:
 
 def _is_poisson_in_the_limit(maximum: Maximum, regression: Regression) -> bool:
     """Return whether it is a negative binomial with one alpha, whose estimate is infinite."""
-    if regression.family != "negativebinomial" or regression.formula.further:
+    dispersion = FAMILIES[regression.family].poisson_at_infinite
+    if dispersion is None or regression.formula.further:
         return False
-    alpha, _ = maximum.model.sources["alpha"]
+    alpha, _ = maximum.model.sources[dispersion]
     return any(estimate.value == np.inf for estimate in estimates_of(alpha, maximum))
 
 

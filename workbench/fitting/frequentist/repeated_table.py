@@ -63,8 +63,8 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
         return None
     (term,) = model.likelihood.row_terms
     if cells is not None:
-        if regression.family == "negativebinomial":
-            term = _as_poisson(model, term)
+        if dispersion := FAMILIES[regression.family].poisson_at_infinite:
+            term = _as_poisson(model, term, dispersion)
         if model.kind.has_random_effects:
             term = _without_random_effects(model, regression, term)
         return _of_cells(model, regression, term, cells)
@@ -74,9 +74,9 @@ def layout_of(model: CompiledModel, regression: Regression, cells: Array | None)
     return _of_levels(model, regression, term, rows)
 
 
-def _as_poisson(model: CompiledModel, term: RowTerm) -> RowTerm:
-    """Return a negative binomial's rows, with alpha held at its limit."""
-    alpha, _ = model.sources["alpha"]
+def _as_poisson(model: CompiledModel, term: RowTerm, dispersion: str) -> RowTerm:
+    """Return a negative binomial's rows, with alpha, the parameter that `dispersion` names, held at its limit."""
+    alpha, _ = model.sources[dispersion]
     for index, design in enumerate(term.designs):
         if np.isin(design.columns, alpha.coordinates).all():
             term = term.held(index, np.ones(term.length, bool), np.full(term.length, _POISSON_LOG_ALPHA))

@@ -10,6 +10,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.fitting.derived.average_effects import why_no_averages
 from workbench.fitting.derived.exposures import Exposure
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.regression import Regression
 from workbench.inference.descriptive import two_groups
 from workbench.inference.descriptive.two_groups import CrudeContrasts, CrudeFigure, GroupEstimate
@@ -18,8 +19,6 @@ from workbench.quantities.counts import UnitCounter
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
 from workbench.results.records.effect_results import Observed, ObservedFigure, ObservedGroup
-
-_FAMILIES_WITH_FIXED_VARIANCE = ("bernoulli", "binomial", "poisson")  # in which the mean determines it
 
 
 class ObservedEffects:
@@ -33,7 +32,7 @@ class ObservedEffects:
         self._regression = regression
         self._counter = counter
         self._counts = regression.units.counts
-        self._estimates_variance = is_robust or regression.family not in _FAMILIES_WITH_FIXED_VARIANCE
+        self._estimates_variance = is_robust or not FAMILIES[regression.family].counts_independent_events
         # The coarsest grouping holds the others, where they are nested.
         coarsest_grouping = next(reversed(counter.groupings.values()), None)
         self._contrasts = CrudeContrasts(confidence_level, coarsest_grouping)
