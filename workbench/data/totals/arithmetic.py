@@ -100,10 +100,7 @@ def measure_agreement(totals: Array, parts: Parts) -> Agreement:
         total = total_values.sum()
         unit = _rounding_unit(part_values)
         count = parts.counts[column]
-        if _is_mean(total, parts.sums[column] / count, unit, count):
-            agreement.means += 1
-            if _rounding_unit(total_values) < unit:
-                agreement.finer_means += 1
+        _count_if_mean(agreement, total_values, parts.sums[column] / count, unit, count)
 
         gap = abs(total - parts.sums[column])
         if gap > ROUGH_TOLERANCE * abs(total):
@@ -129,6 +126,15 @@ def measure_agreement(totals: Array, parts: Parts) -> Agreement:
     agreement.exact_digits = _joint_digits(exact, parts)
     agreement.rounded_digits = _joint_digits(exact + rounded, parts)
     return agreement
+
+
+def _count_if_mean(agreement: Agreement, totals: Array, mean: float, unit: float, count: int) -> None:
+    """Count a column in which the supposed total is the mean of its `count` parts, which are rounded to `unit`."""
+    if not _is_mean(totals.sum(), mean, unit, count):
+        return
+    agreement.means += 1
+    if _rounding_unit(totals) < unit:
+        agreement.finer_means += 1
 
 
 def _evidence_of_column(column: int, totals: Array, parts: Array, gap: float, is_one_row: bool) -> _Evidence:
