@@ -116,6 +116,15 @@ def test_a_clinics_own_hazard_ratio_has_no_robust_error(terms):
     assert reported and all(None not in each.interval for each in reported)
 
 
+def test_a_row_that_was_never_at_risk_does_not_give_a_clinics_hazard_ratio_a_robust_error():
+    rng = np.random.default_rng(6)
+    clinic = np.repeat(np.arange(8), 15)
+    table = pd.DataFrame({"clinic": clinic, "arm": 1 * (clinic == 2), "time": 1 + rng.exponential(size=120), "died": 1})
+    table.loc[0, ["arm", "time", "died"]] = [1, 0.5, 0]
+    run = wb.regress(table, "Surv(time, died) ~ arm", cluster="clinic", sample=False, profile=False)
+    assert run.mle.parameters["arm"].se_robust is None
+
+
 def test_a_hazard_ratio_that_several_clinics_share_keeps_its_robust_error():
     rng = np.random.default_rng(5)
     clinic = np.repeat(np.arange(8), 15)

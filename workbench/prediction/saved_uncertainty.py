@@ -10,7 +10,7 @@ from workbench.fitting.labelled_covariance import covariance_frame
 from workbench.inference.covariance.sandwich import Sandwich
 from workbench.inference.irregular.limit import Limit
 from workbench.inference.uncertainty import Uncertainty
-from workbench.results.numbering import in_order_of_numbers, is_numbered_name, with_labels
+from workbench.results.numbering import is_numbered_name, with_labels
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.private import Key
 from workbench.results.records.saved_fits import SavedFit, as_matrix
@@ -57,7 +57,7 @@ def saved_covariance(model: ModelResult, fit: SavedFit | None, is_robust: bool, 
             "or cluster=."
         )
     names = _as_in_results(labels, model, key)
-    order = in_order_of_numbers(names)
+    order = [name for name in model.mle.parameters if name in names]
     return covariance_frame(uncertainty, names, model.mle.parameters).loc[order, order]
 
 

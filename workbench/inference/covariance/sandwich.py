@@ -85,7 +85,8 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
         )
     if units.clusters and (partial := remaining.likelihood.partial):
         basis = partial.coefficients.jacobian(maximum.x) @ factor
-        singling_out = partial.ranking.directions_singling_out_a_cluster(units.clusters.codes, basis)
+        coefficients = partial.coefficients.rows(maximum.x)
+        singling_out = partial.ranking.directions_singling_out_a_cluster(coefficients, units.clusters.codes, basis)
         inestimable = np.hstack([inestimable, singling_out / np.linalg.norm(singling_out, axis=0)])
     return Sandwich(axes * np.sqrt(np.where(has_no_spread, 0.0, variances)), inestimable, units.degrees_of_freedom)
 

@@ -210,7 +210,7 @@ class Matched:
         stops = np.searchsorted(self.sets[controls], self.sets[cases], "right")
         return np.repeat(cases, stops - starts), controls[concatenated_ranges(starts, stops)]
 
-    def directions_singling_out_a_cluster(self, clusters: Array, basis: Array) -> Array:
+    def directions_singling_out_a_cluster(self, coefficients: Array, clusters: Array, basis: Array) -> Array:
         """Return none, since a set lies within one cluster."""
         return np.empty((basis.shape[1], 0))
 

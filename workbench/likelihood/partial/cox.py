@@ -126,10 +126,8 @@ class Cox:
         if order == 0:
             return Point(x, value)
 
-        # The score is Xᵀ(observed − expected), where a row's expected events are its risk times the hazard it met.
-        expected = self.sets.survived(set_weights * sums.slope_by_survivor)[:, 0]
-        expected += self.sets.at_own_event((set_weights * sums.slope_by_event)[:, 0])
-        expected *= sums.risks[:, 0]
+        # The score is Xᵀ(observed − expected).
+        expected = self._expected_events(sums, set_weights)
         gradient = np.dot(observed - expected, self.matrix)
         if order == 1:
             return Point(x, value, gradient)
@@ -143,6 +141,13 @@ class Cox:
         # What is left of a column that never differs within a risk set is rounding, and must not pass for information.
         is_estimable = np.abs(information.diagonal()) > _CANCELLED * np.abs(squares.diagonal())
         return Point(x, value, gradient * is_estimable, -information * is_estimable * is_estimable[:, None])
+
+    def _expected_events(self, sums: "_RiskSums", set_weights: Array) -> Array:
+        """Return each row's expected number of events: its risk times the hazard that it met."""
+        expected = self.sets.survived(set_weights * sums.slope_by_survivor)[:, 0]
+        expected += self.sets.at_own_event((set_weights * sums.slope_by_event)[:, 0])
+        expected *= sums.risks[:, 0]
+        return np.asarray(expected)
 
     def _weighted_squares(self, weights: Array) -> Array:
         """Return XᵀWX."""
@@ -225,25 +230,33 @@ class Cox:
         )
         return np.concatenate(above), np.concatenate(below)
 
-    def directions_singling_out_a_cluster(self, clusters: Array, basis: Array) -> Array:
+    def directions_singling_out_a_cluster(self, coefficients: Array, clusters: Array, basis: Array) -> Array:
         """Return the directions along which η is constant in each stratum, but for the rows of one cluster.
 
-        Let Q be the design, centred in each stratum and made orthonormal. Without cluster k, its sums of squares about
-        the strata's means fall from I by QₖᵀQₖ + Σₛ mₖₛmₖₛᵀ/(nₛ − nₖₛ), where mₖₛ sums the nₖₛ rows of Q that the
-        cluster has in stratum s. The directions are those in which nothing is left.
+        Each row is weighted by its expected events w, so that one that was never at risk counts for nothing. Let Q be
+        the design, centred in each stratum, times √w, and made orthonormal. Without cluster k, its sums of squares
+        about the strata's means fall from I by QₖᵀQₖ + Σₛ mₖₛmₖₛᵀ/(wₛ − wₖₛ). Here wₛ is the weight of stratum s,
+        and wₖₛ and mₖₛ sum w and √w·Q over the cluster's rows in it. The directions are those in which nothing is left.
         """
+        expected = self._expected_events(_RiskSums(self, coefficients[:, None]), self.deaths[:, None])
+        weights = np.maximum(expected, 0.0)  # under late entry, rounding may leave it below 0
+        root_weights = np.sqrt(weights)[:, None]
         strata = np.zeros(self.length, int) if self.follow_up.strata is None else self.follow_up.strata
-        stratum_sizes = np.bincount(strata)
+        # A stratum's expected events equal its observed ones, so only one that has none is raised to 1.
+        stratum_weights = np.maximum(np.bincount(strata, weights), 1.0)
+
         design = self.matrix @ basis
-        design -= _sums_by(strata, design)[strata] / stratum_sizes[strata, None]
+        design -= _sums_by(strata, design * weights[:, None])[strata] / stratum_weights[strata, None]
+        design *= root_weights
         squares, axes = np.linalg.eigh(design.T @ design)
         to_orthonormal = axes[:, squares > 0] / np.sqrt(squares[squares > 0])
         orthonormal = design @ to_orthonormal
 
-        cells, cell_of_row = np.unique(clusters * len(stratum_sizes) + strata, return_inverse=True)
-        cluster_of_cell, stratum_of_cell = np.divmod(cells, len(stratum_sizes))
-        others = np.maximum(stratum_sizes[stratum_of_cell] - np.bincount(cell_of_row), 1)  # with none, m is 0
-        shifts = _sums_by(cell_of_row, orthonormal) / np.sqrt(others)[:, None]
+        cells, cell_of_row = np.unique(clusters * len(stratum_weights) + strata, return_inverse=True)
+        cluster_of_cell, stratum_of_cell = np.divmod(cells, len(stratum_weights))
+        # Where the cluster is the whole stratum, m is 0 too.
+        others = np.maximum(stratum_weights[stratum_of_cell] - np.bincount(cell_of_row, weights), _NOTHING_LEFT)
+        shifts = _sums_by(cell_of_row, orthonormal * root_weights) / np.sqrt(others)[:, None]
 
         # Only a cluster whose loss has a trace of at least 1 can take all, and few clusters have so much.
         traces = np.bincount(clusters, (orthonormal**2).sum(axis=1))

@@ -71,7 +71,7 @@ class Ranking(Quantity, Protocol):
         The search for infinite estimates takes the pairs as its constraints.
         """
 
-    def directions_singling_out_a_cluster(self, clusters: Array, basis: Array) -> Array:
+    def directions_singling_out_a_cluster(self, coefficients: Array, clusters: Array, basis: Array) -> Array:
         """Return the combinations of the basis's columns that only compare one cluster with the others in its sets.
 
         That cluster's residuals do not quite sum to zero along them, but only because risk sets change with time. So
