@@ -135,3 +135,16 @@ def test_a_covariance_that_a_run_lacks_is_refused(tmp_path):
     (folder / "fits.json").write_text("{")
     with pytest.raises(InputError, match="damaged"):
         wb.load(folder).covariance()
+
+
+def test_a_numbered_name_gets_no_suggestion_of_another_stratum():
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"time": rng.exponential(size=60), "died": 1, "ward": np.arange(60) % 3})
+    with pytest.raises(wb.InputError, match="Write the label") as refusal:
+        wb.regress(table, "Surv(time, died) ~ strata(ward)", family="weibull", derive="q = `shape_strata(ward)[T.#2]`")
+    assert "Did you mean" not in str(refusal.value)
+
+
+def test_a_run_of_one_model_has_the_reported_columns_of_tests():
+    table = pd.DataFrame({"y": [1.0, 2.0, 4.0]})
+    assert wb.regress(table, "y ~ 1", sample=False).lr_tests["reported_p"].empty

@@ -13,6 +13,8 @@ _MAX_BAND_CHARACTERS = 200  # that are searched, since the pattern is slow on lo
 # Control characters other than the tab and the newline, those that reverse the direction of text, and lone surrogates.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+UNNAMED_TABLE = "The table"  # the source of a DataFrame, which has no file's name
+
 
 def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
     """Return the items as a sentence lists them: "a, b and c".

@@ -32,6 +32,7 @@ from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression, check_fittable
 from workbench.options import Request, check_model_count
+from workbench.results.numbering import hint_for_unknown
 from workbench.results.records.base import extended
 from workbench.results.records.run_results import Data
 
@@ -180,7 +181,7 @@ def _check_prior_names(priors: dict[str, Prior], regressions: list[Regression]) 
     for name in priors:
         if name not in known:
             raise InputError(
-                f"--prior names {name}, which is in no model.{suggestion(name, known)} The parameters are "
+                f"--prior names {name}, which is in no model.{hint_for_unknown(name, known)} The parameters are "
                 f"{listing(known, 30)}."
             )
 

@@ -81,8 +81,8 @@ def _on_reported_scale(model: ModelResult, fit: SavedFit) -> tuple[list[str], Un
         return labels, Uncertainty(point[order], factor[order], null_space[order])
     if fit.declared_rows is None:
         raise InputError(
-            f"An earlier release saved {model.name} without the covariance of its parameters as they were declared. "
-            "Fit it again."
+            f"This run is from before version 0.3.0, which did not save the covariance of a model such as "
+            f"“{model.name}”, written in PyMC. Fit it again."
         )
     labels = list(fit.declared_rows)
     rows = [factor[row] if isinstance(row, int) else row for row in fit.declared_rows.values()]

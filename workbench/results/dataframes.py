@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.results.records.base import Record
 from workbench.results.records.effect_results import NamedEffect
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.reported import ReportedTest
 from workbench.results.records.run_results import LrTest, Results
 
 type _Row = dict[str, Any]
@@ -106,7 +107,8 @@ def _comparison_row(model: ModelResult) -> _Row:
 def test_frame(results: Results) -> pd.DataFrame:
     """Return a row for each likelihood-ratio test between two models."""
     required = [name for name, field in LrTest.model_fields.items() if field.is_required()]
-    return _frame([_columns(test) for test in results.lr_tests], required)
+    reported = [f"reported_{name}" for name in ReportedTest.model_fields]
+    return _frame([_columns(test) for test in results.lr_tests], [*required, *reported])
 
 
 def _frame(rows: list[_Row], columns_if_empty: list[str]) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from workbench.common.errors import suggestion
 from workbench.results.records.base import Record, updated
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.private import Key
@@ -166,6 +167,16 @@ class Numbering:
 def is_numbered_name(name: str) -> bool:
     """Return whether a parameter's name holds a number in place of a label."""
     return _NUMBER.search(name) is not None
+
+
+def hint_for_unknown(name: str, known: Iterable[str]) -> str:
+    """Return a sentence, after a space, for a parameter's name that no model has. It may be empty.
+
+    The nearest spelling of a numbered name would be another stratum's, so none is suggested.
+    """
+    if is_numbered_name(name):
+        return " The number after # stands for a label. Write the label, which the run's private.json gives."
+    return suggestion(name, known)
 
 
 def with_labels(name: str, key: Key) -> str:

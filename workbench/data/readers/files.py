@@ -9,6 +9,7 @@ import pyarrow
 from python_calamine import CalamineError
 
 from workbench.common.errors import InputError, suggestion
+from workbench.common.words import UNNAMED_TABLE
 from workbench.data.assembly import RawTable, build_table
 from workbench.data.readers.delimited import read_delimited
 from workbench.data.readers.file_formats import SAVE_AS
@@ -41,7 +42,7 @@ def as_table(data: object, new_rows: bool = False) -> Table:
         raise InputError(
             f"The table must be a pandas DataFrame or the path of a file, and not a {type(data).__name__}."
         )
-    return build_table(RawTable("The table", data), new_rows)
+    return build_table(RawTable(UNNAMED_TABLE, data), new_rows)
 
 
 def read_table(path: Path, sheet: str | None = None, new_rows: bool = False) -> Table:

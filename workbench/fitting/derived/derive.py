@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from workbench.common.errors import InputError, suggestion
+from workbench.common.errors import InputError
 from workbench.common.value_checks import texts_of
 from workbench.common.words import listing
 from workbench.fitting.derived.average_effects import effect_variables, has_effects_when_read
@@ -23,6 +23,7 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import Expr, apply, predictor
+from workbench.results.numbering import hint_for_unknown
 from workbench.size_limits import MAX_DERIVED, MAX_DERIVED_NAMES, MAX_FORMULA_CHARACTERS
 
 type Source = tuple[Variable, int]  # a variable, and which of its values
@@ -191,6 +192,6 @@ def _why_in_no_model(derivation: Derivation, models: list[CompiledModel]) -> str
     variables = [variable for model in models for variable in (*model.parameters, *model.derived)]
     offered = dict.fromkeys(label for variable in variables for label in variable.labels)
     return (
-        f"--derive {derivation.name} uses {unknown}, which no model has.{suggestion(unknown, known)} The names are "
+        f"--derive {derivation.name} uses {unknown}, which no model has.{hint_for_unknown(unknown, known)} The names are "
         f"{listing(offered, 30)}."
     )

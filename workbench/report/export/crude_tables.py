@@ -79,6 +79,8 @@ def _kept_in_every_model(regression: RegressionResult) -> list[str]:
         kept.append("strata")
     if regression.has_groups:
         kept.append("random intercepts")
+    if any(predictor.varies_by for predictor in regression.predictors.values()):
+        kept.append("random slope of that predictor, if it has one")
     return kept
 
 

@@ -36,8 +36,8 @@ WHY_UNTESTED: dict[Untested, str] = {
     ),
     "too_few_events": "with so few events the χ² test is not valid, and this model's test cannot be simulated",
     "no_sandwich": (
-        "no robust standard error is valid for an estimate that is a limiting value or that rests on too few rows or "
-        "clusters, and the LR test alone is not relied on"
+        "its robust standard error cannot be estimated, as happens under separation or where an estimate rests on too "
+        "few rows or clusters, and the LR test alone is not relied on"
     ),
 }
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from workbench.common.words import quoted
+from workbench.common.words import UNNAMED_TABLE, quoted
 from workbench.report.names.numbers import ABSENT, brief, fixed, interval, span
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Results
@@ -45,4 +45,5 @@ def cohort_title(scores: CohortScores, results: Results) -> str:
     """Return the title of a validation: which model was scored, and on what."""
     model = results.model(scores.model)
     subject = "The model" if model.label and len(results.models) == 1 else quoted(model.label or model.name)
-    return f"{subject} on {scores.source}"
+    source = "these rows" if scores.source == UNNAMED_TABLE else scores.source
+    return f"{subject} on {source}"

@@ -20,7 +20,7 @@ type Reason = Literal[
     "few_events",  # or separation, in a small table
     "simulation_asked",  # by --simulate
     "no_profile",  # it was not computed, the quantity has none, or an end of it was not found
-    "default",  # nothing called for other than the profile interval, or the likelihood-ratio test against χ²
+    "default",  # the profile, or the LR test by χ²: no other was called for, computable or more cautious
 ]
 
 
