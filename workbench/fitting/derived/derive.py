@@ -192,6 +192,6 @@ def _why_in_no_model(derivation: Derivation, models: list[CompiledModel]) -> str
     variables = [variable for model in models for variable in (*model.parameters, *model.derived)]
     offered = dict.fromkeys(label for variable in variables for label in variable.labels)
     return (
-        f"--derive {derivation.name} uses {unknown}, which no model has.{hint_for_unknown(unknown, known)} The names are "
-        f"{listing(offered, 30)}."
+        f"--derive {derivation.name} uses {unknown}, which no model has.{hint_for_unknown(unknown, known)} "
+        f"The names are {listing(offered, 30)}."
     )
