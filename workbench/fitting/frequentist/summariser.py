@@ -252,12 +252,6 @@ class Summariser(WaldSummariser):
 
     def profile_only(self, labels: Collection[str], estimates: list[PointEstimate]) -> None:
         """Give no profile interval to those of these estimates that lack one of the labels."""
-        if self.maximum.model.kind.has_random_effects:
-            # The search for the latents' mode starts where the last one ended, so the order of the walks shows in the
-            # last digits. Those adjusted for few groups come first, and so are the same whichever labels are given.
-            self._unprofiled = set(estimates)
-            for estimate in estimates:
-                self.of(estimate)
         self._unprofiled = {estimate for estimate in estimates if estimate.label not in labels}
 
     def is_profiled(self, estimate: PointEstimate) -> bool:
