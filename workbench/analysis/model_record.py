@@ -3,6 +3,7 @@
 from functools import partial
 
 from workbench.common.progress import Progress
+from workbench.diagnostics.array_variables import array_of, arrays_by_group
 from workbench.diagnostics.fit.influence import influence_of
 from workbench.diagnostics.fit.laplace_check import laplace_check
 from workbench.diagnostics.fit.outcome_checks import checks_of
@@ -15,6 +16,7 @@ from workbench.formula.regression import Regression
 from workbench.inference.mle.maximum import Maximum
 from workbench.quantities.group_effects import group_effects
 from workbench.quantities.regression_summary import regression_result
+from workbench.results.leading_quantities import MOST_QUANTITIES
 from workbench.results.records.base import extended, updated
 from workbench.results.records.check_results import Checks
 from workbench.results.records.model_results import ModelResult
@@ -31,6 +33,8 @@ def model_record(fit: Fit, progress: Progress) -> ModelResult:
     if fit.regression:
         with progress.stage(f"{fit.name}: effects"):
             record = _with_regression(record, fit, fit.regression)
+    else:
+        record = _with_arrays(record, fit)
     return _with_asked_quantities(record, fit)
 
 
@@ -86,6 +90,14 @@ def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> M
     result = fit.faults.attempt("the terms' tests and effects", partial(regression_result, fit, regression))
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()
+
+
+def _with_arrays(record: ModelResult, fit: Fit) -> ModelResult:
+    """Return the record with what is known of its arrays, if its answer may have to choose among them."""
+    if sum(len(variable.labels) for variable in (*fit.model.parameters, *fit.model.derived)) <= MOST_QUANTITIES:
+        return record
+    by_group = fit.faults.attempt("which parameters are shared", partial(arrays_by_group, fit))
+    return extended(record, array_of=array_of(fit), by_group=by_group or ())
 
 
 def _with_asked_quantities(record: ModelResult, fit: Fit) -> ModelResult:

@@ -8,5 +8,6 @@ integrals          the error of Laplace's approximation, as it bears on a compar
 model_ranks        AIC, BIC and LOO weights, and Bayes factors
 refits             --validate and --simulate
 remarks            notes on how a model was read
+array_variables    which of a hand-written model's arrays have a value for each group
 column_summaries   the table's columns as they were read
 """

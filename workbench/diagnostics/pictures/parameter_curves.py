@@ -69,8 +69,10 @@ class _Axis(NamedTuple):
 
 
 def parameter_curves(fit: Fit, options: Options) -> tuple[ParameterCurves, ...]:
-    """Return the curves of the model's first `MOST_CURVES` parameters."""
+    """Return the curves of up to `MOST_CURVES` parameters. In a hand-written model, long arrays give way."""
     elements = [(variable, index) for variable in fit.model.parameters for index in range(len(variable.labels))]
+    if len(elements) > MOST_CURVES and not fit.regression:
+        elements.sort(key=lambda element: len(element[0].labels))
     estimates = {estimate.label: estimate for estimate in fit.mle.estimates}
     prior_draws = cache(partial(draw_from_prior, fit.model, options.seed))
     return tuple(

@@ -1,5 +1,5 @@
 """One model's posterior.
 
-`posterior_fit` is the whole procedure. It has `sampler_choice` take the draws, `draw_summaries` summarise them, and
-`rescaling` widen their intervals where robust standard errors are reported.
+`posterior_fit` is the whole procedure. It has `sampler_choice` take the draws, `doubts` judge them, `draw_summaries`
+summarise them, and `rescaling` widen their intervals where robust standard errors are reported.
 """

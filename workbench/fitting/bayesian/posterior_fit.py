@@ -2,7 +2,7 @@
 
 1. Find the posterior's modes, starting from the maximum of the likelihood.
 2. Take the draws, by the sampler that suits the model (`sampler_choice`).
-3. Judge whether they can be trusted, by R-hat, the effective sample size and the divergences.
+3. Judge whether they can be trusted, by R-hat, the effective sample size and the divergences (`doubts`).
 4. Summarise each quantity (`draw_summaries`), and estimate the leave-one-out score and the evidence.
 5. Widen the intervals, if robust standard errors are reported (`rescaling`).
 """
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from workbench.common.arrays import Array, random_stream
 from workbench.common.errors import Faults
 from workbench.common.progress import Progress
-from workbench.common.words import counted
+from workbench.fitting.bayesian.doubts import ModelForm, doubts_about
 from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summaries_of
 from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.bayesian.sampler_choice import jumps_of_posterior, sample
@@ -31,7 +31,7 @@ from workbench.options import Options
 from workbench.posterior.criteria.evidence import log_evidence, under_stretched_priors
 from workbench.posterior.criteria.logo import Logo, leave_one_group_out
 from workbench.posterior.criteria.loo import Loo, leave_one_out
-from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws, NoStartError
+from workbench.posterior.draws import Draws, NoStartError
 from workbench.posterior.samplers.angles import within_one_turn
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
 from workbench.posterior.samplers.modes import posterior_modes
@@ -100,7 +100,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
         return PosteriorFit.withheld(message)
 
     with progress.stage(f"{model.name}: LOO and evidence"):
-        doubts = _doubts(draws, may_be_improper, len(modes))
+        doubts = doubts_about(draws, ModelForm.of(graph), options, may_be_improper, len(modes))
         has_loo = model.has_rows and not model.unnormalised_outcome
         loo = None
         if has_loo:
@@ -160,36 +160,6 @@ def _has_flat_prior_and_no_peak(model: CompiledModel, mle: MleFit) -> bool:
     """Return whether an improper prior meets a likelihood that may not fall off in every direction."""
     has_improper_prior = model.unnormalised_prior is not None and model.unnormalised_prior.is_improper
     return has_improper_prior and mle.record.status in ("separated", "unidentified", "boundary", "failed")
-
-
-def _doubts(draws: Draws, may_be_improper: bool, mode_count: int) -> list[str]:
-    """Return a sentence or two for each reason not to trust the draws."""
-    ess, rhat = draws.mixing
-    doubts = []
-    if may_be_improper:
-        doubts.append(
-            "The posterior may not exist: a flat prior meets a likelihood that does not fall off. Use a proper prior."
-        )
-    if rhat > MOST_RHAT:
-        if mode_count > 1:
-            advice = (
-                f"The posterior has {mode_count} modes. If they are relabellings of one another, order the parameters."
-            )
-        else:
-            advice = "Take longer chains with --draws, rescale or reparametrise the model, or tighten its priors."
-        doubts.append(f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT}). {advice}")
-    if ess < LEAST_ESS:
-        doubts.append(
-            f"The draws are worth only {ess:.0f} independent ones, where {LEAST_ESS} are needed. "
-            "Take more with --draws."
-        )
-    if draws.divergences:
-        doubts.append(
-            f"{counted(draws.divergences, 'transition')} diverged, so part of the posterior may be unexplored. "
-            "Try --target-accept 0.995, or tighter priors. A centred hierarchy may do better non-centred, and the "
-            "other way round."
-        )
-    return doubts
 
 
 def _record(

@@ -21,6 +21,7 @@ from workbench.report.findings.disagreement import NOTABLE_SHIFT, Difference
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.answer import Block, answering, blocks_of
 from workbench.report.tables.estimate_tables import estimate_of, listed_labels, summary_of
+from workbench.results.leading_quantities import array_lengths
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ParameterCurves
 from workbench.results.records.run_results import Results
@@ -67,8 +68,12 @@ def forest(results: Results) -> list[Panel]:
         for label in listed_labels(model, derived)
         if not (derived and label in model.asides)
     )
+    entries = list(quantities)
+    if len(entries) > MOST_ROWS:  # long arrays must not crowd out what is shared
+        lengths = {label: length for model in results.models for label, length in array_lengths(model).items()}
+        entries.sort(key=lambda entry: lengths.get(entry[0], 0))
     strips = []
-    for label, derived in list(quantities)[:MOST_ROWS]:
+    for label, derived in entries[:MOST_ROWS]:
         models = [model for model in results.models if label in listed_labels(model, derived)]
         bars = [bar for row, model in enumerate(models) for bar in _forest_bars(model, label, derived, -row)]
         names = [model.name for model in models] if len(results.models) > 1 else []

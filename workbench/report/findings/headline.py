@@ -10,6 +10,7 @@ from workbench.report.names.contrast_words import contrast_subject, contrast_tex
 from workbench.report.names.measures import conditioning, measure_with_outcome
 from workbench.report.names.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
 from workbench.report.names.quantity_names import prose_name
+from workbench.results.leading_quantities import MOST_QUANTITIES, arrays_holding, leading, main_labels
 from workbench.results.main_models import best_with, main_models
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.mle_results import Estimate
@@ -20,6 +21,7 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 _MOST_ESTIMATES = 6  # in a sentence
+_MOST_ARRAYS_NAMED = 3
 
 
 class _Phrase(NamedTuple):
@@ -89,32 +91,39 @@ def _asked_posterior(model: ModelResult, name: str, summary: Summary, confidence
 
 
 def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -> str:
-    """Return the first estimates of a model with no predictors, or nothing if it has none.
+    """Return the leading estimates of a model with no predictors, or nothing if it has none.
 
-    Derived quantities are what the model's author asked for, so they are given in place of the parameters.
+    Derived quantities are what the model's author asked for, so they are given in place of a few parameters. Among
+    many parameters those that are shared are hard to find, so they are given too.
     """
-
-    def phrases_of(estimates: dict[str, Estimate]) -> list[_Phrase]:
-        return [
-            _estimate_phrase(prose_name(model, label), estimate)
-            for label, estimate in estimates.items()
-            if estimate.estimate is not None
-        ]
-
-    elsewhere = {*model.asides, *model.asked}
-    derived = phrases_of({label: estimate for label, estimate in model.mle.derived.items() if label not in elsewhere})
-    parameters = phrases_of(model.mle.parameters)
-    phrases = (derived or parameters)[:_MOST_ESTIMATES]
-    if not phrases:
+    estimates = {
+        label: estimate
+        for label, estimate in (model.mle.parameters | model.mle.derived).items()
+        if estimate.estimate is not None
+    }
+    derived = [label for label in main_labels(model, derived=True) if label in estimates]
+    parameters = [label for label in model.mle.parameters if label in estimates]
+    has_many = model.regression is None and len(derived) + len(parameters) > MOST_QUANTITIES
+    if has_many:
+        shown = leading(model, derived, parameters, _MOST_ESTIMATES).shown
+    else:
+        shown = (derived or parameters)[:_MOST_ESTIMATES]
+    if not shown:
         return ""
+
+    phrases = [_estimate_phrase(prose_name(model, label), estimates[label]) for label in shown]
     opening = f"In {quoted(model.name)}" if names_model else f"By {_method(phrases)}"
     text = f"{opening}, {_joined(phrases, confidence_level)}."
-    by_row = sum(
-        estimate.estimate is not None for label, estimate in model.mle.derived.items() if label in model.by_row
-    )
-    if omitted := len(derived) + len(parameters) + by_row - len(phrases):
-        text += f" The table has {counted(omitted, 'more estimate')}."
-    return text
+    by_row = [label for label in model.by_row if label in estimates]
+    left = [label for label in (*parameters, *derived, *by_row) if label not in shown]
+    if not left:
+        return text
+    more = counted(len(left), "more estimate")
+    if not has_many:
+        return f"{text} The table has {more}."
+    arrays = arrays_holding(model, left)
+    whose = f", of {listing(arrays, _MOST_ARRAYS_NAMED)}" if arrays else ""
+    return f"{text} The table of every parameter has {more}{whose}."
 
 
 def _method(phrases: list[_Phrase]) -> str:

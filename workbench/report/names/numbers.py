@@ -1,4 +1,7 @@
-"""This module formats numbers as a paper prints them, with a true minus sign and with commas between thousands."""
+"""This module formats numbers as a paper prints them, with a true minus sign and with commas between thousands.
+
+A value of four digits has no comma, since it may be a year. Counts and statistics of fit keep theirs.
+"""
 
 import math
 from collections.abc import Callable
@@ -28,6 +31,12 @@ def _signed(text: str) -> str:
     return text.lstrip("-") if is_zero else text.replace("-", "−")
 
 
+def _in_full(value: float, decimals: int) -> str:
+    """Return a value without an exponent, and with commas only if it has five digits or more before the point."""
+    separator = "," if abs(round(value, decimals)) >= 10_000 else ""
+    return _signed(f"{value:{separator}.{decimals}f}")
+
+
 def precise(value: float | None, error: float | None = None) -> str:
     """Return a number to the decimal place of its error's third digit or, with no error, to four digits."""
     if value is None:
@@ -42,7 +51,7 @@ def precise(value: float | None, error: float | None = None) -> str:
         mantissa_decimals = min(max(exponent + decimals, 2), 9)
         return _signed(f"{value:.{mantissa_decimals}e}")
     decimals = min(max(decimals, 0), _MOST_DECIMALS)
-    return _signed(f"{value:,.{decimals}f}")
+    return _in_full(value, decimals)
 
 
 def brief(value: float | None, ends: Interval | None = None) -> str:
@@ -59,7 +68,7 @@ def brief(value: float | None, ends: Interval | None = None) -> str:
 
 
 def fixed(value: float | None, decimals: int = 2) -> str:
-    """Return a number to a fixed number of decimal places."""
+    """Return a count or a statistic, which cannot be a year, to a fixed number of decimal places."""
     if value is None or math.isinf(value):
         return precise(value)
     return _signed(f"{value:,.{decimals}f}")
@@ -152,4 +161,4 @@ def time_text(time: float | None) -> str:
     """Return a time to an event. One that is missing or infinite lies beyond the follow-up."""
     if time is None or math.isinf(time):
         return "not reached"
-    return f"{time:,.0f}" if time >= 1e4 else f"{time:,.4g}"
+    return f"{time:,.0f}" if time >= 1e4 else f"{time:.4g}"

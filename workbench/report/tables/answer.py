@@ -40,6 +40,7 @@ from workbench.report.tables.effect_tables import (
 )
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, is_heading
+from workbench.results.leading_quantities import MOST_QUANTITIES, arrays_holding, leading, main_labels
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import IntervalKind, updated
 from workbench.results.records.effect_results import NamedEffect
@@ -48,7 +49,7 @@ from workbench.results.records.predictor_results import Contrast, Predictor
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
-_MOST_QUANTITIES = 8
+_MOST_ARRAYS_NAMED = 3
 _MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row
 _STANDARDISED_EFFECTS = "standardised effects"
 _OTHER_QUANTITIES = "other quantities"
@@ -137,35 +138,30 @@ def _quantity_row(model: ModelResult, label: str) -> Row:
     return Row(short_name(model, label), mle.cell(), posterior.cell(), mle.kind, figures=(mle, posterior))
 
 
-def _main_labels(model: ModelResult, derived: bool) -> list[str]:
-    """Return the labels of the parameters, or of the derived quantities, that have no place of their own."""
-    labels = list(model.mle.derived if derived else model.mle.parameters)
-    if model.posterior:
-        labels.extend(model.posterior.derived if derived else model.posterior.parameters)
-    elsewhere = {*model.asides, *model.asked}
-    return [label for label in dict.fromkeys(labels) if label not in elsewhere]
-
-
 def _with_count_of_rest(rows: list[Row], omitted: int) -> list[Row]:
     return [*rows, Row(f"… and {omitted:,} more", is_remark=True)] if omitted > 0 else rows
 
 
 def _hand_written_rows(model: ModelResult) -> list[Row]:
-    """Return the first few quantities of a PyMC model.
+    """Return the rows of a PyMC model: its derived quantities and then its parameters or, of many, those that lead.
 
-    Derived quantities are what its author asked for, so they come first, though they leave room for parameters. Those
-    that only the posterior has come last, and only if there is room for everything.
+    Derived quantities that only the posterior has come last, and only if there is room for everything that is shared.
     """
-    parameters = _main_labels(model, derived=False)
-    all_derived = _main_labels(model, derived=True)
+    parameters = main_labels(model, derived=False)
+    all_derived = main_labels(model, derived=True)
     derived = [label for label in all_derived if label in model.mle.derived or not model.mle.parameters]
-    if len(all_derived) + len(parameters) <= _MOST_QUANTITIES:
-        only_sampled = [label for label in all_derived if label not in derived]
+    only_sampled = [label for label in all_derived if label not in derived]
+    if len(all_derived) + len(parameters) <= MOST_QUANTITIES:
         return [_quantity_row(model, label) for label in (*derived, *parameters, *only_sampled)]
-    room_for_derived = max(_MOST_QUANTITIES - len(parameters), _MOST_QUANTITIES // 2)
-    labels = [*derived[:room_for_derived], *parameters][:_MOST_QUANTITIES]
-    rows = [_quantity_row(model, label) for label in labels]
-    return _with_count_of_rest(rows, len(derived) + len(parameters) - len(rows))
+    shown, left = leading(model, derived, parameters, MOST_QUANTITIES)
+    if len(shown) + len(only_sampled) <= MOST_QUANTITIES:
+        shown += only_sampled
+    else:
+        left += only_sampled
+    rows = [_quantity_row(model, label) for label in shown]
+    arrays = arrays_holding(model, left)
+    whose = f" of {listing(arrays, _MOST_ARRAYS_NAMED)}" if arrays else ""
+    return [*rows, Row(f"… and {len(left):,} more{whose}, in the report's table of every parameter", is_remark=True)]
 
 
 def _other_parameter_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:
@@ -181,10 +177,10 @@ def _other_parameter_rows(model: ModelResult, regression: RegressionResult) -> l
         for contrast in predictor.further_contrasts
     ]
     labels = _other_parameter_labels(model, regression)
-    for label in labels[:_MOST_QUANTITIES]:
+    for label in labels[:MOST_QUANTITIES]:
         parameter = regression.parameters.get(label)
         rows.append(with_scale(_quantity_row(model, label), parameter.part if parameter else ""))
-    return _with_count_of_rest(rows, len(labels) - _MOST_QUANTITIES)
+    return _with_count_of_rest(rows, len(labels) - MOST_QUANTITIES)
 
 
 def _other_parameter_labels(model: ModelResult, regression: RegressionResult) -> list[str]:
@@ -204,7 +200,7 @@ def _other_parameter_labels(model: ModelResult, regression: RegressionResult) ->
             return (bool(parameter.part) or not has_predictors) and label not in replaced
         return not has_predictors or parameter.role not in ("coefficient", "threshold")
 
-    labels = [*_main_labels(model, derived=False), *_main_labels(model, derived=True)]
+    labels = [*main_labels(model, derived=False), *main_labels(model, derived=True)]
     return [label for label in labels if is_wanted(label)]
 
 

@@ -3,6 +3,7 @@
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
+from workbench.results.leading_quantities import array_lengths
 from workbench.results.records.mle_results import Estimate, RemlEstimate
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Summary
@@ -26,6 +27,15 @@ def listed_labels(model: ModelResult, derived: bool) -> list[str]:
     return [label for label in dict.fromkeys(labels) if label not in hidden]
 
 
+def listed_entries(model: ModelResult, room: int) -> list[tuple[str, bool]]:
+    """Return each listed label, and whether it is derived. If there is no room for all, long arrays come last."""
+    entries = [(label, derived) for derived in (False, True) for label in listed_labels(model, derived)]
+    if len(entries) <= room:
+        return entries
+    lengths = array_lengths(model)
+    return sorted(entries, key=lambda entry: lengths[entry[0]])
+
+
 def estimate_of(model: ModelResult, label: str, derived: bool) -> Estimate | None:
     """Return the maximum likelihood estimate of a parameter or a derived quantity, if there is one."""
     return (model.mle.derived if derived else model.mle.parameters).get(label)
@@ -42,7 +52,7 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
     """Return every estimate and interval of each model's first `most_rows` parameters and derived quantities."""
     rows = []
     for model in results.models:
-        entries = [(label, derived) for derived in (False, True) for label in listed_labels(model, derived)]
+        entries = listed_entries(model, most_rows)
         if not entries:
             continue
         if model.mle.status != "ok":
