@@ -102,8 +102,8 @@ def advice(form, *, diverges=False, is_stuck=False, is_improper=False, modes=1, 
 @pytest.mark.parametrize(
     ("build", "words"),
     [
-        (no_hierarchy, "Look for an edge at which the density drops to zero"),
-        (gamma_rates, "Look for an edge at which the density drops to zero"),
+        (no_hierarchy, "Look for a boundary at which the density drops to zero"),
+        (gamma_rates, "Look for a boundary at which the density drops to zero"),
         (centred, "If the data say little about each value of u, try the non-centred form."),
         (non_centred, "If the data say much about each value of z, try the centred form."),
     ],

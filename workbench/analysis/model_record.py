@@ -16,7 +16,7 @@ from workbench.formula.regression import Regression
 from workbench.inference.mle.maximum import Maximum
 from workbench.quantities.group_effects import group_effects
 from workbench.quantities.regression_summary import regression_result
-from workbench.results.leading_quantities import MOST_QUANTITIES
+from workbench.results.answer_quantities import MOST_QUANTITIES
 from workbench.results.records.base import extended, updated
 from workbench.results.records.check_results import Checks
 from workbench.results.records.model_results import ModelResult

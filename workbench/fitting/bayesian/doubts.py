@@ -99,7 +99,7 @@ def _on_divergences(form: ModelForm, target_accept: float | None) -> str:
     if hierarchy := _on_hierarchy(form):
         return f"{advice} {hierarchy}"
     return (
-        f"{advice} Look for an edge at which the density drops to zero, as where the outcome's range depends on the "
+        f"{advice} Look for a boundary at which the density drops to zero, as where the outcome's range depends on the "
         "parameters, and for parameters that the data can hardly tell apart."
     )
 

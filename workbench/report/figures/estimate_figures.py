@@ -21,7 +21,7 @@ from workbench.report.findings.disagreement import NOTABLE_SHIFT, Difference
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.answer import Block, answering, blocks_of
 from workbench.report.tables.estimate_tables import estimate_of, listed_labels, summary_of
-from workbench.results.leading_quantities import array_lengths
+from workbench.results.answer_quantities import array_lengths
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ParameterCurves
 from workbench.results.records.run_results import Results

@@ -10,7 +10,7 @@ from workbench.report.names.contrast_words import contrast_subject, contrast_tex
 from workbench.report.names.measures import conditioning, measure_with_outcome
 from workbench.report.names.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
 from workbench.report.names.quantity_names import prose_name
-from workbench.results.leading_quantities import MOST_QUANTITIES, arrays_holding, leading, main_labels
+from workbench.results.answer_quantities import MOST_QUANTITIES, arrays_holding, main_labels, select_for_answer
 from workbench.results.main_models import best_with, main_models
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.mle_results import Estimate
@@ -105,7 +105,7 @@ def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -
     parameters = [label for label in model.mle.parameters if label in estimates]
     has_many = model.regression is None and len(derived) + len(parameters) > MOST_QUANTITIES
     if has_many:
-        shown = leading(model, derived, parameters, _MOST_ESTIMATES).shown
+        shown = select_for_answer(model, derived, parameters, _MOST_ESTIMATES).shown
     else:
         shown = (derived or parameters)[:_MOST_ESTIMATES]
     if not shown:

@@ -40,7 +40,7 @@ from workbench.report.tables.effect_tables import (
 )
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, is_heading
-from workbench.results.leading_quantities import MOST_QUANTITIES, arrays_holding, leading, main_labels
+from workbench.results.answer_quantities import MOST_QUANTITIES, arrays_holding, main_labels, select_for_answer
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import IntervalKind, updated
 from workbench.results.records.effect_results import NamedEffect
@@ -143,7 +143,7 @@ def _with_count_of_rest(rows: list[Row], omitted: int) -> list[Row]:
 
 
 def _hand_written_rows(model: ModelResult) -> list[Row]:
-    """Return the rows of a PyMC model: its derived quantities and then its parameters or, of many, those that lead.
+    """Return the rows of a PyMC model: its derived quantities and then its parameters or, of many, the main ones.
 
     Derived quantities that only the posterior has come last, and only if there is room for everything that is shared.
     """
@@ -153,7 +153,7 @@ def _hand_written_rows(model: ModelResult) -> list[Row]:
     only_sampled = [label for label in all_derived if label not in derived]
     if len(all_derived) + len(parameters) <= MOST_QUANTITIES:
         return [_quantity_row(model, label) for label in (*derived, *parameters, *only_sampled)]
-    shown, left = leading(model, derived, parameters, MOST_QUANTITIES)
+    shown, left = select_for_answer(model, derived, parameters, MOST_QUANTITIES)
     if len(shown) + len(only_sampled) <= MOST_QUANTITIES:
         shown += only_sampled
     else:

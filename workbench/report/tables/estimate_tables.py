@@ -3,7 +3,7 @@
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
-from workbench.results.leading_quantities import array_lengths
+from workbench.results.answer_quantities import array_lengths
 from workbench.results.records.mle_results import Estimate, RemlEstimate
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Summary

@@ -1,4 +1,4 @@
-"""Choose the quantities with which the answer of a hand-written model leads.
+"""Choose the quantities that the answer of a hand-written model shows.
 
 A model is seldom about its many baselines, one for each study or site, though they are often declared first. So where
 there is no room for everything, those are left to the full table, and single numbers come before long arrays.
@@ -35,7 +35,7 @@ def array_lengths(model: ModelResult) -> Counter[str]:
     return Counter({label: lengths[array] for label, array in model.array_of.items()})
 
 
-def leading(model: ModelResult, derived: list[str], parameters: list[str], room: int) -> Selection:
+def select_for_answer(model: ModelResult, derived: list[str], parameters: list[str], room: int) -> Selection:
     """Return at most `room` of these labels, which are too many to show.
 
     Derived quantities are what the model's author asked for, so they come first, though they leave room for parameters.
