@@ -1,5 +1,7 @@
 """Graphs on which the row-by-row path once went wrong, and the check that catches it if it does so again."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -15,6 +17,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import workbench as wb
 from workbench.likelihood.rowwise import row_term
 from workbench.likelihood.rowwise import special as functions
+from workbench.likelihood.term import Point
+from workbench.optimize.derivative_check import derivatives_agree, gradient_agrees_aside
 
 rng = np.random.default_rng(4)
 DOSE = np.repeat([0, 0.5, 1, 2, 4, 8], 5)
@@ -130,3 +134,32 @@ def test_an_operation_with_a_wrong_gradient_certifies_nothing():
     mle = mle_of(lambda: pm.Normal("y", Cube()(a := pm.Normal("a", 1)) + a * X[:, 0], 1, observed=COUNT), profile=False)
     assert (mle.status, mle.parameters) == ("failed", {})
     assert "verify_grad" in mle.message
+
+
+class Square(Op):
+    """With a gradient that is one per cent too large, and no second derivative."""
+
+    def make_node(self, x):
+        return Apply(self, [x], [x.type(), x.type()])
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0], outputs[1][0] = np.asarray(inputs[0] ** 2), np.asarray(2.02 * inputs[0])
+
+    def pullback(self, inputs, outputs, cotangents):
+        return [cotangents[0] * outputs[1]]
+
+
+def test_a_gradient_that_is_wrong_by_a_factor_is_caught_though_it_is_zero_at_the_maximum():
+    mle = mle_of(lambda: pm.Normal("y", Square()(pm.LogNormal("a"))[0], 1, observed=COUNT), profile=False)
+    assert (mle.status, mle.parameters) == ("failed", {})
+
+
+@pytest.mark.parametrize(("slip", "agrees"), [(1.0, True), (1.01, False)])
+def test_a_derivative_is_judged_against_the_noise_of_the_values(slip, agrees):
+    def evaluate(x, order):
+        sawtooth = 5e-4 * ((x[0] + 0.035) % 0.07)  # like a solver's error, which drifts until its steps change
+        return Point(x, sawtooth - x[0] ** 2 / 2, -slip * x, -slip * np.eye(1))
+
+    objective = SimpleNamespace(evaluate=evaluate)
+    maximum = evaluate(np.zeros(1), 2)
+    assert (derivatives_agree(objective, maximum) and gradient_agrees_aside(objective, maximum)) == agrees

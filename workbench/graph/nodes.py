@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.type import TensorType
 
 from workbench.graph.pytensor_modes import Tensor
 
@@ -41,6 +42,13 @@ def op_name(variable: Tensor) -> str:
 def is_elemwise(op: object) -> bool:
     """Return whether an operation is PyTensor's wrapper that applies a scalar function to each element."""
     return type(op).__name__ == "Elemwise"
+
+
+def is_foreign(node: Any) -> bool:
+    """Return whether a node runs Python code from outside PyTensor, such as a solver, on arrays and nothing else."""
+    operation = type(node.op)
+    is_outside = not operation.perform.__module__.startswith("pytensor.") or operation.__name__ == "FromFunctionOp"
+    return is_outside and all(isinstance(v.type, TensorType) for v in (*node.inputs, *node.outputs))
 
 
 def is_distribution(variable: Tensor) -> bool:

@@ -19,6 +19,7 @@ from workbench.graph.affine_array import Affine
 from workbench.graph.backends.by_jax import Layout
 from workbench.graph.backends.by_pytensor import in_terms_of
 from workbench.graph.backends.general_term import Functions, GraphTerm
+from workbench.graph.backends.remembered import Memory
 from workbench.graph.distributions.partial_likelihood import PartialLikelihood
 from workbench.graph.inspector import Inspector, NotRowwiseError
 from workbench.graph.lowering.cutting import cut
@@ -59,6 +60,7 @@ class TermBuilder:
         leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
         self.inspector = Inspector(leaves, start)
         self._lowered_terms: list[LoweredTerm] = []
+        self._memory = Memory()
 
     def outcome(self, values: Array) -> Tensor:
         """Return a placeholder for an outcome with these values, which a term can later exchange for others."""
@@ -116,6 +118,7 @@ class TermBuilder:
             observed=observed,
             may_use_jax=self.row_by_row,
             is_density=is_density,
+            memory=self._memory,
         )
         used = np.array([j for coordinates in layout.values() for j in coordinates], dtype=int)
         return GraphTerm(functions, observed, length, used)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.term import Point
+from workbench.likelihood.term import ROUGH_PRECISION, Point
 
 _PRECISION = 1e-8  # of a differenced Hessian, once it is scaled to a unit diagonal
 
@@ -25,6 +25,13 @@ _LONGEST_BOUNDED_STEP = 1e-3  # of a bounded parameter, on its unconstrained sca
 _POOR_ASYMMETRY = 1e-5  # a Hessian that is more asymmetric than this is differenced again
 _USABLE_ASYMMETRY = 0.01  # and the second is kept only if it is less asymmetric than this
 _BOUNDARY_INFORMATION = 1e-4  # a bounded parameter with less information than this is on its boundary
+
+_LENGTHENING = 4  # of the steps for a noisy gradient, from one Hessian to the next
+_MOST_LENGTHENINGS = 6
+_LONGEST_NOISY_STEP = 0.5  # in standard errors
+# Gaps between two such Hessians, once they are scaled to a unit diagonal.
+_SMOOTH_GAP = 1e-6  # shows no noise that matters
+_USABLE_GAP = 0.01  # still leaves two digits of a standard error
 
 type _Gradient = Callable[[Array], Array]
 
@@ -66,16 +73,51 @@ def with_careful_hessian(point: Point, gradient: _Gradient, bounded: Array) -> P
     return point._replace(hessian=(hessian + hessian.T) / 2, precision=precision)
 
 
+def with_hessian_despite_noise(point: Point, gradient: _Gradient) -> Point:
+    """Return the point with a Hessian from differences of a gradient that may be noisy, as an adaptive solver's is.
+
+    Noise spoils a short step, and the change of curvature a long one. So the steps are lengthened by stages, and the
+    Hessian that is nearest to the next one is kept. The gap between the two measures its error.
+    """
+    x = point.x
+    rows, first_steps = zip(*(_hessian_row(gradient, x, j) for j in np.arange(len(x))), strict=True)
+    hessian, steps = np.array(rows), np.array(first_steps)
+    if not np.isfinite(hessian).all():
+        return point._replace(hessian=hessian, precision=_PRECISION)
+    scale = np.sqrt(np.maximum(np.abs(hessian.diagonal()), _BOUNDARY_INFORMATION / np.maximum(1.0, x**2)))
+
+    best, least_gap = hessian, np.inf
+    for _ in range(_MOST_LENGTHENINGS):
+        steps = steps * _LENGTHENING
+        if least_gap < _SMOOTH_GAP or (steps * scale).max() > _LONGEST_NOISY_STEP:
+            break
+        longer = np.array([gradient(x + move) - gradient(x - move) for move in np.diag(steps)]) / (2 * steps[:, None])
+        gap = float(np.abs((longer - hessian) / scale / scale[:, None]).max())
+        if gap < least_gap:
+            best, least_gap = hessian, gap
+        hessian = longer
+    return point._replace(hessian=(best + best.T) / 2, precision=_precision_from(least_gap))
+
+
+def _precision_from(gap: float) -> float:
+    """Return the `precision` of a Hessian that is this far from the next. A rough one stops convergence."""
+    if gap < _SMOOTH_GAP:
+        return _PRECISION
+    if gap < _USABLE_GAP:
+        return min(gap, ROUGH_PRECISION / 10)
+    return ROUGH_PRECISION
+
+
 def _along_coordinate_axes(point: Point, gradient: _Gradient, known: Array) -> Array:
     hessian = point.hessian.copy() if known.any() else np.zeros((len(known), len(known)))
     for j in np.flatnonzero(~known):
-        hessian[j] = _hessian_row(gradient, point.x, j)
+        hessian[j], _ = _hessian_row(gradient, point.x, j)
         hessian[known, j] = hessian[j, known]
     return hessian
 
 
-def _hessian_row(gradient: _Gradient, x: Array, j: np.intp) -> Array:
-    """Return row j, shortening the step until it is small beside the standard error, whatever the units."""
+def _hessian_row(gradient: _Gradient, x: Array, j: np.intp) -> tuple[Array, float]:
+    """Return row j and its step, which is shortened until it is small beside the standard error, whatever the units."""
     axis = np.arange(len(x)) == j
     step = _FIRST_STEP * max(1.0, abs(x[j]))
     for _ in range(_STEP_ATTEMPTS):
@@ -87,7 +129,7 @@ def _hessian_row(gradient: _Gradient, x: Array, j: np.intp) -> Array:
             step *= max(_TARGET_STEP / in_standard_errors, _STRONGEST_SHRINKAGE)
         else:
             step *= _STRONGEST_SHRINKAGE
-    return np.asarray(row)
+    return np.asarray(row), step
 
 
 def _along_principal_axes(x: Array, gradient: _Gradient, first_hessian: Array, bounded: Array) -> Array:

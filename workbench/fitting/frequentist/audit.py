@@ -7,7 +7,7 @@ graph's, and the derivatives with finite differences of the values. A model that
 from workbench.common.arrays import random_stream
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.mle.maximum import Maximum
-from workbench.optimize.derivative_check import derivatives_agree
+from workbench.optimize.derivative_check import derivatives_agree, gradient_agrees_aside
 
 _JITTER = 0.1  # off the start, at which a coefficient of zero would hide a wrong column
 
@@ -26,6 +26,8 @@ def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
         point = maximum.optimum.point._replace(gradient=objective.evaluate(x, 1).gradient)
     else:
         point = objective.evaluate(x, 2)
+    if maximum.is_regular and not gradient_agrees_aside(objective, point):
+        return False
     return derivatives_agree(objective, point)
 
 

@@ -16,7 +16,8 @@ from pytensor.graph.utils import MethodNotDefined
 
 from workbench.common.arrays import Array
 from workbench.graph.backends.by_jax import Layout
-from workbench.graph.nodes import op_name
+from workbench.graph.backends.remembered import Memory, remembering, without_memory
+from workbench.graph.nodes import is_foreign, op_name, value_ancestors
 from workbench.graph.pytensor_modes import LazyFunction, Tensor, interpreting
 from workbench.likelihood.term import NoDerivativeError
 
@@ -40,16 +41,19 @@ class ByPyTensor:
     build it.
     """
 
-    def __init__(self, rows: Tensor, layout: Layout, outcome: Tensor, length: int) -> None:
+    def __init__(self, rows: Tensor, layout: Layout, outcome: Tensor, length: int, memory: Memory) -> None:
+        self._memory = memory
         self._x, self._weights, self._direction = pt.dvectors("x", "weights", "direction")
         (self._graph,) = in_terms_of(self._x, [rows], layout)
         self._outcome = outcome
         self._length = length
-        self._rows = LazyFunction([self._x, outcome], [self._graph])
+        self._rows = LazyFunction([self._x, outcome], remembering([self._graph], memory))
 
     def _function(self, directions: list[Tensor], outputs: list[Tensor]) -> LazyFunction:
         """Return the function of x, the outcome, the weights and these directions."""
         repays_numba = self._length > _NUMBA_FROM or any(op_name(v) in _LOOPS for v in ancestors(outputs))
+        if not repays_numba:
+            outputs = remembering(outputs, self._memory)
         return LazyFunction([self._x, self._outcome, self._weights, *directions], outputs, repays_numba)
 
     def _derivative_along(self, gradient: Tensor, by: Tensor, directions: list[Tensor]) -> LazyFunction | None:
@@ -132,9 +136,32 @@ def _derivative(scalar: Tensor, by: Tensor) -> Tensor | None:
     """Return the graph of a scalar's gradient, or None if some operation has none."""
     try:
         with interpreting():
+            scalar = without_memory(scalar)
+            if _needs_neglected_output(scalar, by):
+                return None
             return grad(rewrite_pregrad(scalar), by, disconnected_inputs="ignore")
     except (NotImplementedError, NullTypeGradError, MethodNotDefined):
         return None
+
+
+def _needs_neglected_output(scalar: Tensor, by: Tensor) -> bool:
+    """Return whether a scalar depends on `by` through an output that its operation neglects to differentiate.
+
+    A solver of differential equations returns the solution and its sensitivities, and its rule for the gradient treats
+    the second as a constant. The gradient is right. But PyTensor, with no warning, would give a Hessian that lacks the
+    solution's second derivatives.
+    """
+    for variable in value_ancestors([scalar]):
+        node = variable.owner
+        if node is None or len(node.outputs) == 1 or not is_foreign(node) or not variable.dtype.startswith("float"):
+            continue
+        if by not in value_ancestors([variable]):
+            continue
+        cotangents = [output.type() for output in node.outputs]
+        gradients = node.op.pullback(node.inputs, node.outputs, cotangents)
+        if cotangents[variable.index] not in ancestors(gradients):
+            return True
+    return False
 
 
 def _call(function: LazyFunction | None, *arguments: Array) -> list[Array]:

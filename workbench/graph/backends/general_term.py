@@ -13,8 +13,9 @@ from workbench.common import xla
 from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.graph.backends.by_jax import ByJax, Layout
 from workbench.graph.backends.by_pytensor import ByPyTensor
+from workbench.graph.backends.remembered import Memory
 from workbench.graph.pytensor_modes import Tensor
-from workbench.likelihood.finite_differences import with_differenced_hessian
+from workbench.likelihood.finite_differences import with_differenced_hessian, with_hessian_despite_noise
 from workbench.likelihood.term import NoDerivativeError, Point, weighted
 
 _FEW_POINTS = 50  # Fewer do not repay compiling a function for blocks of them.
@@ -42,6 +43,7 @@ class Functions:
     observed: Array  # the outcome's values
     may_use_jax: bool
     is_density: bool  # A density's rows are asked for at one point after another, which repays compiling them.
+    memory: Memory  # It is shared by all the terms of a model.
 
     def __post_init__(self) -> None:
         self._declined_by_jax: set[Method] = set()
@@ -53,7 +55,7 @@ class Functions:
     @cached_property
     def by_pytensor(self) -> ByPyTensor:
         """The back end that can run any graph."""
-        return ByPyTensor(self.graph, self.layout, self.outcome, self.length)
+        return ByPyTensor(self.graph, self.layout, self.outcome, self.length, self.memory)
 
     @cached_property
     def _by_jax(self) -> ByJax | None:
@@ -200,15 +202,19 @@ class GraphTerm:
 
     def _with_hessian(self, x: Array, weights: Array | None) -> Point:
         """Return the exact Hessian, or one from differences of the gradient if it alone is lacking or not finite."""
+
+        def gradient_at(near: Array) -> Array:
+            return self._with_gradient(near, weights).gradient
+
         try:
             value, gradient, products = self._of_weighted_sum("hessian_times", x, weights, self._unit_vectors)
             hessian = self._pulled_back(self._pulled_back(products, len(x)).T @ self._unit_vectors, len(x))
             point = Point(x, float(value), self._pulled_back(gradient, len(x)), (hessian + hessian.T) / 2)
             if point.finite or not Point(x, point.value, point.gradient).finite:
                 return point
-        except NoDerivativeError:
-            point = self._with_gradient(x, weights)
-        return with_differenced_hessian(point, lambda near: self._with_gradient(near, weights).gradient)
+        except NoDerivativeError:  # Such an operation may well be a solver, whose gradient is only approximate.
+            return with_hessian_despite_noise(self._with_gradient(x, weights), gradient_at)
+        return with_differenced_hessian(point, gradient_at)
 
     def jacobian(self, x: Array) -> Array:
         """Return each row's gradient, from central differences if the graph has no derivative."""

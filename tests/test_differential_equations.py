@@ -1,0 +1,78 @@
+"""Models with a solver in their graph, on simulated data, against the closed form of one-compartment decay."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+from helpers import estimates, mle_of, model_of
+from pytest import approx
+from scipy import optimize, stats
+from statsmodels.tools.numdiff import approx_hess
+from test_audit import Square
+
+import workbench as wb
+from workbench.graph.pytensor_modes import interpreting
+from workbench.graph.term_builder import TermBuilder
+from workbench.likelihood.finite_differences import with_hessian_despite_noise
+from workbench.likelihood.term import Point
+
+TIMES = np.arange(1.0, 9)
+LEVELS = 10 * np.exp(-0.3 * TIMES) + np.random.default_rng(2).normal(0, 0.5, len(TIMES))
+
+
+@pytest.fixture(scope="module")
+def decay():
+    with interpreting():
+        return pm.ode.DifferentialEquation(lambda y, t, p: -p[0] * y[0], times=TIMES, n_states=1, n_theta=1)
+
+
+def minus_loglik(rate, dose, spread):
+    return -stats.norm.logpdf(LEVELS, dose * np.exp(-rate * TIMES), spread).sum()
+
+
+def test_a_rate_an_initial_state_and_a_spread_are_those_of_the_closed_form(decay):
+    def build():
+        rate, dose = pm.LogNormal("rate", -1, 0.3), pm.LogNormal("dose", 2, 0.3)
+        pm.Normal("y", decay(y0=[dose], theta=[rate])[:, 0], pm.HalfNormal("spread"), observed=LEVELS)
+
+    best = optimize.minimize(lambda v: minus_loglik(*v), [0.3, 10, 0.5], method="Nelder-Mead", tol=1e-10)
+    covariance = np.linalg.inv(approx_hess(best.x, lambda v: minus_loglik(*v)))
+    mle = wb.fit(model_of(build), sample=False, profile=False).mle
+    assert mle.status == "ok"
+    assert estimates(mle) == approx(best.x, rel=1e-5)
+    assert estimates(mle, "se") == approx(np.sqrt(covariance.diagonal()), rel=1e-4)
+
+
+def test_a_wrong_gradient_beside_a_solver_is_caught(decay):
+    def build():
+        rate = Square()(pm.LogNormal("root", -0.6, 0.1))[0]
+        pm.Normal("y", decay(y0=[10.0], theta=[rate])[:, 0], 0.5, observed=LEVELS)
+
+    mle = mle_of(build, profile=False)
+    assert mle.status == "failed"
+    assert "verify_grad" in mle.message
+
+
+def test_the_terms_of_a_model_share_one_solution_at_each_point(decay, monkeypatch):
+    rate = pytensor.tensor.dscalar()
+    solution = decay(y0=[10.0], theta=[rate])[:, 0]
+    builder = TermBuilder({rate: np.array(0.3)}, row_by_row=False)
+    levels, total = builder.values(solution), builder.values(solution.sum())
+    rates = np.linspace(0.1, 0.5, 5)[:, None]
+    expected = 10 * np.exp(-rates * TIMES)
+    assert levels.rows(rates) == approx(expected, rel=1e-5)
+    monkeypatch.setattr(decay, "_simulate", lambda *_: pytest.fail("The equation was solved again."))
+    assert total.rows(rates)[:, 0] == approx(expected.sum(axis=1), rel=1e-5)
+
+
+def test_a_solution_is_undefined_where_the_solver_gives_up(decay):
+    rate = pytensor.tensor.dscalar()
+    levels = TermBuilder({rate: np.array(0.3)}, row_by_row=False).values(decay(y0=[10.0], theta=[rate]))
+    assert np.isnan(levels.rows(np.array([-200.0]))).all()
+
+
+def test_the_steps_of_a_hessian_outgrow_the_noise_of_the_gradient():
+    def gradient(x):
+        return 1 - np.exp(x) + 1e-7 * np.sin(1e9 * x)
+
+    assert with_hessian_despite_noise(Point(np.zeros(1), 0.0), gradient).hessian == approx(-1, rel=1e-4)
