@@ -76,3 +76,14 @@ def test_the_steps_of_a_hessian_outgrow_the_noise_of_the_gradient():
         return 1 - np.exp(x) + 1e-7 * np.sin(1e9 * x)
 
     assert with_hessian_despite_noise(Point(np.zeros(1), 0.0), gradient).hessian == approx(-1, rel=1e-4)
+
+
+def test_a_random_effect_inside_the_equation_is_refused_with_the_reason(decay):
+    def build():
+        log_rates = pm.Normal("k", pm.Normal("mean", -1, 0.3), pm.HalfNormal("spread", 0.3), shape=2)
+        curves = [decay(y0=[10.0], theta=[pm.math.exp(log_rates[i])])[:, 0] for i in range(2)]
+        pm.Normal("y", pm.math.stack(curves), 0.5, observed=[LEVELS, LEVELS * np.exp(-0.2 * TIMES)])
+
+    mle = mle_of(build, profile=False)
+    assert mle.status == "unsupported"
+    assert "third derivatives" in mle.message

@@ -45,7 +45,8 @@ _MANY_CELLS = 2_000_000  # rows × parameters, from which Newton's method is the
 _MOST_MAXIMA_TRIED = 5  # each after a profile has found a point above the one before
 _WRONG_DERIVATIVES = (
     "The derivatives of this graph disagree with differences of its own values, so no maximum can be confirmed. "
-    "If it has an operation of your own, check that gradient with pytensor.gradient.verify_grad."
+    "If it has an operation of your own, check that gradient with pytensor.gradient.verify_grad. "
+    "If it has a solver, tighten the tolerance, or choose units in which the states are far above it."
 )
 
 

@@ -22,6 +22,7 @@ _FEW_POINTS = 50  # Fewer do not repay compiling a function for blocks of them.
 _CELLS_AT_ONCE = 20_000_000  # points × rows, which bounds the memory of one block
 _TRIAL_OFFSET = 0.05  # from the start, where a zero could hide a fault in the translation
 _SLOPE_STEP = 1e-6  # relative, for a first difference
+_PRODUCT_STEP = 1e-4  # in the latent variable that moves most, for a difference of gradients
 _CURVATURE_STEP = 1e-2  # of a direction that is about a standard error long, for a second difference
 
 # The methods that both back ends have.
@@ -153,12 +154,28 @@ class GraphTerm:
 
     def in_latents(self, x: Array, directions: Array, weights: Array | None) -> tuple[float, Array, Array]:
         """Return the sum, and in the latent variables its gradient and its Hessian's product with each direction."""
-        value, gradient, products = self._of_weighted_sum("hessian_times", x, weights, directions)
+        try:
+            value, gradient, products = self._of_weighted_sum("hessian_times", x, weights, directions)
+        except NoDerivativeError:
+            latents = slice(len(x) - directions.shape[1], None)
+            point = self._with_gradient(x, weights)
+            products = np.array([self._differenced_product(x, v, weights)[latents] for v in directions])
+            return point.value, point.gradient[latents], products
         return float(value), gradient, products
 
     def hessian_times(self, x: Array, v: Array, weights: Array | None) -> Array:
         """Return the Hessian's product, in all of x, with a direction v in the latent variables."""
-        return self._pulled_back(self._of_weighted_sum("mixed_times", x, weights, v), len(x))
+        try:
+            return self._pulled_back(self._of_weighted_sum("mixed_times", x, weights, v), len(x))
+        except NoDerivativeError:
+            return self._differenced_product(x, v, weights)
+
+    def _differenced_product(self, x: Array, v: Array, weights: Array | None) -> Array:
+        """Return that product from central differences of the gradient, for a graph with no second derivative."""
+        step = _PRODUCT_STEP / (np.abs(v).max(initial=0.0) or 1.0)
+        move = np.pad(step * v, (len(x) - len(v), 0))
+        ahead, behind = self._with_gradient(x + move, weights), self._with_gradient(x - move, weights)
+        return np.asarray((ahead.gradient - behind.gradient) / (2 * step))
 
     def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
         """Return the gradient of Σ leftᵢ·Hessian·rightᵢ, for pairs of directions in the latent variables."""
