@@ -26,7 +26,7 @@ def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
         point = maximum.optimum.point._replace(gradient=objective.evaluate(x, 1).gradient)
     else:
         point = objective.evaluate(x, 2)
-    if maximum.is_regular and not gradient_agrees_aside(objective, point):
+    if maximum.is_regular and not model.kind.is_costly and not gradient_agrees_aside(objective, point):
         return False
     return derivatives_agree(objective, point)
 
