@@ -39,16 +39,16 @@ def test_shared_and_derived_quantities_lead_and_baselines_are_left_to_the_full_t
     run = wb.fit(model_of(build), sample=False, profile=False)
     assert answer_labels(run.results) == [
         *("gap", "sigma", "slope[0]", "slope[1]"),
-        "… and 24 more of doubled and baseline, in the report's table of every parameter",
+        "… and 24 more of doubled and baseline",
     ]
     assert len(answer_figures(run.results)) == 4
     assert [row[0] for row in estimate_table(run.results, 4).rows[:4]] == ["sigma", "gap", "slope[0]", "slope[1]"]
     slopes = sm.OLS(Y, np.column_stack([X[:, :2], np.eye(12)[SITE]])).fit().params
     assert f"By maximum likelihood, gap is {slopes[0] - slopes[1]:.2f}" in said(run)
-    assert "The table of every parameter has 24 more estimates, of baseline and doubled." in said(run)
+    assert "That leaves 24 more estimates, of baseline and doubled." in said(run)
 
     older = updated(run.results, models=(updated(run.results.models[0], array_of={}, by_group=()),))
-    assert answer_labels(older)[-1] == "… and 20 more, in the report's table of every parameter"
+    assert answer_labels(older)[-1] == "… and 20 more"
 
 
 def test_a_long_array_of_slopes_is_shared_and_follows_the_single_numbers():
@@ -57,6 +57,29 @@ def test_a_long_array_of_slopes_is_shared_and_follows_the_single_numbers():
 
     results = wb.fit(model_of(build), sample=False, profile=False).results
     assert answer_labels(results)[:-1] == ["sigma", *(f"slope[{i}]" for i in range(7))]
+
+
+def test_the_means_of_many_arms_are_no_baselines():
+    def build():
+        pm.Normal("y", pm.Normal("arm", 0, 100, shape=12)[SITE], pm.HalfNormal("sigma"), observed=Y)
+
+    results = wb.fit(model_of(build), sample=False, profile=False).results
+    assert answer_labels(results) == ["sigma", *(f"arm[{i}]" for i in range(7)), "… and 5 more of arm"]
+
+
+def test_treatments_effects_and_what_is_made_of_slopes_are_no_baselines():
+    def build():
+        baseline = pm.Normal("baseline", 0, 100, shape=10)
+        effect = pm.Normal("effect", 0, 100, shape=3)
+        slope = pm.Normal("slope", 0, 10, shape=10)
+        pm.Deterministic("ratio", np.exp(slope))
+        treatment = np.arange(len(SITE)) % 4
+        mean = baseline[SITE % 10] + pm.math.concatenate([[0.0], effect])[treatment] + X @ slope
+        pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=Y)
+
+    results = wb.fit(model_of(build), sample=False, profile=False).results
+    assert results.models[0].by_group == ("baseline",)
+    assert {"ratio[0]", "effect[0]", "effect[2]"} <= set(answer_labels(results))
 
 
 def test_a_value_of_four_digits_has_no_separator():

@@ -1,7 +1,9 @@
 """Describe a hand-written model's arrays, so that its answer can tell what all rows share from each group's own."""
 
 from workbench.fitting.fit import Fit
+from workbench.graph.nodes import value_ancestors
 from workbench.graph.pytensor_modes import interpreting
+from workbench.likelihood.model import Transform
 
 _FEWEST_GROUPS = 3  # two values with rows of their own are more often two arms than two baselines
 
@@ -13,15 +15,26 @@ def array_of(fit: Fit) -> dict[str, str]:
 
 
 def arrays_by_group(fit: Fit) -> tuple[str, ...]:
-    """Return the names of the arrays that have a value for each group of rows, as the baselines of studies have.
+    """Return the names of the arrays that are taken for baselines, as of studies or sites.
 
-    A parameter has if its values enter separate rows, which the slopes in `X @ beta` do not. A derived quantity has if
-    it is as long as the longest such parameter.
+    They are the longest of the parameters whose values enter separate rows, which the slopes in `X @ beta` do not, and
+    the derived quantities that are made of them value by value. A shorter such array may hold treatments' effects.
+    If the model has nothing else but spreads and other bounded parameters, the arrays are what it is about.
     """
     parts = fit.graph.parts
     lengths = {variable.name: len(variable.labels) for variable in fit.model.parameters}
     arrays = [rv for rv in parts.parameters if lengths.get(rv.name, 0) >= _FEWEST_GROUPS]
     with interpreting():
-        names = [rv.name for rv in arrays if parts.groups(rv).count >= _FEWEST_GROUPS]
-    longest = max((lengths[name] for name in names), default=None)
-    return (*names, *(variable.name for variable in fit.model.derived if len(variable.labels) == longest))
+        by_group = [rv for rv in arrays if parts.groups(rv).count >= _FEWEST_GROUPS]
+    longest = max((lengths[rv.name] for rv in by_group), default=0)
+    baselines = [rv for rv in by_group if lengths[rv.name] == longest]
+    names = [rv.name for rv in baselines]
+    others = [variable for variable in fit.model.parameters if variable.name not in names]
+    if not any(variable.transform is Transform.IDENTITY for variable in others):
+        return ()
+
+    derived_lengths = {variable.name: len(variable.labels) for variable in fit.model.derived}
+    for quantity in fit.graph.model.deterministics:
+        if derived_lengths.get(quantity.name) == longest and not value_ancestors([quantity]).isdisjoint(baselines):
+            names.append(quantity.name)
+    return tuple(names)

@@ -123,7 +123,7 @@ def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -
         return f"{text} The table has {more}."
     arrays = arrays_holding(model, left)
     whose = f", of {listing(arrays, _MOST_ARRAYS_NAMED)}" if arrays else ""
-    return f"{text} The table of every parameter has {more}{whose}."
+    return f"{text} That leaves {more}{whose}."
 
 
 def _method(phrases: list[_Phrase]) -> str:

@@ -161,7 +161,7 @@ def _hand_written_rows(model: ModelResult) -> list[Row]:
     rows = [_quantity_row(model, label) for label in shown]
     arrays = arrays_holding(model, left)
     whose = f" of {listing(arrays, _MOST_ARRAYS_NAMED)}" if arrays else ""
-    return [*rows, Row(f"… and {len(left):,} more{whose}, in the report's table of every parameter", is_remark=True)]
+    return [*rows, Row(f"… and {len(left):,} more{whose}", is_remark=True)]
 
 
 def _other_parameter_rows(model: ModelResult, regression: RegressionResult) -> list[Row]:

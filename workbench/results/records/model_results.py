@@ -75,7 +75,7 @@ class ModelResult(Record):
     asked: tuple[str, ...] = ()  # and those of --derive
     truths: tuple[str, ...] = ()  # among which these are comparisons
     array_of: dict[str, str] = {}  # in a hand-written model with many quantities, the array that each label is in
-    by_group: tuple[str, ...] = ()  # those of the arrays that have a value for each group of rows
+    by_group: tuple[str, ...] = ()  # those of the arrays that are taken for groups' baselines
     faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
     notes: tuple[str, ...] = ()  # what was assumed, such as the roles of variables
     default_priors: bool = False  # whether any parameter of a formula keeps its default prior
