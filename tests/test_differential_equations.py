@@ -3,8 +3,10 @@
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
 from helpers import estimates, mle_of, model_of
+from pytensor.graph.op import Op
 from pytest import approx
 from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_hess
@@ -87,3 +89,28 @@ def test_a_random_effect_inside_the_equation_is_refused_with_the_reason(decay):
     mle = mle_of(build, profile=False)
     assert mle.status == "unsupported"
     assert "third derivatives" in mle.message
+
+
+class DecayWithAList(Op):
+    """exp(−rate·t). The list among its properties makes it unhashable."""
+
+    __props__ = ("times",)
+    itypes = (pt.dscalar,)
+    otypes = (pt.dvector,)
+
+    def __init__(self, times):
+        self.times = times
+
+    def perform(self, node, inputs, storage):
+        storage[0][0] = np.exp(-inputs[0] * np.array(self.times))
+
+    def pullback(self, inputs, outputs, cotangents):
+        return [-(cotangents[0] * outputs[0] * np.array(self.times)).sum()]
+
+
+def test_an_operation_that_cannot_be_hashed_is_fitted():
+    observed = np.array([0.4, 0.5, 0.6])
+    with pm.Model() as model:
+        pm.Normal("y", DecayWithAList([1.0, 1.0, 1.0])(pm.HalfNormal("rate")), 0.1, observed=observed)
+    rate = wb.fit(model, sample=False, profile=False).mle.parameters["rate"]
+    assert rate.estimate == approx(-np.log(observed.mean()))

@@ -16,7 +16,7 @@ from pytensor.graph.utils import MethodNotDefined
 
 from workbench.common.arrays import Array
 from workbench.graph.backends.by_jax import Layout
-from workbench.graph.backends.remembered import Memory, remembering, without_memory
+from workbench.graph.backends.remembered import Memory, has_solver, remembering, without_memory
 from workbench.graph.nodes import is_foreign, op_name, value_ancestors
 from workbench.graph.pytensor_modes import LazyFunction, Tensor, interpreting
 from workbench.likelihood.term import NoDerivativeError
@@ -52,9 +52,10 @@ class ByPyTensor:
     def _function(self, directions: list[Tensor], outputs: list[Tensor]) -> LazyFunction:
         """Return the function of x, the outcome, the weights and these directions."""
         repays_numba = self._length > _NUMBA_FROM or any(op_name(v) in _LOOPS for v in ancestors(outputs))
-        if not repays_numba:
+        uses_numba = repays_numba and not has_solver(outputs)
+        if not uses_numba:
             outputs = remembering(outputs, self._memory)
-        return LazyFunction([self._x, self._outcome, self._weights, *directions], outputs, repays_numba)
+        return LazyFunction([self._x, self._outcome, self._weights, *directions], outputs, uses_numba)
 
     def _derivative_along(self, gradient: Tensor, by: Tensor, directions: list[Tensor]) -> LazyFunction | None:
         """Return the function for the derivative of gradient·direction, with the last of the directions."""

@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from pymc.ode import DifferentialEquation
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
@@ -32,6 +33,7 @@ class Memory:
 
     def __init__(self) -> None:
         self._entries: OrderedDict[Any, tuple[list[Array], int]] = OrderedDict()  # the outputs, and their size
+        self._operations: dict[int, Any] = {}
         self._bytes = 0
         self._lock = Lock()
 
@@ -41,7 +43,9 @@ class Memory:
 
     def outputs(self, node: Any, inputs: list[Array]) -> list[Array]:
         """Return a node's outputs for these inputs, and run it only if they are not known."""
-        key = (node.op, *((values.shape, values.dtype, values.tobytes()) for values in inputs))
+        # A user's operation may not be hashable. Keeping it alive keeps its id from being used again.
+        self._operations[id(node.op)] = node.op
+        key = (id(node.op), *((values.shape, values.dtype, values.tobytes()) for values in inputs))
         entry = self._entries.get(key)
         if entry is not None:
             return [values.copy() for values in entry[0]]
@@ -62,8 +66,15 @@ class Memory:
                 self._bytes -= freed
 
 
+def has_solver(graphs: list[Tensor]) -> bool:
+    """Return whether the graphs hold PyMC's solver, whose failures are noticed only if it is run from here."""
+    return any(isinstance(node.op, DifferentialEquation) for node in toposort(graphs))
+
+
 def _run(node: Any, inputs: list[Array]) -> list[Array]:
-    """Return a node's outputs, or NaN if SciPy's solver gave up. It only warns, and leaves its array unfilled."""
+    """Return a node's outputs, or NaN if PyMC's solver gave up. It only warns, and leaves its array unfilled."""
+    if not isinstance(node.op, DifferentialEquation):
+        return perform(node, inputs)
     with warnings.catch_warnings(record=True, action="always", category=ODEintWarning) as caught:
         outputs = perform(node, inputs)
     if any(warning.category is ODEintWarning for warning in caught):
