@@ -51,6 +51,11 @@ def is_foreign(node: Any) -> bool:
     return is_outside and all(isinstance(v.type, TensorType) for v in (*node.inputs, *node.outputs))
 
 
+def is_continuous(variable: Tensor) -> bool:
+    """Return whether a variable holds real numbers, and not integers or truth values."""
+    return bool(variable.dtype.startswith("float"))
+
+
 def is_distribution(variable: Tensor) -> bool:
     """Return whether a variable is a random one, named or not."""
     return op_name(variable).endswith("RV")

@@ -19,10 +19,10 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, ScoreBlock
+from workbench.likelihood.term import summing_matrix
 
 _UNNAMED_CLUSTER = "group"  # what a report calls a set of rows that only the model ties together
 
@@ -224,7 +224,7 @@ def _summed_by_cluster(scores: Iterable[ScoreBlock], clusters: Clusters, dimensi
     totals = np.zeros((2, clusters.number, dimensions))
     for rows, slopes, curvatures in scores:
         present, position_of_row = np.unique(clusters.codes[rows], return_inverse=True)
-        membership = sparse.csr_array((np.ones(len(rows)), (position_of_row, np.arange(len(rows)))))
+        membership = summing_matrix(position_of_row)
         totals[:, present] += [membership @ slopes.T, membership @ curvatures.T]
     total_slopes, total_curvatures = totals
     return IndependentScores(total_slopes.T, total_curvatures.T, np.ones(clusters.number))

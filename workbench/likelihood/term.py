@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
 
@@ -131,3 +132,8 @@ def weighted(values: Array, weights: Array | None) -> Array:
     if np.isnan(product.sum()):
         return np.where(weights == 0, 0.0, product)
     return product
+
+
+def summing_matrix(codes: Array) -> Matrix:
+    """Return the sparse matrix that sums rows by their codes, from 0. It has a row for each code up to the highest."""
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))

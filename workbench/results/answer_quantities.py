@@ -8,9 +8,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from workbench.common.words import listing
 from workbench.results.records.model_results import ModelResult
 
 MOST_QUANTITIES = 8  # in an answer; a model with more than this has many
+_MOST_ARRAYS_NAMED = 3
 
 
 class Selection(NamedTuple):
@@ -62,7 +64,7 @@ def _without_arrays_by_group(model: ModelResult, labels: list[str], room: int) -
     return kept
 
 
-def arrays_holding(model: ModelResult, labels: Iterable[str]) -> list[str]:
-    """Return the names of the arrays that these labels belong to, or none unless each belongs to one."""
+def arrays_holding(model: ModelResult, labels: Iterable[str]) -> str:
+    """Return a list in words of the arrays that these labels belong to. It is empty unless each belongs to one."""
     names = [model.array_of.get(label, "") for label in labels]
-    return list(dict.fromkeys(names)) if all(names) else []
+    return listing(dict.fromkeys(names), _MOST_ARRAYS_NAMED) if names and all(names) else ""

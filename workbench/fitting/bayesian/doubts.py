@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from workbench.common.words import counted, listing
 from workbench.formula.builder import RegressionDeclaration
+from workbench.graph.nodes import is_continuous
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.model_graph import ModelGraph
@@ -38,7 +39,7 @@ class ModelForm:
         return cls(
             centred=tuple(rv.name for rv in graph.parts.latents if _is_centred_effect(rv, variables)),
             non_centred=tuple(rv.name for rv in with_spread if not variables.parents[rv]),
-            discrete=tuple(rv.name for rv in graph.free if not rv.dtype.startswith("float")),
+            discrete=tuple(rv.name for rv in graph.free if not is_continuous(rv)),
         )
 
 

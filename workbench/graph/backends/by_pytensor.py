@@ -17,7 +17,7 @@ from pytensor.graph.utils import MethodNotDefined
 from workbench.common.arrays import Array
 from workbench.graph.backends.by_jax import Layout
 from workbench.graph.backends.remembered import Memory, has_solver, remembering, without_memory
-from workbench.graph.nodes import is_foreign, op_name, value_ancestors
+from workbench.graph.nodes import is_continuous, is_foreign, op_name, value_ancestors
 from workbench.graph.pytensor_modes import LazyFunction, Tensor, interpreting
 from workbench.likelihood.term import NoDerivativeError
 
@@ -154,7 +154,7 @@ def _needs_neglected_output(scalar: Tensor, by: Tensor) -> bool:
     """
     for variable in value_ancestors([scalar]):
         node = variable.owner
-        if node is None or len(node.outputs) == 1 or not is_foreign(node) or not variable.dtype.startswith("float"):
+        if node is None or len(node.outputs) == 1 or not is_foreign(node) or not is_continuous(variable):
             continue
         if by not in value_ancestors([variable]):
             continue

@@ -27,6 +27,7 @@ from workbench.graph.nodes import (
     MOVES,
     OVERWRITES,
     PASSES_THROUGH,
+    is_continuous,
     is_elemwise,
     op_name,
     perform,
@@ -186,7 +187,7 @@ class _Lowering:
             return self.element(inputs[1], self.graph.before_broadcast(inputs[1], shape, at))
         is_logical = variable.dtype == "bool"
         functions = LOGIC if is_logical or name == "Switch" else ARITHMETIC
-        truncates = name == "Cast" and not variable.dtype.startswith("float") and inputs[0].dtype.startswith("float")
+        truncates = name == "Cast" and not is_continuous(variable) and is_continuous(inputs[0])
         if name not in functions or truncates:
             raise NotRowwiseError
         arguments = []

@@ -23,7 +23,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.declaration import Declaration
-from workbench.graph.nodes import op_name, outputs_on, value_ancestors
+from workbench.graph.nodes import is_continuous, op_name, outputs_on, value_ancestors
 from workbench.graph.observed_variables import Simulator, outcome_of
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.named_variables import VariableReader
@@ -221,7 +221,7 @@ class ModelGraph:
             draw=self._simulator(),
             obstacle=obstacle_to_mle(parts, self.has_gradient, likelihood + latent_density, size)
             or normalisation.obstacle(parts.latents),
-            is_differentiable=self.has_gradient and all(rv.dtype.startswith("float") for rv in self.free),
+            is_differentiable=self.has_gradient and all(is_continuous(rv) for rv in self.free),
             potential_rows=self._potential_rows(likelihood),
             is_concave=self.declaration.is_concave,
             designed=self._with_latents_held(likelihood, outcomes),

@@ -21,7 +21,7 @@ from scipy.sparse import csgraph
 
 from workbench.common.arrays import Array
 from workbench.graph.inspector import fixed_value
-from workbench.graph.nodes import op_name
+from workbench.graph.nodes import is_continuous, op_name
 from workbench.graph.observed_variables import arguments, unexpanded
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.term_builder import TermBuilder
@@ -182,7 +182,7 @@ def _suspected_flaw(rv: Tensor, model: Any) -> Flaw | None:
         return Flaw.IMPROPER
     if op_name(rv) == "ICARRV" and _count_islands(_adjacency(rv)) > 1:
         return Flaw.IMPROPER  # PyMC constrains only the overall sum, so the islands' means are free to part.
-    if rv.dtype.startswith("float") and any(op_name(v) in _WITH_ATOMS for v in constituents):
+    if is_continuous(rv) and any(op_name(v) in _WITH_ATOMS for v in constituents):
         return Flaw.ATOMS
     if any(isinstance(v.owner.op, CustomDistRV) for v in constituents):
         return Flaw.CUSTOM

@@ -16,7 +16,7 @@ import numpy as np
 
 from workbench.common.arrays import Array, random_stream
 from workbench.graph.inspector import Inspector
-from workbench.graph.nodes import PASSES_THROUGH, op_name
+from workbench.graph.nodes import PASSES_THROUGH, is_continuous, op_name
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.tracing import NONE, Trace
 
@@ -94,7 +94,7 @@ class Incidence:
         rng = random_stream(0, "incidence")
         unconstrained = {}
         for rv, values in self._start.items():
-            if rv.dtype.startswith("float"):
+            if is_continuous(rv):
                 values = np.asarray(values + rng.uniform(-_OFF_START, _OFF_START, values.shape), values.dtype)
             unconstrained[self.model.rvs_to_values[rv]] = values
         inspector = Inspector({}, unconstrained)

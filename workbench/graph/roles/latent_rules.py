@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.graph.nodes import op_name, value_ancestors
+from workbench.graph.nodes import is_continuous, op_name, value_ancestors
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.free_variables import WITHOUT_LOCATION, FreeVariables, factors_of, scales_of
@@ -220,7 +220,7 @@ class LatentRules:
         in_prior.update(*(variables.parents[rv] for rv in variables.all if declared.get(rv.name) == "parameter"))
         groups_of = {}
         for rv in candidates:
-            if rv in in_prior or variables.parents[rv] or not rv.dtype.startswith("float"):
+            if rv in in_prior or variables.parents[rv] or not is_continuous(rv):
                 continue
             if not self._may_have_few_rows(rv, _MANY_GROUPS) or self._spreads.multipliers(rv):
                 continue

@@ -16,7 +16,7 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 
 from workbench.common.arrays import Array
-from workbench.graph.nodes import JOINS, MOVES, OVERWRITES, PASSES_THROUGH, inputs_of, op_name
+from workbench.graph.nodes import JOINS, MOVES, OVERWRITES, PASSES_THROUGH, inputs_of, is_continuous, op_name
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.free_variables import (
     FreeVariables,
@@ -152,7 +152,7 @@ class Spreads:
         is_scalar = all(length == 1 for length in factor.type.shape)
         if is_scalar or factor in scales or sum(map(self._variables.size, scales)) > _MOST_PROBED:
             return True
-        continuous = [v for v in self._variables.all if v in scales and v.dtype.startswith("float")]
+        continuous = [v for v in self._variables.all if v in scales and is_continuous(v)]
         return self._can_be_rescaled(factor, continuous) or self._has_intercept(factor, continuous)
 
     def _factor_at(self, factor: Tensor, changes: dict[Tensor, Array]) -> Array:

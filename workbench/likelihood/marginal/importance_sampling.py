@@ -10,12 +10,11 @@ Automatic differentiation to facilitate maximum likelihood estimation in nonline
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.special import logsumexp
 
 from workbench.common.arrays import Array, random_stream
 from workbench.likelihood.marginal.laplace import LOG_2PI, Marginal
-from workbench.likelihood.term import Point, weighted
+from workbench.likelihood.term import Point, summing_matrix, weighted
 
 _FEWEST_DRAWS = 200
 _MOST_DRAWS = 2000
@@ -36,7 +35,7 @@ def by_importance(marginal: Marginal, parameters: Array, seed: int) -> Point | N
     half = random_stream(seed, "laplace").standard_normal((count // 2, 1, len(of_latent)))
     z = np.hstack([half, -half]).reshape(-1, len(of_latent))
     points = mode.x + np.pad(mode.factor.correlate(z.T).T, ((0, 0), (marginal.size, 0)))
-    sum_by_set = sparse.csr_array((np.ones(len(of_latent)), (of_latent, np.arange(len(of_latent)))))
+    sum_by_set = summing_matrix(of_latent)
     log_weights = (sum_by_set @ (z**2).T).T / 2  # by draw and set; the joint density is still to be added
 
     def joint_by_set(draws: Array) -> Array:

@@ -38,6 +38,7 @@ from workbench.likelihood.marginal.quadrature import (
 from workbench.likelihood.marginal.sets import SetBlock, blocks_of
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.term import summing_matrix
 
 _MOST_QUICK_ROWS = 25_000  # beyond this, a fit with its profiles takes minutes
 # A hub with so many spokes on average is nearly gaussian, and takes fewer nodes than they do.
@@ -70,7 +71,7 @@ class NestedQuadrature(Quadrature):
         self._links = self.structure.pattern.positions(self._spokes, self._hub_of[self._spokes])
         self._mirrored_links = self.structure.pattern.positions(self._hub_of[self._spokes], self._spokes)
         self._set_of_cell = np.append(0, self._of_latent)
-        self._sum_by_set = sparse.csr_array((np.ones(count + 1), (self._set_of_cell, np.arange(count + 1))))
+        self._sum_by_set = summing_matrix(self._set_of_cell)
 
     @property
     def is_quick(self) -> bool:

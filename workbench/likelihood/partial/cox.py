@@ -17,14 +17,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from workbench.common.arrays import Array
 from workbench.common.threads import in_parallel
 from workbench.likelihood.partial.follow_up import FollowUp, RiskSets
 from workbench.likelihood.partial.ranking import Ranking, RepeatedRows, concatenated_ranges
 from workbench.likelihood.rowwise.special import log_rising
-from workbench.likelihood.term import Point
+from workbench.likelihood.term import Point, summing_matrix
 
 if TYPE_CHECKING:
     from workbench.likelihood.sampling_units import SamplingUnits
@@ -246,7 +245,8 @@ class Cox:
         stratum_weights = np.maximum(np.bincount(strata, weights), 1.0)
 
         design = self.matrix @ basis
-        design -= _sums_by(strata, design * weights[:, None])[strata] / stratum_weights[strata, None]
+        stratum_sums = summing_matrix(strata) @ (design * weights[:, None])
+        design -= stratum_sums[strata] / stratum_weights[strata, None]
         design *= root_weights
         squares, axes = np.linalg.eigh(design.T @ design)
         to_orthonormal = axes[:, squares > 0] / np.sqrt(squares[squares > 0])
@@ -256,7 +256,7 @@ class Cox:
         cluster_of_cell, stratum_of_cell = np.divmod(cells, len(stratum_weights))
         # Where the cluster is the whole stratum, m is 0 too.
         others = np.maximum(stratum_weights[stratum_of_cell] - np.bincount(cell_of_row, weights), _NOTHING_LEFT)
-        shifts = _sums_by(cell_of_row, orthonormal * root_weights) / np.sqrt(others)[:, None]
+        shifts = summing_matrix(cell_of_row) @ (orthonormal * root_weights) / np.sqrt(others)[:, None]
 
         # Only a cluster whose loss has a trace of at least 1 can take all, and few clusters have so much.
         traces = np.bincount(clusters, (orthonormal**2).sum(axis=1))
@@ -278,11 +278,6 @@ class Cox:
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, matrix=self.matrix @ basis, centre=self.centre @ basis)
-
-
-def _sums_by(codes: Array, matrix: Array) -> Array:
-    """Return the sum of the matrix's rows that have each code."""
-    return np.asarray(sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ matrix)
 
 
 def _blocks(length: int, height: int = _BLOCK_ROWS) -> list[slice]:

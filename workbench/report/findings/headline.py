@@ -21,7 +21,6 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 _MOST_ESTIMATES = 6  # in a sentence
-_MOST_ARRAYS_NAMED = 3
 
 
 class _Phrase(NamedTuple):
@@ -122,7 +121,7 @@ def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -
     if not has_many:
         return f"{text} The table has {more}."
     arrays = arrays_holding(model, left)
-    whose = f", of {listing(arrays, _MOST_ARRAYS_NAMED)}" if arrays else ""
+    whose = f", of {arrays}" if arrays else ""
     return f"{text} That leaves {more}{whose}."
 
 

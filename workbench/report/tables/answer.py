@@ -49,7 +49,6 @@ from workbench.results.records.predictor_results import Contrast, Predictor
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
-_MOST_ARRAYS_NAMED = 3
 _MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row
 _STANDARDISED_EFFECTS = "standardised effects"
 _OTHER_QUANTITIES = "other quantities"
@@ -160,7 +159,7 @@ def _hand_written_rows(model: ModelResult) -> list[Row]:
         left += only_sampled
     rows = [_quantity_row(model, label) for label in shown]
     arrays = arrays_holding(model, left)
-    whose = f" of {listing(arrays, _MOST_ARRAYS_NAMED)}" if arrays else ""
+    whose = f" of {arrays}" if arrays else ""
     return [*rows, Row(f"… and {len(left):,} more{whose}", is_remark=True)]
 
 
