@@ -21,7 +21,8 @@ x is (a, b, log σ). The `inspector` finds that `a + b * dose` and log σ are af
 matrices. What remains is a formula for one row, in two linear predictors and that row's outcome.
 
 The modules that all the steps share are `nodes` (operations by name), `affine_array`, `inspector`,
-`observed_variables` and `pytensor_modes`. A model arrives as a `declaration`, by way of `dims` if it uses `pymc.dims`.
+`observed_variables` and `pytensor_modes`. `long_sums` writes a field's density as rows, so that it can be lowered.
+A model arrives as a `declaration`, by way of `dims` if it uses `pymc.dims`.
 `shared_guesses` reconciles the roles in several models. `twin` and `pymc_sampling` hand a model back to PyMC's own
 optimiser and samplers, and `distributions` adds what PyMC lacks.
 """

@@ -5,6 +5,7 @@ handed to JAX or PyTensor as a general term.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -21,16 +22,19 @@ from workbench.graph.backends.by_pytensor import in_terms_of
 from workbench.graph.backends.general_term import Functions, GraphTerm
 from workbench.graph.backends.remembered import Memory
 from workbench.graph.distributions.partial_likelihood import PartialLikelihood
-from workbench.graph.inspector import Inspector, NotRowwiseError
+from workbench.graph.inspector import SHORT_AXIS, Inspector, NotRowwiseError
+from workbench.graph.long_sums import as_rows
 from workbench.graph.lowering.cutting import cut
 from workbench.graph.lowering.reference import LoweredTerm, on_rows
 from workbench.graph.lowering.to_row_term import row_term
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.likelihood.partial.ranking import PartialTerm
 from workbench.likelihood.rowwise.composed import Gathered
+from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Term
 
 _NO_OUTCOME = np.empty(0)
+_TOTAL_TOLERANCE = 1e-8  # as a share of the sizes of the rows that make up a total
 
 
 class TermBuilder:
@@ -60,6 +64,7 @@ class TermBuilder:
         leaves = {v: Affine.of_coordinates(self.coordinates[v], values.shape) for v, values in start.items()}
         self.inspector = Inspector(leaves, start)
         self._lowered_terms: list[LoweredTerm] = []
+        self._totals: list[tuple[Term, Tensor]] = []  # each term that `latent_density` rewrote, with PyMC's total
         self._memory = Memory()
 
     def outcome(self, values: Array) -> Tensor:
@@ -86,6 +91,26 @@ class TermBuilder:
             has_coefficients = ranking.matrix.shape[1] > 0
             return PartialTerm(ranking, self.values(coefficients) if has_coefficients else Gathered.of([]))
         return self._term(graph, outcome, length, is_density=True)
+
+    def latent_density(self, graph: Tensor, value: Tensor) -> Term:
+        """Return a term whose rows add up to the log density of a latent variable, which has the graph `value`.
+
+        If it can go row by row only with its long sums written out, it has a row for each summand.
+        """
+        term = self.log_density(graph)
+        if not self.row_by_row or not isinstance(term, GraphTerm):
+            return term
+        rows = as_rows(graph, value, self.inspector)
+        if rows is None:
+            return term
+        by_summand = self.log_density(rows)
+        if not isinstance(by_summand, RowTerm):
+            return term
+        for index, design in enumerate(by_summand.designs):
+            if design.shared and len(design.columns) > SHORT_AXIS:  # The sum of the field would tie it all together.
+                by_summand = by_summand.confined(index)
+        self._totals.append((by_summand, graph.sum()))
+        return replace(by_summand, is_field=True)
 
     def values(self, graph: Tensor, length: int | None = None) -> Term:
         """Return the term whose rows are the elements of any other graph, such as a mean or a Deterministic."""
@@ -126,7 +151,15 @@ class TermBuilder:
     def agrees_with_graphs(self, x: Array) -> bool:
         """Return whether every term that goes row by row has, at x, the values of the graph that it came from."""
         with interpreting():
-            return all(lowered.agrees(self.inspector, self._by_variable(x), x) for lowered in self._lowered_terms)
+            if not all(lowered.agrees(self.inspector, self._by_variable(x), x) for lowered in self._lowered_terms):
+                return False
+        return all(self._has_total(term, total, x) for term, total in self._totals)
+
+    def _has_total(self, term: Term, total: Tensor, x: Array) -> bool:
+        (expected,) = self.on_rows(total, x, np.zeros(1, int))
+        rows = term.rows(x)
+        allowed = _TOTAL_TOLERANCE * (1 + np.abs(rows).sum())
+        return bool(not np.isfinite(expected) or abs(rows.sum() - expected) <= allowed)
 
     def on_rows(self, graph: Tensor, x: Array, rows: Array) -> Array:
         """Return some rows of a graph at x. This suits a single use, since it builds and compiles nothing."""

@@ -359,6 +359,8 @@ class ModelGraph:
             logp = logp.owner.inputs[0]
         if op_name(logp) == "Sum":  # only a prior's total matters, so what it sums may go row by row
             logp = logp.owner.inputs[0]
+        if rv in self.parts.latents:
+            return self.builder.latent_density(logp, self.valued[rv])
         return self.builder.log_density(logp)
 
     def _log_jacobian(self, rv: Tensor) -> Density:

@@ -17,9 +17,11 @@ import pytensor.tensor as pt
 from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.traversal import ancestors
+from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
 
-from workbench.common.arrays import Array
+from workbench.common.arrays import Array, Matrix
 from workbench.graph.inspector import fixed_value
 from workbench.graph.nodes import is_continuous, op_name
 from workbench.graph.observed_variables import arguments, unexpanded
@@ -73,18 +75,31 @@ def missing_constant(distribution: Tensor) -> Tensor | None:
     if op_name(distribution) == "ICARRV":
         # The precision is the Laplacian of the neighbours' graph, which has a zero eigenvalue for each island.
         adjacency = _adjacency(distribution)
-        eigenvalues = np.linalg.eigvalsh(csgraph.laplacian(adjacency.astype(float)))[_count_islands(adjacency) :]
-        log_volume = float(np.log(eigenvalues).sum() + np.log(len(adjacency))) / 2
+        count = adjacency.shape[0]
+        log_volume = float(_log_pseudo_determinant(adjacency) + np.log(count)) / 2
         sigma = unexpanded(arguments(distribution)[1])
-        return log_volume - len(eigenvalues) * pt.log(np.sqrt(2 * np.pi) * sigma)
+        return log_volume - (count - _count_islands(adjacency)) * pt.log(np.sqrt(2 * np.pi) * sigma)
     return None
 
 
-def _adjacency(icar: Tensor) -> Any:
-    return fixed_value(unexpanded(arguments(icar)[0]))
+def _adjacency(icar: Tensor) -> Matrix:
+    return sparse.csr_array(fixed_value(unexpanded(arguments(icar)[0]))).astype(float)
 
 
-def _count_islands(adjacency: Array) -> int:
+def _log_pseudo_determinant(adjacency: Matrix) -> float:
+    """Return the log of the product of the Laplacian's eigenvalues that are not zero.
+
+    By Kirchhoff's theorem, an island's product is its size times the determinant without any one row and column.
+    """
+    _, islands = csgraph.connected_components(adjacency)
+    _, firsts, sizes = np.unique(islands, return_index=True, return_counts=True)
+    kept = np.delete(np.arange(len(islands)), firsts)
+    reduced = sparse.csc_array(csgraph.laplacian(adjacency))[np.ix_(kept, kept)]
+    pivots = splu(reduced).U.diagonal() if kept.size else np.empty(0)
+    return float(np.log(sizes).sum() + np.log(np.abs(pivots)).sum())
+
+
+def _count_islands(adjacency: Matrix) -> int:
     count, _ = csgraph.connected_components(adjacency)
     return int(count)
 

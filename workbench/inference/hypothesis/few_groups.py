@@ -106,6 +106,8 @@ def few_groups_of(maximum: Maximum) -> FewGroups | None:
     model = maximum.model
     if not (model.likelihood + model.latent_density).is_rowwise:
         return None
+    if any(term.is_field for term in model.latent_density.row_terms):  # a field's values are no independent groups
+        return None
     marginal = model.laplace()
     if marginal is None:
         return None

@@ -8,6 +8,7 @@ What every method needs
     structure            which latents meet in the Hessian, and the independent sets
     latent_derivatives   each term's sparse second and third derivatives in the latents
     sparse_cholesky      the factorisation of that Hessian, and the entries of its inverse
+    banded_cholesky      the same for the part of it that is a band, as on a map
     sets                 the joint log density of each set, at many nodes at once
     gauss_hermite        nodes and weights for an expectation over standard normals
 

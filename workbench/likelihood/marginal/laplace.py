@@ -99,7 +99,7 @@ class Marginal:
     def _quadratic(self, joint: Density, x: Array) -> _Quadratic:
         value = 0.0
         gradient = np.zeros(len(x) - self.size)
-        information = np.zeros(len(self.structure.pattern.keys))
+        information = np.zeros(self.structure.pattern.length)
         for term, weights, part, positions in self._terms(joint):
             contribution = part.in_latents(term, x, weights)
             value += contribution.value
@@ -260,7 +260,8 @@ class Marginal:
         value = at_mode.value + float(latent_weights @ (LOG_2PI - mode.factor.log_pivots)) / 2
         if order == 0:
             return Point(parameters, value), mode
-        by_hessian = mode.factor.inverse * latent_weights[self.structure.pattern.rows] / 2  # of −½ log det(−H), by H
+        value_weights = latent_weights[self.structure.pattern.variable_of_value]
+        by_hessian = mode.factor.inverse * value_weights / 2  # of −½ log det(−H), by H
         # The latents' slope is zero but for rounding, which cancels that of the parameters' where the two trade off.
         by_mode = at_mode.gradient[self.size :]
         gradient = at_mode.gradient[: self.size] + self._implicit_gradient(mode, by_hessian, by_mode)

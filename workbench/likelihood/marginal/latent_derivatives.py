@@ -10,6 +10,9 @@ Laplace's method needs three things of a term f, with H its Hessian in the laten
 A `Part` gives them. For a row term whose predictors have the designs Zₐ in the latents, H = Σₐ Σᵦ Zₐᵀ Wₐᵦ Zᵦ, where
 Wₐᵦ holds each row's ∂²f/∂ηₐ∂ηᵦ. For any other term, H is recovered from a few products with vectors, by colouring its
 columns (Curtis, Powell and Reid, 1974, On the estimation of sparse Jacobian matrices).
+
+A row that sums a whole field, with the design v, adds w·vvᵀ to H. A few such *wide* rows are kept out of the entries,
+and only their w is given, so that H stays sparse but for updates of rank one.
 """
 
 import math
@@ -32,6 +35,8 @@ from workbench.size_limits import MAX_LATENT_PAIRS
 _DENSE_SHARE = 0.05
 _FEW_LATENTS = 10
 _PROBES_AT_ONCE = 500
+_WIDE_ROW = 100  # latents
+_MOST_WIDE_ROWS = 8  # in a design
 
 
 class Smooth(Term, Protocol):
@@ -56,7 +61,7 @@ class InLatents(NamedTuple):
 
     value: float
     gradient: Array
-    hessian: Array  # the entries at the part's rows and columns
+    hessian: Array  # the entries at the part's rows and columns, and then the multiple of each of its updates
 
 
 class Part(Protocol):
@@ -87,6 +92,41 @@ def part_of(term: Term, x: Array, size: int) -> Part:
     if isinstance(term, RowTerm):
         return _cached_row_part(term.designs, term.length, size, len(x))
     return _GeneralPart(cast(Smooth, term), x, size)
+
+
+def updates_of(part: Part) -> list[Array]:
+    """Return the design v of each of a part's wide rows, whose updates of the Hessian are not among its entries."""
+    return [row.vector for row in part.wide_rows] if isinstance(part, _RowPart) else []
+
+
+class _WideRow(NamedTuple):
+    """A row in which one predictor sums many latents, and no other predictor has any."""
+
+    predictor: int
+    row: int
+    vector: Array  # that predictor's design in the latents
+
+
+def _wide_rows(designs: dict[int, Matrix]) -> list[_WideRow]:
+    """Return the wide rows of each design that has only a few."""
+    counts = {index: np.diff(matrix.indptr) for index, matrix in designs.items()}
+    in_all_predictors = sum(counts.values())
+    wide_rows = []
+    for index, count in counts.items():
+        (rows,) = np.nonzero(count > _WIDE_ROW)
+        if len(rows) <= _MOST_WIDE_ROWS and (count == in_all_predictors)[rows].all():
+            wide_rows += [_WideRow(index, row, dense(designs[index][[row]])[0]) for row in rows]
+    return wide_rows
+
+
+def _without_rows(matrix: Matrix, rows: list[int]) -> Matrix:
+    """Return the matrix with no entries in those rows."""
+    if not rows:
+        return matrix
+    is_kept = ~np.isin(np.arange(matrix.shape[0]), rows)
+    narrow = sparse.csr_array(matrix * is_kept[:, None])
+    narrow.eliminate_zeros()
+    return narrow
 
 
 class _SparseCross:
@@ -166,7 +206,10 @@ class _RowPart:
         self._transposed_designs = [matrix.T.tocsr() for matrix in self._designs.values()]
         self._singles = tuple((index,) for index in self._designs)
         self._pairs = tuple(combinations_with_replacement(self._designs, 2))
-        self._crosses = [_cross(self._designs[a], self._designs[b], a == b) for a, b in self._pairs]
+        self.wide_rows = _wide_rows(self._designs)
+        rows_apart = [wide.row for wide in self.wide_rows]
+        narrow = {index: _without_rows(matrix, rows_apart) for index, matrix in self._designs.items()}
+        self._crosses = [_cross(narrow[a], narrow[b], a == b) for a, b in self._pairs]
         keys = np.unique(np.concatenate([np.empty(0, np.int64), *(cross.keys for cross in self._crosses)]))
         self.rows, self.columns = np.divmod(keys, self._count)
         self._positions = [np.searchsorted(keys, cross.keys) for cross in self._crosses]
@@ -179,9 +222,11 @@ class _RowPart:
         gradient = np.zeros(self._count)
         for transposed, first in zip(self._transposed_designs, firsts, strict=True):
             gradient += transposed @ first
-        entries = np.zeros(len(self.rows))
+        entries = np.zeros(len(self.rows) + len(self.wide_rows))
         for cross, positions, second in zip(self._crosses, self._positions, seconds, strict=True):
             entries[positions] += cross.to_entries(second)
+        for position, wide in enumerate(self.wide_rows, len(self.rows)):
+            entries[position] = seconds[self._pairs.index((wide.predictor, wide.predictor))][wide.row]
         return InLatents(float(values.sum()), gradient, entries)
 
     def hessian_times(self, term: Term, x: Array, v: Array, weights: Array | None) -> Array:
@@ -193,6 +238,8 @@ class _RowPart:
             pair: cross.to_rows(entries[positions])
             for pair, cross, positions in zip(self._pairs, self._crosses, self._positions, strict=True)
         }
+        for position, wide in enumerate(self.wide_rows, len(self.rows)):
+            factors[wide.predictor, wide.predictor][wide.row] = entries[position]
         return _gradient_of_contraction(term, x, factors, weights)
 
 

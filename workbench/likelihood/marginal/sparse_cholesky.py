@@ -8,24 +8,39 @@ Variables that share no entry have a diagonal block D, and so can be eliminated 
 The Schur complement S is treated in the same way, until what is left is small or dense. Random intercepts take one
 stage and slopes two, so the work is in proportion to the number of groups, and all of it is vectorised.
 
+On a map, each stage would eliminate fewer variables and fill in more, so what is left there is factorised as a band.
+A term in the sum of a whole field, such as an ICAR's constraint, would fill the matrix in. It is kept apart, as an
+update c·vvᵀ of rank one, and applied by the formula of Sherman and Morrison (1950).
+
 The variables of a stage are chosen as in Luby (1986), A simple parallel algorithm for the maximal independent set
 problem. The inverse on the matrix's own pattern comes from the recursion of Takahashi, Fagan and Chin (1973).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array, Matrix
 from workbench.common.errors import InputError
+from workbench.likelihood.marginal.banded_cholesky import Band
 from workbench.size_limits import MAX_COUPLED_LATENTS
 
 _DENSE_UP_TO = 40  # variables
 _LUBY_ROUNDS = 4
 _MOST_FILL = 20_000_000  # the products that one stage may add to the Schur complement
 _MOST_PER_ELIMINATED = 20  # a stage is worth its cost only if it eliminates more than one variable in so many
+# A band is used for a set of more than so many variables, if it is wider than a chain's, on which stages are quicker,
+# and no wider than a map's, which is a few times the square root of its size.
+_BANDED_FROM = 100
+_CHAIN_WIDTH = 5
+_MOST_WIDTH_PER_ROOT = 4
+_LEAF_SHARE = 0.25  # If more of the variables have a single neighbour, a stage takes them first, with no fill.
+_LEAST_RATIO = 1e-11  # of the determinants after and before an update; less is a singular matrix, but for rounding
+_MOST_UPDATED_AS_DENSE = 1500  # variables
 
 
 def pairs_by_row(first: Array, second: Array) -> tuple[Array, Array]:
@@ -48,28 +63,69 @@ class Pattern:
         The number of rows and columns.
     keys : array
         Row · size + column for each entry, in both triangles. The diagonal is always included.
+    updates : array of shape (k, size), optional
+        Vectors v, each of which adds some multiple c·vvᵀ to the matrix. The k multiples follow the entries' values.
 
     Attributes
     ----------
     rows, columns : arrays
         Those of each entry.
     diagonal : array
-        The positions of the diagonal's entries.
+        The positions of the diagonal's entries. They leave out what the updates add.
+    anchors : array
+        For each update, the variable that has most weight in it.
+    length : int
+        The number of values in a matrix on the pattern.
     """
 
-    def __init__(self, size: int, keys: Array) -> None:
+    def __init__(self, size: int, keys: Array, updates: Array | None = None) -> None:
         self.size = size
         self.keys = np.union1d(keys, np.arange(size) * (size + 1))
         self.rows, self.columns = np.divmod(self.keys, max(size, 1))
         self.diagonal = np.flatnonzero(self.rows == self.columns)
+        self.updates = np.empty((0, size)) if updates is None else updates
+        self.anchors = np.array([np.abs(vector).argmax() for vector in self.updates], int)
+        self.length = len(self.keys) + len(self.updates)
 
     def positions(self, rows: Array, columns: Array) -> Array:
         """Return where those entries stand in a vector of values. They must be in the pattern."""
         return np.searchsorted(self.keys, rows.astype(np.int64) * self.size + columns)
 
     def matrix(self, values: Array) -> Matrix:
-        """Return the sparse matrix that has these values."""
-        return sparse.csr_array((values, (self.rows, self.columns)), (self.size, self.size))
+        """Return the sparse matrix that has these values. Any updates fill it in."""
+        entries, multiples = np.split(values, [len(self.keys)])
+        matrix = sparse.csr_array((entries, (self.rows, self.columns)), (self.size, self.size))
+        if multiples.size:
+            return matrix + sparse.csr_array((self.updates.T * multiples) @ self.updates)
+        return matrix
+
+    def neighbours(self) -> Matrix:
+        """Return a graph that connects the same variables as the matrix does. An update ties its own to its anchor."""
+        update, variables = np.nonzero(self.updates)
+        ends = np.append(self.rows, self.anchors[update]), np.append(self.columns, variables)
+        return sparse.csr_array((np.ones(len(ends[0])), ends), (self.size, self.size))
+
+    @cached_property
+    def variable_of_value(self) -> Array:
+        """The row of each entry, and then the anchor of each update."""
+        return np.append(self.rows, self.anchors)
+
+    @cached_property
+    def without_updates(self) -> "Pattern":
+        """The pattern of the entries alone."""
+        return Pattern(self.size, self.keys)
+
+    @cached_property
+    def band(self) -> Band | None:
+        """The ordering into a band, or None if the matrix is better treated by stages or as dense."""
+        if self.size <= _BANDED_FROM or np.mean(np.bincount(self.rows) <= 2) > _LEAF_SHARE:
+            return None
+        _, components = connected_components(self.neighbours(), directed=False)
+        largest = np.bincount(components).max()
+        if largest <= _BANDED_FROM:
+            return None
+        band = Band(self.size, self.rows, self.columns)
+        return band if _CHAIN_WIDTH < band.width <= _MOST_WIDTH_PER_ROOT * np.sqrt(largest) else None
 
     @cached_property
     def first_stage(self) -> "_Stage | None":
@@ -158,6 +214,29 @@ class _Dense:
 
 
 @dataclass(frozen=True, eq=False)
+class _Banded:
+    """The factorisation of a matrix as a band. Its methods are those of `Eliminated`."""
+
+    pattern: Pattern
+    band: Band
+    lower: Array
+
+    @property
+    def log_pivots(self) -> Array:
+        return np.asarray(2 * np.log(self.lower[self.band.places, 0]))
+
+    def solve(self, b: Array) -> Array:
+        return self.band.solve(self.lower, b)
+
+    def correlate(self, z: Array) -> Array:
+        return self.band.correlate(self.lower, z)
+
+    @cached_property
+    def inverse(self) -> Array:
+        return self.band.inverse(self.lower)
+
+
+@dataclass(frozen=True, eq=False)
 class Eliminated:
     """The factorisation of a matrix A: one stage of elimination, and the factorisation of what is left."""
 
@@ -211,7 +290,56 @@ class Eliminated:
         return inverse
 
 
-type Cholesky = _Dense | Eliminated
+class _RankOne(NamedTuple):
+    """The step from a matrix B to B + c·vvᵀ."""
+
+    vector: Array  # v
+    multiple: float  # c
+    solved: Array  # w = B⁻¹v
+    ratio: float  # of the determinants, which is 1 + c·vᵀw
+    anchor: int
+
+
+@dataclass(frozen=True, eq=False)
+class Updated:
+    """The factorisation of a sparse matrix after some updates of rank one. Its methods are those of `Eliminated`."""
+
+    pattern: Pattern
+    base: "Cholesky"
+    steps: tuple[_RankOne, ...]
+
+    @property
+    def log_pivots(self) -> Array:
+        log_pivots = self.base.log_pivots.copy()
+        for step in self.steps:
+            log_pivots[step.anchor] += np.log(step.ratio)
+        return log_pivots
+
+    def solve(self, b: Array) -> Array:
+        solution = self.base.solve(b)
+        for step in self.steps:
+            solution -= np.multiply.outer(step.solved, step.multiple / step.ratio * (step.vector @ solution))
+        return solution
+
+    def correlate(self, z: Array) -> Array:
+        # Each step divides the variance of vᵀu by its ratio, and moves u by its regression on vᵀu.
+        draws = self.base.correlate(z)
+        for step in self.steps:
+            shrinkage = step.multiple / (step.ratio + np.sqrt(step.ratio))
+            draws -= np.multiply.outer(step.solved, shrinkage * (step.vector @ draws))
+        return draws
+
+    @cached_property
+    def inverse(self) -> Array:
+        """The entries of A⁻¹ on the pattern, and then vᵀA⁻¹v for each update: the slopes of log det A by its values."""
+        pattern = self.pattern
+        entries = self.base.inverse.copy()
+        for step in self.steps:
+            entries -= step.multiple / step.ratio * step.solved[pattern.rows] * step.solved[pattern.columns]
+        return np.append(entries, np.vecdot(pattern.updates, self.solve(pattern.updates.T).T))
+
+
+type Cholesky = _Dense | _Banded | Eliminated | Updated
 
 
 def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
@@ -222,6 +350,11 @@ def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
     InputError
         If more than `MAX_COUPLED_LATENTS` variables would have to be treated as dense.
     """
+    if len(pattern.updates):
+        return _factorised_with_updates(pattern, values)
+    if pattern.band:
+        lower = pattern.band.factorised(values)
+        return None if lower is None else _Banded(pattern, pattern.band, lower)
     stage = pattern.first_stage
     if stage is None:
         return _factorised_as_dense(pattern, values)
@@ -240,9 +373,48 @@ def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
     return Eliminated(pattern, stage, pivots, matrix, rest)
 
 
+def _factorised_with_updates(pattern: Pattern, values: Array) -> Cholesky | None:
+    """Return the factorisation of a matrix whose pattern has updates, or None unless it is positive definite.
+
+    The entries alone may be singular, as an ICAR's are without its constraint. So each anchor's diagonal entry is
+    doubled first, and a last update takes that away again. Updates that add come before those that subtract, so every
+    matrix on the way is positive definite if the last is.
+    """
+    entries, multiples = np.split(values.copy(), [len(pattern.keys)])
+    updates = list(zip(multiples, pattern.updates, pattern.anchors, strict=True))
+    for anchor in np.unique(pattern.anchors):
+        added = abs(entries[pattern.diagonal[anchor]])
+        entries[pattern.diagonal[anchor]] += added
+        updates.append((-added, np.eye(1, pattern.size, anchor)[0], anchor))
+
+    base = factorised(pattern.without_updates, entries)
+    if base is None:
+        return _updated_as_dense(pattern, values)
+    factor = Updated(pattern, base, ())
+    for multiple, vector, anchor in sorted(updates, key=lambda update: update[0] < 0):
+        solved = factor.solve(vector)
+        ratio = 1 + multiple * (vector @ solved)
+        if not ratio > _LEAST_RATIO:
+            return None
+        factor = Updated(pattern, base, (*factor.steps, _RankOne(vector, multiple, solved, ratio, anchor)))
+    return factor
+
+
+def _updated_as_dense(pattern: Pattern, values: Array) -> Updated | None:
+    """Factorise the whole matrix, which the updates may make positive definite although the entries alone are not."""
+    if pattern.size > _MOST_UPDATED_AS_DENSE:
+        return None
+    whole = _dense_cholesky(pattern, pattern.matrix(values).toarray())
+    return None if whole is None else Updated(pattern, whole, ())
+
+
 def _factorised_as_dense(pattern: Pattern, values: Array) -> _Dense | None:
     matrix = np.zeros((pattern.size, pattern.size))
     matrix[pattern.rows, pattern.columns] = values
+    return _dense_cholesky(pattern, matrix)
+
+
+def _dense_cholesky(pattern: Pattern, matrix: Array) -> _Dense | None:
     try:
         return _Dense(pattern, np.linalg.cholesky(matrix, upper=True))
     except np.linalg.LinAlgError:

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, nearby
-from workbench.likelihood.marginal.latent_derivatives import part_of
+from workbench.likelihood.marginal.latent_derivatives import part_of, updates_of
 from workbench.likelihood.marginal.sparse_cholesky import Pattern
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -36,7 +36,7 @@ class Structure:
     pattern : Pattern
         Where the Hessian in the latents has entries.
     positions : list of arrays
-        Where each part's entries stand in that pattern.
+        Where each part's entries, and then its updates, stand in that pattern.
     """
 
     def __init__(self, joint: Density, start: Array, size: int) -> None:
@@ -47,14 +47,20 @@ class Structure:
         count = len(start) - size
         rows = np.concatenate([part.rows for part in self.parts])
         columns = np.concatenate([part.columns for part in self.parts])
-        self.pattern = Pattern(count, np.concatenate([rows * count + columns, columns * count + rows]))
-        self.positions = [self.pattern.positions(part.rows, part.columns) for part in self.parts]
+        keys = np.concatenate([rows * count + columns, columns * count + rows])
+        updates = [updates_of(part) for part in self.parts]
+        vectors = [vector for of_part in updates for vector in of_part]
+        self.pattern = Pattern(count, keys, np.reshape(vectors, (len(vectors), count)))
+        ends = len(self.pattern.keys) + np.cumsum([0, *map(len, updates)])
+        self.positions = [
+            np.append(self.pattern.positions(part.rows, part.columns), np.arange(first, last))
+            for part, first, last in zip(self.parts, ends[:-1], ends[1:], strict=True)
+        ]
 
     @cached_property
     def sets(self) -> Sets:
         """The independent sets."""
-        neighbours = self.pattern.matrix(np.ones(len(self.pattern.keys)))
-        _, components = connected_components(neighbours, directed=False)
+        _, components = connected_components(self.pattern.neighbours(), directed=False)
         of_latent = components + 1
         of_row = self._sets_that_move_rows(of_latent)
         if of_row is None:  # a row that sums over several sets binds them into one
@@ -109,6 +115,8 @@ class Structure:
         In a star, one latent meets all the others, and those meet only it: a site's intercept and its animals'.
         """
         pattern = self.pattern
+        if len(pattern.updates):
+            return None
         of_latent = self.sets.of_latent
         # The only candidate in each set is its latent with the most neighbours.
         by_set_then_degree = np.lexsort((np.bincount(pattern.rows), of_latent))

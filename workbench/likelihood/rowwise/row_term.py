@@ -76,6 +76,7 @@ class RowTerm:
     data: tuple[Array, ...]  # `column(i)` stands for data[i]; the outcome comes first
     length: int  # the number of rows
     precision: type = np.float64  # the floating-point type in which the rows are worked out
+    is_field: bool = False  # whether the rows are the summands of a field's density, such as an ICAR's differences
     _fixed_values: dict[Expr, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -180,6 +181,16 @@ class RowTerm:
         matrix = design.as_sparse(self.length, design.columns.max() + 1)[:, design.columns] * ~rows[:, None]
         held = replace(Design.of(design.columns, matrix.tocsr()), offset=np.where(rows, values, design.offset))
         return replace(self, designs=(*self.designs[:index], held.compacted(), *self.designs[index + 1 :]))
+
+    def confined(self, index: int) -> Self:
+        """Return the same term, with a shared predictor's design made sparse, and empty in the rows that ignore it."""
+        is_used = np.ones(self.length)
+        for rows, expr in branches(self.expr, self.data, self.length):
+            is_used[rows] = index in expr.predictors
+        design = self.designs[index]
+        matrix = sparse.csr_array(is_used[:, None]) @ sparse.csr_array(design.on(design.columns))
+        confined = replace(Design.of(design.columns, matrix), offset=design.offset)
+        return replace(self, designs=(*self.designs[:index], confined, *self.designs[index + 1 :]))
 
     def rebased(self, basis: Array) -> Self:
         return replace(self, designs=tuple(design.rebased(basis) for design in self.designs))
