@@ -8,15 +8,18 @@ import pytest
 from helpers import estimates, mle_of, model_of
 from pytensor.graph.op import Op
 from pytest import approx
-from scipy import optimize, stats
-from statsmodels.tools.numdiff import approx_hess
+from scipy import integrate, optimize, stats
+from statsmodels.tools.numdiff import approx_fprime, approx_hess
 from test_audit import Square
 
 import workbench as wb
+from workbench.fitting.fit import read_model
+from workbench.graph.declaration import Declaration
 from workbench.graph.pytensor_modes import interpreting
 from workbench.graph.term_builder import TermBuilder
 from workbench.likelihood.finite_differences import with_hessian_despite_noise
 from workbench.likelihood.term import Point
+from workbench.options import Options
 
 TIMES = np.arange(1.0, 9)
 LEVELS = 10 * np.exp(-0.3 * TIMES) + np.random.default_rng(2).normal(0, 0.5, len(TIMES))
@@ -88,7 +91,46 @@ def test_a_random_effect_inside_the_equation_is_refused_with_the_reason(decay):
 
     mle = mle_of(build, profile=False)
     assert mle.status == "unsupported"
-    assert "third derivatives" in mle.message
+    assert "random effects inside a differential equation" in mle.message
+
+
+def test_a_random_effect_beside_the_equation_has_the_gaussian_likelihood(decay):
+    levels = LEVELS + np.random.default_rng(3).normal(0, 1, (3, 1))
+    with pm.Model() as model:
+        rate, spread = pm.LogNormal("rate", -1, 0.3), pm.HalfNormal("spread")
+        curve = decay(y0=[10.0], theta=[rate])[:, 0]
+        pm.Normal("y", curve + pm.Normal("shift", 0, spread, shape=(3, 1)), 0.5, observed=levels)
+
+    def by_hand(x):
+        rate, spread = np.exp(x)
+        covariance = spread**2 + 0.5**2 * np.eye(len(TIMES))
+        return stats.multivariate_normal.logpdf(levels, 10 * np.exp(-rate * TIMES), covariance).sum()
+
+    x = np.log([0.25, 0.8])
+    point = read_model(Declaration("shifted", model), Options()).compiled.objective().evaluate(x, 1)
+    assert point.value == approx(by_hand(x), rel=1e-6)
+    assert point.gradient == approx(approx_fprime(x, by_hand, centered=True), rel=1e-5)
+
+
+def test_a_profile_interval_ends_where_the_deviance_by_another_solver_is_the_cutoff():
+    def growth(size, _, rates):
+        return [rates[0] * size[0] * (1 - size[0] / rates[1])]
+
+    counts = np.array([9, 11, 24, 33, 51, 58, 77, 70])
+    with pm.Model() as model:
+        solve = pm.ode.DifferentialEquation(growth, times=TIMES, n_states=1, n_theta=2)
+        rates = [pm.LogNormal("rate", -0.5, 0.3), pm.LogNormal("capacity", 4.5, 0.3)]
+        pm.Poisson("y", solve(y0=[5.0], theta=rates)[:, 0], observed=counts)
+
+    def loglik(rate, capacity):
+        arguments = {"t_eval": TIMES, "args": ([rate, capacity],), "method": "DOP853", "rtol": 1e-10}
+        sizes = integrate.solve_ivp(lambda t, y, rates: growth(y, t, rates), (0, 8), [5.0], **arguments).y[0]
+        return stats.poisson.logpmf(counts, sizes).sum()
+
+    mle = wb.fit(model, sample=False).mle
+    for end in mle.parameters["capacity"].profile:
+        best = optimize.minimize_scalar(lambda rate, end=end: -loglik(rate, end), bounds=(0.3, 1), method="bounded")
+        assert 2 * (mle.loglik + best.fun) == approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
 
 
 class DecayWithAList(Op):

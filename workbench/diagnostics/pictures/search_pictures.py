@@ -6,6 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from workbench.common.arrays import Array
+from workbench.graph.backends.general_term import GraphTerm
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
 from workbench.likelihood.model import Transform
@@ -21,6 +22,7 @@ _MOST_STEPS = 12
 _ARRIVED = 1e-8  # in log-likelihood
 _AT_THE_LIMIT = 1e-6  # in log-likelihood
 _SURFACE_POINTS = 45  # along each axis
+_COSTLY_SURFACE_POINTS = 21  # where each solves a differential equation
 
 
 def search_path(maximum: Maximum) -> SearchPath:
@@ -53,7 +55,8 @@ def _surface(maximum: Maximum, path: list[Point], climb: Climb | None) -> Surfac
     low = np.minimum(visited.min(axis=0), centre - reach)
     high = np.maximum(visited.max(axis=0), centre + reach)
     margin = np.where(high > low, 0.08 * (high - low), 1.0)
-    axes = np.linspace(low - margin, high + margin, _SURFACE_POINTS).T
+    has_solver = any(isinstance(term, GraphTerm) and term.solver_coordinates.size for term in model.likelihood.terms)
+    axes = np.linspace(low - margin, high + margin, _COSTLY_SURFACE_POINTS if has_solver else _SURFACE_POINTS).T
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, model.size)
     labels = tuple(
         label if variable.transform is Transform.IDENTITY else f"{label}, unconstrained"

@@ -2,6 +2,9 @@
 
 All the derivatives are gradients of scalars. With f the weighted sum of the rows, the Hessian's product with v is the
 gradient of ∇f·v, and the third derivative is found by the same step again.
+
+A solver has only a first derivative. That is enough if the directions move none of its inputs, as where a random effect
+is added to the solution: the solution is then held in every step but the last.
 """
 
 from functools import cached_property
@@ -16,7 +19,7 @@ from pytensor.graph.utils import MethodNotDefined
 
 from workbench.common.arrays import Array
 from workbench.graph.backends.by_jax import Layout
-from workbench.graph.backends.remembered import Memory, has_solver, remembering, without_memory
+from workbench.graph.backends.remembered import Memory, remembering, solver_outputs, without_memory
 from workbench.graph.nodes import is_continuous, is_foreign, op_name, value_ancestors
 from workbench.graph.pytensor_modes import LazyFunction, Tensor, interpreting
 from workbench.likelihood.term import NoDerivativeError
@@ -47,12 +50,14 @@ class ByPyTensor:
         (self._graph,) = in_terms_of(self._x, [rows], layout)
         self._outcome = outcome
         self._length = length
+        inside = value_ancestors(solver_outputs([rows]))
+        self.solver_coordinates = np.array([j for v in layout if v in inside for j in layout[v]], int)
         self._rows = LazyFunction([self._x, outcome], remembering([self._graph], memory))
 
     def _function(self, directions: list[Tensor], outputs: list[Tensor]) -> LazyFunction:
         """Return the function of x, the outcome, the weights and these directions."""
         repays_numba = self._length > _NUMBA_FROM or any(op_name(v) in _LOOPS for v in ancestors(outputs))
-        uses_numba = repays_numba and not has_solver(outputs)
+        uses_numba = repays_numba and not solver_outputs(outputs)
         if not uses_numba:
             outputs = remembering(outputs, self._memory)
         return LazyFunction([self._x, self._outcome, self._weights, *directions], outputs, uses_numba)
@@ -63,11 +68,14 @@ class ByPyTensor:
         return None if derivative is None else self._function(directions, [derivative])
 
     @cached_property
-    def _value_and_gradient(self) -> LazyFunction | None:
+    def _total(self) -> Tensor:
         # A row of weight 0 counts for nothing, even if it is infinite.
-        total = pt.switch(pt.eq(self._weights, 0), 0.0, self._weights * self._graph).sum()
-        gradient = _derivative(total, self._x)
-        return None if gradient is None else self._function([], [total, gradient])
+        return pt.switch(pt.eq(self._weights, 0), 0.0, self._weights * self._graph).sum()
+
+    @cached_property
+    def _value_and_gradient(self) -> LazyFunction | None:
+        gradient = _derivative(self._total, self._x)
+        return None if gradient is None else self._function([], [self._total, gradient])
 
     @cached_property
     def _hessian_product(self) -> LazyFunction | None:
@@ -82,6 +90,22 @@ class ByPyTensor:
             return None
         (product,) = self._hessian_product.outputs
         return self._derivative_along(product, self._x, [self._direction, pt.dvector("other")])
+
+    @cached_property
+    def _products_beside_solver(self) -> tuple[LazyFunction | None, LazyFunction | None]:
+        """The Hessian's product and the third derivative's, for directions that move no input of the solver."""
+        gradient = _derivative(self._total, self._x, holds_solver=True)
+        if gradient is None:
+            return None, None
+        second = self._derivative_along(gradient, self._x, [self._direction])
+        product = _derivative((gradient * self._direction).sum(), self._x, holds_solver=True)
+        if product is None:
+            return second, None
+        return second, self._derivative_along(product, self._x, [self._direction, pt.dvector("other")])
+
+    def _is_beside_solver(self, x: Array, tail_length: int) -> bool:
+        """Return whether there is a solver, and it depends on none of so many last coordinates."""
+        return bool(self.solver_coordinates.size and self.solver_coordinates.max() < len(x) - tail_length)
 
     @cached_property
     def _slopes(self) -> LazyFunction | None:
@@ -122,25 +146,33 @@ class ByPyTensor:
 
     def mixed_times(self, x: Array, y: Array, weights: Array, direction: Array) -> Array:
         """Return the Hessian's product with one direction, in all the coordinates."""
-        return _call(self._hessian_product, x, y, weights, _padded(direction, x))[0]
+        is_beside_solver = self._is_beside_solver(x, len(direction))
+        function = self._products_beside_solver[0] if is_beside_solver else self._hessian_product
+        return _call(function, x, y, weights, _padded(direction, x))[0]
 
     def third_times(self, x: Array, y: Array, weights: Array, left: Array, right: Array) -> Array:
         """Return the gradient of Σ leftᵢ·Hessian·rightᵢ over pairs of directions, in all the coordinates."""
+        is_beside_solver = self._is_beside_solver(x, left.shape[1])
+        function = self._products_beside_solver[1] if is_beside_solver else self._third_product
         by_pair = [
-            _call(self._third_product, x, y, weights, _padded(v, x), _padded(u, x))[0]
-            for u, v in zip(left, right, strict=True)
+            _call(function, x, y, weights, _padded(v, x), _padded(u, x))[0] for u, v in zip(left, right, strict=True)
         ]
         return np.sum(by_pair, axis=0)
 
 
-def _derivative(scalar: Tensor, by: Tensor) -> Tensor | None:
-    """Return the graph of a scalar's gradient, or None if some operation has none."""
+def _derivative(scalar: Tensor, by: Tensor, holds_solver: bool = False) -> Tensor | None:
+    """Return the graph of a scalar's gradient, or None if some operation has none.
+
+    With `holds_solver`, the solutions of differential equations are treated as constants.
+    """
     try:
         with interpreting():
             scalar = without_memory(scalar)
             if _needs_neglected_output(scalar, by):
                 return None
-            return grad(rewrite_pregrad(scalar), by, disconnected_inputs="ignore")
+            scalar = rewrite_pregrad(scalar)
+            held = solver_outputs([scalar]) if holds_solver else None
+            return grad(scalar, by, consider_constant=held, disconnected_inputs="ignore")
     except (NotImplementedError, NullTypeGradError, MethodNotDefined):
         return None
 

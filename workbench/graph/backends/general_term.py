@@ -81,6 +81,8 @@ class Functions:
 
     def uses_jax(self, method: Method) -> bool:
         """Return whether JAX is the back end for a method. The first call translates and tries the graph."""
+        if self.by_pytensor.solver_coordinates.size:  # JAX has no such solver, and need not be loaded to find that out.
+            return False
         if not self.may_use_jax or not xla.is_usable() or self._by_jax is None:
             return False
         return method not in self._declined_by_jax
@@ -143,6 +145,11 @@ class GraphTerm:
     def _of_weighted_sum(self, method: Method, x: Array, weights: Array | None, *directions: Array) -> Any:
         weights = np.ones(self.length) if weights is None else np.asarray(weights, dtype=float)
         return self.functions(method, self._to_graph(x), self.outcome, weights, *directions)
+
+    @property
+    def solver_coordinates(self) -> Array:
+        """The coordinates of PyMC's on which a solver of differential equations depends."""
+        return self.functions.by_pytensor.solver_coordinates
 
     def has_gradient(self, x: Array) -> bool:
         """Return whether some back end can differentiate the graph."""

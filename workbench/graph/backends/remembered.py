@@ -5,6 +5,7 @@ them may hold the same solver. PyTensor requires an operation's outputs to depen
 can be kept and shared.
 """
 
+import copy
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from pymc.ode import DifferentialEquation
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
+from pytensor.link.numba import NumbaLinker
 from scipy.integrate import ODEintWarning
 
 from workbench.common.arrays import Array
@@ -26,6 +28,7 @@ from workbench.graph.pytensor_modes import Tensor
 _COSTLY = 1e-4  # seconds; the results of a quicker call are not kept
 _MOST_BYTES = 100_000_000  # for one model
 _ENTRY_BYTES = 1000  # roughly what Python needs for an entry, beyond its numbers
+_EQUATIONS_INPUTS = 4  # the state, the time, the parameters and the sensitivities
 
 
 class Memory:
@@ -66,9 +69,9 @@ class Memory:
                 self._bytes -= freed
 
 
-def has_solver(graphs: list[Tensor]) -> bool:
-    """Return whether the graphs hold PyMC's solver, whose failures are noticed only if it is run from here."""
-    return any(isinstance(node.op, DifferentialEquation) for node in toposort(graphs))
+def solver_outputs(graphs: list[Tensor]) -> list[Tensor]:
+    """Return the outputs of each use of PyMC's solver, whose failures are noticed only if it is run from here."""
+    return [v for node in toposort(graphs) if isinstance(node.op, DifferentialEquation) for v in node.outputs]
 
 
 def _run(node: Any, inputs: list[Array]) -> list[Array]:
@@ -76,10 +79,32 @@ def _run(node: Any, inputs: list[Array]) -> list[Array]:
     if not isinstance(node.op, DifferentialEquation):
         return perform(node, inputs)
     with warnings.catch_warnings(record=True, action="always", category=ODEintWarning) as caught:
-        outputs = perform(node, inputs)
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        _with_direct_calls(node.op).perform(node, inputs, storage)
+    outputs = [cell[0] for cell in storage]
     if any(warning.category is ODEintWarning for warning in caught):
         return [np.full_like(values, np.nan) if np.asarray(values).dtype.kind == "f" else values for values in outputs]
     return outputs
+
+
+def _with_direct_calls(solver: Any) -> Any:
+    """Return a copy of PyMC's solver that calls its compiled equations directly, if Numba compiled them.
+
+    One solution evaluates them hundreds of times, and PyTensor's checks of the arguments cost more than the equations.
+    """
+    function = solver._augmented_func
+    compiled = getattr(getattr(function, "vm", None), "jit_fn", None)
+    if not isinstance(getattr(getattr(function, "maker", None), "linker", None), NumbaLinker) or compiled is None:
+        return solver
+    if len(function.maker.fgraph.inputs) != _EQUATIONS_INPUTS:  # It reads shared variables too.
+        return solver
+
+    def equations(state: Array, time: float, parameters: Array, sensitivities: Array) -> Any:
+        return compiled(state, np.array(time), np.asarray(parameters, float), sensitivities)
+
+    direct = copy.copy(solver)
+    direct._augmented_func = equations
+    return direct
 
 
 class _Remembered(Op):  # type: ignore[misc]

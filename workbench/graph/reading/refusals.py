@@ -139,6 +139,11 @@ def _why_not_integrable(parts: Parts, joint: Density, size: int) -> str | None:
             "cannot be integrated out. Use the posterior."
         )
     general_terms = [term for term in joint.terms if isinstance(term, GraphTerm)]
+    if any((term.solver_coordinates >= size).any() for term in general_terms):
+        return (
+            "There are random effects inside a differential equation, so there is no MLE. Integrating them out needs "
+            "second and third derivatives of the solution, and PyMC's solver gives only the first. Use the posterior."
+        )
     if any((term.coordinates >= size).sum() > MAX_GENERAL_LATENTS for term in general_terms):
         return (
             f"{listing(rv.name for rv in parts.latents)} has over {MAX_GENERAL_LATENTS:,} values, the limit unless "
