@@ -264,6 +264,51 @@ def hierarchy_posterior(tool, kind, form, rows):
     return {"seconds": seconds} | {key.removesuffix("_bulk"): list(summary[key]) for key in ("mean", "sd", "ess_bulk")}
 
 
+def latent_posterior(tool, name, scale, draws=1000):
+    """The draws of every continuous free variable of a model of the gallery, by `wb.fit` or by plain `pm.sample`.
+
+    `draws` is the number in each of PyMC's chains, and of its tuning steps. If that is fewer than the usual 1,000, its
+    time for compiling is left out, since fewer draws would bear too large a share of that.
+    """
+    import arviz as az
+    import pymc as pm
+    from gallery import build
+
+    import workbench as wb
+
+    def by_workbench(model, draws):
+        began = time.perf_counter()
+        run = wb.fit(model)
+        seconds = time.perf_counter() - began
+        posterior = run.posterior
+        facts = {"status": posterior.status, "method": posterior.method, "divergences": posterior.divergences or 0}
+        return run.draws(groups=()), facts | {"seconds": seconds}
+
+    def by_pymc(model, draws):
+        began = time.perf_counter()
+        tree = pm.sample(draws, tune=draws, model=model, chains=4, cores=2, random_seed=1, progressbar=False)
+        seconds = time.perf_counter() - began
+        if draws < 1000:
+            seconds = tree.posterior.attrs["sampling_time"]
+        return tree, {"seconds": seconds, "divergences": int(tree.sample_stats["diverging"].sum())}
+
+    work = by_workbench if tool == "workbench" else by_pymc
+    # The same kind of model at another size loads the libraries, and warms PyTensor's cache of compiled code.
+    work(build(name, 0.1 if name in ("occupancy", "bym2") else 2), 20)
+    model = build(name, scale)
+    tree, facts = work(model, draws)
+    posterior = tree.posterior.to_dataset()[[rv.name for rv in model.free_RVs if rv.dtype.startswith("float")]]
+    summaries = {
+        "ess": az.ess(posterior, method="bulk"),
+        "mean": posterior.mean(("chain", "draw")),
+        "sd": posterior.std(("chain", "draw")),
+    }
+    return facts | {
+        key: np.concatenate([values[variable].to_numpy().ravel() for variable in posterior]).tolist()
+        for key, values in summaries.items()
+    }
+
+
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:]
     print(json.dumps(globals()[name](*(int(a) if a.isdigit() else a for a in arguments))))

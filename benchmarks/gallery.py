@@ -1,4 +1,7 @@
-"""A dozen kinds of hand-written PyMC model, each on simulated data. `scale` multiplies the rows."""
+"""Hand-written PyMC models, each on simulated data. `scale` multiplies the rows.
+
+`KINDS` has a dozen of all sorts, and `LATENT_KINDS` those with latent variables whose effective draws are measured.
+"""
 
 import numpy as np
 import pymc as pm
@@ -118,6 +121,36 @@ def horseshoe(rng, scale):
     pm.Normal("y", pm.Normal("a", 0, 5) + x @ b, pm.HalfNormal("sigma", 2), observed=y)
 
 
+def occupancy(rng, scale):
+    """A species is at a site or not, and is seen on some of four visits if it is."""
+    cover = rng.normal(size=round(300 * scale))
+    sightings = rng.binomial(4, 0.4 * (rng.logistic(size=len(cover)) < 0.3 + cover))
+    log_odds = pm.Normal("a", 0, 2) + pm.Normal("b", 0, 2) * cover
+    occupied = pm.Bernoulli("occupied", logit_p=log_odds, initval=np.ones(len(cover), int))
+    pm.Binomial("y", 4, pm.Uniform("detection") * occupied, observed=sightings)
+
+
+def bym2(rng, scale):
+    """Cases in a square grid of districts, with the model of Riebler, Sørbye, Simpson and Rue (2016)."""
+    side = round(20 * np.sqrt(scale))
+    path = np.eye(side, k=1, dtype=int) + np.eye(side, k=-1, dtype=int)
+    neighbours = np.kron(path, np.eye(side, dtype=int)) + np.kron(np.eye(side, dtype=int), path)
+    # The eigenvectors of a grid's Laplacian are products of a path's, which gives the ICAR's variances and a draw.
+    eigenvalues, vectors = np.linalg.eigh(np.diag(path.sum(axis=1)) - path)
+    precisions = eigenvalues[:, None] + eigenvalues
+    precisions[0, 0] = np.inf  # the field sums to zero
+    typical_variance = np.exp(np.log(vectors**2 @ (1 / precisions) @ vectors.T**2).mean())
+    field = vectors @ (rng.normal(size=(side, side)) / np.sqrt(precisions * typical_variance)) @ vectors.T
+    expected, x = rng.uniform(10, 60, side**2), rng.normal(size=side**2)
+    cases = rng.poisson(expected * np.exp(0.3 * x + np.sqrt(0.15) * field.ravel() + rng.normal(0, 0.1**0.5, side**2)))
+
+    rho = pm.Beta("rho", 0.5, 0.5)
+    local, spatial = pm.Normal("local", shape=side**2), pm.ICAR("spatial", W=neighbours)
+    effect = pm.HalfNormal("sigma") * (pt.sqrt(1 - rho) * local + pt.sqrt(rho / typical_variance) * spatial)
+    pm.Poisson("y", expected * pt.exp(pm.Normal("a") + pm.Normal("b") * x + effect), observed=cases)
+
+
+LATENT_KINDS = (occupancy, bym2, random_walk, hsgp_counts, varying_slopes, measurement_error, horseshoe)
 KINDS = (
     *(arma, garch, hidden_markov, random_walk, marginal_gp, hsgp_counts),
     *(varying_slopes, mixture, ordinal, softmax, measurement_error, horseshoe),
@@ -126,5 +159,5 @@ KINDS = (
 
 def build(name, scale):
     with pm.Model() as model:
-        next(kind for kind in KINDS if kind.__name__ == name)(np.random.default_rng(11), scale)
+        next(kind for kind in (*KINDS, *LATENT_KINDS) if kind.__name__ == name)(np.random.default_rng(11), scale)
     return model

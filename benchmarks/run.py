@@ -2,6 +2,9 @@
 
     python benchmarks/run.py [NAME...]
 
+A name is that of a function in `BENCHMARKS`. `latent` may be narrowed to a model, or to a model at one size, as in
+`latent:bym2` and `latent:bym2:10`.
+
 It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal and nnet. Run it on a machine that is
 otherwise idle.
 """
@@ -18,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from contenders import clinical, grouped_counts, nested_events, simulated
-from gallery import KINDS
+from gallery import KINDS, LATENT_KINDS
 
 HERE = Path(__file__).parent
 WORKBENCH = str(Path(sys.executable).with_name("workbench"))
@@ -39,6 +42,10 @@ sys.path.append({folder!r})
 import gallery
 model = gallery.build({name!r}, {scale})
 """
+
+LATENT_TARGETS = {"occupancy": 30, "bym2": 5}  # and 3 for the rest
+# PyMC visits each site in turn, and works out the whole likelihood at each, so its 1,000 draws would take an hour.
+PEERS_FEWER_DRAWS = {("occupancy", 10): 100}
 
 missed = []
 
@@ -341,14 +348,50 @@ def any_model(scratch):
     missed.extend(["any model"] * bool(mean < 2 or min(ratios) < 1 / 1.5))
 
 
+def latent(scratch, only_name=None, only_scale=None):
+    names = [kind.__name__ for kind in LATENT_KINDS]
+    if only_name not in (None, *names):
+        sys.exit(f"There is no latent model {only_name}. Choose from {', '.join(names)}.")
+    for scale, name in product([int(only_scale)] if only_scale else (1, 10), [only_name] if only_name else names):
+        ours = contender("latent_posterior", "workbench", name, scale)
+        draws = PEERS_FEWER_DRAWS.get((name, scale), 1000)
+        peer = contender("latent_posterior", "pymc", name, scale, draws)
+        gaps = np.abs(np.subtract(ours["mean"], peer["mean"])) / ours["sd"]
+        monte_carlo_errors = np.sqrt(1 / np.array(ours["ess"]) + 1 / np.array(peer["ess"]))  # in sds, as the gaps are
+        largest_z = (gaps / monte_carlo_errors).max()
+        shortened = f", {draws} draws a chain and no compiling" if draws < 1000 else ""
+        row(
+            f"Effective draws, {name}, {scale}×",
+            f"{rate_in_words(ours)}, {ours['status']}, by {ours['method']}",
+            f"`pm.sample` {rate_in_words(peer)}{shortened}",
+            rate(ours) / rate(peer),
+            LATENT_TARGETS.get(name, 3),
+            f"means within {gaps.max():.2f} sd, or {largest_z:.1f} Monte Carlo errors",
+            largest_z < 5 and ours["status"] == "ok",
+        )
+
+
+def rate(sampled):
+    return min(sampled["ess"]) / sampled["seconds"]
+
+
+def rate_in_words(sampled):
+    counts = f"{min(sampled['ess']):,.0f} in {sampled['seconds']:.1f} s, {sampled['divergences']} divergences"
+    return f"{rate(sampled):,.1f} a second ({counts})"
+
+
 BENCHMARKS = {
     work.__name__: work
-    for work in (measles, mle, profiles, posterior, hierarchies, refits, groups, outcomes, start, growth, any_model)
+    for work in (
+        *(measles, mle, profiles, posterior, hierarchies, latent),
+        *(refits, groups, outcomes, start, growth, any_model),
+    )
 }
 
 if __name__ == "__main__":
     print("| Work | Workbench | Peer | Ratio | Target | Agreement | Reached |\n|---|---|---|---|---|---|---|")
-    for name in sys.argv[1:] or BENCHMARKS:
+    for choice in sys.argv[1:] or BENCHMARKS:
+        name, *narrowed_to = choice.split(":")
         with tempfile.TemporaryDirectory() as folder:
-            BENCHMARKS[name](Path(folder))
+            BENCHMARKS[name](Path(folder), *narrowed_to)
     sys.exit(f"Not reached: {'; '.join(missed)}" if missed else 0)
