@@ -44,7 +44,7 @@ model = gallery.build({name!r}, {scale})
 """
 
 LATENT_TARGETS = {"occupancy": 30, "bym2": 5}  # and 3 for the rest
-# PyMC visits each site in turn, and works out the whole likelihood at each, so its 1,000 draws would take an hour.
+# PyMC visits each site in turn, and works out the whole likelihood at each, so its 1,000 draws would take half an hour.
 PEERS_FEWER_DRAWS = {("occupancy", 10): 100}
 
 missed = []
