@@ -24,6 +24,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.threads import in_parallel
+from workbench.likelihood.density import Density
 from workbench.likelihood.marginal.laplace import LOG_2PI, Marginal, Mode
 from workbench.likelihood.marginal.sets import SetBlock, SetRows, local_coordinates, places_in_sets
 from workbench.likelihood.rowwise.row_term import CHUNK, VALUE_ONLY, Partial
@@ -59,6 +60,7 @@ class Lattice:
     sets: list[SetBlock]
     precision: type = np.float64  # the floating-point type in which the rows are worked out
     is_recentred: bool = True  # if not, the nodes stay on the tangent, which will do where the posterior is narrow
+    of_latent: Array | None = None  # the set of each latent or −1, if the sets are not numbered as in the structure
 
     @cached_property
     def _blocks(self) -> list["_Block"]:
@@ -68,11 +70,23 @@ class Lattice:
         """Return the lattice for that set alone, with one observation fewer in the row `without_row`, if given."""
         of_latent, of_row = self.marginal.structure.sets
         size = self.marginal.size
-        joint = self.marginal.joint
-        is_left_out = np.arange(joint.length) == without_row
-        joint = joint.with_weights(joint.row_weights - is_left_out)
+        joint = self._joint_without(np.array([] if without_row is None else [without_row], int))
         block = SetBlock(joint, of_row, slice(number, number + 1), local_coordinates(of_latent, size), size)
         return Lattice(self.marginal, self.mode, self.tangent, [block])
+
+    def of_sets(self, numbers: Array, without_rows: Array) -> "Lattice":
+        """Return the lattice for those sets alone, in that order, with one observation fewer in each of those rows."""
+        of_latent, of_row = self.marginal.structure.sets
+        size = self.marginal.size
+        renumbered = np.full(of_latent.max() + 1, -1)
+        renumbered[numbers] = np.arange(len(numbers))
+        local = local_coordinates(of_latent, size)
+        block = SetBlock(self._joint_without(without_rows), renumbered[of_row], slice(0, len(numbers)), local, size)
+        return Lattice(self.marginal, self.mode, self.tangent, [block], of_latent=renumbered[of_latent])
+
+    def _joint_without(self, rows: Array) -> Density:
+        joint = self.marginal.joint
+        return joint.with_weights(joint.row_weights - np.bincount(rows, minlength=joint.length))
 
     def integrals(self, points: Array, nodes: int | None, rng: np.random.Generator) -> Integrals:
         """Return an unbiased estimate of each set's integral at each point, and a draw of the latents.
@@ -174,6 +188,8 @@ class _Block:
         dimensions = block.width - block.size
         of_latent = lattice.marginal.structure.sets.of_latent
         places = places_in_sets(of_latent)
+        if lattice.of_latent is not None:
+            of_latent = lattice.of_latent
 
         self.latents = np.flatnonzero((self.sets.start <= of_latent) & (of_latent < self.sets.stop))
         self._axis_of_latent = places[self.latents]

@@ -42,6 +42,14 @@ class Block(NamedTuple):
         part = self.matrix[rows]
         return Block(self.columns, dense(part) if part.shape[0] == 1 else part)
 
+    def at_each(self, points: Array) -> Array:
+        """Return X·x[columns] for each row x of `points`."""
+        columns, matrix = self
+        if sparse.issparse(matrix) and 2 * matrix.nnz < len(columns):  # a few rows of a long table need few columns
+            used = np.unique(matrix.nonzero()[1])
+            columns, matrix = columns[used], matrix[:, used]
+        return np.asarray(points[:, columns] @ matrix.T)
+
     def weighted_sum(self, weights: Array) -> Array:
         """Return Xᵀw, for a weight w in each row."""
         total: Array = weights.sum() * self.matrix[0] if self.shared else _product(weights, self.matrix)
@@ -130,7 +138,7 @@ class Design:
         if x.ndim == 1:
             parts = [matrix @ x[columns] for columns, matrix in self.blocks]
         else:
-            parts = [x[:, columns] @ matrix.T for columns, matrix in self.blocks]
+            parts = [block.at_each(x) for block in self.blocks]
         has_offset = self.offset.size != 1 or self.offset[0]
         total = reduce(np.add, [self.offset, *parts] if has_offset else parts)
         return total[0] if x.ndim == 1 and self.shared else total

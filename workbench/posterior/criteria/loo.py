@@ -13,7 +13,6 @@ Jonasson and Vehtari, 2020).
 """
 
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,12 +20,13 @@ import numpy as np
 
 from workbench.common.arrays import Array, random_stream
 from workbench.common.threads import in_parallel
+from workbench.likelihood.marginal.sets import places_in_sets
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.posterior.criteria.evidence import evidence_by_importance
 from workbench.posterior.criteria.redraw import ReducedPosterior, elpd_by_redrawing, may_redraw
 from workbench.posterior.draws import Draws
-from workbench.posterior.importance_weights import HIGH_K, pareto_smoothed, pareto_smoothed_rows
+from workbench.posterior.importance_weights import HIGH_K, pareto_smoothed_rows
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated
 
 # Scoring the rows
@@ -47,6 +47,9 @@ _FEWEST_DRAWS = 500  # that thinning leaves
 _DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high
 _FINE_NODES = {1: 9, 2: 6, 3: 4}  # on each axis, by the number of latents in a set
 _MOST_INTEGRATED_CELLS = 100_000  # rows × nodes
+_QUICK_INTEGRATED_CELLS = 2_000_000  # rows × nodes × draws, beyond which the draws are thinned at first
+_FEWEST_INTEGRATED_DRAWS = 1000
+_SETS_AT_ONCE = 250
 _MOST_REFITS = 20
 
 
@@ -192,19 +195,42 @@ def _integrate_own_groups(target: GroupsIntegrated, points: Array, rows: Array, 
     nodes = None if target.nodes is None else max(target.nodes, _FINE_NODES[set_size])
     costs = np.bincount(set_of_row)[set_of_row[rows]] * (nodes or 1) ** set_size
 
-    @cache
-    def log_integral(set_number: int, without_row: int | None) -> Array:
-        lattice = target.lattice.of_set(set_number, without_row)
-        return np.asarray(lattice.integrals(points, nodes, target.rng).by_set[:, 0])
+    positions = _affordable_to_integrate(scores.ks, costs)
+    scores.risks[positions] = np.nan
 
-    for position in _affordable_to_integrate(scores.ks, costs):
-        row = rows[position]
-        with_row = log_integral(set_of_row[row], None)
-        without_row = log_integral(set_of_row[row], row)
-        log_weights, k = pareto_smoothed(without_row - with_row)
-        scores.elpd[position] = _log_sum_exp(log_weights + with_row - without_row)
-        scores.ks[position] = k
-        scores.risks[position] = np.nan
+    # Among many groups each row matters little to the parameters, and fewer draws will do unless k says otherwise.
+    step = min(len(points) // _FEWEST_INTEGRATED_DRAWS, costs[positions].sum() * len(points) // _QUICK_INTEGRATED_CELLS)
+    if step > 1:
+        scores.elpd[positions], scores.ks[positions] = _integrated_scores(
+            target, points[::step], rows[positions], nodes
+        )
+        positions = positions[~(scores.ks[positions] < _DOUBTFUL_K)]
+    scores.elpd[positions], scores.ks[positions] = _integrated_scores(target, points, rows[positions], nodes)
+
+
+def _integrated_scores(target: GroupsIntegrated, points: Array, rows: Array, nodes: int | None) -> tuple[Array, Array]:
+    """Return the elpd and the k of these rows, from their sets' integrals with them and without them.
+
+    The sets are independent, so one pass leaves out a row of each of many sets.
+    """
+    numbers, set_of_row = np.unique(target.set_of_row[rows], return_inverse=True)
+    rank_in_set = places_in_sets(set_of_row)
+    elpd, ks = np.empty((2, len(rows)))
+
+    def log_integrals(sets: Array, without_rows: Array) -> Array:
+        lattice = target.lattice.of_sets(numbers[sets], without_rows)
+        return np.ascontiguousarray(lattice.integrals(points, nodes, target.rng).by_set.T)
+
+    for first in range(0, len(numbers), _SETS_AT_ONCE):
+        sets = np.arange(first, min(first + _SETS_AT_ONCE, len(numbers)))
+        with_all = log_integrals(sets, np.empty(0, int))
+        is_in_sets = np.isin(set_of_row, sets)
+        for rank in range(rank_in_set[is_in_sets].max() + 1):
+            (chosen,) = np.nonzero(is_in_sets & (rank_in_set == rank))
+            logliks = with_all[set_of_row[chosen] - first] - log_integrals(set_of_row[chosen], rows[chosen])
+            log_weights, ks[chosen] = pareto_smoothed_rows(-logliks)
+            elpd[chosen] = _log_sum_exp(log_weights + logliks)
+    return elpd, ks
 
 
 def _affordable_to_integrate(ks: Array, costs: Array) -> Array:
