@@ -178,8 +178,8 @@ def test_a_change_point_moves():
     chances = special.softmax(sum(special.gammaln(1 + total) - (1 + total) * np.log(1 + n) for total, n in parts))
     mean = chances @ (cuts - 0.5)
     sd = np.sqrt(chances @ (cuts - 0.5 - mean) ** 2 + 1 / 12)
-    run = wb.fit(model_of(build))
-    assert (run.mle.status, run.posterior.status, run.posterior.method) == ("unsupported", "ok", "NUTS and Metropolis")
+    run = wb.fit(model_of(build), sampler="nuts", profile=False)
+    assert (run.mle.status, run.posterior.status, run.posterior.method) == ("ok", "ok", "NUTS and Metropolis")
     assert run.posterior.parameters["change"].mean == approx(mean, abs=4 * sd / np.sqrt(1000))
 
 

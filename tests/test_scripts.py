@@ -4,6 +4,7 @@ from pathlib import Path
 
 import calibration
 import calibration_of_groups
+import change_point_coverage
 import false_alarms
 import pytest
 import sandwich_coverage
@@ -21,6 +22,7 @@ def first(settings):
 REPLICATES = {
     "calibration": lambda: len(calibration.ranks("logit", 0)) > 0,
     "calibration_of_groups": lambda: calibration_of_groups.ranks("gaussian, 5 groups", 2).shape[1:] == (4,),
+    "change_point_coverage": lambda: change_point_coverage.coverage("normal, 3 SD", 1).between(0, 1).all(),
     "false_alarms": lambda: len(false_alarms.false_alarms("gaussian", 6, 2)) == 2,
     "sandwich_coverage": lambda: sandwich_coverage.coverage(first(sandwich_coverage.SETTINGS), 1).between(0, 1).all(),
     "sparse_false_alarms": lambda: (

@@ -177,8 +177,7 @@ def test_the_highest_of_several_maxima_is_reported_with_the_others():
         (lambda: normal(pm.Normal("a") + pm.Normal("b") * Y, 1 + 2 * Y), "failed", "unbounded.*sigma"),
         (lambda: pm.Gamma("y", pm.HalfNormal("a"), 1, observed=[1, 2, -1]), "failed", "cannot produce row 3"),
         (lambda: pm.Laplace("y", pm.Normal("m"), 1, observed=Y[:7]), "unsupported", "kink or a jump in m"),
-        (lambda: normal(pt.switch(np.arange(8) < pm.Uniform("t", 0, 8), pm.Normal("a"), 9), Y), "unsupported", "in t "),
-        (lambda: poisson(pm.DiscreteUniform("step", -3, 3) / 2, COUNTS), "unsupported", "step is discrete"),
+        (lambda: normal(pm.Normal("a") * (abs(np.arange(8) - pm.Uniform("t", 0, 8)) < 2), Y), "unsupported", "in t "),
     ],
 )
 def test_what_cannot_be_certified_has_no_figures(build, status, words):

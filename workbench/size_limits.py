@@ -29,6 +29,9 @@ MAX_GENERAL_LATENTS = 5000  # in a graph that cannot be evaluated row by row
 MAX_COUPLED_LATENTS = 4000  # that all depend on each other, and so form a dense block of the Hessian
 MAX_LATENT_PAIRS = 60_000_000  # pairs of latent variables that share a row, summed over the rows
 MAX_SIMULATED_ROWS = 5_000_000  # that frequency weights stand for, under --simulate
+MAX_PLACES = 100_000  # combinations of the values of discrete parameters and the places of jumps
+MAX_SLOW_PLACES = 2000  # the same, with latent variables or a graph that cannot be evaluated row by row
+MAX_PLACE_CELLS = 400_000_000  # those combinations × rows
 
 # --effect and --derive
 MAX_EFFECT_VALUES = 24  # of one --effect, and likewise the subgroups of --by

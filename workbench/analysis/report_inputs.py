@@ -75,7 +75,7 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     search = None
     separation = None
     if maximum:
-        if len(maximum.x):
+        if len(maximum.x) and not maximum.held.size:
             search = attempt("the search's path", partial(search_path, maximum))
         separation = attempt("the figure of separation", partial(separation_plot, maximum))
     return ModelReportData(

@@ -19,6 +19,7 @@ from workbench.graph.shared_guesses import disputed_effects
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
 from workbench.inference.hypothesis.nesting import Nesting, nesting
 from workbench.inference.mle.maximum import Maximum
+from workbench.inference.places.nesting import nesting_over_places
 from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import LrTest, NotCompared
@@ -64,17 +65,11 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
     summariser = alternative.mle.summariser
     assert small and large and summariser  # every fit with a maximum has a summariser
     df = large.rank - small.rank
-    # Robust and small-sample tests need the restriction itself, and not only G.
-    needs_restriction = summariser.robust is not None or large.model.kind.has_random_effects
-    nested = nesting(small, large, seed, with_restriction=needs_restriction)
-    if nested is None:
-        raise _NoTestError(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
+    nested = _nesting(null, alternative, seed)
 
     is_refitted = have_different_integrals(small, large)
     if is_refitted:
-        small, large = by_laplace(small, seed), by_laplace(large, seed)
-        if not (small.converged and large.converged):
-            raise _NoTestError("Only Laplace's method can integrate both, and by it a fit did not converge.")
+        small, large = _refitted_by_laplace(small, large, seed)
     elif errors_matter(errors, null.name, alternative.name, 2 * (large.value - small.value)):
         raise _NoTestError(
             "Laplace's approximation is out by so much more for one than for the other that G would mislead. Compare "
@@ -86,6 +81,8 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
         test = _with_remark(
             test, "Quadrature is not feasible for one of them, so both are fitted by Laplace's method for this test."
         )
+    if large.held.size and summariser.robust and test.p is not None:
+        test = _with_remark(test, "This test has no robust form here, and assumes that the model is right.")
     if nested.restriction and test.p is not None and not test.boundary:
         gradients, origin = nested.restriction
         test = updated(test, **summariser.small_samples.test(gradients, gradients[:0], statistic, test.df, origin))
@@ -96,6 +93,29 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
             remark = "With so few events the χ² p-value may be too small, so only one from --simulate is relied on."
             test = extended(_with_remark(test, remark), needs_simulation=True)
     return summariser.with_reported_test(test, partial(_wald_p, large, nested, df))
+
+
+def _nesting(null: Fit, alternative: Fit, seed: int) -> Nesting:
+    small, large, summariser = null.mle.maximum, alternative.mle.maximum, alternative.mle.summariser
+    assert small and large and summariser
+    if small.held.size or large.held.size:
+        nested = nesting_over_places(small, null.mle.over_places, large, alternative.mle.over_places, seed)
+    else:
+        # Robust and small-sample tests need the restriction itself, and not only G.
+        needs_restriction = summariser.robust is not None or large.model.kind.has_random_effects
+        nested = nesting(small, large, seed, with_restriction=needs_restriction)
+    if nested is None:
+        raise _NoTestError(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
+    return nested
+
+
+def _refitted_by_laplace(small: Maximum, large: Maximum, seed: int) -> tuple[Maximum, Maximum]:
+    if small.held.size or large.held.size:
+        raise _NoTestError("Only Laplace's method can integrate both. Fit them with --integration laplace.")
+    small, large = by_laplace(small, seed), by_laplace(large, seed)
+    if not (small.converged and large.converged):
+        raise _NoTestError("Only Laplace's method can integrate both, and by it a fit did not converge.")
+    return small, large
 
 
 def _statistic(small: Maximum, large: Maximum) -> float:
@@ -136,7 +156,8 @@ def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nes
             axis for variable in model.parameters if variable.is_correlation for axis in variable.coordinates
         ]
         without_effect = without_effect[~np.isin(without_effect, correlations)]
-    is_regular = not without_effect.size and not nested.singular
+    why_no_chi_square = _why_places_allow_no_chi_square(null, alternative)
+    is_regular = not without_effect.size and not nested.singular and not why_no_chi_square
     test = LrTest(
         null=null.name,
         alternative=alternative.name,
@@ -145,6 +166,8 @@ def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nes
         p=p_value(statistic, df, is_on_boundary) if is_regular else None,
         boundary=is_on_boundary,
     )
+    if why_no_chi_square:
+        return _with_remark(test, f"{why_no_chi_square}, so no χ² distribution holds. --simulate gives a p-value.")
     if not is_regular:
         subject = listing(names_at(model, without_effect)) or "a combination of its parameters"
         return _with_remark(
@@ -157,6 +180,24 @@ def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nes
     if null.mle.gaussian and alternative.mle.gaussian and _have_proportional_variances(null, alternative):
         return extended(test, p_exact=alternative.mle.gaussian.f_test(statistic, df))
     return test
+
+
+def _why_places_allow_no_chi_square(null: Fit, alternative: Fit) -> str | None:
+    """Return the reason, if discrete parameters or the places of jumps keep G from being χ².
+
+    They do not if both models have them and the data show where a change is, since both then settle on the same place.
+    """
+    of_null, of_alternative = null.mle.over_places, alternative.mle.over_places
+    if of_alternative is None:
+        return None
+    labels = [axis.label for axis in of_alternative.places.axes]
+    if of_null is None or len(of_null.places.axes) < len(labels):
+        shared = {axis.label for axis in of_null.places.axes} if of_null else set()
+        added = listing(label for label in labels if label not in shared)
+        return f"{alternative.name} searches over {added}, which {null.name} does not estimate"
+    if not of_null.is_located:
+        return f"The data do not show where {listing(labels)} lies under {null.name}"
+    return None
 
 
 def _have_proportional_variances(first: Fit, second: Fit) -> bool:

@@ -11,17 +11,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from workbench.common.arrays import Array, random_stream
+from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
 from workbench.common.progress import Progress
+from workbench.common.words import listing
 from workbench.diagnostics.integrals import have_different_integrals
 from workbench.diagnostics.performance.optimism import corrected_scores
+from workbench.fitting.drawing import why_no_data_can_be_drawn
 from workbench.fitting.fit import Fit
-from workbench.graph.reading.rereading import fed_by_outcomes
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC
 from workbench.inference.mle.concavity import has_one_maximum
 from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.maximum import Maximum
+from workbench.inference.places.beam import BeamSearch
 from workbench.likelihood.integration import BY_LAPLACE
 from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.options import Options
@@ -31,7 +33,6 @@ from workbench.results.records.check_results import Coverage, Simulation
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import LrTest
 from workbench.results.reporting_rule import with_reported_test
-from workbench.size_limits import MAX_SIMULATED_ROWS
 
 if TYPE_CHECKING:
     from workbench.resampling.tasks import Workers
@@ -95,7 +96,7 @@ def _simulate(
 ) -> tuple[Simulation, list[LrTest]]:
     """Draw data from this fit, and return its intervals' coverage and the tests with their simulated p-values."""
     count = options.simulate or 0
-    if reason := _why_no_data_can_be_drawn(fit, maximum):
+    if reason := why_no_data_can_be_drawn(fit.graph, maximum):
         return Simulation(data_sets=0, coverage={}, message=reason), []
     true = _refit(fit, maximum, is_true=True)
     others = [
@@ -110,7 +111,9 @@ def _simulate(
     if any(other.is_by_laplace for other in alternatives):  # the null is then fitted that way too, last
         others.append(_refit(fit, maximum, kind=BY_LAPLACE))
     estimates = [estimate for estimate in fit.mle.estimates if estimate.state in (State.REGULAR, State.BOUNDARY)]
-    covered = [(fit.model.parameters.index(estimate.variable), estimate.index) for estimate in estimates]
+    if fit.mle.over_places:
+        estimates = []
+    covered = [(maximum.model.parameters.index(estimate.variable), estimate.index) for estimate in estimates]
     truth = np.linalg.solve(true.model.basis, fit.model.basis @ maximum.limit_point)
     job = SimulationJob(true, truth, covered, others, critical_z(options.level), options.profile, options.seed)
     with progress.stage(f"{fit.name}: {count:,} simulated data sets", count) as advance:
@@ -122,7 +125,12 @@ def _simulate(
         of_null = logliks[:, -1] if alternative.is_by_laplace else logliks[:, 0]
         tests.append(_with_simulated_p(alternative, np.maximum(2 * (logliks[:, position] - of_null), 0.0)))
     failed = int(np.isnan(logliks[:, 0]).sum())
-    return Simulation(data_sets=count, failed=failed, coverage=_coverage(estimates, hits, options.profile)), tests
+    simulation = Simulation(data_sets=count, failed=failed, coverage=_coverage(estimates, hits, options.profile))
+    if profile := fit.mle.over_places:
+        labels = listing(axis.label for axis in profile.places.axes)
+        message = f"--simulate gives no coverage here, since each data set would need its own simulation for {labels}."
+        simulation = extended(simulation, message=message)
+    return simulation, tests
 
 
 def _refit(
@@ -134,6 +142,9 @@ def _refit(
     """
     model = replace(fit.with_rows_repeated().compiled, kind=kind or fit.model.kind)
     to_repeated = np.linalg.solve(model.basis, fit.model.basis)
+    if profile := fit.mle.over_places:
+        return Refit(model, to_repeated @ maximum.interior, None, False, BeamSearch.like(profile))
+    is_irregular = is_irregular or bool(maximum.held.size)
     by_newton = maximum.is_regular and not is_irregular and model.kind.sums_rows and has_one_maximum(model)
     start = maximum.x if is_true and by_newton else maximum.interior
     return Refit(
@@ -178,23 +189,3 @@ def _with_simulated_p(alternative: _Alternative, statistics: Array) -> LrTest:
 
 def _monte_carlo_error(share: float, count: int) -> float:
     return float(np.sqrt(share * (1 - share) / count))
-
-
-def _why_no_data_can_be_drawn(fit: Fit, maximum: Maximum) -> str | None:
-    model = fit.model
-    if not model.kind.can_simulate:
-        other = "a parametric family" if fit.regression and fit.regression.follow_up else "a random effect for the sets"
-        return f"A {model.kind.name} leaves the baseline out, so no data can be drawn from it. Try {other}."
-    if len(model.likelihood.terms) > len(model.outcomes):
-        return "A Potential is part of the likelihood, and data cannot be drawn from one."
-    if fed_by_outcomes(fit.graph.parts.latents, fit.graph.model):
-        return "The distribution of a latent variable depends on an outcome, and a refit would keep the old one there."
-    if any(outcome.family == "censored" and not outcome.has_common_limits for outcome in model.outcomes):
-        return "Each row has its own censoring time, and those of the events are unknown, so like data cannot be drawn."
-    if model.units.is_weighted and model.units.sample_size > MAX_SIMULATED_ROWS:
-        return f"The weights stand for over {MAX_SIMULATED_ROWS:,} rows, which is the limit for drawing data."
-    try:
-        model.simulate(maximum.limit_point, random_stream(0, "trial"))
-    except (NotImplementedError, ValueError):
-        return "Its distribution has no way to draw data. Give the CustomDist a random= or dist= function."
-    return None

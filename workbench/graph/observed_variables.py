@@ -139,7 +139,8 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
     trials = None
     if family.removeprefix("zero_inflated_") in _WITH_TRIALS:
         components = mixture_components(rv)
-        trials = by_row(arguments(components[-1] if components else rv)[0])
+        number = arguments(components[-1] if components else rv)[0]
+        trials = by_row(number) if builder.inspector.is_fixed(number) else None  # An unknown number is no data.
 
     zeros = pt.zeros(values.shape, dtype="int8")
 

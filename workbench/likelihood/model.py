@@ -138,7 +138,7 @@ class Outcome:
     @property
     def is_binary(self) -> bool:
         """Return whether each row is one or more yes/no trials."""
-        return self.family in ("bernoulli", "binomial")
+        return self.family == "bernoulli" or (self.family == "binomial" and self.trials is not None)
 
     def with_values(self, values: Array) -> "Outcome":
         """Return the outcome with other data. A time that has reached its limit is censored."""

@@ -8,6 +8,8 @@ line_search       How far to go along Newton's step, and how to leave a saddle p
 curvature         The eigendecomposition of minus the Hessian, which gives the step, the covariance and the null space.
 quasi_newton      BFGS and the chord method, for when a Hessian costs far more than a gradient.
 batched_newton    Newton-Raphson on many small problems at once.
+batched_ascent    The same with safeguards, for poor starts.
+row_batch         The derivatives of a rowwise term in many such problems.
 gradient_descent  The plainest method, offered for comparison.
 objectives        Functions made of others: a sum, some coordinates held, a quantity constrained.
 derivative_check  A check of a gradient and a Hessian against finite differences.

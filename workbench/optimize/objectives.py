@@ -1,8 +1,8 @@
 """This module makes objectives out of others, so that one optimiser serves for posterior modes, profiles and tests.
 
-`Restricted` holds some coordinates fixed. `Constrained` holds any smooth quantity q(x) fixed, by solving for one
-coordinate, the pivot p. With T the Jacobian of that solution and the Lagrange multiplier λ = gₚ / (∂q/∂xₚ), the
-constrained function has the gradient Tᵀg and the Hessian Tᵀ(H − λ∇²q)T.
+`Restricted` holds some coordinates fixed and drops them, and `Held` does so and keeps them. `Constrained` holds any
+smooth quantity q(x) fixed, by solving for one coordinate, the pivot p. With T the Jacobian of that solution and the
+Lagrange multiplier λ = gₚ / (∂q/∂xₚ), the constrained function has the gradient Tᵀg and the Hessian Tᵀ(H − λ∇²q)T.
 """
 
 from dataclasses import dataclass
@@ -74,6 +74,38 @@ class Restricted:
             if order > 1:
                 hessian = hessian[self.free][:, self.free]
         return Point(z, value, gradient, hessian, precision)
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """An objective in which some coordinates are held at `values`, though they stay in x.
+
+    In those coordinates it is −½‖x − values‖² instead. So any search leaves them there, and the maximum and the
+    curvature in the other coordinates are those of the objective with them fixed.
+    """
+
+    objective: Objective
+    axes: Array
+    values: Array
+
+    def placed(self, x: Array) -> Array:
+        """Return x with the held coordinates at their values."""
+        placed = x.copy()
+        placed[self.axes] = self.values
+        return placed
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        _, value, gradient, hessian, precision = self.objective.evaluate(self.placed(x), order)
+        gaps = x[self.axes] - self.values
+        if order > 0:
+            gradient = gradient.copy()
+            gradient[self.axes] = -gaps
+        if order > 1:
+            hessian = hessian.copy()
+            hessian[self.axes] = 0.0
+            hessian[:, self.axes] = 0.0
+            hessian[self.axes, self.axes] = -1.0
+        return Point(x, value - float(gaps @ gaps) / 2, gradient, hessian, precision)
 
 
 @dataclass(frozen=True, eq=False)

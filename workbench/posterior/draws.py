@@ -4,6 +4,7 @@ Those are the bulk effective sample size (ESS) and the rank-normalised split R-h
 Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), who also recommend `LEAST_ESS` and `MOST_RHAT`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -57,6 +58,9 @@ class Draws:
         Each set of latents' log-likelihood with those latents integrated out, by point and set.
     markov_size
         How many leading coordinates form the Markov chain, if the rest are drawn afresh given those.
+    elpd_without
+        Gives each of the numbered rows' log predictive density when it is left out, or NaN, if the sampler has a surer
+        way to that than reweighting the draws.
     """
 
     chains: Array
@@ -67,6 +71,7 @@ class Draws:
     proposal_indices: Array | None = None
     by_set: Array | None = None
     markov_size: int | None = None
+    elpd_without: Callable[[Array], Array] | None = None
 
     @property
     def points(self) -> Array:

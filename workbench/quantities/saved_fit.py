@@ -130,6 +130,7 @@ def _probe(maximum: Maximum) -> Probe | None:
     """
     model = maximum.model
     direction = random_stream(0, "probe").normal(size=len(maximum.x))
+    direction[maximum.held] = 0.0
     for distance in _PROBE_DISTANCES:
         x = maximum.interior + distance * direction
         loglik = model.objective().evaluate(x, 0).value

@@ -1,25 +1,19 @@
 """Newton-Raphson on many versions of one regression at once, which differ in their weights or their outcomes.
 
-Let row i depend on the parameters through linear predictors ηₐ = Xₐ·x. In data set b, the derivatives are
-
-    gradient = Σₐ Σᵢ w_bi (∂ℓ_bi/∂ηₐ) Xₐᵢ        Hessian = Σₐ Σₑ Σᵢ w_bi (∂²ℓ_bi/∂ηₐ∂ηₑ) Xₐᵢ Xₑᵢᵀ.
-
-The products Xₐᵢ Xₑᵢᵀ are the same in every data set. They are formed once, and each sum over the rows is then one
-matrix product for the whole batch. Every fit starts at the original maximum, where full steps nearly always converge.
+`optimize.row_batch` gives the derivatives. Every fit starts at the original maximum, where full steps nearly always
+converge.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm, partials_to
+from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
 from workbench.optimize.batched_newton import batched_newton
+from workbench.optimize.row_batch import RowBatch
 
-_MOST_PRODUCTS = 4_000_000  # rows × parameters², all of which are held in memory
 _LARGEST_BATCH = 200  # data sets
 _MOST_STEPS = 15
 _CONVERGED_STEP = 1e-4  # in standard errors
@@ -41,15 +35,19 @@ class BatchMaxima:
 class Batch:
     """Refits a likelihood that is one rowwise term."""
 
-    term: RowTerm
+    rows: RowBatch
+
+    @property
+    def term(self) -> RowTerm:
+        return self.rows.term
 
     @classmethod
     def of(cls, model: CompiledModel) -> "Batch | None":
         """Return the model's batch, or None if its likelihood has another form or is too large."""
         terms = model.objective_terms
-        if len(terms) != 1 or not 0 < terms[0].length * model.size**2 <= _MOST_PRODUCTS:
+        if len(terms) != 1 or not RowBatch.suits(terms[0], model.size):
             return None
-        return cls(terms[0])
+        return cls(RowBatch(terms[0]))
 
     @property
     def size(self) -> int:
@@ -74,7 +72,7 @@ class Batch:
         def derivatives(active: Array | slice, z: Array) -> tuple[Array, Array, Array]:
             term = self.term if outcomes is None else self.term.with_outcome(outcomes[active])
             x = start + z @ axes.T if z.any() else start[None]  # at first, one row of predictors serves them all
-            value, gradient, hessian = self._evaluate(term, x, len(z), None if weights is None else weights[active])
+            value, gradient, hessian = self.rows.evaluate(term, x, len(z), None if weights is None else weights[active])
             return value, gradient @ axes, -axes.T @ hessian @ axes
 
         at_start = np.zeros((len(data_sets), axes.shape[1]))
@@ -84,43 +82,6 @@ class Batch:
         # Under separation the steps can be short only because the likelihood has become flat.
         converged[converged] = (np.linalg.eigvalsh(information[converged]) > _LEAST_INFORMATION).all(axis=1)
         return BatchMaxima(start + z @ axes.T, value, information, converged)
-
-    @cached_property
-    def _multipliers(self) -> dict[tuple[int, ...], Array]:
-        """Return what multiplies each partial derivative: a design, or the products of two designs' columns."""
-        length = self.term.length
-        designs = [
-            np.broadcast_to(design.on(design.columns), (length, len(design.columns))).copy()
-            for design in self.term.designs
-        ]
-        multipliers: dict[tuple[int, ...], Array] = {(i,): design for i, design in enumerate(designs)}
-        for i, j in combinations_with_replacement(range(len(designs)), 2):
-            multipliers[i, j] = (designs[i][:, :, None] * designs[j][:, None, :]).reshape(length, -1)
-        return multipliers
-
-    def _evaluate(self, term: RowTerm, x: Array, count: int, weights: Array | None) -> tuple[Array, Array, Array]:
-        """Return the log-likelihoods, gradients and Hessians of so many data sets."""
-        partials = partials_to(term.expr, 2)
-        logliks, *derivatives = (
-            np.broadcast_to(values, (count, term.length)) if weights is None else values * weights
-            for values in term.differentiate(term.predictors(x), partials)
-        )
-        size = x.shape[1]
-        gradient = np.zeros((count, size))
-        hessian = np.zeros((count, size, size))
-        for predictors, values in zip(partials[1:], derivatives, strict=True):
-            sums = np.dot(values, self._multipliers[predictors])
-            if len(predictors) == 1:
-                (predictor,) = predictors
-                gradient[:, term.designs[predictor].columns] += sums
-                continue
-            first, second = predictors
-            rows, columns = term.designs[first].columns, term.designs[second].columns
-            block = sums.reshape(count, len(rows), len(columns))
-            hessian[:, rows[:, None], columns] += block
-            if first != second:
-                hessian[:, columns[:, None], rows] += block.transpose(0, 2, 1)
-        return logliks.sum(axis=1), gradient, hessian
 
 
 def _step_length(step: Array, information: Array) -> Array:

@@ -20,6 +20,8 @@ from workbench.common.arrays import Array, random_stream
 from workbench.inference.mle.estimates import State, estimates_of, wald_interval
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
+from workbench.inference.places.beam import BeamSearch
+from workbench.inference.places.kinks import settled_on_kink, with_knots_free
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import quantity_of
 from workbench.likelihood.model import CompiledModel
@@ -45,12 +47,15 @@ class Refit:
         At that point, if Newton's method alone can be trusted from it.
     scatter
         Whether the full search should try further starts.
+    places
+        The search over the model's discrete parameters and places of jumps, if it has any.
     """
 
     model: CompiledModel
     start: Array
     covariance_factor: Array | None
     scatter: bool
+    places: BeamSearch | None = None
 
     @cached_property
     def batch(self) -> Batch | None:
@@ -68,7 +73,8 @@ class Refit:
 
     def search(self, data_set: _DataSet, seed: int) -> Maximum:
         """Return the fit of one data set by the full search."""
-        return maximise(self.model.with_outcomes(data_set), seed, start=self.start, scatter=self.scatter)
+        maximum = maximise(self.model.with_outcomes(data_set), seed, start=self.start, scatter=self.scatter)
+        return settled_on_kink(maximum, seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +128,7 @@ class SimulationJob:
         """Return whether no model has a covariate, so that data sets which differ only in order have the same fit."""
         models = [refit.model for refit in (self.true, *self.alternatives)]
         terms = [term for model in models for term in model.likelihood.row_terms]
-        if len(terms) != len(models):
+        if len(terms) != len(models) or any(refit.places for refit in (self.true, *self.alternatives)):
             return False
         return all(len(term.data) == 1 and all(design.shared for design in term.designs) for term in terms)
 
@@ -134,6 +140,8 @@ class SimulationJob:
 
     def _by_search(self, refit: Refit, data_set: _DataSet) -> Array:
         """Return the log-likelihood by the full search and, for the true model, whether each interval covers."""
+        if refit.places:  # no interval of such a model is checked
+            return np.array([refit.places.highest(refit.model.with_outcomes(data_set))])
         content = data_set[0].tobytes()
         if (refit, content) in self._remembered:
             return self._remembered[refit, content]
@@ -151,10 +159,13 @@ class SimulationJob:
         profile = [False] * len(self.covered)
         if not maximum.converged:
             return wald + profile
+        has_wald = not maximum.held.size
+        if not has_wald:  # it lies on a kink
+            maximum = with_knots_free(maximum)
         estimates = [estimates_of(variable, maximum) for variable in maximum.model.parameters]
         for column, (position, index) in enumerate(self.covered):
             estimate = estimates[position][index]
-            if estimate.state is State.REGULAR:
+            if has_wald and estimate.state is State.REGULAR:
                 low, high = wald_interval(estimate, maximum, self.z)
                 wald[column] = low <= estimate.variable.values.rows(self.truth)[index] <= high
             if self.profile and estimate.state is not State.UNIDENTIFIED:

@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.progress import Progress
+from workbench.common.words import listing
 from workbench.diagnostics.fit.proportionality import ranking_of
 from workbench.fitting.fit import Fit
 from workbench.inference.mle.maximum import Maximum
@@ -34,6 +35,9 @@ def corrected_scores(
     model, count = fit.model, options.validate or 0
     if not model.has_rows:
         return Validation(resamples=0, message="The likelihood has no separate rows to resample.")
+    if places := fit.mle.record.places:
+        message = f"--validate is not offered here, since no derivative leads each refit to {listing(places)}."
+        return Validation(resamples=0, message=message)
     # Without its graphs, a regression spares the workers the import of PyMC.
     without_graphs = replace(model, derived=(), effects=(), draw=None, chained_terms=None)
     job = BootstrapJob(

@@ -1,5 +1,6 @@
 """For each parameter, on one axis: its profile likelihood, the quadratic approximation, the prior and the posterior."""
 
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from workbench.diagnostics.pictures.marginal_priors import (
     prior_density,
     range_of,
 )
+from workbench.diagnostics.pictures.place_curves import place_curves
 from workbench.fitting.fit import Fit
+from workbench.fitting.frequentist.held_summarisers import KinkSummariser, PlaceSummariser
 from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of, on_declared_scale
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
@@ -24,8 +27,9 @@ from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.likelihood.model import Transform, Variable
 from workbench.options import Options
+from workbench.posterior.draws import Draws
 from workbench.results.records.base import Interval, extended
-from workbench.results.records.report_data import Curve, ParameterCurves
+from workbench.results.records.report_data import Curve, ParameterCurves, Series
 
 MOST_CURVES = 24
 _REACH = 3.2  # of a profile, in standard errors
@@ -86,6 +90,10 @@ def _curves(
 ) -> ParameterCurves:
     label, draws = variable.labels[index], fit.draws
     sampled = variable.values.rows(draws.points)[:, index] if draws else np.empty(0)
+    over_places, places = fit.mle.over_places, fit.mle.record.places or {}
+    if over_places and label in places:
+        curves = place_curves(over_places, list(places).index(label), places[label].threshold, sampled)
+        return extended(curves, traces=_traces(sampled, draws)) if draws else curves
     profile, quadratic = _likelihoods(fit, estimate, options)
     span = _values_to_span(profile, quadratic, sampled)
     if len(span) < 2 or span.min() == span.max():
@@ -97,12 +105,11 @@ def _curves(
     axis = _Axis.over(span, bool(is_unbounded and is_wide and not is_at_zero))
     grid = axis.values
     if draws:
-        chains = sampled.reshape(len(draws.chains), -1)
         curves = ParameterCurves(
             label=label,
             logarithmic=axis.is_logarithmic,
             posterior=Curve.through(grid, kernel_density(axis.position_of(sampled), axis.positions)),
-            traces=tuple(chains[:, :: max(1, chains.shape[1] // _TRACE_LENGTH)]),
+            traces=_traces(sampled, draws),
         )
     else:
         curves = ParameterCurves(label=label, logarithmic=axis.is_logarithmic)
@@ -114,16 +121,38 @@ def _curves(
     )
 
 
+def _traces(sampled: Array, draws: Draws) -> tuple[Series, ...]:
+    chains = sampled.reshape(len(draws.chains), -1)
+    return tuple(map(tuple, chains[:, :: max(1, chains.shape[1] // _TRACE_LENGTH)].tolist()))
+
+
 def _likelihoods(fit: Fit, estimate: PointEstimate | None, options: Options) -> tuple[_Deviances, _Deviances]:
     """Return points of the profile and of its quadratic approximation. Either may have none."""
     maximum = fit.mle.maximum
     profile = quadratic = _NO_POINTS
     if maximum and estimate and estimate.state is not State.UNIDENTIFIED:
         if options.profile and not np.isnan(estimate.value):
-            profile = _profile(estimate, maximum, fit.mle.record.parameters[estimate.label].profile, options.level)
-        if estimate.state is State.REGULAR:
+            profile = _any_profile(fit, maximum, estimate, options.level)
+        if estimate.state is State.REGULAR and not np.isnan(estimate.se):
             quadratic = _quadratic(estimate, maximum)
     return profile, quadratic
+
+
+def _any_profile(fit: Fit, maximum: Maximum, estimate: PointEstimate, confidence_level: float) -> _Deviances:
+    """Return points of the profile, in which any knot or place of a jump moves too."""
+    summariser, reported = fit.mle.summariser, fit.mle.record.parameters[estimate.label].profile
+    if isinstance(summariser, KinkSummariser):
+        return _profile(summariser.with_knots_free(estimate), summariser.free_maximum, reported, confidence_level)
+    if not isinstance(summariser, PlaceSummariser):
+        return _profile(estimate, maximum, reported, confidence_level)
+    # Each pair of ends needs walks at several places, so there are few.
+    z = critical_z(confidence_level)
+    points = [(estimate.value, 0.0)]
+    with suppress(HigherPointError):
+        for reach in (z,) if maximum.model.kind.is_costly else (z / 2, z, max(_REACH, z)):
+            points += [(end, reach**2) for end in summariser.profile(estimate, confidence_level, reach) or ()]
+    values, deviances = np.array(points).T
+    return _Deviances(values[np.isfinite(values)], deviances[np.isfinite(values)])
 
 
 def _values_to_span(profile: _Deviances, quadratic: _Deviances, sampled: Array) -> Array:

@@ -1,5 +1,6 @@
 """One model's posterior.
 
 `posterior_fit` is the whole procedure. It has `sampler_choice` take the draws, `doubts` judge them, `draw_summaries`
-summarise them, and `rescaling` widen their intervals where robust standard errors are reported.
+summarise them, and `rescaling` widen their intervals where robust standard errors are reported. With a discrete
+parameter or a jump, `place_draws` is tried before the other samplers.
 """

@@ -16,6 +16,7 @@ from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.fitting.bayesian.doubts import ModelForm, doubts_about
 from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summaries_of
+from workbench.fitting.bayesian.place_draws import sample_over_places
 from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.bayesian.sampler_choice import jumps_of_posterior, sample
 from workbench.fitting.frequentist.mle_fit import MleFit
@@ -36,6 +37,7 @@ from workbench.posterior.samplers.angles import within_one_turn
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
 from workbench.posterior.samplers.modes import posterior_modes
 from workbench.posterior.samplers.nuts import Effort
+from workbench.posterior.samplers.place_metropolis import METHOD as OVER_PLACES
 from workbench.results.records.base import extended, updated
 from workbench.results.records.posterior_results import (
     BinaryScores,
@@ -94,7 +96,8 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     model, modes, integrated, jumps, may_be_improper = exploration
     effort = Effort.TOKEN if may_be_improper else Effort.FULL
     try:
-        draws = sample(graph, model, modes, integrated, jumps, effort, options, progress)
+        draws = None if may_be_improper else sample_over_places(mle, options, progress)
+        draws = draws or sample(graph, model, modes, integrated, jumps, effort, options, progress)
     except NoStartError:
         message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
         return PosteriorFit.withheld(message)
@@ -141,7 +144,7 @@ def _explore(
 ) -> _Exploration:
     start = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
     jumps = jumps_of_posterior(graph, seed)
-    is_smooth = model.is_differentiable and mle.record.status != "unsupported" and not jumps
+    is_smooth = model.is_differentiable and mle.record.status != "unsupported" and not jumps and not mle.over_places
     modes: list[Point] = []
     integrated = None
     with progress.stage(f"{model.name}: posterior mode"):
@@ -257,6 +260,8 @@ def _evidence(model: CompiledModel, draws: Draws, is_doubtful: bool, seed: int) 
     value, error = log_evidence(model.posterior, draws, rng)
     if not error < _MOST_EVIDENCE_ERROR:  # written so that an error of NaN fails too
         return _Evidence(checks=EvidenceChecks(withheld="its Monte Carlo error is too large"))
+    if draws.method == OVER_PLACES:  # a place's prior cannot be stretched
+        return _Evidence(value, EvidenceChecks(error=error, priors_narrower=None, priors_wider=None))
     narrower, wider = under_stretched_priors(model, draws, value, _PRIOR_STRETCHES, rng)
     return _Evidence(value, EvidenceChecks(error=error, priors_narrower=narrower, priors_wider=wider))
 
@@ -264,8 +269,8 @@ def _evidence(model: CompiledModel, draws: Draws, is_doubtful: bool, seed: int) 
 def _why_no_evidence(model: CompiledModel, draws: Draws, is_doubtful: bool) -> str | None:
     if unnormalised := model.unnormalised_prior or model.unnormalised_likelihood:
         return unnormalised.reason
-    is_too_large = draws.log_weights is None and len(model.start) > _MOST_BRIDGED_DIMENSIONS
-    if not model.is_differentiable or is_too_large:
+    can_bridge = model.is_differentiable and len(model.start) <= _MOST_BRIDGED_DIMENSIONS
+    if draws.log_weights is None and not can_bridge:
         return "it cannot be estimated over discrete variables, or over so many"
     if is_doubtful:
         return "the draws are unreliable"

@@ -1,22 +1,26 @@
 """Fit one model by maximum likelihood, and make the record of that fit.
 
-1. Search for the maximum from several starts, and finish by Newton's method (`inference.mle.search`).
+1. Search for the maximum from several starts, and finish by Newton's method (`inference.mle.search`). A discrete
+   parameter, or the place of a jump or a kink, is held at its best value meanwhile (`inference.places`).
 2. Audit the likelihood's values and derivatives there (`audit`).
 3. Walk the profiles (`profile_walks`). If one finds a higher likelihood, search again from that point.
 4. Give the maximum its status (`verdict`), and each quantity its standard errors and intervals (`summariser`).
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from workbench.common.arrays import Array
 from workbench.common.errors import Faults, InputError, suggestion
 from workbench.common.progress import Progress
 from workbench.common.words import listing
 from workbench.fitting.frequentist.audit import QuickPathError, passes_audit, passes_audit_at_start
+from workbench.fitting.frequentist.held_summarisers import KinkSummariser, PlaceSummariser, estimates_at
+from workbench.fitting.frequentist.place_verdict import with_place_verdict
 from workbench.fitting.frequentist.profile_walks import duplicates_among, walk_profiles
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.frequentist.verdict import failure, verdict
@@ -28,12 +32,14 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
 from workbench.inference.checks.total_probability import excess_probability
 from workbench.inference.covariance.linear_gaussian import LinearGaussian
-from workbench.inference.mle.estimates import PointEstimate, estimates_of
+from workbench.inference.mle.estimates import PointEstimate
 from workbench.inference.mle.firth import firth
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, Optimiser, maximise
+from workbench.inference.places.kinks import settled_on_kink
+from workbench.inference.places.search import PlaceProfile, profile_over_places
 from workbench.inference.profile.profile_points import HigherPointError
-from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.term import NoDerivativeError
 from workbench.optimize.gradient_descent import gradient_descent
 from workbench.options import Options
@@ -82,6 +88,11 @@ class MleFit:
         """Return what exact t and F inference needs, if this is a linear gaussian model."""
         return self.summariser.gaussian if self.summariser else None
 
+    @property
+    def over_places(self) -> PlaceProfile | None:
+        """Return the profile likelihood over the discrete parameters and the places of jumps, if there are any."""
+        return self.summariser.over_places if isinstance(self.summariser, PlaceSummariser) else None
+
     def annotated(self, model: CompiledModel) -> CompiledModel:
         """Return the model with what only a fit can show: that its outcome's probabilities do not add up to one."""
         if self.maximum is None or not self.maximum.model.unnormalised_outcome:
@@ -117,16 +128,15 @@ def fit_mle(
         If the model should be read again without its row-by-row path.
     """
     model = graph.compiled
-    if model.obstacle:
+    if obstacle := _obstacle(graph):
         if not passes_audit_at_start(graph):
             raise QuickPathError
-        return _without_figures(*model.obstacle)
+        return _without_figures(*obstacle)
 
-    method = canonical_optimizer(options.optimizer or _default_method(model))
+    method = "newton" if graph.places else canonical_optimizer(options.optimizer or _default_method(model))
     with progress.stage(f"{model.name}: maximum likelihood"):
         try:
-            optimiser = _optimiser(method, options.seed)
-            maximum = maximise(model, options.seed, optimiser, scan=not graph.declaration.is_unimodal)
+            maximum, over_places = _search(graph, options.seed, method)
         except NoDerivativeError:
             latents = listing(variable.name for variable in model.latents)
             reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
@@ -140,10 +150,35 @@ def fit_mle(
         if not maximum.converged:
             break
         try:
-            return _fit_at(graph, maximum, method, options, progress, faults, profiled)
+            return _fit_at(graph, maximum, over_places, method, options, progress, faults, profiled)
         except HigherPointError as higher:
-            maximum = maximise(model, options.seed, start=higher.x)
+            maximum, over_places = _search(graph, options.seed, method, higher.x)
     return _without_figures(*failure(maximum))
+
+
+def _obstacle(graph: ModelGraph) -> tuple[str, str] | None:
+    """Return the status and the reason, if it is known before any search that there can be no MLE."""
+    if graph.places and (reason := graph.places.why_too_many()):
+        return "unsupported", reason
+    return graph.compiled.obstacle
+
+
+def _search(
+    graph: ModelGraph, seed: int, method: str, start: Array | None = None
+) -> tuple[Maximum, PlaceProfile | None]:
+    """Return the highest point that is found, and the profile over the model's places if it has any.
+
+    A `start` is a point that is known to be high, from which Newton's method goes on.
+    """
+    model = graph.compiled
+    if graph.places:
+        over_places, maximum = profile_over_places(model, graph.places, seed, start)
+        return maximum, over_places
+    if start is None:
+        maximum = maximise(model, seed, _optimiser(method, seed), scan=not graph.declaration.is_unimodal)
+    else:
+        maximum = maximise(model, seed, start=start)
+    return settled_on_kink(maximum, seed), None
 
 
 def _without_figures(status: Any, message: str) -> MleFit:
@@ -186,6 +221,7 @@ def _optimiser(method: str, seed: int) -> Optimiser | None:
 def _fit_at(
     graph: ModelGraph,
     maximum: Maximum,
+    over_places: PlaceProfile | None,
     method: str,
     options: Options,
     progress: Progress,
@@ -197,10 +233,17 @@ def _fit_at(
         maximum = replace(maximum, model=replace(maximum.model, unnormalised_outcome=excess))
     model = maximum.model
 
-    parameters = [estimate for variable in model.parameters for estimate in estimates_of(variable, maximum)]
-    summariser = Summariser(maximum, parameters, options, faults, graph.declaration.has_independent_events)
-    of_parameters_alone = [variable for variable in model.derived if not variable.uses_latents]
-    derived = [estimate for variable in of_parameters_alone for estimate in estimates_of(variable, maximum)]
+    def estimates(variables: Iterable[Variable]) -> list[PointEstimate]:
+        return [estimate for variable in variables for estimate in estimates_at(variable, maximum, over_places)]
+
+    parameters = estimates(model.parameters)
+    summariser: Summariser
+    if over_places:
+        summariser = PlaceSummariser(graph, maximum, over_places, parameters, options, faults, progress)
+    else:
+        summariser_type = KinkSummariser if maximum.held.size else Summariser
+        summariser = summariser_type(maximum, parameters, options, faults, graph.declaration.has_independent_events)
+    derived = estimates(variable for variable in model.derived if not variable.uses_latents)
     if derived:
         summariser.originals = duplicates_among([*parameters, *derived], maximum)
     if profiled is not None and maximum.is_regular:
@@ -208,6 +251,8 @@ def _fit_at(
     walk_profiles(summariser, [*parameters, *derived], progress)
 
     status, message = verdict(graph, maximum, parameters)
+    if over_places:
+        status, message = with_place_verdict(status, message, over_places)
     remarks = _remarks(summariser, parameters, derived)
     loglik = np.nan if model.unnormalised_likelihood else maximum.value
     k, n = maximum.rank, model.observations
@@ -234,7 +279,9 @@ def _with_optional_blocks(record: Mle, summariser: Summariser, faults: Faults) -
         rule = QuadratureRule(nodes=integration.nodes, error=integration.error)
         record = extended(record, quadrature=rule)
     by_reml = {label: estimate.reml for label, estimate in record.parameters.items() if estimate.reml}
-    return extended(record, sandwich=summariser.sandwich_use, reml=by_reml or None)
+    return extended(
+        record, sandwich=summariser.sandwich_use, reml=by_reml or None, places=summariser.place_records() or None
+    )
 
 
 def _remarks(summariser: Summariser, parameters: list[PointEstimate], derived: list[PointEstimate]) -> list[str]:

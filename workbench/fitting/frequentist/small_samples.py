@@ -38,10 +38,13 @@ class SmallSamples:
 
     def __init__(self, maximum: Maximum, faults: Faults) -> None:
         self.maximum = maximum
-        self.groups = faults.attempt("the allowance for few groups", partial(few_groups_of, maximum))
+        is_held = bool(maximum.held.size)  # these allowances would take the place of a jump as known
+        self.groups = (
+            None if is_held else faults.attempt("the allowance for few groups", partial(few_groups_of, maximum))
+        )
         # Where the coefficients use up the groups, the restricted likelihood says nothing of their spread.
         are_used_up = self.groups is not None and self.groups.are_used_up
-        self.reml = None if are_used_up else faults.attempt("REML", partial(reml_of, maximum))
+        self.reml = None if is_held or are_used_up else faults.attempt("REML", partial(reml_of, maximum))
         self._reml_estimates: dict[Variable, list[PointEstimate]] = {}
 
     def by_reml(self, estimate: PointEstimate, confidence_level: float) -> RemlEstimate | None:

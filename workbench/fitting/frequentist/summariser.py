@@ -41,7 +41,7 @@ from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import CompiledModel, Transform, Variable
 from workbench.options import Options
 from workbench.results.records.base import Interval, extended, none_if_nan, updated
-from workbench.results.records.mle_results import Estimate, SandwichUse
+from workbench.results.records.mle_results import Estimate, Place, SandwichUse
 from workbench.results.records.p_value_results import Test
 from workbench.results.records.run_results import LrTest
 from workbench.results.reporting_rule import (
@@ -247,6 +247,8 @@ class Summariser(WaldSummariser):
     @property
     @override
     def is_robust_only_if_wider(self) -> bool:
+        if self.maximum.held.size:  # a robust interval takes the place as known, and a profile does not
+            return True
         # One coefficient can call for robust errors by group, where another rests on too few groups for them.
         return self.maximum.model.kind.has_random_effects and not self.is_robust_asked
 
@@ -270,13 +272,20 @@ class Summariser(WaldSummariser):
         """
         z = critical_z(confidence_level) if z is None else z
         estimate = self.originals.get(estimate, estimate)
-        if estimate.state is State.UNIDENTIFIED or estimate.se == 0 or estimate.variable.has_steps:
+        if not self._has_profile(estimate):
             return None
         if (estimate, z) not in self._profiles:
             work = partial(self._walk_profile, estimate, z)
             ends = self.faults.attempt(f"the profile interval of {estimate.label}", work, (HigherPointError,))
             self._profiles[estimate, z] = ends
         return self._profiles[estimate, z]
+
+    def place_records(self) -> dict[str, Place]:
+        """Return, by label, the record of each parameter that is held at this maximum. An ordinary one has none."""
+        return {}
+
+    def _has_profile(self, estimate: PointEstimate) -> bool:
+        return not (estimate.state is State.UNIDENTIFIED or estimate.se == 0 or estimate.variable.has_steps)
 
     def _walk_profile(self, estimate: PointEstimate, z: float) -> Ends:
         profile = Profile(estimate, self.maximum)

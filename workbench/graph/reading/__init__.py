@@ -8,6 +8,6 @@
 - `typesetting`, for the model as equations;
 - `rereading`, for the likelihood with other outcomes, or with the latent variables held.
 
-Two modules read more from a finished `ModelGraph` or its model. `predictive` draws new outcomes, and `steps` finds the
-variables in which the density may jump.
+Three modules read more from a finished `ModelGraph` or its model. `predictive` draws new outcomes, `steps` finds the
+variables in which the density may jump, and `places` lists the values to try for those and for discrete parameters.
 """

@@ -28,6 +28,7 @@ from workbench.graph.observed_variables import Simulator, outcome_of
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.named_variables import VariableReader
 from workbench.graph.reading.normalisation import Normalisation, flat_values, log_density, missing_constant
+from workbench.graph.reading.places import places_of
 from workbench.graph.reading.refusals import blaming, check_no_minibatch, check_outcome, obstacle_to_mle, repeatable
 from workbench.graph.reading.rereading import ChainedTerms, fed_by_outcomes, with_latents_held
 from workbench.graph.reading.typesetting import Typesetter
@@ -36,6 +37,7 @@ from workbench.graph.roles.latent_rules import Reason
 from workbench.graph.roles.predicted_variables import predictions_of, without
 from workbench.graph.term_builder import TermBuilder
 from workbench.inference.checks.prior_share import with_vague_priors
+from workbench.inference.places.grid import Places
 from workbench.likelihood.conditioning import conditioned
 from workbench.likelihood.density import Density
 from workbench.likelihood.integration import BY_LAPLACE
@@ -113,6 +115,12 @@ class ModelGraph:
         """Return, by the variable's name, each normalising constant that PyMC leaves out and that is added here."""
         constants = {rv.name: missing_constant(self.distribution(rv)) for rv in (*self.free, *self.model.observed_RVs)}
         return {name: constant for name, constant in constants.items() if constant is not None}
+
+    @cached_property
+    def places(self) -> Places | None:
+        """Return the values to try for the discrete parameters and the places of jumps, or None if there are none."""
+        with interpreting():
+            return places_of(self.fitted_model, self.parts, self.compiled)
 
     def rises_beyond(self, variable: Variable, index: int, limit: float, inner: float, x: Array) -> bool:
         """Return whether the likelihood is higher just past a bound, which is then the prior's and not the model's.

@@ -113,7 +113,7 @@ def obstacle_to_mle(parts: Parts, has_gradient: bool, joint: Density, size: int)
 
 
 def _why_not_differentiable(parts: Parts, has_gradient: bool) -> str | None:
-    if discrete := [rv.name for rv in (*parts.parameters, *parts.latents) if not is_continuous(rv)]:
+    if discrete := [rv.name for rv in parts.latents if not is_continuous(rv)]:
         return (
             f"{listing(discrete)} {'is' if len(discrete) == 1 else 'are'} discrete, so the likelihood has no "
             "gradient or Hessian there. Use the posterior, or sum the discrete values out, as pm.Mixture does."

@@ -134,6 +134,7 @@ def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
     factor = small.inner_curvature.covariance_factor
     move = 0.5 * factor @ rng.standard_normal(factor.shape[1]) * np.sqrt(model.likelihood.length / max(len(centre), 1))
     move = np.where(model.bounded, np.clip(move, -_LONGEST_MOVE, _LONGEST_MOVE), move)
+    move[small.held] = 0.0
     lowest_loglik = small.value - _WORST_FALL * (model.observations or 1) - abs(small.value)
     for _ in range(_MOST_HALVINGS):
         if small.objective.evaluate(centre + move, 0).value > lowest_loglik:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import null_space
 
 from workbench.common.arrays import Array
 from workbench.inference.irregular.barrier import Barrier
@@ -20,6 +21,7 @@ from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.convergence import ROUNDING_MARGIN, same_loglik
 from workbench.optimize.curvature import Curvature
+from workbench.optimize.objectives import Held
 
 _RELATIVE_NOISE = 1e-12  # of a sum of rows' log-likelihoods
 _ORTHOGONAL = 1e-6  # a cosine, or a part of a unit vector, that counts as zero
@@ -75,6 +77,11 @@ class Maximum:
     @property
     def converged(self) -> bool:
         return self.optimum.converged
+
+    @property
+    def held(self) -> Array:
+        """Return the coordinates that are held, as a jump's place is. They count in `rank` and have no variance."""
+        return self.objective.axes if isinstance(self.objective, Held) else np.empty(0, int)
 
     @property
     def is_regular(self) -> bool:
@@ -133,7 +140,14 @@ class Maximum:
 
     @cached_property
     def _curvature(self) -> FullCurvature:
-        return curvature_of(self.optimum)
+        curvature = curvature_of(self.optimum)
+        if not self.held.size:
+            return curvature
+        # The held coordinates have no variance, so the factor needs as many columns fewer.
+        factor = curvature.covariance_factor.copy()
+        others = null_space(factor[self.held])
+        factor[self.held] = 0.0
+        return curvature._replace(covariance_factor=factor @ others)
 
     @property
     def covariance_factor(self) -> Array:

@@ -120,7 +120,10 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
     if integrated is not None:
         _integrate_own_groups(integrated, points, rows, scores)
     high = np.flatnonzero(~(scores.ks < HIGH_K))  # a k of NaN is high too
-    exact = _exact_elpd(model, integrated, points, rows[high], seed)
+    if draws.elpd_without:
+        exact = draws.elpd_without(rows[high])
+    else:
+        exact = _exact_elpd(model, integrated, points, rows[high], seed)
     scores.elpd[high] = np.where(np.isnan(exact), scores.elpd[high], exact)
     refitted = int(np.isfinite(exact).sum())
 

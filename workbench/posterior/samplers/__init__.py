@@ -6,6 +6,8 @@ There are three samplers. The first two are much the quicker, but return None wh
     marginal_metropolis        the same, with small independent sets of latent variables integrated out
     nuts                       for any other posterior that has a gradient
 
+With a discrete parameter or a jump, `place_metropolis` is tried before them all.
+
 Before any of them runs:
 
     angles          keeps each angle to one turn, so that the posterior is proper

@@ -68,7 +68,7 @@ def independence_metropolis(
         thinning = least_thinning * multiple
         points, log_weights = weighted_draws(posterior, proposal, CHAINS * (_BURN_IN + length * thinning), rng)
         if weights_are_sound(log_weights):
-            kept = _run_chains(log_weights, rng)[:, _BURN_IN::thinning]
+            kept = run_chains(log_weights, rng)[:, _BURN_IN::thinning]
             draws = _as_draws(points, log_weights, kept, proposal)
             if draws.mixing.ess >= WANTED_ESS and draws.mixing.rhat <= MOST_RHAT:
                 return _as_draws(points, log_weights, kept[:, :wanted], proposal) if wanted else draws
@@ -88,7 +88,7 @@ def _usual_length(rows: int, pilot_efficiency: float) -> int:
     return CHAIN_LENGTH
 
 
-def _run_chains(log_weights: Array, rng: np.random.Generator) -> Array:
+def run_chains(log_weights: Array, rng: np.random.Generator) -> Array:
     """Return which proposal each chain is at after each step. The chains take equal runs of the proposals."""
     steps = len(log_weights) // CHAINS
     as_list = log_weights.tolist()  # a loop reads Python's floats much faster than NumPy's

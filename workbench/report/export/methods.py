@@ -197,6 +197,7 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
     if mle.status != "ok":
         yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
     yield from _intervals(model, level_text(results.level))
+    yield from _places(model)
     if mle.sandwich and mle.sandwich.cluster:
         clusters = counted(mle.sandwich.clusters or 0, "cluster")
         yield f"Robust standard errors were clustered by {mle.sandwich.cluster} ({clusters}), with a t reference."
@@ -204,6 +205,19 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
         yield "Robust standard errors were used because the data varied more than the model allows."
     if model.regression:
         yield from _tests(model, model.regression)
+
+
+def _places(model: ModelResult) -> Iterator[str]:
+    places = model.mle.places
+    if not places:
+        return
+    labels = listing(places, _MOST_NAMES)
+    yield f"Standard errors hold {labels} fixed, and profile likelihoods were maximised over {labels} too."
+    place = next(iter(places.values()))
+    if place.data_sets:
+        yield f"For {labels}, the profile's threshold was calibrated on {place.data_sets:,} simulated data sets."
+    elif place.threshold is not None:
+        yield f"For {labels}, the profile's threshold was that of large samples."
 
 
 def _estimation(model: ModelResult) -> str:

@@ -115,8 +115,11 @@ def parameter_curves(title: str, curves: ParameterCurves, x_label: str) -> Panel
         (curves.profile, 1.0, LIKELIHOOD, "-"),
     ):
         if curve:
-            axes.plot(curve.x, np.array(curve.y) / scale, dashes, color=colour)
+            style = "steps-post" if curves.is_stepped else "default"
+            axes.plot(curve.x, np.array(curve.y) / scale, dashes, color=colour, drawstyle=style)
             axes.set_xlim(curve.x[0], curve.x[-1])
+    if curves.cutoff is not None:
+        axes.axhline(curves.cutoff, color=LIKELIHOOD, linewidth=0.7, linestyle=":")
     axes.set_ylim(0, 1.06)
     if curves.logarithmic:
         use_log_scale(axes)

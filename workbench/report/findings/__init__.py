@@ -12,6 +12,7 @@ cautions           Puts the cautions in order, and has those that any model may 
 misfit             Cautions that the outcomes are not distributed as the model says.
 effect_cautions    Cautions that a named effect claims too much.
 group_cautions     Cautions that the groups are few or small.
+place_cautions     What is said of a discrete parameter, a change point or a kink.
 robust_errors      What is said where robust standard errors are reported.
 cohort_findings    Those of `workbench validate`.
 """

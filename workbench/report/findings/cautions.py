@@ -11,6 +11,7 @@ from workbench.report.findings.disagreement import has_prior_data_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
 from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
 from workbench.report.findings.misfit import misfit_cautions
+from workbench.report.findings.place_cautions import place_cautions
 from workbench.report.findings.robust_errors import robust_cautions
 from workbench.report.findings.survival_findings import design_cautions
 from workbench.report.names.model_labels import prefixed
@@ -88,6 +89,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     posterior, regression = model.posterior, model.regression
     if model.mle.message:
         yield model.mle.message
+    yield from place_cautions(model)
     yield from model.faults
     # Small matched sets are incidental parameters too, and have a more specific caution.
     if model.incidental and not (regression and regression.tiny_sets):

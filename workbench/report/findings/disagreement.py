@@ -100,7 +100,20 @@ def _differences_in(model: ModelResult) -> Iterator[Difference]:
             # At a regular maximum, a quantity of --derive lacks an SE by its form, and not for want of data.
             if estimate.se is None and label in model.asked and model.mle.status == "ok":
                 continue
+            if model.mle.places and not _has_fair_standard_error(model, label, estimate):
+                continue
             yield Difference(model, label, estimate, summary)
+
+
+def _has_fair_standard_error(model: ModelResult, label: str, estimate: Estimate) -> bool:
+    """Return whether, with a place held, an estimate's standard error or its lack of one shows what the data say."""
+    if estimate.se is None:
+        is_by_form = label in (model.mle.places or ()) or label in model.mle.derived
+        return not is_by_form
+    (low, high), (wald_low, wald_high) = estimate.profile or (None, None), estimate.wald or (None, None)
+    if low is None or high is None or wald_low is None or wald_high is None:
+        return False
+    return high - low < _MUCH_WIDER * (wald_high - wald_low)
 
 
 def _name(results: Results, difference: Difference) -> str:
@@ -114,7 +127,8 @@ def agreement(results: Results) -> str:
     measured = [difference for difference in compared if difference.gap is not None]
     sampled_models = {difference.model.name for difference in compared}
     covers_every_model = all(model.name in sampled_models for model in results.models if model.k != 0)
-    is_complete = covers_every_model and len(measured) == len(compared)
+    has_places = any(model.mle.places for model in results.models)
+    is_complete = covers_every_model and len(measured) == len(compared) and not has_places
     sentences = [*_on_means(results, measured, is_complete), *_on_widths(results, measured)]
     if without_se := [_name(results, difference) for difference in compared if difference.estimate.se is None]:
         names = listing(without_se, _MOST_NAMED)

@@ -70,6 +70,16 @@ class QuadratureRule(Record):
     error: MaybeNumber  # in log-likelihood, against the next coarser rule
 
 
+class Place(Record):
+    """A parameter that has no standard error, since it is discrete or is the place of a jump or a kink."""
+
+    kind: Literal["discrete", "jump", "kink"]
+    flat: Interval | None = None  # the stretch around the estimate in which the likelihood does not change
+    threshold: MaybeNumber = None  # the greatest deviance in its profile interval, where that is not χ²'s
+    data_sets: int = 0  # simulated to find the threshold; with none, it is that of large samples
+    stretches: int = 1  # of values that are not rejected, all of which its interval spans
+
+
 class Mle(Record):
     """A model's maximum likelihood fit."""
 
@@ -86,3 +96,4 @@ class Mle(Record):
     criterion: str | None = None  # the kind of likelihood: exact, partial, conditional, or a way to integrate
     quadrature: QuadratureRule | None = None
     sandwich: SandwichUse | None = None
+    places: dict[str, Place] | None = None  # by label

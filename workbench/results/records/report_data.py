@@ -40,6 +40,8 @@ class ParameterCurves(Record):
     prior: Curve | None = None  # a density, as is the posterior
     posterior: Curve | None = None
     traces: tuple[Series, ...] = ()  # of the chains
+    is_stepped: bool = False  # each height holds until the next point, as for a discrete parameter or a jump
+    cutoff: MaybeNumber = None  # the relative likelihood below which such a parameter's values are rejected
 
 
 class Surface(Record):

@@ -1,0 +1,60 @@
+"""The profile likelihood and the posterior of a discrete parameter or of the place of a jump, as steps."""
+
+import numpy as np
+
+from workbench.common.arrays import Array
+from workbench.inference.places.grid import Nature
+from workbench.inference.places.search import PlaceProfile
+from workbench.results.records.base import extended
+from workbench.results.records.report_data import Curve, ParameterCurves
+
+_VISIBLE = 16.0  # the greatest deviance that is drawn
+_MARGIN = 2  # values that are drawn beyond the last visible one
+_MOST_STEPS = 300
+_MOST_BARS = 60  # of the posterior, since more would show mostly the noise of the draws
+_LONGEST_COUNT = 20  # the end of the axis of a count that is not bounded by the data, as a multiple of its start
+
+
+def place_curves(profile: PlaceProfile, position: int, threshold: float | None, sampled: Array) -> ParameterCurves:
+    """Return one axis's curves. `sampled` has its posterior draws, and may be empty."""
+    axis = profile.places.axes[position]
+    values, deviances = profile.along(position)
+    if axis.nature is Nature.FLAT:
+        edges = axis.edges[np.append(axis.cell_of(values), axis.cell_of(values[-1]) + 1)]
+    else:
+        beyond = 0.5 if axis.is_whole else 0.0
+        edges = np.concatenate([values[:1] - beyond, (values[:-1] + values[1:]) / 2, values[-1:] + beyond])
+
+    is_shown = deviances <= _VISIBLE
+    if np.isinf(axis.limits).any():  # the cells of an infinite range go on far beyond the data
+        is_shown &= _is_within_reach(values, deviances, axis.nature)
+    if sampled.size:
+        low, high = np.quantile(sampled, [0.002, 0.998])
+        is_shown |= (edges[1:] > low) & (edges[:-1] < high)
+    shown = np.flatnonzero(is_shown)
+    first, last = max(shown[0] - _MARGIN, 0), min(shown[-1] + _MARGIN, len(values) - 1)
+
+    # Where there are too many to draw, each step has the best of several values.
+    starts = np.arange(first, last + 1, 1 + (last - first) // _MOST_STEPS)
+    heights = np.exp(-np.minimum.reduceat(deviances[: last + 1], starts) / 2)
+    curves = ParameterCurves(
+        label=axis.label, logarithmic=False, is_stepped=True, profile=_steps(edges[[*starts, last + 1]], heights)
+    )
+    if sampled.size:
+        bins = edges[[*range(first, last + 1, 1 + (last - first) // _MOST_BARS), last + 1]]
+        curves = extended(curves, posterior=_steps(bins, np.histogram(sampled, bins)[0] / np.diff(bins) / len(sampled)))
+    return curves if threshold is None else extended(curves, cutoff=float(np.exp(-threshold / 2)))
+
+
+def _is_within_reach(values: Array, deviances: Array, nature: Nature) -> Array:
+    """Return which values of an infinite range are worth a place on the axis."""
+    if nature is Nature.COUNT:
+        return np.asarray(values <= _LONGEST_COUNT * max(values[deviances <= _VISIBLE][0], 1.0))
+    # Beyond the data the likelihood no longer changes.
+    changes = np.flatnonzero(~np.isclose(deviances[1:], deviances[:-1], atol=1e-3))
+    ranks = np.arange(len(values))
+    return (changes[0] <= ranks) & (ranks <= changes[-1] + 1) if changes.size else np.ones(len(values), bool)
+
+
+def _steps(edges: Array, heights: Array) -> Curve:
+    return Curve.through(edges, np.append(heights, heights[-1]))

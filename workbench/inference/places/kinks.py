@@ -1,0 +1,114 @@
+"""A maximum that lies on a kink, as a broken stick's does when its knot is at a row's value.
+
+The likelihood is continuous there and has no Hessian. The point is a maximum if the other parameters are at theirs with
+the knot held, and the likelihood falls on both sides of the knot. The knot's estimate is still asymptotically normal,
+so the usual profile intervals hold (Hinkley, 1969; Feder, 1975).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.common.arrays import Array
+from workbench.inference.irregular.boundary import Optimum
+from workbench.inference.irregular.smoothness import kinked_axes
+from workbench.inference.mle.maximum import Maximum
+from workbench.inference.mle.search import maximise
+from workbench.inference.places.held import maximum_at, released, unheld
+from workbench.likelihood.term import Objective
+from workbench.optimize.convergence import same_loglik
+from workbench.optimize.curvature import Curvature
+
+_BESIDE = 1e-5  # a relative step that is clear of a kink
+_ELSEWHERE = 1e-3  # a relative move of the other parameters, which a knot's kink outlasts
+_HALVINGS = 45
+_MOST_KINKS = 8  # that one search passes over
+# In these families a kink follows a row's outcome, and not a knot.
+_PEAKED = ("laplace", "asymmetriclaplace", "triangular")
+
+
+def settled_on_kink(stalled: Maximum, seed: int) -> Maximum:
+    """Return the maximum at or beyond the kink on which a search has stalled, or that search if none is certified.
+
+    A search that converged is returned as it is. A maximum on the kink has its knots held.
+    """
+    model, maximum = stalled.model, stalled
+    if stalled.converged or stalled.spike is not None or any(outcome.family in _PEAKED for outcome in model.outcomes):
+        return stalled
+    for _ in range(_MOST_KINKS):
+        if maximum.converged:
+            return maximum if maximum.value >= stalled.value - same_loglik(stalled.value) else stalled
+        knots = _knots(maximum.objective, maximum.optimum) if maximum.optimum.point.finite else np.empty(0, int)
+        if not knots.size:
+            break
+        on_kink = maximum_at(model, knots, _onto_kinks(maximum.objective, maximum.x, knots), seed)
+        if not on_kink.converged or on_kink.value < maximum.value - same_loglik(maximum.value):
+            break
+        uphill = _uphill_of(maximum.objective, on_kink, knots)
+        if uphill is None:
+            return replace(on_kink, lower_maxima=stalled.lower_maxima)
+        maximum = maximise(model, seed, start=uphill, scatter=False)
+    return stalled
+
+
+def _step(x: Array, axis: int, share: float) -> Array:
+    return np.asarray(share * max(1.0, abs(x[axis])) * (np.arange(len(x)) == axis))
+
+
+def _knots(objective: Objective, optimum: Optimum) -> Array:
+    """Return the kinked coordinates, or none unless each kink stays where it is as the other coordinates move.
+
+    Only then does a fall along each axis show a fall in every direction.
+    """
+    knots = kinked_axes(objective, optimum)
+    for knot in knots:
+        others = np.arange(len(optimum.x)) != knot
+        moves = _ELSEWHERE * np.maximum(1.0, np.abs(optimum.x)) * np.linspace(0.5, 1.0, len(others)) * others
+        if not kinked_axes(objective, replace(optimum, x=optimum.x + moves, free=np.array([knot]))):
+            return np.empty(0, int)
+    return np.array(knots, int)
+
+
+def _onto_kinks(objective: Objective, x: Array, knots: Array) -> Array:
+    """Return x with each knot moved to where the slope jumps, which bisection finds."""
+    for knot in knots:
+        before, after = x - _step(x, knot, _BESIDE), x + _step(x, knot, _BESIDE)
+        slope_before, slope_after = (objective.evaluate(side, 1).gradient[knot] for side in (before, after))
+        for _ in range(_HALVINGS):
+            x = (before + after) / 2
+            slope = objective.evaluate(x, 1).gradient[knot]
+            if abs(slope - slope_before) < abs(slope - slope_after):
+                before = x
+            else:
+                after = x
+    return x
+
+
+def _uphill_of(objective: Objective, on_kink: Maximum, knots: Array) -> Array | None:
+    """Return a point beside the kink from which the likelihood goes on rising, or None if it falls on every side."""
+    for knot in knots:
+        for sign in (-1, 1):
+            beside = objective.evaluate(on_kink.x + sign * _step(on_kink.x, knot, _BESIDE / 100), 1)
+            is_continuous = abs(beside.value - on_kink.value) < _ELSEWHERE
+            if not (sign * beside.gradient[knot] < 0 and is_continuous):
+                return np.asarray(on_kink.x + sign * _step(on_kink.x, knot, 2 * _BESIDE))
+    return None
+
+
+def with_knots_free(on_kink: Maximum) -> Maximum:
+    """Return the same maximum for walking profiles, in which the knots move too.
+
+    Its Hessian is the mean of the two sides', made definite. That only guides the walks, and gives no standard error.
+    """
+    objective, optimum = unheld(on_kink.objective), on_kink.optimum
+    step = sum(_step(optimum.x, knot, _BESIDE) for knot in on_kink.held)
+    hessian = (objective.evaluate(optimum.x - step, 2).hessian + objective.evaluate(optimum.x + step, 2).hessian) / 2
+    curvature = Curvature(-hessian[np.ix_(optimum.free, optimum.free)])
+    factor = curvature.vectors * np.sqrt(np.abs(curvature.values)) * curvature.scale[:, None]
+    point = optimum.point._replace(hessian=-factor @ factor.T)
+    model = released(on_kink.model)
+    parameters = tuple(
+        replace(variable, unbounded=tuple(axis for axis in variable.unbounded if axis not in on_kink.held))
+        for variable in model.parameters
+    )
+    return Maximum(replace(model, parameters=parameters), objective, replace(optimum, point=point), [])
