@@ -190,6 +190,16 @@ class _Stage:
         self.kept_in_schur = np.searchsorted(self.schur_pattern.keys, kept_keys)
         self.fill_in_schur = np.searchsorted(self.schur_pattern.keys, fill_keys)
 
+    def eliminate(self, pattern: Pattern, values: Array) -> tuple[Array, Array, Array]:
+        """Return the diagonal of D, the entries of M and those of S, for the matrix with these values."""
+        pivots = values[pattern.diagonal[self.chosen]]
+        links = values[self.links]
+        multipliers = links / pivots[self.link_rows]
+        fill = np.bincount(self.fill_in_schur, multipliers[self.left] * links[self.right], len(self.schur_pattern.keys))
+        schur = (-fill).astype(float, copy=False)  # with nothing to add up, bincount gives integers
+        schur[self.kept_in_schur] += values[self.kept]
+        return pivots, multipliers, schur
+
 
 @dataclass(frozen=True, eq=False)
 class _Dense:
@@ -358,14 +368,9 @@ def factorised(pattern: Pattern, values: Array) -> Cholesky | None:
     stage = pattern.first_stage
     if stage is None:
         return _factorised_as_dense(pattern, values)
-    pivots = values[pattern.diagonal[stage.chosen]]
-    if not (pivots > 0).all():
+    if not (values[pattern.diagonal[stage.chosen]] > 0).all():
         return None
-    links = values[stage.links]
-    multipliers = links / pivots[stage.link_rows]
-    fill = np.bincount(stage.fill_in_schur, multipliers[stage.left] * links[stage.right], len(stage.schur_pattern.keys))
-    schur = (-fill).astype(float, copy=False)  # with nothing to add up, bincount gives integers
-    schur[stage.kept_in_schur] += values[stage.kept]
+    pivots, multipliers, schur = stage.eliminate(pattern, values)
     rest = factorised(stage.schur_pattern, schur)
     if rest is None:
         return None
