@@ -58,7 +58,7 @@ def test_crossed_factors_in_either_form(is_centred):
 
     with repeatable_numerics():
         weights = softmax(np.array(list(map(loglik, a, b))) - (a**2 + b**2) / 2)
-    posterior = wb.fit(crossed(is_centred), profile=False).posterior
+    posterior = wb.fit(crossed(is_centred), profile=False, sampler="nuts").posterior
     assert (posterior.method, posterior.status) == ("NUTS", "ok")
     for name, values in (("a_sd", a), ("b_sd", b)):
         mean, found = weights @ values, posterior.parameters[name]

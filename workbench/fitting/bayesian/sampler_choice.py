@@ -2,13 +2,16 @@
 
 1. With the groups' effects integrated out, Metropolis on the parameters alone.
 2. With one mode and no latent variables, independence Metropolis from an approximation at the mode.
-3. With a gradient, and JAX to run it, NUTS in whitened coordinates.
-4. PyMC's own compound sampler, which also takes discrete variables.
+3. With latent variables and no second mode, Hamiltonian Monte Carlo whose steps shorten where they must.
+4. With a gradient, and JAX to run it, NUTS in whitened coordinates. If that diverges, the third is tried after all.
+5. PyMC's own compound sampler, which also takes discrete variables.
 
-The first two are quick, and are tried only under `--sampler auto`.
+The first three are quick, and are tried only under `--sampler auto`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pymc.exceptions import SamplingError
@@ -26,11 +29,13 @@ from workbench.likelihood.term import Point
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws, NoStartError
 from workbench.posterior.samplers.coordinates import Frame
+from workbench.posterior.samplers.hamiltonian import hamiltonian
 from workbench.posterior.samplers.independence_metropolis import independence_metropolis
 from workbench.posterior.samplers.large_tables import quick_to_score
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, marginal_metropolis
 from workbench.posterior.samplers.nuts import Effort, Settings, nuts
 from workbench.posterior.samplers.transitions import Joint
+from workbench.posterior.samplers.transport import transported
 from workbench.posterior.samplers.whitening import whitened
 
 _PYMC_DRAWS = 2000  # in each chain
@@ -93,7 +98,7 @@ def sample(
     if not model.is_differentiable or not xla.is_usable():
         return _by_pymc(graph, seed, options, progress, title)
     settings = Settings(seed, effort, options.draws, options.target_accept)
-    return _by_nuts(graph, model, modes, jumps, settings, progress, title)
+    return _by_gradient(graph, model, modes, jumps, settings, options.sampler == "auto", progress, title)
 
 
 def _by_metropolis(
@@ -115,8 +120,41 @@ def _by_metropolis(
     return None
 
 
-def _by_nuts(
+def _by_gradient(
     graph: ModelGraph,
+    model: CompiledModel,
+    modes: list[Point],
+    jumps: dict[int, float],
+    settings: Settings,
+    may_choose: bool,
+    progress: Progress,
+    title: str,
+) -> Draws:
+    """Run NUTS or, if the sampler may be chosen and the posterior suits it, Hamiltonian Monte Carlo."""
+    with progress.stage(title):
+        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian  # not so once angles are kept to a turn
+        is_huge = model.likelihood.is_rowwise and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
+        log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
+
+    def by_hamiltonian() -> Draws | None:
+        if log_posterior is None or not may_choose or jumps or len(modes) > 1 or settings.effort is Effort.TOKEN:
+            return None
+        with progress.stage(title):
+            frame = transported(model, modes[0]) if modes else None
+            frame = frame or whitened(model, modes) or Frame.unshaped(model.start)
+        rng = random_stream(settings.seed, "hamiltonian")
+        return hamiltonian(log_posterior, frame, rng, settings.draws, settings.acceptance, progress, title)
+
+    if model.latents:
+        return by_hamiltonian() or _by_nuts(log_posterior, model, modes, jumps, settings, progress, title)
+    draws = _by_nuts(log_posterior, model, modes, jumps, settings, progress, title)
+    if draws.divergences:
+        return by_hamiltonian() or draws
+    return draws
+
+
+def _by_nuts(
+    log_posterior: Callable[[Any], Any] | None,
     model: CompiledModel,
     modes: list[Point],
     jumps: dict[int, float],
@@ -124,13 +162,10 @@ def _by_nuts(
     progress: Progress,
     title: str,
 ) -> Draws:
-    """Run NUTS on PyMC's graph compiled by JAX if it can be, and otherwise on the model's own terms, more slowly."""
+    """Run NUTS on PyMC's graph compiled by JAX if there is that, and otherwise on the model's terms, more slowly."""
     with progress.stage(title):
         frame = whitened(model, modes) or Frame.unshaped(model.start)
         from_terms = replace(Joint.calling(model.posterior, model.posterior.length), stepped=jumps)
-        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian  # not so once angles are kept to a turn
-        is_huge = model.likelihood.is_rowwise and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
-        log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
     if log_posterior is None:
         return nuts(from_terms, frame, settings, progress, title)
     try:

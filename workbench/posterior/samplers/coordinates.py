@@ -1,11 +1,11 @@
-"""This module holds the maps from the coordinates z in which NUTS moves to the model's own coordinates x.
+"""This module holds the maps from the coordinates z in which a sampler moves to the model's own coordinates x.
 
 `whitening` works out their numbers. Each map is a named tuple of arrays, so that JAX can take it as an argument of a
 compiled function, and does not copy it into the code. The values of type `Any` are JAX's arrays or its tracers.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -95,12 +95,16 @@ class HierarchyMap(NamedTuple):
         return xp.concat([parameters, latents]), -log_precision.sum() / 2
 
 
-type CoordinateMap = LinearMap | HierarchyMap
+class CoordinateMap(Protocol):
+    """A one-to-one map from z to x, such as a `LinearMap` or a `HierarchyMap`."""
+
+    def to_model(self, z: Any) -> tuple[Any, Any]:
+        """Return x, and the log of the Jacobian determinant up to a constant."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The coordinates in which NUTS moves, and where in them its chains start."""
+    """The coordinates in which a sampler moves, and where in them its chains start."""
 
     coordinate_map: CoordinateMap
     starts: list[Array]  # in z; the chains take them in turn
