@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import calibration
+import calibration_of_fields
 import calibration_of_groups
 import change_point_coverage
 import false_alarms
@@ -21,6 +22,7 @@ def first(settings):
 # Each gives whether its result has the form that the script goes on to print.
 REPLICATES = {
     "calibration": lambda: len(calibration.ranks("logit", 0)) > 0,
+    "calibration_of_fields": lambda: len(calibration_of_fields.ranks("horseshoe", 0)) == 3,
     "calibration_of_groups": lambda: calibration_of_groups.ranks("gaussian, 5 groups", 2).shape[1:] == (4,),
     "change_point_coverage": lambda: change_point_coverage.coverage("normal, 3 SD", 1).between(0, 1).all(),
     "false_alarms": lambda: len(false_alarms.false_alarms("gaussian", 6, 2)) == 2,

@@ -143,7 +143,8 @@ def _by_gradient(
             frame = transported(model, modes[0]) if modes else None
             frame = frame or whitened(model, modes) or Frame.unshaped(model.start)
         rng = random_stream(settings.seed, "hamiltonian")
-        return hamiltonian(log_posterior, frame, rng, settings.draws, settings.acceptance, progress, title)
+        target = log_posterior if model.latents else _zero_where_undefined(log_posterior)
+        return hamiltonian(target, frame, rng, settings.draws, settings.acceptance, progress, title)
 
     if model.latents:
         return by_hamiltonian() or _by_nuts(log_posterior, model, modes, jumps, settings, progress, title)
@@ -151,6 +152,16 @@ def _by_gradient(
     if draws.divergences:
         return by_hamiltonian() or draws
     return draws
+
+
+def _zero_where_undefined(log_posterior: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return the log posterior with −∞ for NaN, as independence Metropolis takes it.
+
+    A `logp` that is written by hand is often NaN outside its support. With latents, a NaN is likelier to be a
+    covariance that could not be factorised, which may hide real mass.
+    """
+    xp = xla.load_jax().numpy
+    return lambda x: xp.nan_to_num(log_posterior(x), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
 
 
 def _by_nuts(
