@@ -1,7 +1,7 @@
 """The evidence, or marginal likelihood, Z = ∫ p(y | θ) p(θ) dθ, and how it moves with the width of the priors.
 
 With independent proposals from q, Z is the mean of the importance weights p(y | θ) p(θ) / q(θ), which the Metropolis
-samplers have already worked out. The draws of NUTS have no weights, so they go through the optimal bridge of Meng and
+samplers have already worked out. Other draws have no weights, so they go through the optimal bridge of Meng and
 Wong (1996), whose error is that of Frühwirth-Schnatter (2004).
 """
 

@@ -26,8 +26,9 @@ from workbench.posterior.samplers.interpolation import Table
 
 _MOST_TRIANGULAR = 64  # latents that are eliminated last, beyond which they get a fixed basis
 _FEW_FOR_BASIS = 450  # for which a product with that basis is quicker than stages that fill the matrix in
-MOST_DENSE = 1500
+_DENSE_SHARE = 0.05  # of a matrix's entries, above which a dense product is the quicker
 _CHEAP_LINKS = 2.5  # for each latent of a stage, as in a chain
+_SPREAD_DRAWS = 8  # which give each latent's standard deviation roughly
 
 
 class FactorNumbers[T](NamedTuple):
@@ -85,6 +86,7 @@ class Elimination:
             self._patterns.append(stage.schur_pattern)
         self._stages: list[Any] = [pattern.first_stage for pattern in self._patterns[:-1]]
         self.dense_size = self._patterns[-1].size
+        self.multiplier_count = sum(len(stage.links) for stage in self._stages)
 
     def layout(self, first: Mode, second: Mode) -> FactorLayout:
         """Return the factor's fixed part, given the latents' modes at two values of the hyperparameters."""
@@ -112,12 +114,14 @@ class Elimination:
             triangle = inverse_factor / scales
             of_triangle = np.outer(np.sqrt(rest.diagonal()), scales)
         else:
-            scales = (layout.basis * (rest @ layout.basis)).sum(axis=0) ** -0.5
+            precision = rest.toarray() if rest.nnz > _DENSE_SHARE * self.dense_size**2 else rest
+            scales = (layout.basis * (precision @ layout.basis)).sum(axis=0) ** -0.5
             triangle = of_triangle = np.empty((0, 0))
 
         size = self._pattern.size
         spreads = np.empty(size)
-        spreads[layout.order] = mode.factor.correlate(np.random.default_rng(0).standard_normal((size, 8))).std(axis=1)
+        z = np.random.default_rng(0).standard_normal((size, _SPREAD_DRAWS))
+        spreads[layout.order] = mode.factor.correlate(z).std(axis=1)
         of_multipliers = [
             np.sqrt(of_stage[stage.rows]) * spreads[stage.columns]
             for stage, of_stage in zip(layout.stages, pivots, strict=True)

@@ -21,12 +21,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from workbench.common.arrays import Array
+from workbench.common.errors import InputError
 from workbench.likelihood.marginal.laplace import LOG_2PI, Marginal, Mode
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Point
 from workbench.optimize.curvature import Curvature
 from workbench.posterior.samplers.coordinates import Frame, LinearMap
-from workbench.posterior.samplers.field_factor import MOST_DENSE, Elimination, FactorLayout, FactorNumbers
+from workbench.posterior.samplers.field_factor import Elimination, FactorLayout, FactorNumbers
 from workbench.posterior.samplers.interpolation import Axis, Table, grid_weights
 from workbench.posterior.samplers.normal_scores import NormalScores
 
@@ -40,7 +41,8 @@ _FEWEST_NODES = 4
 _SPACING = 0.4  # near the mode, on a log scale; it widens further out
 _REACHES = 3.5 * 1.3 ** np.arange(9)  # that are tried, in standard deviations
 _FALL_AT_END = 11.0  # of the log posterior
-_MOST_CELLS = 30_000_000  # nodes × latents × parameters
+_MOST_CELLS = 30_000_000  # nodes × the numbers at each
+_MOST_DENSE = 1500  # latents that are eliminated last
 
 _DIFFERENCE_STEP = 1e-3  # in standard deviations
 _TOLERANCE = 0.2  # of a table, in standard deviations of the latents
@@ -83,6 +85,15 @@ def transported(model: CompiledModel, mode: Point) -> Frame | None:
     marginal = model.laplace()
     if marginal is None:
         return None
+    try:
+        transport = _transport_map(marginal, mode)
+    except (InputError, np.linalg.LinAlgError):  # too many latents are tied together, or a precision is singular
+        return None
+    return None if transport is None else Frame(transport, [np.zeros(len(model.start))])
+
+
+def _transport_map(marginal: Marginal, mode: Point) -> TransportMap | None:
+    model = marginal.model
     marginal.evaluate(mode.x, 0)  # so that each search starts from the latents' mode here
     centre = marginal.mode(mode.x)
     if centre is None:
@@ -90,7 +101,7 @@ def transported(model: CompiledModel, mode: Point) -> Frame | None:
     elimination = Elimination(marginal.structure.pattern)
     covariance_factor = Curvature.at(mode).covariance_factor
     hyperparameters = _hyperparameters(marginal, centre, mode, covariance_factor)
-    if hyperparameters is None or elimination.dense_size > MOST_DENSE:
+    if hyperparameters is None or elimination.dense_size > _MOST_DENSE:
         return None
 
     count = len(hyperparameters)
@@ -100,7 +111,8 @@ def transported(model: CompiledModel, mode: Point) -> Frame | None:
     grid = np.array(list(product(*(axis.nodes for axis in axes))))
     # A step that is in no special direction, so that it changes the prior's precision and the data's unequally.
     aside = marginal.mode(mode.x + covariance_factor[:, :count] @ (-0.6) ** np.arange(count))
-    if aside is None or len(grid) * len(model.start) * model.size > _MOST_CELLS:
+    cells = len(grid) * (len(model.start) * (model.size + 1) + elimination.multiplier_count)
+    if aside is None or cells > _MOST_CELLS:
         return None
 
     layout = elimination.layout(centre, aside)
@@ -114,8 +126,7 @@ def transported(model: CompiledModel, mode: Point) -> Frame | None:
     parameters = LinearMap(mode.x, covariance_factor)
     log_posterior = np.array([node.log_posterior if node else -np.inf for node in nodes])
     scores = NormalScores.fitted(axes, log_posterior, mode.x[hyperparameters], of_hyperparameters)
-    transport = TransportMap(scores, parameters, hyperparameters, axes, modes, slopes, FactorNumbers(*factor), layout)
-    return Frame(transport, [np.zeros(len(model.start))])
+    return TransportMap(scores, parameters, hyperparameters, axes, modes, slopes, FactorNumbers(*factor), layout)
 
 
 def _hyperparameters(marginal: Marginal, centre: Mode, mode: Point, covariance_factor: Array) -> Array | None:
