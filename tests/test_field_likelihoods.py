@@ -110,7 +110,27 @@ def test_a_centred_icar_has_the_gaussian_likelihood_by_laplace_and_by_importance
     point, sampled = marginal.evaluate(x, 1), by_importance(marginal, x, seed=1)
     assert [point.value, sampled.value] == approx([by_hand(x)] * 2, abs=1e-8)
     assert point.gradient == approx(slopes(by_hand, x), abs=1e-5)
-    assert sampled.gradient == approx(point.gradient, abs=2)  # its Monte Carlo error is about 0.5
+    assert sampled.gradient == approx(slopes(by_hand, x), abs=1e-5)
+
+
+@pytest.mark.parametrize("is_process", [False, True], ids=["row by row", "by a covariance's factor"])
+def test_the_gradient_by_importance_is_that_of_the_integral_on_a_grid(is_process):
+    y, shape = np.array([0, 1, 0, 4, 2, 9]), np.array([[1, 0], [0.6, 0.8]])
+    which = np.arange(6) // 3
+    with pm.Model() as model:
+        level, spread, z = pm.Normal("level"), pm.HalfNormal("spread"), pm.Normal("z", shape=2)
+        root = pt.linalg.cholesky(spread**2 * (shape @ shape.T)) if is_process else spread * shape
+        pm.Poisson("y", pt.exp(level + (root @ z)[which]), observed=y)
+    nodes = np.stack(np.meshgrid(*[np.linspace(-7, 7, 141)] * 2), axis=-1).reshape(-1, 2)
+
+    def on_grid(x):
+        means = np.exp(x[0] + np.exp(x[1]) * (nodes @ shape.T)[:, which])
+        return np.log(stats.poisson.pmf(y, means).prod(axis=1) @ stats.norm.pdf(nodes).prod(axis=1) * 0.1**2)
+
+    declaration = Declaration("field", model, roles={"z": "latent"})
+    marginal, x = read_model(declaration, Options()).compiled.laplace(), np.array([0.2, 0.3])
+    gradient = np.mean([by_importance(marginal, x, seed).gradient for seed in range(5)], axis=0)
+    assert gradient == approx(slopes(on_grid, x), abs=0.008)  # three Monte Carlo errors; Laplace's is 0.019 out
 
 
 def test_latent_autoregressions_go_row_by_row_and_each_series_is_a_set():

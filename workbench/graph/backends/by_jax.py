@@ -25,6 +25,7 @@ from workbench.graph.pytensor_modes import Tensor, interpreting
 _POINTS_MEMORY = 4_000_000  # numbers in a block of points, which should stay near the cache
 _DIRECTIONS_MEMORY = 400_000_000  # far more, since much of the work is shared among directions
 _MOST_POINTS_IN_BLOCK = 256
+_TAILS_IN_BLOCK = 200
 
 type Layout = dict[Tensor, range]  # each input's coordinates in x
 
@@ -147,6 +148,29 @@ class ByJax:
 
         value, gradient = self._call(value_and_gradient, x, y, weights)
         return value, gradient
+
+    def at_tails(self, head: Array, tails: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Return the rows at points that share a head, and their sum's gradients in the head and in each tail.
+
+        `weights` go by point and row. What depends on the head alone, such as a covariance's factor, is worked
+        out once for a block of points.
+        """
+
+        def rows_and_gradient(head: Any, block: Any, y: Any, weights: Any) -> Any:
+            def total(head: Any, block: Any) -> Any:
+                rows = self._jax.vmap(self._rows, (None, 0, None))(head, block, y)
+                return self._jax.numpy.where(weights == 0, 0.0, weights * rows).sum(), rows
+
+            gradients, rows = self._jax.grad(total, (0, 1), has_aux=True)(head, block)
+            return rows, *gradients
+
+        count = ceil(len(tails) / _TAILS_IN_BLOCK)
+        padding = ((0, count * _TAILS_IN_BLOCK - len(tails)), (0, 0))
+        blocks = np.split(np.pad(tails, padding, "edge"), count)
+        pairs = zip(blocks, np.split(np.pad(weights, padding), count), strict=True)
+        by_block = [self._call(rows_and_gradient, head, block, y, of_block) for block, of_block in pairs]
+        rows, by_head, by_tail = zip(*by_block, strict=True)
+        return np.concatenate(rows)[: len(tails)], np.sum(by_head, axis=0), np.concatenate(by_tail)[: len(tails)]
 
     def jacobian_times(self, x: Array, y: Array, directions: Array) -> Array:
         """Return the slope of every row along each direction, with the directions on the first axis."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from pytensor.graph.traversal import ancestors
 from scipy import sparse
 
 from workbench.common import xla
@@ -14,6 +15,7 @@ from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.graph.backends.by_jax import ByJax, Layout
 from workbench.graph.backends.by_pytensor import ByPyTensor
 from workbench.graph.backends.remembered import Memory
+from workbench.graph.nodes import op_name
 from workbench.graph.pytensor_modes import Tensor
 from workbench.likelihood.finite_differences import with_differenced_hessian, with_hessian_despite_noise
 from workbench.likelihood.term import NoDerivativeError, Point, weighted
@@ -86,6 +88,17 @@ class Functions:
         if not self.may_use_jax or not xla.is_usable() or self._by_jax is None:
             return False
         return method not in self._declined_by_jax
+
+    @cached_property
+    def _factorises(self) -> bool:
+        return any(op_name(variable) == "Cholesky" for variable in ancestors([self.graph]))
+
+    def for_shared_parameters(self) -> ByJax | None:
+        """Return JAX's back end if it repays compiling for blocks of points that share their parameters, or else None.
+
+        It does if the graph factorises a matrix, as a Gaussian process's does.
+        """
+        return self._by_jax if self._factorises and self.uses_jax("gradient") else None
 
     def __call__(self, method: Method, *arguments: Array) -> Any:
         if self.uses_jax(method):
@@ -187,6 +200,29 @@ class GraphTerm:
     def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
         """Return the gradient of Σ leftᵢ·Hessian·rightᵢ, for pairs of directions in the latent variables."""
         return self._pulled_back(self._of_weighted_sum("third_times", x, weights, left, right), len(x))
+
+    def rows_sharing_parameters(self, points: Array, size: int) -> Array:
+        """Return the rows at points that all have the same first `size` coordinates."""
+        by_jax = self.functions.for_shared_parameters()
+        if by_jax is None:  # One by one, they need no further compilation.
+            return np.array([self.rows(point) for point in points])
+        converted = self._to_graph(points)
+        weights = np.zeros((len(points), self.length))
+        rows, _, _ = by_jax.at_tails(converted[0, :size], converted[:, size:], self.outcome, weights)
+        return rows
+
+    def gradients_sharing_parameters(self, points: Array, size: int, weights: Array) -> tuple[Array, Array]:
+        """Return the gradient of the sum of such rows in the shared coordinates, and in the others at each point.
+
+        `weights` has a weight for each point and row.
+        """
+        by_jax = self.functions.for_shared_parameters()
+        if by_jax is None:
+            gradients = np.array([self.evaluate(x, 1, of_x).gradient for x, of_x in zip(points, weights, strict=True)])
+            return gradients[:, :size].sum(axis=0), gradients[:, size:]
+        converted = self._to_graph(points)
+        _, by_shared, by_others = by_jax.at_tails(converted[0, :size], converted[:, size:], self.outcome, weights)
+        return self._pulled_back(by_shared, size), by_others
 
     def rows(self, x: Array) -> Array:
         if x.ndim > 1 and len(x) < _FEW_POINTS:

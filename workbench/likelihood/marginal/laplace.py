@@ -264,7 +264,7 @@ class Marginal:
         by_hessian = mode.factor.inverse * value_weights / 2  # of −½ log det(−H), by H
         # The latents' slope is zero but for rounding, which cancels that of the parameters' where the two trade off.
         by_mode = at_mode.gradient[self.size :]
-        gradient = at_mode.gradient[: self.size] + self._implicit_gradient(mode, by_hessian, by_mode)
+        gradient = at_mode.gradient[: self.size] + self.implicit_gradient(mode, by_hessian, by_mode)
         return Point(parameters, value, gradient), mode
 
     def _resampled(self) -> tuple[Density, Array]:
@@ -275,7 +275,7 @@ class Marginal:
         of_latent, of_row = self.structure.sets
         return self.joint.with_weights(self.joint.row_weights * set_weights[of_row]), set_weights[of_latent]
 
-    def _implicit_gradient(self, mode: Mode, by_hessian: Array, by_mode: Array) -> Array:
+    def implicit_gradient(self, mode: Mode, by_hessian: Array, by_mode: Array) -> Array:
         """Return the gradient in θ of a function of the latents' Hessian and of their mode, given its slopes by those.
 
         The mode moves by dû/dθ = (−∂²f/∂u²)⁻¹ ∂²f/∂u∂θ. The Hessian moves both with θ itself and with the mode.

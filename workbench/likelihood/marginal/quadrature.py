@@ -222,7 +222,7 @@ class Quadrature(Marginal):
             return super().evaluate(x, order)
         derivatives = self._derivatives(mode, integration, order)
         by_hessian = self._by_hessian(integration.axes, derivatives.moments)
-        gradient = derivatives.gradient + self._implicit_gradient(mode, by_hessian, derivatives.by_mode)
+        gradient = derivatives.gradient + self.implicit_gradient(mode, by_hessian, derivatives.by_mode)
         return Point(x, value, gradient, derivatives.hessian if order > 1 else ABSENT, _precision(integration))
 
     def _laplace_agrees(self, x: Array, value: float) -> bool:

@@ -30,6 +30,7 @@ from workbench.likelihood.marginal.banded_cholesky import Band
 from workbench.size_limits import MAX_COUPLED_LATENTS
 
 _DENSE_UP_TO = 40  # variables
+_DENSE_SHARE = 0.05  # of the entries, from which a whole product is quicker than picking them
 _LUBY_ROUNDS = 4
 _MOST_FILL = 20_000_000  # the products that one stage may add to the Schur complement
 _MOST_PER_ELIMINATED = 20  # a stage is worth its cost only if it eliminates more than one variable in so many
@@ -98,6 +99,14 @@ class Pattern:
         if multiples.size:
             return matrix + sparse.csr_array((self.updates.T * multiples) @ self.updates)
         return matrix
+
+    def of_outer_products(self, left: Array, right: Array) -> Array:
+        """Return the slopes of Σ aᵀAb by the values of A, where a and b run through the columns of two matrices."""
+        if len(self.keys) > _DENSE_SHARE * self.size**2:
+            entries = np.dot(left, right.T)[self.rows, self.columns]
+        else:
+            entries = np.vecdot(left[self.rows], right[self.columns])
+        return np.append(entries, np.vecdot(self.updates @ left, self.updates @ right))
 
     def neighbours(self) -> Matrix:
         """Return a graph that connects the same variables as the matrix does. An update ties its own to its anchor."""
