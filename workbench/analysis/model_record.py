@@ -16,6 +16,7 @@ from workbench.formula.regression import Regression
 from workbench.inference.mle.maximum import Maximum
 from workbench.quantities.group_effects import group_effects
 from workbench.quantities.regression_summary import regression_result
+from workbench.quantities.unit_classes import discrete_latents
 from workbench.results.answer_quantities import MOST_QUANTITIES
 from workbench.results.records.base import extended, updated
 from workbench.results.records.check_results import Checks
@@ -27,7 +28,10 @@ def model_record(fit: Fit, progress: Progress) -> ModelResult:
     record = _with_checks(_description(fit), fit)
     with progress.stage(f"{fit.name}: influential rows"):
         record = extended(record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit)))
-    if fit.model.latents:
+    if fit.graph.discrete_ranges:
+        classes = fit.faults.attempt("each unit's class", partial(discrete_latents, fit, fit.options.level))
+        record = extended(record, discrete=classes)
+    if len(fit.model.latents) > len(fit.graph.discrete_ranges):
         with progress.stage(f"{fit.name}: groups"):
             record = _with_groups(record, fit)
     if fit.regression:
@@ -80,7 +84,7 @@ def _checks(fit: Fit, maximum: Maximum) -> Checks | None:
 def _with_groups(record: ModelResult, fit: Fit) -> ModelResult:
     attempt = fit.faults.attempt
     maximum = fit.mle.maximum
-    if maximum and not maximum.integration:
+    if maximum and not fit.model.kind.corrects_laplace:
         check = attempt("the check of the integral", partial(laplace_check, fit, maximum, fit.options.seed))
         record = extended(record, laplace=check)
     return extended(record, groups=attempt("each group's effect", partial(group_effects, fit, fit.options)))

@@ -193,8 +193,11 @@ class _GroupSource:
         group: _Group = {}
         parts = [*self.graph.model.observed_RVs, *self.graph.parts.likelihood_potentials]
         # The Potential that repeats weighted rows comes last, and has no term.
-        for part, term in zip(parts, self.model.likelihood.terms, strict=False):
-            values = self.units.repeat(_with_ties_broken(term.rows(self.draws.points)))
+        terms = self.model.likelihood.terms
+        logliks = self.model.kind.rows_given_others(self.model).rows(self.draws.points)
+        by_term = np.split(logliks, np.cumsum([term.length for term in terms]), axis=1)
+        for part, term, of_term in zip(parts, terms, by_term, strict=False):
+            values = self.units.repeat(_with_ties_broken(of_term))
             group[part.name] = _Labelled(values, self._likelihood_axes(part, term))
         return group
 

@@ -209,9 +209,12 @@ class Fit:
 
     @property
     def has_groups(self) -> bool:
-        """Return whether it has latent variables that are effects of groups, and not a curve or a value a row."""
+        """Return whether it has latent variables that are effects of groups, and not a curve or a value a row.
+
+        A model with discrete latents has none, since a group's effect alone does not give its rows a distribution.
+        """
         model = self.model
-        if not model.latents:
+        if not model.latents or model.discrete:
             return False
         if self.regression:
             return True

@@ -5,11 +5,14 @@ the names that several modules treat alike.
 """
 
 from collections.abc import Iterable
+from math import prod
 from typing import Any
 
+import numpy as np
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
+from workbench.common.arrays import Array
 from workbench.graph.pytensor_modes import Tensor
 
 # These select, repeat or rearrange the elements of their first input, and change no value.
@@ -90,3 +93,20 @@ def perform(node: Any, inputs: list[Any]) -> list[Any]:
         node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
+
+
+def indexed_axes(node: Any) -> dict[int, int]:
+    """Return the axis that each array of whole numbers indexes in source[...], by its position among the indices."""
+    if op_name(node.outputs[0]) != "AdvancedSubtensor" or any(v.dtype == "bool" for v in node.inputs[1:]):
+        return {}
+    return {entry: axis for axis, entry in enumerate(node.op.idx_list) if not isinstance(entry, slice)}
+
+
+def index_origins(node: Any, position: int, source_shape: tuple[int, ...], indices: list[Any]) -> Array:
+    """Return, for each element of source[indices], the flat position of the element of one index that picks it."""
+    axis, index_shape = indexed_axes(node)[position], np.shape(indices[position])
+    count = prod(index_shape)
+    along_axis = np.expand_dims(np.arange(count), tuple(other for other in range(len(source_shape)) if other != axis))
+    source = np.broadcast_to(along_axis, (*source_shape[:axis], count, *source_shape[axis + 1 :]))
+    numbered = [*indices[:position], np.arange(count).reshape(index_shape), *indices[position + 1 :]]
+    return np.asarray(perform(node, [source, *numbered])[0]).astype(int)

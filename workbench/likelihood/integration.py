@@ -68,7 +68,7 @@ class MarginalKind(LikelihoodKind):
         return model.units.grouped(unit_of_row, int(unit_of_row.max()) + 1)
 
     def unit_of_row(self, model: CompiledModel) -> Array:
-        sets = _set_of_row(model)
+        sets = independent_set_of_row(model)
         labels = np.where(sets > 0, sets, sets.max() + np.cumsum(sets == 0))
         _, units = np.unique(labels, return_inverse=True)
         return units
@@ -77,7 +77,7 @@ class MarginalKind(LikelihoodKind):
         """Yield one block with every unit, from central differences of the units' log-likelihoods."""
         marginal = self.objective(model).held_at(x)
         likelihood = model.likelihood
-        set_of_row = _set_of_row(model)
+        set_of_row = independent_set_of_row(model)
         unit_of_row = self.unit_of_row(model)
         count = unit_of_row.max() + 1
         # A set of latents that no row has adds a constant to the likelihood, and so may be counted anywhere.
@@ -104,14 +104,14 @@ class MarginalKind(LikelihoodKind):
 
     def resampled_units(self, model: CompiledModel) -> SamplingUnits:
         """Return the sets of latents. A row that is in no set is in every resample, with its own weight."""
-        return model.units.grouped(_set_of_row(model) - 1, _number_of_sets(model))
+        return model.units.grouped(independent_set_of_row(model) - 1, _number_of_sets(model))
 
     def resampled(self, model: CompiledModel, weights: Array) -> CompiledModel:
         return replace(model, group_weights=np.append(1.0, weights))
 
     def resampled_row_weights(self, model: CompiledModel, weights: Array) -> Array:
         by_set = np.pad(weights, ((0, 0), (1, 0)), constant_values=1.0)
-        return np.asarray(by_set[:, _set_of_row(model)] * model.likelihood.row_weights)
+        return np.asarray(by_set[:, independent_set_of_row(model)] * model.likelihood.row_weights)
 
     def resampled_logliks(self, model: CompiledModel, points: Array, weightings: list[Array]) -> list[Array]:
         def loglik(point: Array, weights: Array) -> float:
@@ -123,7 +123,7 @@ class MarginalKind(LikelihoodKind):
         ]
 
 
-def _set_of_row(model: CompiledModel) -> Array:
+def independent_set_of_row(model: CompiledModel) -> Array:
     """Return the set of latents that each row of the likelihood depends on, from 1, or 0 where it has none."""
     return structure_of(model).sets.of_row[: model.likelihood.length]
 
@@ -148,6 +148,22 @@ class LaplaceKind(MarginalKind):
 
     name: str = "Laplace"
     is_approximate: ClassVar[bool] = True
+
+    def most_exact(self, model: CompiledModel) -> LikelihoodKind:
+        marginal = Marginal(model)
+        # Not at the start itself, where a coefficient of zero may hide how a latent acts.
+        x = nearby(model.likelihood + model.latent_density, model.start)[: model.size]
+        mode = marginal.mode(x)
+        if mode is None:
+            return BY_LAPLACE
+        if marginal.is_gaussian(mode):
+            return GAUSSIAN
+        quadrature = quadrature_for(model)
+        quadrature.tolerance = ENOUGH
+        # Rules that do not agree even here have met a kink or the end of the outcome's range.
+        if quadrature.is_quick and quadrature.integrate(mode).error <= ENOUGH:
+            return BY_QUADRATURE
+        return BY_LAPLACE
 
 
 @dataclass(frozen=True)
@@ -182,18 +198,4 @@ GAUSSIAN = GaussianKind()
 
 def most_exact(model: CompiledModel) -> LikelihoodKind:
     """Return the kind with the most exact integral that is feasible, or the model's own if it needs no integral."""
-    if model.obstacle or (marginal := model.laplace()) is None:
-        return model.kind
-    # Not at the start itself, where a coefficient of zero may hide how a latent acts.
-    x = nearby(model.likelihood + model.latent_density, model.start)[: model.size]
-    mode = marginal.mode(x)
-    if mode is None:
-        return BY_LAPLACE
-    if marginal.is_gaussian(mode):
-        return GAUSSIAN
-    quadrature = quadrature_for(model)
-    quadrature.tolerance = ENOUGH
-    # Rules that do not agree even here have met a kink or the end of the outcome's range.
-    if quadrature.is_quick and quadrature.integrate(mode).error <= ENOUGH:
-        return BY_QUADRATURE
-    return BY_LAPLACE
+    return model.kind if model.obstacle else model.kind.most_exact(model)

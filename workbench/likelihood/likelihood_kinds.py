@@ -3,19 +3,19 @@
     RowwiseKind    log L(θ) = Σᵢ wᵢ log p(yᵢ | θ)
     PartialKind    log L(θ) = Σᵢ wᵢ log P(row i has its event | the rows that it is compared with, θ)
     MarginalKind   log L(θ) = log ∫ Πᵢ p(yᵢ | θ, u)^wᵢ p(u | θ) du, over the latent variables u (see `integration`)
+    SummedKind     log L(θ) = log Σ Πᵢ p(yᵢ | θ, z)^wᵢ p(z | θ), over the discrete latents z (see `summation`)
 
 A job that each kind does in its own way is a method here, and a fact on which a caller's work depends is a flag. The
 numerical code asks these. It reads `model.latents` where it works with those variables themselves, or names them.
 
-These three kinds make four of the flags look like one. They are separate questions, as the last two columns show. Those
-kinds do not exist, and are here to help in choosing which flag to ask.
+These flags are separate questions, though some agree in most kinds. With random effects beside its discrete latents, a
+`SummedKind` has those of a `MarginalKind`.
 
-                          rowwise,   marginal   discrete labels,   rows in files,
-                          partial               summed out         a sample in memory
-    sums_rows             yes        no         no                 no
-    rows_have_latents     no         yes        yes                no
-    has_random_effects    no         yes        no                 no
-    is_costly             no         yes        no                 yes
+                          rowwise, partial   marginal   summed
+    sums_rows             yes                no         no
+    rows_have_latents     no                 yes        yes
+    has_random_effects    no                 yes        no
+    is_costly             no                 yes        no
 
 Another kind is one more class, and a line in `ModelGraph._kind_of` that chooses it. Whatever asks `sums_rows` is left
 out for such a kind, or done in a slower, general way, until it is given a method here.
@@ -26,7 +26,7 @@ A kind holds no data, and so it serves every changed copy of a model. `CompiledM
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,17 @@ from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.likelihood.term import Objective, weighted
 
 if TYPE_CHECKING:
+    from workbench.likelihood.discrete.conditional import RowsGivenOthers
     from workbench.likelihood.marginal.laplace import Marginal
     from workbench.likelihood.marginal.quadrature import Integration
     from workbench.likelihood.model import CompiledModel
+
+
+class Completed(NamedTuple):
+    """Draws of all of a model's coordinates."""
+
+    points: Array
+    are_sums_settled: bool  # whether every sum and integral over the latents passed its check
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,22 @@ class LikelihoodKind(ABC):
     def objective(self, model: "CompiledModel") -> Objective:
         """Return the log-likelihood as a function of the parameters."""
 
+    def summed_model(self, model: "CompiledModel") -> "CompiledModel":
+        """Return the model of the continuous coordinates alone, in which any discrete latents are summed out."""
+        return model
+
+    def most_exact(self, model: "CompiledModel") -> "LikelihoodKind":
+        """Return the kind with the most exact integral that is feasible, or this one if there is none better."""
+        return self
+
+    def with_summed_latents(self, model: "CompiledModel", points: Array, rng: np.random.Generator) -> "Completed":
+        """Return draws of the summed model's coordinates, each followed by a draw of the latents that it lacks."""
+        return Completed(points, are_sums_settled=True)
+
+    def why_inexact(self, model: "CompiledModel", x: Array) -> str | None:
+        """Return why the objective cannot be relied on at these parameters, if its own checks cannot show that."""
+        return None
+
     def guide(self, objective: Objective, x: Array) -> Objective:
         """Return a function that equals the objective near x, and may be rougher but cheaper far from it."""
         return objective
@@ -134,6 +158,10 @@ class LikelihoodKind(ABC):
     def at_population(self, model: "CompiledModel", points: Array) -> Array:
         """Return each row of parameters followed by any latents at their mode given no data, as for a new group."""
         return points
+
+    def rows_given_others(self, model: "CompiledModel") -> "Density | RowsGivenOthers":
+        """Return each row's log density given the other rows and the continuous coordinates, as LOO needs it."""
+        return model.likelihood
 
     def with_weights(self, model: "CompiledModel", weights: Array | None) -> Density:
         """Return the likelihood's rows as they would be if the data had these weights."""

@@ -19,6 +19,7 @@ from workbench.likelihood.sampling_units import Clusters, SamplingUnits
 from workbench.likelihood.term import Objective, Quantity, Term
 
 if TYPE_CHECKING:
+    from workbench.likelihood.discrete.structure import DiscreteLatents
     from workbench.likelihood.marginal.laplace import Marginal
 
 
@@ -166,8 +167,8 @@ class Unnormalised(NamedTuple):
 class CompiledModel:
     """A model's densities and variables, as functions of unconstrained coordinates x.
 
-    The coordinates hold the parameters first, and then the latent variables. A term that depends on the parameters
-    alone also accepts an x that ends after them.
+    The coordinates hold the parameters first, and then the latent variables, with the discrete ones last. A term that
+    depends on the parameters alone also accepts an x that ends after them.
 
     Ask `kind` what the likelihood can do, and `units` what its rows stand for. `latents` is for naming variables.
     """
@@ -187,7 +188,7 @@ class CompiledModel:
     basis: Array  # PyMC's own unconstrained parameters are basis·x
     draw: Callable[[Array, int], list[Array]] | None  # outcomes, from PyMC's unconstrained parameters and a seed
     obstacle: tuple[str, str] | None = None  # the status and the reason, where the graph can have no MLE
-    is_differentiable: bool = True
+    is_differentiable: bool = True  # once any discrete latents are summed out
     potential_rows: int | None = 0  # observations in Potentials; None where one has summed its rows
     designed: Density | None = None  # the likelihood with the latents held, where only that goes row by row
     unnormalised_prior: Unnormalised | None = None
@@ -198,6 +199,7 @@ class CompiledModel:
     clusters: Clusters | None = None  # read them through `units`
     terms: tuple[ModelTerm, ...] = ()  # of a formula
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
+    discrete: "DiscreteLatents | None" = None  # the discrete latents, if they can be summed out
 
     # Coordinates and variables.
 
@@ -234,6 +236,11 @@ class CompiledModel:
     def objective(self) -> Objective:
         """Return the function of the parameters that is maximised."""
         return self.kind.objective(self)
+
+    @property
+    def summed_model(self) -> "CompiledModel":
+        """Return the model with its discrete latents summed out, or itself if it has none. Its x ends before them."""
+        return self.kind.summed_model(self)
 
     @property
     def objective_terms(self) -> list[RowTerm]:

@@ -7,8 +7,9 @@ Throughout the package, `order` says how many derivatives are wanted: 0 for the 
 and 2 for the Hessian too.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,8 @@ ABSENT = np.empty(0)  # stands for a derivative that was not asked for
 EPSILON = float(np.finfo(float).eps)
 # The `precision` of a point whose value is itself uncertain. A search is never said to have converged there.
 ROUGH_PRECISION = 1e-4
+
+_CURVATURE_STEP = 1e-2  # of a direction that is about a standard error long, for a second difference
 
 
 class NoDerivativeError(Exception):
@@ -108,6 +111,34 @@ class Term(Quantity, Protocol):
 
     def with_outcome(self, outcome: Array) -> Self:
         """Return the same term for other values of the outcome."""
+
+
+class DenseTerm(ABC):
+    """Gives the rest of a `Term`'s derivatives to one that has no design matrices, from its values and its Jacobian."""
+
+    is_linear: ClassVar[bool] = False
+
+    @abstractmethod
+    def rows(self, x: Array) -> Array:
+        """As for `Quantity`."""
+
+    @abstractmethod
+    def jacobian(self, x: Array) -> Array:
+        """As for `Quantity`."""
+
+    def sparse_jacobian(self, x: Array) -> Matrix:
+        return sparse.csr_array(self.jacobian(x))
+
+    def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield, as one block, each row's slope and minus its second derivative along each column of `directions`."""
+        up, down = (self.rows(x + step * directions.T) for step in (_CURVATURE_STEP, -_CURVATURE_STEP))
+        slopes = (self.jacobian(x) @ directions).T
+        curvatures = (2 * self.rows(x) - up - down) / _CURVATURE_STEP**2
+        yield slice(0, slopes.shape[1]), slopes, curvatures
+
+    def score_products(self, x: Array, weights: Array | None = None) -> Array:
+        scores = self.jacobian(x).T
+        return np.asarray(weighted(scores, weights) @ scores.T)
 
 
 def added(x: Array, points: list[Point], order: int) -> Point:

@@ -27,7 +27,10 @@ def group_effects(fit: Fit, options: Options) -> dict[str, dict[str, GroupEffect
     The figures that need a maximum are None without one, and the posterior's are left out if there are no draws.
     """
     at_mode = faintly_pooled = more_faintly_pooled = None
-    if maximum := fit.mle.maximum:
+    maximum = fit.mle.maximum
+    if maximum and fit.model.discrete:  # Without pooling, a group's effect and its classes could not be told apart.
+        at_mode = maximum.with_latents(maximum.limit_point)
+    elif maximum:
         marginal = _marginal(fit)
         mode = marginal.mode(maximum.limit_point)
         at_mode = mode.x if mode else None

@@ -39,7 +39,7 @@ class _Ascent(NamedTuple):
 def laplace_check(fit: Fit, maximum: Maximum, seed: int) -> LaplaceCheck:
     """Return the fit by the most exact integral that is feasible, beside the fit by Laplace's method."""
     unknown_constant = np.nan if fit.model.unnormalised_likelihood else 0.0
-    model = replace(fit.model, likelihood=maximum.remaining_model.likelihood)
+    model = replace(fit.model, likelihood=maximum.remaining_model.likelihood).summed_model
     for method, integral in _better_integrals(model, maximum.x, seed):
         logliks, x = _ascend(integral, maximum)
         if x is not None:

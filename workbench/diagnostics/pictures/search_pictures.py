@@ -63,7 +63,7 @@ def _surface(maximum: Maximum, path: list[Point], climb: Climb | None) -> Surfac
         for variable in model.parameters
         for label in variable.labels[: len(variable.coordinates)]
     )
-    drops = model.likelihood.totals(model.from_pymc(grid)) - maximum.value
+    drops = model.summed_model.likelihood.totals(model.from_pymc(grid)) - maximum.value
     return Surface(labels=labels, axes=tuple(axes), values=tuple(drops), path=tuple(points.T))
 
 

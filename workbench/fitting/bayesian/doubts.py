@@ -10,6 +10,7 @@ from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.roles.free_variables import FreeVariables, scales_of
 from workbench.graph.roles.latent_rules import Reason
+from workbench.likelihood.model import CompiledModel
 from workbench.options import Options
 from workbench.posterior.draws import LEAST_ESS, MOST_RHAT, Draws
 
@@ -27,11 +28,11 @@ class ModelForm:
     is_formula: bool = False  # so that its user can change the priors, but not the parametrisation
     centred: tuple[str, ...] = ()  # effects whose prior has a fitted spread, as u ~ Normal(0, τ)
     non_centred: tuple[str, ...] = ()  # effects that a fitted spread multiplies, as τ·z
-    discrete: tuple[str, ...] = ()
+    discrete: tuple[str, ...] = ()  # that are sampled, and not summed out
 
     @classmethod
-    def of(cls, graph: ModelGraph) -> "ModelForm":
-        """Return the form of a declared model."""
+    def of(cls, graph: ModelGraph, sampled: CompiledModel) -> "ModelForm":
+        """Return the form of a declared model, given the model that its sampler saw."""
         if isinstance(graph.declaration, RegressionDeclaration):
             return cls(is_formula=True)
         variables = graph.parts.rules.variables
@@ -39,7 +40,7 @@ class ModelForm:
         return cls(
             centred=tuple(rv.name for rv in graph.parts.latents if _is_centred_effect(rv, variables)),
             non_centred=tuple(rv.name for rv in with_spread if not variables.parents[rv]),
-            discrete=tuple(rv.name for rv in graph.free if not is_continuous(rv)),
+            discrete=tuple(rv.name for rv in graph.free if not is_continuous(rv) and not sampled.is_differentiable),
         )
 
 
@@ -111,7 +112,7 @@ def _on_slow_mixing(form: ModelForm, chain_length: int) -> str:
         return f"{advice}, or set tighter priors with --prior."
     if form.discrete:
         names = listing(form.discrete, _MOST_NAMED)
-        return f"{advice}. Discrete variables mix slowly, so sum {names} out of the likelihood if you can."
+        return f"{advice}. The values of {names} could not be summed out here, and discrete variables mix slowly."
     if hierarchy := _on_hierarchy(form):
         return f"{advice}. {hierarchy}"
     return f"{advice}, or tighten the priors of parameters that the data can hardly tell apart."

@@ -19,6 +19,7 @@ from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summa
 from workbench.fitting.bayesian.place_draws import sample_over_places
 from workbench.fitting.bayesian.rescaling import with_rescaled
 from workbench.fitting.bayesian.sampler_choice import jumps_of_posterior, sample
+from workbench.fitting.bayesian.summed_draws import model_to_sample, with_latents_drawn
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.descriptive.binary_scores import EventCounts, brier, cross_entropy, left_out_auc, risks
@@ -74,7 +75,7 @@ class PosteriorFit:
 class _Exploration(NamedTuple):
     """What is learnt of the posterior's shape before it is sampled."""
 
-    model: CompiledModel  # with any angles kept to one turn
+    model: CompiledModel  # with any discrete latents summed out, and any angles kept to one turn
     modes: list[Point]  # empty if the posterior is not smooth, or none was found
     integrated: GroupsIntegrated | None  # the posterior with the groups' effects integrated out
     jumps: dict[int, float]  # the coordinates in which it jumps
@@ -92,18 +93,21 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     if not len(model.start):
         return _without_parameters(model)
 
-    exploration = _explore(graph, model, mle, options.seed, progress, faults)
-    model, modes, integrated, jumps, may_be_improper = exploration
+    exploration = _explore(graph, model_to_sample(model), mle, options.seed, progress, faults)
+    sampled, modes, integrated, jumps, may_be_improper = exploration
     effort = Effort.TOKEN if may_be_improper else Effort.FULL
     try:
         draws = None if may_be_improper else sample_over_places(mle, options, progress)
-        draws = draws or sample(graph, model, modes, integrated, jumps, effort, options, progress)
+        draws = draws or sample(graph, sampled, modes, integrated, jumps, effort, options, progress)
     except NoStartError:
         message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
         return PosteriorFit.withheld(message)
 
     with progress.stage(f"{model.name}: LOO and evidence"):
-        doubts = doubts_about(draws, ModelForm.of(graph), options, may_be_improper, len(modes))
+        draws, doubts = with_latents_drawn(model, draws, options.seed)
+        doubts += doubts_about(draws, ModelForm.of(graph, sampled), options, may_be_improper, len(modes))
+        if not model.discrete:
+            model = sampled
         has_loo = model.has_rows and not model.unnormalised_outcome
         loo = None
         if has_loo:
@@ -257,6 +261,7 @@ def _evidence(model: CompiledModel, draws: Draws, is_doubtful: bool, seed: int) 
     if reason := _why_no_evidence(model, draws, is_doubtful):
         return _Evidence(checks=EvidenceChecks(withheld=reason))
     rng = random_stream(seed, "evidence")
+    draws = replace(draws, chains=draws.chains[..., : len(model.start)])  # without the latents that are summed out
     value, error = log_evidence(model.posterior, draws, rng)
     if not error < _MOST_EVIDENCE_ERROR:  # written so that an error of NaN fails too
         return _Evidence(checks=EvidenceChecks(withheld="its Monte Carlo error is too large"))

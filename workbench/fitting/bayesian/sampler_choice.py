@@ -46,7 +46,7 @@ _MOST_COMPILED_CELLS = 50_000_000  # rows × parameters; JAX keeps copies of the
 
 def jumps_of_posterior(graph: ModelGraph, seed: int) -> dict[int, float]:
     """Return the coordinates in which the posterior jumps, as at a change point, each with its prior's spread."""
-    model = graph.compiled
+    model = graph.compiled.summed_model
     compared = compared_variables(graph.fitted_model)
     suspects = [variable for variable in (*model.parameters, *model.latents) if variable.name in compared]
     axes = [axis for variable in suspects for axis in variable.coordinates]
@@ -132,7 +132,8 @@ def _by_gradient(
 ) -> Draws:
     """Run NUTS or, if the sampler may be chosen and the posterior suits it, Hamiltonian Monte Carlo."""
     with progress.stage(title):
-        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian  # not so once angles are kept to a turn
+        # It is not so once angles are kept to a turn, or discrete latents are summed out.
+        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian and not graph.compiled.discrete
         is_huge = model.likelihood.is_rowwise and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
         log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
 

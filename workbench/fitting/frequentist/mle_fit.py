@@ -147,6 +147,8 @@ def fit_mle(
             return MleFit.failed(_WRONG_DERIVATIVES)
 
     for _ in range(_MOST_MAXIMA_TRIED):
+        if why_inexact := model.kind.why_inexact(model, maximum.x):
+            return _without_figures("unsupported", why_inexact)
         if not maximum.converged:
             break
         try:

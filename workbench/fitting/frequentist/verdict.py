@@ -268,7 +268,9 @@ def _limiting_distribution(model: CompiledModel) -> str:
 
 def _cautions(maximum: Maximum, regular_estimates: list[PointEstimate]) -> list[str]:
     cautions = []
-    if maximum.is_regular and (tie := _tied_maximum(maximum, regular_estimates)):
+    if maximum.swappable:
+        cautions.append(_swappable(maximum))
+    elif maximum.is_regular and (tie := _tied_maximum(maximum, regular_estimates)):
         cautions.append(tie)
     if maximum.lower_maxima:
         cautions.append(
@@ -281,6 +283,15 @@ def _cautions(maximum: Maximum, regular_estimates: list[PointEstimate]) -> list[
     if is_nearly_exact(maximum.model, maximum.x):
         cautions.append("The fit is all but exact. Check that the outcome is not computed from a predictor.")
     return cautions
+
+
+def _swappable(maximum: Maximum) -> str:
+    return (
+        f"The classes of {listing(maximum.swappable)} can swap: renumbering them, with their parameters, leaves the "
+        "likelihood as it is. So the data cannot say which class is which, and the estimates and intervals describe "
+        "one labelling: the one that the priors favour, if they favour any. To fix the labels, order a parameter of "
+        "the classes with pm.distributions.transforms.ordered, or give it bounds."
+    )
 
 
 def _tied_maximum(maximum: Maximum, estimates: list[PointEstimate]) -> str | None:

@@ -1,31 +1,28 @@
 """Offer a graph of any shape as a `Term`. JAX runs it where it can, and PyTensor where it cannot."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pytensor.graph.traversal import ancestors
-from scipy import sparse
 
 from workbench.common import xla
-from workbench.common.arrays import Array, Matrix, random_stream
+from workbench.common.arrays import Array, random_stream
 from workbench.graph.backends.by_jax import ByJax, Layout
 from workbench.graph.backends.by_pytensor import ByPyTensor
 from workbench.graph.backends.remembered import Memory
 from workbench.graph.nodes import op_name
 from workbench.graph.pytensor_modes import Tensor
 from workbench.likelihood.finite_differences import with_differenced_hessian, with_hessian_despite_noise
-from workbench.likelihood.term import NoDerivativeError, Point, weighted
+from workbench.likelihood.term import DenseTerm, NoDerivativeError, Point, weighted
 
 _FEW_POINTS = 50  # Fewer do not repay compiling a function for blocks of them.
 _CELLS_AT_ONCE = 20_000_000  # points × rows, which bounds the memory of one block
 _TRIAL_OFFSET = 0.05  # from the start, where a zero could hide a fault in the translation
 _SLOPE_STEP = 1e-6  # relative, for a first difference
 _PRODUCT_STEP = 1e-4  # in the latent variable that moves most, for a difference of gradients
-_CURVATURE_STEP = 1e-2  # of a direction that is about a standard error long, for a second difference
 
 # The methods that both back ends have.
 type Method = Literal["rows", "rows_at", "gradient", "jacobian_times", "hessian_times", "mixed_times", "third_times"]
@@ -122,7 +119,7 @@ def _has_sound_gradient(by_jax: ByJax, x: Array, y: Array) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class GraphTerm:
+class GraphTerm(DenseTerm):
     """A `Term` on the general path. That protocol says what its methods return.
 
     The graph is a function of all of PyMC's coordinates. A caller's x may differ in two ways: it may stop short of the
@@ -134,7 +131,6 @@ class GraphTerm:
     length: int
     coordinates: Array  # those of PyMC's on which it depends
     basis: Array | None = None  # PyMC's parameters are basis @ the caller's.
-    is_linear: ClassVar[bool] = False
 
     def _to_graph(self, x: Array) -> Array:
         """Convert the caller's points to the graph's coordinates, along the last axis."""
@@ -287,19 +283,10 @@ class GraphTerm:
         jacobian[:, self.coordinates] = slopes[: len(self.coordinates)].T
         return self._pulled_back(jacobian, len(x))
 
-    def sparse_jacobian(self, x: Array) -> Matrix:
-        return sparse.csr_array(self.jacobian(x))
-
-    def along(self, x: Array, directions: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield, as one block, each row's slope and minus its second derivative along each column of `directions`."""
-        up, down = (self.rows(x + step * directions.T) for step in (_CURVATURE_STEP, -_CURVATURE_STEP))
-        slopes = (self.jacobian(x) @ directions).T
-        curvatures = (2 * self.rows(x) - up - down) / _CURVATURE_STEP**2
-        yield slice(0, self.length), slopes, curvatures
-
-    def score_products(self, x: Array, weights: Array | None = None) -> Array:
-        scores = self.jacobian(x).T
-        return np.asarray(weighted(scores, weights) @ scores.T)
+    def leading_jacobian(self, x: Array, count: int) -> Array:
+        """Return each row's gradient in the first `count` coordinates, with no work spent on the others."""
+        directions = self._to_graph(np.eye(count))
+        return np.asarray(self.functions("jacobian_times", self._to_graph(x), self.outcome, directions)).T
 
     def with_outcome(self, outcome: Array) -> Self:
         return replace(self, outcome=outcome.reshape(self.outcome.shape).astype(self.outcome.dtype))

@@ -27,6 +27,8 @@ from workbench.graph.nodes import (
     MOVES,
     OVERWRITES,
     PASSES_THROUGH,
+    index_origins,
+    indexed_axes,
     is_continuous,
     is_elemwise,
     op_name,
@@ -172,6 +174,11 @@ class _Lowering:
             return constant(bool(np.all(graph.value(condition))))
         if _broadcasts_to(condition_shape, shape):
             return self.element(condition, graph.before_broadcast(condition, shape, at))
+        if shape[: len(condition_shape)] == condition_shape:  # A rewrite has dropped the added axis of n[:, None].
+            added_axes = tuple(range(len(condition_shape), len(shape)))
+            origins = np.broadcast_to(np.expand_dims(flat_positions(condition_shape), added_axes), shape)
+            return self._via(condition, origins, at)
+
         # Each row has several elements to check: its own share if they divide evenly, and otherwise all of them.
         share_count = 1 if prod(condition_shape) % prod(shape) else prod(shape)
         shares = flat_positions(condition_shape).reshape(share_count, -1)
@@ -272,24 +279,31 @@ class _Lowering:
         return self._via(source, graph.origins(variable, [*map(graph.value, indices)]), at)
 
     def _looked_up(self, variable: Tensor, at: Positions) -> Expr:
-        """Lower an indexing by something that varies, as a Categorical indexes its probabilities by the outcome."""
-        graph = self.graph
-        source, *indices = variable.owner.inputs
-        index, *other_varying = filter(graph.varies, indices)
-        is_by_integers = op_name(variable) == "AdvancedSubtensor" and len(indices) == source.ndim
-        if other_varying or not is_by_integers or index.dtype == "bool":
+        """Lower an indexing by what varies, as the means are indexed by a label, or probabilities by the outcome."""
+        graph, node = self.graph, variable.owner
+        source, *indices = node.inputs
+        source_shape, axes = graph.shape(source), indexed_axes(node)
+        varying = [position for position, index in enumerate(indices) if graph.varies(index)]
+        if not axes.keys() >= set(varying):
             raise NotRowwiseError
-        count = graph.shape(source)[indices.index(index)]
-        if count > SHORT_AXIS:
+        counts = [source_shape[axes[position]] for position in varying]
+        if max(counts) > SHORT_AXIS or prod(counts) > _MOST_PER_ROW:
             raise NotRowwiseError
 
-        def option(choice: int) -> Expr:
-            fixed_indices = [np.full(graph.shape(v), choice) if v is index else graph.value(v) for v in indices]
-            return self._via(source, graph.origins(variable, fixed_indices), at)
+        def indices_at(choices: tuple[int, ...]) -> list[Array]:
+            chosen = dict(zip(varying, choices, strict=True))
+            return [
+                np.full(graph.shape(v), chosen[i]) if i in chosen else graph.value(v) for i, v in enumerate(indices)
+            ]
 
-        code = self.element(index, graph.before_broadcast(index, graph.shape(variable), at))
-        code = apply("switch", apply("lt", code, 0), code + count, code)  # A negative index counts from the end.
-        return _selected(code, {choice: option(choice) for choice in range(count)})
+        code = ZERO  # numbers the combinations of choices, in the order of `np.ndindex`
+        for position, count in zip(varying, counts, strict=True):
+            origins = index_origins(node, position, source_shape, indices_at((0,) * len(varying)))
+            choice = self._via(indices[position], origins, at)
+            # A negative index counts from the end.
+            code = code * count + apply("switch", apply("lt", choice, 0), choice + count, choice)
+        options = (self._via(source, graph.origins(variable, indices_at(each)), at) for each in np.ndindex(*counts))
+        return _selected(code, dict(enumerate(options)))
 
     def _from_parts(self, parts: list[Tensor], origins: Array, at: Positions) -> Expr:
         """Return elements that come from several arrays. `origins` has positions as if those lay end to end."""

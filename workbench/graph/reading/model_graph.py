@@ -26,13 +26,14 @@ from workbench.graph.declaration import Declaration
 from workbench.graph.nodes import is_continuous, op_name, outputs_on, value_ancestors
 from workbench.graph.observed_variables import Simulator, outcome_of
 from workbench.graph.pytensor_modes import Tensor, interpreting
+from workbench.graph.reading.discrete_latents import NotSummableError, range_of, read_discrete_latents
 from workbench.graph.reading.named_variables import VariableReader
 from workbench.graph.reading.normalisation import Normalisation, flat_values, log_density, missing_constant
 from workbench.graph.reading.places import places_of
 from workbench.graph.reading.refusals import blaming, check_no_minibatch, check_outcome, obstacle_to_mle, repeatable
 from workbench.graph.reading.rereading import ChainedTerms, fed_by_outcomes, with_latents_held
 from workbench.graph.reading.typesetting import Typesetter
-from workbench.graph.roles.assignment import parts_of
+from workbench.graph.roles.assignment import imputed_variables, parts_of
 from workbench.graph.roles.latent_rules import Reason
 from workbench.graph.roles.predicted_variables import predictions_of, without
 from workbench.graph.term_builder import TermBuilder
@@ -40,9 +41,11 @@ from workbench.inference.checks.prior_share import with_vague_priors
 from workbench.inference.places.grid import Places
 from workbench.likelihood.conditioning import conditioned
 from workbench.likelihood.density import Density
+from workbench.likelihood.discrete.structure import DiscreteLatents
 from workbench.likelihood.integration import BY_LAPLACE
 from workbench.likelihood.likelihood_kinds import LikelihoodKind, PartialKind, RowwiseKind
 from workbench.likelihood.model import CompiledModel, Outcome, Variable
+from workbench.likelihood.summation import SummedKind, SummedLaplaceKind
 from workbench.likelihood.term import Term
 from workbench.size_limits import MAX_PARAMETERS
 
@@ -74,6 +77,8 @@ class ModelGraph:
         The parameters and then the latent variables, in the order of the coordinates.
     valued
         For each of the model's tensors that is needed, the same with every free variable replaced by its value.
+    discrete_ranges
+        The least and the greatest values of each discrete latent variable, by its name.
     vague
         The names of variables that looked latent, but are taken for parameters because their priors are vague.
 
@@ -122,6 +127,14 @@ class ModelGraph:
         with interpreting():
             return places_of(self.fitted_model, self.parts, self.compiled)
 
+    def whole_of_imputed(self, gaps: Variable) -> Variable | None:
+        """Return the variable, with its observed values too, whose gaps these are, or None if they are no gaps."""
+        if self.model[gaps.name] not in imputed_variables(self.model):
+            return None
+        with interpreting():
+            reader = VariableReader(self.declaration, self.parts, self.builder, self.valued)
+            return reader.variable(self.model[gaps.name.removesuffix("_unobserved")])
+
     def rises_beyond(self, variable: Variable, index: int, limit: float, inner: float, x: Array) -> bool:
         """Return whether the likelihood is higher just past a bound, which is then the prior's and not the model's.
 
@@ -162,9 +175,12 @@ class ModelGraph:
         if declaration.labels:
             declared_order = list(declaration.labels)
             self.parts.parameters.sort(key=lambda rv: declared_order.index(rv.name))
+        self.parts.latents.sort(key=is_continuous, reverse=True)
         self.free = [*self.parts.parameters, *self.parts.latents]
         self.builder = TermBuilder({model.rvs_to_values[rv]: start[rv] for rv in self.free}, row_by_row)
         self.valued = self._with_values()
+        discrete = [rv for rv in self.parts.latents if not is_continuous(rv)]
+        self.discrete_ranges = {rv.name: range_of(self.distribution(rv), self.builder.inspector) for rv in discrete}
 
         # A Potential with no rows, as where nothing is censored, is no part of the likelihood.
         with_rows = [potential for potential in self.parts.likelihood_potentials if prod(self._shape(potential))]
@@ -212,9 +228,11 @@ class ModelGraph:
         reader = VariableReader(self.declaration, parts, builder, self.valued)
         free = {rv: reader.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free}
         row_counts = self._row_counts(outcomes)
+        discrete, not_summable = self._discrete_latents(likelihood, latent_density, size)
         return CompiledModel(
             name=self.declaration.name,
-            kind=self._kind_of(likelihood),
+            kind=self._kind_of(likelihood, discrete),
+            discrete=discrete,
             likelihood=likelihood,
             latent_density=latent_density,
             prior=prior,
@@ -227,9 +245,10 @@ class ModelGraph:
             start=start,
             basis=np.eye(size),
             draw=self._simulator(),
-            obstacle=obstacle_to_mle(parts, self.has_gradient, likelihood + latent_density, size)
+            obstacle=not_summable
+            or obstacle_to_mle(parts, self.has_gradient, likelihood + latent_density, size)
             or normalisation.obstacle(parts.latents),
-            is_differentiable=self.has_gradient and all(is_continuous(rv) for rv in self.free),
+            is_differentiable=self.has_gradient and not not_summable and all(map(is_continuous, parts.parameters)),
             potential_rows=self._potential_rows(likelihood),
             is_concave=self.declaration.is_concave,
             designed=self._with_latents_held(likelihood, outcomes),
@@ -260,13 +279,26 @@ class ModelGraph:
         terms += [self._potential(potential) for potential in self._potentials_with_terms]
         return Density(tuple(terms), self.declaration.weights), tuple(outcomes)
 
-    def _kind_of(self, likelihood: Density) -> LikelihoodKind:
+    def _kind_of(self, likelihood: Density, discrete: DiscreteLatents | None) -> LikelihoodKind:
         """Return the kind of this likelihood. Latents start with Laplace's method, on which `most_exact` improves."""
+        if discrete:
+            return SummedLaplaceKind() if any(map(is_continuous, self.parts.latents)) else SummedKind()
         if self.parts.latents:
             return BY_LAPLACE
         if likelihood.partial:
             return PartialKind(likelihood.partial.ranking.name)
         return RowwiseKind()
+
+    def _discrete_latents(
+        self, likelihood: Density, latent_density: Density, size: int
+    ) -> tuple[DiscreteLatents | None, tuple[str, str] | None]:
+        """Return the discrete latents if there are any that can be summed out, or else any obstacle to the MLE."""
+        if not self.discrete_ranges:
+            return None, None
+        try:
+            return read_discrete_latents(self.discrete_ranges, likelihood, latent_density, self.builder, size), None
+        except NotSummableError as error:
+            return None, ("unsupported", str(error))
 
     def _observed(self, rv: Tensor) -> tuple[Term, Outcome]:
         """Return an observed variable's log-likelihood, and its data with what is known of its distribution."""
@@ -296,6 +328,8 @@ class ModelGraph:
 
     def _with_latents_held(self, likelihood: Density, outcomes: tuple[Outcome, ...]) -> Density | None:
         """Return the likelihood with its latents held, where only that has a design in which to find separation."""
+        if not all(map(is_continuous, self.parts.latents)):
+            return Density(())  # No design shows it, since which rows are certain depends on their discrete values.
         if likelihood.is_rowwise or not self.parts.latents or not self.builder.row_by_row:
             return None
         may_separate = any(outcome.is_mass.any() for outcome in outcomes) and not self.parts.likelihood_potentials

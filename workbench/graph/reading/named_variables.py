@@ -13,7 +13,7 @@ from pymc.pytensorf import rvs_in_graph
 
 from workbench.common.errors import InputError
 from workbench.graph.declaration import Declaration
-from workbench.graph.nodes import op_name, value_ancestors
+from workbench.graph.nodes import is_continuous, op_name, value_ancestors
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.assignment import Parts
 from workbench.graph.roles.predicted_variables import Drawer, Drawn, Target, fixed_shape, given_the_fit
@@ -61,7 +61,8 @@ class VariableReader:
             raise InputError(f"The coords of {name} repeat a label. Give each element a label of its own.")
         return labels, axes
 
-    def _variable(self, variable: Tensor, transform: Transform = Transform.MIXING) -> Variable:
+    def variable(self, variable: Tensor, transform: Transform = Transform.MIXING) -> Variable:
+        """Return any of the fitted model's named variables."""
         shape = self._shape(variable)
         labels, axes = self._labels_and_axes(variable.name, shape)
         values = self._builder.values(self._valued[variable], prod(shape))
@@ -85,7 +86,7 @@ class VariableReader:
         if is_interval and not all(map(self._builder.inspector.is_fixed, distribution.owner.inputs)):
             transform = Transform.MIXING  # Its bounds may move with other variables.
         variable = replace(
-            self._variable(rv, transform),
+            self.variable(rv, transform),
             coordinates=self._builder.coordinates[self._model.rvs_to_values[rv]],
             prior=prior,
             is_correlation="LKJ" in op_name(rv) or rv.name in self._declaration.correlations,
@@ -135,7 +136,7 @@ class VariableReader:
         for deterministic in filter(self._is_of_free_variables, self._model.deterministics):
             shape = self._shape(deterministic)
             if _is_reported(shape, rows):
-                variable = replace(self._variable(deterministic), is_by_row=_is_by_row(shape, rows))
+                variable = replace(self.variable(deterministic), is_by_row=_is_by_row(shape, rows))
                 variables.append(_with_range(variable))
         return tuple(variables)
 
@@ -175,8 +176,9 @@ class VariableReader:
         """Return the variables that are shown as the groups' effects.
 
         τ·z says more than z does, so a Deterministic with a value for each group stands in for its latent variables.
+        A discrete latent is no effect, and nor is what depends on one.
         """
-        latents = self._parts.latents
+        latents = [rv for rv in self._parts.latents if is_continuous(rv)]
         if not latents:
             return ()
         stand_ins = []
@@ -184,13 +186,13 @@ class VariableReader:
         for deterministic in filter(self._is_of_free_variables, self._model.deterministics):
             entering = value_ancestors([deterministic])
             its_latents = [rv for rv in latents if rv in entering]
-            if not its_latents:
+            if not its_latents or len(its_latents) < len(entering.intersection(self._parts.latents)):
                 continue
             shape = self._shape(its_latents[0])
             if self._shape(deterministic) in (shape, shape[::-1], shape[:1]):  # as it is, transposed, or one column
                 stand_ins.append(deterministic)
                 replaced.update(its_latents)
-        return tuple(map(self._variable, [*stand_ins, *(rv for rv in latents if rv not in replaced)]))
+        return tuple(map(self.variable, [*stand_ins, *(rv for rv in latents if rv not in replaced)]))
 
 
 def _is_by_row(shape: tuple[int, ...], rows: set[int]) -> bool:

@@ -17,7 +17,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError, first_line
 from workbench.common.words import listing
 from workbench.graph.backends.general_term import GraphTerm
-from workbench.graph.nodes import is_continuous, op_name
+from workbench.graph.nodes import op_name
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.assignment import Parts
@@ -108,16 +108,11 @@ def obstacle_to_mle(parts: Parts, has_gradient: bool, joint: Density, size: int)
     size
         The number of parameters. The latent variables follow them in x.
     """
-    reason = _why_not_differentiable(parts, has_gradient) or _why_not_integrable(parts, joint, size)
+    reason = _why_not_differentiable(has_gradient) or _why_not_integrable(parts, joint, size)
     return None if reason is None else ("unsupported", reason)
 
 
-def _why_not_differentiable(parts: Parts, has_gradient: bool) -> str | None:
-    if discrete := [rv.name for rv in parts.latents if not is_continuous(rv)]:
-        return (
-            f"{listing(discrete)} {'is' if len(discrete) == 1 else 'are'} discrete, so the likelihood has no "
-            "gradient or Hessian there. Use the posterior, or sum the discrete values out, as pm.Mixture does."
-        )
+def _why_not_differentiable(has_gradient: bool) -> str | None:
     if not has_gradient:
         return (
             "An operation in this graph has no derivative, so no maximum can be confirmed. Use the posterior, "

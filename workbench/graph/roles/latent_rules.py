@@ -3,14 +3,15 @@
 Each `Reason` is one rule. They are applied in this order:
 
 1. `IMPUTED`: PyMC made the variable of the gaps in an observed one.
-2. `SHARED_SPREAD` or `DEPENDENT`: it is a vector whose prior depends on a free variable, as in u ~ Normal(0, τ).
-3. `BY_ROW`: it has a value for each row, as the true values of a predictor that is measured with error have.
-4. `SHARED_SPREAD`: a fitted spread multiplies it, as in τ·z.
-5. `LOCAL_SCALE`: it holds a scale for each value of a latent vector, as in a horseshoe.
-6. `OWN_ROWS`: it has many values with a few rows each, as a Rasch model's abilities have. This is only a guess.
-7. `DEPENDENT`: its prior depends on a variable that is latent.
+2. `DISCRETE`: it has a discrete value for each row or unit, as a mixture's labels have.
+3. `SHARED_SPREAD` or `DEPENDENT`: it is a vector whose prior depends on a free variable, as in u ~ Normal(0, τ).
+4. `BY_ROW`: it has a value for each row, as the true values of a predictor that is measured with error have.
+5. `SHARED_SPREAD`: a fitted spread multiplies it, as in τ·z.
+6. `LOCAL_SCALE`: it holds a scale for each value of a latent vector, as in a horseshoe.
+7. `OWN_ROWS`: it has many values with a few rows each, as a Rasch model's abilities have. This is only a guess.
+8. `DEPENDENT`: its prior depends on a variable that is latent.
 
-Any other variable is a parameter. The outcome's own scale is no spread in rules 2 and 4, so the coefficients under a
+Any other variable is a parameter. The outcome's own scale is no spread in rules 3 and 5, so the coefficients under a
 conjugate prior, β ~ Normal(0, σ), are parameters.
 """
 
@@ -46,6 +47,7 @@ class Reason(Enum):
     DEPENDENT = "its prior depends on another free variable"
     BY_ROW = "a value for each row"
     OWN_ROWS = "a guess: many values with a few rows each, and a fixed prior that says much about them"
+    DISCRETE = "a discrete value for each row or unit"
     IMPUTED = "missing values that PyMC imputes"
 
 
@@ -122,12 +124,14 @@ class LatentRules:
         return latents
 
     def reason(self, rv: Tensor) -> Reason | None:
-        """Return what makes a variable latent, of rules 1 to 4, which need no other variable's role."""
+        """Return what makes a variable latent, of rules 1 to 5, which need no other variable's role."""
         variables = self.variables
         if rv in self._imputed:
             return Reason.IMPUTED
         if variables.size(rv) < 2:
             return None
+        if not is_continuous(rv) and self._has_a_value_for_each_unit(rv):
+            return Reason.DISCRETE
         if variables.parents[rv] - self._residual_scales:
             if family_of(rv) in WITHOUT_LOCATION or variables.entering(scales_of(rv)) - self._residual_scales:
                 return Reason.SHARED_SPREAD
@@ -137,6 +141,11 @@ class LatentRules:
         if not any(map(variables.is_bounded, spreads)) and self._has_a_value_for_each_row(rv):
             return Reason.BY_ROW
         return Reason.SHARED_SPREAD if spreads else None
+
+    def _has_a_value_for_each_unit(self, rv: Tensor) -> bool:
+        """Return whether a variable's values enter the rows of several separate units, or each has a row of its own."""
+        groups = self.incidence.groups(rv)
+        return groups.count >= _FEWEST_GROUPS or self.variables.size(rv) >= groups.sizes.sum() >= _FEWEST_GROUPS
 
     def _is_local_scale(self, scale: Tensor, effects: Tensor) -> bool:
         """Return whether `scale` has a positive value for each of the effects, and is no scale of an outcome."""

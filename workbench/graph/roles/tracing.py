@@ -13,7 +13,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.type import TensorType
 from scipy import sparse
@@ -24,11 +24,14 @@ from workbench.graph.affine_array import flat_positions
 from workbench.graph.inspector import Inspector
 from workbench.graph.nodes import (
     CHECKS,
+    COMPOSITE_ELEMENTWISE,
     JOINS,
     MOVES,
     OVERWRITES,
     PASSES_THROUGH,
     SHAPES,
+    index_origins,
+    indexed_axes,
     is_distribution,
     is_elemwise,
     op_name,
@@ -62,7 +65,10 @@ class Trace:
 
     def into(self, graph: Tensor) -> Array:
         """Follow the values into a graph, and return the tag of each of its elements."""
-        for node in toposort([graph], blockers=self._visited):
+        # A check of a distribution's arguments looks at all the rows together, and yet changes none of their values.
+        checks = (v.owner for v in ancestors([graph], blockers=self._visited) if op_name(v) in CHECKS)
+        conditions = [condition for check in checks for condition in check.inputs[1:]]
+        for node in toposort([graph], blockers=self._visited.union(conditions)):
             for output in node.outputs:
                 is_entered = any(v in self._tags for v in node.inputs) and op_name(output) not in SHAPES
                 if is_entered and isinstance(output.type, TensorType) and self._has_value(output):
@@ -129,20 +135,29 @@ class Trace:
             return self._into_values(output)
         if name in CHECKS or name in PASSES_THROUGH:
             return self._tags_of(node.inputs[0])
-        if is_elemwise(node.op):
+        if is_elemwise(node.op) or name in COMPOSITE_ELEMENTWISE:
             return self._elementwise(output)
-        if name in JOINS:
-            return self._moved(output, len(node.inputs))
-        if name in MOVES and entered == node.inputs[:1] and self._are_fixed(node.inputs[1:]):
-            return self._moved(output, 1)
-        if name in OVERWRITES and self._are_fixed(node.inputs[2:]):
-            return self._moved(output, 2) if node.op.set_instead_of_inc else self._incremented(node)
+        if name in JOINS or name in MOVES or name in OVERWRITES:
+            return self._rearranged(output, entered)
         if name in MATRIX_PRODUCTS and len(entered) == 1 and all(v.ndim == 2 for v in node.inputs):
             return self._matrix_product(*node.inputs)
         if name in _REDUCTIONS or name in _ALONG_AN_AXIS:
             return self._along_axes(output)
         if name == "Einsum":
             return self._through_inner_graph(output)
+        return self._mixed(output, entered)
+
+    def _rearranged(self, output: Tensor, entered: list[Tensor]) -> Array:
+        """Return the tags after an operation that joins, selects or overwrites elements."""
+        node, name = output.owner, op_name(output)
+        if name in JOINS:
+            return self._moved(output, len(node.inputs))
+        if name in MOVES and entered == node.inputs[:1] and self._are_fixed(node.inputs[1:]):
+            return self._moved(output, 1)
+        if indexed_axes(node) and node.inputs[0] not in entered:
+            return self._looked_up(node)
+        if name in OVERWRITES and self._are_fixed(node.inputs[2:]):
+            return self._moved(output, 2) if node.op.set_instead_of_inc else self._incremented(node)
         return self._mixed(output, entered)
 
     def _elementwise(self, output: Tensor) -> Array:
@@ -168,6 +183,15 @@ class Trace:
         sources = [self._tags_of(v).astype(float) for v in inputs[:source_count]]
         moved = perform(output.owner, [*sources, *map(self._inspector.value, inputs[source_count:])])
         return np.asarray(moved[output.index]).astype(int)
+
+    def _looked_up(self, node: Any) -> Array:
+        """Return the tags of source[indices], where only the indices have any, as in mean[label]."""
+        source, *indices = node.inputs
+        shape, values = self._inspector.shape(source), [self._inspector.value(v) for v in indices]
+        entered = [position for position in indexed_axes(node) if indices[position] in self._tags]
+        if len(entered) < sum(v in self._tags for v in indices):  # The end of a slice has one.
+            return self._mixed(node.outputs[0], [v for v in indices if v in self._tags])
+        return self._combined([self._tags[indices[i]].flat[index_origins(node, i, shape, values)] for i in entered])
 
     def _incremented(self, node: Any) -> Array:
         """Return the tags after base[indices] += increment."""

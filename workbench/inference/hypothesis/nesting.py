@@ -185,7 +185,7 @@ def _densities(model: CompiledModel, other: CompiledModel, data_sets: list[list[
     if not _both_sum_rows(model, other):
         # Laplace's method serves both, so that where they are one model they have one value, whatever its error.
         on_each = (model.with_outcomes(values) for values in data_sets)
-        return [DataSetTotals([changed.laplace() or changed.objective() for changed in on_each])]
+        return [DataSetTotals([changed.summed_model.laplace() or changed.objective() for changed in on_each])]
     likelihood = model.likelihood.with_weights(None)
     if not _both_have_one_row_term(model, other) or likelihood.length > _ENOUGH_ROWS:
         return [likelihood.with_outcomes(values) for values in data_sets[: 1 + _MOST_SEPARATE_DRAWS]]

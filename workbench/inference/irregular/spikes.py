@@ -23,7 +23,7 @@ def exact_share(model: CompiledModel, optimum: Optimum) -> float:
 
     If the search did not converge, it may have been on its way to a spike, so a wider density counts too.
     """
-    if model.kind.rows_have_latents or all(outcome.is_mass.all() for outcome in model.outcomes):
+    if model.kind.has_random_effects or all(outcome.is_mass.all() for outcome in model.outcomes):
         return 0.0
     if optimum.converged and _declared_rounding(model, optimum) ** 2 > model.likelihood.total_weight / _ROUNDINGS**2:
         return 1.0
@@ -38,13 +38,14 @@ def exact_share(model: CompiledModel, optimum: Optimum) -> float:
 
 def is_nearly_exact(model: CompiledModel, x: Array) -> bool:
     """Return whether, in most rows, the fit leaves far less of the outcome's spread than any measurement would."""
-    if model.kind.rows_have_latents:
+    if model.kind.has_random_effects:
         return False
     return _share_narrower_than(model, x, lambda values: _SUSPECT_WIDTH * values.std()) > 0.5
 
 
 def _share_narrower_than(model: CompiledModel, x: Array, width_of: Callable[[Array], Array | float]) -> float:
     """Return the largest share, in any continuous outcome, of rows that are fitted to within `width_of(values)`."""
+    x = model.kind.with_latents(model, model.objective(), x)
     shares = [
         np.mean(term.rows(x) > -np.log(width_of(outcome.values)))
         for term, outcome in zip(model.likelihood.terms, model.outcomes, strict=False)

@@ -50,6 +50,8 @@ class Maximum:
         The points, here or elsewhere, at which other climbs ended as high.
     spike
         The end of a climb that found the likelihood to be unbounded.
+    swappable, mirror_images
+        The discrete latent variables whose classes can swap, and some of the points to which that leads.
     """
 
     model: CompiledModel
@@ -63,6 +65,8 @@ class Maximum:
     lower_maxima: tuple[float, ...] = ()
     ties: tuple[Array, ...] = ()
     spike: Optimum | None = None
+    swappable: tuple[str, ...] = ()
+    mirror_images: tuple[Array, ...] = ()
 
     # The point and its value.
 

@@ -19,6 +19,7 @@ from workbench.inference.irregular.barrier import Barrier
 from workbench.inference.irregular.boundary import Optimum, climb
 from workbench.inference.irregular.separation import find_conditional_separation
 from workbench.inference.irregular.spikes import exact_share
+from workbench.inference.mle.class_swaps import with_likeliest_labelling
 from workbench.inference.mle.classification import local_maximum, moved_onto_ridge, supremum_under
 from workbench.inference.mle.concavity import has_one_maximum
 from workbench.inference.mle.maximum import Maximum
@@ -108,6 +109,8 @@ def maximise(
 
     barrier = climbs.climb_to_barrier(start)
     best = _refined(moved_onto_ridge(climbs.best()))
+    if scatter:
+        best = with_likeliest_labelling(best)
     return best if barrier is None else replace(best, barrier=barrier)
 
 

@@ -18,5 +18,6 @@ The methods. `workbench.likelihood.integration` chooses among the first four.
     nested_quadrature    the same for nested intercepts, however many there are in a set
     general_quadrature   the same for a graph that cannot be evaluated row by row
     importance_sampling  a check of Laplace's method where the sets are too large for quadrature
+    second_peaks         a check that the latents have no other peak than their mode
     lattice              unbiased estimates at many θ at once, with draws of the latents, for a sampler
 """

@@ -122,6 +122,10 @@ class Marginal:
                 return mode
         return None
 
+    def mode_from(self, x: Array) -> Mode | None:
+        """Return the mode that a search from these parameters and latents reaches, if any."""
+        return self._newton(self.joint, x)
+
     def _newton(self, joint: Density, x: Array) -> Mode | None:
         pattern = self.structure.pattern
         here = self._quadratic(joint, x)

@@ -18,7 +18,7 @@ and only their w is given, so that H stays sparse but for updates of rank one.
 import math
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -54,6 +54,15 @@ class Smooth(Term, Protocol):
 
     def third_times(self, x: Array, left: Array, right: Array, weights: Array | None) -> Array:
         """Return the gradient of Σ leftᵢ·H·rightᵢ, in all coordinates."""
+
+
+@runtime_checkable
+class KnowsItsRows(Protocol):
+    """A `Smooth` term that says which coordinates enter each row, so that its Hessian need not be probed."""
+
+    @property
+    def incidence(self) -> Matrix:
+        """The sparse matrix that marks them, by row and coordinate."""
 
 
 class InLatents(NamedTuple):
@@ -308,6 +317,10 @@ def _neighbours(term: Smooth, x: Array, latents: Array, count: int) -> dict[int,
     """Return, for each of these latents, the rows in which its column of the Hessian is not zero."""
     if not latents.size:
         return {}
+    if isinstance(term, KnowsItsRows):
+        by_row = term.incidence[:, -count:]
+        meetings = sparse.csr_array(by_row.T @ by_row)
+        return {latent: meetings.indices[meetings.indptr[latent] : meetings.indptr[latent + 1]] for latent in latents}
     generic = x + np.random.default_rng(0).uniform(-0.05, 0.05, len(x))  # at x itself, an entry may happen to be zero
     neighbours: dict[int, Array] = {}
     for batch in np.array_split(latents, math.ceil(len(latents) / _PROBES_AT_ONCE)):

@@ -276,12 +276,12 @@ def _precision(integration: Integration) -> float:
     return float(np.clip(integration.error / len(integration.by_set), _BEST_PRECISION, ROUGH_PRECISION / 10))
 
 
-def sum_over_nodes(logs: Array) -> NodeSum:
-    """Return the log of the sum of exp(logs) over the last axis, with each term's share. A sum of 0 has shares of 0."""
-    highest = np.maximum(logs.max(axis=-1, keepdims=True), np.finfo(float).min)
+def sum_over_nodes(logs: Array, axis: int = -1) -> NodeSum:
+    """Return the log of the sum of exp(logs) over an axis, with each term's share. A sum of 0 has shares of 0."""
+    highest = np.maximum(logs.max(axis=axis, keepdims=True), np.finfo(float).min)
     terms = np.exp(logs - highest)
-    totals = terms.sum(axis=-1, keepdims=True)
-    return NodeSum((highest + np.log(totals))[..., 0], np.nan_to_num(terms / totals))
+    totals = terms.sum(axis=axis, keepdims=True)
+    return NodeSum((highest + np.log(totals)).squeeze(axis), terms / np.maximum(totals, 1.0))
 
 
 def scatter(deviations: Array, weights: Array) -> Array:

@@ -12,7 +12,7 @@ Of a large table only a subsample is scored, and the total comes from the differ
 Jonasson and Vehtari, 2020).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -149,7 +149,7 @@ def leave_one_out(model: CompiledModel, draws: Draws, seed: int, integrated: Gro
 
 def _risk_term(model: CompiledModel) -> RowTerm | None:
     """Return the term that gives each row's risk, if the likelihood is that of one binary outcome."""
-    if len(model.likelihood.terms) != 1 or len(model.outcomes) != 1:
+    if len(model.likelihood.terms) != 1 or len(model.outcomes) != 1 or model.discrete:
         return None
     outcome = model.outcomes[0]
     return outcome.mean if outcome.is_binary and isinstance(outcome.mean, RowTerm) else None
@@ -157,11 +157,11 @@ def _risk_term(model: CompiledModel) -> RowTerm | None:
 
 def _score_rows(model: CompiledModel, rows: Array, points: Array, risk_term: RowTerm | None) -> _RowScores:
     """Return the scores of these rows, by importance sampling from the draws `points`."""
-    likelihood = model.likelihood
+    likelihood, given_others = model.likelihood, model.kind.rows_given_others(model)
     all_logliks = None  # by row and draw
-    if not likelihood.is_rowwise:
+    if given_others is not likelihood or not likelihood.is_rowwise:
         batches = min(max(_FEWEST_BATCHES, likelihood.length * len(points) // _MOST_CELLS), len(points))
-        all_logliks = np.hstack([likelihood.rows(batch)[:, rows].T for batch in np.array_split(points, batches)])
+        all_logliks = np.hstack([given_others.rows(batch)[:, rows].T for batch in np.array_split(points, batches)])
 
     def score_block(start: int) -> Array:
         block = slice(start, start + _BLOCK_ROWS)
@@ -255,8 +255,8 @@ def _exact_elpd(
             for set_number, row in zip(integrated.set_of_row[rows], rows, strict=True)
         ]
         return elpd_by_redrawing(integrated, points, reduced)
-    if 0 < len(rows) <= _MOST_REFITS and model.kind.sums_rows and model.is_differentiable:
-        return _elpd_by_refitting(model, points.mean(axis=0), rows, seed)
+    if 0 < len(rows) <= _MOST_REFITS and not model.kind.has_random_effects and model.is_differentiable:
+        return _elpd_by_refitting(model, points[:, : model.size].mean(axis=0), rows, seed)
     return np.full(len(rows), np.nan)
 
 
@@ -264,7 +264,7 @@ def _elpd_by_refitting(model: CompiledModel, start: Array, rows: Array, seed: in
     """Return each row's elpd as the log ratio of the evidences with it and without it, or NaN where one is unknown."""
 
     def log_evidence(weights: Array, stream_index: int) -> float:
-        target = model.likelihood.with_weights(weights) + model.prior + model.log_jacobian
+        target = replace(model, likelihood=model.likelihood.with_weights(weights)).summed_model.posterior
         evidence = evidence_by_importance(target, start, model.bounded, random_stream(seed, "refit", stream_index))
         return np.nan if evidence is None else evidence.value
 
@@ -281,7 +281,9 @@ def _subsample(model: CompiledModel, points: Array, seed: int) -> tuple[Array, A
     likelihood = model.likelihood
     probe_count = _PROBES if likelihood.length < _HUGE_TABLE else _PROBES // 2
     probes = points[np.linspace(0, len(points) - 1, probe_count).astype(int)]
-    variation = sum((after - before) ** 2 for before, after in pairwise(map(likelihood.rows, probes)))
+    variation = sum(
+        (after - before) ** 2 for before, after in pairwise(map(model.kind.rows_given_others(model).rows, probes))
+    )
     certain = np.argpartition(np.nan_to_num(variation * model.units.counts), -_CERTAIN_ROWS)[-_CERTAIN_ROWS:]
 
     candidates = random_stream(seed, "loo").choice(likelihood.length, _SUBSAMPLE_ROWS, replace=False)
@@ -304,7 +306,7 @@ def _difference_estimate(
     is_estimated[certain_rows] = False
     population = len(counts) - len(certain_rows)
 
-    at_mean = model.likelihood.rows(points.mean(axis=0))
+    at_mean = model.kind.rows_given_others(model).rows(points.mean(axis=0))
     errors = counts[random_rows] * (elpd[is_random] - at_mean[random_rows])
     pointwise = at_mean + errors.mean() * population / counts[is_estimated].sum()
     pointwise[certain_rows] = elpd[~is_random]

@@ -26,11 +26,16 @@ _MOST_NAMES = 20  # in one list
 _CLOSE_AIC = 2  # a model within this of the lowest AIC fits about as well
 _NO_MLE = "No maximum likelihood estimate could be computed."
 _CENTRED = " (at the other columns' means)"
+_SUMMED = "maximum likelihood, with the discrete latent variables summed out"
 _CRITERIA = {
     "partial likelihood": "maximum partial likelihood, with Efron's method for ties",
     "conditional likelihood": "maximum conditional likelihood, exact for the cases in each set",
     "Laplace": "maximum likelihood, with the latent effects integrated out by Laplace's approximation",
     "adaptive quadrature": "maximum likelihood, with the latent effects integrated out by adaptive quadrature",
+    "exact sum": _SUMMED,
+    "exact sum and Laplace": f"{_SUMMED}, and the latent effects integrated out by Laplace's approximation",
+    "exact sum and adaptive quadrature": f"{_SUMMED}, and the latent effects integrated out by adaptive quadrature",
+    "exact sum and trapezoidal quadrature": f"{_SUMMED}, and the latent effects integrated out by the trapezoidal rule",
     "exact gaussian integral": "maximum likelihood, with the latent effects integrated out exactly",
 }
 _IRREGULAR_MAXIMA = {

@@ -48,6 +48,19 @@ class GroupEffect(Record):
     interval: Interval | None = None
 
 
+class DiscreteLatent(Record):
+    """What the data say of each value of a discrete latent variable. The lists go by unit, and then by class."""
+
+    units: tuple[str, ...]  # the labels of its values
+    classes: tuple[int, ...] = ()  # the values that it may have; empty if they are many, as a count's are
+    can_swap: bool = False  # whether the classes can be renumbered with no change in the likelihood
+    mean: list[MaybeNumber] | None = None  # given the data, at the MLE
+    probabilities: list[list[MaybeNumber]] | None = None
+    posterior_mean: list[MaybeNumber] | None = None
+    posterior_probabilities: list[list[MaybeNumber]] | None = None
+    posterior_interval: list[Interval] | None = None  # where there are no classes
+
+
 class ModelResult(Record):
     """All that results.json says of one model."""
 
@@ -65,6 +78,7 @@ class ModelResult(Record):
     simulation: Simulation | None = None
     laplace: LaplaceCheck | None = None
     groups: dict[str, dict[str, GroupEffect]] | None = None  # by random effect, and then by group
+    discrete: dict[str, DiscreteLatent] | None = None  # by the name of the variable
     rank: Rank | None = None
     influence: Influence | None = None
     missing: Missing | None = None  # in a hand-written model, the outcomes that are NaN
