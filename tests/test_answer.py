@@ -150,5 +150,5 @@ def test_advice_is_on_the_deepest_cause_and_is_what_the_user_can_still_do():
         "Set --draws well above 500 for longer chains, or set tighter priors with --prior."
     )
     assert advice(plain, is_stuck=True).endswith("parameters that the data can hardly tell apart.")
-    assert "sum k out of the likelihood" in advice(ModelForm(discrete=("k",)), is_stuck=True)
+    assert "k could not be summed out" in advice(ModelForm(discrete=("k",)), is_stuck=True)
     assert advice(ModelForm(centred=("u",)), is_stuck=True).endswith("try the non-centred form.")
