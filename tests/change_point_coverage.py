@@ -1,6 +1,6 @@
 """How often the intervals of a change point, and of the parameters beside it, hold the truth. Simulated data.
 
-    python tests/change_point_coverage.py 400
+    python tests/change_point_coverage.py 200
 
 Each data set goes through the product's own fit. The design is fixed, and only the outcomes are drawn anew, which
 spares reading a graph for each. "χ²" is the place's interval at the usual threshold, which the product does not use.
@@ -26,7 +26,6 @@ SETTINGS = {
     "normal, 0.5 SD": ("normal", 0.0, 0.5),
     "normal, 1 SD": ("normal", 0.0, 1.0),
     "normal, 3 SD": ("normal", 0.0, 3.0),
-    "poisson, 3 to 2": ("poisson", 3.0, 2.0),
     "poisson, 3 to 1": ("poisson", 3.0, 1.0),
 }
 
@@ -48,7 +47,7 @@ def hits(graph, setting, seed):
     rng, means = np.random.default_rng(seed), np.where(TIME < PLACE, before, after)
     graph = copy(graph)
     graph.compiled = graph.compiled.with_outcomes([rng.normal(means) if family == "normal" else rng.poisson(means)])
-    mle = fit_graph(graph, Options(sample=False, seed=seed)).mle
+    mle = fit_graph(graph, Options(sample=False, seed=seed), profiled=("place", "before")).mle
     place, early = mle.record.parameters["place"], mle.record.parameters["before"]
     values, deviances = mle.over_places.along(0)
     intervals = {

@@ -35,7 +35,8 @@ MAX_CLASSES = 24  # of a discrete latent, for each one's probability to be repor
 MAX_SUMMED_COUNT = 1_000_000_000  # the value of a latent count, beyond which log n! has too few digits
 MAX_SIMULATED_ROWS = 5_000_000  # that frequency weights stand for, under --simulate
 MAX_PLACES = 100_000  # combinations of the values of discrete parameters and the places of jumps
-MAX_SLOW_PLACES = 2000  # the same, with latent variables or a graph that cannot be evaluated row by row
+MAX_GENERAL_PLACES = 10_000  # the same, in a graph that cannot be evaluated row by row
+MAX_INTEGRATED_PLACES = 2000  # the same, with continuous latent variables
 MAX_PLACE_CELLS = 400_000_000  # those combinations × rows
 
 # --effect and --derive

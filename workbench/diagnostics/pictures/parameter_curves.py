@@ -1,6 +1,5 @@
 """For each parameter, on one axis: its profile likelihood, the quadratic approximation, the prior and the posterior."""
 
-from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -17,9 +16,9 @@ from workbench.diagnostics.pictures.marginal_priors import (
     prior_density,
     range_of,
 )
-from workbench.diagnostics.pictures.place_curves import place_curves
+from workbench.diagnostics.pictures.place_curves import envelope_over_places, place_curves
 from workbench.fitting.fit import Fit
-from workbench.fitting.frequentist.held_summarisers import KinkSummariser, PlaceSummariser
+from workbench.fitting.frequentist.held_summarisers import KinkSummariser
 from workbench.inference.mle.estimates import PointEstimate, State, coordinate_of, on_declared_scale
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE
@@ -143,16 +142,10 @@ def _any_profile(fit: Fit, maximum: Maximum, estimate: PointEstimate, confidence
     summariser, reported = fit.mle.summariser, fit.mle.record.parameters[estimate.label].profile
     if isinstance(summariser, KinkSummariser):
         return _profile(summariser.with_knots_free(estimate), summariser.free_maximum, reported, confidence_level)
-    if not isinstance(summariser, PlaceSummariser):
-        return _profile(estimate, maximum, reported, confidence_level)
-    # Each pair of ends needs walks at several places, so there are few.
-    z = critical_z(confidence_level)
-    points = [(estimate.value, 0.0)]
-    with suppress(HigherPointError):
-        for reach in (z,) if maximum.model.kind.is_costly else (z / 2, z, max(_REACH, z)):
-            points += [(end, reach**2) for end in summariser.profile(estimate, confidence_level, reach) or ()]
-    values, deviances = np.array(points).T
-    return _Deviances(values[np.isfinite(values)], deviances[np.isfinite(values)])
+    own = _profile(estimate, maximum, None if fit.mle.over_places else reported, confidence_level)
+    if fit.mle.over_places:
+        return _Deviances(*envelope_over_places(fit.mle.over_places, estimate, *own, _REACH))
+    return own
 
 
 def _values_to_span(profile: _Deviances, quadratic: _Deviances, sampled: Array) -> Array:

@@ -1,9 +1,11 @@
-"""The profile likelihood and the posterior of a discrete parameter or of the place of a jump, as steps."""
+"""The curves of a discrete parameter or the place of a jump, as steps, and the other profiles over its values."""
 
 import numpy as np
 
 from workbench.common.arrays import Array
+from workbench.inference.mle.estimates import PointEstimate
 from workbench.inference.places.grid import Nature
+from workbench.inference.places.intervals import quadratic_paths
 from workbench.inference.places.search import PlaceProfile
 from workbench.results.records.base import extended
 from workbench.results.records.report_data import Curve, ParameterCurves
@@ -13,6 +15,12 @@ _MARGIN = 2  # values that are drawn beyond the last visible one
 _MOST_STEPS = 300
 _MOST_BARS = 60  # of the posterior, since more would show mostly the noise of the draws
 _LONGEST_COUNT = 20  # the end of the axis of a count that is not bounded by the data, as a multiple of its start
+
+# Another parameter's profile has a branch for each place.
+_MOST_BRANCHES = 300
+_BRANCH_POINTS = 13
+_WIDEST_BRANCH = 100  # as a multiple of the best place's
+_MOST_CELLS = 20_000_000  # points × rows, beyond which the branches are taken to be quadratic
 
 
 def place_curves(profile: PlaceProfile, position: int, threshold: float | None, sampled: Array) -> ParameterCurves:
@@ -44,6 +52,43 @@ def place_curves(profile: PlaceProfile, position: int, threshold: float | None, 
         bins = edges[[*range(first, last + 1, 1 + (last - first) // _MOST_BARS), last + 1]]
         curves = extended(curves, posterior=_steps(bins, np.histogram(sampled, bins)[0] / np.diff(bins) / len(sampled)))
     return curves if threshold is None else extended(curves, cutoff=float(np.exp(-threshold / 2)))
+
+
+def envelope_over_places(
+    profile: PlaceProfile, estimate: PointEstimate, own_values: Array, own_deviances: Array, reach: float
+) -> tuple[Array, Array]:
+    """Return values of another parameter and its deviance at each, which is the least that any place gives it.
+
+    The given points are of its profile at the best place. At the others, the likelihood is followed along the path
+    that its quadratic approximation gives, until the root of the deviance is about `reach`.
+    """
+    near = np.flatnonzero(profile.deviances < reach**2)
+    near = near[np.argsort(profile.deviances[near])][:: 1 + len(near) // _MOST_BRANCHES]
+    distances = np.linspace(-reach, reach, _BRANCH_POINTS)
+    moves = quadratic_paths(profile, estimate, near)
+    points = (profile.fits.x[near, None] + distances[:, None] * moves[:, None]).reshape(-1, moves.shape[1])
+    values = estimate.variable.values.rows(points)[:, estimate.index].reshape(len(near), -1)
+    deviances = profile.deviances[near, None] + distances**2
+    if profile.fitter.is_batched and len(points) * profile.model.likelihood.length <= _MOST_CELLS:
+        deviances = 2 * (profile.logliks.max() - profile.model.likelihood.totals(points)).reshape(len(near), -1)
+
+    # At a place where the parameter has no effect, its branch is level and endless, and must not set the axis.
+    widths = np.ptp(values, axis=1)
+    is_usable = np.isfinite(widths) & (widths < _WIDEST_BRANCH * widths[0])
+    spanned = np.append(values[is_usable][deviances[is_usable] < reach**2], own_values)
+    if len(spanned) < 2:
+        return own_values, own_deviances
+    grid = np.union1d(np.linspace(spanned.min(), spanned.max(), _MOST_STEPS), own_values)
+    least = np.full(len(grid), profile.deviances[near[~is_usable]].min(initial=np.inf) if is_usable[0] else np.inf)
+    branches = [*zip(values[is_usable], deviances[is_usable], strict=True), (own_values, own_deviances)]
+    for along, heights in branches:
+        if len(along) > 2 and np.isfinite(heights).all():
+            order = np.argsort(along)
+            # The signed root of a branch's own deviance is nearly straight.
+            roots = np.sqrt(heights - heights.min()) * np.sign(along - along[heights.argmin()])
+            on_grid = np.interp(grid, along[order], roots[order], left=np.inf, right=np.inf)
+            least = np.minimum(least, heights.min() + on_grid**2)
+    return grid, np.clip(least, 0.0, 2 * _VISIBLE)
 
 
 def _is_within_reach(values: Array, deviances: Array, nature: Nature) -> Array:

@@ -17,7 +17,7 @@ from workbench.graph.inspector import fixed_value
 from workbench.graph.nodes import MOVES, is_continuous, op_name, value_ancestors
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
-from workbench.graph.reading.steps import crossings, steps_in
+from workbench.graph.reading.steps import crossings, rounds_a_whole_number, steps_in
 from workbench.graph.roles.assignment import Parts
 from workbench.graph.term_builder import TermBuilder
 from workbench.inference.places.grid import Axis, Nature, Places
@@ -37,6 +37,7 @@ _FURTHEST = 10**7  # from the start, at which a range counts as infinite
 _ALL_TRIED = 2000  # values; a longer range of counts is thinned
 _FIRST_TRIED = 250  # of such a range, after which the values grow by a ratio
 _COUNT_RATIO = 1.004
+_SLOW_COUNT_RATIO = 1.02  # where each value is fitted by itself
 _TAIL_RATIO = 1.2  # the same, beyond all the data with which a value is compared
 
 
@@ -48,7 +49,8 @@ def places_of(model: Any, parts: Parts, compiled: CompiledModel) -> Places | Non
     steps = {
         step: value_ancestors(step.owner.inputs, model.basic_RVs).intersection(model.basic_RVs)
         for step in steps_in(graphs, model.free_RVs)
-        if step not in model.observed_RVs  # a logp of the user's own shows no comparison to read
+        # A logp of the user's own shows no comparison to read, and the rounding of a whole number does nothing.
+        if step not in model.observed_RVs and not rounds_a_whole_number(step)
     }
     suspects = [rv for rv in parts.parameters if not is_continuous(rv) or {rv} in steps.values()]
     if not suspects:
@@ -203,7 +205,7 @@ class _Reader:
             elif is_choice or high - low < _ALL_TRIED:
                 values = low + np.arange(min(high - low, _FURTHEST) + 1)
             else:
-                values = _thinned(low, high, _COUNT_RATIO)
+                values = _thinned(low, high, _COUNT_RATIO if self.compiled.objective_terms else _SLOW_COUNT_RATIO)
             nature = Nature.CHOICE if is_choice else Nature.COUNT
             axes.append(Axis(label, coordinate, nature, values, np.append(values, values[-1] + 1), limits))
         return axes

@@ -14,7 +14,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from workbench.common.arrays import Array
-from workbench.graph.nodes import op_name, value_ancestors
+from workbench.graph.nodes import is_continuous, op_name, value_ancestors
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.free_variables import density_inputs
 from workbench.graph.term_builder import TermBuilder
@@ -68,6 +68,11 @@ def _may_jump(variable: Tensor) -> bool:
         return any(op_name(inner) in _STEPS for inner in ancestors(op.inner_outputs))
     # What a logp of the user's own does cannot be seen here.
     return name in _STEPS or isinstance(op, CustomDistRV)
+
+
+def rounds_a_whole_number(step: Tensor) -> bool:
+    """Return whether a step is a rounding that changes nothing, as PyMC's of a distribution's whole-number bounds."""
+    return op_name(step) in _ROUNDING_LEVELS and not is_continuous(step.owner.inputs[0])
 
 
 def crossings(step: Tensor, rv: Tensor, start: Array, ranges: list[Range]) -> list[Array] | None:

@@ -15,7 +15,7 @@ from workbench.common.arrays import Array
 from workbench.common.words import listing
 from workbench.likelihood.model import CompiledModel, Range
 from workbench.likelihood.term import Quantity
-from workbench.size_limits import MAX_PLACE_CELLS, MAX_PLACES, MAX_SLOW_PLACES
+from workbench.size_limits import MAX_GENERAL_PLACES, MAX_INTEGRATED_PLACES, MAX_PLACE_CELLS, MAX_PLACES
 
 _MOST_BEFORE_PRIOR = 24  # times `MAX_PLACES`: the combinations that are listed, since an ordering rules most out
 _CELLS_PER_SQUARE = 10  # the rows that each element of a place's Hessian counts for, since all are kept
@@ -149,7 +149,9 @@ class Places:
     def why_too_many(self) -> str | None:
         """Return the reason why the places cannot all be tried, or None if they can."""
         model = self.model
-        most = MAX_PLACES if model.objective_terms else MAX_SLOW_PLACES
+        most = MAX_PLACES
+        if not model.objective_terms:
+            most = MAX_INTEGRATED_PLACES if model.kind.is_costly else MAX_GENERAL_PLACES
         most = min(most, MAX_PLACE_CELLS // max(model.likelihood.length, _CELLS_PER_SQUARE * model.size**2))
         count = prod(len(axis.values) for axis in self.axes)
         if (

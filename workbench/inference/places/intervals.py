@@ -52,6 +52,20 @@ def confidence_set(profile: PlaceProfile, position: int, threshold: float) -> Co
     return ConfidenceSet(axis.span(values[is_accepted][0], values[is_accepted][-1]), int(stretches))
 
 
+def quadratic_paths(profile: PlaceProfile, estimate: PointEstimate, places: Array) -> Array:
+    """Return, for each place, the move from its fit that raises a quantity most for a quadratic deviance of 1."""
+    x, free = profile.fits.x[places], profile.fitter.free
+    factors = np.zeros((len(places), x.shape[1], len(free)))
+    factors[:, free] = covariance_factors(profile.fits.information[places])
+    centres = _values(estimate, x)
+    slopes = np.column_stack([_values(estimate, x + _SLOPE_STEP * factors[..., j]) - centres for j in range(len(free))])
+    return np.asarray(np.matvec(factors, slopes / np.linalg.norm(slopes, axis=1)[:, None]))
+
+
+def _values(estimate: PointEstimate, points: Array) -> Array:
+    return estimate.variable.values.rows(points)[:, estimate.index]
+
+
 class UnionOverPlaces:
     """Gives profile intervals with the place maximised over. `maximum` is the one at the profile's best place."""
 
@@ -95,20 +109,11 @@ class UnionOverPlaces:
 
     def _approximate_ends(self, estimate: PointEstimate, places: Array, z: float) -> tuple[Array, Array]:
         """Return the quantity at these places' fits, and two rows with its ends if the likelihood were quadratic."""
-        profile, free = self.profile, self.profile.fitter.free
-        x = profile.fits.x[places]
-        factors = np.zeros((len(places), x.shape[1], len(free)))
-        factors[:, free] = covariance_factors(profile.fits.information[places])
-
-        def quantity(points: Array) -> Array:
-            return estimate.variable.values.rows(points)[:, estimate.index]
-
-        centres = quantity(x)
-        slopes = np.column_stack([quantity(x + _SLOPE_STEP * factors[..., j]) - centres for j in range(len(free))])
-        radii = np.sqrt(z**2 - profile.deviances[places])
-        moves = np.matvec(factors, slopes * (radii / np.linalg.norm(slopes, axis=1))[:, None])
+        x = self.profile.fits.x[places]
+        radii = np.sqrt(z**2 - self.profile.deviances[places])
+        moves = radii[:, None] * quadratic_paths(self.profile, estimate, places)
+        centres, lows, highs = (_values(estimate, points) for points in (x, x - moves, x + moves))
         # A place at which the approximation breaks down may reach any distance.
-        lows, highs = quantity(x - moves), quantity(x + moves)
         return centres, np.array([np.where(np.isnan(lows), -np.inf, lows), np.where(np.isnan(highs), np.inf, highs)])
 
     def _interval_at(self, place: int, estimate: PointEstimate, z: float) -> Range:

@@ -8,13 +8,17 @@ so the usual profile intervals hold (Hinkley, 1969; Feder, 1975).
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logit
 
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import Optimum
 from workbench.inference.irregular.smoothness import kinked_axes
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
+from workbench.inference.places.conditional_fits import ROUGH
 from workbench.inference.places.held import maximum_at, released, unheld
+from workbench.inference.places.search import fitter_of
+from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective
 from workbench.optimize.convergence import same_loglik
 from workbench.optimize.curvature import Curvature
@@ -23,6 +27,11 @@ _BESIDE = 1e-5  # a relative step that is clear of a kink
 _ELSEWHERE = 1e-3  # a relative move of the other parameters, which a knot's kink outlasts
 _HALVINGS = 45
 _MOST_KINKS = 8  # that one search passes over
+_SCANNED = 200  # values of a knot
+_SCANNED_IF_SLOW = 30
+_SCANNED_ERRORS = 8.0  # standard errors on each side of the knot
+_NEAR_PEAK = 0.5  # in log-likelihood; a grid may miss the tip of a sharp peak by so much
+_MOST_PEAKS = 3
 # In these families a kink follows a row's outcome, and not a knot.
 _PEAKED = ("laplace", "asymmetriclaplace", "triangular")
 
@@ -30,11 +39,42 @@ _PEAKED = ("laplace", "asymmetriclaplace", "triangular")
 def settled_on_kink(stalled: Maximum, seed: int) -> Maximum:
     """Return the maximum at or beyond the kink on which a search has stalled, or that search if none is certified.
 
-    A search that converged is returned as it is. A maximum on the kink has its knots held.
+    A search that converged is returned as it is. A maximum on a kink has its knots held.
     """
-    model, maximum = stalled.model, stalled
+    model = stalled.model
     if stalled.converged or stalled.spike is not None or any(outcome.family in _PEAKED for outcome in model.outcomes):
         return stalled
+    best = _settled(stalled, seed)
+    # Each data value may be a peak of its own, and the search need not have stalled on the highest.
+    for start in _other_peaks(model, best) if best.held.size else ():
+        other = _settled(maximise(model, seed, start=start, scatter=False), seed)
+        if other.converged and other.value > best.value + same_loglik(best.value):
+            best = other
+    return best
+
+
+def _other_peaks(model: CompiledModel, on_kink: Maximum) -> list[Array]:
+    """Return the highest few peaks of each knot's profile on a grid, apart from the one that is known."""
+    fitter = fitter_of(model, on_kink.held)
+    shares = np.linspace(0, 1, 2 + (_SCANNED if fitter.is_batched else _SCANNED_IF_SLOW))[1:-1]
+    errors = np.linalg.norm(with_knots_free(on_kink).covariance_factor, axis=1)
+    peaks = []
+    for knot in on_kink.held:
+        grid = on_kink.x[knot] + errors[knot] * _SCANNED_ERRORS * (2 * shares - 1)
+        grid = np.union1d(grid, logit(shares)) if model.bounded[knot] else grid
+        starts = np.where(np.arange(model.size) == knot, grid[:, None], on_kink.interior)
+        fits = fitter.fit(starts, ROUGH)
+        values = np.pad(fits.value, 1, constant_values=-np.inf)
+        is_peak = (fits.value > values[:-2]) & (fits.value >= values[2:]) & (fits.value > on_kink.value - _NEAR_PEAK)
+        known = np.searchsorted(grid, on_kink.x[knot])
+        is_peak[max(known - 1, 0) : known + 1] = False
+        peaks += list(fits.x[is_peak][np.argsort(-fits.value[is_peak])[:_MOST_PEAKS]])
+    return peaks
+
+
+def _settled(stalled: Maximum, seed: int) -> Maximum:
+    """Return the local maximum that a search leads to, going on past any kink that is none."""
+    model, maximum = stalled.model, stalled
     for _ in range(_MOST_KINKS):
         if maximum.converged:
             return maximum if maximum.value >= stalled.value - same_loglik(stalled.value) else stalled
