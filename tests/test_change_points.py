@@ -274,3 +274,29 @@ def test_a_maximum_on_a_kink():
     assert (run.mle.status, run.mle.loglik, knot.estimate, knot.se) == ("ok", approx(loglik(9)), approx(9), None)
     assert knot.profile == approx([profile_end(loglik, loglik(9), 9, outside) for outside in (5, 13)], rel=1e-6)
     assert "knot lies on a kink in the likelihood, so it has no standard error." in said(run)
+
+
+def test_the_threshold_of_an_upper_bound():
+    # For the bound of a uniform distribution the deviance is χ² on 2 degrees of freedom, whose quantile is 5.99.
+    mle = mle_of(lambda: pm.DiscreteUniform("y", 1, pm.DiscreteUniform("N", 1, 1500), observed=[10, 256, 202, 97]))
+    assert (mle.parameters["N"].estimate, mle.places["N"].threshold) == (
+        256,
+        approx(5.99, abs=1.9),
+    )  # 3 Monte Carlo SEs
+
+
+def test_a_change_point_beside_summed_labels():
+    rng = np.random.default_rng(1)
+    year = np.repeat(np.arange(6), 10)
+    seen = rng.binomial(4, 0.5 * (rng.random(60) < np.where(year < 3, 0.8, 0.2)))
+
+    def build():
+        psi = pt.switch(year < pm.DiscreteUniform("tau", 1, 5), 0.8, pm.Beta("late", 1, 1))
+        pm.Binomial("seen", 4, 0.5 * pm.Bernoulli("occupied", psi, shape=60), observed=seen)
+
+    late = (np.arange(2000) + 0.5) / 2000
+    psi = np.where(year < np.arange(1, 6)[:, None, None], 0.8, late[:, None])
+    logliks = np.log(psi * stats.binom.pmf(seen, 4, 0.5) + (1 - psi) * (seen == 0)).sum(axis=2)
+    run = wb.fit(model_of(build), profile=False)
+    assert run.mle.loglik == approx(logliks.max(), abs=1e-4)
+    assert run.posterior.log_evidence == approx(special.logsumexp(logliks) - np.log(logliks.size), abs=0.02)

@@ -56,7 +56,8 @@ def thresholds(
         return [Threshold(least if axis.nature is Nature.COUNT else of_jump, 0) for axis in profile.places.axes]
 
     effort, best, values = _effort(profile), profile.best, profile.grid.values
-    window = np.flatnonzero(profile.deviances <= effort.window)
+    # What the observed data rule out altogether, as a population smaller than a count, other data may well not.
+    window = np.flatnonzero((profile.deviances <= effort.window) | np.isneginf(profile.fits.value))
     # For each axis, the places at which it has its true value.
     slices = [window[values[window, position] == value] for position, value in enumerate(values[best])]
     search = BeamSearch.like(profile)
@@ -86,9 +87,10 @@ def data_sets_for(profile: PlaceProfile, confidence_level: float) -> int:
 
 
 def _effort(profile: PlaceProfile) -> _Effort:
+    is_smooth = all(axis.nature is Nature.COUNT for axis in profile.places.axes)
     if not profile.fitter.is_batched:
-        return _Effort(99, Breadth(lattice=12, beam=2), window=30.0)
-    if all(axis.nature is Nature.COUNT for axis in profile.places.axes):  # the profile is smooth
+        return _Effort(99, Breadth(lattice=12, beam=1 if is_smooth else 2), window=30.0)
+    if is_smooth:
         return _Effort(199, Breadth(lattice=64, beam=1), window=60.0)
     places_at_once = _QUICK_CELLS // profile.model.likelihood.length
     if places_at_once >= 32:

@@ -141,12 +141,10 @@ def place_metropolis(
 ) -> Draws | None:
     """Return draws from the posterior, or None if they would not be reliable.
 
-    The model must have a likelihood in closed form, and `start` is near its posterior's mode.
+    Any continuous latents are proposed with the parameters. `start` is near the mode of them all.
     `wanted` is as for `independence_metropolis`.
     """
-    likelihood = model.kind.closed_form(model)
-    assert likelihood is not None
-    posterior = likelihood + model.prior + model.log_jacobian
+    likelihood, posterior = model.likelihood, model.posterior
     mixture = _laplace_mixture(model, places, posterior, start)
     if mixture is None:
         return None
@@ -172,7 +170,8 @@ def place_metropolis(
 
 def _laplace_mixture(model: CompiledModel, places: Places, posterior: Density, start: Array) -> _Mixture | None:
     """Return the proposal from Laplace's approximation in each cell, or None if some cell has no mode."""
-    fitter = ConditionalFitter(posterior, places.held, model.start, model.bounded)
+    bounded = np.pad(model.bounded, (0, len(model.start) - model.size))
+    fitter = ConditionalFitter(posterior, places.held, model.start, bounded)
     grid = places.grid
     fits = fitter.fit_grid(grid, start, ROUGH)
     is_possible = np.isfinite(fits.value)
