@@ -113,6 +113,7 @@ def test_the_posterior_over_places_is_exact(coal, tmp_path):
     assert posterior.elpd_loo == approx(sum(left_out), abs=0.2) and not posterior.loo.unsound_rows
 
     coal.save(tmp_path)
+    assert "the values under the dotted level line are rejected" in (tmp_path / "report.html").read_text("utf-8")
     assert wb.load(tmp_path).mle == coal.mle
     assert coal.draws().posterior["switchpoint"].dtype.kind == "i"
 
@@ -126,6 +127,17 @@ def test_the_report_says_what_allows_for_the_place(coal):
     ) in said(coal)
     assert "The interval of switchpoint has gaps" in said(coal)
     assert "does not determine" not in said(coal)
+
+
+def test_a_potential_has_the_threshold_of_small_jumps():
+    def build():
+        rate = pt.switch(pm.DiscreteUniform("t", 1, 39) > WEEKS, 2.0, pm.Exponential("late", 1))
+        pm.Potential("loglik", pm.logp(pm.Poisson.dist(rate), CASES))
+
+    run = wb.fit(model_of(build), sample=False, robust=True)
+    assert run.mle.places["t"].threshold == approx(7.35, abs=0.005)  # Hansen (2000), table 1
+    assert "is under 7.4, as large samples call for, since none could be simulated." in said(run)
+    assert "The interval of t has no robust form, and assumes that the model is right." in said(run)
 
 
 def test_a_threshold_in_a_covariate():
@@ -212,6 +224,13 @@ def test_places_with_no_maximum_are_left_out():
     [
         (lambda: steps(pm.DiscreteUniform("t", 2, 9)), "ok", "at the end of the range that its prior allows"),
         (lambda: steps(pm.DiscreteUniform("t", 2, 40) // 2), "ok", "just as high with t at 25 as at 24"),
+        (
+            lambda: pm.Normal(
+                "y", pm.Normal("d") * (pm.DiscreteUniform("t", 1, 39) > WEEKS), 1, observed=WEEKS // 20 * (WEEKS < 22)
+            ),
+            "ok",
+            "No value of t fits much worse than the best, so there may be no change at all.",
+        ),
         (lambda: steps(12 + 0 * pm.DiscreteUniform("t", 1, 3)), "unidentified", "Every value of t fits as well"),
         (lambda: steps(*pm.DiscreteUniform("t", 1, 39, shape=5)), "unsupported", "each of 90,224,199 combinations"),
     ],

@@ -195,7 +195,7 @@ def _why_places_allow_no_chi_square(null: Fit, alternative: Fit) -> str | None:
         shared = {axis.label for axis in of_null.places.axes} if of_null else set()
         added = listing(label for label in labels if label not in shared)
         return f"{alternative.name} searches over {added}, which {null.name} does not estimate"
-    if not of_null.is_located:
+    if not all(map(of_null.locates, range(len(of_null.places.axes)))):
         return f"The data do not show where {listing(labels)} lies under {null.name}"
     return None
 

@@ -49,6 +49,11 @@ def _of_axis(profile: PlaceProfile, position: int, axis: Axis) -> tuple[Status, 
             f"The likelihood is highest with {axis.label} at the end of the range that its prior allows. A better "
             "value may lie beyond."
         )
+    if axis.nature is not Nature.COUNT and len(values) >= _FEWEST_IN_A_RANGE and not profile.locates(position):
+        return "ok", (
+            f"No value of {axis.label} fits much worse than the best, so there may be no change at all. The search "
+            "then exaggerates its size, and the intervals are somewhat too narrow."
+        )
     return "ok", None
 
 

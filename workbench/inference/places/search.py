@@ -74,14 +74,10 @@ class PlaceProfile:
         logliks = self.logliks
         return np.flatnonzero(logliks >= logliks.max() - same_loglik(logliks.max()))
 
-    @property
-    def is_located(self) -> bool:
-        """Return whether the data clearly reject some values of each axis. Without a change they would reject none."""
-        for position in range(len(self.places.axes)):
-            _, deviances = self.along(position)
-            if not deviances[np.isfinite(deviances)].max() > _CLEARLY_REJECTED:
-                return False
-        return True
+    def locates(self, position: int) -> bool:
+        """Return whether the data clearly reject some values of an axis. Without a change they would reject none."""
+        _, deviances = self.along(position)
+        return bool(deviances[np.isfinite(deviances)].max() > _CLEARLY_REJECTED)
 
     @property
     def runaway(self) -> int | None:
