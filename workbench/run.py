@@ -168,6 +168,33 @@ class Run:
         """The report, as one page that works offline."""
         return self._files.html
 
+    def classes(self, model: str | None = None) -> "pd.DataFrame":
+        """Return what the data say of each value of a model's discrete latent variables.
+
+        Parameters
+        ----------
+        model : str, optional
+            The model's name, which may be left out if the run has only one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each unit, such as `present[3]`. Its `mean`, and its probability of each class as `p[0]`, `p[1]`
+            and so on, are those at the MLE. The posterior's have `posterior_` before their names. A count has
+            `posterior_low` and `posterior_high` in place of probabilities.
+
+        Raises
+        ------
+        InputError
+            If the model has no discrete latent variable.
+        """
+        from workbench.results.dataframes import class_frame
+
+        record = self._named_or_only(model)
+        if not record.discrete:
+            raise InputError(f"{record.name} has no discrete latent variable, and so no classes.")
+        return class_frame(record.discrete)
+
     @in_turn
     def covariance(self, model: str | None = None, *, robust: bool = False) -> "pd.DataFrame":
         """Return the covariance matrix of a model's maximum likelihood estimates.

@@ -55,9 +55,11 @@ def _on_roles(graph: ModelGraph) -> Iterator[str]:
             f"{listing(name for name in inferred if inferred[name] is reason)} ({reason.value})"
             for reason in dict.fromkeys(inferred.values())
         )
+        are_all_discrete = graph.discrete_ranges.keys() >= inferred.keys()
         yield (
-            f"Taken as latent, to be integrated out of the likelihood: {listing(by_reason)}. "
-            f"If that is wrong, add {roles_line({**declared, **dict.fromkeys(inferred, 'parameter')})}."
+            f"Taken as latent, to be {'summed' if are_all_discrete else 'integrated'} out of the likelihood: "
+            f"{listing(by_reason)}. If that is wrong, add "
+            f"{roles_line({**declared, **dict.fromkeys(inferred, 'parameter')})}."
         )
     if vague := graph.vague:
         yield (

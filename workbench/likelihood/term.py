@@ -126,6 +126,10 @@ class DenseTerm(ABC):
     def jacobian(self, x: Array) -> Array:
         """As for `Quantity`."""
 
+    def with_outcome(self, outcome: Array) -> Self:
+        """Return the term as it is, unless it is that of an observed variable."""
+        return self
+
     def sparse_jacobian(self, x: Array) -> Matrix:
         return sparse.csr_array(self.jacobian(x))
 

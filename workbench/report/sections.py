@@ -14,6 +14,7 @@ from workbench.report.section_parts import Passage, Printed, Report, Section, Si
 from workbench.report.tables import (
     answer,
     check_tables,
+    class_tables,
     comparison_tables,
     effect_tables,
     estimate_tables,
@@ -239,6 +240,27 @@ DETAIL_SECTIONS = (
         lambda report: "Likelihood, prior and posterior" if report.has_posterior else "Likelihood and prior",
         (Passage("curves"), Passage("shifts")),
         also_if=lambda report: report.has("curves"),
+    ),
+    Section(
+        "classes",
+        "Each unit's latent value",
+        (
+            Passage("guide"),
+            Table(
+                "classes",
+                lambda report: class_tables.class_table(report.results),
+                caption="The latent classes",
+                printed=Printed("Latent classes", "always", most_rows=12),
+                after="classes_note",
+            ),
+            Table(
+                "units",
+                lambda report: class_tables.unit_table(report.results, report.most_rows),
+                caption="Each unit, given its data",
+                printed=Printed("Each unit's latent value"),
+                after="units_note",
+            ),
+        ),
     ),
     Section(
         "groups",

@@ -130,9 +130,9 @@ class BootstrapJob:
 
     @property
     def _binary_mean(self) -> Term | None:
-        """Return the expected events in each row, if the whole likelihood is that of one binary outcome."""
+        """Return the expected events in each row, if the likelihood is that of one binary outcome with no class."""
         outcomes = self.model.outcomes
-        if len(outcomes) == len(self.model.likelihood.terms) == 1 and outcomes[0].is_binary:
+        if len(outcomes) == len(self.model.likelihood.terms) == 1 and outcomes[0].is_binary and not self.model.discrete:
             return outcomes[0].mean
         return None
 

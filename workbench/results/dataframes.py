@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.results.records.base import Record
 from workbench.results.records.effect_results import NamedEffect
-from workbench.results.records.model_results import ModelResult
+from workbench.results.records.model_results import DiscreteLatent, ModelResult
 from workbench.results.records.reported import ReportedTest
 from workbench.results.records.run_results import LrTest, Results
 
@@ -109,6 +109,25 @@ def test_frame(results: Results) -> pd.DataFrame:
     required = [name for name, field in LrTest.model_fields.items() if field.is_required()]
     reported = [f"reported_{name}" for name in ReportedTest.model_fields]
     return _frame([_columns(test) for test in results.lr_tests], [*required, *reported])
+
+
+def class_frame(latents: Mapping[str, DiscreteLatent]) -> pd.DataFrame:
+    """Return a row for each value of these discrete latent variables."""
+    frames = []
+    for latent in latents.values():
+        parts = {
+            ("mean",): latent.mean,
+            tuple(f"p[{value}]" for value in latent.classes): latent.probabilities,
+            ("posterior_mean",): latent.posterior_mean,
+            tuple(f"posterior_p[{value}]" for value in latent.classes): latent.posterior_probabilities,
+            ("posterior_low", "posterior_high"): latent.posterior_interval,
+        }
+        frame = pd.DataFrame(index=pd.Index(latent.units, name="unit"))
+        for columns, values in parts.items():
+            if values:
+                frame[list(columns)] = np.array(values, float).reshape(len(frame), -1)
+        frames.append(frame)
+    return pd.concat(frames)
 
 
 def _frame(rows: list[_Row], columns_if_empty: list[str]) -> pd.DataFrame:

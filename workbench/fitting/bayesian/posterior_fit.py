@@ -35,6 +35,7 @@ from workbench.posterior.criteria.logo import Logo, leave_one_group_out
 from workbench.posterior.criteria.loo import Loo, leave_one_out
 from workbench.posterior.draws import Draws, NoStartError
 from workbench.posterior.samplers.angles import within_one_turn
+from workbench.posterior.samplers.labellings import within_one_labelling
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
 from workbench.posterior.samplers.modes import posterior_modes
 from workbench.posterior.samplers.nuts import Effort
@@ -80,6 +81,7 @@ class _Exploration(NamedTuple):
     integrated: GroupsIntegrated | None  # the posterior with the groups' effects integrated out
     jumps: dict[int, float]  # the coordinates in which it jumps
     may_be_improper: bool
+    has_one_labelling: bool  # whether it is cut to one labelling of classes that can swap
 
 
 class _Evidence(NamedTuple):
@@ -94,7 +96,7 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
         return _without_parameters(model)
 
     exploration = _explore(graph, model_to_sample(model), mle, options.seed, progress, faults)
-    sampled, modes, integrated, jumps, may_be_improper = exploration
+    sampled, modes, integrated, jumps, may_be_improper, _ = exploration
     effort = Effort.TOKEN if may_be_improper else Effort.FULL
     try:
         draws = None if may_be_improper else sample_over_places(mle, options, progress)
@@ -150,17 +152,20 @@ def _explore(
     jumps = jumps_of_posterior(graph, seed)
     is_smooth = model.is_differentiable and mle.record.status != "unsupported" and not jumps and not mle.over_places
     modes: list[Point] = []
-    integrated = None
+    integrated = relabelled = None
     with progress.stage(f"{model.name}: posterior mode"):
         if is_smooth and model.size:
             if any(variable.transform is Transform.CIRCULAR for variable in (*model.parameters, *model.latents)):
                 model, start = within_one_turn(model, start)
             modes = posterior_modes(model, start, random_stream(seed, "modes"))
+        if modes and mle.maximum and mle.maximum.swappable:
+            relabelled = within_one_labelling(model, modes, [mle.maximum.optimum.inside, *mle.maximum.mirror_images])
+            model, modes = relabelled or (model, modes)
         if len(modes) == 1:
             integrate = partial(groups_integrated, model, modes[0], random_stream(seed, "groups"))
             integrated = faults.attempt("the groups' integrals", integrate)
     may_be_improper = not modes and _has_flat_prior_and_no_peak(model, mle)
-    return _Exploration(model, modes, integrated, jumps, may_be_improper)
+    return _Exploration(model, modes, integrated, jumps, may_be_improper, relabelled is not None)
 
 
 def _has_flat_prior_and_no_peak(model: CompiledModel, mle: MleFit) -> bool:
@@ -183,7 +188,10 @@ def _record(
     if modes:
         at_mode = faults.attempt("the posterior's mode", partial(_declared_mode, model, modes[0].x)) or {}
     estimate_evidence = partial(_evidence, model, draws, bool(doubts), options.seed)
-    evidence = faults.attempt("the evidence", estimate_evidence) or _Evidence()
+    if exploration.has_one_labelling:
+        evidence = _Evidence(checks=EvidenceChecks(withheld="the draws cover only one labelling of the classes"))
+    else:
+        evidence = faults.attempt("the evidence", estimate_evidence) or _Evidence()
 
     ess, rhat = draws.mixing
     parameters = parameter_summaries(model, draws, mle.record.parameters, at_mode, options.level)
@@ -203,7 +211,7 @@ def _record(
         elpd_loo=loo.elpd if loo else None,
         log_evidence=evidence.log_evidence,
     )
-    return extended(record, evidence=evidence.checks)
+    return extended(record, evidence=evidence.checks, one_labelling=exploration.has_one_labelling or None)
 
 
 def _declared_mode(model: CompiledModel, start: Array) -> dict[str, float]:

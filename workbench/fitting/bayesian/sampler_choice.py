@@ -95,7 +95,9 @@ def sample(
         draws = _by_metropolis(model, modes, integrated, rng, options)
     if draws:
         return draws
-    if not model.is_differentiable or not xla.is_usable():
+    # An integral that is taken anew for every gradient is too slow for the many that NUTS needs.
+    has_slow_gradient = graph.compiled.kind.has_random_effects and not model.latents
+    if not model.is_differentiable or has_slow_gradient or not xla.is_usable():
         return _by_pymc(graph, seed, options, progress, title)
     settings = Settings(seed, effort, options.draws, options.target_accept)
     return _by_gradient(graph, model, modes, jumps, settings, options.sampler == "auto", progress, title)

@@ -177,6 +177,8 @@ def _unidentified(maximum: Maximum, estimates: list[PointEstimate]) -> str:
 def _makes_rows_certain(maximum: Maximum, runaway: list[PointEstimate]) -> bool:
     """Return whether these infinite coefficients look like separation: several run off together, or a row is sure."""
     model = maximum.model
+    if model.discrete:  # no row need be certain, where it is a latent class that is
+        return True
     if model.kind.rows_have_latents or not all(outcome.is_mass.any() for outcome in model.outcomes):
         return False
     run_off_together = any(estimate.boundary and not estimate.boundary.is_single for estimate in runaway)
@@ -208,6 +210,8 @@ def _extent_of_separation(maximum: Maximum) -> tuple[bool, str]:
     """Return whether the separation is complete, and the words for what it does to the rows."""
     model, separation = maximum.model, maximum.separation
     is_perfect = maximum.value > _PERFECT_LOGLIK and all(outcome.is_mass.all() for outcome in model.outcomes)
+    if model.discrete:
+        return False, "takes a chance or a rate to its limit in some units, as when all of one kind are in one class"
     if model.kind.is_conditional:
         return is_perfect, "ranks some rows below every event that they are compared with, as when an arm has no event"
 

@@ -46,7 +46,7 @@ def with_likeliest_labelling(maximum: Maximum) -> Maximum:
             swappable |= dict.fromkeys(variable.name for variable in variables)
             if _log_prior(mirrored) > _log_prior(maximum) + _HIGHER_PRIOR:
                 maximum, mirrored, is_improved = mirrored, maximum, True
-            mirror_images.append(mirrored.x)
+            mirror_images.append(mirrored.optimum.inside)
     return replace(maximum, swappable=tuple(swappable), mirror_images=tuple(mirror_images))
 
 

@@ -99,9 +99,6 @@ class IntegratedTerm(DenseTerm):
     def rebased(self, basis: Array) -> Self:
         return replace(self, joint=self.joint.rebased(basis), of_effects=self.of_effects.rebased(basis))
 
-    def with_outcome(self, outcome: Array) -> Self:
-        return self
-
     # The grids
 
     @cached_property

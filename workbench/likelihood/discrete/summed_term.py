@@ -55,10 +55,6 @@ class SummedTerm(DenseTerm):
     def rebased(self, basis: Array) -> Self:
         return type(self)(self.summed.rebased(basis), self.data_rows, self.discrete)
 
-    def with_outcome(self, outcome: Array) -> Self:
-        """Return the term as it is. It has no one outcome, and the model changes those before the sum."""
-        return self
-
     # Going through the blocks
 
     def _each[T, R](self, work: Callable[[T], R], items: list[T]) -> list[R]:

@@ -12,6 +12,7 @@ With a discrete parameter or a jump, `place_metropolis` is tried before them all
 Before any of them runs:
 
     angles          keeps each angle to one turn, so that the posterior is proper
+    labellings      keeps classes that can swap to one labelling
     modes           finds the posterior's modes
 
 The Metropolis samplers use:

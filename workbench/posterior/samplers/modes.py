@@ -55,7 +55,7 @@ def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Gen
             mode = regular_mode(posterior, start, model.bounded)
             if mode is not None:
                 modes.append(mode)
-    return _distinct_by_mass(modes)
+    return distinct_by_mass(modes)
 
 
 def _has_one_mode(model: CompiledModel) -> bool:
@@ -110,7 +110,7 @@ def _screened_starts(subsampled: Objective, known_mode: Array, starts: list[Arra
     return screened
 
 
-def _distinct_by_mass(modes: list[Point]) -> list[Point]:
+def distinct_by_mass(modes: list[Point]) -> list[Point]:
     """Return each mode once, in descending order of mass, without those whose mass is negligible."""
     log_masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor).logabsdet for mode in modes]
     distinct: list[Point] = []

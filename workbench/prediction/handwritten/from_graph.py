@@ -29,6 +29,7 @@ from workbench.prediction.handwritten.latent_values import (
     unseen_groups,
 )
 from workbench.prediction.handwritten.new_rows import MovableTarget
+from workbench.prediction.handwritten.over_classes import check_free_of_classes, mean_over_classes
 from workbench.prediction.output_columns import Prediction, at_mle, column_names, unseen_note
 from workbench.quantities.bands import posterior_band, wald_band
 from workbench.results.records.saved_fits import SavedFit
@@ -64,7 +65,8 @@ class GraphRows:
         """Return the predictions by their columns' suffix, which is empty or else names a category of the outcome."""
         with repeatable_numerics(), interpreting():
             points = None if draws is None else _unconstrained(self.graph, draws)
-            return {suffix: self.of(mean, points, confidence_level) for suffix, mean in means_of(self.graph).items()}
+            means = {suffix: mean_over_classes(self.graph, mean) for suffix, mean in means_of(self.graph).items()}
+            return {suffix: self.of(mean, points, confidence_level) for suffix, mean in means.items()}
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
@@ -83,6 +85,9 @@ class GraphRows:
             To score the rows: the outcome's placeholder in the tensor, and its fitted values.
         """
         model, outcome = self.graph.compiled, outcome or {}
+        check_free_of_classes(self.graph, tensor)
+        if points is not None:
+            points = points[:, : len(self._uncertainty.point)]  # without any discrete latents
         target = MovableTarget(self.graph, tensor, self.settings or {}, outcome)
         target.check_rows_stand_alone(_trial_points(self._uncertainty, points))
         proven = set[str]()

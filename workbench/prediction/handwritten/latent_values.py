@@ -95,7 +95,7 @@ def uncertainty_in_new_groups(model: CompiledModel, fit: SavedFit) -> Uncertaint
 def _of_parameters(model: CompiledModel, fit: SavedFit) -> Uncertainty:
     """Return the saved uncertainty, with its null space and its limit extended over any latents' coordinates."""
     x, factor, null_space = fit.arrays()
-    latent_count = len(model.start) - model.size
+    latent_count = len(model.summed_model.start) - model.size
     if latent_count:
         null_space = np.pad(null_space, ((0, latent_count), (0, 0)))
     return Uncertainty(x, factor, null_space, limit=limit_of(fit, latent_count))

@@ -370,6 +370,8 @@ def _posterior(model: ModelResult, model_data: ModelReportData) -> Iterator[str]
         yield f"{drawn}, and is summarised by equal-tailed credible intervals."
     else:
         yield f"{drawn}. It failed its checks, and is not reported."
+    if posterior.status == "ok" and posterior.one_labelling:
+        yield "Since the latent classes can swap, it was restricted to one labelling of them."
     if any(summary.robust for summary in posterior.parameters.values()):
         yield "Beside a robust interval, the credible interval was rescaled to the robust variance."
 

@@ -153,6 +153,11 @@ def _posterior_cautions(model: ModelResult, posterior: Posterior) -> Iterator[st
     if posterior.message:
         yield f"Do not rely on the posterior. {posterior.message}"
         return
+    if posterior.one_labelling:
+        yield (
+            "The priors treat the classes alike too, so the whole posterior is several mirror images of itself. The "
+            "draws are kept to the MLE's labelling, which changes nothing that does not depend on the labels."
+        )
     if posterior.loo and posterior.loo.unsound_rows:
         yield (
             f"LOO is unreliable and is not ranked: leaving out {counted(posterior.loo.unsound_rows, 'row')} moves the "

@@ -4,6 +4,7 @@ text_table         The form that every table has.
 answer             The main table, of the MLE beside the posterior.
 estimate_tables    Each parameter's estimates by every method.
 regression_tables  A formula's ratios, subgroups, average risks and tests of terms.
+class_tables       What is known of each unit's discrete latent value.
 effect_tables      The effects that --effect names.
 comparison_tables  Information criteria, likelihood ratio tests and Bayes factors.
 prediction_tables  How well a model predicts.

@@ -99,4 +99,5 @@ class Posterior(Record):
     checks: BinaryScores | None = None  # with each row left out
     log_evidence: MaybeNumber = None
     evidence: EvidenceChecks | None = None
+    one_labelling: bool | None = None  # whether the draws are kept to one labelling of classes that can swap
     file: str | None = None  # the name of the file of draws in the run's folder
