@@ -4,8 +4,10 @@ import json
 import textwrap
 
 import arviz as az
+import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from pytest import approx
 from scipy import stats
 
@@ -96,3 +98,19 @@ def test_the_follow_up_study_is_the_weibull_of_a_formula():
     assert run["weibull"].mle.loglik == approx(by_formula.mle.loglik)
     assert run["weibull"].mle.parameters["shape"].estimate == approx(0.7, abs=0.08)
     assert "Number at risk" in run.html
+
+
+def test_the_outbreak_is_a_poisson_regression_of_what_was_notified(command):
+    # A thinned Poisson is a Poisson, so at each week of change the true cases sum out to a GLM beside the survey.
+    table = pd.read_csv(locate_study("outbreak").parent / "data.csv")
+    designs = {week: sm.add_constant(np.c_[table.week, table.week >= week]) for week in range(3, 30)}
+    fits = {week: sm.GLM(table.notified, design, sm.families.Poisson()).fit() for week, design in designs.items()}
+    best = max(fits, key=lambda week: fits[week].llf)
+
+    results = json.loads(command("run", "outbreak", "--no-sample", "--no-profile", "--json").stdout)
+    mle = results["models"][1]["mle"]
+    share = mle["parameters"]["share_notified"]["estimate"]
+    assert (mle["parameters"]["week_of_change"]["estimate"], 80 * share) == approx((best, 40))
+    assert mle["parameters"]["rate_ratio"]["estimate"] == approx(np.exp(fits[best].params.iloc[2]))
+    assert mle["loglik"] == approx(fits[best].llf + 80 * np.log(0.5))
+    assert results["lr_tests"][0]["p"] is None

@@ -62,7 +62,7 @@ def _by_loo(group: list[Fit]) -> dict[str, _Place]:
         posterior = fit.posterior
         if posterior and posterior.record.status == "ok" and posterior.loo and not posterior.loo.unsound:
             reliable[fit.name] = posterior.loo
-    if not reliable:
+    if len(reliable) < min(len(group), 2):  # the only one of several would seem to be the best
         return {}
     best = max(reliable.values(), key=lambda loo: loo.elpd)
     weights = softmax([loo.elpd for loo in reliable.values()])
