@@ -19,7 +19,7 @@ from workbench.graph.shared_guesses import disputed_effects
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
 from workbench.inference.hypothesis.nesting import Nesting, nesting
 from workbench.inference.mle.maximum import Maximum
-from workbench.inference.places.nesting import nesting_over_places
+from workbench.inference.places.nested_places import nesting_over_places
 from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import LrTest, NotCompared

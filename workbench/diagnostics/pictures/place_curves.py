@@ -4,9 +4,9 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.inference.mle.estimates import PointEstimate
-from workbench.inference.places.grid import Nature
+from workbench.inference.places.axes import Nature
 from workbench.inference.places.intervals import quadratic_paths
-from workbench.inference.places.search import PlaceProfile
+from workbench.inference.places.place_profile import PlaceProfile
 from workbench.results.records.base import extended
 from workbench.results.records.report_data import Curve, ParameterCurves
 

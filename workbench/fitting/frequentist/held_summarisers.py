@@ -20,10 +20,10 @@ from workbench.fitting.frequentist.summariser import Ends, Summariser
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.inference.mle.maximum import Maximum
-from workbench.inference.places.grid import Nature
+from workbench.inference.places.axes import Nature
 from workbench.inference.places.intervals import UnionOverPlaces, confidence_set, with_ends_filled
 from workbench.inference.places.kinks import with_knots_free
-from workbench.inference.places.search import PlaceProfile
+from workbench.inference.places.place_profile import PlaceProfile
 from workbench.inference.places.threshold import Threshold, data_sets_for, thresholds
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.likelihood.model import Variable

@@ -37,7 +37,7 @@ from workbench.inference.mle.firth import firth
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, Optimiser, maximise
 from workbench.inference.places.kinks import settled_on_kink
-from workbench.inference.places.search import PlaceProfile, profile_over_places
+from workbench.inference.places.place_profile import PlaceProfile, profile_over_places
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.term import NoDerivativeError

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from workbench.common.words import listing
-from workbench.inference.places.grid import Axis, Nature
-from workbench.inference.places.search import PlaceProfile
+from workbench.inference.places.axes import Axis, Nature
+from workbench.inference.places.place_profile import PlaceProfile
 from workbench.results.records.mle_results import Status
 
 _MOST_NAMED = 4

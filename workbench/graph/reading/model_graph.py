@@ -38,7 +38,7 @@ from workbench.graph.roles.latent_rules import Reason
 from workbench.graph.roles.predicted_variables import predictions_of, without
 from workbench.graph.term_builder import TermBuilder
 from workbench.inference.checks.prior_share import with_vague_priors
-from workbench.inference.places.grid import Places
+from workbench.inference.places.axes import Places
 from workbench.likelihood.conditioning import conditioned
 from workbench.likelihood.density import Density
 from workbench.likelihood.discrete.structure import DiscreteLatents

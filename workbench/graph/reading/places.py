@@ -20,7 +20,7 @@ from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.steps import crossings, rounds_a_whole_number, steps_in
 from workbench.graph.roles.assignment import Parts
 from workbench.graph.term_builder import TermBuilder
-from workbench.inference.places.grid import Axis, Nature, Places
+from workbench.inference.places.axes import Axis, Nature, Places
 from workbench.likelihood.density import Density, nearby
 from workbench.likelihood.model import CompiledModel, Range, Variable
 

@@ -2,13 +2,13 @@
 
 A "place" is one value for each of them. There is one idea: hold the place, and all the rest of the inference applies.
 
-grid              The places to try.
+axes              The places to try.
 held              A model with its place held.
 conditional_fits  The maxima at many places at once.
-search            The profile likelihood over places, and its maximum. Start with `profile_over_places`.
+place_profile     The profile likelihood over places, and its maximum. Start with `profile_over_places`.
 beam              A cheaper search for that maximum, for simulated data sets.
 threshold         The threshold of a place's confidence set, by simulation.
 intervals         That set, and the other parameters' profile intervals with the place maximised over.
-nesting           Whether one model with a place contains another.
+nested_places     Whether one model with a place contains another.
 kinks             A maximum that lies on a kink.
 """

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
+from workbench.inference.places.axes import Grid
 from workbench.inference.places.conditional_fits import EXACT, ROUGH, ConditionalFitter
-from workbench.inference.places.grid import Grid
-from workbench.inference.places.search import PlaceProfile, collapsed, fitter_of
+from workbench.inference.places.place_profile import PlaceProfile, collapsed, fitter_of
 from workbench.likelihood.model import CompiledModel
 
 _THOROUGH_CELLS = 500_000  # places × rows

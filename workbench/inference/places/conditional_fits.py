@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.places.grid import Grid
+from workbench.inference.places.axes import Grid
 from workbench.likelihood.density import Density
 from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
 from workbench.likelihood.term import Objective, Term

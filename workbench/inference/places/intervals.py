@@ -13,7 +13,7 @@ from workbench.common.arrays import Array
 from workbench.inference.mle.estimates import PointEstimate, estimates_of
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.places.held import maximum_at
-from workbench.inference.places.search import PlaceProfile
+from workbench.inference.places.place_profile import PlaceProfile
 from workbench.inference.profile.profile_likelihood import Profile
 from workbench.inference.profile.profile_points import HigherPointError
 from workbench.likelihood.model import Range

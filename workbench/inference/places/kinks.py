@@ -17,7 +17,7 @@ from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
 from workbench.inference.places.conditional_fits import ROUGH
 from workbench.inference.places.held import maximum_at, released, unheld
-from workbench.inference.places.search import fitter_of
+from workbench.inference.places.place_profile import fitter_of
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective
 from workbench.optimize.convergence import same_loglik

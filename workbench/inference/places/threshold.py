@@ -17,9 +17,9 @@ import numpy as np
 
 from workbench.common.arrays import random_stream
 from workbench.common.confidence import critical_z
+from workbench.inference.places.axes import Nature
 from workbench.inference.places.beam import BeamSearch, Breadth
-from workbench.inference.places.grid import Nature
-from workbench.inference.places.search import PlaceProfile
+from workbench.inference.places.place_profile import PlaceProfile
 
 _MOST_ROWS = 200_000
 _MOST_SLOW_ROWS = 5000  # where each place is fitted by itself

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
 from workbench.common.arrays import Array
+from workbench.inference.places.axes import Places
 from workbench.inference.places.conditional_fits import ROUGH, ConditionalFitter
-from workbench.inference.places.grid import Places
 from workbench.likelihood.density import Density
 from workbench.likelihood.model import CompiledModel
 from workbench.optimize.batched_ascent import covariance_factors

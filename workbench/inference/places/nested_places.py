@@ -13,7 +13,7 @@ from workbench.inference.hypothesis.nesting import Nesting, nesting
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.places.held import released
 from workbench.inference.places.kinks import with_knots_free
-from workbench.inference.places.search import PlaceProfile
+from workbench.inference.places.place_profile import PlaceProfile
 
 _MOST_TRIED = 3  # places of each of the two sorts
 _SAME_FIT = 1e-3  # in log-likelihood

@@ -18,8 +18,8 @@ import numpy as np
 from workbench.common.arrays import Array, random_stream
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.starts import usable_start
+from workbench.inference.places.axes import Grid, Nature, Places
 from workbench.inference.places.conditional_fits import EXACT, ROUGH, ConditionalFitter, Fits
-from workbench.inference.places.grid import Grid, Nature, Places
 from workbench.inference.places.held import held_at, maximum_at
 from workbench.likelihood.model import CompiledModel
 from workbench.optimize.convergence import same_loglik
