@@ -14,7 +14,6 @@ from workbench.graph.declaration import Declaration
 from workbench.likelihood.marginal.importance_sampling import by_importance
 from workbench.likelihood.marginal.sparse_cholesky import Pattern, factorised
 from workbench.options import Options
-from workbench.posterior.criteria import loo
 
 PLACES = np.indices((11, 13)).reshape(2, -1).T
 DISTRICTS = len(PLACES)
@@ -151,8 +150,7 @@ def test_latent_autoregressions_go_row_by_row_and_each_series_is_a_set():
     assert marginal.evaluate(x, 1).gradient == approx(slopes(lambda x: by_hand(x).sum(), x), abs=1e-5)
 
 
-def test_leaving_out_a_row_of_each_of_many_groups_at_once_has_the_closed_form(monkeypatch):
-    monkeypatch.setattr(loo, "_affordable_to_integrate", lambda ks, _: np.arange(len(ks)))  # every row, whatever its k
+def test_leaving_out_a_row_of_each_of_many_groups_at_once_has_the_closed_form():
     rng, group = np.random.default_rng(5), np.repeat(np.arange(520), np.tile([1, 2], 260))
     y = rng.normal(size=520)[group] + rng.normal(0, 0.3, len(group))
     with pm.Model() as model:

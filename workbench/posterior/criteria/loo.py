@@ -45,6 +45,7 @@ _FEWEST_DRAWS = 500  # that thinning leaves
 
 # Mending the rows whose k is high
 _DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high
+_DOUBTFUL_SHARE = 0.1  # of the rows in sets of one size, from which all of them are doubted
 _FINE_NODES = {1: 9, 2: 6, 3: 4}  # on each axis, by the number of latents in a set
 _MOST_INTEGRATED_CELLS = 100_000  # rows × nodes
 _QUICK_INTEGRATED_CELLS = 2_000_000  # rows × nodes × draws, beyond which the draws are thinned at first
@@ -196,9 +197,10 @@ def _integrate_own_groups(target: GroupsIntegrated, points: Array, rows: Array, 
     set_of_row = target.set_of_row
     set_size = target.lattice.marginal.structure.largest_set_size
     nodes = None if target.nodes is None else max(target.nodes, _FINE_NODES[set_size])
-    costs = np.bincount(set_of_row)[set_of_row[rows]] * (nodes or 1) ** set_size
+    rows_in_set = np.bincount(set_of_row)[set_of_row[rows]]
+    costs = rows_in_set * (nodes or 1) ** set_size
 
-    positions = _affordable_to_integrate(scores.ks, costs)
+    positions = _affordable_to_integrate(scores.ks, rows_in_set, costs)
     scores.risks[positions] = np.nan
 
     # Among many groups each row matters little to the parameters, and fewer draws will do unless k says otherwise.
@@ -236,12 +238,18 @@ def _integrated_scores(target: GroupsIntegrated, points: Array, rows: Array, nod
     return elpd, ks
 
 
-def _affordable_to_integrate(ks: Array, costs: Array) -> Array:
-    """Return the positions of every doubtful k or, if those cost too much, of every high one, or else of none."""
-    for least_k in (_DOUBTFUL_K, HIGH_K):
-        positions = np.flatnonzero(~(ks < least_k))
-        if costs[positions].sum() <= _MOST_INTEGRATED_CELLS:
-            return positions
+def _affordable_to_integrate(ks: Array, rows_in_set: Array, costs: Array) -> Array:
+    """Return the positions of the rows to integrate, by the widest of three rules whose cost can be borne.
+
+    A row's k is noisy, and it comes out low in just those runs whose draws miss the tail, so that the elpd is too high.
+    To keep every estimate whose own k is low would therefore bias the total. So where many of the rows in sets of one
+    size are doubtful, the widest rule takes them all.
+    """
+    is_doubtful = ~(ks < _DOUBTFUL_K)
+    doubtful_share = np.bincount(rows_in_set, is_doubtful)[rows_in_set] / np.bincount(rows_in_set)[rows_in_set]
+    for is_chosen in (is_doubtful | (doubtful_share >= _DOUBTFUL_SHARE), is_doubtful, ~(ks < HIGH_K)):
+        if costs[is_chosen].sum() <= _MOST_INTEGRATED_CELLS:
+            return np.flatnonzero(is_chosen)
     return np.empty(0, int)
 
 
