@@ -51,6 +51,19 @@ def test_a_latent_walk_from_a_flat_start_has_estimates_and_no_log_likelihood():
     assert results.comparable == (("m0",), ("m1",))
 
 
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [
+        (lambda: pm.ICAR("u", W=np.kron(np.eye(2, dtype=int), NEIGHBOURS[:4, :4])), "a map of 2 separate parts"),
+        (lambda: pm.GaussianRandomWalk("u", init_dist=pm.Flat.dist(), shape=8), "an improper distribution"),
+    ],
+)
+def test_an_improper_field_times_a_spread_has_no_maximum(field, cause):
+    mle = mle_of(lambda: pm.Normal("y", pm.HalfNormal("spread") * field(), 1, observed=Y))
+    assert mle.status == "unsupported"
+    assert cause in mle.message
+
+
 def test_a_series_that_takes_its_first_value_as_given_is_not_ranked_against_one_that_does_not():
     results = compared(
         lambda: pm.GaussianRandomWalk("y", sigma=pm.HalfNormal("s"), init_dist=pm.Flat.dist(), observed=Y),

@@ -161,6 +161,7 @@ class Unnormalised(NamedTuple):
 
     reason: str
     is_improper: bool = False
+    is_scaled: bool = False  # whether a fitted spread multiplies an improper variable, which gives it a pole at zero
 
 
 @dataclass(frozen=True, eq=False)

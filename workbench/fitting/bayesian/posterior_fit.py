@@ -170,6 +170,8 @@ def _explore(
 
 def _has_flat_prior_and_no_peak(model: CompiledModel, mle: MleFit) -> bool:
     """Return whether an improper prior meets a likelihood that may not fall off in every direction."""
+    if model.unnormalised_latents and model.unnormalised_latents.is_scaled:
+        return True
     has_improper_prior = model.unnormalised_prior is not None and model.unnormalised_prior.is_improper
     return has_improper_prior and mle.record.status in ("separated", "unidentified", "boundary", "failed")
 

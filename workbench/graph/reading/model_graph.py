@@ -219,7 +219,8 @@ class ModelGraph:
 
         start = builder.x
         unconstrained_densities = {rv: densities[rv] + jacobians[rv] for rv in self.free}
-        normalisation = Normalisation(self.fitted_model, builder, unconstrained_densities, start)
+        non_centred = [rv for rv in parts.latents if parts.rules.is_non_centred(rv)]
+        normalisation = Normalisation(self.fitted_model, builder, unconstrained_densities, start, non_centred)
         unchecked_potentials = [
             potential for potential in parts.prior_potentials if potential.name not in self.declaration.normalised
         ]

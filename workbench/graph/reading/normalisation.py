@@ -6,7 +6,7 @@ the CAR and ICAR distributions. `Normalisation` finds the free variables whose d
 integrates them numerically where it can.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from math import prod
 from typing import Any
@@ -46,6 +46,7 @@ class Flaw(Enum):
     """Why a free variable's density may not sum to one."""
 
     IMPROPER = auto()  # It does not fall off in some direction.
+    SCALED = auto()  # It is improper, and a fitted spread multiplies it, so that its total goes as a power of that.
     CUT = auto()  # A transform, such as an ordering, keeps only part of its range.
     ATOMS = auto()  # Some of its mass lies on single values, which a density leaves out.
     CUSTOM = auto()  # The user wrote its logp.
@@ -54,6 +55,7 @@ class Flaw(Enum):
         """Return a clause that says so of the named variable."""
         return {
             Flaw.IMPROPER: f"the distribution of {name} is improper",
+            Flaw.SCALED: f"the distribution of {name} is improper, and a fitted spread multiplies it",
             Flaw.CUT: f"the transform of {name} cuts off part of its distribution, which then does not sum to one",
             Flaw.ATOMS: f"part of the distribution of {name} lies on single values, which its density leaves out",
             Flaw.CUSTOM: f"the logp of {name} was not found to sum to one",
@@ -126,9 +128,18 @@ class Normalisation:
         Each free variable's log density on its unconstrained scale, with the Jacobian.
     start
         The starting value of x.
+    non_centred
+        The variables that reach the outcomes only once a fitted spread has multiplied them, as z does in τ·z.
     """
 
-    def __init__(self, model: Any, builder: TermBuilder, densities: dict[Tensor, Density], start: Array) -> None:
+    def __init__(
+        self,
+        model: Any,
+        builder: TermBuilder,
+        densities: dict[Tensor, Density],
+        start: Array,
+        non_centred: Collection[Tensor],
+    ) -> None:
         self._model = model
         self._builder = builder
         self._densities = densities
@@ -136,6 +147,8 @@ class Normalisation:
         self._flaws: dict[Tensor, Flaw] = {}
         for rv in densities:
             flaw = _suspected_flaw(rv, model)
+            if flaw is Flaw.IMPROPER and rv in non_centred:
+                flaw = Flaw.SCALED
             is_cleared = flaw in (Flaw.CUSTOM, Flaw.CUT) and self._sums_to_one(rv)
             if flaw is not None and not is_cleared:
                 self._flaws[rv] = flaw
@@ -156,10 +169,11 @@ class Normalisation:
         An improper variable is named before any other.
         """
         flawed = [rv for rv in rvs if rv in self._flaws]
-        improper = [rv for rv in flawed if self._flaws[rv] is Flaw.IMPROPER]
+        improper = [rv for rv in flawed if self._flaws[rv] in (Flaw.IMPROPER, Flaw.SCALED)]
         if flawed:
             rv = improper[0] if improper else flawed[0]
-            return Unnormalised(self._flaws[rv].describe(rv.name), bool(improper))
+            is_scaled = any(self._flaws[other] is Flaw.SCALED for other in improper)
+            return Unnormalised(self._flaws[rv].describe(rv.name), bool(improper), is_scaled)
         if potentials:
             return Unnormalised(f"the Potential {potentials[0].name} leaves the prior without a known total")
         return None
@@ -170,6 +184,8 @@ class Normalisation:
         A missing factor that is truly constant moves no estimate, and so is no obstacle to the MLE.
         """
         for rv in latents:
+            if self._flaws.get(rv) is Flaw.SCALED:
+                return "unsupported", _why_unbounded(rv)
             if rv in self._flaws and self._total_may_vary(rv):
                 return "unsupported", (
                     f"{rv.name} cannot be integrated out: {self._flaws[rv].describe(rv.name)}, and what it sums to "
@@ -188,6 +204,22 @@ class Normalisation:
             return not np.allclose(totals[0], totals[1], rtol=_QUADRATURE_ERROR)
         # A logp of the user's own that cannot be integrated here is trusted.
         return flaw is Flaw.CUT and not set(ancestors(rv.owner.inputs)).isdisjoint(self._model.free_RVs)
+
+
+def _why_unbounded(rv: Tensor) -> str:
+    """Return why there is no MLE if a spread τ multiplies an improper variable. Each flat direction gives a 1/τ."""
+    cause = "has an improper distribution"
+    advice = f"Give {rv.name} a proper start, or make the spread its own sigma."
+    if op_name(rv) == "ICARRV":
+        cause = f"is on a map of {_count_islands(_adjacency(rv))} separate parts, whose levels have a flat prior"
+        advice = (
+            "Join each island to its nearest district in W, or give the spread to the ICAR as its sigma and add the "
+            "other effects to that."
+        )
+    return (
+        f"{rv.name} {cause}, and a fitted spread multiplies it. The likelihood then grows without bound as that "
+        f"spread goes to zero, so there is no MLE. {advice}"
+    )
 
 
 def _suspected_flaw(rv: Tensor, model: Any) -> Flaw | None:
