@@ -126,3 +126,21 @@ def test_a_gev_on_which_nuts_diverges_has_the_posterior_of_a_sum_over_a_grid(mon
     assert (posterior.method, posterior.status) == (METHOD, "ok")
     found = posterior.parameters["shape"]
     assert (found.mean, found.sd) == (approx(mean, abs=0.07 * sd), approx(sd, rel=0.06))
+
+
+def test_a_field_whose_chains_miss_a_second_mode_is_unreliable():
+    x = np.linspace(-1, 1, 30)
+    y = 4 * x + np.random.default_rng(0).normal(0, 0.5, 30)
+
+    def build():
+        root = pm.Normal("root", 0, 2)
+        walk = pm.GaussianRandomWalk("walk", sigma=0.05, init_dist=pm.Normal.dist(), shape=30)
+        pm.Normal("y", root**2 * x + 0.05 * root * x**2 + walk, 0.5, observed=y)
+
+    steps = np.arange(30)
+    noise = stats.multivariate_normal(cov=1 + 0.05**2 * np.minimum.outer(steps, steps) + 0.5**2 * np.eye(30))
+    roots = np.linspace(-3, 3, 600)[:, None]
+    masses = softmax(noise.logpdf(y - roots**2 * x - 0.05 * roots * x**2) + stats.norm.logpdf(roots[:, 0], 0, 2))
+    posterior = wb.fit(model_of(build), roles={"walk": "latent"}, profile=False).posterior
+    assert posterior.status == "unreliable"
+    assert f"About {masses[:300].sum():.0%} of the posterior" in posterior.message

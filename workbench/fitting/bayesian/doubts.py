@@ -51,12 +51,19 @@ def _is_centred_effect(rv: Tensor, variables: FreeVariables) -> bool:
     return family in _SCALE_FAMILIES and bool(variables.parents[rv])
 
 
-def doubts_about(draws: Draws, form: ModelForm, options: Options, may_be_improper: bool, mode_count: int) -> list[str]:
-    """Return a sentence for each reason not to trust the draws, and then the advice. Sound draws have neither."""
+def doubts_about(
+    draws: Draws, form: ModelForm, options: Options, may_be_improper: bool, mode_count: int, missed_share: float = 0.0
+) -> list[str]:
+    """Return a sentence for each reason not to trust the draws, and then the advice. Sound draws have neither.
+
+    `missed_share` is that of the posterior's mass in modes that the chains have hardly visited.
+    """
     ess, rhat = draws.mixing
     doubts = []
     if may_be_improper:
         doubts.append("The posterior may not exist: a flat prior meets a likelihood that does not fall off.")
+    if missed_share:
+        doubts.append(f"About {missed_share:.0%} of the posterior lies where the chains have hardly been.")
     if rhat > MOST_RHAT:
         doubts.append(f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT}).")
     if ess < LEAST_ESS:
@@ -71,7 +78,7 @@ def doubts_about(draws: Draws, form: ModelForm, options: Options, may_be_imprope
     # Only the deepest cause gets advice, since longer chains cure none of the first three.
     if may_be_improper:
         advice = "Use a proper prior."
-    elif rhat > MOST_RHAT and mode_count > 1:
+    elif missed_share or (rhat > MOST_RHAT and mode_count > 1):
         advice = _on_modes(form, mode_count)
     elif draws.divergences:
         advice = _on_divergences(form, options.target_accept)

@@ -37,7 +37,7 @@ from workbench.posterior.draws import Draws, NoStartError
 from workbench.posterior.samplers.angles import within_one_turn
 from workbench.posterior.samplers.labellings import within_one_labelling
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
-from workbench.posterior.samplers.modes import posterior_modes
+from workbench.posterior.samplers.modes import missed_share, posterior_modes
 from workbench.posterior.samplers.nuts import Effort
 from workbench.posterior.samplers.place_metropolis import METHOD as OVER_PLACES
 from workbench.results.records.base import extended, updated
@@ -107,7 +107,8 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
 
     with progress.stage(f"{model.name}: LOO and evidence"):
         draws, doubts = with_latents_drawn(model, draws, options.seed)
-        doubts += doubts_about(draws, ModelForm.of(graph, sampled), options, may_be_improper, len(modes))
+        missed = missed_share(modes, draws.points) if sampled.latents else 0.0
+        doubts += doubts_about(draws, ModelForm.of(graph, sampled), options, may_be_improper, len(modes), missed)
         if not model.discrete:
             model = sampled
         has_loo = model.has_rows and not model.unnormalised_outcome
@@ -157,7 +158,8 @@ def _explore(
         if is_smooth and model.size:
             if any(variable.transform is Transform.CIRCULAR for variable in (*model.parameters, *model.latents)):
                 model, start = within_one_turn(model, start)
-            modes = posterior_modes(model, start, random_stream(seed, "modes"))
+            lower_maxima = mle.maximum.lower_points if mle.maximum else ()
+            modes = posterior_modes(model, start, random_stream(seed, "modes"), lower_maxima)
         if modes and mle.maximum and mle.maximum.swappable:
             relabelled = within_one_labelling(model, modes, [mle.maximum.optimum.inside, *mle.maximum.mirror_images])
             model, modes = relabelled or (model, modes)

@@ -2,7 +2,7 @@
 
 1. With the groups' effects integrated out, Metropolis on the parameters alone.
 2. With one mode and no latent variables, independence Metropolis from an approximation at the mode.
-3. With latent variables and no second mode, Hamiltonian Monte Carlo whose steps shorten where they must.
+3. With latent variables, Hamiltonian Monte Carlo whose steps shorten where they must.
 4. With a gradient, and JAX to run it, NUTS in whitened coordinates. If that diverges, the third is tried after all.
 5. PyMC's own compound sampler, which also takes discrete variables.
 
@@ -140,7 +140,7 @@ def _by_gradient(
         log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
 
     def by_hamiltonian() -> Draws | None:
-        if log_posterior is None or not may_choose or jumps or len(modes) > 1 or settings.effort is Effort.TOKEN:
+        if log_posterior is None or not may_choose or jumps or settings.effort is Effort.TOKEN:
             return None
         with progress.stage(title):
             frame = transported(model, modes[0]) if modes else None
@@ -152,7 +152,7 @@ def _by_gradient(
     if model.latents:
         return by_hamiltonian() or _by_nuts(log_posterior, model, modes, jumps, settings, progress, title)
     draws = _by_nuts(log_posterior, model, modes, jumps, settings, progress, title)
-    if draws.divergences:
+    if draws.divergences and len(modes) <= 1:
         return by_hamiltonian() or draws
     return draws
 

@@ -44,8 +44,8 @@ class Maximum:
         The likelihood's barrier if it has one, whether or not this maximum lies there.
     is_at_barrier
         Whether it does lie there, and so is not the maximum for the rows that are left.
-    lower_maxima
-        The log-likelihoods of the lower local maxima that were found, the highest first.
+    lower_maxima, lower_points
+        The log-likelihoods of the lower local maxima that were found, the highest first, and where they lie.
     ties
         The points, here or elsewhere, at which other climbs ended as high.
     spike
@@ -63,6 +63,7 @@ class Maximum:
     barrier: Barrier | None = None
     is_at_barrier: bool = False
     lower_maxima: tuple[float, ...] = ()
+    lower_points: tuple[Array, ...] = ()
     ties: tuple[Array, ...] = ()
     spike: Optimum | None = None
     swappable: tuple[str, ...] = ()

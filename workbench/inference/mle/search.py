@@ -282,10 +282,12 @@ def _best_of(ends: list[Maximum]) -> Maximum:
     tied = [end for end in finite if end.value > highest - same_loglik(highest)]
     best = _preferred(tied, search_path=ends[0].search_path)
     regular = [end for end in finite if end.is_regular]
-    lower_values = {round(end.value, 3) for end in regular if end.value < highest - _DISTINCT}
+    lower = {round(end.value, 3): end.x for end in regular if end.value < highest - _DISTINCT}
+    lower_values = sorted(lower, reverse=True)
     return replace(
         best,
-        lower_maxima=tuple(sorted(lower_values, reverse=True)),
+        lower_maxima=tuple(lower_values),
+        lower_points=tuple(lower[value] for value in lower_values),
         ties=tuple(end.x for end in regular if end is not best and end.value >= highest - _DISTINCT),
         spike=spikes[0].spike if spikes else None,
     )

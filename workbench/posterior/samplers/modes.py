@@ -4,11 +4,17 @@ One search starts from the caller's hint, such as the maximum-likelihood estimat
 about the prior, unless the first succeeds and either the posterior is known to have a single mode or latent variables
 make each search costly. The modes are ranked by their mass under Laplace's approximation, which is the density there
 times the determinant of the covariance factor.
+
+With latent variables, searches also start from the likelihood's lower maxima, as a Gaussian process has at a second
+length scale. The chains then all start in the largest mode, so R-hat cannot show that they have missed another. That is
+judged by the share of the draws that lie in each.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from scipy.special import softmax
 
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import climb
@@ -27,6 +33,8 @@ _COSTLY_STARTS = 2  # that are tried where each evaluation is costly
 _MANY_ROWS = 5000  # beyond which no prior adds a mode to a concave likelihood
 _LEAST_SQUARED_DISTANCE = 0.01  # between distinct modes, in standard deviations
 _LOG_NEGLIGIBLE_MASS = np.log(1e-4)  # relative to the largest mode's
+_LEAST_SHARE = 0.01  # of the mass, in a mode that matters to a model with latent variables
+_LEAST_VISITED = 0.2  # of a mode's mass, that its share of the draws must reach
 _MASS_DECIMALS = 4  # modes whose log masses agree so far, as mirror images do, stay in the order of their finding
 
 
@@ -41,11 +49,13 @@ def regular_mode(objective: Objective, start: Array, bounded: Array) -> Point | 
     return optimum.point
 
 
-def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Generator) -> list[Point]:
+def posterior_modes(
+    model: CompiledModel, hint: Array | None, rng: np.random.Generator, lower_maxima: Sequence[Array] = ()
+) -> list[Point]:
     """Return the regular modes that hold a real share of the posterior's mass, the largest first.
 
     They are modes in the parameters, with any latents integrated out. The list is empty if no search finds one.
-    The first search begins at `hint`, or else at the model's start.
+    The first search begins at `hint`, or else at the model's start. `lower_maxima` are those of the likelihood.
     """
     posterior = Sum(model.objective(), model.prior + model.log_jacobian)
     first = regular_mode(posterior, model.start[: model.size] if hint is None else hint, model.bounded)
@@ -55,7 +65,31 @@ def posterior_modes(model: CompiledModel, hint: Array | None, rng: np.random.Gen
             mode = regular_mode(posterior, start, model.bounded)
             if mode is not None:
                 modes.append(mode)
-    return distinct_by_mass(modes)
+    if not model.latents:
+        return distinct_by_mass(modes)
+    others = [regular_mode(posterior, start, model.bounded) for start in lower_maxima]
+    modes = distinct_by_mass(modes + [mode for mode in others if mode is not None])
+    return [mode for mode, share in zip(modes, _shares(modes), strict=True) if share >= _LEAST_SHARE]
+
+
+def missed_share(modes: list[Point], points: Array) -> float:
+    """Return about how much of the posterior's mass is in modes at which far too few of these draws lie."""
+    if len(modes) < 2:
+        return 0.0
+    gaps = [points[:, : len(mode.x)] - mode.x for mode in modes]
+    heights = [mode.value + np.vecdot(gap @ mode.hessian, gap) / 2 for mode, gap in zip(modes, gaps, strict=True)]
+    visited = np.bincount(np.argmax(heights, axis=0), minlength=len(modes)) / len(points)
+    shares = _shares(modes)
+    return float(shares[visited < _LEAST_VISITED * shares].sum())
+
+
+def _log_mass(mode: Point) -> float:
+    return float(mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor).logabsdet)
+
+
+def _shares(modes: list[Point]) -> Array:
+    """Return each mode's share of their mass."""
+    return np.asarray(softmax([_log_mass(mode) for mode in modes])) if modes else np.empty(0)
 
 
 def _has_one_mode(model: CompiledModel) -> bool:
@@ -112,7 +146,7 @@ def _screened_starts(subsampled: Objective, known_mode: Array, starts: list[Arra
 
 def distinct_by_mass(modes: list[Point]) -> list[Point]:
     """Return each mode once, in descending order of mass, without those whose mass is negligible."""
-    log_masses = [mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor).logabsdet for mode in modes]
+    log_masses = [_log_mass(mode) for mode in modes]
     distinct: list[Point] = []
     for index in np.argsort(-np.round(log_masses, _MASS_DECIMALS), kind="stable"):
         if _is_distinct(modes[index], distinct) and log_masses[index] > max(log_masses) + _LOG_NEGLIGIBLE_MASS:
