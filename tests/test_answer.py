@@ -132,7 +132,8 @@ def advice(form, *, diverges=False, is_stuck=False, is_improper=False, modes=1, 
     ],
 )
 def test_only_a_hierarchy_is_told_of_its_other_form(build, words):
-    text = advice(ModelForm.of(ModelGraph(Declaration("model", model_of(build)))), diverges=True)
+    graph = ModelGraph(Declaration("model", model_of(build)))
+    text = advice(ModelForm.of(graph, graph.compiled), diverges=True)
     assert text.startswith("Try --target-accept 0.995, or tighter priors.")
     assert words in text
     assert text.count("centred") == words.count("centred")
