@@ -57,6 +57,10 @@ class SetRows:
         self.weights = None if weights is None else weights[order]
         self._rows_in_set = np.bincount(sets, minlength=count)
         self._sets_with_rows, self._first_rows = np.unique(sets, return_index=True)
+        # A latent's own density has one row for each set, and then there is nothing to add up or to repeat.
+        self._sets_with_one_row = None
+        if len(sets) and np.array_equal(sets, np.arange(sets[0], sets[0] + len(sets))):
+            self._sets_with_one_row = slice(sets[0], sets[0] + len(sets))
         self.of_parameters: dict[int, Array] = {}
         self.of_latents: dict[int, Matrix] = {}
         self.to_scores: dict[int, Matrix] = {}
@@ -76,11 +80,16 @@ class SetRows:
     def by_set(self, values: Array) -> Array:
         """Return the sum within each set, of values that have the rows on their last axis."""
         totals = np.zeros((*values.shape[:-1], len(self._rows_in_set)))
-        totals[..., self._sets_with_rows] = np.add.reduceat(values, self._first_rows, axis=-1)
+        if self._sets_with_one_row:
+            totals[..., self._sets_with_one_row] = values
+        else:
+            totals[..., self._sets_with_rows] = np.add.reduceat(values, self._first_rows, axis=-1)
         return totals
 
     def by_row(self, values: Array) -> Array:
         """Return each set's value for each of its rows, from values that have the sets on their last axis."""
+        if self._sets_with_one_row:
+            return values[..., self._sets_with_one_row]
         return np.repeat(values, self._rows_in_set, axis=-1)
 
     def at_nodes(
