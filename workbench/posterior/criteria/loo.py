@@ -45,7 +45,8 @@ _FEWEST_DRAWS = 500  # that thinning leaves
 
 # Mending the rows whose k is high
 _DOUBTFUL_K = 0.5  # from which the estimate is already somewhat too high
-_DOUBTFUL_SHARE = 0.1  # of the rows in sets of one size, from which all of them are doubted
+_MANY_DOUBTFUL = 20  # rows, from which the others' bias in the total is about 0.3
+_DOUBTFUL_SHARES = (0.02, 0.1)  # of the rows in sets of one size, from which all of them are doubted
 _FINE_NODES = {1: 9, 2: 6, 3: 4}  # on each axis, by the number of latents in a set
 _MOST_INTEGRATED_CELLS = 100_000  # rows × nodes
 _QUICK_INTEGRATED_CELLS = 2_000_000  # rows × nodes × draws, beyond which the draws are thinned at first
@@ -239,15 +240,18 @@ def _integrated_scores(target: GroupsIntegrated, points: Array, rows: Array, nod
 
 
 def _affordable_to_integrate(ks: Array, rows_in_set: Array, costs: Array) -> Array:
-    """Return the positions of the rows to integrate, by the widest of three rules whose cost can be borne.
+    """Return the positions of the rows to integrate, by the widest rule whose cost can be borne.
 
     A row's k is noisy, and it comes out low in just those runs whose draws miss the tail, so that the elpd is too high.
-    To keep every estimate whose own k is low would therefore bias the total. So where many of the rows in sets of one
-    size are doubtful, the widest rule takes them all.
+    To keep every estimate whose own k is low would therefore bias the total. So where many rows are doubtful, the
+    widest rules take all the rows in sets of the same sizes as theirs.
     """
     is_doubtful = ~(ks < _DOUBTFUL_K)
-    doubtful_share = np.bincount(rows_in_set, is_doubtful)[rows_in_set] / np.bincount(rows_in_set)[rows_in_set]
-    for is_chosen in (is_doubtful | (doubtful_share >= _DOUBTFUL_SHARE), is_doubtful, ~(ks < HIGH_K)):
+    choices = []
+    if is_doubtful.sum() >= _MANY_DOUBTFUL:
+        doubtful_share = np.bincount(rows_in_set, is_doubtful)[rows_in_set] / np.bincount(rows_in_set)[rows_in_set]
+        choices = [is_doubtful | (doubtful_share >= least) for least in _DOUBTFUL_SHARES]
+    for is_chosen in (*choices, is_doubtful, ~(ks < HIGH_K)):
         if costs[is_chosen].sum() <= _MOST_INTEGRATED_CELLS:
             return np.flatnonzero(is_chosen)
     return np.empty(0, int)
