@@ -16,8 +16,8 @@ import pytensor.tensor as pt
 def models(data: pd.DataFrame) -> dict[str, pm.Model]:
     week, notified = data["week"].to_numpy(), data["notified"].to_numpy()
 
-    def growing() -> pt.TensorVariable:
-        return pm.LogNormal("cases_at_start", 1.5, 1) * pm.LogNormal("weekly_growth", 0, 0.2) ** week
+    def growing(time: pt.TensorVariable) -> pt.TensorVariable:
+        return pm.LogNormal("cases_at_start", 1.5, 1) * pm.LogNormal("weekly_growth", 0, 0.2) ** time
 
     def observe(expected: pt.TensorVariable) -> None:
         share = pm.Beta("share_notified", 1, 1)
@@ -27,10 +27,11 @@ def models(data: pd.DataFrame) -> dict[str, pm.Model]:
         pm.Deterministic("missed_cases", cases.sum() - notified.sum())
 
     with pm.Model(coords={"week": week}) as no_change:
-        observe(growing())
+        observe(growing(pm.Data("time", week)))
 
     with pm.Model(coords={"week": week}) as change:
-        has_changed = week >= pm.DiscreteUniform("week_of_change", week[2], week[-2])
-        observe(growing() * pt.switch(has_changed, pm.LogNormal("rate_ratio", 0, 1), 1))
+        time = pm.Data("time", week)
+        has_changed = time >= pm.DiscreteUniform("week_of_change", week[2], week[-2])
+        observe(growing(time) * pt.switch(has_changed, pm.LogNormal("rate_ratio", 0, 1), 1))
 
     return {"no_change": no_change, "change": change}

@@ -26,7 +26,7 @@ A kind holds no data, and so it serves every changed copy of a model. `CompiledM
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,10 +36,16 @@ from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.likelihood.term import Objective, weighted
 
 if TYPE_CHECKING:
-    from workbench.likelihood.discrete.conditional import RowsGivenOthers
     from workbench.likelihood.marginal.laplace import Marginal
     from workbench.likelihood.marginal.quadrature import Integration
     from workbench.likelihood.model import CompiledModel
+
+
+class RowValues(Protocol):
+    """Something that has a value for each row of the likelihood."""
+
+    def rows(self, x: Array) -> Array:
+        """Return the values at one point or, if `x` is a matrix of points, a row of values for each."""
 
 
 class Completed(NamedTuple):
@@ -159,7 +165,7 @@ class LikelihoodKind(ABC):
         """Return each row of parameters followed by any latents at their mode given no data, as for a new group."""
         return points
 
-    def rows_given_others(self, model: "CompiledModel") -> "Density | RowsGivenOthers":
+    def rows_given_others(self, model: "CompiledModel") -> RowValues:
         """Return each row's log density given the other rows and the continuous coordinates, as LOO needs it."""
         return model.likelihood
 

@@ -29,11 +29,12 @@ from workbench.likelihood.discrete.grid import IntegratedTerm
 from workbench.likelihood.discrete.structure import DiscreteLatents
 from workbench.likelihood.discrete.summed_term import SummedTerm
 from workbench.likelihood.integration import BY_LAPLACE, BY_QUADRATURE, independent_set_of_row
-from workbench.likelihood.likelihood_kinds import Completed, LikelihoodKind, RowwiseKind
+from workbench.likelihood.likelihood_kinds import Completed, LikelihoodKind, RowValues, RowwiseKind
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.marginal.quadrature import Integration
 from workbench.likelihood.marginal.second_peaks import has_second_peak
 from workbench.likelihood.model import CompiledModel, Variable
+from workbench.likelihood.rowwise.composed import Gathered
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.likelihood.term import ROUGH_PRECISION, Objective, Term
@@ -146,7 +147,7 @@ class SummedKind(LikelihoodKind):
         """Return the discrete latents' distributions at these parameters, with so many values' probabilities."""
         return marginals(summed_term(model), x[None], value_count)
 
-    def rows_given_others(self, model: CompiledModel) -> RowsGivenOthers:
+    def rows_given_others(self, model: CompiledModel) -> RowValues:
         return RowsGivenOthers(summed_term(model))
 
     # Scores and the bootstrap. The summed model's units that have no data come last, and are left out.
@@ -204,6 +205,13 @@ class SummedOnGridKind(SummedKind):
 
     def _with_likeliest_effects(self, model: CompiledModel, objective: Objective, x: Array) -> Array:
         return np.append(x, self._term(model).likeliest_effects(x))
+
+    def rows_given_others(self, model: CompiledModel) -> RowValues:
+        """Return them with the effects integrated out too if each has one row, which alone would decide it."""
+        units = self._summed_row_of_row(model)
+        if len(np.unique(units)) < len(units):
+            return super().rows_given_others(model)
+        return Gathered((self._term(model),), units)
 
     def marginals(self, model: CompiledModel, x: Array, value_count: int) -> Marginals:
         term = self._term(model)
