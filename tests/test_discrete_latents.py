@@ -14,6 +14,9 @@ from scipy.special import expit, logsumexp
 from statsmodels.tools.numdiff import approx_hess
 
 import workbench as wb
+from workbench.graph.declaration import Declaration
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.graph.summed_for_jax import traceable_summed_posterior
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -120,9 +123,14 @@ def test_a_kind_of_site_that_is_always_occupied_is_separation():
     assert (mle.status, mle.parameters["wet"].estimate) == ("separated", np.inf)
 
 
-def test_a_new_rows_prediction_is_averaged_over_its_classes():
+@pytest.mark.parametrize("is_categorical", [False, True])
+def test_a_new_rows_prediction_is_averaged_over_its_classes(is_categorical):
     def build():
-        present = pm.Bernoulli("present", logit_p=pm.Normal("a") + pm.Normal("b") * pm.Data("forest", FOREST))
+        psi = pm.math.invlogit(pm.Normal("a") + pm.Normal("b") * pm.Data("forest", FOREST))
+        if is_categorical:
+            present = pm.Categorical("present", pt.stack([1 - psi, psi], axis=1))
+        else:
+            present = pm.Bernoulli("present", psi)
         pm.Binomial("y", 4, pm.Uniform("p") * present, observed=SEEN.sum(axis=1))
 
     (a, b, p), _ = by_hand(occupancy_loglik, [0.5, 1, 0.5])
@@ -354,3 +362,99 @@ def test_a_posterior_with_a_random_effect_and_labels_is_that_of_the_same_sums_by
     assert model.posterior.status == "ok"
     assert model.posterior.parameters["tau"].mean == approx(np.average(tau.ravel(), weights=weights), abs=0.03)
     assert [effect.mean for effect in model.groups["u"].values()] == approx(effects, abs=0.04)
+
+
+# What is easy to miss.
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_a_count_whose_classes_lie_far_apart_keeps_both_peaks(has_labels):
+    rng = np.random.default_rng(3)
+    y = rng.binomial(6, 1 - 0.7 ** rng.poisson(np.where(rng.random(30) < 0.4, 150, 2)))
+
+    def build():
+        w = pm.Uniform("w")
+        if has_labels:
+            animals = pm.Poisson("animals", 2 + 148 * pm.Bernoulli("rich", w, shape=30))
+        else:
+            animals = pm.Mixture("animals", pt.stack([1 - w, w]), pm.Poisson.dist([2, 150]), shape=30)
+        pm.Binomial("y", 6, 1 - (1 - pm.Uniform("r")) ** animals, observed=y)
+
+    def loglik(x):
+        n = np.arange(300)[:, None]
+        prior = (1 - x[0]) * stats.poisson.pmf(n, 2) + x[0] * stats.poisson.pmf(n, 150)
+        return np.log((prior * stats.binom.pmf(y, 6, 1 - (1 - x[1]) ** n)).sum(axis=0)).sum()
+
+    assert_is_the_maximum(fitted(build), loglik, ["w", "r"])
+
+
+def test_a_grid_keeps_narrow_peaks_that_are_far_apart():
+    y = np.random.default_rng(1).normal(GROWTH[:6].mean(axis=1, keepdims=True), 0.02, (6, 4))
+
+    def build():
+        level = 2.0 * pm.Bernoulli("high", pm.Uniform("w"), shape=6) + pm.Normal("u", 0, 1.5, shape=6)
+        pm.Normal("y", level[:, None], 0.02, observed=y)
+
+    def loglik(x):
+        low, high = (stats.multivariate_normal.pdf(y - mean, cov=0.0004 * np.eye(4) + 2.25) for mean in (0, 2))
+        return np.log((1 - x[0]) * low + x[0] * high).sum()
+
+    assert_is_the_maximum(fitted(build, roles={"u": "latent"}), loglik, ["w"], "exact sum and trapezoidal quadrature")
+
+
+def test_a_latent_with_no_fixed_least_value_is_refused():
+    def build():
+        reach = pm.Binomial("reach", 2, pm.Uniform("q"), shape=60)
+        pm.Normal("y", pm.DiscreteUniform("step", -reach, reach), 0.5, observed=FOREST)
+
+    assert "step cannot be summed out, since it has no fixed least value" in fitted(build).mle.message
+
+
+def test_a_truncated_count_that_pymc_takes_for_continuous_is_refused():
+    def build():
+        pm.Normal("y", pm.Truncated("n", pm.Geometric.dist(pm.Uniform("q")), upper=5, shape=60), observed=FOREST)
+
+    with pytest.raises(wb.InputError, match="PyMC treats as continuous"):
+        fitted(build)
+
+
+def test_with_no_parameter_the_labels_are_still_drawn():
+    def build():
+        present = pm.Bernoulli("present", 0.6, shape=60)
+        pm.Deterministic("occupied", present.sum())
+        pm.Bernoulli("y", 0.45 * present[:, None], observed=SEEN)
+
+    posterior = wb.fit(model_of(build)).posterior
+    empty, occupied = site_terms(0.6, 0.45)
+    assert posterior.log_evidence == approx(np.log(empty + occupied).sum())
+    assert posterior.derived["occupied"].mean == approx((occupied / (empty + occupied)).sum(), abs=0.1)
+
+
+def test_two_seasons_that_are_stacked_are_summed_together():
+    def build():
+        first = pm.Bernoulli("first", pm.Uniform("psi"), shape=60)
+        both = pt.stack([first, pm.Bernoulli("second", 0.2 + 0.7 * first)], axis=1)
+        pm.Binomial("y", 2, pm.Uniform("p") * both, observed=SEEN.reshape(60, 2, 2).sum(axis=-1))
+
+    def loglik(x):
+        total = 0
+        for first, second in product([0, 1], repeat=2):
+            prior = stats.bernoulli.pmf([first, second], [x[0], 0.2 + 0.7 * first]).prod()
+            total += prior * stats.binom.pmf(SEEN.reshape(60, 2, 2).sum(-1), 2, [x[1] * first, x[1] * second]).prod(-1)
+        return np.log(total).sum()
+
+    assert_is_the_maximum(fitted(build), loglik, ["psi", "p"])
+
+
+def test_nuts_samples_the_summed_model_too():
+    y = GROWTH[:, 0]
+
+    def build():
+        pm.Normal("y", pt.as_tensor([0.0, 4.0])[pm.Bernoulli("high", pm.Uniform("w"), shape=30)], 1.5, observed=y)
+
+    w = np.linspace(0, 1, 201)[:, None]
+    weights = ((1 - w) * stats.norm.pdf(y, 0, 1.5) + w * stats.norm.pdf(y, 4, 1.5)).prod(axis=1)
+    posterior = wb.fit(model_of(build), sampler="nuts", profile=False).posterior
+    assert (posterior.status, posterior.method) == ("ok", "NUTS")
+    assert traceable_summed_posterior(ModelGraph(Declaration("model", model_of(build))))  # and so it was compiled
+    assert posterior.parameters["w"].mean == approx(np.average(w.ravel(), weights=weights), abs=0.01)

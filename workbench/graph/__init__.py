@@ -24,5 +24,6 @@ The modules that all the steps share are `nodes` (operations by name), `affine_a
 `observed_variables` and `pytensor_modes`. `long_sums` writes a field's density as rows, so that it can be lowered.
 A model arrives as a `declaration`, by way of `dims` if it uses `pymc.dims`.
 `shared_guesses` reconciles the roles in several models. `twin` and `pymc_sampling` hand a model back to PyMC's own
-optimiser and samplers, and `distributions` adds what PyMC lacks.
+optimiser and samplers, `summed_for_jax` does so with its discrete latents summed out, and `distributions` adds what
+PyMC lacks.
 """

@@ -17,7 +17,17 @@ from scipy import sparse
 
 from workbench.common.arrays import Array
 from workbench.graph.affine_array import Affine, affine_sum
-from workbench.graph.nodes import JOINS, MOVES, OVERWRITES, PASSES_THROUGH, SHAPES, is_elemwise, op_name, perform
+from workbench.graph.nodes import (
+    JOINS,
+    MOVES,
+    OVERWRITES,
+    PASSES_THROUGH,
+    SHAPES,
+    is_elemwise,
+    on_real_numbers,
+    op_name,
+    perform,
+)
 from workbench.graph.pytensor_modes import Tensor
 
 SHORT_AXIS = 12  # the longest axis whose elements a row's expression writes out one by one
@@ -184,7 +194,7 @@ class Inspector:
         *starts, total = np.cumsum([0, *(prod(part.shape) for part in parts)])
         positions = [part.positions + float(start) for part, start in zip(parts, starts, strict=True)]
         indices = [self.value(v) for v in node.inputs[len(sources) :]]
-        origins = perform(node, [*positions, *indices])[0].astype(np.intp)
+        origins = perform(on_real_numbers(node, len(sources)), [*positions, *indices])[0].astype(np.intp)
         placed = [
             part.premultiplied(sparse.eye_array(total, prod(part.shape), k=-start, format="csr"), (total,))
             for part, start in zip(parts, starts, strict=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.basic import MakeVector
 from pytensor.tensor.type import TensorType
 
 from workbench.common.arrays import Array
@@ -93,6 +94,15 @@ def perform(node: Any, inputs: list[Any]) -> list[Any]:
         node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
+
+
+def on_real_numbers(node: Any, source_count: int) -> Any:
+    """Return a node that moves elements as this one does, but whose first inputs may hold any real numbers."""
+    sources, others = node.inputs[:source_count], node.inputs[source_count:]
+    if all(source.dtype == "float64" for source in sources):
+        return node
+    op = MakeVector("float64") if isinstance(node.op, MakeVector) else node.op
+    return op.make_node(*(source.astype("float64") for source in sources), *others)
 
 
 def indexed_axes(node: Any) -> dict[int, int]:

@@ -15,6 +15,7 @@ from workbench.graph.backends.by_jax import translated
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.pytensor_modes import interpreting, quietly
 from workbench.graph.reading.model_graph import ModelGraph
+from workbench.graph.summed_for_jax import traceable_summed_posterior
 
 _STATISTICS = ("lp", "energy", "diverging", "acceptance_rate", "n_steps", "tree_depth", "reached_max_treedepth")
 
@@ -25,6 +26,8 @@ def traceable_log_posterior(graph: ModelGraph) -> Callable[[Any], Any] | None:
     Return None if JAX cannot run it or cannot differentiate it.
     """
     model = graph.compiled
+    if model.discrete:
+        return traceable_summed_posterior(graph)
     general_terms = [term for term in model.posterior.terms if isinstance(term, GraphTerm)]
     if not all(term.functions.uses_jax("gradient") for term in general_terms):
         return None

@@ -130,6 +130,16 @@ class SummedKind(LikelihoodKind):
     def closed_form(self, model: CompiledModel) -> Density | None:
         return self.rest.closed_form(self.summed_model(model))
 
+    def why_inexact(self, model: CompiledModel, x: Array) -> str | None:
+        point = self._term(model).evaluate(x, 0)
+        if point.precision < ROUGH_PRECISION or not point.finite:
+            return None
+        return (
+            f"The search reached parameters at which {listing(variable.name for variable in model.latents)} cannot be "
+            "summed or integrated out to the needed precision, within the limits of size. The values may be huge, or "
+            "have narrow peaks that are far apart. Use the posterior, or set initval near the values you expect."
+        )
+
     # The latents
 
     def _with_likeliest_effects(self, model: CompiledModel, objective: Objective, x: Array) -> Array:

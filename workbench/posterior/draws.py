@@ -76,7 +76,7 @@ class Draws:
     @property
     def points(self) -> Array:
         """Return a row for each draw, with one chain after another."""
-        return self.chains.reshape(-1, self.chains.shape[-1])
+        return self.chains.reshape(self.chains.shape[0] * self.chains.shape[1], self.chains.shape[-1])
 
     def thinned(self, step: int) -> "Draws":
         """Return every `step`-th draw of each chain, with its statistics and without the optional fields."""

@@ -25,7 +25,7 @@ def discrete_latents(fit: Fit, confidence_level: float) -> dict[str, DiscreteLat
     class_counts = [_class_count(*fit.graph.discrete_ranges[variable.name]) for variable in variables]
 
     at_mle = in_posterior = None
-    if isinstance(model.kind, SummedKind) and fit.mle.maximum:
+    if isinstance(model.kind, SummedKind) and fit.mle.maximum and _is_determined(fit, all(class_counts)):
         at_mle = model.kind.marginals(model, fit.mle.maximum.limit_point, max(class_counts))
     if model.discrete and points is not None:
         # The mean of each draw's exact probabilities is far more precise than the share of the drawn values.
@@ -35,8 +35,8 @@ def discrete_latents(fit: Fit, confidence_level: float) -> dict[str, DiscreteLat
     records = {}
     for variable, class_count in zip(variables, class_counts, strict=True):
         name, units = _name_and_units(fit.graph, variable)
-        lowest = int(fit.graph.discrete_ranges[variable.name][0].min())
-        classes = tuple(range(lowest, lowest + class_count))
+        lowest = fit.graph.discrete_ranges[variable.name][0].min()
+        classes = tuple(int(lowest) + offset for offset in range(class_count))
         draws = None if points is None else points[:, variable.coordinates]
         mle = _of_variable(at_mle, variable, len(model.start), class_count)
         posterior = _of_variable(in_posterior, variable, len(model.start), class_count) or _of_draws(draws, classes)
@@ -46,6 +46,7 @@ def discrete_latents(fit: Fit, confidence_level: float) -> dict[str, DiscreteLat
         records[name] = DiscreteLatent(
             units=units,
             classes=classes,
+            is_imputed=name != variable.name,
             can_swap=fit.mle.maximum is not None and variable.name in fit.mle.maximum.swappable,
             mean=mle.means.tolist() if mle else None,
             probabilities=mle.probabilities.tolist() if mle and classes else None,
@@ -54,6 +55,12 @@ def discrete_latents(fit: Fit, confidence_level: float) -> dict[str, DiscreteLat
             posterior_interval=intervals,
         )
     return records
+
+
+def _is_determined(fit: Fit, are_all_classes: bool) -> bool:
+    """Return whether the MLE settles the latents' distribution. An infinite estimate may make a count infinite."""
+    estimates = np.array([estimate.value for estimate in fit.mle.estimates])
+    return fit.mle.record.status != "unidentified" and (are_all_classes or bool(np.isfinite(estimates).all()))
 
 
 def _name_and_units(graph: ModelGraph, variable: Variable) -> tuple[str, tuple[str, ...]]:

@@ -33,6 +33,8 @@ def search_path(maximum: Maximum) -> SearchPath:
     search = SearchPath(values=tuple(point.value for point in path), newton_from=len(before_newton))
     if model.size > _FEW_PARAMETERS or model.kind.is_costly or model.likelihood.length > LARGE:
         return search
+    if model.discrete and not model.discrete.are_ranges_short and not maximum.is_regular:
+        return search  # the surface would reach counts that are too large to sum
     climb = _climb(maximum)
     return extended(search, climb=climb, surface=_surface(maximum, path, climb) if model.size <= 2 else None)
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from workbench.common.arrays import Array, random_stream
 from workbench.common.errors import Faults
 from workbench.common.progress import Progress
@@ -33,7 +35,7 @@ from workbench.options import Options
 from workbench.posterior.criteria.evidence import log_evidence, under_stretched_priors
 from workbench.posterior.criteria.logo import Logo, leave_one_group_out
 from workbench.posterior.criteria.loo import Loo, leave_one_out
-from workbench.posterior.draws import Draws, NoStartError
+from workbench.posterior.draws import CHAIN_LENGTH, CHAINS, Draws, NoStartError
 from workbench.posterior.samplers.angles import within_one_turn
 from workbench.posterior.samplers.labellings import within_one_labelling
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
@@ -92,8 +94,8 @@ class _Evidence(NamedTuple):
 def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults) -> PosteriorFit:
     """Return the posterior of a model whose maximum likelihood has been tried, whether or not that was found."""
     model = mle.annotated(graph.compiled)
-    if not len(model.start):
-        return _without_parameters(model)
+    if not len(model.summed_model.start):
+        return _without_parameters(model, options)
 
     exploration = _explore(graph, model_to_sample(model), mle, options.seed, progress, faults)
     sampled, modes, integrated, jumps, may_be_improper, _ = exploration
@@ -127,23 +129,34 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     return PosteriorFit(record, draws, loo)
 
 
-def _without_parameters(model: CompiledModel) -> PosteriorFit:
-    """Return the posterior of a model that has nothing to estimate. Its LOO and its evidence are its likelihood."""
-    rows = model.likelihood.rows(model.start)
-    loglik = model.units.total(rows)
-    loo = Loo(rows, loglik, model.units.standard_error_of_total(rows), len(rows), 0.0, 0.0, 0, 0, None)
+def _without_parameters(model: CompiledModel, options: Options) -> PosteriorFit:
+    """Return the posterior of a model that has nothing to estimate. Its evidence is its likelihood.
+
+    So is its LOO, unless discrete latents tie rows together. Those latents are all that there is to draw.
+    """
+    nothing = np.empty(0)
+    loglik = model.objective().evaluate(nothing, 0).value
+    rows = model.kind.rows_given_others(model).rows(nothing)
+    draws = None
+    derived: dict[str, Summary] = {}
+    if model.discrete:
+        no_parameters = Draws(np.empty((CHAINS, options.draws or CHAIN_LENGTH, 0)), "exact")
+        draws, _ = with_latents_drawn(model, no_parameters, options.seed)
+        for variable in model.derived:
+            derived |= summaries_of(variable, draws, {}, {}, options.level)
+    loo = Loo(rows, model.units.total(rows), model.units.standard_error_of_total(rows), len(rows), 0.0, 0.0, 0, 0, None)
     record = Posterior(
         status="ok",
         message=None,
         method="exact",
         parameters={},
-        derived={},
-        elpd_loo=loglik,
+        derived=derived,
+        elpd_loo=loo.elpd,
         loo=_loo_checks(loo),
         log_evidence=loglik,
         evidence=EvidenceChecks(error=0.0, priors_narrower=loglik, priors_wider=loglik),
     )
-    return PosteriorFit(record, None, loo)
+    return PosteriorFit(record, draws, loo)
 
 
 def _explore(

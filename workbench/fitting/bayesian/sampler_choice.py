@@ -134,8 +134,8 @@ def _by_gradient(
 ) -> Draws:
     """Run NUTS or, if the sampler may be chosen and the posterior suits it, Hamiltonian Monte Carlo."""
     with progress.stage(title):
-        # It is not so once angles are kept to a turn, or discrete latents are summed out.
-        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian and not graph.compiled.discrete
+        # It is not so once angles are kept to a turn, or classes to one labelling.
+        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian
         is_huge = model.likelihood.is_rowwise and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
         log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
 

@@ -37,7 +37,12 @@ class NotSummableError(Exception):
 
 
 def read_discrete_latents(
-    ranges: Mapping[str, Array], likelihood: Density, latent_density: Density, builder: TermBuilder, size: int
+    ranges: Mapping[str, Array],
+    own_densities: Mapping[str, Density],
+    likelihood: Density,
+    latent_density: Density,
+    builder: TermBuilder,
+    size: int,
 ) -> DiscreteLatents:
     """Return the ranges and the sets of a model's discrete latents.
 
@@ -45,6 +50,8 @@ def read_discrete_latents(
     ----------
     ranges
         What `range_of` gives for each, by its name.
+    own_densities
+        The log density of each, likewise.
     latent_density
         That of all the latents, of which these are the last.
     size
@@ -59,6 +66,8 @@ def read_discrete_latents(
 
     total = len(builder.x)
     first = total - len(low)
+    _check_least_values(ranges, own_densities, first, builder.x)
+
     of_latent_terms = [_incidence(term, first, total) for term in latent_density.terms]
     is_summed = tuple(bool(matrix.nnz) for matrix in of_latent_terms)
     summed = likelihood + Density(tuple(compress(latent_density.terms, is_summed)))
@@ -68,7 +77,6 @@ def read_discrete_latents(
     discrete = DiscreteLatents.linked_by(incidence, first, low, high, is_summed)
 
     _check_size(discrete, names)
-    _check_lowest_values(Density(summed.terms[len(likelihood.terms) :]), discrete, builder.x, names)
     if first > size and (not summed.is_rowwise or first - size > MAX_GENERAL_LATENTS):
         raise NotSummableError(
             f"{names} can be summed out beside continuous latent variables only if those are at most "
@@ -84,7 +92,7 @@ def read_discrete_latents(
 
 
 def range_of(distribution: Tensor, inspector: Inspector) -> Array:
-    """Return the least and the greatest value of each element. A bound that is not fixed is left to the density."""
+    """Return the least and the greatest value of each element. One that is not known is infinite."""
     family, given = family_of(distribution), arguments(distribution)
 
     def fixed(argument: Tensor, otherwise: float) -> Any:
@@ -97,7 +105,7 @@ def range_of(distribution: Tensor, inspector: Inspector) -> Array:
     elif family == "categorical":
         high = inspector.shape(given[0])[-1] - 1
     elif family == "discreteuniform":
-        low, high = fixed(given[0], 0), fixed(given[1], inf)
+        low, high = fixed(given[0], -inf), fixed(given[1], inf)
     elif family in _WITH_TRIALS:
         high = np.expand_dims(fixed(given[0], inf), tuple(range(-distribution.owner.op.ndim_supp, 0)))
     shape = inspector.shape(distribution)
@@ -126,6 +134,7 @@ def _incidence(term: Term, first: int, total: int) -> Matrix:
 
 def _linked(rows: Array, group_of_row: Array, group_of_value: Array, offset: int, shape: tuple[int, int]) -> Matrix:
     """Return a matrix that links each row to one value of its group, and one row of each group to all its values."""
+    # The pairs of a row and a value would be far too many in a large group, and these links make the same sets.
     value_of_group = np.empty(len(group_of_value), int)
     value_of_group[group_of_value] = np.arange(len(group_of_value))
     row_of_group = np.full(len(group_of_value), NONE)
@@ -152,16 +161,18 @@ def _check_size(discrete: DiscreteLatents, names: str) -> None:
         )
 
 
-def _check_lowest_values(density: Density, discrete: DiscreteLatents, x: Array, names: str) -> None:
-    """Refuse latents that may be lower than their ranges say, as a distribution of the user's own may be negative."""
-    below = density.rows(np.append(x[: discrete.first], discrete.low - 1))
-    sets = discrete.set_of_row[-density.length :]
-    is_impossible = np.bincount(sets, ~np.isfinite(below), discrete.set_count) > 0
-    if not is_impossible[discrete.set_of_latent].all():
-        raise NotSummableError(
-            f"{names} cannot be summed out, since no least value is known for it. Write it as a count from 0 with a "
-            "constant subtracted, or use the posterior."
-        )
+def _check_least_values(ranges: Mapping[str, Array], densities: Mapping[str, Density], first: int, x: Array) -> None:
+    """Refuse a latent that may be lower than its range says, as a distribution of the user's own may be negative."""
+    start = first
+    for name, (low, _) in ranges.items():
+        below = x.copy()
+        below[start : start + len(low)] = low - 1
+        start += len(low)
+        if np.isinf(low).any() or np.isfinite(densities[name].rows(below)).any():
+            raise NotSummableError(
+                f"{name} cannot be summed out, since it has no fixed least value. Write it as a count from 0 with "
+                "something added or subtracted, or use the posterior."
+            )
 
 
 def _sets_are_independent(summed: Density, discrete: DiscreteLatents, x: Array) -> bool:

@@ -30,7 +30,14 @@ from workbench.graph.reading.discrete_latents import NotSummableError, range_of,
 from workbench.graph.reading.named_variables import VariableReader
 from workbench.graph.reading.normalisation import Normalisation, flat_values, log_density, missing_constant
 from workbench.graph.reading.places import places_of
-from workbench.graph.reading.refusals import blaming, check_no_minibatch, check_outcome, obstacle_to_mle, repeatable
+from workbench.graph.reading.refusals import (
+    blaming,
+    check_no_minibatch,
+    check_outcome,
+    check_whole_numbers_stay_whole,
+    obstacle_to_mle,
+    repeatable,
+)
 from workbench.graph.reading.rereading import ChainedTerms, fed_by_outcomes, with_latents_held
 from workbench.graph.reading.typesetting import Typesetter
 from workbench.graph.roles.assignment import imputed_variables, parts_of
@@ -92,6 +99,7 @@ class ModelGraph:
         self.declaration = declaration
         self.model = declaration.model
         check_no_minibatch(self.model, declaration.name)
+        check_whole_numbers_stay_whole(self.model)
         with interpreting(), blaming(declaration.name, self.model):
             self.predictions = predictions_of(self.model, declaration.roles)
             self.fitted_model = without(self.model, self.predictions)
@@ -229,7 +237,7 @@ class ModelGraph:
         reader = VariableReader(self.declaration, parts, builder, self.valued)
         free = {rv: reader.free(rv, self.distribution(rv), str(self.typesetter.distribution(rv))) for rv in self.free}
         row_counts = self._row_counts(outcomes)
-        discrete, not_summable = self._discrete_latents(likelihood, latent_density, size)
+        discrete, not_summable = self._discrete_latents(likelihood, latent_density, densities, size)
         return CompiledModel(
             name=self.declaration.name,
             kind=self._kind_of(likelihood, discrete),
@@ -291,13 +299,16 @@ class ModelGraph:
         return RowwiseKind()
 
     def _discrete_latents(
-        self, likelihood: Density, latent_density: Density, size: int
+        self, likelihood: Density, latent_density: Density, densities: dict[Tensor, Density], size: int
     ) -> tuple[DiscreteLatents | None, tuple[str, str] | None]:
         """Return the discrete latents if there are any that can be summed out, or else any obstacle to the MLE."""
         if not self.discrete_ranges:
             return None, None
+        by_name = {rv.name: density for rv, density in densities.items()}
         try:
-            return read_discrete_latents(self.discrete_ranges, likelihood, latent_density, self.builder, size), None
+            return read_discrete_latents(
+                self.discrete_ranges, by_name, likelihood, latent_density, self.builder, size
+            ), None
         except NotSummableError as error:
             return None, ("unsupported", str(error))
 

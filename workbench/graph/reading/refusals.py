@@ -17,7 +17,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError, first_line
 from workbench.common.words import listing
 from workbench.graph.backends.general_term import GraphTerm
-from workbench.graph.nodes import op_name
+from workbench.graph.nodes import is_continuous, op_name
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.assignment import Parts
@@ -58,6 +58,17 @@ def check_no_minibatch(model: Any, name: str) -> None:
             f"“{name}” draws a random batch of rows with pm.Minibatch, and a likelihood needs them all. Give it the "
             "whole arrays: large tables are fitted in blocks anyway."
         )
+
+
+def check_whole_numbers_stay_whole(model: Any) -> None:
+    """Raise `InputError` if a free variable is discrete, and PyMC holds it as a real number, as some truncated ones."""
+    for rv in model.free_RVs:
+        base = getattr(rv.owner.op, "base_rv_op", None)
+        if is_continuous(rv) and str(getattr(base, "dtype", "")).startswith("int"):
+            raise InputError(
+                f"{rv.name} is a truncated discrete variable that PyMC treats as continuous, so that even pm.sample "
+                "would give it fractions. Write it as a pm.Categorical with the same probabilities."
+            )
 
 
 def repeatable(variable: Tensor, logp: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from workbench.graph.observed_variables import (
     unexpanded,
 )
 from workbench.graph.pytensor_modes import Tensor
+from workbench.graph.roles.assignment import imputed_variables
 from workbench.results.records.equations import Equation, Math, call, name, number, operation
 
 _INFIX = {"Add": "+", "Sub": "−", "Mul": "·", "Dot": "·", "TrueDiv": "/", "Pow": "^"}
@@ -84,12 +85,15 @@ class Typesetter:
         covariances = [rv.name for rv in model.free_RVs if op_name(rv) == "_LKJCholeskyCovRV"]
         automatic = {f"{covariance}_{suffix}" for covariance in covariances for suffix in ("stds", "corr")}
 
+        # And these join a variable's observed and missing values, each of which has its own equation.
+        rejoined = {rv.name.removesuffix("_unobserved") for rv in imputed_variables(model)}
+
         def definition(part: Literal["potential", "systematic", "derived"], variable: Tensor) -> Equation:
             return Equation(part=part, left=name(variable.name), relation="=", right=self._operation(variable, 0))
 
         return [
             *(definition("potential", v) for v in model.potentials),
-            *(definition("systematic", v) for v in model.deterministics if v in used),
+            *(definition("systematic", v) for v in model.deterministics if v in used and v.name not in rejoined),
             *(definition("derived", v) for v in model.deterministics if v not in used and v.name not in automatic),
         ]
 

@@ -34,6 +34,7 @@ from workbench.graph.nodes import (
     indexed_axes,
     is_distribution,
     is_elemwise,
+    on_real_numbers,
     op_name,
     outputs_on,
     perform,
@@ -181,7 +182,9 @@ class Trace:
         """Run the operation itself on the tags of its first inputs. The others are indices or shapes."""
         inputs = output.owner.inputs
         sources = [self._tags_of(v).astype(float) for v in inputs[:source_count]]
-        moved = perform(output.owner, [*sources, *map(self._inspector.value, inputs[source_count:])])
+        moved = perform(
+            on_real_numbers(output.owner, source_count), [*sources, *map(self._inspector.value, inputs[source_count:])]
+        )
         return np.asarray(moved[output.index]).astype(int)
 
     def _looked_up(self, node: Any) -> Array:

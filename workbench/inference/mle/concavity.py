@@ -28,7 +28,7 @@ def concave_axes(model: CompiledModel) -> Array:
     """Return whether each parameter's coordinate enters only through predictors in which every row is concave."""
     if model.is_concave:
         return np.ones(model.size, bool)
-    terms = model.likelihood.thinned(_SAMPLED_ROWS).row_terms
+    terms = _sampled_terms(model)
     is_concave = np.full(len(model.start), bool(terms))
     for term in terms:
         for index in term.expr.predictors - _concave_predictors(term, model.start):
@@ -43,9 +43,14 @@ def has_one_maximum(model: CompiledModel) -> bool:
     if model.is_concave:
         return True
     if model not in _HAS_ONE_MAXIMUM:
-        terms = model.likelihood.thinned(_SAMPLED_ROWS).row_terms
+        terms = _sampled_terms(model)
         _HAS_ONE_MAXIMUM[model] = bool(terms) and all(_is_glm(term, model) for term in terms)
     return _HAS_ONE_MAXIMUM[model]
+
+
+def _sampled_terms(model: CompiledModel) -> list[RowTerm]:
+    """Return some of the rows. There are none under a sum over classes, which is a mixture whatever its rows are."""
+    return [] if model.discrete else model.likelihood.thinned(_SAMPLED_ROWS).row_terms
 
 
 def peaks_of(values: Array) -> Array:

@@ -222,7 +222,7 @@ class Maximum:
     @cached_property
     def has_one_peak(self) -> bool:
         """Return whether the model is like a GLM, with or without random effects."""
-        if self.model.kind.rows_have_latents:
+        if self.model.kind.has_random_effects and not self.model.discrete:
             return bool((self.is_concave | self.model.bounded).all())
         return has_one_maximum(self.model)
 

@@ -53,7 +53,7 @@ class SetBlock:
 
     @property
     def lengths(self) -> tuple[int, ...]:
-        return tuple(window.length for window in self.windows)
+        return tuple(window.position_count for window in self.windows)
 
     @property
     def cells(self) -> int:
@@ -76,16 +76,21 @@ class SetBlock:
         return np.reshape(by_place, (*self._positions.shape, len(self.sets)))
 
     @cached_property
-    def _log_weights(self) -> Array:
+    def log_weights(self) -> Array:
+        """The log of each term's multiplier, by state and set. It is −∞ in a state that a set does not have."""
         by_place = (window.log_weights[at] for window, at in zip(self.windows, self._positions, strict=True))
         return np.asarray(sum(by_place, np.zeros((prod(self.lengths), len(self.sets)))))
 
     @cached_property
+    def states(self) -> Array:
+        """The latents' values by state and latent, with the latents in the order of their coordinates."""
+        latents, values = self.by_latent(self.values.transpose(1, 0, 2))
+        return values[:, np.argsort(latents)]
+
+    @cached_property
     def rows_in_states(self) -> list[StateRows]:
         """The terms, with the latents at the windows' values."""
-        is_present = self.latents != _NO_LATENT
-        states = self.values.transpose(1, 0, 2)[:, is_present][:, np.argsort(self.latents[is_present])]
-        return [rows.in_states(states) for rows in self.terms]
+        return [rows.in_states(self.states) for rows in self.terms]
 
     @cached_property
     def _checked_places(self) -> list[int]:
@@ -95,7 +100,7 @@ class SetBlock:
 
     def log_terms(self, points: Array) -> Array:
         """Return the log of each term of the sums, by point, state and set."""
-        total = np.broadcast_to(self._log_weights, (len(points), *self._log_weights.shape))
+        total = np.broadcast_to(self.log_weights, (len(points), *self.log_weights.shape))
         for rows in self.rows_in_states:
             total = total + rows.membership.by_set(rows.values(points))
         return np.where(np.isnan(total), -np.inf, total)
@@ -105,7 +110,7 @@ class SetBlock:
 
         A row is taken out by subtraction. Impossible rows are counted apart, since −∞ cannot be subtracted.
         """
-        shape = (len(points), 1 + self.ranked_rows.ranks.max(initial=-1) + 1, *self._log_weights.shape)
+        shape = (len(points), 1 + self.ranked_rows.ranks.max(initial=-1) + 1, *self.log_weights.shape)
         finite, impossible = np.zeros(shape), np.zeros(shape)
         done = 0
         for rows in self.rows_in_states:
@@ -118,7 +123,7 @@ class SetBlock:
                     cases = 1 + self.ranked_rows.ranks[done : done + len(membership.rows)]
                     total[:, cases, :, membership.sets] -= np.moveaxis(part, -1, 0)
             done += len(membership.rows)
-        return np.where(impossible > 0, -np.inf, finite + self._log_weights)
+        return np.where(impossible > 0, -np.inf, finite + self.log_weights)
 
     @cached_property
     def ranked_rows(self) -> "RankedRows":
@@ -141,10 +146,12 @@ class SetBlock:
         return Sums(self, log_totals, shares, log_shares, is_settled)
 
     def _log_shares_of_place(self, log_terms: Array, log_totals: Array, place: int) -> Array:
+        """Return them by case, class, position and set, summed over the other long ranges."""
         by_place = log_terms.reshape(-1, *self.lengths, len(self.sets))
-        if other_axes := tuple(1 + other for other in range(len(self.windows)) if other != place):
-            by_place = logsumexp(by_place, axis=other_axes)
-        return np.asarray(by_place - np.maximum(log_totals, np.finfo(float).min).reshape(-1, 1, len(self.sets)))
+        if other_axes := tuple(1 + other for other in self._checked_places if other != place):
+            by_place = logsumexp(by_place, axis=other_axes, keepdims=True)
+        by_class = np.moveaxis(by_place, 1 + place, -2).reshape(len(by_place), -1, self.lengths[place], len(self.sets))
+        return np.asarray(by_class - np.maximum(log_totals, np.finfo(float).min).reshape(-1, 1, 1, len(self.sets)))
 
     def settled_sums(self, points: Array, without_each_row: bool = False) -> "Sums":
         """Return the sums over windows that are refitted until they serve all the points, or pass a limit of size."""
@@ -215,9 +222,7 @@ class Sums(NamedTuple):
 
 def blocks_of(summed: Density, data_rows: int, discrete: DiscreteLatents) -> list[SetBlock]:
     """Return all the sets in blocks, given the density of the summed rows."""
-    places = places_in_sets(discrete.set_of_latent)
-    latents = np.full((places.max() + 1, discrete.set_count), _NO_LATENT)
-    latents[places, discrete.set_of_latent] = np.arange(discrete.count)
+    latents = _latents_by_place(discrete)
     # A term that is run whole gains nothing from several blocks.
     members = _sets_that_are_alike(latents, discrete) if summed.is_rowwise else [np.arange(discrete.set_count)]
 
@@ -232,6 +237,21 @@ def blocks_of(summed: Density, data_rows: int, discrete: DiscreteLatents) -> lis
         terms = _terms_of(summed, discrete.first, its_latents, Membership(rows, local_sets, len(sets), None))
         blocks.append(SetBlock(sets, its_latents, _first_windows(its_latents, discrete), tuple(terms), data_rows))
     return blocks
+
+
+def all_states(discrete: DiscreteLatents) -> tuple[Array, Array]:
+    """Return the values of latents with short ranges, by state and latent, and the log weights by state and set."""
+    latents = _latents_by_place(discrete)
+    block = SetBlock(np.arange(discrete.set_count), latents, _first_windows(latents, discrete), (), 0)
+    return block.states, block.log_weights
+
+
+def _latents_by_place(discrete: DiscreteLatents) -> Array:
+    """Return which latent each set has at each place."""
+    places = places_in_sets(discrete.set_of_latent)
+    latents = np.full((places.max() + 1, discrete.set_count), _NO_LATENT)
+    latents[places, discrete.set_of_latent] = np.arange(discrete.count)
+    return latents
 
 
 def _sets_that_are_alike(latents: Array, discrete: DiscreteLatents) -> list[Array]:

@@ -30,9 +30,11 @@ from workbench.likelihood.term import ABSENT, ROUGH_PRECISION, DenseTerm, Point,
 _REACH = 7.0  # of the first grid, in the standard deviations of the effect's distribution
 _FIRST_NODES = 16
 _SECOND_NODES = 32
-_MOST_NODES = 700
+_MOST_NODES = 2000
 _MOST_GRIDS = 16
 _USEFUL_NARROWING = 0.7  # of a grid that is too coarse; with less, it gets more nodes
+_LEAST_GROWTH = 1.5  # in their number
+_SHARPER_PEAK = 4  # how many times the curvature of the highest peak another may have, and still be seen
 
 # The error that is allowed in a group's integral. Among many points, which are draws, Monte Carlo error swamps it.
 _ERROR = 1e-12
@@ -49,8 +51,16 @@ class Grid(NamedTuple):
 
     points: Array  # the parameters, and then the effects at each node: by point, node and coordinate
     log_totals: Array  # by point and unit
-    shares: Array  # by point, node and unit
-    is_settled: bool
+    log_shares: Array  # by point, node and unit; as logs, since a narrow peak's neighbours may underflow
+    is_settled: bool = True
+
+    @property
+    def shares(self) -> Array:
+        return np.asarray(np.exp(self.log_shares))
+
+    def at(self, positions: Array, is_settled: bool) -> "Grid":
+        """Return the grid of some of the points."""
+        return Grid(self.points[positions], self.log_totals[positions], self.log_shares[positions], is_settled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +151,9 @@ class IntegratedTerm(DenseTerm):
         log_spacings = np.full((len(parameters), self.length), -np.log(count))  # a mean, for a unit with no effect
         log_spacings[:, self.unit_of_effect] = np.log(nodes[:, 1] - nodes[:, 0])
         log_terms = by_unit.reshape(len(parameters), count, -1) + log_spacings[:, None]
-        return Grid(points, *sum_over_nodes(np.where(np.isnan(log_terms), -np.inf, log_terms), axis=1), True)
+        log_terms[np.isnan(log_terms)] = -np.inf
+        log_totals = sum_over_nodes(log_terms, axis=1).log_totals
+        return Grid(points, log_totals, log_terms - np.maximum(log_totals, np.finfo(float).min)[:, None])
 
     def grids(self, points: Array) -> Iterator[tuple[Array, Grid]]:
         """Yield the positions of some of the points, and their grids, until all are done."""
@@ -152,28 +164,26 @@ class IntegratedTerm(DenseTerm):
                     yield positions[done], grid
 
     def _settled_grids(self, parameters: Array, error: float) -> Iterator[tuple[Array, Grid]]:
+        """Yield each point's grid once it is sound, or once a sound one is seen to need too many nodes."""
         pending = np.arange(len(parameters))
         bottom, top = self._first_ends(parameters)
         count = _FIRST_NODES
         for attempt in range(1, _MOST_GRIDS + 1):
             grid = self._grid(parameters[pending], np.linspace(bottom, top, count, axis=1))
-            check = _check(grid.shares[..., self.unit_of_effect], error)
+            check = _check(grid.log_shares[..., self.unit_of_effect], error)
             # Where the data are impossible at every node, it is the parameters that make them so.
-            is_done = check.is_sound.all(axis=1) | np.isneginf(grid.log_totals).any(axis=1)
-            is_last = attempt == _MOST_GRIDS or count > _MOST_NODES
-            for are_these, is_settled in ((is_done, True), (~is_done & is_last, False)):
-                if are_these.any():
-                    yield (
-                        pending[are_these],
-                        Grid(grid.points[are_these], grid.log_totals[are_these], grid.shares[are_these], is_settled),
-                    )
-            if is_last or is_done.all():
-                return
+            is_sound = check.is_sound | np.isneginf(grid.log_totals).any(axis=1)
+            is_hopeless = ~is_sound & ((check.next_counts > _MOST_NODES) | (attempt == _MOST_GRIDS))
+            for is_done, is_settled in ((is_sound, True), (is_hopeless, False)):
+                if is_done.any():
+                    yield pending[is_done], grid.at(is_done, is_settled)
 
-            pending, width = pending[~is_done], (top - bottom)[~is_done]
-            bottom, top = bottom[~is_done] + width * check.next_ends[:, ~is_done]
-            is_stuck = check.is_coarse[~is_done] & (top - bottom > _USEFUL_NARROWING * width)
-            count = _SECOND_NODES if attempt == 1 else count + count // 2 * int(is_stuck.any())
+            goes_on = ~(is_sound | is_hopeless)
+            if not goes_on.any():
+                return
+            pending = pending[goes_on]
+            bottom, top = (bottom + (top - bottom) * check.next_ends)[:, goes_on]
+            count = _SECOND_NODES if attempt == 1 else int(check.next_counts[goes_on].max())
 
     def drawn_effects(self, points: Array, rng: np.random.Generator) -> tuple[Array, bool]:
         """Return a draw of the effects at each point, and whether all the grids were settled.
@@ -196,7 +206,7 @@ class IntegratedTerm(DenseTerm):
     def likeliest_effects(self, x: Array) -> Array:
         """Return each effect at the top of the parabola through its highest node and the two beside it."""
         ((_, grid),) = self.grids(x[None])
-        nodes, log_shares = grid.points[0, :, self._size :], np.log(grid.shares[0][:, self.unit_of_effect])
+        nodes, log_shares = grid.points[0, :, self._size :], grid.log_shares[0][:, self.unit_of_effect]
         highest = np.clip(log_shares.argmax(axis=0), 1, len(nodes) - 2)
         effects = np.arange(len(self.start))
         below, here, above = (log_shares[highest + shift, effects] for shift in (-1, 0, 1))
@@ -252,25 +262,31 @@ class IntegratedTerm(DenseTerm):
 
 
 class _Check(NamedTuple):
-    """The verdict on some grids, by point and effect."""
+    """The verdict on the grids of some points, and how to make better ones."""
 
-    is_sound: Array
-    is_coarse: Array
-    next_ends: Array  # the two ends of a better grid, where this one runs from 0 to 1
+    is_sound: Array  # by point
+    next_counts: Array  # of nodes, by point
+    next_ends: Array  # by end, point and effect, where this grid runs from 0 to 1
 
 
-def _check(shares: Array, error: float) -> _Check:
-    """Judge grids by their nodes' shares, which go by point, node and effect."""
+def _check(log_shares: Array, error: float) -> _Check:
+    """Judge grids by their nodes' log shares, which go by point, node and effect."""
+    count, shares = log_shares.shape[1], np.exp(log_shares)
     leaks_below, leaks_above = (shares[:, end] > error for end in (0, -1))
     gap = np.abs(shares[:, ::2].sum(axis=1) - shares[:, 1::2].sum(axis=1))
     # Two nodes on either side of a narrow peak may agree by chance, and then each has half of the sum.
     is_coarse = (gap > np.sqrt(error)) | (shares.max(axis=1) > 1 / 3)
 
-    # Between two nodes, a narrow peak may rise above them by an eighth of the second difference.
-    log_shares = np.log(np.maximum(shares, np.finfo(float).tiny))
-    hidden = -np.diff(log_shares, 2, axis=1).min(axis=1, keepdims=True) / 8
-    is_kept = (log_shares + np.maximum(hidden, 0) > np.log(_KEPT_SHARE * error)) & (shares > 0)
-    last = shares.shape[1] - 1
-    bottom = np.where(leaks_below, -0.5, (is_kept.argmax(axis=1) - 1) / last)
-    top = np.where(leaks_above, 1.5, 1 - (is_kept[:, ::-1].argmax(axis=1) - 1) / last)
-    return _Check(~(leaks_below | leaks_above | is_coarse), is_coarse, np.array([bottom, top]))
+    # At a normal peak, minus the second difference is the squared spacing in standard deviations. Between two nodes,
+    # such a peak may rise above them by an eighth of that.
+    highest = np.clip(log_shares.argmax(axis=1, keepdims=True), 1, count - 2)
+    below, here, above = (np.take_along_axis(log_shares, highest + shift, axis=1) for shift in (-1, 0, 1))
+    squared_spacing = np.nan_to_num(np.maximum(2 * here - below - above, 0), posinf=0.0)
+    is_kept = log_shares + _SHARPER_PEAK * squared_spacing / 8 > np.log(_KEPT_SHARE * error)
+    bottom = np.where(leaks_below, -0.5, (is_kept.argmax(axis=1) - 1) / (count - 1))
+    top = np.where(leaks_above, 1.5, 1 - (is_kept[:, ::-1].argmax(axis=1) - 1) / (count - 1))
+
+    is_stuck = is_coarse & (top - bottom > _USEFUL_NARROWING) & ~(leaks_below | leaks_above)
+    growth = np.where(is_stuck, np.maximum(np.sqrt(squared_spacing[:, 0]) * (top - bottom), _LEAST_GROWTH), 1.0)
+    is_sound = ~(leaks_below | leaks_above | is_coarse).any(axis=1)
+    return _Check(is_sound, np.ceil(count * growth.max(axis=1)), np.array([bottom, top]))

@@ -8,6 +8,7 @@ from pytensor.graph.replace import clone_replace
 from workbench.common.errors import InputError
 from workbench.common.words import listing
 from workbench.graph.nodes import value_ancestors
+from workbench.graph.observed_variables import arguments, family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.model_graph import ModelGraph
 
@@ -31,12 +32,15 @@ def mean_over_classes(graph: ModelGraph, mean: Tensor) -> Tensor:
         return mean
     (rv,) = latents
     low, high = graph.discrete_ranges[rv.name]
-    value = graph.model.rvs_to_values[rv]
+    value, distribution = graph.model.rvs_to_values[rv], graph.distribution(rv)
 
     terms = []
     for k in range(int(low.min()), int(high.max()) + 1):
         in_every_row = pt.constant(np.full(1, k, value.dtype))
-        probability = pt.exp(pm.logp(graph.distribution(rv), in_every_row, warn_rvs=False))
+        if family_of(rv) == "categorical":  # whose log density indexes by the rows that were fitted
+            probability = arguments(distribution)[0][..., k]
+        else:
+            probability = pt.exp(pm.logp(distribution, in_every_row, warn_rvs=False))
         terms.append(probability * clone_replace(mean, {value: in_every_row}, rebuild_strict=False))
     return pt.add(*terms)
 

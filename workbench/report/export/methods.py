@@ -106,7 +106,9 @@ def _data(results: Results, report_data: ReportData) -> Iterator[str]:
     if data is None:
         size, *other_sizes = {model.n for model in results.models}
         if size and not other_sizes:
-            yield f"We analysed {counted(size, 'observation')}."
+            # Several observed variables that share latent classes describe the same units, each of them again.
+            has_several_outcomes = any(model.discrete and model.family is None for model in results.models)
+            yield f"We analysed {counted(size, 'observed value' if has_several_outcomes else 'observation')}."
         return
     analysed = counted(data.rows_used, "row")
     if data.rows_used < data.rows_read:
@@ -199,6 +201,10 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
         yield _NO_MLE
         return
     yield f"Parameters were estimated by {_estimation(model)}."
+    for name, latent in (model.discrete or {}).items():
+        if latent.is_imputed:
+            missing = counted(len(latent.units), "missing value")
+            yield f"The likelihood was summed over the {missing} of {name}."
     if mle.status != "ok":
         yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
     yield from _intervals(model, level_text(results.level))

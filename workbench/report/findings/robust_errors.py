@@ -118,6 +118,10 @@ def _narrow_credible_intervals(model: ModelResult, sandwich: SandwichUse) -> Ite
     )
     if others := len(narrow) - 1:
         text += f" The tables rescale {counted(others, 'other')} that {'is' if others == 1 else 'are'} too narrow."
+    assert model.posterior
+    if unscaled := [label for label in model.posterior.derived if label not in model.mle.derived.keys() | model.asides]:
+        names = listing(unscaled, _MOST_NAMED)
+        text += f" What depends on latent variables is not rescaled, and may be too narrow as well: {names}."
     yield text
 
 

@@ -53,6 +53,7 @@ class DiscreteLatent(Record):
 
     units: tuple[str, ...]  # the labels of its values
     classes: tuple[int, ...] = ()  # the values that it may have; empty if they are many, as a count's are
+    is_imputed: bool = False  # whether its units are the missing values of an observed variable
     can_swap: bool = False  # whether the classes can be renumbered with no change in the likelihood
     mean: list[MaybeNumber] | None = None  # given the data, at the MLE
     probabilities: list[list[MaybeNumber]] | None = None
