@@ -94,10 +94,12 @@ class _Reader:
         if not (places := self._places(axes)):
             return None
 
-        natures = {axis: _with_nature(places, position) for position, axis in enumerate(places.axes)}
-        jumping = {
-            rv: [natures[axis] or axis for axis in own] for rv, own in axes.items() if any(map(natures.get, own))
-        }
+        # A variable is a place if the likelihood jumps in any of its elements.
+        examined = {axis: _with_nature(places, position) for position, axis in enumerate(places.axes)}
+        jumping = {}
+        for rv, elements in axes.items():
+            if any(examined.get(axis) for axis in elements):
+                jumping[rv] = [examined[axis] or axis for axis in elements]
         return self._places(jumping)
 
     def _declared(self, rv: Tensor) -> Array:
@@ -290,12 +292,7 @@ def _changes(places: Places, position: int, lows: Array, highs: Array) -> float:
     x = nearby(joint, model.start)
     greatest = 0.0
     for share in (0.5, 0.0, 1.0):
-        # Under an ordering, the earlier axes are low and the later ones high.
-        shares = np.where(np.arange(len(places.axes)) < position, min(share, 1 - share), max(share, 1 - share))
-        others = [
-            axis.values[round((share if axis.is_whole else own) * (len(axis.values) - 1))]
-            for axis, own in zip(places.axes, shares, strict=True)
-        ]
+        others = _probe_values(places, position, share)
         is_moved = np.arange(len(others)) == position
         pairs = np.stack([places.coordinates_of(np.where(is_moved, ends[:, None], others)) for ends in (lows, highs)])
         usable = np.flatnonzero(np.isfinite(pairs).all(axis=(0, 2)))
@@ -305,3 +302,22 @@ def _changes(places: Places, position: int, lows: Array, highs: Array) -> float:
             before, after = joint.rows(points)
             greatest = float(np.nanmax(np.abs(after - before), initial=greatest))
     return greatest
+
+
+def _probe_values(places: Places, position: int, share: float) -> list[float]:
+    """Return a value of each axis, so far along it, at which to probe the axis in this position.
+
+    Continuous axes may be ordered. So the earlier ones are put towards their low ends and the later towards their high
+    ends, and no two in one cell.
+    """
+    values = []
+    for other, axis in enumerate(places.axes):
+        last = len(axis.values) - 1
+        if axis.is_whole:
+            cell = round(share * last)
+        elif other < position:
+            cell = round(min(share, 1 - share) * last) + other
+        else:
+            cell = round(max(share, 1 - share) * last) - (len(places.axes) - 1 - other)
+        values.append(axis.values[np.clip(cell, 0, last)])
+    return values

@@ -7,6 +7,7 @@ that the prior allows. Values are on the declared scale, where the cells are a p
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -19,6 +20,7 @@ from workbench.size_limits import MAX_GENERAL_PLACES, MAX_INTEGRATED_PLACES, MAX
 
 _MOST_BEFORE_PRIOR = 24  # times `MAX_PLACES`: the combinations that are listed, since an ordering rules most out
 _CELLS_PER_SQUARE = 10  # the rows that each element of a place's Hessian counts for, since all are kept
+_NEAR_EDGE = 1e-6  # as a share of a cell's width
 
 
 class Nature(Enum):
@@ -128,23 +130,67 @@ class Places:
 
     def allowed(self, values: Array) -> Grid:
         """Return the grid of those rows of declared values that the prior allows."""
+        values = values[self._allows(values)]
+        return Grid(values, self.coordinates_of(values) if len(values) else values)
+
+    def _allows(self, values: Array) -> Array:
+        """Return whether the prior allows each row of declared values."""
         coordinates = self.coordinates_of(values)
         is_allowed = np.isfinite(coordinates).all(axis=1)
         points = np.tile(self.model.start[: self.model.size], (int(is_allowed.sum()), 1))
         points[:, self.held] = coordinates[is_allowed]
         if len(points):
             is_allowed[is_allowed] = self.model.prior.totals(points) > -np.inf
-        return Grid(values[is_allowed], coordinates[is_allowed])
+        return np.asarray(is_allowed)
+
+    def cells_of(self, values: Array) -> tuple[Array, Array]:
+        """Return the lower corner and the widths of the cell in which each row of declared values lies."""
+        lows, widths = np.empty_like(values), np.empty_like(values)
+        for position, axis in enumerate(self.axes):
+            cells = axis.cell_of(values[:, position])
+            lows[:, position], widths[:, position] = axis.edges[cells], np.diff(axis.edges)[cells]
+        return lows, widths
+
+    @cached_property
+    def points_in_cells(self) -> Grid:
+        """Return a point in each combination of cells of which the prior allows any part. Ask `why_too_many` first.
+
+        It has the axes' own values if the prior allows those. It may not, as where two ordered places share a cell.
+        """
+        meshes = np.meshgrid(*(axis.values for axis in self.axes), indexing="ij")
+        values = np.column_stack([mesh.ravel() for mesh in meshes])
+        ruled_out = np.flatnonzero(~self._allows(values))
+        if ruled_out.size and not all(axis.is_whole for axis in self.axes):
+            values[ruled_out] = self._moved_to_allowed_corners(values[ruled_out])
+        return self.allowed(values)
+
+    def _moved_to_allowed_corners(self, values: Array) -> Array:
+        """Return each row moved towards a corner of its cell until the prior allows it, or unmoved if it never does.
+
+        A linear constraint that leaves any part of a cell leaves one of its corners.
+        """
+        lows, widths = self.cells_of(values)
+        is_whole = [axis.is_whole for axis in self.axes]
+        moved = values.copy()
+        for shares in product(*([0.0] if whole else [_NEAR_EDGE, 1 - _NEAR_EDGE] for whole in is_whole)):
+            corners = np.where(is_whole, values, lows + widths * shares)
+            reachable = np.flatnonzero(self._allows(corners))
+            moved[reachable] = corners[reachable]
+            if reachable.size:  # a point well inside the cell makes a better estimate
+                halfway = (values[reachable] + corners[reachable]) / 2
+                is_allowed = self._allows(halfway)
+                moved[reachable[is_allowed]] = halfway[is_allowed]
+        return moved
 
     @cached_property
     def grid(self) -> Grid:
-        """Return a place for each combination of cells that the prior allows. Ask `why_too_many` first."""
-        # Two ordered values may share a cell, so each axis's values are a little above those of the one before.
-        columns = [
-            axis.values if axis.is_whole else axis.values + 1e-9 * position * np.diff(axis.edges)
-            for position, axis in enumerate(self.axes)
-        ]
-        return self.allowed(np.column_stack([mesh.ravel() for mesh in np.meshgrid(*columns, indexing="ij")]))
+        """Return those points as places. All of a flat cell is one place, which goes by the axis's value for it."""
+        points = self.points_in_cells
+        values = points.values.copy()
+        for position, axis in enumerate(self.axes):
+            if axis.nature is Nature.FLAT:
+                values[:, position] = axis.values[axis.cell_of(values[:, position])]
+        return Grid(values, points.coordinates)
 
     def why_too_many(self) -> str | None:
         """Return the reason why the places cannot all be tried, or None if they can."""

@@ -10,6 +10,7 @@ evidence. The chains move between distant places in one step, which a random wal
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
@@ -32,10 +33,31 @@ _PROPOSALS_PER_DRAW = (2.0, 6.0)  # effective ones, in the first attempt and in 
 _DEGREES_OF_FREEDOM = ((8.0, 2.0), (4.0, 0.5))  # of the t in those attempts: so many, and so many for each parameter
 _EVEN_SHARE = 0.01  # of the proposals, which are spread evenly over the cells
 _FLATTENED_SHARE = 0.05  # which go by the square roots of the cells' probabilities
+_MOST_COPIED = 1_000_000  # elements of the covariances' factors at once, since each point needs its cell's
 _MOST_REDRAWN = 12  # rows that are left out
 _REDRAWN_DF = 4.0
+_HOPELESS = LEAST_EFFICIENCY / 20  # a pilot's efficiency, which no change to the cells' chances will make good
 _NEGLIGIBLE = 1e-7  # a posterior probability
 _PILOT_SHRINKAGE = 5.0  # the pilot points at which a cell's own weights count as much as Laplace's approximation
+
+
+class _Proposals(NamedTuple):
+    """Some draws from the proposal, with the number of the cell in which each lies."""
+
+    points: Array
+    cells: Array
+    log_posterior: Array
+    log_weights: Array
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Return whether the weights are so uneven that a longer run would only waste time."""
+        return not np.isfinite(self.log_weights.max()) or efficiency(self.log_weights) < _HOPELESS
+
+    def as_draws(self, kept: Array) -> Draws:
+        """Return the chains that keep these numbered points."""
+        statistics = {"lp": self.log_posterior[kept]}
+        return Draws(self.points[kept], METHOD, statistics, self.log_weights, self.log_posterior[kept.ravel()], kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +89,17 @@ class _Mixture:
         z = rng.standard_normal((count, size)) * np.sqrt(df / rng.chisquare(df, count))[:, None]
         points = self.modes[cells]
         points[:, self.places.held] = self.places.coordinates_of(values)
-        for column in range(size):  # so that no factor is copied whole for each point
-            points[:, self.free] += self.factors[cells, :, column] * z[:, column, None]
+        for block in np.array_split(np.arange(count), 1 + count * size**2 // _MOST_COPIED):
+            points[np.ix_(block, self.free)] += np.matvec(self.factors[cells[block]], z[block])
 
         of_cell = np.log(chances) - np.log(self.widths).sum(axis=1) - np.linalg.slogdet(self.factors).logabsdet
         constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
         of_z = constant - (df + size) / 2 * np.log1p((z**2).sum(axis=1) / df)
         return points, of_cell[cells] + of_z + self.places.log_jacobian_at(values), cells
 
-    def corrected(self, cells: Array, log_weights: Array) -> "_Mixture":
+    def corrected(self, pilot: _Proposals) -> "_Mixture":
         """Return the proposal with its cells' probabilities moved towards what a pilot run's weights show."""
+        cells, log_weights = pilot.cells, pilot.log_weights
         weights = np.exp(log_weights - logsumexp(log_weights)) * len(cells)
         counts = np.bincount(cells, minlength=len(self.probabilities))
         sums = np.bincount(cells, weights, len(counts)) * self.chances
@@ -92,8 +115,7 @@ class _LeftOut:
     than the draws do. Where even they fall short, new ones are drawn, with the cells' chances changed to suit.
     """
 
-    likelihood: Density
-    posterior: Density
+    model: CompiledModel
     mixture: _Mixture
     points: Array
     log_weights: Array
@@ -102,7 +124,7 @@ class _LeftOut:
     def elpd(self, rows: Array) -> Array:
         """Return each of these rows' log predictive density, or NaN where the weights are unsound."""
         elpd = np.full(len(rows), np.nan)
-        if not self.likelihood.is_rowwise and len(rows) > _MOST_REDRAWN:
+        if not self.model.likelihood.is_rowwise and len(rows) > _MOST_REDRAWN:
             return elpd
         redraws = 0
         for position, row in enumerate(rows):
@@ -118,18 +140,22 @@ class _LeftOut:
         """Return the log weights of these points for the posterior that lacks the row."""
         is_allowed = np.isfinite(log_weights)
         without = log_weights.copy()
-        of_row = self.likelihood.sum_over(np.arange(self.likelihood.length) == row)
+        likelihood = self.model.likelihood
+        of_row = likelihood.sum_over(np.arange(likelihood.length) == row)
         without[is_allowed] -= of_row.totals(points[is_allowed])
         return without
 
     def _redrawn_without(self, row: int) -> Array:
+        """Return the log weights of new proposals for the posterior that lacks the row."""
         rng = np.random.default_rng([self.seed, row])
+        likelihood = self.model.likelihood
+        posterior = replace(self.model, likelihood=likelihood.sum_over(np.arange(likelihood.length) != row)).posterior
         log_masses = self._without(row, self.mixture.modes, np.log(self.mixture.probabilities))
         mixture = replace(self.mixture, probabilities=softmax(log_masses), df=_REDRAWN_DF)
-        points, _, log_weights, cells = _weighted_draws(self.posterior, mixture, _PILOT_POINTS, rng)
-        mixture = mixture.corrected(cells, self._without(row, points, log_weights))
-        points, _, log_weights, _ = _weighted_draws(self.posterior, mixture, 2 * _PILOT_POINTS, rng)
-        return self._without(row, points, log_weights)
+        pilot = _propose(posterior, mixture, _PILOT_POINTS, rng)
+        if pilot.is_hopeless:
+            return pilot.log_weights
+        return _propose(posterior, mixture.corrected(pilot), 2 * _PILOT_POINTS, rng).log_weights
 
 
 def _log_mean(log_weights: Array) -> float:
@@ -144,27 +170,26 @@ def place_metropolis(
     Any continuous latents are proposed with the parameters. `start` is near the mode of them all.
     `wanted` is as for `independence_metropolis`.
     """
-    likelihood, posterior = model.likelihood, model.posterior
+    posterior = model.posterior
     mixture = _laplace_mixture(model, places, posterior, start)
     if mixture is None:
         return None
     length = max(CHAIN_LENGTH, wanted or 0)
     for proposals_per_draw, (df, df_each) in zip(_PROPOSALS_PER_DRAW, _DEGREES_OF_FREEDOM, strict=True):
         mixture = replace(mixture, df=df + df_each * len(mixture.free))
-        _, _, log_weights, cells = _weighted_draws(posterior, mixture, _PILOT_POINTS, rng)
-        if not np.isfinite(log_weights.max()):
-            return None
-        mixture = mixture.corrected(cells, log_weights)
-        thinning = int(np.ceil(proposals_per_draw / max(efficiency(log_weights), LEAST_EFFICIENCY)))
-        count = CHAINS * (_BURN_IN + length) * thinning
-        points, log_posterior, log_weights, _ = _weighted_draws(posterior, mixture, count, rng)
-        if not weights_are_sound(log_weights):
+        pilot = _propose(posterior, mixture, _PILOT_POINTS, rng)
+        if pilot.is_hopeless:
             continue
-        kept = run_chains(log_weights, rng)[:, _BURN_IN * thinning :: thinning]
-        draws = _as_draws(points, log_posterior, log_weights, kept)
-        if np.isfinite(log_posterior[kept]).all() and draws.mixing.ess >= WANTED_ESS and draws.mixing.rhat <= MOST_RHAT:
-            left_out = _LeftOut(likelihood, posterior, mixture, points, log_weights, int(rng.integers(2**62)))
-            return replace(_as_draws(points, log_posterior, log_weights, kept[:, :wanted]), elpd_without=left_out.elpd)
+        mixture = mixture.corrected(pilot)
+        thinning = int(np.ceil(proposals_per_draw / max(efficiency(pilot.log_weights), LEAST_EFFICIENCY)))
+        proposals = _propose(posterior, mixture, CHAINS * (_BURN_IN + length) * thinning, rng)
+        if not weights_are_sound(proposals.log_weights):
+            continue
+        kept = run_chains(proposals.log_weights, rng)[:, _BURN_IN * thinning :: thinning]
+        mixing = proposals.as_draws(kept).mixing
+        if np.isfinite(proposals.log_posterior[kept]).all() and mixing.ess >= WANTED_ESS and mixing.rhat <= MOST_RHAT:
+            left_out = _LeftOut(model, mixture, proposals.points, proposals.log_weights, int(rng.integers(2**62)))
+            return replace(proposals.as_draws(kept[:, :wanted]), elpd_without=left_out.elpd)
     return None
 
 
@@ -172,15 +197,12 @@ def _laplace_mixture(model: CompiledModel, places: Places, posterior: Density, s
     """Return the proposal from Laplace's approximation in each cell, or None if some cell has no mode."""
     bounded = np.pad(model.bounded, (0, len(model.start) - model.size))
     fitter = ConditionalFitter(posterior, places.held, model.start, bounded)
-    grid = places.grid
+    grid = places.points_in_cells
     fits = fitter.fit_grid(grid, start, ROUGH)
     is_possible = np.isfinite(fits.value)
     if not is_possible.any() or not fits.converged[is_possible].all():
         return None
-    lows, widths = np.empty_like(grid.values), np.empty_like(grid.values)
-    for position, axis in enumerate(places.axes):
-        cells = axis.cell_of(grid.values[:, position])
-        lows[:, position], widths[:, position] = axis.edges[cells], np.diff(axis.edges)[cells]
+    lows, widths = places.cells_of(grid.values)
 
     # A cell in which the data seemed impossible may yet have some mass, and borrows a neighbour's mode.
     possible = np.flatnonzero(is_possible)
@@ -197,17 +219,10 @@ def _laplace_mixture(model: CompiledModel, places: Places, posterior: Density, s
     return _Mixture(places, fitter.free, lows, widths, fits_used.x, factors, probabilities, df=np.nan)
 
 
-def _weighted_draws(
-    posterior: Density, mixture: _Mixture, count: int, rng: np.random.Generator
-) -> tuple[Array, Array, Array, Array]:
-    """Return proposals, their log posterior, their log importance weights and their cells."""
+def _propose(posterior: Density, mixture: _Mixture, count: int, rng: np.random.Generator) -> _Proposals:
+    """Return so many draws from the mixture, weighted for this posterior."""
     points, log_density, cells = mixture.draw(count, rng)
     is_allowed = np.isfinite(points).all(axis=1) & np.isfinite(log_density)
     log_posterior = np.full(count, -np.inf)
     log_posterior[is_allowed] = posterior.totals(points[is_allowed])
-    return points, log_posterior, np.where(is_allowed, log_posterior - log_density, -np.inf), cells
-
-
-def _as_draws(points: Array, log_posterior: Array, log_weights: Array, kept: Array) -> Draws:
-    statistics = {"lp": log_posterior[kept]}
-    return Draws(points[kept], METHOD, statistics, log_weights, log_posterior[kept.ravel()], kept)
+    return _Proposals(points, cells, log_posterior, np.where(is_allowed, log_posterior - log_density, -np.inf))
