@@ -188,15 +188,17 @@ def _why_places_allow_no_chi_square(null: Fit, alternative: Fit) -> str | None:
     They do not if both models have them and the data show where a change is, since both then settle on the same place.
     """
     of_null, of_alternative = null.mle.over_places, alternative.mle.over_places
-    if of_alternative is None:
-        return None
-    labels = [axis.label for axis in of_alternative.places.axes]
-    if of_null is None or len(of_null.places.axes) < len(labels):
-        shared = {axis.label for axis in of_null.places.axes} if of_null else set()
-        added = listing(label for label in labels if label not in shared)
+    in_null, in_alternative = (
+        [axis.label for axis in profile.places.axes] if profile else [] for profile in (of_null, of_alternative)
+    )
+    if len(in_null) < len(in_alternative):
+        added = listing(label for label in in_alternative if label not in in_null)
         return f"{alternative.name} searches over {added}, which {null.name} does not estimate"
-    if not all(map(of_null.locates, range(len(of_null.places.axes)))):
-        return f"The data do not show where {listing(labels)} lies under {null.name}"
+    if len(in_null) > len(in_alternative):
+        dropped = listing(label for label in in_null if label not in in_alternative)
+        return f"{null.name} searches over {dropped}, which {alternative.name} does not need to"
+    if of_null and not all(map(of_null.locates, range(len(in_null)))):
+        return f"The data do not show where {listing(in_null)} lies under {null.name}"
     return None
 
 

@@ -97,7 +97,7 @@ def nesting(small: Maximum, large: Maximum, seed: int, with_restriction: bool = 
         trials = _TRIALS
     positions, descriptions = [], []
     for _ in range(trials):
-        match = _match_at(_trial_point(small, rng), small, large, rng)
+        match = _match_at(trial_point(small, rng), small, large, rng)
         if match is None:
             return None
         positions.append(match.x)
@@ -125,7 +125,7 @@ def _both_have_one_row_term(small: CompiledModel, large: CompiledModel) -> bool:
     return len(small.objective_terms) == 1 and len(large.objective_terms) == 1
 
 
-def _trial_point(small: Maximum, rng: np.random.Generator) -> Array:
+def trial_point(small: Maximum, rng: np.random.Generator) -> Array:
     """Return a random θ₀, about as far from the estimate as one observation can tell apart.
 
     It must be so far, because at a slope of nearly zero two different links would look alike.
