@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from workbench.common.arrays import Array, random_stream
-from workbench.inference.mle.estimates import State, estimates_of, wald_interval
+from workbench.inference.mle.estimates import PointEstimate, State, estimates_of, wald_interval
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
 from workbench.inference.places.beam import BeamSearch
@@ -155,22 +155,29 @@ class SimulationJob:
 
     def _coverage(self, maximum: Maximum) -> list[bool]:
         """Return whether each Wald interval covers, and then each profile interval. One that does not exist misses."""
-        wald = [False] * len(self.covered)
-        profile = [False] * len(self.covered)
         if not maximum.converged:
-            return wald + profile
-        has_wald = not maximum.held.size
-        if not has_wald:  # it lies on a kink
+            return [False] * (2 * len(self.covered))
+        wald = [self._wald_covers(estimate, maximum) for estimate in self._covered_estimates(maximum)]
+        if not self.profile:
+            return wald + [False] * len(self.covered)
+        if maximum.held.size:  # it lies on a kink
             maximum = with_knots_free(maximum)
-        estimates = [estimates_of(variable, maximum) for variable in maximum.model.parameters]
-        for column, (position, index) in enumerate(self.covered):
-            estimate = estimates[position][index]
-            if has_wald and estimate.state is State.REGULAR:
-                low, high = wald_interval(estimate, maximum, self.z)
-                wald[column] = low <= estimate.variable.values.rows(self.truth)[index] <= high
-            if self.profile and estimate.state is not State.UNIDENTIFIED:
-                profile[column] = Profile(estimate, maximum).covers(self.truth, self.z)
+        profile = [
+            estimate.state is not State.UNIDENTIFIED and Profile(estimate, maximum).covers(self.truth, self.z)
+            for estimate in self._covered_estimates(maximum)
+        ]
         return wald + profile
+
+    def _covered_estimates(self, maximum: Maximum) -> list[PointEstimate]:
+        estimates = [estimates_of(variable, maximum) for variable in maximum.model.parameters]
+        return [estimates[position][index] for position, index in self.covered]
+
+    def _wald_covers(self, estimate: PointEstimate, maximum: Maximum) -> bool:
+        """Return whether an estimate has a Wald interval that holds the truth. A knot on a kink has none."""
+        if estimate.state is not State.REGULAR or estimate.gradient[maximum.held].any():
+            return False
+        low, high = wald_interval(estimate, maximum, self.z)
+        return bool(low <= estimate.variable.values.rows(self.truth)[estimate.index] <= high)
 
     def _logliks(self, alternative: Refit, data_sets: list[_DataSet]) -> Array:
         """Return an alternative's maximised log-likelihood in each data set."""

@@ -149,12 +149,12 @@ class PlaceSummariser(Summariser):
     @override
     def profile(self, estimate: PointEstimate, confidence_level: float, z: float | None = None) -> Ends | None:
         if estimate.label in self._positions:
-            return self._own_interval(self._positions[estimate.label])
+            return self._interval_of_place(self._positions[estimate.label])
         if estimate.se > 0 or not _moves_with_place(estimate.variable, self.maximum, self.over_places)[estimate.index]:
             return super().profile(estimate, confidence_level, z)
         return self._image_of_set(estimate)
 
-    def _own_interval(self, position: int) -> Ends | None:
+    def _interval_of_place(self, position: int) -> Ends | None:
         if not self.thresholds:
             return None
         return confidence_set(self.over_places, position, self.thresholds[position].deviance).ends

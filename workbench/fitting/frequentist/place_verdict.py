@@ -18,7 +18,7 @@ _BY_GRAVITY: tuple[Status, ...] = ("ok", "boundary", "separated", "unidentified"
 def with_place_verdict(status: Status, message: str | None, profile: PlaceProfile) -> tuple[Status, str | None]:
     """Return the status and the message at the best place, with what the other places show."""
     verdicts = [_of_axis(profile, position, axis) for position, axis in enumerate(profile.places.axes)]
-    gravest = max([status, *(own for own, _ in verdicts)], key=_BY_GRAVITY.index)
+    gravest = max([status, *(of_axis for of_axis, _ in verdicts)], key=_BY_GRAVITY.index)
     sentences = [message, *(sentence for _, sentence in verdicts), _of_ties(profile), *_of_other_places(profile)]
     return gravest, " ".join(filter(None, sentences)) or None
 
@@ -44,12 +44,14 @@ def _of_axis(profile: PlaceProfile, position: int, axis: Axis) -> tuple[Status, 
             f"{axis.label} stops at {_written(best)} only because its prior ends there: the likelihood is still "
             "rising. Widen the prior, unless that bound is a fact."
         )
-    if axis.nature is not Nature.COUNT and len(values) >= _FEWEST_IN_A_RANGE and best in values[[0, -1]]:
+    if axis.nature is Nature.COUNT or len(values) < _FEWEST_IN_A_RANGE:
+        return "ok", None
+    if best in values[[0, -1]]:
         return "ok", (
             f"The likelihood is highest with {axis.label} at the end of the range that its prior allows. A better "
             "value may lie beyond."
         )
-    if axis.nature is not Nature.COUNT and len(values) >= _FEWEST_IN_A_RANGE and not profile.locates(position):
+    if not profile.locates(position):
         return "ok", (
             f"No value of {axis.label} fits much worse than the best, so there may be no change at all. The search "
             "then exaggerates its size, and the intervals are somewhat too narrow."

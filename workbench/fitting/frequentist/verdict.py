@@ -162,7 +162,9 @@ def _unidentified(maximum: Maximum, estimates: list[PointEstimate]) -> str:
             f"The data see {_labels(confounded)} only in combination, as with collinear columns, so "
             f"{'it has' if len(confounded) == 1 else 'they have'} no estimate. Drop or fix one of them."
         )
-    if unused:
+    if unused and maximum.held.size:  # it may be in the prior of a place, and learn from the data by way of that
+        sentences.append(f"The likelihood does not depend on {_labels(unused)}, so see the posterior for that.")
+    elif unused:
         sentences.append(
             f"The data say nothing of {_labels(unused)}, whose posterior is just the prior. Leave that out."
         )

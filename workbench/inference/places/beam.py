@@ -19,6 +19,7 @@ from workbench.likelihood.model import CompiledModel
 _THOROUGH_CELLS = 500_000  # places × rows
 _THOROUGH_PLACES = 128
 _THOROUGH_BEAM = 6
+_NEAR_EACH_END = 64  # places
 
 
 class Breadth(NamedTuple):
@@ -51,6 +52,15 @@ class BeamSearch:
     def _numbers(self) -> dict[tuple[int, ...], int]:
         return {tuple(ranks): number for number, ranks in enumerate(self.grid.ranks.tolist())}
 
+    @cached_property
+    def _near_ends(self) -> Array:
+        """Return places of a lone axis that crowd towards its ends, where the profile of pure noise is roughest."""
+        if len(self.held) > 1:
+            return np.empty(0, int)
+        in_order = np.argsort(self.grid.values[:, 0])
+        offsets = np.geomspace(1, len(in_order), _NEAR_EACH_END).astype(int) - 1
+        return np.union1d(in_order[offsets], in_order[::-1][offsets])
+
     def logliks(self, model: CompiledModel, regions: list[Array], breadth: Breadth, first: Array) -> Array:
         """Return the profile log-likelihood at each place that was fitted, and −∞ at the others.
 
@@ -72,8 +82,8 @@ class BeamSearch:
         for region, (_, spacing) in zip(regions, lattices, strict=True):
             stride = spacing // 2
             while stride:
-                leaders = region[np.argsort(-logliks[region])[: breadth.beam]]
-                is_new = fit(np.intersect1d(self._neighbours(leaders, stride), region))
+                best = region[np.argsort(-logliks[region])[: breadth.beam]]
+                is_new = fit(np.intersect1d(self._neighbours(best, stride), region))
                 if stride > 1 or not is_new:  # the last stride goes on for as long as it finds new places
                     stride //= 2
         return logliks
@@ -87,7 +97,7 @@ class BeamSearch:
         lattice = _THOROUGH_CELLS // model.likelihood.length if is_batched else 0
         breadth = Breadth(max(lattice, _THOROUGH_PLACES), _THOROUGH_BEAM)
         everywhere = np.arange(len(self.grid))
-        logliks = self.logliks(model, [everywhere], breadth, first=everywhere[:0])
+        logliks = self.logliks(model, [everywhere], breadth, first=self._near_ends)
         best = np.argsort(-logliks)[:_THOROUGH_BEAM]
         fits = fitter_of(model, self.held).fit(self.starts[best[np.isfinite(logliks[best])]], EXACT)
         values = fits.value[~collapsed(model, fits) & np.isfinite(fits.value)]

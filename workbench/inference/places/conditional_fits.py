@@ -4,6 +4,7 @@ Terms that go row by row are differentiated for a block of places in one pass. A
 place after another, so nothing is needed of it but `evaluate`.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,14 @@ class ConditionalFitter:
             else:
                 self._others.append((term, weights))
 
+    @cached_property
+    def _has_effect(self) -> Array:
+        """Return whether each free coordinate enters the objective. Those of a place's own prior may not."""
+        if not isinstance(self.objective, Density) or not self.objective.is_rowwise:
+            return np.ones(len(self.free), bool)
+        columns = [column for term in self.objective.row_terms for design in term.designs for column in design.columns]
+        return np.isin(self.free, columns)
+
     @property
     def is_batched(self) -> bool:
         """Return whether a block of places costs about as many calls as one does."""
@@ -76,20 +85,24 @@ class ConditionalFitter:
 
         Where Hessians are costly, any `information` that is given for each start is used in their stead.
         """
-        known = None if self.is_batched else information
+        climbing = self.free[self._has_effect]
+        of_climbing = np.ix_(np.arange(len(starts)), self._has_effect, self._has_effect)
+        known = None if self.is_batched or information is None else information[of_climbing]
         constant = sum((term.totals(starts, weights) for term, weights in self._constants), np.zeros(len(starts)))
 
         def derivatives(problems: Array, z: Array) -> tuple[Array, Array, Array]:
             points = starts[problems]
-            points[:, self.free] = z
+            points[:, climbing] = z
             value, gradient, hessian = self._evaluate(points, 2 if known is None else 1)
-            curvature = -hessian[:, self.free[:, None], self.free] if known is None else known[problems]
-            return value + constant[problems], gradient[:, self.free], curvature
+            curvature = -hessian[:, climbing[:, None], climbing] if known is None else known[problems]
+            return value + constant[problems], gradient[:, climbing], curvature
 
-        ends = batched_ascent(derivatives, starts[:, self.free], self.bounded[self.free], tolerance)
+        ends = batched_ascent(derivatives, starts[:, climbing], self.bounded[climbing], tolerance)
         x = starts.copy()
-        x[:, self.free] = ends.x
-        return Fits(x, ends.value, ends.information, ends.converged)
+        x[:, climbing] = ends.x
+        at_ends = np.zeros((len(starts), len(self.free), len(self.free)))
+        at_ends[of_climbing] = ends.information
+        return Fits(x, ends.value, at_ends, ends.converged)
 
     def _evaluate(self, points: Array, order: int) -> tuple[Array, Array, Array]:
         count, size = points.shape

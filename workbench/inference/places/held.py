@@ -10,7 +10,7 @@ from workbench.common.arrays import Array
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import maximise
 from workbench.likelihood.likelihood_kinds import LikelihoodKind
-from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.term import Objective
 from workbench.optimize.objectives import Held
 
@@ -65,15 +65,15 @@ def held_at(model: CompiledModel, axes: Array, x: Array) -> CompiledModel:
     """Return the model with these coordinates held at the values that they have in x."""
     start = model.start.copy()
     start[axes] = x[axes]
-    # A held coordinate cannot run to a boundary.
-    parameters = tuple(
-        replace(variable, unbounded=(*variable.unbounded, *own))
-        if (own := [int(axis) for axis in axes if axis in variable.coordinates])
-        else variable
-        for variable in model.parameters
-    )
+    parameters = tuple(_without_boundaries(variable, axes) for variable in model.parameters)
     kind = cast(LikelihoodKind, HeldKind(model.kind, axes, x[axes]))
     return replace(model, kind=kind, start=start, parameters=parameters)
+
+
+def _without_boundaries(variable: Variable, axes: Array) -> Variable:
+    """Return the variable with any of these coordinates marked as unbounded, since a held one reaches no boundary."""
+    held = [int(axis) for axis in axes if axis in variable.coordinates]
+    return replace(variable, unbounded=(*variable.unbounded, *held)) if held else variable
 
 
 def maximum_at(model: CompiledModel, axes: Array, x: Array, seed: int, scatter: bool = False) -> Maximum:

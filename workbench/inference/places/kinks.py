@@ -142,7 +142,11 @@ def with_knots_free(on_kink: Maximum) -> Maximum:
     """
     objective, optimum = unheld(on_kink.objective), on_kink.optimum
     step = sum(_step(optimum.x, knot, _BESIDE) for knot in on_kink.held)
-    hessian = (objective.evaluate(optimum.x - step, 2).hessian + objective.evaluate(optimum.x + step, 2).hessian) / 2
+    before, after = objective.evaluate(optimum.x - step, 2), objective.evaluate(optimum.x + step, 2)
+    hessian = (before.hessian + after.hessian) / 2
+    # A sum of absolute values is straight between its kinks, and only the fall in its slope shows the knot's scale.
+    straight = on_kink.held[hessian.diagonal()[on_kink.held] == 0]
+    hessian[straight, straight] = -((before.gradient - after.gradient)[straight] ** 2)
     curvature = Curvature(-hessian[np.ix_(optimum.free, optimum.free)])
     factor = curvature.vectors * np.sqrt(np.abs(curvature.values)) * curvature.scale[:, None]
     point = optimum.point._replace(hessian=-factor @ factor.T)
