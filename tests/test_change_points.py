@@ -1,6 +1,8 @@
 """Discrete parameters, change points and kinks, against sums and searches by hand. The data are simulated, except
 for the coal-mining disasters (Jarrett, 1979), which are as PyMC's tutorial gives them."""
 
+from itertools import combinations
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -122,8 +124,8 @@ def test_the_report_says_what_allows_for_the_place(coal):
     threshold = coal.mle.places["switchpoint"].threshold
     assert (
         "switchpoint is a whole number, so it has no standard error. Its interval spans the values whose deviance is "
-        f"under {threshold:.1f}, as 399 simulated data sets call for. The other standard errors hold it fixed, and so "
-        "may be too small. The profile intervals do not."
+        f"under {threshold:.1f}, a threshold that was found from 399 simulated data sets. The other standard errors "
+        "hold it fixed, and so may be too small. The profile intervals do not."
     ) in said(coal)
     assert "The interval of switchpoint has gaps" in said(coal)
     assert "does not determine" not in said(coal)
@@ -136,7 +138,7 @@ def test_a_potential_has_the_threshold_of_small_jumps():
 
     run = wb.fit(model_of(build), sample=False, robust=True)
     assert run.mle.places["t"].threshold == approx(7.35, abs=0.005)  # Hansen (2000), table 1
-    assert "is under 7.4, as large samples call for, since none could be simulated." in said(run)
+    assert "is under 7.4, the large-sample threshold for a small jump, since no simulation was feasible." in said(run)
     assert "The interval of t has no robust form, and assumes that the model is right." in said(run)
 
 
@@ -174,6 +176,52 @@ def test_two_ordered_places_have_their_posterior():
     assert run.mle.loglik == approx(max(poisson_loglik(*np.split(CASES, pair)) for pair in pairs), abs=1e-8)
     assert run.posterior.log_evidence == approx(special.logsumexp(log_masses), abs=0.03)
     assert run.posterior.parameters["second"].mean == approx(special.softmax(log_masses) @ pairs[:, 1] - 0.5, abs=0.2)
+
+
+def test_three_ordered_places():
+    def build():
+        first = pm.Uniform("first", 8, 30)
+        second = pm.Uniform("second", first, 30)
+        steps(first, second, pm.Uniform("third", second, 30))
+
+    highest = max(poisson_loglik(*np.split(CASES, cuts)) for cuts in combinations(range(9, 31), 3))
+    assert mle_of(build, profile=False).loglik == approx(highest)
+
+
+def test_a_cell_of_which_the_prior_allows_only_a_corner():
+    dose = np.repeat(np.arange(6.0), 4)
+    y = np.random.default_rng(1).poisson(np.where(dose < 2.5, 1, 3))
+
+    def build():
+        first = pm.Uniform("first", 0, 3)
+        second, rates = pm.Uniform("second", first + 1.4, 5), pm.Exponential("rate", 1, shape=3)
+        pm.Poisson("y", pt.switch(dose < first, rates[0], pt.switch(dose < second, rates[1], rates[2])), observed=y)
+
+    u, v = np.meshgrid(*[(np.arange(600) + 0.5) / 600] * 2)  # the prior's quantiles
+    cuts = np.searchsorted(dose, np.column_stack([3 * u.ravel(), (3 * u + 1.4 + v * (3.6 - 3 * u)).ravel()]))
+    pairs, counts = np.unique(cuts, axis=0, return_counts=True)
+    evidence = special.logsumexp([gamma_evidence(*np.split(y, pair)) for pair in pairs], b=counts / u.size)
+    run = wb.fit(model_of(build), profile=False)
+    assert run.mle.loglik == approx(max(poisson_loglik(*np.split(y, pair)) for pair in pairs), abs=1e-8)
+    assert run.posterior.log_evidence == approx(evidence, abs=0.04)
+
+
+def test_the_stagnant_band_of_bugs():
+    # Bacon and Watts's (1971) data, with the change at one of the rows, as the BUGS example first has it.
+    x = [-139, -139, -108, -108, -94, -80, -63, -63, -25, -25, -12, -12, 1, 11, 11, 11, 25, 25, 34, 34, 44, 59, 70]
+    y = [112, 112, 99, 103, 92, 90, 81, 83, 65, 67, 60, 59, 51, 44, 43, 43, 33, 30, 25, 24, 13, -1, -13]
+    x, y = np.array([*x, 70, 85, 85, 99, 99, 119]) / 100, np.array([*y, -14, -30, -33, -46, -43, -65]) / 100
+
+    def build():
+        k, slopes = pm.Categorical("k", np.full(29, 1 / 29)), pm.Normal("slope", 0, 1000, shape=2)
+        mean = pm.Normal("a", 0, 1000) + slopes[(np.arange(29) > k).astype(int)] * (x - pt.as_tensor(x)[k])
+        pm.Normal("y", mean, tau=pm.Gamma("tau", 0.001, 0.001), observed=y)
+
+    logliks = [gaussian_loglik(np.column_stack([x**0, x, np.maximum(x - knot, 0)]), y) for knot in x]
+    run = wb.fit(model_of(build), sample=False)
+    assert (run.mle.loglik, np.argmax(logliks)) == (approx(max(logliks)), 12)
+    assert "k is 12 (95% profile interval 12 to 12)" in said(run)
+    assert "under 3.8, the usual χ² threshold, since 99 simulated data sets called for no higher one." in said(run)
 
 
 def test_a_population_size():
@@ -275,6 +323,38 @@ def test_only_a_shared_change_point_has_a_chi_square():
     assert results.models[1].simulation.message.startswith("--simulate gives no coverage here")
 
 
+def test_a_known_date_is_nested_in_a_searched_one():
+    def searched():
+        steps(pm.DiscreteUniform("t", 1, 39), slope=pm.Normal("slope", 0, 0.1))
+
+    results = compared(lambda: steps(20), searched, profile=False)
+    assert [(test.df, test.p) for test in results.lr_tests] == [(2, None)]
+    assert any("Where no χ² holds, --simulate gives a p-value." in finding.text for finding in results.findings)
+
+
+def test_a_searched_date_is_not_nested_in_the_date_that_it_finds():
+    def known():
+        steps(12, slope=pm.Normal("slope", 0, 0.1) + pm.Normal("bend", 0, 0.01) * WEEKS)
+
+    def saturated():
+        pm.Poisson("y", pm.Exponential("rate", 1, shape=len(WEEKS)), observed=CASES)
+
+    results = compared(lambda: steps(pm.DiscreteUniform("t", 1, 39)), known, saturated, profile=False)
+    assert results.models[0].mle.parameters["t"].estimate == 12
+    assert [(test.alternative, test.p) for test in results.lr_tests if test.null == "m0"] == [("m2", None)]
+
+
+def test_a_median_has_a_profile_interval():
+    y = np.random.default_rng(1).laplace(size=31)
+
+    def loglik(centre):
+        return -np.abs(y - centre).sum()
+
+    centre = mle_of(lambda: pm.Potential("loglik", -abs(y - pm.Normal("centre")))).parameters["centre"]
+    ends = [profile_end(loglik, loglik(np.median(y)), np.median(y), outside) for outside in (-3, 3)]
+    assert (centre.estimate, centre.profile) == (approx(np.median(y)), approx(ends, rel=1e-6))
+
+
 def test_a_maximum_on_a_kink():
     t = np.arange(20.0)
     y = 1 + 0.2 * t - 0.5 * np.maximum(t - 9, 0) + np.random.default_rng(1).normal(0, 0.5, 20)
@@ -293,6 +373,25 @@ def test_a_maximum_on_a_kink():
     assert (run.mle.status, run.mle.loglik, knot.estimate, knot.se) == ("ok", approx(loglik(9)), approx(9), None)
     assert knot.profile == approx([profile_end(loglik, loglik(9), 9, outside) for outside in (5, 13)], rel=1e-6)
     assert "knot lies on a kink in the likelihood, so it has no standard error." in said(run)
+
+
+def test_on_a_kink_only_the_knot_lacks_a_wald_interval():
+    t = np.arange(30.0)
+    y = 1 + 0.2 * t - 0.15 * np.maximum(t - 12, 0) + np.random.default_rng(0).normal(0, 0.6, 30)
+
+    def build():
+        b = pm.Normal("b", 0, 10, shape=3)
+        pm.Normal("y", b[0] + b[1] * t + b[2] * pt.maximum(t - pm.Uniform("knot", 1, 28), 0), 0.6, observed=y)
+
+    # About half of the data sets have their maximum on a kink.
+    (model,) = compared(build, profile=False, simulate=20, jobs=1).models
+    assert model.simulation.coverage["b[0]"].wald >= 0.75 > model.simulation.coverage["knot"].wald
+
+
+def test_a_place_may_have_a_prior_with_parameters():
+    mle = mle_of(lambda: steps(pm.Categorical("t", pm.Dirichlet("p", np.ones(15)))), profile=False)
+    assert mle.loglik == approx(max(poisson_loglik(*np.split(CASES, [t])) for t in range(15)))
+    assert mle.status == "unidentified" and "The likelihood does not depend on p[0]" in mle.message
 
 
 def test_the_threshold_of_an_upper_bound():

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from workbench.common.words import counted, listing, quoted
 from workbench.report.export.crude_tables import averaged_over, has_observed_effects
+from workbench.report.findings.place_cautions import source_of_threshold
 from workbench.report.names.contrast_words import reference_levels
 from workbench.report.names.measures import conditioning, effect_outcome, group_counts, main_quantity, value_name
 from workbench.report.names.model_labels import Outline
@@ -208,7 +209,7 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
     if mle.status != "ok":
         yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
     yield from _intervals(model, level_text(results.level))
-    yield from _places(model)
+    yield from _places(model, results.level)
     if mle.sandwich and mle.sandwich.cluster:
         clusters = counted(mle.sandwich.clusters or 0, "cluster")
         yield f"Robust standard errors were clustered by {mle.sandwich.cluster} ({clusters}), with a t reference."
@@ -218,17 +219,20 @@ def _likelihood(results: Results, model: ModelResult) -> Iterator[str]:
         yield from _tests(model, model.regression)
 
 
-def _places(model: ModelResult) -> Iterator[str]:
+def _places(model: ModelResult, confidence_level: float) -> Iterator[str]:
     places = model.mle.places
     if not places:
         return
     labels = listing(places, _MOST_NAMES)
-    yield f"Standard errors hold {labels} fixed, and profile likelihoods were maximised over {labels} too."
-    place = next(iter(places.values()))
-    if place.data_sets:
-        yield f"For {labels}, the profile's threshold was calibrated on {place.data_sets:,} simulated data sets."
-    elif place.threshold is not None:
-        yield f"For {labels}, the profile's threshold was that of large samples."
+    others = [estimate for label, estimate in model.mle.parameters.items() if label not in places]
+    if any(estimate.profile for estimate in others):
+        yield f"Standard errors hold {labels} fixed, and profile likelihoods were maximised over {labels} too."
+    elif others:
+        yield f"Standard errors hold {labels} fixed."
+    for label, place in places.items():
+        if place.threshold is not None:
+            source = source_of_threshold(place, confidence_level)
+            yield f"The interval of {label} spans the values whose deviance was under {place.threshold:.1f}, {source}."
 
 
 def _estimation(model: ModelResult) -> str:

@@ -89,7 +89,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     posterior, regression = model.posterior, model.regression
     if model.mle.message:
         yield model.mle.message
-    yield from place_cautions(model)
+    yield from place_cautions(model, results.level)
     yield from model.faults
     # Small matched sets are incidental parameters too, and have a more specific caution.
     if model.incidental and not (regression and regression.tiny_sets):

@@ -7,8 +7,9 @@ from workbench.common.words import counted, listing, quoted
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.findings.associations import Verdict, associations, verdicts
 from workbench.report.names.contrast_words import contrast_subject, contrast_texts
+from workbench.report.names.effect_numbers import IntervalEstimate, at_mle, takes_whole_values
 from workbench.report.names.measures import conditioning, measure_with_outcome
-from workbench.report.names.numbers import INTERVAL_NAMES, brief, interval, level_text, probability
+from workbench.report.names.numbers import INTERVAL_NAMES, level_text, probability
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.answer_quantities import MOST_QUANTITIES, arrays_holding, main_labels, select_for_answer
 from workbench.results.main_models import best_with, main_models
@@ -67,7 +68,7 @@ def _asked_quantity(results: Results, name: str) -> Iterator[str]:
 def _asked_mle(model: ModelResult, name: str, estimate: Estimate, confidence_level: float) -> str:
     if name in model.truths:
         return f"At the MLE, {name} is {'true' if estimate.estimate else 'false'}."
-    phrases = [_estimate_phrase(name, estimate)]
+    phrases = [_estimate_phrase(name, at_mle(model, name))]
     return f"By {_method(phrases)}, {_joined(phrases, confidence_level)}."
 
 
@@ -79,11 +80,12 @@ def _asked_posterior(model: ModelResult, name: str, summary: Summary, confidence
     if name in model.truths:
         yield f"The {rescaled}posterior probability that {name} is true is {probability(p_positive)}."
     else:
-        ends = summary.reported_interval
+        is_whole = takes_whole_values(model, name)
+        median, ends = IntervalEstimate(summary.median, summary.reported_interval, is_whole=is_whole).texts()
         sign = f", and it is above 0 with a probability of {probability(p_positive)}" if 0 < p_positive < 1 else ""
         yield (
-            f"The posterior median of {name} is {brief(summary.median, ends)} "
-            f"({level_text(confidence_level)} {rescaled}credible interval {interval(ends)}){sign}."
+            f"The posterior median of {name} is {median} "
+            f"({level_text(confidence_level)} {rescaled}credible interval {ends}){sign}."
         )
     if model.mle.sandwich and not summary.robust:
         yield "That could not be rescaled to a robust standard error."
@@ -110,7 +112,7 @@ def _estimates(model: ModelResult, confidence_level: float, names_model: bool) -
     if not shown:
         return ""
 
-    phrases = [_estimate_phrase(prose_name(model, label), estimates[label]) for label in shown]
+    phrases = [_estimate_phrase(prose_name(model, label), at_mle(model, label)) for label in shown]
     opening = f"In {quoted(model.name)}" if names_model else f"By {_method(phrases)}"
     text = f"{opening}, {_joined(phrases, confidence_level)}."
     by_row = [label for label in model.by_row if label in estimates]
@@ -132,13 +134,9 @@ def _method(phrases: list[_Phrase]) -> str:
     return "REML" if len(kinds) == 1 else "REML and maximum likelihood"
 
 
-def _estimate_phrase(name: str, estimate: Estimate) -> _Phrase:
-    reported = estimate.reported
-    if reported is None:
-        return _Phrase(f"{name} is {brief(estimate.estimate)}")
-    return _Phrase(
-        f"{name} is {brief(reported.estimate, reported.interval)}", reported.kind, interval(reported.interval)
-    )
+def _estimate_phrase(name: str, estimate: IntervalEstimate) -> _Phrase:
+    value, ends = estimate.texts()
+    return _Phrase(f"{name} is {value}", estimate.kind, ends)
 
 
 def _joined(phrases: list[_Phrase], confidence_level: float) -> str:

@@ -113,8 +113,16 @@ def _nested_tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
     clauses = [_test_clause(test, results.level) for test in steps[:_MOST_TESTS]]
     opening = "Of the nested models" if any(map(_is_wald_test, steps)) else "By the LR test"
     yield f"{opening}, {'; '.join(clauses)}."
+    if any(_simulation_would_help(test, results) for test in steps[:_MOST_TESTS]):
+        yield "Where no χ² holds, --simulate gives a p-value."
     if len(steps) > len(clauses):
         yield f"The table has {counted(len(tests) - len(clauses), 'more test')}."
+
+
+def _simulation_would_help(test: LrTest, results: Results) -> bool:
+    """Return whether a test lacks a p-value only because no χ² holds, and no simulation has been tried."""
+    is_tried = any(model.simulation for model in results.models)
+    return test.p is None and analytic_kind(test) == "lr" and not test.is_robust and not is_tried
 
 
 def _is_wald_test(test: LrTest) -> bool:

@@ -1,7 +1,9 @@
 """What a reader must know of a discrete parameter, a change point or a kink: which figures allow for it, and how."""
 
 from collections.abc import Iterator
+from math import isclose
 
+from workbench.common.confidence import critical_z
 from workbench.common.words import listing
 from workbench.results.records.mle_results import Place
 from workbench.results.records.model_results import ModelResult
@@ -14,12 +16,12 @@ _WHAT_IT_IS = {
 }
 
 
-def place_cautions(model: ModelResult) -> Iterator[str]:
+def place_cautions(model: ModelResult, confidence_level: float) -> Iterator[str]:
     """Yield a caution on the parameters that have no standard error, and one on each interval that has gaps."""
     places = model.mle.places
     if not places:
         return
-    sentences = [*_no_standard_error(places), *_own_intervals(places), *_other_parameters(model, places)]
+    sentences = [*_no_standard_error(places), *_thresholds(places, confidence_level), *_other_parameters(model, places)]
     if model.mle.sandwich:
         sentences.append(
             f"The interval of {listing(places, _MOST_NAMED)} has no robust form, and assumes that the model is right. "
@@ -47,17 +49,25 @@ def _no_standard_error(places: dict[str, Place]) -> Iterator[str]:
             yield f"Every value of {label} between {low:.6g} and {high:.6g} fits equally well."
 
 
-def _own_intervals(places: dict[str, Place]) -> Iterator[str]:
-    calibrated = [place for place in places.values() if place.threshold is not None]
-    if not calibrated:
-        return
-    thresholds = listing((f"{place.threshold:.1f}" for place in calibrated), _MOST_NAMED)
-    opening = "Its interval spans" if len(calibrated) == 1 else "Their intervals span"
-    if data_sets := calibrated[0].data_sets:
-        source = f"as {data_sets:,} simulated data sets call for"
-    else:
-        source = "as large samples call for, since none could be simulated"
-    yield f"{opening} the values whose deviance is under {thresholds}, {source}."
+def _thresholds(places: dict[str, Place], confidence_level: float) -> Iterator[str]:
+    """Yield a sentence on each place's interval: its threshold, and where that comes from."""
+    for label, place in list(places.items())[:_MOST_NAMED]:
+        if place.threshold is not None:
+            subject = "Its interval" if len(places) == 1 else f"The interval of {label}"
+            source = source_of_threshold(place, confidence_level)
+            yield f"{subject} spans the values whose deviance is under {place.threshold:.1f}, {source}."
+
+
+def source_of_threshold(place: Place, confidence_level: float) -> str:
+    """Return a phrase that says where the threshold of a place's interval comes from, to follow its value."""
+    is_chi_square = isclose(place.threshold or 0.0, critical_z(confidence_level) ** 2)
+    if not place.data_sets:
+        limit = "the usual χ² threshold" if is_chi_square else "the large-sample threshold for a small jump"
+        return f"{limit}, since no simulation was feasible"
+    simulated = f"{place.data_sets:,} simulated data sets"
+    if is_chi_square:
+        return f"the usual χ² threshold, since {simulated} called for no higher one"
+    return f"a threshold that was found from {simulated}"
 
 
 def _other_parameters(model: ModelResult, places: dict[str, Place]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.report.names.numbers import ABSENT, brief, fixed, interval, precise, time_text
+from workbench.report.names.numbers import ABSENT, brief, fixed, interval, precise, span, time_text, whole
 from workbench.results.records.base import Interval, IntervalKind
 from workbench.results.records.effect_results import Comparison, NumberNeeded
 from workbench.results.records.model_results import ModelResult
@@ -17,6 +17,7 @@ class IntervalEstimate:
     value: float | None = None
     ends: Interval | None = None
     kind: IntervalKind | None = None
+    is_whole: bool = False  # whether the quantity takes only whole numbers
 
     def scaled(self, factor: float) -> "IntervalEstimate":
         """Return the estimate and its interval multiplied by `factor`."""
@@ -34,6 +35,8 @@ class IntervalEstimate:
 
         A factor other than 1 makes a percentage, which is given to a tenth, or as finely as its interval needs.
         """
+        if self.is_whole and factor == 1:
+            return whole(self.value), span(self.ends, whole)
         scaled = self.scaled(factor)
         low, high = scaled.ends or (None, None)
         if factor == 1 or low is None or high is None or not high > low:
@@ -49,14 +52,27 @@ class IntervalEstimate:
         return f"{value} ({ends})" if self.ends else value
 
 
+def takes_whole_values(model: ModelResult, label: str) -> bool:
+    """Return whether a quantity is a discrete parameter, or is derived from one and has whole numbers for figures."""
+    places = model.mle.places or {}
+    if label in places:
+        return places[label].kind == "discrete"
+    estimate = model.mle.derived.get(label)
+    if estimate is None or estimate.se is not None or all(place.kind != "discrete" for place in places.values()):
+        return False
+    figures = [estimate.estimate, *(estimate.profile or ())]
+    return all(figure is not None and float(figure).is_integer() for figure in figures)
+
+
 def at_mle(model: ModelResult, label: str) -> IntervalEstimate:
     """Return the reported estimate and confidence interval of a parameter or a derived quantity."""
     estimate = model.mle.derived.get(label) or model.mle.parameters.get(label)
     if estimate is None:
         return IntervalEstimate()
+    is_whole = takes_whole_values(model, label)
     if reported := estimate.reported:
-        return IntervalEstimate(reported.estimate, reported.interval, reported.kind)
-    return IntervalEstimate(estimate.estimate)
+        return IntervalEstimate(reported.estimate, reported.interval, reported.kind, is_whole)
+    return IntervalEstimate(estimate.estimate, is_whole=is_whole)
 
 
 def in_posterior(model: ModelResult, label: str) -> IntervalEstimate:
@@ -66,7 +82,8 @@ def in_posterior(model: ModelResult, label: str) -> IntervalEstimate:
     summary = model.posterior.derived.get(label) or model.posterior.parameters.get(label)
     if summary is None or summary.centre is None:
         return IntervalEstimate()
-    return IntervalEstimate(summary.centre, summary.reported_interval, "robust" if summary.robust else None)
+    kind: IntervalKind | None = "robust" if summary.robust else None
+    return IntervalEstimate(summary.centre, summary.reported_interval, kind, takes_whole_values(model, label))
 
 
 def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:

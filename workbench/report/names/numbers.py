@@ -88,6 +88,13 @@ def span(ends: Interval | None, text_of: Callable[[float], str]) -> str:
     return " to ".join(WITHHELD if end is None else text_of(end) for end in ends)
 
 
+def whole(value: float | None) -> str:
+    """Return a value of a discrete quantity, which has no decimals unless it lies between two whole numbers."""
+    if value is None or not float(value).is_integer():
+        return precise(value)
+    return _in_full(value, 0)
+
+
 def interval(ends: Interval | None, error: float | None = None) -> str:
     """Return an interval with its ends as precise as `error` calls for or, with no error, as brief as they can be."""
     return span(ends, lambda end: precise(end, error) if error else brief(end, ends))

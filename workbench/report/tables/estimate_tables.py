@@ -1,6 +1,7 @@
 """Tables of each parameter: its estimates by every method, and how far a better variance or integral moves them."""
 
-from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise
+from workbench.report.names.effect_numbers import takes_whole_values
+from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise, span, whole
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
 from workbench.results.answer_quantities import array_lengths
@@ -80,15 +81,16 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
 def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
     mle = estimate_of(model, label, derived) or Estimate(estimate=None, se=None)
     firth = (model.mle.firth or {}).get(label)
+    is_whole = takes_whole_values(model, label)
     return [
         label,
         *_reml_cells(mle),
         precise(mle.estimate, mle.se),
         *_robust_cells(model, mle),
         precise(mle.se, mle.se),
-        *_interval_cells(model, mle),
+        *_interval_cells(model, mle, is_whole),
         f"{precise(firth.estimate, firth.se)} ± {precise(firth.se, firth.se)}" if firth else ABSENT,
-        *_posterior_cells(summary_of(model, label, derived)),
+        *_posterior_cells(summary_of(model, label, derived), is_whole),
     ]
 
 
@@ -108,9 +110,9 @@ def _robust_cells(model: ModelResult, mle: Estimate) -> Cells:
     return [precise(mle.se_robust, mle.se), interval(mle.robust, mle.se)]
 
 
-def _interval_cells(model: ModelResult, mle: Estimate) -> Cells:
+def _interval_cells(model: ModelResult, mle: Estimate, is_whole: bool) -> Cells:
     """Return the exact, the small-sample, the Wald and the profile intervals."""
-    profile = interval(mle.profile, mle.se)
+    profile = span(mle.profile, whole) if is_whole else interval(mle.profile, mle.se)
     if mle.is_robust:
         return [ABSENT, ABSENT, ABSENT, profile]
     # Beside REML's interval and the profile's, a third would crowd the table.
@@ -119,7 +121,7 @@ def _interval_cells(model: ModelResult, mle: Estimate) -> Cells:
     return [interval(mle.exact, mle.se), interval(mle.adjusted, mle.se), wald, profile]
 
 
-def _posterior_cells(summary: Summary | None) -> Cells:
+def _posterior_cells(summary: Summary | None, is_whole: bool) -> Cells:
     if summary is None:
         return [ABSENT] * 4
     # Monte Carlo error takes a digit, so one decimal fewer is printed than the SD would give.
@@ -129,7 +131,7 @@ def _posterior_cells(summary: Summary | None) -> Cells:
     return [
         precise(summary.mean, precision),
         ABSENT if summary.robust else precise(summary.sd, precision),
-        interval(summary.interval, precision),
+        span(summary.interval, whole) if is_whole else interval(summary.interval, precision),
         interval(summary.robust, precision),
     ]
 
