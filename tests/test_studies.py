@@ -102,7 +102,7 @@ def test_the_follow_up_study_is_the_weibull_of_a_formula():
 
 def test_the_outbreak_is_a_poisson_regression_of_what_was_notified(command):
     # A thinned Poisson is a Poisson, so at each week of change the true cases sum out to a GLM beside the survey.
-    table = pd.read_csv(locate_study("outbreak").parent / "data.csv")
+    table = pd.read_csv(locate_study("outbreak")[1].with_name("data.csv"))
     designs = {week: sm.add_constant(np.c_[table.week, table.week >= week]) for week in range(3, 30)}
     fits = {week: sm.GLM(table.notified, design, sm.families.Poisson()).fit() for week, design in designs.items()}
     best = max(fits, key=lambda week: fits[week].llf)
