@@ -159,6 +159,20 @@ def test_repeated_counts_have_the_n_mixtures_likelihood():
     assert run.results.models[0].n == counts.size
 
 
+def test_counts_that_share_nothing_within_a_site_have_an_infinite_abundance():
+    # Their covariance is negative, and the supremum is that of independent Poisson counts (Dennis et al., 2015).
+    counts = np.random.default_rng(2).poisson(3, (30, 3))
+
+    def build():
+        animals = pm.Poisson("animals", pm.Gamma("mean", 1, 0.1), shape=30)
+        pm.Binomial("y", animals[:, None], pm.Beta("p", 1, 1), observed=counts)
+
+    (model,) = fitted(build).results.models
+    assert (model.mle.status, model.mle.parameters["mean"].estimate) == ("boundary", np.inf)
+    assert model.mle.loglik == approx(stats.poisson.logpmf(counts, counts.mean()).sum(), abs=1e-4)
+    assert model.discrete["animals"].mean is None
+
+
 @pytest.mark.parametrize("rate", [3, 400, 200_000])
 def test_a_thinned_poisson_is_a_poisson_however_large_the_count(rate):
     reported = np.random.default_rng(1).poisson(0.4 * rate, 8)

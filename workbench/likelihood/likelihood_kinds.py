@@ -130,6 +130,10 @@ class LikelihoodKind(ABC):
         """Return draws of the summed model's coordinates, each followed by a draw of the latents that it lacks."""
         return Completed(points, are_sums_settled=True)
 
+    def rounding_at(self, model: "CompiledModel", objective: Objective, x: Array) -> float:
+        """Return how far rounding may move the objective at x, where terms cancel that are far larger than it."""
+        return 0.0
+
     def why_inexact(self, model: "CompiledModel", x: Array) -> str | None:
         """Return why the objective cannot be relied on at these parameters, if its own checks cannot show that."""
         return None

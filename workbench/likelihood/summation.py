@@ -37,7 +37,7 @@ from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import Gathered
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.sampling_units import SamplingUnits
-from workbench.likelihood.term import ROUGH_PRECISION, Objective, Term
+from workbench.likelihood.term import EPSILON, ROUGH_PRECISION, Objective, Term
 
 _DRAWS_OF_EFFECTS = 400
 
@@ -129,6 +129,14 @@ class SummedKind(LikelihoodKind):
 
     def closed_form(self, model: CompiledModel) -> Density | None:
         return self.rest.closed_form(self.summed_model(model))
+
+    def rounding_at(self, model: CompiledModel, objective: Objective, x: Array) -> float:
+        """Return that of the log n! in the density of each count n."""
+        discrete = _discrete(model)
+        if discrete.are_ranges_short:
+            return 0.0
+        counts = np.abs(self.with_latents(model, objective, x)[discrete.first :])
+        return float(EPSILON * counts @ np.log1p(counts))
 
     def why_inexact(self, model: CompiledModel, x: Array) -> str | None:
         point = self._term(model).evaluate(x, 0)

@@ -102,7 +102,13 @@ class Maximum:
     def noise(self) -> float:
         """Return how far rounding, and any error of quadrature, may move a log-likelihood near the maximum."""
         quadrature_error = min(self.integration.error, ENOUGH) if self.integration else 0.0
-        return ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value) + quadrature_error
+        rounding = ROUNDING_MARGIN * self.optimum.point.rounding + _RELATIVE_NOISE * abs(self.value)
+        return rounding + self.cancellation + quadrature_error
+
+    @cached_property
+    def cancellation(self) -> float:
+        """Return the part of that noise which comes from huge terms that cancel, as those of a huge latent count do."""
+        return self.model.kind.rounding_at(self.model, self.objective, self.x)
 
     def with_latents(self, x: Array) -> Array:
         """Return these parameters, followed by any latent variables at their mode."""

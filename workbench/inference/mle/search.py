@@ -278,8 +278,9 @@ def _best_of(ends: list[Maximum]) -> Maximum:
     if not finite:
         return spikes[0] if spikes else ends[0]
 
-    highest = max(end.value for end in finite)
-    tied = [end for end in finite if end.value > highest - same_loglik(highest)]
+    top = max(finite, key=lambda end: end.value)
+    highest = top.value
+    tied = [end for end in finite if end.value > highest - same_loglik(highest) - top.cancellation]
     best = _preferred(tied, search_path=ends[0].search_path)
     regular = [end for end in finite if end.is_regular]
     lower = {round(end.value, 3): end.x for end in regular if end.value < highest - _DISTINCT}
