@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from helpers import model_of, said
 
 import workbench as wb
-from workbench.fitting.bayesian.doubts import ModelForm, doubts_about
+from workbench.fitting.bayesian.convergence_advice import ModelForm, doubts_about
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.options import Options

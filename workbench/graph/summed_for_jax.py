@@ -18,7 +18,7 @@ from workbench.graph.backends.by_jax import translated
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.density import nearby
-from workbench.likelihood.discrete.blocks import all_states
+from workbench.likelihood.discrete.state_blocks import all_states
 
 _TOLERANCE = 1e-7
 

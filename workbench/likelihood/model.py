@@ -19,7 +19,7 @@ from workbench.likelihood.sampling_units import Clusters, SamplingUnits
 from workbench.likelihood.term import Objective, Quantity, Term
 
 if TYPE_CHECKING:
-    from workbench.likelihood.discrete.structure import DiscreteLatents
+    from workbench.likelihood.discrete.latent_sets import DiscreteLatents
     from workbench.likelihood.marginal.laplace import Marginal
 
 

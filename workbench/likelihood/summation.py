@@ -26,7 +26,7 @@ from workbench.likelihood.discrete.conditional import (
     marginals,
 )
 from workbench.likelihood.discrete.grid import IntegratedTerm
-from workbench.likelihood.discrete.structure import DiscreteLatents
+from workbench.likelihood.discrete.latent_sets import DiscreteLatents
 from workbench.likelihood.discrete.summed_term import SummedTerm
 from workbench.likelihood.integration import BY_LAPLACE, BY_QUADRATURE, independent_set_of_row
 from workbench.likelihood.likelihood_kinds import Completed, LikelihoodKind, RowValues, RowwiseKind

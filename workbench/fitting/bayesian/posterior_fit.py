@@ -2,7 +2,7 @@
 
 1. Find the posterior's modes, starting from the maximum of the likelihood.
 2. Take the draws, by the sampler that suits the model (`sampler_choice`).
-3. Judge whether they can be trusted, by R-hat, the effective sample size and the divergences (`doubts`).
+3. Judge whether they can be trusted, by R-hat, the effective sample size and the divergences (`convergence_advice`).
 4. Summarise each quantity (`draw_summaries`), and estimate the leave-one-out score and the evidence.
 5. Widen the intervals, if robust standard errors are reported (`rescaling`).
 """
@@ -16,7 +16,7 @@ import numpy as np
 from workbench.common.arrays import Array, random_stream
 from workbench.common.errors import Faults
 from workbench.common.progress import Progress
-from workbench.fitting.bayesian.doubts import ModelForm, doubts_about
+from workbench.fitting.bayesian.convergence_advice import ModelForm, doubts_about
 from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summaries_of
 from workbench.fitting.bayesian.place_draws import sample_over_places
 from workbench.fitting.bayesian.rescaling import with_rescaled

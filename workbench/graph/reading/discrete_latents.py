@@ -22,7 +22,7 @@ from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.tracing import NONE, Trace
 from workbench.graph.term_builder import TermBuilder
 from workbench.likelihood.density import Density
-from workbench.likelihood.discrete.structure import DiscreteLatents, coordinates_by_row
+from workbench.likelihood.discrete.latent_sets import DiscreteLatents, coordinates_by_row
 from workbench.likelihood.discrete.windows import first_lengths
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Term

@@ -48,7 +48,7 @@ from workbench.inference.checks.prior_share import with_vague_priors
 from workbench.inference.places.axes import Places
 from workbench.likelihood.conditioning import conditioned
 from workbench.likelihood.density import Density
-from workbench.likelihood.discrete.structure import DiscreteLatents
+from workbench.likelihood.discrete.latent_sets import DiscreteLatents
 from workbench.likelihood.integration import BY_LAPLACE
 from workbench.likelihood.likelihood_kinds import LikelihoodKind, PartialKind, RowwiseKind
 from workbench.likelihood.model import CompiledModel, Outcome, Variable

@@ -4,10 +4,10 @@ Here f is the joint log density of the data and z. A *set* is a group of discret
 others given θ, with the rows that depend on it, so the sum is a product over the sets. A *state* is one combination of
 the values of a set's latents. Its *share* is its fraction of the set's sum, which is its probability given the data.
 
-    structure      the latents' ranges and their sets
+    latent_sets    the latents' ranges and their sets
     windows        which of a latent's values are summed over, and the check that the others do not matter
     state_rows     a term's rows in every state at once
-    blocks         sets that are alike, and their sums
+    state_blocks   sets that are alike, and their sums
     derivatives    of those sums, by Louis's identity
     summed_term    the sums as a `Term`, with a row for each set. Start reading here
     grid           the sums integrated over a random effect, as a `Term` too

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.discrete.blocks import Sums
 from workbench.likelihood.discrete.derivatives import mean_gradient
+from workbench.likelihood.discrete.state_blocks import Sums
 from workbench.likelihood.discrete.summed_term import SummedTerm
 from workbench.likelihood.term import Point, weighted
 

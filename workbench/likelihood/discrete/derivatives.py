@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.discrete.blocks import SetBlock
+from workbench.likelihood.discrete.state_blocks import StateBlock
 from workbench.likelihood.discrete.state_rows import GeneralRows, RowwiseRows
 from workbench.likelihood.rowwise.calculus import derivative
 from workbench.likelihood.rowwise.expression import ZERO, Expr
@@ -120,7 +120,7 @@ class BlockDerivatives:
         The directions are zero outside these coordinates.
     """
 
-    def __init__(self, block: SetBlock, points: Array, shares: Array, order: int, moved: range) -> None:
+    def __init__(self, block: StateBlock, points: Array, shares: Array, order: int, moved: range) -> None:
         self._size = points.shape[1]
         self._shares = shares
         self._directions_at_once = max(_CELLS_AT_ONCE // (len(points) * block.cells), 1)
@@ -186,7 +186,7 @@ class BlockDerivatives:
         return np.asarray(gradients.sum(axis=0))
 
 
-def set_gradients(block: SetBlock, x: Array, shares: Array) -> Array:
+def set_gradients(block: StateBlock, x: Array, shares: Array) -> Array:
     """Return each set's ∇F at one point, by coordinate and set, for a block with any kinds of term."""
     gradients = BlockDerivatives(block, x[None], shares, 1, range(len(x))).slopes(np.eye(len(x)))[:, 0]
     for rows in block.rows_in_states:
@@ -196,7 +196,7 @@ def set_gradients(block: SetBlock, x: Array, shares: Array) -> Array:
     return gradients
 
 
-def mean_gradient(block: SetBlock, x: Array, shares: Array, weights: Array) -> Array:
+def mean_gradient(block: StateBlock, x: Array, shares: Array, weights: Array) -> Array:
     """Return the weighted sum of those, with no array for each set if all the terms go row by row."""
     if block.is_rowwise:
         return BlockDerivatives(block, x[None], shares, 1, range(len(x))).gradient(weights)

@@ -22,7 +22,7 @@ from scipy import sparse
 from workbench.common.arrays import Array, Matrix
 from workbench.likelihood.density import Density
 from workbench.likelihood.discrete.derivatives import BlockDerivatives
-from workbench.likelihood.discrete.structure import coordinates_by_row
+from workbench.likelihood.discrete.latent_sets import coordinates_by_row
 from workbench.likelihood.discrete.summed_term import SummedTerm
 from workbench.likelihood.marginal.quadrature import scatter, sum_over_nodes
 from workbench.likelihood.term import ABSENT, ROUGH_PRECISION, DenseTerm, Point, summing_matrix, weighted

@@ -14,9 +14,9 @@ from scipy import sparse
 from workbench.common.arrays import Array, Matrix
 from workbench.common.threads import in_parallel
 from workbench.likelihood.density import Density
-from workbench.likelihood.discrete.blocks import SetBlock, Sums, blocks_of
 from workbench.likelihood.discrete.derivatives import BlockDerivatives, mean_gradient, set_gradients
-from workbench.likelihood.discrete.structure import DiscreteLatents, coordinates_by_row
+from workbench.likelihood.discrete.latent_sets import DiscreteLatents, coordinates_by_row
+from workbench.likelihood.discrete.state_blocks import StateBlock, Sums, state_blocks_of
 from workbench.likelihood.finite_differences import with_differenced_hessian
 from workbench.likelihood.term import ABSENT, ROUGH_PRECISION, DenseTerm, Point, added, summing_matrix, weighted
 
@@ -41,7 +41,7 @@ class SummedTerm(DenseTerm):
         self.summed = summed
         self.data_rows = data_rows
         self.discrete = discrete
-        self.blocks = blocks_of(summed, data_rows, discrete)
+        self.blocks = state_blocks_of(summed, data_rows, discrete)
 
     def __copy__(self) -> Self:
         copied = object.__new__(type(self))
@@ -72,7 +72,7 @@ class SummedTerm(DenseTerm):
     def sweep(self, points: Array, use: Callable[[Array, Sums], None], without_each_row: bool = False) -> None:
         """Call `use` with the positions of some points and a block's sums there, until all are done, in any order."""
 
-        def work(task: tuple[SetBlock, Array]) -> None:
+        def work(task: tuple[StateBlock, Array]) -> None:
             block, positions = task
             for tile, sums in block.sweep(points[positions], without_each_row):
                 use(positions[tile], sums)
@@ -165,7 +165,7 @@ class SummedTerm(DenseTerm):
         return gradient
 
 
-def _weights_of(block: SetBlock, weights: Array | None) -> Array:
+def _weights_of(block: StateBlock, weights: Array | None) -> Array:
     return np.ones(len(block.sets)) if weights is None else weights[block.sets]
 
 

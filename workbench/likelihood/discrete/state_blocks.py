@@ -15,8 +15,8 @@ from scipy.special import logsumexp
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
+from workbench.likelihood.discrete.latent_sets import DiscreteLatents
 from workbench.likelihood.discrete.state_rows import GeneralRows, GeneralTerm, Membership, RowwiseRows, StateRows
-from workbench.likelihood.discrete.structure import DiscreteLatents
 from workbench.likelihood.discrete.windows import Window, first_lengths
 from workbench.likelihood.marginal.quadrature import sum_over_nodes
 from workbench.likelihood.marginal.sets import places_in_sets
@@ -28,7 +28,7 @@ _MOST_REFITS = 40  # of the windows, for one value of the parameters
 
 
 @dataclass(frozen=True, eq=False)
-class SetBlock:
+class StateBlock:
     """Some sets, with all their rows.
 
     Attributes
@@ -213,14 +213,14 @@ class RankedRows(NamedTuple):
 class Sums(NamedTuple):
     """A block's sums at some points."""
 
-    block: SetBlock  # with the windows that were used
+    block: StateBlock  # with the windows that were used
     log_totals: Array  # by point and set
     shares: Array  # by point, state and set
     log_shares: dict[int, Array]  # of the values at each place whose window is checked
     is_settled: Array  # whether the windows serve each point
 
 
-def blocks_of(summed: Density, data_rows: int, discrete: DiscreteLatents) -> list[SetBlock]:
+def state_blocks_of(summed: Density, data_rows: int, discrete: DiscreteLatents) -> list[StateBlock]:
     """Return all the sets in blocks, given the density of the summed rows."""
     latents = _latents_by_place(discrete)
     # A term that is run whole gains nothing from several blocks.
@@ -235,14 +235,14 @@ def blocks_of(summed: Density, data_rows: int, discrete: DiscreteLatents) -> lis
         rows = rows_by_set[first_rows[sets][local_sets] + places_in_sets(local_sets)]
         its_latents = latents[:, sets][(latents[:, sets] != _NO_LATENT).any(axis=1)]
         terms = _terms_of(summed, discrete.first, its_latents, Membership(rows, local_sets, len(sets), None))
-        blocks.append(SetBlock(sets, its_latents, _first_windows(its_latents, discrete), tuple(terms), data_rows))
+        blocks.append(StateBlock(sets, its_latents, _first_windows(its_latents, discrete), tuple(terms), data_rows))
     return blocks
 
 
 def all_states(discrete: DiscreteLatents) -> tuple[Array, Array]:
     """Return the values of latents with short ranges, by state and latent, and the log weights by state and set."""
     latents = _latents_by_place(discrete)
-    block = SetBlock(np.arange(discrete.set_count), latents, _first_windows(latents, discrete), (), 0)
+    block = StateBlock(np.arange(discrete.set_count), latents, _first_windows(latents, discrete), (), 0)
     return block.states, block.log_weights
 
 
