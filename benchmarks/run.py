@@ -3,7 +3,7 @@
     python benchmarks/run.py [NAME...]
 
 A name is that of a function in `BENCHMARKS`. `latent` may be narrowed to a model, or to a model at one size, as in
-`latent:bym2` and `latent:bym2:10`.
+`latent:bym2` and `latent:bym2:10`. `any_model` may be narrowed to some models, as in `any_model:arma:garch`.
 
 It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal and nnet. Run it on a machine that is
 otherwise idle.
@@ -312,7 +312,7 @@ def growth(scratch):
     fit("100,000 × 3, and a factor of 500 levels", as_table(*simulated("logit", 100_000, 4)).assign(site=sites))
 
 
-def any_model(scratch):
+def any_model(scratch, *only_names):
     def cold(*command):
         caches = Path(tempfile.mkdtemp(dir=scratch))
         return process(
@@ -323,7 +323,7 @@ def any_model(scratch):
     print("\n| Model | Size | Workbench | `pm.sample` | Ratio | MLE | Least ESS | Divergences | Means within |")
     print("|---" * 9 + "|")
     ratios = []
-    for scale, name in product((1, 10), (kind.__name__ for kind in KINDS)):
+    for scale, name in product((1, 10), only_names or [kind.__name__ for kind in KINDS]):
         study = scratch / "study.py"
         study.write_text(STUDY.format(folder=str(HERE), name=name, scale=scale))
         output, ours, _ = cold(WORKBENCH, "run", study, "--json", "--out", scratch / "run")

@@ -246,6 +246,14 @@ def test_a_population_size():
     assert mle.status == "boundary" and "N stops at 100 only because its prior ends there" in mle.message
 
 
+def test_an_indicators_posterior_probability_is_said():
+    y = np.array([0.9, -0.2, 0.7, 0.5])
+    run = wb.fit(model_of(lambda: pm.Normal("y", pm.Bernoulli("z", 0.5), 1, observed=y)), profile=False)
+    chance = special.expit((y - 0.5).sum())
+    assert run.posterior.parameters["z"].mean == approx(chance, abs=0.03)
+    assert f"being 1 is {run.posterior.parameters['z'].mean:.0%} for z" in said(run)
+
+
 def test_an_indicator_leaves_its_coefficient_unbounded():
     rng = np.random.default_rng(8)
     x, noise = rng.normal(size=(2, 50))

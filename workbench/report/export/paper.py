@@ -14,7 +14,7 @@ from workbench.report.figures.gallery import figures_of
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
-from workbench.report.tables import check_tables, comparison_tables, prediction_tables, regression_tables
+from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, regression_tables
 from workbench.report.tables.answer import answer_table, answering
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
 from workbench.results.records.base import updated
@@ -47,6 +47,7 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
         yield Table("The columns that were analysed", check_tables.column_table(report_data.columns))
     yield from crude_tables(results, report_data)
     yield _estimates(results)
+    yield Table("The expected number of units in each latent class", class_tables.class_table(results))
     yield Table("Time to the event, by Kaplan and Meier", regression_tables.median_table(results))
     if len(results.models) > 1:
         yield _comparison(results)

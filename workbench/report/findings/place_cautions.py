@@ -5,6 +5,7 @@ from math import isclose
 
 from workbench.common.confidence import critical_z
 from workbench.common.words import listing
+from workbench.report.names.numbers import probability
 from workbench.results.records.mle_results import Place
 from workbench.results.records.model_results import ModelResult
 
@@ -27,7 +28,7 @@ def place_cautions(model: ModelResult, confidence_level: float) -> Iterator[str]
             f"The interval of {listing(places, _MOST_NAMED)} has no robust form, and assumes that the model is right. "
             "Another robust interval is reported only where it is wider than the profile's."
         )
-    yield " ".join(sentences)
+    yield " ".join([*sentences, *_indicators(model, places)])
     if with_gaps := [label for label, place in places.items() if place.stretches > 1]:
         subject = "interval of {} has" if len(with_gaps) == 1 else "intervals of {} have"
         yield (
@@ -50,12 +51,34 @@ def _no_standard_error(places: dict[str, Place]) -> Iterator[str]:
 
 
 def _thresholds(places: dict[str, Place], confidence_level: float) -> Iterator[str]:
-    """Yield a sentence on each place's interval: its threshold, and where that comes from."""
-    for label, place in list(places.items())[:_MOST_NAMED]:
+    """Yield a sentence on the places whose intervals have each threshold, and on where that comes from."""
+    labels_by_clause: dict[str, list[str]] = {}
+    for label, place in places.items():
         if place.threshold is not None:
-            subject = "Its interval" if len(places) == 1 else f"The interval of {label}"
-            source = source_of_threshold(place, confidence_level)
-            yield f"{subject} spans the values whose deviance is under {place.threshold:.1f}, {source}."
+            clause = f"whose deviance is under {place.threshold:.1f}, {source_of_threshold(place, confidence_level)}"
+            labels_by_clause.setdefault(clause, []).append(label)
+    for clause, labels in labels_by_clause.items():
+        if len(places) == 1:
+            subject = "Its interval spans"
+        elif len(labels) == 1:
+            subject = f"The interval of {labels[0]} spans"
+        else:
+            subject = f"The intervals of {listing(labels, _MOST_NAMED)} span"
+        yield f"{subject} the values {clause}."
+
+
+def _indicators(model: ModelResult, places: dict[str, Place]) -> Iterator[str]:
+    """Yield the posterior probability of each place that is 0 or 1 in every draw, of which a median says little."""
+    if model.posterior is None or model.posterior.status != "ok":
+        return
+    chances = []
+    for label, place in places.items():
+        summary = model.posterior.parameters[label]
+        mean, positive = summary.mean, summary.p_positive
+        if place.kind == "discrete" and mean is not None and positive is not None and isclose(mean, positive):
+            chances.append(f"{probability(positive)} for {label}")
+    if chances:
+        yield f"The posterior probability of being 1 is {listing(chances, len(chances))}."
 
 
 def source_of_threshold(place: Place, confidence_level: float) -> str:
