@@ -35,7 +35,12 @@ _SHORT_CHAIN_LENGTH = 600
 
 
 def independence_metropolis(
-    posterior: Target, mode: Point, rng: np.random.Generator, wanted: int | None = None, costly: bool = False
+    posterior: Target,
+    mode: Point,
+    rng: np.random.Generator,
+    wanted: int | None = None,
+    costly: bool = False,
+    least_per_draw: float = 0.0,
 ) -> Draws | None:
     """Return draws from a posterior with one mode, or None if they would not be reliable.
 
@@ -49,6 +54,8 @@ def independence_metropolis(
         The number of draws in each chain, if not the usual. However few, chains of the usual length are checked.
     costly
         Whether to spare evaluations. They are spared anyway for many rows, or rows that depend on one another.
+    least_per_draw
+        The effective proposals that each draw is to have behind it, even if they are spared.
     """
     rows = 0
     density = posterior.series.exact if isinstance(posterior, SeriesPosterior) else posterior
@@ -60,7 +67,7 @@ def independence_metropolis(
     proposal, pilot_efficiency = adapted(posterior, first, rng, costly)
     if pilot_efficiency < LEAST_EFFICIENCY:
         return None
-    proposals_per_draw = _COSTLY_PROPOSALS_PER_DRAW if costly else _PROPOSALS_PER_DRAW
+    proposals_per_draw = max(_COSTLY_PROPOSALS_PER_DRAW if costly else _PROPOSALS_PER_DRAW, least_per_draw)
     least_thinning = int(np.ceil(proposals_per_draw / pilot_efficiency))
     length = max(_usual_length(rows, pilot_efficiency), wanted or 0)
 

@@ -30,6 +30,8 @@ from workbench.posterior.samplers.independence_metropolis import independence_me
 METHOD = "marginal Metropolis"
 
 _COSTLY_ROWS = 150  # beyond which proposals are spared
+_MODERATE_CELLS = 20_000  # rows × nodes, up to which the proposals take little of a fit's time, and are spared less
+_MODERATE_PROPOSALS_PER_DRAW = 1.4
 _LARGEST_GAUSSIAN_SET = 4  # latents
 _MOST_NODES = 100  # for a set, beyond which NUTS is quicker
 _MOST_NOISE = 0.3  # the standard deviation of a log-likelihood's estimate, which costs a tenth of the efficiency
@@ -73,8 +75,10 @@ def marginal_metropolis(target: GroupsIntegrated, mode: Point, wanted: int | Non
 
     `mode` is that of the parameters, and `wanted` is the number of draws in each chain, if not the usual.
     """
-    costly = target.model.likelihood.length > _COSTLY_ROWS
-    draws = independence_metropolis(target, mode, target.rng, wanted, costly)
+    rows = target.model.likelihood.length
+    cells = rows * (target.nodes or 1) ** target.lattice.marginal.structure.largest_set_size
+    least_per_draw = _MODERATE_PROPOSALS_PER_DRAW if cells <= _MODERATE_CELLS else 0.0
+    draws = independence_metropolis(target, mode, target.rng, wanted, rows > _COSTLY_ROWS, least_per_draw)
     if draws is None:
         return None
     # The proposals that the chains ran over were the last points to be evaluated.
