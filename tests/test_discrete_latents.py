@@ -424,6 +424,14 @@ def test_a_latent_with_no_fixed_least_value_is_refused():
     assert "step cannot be summed out, since it has no fixed least value" in fitted(build).mle.message
 
 
+def test_a_mixture_of_counts_with_a_gap_is_refused():
+    def build():
+        parts = [pm.Poisson.dist(3), pm.DiscreteUniform.dist(200, 260)]
+        pm.Binomial("y", pm.Mixture("n", [0.5, 0.5], parts, shape=60), pm.Uniform("p"), observed=SEEN.sum(axis=1))
+
+    assert "may have gaps between them" in fitted(build).mle.message
+
+
 def test_a_truncated_count_that_pymc_takes_for_continuous_is_refused():
     def build():
         pm.Normal("y", pm.Truncated("n", pm.Geometric.dist(pm.Uniform("q")), upper=5, shape=60), observed=FOREST)

@@ -9,6 +9,8 @@ from pytest import approx
 from scipy import special, stats
 
 import workbench as wb
+from workbench.graph.declaration import Declaration
+from workbench.graph.reading.model_graph import ModelGraph
 
 NEIGHBOURS = np.eye(8, k=1, dtype=int) + np.eye(8, k=-1, dtype=int)
 LAPLACIAN = np.diag(NEIGHBOURS.sum(axis=1)) - NEIGHBOURS
@@ -62,6 +64,14 @@ def test_an_improper_field_times_a_spread_has_no_maximum(field, cause):
     mle = mle_of(lambda: pm.Normal("y", pm.HalfNormal("spread") * field(), 1, observed=Y))
     assert mle.status == "unsupported"
     assert cause in mle.message
+
+
+@pytest.mark.parametrize(("prior", "has_pole"), [(pm.HalfNormal, True), (pm.LogNormal, False)])
+def test_a_lognormal_spread_cancels_the_pole_of_an_improper_field(prior, has_pole):
+    def build():
+        pm.Normal("y", prior("spread") * pm.GaussianRandomWalk("u", init_dist=pm.Flat.dist(), shape=8), 1, observed=Y)
+
+    assert ModelGraph(Declaration("model", model_of(build))).compiled.unnormalised_latents.has_pole == has_pole
 
 
 def test_a_series_that_takes_its_first_value_as_given_is_not_ranked_against_one_that_does_not():

@@ -161,7 +161,7 @@ class Unnormalised(NamedTuple):
 
     reason: str
     is_improper: bool = False
-    is_scaled: bool = False  # whether a fitted spread multiplies an improper variable, which gives it a pole at zero
+    has_pole: bool = False  # at zero in a spread that multiplies an improper variable, unless its prior cancels that
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,7 @@ from workbench.likelihood.sampling_units import SamplingUnits
 from workbench.likelihood.term import EPSILON, ROUGH_PRECISION, Objective, Term
 
 _DRAWS_OF_EFFECTS = 400
+_MOST_CELLS_ON_GRID = 300_000  # rows × states, each of which is evaluated at some fifty nodes
 
 # The summed terms, by the likelihood that they sum. Each is built once, and copied for every use.
 _terms: WeakKeyDictionary[Density, SummedTerm] = WeakKeyDictionary()
@@ -75,7 +76,8 @@ def integrated_term(model: CompiledModel) -> IntegratedTerm | None:
     if model.likelihood not in _integrated_terms:
         discrete, sums, remainder = _discrete(model), summed_term(model), _remainder(model)
         term = None
-        if discrete.are_ranges_short and all(isinstance(term, RowTerm) for term in remainder.terms):
+        is_cheap = discrete.are_ranges_short and discrete.cells <= _MOST_CELLS_ON_GRID
+        if is_cheap and all(isinstance(term, RowTerm) for term in remainder.terms):
             joint = SummedTerm(sums.summed + remainder, sums.data_rows, discrete.with_lone_rows(remainder.length))
             of_effects = Density(model.latent_density.terms[: len(_continuous_latents(model))])
             term = IntegratedTerm.of(joint, of_effects, model.start[model.size : discrete.first])

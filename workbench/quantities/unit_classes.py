@@ -7,6 +7,7 @@ from workbench.common.confidence import equal_tails
 from workbench.fitting.fit import Fit
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.discrete.conditional import Marginals, marginals
+from workbench.likelihood.discrete.latent_sets import Support
 from workbench.likelihood.model import Variable
 from workbench.likelihood.summation import SummedKind, summed_term
 from workbench.results.records.model_results import DiscreteLatent
@@ -22,7 +23,7 @@ def discrete_latents(fit: Fit, confidence_level: float) -> dict[str, DiscreteLat
     variables = [variable for variable in model.latents if variable.name in fit.graph.discrete_ranges]
     is_reliable = fit.posterior is not None and fit.posterior.record.status == "ok"
     points = fit.draws.points if fit.draws and is_reliable else None
-    class_counts = [_class_count(*fit.graph.discrete_ranges[variable.name]) for variable in variables]
+    class_counts = [_class_count(fit.graph.discrete_ranges[variable.name]) for variable in variables]
 
     at_mle = in_posterior = None
     if isinstance(model.kind, SummedKind) and fit.mle.maximum and _is_determined(fit, all(class_counts)):
@@ -35,7 +36,7 @@ def discrete_latents(fit: Fit, confidence_level: float) -> dict[str, DiscreteLat
     records = {}
     for variable, class_count in zip(variables, class_counts, strict=True):
         name, units = _name_and_units(fit.graph, variable)
-        lowest = fit.graph.discrete_ranges[variable.name][0].min()
+        lowest = fit.graph.discrete_ranges[variable.name].low.min()
         classes = tuple(int(lowest) + offset for offset in range(class_count))
         draws = None if points is None else points[:, variable.coordinates]
         mle = _of_variable(at_mle, variable, len(model.start), class_count)
@@ -75,10 +76,10 @@ def _name_and_units(graph: ModelGraph, variable: Variable) -> tuple[str, tuple[s
     return whole.name, tuple(whole.labels[place] for place in places)
 
 
-def _class_count(low: Array, high: Array) -> int:
+def _class_count(support: Support) -> int:
     """Return the number of a variable's values if they are few and start alike in every unit, and otherwise 0."""
-    count = high.max() - low.min() + 1
-    return int(count) if count <= MAX_CLASSES and not np.ptp(low) else 0
+    count = support.high.max() - support.low.min() + 1
+    return int(count) if count <= MAX_CLASSES and not np.ptp(support.low) else 0
 
 
 def _of_variable(of_all: Marginals | None, variable: Variable, total: int, class_count: int) -> Marginals | None:

@@ -132,11 +132,10 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
 def _without_parameters(model: CompiledModel, options: Options) -> PosteriorFit:
     """Return the posterior of a model that has nothing to estimate. Its evidence is its likelihood.
 
-    So is its LOO, unless discrete latents tie rows together. Those latents are all that there is to draw.
+    So is its LOO, unless latents that were summed out tie rows together. Those are all that there is to draw.
     """
     nothing = np.empty(0)
     loglik = model.objective().evaluate(nothing, 0).value
-    rows = model.kind.rows_given_others(model).rows(nothing)
     draws = None
     derived: dict[str, Summary] = {}
     if model.discrete:
@@ -144,7 +143,11 @@ def _without_parameters(model: CompiledModel, options: Options) -> PosteriorFit:
         draws, _ = with_latents_drawn(model, no_parameters, options.seed)
         for variable in model.derived:
             derived |= summaries_of(variable, draws, {}, {}, options.level)
-    loo = Loo(rows, model.units.total(rows), model.units.standard_error_of_total(rows), len(rows), 0.0, 0.0, 0, 0, None)
+    if draws and model.kind.has_random_effects:
+        loo = leave_one_out(model, draws, options.seed)
+    else:
+        rows, units = model.kind.rows_given_others(model).rows(nothing), model.units
+        loo = Loo(rows, units.total(rows), units.standard_error_of_total(rows), len(rows), 0.0, 0.0, 0, 0, None)
     record = Posterior(
         status="ok",
         message=None,
@@ -185,7 +188,7 @@ def _explore(
 
 def _has_flat_prior_and_no_peak(model: CompiledModel, mle: MleFit) -> bool:
     """Return whether an improper prior meets a likelihood that may not fall off in every direction."""
-    if model.unnormalised_latents and model.unnormalised_latents.is_scaled:
+    if model.unnormalised_latents and model.unnormalised_latents.has_pole:
         return True
     has_improper_prior = model.unnormalised_prior is not None and model.unnormalised_prior.is_improper
     return has_improper_prior and mle.record.status in ("separated", "unidentified", "boundary", "failed")

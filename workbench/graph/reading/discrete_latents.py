@@ -17,18 +17,23 @@ from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.common.words import listing
 from workbench.graph.backends.general_term import GraphTerm
 from workbench.graph.inspector import Inspector
-from workbench.graph.observed_variables import arguments, family_of
+from workbench.graph.nodes import op_name
+from workbench.graph.observed_variables import arguments, family_of, mixture_components
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.roles.tracing import NONE, Trace
 from workbench.graph.term_builder import TermBuilder
 from workbench.likelihood.density import Density
-from workbench.likelihood.discrete.latent_sets import DiscreteLatents, coordinates_by_row
-from workbench.likelihood.discrete.windows import first_lengths
+from workbench.likelihood.discrete.latent_sets import DiscreteLatents, Support, coordinates_by_row
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Term
 from workbench.size_limits import MAX_CELLS_IN_SET, MAX_GENERAL_LATENTS, MAX_STATES, MAX_SUMMED_CELLS
 
 _WITH_TRIALS = ("binomial", "betabinomial", "multinomial", "dirichletmultinomial")
+_SMOOTH_COUNTS = ("poisson", "negbinomial", "geometric", "binomial", "betabinomial")
+_LONGEST_WHOLE_RANGE = 64
+_LONGEST_WHOLE_UNIFORM = 1024
+_FIRST_WINDOW = 32  # values
+_TOO_MANY = MAX_STATES + 1  # stands for the length of an endless range that no window can serve
 _TESTED_MIXTURES = 4  # of the sets' states
 
 
@@ -37,7 +42,7 @@ class NotSummableError(Exception):
 
 
 def read_discrete_latents(
-    ranges: Mapping[str, Array],
+    ranges: Mapping[str, Support],
     own_densities: Mapping[str, Density],
     likelihood: Density,
     latent_density: Density,
@@ -62,10 +67,10 @@ def read_discrete_latents(
     NotSummableError
     """
     names = listing(ranges)
-    low, high = np.hstack(list(ranges.values()))
+    support = Support(*map(np.concatenate, zip(*ranges.values(), strict=True)))
 
     total = len(builder.x)
-    first = total - len(low)
+    first = total - len(support.low)
     _check_least_values(ranges, own_densities, first, builder.x)
 
     of_latent_terms = [_incidence(term, first, total) for term in latent_density.terms]
@@ -74,7 +79,7 @@ def read_discrete_latents(
     incidence = sparse.vstack(
         [*(_incidence(term, first, total) for term in likelihood.terms), *compress(of_latent_terms, is_summed)]
     )
-    discrete = DiscreteLatents.linked_by(incidence, first, low, high, is_summed)
+    discrete = DiscreteLatents.linked_by(incidence, first, support, is_summed)
 
     _check_size(discrete, names)
     if first > size and (not summed.is_rowwise or first - size > MAX_GENERAL_LATENTS):
@@ -91,7 +96,7 @@ def read_discrete_latents(
     return discrete
 
 
-def range_of(distribution: Tensor, inspector: Inspector) -> Array:
+def range_of(distribution: Tensor, inspector: Inspector) -> Support:
     """Return the least and the greatest value of each element. One that is not known is infinite."""
     family, given = family_of(distribution), arguments(distribution)
 
@@ -109,7 +114,20 @@ def range_of(distribution: Tensor, inspector: Inspector) -> Array:
     elif family in _WITH_TRIALS:
         high = np.expand_dims(fixed(given[0], inf), tuple(range(-distribution.owner.op.ndim_supp, 0)))
     shape = inspector.shape(distribution)
-    return np.array([np.broadcast_to(bound, shape).ravel() for bound in (low, high)], float)
+    low, high = (np.broadcast_to(bound, shape).ravel().astype(float) for bound in (low, high))
+
+    # A window needs terms that rise and fall smoothly. Those of a place in a series, or of a class, need not.
+    longest_whole = _LONGEST_WHOLE_UNIFORM if family == "discreteuniform" else _LONGEST_WHOLE_RANGE
+    is_whole = (high - low < longest_whole) | _may_have_gaps(distribution)
+    return Support(low, high, np.where(is_whole, np.minimum(high - low + 1, _TOO_MANY), _FIRST_WINDOW).astype(int))
+
+
+def _may_have_gaps(distribution: Tensor) -> bool:
+    """Return whether a distribution may have a stretch of values that no probe from a window would come upon."""
+    components = mixture_components(distribution)
+    if family_of(distribution).startswith("zero_inflated") or op_name(distribution) == "_HurdleRV":
+        return False
+    return family_of(distribution) == "categorical" or any(family_of(part) not in _SMOOTH_COUNTS for part in components)
 
 
 def _incidence(term: Term, first: int, total: int) -> Matrix:
@@ -145,6 +163,11 @@ def _linked(rows: Array, group_of_row: Array, group_of_value: Array, offset: int
 
 
 def _check_size(discrete: DiscreteLatents, names: str) -> None:
+    if (discrete.lengths == _TOO_MANY).any():
+        raise NotSummableError(
+            f"{names} cannot be summed out, since it has over {MAX_STATES:,} possible values, and may have gaps "
+            "between them. Write a mixture of counts with a label of its own, or use the posterior."
+        )
     widest = int(discrete.states_in_set.argmax())
     if discrete.states_in_set[widest] > MAX_STATES:
         tied = np.count_nonzero(discrete.set_of_latent == widest)
@@ -161,10 +184,10 @@ def _check_size(discrete: DiscreteLatents, names: str) -> None:
         )
 
 
-def _check_least_values(ranges: Mapping[str, Array], densities: Mapping[str, Density], first: int, x: Array) -> None:
+def _check_least_values(ranges: Mapping[str, Support], densities: Mapping[str, Density], first: int, x: Array) -> None:
     """Refuse a latent that may be lower than its range says, as a distribution of the user's own may be negative."""
     start = first
-    for name, (low, _) in ranges.items():
+    for name, (low, _, _) in ranges.items():
         below = x.copy()
         below[start : start + len(low)] = low - 1
         start += len(low)
@@ -185,9 +208,8 @@ def _sets_are_independent(summed: Density, discrete: DiscreteLatents, x: Array) 
     def rows_at(values: Array) -> Array:
         return summed.rows(np.append(x[: discrete.first], values))
 
-    lengths = first_lengths(discrete.low, discrete.high)
     one = x[discrete.first :]
-    for other in (discrete.low, *(discrete.low + rng.integers(lengths) for _ in range(_TESTED_MIXTURES))):
+    for other in (discrete.low, *(discrete.low + rng.integers(discrete.lengths) for _ in range(_TESTED_MIXTURES))):
         takes_other = rng.random(discrete.set_count) < 0.5
         mixed = rows_at(np.where(takes_other[discrete.set_of_latent], other, one))
         expected = np.where(takes_other[discrete.set_of_row], rows_at(other), rows_at(one))

@@ -85,7 +85,7 @@ class ModelGraph:
     valued
         For each of the model's tensors that is needed, the same with every free variable replaced by its value.
     discrete_ranges
-        The least and the greatest values of each discrete latent variable, by its name.
+        The range of each discrete latent variable, by its name.
     vague
         The names of variables that looked latent, but are taken for parameters because their priors are vague.
 
@@ -99,10 +99,10 @@ class ModelGraph:
         self.declaration = declaration
         self.model = declaration.model
         check_no_minibatch(self.model, declaration.name)
-        check_whole_numbers_stay_whole(self.model)
         with interpreting(), blaming(declaration.name, self.model):
             self.predictions = predictions_of(self.model, declaration.roles)
             self.fitted_model = without(self.model, self.predictions)
+            check_whole_numbers_stay_whole(self.fitted_model)
             self.typesetter = Typesetter(self.model, self.predictions)
             roles = {**declaration.guesses, **declaration.roles}
             self._read(roles, row_by_row)
@@ -227,8 +227,8 @@ class ModelGraph:
 
         start = builder.x
         unconstrained_densities = {rv: densities[rv] + jacobians[rv] for rv in self.free}
-        non_centred = [rv for rv in parts.latents if parts.rules.is_non_centred(rv)]
-        normalisation = Normalisation(self.fitted_model, builder, unconstrained_densities, start, non_centred)
+        spreads = {rv: parts.rules.spreads_of(rv) for rv in parts.latents}
+        normalisation = Normalisation(self.fitted_model, builder, unconstrained_densities, start, spreads)
         unchecked_potentials = [
             potential for potential in parts.prior_potentials if potential.name not in self.declaration.normalised
         ]

@@ -6,7 +6,7 @@ the CAR and ICAR distributions. `Normalisation` finds the free variables whose d
 integrates them numerically where it can.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from math import prod
 from typing import Any
@@ -34,6 +34,7 @@ _FLAT = ("FlatRV", "HalfFlatRV")
 _WITH_ATOMS = ("CensoredRV", "_HurdleRV", "DiracDeltaRV")
 _MOST_INTEGRATED = 20  # elements of a variable; the first few stand for the rest
 _QUADRATURE_ERROR = 0.01
+_FAR_SHIFT = 30.0  # on the unconstrained scale
 _TRIAL_SHIFTS = (0.0, 1.5)  # from the start, in every coordinate: two points at which a total should be the same
 # The nodes of the quadrature are at ε·sinh(t), for evenly spaced t. They reach from about 1e-6 to 7e7 on each side, so
 # a density of almost any width is resolved.
@@ -128,8 +129,8 @@ class Normalisation:
         Each free variable's log density on its unconstrained scale, with the Jacobian.
     start
         The starting value of x.
-    non_centred
-        The variables that reach the outcomes only once a fitted spread has multiplied them, as z does in τ·z.
+    spreads
+        For each latent variable, the free variables that multiply it before it reaches the outcomes, as τ does in τ·z.
     """
 
     def __init__(
@@ -138,16 +139,17 @@ class Normalisation:
         builder: TermBuilder,
         densities: dict[Tensor, Density],
         start: Array,
-        non_centred: Collection[Tensor],
+        spreads: Mapping[Tensor, Collection[Tensor]],
     ) -> None:
         self._model = model
         self._builder = builder
         self._densities = densities
         self._start = start
+        self._spreads = spreads
         self._flaws: dict[Tensor, Flaw] = {}
         for rv in densities:
             flaw = _suspected_flaw(rv, model)
-            if flaw is Flaw.IMPROPER and rv in non_centred:
+            if flaw is Flaw.IMPROPER and spreads.get(rv):
                 flaw = Flaw.SCALED
             is_cleared = flaw in (Flaw.CUSTOM, Flaw.CUT) and self._sums_to_one(rv)
             if flaw is not None and not is_cleared:
@@ -172,11 +174,21 @@ class Normalisation:
         improper = [rv for rv in flawed if self._flaws[rv] in (Flaw.IMPROPER, Flaw.SCALED)]
         if flawed:
             rv = improper[0] if improper else flawed[0]
-            is_scaled = any(self._flaws[other] is Flaw.SCALED for other in improper)
-            return Unnormalised(self._flaws[rv].describe(rv.name), bool(improper), is_scaled)
+            spreads = [spread for other in improper for spread in self._spreads.get(other, ())]
+            has_pole = not all(map(self._falls_faster_than_any_power, spreads))
+            return Unnormalised(self._flaws[rv].describe(rv.name), bool(improper), has_pole)
         if potentials:
             return Unnormalised(f"the Potential {potentials[0].name} leaves the prior without a known total")
         return None
+
+    def _falls_faster_than_any_power(self, rv: Tensor) -> bool:
+        """Return whether a variable's density does so at both ends of its range, as a lognormal's does."""
+        is_its_own = np.isin(np.arange(len(self._start)), self._builder.coordinates[self._model.rvs_to_values[rv]])
+        shifts = _FAR_SHIFT * np.array([0, -1, -2, 1, 2])
+        here, *far = self._densities[rv].totals(self._start + shifts[:, None] * is_its_own)
+        falls = np.reshape(here - np.array(far), (2, 2))
+        # On the log scale, a power falls twice as far at twice the distance.
+        return bool((falls[:, 1] >= 3 * falls[:, 0]).all() and (falls > 0).all())
 
     def obstacle(self, latents: list[Tensor]) -> tuple[str, str] | None:
         """Return the status and the reason if a latent variable's total depends on the parameters, or else None.

@@ -142,9 +142,9 @@ class LatentRules:
             return Reason.BY_ROW
         return Reason.SHARED_SPREAD if spreads else None
 
-    def is_non_centred(self, rv: Tensor) -> bool:
-        """Return whether a variable reaches the outcomes only once a fitted spread has multiplied it."""
-        return bool(self._spreads.multipliers(rv))
+    def spreads_of(self, rv: Tensor) -> set[Tensor]:
+        """Return the fitted spreads that multiply a variable before it reaches the outcomes."""
+        return self._spreads.multipliers(rv)
 
     def _has_a_value_for_each_unit(self, rv: Tensor) -> bool:
         """Return whether a variable's values enter the rows of several separate units, or each has a row of its own."""

@@ -5,15 +5,22 @@ Two latents are in one set if some row of the joint density depends on both. Non
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array, Matrix
-from workbench.likelihood.discrete.windows import first_lengths
 from workbench.likelihood.rowwise.row_term import RowTerm
+
+
+class Support(NamedTuple):
+    """The ranges of some discrete latents, as `DiscreteLatents` describes them."""
+
+    low: Array
+    high: Array
+    lengths: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +33,8 @@ class DiscreteLatents:
         The coordinate of the first of them. The parameters and the continuous latents come before it.
     low, high
         The least and the greatest value that each may have. The greatest may be infinite.
+    lengths
+        How many of its values are summed at first: all of them, or those of a window.
     is_summed
         For each term of the latent density, whether it involves them. The *summed rows* are all the rows of the
         likelihood, and then those of these terms.
@@ -37,18 +46,19 @@ class DiscreteLatents:
     first: int
     low: Array
     high: Array
+    lengths: Array
     is_summed: tuple[bool, ...]
     set_of_latent: Array
     set_of_row: Array
 
     @classmethod
-    def linked_by(cls, incidence: Matrix, first: int, low: Array, high: Array, is_summed: tuple[bool, ...]) -> Self:
+    def linked_by(cls, incidence: Matrix, first: int, support: Support, is_summed: tuple[bool, ...]) -> Self:
         """Return the latents with their sets, given a matrix that marks which of them each summed row depends on."""
         row_count = incidence.shape[0]
         _, components = connected_components(sparse.block_array([[None, incidence], [incidence.T, None]]))
         _, first_members = np.unique(components, return_index=True)
         sets = np.argsort(np.argsort(first_members))[components]
-        return cls(first, low, high, is_summed, set_of_latent=sets[row_count:], set_of_row=sets[:row_count])
+        return cls(first, *support, is_summed, set_of_latent=sets[row_count:], set_of_row=sets[:row_count])
 
     def with_lone_rows(self, count: int) -> Self:
         """Return the latents with so many more summed rows, which none of them enters."""
@@ -70,13 +80,13 @@ class DiscreteLatents:
     @cached_property
     def states_in_set(self) -> Array:
         """The number of states with which each set's sum begins, as a float that may overflow to infinity."""
-        log_lengths = np.log2(np.maximum(first_lengths(self.low, self.high), 2))
+        log_lengths = np.log2(np.maximum(self.lengths, 2))
         return np.round(2.0 ** np.bincount(self.set_of_latent, log_lengths, self.set_count))
 
     @property
     def are_ranges_short(self) -> bool:
         """Whether every latent's values are all summed over, with no window."""
-        return bool((first_lengths(self.low, self.high) > self.high - self.low).all())
+        return bool((self.lengths > self.high - self.low).all())
 
     @property
     def cells(self) -> float:

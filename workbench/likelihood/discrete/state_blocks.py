@@ -17,7 +17,7 @@ from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
 from workbench.likelihood.discrete.latent_sets import DiscreteLatents
 from workbench.likelihood.discrete.state_rows import GeneralRows, GeneralTerm, Membership, RowwiseRows, StateRows
-from workbench.likelihood.discrete.windows import Window, first_lengths
+from workbench.likelihood.discrete.windows import Window
 from workbench.likelihood.marginal.quadrature import sum_over_nodes
 from workbench.likelihood.marginal.sets import places_in_sets
 from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
@@ -256,7 +256,7 @@ def _latents_by_place(discrete: DiscreteLatents) -> Array:
 
 def _sets_that_are_alike(latents: Array, discrete: DiscreteLatents) -> list[Array]:
     """Return groups of sets that have windows of the same lengths and about as many rows, and fit in the cache."""
-    lengths = np.append(first_lengths(discrete.low, discrete.high), 0)[latents]
+    lengths = np.append(discrete.lengths, 0)[latents]
     size_classes = np.log2(discrete.rows_in_set).astype(int) // 2
     _, kinds = np.unique(np.vstack([lengths, size_classes]), axis=1, return_inverse=True)
 
@@ -270,7 +270,8 @@ def _sets_that_are_alike(latents: Array, discrete: DiscreteLatents) -> list[Arra
 
 def _first_windows(latents: Array, discrete: DiscreteLatents) -> tuple[Window, ...]:
     low, high = np.append(discrete.low, 0), np.append(discrete.high, 0)  # a place that a set lacks has one value
-    windows = [Window.first(low[of_place], high[of_place]) for of_place in latents]
+    lengths = np.append(discrete.lengths, 1)
+    windows = [Window.first(low[of_place], high[of_place], int(lengths[of_place].max())) for of_place in latents]
     may_skip = sum(not window.is_whole for window in windows) == 1
     return tuple(replace(window, may_skip=may_skip) for window in windows)
 

@@ -26,8 +26,6 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.size_limits import MAX_SUMMED_COUNT
 
-_LONGEST_WHOLE_RANGE = 64
-_FIRST_LENGTH = 32
 _SEARCH_LENGTH = 64  # the least, while a window is being widened
 _MOST_PROBES = 14  # on each side, of which the first is half the window's width away
 
@@ -37,12 +35,6 @@ _MARGIN = 2  # strides beyond the values that are kept, whose ratio shows the ta
 
 _ODD_EVEN_GAP = 1e-9
 _ROUNDING = 1e-14  # of a share, for each unit of the count, since log n! is about as large as n log n
-
-
-def first_lengths(low: Array, high: Array) -> Array:
-    """Return the number of values in the first window of each of these ranges, without its probes."""
-    whole = high - low + 1
-    return np.where(whole <= _LONGEST_WHOLE_RANGE, whole, _FIRST_LENGTH).astype(int)
 
 
 class _Flaws(NamedTuple):
@@ -68,9 +60,9 @@ class Window:
     may_skip: bool = True  # whether a stride above 1 can be checked, which it cannot beside another long range
 
     @classmethod
-    def first(cls, low: Array, high: Array) -> Self:
+    def first(cls, low: Array, high: Array, length: int) -> Self:
         """Return the window of the lowest values."""
-        return cls(low, high, low, np.ones(len(low)), int(first_lengths(low, high).max()))
+        return cls(low, high, low, np.ones(len(low)), length)
 
     @property
     def _end(self) -> Array:

@@ -31,7 +31,7 @@ def mean_over_classes(graph: ModelGraph, mean: Tensor) -> Tensor:
     if not latents or not _has_a_class_for_each_row(graph):
         return mean
     (rv,) = latents
-    low, high = graph.discrete_ranges[rv.name]
+    low, high, _ = graph.discrete_ranges[rv.name]
     value, distribution = graph.model.rvs_to_values[rv], graph.distribution(rv)
 
     terms = []
