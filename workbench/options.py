@@ -14,7 +14,7 @@ scripts/python_reference.py. This module imports no numerical library, so that `
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from workbench.common.errors import InputError
 from workbench.common.value_checks import (
@@ -25,6 +25,7 @@ from workbench.common.value_checks import (
     WholeNumber,
     names_of,
     one_column,
+    one_condition,
     python_scalar,
     texts_by_name,
     truth_of,
@@ -57,6 +58,8 @@ class Option:
         Refuses a bad value, and puts a good one in the field's type. It is not called on a default of None.
     refuses_repeats
         Whether the flag is refused when it is given twice. Otherwise the last value counts.
+    joiner
+        What such a refusal offers for joining the two values into one.
     is_saved
         False for an option that bears on no number and may tell of the user's machine. It is left out of the saved
         options and of the saved command.
@@ -70,6 +73,7 @@ class Option:
     keyword: str | None = None
     check: Check | None = None
     refuses_repeats: bool = False
+    joiner: str = ""
     is_saved: bool = True
 
 
@@ -207,11 +211,12 @@ class Options:
         Option(
             "--cluster",
             "COLUMN",
-            help="Likewise, where rows that share this column's value may be alike.",
-            python_help="Report cluster-robust standard errors. With formulas, it names a column. With a PyMC model, "
-            "it names a pm.Data or gives a label for each row.",
+            help="Likewise, where rows that share this column's value may be alike. centre:id takes two columns.",
+            python_help="Report cluster-robust standard errors. With formulas, it names a column, or several as "
+            "in centre:id. With a PyMC model, it names a pm.Data or gives a label for each row.",
             python_type="str or array-like",
             refuses_repeats=True,
+            joiner=":",
         ),
     ] = None
     name_groups: Annotated[
@@ -296,6 +301,41 @@ class Request:
             help="The column that makes subgroups, for each effect.",
             check=one_column,
             refuses_repeats=True,
+        ),
+    ] = None
+    subset: Annotated[
+        str | None,
+        Option(
+            "--subset",
+            "CONDITION",
+            help='Analyse only the rows that meet it, as "age >= 18".',
+            check=one_condition,
+            refuses_repeats=True,
+            joiner=" & ",
+        ),
+    ] = None
+    labels: Annotated[
+        tuple[str, ...],
+        Option(
+            "--label",
+            "COLUMN=TEXT",
+            help="What sentences, tables and figures call a column.",
+            python_help='What sentences, tables and figures call the columns, as {"died": "death within a year"}.',
+            keyword="label",
+            python_type="dict, str or list of str",
+            check=Texts('"died=death within a year"'),
+        ),
+    ] = ()
+    better: Annotated[
+        Literal["lower", "higher"] | None,
+        Option(
+            "--better",
+            "lower|higher",
+            help="Which way the outcome is good. Adds the probability of benefit, and a number needed to treat.",
+            python_help='Which way the outcome is good, "lower" or "higher". It adds the probability of benefit, and '
+            "a number needed to treat.",
+            python_type="str",
+            check=OneOf(("lower", "higher"), "direction for --better"),
         ),
     ] = None
     time: Annotated[float | None, Option("--time", "T", help="For a time to an event: give the risk by then.")] = None

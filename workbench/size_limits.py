@@ -11,6 +11,7 @@ MAX_TABLE_COLUMNS = 10_000  # the columns of a text file or a sheet
 # Formulas
 MAX_FORMULA_CHARACTERS = 20_000
 MAX_FORMULA_DEPTH = 40  # brackets and calls within each other
+MAX_LABEL_CHARACTERS = 256  # of a column, which is as long as SPSS and SAS allow
 MAX_TERMS = 1000  # once `*` and `^` are expanded
 MAX_BASIS_COLUMNS = 50  # of a spline or a polynomial
 MAX_FACTOR_LEVELS = 1000

@@ -121,13 +121,17 @@ class Analysis:
         return extended(report_data, models=tuple(models), characteristics=described)
 
     def group_columns(self) -> set[str]:
-        """Return the columns of a hand-written study's table that label groups. A formula names its own."""
+        """Return the columns that label clusters, and a hand-written study's groups. A formula names its own."""
         columns: set[str] = set()
         if self.setting.table is not None:
             by_hand = [fit.model for fit in self.fits.values() if not fit.regression]
             columns |= columns_of_groups(self.setting.table, by_hand)
         if isinstance(self.options.cluster, str):
             columns.add(self.options.cluster)
+        regressions = (fit.regression for fit in self.fits.values() if fit.regression)
+        columns.update(
+            filter(None, (regression.question.cluster for regression in regressions))
+        )  # as the table spells it
         return columns
 
     def draws(self, name: str, wanted: DrawRequest) -> Any:

@@ -91,7 +91,7 @@ def _study_data(study: "Study", cluster: str | None) -> _StudyData:
     """Work out which rows and columns of its table a study uses, and tell its models of them."""
     if study.table is None:
         return _StudyData(study.declarations, None, None, [])
-    from workbench.data.codes import as_groups, with_cautions
+    from workbench.data.codes import as_groups, crossed_columns, with_cautions, with_crossing
     from workbench.graph.declaration import StudyTable
     from workbench.studies.used_columns import rows_dropped
 
@@ -109,8 +109,8 @@ def _study_data(study: "Study", cluster: str | None) -> _StudyData:
     used = table.frame[columns] if columns else None
     notes = table.notes_for_terminal()
     clusters = None
-    if cluster is not None and cluster in table.frame.columns:
-        clusters = as_groups(table, cluster).frame[cluster]
+    if cluster is not None and set(crossed_columns(table, cluster)) <= set(table.frame.columns):
+        clusters = as_groups(with_crossing(table, cluster), cluster).frame[cluster]
     study_table = StudyTable(used, study.table.row, clusters)
     declarations = [replace(declaration, table=study_table) for declaration in study.declarations]
     return _StudyData(declarations, record, used, notes)
@@ -132,7 +132,7 @@ def fit_table(
         from workbench.formula.plan import plan
 
         planned = plan(table, request)
-    inputs = Inputs(table=file_identity(data), sheet=sheet, columns=tuple(planned.frame.columns))
+    inputs = Inputs(table=file_identity(data), sheet=sheet, columns=planned.columns)
     destination = Destination(folder, output.out is None, inputs, list(table.frame.columns))
     del table  # its unused columns may be large
     work = _Work(

@@ -8,8 +8,8 @@ import typer
 
 from workbench.common.errors import InputError
 from workbench.common.signatures import show_keywords
-from workbench.common.value_checks import Check, Probability, WholeNumber
-from workbench.options import DeclaredOption, Options, Output, Request, declared_options
+from workbench.common.value_checks import Check, OneOf, Probability, WholeNumber
+from workbench.options import DeclaredOption, Option, Options, Output, Request, declared_options
 
 _BY_KEYWORD = {declared.keyword: declared for declared in declared_options(Request, Options, Output)}
 
@@ -37,6 +37,8 @@ def _parameter(declared: DeclaredOption) -> Parameter:
         default = False  # Typer's value is whether the flag was given
     elif option.refuses_repeats or get_origin(declared.type) in (tuple, Mapping):
         value_type, default = list[str] | None, None
+    elif isinstance(option.check, OneOf):  # which refuses any other text in its own words
+        value_type = str | None
     flag = typer.Option(default, option.flag, metavar=option.metavar, help=option.help, parser=_parser(option.check))
     return Parameter(declared.keyword, Parameter.KEYWORD_ONLY, default=flag, annotation=value_type)
 
@@ -68,7 +70,7 @@ def _value(declared: DeclaredOption, typed: Any) -> object:
     if typed is None:
         return declared.default
     if declared.option.refuses_repeats:
-        return _only_one(declared.option.flag, typed)
+        return _only_one(declared.option, typed)
     if get_origin(declared.type) is Mapping:
         from workbench.formula.language.typed_priors import split_setting
 
@@ -76,9 +78,12 @@ def _value(declared: DeclaredOption, typed: Any) -> object:
     return typed
 
 
-def _only_one(flag: str, columns: list[str]) -> str:
-    if len(columns) > 1:
-        raise InputError(
-            f"{flag} takes one column, and was given {' and '.join(columns)}. Choose one, or join them in the table."
+def _only_one(option: Option, values: list[str]) -> str:
+    if len(values) > 1:
+        advice = (
+            f'Choose one, or join them, as in {option.flag} "{option.joiner.join(values)}".'
+            if option.joiner
+            else "Choose one."
         )
-    return columns[0]
+        raise InputError(f"{option.flag} takes one value, and was given {' and '.join(values)}. {advice}")
+    return values[0]

@@ -122,3 +122,10 @@ def one_column(given: object, name: str) -> str:
     if not isinstance(given, str):
         raise InputError(f"With formulas, {name} takes the name of one column of the table.")
     return given
+
+
+def one_condition(given: object, name: str) -> str:
+    """Return the text of a condition on a table's rows. It is read when the table is at hand."""
+    if not isinstance(given, str):
+        raise InputError(f'{name} takes a condition as a text, such as "age >= 18".')
+    return given

@@ -44,6 +44,8 @@ class RawTable:
         Whether semicolons separated the cells, which hints at decimal commas.
     value_labels
         For each column, the labels that a statistics package gives to its codes.
+    variable_labels
+        For each column, what such a package calls it in words.
     """
 
     source: str
@@ -53,6 +55,7 @@ class RawTable:
     untyped: frozenset[str] = frozenset()
     has_semicolons: bool = False
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    variable_labels: Mapping[str, str] = field(default_factory=dict)
 
 
 def build_table(raw: RawTable, new_rows: bool) -> Table:
@@ -135,6 +138,9 @@ def _typed_table(raw: RawTable) -> tuple[Table, NumericView]:
         row_names=row_names,
         readings={name: column.readings for name, column in columns.items()},
         repeated=repeated,
+        labels={
+            name: raw.variable_labels[raw_names[name]] for name in columns if raw_names[name] in raw.variable_labels
+        },
     )
     return table, view
 

@@ -60,6 +60,25 @@ def as_groups(table: Table, name: str) -> Table:
     return replace(as_labels(table, name), identifiers=table.identifiers | {name})
 
 
+def crossed_columns(table: Table, name: str) -> list[str]:
+    """Return the columns that a name stands for: itself or, as centre:id does, several that colons separate."""
+    if name in table.frame:
+        return [name]
+    return [" ".join(part.strip().strip("`").split()) for part in name.split(":")]
+
+
+def with_crossing(table: Table, name: str) -> Table:
+    """Return the table with a column for a name such as centre:id, which numbers those columns' combinations."""
+    parts = crossed_columns(table, name)
+    if len(parts) == 1:
+        return table
+    table = table.spelt_as(parts)
+    for part in parts:
+        table = as_groups(table, part)
+    numbers = table.frame.groupby(parts, observed=True).ngroup()  # which is missing where any part is
+    return table.with_column(name, Column(numbers))
+
+
 def as_numbers(table: Table, name: str) -> Table:
     """Return the table with a column read as `as.numeric` asks.
 

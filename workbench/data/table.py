@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
@@ -47,6 +48,8 @@ class Table:
         The columns of groups, whose labels may be record numbers and so are kept out of saved notes.
     repeated
         For each name that the header repeats, the numbers of the columns that have it.
+    labels
+        What a statistics package's file calls each column in words.
     """
 
     source: str
@@ -59,6 +62,7 @@ class Table:
     totals_left_out: int = 0
     identifiers: frozenset[str] = frozenset()
     repeated: dict[str, list[int]] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
 
     def row_number(self, position: int) -> int:
         """Return the number by which the user knows the row at this position of `frame`."""
@@ -124,6 +128,17 @@ class Table:
             readings=self.readings | {name: column.readings},
         )
 
+    def of_rows(self, is_kept: Array) -> "Table":
+        """Return a copy with only the marked rows, under their own numbers. Its columns cannot be read again."""
+        rows = np.flatnonzero(is_kept)
+        return replace(
+            self,
+            frame=self.frame.iloc[rows].reset_index(drop=True),
+            file_rows=rows + 1 if self.file_rows is None else self.file_rows[rows],
+            row_names=None,
+            readings={},
+        )
+
     def spelt_as(self, wanted: Iterable[str]) -> "Table":
         """Return a copy in which a column takes a wanted name, if it alone has that name but for its case."""
         wanted = list(wanted)
@@ -145,6 +160,7 @@ class Table:
             doubts={new_names.get(column, column): doubt for column, doubt in self.doubts.items()},
             readings={new_names.get(column, column): readings for column, readings in self.readings.items()},
             identifiers=frozenset(new_names.get(column, column) for column in self.identifiers),
+            labels={new_names.get(column, column): label for column, label in self.labels.items()},
         )
 
     def require(self, name: str, as_labels: bool = False) -> None:

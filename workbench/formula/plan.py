@@ -11,7 +11,7 @@ import pandas as pd
 
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
-from workbench.data import Table
+from workbench.data import Table, codes
 from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.design.column_types import (
     check_outcome_columns,
@@ -21,20 +21,25 @@ from workbench.formula.design.column_types import (
     uses_in_fit,
 )
 from workbench.formula.design.complete_rows import RowsToFit, complete_rows, rows_to_fit
+from workbench.formula.design.subset import Selection, read_condition, select
 from workbench.formula.families.catalogue import FAMILIES, MATCHED
 from workbench.formula.families.links import LINKS
 from workbench.formula.families.outcome import as_fitted, default_family, outcome_for
+from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, columns_named, read_formula
 from workbench.formula.language.typed_priors import Prior, read_prior
 from workbench.formula.language.variables import Variables
 from workbench.formula.learning.learnt_design import learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
+from workbench.formula.meaning.column_labels import column_labels
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression, check_fittable
 from workbench.options import Request, check_model_count
 from workbench.results.numbering import hint_for_unknown
-from workbench.results.records.base import extended
-from workbench.results.records.run_results import Data
+from workbench.results.records.base import extended, updated
+from workbench.results.records.run_results import Data, Subset
+
+_MOST_SHARED_VALUES = 50  # in a column with more, a value may be one person's
 
 _ALIASES = {
     "normal": "gaussian",
@@ -55,6 +60,7 @@ class Plan:
     data: Data
     frame: pd.DataFrame  # the rows and columns used
     left_out: pd.DataFrame  # the rows that lack a value
+    columns: tuple[str, ...]  # those of the file that are used
     terminal_notes: list[str]  # with those on unused columns, which a run may not hold
 
     @property
@@ -79,16 +85,25 @@ def plan(table: Table, request: Request) -> Plan:
     links = [_choice("link", name, [*LINKS]) for name in request.links]
     check_model_count(len(request.formulas) * max(len(families), 1))
     priors = {name: read_prior(text) for name, text in request.priors.items()}
-    table = _spelt_as_requested(table, request)
+    condition = None if request.subset is None else read_condition(request.subset)
+    table = _spelt_as_requested(table, request, condition)
     formulas, question = _formulas_and_question(table, request)
+    columns_of_file = list(table.frame.columns)
+    if question.cluster is not None:
+        table = codes.with_crossing(table, question.cluster)
+    selection = None if condition is None else select(table, condition)
 
     uses = uses_in_fit(formulas, request.weights)
     table = read_for(table, [*uses, *question.uses])
     for formula in formulas:
         check_outcome_columns(table, formula.outcome)
     columns = columns_used([*uses, *question.uses])
-    rows = rows_to_fit(table, columns, formulas, request.weights)
+    eligible = table if selection is None else table.of_rows(selection.is_kept)
+    rows = rows_to_fit(eligible, columns, formulas, request.weights)
     remember_codes(table, uses, rows.variables.memory)
+
+    mentioned = [*columns, *(condition.columns if condition else ())]
+    question = replace(question, labels=column_labels(request.labels, table, formulas, mentioned))
 
     notes = list(rows.notes)
     frames = [frame for formula in formulas for frame in _frames(formula, families, links, rows.variables, notes)]
@@ -97,7 +112,18 @@ def plan(table: Table, request: Request) -> Plan:
     if any(frame.weights_count_sets for frame in frames):
         notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
     declarations = list(map(declare, _names(regressions), regressions))
-    return _plan_of(declarations, table, columns, rows, list(dict.fromkeys(notes)))
+    notes = list(dict.fromkeys(notes))
+    data = _data(table, rows, (*table.notes_to_save(columns), *notes))
+    if condition and selection:
+        data = _with_subset(data, table, condition, selection)
+    return Plan(
+        declarations=declarations,
+        data=data,
+        frame=rows.variables.frame,
+        left_out=_incomplete_rows(eligible, columns, rows),
+        columns=tuple(name for name in columns if name in columns_of_file),
+        terminal_notes=[*table.notes_for_terminal(), *notes],
+    )
 
 
 def _choice(what: str, typed: str, known: list[str]) -> str:
@@ -112,8 +138,10 @@ def _choice(what: str, typed: str, known: list[str]) -> str:
     )
 
 
-def _spelt_as_requested(table: Table, request: Request) -> Table:
+def _spelt_as_requested(table: Table, request: Request, condition: Node | None) -> Table:
     named = [name for text in request.formulas for name in columns_named(text)]
+    if condition:
+        named += condition.columns
     if request.weights:
         named.append(request.weights)
     return table.spelt_as(named)
@@ -121,15 +149,19 @@ def _spelt_as_requested(table: Table, request: Request) -> Table:
 
 def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula], Question]:
     by = None if request.by is None else column_name(request.by, table.frame)
-    cluster = None if request.cluster is None else column_name(request.cluster, table.frame)
-    dot_columns = [name for name in table.frame.columns if name not in (request.weights, cluster)]
+    cluster_columns = []
+    if request.cluster is not None:
+        typed = codes.crossed_columns(table, column_name(request.cluster, table.frame))
+        cluster_columns = [column_name(name, table.frame) for name in typed]
+    dot_columns = [name for name in table.frame.columns if name not in (request.weights, *cluster_columns)]
     formulas = [read_formula(text, dot_columns) for text in request.formulas]
     question = Question(
         effects=read_effects(request.effects, formulas),
         by=by,
         case_control=request.case_control,
         time=checked_time(request.time),
-        cluster=cluster,
+        cluster=":".join(cluster_columns) if cluster_columns else None,
+        better=request.better,
     )
     check_question(question, formulas)
     return formulas, question
@@ -205,26 +237,24 @@ def _names(regressions: list[Regression]) -> list[str]:
     return names
 
 
-def _plan_of(
-    declarations: list[RegressionDeclaration],
-    table: Table,
-    columns: list[str],
-    rows: RowsToFit,
-    notes: list[str],
-) -> Plan:
-    used = rows.variables.frame
+def _data(table: Table, rows: RowsToFit, notes: tuple[str, ...]) -> Data:
     data = Data(
         source=table.source,
         rows_read=len(table.frame),
-        rows_used=len(used),
+        rows_used=len(rows.variables.frame),
         missing=rows.missing,
-        notes=(*table.notes_to_save(columns), *notes),
+        notes=notes,
     )
-    left_out = table.frame[columns][~complete_rows(table, columns).is_complete] if rows.missing else used.iloc[:0]
-    return Plan(
-        declarations=declarations,
-        data=extended(data, totals_left_out=table.totals_left_out),
-        frame=used,
-        left_out=left_out,
-        terminal_notes=[*table.notes_for_terminal(), *notes],
-    )
+    return extended(data, totals_left_out=table.totals_left_out)
+
+
+def _with_subset(data: Data, table: Table, condition: Node, selection: Selection) -> Data:
+    identifying = tuple(name for name in condition.columns if table.frame[name].nunique() > _MOST_SHARED_VALUES)
+    subset = extended(Subset(condition=str(condition)), unknown=selection.unknown, identifying=identifying)
+    return updated(data, rows_excluded=int((~selection.is_kept).sum()), subset=subset)
+
+
+def _incomplete_rows(table: Table, columns: list[str], rows: RowsToFit) -> pd.DataFrame:
+    if not rows.missing:
+        return rows.variables.frame.iloc[:0]
+    return table.frame[columns][~complete_rows(table, columns).is_complete]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from numbers import Real
+from typing import Literal
 
 import pandas as pd
 
@@ -24,6 +25,8 @@ class Question:
     case_control: bool = False
     time: float | None = None
     cluster: str | None = None
+    better: Literal["lower", "higher"] | None = None
+    labels: dict[str, str] = field(default_factory=dict)  # of columns, and of parts of the formulas
     has_one_row_each: bool = False  # each cluster has, so that a row is known to be a person
 
     @property
@@ -86,7 +89,9 @@ def checked_time(time: object) -> float | None:
 
 
 def check_question(question: Question, formulas: Sequence[Formula]) -> None:
-    """Refuse a --by column that cannot make subgroups for an effect."""
+    """Refuse a --by column that cannot make subgroups for an effect, and --better with no effect to judge."""
+    if question.better and not question.effects:
+        raise InputError("--better says which way an effect is a benefit. Name that effect with --effect COLUMN.")
     by = question.by
     if by is None:
         return

@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.data import Table
+from workbench.data import Table, codes
 from workbench.formula.design.column_types import (
     check_outcome_columns,
     columns_used,
@@ -201,6 +201,8 @@ def regression_on(
     formulas = [learnt.formula]
     uses = uses_in_fit(formulas, learnt.weight_column)
     columns = columns_used([*uses, *question.uses])
+    if question.cluster is not None:
+        table = codes.with_crossing(table, question.cluster)
     table = read_as_fitted(table.spelt_as(columns), uses, learnt.memory)
     table = read_for(table, question.uses)
     check_outcome_columns(table, learnt.formula.outcome)

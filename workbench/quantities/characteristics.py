@@ -4,14 +4,13 @@ A table column is called a group here, and `sizes` says how many observations ea
 has those of all the rows first, and then those of each group.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
-from workbench.data.cells.column import level_name
 from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.language.syntax import Node
@@ -32,6 +31,9 @@ _STATISTICS = ("mean", "sd", "lower", "median", "upper")
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
+type _LevelsOf = Callable[[pd.Series], Factor]
+
+
 class _Groups(NamedTuple):
     """The table's columns, after that of all the rows."""
 
@@ -39,6 +41,7 @@ class _Groups(NamedTuple):
     sizes: dict[str, Array]  # by group, how many observations of each row are in it
     column: str | None = None  # whose values are the groups' names
     is_by_event: bool = False
+    values: tuple[object, ...] = ()  # that column's value in each group
 
 
 _NO_GROUPS = _Groups(None, {})
@@ -61,7 +64,7 @@ def characteristics_of_regression(regression: Regression, left_out: pd.DataFrame
     for name in _described_columns(regression)[:_MOST_COLUMNS]:
         grouping = counter.grouping_with_one_value(frame[name])
         counted = by_group if grouping is None else [counter.once_for_each(grouping, sizes > 0) for sizes in by_group]
-        column = _characteristic(name, frame[name], counted, is_label=name in label_columns)
+        column = _characteristic(name, frame[name], counted, regression.levels_of, is_label=name in label_columns)
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
         for entry in _entries_for(column, regression, groups, counted):
@@ -87,7 +90,7 @@ def characteristics_of_study(frame: pd.DataFrame, outcome: Array | None) -> Char
     by_group = [sizes, *groups.sizes.values()]
     entries = []
     for name, column in list(frame.items())[:_MOST_COLUMNS]:
-        entry = _characteristic(str(name), column, by_group, is_label=False)
+        entry = _characteristic(str(name), column, by_group, _own_levels, is_label=False)
         entries.append(extended(entry, missing=_missing_counts(str(name), groups, frame, 1.0)))
     return Characteristics(by=groups.by, groups=tuple(groups.sizes), sizes=_totals(by_group), columns=tuple(entries))
 
@@ -101,17 +104,20 @@ def _groups(regression: Regression) -> _Groups:
     sizes = regression.sizes
     response = regression.response
     for name in regression.question.effects:
-        if groups := _groups_by_column(frame, name, sizes):
+        if groups := _groups_by_column(frame, name, sizes, regression.levels_of):
             return groups
     outcome = _outcome_or_event(regression)
     if response.levels and len(response.levels) <= _MOST_GROUPS:
         by_level = {level: sizes * (response.values == i) for i, level in enumerate(response.levels)}
-        return _Groups(by=plain_name(outcome), sizes=by_level, column=plain_name(outcome))
+        name = plain_name(outcome)
+        if name not in frame:
+            return _Groups(by=name, sizes=by_level)
+        return _Groups(by=name, sizes=by_level, column=name, values=_value_of_each_level(frame[name], response.values))
     events = events_of(regression)
     if events is None or not response.event:
         return _NO_GROUPS
     is_plain_column = outcome.kind == "column" and response.trials is None
-    if is_plain_column and (groups := _groups_by_column(frame, outcome.text, sizes)):
+    if is_plain_column and (groups := _groups_by_column(frame, outcome.text, sizes, regression.levels_of)):
         return groups
     return _Groups(by=response.event_text, sizes={"no": sizes - events, "yes": events}, is_by_event=True)
 
@@ -122,16 +128,25 @@ def _groups_of_study(frame: pd.DataFrame, outcome: Array | None, sizes: Array) -
         return _NO_GROUPS
     for name, column in frame.select_dtypes(["number", "bool"]).items():
         if np.array_equal(column.to_numpy(float), outcome):
-            return _groups_by_column(frame, str(name), sizes) or _NO_GROUPS
+            return _groups_by_column(frame, str(name), sizes, _own_levels) or _NO_GROUPS
     return _NO_GROUPS
 
 
-def _groups_by_column(frame: pd.DataFrame, name: str, sizes: Array) -> _Groups | None:
+def _own_levels(column: pd.Series) -> Factor:
+    return as_factor(column.array)
+
+
+def _groups_by_column(frame: pd.DataFrame, name: str, sizes: Array, levels_of: _LevelsOf) -> _Groups | None:
     if not _has_few_values(frame[name], _MOST_GROUPS):
         return None
-    factor = as_factor(frame[name].array)
+    factor = levels_of(frame[name])
     by_level = {level: sizes * (factor.codes == i) for i, level in enumerate(factor.levels)}
-    return _Groups(by=name, sizes=by_level, column=name)
+    return _Groups(by=name, sizes=by_level, column=name, values=_value_of_each_level(frame[name], factor.codes))
+
+
+def _value_of_each_level(column: pd.Series, codes: Array) -> tuple[object, ...]:
+    _, first_rows = np.unique(codes, return_index=True)
+    return tuple(column.iloc[first_rows])
 
 
 def _outcome_or_event(regression: Regression) -> Node:
@@ -189,7 +204,9 @@ def _label_columns(regression: Regression) -> set[str]:
 # One column's figures.
 
 
-def _characteristic(name: str, column: pd.Series, by_group: list[Array], is_label: bool) -> Characteristic:
+def _characteristic(
+    name: str, column: pd.Series, by_group: list[Array], levels_of: _LevelsOf, is_label: bool
+) -> Characteristic:
     """Return the statistics of an amount, the count of each of a few labels, or else the number of distinct values."""
     entry = Characteristic(name=name, missing=())
     is_known = column.notna().to_numpy()
@@ -201,7 +218,7 @@ def _characteristic(name: str, column: pd.Series, by_group: list[Array], is_labe
         return updated(entry, statistics=dict(zip(_STATISTICS, map(tuple, figures), strict=True)))
     if pd.api.types.is_datetime64_any_dtype(column) or not _has_few_values(column, _MOST_LEVELS):
         return updated(entry, distinct=tuple(int(column[sizes > 0].nunique()) for sizes in by_group))
-    factor = as_factor(column.array)
+    factor = levels_of(column)
     counts = np.transpose([np.bincount(factor.codes, sizes, len(factor.levels)) for sizes in by_group]).astype(int)
     return updated(entry, levels=dict(zip(factor.levels, map(tuple, counts.tolist()), strict=True)))
 
@@ -257,8 +274,7 @@ def _missing_counts(name: str, groups: _Groups, rows: pd.DataFrame, counts: Arra
     is_missing = rows[name].isna().to_numpy()
     by_group = [counts * is_missing]
     if groups.column in rows and is_missing.any():
-        labels = np.array([None if pd.isna(value) else level_name(value) for value in rows[groups.column]], object)
-        by_group += [counts * (is_missing & (labels == level)) for level in groups.sizes]
+        by_group += [counts * (is_missing & rows[groups.column].isin([value]).to_numpy()) for value in groups.values]
     return _totals(by_group)
 
 

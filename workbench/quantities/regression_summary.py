@@ -21,6 +21,7 @@ from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor, learnt_levels
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
+from workbench.formula.meaning.references import reference_sources
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter, has_survey_like_weights
 from workbench.quantities.effects.effect_records import with_named_effects
@@ -85,6 +86,9 @@ def _description(regression: Regression, counter: UnitCounter) -> RegressionResu
             units=counter.count_all(),
             parameters=parameters,
         ),
+        reference_sources=reference_sources(regression),
+        labels=regression.question.labels,
+        better=regression.question.better,
         dot=formula.dot,
         event=regression.response.event_text if has_event else None,
         ratio_name=ratio_name(formula, regression.family, regression.link, regression.outcome),

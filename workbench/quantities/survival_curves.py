@@ -14,7 +14,6 @@ from workbench.common.confidence import critical_z
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.language.usage import columns_of
-from workbench.formula.language.variables import as_factor
 from workbench.formula.meaning.inputs import round_step
 from workbench.formula.regression import Regression
 from workbench.graph.observed_variables import family_of
@@ -47,7 +46,7 @@ def _groups(regression: Regression) -> tuple[str | None, dict[str, Array]]:
     inputs = columns_of((*formula.predictors, *formula.strata))
     for name in sorted(inputs, key=lambda name: name not in regression.question.effects):
         if frame[name].iloc[:_FIRST_ROWS].nunique() <= _MOST_GROUPS:
-            factor = as_factor(frame[name].array)
+            factor = regression.levels_of(frame[name])
             if 1 < len(factor.levels) <= _MOST_GROUPS:
                 return name, {level: factor.codes == i for i, level in enumerate(factor.levels)}
     return None, {}

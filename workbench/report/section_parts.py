@@ -129,7 +129,7 @@ class SideBySide:
 
 @dataclass(frozen=True)
 class Section:
-    """A section of the report. It is on the page if one of its tables is, or if `also_if` holds.
+    """A section of the report. It is on the page if one of its tables or findings is, or if `also_if` holds.
 
     Attributes
     ----------
@@ -139,6 +139,8 @@ class Section:
         Whether a section of the details is unfolded at first.
     shortcut
         The text of a link to it from the top of the page.
+    findings_follow
+        Whether its findings stand after its tables. Otherwise they open it.
     """
 
     anchor: str
@@ -147,6 +149,7 @@ class Section:
     also_if: Condition = never
     starts_open: Condition = never
     shortcut: str | None = None
+    findings_follow: bool = False
 
     @property
     def tables(self) -> Iterator[Table]:
@@ -157,4 +160,6 @@ class Section:
 
     def is_on_page(self, report: Report) -> bool:
         """Return whether the page shows the section."""
+        if report.results.findings_in(self.anchor):
+            return True
         return self.also_if(report) or any(table.is_on_page(report) for table in self.tables)

@@ -9,6 +9,7 @@ To add a table, write the function that builds it in `tables`, and add one `Tabl
 
 from collections.abc import Iterator
 
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text
 from workbench.report.section_parts import Passage, Printed, Report, Section, SideBySide, Table, always
 from workbench.report.tables import (
@@ -20,6 +21,7 @@ from workbench.report.tables import (
     estimate_tables,
     prediction_tables,
     regression_tables,
+    row_flow,
 )
 from workbench.report.tables.text_table import TextTable
 
@@ -41,7 +43,7 @@ def _calculator_title(report: Report) -> str:
     model = report.results.calculated_model
     if report.results.scored_model or model is None or model.regression is None:
         return "Calculator"
-    return f"Calculator: the risk by time {model.regression.time:g}"
+    return f"Calculator: the risk by {formula_words(model.regression).time(model.regression.time or 0)}"
 
 
 def _models_are_brief(report: Report) -> bool:
@@ -78,6 +80,7 @@ OPENING_SECTIONS = (
         "answer",
         lambda report: "The estimates, both ways" if report.has_posterior else "The estimates",
         (SideBySide("answer", (ANSWER, Passage("forest"))), Passage("fitted_curves")),
+        findings_follow=True,
     ),
     Section(
         "comparison",
@@ -141,8 +144,14 @@ DETAIL_SECTIONS = (
         (
             Passage("source"),
             Table(
+                "flow",
+                lambda report: row_flow.flow_table(report.results),
+                caption="The flow of rows, from the file to the analysis",
+                printed=Printed("The flow of rows"),
+            ),
+            Table(
                 "columns",
-                lambda report: check_tables.column_table(report.columns),
+                lambda report: check_tables.column_table(report.results, report.columns),
                 caption="The columns, as they were read",
             ),
         ),

@@ -17,9 +17,10 @@ from workbench.report.names.quantity_names import scale_notes
 from workbench.report.names.reading_order import for_reading
 from workbench.report.names.score_names import cohort_title
 from workbench.report.section_parts import Report
-from workbench.report.sections import ANSWER, printed_tables
+from workbench.report.sections import ANSWER, SECTIONS, printed_tables
 from workbench.report.tables.answer import without_tests
 from workbench.report.tables.prediction_tables import cohort_table
+from workbench.report.tables.row_flow import flow_in_brief
 from workbench.report.tables.text_table import TextTable
 from workbench.report.text_layout import table_lines, table_width
 from workbench.results.records.cohort_scores import CohortScores
@@ -38,8 +39,10 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
     report = Report(results, _MOST_ROWS, most_answer_rows=_MOST_ROWS if details else _MOST_ANSWER_ROWS_IN_SUMMARY)
     _print_text(console, results.title, "bold")
     if data := results.data:
-        _print_text(console, f"{data.source}: {data.rows_used:,} of {data.rows_read:,} rows used.", "dim")
+        _print_text(console, f"{data.source}: {flow_in_brief(data)}", "dim")
     _print_findings(console, results.findings)
+    unprinted = {section.anchor: results.findings_in(section.anchor) for section in SECTIONS}
+    section_of = {table.key: section.anchor for section in SECTIONS for table in section.tables}
     for declared, printed in printed_tables(details):
         table = declared.build(report)
         if declared is ANSWER:
@@ -47,8 +50,12 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
         if printed.most_rows:
             table = table.first_rows(printed.most_rows)
         _print_table(console, printed.title, table)
+        if table:
+            _print_beside_table(console, unprinted.pop(section_of[declared.key], []))
         if declared is ANSWER and details:  # the tables that follow are of coefficients, which need this key
             _print_sentences(console, "Coding", [*model_key(results), *coding_notes(results), *scale_notes(results)])
+    others = [finding.text for findings in unprinted.values() for finding in findings]
+    _print_sentences(console, "Other findings", others)
     if details:
         not_tested = [f"{' and '.join(pair.models)}: {pair.reason}" for pair in results.not_compared]
         _print_sentences(console, "Not tested", not_tested[:_MOST_ROWS])
@@ -95,8 +102,18 @@ def _print_sentences(console: Console, title: str, sentences: list[str], style: 
 
 
 def _print_findings(console: Console, findings: tuple[Finding, ...]) -> None:
-    _print_sentences(console, "Findings", [finding.text for finding in findings if finding.kind == "result"])
+    """Print the answer, the cautions and the assumptions."""
+    answers = [finding.text for finding in findings if finding.kind == "result" and finding.section is None]
+    _print_sentences(console, "Findings", answers)
     _print_sentences(console, "Cautions", [finding.text for finding in findings if finding.kind == "caution"], "yellow")
+    _print_sentences(console, "Assumptions", [finding.text for finding in findings if finding.verdict])
+
+
+def _print_beside_table(console: Console, findings: list[Finding]) -> None:
+    if findings:
+        console.print()
+    for finding in findings:
+        _print_text(console, finding.text, indent="  ")
 
 
 def _print_table(console: Console, title: str, table: TextTable) -> None:

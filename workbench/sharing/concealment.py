@@ -19,6 +19,7 @@ from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ColumnSummary, ReportData
 from workbench.results.records.run_results import Results
+from workbench.sharing.conditions import without_identifying_values
 
 _SUFFIX_OF_NAME = re.compile(r" \[[a-z_, ]+\]$")  # which follows the formula in a model's name, as in "y ~ x [poisson]"
 
@@ -66,8 +67,19 @@ class Concealment:
     def results(self) -> Results:
         """Return the results with numbers in place of the private labels."""
         results = self.numbering.applied(self._results)
+        results = without_identifying_values(results, self._private_groupings(), self._named_columns)
         numbered_columns = self._columns_of_numbered_strata() - self._named_columns
         return updated(results, models=tuple(_without_risks_of(numbered_columns, model) for model in results.models))
+
+    def _private_groupings(self) -> set[str]:
+        """Return the columns that label clusters, random effects, or strata that are numbered."""
+        columns = {part for name in self._group_columns for part in (name, *name.split(":"))}
+        for model in self._models:
+            columns.update(name for term in model.formula.random for name in columns_of(term.group))
+        for strata in self._strata:
+            if strata.label in self.numbering.strata:
+                columns.update(strata.columns)
+        return columns
 
     def _columns_of_numbered_strata(self) -> set[str]:
         """Return the columns that make strata which have coefficients, and are too many to name."""

@@ -1,4 +1,4 @@
-"""This module reads the files of Stata, SPSS and SAS, with their value labels, declared missing values and dates.
+"""This module reads the files of Stata, SPSS and SAS, with their labels, declared missing values and dates.
 
 pyreadstat parses the files. Dates are converted here, since it would refuse a whole file for one beyond the year 9999.
 """
@@ -50,13 +50,24 @@ def read_statistics_file(path: Path, member_name: str | None) -> RawTable:
 
     columns = {}
     value_labels = {}
+    variable_labels = {}
     for key, stored in frame.items():
         name, values, labels = _read_variable(key, stored, metadata, suffix, catalogue, notes)
         columns[name] = values
         is_date_or_duration = values.dtype.kind in "mM"
         if not is_date_or_duration:
             value_labels[name] = labels
-    return RawTable(source, pd.DataFrame(columns, copy=False), notes, value_labels=value_labels)
+        if label := _variable_label(key, metadata, suffix):
+            variable_labels[name] = label
+    frame = pd.DataFrame(columns, copy=False)
+    return RawTable(source, frame, notes, value_labels=value_labels, variable_labels=variable_labels)
+
+
+def _variable_label(key: str, metadata: Any, suffix: str) -> str:
+    label = metadata.column_names_to_labels.get(key) or ""
+    if suffix in _SUFFIXES_WITHOUT_ENCODING:
+        label = _decodings([label]).get(label, label)
+    return tidy_name(label)
 
 
 def _parse(path: Path, file: Path | BytesIO) -> tuple[pd.DataFrame, Any]:

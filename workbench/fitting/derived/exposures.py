@@ -15,7 +15,7 @@ from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.data.cells.column import level_name
 from workbench.formula.language.bases import weighted_quantiles
-from workbench.formula.language.variables import as_factor, learnt_levels
+from workbench.formula.language.variables import learnt_levels
 from workbench.formula.meaning.inputs import Input, input_of
 from workbench.formula.regression import Regression
 from workbench.size_limits import MAX_EFFECT_VALUES
@@ -111,6 +111,9 @@ def _position(described: Input, text: str) -> int:
     in_any_case = [i for i, label in enumerate(labels) if label.casefold() == text.casefold()]
     if len(in_any_case) == 1:
         return in_any_case[0]
+    codes = [level_name(value) for value in described.values]  # which factor(labels =) has put into words
+    if text in codes:
+        return codes.index(text)
     raise InputError(
         f"In --effect, no row has {described.name} at {text}.{suggestion(text, labels)} Its values are "
         f"{listing(labels, 20)}. A label with a comma goes in double quotes."
@@ -134,7 +137,7 @@ def subgroups_of(regression: Regression) -> dict[str, Array]:
     by = regression.question.by
     if by is None:
         return {}
-    factor = as_factor(regression.variables.frame[by].array)
+    factor = regression.levels_of(regression.variables.frame[by])
     if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
         raise InputError(
             f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. "

@@ -14,7 +14,7 @@ from workbench.common.errors import InputError
 from workbench.data import Table, codes
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
 from workbench.formula.language.terms import Formula
-from workbench.formula.language.variables import Memory, learnt_levels
+from workbench.formula.language.variables import Memory, labels_argument, learnt_levels
 
 # A plain column stands alone as a variable, an amount is in arithmetic, and a compared one is set beside a text.
 type Role = Literal["plain", "amount", "as.numeric", "factor", "group", "compared"]
@@ -58,7 +58,8 @@ def _uses(node: Node, role: Role, levels: tuple[str, ...] = ()) -> Iterator[Use]
     if node.kind == "column":
         yield Use(node.text, role, levels)
         return
-    texts = tuple(part.text for part in node.walk() if part.kind == "text")
+    listing_values = (arg for arg in node.args if arg is not labels_argument(node))
+    texts = tuple(part.text for arg in listing_values for part in arg.walk() if part.kind == "text")
     if node.is_call(*FACTOR_FUNCTIONS):
         role, levels = "factor", texts
     elif node.is_call("Surv"):

@@ -126,4 +126,9 @@ def _missing(is_complete: Array, weights: Array | None) -> Missing:
     if weights is None:
         return Missing(lost=int((~is_complete).sum()), total=len(is_complete))
     counts = np.where((weights >= 0) & (weights < _LARGEST_COUNT), weights, 1.0)
-    return Missing(lost=round(counts[~is_complete].sum()), total=round(counts.sum()), unit="observation")
+    return Missing(
+        lost=round(counts[~is_complete].sum()),
+        total=round(counts.sum()),
+        unit="observation",
+        rows=int((~is_complete).sum()),
+    )

@@ -122,6 +122,29 @@ def _positions_among(names: list[str], levels: list[str]) -> list[int]:
     return positions
 
 
+def _checked_labels(node: Node, labels: Any, levels: list[Any]) -> list[str]:
+    """Return the labels of factor(labels =) as texts, and refuse any but a different one for each level."""
+    listed = labels if isinstance(labels, list) else [labels]
+    if len(listed) != len(levels) or not all(isinstance(label, str | float) for label in listed):
+        values = listing(map(level_name, levels), 20)
+        raise InputError(f"{node} needs a label in quotes for each of its {len(levels):,} levels, which are {values}.")
+    names = [" ".join(level_name(label).split()) for label in listed]
+    if len(set(names)) < len(names) or not all(names):
+        raise InputError(
+            f"In {node}, each level needs a label of its own. To merge levels, compare, as in I(x %in% c(1, 2))."
+        )
+    return names
+
+
+def labels_argument(node: Node) -> Node | None:
+    """Return the labels that a call of factor() gives its levels, by name or in the third place, if it gives any."""
+    if not node.is_call(*FACTOR_FUNCTIONS):
+        return None
+    named = [arg for arg in node.args if arg.kind == "keyword" and arg.text == "labels"]
+    unnamed = [arg for arg in node.args if arg.kind != "keyword"]
+    return next(iter([*named, *unnamed[2:]]), None)
+
+
 class Variables:
     """The variables of any formula, on some complete rows of a table.
 
@@ -354,11 +377,13 @@ class Variables:
             hint = suggestion(name, known) or f" If {name} (...) is a column's name, put it in backticks."
             raise InputError(f"A formula has no function {name}.{hint} It has {listing(known, 40)}.")
 
-    def _factor(self, node: Node, x: Any, levels: Any = None) -> Factor:
+    def _factor(self, node: Node, x: Any, levels: Any = None, labels: Any = None) -> Factor:
         """Return x as a factor in the order of `levels`. A level that no row has is left out, as R's lm does."""
         factor = as_factor(self._in_every_row(x))
-        if levels is None:
+        if levels is None and labels is None:
             return factor
+        if levels is None:  # other rows may lack a level, and the labels must not then move up
+            levels = self._remembered(f"codes of {node}", lambda: factor.levels)
         listed = levels if isinstance(levels, list) else [levels]
         if not listed or not all(isinstance(level, str | float | np.bool_) for level in listed):
             raise InputError(f'In {node}, list the levels, as in levels = c("low", "high").')
@@ -374,7 +399,10 @@ class Variables:
                 f"{node} does not list. Add it to the levels, or mend that cell."
             )
         self._code_of(listed[0], factor, node)  # without its reference, every comparison would be another
-        return Factor(np.argsort(present)[factor.codes], [factor.levels[code] for code in present])
+        names = [factor.levels[code] for code in present]
+        if labels is not None:
+            names = [name for name, code in zip(_checked_labels(node, labels, listed), codes, strict=True) if code >= 0]
+        return Factor(np.argsort(present)[factor.codes], names)
 
     def _relevel(self, node: Node, x: Any, ref: Any) -> Factor:
         """Return x as a factor whose first level is `ref`."""

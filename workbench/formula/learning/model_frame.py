@@ -6,6 +6,8 @@ R calls this the model frame. The default priors are learnt from one, and a `Reg
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import pandas as pd
+
 from workbench.common.arrays import Array, value_of_each_group
 from workbench.formula.design.groupings import Grouping, grouping_of, strata_of
 from workbench.formula.design.linear import LinearPredictor, linear_predictors
@@ -13,8 +15,9 @@ from workbench.formula.design.matrix import DesignMatrix
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.family import OutcomeKind, Parameter
 from workbench.formula.families.response import Response
+from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
-from workbench.formula.language.variables import Factor, Variables
+from workbench.formula.language.variables import Factor, Variables, as_factor, labels_argument
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.sampling_units import SamplingUnits
 
@@ -82,6 +85,15 @@ class ModelFrame:
         if not self.kind.strata_are_matched_sets or self.weights is None or self.strata is None:
             return False
         return value_of_each_group(self.strata.codes, self.weights) is not None
+
+    def levels_of(self, column: pd.Series) -> Factor:
+        """Return some rows of a column as a factor, under the labels that the formula gives its codes, if any."""
+        formula = self.formula
+        for variable in (formula.outcome, *formula.predictors, *formula.strata):
+            for node in variable.walk():
+                if labels_argument(node) and node.args[0] == Node("column", str(column.name)):
+                    return Variables(column.to_frame(), self.variables.memory, str, learning=False).labels(node)
+        return as_factor(column.array)
 
     @property
     def constants(self) -> dict[str, Parameter]:

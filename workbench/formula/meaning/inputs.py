@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.formula.language.bases import weighted_quantiles
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node
-from workbench.formula.language.variables import as_factor, learnt_levels
+from workbench.formula.language.variables import learnt_levels
 from workbench.formula.regression import Regression
 
 _TAKE_LABELS = (*FACTOR_FUNCTIONS, "relevel", "strata")
@@ -49,7 +49,7 @@ def input_of(regression: Regression, column: pd.Series, weights: Array | None) -
         median = weighted_quantiles(column.to_numpy(float), weights, np.array(0.5))
         return Input(name, [], [], float(median))
 
-    factor = as_factor(column.array)
+    factor = regression.levels_of(column)
     _, first_rows = np.unique(factor.codes, return_index=True)
     values = [column.iloc[row] for row in first_rows]
     fitted_levels = learnt_levels(regression.learnt.memory, as_labels[-1]) if as_labels else None

@@ -149,7 +149,7 @@ def _predictor_rows(
 
     rows = []
     if not is_p_beside_contrast:
-        rows.append([overall_label(name, predictor), _tally_cell(model_data.tally), "", "", p])
+        rows.append([overall_label(regression, name, predictor), _tally_cell(model_data.tally), "", "", p])
     first = next(iter(contrasts.values()), None)
     if first and first.reference is not None:
         sides = contrast_sides(regression, first)
@@ -180,7 +180,10 @@ def _notes(
     marks: IntervalMarks,
 ) -> Iterator[str]:
     of_model = f"from {quoted(model.name)}, " if len(results.models) > 1 else ""
-    yield f"Adjusted estimates are {of_model}with {listing(regression.predictors, 20)} in the model."
+    yield (
+        f"Adjusted estimates are {of_model}with {formula_words(regression).variables(regression.predictors, 20)} in "
+        "the model."
+    )
     if model_data.has_crude_estimates:
         yield from _crude_notes(regression, model_data)
     elif model_data.crude_faults:
@@ -220,7 +223,9 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
     rows = []
     for effect, comparison in overall:
         outcome = effect_outcome(regression, effect)
-        rows.append([f"{effect.column} {comparison.level} vs {effect.reference}: {outcome}"])
+        rows.append(
+            [f"{formula_words(regression).variable(effect.column)} {comparison.level} vs {effect.reference}: {outcome}"]
+        )
         for label in reported_labels(model, comparison):
             quantity = regression.quantities[label]
             factor = factor_of(quantity)

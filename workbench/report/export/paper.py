@@ -44,7 +44,7 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
     if sample := report_data.characteristics:
         yield Table(characteristics_caption(sample, results), characteristics_table(sample, results))
     else:
-        yield Table("The columns that were analysed", check_tables.column_table(report_data.columns))
+        yield Table("The columns that were analysed", check_tables.column_table(results, report_data.columns))
     yield from crude_tables(results, report_data)
     yield _estimates(results)
     yield Table("The expected number of units in each latent class", class_tables.class_table(results))

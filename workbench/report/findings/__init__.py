@@ -1,15 +1,20 @@
-"""The sentences with which a report opens: its results, and its cautions.
+"""A report's sentences: its answer, its cautions, its assumptions, and what is said beside each table.
 
-opening            Puts the findings in order. Start here.
-effect_findings    The effects that --effect names.
-headline           The main model's estimates.
+opening            Puts the findings in order, and in their places. Start here.
+answers            The answer: the main model's estimates, or those of --derive.
+effect_findings    The answer and the rest for the effects that --effect names.
+subgroup_findings  Those effects within the subgroups of --by.
+estimate_phrases   Estimates with their intervals, as parts of sentences.
+references         How each reference level was chosen.
+assumptions        The list of assumptions, with their verdicts.
 associations       Which predictors are associated with the outcome.
 model_support      Which model the data support.
 disagreement       Whether the MLE and the posterior agree.
-survival_findings  Times to an event, and the designs that share their methods.
+survival_findings  Times to an event, and matched sets.
 refit_findings     What the bootstrap and the simulations showed.
 cautions           Puts the cautions in order, and has those that any model may earn.
 misfit             Cautions that the outcomes are not distributed as the model says.
+proportionality    Cautions that hazards or odds are not proportional.
 effect_cautions    Cautions that a named effect claims too much.
 group_cautions     Cautions that the groups are few or small.
 place_cautions     What is said of a discrete parameter, a change point or a kink.

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from workbench.common.confidence import critical_z
 from workbench.common.words import listing
-from workbench.report.names.formula_words import formula_words
+from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.report.names.numbers import level_text, phrase_of_test
 from workbench.report.names.reported_tests import analytic_kind, interaction_tests
 from workbench.results.records.check_results import Influence
@@ -96,6 +96,7 @@ def _strongest_first(test: Test) -> tuple[float, float]:
 
 def associations(model: ModelResult, regression: RegressionResult, confidence_level: float) -> Iterator[str]:
     """Yield the sentences that give every predictor's verdict, and the tests of the interactions."""
+    words = formula_words(regression)
     modifiers = []
     names_with: dict[Verdict, list[str]] = {verdict: [] for verdict in Verdict}
     for name, verdict in verdicts(model, regression, confidence_level).items():
@@ -107,30 +108,33 @@ def associations(model: ModelResult, regression: RegressionResult, confidence_le
         else:
             names_with[verdict].append(name)
 
-    if modifiers:
-        has = "has no effect of its own" if len(modifiers) == 1 else "have no effect of their own"
-        yield f"In this model {listing(modifiers)} {has}, so only an interaction can show."
     yield from _clear_and_unclear(regression, names_with[Verdict.CLEAR], names_with[Verdict.UNCLEAR], confidence_level)
     if fragile := names_with[Verdict.FRAGILE]:
-        yield f"What the data say of {listing(fragile)} rests on a few rows, which are named below."
+        yield f"What the data say of {words.variables(fragile)} rests on a few rows, which are named below."
     for overlap in regression.overlaps:
         if masked := [name for name in overlap.predictors if name in names_with[Verdict.MASKED]]:
-            yield _overlap(overlap, masked, confidence_level)
+            yield _overlap(words, overlap, masked, confidence_level)
     if mixed := names_with[Verdict.MIXED]:
         yield (
-            f"For {listing(mixed)} the evidence is mixed: one term is statistically significant alone, but not all the "
-            "terms together."
+            f"For {words.variables(mixed)} the evidence is mixed: one term is statistically significant alone, but "
+            "not all the terms together."
         )
     yield from _untested(regression, names_with[Verdict.UNTESTED])
+    if modifiers:
+        has = "has no effect of its own" if len(modifiers) == 1 else "have no effect of their own"
+        yield f"In this model {words.variables(modifiers)} {has}, so only an interaction can show."
     yield from _interactions(regression, confidence_level)
 
 
 def _clear_and_unclear(
     regression: RegressionResult, clear: list[str], unclear: list[str], confidence_level: float
 ) -> Iterator[str]:
+    words = formula_words(regression)
+
     def in_words(name: str) -> str:
         groups = regression.predictors[name].varies_by
-        return f"{name} (on average over {listing(map(formula_words(regression).term, groups))})" if groups else name
+        average = f" (on average over {listing(map(words.term, groups))})" if groups else ""
+        return words.variable(name) + average
 
     clauses = []
     if clear:
@@ -140,7 +144,7 @@ def _clear_and_unclear(
     if not clauses:
         return
     tests = _name_of_tests([regression.predictors[name].association for name in (*clear, *unclear)])
-    adjusted = ", each with the other predictors allowed for" if len(regression.predictors) > 1 else ""
+    adjusted = ", each adjusted for the other predictors" if len(regression.predictors) > 1 else ""
     yield f"By {tests} at the {level_text(1 - confidence_level)} level{adjusted}, {', while '.join(clauses)}."
 
 
@@ -154,12 +158,12 @@ def _name_of_tests(tests: list[Test]) -> str:
     return listing(names)
 
 
-def _overlap(overlap: Overlap, masked: list[str], confidence_level: float) -> str:
-    subject = "each" if len(masked) == len(overlap.predictors) else listing(masked, last="or")
+def _overlap(words: FormulaWords, overlap: Overlap, masked: list[str], confidence_level: float) -> str:
+    subject = "each" if len(masked) == len(overlap.predictors) else words.variables(masked, last="or")
     they_are = "they are" if overlap.is_clear(confidence_level) else "they are not"
     return (
-        f"{listing(overlap.predictors)} overlap so much that the data cannot say what {subject} adds alone; taken "
-        f"together, {they_are} clearly associated with the outcome ({phrase_of_test(overlap)})."
+        f"{words.variables(overlap.predictors)} overlap so much that the data cannot say what {subject} adds alone; "
+        f"taken together, {they_are} clearly associated with the outcome ({phrase_of_test(overlap)})."
     )
 
 
@@ -167,7 +171,10 @@ def _untested(regression: RegressionResult, untested: list[str]) -> Iterator[str
     for reason, why in WHY_UNTESTED.items():
         names = [name for name in untested if regression.predictors[name].association.untested == reason]
         if names:
-            yield f"{listing(names)} {'was' if len(names) == 1 else 'were'} not tested: {why}."
+            yield (
+                f"{formula_words(regression).variables(names)} {'was' if len(names) == 1 else 'were'} not tested: "
+                f"{why}."
+            )
 
 
 def _interactions(regression: RegressionResult, confidence_level: float) -> Iterator[str]:

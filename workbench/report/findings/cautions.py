@@ -12,8 +12,10 @@ from workbench.report.findings.effect_cautions import effect_cautions
 from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
 from workbench.report.findings.misfit import misfit_cautions
 from workbench.report.findings.place_cautions import place_cautions
+from workbench.report.findings.proportionality import proportionality_cautions
 from workbench.report.findings.robust_errors import robust_cautions
 from workbench.report.findings.survival_findings import design_cautions
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import brief, fixed, interval, p_phrase, percent
 from workbench.report.names.quantity_names import prose_name
@@ -106,7 +108,8 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     if regression:
         yield from _overruled_by_simulation(regression, results.level)
         yield from effect_cautions(model, regression)
-        yield from design_cautions(model, regression)
+        yield from design_cautions(regression)
+        yield from proportionality_cautions(model, regression)
     yield from misfit_cautions(model, results)
     yield from _far_from_quadratic(model)
 
@@ -182,7 +185,10 @@ def _overruled_by_simulation(regression: RegressionResult, confidence_level: flo
     for name, predictor in regression.predictors.items():
         test = predictor.association
         if test.p is not None and test.p_simulated is not None and test.p < 1 - confidence_level <= test.p_simulated:
-            overruled.append(f"{name} ({p_phrase(test.p)}; simulated, {p_phrase(test.p_simulated)})")
+            overruled.append(
+                f"{formula_words(regression).variable(name)} ({p_phrase(test.p)}; simulated, "
+                f"{p_phrase(test.p_simulated)})"
+            )
     if overruled:
         yield (
             f"The χ² test would call {listing(overruled, _MOST_NAMED)} statistically significant, but with so few "

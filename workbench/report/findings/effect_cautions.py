@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import listing
 from workbench.report.names.effect_numbers import at_mle
+from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.report.names.numbers import interval, percent
 from workbench.results.records.effect_results import NamedEffect, ObservedGroup, Unexposed
 from workbench.results.records.model_results import ModelResult
@@ -18,22 +19,23 @@ def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
     if regression.case_control and not model.is_partial:
         yield (
             "This is a case-control sample, so its share of events, and the intercept, come from its design. "
-            "Odds ratios hold. Risks, their differences and ratios, the number needed to treat and the points score "
+            "Odds ratios hold. Risks, their differences and ratios, and the points score "
             "are withheld, and the checks of fit describe this sample alone."
         )
     if regression.withheld:
         return
+    words = formula_words(regression)
     # An outcome with several levels has an effect for each, and one set of cautions serves them all.
     effect_by_column = {effect.column: effect for effect in regression.effects}
     for effect in effect_by_column.values():
         if regression.described_outcome.scale == "probability" and _has_impossible_risk(model, effect):
             yield (
-                f"This link lets a mean leave 0 to 100%, and here one by {effect.column}, or its interval, does. "
-                "Such a value is not a risk, so do not quote it as one."
+                f"This link lets a mean leave 0 to 100%, and here one by {words.variable(effect.column)}, or its "
+                "interval, does. Such a value is not a risk, so do not quote it as one."
             )
-        yield from _extrapolation(effect)
+        yield from _extrapolation(words, effect)
         if not regression.case_control:
-            yield from (_positivity_violation(effect, rows) for rows in effect.unexposed)
+            yield from (_positivity_violation(words, effect, rows) for rows in effect.unexposed)
     yield from _few_at_risk(regression)
 
 
@@ -47,29 +49,32 @@ def _has_impossible_risk(model: ModelResult, effect: NamedEffect) -> bool:
     return False
 
 
-def _extrapolation(effect: NamedEffect) -> Iterator[str]:
+def _extrapolation(words: FormulaWords, effect: NamedEffect) -> Iterator[str]:
     subgroups = dict.fromkeys(comparison.subgroup for comparison in effect.comparisons if comparison.is_extrapolated)
     outside = "lies outside the range of" if effect.is_amount else "is in none of"
-    reason = f"a compared value of {effect.column} {outside} the rows"
+    reason = f"a compared value of {words.variable(effect.column)} {outside} the rows"
     if None in subgroups:  # the comparison over all rows
-        yield f"The effect of {effect.column} is an extrapolation: {reason}."
-    elif subgroups:
-        yield f"Where {effect.by} is {listing(subgroups, last='or')}, the effect is an extrapolation: {reason}."
+        yield f"The effect of {words.variable(effect.column)} is an extrapolation: {reason}."
+    elif subgroups and effect.by:
+        yield (
+            f"Where {words.variable(effect.by)} is {listing(subgroups, last='or')}, the effect is an extrapolation: "
+            f"{reason}."
+        )
 
 
-def _positivity_violation(effect: NamedEffect, rows: Unexposed) -> str:
+def _positivity_violation(words: FormulaWords, effect: NamedEffect, rows: Unexposed) -> str:
     """Return the caution for rows of a kind that never had one of the compared values."""
     if rows.seen:
-        condition = f"{rows.column} lies outside {interval(rows.seen)}"
+        condition = f"{words.variable(rows.column)} lies outside {interval(rows.seen)}"
     elif rows.kinds:
-        condition = f"{rows.column} is {listing(rows.kinds, last='or')}"
+        condition = f"{words.variable(rows.column)} is {listing(rows.kinds, last='or')}"
     else:
-        condition = f"{rows.column} has certain values"
+        condition = f"{words.variable(rows.column)} has certain values"
     share = percent(rows.share, 1 if rows.share < 0.01 else 0)
     return (
-        f"{effect.column} is never {rows.level} where {condition}, yet the effect is averaged over those rows too "
-        f"({share} of all). For them it is an extrapolation, which rests on the model alone. To compare like with "
-        "like, leave them out."
+        f"{words.variable(effect.column)} is never {rows.level} where {condition}, yet the effect is averaged over "
+        f"those rows too ({share} of all). For them it is an extrapolation, which rests on the model alone. To "
+        "compare like with like, leave them out."
     )
 
 
@@ -83,9 +88,10 @@ def _has_few_at_risk(arm: ObservedGroup) -> bool:
 def _few_at_risk(regression: RegressionResult) -> Iterator[str]:
     if regression.observed is None or regression.time is None:
         return
+    words = formula_words(regression)
     arms = filter(_has_few_at_risk, regression.observed.groups.values())
-    if counts := [f"{arm.at_risk} of {arm.n:,} where {arm.column} is {arm.level}" for arm in arms]:
+    if counts := [f"{arm.at_risk} of {arm.n:,} where {words.variable(arm.column)} is {arm.level}" for arm in arms]:
         yield (
-            f"At time {regression.time:g}, few or none are still at risk: {listing(counts, 6)}. A risk by then rests "
-            "on the model more than on the data. Choose an earlier --time."
+            f"At {words.time(regression.time)}, few or none are still at risk: {listing(counts, 6)}. A risk by then "
+            "rests on the model more than on the data. Choose an earlier --time."
         )

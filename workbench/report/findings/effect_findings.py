@@ -1,23 +1,38 @@
-"""The effects that --effect names, in the paragraphs with which the findings open."""
+"""The effects that --effect names: the answer with which a report opens, and the rest beside its table.
+
+An answer gives the model's own ratio, such as a hazard ratio, where that is one number for each level. It then gives
+the standardised risks or means, and last the posterior of both.
+"""
 
 import math
 from collections.abc import Iterator
 
-from workbench.common.words import counted, listing, quoted
-from workbench.report.findings.associations import WHY_UNTESTED
+from workbench.common.words import capitalised, counted, listing, quoted
+from workbench.report.findings.estimate_phrases import (
+    Phrase,
+    contrast_at_mle,
+    contrast_in_posterior,
+    contrast_measure,
+    has_sound_posterior,
+    with_confidence,
+    with_credibility,
+)
+from workbench.report.findings.subgroup_findings import subgroup_findings
 from workbench.report.names.effect_numbers import (
     IntervalEstimate,
     at_mle,
-    chance_of_less,
+    chance_of_benefit,
     in_posterior,
     needed_range,
     numbers_needed,
     rounded_number,
 )
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
     conditioning,
     effect_outcome,
     factor_of,
+    is_adjusted,
     is_in_percent,
     main_quantity,
     measure_name,
@@ -25,179 +40,259 @@ from workbench.report.names.measures import (
     reported_labels,
     value_name,
 )
-from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, phrase_of_test, probability
-from workbench.report.names.reported_tests import analytic_kind, reported_p
+from workbench.report.names.model_labels import introduced
+from workbench.report.names.numbers import level_text, phrase_of_test, probability
 from workbench.results.main_models import best_with
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult
-from workbench.results.records.p_value_results import Test
+from workbench.results.records.predictor_results import Contrast
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
-_MOST_LEVELS = 4  # of the effect's column that get a paragraph
-_MOST_SUBGROUPS = 6  # in a sentence
+_MOST_LEVELS = 4  # of the effect's column, beside the reference, that sentences give
 _MOST_NAMED = 6  # of covariates, or of an outcome's levels
+# On any other scale, the model's own contrast is the standardised one, or is not a figure that a paper quotes.
+_SCALES_OF_OWN_RATIOS = ("log_odds", "log_hazard", "log_time")
+
+
+def effect_answers(results: Results) -> Iterator[str]:
+    """Yield the answer for each named effect, from the best model that has it. One with no figures is empty."""
+    for writer in _writers(results):
+        yield " ".join(writer.answer())
 
 
 def effect_findings(results: Results) -> Iterator[str]:
-    """Yield the paragraphs of each named effect, from the best model that has it."""
+    """Yield the paragraphs that stand beside the table of the named effects."""
+    for writer in _writers(results):
+        yield from writer.beside_table()
+        yield from subgroup_findings(writer.model, writer.effect, results.level)
+
+
+def _writers(results: Results) -> Iterator["_EffectWriter"]:
     for column in dict.fromkeys(effect.column for model in results.models for effect in model.named_effects):
-        yield from _paragraphs_of_column(results, column)
+        yield from _writers_of_column(results, column)
 
 
-def _paragraphs_of_column(results: Results, column: str) -> Iterator[str]:
+def _writers_of_column(results: Results, column: str) -> Iterator["_EffectWriter"]:
     def effects_in(model: ModelResult) -> list[NamedEffect]:
         return [effect for effect in model.named_effects if effect.column == column]
 
     for model in best_with(results, effects_in):
         assert model.regression
-        if model.regression.withheld:
-            continue
-        effects = effects_in(model)
-        writer = _EffectWriter(results, model, model.regression, effects[0])
-        if len(effects) == 1:
-            yield from writer.paragraphs()
-        else:
-            yield from writer.paragraphs_by_outcome_level(effects)
+        yield _EffectWriter(results, model, model.regression, effects_in(model))
 
 
 class _EffectWriter:
-    """Writes the sentences of one named effect in one model."""
+    """Writes the sentences of one named effect in one model. `effects` has one for each level of the outcome."""
 
-    def __init__(self, results: Results, model: ModelResult, regression: RegressionResult, effect: NamedEffect) -> None:
+    def __init__(
+        self, results: Results, model: ModelResult, regression: RegressionResult, effects: list[NamedEffect]
+    ) -> None:
         self.results = results
         self.model = model
         self.regression = regression
-        self.effect = effect
-        self.coverage = level_text(results.level)
-        self.quantity = main_quantity(regression, effect)
-        self.outcome = effect_outcome(regression, effect)
-        self.factor = factor_of(self.quantity)
-        self.value_unit = "%" if is_in_percent(self.quantity) else ""
-        self.difference_unit = " percentage points" if is_in_percent(self.quantity) else ""
-        self.has_posterior = bool(model.posterior and model.posterior.status == "ok")
+        self.effects = effects
+        self.effect = effects[0]
+        self.words = formula_words(regression)
+        self.column = self.words.variable(self.effect.column)
+        self.overall = [comparison for comparison in self.effect.comparisons if comparison.subgroup is None]
+        self.has_averages = not regression.withheld and any(
+            comparison.reported_contrast in regression.quantities for comparison in self.overall
+        )
+        self.own_ratios = self._own_ratios()
 
-    def paragraphs(self) -> Iterator[str]:
-        """Yield a paragraph for each level's comparison with the reference, and one for the subgroups."""
-        overall = [comparison for comparison in self.effect.comparisons if comparison.subgroup is None]
-        for position, comparison in enumerate(overall[:_MOST_LEVELS]):
-            sentences = list(self._odds_ratio(comparison) if comparison.odds_ratio else self._means(comparison))
-            if position == 0:
-                sentences += self._population()
-            yield " ".join(sentences)
-        if omitted := overall[_MOST_LEVELS:]:
-            yield f"The table of effects has {counted(len(omitted), 'more level')} of {self.effect.column}."
-        if self.effect.by:
-            yield " ".join([*self._subgroups(has_one_comparison=len(overall) == 1), self._interaction()])
+    def _own_ratios(self) -> list[Contrast]:
+        """Return the model's own ratios for the compared levels, unless they vary between rows or are too many."""
+        regression = self.regression
+        predictor = regression.predictors.get(self.effect.column)
+        if predictor is None or predictor.modifiers or predictor.acts_on or not regression.ratio_name:
+            return []
+        contrasts = [item for item in predictor.contrasts if item.estimate is not None and item.outcome is None]
+        if self.has_averages:
+            levels = [comparison.level for comparison in self.overall]
+            contrasts = [item for item in contrasts if item.level in levels and item.reference == self.effect.reference]
+            is_quoted = regression.described_outcome.link_scale in _SCALES_OF_OWN_RATIOS
+            if not is_quoted or len(contrasts) != len(levels):
+                return []
+        return contrasts if len(contrasts) <= _MOST_LEVELS else []
 
-    def paragraphs_by_outcome_level(self, effects: list[NamedEffect]) -> Iterator[str]:
-        """Yield the paragraphs for an outcome with several levels. `effects` has this column's effect on each."""
-        overall = [i for i, comparison in enumerate(self.effect.comparisons) if comparison.subgroup is None]
-        for position in overall[:_MOST_LEVELS]:
-            sentences = [self._changes_in_chances(effects, position)]
-            if position == 0:
-                sentences += self._population()
-            yield " ".join(sentences)
-        if self.effect.by:
-            yield f"{self._see_table_of_subgroups()} {self._interaction()}"
+    # The answer.
 
-    def _changes_in_chances(self, effects: list[NamedEffect], position: int) -> str:
-        differences = [at_mle(self.model, effect.comparisons[position].difference) for effect in effects]
-        changes: list[str] = []
-        for effect, difference in zip(effects, differences, strict=True):
-            if changes and difference.kind == differences[0].kind:  # that kind of interval has just been named
-                size = difference.cell(self.factor)
+    def answer(self) -> Iterator[str]:
+        """Yield up to three sentences: the model's own ratios, the standardised figures, and the posterior."""
+        sentences = [*self._own_ratio_sentence(), *self._standardised(), *self._posterior()]
+        for position, sentence in enumerate(sentences):
+            if position == 0 and len(self.results.models) > 1:
+                yield f"In {introduced(self.model)}, {sentence}"
             else:
-                size = self._with_interval(difference, self.factor)
-            changes.append(f"by {size} for {effect_outcome(self.regression, effect)}")
-        subject = self._subject(self.effect.comparisons[position])
-        return f"For {subject}, the chance in percentage points changes {listing(changes, _MOST_NAMED)}."
+                yield capitalised(sentence)
 
-    def _with_interval(
-        self, estimate: IntervalEstimate, factor: float = 1.0, unit: str = "", kind: str | None = None
-    ) -> str:
-        value, ends = estimate.texts(factor)
-        if not estimate.ends:
-            return f"{value}{unit}"
-        if kind is None and estimate.kind:
-            kind = INTERVAL_NAMES[estimate.kind]
-        return f"{value}{unit} ({self.coverage} {kind} interval {ends})"
+    def _own_ratio_sentence(self) -> Iterator[str]:
+        if not self.own_ratios:
+            return
+        phrases = [contrast_at_mle(self.regression, contrast) for contrast in self.own_ratios]
+        predictor = self.regression.predictors[self.effect.column]
+        overall = ""
+        if predictor.association.reported_p is not None and len(predictor.contrasts) == 1:
+            phrases = [phrases[0]._replace(test=phrase_of_test(predictor.association))]
+        elif predictor.association.reported_p is not None:
+            overall = f" (over all its levels, {phrase_of_test(predictor.association)})"
+        yield f"{contrast_measure(self.regression)} is {with_confidence(phrases, self.results.level)}{overall}."
 
-    def _with_credible_interval(self, estimate: IntervalEstimate, factor: float = 1.0, unit: str = "") -> str:
-        return self._with_interval(estimate, factor, unit, "rescaled credible" if estimate.kind else "credible")
+    @property
+    def _answered(self) -> list[Comparison]:
+        """The comparisons whose standardised figures the answer gives with their intervals."""
+        is_given_by_ratios = bool(self.own_ratios) and (len(self.overall) > 1 or self.regression.case_control)
+        if not self.has_averages or is_given_by_ratios or len(self.effects) > 1:
+            return []
+        return self.overall[:_MOST_LEVELS]
 
-    def _subject(self, comparison: Comparison) -> str:
-        return f"{self.effect.column} {comparison.level} against {self.effect.reference}"
+    def _standardised(self) -> Iterator[str]:
+        if not self.has_averages:
+            return
+        if len(self.effects) > 1:
+            if not self.own_ratios:
+                yield self._changes_in_chances(0)
+        elif self.regression.case_control:
+            yield from self._odds_ratios()
+        elif len(self.overall) == 1:
+            yield self._means(self.overall[0], is_introduced=bool(self.own_ratios))
+        else:
+            yield from self._means_of_every_level()
 
-    def _means(self, comparison: Comparison) -> Iterator[str]:
-        """Yield the two standardised means or risks, their difference, and what follows from it."""
+    def _odds_ratios(self) -> Iterator[str]:
+        if not self._answered:
+            return
+        phrases = [
+            Phrase.of(estimate, after=f"for {self._subject(comparison)}")
+            for comparison in self._answered
+            if (estimate := at_mle(self.model, comparison.reported_contrast)).value is not None
+        ]
+        measure = f"the {self._adjusted}odds ratio of {self._outcome}"
+        if phrases:
+            yield f"{measure} is {with_confidence(phrases, self.results.level)}."
+        else:
+            yield f"{measure} has no estimate for {self.column}."
+
+    def _means(self, comparison: Comparison, is_introduced: bool = False) -> str:
+        """Return the two standardised means or risks and their difference, in a sentence that begins in lower case."""
         reference, compared = (at_mle(self.model, label) for label in comparison.reported_values)
         difference = at_mle(self.model, comparison.reported_contrast)
-        subject = self._subject(comparison)
-        measure = f"{value_name(self.quantity)} of {self.outcome}"
+        subject = "" if is_introduced else f"for {self._subject(comparison)}, "
         if difference.value == 0 and not difference.ends and reference.ends:
-            yield (
-                f"In this model {self.effect.column} cannot change the {measure}. To let it, add it to the first "
+            return (
+                f"the formula does not let {self.column} change the {self._measure}. To let it, add it to the first "
                 "formula."
             )
-            return
         if difference.value is None or compared.value is None or reference.value is None:
-            yield f"For {subject}, the likelihood gives no estimate of the difference in the {measure}."
+            return f"{subject}the likelihood gives no estimate of the difference in the {self._measure}."
+        phrases = [self._difference(difference, before="a difference of")]
+        if not is_introduced:
+            phrases += self._ratio(comparison)
+        return (
+            f"{subject}the {self._adjusted}{self._measure} is {self._value(compared)} against "
+            f"{self._value(reference)}: {with_confidence(phrases, self.results.level)}."
+        )
+
+    def _means_of_every_level(self) -> Iterator[str]:
+        shown = self.overall[:_MOST_LEVELS]
+        labels = {self.effect.reference: shown[0].reported_values[0]}
+        labels |= {comparison.level: comparison.reported_values[1] for comparison in shown}
+        means = {level: at_mle(self.model, label) for level, label in labels.items()}
+        differences = [at_mle(self.model, comparison.reported_contrast) for comparison in self._answered]
+        if any(estimate.value is None for estimate in (*means.values(), *differences)):
+            yield f"the likelihood does not give the {self._measure} at every level of {self.column}."
+            return
+        (reference, at_reference), *others = means.items()
+        values = [f"{self._value(at_reference)} for {self.column} {reference}"]
+        values += [f"{self._value(mean)} for {level}" for level, mean in others]
+        sentence = f"the {self._adjusted}{self._measure} is {listing(values)}"
+        if differences:
+            sizes = with_confidence([self._difference(estimate) for estimate in differences], self.results.level)
+            sentence += f": differences from {reference} of {sizes}"
+        yield f"{sentence}."
+
+    def _posterior(self) -> Iterator[str]:
+        if not has_sound_posterior(self.model):
+            return
+        ratios = [median for item in self.own_ratios if (median := contrast_in_posterior(self.regression, item))]
+        medians = [in_posterior(self.model, comparison.reported_contrast) for comparison in self._answered]
+        phrases = []
+        if ratios and len(ratios) == len(self.own_ratios):
+            phrases += _introduced(measure_of(self.regression), ratios)
+        if medians and all(median.value is not None for median in medians):
+            name = "odds ratio" if self.regression.case_control else "difference"
+            phrases += _introduced(name, [self._difference(median) for median in medians])
+        if phrases:
+            yield f"the posterior puts {with_credibility(phrases, self.results.level)}{self._benefit()}."
+
+    def _benefit(self) -> str:
+        """Return the clause with each level's probability of benefit, or nothing without --better."""
+        scale = self.regression.described_outcome.link_scale
+        if self.own_ratios and (self.regression.case_control or not self.has_averages or len(self.effects) > 1):
+            labels = [contrast.coefficient or "" for contrast in self.own_ratios]
+            chances = [chance_of_benefit(self.model, label, rises_with_outcome=scale != "log_time") for label in labels]
+            good = "outcome" if len(self.effects) > 1 else "risk"
+        elif self.regression.case_control or len(self.effects) > 1:
+            return ""
         else:
+            chances = [chance_of_benefit(self.model, item.reported_contrast) for item in self.overall[:_MOST_LEVELS]]
+            good = value_name(main_quantity(self.regression, self.effect))
+        known = [probability(chance) for chance in chances if chance is not None]
+        if not known or len(known) < len(chances):
+            return ""
+        return f"; the probability of benefit (a {self.regression.better} {good}) is {listing(known)}"
+
+    # The rest.
+
+    def beside_table(self) -> Iterator[str]:
+        """Yield the paragraphs with the standardised figures that the answer lacks, and what they are averaged over."""
+        if not self.has_averages:
+            return
+        sentences: list[str] = []
+        for position, comparison in enumerate(self.overall[:_MOST_LEVELS]):
+            if len(self.effects) > 1:
+                if position or self.own_ratios:
+                    sentences.append(capitalised(self._changes_in_chances(position)))
+            elif not self.regression.case_control:
+                sentences += self._rest_of(comparison)
+        if omitted := self.overall[_MOST_LEVELS:]:
+            sentences.append(f"The table of effects has {counted(len(omitted), 'more level')} of {self.column}.")
+        yield " ".join([*sentences, *self._population()])
+
+    def _rest_of(self, comparison: Comparison) -> Iterator[str]:
+        if comparison not in self._answered:
+            yield capitalised(self._means(comparison))
+        elif (self.own_ratios or len(self.overall) > 1) and (ratio := self._ratio(comparison)):
             yield (
-                f"For {subject}, the {measure} is {self._value(compared)} against {self._value(reference)}: a "
-                f"difference of {self._with_interval(difference, self.factor, self.difference_unit)}"
-                f"{self._ratio_clause(comparison)}."
+                f"For {self._subject(comparison)}, the {self._adjusted}{self._value_name}s give "
+                f"{with_confidence(ratio, self.results.level)}."
             )
         estimate = self.model.mle.derived.get(comparison.reported_contrast)
         if estimate and estimate.reported and estimate.reported.lacks_robust:
             yield "There is no robust standard error for that, so its interval assumes that the model is right."
         yield from self._number_needed(comparison)
-        yield from self._posterior_difference(comparison)
 
-    def _value(self, mean: IntervalEstimate) -> str:
-        value, _ = mean.texts(self.factor)
-        return value + self.value_unit
-
-    def _ratio_clause(self, comparison: Comparison) -> str:
-        ratio = at_mle(self.model, comparison.ratio)
-        if comparison.ratio not in reported_labels(self.model, comparison) or ratio.value is None:
-            return ""
-        quantity = self.regression.quantities[comparison.ratio]
-        if quantity.scale == "mean" and self.regression.link == "identity":  # its zero may be arbitrary
-            return ""
-        has_same_kind = ratio.kind == at_mle(self.model, comparison.reported_contrast).kind
-        return f", and a {measure_name(quantity)} of {ratio.cell() if has_same_kind else self._with_interval(ratio)}"
+    def _changes_in_chances(self, position: int) -> str:
+        phrases = []
+        for effect in self.effects:
+            overall = [comparison for comparison in effect.comparisons if comparison.subgroup is None]
+            difference = at_mle(self.model, overall[position].difference)
+            outcome = effect_outcome(self.regression, effect)
+            phrases.append(Phrase.of(difference, before="by", after=f"for {outcome}", factor=self._factor))
+        changes = with_confidence(phrases[:_MOST_NAMED], self.results.level)
+        more = "; the table has the other outcomes" if len(phrases) > _MOST_NAMED else ""
+        return f"for {self._subject(self.overall[position])}, the chance in percentage points changes {changes}{more}."
 
     def _number_needed(self, comparison: Comparison) -> Iterator[str]:
         needed = numbers_needed(self.model, comparison).mle
         if needed and needed.estimate and math.isfinite(needed.estimate):
+            has_more_events = needed.estimate > 0
+            verb = "treat" if has_more_events == (self.regression.better == "higher") else "harm"
             yield (
-                f"As a number needed to treat, that is {'one more' if needed.estimate > 0 else 'one fewer'} event in "
-                f"every {rounded_number(needed.estimate)} ({self.coverage} interval {needed_range(needed)})."
+                f"As a number needed to {verb}, that is {'one more' if has_more_events else 'one fewer'} event in "
+                f"every {rounded_number(needed.estimate)} ({level_text(self.results.level)} CI {needed_range(needed)})."
             )
-
-    def _posterior_difference(self, comparison: Comparison) -> Iterator[str]:
-        chance = chance_of_less(self.model, comparison)
-        if not self.has_posterior or chance is None:
-            return
-        difference = in_posterior(self.model, comparison.reported_contrast)
-        size = self._with_credible_interval(difference, self.factor, self.difference_unit)
-        premise = "less is better" if self.quantity.scale == "mean" else "the event is bad"
-        yield (
-            f"The posterior puts the difference at {size}. The probability that the {value_name(self.quantity)} is "
-            f"lower with {self.effect.column} {comparison.level} is {probability(chance)}: that is the probability of "
-            f"benefit, if {premise}."
-        )
-
-    def _odds_ratio(self, comparison: Comparison) -> Iterator[str]:
-        assert comparison.odds_ratio
-        mle = at_mle(self.model, comparison.odds_ratio)
-        predicate = "has no estimate" if mle.value is None else f"is {self._with_interval(mle)}"
-        yield f"For {self._subject(comparison)}, the odds ratio of {self.outcome} {predicate}."
-        posterior = in_posterior(self.model, comparison.odds_ratio)
-        if self.has_posterior and posterior.value is not None:
-            yield f"The posterior puts it at {self._with_credible_interval(posterior)}."
 
     def _population(self) -> Iterator[str]:
         """Yield which model the figures are from, and what they are adjusted for or averaged over."""
@@ -207,12 +302,13 @@ class _EffectWriter:
         if adjustment := self._adjustment():
             clauses.append(adjustment)
         if clauses:
-            yield f"These estimates are {', '.join(clauses)}."
+            values = "odds ratio" if self.regression.case_control else self._value_name
+            yield f"The {values}s by {self.column} are {', '.join(clauses)}."
 
     def _adjustment(self) -> str:
         regression = self.regression
         inputs = dict.fromkeys([*regression.predictors, *regression.offsets])
-        covariates = listing((name for name in inputs if name != self.effect.column), _MOST_NAMED)
+        covariates = self.words.variables((name for name in inputs if name != self.effect.column), _MOST_NAMED)
         predictor = regression.predictors.get(self.effect.column)
         if covariates and regression.case_control and predictor and not predictor.modifiers:
             return f"adjusted for {covariates}"  # the odds ratio is the same in every row
@@ -227,52 +323,57 @@ class _EffectWriter:
         averaged = "population-averaged: taken" if is_marginal else "averaged"
         return f"{averaged} over {', and over '.join(averaged_over)}"
 
-    def _see_table_of_subgroups(self) -> str:
-        return f"The table of effects gives {self.effect.column} within each {self.effect.by}."
+    # Words and numbers on the scale of the standardised figures.
 
-    def _subgroups(self, has_one_comparison: bool) -> Iterator[str]:
-        within = [comparison for comparison in self.effect.comparisons if comparison.subgroup is not None]
-        if not has_one_comparison or len(within) > _MOST_SUBGROUPS:
-            yield self._see_table_of_subgroups()
-            return
-        phrases = []
-        for comparison in within:
-            size = at_mle(self.model, comparison.reported_contrast).cell(self.factor)
-            phrases.append(
-                f"{'not estimated' if size == ABSENT else size} where {self.effect.by} is {comparison.subgroup}"
-            )
-        measure = measure_name(self.quantity)
-        if self.difference_unit:
-            measure += f" in{self.difference_unit}"
-        yield f"The {measure} is {listing(phrases)}."
-        offsets = self.regression.offsets
-        if offsets and self.quantity.scale not in ("rate", "odds"):
-            yield f"Those depend on each subgroup's own {listing(offsets)}, so compare the ratios in the table."
+    def _subject(self, comparison: Comparison) -> str:
+        return f"{self.column} {comparison.level} against {self.effect.reference}"
 
-    def _interaction(self) -> str:
-        """Return the test of whether the effect differs between the subgroups, or why there is none."""
-        test = self.effect.interaction
-        pair = f"{self.effect.column} with {self.effect.by}"
-        if test is None and not self.regression.predictors:
-            return "There is no test of interaction, since there is no maximum likelihood fit."
-        if test is None:
-            subject = "The main formula" if self.regression.meanings else "This model"
-            return (
-                f"{subject} has no interaction of {pair}, so it cannot show that the effect differs between these "
-                "subgroups. To test that, add their interaction to the formula."
-            )
-        if test.reported_p is None:
-            return f"The interaction of {pair} was not tested: {WHY_UNTESTED[test.untested or 'no_maximum']}."
-        measure = measure_of(self.regression)
-        if parts := self.effect.interaction_parts:
-            measure = f"effect of {self.effect.column}, with that on {listing(parts)} included,"
-        verdict = "differs" if test.is_clear(self.results.level) else "is not shown to differ"
-        return f"By the test of interaction, the {measure} {verdict} between these subgroups ({_p_with_method(test)})."
+    @property
+    def _adjusted(self) -> str:
+        return "adjusted " if is_adjusted(self.regression) else ""
+
+    @property
+    def _outcome(self) -> str:
+        return effect_outcome(self.regression, self.effect)
+
+    @property
+    def _value_name(self) -> str:
+        return value_name(main_quantity(self.regression, self.effect))
+
+    @property
+    def _measure(self) -> str:
+        averaged = "population-averaged " if conditioning(self.regression) else ""
+        return f"{averaged}{self._value_name} of {self._outcome}"
+
+    @property
+    def _factor(self) -> float:
+        return factor_of(main_quantity(self.regression, self.effect))
+
+    @property
+    def _is_in_percent(self) -> bool:
+        return is_in_percent(main_quantity(self.regression, self.effect))
+
+    def _value(self, mean: IntervalEstimate) -> str:
+        value, _ = mean.texts(self._factor)
+        return f"{value}%" if self._is_in_percent else value
+
+    def _difference(self, estimate: IntervalEstimate, before: str = "") -> Phrase:
+        return Phrase.of(
+            estimate, before, factor=self._factor, unit=" percentage points" if self._is_in_percent else ""
+        )
+
+    def _ratio(self, comparison: Comparison) -> list[Phrase]:
+        """Return the phrase of a comparison's standardised ratio, or none where that has no meaning."""
+        ratio = at_mle(self.model, comparison.ratio)
+        if comparison.ratio not in reported_labels(self.model, comparison) or ratio.value is None:
+            return []
+        quantity = self.regression.quantities[comparison.ratio]
+        if quantity.scale == "mean" and self.regression.link == "identity":  # its zero may be arbitrary
+            return []
+        return [Phrase.of(ratio, before=f"a {measure_name(quantity)} of")]
 
 
-def _p_with_method(test: Test) -> str:
-    p = phrase_of_test(test)
-    if reported_p(test).method == "simulated":
-        return f"simulated {p}"
-    kind = analytic_kind(test)
-    return p if kind in ("lr", "exact") else f"{INTERVAL_NAMES[kind]} {p}"
+def _introduced(name: str, phrases: list[Phrase]) -> list[Phrase]:
+    """Return the phrases after the words that name them all, such as "the odds ratios at"."""
+    first, *others = phrases
+    return [first._replace(value=f"the {name}{'s' if others else ''} at {first.value}"), *others]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
 from workbench.report.findings.disagreement import NOTABLE_SHIFT
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import brief, fixed, p_phrase
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.records.model_results import ModelResult
@@ -83,7 +84,7 @@ def _overruled_lr_tests(regression: RegressionResult, confidence_level: float) -
             continue
         if plain < 1 - confidence_level <= reported:
             yield (
-                f"The plain LR test would call {name} statistically significant ({p_phrase(plain)}), but it takes the "
-                f"groups' spread as known. Allowing for that, on {fixed(predictor.df_denominator, 1)} degrees of "
-                f"freedom, {p_phrase(reported)}."
+                f"The plain LR test would call {formula_words(regression).variable(name)} statistically significant "
+                f"({p_phrase(plain)}), but it takes the groups' spread as known. Allowing for that, on "
+                f"{fixed(predictor.df_denominator, 1)} degrees of freedom, {p_phrase(reported)}."
             )

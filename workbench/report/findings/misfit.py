@@ -50,7 +50,7 @@ _NOTABLE_SE_RATIO = 1.1  # of a robust standard error to the model's
 
 def misfit_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     """Yield a model's cautions of overdispersion, excess zeros, too few events and ill-fitting residuals."""
-    if _is_working_model(model):
+    if is_working_model(model):
         if not model.mle.sandwich:
             yield (
                 "The outcome is yes or no, which is not how this family varies, so the model's own standard errors "
@@ -59,7 +59,7 @@ def misfit_cautions(model: ModelResult, results: Results) -> Iterator[str]:
         return
     checks = model.checks or Checks()
     for_dispersion = _FOR_OVERDISPERSION.get(model.family or "") if checks.overdispersed else None
-    for_zeros = _FOR_EXCESS_ZEROS.get(model.family or "") if _has_excess_zeros(checks) else None
+    for_zeros = _FOR_EXCESS_ZEROS.get(model.family or "") if has_excess_zeros(checks) else None
     if for_dispersion and model.k:
         yield f"{_overdispersion(model, checks)} {_remedy(model, results, for_dispersion)}"
     if for_zeros:
@@ -74,7 +74,7 @@ def misfit_cautions(model: ModelResult, results: Results) -> Iterator[str]:
         yield from _residual_departure(model)
 
 
-def _is_working_model(model: ModelResult) -> bool:
+def is_working_model(model: ModelResult) -> bool:
     """Return whether it is a modified Poisson or a linear model of risks, which claims only its mean."""
     regression = model.regression
     if regression is None or regression.described_outcome.scale != "probability":
@@ -82,7 +82,8 @@ def _is_working_model(model: ModelResult) -> bool:
     return FAMILIES[regression.family].is_working_model_of_risks
 
 
-def _has_excess_zeros(checks: Checks) -> bool:
+def has_excess_zeros(checks: Checks) -> bool:
+    """Return whether there are significantly more zeros than the model expects."""
     return checks.zeros_p is not None and checks.zeros_p < MISFIT_P
 
 
@@ -108,7 +109,7 @@ def _wider_models(model: ModelResult, results: Results) -> list[ModelResult]:
 
 def _advice_on_zeros(model: ModelResult, checks: Checks, results: Results, family: _WiderFamily) -> str:
     for other in _wider_models(model, results):
-        if other.checks and other.checks.zeros_p is not None and not _has_excess_zeros(other.checks):
+        if other.checks and other.checks.zeros_p is not None and not has_excess_zeros(other.checks):
             return f"{quoted(other.name)} accounts for them: it expects {fixed(other.checks.zeros_expected, 1)}."
     if checks.overdispersed:
         return f"Overdispersion alone may explain them. {_remedy(model, results, family)}"

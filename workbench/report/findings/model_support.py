@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from workbench.common.words import counted, listing, quoted
-from workbench.report.names.model_labels import MOST_DESCRIBED, model_key
+from workbench.report.names.model_labels import MOST_DESCRIBED, introduced, model_key
 from workbench.report.names.numbers import at_most, fixed, from_log, p_phrase
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.results.main_models import answering_models, by_aic
@@ -20,6 +20,7 @@ _QUESTIONS = {
     "LOO": "asks what AIC asks, with the priors and the whole posterior",
     _BAYES_FACTOR: "asks which model, priors included, made these data more probable",
 }
+_MOST_RIVALS = 3  # in a sentence
 _MOST_TESTS = 4  # in a sentence
 _FEW_DEGREES_OF_FREEDOM = 30  # between groups, below which AIC's penalty is too light
 # The usual bands for a difference in AIC.
@@ -54,6 +55,21 @@ def support(results: Results) -> Iterator[str]:
     if len(results.comparable) > 1:
         groups = "; ".join(listing(map(quoted, group)) for group in results.comparable)
         yield f"These likelihoods are not on one scale, so no ranking crosses the groups: {groups}."
+
+
+def standing(results: Results, model: ModelResult) -> Iterator[str]:
+    """Yield in a sentence how a model fares against its rivals by AIC, if it has any."""
+    group = next((group for group in results.comparable if model.name in group), ())
+    rivals = [other for other in by_aic(results, group) if other.name != model.name]
+    if not rivals or model.mle.aic is None or model.mle.sandwich:
+        return
+    margins = [round((rival.mle.aic or 0.0) - model.mle.aic, _TIE_DECIMALS) for rival in rivals]
+    others = "the other model" if len(rivals) == 1 else f"the {len(rivals):,} other models"
+    if close := [rival for rival, margin in zip(rivals, margins, strict=True) if margin < _SLIGHT_GAP]:
+        names = listing((introduced(rival) for rival in close), _MOST_RIVALS, last="or")
+        yield f"The data do not choose between it and {names}."
+    else:
+        yield f"The data {_strength(min(margins))} it over {others}."
 
 
 def _support_by_aic(ranked: list[ModelResult]) -> str:

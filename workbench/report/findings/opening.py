@@ -1,12 +1,18 @@
-"""The order of a run's findings. The other modules of this package write the sentences."""
+"""The order and the places of a run's findings. The other modules of this package write the sentences.
 
-from collections.abc import Iterator
+A report opens with the answer, in two or three sentences for each question, and then with the cautions. Every other
+finding names the section of the page in which it stands, beside its table.
+"""
 
+from collections.abc import Iterable, Iterator
+
+from workbench.report.findings.answers import answers, other_estimates
+from workbench.report.findings.assumptions import assumptions
 from workbench.report.findings.cautions import cautions
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
-from workbench.report.findings.headline import asked_quantities, headline
 from workbench.report.findings.model_support import model_descriptions, support
+from workbench.report.findings.references import reference_findings
 from workbench.report.findings.refit_findings import simulation_cautions, validation_finding
 from workbench.report.findings.robust_errors import robust_findings
 from workbench.report.findings.survival_findings import partial_likelihood_findings, survival_findings
@@ -15,28 +21,29 @@ from workbench.results.records.run_results import Finding, Results
 
 
 def findings(results: Results) -> tuple[Finding, ...]:
-    """Return a run's findings, a paragraph each: first its results, and then its cautions."""
+    """Return a run's findings, a paragraph each: the answer, the other results, the assumptions and the cautions."""
     results = for_reading(results)
     return (
-        *(Finding(kind="result", text=text) for text in _result_paragraphs(results) if text),
+        *(Finding(kind="result", text=text) for text in answers(results) if text),
+        *_beside_tables(results),
+        *assumptions(results),
         *(Finding(kind="caution", text=text) for text in (*cautions(results), *simulation_cautions(results))),
     )
 
 
-def _result_paragraphs(results: Results) -> Iterator[str]:
-    """Yield the paragraphs in order. One that has nothing to say is empty."""
-    yield from effect_findings(results)
-    yield from asked_quantities(results)
-    yield model_descriptions(results)
-    # Formulas are fitted for their effects, and a study's models for the choice among them.
-    if any(model.regression for model in results.models):
-        yield from headline(results)
-        yield from support(results)
-    else:
-        yield from support(results)
-        yield from headline(results)
-    yield from survival_findings(results)
-    yield from partial_likelihood_findings(results)
-    yield validation_finding(results)
-    yield agreement(results)
-    yield from robust_findings(results)
+def _beside_tables(results: Results) -> Iterator[Finding]:
+    yield from _in_section("answer", effect_findings(results))
+    yield from _in_section("answer", other_estimates(results))
+    yield from _in_section("answer", reference_findings(results))
+    yield from _in_section("answer", [agreement(results)])
+    yield from _in_section("answer", robust_findings(results))
+    yield from _in_section("comparison", [model_descriptions(results)])
+    yield from _in_section("comparison", support(results))
+    yield from _in_section("survival", survival_findings(results))
+    yield from _in_section("models", partial_likelihood_findings(results))
+    yield from _in_section("prediction", [validation_finding(results)])
+
+
+def _in_section(anchor: str, paragraphs: Iterable[str]) -> Iterator[Finding]:
+    """Yield the paragraphs as findings of a section of `report.sections`. One that is empty has nothing to say."""
+    return (Finding(kind="result", text=text, section=anchor) for text in paragraphs if text)

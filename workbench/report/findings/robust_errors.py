@@ -6,6 +6,7 @@ That is why they are used, whether the sample is large enough for them, and how 
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
+from workbench.report.names.formula_words import column_words
 from workbench.report.names.numbers import fixed, interval
 from workbench.report.names.quantity_names import prose_name
 from workbench.report.names.reported_tests import model_based_assumption
@@ -31,7 +32,10 @@ def robust_findings(results: Results) -> Iterator[str]:
     assert sandwich
     if sandwich.cluster:
         clusters = counted(sandwich.clusters or 0, "cluster")
-        they_do = f"allow the rows of one {sandwich.cluster} to be correlated in any way ({clusters})"
+        they_do = (
+            f"allow the rows of one {column_words(models[0], sandwich.cluster)} to be correlated in any way "
+            f"({clusters})"
+        )
     else:
         they_do = "estimate the outcomes' variance from the data"
     yield (
@@ -108,7 +112,7 @@ def _narrow_credible_intervals(model: ModelResult, sandwich: SandwichUse) -> Ite
     label = _best_example(model, narrow)
     summary = narrow[label]
     if sandwich.cluster:
-        why = f"if the rows of one {sandwich.cluster} are correlated"
+        why = f"if the rows of one {column_words(model, sandwich.cluster)} are correlated"
     else:
         why = "for how the outcomes really vary"
     text = (

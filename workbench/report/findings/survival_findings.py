@@ -1,26 +1,20 @@
-"""The findings and cautions of times to an event, and of two designs that share their methods.
-
-Matched sets have a conditional likelihood, as Cox's model has a partial one. An ordinal outcome assumes proportional
-odds, as Cox's model assumes proportional hazards.
-"""
+"""The findings and cautions of times to an event, and of matched sets, whose likelihood is like Cox's."""
 
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing, quoted
-from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import counted_unit, group_counts
+from workbench.report.names.measures import counted_rows, group_counts
 from workbench.report.names.model_labels import as_subject
-from workbench.report.names.numbers import fixed, level_text, p_phrase, span, time_text
+from workbench.report.names.numbers import fixed, level_text, span, time_text
+from workbench.report.names.reported_tests import ignored_clustering
 from workbench.results.main_models import main_models
-from workbench.results.records.check_results import MISFIT_P, Checks
 from workbench.results.records.descriptions import competing_events
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult, Survival
 from workbench.results.records.run_results import Results
 
-_PROPORTIONAL_HAZARDS_P = 0.05
 _MOST_NAMED = 4
 
 
@@ -43,7 +37,7 @@ def survival_findings(results: Results) -> Iterator[str]:
 
 def _event_count(regression: RegressionResult, survival: Survival) -> str:
     everyone = survival.groups[0]
-    sample = counted(everyone.n, counted_unit(regression))
+    sample = counted_rows(regression, everyone.n)
     if regression.units and regression.units.groups:
         sample += f", in {group_counts(regression.units)}"
     return f"There {'was' if everyone.events == 1 else 'were'} {counted(everyone.events, 'event')} in {sample}."
@@ -53,7 +47,7 @@ def _medians(model: ModelResult, survival: Survival, confidence_level: float) ->
     everyone, *groups = survival.groups
     sentence = f"By Kaplan and Meier's curve, the median time to the event is {median_time_text(everyone)}"
     if everyone.median is not None:
-        caveat = f", which {ignores}" if (ignores := _ignored_clustering(model)) else ""
+        caveat = f", which {ignores}" if (ignores := ignored_clustering(model)) else ""
         sentence += f" ({level_text(confidence_level)} interval {span(everyone.interval, time_text)}{caveat})"
     if any(group.median is not None or group.is_withheld for group in groups):
         by_group = (f"{median_time_text(group)} where {survival.by} is {group.label}" for group in groups)
@@ -63,14 +57,6 @@ def _medians(model: ModelResult, survival: Survival, confidence_level: float) ->
         yield "A median is withheld where the curve reaches it by an event with nobody else at risk."
     if survival.has_late_entry:
         yield "Every event counts in that, so if a person can have several it is not the time to the first."
-
-
-def _ignored_clustering(model: ModelResult) -> str:
-    """Return the words for a method that ignores the model's clusters, or nothing if it has none."""
-    sandwich = model.mle.sandwich
-    if sandwich and sandwich.cluster:
-        return f"takes the rows as independent, whatever their {sandwich.cluster}"
-    return ""
 
 
 def partial_likelihood_findings(results: Results) -> Iterator[str]:
@@ -91,8 +77,8 @@ def partial_likelihood_findings(results: Results) -> Iterator[str]:
         yield text
 
 
-def design_cautions(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
-    """Yield the cautions of withheld or extrapolated risks, of unconditioned matched sets, and of proportionality."""
+def design_cautions(regression: RegressionResult) -> Iterator[str]:
+    """Yield the cautions of withheld or extrapolated risks, and of unconditioned matched sets."""
     competing = regression.described_outcome.competing
     if competing is not None:
         yield f"Every risk, survival curve and median time is withheld. {competing_events(competing)}"
@@ -109,57 +95,3 @@ def design_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
             "sets. That makes every other ratio too extreme, however many sets there are: with pairs, the square of "
             f"the right one. Fit {quoted(sets.formula)} instead."
         )
-    if model.checks:
-        yield from _proportionality(model, regression, model.checks)
-
-
-def _offending_columns(checks: Checks, overall_p: float | None, threshold: float) -> dict[str, float]:
-    """Return the columns that break proportionality, with their p-values, the worst first.
-
-    There are none unless the overall test rejects, or one column's does after Bonferroni's correction.
-    """
-    p_by_column = {name: p for name, p in checks.proportional_by_column.items() if p is not None}
-    if overall_p is None or not p_by_column:
-        return {}
-    worst, *others = sorted(p_by_column, key=lambda name: p_by_column[name])
-    if min(overall_p, p_by_column[worst] * len(p_by_column)) >= threshold:
-        return {}
-    return {name: p_by_column[name] for name in (worst, *others) if name == worst or p_by_column[name] < threshold}
-
-
-def _proportionality(model: ModelResult, regression: RegressionResult, checks: Checks) -> Iterator[str]:
-    is_of_hazards = checks.proportional_hazards is not None
-    if is_of_hazards:
-        offenders = _offending_columns(checks, checks.proportional_hazards, _PROPORTIONAL_HAZARDS_P)
-    else:
-        offenders = _offending_columns(checks, checks.proportional_odds, MISFIT_P)
-    if not offenders:
-        return
-    columns = listing((f"{name} ({p_phrase(p)})" for name, p in offenders.items()), _MOST_NAMED)
-    ignores = _ignored_clustering(model)
-    are_not = "may not be" if ignores else "are not"
-    caveat = f"by a test that {ignores}, " if ignores else ""
-    if is_of_hazards:
-        yield (
-            f"The hazards {are_not} proportional: {caveat}the hazard ratio of {columns} changes with time, so its "
-            f"single estimate is an average over this follow-up. "
-            f"{_advice_on_hazards(regression, next(iter(offenders)))}"
-        )
-    else:
-        fault = f"odds {are_not} proportional" if regression.link == "logit" else f"slopes {are_not} parallel"
-        yield (
-            f"The {fault}: {caveat}the effect of {columns} differs from one threshold to another, so its single "
-            "estimate is an average. --family categorical lets it differ."
-        )
-
-
-def _advice_on_hazards(regression: RegressionResult, column: str) -> str:
-    advice = (
-        f"To estimate it, split the follow-up with Surv(start, stop, event) and give {column} a coefficient in each "
-        f"period, as in {column}:factor(period), or try --family loglogistic or lognormal."
-    )
-    is_factor = any(contrast.level for contrast in regression.predictors[column].contrasts)
-    if not is_factor:
-        return advice
-    with_cox = "" if FAMILIES[regression.family].kind.is_partial else " with --family cox"
-    return f"If you only adjust for {column}, write strata({column}){with_cox}. {advice}"

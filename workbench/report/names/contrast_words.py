@@ -64,8 +64,9 @@ def contrast_label(regression: RegressionResult, contrast: Contrast) -> str:
     return f"{owner}: {label}" if owner else label
 
 
-def overall_label(name: str, predictor: Predictor) -> str:
+def overall_label(regression: RegressionResult, column: str, predictor: Predictor) -> str:
     """Return the label of the row that has the joint test of all a predictor's terms."""
+    name = formula_words(regression).variable(column)
     label = f"{name}, as a curve" if predictor.is_curve else f"{name}, overall"
     return f"{label} (with {listing(predictor.acts_on)})" if predictor.acts_on else label
 

@@ -92,12 +92,15 @@ def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:
     return IntervalEstimate(observed.estimate, observed.interval) if observed else IntervalEstimate()
 
 
-def chance_of_less(model: ModelResult, comparison: Comparison) -> float | None:
-    """Return the posterior probability that the mean is lower than under the reference."""
-    summary = model.posterior.derived.get(comparison.reported_contrast) if model.posterior else None
-    if summary is None or summary.reported_p_positive is None or not summary.sd:
+def chance_of_benefit(model: ModelResult, label: str, rises_with_outcome: bool = True) -> float | None:
+    """Return the posterior probability that a difference is in the direction that --better names, if it names one."""
+    posterior = model.posterior
+    better = model.regression.better if model.regression else None
+    summary = posterior.derived.get(label) or posterior.parameters.get(label) if posterior else None
+    if better is None or summary is None or summary.reported_p_positive is None or not summary.sd:
         return None
-    return 1 - summary.reported_p_positive
+    is_positive_good = (better == "higher") == rises_with_outcome
+    return summary.reported_p_positive if is_positive_good else 1 - summary.reported_p_positive
 
 
 def rounded_number(needed: float | None) -> str:
@@ -131,8 +134,9 @@ class NumbersNeeded(NamedTuple):
 
 
 def numbers_needed(model: ModelResult, comparison: Comparison) -> NumbersNeeded:
-    """Return a comparison's numbers needed to treat. Only a difference of risks has any."""
-    difference = model.regression.quantities.get(comparison.difference) if model.regression else None
+    """Return a comparison's numbers needed to treat. Only a difference of risks has any, and only under --better."""
+    regression = model.regression
+    difference = regression.quantities.get(comparison.difference) if regression and regression.better else None
     if difference is None or difference.scale != "risk":
         return NumbersNeeded()
     return NumbersNeeded(comparison.number_needed, comparison.posterior_number_needed if model.posterior else None)

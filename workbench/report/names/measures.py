@@ -7,7 +7,7 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import IntervalEstimate, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import event_words, scale_words
-from workbench.results.records.descriptions import QuantityDescription, Scale, Units
+from workbench.results.records.descriptions import ROWS, QuantityDescription, Scale, Units
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -92,7 +92,7 @@ def effect_outcome(regression: RegressionResult, effect: NamedEffect) -> str:
     if scale == "mean":
         return words.outcome
     event = event_words(regression) or words.outcome
-    return event if regression.time is None else f"{event} by time {regression.time:g}"
+    return event if regression.time is None else f"{event} by {words.time(regression.time)}"
 
 
 def measure_of(regression: RegressionResult) -> str:
@@ -114,6 +114,11 @@ def measure_with_outcome(regression: RegressionResult) -> str:
     if regression.described_outcome.link_scale == "log_time":  # a ratio of times, and not of the event
         return f"{measure} for {event}" if regression.survival else measure
     return f"{measure} of {event}" if event and regression.ratio_name else measure
+
+
+def is_adjusted(regression: RegressionResult) -> bool:
+    """Return whether a predictor's effect is given with others held fixed."""
+    return len(regression.predictors) > 1
 
 
 def conditioning(regression: RegressionResult) -> str | None:
@@ -141,6 +146,28 @@ def unit_counts(units: Units) -> str:
 def group_counts(units: Units) -> str:
     """Return the numbers of groups for a sentence, such as "128 groups by patient"."""
     return listing(f"{counted(count, 'group')} by {name}" for name, count in units.groups.items())
+
+
+def counted_rows(regression: RegressionResult | None, count: float) -> str:
+    """Return a number of a model's observations, such as "228 patients".
+
+    --label "rows=…" gives the word. Otherwise they are patients if the model takes each for one whole follow-up, or
+    for one person who may benefit, and else rows.
+    """
+    plural = None
+    if regression and ROWS in regression.labels:
+        plural = regression.labels[ROWS]
+    elif regression and _rows_are_patients(regression):
+        return counted(count, "patient")
+    return counted(count, counted_unit(regression), plural)
+
+
+def _rows_are_patients(regression: RegressionResult) -> bool:
+    if regression.units is None or regression.units.groups or regression.offsets:
+        return False
+    if regression.survival:
+        return not regression.survival.has_late_entry
+    return regression.better is not None
 
 
 def counted_unit(regression: RegressionResult | None) -> str:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from workbench.common.words import is_numbered, listing, quoted
+from workbench.common.words import counted, is_numbered, listing, quoted
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.terms import Formula, RandomTerm
-from workbench.report.names.formula_words import formula_words, full_words, term_words, words_of
+from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -27,7 +27,7 @@ class Outline(NamedTuple):
     def of(cls, regression: RegressionResult) -> "Outline":
         """Return the outline of a fitted regression."""
         words = formula_words(regression)
-        features = _features(words.formula)
+        features = _features(words.formula, words)
         # A family with no intercept has thresholds or a baseline in its place, so nothing is said to be lacking.
         if () in words.formula.terms or not FAMILIES[regression.family].has_intercept:
             features.insert(0, _INTERCEPT)
@@ -73,18 +73,18 @@ def _model_type(regression: RegressionResult) -> str:
     return f"{family.title} ({_LINKS.get(link, link)} link)"
 
 
-def _features(formula: Formula) -> list[str]:
-    features = [full_words(term) for term in formula.terms if term]
-    features += [f"an offset of {words_of(node)}" for node in formula.offsets]
-    features += [f"strata of {words_of(node)}" for node in formula.strata]
-    features += [words for term in formula.random for words in _random_words(term)]
-    features += [f"{words} (for {part.outcome.text})" for part in formula.further for words in _features(part)]
+def _features(formula: Formula, words: FormulaWords) -> list[str]:
+    features = [words.in_full(term) for term in formula.terms if term]
+    features += [f"an offset of {words.of(node)}" for node in formula.offsets]
+    features += [f"strata of {words.of(node)}" for node in formula.strata]
+    features += [text for term in formula.random for text in _random_words(term, words)]
+    features += [f"{text} (for {part.outcome.text})" for part in formula.further for text in _features(part, words)]
     return features
 
 
-def _random_words(term: RandomTerm) -> list[str]:
-    effects = (f"slope of {term_words(effect)}" if effect else "intercept" for effect in term.effects)
-    return [f"a random {effect} by {term_words(term.group)}" for effect in effects]
+def _random_words(term: RandomTerm, words: FormulaWords) -> list[str]:
+    effects = (f"slope of {words.product(effect)}" if effect else "intercept" for effect in term.effects)
+    return [f"a random {effect} by {words.product(term.group)}" for effect in effects]
 
 
 def labelled(results: Results) -> Results:
@@ -131,6 +131,15 @@ def _description(name: str, outlines: dict[str, Outline], labels: dict[str, str]
     if base is None or names.index(base) >= MOST_DESCRIBED:
         return outline.words(most_features=12)
     return f"{quoted(labels[base])}, {outlines[base].change_to(outline)}"
+
+
+def introduced(model: ModelResult) -> str:
+    """Return a model's name with what it is, for the first sentence that speaks of it."""
+    if model.regression is None:
+        size = "" if model.k is None else f" ({counted(model.k, 'parameter')})"
+        return f"the model {quoted(model.name)}{size}"
+    outline = Outline.of(model.regression)
+    return f"{model.name} ({outline.words(6)})" if is_numbered(model.name) else f"the {outline.model_type} model"
 
 
 def model_key(results: Results) -> list[str]:

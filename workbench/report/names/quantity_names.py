@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from workbench.common.words import listing, quoted
-from workbench.report.names.formula_words import basis_words, formula_words
+from workbench.report.names.formula_words import formula_words
 from workbench.results.records.base import extended, updated
 from workbench.results.records.descriptions import Component, LinkScale, ParameterDescription, QuantityDescription, Term
 from workbench.results.records.equations import Equation, Math
@@ -25,8 +25,11 @@ def event_words(regression: RegressionResult) -> str | None:
     outcome = regression.described_outcome
     if outcome.event is None:
         return "the event" if outcome.scale in ("time", "probability_by_time") else None
-    variable = formula_words(regression).variable(outcome.event.variable)
-    return variable if outcome.event.value is None else f"{variable} = {outcome.event.value}"
+    words = formula_words(regression)
+    variable = words.variable(outcome.event.variable)
+    # The value of a yes/no column is always its yes, which a label says by itself.
+    is_enough = outcome.event.value is None or words.is_named(outcome.event.variable)
+    return variable if is_enough else f"{variable} = {outcome.event.value}"
 
 
 def short_name(model: ModelResult, label: str) -> str:
@@ -50,7 +53,7 @@ def _name(model: ModelResult, label: str, in_prose: bool) -> str:
     if regression is None or label in model.asked:
         return label
     if quantity := regression.quantities.get(label):
-        return _quantity_words(quantity)
+        return _quantity_words(regression, quantity)
     parameter = regression.parameters.get(label)
     if parameter and parameter.role == "coefficient":
         return _coefficient_words(regression, parameter, in_prose)
@@ -85,7 +88,7 @@ def term_name(regression: RegressionResult, term: Term, with_reference: bool = T
 def _component_words(regression: RegressionResult, component: Component, with_reference: bool) -> str:
     words = formula_words(regression)
     if component.basis is not None:
-        return basis_words(words.node(component.variable), component.basis)
+        return words.basis(component.variable, component.basis)
     if component.level is None:
         return words.variable(component.variable)
     level = " ".join(words.level(component.variable, component.level))
@@ -127,17 +130,18 @@ def group_effect_name(model: ModelResult, variable: str) -> str:
     return f"{_varying(regression, spread.term)} by {formula_words(regression).term(spread.grouping)}"
 
 
-def _quantity_words(quantity: QuantityDescription) -> str:
+def _quantity_words(regression: RegressionResult, quantity: QuantityDescription) -> str:
+    words = formula_words(regression)
     measure = _QUANTITIES.get(quantity.scale, quantity.scale)
-    where = "".join(f" where {by} is {level}" for by, level in quantity.subgroup.items())
+    where = "".join(f" where {words.variable(by)} is {level}" for by, level in quantity.subgroup.items())
     if quantity.outcome_level is not None:
         where += f" in the outcome {quantity.outcome_level}"
     if quantity.contrast == "value":
-        return f"the {measure} at {quantity.column} {quantity.level}{where}"
+        return f"the {measure} at {words.variable(quantity.column)} {quantity.level}{where}"
     contrast = "odds ratio" if quantity.scale == "odds" else f"{quantity.contrast} of {measure}s"
     if quantity.contrast == "difference" and quantity.scale == "risk":
         contrast += " (as a share of 1)"
-    return f"the {contrast} for {quantity.column} {quantity.level} against {quantity.reference}{where}"
+    return f"the {contrast} for {words.variable(quantity.column)} {quantity.level} against {quantity.reference}{where}"
 
 
 def coordinate_names(model: ModelResult) -> dict[str, str]:

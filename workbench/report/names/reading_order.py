@@ -6,9 +6,9 @@ Nothing else is renamed. A parameter keeps its key, and gets its words from `qua
 from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 
-from workbench.common.words import natural_order, quoted
+from workbench.common.words import listing, natural_order, quoted
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.quantity_names import message_in_words, replacing
+from workbench.report.names.quantity_names import event_words, message_in_words, replacing
 from workbench.results.records.base import extended, updated
 from workbench.results.records.effect_results import NamedEffect
 from workbench.results.records.mle_results import Mle
@@ -71,15 +71,32 @@ def _with_labels(results: Results, labels: Mapping[str, str]) -> Results:
 def _with_outcomes_in_words(results: Results) -> Results:
     """Return the results with outcomes such as log(y) in words. The title and the notes had them as they were typed."""
     outcomes: dict[str, str] = {}
+    labelled: dict[str, str] = {}
     for model in results.models:
         if model.regression:
             words = formula_words(model.regression)
             calls = (node for node in words.formula.outcome.walk() if node.kind == "call")
             outcomes |= {call.label: words.variable(call.label) for call in calls}
+            labelled |= model.regression.labels
     data = results.data
     if data:
         data = extended(data, notes=tuple(replacing(outcomes, note) for note in data.notes))
-    return extended(results, title=replacing(outcomes, results.title), data=data)
+    return extended(results, title=_title(results, labelled | outcomes), data=data)
+
+
+def _title(results: Results, outcomes: Mapping[str, str]) -> str:
+    """Return the title with the outcomes in words. A time to an event that has a label is called by that event."""
+    analysis, of, subject = results.title.partition(" of ")
+    regressions = [model.regression for model in results.models if model.regression]
+    events = [event_words(regression) for regression in regressions if _has_named_event(regression)]
+    if len(events) == len(regressions):
+        return f"{analysis}{of}the time to {listing(dict.fromkeys(events))}"
+    return analysis + of + replacing(outcomes, subject)
+
+
+def _has_named_event(regression: RegressionResult) -> bool:
+    event = regression.described_outcome.event
+    return bool(regression.survival and event and formula_words(regression).is_named(event.variable))
 
 
 def _model(model: ModelResult) -> ModelResult:

@@ -6,7 +6,7 @@ The findings, the tables and the exported methods all take their tests from here
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.report.names.formula_words import formula_words
+from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.numbers import INTERVAL_NAMES
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.p_value_results import PValues, TermTest, Test
@@ -84,9 +84,21 @@ def _test_of_equal_slopes(regression: RegressionResult, term_test: TermTest) -> 
 
 def model_based_assumption(models: Sequence[ModelResult]) -> str:
     """Return what the results without robust standard errors assume, as words that follow "assumes"."""
-    clusters = [model.mle.sandwich.cluster for model in models if model.mle.sandwich and model.mle.sandwich.cluster]
+    clusters = [
+        column_words(model, model.mle.sandwich.cluster)
+        for model in models
+        if model.mle.sandwich and model.mle.sandwich.cluster
+    ]
     if not clusters:
         return "that the model's own variance is right"
     if any(model.groups for model in models):
         return f"that the rows of one {clusters[0]} are correlated only as the model says"
     return f"independent rows, whatever their {clusters[0]}"
+
+
+def ignored_clustering(model: ModelResult) -> str:
+    """Return the words for a method that ignores the model's clusters, or nothing if it has none."""
+    sandwich = model.mle.sandwich
+    if sandwich and sandwich.cluster:
+        return f"takes the rows as independent, whatever their {column_words(model, sandwich.cluster)}"
+    return ""

@@ -18,9 +18,11 @@ from workbench.report.names.contrast_words import (
     ratio_cell,
 )
 from workbench.report.names.effect_numbers import IntervalEstimate, at_mle, in_posterior
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
     conditioning,
     effect_outcome,
+    is_adjusted,
     main_quantity,
     measure_of,
     measure_with_outcome,
@@ -228,10 +230,13 @@ def _named_effect_blocks(model: ModelResult, regression: RegressionResult, effec
     for comparison in in_full:
         rows = [row(quantity.title, quantity) for quantity in comparison_rows(model, comparison)]
         yield Block(
-            f"{effect.column} {comparison.level} against {effect.reference}: {outcome}", rows, _STANDARDISED_EFFECTS
+            f"{formula_words(regression).variable(effect.column)} {comparison.level} against {effect.reference}: "
+            f"{outcome}",
+            rows,
+            _STANDARDISED_EFFECTS,
         )
     rows = [
-        row(comparison_label(effect, comparison), quantity_row(model, comparison.reported_contrast))
+        row(comparison_label(regression, effect, comparison), quantity_row(model, comparison.reported_contrast))
         for comparison in effect.comparisons
         if comparison not in in_full
     ]
@@ -247,9 +252,8 @@ def _predictor_block(model: ModelResult, regression: RegressionResult) -> Block:
         rows += _predictor_rows(model, regression, name, predictor)
     rows += [Row(f"Interaction {term}", p=p_of_test(test)) for term, test in interaction_tests(regression)]
 
-    title = capitalised(measure_with_outcome(regression))
-    if len(regression.predictors) > 1:
-        title += ", adjusted"
+    measure = measure_with_outcome(regression)
+    title = f"Adjusted {measure}" if is_adjusted(regression) else capitalised(measure)
     if condition := conditioning(regression):
         title += f", {condition}"
     is_ratio = bool(regression.ratio_name)
@@ -263,7 +267,7 @@ def _predictor_rows(model: ModelResult, regression: RegressionResult, name: str,
     p = p_of_test(predictor.association)
     if has_one_row(predictor):
         return [replace(rows[0], p=p)]
-    return [Row(overall_label(name, predictor), p=p), *rows]
+    return [Row(overall_label(regression, name, predictor), p=p), *rows]
 
 
 def _contrast_row(model: ModelResult, regression: RegressionResult, contrast: Contrast, is_ratio: bool) -> Row:

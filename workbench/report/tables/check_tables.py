@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from workbench.report.names.formula_words import column_words
 from workbench.report.names.numbers import ABSENT, brief, fixed, p_value, precise
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.check_results import Checks
@@ -13,11 +14,11 @@ from workbench.results.records.run_results import Results
 _NEGLIGIBLE_GAIN = 1e-4  # in log-likelihood
 
 
-def column_table(columns: Iterable[ColumnSummary]) -> TextTable:
+def column_table(results: Results, columns: Iterable[ColumnSummary]) -> TextTable:
     """Return a summary of each column that was analysed."""
     rows = [
         [
-            column.name,
+            _name_and_label(results, column.name),
             _column_values(column),
             brief(column.mean),
             brief(column.sd),
@@ -26,6 +27,11 @@ def column_table(columns: Iterable[ColumnSummary]) -> TextTable:
         for column in columns
     ]
     return compact_table(["Column", "Values", "Mean", "SD", "Missing"], rows, text_columns=2)
+
+
+def _name_and_label(results: Results, name: str) -> str:
+    label = column_words(results.models[0], name)
+    return name if label == name else f"{label} ({name})"
 
 
 def _column_values(column: ColumnSummary) -> str:
@@ -65,7 +71,7 @@ def proportionality_table(results: Results) -> TextTable:
         if checks is None or not checks.proportional_by_column:
             continue
         rows += model_heading(results, model)
-        rows += [[column, p_value(p)] for column, p in checks.proportional_by_column.items()]
+        rows += [[column_words(model, column), p_value(p)] for column, p in checks.proportional_by_column.items()]
         if len(checks.proportional_by_column) > 1:
             overall = checks.proportional_odds if checks.proportional_hazards is None else checks.proportional_hazards
             rows.append(["All together", p_value(overall)])

@@ -2,7 +2,14 @@
 
 from typing import NamedTuple
 
-from workbench.report.names.effect_numbers import at_mle, chance_of_less, in_posterior, numbers_needed, rounded_number
+from workbench.report.names.effect_numbers import (
+    at_mle,
+    chance_of_benefit,
+    in_posterior,
+    numbers_needed,
+    rounded_number,
+)
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
     effect_outcome,
     factor_of,
@@ -77,15 +84,16 @@ def _notes(results: Results, has_risks: bool) -> list[str]:
     return notes
 
 
-def comparison_label(effect: NamedEffect, comparison: Comparison) -> str:
+def comparison_label(regression: RegressionResult, effect: NamedEffect, comparison: Comparison) -> str:
     """Return what is compared, such as "arm treated vs control, sex female"."""
-    label = f"{effect.column} {comparison.level} vs {effect.reference}"
-    return label if comparison.subgroup is None else f"{label}, {effect.by} {comparison.subgroup}"
+    words = formula_words(regression)
+    label = f"{words.variable(effect.column)} {comparison.level} vs {effect.reference}"
+    return label if comparison.subgroup is None else f"{label}, {words.variable(effect.by or '')} {comparison.subgroup}"
 
 
 def _comparison_heading(regression: RegressionResult, effect: NamedEffect, comparison: Comparison) -> str:
     size = unit_counts(comparison.units) if comparison.units else f"n = {comparison.n:,}"
-    return f"{comparison_label(effect, comparison)}: {effect_outcome(regression, effect)} ({size})"
+    return f"{comparison_label(regression, effect, comparison)}: {effect_outcome(regression, effect)} ({size})"
 
 
 def has_plain_risks(regression: RegressionResult) -> bool:
@@ -118,10 +126,12 @@ def comparison_rows(model: ModelResult, comparison: Comparison) -> list[EffectRo
     needed = numbers_needed(model, comparison)
     if needed.mle or needed.posterior:
         rows.append(EffectRow("Number needed to treat", _needed_cell(needed.mle), _needed_cell(needed.posterior)))
-    chance = chance_of_less(model, comparison)
+    chance = chance_of_benefit(model, comparison.reported_contrast)
     if chance is not None:
         value = value_name(model.regression.quantities[comparison.reported_contrast])
-        rows.append(EffectRow(f"P(lower {value})", ABSENT, probability(chance)))
+        rows.append(
+            EffectRow(f"Probability of benefit ({model.regression.better} {value})", ABSENT, probability(chance))
+        )
     return rows
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from workbench.common.words import listing
 from workbench.report.names.contrast_words import (
     contrast_label,
     contrast_subject,
@@ -170,17 +169,18 @@ def term_table(results: Results) -> TextTable:
 
 
 def _term_rows(regression: RegressionResult) -> list[Cells]:
+    words = formula_words(regression)
     rows = []
     for test in regression.terms or ():
-        term = formula_words(regression).term(test.term)
+        term = words.term(test.term)
         rows.append(_test_row(f"{term} †" if test.without else term, test))
     for name, predictor in regression.predictors.items():
         if len(predictor.terms) > 1 and predictor.p is not None:
-            rows.append(_test_row(f"{name}: all its terms", predictor))
+            rows.append(_test_row(f"{words.variable(name)}: all its terms", predictor))
         if predictor.equal_levels:
-            rows.append(_test_row(f"{name}: its levels made equal", predictor.equal_levels))
+            rows.append(_test_row(f"{words.variable(name)}: its levels made equal", predictor.equal_levels))
     for overlap in regression.overlaps:
-        rows.append(_test_row(f"{listing(overlap.predictors)} together", overlap))
+        rows.append(_test_row(f"{words.variables(overlap.predictors)} together", overlap))
     return rows
 
 
@@ -196,17 +196,17 @@ def risk_table(results: Results) -> TextTable:
     rows = []
     for model, regression in _regressions(results):
         named = {effect.column for effect in regression.effects}
-        model_rows = [_risk_row(risk) for risk in regression.risks or () if risk.predictor not in named]
+        model_rows = [_risk_row(regression, risk) for risk in regression.risks or () if risk.predictor not in named]
         if any(set(row[1:]) != {ABSENT} for row in model_rows):
             rows += [*model_heading(results, model), *model_rows]
     columns = ["Change", "Risk difference, % points", "Risk ratio", "Posterior difference", "Posterior ratio"]
     return mark_model_based(compact_table(columns, rows, notes=[SHARE_OF_EVENTS]), results, "Posterior")
 
 
-def _risk_row(risk: RiskEffect) -> Cells:
+def _risk_row(regression: RegressionResult, risk: RiskEffect) -> Cells:
     difference, ratio = risk.difference, risk.ratio
     return [
-        f"{risk.predictor}: {risk.change}",
+        f"{formula_words(regression).variable(risk.predictor)}: {risk.change}",
         _in_percentage_points(difference.estimate, difference.interval),
         _risk_ratio_cell(ratio.estimate, ratio.interval, digits_from=ratio.interval),
         _in_percentage_points(difference.posterior_median, difference.posterior_interval),

@@ -19,6 +19,11 @@ type LinkScale = Literal[
     "identity", "log", "log_mean", "log_rate", "log_risk", "log_odds", "log_hazard", "log_time", "probit", "cloglog"
 ]
 
+# What chose a reference: --effect, the formula, the order of a file's labels, or the sorted order of the values.
+type ReferenceSource = Literal["option", "formula", "file", "lowest", "alphabet"]
+
+ROWS = "rows"  # among a regression's labels, the key of the word for its rows
+
 
 class Measures(NamedTuple):
     """What an effect is on one scale of outcome. A figure that has no meaning there is None, and is not made."""

@@ -37,6 +37,7 @@ class Missing(Record):
     lost: int
     total: int
     unit: Literal["row", "observation"] = "row"  # under frequency weights, the latter
+    rows: int | None = None  # that were lost, where the unit is the observation
 
 
 class GroupEffect(Record):

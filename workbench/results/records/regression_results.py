@@ -10,6 +10,7 @@ from workbench.results.records.descriptions import (
     Outcome,
     ParameterDescription,
     QuantityDescription,
+    ReferenceSource,
     Scale,
     Units,
 )
@@ -74,6 +75,9 @@ class RegressionResult(Record):
     link: str
     references: dict[str, str]  # by variable, the reference level of its coefficients
     effect_references: dict[str, str] = {}  # by variable, where --effect names another than the coefficients have
+    reference_sources: dict[str, ReferenceSource] = {}  # by column
+    labels: dict[str, str] = {}  # what columns, and parts of the formula, are called in words
+    better: Literal["lower", "higher"] | None = None  # which way the outcome is good
     dot: tuple[str, ...] = ()  # the columns for which a dot stood
     outcome: Outcome | None = None  # an earlier format's gets these descriptions as it is opened
     units: Units | None = None

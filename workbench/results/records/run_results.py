@@ -11,6 +11,8 @@ from workbench.results.records.saved_options import SavedOptions
 
 FORMAT = 5  # of a run's files. Each earlier one has a migration, and a run in tests/saved
 
+type AssumptionVerdict = Literal["met", "violated", "not checked"]
+
 
 class LrTest(PValues):
     """The likelihood ratio test of one model, the null, against another in which it is nested."""
@@ -47,12 +49,22 @@ class BayesFactor(Record):
     priors_wider: MaybeNumber  # and twice as wide
 
 
+class Subset(Record):
+    """The condition that the analysed rows meet."""
+
+    condition: str  # as a formula would have it
+    unknown: int = 0  # of the excluded rows, those that lack a value which would decide
+    identifying: tuple[str, ...] = ()  # its columns that have so many values that one may single out a person
+
+
 class Data(Record):
     """The table that was read, and how much of it the models use."""
 
     source: str  # its name, with no folder
     rows_read: int
+    rows_excluded: int | None = None  # by --subset
     rows_used: int
+    subset: Subset | None = None
     missing: Missing | None = None
     totals_left_out: int = 0  # rows that were sums of others, and are not among those read
     notes: tuple[str, ...] = ()  # what was changed or assumed in reading it
@@ -67,10 +79,12 @@ class Provenance(Record):
 
 
 class Finding(Record):
-    """One of the sentences that open the report."""
+    """A few sentences of the report: its answer, a caution, or what one of its tables shows."""
 
     kind: Literal["result", "caution"]
     text: str
+    section: str | None = None  # of the page, where it stands beside its table; None if the report opens with it
+    verdict: AssumptionVerdict | None = None  # of an assumption
 
 
 class Results(Record):
@@ -113,6 +127,10 @@ class Results(Record):
     def finding_texts(self, kind: str) -> list[str]:
         """Return the texts of the findings of one kind, "result" or "caution"."""
         return [finding.text for finding in self.findings if finding.kind == kind]
+
+    def findings_in(self, section: str | None) -> list[Finding]:
+        """Return the findings of one section of the page or, for None, those with which it opens."""
+        return [finding for finding in self.findings if finding.section == section]
 
     def position(self, model: ModelResult) -> int:
         """Return a model's position in the run, from 0."""

@@ -1,0 +1,106 @@
+"""Settle what each column is called in sentences, tables and figures: by --label, or by the file's own labels."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from workbench.common.errors import InputError, suggestion
+from workbench.data import Table
+from workbench.formula.language.syntax import Node, parse, unwrapped
+from workbench.formula.language.terms import Formula
+from workbench.formula.question import column_name
+from workbench.results.records.descriptions import ROWS
+from workbench.size_limits import MAX_LABEL_CHARACTERS
+
+_EXAMPLE = '--label "died=death within six months"'
+
+
+def column_labels(
+    typed: Sequence[str], table: Table, formulas: Sequence[Formula], used: Collection[str]
+) -> dict[str, str]:
+    """Return the labels of the used columns, and of any parts of the formulas that were given one.
+
+    Each typed text is NAME=LABEL. The name is a column, a part of a formula such as `status == 2`, or "rows". A label
+    for a column that no model uses is dropped, since a run holds nothing of such a column.
+    """
+    parts = _parts_by_label(formulas)
+    chosen: dict[str, str] = {}
+    for text in typed:
+        name, label = _name_and_label(text, table, parts)
+        if chosen.setdefault(name, label) != label:
+            raise InputError(f"--label gives {name} two labels. Keep one.")
+    chosen = {name: label for name, label in chosen.items() if name in used or name not in table.frame}
+    of_file = {name: label for name, label in table.labels.items() if name in used and name not in chosen}
+    return _distinct(of_file | _with_events_named(chosen, formulas), used)
+
+
+def _parts_by_label(formulas: Sequence[Formula]) -> dict[str, Node]:
+    roots = (node for formula in formulas for node in (formula.outcome, *formula.predictors))
+    return {node.label: node for root in roots for node in root.walk() if node.args}
+
+
+def _name_and_label(text: str, table: Table, parts: Mapping[str, Node]) -> tuple[str, str]:
+    """Return what a text names, and its label. Either may itself hold an equals sign."""
+    for end in (i for i, character in enumerate(text) if character == "="):
+        name = _known_name(text[:end], table, parts)
+        label = " ".join(text[end + 1 :].split())
+        if name is None or text[end + 1 :].startswith("="):
+            continue
+        if not 0 < len(label) <= MAX_LABEL_CHARACTERS:
+            raise InputError(f"The label of {name} must have 1 to {MAX_LABEL_CHARACTERS} characters, as in {_EXAMPLE}.")
+        return name, label
+    name, equals, _ = text.partition("=")
+    if not equals:
+        raise InputError(f"--label {text[:200]} needs a column and its label, as in {_EXAMPLE}.")
+    raise InputError(
+        f"--label names {name.strip()[:200]}, which is no column of {table.source} and no part of a formula."
+        f"{suggestion(name.strip(), table.frame.columns)} Write it as {_EXAMPLE}."
+    )
+
+
+def _known_name(typed: str, table: Table, parts: Mapping[str, Node]) -> str | None:
+    name = column_name(typed, table.frame)
+    if name in table.frame or name == ROWS:
+        return name
+    try:
+        label = unwrapped(parse(typed), ("I",)).label
+    except InputError:
+        return None
+    return label if label in parts else None
+
+
+def _with_events_named(chosen: Mapping[str, str], formulas: Sequence[Formula]) -> dict[str, str]:
+    """Return the labels with that of a column of codes moved to the event that is picked from it.
+
+    With `status == 2` as the outcome, a user who calls status "death" means that event. Where the models pick
+    different codes, the label stays with the column.
+    """
+    events = {event for formula in formulas if (event := _event_by_code(formula.outcome))}
+    events_of_column = Counter(event.columns[0] for event in events)
+    labels = dict(chosen)
+    for event in events:
+        (column,) = event.columns
+        if column in labels and events_of_column[column] == 1 and event.label not in labels:
+            labels[event.label] = labels.pop(column)
+    return labels
+
+
+def _event_by_code(outcome: Node) -> Node | None:
+    """Return the comparison of a column with a number that picks an outcome's event, if there is one."""
+    candidates = [outcome]
+    if outcome.is_call("Surv"):
+        arguments = (arg for arg in outcome.args if not (arg.kind == "keyword" and arg.text == "competing"))
+        candidates = [arg.args[0] if arg.kind == "keyword" else arg for arg in arguments]
+    for node in map(unwrapped, candidates):
+        if node.is_operator("==") and [arg.kind for arg in node.args] == ["column", "number"]:
+            return node
+    return None
+
+
+def _distinct(labels: Mapping[str, str], used: Collection[str]) -> dict[str, str]:
+    """Return the labels with the name added to any that two columns would share."""
+    uses = Counter(labels.get(name, name).casefold() for name in {*used, *labels} - {ROWS})
+    distinct = {}
+    for name, label in labels.items():
+        if label != name:
+            distinct[name] = f"{label} ({name})" if uses[label.casefold()] > 1 else label
+    return distinct

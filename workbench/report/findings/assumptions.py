@@ -1,0 +1,156 @@
+"""A short list of what the main models assume, each marked as met, violated or not checked.
+
+"Met" says that a check found no departure, and never that the assumption is proved. What a violation means, and what
+to do about it, is among the cautions.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from workbench.common.words import listing
+from workbench.formula.families.catalogue import FAMILIES
+from workbench.report.findings.misfit import has_excess_zeros, is_working_model
+from workbench.report.findings.proportionality import offending_columns
+from workbench.report.names.formula_words import formula_words
+from workbench.report.names.model_labels import prefixed
+from workbench.report.names.numbers import fixed, p_phrase
+from workbench.results.main_models import answering_models
+from workbench.results.records.check_results import MISFIT_P, Checks
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import AssumptionVerdict, Finding, Results
+
+SECTION = "assumptions"
+_MOST_NAMED = 4
+
+
+class _Assumption(NamedTuple):
+    name: str
+    verdict: AssumptionVerdict = "not checked"
+    evidence: str = ""
+
+    @property
+    def text(self) -> str:
+        evidence = f" ({self.evidence})" if self.evidence else ""
+        return f"{self.name}: {self.verdict}{evidence}."
+
+
+def assumptions(results: Results) -> Iterator[Finding]:
+    """Yield the assumptions of the models that give the answer, those that were checked first."""
+    models = answering_models(results)
+    names_of: dict[_Assumption, list[str]] = {}
+    for model in models:
+        for assumption in _of_model(results, model):
+            names_of.setdefault(assumption, []).append(model.name)
+    for assumption in sorted(names_of, key=lambda assumption: assumption.verdict == "not checked"):
+        text = assumption.text
+        if len(names_of[assumption]) < len(models):
+            text = prefixed(results, listing(names_of[assumption]), text)
+        yield Finding(kind="result", text=text, section=SECTION, verdict=assumption.verdict)
+
+
+def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
+    checks = model.checks or Checks()
+    regression = model.regression
+    if regression:
+        yield from _proportionality(regression, checks)
+    if not is_working_model(model):
+        yield from _variance(model, checks)
+        yield from _distribution(model, checks)
+    if regression:
+        yield from _of_design(model, regression)
+    else:
+        yield _Assumption("The observations depend on each other only as the model says")
+    missing = results.data.missing if results.data else model.missing
+    if missing and missing.lost:
+        yield _Assumption("Leaving out the rows with a missing value causes no bias")
+
+
+def _proportionality(regression: RegressionResult, checks: Checks) -> Iterator[_Assumption]:
+    family = FAMILIES[regression.family]
+    if not regression.predictors:
+        return
+    if regression.ratio_name == "hazard ratio" or regression.hazard_ratios or checks.proportional_hazards is not None:
+        name, p, method = "Proportional hazards", checks.proportional_hazards, "Schoenfeld residuals"
+    elif regression.levels and not family.kind.has_reference_level:
+        name = "Proportional odds" if regression.link == "logit" else "Parallel slopes"
+        p, method = checks.proportional_odds, "score test"
+    else:
+        return
+    if p is None:
+        yield _Assumption(name)
+    elif offenders := offending_columns(checks):
+        words = formula_words(regression)
+        columns = listing(
+            (f"{p_phrase(offenders[column])} for {words.variable(column)}" for column in offenders), _MOST_NAMED
+        )
+        yield _Assumption(name, "violated", f"{method}, {columns}")
+    else:
+        yield _Assumption(name, "met", f"{method}, global {p_phrase(p)}")
+
+
+def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
+    sandwich = model.mle.sandwich
+    remedy = "; robust standard errors allow for it" if sandwich else ""
+    if checks.dispersion is not None:
+        evidence = f"dispersion {fixed(checks.dispersion)}"
+        if checks.overdispersed:
+            yield _Assumption("No overdispersion", "violated", evidence + remedy)
+            return
+        if not sandwich or sandwich.asked:
+            yield _Assumption("No overdispersion", "met", evidence)
+    if sandwich and not sandwich.asked:
+        yield _Assumption("The outcomes vary as the model says", "violated", "robust standard errors allow for it")
+
+
+def _distribution(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
+    """Yield whether the outcomes have the model's distribution. A yes or no, or a partial likelihood, has none."""
+    regression = model.regression
+    is_deaths_over_time = bool(regression and regression.described_outcome.is_deaths_over_time)
+    if model.is_partial or checks.auc is not None or is_deaths_over_time or (regression and regression.levels):
+        return
+    name = "The outcomes follow the model's distribution"
+    if has_excess_zeros(checks):
+        yield _Assumption(name, "violated", "there are excess zeros")
+    elif model.residuals and model.residuals.departure:
+        yield _Assumption(name, "violated", f"quantile residuals, {p_phrase(model.residuals.p)}")
+    elif checks.overdispersed:
+        return
+    elif model.residuals is None:
+        yield _Assumption(name)
+    elif model.residuals.p < MISFIT_P:
+        yield _Assumption(name, "met", f"quantile residuals depart only slightly, though {p_phrase(model.residuals.p)}")
+    else:
+        yield _Assumption(name, "met", f"quantile residuals, {p_phrase(model.residuals.p)}")
+
+
+def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_Assumption]:
+    """Yield the assumptions that the workbench does not check, most of which no data can."""
+    words = formula_words(regression)
+    straight = [
+        contrast.variable
+        for predictor in regression.predictors.values()
+        for contrast in predictor.contrasts
+        if contrast.level is None
+    ]
+    if straight:
+        names = words.variables(dict.fromkeys(straight), _MOST_NAMED)
+        yield _Assumption(f"A straight line in {names}", evidence="to test it, add a model with rcs()")
+    if regression.has_groups:
+        yield _Assumption("Normal random effects")
+    yield _Assumption(_independence(model, regression))
+    if regression.survival and regression.survival.groups[0].events < regression.survival.groups[0].n:
+        yield _Assumption("Censoring is unrelated to the risk")
+    if columns := dict.fromkeys(effect.column for effect in regression.effects):
+        name = f"No unmeasured confounding of {words.variables(columns, _MOST_NAMED)}"
+        yield _Assumption(name, evidence="randomisation would ensure it")
+
+
+def _independence(model: ModelResult, regression: RegressionResult) -> str:
+    words = formula_words(regression)
+    sandwich = model.mle.sandwich
+    if sandwich and sandwich.asked and sandwich.cluster:
+        return f"Independent clusters, by {words.variable(sandwich.cluster)}"
+    if regression.has_groups:
+        return "Independent observations, given the random effects"
+    return "Independent matched sets" if model.unit == "set" else "Independent observations"

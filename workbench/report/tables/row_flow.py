@@ -1,0 +1,66 @@
+"""The flow of rows from the file to the analysis: read, excluded, incomplete and analysed."""
+
+from typing import NamedTuple
+
+from workbench.formula.language.syntax import parse
+from workbench.report.names.formula_words import formula_words
+from workbench.report.tables.text_table import TextTable
+from workbench.results.records.run_results import Data, Results
+
+
+class Flow(NamedTuple):
+    """How many rows were lost at each step, in the order of the steps."""
+
+    excluded: int  # by --subset
+    incomplete: int
+    empty: int  # with a weight of zero, or no trials
+
+    @classmethod
+    def of(cls, data: Data) -> "Flow":
+        """Return the flow of a run's rows."""
+        excluded = data.rows_excluded or 0
+        lost = data.rows_read - excluded - data.rows_used
+        if data.missing is None:
+            return cls(excluded, 0, lost)
+        if data.missing.unit == "row":
+            return cls(excluded, data.missing.lost, lost - data.missing.lost)
+        incomplete = lost if data.missing.rows is None else data.missing.rows
+        return cls(excluded, incomplete, lost - incomplete)
+
+
+def subset_words(results: Results) -> str | None:
+    """Return the condition of --subset in words, such as "age ≥ 18 and site ≠ B", or None if there was none."""
+    subset = results.data.subset if results.data else None
+    regression = next((model.regression for model in results.models if model.regression), None)
+    if subset is None or regression is None:
+        return subset.condition if subset else None
+    return formula_words(regression).of(parse(subset.condition))
+
+
+def flow_in_brief(data: Data) -> str:
+    """Return the flow in a line."""
+    flow = Flow.of(data)
+    used = f"{data.rows_used:,} of {data.rows_read:,} rows used"
+    if data.subset is None:
+        return f"{used}."
+    incomplete = f", and {flow.incomplete:,} incomplete" if flow.incomplete else ""
+    return f"{used} ({flow.excluded:,} excluded by --subset{incomplete})."
+
+
+def flow_table(results: Results) -> TextTable:
+    """Return the rows at each step, or an empty table if every row that was read was analysed."""
+    data = results.data
+    if data is None or (data.subset is None and data.rows_used == data.rows_read):
+        return TextTable([], [])
+    flow = Flow.of(data)
+    steps = [("Read", data.rows_read)]
+    if data.subset:
+        steps.append((f"Excluded, for not meeting: {subset_words(results)}", flow.excluded - data.subset.unknown))
+        if data.subset.unknown:
+            steps.append(("Excluded, since a missing value leaves that unknown", data.subset.unknown))
+        steps.append(("Eligible", data.rows_read - flow.excluded))
+    steps.append(("Incomplete: left out for a missing value", flow.incomplete))
+    if flow.empty:
+        steps.append(("Left out for holding no observation", flow.empty))
+    steps.append(("Analysed", data.rows_used))
+    return TextTable(["Step", "Rows"], [[step, f"{count:,}"] for step, count in steps])
