@@ -105,7 +105,7 @@ class Regression(ModelFrame):
     def outcome(self) -> Outcome:
         """The record of the outcome's scale."""
         outcome = describe_outcome(self.formula, self.family, self.link, self.response.event, self.time is not None)
-        return extended(outcome, competing=self.response.competing)
+        return extended(outcome, competing=self.response.competing, competing_event=self.response.competing_event)
 
     @property
     def exposures(self) -> Array | None:

@@ -27,6 +27,7 @@ class OutcomeCoding(NamedTuple):
     event: Event | None
     levels: tuple[str, ...]
     competing: str | None
+    competing_event: Event | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Response:
     levels: tuple[str, ...] = ()  # where the values are the codes of levels
     follow_up: FollowUp | None = None  # where the values are times to an event
     competing: str | None = None  # the event's column, where its other values may be competing events
+    competing_event: Event | None = None  # where the formula names one
 
     @classmethod
     def of_levels(cls, node: Node, factor: Factor) -> "Response":
@@ -49,11 +51,11 @@ class Response:
     @property
     def coding(self) -> OutcomeCoding:
         """What the values mean, without the values."""
-        return OutcomeCoding(self.event, self.levels, self.competing)
+        return OutcomeCoding(self.event, self.levels, self.competing, self.competing_event)
 
     def coded_as(self, coding: OutcomeCoding) -> "Response":
         """Return this with another table's meaning. Counts that happen to be all 0 or 1 here are still counts."""
-        return replace(self, event=coding.event, levels=coding.levels, competing=coding.competing)
+        return replace(self, **coding._asdict())
 
     @property
     def event_text(self) -> str | None:

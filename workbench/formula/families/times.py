@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,29 +27,31 @@ class SurvArguments(NamedTuple):
     times: list[Node]  # the stop, after any start
     event: Node | None  # None if every time ends in the event
     nothing_competes: bool
+    competing: Node | None = None  # the competing event
 
 
 def surv_arguments(node: Node) -> SurvArguments:
     """Return the arguments of a call of Surv, matched by name and then by position, as R does."""
     args = [arg for arg in node.args if str(arg) not in (*_DEFAULT_TYPES, _NOTHING_COMPETES)]
     named = {arg.text: arg.args[0] for arg in args if arg.kind == "keyword"}
+    competing = named.pop("competing", None)
     unnamed = [arg for arg in args if arg.kind != "keyword"]
     given = named | dict(zip((name for name in _ARGUMENTS if name not in named), unnamed, strict=False))
-    if "competing" in named:
-        raise InputError(
-            "Competing events are not modelled. Leave competing out, for the cause-specific hazard ratios and no "
-            "risks. If nothing competes with the event, write competing = FALSE."
-        )
-    if "time" not in given or len(given) != len(args) or not set(given) <= set(_ARGUMENTS):
+    if "time" not in given or len(given) != len(args) - (competing is not None) or not set(given) <= set(_ARGUMENTS):
         raise InputError(
             f"{node} cannot be read. Write Surv(time, event), or with late entry Surv(start, stop, event). Left and "
             "interval censoring are not offered."
         )
     parts = [given[name] for name in _ARGUMENTS if name in given]
     nothing_competes = _NOTHING_COMPETES in map(str, node.args)
+    if competing is not None and (len(parts) == 1 or not competing.columns):
+        raise InputError(
+            f"{node} must say which rows had the event and which a competing one, as in "
+            "Surv(time, status == 1, competing = status == 2). If nothing competes, write competing = FALSE."
+        )
     if len(parts) == 1:
         return SurvArguments(parts, None, nothing_competes)
-    return SurvArguments(parts[:-1], parts[-1], nothing_competes)
+    return SurvArguments(parts[:-1], parts[-1], nothing_competes, competing)
 
 
 def read_times(node: Node, variables: Variables, family: str, takes_logs: bool) -> Response:
@@ -64,8 +67,25 @@ def read_times(node: Node, variables: Variables, family: str, takes_logs: bool) 
         _ask_if_it_marks_censoring(arguments.event, variables, fix)
     events = read_event(arguments.event, variables, fix)
     follow_up = FollowUp(stop, events.values == 1, start, weights=variables.weights)
-    competing = _column_with_other_fates(arguments, variables, follow_up.is_event)
-    return Response(label, stop, event=events.event, follow_up=follow_up, competing=competing)
+    if arguments.competing is None:
+        competing = _column_with_other_fates(arguments, variables, follow_up.is_event)
+        return Response(label, stop, event=events.event, follow_up=follow_up, competing=competing)
+    others = read_event(arguments.competing, variables, fix.replace("{}", f"{arguments.event}, competing = {{}}"))
+    follow_up = replace(follow_up, is_competing=others.values == 1)
+    _check_causes(arguments, follow_up, variables)
+    return Response(label, stop, event=events.event, follow_up=follow_up, competing_event=others.event)
+
+
+def _check_causes(arguments: SurvArguments, follow_up: FollowUp, variables: Variables) -> None:
+    """Refuse a row that ends in both ways."""
+    assert follow_up.is_competing is not None
+    _refuse(
+        follow_up.is_event & follow_up.is_competing,
+        variables,
+        lambda i: f"Both {arguments.event} and {arguments.competing} hold",
+        "A row ends in whichever came first, so a competing event is one that came without the event. If the event "
+        f"came first in those rows, write competing = ({arguments.competing}) & !({arguments.event}).",
+    )
 
 
 def _checked_times(

@@ -34,6 +34,7 @@ class FollowUp:
     start: Array | None = None  # None if all start at 0
     strata: Array | None = None  # codes from 0
     weights: Array | None = None  # frequencies
+    is_competing: Array | None = None  # whether it ends in a competing event, which censors the event's hazard
 
     @property
     def frequencies(self) -> Array:
@@ -58,7 +59,15 @@ class FollowUp:
             start=None if self.start is None else self.start[rows],
             strata=None if self.strata is None else self.strata[rows],
             weights=None if self.weights is None else self.weights[rows],
+            is_competing=None if self.is_competing is None else self.is_competing[rows],
         )
+
+    @property
+    def of_any_event(self) -> "FollowUp":
+        """The follow-up to the event or a competing one, whichever came. Only the censored rows then lack an event."""
+        if self.is_competing is None:
+            return self
+        return replace(self, is_event=self.is_event | self.is_competing, is_competing=None)
 
     @property
     def pooled(self) -> "FollowUp":

@@ -60,6 +60,7 @@ class Outcome(Record):
     event: Event | None = None
     log_base: float | None = None  # of a log measurement
     competing: str | None = None  # the column of the event, where its other values may compete with it
+    competing_event: Event | None = None  # as Surv(competing =) names it. A risk is then a cumulative incidence
 
     @property
     def is_deaths_over_time(self) -> bool:
