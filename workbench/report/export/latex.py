@@ -111,7 +111,8 @@ def _math_command(sign: str) -> str | None:
 def _heading(heading: Heading) -> str:
     if heading.depth == 0:
         return rf"\begin{{center}}\Large {_escaped(heading.text)}\end{{center}}"
-    return rf"\section*{{{_escaped(heading.text)}}}"
+    command = "section" if heading.depth == 1 else "subsection"
+    return rf"\{command}*{{{_escaped(heading.text)}}}"
 
 
 def _figure(caption: str, file: str) -> str:

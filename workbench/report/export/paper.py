@@ -8,7 +8,8 @@ from workbench.common.errors import Faults
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
 from workbench.report.export.characteristics_table import characteristics_caption, characteristics_table
 from workbench.report.export.crude_tables import crude_tables
-from workbench.report.export.methods import methods
+from workbench.report.export.methods.paragraphs import methods
+from workbench.report.export.results_text import results_text
 from workbench.report.figures import canvas
 from workbench.report.figures.gallery import figures_of
 from workbench.report.names.model_labels import model_key
@@ -17,6 +18,7 @@ from workbench.report.names.reading_order import for_reading, report_data_for_re
 from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, regression_tables
 from workbench.report.tables.answer import answer_table, answering
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
+from workbench.report.tables.row_flow import flow_table
 from workbench.results.records.base import updated
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
@@ -29,8 +31,10 @@ def paper(saved_results: Results, saved_report_data: ReportData) -> list[Block]:
     """Return the blocks of a run's export. It draws figures, so call it within `canvas.house_style()`."""
     results = for_reading(saved_results)
     report_data = report_data_for_reading(saved_results, saved_report_data)
-    blocks: list[Block] = [Heading(results.title, depth=0), Heading("Methods"), methods(results, report_data)]
-    blocks += [Heading("Results"), *results.finding_texts("result")]
+    blocks: list[Block] = [Heading(results.title, depth=0), Heading("Methods")]
+    for heading, paragraph in methods(results, report_data).items():
+        blocks += [Heading(heading, depth=2), paragraph]
+    blocks += [Heading("Results"), *results_text(results)]
     if cautions := results.finding_texts("caution"):
         blocks += [Heading("Cautions for the authors, to settle before they submit"), *cautions]
     blocks.append(Heading("Tables", starts_a_page=True))
@@ -41,6 +45,7 @@ def paper(saved_results: Results, saved_report_data: ReportData) -> list[Block]:
 
 def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
     """Yield every table that an export may have. Those that do not apply to the run are empty."""
+    yield Table("From the data to the analysis", flow_table(results))
     if sample := report_data.characteristics:
         yield Table(characteristics_caption(sample, results), characteristics_table(sample, results))
     else:

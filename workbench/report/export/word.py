@@ -28,7 +28,7 @@ from workbench.report.tables.text_table import Cells, TextTable, is_heading
 _PAGE_WIDTH = 21.0
 _PAGE_HEIGHT = 29.7
 _MARGIN = 2.2
-_FONT_SIZES = {"Normal": 11, "Title": 18, "Heading 1": 13, "Caption": 10}  # in points, by style
+_FONT_SIZES = {"Normal": 11, "Title": 18, "Heading 1": 13, "Heading 2": 11, "Caption": 10}  # in points, by style
 
 
 def as_word(blocks: list[Block], seal: str) -> bytes:
