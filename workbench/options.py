@@ -23,6 +23,7 @@ from workbench.common.value_checks import (
     Probability,
     Texts,
     WholeNumber,
+    column_names,
     names_of,
     one_column,
     one_condition,
@@ -294,15 +295,16 @@ class Request:
         ),
     ] = ()
     by: Annotated[
-        str | None,
+        tuple[str, ...],
         Option(
             "--by",
             "COLUMN",
-            help="The column that makes subgroups, for each effect.",
-            check=one_column,
-            refuses_repeats=True,
+            help="A column that makes subgroups, for each effect.",
+            python_help="The columns that make subgroups, for each effect. Each is taken on its own.",
+            python_type="str or list of str",
+            check=column_names,
         ),
-    ] = None
+    ] = ()
     subset: Annotated[
         str | None,
         Option(

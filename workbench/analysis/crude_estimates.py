@@ -54,7 +54,7 @@ def crude_estimates(full: Fit) -> Iterator[tuple[str, Crude]]:
 def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: Fit) -> _ContrastsByColumn:
     """Return the contrasts under a formula that has only this one of the full regression's predictors."""
     effects = {column: values for column, values in regression.question.effects.items() if column == name}
-    question = replace(regression.question, effects=effects, by=None)
+    question = replace(regression.question, effects=effects, by=())
     if formula == regression.formula:
         return _contrasts(replace(regression, question=question), full)
     alone = regression.with_formula(formula, question)

@@ -124,6 +124,16 @@ def one_column(given: object, name: str) -> str:
     return given
 
 
+def column_names(given: object, name: str) -> tuple[str, ...]:
+    """Return the names of none, one or several columns."""
+    if given is None:
+        return ()
+    names = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(each, str) for each in names):
+        raise InputError(f"{name} takes the name of a column of the table, or a list of such names.")
+    return tuple(map(str, names))
+
+
 def one_condition(given: object, name: str) -> str:
     """Return the text of a condition on a table's rows. It is read when the table is at hand."""
     if not isinstance(given, str):

@@ -148,7 +148,6 @@ def _spelt_as_requested(table: Table, request: Request, condition: Node | None) 
 
 
 def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula], Question]:
-    by = None if request.by is None else column_name(request.by, table.frame)
     cluster_columns = []
     if request.cluster is not None:
         typed = codes.crossed_columns(table, column_name(request.cluster, table.frame))
@@ -157,7 +156,7 @@ def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula
     formulas = [read_formula(text, dot_columns) for text in request.formulas]
     question = Question(
         effects=read_effects(request.effects, formulas),
-        by=by,
+        by=tuple(column_name(name, table.frame) for name in request.by),
         case_control=request.case_control,
         time=checked_time(request.time),
         cluster=":".join(cluster_columns) if cluster_columns else None,

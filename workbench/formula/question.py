@@ -21,7 +21,7 @@ class Question:
     """The options that say what to report of a fit, and how its rows were sampled. They leave its model alone."""
 
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
-    by: str | None = None
+    by: tuple[str, ...] = ()  # the columns that make subgroups, each on its own
     case_control: bool = False
     time: float | None = None
     cluster: str | None = None
@@ -32,7 +32,7 @@ class Question:
     @property
     def uses(self) -> list[Use]:
         """The columns that it needs beside the formula's."""
-        return [Use(name, "group") for name in (self.by, self.cluster) if name is not None]
+        return [Use(name, "group") for name in (*self.by, self.cluster) if name is not None]
 
     def about(self, rows: pd.DataFrame) -> "Question":
         """Return the question with what these rows show of their clusters."""
@@ -92,9 +92,13 @@ def check_question(question: Question, formulas: Sequence[Formula]) -> None:
     """Refuse a --by column that cannot make subgroups for an effect, and --better with no effect to judge."""
     if question.better and not question.effects:
         raise InputError("--better says which way an effect is a benefit. Name that effect with --effect COLUMN.")
-    by = question.by
-    if by is None:
-        return
+    for by in question.by:
+        _check_subgroups(by, question, formulas)
+
+
+def _check_subgroups(by: str, question: Question, formulas: Sequence[Formula]) -> None:
+    if question.by.count(by) > 1:
+        raise InputError(f"--by names {by} twice. Give each column once.")
     if any(by in columns_of(term.group) for formula in formulas for term in formula.random):
         raise InputError(
             f"{by} has random effects, and an effect is averaged over new groups, so --by cannot give each "

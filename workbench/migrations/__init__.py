@@ -7,6 +7,7 @@ and `parameter_names` recovers what a parameter is from its name. tests/saved ha
 from workbench.migrations.format_1 import from_format_1
 from workbench.migrations.format_3 import from_format_3, without_misstatements
 from workbench.migrations.format_4 import with_reported_choices
+from workbench.migrations.format_5 import with_subgroupings
 from workbench.migrations.saved_points import read_fits
 from workbench.results.records.base import updated
 from workbench.results.records.report_data import ReportData
@@ -21,6 +22,8 @@ def upgraded(results: Results, report_data: ReportData, fits: SavedFits | None) 
     if results.format <= 4:
         # This comes first, since the older formats' migrations quote reported intervals and tests.
         results = with_reported_choices(results)
+    if results.format <= 5:
+        results = with_subgroupings(results)
     if results.format == 1:
         results = from_format_1(results, report_data, fits)
     if results.format <= 3:

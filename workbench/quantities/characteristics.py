@@ -169,7 +169,7 @@ def _described_columns(regression: Regression) -> list[str]:
     formula = regression.formula
     question = regression.question
     terms = [term for part in formula.parts.values() for term in part.terms if term and term[0].text != "strata"]
-    of_interest = {*formula.outcome.columns, *question.effects, question.by}
+    of_interest = {*formula.outcome.columns, *question.effects, *question.by}
     of_interest.update(name for term in terms for name in columns_of(term))
     weighing = {regression.weight_column}
     if regression.response.trials is not None:

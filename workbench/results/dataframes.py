@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.results.records.base import Record
-from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import DiscreteLatent, ModelResult
 from workbench.results.records.reported import ReportedTest
 from workbench.results.records.run_results import LrTest, Results
@@ -78,7 +78,14 @@ def _figures_of(effect: NamedEffect) -> Iterator[_EffectFigure]:
         )
         for level, measure, label in figures:
             if label:
-                yield _EffectFigure(level, comparison.subgroup or "", measure + suffix, label)
+                yield _EffectFigure(level, _subgroup_name(effect, comparison), measure + suffix, label)
+
+
+def _subgroup_name(effect: NamedEffect, comparison: Comparison) -> str:
+    """Return the subgroup's level or, where several columns make subgroups and may share levels, column=level."""
+    if comparison.subgroup is None:
+        return ""
+    return comparison.subgroup if len(effect.subgroupings) == 1 else f"{comparison.by}={comparison.subgroup}"
 
 
 def comparison_frame(results: Results) -> pd.DataFrame:

@@ -158,8 +158,7 @@ def _columns_of_interest(model: _FormulaModel) -> set[str]:
         names.add(regression.weights)
     for effect in model.result.named_effects:
         names.add(effect.column)
-        if effect.by is not None:
-            names.add(effect.by)
+        names.update(subgrouping.column for subgrouping in effect.subgroupings)
     return names
 
 

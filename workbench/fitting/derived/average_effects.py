@@ -20,7 +20,7 @@ import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.fitting.derived.exposures import Exposure, exposures_of, subgroups_of
+from workbench.fitting.derived.exposures import Exposure, Subgroup, exposures_of, subgroups_of
 from workbench.fitting.parameters import averaged
 from workbench.formula.design.matrix import offset_of
 from workbench.formula.language.variables import Variables
@@ -56,7 +56,7 @@ class _Key(NamedTuple):
     """Which average is meant."""
 
     value: str  # the label of the exposure's value
-    subgroup: str | None  # None for all the rows
+    subgroup: Subgroup | None  # None for all the rows
     outcome: str | None  # its level, if it has levels
 
 
@@ -111,7 +111,7 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
     """
     reference, *levels = exposure.values
     column = regression.variables.frame[exposure.column]
-    populations: list[tuple[str | None, Array | slice]] = [(None, slice(None)), *subgroups_of(regression).items()]
+    populations: list[tuple[Subgroup | None, Array | slice]] = [(None, slice(None)), *subgroups_of(regression).items()]
     for subgroup, rows in populations:
         is_seen = {label: exposure.is_seen(label, column.iloc[rows]) for label in exposure.values}
         size = round(regression.sizes[rows].sum())
@@ -123,7 +123,7 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
 def _comparison(regression: Regression, exposure: Exposure, key: _Key, size: int) -> Comparison:
     within = ""
     if key.subgroup is not None:
-        within += f", {regression.question.by}={key.subgroup}"
+        within += f", {key.subgroup.column}={key.subgroup.level}"
     if key.outcome is not None:
         within += f", {regression.response.label}={key.outcome}"
     at_reference = f"[{exposure.column}={exposure.reference}{within}]"
@@ -147,7 +147,16 @@ def _comparison(regression: Regression, exposure: Exposure, key: _Key, size: int
             rate=f"rate{at_value}",
             rate_difference=f"rate_difference{between}",
         )
-    return extended(comparison, subgroup=key.subgroup)
+    if key.subgroup is not None:
+        comparison = extended(comparison, by=key.subgroup.column, subgroup=key.subgroup.level)
+    return comparison
+
+
+def subgroup_of(comparison: Comparison) -> Subgroup | None:
+    """Return the subgroup in which a comparison is made, or None if it is over all the rows."""
+    if comparison.by is None or comparison.subgroup is None:
+        return None
+    return Subgroup(comparison.by, comparison.subgroup)
 
 
 # The figures.
@@ -162,8 +171,8 @@ def effect_variables(
         averages = _averages(regression, targets, average, exposure)
         for outcome in targets.levels or [None]:
             for comparison in comparisons_of(regression, exposure, outcome):
-                at_reference = averages[_Key(exposure.reference, comparison.subgroup, outcome)]
-                at_value = averages[_Key(comparison.level, comparison.subgroup, outcome)]
+                at_reference = averages[_Key(exposure.reference, subgroup_of(comparison), outcome)]
+                at_value = averages[_Key(comparison.level, subgroup_of(comparison), outcome)]
                 for variable in _figures(regression, targets, comparison, at_reference, at_value):
                     variables.setdefault(variable.name, variable)  # comparisons share the reference's mean
     return list(variables.values())
@@ -216,13 +225,14 @@ def difference_and_ratio(after: Variable, before: Variable, difference: str, rat
 def _averages(regression: Regression, targets: Targets, average: Averager, exposure: Exposure) -> dict[_Key, _Average]:
     """Return the standardised mean at each value of the exposure, in each subgroup and over all the rows."""
     subgroups, sizes = subgroups_of(regression), regression.sizes
-    populations: dict[str | None, _Population]
-    if subgroups:
-        populations = {name: _population(regression, exposure.column, rows) for name, rows in subgroups.items()}
-    else:
-        populations = {None: _population(regression, exposure.column, np.arange(len(sizes)))}
+    populations: dict[Subgroup | None, _Population] = {
+        subgroup: _population(regression, exposure.column, rows) for subgroup, rows in subgroups.items()
+    }
+    # Subgroups that hold every row between them give the overall mean with no further pass over the rows.
+    shares = _shares_of_a_partition(subgroups, sizes)
+    if not shares:
+        populations[None] = _population(regression, exposure.column, np.arange(len(sizes)))
     _check_size(regression, exposure, list(populations.values()))
-    shares = [float(sizes[rows].sum() / sizes.sum()) for rows in subgroups.values()]
 
     averages: dict[_Key, _Average] = {}
     for label in exposure.values:
@@ -234,11 +244,20 @@ def _averages(regression: Regression, targets: Targets, average: Averager, expos
                 raise InputError(f"--effect cannot set {exposure.column} to {label}. {error}") from None
             for outcome, mean in by_outcome.items():
                 averages[_Key(label, subgroup, outcome)] = mean
-        if subgroups:
+        if shares:
             for outcome in by_outcome:
-                by_subgroup = [averages[_Key(label, subgroup, outcome)] for subgroup in subgroups]
-                averages[_Key(label, None, outcome)] = _pooled(by_subgroup, shares)
+                by_subgroup = [averages[_Key(label, subgroup, outcome)] for subgroup in shares]
+                averages[_Key(label, None, outcome)] = _pooled(by_subgroup, list(shares.values()))
     return averages
+
+
+def _shares_of_a_partition(subgroups: dict[Subgroup, Array], sizes: Array) -> dict[Subgroup, float]:
+    """Return each subgroup's share of the rows, for the first column of --by that leaves no row out, if any does."""
+    for column in dict.fromkeys(subgroup.column for subgroup in subgroups):
+        parts = {subgroup: rows for subgroup, rows in subgroups.items() if subgroup.column == column}
+        if sum(map(len, parts.values())) == len(sizes):
+            return {subgroup: float(sizes[rows].sum() / sizes.sum()) for subgroup, rows in parts.items()}
+    return {}
 
 
 def _with_exposure_set(

@@ -5,7 +5,7 @@ Unless the user chooses the values, they are all the levels of a factor, or the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,13 @@ class Exposure:
         """Return the position of a row that has the reference value, if any has."""
         has_reference = (frame[self.column] == self.values[self.reference]).to_numpy(bool)
         return int(has_reference.argmax()) if has_reference.any() else None
+
+
+class Subgroup(NamedTuple):
+    """One level of a column of --by."""
+
+    column: str
+    level: str
 
 
 def exposures_of(regression: Regression) -> list[Exposure]:
@@ -132,11 +139,15 @@ def _quartiles(values: Array, weights: Array | None) -> list[float]:
     return [float(np.clip(round(end, decimals), values.min(), values.max())) + 0.0 for end in (low, high)]
 
 
-def subgroups_of(regression: Regression) -> dict[str, Array]:
-    """Return the positions of the rows in each subgroup of --by. Without that option there are none."""
-    by = regression.question.by
-    if by is None:
-        return {}
+def subgroups_of(regression: Regression) -> dict[Subgroup, Array]:
+    """Return the positions of the rows in each subgroup of each --by. Without that option there are none."""
+    return {
+        Subgroup(by, level): rows for by in regression.question.by for level, rows in rows_by(regression, by).items()
+    }
+
+
+def rows_by(regression: Regression, by: str) -> dict[str, Array]:
+    """Return the positions of the rows at each level of one column of --by."""
     factor = regression.levels_of(regression.variables.frame[by])
     if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
         raise InputError(

@@ -9,8 +9,8 @@ from math import inf
 
 import numpy as np
 
-from workbench.fitting.derived.average_effects import comparisons_of
-from workbench.fitting.derived.exposures import Exposure, subgroups_of
+from workbench.fitting.derived.average_effects import comparisons_of, subgroup_of
+from workbench.fitting.derived.exposures import Exposure, Subgroup, subgroups_of
 from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter
@@ -18,8 +18,8 @@ from workbench.quantities.effects.observed_figures import ObservedEffects
 from workbench.quantities.effects.positivity import unexposed_rows
 from workbench.quantities.predictors import Predictors
 from workbench.results.records.base import Interval, extended, updated
-from workbench.results.records.descriptions import MEASURES
-from workbench.results.records.effect_results import Comparison, NamedEffect, NumberNeeded
+from workbench.results.records.descriptions import MEASURES, Units
+from workbench.results.records.effect_results import Comparison, NamedEffect, NumberNeeded, Subgrouping
 from workbench.results.records.regression_results import RegressionResult, describe_quantities
 
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
@@ -34,7 +34,7 @@ def with_named_effects(
 ) -> RegressionResult:
     """Return the result with the named effects, the descriptions of their quantities, and the crude figures.
 
-    `predictors` tests an effect's interaction with the column of --by. It is None where the fit has no maximum.
+    `predictors` tests an effect's interaction with each column of --by. It is None where the fit has no maximum.
     """
     regression = fit.regression
     assert regression
@@ -53,15 +53,15 @@ def _effects(
     regression: Regression, exposure: Exposure, predictors: Predictors | None, counter: UnitCounter
 ) -> Iterator[NamedEffect]:
     """Yield the exposure's effect, or one for each level of an outcome that has levels."""
-    by = regression.question.by
-    interaction = predictors.interaction(exposure.column, by) if predictors and by else None
+    subgroupings = tuple(_subgrouping(exposure, by, predictors) for by in regression.question.by)
     unexposed = unexposed_rows(regression, exposure)
     positions = np.arange(regression.design.length)
-    in_subgroup = {name: counter.count(np.isin(positions, rows)) for name, rows in subgroups_of(regression).items()}
-    in_all = counter.count_all()
+    units: dict[Subgroup | None, Units] = {None: counter.count_all()}
+    for subgroup, rows in subgroups_of(regression).items():
+        units[subgroup] = counter.count(np.isin(positions, rows))
     for outcome in regression.response.levels or [None]:
         comparisons = tuple(
-            extended(comparison, units=in_all if comparison.subgroup is None else in_subgroup[comparison.subgroup])
+            extended(comparison, units=units[subgroup_of(comparison)])
             for comparison in comparisons_of(regression, exposure, outcome)
         )
         effect = NamedEffect(
@@ -70,9 +70,20 @@ def _effects(
             is_amount=exposure.is_amount,
             comparisons=comparisons,
         )
-        if interaction:
-            effect = extended(effect, interaction=interaction.test, interaction_parts=interaction.further_parameters)
-        yield extended(effect, outcome=outcome, by=by, unexposed=unexposed)
+        if len(subgroupings) == 1:
+            (only,) = subgroupings
+            effect = extended(
+                effect, by=only.column, interaction=only.interaction, interaction_parts=only.interaction_parts
+            )
+        yield extended(effect, outcome=outcome, subgroupings=subgroupings, unexposed=unexposed)
+
+
+def _subgrouping(exposure: Exposure, by: str, predictors: Predictors | None) -> Subgrouping:
+    subgrouping = Subgrouping(column=by)
+    interaction = predictors.interaction(exposure.column, by) if predictors else None
+    if interaction is None:
+        return subgrouping
+    return extended(subgrouping, interaction=interaction.test, interaction_parts=interaction.further_parameters)
 
 
 def _means_lie_between_0_and_1(effects: list[NamedEffect], fit: Fit) -> bool:

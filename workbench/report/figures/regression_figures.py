@@ -45,7 +45,7 @@ def effect_forests(model: ModelResult) -> list[Panel]:
     for effect in regression.effects:
         by_level: dict[str, list[Comparison]] = {}
         for comparison in effect.comparisons:
-            by_level.setdefault(comparison.level if effect.by else "", []).append(comparison)
+            by_level.setdefault(comparison.level if effect.subgroupings else "", []).append(comparison)
         forests += [_effect_forest(model, regression, effect, level, rows) for level, rows in by_level.items()]
     return [forest for forest in forests if forest]
 
@@ -60,9 +60,8 @@ def _effect_forest(
         label = comparison.reported_contrast
         bars += paired_bars(row, at_mle(model, label).scaled(factor), in_posterior(model, label).scaled(factor))
     title = f"{effect.column} {level} against {effect.reference}"
-    if effect.by:
-        title += f", by {effect.by}"
-        names = [comparison.subgroup or "All" for comparison in comparisons]
+    if effect.subgroupings:
+        names = [f"{comparison.by} {comparison.subgroup}" if comparison.by else "All" for comparison in comparisons]
     else:
         names = [comparison.level for comparison in comparisons]
     title += f": {effect_outcome(regression, effect)}"

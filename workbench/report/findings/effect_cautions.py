@@ -50,16 +50,17 @@ def _has_impossible_risk(model: ModelResult, effect: NamedEffect) -> bool:
 
 
 def _extrapolation(words: FormulaWords, effect: NamedEffect) -> Iterator[str]:
-    subgroups = dict.fromkeys(comparison.subgroup for comparison in effect.comparisons if comparison.is_extrapolated)
+    extrapolated = [comparison for comparison in effect.comparisons if comparison.is_extrapolated]
     outside = "lies outside the range of" if effect.is_amount else "is in none of"
     reason = f"a compared value of {words.variable(effect.column)} {outside} the rows"
-    if None in subgroups:  # the comparison over all rows
+    if any(comparison.by is None for comparison in extrapolated):
         yield f"The effect of {words.variable(effect.column)} is an extrapolation: {reason}."
-    elif subgroups and effect.by:
-        yield (
-            f"Where {words.variable(effect.by)} is {listing(subgroups, last='or')}, the effect is an extrapolation: "
-            f"{reason}."
-        )
+        return
+    for by in (subgrouping.column for subgrouping in effect.subgroupings):
+        if levels := dict.fromkeys(comparison.subgroup for comparison in extrapolated if comparison.by == by):
+            yield (
+                f"Where {words.variable(by)} is {listing(levels, last='or')}, the effect is an extrapolation: {reason}."
+            )
 
 
 def _positivity_violation(words: FormulaWords, effect: NamedEffect, rows: Unexposed) -> str:

@@ -9,7 +9,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import factor_of, is_in_percent, main_quantity, measure_name, measure_of
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, phrase_of_test
 from workbench.report.names.reported_tests import analytic_kind, reported_p
-from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.effect_results import NamedEffect, Subgrouping
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.p_value_results import Test
 from workbench.results.records.regression_results import RegressionResult
@@ -20,15 +20,16 @@ _MOST_SUBGROUPS = 6  # in a sentence
 def subgroup_findings(model: ModelResult, effect: NamedEffect, confidence_level: float) -> Iterator[str]:
     """Yield a paragraph on the effect's subgroups, if it has any."""
     regression = model.regression
-    if regression and effect.by and not regression.withheld:
-        sizes = _sizes(model, regression, effect, effect.by)
-        yield " ".join([*sizes, _interaction(regression, effect, effect.by, confidence_level)])
+    if regression and not regression.withheld:
+        for subgrouping in effect.subgroupings:
+            sizes = _sizes(model, regression, effect, subgrouping.column)
+            yield " ".join([*sizes, _interaction(regression, effect, subgrouping, confidence_level)])
 
 
 def _sizes(model: ModelResult, regression: RegressionResult, effect: NamedEffect, by: str) -> Iterator[str]:
     words = formula_words(regression)
-    within = [comparison for comparison in effect.comparisons if comparison.subgroup is not None]
-    if effect.outcome is not None or len(effect.comparisons) - len(within) > 1 or len(within) > _MOST_SUBGROUPS:
+    within = effect.comparisons_by(by)
+    if effect.outcome is not None or len(effect.comparisons_by(None)) > 1 or len(within) > _MOST_SUBGROUPS:
         yield f"The table of effects gives {words.variable(effect.column)} within each {words.variable(by)}."
         return
     quantity = main_quantity(regression, effect)
@@ -47,10 +48,12 @@ def _sizes(model: ModelResult, regression: RegressionResult, effect: NamedEffect
         )
 
 
-def _interaction(regression: RegressionResult, effect: NamedEffect, by: str, confidence_level: float) -> str:
+def _interaction(
+    regression: RegressionResult, effect: NamedEffect, subgrouping: Subgrouping, confidence_level: float
+) -> str:
     """Return the test of whether the effect differs between the subgroups, or why there is none."""
     words = formula_words(regression)
-    test = effect.interaction
+    by, test = subgrouping.column, subgrouping.interaction
     pair = f"{words.variable(effect.column)} with {words.variable(by)}"
     if test is None and not regression.predictors:
         return "There is no test of interaction, since there is no maximum likelihood fit."
@@ -63,7 +66,7 @@ def _interaction(regression: RegressionResult, effect: NamedEffect, by: str, con
     if test.reported_p is None:
         return f"The interaction of {pair} was not tested: {WHY_UNTESTED[test.untested or 'no_maximum']}."
     measure = measure_of(regression)
-    if parts := effect.interaction_parts:
+    if parts := subgrouping.interaction_parts:
         measure = f"effect of {words.variable(effect.column)}, with that on {listing(parts)} included,"
     verdict = "differs" if test.is_clear(confidence_level) else "is not shown to differ"
     return f"By the test of interaction, the {measure} {verdict} between these subgroups ({_p_with_method(test)})."

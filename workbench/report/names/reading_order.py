@@ -10,7 +10,7 @@ from workbench.common.words import listing, natural_order, quoted
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import event_words, message_in_words, replacing
 from workbench.results.records.base import extended, updated
-from workbench.results.records.effect_results import NamedEffect
+from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.mle_results import Mle
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.predictor_results import Contrast, RiskEffect
@@ -200,8 +200,10 @@ def _effect_curve(curve: EffectCurve) -> EffectCurve:
 
 
 def _effect(effect: NamedEffect) -> NamedEffect:
-    comparisons = _in_order(effect.comparisons, lambda comparison: (comparison.subgroup, comparison.level))
-    return updated(effect, comparisons=comparisons)
+    comparisons: list[Comparison] = []
+    for _, of_one_column in groupby(effect.comparisons, lambda comparison: comparison.by):
+        comparisons += _in_order(of_one_column, lambda comparison: (comparison.subgroup, comparison.level))
+    return updated(effect, comparisons=tuple(comparisons))
 
 
 def _contrasts(contrasts: Iterable[Contrast]) -> tuple[Contrast, ...]:

@@ -88,7 +88,7 @@ def comparison_label(regression: RegressionResult, effect: NamedEffect, comparis
     """Return what is compared, such as "arm treated vs control, sex female"."""
     words = formula_words(regression)
     label = f"{words.variable(effect.column)} {comparison.level} vs {effect.reference}"
-    return label if comparison.subgroup is None else f"{label}, {words.variable(effect.by or '')} {comparison.subgroup}"
+    return label if comparison.by is None else f"{label}, {words.variable(comparison.by)} {comparison.subgroup}"
 
 
 def _comparison_heading(regression: RegressionResult, effect: NamedEffect, comparison: Comparison) -> str:

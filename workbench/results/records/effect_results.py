@@ -45,7 +45,8 @@ class Comparison(Record):
     """A level against the reference. Its figures are derived quantities, and these fields hold their names."""
 
     level: str
-    subgroup: str | None = None  # None for all the rows
+    by: str | None = None  # the column that makes its subgroup; None for all the rows
+    subgroup: str | None = None  # that column's level
     n: int
     reference_mean: str
     mean: str
@@ -87,6 +88,14 @@ class Unexposed(Record):
     share: Number  # of the observations
 
 
+class Subgrouping(Record):
+    """The subgroups that one --by makes for an effect."""
+
+    column: str
+    interaction: Test | None = None  # of the model's terms that hold both columns, if there are any
+    interaction_parts: tuple[str, ...] = ()  # the further parameters whose formulas have such terms
+
+
 class NamedEffect(Record):
     """The comparisons that one --effect asks for."""
 
@@ -95,8 +104,14 @@ class NamedEffect(Record):
     is_amount: bool  # the column holds a quantity, and not labels
     event: str | None = None  # where the means are its risks
     outcome: str | None = None  # the level, where the outcome has several
-    by: str | None = None  # the column that makes the subgroups
-    comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup
-    interaction: Test | None = None  # of the terms that hold both columns, if there are any
-    interaction_parts: tuple[str, ...] = ()  # the further parameters whose formulas have such terms
+    comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup of each --by
+    subgroupings: tuple[Subgrouping, ...] = ()
     unexposed: tuple[Unexposed, ...] = ()
+    # Where there is just one subgrouping, these repeat its fields. Up to format 5, there were only these.
+    by: str | None = None
+    interaction: Test | None = None
+    interaction_parts: tuple[str, ...] = ()
+
+    def comparisons_by(self, column: str | None) -> list[Comparison]:
+        """Return the comparisons within the subgroups of a column or, for None, those over all the rows."""
+        return [comparison for comparison in self.comparisons if comparison.by == column]

@@ -168,8 +168,8 @@ def _describe(
     effect: NamedEffect, comparison: Comparison, measures: Measures, changes_exposure: bool
 ) -> Iterator[tuple[str, QuantityDescription]]:
     subgroup = {}
-    if effect.by is not None and comparison.subgroup is not None:
-        subgroup = {effect.by: comparison.subgroup}
+    if comparison.by is not None and comparison.subgroup is not None:
+        subgroup = {comparison.by: comparison.subgroup}
     for label, contrast, scale, level in _figures(effect, comparison, measures, changes_exposure):
         if label and scale:
             description = QuantityDescription(contrast=contrast, scale=scale, column=effect.column, level=level)

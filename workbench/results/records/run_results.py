@@ -9,7 +9,7 @@ from workbench.results.records.model_results import Missing, ModelResult
 from workbench.results.records.p_value_results import PValues
 from workbench.results.records.saved_options import SavedOptions
 
-FORMAT = 5  # of a run's files. Each earlier one has a migration, and a run in tests/saved
+FORMAT = 6  # of a run's files. Each earlier one has a migration, and a run in tests/saved
 
 type AssumptionVerdict = Literal["met", "violated", "not checked"]
 

@@ -14,4 +14,5 @@ else:
     # Each value is checked against its declared type as it is read. An option is absent from a run that is older than
     # it, and those of a `Request` are absent from a run of hand-written models.
     _TYPES = {each.keyword: each.type for each in declared_options(Request, Options) if each.option.is_saved}
+    _TYPES["by"] |= str | None  # up to format 5, it was one column or none
     SavedOptions = TypedDict("SavedOptions", _TYPES, total=False)

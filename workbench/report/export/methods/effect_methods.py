@@ -33,8 +33,8 @@ def effect_methods(model: ModelResult) -> Iterator[str]:
         elif quantity.scale == "rate":
             what = "expected count, given its own exposure,"
         over = averaged_over(regression)
-        if effect.by:
-            over += f", and within each {words.variable(effect.by)}"
+        if effect.subgroupings:
+            over += ", and within each subgroup"
         yield (
             f"The effect of {column} was standardised: every row's {what} was predicted at each value of "
             f"{column} and averaged {over}."
