@@ -38,9 +38,11 @@ FAINT = "#d9d9d9"
 
 # All lengths are in inches.
 WIDTH = 3.5
+FULL_WIDTH = 6.3  # of the text of a printed page
 _RIGHT_MARGIN = 0.18
 _TEXT_PADDING = 0.04
 _LINE_OF_TITLE = 0.16
+_LETTERS_OF_TITLE = 50  # on each line, at the usual width
 _USUAL_MARGINS = 0.7  # above and below together, as the `height` of `new_axes` reckons them
 _ALLOWED_OVERHANG = 0.05  # of a tick's label, beyond the figure's edge
 
@@ -92,7 +94,9 @@ def shortened(text: str, most_letters: int) -> str:
     return text if len(text) <= most_letters else text[: most_letters - 1] + "…"
 
 
-def new_axes(title: str, height: float = 2.2, left: float = 0.55, x_label: str = "", y_label: str = "") -> Axes:
+def new_axes(
+    title: str, height: float = 2.2, left: float = 0.55, x_label: str = "", y_label: str = "", width: float = WIDTH
+) -> Axes:
     """Return the axes of a new figure.
 
     The figure's first three texts are its title, its x label and its y label, and other functions here rely on that.
@@ -103,17 +107,20 @@ def new_axes(title: str, height: float = 2.2, left: float = 0.55, x_label: str =
         The figure's height in inches. It is adjusted for the title's lines and the x label, so the axes keep theirs.
     left
         The left margin in inches. `finished` widens it if the ticks' labels need more.
+    width
+        The figure's width in inches. One that is wider than `WIDTH` has a row of the page to itself.
     """
-    title_lines = textwrap.wrap(shortened(title, 100), 50, break_on_hyphens=False)
+    letters = round(_LETTERS_OF_TITLE * width / WIDTH)
+    title_lines = textwrap.wrap(shortened(title, 2 * letters), letters, break_on_hyphens=False)
     top = 0.12 + _LINE_OF_TITLE * len(title_lines)
     bottom = 0.44 if x_label else 0.28
     height += top + bottom - _USUAL_MARGINS
-    figure = Figure((WIDTH, height))
+    figure = Figure((width, height))
     FigureCanvasSVG(figure)
     axes = figure.add_axes(
-        (left / WIDTH, bottom / height, 1 - (left + _RIGHT_MARGIN) / WIDTH, 1 - (top + bottom) / height)
+        (left / width, bottom / height, 1 - (left + _RIGHT_MARGIN) / width, 1 - (top + bottom) / height)
     )
-    centre = (left + WIDTH - _RIGHT_MARGIN) / 2 / WIDTH
+    centre = (left + width - _RIGHT_MARGIN) / 2 / width
     middle = (bottom + height - top) / 2 / height
     figure.text(0.01, 1 - _TEXT_PADDING / height, "\n".join(title_lines), va="top", weight="bold", color=INK)
     figure.text(centre, _TEXT_PADDING / height, shortened(x_label, 56), ha="center", va="bottom", color=INK)
@@ -201,8 +208,9 @@ class Panel:
         body = source[source.index(">", source.index("<svg")) + 1 :]
         body = _SVG_TAG.sub(lambda tag: _NEEDLESS_IN_A_TAG.sub("", tag.group()), body)
         body = re.sub(r">\s+<", "><", body)
-        element = Markup('<svg role="img" aria-label="{}" {}>{}')
-        return element.format(terminal_safe(self.description), Markup(view_box), Markup(body))
+        css_class = ' class="wide"' if _width_of(self.axes) > WIDTH else ""
+        element = Markup('<svg role="img"{} aria-label="{}" {}>{}')
+        return element.format(Markup(css_class), terminal_safe(self.description), Markup(view_box), Markup(body))
 
 
 def finished(axes: Axes, description: str) -> Panel:
@@ -232,21 +240,26 @@ def _letter_width(letter: str) -> float:
     return 1.0 if is_east_asian else 0.62
 
 
-def _text_width(text: str) -> float:
+def _width_of(axes: Axes) -> float:
+    return float(axes.figure.bbox.width / axes.figure.dpi)
+
+
+def text_width(text: str) -> float:
+    """Return the most that a text of 8 points is likely to need, in inches."""
     ems = max(sum(map(_letter_width, line)) for line in text.splitlines() or [""])
     return ems / 9  # an em of 8 points is a ninth of an inch
 
 
 def _widen_left_margin(axes: Axes) -> None:
     _, x_label, y_label = axes.figure.texts[:3]
-    margin = max((_text_width(tick.label) for tick in _visible_ticks(axes.yaxis)), default=0.0) + 0.1
+    margin = max((text_width(tick.label) for tick in _visible_ticks(axes.yaxis)), default=0.0) + 0.1
     if y_label.get_text():
         margin += 0.17
-    left = margin / WIDTH
+    left = margin / _width_of(axes)
     box = axes.get_position()
     if left > box.x0:
         axes.set_position((left, box.y0, box.x1 - left, box.height))
-        rightmost_centre = 1 - _text_width(x_label.get_text()) / WIDTH / 2
+        rightmost_centre = 1 - text_width(x_label.get_text()) / _width_of(axes) / 2
         x_label.set_x(min((left + box.x1) / 2, rightmost_centre))
 
 
@@ -267,9 +280,9 @@ def _ticks_that_fit(axes: Axes, ticks: list[_Tick]) -> list[_Tick]:
     """
     _, top = axes.get_ylim()
     centres = axes.transData.transform([(tick.value, top) for tick in ticks])[:, 0] / axes.figure.dpi
-    half_widths = np.array([_text_width(tick.label) / 2 + 0.03 for tick in ticks])
+    half_widths = np.array([text_width(tick.label) / 2 + 0.03 for tick in ticks])
     inside = np.flatnonzero(
-        (centres + half_widths < WIDTH + _ALLOWED_OVERHANG) & (centres - half_widths > -_ALLOWED_OVERHANG)
+        (centres + half_widths < _width_of(axes) + _ALLOWED_OVERHANG) & (centres - half_widths > -_ALLOWED_OVERHANG)
     )
     no_effect = 1 if axes.get_xscale() == "log" else 0
     anchor = next((position for position, i in enumerate(inside) if ticks[i].value == no_effect), 0)
