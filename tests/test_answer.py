@@ -45,7 +45,7 @@ def test_shared_and_derived_quantities_lead_and_baselines_are_left_to_the_full_t
     assert [row[0] for row in estimate_table(run.results, 4).rows[:4]] == ["sigma", "gap", "slope[0]", "slope[1]"]
     slopes = sm.OLS(Y, np.column_stack([X[:, :2], np.eye(12)[SITE]])).fit().params
     assert f"By maximum likelihood, gap is {slopes[0] - slopes[1]:.2f}" in said(run)
-    assert "That leaves 24 more estimates, of baseline and doubled." in said(run)
+    assert "The findings leave out 24 more estimates, of baseline and doubled." in said(run)
 
     older = updated(run.results, models=(updated(run.results.models[0], array_of={}, by_group=()),))
     assert answer_labels(older)[-1] == "… and 20 more"

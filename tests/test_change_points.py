@@ -220,7 +220,7 @@ def test_the_stagnant_band_of_bugs():
     logliks = [gaussian_loglik(np.column_stack([x**0, x, np.maximum(x - knot, 0)]), y) for knot in x]
     run = wb.fit(model_of(build), sample=False)
     assert (run.mle.loglik, np.argmax(logliks)) == (approx(max(logliks)), 12)
-    assert "k is 12 (95% profile interval 12 to 12)" in said(run)
+    assert "k is 12 (95% CI 12 to 12)" in said(run)
     assert "under 3.8, the usual χ² threshold, since 99 simulated data sets called for no higher one." in said(run)
 
 

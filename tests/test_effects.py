@@ -107,7 +107,7 @@ def test_an_arm_with_no_events_has_a_risk_and_a_ratio_of_zero():
 
 
 def test_the_number_needed_to_treat_and_the_probability_of_benefit():
-    run = of_two_arms(20, 8, sample=True, priors={"Intercept": "Flat()", "arm": "Flat()"})
+    run = of_two_arms(20, 8, sample=True, priors={"Intercept": "Flat()", "arm": "Flat()"}, better="lower")
     (low, high), (comparison,) = run.mle.derived[DIFFERENCE].profile, run.results.models[0].named_effects[0].comparisons
     assert comparison.number_needed.estimate == approx(-1 / 0.24)
     assert comparison.number_needed.interval == (approx((1 / high, 1 / low)),)
@@ -115,14 +115,14 @@ def test_the_number_needed_to_treat_and_the_probability_of_benefit():
     higher = integrate.quad(lambda p: stats.beta.pdf(p, 20, 30) * stats.beta.sf(p, 8, 42), 0, 1)[0]
     assert run.posterior.derived[DIFFERENCE].p_positive == approx(higher, abs=0.004)
     first = run.results.findings[0].text
-    assert first.startswith("For arm drug against control, the risk of died is 16.0% against 40.0%")
+    assert "The risk of died is 16.0% against 40.0%" in first
     assert "−24.0 percentage points" in first
-    assert "one fewer event in every 4.2" in first
+    assert "one fewer event in every 4.2" in said(run)
     assert "probability of benefit" in first
 
 
 def test_where_the_difference_may_be_zero_the_number_needed_has_two_parts():
-    run = of_two_arms(12, 9)
+    run = of_two_arms(12, 9, better="lower")
     low, high = run.mle.derived[DIFFERENCE].profile
     needed = json.loads(run.results.to_json())["models"][0]["regression"]["effects"][0]["comparisons"][0][
         "number_needed"
@@ -180,7 +180,7 @@ def test_frequencies_give_what_the_repeated_rows_give():
 
 def test_the_findings_open_with_the_effect_though_a_model_without_it_is_best():
     run = wb.regress(TRIAL, "died ~ arm + age", "died ~ arm + age + site", effect="site=west,north", sample=False)
-    assert run.results.findings[0].text.startswith("For site north against west")
+    assert "for site north against west" in run.results.findings[0].text
     assert run["died ~ arm + age"].mle.derived == {}
 
 
@@ -230,6 +230,6 @@ def test_refusals(asked, message):
 def test_the_command_draws_a_forest_in_which_labels_stay_text(command, tmp_path, open_page):
     TRIAL.assign(site=TRIAL.site.replace("west", "<script>a()</script>")).to_csv(tmp_path / "t.csv", index=False)
     done = command("fit", "t.csv", "died ~ arm * site", "--effect", "arm", "--by", "site", "--out", "run")
-    assert "Number needed to treat" in done.stdout
+    assert "Risk difference" in done.stdout
     page = open_page(tmp_path / "run" / "report.html")
     assert "<script>a()</script>" in page.locator("svg[aria-label*='control, by site']").text_content()

@@ -22,8 +22,8 @@ FAMILIES = {"gaussian": sm.families.Gaussian(), "bernoulli": sm.families.Binomia
 TERMS = ["age", "dose", "twin", "smoke", "sex", "ward", "I(age^2)", "sex:ward", "dose:sex", "age:smoke", "age:dose"]
 NUMBER = r"−?[\d,.]+(?:e−?\+?\d+)?"
 EFFECT = re.compile(
-    rf"({NUMBER}) (?:per unit of (\w+)|for (\w+) (\w+) against (\w+))"
-    rf"(?: where ([^(]+))? \([^)]*?({NUMBER}) to ({NUMBER})\)"
+    rf"({NUMBER}) \([^)]*?({NUMBER}) to ({NUMBER})\) (?:per unit of (\w+)|for (\w+) (\w+) against (\w+))"
+    r"(?: where (\w+ is -?\w+(?:\.\d+)?(?:(?:,| and) \w+ is -?\w+(?:\.\d+)?)*))?"
 )
 
 
@@ -123,7 +123,7 @@ def test_every_claim_of_the_findings_holds(seed):
         assert (p_without(lambda t, term=term: {*t.split(":")} == {*term.split(":")}) < 1 - level) != bool(negation)
 
     quoted = set()
-    for value, by_unit, by_level, new, old, within, low, high in EFFECT.findall(text):
+    for value, low, high, by_unit, by_level, new, old, within in EFFECT.findall(text):
         name, subgroup = by_unit or by_level, dict(re.findall(r"(\w+) is ([\w.-]+)", within))
         quoted.add(name)
         # Two rows far apart in all that is not named: the effect must be the same in both.
@@ -174,8 +174,8 @@ def test_a_drug_that_helps_one_sex_and_harms_the_other():
     )
     text = said(fitted(table, "cbind(died, lived) ~ arm * sex"))
     assert "clearly associated with arm and sex" in text
-    assert "0.375 for arm b against a where sex is f" in text
-    assert "2.67 for arm b against a where sex is m" in text
+    assert re.search(r"0.375 \([^)]*\) for arm b against a where sex is f", text)
+    assert re.search(r"2.67 \([^)]*\) for arm b against a where sex is m", text)
 
 
 def test_a_basis_has_no_ratio_and_a_curve_no_slope():
@@ -219,7 +219,7 @@ def test_a_zero_inflated_model_has_a_verdict_on_each_column():
 
 def test_each_outcome_has_its_findings():
     text = said(fitted(TABLE, "y ~ x", "event ~ x", "event ~ z"))
-    assert re.findall(r"This is what (Model \d)", text) == ["Model 1", "Model 2"]
+    assert re.findall(r"In (Model \d) \(a ", text) == ["Model 1", "Model 2"]
 
 
 def test_a_tenth_of_the_rows_coded_999_are_counted():

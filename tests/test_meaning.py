@@ -60,13 +60,13 @@ def test_deaths_over_person_time_have_rates_and_no_risks(exported):
 def test_a_mean_beyond_a_risks_range_is_not_called_one():
     run = fitted("well ~ is_a + age", TRIAL.assign(is_a=1 * TRIAL.is_a), family="poisson", effect="is_a=0,4")
     assert run.mle.derived["mean[is_a=4]"].estimate > 1
-    assert "the mean of well is" in said(run)
-    assert not re.search("the risk of|needed to treat", said(run))
+    assert "the adjusted mean of well is" in said(run)
+    assert not re.search("risk of|needed to treat", said(run))
 
 
 def test_a_modified_poisson_is_not_told_to_change():
     text = said(fitted("well ~ arm", pd.concat([TRIAL] * 5), family="poisson", robust=True, effect="arm"))
-    assert "risk ratio of well = 1" in text
+    assert "the risk of well = 1 is" in text and "a risk ratio of" in text
     assert not re.search("another family|logit|Try", text)
 
 
@@ -180,7 +180,7 @@ def test_one_reference_holds_throughout_and_a_conditional_ratio_says_so(exported
     run = fitted("well ~ arm + (1 | patient)", VISITS, effect="arm=P,A")
     ratio = np.exp(-run.mle.parameters["arm[T.P]"].estimate)
     text = exported(run) + run.details().split("Robust standard errors")[0]
-    assert f"(subject-specific, for a given patient) is {ratio:.2f} for arm A against P" in text
+    assert re.search(rf"\(subject-specific, for a given patient\) is {ratio:.2f} \([^)]*\) for arm A against P", text)
     assert "The reference level was P for arm" in text
     assert not re.search("P (vs|against) A", text)
 

@@ -50,9 +50,9 @@ def test_flags_mean_what_their_keywords_mean():
     )
 
 
-@pytest.mark.parametrize("flag", ["--by", "--cluster"])
-def test_a_second_column_is_refused(flag):
-    with pytest.raises(wb.InputError, match=f"{flag} takes one column, and was given a and b"):
+@pytest.mark.parametrize("flag", ["--subset", "--cluster"])
+def test_a_second_value_is_refused(flag):
+    with pytest.raises(wb.InputError, match=f"{flag} takes one value, and was given a and b"):
         typed(flag, "a", flag, "b")
 
 

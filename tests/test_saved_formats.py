@@ -1,6 +1,7 @@
 """Runs that releases saved, which are never rewritten. Each records its command, whose files are in saved/inputs."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def test_findings_of_format_1_claim_no_test_that_it_lacks():
     text = said(wb.load(SAVED / "format-1-curve"))
     expected = smf.ols("score ~ age + I(age**2) + arm + weight", TABLE).fit()
     assert "age was not tested" in text
-    assert f"{expected.params['arm[T.drug]']:.3f} for arm drug against control" in text
+    assert re.search(rf"{expected.params['arm[T.drug]']:.3f} \([^)]*\) for arm drug against control", text)
     assert "6 of the 48 rows" in text
 
 

@@ -29,7 +29,7 @@ def run():
 
 
 def test_the_findings_hold_no_code(run):
-    text = said(run)
+    text = " ".join(finding.text for finding in run.results.findings if not finding.is_advice)
     assert not re.search(r'relevel|I\(|~|\[T\.|True|"', text)
     assert all(
         words in text for words in ("for week over 2 against at most 2", "for rx Lev against Obs", "adding rx × sex")

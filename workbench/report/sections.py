@@ -430,6 +430,11 @@ def page_tables(report: Report) -> dict[str, TextTable]:
     return {table.key: table.build(report) for section in SECTIONS for table in section.tables if table.caption}
 
 
+def section_of(table: Table) -> Section:
+    """Return the section that declares a table."""
+    return next(section for section in SECTIONS if table in section.tables)
+
+
 def printed_tables(details: bool) -> list[tuple[Table, Printed]]:
     """Return the tables that the terminal prints, with or without --details, in its order."""
     wanted = ("always", "details" if details else "summary")

@@ -17,7 +17,7 @@ from workbench.report.names.quantity_names import scale_notes
 from workbench.report.names.reading_order import for_reading
 from workbench.report.names.score_names import cohort_title
 from workbench.report.section_parts import Report
-from workbench.report.sections import ANSWER, SECTIONS, printed_tables
+from workbench.report.sections import ANSWER, SECTIONS, printed_tables, section_of
 from workbench.report.tables.answer import without_tests
 from workbench.report.tables.prediction_tables import cohort_table
 from workbench.report.tables.row_flow import flow_in_brief
@@ -42,7 +42,6 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
         _print_text(console, f"{data.source}: {flow_in_brief(data)}", "dim")
     _print_findings(console, results.findings)
     unprinted = {section.anchor: results.findings_in(section.anchor) for section in SECTIONS}
-    section_of = {table.key: section.anchor for section in SECTIONS for table in section.tables}
     for declared, printed in printed_tables(details):
         table = declared.build(report)
         if declared is ANSWER:
@@ -51,7 +50,7 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
             table = table.first_rows(printed.most_rows)
         _print_table(console, printed.title, table)
         if table:
-            _print_beside_table(console, unprinted.pop(section_of[declared.key], []))
+            _print_beside_table(console, unprinted.pop(section_of(declared).anchor, []))
         if declared is ANSWER and details:  # the tables that follow are of coefficients, which need this key
             _print_sentences(console, "Coding", [*model_key(results), *coding_notes(results), *scale_notes(results)])
     others = [finding.text for findings in unprinted.values() for finding in findings]

@@ -6,7 +6,7 @@ The question is what --effect and --derive name. With neither, it is the main mo
 from collections.abc import Iterator
 
 from workbench.common.words import capitalised, counted, listing, quoted
-from workbench.report.findings.associations import Verdict, associations, verdicts
+from workbench.report.findings.associations import Verdict, associations, interactions, verdicts
 from workbench.report.findings.effect_findings import effect_answers
 from workbench.report.findings.estimate_phrases import (
     Phrase,
@@ -79,6 +79,11 @@ def _model_answer(results: Results, model: ModelResult) -> str:
 def _in_model(results: Results, model: ModelResult, sentence: str) -> str:
     """Return a sentence that begins in lower case, after the words that say which of several models it is from."""
     return f"In {introduced(model)}, {sentence}" if len(results.models) > 1 else capitalised(sentence)
+
+
+def _continuing(sentence: str) -> str:
+    """Return a verdict as it follows a comma. One that opens with a column's name keeps that name's case."""
+    return sentence[0].lower() + sentence[1:] if sentence.startswith(("By ", "For ", "What ", "In ")) else sentence
 
 
 # The quantities of --derive.
@@ -172,7 +177,8 @@ def _estimates_left(model: ModelResult) -> str:
     if not left or not _has_many_estimates(model):
         return ""
     arrays = arrays_holding(model, left)
-    return f"The findings leave out {counted(len(left), 'more estimate')}{f', of {arrays}' if arrays else ''}."
+    whose = f", of {arrays}" if arrays else ""
+    return f"The findings leave out {counted(len(left), 'more estimate')}{whose}."
 
 
 def _method(phrases: list[Phrase]) -> str:
@@ -208,9 +214,12 @@ class _PredictorWriter:
         self.sized = self.notable or [name for name in verdict_of if verdict_of[name] is Verdict.UNCLEAR]
 
     def answer(self) -> Iterator[str]:
-        """Yield the main verdict, and the sizes of the strongest effects both ways."""
-        for verdict in self.verdicts[:1]:
-            yield f"These findings are from {introduced(self.model)}. {verdict}" if self._is_one_of_several else verdict
+        """Yield the verdicts, and the sizes of the strongest effects both ways."""
+        said = " ".join(self.verdicts)
+        if self._is_one_of_several:
+            yield f"In {introduced(self.model)}, {_continuing(said)}" if said else f"This is {introduced(self.model)}."
+        elif said:
+            yield said
         yield from self._sizes(self._contrasts_that_fit(self.sized, _MOST_IN_ANSWER), with_posterior=True)
 
     def beside_table(self, is_answered_otherwise: bool) -> list[str]:
@@ -222,9 +231,10 @@ class _PredictorWriter:
             # A named effect that differs between subgroups has no contrast in the answer.
             names = [name for name in self.sized if name not in named or self.regression.predictors[name].modifiers]
         else:
-            said = self.verdicts[1:]
+            said = []
             answered = self._contrasts_that_fit(self.sized, _MOST_IN_ANSWER)
             names = [name for name in self.sized if not any(item in answered for item in self._contrasts_of(name))]
+        said += interactions(self.regression, self.results.level)
         contrasts = self._contrasts_that_fit(names, _MOST_ESTIMATES)
         sizes = [*self._sizes(contrasts, with_posterior=False), *self._without_sizes(names, contrasts)]
         return [" ".join(said), " ".join(sizes)]

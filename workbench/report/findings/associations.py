@@ -95,7 +95,7 @@ def _strongest_first(test: Test) -> tuple[float, float]:
 
 
 def associations(model: ModelResult, regression: RegressionResult, confidence_level: float) -> Iterator[str]:
-    """Yield the sentences that give every predictor's verdict, and the tests of the interactions."""
+    """Yield the sentences that give every predictor's verdict."""
     words = formula_words(regression)
     modifiers = []
     names_with: dict[Verdict, list[str]] = {verdict: [] for verdict in Verdict}
@@ -123,7 +123,6 @@ def associations(model: ModelResult, regression: RegressionResult, confidence_le
     if modifiers:
         has = "has no effect of its own" if len(modifiers) == 1 else "have no effect of their own"
         yield f"In this model {words.variables(modifiers)} {has}, so only an interaction can show."
-    yield from _interactions(regression, confidence_level)
 
 
 def _clear_and_unclear(
@@ -177,7 +176,7 @@ def _untested(regression: RegressionResult, untested: list[str]) -> Iterator[str
             )
 
 
-def _interactions(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
+def interactions(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
     """Yield the tests of the interactions, since effects that differ between subgroups may do so by chance."""
     tested = [interaction for interaction in interaction_tests(regression) if interaction.test.reported_p is not None]
     if not tested:

@@ -135,7 +135,7 @@ def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_As
     ]
     if straight:
         names = words.variables(dict.fromkeys(straight), _MOST_NAMED)
-        yield _Assumption(f"A straight line in {names}", evidence="to test it, add a model with rcs()")
+        yield _Assumption(f"A straight line in {names}")
     if regression.has_groups:
         yield _Assumption("Normal random effects")
     yield _Assumption(_independence(model, regression))

@@ -188,7 +188,7 @@ class _EffectWriter:
             return f"{subject}the likelihood gives no estimate of the difference in the {self._measure}."
         phrases = [self._difference(difference, before="a difference of")]
         if not is_introduced:
-            phrases += self._ratio(comparison)
+            phrases += self._ratio(comparison, "a {} of")
         return (
             f"{subject}the {self._adjusted}{self._measure} is {self._value(compared)} against "
             f"{self._value(reference)}: {with_confidence(phrases, self.results.level)}."
@@ -263,11 +263,9 @@ class _EffectWriter:
     def _rest_of(self, comparison: Comparison) -> Iterator[str]:
         if comparison not in self._answered:
             yield capitalised(self._means(comparison))
-        elif (self.own_ratios or len(self.overall) > 1) and (ratio := self._ratio(comparison)):
-            yield (
-                f"For {self._subject(comparison)}, the {self._adjusted}{self._value_name}s give "
-                f"{with_confidence(ratio, self.results.level)}."
-            )
+        elif self.own_ratios or len(self.overall) > 1:
+            for ratio in self._ratio(comparison, f"the {self._adjusted}{{}} is"):
+                yield f"For {self._subject(comparison)}, {with_confidence([ratio], self.results.level)}."
         estimate = self.model.mle.derived.get(comparison.reported_contrast)
         if estimate and estimate.reported and estimate.reported.lacks_robust:
             yield "There is no robust standard error for that, so its interval assumes that the model is right."
@@ -362,15 +360,15 @@ class _EffectWriter:
             estimate, before, factor=self._factor, unit=" percentage points" if self._is_in_percent else ""
         )
 
-    def _ratio(self, comparison: Comparison) -> list[Phrase]:
-        """Return the phrase of a comparison's standardised ratio, or none where that has no meaning."""
+    def _ratio(self, comparison: Comparison, opening: str) -> list[Phrase]:
+        """Return a standardised ratio after `opening`, whose braces take its name, or none if it has no meaning."""
         ratio = at_mle(self.model, comparison.ratio)
         if comparison.ratio not in reported_labels(self.model, comparison) or ratio.value is None:
             return []
         quantity = self.regression.quantities[comparison.ratio]
         if quantity.scale == "mean" and self.regression.link == "identity":  # its zero may be arbitrary
             return []
-        return [Phrase.of(ratio, before=f"a {measure_name(quantity)} of")]
+        return [Phrase.of(ratio, before=opening.format(measure_name(quantity)))]
 
 
 def _introduced(name: str, phrases: list[Phrase]) -> list[Phrase]:

@@ -17,6 +17,7 @@ from workbench.report.findings.refit_findings import simulation_cautions, valida
 from workbench.report.findings.robust_errors import robust_findings
 from workbench.report.findings.survival_findings import partial_likelihood_findings, survival_findings
 from workbench.report.names.reading_order import for_reading
+from workbench.results.records.base import updated
 from workbench.results.records.run_results import Finding, Results
 
 
@@ -34,7 +35,7 @@ def findings(results: Results) -> tuple[Finding, ...]:
 def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _in_section("answer", effect_findings(results))
     yield from _in_section("answer", other_estimates(results))
-    yield from _in_section("answer", reference_findings(results))
+    yield from (updated(finding, is_advice=True) for finding in _in_section("answer", reference_findings(results)))
     yield from _in_section("answer", [agreement(results)])
     yield from _in_section("answer", robust_findings(results))
     yield from _in_section("comparison", [model_descriptions(results)])

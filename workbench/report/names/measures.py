@@ -118,7 +118,7 @@ def measure_with_outcome(regression: RegressionResult) -> str:
 
 def is_adjusted(regression: RegressionResult) -> bool:
     """Return whether a predictor's effect is given with others held fixed."""
-    return len(regression.predictors) > 1
+    return sum(not predictor.is_stratum for predictor in regression.predictors.values()) > 1
 
 
 def conditioning(regression: RegressionResult) -> str | None:

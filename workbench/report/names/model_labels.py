@@ -12,6 +12,7 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import LrTest, Results
 
 MOST_DESCRIBED = 4  # models that the findings describe, beside the main ones
+_MOST_PARAMETERS = 4  # that introduce a hand-written model by name
 _INTERCEPT = "the intercept"
 _LINKS = {"logit": "logistic", "cloglog": "complementary log-log"}
 
@@ -136,10 +137,19 @@ def _description(name: str, outlines: dict[str, Outline], labels: dict[str, str]
 def introduced(model: ModelResult) -> str:
     """Return a model's name with what it is, for the first sentence that speaks of it."""
     if model.regression is None:
-        size = "" if model.k is None else f" ({counted(model.k, 'parameter')})"
-        return f"the model {quoted(model.name)}{size}"
+        return f"the model {quoted(model.name)}{_what_it_estimates(model)}"
     outline = Outline.of(model.regression)
     return f"{model.name} ({outline.words(6)})" if is_numbered(model.name) else f"the {outline.model_type} model"
+
+
+def _what_it_estimates(model: ModelResult) -> str:
+    if model.k is None:
+        return ""
+    if not model.k:
+        return " (which has nothing to estimate)"
+    names = list(model.mle.parameters)
+    what = listing(names) if 0 < len(names) <= _MOST_PARAMETERS else counted(model.k, "parameter")
+    return f" (which estimates {what})"
 
 
 def model_key(results: Results) -> list[str]:

@@ -16,7 +16,6 @@ from workbench.report.names.measures import (
     reported_labels,
     row_title,
     unit_counts,
-    value_name,
 )
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, probability
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
@@ -128,10 +127,7 @@ def comparison_rows(model: ModelResult, comparison: Comparison) -> list[EffectRo
         rows.append(EffectRow("Number needed to treat", _needed_cell(needed.mle), _needed_cell(needed.posterior)))
     chance = chance_of_benefit(model, comparison.reported_contrast)
     if chance is not None:
-        value = value_name(model.regression.quantities[comparison.reported_contrast])
-        rows.append(
-            EffectRow(f"Probability of benefit ({model.regression.better} {value})", ABSENT, probability(chance))
-        )
+        rows.append(EffectRow("Probability of benefit", ABSENT, probability(chance)))
     return rows
 
 

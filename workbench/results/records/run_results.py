@@ -85,6 +85,7 @@ class Finding(Record):
     text: str
     section: str | None = None  # of the page, where it stands beside its table; None if the report opens with it
     verdict: AssumptionVerdict | None = None  # of an assumption
+    is_advice: bool = False  # to the author, on what to type, and so no part of a paper
 
 
 class Results(Record):
