@@ -6,7 +6,9 @@ predictor_contrasts  each predictor's effect on the scale of the link
 mean_surface         its effect on the outcome itself: curves and average risks
 effects/             the effects that --effect names
 group_effects        each group's random effect
-survival_curves      Kaplan and Meier's curves, and the fitted ones
+observed_times       the rates, risks and tests that a follow-up shows with no model
+survival_curves      the Kaplan–Meier curves or cumulative incidences, and the fitted ones
+time_axis            the round times at which those at risk are counted
 characteristics      the first table of a paper
 counts               rows, observations, events and people
 calculator           the report's risk calculator, with `calculator_trees` and `points_score`

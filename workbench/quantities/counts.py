@@ -32,6 +32,16 @@ class UnitCounter:
         # Where a weight says how often a whole matched set occurs, each set counts so many times.
         self._weighted_grouping = term_label(regression.formula.strata) if regression.weights_count_sets else None
 
+    @property
+    def coarsest_grouping(self) -> str | None:
+        """The name of the grouping that holds the others, where they are nested."""
+        return next(reversed(self.groupings), None)
+
+    @property
+    def clusters(self) -> Array | None:
+        """Each row's group in the coarsest grouping, or None if the rows are independent."""
+        return None if self.coarsest_grouping is None else self.groupings[self.coarsest_grouping]
+
     def count(self, is_in: Array) -> Units:
         """Return the numbers of the marked rows, of their observations, and of the groups that they are in."""
         units = Units(rows=int(is_in.sum()), observations=round(self._sizes[is_in].sum()))

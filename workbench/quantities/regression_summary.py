@@ -47,7 +47,7 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
     predictors = Predictors(fit, regression, summariser) if summariser else None
     result = extended(
         _description(regression, counter),
-        survival=survival_of(regression, confidence_level),
+        survival=survival_of(regression, counter, confidence_level),
         withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
     )

@@ -1,34 +1,42 @@
-"""Give Kaplan and Meier's curves and medians by group, and the model's fitted curves to set beside them.
+"""Give the observed curves and their summaries by group, and the model's fitted curves to set beside them.
 
+An observed curve is Kaplan–Meier's survival or, where another event competes, Aalen–Johansen's cumulative incidence.
 A group's fitted curve is the average of its rows' fitted curves.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
+from workbench.fitting.derived.average_effects import why_no_averages
+from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.language.usage import columns_of
-from workbench.formula.meaning.inputs import round_step
 from workbench.formula.regression import Regression
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.predictive import cdf_on_rows
-from workbench.inference.descriptive.time_to_event import KaplanMeier
+from workbench.inference.descriptive.incidence import Incidence, of_competing_event
+from workbench.inference.descriptive.two_groups import CrudeContrasts
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.quantities.counts import UnitCounter
+from workbench.quantities.observed_times import ObservedRows
+from workbench.quantities.time_axis import TimeAxis, time_axis
 from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Survival, SurvivalGroup
 from workbench.results.records.report_data import Curve, SurvivalCurve, SurvivalPlot
 
 _MOST_GROUPS = 5
+_MOST_ARMS = 8  # of a named effect
 _FIRST_ROWS = 1000  # which are enough to show that most columns have many values
 _MOST_AVERAGED_ROWS = 500  # in a fitted curve
-_MOST_STEPS = 300  # in an observed curve
+_MOST_STEPS = 400  # in an observed curve, which puts none further from its place than the width of its line
+_MOST_MARKS = 150  # of censoring, on one curve
 _FITTED_TIMES = 40
 _DISTRIBUTIONS_OF_TIMES = ("weibullbeta", "weibull", "exponential", "lognormal", "gamma")
 
@@ -39,12 +47,16 @@ type _FittedRisks = Callable[[Array, Array], Array | None]
 def _groups(regression: Regression) -> tuple[str | None, dict[str, Array]]:
     """Return the column that splits the curves, and which rows have each of its levels.
 
-    It is the first predictor or stratum that has a few levels, and a named effect's column is tried before the others.
+    It is that of a named effect, with the levels that are compared, or else the first predictor or stratum that has a
+    few levels.
     """
     formula = regression.formula
     frame = regression.variables.frame
-    inputs = columns_of((*formula.predictors, *formula.strata))
-    for name in sorted(inputs, key=lambda name: name not in regression.question.effects):
+    for exposure in exposures_of(regression):
+        if not exposure.is_amount and len(exposure.values) <= _MOST_ARMS:
+            column = frame[exposure.column]
+            return exposure.column, {level: (column == each).to_numpy(bool) for level, each in exposure.values.items()}
+    for name in columns_of((*formula.predictors, *formula.strata)):
         if frame[name].iloc[:_FIRST_ROWS].nunique() <= _MOST_GROUPS:
             factor = regression.levels_of(frame[name])
             if 1 < len(factor.levels) <= _MOST_GROUPS:
@@ -52,58 +64,49 @@ def _groups(regression: Regression) -> tuple[str | None, dict[str, Array]]:
     return None, {}
 
 
-def survival_of(regression: Regression, confidence_level: float) -> Survival | None:
-    """Return the events and the median survival of all the rows and of each group, if the outcome is a Surv(...)."""
+def survival_of(regression: Regression, counter: UnitCounter, confidence_level: float) -> Survival | None:
+    """Return what the follow-up shows in all the rows and in each group, if the outcome is a Surv(...)."""
     follow_up = regression.response.follow_up
     if follow_up is None:
         return None
     by, groups = _groups(regression)
-    units = regression.units
-    summarise = partial(
-        _summary, confidence_level=confidence_level, events_may_compete=regression.response.competing is not None
-    )
-    summaries = [summarise("All", round(units.sample_size), follow_up)]
-    for label, is_in in groups.items():
-        summaries.append(summarise(label, units.count(is_in), follow_up.take(np.flatnonzero(is_in))))
+    contrasts = CrudeContrasts(confidence_level, counter.clusters)
+    summaries = [
+        _summary(label, regression.units.count(is_in), ObservedRows(regression, is_in, contrasts))
+        for label, is_in in [*_all_rows(follow_up).items(), *groups.items()]
+    ]
     survival = Survival(end=follow_up.stop.max(), groups=tuple(summaries))
     return extended(survival, by=by, has_late_entry=follow_up.has_late_entry)
 
 
-def _summary(
-    label: str, n: int, follow_up: FollowUp, confidence_level: float, events_may_compete: bool
-) -> SurvivalGroup:
-    events = round(follow_up.events)
-    curve = KaplanMeier.of(follow_up)
-    median = curve.median(curve.survival)
-    if events_may_compete or _rests_on_one_row(follow_up, median):
-        return SurvivalGroup(label=label, n=n, events=events, median=None, interval=(None, None), is_withheld=True)
-    low, high = map(curve.median, curve.band(critical_z(confidence_level)))
-    return SurvivalGroup(
-        label=label, n=n, events=events, median=median if median < np.inf else None, interval=(low, high)
-    )
+def _all_rows(follow_up: FollowUp) -> dict[str, Array]:
+    return {"All": np.ones(len(follow_up.stop), bool)}
 
 
-def _rests_on_one_row(follow_up: FollowUp, median: float) -> bool:
-    """Return whether the curve reaches the median by an event with nobody else at risk, which takes it to zero."""
-    if np.isinf(median):
-        return False
-    sets = follow_up.pooled.risk_sets
-    weights = follow_up.frequencies
-    at_risk = sets.over_events(weights) + sets.over_survivors(weights)
-    return bool((at_risk[sets.times <= median] <= 1).any())
+def _summary(label: str, n: int, rows: ObservedRows) -> SurvivalGroup:
+    median = rows.median()
+    time = None if median.estimate == np.inf else median.estimate
+    group = SurvivalGroup(label=label, n=n, events=rows.events, median=time, interval=median.interval or (None, None))
+    return extended(rows.described(group), is_withheld=median.estimate is None)
 
 
-def survival_plot(fit: Fit) -> SurvivalPlot | None:
-    """Return the observed and the fitted survival curves, or None if the outcome is not a time to a single event."""
+def survival_plot(fit: Fit, time_unit: str | None) -> SurvivalPlot | None:
+    """Return the observed and the fitted curves, or None if the outcome is no time to an event or they would mislead.
+
+    `time_unit` is such as "days", if it is known.
+    """
     regression = fit.regression
     if regression is None or regression.response.follow_up is None:
         return _plot_of_censored_variable(fit)
-    response = regression.response
+    response, follow_up = regression.response, regression.response.follow_up
     if response.competing is not None:
         return None
     by, groups = _groups(regression)
-    fitted_risks = partial(_risks_of_formula, fit, regression)
-    return _plot(response.label, regression.response.follow_up, by, groups, fitted_risks)
+    # A row that may be one piece of a person's follow-up is not censored at its end.
+    rows_are_whole = why_no_averages(regression) is None
+    has_bands = rows_are_whole and UnitCounter(regression).clusters is None
+    curves = _Curves(time_axis(follow_up, time_unit), fit.options.level if has_bands else None, rows_are_whole)
+    return curves.plot(response.label, follow_up, by, groups, partial(_risks_of_formula, fit, regression))
 
 
 def _plot_of_censored_variable(fit: Fit) -> SurvivalPlot | None:
@@ -118,44 +121,77 @@ def _plot_of_censored_variable(fit: Fit) -> SurvivalPlot | None:
     if family_of(uncensored) not in _DISTRIBUTIONS_OF_TIMES or not is_only_from_above or rv.ndim != 1:
         return None
     follow_up = FollowUp(outcome.values, ~outcome.is_mass)
-    return _plot(outcome.name, follow_up, None, {}, partial(_risks_of_variable, fit, uncensored))
+    curves = _Curves(time_axis(follow_up, None), fit.options.level, marks_censoring=True)
+    return curves.plot(outcome.name, follow_up, None, {}, partial(_risks_of_variable, fit, uncensored))
 
 
-def _plot(
-    time_label: str, follow_up: FollowUp, by: str | None, groups: dict[str, Array], fitted_risks: _FittedRisks
-) -> SurvivalPlot:
-    end = float(follow_up.stop.max())
-    ticks = np.arange(0, end * (1 + 1e-9), round_step(end / 4))  # the end itself may be a tick
-    curves = []
-    for label, is_in in (groups or {"All": np.ones(len(follow_up.stop), bool)}).items():
-        rows = np.flatnonzero(is_in)
-        of_group = follow_up.take(rows)
-        observed = KaplanMeier.of(of_group)
-        times = np.concatenate([[0], _thinned(observed.times, _MOST_STEPS), [observed.end]])
-        curves.append(
-            SurvivalCurve(
-                label=label,
-                observed=Curve.through(times, observed.at(times)),
-                fitted=_fitted_curve(fitted_risks, rows, observed.end),
-                at_risk=tuple(map(round, of_group.at_risk(ticks))),
-            )
+@dataclass(frozen=True)
+class _Curves:
+    """Makes the curves of one plot, with no more points than can be seen."""
+
+    axis: TimeAxis
+    band_level: float | None  # None for no bands
+    marks_censoring: bool
+
+    def plot(
+        self, time_label: str, follow_up: FollowUp, by: str | None, groups: dict[str, Array], fitted: _FittedRisks
+    ) -> SurvivalPlot:
+        groups = groups or _all_rows(follow_up)
+        curves = tuple(self._curve(label, follow_up, is_in, fitted) for label, is_in in groups.items())
+        plot = SurvivalPlot(time=time_label, by=by, ticks=tuple(self.axis.ticks / self.axis.unit), groups=curves)
+        if follow_up.is_competing is not None:
+            other = of_competing_event(follow_up)
+            plot = extended(plot, competing=tuple(self._curve(label, other, is_in) for label, is_in in groups.items()))
+        return extended(plot, is_in_years=self.axis.is_in_years)
+
+    def _curve(self, label: str, whole: FollowUp, is_in: Array, fitted: _FittedRisks | None = None) -> SurvivalCurve:
+        incidence = Incidence(whole, is_in)
+        follow_up = incidence.follow_up
+        start = 0.0 if follow_up.start is None else follow_up.start.min()
+        end = float(follow_up.stop.max())
+        steps = self._spaced(np.unique(follow_up.stop[follow_up.is_event]), _MOST_STEPS)
+        times = np.concatenate([[start], steps, [end]])
+
+        def heights(risks: Array) -> Array:
+            return risks if incidence.has_competing_event else 1 - risks
+
+        risks = np.append(0.0, incidence.at(incidence.risks, times[1:]))
+        limits = np.empty((2, 0))
+        if self.band_level is not None:
+            reaches = critical_z(self.band_level) * incidence.at(incidence.standard_errors(), times)
+            limits = np.sort(heights(incidence.limits(risks, np.outer([-1, 1], reaches))), axis=0)
+        censored = np.unique(follow_up.stop[~follow_up.of_any_event.is_event & self.marks_censoring])
+        return SurvivalCurve(
+            label=label,
+            observed=Curve.through(times / self.axis.unit, heights(risks)),
+            fitted=self._fitted(fitted, np.flatnonzero(is_in), end, heights) if fitted else None,
+            at_risk=tuple(map(round, follow_up.at_risk(self.axis.ticks))),
+            low=tuple(limits[0]),
+            high=tuple(limits[1]),
+            censored=tuple(self._spaced(censored, _MOST_MARKS) / self.axis.unit),
         )
-    return SurvivalPlot(time=time_label, by=by, ticks=tuple(ticks), groups=tuple(curves))
+
+    def _spaced(self, times: Array, most: int) -> Array:
+        """Return the ascending times or, if they are too many, the last in each of so many equal parts of the axis."""
+        if len(times) <= most:
+            return times
+        first = self.axis.ticks[0]
+        parts = np.ceil(most * (times - first) / (self.axis.end - first))
+        return np.asarray(times[np.diff(parts, append=np.inf) > 0])
+
+    def _fitted(self, fitted: _FittedRisks, rows: Array, end: float, heights: Callable[[Array], Array]) -> Curve | None:
+        # The times are closer together at first, where a falling hazard bends the curve most.
+        times = end * np.linspace(0, 1, _FITTED_TIMES + 1) ** 1.5
+        risks = fitted(_thinned(rows, _MOST_AVERAGED_ROWS), times[1:])
+        if risks is None:
+            return None
+        curve = heights(np.append(0, risks))
+        is_known = np.isfinite(curve)
+        return Curve.through(times[is_known] / self.axis.unit, curve[is_known]) if is_known.sum() > 1 else None
 
 
 def _thinned(values: Array, most: int) -> Array:
     return values[:: 1 + len(values) // most]
-
-
-def _fitted_curve(fitted_risks: _FittedRisks, rows: Array, end: float) -> Curve | None:
-    # The times are closer together at first, where a falling hazard bends the curve most.
-    times = end * np.linspace(0, 1, _FITTED_TIMES + 1) ** 1.5
-    risks = fitted_risks(_thinned(rows, _MOST_AVERAGED_ROWS), times[1:])
-    if risks is None:
-        return None
-    survival = 1 - np.append(0, risks)
-    is_known = np.isfinite(survival)
-    return Curve.through(times[is_known], survival[is_known]) if is_known.sum() > 1 else None
 
 
 def _risks_of_formula(fit: Fit, regression: Regression, rows: Array, times: Array) -> Array | None:

@@ -1,4 +1,4 @@
-"""Kaplan and Meier's curve, Harrell's concordance, and the scores for a test of proportional hazards.
+"""The Kaplan–Meier curve, Harrell's concordance, and the scores for a test of proportional hazards.
 
 With dⱼ events among nⱼ at risk at the time tⱼ, the estimate of survival (Kaplan and Meier, 1958) and Greenwood's
 variance are
@@ -18,7 +18,7 @@ from workbench.inference.mle.estimates import shifted_within
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
 
-_ON_A_HALF = 1e-9  # how near a curve must be to a half to be on it
+_ON_A_HEIGHT = 1e-9  # how near a curve must be to a height to be on it
 _TIED = 1e-12  # a difference of predictors, as a share of their range
 
 
@@ -58,20 +58,29 @@ class KaplanMeier:
         reaches = np.array([[z], [-z]]) * np.sqrt(self.variances)
         return np.exp(-shifted_within((0.0, np.inf), cumulative_hazard, reaches))
 
-    def median(self, curve: Array) -> float:
-        """Return when `curve`, which is `survival` or a row of `band`, falls to a half. It is infinite if never.
+    def quantile(self, curve: Array, share: float = 0.5) -> float:
+        """Return when `curve`, which is `survival` or a row of `band`, has fallen by a share. It is infinite if never.
 
-        Where the curve rests on a half, it is the middle of that stretch.
+        Where the curve rests at just that height, it is the middle of that stretch.
         """
-        reached = self._first_time_below(curve, 0.5 + _ON_A_HALF)
+        reached = self._first_time_below(curve, 1 - share + _ON_A_HEIGHT)
         if reached == np.inf:
             return reached
-        passed = self._first_time_below(curve, 0.5 - _ON_A_HALF)
+        passed = self._first_time_below(curve, 1 - share - _ON_A_HEIGHT)
         return (reached + min(passed, self.end)) / 2
 
     def _first_time_below(self, curve: Array, height: float) -> float:
         times_below = self.times[curve < height]
         return float(times_below[0]) if times_below.size else np.inf
+
+
+def follow_up_quartiles(follow_up: FollowUp) -> list[float]:
+    """Return the three quartiles of the reverse Kaplan–Meier curve, in which censoring is the event.
+
+    It shows how long the rows would have been followed had none had an event (Schemper and Smith, 1996).
+    """
+    curve = KaplanMeier.of(replace(follow_up, is_event=~follow_up.is_event))
+    return [curve.quantile(curve.survival, share) for share in (0.25, 0.5, 0.75)]
 
 
 def ends_of_follow_up(follow_up: FollowUp) -> Array:
@@ -149,7 +158,7 @@ def _weighted_inversions(places: Array, entries: Array, queries: Array) -> np.fl
 def drift_score_and_information(cox: Cox, coefficients: Array) -> tuple[Array, Array]:
     """Return the score and the information for a test of proportional hazards (Grambsch and Therneau, 1994).
 
-    Each coefficient is allowed to drift, as β + γ·g(t), where g is one minus Kaplan and Meier's curve just before t,
+    Each coefficient is allowed to drift, as β + γ·g(t), where g is one minus the Kaplan–Meier curve just before t,
     centred on the events. The derivatives are at γ = 0, by every β and then by every γ.
     """
     follow_up = cox.follow_up

@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
-from workbench.likelihood.partial.follow_up import FollowUp
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,36 +73,6 @@ def _ratio_of_sums(totals: Array, sizes: Array) -> tuple[float, Array]:
     return value, (totals - value * sizes) / sizes.sum()
 
 
-def kaplan_meier_risk(whole: FollowUp, is_in_group: Array, time: float) -> GroupEstimate | None:
-    """Return the risk 1 − S(time) in the marked rows, with Greenwood's variance.
-
-    It is None beyond the group's follow-up, and where a risk of 1 would rest on a single row that was left at risk.
-    """
-    follow_up = whole.take(np.flatnonzero(is_in_group)).pooled
-    influence = np.zeros(len(is_in_group))
-    if not follow_up.events:
-        return GroupEstimate(0.0, influence, 0.0) if time <= follow_up.stop.max() else None
-    sets, weights = follow_up.risk_sets, follow_up.frequencies
-    deaths = sets.over_events(weights) * (sets.times <= time)
-    survivors = sets.over_survivors(weights)
-    deaths_that_leave_nobody = deaths[survivors == 0]
-    if (deaths_that_leave_nobody > 0).any():
-        is_complete = not follow_up.has_late_entry and follow_up.is_event.all()
-        if is_complete or deaths_that_leave_nobody.max() > 1:
-            return GroupEstimate(1.0, influence, 0.0)
-        return None
-    if time > follow_up.stop.max():
-        return None
-    at_risk = np.maximum(deaths + survivors, 1.0)
-    survival = np.prod(1 - deaths / at_risk)
-    greenwood_terms = deaths / at_risk / np.maximum(survivors, 1.0)
-    # A row raises the risk by its own event, and lowers it at each event that it outlives.
-    influence[is_in_group] = (
-        survival * weights * (sets.at_own_event((deaths > 0) / at_risk) - sets.survived(greenwood_terms))
-    )
-    return GroupEstimate(float(1 - survival), influence, float(survival**2 * greenwood_terms.sum()))
-
-
 @dataclass(frozen=True, eq=False)
 class CrudeContrasts:
     """Gives groups' estimates, and the contrasts between them, their standard errors and intervals."""
@@ -114,6 +83,23 @@ class CrudeContrasts:
     def value(self, group: GroupEstimate) -> CrudeFigure:
         """Return one group's estimate, with its standard error and no interval."""
         return CrudeFigure(group.value, self._standard_error([group], [1.0]).se)
+
+    def with_interval(self, group: GroupEstimate) -> CrudeFigure:
+        """Return one group's estimate, with its standard error and a symmetric interval."""
+        error = self._standard_error([group], [1.0])
+        return CrudeFigure(group.value, error.se, self._t_interval(group.value, error))
+
+    def rate(self, group: GroupEstimate, events: int, exposure: float) -> CrudeFigure:
+        """Return a rate with the exact interval of a Poisson count or, under clusters, a t interval of its log."""
+        figure = self.with_interval(group)
+        if self.clusters is None:
+            tail = (1 - self.confidence_level) / 2
+            fewest = gammaincinv(events, tail) if events else 0.0
+            return figure._replace(interval=(fewest / exposure, gammaincinv(events + 1, 1 - tail) / exposure))
+        if figure.interval is None:
+            return figure
+        low, high = group.value * np.exp(np.array(figure.interval) / group.value - 1)
+        return figure._replace(interval=(low, high))
 
     def difference(self, after: GroupEstimate, before: GroupEstimate) -> CrudeFigure:
         """Return after − before, with a t interval or, between independent proportions, Newcombe's."""

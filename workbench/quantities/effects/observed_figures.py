@@ -1,6 +1,7 @@
 """Work out the crude figures at each value of a named effect, which the report sets beside the model's.
 
-This module chooses the estimator that suits the outcome. The estimators and their intervals are in `two_groups`.
+This module chooses the estimator that suits the outcome. The estimators and their intervals are in `two_groups` and,
+for a time to an event, in `observed_times`.
 """
 
 from collections.abc import Iterator
@@ -14,11 +15,12 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.regression import Regression
 from workbench.inference.descriptive import two_groups
 from workbench.inference.descriptive.two_groups import CrudeContrasts, CrudeFigure, GroupEstimate
-from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.quantities.counts import UnitCounter
+from workbench.quantities.observed_times import ObservedRows, as_record, curve_tests
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
-from workbench.results.records.effect_results import Observed, ObservedFigure, ObservedGroup
+from workbench.results.records.effect_results import Observed, ObservedGroup, rmst_difference_label
+from workbench.results.records.observed_results import CurveTests, ObservedFigure
 
 
 class ObservedEffects:
@@ -33,9 +35,7 @@ class ObservedEffects:
         self._counter = counter
         self._counts = regression.units.counts
         self._estimates_variance = is_robust or not FAMILIES[regression.family].counts_independent_events
-        # The coarsest grouping holds the others, where they are nested.
-        coarsest_grouping = next(reversed(counter.groupings.values()), None)
-        self._contrasts = CrudeContrasts(confidence_level, coarsest_grouping)
+        self._contrasts = CrudeContrasts(confidence_level, counter.clusters)
 
     def record(self, exposures: list[Exposure], quantities: dict[str, QuantityDescription]) -> Observed | None:
         """Return the counts at each value of each exposure, and the crude counterpart of each overall quantity.
@@ -45,21 +45,28 @@ class ObservedEffects:
         regression = self._regression
         groups: dict[str, ObservedGroup] = {}
         figures: dict[str, ObservedFigure] = {}
+        tests: dict[str, CurveTests] = {}
         for exposure in exposures:
             if exposure.is_amount:
                 continue
-            column = regression.variables.frame[exposure.column]
+            name = exposure.column
+            column = regression.variables.frame[name]
             rows_by_level = {level: (column == value).to_numpy(bool) for level, value in exposure.values.items()}
-            for level, is_in in rows_by_level.items():
-                groups[f"{exposure.column}={level}"] = self._group(exposure.column, level, is_in)
-            if not regression.question.case_control and not why_no_averages(regression):
-                overall = {
-                    label: quantity
-                    for label, quantity in quantities.items()
-                    if quantity.column == exposure.column and not quantity.subgroup
-                }
+            counted = [self._group(name, level, is_in) for level, is_in in rows_by_level.items()]
+            overall = {label: each for label, each in quantities.items() if each.column == name and not each.subgroup}
+            if regression.response.follow_up:
+                arms = {level: ObservedRows(regression, rows, self._contrasts) for level, rows in rows_by_level.items()}
+                counted = [self._with_follow_up(group, arms, exposure.reference) for group in counted]
+                figures.update(self._risks(overall, arms))
+                figures.update(self._restricted_means(exposure, arms))
+                tests[name] = curve_tests(regression, self._counter, name, list(rows_by_level.values()))
+            elif not regression.question.case_control and not why_no_averages(regression):
                 figures.update(self._figures(overall, rows_by_level))
-        return Observed(groups=groups, figures=figures) if groups else None
+            groups |= {f"{name}={group.level}": group for group in counted}
+        if not groups:
+            return None
+        first_tests = next(iter(tests.values()), CurveTests())
+        return extended(Observed(groups=groups, figures=figures), tests=tests, log_rank=first_tests.log_rank)
 
     def _group(self, column: str, level: str, is_in: Array) -> ObservedGroup:
         """Return the numbers of observations and of events in the marked rows, and their person-time."""
@@ -67,7 +74,7 @@ class ObservedEffects:
         units = self._counter.count(is_in)
         group = ObservedGroup(column=column, level=level, n=units.observations, units=units)
         if regression.response.follow_up is not None:
-            return self._with_follow_up(group, regression.response.follow_up, is_in)
+            return group
         counts = self._counts * is_in
         if regression.outcome.event or regression.outcome.scale == "count_per_exposure":
             group = extended(group, events=round((counts * regression.response.values).sum()))
@@ -75,21 +82,41 @@ class ObservedEffects:
             group = extended(group, person_time=float(counts @ exposures))
         return group
 
-    def _with_follow_up(self, group: ObservedGroup, follow_up: FollowUp, is_in: Array) -> ObservedGroup:
-        """Return the group with its events and person-time and, if the user named a time, how it stood then."""
-        counts = self._counts * is_in
-        durations = follow_up.stop if follow_up.start is None else follow_up.stop - follow_up.start
-        group = extended(group, events=round(counts[follow_up.is_event].sum()), person_time=float(counts @ durations))
-        time = self._regression.question.time
-        if time is None:
+    def _with_follow_up(self, group: ObservedGroup, arms: dict[str, ObservedRows], reference: str) -> ObservedGroup:
+        """Return the group with what its follow-up shows, and the ratio of its rate to the reference's."""
+        arm = arms[group.level]
+        group = extended(arm.described(group), events=arm.events, median=arm.median())
+        reference_rate = arms[reference].rate
+        if group.level == reference or not arm.rate or not reference_rate:
             return group
-        risk = None if why_no_averages(self._regression) else two_groups.kaplan_meier_risk(follow_up, is_in, time)
-        return extended(
-            group,
-            at_risk=round(follow_up.take(np.flatnonzero(is_in)).at_risk(np.array([time]))[0]),
-            censored=round(counts[~follow_up.is_event & (follow_up.stop < time)].sum()),
-            risk=_as_record(self._contrasts.value(risk)) if risk else ObservedFigure(estimate=None, se=None),
-        )
+        return extended(group, rate_ratio=as_record(self._contrasts.ratio(arm.rate, reference_rate)))
+
+    def _risks(
+        self, quantities: dict[str, QuantityDescription], arms: dict[str, ObservedRows]
+    ) -> Iterator[tuple[str, ObservedFigure]]:
+        """Yield the label and the crude figure of each risk by a time, and of each contrast of two."""
+        for label, quantity in quantities.items():
+            at_level = arms[quantity.level].risk
+            at_reference = arms[quantity.reference or quantity.level].risk
+            if quantity.scale != "risk" or not at_level or not at_reference:
+                continue
+            if quantity.contrast == "value":
+                yield label, arms[quantity.level].risk_record()
+            else:
+                yield label, as_record(self._contrast(quantity, at_level, at_reference))
+
+    def _restricted_means(
+        self, exposure: Exposure, arms: dict[str, ObservedRows]
+    ) -> Iterator[tuple[str, ObservedFigure]]:
+        """Yield the label and the crude figure of each restricted mean, and of its difference from the reference's."""
+        at_reference = arms[exposure.reference].restricted_mean
+        for level, arm in arms.items():
+            if arm.restricted_mean is None:
+                continue
+            yield f"rmst[{exposure.column}={level}]", as_record(self._contrasts.with_interval(arm.restricted_mean))
+            if at_reference and level != exposure.reference:
+                difference = self._contrasts.difference(arm.restricted_mean, at_reference)
+                yield rmst_difference_label(exposure.column, level, exposure.reference), as_record(difference)
 
     def _figures(
         self, quantities: dict[str, QuantityDescription], rows_by_level: dict[str, Array]
@@ -107,7 +134,7 @@ class ObservedEffects:
             at_level = estimate_at(quantity.level, quantity)
             at_reference = estimate_at(quantity.reference or quantity.level, quantity)
             if at_level and at_reference:
-                yield label, _as_record(self._contrast(quantity, at_level, at_reference))
+                yield label, as_record(self._contrast(quantity, at_level, at_reference))
 
     def _estimate(self, is_in: Array, quantity: QuantityDescription) -> GroupEstimate | None:
         """Return the risk, the rate or the mean of the marked rows, whichever the quantity is made from."""
@@ -115,8 +142,6 @@ class ObservedEffects:
         response = regression.response
         time = regression.question.time
         counts = self._counts * is_in
-        if response.follow_up and time is not None:
-            return two_groups.kaplan_meier_risk(response.follow_up, is_in, time)
         if quantity.outcome_level is not None:
             has_level = response.values == response.levels.index(quantity.outcome_level)
             return two_groups.proportion(counts * has_level, counts)
@@ -150,7 +175,3 @@ def _exponentiated(of_logs: CrudeFigure, base: float) -> CrudeFigure:
     ratio = base**of_logs.estimate
     ends = (base ** min(of_logs.interval), base ** max(of_logs.interval)) if of_logs.interval else None
     return CrudeFigure(ratio, ratio * abs(np.log(base)) * of_logs.se, ends)
-
-
-def _as_record(figure: CrudeFigure) -> ObservedFigure:
-    return ObservedFigure(estimate=figure.estimate, se=figure.se, interval=figure.interval)

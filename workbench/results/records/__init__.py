@@ -10,6 +10,7 @@ check_results       The checks.
 regression_results  What a formula's model says, which gathers the next three.
 predictor_results   Each predictor's test, contrasts and ratios.
 effect_results      The effects that --effect names.
+observed_results    What the data show with no model.
 descriptions        What a formula's numbers mean.
 p_value_results     Tests and their p-values.
 reported            Which interval and which p-value are reported.

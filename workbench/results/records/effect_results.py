@@ -2,18 +2,11 @@
 
 from workbench.results.records.base import Interval, MaybeNumber, Number, Record
 from workbench.results.records.descriptions import Units
+from workbench.results.records.observed_results import CurveTest, CurveTests, ObservedFigure, ObservedTimes
 from workbench.results.records.p_value_results import Test
 
 
-class ObservedFigure(Record):
-    """A figure of the data themselves, which rests on no model."""
-
-    estimate: MaybeNumber
-    se: MaybeNumber = None
-    interval: Interval | None = None
-
-
-class ObservedGroup(Record):
+class ObservedGroup(ObservedTimes):
     """The rows at one value of a named effect's column."""
 
     column: str
@@ -21,10 +14,8 @@ class ObservedGroup(Record):
     n: int
     units: Units
     events: int | None = None
-    person_time: MaybeNumber = None  # of follow-up, or the sum of exp(offset)
-    at_risk: int | None = None  # at the time of the risks
-    censored: int | None = None  # before that time
-    risk: ObservedFigure | None = None  # by Kaplan and Meier
+    median: ObservedFigure | None = None  # of the time to the event; infinite where it is not reached
+    rate_ratio: ObservedFigure | None = None  # to the rate of the reference
 
 
 class Observed(Record):
@@ -32,6 +23,13 @@ class Observed(Record):
 
     groups: dict[str, ObservedGroup] = {}  # by column=level
     figures: dict[str, ObservedFigure] = {}  # under the names of their modelled counterparts in `derived`
+    tests: dict[str, CurveTests] = {}  # of a time to an event, by column
+    log_rank: CurveTest | None = None  # that of the first column, with no strata
+
+
+def rmst_difference_label(column: str, level: str, reference: str) -> str:
+    """Return the name of a difference of restricted means over all the rows."""
+    return f"rmst_difference[{column}={level} vs {reference}]"
 
 
 class NumberNeeded(Record):

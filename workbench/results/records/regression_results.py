@@ -15,6 +15,7 @@ from workbench.results.records.descriptions import (
     Units,
 )
 from workbench.results.records.effect_results import Comparison, NamedEffect, Observed
+from workbench.results.records.observed_results import ObservedTimes
 from workbench.results.records.p_value_results import TermTest
 from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
 
@@ -39,13 +40,13 @@ class Score(Record):
     message: str | None = None  # why there is no score
 
 
-class SurvivalGroup(Record):
+class SurvivalGroup(ObservedTimes):
     """The observed survival of some rows."""
 
     label: str
     n: int
     events: int
-    median: MaybeNumber  # by Kaplan and Meier; null where the curve stays above a half
+    median: MaybeNumber  # of the Kaplan–Meier curve; null where the curve stays above a half
     interval: Interval  # of the median
     is_withheld: bool = False  # the median, which would rest on a risk set of one or ignore competing events
 

@@ -127,21 +127,29 @@ class EffectCurve(Record):
 
 
 class SurvivalCurve(Record):
-    """One group's survival, as observed and as fitted."""
+    """One group's curve, as observed and as fitted."""
 
     label: str
-    observed: Curve  # Kaplan and Meier's steps
+    observed: Curve  # its steps
     fitted: Curve | None
     at_risk: tuple[int, ...]  # at each of the plot's ticks
+    low: Series = ()  # the pointwise confidence limits of each step, if the rows are independent
+    high: Series = ()
+    censored: Series = ()  # the times at which to mark censoring
 
 
 class SurvivalPlot(Record):
-    """The survival curves, by the levels of a column if there is one."""
+    """The Kaplan–Meier curves, by the levels of a column if there is one.
+
+    Where another event competes, every curve is a cumulative incidence instead.
+    """
 
     time: str  # the name of the time
     by: str | None
     ticks: Series  # at which those at risk are counted
     groups: tuple[SurvivalCurve, ...]
+    competing: tuple[SurvivalCurve, ...] = ()  # the same groups' curves of the competing event
+    is_in_years: bool = False  # the times were days, and have been turned into years
 
 
 class Drift(Record):
