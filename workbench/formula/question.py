@@ -34,6 +34,10 @@ class Question:
         """The columns that it needs beside the formula's."""
         return [Use(name, "group") for name in (*self.by, self.cluster) if name is not None]
 
+    def optional_columns(self, needed: Collection[str]) -> list[str]:
+        """Return the columns that only make subgroups, and in which a row may lack a value and still be fitted."""
+        return [name for name in self.by if name not in needed and name != self.cluster]
+
     def about(self, rows: pd.DataFrame) -> "Question":
         """Return the question with what these rows show of their clusters."""
         if self.cluster is None:
@@ -48,9 +52,14 @@ def column_name(text: str, columns: Collection[str]) -> str:
     return name if name in columns or len(alike) != 1 else alike[0]
 
 
+def inputs_of_mean(formula: Formula) -> tuple[str, ...]:
+    """Return the columns that an effect may be of: the predictors, and strata, each of which has its own baseline."""
+    return columns_of((*formula.predictors, *formula.strata))
+
+
 def read_effects(texts: Sequence[str], formulas: Sequence[Formula]) -> dict[str, tuple[str, ...]]:
     """Return the chosen values, if any, by column. Each text is COLUMN or COLUMN=A,B, and names a predictor."""
-    predictors = dict.fromkeys(name for formula in formulas for node in formula.predictors for name in node.columns)
+    predictors = dict.fromkeys(name for formula in formulas for name in inputs_of_mean(formula))
     effects: dict[str, tuple[str, ...]] = {}
     for text in texts:
         end = _end_of_name(text, predictors)

@@ -26,11 +26,12 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.scales import describe_outcome
 from workbench.formula.language.terms import Formula, term_label
 from workbench.formula.language.typed_priors import POSITIVE, UNIT, Prior
+from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Variables
 from workbench.formula.learning.default_priors import CentredSigma
 from workbench.formula.learning.learnt_design import LearntDesign, learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
-from workbench.formula.question import Question
+from workbench.formula.question import Question, inputs_of_mean
 from workbench.formula.targets import Targets
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Outcome
@@ -65,9 +66,25 @@ class Regression(ModelFrame):
         )
 
     def with_formula(self, formula: Formula, question: Question) -> "Regression":
-        """Return a model of the same rows and outcome with only some of the terms, under default priors of its own."""
-        frame = model_frame(formula, self.family, self.link, self.variables, self.response)
+        """Return a model of the same rows and outcome with other terms, under default priors of its own."""
+        rows = self.variables
+        variables = Variables(rows.frame, dict(rows.memory), rows.where, learning=True, weights=rows.weights)
+        frame = model_frame(formula, self.family, self.link, variables, self.response)
         return Regression.of(learn_design(frame, self.weight_column), frame, question, {})
+
+    def of_rows(self, positions: Array) -> "Regression":
+        """Return the regression of the same design on some of its rows, which are given in ascending order."""
+        rows = self.variables
+        if len(positions) == len(rows.frame):
+            return self
+        variables = Variables(
+            rows.frame.iloc[positions],
+            self.learnt.memory,
+            where=lambda position: rows.where(int(positions[position])),
+            learning=False,
+            weights=None if rows.weights is None else rows.weights[positions],
+        )
+        return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors)
 
     def repeated(self) -> "Regression":
         """Return the regression on the table with each row repeated by its weight, and no weights."""
@@ -87,6 +104,11 @@ class Regression(ModelFrame):
         """The time by which the mean is a risk. Where other events may compete, one less the survival is no risk."""
         is_risk = self.kind.is_timed and self.response.competing is None
         return self.question.time if is_risk else None
+
+    @property
+    def lacks_time(self) -> bool:
+        """Whether the outcome is a time to an event, and no time was named by which to give its risk."""
+        return self.follow_up is not None and self.question.time is None
 
     @property
     def targets(self) -> Targets:
@@ -224,11 +246,26 @@ def check_fittable(frame: ModelFrame, question: Question) -> None:
     if frame.follow_up:
         if not frame.follow_up.events:
             raise InputError(f"No row of “{text}” has an event, so there is nothing to fit. Check how it is coded.")
-        if question.effects and question.time is None:
-            raise InputError(
-                "For a time to an event, --effect compares the risks by some time. Add one, as --time 365."
-            )
+    for column in question.effects:
+        _check_effect_has_a_figure(column, frame, question)
     frame.kind.check_rows(frame)
+
+
+def _check_effect_has_a_figure(column: str, frame: ModelFrame, question: Question) -> None:
+    """Refuse an effect of a column that has no ratio of its own in the model, unless risks can be compared instead."""
+    formula = frame.formula
+    if column in usages_of(formula) or column not in inputs_of_mean(formula):
+        return
+    if frame.kind.strata_are_matched_sets and column in columns_of(formula.strata):
+        raise InputError(
+            f"{column} makes the matched sets of “{formula.text}”, so its effect is conditioned away. "
+            "Give --effect a predictor."
+        )
+    if frame.follow_up and question.time is None:
+        raise InputError(
+            f"“{formula.text}” has no ratio for {column}, so --effect compares the risks by some time. "
+            "Add one, as --time 365."
+        )
 
 
 def _check_groups_have_several_outcomes(frame: ModelFrame) -> None:

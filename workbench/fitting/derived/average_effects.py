@@ -84,6 +84,8 @@ def has_effects_when_read(regression: Regression) -> bool:
 
 def why_no_averages(regression: Regression) -> str | None:
     """Return the reason why an average over the regression's rows would mislead, or None if it would not."""
+    if regression.lacks_time:
+        return "A risk needs a time by which to give it. Add one, as --time 365."
     if regression.response.competing is not None:
         return competing_events(regression.response.competing)
     follow_up, question = regression.follow_up, regression.question

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from workbench.common.errors import InputError
 from workbench.common.value_checks import texts_of
 from workbench.common.words import listing
-from workbench.fitting.derived.average_effects import effect_variables, has_effects_when_read
+from workbench.fitting.derived.average_effects import effect_variables, has_effects_when_read, why_no_averages
 from workbench.fitting.derived.derive_expressions import expression_of, has_steps, is_logical
 from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.parameters import averaged
@@ -171,7 +171,10 @@ def with_pending_names(graph: ModelGraph, derivations: list[Derivation]) -> Comp
     average = partial(averaged, model, regression)
     effects = effect_variables(regression, exposures_of(regression), regression.targets, average)
     sources = model.sources | {effect.name: (effect, 0) for effect in effects}
-    return replace(model, derived=(*model.derived, *effects, *derived_from(sources, waiting, graph)))
+    derived = list(derived_from(sources, waiting, graph))
+    if derived and regression.lacks_time:
+        raise InputError(f"--derive {derived[0].name} uses the risks of --effect. {why_no_averages(regression)}")
+    return replace(model, derived=(*model.derived, *effects, *derived))
 
 
 def check_all_derived(derivations: list[Derivation], models: list[CompiledModel]) -> None:

@@ -15,8 +15,10 @@ from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.data.cells.column import level_name
 from workbench.formula.language.bases import weighted_quantiles
+from workbench.formula.language.syntax import Node
 from workbench.formula.language.variables import learnt_levels
 from workbench.formula.meaning.inputs import Input, input_of
+from workbench.formula.question import inputs_of_mean
 from workbench.formula.regression import Regression
 from workbench.size_limits import MAX_EFFECT_VALUES
 
@@ -57,16 +59,16 @@ class Subgroup(NamedTuple):
 
 
 def exposures_of(regression: Regression) -> list[Exposure]:
-    """Return the columns of --effect that this regression has as predictors.
+    """Return the columns of --effect that this regression has as predictors or as strata.
 
     Raises
     ------
     InputError
         If the chosen values are not the column's, do not differ, or are too many.
     """
-    predictors = {name for node in regression.formula.predictors for name in node.columns}
+    inputs = inputs_of_mean(regression.formula)
     effects = regression.question.effects
-    return [_exposure(regression, name, chosen) for name, chosen in effects.items() if name in predictors]
+    return [_exposure(regression, name, chosen) for name, chosen in effects.items() if name in inputs]
 
 
 def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Exposure:
@@ -96,6 +98,8 @@ def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Expos
 
 def _is_plain_number(regression: Regression, name: str) -> bool:
     """Return whether a column holds numbers, and the formula nowhere makes a factor of it."""
+    if Node("column", name) in regression.formula.strata:
+        return False
     nodes = [node for node in regression.formula.predictors if name in node.columns]
     is_factor = any(learnt_levels(regression.variables.memory, node) for node in nodes)
     return pd.api.types.is_numeric_dtype(regression.variables.frame[name]) and not is_factor
@@ -147,11 +151,13 @@ def subgroups_of(regression: Regression) -> dict[Subgroup, Array]:
 
 
 def rows_by(regression: Regression, by: str) -> dict[str, Array]:
-    """Return the positions of the rows at each level of one column of --by."""
-    factor = regression.levels_of(regression.variables.frame[by])
+    """Return the positions of the rows at each level of one column of --by. A row with no value there is at none."""
+    column = regression.variables.frame[by]
+    known = np.flatnonzero(column.notna())
+    factor = regression.levels_of(column.iloc[known])
     if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
         raise InputError(
             f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. "
             "For a number, add a column of bands to the table."
         )
-    return {level: np.flatnonzero(factor.codes == code) for code, level in enumerate(factor.levels)}
+    return {level: known[factor.codes == code] for code, level in enumerate(factor.levels)}

@@ -103,7 +103,7 @@ def _as_risks(effect: NamedEffect, regression: Regression, fit: Fit) -> NamedEff
     if effect.outcome is not None:
         return extended(effect, event=f"{response.label} = {effect.outcome}")
     event = response.event_text or "the event"
-    if regression.outcome.scale != "probability":
+    if regression.outcome.scale != "probability" and not regression.lacks_time:
         event += f" by time {regression.question.time:g}"
     comparisons = tuple(_with_numbers_needed(comparison, fit) for comparison in effect.comparisons)
     return extended(effect, event=event, comparisons=comparisons)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.common.words import listing
+from workbench.common.words import backticked, listing
 from workbench.report.names.effect_numbers import at_mle
 from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.report.names.numbers import interval, percent
@@ -33,6 +33,7 @@ def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
                 f"This link lets a mean leave 0 to 100%, and here one by {words.variable(effect.column)}, or its "
                 "interval, does. Such a value is not a risk, so do not quote it as one."
             )
+        yield from _shape_alone(regression, effect)
         yield from _extrapolation(words, effect)
         if not regression.case_control:
             yield from (_positivity_violation(words, effect, rows) for rows in effect.unexposed)
@@ -47,6 +48,17 @@ def _has_impossible_risk(model: ModelResult, effect: NamedEffect) -> bool:
             if any(value is not None and not 0 <= value <= 1 for value in (risk.value, *(risk.ends or ()))):
                 return True
     return False
+
+
+def _shape_alone(regression: RegressionResult, effect: NamedEffect) -> Iterator[str]:
+    """Yield the caution for a parametric time whose strata(), unlike Cox's, do not each have a whole baseline."""
+    predictor = regression.predictors.get(effect.column)
+    if predictor and predictor.is_stratum and predictor.is_only_further:
+        column = backticked(effect.column)
+        yield (
+            f"Here strata({column}) gives each level its own {listing(predictor.acts_on)} and no more, so the risks "
+            f"may hide most of its effect. Write {column} + strata({column}), or use --family cox."
+        )
 
 
 def _extrapolation(words: FormulaWords, effect: NamedEffect) -> Iterator[str]:
