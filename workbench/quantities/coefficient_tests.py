@@ -6,9 +6,13 @@ exact F test, a small-sample one, a simulated one where events are few, and Wald
 `predictors` decides which restrictions to test.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
 
 from workbench.common.arrays import Array
 from workbench.fitting.fit import Fit
@@ -21,6 +25,7 @@ from workbench.inference.hypothesis.restricted_fit import restricted_maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.resampling.null_distribution import SimulatedP
 from workbench.results.records.base import extended, none_if_nan, updated
+from workbench.results.records.mle_results import Estimate, RemlEstimate
 from workbench.results.records.p_value_results import Test, Untested
 
 
@@ -30,8 +35,42 @@ class Restriction(NamedTuple):
     position: int
     equal_to: int | None = None
 
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return (self.position,) if self.equal_to is None else (self.position, self.equal_to)
 
-type Restrictions = tuple[Restriction, ...]
+    @property
+    def weights(self) -> tuple[float, ...]:
+        return (1.0,) if self.equal_to is None else (1.0, -1.0)
+
+
+class WeightedSum(NamedTuple):
+    """That a weighted sum of the coefficients is zero."""
+
+    positions: tuple[int, ...]
+    weights: tuple[float, ...]
+
+    @classmethod
+    def of(cls, positions: Iterable[int], weights: Array) -> "Restriction | WeightedSum":
+        """Return the restriction in its simplest form, so that equal ones share their restricted fit."""
+        used = {position: float(weight) for position, weight in zip(positions, weights, strict=True) if weight}
+        return Restriction(*used.keys()) if len(used) == 1 else cls(tuple(used), tuple(used.values()))
+
+
+type Restrictions = tuple[Restriction | WeightedSum, ...]
+
+
+class _LikelihoodRatio(NamedTuple):
+    statistic: float
+    df: int
+    df_in_both: int  # the dimensions that the larger model has lost already
+
+
+def _p_of_t(by_reml: RemlEstimate | None) -> float | None:
+    """Return the two-sided p-value of REML's t statistic."""
+    if by_reml is None or by_reml.estimate is None or not by_reml.se or by_reml.df is None:
+        return None
+    return float(2 * stdtr(by_reml.df, -abs(by_reml.estimate / by_reml.se)))
 
 
 def untested(reason: Untested) -> Test:
@@ -61,17 +100,10 @@ class CoefficientTests:
         """Return the test of the restrictions `tested`, between two models that both have those of `in_both`."""
         if self._involves_bounded_prior(in_both + tested):
             return untested("bounded_prior")
-        larger = self._supremum(in_both)
-        smaller = self._supremum(in_both + tested)
-        if not larger or not smaller:
+        ratio = self._likelihood_ratio(tested, in_both)
+        if ratio is None:
             return untested("no_maximum")
-        larger_loglik, larger_restrictions = larger
-        smaller_loglik, smaller_restrictions = smaller
-        if smaller_loglik > larger_loglik + ZERO_STATISTIC + self._maximum.noise:
-            return untested("no_maximum")
-        statistic = 2 * (larger_loglik - smaller_loglik)
-        statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
-        df = smaller_restrictions - larger_restrictions
+        statistic, df, larger_restrictions = ratio
         if df <= 0:
             return Test(statistic=statistic, df=df, p=None, untested="collinear")
 
@@ -89,16 +121,55 @@ class CoefficientTests:
             return updated(test, untested="no_sandwich")
         return test
 
+    def p_of_contrast(self, weights: Array, estimate: Estimate) -> float | None:
+        """Return the p-value that a weighted sum of the first coefficients is zero, given that sum's record.
+
+        It is of the test that the reported interval inverts, so it is small just where the interval leaves out zero.
+        """
+        tested = (WeightedSum.of(range(len(weights)), weights),)
+        if estimate.reported is None or self._involves_bounded_prior(tested):
+            return None
+        summariser = self._summariser
+        match estimate.reported.kind:
+            case "robust":
+                return self._wald_p(tested, (), 1, summariser.reported_uncertainty)
+            case "wald":
+                return self._wald_p(tested, (), 1, summariser.by_model)
+            case "exact":
+                assert summariser.gaussian
+                return self._wald_p(tested, (), 1, summariser.gaussian.of(summariser.by_model))
+            case "reml":
+                return _p_of_t(estimate.reml)
+        ratio = self._likelihood_ratio(tested, ())
+        if ratio is None or ratio.df != 1:
+            return None
+        if estimate.reported.kind == "profile":
+            return p_value(ratio.statistic, 1, False)
+        reference = summariser.small_samples.reference(self._matrix(tested))
+        return reference.p_value(ratio.statistic, 1) if reference and reference.exists else None
+
+    def _likelihood_ratio(self, tested: Restrictions, in_both: Restrictions) -> _LikelihoodRatio | None:
+        """Return the statistic between two models, or None if either has no certified supremum."""
+        larger = self._supremum(in_both)
+        smaller = self._supremum(in_both + tested)
+        if not larger or not smaller:
+            return None
+        larger_loglik, larger_restrictions = larger
+        smaller_loglik, smaller_restrictions = smaller
+        if smaller_loglik > larger_loglik + ZERO_STATISTIC + self._maximum.noise:
+            return None
+        statistic = 2 * (larger_loglik - smaller_loglik)
+        statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
+        return _LikelihoodRatio(statistic, smaller_restrictions - larger_restrictions, larger_restrictions)
+
     def _involves_bounded_prior(self, restrictions: Restrictions) -> bool:
-        positions = [position for restriction in restrictions for position in restriction if position is not None]
-        return bool(self.gradients[positions][:, self._maximum.model.bounded].any())
+        return bool(self._matrix(restrictions)[:, self._maximum.model.bounded].any())
 
     def _matrix(self, restrictions: Restrictions) -> Array:
         """Return the matrix R for which the restrictions say that R x = 0, at the model's coordinates x."""
-        matrix = self.gradients[[restriction.position for restriction in restrictions]]
+        matrix = np.zeros((len(restrictions), self.gradients.shape[1]))
         for row, restriction in zip(matrix, restrictions, strict=True):
-            if restriction.equal_to is not None:
-                row -= self.gradients[restriction.equal_to]
+            row += np.array(restriction.weights) @ self.gradients[list(restriction.positions)]
         return matrix
 
     def _find_supremum(self, restrictions: Restrictions) -> tuple[float, int] | None:

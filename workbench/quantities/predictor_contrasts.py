@@ -56,6 +56,8 @@ class Contrasts:
         From the posterior, if its figures are wanted too.
     stretch
         Widens those draws for a contrast whose reported interval is the robust one. By default they stay as they are.
+    p_value
+        Gives a contrast its p-value, from its weights and its record. By default they have none.
     """
 
     def __init__(
@@ -67,12 +69,14 @@ class Contrasts:
         coefficients: Mapping[str, Estimate],
         draws: "Draws | None" = None,
         stretch: Callable[[Array], Array] | None = None,
+        p_value: Callable[[Array, Estimate], float | None] | None = None,
     ) -> None:
         self._regression = regression
         self._summariser = summariser
         self._coefficients = coefficients
         self._draws = draws
         self._stretch = stretch
+        self._p_value = p_value
         self._usages_by_part = {name: usages_of(part) for name, part in regression.formula.parts.items()}
         frame = regression.variables.frame
         self._reference_rows = {exposure.column: exposure.reference_row(frame) for exposure in exposures}
@@ -153,6 +157,7 @@ class Contrasts:
                 interval=reported.interval if reported else None,
             ),
             interval_kind=reported.kind if reported else None,
+            p=self._p_value(combination.weights, estimate) if self._p_value and estimate else None,
             level=combination.level,
             reference=combination.reference,
             within=combination.within,
@@ -168,6 +173,7 @@ class Contrasts:
             contrast,
             posterior_estimate=float(np.median(values)),
             posterior_interval=credible_interval(for_interval, self._summariser.confidence_level),
+            p_positive=float(np.mean(for_interval > 0)),
         )
 
     def _hazard_ratio(self, log_time_ratio: Quantity, coefficient: str | None) -> Measure | None:

@@ -21,11 +21,12 @@ from workbench.formula.language.terms import FormulaTerm, term_label
 from workbench.formula.language.usage import Usage, columns_of, usages_of
 from workbench.formula.regression import Regression
 from workbench.inference.irregular.collinearity import collinear_pairs
-from workbench.quantities.coefficient_tests import CoefficientTests, Restriction, Restrictions, untested
+from workbench.quantities.coefficient_tests import CoefficientTests, Restriction, WeightedSum, untested
+from workbench.quantities.curve_shapes import knots_of, straightness
 from workbench.quantities.predictor_contrasts import Contrasts, only_modifies
-from workbench.results.records.base import extended
+from workbench.results.records.base import extended, updated
 from workbench.results.records.p_value_results import TermTest, Test
-from workbench.results.records.predictor_results import Overlap, Predictor
+from workbench.results.records.predictor_results import Contrast, Overlap, Predictor
 
 MOST_TESTS = 100  # of terms, and of columns
 _LEAST_INFORMATION = 1e-9  # stands in for none at all, so that every variance is finite
@@ -46,10 +47,18 @@ class Predictors:
         self._maximum = summariser.maximum
         self._usages_by_part = {parameter: usages_of(part) for parameter, part in regression.formula.parts.items()}
         stretch = partial(stretched, summariser=summariser, confidence_level=summariser.confidence_level)
-        self.contrasts = Contrasts(
-            regression, fit.model, fit.exposures, summariser, fit.mle.record.parameters, fit.draws, stretch
-        )
         self._tests = CoefficientTests(fit, regression, summariser)
+        coefficients = fit.mle.record.parameters
+        self.contrasts = Contrasts(
+            regression,
+            fit.model,
+            fit.exposures,
+            summariser,
+            coefficients,
+            fit.draws,
+            stretch,
+            self._tests.p_of_contrast,
+        )
 
     # From terms and columns to restrictions.
 
@@ -65,11 +74,11 @@ class Predictors:
         columns = design.columns_of([piece for piece in design.pieces if piece.term in wanted])
         return [int(position) for linear in linear_predictors for position in linear.positions[columns]]
 
-    def _dropping(self, terms: Iterable[FormulaTerm], parameter: str) -> Restrictions:
+    def _dropping(self, terms: Iterable[FormulaTerm], parameter: str) -> tuple[Restriction, ...]:
         """Return the restrictions that set these terms' coefficients to zero."""
         return tuple(map(Restriction, self._positions(terms, parameter)))
 
-    def _without_effect_of(self, names: Collection[str]) -> Restrictions:
+    def _without_effect_of(self, names: Collection[str]) -> tuple[Restriction, ...]:
         """Return the restrictions under which no linear predictor depends on these columns.
 
         Where a column's terms stand in for lower ones, some of their coefficients are made equal, and not zero.
@@ -152,7 +161,7 @@ class Predictors:
         contrasts = self.contrasts.by_column()
         names = dict.fromkeys(name for usages in self._usages_by_part.values() for name in usages)
         return {
-            name: extended(self._predictor(name, is_tested=position < MOST_TESTS), contrasts=contrasts.get(name, ()))
+            name: _with_contrasts(self._predictor(name, is_tested=position < MOST_TESTS), contrasts.get(name, ()))
             for position, name in enumerate(names)
         }
 
@@ -161,7 +170,7 @@ class Predictors:
             parameter: usages[name] for parameter, usages in self._usages_by_part.items() if name in usages
         }
         usages = list(usage_by_part.values())
-        dropping: Restrictions = ()
+        dropping: tuple[Restriction, ...] = ()
         term_labels = []
         for parameter, usage in usage_by_part.items():
             dropping += self._dropping(usage.terms, parameter)
@@ -185,11 +194,29 @@ class Predictors:
             only_modifies=all(only_modifies(usage, self._regression) for usage in usages),
             further_contrasts=tuple(self.contrasts.in_further_formulas(name)),
         )
+        knots = {label: at for usage in usages for label, at in knots_of(usage, self._regression.variables).items()}
+        predictor = extended(predictor, knots=knots)
+        if is_tested and "" in usage_by_part:
+            predictor = self._with_nonlinearity(predictor, usage_by_part[""])
         if is_tested:
             without_effect = self._without_effect_of([name])
             if set(without_effect) != set(dropping):
                 predictor = extended(predictor, equal_levels=self._tests.test(without_effect))
         return predictor
+
+    def _with_nonlinearity(self, predictor: Predictor, usage: Usage) -> Predictor:
+        """Return the record with the test of its curve against a straight line, where that is a special case of it."""
+        straight = straightness(usage, self._regression.variables)
+        if straight is None:
+            return predictor
+        linear_predictors = self._linear_predictors("")
+        by_level = np.hstack(
+            [np.reshape(self._positions([term]), (len(linear_predictors), -1)) for term in usage.terms]
+        )
+        restrictions = tuple(
+            WeightedSum.of(positions.tolist(), weights) for positions in by_level for weights in straight.weights
+        )
+        return extended(predictor, nonlinearity=self._tests.test(restrictions), straight_in=straight.variable.label)
 
     # Collinear predictors.
 
@@ -236,6 +263,15 @@ class Predictors:
                 members = sorted(i for variable in joined for i in variables[variable])
                 sets.append(tuple(names[i] for i in members))
         return sets
+
+
+def _with_contrasts(predictor: Predictor, contrasts: tuple[Contrast, ...]) -> Predictor:
+    """Return the record with its contrasts. Where the events are too few for χ², they have no p-values."""
+    if predictor.association.is_simulated:
+        contrasts = tuple(updated(contrast, p=None) for contrast in contrasts)
+        further = tuple(updated(contrast, p=None) for contrast in predictor.further_contrasts)
+        predictor = extended(predictor, further_contrasts=further)
+    return extended(predictor, contrasts=contrasts)
 
 
 def _main_effects_or_all(terms: Collection[FormulaTerm]) -> set[FormulaTerm]:

@@ -11,7 +11,7 @@ from workbench.common.words import listing
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.numbers import ABSENT, brief, interval, precise, span
+from workbench.report.names.numbers import ABSENT, brief, interval, p_of_test, p_value, precise, span
 from workbench.report.names.quantity_names import event_words
 from workbench.results.records.base import Interval
 from workbench.results.records.predictor_results import Contrast, Predictor
@@ -92,6 +92,18 @@ def has_one_row(predictor: Predictor) -> bool:
     Beside any other contrast, the p-value would be misread as that contrast's.
     """
     return len(predictor.contrasts) == 1 and not predictor.acts_on
+
+
+def p_of_contrast(predictor: Predictor, contrast: Contrast) -> str:
+    """Return a contrast's p-value. A predictor's only contrast may have the predictor's, which can be simulated."""
+    if contrast.p is None and has_one_row(predictor) and not contrast.part:
+        return p_of_test(predictor.association)
+    return p_value(contrast.p)
+
+
+def nonlinearity_label(regression: RegressionResult, predictor: Predictor) -> str:
+    """Return the label of the row that tests a curve against a straight line."""
+    return f"{formula_words(regression).variable(predictor.straight_in or '')}, non-linearity"
 
 
 def _exp(value: float | None) -> float | None:

@@ -13,7 +13,9 @@ from workbench.report.names.contrast_words import (
     contrast_label,
     from_link_scale,
     has_one_row,
+    nonlinearity_label,
     overall_label,
+    p_of_contrast,
     predictors_with_rows,
     ratio_cell,
 )
@@ -54,7 +56,7 @@ from workbench.results.records.run_results import Results
 _MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row
 _STANDARDISED_EFFECTS = "standardised effects"
 _OTHER_QUANTITIES = "other quantities"
-_NOTE_ON_TESTS = "p tests all the terms that hold the column."
+_NOTE_ON_TESTS = "Beside an estimate, p tests that estimate. An overall p tests all the terms that hold the column."
 _NOTE_ON_SIMULATED_TESTS = "p tests all the terms that hold the column, by simulation."
 
 
@@ -264,10 +266,12 @@ def _predictor_block(model: ModelResult, regression: RegressionResult) -> Block:
 def _predictor_rows(model: ModelResult, regression: RegressionResult, name: str, predictor: Predictor) -> list[Row]:
     is_ratio = bool(regression.ratio_name)
     rows = [_contrast_row(model, regression, contrast, is_ratio) for contrast in predictor.contrasts]
-    p = p_of_test(predictor.association)
+    rows = [replace(row, p=p_of_contrast(predictor, item)) for row, item in zip(rows, predictor.contrasts, strict=True)]
+    if predictor.nonlinearity:
+        rows.append(Row(nonlinearity_label(regression, predictor), p=p_of_test(predictor.nonlinearity)))
     if has_one_row(predictor):
-        return [replace(rows[0], p=p)]
-    return [Row(overall_label(regression, name, predictor), p=p), *rows]
+        return rows
+    return [Row(overall_label(regression, name, predictor), p=p_of_test(predictor.association)), *rows]
 
 
 def _contrast_row(model: ModelResult, regression: RegressionResult, contrast: Contrast, is_ratio: bool) -> Row:

@@ -34,9 +34,11 @@ class Contrast(Record):
     estimate: MaybeNumber
     interval: Interval | None = None
     interval_kind: IntervalKind | None = None
+    p: MaybeNumber = None  # that it is zero, by the test of which its interval is the inverse
     coefficient: str | None = None  # where it is just one
     posterior_estimate: MaybeNumber = None  # the median
     posterior_interval: Interval | None = None  # rescaled, beside a robust interval
+    p_positive: MaybeNumber = None  # the posterior probability that it is above 0, rescaled likewise
     hazard_ratio: Measure | None = None  # where the contrast is of times, and the hazards are proportional
 
 
@@ -46,6 +48,9 @@ class Predictor(Test):
     terms: tuple[str, ...]
     coefficients: tuple[str, ...] = ()
     is_curve: bool = False  # so that no one number is its effect
+    knots: dict[str, tuple[float, ...]] = {}  # of each spline in the column, with the outer ones
+    nonlinearity: Test | None = None  # of a curve, against a straight line
+    straight_in: str | None = None  # the variable of that line: the column, or what a basis is of
     modifiers: tuple[str, ...] = ()  # the columns that it interacts with
     varies_by: tuple[str, ...] = ()  # the groupings in which it has a random slope
     acts_on: tuple[str, ...] = ()  # the further parameters in whose formulas it is
