@@ -16,9 +16,10 @@ from workbench.results.records.descriptions import (
     PriorDescription,
     competing_events,
 )
-from workbench.results.records.effect_results import Observed, ObservedFigure
+from workbench.results.records.effect_results import Observed
 from workbench.results.records.equations import Math
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.observed_results import ObservedFigure
 from workbench.results.records.predictor_results import Contrast
 from workbench.results.records.regression_results import RegressionResult, describe_quantities
 from workbench.results.records.report_data import Characteristics, ModelReportData

@@ -19,7 +19,7 @@ from workbench.quantities.counts import UnitCounter
 from workbench.quantities.observed_times import ObservedRows, as_record, curve_tests
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
-from workbench.results.records.effect_results import Observed, ObservedGroup, rmst_difference_label
+from workbench.results.records.effect_results import Observed, ObservedGroup, rmst_difference_label, rmst_label
 from workbench.results.records.observed_results import CurveTests, ObservedFigure
 
 
@@ -113,7 +113,7 @@ class ObservedEffects:
         for level, arm in arms.items():
             if arm.restricted_mean is None:
                 continue
-            yield f"rmst[{exposure.column}={level}]", as_record(self._contrasts.with_interval(arm.restricted_mean))
+            yield rmst_label(exposure.column, level), as_record(self._contrasts.with_interval(arm.restricted_mean))
             if at_reference and level != exposure.reference:
                 difference = self._contrasts.difference(arm.restricted_mean, at_reference)
                 yield rmst_difference_label(exposure.column, level, exposure.reference), as_record(difference)

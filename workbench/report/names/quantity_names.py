@@ -6,7 +6,14 @@ from collections.abc import Mapping
 from workbench.common.words import listing, quoted
 from workbench.report.names.formula_words import formula_words
 from workbench.results.records.base import extended, updated
-from workbench.results.records.descriptions import Component, LinkScale, ParameterDescription, QuantityDescription, Term
+from workbench.results.records.descriptions import (
+    Component,
+    Event,
+    LinkScale,
+    ParameterDescription,
+    QuantityDescription,
+    Term,
+)
 from workbench.results.records.equations import Equation, Math
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -25,11 +32,21 @@ def event_words(regression: RegressionResult) -> str | None:
     outcome = regression.described_outcome
     if outcome.event is None:
         return "the event" if outcome.scale in ("time", "probability_by_time") else None
+    return _words_of_event(regression, outcome.event)
+
+
+def competing_event_words(regression: RegressionResult) -> str | None:
+    """Return the competing event in words, or None if the formula names none."""
+    event = regression.described_outcome.competing_event
+    return _words_of_event(regression, event) if event else None
+
+
+def _words_of_event(regression: RegressionResult, event: Event) -> str:
     words = formula_words(regression)
-    variable = words.variable(outcome.event.variable)
+    variable = words.variable(event.variable)
     # The value of a yes/no column is always its yes, which a label says by itself.
-    is_enough = outcome.event.value is None or words.is_named(outcome.event.variable)
-    return variable if is_enough else f"{variable} = {outcome.event.value}"
+    is_enough = event.value is None or words.is_named(event.variable)
+    return variable if is_enough else f"{variable} = {event.value}"
 
 
 def short_name(model: ModelResult, label: str) -> str:

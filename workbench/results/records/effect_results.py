@@ -27,6 +27,11 @@ class Observed(Record):
     log_rank: CurveTest | None = None  # that of the first column, with no strata
 
 
+def rmst_label(column: str, level: str) -> str:
+    """Return the name of a restricted mean over all the rows."""
+    return f"rmst[{column}={level}]"
+
+
 def rmst_difference_label(column: str, level: str, reference: str) -> str:
     """Return the name of a difference of restricted means over all the rows."""
     return f"rmst_difference[{column}={level} vs {reference}]"
