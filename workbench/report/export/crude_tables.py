@@ -30,6 +30,7 @@ from workbench.report.names.measures import (
     row_title,
 )
 from workbench.report.names.numbers import brief, level_text, p_of_test
+from workbench.report.names.observed_words import arms_of
 from workbench.report.tables.answer import IntervalMarks, answering
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.records.model_results import ModelResult
@@ -54,8 +55,13 @@ def crude_tables(results: Results, report_data: ReportData) -> Iterator[Table]:
 
 
 def has_observed_effects(regression: RegressionResult) -> bool:
-    """Return whether the named effects were also worked out from the data alone, and may be reported."""
-    return bool(regression.observed and regression.observed.figures and not regression.withheld)
+    """Return whether the named effects were also worked out from the data alone, and may be reported.
+
+    Those on a time to an event have a table of their own, by arm.
+    """
+    if regression.withheld or arms_of(regression):
+        return False
+    return bool(regression.observed and regression.observed.figures)
 
 
 def averaged_over(regression: RegressionResult) -> str:
@@ -248,7 +254,7 @@ def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
     family = FAMILIES[regression.family]
     has_trials = regression.described_outcome.event is not None and family.is_out_of_trials and family.support is COUNT
     has_own_variance = has_trials and (family.is_overdispersed or model.mle.sandwich is not None)
-    source = "Kaplan and Meier's" if regression.survival else "the data's own"
+    source = "Kaplan–Meier estimates" if regression.survival else "the data's own"
     if regression.units and regression.units.groups:
         intervals = f"intervals clustered by {next(reversed(regression.units.groups))}"
     elif regression.survival:

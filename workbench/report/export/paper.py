@@ -15,7 +15,7 @@ from workbench.report.figures.gallery import figures_of
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
-from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, regression_tables
+from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, survival_tables
 from workbench.report.tables.answer import answer_table, answering
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
 from workbench.report.tables.row_flow import flow_table
@@ -50,10 +50,11 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
         yield Table(characteristics_caption(sample, results), characteristics_table(sample, results))
     else:
         yield Table("The columns that were analysed", check_tables.column_table(results, report_data.columns))
+    yield from (Table(caption, table) for caption, table in survival_tables.arm_tables(results))
+    yield Table("The time to the event, as observed", survival_tables.summary_table(results))
     yield from crude_tables(results, report_data)
     yield _estimates(results)
     yield Table("The expected number of units in each latent class", class_tables.class_table(results))
-    yield Table("Time to the event, by Kaplan and Meier", regression_tables.median_table(results))
     if len(results.models) > 1:
         yield _comparison(results)
     yield Table("Tests of nested models", comparison_tables.step_table(results))
@@ -78,7 +79,7 @@ def _comparison(results: Results) -> Table:
 
 
 class _FigureKind(NamedTuple):
-    caption: str
+    caption: str | None  # None if a panel's description is its caption
     legend: list[LegendEntry]  # a panel gets those entries that it draws
 
 
@@ -91,10 +92,7 @@ def _figure_kinds(results: Results) -> dict[str, _FigureKind]:
             f"Estimates with their {coverage} intervals",
             [LegendEntry("Maximum likelihood", canvas.LIKELIHOOD), posterior],
         ),
-        "survival": _FigureKind(
-            "Kaplan–Meier curves and the fitted ones, with the numbers at risk",
-            [LegendEntry("Kaplan–Meier", None), LegendEntry("Fitted", None, "dashed")],
-        ),
+        "survival": _FigureKind(None, []),
         "fitted_curves": _FigureKind(
             f"The fitted mean with its {coverage} interval, the other predictors being at their median or commonest "
             "value",
@@ -123,7 +121,8 @@ def _pictures(results: Results, report_data: ReportData) -> list[Block]:
     for name, kind in kinds.items():
         for panel in panels[name][:_MOST_PANELS]:
             legend = [entry for entry in kind.legend if panel.draws(entry.colour, entry.style)]
-            blocks.append(Picture(f"{kind.caption}: {panel.title}", panel, legend))
+            caption = f"{kind.caption}: {panel.title}" if kind.caption else panel.description
+            blocks.append(Picture(caption, panel, legend))
     if blocks:
         blocks.insert(0, Heading("Figures", starts_a_page=True))
     return [*blocks, *faults.messages]

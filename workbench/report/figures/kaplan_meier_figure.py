@@ -173,11 +173,11 @@ def _panel(words: _Words, groups: Sequence[SurvivalCurve], x_label: str, ticks: 
     return Panel(axes, f"{words.title}. {caption}")
 
 
-def _write(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
+def _write(axes: Axes, x: float, y: float, text: str, color: str = INK, **style: Any) -> None:
     """Write at a place that is given in inches from the figure's lower left corner."""
     figure = axes.figure
     assert isinstance(figure, Figure)
-    figure.text(x / figure.get_figwidth(), y / figure.get_figheight(), text, **{"color": INK} | style)
+    figure.text(x / figure.get_figwidth(), y / figure.get_figheight(), text, color=color, **style)
 
 
 def _height_at(group: SurvivalCurve, times: Sequence[float] | float) -> Any:

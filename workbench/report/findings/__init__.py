@@ -10,7 +10,8 @@ assumptions        The list of assumptions, with their verdicts.
 associations       Which predictors are associated with the outcome.
 model_support      Which model the data support.
 disagreement       Whether the MLE and the posterior agree.
-survival_findings  Times to an event, and matched sets.
+observed_findings  What is observed of a time to an event.
+survival_findings  The likelihoods of times to an event and of matched sets, and their cautions.
 refit_findings     What the bootstrap and the simulations showed.
 cautions           Puts the cautions in order, and has those that any model may earn.
 misfit             Cautions that the outcomes are not distributed as the model says.
