@@ -14,7 +14,7 @@ import typer
 import workbench as wb
 from workbench.cli.commands import app
 from workbench.cli.flags import as_keywords
-from workbench.formula.families.catalogue import FAMILIES, MATCHED
+from workbench.formula.families.catalogue import FAMILIES, IMPLIED
 from workbench.options import Options, Output, Request, declared_options, options_from, request_from
 from workbench.results.records.base import updated
 from workbench.results.store.redaction import without_folders
@@ -94,7 +94,7 @@ def test_the_manual_has_every_flag():
 
 def test_the_help_names_every_family():
     (family,) = (declared for declared in declared_options(Request) if declared.keyword == "family")
-    assert FAMILIES.keys() - {MATCHED} <= set(re.findall(r"\w+", family.option.help))
+    assert FAMILIES.keys() - set(IMPLIED) <= set(re.findall(r"\w+", family.option.help))
 
 
 def test_the_saved_options_repeat_the_run(tmp_path):

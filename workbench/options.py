@@ -270,6 +270,16 @@ class Request:
         str | None,
         Option("--weights", "COLUMN", help="The column that says how many times each row occurs.", check=one_column),
     ] = None
+    se: Annotated[
+        str | None,
+        Option(
+            "--se",
+            "COLUMN",
+            help="The outcome's known standard errors, for a meta-analysis.",
+            check=one_column,
+            refuses_repeats=True,
+        ),
+    ] = None
     priors: Annotated[
         Mapping[str, str],
         Option(

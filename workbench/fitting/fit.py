@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from workbench.common.errors import Faults
+from workbench.common.errors import Faults, InputError
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
 from workbench.fitting.clusters import clusters_of
@@ -107,7 +107,13 @@ def read_model(declaration: Declaration, options: Options, row_by_row: bool = Tr
 
     regression = regression_of(declaration)
     if regression is not None:
-        graph.compiled = replace(graph.compiled, terms=model_terms(regression))
+        has_known_errors = regression.kind.has_known_errors
+        if has_known_errors and options.validate:
+            raise InputError(
+                "--validate scores predictions for people, so it cannot go with --se. Leave it out: the prediction "
+                "interval says what to expect of a new study."
+            )
+        graph.compiled = replace(graph.compiled, terms=model_terms(regression), has_known_errors=has_known_errors)
         graph.compiled = with_intraclass(graph.compiled, regression)
         graph.compiled = with_effects(graph.compiled, regression)
     graph.compiled = with_derived(graph, read_derivations(options.derive))

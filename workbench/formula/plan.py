@@ -22,7 +22,7 @@ from workbench.formula.design.column_types import (
 )
 from workbench.formula.design.complete_rows import RowsToFit, complete_rows, rows_to_fit
 from workbench.formula.design.subset import Selection, read_condition, select
-from workbench.formula.families.catalogue import FAMILIES, MATCHED
+from workbench.formula.families.catalogue import FAMILIES, IMPLIED, KNOWN_SE
 from workbench.formula.families.links import LINKS
 from workbench.formula.families.outcome import as_fitted, default_family, outcome_for
 from workbench.formula.language.syntax import Node
@@ -32,6 +32,7 @@ from workbench.formula.language.variables import Variables
 from workbench.formula.learning.learnt_design import learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.meaning.column_labels import column_labels
+from workbench.formula.meta_analysis import check_request_with_errors, meta_analysis_notes, with_standard_errors
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
 from workbench.formula.regression import Regression, check_fittable
 from workbench.options import Request, check_model_count
@@ -68,6 +69,8 @@ class Plan:
         """The default title of the report."""
         regressions = [declaration.regression for declaration in self.declarations]
         analysis = "Survival analysis" if all(regression.follow_up for regression in regressions) else "Regression"
+        if regressions[0].kind.has_known_errors:
+            analysis = "Meta-analysis"
         return f"{analysis} of {listing(dict.fromkeys(regression.response.label for regression in regressions))}"
 
 
@@ -81,8 +84,13 @@ def plan(table: Table, request: Request) -> Plan:
     InputError
         If the request cannot be read, or does not fit the table.
     """
-    families = [_choice("family", name, [name for name in FAMILIES if name != MATCHED]) for name in request.families]
+    families = [
+        _choice("family", name, [name for name in FAMILIES if name not in IMPLIED]) for name in request.families
+    ]
     links = [_choice("link", name, [*LINKS]) for name in request.links]
+    if request.se is not None:
+        check_request_with_errors(request, families, links)
+        families = [KNOWN_SE]
     check_model_count(len(request.formulas) * max(len(families), 1))
     priors = {name: read_prior(text) for name, text in request.priors.items()}
     condition = None if request.subset is None else read_condition(request.subset)
@@ -111,6 +119,8 @@ def plan(table: Table, request: Request) -> Plan:
     regressions = _regressions(frames, question.about(rows.variables.frame), priors, request.weights)
     if any(frame.weights_count_sets for frame in frames):
         notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
+    if errors := formulas[0].standard_errors:
+        notes += meta_analysis_notes(frames, errors.text)
     declarations = list(map(declare, _names(regressions), regressions))
     notes = list(dict.fromkeys(notes))
     data = _data(table, rows, (*table.notes_to_save(columns), *notes))
@@ -144,6 +154,8 @@ def _spelt_as_requested(table: Table, request: Request, condition: Node | None) 
         named += condition.columns
     if request.weights:
         named.append(request.weights)
+    if request.se:
+        named.append(request.se)
     return table.spelt_as(named)
 
 
@@ -152,8 +164,11 @@ def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula
     if request.cluster is not None:
         typed = codes.crossed_columns(table, column_name(request.cluster, table.frame))
         cluster_columns = [column_name(name, table.frame) for name in typed]
-    dot_columns = [name for name in table.frame.columns if name not in (request.weights, *cluster_columns)]
+    errors = None if request.se is None else column_name(request.se, table.frame)
+    dot_columns = [name for name in table.frame.columns if name not in (request.weights, errors, *cluster_columns)]
     formulas = [read_formula(text, dot_columns) for text in request.formulas]
+    if errors is not None:
+        formulas = [with_standard_errors(formula, errors) for formula in formulas]
     question = Question(
         effects=read_effects(request.effects, formulas),
         by=tuple(column_name(name, table.frame) for name in request.by),

@@ -199,6 +199,7 @@ class CompiledModel:
     is_concave: bool = False  # known to be, in the parameters, though its rows have several predictors or none
     clusters: Clusters | None = None  # read them through `units`
     terms: tuple[ModelTerm, ...] = ()  # of a formula
+    has_known_errors: bool = False  # its rows are estimates with their standard errors, as in a meta-analysis
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
     discrete: "DiscreteLatents | None" = None  # the discrete latents, if they can be summed out
 

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 def cohort_of_formula(rows: FormulaRows, confidence_level: float, notes: list[str]) -> tuple[Table, Cohort]:
     """Return the table with its outcome read, and a formula's cohort on it. This appends to `notes`."""
     node = rows.targets.formula.outcome
-    table = read_for(rows.table.spelt_as(node.columns), uses_of([node]))
+    columns = rows.targets.formula.observed_columns
+    table = read_for(rows.table.spelt_as(columns), uses_of(rows.targets.formula.observed))
     check_outcome_columns(table, node)
     predictions = rows.predict(None, confidence_level) if rows.targets.has_means else {}
     means = _means(table, predictions[""], notes) if "" in predictions else None
@@ -48,7 +49,7 @@ def cohort_of_formula(rows: FormulaRows, confidence_level: float, notes: list[st
             "time is before the fit's first event or after its last follow-up. Choose another with --time."
         )
         means = None
-    has_outcome = complete_rows(table, node.columns).is_complete
+    has_outcome = complete_rows(table, columns).is_complete
     scored = _ScoredRows(rows, table, np.flatnonzero(has_outcome[rows.positions]))
     if not scored.kept.size:
         return table, Cohort(scored.in_table(np.empty(0)), means=means)
@@ -83,7 +84,7 @@ class _ScoredRows:
         Its levels are learnt anew: it may be 0/1 here and yes/no there, and a label that no row has is a mistake.
         """
         memory = without_levels(self.rows.saved.memory)
-        frame = self.table.frame[self.outcome.columns].iloc[self.positions]
+        frame = self.table.frame[self.rows.targets.formula.observed_columns].iloc[self.positions]
         return Variables(frame, memory, lambda row: self.table.row(int(self.positions[row])), True)
 
     def in_table(self, values: Array) -> Array:

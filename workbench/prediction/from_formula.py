@@ -22,6 +22,7 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.links import LINKS
 from workbench.formula.families.outcome import as_fitted
 from workbench.formula.language.terms import read_formula
+from workbench.formula.meta_analysis import with_standard_errors
 from workbench.formula.targets import DAMAGED, Targets
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.rowwise.expression import ExprMath, predictor
@@ -150,6 +151,8 @@ def _saved_targets(fit: SavedFit, saved: SavedFormula, time: float | None) -> Ta
     if time is not None and not family.is_timed:
         raise InputError(f"--time is for a time to an event, and this model is {saved.family}. Leave it out.")
     formula = as_fitted(read_formula(saved.text, saved.dot), saved.family, [])
+    if saved.standard_errors is not None:
+        formula = with_standard_errors(formula, saved.standard_errors)
     baseline = Baseline(**{name: np.array(values) for name, values in saved.baseline}) if saved.baseline else None
     return Targets(
         formula, saved.family, saved.link, saved.memory, saved.parameters, saved.levels, time or saved.time, baseline

@@ -26,6 +26,7 @@ from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter, has_survey_like_weights
 from workbench.quantities.effects.effect_records import with_named_effects
 from workbench.quantities.mean_surface import MeanSurface, risks_of
+from workbench.quantities.meta_analysis import meta_analysis
 from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.quoted_figures import ratio_from_log
@@ -51,6 +52,8 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
         withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
     )
+    if regression.kind.has_known_errors:
+        result = extended(result, meta_analysis=meta_analysis(fit, regression))
     if result.ratio_name:
         result = extended(result, ratios=_ratios(fit, regression, confidence_level))
     if fit.exposures:

@@ -90,6 +90,7 @@ def _limit(limit: Limit | None) -> SavedLimit | None:
 
 def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula:
     numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
+    errors = regression.formula.standard_errors
     return extended(
         SavedFormula(
             text=regression.formula.text,
@@ -103,6 +104,7 @@ def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula
             ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
             case_control=regression.question.case_control,
         ),
+        standard_errors=errors.text if errors else None,
         levels=regression.response.levels,
         time=regression.targets.time,
         baseline=_baseline(fit),

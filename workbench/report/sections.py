@@ -19,6 +19,7 @@ from workbench.report.tables import (
     comparison_tables,
     effect_tables,
     estimate_tables,
+    meta_tables,
     prediction_tables,
     regression_tables,
     row_flow,
@@ -76,6 +77,21 @@ ANSWER = Table(
 
 # These follow the findings, and are never folded.
 OPENING_SECTIONS = (
+    Section(
+        "meta-analysis",
+        "The studies, pooled",
+        (
+            Passage("forest"),
+            Table(
+                "synthesis",
+                lambda report: meta_tables.synthesis_table(report.results),
+                caption="The studies' effects and their heterogeneity, by each method",
+                printed=Printed("Meta-analysis", when="always"),
+            ),
+        ),
+        also_if=lambda report: report.has("studies"),
+        findings_follow=True,
+    ),
     Section(
         "answer",
         lambda report: "The estimates, both ways" if report.has_posterior else "The estimates",
@@ -137,6 +153,20 @@ DETAIL_SECTIONS = (
         ),
         also_if=lambda report: report.has("survival"),
         starts_open=always,
+    ),
+    Section(
+        "studies",
+        "Each study",
+        (
+            Table(
+                "studies",
+                lambda report: meta_tables.study_table(report.results, report.most_rows),
+                caption="The studies' estimates and weights",
+                printed=Printed("Studies"),
+            ),
+            Passage("funnel"),
+        ),
+        also_if=lambda report: report.has("funnel"),
     ),
     Section(
         "data",

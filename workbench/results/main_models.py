@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
+from workbench.results.records.meta_results import MetaAnalysis
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
 
@@ -55,8 +56,15 @@ def pictured_models(results: Results) -> set[str]:
     return {model.name for model in models}
 
 
+def meta_analysis_of(model: ModelResult) -> MetaAnalysis | None:
+    """Return a model's record as a meta-analysis, if it is one."""
+    return model.regression.meta_analysis if model.regression else None
+
+
 def _main_among(ranked: list[ModelResult]) -> ModelResult:
     """Return the first model that is about as good as the best and has effects to report, or else the best."""
+    # Few studies seldom show their heterogeneity, so a good AIC is no reason to assume that they have none.
+    ranked = [model for model in ranked if (meta := meta_analysis_of(model)) and meta.groups] or ranked
     best = ranked[0]
     for model in ranked:
         is_about_as_good = (model.mle.aic or 0.0) < (best.mle.aic or 0.0) + _ABOUT_AS_GOOD

@@ -156,6 +156,10 @@ def _columns_of_interest(model: _FormulaModel) -> set[str]:
     regression = model.result.regression
     if regression and regression.weights:
         names.add(regression.weights)
+    if regression and (
+        meta_analysis := regression.meta_analysis
+    ):  # its groups are studies, which a reader must be able to cite
+        names.update([meta_analysis.standard_errors, *columns_of(tuple(model.formula.groups))])
     for effect in model.result.named_effects:
         names.add(effect.column)
         names.update(subgrouping.column for subgrouping in effect.subgroupings)

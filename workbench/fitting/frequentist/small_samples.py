@@ -1,8 +1,9 @@
 """Intervals and tests for a model with random effects, whose groups may be too few for the normal and χ² references.
 
-A linear gaussian model is refitted by REML, with Satterthwaite's degrees of freedom for its t and F. In any other, the
-likelihood-ratio statistic is set against a reference that is adjusted for the number of groups. The mathematics is in
-`inference.covariance.reml` and `inference.hypothesis.few_groups`, and this module chooses between them.
+A linear gaussian model is refitted by REML, with Satterthwaite's degrees of freedom for its t and F or, in a
+meta-analysis, Hartung and Knapp's. In any other, the likelihood-ratio statistic is set against a reference that is
+adjusted for the number of groups. The mathematics is in `inference.covariance` and `inference.hypothesis.few_groups`,
+and this module chooses among them.
 """
 
 from functools import partial
@@ -12,7 +13,8 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.errors import Faults
-from workbench.inference.covariance.reml import reml_of
+from workbench.inference.covariance.hartung_knapp import with_hartung_knapp
+from workbench.inference.covariance.reml import Reml, reml_of
 from workbench.inference.hypothesis.few_groups import SmallSampleReference, few_groups_of
 from workbench.inference.mle.estimates import PointEstimate, State, estimates_of
 from workbench.inference.mle.maximum import Maximum
@@ -44,7 +46,7 @@ class SmallSamples:
         )
         # Where the coefficients use up the groups, the restricted likelihood says nothing of their spread.
         are_used_up = self.groups is not None and self.groups.are_used_up
-        self.reml = None if is_held or are_used_up else faults.attempt("REML", partial(reml_of, maximum))
+        self.reml = None if is_held or are_used_up else faults.attempt("REML", partial(_reml, maximum))
         self._reml_estimates: dict[Variable, list[PointEstimate]] = {}
 
     def by_reml(self, estimate: PointEstimate, confidence_level: float) -> RemlEstimate | None:
@@ -65,6 +67,8 @@ class SmallSamples:
         uncertainty = reml.uncertainty(restricted.gradient)
         se = float(uncertainty.standard_errors(restricted.gradient[None])[0])
         record = RemlEstimate(estimate=restricted.value, se=se)
+        if reml.inflation:
+            record = extended(record, se=se / reml.inflation, se_hartung_knapp=se)
         ends = monotone_interval(restricted, uncertainty, confidence_level)
         if ends is None:
             return record
@@ -101,6 +105,13 @@ class SmallSamples:
             return SmallSampleP()
         p_adjusted = reference.p_value(statistic, df) if reference.exists else None
         return SmallSampleP(p_adjusted=p_adjusted, df_denominator=reference.df)
+
+
+def _reml(maximum: Maximum) -> Reml | None:
+    reml = reml_of(maximum)
+    if reml and maximum.model.has_known_errors:
+        return with_hartung_knapp(reml, maximum)
+    return reml
 
 
 def monotone_interval(

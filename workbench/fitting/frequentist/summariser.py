@@ -236,7 +236,9 @@ class Summariser(WaldSummariser):
         """Return the sandwich covariance if it is wanted and can be had, and the facts of its use if it is reported."""
         model = self.maximum.model
         has_enough_units = not model.kind.has_random_effects or model.scored_units.length >= FEW_UNITS
-        if not self.is_robust_asked and (has_independent_events or not has_enough_units):
+        # Estimates that vary more than their errors allow call for a random effect, and not for a sandwich.
+        is_variance_known = has_independent_events or model.has_known_errors
+        if not self.is_robust_asked and (is_variance_known or not has_enough_units):
             return _SandwichAndUse()
         sandwich = sandwich_at(self.maximum)
         if sandwich is None:

@@ -43,6 +43,7 @@ def uses_in_fit(formulas: Sequence[Formula], weight_column: str | None) -> list[
     """Return every mention of a column that a fit of these formulas needs, with the outcomes and the weights."""
     variables = [node for formula in formulas for node in (formula.outcome, *formula.predictors)]
     uses = uses_of(variables, [node for formula in formulas for node in formula.groups])
+    uses += [Use(formula.standard_errors.text, "amount") for formula in formulas if formula.standard_errors]
     if weight_column is not None:
         uses.append(Use(weight_column, "amount"))
     return uses

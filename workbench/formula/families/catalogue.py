@@ -7,6 +7,7 @@ graph. `Family` documents the fields, and `Parameter` says how a default prior m
 from math import inf, log, pi
 
 from workbench.formula.families.family import Family, Parameter
+from workbench.formula.families.kinds.known_errors import KNOWN_ERRORS
 from workbench.formula.families.kinds.several_levels import ORDERED, UNORDERED
 from workbench.formula.families.kinds.single_number import NUMERIC, PARAMETRIC_TIME
 from workbench.formula.families.kinds.within_sets import COX_TIME, MATCHED_CASES
@@ -15,6 +16,8 @@ from workbench.formula.language.typed_priors import Prior
 from workbench.likelihood.rowwise.expression import Expr, ExprMath, apply
 
 MATCHED = "conditional_logit"  # the family that is asked for by strata(), and not by name
+KNOWN_SE = "gaussian_known_se"  # and the one that is asked for by --se
+IMPLIED = (MATCHED, KNOWN_SE)
 OF_COUNTS = "count part's rate ratio"
 
 
@@ -74,6 +77,15 @@ FAMILIES = _by_name(
         titles_by_link={"identity": "linear"},
         has_normal_errors=True,
         is_working_model_of_risks=True,
+    ),
+    Family(
+        name=KNOWN_SE,
+        title="meta-analytic",
+        kind=KNOWN_ERRORS,
+        distribution="Normal",
+        support=REAL,
+        parameters=(Parameter("mu", ("identity",)),),
+        arguments=lambda mu, standard_errors: {"mu": mu, "sigma": standard_errors},
     ),
     Family(
         name="bernoulli",

@@ -253,6 +253,7 @@ class OutcomeKind(ABC):
     predictor_is_log_hazard = False  # a higher linear predictor means a sooner event
     predictor_is_log_time = False  # a higher linear predictor means a later event
     strata_are_matched_sets = False
+    has_known_errors = False  # each outcome is an estimate that comes with its standard error
     takes_offset = True
     instead_of_random_effects: str | None = None  # advice for the user, if it takes none
 

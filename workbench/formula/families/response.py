@@ -42,6 +42,7 @@ class Response:
     follow_up: FollowUp | None = None  # where the values are times to an event
     competing: str | None = None  # the event's column, where its other values may be competing events
     competing_event: Event | None = None  # where the formula names one
+    standard_errors: Array | None = None  # where the values are estimates whose errors are known
 
     @classmethod
     def of_levels(cls, node: Node, factor: Factor) -> "Response":

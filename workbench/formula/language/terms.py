@@ -43,6 +43,7 @@ class Formula:
     dot: tuple[str, ...]  # the columns for which a dot stands, if there is one
     strata: tuple[Node, ...] = ()
     further: tuple["Formula", ...] = ()  # such as `sigma ~ z`, whose outcome names another parameter of the family
+    standard_errors: Node | None = None  # the column that --se gives for the outcome, which is no part of the text
 
     @property
     def parts(self) -> dict[str, "Formula"]:
@@ -53,6 +54,16 @@ class Formula:
     def is_timed(self) -> bool:
         """Whether the outcome is written Surv(...)."""
         return self.outcome.is_call("Surv")
+
+    @property
+    def observed(self) -> list[Node]:
+        """The outcome, with its standard errors if they are known."""
+        return [self.outcome, self.standard_errors] if self.standard_errors else [self.outcome]
+
+    @property
+    def observed_columns(self) -> list[str]:
+        """The columns that those are made from."""
+        return [name for node in self.observed for name in node.columns]
 
     @property
     def predictors(self) -> list[Node]:

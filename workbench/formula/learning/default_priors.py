@@ -5,6 +5,9 @@ column's origin. It is normal with a standard deviation of 2.5·s/d, where d is 
 outcome's SD under the identity link and 1 under any other. So a change of one SD in a predictor, or of one level, may
 move the outcome by a great deal. The intercept's prior is centred on a typical outcome, and the standard deviation of
 a random effect is half-normal on the same scale.
+
+In a meta-analysis, two or three estimates may agree by chance, so s also counts their median standard error. The
+coefficients' priors are wider still, since so few rows would not outweigh a prior that is centred on their own mean.
 """
 
 from dataclasses import dataclass
@@ -23,6 +26,7 @@ from workbench.formula.language.typed_priors import Prior
 from workbench.formula.learning.model_frame import ModelFrame
 
 _WIDTH = 2.5  # of a default prior, in standard deviations of the outcome on the link's scale
+_WIDER_FOR_ESTIMATES = 4  # the factor on the coefficients' widths in a meta-analysis
 
 
 class CentredSigma(NamedTuple):
@@ -57,6 +61,8 @@ def learn_default_priors(frame: ModelFrame, centrings: dict[str, Centring]) -> D
     of_coefficients = []
     for linear in frame.linear:
         scale = _further_scale(frame, linear, outcome_sd) if linear.parameter else outcome_scale
+        if frame.kind.has_known_errors:
+            scale = _Scale(scale.centre, _WIDER_FOR_ESTIMATES * scale.unit)
         of_coefficients += _coefficient_priors(linear, centrings[linear.parameter], scale)
     priors = dict(zip(frame.coefficients, of_coefficients, strict=True))
     priors |= _threshold_priors(frame)
@@ -79,6 +85,8 @@ def _outcome_scale(frame: ModelFrame) -> _Scale:
     if frame.link == "identity":
         y = frame.response.values
         mean, sd = mean_and_sd(y if frame.offset is None else y - frame.offset, frame.weights)
+        if frame.response.standard_errors is not None:
+            sd = float(np.hypot(sd, np.median(frame.response.standard_errors)))
         return _Scale(mean, sd or abs(mean) or 1.0)
     typical = frame.kind.typical_value(frame)
     if typical is None:

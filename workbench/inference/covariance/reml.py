@@ -11,7 +11,7 @@ A combination cᵀβ has the variance v(θ) = cᵀS⁻¹c, and 2v²/var(v) degre
 by the delta method. An F test pools those of its independent contrasts, as in Fai and Cornelius (1996).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
@@ -56,16 +56,19 @@ class Reml:
     covariance_changes
         For each principal direction of the variance parameters, the matrix by which S⁻¹ changes over one standard
         error, in the coordinates of the factor's columns.
+    inflation
+        The factor by which `covariance_factor` has been widened, if it has been.
     """
 
     maximum: Maximum
     is_coefficient: Array
     covariance_factor: Array
     covariance_changes: Array
+    inflation: float | None = field(default=None, kw_only=True)
 
     def uncertainty(self, gradient: Array) -> Uncertainty:
         """Return the uncertainty, with its degrees of freedom, for the one function of β that has this gradient."""
-        df = self._satterthwaite_df(gradient @ self.covariance_factor)
+        df = self._df(gradient @ self.covariance_factor)
         return Uncertainty(self.maximum.x, self.covariance_factor, self.maximum.null_space, df)
 
     def f_test(self, rows: Array, absent: Array, origin: Array | float = 0.0) -> FTest | None:
@@ -102,11 +105,11 @@ class Reml:
         left, errors, whitened_contrasts = np.linalg.svd(rows @ factor, full_matrices=False)
         t_statistics = left.T[:numerator_df] @ rows @ (self.maximum.x - origin) / errors[:numerator_df]
         statistic = float((t_statistics**2).sum())
-        df = _pooled_df(np.array([self._satterthwaite_df(contrast) for contrast in whitened_contrasts[:numerator_df]]))
+        df = _pooled_df(np.array([self._df(contrast) for contrast in whitened_contrasts[:numerator_df]]))
         return FTest(replace(by_model, df=df).p_value(statistic, numerator_df), df)
 
-    def _satterthwaite_df(self, whitened: Array) -> float:
-        """Return 2v²/var(v) for a contrast, given its gradient times the covariance factor."""
+    def _df(self, whitened: Array) -> float:
+        """Return Satterthwaite's 2v²/var(v) for a contrast, given its gradient times the covariance factor."""
         variance_of_variance = float(((self.covariance_changes @ whitened @ whitened) ** 2).sum())
         if not variance_of_variance:
             return inf

@@ -14,12 +14,14 @@ from workbench.report.figures import (
     estimate_figures,
     fit_figures,
     group_figures,
+    meta_figures,
     regression_figures,
     survival_figures,
 )
 from workbench.report.figures.canvas import POSTERIOR, WALD, Panel
 from workbench.report.findings.disagreement import differences
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.quantity_names import coordinate_names, group_effect_name, scale_words, short_name
 from workbench.results.main_models import answering_models, pictured_models
 from workbench.results.records.base import updated
@@ -67,6 +69,9 @@ def figures_of(results: Results, report_data: ReportData, faults: Faults, *kinds
 
 def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
     yield _Drawing("answer", partial(estimate_figures.answer_figures, results))
+    for meta in main_meta_analyses(results):
+        yield _Drawing("studies", partial(meta_figures.forest_plot, meta, results.level))
+        yield _Drawing("funnel", partial(meta_figures.funnel_plot, meta, results.level))
     if len(results.models) > 1 or not results.models[0].regression:
         yield _Drawing("forest", partial(estimate_figures.forest, results))
     explained = [difference for difference in differences(results) if difference.is_explained]

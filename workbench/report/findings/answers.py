@@ -18,10 +18,12 @@ from workbench.report.findings.estimate_phrases import (
     with_confidence,
     with_credibility,
 )
+from workbench.report.findings.meta_findings import heterogeneity, pooled_answer
 from workbench.report.findings.model_support import standing
 from workbench.report.names.contrast_words import contrast_subject
 from workbench.report.names.effect_numbers import at_mle, in_posterior
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import probability
 from workbench.report.names.quantity_names import prose_name
@@ -38,7 +40,16 @@ _MOST_ESTIMATES = 6  # in a sentence beside a table
 
 def answers(results: Results) -> list[str]:
     """Return a paragraph for each question that the run was asked."""
-    return _asked_answers(results) or [_model_answer(results, model) for model in _estimating_models(results)]
+    metas = main_meta_analyses(results)
+    pooled = [pooled_answer(results, meta) for meta in metas if meta.record.is_pooled]
+    left = [heterogeneity(meta, results.level) for meta in metas if not meta.record.is_pooled]
+    others = [model for model in _estimating_models(results) if not _is_pooled(model)]
+    return [*pooled, *(_asked_answers(results) or [_model_answer(results, model) for model in others]), *left]
+
+
+def _is_pooled(model: ModelResult) -> bool:
+    meta = MetaWords.of(model)
+    return meta is not None and meta.record.is_pooled
 
 
 def other_estimates(results: Results) -> Iterator[str]:
@@ -48,7 +59,7 @@ def other_estimates(results: Results) -> Iterator[str]:
         regression = model.regression
         if regression and regression.predictors:
             paragraphs = _PredictorWriter(results, model, regression).beside_table(is_answered_otherwise)
-        elif is_answered_otherwise:
+        elif is_answered_otherwise and not _is_pooled(model):
             paragraphs = [" ".join(_estimates(results, model, _MOST_ESTIMATES))]
         else:
             paragraphs = [_estimates_left(model)]

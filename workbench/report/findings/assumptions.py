@@ -16,6 +16,7 @@ from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import fixed, p_phrase
 from workbench.results.main_models import answering_models
 from workbench.results.records.check_results import MISFIT_P, Checks
+from workbench.results.records.meta_results import HETEROGENEITY_P, MetaAnalysis
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import AssumptionVerdict, Finding, Results
@@ -54,7 +55,9 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
     regression = model.regression
     if regression:
         yield from _proportionality(regression, checks)
-    if not is_working_model(model):
+    if regression and regression.meta_analysis:
+        yield from _of_meta_analysis(regression.meta_analysis)
+    elif not is_working_model(model):
         yield from _variance(model, checks)
         yield from _distribution(model, checks)
     if regression:
@@ -64,6 +67,19 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
     missing = results.data.missing if results.data else model.missing
     if missing and missing.lost:
         yield _Assumption("Leaving out the rows with a missing value causes no bias")
+
+
+def _of_meta_analysis(record: MetaAnalysis) -> Iterator[_Assumption]:
+    def tested(name: str, p: float | None, test: str) -> _Assumption:
+        if p is None:
+            return _Assumption(name)
+        return _Assumption(name, "violated" if p < HETEROGENEITY_P else "met", f"{test}, {p_phrase(p)}")
+
+    if not record.groups:
+        name = "One true effect in all studies" if record.is_pooled else "No heterogeneity beyond the moderators"
+        yield tested(name, record.p, "Cochran's Q")
+    yield tested("No publication bias or other small-study effect", record.p_egger, "Egger's test")
+    yield _Assumption("Each estimate is unbiased and normal, with the standard error given")
 
 
 def _proportionality(regression: RegressionResult, checks: Checks) -> Iterator[_Assumption]:
@@ -143,7 +159,8 @@ def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_As
         yield _Assumption("Censoring is unrelated to the risk")
     if columns := dict.fromkeys(effect.column for effect in regression.effects):
         name = f"No unmeasured confounding of {words.variables(columns, _MOST_NAMED)}"
-        yield _Assumption(name, evidence="randomisation would ensure it")
+        # Studies randomise their patients, and nobody randomises the studies.
+        yield _Assumption(name, evidence="" if regression.meta_analysis else "randomisation would ensure it")
 
 
 def _independence(model: ModelResult, regression: RegressionResult) -> str:
@@ -151,6 +168,8 @@ def _independence(model: ModelResult, regression: RegressionResult) -> str:
     sandwich = model.mle.sandwich
     if sandwich and sandwich.asked and sandwich.cluster:
         return f"Independent clusters, by {words.variable(sandwich.cluster)}"
+    if regression.meta_analysis:
+        return "Independent estimates, which share no participants"
     if regression.has_groups:
         return "Independent observations, given the random effects"
     return "Independent matched sets" if model.unit == "set" else "Independent observations"

@@ -10,6 +10,7 @@ from workbench.common.words import counted, listing
 from workbench.report.findings.disagreement import has_prior_data_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
 from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
+from workbench.report.findings.meta_findings import meta_cautions
 from workbench.report.findings.misfit import misfit_cautions
 from workbench.report.findings.place_cautions import place_cautions
 from workbench.report.findings.proportionality import proportionality_cautions
@@ -102,6 +103,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
         yield _influential_rows(model, model.influence)
     if posterior:
         yield from _posterior_cautions(model, posterior)
+    yield from meta_cautions(model, results)
     yield from laplace_cautions(model)
     yield from few_groups_cautions(model, results.level)
     yield from robust_cautions(model)

@@ -7,6 +7,7 @@ from workbench.report.findings.disagreement import NOTABLE_SHIFT
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import brief, fixed, p_phrase
 from workbench.report.names.quantity_names import prose_name
+from workbench.results.main_models import meta_analysis_of
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 
@@ -51,7 +52,8 @@ def few_groups_cautions(model: ModelResult, confidence_level: float) -> Iterator
         )
     if model.mle.sandwich:  # then neither REML nor the small-sample tests are what is reported
         return
-    yield from _understated_spreads(model)
+    if not meta_analysis_of(model):  # which sets the estimates of its spread side by side
+        yield from _understated_spreads(model)
     if model.regression:
         yield from _overruled_lr_tests(model.regression, confidence_level)
 

@@ -11,6 +11,7 @@ from workbench.report.findings.assumptions import assumptions
 from workbench.report.findings.cautions import cautions
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
+from workbench.report.findings.meta_findings import methods_compared
 from workbench.report.findings.model_support import model_descriptions, support
 from workbench.report.findings.references import reference_findings
 from workbench.report.findings.refit_findings import simulation_cautions, validation_finding
@@ -33,6 +34,7 @@ def findings(results: Results) -> tuple[Finding, ...]:
 
 
 def _beside_tables(results: Results) -> Iterator[Finding]:
+    yield from _in_section("meta-analysis", methods_compared(results))
     yield from _in_section("answer", effect_findings(results))
     yield from _in_section("answer", other_estimates(results))
     yield from (updated(finding, is_advice=True) for finding in _in_section("answer", reference_findings(results)))

@@ -172,4 +172,6 @@ def _rows_are_patients(regression: RegressionResult) -> bool:
 
 def counted_unit(regression: RegressionResult | None) -> str:
     """Return what a model's n counts. Under frequency weights, a row stands for several observations."""
+    if regression and FAMILIES[regression.family].kind.has_known_errors:
+        return "estimate"
     return "observation" if regression and regression.weights else "row"

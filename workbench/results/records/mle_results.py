@@ -13,6 +13,7 @@ class RemlEstimate(Record):
 
     estimate: MaybeNumber
     se: MaybeNumber = None
+    se_hartung_knapp: MaybeNumber = None  # in a meta-analysis, where the interval rests on it
     df: MaybeNumber = None  # of the t distribution behind the interval
     interval: Interval | None = None
 

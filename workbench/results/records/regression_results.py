@@ -15,6 +15,7 @@ from workbench.results.records.descriptions import (
     Units,
 )
 from workbench.results.records.effect_results import Comparison, NamedEffect, Observed
+from workbench.results.records.meta_results import MetaAnalysis
 from workbench.results.records.observed_results import ObservedTimes
 from workbench.results.records.p_value_results import TermTest
 from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
@@ -99,6 +100,7 @@ class RegressionResult(Record):
     meanings: dict[str, str] = {}  # of the further parameters that have a formula
     hazard_ratios: dict[str, Measure] | None = None  # where the ratios are of times
     survival: Survival | None = None
+    meta_analysis: MetaAnalysis | None = None  # under --se
     time: MaybeNumber = None  # by which the risks are given
     withheld: str | None = None  # why the named effects are null
     tiny_sets: TinySets | None = None

@@ -44,6 +44,7 @@ class SavedFormula(Record):
     parameters: tuple[str, ...]  # the coefficients first
     groupings: tuple[SavedGrouping, ...] = ()
     weights: str | None = None  # the column of frequencies
+    standard_errors: str | None = None  # the column of --se
     case_control: bool = False
     levels: tuple[str, ...] = ()  # of the outcome
     time: float | None = None

@@ -1,0 +1,70 @@
+"""The tables of a meta-analysis: what each method makes of the studies, and the studies themselves."""
+
+from collections.abc import Iterator
+
+from workbench.report.names.meta_words import MetaWords, i2_cell, main_meta_analyses, tau_cell
+from workbench.report.names.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent
+from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
+from workbench.results.records.run_results import Results
+
+
+def synthesis_table(results: Results) -> TextTable:
+    """Return the pooled effect, the heterogeneity and the prediction interval, with a row for each method."""
+    coverage = level_text(results.level)
+    metas = main_meta_analyses(results)
+    measure = metas[0].measure if len(metas) == 1 else "effect"
+    columns = ["Method", f"Pooled {measure} ({coverage} interval)", "τ", "τ²", "I²", f"{coverage} prediction interval"]
+    rows = [row for meta in metas for row in (*model_heading(results, meta.model), *_method_rows(meta))]
+    notes = dict.fromkeys(" ".join(_notes(meta)) for meta in metas)
+    return compact_table(columns, rows, notes=notes)
+
+
+def _method_rows(meta: MetaWords) -> Iterator[Cells]:
+    for method, synthesis in meta.record.methods.items():
+        cells = [
+            meta.cell(synthesis.estimate, synthesis.interval),
+            tau_cell(synthesis),
+            ABSENT if synthesis.tau is None else brief(synthesis.tau**2),
+            i2_cell(synthesis),
+            meta.ends(synthesis.prediction),
+        ]
+        if set(cells) != {ABSENT}:
+            yield [meta.method(method), *cells]
+
+
+def _notes(meta: MetaWords) -> Iterator[str]:
+    record = meta.record
+    if record.p is not None:
+        yield f"Cochran's Q = {fixed(record.q)} on {record.df:,} df, {p_phrase(record.p)}."
+    if record.groups:
+        left = "" if record.is_pooled else ", beyond what the moderators explain"
+        summed = ", over all levels of grouping" if len(record.groups) > 1 else ""
+        yield f"τ is the standard deviation of the true effects{meta.scale_of_tau}{summed}{left}."
+    yield "I² is the share of a typical estimate's variance that is not sampling error."
+    if "ml" in record.methods and record.methods["ml"].tau_interval:
+        yield "The MLE's confidence intervals are from the profile likelihood."
+    if reml := record.methods.get("reml"):
+        if reml.interval:
+            yield "REML's interval of the pooled effect is Hartung and Knapp's."
+        if reml.tau_interval:
+            yield "REML's intervals of τ and I² are from the Q-profile."
+    if "posterior" in record.methods:
+        yield "The posterior has medians and credible intervals."
+
+
+def study_table(results: Results, most_rows: int) -> TextTable:
+    """Return each study's estimate, weight and shrunken estimate."""
+    metas = main_meta_analyses(results)
+    columns = ["Study", f"Estimate ({level_text(results.level)} CI)", "Standard error", "Weight", "Shrunken estimate"]
+    rows: list[Cells] = []
+    for meta in metas:
+        rows += model_heading(results, meta.model)
+        # Of very many, the run holds only a spread by rank, which is for drawing.
+        listed = meta.record.studies[:most_rows] if len(meta.record.studies) == meta.record.estimates else ()
+        for study in listed:
+            estimate, shrunken = meta.cell(study.estimate, study.interval), meta.cell(study.shrunken, None)
+            rows.append([study.name, estimate, brief(study.se), percent(study.weight, 1), shrunken])
+        if unlisted := meta.record.estimates - len(listed):
+            rows.append([f"… and {unlisted:,} more"])
+    notes = ["The standard errors are on the log scale."] if any(meta.log_base for meta in metas) else []
+    return compact_table(columns, rows, notes=notes)
