@@ -176,7 +176,7 @@ class _Summary:
         summariser = self.fit.mle.summariser
         reml = summariser.small_samples.reml if summariser else None
         mean = self.fit.model.outcomes[0].mean
-        return mean.rows(reml.maximum.with_latents(reml.maximum.x)) if reml and mean else None
+        return mean.rows(reml.with_latents) if reml and mean else None
 
     def _studies(self, weights: Array | None) -> tuple[StudyEstimate, ...]:
         values, shrunken = self.regression.response.values, self._shrunken()

@@ -60,7 +60,7 @@ def with_hartung_knapp(reml: Reml, maximum: Maximum) -> HartungKnapp | None:
     if min([residual_df, *(each.df for each in containments)]) < 1:
         return None
 
-    at_mode = reml.maximum.with_latents(reml.maximum.x)
+    at_mode = reml.with_latents
     without_effects = np.where(np.arange(len(at_mode)) < model.size, at_mode, 0.0)
     residuals = outcome.values - outcome.mean.rows(without_effects)
     # V⁻¹r is what the random effects leave of each residual, over the row's own variance.

@@ -66,6 +66,13 @@ class Reml:
     covariance_changes: Array
     inflation: float | None = field(default=None, kw_only=True)
 
+    @property
+    def with_latents(self) -> Array:
+        """Return the estimates, followed by the latent variables at their mode."""
+        mode = Marginal(self.maximum.model).mode(self.maximum.optimum.inside)
+        assert mode is not None
+        return mode.x
+
     def uncertainty(self, gradient: Array) -> Uncertainty:
         """Return the uncertainty, with its degrees of freedom, for the one function of β that has this gradient."""
         df = self._df(gradient @ self.covariance_factor)
