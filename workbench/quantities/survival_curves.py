@@ -36,7 +36,8 @@ _MOST_ARMS = 8  # of a named effect
 _FIRST_ROWS = 1000  # which are enough to show that most columns have many values
 _MOST_AVERAGED_ROWS = 500  # in a fitted curve
 _MOST_STEPS = 400  # in an observed curve, which puts none further from its place than the width of its line
-_MOST_MARKS = 150  # of censoring, on one curve
+_MOST_MARKS = 300  # of censoring, on one curve
+_THINNED_MARKS = 70  # which stand for more than that, and still let the style of the line show
 _FITTED_TIMES = 40
 _DISTRIBUTIONS_OF_TIMES = ("weibullbeta", "weibull", "exponential", "lognormal", "gamma")
 
@@ -149,7 +150,9 @@ class _Curves:
         follow_up = incidence.follow_up
         start = 0.0 if follow_up.start is None else follow_up.start.min()
         end = float(follow_up.stop.max())
-        steps = self._spaced(np.unique(follow_up.stop[follow_up.is_event]), _MOST_STEPS)
+        steps = np.unique(follow_up.stop[follow_up.is_event])
+        if len(steps) > _MOST_STEPS:
+            steps = self._spaced(steps, _MOST_STEPS)
         times = np.concatenate([[start], steps, [end]])
 
         def heights(risks: Array) -> Array:
@@ -161,6 +164,8 @@ class _Curves:
             reaches = critical_z(self.band_level) * incidence.at(incidence.standard_errors(), times)
             limits = np.sort(heights(incidence.limits(risks, np.outer([-1, 1], reaches))), axis=0)
         censored = np.unique(follow_up.stop[~follow_up.of_any_event.is_event & self.marks_censoring])
+        if len(censored) > _MOST_MARKS:
+            censored = self._spaced(censored, _THINNED_MARKS)
         return SurvivalCurve(
             label=label,
             observed=Curve.through(times / self.axis.unit, heights(risks)),
@@ -168,13 +173,11 @@ class _Curves:
             at_risk=tuple(map(round, follow_up.at_risk(self.axis.ticks))),
             low=tuple(limits[0]),
             high=tuple(limits[1]),
-            censored=tuple(self._spaced(censored, _MOST_MARKS) / self.axis.unit),
+            censored=tuple(censored / self.axis.unit),
         )
 
     def _spaced(self, times: Array, most: int) -> Array:
-        """Return the ascending times or, if they are too many, the last in each of so many equal parts of the axis."""
-        if len(times) <= most:
-            return times
+        """Return the last of the ascending times in each of so many equal parts of the axis."""
         first = self.axis.ticks[0]
         parts = np.ceil(most * (times - first) / (self.axis.end - first))
         return np.asarray(times[np.diff(parts, append=np.inf) > 0])

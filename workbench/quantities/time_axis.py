@@ -8,7 +8,7 @@ from workbench.common.arrays import Array
 from workbench.common.time_units import UNITS_IN_A_YEAR
 from workbench.likelihood.partial.follow_up import FollowUp
 
-_MOST_INTERVALS = 9  # between the ticks
+_MOST_INTERVALS = 10  # between the ticks
 _LEAST_YEARS = 3  # of follow-up, for days to be shown as years
 # The steps that the calendar suggests. Beyond the last of them, steps are round multiples of it.
 _CALENDAR_STEPS = {

@@ -23,6 +23,7 @@ from workbench.report.tables import (
     prediction_tables,
     regression_tables,
     row_flow,
+    survival_tables,
 )
 from workbench.report.tables.text_table import TextTable
 
@@ -144,14 +145,20 @@ DETAIL_SECTIONS = (
         (
             Passage("curves"),
             Table(
-                "medians",
-                lambda report: regression_tables.median_table(report.results),
-                caption="Median times to the event",
-                printed=Printed("Time to the event, by Kaplan and Meier", after="hazard_ratios"),
-                on_page=lambda report: report.has("survival"),
+                "arms",
+                lambda report: survival_tables.stacked_arm_tables(report.results),
+                caption="The time to the event, as observed and as modelled",
+                printed=Printed("Time to the event, observed and modelled", after="hazard_ratios"),
             ),
+            Table(
+                "medians",
+                lambda report: survival_tables.summary_table(report.results),
+                caption="The time to the event, as observed",
+                printed=Printed("Time to the event, as observed", after="hazard_ratios"),
+            ),
+            Passage("fitted"),
         ),
-        also_if=lambda report: report.has("survival"),
+        also_if=lambda report: report.has("survival", "fitted_survival"),
         starts_open=always,
     ),
     Section(

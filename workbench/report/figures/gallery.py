@@ -14,20 +14,21 @@ from workbench.report.figures import (
     estimate_figures,
     fit_figures,
     group_figures,
+    kaplan_meier_figure,
     meta_figures,
     regression_figures,
     survival_figures,
 )
 from workbench.report.figures.canvas import POSTERIOR, WALD, Panel
 from workbench.report.findings.disagreement import differences
-from workbench.report.names.formula_words import formula_words
+from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.quantity_names import coordinate_names, group_effect_name, scale_words, short_name
 from workbench.results.main_models import answering_models, pictured_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import MEASURES
 from workbench.results.records.model_results import ModelResult
-from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData
+from workbench.results.records.report_data import EffectCurve, ModelReportData, ReportData, SurvivalCurve, SurvivalPlot
 from workbench.results.records.run_results import Results
 
 # The panels of one kind are shared out among the models, and each model gets a few at least.
@@ -82,14 +83,17 @@ def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
             continue
         if shifts := [difference for difference in explained if difference.model is model]:
             yield _Drawing("shifts", partial(estimate_figures.shifts, model.name, shifts))
-        yield from _ModelGallery(model, data, len(pictured), is_main=model.name in main_names).drawings()
+        yield from _ModelGallery(model, data, len(pictured), results.level, is_main=model.name in main_names).drawings()
 
 
 class _ModelGallery:
     """The figures of one model, among `model_count` that are pictured."""
 
-    def __init__(self, model: ModelResult, data: ModelReportData, model_count: int, is_main: bool) -> None:
+    def __init__(
+        self, model: ModelResult, data: ModelReportData, model_count: int, level: float, is_main: bool
+    ) -> None:
         self.model = model
+        self.level = level  # of confidence
         self.is_main = is_main
         self.parameter_labels = [curves.label for curves in data.curves]  # as saved, before they are put in words
         self.data = _in_words(model, data)
@@ -128,11 +132,19 @@ class _ModelGallery:
         if data.residuals:
             yield _Drawing("residuals", partial(fit_figures.residual_quantiles, name, data.residuals))
         if data.survival:
-            yield _Drawing("survival", partial(survival_figures.survival_curves, name, data.survival))
+            yield from self._of_survival(data.survival)
         if data.discrimination:
             yield _Drawing("discrimination", partial(fit_figures.discrimination, name, data.discrimination))
         if data.separation:
             yield _Drawing("separation", partial(fit_figures.separation, name, data.separation))
+
+    def _of_survival(self, plot: SurvivalPlot) -> Iterator[_Drawing]:
+        regression = self.model.regression
+        if self.is_main:  # the observed curves are the same for every model of the outcome
+            yield _Drawing("survival", partial(kaplan_meier_figure.observed_curves, plot, regression, self.level))
+        title = f"{self.name}, by {column_words(self.model, plot.by)}" if plot.by else self.name
+        time_label = kaplan_meier_figure.time_label(plot, regression)
+        yield _Drawing("fitted_survival", partial(survival_figures.fitted_curves, title, plot, time_label))
 
     def _of_computation(self) -> Iterator[_Drawing]:
         if self.data.search:
@@ -161,6 +173,16 @@ class _ModelGallery:
         return "Risk" if is_of_risks and min(curve.mean) >= 0 and max(curve.mean) <= 1 else "Mean outcome"
 
 
+def _with_reference_first(plot: SurvivalPlot, model: ModelResult) -> SurvivalPlot:
+    references = {effect.reference for effect in model.named_effects if effect.column == plot.by}
+
+    def in_order(curves: tuple[SurvivalCurve, ...]) -> tuple[SurvivalCurve, ...]:
+        positions = {group.label: position for position, group in enumerate(plot.groups)}
+        return tuple(sorted(curves, key=lambda curve: (curve.label not in references, positions[curve.label])))
+
+    return updated(plot, groups=in_order(plot.groups), competing=in_order(plot.competing))
+
+
 def _in_words(model: ModelResult, data: ModelReportData) -> ModelReportData:
     """Return a model's report data with the names that its figures print put in a reader's words."""
     if model.regression is None:
@@ -169,7 +191,7 @@ def _in_words(model: ModelResult, data: ModelReportData) -> ModelReportData:
         data = updated(data, survival=None, effects=())
     words = formula_words(model.regression)
     if data.survival:
-        data = updated(data, survival=updated(data.survival, time=words.variable(data.survival.time)))
+        data = updated(data, survival=_with_reference_first(data.survival, model))
     if data.search and data.search.surface:
         names = coordinate_names(model)
         labels = tuple(names.get(label, label) for label in data.search.surface.labels)

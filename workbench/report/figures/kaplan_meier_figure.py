@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from workbench.common.words import capitalised, terminal_safe
 from workbench.report.figures.canvas import FULL_WIDTH, INK, LIKELIHOOD, Panel, new_axes, text_width
@@ -19,6 +20,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text, p_phrase
 from workbench.report.names.observed_words import leading_log_rank, tests_of
 from workbench.report.names.quantity_names import competing_event_words, event_words
+from workbench.results.records.base import updated
 from workbench.results.records.observed_results import CurveTest
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import Curve, SurvivalCurve, SurvivalPlot
@@ -55,15 +57,21 @@ def observed_curves(plot: SurvivalPlot, regression: RegressionResult | None, con
     A panel's description is its caption.
     """
     event = event_words(regression) if regression else "the event"
-    by = f", by {formula_words(regression).variable(plot.by)}" if regression and plot.by else ""
+    by = ""
+    if regression and plot.by:
+        column = formula_words(regression).variable(plot.by)
+        by = f", by {column}"
+        plot = updated(plot, groups=_named(plot.groups, column), competing=_named(plot.competing, column))
     x_label = time_label(plot, regression)
     draw = partial(_panel, x_label=x_label, ticks=plot.ticks, caption=_caption(plot, confidence_level))
     if plot.competing and regression:
         tests = tests_of(regression, plot.by)
         competitor = competing_event_words(regression)
         y_label = "Cumulative incidence (%)"
-        of_event = _Words(capitalised(f"{event}{by}"), y_label, _gray_text(tests.gray))
-        of_competitor = _Words(f"The competing event, {competitor}{by}", y_label, _gray_text(tests.competing_gray))
+        of_event = _Words(f"Cumulative incidence of {event}{by}", y_label, _gray_text(tests.gray))
+        of_competitor = _Words(
+            f"Cumulative incidence of the competing event, {competitor}{by}", y_label, _gray_text(tests.competing_gray)
+        )
         return [draw(of_event, plot.groups), draw(of_competitor, plot.competing)]
     title, test = f"Time to {event}{by}", _log_rank_text(regression, plot.by)
     has_label = bool(regression and _event_has_label(regression))
@@ -72,6 +80,13 @@ def observed_curves(plot: SurvivalPlot, regression: RegressionResult | None, con
         return [draw(_Words(title, y_label, test), [*map(_complement, plot.groups)])]
     y_label = f"Free of {event} (%)" if has_label else "Free of the event (%)"
     return [draw(_Words(title, y_label, test), plot.groups)]
+
+
+def _named(groups: Sequence[SurvivalCurve], column: str) -> tuple[SurvivalCurve, ...]:
+    """Return the groups with their column's name before their own, if those are bare numbers, like the counts."""
+    if not all(re.fullmatch(r"[-−]?[\d.]+", group.label) for group in groups):
+        return tuple(groups)
+    return tuple(updated(group, label=f"{column} {group.label}") for group in groups)
 
 
 def _caption(plot: SurvivalPlot, confidence_level: float) -> str:
@@ -235,7 +250,7 @@ class _LegendRow(NamedTuple):
 
 
 def _entry_width(name: str) -> float:
-    return _KEY + text_width(name) + 0.15
+    return _KEY + text_width(name) + 0.25
 
 
 def _legend_rows(names: list[str], width: float) -> list[_LegendRow]:
@@ -253,13 +268,14 @@ def _legend_rows(names: list[str], width: float) -> list[_LegendRow]:
 
 
 def _draw_legend(axes: Axes, rows: list[_LegendRow], left: float, top: float) -> None:
+    figure = axes.figure
+    assert isinstance(figure, Figure)
     for row in rows:
         x = left
+        middle = (top - _LINE / 2 + 0.02) / figure.get_figheight()
         for position, name in row.names.items():
-            middle = top - _LINE / 2 + 0.02
-            in_inches = axes.figure.dpi_scale_trans
-            key = [x, x + _KEY - 0.07], [middle, middle]
-            axes.plot(*key, transform=in_inches, clip_on=False, scalex=False, scaley=False, **_style(position))
+            ends = [x / FULL_WIDTH, (x + _KEY - 0.06) / FULL_WIDTH]
+            figure.add_artist(Line2D(ends, [middle, middle], **_style(position)))
             _write(axes, x + _KEY, top, name, va="top", size=8)
             x += _entry_width(name)
         top -= row.height

@@ -13,10 +13,11 @@ from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
 from workbench.report.findings.meta_findings import methods_compared
 from workbench.report.findings.model_support import model_descriptions, support
+from workbench.report.findings.observed_findings import observed_findings
 from workbench.report.findings.references import reference_findings
 from workbench.report.findings.refit_findings import simulation_cautions, validation_finding
 from workbench.report.findings.robust_errors import robust_findings
-from workbench.report.findings.survival_findings import partial_likelihood_findings, survival_findings
+from workbench.report.findings.survival_findings import partial_likelihood_findings
 from workbench.report.names.reading_order import for_reading
 from workbench.results.records.base import updated
 from workbench.results.records.run_results import Finding, Results
@@ -42,7 +43,7 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _in_section("answer", robust_findings(results))
     yield from _in_section("comparison", [model_descriptions(results)])
     yield from _in_section("comparison", support(results))
-    yield from _in_section("survival", survival_findings(results))
+    yield from _in_section("survival", observed_findings(results))
     yield from _in_section("models", partial_likelihood_findings(results))
     yield from _in_section("prediction", [validation_finding(results)])
 

@@ -1,6 +1,5 @@
 """The tables that only a formula's model has: ratios, subgroups, average risks, tests of terms and median times."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,11 +11,10 @@ from workbench.report.names.contrast_words import (
     ratio_interval,
     ratio_text,
 )
-from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import conditioning, counted_unit, measure_of
+from workbench.report.names.measures import conditioning, measure_of
 from workbench.report.names.model_labels import prefixed
-from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, p_value, precise, span, time_text
+from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, p_value, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.comparison_tables import (
     MODEL_BASED_TEST_COLUMNS,
@@ -25,12 +23,11 @@ from workbench.report.tables.comparison_tables import (
     refined_p_cells,
 )
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based, model_heading
-from workbench.results.main_models import main_models
 from workbench.results.records.base import Interval
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.p_value_results import Test
 from workbench.results.records.predictor_results import Contrast, Measure, RiskEffect
-from workbench.results.records.regression_results import RegressionResult, SurvivalGroup
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 IF_CASE_CONTROL = " If the rows were chosen by their outcome, add --case-control."
@@ -227,29 +224,3 @@ def _risk_ratio_cell(value: float | None, ends: Interval | None, digits_from: In
     if value is None:
         return ABSENT
     return f"{ratio_text(value, digits_from)} ({ratio_interval(ends, digits_from)})"
-
-
-def median_table(results: Results) -> TextTable:
-    """Return the Kaplan–Meier median time to the event, in all the rows and in each group of them."""
-    timed = [
-        (model.name, model.regression.described_outcome, model.regression.survival)
-        for model in main_models(results) or results.models[:1]
-        if model.regression and model.regression.survival
-    ]
-    rows = []
-    for name, outcome, survival in timed:
-        if outcome.competing is not None:
-            continue
-        if len(timed) > 1:
-            rows.append([name])
-        everyone, *groups = survival.groups
-        rows.append(_median_row(everyone.label, everyone))
-        rows += [_median_row(f"{survival.by} {group.label}" if survival.by else group.label, group) for group in groups]
-    units = f"{counted_unit(results.models[0].regression).capitalize()}s"
-    return compact_table(["Group", units, "Events", "Median time", f"{level_text(results.level)} interval"], rows)
-
-
-def _median_row(label: str, group: SurvivalGroup) -> Cells:
-    lower_end, _ = group.interval
-    ends = ABSENT if group.is_withheld or lower_end == math.inf else span(group.interval, time_text)
-    return [label, f"{group.n:,}", f"{group.events:,}", median_time_text(group), ends]
