@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from workbench.analysis.subgroup_analysis import subgroup_analyses
 from workbench.common.progress import Progress
 from workbench.diagnostics.array_variables import array_of, arrays_by_group
 from workbench.diagnostics.fit.influence import influence_of
@@ -92,6 +93,9 @@ def _with_groups(record: ModelResult, fit: Fit) -> ModelResult:
 
 def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> ModelResult:
     result = fit.faults.attempt("the terms' tests and effects", partial(regression_result, fit, regression))
+    if result and regression.question.by:
+        analyses = fit.faults.attempt("the subgroup analysis", partial(subgroup_analyses, fit, result))
+        result = extended(result, subgroup_analyses=analyses or ())
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()
 

@@ -102,7 +102,7 @@ class Contrasts:
             ]
             cost = sum(self._lone_coefficient(combination) is None for combination in combinations)
             if combinations and cost <= budget:
-                contrasts[name] = tuple(map(self._contrast, combinations))
+                contrasts[name] = tuple(map(self.of, combinations))
                 budget -= cost
         return contrasts
 
@@ -116,7 +116,7 @@ class Contrasts:
             if not linear.parameter or not usage:
                 continue
             for combination in combinations_of(usage, linear.design, self._regression.variables, reference_row):
-                yield extended(self._contrast(_among_all_coefficients(combination, linear)), part=linear.parameter)
+                yield extended(self.of(_among_all_coefficients(combination, linear)), part=linear.parameter)
 
     def hazard_ratios(self, coefficients: Iterable[str]) -> dict[str, Measure]:
         """Return the hazard ratio of each of these log time ratios, where the hazards are proportional."""
@@ -145,7 +145,8 @@ class Contrasts:
         except HigherPointError:
             return None
 
-    def _contrast(self, combination: Combination) -> Contrast:
+    def of(self, combination: Combination) -> Contrast:
+        """Return the record of any combination of the coefficients."""
         quantity = self._quantity(combination)
         label = self._lone_coefficient(combination)
         estimate = self._coefficients[label] if label else self._summarised("a contrast", quantity)

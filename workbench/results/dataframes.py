@@ -51,7 +51,8 @@ def effect_frame(results: Results) -> pd.DataFrame:
     rows = []
     for model in results.models:
         summaries = model.posterior.derived if model.posterior else {}
-        for effect in model.named_effects:
+        has_no_risks = model.regression is not None and model.regression.lacks_time
+        for effect in () if has_no_risks else model.named_effects:
             for level, subgroup, measure, label in _figures_of(effect):
                 row = {
                     "model": model.name,

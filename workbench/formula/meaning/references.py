@@ -11,7 +11,8 @@ from workbench.results.records.descriptions import ReferenceSource
 def reference_sources(regression: Regression) -> dict[str, ReferenceSource]:
     """Return what chose the reference of each factor and of each named effect, by column."""
     sources: dict[str, ReferenceSource] = {}
-    for node in regression.formula.predictors:
+    named_strata = [node for node in regression.formula.strata if set(node.columns) <= set(regression.question.effects)]
+    for node in (*regression.formula.predictors, *named_strata):
         if len(node.columns) != 1:
             continue
         (column,) = node.columns

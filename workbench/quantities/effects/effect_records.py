@@ -9,17 +9,19 @@ from math import inf
 
 import numpy as np
 
-from workbench.fitting.derived.average_effects import comparisons_of, subgroup_of
+from workbench.fitting.derived.average_effects import comparisons_of, subgroup_of, why_no_averages
 from workbench.fitting.derived.exposures import Exposure, Subgroup, subgroups_of
 from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter
+from workbench.quantities.effects.conditional_effects import conditional_combinations
 from workbench.quantities.effects.observed_figures import ObservedEffects
 from workbench.quantities.effects.positivity import unexposed_rows
 from workbench.quantities.predictors import Predictors
 from workbench.results.records.base import Interval, extended, updated
 from workbench.results.records.descriptions import MEASURES, Units
 from workbench.results.records.effect_results import Comparison, NamedEffect, NumberNeeded, Subgrouping
+from workbench.results.records.predictor_results import Contrast
 from workbench.results.records.regression_results import RegressionResult, describe_quantities
 
 _ROUNDING = 1e-9  # by which a risk may pass 0 or 1
@@ -54,6 +56,9 @@ def _effects(
 ) -> Iterator[NamedEffect]:
     """Yield the exposure's effect, or one for each level of an outcome that has levels."""
     subgroupings = tuple(_subgrouping(exposure, by, predictors) for by in regression.question.by)
+    contrasts: tuple[Contrast, ...] = ()
+    if predictors and why_no_averages(regression):
+        contrasts = tuple(map(predictors.contrasts.of, conditional_combinations(regression, exposure)))
     unexposed = unexposed_rows(regression, exposure)
     positions = np.arange(regression.design.length)
     units: dict[Subgroup | None, Units] = {None: counter.count_all()}
@@ -75,7 +80,7 @@ def _effects(
             effect = extended(
                 effect, by=only.column, interaction=only.interaction, interaction_parts=only.interaction_parts
             )
-        yield extended(effect, outcome=outcome, subgroupings=subgroupings, unexposed=unexposed)
+        yield extended(effect, outcome=outcome, contrasts=contrasts, subgroupings=subgroupings, unexposed=unexposed)
 
 
 def _subgrouping(exposure: Exposure, by: str, predictors: Predictors | None) -> Subgrouping:

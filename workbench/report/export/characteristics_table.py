@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.common.words import counted, natural_order
-from workbench.report.names.formula_words import formula_words
+from workbench.report.names.formula_words import formula_words, needs_its_variable
 from workbench.report.names.measures import unit_counts
 from workbench.report.names.numbers import ABSENT, percent, precise
 from workbench.report.names.quantity_names import event_words
@@ -78,7 +78,7 @@ def _headings(sample: Characteristics, regression: RegressionResult | None) -> l
     by = _grouping_words(sample, regression)
     names = ["All"]
     for group in sample.groups:
-        names.append(f"{by} {group}" if _needs_its_variable(group) and "=" not in str(by) else group)
+        names.append(f"{by} {group}" if needs_its_variable(group) and "=" not in str(by) else group)
     all_units = sample.units or [Units(rows=size, observations=size) for size in sample.sizes]
     if _rows_may_be_episodes(sample, regression):
         counts = [counted(units.observations, "row") for units in all_units]
@@ -113,11 +113,6 @@ def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
 
 def _has_groups_or_clusters(model: ModelResult) -> bool:
     return bool(model.groups or (model.mle.sandwich and model.mle.sandwich.cluster))
-
-
-def _needs_its_variable(level: str) -> bool:
-    """Return whether a level, such as "yes" or "2", says nothing without the name of its variable."""
-    return level.casefold() in ("true", "false", "yes", "no") or not any(map(str.isalpha, level))
 
 
 def _in_words(column: Characteristic, regression: RegressionResult | None) -> Characteristic:

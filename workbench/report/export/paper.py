@@ -19,6 +19,7 @@ from workbench.report.tables import check_tables, class_tables, comparison_table
 from workbench.report.tables.answer import answer_table, answering
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
 from workbench.report.tables.row_flow import flow_table
+from workbench.report.tables.subgroup_tables import subgroup_caption, subgroup_effect_table
 from workbench.results.records.base import updated
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
@@ -54,6 +55,7 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
     yield Table("The time to the event, as observed", survival_tables.summary_table(results))
     yield from crude_tables(results, report_data)
     yield _estimates(results)
+    yield Table(subgroup_caption(results), subgroup_effect_table(results))
     yield Table("The expected number of units in each latent class", class_tables.class_table(results))
     if len(results.models) > 1:
         yield _comparison(results)
@@ -93,6 +95,11 @@ def _figure_kinds(results: Results) -> dict[str, _FigureKind]:
             [LegendEntry("Maximum likelihood", canvas.LIKELIHOOD), posterior],
         ),
         "survival": _FigureKind(None, []),
+        "subgroups": _FigureKind(
+            f"Subgroups, with {coverage} confidence intervals. A square's area shows a subgroup's size, and the "
+            "diamond is the overall estimate",
+            [],
+        ),
         "fitted_curves": _FigureKind(
             f"The fitted mean with its {coverage} interval, the other predictors being at their median or commonest "
             "value",

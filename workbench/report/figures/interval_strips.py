@@ -92,14 +92,19 @@ def _with_margins(span: Array) -> Array:
     return np.array([low - margin, high + margin])
 
 
+def draw_interval(axes: Axes, height: float, ends: Interval | None, colour: str, line_width: float) -> None:
+    """Draw an interval. One that runs off the axis, as an infinite one does, ends in an arrow."""
+    if not ends or None in ends:
+        return
+    clipped = np.clip(np.array(ends, dtype=float), *axes.get_xlim())
+    axes.plot(clipped, [height, height], color=colour, linewidth=line_width, solid_capstyle="butt")
+    for end, drawn_end, arrow in zip(ends, clipped, "<>", strict=True):
+        if end != drawn_end:
+            axes.plot(drawn_end, height, arrow, color=colour, clip_on=False)
+
+
 def _draw_bar(axes: Axes, bar: Bar, left: float, right: float) -> None:
-    """Draw one bar. An interval that runs off the axis, as an infinite one does, ends in an arrow."""
-    if bar.ends and None not in bar.ends:
-        clipped = np.clip(np.array(bar.ends, dtype=float), left, right)
-        axes.plot(clipped, [bar.height, bar.height], color=bar.colour, linewidth=1.8, solid_capstyle="butt")
-        for end, drawn_end, arrow in zip(bar.ends, clipped, "<>", strict=True):
-            if end != drawn_end:
-                axes.plot(drawn_end, bar.height, arrow, color=bar.colour, clip_on=False)
+    draw_interval(axes, bar.height, bar.ends, bar.colour, line_width=1.8)
     if bar.point is not None and left < bar.point < right:
         axes.plot(
             bar.point, bar.height, "o", color=bar.colour, markeredgecolor="white", markeredgewidth=0.6, markersize=5

@@ -37,15 +37,19 @@ def fitted_mean(title: str, curve: EffectCurve, outcome: str) -> Panel | None:
 
 
 def effect_forests(model: ModelResult) -> list[Panel]:
-    """Return a forest plot of each named effect: of its levels or, with subgroups, one for each level."""
+    """Return a forest plot of each named effect: of its levels or, with subgroups, one for each level.
+
+    An effect that has a subgroup analysis leaves its subgroups to the forest plot of that.
+    """
     regression = model.regression
     if regression is None or regression.withheld:
         return []
     forests = []
     for effect in regression.effects:
+        has_subgroups = bool(effect.subgroupings) and not regression.subgroup_analyses
         by_level: dict[str, list[Comparison]] = {}
-        for comparison in effect.comparisons:
-            by_level.setdefault(comparison.level if effect.subgroupings else "", []).append(comparison)
+        for comparison in effect.comparisons if has_subgroups else effect.comparisons_by(None):
+            by_level.setdefault(comparison.level if has_subgroups else "", []).append(comparison)
         forests += [_effect_forest(model, regression, effect, level, rows) for level, rows in by_level.items()]
     return [forest for forest in forests if forest]
 
@@ -60,7 +64,7 @@ def _effect_forest(
         label = comparison.reported_contrast
         bars += paired_bars(row, at_mle(model, label).scaled(factor), in_posterior(model, label).scaled(factor))
     title = f"{effect.column} {level} against {effect.reference}"
-    if effect.subgroupings:
+    if any(comparison.by for comparison in comparisons):
         names = [f"{comparison.by} {comparison.subgroup}" if comparison.by else "All" for comparison in comparisons]
     else:
         names = [comparison.level for comparison in comparisons]

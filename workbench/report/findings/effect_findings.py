@@ -17,11 +17,12 @@ from workbench.report.findings.estimate_phrases import (
     with_confidence,
     with_credibility,
 )
-from workbench.report.findings.subgroup_findings import subgroup_findings
+from workbench.report.findings.subgroup_findings import standardised_subgroups
 from workbench.report.names.effect_numbers import (
     IntervalEstimate,
     at_mle,
     chance_of_benefit,
+    in_good_direction,
     in_posterior,
     needed_range,
     numbers_needed,
@@ -32,7 +33,6 @@ from workbench.report.names.measures import (
     conditioning,
     effect_outcome,
     factor_of,
-    is_adjusted,
     is_in_percent,
     main_quantity,
     measure_name,
@@ -65,7 +65,7 @@ def effect_findings(results: Results) -> Iterator[str]:
     """Yield the paragraphs that stand beside the table of the named effects."""
     for writer in _writers(results):
         yield from writer.beside_table()
-        yield from subgroup_findings(writer.model, writer.effect, results.level)
+        yield from standardised_subgroups(writer.model, writer.effect, results.level)
 
 
 def _writers(results: Results) -> Iterator["_EffectWriter"]:
@@ -107,7 +107,8 @@ class _EffectWriter:
         predictor = regression.predictors.get(self.effect.column)
         if predictor is None or predictor.modifiers or predictor.acts_on or not regression.ratio_name:
             return []
-        contrasts = [item for item in predictor.contrasts if item.estimate is not None and item.outcome is None]
+        candidates = self.effect.contrasts or predictor.contrasts
+        contrasts = [item for item in candidates if item.estimate is not None and item.outcome is None]
         if self.has_averages:
             levels = [comparison.level for comparison in self.overall]
             contrasts = [item for item in contrasts if item.level in levels and item.reference == self.effect.reference]
@@ -136,7 +137,8 @@ class _EffectWriter:
         if predictor.association.reported_p is not None and len(predictor.contrasts) == 1:
             phrases = [phrases[0]._replace(test=phrase_of_test(predictor.association))]
         elif predictor.association.reported_p is not None:
-            overall = f" (over all its levels, {phrase_of_test(predictor.association)})"
+            values = "values" if self.effect.is_amount else "levels"
+            overall = f" (over all its {values}, {phrase_of_test(predictor.association)})"
         yield f"{contrast_measure(self.regression)} is {with_confidence(phrases, self.results.level)}{overall}."
 
     @property
@@ -230,8 +232,9 @@ class _EffectWriter:
         """Return the clause with each level's probability of benefit, or nothing without --better."""
         scale = self.regression.described_outcome.link_scale
         if self.own_ratios and (self.regression.case_control or not self.has_averages or len(self.effects) > 1):
-            labels = [contrast.coefficient or "" for contrast in self.own_ratios]
-            chances = [chance_of_benefit(self.model, label, rises_with_outcome=scale != "log_time") for label in labels]
+            chances = [
+                in_good_direction(self.regression, item.p_positive, scale != "log_time") for item in self.own_ratios
+            ]
             good = "outcome" if len(self.effects) > 1 else "risk"
         elif self.regression.case_control or len(self.effects) > 1:
             return ""
@@ -328,7 +331,8 @@ class _EffectWriter:
 
     @property
     def _adjusted(self) -> str:
-        return "adjusted " if is_adjusted(self.regression) else ""
+        others = (predictor for name, predictor in self.regression.predictors.items() if name != self.effect.column)
+        return "adjusted " if any(not predictor.is_stratum for predictor in others) else ""
 
     @property
     def _outcome(self) -> str:

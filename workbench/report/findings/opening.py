@@ -17,6 +17,7 @@ from workbench.report.findings.observed_findings import observed_findings
 from workbench.report.findings.references import reference_findings
 from workbench.report.findings.refit_findings import simulation_cautions, validation_finding
 from workbench.report.findings.robust_errors import robust_findings
+from workbench.report.findings.subgroup_findings import subgroup_findings
 from workbench.report.findings.survival_findings import partial_likelihood_findings
 from workbench.report.names.reading_order import for_reading
 from workbench.results.records.base import updated
@@ -41,6 +42,7 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from (updated(finding, is_advice=True) for finding in _in_section("answer", reference_findings(results)))
     yield from _in_section("answer", [agreement(results)])
     yield from _in_section("answer", robust_findings(results))
+    yield from _in_section("subgroups", subgroup_findings(results))
     yield from _in_section("comparison", [model_descriptions(results)])
     yield from _in_section("comparison", support(results))
     yield from _in_section("survival", observed_findings(results))

@@ -82,7 +82,7 @@ def design_cautions(regression: RegressionResult) -> Iterator[str]:
     competing = regression.described_outcome.competing
     if competing is not None:
         yield f"Every risk, survival curve and median time is withheld. {competing_events(competing)}"
-    elif regression.withheld:
+    elif regression.withheld and not regression.lacks_time:
         yield f"The average risks are withheld. {regression.withheld}"
     elif regression.time and regression.survival and regression.time > regression.survival.end:
         yield (

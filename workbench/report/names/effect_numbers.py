@@ -92,15 +92,21 @@ def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:
     return IntervalEstimate(observed.estimate, observed.interval) if observed else IntervalEstimate()
 
 
-def chance_of_benefit(model: ModelResult, label: str, rises_with_outcome: bool = True) -> float | None:
+def chance_of_benefit(model: ModelResult, label: str) -> float | None:
     """Return the posterior probability that a difference is in the direction that --better names, if it names one."""
     posterior = model.posterior
-    better = model.regression.better if model.regression else None
     summary = posterior.derived.get(label) or posterior.parameters.get(label) if posterior else None
-    if better is None or summary is None or summary.reported_p_positive is None or not summary.sd:
+    if model.regression is None or summary is None or not summary.sd:
         return None
-    is_positive_good = (better == "higher") == rises_with_outcome
-    return summary.reported_p_positive if is_positive_good else 1 - summary.reported_p_positive
+    return in_good_direction(model.regression, summary.reported_p_positive, rises_with_outcome=True)
+
+
+def in_good_direction(regression: RegressionResult, p_positive: float | None, rises_with_outcome: bool) -> float | None:
+    """Return the probability of benefit, from the probability that a difference is positive. It needs --better."""
+    if regression.better is None or p_positive is None:
+        return None
+    is_positive_good = (regression.better == "higher") == rises_with_outcome
+    return p_positive if is_positive_good else 1 - p_positive
 
 
 def rounded_number(needed: float | None) -> str:

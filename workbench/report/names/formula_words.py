@@ -285,6 +285,11 @@ class FormulaWords:
 _cached = lru_cache(maxsize=MAX_MODELS)(FormulaWords)
 
 
+def needs_its_variable(level: str) -> bool:
+    """Return whether a level, such as "yes" or "2", says nothing without the name of its variable."""
+    return level.casefold() in ("true", "false", "yes", "no") or not any(map(str.isalpha, level))
+
+
 def formula_words(regression: RegressionResult) -> FormulaWords:
     """Return the words for a regression's formula, which is parsed only once."""
     return _cached(regression.formula, regression.dot, tuple(regression.meanings), tuple(regression.labels.items()))

@@ -17,6 +17,7 @@ from workbench.results.records.predictor_results import Contrast, RiskEffect
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ColumnSummary, EffectCurve, ModelReportData, ReportData
 from workbench.results.records.run_results import Results
+from workbench.results.records.subgroup_results import SubgroupAnalysis, SubgroupEffects
 
 
 def for_reading(results: Results) -> Results:
@@ -158,6 +159,7 @@ def _regression(regression: RegressionResult) -> RegressionResult:
         risks=_risks(regression.risks) if regression.risks else None,
         score=score,
         effects=tuple(map(_effect, regression.effects)),
+        subgroup_analyses=tuple(map(_subgroup_analysis, regression.subgroup_analyses)),
         survival=survival,
     )
 
@@ -203,7 +205,14 @@ def _effect(effect: NamedEffect) -> NamedEffect:
     comparisons: list[Comparison] = []
     for _, of_one_column in groupby(effect.comparisons, lambda comparison: comparison.by):
         comparisons += _in_order(of_one_column, lambda comparison: (comparison.subgroup, comparison.level))
-    return updated(effect, comparisons=tuple(comparisons))
+    return extended(effect, comparisons=tuple(comparisons), contrasts=_contrasts(effect.contrasts))
+
+
+def _subgroup_analysis(analysis: SubgroupAnalysis) -> SubgroupAnalysis:
+    def in_order(of_column: SubgroupEffects) -> SubgroupEffects:
+        return updated(of_column, effects=_in_order(of_column.effects, lambda effect: (effect.subgroup, effect.level)))
+
+    return updated(analysis, overall=in_order(analysis.overall), subgroups=tuple(map(in_order, analysis.subgroups)))
 
 
 def _contrasts(contrasts: Iterable[Contrast]) -> tuple[Contrast, ...]:

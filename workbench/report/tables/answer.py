@@ -237,10 +237,12 @@ def _named_effect_blocks(model: ModelResult, regression: RegressionResult, effec
             rows,
             _STANDARDISED_EFFECTS,
         )
+    # Such a model's figures would be taken for the subgroups' own, which the subgroup analysis has.
+    with_one_effect = effect.columns_with_one_effect if regression.subgroup_analyses else []
     rows = [
         row(comparison_label(regression, effect, comparison), quantity_row(model, comparison.reported_contrast))
         for comparison in effect.comparisons
-        if comparison not in in_full
+        if comparison not in in_full and comparison.by not in with_one_effect
     ]
     yield Block(f"{row_title(main_quantity(regression, effect))}: {outcome}", rows, _STANDARDISED_EFFECTS)
 

@@ -76,11 +76,20 @@ def _notes(results: Results, has_risks: bool) -> list[str]:
     notes = []
     if any(model.mle.sandwich and model.posterior and model.named_effects for model in results.models):
         notes.append("Beside a robust interval, the posterior's is rescaled to the robust standard error.")
+    if any(model.subgroup_analyses and _has_subgroups_with_one_effect(model) for model in results.models):
+        notes.append(
+            "These are all from the model as specified. Where it has no interaction with a column of subgroups, it "
+            "gives them all one effect, on its own scale. The subgroup analysis has each subgroup's own."
+        )
     if any(has_number_needed(model) for model in results.models):
         notes.append(NUMBER_NEEDED)
     if has_risks:
         notes.append(SHARE_OF_EVENTS)
     return notes
+
+
+def _has_subgroups_with_one_effect(model: ModelResult) -> bool:
+    return any(effect.columns_with_one_effect for effect in model.named_effects)
 
 
 def comparison_label(regression: RegressionResult, effect: NamedEffect, comparison: Comparison) -> str:

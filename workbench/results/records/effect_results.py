@@ -4,6 +4,7 @@ from workbench.results.records.base import Interval, MaybeNumber, Number, Record
 from workbench.results.records.descriptions import Units
 from workbench.results.records.observed_results import CurveTest, CurveTests, ObservedFigure, ObservedTimes
 from workbench.results.records.p_value_results import Test
+from workbench.results.records.predictor_results import Contrast
 
 
 class ObservedGroup(ObservedTimes):
@@ -108,12 +109,18 @@ class NamedEffect(Record):
     event: str | None = None  # where the means are its risks
     outcome: str | None = None  # the level, where the outcome has several
     comparisons: tuple[Comparison, ...]  # over all rows, and then in each subgroup of each --by
+    contrasts: tuple[Contrast, ...] = ()  # the model's own for each level, which stand in where there are no averages
     subgroupings: tuple[Subgrouping, ...] = ()
     unexposed: tuple[Unexposed, ...] = ()
     # Where there is just one subgrouping, these repeat its fields. Up to format 5, there were only these.
     by: str | None = None
     interaction: Test | None = None
     interaction_parts: tuple[str, ...] = ()
+
+    @property
+    def columns_with_one_effect(self) -> list[str]:
+        """The columns of --by with which the model has no interaction, so that it gives their subgroups one effect."""
+        return [subgrouping.column for subgrouping in self.subgroupings if subgrouping.interaction is None]
 
     def comparisons_by(self, column: str | None) -> list[Comparison]:
         """Return the comparisons within the subgroups of a column or, for None, those over all the rows."""

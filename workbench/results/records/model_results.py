@@ -17,6 +17,7 @@ from workbench.results.records.effect_results import NamedEffect
 from workbench.results.records.mle_results import Estimate, Mle
 from workbench.results.records.posterior_results import Posterior, Summary
 from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.subgroup_results import SubgroupAnalysis
 
 
 class Rank(Record):
@@ -102,6 +103,11 @@ class ModelResult(Record):
         return {*self.by_row, *self.repeats, *self.effect_labels}.union(*(self.groups or {}).values())
 
     @property
+    def subgroup_analyses(self) -> tuple[SubgroupAnalysis, ...]:
+        """The named effects within the subgroups of --by, as a forest plot has them."""
+        return self.regression.subgroup_analyses if self.regression else ()
+
+    @property
     def effect_labels(self) -> list[str]:
         """The names of the derived quantities that belong to the named effects."""
         comparisons = (comparison for effect in self.named_effects for comparison in effect.comparisons)
@@ -125,7 +131,7 @@ class ModelResult(Record):
     def with_withheld_effects(self) -> Self:
         """Return the record with null for each figure of a named effect that has no meaning or cannot be given."""
         regression = self.regression
-        if regression is None:
+        if regression is None or regression.lacks_time:
             return self
         kept = set(regression.quantities) if regression.described_outcome.competing is None else set()
         if regression.withheld:

@@ -19,6 +19,7 @@ from workbench.results.records.meta_results import MetaAnalysis
 from workbench.results.records.observed_results import ObservedTimes
 from workbench.results.records.p_value_results import TermTest
 from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
+from workbench.results.records.subgroup_results import SubgroupAnalysis
 
 
 class ScoreItem(Record):
@@ -96,6 +97,7 @@ class RegressionResult(Record):
     risks: tuple[RiskEffect, ...] | None = None
     score: Score | None = None
     effects: tuple[NamedEffect, ...] = ()
+    subgroup_analyses: tuple[SubgroupAnalysis, ...] = ()
     levels: tuple[str, ...] = ()  # of the outcome
     meanings: dict[str, str] = {}  # of the further parameters that have a formula
     hazard_ratios: dict[str, Measure] | None = None  # where the ratios are of times
@@ -116,6 +118,11 @@ class RegressionResult(Record):
         """The outcome's description, which every run has once it is opened."""
         assert self.outcome
         return self.outcome
+
+    @property
+    def lacks_time(self) -> bool:
+        """Whether the outcome is a time to an event, and no time was named by which to give its risk."""
+        return self.survival is not None and self.time is None and self.described_outcome.competing is None
 
     @property
     def gives_risks_by_a_time(self) -> bool:

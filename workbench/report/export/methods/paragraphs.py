@@ -9,6 +9,7 @@ from workbench.report.export.methods.estimation import NO_MLE, comparison_method
 from workbench.report.export.methods.models_fitted import models_fitted
 from workbench.report.export.methods.participants import participants
 from workbench.report.export.methods.refit_methods import refit_methods
+from workbench.report.export.methods.subgroup_methods import subgroup_methods
 from workbench.report.export.methods.survival_methods import survival_methods
 from workbench.report.tables.answer import answering
 from workbench.results.records.model_results import ModelResult
@@ -45,6 +46,7 @@ def _estimation(results: Results, model: ModelResult, model_data: ModelReportDat
     yield from survival_methods(model)
     yield from crude_methods(model, model_data)
     yield from effect_methods(model)
+    yield from subgroup_methods(model)
     yield from refit_methods(model)
 
 
