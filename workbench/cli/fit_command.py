@@ -60,7 +60,7 @@ class _StudyData(NamedTuple):
 def run_study(
     study: str, data: Path | None, sheet: str | None, options: Options, output: Output, drawer: Drawer | None
 ) -> int:
-    """Fit a hand-written study's models, save and print the run, and return the exit status."""
+    """Fit a study's models, save and print the run, and return the exit status."""
     name, path = locate_study(study)
     folder = output.out or Path("reports", name)
     check_destination(folder)
@@ -70,17 +70,25 @@ def run_study(
         from workbench.studies.loader import load_study
 
         # A study.py is named after its folder, which may not be passed on as a title.
-        loaded = load_study(UNTITLED if path.stem == "study" else name, path, data, sheet)
-    declarations, record, used, notes = _study_data(loaded, options.cluster)
+        loaded = load_study(UNTITLED if path.stem == "study" else name, path, data, sheet, cluster=options.cluster)
+    declarations: Sequence[Declaration]
+    if loaded.formulas:
+        planned, request = loaded.formulas
+        declarations, notes, columns = planned.declarations, planned.terminal_notes, planned.columns
+        setting = Setting.of_plan(planned, request, _command())
+    else:
+        declarations, record, used, notes = _study_data(loaded, options.cluster)
+        columns = () if used is None else tuple(used.columns)
+        setting = Setting(loaded.title, data=record, table=used, command=_command())
 
     bundled = study if study in bundled_studies() else None
     origin = Origin(bundled=bundled, data=None if data is None else str(data), sheet=sheet)
-    setting = Setting(loaded.title, loaded.introduction, data=record, table=used, command=_command(), origin=origin)
+    setting = replace(setting, title=loaded.title, introduction=loaded.introduction, origin=origin)
     inputs = Inputs(
         study=bundled or file_identity(path),
         table=None if data is None else file_identity(data),
         sheet=sheet,
-        columns=() if used is None else tuple(used.columns),
+        columns=columns,
     )
     table_columns = list(loaded.table.frame.columns) if loaded.table else []
     destination = Destination(folder, output.out is None, inputs, table_columns)

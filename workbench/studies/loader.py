@@ -1,7 +1,7 @@
 """This module runs a study's file and collects its models.
 
-A study either defines a function `models`, which may take the table, or leaves `pm.Model`s at its top level. Its
-docstring gives the report's title and introduction.
+A study either defines a function `models`, which may take the table, or leaves `pm.Model`s at its top level, or
+lists `FORMULAS`. Its docstring gives the report's title and introduction.
 """
 
 import inspect
@@ -21,9 +21,12 @@ from pymc.pytensorf import convert_observed_data
 
 from workbench.common.errors import InputError, suggestion
 from workbench.data import Table, read_table
+from workbench.formula.plan import Plan, plan
 from workbench.graph.declaration import Declaration, declarations_of
 from workbench.graph.pytensor_modes import quietly
 from workbench.graph.reading.refusals import check_outcome
+from workbench.options import Request
+from workbench.studies.formula_study import request_of_study
 from workbench.studies.used_columns import named_columns, used_columns
 
 _MAX_TITLE_CHARACTERS = 120  # a longer first paragraph is part of the introduction
@@ -38,6 +41,7 @@ class Study:
     declarations: list[Declaration]
     table: Table | None
     path: Path
+    formulas: tuple[Plan, Request] | None = None  # where it lists formulas
 
     def columns_used(self) -> list[str]:
         """Return the columns of the table that the models can be shown to use."""
@@ -47,7 +51,14 @@ class Study:
         return used_columns(self.table.frame, (declaration.model for declaration in self.declarations), named)
 
 
-def load_study(name: str, path: Path, data: Path | None, sheet: str | None = None, table: Table | None = None) -> Study:
+def load_study(
+    name: str,
+    path: Path,
+    data: Path | None,
+    sheet: str | None = None,
+    table: Table | None = None,
+    cluster: str | None = None,
+) -> Study:
     """Run a study's file, and return its models with their title and table.
 
     Parameters
@@ -60,6 +71,8 @@ def load_study(name: str, path: Path, data: Path | None, sheet: str | None = Non
         The file of the table to pass to `models`, and the sheet if it is a workbook.
     table
         A table that has been read already, for use if `data` is None. With neither, data.csv beside the study is read.
+    cluster
+        The column of --cluster, which a study of formulas needs in order to choose its rows.
 
     Raises
     ------
@@ -73,7 +86,13 @@ def load_study(name: str, path: Path, data: Path | None, sheet: str | None = Non
     with _running_study(path, table):
         namespace = runpy.run_path(str(path), run_name="workbench_study")
 
+    title, introduction = _title_and_introduction(namespace.get("__doc__"), name)
     build_models = namespace.get("models")
+    if "FORMULAS" in namespace and not _declares_models(namespace):
+        table = _table_beside(path) if table is None else table
+        request = request_of_study(namespace, path, cluster)
+        planned = plan(table, request)
+        return Study(title, introduction, [*planned.declarations], table, path, (planned, request))
     if callable(build_models):
         if table is None and inspect.signature(build_models).parameters:
             table = _table_beside(path)
@@ -85,9 +104,12 @@ def load_study(name: str, path: Path, data: Path | None, sheet: str | None = Non
             raise InputError(
                 f"{path} has no models(data) function, so it cannot use {data}. Define one, or drop --data."
             )
-    title, introduction = _title_and_introduction(namespace.get("__doc__"), name)
     declarations = declarations_of(models, namespace.get("ROLES", {}), f"What models() in {path} returns")
     return Study(title, introduction, declarations, table, path)
+
+
+def _declares_models(namespace: dict[str, Any]) -> bool:
+    return callable(namespace.get("models")) or any(isinstance(value, pm.Model) for value in namespace.values())
 
 
 def _table_beside(path: Path) -> Table:

@@ -8,10 +8,12 @@ from workbench.common.errors import Faults
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
 from workbench.report.export.characteristics_table import characteristics_caption, characteristics_table
 from workbench.report.export.crude_tables import crude_tables
+from workbench.report.export.meta_paper import is_only_pooled, meta_tables
 from workbench.report.export.methods.paragraphs import methods
 from workbench.report.export.results_text import results_text
 from workbench.report.figures import canvas
 from workbench.report.figures.gallery import figures_of
+from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
@@ -47,14 +49,19 @@ def paper(saved_results: Results, saved_report_data: ReportData) -> list[Block]:
 def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
     """Yield every table that an export may have. Those that do not apply to the run are empty."""
     yield Table("From the data to the analysis", flow_table(results))
-    if sample := report_data.characteristics:
+    is_meta_analysis = bool(main_meta_analyses(results))
+    if is_meta_analysis:
+        yield from meta_tables(results)
+    elif sample := report_data.characteristics:
         yield Table(characteristics_caption(sample, results), characteristics_table(sample, results))
     else:
         yield Table("The columns that were analysed", check_tables.column_table(results, report_data.columns))
     yield from (Table(caption, table) for caption, table in survival_tables.arm_tables(results))
     yield Table("The time to the event, as observed", survival_tables.summary_table(results))
-    yield from crude_tables(results, report_data)
-    yield _estimates(results)
+    if not is_meta_analysis:
+        yield from crude_tables(results, report_data)
+    if not is_only_pooled(results):
+        yield _estimates(results)
     yield Table(subgroup_caption(results), subgroup_effect_table(results))
     yield Table("The expected number of units in each latent class", class_tables.class_table(results))
     if len(results.models) > 1:
@@ -90,6 +97,8 @@ def _figure_kinds(results: Results) -> dict[str, _FigureKind]:
     coverage = level_text(results.level)
     posterior = LegendEntry("Posterior", canvas.POSTERIOR)
     kinds = {
+        "studies": _FigureKind(None, []),
+        "funnel": _FigureKind(None, []),
         "answer": _FigureKind(
             f"Estimates with their {coverage} intervals",
             [LegendEntry("Maximum likelihood", canvas.LIKELIHOOD), posterior],
@@ -106,6 +115,8 @@ def _figure_kinds(results: Results) -> dict[str, _FigureKind]:
             [],
         ),
     }
+    if is_only_pooled(results):
+        del kinds["answer"]
     if not any(model.regression for model in results.models):
         legend = [
             LegendEntry("Profile likelihood", canvas.LIKELIHOOD),

@@ -4,7 +4,7 @@ from workbench.report.findings.assumptions import SECTION as ASSUMPTIONS
 from workbench.results.records.run_results import Results
 
 # The sections of the page, after the answer. One that is not named here comes last.
-_ORDER = (None, "survival", "answer", "subgroups", "models", "prediction", "comparison")
+_ORDER = (None, "meta-analysis", "survival", "answer", "subgroups", "models", "prediction", "comparison")
 
 
 def results_text(results: Results) -> list[str]:

@@ -17,6 +17,7 @@ from workbench.common.confidence import critical_z
 from workbench.common.words import capitalised
 from workbench.report.figures.canvas import (
     FAINT,
+    FULL_WIDTH,
     INK,
     LIKELIHOOD,
     POSTERIOR,
@@ -45,7 +46,6 @@ _COLOURS: dict[SynthesisMethod, str] = {
 _PREDICTIONS: dict[SynthesisMethod, str] = {"reml": "REML", "posterior": "posterior"}
 
 # Lengths are in inches, and the columns' places are shares of the width.
-_WIDTH = 6.2
 _ROW = 0.19
 _MOST_HEIGHT_OF_ROWS = 7.4
 _BELOW_ROWS = 0.62
@@ -124,7 +124,7 @@ class _Forest:
         row = min(_ROW, _MOST_HEIGHT_OF_ROWS / self.rows)
         above = 1.6 * _ROW
         height = above + row * (self.rows + 0.2) + _BELOW_ROWS
-        figure = Figure((_WIDTH, height))
+        figure = Figure((FULL_WIDTH, height))
         FigureCanvasSVG(figure)
         figure.text(0, 1, capitalised(self.meta.model_type), visible=False)  # the panel's title
         box = (_PLOT_LEFT, _BELOW_ROWS / height, _PLOT_RIGHT - _PLOT_LEFT, 1 - (above + _BELOW_ROWS) / height)

@@ -6,11 +6,13 @@ from workbench.common.words import listing, quoted
 from workbench.report.export.methods.bayesian_methods import bayesian_methods
 from workbench.report.export.methods.effect_methods import crude_methods, effect_methods
 from workbench.report.export.methods.estimation import NO_MLE, comparison_methods, likelihood_methods
+from workbench.report.export.methods.meta_methods import meta_estimation, meta_specification
 from workbench.report.export.methods.models_fitted import models_fitted
 from workbench.report.export.methods.participants import participants
 from workbench.report.export.methods.refit_methods import refit_methods
 from workbench.report.export.methods.subgroup_methods import subgroup_methods
 from workbench.report.export.methods.survival_methods import survival_methods
+from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.tables.answer import answering
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ModelReportData, ReportData
@@ -26,7 +28,7 @@ def methods(results: Results, report_data: ReportData) -> dict[str, str]:
         return _of_main_models(results, report_data, writer)
 
     sentences = {
-        "Participants": [*participants(results, report_data)],
+        "Studies" if main_meta_analyses(results) else "Participants": [*participants(results, report_data)],
         "Models": [*models_fitted(results, report_data), *of_main_models(_specification)],
         "Estimation and tests": [*_no_estimates(results), *of_main_models(_estimation), *comparison_methods(results)],
         "Bayesian analysis": [*of_main_models(_bayesian_analysis)],
@@ -37,12 +39,15 @@ def methods(results: Results, report_data: ReportData) -> dict[str, str]:
 
 def _specification(results: Results, model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield what a main model is, beyond its terms."""
-    yield from ()
+    yield from meta_specification(model)
 
 
 def _estimation(results: Results, model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield what was estimated of a main model and beside it, and how."""
-    yield from likelihood_methods(results, model)
+    if meta := MetaWords.of(model):
+        yield from meta_estimation(meta, results.level)
+    else:
+        yield from likelihood_methods(results, model)
     yield from survival_methods(model)
     yield from crude_methods(model, model_data)
     yield from effect_methods(model)

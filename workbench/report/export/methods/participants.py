@@ -8,6 +8,7 @@ from workbench.report.names.measures import (
     counted_rows,
     group_counts,
 )
+from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.tables.row_flow import Flow, subset_words
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -22,8 +23,11 @@ def participants(results: Results, report_data: ReportData) -> Iterator[str]:
         yield from _observations(results)
         return
     yield from _losses(results, data)
-    held = "".join(_what_rows_held(results, report_data, data.rows_used))
-    yield f"We analysed {_rows(results, data.rows_used)}{held}."
+    if metas := main_meta_analyses(results):
+        yield f"We analysed {metas[0].sample}."
+    else:
+        held = "".join(_what_rows_held(results, report_data, data.rows_used))
+        yield f"We analysed {_rows(results, data.rows_used)}{held}."
     if data.totals_left_out:
         yield f"We left out {counted(data.totals_left_out, 'row')} of the file that held totals of the others."
     yield from _counting(results)

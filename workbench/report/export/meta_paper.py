@@ -1,0 +1,28 @@
+"""The tables of a meta-analysis in an export. Its rows are studies, so it has none that describes patients."""
+
+from collections.abc import Iterator
+
+from workbench.report.export.blocks import Table
+from workbench.report.names.meta_words import main_meta_analyses
+from workbench.report.tables.meta_tables import study_table, synthesis_table
+from workbench.results.records.run_results import Results
+
+_MOST_STUDIES = 300
+
+
+def meta_tables(results: Results) -> Iterator[Table]:
+    """Yield the table of the methods, after that of the studies if the forest plot cannot name them."""
+    records = [meta.record for meta in main_meta_analyses(results)]
+    if any(not record.are_few_enough_to_name and record.estimates <= _MOST_STUDIES for record in records):
+        yield Table("The studies' estimates", study_table(results, _MOST_STUDIES))
+    is_pooled = any(record.is_pooled for record in records)
+    subject = "The pooled effect and the heterogeneity" if is_pooled else "The residual heterogeneity"
+    yield Table(f"{subject}, by each method", synthesis_table(results))
+
+
+def is_only_pooled(results: Results) -> bool:
+    """Return whether the run is a meta-analysis with no estimate but those in the table of its methods."""
+    metas = main_meta_analyses(results)
+    return bool(metas) and all(
+        meta.record.is_pooled and len(meta.model.mle.parameters) <= 2 and not meta.model.asked for meta in metas
+    )
