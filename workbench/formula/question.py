@@ -99,7 +99,7 @@ def checked_time(time: object) -> float | None:
 
 def check_question(question: Question, formulas: Sequence[Formula]) -> None:
     """Refuse a --by column that cannot make subgroups for an effect, and --better with no effect to judge."""
-    if question.better and not question.effects:
+    if question.better and not question.effects and not formulas[0].standard_errors:
         raise InputError("--better says which way an effect is a benefit. Name that effect with --effect COLUMN.")
     for by in question.by:
         _check_subgroups(by, question, formulas)

@@ -6,7 +6,7 @@ from workbench.common.words import capitalised, listing
 from workbench.report.findings.estimate_phrases import Phrase, with_confidence, with_credibility
 from workbench.report.names.effect_numbers import chance_of_benefit
 from workbench.report.names.meta_words import MetaWords, i2_text, main_meta_analyses
-from workbench.report.names.numbers import brief, fixed, level_text, p_phrase, percent, probability, span
+from workbench.report.names.numbers import fixed, level_text, p_phrase, percent, probability, span
 from workbench.results.records.meta_results import HETEROGENEITY_P, Synthesis, SynthesisMethod
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
@@ -58,7 +58,7 @@ def heterogeneity(meta: MetaWords, confidence_level: float) -> str:
         ends = span(synthesis.i2_interval, i2_text) if synthesis.i2_interval else None
         figures.append(with_confidence([Phrase(f"I² = {i2_text(synthesis.i2)}", ends)], confidence_level))
     if synthesis.tau is not None:
-        figures.append(f"τ = {brief(synthesis.tau)}{meta.scale_of_tau}")
+        figures.append(f"τ = {meta.spread(synthesis.tau)}{meta.scale_of_tau}")
     figures.append(f"Cochran's Q = {fixed(record.q, 1)} ({record.df:,} df; {p_phrase(record.p)})")
     subject = "The heterogeneity" if record.is_pooled else f"Among the {meta.sample}, the residual heterogeneity"
     return f"{subject} is {listing(figures)}."
@@ -85,7 +85,7 @@ def methods_compared(results: Results) -> Iterator[str]:
         ml, reml, posterior = (methods.get(method, Synthesis()) for method in ("ml", "reml", "posterior"))
         if ml.tau is None or reml.tau is None or min(meta.record.groups.values()) >= _FEW_STUDIES:
             continue
-        taus = [f"{brief(ml.tau)} by maximum likelihood", f"{brief(reml.tau)} by REML"]
+        taus = [f"{meta.spread(ml.tau)} by maximum likelihood", f"{meta.spread(reml.tau)} by REML"]
         reasons = [
             "Maximum likelihood measures the spread about a fitted mean as if that were the true one, and so tends to "
             "understate it. REML allows for the fitting, but still settles on one value."
@@ -93,10 +93,10 @@ def methods_compared(results: Results) -> Iterator[str]:
         if reml.tau == 0:
             reasons.append("An estimate of zero does not show that the true effects are the same.")
         if posterior.tau is not None:
-            taus.append(f"{brief(posterior.tau)} by the posterior median")
+            taus.append(f"{meta.spread(posterior.tau)} by the posterior median")
             reasons.append(
                 f"The posterior averages over all the values that the data and the prior leave open, here "
-                f"{span(posterior.tau_interval, brief)}, so it carries the doubt about τ into its other intervals."
+                f"{span(posterior.tau_interval, meta.spread)}, so it carries the doubt about τ into its other intervals."
             )
         opening = (
             f"with only {meta.sample}, the standard deviation τ of the true effects is poorly known: it is "

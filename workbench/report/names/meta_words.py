@@ -118,6 +118,10 @@ class MetaWords:
         is_ordinary_ratio = value is not None and 0.1 <= value < 100
         return precise(value, min(30 * self._typical_error, 1.0)) if is_ordinary_ratio else brief(value)
 
+    def spread(self, tau: float | None) -> str:
+        """Return a value of τ as text, with the decimals of an effect on the model's scale."""
+        return precise(tau, 10 * self._typical_error) if tau else precise(tau)
+
     @cached_property
     def _typical_error(self) -> float:
         """The median standard error of the studies or, if they are many, ten times that of their pooled effect."""
@@ -139,13 +143,6 @@ class MetaWords:
 def main_meta_analyses(results: Results) -> list[MetaWords]:
     """Return the words for each of the main models that is a meta-analysis."""
     return [meta for model in answering_models(results) if (meta := MetaWords.of(model))]
-
-
-def tau_cell(synthesis: Synthesis) -> str:
-    """Return τ with its interval in brackets."""
-    if synthesis.tau is None:
-        return ABSENT
-    return brief(synthesis.tau) + (f" ({span(synthesis.tau_interval, brief)})" if synthesis.tau_interval else "")
 
 
 def i2_text(share: float | None) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from workbench.report.names.meta_words import MetaWords, i2_cell, main_meta_analyses, tau_cell
-from workbench.report.names.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent
+from workbench.report.names.meta_words import MetaWords, i2_cell, main_meta_analyses
+from workbench.report.names.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent, span
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.run_results import Results
+
+_METHODS = {"common": "Common effect", "ml": "MLE", "reml": "REML", "robust": "MLE, robust", "posterior": "Posterior"}
 
 
 def synthesis_table(results: Results) -> TextTable:
@@ -21,15 +23,16 @@ def synthesis_table(results: Results) -> TextTable:
 
 def _method_rows(meta: MetaWords) -> Iterator[Cells]:
     for method, synthesis in meta.record.methods.items():
+        ends_of_tau = f" ({span(synthesis.tau_interval, meta.spread)})" if synthesis.tau_interval else ""
         cells = [
             meta.cell(synthesis.estimate, synthesis.interval),
-            tau_cell(synthesis),
+            meta.spread(synthesis.tau) + ends_of_tau,
             ABSENT if synthesis.tau is None else brief(synthesis.tau**2),
             i2_cell(synthesis),
             meta.ends(synthesis.prediction),
         ]
         if set(cells) != {ABSENT}:
-            yield [meta.method(method), *cells]
+            yield [_METHODS[method], *cells]
 
 
 def _notes(meta: MetaWords) -> Iterator[str]:
@@ -37,6 +40,8 @@ def _notes(meta: MetaWords) -> Iterator[str]:
     if record.p is not None:
         yield f"Cochran's Q = {fixed(record.q)} on {record.df:,} df, {p_phrase(record.p)}."
     if record.groups:
+        if record.is_pooled:
+            yield "Each method after the first has random effects."
         left = "" if record.is_pooled else ", beyond what the moderators explain"
         summed = ", over all levels of grouping" if len(record.groups) > 1 else ""
         yield f"τ is the standard deviation of the true effects{meta.scale_of_tau}{summed}{left}."
