@@ -14,6 +14,7 @@ from workbench.common.turns import in_turn
 from workbench.common.value_checks import python_scalar, truth_of
 from workbench.options import Options, Request, options_from, request_from
 from workbench.results.draw_groups import DrawRequest
+from workbench.results.main_models import with_main_model
 from workbench.results.records.mle_results import Mle
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Posterior
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from workbench.analysis.study import Analysis
     from workbench.data import Table
     from workbench.prediction.choice import Chosen
+    from workbench.report.export.paper import Validations
     from workbench.scored_cohort import ScoredCohort
 
 
@@ -36,7 +38,7 @@ class Run:
     """The results of fitting one or more models, as `fit`, `compare`, `regress` and `load` return them.
 
     Printing a run gives its findings and main tables, and a notebook displays it as its report. `run[name]` is the
-    record of the model with that name or label. The examples below use the run of the example of `regress`.
+    record of the model with that name, label or number. The examples below use the run of the example of `regress`.
 
     Examples
     --------
@@ -56,6 +58,7 @@ class Run:
         models = self.results.models
         matches = [model for model in models if model.name == name]
         matches += [model for model in models if model.label == name]
+        matches += [model for number, model in enumerate(models, 1) if str(name) == str(number)]
         if not matches:
             names = [model.name for model in models]
             raise InputError(
@@ -455,18 +458,35 @@ class Run:
         return self._files.contents(inputs)
 
     @in_turn
-    def export(self, file: str | PathLike[str]) -> list[Path]:
+    def export(
+        self,
+        file: str | PathLike[str],
+        model: str | int | None = None,
+        *,
+        validations: "ScoredCohort | Sequence[ScoredCohort] | None" = None,
+    ) -> list[Path]:
         """Write the methods, tables and figures for a paper.
 
         Parameters
         ----------
         file : path
             The document, whose name ends in .docx, .tex or .md.
+        model : str or int, optional
+            The name, label or number of the model that the text, the main tables and the figures are of. By default,
+            it is the report's main model.
+        validations : ScoredCohort or list of them, optional
+            What `validate` returned for this run. By default, a run that was opened from a folder has those whose
+            pages are in that folder.
 
         Returns
         -------
         list of pathlib.Path
             The files that were written.
+
+        Raises
+        ------
+        InputError
+            If the model has no estimates, a validation is of another fit, or the file cannot be written.
 
         Examples
         --------
@@ -476,7 +496,26 @@ class Run:
         """
         from workbench.report.export.export_files import export
 
-        return export(self._files.results, lambda: self._files.export_data, Path(file))
+        results = self._files.results
+        if model is not None:
+            results = with_main_model(results, self.results.position(self[str(model)]))
+        return export(results, lambda: self._files.export_data, Path(file), self._validations(validations))
+
+    def _validations(self, given: "ScoredCohort | Sequence[ScoredCohort] | None") -> "Validations":
+        """Return the validations for an export: those that were given, or else those in the run's folder."""
+        from workbench.report.export.paper import Validations
+        from workbench.results.store.validation_pages import scores_of
+        from workbench.scored_cohort import ScoredCohort
+
+        results = self._files.results
+        if given is None:
+            pages = self._source.validations() if isinstance(self._source, SavedRun) else {}
+            found = {name: scores_of(saved, results) if saved else None for name, saved in pages.items()}
+            return Validations(list(filter(None, found.values())), [name for name in found if found[name] is None])
+        cohorts = given if isinstance(given, Sequence) else [given]
+        if not all(isinstance(cohort, ScoredCohort) and scores_of(cohort._saved, results) for cohort in cohorts):
+            raise InputError("validations takes what validate returned for this very run. Validate it again.")
+        return Validations([cohort.scores for cohort in cohorts], [])
 
     def __repr__(self) -> str:
         from workbench.report.terminal import as_text

@@ -8,10 +8,12 @@ from workbench.common.errors import InputError
 from workbench.common.words import listing
 from workbench.migrations import read_fits, upgraded
 from workbench.results.draw_groups import DrawRequest
+from workbench.results.records.cohort_scores import SavedValidation
 from workbench.results.records.private import Key, Private
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.saved_fits import SavedFits
 from workbench.results.store import run_folder
+from workbench.results.store.validation_pages import read_validations
 from workbench.sharing.shared_run import Shared, share_earlier_run
 
 _LAST_FORMAT_WITH_LABELS = 3
@@ -73,6 +75,10 @@ class SavedRun:
         if isinstance(self._fits, InputError):
             raise self._fits
         return self._fits
+
+    def validations(self) -> dict[str, SavedValidation | None]:
+        """Return what the validation pages in the folder carry, by their names. Some may be of an earlier run."""
+        return read_validations(self._folder)
 
     def graph(self, name: str) -> None:
         """Return None, since a folder holds no code."""

@@ -10,9 +10,10 @@ from workbench.common.words import terminal_safe
 from workbench.report.findings.cohort_findings import cohort_findings
 from workbench.report.html.cohort_page import cohort_page
 from workbench.results.records.base import updated
-from workbench.results.records.cohort_scores import CohortScores
+from workbench.results.records.cohort_scores import CohortScores, SavedValidation
 from workbench.results.records.run_results import Results
 from workbench.results.store import run_folder
+from workbench.results.store.validation_pages import saved_validation
 
 
 class ScoredCohort:
@@ -44,6 +45,10 @@ class ScoredCohort:
         self.scores = updated(scores, findings=cohort_findings(scores))
         self._results = results
 
+    @property
+    def _saved(self) -> SavedValidation:
+        return saved_validation(self.scores, self._results)
+
     def __getattr__(self, name: str) -> Any:
         if name not in CohortScores.model_fields:
             raise AttributeError(f"There is no score called {name}.")
@@ -61,7 +66,8 @@ class ScoredCohort:
         Parameters
         ----------
         file : path
-            Where to write it. Only an earlier page of this kind is replaced.
+            Where to write it. Only an earlier page of this kind is replaced. From a page in the run's own folder, the
+            scores reach that run's exports.
 
         Returns
         -------

@@ -30,7 +30,30 @@ _INTERCEPT: FormulaTerm = ()
 type _ContrastsByColumn = dict[str, tuple[Contrast, ...]]
 
 
-def crude_estimates(full: Fit) -> Iterator[tuple[str, Crude]]:
+class CrudeFits:
+    """The models of one predictor in a run. Each is fitted once, however many of the run's models have it."""
+
+    def __init__(self) -> None:
+        self._contrasts: dict[object, tuple[Contrast, ...]] = {}
+        self._work = 0
+
+    def contrasts(self, name: str, full: Fit, regression: Regression, may_fit: bool) -> tuple[Contrast, ...]:
+        """Return a column's unadjusted contrasts. A named effect's are always fitted, and others as the work allows."""
+        formula = _formula_with_only(regression.formula, name)
+        if formula is None:
+            return ()
+        key = (name, replace(formula, text="", dot=()), regression.family, regression.link)
+        if key not in self._contrasts:
+            if name not in regression.question.effects:
+                cost = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
+                if not may_fit or self._work + cost > _MOST_WORK:
+                    return ()
+                self._work += cost
+            self._contrasts[key] = _crude_contrasts(formula, name, regression, full).get(name, ())
+        return self._contrasts[key]
+
+
+def crude_estimates(full: Fit, fits: CrudeFits, may_fit: bool) -> Iterator[tuple[str, Crude]]:
     """Yield each predictor's name with its counts and, as far as the work allows, its unadjusted contrasts."""
     regression = full.regression
     if not regression or not full.mle.maximum:
@@ -38,16 +61,11 @@ def crude_estimates(full: Fit) -> Iterator[tuple[str, Crude]]:
     named = regression.question.effects
     usages = usages_of(regression.formula)
     units = UnitCounter(regression)
-    cost_of_a_fit = regression.design.length * (_COST_OF_GROUPS if regression.groupings else 1)
-    work = 0
     named_first = [name for name in usages if name in named] + [name for name in usages if name not in named]
     for name in named_first[:_MOST_COLUMNS]:
         crude = Crude(variable=usages[name].variables[0].label, tallies=_tallies(regression, name, units))
-        formula = None if usages[name].is_curve else _formula_with_only(regression.formula, name)
-        if formula and name not in named:
-            work += cost_of_a_fit
-        if formula and (name in named or work <= _MOST_WORK):
-            crude = extended(crude, contrasts=_crude_contrasts(formula, name, regression, full).get(name, ()))
+        if not usages[name].is_curve:
+            crude = extended(crude, contrasts=fits.contrasts(name, full, regression, may_fit))
         yield name, crude
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from workbench.analysis.crude_estimates import crude_estimates
+from workbench.analysis.crude_estimates import CrudeFits, crude_estimates
 from workbench.common.errors import Faults
 from workbench.diagnostics.fit.agreement import agreements
 from workbench.diagnostics.fit.proportionality import Hazards
@@ -106,10 +106,10 @@ def _with_special_figures(data: ModelReportData, fit: Fit, record: ModelResult, 
     )
 
 
-def with_crude(data: ModelReportData, fit: Fit) -> ModelReportData:
-    """Return a model's report data with its counts and crude estimates, which only an export shows."""
+def with_export_tables(data: ModelReportData, fit: Fit, crude_fits: CrudeFits, may_fit: bool) -> ModelReportData:
+    """Return a model's report data with what only an export shows: its counts, crude estimates and equation."""
     faults = Faults()
-    crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit)))
+    crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, crude_fits, may_fit)))
     return extended(
         data,
         crude=crude or {},

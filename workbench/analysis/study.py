@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from workbench.analysis.crude_estimates import CrudeFits
 from workbench.analysis.model_record import model_record
-from workbench.analysis.report_inputs import Prominence, characteristics, model_report_data, with_crude
+from workbench.analysis.report_inputs import Prominence, characteristics, model_report_data, with_export_tables
 from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
@@ -112,9 +113,16 @@ class Analysis:
         fits = [self.fits[model.name] for model in main_models] or list(self.fits.values())
         described = None
         with repeatable_numerics(), self.progress.stage("Crude estimates, for export"):
-            for model in main_models:
-                index = self.results.position(model)
-                models[index] = with_crude(models[index], self.fits[model.name])
+            # An export may be of any model. One of another kind than the main ones would need crude fits all its own.
+            main_kinds = {_kind_of(model) for model in main_models}
+            pictured = pictured_models(self.results)
+            crude_fits = CrudeFits()
+            for name in dict.fromkeys([*(model.name for model in main_models), *self.fits]):
+                record = self.results.model(name)
+                index = self.results.position(record)
+                may_fit = _kind_of(record) in main_kinds
+                if name in pictured:
+                    models[index] = with_export_tables(models[index], self.fits[name], crude_fits, may_fit)
             if fits:
                 work = partial(characteristics, fits[0], self.setting.table, self.setting.left_out)
                 described = Faults().attempt("the rows' characteristics", work)
@@ -154,6 +162,10 @@ class Analysis:
     def graph(self, name: str) -> ModelGraph | None:
         """Return a model's graph, or None if it could not be read."""
         return self.fits[name].graph if name in self.fits else None
+
+
+def _kind_of(model: ModelResult) -> tuple[str, str] | None:
+    return (model.regression.family, model.regression.link) if model.regression else None
 
 
 class _Unread(NamedTuple):

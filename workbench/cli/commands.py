@@ -140,12 +140,16 @@ def validate(
 
 @app.command()
 def export(
-    folder: RunFolder, file: Annotated[Path, typer.Argument(metavar="FILE", help="It ends in .docx, .tex or .md.")]
+    folder: RunFolder,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="It ends in .docx, .tex or .md.")],
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The main model, by name or number. Default: the report's.")
+    ] = None,
 ) -> None:
-    """Write a saved run's methods, tables and figures for a paper."""
+    """Write a saved run's methods, tables and figures for a paper, with any validations in its folder."""
     from workbench.run import load
 
-    for path in load(folder).export(file):
+    for path in load(folder).export(file, model):
         print(terminal_safe(f"Wrote {path}"))
 
 

@@ -16,6 +16,7 @@ from workbench.data import Table, as_table
 from workbench.diagnostics.performance.external_validation import Cohort, cohort_scores, time_scores
 from workbench.formula.design.column_types import Use, read_for
 from workbench.formula.design.complete_rows import frequencies
+from workbench.formula.design.subset import read_condition, select
 from workbench.formula.question import column_name
 from workbench.prediction.choice import Chosen
 from workbench.prediction.cohort_rows import cohort_of_formula, cohort_of_graph
@@ -72,11 +73,16 @@ def validate(chosen: Chosen, data: Any, weights: str | None, case_control: bool)
     unpredicted_events = None
     if is_unpredicted.any() and cohort.trials is not None:
         unpredicted_events = round((counts * cohort.outcomes)[is_unpredicted].sum())
+    subset = chosen.results.data.subset if chosen.results.data else None
+    outside_subset = _rows_outside(subset.condition, table, is_used) if subset else None
     all_notes = tuple(dict.fromkeys([*chosen.notes, *table.notes_to_save(()), *notes]))
     return extended(
         updated(scores, model=chosen.model.name, source=table.source, notes=all_notes),
         case_control=case_control,
         competing=regression.described_outcome.competing if regression else None,
+        incomplete=lost,
+        subset=subset.condition if subset and outside_subset != 0 else None,
+        outside_subset=outside_subset or None,
         unpredicted=round(sizes[is_unpredicted].sum()),
         unpredicted_events=unpredicted_events,
         outside=_shares_outside(table, is_used, saved.ranges if saved else {}),
@@ -125,6 +131,14 @@ def _time_to_score(chosen: Chosen, cohort: Cohort, notes: list[str]) -> float | 
 def _without_calibration_by_row(scores: CohortScores) -> CohortScores:
     intervals = {name: ends for name, ends in scores.intervals.items() if name != "mean_slope"}
     return updated(scores, mean_slope=None, intervals=intervals, curves=CohortCurves())
+
+
+def _rows_outside(condition: str, table: Table, is_used: Array) -> int | None:
+    """Return how many of the scored rows do not meet the fit's --subset, or None if this table cannot tell."""
+    try:
+        return int((is_used & ~select(table, read_condition(condition)).is_kept).sum())
+    except InputError:
+        return None
 
 
 def _shares_outside(table: Table, rows: Array, ranges: dict[str, tuple[float, float]]) -> dict[str, float | None]:

@@ -69,6 +69,7 @@ def characteristics_of_regression(regression: Regression, left_out: pd.DataFrame
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
         for entry in _entries_for(column, regression, groups, counted):
             entries.append(entry if grouping is None else extended(entry, per=grouping, sizes=_totals(counted)))
+    entries = _event_in_place_of_codes(entries, regression, groups, by_group)
     has_trials = regression.response.trials is not None
     if has_trials and groups.column and (events := events_of(regression)) is not None:
         counts = _totals([events * (sizes > 0) for sizes in by_group])
@@ -260,6 +261,25 @@ def _entries_for(
             if isinstance(value, Factor) and list(value.levels) == ["False", "True"]:
                 counts = _totals([sizes * value.codes for sizes in by_group])
                 yield Characteristic(name=node.label, levels={"True": counts}, missing=(0,))
+
+
+def _event_in_place_of_codes(
+    entries: list[Characteristic], regression: Regression, groups: _Groups, by_group: list[Array]
+) -> list[Characteristic]:
+    """Return the entries with the event, such as status == 2, in place of the codes of the column that it is from."""
+    event, events = regression.outcome.event, events_of(regression)
+    outcome = _outcome_or_event(regression)
+    is_comparison = outcome.kind != "column" and regression.response.trials is None
+    if event is None or events is None or event.value is not None or not is_comparison:
+        return entries
+    in_predictors = columns_of(tuple(regression.formula.predictors))
+    codes = {entry.name for entry in entries if entry.levels} & set(outcome.columns) - set(in_predictors)
+    kept = [updated(entry, levels={}) if entry.name in codes else entry for entry in entries]
+    kept = [entry for entry in kept if entry.name not in codes or entry.missing[0]]
+    if groups.is_by_event:
+        return kept
+    counts = _totals([events * (sizes > 0) for sizes in by_group])
+    return [*kept, Characteristic(name=event.variable, levels={"True": counts}, missing=(0,))]
 
 
 def _counts_of_left_out_rows(left_out: pd.DataFrame, weight_column: str | None) -> Array | float:

@@ -20,6 +20,7 @@ from workbench.report.tables import (
     effect_tables,
     estimate_tables,
     meta_tables,
+    model_effects,
     prediction_tables,
     regression_tables,
     row_flow,
@@ -104,6 +105,12 @@ OPENING_SECTIONS = (
         "Comparing the models",
         (
             Passage("guide"),
+            Table(
+                "model_effects",
+                lambda report: model_effects.model_effects_table(report.results),
+                caption=lambda report: model_effects.model_effects_caption(report.results),
+                printed=Printed("Under each model"),
+            ),
             Table(
                 "ranking",
                 lambda report: comparison_tables.ranking_table(report.results),

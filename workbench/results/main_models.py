@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Iterable
 
+from workbench.common.errors import InputError
+from workbench.common.words import quoted
+from workbench.results.records.base import updated
 from workbench.results.records.meta_results import MetaAnalysis
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
@@ -19,6 +22,27 @@ def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
     return sorted((model for model in models if model.mle.aic is not None), key=_rounded_aic)
 
 
+def with_main_model(results: Results, position: int) -> Results:
+    """Return the results with the model at this position as the only main one, whatever its AIC.
+
+    Raises
+    ------
+    InputError
+        If that model has nothing to report.
+    """
+    models = list(results.models)
+    chosen = models[position]
+    if not chosen.mle.parameters and not (chosen.posterior and chosen.posterior.parameters):
+        raise InputError(f"{quoted(chosen.label or chosen.name)} has no estimates to report. Choose another model.")
+    models[position] = updated(chosen, is_chosen=True)
+    return updated(results, models=tuple(models))
+
+
+def _eligible(results: Results) -> list[ModelResult]:
+    """Return the models that may be main ones: that which the user chose, or else all."""
+    return [model for model in results.models if model.is_chosen] or list(results.models)
+
+
 def main_model(results: Results) -> ModelResult | None:
     """Return the first of the main models, or None if no model has a parameter."""
     return next(iter(main_models(results)), None)
@@ -26,25 +50,27 @@ def main_model(results: Results) -> ModelResult | None:
 
 def main_models(results: Results) -> list[ModelResult]:
     """Return the main model for each outcome of the formulas, or just one if the models are written by hand."""
+    eligible = _eligible(results)
     best_of_groups = []
     for group in results.comparable:
-        if ranked := [model for model in by_aic(results, group) if model.k]:
+        names = tuple(model.name for model in eligible if model.name in group)
+        if ranked := [model for model in by_aic(results, names) if model.k]:
             best_of_groups.append(_main_among(ranked))
     # A model whose log-likelihood is withheld has no rank, but it has estimates.
-    with_parameters = [model for model in results.models if model.k]
+    with_parameters = [model for model in eligible if model.k]
     return _first_for_each_outcome([*best_of_groups, *with_parameters])
 
 
 def best_with(results: Results, has: Callable[[ModelResult], object]) -> list[ModelResult]:
     """Return, for each outcome, the main model if it passes the test `has`, and otherwise the best one that does."""
-    candidates = [*main_models(results), *sorted(results.models, key=_rounded_aic)]
+    candidates = [*main_models(results), *sorted(_eligible(results), key=_rounded_aic)]
     return _first_for_each_outcome(filter(has, candidates))
 
 
 def answering_models(results: Results) -> list[ModelResult]:
     """Return, for each outcome, the best model with named effects, or else the main one, or else a sampled one."""
     with_effects = best_with(results, lambda model: model.named_effects)
-    sampled = [model for model in results.models if model.posterior and model.posterior.parameters]
+    sampled = [model for model in _eligible(results) if model.posterior and model.posterior.parameters]
     return _first_for_each_outcome([*with_effects, *main_models(results), *sampled])
 
 

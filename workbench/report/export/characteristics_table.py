@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from workbench.common.words import counted, natural_order
 from workbench.report.names.formula_words import formula_words, needs_its_variable
-from workbench.report.names.measures import unit_counts
+from workbench.report.names.measures import unit_counts, units_in_words
 from workbench.report.names.numbers import ABSENT, percent, precise
 from workbench.report.names.quantity_names import event_words
 from workbench.report.tables.text_table import Cells, TextTable
@@ -50,13 +50,23 @@ def characteristics_caption(sample: Characteristics, results: Results) -> str:
 def characteristics_table(sample: Characteristics, results: Results) -> TextTable:
     """Return the table of characteristics, with a column for the whole sample and one for each group."""
     regression = _regression(results)
-    order = [0, *(1 + sample.groups.index(group) for group in natural_order(sample.groups))]
+    order = [0, *(1 + sample.groups.index(group) for group in _reference_first(sample, regression))]
     # What is counted once for each person or cluster comes before what is counted for each row.
     units = sorted(dict.fromkeys(column.per for column in sample.columns), key=lambda unit: unit is None)
     rows = [row for unit in units for row in _section(sample, unit, regression, order)]
     headings = _headings(sample, regression)
     columns = ["Characteristic", *(headings[i] for i in order)]
     return TextTable(columns, rows, notes=(" ".join(_notes(sample, results)),))
+
+
+def _reference_first(sample: Characteristics, regression: RegressionResult | None) -> list[str]:
+    """Return the groups in their natural order, but for a named effect's reference."""
+    references = [effect.reference for effect in regression.effects if effect.column == sample.by] if regression else []
+    return sorted(natural_order(sample.groups), key=lambda group: group not in references)
+
+
+def _named(name: str, regression: RegressionResult | None) -> str:
+    return formula_words(regression).variable(name) if regression else name
 
 
 def _section(
@@ -66,11 +76,11 @@ def _section(
     rows = []
     for column in sample.columns:
         if column.per == unit:
-            for label, cells in _rows(_in_words(column, regression), sample, regression):
+            for label, cells in _rows(column, sample, regression):
                 rows.append([label, *(cells[i] if i < len(cells) else ABSENT for i in order)])
     if rows and any(units.groups for units in sample.units):
         row_unit = "row" if sample.units[0].rows == sample.sizes[0] else "observation"
-        rows.insert(0, [f"Counted once for each {unit or row_unit}"])
+        rows.insert(0, [f"Counted once for each {_named(unit, regression) if unit else row_unit}"])
     return rows
 
 
@@ -83,7 +93,7 @@ def _headings(sample: Characteristics, regression: RegressionResult | None) -> l
     if _rows_may_be_episodes(sample, regression):
         counts = [counted(units.observations, "row") for units in all_units]
     else:
-        counts = [unit_counts(units) for units in all_units]
+        counts = [unit_counts(units_in_words(regression, units)) for units in all_units]
     return [f"{name} ({counts[i]})" for i, name in enumerate(names)]
 
 
@@ -108,7 +118,7 @@ def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
     whole, *parts = sample.units
     for name, count in whole.groups.items():
         if sum(part.groups[name] for part in parts) > count:
-            yield f"Where one {name} has rows in several columns, it counts in each."
+            yield f"Where one {_named(name, _regression(results))} has rows in several columns, it counts in each."
 
 
 def _has_groups_or_clusters(model: ModelResult) -> bool:
@@ -116,9 +126,9 @@ def _has_groups_or_clusters(model: ModelResult) -> bool:
 
 
 def _in_words(column: Characteristic, regression: RegressionResult | None) -> Characteristic:
-    """Return a characteristic with a comparison that the formula makes, such as I(week > 2), as "week over 2"."""
+    """Return a characteristic under its label. A comparison, such as I(week > 2), becomes "week over 2"."""
     if regression is None or set(column.levels) != {"True"}:
-        return column
+        return updated(column, name=_named(column.name, regression))
     name, level = formula_words(regression).level(column.name, "True")
     return updated(column, name=name, levels={level: column.levels["True"]})
 
@@ -126,6 +136,7 @@ def _in_words(column: Characteristic, regression: RegressionResult | None) -> Ch
 def _rows(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> Iterator[_Row]:
     """Yield one characteristic's rows. That which makes the groups is already in the headings."""
     is_the_grouping = column.name == sample.by
+    column = _in_words(column, regression)
     if column.statistics and not is_the_grouping:
         yield from _measurement_rows(column, len(sample.sizes))
     if column.distinct:

@@ -15,7 +15,9 @@ from workbench.report.names.contrast_words import (
     contrast_sides,
     from_link_scale,
     has_one_row,
+    nonlinearity_label,
     overall_label,
+    p_of_contrast,
     predictors_with_rows,
     ratio_cell,
 )
@@ -105,11 +107,12 @@ def _contrast_table(
         rows += _predictor_rows(name, predictor, model_data, regression, marks)
     coverage = level_text(results.level)
     crude = capitalised(_one_predictor_name(regression))
-    columns = ["Predictor", _tally_heading(model_data.tally), f"{crude} ({coverage})", f"Adjusted ({coverage})", "p"]
+    counts = _tally_heading(regression, model_data.tally)
+    columns = ["Predictor", counts, f"{crude} ({coverage} CI)", f"Adjusted ({coverage} CI)", "p"]
     return compact_table(columns, rows, notes=[" ".join(_notes(results, model, regression, model_data, marks))])
 
 
-def _tally_heading(tally: Tally | None) -> str:
+def _tally_heading(regression: RegressionResult, tally: Tally | None) -> str:
     if tally is None:
         return "n"
     if tally.events is None:
@@ -118,7 +121,8 @@ def _tally_heading(tally: Tally | None) -> str:
         heading = "Events/exposure"
     else:
         heading = "Events/total"
-    return f"{heading} ({', '.join(tally.groups)})" if tally.groups else heading
+    groupings = ", ".join(map(formula_words(regression).term, tally.groups))
+    return f"{heading} ({groupings})" if groupings else heading
 
 
 def _tally_cell(tally: Tally | None) -> str:
@@ -167,7 +171,10 @@ def _predictor_rows(
     for label, contrast in contrasts.items():
         tally = _tally_of(contrast, alone, model_data)
         cells = [_contrast_cell(source.get(label), regression, marks) for source in (crude, adjusted)]
-        rows.append([label, _tally_cell(tally), *cells, p if is_p_beside_contrast else ""])
+        own_p = p_of_contrast(predictor, adjusted[label]) if label in adjusted else ""
+        rows.append([label, _tally_cell(tally), *cells, own_p])
+    if predictor.nonlinearity:
+        rows.append([nonlinearity_label(regression, predictor), "", "", "", p_of_test(predictor.nonlinearity)])
     return rows
 
 
@@ -194,12 +201,12 @@ def _notes(
         yield from _crude_notes(regression, model_data)
     elif model_data.crude_faults:
         yield from model_data.crude_faults
-    elif not model_data.crude:
-        yield "This run was saved without crude estimates and counts; fit it again for those."
     yield from marks.key()
     is_simulated = any(predictor.association.is_simulated for predictor in regression.predictors.values())
-    how = ", by simulation" if is_simulated else ""
-    yield f"p tests all the terms of the adjusted model that contain the column{how}."
+    if is_simulated:
+        yield "p tests all the terms of the adjusted model that contain the column, by simulation."
+    else:
+        yield "p is of the adjusted model. It tests the estimate beside it or, overall, all the terms with the column."
 
 
 def _crude_notes(regression: RegressionResult, model_data: ModelReportData) -> Iterator[str]:
@@ -245,7 +252,7 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
     ]
     coverage = level_text(results.level)
     return compact_table(
-        ["Quantity", f"Crude ({coverage})", f"Standardised ({coverage})"], rows, notes=[" ".join(notes)]
+        ["Quantity", f"Crude ({coverage} CI)", f"Standardised ({coverage} CI)"], rows, notes=[" ".join(notes)]
     )
 
 
@@ -256,7 +263,7 @@ def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
     has_own_variance = has_trials and (family.is_overdispersed or model.mle.sandwich is not None)
     source = "Kaplan–Meier estimates" if regression.survival else "the data's own"
     if regression.units and regression.units.groups:
-        intervals = f"intervals clustered by {next(reversed(regression.units.groups))}"
+        intervals = f"intervals clustered by {formula_words(regression).term(next(reversed(regression.units.groups)))}"
     elif regression.survival:
         intervals = "intervals from Greenwood's variance"
     elif any(quantity.scale == "risk" for quantity in regression.quantities.values()) and not has_own_variance:

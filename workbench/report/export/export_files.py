@@ -14,7 +14,7 @@ from workbench.common.errors import InputError
 from workbench.report.export.blocks import MAKER, Block, Picture, picture_file
 from workbench.report.export.latex import as_latex
 from workbench.report.export.markdown import as_markdown
-from workbench.report.export.paper import paper
+from workbench.report.export.paper import Validations, paper
 from workbench.report.figures.canvas import house_style
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
@@ -24,7 +24,7 @@ _SUFFIXES = (".docx", ".tex", ".md")
 _BLANK_SEAL = f"{MAKER} {'0' * 64}"
 
 
-def export(results: Results, report_data: Callable[[], ReportData], file: Path) -> list[Path]:
+def export(results: Results, report_data: Callable[[], ReportData], file: Path, validations: Validations) -> list[Path]:
     """Write a run as a document, and return the document's path followed by those of its figures.
 
     Parameters
@@ -35,6 +35,8 @@ def export(results: Results, report_data: Callable[[], ReportData], file: Path) 
         A function that gives the run's report data. It is not called if `file` is refused.
     file
         Where to write. Its suffix chooses the format.
+    validations
+        The run's scores on other rows.
 
     Raises
     ------
@@ -49,7 +51,7 @@ def export(results: Results, report_data: Callable[[], ReportData], file: Path) 
             raise InputError(
                 f"{file} is not an export as it was written, and would be overwritten. Move it, or name another."
             )
-        contents = _contents(results, report_data(), file)
+        contents = _contents(results, report_data(), validations, file)
         _check_figures_may_be_replaced(contents, file, earlier_document)
         _write(contents, file.parent)
     except OSError as error:
@@ -85,10 +87,10 @@ def _write(contents: dict[Path, bytes], folder: Path) -> None:
             (scratch / path.name).replace(path)
 
 
-def _contents(results: Results, report_data: ReportData, file: Path) -> dict[Path, bytes]:
+def _contents(results: Results, report_data: ReportData, validations: Validations, file: Path) -> dict[Path, bytes]:
     """Return the bytes of every file of an export, with the document first."""
     with house_style():
-        blocks = paper(results, report_data)
+        blocks = paper(results, report_data, validations)
         if file.suffix.lower() != ".docx":
             return _text_and_figures(blocks, file)
         from workbench.report.export.word import as_word  # python-docx is slow to import

@@ -1,6 +1,16 @@
-"""An export's paragraphs of results: the run's findings, in a paper's order."""
+"""The run's findings as an export has them: the results in a paper's order, and apart from them what is for authors."""
 
-from workbench.report.findings.assumptions import SECTION as ASSUMPTIONS
+from collections.abc import Iterator, Sequence
+
+from workbench.common.words import capitalised, listing, quoted
+from workbench.report.export.blocks import Table
+from workbench.report.findings.cohort_findings import cohort_findings
+from workbench.report.findings.model_support import model_descriptions
+from workbench.report.findings.survival_findings import partial_likelihood_findings
+from workbench.report.tables.text_table import TextTable, compact_table
+from workbench.results.main_models import answering_models
+from workbench.results.records.cohort_scores import CohortScores
+from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 
 # The sections of the page, after the answer. One that is not named here comes last.
@@ -8,7 +18,47 @@ _ORDER = (None, "meta-analysis", "survival", "answer", "subgroups", "models", "p
 
 
 def results_text(results: Results) -> list[str]:
-    """Return the answer, and then the findings that the page sets beside its tables."""
-    findings = [finding for finding in results.findings if finding.kind == "result" and finding.section != ASSUMPTIONS]
+    """Return the answer, and then the findings that the page sets beside its tables, but for what the methods say."""
+    in_methods = {model_descriptions(results), *partial_likelihood_findings(results)}
+    findings = [
+        finding
+        for finding in results.findings
+        if finding.kind == "result" and not finding.verdict and not finding.is_advice and finding.text not in in_methods
+    ]
     findings.sort(key=lambda finding: _ORDER.index(finding.section) if finding.section in _ORDER else len(_ORDER))
     return [finding.text for finding in findings]
+
+
+def assumption_table(results: Results) -> Table:
+    """Return each assumption with its verdict and its check. Of one that was not checked, the rest is advice."""
+    rows = []
+    for finding in results.findings:
+        if finding.verdict:
+            name, _, rest = finding.text.rpartition(f": {finding.verdict}")
+            evidence = "" if finding.verdict == "not checked" else rest.removeprefix(" (").removesuffix(".")[:-1]
+            rows.append([name, capitalised(finding.verdict), capitalised(evidence)])
+    notes = ["“Met” means that the check found no departure."] if any(row[1] == "Met" for row in rows) else []
+    table = compact_table(["Assumption", "Verdict", "Check"], rows, text_columns=3, notes=notes)
+    return Table("The assumptions of the analysis", table if rows else TextTable([], []))
+
+
+def notes_for_authors(results: Results, report_data: ReportData, validations: Sequence[CohortScores]) -> Iterator[str]:
+    """Yield the cautions, the advice, and what else the authors must decide."""
+    yield from results.finding_texts("caution")
+    yield from (finding.text for finding in results.findings if finding.kind == "result" and finding.is_advice)
+    main_names = [model.name for model in answering_models(results)]
+    if 0 < len(main_names) < len(results.models) and not any(model.is_chosen for model in results.models):
+        yield (
+            f"The text, the main tables and the figures are of {listing(map(quoted, main_names))}. If the protocol "
+            "names a main model, export with --model, so that the data do not choose it."
+        )
+    for model in answering_models(results):
+        model_data = report_data.models[results.position(model)]
+        if model.regression and model.regression.predictors and not model_data.crude and not model_data.crude_faults:
+            yield f"The run was saved without crude estimates for {quoted(model.name)}. Fit it again for those."
+    for scores in validations:
+        subject = f"The validation on {scores.source}"
+        if scores.model not in main_names:
+            yield f"{subject} is left out, since it is of {quoted(scores.model)}. To have it, export with --model."
+        elif cautions := [finding.text for finding in cohort_findings(scores) if finding.kind == "caution"]:
+            yield f"{subject}: {' '.join(cautions)}"

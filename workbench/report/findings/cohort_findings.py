@@ -142,6 +142,12 @@ def _cautions(scores: CohortScores) -> Iterator[str]:
             "These seem to be the very rows that were fitted, so they test nothing. "
             "Give another cohort, or fit with --validate."
         )
+    if scores.subset is not None:
+        failing = "" if scores.outside_subset is None else f", and it fails for {scores.outside_subset:,} of them"
+        yield (
+            f"The model was fitted only to rows with {scores.subset}. These rows were not filtered by that "
+            f"condition{failing}. Unless the aim is to try the model on other rows, filter the table first."
+        )
     for name, share in scores.outside.items():
         yield f"In {percent(share)} of these rows, {name} lies outside the fitted rows' range. Check its units."
     if scores.case_control:

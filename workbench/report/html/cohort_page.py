@@ -6,6 +6,7 @@ from workbench.report.names.score_names import cohort_title
 from workbench.report.tables.prediction_tables import cohort_table
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.run_results import Results
+from workbench.results.store.validation_pages import saved_validation
 
 
 def cohort_page(scores: CohortScores, results: Results) -> str:
@@ -20,6 +21,7 @@ def cohort_page(scores: CohortScores, results: Results) -> str:
         return template.render(
             title=cohort_title(scores, results),
             scores=scores,
+            carried=saved_validation(scores, results).to_json(),
             results=for_reading(results),
             score_table=cohort_table(scores),
             figures=cohort_figures(scores),

@@ -7,6 +7,7 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import IntervalEstimate, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import event_words, scale_words
+from workbench.results.records.base import updated
 from workbench.results.records.descriptions import ROWS, QuantityDescription, Scale, Units
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult
@@ -129,6 +130,13 @@ def conditioning(regression: RegressionResult) -> str | None:
     if not regression.has_groups or regression.link == "identity":
         return None
     return f"subject-specific, for a given {listing(formula_words(regression).groupings)}"
+
+
+def units_in_words(regression: RegressionResult | None, units: Units) -> Units:
+    """Return the counts with each grouping under its label."""
+    if regression is None:
+        return units
+    return updated(units, groups={formula_words(regression).term(name): count for name, count in units.groups.items()})
 
 
 def unit_counts(units: Units) -> str:

@@ -111,10 +111,12 @@ class IntervalMarks:
 
 def answering(results: Results) -> list[ModelResult]:
     """Return the models that the main table gives, each without its posterior if that failed its checks."""
-    return [
-        model if model.posterior and model.posterior.status == "ok" else updated(model, posterior=None)
-        for model in answering_models(results)
-    ]
+    return [with_sound_posterior(model) for model in answering_models(results)]
+
+
+def with_sound_posterior(model: ModelResult) -> ModelResult:
+    """Return a model without its posterior, if that failed its checks."""
+    return model if model.posterior and model.posterior.status == "ok" else updated(model, posterior=None)
 
 
 def blocks_of(model: ModelResult) -> list[Block]:

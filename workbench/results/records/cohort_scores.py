@@ -40,10 +40,21 @@ class CohortScores(Record):
     source: str = ""  # the name of the table
     case_control: bool = False
     competing: str | None = None  # the event's column, where the fit gives no risks
+    incomplete: int = 0  # rows that are left out for a missing value
     unpredicted: int = 0  # observations that are left out because the fit has no finite prediction for them
     unpredicted_events: int | None = None
     outside: dict[str, MaybeNumber] = {}  # by input, the share of rows beyond its fitted range, where that is large
     is_fitted_table: bool = False  # the rows seem to be those that were fitted
+    subset: str | None = None  # the fit's --subset, unless all these rows are known to meet it
+    outside_subset: int | None = None  # the rows that do not, where that can be told
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     curves: CohortCurves = Field(default_factory=CohortCurves, exclude=True)
+
+
+class SavedValidation(Record):
+    """What a validation page carries for an export."""
+
+    fit: str  # a fingerprint of the model that was scored
+    scores: CohortScores
+    curves: CohortCurves

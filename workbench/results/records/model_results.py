@@ -96,6 +96,7 @@ class ModelResult(Record):
     faults: tuple[str, ...] = ()  # what is withheld because the workbench broke
     notes: tuple[str, ...] = ()  # what was assumed, such as the roles of variables
     default_priors: bool = False  # whether any parameter of a formula keeps its default prior
+    is_chosen: bool = False  # as the main model, for one export; it is never saved
 
     @property
     def asides(self) -> set[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import counted, listing
 from workbench.report.export.methods.long_lists import MOST_NAMES
 from workbench.report.findings.place_cautions import source_of_threshold
+from workbench.report.names.contrast_words import has_one_row
 from workbench.report.names.formula_words import column_words
 from workbench.report.names.measures import conditioning
 from workbench.report.names.numbers import level_text
@@ -135,6 +136,11 @@ def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     if kinds:
         how = ", or else by ".join(kinds)
         yield f"For each predictor, all the terms that contain it were tested together, by {how}."
+    predictors = regression.predictors.values()
+    if any(item.p is not None for each in predictors if not has_one_row(each) for item in each.contrasts):
+        yield "The p-value of a single contrast is from the test that its interval inverts."
+    if any(predictor.nonlinearity and predictor.nonlinearity.reported_p is not None for predictor in predictors):
+        yield "Non-linearity was tested likewise, by comparing the curve with a straight line."
     if given := conditioning(regression):
         yield f"The model's own contrasts are {given}."
     if model.checks and model.checks.proportional_hazards is not None:

@@ -28,7 +28,7 @@ def models_fitted(results: Results, report_data: ReportData) -> Iterator[str]:
         yield f"We fitted {len(descriptions)} models: {in_clauses(descriptions, _MOST_MODELS)}."
         if main_models:
             names = listing(quoted(model.name) for model in main_models)
-            yield f"The estimates are those of {names}{_why_chosen(main_models)}."
+            yield f"The main estimates are those of {names}{_why_chosen(main_models)}."
     references = dict.fromkeys(
         words for model in main_models if model.regression for words in reference_levels(model.regression)
     )
@@ -50,6 +50,8 @@ def _model_words(model: ModelResult, model_data: ModelReportData) -> str:
 
 def _why_chosen(main_models: list[ModelResult]) -> str:
     """Return the clause that says that AIC chose the main models, or nothing if it did not."""
+    if any(model.is_chosen for model in main_models):
+        return ""
     gaps = [model.rank.delta_aic if model.rank else None for model in main_models]
     if any(gap is None or gap >= _CLOSE_AIC for gap in gaps):
         return ""

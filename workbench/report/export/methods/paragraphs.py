@@ -1,9 +1,10 @@
 """The paragraphs of an export's methods, and the order of their sentences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from workbench.common.words import listing, quoted
 from workbench.report.export.methods.bayesian_methods import bayesian_methods
+from workbench.report.export.methods.design_methods import design_methods, knot_methods
 from workbench.report.export.methods.effect_methods import crude_methods, effect_methods
 from workbench.report.export.methods.estimation import NO_MLE, comparison_methods, likelihood_methods
 from workbench.report.export.methods.meta_methods import meta_estimation, meta_specification
@@ -12,6 +13,7 @@ from workbench.report.export.methods.participants import participants
 from workbench.report.export.methods.refit_methods import refit_methods
 from workbench.report.export.methods.subgroup_methods import subgroup_methods
 from workbench.report.export.methods.survival_methods import survival_methods
+from workbench.report.export.performance import Cohort, validation_methods
 from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.tables.answer import answering
 from workbench.results.records.model_results import ModelResult
@@ -21,7 +23,7 @@ from workbench.results.records.run_results import Results
 type _Writer = Callable[[Results, ModelResult, ModelReportData], Iterator[str]]
 
 
-def methods(results: Results, report_data: ReportData) -> dict[str, str]:
+def methods(results: Results, report_data: ReportData, cohorts: Sequence[Cohort] = ()) -> dict[str, str]:
     """Return the paragraphs of methods by their headings. Both records must be in their reading order."""
 
     def of_main_models(writer: _Writer) -> Iterator[str]:
@@ -29,9 +31,10 @@ def methods(results: Results, report_data: ReportData) -> dict[str, str]:
 
     sentences = {
         "Studies" if main_meta_analyses(results) else "Participants": [*participants(results, report_data)],
-        "Models": [*models_fitted(results, report_data), *of_main_models(_specification)],
+        "Models": [*models_fitted(results, report_data), *knot_methods(results), *of_main_models(_specification)],
         "Estimation and tests": [*_no_estimates(results), *of_main_models(_estimation), *comparison_methods(results)],
         "Bayesian analysis": [*of_main_models(_bayesian_analysis)],
+        "External validation": [*validation_methods(cohorts)],
         "Software": [_software(results)],
     }
     return {heading: " ".join(dict.fromkeys(texts)) for heading, texts in sentences.items() if texts}
@@ -39,6 +42,7 @@ def methods(results: Results, report_data: ReportData) -> dict[str, str]:
 
 def _specification(results: Results, model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield what a main model is, beyond its terms."""
+    yield from design_methods(model)
     yield from meta_specification(model)
 
 

@@ -7,9 +7,11 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
     counted_rows,
     group_counts,
+    units_in_words,
 )
 from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.tables.row_flow import Flow, subset_words
+from workbench.results.main_models import answering_models
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ReportData
@@ -71,13 +73,14 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
 
 def _what_rows_held(results: Results, report_data: ReportData, rows: int) -> Iterator[str]:
     """Yield the clauses that count the rows' observations, groups and events."""
-    tallies = [model_data.tally for model_data in report_data.models if model_data.tally]
+    of_main_models = (report_data.models[results.position(model)] for model in answering_models(results))
+    tallies = [model_data.tally for model_data in of_main_models if model_data.tally]
     tally = tallies[0] if len(tallies) == 1 else None  # several outcomes have no one count
     if tally and not tally.is_exposure and tally.total != rows:
         yield f", which stood for {counted(tally.total, 'observation')}"
-    units = next((regression.units for regression in _regressions(results.models) if regression.units), None)
-    if units and units.groups:
-        yield f", in {group_counts(units)}"
+    regression = next(_regressions(results.models), None)
+    if regression and regression.units and regression.units.groups:
+        yield f", in {group_counts(units_in_words(regression, regression.units))}"
     if tally and tally.events is not None:
         yield f", with {counted(tally.events, 'event')}"
 
