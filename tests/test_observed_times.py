@@ -127,6 +127,7 @@ def test_two_chosen_levels_are_compared_alone_and_with_no_time():
     two = ROWS[ROWS.site != "north"]
     assert (observed.log_rank.statistic, observed.log_rank.p) == approx(survdiff(two.months, two.died, two.site))
     assert observed.groups["site=west"].risk is None
+    assert "The median follow-up was 27 months (interquartile range 16 to 35)." in beside_table(run)
     assert [curve.label for curve in run._files.report_data.models[0].survival.groups] == ["west", "east"]
 
 

@@ -25,7 +25,6 @@ from workbench.quantities.characteristics import characteristics_of_regression, 
 from workbench.quantities.counts import UnitCounter, tally
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.survival_curves import survival_plot
-from workbench.report.names.formula_words import formula_words
 from workbench.results.records.base import extended
 from workbench.results.records.equations import Equation
 from workbench.results.records.model_results import ModelResult
@@ -59,7 +58,7 @@ def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> 
     data = ModelReportData(equations=tuple(faults.attempt("the equations", partial(_equations, fit)) or ()))
     if prominence.is_pictured:
         data = _with_main_figures(data, fit, prominence.has_calculator, faults)
-        data = _with_special_figures(data, fit, record, faults)
+        data = _with_special_figures(data, fit, faults)
         work = partial(live_priors, fit, record, prominence.most_priors, prominence.dragged_priors)
         data = extended(data, live_priors=faults.attempt("the prior to drag", work) or ())
     return extended(data, faults=tuple(faults.messages))
@@ -92,14 +91,13 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     )
 
 
-def _with_special_figures(data: ModelReportData, fit: Fit, record: ModelResult, faults: Faults) -> ModelReportData:
+def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> ModelReportData:
     """Return the data with those of the remaining figures that apply to this model."""
     attempt = faults.attempt
     maximum = fit.mle.maximum
-    time_unit = formula_words(record.regression).time_unit if record.regression else None
     return extended(
         data,
-        survival=attempt("the survival curves", partial(survival_plot, fit, time_unit)),
+        survival=attempt("the survival curves", partial(survival_plot, fit)),
         drifts=attempt("the hazard ratios over time", partial(_drifts, fit, fit.options.level)) or (),
         residuals=attempt("the quantile residuals", partial(residual_curve, fit, fit.options.seed)),
         chances=attempt("each outcome's probability", partial(chances, maximum)) if maximum else None,

@@ -8,7 +8,6 @@ import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
-from workbench.fitting.derived.average_effects import why_no_averages
 from workbench.formula.language.usage import columns_of
 from workbench.formula.regression import Regression
 from workbench.inference.descriptive import log_rank, two_groups
@@ -34,6 +33,13 @@ def as_record(figure: CrudeFigure) -> ObservedFigure:
     return ObservedFigure(estimate=figure.estimate, se=figure.se, interval=figure.interval)
 
 
+def rows_are_whole(regression: Regression) -> bool:
+    """Return whether each row is one person's whole follow-up, so that one which ends with no event is censored."""
+    follow_up = regression.response.follow_up
+    may_be_pieces = bool(follow_up and follow_up.has_late_entry and not regression.question.has_one_row_each)
+    return not may_be_pieces and regression.response.competing is None
+
+
 class ObservedRows:
     """The marked rows of a regression whose outcome is a Surv(...). An estimate is None if they cannot give it."""
 
@@ -45,7 +51,7 @@ class ObservedRows:
         self._contrasts = contrasts
         self._incidence = Incidence(self._whole, is_in)
         self._follow_up = self._incidence.follow_up
-        self._has_risks = why_no_averages(regression) is None
+        self._has_risks = rows_are_whole(regression)
         self._time = regression.question.time if self._has_risks else None
 
     @property

@@ -12,11 +12,11 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
-from workbench.fitting.derived.average_effects import why_no_averages
 from workbench.fitting.derived.exposures import exposures_of
 from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.language.usage import columns_of
+from workbench.formula.meaning.time_unit import time_unit
 from workbench.formula.regression import Regression
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
@@ -25,7 +25,7 @@ from workbench.inference.descriptive.incidence import Incidence, of_competing_ev
 from workbench.inference.descriptive.two_groups import CrudeContrasts
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.quantities.counts import UnitCounter
-from workbench.quantities.observed_times import ObservedRows
+from workbench.quantities.observed_times import ObservedRows, rows_are_whole
 from workbench.quantities.time_axis import TimeAxis, time_axis
 from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Survival, SurvivalGroup
@@ -91,11 +91,8 @@ def _summary(label: str, n: int, rows: ObservedRows) -> SurvivalGroup:
     return extended(rows.described(group), is_withheld=median.estimate is None)
 
 
-def survival_plot(fit: Fit, time_unit: str | None) -> SurvivalPlot | None:
-    """Return the observed and the fitted curves, or None if the outcome is no time to an event or they would mislead.
-
-    `time_unit` is such as "days", if it is known.
-    """
+def survival_plot(fit: Fit) -> SurvivalPlot | None:
+    """Return the observed and the fitted curves, or None if the outcome is no time to an event, or has no risks."""
     regression = fit.regression
     if regression is None or regression.response.follow_up is None:
         return _plot_of_censored_variable(fit)
@@ -103,10 +100,10 @@ def survival_plot(fit: Fit, time_unit: str | None) -> SurvivalPlot | None:
     if response.competing is not None:
         return None
     by, groups = _groups(regression)
-    # A row that may be one piece of a person's follow-up is not censored at its end.
-    rows_are_whole = why_no_averages(regression) is None
-    has_bands = rows_are_whole and UnitCounter(regression).clusters is None
-    curves = _Curves(time_axis(follow_up, time_unit), fit.options.level if has_bands else None, rows_are_whole)
+    are_whole = rows_are_whole(regression)
+    has_bands = are_whole and UnitCounter(regression).clusters is None
+    axis = time_axis(follow_up, time_unit(regression.formula, regression.question.labels))
+    curves = _Curves(axis, fit.options.level if has_bands else None, marks_censoring=are_whole)
     return curves.plot(response.label, follow_up, by, groups, partial(_risks_of_formula, fit, regression))
 
 

@@ -4,5 +4,6 @@ parameter_descriptions  What each parameter is, as a saved record.
 regression_equations    The model as equations.
 inputs                  Each column as an amount or a choice among levels.
 contrasts               A column's effect as linear combinations of the coefficients.
+time_unit               The unit of a time to an event.
 marginality             Which terms lie within which.
 """

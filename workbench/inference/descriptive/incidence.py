@@ -99,6 +99,8 @@ class Incidence:
         leaves_nobody = (self._any_hazard == 1) & (self.times <= time)
         if not leaves_nobody.any():
             return bool(time <= follow_up.stop.max())
+        if follow_up.stop.max() > self.times[leaves_nobody][0]:  # others enter later, and the curve ignores them
+            return False
         is_complete = not follow_up.has_late_entry and follow_up.of_any_event.is_event.all()
         return bool(is_complete or self._at_risk[leaves_nobody].max() > 1)
 

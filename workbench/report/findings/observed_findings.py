@@ -24,9 +24,7 @@ from workbench.report.names.observed_words import (
     tests_of,
 )
 from workbench.report.names.quantity_names import event_words
-from workbench.report.names.reported_tests import ignored_clustering
 from workbench.results.main_models import answering_models
-from workbench.results.records.model_results import ModelResult
 from workbench.results.records.observed_results import ObservedFigure
 from workbench.results.records.regression_results import RegressionResult, Survival, SurvivalGroup
 from workbench.results.records.run_results import Results
@@ -44,7 +42,7 @@ def observed_findings(results: Results) -> Iterator[str]:
         arms = arms_of(regression)
         sentences = [_events(regression, everyone), *_follow_up(regression, everyone)]
         if not is_cause_specific(regression):
-            sentences += _median(model, regression, regression.survival, results.level)
+            sentences += _median(regression, regression.survival, results.level)
         if not arms:
             sentences += _risks(regression, {"": everyone.risk}, results.level)
         if model.k and model.checks and model.checks.concordance is not None:
@@ -81,20 +79,21 @@ def _follow_up(regression: RegressionResult, everyone: SurvivalGroup) -> Iterato
     yield f"The median follow-up was {duration_text(regression, length.median)}{spread}."
 
 
-def _median(
-    model: ModelResult, regression: RegressionResult, survival: Survival, confidence_level: float
-) -> Iterator[str]:
+def _median(regression: RegressionResult, survival: Survival, confidence_level: float) -> Iterator[str]:
     everyone = survival.groups[0]
     if everyone.median is None:
         median = median_time_text(everyone)
     else:
-        caveat = f", which {ignores}" if (ignores := ignored_clustering(model)) else ""
+        caveat = ""
+        if regression.units and regression.units.groups:
+            grouping = formula_words(regression).variable(next(reversed(regression.units.groups)))
+            caveat = f", which takes the rows as independent, whatever their {grouping}"
         ends = f"{level_text(confidence_level)} CI {span(everyone.interval, time_text)}{caveat}"
         median = f"{duration_text(regression, everyone.median)} ({ends})"
     yield f"The Kaplan–Meier median time to the event was {median}."
     if any(group.is_withheld for group in survival.groups):
         yield "A median is withheld where the curve reaches it by an event with nobody else at risk."
-    if survival.has_late_entry:
+    if survival.has_late_entry and everyone.follow_up is None:  # so the rows are not known to be people
         yield "Every event counts in that, so if a person can have several it is not the time to the first."
 
 

@@ -1,16 +1,15 @@
 """This module puts a formula's variables and terms into a reader's words, from the formula's syntax tree."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.common.words import listing
-from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node, unwrapped
 from workbench.formula.language.terms import FormulaTerm, read_formula, term_label
 from workbench.formula.language.variables import labels_argument
+from workbench.formula.meaning.time_unit import time_unit
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.size_limits import MAX_MODELS
@@ -34,8 +33,6 @@ _CURVES = {
     "ns": _Curve("a natural cubic spline", ("df", "knots")),
     "rcs": _Curve("a restricted cubic spline", ("parms",)),
 }
-# Only a plural is a unit: "5-year survival" and "day of death" say nothing sure of the numbers.
-_TIME_UNIT = re.compile(r"(?<![a-z])(minute|hour|day|week|month|year)s(?![a-z])", re.IGNORECASE)
 _UNARY_SIGNS = {"-": "−", "!": "not "}
 _POWERS = {"2": "²", "3": "³"}
 _DETAILS = {"degree": "degree {}", "df": "{} df", "parms": "{} knots"}
@@ -261,18 +258,8 @@ class FormulaWords:
 
     @property
     def time_unit(self) -> str | None:
-        """The unit of a time to an event, such as "days", if the time's label or its name has just one.
-
-        A time that the formula computes, as in days / 365.25, has only the unit of a label of its own.
-        """
-        outcome = self.formula.outcome
-        times = surv_arguments(outcome).times if outcome.is_call("Surv") else [outcome]
-        units: set[str] = set()
-        for time in times:
-            named = _bare(self._named(time))
-            if named.kind == "column":
-                units.update(unit.lower() for unit in _TIME_UNIT.findall(named.text))
-        return f"{units.pop()}s" if len(units) == 1 else None
+        """The unit of a time to an event, such as "days", if it is known."""
+        return time_unit(self.formula, self._names)
 
     def time(self, time: float) -> str:
         """Return a time as it follows "by" or "at": "365 days" or, with no known unit, "time 365"."""

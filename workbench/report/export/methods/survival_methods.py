@@ -28,6 +28,8 @@ def survival_methods(model: ModelResult) -> Iterator[str]:
         yield "Observed cumulative incidences are Aalen–Johansen estimates, with intervals on the log-log scale."
     else:
         yield "Survival curves and median times are Kaplan–Meier estimates, with intervals from the log-log band."
+    if regression.survival.has_late_entry and regression.described_outcome.competing is None:
+        yield "With late entry, those estimates are conditional on being free of the event at the earliest entry."
     yield from _summaries(regression, regression.survival.groups[0])
     for column in arms_of(regression):
         yield from _tests(regression, column)
