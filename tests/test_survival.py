@@ -240,7 +240,6 @@ def test_the_calculator_gives_what_predict_does(family, open_page, tmp_path):
         ("Surv(time, died + 1) ~ x", {}, r"Say which: Surv\(time, died \+ 1 == 2\)"),
         ("Surv(time, died) ~ x + (1 | site)", {}, "takes no random effect"),
         ("Surv(time, died) ~ x", {"family": "poisson"}, "is a time to an event"),
-        ("Surv(time, died) ~ x", {"effect": "x"}, "--time 365"),
         ("died ~ x", {"time": 3}, "--time is for a time to an event"),
     ],
 )

@@ -24,6 +24,7 @@ from workbench.report.tables import (
     prediction_tables,
     regression_tables,
     row_flow,
+    subgroup_tables,
     survival_tables,
 )
 from workbench.report.tables.text_table import TextTable
@@ -99,6 +100,19 @@ OPENING_SECTIONS = (
         lambda report: "The estimates, both ways" if report.has_posterior else "The estimates",
         (SideBySide("answer", (ANSWER, Passage("forest"))), Passage("fitted_curves")),
         findings_follow=True,
+    ),
+    Section(
+        "subgroups",
+        "The effect in subgroups",
+        (
+            Passage("forest"),
+            Table(
+                "subgroup_effects",
+                lambda report: subgroup_tables.subgroup_effect_table(report.results),
+                caption=lambda report: subgroup_tables.subgroup_caption(report.results),
+                printed=Printed("Subgroups", when="always"),
+            ),
+        ),
     ),
     Section(
         "comparison",

@@ -5,5 +5,6 @@ regression_equations    The model as equations.
 inputs                  Each column as an amount or a choice among levels.
 contrasts               A column's effect as linear combinations of the coefficients.
 time_unit               The unit of a time to an event.
+subgroup_formulas       The formulas in which an effect may differ between subgroups, or may not.
 marginality             Which terms lie within which.
 """

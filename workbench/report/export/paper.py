@@ -164,6 +164,11 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
             "percentiles of the data",
             [],
         ),
+        "subgroups": _FigureKind(
+            f"Subgroups, with {coverage} confidence intervals. A square's area shows a subgroup's size, and the "
+            "diamond is the overall estimate",
+            [],
+        ),
         "fitted_curves": _FigureKind(
             f"The fitted mean with its {coverage} interval, the other predictors being at their median or commonest "
             "value",

@@ -17,6 +17,7 @@ from workbench.report.figures import (
     kaplan_meier_figure,
     meta_figures,
     regression_figures,
+    subgroup_forest,
     survival_figures,
 )
 from workbench.report.figures.canvas import POSTERIOR, WALD, Panel
@@ -70,6 +71,7 @@ def figures_of(results: Results, report_data: ReportData, faults: Faults, *kinds
 
 def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
     yield _Drawing("answer", partial(estimate_figures.answer_figures, results))
+    yield _Drawing("subgroups", partial(subgroup_forest.subgroup_forests, results))
     for meta in main_meta_analyses(results):
         yield _Drawing("studies", partial(meta_figures.forest_plot, meta, results.level))
         yield _Drawing("funnel", partial(meta_figures.funnel_plot, meta, results.level))

@@ -29,7 +29,7 @@ from workbench.results.records.run_results import Results
 _MOST_FORESTS = 8
 _MOST_LINES = 40  # that fit on a page. Further columns go in another figure
 _FONT_SIZE = 7.5
-_WIDEST_RATIO = 20  # an interval that passes this, or its reciprocal, ends in an arrow unless an estimate does too
+_WIDEST_RATIO = 8  # an interval that passes this, or its reciprocal, ends in an arrow unless an estimate does too
 _LETTERS_OF_LABEL = 22
 _LETTERS_OF_HEADING = 14  # on each line
 

@@ -6,6 +6,7 @@ formula_words   A formula's variables and terms.
 quantity_names  Parameters, quantities and events.
 measures        The measures of effects, and the units of a sample.
 contrast_words  What each contrast compares.
+subgroup_words  What a subgroup analysis estimates, and from which models.
 observed_words  What is observed of a time to an event.
 score_names     The scores of prediction.
 reported_tests  The tests that a report quotes.

@@ -20,6 +20,7 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.subgroup_results import SubgroupAnalysis, SubgroupEffects, SubgroupModel, WhyNoEstimates
 
 _MOST_NAMED = 12  # columns
+_UNDER_IDENTITY = {"probability": "risk difference", "log_measurement": "ratio of geometric means"}
 _WHY_WITHHELD: dict[WhyNoEstimates, str] = {
     "no_main_effect": "the main formula has no term of {effect} alone",
     "no_fit": "the model that it needs has no maximum likelihood fit",
@@ -53,7 +54,7 @@ class SubgroupWords:
         """The model's own measure, on whose scale an interaction is tested."""
         if self._regression.link != "identity" or self._regression.ratio_name:
             return measure_of(self._regression)
-        return "risk difference" if self._regression.described_outcome.scale == "probability" else "difference in means"
+        return _UNDER_IDENTITY.get(self._regression.described_outcome.scale, "difference in means")
 
     @property
     def measure(self) -> str:

@@ -124,9 +124,11 @@ class _ForestWriter:
         return "n" if arm.mean is None else "mean (n)"
 
     def _units(self, overall: SubgroupEffect) -> Iterator[str]:
-        """Yield what the counts are of, where that is not one for each person."""
+        """Yield what the counts are of, where that does not go without saying."""
         words = formula_words(self.regression)
         units = self.regression.units
+        if self.regression.described_outcome.scale in ("log_measurement", "transformed"):
+            yield f"The means are of {words.outcome}."
         if overall.arms[0].person_time is not None:
             if self.regression.survival:
                 yield f"Time is the time at risk{f', in {words.time_unit}' if words.time_unit else ''}."
