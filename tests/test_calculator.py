@@ -121,3 +121,43 @@ def test_a_slip_is_marked_and_gets_no_risk(open_page, report, typed, words):
     field.fill("95")
     assert "extrapolation" in page.locator("#calculator output").inner_text()
     assert_risk_is_of_the_fields(page)
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """With a percentage that two rows have as 0, and a column of fractions."""
+    table = PATIENTS.assign(ef=np.r_[0, 0, np.arange(298) % 31 + 40], share=np.arange(300) % 7 / 10 + 0.05)
+    formula = 'died ~ age + ef + share + factor(ward, levels = c("east", "west"), labels = c("East wing", "West wing"))'
+    labels = {"age": "Age, years", "ef": "Ejection fraction, %", "died": "death in hospital", "ward": "Wing"}
+    return wb.regress(table, formula, label=labels, sample=False, profile=False).save(tmp_path_factory.mktemp("labels"))
+
+
+def test_a_value_far_from_nearly_all_the_rows_is_doubted(open_page, labelled):
+    page = open_page(labelled)
+    field = page.get_by_label("Ejection fraction, %", exact=True)
+    field.fill("0.55")
+    words = page.locator("#calculator output").inner_text()
+    assert "95% of the fitted rows have Ejection fraction, % from 40 to 70, and few are near 0.55" in words
+    field.fill("38")
+    assert "fitted rows" not in page.locator("#calculator output").inner_text()
+
+
+def test_arrow_keys_step_by_what_suits_the_column(open_page, labelled):
+    page = open_page(labelled)
+    for name, typed, key, expected in [
+        ("share", "0.3", "ArrowUp", "0.31"),
+        ("Age, years", "50", "ArrowDown", "49"),
+        ("Age, years", "89", "ArrowUp", "89"),
+    ]:
+        field = page.get_by_label(name, exact=True)
+        field.fill(typed)
+        field.press(key)
+        assert field.input_value() == expected
+
+
+def test_the_calculator_and_the_score_use_the_labels(open_page, labelled):
+    page = open_page(labelled)
+    assert page.locator("#calculator option").all_text_contents() == ["East wing", "West wing"]
+    points = page.locator("table", has=page.locator("caption", has_text="Points")).first.text_content()
+    assert "Age, years" in points
+    assert "West wing" in points

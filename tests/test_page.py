@@ -91,3 +91,36 @@ def test_print_keeps_labels_legible(open_page, measles_folder):
         "[...document.querySelectorAll('.panels svg')].map((svg) => svg.getBoundingClientRect().width)"
     )
     assert min(widths) / 96 / WIDTH * 8 > 7  # points
+
+
+COPY = """(table) => {
+  getSelection().selectAllChildren(table);
+  const event = new ClipboardEvent("copy", { clipboardData: new DataTransfer(), bubbles: true, cancelable: true });
+  table.dispatchEvent(event);
+  return ["text/plain", "text/html"].map((kind) => event.clipboardData.getData(kind));
+}"""
+
+
+def test_a_copied_table_pastes_as_cells_and_numbers_and_never_as_a_formula(open_page, tmp_path):
+    table = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6], "z": [1, 0, 0, 2, 1, 0], "y": [-2, -1, -4, -3, -7, -5]})
+    named = table.rename(columns={"x": "=1+1", "z": "-2+<b>"})
+    page = open_page(wb.regress(named, "y ~ .", sample=False).save(tmp_path), 360)
+    page.evaluate(UNFOLD)
+    element = page.locator("#estimates table").first
+    text, markup = element.evaluate(COPY)
+    _, header, *rows = (line.split("\t") for line in text.split("\n"))
+    assert len(rows) == element.locator("tbody tr").count()
+    assert {len(row) for row in rows} == {len(header)}
+    assert [row[0] for row in rows[1:3]] == ["'=1+1", "'-2+<b>"]
+    slope = np.linalg.lstsq(np.c_[np.ones(6), table.x, table.z], table.y)[0][1]
+    assert float(rows[1][1]) == pytest.approx(slope, abs=0.01)
+    assert "<td>'=1+1</td>" in markup
+    assert "<b>" not in markup
+
+
+def test_each_log_follows_its_probability(open_page, measles_folder):
+    page = open_page(measles_folder / "report.html")
+    table = page.locator("table", has=page.locator("th", has_text="Its log")).first
+    position = table.locator("th").all_text_contents().index("Its log")
+    cells = table.locator("tbody tr").nth(3).locator("td").all_text_contents()
+    assert float(cells[position].replace("−", "-")) == pytest.approx(np.log(float(cells[position - 1])), abs=0.01)

@@ -16,6 +16,7 @@ from workbench.formula.families.baseline_hazard import BaselineAtTime
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.family import Family
 from workbench.formula.families.links import LINKS
+from workbench.formula.language.bases import weighted_quantiles
 from workbench.formula.meaning.inputs import Input
 from workbench.likelihood.rowwise.expression import ExprMath, predictor
 from workbench.likelihood.rowwise.linear_predictor import dense
@@ -24,6 +25,7 @@ from workbench.quantities.mean_surface import MeanSurface
 from workbench.results.records.report_data import Calculator, CalculatorInput
 
 _MOST_COEFFICIENTS = 40
+_USUAL_RANGE = np.array([0.025, 0.975])
 _STEP = 1e-3  # in standard errors, for the central differences that carry the covariance into the page's coordinates
 
 
@@ -72,7 +74,8 @@ def _input(surface: MeanSurface, item: Input) -> CalculatorInput:
     if item.labels:
         return CalculatorInput(name=item.name, levels=tuple(item.labels), start=item.values.index(item.typical))
     column = surface.frame[item.name]
-    return CalculatorInput(name=item.name, start=item.typical, seen=(column.min(), column.max()))
+    low, high = weighted_quantiles(column.to_numpy(float), surface.weights, _USUAL_RANGE)
+    return CalculatorInput(name=item.name, start=item.typical, seen=(column.min(), column.max()), usual=(low, high))
 
 
 def _linear_form(surface: MeanSurface) -> _LinearForm | None:

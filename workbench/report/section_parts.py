@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from workbench.report.names.formula_words import formula_words
 from workbench.report.tables.text_table import TextTable
+from workbench.results.records.base import updated
 from workbench.results.records.regression_results import Score
 from workbench.results.records.report_data import ColumnSummary, ModelReportData
 from workbench.results.records.run_results import Results
@@ -38,10 +40,12 @@ class Report:
 
     @property
     def score(self) -> Score:
-        """The points score, which is empty if no model has one."""
+        """The points score, with its predictors in words. It is empty if no model has one."""
         model = self.results.scored_model
         if model and model.regression and model.regression.score:
-            return model.regression.score
+            score, words = model.regression.score, formula_words(model.regression)
+            items = tuple(updated(item, predictor=words.variable(item.predictor)) for item in score.items)
+            return updated(score, items=items)
         return Score()
 
 

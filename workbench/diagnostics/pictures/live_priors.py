@@ -1,23 +1,30 @@
-"""What the report's page needs to try another prior: a parameter's draws, and its own log prior at each.
+"""What the report's page needs to try another prior on a parameter.
 
-The page reweights the draws by the ratio of a new normal prior to the old one. That normal is on a scale where the
+That is its integrated likelihood, which the page multiplies by a new normal prior. Where there is none, or it is noisy,
+the page gets the draws, which it reweights by the ratio of the new prior to the old. The normal is on a scale where the
 parameter is unbounded, and starts as near to the old prior as it can.
 """
 
 from collections.abc import Iterator
-from itertools import islice
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
 from workbench.common.arrays import Array, float32_base64
+from workbench.common.confidence import critical_z
+from workbench.diagnostics.pictures.likelihood_for_priors import (
+    Marginal,
+    affordable_curves,
+    checked_likelihood,
+    is_as_good_as_draws,
+)
 from workbench.diagnostics.pictures.marginal_priors import UNBOUNDED, along, range_of, ties_of
 from workbench.fitting.fit import Fit
 from workbench.likelihood.model import CompiledModel, Transform, Variable
+from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import ModelResult
-from workbench.results.records.posterior_results import TOO_NARROW
-from workbench.results.records.report_data import LivePrior
+from workbench.results.records.prior_curves import LivePrior, PriorScale
 
 _MOST_DRAWS = 8000
 _MOST_TRIED = 30  # parameters
@@ -26,9 +33,14 @@ _WIDE = 5  # posterior SDs, for a start where the prior is nothing like a normal
 _NEGLIGIBLE = 1e-3  # a density, as a share of its highest
 _LINE = np.linspace(-30, 30, 3001)  # on the unconstrained scale
 
-type Scale = Literal["identity", "log", "logit"]
+_SCALE_OF_RANGE: dict[tuple[float, ...], PriorScale] = {(0, UNBOUNDED): "log", (0, 1): "logit"}
 
-_SCALE_OF_RANGE: dict[tuple[float, ...], Scale] = {(0, UNBOUNDED): "log", (0, 1): "logit"}
+
+class _Orientation(NamedTuple):
+    """How a coefficient becomes the comparison that --effect names, where that has another reference."""
+
+    less: str | None = None
+    is_reversed: bool = False
 
 
 def live_priors(fit: Fit, record: ModelResult, most: int, excluded: set[str]) -> tuple[LivePrior, ...]:
@@ -44,8 +56,14 @@ def live_priors(fit: Fit, record: ModelResult, most: int, excluded: set[str]) ->
     labels = labels[:_MOST_TRIED]
     if not fit.regression:  # intercepts last
         labels.sort(key=lambda label: _is_intercept(model, *elements[label]))
-    candidates = (_live_prior(fit, record, *elements[label], points) for label in labels)
-    return tuple(islice(filter(None, candidates), most))
+    offered: list[LivePrior] = []
+    curves = affordable_curves(model)
+    for label in labels:
+        if len(offered) == most:
+            break
+        if prior := _live_prior(fit, record, *elements[label], points, may_integrate=len(offered) < curves):
+            offered.append(prior)
+    return tuple(offered)
 
 
 def _by_interest(record: ModelResult) -> Iterator[str]:
@@ -56,17 +74,25 @@ def _by_interest(record: ModelResult) -> Iterator[str]:
         yield from summaries
         return
     predictors = regression.predictors
-    named = {effect.column for effect in regression.effects}
+    named = [effect.column for effect in regression.effects]
+    compared = {comparison.level for effect in regression.effects for comparison in effect.comparisons}
+    compared |= {effect.reference for effect in regression.effects}
 
-    def named_then_by_p(column: str) -> tuple[bool, float]:
-        return column not in named, predictors[column].reported_p or 0.0
+    def named_then_by_p(column: str) -> tuple[int, float]:
+        return named.index(column) if column in named else len(named), predictors[column].reported_p or 0.0
 
-    def furthest_from_zero(label: str) -> float:
-        return -abs((summaries[label].mean or 0.0) / (summaries[label].sd or 1.0))
+    def main_effects_first(label: str) -> tuple[bool, int, bool, float]:
+        """Within one kind of term, the levels that are compared come first, and then the furthest from zero."""
+        parameter, summary = regression.parameters[label], summaries[label]
+        term = parameter.term
+        is_new_reference = any(regression.effect_references.get(part.variable, "") == part.level for part in term)
+        levels = {part.reference if is_new_reference else part.level for part in term}
+        distance = abs((summary.mean or 0.0) / (summary.sd or 1.0))
+        return bool(parameter.part), len(term), compared.isdisjoint(levels), -distance
 
     for column in sorted(predictors, key=named_then_by_p):
         if not predictors[column].is_curve:
-            yield from sorted(predictors[column].coefficients, key=furthest_from_zero)
+            yield from sorted(predictors[column].coefficients, key=main_effects_first)
     in_terms = {label for predictor in predictors.values() for label in predictor.coefficients}
     for label in summaries:
         is_baseline = label.startswith("threshold[") or (label.endswith("Intercept") and bool(in_terms))
@@ -83,17 +109,20 @@ def _is_intercept(model: CompiledModel, variable: Variable, index: int) -> bool:
     return all(np.ptp(move) < 1e-9 for move in moves)
 
 
-def _live_prior(fit: Fit, record: ModelResult, variable: Variable, index: int, points: Array) -> LivePrior | None:
-    """Return one element's draws and log prior, or None if its prior cannot be changed by reweighting."""
+def _live_prior(
+    fit: Fit, record: ModelResult, variable: Variable, index: int, points: Array, *, may_integrate: bool
+) -> LivePrior | None:
+    """Return what the page needs of one element, or None if its prior cannot be replaced."""
     assert record.posterior
     model, label = fit.model, variable.labels[index]
     summary = record.posterior.parameters[label]
-    if not summary.ess or (summary.too_narrow or 0) >= TOO_NARROW or not _has_separate_prior(fit, variable, index):
+    if not summary.ess or not _has_separate_prior(fit, variable, index):
         return None
     scale = _scale_of(model, variable, index)
     if scale is None:
         return None
-    term = model.prior.terms[model.parameters.index(variable)]
+    position = model.parameters.index(variable)
+    term = model.prior.terms[position]
 
     def on_scale(at: Array) -> tuple[Array, Array]:
         return _transformed(scale, variable.values.rows(at)[:, index], term.rows(at)[:, index])
@@ -105,17 +134,70 @@ def _live_prior(fit: Fit, record: ModelResult, variable: Variable, index: int, p
         centre, width = _nearest_parabola(values, log_priors)
     else:
         centre, width = _moments(*on_scale(along(model, variable.coordinates[index], _LINE)), values)
-    origin, order = values.mean(), np.argsort(values)
-    return LivePrior(
-        label=label,
-        scale=scale,
-        origin=origin,
-        values=float32_base64(values[order] - origin),
+
+    direction = model.basis[variable.coordinates[index]]
+    less, is_reversed = _orientation(fit, record, label) if scale == "identity" else _Orientation()
+    if less:
+        other, other_index = model.sources[less]
+        values = values - other.values.rows(points)[:, other_index]
+        direction = direction - model.basis[other.coordinates[other_index]]
+    if is_reversed:
+        values, direction, centre = -values, -direction, -centre
+
+    efficiency = min(1.0, summary.ess / len(points))
+    prior_row = sum(earlier.length for earlier in model.prior.terms[:position]) + index
+    marginal = Marginal(direction, scale, prior_row, values, log_priors, efficiency)
+    likelihood = checked_likelihood(fit, marginal, points) if may_integrate else None
+    prior = LivePrior(label=label, scale=scale, origin=values.mean(), efficiency=efficiency, centre=centre, width=width)
+    prior = extended(prior, less=less, is_reversed=is_reversed, likelihood=likelihood)
+    if summary.robust:
+        prior = updated(prior, standard_errors=_standard_errors(fit, direction))
+    if likelihood and is_as_good_as_draws(likelihood, values):
+        return updated(prior, sd=float(values.std()))
+    order = np.argsort(values)
+    return updated(
+        prior,
+        values=float32_base64(values[order] - prior.origin),
         log_priors=float32_base64(log_priors[order] - log_priors.mean()),
-        efficiency=min(1.0, summary.ess / len(points)),
-        centre=centre,
-        width=width,
     )
+
+
+def _standard_errors(fit: Fit, direction: Array) -> tuple[float, float]:
+    """Return the model's standard error and the robust one, which is enlarged where its interval uses Student's t."""
+    summariser, level = fit.mle.summariser, fit.options.level
+    assert summariser and summariser.robust
+    (by_model,), (robust,) = (
+        each.standard_errors(direction[None]) for each in (summariser.by_model, summariser.robust)
+    )
+    return float(by_model), float(robust * summariser.robust.critical_value(level) / critical_z(level))
+
+
+def _orientation(fit: Fit, record: ModelResult, label: str) -> _Orientation:
+    """Return how to turn a coefficient so that it stands against the reference that the sentences use."""
+    regression = record.regression
+    if regression is None or len(regression.parameters[label].term) != 1:
+        return _Orientation()
+    parameter = regression.parameters[label]
+    (component,) = parameter.term
+    if component.level is None:
+        for exposure in fit.exposures:
+            if exposure.column == component.variable:
+                reference, *compared = exposure.values.values()
+                return _Orientation(is_reversed=all(value < reference for value in compared))
+        return _Orientation()
+
+    new_reference = regression.effect_references.get(component.variable)
+    if new_reference is None or component.reference is None:
+        return _Orientation()
+    if new_reference == component.level:
+        return _Orientation(is_reversed=True)
+    wanted = ((updated(component, level=new_reference),), parameter.part, parameter.outcome_levels)
+    for other_label, other in regression.parameters.items():
+        if other.role == "coefficient" and (other.term, other.part, other.outcome_levels) == wanted:
+            # A refit with this reference would not keep a prior that the user gave against the old one.
+            has_default_priors = {label, other_label}.isdisjoint(regression.chosen_priors or ())
+            return _Orientation(less=other_label if has_default_priors else None)
+    return _Orientation()
 
 
 def _has_separate_prior(fit: Fit, variable: Variable, index: int) -> bool:
@@ -129,7 +211,7 @@ def _has_separate_prior(fit: Fit, variable: Variable, index: int) -> bool:
     return model.is_differentiable and not ties_of(model, variable, index).to_a_potential
 
 
-def _scale_of(model: CompiledModel, variable: Variable, index: int) -> Scale | None:
+def _scale_of(model: CompiledModel, variable: Variable, index: int) -> PriorScale | None:
     if variable.transform is Transform.IDENTITY:
         return "identity"
     if variable.transform is Transform.ELEMENTWISE:
@@ -137,7 +219,7 @@ def _scale_of(model: CompiledModel, variable: Variable, index: int) -> Scale | N
     return None
 
 
-def _transformed(scale: Scale, values: Array, log_priors: Array) -> tuple[Array, Array]:
+def _transformed(scale: PriorScale, values: Array, log_priors: Array) -> tuple[Array, Array]:
     """Return the values on that scale, and their log density there."""
     if scale == "logit":
         return logit(values), log_priors + np.log(values * (1 - values))

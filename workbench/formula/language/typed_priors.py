@@ -39,6 +39,7 @@ _DISTRIBUTIONS = {
     "InverseGamma": _Signature(("alpha", "beta"), POSITIVE),
     "LogNormal": _Signature(("mu", "sigma"), POSITIVE),
     "Beta": _Signature(("alpha", "beta"), UNIT),
+    "LogitNormal": _Signature(("mu", "sigma"), UNIT),
 }
 
 

@@ -24,6 +24,7 @@ from workbench.report.findings.refit_findings import refit_notes
 from workbench.report.html.mathml import equation
 from workbench.report.html.prior_slider import live_prior_data
 from workbench.report.names.contrast_words import coding_notes
+from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
@@ -33,13 +34,14 @@ from workbench.report.sections import DETAIL_SECTIONS, OPENING_SECTIONS, page_ta
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.teaching import chance_table, climb_table
 from workbench.results.main_models import pictured_models
+from workbench.results.records.base import updated
 from workbench.results.records.report_data import Calculator, ReportData
 from workbench.results.records.run_results import Results
 
 _MOST_ROWS = 200
 _MOST_ANSWER_ROWS = 30
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = {"calculator": "calculator.js", "live_prior": "prior.js"}  # by the feature that needs each
+_SCRIPTS = {"calculator.js": "calculator", "posterior.js": "live_prior", "prior.js": "live_prior"}  # and its feature
 
 type _LegendKey = tuple[str, str | None, str]  # its words, its colour, and its style in style.css
 
@@ -76,6 +78,7 @@ def templates() -> Environment:
         "equation": equation,
         "equation_in_words": equation_in_words,
         "event_words": event_words,
+        "formula_words": formula_words,
         "chance_table": chance_table,
         "climb_table": climb_table,
     }
@@ -157,14 +160,18 @@ def _figures(results: Results, report_data: ReportData, faults: Faults) -> dict[
 
 
 def _calculator(results: Results, report_data: ReportData) -> Calculator | None:
-    if results.calculated_model is None:
+    """Return the calculator, if there is one, with its inputs under the columns' labels."""
+    model = results.calculated_model
+    calculator = next((data.calculator for data in report_data.models if data.calculator), None)
+    if model is None or calculator is None:
         return None
-    return next((data.calculator for data in report_data.models if data.calculator), None)
+    inputs = tuple(updated(item, name=terminal_safe(column_words(model, item.name))) for item in calculator.inputs)
+    return updated(calculator, inputs=inputs)
 
 
 def _script(features: frozenset[str]) -> dict[str, object]:
     """Return the page's one script, and the hash by which its content security policy allows it."""
-    names = ["page.js", *(name for feature, name in _SCRIPTS.items() if feature in features)]
+    names = ["page.js", *(name for name, feature in _SCRIPTS.items() if feature in features)]
     script = "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names)
     digest = hashlib.sha256(script.encode()).digest()
     return {"script": Markup(script), "script_hash": base64.b64encode(digest).decode()}

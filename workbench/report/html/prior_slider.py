@@ -4,17 +4,18 @@ from typing import Any, NamedTuple
 
 from workbench.common.confidence import critical_z
 from workbench.common.words import listing, terminal_safe
+from workbench.formula.language.syntax import Node
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.results.main_models import answering_models
+from workbench.results.numbering import is_numbered_name
+from workbench.results.records.base import updated
 from workbench.results.records.descriptions import ParameterDescription
-from workbench.results.records.mle_results import Estimate
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.prior_curves import LivePrior
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.report_data import LivePrior, ModelReportData, ReportData
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
-
-_LARGEST_SLOPE_ERROR = 0.15  # relative, for a log-likelihood to count as quadratic
 
 
 class _Description(NamedTuple):
@@ -24,7 +25,14 @@ class _Description(NamedTuple):
     measure: str  # on the axis
     has_null: bool  # whether zero means no effect
     is_ratio: bool = False  # whether it is shown exponentiated
-    higher_is_better: bool = False  # only where the page's switch starts, since the reader may change it
+    benefit: int = 0  # the sign of a value that is a benefit, if --better says
+
+
+class _Refit(NamedTuple):
+    """How to fit the model again with the reader's prior."""
+
+    name: str  # of the parameter, as --prior or PyMC takes it
+    first_step: str = ""  # what else must be changed
 
 
 def live_prior_data(results: Results, report_data: ReportData) -> dict[str, Any] | None:
@@ -37,7 +45,6 @@ def live_prior_data(results: Results, report_data: ReportData) -> dict[str, Any]
     main = [(model, data) for model, data in models if model.name in main_names]
     others = [(model, data) for model, data in models if model.name not in main_names]
     never_zero = {column.name for column in report_data.columns if (column.least or 0) > 0 or (column.most or 0) < 0}
-    z = critical_z(results.level)
     parameters = []
     for model, data in (*main, *others):
         for prior in data.live_priors:
@@ -46,29 +53,41 @@ def live_prior_data(results: Results, report_data: ReportData) -> dict[str, Any]
                 continue
             if len(models) > 1:
                 description = description._replace(name=f"{description.name} in {model.label or model.name}")
-            parameters.append(_as_json(model, data, prior, description, z))
-    return {"level": results.level, "z": z, "parameters": parameters} if parameters else None
+            parameters.append(_as_json(model, data, prior, description))
+    if not parameters:
+        return None
+    return {"level": results.level, "z": critical_z(results.level), "parameters": parameters}
 
 
-def _as_json(
-    model: ModelResult, data: ModelReportData, prior: LivePrior, description: _Description, z: float
-) -> dict[str, Any]:
-    estimate = model.mle.parameters.get(prior.label)
-    normal_approximation = None
-    if estimate and description.has_null and _is_quadratic(estimate, z):
-        normal_approximation = [estimate.estimate, estimate.se]
-    profile = next((curves.profile for curves in data.curves if curves.label == prior.label), None)
-    return prior.model_dump(mode="json") | {
-        "label": terminal_safe(prior.label),
+def _as_json(model: ModelResult, data: ModelReportData, prior: LivePrior, description: _Description) -> dict[str, Any]:
+    profile = None
+    if prior.likelihood is None and prior.less is None:
+        profile = next((curves.profile for curves in data.curves if curves.label == prior.label), None)
+    refit = _refit(model.regression, prior)
+    return prior.model_dump(mode="json", exclude={"less"}) | {
+        "label": terminal_safe(refit.name),
+        "firstStep": terminal_safe(refit.first_step),
         "name": terminal_safe(description.name),
         "measure": terminal_safe(description.measure),
         "isRatio": description.is_ratio,
         "hasNull": description.has_null,
         "isFormula": model.regression is not None,
-        "higherIsBetter": description.higher_is_better,
-        "mle": normal_approximation,
+        "benefit": description.benefit,
         "profile": profile.model_dump(mode="json") if profile else None,
     }
+
+
+def _refit(regression: RegressionResult | None, prior: LivePrior) -> _Refit:
+    """Return how to refit. A difference between two levels is a coefficient only once one of them is the reference."""
+    if regression and is_numbered_name(prior.label):
+        return _Refit(prior.label, "in place of the number after #, write its label from the run's private.json")
+    if regression is None or prior.less is None:
+        return _Refit(prior.label)
+    (component,) = regression.parameters[prior.label].term
+    variable = formula_words(regression).node(component.variable)
+    relevelled = Node("call", "relevel", (variable, Node("text", regression.effect_references[component.variable])))
+    owner = prior.label.removesuffix(f"{component.variable}[T.{component.level}]")
+    return _Refit(f"{owner}{relevelled}[T.{component.level}]", f"write {relevelled} for {variable} in the formula")
 
 
 def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _Description | None:
@@ -90,16 +109,47 @@ def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _De
     if any(level is None and variable in never_zero for variable, level in conditions.items()):
         return None
     is_ratio = is_unbounded and prior.label in (regression.ratios or {})
-    # Nothing in a run says whether its event is good or bad. Most are bad, as death is, so the switch starts there: a
-    # longer time to the event is a benefit, and so is a lower value of any other effect.
-    is_time_ratio = is_ratio and regression.described_outcome.link_scale == "log_time" and bool(regression.survival)
     return _Description(
-        name=name + _qualifiers(regression, parameter, conditions),
+        name=_compared_name(model, regression, prior) + _where(regression, conditions),
         measure=_measure(regression, parameter, is_ratio),
         has_null=is_unbounded and bool(parameter.term),
         is_ratio=is_ratio,
-        higher_is_better=is_time_ratio,
+        benefit=_sign_of_benefit(regression, parameter),
     )
+
+
+def _compared_name(model: ModelResult, regression: RegressionResult, prior: LivePrior) -> str:
+    """Return the name of what a coefficient compares, once it is turned to the reference that the sentences use."""
+    parameter = regression.parameters[prior.label]
+    if len(parameter.term) != 1 or parameter.term[0].basis is not None:
+        return short_name(model, prior.label)
+    (component,) = parameter.term
+    if component.level is None:
+        predictor = regression.predictors.get(component.variable)
+        for contrast in predictor.contrasts if predictor else ():
+            if contrast.coefficient == prior.label and contrast.level is not None:  # a column of 0 and 1
+                return f"{short_name(model, prior.label)} {contrast.level} against {contrast.reference}"
+        return short_name(model, prior.label) + (", per unit less" if prior.is_reversed else ", per unit")
+    if prior.is_reversed:
+        component = updated(component, level=component.reference, reference=component.level)
+    elif prior.less:
+        component = updated(component, reference=regression.effect_references[component.variable])
+    turned = updated(regression, parameters={prior.label: updated(parameter, term=(component,))})
+    return short_name(updated(model, regression=turned), prior.label)
+
+
+def _sign_of_benefit(regression: RegressionResult, parameter: ParameterDescription) -> int:
+    """Return the sign of a coefficient that is a benefit, or 0 unless it is a named effect and --better says."""
+    if regression.better is None or len(parameter.term) != 1 or parameter.part or parameter.outcome_levels:
+        return 0
+    (component,) = parameter.term
+    columns = [component.variable]  # a function of a number, such as 1 / dose, may fall as the number rises
+    if component.level is not None:
+        columns = formula_words(regression).node(component.variable).columns
+    if not any(columns == [effect.column] for effect in regression.effects):
+        return 0
+    rises_with_outcome = regression.described_outcome.link_scale != "log_time"  # a longer time is a lower risk
+    return 1 if (regression.better == "higher") == rises_with_outcome else -1
 
 
 def _conditions(regression: RegressionResult, parameter: ParameterDescription) -> dict[str, str | None]:
@@ -120,39 +170,14 @@ def _conditions(regression: RegressionResult, parameter: ParameterDescription) -
     return conditions
 
 
-def _qualifiers(
-    regression: RegressionResult, parameter: ParameterDescription, conditions: dict[str, str | None]
-) -> str:
-    """Return the words that follow a coefficient's name, such as ", per unit, where sex is female"."""
-    text = ""
-    if len(parameter.term) == 1 and parameter.term[0].level is None and parameter.term[0].basis is None:
-        text += ", per unit"
-    if conditions:
-        words = formula_words(regression)
-        clauses = (" is ".join(words.level(variable, level or "0")) for variable, level in conditions.items())
-        text += f", where {listing(clauses)}"
-    return text
+def _where(regression: RegressionResult, conditions: dict[str, str | None]) -> str:
+    """Return the words that follow a coefficient's name under an interaction, such as ", where sex is female"."""
+    words = formula_words(regression)
+    clauses = [" is ".join(words.level(variable, level or "0")) for variable, level in conditions.items()]
+    return f", where {listing(clauses)}" if clauses else ""
 
 
 def _measure(regression: RegressionResult, parameter: ParameterDescription, is_ratio: bool) -> str:
     if not is_ratio or not regression.ratio_name:
         return f"{scale_words(parameter.scale)} coefficient".strip()
     return f"ratio of {regression.ratio_name}s" if len(parameter.term) > 1 else regression.ratio_name
-
-
-def _is_quadratic(estimate: Estimate, z: float) -> bool:
-    """Return whether the log-likelihood's slope at zero should be nearly that of Wald's parabola.
-
-    Let x be the distance from the estimate in half-widths of Wald's interval, and write the log-likelihood as
-    −z²(x²/2 − a·x³ − s·x⁴). To first order in a and s, the profile interval then ends at x = a ± (1 + s), so a is its
-    asymmetry and s its stretch. The slope is −z²·x·(1 − 3a·x − 4s·x²), which differs from the parabola's by a share
-    of at most 3|a·x| + 4|s|·x².
-    """
-    low, high = estimate.profile or (None, None)
-    if low is None or high is None or estimate.estimate is None or not estimate.se:
-        return False
-    half_width = z * estimate.se
-    distance = abs(estimate.estimate) / estimate.se / z
-    asymmetry = ((high + low) / 2 - estimate.estimate) / half_width
-    stretch = (high - low) / 2 / half_width - 1
-    return 3 * abs(asymmetry) * distance + 4 * abs(stretch) * distance**2 < _LARGEST_SLOPE_ERROR

@@ -18,14 +18,14 @@ def chance_table(chances: Chances) -> TextTable:
     """Return each observation's probability at the MLE, with their running product and the running sum of logs."""
     totals = list(accumulate(chances.logs))
     rows = [
-        [str(number), precise(outcome), _probability(log), _probability(total), fixed(log, 3), fixed(total, 3)]
+        [str(number), precise(outcome), _probability(log), fixed(log, 3), _probability(total), fixed(total, 3)]
         for number, (outcome, log, total) in enumerate(zip(chances.values, chances.logs, totals, strict=True), 1)
     ]
     note = (
         f"The likelihood is the last product, {_probability(totals[-1])}. "
         f"The log-likelihood is the last sum, {fixed(totals[-1], 3)}."
     )
-    columns = ["Row", chances.outcome, "Probability", "Product so far", "Its log", "Sum so far"]
+    columns = ["Row", chances.outcome, "Probability", "Its log", "Product so far", "Sum of logs so far"]
     return TextTable(columns, rows, notes=(note,))
 
 

@@ -1,7 +1,7 @@
 """The records of exhibits.json, which holds what the report draws, so that it can be drawn again without the model."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, JsonValue
 
@@ -10,6 +10,7 @@ from workbench.results.records.descriptions import Units
 from workbench.results.records.equations import Equation
 from workbench.results.records.mle_results import Estimate
 from workbench.results.records.predictor_results import Contrast
+from workbench.results.records.prior_curves import LivePrior
 
 # Seven digits are more than any picture shows; a gap in a curve is saved as null.
 type Series = Annotated[
@@ -71,19 +72,6 @@ class Chances(Record):
     outcome: str
     values: Series
     logs: tuple[Number, ...]
-
-
-class LivePrior(Record):
-    """A parameter's draws on the scale on which a normal prior is to be tried, as little-endian float32 in base64."""
-
-    label: str
-    scale: Literal["identity", "log", "logit"]
-    origin: Number
-    values: str  # less the origin, ascending
-    log_priors: str  # its own part of the prior at each draw, less a constant
-    efficiency: Number  # effective draws for each draw
-    centre: Number  # of the normal that is nearest to its prior
-    width: Number
 
 
 class SearchPath(Record):
@@ -175,6 +163,7 @@ class CalculatorInput(Record):
     start: float  # a value, or the position of a level
     levels: tuple[str, ...] = ()
     seen: tuple[float, float] | None = None  # a number's range among the fitted rows
+    usual: tuple[float, float] | None = None  # the range of the middle 95% of them
 
 
 class Calculator(Record):

@@ -85,16 +85,18 @@
     return `${(100 * probability).toPrecision(3)}%`;
   }
 
+  const distanceFrom = ([low, high], value) => Math.max(low - value, value - high);
+
   // Return why a value is refused, or null. One that lies half the fitted range beyond it, or has a sign that no row
   // has, is more likely a slip than a patient.
   function refusal(value, { name, seen }) {
     if (Number.isNaN(value)) return `Enter a number for ${name}.`;
     if (!seen) return null;
     const [low, high] = seen;
-    const isFar = Math.max(low - value, value - high) > (high - low) / 2;
+    const isFar = distanceFrom(seen, value) > (high - low) / 2;
     const hasWrongSign = low >= 0 && value < 0;
     if (!isFar && !hasWrongSign) return null;
-    return `The data have ${name} from ${low} to ${high}, and say nothing of ${value}. Check it and its units.`;
+    return `The data have ${name} from ${rangeText(seen)}, and say nothing of ${valueText(value)}. Check it and its units.`;
   }
 
   function quantile(sorted, share) {
@@ -121,12 +123,29 @@
     showRisk("Posterior risk", sum(risks) / risks.length, low, high);
   }
 
-  function showExtrapolation(value, { name, seen }) {
-    if (!seen) return;
-    const [low, high] = seen;
-    if (value < low || value > high) {
-      addLine(output, `The fitted rows have ${name} from ${low} to ${high}, so this is an extrapolation.`);
+  const valueText = (value) => String(Number(value.toPrecision(6))).replace("-", "−");
+  const rangeText = (range) => range.map(valueText).join(" to ");
+
+  // Return a warning about a value that gets a risk all the same, or null. A few odd rows can stretch the fitted range
+  // over values that are nothing like the rest, such as a fraction among percentages.
+  function warning(value, { name, seen, usual }) {
+    if (seen && distanceFrom(seen, value) > 0) {
+      return `The fitted rows have ${name} from ${rangeText(seen)}, so this is an extrapolation.`;
     }
+    if (usual && distanceFrom(usual, value) > (usual[1] - usual[0]) / 4) {
+      return `95% of the fitted rows have ${name} from ${rangeText(usual)}, and few are near ${valueText(value)}. Check it and its units.`;
+    }
+    return null;
+  }
+
+  // Move a number by a round step that suits its column, and not out of the fitted range.
+  function nudge(field, { start, seen, usual }, sign) {
+    const [low, high] = usual && usual[1] > usual[0] ? usual : seen;
+    const round = 10 ** Math.floor(Math.log10((high - low) / 10));
+    const step = [start, ...seen].every(Number.isInteger) ? Math.max(round, 1) : round;
+    const value = field.value === "" ? start : numberIn(field) + sign * step;
+    field.value = clamp(Number(value.toPrecision(12)), seen);
+    update();
   }
 
   function update() {
@@ -146,9 +165,16 @@
     }
     showMle(row, linearPredictor);
     if (drawsLessMle.length) showPosterior(row, linearPredictor);
-    inputs.forEach((value, i) => showExtrapolation(value, model.inputs[i]));
+    inputs.forEach((value, i) => {
+      const text = warning(value, model.inputs[i]);
+      fields[i].classList.toggle("doubted", Boolean(text));
+      if (text) addLine(output, text);
+    });
   }
 
+  model.inputs.forEach((input, i) => {
+    if (input.seen) onArrowKeys(fields[i], (sign) => nudge(fields[i], input, sign));
+  });
   form.addEventListener("input", update);
   form.addEventListener("change", update);
   // A browser that restores the fields, though the form asks it not to, does so without an input event.

@@ -1,26 +1,17 @@
-// "Try another prior": one parameter's posterior under a normal prior that the reader moves. Its data come from
-// prior_slider.py.
-//
-// Nothing is fitted again. Each saved draw is given the importance weight (new prior) / (fitted prior), and an answer
-// is withheld if the weights leave too few effective draws.
-//
-// Throughout, `u` is a value on the scale on which the prior is normal: the parameter itself, its log or its logit.
-// A prior is { centre, width }, its mean and SD on that scale.
+// "Try another prior": the figure, the controls and the words for a normal prior that the reader moves. Its data come
+// from prior_slider.py, and posterior.js does the arithmetic and says what `u` and a prior are.
 (() => {
   const { level: confidenceLevel, z, parameters } = JSON.parse(document.getElementById("prior-draws").textContent);
   const form = document.getElementById("prior");
-  const { parameter: menu, centre, centreSlider, width, widthSlider, benefit, tip, restart } = form.elements;
+  const { parameter: menu, centre, centreSlider, width, widthSlider, tip, restart } = form.elements;
   const picture = form.querySelector("svg");
   const output = form.querySelector("output");
-  const tail = (1 - confidenceLevel) / 2;
   const coverage = coverageText(confidenceLevel);
 
-  // Effective draws that an answer needs: in all, and beyond each end of its interval.
-  const LEAST_DRAWS = 200;
-  const LEAST_DRAWS_IN_A_TAIL = 10;
   const WIDE_PRIOR = 4; // in posterior SDs
   const SLIDER_STEPS = 200;
   const GRID_STEPS = 120;
+  const LEAST_SWIPE = 10; // pixels that a finger moves sideways before it drags the prior
   const PLOT = { left: 10, right: 350, top: 8, bottom: 170 }; // in the picture's viewBox
   const SCALES = {
     identity: { toU: (x) => x, fromU: (u) => u, family: "Normal", values: "a number" },
@@ -36,95 +27,53 @@
   let parameter; // the chosen one, as `prepared` returns it
   let tipping; // its tipping point
   let prior;
+  let view; // the ends of the picture's axis
 
-  const clamp = (value, [low, high]) => Math.min(Math.max(value, low), high);
   const rounded = (value, digits) => Number(value.toPrecision(digits));
   const sceptic = (priorWidth) => ({ centre: 0, width: priorWidth });
 
-  // Reweighting
-
-  // Return the posterior under a prior: its weights, median and interval, and whether the draws suffice for them.
-  function posteriorUnder({ centre: mean, width: sd }) {
-    const { draws, logPriors } = parameter; // the draws are in ascending order
-    const weights = normalised(draws.map((u, i) => -0.5 * ((u - mean) / sd) ** 2 - logPriors[i]));
-    const [low, median, high] = quantilePositions(weights, [tail, 0.5, 1 - tail]);
-    const inAll = effectiveDraws(weights);
-    const inTails = Math.min(effectiveDraws(weights.subarray(0, low + 1)), effectiveDraws(weights.subarray(high)));
-    return {
-      weights,
-      median: draws[median],
-      ends: [draws[low], draws[high]],
-      sd: (draws[high] - draws[low]) / (2 * z), // of a normal with that interval
-      excludesZero: draws[low] > 0 || draws[high] < 0,
-      belowZero: sum(weights.filter((_, i) => draws[i] < 0)),
-      effectiveDraws: inAll,
-      isReliable: inAll >= LEAST_DRAWS && inTails >= LEAST_DRAWS_IN_A_TAIL,
-    };
-  }
-
-  function normalised(logWeights) {
-    const largest = logWeights.reduce((a, b) => Math.max(a, b));
-    const weights = logWeights.map((logWeight) => Math.exp(logWeight - largest));
-    const total = sum(weights);
-    return weights.map((weight) => weight / total);
-  }
-
-  function quantilePositions(weights, shares) {
-    let total = 0;
-    const cumulative = weights.map((weight) => (total += weight));
-    return shares.map((share) => Math.max(0, cumulative.findIndex((reached) => reached >= share)));
-  }
-
-  // Return Kish's effective sample size, reduced for the chains' autocorrelation.
-  function effectiveDraws(weights) {
-    return (parameter.efficiency * sum(weights) ** 2) / sum(weights.map((weight) => weight * weight)) || 0;
+  // Return the posterior by the first way that can vouch for it, or else the first way's doubt.
+  function posteriorUnder(tried) {
+    let withheld;
+    for (const way of parameter.ways) {
+      const posterior = way(tried);
+      if (!posterior.doubt) return posterior;
+      withheld ??= posterior;
+    }
+    return withheld;
   }
 
   // The tipping point
 
+  const excludesZero = ({ ends: [low, high] }) => low > 0 || high < 0;
+
   // Search from wide to narrow for the widest prior, centred on no effect, under which the interval holds no effect.
-  // The result has one of these, or none if the draws cannot tell:
+  // The result has one of these, or none if no posterior on the way could be vouched for:
   //   width            the width of that prior
   //   isNeverClear     true if even a wide prior's interval holds no effect
-  //   clearDownTo      the narrowest width that the draws can follow, at which the interval still excludes no effect;
-  //                    with `approximateWidth`, if a normal approximation can be trusted to go further
+  //   clearDownTo      the narrowest width that can be followed, at which the interval still excludes no effect
   function tippingPoint() {
     const [, widest] = parameter.widthRange;
     let lastClear = null;
-    for (let trial = widest; trial > parameter.sd / 20; trial *= 0.85) {
+    for (let trial = widest; trial > parameter.sd / 1e4; trial *= 0.8) {
       const posterior = posteriorUnder(sceptic(trial));
-      if (!posterior.isReliable) {
-        if (lastClear) break;
-      } else if (posterior.excludesZero) {
-        lastClear = { width: trial, posterior };
-      } else if (lastClear) {
-        return { width: bisectedWidth(trial, lastClear.width) };
-      } else {
-        return { isNeverClear: trial > WIDE_PRIOR * posterior.sd };
-      }
+      if (posterior.doubt) continue;
+      if (excludesZero(posterior)) lastClear = trial;
+      else if (lastClear) return bisected(trial, lastClear);
+      else return { isNeverClear: trial > WIDE_PRIOR * posterior.sd };
     }
-    if (!lastClear) return {};
-    return { clearDownTo: lastClear.width, approximateWidth: approximateTippingWidth(lastClear) };
+    return { clearDownTo: lastClear };
   }
 
-  function bisectedWidth(unclear, clear) {
-    for (let i = 0; i < 12; i++) {
+  function bisected(unclear, clear) {
+    while (clear / unclear > 1.0001) {
       const middle = Math.sqrt(unclear * clear);
-      if (posteriorUnder(sceptic(middle)).excludesZero) clear = middle;
+      const posterior = posteriorUnder(sceptic(middle));
+      if (posterior.doubt) return { clearDownTo: clear };
+      if (excludesZero(posterior)) clear = middle;
       else unclear = middle;
     }
-    return unclear;
-  }
-
-  // Return the tipping width for a normal likelihood. It is null unless the log-likelihood is near a parabola, and
-  // the approximation predicts what the draws show as far as they go.
-  function approximateTippingWidth({ width: lastWidth, posterior }) {
-    if (!parameter.mle) return null;
-    const [estimate, se] = parameter.mle;
-    const predictedMedian = (estimate * lastWidth ** 2) / (lastWidth ** 2 + se ** 2);
-    const agrees = Math.abs(posterior.median - predictedMedian) < 0.25 * posterior.sd;
-    const tippingWidth = (se * z) / Math.sqrt((estimate / se) ** 2 - z ** 2);
-    return agrees && tippingWidth < lastWidth ? tippingWidth : null;
+    return { width: unclear };
   }
 
   // Words
@@ -132,14 +81,14 @@
   const displayed = (u) => parameter.displayScale.fromU(u);
   const withoutRoundingError = (value) => (Math.abs(value) < 1e-7 * parameter.sd ? 0 : value);
 
-  // Return enough significant digits to show a change of one posterior SD.
-  function digitsFor(u) {
-    const inSds = Math.abs(displayed(u) / (displayed(u + parameter.sd) - displayed(u)));
+  // Return enough significant digits to show a change of one SD.
+  function digitsFor(u, sd) {
+    const inSds = Math.abs(displayed(u) / (displayed(u + sd) - displayed(u)));
     return clamp(Math.ceil(Math.log10(inSds) + 1) || 3, [3, 9]);
   }
 
-  const valueText = (u) => String(rounded(displayed(u), digitsFor(u))).replace("-", "−");
-  const endsOf = ({ centre: mean, width: sd }) => [mean - z * sd, mean + z * sd].map(valueText);
+  const valueText = (u, sd = parameter.sd) => String(rounded(displayed(u), digitsFor(u, sd))).replace("-", "−");
+  const endsOf = ({ centre: mean, width: sd }) => [-z, z].map((sds) => valueText(mean + sds * sd, sd));
 
   function percent(probability) {
     if (probability < 0.005) return "under 0.5%";
@@ -150,39 +99,54 @@
   function report(posterior) {
     output.replaceChildren();
     addLine(output, `The prior puts ${coverage} between ${endsOf(prior).join(" and ")}.`).className = "plain";
-    if (posterior.isReliable) reportPosterior(posterior);
-    else addLine(output, withheldText());
+    if (posterior.doubt) addLine(output, `Withheld: ${posterior.doubt}. A refit gives the answer.`);
+    else reportPosterior(posterior);
     if (parameter.hasNull) {
       addLine(output, tippingText(), tipping.width ? [tipping.width] : null).className = "plain tipping";
     }
+    reportRefit();
   }
 
-  function reportPosterior({ median, ends, belowZero }) {
-    const higherIsBetter = benefit.value === "1";
-    const chance = higherIsBetter ? 1 - belowZero : belowZero;
-    let text = `Posterior: ${valueText(median)} (${coverage} interval ${ends.map(valueText).join(" to ")}).`;
+  // Without --better, the probability is that of the side on which the run's own posterior lies.
+  function reportPosterior({ median, ends, sd, shareBelow }) {
+    const isAbove = (parameter.benefit || parameter.origin) > 0;
+    const chance = isAbove ? 1 - shareBelow(0) : shareBelow(0);
+    const [middle, low, high] = [median, ...ends].map((u) => valueText(Math.abs(u) < sd / 1000 ? 0 : u, sd));
+    const title = parameter.standard_errors ? "Posterior, rescaled for robust standard errors" : "Posterior";
+    let text = `${title}: ${middle} (${coverage} credible interval ${low} to ${high}).`;
     if (parameter.hasNull) {
-      // Only a formula says which parameters are effects.
-      const side = higherIsBetter ? "above" : "below";
-      const event = parameter.isFormula ? "of benefit" : `that it is ${side} 0 (of benefit, if it is an effect)`;
-      text += ` Probability ${event}: ${percent(chance)}.`;
+      const side = `${isAbove ? "above" : "below"} ${valueText(0)}`;
+      text += ` Probability ${parameter.benefit ? `of benefit (a value ${side})` : `that it is ${side}`}: ${percent(chance)}.`;
     }
     addLine(output, text, [...[median, ...ends].map(displayed), chance]);
   }
 
-  function withheldText() {
-    const mean = rounded(withoutRoundingError(prior.centre), 4);
-    const distribution = `${SCALES[parameter.scale].family}(${mean}, ${rounded(prior.width, 3)})`;
-    let remedy = `the prior ${distribution}`;
-    if (parameter.isFormula && parameter.scale !== "logit") {
-      const labelForShell = parameter.label.replaceAll("'", "'\\''");
-      remedy = `--prior '${labelForShell}=${distribution}'`;
+  function reportRefit() {
+    const { label, scale, isFormula, firstStep } = parameter;
+    const { family } = SCALES[scale];
+    const sd = rounded(prior.width, 4);
+    const decimals = clamp(3 - Math.floor(Math.log10(sd)), [0, 100]);
+    const mean = Number((parameter.is_reversed ? -prior.centre : prior.centre).toFixed(decimals));
+    let words;
+    let code;
+    if (isFormula) {
+      words = `To refit with this prior, ${firstStep ? `${firstStep}, and ` : ""}add`;
+      if (parameter.is_reversed) words += " this option, whose coefficient makes the opposite comparison:";
+      code = `--prior ${quotedForShell(`${label}=${family}(${mean}, ${sd})`)}`;
+    } else if (label.endsWith("]")) {
+      words = `To refit with this prior, keep the priors of the array's other elements, and give ${label}`;
+      code = `pm.${family}.dist(mu=${mean}, sigma=${sd})`;
+    } else {
+      words = "To refit with this prior, declare it in the model as";
+      code = `pm.${family}(${JSON.stringify(label)}, mu=${mean}, sigma=${sd})`;
     }
-    return (
-      "Withheld: this prior takes the posterior where too few of the saved draws lie. " +
-      `For the answer, fit again with ${remedy}.`
-    );
+    const line = addLine(output, `${words} `);
+    line.className = "plain refit";
+    line.appendChild(document.createElement("code")).textContent = code;
   }
+
+  // Double quotes serve in every shell, that of Windows too, unless the text has a character that is special in them.
+  const quotedForShell = (text) => (/["$`\\!]/.test(text) ? `'${text.replaceAll("'", "'\\''")}'` : `"${text}"`);
 
   function tippingText() {
     const noEffect = valueText(0);
@@ -197,12 +161,8 @@
         "Anyone more open is convinced."
       );
     }
-    if (!tipping.clearDownTo) return "The saved draws cannot show the tipping point.";
-    let text = `The result holds for a sceptic who was ${belief(tipping.clearDownTo)}. The saved draws can follow no further.`;
-    if (tipping.approximateWidth) {
-      text += ` By a normal approximation, the result no longer holds for one who was ${belief(tipping.approximateWidth)}.`;
-    }
-    return text;
+    if (!tipping.clearDownTo) return "Only refits can show the tipping point.";
+    return `The result holds for a sceptic who was ${belief(tipping.clearDownTo)}. Only refits can follow it further.`;
   }
 
   // The picture
@@ -210,20 +170,35 @@
   const pictured = (name) => picture.querySelector(`[data-draw="${name}"]`);
 
   function xOf(u) {
-    const [left, right] = parameter.view;
+    const [left, right] = view;
     return PLOT.left + ((PLOT.right - PLOT.left) * (u - left)) / (right - left);
   }
 
-  function grid() {
-    const [left, right] = parameter.view;
-    return Array.from({ length: GRID_STEPS + 1 }, (_, i) => left + (i * (right - left)) / GRID_STEPS);
+  // Return points across the picture, with more of them where a narrow curve lies.
+  function gridAround(middle, sd) {
+    const points = [...evenlySpaced(...view, GRID_STEPS), ...evenlySpaced(middle - 4 * sd, middle + 4 * sd, GRID_STEPS / 2)];
+    return points.sort((a, b) => a - b);
   }
 
-  const normalCurve = ({ centre: mean, width: sd }) => grid().map((u) => [u, Math.exp(-0.5 * ((u - mean) / sd) ** 2)]);
+  const normalCurve = (normal) => gridAround(normal.centre, normal.width).map((u) => [u, Math.exp(normalLogDensity(u, normal))]);
+
+  // Return the integrated likelihood, relative to its highest point in the picture, or else the profile likelihood.
+  function likelihoodCurve() {
+    const { likelihood, profile, scale, origin, sd } = parameter;
+    if (!likelihood) {
+      const sign = parameter.is_reversed ? -1 : 1;
+      return profile ? profile.x.map((x, i) => [sign * SCALES[scale].toU(x), profile.y[i]]) : [];
+    }
+    const known = [Math.max(view[0], likelihood.nodes[0]), Math.min(view[1], likelihood.nodes.at(-1))];
+    const points = gridAround(origin, sd).filter((u) => u === clamp(u, known));
+    const logs = points.map((u) => logLikelihood(likelihood, u));
+    const peak = Math.max(...logs);
+    return points.map((u, i) => [u, Math.exp(logs[i] - peak)]);
+  }
 
   // Draw a curve through points [u, height], with heights from 0 to 1. With no points, hide it and its key.
   function drawCurve(name, points) {
-    const [left, right] = parameter.view;
+    const [left, right] = view;
     const visible = points.filter(([u, height]) => u >= left && u <= right && height !== null);
     const steps = visible.map(([u, height], i) => {
       const y = PLOT.bottom - height * (PLOT.bottom - PLOT.top);
@@ -234,12 +209,11 @@
     if (key) key.hidden = !visible.length;
   }
 
-  // Draw what does not depend on the prior.
+  // Draw what depends only on the view.
   function drawFrame() {
-    const { profile, scale, hasNull, measure } = parameter;
-    drawCurve("profile", profile ? profile.x.map((x, i) => [SCALES[scale].toU(x), profile.y[i]]) : []);
-    const tippingWidth = tipping.width || tipping.approximateWidth;
-    drawCurve("tipping", tippingWidth ? normalCurve(sceptic(tippingWidth)) : []);
+    const { hasNull, measure } = parameter;
+    drawCurve("likelihood", likelihoodCurve());
+    drawCurve("tipping", tipping.width ? normalCurve(sceptic(tipping.width)) : []);
     const outOfSight = -10;
     for (const end of ["x1", "x2"]) pictured("null").setAttribute(end, hasNull ? xOf(0) : outOfSight);
     pictured("title").textContent = measure.slice(0, 56);
@@ -248,7 +222,7 @@
 
   // Return the value of no effect, and round values spread along the axis wherever their labels have room.
   function ticks() {
-    const [left, right] = parameter.view;
+    const [left, right] = view;
     const chosen = parameter.hasNull && left < 0 && right > 0 ? [0] : [];
     for (const share of [0.1, 0.3, 0.5, 0.7, 0.9]) {
       const tick = roundValueNear(left + share * (right - left));
@@ -261,7 +235,7 @@
   function roundValueNear(u) {
     for (let digits = 1; digits <= 7; digits++) {
       const candidate = parameter.displayScale.toU(rounded(displayed(u), digits));
-      if (Math.abs(candidate - u) < parameter.sd / 2) return candidate;
+      if (Math.abs(candidate - u) < (view[1] - view[0]) / 16) return candidate;
     }
     return u;
   }
@@ -274,42 +248,37 @@
     return label;
   }
 
-  function drawPriorAndPosterior(posterior) {
-    const isShown = posterior?.isReliable;
+  // The axis stays as it is, unless the posterior would leave it.
+  function draw(posterior) {
+    const { ends, sd, density } = posterior ?? {};
+    const [left, right] = parameter.view;
+    view = ends ? [Math.min(left, ends[0] - sd), Math.max(right, ends[1] + sd)] : [left, right];
+    drawFrame();
     drawCurve("prior", normalCurve(prior));
-    drawCurve("interval", isShown ? posterior.ends.map((u) => [clamp(u, parameter.view), 0]) : []);
-    drawCurve("posterior", isShown ? densityCurve(posterior) : []);
-  }
-
-  // Return a gaussian kernel estimate of the weighted draws' density, scaled to a peak of 1.
-  function densityCurve(posterior) {
-    const points = grid();
-    const spacing = points[1] - points[0];
-    const masses = points.map(() => 0);
-    parameter.draws.forEach((u, i) => {
-      const bin = Math.round((u - points[0]) / spacing);
-      if (bin >= 0 && bin < masses.length) masses[bin] += posterior.weights[i];
-    });
-    const bandwidth = Math.max(0.6, (posterior.sd * 1.3 * posterior.effectiveDraws ** -0.2) / spacing); // in bins
-    const heights = masses.map((_, i) => sum(masses.map((mass, j) => mass * Math.exp(-0.5 * ((i - j) / bandwidth) ** 2))));
-    const peak = Math.max(...heights);
-    return points.map((u, i) => [u, heights[i] / peak]);
+    drawCurve("interval", ends ? ends.map((u) => [u, 0]) : []);
+    drawCurve("posterior", ends ? density() : []);
   }
 
   // The controls
 
-  // Return a saved parameter with its draws decoded, and with the ranges of its picture and its sliders.
+  // Return a saved parameter with its ways to a posterior, and with the ranges of its picture and its sliders.
   function prepared(saved) {
     const draws = Float64Array.from(decodeFloats(saved.values), (value) => value + saved.origin);
-    const sd = Math.sqrt(sum(draws.map((u) => (u - saved.origin) ** 2)) / draws.length);
-    const inView = [saved.origin - 4 * sd, saved.origin + 4 * sd];
-    if (saved.hasNull && Math.abs(saved.origin) < 15 * sd) inView.push(-2.5 * sd, 2.5 * sd);
+    const sd = saved.sd ?? Math.sqrt(sum(draws.map((u) => (u - saved.origin) ** 2)) / draws.length);
+    const ways = [];
+    if (saved.likelihood) ways.push(byLikelihood(saved.likelihood, confidenceLevel, z));
+    if (draws.length) {
+      ways.push(byDraws({ draws, logPriors: decodeFloats(saved.log_priors), efficiency: saved.efficiency }, confidenceLevel, z));
+    }
+    const errors = saved.standard_errors;
+    const reach = 4 * sd * Math.max(1, errors ? errors[1] / errors[0] : 1);
+    const inView = [saved.origin - reach, saved.origin + reach];
+    if (saved.hasNull && Math.abs(saved.origin) < (saved.likelihood ? 60 : 15) * sd) inView.push(-2.5 * sd, 2.5 * sd);
     const displayScale = SCALES[saved.isRatio ? "log" : saved.scale];
     return {
       ...saved,
-      draws,
+      ways: errors ? ways.map((way) => rescaled(way, errors)) : ways,
       sd,
-      logPriors: decodeFloats(saved.log_priors),
       displayScale,
       widthIsFactor: displayScale !== SCALES.identity,
       view: [Math.min(...inView), Math.max(...inView)],
@@ -321,8 +290,8 @@
   function chooseParameter() {
     parameter = prepared(parameters[menu.value]);
     tipping = parameter.hasNull ? tippingPoint() : {};
+    if (tipping.width) parameter.widthRange[0] = Math.min(parameter.widthRange[0], tipping.width / 2);
     labelControls();
-    drawFrame();
     setPrior(startingPrior());
   }
 
@@ -331,16 +300,14 @@
     const factor = parameter.scale === "logit" ? "this factor, in odds," : "this factor";
     named("centre").textContent = `Centre: ${parameter.measure}`;
     named("width").textContent = `Width (${coverage} within ${parameter.widthIsFactor ? factor : "this much"} of the centre)`;
-    named("benefit").hidden = !parameter.hasNull;
-    benefit.value = parameter.higherIsBetter ? "1" : "-1";
     tip.hidden = !tipping.width;
   }
 
-  // Return the normal nearest to the fitted prior or, if the draws cannot follow that, a wide one that they can.
+  // Return the normal nearest to the fitted prior or, if that is withheld, a wide one that is not.
   function startingPrior() {
     const fitted = { centre: parameter.centre, width: parameter.width };
     const others = [8, 4, 2, 1].map((sds) => ({ centre: parameter.origin, width: sds * parameter.sd }));
-    return [fitted, ...others].find((candidate) => posteriorUnder(candidate).isReliable) ?? fitted;
+    return [fitted, ...others].find((candidate) => !posteriorUnder(candidate).doubt) ?? fitted;
   }
 
   // `source` is the control that was moved, which keeps its own value.
@@ -348,7 +315,7 @@
     prior = newPrior;
     updateControls(source);
     const posterior = posteriorUnder(prior);
-    drawPriorAndPosterior(posterior);
+    draw(posterior);
     report(posterior);
   }
 
@@ -361,13 +328,13 @@
     // A factor such as 1.00123 has its digits after the 1.
     const typedWidth = parameter.widthIsFactor ? rounded(1 + rounded(Math.expm1(halfWidth), 3), 12) : rounded(halfWidth, 3);
     const settings = [
-      [centre, rounded(displayed(prior.centre), digitsFor(prior.centre) + 1)],
+      [centre, withoutRoundingError(rounded(displayed(prior.centre), digitsFor(prior.centre, Math.min(prior.width, parameter.sd)) + 1))],
       [width, typedWidth],
       [centreSlider, toSlider(prior.centre, parameter.centreRange)],
       [widthSlider, toSlider(Math.log(prior.width), logWidthRange())],
     ];
     for (const [control, value] of settings) {
-      if (control !== source) control.value = withoutRoundingError(value);
+      if (control !== source) control.value = value;
     }
     for (const control of [centre, width]) control.removeAttribute("aria-invalid");
     centreSlider.setAttribute("aria-valuetext", centre.value);
@@ -385,7 +352,7 @@
 
   function refuse(field) {
     field.setAttribute("aria-invalid", "true");
-    drawPriorAndPosterior(null);
+    draw(null);
     output.replaceChildren();
     if (field === centre) addLine(output, `The centre must be ${parameter.displayScale.values}.`);
     else addLine(output, `The width must be a number above ${parameter.widthIsFactor ? 1 : 0}.`);
@@ -393,22 +360,30 @@
 
   function onInput({ target }) {
     if (target === menu) chooseParameter();
-    else if (target === benefit) setPrior(prior);
     else if (target === centreSlider) setPrior({ ...prior, centre: fromSlider(target, parameter.centreRange) }, target);
     else if (target === widthSlider) setPrior({ ...prior, width: Math.exp(fromSlider(target, logWidthRange())) }, target);
     else onTyped(target);
   }
 
-  // Dragging sideways moves the prior's centre, and dragging upward narrows it.
+  // Dragging sideways moves the prior's centre, and dragging upward narrows it. A finger that moves up or down is
+  // scrolling the page, so it drags only sideways, and the prior is put back if the browser then takes it for a scroll.
   function startDragging(press) {
+    if (press.button !== 0 || !press.isPrimary) return;
     const start = prior;
+    const [left, right] = view;
     const pixels = picture.getBoundingClientRect().width;
+    const isMouse = press.pointerType === "mouse";
+    let isDragging = isMouse;
     picture.setPointerCapture(press.pointerId);
     picture.onpointermove = ({ clientX, clientY }) => {
-      const [left, right] = parameter.view;
-      const shift = ((clientX - press.clientX) / pixels) * (right - left);
-      const stretch = Math.exp((10 * (clientY - press.clientY)) / pixels);
-      setPrior({ centre: start.centre + shift, width: clamp(start.width * stretch, parameter.widthRange) });
+      const [across, down] = [clientX - press.clientX, clientY - press.clientY];
+      isDragging ||= Math.abs(across) > Math.max(LEAST_SWIPE, 2 * Math.abs(down));
+      if (!isDragging) return;
+      const stretched = clamp(start.width * Math.exp((10 * down) / pixels), parameter.widthRange);
+      setPrior({ centre: start.centre + (across / pixels) * (right - left), width: isMouse ? stretched : start.width });
+    };
+    picture.onpointercancel = () => {
+      if (isDragging) setPrior(start);
     };
   }
 
@@ -417,6 +392,9 @@
     if (parameter.name !== parameters[menu.value].name) chooseParameter();
   }
 
+  // An arrow moves the prior by a small share of its own width, which can take it to no impossible value.
+  onArrowKeys(centre, (sign) => setPrior({ ...prior, centre: prior.centre + (sign * Math.min(prior.width, parameter.sd)) / 4 }));
+  onArrowKeys(width, (sign) => setPrior({ ...prior, width: prior.width * 1.1 ** sign }));
   picture.addEventListener("pointerdown", startDragging);
   picture.addEventListener("lostpointercapture", () => {
     picture.onpointermove = null;
