@@ -232,11 +232,13 @@ def test_a_time_at_which_an_arm_has_almost_nobody_at_risk():
     assert ("at risk:" in early, f"2 of {(~TRIAL.is_a).sum()} where arm is P" in late) == (False, True)
 
 
-def test_no_median_rests_on_a_risk_set_of_one():
+def test_no_median_rests_on_a_risk_set_of_one(exported):
     table = pd.DataFrame(
         {"t": [*range(1, 11), *range(1, 11)], "d": [1, *[0] * 8, 1, *[1] * 10], "arm": [0] * 10 + [1] * 10}
     )
-    assert "withheld where arm is 0 and 5.5 where arm is 1" in said(fitted("Surv(t, d) ~ arm", table))
+    run = fitted("Surv(t, d) ~ arm", table)
+    assert re.search(r"\| arm 0 \|.*\| withheld \|\n\| arm 1 \|.*\| 5.5 \(", exported(run))
+    assert "A median is withheld where the curve reaches it by an event with nobody else at risk." in said(run)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workbench.common.words import capitalised
 from workbench.report.names.contrast_words import from_link_scale, ratio_cell
-from workbench.report.names.effect_numbers import IntervalEstimate, as_observed, at_mle, median_time_text
+from workbench.report.names.effect_numbers import IntervalEstimate, as_observed, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import conditioning, is_adjusted
 from workbench.report.names.numbers import ABSENT, level_text, p_phrase, span, time_text
@@ -35,6 +35,7 @@ from workbench.results.records.run_results import Results
 
 _MOST_COMPARED = 3  # levels beside the reference in one table, which is as many as a printed page holds
 _PERCENT = 100.0
+_NOT_REACHED = "NR"
 
 
 class ArmTable(NamedTuple):
@@ -88,7 +89,9 @@ class _Arms:
         rows = [*self._counts(), *self._over_follow_up(), *self._risks(), *self._restricted_means()]
         columns = [capitalised(name), *(arm.level for arm in self._arms)]
         caption = f"Time to {event_words(self._regression)} by {name}, as observed and as modelled"
-        return ArmTable(caption, TextTable(columns, rows, notes=(" ".join(self._notes()), *self._tests())))
+        return ArmTable(
+            caption, TextTable(columns, rows, notes=(" ".join([*self._notes(), *_key(rows)]), *self._tests()))
+        )
 
     def _row(self, title: str, cell_of: Callable[[ObservedGroup], str]) -> list[Cells]:
         """Return a row with a cell for each arm, or no row if every cell is empty."""
@@ -119,11 +122,14 @@ class _Arms:
         person_time = PersonTime.of(regression)
         return [
             ["Over all the follow-up"],
-            *self._row(with_time_unit(regression, "Median time to the event"), lambda arm: _median_cell(arm.median)),
+            *self._row(with_time_unit(regression, "Median time to the event"), self._median),
             *self._row(f"Events {person_time.per}", lambda arm: person_time.rate(arm.rate).cell()),
             *self._contrast_row("Observed rate ratio", lambda arm: ratio_cell(estimate_of(arm.rate_ratio))),
             *self._contrast_row(self._ratio_title(), self._modelled_ratio),
         ]
+
+    def _median(self, arm: ObservedGroup) -> str:
+        return ABSENT if is_cause_specific(self._regression) else _median_cell(arm.median)
 
     def _ratio_title(self) -> str:
         regression = self._regression
@@ -223,19 +229,30 @@ def _percent_cell(estimate: IntervalEstimate) -> str:
 
 def _follow_up_cell(group: ObservedTimes) -> str:
     length = group.follow_up
-    return _with_times(time_text(length.median), length.quartiles) if length else ABSENT
+    return _with_times(length.median, length.quartiles) if length else ABSENT
 
 
 def _median_cell(median: ObservedFigure | None) -> str:
     if median is None or median.estimate is None:
-        return ABSENT
-    return _with_times(time_text(median.estimate), median.interval or (None, None))
+        return "withheld"
+    return _with_times(median.estimate, median.interval or (None, None))
 
 
-def _with_times(text: str, ends: Interval) -> str:
+def _with_times(time: float, ends: Interval) -> str:
     """Return a time with two others in brackets, unless neither of those is reached."""
     low, _ = ends
-    return text if low is None or math.isinf(low) else f"{text} ({span(ends, time_text)})"
+    text = _time_cell(time)
+    return text if low is None or math.isinf(low) else f"{text} ({span(ends, _time_cell)})"
+
+
+def _time_cell(time: float) -> str:
+    return _NOT_REACHED if math.isinf(time) else time_text(time)
+
+
+def _key(rows: list[Cells]) -> list[str]:
+    """Return the sentence that explains the abbreviation, if a cell has it."""
+    is_used = any(_NOT_REACHED in cell for _, *cells in rows for cell in cells)
+    return [f"{_NOT_REACHED} is not reached."] if is_used else []
 
 
 def _clustering_note(regression: RegressionResult) -> Iterator[str]:
@@ -267,7 +284,7 @@ def summary_table(results: Results) -> TextTable:
             body.insert(0, _over_filled_columns(own_headings, body))
         rows += body
     notes = dict.fromkeys(note for regression in timed for note in _clustering_note(regression))
-    return compact_table(headings[0], rows, notes=notes)
+    return compact_table(headings[0], rows, notes=[*notes, *_key(rows)])
 
 
 def _over_filled_columns(headings: Cells, rows: list[Cells]) -> Cells:
@@ -290,6 +307,7 @@ def _summary_headings(regression: RegressionResult, coverage: str) -> Cells:
 
 
 def _summary_cells(regression: RegressionResult, group: SurvivalGroup) -> Cells:
+    median = ObservedFigure(estimate=math.inf if group.median is None else group.median, interval=group.interval)
     person_time = PersonTime.of(regression)
     return [
         f"{group.n:,}",
@@ -297,6 +315,6 @@ def _summary_cells(regression: RegressionResult, group: SurvivalGroup) -> Cells:
         _count_cell(group.competing_events),
         ABSENT if group.person_time is None else person_time.amount(group.person_time),
         person_time.rate(group.rate).cell(),
-        ABSENT if is_cause_specific(regression) else _with_times(median_time_text(group), group.interval),
+        ABSENT if is_cause_specific(regression) else _median_cell(None if group.is_withheld else median),
         _percent_cell(estimate_of(group.risk)),
     ]
