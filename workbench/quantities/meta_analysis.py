@@ -43,7 +43,10 @@ class _Summary:
         self.pooled = fit.mle.record.parameters.get("Intercept") if self.is_pooled else None
         groupings = regression.groupings
         self.groups = {grouping.name: len(grouping.factor.levels) for grouping in groupings}
-        self.has_one_row_each = all(count == len(errors) for count in self.groups.values())
+        sandwich = fit.mle.record.sandwich
+        self.clusters = sandwich.clusters if sandwich else None
+        counts = [*self.groups.values(), self.clusters or len(errors)]
+        self.has_one_row_each = all(count == len(errors) for count in counts)
         # With a random slope, the spread of the true effects differs from row to row, and there is no one τ.
         self.has_tau = bool(groupings) and all(grouping.effects.labels == ["Intercept"] for grouping in groupings)
         self.sigmas = [grouping.sigmas[0] for grouping in groupings] if self.has_tau else []
@@ -65,6 +68,7 @@ class _Summary:
         )
         return extended(
             record,
+            clusters=self.clusters,
             largest_weight=None if weights is None else float(weights.max()),
             p_egger=self.data.p_egger() if self.is_pooled and self.has_one_row_each else None,
         )
@@ -91,7 +95,7 @@ class _Summary:
             estimate, se = float(np.average(self.data.values, weights=precisions)), float(precisions.sum() ** -0.5)
             interval = _around(estimate, critical_z(self.level) * se)
             synthesis = Synthesis(estimate=estimate, interval=interval, p=2 * ndtr(-abs(estimate / se)))
-        if self.groups or not self.data.df:
+        if self.groups or not self.data.df or not self.has_one_row_each:
             return synthesis
         # A model with no τ has the I² of Q alone.
         i2 = 1 - self.data.df / max(self.data.q(), self.data.df)

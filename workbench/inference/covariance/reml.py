@@ -21,6 +21,7 @@ from scipy.linalg import helmert
 from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import climb
 from workbench.inference.mle.maximum import Maximum
+from workbench.inference.mle.starts import starts_along_spreads
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.finite_differences import with_differenced_hessian
 from workbench.likelihood.marginal.laplace import Marginal, Mode
@@ -201,8 +202,9 @@ def reml_of(maximum: Maximum) -> Reml | None:
         return None
 
     objective = _RestrictedLikelihood(marginal, is_coefficient, steps)
-    optimum = climb(objective, start, model.bounded)
-    if not optimum.converged:
+    ends = [climb(objective, each, model.bounded) for each in (start, *starts_along_spreads(model, start))]
+    optimum = max((end for end in ends if end.converged), key=lambda end: end.value, default=None)
+    if optimum is None:
         return None
     restricted = Maximum(model, objective, optimum, [])
     factor_along_steps = np.linalg.cholesky(objective.covariance(optimum.x))

@@ -24,7 +24,7 @@ from workbench.inference.mle.classification import local_maximum, moved_onto_rid
 from workbench.inference.mle.concavity import has_one_maximum
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.scan import Scan
-from workbench.inference.mle.starts import prior_spread, scattered, usable_start
+from workbench.inference.mle.starts import prior_spread, scattered, starts_along_spreads, usable_start
 from workbench.likelihood.density import Density
 from workbench.likelihood.extended_precision import in_extended_precision
 from workbench.likelihood.model import CompiledModel
@@ -104,6 +104,8 @@ def maximise(
         is_one_climb_enough = (is_like_glm or is_slow) and climbs.ends[-1].converged
         if not is_one_climb_enough:
             climbs.climb_from_random_starts(start, rng)
+        for other in starts_along_spreads(model, climbs.best().x):
+            climbs.ends.append(local_maximum(model, climbs.objective, other, [], first_start=other))
         if scan and not is_slow and not (is_like_glm and is_large):
             climbs.climb_from_scanned_peaks(rng)
 

@@ -10,6 +10,8 @@ _FLAT_PRIOR = 1e-200  # a curvature that gives no scale
 _HOPELESS = 100  # a fall in log-likelihood, in multiples of its size at the centre
 _MOST_SHRINKINGS = 12
 _MOST_ATTEMPTS = 60
+_MOST_ROWS_WITH_TWO_PEAKS = 200
+_DROPS_OF_LOG_SPREADS = (0.5, 2.0, 8.0)  # from the initial point
 
 
 def prior_spread(model: CompiledModel) -> Array:
@@ -50,3 +52,13 @@ def usable_start(objective: Objective, model: CompiledModel, rng: np.random.Gene
         if objective.evaluate(trial, 1).finite:
             return trial
     return start
+
+
+def starts_along_spreads(model: CompiledModel, x: Array) -> list[Array]:
+    """Return the point with its spreads wide, moderate and all but zero, if the model is a small meta-analysis.
+
+    Where a few rows have very unequal known variances, the likelihood may peak at a spread of zero and far from it.
+    """
+    if not model.has_known_errors or not model.bounded.any() or model.likelihood.length > _MOST_ROWS_WITH_TWO_PEAKS:
+        return []
+    return [np.where(model.bounded, model.start[: model.size] - drop, x) for drop in _DROPS_OF_LOG_SPREADS]

@@ -28,8 +28,8 @@ from workbench.report.figures.canvas import (
     new_axes,
     shortened,
 )
-from workbench.report.names.meta_words import MetaWords, i2_text
-from workbench.report.names.numbers import brief, fixed, level_text, p_phrase, percent
+from workbench.report.names.meta_words import MetaWords, i2_text, tau2_text
+from workbench.report.names.numbers import fixed, level_text, p_phrase, percent
 from workbench.results.records.base import Interval
 from workbench.results.records.meta_results import StudyEstimate, SynthesisMethod
 
@@ -152,7 +152,7 @@ class _Forest:
 
     def _heading(self) -> None:
         has_weights = self.are_named and self.meta.record.largest_weight is not None
-        estimates = f"{shortened(capitalised(self.meta.measure), 30)} ({self.coverage} CI)"
+        estimates = f"{shortened(self.meta.heading, 30)} ({self.coverage} CI)"
         self._line_of_text(1.3, "Study", estimates, "Weight" if has_weights else "", is_bold=True)
 
     def _named_studies(self) -> None:
@@ -219,7 +219,7 @@ class _Forest:
         record, figure = self.meta.record, self.axes.get_figure(root=True)
         assert figure
         inch = 1 / figure.get_figheight()
-        label = shortened(capitalised(self.meta.measure), 60) + (" (log scale)" if self.meta.log_base else "")
+        label = shortened(self.meta.heading, 60) + (" (log scale)" if self.meta.log_base else "")
         figure.text((_PLOT_LEFT + _PLOT_RIGHT) / 2, 0.27 * inch, label, ha="center", size=8, color=INK)
         if record.p is None:
             return
@@ -228,7 +228,7 @@ class _Forest:
         if synthesis.i2 is not None:
             figures.insert(0, f"I² = {i2_text(synthesis.i2)}")
         if synthesis.tau is not None:
-            figures.insert(0, f"τ² = {brief(synthesis.tau**2)}")
+            figures.insert(0, f"τ² = {tau2_text(synthesis.tau)}")
         subject = "Heterogeneity" if record.is_pooled else "Residual heterogeneity"
         figure.text(0.005, 0.05 * inch, f"{subject}: {'; '.join(figures)}", size=8, color=INK)
 
@@ -264,7 +264,7 @@ def funnel_plot(meta: MetaWords, confidence_level: float) -> Panel | None:
         return None
     estimates, errors = np.array([(study.estimate, study.se) for study in record.studies]).T
     some = f"{len(errors):,} of " if len(errors) < record.estimates else ""
-    label = capitalised(meta.measure) + (" (log scale)" if meta.log_base else "")
+    label = meta.heading + (" (log scale)" if meta.log_base else "")
     axes = new_axes(f"{some}{meta.rows(record.estimates)}", height=2.8, x_label=label, y_label="Standard error")
     bottom = 1.08 * errors.max()
     reach = critical_z(confidence_level) * bottom

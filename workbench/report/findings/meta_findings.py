@@ -96,7 +96,7 @@ def methods_compared(results: Results) -> Iterator[str]:
             taus.append(f"{meta.spread(posterior.tau)} by the posterior median")
             reasons.append(
                 f"The posterior averages over all the values that the data and the prior leave open, here "
-                f"{span(posterior.tau_interval, meta.spread)}, so it carries the doubt about τ into its other intervals."
+                f"{span(posterior.tau_interval, meta.spread)}, and so carries that doubt into its other intervals."
             )
         opening = (
             f"with only {meta.sample}, the standard deviation τ of the true effects is poorly known: it is "

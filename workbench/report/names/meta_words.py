@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.common.words import counted, listing
+from workbench.common.words import capitalised, counted, listing
 from workbench.formula.language.syntax import unwrapped
 from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.report.names.formula_words import FormulaWords, formula_words
@@ -60,6 +60,11 @@ class MetaWords:
         return self.words.of(unwrapped(outcome).args[0] if self.log_base else outcome)
 
     @property
+    def heading(self) -> str:
+        """The measure as it heads a column or an axis. A bare column's name, such as rr, keeps its case."""
+        return capitalised(self.measure) if " " in self.measure else self.measure
+
+    @property
     def scale_of_tau(self) -> str:
         """The words, after a space, for the scale of τ where that is not the one shown."""
         return " on the log scale" if self.log_base else ""
@@ -92,6 +97,8 @@ class MetaWords:
             for name, count in record.groups.items()
             if count < record.estimates
         ]
+        if not groups and record.clusters and not record.has_one_row_each:
+            groups = [counted(record.clusters, "cluster")]
         return f"{self.rows(record.estimates)} from {listing(groups)}" if groups else self.rows(record.estimates)
 
     def method(self, method: SynthesisMethod) -> str:
@@ -143,6 +150,11 @@ class MetaWords:
 def main_meta_analyses(results: Results) -> list[MetaWords]:
     """Return the words for each of the main models that is a meta-analysis."""
     return [meta for model in answering_models(results) if (meta := MetaWords.of(model))]
+
+
+def tau2_text(tau: float | None) -> str:
+    """Return τ² to two digits."""
+    return ABSENT if tau is None else precise(tau**2, 10 * tau**2)
 
 
 def i2_text(share: float | None) -> str:

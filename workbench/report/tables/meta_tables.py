@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.report.names.meta_words import MetaWords, i2_cell, main_meta_analyses
+from workbench.report.names.meta_words import MetaWords, i2_cell, main_meta_analyses, tau2_text
 from workbench.report.names.numbers import ABSENT, brief, fixed, level_text, p_phrase, percent, span
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.run_results import Results
@@ -27,7 +27,7 @@ def _method_rows(meta: MetaWords) -> Iterator[Cells]:
         cells = [
             meta.cell(synthesis.estimate, synthesis.interval),
             meta.spread(synthesis.tau) + ends_of_tau,
-            ABSENT if synthesis.tau is None else brief(synthesis.tau**2),
+            tau2_text(synthesis.tau),
             i2_cell(synthesis),
             meta.ends(synthesis.prediction),
         ]

@@ -40,6 +40,7 @@ class MetaAnalysis(Record):
     standard_errors: str  # their column
     estimates: int  # the number of rows
     groups: dict[str, int] = {}  # by grouping, the number of its groups
+    clusters: int | None = None  # of the robust standard errors
     is_pooled: bool  # the model has an intercept, and no moderator or offset
     q: Number  # Cochran's, of the residuals if there are moderators
     df: int
@@ -52,7 +53,7 @@ class MetaAnalysis(Record):
     @property
     def has_one_row_each(self) -> bool:
         """Whether each row is a study of its own, and independent of the others."""
-        return all(count == self.estimates for count in self.groups.values())
+        return all(count == self.estimates for count in (*self.groups.values(), self.clusters or self.estimates))
 
     @property
     def are_few_enough_to_name(self) -> bool:

@@ -20,7 +20,7 @@ def meta_specification(model: ModelResult) -> Iterator[str]:
     )
     if meta.record.groups:
         yield "The true values have normal random effects."
-    if not meta.record.has_one_row_each:
+    if not meta.record.has_one_row_each and not meta.record.clusters:
         yield "The sampling errors of estimates from one study were taken as independent."
     if meta.log_base and meta.record.is_pooled:
         yield "The pooled effects were transformed back from the log scale."
@@ -32,8 +32,8 @@ def meta_estimation(meta: MetaWords, confidence_level: float) -> Iterator[str]:
     if "reml" in record.methods:
         yield from _by_reml(record, coverage)
     elif record.groups:
-        yield "The model was fitted by maximum likelihood, since too few studies were left for REML."
-    else:
+        yield "The model was fitted by maximum likelihood alone, since no REML fit could be had."
+    elif not meta.model.mle.sandwich:
         yield f"The {coverage} confidence intervals are from the normal distribution."
     if sandwich := meta.model.mle.sandwich:
         clustered = f", clustered by {meta.words.variable(sandwich.cluster)}" if sandwich.cluster else ""
