@@ -6,7 +6,7 @@ import pytest
 
 from workbench.report.export.characteristics_table import characteristics_caption, characteristics_table
 from workbench.report.export.crude_tables import crude_tables
-from workbench.report.export.methods import methods
+from workbench.report.export.methods.paragraphs import methods
 from workbench.results.records.report_data import Characteristics, ReportData
 from workbench.results.records.run_results import Results
 
@@ -83,7 +83,7 @@ def report_data_of(results, **model_data):
 
 def paragraph(*models, model_data=None, **fields):
     results = results_of(*models, **fields)
-    return methods(results, report_data_of(results, **(model_data or {})))
+    return " ".join(methods(results, report_data_of(results, **(model_data or {}))).values())
 
 
 def test_the_methods_of_a_plain_fit_say_this_and_no_more():

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from workbench.formula.families.times import surv_arguments
 from workbench.common.words import counted, natural_order
 from workbench.report.names.formula_words import formula_words, needs_its_variable
 from workbench.report.names.measures import unit_counts, units_in_words
@@ -125,6 +126,22 @@ def _has_groups_or_clusters(model: ModelResult) -> bool:
     return bool(model.groups or (model.mle.sandwich and model.mle.sandwich.cluster))
 
 
+def _without_what_misleads(
+    column: Characteristic, sample: Characteristics, regression: RegressionResult | None
+) -> Characteristic:
+    """Return a characteristic without the mean of times that may be censored, or the code that means no event."""
+    if regression is None or regression.survival is None:
+        return column
+    event = regression.described_outcome.event
+    if event and column.name == event.variable and event.value in column.levels and column.name != sample.by:
+        is_named = formula_words(regression).is_named(event.variable)
+        return updated(column, levels={"True" if is_named else event.value: column.levels[event.value]})
+    outcome = formula_words(regression).formula.outcome
+    if outcome.is_call("Surv") and column.name in surv_arguments(outcome).times[-1].columns:
+        return column if column.name in regression.predictors else updated(column, statistics={})
+    return column
+
+
 def _in_words(column: Characteristic, regression: RegressionResult | None) -> Characteristic:
     """Return a characteristic under its label. A comparison, such as I(week > 2), becomes "week over 2"."""
     if regression is None or set(column.levels) != {"True"}:
@@ -136,7 +153,7 @@ def _in_words(column: Characteristic, regression: RegressionResult | None) -> Ch
 def _rows(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> Iterator[_Row]:
     """Yield one characteristic's rows. That which makes the groups is already in the headings."""
     is_the_grouping = column.name == sample.by
-    column = _in_words(column, regression)
+    column = _in_words(_without_what_misleads(column, sample, regression), regression)
     if column.statistics and not is_the_grouping:
         yield from _measurement_rows(column, len(sample.sizes))
     if column.distinct:

@@ -6,6 +6,7 @@ each named effect, as the data have it and as standardised by the model.
 
 from collections.abc import Iterator
 
+from workbench.report.names.measures import is_adjusted
 from workbench.common.words import capitalised, listing, quoted
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.supports import COUNT
@@ -66,14 +67,21 @@ def has_observed_effects(regression: RegressionResult) -> bool:
     return bool(regression.observed and regression.observed.figures)
 
 
+def has_crude_column(regression: RegressionResult, model_data: ModelReportData) -> bool:
+    """Return whether there are crude estimates, and other predictors for the model's own to be adjusted for."""
+    return model_data.has_crude_estimates and is_adjusted(regression)
+
+
 def averaged_over(regression: RegressionResult) -> str:
     """Return what a standardised effect is an average over."""
     return "over the rows and over new groups" if regression.has_groups else "over the rows"
 
 
 def _caption(regression: RegressionResult, model_data: ModelReportData) -> str:
-    caption = f"adjusted {measure_with_outcome(regression)}"
-    if model_data.has_crude_estimates:
+    caption = measure_with_outcome(regression)
+    if is_adjusted(regression):
+        caption = f"adjusted {caption}"
+    if has_crude_column(regression, model_data):
         caption = f"{_one_predictor_name(regression)} and {caption}"
     if given := conditioning(regression):
         caption += f" ({given})"
@@ -107,8 +115,9 @@ def _contrast_table(
         rows += _predictor_rows(name, predictor, model_data, regression, marks)
     coverage = level_text(results.level)
     crude = capitalised(_one_predictor_name(regression))
+    own = "Adjusted" if is_adjusted(regression) else "Estimate"
     counts = _tally_heading(regression, model_data.tally)
-    columns = ["Predictor", counts, f"{crude} ({coverage} CI)", f"Adjusted ({coverage} CI)", "p"]
+    columns = ["Predictor", counts, f"{crude} ({coverage} CI)", f"{own} ({coverage} CI)", "p"]
     return compact_table(columns, rows, notes=[" ".join(_notes(results, model, regression, model_data, marks))])
 
 
@@ -151,7 +160,7 @@ def _predictor_rows(
 ) -> list[Cells]:
     """Return a predictor's rows: its overall test, its reference level and its contrasts, as far as it has each."""
     alone = model_data.crude.get(name) or Crude()
-    crude = {contrast_label(regression, contrast): contrast for contrast in alone.contrasts}
+    crude = {contrast_label(regression, contrast): contrast for contrast in alone.contrasts if is_adjusted(regression)}
     adjusted = {contrast_label(regression, contrast): contrast for contrast in predictor.contrasts}
     contrasts = crude | adjusted
     p = p_of_test(predictor.association)
@@ -193,20 +202,18 @@ def _notes(
     marks: IntervalMarks,
 ) -> Iterator[str]:
     of_model = f"from {quoted(model.name)}, " if len(results.models) > 1 else ""
-    yield (
-        f"Adjusted estimates are {of_model}with {formula_words(regression).variables(regression.predictors, 20)} in "
-        "the model."
-    )
-    if model_data.has_crude_estimates:
+    estimates = "Adjusted estimates" if is_adjusted(regression) else "The estimates"
+    yield f"{estimates} are {of_model}with {formula_words(regression).variables(regression.predictors, 20)} in the model."
+    if has_crude_column(regression, model_data):
         yield from _crude_notes(regression, model_data)
     elif model_data.crude_faults:
         yield from model_data.crude_faults
     yield from marks.key()
     is_simulated = any(predictor.association.is_simulated for predictor in regression.predictors.values())
     if is_simulated:
-        yield "p tests all the terms of the adjusted model that contain the column, by simulation."
+        yield "p tests all the terms of the model that contain the predictor, by simulation."
     else:
-        yield "p is of the adjusted model. It tests the estimate beside it or, overall, all the terms with the column."
+        yield "p tests the model's estimate beside it or, overall, all the terms that contain the predictor."
 
 
 def _crude_notes(regression: RegressionResult, model_data: ModelReportData) -> Iterator[str]:

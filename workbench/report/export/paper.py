@@ -126,7 +126,10 @@ def _estimates(results: Results) -> Table:
         caption += " and in the posterior"
     table = answer_table(results, _MOST_ROWS)
     notes = tuple(note.removesuffix(IF_CASE_CONTROL) for note in table.notes)  # advice to the author, not the reader
-    return Table(caption, replace(table, notes=notes))
+    columns = [
+        heading.replace("%)", "% CrI)" if heading.startswith("Posterior") else "% CI)") for heading in table.columns
+    ]
+    return Table(caption, replace(table, columns=columns, notes=notes))
 
 
 def _comparison(results: Results) -> Table:

@@ -23,6 +23,7 @@ class Outline(NamedTuple):
     model_type: str  # such as "logistic"
     outcome: str
     features: tuple[str, ...]  # the intercept, terms, offsets, strata and random effects
+    further: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each further formula's parameter, and its features
 
     @classmethod
     def of(cls, regression: RegressionResult) -> "Outline":
@@ -32,15 +33,21 @@ class Outline(NamedTuple):
         # A family with no intercept has thresholds or a baseline in its place, so nothing is said to be lacking.
         if () in words.formula.terms or not FAMILIES[regression.family].has_intercept:
             features.insert(0, _INTERCEPT)
-        return cls(_model_type(regression), words.outcome, tuple(features))
+        further = tuple((part.outcome.text, tuple(_features(part, words))) for part in words.formula.further)
+        features += [_in_part(feature, part) for part, of_part in further for feature in of_part]
+        return cls(_model_type(regression), words.outcome, tuple(features), further)
 
     def words(self, most_features: int = 8) -> str:
         """Return a description such as "a logistic regression of died with age and sex"."""
         article = "an" if self.model_type[0].lower() in "aeiou" else "a"
-        predictors = [feature for feature in self.features if feature != _INTERCEPT]
+        elsewhere = {_INTERCEPT, *(_in_part(feature, part) for part, of_part in self.further for feature in of_part)}
+        predictors = [feature for feature in self.features if feature not in elsewhere]
         contents = listing(predictors, most_features) or "no predictor"
         if _INTERCEPT not in self.features:
             contents += ", and no intercept"
+        for part, of_part in self.further:
+            if of_part:
+                contents += f", and with {part} depending on {listing(of_part, most_features)}"
         return f"{article} {self.model_type} regression of {self.outcome} with {contents}"
 
     def change_to(self, other: "Outline") -> str:
@@ -79,8 +86,11 @@ def _features(formula: Formula, words: FormulaWords) -> list[str]:
     features += [f"an offset of {words.of(node)}" for node in formula.offsets]
     features += [f"strata of {words.of(node)}" for node in formula.strata]
     features += [text for term in formula.random for text in _random_words(term, words)]
-    features += [f"{text} (for {part.outcome.text})" for part in formula.further for text in _features(part, words)]
     return features
+
+
+def _in_part(feature: str, part: str) -> str:
+    return f"{feature} (for {part})"
 
 
 def _random_words(term: RandomTerm, words: FormulaWords) -> list[str]:

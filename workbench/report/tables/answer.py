@@ -56,8 +56,8 @@ from workbench.results.records.run_results import Results
 _MOST_LEVELS_IN_FULL = 3  # of a named effect; with more, each level gets one row
 _STANDARDISED_EFFECTS = "standardised effects"
 _OTHER_QUANTITIES = "other quantities"
-_NOTE_ON_TESTS = "Beside an estimate, p tests that estimate. An overall p tests all the terms that hold the column."
-_NOTE_ON_SIMULATED_TESTS = "p tests all the terms that hold the column, by simulation."
+_NOTE_ON_TESTS = "Beside an estimate, p tests that estimate. An overall p tests all of a predictor's terms."
+_NOTE_ON_SIMULATED_TESTS = "p tests all of a predictor's terms, by simulation."
 
 
 @dataclass(frozen=True)

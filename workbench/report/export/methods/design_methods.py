@@ -30,7 +30,7 @@ def _time_scale(regression: RegressionResult) -> Iterator[str]:
     if not words.formula.is_timed or regression.survival is None:
         return
     *entry, end = map(words.of, surv_arguments(words.formula.outcome).times)
-    yield f"The time scale was that of the variable “{end}”."
+    yield f"The time scale was that of {listing(f'“{time}”' for time in (*entry, end))}."
     if entry and regression.survival.has_late_entry:
         yield f"Entry was delayed (left truncation): each row was at risk only after its “{entry[0]}”."
 
@@ -44,9 +44,9 @@ def _strata(regression: RegressionResult) -> Iterator[str]:
     if family.kind.strata_are_matched_sets:
         yield f"The matched sets were those of {strata}."
     elif family.kind.needs_baseline_hazard:
-        yield f"Each stratum of {strata} had a baseline hazard of its own."
+        yield f"The model was stratified by {strata}, with a baseline hazard for each stratum."
     elif family.further:
-        yield f"Each stratum of {strata} had a {listing(family.further)} of its own."
+        yield f"The model was stratified by {strata}, with a {listing(family.further)} for each stratum."
 
 
 def knot_methods(results: Results) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.report.export.crude_tables import averaged_over, has_observed_effects
+from workbench.report.export.crude_tables import averaged_over, has_crude_column, has_observed_effects
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import effect_outcome, main_quantity, value_name
 from workbench.results.records.model_results import ModelResult
@@ -11,7 +11,7 @@ from workbench.results.records.report_data import ModelReportData
 
 def crude_methods(model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield which crude estimates stand beside the model's."""
-    if model_data.has_crude_estimates:
+    if model.regression and has_crude_column(model.regression, model_data):
         yield "Each predictor was also fitted to the same rows with no other predictor in the model."
     if model.regression and has_observed_effects(model.regression):
         yield "Crude differences were worked out from the data, with no model."

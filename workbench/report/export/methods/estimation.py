@@ -35,7 +35,7 @@ _IRREGULAR_MAXIMA = {
 }
 _INTERVALS = {
     "profile": "from the profile likelihood",
-    "wald": "Wald's, from the observed information",
+    "wald": "Wald intervals, from the observed information",
     "exact": "from Student's t",
     "reml": "from restricted maximum likelihood (REML), with Satterthwaite's degrees of freedom",
     "adjusted": "from the likelihood, widened for the number of groups",
@@ -62,6 +62,8 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
         if latent.is_imputed:
             missing = counted(len(latent.units), "missing value")
             yield f"The likelihood was summed over the {missing} of {name}."
+    if any(row.kind == "reml" for block in blocks_of(model) for row in block.rows):
+        yield "The coefficients and their contrasts are reported from the restricted maximum likelihood (REML) fit."
     if mle.status != "ok":
         yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
     yield from _intervals(model, level_text(results.level))
@@ -118,15 +120,15 @@ def _intervals(model: ModelResult, coverage: str) -> Iterator[str]:
                 subjects.append(block.subject)
     all_subjects = [subject for subjects in subjects_by_kind.values() for subject in subjects]
     has_subject_of_mixed_kinds = len(all_subjects) > len(set(all_subjects))
-    opening = f"The {coverage} confidence intervals are"
+    opening = f"The {coverage} confidence intervals"
     kinds = [_INTERVALS[kind] for kind in subjects_by_kind]
     if len(kinds) == 1:
-        yield f"{opening} {kinds[0]}."
+        yield f"{opening} are {kinds[0]}."
     elif has_subject_of_mixed_kinds:
-        yield f"{opening} {'; or '.join(kinds)}. The tables mark which."
-    elif kinds:
-        clauses = (f"for the {listing(subjects)}, {_INTERVALS[kind]}" for kind, subjects in subjects_by_kind.items())
-        yield f"{opening}, {'; and, '.join(clauses)}."
+        yield f"{opening} are of the kinds that the tables mark: {'; '.join(kinds)}."
+    else:
+        for position, (kind, subjects) in enumerate(subjects_by_kind.items()):
+            yield f"{'Those' if position else opening} of the {listing(subjects)} are {_INTERVALS[kind]}."
 
 
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:

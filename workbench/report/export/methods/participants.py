@@ -66,7 +66,10 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
         missing = counted(flow.incomplete, "row") if flow.incomplete == 1 else _rows(results, flow.incomplete)
         if data.missing and data.missing.unit == "observation":
             missing += f" ({counted(data.missing.lost, 'observation')})"
-        yield f"We left out {missing} with a missing value, so this is a complete-case analysis."
+        if any(regression.has_groups for regression in _regressions(results.models)):
+            yield f"We left out {missing} with a missing value, and kept the other rows of their groups."
+        else:
+            yield f"We left out {missing} with a missing value, so this is a complete-case analysis."
     if flow.empty:
         yield f"We left out {counted(flow.empty, 'row')} that held no observation."
 
