@@ -108,6 +108,8 @@ class Analysis:
 
     def with_export_data(self, report_data: ReportData) -> ReportData:
         """Return the report's data with what only an export shows: crude estimates, and the rows' characteristics."""
+        if any(fit.model.has_known_errors for fit in self.fits.values()):  # its rows are studies, and not people
+            return report_data
         models = list(report_data.models)
         main_models = answering_models(self.results)
         fits = [self.fits[model.name] for model in main_models] or list(self.fits.values())

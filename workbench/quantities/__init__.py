@@ -5,6 +5,7 @@ predictors           the test of each term and column, by way of `coefficient_te
 predictor_contrasts  each predictor's effect on the scale of the link
 mean_surface         its effect on the outcome itself: curves and average risks
 effects/             the effects that --effect names
+meta_analysis        the pooled effect, the heterogeneity and the studies of --se
 group_effects        each group's random effect
 observed_times       the rates, risks and tests that a follow-up shows with no model
 survival_curves      the Kaplan–Meier curves or cumulative incidences, and the fitted ones

@@ -8,6 +8,7 @@ class_tables       What is known of each unit's discrete latent value.
 effect_tables      The effects that --effect names.
 subgroup_tables    Those effects in the subgroups of --by.
 survival_tables    A time to an event, as observed and as modelled.
+meta_tables        A meta-analysis by each method, and its studies.
 comparison_tables  Information criteria, likelihood ratio tests and Bayes factors.
 prediction_tables  How well a model predicts.
 check_tables       The data as read, the fit, the optimiser and the sampler.

@@ -52,8 +52,8 @@ def _estimation(results: Results, model: ModelResult, model_data: ModelReportDat
         yield from meta_estimation(meta, results.level)
     else:
         yield from likelihood_methods(results, model)
-    yield from survival_methods(model)
-    yield from crude_methods(model, model_data)
+        yield from survival_methods(model)
+        yield from crude_methods(model, model_data)
     yield from effect_methods(model)
     yield from subgroup_methods(model)
     yield from refit_methods(model)
