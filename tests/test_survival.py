@@ -149,7 +149,7 @@ def test_an_average_over_many_strata_has_each_baselines_own_chance():
 
 def test_a_thinned_baseline_keeps_the_steps_that_matter():
     strata, times = np.repeat([0, 1], [5, 20_000]), np.append(np.arange(1.0, 6), np.arange(1.0, 20_001))
-    baseline = Baseline(np.full(2, 20_000), strata, times, np.log(times), 1 / times, np.zeros((len(times), 1)))
+    baseline = Baseline(np.full(2, 20_000), strata, times, np.log(times), 1 / times, np.zeros((len(times), 1)), [0])
     thinned = baseline.thinned(1000)
     assert len(thinned.times) < 3000
     for time in (2, 4, 777, 12_345):

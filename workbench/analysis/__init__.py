@@ -2,6 +2,7 @@
 
 study            the whole run; start here
 model_record     what results.json says of one fitted model
+competing_record what it says of the fit of a competing event
 report_inputs    what only the report draws of it
 crude_estimates  a model for each predictor alone, for the exported tables
 """

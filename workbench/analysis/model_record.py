@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from workbench.analysis.competing_record import competing_record
 from workbench.analysis.subgroup_analysis import subgroup_analyses
 from workbench.common.progress import Progress
 from workbench.diagnostics.array_variables import array_of, arrays_by_group
@@ -96,6 +97,9 @@ def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> M
     if result and regression.question.by:
         analyses = fit.faults.attempt("the subgroup analysis", partial(subgroup_analyses, fit, result))
         result = extended(result, subgroup_analyses=analyses or ())
+    if result:
+        competing = fit.faults.attempt("the competing event's ratios", partial(competing_record, fit))
+        result = extended(result, competing=competing)
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()
 

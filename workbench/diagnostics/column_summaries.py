@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
+import numpy as npfrom math import inf
+
 import pandas as pd
 
 from workbench.likelihood.model import CompiledModel
@@ -22,6 +23,8 @@ def column_summaries(table: pd.DataFrame | dict[str, pd.Series]) -> tuple[Column
 
 
 def _summary(name: str, column: pd.Series) -> ColumnSummary:
+    if column.dtype.kind == "f":  # an interval's open end may be written Inf, or be left empty
+        column = column.mask(column.abs() == inf)
     missing = int(column.isna().sum())
     is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     if is_number and column.notna().any():

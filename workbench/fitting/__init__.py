@@ -5,6 +5,7 @@
     frequentist/         the maximum, with its status, intervals and tests
     bayesian/            the posterior
     parameters           the change from the coordinates of the search to the parameters as they are reported
+    competing_fit        what a cumulative incidence needs of the competing event's fit
     labelled_covariance  their covariance, as a table
     data_tree            the draws, in ArviZ's layout
 

@@ -14,6 +14,8 @@ def why_no_data_can_be_drawn(graph: ModelGraph, maximum: Maximum) -> str | None:
     if not model.kind.can_simulate:
         other = "a parametric family" if regression and regression.follow_up else "a random effect for the sets"
         return f"A {model.kind.name} leaves the baseline out, so no data can be drawn from it. Try {other}."
+    if regression and regression.response.intervals:
+        return "The times at which each row would have been examined are unknown, so like intervals cannot be drawn."
     if len(model.likelihood.terms) > len(model.outcomes):
         return "A Potential is part of the likelihood, and data cannot be drawn from one."
     if fed_by_outcomes(graph.parts.latents, graph.model):

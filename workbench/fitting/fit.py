@@ -13,14 +13,14 @@
 
 5. Maximise the likelihood, and summarise each quantity at the maximum.
 6. Sample the posterior, starting from the maximum, if that is asked for.
-7. Add a Cox model's named effects, which need the fitted baseline hazard.
+7. Add the named effects that need a fitted baseline hazard, or a fit of a competing event's hazard.
 
 A caller with several models can read them all before it fits any.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -29,9 +29,10 @@ from workbench.common.errors import Faults, InputError
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
 from workbench.fitting.clusters import clusters_of
+from workbench.fitting.competing_fit import competing_cause
 from workbench.fitting.derived.average_effects import with_effects
-from workbench.fitting.derived.cox_effects import cox_effects
 from workbench.fitting.derived.derive import read_derivations, with_derived
+from workbench.fitting.derived.effects_after_fit import effects_after_fit, has_effects_after_fit
 from workbench.fitting.derived.exposures import Exposure, exposures_of
 from workbench.fitting.derived.intraclass import with_intraclass
 from workbench.fitting.frequentist.audit import QuickPathError
@@ -126,6 +127,17 @@ def fit_graph(
 ) -> "Fit":
     """Fit a model that `read_model` has read with these options. The rest is as for `fit`."""
     progress = progress or Progress()
+    fitted = _fit_both_ways(graph, options, progress, profiled)
+    faults, regression = fitted.faults, fitted.regression
+    if regression and regression.response.competing_event:
+        work = partial(_fit_competing_cause, regression, options, progress)
+        fitted = replace(fitted, fit_competing=cache(partial(faults.attempt, "the competing event's hazard", work)))
+    if regression and has_effects_after_fit(regression):
+        fitted = faults.attempt("the named effects", partial(_with_effects_after_fit, fitted)) or fitted
+    return fitted
+
+
+def _fit_both_ways(graph: ModelGraph, options: Options, progress: Progress, profiled: Collection[str] | None) -> "Fit":
     faults = Faults()  # a step that breaks is noted here and withheld, and the other steps still run
 
     maximised = faults.attempt("the maximum likelihood", partial(_maximise, graph, options, progress, faults, profiled))
@@ -135,9 +147,15 @@ def fit_graph(
         graph, mle = maximised
 
     posterior = _sample_posterior(graph, mle, options, progress, faults) if options.sample else None
+    return Fit(graph, options, mle, posterior, faults)
 
-    fitted = Fit(graph, options, mle, posterior, faults)
-    return faults.attempt("the named effects", partial(_with_cox_effects, fitted)) or fitted
+
+@repeatable_numerics()
+def _fit_competing_cause(regression: Regression, options: Options, progress: Progress) -> "Fit":
+    competing = regression.of_competing_cause()
+    # Under one seed, the two causes' draws would be correlated.
+    options = replace(options, derive=(), seed=options.seed + 1)
+    return _fit_both_ways(read_model(declare(competing.formula.text, competing), options), options, progress, None)
 
 
 def _maximise(
@@ -161,9 +179,8 @@ def _sample_posterior(
     return posterior or PosteriorFit.withheld(faults.messages.pop())
 
 
-def _with_cox_effects(fitted: "Fit") -> "Fit":
-    """Return the fit with a Cox model's named effects. Any other fit is returned as it is."""
-    effects = cox_effects(fitted.graph, fitted.mle, fitted.options)
+def _with_effects_after_fit(fitted: "Fit") -> "Fit":
+    effects = effects_after_fit(fitted.graph, fitted.mle, fitted.targets, fitted.options)
     if effects is None:
         return fitted
     posterior = fitted.posterior
@@ -189,6 +206,8 @@ class Fit:
         None unless the model was sampled.
     faults
         What is withheld because a step broke.
+    fit_competing
+        Gives `competing`, which is fitted only once, and only if it is asked for.
     """
 
     graph: ModelGraph
@@ -196,6 +215,7 @@ class Fit:
     mle: MleFit
     posterior: "PosteriorFit | None"
     faults: Faults
+    fit_competing: "Callable[[], Fit | None] | None" = None
 
     # The model.
 
@@ -245,11 +265,21 @@ class Fit:
         """Return the posterior's draws, or None if there are none."""
         return self.posterior.draws if self.posterior else None
 
+    @property
+    def competing(self) -> "Fit | None":
+        """Return the fit of the competing event's hazard, if the formula names one."""
+        return self.fit_competing() if self.fit_competing else None
+
     @cached_property
     def targets(self) -> Targets:
         """Return a formula's means and risks, as functions of its parameters."""
         assert self.regression
-        return self.mle.targets(self.model, self.regression)
+        targets, other = self.mle.targets(self.model, self.regression), self.competing
+        if other is None or other.regression is None:
+            return targets
+        is_sound = other.posterior is not None and other.posterior.record.status == "ok"
+        points = other.draws.points if is_sound and other.draws else None
+        return replace(targets, competing=competing_cause(self.mle, other.mle, other.model, other.regression, points))
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:

@@ -5,9 +5,11 @@ The search works in unconstrained coordinates, and a regression's are centred to
 """
 
 from workbench.common.arrays import Array
+from workbench.formula.over_time.sampled_average import average_of
 from workbench.formula.regression import Regression
+from workbench.formula.targets import MeanTerm
 from workbench.likelihood.model import CompiledModel
-from workbench.likelihood.rowwise.composed import Average, Composed, Gathered
+from workbench.likelihood.rowwise.composed import Composed, Gathered
 from workbench.likelihood.rowwise.row_term import RowTerm
 
 
@@ -23,7 +25,8 @@ def parameters_of(model: CompiledModel, regression: Regression, count: int | Non
     return Gathered.of([sources[label] for label in regression.targets.labels[:count]])
 
 
-def averaged(model: CompiledModel, regression: Regression, term: RowTerm, sizes: Array) -> Composed:
+def averaged(model: CompiledModel, regression: Regression, term: MeanTerm, sizes: Array) -> Composed:
     """Return the average of a target's rows, weighted by their sizes, as a function of the model's coordinates."""
+    assert isinstance(term, RowTerm)  # any other needs a baseline hazard, which is no function of those coordinates
     parameters_used = max(design.columns.max(initial=-1) for design in term.designs) + 1
-    return Composed(Average(term, sizes / sizes.sum()), parameters_of(model, regression, parameters_used))
+    return Composed(average_of(term, sizes), parameters_of(model, regression, parameters_used))

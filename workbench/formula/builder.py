@@ -24,14 +24,16 @@ from workbench.formula.language.typed_priors import REAL_LINE, Prior
 from workbench.formula.regression import Regression
 from workbench.graph.declaration import Declaration
 from workbench.graph.distributions.centred_normal import CentredNormal
-from workbench.graph.distributions.custom import CUSTOM_DISTRIBUTIONS, CumulativeRV
+from workbench.graph.distributions.custom import CUSTOM_DISTRIBUTIONS, CumulativeRV, IntervalRV
 from workbench.graph.distributions.partial_likelihood import PartialLikelihood
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.partial.ranking import Ranking
 from workbench.likelihood.rowwise.linear_predictor import dense
 
-_LIBRARY = GraphLibrary(pm, pt, ours={**CUSTOM_DISTRIBUTIONS, "Cumulative": CumulativeRV})
+_LIBRARY = GraphLibrary(
+    pm, pt, ours={**CUSTOM_DISTRIBUTIONS, "Cumulative": CumulativeRV, "IntervalCensored": IntervalRV}
+)
 _RESERVED = ("chain", "draw", "beta", "coefficient")
 _THRESHOLD_GRID = np.linspace(-16, 16, 8001)  # which holds nearly all the mass of any default prior on a threshold
 

@@ -25,6 +25,7 @@ from workbench.formula.design.subset import Selection, read_condition, select
 from workbench.formula.families.catalogue import FAMILIES, IMPLIED, KNOWN_SE
 from workbench.formula.families.links import LINKS
 from workbench.formula.families.outcome import as_fitted, default_family, outcome_for
+from workbench.formula.families.times import notes_on_times
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, columns_named, read_formula
 from workbench.formula.language.typed_priors import Prior, read_prior
@@ -68,7 +69,9 @@ class Plan:
     def title(self) -> str:
         """The default title of the report."""
         regressions = [declaration.regression for declaration in self.declarations]
-        analysis = "Survival analysis" if all(regression.follow_up for regression in regressions) else "Regression"
+        analysis = (
+            "Survival analysis" if all(regression.formula.is_timed for regression in regressions) else "Regression"
+        )
         if regressions[0].kind.has_known_errors:
             analysis = "Meta-analysis"
         return f"{analysis} of {listing(dict.fromkeys(regression.response.label for regression in regressions))}"
@@ -130,7 +133,7 @@ def plan(table: Table, request: Request) -> Plan:
         declarations=declarations,
         data=data,
         frame=rows.variables.frame,
-        left_out=_incomplete_rows(eligible, columns, rows),
+        left_out=_incomplete_rows(eligible, columns, formulas, rows),
         columns=tuple(name for name in columns if name in columns_of_file),
         terminal_notes=[*table.notes_for_terminal(), *notes],
     )
@@ -193,6 +196,7 @@ def _frames(
             in_words = "a conditional logit" if family.kind.strata_are_matched_sets else name
             notes.append(f"With no --family given, {formula.outcome} is taken to be {in_words}.")
         notes += family.kind.notes(family, response)
+        notes += notes_on_times(formula.outcome, response)
         fitted = as_fitted(formula, name, notes)
         frames += [model_frame(fitted, name, link, variables, response) for link in _links_for(name, links)]
     return frames
@@ -268,7 +272,7 @@ def _with_subset(data: Data, table: Table, condition: Node, selection: Selection
     return updated(data, rows_excluded=int((~selection.is_kept).sum()), subset=subset)
 
 
-def _incomplete_rows(table: Table, columns: list[str], rows: RowsToFit) -> pd.DataFrame:
+def _incomplete_rows(table: Table, columns: list[str], formulas: list[Formula], rows: RowsToFit) -> pd.DataFrame:
     if not rows.missing:
         return rows.variables.frame.iloc[:0]
-    return table.frame[columns][~complete_rows(table, columns).is_complete]
+    return table.frame[columns][~complete_rows(table, columns, formulas).is_complete]

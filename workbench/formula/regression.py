@@ -5,7 +5,7 @@ other table. `builder.declare` turns either into a PyMC model, and all that foll
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from workbench.formula.design.complete_rows import rows_to_fit
 from workbench.formula.design.groupings import Grouping
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.scales import describe_outcome
+from workbench.formula.families.times import with_causes_swapped
 from workbench.formula.language.terms import Formula, term_label
 from workbench.formula.language.typed_priors import POSITIVE, UNIT, Prior
 from workbench.formula.language.usage import columns_of, usages_of
@@ -72,6 +73,19 @@ class Regression(ModelFrame):
         frame = model_frame(formula, self.family, self.link, variables, self.response)
         return Regression.of(learn_design(frame, self.weight_column), frame, question, {})
 
+    def of_competing_cause(self) -> "Regression":
+        """Return the regression of the competing event's hazard on the same predictors, under default priors.
+
+        It gives no risks. A named effect only sets the reference of its contrasts.
+        """
+        formula = with_causes_swapped(self.formula)
+        rows = self.variables
+        variables = Variables(rows.frame, dict(rows.memory), rows.where, learning=True, weights=rows.weights)
+        family = FAMILIES[self.family]
+        frame = model_frame(formula, self.family, self.link, variables, family.kind.read(family, formula, variables))
+        question = replace(self.question, time=None, by=(), better=None)
+        return Regression.of(learn_design(frame, self.weight_column), frame, question, {})
+
     def of_rows(self, positions: Array) -> "Regression":
         """Return the regression of the same design on some of its rows, which are given in ascending order."""
         rows = self.variables
@@ -108,7 +122,7 @@ class Regression(ModelFrame):
     @property
     def lacks_time(self) -> bool:
         """Whether the outcome is a time to an event, and no time was named by which to give its risk."""
-        return self.follow_up is not None and self.question.time is None
+        return self.formula.is_timed and self.question.time is None
 
     @property
     def targets(self) -> Targets:
@@ -121,6 +135,7 @@ class Regression(ModelFrame):
             labels=tuple(self.default_priors),
             levels=self.response.levels,
             time=self.time,
+            is_competed=self.response.competing_event is not None,
         )
 
     @cached_property
@@ -243,9 +258,16 @@ def check_fittable(frame: ModelFrame, question: Question) -> None:
             f"--case-control needs a logit, since only an odds ratio is the same in such a sample as in the "
             f"population. “{text}” is {frame.family}, with the {frame.link} link."
         )
-    if frame.follow_up:
-        if not frame.follow_up.events:
-            raise InputError(f"No row of “{text}” has an event, so there is nothing to fit. Check how it is coded.")
+    if frame.follow_up and not frame.follow_up.events:
+        raise InputError(f"No row of “{text}” has an event, so there is nothing to fit. Check how it is coded.")
+    if frame.response.intervals and not frame.response.intervals.has_event.any():
+        raise InputError(f"No interval of “{text}” has an end, so no row had the event. Check the right ends.")
+    if frame.response.competing_event and frame.groupings:
+        raise InputError(
+            "Random effects cannot be combined with competing =, since a risk would depend on how each group's effects "
+            "on the two causes are related. Put the group in --cluster or strata() or, for the event's cause-specific "
+            "ratios alone, leave competing out."
+        )
     for column in question.effects:
         _check_effect_has_a_figure(column, frame, question)
     frame.kind.check_rows(frame)
@@ -261,7 +283,7 @@ def _check_effect_has_a_figure(column: str, frame: ModelFrame, question: Questio
             f"{column} makes the matched sets of “{formula.text}”, so its effect is conditioned away. "
             "Give --effect a predictor."
         )
-    if frame.follow_up and question.time is None:
+    if formula.is_timed and question.time is None:
         raise InputError(
             f"“{formula.text}” has no ratio for {column}, so --effect compares the risks by some time. "
             "Add one, as --time 365."

@@ -3,8 +3,9 @@
 Effects, curves and predictions are all made of such terms. They need only what a run saves, and so not PyMC.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log
 from typing import Any
 
@@ -23,12 +24,18 @@ from workbench.formula.families.family import MeanParts
 from workbench.formula.families.links import LINKS
 from workbench.formula.language.terms import Formula, RandomTerm, term_label
 from workbench.formula.language.variables import Factor, Memory, Variables
+from workbench.formula.over_time.by_pieces import PieceSum, piece_sum
+from workbench.formula.over_time.by_quadrature import cumulative_incidence, time_lost
+from workbench.formula.over_time.competing_cause import CompetingCause
+from workbench.formula.over_time.hazard_pieces import MOST_PIECES, HazardPieces
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range
 from workbench.likelihood.rowwise.expression import ZERO, Expr, ExprMath, column, predictor
 from workbench.likelihood.rowwise.linear_predictor import Block, Design, dense
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.size_limits import MAX_RANDOM_EFFECTS
+
+type MeanTerm = RowTerm | PieceSum
 
 DAMAGED = "The saved fit does not match its own formula, so the run is damaged. Run the analysis again."
 _ETA = predictor(0)
@@ -40,8 +47,9 @@ class Targets:
     """The quantities that a fitted formula implies for any rows.
 
     The terms' coordinates are the parameters as they are reported, in the order of `labels`, the coefficients first.
-    After those come the effects of any groupings that are given, or the noises of a Cox model's baseline: standard
-    normals that stand for its own uncertainty. For a row's own risk, one noise serves all strata. An average needs
+    After those come the effects of any groupings that are given, or else the *noises*, which are zero at the estimate.
+    The first noises are a competing cause's parameters, less their estimates. The rest are standard normals that stand
+    for the uncertainty of a Cox model's baselines. For a row's own risk, all strata share those. An average needs
     `loadings`, since the strata's baselines are independent.
     """
 
@@ -53,7 +61,9 @@ class Targets:
     levels: tuple[str, ...] = ()  # of the outcome
     time: float | None = None  # by which the mean is a risk
     baseline: Baseline | None = None
-    loadings: Matrix | None = None  # of each stratum's standardised error, on the noises
+    loadings: Matrix | None = None  # of the standardised errors of the baselines' `pieces`, on those standard normals
+    is_competed: bool = False  # whether a risk is a cumulative incidence, which needs `competing`
+    competing: CompetingCause | None = None
 
     @property
     def range(self) -> Range | None:
@@ -67,26 +77,53 @@ class Targets:
         kind = FAMILIES[self.family].kind
         lacks_time = self.formula.is_timed and self.time is None
         lacks_baseline = kind.needs_baseline_hazard and self.baseline is None
-        return kind.has_mean and not lacks_time and not lacks_baseline
+        lacks_competing = self.is_competed and self.competing is None
+        return kind.has_mean and not (lacks_time or lacks_baseline or lacks_competing)
+
+    @cached_property
+    def pieces(self) -> HazardPieces:
+        """A Cox model's baseline hazards up to the time."""
+        assert self.baseline and self.time
+        baselines = [self.baseline, self.competing.baseline if self.competing else None]
+        return HazardPieces.of([baseline for baseline in baselines if baseline], self.time)
 
     @property
     def noises(self) -> int:
-        """How many coordinates the baseline's noise adds."""
+        """How many coordinates the noises add."""
+        return self._baseline_noises + (len(self.competing.point) if self.competing else 0)
+
+    @property
+    def _baseline_noises(self) -> int:
         if self.baseline is None:
             return 0
-        return 1 if self.loadings is None else int(self.loadings.shape[1])
+        if self.loadings is not None:
+            return int(self.loadings.shape[1])
+        return 2 * MOST_PIECES if self.competing else 1
 
     def with_noise(self, uncertainty: Uncertainty) -> Uncertainty:
         """Return the parameters' uncertainty, extended by the noises."""
-        if not self.noises:
+        if self.competing:
+            uncertainty = self.competing.joined_to(uncertainty)
+        size, count = len(uncertainty.point), self._baseline_noises
+        if not count:
             return uncertainty
-        size = len(uncertainty.point)
-        wider = uncertainty.mapped(np.pad(uncertainty.point, (0, self.noises)), np.eye(size + self.noises, size))
-        return replace(wider, latent_factor=np.eye(size + self.noises)[:, size:])
+        wider = uncertainty.mapped(np.pad(uncertainty.point, (0, count)), np.eye(size + count, size))
+        return replace(wider, latent_factor=np.eye(size + count)[:, size:])
 
-    def with_noise_drawn(self, points: Array) -> Array:
-        """Return draws of the parameters, each extended by a draw of the noises."""
-        return np.hstack([points, random_stream(0, "baseline").standard_normal((len(points), self.noises))])
+    @property
+    def can_draw_noise(self) -> bool:
+        """Whether the noises have a posterior. A competing cause's may be missing, or unsound."""
+        return self.competing is None or self.competing.draws is not None
+
+    def with_noise_drawn(self, points: Array, departures: Array | None = None) -> Array:
+        """Return draws of the parameters, each extended by a draw of the noises.
+
+        `departures` are those of a competing cause's parameters, if they are not to be its own draws.
+        """
+        if departures is None:
+            departures = self.competing.departures(len(points)) if self.competing else points[:, :0]
+        normals = random_stream(0, "baseline").standard_normal((len(points), self._baseline_noises))
+        return np.hstack([points, departures, normals])
 
     def on(self, frame: pd.DataFrame, where: Callable[[int], str] = str) -> Variables:
         """Return the variables of these complete rows, with the levels and the transforms that the fit learnt."""
@@ -111,14 +148,40 @@ class Targets:
         expressions = _Expressions(self, rows, groupings)
         return expressions.term(expressions.standardised_time())
 
-    def means(self, rows: Variables, groupings: Sequence[Grouping] = ()) -> dict[str | None, RowTerm]:
+    def means(self, rows: Variables, groupings: Sequence[Grouping] = ()) -> Mapping[str | None, MeanTerm]:
         """Return the mean under the key None or, if the outcome has levels, the probability of each."""
+        if self.competing:
+            return {None: self._cumulative_incidence(rows, self.competing)}
         return _Expressions(self, rows, groupings).means(ZERO)
 
-    def means_over_new_groups(self, rows: Variables) -> dict[str | None, RowTerm]:
+    def means_over_new_groups(self, rows: Variables) -> Mapping[str | None, MeanTerm]:
         """Return the means, averaged over the distribution of the random effects."""
+        if self.competing:  # such a model has none
+            return self.means(rows)
         expressions = _Expressions(self, rows, ())
         return expressions.means(expressions.variance_of_new_groups())
+
+    def time_lost(self, rows: Variables) -> MeanTerm:
+        """Return the expected part of the time that comes after the event, over new groups, where nothing competes."""
+        assert self.time and not self.is_competed
+        if self.baseline:
+            return self._sum_over_pieces(rows, self.baseline, self.time)
+        expressions = _Expressions(self, rows, ())
+        risk = expressions.means(expressions.variance_of_new_groups())[None]
+        law = LINKS[FAMILIES[self.family].law]
+        return time_lost(risk, expressions.standardised_time(), law, self.time, is_blurred=bool(self.formula.random))
+
+    def _cumulative_incidence(self, rows: Variables, competing: CompetingCause) -> MeanTerm:
+        assert self.time
+        if self.baseline:
+            return self._sum_over_pieces(rows, self.baseline, self.time)
+        return cumulative_incidence(self.risk_on_its_link(rows), LINKS[FAMILIES[self.family].law], competing.point)
+
+    def _sum_over_pieces(self, rows: Variables, baseline: Baseline, time: float) -> PieceSum:
+        (design,) = self.linear_predictor(rows).designs
+        loadings = self.pieces.loadings_of_one_stratum() if self.loadings is None else self.loadings
+        is_known = ~np.isnan(baseline.at(time).intercepts)
+        return piece_sum(self.pieces, design, _stratum_codes(self.formula, rows), loadings, is_known)
 
 
 class _Expressions:
@@ -198,13 +261,12 @@ class _Expressions:
 
     def _log_cumulative_hazard(self, baseline: Baseline, time: float) -> Design:
         """Return the design of intercept + (x − mean)·β + error·ε, in the coefficients and the noises."""
-        strata = strata_of(self.targets.formula, self.rows)
-        codes = np.zeros(self.first_design.length, int) if strata is None else strata.codes
+        codes = _stratum_codes(self.targets.formula, self.rows)
         step = baseline.at(time)
         centred = dense(self.first_design.whole) - step.means[codes]
         noise = step.errors[codes][:, None]
         if self.targets.loadings is not None:
-            noise = self.targets.loadings[codes] * noise
+            noise = self.targets.pieces.noise_of_totals(self.targets.loadings)[codes]
         if sparse.issparse(noise):
             matrix = sparse.hstack([sparse.csr_array(centred), noise], format="csr")
         else:
@@ -234,6 +296,11 @@ class _Expressions:
                 components[i] = components.get(i, ZERO) + scaled * loading
         variance: Expr = sum((component * component for component in components.values()), ZERO)
         return variance
+
+
+def _stratum_codes(formula: Formula, rows: Variables) -> Array:
+    strata = strata_of(formula, rows)
+    return np.zeros(len(rows.frame), int) if strata is None else strata.codes
 
 
 def _group_effects(grouping: Grouping, start: int) -> Block:

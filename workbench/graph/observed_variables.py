@@ -11,7 +11,7 @@ from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
 
 from workbench.common.arrays import Array
-from workbench.graph.distributions.custom import CumulativeRV, HurdleRV, TimeRV
+from workbench.graph.distributions.custom import CumulativeRV, HurdleRV, IntervalRV, TimeRV
 from workbench.graph.nodes import JOINS, op_name
 from workbench.graph.pytensor_modes import LazyFunction, Tensor
 from workbench.graph.term_builder import TermBuilder
@@ -33,6 +33,8 @@ _WITH_TRIALS = ("binomial", "betabinomial", "multinomial")  # The number of tria
 
 def family_of(rv: Tensor) -> str:
     """Return the name of a random variable's family in lower case, such as "normal" or "zero_inflated_poisson"."""
+    if isinstance(getattr(rv.owner, "op", None), IntervalRV):
+        return str(rv.owner.op.family)
     name = op_name(rv).strip("_").removesuffix("RV").lower()
     components = mixture_components(rv)
     if name == "mixture" and len(components) == 2 and family_of(components[0]) == "diracdelta":
@@ -156,6 +158,9 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
         entries, limits = map(by_row, arguments(rv)[:2])
         outcome = replace(outcome, limits=limits, entries=entries if entries.any() else None)
         return outcome.with_values(outcome.values)  # This marks the censored rows.
+    if isinstance(op, IntervalRV):
+        left, right, middles = map(by_row, arguments(rv)[:3])
+        return replace(outcome, limits=np.where(left < right, middles, np.inf)).with_values(outcome.values)
     if isinstance(op, CumulativeRV):
         return replace(outcome, cuts=tuple(map(as_term, op.cuts(*arguments(rv)))))
     return outcome

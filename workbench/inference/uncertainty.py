@@ -44,6 +44,8 @@ class Uncertainty:
         A factor of the latent variables' further covariance, given the parameters.
     limit
         Under separation, the way from the point to the supremum.
+    is_robust
+        Whether the covariance is the sandwich.
     """
 
     point: Array
@@ -53,6 +55,7 @@ class Uncertainty:
     inestimable: Array | None = None
     latent_factor: Matrix | None = None
     limit: Limit | None = None
+    is_robust: bool = False
 
     @property
     def limit_point(self) -> Array:

@@ -68,6 +68,7 @@ class Variable:
     declared: "Variable | None" = None  # PyMC's own, such as a Cholesky factor, where other values are reported
     is_asked: bool = False  # by --derive
     has_steps: bool = False  # so that its slope says nothing of how uncertain it is
+    is_costly: bool = False  # to evaluate, so that it gets a profile only where Wald's interval will not do
 
     @classmethod
     def scalar(

@@ -22,6 +22,7 @@ from workbench.formula.design.groupings import strata_of
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.outcome import outcome_for
 from workbench.formula.families.response import Response, read_response
+from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.variables import Variables, without_levels
 from workbench.formula.question import column_name
@@ -41,7 +42,11 @@ def cohort_of_formula(rows: FormulaRows, confidence_level: float, notes: list[st
     columns = rows.targets.formula.observed_columns
     table = read_for(rows.table.spelt_as(columns), uses_of(rows.targets.formula.observed))
     check_outcome_columns(table, node)
-    predictions = rows.predict(None, confidence_level) if rows.targets.has_means else {}
+    scores_means = rows.targets.has_means
+    if scores_means and rows.targets.formula.is_timed and surv_arguments(node).censoring != "right":
+        notes.append(f"Under left or interval censoring, the risk by {rows.targets.time:g} is not scored.")
+        scores_means = False
+    predictions = rows.predict(None, confidence_level) if scores_means else {}
     means = _means(table, predictions[""], notes) if "" in predictions else None
     if rows.targets.baseline and means is not None and (lacking := int(np.isinf(means).sum())):
         notes.append(
@@ -49,7 +54,7 @@ def cohort_of_formula(rows: FormulaRows, confidence_level: float, notes: list[st
             "time is before the fit's first event or after its last follow-up. Choose another with --time."
         )
         means = None
-    has_outcome = complete_rows(table, columns).is_complete
+    has_outcome = complete_rows(table, columns, [rows.targets.formula]).is_complete
     scored = _ScoredRows(rows, table, np.flatnonzero(has_outcome[rows.positions]))
     if not scored.kept.size:
         return table, Cohort(scored.in_table(np.empty(0)), means=means)
@@ -129,7 +134,7 @@ class _ScoredRows:
         if means is not None and response.trials is not None:
             means = means * self.in_table(response.trials)
         cohort = Cohort(self.in_table(response.values), means=means)
-        if family.is_timed and (response.follow_up or rows.targets.time):
+        if family.is_timed and not response.intervals and (response.follow_up or rows.targets.time):
             cohort = self._with_follow_up(cohort, response, confidence_level)
         if family.kind.needs_baseline_hazard:  # whose steps give a time no density
             return cohort
@@ -149,6 +154,7 @@ class _ScoredRows:
         return replace(
             cohort,
             is_event=self.in_table(follow_up.is_event),
+            is_competing=None if follow_up.is_competing is None else self.in_table(follow_up.is_competing),
             ranking=self.in_table(np.nan_to_num(ranking, nan=np.inf)),
             entries=None if follow_up.start is None else self.in_table(follow_up.start),
             strata=self.in_table(strata.codes[self.kept]) if strata else None,

@@ -23,18 +23,31 @@ from workbench.formula.families.links import LINKS
 from workbench.formula.families.outcome import as_fitted
 from workbench.formula.language.terms import read_formula
 from workbench.formula.meta_analysis import with_standard_errors
-from workbench.formula.targets import DAMAGED, Targets
+from workbench.formula.over_time.competing_cause import CompetingCause, JointSandwich
+from workbench.formula.targets import DAMAGED, MeanTerm, Targets
+from workbench.inference.mle.estimates import wald_ends
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.rowwise.expression import ExprMath, predictor
-from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.prediction.output_columns import Prediction, at_mle, column_names, unseen_note
 from workbench.prediction.saved_uncertainty import limit_of
 from workbench.quantities.bands import posterior_band, wald_band
-from workbench.results.records.saved_fits import SavedFit, SavedFormula, SavedGrouping
+from workbench.results.records.saved_fits import (
+    SavedBaseline,
+    SavedCompetingCause,
+    SavedFit,
+    SavedFormula,
+    SavedGrouping,
+    Vector,
+    as_matrix,
+)
 from workbench.results.store.netcdf import netcdf_name
 
 _NO_TIME = "This model is of a time to an event, so it predicts the risk by some time. Give one, as --time 365."
 _NO_BASELINE = "This Cox model has an infinite coefficient, and so no baseline hazard to predict from."
+_NO_INCIDENCE = (
+    "This model gives no cumulative incidence, since the event or the competing event has an estimate that is not "
+    "finite. The run's report says which. Merge the sparse levels or leave that predictor out, and fit it again."
+)
 
 
 class FormulaRows:
@@ -100,7 +113,11 @@ class FormulaRows:
         """Return the predictions by their columns' suffix, which is empty or else names a level of the outcome."""
         targets = self.targets
         if not targets.has_means:
-            raise InputError(_NO_BASELINE if targets.time else _NO_TIME)
+            without_risks = _NO_INCIDENCE if targets.is_competed else _NO_BASELINE
+            raise InputError(without_risks if targets.time else _NO_TIME)
+        if draws is not None and not targets.can_draw_noise:
+            draws = None
+            self.notes.append("The posterior's columns are left out, since that of the competing event is unreliable.")
         names = column_names(self.fit, draws is not None)
         suffixes = [f"[{level}]" for level in targets.levels] or [""]
         if not self.positions.size:
@@ -116,15 +133,17 @@ class FormulaRows:
             predictions[suffix] = Prediction(self.positions, columns, self.notes, self.lacking)
         return predictions
 
-    def _band(self, mean: RowTerm, confidence_level: float, uncertainty: Uncertainty) -> Array:
+    def _band(self, mean: MeanTerm, confidence_level: float, uncertainty: Uncertainty) -> Array:
         """Return the mean and its interval's ends. That of a risk by some time is built on the scale of its link."""
         targets = self.targets
         uncertainty = targets.with_noise(uncertainty)
         if targets.time is None:
             return wald_band(mean, uncertainty, confidence_level, targets.range)
+        if targets.competing:
+            return _on_log_log_scale(*wald_band(mean, uncertainty, confidence_level, None))
         on_link = targets.risk_on_its_link(self.variables, self.groupings)
         band = wald_band(on_link, uncertainty, confidence_level, None)
-        inverse_link = replace(mean, expr=LINKS[FAMILIES[targets.family].law].inverse(ExprMath, predictor(0)))
+        inverse_link = replace(on_link, expr=LINKS[FAMILIES[targets.family].law].inverse(ExprMath, predictor(0)))
         return np.asarray(inverse_link.differentiate([band], ((),))[0])
 
     def _points(self, draws: Any) -> Array:
@@ -144,6 +163,12 @@ class FormulaRows:
         return np.vstack([np.empty((0, count)), *parameters, *effects]).T.copy()
 
 
+def _on_log_log_scale(risks: Array, lows: Array, highs: Array) -> Array:
+    """Return the risks with their symmetric intervals rebuilt on the scale of log(−log(1 − risk))."""
+    ends = wald_ends(-np.log1p(-risks), (highs - lows) / 2 / (1 - risks), (0.0, np.inf))
+    return np.vstack([risks, -np.expm1(-ends)])
+
+
 def _saved_targets(fit: SavedFit, saved: SavedFormula, time: float | None) -> Targets:
     family = FAMILIES.get(saved.family)
     if not family or saved.link not in family.links or len(saved.parameters) != len(fit.point):
@@ -153,9 +178,36 @@ def _saved_targets(fit: SavedFit, saved: SavedFormula, time: float | None) -> Ta
     formula = as_fitted(read_formula(saved.text, saved.dot), saved.family, [])
     if saved.standard_errors is not None:
         formula = with_standard_errors(formula, saved.standard_errors)
-    baseline = Baseline(**{name: np.array(values) for name, values in saved.baseline}) if saved.baseline else None
     return Targets(
-        formula, saved.family, saved.link, saved.memory, saved.parameters, saved.levels, time or saved.time, baseline
+        formula,
+        saved.family,
+        saved.link,
+        saved.memory,
+        saved.parameters,
+        saved.levels,
+        time=time or saved.time,
+        baseline=_baseline(saved.baseline, fit.point),
+        is_competed=saved.is_competed,
+        competing=_competing_cause(saved.competing, len(fit.point)) if saved.competing else None,
+    )
+
+
+def _baseline(saved: SavedBaseline | None, coefficients: Vector) -> Baseline | None:
+    if saved is None:
+        return None
+    return Baseline(**{name: np.array(values) for name, values in saved}, coefficients=np.array(coefficients))
+
+
+def _competing_cause(saved: SavedCompetingCause, size: int) -> CompetingCause:
+    if len(saved.point) != size:
+        raise InputError(DAMAGED)
+    return CompetingCause(
+        np.array(saved.point),
+        as_matrix(saved.root, size),
+        as_matrix(saved.flats, size),
+        baseline=_baseline(saved.baseline, saved.point),
+        sandwich=JointSandwich(*(as_matrix(part, size) for part in saved.sandwich)) if saved.sandwich else None,
+        draws=np.array(saved.draws) if saved.draws else None,
     )
 
 

@@ -65,6 +65,8 @@ def _is_simple_enough(surface: MeanSurface) -> bool:
     uncertainty = surface.uncertainty
     if not surface.inputs or len(uncertainty.point) > _MOST_COEFFICIENTS:
         return False
+    if surface.targets.is_competed:  # a cumulative incidence is no function of one linear predictor
+        return False
     if uncertainty.null_space.any() or (uncertainty.inestimable is not None and uncertainty.inestimable.size):
         return False
     return not (regression.groupings or regression.formula.further or regression.formula.strata)

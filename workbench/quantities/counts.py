@@ -9,6 +9,7 @@ from workbench.formula.regression import Regression
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Units
 from workbench.results.records.report_data import Tally
+from workbench.results.records.time_results import IntervalCounts
 
 # Weights look like a survey's only in a table of this many rows, and if their median and first decile are this large.
 _LEAST_SURVEY_ROWS = 50
@@ -77,10 +78,27 @@ class UnitCounter:
 def events_of(regression: Regression) -> Array | None:
     """Return the number of events in each row, or None if the outcome is no event."""
     response = regression.response
+    if response.intervals:
+        return np.asarray(response.intervals.has_event * regression.units.counts)
     if not response.event and not response.follow_up:
         return None
     events = response.follow_up.is_event if response.follow_up else response.values
     return events * regression.units.counts
+
+
+def interval_counts(regression: Regression) -> IntervalCounts | None:
+    """Return how many observations have each kind of time, if the outcome has left or interval censoring."""
+    intervals, count = regression.response.intervals, regression.units.count
+    if intervals is None:
+        return None
+    is_bounded = intervals.has_event & ~intervals.is_exact
+    return IntervalCounts(
+        exact=count(intervals.is_exact),
+        left_censored=count(is_bounded & (intervals.left == 0)),
+        interval_censored=count(is_bounded & (intervals.left > 0)),
+        right_censored=count(~intervals.has_event),
+        end=np.where(intervals.has_event, intervals.right, intervals.left).max(),
+    )
 
 
 def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.words import backticked
+from workbench.fitting.competing_fit import has_finite_maximum
 from workbench.fitting.derived.average_effects import why_no_averages
 from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.fit import Fit
@@ -23,7 +24,7 @@ from workbench.formula.language.variables import Factor, learnt_levels
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
 from workbench.formula.meaning.references import reference_sources
 from workbench.formula.regression import Regression
-from workbench.quantities.counts import UnitCounter, has_survey_like_weights
+from workbench.quantities.counts import UnitCounter, has_survey_like_weights, interval_counts
 from workbench.quantities.effects.effect_records import with_named_effects
 from workbench.quantities.mean_surface import MeanSurface, risks_of
 from workbench.quantities.meta_analysis import meta_analysis
@@ -49,6 +50,7 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
     result = extended(
         _description(regression, counter),
         survival=survival_of(regression, counter, confidence_level),
+        intervals=interval_counts(regression),
         withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
     )
@@ -211,6 +213,12 @@ def _why_effects_are_withheld(fit: Fit, regression: Regression) -> str | None:
     if not fit.exposures or not fit.mle.maximum:
         return None
     reason = why_no_averages(regression)
+    if not reason and fit.targets.is_competed and fit.targets.competing is None:
+        whose = "the competing event" if has_finite_maximum(fit.mle) else "the event"
+        return (
+            f"A cumulative incidence needs the hazards of both causes, and that of {whose} has no finite estimate. "
+            "Merge the levels that have no such event, or leave their predictor out."
+        )
     if reason or not regression.kind.needs_baseline_hazard:
         return reason
     baseline = fit.targets.baseline

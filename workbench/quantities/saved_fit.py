@@ -5,7 +5,9 @@ import numpy as np
 from workbench.common.arrays import random_stream
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.summariser import Summariser
+from workbench.formula.families.baseline_hazard import Baseline
 from workbench.formula.language.usage import columns_of
+from workbench.formula.over_time.competing_cause import CompetingCause
 from workbench.formula.regression import Regression
 from workbench.inference.irregular.limit import Limit
 from workbench.inference.mle.estimates import PointEstimate
@@ -16,6 +18,7 @@ from workbench.results.records.base import extended
 from workbench.results.records.saved_fits import (
     Probe,
     SavedBaseline,
+    SavedCompetingCause,
     SavedFit,
     SavedFormula,
     SavedLimit,
@@ -24,6 +27,7 @@ from workbench.results.records.saved_fits import (
 )
 
 _MOST_BASELINE_NUMBERS = 400_000
+_MOST_NUMBERS_OF_DRAWS = 100_000  # of a competing cause's parameters
 _PROBE_DISTANCES = (0.1, 1e-3, 1e-5)  # each is tried until the log-likelihood there is finite
 
 
@@ -107,14 +111,30 @@ def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula
         standard_errors=errors.text if errors else None,
         levels=regression.response.levels,
         time=regression.targets.time,
-        baseline=_baseline(fit),
+        baseline=_baseline(fit.targets.baseline),
+        is_competed=fit.targets.is_competed,
+        competing=_competing_cause(fit.targets.competing),
     )
 
 
-def _baseline(fit: Fit) -> SavedBaseline | None:
-    if fit.targets.baseline is None:
+def _competing_cause(cause: CompetingCause | None) -> SavedCompetingCause | None:
+    if cause is None:
         return None
-    baseline = fit.targets.baseline.thinned(_MOST_BASELINE_NUMBERS)
+    draws = np.empty(0) if cause.draws is None else cause.draws
+    return SavedCompetingCause(
+        point=cause.point.tolist(),
+        root=cause.covariance_factor.T.tolist(),
+        flats=cause.null_space.T.tolist(),
+        baseline=_baseline(cause.baseline),
+        sandwich=tuple(matrix.T.tolist() for matrix in cause.sandwich) if cause.sandwich else None,
+        draws=draws[:: 1 + draws.size // _MOST_NUMBERS_OF_DRAWS].tolist(),
+    )
+
+
+def _baseline(whole: Baseline | None) -> SavedBaseline | None:
+    if whole is None:
+        return None
+    baseline = whole.thinned(_MOST_BASELINE_NUMBERS)
     return SavedBaseline(
         ends=baseline.ends.tolist(),
         strata=baseline.strata.tolist(),

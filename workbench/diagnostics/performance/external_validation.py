@@ -49,6 +49,7 @@ class Cohort:
     ranking: Array | None = None  # higher where the event should come sooner
     entries: Array | None = None
     strata: Array | None = None
+    is_competing: Array | None = None
 
     @property
     def units(self) -> SamplingUnits:
@@ -116,7 +117,8 @@ def time_scores(cohort: Cohort, confidence_level: float, time: float | None) -> 
     assert cohort.is_event is not None and cohort.ranking is not None
     units = cohort.units
     strata = None if cohort.strata is None else cohort.strata.astype(int)
-    follow_up = FollowUp(cohort.outcomes, cohort.is_event > 0, cohort.entries, strata, units.counts)
+    is_competing = None if cohort.is_competing is None else cohort.is_competing > 0
+    follow_up = FollowUp(cohort.outcomes, cohort.is_event > 0, cohort.entries, strata, units.counts, is_competing)
     if time is not None and cohort.means is not None:
         scores = _scores_by_time(follow_up, cohort.means, units, time, confidence_level)
     else:
@@ -147,8 +149,10 @@ def _scores_by_time(
         raise InputError(
             f"No row is followed up to time {time:g}, so the risk by then cannot be checked. Choose an earlier --time."
         )
-    is_known = has_event | is_event_free
-    censoring = KaplanMeier.of_censoring(follow_up)
+    # A row that has had a competing event is known never to have the event, and was not censored.
+    to_any_event = follow_up.of_any_event
+    is_known = to_any_event.is_event | is_event_free
+    censoring = KaplanMeier.of_censoring(to_any_event)
     inverse_chances = 1 / censoring.at(np.minimum(follow_up.stop, time)[is_known], just_before=True)
     # Uneven weights are worth fewer rows. These add up to Kish's effective sample size, which the intervals then use.
     counts = units.counts[is_known]

@@ -9,18 +9,19 @@ functions of the parameters, so they get their intervals and their posterior as 
 Robins (2020), "Causal Inference: What If".
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.fitting.derived.exposures import Exposure, Subgroup, exposures_of, subgroups_of
+from workbench.fitting.derived.populations import Population, population_of, with_exposure_set
+from workbench.fitting.derived.restricted_means import Averager, has_restricted_means, restricted_means
 from workbench.fitting.parameters import averaged
 from workbench.formula.design.matrix import offset_of
 from workbench.formula.language.variables import Variables
@@ -29,18 +30,12 @@ from workbench.formula.targets import Targets
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import ZERO, ExprMath, predictor
-from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.term import Quantity
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import MEASURES, competing_events
-from workbench.results.records.effect_results import Comparison
+from workbench.results.records.effect_results import Comparison, rmst_difference_label, rmst_label
 from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
 
-type Averager = Callable[[RowTerm, Array], Quantity]  # of a target's rows, with their sizes
-
-# Alike rows are merged only if that is worth a pass over the table: if half of the first so many are repeats.
-_ROWS_TRIED = 2000
-_LEAST_SHARE_OF_REPEATS = 0.5
 _FIRST, _SECOND = predictor(0), predictor(1)  # the arguments of a `function_of`
 _POSITIVE = (0.0, inf)
 
@@ -60,14 +55,6 @@ class _Key(NamedTuple):
     outcome: str | None  # its level, if it has levels
 
 
-class _Population(NamedTuple):
-    """The rows to average over, each of which may stand for many that are alike."""
-
-    frame: pd.DataFrame  # the inputs other than the exposure
-    positions: Array  # in the regression's table
-    sizes: Array
-
-
 def with_effects(model: CompiledModel, regression: Regression) -> CompiledModel:
     """Return the model with the means, differences and ratios of --effect among its derived quantities."""
     if not regression.question.effects or not has_effects_when_read(regression):
@@ -78,8 +65,13 @@ def with_effects(model: CompiledModel, regression: Regression) -> CompiledModel:
 
 
 def has_effects_when_read(regression: Regression) -> bool:
-    """Return whether its effects can be had before the fit. A Cox model's are no function of its parameters alone."""
-    return not regression.kind.needs_baseline_hazard and not why_no_averages(regression)
+    """Return whether its effects can be had before the fit."""
+    return not needs_more_than_parameters(regression) and not why_no_averages(regression)
+
+
+def needs_more_than_parameters(regression: Regression) -> bool:
+    """Return whether a risk also rests on a baseline hazard, or on a competing event's hazard."""
+    return regression.kind.needs_baseline_hazard or regression.response.competing_event is not None
 
 
 def why_no_averages(regression: Regression) -> str | None:
@@ -151,6 +143,13 @@ def _comparison(regression: Regression, exposure: Exposure, key: _Key, size: int
         )
     if key.subgroup is not None:
         comparison = extended(comparison, by=key.subgroup.column, subgroup=key.subgroup.level)
+    elif has_restricted_means(regression):
+        comparison = extended(
+            comparison,
+            reference_rmst=rmst_label(exposure.column, exposure.reference),
+            rmst=rmst_label(exposure.column, key.value),
+            rmst_difference=rmst_difference_label(exposure.column, key.value, exposure.reference),
+        )
     return comparison
 
 
@@ -177,6 +176,8 @@ def effect_variables(
                 at_value = averages[_Key(comparison.level, subgroup_of(comparison), outcome)]
                 for variable in _figures(regression, targets, comparison, at_reference, at_value):
                     variables.setdefault(variable.name, variable)  # comparisons share the reference's mean
+        if has_restricted_means(regression):
+            variables |= {each.name: each for each in restricted_means(regression, targets, average, exposure)}
     return list(variables.values())
 
 
@@ -227,20 +228,20 @@ def difference_and_ratio(after: Variable, before: Variable, difference: str, rat
 def _averages(regression: Regression, targets: Targets, average: Averager, exposure: Exposure) -> dict[_Key, _Average]:
     """Return the standardised mean at each value of the exposure, in each subgroup and over all the rows."""
     subgroups, sizes = subgroups_of(regression), regression.sizes
-    populations: dict[Subgroup | None, _Population] = {
-        subgroup: _population(regression, exposure.column, rows) for subgroup, rows in subgroups.items()
+    populations: dict[Subgroup | None, Population] = {
+        subgroup: population_of(regression, exposure.column, rows) for subgroup, rows in subgroups.items()
     }
     # Subgroups that hold every row between them give the overall mean with no further pass over the rows.
     shares = _shares_of_a_partition(subgroups, sizes)
     if not shares:
-        populations[None] = _population(regression, exposure.column, np.arange(len(sizes)))
+        populations[None] = population_of(regression, exposure.column, np.arange(len(sizes)))
     _check_size(regression, exposure, list(populations.values()))
 
     averages: dict[_Key, _Average] = {}
     for label in exposure.values:
         for subgroup, population in populations.items():
             try:
-                rows = _with_exposure_set(regression, targets, population, exposure, label)
+                rows = with_exposure_set(regression, targets, population, exposure, label)
                 by_outcome = _averaged_over(regression, targets, average, rows, population.sizes)
             except InputError as error:
                 raise InputError(f"--effect cannot set {exposure.column} to {label}. {error}") from None
@@ -262,15 +263,6 @@ def _shares_of_a_partition(subgroups: dict[Subgroup, Array], sizes: Array) -> di
     return {}
 
 
-def _with_exposure_set(
-    regression: Regression, targets: Targets, population: _Population, exposure: Exposure, label: str
-) -> Variables:
-    """Return the population's rows as they would be if all had the value with this label."""
-    frame = population.frame.copy(deep=False)
-    frame[exposure.column] = exposure.values[label]
-    return targets.on(frame, lambda row: regression.variables.where(int(population.positions[row])))
-
-
 def _averaged_over(
     regression: Regression, targets: Targets, average: Averager, rows: Variables, sizes: Array
 ) -> dict[str | None, _Average]:
@@ -290,22 +282,7 @@ def _pooled(averages: list[_Average], shares: list[float]) -> _Average:
     return _Average(function_of(total, [(average.mean, 0) for average in averages]), time_at_risk)
 
 
-def _population(regression: Regression, exposure_column: str, rows: Array) -> _Population:
-    """Return these rows without the exposure. Where many of them are then alike, those are merged."""
-    nodes = (*regression.formula.predictors, *regression.formula.strata)
-    inputs = list(dict.fromkeys(name for node in nodes for name in node.columns if name != exposure_column))
-    frame = regression.variables.frame[inputs].iloc[rows]
-    sizes = regression.sizes[rows]
-    if not inputs:
-        return _Population(frame.iloc[:1], rows[:1], np.ones(1))
-    if frame.iloc[:_ROWS_TRIED].duplicated().mean() < _LEAST_SHARE_OF_REPEATS:
-        return _Population(frame, rows, sizes)
-    patterns = frame.groupby(inputs, observed=True, sort=False).ngroup().to_numpy()
-    _, first_rows = np.unique(patterns, return_index=True)
-    return _Population(frame.iloc[first_rows], rows[first_rows], np.bincount(patterns, sizes))
-
-
-def _check_size(regression: Regression, exposure: Exposure, populations: list[_Population]) -> None:
+def _check_size(regression: Regression, exposure: Exposure, populations: list[Population]) -> None:
     means_in_each = len(exposure.values) * max(len(regression.response.levels), 1)
     means = means_in_each * len(populations)
     rows = means_in_each * sum(len(population.frame) for population in populations)

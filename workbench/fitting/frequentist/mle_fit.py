@@ -248,8 +248,9 @@ def _fit_at(
     derived = estimates(variable for variable in model.derived if not variable.uses_latents)
     if derived:
         summariser.originals = duplicates_among([*parameters, *derived], maximum)
-    if profiled is not None and maximum.is_regular:
-        summariser.profile_only(profiled, [*parameters, *derived])
+    if maximum.is_regular:
+        cheap = {estimate.label for estimate in (*parameters, *derived) if not estimate.variable.is_costly}
+        summariser.profile_only(cheap if profiled is None else cheap.intersection(profiled), [*parameters, *derived])
     walk_profiles(summariser, [*parameters, *derived], progress)
 
     status, message = verdict(graph, maximum, parameters)

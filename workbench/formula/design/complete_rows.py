@@ -1,6 +1,6 @@
 """Choose the rows of a table that a set of formulas can use, and say which were left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ from workbench.common.errors import InputError
 from workbench.common.words import counted, listing
 from workbench.data import Table
 from workbench.formula.families.response import read_response
+from workbench.formula.families.times import interval_ends
 from workbench.formula.language.terms import Formula
+from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Memory, Variables
 from workbench.results.records.model_results import Missing
 
@@ -34,12 +36,11 @@ class RowsToFit(NamedTuple):
     notes: list[str]
 
 
-def complete_rows(table: Table, columns: list[str]) -> Completeness:
-    """Return which rows have a value in all these columns."""
+def complete_rows(table: Table, columns: list[str], formulas: Sequence[Formula] = ()) -> Completeness:
+    """Return which rows have a value in all these columns. An interval in the formulas' outcomes needs only one end."""
     is_complete = np.ones(len(table.frame), bool)
     gaps = []
-    for name in columns:
-        is_missing = table.frame[name].isna().to_numpy()
+    for name, is_missing in _missing_values(table, columns, formulas):
         if is_missing.any():
             is_complete &= ~is_missing
             gaps.append(f"{name} ({int(is_missing.sum()):,})")
@@ -52,6 +53,24 @@ def complete_rows(table: Table, columns: list[str]) -> Completeness:
         named += ", …"
     phrase = f"{counted(len(lacking), 'row')} ({named}) with no value in {listing(gaps, last='or')}"
     return Completeness(is_complete, phrase)
+
+
+def _missing_values(table: Table, columns: list[str], formulas: Sequence[Formula]) -> Iterator[tuple[str, Array]]:
+    """Yield each thing that a row needs, with the rows that lack it."""
+    intervals: dict[tuple[str, ...], None] = {}
+    needed: set[str] = set()
+    for formula in formulas:
+        needed.update(columns_of((*formula.predictors, *formula.groups)))
+        if ends := interval_ends(formula.outcome):
+            intervals[columns_of(tuple(ends))] = None
+        else:
+            needed.update(formula.outcome.columns)
+    may_be_open = {name for names in intervals for name in names} - needed
+    for name in columns:
+        if name not in may_be_open:
+            yield name, table.frame[name].isna().to_numpy()
+    for names in intervals:
+        yield f"either of {listing(names)}", table.frame[list(names)].isna().all(axis=1).to_numpy()
 
 
 def frequencies(table: Table, name: str, used: Array) -> Array:
@@ -80,7 +99,7 @@ def rows_to_fit(
     Their variables follow `memory` if one is given, and otherwise learn a new one.
     """
     notes = []
-    is_used, lacking = complete_rows(table, columns)
+    is_used, lacking = complete_rows(table, columns, formulas)
     weights = frequencies(table, weight_column, is_used) if weight_column else None
     missing = None
     if lacking:

@@ -30,7 +30,7 @@ class BaselineAtTime(NamedTuple):
 
 
 class Baseline(NamedTuple):
-    """The steps of every stratum's baseline. All fields but `ends` have a row for each step."""
+    """The steps of every stratum's baseline. All fields but `ends` and `coefficients` have a row for each step."""
 
     ends: Array  # of each stratum's follow-up
     strata: Array
@@ -38,6 +38,7 @@ class Baseline(NamedTuple):
     intercepts: Array
     errors: Array
     means: Array
+    coefficients: Array  # at which it was estimated
 
     @classmethod
     def of(cls, cox: Cox, coefficients: Array) -> "Baseline":
@@ -59,6 +60,7 @@ class Baseline(NamedTuple):
             intercepts=np.log(totals[:, 0]) + hazard.log_scale + means @ coefficients,
             errors=np.ravel(np.sqrt(variances) / totals),
             means=means,
+            coefficients=coefficients,
         )
 
     def at(self, time: float) -> BaselineAtTime:
@@ -77,6 +79,10 @@ class Baseline(NamedTuple):
         strides = np.minimum(wanted_stride, 1 + earlier_steps // _STEPS_PER_SKIP)
         is_last = np.diff(self.strata, append=-1) != 0
         kept = (earlier_steps % strides == 0) | is_last
-        return Baseline(
-            self.ends, self.strata[kept], self.times[kept], self.intercepts[kept], self.errors[kept], self.means[kept]
+        return self._replace(
+            strata=self.strata[kept],
+            times=self.times[kept],
+            intercepts=self.intercepts[kept],
+            errors=self.errors[kept],
+            means=self.means[kept],
         )

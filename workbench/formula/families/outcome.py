@@ -10,9 +10,10 @@ from workbench.common.words import listing
 from workbench.formula.families.catalogue import FAMILIES, MATCHED
 from workbench.formula.families.family import Family
 from workbench.formula.families.response import Response, read_response
-from workbench.formula.families.times import surv_arguments
+from workbench.formula.families.times import interval_ends, surv_arguments
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
+from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Factor, Variables
 
 _FAMILY_BY_FUNCTION = {"cbind": "binomial", "Surv": "cox", "ordered": "cumulative"}
@@ -115,10 +116,10 @@ def _check_further_parameters(family: Family, formula: Formula) -> None:
 def _check_time_is_no_predictor(formula: Formula) -> None:
     """Refuse the time as a predictor. With a start and a stop, the period's times may well be one."""
     times = surv_arguments(formula.outcome).times
-    if len(times) > 1 or len(times[0].columns) != 1:
+    if len(times) > 1 and not interval_ends(formula.outcome):
         return
-    (column,) = times[0].columns
-    if any(column in node.columns for node in formula.predictors):
+    columns = [time.columns[0] for time in times if len(time.columns) == 1]
+    if column := next((name for name in columns if name in columns_of(tuple(formula.predictors))), None):
         raise InputError(
             f"{column} is the outcome, so it cannot predict itself. For an effect that changes with time, split "
             "the follow-up into periods, and write Surv(start, stop, event) ~ x:factor(period)."

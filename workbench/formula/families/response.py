@@ -9,6 +9,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.words import listing
+from workbench.formula.families.intervals import Intervals
 from workbench.formula.families.supports import BINARY, COUNT
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.variables import Factor, Variables, as_factor
@@ -42,6 +43,7 @@ class Response:
     follow_up: FollowUp | None = None  # where the values are times to an event
     competing: str | None = None  # the event's column, where its other values may be competing events
     competing_event: Event | None = None  # where the formula names one
+    intervals: Intervals | None = None  # in place of a follow-up, under left or interval censoring
     standard_errors: Array | None = None  # where the values are estimates whose errors are known
 
     @classmethod
@@ -62,7 +64,7 @@ class Response:
     def event_text(self) -> str | None:
         """The event, as a formula would name it."""
         if self.event is None:
-            return "the event" if self.follow_up else None
+            return "the event" if self.follow_up or self.intervals else None
         if self.event.value is None:
             return self.event.variable
         return f"{self.event.variable} = {self.event.value}"

@@ -1,4 +1,4 @@
-"""Read an outcome that is written Surv(...): its times, and whether each ended in the event."""
+"""Read an outcome that is written Surv(...): its times, and how each of them ended."""
 
 import re
 from collections.abc import Callable
@@ -9,13 +9,20 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
+from workbench.formula.families.intervals import Intervals
 from workbench.formula.families.response import Response, is_yes_or_no, read_event
 from workbench.formula.language.syntax import Node, unwrapped
+from workbench.formula.language.terms import Formula
 from workbench.formula.language.variables import Variables
 from workbench.likelihood.partial.follow_up import FollowUp
 
 _ARGUMENTS = ("time", "time2", "event")
-_DEFAULT_TYPES = ('type="right"', 'type="counting"')
+_TYPES = {"right": "right", "counting": "right", "left": "left", "interval2": "interval"}
+_FORMS = (
+    "Write Surv(time, event), with late entry Surv(start, stop, event), or for times between visits "
+    'Surv(left, right, type = "interval2").'
+)
+_UP_TO_TILDE = re.compile(r"""(?:`[^`]*`|"[^"]*"|'[^']*'|[^~])*~""")
 _NOTHING_COMPETES = "competing=FALSE"
 _ROUNDING = np.sqrt(np.finfo(float).eps)  # as in R's survival::aeqSurv
 _MOST_EVENT_CODES = 4  # a supposed event with more values than this may be the time
@@ -24,26 +31,35 @@ _MOST_EVENT_CODES = 4  # a supposed event with more values than this may be the 
 class SurvArguments(NamedTuple):
     """The arguments of Surv(...), by their meaning."""
 
-    times: list[Node]  # the stop, after any start
+    times: list[Node]  # the stop, after any start; or an interval's two ends
     event: Node | None  # None if every time ends in the event
     nothing_competes: bool
     competing: Node | None = None  # the competing event
+    censoring: str = "right"  # or left, or interval
 
 
 def surv_arguments(node: Node) -> SurvArguments:
     """Return the arguments of a call of Surv, matched by name and then by position, as R does."""
-    args = [arg for arg in node.args if str(arg) not in (*_DEFAULT_TYPES, _NOTHING_COMPETES)]
+    args = [arg for arg in node.args if str(arg) != _NOTHING_COMPETES]
     named = {arg.text: arg.args[0] for arg in args if arg.kind == "keyword"}
     competing = named.pop("competing", None)
+    type_name = named.pop("type", Node("text", "right"))
+    censoring = _TYPES.get(type_name.text) if type_name.kind == "text" else None
     unnamed = [arg for arg in args if arg.kind != "keyword"]
     given = named | dict(zip((name for name in _ARGUMENTS if name not in named), unnamed, strict=False))
-    if "time" not in given or len(given) != len(args) - (competing is not None) or not set(given) <= set(_ARGUMENTS):
-        raise InputError(
-            f"{node} cannot be read. Write Surv(time, event), or with late entry Surv(start, stop, event). Left and "
-            "interval censoring are not offered."
-        )
+    is_each_used = len(given) == len(named) + len(unnamed) and set(given) <= set(_ARGUMENTS)
+    if "time" not in given or not is_each_used or not censoring or (censoring != "right" and len(given) != 2):
+        raise InputError(f"{node} cannot be read. {_FORMS}")
     parts = [given[name] for name in _ARGUMENTS if name in given]
     nothing_competes = _NOTHING_COMPETES in map(str, node.args)
+    if censoring != "right":
+        if competing is not None:
+            raise InputError(
+                f"{node} has {censoring} censoring, which cannot be combined with competing events. Leave competing "
+                "out, for the event's cause-specific ratios."
+            )
+        times, event = (parts, None) if censoring == "interval" else (parts[:1], parts[1])
+        return SurvArguments(times, event, nothing_competes, censoring=censoring)
     if competing is not None and (len(parts) == 1 or not competing.columns):
         raise InputError(
             f"{node} must say which rows had the event and which a competing one, as in "
@@ -54,11 +70,33 @@ def surv_arguments(node: Node) -> SurvArguments:
     return SurvArguments(parts[:-1], parts[-1], nothing_competes, competing)
 
 
+def interval_ends(outcome: Node) -> list[Node]:
+    """Return the two ends, if the outcome is an interval, and otherwise nothing. An end with no value is open."""
+    arguments = surv_arguments(outcome) if outcome.is_call("Surv") else None
+    return arguments.times if arguments and arguments.censoring == "interval" else []
+
+
+def with_causes_swapped(formula: Formula) -> Formula:
+    """Return the formula whose event is this one's competing event, and whose competing event is this one's event."""
+    times, event, _, competing, _ = surv_arguments(formula.outcome)
+    assert event and competing
+    outcome = Node("call", "Surv", (*times, competing, Node("keyword", "competing", (event,))))
+    return replace(formula, outcome=outcome, text=_UP_TO_TILDE.sub(lambda _: f"{outcome} ~", formula.text, count=1))
+
+
 def read_times(node: Node, variables: Variables, family: str, takes_logs: bool) -> Response:
     """Return the outcome Surv(...). `takes_logs` says whether the family uses each time's log, or only their order."""
     arguments = surv_arguments(node)
-    start, stop = _checked_times(arguments, variables, family, takes_logs)
     label = arguments.times[-1].label
+    if arguments.censoring != "right":
+        if not takes_logs:
+            raise InputError(
+                f"{node} has {arguments.censoring} censoring, and Cox's model needs the order of the events. Add a "
+                "parametric family, as --family weibull, which gives hazard ratios too."
+            )
+        intervals = _read_intervals(arguments, variables, family)
+        return Response("time" if len(arguments.times) == 2 else label, intervals.middles, intervals=intervals)
+    start, stop = _checked_times(arguments, variables, family, takes_logs)
     if arguments.event is None:
         follow_up = FollowUp(stop, np.ones(len(stop), bool), start, weights=variables.weights)
         return Response(label, stop, follow_up=follow_up)
@@ -71,9 +109,44 @@ def read_times(node: Node, variables: Variables, family: str, takes_logs: bool) 
         competing = _column_with_other_fates(arguments, variables, follow_up.is_event)
         return Response(label, stop, event=events.event, follow_up=follow_up, competing=competing)
     others = read_event(arguments.competing, variables, fix.replace("{}", f"{arguments.event}, competing = {{}}"))
+    if not others.values.any():
+        return Response(label, stop, event=events.event, follow_up=follow_up)
     follow_up = replace(follow_up, is_competing=others.values == 1)
     _check_causes(arguments, follow_up, variables)
     return Response(label, stop, event=events.event, follow_up=follow_up, competing_event=others.event)
+
+
+def notes_on_times(node: Node, response: Response) -> list[str]:
+    """Return what the user should be told of how an outcome was read, if it is written Surv(...)."""
+    competing = surv_arguments(node).competing if node.is_call("Surv") else None
+    if competing is not None and response.competing_event is None:
+        return [f"No row that is used has the competing event, {competing}, so nothing is taken to compete."]
+    return []
+
+
+def _read_intervals(arguments: SurvArguments, variables: Variables, family: str) -> Intervals:
+    """Return the intervals of an outcome with interval or left censoring."""
+    if arguments.event is not None:
+        _, times = _checked_times(arguments, variables, family, takes_logs=True)
+        fix = f'Surv({arguments.times[0]}, {{}}, type = "left") ~ ...'
+        if variables.learning:
+            _ask_if_it_marks_censoring(arguments.event, variables, fix)
+        return Intervals(times * read_event(arguments.event, variables, fix).values, times)
+    first, second = arguments.times
+    with np.errstate(all="ignore"):
+        left, right = (variables.vector(variables.evaluate(node), node) for node in arguments.times)
+    left = np.where(np.isnan(left) | np.isneginf(left), 0.0, left)
+    right = np.where(np.isnan(right), np.inf, right)
+    _check_not_negative(first, left, variables)
+    _refuse(np.isinf(left), variables, lambda i: f"{first} is infinite", "It is the last time seen without the event.")
+    left = np.where(np.isclose(left, right, rtol=_ROUNDING, atol=0), right, left)
+    _refuse(
+        (right < left) | (right <= 0),
+        variables,
+        lambda i: f"{second}, {right[i]:g}, is not after {first}, {left[i]:g},",
+        f"An interval must end after time 0, and no sooner than it starts. If no event was seen, leave {second} empty.",
+    )
+    return Intervals(left, right)
 
 
 def _check_causes(arguments: SurvArguments, follow_up: FollowUp, variables: Variables) -> None:

@@ -5,6 +5,8 @@ density f and survival function S. A row that enters at time e, and is followed 
 
     f(z)·shape / (t·S(z_e)) for an event at t < c,        S(z_c) / S(z_e) if it is censored.
 
+One that is only known to lie between l and r has the likelihood S(z_l) − S(z_r).
+
 An ordered outcome follows the cumulative link model, P(y ≤ j) = F(θ_j − η) (McCullagh, 1980).
 
 A hurdle count is zero with probability 1 − ψ, and otherwise follows a count distribution p that is truncated at zero:
@@ -62,6 +64,17 @@ _STANDARD = {
         scipy=stats.gumbel_l,
     ),
 }
+
+
+def _log_between(link: str, lower: Tensor, upper: Tensor, gap: Tensor) -> Tensor:
+    """Return log(F(upper) − F(lower)). `gap` is upper − lower, from a sum that keeps its digits."""
+    standard = _STANDARD[link]
+    below, above = standard.log_cdf(upper), standard.log_survival(lower)
+    if link == "logit":  # The difference of two logistic functions factorises.
+        return below + above + pt.log1mexp(-gap)
+    # The difference is taken in the nearer tail, which has the digits.
+    from_above = above + pt.log1mexp(standard.log_survival(upper) - above)
+    return pt.switch(lower > 0, from_above, below + pt.log1mexp(standard.log_cdf(lower) - below))
 
 
 class CustomRV(RandomVariable):  # type: ignore[misc]
@@ -158,6 +171,53 @@ class LogNormalRV(TimeRV):
     link = "probit"
 
 
+class IntervalRV(CustomRV):
+    """A survival time that is recorded as `middle` whenever it lies from `left` to `right`.
+
+    A left end of 0, and a right end that is infinite, are open. `family` names the time's own distribution.
+    """
+
+    name = "IntervalCensored"
+    signature = "(),(),(),(),()->()"
+    dtype = "floatX"
+    __props__ = (*RandomVariable.__props__, "link", "family")
+
+    def __init__(self, link: str, family: str, **properties: Any) -> None:
+        self.link = link
+        self.family = family
+        super().__init__(**properties)
+
+    def logp(
+        self, time: Tensor, left: Tensor, right: Tensor, middle: Tensor, location: Tensor, shape: Tensor
+    ) -> Tensor:
+        """Return the log probability of the interval, or the log density of a time that is known exactly."""
+        standard = _STANDARD[self.link]
+        has_start, has_end, is_exact = left > 0, right < np.inf, left >= right
+        # An end that is not used is moved to a finite place, so that a branch that is not taken has a finite gradient.
+        log_left = pt.log(pt.switch(has_start & ~is_exact, left, middle / 2))
+        log_right = pt.log(pt.switch(has_end, right, middle * 2))
+        z, lower, upper = ((log_time - location) * shape for log_time in (pt.log(time), log_left, log_right))
+        between = _log_between(self.link, lower, upper, (log_right - log_left) * shape)
+        after_start = pt.switch(has_end, between, standard.log_survival(lower))
+        log_chance = pt.switch(has_start, after_start, pt.switch(has_end, standard.log_cdf(upper), 0.0))
+        log_density = standard.log_density(z) + pt.log(shape) - pt.log(time)
+        return pt.switch(is_exact | (time < left) | (time > right), log_density, log_chance)
+
+    def logcdf(
+        self, time: Tensor, left: Tensor, right: Tensor, middle: Tensor, location: Tensor, shape: Tensor
+    ) -> Tensor:
+        """Return the log distribution function, which is flat over the interval but for its jump at the middle."""
+        reached = pt.switch(time < middle, pt.minimum(time, left), pt.maximum(time, right))
+        return _STANDARD[self.link].log_cdf((pt.log(reached) - location) * shape)
+
+    def drawn(self, rng: np.random.Generator, uniform: Array, *parameters: Array) -> Array:
+        """Return the times at these quantiles, as they would be recorded."""
+        left, right, middle, location, shape = parameters
+        with np.errstate(over="ignore"):
+            times = np.exp(location + _STANDARD[self.link].scipy.ppf(uniform) / shape)
+        return np.where((left <= times) & (times <= right), middle, times)
+
+
 class CumulativeRV(CustomRV):
     """An ordered outcome, with levels from 0 to `count`. Thresholds that are out of order have no probability."""
 
@@ -190,11 +250,7 @@ class CumulativeRV(CustomRV):
         upper, lower = top - eta, bottom - eta
         is_first, is_last = pt.eq(y, 0), pt.eq(y, self.count)
         below, above = standard.log_cdf(upper), standard.log_survival(lower)
-        if self.link == "logit":  # The difference of two logistic functions factorises.
-            between = below + above + pt.log1mexp(bottom - top)
-        else:  # The difference is taken in the nearer tail, which has the digits.
-            from_above = above + pt.log1mexp(standard.log_survival(upper) - above)
-            between = pt.switch(lower > 0, from_above, below + pt.log1mexp(standard.log_cdf(lower) - below))
+        between = _log_between(self.link, lower, upper, top - bottom)
         return pt.switch(is_first, below, pt.switch(is_last, above, pt.switch(top > bottom, between, -np.inf)))
 
     def logcdf(self, y: Tensor, eta: Tensor, thresholds: Tensor) -> Tensor:

@@ -51,6 +51,7 @@ class Sandwich:
             covariance_factor=by_model.covariance_factor @ self.covariance_factor,
             inestimable=by_model.covariance_factor @ self.inestimable,
             df=self.df,
+            is_robust=True,
         )
 
 
@@ -89,6 +90,18 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
         singling_out = partial.ranking.directions_singling_out_a_cluster(coefficients, units.clusters.codes, basis)
         inestimable = np.hstack([inestimable, singling_out / np.linalg.norm(singling_out, axis=0)])
     return Sandwich(axes * np.sqrt(np.where(has_no_spread, 0.0, variances)), inestimable, units.degrees_of_freedom)
+
+
+def meat_between(first: Maximum, second: Maximum) -> Array:
+    """Return the covariance of two fits' total scores, each whitened as for its sandwich. They have the same units."""
+    slopes = []
+    for maximum in (first, second):
+        model, factor = maximum.model, maximum.covariance_factor
+        blocks = list(model.scored_units.independent_scores(model.unit_scores(maximum.x, factor), factor.shape[1]))
+        slopes.append(np.hstack([of_block * np.sqrt(copies) for of_block, _, copies in blocks]))
+    units = first.model.scored_units
+    correction = units.independent_count / units.degrees_of_freedom if units.clusters else 1.0
+    return np.asarray(slopes[0] @ slopes[1].T * correction)
 
 
 def _directions_known_only_from(maximum: Maximum, rows: Array) -> Array:

@@ -81,7 +81,7 @@ class RowTerm:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The caches are left behind.
-        return RowTerm, tuple(getattr(self, member.name) for member in fields(self) if member.init)
+        return type(self), tuple(getattr(self, member.name) for member in fields(self) if member.init)
 
     @property
     def is_linear(self) -> bool:

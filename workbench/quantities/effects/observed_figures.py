@@ -60,7 +60,7 @@ class ObservedEffects:
                 figures.update(self._risks(overall, arms))
                 figures.update(self._restricted_means(exposure, arms))
                 tests[name] = curve_tests(regression, self._counter, name, list(rows_by_level.values()))
-            elif not regression.question.case_control and not why_no_averages(regression):
+            elif not (regression.question.case_control or regression.response.intervals or why_no_averages(regression)):
                 figures.update(self._figures(overall, rows_by_level))
             groups |= {f"{name}={group.level}": group for group in counted}
         if not groups:
@@ -76,6 +76,8 @@ class ObservedEffects:
         if regression.response.follow_up is not None:
             return group
         counts = self._counts * is_in
+        if intervals := regression.response.intervals:
+            return extended(group, events=round(counts @ intervals.has_event))
         if regression.outcome.event or regression.outcome.scale == "count_per_exposure":
             group = extended(group, events=round((counts * regression.response.values).sum()))
         if (exposures := regression.exposures) is not None:

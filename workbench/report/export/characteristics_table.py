@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workbench.formula.families.times import surv_arguments
 from workbench.common.words import counted, natural_order
+from workbench.formula.families.times import surv_arguments
 from workbench.report.names.formula_words import formula_words, needs_its_variable
 from workbench.report.names.measures import unit_counts, units_in_words
 from workbench.report.names.numbers import ABSENT, percent, precise

@@ -6,7 +6,6 @@ each named effect, as the data have it and as standardised by the model.
 
 from collections.abc import Iterator
 
-from workbench.report.names.measures import is_adjusted
 from workbench.common.words import capitalised, listing, quoted
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.supports import COUNT
@@ -28,6 +27,7 @@ from workbench.report.names.measures import (
     conditioning,
     effect_outcome,
     factor_of,
+    is_adjusted,
     measure_with_outcome,
     reported_labels,
     row_title,

@@ -25,6 +25,7 @@ _WORDS: dict[Scale, _Words] = {
     "rate": _Words("rate", "rate difference", "rate ratio"),
     "mean": _Words("mean", "difference in means", "ratio of means"),
     "geometric_mean": _Words("geometric mean", "", "ratio of geometric means"),
+    "restricted_mean": _Words("restricted mean time", "difference in restricted mean time", ""),
     "odds": _Words("odds", "", "odds ratio"),
 }
 _ON_THE_LINK = {"identity": "mean", "cloglog": "complementary log-log", "log_time": "log of the scale"}

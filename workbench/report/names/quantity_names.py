@@ -19,7 +19,7 @@ from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
-_QUANTITIES = {"geometric_mean": "geometric mean", "odds": "odds"}
+_QUANTITIES = {"geometric_mean": "geometric mean", "odds": "odds", "restricted_mean": "restricted mean time"}
 
 
 def scale_words(scale: LinkScale | None) -> str:

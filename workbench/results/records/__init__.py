@@ -11,6 +11,7 @@ regression_results  What a formula's model says, which gathers the next three.
 predictor_results   Each predictor's test, contrasts and ratios.
 effect_results      The effects that --effect names.
 observed_results    What the data show with no model.
+time_results        The fit of a competing event, and the kinds of censored time.
 descriptions        What a formula's numbers mean.
 p_value_results     Tests and their p-values.
 reported            Which interval and which p-value are reported.

@@ -14,7 +14,7 @@ type OutcomeScale = Literal[
     "transformed",  # a measurement after another function, such as scale()
     "time",  # to an event, with no risk to give
 ]
-type Scale = Literal["risk", "rate", "mean", "geometric_mean", "odds"]  # of a derived quantity
+type Scale = Literal["risk", "rate", "mean", "geometric_mean", "odds", "restricted_mean"]  # of a derived quantity
 type LinkScale = Literal[
     "identity", "log", "log_mean", "log_rate", "log_risk", "log_odds", "log_hazard", "log_time", "probit", "cloglog"
 ]

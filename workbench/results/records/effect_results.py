@@ -60,6 +60,9 @@ class Comparison(Record):
     reference_rate: str | None = None  # these three, of counts with an offset
     rate: str | None = None
     rate_difference: str | None = None
+    reference_rmst: str | None = None  # these three, the restricted mean times of all the rows
+    rmst: str | None = None
+    rmst_difference: str | None = None
     units: Units | None = None
     is_extrapolated: bool = False  # these rows do not have both values, or do not reach them
     number_needed: NumberNeeded | None = None
@@ -69,7 +72,12 @@ class Comparison(Record):
     def labels(self) -> list[str]:
         """The names of all its derived quantities."""
         others = (self.odds_ratio, self.reference_rate, self.rate, self.rate_difference)
-        return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, others)]
+        return [self.reference_mean, self.mean, self.difference, self.ratio, *filter(None, others), *self.rmst_labels]
+
+    @property
+    def rmst_labels(self) -> list[str]:
+        """The names of its two restricted means and of their difference, if it has them."""
+        return list(filter(None, (self.reference_rmst, self.rmst, self.rmst_difference)))
 
     @property
     def reported_values(self) -> tuple[str, str]:

@@ -20,6 +20,7 @@ from workbench.results.records.observed_results import ObservedTimes
 from workbench.results.records.p_value_results import TermTest
 from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
 from workbench.results.records.subgroup_results import SubgroupAnalysis
+from workbench.results.records.time_results import CompetingFit, IntervalCounts
 
 
 class ScoreItem(Record):
@@ -102,6 +103,8 @@ class RegressionResult(Record):
     meanings: dict[str, str] = {}  # of the further parameters that have a formula
     hazard_ratios: dict[str, Measure] | None = None  # where the ratios are of times
     survival: Survival | None = None
+    intervals: IntervalCounts | None = None  # in its place, under left or interval censoring
+    competing: CompetingFit | None = None
     meta_analysis: MetaAnalysis | None = None  # under --se
     time: MaybeNumber = None  # by which the risks are given
     withheld: str | None = None  # why the named effects are null
@@ -123,6 +126,11 @@ class RegressionResult(Record):
     def lacks_time(self) -> bool:
         """Whether the outcome is a time to an event, and no time was named by which to give its risk."""
         return self.survival is not None and self.time is None and self.described_outcome.competing is None
+
+    @property
+    def is_time_to_event(self) -> bool:
+        """Whether the outcome is written Surv(...)."""
+        return self.survival is not None or self.intervals is not None
 
     @property
     def gives_risks_by_a_time(self) -> bool:
@@ -171,6 +179,9 @@ def _figures(effect: NamedEffect, comparison: Comparison, measures: Measures, ch
         _Figure(comparison.mean, "value", measures.mean, level),
         _Figure(comparison.difference, "difference", measures.mean, level),
         _Figure(comparison.ratio, "ratio", ratio_scale, level),
+        _Figure(comparison.reference_rmst, "value", "restricted_mean", effect.reference),
+        _Figure(comparison.rmst, "value", "restricted_mean", level),
+        _Figure(comparison.rmst_difference, "difference", "restricted_mean", level),
     ]
 
 

@@ -33,6 +33,18 @@ class SavedBaseline(Record):
     means: tuple[Vector, ...]
 
 
+class SavedCompetingCause(Record):
+    """The fit of a competing event's hazard. Its parameters have the event's labels, and matrices are by column."""
+
+    point: Vector
+    root: tuple[Vector, ...]
+    flats: tuple[Vector, ...]
+    baseline: SavedBaseline | None = None
+    # The robust covariance: the part that moves along the columns of `SavedSandwich.root`, the rest, and what is blind.
+    sandwich: tuple[tuple[Vector, ...], ...] | None = None
+    draws: tuple[Vector, ...] = ()  # some of the posterior's, if it is sound
+
+
 class SavedFormula(Record):
     """What is needed to evaluate a formula on new rows."""
 
@@ -49,6 +61,8 @@ class SavedFormula(Record):
     levels: tuple[str, ...] = ()  # of the outcome
     time: float | None = None
     baseline: SavedBaseline | None = None  # of a Cox model
+    is_competed: bool = False  # a risk is then a cumulative incidence
+    competing: SavedCompetingCause | None = None  # unless either cause has no finite maximum
     ranges: dict[str, tuple[float, float]] = {}  # of each input that holds numbers
 
 

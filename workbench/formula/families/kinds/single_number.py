@@ -112,15 +112,19 @@ class ParametricTime(NumericOutcome):
     def distribution(
         self, family: Family, parameters: list[Any], response: "Response", library: GraphLibrary
     ) -> "Tensor":
-        """Return the distribution of a time that is truncated at entry, and censored at the end of follow-up."""
+        """Return the distribution of a time within an interval, or truncated at entry and censored at the end."""
         from workbench.inference.descriptive.time_to_event import ends_of_follow_up
 
+        scale, *further = parameters
+        location, shape = library.pt.log(scale), family.shape(*further)
+        if intervals := response.intervals:
+            ends = [intervals.left, intervals.right, intervals.middles]
+            arguments = [library.pt.as_tensor(value, dtype="float64") for value in (*ends, location, shape)]
+            return library.ours["IntervalCensored"](family.law, family.name)(*arguments, size=len(response.values))
         follow_up = response.follow_up
         entry = 0.0 if follow_up is None or follow_up.start is None else follow_up.start
         end = np.inf if follow_up is None else ends_of_follow_up(follow_up)
-        scale, *further = parameters
-        values = [entry, end, library.pt.log(scale), family.shape(*further)]
-        arguments = [library.pt.as_tensor(value, dtype="float64") for value in values]
+        arguments = [library.pt.as_tensor(value, dtype="float64") for value in (entry, end, location, shape)]
         return library.ours[family.distribution]()(*arguments, size=len(response.values))
 
     def is_about_an_event(self, family: Family, response: "Response") -> bool:
@@ -131,7 +135,9 @@ class ParametricTime(NumericOutcome):
 
     def typical_value(self, rows: Observations) -> float | None:
         """Return the time at risk for each event."""
-        follow_up = rows.follow_up
+        follow_up, intervals = rows.follow_up, rows.response.intervals
+        if intervals:
+            return rows.units.total(intervals.middles) / max(rows.units.total(intervals.has_event), 0.5)
         if follow_up is None:
             return super().typical_value(rows)
         at_risk = follow_up.stop if follow_up.start is None else follow_up.stop - follow_up.start

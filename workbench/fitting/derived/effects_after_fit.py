@@ -1,9 +1,9 @@
-"""The effects of --effect in a Cox model, and what --derive builds on them.
+"""The effects of --effect in a Cox model or under competing risks, and what --derive builds on them.
 
-A row's risk by the time t is 1 − exp(−H₀(t) exp(xᵀβ)), so it rests on the baseline hazard H₀ as well as on the
-coefficients. The partial likelihood says nothing of H₀. These effects therefore have no profile, and their intervals
-are Wald's. Their coordinates are those of `Targets`: the coefficients, and then standard normal "noises" that carry the
-baseline's own uncertainty.
+In a Cox model, a row's risk by the time t is 1 − exp(−H₀(t) exp(xᵀβ)), so it rests on the baseline hazard H₀ as well as
+on the coefficients. A cumulative incidence rests on the competing event's hazard too. The model's likelihood says
+nothing of either. These effects therefore have no profile, and their intervals are Wald's. Their coordinates are those
+of `Targets`: the parameters, and then the "noises" that carry the rest of the uncertainty.
 """
 
 from dataclasses import dataclass, replace
@@ -13,19 +13,22 @@ import numpy as np
 from scipy import linalg, sparse
 
 from workbench.common.arrays import Array
+from workbench.common.confidence import critical_z
 from workbench.fitting.bayesian.rescaling import stretched, with_robust_interval
-from workbench.fitting.derived.average_effects import effect_variables, why_no_averages
+from workbench.fitting.derived.average_effects import effect_variables, needs_more_than_parameters, why_no_averages
 from workbench.fitting.derived.derive import Derivation, derived_from, read_derivations
 from workbench.fitting.derived.exposures import Exposure, exposures_of
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.builder import regression_of
+from workbench.formula.over_time.sampled_average import average_of
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.graph.reading.model_graph import ModelGraph
+from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Variable
-from workbench.likelihood.rowwise.composed import Average, Gathered
+from workbench.likelihood.rowwise.composed import Gathered
 from workbench.likelihood.rowwise.expression import predictor
 from workbench.likelihood.rowwise.linear_predictor import Design
 from workbench.likelihood.rowwise.row_term import RowTerm
@@ -40,8 +43,8 @@ _NEGLIGIBLE = 1e-9  # a singular value among the effects' gradients, as a share 
 
 
 @dataclass(frozen=True, eq=False)
-class CoxEffects:
-    """A Cox model's named effects and what is derived from them, with their estimates."""
+class EffectsAfterFit:
+    """A model's named effects and what is derived from them, with their estimates."""
 
     variables: list[Variable]
     estimates: dict[str, Estimate]
@@ -50,18 +53,21 @@ class CoxEffects:
     summariser: Summariser  # of that fit
 
     def summaries(self, draws: "Draws") -> dict[str, Summary]:
-        """Return each one's posterior summary, with a draw of the baseline's noises beside each of these draws."""
+        """Return each one's posterior summary, with a draw of the noises beside each of these draws."""
         from workbench.fitting.bayesian.draw_summaries import summaries_of  # only a run with a posterior needs it
 
         confidence_level = self.summariser.confidence_level
-        with_noise = replace(draws, chains=self._with_noise(draws.points).reshape(*draws.chains.shape[:2], -1))
+        if not self.targets.can_draw_noise:
+            return dict.fromkeys(self.estimates, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
+        points = self.targets.with_noise_drawn(self.coefficients.rows(draws.points))
+        with_noise = replace(draws, chains=points.reshape(*draws.chains.shape[:2], -1))
         summaries: dict[str, Summary] = {}
         for variable in self.variables:
             summaries |= summaries_of(variable, with_noise, {}, {}, confidence_level)
         if not self.summariser.robust:
             return summaries
 
-        stretched_points = self._with_noise(stretched(draws.points, self.summariser, confidence_level))
+        stretched_points = self._stretched(draws.points, self.summariser.robust)
         for variable in self.variables:
             values = variable.values.rows(stretched_points)[:, 0]
             can_be_rescaled = bool(self.estimates[variable.name].robust) or variable.has_steps
@@ -69,60 +75,67 @@ class CoxEffects:
                 summaries[variable.name] = with_robust_interval(summaries[variable.name], values, confidence_level)
         return summaries
 
-    def _with_noise(self, points: Array) -> Array:
-        return self.targets.with_noise_drawn(self.coefficients.rows(points))
+    def _stretched(self, points: Array, robust: Uncertainty) -> Array:
+        """Return the draws with their noises, stretched to the robust covariance."""
+        confidence_level = self.summariser.confidence_level
+        parameters = self.coefficients.rows(stretched(points, self.summariser, confidence_level))
+        competing = self.targets.competing
+        if competing is None or competing.sandwich is None:
+            return self.targets.with_noise_drawn(parameters)
+        reported = robust.mapped(self.coefficients.rows(robust.point), self.coefficients.jacobian(robust.point))
+        inflation = robust.critical_value(confidence_level) / critical_z(confidence_level)
+        return self.targets.with_noise_drawn(parameters, competing.robust_departures(parameters, reported, inflation))
 
 
-def cox_effects(graph: ModelGraph, mle: MleFit, options: Options) -> CoxEffects | None:
-    """Return the named effects of a fitted Cox model, or None for another model or one that can give no risks."""
+def has_effects_after_fit(regression: Regression) -> bool:
+    """Return whether the regression has named effects that can only be had once it is fitted."""
+    is_asked = bool(regression.question.effects)
+    return is_asked and needs_more_than_parameters(regression) and not why_no_averages(regression)
+
+
+def effects_after_fit(graph: ModelGraph, mle: MleFit, targets: Targets, options: Options) -> EffectsAfterFit | None:
+    """Return the named effects of a regression that `has_effects_after_fit`, or None if its fit gives no risks."""
     regression = regression_of(graph.declaration)
     summariser = mle.summariser
-    if regression is None or not regression.kind.needs_baseline_hazard or not regression.question.effects:
-        return None
-    if summariser is None or why_no_averages(regression):
-        return None
-    targets = mle.targets(graph.compiled, regression)
-    if not targets.has_means:
+    if regression is None or summariser is None or not targets.has_means:
         return None
 
     exposures = exposures_of(regression)
     of_coefficients = summariser.mapped(
         lambda uncertainty: summariser.as_reported(uncertainty, graph.compiled, regression)
     )
-    targets = _with_independent_strata(regression, exposures, targets, of_coefficients.by_model.point)
+    if targets.baseline:
+        targets = _with_independent_errors(regression, exposures, targets, of_coefficients.by_model.point)
     of_risks = of_coefficients.mapped(targets.with_noise)
     effects = _finite_effects(regression, exposures, targets, of_risks.by_model.point)
     variables = [*effects, *_built_on(effects, read_derivations(options.derive), targets, graph)]
     estimates = {variable.name: of_risks.of_variable(variable) for variable in variables}
-    return CoxEffects(variables, estimates, targets, parameters_of(graph.compiled, regression), summariser)
+    return EffectsAfterFit(variables, estimates, targets, parameters_of(graph.compiled, regression), summariser)
 
 
 def _finite_effects(
     regression: Regression, exposures: list[Exposure], targets: Targets, point: Array
 ) -> list[Variable]:
     """Return the effects that have a value at this point. A time outside a stratum's follow-up leaves its rows none."""
-    variables = effect_variables(regression, exposures, targets, lambda term, sizes: Average(term, sizes / sizes.sum()))
+    variables = effect_variables(regression, exposures, targets, average_of)
     return [variable for variable in variables if np.isfinite(variable.values.rows(point)).all()]
 
 
-def _with_independent_strata(
+def _with_independent_errors(
     regression: Regression, exposures: list[Exposure], targets: Targets, coefficients: Array
 ) -> Targets:
-    """Return targets whose noises give the effects the covariance that an independent noise for each stratum would.
+    """Return targets whose noises give the effects the covariance that one for each piece of a baseline would.
 
     The effects move only along their gradients by those noises, so an orthonormal basis of the gradients is enough,
     however many strata there are. It also keeps the draws centred on the estimate: a whole noise in each of many small
     strata would add up the curvature of their risks into a bias.
     """
-    assert targets.baseline
-    stratum_count = len(targets.baseline.ends)
-    if stratum_count == 1:
-        return targets
-    one_noise_each = replace(targets, loadings=sparse.eye_array(stratum_count, format="csr"))
-    point = np.pad(coefficients, (0, stratum_count))
+    count = targets.pieces.error_count
+    one_noise_each = replace(targets, loadings=sparse.eye_array(count, format="csr"))
+    point = np.pad(coefficients, (0, one_noise_each.noises))
     directions = []
     for effect in _finite_effects(regression, exposures, one_noise_each, point):
-        gradient = effect.values.jacobian(point)[0, len(coefficients) :]
+        gradient = effect.values.jacobian(point)[0, -count:]
         length = np.linalg.norm(gradient)
         if 0 < length < np.inf:
             directions.append(gradient / length)

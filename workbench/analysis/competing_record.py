@@ -1,0 +1,32 @@
+"""Make the record of a competing event's own fit."""
+
+from workbench.diagnostics.fit.proportionality import regression_checks
+from workbench.fitting.fit import Fit
+from workbench.quantities.regression_summary import regression_result
+from workbench.results.records.base import extended
+from workbench.results.records.time_results import CompetingFit
+
+
+def competing_record(fit: Fit) -> CompetingFit | None:
+    """Return the estimates, ratios, tests and checks of the event that competes with this fit's, if one does."""
+    competing = fit.competing
+    if competing is None:
+        return None
+    regression, maximum = competing.regression, competing.mle.maximum
+    assert regression and regression.follow_up
+    result = regression_result(competing, regression)
+    record = CompetingFit(
+        formula=regression.formula.text,
+        events=round(regression.follow_up.events),
+        mle=competing.mle.record,
+        predictors=result.predictors,
+    )
+    record = extended(
+        record,
+        posterior=competing.posterior.record if competing.posterior else None,
+        checks=regression_checks(competing, maximum) if maximum else None,
+        ratios=result.ratios,
+        hazard_ratios=result.hazard_ratios,
+    )
+    fit.faults.messages.extend(f"Of the competing event: {message}" for message in competing.faults.messages)
+    return record

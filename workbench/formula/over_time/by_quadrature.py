@@ -1,0 +1,106 @@
+"""The cumulative incidence and the time lost in an accelerated failure time model, by Gauss–Legendre quadrature.
+
+A row's risk by the time t is F(z), with z = (log t − η)·shape. So an earlier time is the same as a larger η, and any
+expression at the time T gives its own value at each node. Each row has nodes of its own. They end at T, or where the
+row has all but surely had an event, and they are placed in v = exp((z − z_end)/3), in which the integrands are smooth.
+The derivatives are the integrals of the integrand's.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench.common.arrays import Array
+from workbench.formula.families.links import Link
+from workbench.likelihood.rowwise.calculus import derivative
+from workbench.likelihood.rowwise.expression import Expr, ExprMath, apply, predictor
+from workbench.likelihood.rowwise.linear_predictor import Block, Design
+from workbench.likelihood.rowwise.row_term import Partial, RowTerm
+
+_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(24)
+_NODES = (_ROOTS + 1) / 2  # in v, from 0 to 1
+_LEAST_POWER = 3.0
+_ALL_BUT_SURE = 1 - 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class TimeIntegral(RowTerm):
+    """The integral of an expression from time 0 to T, where the expression is written at T."""
+
+    causes: tuple[tuple[int, Expr], ...] = ()  # the index of each one's η, and its z at T. The event's comes first
+    last_z: float = np.inf  # by which an event has all but surely come
+    duration: float | None = None  # T, if the integral is of a risk by time, and not of a density by log time
+
+    def differentiate(self, predictors: list[Any], partials: tuple[Partial, ...]) -> tuple[Any, ...]:
+        log_end, stretch = self._span(predictors)
+        totals: list[Any] = [0.0] * len(partials)
+        for node, node_weight in zip(_NODES, _WEIGHTS / 2, strict=True):
+            log_share = log_end + stretch * np.log(node)  # of T
+            weight = stretch * (node_weight / node)
+            if self.duration is not None:
+                weight = weight * self.duration * np.exp(log_share)
+            at_node = list(predictors)
+            for index, _ in self.causes:
+                at_node[index] = predictors[index] - log_share
+            for i, values in enumerate(super().differentiate(at_node, partials)):
+                totals[i] = totals[i] + weight * values
+        if self.duration is not None and () in partials:  # after the last node the risk is 1
+            value = partials.index(())
+            totals[value] = totals[value] - self.duration * np.expm1(log_end)
+        return tuple(totals)
+
+    def _span(self, predictors: list[Any]) -> tuple[Any, Any]:
+        """Return the log of the share of T at which the nodes end, and the slope of log time by log v."""
+        log_end: Any = 0.0
+        for index, z_at_time in reversed(self.causes):  # which leaves the event's own z and shape
+            z, slope = RowTerm(z_at_time, self.designs, self.data, self.length).differentiate(
+                predictors, ((), (index,))
+            )
+            shape = -slope
+            log_end = np.minimum(log_end, (self.last_z - z) / shape)
+        # A higher power keeps the bulk of the distribution away from v = 0, where the end is far in its tail.
+        return log_end, np.maximum(_LEAST_POWER, z + shape * log_end) / shape
+
+
+def time_lost(risk: RowTerm, z: Expr, law: Link, time: float, is_blurred: bool) -> TimeIntegral:
+    """Return the integral of the risk up to the time, given the risk and z at that time.
+
+    `is_blurred` says that the risk is an average over random effects, so that no z makes the event sure.
+    """
+    last_z = np.inf if is_blurred else law.forward(_ALL_BUT_SURE)
+    causes = ((0, z),)
+    return TimeIntegral(risk.expr, risk.designs, risk.data, risk.length, causes=causes, last_z=last_z, duration=time)
+
+
+def cumulative_incidence(standardised: RowTerm, law: Link, competing_point: Array) -> TimeIntegral:
+    """Return the risk of the event before a competing one, given z at the time as a term in the event's parameters.
+
+    The next coordinates are the competing cause's parameters, less `competing_point`.
+    """
+    count = len(standardised.designs)
+    z, competing_z = standardised.expr, _renumbered(standardised.expr, count)
+    density = -derivative(law.inverse(ExprMath, z), 0)
+    at_point = standardised.shifted(competing_point)
+    return TimeIntegral(
+        density * (1 - law.inverse(ExprMath, competing_z)),
+        (*standardised.designs, *(moved_along(design, len(competing_point)) for design in at_point.designs)),
+        standardised.data,
+        standardised.length,
+        causes=((0, z), (count, competing_z)),
+        last_z=law.forward(_ALL_BUT_SURE),
+    )
+
+
+def moved_along(design: Design, count: int) -> Design:
+    """Return the same predictor in the coordinates that lie so many places further on."""
+    return replace(design, blocks=tuple(Block(columns + count, matrix) for columns, matrix in design.blocks))
+
+
+def _renumbered(expr: Expr, count: int) -> Expr:
+    """Return the same expression in the predictors that lie so many places further on."""
+    if expr.op == "predictor":
+        return predictor(int(expr.value) + count)
+    if not expr.predictors:
+        return expr
+    return apply(expr.op, *(_renumbered(arg, count) for arg in expr.args))
