@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as npfrom math import inf
-
+import numpy as np
 import pandas as pd
 
 from workbench.likelihood.model import CompiledModel
@@ -24,7 +23,7 @@ def column_summaries(table: pd.DataFrame | dict[str, pd.Series]) -> tuple[Column
 
 def _summary(name: str, column: pd.Series) -> ColumnSummary:
     if column.dtype.kind == "f":  # an interval's open end may be written Inf, or be left empty
-        column = column.mask(column.abs() == inf)
+        column = column.mask(column.abs() == np.inf)
     missing = int(column.isna().sum())
     is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     if is_number and column.notna().any():
