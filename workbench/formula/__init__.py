@@ -9,6 +9,7 @@ A formula passes through these steps, and each imports only those before it.
 5. `regression` applies that to the rows of the same table, or of any other.
 6. `builder` declares the regression as a PyMC model.
 
-`plan` takes a user's request through all six. After the fit, `targets` gives the model's mean on any rows, with
+`plan` takes a user's request through all six, and `meta_analysis` checks what --se asks of it.
+After the fit, `targets` gives the model's mean on any rows, with
 the integrals of `over_time`, and `meaning` says what its coefficients mean.
 """

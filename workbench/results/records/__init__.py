@@ -12,6 +12,7 @@ predictor_results   Each predictor's test, contrasts and ratios.
 effect_results      The effects that --effect names.
 observed_results    What the data show with no model.
 time_results        The fit of a competing event, and the kinds of censored time.
+meta_results        The summary of a meta-analysis.
 descriptions        What a formula's numbers mean.
 p_value_results     Tests and their p-values.
 reported            Which interval and which p-value are reported.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workbench.results.main_models import meta_analysis_of
 from workbench.common.words import listing, quoted
 from workbench.report.export.methods.long_lists import MOST_NAMES, in_clauses
 from workbench.report.names.contrast_words import reference_levels
@@ -28,7 +29,7 @@ def models_fitted(results: Results, report_data: ReportData) -> Iterator[str]:
         yield f"We fitted {len(descriptions)} models: {in_clauses(descriptions, _MOST_MODELS)}."
         if main_models:
             names = listing(quoted(model.name) for model in main_models)
-            yield f"The main estimates are those of {names}{_why_chosen(main_models)}."
+            yield f"The main estimates are those of {names}{_why_chosen(results, main_models)}."
     references = dict.fromkeys(
         words for model in main_models if model.regression for words in reference_levels(model.regression)
     )
@@ -48,9 +49,12 @@ def _model_words(model: ModelResult, model_data: ModelReportData) -> str:
     return f"the model {listing(equations, 6)}" if equations else "a model declared in PyMC"
 
 
-def _why_chosen(main_models: list[ModelResult]) -> str:
+def _why_chosen(results: Results, main_models: list[ModelResult]) -> str:
     """Return the clause that says that AIC chose the main models, or nothing if it did not."""
     if any(model.is_chosen for model in main_models):
+        return ""
+    # A meta-analysis with random effects is preferred to any without, whatever their AICs.
+    if sum(bool(meta.groups) for meta in map(meta_analysis_of, results.models) if meta) == 1:
         return ""
     gaps = [model.rank.delta_aic if model.rank else None for model in main_models]
     if any(gap is None or gap >= _CLOSE_AIC for gap in gaps):
