@@ -56,7 +56,7 @@ def test_characteristics_by_the_effects_column(document):
 
 def test_crude_beside_adjusted(document):
     table = USED.assign(odd=1 * (USED.arm == ODD))
-    counts, crude, adjusted, _ = rows_of(document.tables[1])[f"arm {ODD} vs control"]
+    counts, crude, adjusted, _ = rows_of(document.tables[2])[f"arm {ODD} vs control"]
     assert counts == f"{table.died @ table.odd}/{table.odd.sum()}"
     for cell, formula in ((crude, "died ~ odd"), (adjusted, "died ~ odd + age + dose")):
         fit = smf.logit(formula, table).fit(disp=False)
@@ -64,13 +64,11 @@ def test_crude_beside_adjusted(document):
 
 
 def test_methods_say_what_was_done_and_no_more(document, tmp_path):
-    methods = document.paragraphs[2].text
-    assert all(
-        words in methods for words in ("388 rows of the 400", "logistic", "profile likelihood", "Normal(0, 2.5)")
-    )
+    methods, _ = " ".join(paragraph.text for paragraph in document.paragraphs).split(" Results ", 1)
+    assert all(words in methods for words in ("held 400", "388 rows", "logistic", "profile", "Normal(0, 2.5)"))
     assert len(document.inline_shapes) == 2
     run = wb.regress(TRIAL, "age ~ arm", sample=False, cluster="dose")
-    methods = run.export(tmp_path / "paper.md")[0].read_text(encoding="utf-8").split("##")[1]
+    methods = run.export(tmp_path / "paper.md")[0].read_text(encoding="utf-8").split("## Results")[0]
     assert "clustered by dose (3 clusters)" in methods
     assert not re.search("profile|prior|posterior|AIC", methods)
 

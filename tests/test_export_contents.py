@@ -89,7 +89,8 @@ def paragraph(*models, model_data=None, **fields):
 def test_the_methods_of_a_plain_fit_say_this_and_no_more():
     assert paragraph(model()) == (
         "We analysed 100 rows. We fitted a logistic regression of died with arm and age. The reference level was a for "
-        "arm. Parameters were estimated by maximum likelihood, and the maximum was confirmed by Newton-Raphson "
+        "arm. The event was died = 1. "
+        "Parameters were estimated by maximum likelihood, and the maximum was confirmed by Newton-Raphson "
         "iteration. The 95% confidence intervals are from the profile likelihood. For each predictor, all the terms "
         "that contain it were tested together, by likelihood ratio tests. We used PyMC 1.2 and Python 3.4, with the "
         "seed 7."
@@ -98,9 +99,12 @@ def test_the_methods_of_a_plain_fit_say_this_and_no_more():
 
 def test_the_methods_count_rows_observations_events_and_what_was_left_out():
     data = {"rows_read": 1200, "missing": {"lost": 1, "total": 101, "unit": "row"}, "totals_left_out": 2}
+    data |= {"rows_excluded": 1099, "subset": {"condition": "age >= 18", "unknown": 9}}
     assert paragraph(model(), data=data, model_data={"tally": {"total": 2500, "events": 40}}).startswith(
-        "We analysed 100 rows of the 1,200 that were read, which stood for 2,500 observations, with 40 events; 1 row "
-        "with a missing value was left out. We left out 2 rows of the file that held totals of the others."
+        "The data held 1,200 rows. The condition for inclusion was age ≥ 18, which excluded 1,099 (9 of them because "
+        "a missing value left it unknown). We left out 1 row with a missing value, so this is a complete-case "
+        "analysis. We analysed 100 rows, which stood for 2,500 observations, with 40 events. We left out 2 rows "
+        "of the file that held totals of the others."
     )
 
 
@@ -154,7 +158,7 @@ def test_each_clause_of_the_methods_follows_the_record(fields, said, not_said):
 def test_the_methods_mark_intervals_of_two_kinds_in_one_table():
     predictors = {"arm": predictor("arm", arm("b", 2, 1.25, 3.2, kind="wald")), "age": AGE}
     text = paragraph(model(regression={"predictors": predictors}))
-    assert "observed information; or from the profile likelihood. The tables mark which." in text
+    assert "the tables mark: Wald intervals, from the observed information; from the profile likelihood." in text
 
 
 def test_the_methods_say_how_models_were_compared_and_chosen():
@@ -241,7 +245,7 @@ CRUDE = {
 def test_crude_estimates_stand_beside_adjusted_ones_with_their_counts():
     ((caption, table),) = tables_of(model(), crude=CRUDE, tally={"total": 100, "events": 25})
     assert caption == "Crude and adjusted odds ratio of died = 1"
-    assert table.columns == ["Predictor", "Events/total", "Crude (95%)", "Adjusted (95%)", "p"]
+    assert table.columns == ["Predictor", "Events/total", "Crude (95% CI)", "Adjusted (95% CI)", "p"]
     assert table.rows == [
         ["arm a", "10/60", "1 (reference)", "1 (reference)", ""],
         ["arm b vs a", "15/40", "3.00 (1.50 to 6.00)*", "2.00 (1.25 to 3.20)", "0.030"],
@@ -254,11 +258,10 @@ def test_crude_estimates_stand_beside_adjusted_ones_with_their_counts():
 def test_a_factor_of_three_levels_has_its_p_value_on_a_row_of_its_own():
     predictors = {"arm": predictor("arm", arm("b", 2, 1, 4), arm("c", 3, 1, 9))}
     ((caption, table),) = tables_of(model(regression={"predictors": predictors}))
-    assert caption.startswith("Adjusted")
-    assert table.columns == ["Predictor", "Adjusted (95%)", "p"]
+    assert caption == "Odds ratio of died = 1"
+    assert table.columns == ["Predictor", "Estimate (95% CI)", "p"]
     p_values = [(row[0], row[-1]) for row in table.rows]
     assert p_values == [("arm, overall", "0.030"), ("arm a", ""), ("arm b vs a", ""), ("arm c vs a", "")]
-    assert "saved without crude estimates" in table.notes[0]
 
 
 def test_within_groups_an_estimate_is_unadjusted_and_not_crude():

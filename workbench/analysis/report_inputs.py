@@ -3,6 +3,7 @@
 Each figure is attempted on its own, so that one which breaks is left out and named among the model's faults.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +24,9 @@ from workbench.graph.pytensor_modes import interpreting
 from workbench.quantities.calculator import calculator
 from workbench.quantities.characteristics import characteristics_of_regression, characteristics_of_study
 from workbench.quantities.counts import UnitCounter, tally
+from workbench.quantities.fitted_equation import fitted_equation
 from workbench.quantities.mean_surface import MeanSurface, curves_of
+from workbench.quantities.ratio_curves import ratio_curves
 from workbench.quantities.survival_curves import survival_plot
 from workbench.results.records.base import extended
 from workbench.results.records.equations import Equation
@@ -98,6 +101,7 @@ def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> Mo
     return extended(
         data,
         survival=attempt("the survival curves", partial(survival_plot, fit)),
+        ratio_curves=attempt("the curves against their references", partial(ratio_curves, fit)) or (),
         drifts=attempt("the hazard ratios over time", partial(_drifts, fit, fit.options.level)) or (),
         residuals=attempt("the quantile residuals", partial(residual_curve, fit, fit.options.seed)),
         chances=attempt("each outcome's probability", partial(chances, maximum)) if maximum else None,
@@ -112,14 +116,19 @@ def with_export_tables(data: ModelReportData, fit: Fit, crude_fits: CrudeFits, m
         data,
         crude=crude or {},
         tally=tally(fit.regression, UnitCounter(fit.regression)) if fit.regression else None,
+        fitted_equation=faults.attempt("the full equation", partial(fitted_equation, fit)),
         crude_faults=tuple(faults.messages),
     )
 
 
-def characteristics(fit: Fit, table: pd.DataFrame | None, left_out: pd.DataFrame | None) -> Characteristics | None:
+def characteristics(
+    fit: Fit, others: Iterable[Fit], table: pd.DataFrame | None, left_out: pd.DataFrame | None
+) -> Characteristics | None:
     """Return the description of the rows for a paper, or None for a hand-written model that has no table."""
     if fit.regression:
-        return characteristics_of_regression(fit.regression, left_out)
+        return characteristics_of_regression(
+            fit.regression, left_out, [other.regression for other in others if other.regression]
+        )
     if table is None:
         return None
     outcomes = fit.model.outcomes

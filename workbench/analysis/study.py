@@ -126,7 +126,7 @@ class Analysis:
                 if name in pictured:
                     models[index] = with_export_tables(models[index], self.fits[name], crude_fits, may_fit)
             if fits:
-                work = partial(characteristics, fits[0], self.setting.table, self.setting.left_out)
+                work = partial(characteristics, fits[0], self.fits.values(), self.setting.table, self.setting.left_out)
                 described = Faults().attempt("the rows' characteristics", work)
         return extended(report_data, models=tuple(models), characteristics=described)
 

@@ -4,7 +4,7 @@ A table column is called a group here, and `sizes` says how many observations ea
 has those of all the rows first, and then those of each group.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.usage import columns_of, plain_name
-from workbench.formula.language.variables import Factor, as_factor, learnt_levels
+from workbench.formula.language.variables import Factor, as_factor, labels_argument, learnt_levels
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter, events_of
 from workbench.results.numbering import MOST_NAMED
@@ -47,15 +47,17 @@ class _Groups(NamedTuple):
 _NO_GROUPS = _Groups(None, {})
 
 
-def characteristics_of_regression(regression: Regression, left_out: pd.DataFrame | None) -> Characteristics:
+def characteristics_of_regression(
+    regression: Regression, left_out: pd.DataFrame | None, others: Sequence[Regression] = ()
+) -> Characteristics:
     """Return the table of a regression's rows. `left_out` holds those that were dropped for a missing value.
 
-    A column that is constant within each person, cluster or set counts each of those once.
+    A column that is constant within each person, cluster or set counts each of those once. The table has the
+    columns of the run's `others` too, read as they read them.
     """
     frame = regression.variables.frame
     groups = _groups(regression)
     counter = UnitCounter(regression)
-    label_columns = _label_columns(regression)
     by_group = [regression.sizes, *groups.sizes.values()]
     if left_out is None:
         left_out = frame.iloc[:0]
@@ -64,7 +66,8 @@ def characteristics_of_regression(regression: Regression, left_out: pd.DataFrame
     for name in _described_columns(regression)[:_MOST_COLUMNS]:
         grouping = counter.grouping_with_one_value(frame[name])
         counted = by_group if grouping is None else [counter.once_for_each(grouping, sizes > 0) for sizes in by_group]
-        column = _characteristic(name, frame[name], counted, regression.levels_of, is_label=name in label_columns)
+        reader = _reader_of(name, (regression, *others))
+        column = _characteristic(name, frame[name], counted, reader.levels_of, name in _label_columns(reader))
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
         for entry in _entries_for(column, regression, groups, counted):
@@ -82,6 +85,17 @@ def characteristics_of_regression(regression: Regression, left_out: pd.DataFrame
         columns=tuple(entries),
         counts_rows=has_trials,
     )
+
+
+def _reader_of(name: str, regressions: Sequence[Regression]) -> Regression:
+    """Return the first regression that gives a column's codes labels, or else the first that has the column."""
+
+    def preference(regression: Regression) -> tuple[bool, bool]:
+        variables = (regression.formula.outcome, *regression.formula.predictors, *regression.formula.groups)
+        nodes = [node for variable in variables for node in variable.walk() if node.columns == [name]]
+        return any(map(labels_argument, nodes)), bool(nodes)
+
+    return max(regressions, key=preference)
 
 
 def characteristics_of_study(frame: pd.DataFrame, outcome: Array | None) -> Characteristics:

@@ -7,6 +7,7 @@ typical row, so that the baseline survival is that row's, and keeps its digits.
 from collections import defaultdict
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import learnt_levels
 from workbench.formula.meaning.inputs import inputs_of, round_step
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
-from workbench.formula.meaning.power_bases import CONSTANT, as_powers
+from workbench.formula.meaning.power_bases import CONSTANT, as_powers, digits_lost
 from workbench.formula.regression import Regression
 from workbench.results.numbering import MOST_NAMED
 from workbench.results.records.base import extended, updated
@@ -40,9 +41,15 @@ from workbench.results.records.fitted_equations import (
 _MOST_COEFFICIENTS = 200
 _TIMES = 5  # about so many round times have a baseline survival
 _PATTERN_DIGITS = 4
+_DIGITS = 7  # of a coefficient, where nothing cancels
 
 type _Product = tuple[Multiplier, ...]
 type _Sum = dict[_Product, float]
+
+
+class _Expansions(NamedTuple):
+    by_component: dict[Component, _Sum]
+    digits_lost: int
 
 
 def fitted_equation(fit: Fit) -> FittedEquation | None:
@@ -52,9 +59,12 @@ def fitted_equation(fit: Fit) -> FittedEquation | None:
         return None
     estimates = fit.mle.record.parameters
     coefficients = np.array([estimates[label].estimate for label in regression.coefficients], float)
-    sums = _sums(regression, coefficients) if np.isfinite(coefficients).all() else None
-    if sums is None:
+    described = describe_parameters(regression)
+    terms = [described[label].term for label in regression.coefficients]
+    expansions = _expansions(regression, terms)
+    if expansions is None or not np.isfinite(coefficients).all():
         return None
+    sums = [_sum(linear, coefficients, terms, expansions.by_component) for linear in regression.linear]
     baseline = None
     if regression.kind.needs_baseline_hazard:
         if fit.targets.baseline is None:
@@ -63,7 +73,8 @@ def fitted_equation(fit: Fit) -> FittedEquation | None:
         sums[0][()] = sums[0].get((), 0.0) - centre
         baseline = updated(_survival(regression, fit.targets.baseline, coefficients, centre), pattern=pattern)
     predictors = tuple(map(_linear_equation, regression.linear, sums))
-    return extended(FittedEquation(predictors=predictors), scalings=_scalings(regression), baseline=baseline)
+    equation = FittedEquation(predictors=predictors, digits=_DIGITS + expansions.digits_lost)
+    return extended(equation, scalings=_scalings(regression), baseline=baseline)
 
 
 def _can_be_printed(regression: Regression) -> bool:
@@ -76,26 +87,18 @@ def _can_be_printed(regression: Regression) -> bool:
     return regression.kind.has_mean and has_risks and is_brief and any(formula.terms)
 
 
-def _sums(regression: Regression, coefficients: Array) -> list[_Sum] | None:
-    """Return each linear predictor as the coefficients of its products, or None if a basis has no such form."""
-    described = describe_parameters(regression)
-    terms = [described[label].term for label in regression.coefficients]
-    expansions = _expansions(regression, terms)
-    if expansions is None:
-        return None
-    sums = []
-    for linear in regression.linear:
-        total: _Sum = defaultdict(float)
-        for position in linear.positions:
-            for chosen in product(*(expansions[component].items() for component in terms[position])):
-                multipliers = tuple(multiplier for factors, _ in chosen for multiplier in factors)
-                total[multipliers] += coefficients[position] * prod(multiple for _, multiple in chosen)
-        sums.append(total)
-    return sums
+def _sum(linear: LinearPredictor, coefficients: Array, terms: list[Term], expansions: dict[Component, _Sum]) -> _Sum:
+    """Return a linear predictor as the coefficients of its products, with its bases multiplied out."""
+    total: _Sum = defaultdict(float)
+    for position in linear.positions:
+        for chosen in product(*(expansions[component].items() for component in terms[position])):
+            multipliers = tuple(multiplier for factors, _ in chosen for multiplier in factors)
+            total[multipliers] += coefficients[position] * prod(multiple for _, multiple in chosen)
+    return total
 
 
-def _expansions(regression: Regression, terms: list[Term]) -> dict[Component, _Sum] | None:
-    """Return each variable's share in a coefficient as a sum of its powers."""
+def _expansions(regression: Regression, terms: list[Term]) -> _Expansions | None:
+    """Return each variable's share in a coefficient as a sum of its powers, or None if a basis has no such form."""
     nodes = {node.label: node for node in regression.formula.predictors}
     expansions: dict[Component, _Sum] = {}
     bases: dict[str, list[Component]] = defaultdict(list)
@@ -104,17 +107,19 @@ def _expansions(regression: Regression, terms: list[Term]) -> dict[Component, _S
             expansions[component] = {(extended(Multiplier(variable=component.variable), level=component.level),): 1.0}
         else:
             bases[component.variable].append(component)
+    lost = 0
     for label, components in bases.items():
         call = nodes[label]
         columns = as_powers(call, len(components), regression.variables.memory)
         if columns is None or call.args[0].kind == "keyword":
             return None
+        lost = max(lost, digits_lost(columns, np.asarray(regression.variables[call.args[0]], float)))
         for component in components:
             expansions[component] = {
                 () if power == CONSTANT else (Multiplier(variable=call.args[0].label, **power._asdict()),): multiple
                 for power, multiple in columns[(component.basis or 1) - 1].items()
             }
-    return expansions
+    return _Expansions(expansions, lost)
 
 
 def _linear_equation(linear: LinearPredictor, total: _Sum) -> LinearEquation:

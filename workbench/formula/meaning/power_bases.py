@@ -20,6 +20,8 @@ from workbench.formula.language.variables import Memory
 
 _NEGLIGIBLE = 1e-9  # as a share of a column's largest value
 _EXACT = 1e-7  # likewise
+_POINTS_IN_RANGE = 200
+_MOST_LOST = 10
 
 
 class Power(NamedTuple):
@@ -60,6 +62,14 @@ def as_powers(call: Node, columns: int, memory: Memory) -> list[dict[Power, floa
     return None
 
 
+def digits_lost(columns: list[dict[Power, float]], x: Array) -> int:
+    """Return how many digits the powers cancel over the range of x, by which their multiples need more."""
+    points = np.linspace(x.min(), x.max(), _POINTS_IN_RANGE)
+    terms = [np.array([multiple * power.at(points) for power, multiple in column.items()]) for column in columns]
+    worst = max(np.abs(of_column).max() / np.abs(of_column.sum(axis=0)).max() for of_column in terms)
+    return int(np.clip(np.ceil(np.log10(worst)), 0, _MOST_LOST))
+
+
 def _round_within(value: float, spread: float) -> float:
     """Return a round number that is near the value, as an origin that keeps the powers small."""
     return round(value, -int(np.floor(np.log10(spread)))) + 0.0
@@ -77,8 +87,7 @@ def _truncated(knots: list[float], degree: int) -> list[Power]:
 def _around(knots: list[float], degree: int) -> Array:
     """Return enough points between each two knots, and beyond the outer ones, to fix a polynomial there."""
     distinct = sorted(set(knots))
-    margin = (distinct[-1] - distinct[0]) / len(distinct)
-    edges = [distinct[0] - margin, *distinct, distinct[-1] + margin]
+    edges = [2 * distinct[0] - distinct[1], *distinct, 2 * distinct[-1] - distinct[-2]]
     return np.concatenate([np.linspace(low, high, degree + 4)[1:-1] for low, high in pairwise(edges)])
 
 

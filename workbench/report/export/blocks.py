@@ -21,6 +21,7 @@ _DOTS_PER_INCH = 600
 _PAGE_WIDTH = 104
 _WIDEST_CELL = 36
 _CELL_PADDING = 3
+_BOLD = 1.2  # the width of a letter of a heading
 
 
 class Heading(NamedTuple):
@@ -71,8 +72,9 @@ def column_shares(table: TextTable) -> list[float]:
     body = [row for row in table.rows if not is_heading(row)]
     least, wanted = [], []
     for heading, cells in zip(table.columns, zip(*body, strict=True), strict=True):
-        least.append(_width(" ".join([heading, *cells]).split(" ")))
-        wanted.append(_width([*cells, *heading.split(" ")]))
+        of_heading = _width(heading.split(" "), _BOLD)
+        least.append(max(of_heading, _width(" ".join(cells).split(" "))))
+        wanted.append(max(of_heading, _width(list(cells))))
 
     with_unbroken_numbers = least[: table.text_columns] + wanted[table.text_columns :]
     if sum(with_unbroken_numbers) <= _PAGE_WIDTH - _CELL_PADDING:
@@ -84,8 +86,8 @@ def column_shares(table: TextTable) -> list[float]:
     return [width / sum(widths) for width in widths]
 
 
-def _width(unbroken_texts: list[str]) -> int:
-    return _CELL_PADDING + min(max(map(len, unbroken_texts)), _WIDEST_CELL)
+def _width(unbroken_texts: list[str], stretch: float = 1.0) -> float:
+    return _CELL_PADDING + min(stretch * max(map(len, unbroken_texts)), _WIDEST_CELL)
 
 
 def picture_file(picture: Picture, file_format: str) -> bytes:

@@ -16,8 +16,7 @@ from workbench.results.records.fitted_equations import BaselineSurvival, FittedE
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 
-_DIGITS = 6
-_DIGITS_OF_POWERS = 10  # the terms of a spline are large, and nearly cancel
+_DIGITS = 7
 _MOST_NAMED = 200
 _EXPONENTS = {1: "", 2: "²", 3: "³"}
 _INVERSE_LINKS = {
@@ -33,7 +32,7 @@ def equation_tables(model: ModelResult, equation: FittedEquation, of_model: str)
     """Yield the table of coefficients and, for a Cox model, that of its baseline. `of_model` ends their captions."""
     regression = model.regression
     assert regression
-    rows = [row for linear in equation.predictors for row in _rows(regression, linear, len(equation.predictors) > 1)]
+    rows = [row for linear in equation.predictors for row in _rows(regression, equation, linear)]
     rows += _other_parameters(model, regression)
     notes = [*_how_to_predict(regression, equation), *_how_to_read(regression, equation)]
     yield Table(f"The full equation{of_model}", TextTable(["Term", "Coefficient"], rows, notes=(" ".join(notes),)))
@@ -50,30 +49,29 @@ def _name_of(linear: LinearEquation) -> str:
     return f"LP[{owner}]" if owner else "LP"
 
 
-def _rows(regression: RegressionResult, linear: LinearEquation, needs_heading: bool) -> Iterator[Cells]:
+def _rows(regression: RegressionResult, equation: FittedEquation, linear: LinearEquation) -> Iterator[Cells]:
     words = formula_words(regression)
-    if needs_heading:
+    if len(equation.predictors) > 1:
         yield [_name_of(linear)]
-    has_powers = any(item.power != 1 or item.is_truncated for term in linear.terms for item in term.multipliers)
     constant = "Intercept" if FAMILIES[regression.family].has_intercept or linear.part else "Constant"
     for term in linear.terms:
-        name = " × ".join(_multiplier_words(words, item) for item in term.multipliers) or constant
-        yield [name, _number(term.coefficient, _DIGITS_OF_POWERS if has_powers else _DIGITS)]
+        name = " × ".join(_multiplier_words(words, item, equation.digits) for item in term.multipliers) or constant
+        yield [name, _number(term.coefficient, equation.digits)]
     formula = words.formula.parts.get(linear.part)
     for offset in formula.offsets if formula else ():
         yield [words.of(offset), "1"]
 
 
-def _multiplier_words(words: FormulaWords, item: Multiplier) -> str:
+def _multiplier_words(words: FormulaWords, item: Multiplier, digits: int) -> str:
     if item.level is not None:
         return "[{} is {}]".format(*words.level(item.variable, item.level))
     name = words.variable(item.variable)
     if unwrapped(words.node(item.variable), ("I", "as.numeric")).kind != "column":
         name = f"({name})"
     exponent = _EXPONENTS.get(item.power, f"^{item.power}")
-    shifted = f"{name} {'+' if item.origin < 0 else '−'} {_number(abs(item.origin), _DIGITS_OF_POWERS)}"
+    shifted = f"{name} {'+' if item.origin < 0 else '−'} {_number(abs(item.origin), digits)}"
     if item.is_truncated and not item.power:
-        return f"[{name} is at least {_number(item.origin, _DIGITS_OF_POWERS)}]"
+        return f"[{name} is at least {_number(item.origin, digits)}]"
     if item.is_truncated:
         return f"max({shifted}, 0){exponent}"
     return f"({shifted}){exponent}" if item.origin else name + exponent
@@ -146,8 +144,8 @@ def _how_to_read(regression: RegressionResult, equation: FittedEquation) -> Iter
     for label, (centre, divisor) in equation.scalings.items():
         subject = words.of(words.node(label).args[0])
         yield (
-            f"The {words.variable(label)} is {subject} less {_number(centre, _DIGITS_OF_POWERS)}, divided by "
-            f"{_number(divisor, _DIGITS_OF_POWERS)}."
+            f"The {words.variable(label)} is {subject} less {_number(centre, equation.digits)}, divided by "
+            f"{_number(divisor, equation.digits)}."
         )
     if any(node.is_call("log") for variable in words.formula.predictors for node in variable.walk()):
         yield "A log with no base is the natural logarithm."

@@ -54,6 +54,7 @@ def export(results: Results, report_data: Callable[[], ReportData], file: Path, 
         contents = _contents(results, report_data(), validations, file)
         _check_figures_may_be_replaced(contents, file, earlier_document)
         _write(contents, file.parent)
+        _remove_spare_figures(contents, file, earlier_document)
     except OSError as error:
         raise InputError(
             f"{file} could not be written: {error.strerror}. Close it if it is open, or name another."
@@ -75,6 +76,14 @@ def _check_figures_may_be_replaced(contents: dict[Path, bytes], document: Path, 
                 f"{path} is not a figure of {document.name} as it was written, and would be overwritten. Move it, or "
                 "name another file."
             )
+
+
+def _remove_spare_figures(contents: dict[Path, bytes], document: Path, earlier_document: bytes) -> None:
+    """Delete the earlier export's unedited figures that this one lacks, which no later one could tell from a user's."""
+    for path in document.parent.glob(f"{_figure_stem(document)}-figure-*"):
+        is_spare = path not in contents and path.is_file()
+        if is_spare and _fingerprint(path.read_bytes()).encode() in earlier_document:
+            path.unlink()
 
 
 def _write(contents: dict[Path, bytes], folder: Path) -> None:

@@ -9,6 +9,7 @@ from workbench.common.words import quoted
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
 from workbench.report.export.characteristics_table import characteristics_caption, characteristics_table
 from workbench.report.export.crude_tables import crude_tables
+from workbench.report.export.equation_tables import equation_tables
 from workbench.report.export.meta_paper import is_only_pooled, meta_tables
 from workbench.report.export.methods.paragraphs import methods
 from workbench.report.export.performance import (
@@ -116,6 +117,8 @@ def _prediction_tables(results: Results, report_data: ReportData, cohorts: Seque
     for model in answering(results):
         if not _is_for_prediction(model, cohorts):
             continue
+        if equation := report_data.models[results.position(model)].fitted_equation:
+            yield from equation_tables(model, equation, _of_model(results, model))
         own_cohorts = [cohort for cohort in cohorts if cohort.model.name == model.name]
         yield from performance_tables(model, own_cohorts, _of_model(results, model))
 
@@ -157,19 +160,10 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
             [LegendEntry("Maximum likelihood", canvas.LIKELIHOOD), posterior],
         ),
         "survival": _FigureKind(None, []),
-        "subgroups": _FigureKind(
-            f"Subgroups, with {coverage} confidence intervals. A square's area shows a subgroup's size, and the "
-            "diamond is the overall estimate",
-            [],
-        ),
+        "subgroups": _FigureKind(None, []),
         "ratio_curves": _FigureKind(
             f"The fitted curve against a reference value (the dot), with its {coverage} Wald interval and ticks at the "
             "percentiles of the data",
-            [],
-        ),
-        "subgroups": _FigureKind(
-            f"Subgroups, with {coverage} confidence intervals. A square's area shows a subgroup's size, and the "
-            "diamond is the overall estimate",
             [],
         ),
         "fitted_curves": _FigureKind(

@@ -70,7 +70,11 @@ def _blank_document() -> Document:
         font = document.styles[style].font
         font.size = Pt(size)
         font.color.rgb = RGBColor(0, 0, 0)
-    document.styles["Normal"].font.name = "Times New Roman"
+        document.styles[style].element.get_or_add_rPr()._remove_rFonts()  # a theme's font would outrank the name
+        font.name = "Times New Roman"
+    footer = section.footer.paragraphs[0]
+    footer.alignment = WD_ALIGN_PARAGRAPH.CENTER
+    _add_element(footer._p, "fldSimple", instr="PAGE")
     document.styles["Caption"].paragraph_format.space_before = Pt(12)
     return document
 

@@ -98,7 +98,7 @@ def p_of_contrast(predictor: Predictor, contrast: Contrast) -> str:
     """Return a contrast's p-value. A predictor's only contrast may have the predictor's, which can be simulated."""
     if contrast.p is None and has_one_row(predictor) and not contrast.part:
         return p_of_test(predictor.association)
-    return p_value(contrast.p)
+    return "" if contrast.p is None else p_value(contrast.p)
 
 
 def nonlinearity_label(regression: RegressionResult, predictor: Predictor) -> str:

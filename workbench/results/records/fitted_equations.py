@@ -40,5 +40,6 @@ class FittedEquation(Record):
     """All that a prediction needs, apart from the parameters that are no coefficients."""
 
     predictors: tuple[LinearEquation, ...]
+    digits: int  # that its numbers need: more than usual where large powers nearly cancel
     scalings: dict[str, tuple[Number, Number]] = {}  # of each scale() by its label, the centre and the divisor
     baseline: BaselineSurvival | None = None

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, JsonValue
 from workbench.results.records.base import MaybeNumber, Number, Record
 from workbench.results.records.descriptions import Units
 from workbench.results.records.equations import Equation
+from workbench.results.records.fitted_equations import FittedEquation
 from workbench.results.records.mle_results import Estimate
 from workbench.results.records.predictor_results import Contrast
 from workbench.results.records.prior_curves import LivePrior
@@ -114,6 +115,20 @@ class EffectCurve(Record):
     outcome: str | None = None  # the level whose chance it is
 
 
+class RatioCurve(Record):
+    """A spline or a polynomial against a reference value, on the link's scale, with its interval."""
+
+    predictor: str
+    reference: Number
+    within: dict[str, str] = {}  # the value of each column that it interacts with
+    outcome: str | None = None  # the level of a categorical outcome, which stands against its first
+    x: Series
+    estimate: Series
+    low: Series
+    high: Series
+    rug: Series  # the predictor's percentiles
+
+
 class SurvivalCurve(Record):
     """One group's curve, as observed and as fitted."""
 
@@ -204,6 +219,7 @@ class ModelReportData(Record):
     faults: tuple[str, ...] = ()  # what is left out because the workbench broke
     curves: tuple[ParameterCurves, ...] = ()
     effects: tuple[EffectCurve, ...] = ()
+    ratio_curves: tuple[RatioCurve, ...] = ()
     search: SearchPath | None = None
     frequencies: tuple[Agreement, ...] = ()  # in bins of the outcome
     groups: tuple[Agreement, ...] = ()  # in groups of rows with like fitted values
@@ -215,9 +231,10 @@ class ModelReportData(Record):
     residuals: Curve | None = None  # their quantiles, against the normal's
     chances: Chances | None = None
     live_priors: tuple[LivePrior, ...] = ()  # those that the reader can drag
-    crude: dict[str, Crude] = {}  # by column; only an export shows this and the next two
+    crude: dict[str, Crude] = {}  # by column; only an export shows this and the next three
     crude_faults: tuple[str, ...] = ()
     tally: Tally | None = None  # of all the rows
+    fitted_equation: FittedEquation | None = None
 
     @property
     def has_crude_estimates(self) -> bool:

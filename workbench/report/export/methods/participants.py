@@ -60,7 +60,7 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
     yield f"The data held {_rows(results, data.rows_read)}."
     if data.subset:
         unknown = data.subset.unknown
-        why = f", {unknown:,} of them because a missing value left it unknown" if unknown else ""
+        why = f" ({unknown:,} of them because a missing value left it unknown)" if unknown else ""
         yield f"The condition for inclusion was {subset_words(results)}, which excluded {flow.excluded:,}{why}."
     if flow.incomplete:
         missing = counted(flow.incomplete, "row") if flow.incomplete == 1 else _rows(results, flow.incomplete)
