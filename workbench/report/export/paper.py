@@ -83,7 +83,9 @@ def _of_model(results: Results, model: ModelResult) -> str:
 def _is_for_prediction(model: ModelResult, cohorts: Sequence[Cohort]) -> bool:
     """Return whether a model was validated, or is a formula with no named effect to be about."""
     is_validated = model.validation is not None or any(cohort.model.name == model.name for cohort in cohorts)
-    return is_validated or (model.regression is not None and not model.named_effects)
+    return is_validated or (
+        model.regression is not None and not model.named_effects and not model.regression.meta_analysis
+    )
 
 
 def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
@@ -172,7 +174,7 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
             [],
         ),
     }
-    if is_only_pooled(results):
+    if any(meta.record.is_pooled for meta in main_meta_analyses(results)):
         del kinds["answer"]
     if any(_is_for_prediction(model, cohorts) for model in answering(results)):
         legend = [LegendEntry("As fitted", canvas.LIKELIHOOD), LegendEntry("Each row left out", canvas.POSTERIOR)]
