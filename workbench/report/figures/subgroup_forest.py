@@ -26,6 +26,7 @@ from workbench.report.names.numbers import level_text
 from workbench.report.tables.subgroup_tables import Forest, ForestBlock, ForestRow, forests
 from workbench.results.records.run_results import Results
 
+_KEY = "A square's area shows a subgroup's size, and the diamond is the overall estimate."
 _MOST_FORESTS = 8
 _MOST_LINES = 40  # that fit on a page. Further columns go in another figure
 _FONT_SIZE = 7.5
@@ -160,7 +161,7 @@ class _ForestDrawing:
             height -= 1
         self._overall(height - 0.3)
         self._favours()
-        return finished(self.axes, f"Forest plot: {self.forest.title}")
+        return finished(self.axes, f"{self.forest.title}, by subgroup. {_KEY} {self.forest.note.removesuffix('.')}")
 
     def _text(
         self, x: float, height: float, text: str, align: Literal["left", "right"] = "right", is_bold: bool = False
