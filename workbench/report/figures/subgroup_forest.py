@@ -31,13 +31,14 @@ _MOST_FORESTS = 8
 _MOST_LINES = 40  # that fit on a page. Further columns go in another figure
 _FONT_SIZE = 7.5
 _WIDEST_RATIO = 8  # an interval that passes this, or its reciprocal, ends in an arrow unless an estimate does too
-_LETTERS_OF_LABEL = 22
+_LETTERS_OF_LABEL = 26  # on each line, if there is room
 _LETTERS_OF_HEADING = 14  # on each line
 
 # In inches.
 _LINE = 0.18
 _HEADING_LINE = 0.125
-_GAP = 0.1
+_GAP = 0.13
+_LETTER = 0.062  # the width of a usual one
 _INDENT = 0.1
 _NARROWEST_PLOT = 1.1
 
@@ -45,6 +46,7 @@ _NARROWEST_PLOT = 1.1
 class _Columns(NamedTuple):
     """Where the columns stand, in inches from the left. Each column of text is aligned on its right edge."""
 
+    labels: float
     counts: list[float]
     plot: tuple[float, float]
     estimate: float
@@ -106,17 +108,28 @@ class _ForestDrawing:
         estimate = FULL_WIDTH - 0.04 - _width([self.p_heading]) - _GAP
         plot_end = estimate - _width([self.estimate_heading, *(row.text for row in self.rows)]) - _GAP
         labels = _INDENT + _width(["Subgroup", *(shortened(row.label, _LETTERS_OF_LABEL) for row in self.rows)])
-        labels = min(labels, plot_end - _NARROWEST_PLOT - sum(count_widths) - 2 * _GAP)
+        labels = min(labels, plot_end - _NARROWEST_PLOT - sum(count_widths) - _GAP)
         counts = (labels + np.cumsum(count_widths)).tolist()
-        return _Columns(counts, (counts[-1] + 2 * _GAP, plot_end), estimate, FULL_WIDTH - 0.04)
+        return _Columns(labels, counts, (counts[-1] + _GAP, plot_end), estimate, FULL_WIDTH - 0.04)
+
+    def _label(self, row: ForestRow) -> str:
+        """Return a subgroup's name, on as many lines as its column leaves it."""
+        room = self.columns.labels - _INDENT
+        label = shortened(row.label, 100)
+        return label if _width([label]) <= room + _GAP / 2 else _wrapped(label, max(int(room / _LETTER), 6))
+
+    def _height(self, row: ForestRow) -> float:
+        """Return a row's height, in lines."""
+        return 1 + self._label(row).count("\n") * _HEADING_LINE / _LINE
 
     def _axes(self) -> Axes:
-        lines = _line_count(self.blocks) + 1.5  # the overall row stands a little apart
+        lines = len(self.blocks) + sum(map(self._height, self.rows)) + 0.5  # the overall row stands a little apart
         heading_lines = max(text.count("\n") + 1 for text in (*self.count_headings, self.estimate_heading))
         above = heading_lines * _HEADING_LINE + 0.06
         below = 0.16 if self.forest.favoured else 0.0
         height = 0.7 + above + lines * _LINE + below
-        axes = new_axes(self.forest.title, height, x_label=self.forest.measure, width=FULL_WIDTH)
+        measure = f"{self.forest.measure} (log scale)" if self.forest.is_ratio else self.forest.measure
+        axes = new_axes(self.forest.title, height, x_label=measure, width=FULL_WIDTH)
         figure_height = axes.figure.bbox.height / axes.figure.dpi
         left, right = self.columns.plot
         bottom = axes.get_position().y0 + below / figure_height
@@ -154,10 +167,11 @@ class _ForestDrawing:
             self._text(0.06, height, shortened(block.label, 44), "left", is_bold=True)
             self._text(self.columns.p, height, block.p)
             for row in block.rows:
-                height -= 1
-                self._text(0.06 + _INDENT, height, shortened(row.label, _LETTERS_OF_LABEL), "left")
-                self._figures(row, height)
-                self._bar(row, height)
+                middle = height - (1 + self._height(row)) / 2
+                self._text(0.06 + _INDENT, middle, self._label(row), "left")
+                self._figures(row, middle)
+                self._bar(row, middle)
+                height -= self._height(row)
             height -= 1
         self._overall(height - 0.3)
         self._favours()
@@ -173,7 +187,7 @@ class _ForestDrawing:
             text,
             transform=blended_transform_factory(self.axes.figure.transFigure, self.axes.transData),
             ha=align,
-            va="bottom" if height > 0 else "center_baseline",
+            va="bottom" if height > 0 else "center",
             fontsize=_FONT_SIZE,
             weight="bold" if is_bold else "normal",
             color=INK,
@@ -219,7 +233,7 @@ class _ForestDrawing:
     def _favours(self) -> None:
         if self.forest.favoured is None:
             return
-        on_left, on_right = (shortened(arm, 26) for arm in self.forest.favoured)
+        on_left, on_right = (shortened(arm, 32) for arm in self.forest.favoured)
         for text, align, shift in ((f"← Favours {on_left}", "right", -4), (f"Favours {on_right} →", "left", 4)):
             self.axes.annotate(
                 text,

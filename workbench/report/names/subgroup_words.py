@@ -140,7 +140,9 @@ class SubgroupWords:
         if not methods:
             return
         sentence = f"Each p for interaction is from {listing(methods, last='or')}"
-        if len({effect.level for effect in analysis.overall.effects}) > 1:
+        # The test takes in every level, also those that --effect does not compare.
+        compared = (*analysis.overall.effects, *self._regression.predictors[analysis.column].contrasts)
+        if len({each.level for each in compared if each.level is not None}) > 1:
             sentence += f", over all the levels of {self.effect}"
         if analysis.standardised and self._regression.link != "identity":
             sentence += f", on the scale of the {self.own_measure}"

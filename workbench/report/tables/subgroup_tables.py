@@ -166,8 +166,8 @@ def subgroup_effect_table(results: Results) -> TextTable:
     reference = _shared([f"{forest.arms[-1]}, {forest.counted}" for forest in all_forests])
     measure = _shared([forest.measure for forest in all_forests]) or "Estimate"
     columns = [
-        "Variable",
         "Subgroup",
+        "Level",
         first_arm or f"Compared, {counted}",
         reference or f"Reference, {counted}",
         f"{measure} ({level_text(results.level)} CI)",
