@@ -1,8 +1,9 @@
 """This package sets the order of the work on a run, from reading its models to comparing them. It has no statistic.
 
-study            the whole run; start here
-model_record     what results.json says of one fitted model
-competing_record what it says of the fit of a competing event
-report_inputs    what only the report draws of it
-crude_estimates  a model for each predictor alone, for the exported tables
+study              the whole run; start here
+model_record       what results.json says of one fitted model
+competing_record   what it says of the fit of a competing event
+subgroup_analysis  a model for each column of --by, in which the effect may differ between its subgroups
+report_inputs      what only the report draws of it
+crude_estimates    a model for each predictor alone, for the exported tables
 """

@@ -110,7 +110,8 @@ def plan(table: Table, request: Request) -> Plan:
         check_outcome_columns(table, formula.outcome)
     columns = columns_used([*uses, *question.uses])
     eligible = table if selection is None else table.of_rows(selection.is_kept)
-    rows = rows_to_fit(eligible, columns, formulas, request.weights)
+    optional = question.optional_columns(columns_used(uses))
+    rows = rows_to_fit(eligible, columns, formulas, request.weights, optional=optional)
     remember_codes(table, uses, rows.variables.memory)
 
     mentioned = [*columns, *(condition.columns if condition else ())]
@@ -133,7 +134,7 @@ def plan(table: Table, request: Request) -> Plan:
         declarations=declarations,
         data=data,
         frame=rows.variables.frame,
-        left_out=_incomplete_rows(eligible, columns, formulas, rows),
+        left_out=_incomplete_rows(eligible, columns, optional, formulas, rows),
         columns=tuple(name for name in columns if name in columns_of_file),
         terminal_notes=[*table.notes_for_terminal(), *notes],
     )
@@ -272,7 +273,10 @@ def _with_subset(data: Data, table: Table, condition: Node, selection: Selection
     return updated(data, rows_excluded=int((~selection.is_kept).sum()), subset=subset)
 
 
-def _incomplete_rows(table: Table, columns: list[str], formulas: list[Formula], rows: RowsToFit) -> pd.DataFrame:
+def _incomplete_rows(
+    table: Table, columns: list[str], optional: list[str], formulas: list[Formula], rows: RowsToFit
+) -> pd.DataFrame:
     if not rows.missing:
         return rows.variables.frame.iloc[:0]
-    return table.frame[columns][~complete_rows(table, columns, formulas).is_complete]
+    needed = [name for name in columns if name not in optional]
+    return table.frame[columns][~complete_rows(table, needed, formulas).is_complete]

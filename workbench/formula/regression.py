@@ -36,6 +36,7 @@ from workbench.formula.question import Question, inputs_of_mean
 from workbench.formula.targets import Targets
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Outcome
+from workbench.size_limits import MAX_EFFECT_VALUES
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,7 +244,8 @@ def regression_on(
     table = read_as_fitted(table.spelt_as(columns), uses, learnt.memory)
     table = read_for(table, question.uses)
     check_outcome_columns(table, learnt.formula.outcome)
-    variables = rows_to_fit(table, columns, formulas, learnt.weight_column, learnt.memory).variables
+    optional = question.optional_columns(columns_used(uses))
+    variables = rows_to_fit(table, columns, formulas, learnt.weight_column, learnt.memory, optional).variables
     return Regression.of(learnt, learnt.frame_on(variables), question.about(variables.frame), chosen_priors)
 
 
@@ -268,9 +270,20 @@ def check_fittable(frame: ModelFrame, question: Question) -> None:
             "on the two causes are related. Put the group in --cluster or strata() or, for the event's cause-specific "
             "ratios alone, leave competing out."
         )
+    for by in question.by:
+        _check_subgroup_count(by, frame)
     for column in question.effects:
         _check_effect_has_a_figure(column, frame, question)
     frame.kind.check_rows(frame)
+
+
+def _check_subgroup_count(by: str, frame: ModelFrame) -> None:
+    count = frame.variables.frame[by].nunique()
+    if not 1 < count <= MAX_EFFECT_VALUES:
+        raise InputError(
+            f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {count:,}. "
+            "For a number, add a column of bands to the table."
+        )
 
 
 def _check_effect_has_a_figure(column: str, frame: ModelFrame, question: Question) -> None:

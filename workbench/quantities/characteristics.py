@@ -70,6 +70,8 @@ def characteristics_of_regression(
         column = _characteristic(name, frame[name], counted, reader.levels_of, name in _label_columns(reader))
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
+        if (is_unknown := frame[name].isna().to_numpy()).any():  # a column that only makes subgroups may be
+            column = extended(column, unknown=_totals([sizes * is_unknown for sizes in counted]))
         for entry in _entries_for(column, regression, groups, counted):
             entries.append(entry if grouping is None else extended(entry, per=grouping, sizes=_totals(counted)))
     entries = _event_in_place_of_codes(entries, regression, groups, by_group)
@@ -208,7 +210,7 @@ def _label_columns(regression: Regression) -> set[str]:
     """Return the columns that the model reads as labels, even if they hold numbers."""
     formula = regression.formula
     factors = [node for node in formula.predictors if learnt_levels(regression.variables.memory, node)]
-    names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors)}
+    names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors), *regression.question.by}
     if regression.response.competing is not None:
         names.add(regression.response.competing)
     if regression.response.levels:

@@ -155,9 +155,4 @@ def rows_by(regression: Regression, by: str) -> dict[str, Array]:
     column = regression.variables.frame[by]
     known = np.flatnonzero(column.notna())
     factor = regression.levels_of(column.iloc[known])
-    if not 1 < len(factor.levels) <= MAX_EFFECT_VALUES:
-        raise InputError(
-            f"--by takes a column of 2 to {MAX_EFFECT_VALUES} values, and {by} has {len(factor.levels):,}. "
-            "For a number, add a column of bands to the table."
-        )
     return {level: known[factor.codes == code] for code, level in enumerate(factor.levels)}

@@ -1,6 +1,6 @@
 """Choose the rows of a table that a set of formulas can use, and say which were left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,13 +93,14 @@ def rows_to_fit(
     formulas: Sequence[Formula],
     weight_column: str | None,
     memory: Memory | None = None,
+    optional: Collection[str] = (),
 ) -> RowsToFit:
-    """Return the rows that have all these columns, a weight above zero, and at least one trial.
+    """Return the rows that have all these columns but the `optional`, a weight above zero, and at least one trial.
 
     Their variables follow `memory` if one is given, and otherwise learn a new one.
     """
     notes = []
-    is_used, lacking = complete_rows(table, columns, formulas)
+    is_used, lacking = complete_rows(table, [name for name in columns if name not in optional], formulas)
     weights = frequencies(table, weight_column, is_used) if weight_column else None
     missing = None
     if lacking:

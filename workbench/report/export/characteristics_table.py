@@ -107,7 +107,8 @@ def _rows_may_be_episodes(sample: Characteristics, regression: RegressionResult 
 def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
     is_formula = _regression(results) is not None
     if not any(column.missing[0] for column in sample.columns):
-        yield "No value is missing."
+        if not any(column.unknown for column in sample.columns):
+            yield "No value is missing."
     elif is_formula:
         yield "The summaries are of the rows that were analysed. A row with a missing value is counted only as missing."
     if _rows_may_be_episodes(sample, _regression(results)):
@@ -160,6 +161,8 @@ def _rows(column: Characteristic, sample: Characteristics, regression: Regressio
         yield _Row(f"{column.name}, distinct values", [f"{count:,}" for count in column.distinct])
     if not is_the_grouping:
         yield from _level_rows(column, sample)
+    if column.unknown:
+        yield _Row(f"{column.name}, missing", [f"{count:,}" for count in column.unknown])
     if column.missing[0]:
         counts = column.missing[:1] if is_the_grouping else column.missing
         yield _Row(f"{column.name}, {_missing_words(column, sample, regression)}", [f"{count:,}" for count in counts])

@@ -86,7 +86,7 @@ class SubgroupWords:
         regression = self._regression
         if regression.better is None:
             return None
-        is_of_times = regression.described_outcome.link_scale == "log_time" and regression.survival is not None
+        is_of_times = regression.described_outcome.link_scale == "log_time" and regression.is_time_to_event
         rises_with_outcome = not is_of_times or self._analysis.standardised is not None
         arms = self.arm(level), self.arm(self._analysis.reference)
         return arms if (regression.better == "lower") == rises_with_outcome else (arms[1], arms[0])
@@ -141,8 +141,10 @@ class SubgroupWords:
             return
         sentence = f"Each p for interaction is from {listing(methods, last='or')}"
         # The test takes in every level, also those that --effect does not compare.
-        compared = (*analysis.overall.effects, *self._regression.predictors[analysis.column].contrasts)
-        if len({each.level for each in compared if each.level is not None}) > 1:
+        levels = {
+            contrast.level for contrast in self._regression.predictors[analysis.column].contrasts if contrast.level
+        }
+        if len(levels | {effect.level for effect in analysis.overall.effects}) > 1:
             sentence += f", over all the levels of {self.effect}"
         if analysis.standardised and self._regression.link != "identity":
             sentence += f", on the scale of the {self.own_measure}"

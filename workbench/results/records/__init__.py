@@ -10,6 +10,7 @@ check_results       The checks.
 regression_results  What a formula's model says, which gathers the next three.
 predictor_results   Each predictor's test, contrasts and ratios.
 effect_results      The effects that --effect names.
+subgroup_results    Those effects in the subgroups of --by.
 observed_results    What the data show with no model.
 time_results        The fit of a competing event, and the kinds of censored time.
 meta_results        The summary of a meta-analysis.

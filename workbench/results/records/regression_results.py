@@ -125,7 +125,7 @@ class RegressionResult(Record):
     @property
     def lacks_time(self) -> bool:
         """Whether the outcome is a time to an event, and no time was named by which to give its risk."""
-        return self.survival is not None and self.time is None and self.described_outcome.competing is None
+        return self.is_time_to_event and self.time is None and self.described_outcome.competing is None
 
     @property
     def is_time_to_event(self) -> bool:

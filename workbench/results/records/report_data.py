@@ -262,6 +262,7 @@ class Characteristic(Record):
     statistics: dict[str, Series] = {}  # mean, sd, lower, median and upper
     distinct: tuple[int, ...] = ()  # of a column with too many labels to list
     missing: tuple[int, ...]  # only the first, where the group of a row that was left out is not known
+    unknown: tuple[int, ...] = ()  # how many of the rows used have no value
     per: str | None = None  # the grouping within which it is constant, so that each group counts once
     sizes: tuple[int, ...] = ()  # those groups' numbers
 
