@@ -52,9 +52,13 @@ class SubgroupWords:
     @property
     def own_measure(self) -> str:
         """The model's own measure, on whose scale an interaction is tested."""
-        if self._regression.link != "identity" or self._regression.ratio_name:
-            return measure_of(self._regression)
-        return _UNDER_IDENTITY.get(self._regression.described_outcome.scale, "difference in means")
+        regression = self._regression
+        outcome = regression.described_outcome
+        if outcome.competing or outcome.competing_event:
+            return f"cause-specific {measure_of(regression)}"
+        if regression.link != "identity" or regression.ratio_name:
+            return measure_of(regression)
+        return _UNDER_IDENTITY.get(outcome.scale, "difference in means")
 
     @property
     def measure(self) -> str:
