@@ -128,12 +128,14 @@ def test_a_saved_run_predicts_and_scores_new_studies(both, tmp_path):
 
 
 def test_meta_regression():
-    run, expected = fitted("y ~ dose + (1 | id)", effect="dose=1,2"), METAFOR["moderated"]
-    model, record = run.results.models[0], summary(run)
+    run, expected = fitted("y ~ (1 | id)", "y ~ dose + (1 | id)", effect="dose=1,2"), METAFOR["moderated"]
+    model, record = run.results.models[1], summary(run)
     ends = (expected["low"][1], expected["high"][1])
     assert model.mle.parameters["dose"].reported.interval == approx(ends, **CLOSE)
     assert model.mle.derived["difference[dose=2 vs 1]"].reported.interval == approx(ends, **CLOSE)
-    assert model.regression.predictors["dose"].reported_p == approx(expected["p"][1], **CLOSE)
+    dose = model.regression.predictors["dose"]
+    assert (dose.reported_p, dose.contrasts[0].p) == approx([expected["p"][1]] * 2, **CLOSE)
+    assert "(Model 1), the pooled y is −0.16 (95% CI −0.37 to 0.04; p = 0.11)" in said(run)
     reml = record.methods["reml"]
     assert (record.q, reml.tau, reml.i2) == approx((expected["q"], expected["tau"], expected["i2"]), **CLOSE)
     assert "Among the 18 studies, the residual heterogeneity is I² = 64%" in said(run)

@@ -70,7 +70,7 @@ def _p_of_t(by_reml: RemlEstimate | None) -> float | None:
     """Return the two-sided p-value of REML's t statistic."""
     if by_reml is None or by_reml.estimate is None or not by_reml.se or by_reml.df is None:
         return None
-    return float(2 * stdtr(by_reml.df, -abs(by_reml.estimate / by_reml.se)))
+    return float(2 * stdtr(by_reml.df, -abs(by_reml.estimate / (by_reml.se_hartung_knapp or by_reml.se))))
 
 
 def untested(reason: Untested) -> Test:

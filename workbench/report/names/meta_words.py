@@ -148,8 +148,26 @@ class MetaWords:
 
 
 def main_meta_analyses(results: Results) -> list[MetaWords]:
-    """Return the words for each of the main models that is a meta-analysis."""
-    return [meta for model in answering_models(results) if (meta := MetaWords.of(model))]
+    """Return the words for each of the main models that is a meta-analysis.
+
+    A meta-regression has no pooled effect, so any random-effects model that gives one comes before it.
+    """
+    metas = []
+    for model in answering_models(results):
+        if main := MetaWords.of(model):
+            metas += [*_pooled_beside(results, main)[:1], main]
+    return metas
+
+
+def _pooled_beside(results: Results, main: MetaWords) -> list[MetaWords]:
+    if main.record.is_pooled or main.model.is_chosen:
+        return []
+    others = [meta for model in results.models if (meta := MetaWords.of(model))]
+    return [
+        meta
+        for meta in others
+        if meta.record.is_pooled and meta.record.groups and meta.words.outcome == main.words.outcome
+    ]
 
 
 def tau2_text(tau: float | None) -> str:

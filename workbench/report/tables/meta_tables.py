@@ -14,11 +14,14 @@ def synthesis_table(results: Results) -> TextTable:
     """Return the pooled effect, the heterogeneity and the prediction interval, with a row for each method."""
     coverage = level_text(results.level)
     metas = main_meta_analyses(results)
-    measure = metas[0].measure if len(metas) == 1 else "effect"
+    measure = metas[0].measure if len({meta.measure for meta in metas}) == 1 else "effect"
     columns = ["Method", f"Pooled {measure} ({coverage} interval)", "τ", "τ²", "I²", f"{coverage} prediction interval"]
     rows = [row for meta in metas for row in (*model_heading(results, meta.model), *_method_rows(meta))]
-    notes = dict.fromkeys(" ".join(_notes(meta)) for meta in metas)
-    return compact_table(columns, rows, notes=notes)
+    tests = [
+        f"{meta.model.name}: {_cochran(meta)}" if len(metas) > 1 else _cochran(meta) for meta in metas if meta.record.df
+    ]
+    notes = " ".join([*tests, *dict.fromkeys(note for meta in metas for note in _notes(meta))])
+    return compact_table(columns, rows, notes=[notes] if notes else [])
 
 
 def _method_rows(meta: MetaWords) -> Iterator[Cells]:
@@ -35,16 +38,20 @@ def _method_rows(meta: MetaWords) -> Iterator[Cells]:
             yield [_METHODS[method], *cells]
 
 
+def _cochran(meta: MetaWords) -> str:
+    record = meta.record
+    return f"Cochran's Q = {fixed(record.q)} on {record.df:,} df, {p_phrase(record.p or 0.0)}."
+
+
 def _notes(meta: MetaWords) -> Iterator[str]:
     record = meta.record
-    if record.p is not None:
-        yield f"Cochran's Q = {fixed(record.q)} on {record.df:,} df, {p_phrase(record.p)}."
     if record.groups:
         if record.is_pooled:
-            yield "Each method after the first has random effects."
-        left = "" if record.is_pooled else ", beyond what the moderators explain"
+            yield "The MLE, REML and any posterior are of the model with random effects."
         summed = ", over all levels of grouping" if len(record.groups) > 1 else ""
-        yield f"τ is the standard deviation of the true effects{meta.scale_of_tau}{summed}{left}."
+        yield f"τ is the standard deviation of the true effects{meta.scale_of_tau}{summed}."
+        if not record.is_pooled:
+            yield "In a meta-regression, the heterogeneity is that which the moderators leave."
     yield "I² is the share of a typical estimate's variance that is not sampling error."
     if "ml" in record.methods and record.methods["ml"].tau_interval:
         yield "The MLE's confidence intervals are from the profile likelihood."
