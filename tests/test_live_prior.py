@@ -263,3 +263,18 @@ def test_under_an_interaction_it_says_where_an_effect_holds(open_page, tmp_path)
     page = open_page(wb.regress(TRIAL, "died ~ arm * age").save(tmp_path))
     names = page.locator("#prior [name=parameter] option").all_inner_texts()
     assert sorted(names) == ["age, per unit, where arm is control", "arm drug × age"]
+
+
+def test_a_meta_analysis_opens_on_its_pooled_ratio(open_page, tmp_path):
+    logs, errors = np.array([-0.5, -0.9, -0.3, -0.7, -0.6]), np.array([0.15, 0.3, 0.2, 0.25, 0.1])
+    table = pd.DataFrame({"trial": list("abcde"), "rr": np.exp(logs), "se": errors})
+    priors = {"1|trial_sigma": "HalfNormal(0.5)"}
+    run = wb.regress(table, "log(rr) ~ 1 + (1 | trial)", se="se", better="lower", priors=priors, profile=False)
+    page = open_page(run.save(tmp_path))
+    assert chosen(page) == "pooled rr"
+    set_prior(page, 1, np.exp(Z * 0.2))
+    assert "Probability of benefit (a value below 1)" in page.locator("#prior output").inner_text()
+    effects, taus = np.linspace(-2, 2, 800), np.linspace(0.002, 2.5, 300)[:, None]
+    of_trials = stats.norm.logpdf(logs, effects[:, None, None], np.hypot(errors, taus)).sum(axis=2)
+    logliks = logsumexp(of_trials + stats.halfnorm.logpdf(taus.T, scale=0.5), axis=1)
+    assert np.log(shown(page)[:3]) == approx(quantiles(effects, logliks - (effects / 0.2) ** 2 / 2), abs=0.01)

@@ -34,6 +34,7 @@ from workbench.likelihood.rowwise.linear_predictor import dense
 _LIBRARY = GraphLibrary(
     pm, pt, ours={**CUSTOM_DISTRIBUTIONS, "Cumulative": CumulativeRV, "IntervalCensored": IntervalRV}
 )
+_MISSING_TRANSFORMS = {"LogitNormal": {"default_transform": pm.distributions.transforms.logodds}}  # PyMC gives none
 _RESERVED = ("chain", "draw", "beta", "coefficient")
 _THRESHOLD_GRID = np.linspace(-16, 16, 8001)  # which holds nearly all the mass of any default prior on a threshold
 
@@ -192,7 +193,8 @@ class _Builder:
     def _parameter(self, label: str) -> Tensor:
         """Make a scalar variable with that parameter's prior."""
         prior = self.priors[label]
-        variable = getattr(pm, prior.distribution)(self._free_name(label), **prior.keywords)
+        keywords = prior.keywords | _MISSING_TRANSFORMS.get(prior.distribution, {})
+        variable = getattr(pm, prior.distribution)(self._free_name(label), **keywords)
         self.labels[variable.name] = (label,)
         return variable
 

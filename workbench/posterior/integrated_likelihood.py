@@ -20,13 +20,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.special import logsumexp
+from scipy.special import logsumexp, stdtrit
 
 from workbench.common.arrays import Array
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.line_search import take_step
-from workbench.posterior.samplers.proposal import Proposal, Target
+from workbench.posterior.samplers.proposal import Target
 from workbench.results.records.prior_curves import IntegratedLikelihood
 
 _BATCHES = 4
@@ -43,6 +43,9 @@ _FIRST_STEP = 2.5  # in posterior SDs
 _GROWTH = 2.5  # of a step over the last
 _MOST_HALVINGS = 6  # of a step, in search of a node that can be joined to the last
 _MOST_ROUGHNESS = 0.05
+_MOST_CHANGE_OF_SPREAD = 0.25  # in its log
+_MOST_CHANGE_OF_CURVATURE = 1.5  # times the square of the step
+_NEAR_THE_TOP = 5  # in the log-likelihood
 _FAR_DOWN = 30  # the fall in the log-likelihood after which a walk may end
 _FLAT = 1e-3  # a change in it, over as far again, that counts as none
 
@@ -190,7 +193,7 @@ def _walk(integrand: Integrand, first: _Node, end: float, sd: float, most_nodes:
         found = _node_at(integrand, last.y + step * last.tangent)
         if found:
             ahead.append(found)
-        while ahead and _roughness(nodes[-1], ahead[-1]) < _MOST_ROUGHNESS:
+        while ahead and _roughness(nodes[-1], ahead[-1], first.value) < _MOST_ROUGHNESS:
             nodes.append(ahead.pop())
         halvings = halvings + 1 if nodes[-1] is last else 0
         if halvings > _MOST_HALVINGS or _has_arrived(nodes, end):
@@ -200,15 +203,16 @@ def _walk(integrand: Integrand, first: _Node, end: float, sd: float, most_nodes:
         elif ahead:
             step = (ahead[-1].u - nodes[-1].u) / 2
         else:
-            step = _next_step(nodes[-2], nodes[-1])
+            step = _next_step(nodes[-2], nodes[-1], first.value)
     return nodes[1:]
 
 
-def _roughness(one: _Node, other: _Node) -> float:
+def _roughness(one: _Node, other: _Node, top: float) -> float:
     """Return how much the posterior could depend on whether a cubic or a quintic joins two nodes.
 
     That is their largest gap in the log or, if the posterior is narrower than the step, the gap in slope over one SD.
-    The quintic's own error is far smaller.
+    The quintic's own error is far smaller. The integral over z has no derivatives to join it by, so near the `top` of
+    the curve a step is also rough if the curvature or the spread of z changes much, as in a funnel.
     """
     step = other.u - one.u
     chord = (other.value - one.value) / step
@@ -216,12 +220,18 @@ def _roughness(one: _Node, other: _Node) -> float:
     curvatures = np.array([one.curvature, other.curvature])
     gap = step**2 * np.abs(curvatures - of_cubic).max() / 32
     sds_in_step = abs(step) * np.sqrt(np.abs(curvatures).min())
-    return float(gap / max(1.0, sds_in_step / 3))
+    roughness = float(gap / max(1.0, sds_in_step / 3))
+    if max(one.value, other.value) < top - _NEAR_THE_TOP:
+        return roughness
+    changes = np.log(other.covariance_factor.diagonal() / one.covariance_factor.diagonal())
+    of_spread = float(np.abs(changes).max(initial=0.0) / _MOST_CHANGE_OF_SPREAD) ** 3
+    of_curvature = abs(other.curvature - one.curvature) * step**2 / _MOST_CHANGE_OF_CURVATURE
+    return max(roughness, _MOST_ROUGHNESS * max(of_spread, of_curvature))
 
 
-def _next_step(before: _Node, last: _Node) -> float:
+def _next_step(before: _Node, last: _Node, top: float) -> float:
     """Return the step that should be just smooth enough, since roughness grows about as the cube of a step."""
-    room = _MOST_ROUGHNESS / max(_roughness(before, last), np.finfo(float).eps)
+    room = _MOST_ROUGHNESS / max(_roughness(before, last, top), np.finfo(float).eps)
     return (last.u - before.u) * min(_GROWTH, 0.9 * float(np.cbrt(room)))
 
 
@@ -242,13 +252,27 @@ def _log_integrals(integrand: Integrand, nodes: list[_Node], count: int, rng: np
     size = len(integrand.direction) - 1
     if not size:
         return np.zeros((_BATCHES, len(nodes)))
-    half, log_densities = Proposal(np.zeros(size), np.eye(size), df=5.0 + size).draw(count // 2, rng)
+    half, log_densities = _stratified_points(count // 2, size, rng)
     standardised = np.vstack([np.zeros(size), half, -half])  # opposite points cancel the effect of a skew
     points = np.vstack([node.y + np.pad(standardised @ node.covariance_factor.T, ((0, 0), (1, 0))) for node in nodes])
     totals = integrand.target.totals(points @ integrand.to_x.T).reshape(len(nodes), -1)
     log_weights = (totals[:, 1:] - totals[:, :1]).reshape(len(nodes), 2, -1) - log_densities
     by_batch = logsumexp(log_weights.reshape(len(nodes), 2, _BATCHES, -1), axis=(1, 3)).T
     return np.asarray(by_batch + [np.log(node.covariance_factor.diagonal()).sum() for node in nodes])
+
+
+def _stratified_points(count: int, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return points with a Student's t on each axis, one batch after another, and their log density.
+
+    Each batch is a Latin hypercube, which in one dimension is a quadrature rule. The tails are heavy, as those of a
+    log SD are, but the more dimensions the more that costs, and so the lighter.
+    """
+    length = count // _BATCHES
+    ranks = rng.random((_BATCHES, length, size)).argsort(axis=1)
+    shares = (ranks + rng.random((_BATCHES, 1, size))) / length
+    df = 1 + 2 * size
+    points = stdtrit(df, shares.reshape(count, size))
+    return points, -(df + 1) / 2 * np.log1p(points**2 / df).sum(axis=1)
 
 
 def _unbroken_run(is_usable: Array, middle: int) -> slice:

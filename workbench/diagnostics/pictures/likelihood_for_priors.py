@@ -1,6 +1,6 @@
 """A fitted parameter's integrated likelihood: how much work it gets, and its check against the posterior's draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.objectives import Sum
 from workbench.posterior.integrated_likelihood import Effort, Integrand, Start, integrated_likelihood
+from workbench.posterior.samplers.marginal_metropolis import groups_integrated
 from workbench.posterior.samplers.proposal import Target
 from workbench.results.records.prior_curves import IntegratedLikelihood, PriorScale
 
 # The work
-_MANY_ROWS = 5000
+_FEW_ROWS, _MANY_ROWS = 100, 5000
+_MOST_ROWS_ON_A_LATTICE = 2000  # from which the sampler's integrals take short cuts that hold only near the mode
 _SAMPLED_CELLS = 200_000  # rows × points, at one node
 _FEWEST_POINTS, _MOST_POINTS = 8, 1024
 _CELLS_FOR_ALL = 3_000_000  # rows × parameters × curves
@@ -67,7 +69,8 @@ def checked_likelihood(fit: Fit, marginal: Marginal, points: Array) -> Integrate
     start = Start(x.mean(axis=0), marginal.draws.std(), _wanted_ends(marginal))
     rng = random_stream(fit.options.seed, "integrated likelihood")
     with np.errstate(all="ignore"):
-        curve = integrated_likelihood(_integrand(model, marginal), start, _effort(model), rng)
+        integrand = _integrand(model, marginal, start.x, rng)
+        curve = integrated_likelihood(integrand, start, _effort(model, integrand.target), rng)
     return curve if curve and _agrees_with_draws(curve, marginal) else None
 
 
@@ -78,12 +81,13 @@ def is_as_good_as_draws(curve: IntegratedLikelihood, draws: Array) -> bool:
     return all(np.ptp(np.interp(draws, curve.nodes, errors)) < _LITTLE_NOISE for errors in curve.errors)
 
 
-def _effort(model: CompiledModel) -> Effort:
+def _effort(model: CompiledModel, target: Target) -> Effort:
     rows = model.likelihood.length
-    if model.kind.closed_form(model) is None:  # so that the points are scored one at a time
-        return Effort(most_nodes=10, points=(_FEWEST_POINTS, 4 * _FEWEST_POINTS))
+    most_nodes = 10 if rows > _MANY_ROWS or (model.kind.is_costly and rows > _FEW_ROWS) else 20
+    if isinstance(target, _OneAtATime):
+        return Effort(most_nodes, (4 * _FEWEST_POINTS,) if rows <= _FEW_ROWS else (_FEWEST_POINTS, 4 * _FEWEST_POINTS))
     points = int(np.clip(_SAMPLED_CELLS // rows, _FEWEST_POINTS, _MOST_POINTS))
-    return Effort(most_nodes=10 if rows > _MANY_ROWS else 20, points=(points - points % _FEWEST_POINTS,))
+    return Effort(most_nodes, (points - points % _FEWEST_POINTS,))
 
 
 def _wanted_ends(marginal: Marginal) -> tuple[float, float]:
@@ -96,14 +100,21 @@ def _wanted_ends(marginal: Marginal) -> tuple[float, float]:
     return min(mean - reach, -abs(mean)), max(mean + reach, abs(mean))
 
 
-def _integrand(model: CompiledModel, marginal: Marginal) -> Integrand:
+def _integrand(model: CompiledModel, marginal: Marginal, x: Array, rng: np.random.Generator) -> Integrand:
     weights = model.prior.row_weights * (np.arange(model.prior.length) != marginal.prior_row)
-    others = model.prior.with_weights(weights) + model.log_jacobian
-    objective = Sum(model.objective(), others)
+    other_priors = model.prior.with_weights(weights)
+    others = other_priors + model.log_jacobian
+    objective = Sum(Sum(model.objective(), others), _InverseJacobian(marginal.direction, marginal.scale))
     closed_form = model.kind.closed_form(model)
-    target: Target = _OneAtATime(model.objective(), others) if closed_form is None else closed_form + others
-    without_own_jacobian = Sum(objective, _InverseJacobian(marginal.direction, marginal.scale))
-    return Integrand(without_own_jacobian, target, marginal.direction, model.bounded)
+    if closed_form is not None:
+        return Integrand(objective, closed_form + others, marginal.direction, model.bounded)
+    target: Target = _OneAtATime(model.objective(), others)
+    if model.kind.is_gaussian_integral and model.likelihood.length < _MOST_ROWS_ON_A_LATTICE:
+        mode = Sum(model.objective(), model.prior + model.log_jacobian).evaluate(x, 2)
+        integrated = groups_integrated(replace(model, prior=other_priors), mode, rng)
+        if integrated and integrated.nodes is None:
+            target = integrated
+    return Integrand(objective, target, marginal.direction, model.bounded)
 
 
 @dataclass(frozen=True, eq=False)

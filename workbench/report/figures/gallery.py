@@ -115,8 +115,9 @@ class _ModelGallery:
         for curve in self.data.effects[: self.most_panels]:
             # A main model's curve has no row in the main table, so its figure stands beside that table.
             kind = "fitted_curves" if self.is_main and self._is_curved(curve.predictor) else "effects"
-            title = curve.predictor + self.title_suffix
-            yield _Drawing(kind, partial(regression_figures.fitted_mean, title, curve, self._outcome_of(curve)))
+            named = updated(curve, predictor=column_words(self.model, curve.predictor))
+            title = named.predictor + self.title_suffix
+            yield _Drawing(kind, partial(regression_figures.fitted_mean, title, named, self._outcome_of(curve)))
         for variable, effects in list((self.model.groups or {}).items())[: self.most_panels]:
             title = group_effect_name(self.model, variable) + self.title_suffix
             yield _Drawing("effects_of_groups", partial(group_figures.group_effects, title, effects))
@@ -171,8 +172,11 @@ class _ModelGallery:
         if curve.outcome is not None:
             return f"Chance of {curve.outcome}"
         regression = self.model.regression
-        is_of_risks = regression is not None and MEASURES[regression.described_outcome.scale].mean == "risk"
-        return "Risk" if is_of_risks and min(curve.mean) >= 0 and max(curve.mean) <= 1 else "Mean outcome"
+        if regression is None or MEASURES[regression.described_outcome.scale].mean != "risk":
+            return "Mean outcome"
+        if not (min(curve.mean) >= 0 and max(curve.mean) <= 1):
+            return "Mean outcome"
+        return "Risk" if regression.time is None else f"Risk by {formula_words(regression).time(regression.time)}"
 
 
 def _with_reference_first(plot: SurvivalPlot, model: ModelResult) -> SurvivalPlot:

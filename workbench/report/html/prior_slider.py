@@ -1,11 +1,13 @@
 """The data for templates/prior.js: the parameters whose prior the reader can drag, and how each is described."""
 
+import math
 from typing import Any, NamedTuple
 
 from workbench.common.confidence import critical_z
 from workbench.common.words import listing, terminal_safe
 from workbench.formula.language.syntax import Node
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.meta_words import MetaWords
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.results.main_models import answering_models
 from workbench.results.numbering import is_numbered_name
@@ -16,6 +18,8 @@ from workbench.results.records.prior_curves import LivePrior
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
+
+_SIGNS = {"lower": -1, "higher": 1}
 
 
 class _Description(NamedTuple):
@@ -105,6 +109,10 @@ def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _De
     if parameter.role != "coefficient":
         return _Description(name, name, has_null=False)
 
+    meta = MetaWords.of(model)
+    if meta and meta.record.is_pooled and not parameter.part:
+        return _pooled_effect(meta, is_unbounded)
+
     conditions = _conditions(regression, parameter)
     if any(level is None and variable in never_zero for variable, level in conditions.items()):
         return None
@@ -116,6 +124,14 @@ def _describe(model: ModelResult, prior: LivePrior, never_zero: set[str]) -> _De
         is_ratio=is_ratio,
         benefit=_sign_of_benefit(regression, parameter),
     )
+
+
+def _pooled_effect(meta: MetaWords, is_unbounded: bool) -> _Description:
+    """Return the description of a meta-analysis's intercept, which is its effect."""
+    is_ratio = is_unbounded and meta.log_base is not None and math.isclose(meta.log_base, math.e)
+    name = f"pooled {meta.measure if is_ratio else meta.words.outcome}"
+    benefit = _SIGNS[meta.regression.better] if meta.regression.better else 0
+    return _Description(name, name, has_null=is_unbounded, is_ratio=is_ratio, benefit=benefit)
 
 
 def _compared_name(model: ModelResult, regression: RegressionResult, prior: LivePrior) -> str:
@@ -149,7 +165,7 @@ def _sign_of_benefit(regression: RegressionResult, parameter: ParameterDescripti
     if not any(columns == [effect.column] for effect in regression.effects):
         return 0
     rises_with_outcome = regression.described_outcome.link_scale != "log_time"  # a longer time is a lower risk
-    return 1 if (regression.better == "higher") == rises_with_outcome else -1
+    return _SIGNS[regression.better] * (1 if rises_with_outcome else -1)
 
 
 def _conditions(regression: RegressionResult, parameter: ParameterDescription) -> dict[str, str | None]:

@@ -152,7 +152,11 @@
     output.replaceChildren();
     const inputs = fields.map(numberIn);
     const refusals = inputs.map((value, i) => refusal(value, model.inputs[i]));
-    fields.forEach((field, i) => field.setAttribute("aria-invalid", Boolean(refusals[i])));
+    const warnings = inputs.map((value, i) => warning(value, model.inputs[i]));
+    fields.forEach((field, i) => {
+      field.setAttribute("aria-invalid", Boolean(refusals[i]));
+      field.classList.toggle("doubted", Boolean(warnings[i]));
+    });
     if (refusals.some(Boolean)) {
       for (const text of refusals.filter(Boolean)) addLine(output, text);
       return;
@@ -165,11 +169,7 @@
     }
     showMle(row, linearPredictor);
     if (drawsLessMle.length) showPosterior(row, linearPredictor);
-    inputs.forEach((value, i) => {
-      const text = warning(value, model.inputs[i]);
-      fields[i].classList.toggle("doubted", Boolean(text));
-      if (text) addLine(output, text);
-    });
+    for (const text of warnings.filter(Boolean)) addLine(output, text);
   }
 
   model.inputs.forEach((input, i) => {

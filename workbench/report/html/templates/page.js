@@ -48,16 +48,19 @@ function selectedCells(table, range) {
   return selected.map((cells) => cells.slice(0, cells.findLastIndex(Boolean) + 1));
 }
 
-// Return a selection as rows of texts, if it holds several cells and nothing beyond their table and its notes.
+// Return a selection as rows of texts, if it holds some cell and nothing beyond their table and its notes.
 function selectedRows(range) {
   const hasText = (element) => range.intersectsNode(element) && selectedText(element, range).trim() !== "";
   const [box, ...others] = [...document.querySelectorAll(".table")].filter(hasText);
   if (!box || others.length || selectedText(box, range).trim() !== range.toString().trim()) return null;
   const rows = selectedCells(box.querySelector("table"), range);
-  if (rows.flat().filter((cell) => cell && hasText(cell)).length < 2) return null;
+  const cells = rows.flat().filter((cell) => cell && hasText(cell));
+  if (!cells.length) return null;
+  const isWithinOneCell = selectedText(cells[0], range).trim() === range.toString().trim();
+  if (isWithinOneCell) return [[forSpreadsheet(range.toString())]];
   const lines = (selector) => [...box.querySelectorAll(selector)].filter(hasText).map((element) => [element]);
   const all = [...lines("caption"), ...rows, ...lines(".small")];
-  return all.map((cells) => cells.map((cell) => forSpreadsheet(cell?.textContent ?? "")));
+  return all.map((row) => row.map((cell) => forSpreadsheet(cell?.textContent ?? "")));
 }
 
 function selectedText(element, range) {
@@ -81,7 +84,7 @@ document.addEventListener("copy", (event) => {
       const row = table.insertRow();
       for (const text of texts) row.insertCell().textContent = text;
     }
-    event.clipboardData.setData("text/html", `<meta charset="utf-8">${table.outerHTML}`);
+    if (rows.flat().length > 1) event.clipboardData.setData("text/html", `<meta charset="utf-8">${table.outerHTML}`);
     event.clipboardData.setData("text/plain", rows.map((texts) => texts.join("\t")).join("\n"));
     event.preventDefault();
   }

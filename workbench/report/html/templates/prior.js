@@ -127,6 +127,8 @@
     const sd = rounded(prior.width, 4);
     const decimals = clamp(3 - Math.floor(Math.log10(sd)), [0, 100]);
     const mean = Number((parameter.is_reversed ? -prior.centre : prior.centre).toFixed(decimals));
+    // PyMC gives its LogitNormal no transform.
+    const transform = scale === "logit" ? ", default_transform=pm.distributions.transforms.logodds" : "";
     let words;
     let code;
     if (isFormula) {
@@ -138,7 +140,7 @@
       code = `pm.${family}.dist(mu=${mean}, sigma=${sd})`;
     } else {
       words = "To refit with this prior, declare it in the model as";
-      code = `pm.${family}(${JSON.stringify(label)}, mu=${mean}, sigma=${sd})`;
+      code = `pm.${family}(${JSON.stringify(label)}, mu=${mean}, sigma=${sd}${transform})`;
     }
     const line = addLine(output, `${words} `);
     line.className = "plain refit";
