@@ -72,7 +72,8 @@ def figures_of(results: Results, report_data: ReportData, faults: Faults, *kinds
 def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
     yield _Drawing("answer", partial(estimate_figures.answer_figures, results))
     yield _Drawing("subgroups", partial(subgroup_forest.subgroup_forests, results))
-    for meta in main_meta_analyses(results):
+    metas = main_meta_analyses(results)
+    for meta in [meta for meta in metas if meta.record.is_pooled] or metas:
         yield _Drawing("studies", partial(meta_figures.forest_plot, meta, results.level))
         yield _Drawing("funnel", partial(meta_figures.funnel_plot, meta, results.level))
     if len(results.models) > 1 or not results.models[0].regression:
