@@ -4,6 +4,9 @@ regression_summary   all that is recorded of a formula's model; start here
 predictors           the test of each term and column, by way of `coefficient_tests`
 predictor_contrasts  each predictor's effect on the scale of the link
 mean_surface         its effect on the outcome itself: curves and average risks
+curve_shapes         a spline's knots, and what would make it straight
+ratio_curves         a spline as a contrast against a reference value
+fitted_equation      the equation from which a reader can predict
 effects/             the effects that --effect names
 meta_analysis        the pooled effect, the heterogeneity and the studies of --se
 group_effects        each group's random effect

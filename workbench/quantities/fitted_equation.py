@@ -39,7 +39,7 @@ from workbench.results.records.fitted_equations import (
 )
 
 _MOST_COEFFICIENTS = 200
-_TIMES = 5  # about so many round times have a baseline survival
+_TIMES = 10  # about so many round times have a baseline survival
 _PATTERN_DIGITS = 4
 _DIGITS = 7  # of a coefficient, where nothing cancels
 

@@ -64,23 +64,35 @@ def one_line(text: str) -> str:
     return terminal_safe(joined).replace("\ufffe", "").replace("\uffff", "")
 
 
-def column_shares(table: TextTable) -> list[float]:
-    """Return each column's share of the page's width.
-
-    Where the page is too narrow, the labels break across lines first, and only then the numbers' intervals.
-    """
+def _column_widths(table: TextTable) -> tuple[list[float], list[float]]:
+    """Return the width of each column's longest word, and that of its longest cell."""
     body = [row for row in table.rows if not is_heading(row)]
     least, wanted = [], []
     for heading, cells in zip(table.columns, zip(*body, strict=True), strict=True):
         of_heading = _width(heading.split(" "), _BOLD)
         least.append(max(of_heading, _width(" ".join(cells).split(" "))))
         wanted.append(max(of_heading, _width(list(cells))))
+    return least, wanted
 
+
+def pages_across(table: TextTable) -> float:
+    """Return the width at which no cell of a table breaks, as a multiple of the page's."""
+    _, wanted = _column_widths(table)
+    return sum(wanted) / _PAGE_WIDTH
+
+
+def column_shares(table: TextTable, letter_size: float = 1.0) -> list[float]:
+    """Return each column's share of the table's width. `letter_size` is under 1 for smaller type than usual.
+
+    Where the page is too narrow, the labels break across lines first, and only then the numbers' intervals.
+    """
+    least, wanted = _column_widths(table)
+    page_width = _PAGE_WIDTH / letter_size
     with_unbroken_numbers = least[: table.text_columns] + wanted[table.text_columns :]
-    if sum(with_unbroken_numbers) <= _PAGE_WIDTH - _CELL_PADDING:
+    if sum(with_unbroken_numbers) <= page_width - _CELL_PADDING:
         least = with_unbroken_numbers
 
-    spare = max(_PAGE_WIDTH - sum(least), 0)
+    spare = max(page_width - sum(least), 0)
     share_granted = min(1.0, spare / max(sum(wanted) - sum(least), 1))
     widths = [low + share_granted * (high - low) for low, high in zip(least, wanted, strict=True)]
     return [width / sum(widths) for width in widths]

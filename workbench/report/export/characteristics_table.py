@@ -87,15 +87,23 @@ def _section(
 
 def _headings(sample: Characteristics, regression: RegressionResult | None) -> list[str]:
     by = _grouping_words(sample, regression)
-    names = ["All"]
-    for group in sample.groups:
-        names.append(f"{by} {group}" if needs_its_variable(group) and "=" not in str(by) else group)
+    names = ["All", *(_group_name(group, by, sample, regression) for group in sample.groups)]
     all_units = sample.units or [Units(rows=size, observations=size) for size in sample.sizes]
     if _rows_may_be_episodes(sample, regression):
         counts = [counted(units.observations, "row") for units in all_units]
     else:
         counts = [unit_counts(units_in_words(regression, units)) for units in all_units]
     return [f"{name} ({counts[i]})" for i, name in enumerate(names)]
+
+
+def _group_name(group: str, by: str | None, sample: Characteristics, regression: RegressionResult | None) -> str:
+    if not needs_its_variable(group) or "=" in str(by):
+        return group
+    event = regression.described_outcome.event if regression else None
+    is_by_labelled_event = event is not None and sample.by == event.variable and by != sample.by
+    if event and is_by_labelled_event and event.value in sample.groups:
+        return f"With {by}" if group == event.value else f"Without {by}"
+    return f"{by} {group}"
 
 
 def _rows_may_be_episodes(sample: Characteristics, regression: RegressionResult | None) -> bool:

@@ -203,7 +203,8 @@ def _notes(
 ) -> Iterator[str]:
     of_model = f"from {quoted(model.name)}, " if len(results.models) > 1 else ""
     estimates = "Adjusted estimates" if is_adjusted(regression) else "The estimates"
-    yield f"{estimates} are {of_model}with {formula_words(regression).variables(regression.predictors, 20)} in the model."
+    predictors = formula_words(regression).variables(regression.predictors, 20)
+    yield f"{estimates} are {of_model}with {predictors} in the model."
     if has_crude_column(regression, model_data):
         yield from _crude_notes(regression, model_data)
     elif model_data.crude_faults:

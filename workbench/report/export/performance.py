@@ -65,6 +65,21 @@ def validation_methods(cohorts: Sequence[Cohort]) -> Iterator[str]:
             yield "The calibration intercept was estimated with the slope held at 1."
 
 
+def bootstrap_results(model: ModelResult, of_model: str) -> Iterator[str]:
+    """Yield a paragraph with the apparent scores and those that are corrected for optimism, if there are any."""
+    bootstrap = model.validation
+    if bootstrap is None:
+        return
+    phrases = []
+    for field, name in _SCORES_IN_TEXT.items():
+        if (corrected := getattr(bootstrap, field, None)) is not None:
+            decimals = SCORE_FORMATS[field].decimals or 3
+            apparent = fixed(bootstrap.apparent.get(field), decimals)
+            phrases.append(f"{name} was {fixed(corrected, decimals)} (apparent {apparent})")
+    if phrases:
+        yield f"Corrected for optimism{of_model}, {listing(phrases)}."
+
+
 def validation_results(cohort: Cohort, of_model: str) -> str:
     """Return a paragraph with a validation's size, its discrimination and its calibration."""
     scores = cohort.scores

@@ -6,6 +6,7 @@ from workbench.common.words import capitalised, listing, quoted
 from workbench.report.export.blocks import Table
 from workbench.report.findings.cohort_findings import cohort_findings
 from workbench.report.findings.model_support import model_descriptions
+from workbench.report.findings.refit_findings import validation_finding
 from workbench.report.findings.survival_findings import partial_likelihood_findings
 from workbench.report.tables.text_table import TextTable, compact_table
 from workbench.results.main_models import answering_models
@@ -18,12 +19,12 @@ _ORDER = (None, "meta-analysis", "survival", "answer", "subgroups", "models", "p
 
 
 def results_text(results: Results) -> list[str]:
-    """Return the answer, and then the findings that the page sets beside its tables, but for what the methods say."""
-    in_methods = {model_descriptions(results), *partial_likelihood_findings(results)}
+    """Return the answer, and then the findings that the page sets beside its tables, but for what is said elsewhere."""
+    elsewhere = {model_descriptions(results), *partial_likelihood_findings(results), validation_finding(results)}
     findings = [
         finding
         for finding in results.findings
-        if finding.kind == "result" and not finding.verdict and not finding.is_advice and finding.text not in in_methods
+        if finding.kind == "result" and not finding.verdict and not finding.is_advice and finding.text not in elsewhere
     ]
     findings.sort(key=lambda finding: _ORDER.index(finding.section) if finding.section in _ORDER else len(_ORDER))
     return [finding.text for finding in findings]
@@ -56,6 +57,9 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
         model_data = report_data.models[results.position(model)]
         if model.regression and model.regression.predictors and not model_data.crude and not model_data.crude_faults:
             yield f"The run was saved without crude estimates for {quoted(model.name)}. Fit it again for those."
+        is_scored = any(scores.model == model.name and scores.curves.groups for scores in validations)
+        if model.validation and model.regression and model.regression.survival and not is_scored:
+            yield "There is no calibration plot. For one, validate the run with --time, on its own table or another."
     for scores in validations:
         subject = f"The validation on {scores.source}"
         if scores.model not in main_names:

@@ -5,6 +5,7 @@ import zipfile
 
 import docx
 from docx.document import Document
+from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
@@ -20,6 +21,7 @@ from workbench.report.export.blocks import (
     Table,
     column_shares,
     one_line,
+    pages_across,
     picture_file,
 )
 from workbench.report.tables.text_table import Cells, TextTable, is_heading
@@ -29,6 +31,9 @@ _PAGE_WIDTH = 21.0
 _PAGE_HEIGHT = 29.7
 _MARGIN = 2.2
 _FONT_SIZES = {"Normal": 11, "Title": 18, "Heading 1": 13, "Heading 2": 11, "Caption": 10}  # in points, by style
+_TABLE_STYLES = {"Table Text": 9, "Wide Table Text": 8}
+_LEAST_SHARE = 0.6  # of the text's width, for a table of few columns
+_ROOM = 1.3  # by which a narrow table is wider than it needs to be
 
 
 def as_word(blocks: list[Block], seal: str) -> bytes:
@@ -72,6 +77,11 @@ def _blank_document() -> Document:
         font.color.rgb = RGBColor(0, 0, 0)
         document.styles[style].element.get_or_add_rPr()._remove_rFonts()  # a theme's font would outrank the name
         font.name = "Times New Roman"
+    for name, size in _TABLE_STYLES.items():
+        in_cells = document.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
+        in_cells.base_style = document.styles["Normal"]
+        in_cells.font.size = Pt(size)
+        in_cells.paragraph_format.space_before = in_cells.paragraph_format.space_after = Pt(2)
     footer = section.footer.paragraphs[0]
     footer.alignment = WD_ALIGN_PARAGRAPH.CENTER
     _add_element(footer._p, "fldSimple", instr="PAGE")
@@ -83,8 +93,12 @@ def _add_table(document: Document, table: TextTable) -> None:
     """Add a table as journals set them, with a rule above, one under the column headings and one below."""
     word_table = document.add_table(0, len(table.columns))
     word_table.autofit = False
-    for column, share in zip(word_table.columns, column_shares(table), strict=True):
-        column.width = Cm(share * (_PAGE_WIDTH - 2 * _MARGIN))
+    style = "Wide Table Text" if pages_across(table) > 1 else "Table Text"
+    shares = column_shares(table, _TABLE_STYLES[style] / _TABLE_STYLES["Table Text"])
+    width = min(max(_ROOM * pages_across(table), _LEAST_SHARE), 1) * (_PAGE_WIDTH - 2 * _MARGIN)
+    for column, share in zip(word_table.columns, shares, strict=True):
+        column.width = Cm(share * width)
+    style_id = document.styles[style].style_id
 
     lines = [table.columns, *table.rows]
     for number, line in enumerate(lines):
@@ -92,6 +106,8 @@ def _add_table(document: Document, table: TextTable) -> None:
         _add_element(row._tr.get_or_add_trPr(), "cantSplit")
         is_header = number == 0
         cells = _fill_row(row, line, table.text_columns, is_header, is_in_short_table=len(lines) < LONG_TABLE)
+        for cell in cells:
+            cell.paragraphs[0]._p.style = style_id  # by name, each would search all the styles
         if is_header:
             _add_rules(cells, "top", "bottom")
             _add_element(row._tr.get_or_add_trPr(), "tblHeader")  # repeats it on every page
@@ -109,10 +125,8 @@ def _fill_row(row: _Row, texts: Cells, text_columns: int, is_header: bool, is_in
     for position, (cell, text) in enumerate(zip(cells, texts, strict=True)):
         paragraph = cell.paragraphs[0]
         run = paragraph.add_run(one_line(text))
-        run.font.size = Pt(9)
         run.bold = is_header
         run.italic = spans_table
-        paragraph.paragraph_format.space_before = paragraph.paragraph_format.space_after = Pt(2)
         paragraph.paragraph_format.keep_with_next = is_in_short_table or spans_table
         paragraph.alignment = WD_ALIGN_PARAGRAPH.LEFT if position < text_columns else WD_ALIGN_PARAGRAPH.RIGHT
     return cells

@@ -5,6 +5,7 @@ canvas               Gives them one look.
 interval_strips      Draws the rows of every forest plot.
 estimate_figures     Forest plots, and each parameter's curves.
 regression_figures   A formula's fitted means and named effects.
+curve_figures        A spline as a ratio against a reference value.
 subgroup_forest      The forest plot of --by, for print.
 kaplan_meier_figure  The observed curves of a time to an event, for print.
 survival_figures     The fitted curves beside them, and hazard ratios over time.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench.report.names.formula_words import formula_words
 from workbench.report.figures.canvas import LIKELIHOOD, WALD, Panel, finished, new_axes, shortened
 from workbench.report.figures.interval_strips import Bar, interval_strip, paired_bars
 from workbench.report.names.effect_numbers import at_mle, in_posterior
@@ -63,9 +64,10 @@ def _effect_forest(
     for row, comparison in enumerate(comparisons):
         label = comparison.reported_contrast
         bars += paired_bars(row, at_mle(model, label).scaled(factor), in_posterior(model, label).scaled(factor))
-    title = f"{effect.column} {level} against {effect.reference}"
+    words = formula_words(regression)
+    title = " ".join(filter(None, [words.variable(effect.column), level, "against", effect.reference]))
     if any(comparison.by for comparison in comparisons):
-        names = [f"{comparison.by} {comparison.subgroup}" if comparison.by else "All" for comparison in comparisons]
+        names = [f"{words.variable(item.by)} {item.subgroup}" if item.by else "All" for item in comparisons]
     else:
         names = [comparison.level for comparison in comparisons]
     title += f": {effect_outcome(regression, effect)}"

@@ -19,6 +19,7 @@ p_value_results     Tests and their p-values.
 reported            Which interval and which p-value are reported.
 report_data         exhibits.json, which holds what the report draws.
 equations           The equations in it.
+fitted_equations    The fitted equation in it, for an export.
 prior_curves        What it holds for trying another prior.
 saved_fits          fits.json, which holds what `predict` needs.
 private             private.json, which may not be passed on.
