@@ -55,7 +55,8 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
         )
     for model in answering_models(results):
         model_data = report_data.models[results.position(model)]
-        if model.regression and model.regression.predictors and not model_data.crude and not model_data.crude_faults:
+        has_crude_table = model.regression and model.regression.predictors and not model.regression.meta_analysis
+        if has_crude_table and not model_data.crude and not model_data.crude_faults:
             yield f"The run was saved without crude estimates for {quoted(model.name)}. Fit it again for those."
         is_scored = any(scores.model == model.name and scores.curves.groups for scores in validations)
         if model.validation and model.regression and model.regression.survival and not is_scored:
