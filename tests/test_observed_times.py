@@ -142,3 +142,9 @@ def test_a_long_curve_is_thinned_to_less_than_the_width_of_its_line():
     assert curve.observed.y == approx(heights, abs=1e-6)
     delays = np.array(curve.observed.x)[np.searchsorted(curve.observed.x, exact.surv_times - 1e-6)] - exact.surv_times
     assert delays.max() < exact.surv_times[-1] / 390
+
+
+def test_a_model_with_no_parameter_still_has_its_curve_and_its_table(tmp_path):
+    paper = exported(fitted("Surv(months, died) ~ 1"), tmp_path)
+    assert f"| All | 200 | {ROWS.died.sum()} | {ROWS.months.sum() / 12:.0f} |" in paper
+    assert "Unadjusted Kaplan–Meier estimates, with the numbers at risk" in paper

@@ -74,6 +74,11 @@ def answering_models(results: Results) -> list[ModelResult]:
     return _first_for_each_outcome([*with_effects, *main_models(results), *sampled])
 
 
+def describing_models(results: Results) -> list[ModelResult]:
+    """Return the models whose data are described: the answering ones or, if no model has an estimate, the first."""
+    return answering_models(results) or list(results.models[:1])
+
+
 def pictured_models(results: Results) -> set[str]:
     """Return the names of the models that get figures: the best few by AIC, and any that the answer rests on."""
     models = [*sorted(results.models, key=_rounded_aic)[:_MOST_PICTURED], *answering_models(results)]

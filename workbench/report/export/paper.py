@@ -33,6 +33,7 @@ from workbench.report.tables.model_effects import model_effects_caption, model_e
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
 from workbench.report.tables.row_flow import flow_table
 from workbench.report.tables.subgroup_tables import subgroup_caption, subgroup_effect_table
+from workbench.results.main_models import describing_models
 from workbench.results.records.base import updated
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.model_results import ModelResult
@@ -211,7 +212,7 @@ def _pictures(results: Results, report_data: ReportData, cohorts: Sequence[Cohor
 
 def _of_main_models(results: Results, report_data: ReportData) -> ReportData:
     """Return the report data with nothing to draw for any model but the main ones."""
-    main_names = {model.name for model in answering(results)}
+    main_names = {model.name for model in describing_models(results)}
     models = tuple(
         model_data if model.name in main_names else ModelReportData(equations=())
         for model, model_data in zip(results.models, report_data.models, strict=True)

@@ -25,7 +25,7 @@ from workbench.report.findings.disagreement import differences
 from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.quantity_names import coordinate_names, group_effect_name, scale_words, short_name
-from workbench.results.main_models import answering_models, pictured_models
+from workbench.results.main_models import describing_models, pictured_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import MEASURES
 from workbench.results.records.model_results import ModelResult
@@ -79,7 +79,7 @@ def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
     if len(results.models) > 1 or not results.models[0].regression:
         yield _Drawing("forest", partial(estimate_figures.forest, results))
     explained = [difference for difference in differences(results) if difference.is_explained]
-    main_names = {model.name for model in answering_models(results)}
+    main_names = {model.name for model in describing_models(results)}
     pictured = pictured_models(results)
     for model, data in zip(results.models, report_data.models, strict=True):
         if model.name not in pictured:

@@ -24,7 +24,7 @@ from workbench.report.names.observed_words import (
     tests_of,
 )
 from workbench.report.names.quantity_names import event_words
-from workbench.results.main_models import answering_models
+from workbench.results.main_models import describing_models
 from workbench.results.records.observed_results import ObservedFigure
 from workbench.results.records.regression_results import RegressionResult, Survival, SurvivalGroup
 from workbench.results.records.run_results import Results
@@ -34,7 +34,7 @@ _MOST_QUOTED_ARMS = 4  # the table has the others' risks
 
 def observed_findings(results: Results) -> Iterator[str]:
     """Yield, for each time to an event, a paragraph on all the rows, and one on the levels of each named effect."""
-    for model in answering_models(results) or results.models[:1]:
+    for model in describing_models(results):
         regression = model.regression
         if regression is None or regression.survival is None:
             continue

@@ -25,7 +25,7 @@ from workbench.report.names.observed_words import (
 )
 from workbench.report.names.quantity_names import competing_event_words, event_words
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
-from workbench.results.main_models import answering_models
+from workbench.results.main_models import describing_models
 from workbench.results.records.base import Interval
 from workbench.results.records.effect_results import ObservedGroup, rmst_difference_label, rmst_label
 from workbench.results.records.model_results import ModelResult
@@ -47,7 +47,7 @@ class ArmTable(NamedTuple):
 
 def arm_tables(results: Results) -> Iterator[ArmTable]:
     """Yield a table for each named effect on a time to an event, or several if it has many levels."""
-    for model in answering_models(results):
+    for model in describing_models(results):
         if model.regression is None:
             continue
         for reference, *others in arms_of(model.regression).values():
@@ -264,7 +264,7 @@ def _clustering_note(regression: RegressionResult) -> Iterator[str]:
 
 def summary_table(results: Results) -> TextTable:
     """Return the events, the rate and the median time of all the rows and of each group, where no effect has arms."""
-    regressions = [model.regression for model in answering_models(results) if model.regression]
+    regressions = [model.regression for model in describing_models(results) if model.regression]
     timed = [regression for regression in regressions if regression.survival and not arms_of(regression)]
     if not timed:
         return TextTable([], [])
