@@ -21,6 +21,7 @@ from workbench.report.figures import (
     survival_figures,
 )
 from workbench.report.figures.canvas import POSTERIOR, WALD, Panel
+from workbench.report.figures.curve_figures import ratio_curve
 from workbench.report.findings.disagreement import differences
 from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.meta_words import main_meta_analyses
@@ -119,6 +120,9 @@ class _ModelGallery:
             named = updated(curve, predictor=column_words(self.model, curve.predictor))
             title = named.predictor + self.title_suffix
             yield _Drawing(kind, partial(regression_figures.fitted_mean, title, named, self._outcome_of(curve)))
+        if regression := self.model.regression:
+            for ratios in self.data.ratio_curves[: self.most_panels]:
+                yield _Drawing("ratio_curves", partial(ratio_curve, regression, ratios, self.title_suffix))
         for variable, effects in list((self.model.groups or {}).items())[: self.most_panels]:
             title = group_effect_name(self.model, variable) + self.title_suffix
             yield _Drawing("effects_of_groups", partial(group_figures.group_effects, title, effects))
