@@ -160,7 +160,8 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
         return outcome.with_values(outcome.values)  # This marks the censored rows.
     if isinstance(op, IntervalRV):
         left, right, middles = map(by_row, arguments(rv)[:3])
-        return replace(outcome, limits=np.where(left < right, middles, np.inf)).with_values(outcome.values)
+        limits = np.where(left < right, middles, np.inf)
+        return replace(outcome, limits=limits, has_intervals=True).with_values(outcome.values)
     if isinstance(op, CumulativeRV):
         return replace(outcome, cuts=tuple(map(as_term, op.cuts(*arguments(rv)))))
     return outcome

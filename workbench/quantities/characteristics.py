@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array
-from workbench.formula.families.times import surv_arguments
+from workbench.formula.families.times import interval_ends, surv_arguments
 from workbench.formula.language.bases import mean_and_sd, weighted_quantiles
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.usage import columns_of, plain_name
@@ -182,7 +182,7 @@ def _has_few_values(column: pd.Series, most: int) -> bool:
 
 
 def _described_columns(regression: Regression) -> list[str]:
-    """Return the columns, but for those that only weigh the rows, or only label people, clusters or many strata."""
+    """Return the columns, but for an interval's ends, the weights, and labels of people, clusters or many strata."""
     formula = regression.formula
     question = regression.question
     terms = [term for part in formula.parts.values() for term in part.terms if term and term[0].text != "strata"]
@@ -192,6 +192,7 @@ def _described_columns(regression: Regression) -> list[str]:
     if regression.response.trials is not None:
         weighing.update(formula.outcome.columns)
     omitted = weighing | (_identifying_columns(regression) - of_interest)
+    omitted.update(columns_of(tuple(interval_ends(formula.outcome))))  # an open end is no missing value
     return [name for name in regression.variables.frame if name not in omitted]
 
 
@@ -213,6 +214,8 @@ def _label_columns(regression: Regression) -> set[str]:
     names = {*columns_of(tuple(formula.groups)), *map(plain_name, factors), *regression.question.by}
     if regression.response.competing is not None:
         names.add(regression.response.competing)
+    if regression.response.competing_event:
+        names.update(_outcome_or_event(regression).columns)
     if regression.response.levels:
         names.add(plain_name(formula.outcome))
     return names

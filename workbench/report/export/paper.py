@@ -29,6 +29,7 @@ from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
 from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, survival_tables
 from workbench.report.tables.answer import answer_table, answering
+from workbench.report.tables.competing_tables import competing_caption, competing_table
 from workbench.report.tables.model_effects import model_effects_caption, model_effects_table
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
 from workbench.report.tables.row_flow import flow_table
@@ -105,6 +106,7 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
         yield from crude_tables(results, report_data)
     if not is_only_pooled(results):
         yield _estimates(results)
+    yield Table(competing_caption(results), competing_table(results))
     yield Table(model_effects_caption(results), model_effects_table(results))
     yield Table(subgroup_caption(results), subgroup_effect_table(results))
     yield Table("The expected number of units in each latent class", class_tables.class_table(results))

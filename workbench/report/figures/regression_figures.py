@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from workbench.report.names.formula_words import formula_words
 from workbench.report.figures.canvas import LIKELIHOOD, WALD, Panel, finished, new_axes, shortened
 from workbench.report.figures.interval_strips import Bar, interval_strip, paired_bars
 from workbench.report.names.effect_numbers import at_mle, in_posterior
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import effect_outcome, factor_of, main_quantity, row_title
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult

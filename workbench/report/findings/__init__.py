@@ -12,6 +12,8 @@ model_support      Which model the data support.
 disagreement       Whether the MLE and the posterior agree.
 observed_findings  What is observed of a time to an event.
 survival_findings  The likelihoods of times to an event and of matched sets, and their cautions.
+competing_findings The ratios of a competing event, and the cautions of its fit.
+time_findings      Modelled restricted means, and times that are known only within intervals.
 meta_findings      The answer, the lesson and the cautions of a meta-analysis.
 refit_findings     What the bootstrap and the simulations showed.
 cautions           Puts the cautions in order, and has those that any model may earn.

@@ -281,7 +281,7 @@ class _PredictorWriter:
     def _without_sizes(self, names: list[str], quoted_contrasts: list[Contrast]) -> Iterator[str]:
         """Yield how to read the sizes, and where to find those that no sentence gives."""
         predictors = self.regression.predictors
-        if self.regression.described_outcome.link_scale == "log_time" and self.regression.survival:
+        if self.regression.described_outcome.link_scale == "log_time" and self.regression.is_time_to_event:
             yield self._time_ratio_meaning()
         yield from self._further_parameters()
         left_to_tables = [

@@ -55,6 +55,9 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
     regression = model.regression
     if regression:
         yield from _proportionality(regression, checks)
+    if regression and regression.competing:
+        for assumption in _proportionality(regression, regression.competing.checks or Checks()):
+            yield assumption._replace(name=f"{assumption.name} of the competing event")
     if regression and regression.meta_analysis:
         yield from _of_meta_analysis(regression.meta_analysis)
     elif not is_working_model(model):
@@ -157,6 +160,8 @@ def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_As
     yield _Assumption(_independence(model, regression))
     if regression.survival and regression.survival.groups[0].events < regression.survival.groups[0].n:
         yield _Assumption("Censoring is unrelated to the risk")
+    if regression.intervals:
+        yield _Assumption("The times of examination are unrelated to the risk")
     if columns := dict.fromkeys(effect.column for effect in regression.effects):
         name = f"No unmeasured confounding of {words.variables(columns, _MOST_NAMED)}"
         # Studies randomise their patients, and nobody randomises the studies.

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
+from workbench.report.findings.competing_findings import competing_cautions
 from workbench.report.findings.disagreement import has_prior_data_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
 from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
@@ -112,6 +113,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
         yield from effect_cautions(model, regression)
         yield from design_cautions(regression)
         yield from proportionality_cautions(model, regression)
+        yield from competing_cautions(model)
     yield from misfit_cautions(model, results)
     yield from _far_from_quadratic(model)
 

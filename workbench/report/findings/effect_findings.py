@@ -18,6 +18,7 @@ from workbench.report.findings.estimate_phrases import (
     with_credibility,
 )
 from workbench.report.findings.subgroup_findings import standardised_subgroups
+from workbench.report.findings.time_findings import restricted_mean_sentence
 from workbench.report.names.effect_numbers import (
     IntervalEstimate,
     at_mle,
@@ -261,6 +262,7 @@ class _EffectWriter:
                 sentences += self._rest_of(comparison)
         if omitted := self.overall[_MOST_LEVELS:]:
             sentences.append(f"The table of effects has {counted(len(omitted), 'more level')} of {self.column}.")
+        sentences += restricted_mean_sentence(self.model, self.effect, self.overall[:_MOST_LEVELS], self.results.level)
         yield " ".join([*sentences, *self._population()])
 
     def _rest_of(self, comparison: Comparison) -> Iterator[str]:
@@ -340,6 +342,8 @@ class _EffectWriter:
 
     @property
     def _value_name(self) -> str:
+        if self.regression.competing:
+            return "cumulative incidence"
         return value_name(main_quantity(self.regression, self.effect))
 
     @property

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from workbench.common.words import counted, quoted
 from workbench.formula.families.catalogue import FAMILIES
+from workbench.report.names.measures import timed_events
 from workbench.report.names.numbers import brief, fixed, p_phrase
 from workbench.results.records.check_results import MISFIT_P, Checks
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 
@@ -44,7 +46,7 @@ _DEPARTURES = {
     "heavy": "have heavier tails than it allows",
     "light": "have shorter tails than it expects, or more than one peak",
 }
-_EVENTS_PER_PARAMETER = 10  # the usual rule of thumb
+EVENTS_PER_PARAMETER = 10  # the usual rule of thumb
 _NOTABLE_SE_RATIO = 1.1  # of a robust standard error to the model's
 
 
@@ -126,25 +128,29 @@ def _remedy(model: ModelResult, results: Results, family: _WiderFamily) -> str:
     return f"{quoted(tried.name)} allows for that and does no better, so look for odd rows or a missing term."
 
 
+def slope_count(regression: RegressionResult) -> int:
+    """Return the number of the main formula's coefficients, but for its intercept."""
+    return sum(
+        parameter.role == "coefficient" and not parameter.is_intercept and not parameter.part
+        for parameter in regression.parameters.values()
+    )
+
+
 def _too_few_events(model: ModelResult, checks: Checks) -> Iterator[str]:
     def caution(events: str, parameters: str) -> str:
         return (
-            f"There are too few events: {events} for {parameters}, where {_EVENTS_PER_PARAMETER} each is the usual "
+            f"There are too few events: {events} for {parameters}, where {EVENTS_PER_PARAMETER} each is the usual "
             "minimum. Expect effects that are too large, and optimistic measures of fit."
         )
 
     regression = model.regression
-    if regression and regression.survival:
-        events = regression.survival.groups[0].events
-        slopes = sum(
-            parameter.role == "coefficient" and not parameter.is_intercept and not parameter.part
-            for parameter in regression.parameters.values()
-        )
-        if events < _EVENTS_PER_PARAMETER * slopes:
+    if regression and (events := timed_events(regression)) is not None:
+        slopes = slope_count(regression)
+        if events < EVENTS_PER_PARAMETER * slopes:
             yield caution(counted(events, "event"), counted(slopes, "coefficient"))
     if checks.events is not None and model.n and model.k and model.k > 1:
         rarer = min(checks.events, model.n - checks.events)
-        if rarer < _EVENTS_PER_PARAMETER * (model.k - 1):
+        if rarer < EVENTS_PER_PARAMETER * (model.k - 1):
             outcome = "event" if rarer == checks.events else "non-event"
             yield caution(counted(rarer, outcome), f"{counted(model.k - 1, 'parameter')} beyond the intercept")
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from workbench.report.findings.answers import answers, other_estimates
 from workbench.report.findings.assumptions import assumptions
 from workbench.report.findings.cautions import cautions
+from workbench.report.findings.competing_findings import competing_findings
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
 from workbench.report.findings.meta_findings import methods_compared
@@ -19,6 +20,7 @@ from workbench.report.findings.refit_findings import simulation_cautions, valida
 from workbench.report.findings.robust_errors import robust_findings
 from workbench.report.findings.subgroup_findings import subgroup_findings
 from workbench.report.findings.survival_findings import partial_likelihood_findings
+from workbench.report.findings.time_findings import interval_findings
 from workbench.report.names.reading_order import for_reading
 from workbench.results.records.base import updated
 from workbench.results.records.run_results import Finding, Results
@@ -37,6 +39,7 @@ def findings(results: Results) -> tuple[Finding, ...]:
 
 def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _in_section("meta-analysis", methods_compared(results))
+    yield from _in_section("answer", interval_findings(results))
     yield from _in_section("answer", effect_findings(results))
     yield from _in_section("answer", other_estimates(results))
     yield from (updated(finding, is_advice=True) for finding in _in_section("answer", reference_findings(results)))
@@ -46,6 +49,7 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _in_section("comparison", [model_descriptions(results)])
     yield from _in_section("comparison", support(results))
     yield from _in_section("survival", observed_findings(results))
+    yield from _in_section("survival", competing_findings(results))
     yield from _in_section("models", partial_likelihood_findings(results))
     yield from _in_section("prediction", [validation_finding(results)])
 

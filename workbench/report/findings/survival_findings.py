@@ -37,9 +37,9 @@ def design_cautions(regression: RegressionResult) -> Iterator[str]:
         yield f"Every risk, survival curve and median time is withheld. {competing_events(competing)}"
     elif regression.withheld and not regression.lacks_time:
         yield f"The average risks are withheld. {regression.withheld}"
-    elif regression.time and regression.survival and regression.time > regression.survival.end:
+    elif regression.time and (seen := regression.survival or regression.intervals) and regression.time > seen.end:
         yield (
-            f"Nobody was followed beyond {time_text(regression.survival.end)}, so a risk by "
+            f"Nobody was followed beyond {time_text(seen.end)}, so a risk by "
             f"{time_text(regression.time)} is an extrapolation."
         )
     if sets := regression.tiny_sets:

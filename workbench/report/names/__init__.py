@@ -8,6 +8,7 @@ measures        The measures of effects, and the units of a sample.
 contrast_words  What each contrast compares.
 subgroup_words  What a subgroup analysis estimates, and from which models.
 observed_words  What is observed of a time to an event.
+competing_words The ratios of both causes, where an event competes.
 meta_words      The parts of a meta-analysis, and the scale of its effects.
 score_names     The scores of prediction.
 reported_tests  The tests that a report quotes.

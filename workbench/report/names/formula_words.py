@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.common.words import listing
+from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node, unwrapped
 from workbench.formula.language.terms import FormulaTerm, read_formula, term_label
 from workbench.formula.language.variables import labels_argument
@@ -90,6 +91,8 @@ def _call_words(call: Node, operands: list[Node]) -> str:
         return f"a curve in {_words_of(operands[0])}"
     if function in ("c", "strata"):
         return listing(map(_words_of, operands), 6, last="or" if function == "c" else "and")
+    if function == "Surv" and surv_arguments(call).censoring != "right":
+        return "the time to the event"
     if function == "Surv":
         return f"the time to {_words_of(operands[-1])}"
     if function == "is.na":

@@ -109,12 +109,12 @@ def measure_with_outcome(regression: RegressionResult) -> str:
     event = event_words(regression)
     if FAMILIES[regression.family].kind.has_reference_level:
         return f"{measure}, each outcome against {regression.levels[0]}"
-    if regression.described_outcome.competing is not None:
+    if regression.described_outcome.is_cause_specific:
         measure = f"cause-specific {measure}"
     if regression.described_outcome.scale in ("log_measurement", "transformed"):
         return f"{measure} of {formula_words(regression).outcome}"
     if regression.described_outcome.link_scale == "log_time":  # a ratio of times, and not of the event
-        return f"{measure} for {event}" if regression.survival else measure
+        return f"{measure} for {event}" if regression.is_time_to_event else measure
     return f"{measure} of {event}" if event and regression.ratio_name else measure
 
 
@@ -176,7 +176,14 @@ def _rows_are_patients(regression: RegressionResult) -> bool:
         return False
     if regression.survival:
         return not regression.survival.has_late_entry
-    return regression.better is not None
+    return regression.is_time_to_event or regression.better is not None
+
+
+def timed_events(regression: RegressionResult) -> int | None:
+    """Return the number of events, if the outcome is a time to one."""
+    if regression.intervals:
+        return regression.intervals.events
+    return regression.survival.groups[0].events if regression.survival else None
 
 
 def counted_unit(regression: RegressionResult | None) -> str:

@@ -28,7 +28,7 @@ def has_competing_event(regression: RegressionResult) -> bool:
 
 def is_cause_specific(regression: RegressionResult) -> bool:
     """Return whether another event, named or not, censors the event's hazard."""
-    return has_competing_event(regression) or regression.described_outcome.competing is not None
+    return regression.described_outcome.is_cause_specific
 
 
 def estimator_name(regression: RegressionResult) -> str:

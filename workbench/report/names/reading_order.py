@@ -13,7 +13,7 @@ from workbench.results.records.base import extended, updated
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.mle_results import Mle
 from workbench.results.records.model_results import ModelResult
-from workbench.results.records.predictor_results import Contrast, RiskEffect
+from workbench.results.records.predictor_results import Contrast, Predictor, RiskEffect
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ColumnSummary, EffectCurve, ModelReportData, ReportData
 from workbench.results.records.run_results import Results
@@ -140,10 +140,9 @@ def _mle(model: ModelResult, regression: RegressionResult) -> Mle:
 
 
 def _regression(regression: RegressionResult) -> RegressionResult:
-    predictors = {
-        name: extended(predictor, contrasts=_contrasts(predictor.contrasts))
-        for name, predictor in regression.predictors.items()
-    }
+    competing = regression.competing
+    if competing:
+        competing = extended(competing, predictors=_predictors(competing.predictors))
     score = regression.score
     if score:
         score = extended(score, items=tuple(updated(item, points=_by_level(item.points)) for item in score.items))
@@ -155,13 +154,18 @@ def _regression(regression: RegressionResult) -> RegressionResult:
         regression,
         ratios=_by_parameter(regression, regression.ratios) if regression.ratios else None,
         hazard_ratios=_by_parameter(regression, regression.hazard_ratios) if regression.hazard_ratios else None,
-        predictors=predictors,
+        predictors=_predictors(regression.predictors),
         risks=_risks(regression.risks) if regression.risks else None,
         score=score,
         effects=tuple(map(_effect, regression.effects)),
         subgroup_analyses=tuple(map(_subgroup_analysis, regression.subgroup_analyses)),
         survival=survival,
+        competing=competing,
     )
+
+
+def _predictors(predictors: Mapping[str, Predictor]) -> dict[str, Predictor]:
+    return {name: extended(each, contrasts=_contrasts(each.contrasts)) for name, each in predictors.items()}
 
 
 def _model_data(model_data: ModelReportData, regression: RegressionResult) -> ModelReportData:

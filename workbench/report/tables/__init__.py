@@ -8,6 +8,7 @@ class_tables       What is known of each unit's discrete latent value.
 effect_tables      The effects that --effect names.
 subgroup_tables    Those effects in the subgroups of --by.
 survival_tables    A time to an event, as observed and as modelled.
+competing_tables   The cause-specific ratios of an event and of the one that competes with it.
 meta_tables        A meta-analysis by each method, and its studies.
 comparison_tables  Information criteria, likelihood ratio tests and Bayes factors.
 prediction_tables  How well a model predicts.

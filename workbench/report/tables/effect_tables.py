@@ -58,6 +58,7 @@ def effect_table(results: Results) -> TextTable:
             for comparison in effect.comparisons:
                 entries.append([_comparison_heading(regression, effect, comparison)])
                 entries += comparison_rows(model, comparison)
+                entries += [quantity_row(model, label) for label in comparison.rmst_labels]
 
     kinds = {entry.interval_kind for entry in entries if isinstance(entry, EffectRow) and entry.interval_kind}
     rows = [_cells(entry, names_kind=len(kinds) > 1) if isinstance(entry, EffectRow) else entry for entry in entries]

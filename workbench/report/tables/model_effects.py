@@ -22,6 +22,7 @@ from workbench.report.names.measures import (
     factor_of,
     measure_with_outcome,
     row_title,
+    timed_events,
 )
 from workbench.report.names.model_labels import Outline, model_key
 from workbench.report.names.numbers import level_text, p_of_test
@@ -135,8 +136,8 @@ def _cells(entry: _Entry, marks: IntervalMarks) -> Cells:
 
 def event_count(model: ModelResult) -> float | None:
     """Return the number of events in a model's rows, if its outcome is an event."""
-    if model.regression and model.regression.survival:
-        return model.regression.survival.groups[0].events
+    if model.regression and model.regression.is_time_to_event:
+        return timed_events(model.regression)
     return model.checks.events if model.checks else None
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from workbench.common.words import backticked
 from workbench.results.records.base import Record
 
 type OutcomeScale = Literal[
@@ -61,6 +62,11 @@ class Outcome(Record):
     log_base: float | None = None  # of a log measurement
     competing: str | None = None  # the column of the event, where its other values may compete with it
     competing_event: Event | None = None  # as Surv(competing =) names it. A risk is then a cumulative incidence
+
+    @property
+    def is_cause_specific(self) -> bool:
+        """Whether another event, named or not, censors the event's hazard."""
+        return self.competing is not None or self.competing_event is not None
 
     @property
     def is_deaths_over_time(self) -> bool:
@@ -130,5 +136,6 @@ def competing_events(column: str) -> str:
     """Return the reason why no risk is given where other events may compete."""
     return (
         f"The event is one of several values of {column}, so the others may be competing events, and one minus a "
-        "survival curve would overstate the risk. If they all mean censoring, add competing = FALSE inside Surv()."
+        "survival curve would overstate the risk. Name any that compete inside Surv(), as in "
+        f"competing = {backticked(column)} == …, or if they all mean censoring, add competing = FALSE."
     )

@@ -13,6 +13,7 @@ from workbench.report.export.methods.participants import participants
 from workbench.report.export.methods.refit_methods import refit_methods
 from workbench.report.export.methods.subgroup_methods import subgroup_methods
 from workbench.report.export.methods.survival_methods import survival_methods
+from workbench.report.export.methods.time_model_methods import censoring_methods, modelled_time_methods
 from workbench.report.export.performance import Cohort, validation_methods
 from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.tables.answer import answering
@@ -43,6 +44,7 @@ def methods(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]
 def _specification(results: Results, model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield what a main model is, beyond its terms."""
     yield from design_methods(model)
+    yield from censoring_methods(model)
     yield from meta_specification(model)
 
 
@@ -55,6 +57,7 @@ def _estimation(results: Results, model: ModelResult, model_data: ModelReportDat
         yield from survival_methods(model)
         yield from crude_methods(model, model_data)
     yield from effect_methods(model)
+    yield from modelled_time_methods(model)
     yield from subgroup_methods(model)
     yield from refit_methods(model)
 
