@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from workbench.common.words import listing
-from workbench.report.names.meta_words import MetaWords
+from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.names.numbers import level_text
 from workbench.results.records.meta_results import MetaAnalysis
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
 
 
 def meta_specification(model: ModelResult) -> Iterator[str]:
@@ -26,9 +27,9 @@ def meta_specification(model: ModelResult) -> Iterator[str]:
         yield "The pooled effects were transformed back from the log scale."
 
 
-def meta_estimation(meta: MetaWords, confidence_level: float) -> Iterator[str]:
+def meta_estimation(results: Results, meta: MetaWords) -> Iterator[str]:
     """Yield how the pooled effect, the heterogeneity and the prediction interval were estimated."""
-    record, coverage = meta.record, level_text(confidence_level)
+    record, coverage = meta.record, level_text(results.level)
     if "reml" in record.methods:
         yield from _by_reml(record, coverage)
     elif record.groups:
@@ -39,7 +40,14 @@ def meta_estimation(meta: MetaWords, confidence_level: float) -> Iterator[str]:
         clustered = f", clustered by {meta.words.variable(sandwich.cluster)}" if sandwich.cluster else ""
         yield f"We report the maximum likelihood estimates with robust (sandwich, HC0) standard errors{clustered}."
     yield from _heterogeneity(record)
-    yield from _prediction(record, coverage)
+    pooled = meta if record.is_pooled else main_meta_analyses(results)[0]
+    if pooled.model is not meta.model and pooled.record.is_pooled:
+        yield f"The pooled effect is from {pooled.model.name}, which has no moderator and was fitted in the same way."
+    yield from _prediction(pooled.record, coverage)
+    yield from _small_study_effects(pooled.record)
+
+
+def _small_study_effects(record: MetaAnalysis) -> Iterator[str]:
     if record.p_egger is not None:
         yield "Small-study effects were examined by a funnel plot and Egger's regression test."
     elif record.is_pooled and record.estimates < 10:

@@ -51,7 +51,7 @@ def _specification(results: Results, model: ModelResult, model_data: ModelReport
 def _estimation(results: Results, model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield what was estimated of a main model and beside it, and how."""
     if meta := MetaWords.of(model):
-        yield from meta_estimation(meta, results.level)
+        yield from meta_estimation(results, meta)
     else:
         yield from likelihood_methods(results, model)
         yield from survival_methods(model)
