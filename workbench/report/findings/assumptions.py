@@ -12,6 +12,7 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.findings.misfit import has_excess_zeros, is_working_model
 from workbench.report.findings.proportionality import offending_columns
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import fixed, p_phrase
 from workbench.results.main_models import answering_models
@@ -59,7 +60,7 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
         for assumption in _proportionality(regression, regression.competing.checks or Checks()):
             yield assumption._replace(name=f"{assumption.name} of the competing event")
     if regression and regression.meta_analysis:
-        yield from _of_meta_analysis(regression.meta_analysis)
+        yield from _of_meta_analysis(results, regression, regression.meta_analysis)
     elif not is_working_model(model):
         yield from _variance(model, checks)
         yield from _distribution(model, checks)
@@ -72,7 +73,7 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
         yield _Assumption("Leaving out the rows with a missing value causes no bias")
 
 
-def _of_meta_analysis(record: MetaAnalysis) -> Iterator[_Assumption]:
+def _of_meta_analysis(results: Results, regression: RegressionResult, record: MetaAnalysis) -> Iterator[_Assumption]:
     def tested(name: str, p: float | None, test: str) -> _Assumption:
         if p is None:
             return _Assumption(name)
@@ -81,7 +82,9 @@ def _of_meta_analysis(record: MetaAnalysis) -> Iterator[_Assumption]:
     if not record.groups:
         name = "One true effect in all studies" if record.is_pooled else "No heterogeneity beyond the moderators"
         yield tested(name, record.p, "Cochran's Q")
-    yield tested("No publication bias or other small-study effect", record.p_egger, "Egger's test")
+    outcome = formula_words(regression).outcome
+    pooled = next((meta.record for meta in main_meta_analyses(results) if meta.words.outcome == outcome), record)
+    yield tested("No publication bias or other small-study effect", pooled.p_egger, "Egger's test")
     yield _Assumption("Each estimate is unbiased and normal, with the standard error given")
 
 
