@@ -79,7 +79,7 @@ def test_standardised_risks_overall_and_in_subgroups():
     statistic = 2 * (fit.llf - smf.logit("died ~ arm + site + age", TRIAL).fit(disp=False).llf)
     by_arm, by_age = run.results.models[0].regression.effects
     assert (by_arm.interaction.p, by_age.interaction) == (approx(stats.chi2.sf(statistic, 2)), None)
-    assert "no interaction of age with site" in said(run)
+    assert "By the test of interaction, the odds ratio for arm" in said(run)
     assert run.effects.loc[(slice(None), "arm", "drug", "", "difference"), "estimate"].item() == approx(
         drug(fit.params) - control(fit.params)
     )
@@ -232,4 +232,4 @@ def test_the_command_draws_a_forest_in_which_labels_stay_text(command, tmp_path,
     done = command("fit", "t.csv", "died ~ arm * site", "--effect", "arm", "--by", "site", "--out", "run")
     assert "Risk difference" in done.stdout
     page = open_page(tmp_path / "run" / "report.html")
-    assert "<script>a()</script>" in page.locator("svg[aria-label*='control, by site']").text_content()
+    assert "<script>a()</script>" in page.locator("svg[aria-label*='control, by subgroup']").text_content()

@@ -344,7 +344,9 @@ def test_periods_of_follow_up_are_not_headed_as_people(exported):
 
 def test_an_interaction_in_the_spread_alone_is_none_of_the_effect():
     run = fitted("cost ~ arm + sex; sigma ~ arm * sex", effect="arm", by="sex")
-    assert "The main formula has no interaction" in said(run)
+    regression = run.results.models[0].regression
+    assert regression.effects[0].interaction is None
+    assert regression.subgroup_analyses[0].subgroups[0].model == "interaction_added"
 
 
 def test_a_further_formula_takes_the_effects_reference_and_the_joint_test_has_its_own_row(exported):

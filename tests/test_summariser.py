@@ -139,5 +139,7 @@ def test_a_run_that_was_saved_without_the_choices_gets_them_as_it_is_opened(opti
     saved = json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))
     assert saved["models"][0]["mle"]["parameters"]["arm[T.b]"]["reported"]["kind"] == kind
     assert saved["lr_tests"][0]["reported"]["kind"] == kind
+    for model in saved["models"]:
+        del model["regression"]["subgroup_analyses"]  # format 4 had none
     (tmp_path / "results.json").write_text(json.dumps(without_choices(saved) | {"format": 4}), encoding="utf-8")
     assert json.loads(wb.load(tmp_path).results.to_json()) == saved
