@@ -66,7 +66,9 @@ def _multiplier_words(words: FormulaWords, item: Multiplier, digits: int) -> str
     if item.level is not None:
         return "[{} is {}]".format(*words.level(item.variable, item.level))
     name = words.variable(item.variable)
-    if unwrapped(words.node(item.variable), ("I", "as.numeric")).kind != "column":
+    node = unwrapped(words.node(item.variable), ("I", "as.numeric"))
+    is_plain_call = node.kind == "call" and item.power == 1 and not item.origin
+    if node.kind != "column" and not is_plain_call:
         name = f"({name})"
     exponent = _EXPONENTS.get(item.power, f"^{item.power}")
     shifted = f"{name} {'+' if item.origin < 0 else '−'} {_number(abs(item.origin), digits)}"

@@ -4,6 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from workbench.report.export.performance import bootstrap_results
+from workbench.report.names.contrast_words import predictors_with_rows
+from workbench.report.names.formula_words import formula_words
+from workbench.report.names.reported_tests import interaction_tests
+from workbench.report.tables.answer import blocks_of
 from workbench.common.errors import Faults
 from workbench.common.words import quoted
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
@@ -64,6 +69,7 @@ def paper(saved_results: Results, saved_report_data: ReportData, validations: Va
     for heading, paragraph in methods(results, report_data, cohorts).items():
         blocks += [Heading(heading, depth=2), paragraph]
     blocks += [Heading("Results"), *results_text(results)]
+    blocks += [text for model in answering(results) for text in bootstrap_results(model, _of_model(results, model))]
     blocks += [validation_results(cohort, _of_model(results, cohort.model)) for cohort in cohorts]
     cautions = list(notes_for_authors(results, report_data, scored))
     cautions += [
@@ -105,6 +111,7 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
     if not is_meta_analysis:
         yield from crude_tables(results, report_data)
     if not is_only_pooled(results):
+        if not all(map(_has_only_contrasts, answering(results))):
         yield _estimates(results)
     yield Table(competing_caption(results), competing_table(results))
     yield Table(model_effects_caption(results), model_effects_table(results))
@@ -126,6 +133,14 @@ def _prediction_tables(results: Results, report_data: ReportData, cohorts: Seque
             yield from equation_tables(model, equation, _of_model(results, model))
         own_cohorts = [cohort for cohort in cohorts if cohort.model.name == model.name]
         yield from performance_tables(model, own_cohorts, _of_model(results, model))
+
+
+def _has_only_contrasts(model: ModelResult) -> bool:
+    """Return whether the table of estimates would only repeat the adjusted column of the table of predictors."""
+    regression = model.regression
+    if regression is None or model.posterior or interaction_tests(regression):
+        return False
+    return len(blocks_of(model)) == 1 and any(predictors_with_rows(regression.predictors.items()))
 
 
 def _estimates(results: Results) -> Table:
@@ -172,8 +187,8 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
             [],
         ),
         "fitted_curves": _FigureKind(
-            f"The fitted mean with its {coverage} interval, the other predictors being at their median or commonest "
-            "value",
+            f"The {_what_is_fitted(results)} with its {coverage} interval, the other predictors being at their median "
+            "or commonest value",
             [],
         ),
     }
@@ -193,6 +208,13 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
             "The likelihood, scaled to a peak of one, with the prior and the posterior", legend
         )
     return kinds
+
+
+def _what_is_fitted(results: Results) -> str:
+    regression = next((model.regression for model in answering(results)), None)
+    if regression is None or regression.time is None:
+        return "fitted mean"
+    return f"predicted risk by {formula_words(regression).time(regression.time)}"
 
 
 def _pictures(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]) -> list[Block]:

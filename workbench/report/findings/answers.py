@@ -25,7 +25,7 @@ from workbench.report.names.effect_numbers import at_mle, in_posterior
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.names.model_labels import introduced
-from workbench.report.names.numbers import probability
+from workbench.report.names.numbers import phrase_of_test, probability
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.answer_quantities import MOST_QUANTITIES, arrays_holding, main_labels, select_for_answer
 from workbench.results.main_models import answering_models, best_with, main_models
@@ -298,6 +298,13 @@ class _PredictorWriter:
                 f"The model fits a curve or a product in {self.words.variables(curves)}, so no single estimate gives "
                 f"{effects}."
             )
+        tests = [
+            f"{phrase_of_test(test)} for {self.words.variable(predictor.straight_in or '')}"
+            for predictor in predictors.values()
+            if (test := predictor.nonlinearity) and test.reported_p is not None
+        ]
+        if tests:
+            yield f"The test of non-linearity gives {listing(tests)}."
 
     def _time_ratio_meaning(self) -> str:
         predictors = self.regression.predictors.values()

@@ -6,6 +6,7 @@ estimate_tables    Each parameter's estimates by every method.
 regression_tables  A formula's ratios, subgroups, average risks and tests of terms.
 class_tables       What is known of each unit's discrete latent value.
 effect_tables      The effects that --effect names.
+model_effects      The same effects under each model.
 subgroup_tables    Those effects in the subgroups of --by.
 survival_tables    A time to an event, as observed and as modelled.
 competing_tables   The cause-specific ratios of an event and of the one that competes with it.

@@ -84,11 +84,12 @@ def _named_columns(results: Results) -> list[str]:
 
 
 def _rows(model: ModelResult, regression: RegressionResult, column: str) -> Iterator[Row]:
-    """Yield a column's contrasts and its overall test. Where it has no contrast, a named effect's own stand in."""
+    """Yield a column's contrasts and its overall test. A named amount, which may be a curve, has its standardised ones."""
     predictor = dict(predictors_with_rows(regression.predictors.items())).get(column)
     if predictor:
         yield from _contrast_rows(model, regression, predictor)
-    if predictor is None or not predictor.contrasts:
+    is_amount = any(effect.is_amount for effect in regression.effects if effect.column == column)
+    if is_amount or predictor is None or not predictor.contrasts:
         yield from _standardised_rows(model, regression, column)
     if predictor and not has_one_row(predictor):
         label = f"{overall_label(regression, column, predictor)}: the test of all its terms"
