@@ -98,7 +98,7 @@ def test_a_files_own_labels_are_the_default(write, suffix, tmp_path):
 
 
 def test_a_label_stays_text_in_the_page():
-    run = fitted("qdied ~ qage", label={"qage": "<b onclick=x>$a^{", "qdied": "</script><i>"}, profile=False)
+    run = fitted("qdied ~ qage", label={"qage": "<b onclick=x>$a^{", "qdied": "=</script><i>"}, profile=False)
     assert "<b onclick" not in run.html
     assert "</script><i>" not in run.html
     assert not run.results.models[0].faults
@@ -108,6 +108,7 @@ def test_a_label_stays_text_in_the_page():
     ("formula", "label", "message"),
     [
         ("qdied ~ qage", "qagee=Age", "Did you mean qage"),
+        ("qdied ~ qage", "qfate == 1=loss", "qfate == 1, which is no column"),
         ("qdied ~ qage", "qage", "needs a column and its label"),
         ("qdied ~ qage", "qage=", "1 to 256 characters"),
         ("qdied ~ qage", ["qage=a", "qage=b"], "two labels"),

@@ -1,5 +1,6 @@
 """Settle what each column is called in sentences, tables and figures: by --label, or by the file's own labels."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -39,16 +40,18 @@ def _parts_by_label(formulas: Sequence[Formula]) -> dict[str, Node]:
 
 
 def _name_and_label(text: str, table: Table, parts: Mapping[str, Node]) -> tuple[str, str]:
-    """Return what a text names, and its label. Either may itself hold an equals sign."""
-    for end in (i for i, character in enumerate(text) if character == "="):
+    """Return what a text names, and its label. Either may hold an equals sign, so the longest name is taken."""
+    for end in reversed([i for i, character in enumerate(text[:MAX_LABEL_CHARACTERS]) if character == "="]):
         name = _known_name(text[:end], table, parts)
         label = " ".join(text[end + 1 :].split())
-        if name is None or text[end + 1 :].startswith("="):
+        if name is None:
             continue
+        if re.match(r"=.*=", label):  # the column of a comparison that no formula has
+            break
         if not 0 < len(label) <= MAX_LABEL_CHARACTERS:
             raise InputError(f"The label of {name} must have 1 to {MAX_LABEL_CHARACTERS} characters, as in {_EXAMPLE}.")
         return name, label
-    name, equals, _ = text.partition("=")
+    name, equals, _ = text.rpartition("=")
     if not equals:
         raise InputError(f"--label {text[:200]} needs a column and its label, as in {_EXAMPLE}.")
     raise InputError(
