@@ -111,7 +111,12 @@ OPENING_SECTIONS = (
                 "subgroup_effects",
                 lambda report: subgroup_tables.subgroup_effect_table(report.results),
                 caption=lambda report: subgroup_tables.subgroup_caption(report.results),
-                printed=Printed("Subgroups", when="always"),
+            ),
+            Table(
+                "narrow_subgroup_effects",
+                lambda report: subgroup_tables.subgroup_effect_table(report.results, p_heading="p"),
+                caption=None,
+                printed=Printed("Subgroups, with the p for interaction", when="always"),
             ),
         ),
     ),

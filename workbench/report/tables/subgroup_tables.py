@@ -147,7 +147,7 @@ def _counts_text(arm: ArmCounts) -> str:
     return f"{fixed(arm.events, 0)}/{fixed(arm.person_time, 0) if arm.person_time >= 100 else brief(arm.person_time)}"
 
 
-def subgroup_effect_table(results: Results) -> TextTable:
+def subgroup_effect_table(results: Results, p_heading: str = "p for interaction") -> TextTable:
     """Return the figures of all the forests. Where there are several, each is headed by its title."""
     all_forests = forests(results)
     if not all_forests:
@@ -171,7 +171,7 @@ def subgroup_effect_table(results: Results) -> TextTable:
         first_arm or f"Compared, {counted}",
         reference or f"Reference, {counted}",
         f"{measure} ({level_text(results.level)} CI)",
-        "p for interaction",
+        p_heading,
     ]
     return compact_table(columns, rows, text_columns=2, notes=_notes(all_forests))
 
