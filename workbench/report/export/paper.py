@@ -4,11 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from workbench.report.export.performance import bootstrap_results
-from workbench.report.names.contrast_words import predictors_with_rows
-from workbench.report.names.formula_words import formula_words
-from workbench.report.names.reported_tests import interaction_tests
-from workbench.report.tables.answer import blocks_of
 from workbench.common.errors import Faults
 from workbench.common.words import quoted
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
@@ -19,6 +14,7 @@ from workbench.report.export.meta_paper import is_only_pooled, meta_tables
 from workbench.report.export.methods.paragraphs import methods
 from workbench.report.export.performance import (
     Cohort,
+    bootstrap_results,
     cohort_pictures,
     cohorts_of,
     performance_tables,
@@ -28,12 +24,15 @@ from workbench.report.export.results_text import assumption_table, notes_for_aut
 from workbench.report.figures import canvas
 from workbench.report.figures.gallery import figures_of
 from workbench.report.findings.opening import findings
+from workbench.report.names.contrast_words import predictors_with_rows
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
+from workbench.report.names.reported_tests import interaction_tests
 from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, survival_tables
-from workbench.report.tables.answer import answer_table, answering
+from workbench.report.tables.answer import answer_table, answering, blocks_of
 from workbench.report.tables.competing_tables import competing_caption, competing_table
 from workbench.report.tables.model_effects import model_effects_caption, model_effects_table
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
@@ -110,8 +109,7 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
     yield Table("The time to the event, as observed", survival_tables.summary_table(results))
     if not is_meta_analysis:
         yield from crude_tables(results, report_data)
-    if not is_only_pooled(results):
-        if not all(map(_has_only_contrasts, answering(results))):
+    if not is_only_pooled(results) and not all(map(_has_only_contrasts, answering(results))):
         yield _estimates(results)
     yield Table(competing_caption(results), competing_table(results))
     yield Table(model_effects_caption(results), model_effects_table(results))
