@@ -116,6 +116,8 @@ def test_a_copied_table_pastes_as_cells_and_numbers_and_never_as_a_formula(open_
     assert float(rows[1][1]) == pytest.approx(slope, abs=0.01)
     assert "<td>'=1+1</td>" in markup
     assert "<b>" not in markup
+    one_cell = element.locator("tbody tr").nth(1).locator("td").nth(1)
+    assert one_cell.evaluate(COPY) == [rows[1][1], ""]
 
 
 def test_each_log_follows_its_probability(open_page, measles_folder):
