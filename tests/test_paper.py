@@ -120,7 +120,7 @@ def test_a_chosen_model_is_that_of_the_text_and_no_aic_chose_it(trial, tmp_path)
     assert "The main estimates are those of Model 2. " in paper
     assert "## Results\n\nIn Model 2 (" in paper
     assert "lowest AIC;" not in paper
-    assert "From Model 2." in paper
+    assert "Adjusted estimates are from Model 2," in paper
     rows, _ = table_of(paper, "Crude and adjusted hazard ratio")
     assert rows[-1][0] == "dose, per unit"
     assert number(rows[-1][2].split()[0]) == pytest.approx(np.exp(cox(TABLE.dose)[0].params[0]), abs=6e-3)

@@ -12,6 +12,7 @@ from docx.oxml.ns import qn
 from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.shared import Cm, Pt, RGBColor
 from docx.table import _Cell, _Row
+from docx.text.paragraph import Paragraph
 
 from workbench.report.export.blocks import (
     LONG_TABLE,
@@ -33,6 +34,7 @@ _MARGIN = 2.2
 _FONT_SIZES = {"Normal": 11, "Title": 18, "Heading 1": 13, "Heading 2": 11, "Caption": 10}  # in points, by style
 _TABLE_STYLES = {"Table Text": 9, "Wide Table Text": 8}
 _LEAST_SHARE = 0.6  # of the text's width, for a table of few columns
+_TOO_WIDE = 1.15  # pages, beyond which breaking the labels is not enough
 _ROOM = 1.3  # by which a narrow table is wider than it needs to be
 
 
@@ -46,15 +48,14 @@ def as_word(blocks: list[Block], seal: str) -> bytes:
             heading.paragraph_format.page_break_before = block.starts_a_page
         elif isinstance(block, Table):
             tables += 1
-            caption = document.add_paragraph(one_line(f"Table {tables}. {block.caption}"), "Caption")
-            caption.paragraph_format.keep_with_next = True
+            _add_caption(document, f"Table {tables}.", block.caption).paragraph_format.keep_with_next = True
             _add_table(document, block.table)
         elif isinstance(block, Picture):
             figures += 1
             paragraph = document.add_paragraph()
             paragraph.paragraph_format.keep_with_next = True
             paragraph.add_run().add_picture(io.BytesIO(picture_file(block, "png")))
-            document.add_paragraph(one_line(f"Figure {figures}. {block.caption}"), "Caption")
+            _add_caption(document, f"Figure {figures}.", block.caption)
         else:
             document.add_paragraph(one_line(block))
     file = io.BytesIO()
@@ -89,11 +90,17 @@ def _blank_document() -> Document:
     return document
 
 
+def _add_caption(document: Document, number: str, text: str) -> Paragraph:
+    caption = document.add_paragraph(number, "Caption")
+    caption.add_run(f" {one_line(text)}").bold = False
+    return caption
+
+
 def _add_table(document: Document, table: TextTable) -> None:
     """Add a table as journals set them, with a rule above, one under the column headings and one below."""
     word_table = document.add_table(0, len(table.columns))
     word_table.autofit = False
-    style = "Wide Table Text" if pages_across(table) > 1 else "Table Text"
+    style = "Wide Table Text" if pages_across(table) > _TOO_WIDE else "Table Text"
     shares = column_shares(table, _TABLE_STYLES[style] / _TABLE_STYLES["Table Text"])
     width = min(max(_ROOM * pages_across(table), _LEAST_SHARE), 1) * (_PAGE_WIDTH - 2 * _MARGIN)
     for column, share in zip(word_table.columns, shares, strict=True):

@@ -84,7 +84,7 @@ def _named_columns(results: Results) -> list[str]:
 
 
 def _rows(model: ModelResult, regression: RegressionResult, column: str) -> Iterator[Row]:
-    """Yield a column's contrasts and its overall test. A named amount, which may be a curve, has its standardised ones."""
+    """Yield a column's contrasts and its test. A named amount, which may be a curve, gets standardised ones too."""
     predictor = dict(predictors_with_rows(regression.predictors.items())).get(column)
     if predictor:
         yield from _contrast_rows(model, regression, predictor)
