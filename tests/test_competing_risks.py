@@ -50,7 +50,7 @@ def test_cumulative_incidences_are_those_of_r(name):
 
 
 def test_the_posterior_holds_both_causes_and_their_clusters(tmp_path):
-    run = fitted(FORMULA, cluster="ward", sample=True, derive={"half": "`mean[arm=1]` / 2"}, by="site")
+    run = fitted(FORMULA, cluster="ward", sample=True, derive={"half": "`mean[arm=1]` / 2"})
     expected = EXPECTED["cox"]
     assert derived(run, RISKS, "se_robust") == approx(expected["clustered"]["se"], rel=1e-3)
     assert derived(run, ["half"]) == approx([expected["incidence"]["estimate"][1] / 2], abs=2e-5)
@@ -59,6 +59,13 @@ def test_the_posterior_holds_both_causes_and_their_clusters(tmp_path):
         assert summary.mean == approx(expected["incidence"]["estimate"][i], abs=0.2 * se)
         assert summary.sd == approx(se, rel=0.07)
         assert np.ptp(summary.robust) == approx(2 * 2.045 * expected["clustered"]["se"][i], rel=0.08)
+    ratio = np.exp(expected["competing"]["estimate"][0])
+    assert f"For the competing event, fate = 2, the adjusted cause-specific hazard ratio is {ratio:.2f} (" in said(run)
+    assert (
+        f"The adjusted cumulative incidence of fate = 1 by time 10 is {expected['incidence']['estimate'][1]:.1%}"
+        in said(run)
+    )
+    assert "Proportional hazards of the competing event: met" in said(run)
     run.save(tmp_path / "run")
     predicted = wb.load(tmp_path / "run").predict(NEW)
     assert predicted["posterior_mean"].to_numpy() == approx(expected["predicted"]["estimate"], abs=0.015)

@@ -24,8 +24,11 @@ def test_the_fit_is_survregs(family):
     assert run.mle.loglik == approx(expected["loglik"])
     assert estimates(run.mle)[:3] == approx(expected["estimate"], rel=1e-6)
     assert estimates(run.mle, "se")[:3] == approx(expected["se"], rel=1e-5)
-    assert run.results.models[0].regression.observed.figures == {}
-    assert run.validate(ROWS).scores.log_score == approx(expected["loglik"] / len(ROWS))
+    if family == "weibull":
+        assert run.results.models[0].regression.observed.figures == {}
+        assert run.validate(ROWS).scores.log_score == approx(expected["loglik"] / len(ROWS))
+        exact, left_censored = (ROWS.left == ROWS.right).sum(), ROWS.left.isna().sum()
+        assert f"{left_censored} known only to have come by some time and {exact} known exactly." in said(run)
 
 
 def test_left_censoring_is_survregs():

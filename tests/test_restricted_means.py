@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from fates import EXPECTED, ROWS, derived, fitted
+from helpers import said
 from pytest import approx
 from scipy import integrate, stats
 
@@ -27,6 +28,19 @@ def test_restricted_means_are_those_of_r(name):
         for label, estimate, se in zip(LABELS, expected["estimate"], expected["se"], strict=True):
             summary = run.posterior.derived[label]
             assert (summary.mean, summary.sd) == (approx(estimate, abs=0.25 * se), approx(se, rel=0.07))
+
+
+def test_the_sentence_has_both_means_and_their_difference():
+    at_0, at_1, difference = EXPECTED["cox"]["rmst"]["estimate"]
+    run = fitted(FORMULA, label={"fate == 1": "relapse", "time": "years"})
+    assert (
+        f"The modelled restricted mean time free of relapse, up to 10 years, is {at_1:.2f} years for arm 1, against "
+        f"{at_0:.2f} for 0: a difference of {difference:.3f} years (95% CI"
+    ) in said(run)
+
+
+def test_a_cox_model_has_none_beyond_the_follow_up():
+    assert derived(fitted(FORMULA, time=500), LABELS) == [None] * 3
 
 
 def test_with_random_effects_the_mean_is_over_new_groups():

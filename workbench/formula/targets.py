@@ -264,15 +264,15 @@ class _Expressions:
         codes = _stratum_codes(self.targets.formula, self.rows)
         step = baseline.at(time)
         centred = dense(self.first_design.whole) - step.means[codes]
-        noise = step.errors[codes][:, None]
+        noise = step.errors[:, None]
         if self.targets.loadings is not None:
-            noise = self.targets.pieces.noise_of_totals(self.targets.loadings)[codes]
-        if sparse.issparse(noise):
-            matrix = sparse.hstack([sparse.csr_array(centred), noise], format="csr")
-        else:
-            matrix = np.hstack([centred, noise])
-        design = Design.of(np.arange(matrix.shape[1]), matrix)
-        return replace(design, offset=self.designs[0].offset + step.intercepts[codes])
+            noise = self.targets.pieces.noise_of_totals(self.targets.loadings)
+        if len(baseline.ends) > 1:  # a lone stratum's row stands for all
+            noise = noise[codes]
+        width = centred.shape[1]
+        of_noise = Design.of(width + np.arange(noise.shape[1]), noise)
+        blocks = (*Design.of(np.arange(width), centred).blocks, *of_noise.blocks)
+        return Design(blocks, self.designs[0].offset + step.intercepts[codes], len(codes))
 
     def variance_of_new_groups(self) -> Expr:
         """Return the variance of what the random effects of new groups add to each row's predictor."""

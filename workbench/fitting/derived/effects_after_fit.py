@@ -139,8 +139,8 @@ def _with_independent_errors(
         length = np.linalg.norm(gradient)
         if 0 < length < np.inf:
             directions.append(gradient / length)
-    if not directions:
-        return targets
+    if not directions:  # no effect has a value
+        return replace(targets, loadings=np.zeros((count, 1)))
     return replace(targets, loadings=linalg.orth(np.transpose(directions), _NEGLIGIBLE))
 
 

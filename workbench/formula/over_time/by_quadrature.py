@@ -18,8 +18,8 @@ from workbench.likelihood.rowwise.expression import Expr, ExprMath, apply, predi
 from workbench.likelihood.rowwise.linear_predictor import Block, Design
 from workbench.likelihood.rowwise.row_term import Partial, RowTerm
 
-_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(24)
-_NODES = (_ROOTS + 1) / 2  # in v, from 0 to 1
+_RULE_FOR_DENSITY = np.polynomial.legendre.leggauss(24)
+_RULE_FOR_RISK = np.polynomial.legendre.leggauss(14)  # which is smoother
 _LEAST_POWER = 3.0
 _ALL_BUT_SURE = 1 - 1e-9
 
@@ -35,7 +35,8 @@ class TimeIntegral(RowTerm):
     def differentiate(self, predictors: list[Any], partials: tuple[Partial, ...]) -> tuple[Any, ...]:
         log_end, stretch = self._span(predictors)
         totals: list[Any] = [0.0] * len(partials)
-        for node, node_weight in zip(_NODES, _WEIGHTS / 2, strict=True):
+        roots, weights = _RULE_FOR_DENSITY if self.duration is None else _RULE_FOR_RISK
+        for node, node_weight in zip((roots + 1) / 2, weights / 2, strict=True):  # in v, from 0 to 1
             log_share = log_end + stretch * np.log(node)  # of T
             weight = stretch * (node_weight / node)
             if self.duration is not None:

@@ -105,17 +105,12 @@ def _prediction(regression: RegressionResult, family: Family, equation: FittedEq
     words = formula_words(regression)
     inverse = _INVERSE_LINKS[regression.link]
     event = event_words(regression) or words.outcome
+    if equation.baseline:
+        return f"The risk of {event} by time t is 1 − S₀(t)^exp(LP), with S₀(t) from the next table."
     if family.is_timed:
+        risk = _INVERSE_LINKS[family.law].format("z")
         unit = f", with t in {words.time_unit}" if words.time_unit else ""
-        risk = f"{_INVERSE_LINKS[family.law].format('z')}, where z = {_standardised_time(family)}{unit}"
-        if equation.baseline:
-            risk = "1 − S₀(t)^exp(LP), with S₀(t) from the next table"
-        if regression.described_outcome.is_cause_specific:
-            return (
-                f"The cause-specific cumulative hazard of {event} by time t is −log(1 − G), with G = {risk}. G is not "
-                "the cumulative incidence, which is lower, and needs the hazard of the competing event too."
-            )
-        return f"The risk of {event} by time t is {risk}."
+        return f"The risk of {event} by time t is {risk}, where z = {_standardised_time(family)}{unit}."
     if family.kind.has_reference_level:
         return (
             "The chance of an outcome is exp(LP[that outcome]), divided by the sum of the same over all the outcomes. "
@@ -168,11 +163,8 @@ def _baseline_table(regression: RegressionResult, baseline: BaselineSurvival) ->
         rows += [[f"{time:g}", _number(value)] for time, value in zip(baseline.times, survival, strict=True)]
     pattern = listing((f"{words.variable(name)} is {value}" for name, value in baseline.pattern.items()), _MOST_NAMED)
     offset = ", with an offset of 0" if words.formula.offsets else ""
-    meaning = "the chance of no event"
-    if regression.described_outcome.is_cause_specific:
-        meaning = "exp(−H), for the cause-specific cumulative hazard H"
     note = (
-        f"S₀(t) is {meaning} by time t where LP is 0, as it is where {pattern}{offset}. It is from "
+        f"S₀(t) is the chance of no event by time t where LP is 0, as it is where {pattern}{offset}. It is from "
         "Breslow's estimate of the cumulative hazard, with Efron's method for ties."
     )
     if any(value is None for survival in baseline.by_stratum.values() for value in survival):

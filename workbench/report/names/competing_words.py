@@ -11,7 +11,7 @@ from workbench.results.records.time_results import CompetingFit
 
 
 class CauseRatios(NamedTuple):
-    """A model and its competing event's fit. Their ratios are of hazards wherever the family has such ratios."""
+    """A model and its competing event's fit. Their ratios are of hazards if every contrast has such a ratio."""
 
     model: ModelResult
     regression: RegressionResult
@@ -25,7 +25,9 @@ class CauseRatios(NamedTuple):
 
     @property
     def _converts_time_ratios(self) -> bool:
-        return bool(self.regression.hazard_ratios and self.competing.hazard_ratios)
+        predictors = (*self.regression.predictors.values(), *self.competing.predictors.values())
+        contrasts = [contrast for predictor in predictors for contrast in predictor.contrasts]
+        return bool(contrasts) and all(contrast.hazard_ratio for contrast in contrasts)
 
     @property
     def name(self) -> str:
