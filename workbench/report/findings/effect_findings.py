@@ -42,7 +42,7 @@ from workbench.report.names.measures import (
     value_name,
 )
 from workbench.report.names.model_labels import introduced
-from workbench.report.names.numbers import level_text, phrase_of_test, probability
+from workbench.report.names.numbers import level_text, p_phrase, phrase_of_test, probability
 from workbench.results.main_models import best_with
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult
@@ -136,7 +136,8 @@ class _EffectWriter:
         predictor = self.regression.predictors[self.effect.column]
         overall = ""
         if predictor.association.reported_p is not None and len(predictor.contrasts) == 1:
-            phrases = [phrases[0]._replace(test=phrase_of_test(predictor.association))]
+            p = predictor.contrasts[0].p  # which agrees with its interval, as in the tables
+            phrases = [phrases[0]._replace(test=phrase_of_test(predictor.association) if p is None else p_phrase(p))]
         elif predictor.association.reported_p is not None:
             values = "values" if self.effect.is_amount else "levels"
             overall = f" (over all its {values}, {phrase_of_test(predictor.association)})"
