@@ -26,8 +26,9 @@ type Drawer = Callable[[Results, ReportData], Callable[[], str | None]]
 
 
 def with_findings(results: Results) -> Results:
-    """Return the results with their models' labels, and with findings unless they were saved with some."""
-    results = labelled(results)
+    """Return the results with their models' labels and their findings. Any that were saved keep their words."""
+    if not any(model.label for model in results.models):
+        results = labelled(results)
     if "findings" in results.model_fields_set:
         return results
     return updated(results, findings=findings(results))
