@@ -19,7 +19,8 @@ LAWS = {"weibull": stats.weibull_min(2), "lognormal": stats.lognorm(2), "loglogi
 
 @pytest.mark.parametrize("family", LAWS)
 def test_the_fit_is_survregs(family):
-    run, expected = fitted(FORMULA, family=family), EXPECTED[family]["interval"]
+    run = fitted(FORMULA, family=family, effect=["arm"] if family == "weibull" else [])
+    expected = EXPECTED[family]["interval"]
     assert (run.results.models[0].n, run.results.models[0].family) == (len(ROWS), family)
     assert run.mle.loglik == approx(expected["loglik"])
     assert estimates(run.mle)[:3] == approx(expected["estimate"], rel=1e-6)
@@ -32,7 +33,7 @@ def test_the_fit_is_survregs(family):
 
 
 def test_left_censoring_is_survregs():
-    run = fitted('Surv(time, fate > 0, type = "left") ~ arm + x', family="weibull")
+    run = fitted('Surv(time, fate > 0, type = "left") ~ arm + x', family="weibull", effect=[])
     assert run.mle.loglik == approx(EXPECTED["weibull"]["left_loglik"])
 
 

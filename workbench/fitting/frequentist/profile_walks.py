@@ -27,7 +27,8 @@ def walk_profiles(summariser: Summariser, estimates: list[PointEstimate], progre
     """
     profiles = []
     if _may_find_higher_maximum(summariser.maximum):
-        profiles = [(_SEARCHING_CONFIDENCE_LEVEL, estimate) for estimate in estimates]
+        searched = (each for each in estimates if not (each.variable.is_costly and summariser.maximum.is_regular))
+        profiles = [(_SEARCHING_CONFIDENCE_LEVEL, estimate) for estimate in searched]
     if not profiles or summariser.confidence_level != _SEARCHING_CONFIDENCE_LEVEL:
         profiles += [(summariser.confidence_level, estimate) for estimate in filter(summariser.is_profiled, estimates)]
     if not profiles:
