@@ -164,6 +164,37 @@ def test_two_studies_that_agree_keep_the_random_effect_and_its_t():
     assert said(run).startswith("In a random-effects meta-analysis of 2 studies")
 
 
+def test_a_reml_tau_of_zero_shrinks_every_study_to_the_common_effect():
+    y, se = np.array([0, 0.01, 0, 0.6, -0.6, 0.5]), np.repeat([0.03, 0.35], 3)
+    mean = np.average(y, weights=se**-2)
+    inflated_se = np.sqrt((((y - mean) / se) ** 2).sum() / 5 / (se**-2).sum())
+    record = summary(fitted("y ~ (1 | id)", table=STUDIES.head(6).assign(y=y, se=se)))
+    assert record.methods["reml"].interval == approx(stats.t.interval(0.95, 5, mean, inflated_se), **CLOSE)
+    assert [study.shrunken for study in record.studies] == approx([mean] * 6, **CLOSE)
+
+
+def test_a_random_slope_whose_correlation_is_on_its_boundary():
+    run = fitted("y ~ dose + (dose | study)")
+    reml = run.results.models[0].mle.reml
+    # From rma.mv(y, se^2, mods = ~ dose, random = ~ dose | study, struct = "GEN"), whose rᵀV⁻¹r / 16 is 1.2508.
+    assert [each.estimate for each in reml.values()] == approx([0.191066, -0.140556, 0.575293, 0.117563, -1], rel=1e-4)
+    assert (reml["dose"].se_hartung_knapp / reml["dose"].se) ** 2 == approx(1.2508, rel=1e-4)
+    assert "Laplace" not in said(run)
+
+
+def test_identical_estimates_have_no_q_profile_and_no_eggers_test():
+    run = fitted("y ~ 1", "y ~ (1 | id)", table=STUDIES.assign(y=0.3))
+    record = summary(run)
+    assert summary(run, 0).methods["common"].i2_interval is None
+    assert (record.methods["reml"].tau_interval, record.p_egger) == (None, None)
+    assert "The heterogeneity is I² = 0%, τ = 0 and" in said(run)
+
+
+def test_clusters_do_not_make_a_model_multilevel():
+    run = fitted("y ~ (1 | id)", cluster="study")
+    assert said(run).startswith("In a random-effects meta-analysis of 18 estimates from 8 clusters")
+
+
 def test_the_higher_of_two_peaks_in_tau_is_found():
     y, se = np.array([0.0, 0.01, 1.5]), np.array([0.02, 0.02, 0.4])
     taus = np.linspace(0, 2, 4001)
@@ -195,6 +226,7 @@ def test_what_is_said_of_a_common_effect_that_does_not_fit():
         ("y ~ 1", {"link": "log"}, "cannot go with --link log"),
         ("y ~ 1", {"weights": "blind"}, "cannot go with --weights"),
         ("y ~ 1", {"validate": 20, "jobs": 1}, "cannot go with --se"),
+        ("scale(y) ~ 1", {}, "not their standard errors"),
         ("y ~ 1; sigma ~ dose", {}, "there is no sigma"),
         ("cbind(blind, blind) ~ 1", {}, "each study's estimate"),
     ],

@@ -131,6 +131,26 @@ def test_two_chosen_levels_are_compared_alone_and_with_no_time():
     assert [curve.label for curve in run._files.report_data.models[0].survival.groups] == ["west", "east"]
 
 
+@pytest.mark.parametrize(("time", "has_risk"), [(15, False), (30, True)])
+def test_an_arm_that_enters_after_the_others_events_has_no_contrast_of_risks(time, has_risk, tmp_path):
+    delay = 20 * (ROWS.site == "west")
+    table = ROWS.assign(entry=ROWS.entry + delay, months=ROWS.months + delay)
+    run = fitted("Surv(entry, months, died) ~ site", table, effect="site", time=time, cluster="id")
+    observed = run.results.models[0].regression.observed
+    assert (observed.groups["site=west"].risk.estimate is not None) == has_risk
+    assert "difference[site=north vs east]" in observed.figures
+    assert not {"difference[site=west vs east]", "ratio[site=west vs east]"} & set(observed.figures)
+    paper = exported(run, tmp_path)
+    assert f"by {time} months, from the earliest entry, was" in paper
+    assert "two are compared only if both had entered before either had an event" in paper
+    assert ("withheld for a level whose own follow-up does not show that time" in paper) != has_risk
+
+
+def test_the_curve_of_rows_that_may_be_one_persons_says_so():
+    assert "if a person can have several, this is not the time to the first" in fitted(MODELS["late"][0]).html
+    assert "if a person can have several" not in run_of("late").html
+
+
 def test_a_long_curve_is_thinned_to_less_than_the_width_of_its_line():
     rng = np.random.default_rng(3)
     table = pd.DataFrame({"days": rng.uniform(1, 2000, 3000), "died": rng.integers(2, size=3000)})

@@ -2,10 +2,11 @@
 #
 #     cd tests/r && Rscript make_observed.R
 #
-# On Debian the packages are r-cran-{cmprsk,jsonlite,survival}.
+# On Debian the packages are r-cran-{cmprsk,jsonlite,sandwich,survival}.
 
 suppressPackageStartupMessages({
   library(cmprsk)
+  library(sandwich)
   library(survival)
 })
 
@@ -81,7 +82,21 @@ late_competing <- list(groups = by_site(rows, function(own) {
 robust_score <- coxph(Surv(months, died) ~ site, rows, ties = "breslow", cluster = clinic)$rscore[[1]]
 rates <- glm(died ~ site + offset(log(months)), poisson, rows, control = list(epsilon = 1e-14))
 clustered <- list(log_rank = list(p_robust = chi_squared(robust_score, 2)$p))
+on_log_scale <- function(estimate, se) list(interval = unname(estimate * exp(qt(c(0.025, 0.975), 24) * se))) # 25 clinics
+errors <- sqrt(diag(vcovCL(rates, rows$clinic, type = "HC0")))
+clustered$groups <- list(
+  `site=east` = list(rate = on_log_scale(exp(coef(rates)[1]), errors[1])),
+  `site=west` = list(rate_ratio = on_log_scale(exp(coef(rates)[3]), errors[3]))
+)
+curves <- survfit(Surv(months, died) ~ site, rows)
+at <- summary(curves, times = time)
+risks <- 1 - at$surv
+slopes <- (rows$site == "west") / risks[3] - (rows$site == "east") / risks[1]
+by_clinic <- rowsum(slopes * residuals(curves, times = time)[, 1], rows$clinic)
+clustered$figures$`ratio[site=west vs east]` <- on_log_scale(risks[3] / risks[1], sqrt(sum(by_clinic^2) * 25 / 24))
 plain <- single(rows)
+reach <- qnorm(0.975) * sqrt(sum((at$std.err / risks)[c(1, 3)]^2))
+plain$figures$`ratio[site=west vs east]` <- list(interval = risks[3] / risks[1] * exp(c(-reach, reach)))
 plain$groups$`site=west`$rate_ratio <- list(interval = unname(exp(confint.default(rates)["sitewest", ])))
 
 expected <- list(

@@ -2,7 +2,9 @@
 
 from workbench.diagnostics.fit.proportionality import regression_checks
 from workbench.fitting.fit import Fit
-from workbench.quantities.regression_summary import regression_result
+from workbench.quantities.counts import UnitCounter
+from workbench.quantities.predictors import Predictors
+from workbench.quantities.regression_summary import coefficients_result
 from workbench.results.records.base import extended
 from workbench.results.records.time_results import CompetingFit
 
@@ -14,7 +16,9 @@ def competing_record(fit: Fit) -> CompetingFit | None:
         return None
     regression, maximum = competing.regression, competing.mle.maximum
     assert regression and regression.follow_up
-    result = regression_result(competing, regression)
+    summariser = competing.mle.summariser
+    predictors = Predictors(competing, regression, summariser) if summariser else None
+    result = coefficients_result(competing, regression, UnitCounter(regression), predictors)
     record = CompetingFit(
         formula=regression.formula.text,
         events=round(regression.follow_up.events),

@@ -86,7 +86,8 @@ def _checks(fit: Fit, maximum: Maximum) -> Checks | None:
 def _with_groups(record: ModelResult, fit: Fit) -> ModelResult:
     attempt = fit.faults.attempt
     maximum = fit.mle.maximum
-    if maximum and not fit.model.kind.corrects_laplace:
+    is_exact = fit.model.kind.corrects_laplace or fit.model.kind.is_gaussian_integral
+    if maximum and not is_exact:
         check = attempt("the check of the integral", partial(laplace_check, fit, maximum, fit.options.seed))
         record = extended(record, laplace=check)
     return extended(record, groups=attempt("each group's effect", partial(group_effects, fit, fit.options)))

@@ -43,6 +43,11 @@ def with_standard_errors(formula: Formula, column: str) -> Formula:
             f"With --se, the outcome is each study's estimate, such as a log odds ratio, and {formula.outcome} is "
             "none. To fit it as it is, leave --se out."
         )
+    if any(node.is_call("scale") for node in formula.outcome.walk()):
+        raise InputError(
+            f"{formula.outcome} would rescale the estimates, but not their standard errors in {column}. With --se, "
+            "give the estimates as they are."
+        )
     if formula.further:
         raise InputError(f"With --se there is no sigma to take a formula. End “{formula.text}” at its semicolon.")
     if column in formula.outcome.columns:

@@ -158,9 +158,11 @@ class _Summary:
         if tau is None:
             return Synthesis()
         synthesis = Synthesis(tau=tau, i2=float(self.data.i2(tau)))
-        return extended(synthesis, tau_interval=ends, i2_interval=self._as_i2(ends) if ends else None)
+        return extended(synthesis, tau_interval=ends, i2_interval=self._as_i2(ends))
 
-    def _as_i2(self, ends_of_tau: Interval) -> Interval:
+    def _as_i2(self, ends_of_tau: Interval | None) -> Interval | None:
+        if ends_of_tau is None:
+            return None
         low, high = self.data.i2(np.array(ends_of_tau, float))
         return none_if_nan(low), none_if_nan(high)
 

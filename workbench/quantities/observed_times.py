@@ -11,7 +11,7 @@ from workbench.common.confidence import critical_z
 from workbench.formula.language.usage import columns_of
 from workbench.formula.regression import Regression
 from workbench.inference.descriptive import log_rank, two_groups
-from workbench.inference.descriptive.incidence import Incidence, of_competing_event
+from workbench.inference.descriptive.incidence import Incidence
 from workbench.inference.descriptive.time_to_event import KaplanMeier, follow_up_quartiles
 from workbench.inference.descriptive.two_groups import CrudeContrasts, CrudeFigure, GroupEstimate
 from workbench.likelihood.partial.follow_up import FollowUp
@@ -40,6 +40,22 @@ def rows_are_whole(regression: Regression) -> bool:
     return not may_be_pieces and regression.response.competing is None
 
 
+class ObservedGroups:
+    """Gives the `ObservedRows` of any marked rows. The summary and a named effect often ask for the same ones."""
+
+    def __init__(self, regression: Regression, contrasts: CrudeContrasts) -> None:
+        self.contrasts = contrasts
+        self._regression = regression
+        self._by_marks: dict[bytes, ObservedRows] = {}
+
+    def of(self, is_in: Array) -> "ObservedRows":
+        """Return what the marked rows show, which is worked out only once."""
+        marks = is_in.tobytes()
+        if marks not in self._by_marks:
+            self._by_marks[marks] = ObservedRows(self._regression, is_in, self.contrasts)
+        return self._by_marks[marks]
+
+
 class ObservedRows:
     """The marked rows of a regression whose outcome is a Surv(...). An estimate is None if they cannot give it."""
 
@@ -49,7 +65,7 @@ class ObservedRows:
         self._whole = regression.response.follow_up
         self._is_in = is_in
         self._contrasts = contrasts
-        self._incidence = Incidence(self._whole, is_in)
+        self._incidence = Incidence.of(self._whole, is_in)
         self._follow_up = self._incidence.follow_up
         self._has_risks = rows_are_whole(regression)
         self._time = regression.question.time if self._has_risks else None
@@ -76,8 +92,13 @@ class ObservedRows:
         """The mean time free of the event, up to the time that the user named."""
         return None if self._time is None else self._incidence.restricted_mean(self._time)
 
+    def starts_with(self, other: "ObservedRows") -> bool:
+        """Return whether the two groups' risks cover the same time, which under late entry they may not."""
+        return self._incidence.starts_with(other._incidence)
+
+    @cached_property
     def median(self) -> ObservedFigure:
-        """Return the median time to the event, which is infinite if it is not reached."""
+        """The median time to the event, which is infinite if it is not reached."""
         if self._incidence.has_competing_event or self._regression.response.competing is not None:
             return _WITHHELD
         curve = KaplanMeier.of(self._follow_up)
@@ -92,7 +113,7 @@ class ObservedRows:
         follow_up = self._follow_up
         counts = follow_up.frequencies
         person_time = float(counts @ _durations(follow_up))
-        group = extended(group, person_time=person_time, follow_up=self._length_of_follow_up())
+        group = extended(group, person_time=person_time, follow_up=self._length_of_follow_up)
         if self.rate:
             group = extended(group, rate=as_record(self._contrasts.rate(self.rate, self.events, person_time)))
         if follow_up.is_competing is not None:
@@ -108,12 +129,15 @@ class ObservedRows:
         )
         if follow_up.is_competing is None:
             return extended(group, rmst=self._restricted_mean_record())
-        competitor = Incidence(of_competing_event(self._whole), self._is_in)
-        return extended(group, competing_risk=self._risk_record(competitor.risk(time) if self._has_risks else None))
+        return extended(group, competing_risk=self._risk_record(self._competing_risk))
 
     def risk_record(self) -> ObservedFigure:
         """Return the risk with its standard error, and its interval on the log-log scale."""
         return self._risk_record(self.risk)
+
+    @cached_property
+    def _competing_risk(self) -> GroupEstimate | None:
+        return None if self._time is None else self._incidence.of_competitor().risk(self._time)
 
     def _risk_record(self, risk: GroupEstimate | None) -> ObservedFigure:
         if risk is None:
@@ -128,8 +152,9 @@ class ObservedRows:
         mean = self.restricted_mean
         return as_record(self._contrasts.with_interval(mean)) if mean else _WITHHELD
 
+    @cached_property
     def _length_of_follow_up(self) -> FollowUpLength | None:
-        """Return the quartiles of follow-up, unless a row that ends with no event need not be a censored person."""
+        """The quartiles of follow-up, unless a row that ends with no event need not be a censored person."""
         follow_up = self._follow_up.of_any_event
         if not self._has_risks or follow_up.is_event.all():
             return None
@@ -154,9 +179,9 @@ def _rests_on_one_row(follow_up: FollowUp, median: float) -> bool:
 def curve_tests(regression: Regression, counter: UnitCounter, column: str, levels: list[Array]) -> CurveTests:
     """Return the tests between some levels of a column. Each of `levels` marks one's rows; other rows take no part."""
     assert regression.response.follow_up
-    rows = np.flatnonzero(np.any(levels, axis=0))
+    rows = np.any(levels, axis=0)
     groups = np.argmax(levels, axis=0)[rows]
-    follow_up = regression.response.follow_up.take(rows).pooled
+    follow_up = regression.response.follow_up.marked(rows).pooled
     grouping = counter.coarsest_grouping
     clusters = None if grouping is None else counter.groupings[grouping][rows]
 
@@ -174,11 +199,8 @@ def curve_tests(regression: Regression, counter: UnitCounter, column: str, level
         stratified = replace(follow_up, strata=codes.groupby(list(codes)).ngroup().to_numpy())
         tests = extended(tests, stratified_log_rank=log_rank_test(stratified, columns_of(strata)))
     if follow_up.is_competing is not None and clusters is None and not follow_up.has_late_entry:
-        tests = extended(
-            tests,
-            gray=_test_record(log_rank.gray(follow_up, groups)),
-            competing_gray=_test_record(log_rank.gray(of_competing_event(follow_up), groups)),
-        )
+        of_event, of_competitor = map(_test_record, log_rank.gray(follow_up, groups))
+        tests = extended(tests, gray=of_event, competing_gray=of_competitor)
     return tests
 
 

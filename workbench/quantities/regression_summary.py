@@ -24,10 +24,12 @@ from workbench.formula.language.variables import Factor, learnt_levels
 from workbench.formula.meaning.parameter_descriptions import describe_parameters
 from workbench.formula.meaning.references import reference_sources
 from workbench.formula.regression import Regression
+from workbench.inference.descriptive.two_groups import CrudeContrasts
 from workbench.quantities.counts import UnitCounter, has_survey_like_weights, interval_counts
 from workbench.quantities.effects.effect_records import with_named_effects
 from workbench.quantities.mean_surface import MeanSurface, risks_of
 from workbench.quantities.meta_analysis import meta_analysis
+from workbench.quantities.observed_times import ObservedGroups
 from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.quoted_figures import ratio_from_log
@@ -43,27 +45,35 @@ _LARGEST_TINY_SET = 10
 
 def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
     """Return the record of a formula's fit. One that has no maximum gets only what needs none."""
-    confidence_level = fit.options.level
     summariser = fit.mle.summariser
     counter = UnitCounter(regression)
+    observed = ObservedGroups(regression, CrudeContrasts(fit.options.level, counter.clusters))
     predictors = Predictors(fit, regression, summariser) if summariser else None
     result = extended(
-        _description(regression, counter),
-        survival=survival_of(regression, counter, confidence_level),
+        coefficients_result(fit, regression, counter, predictors),
+        survival=survival_of(regression, observed),
         intervals=interval_counts(regression),
         withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
     )
     if regression.kind.has_known_errors:
         result = extended(result, meta_analysis=meta_analysis(fit, regression))
-    if result.ratio_name:
-        result = extended(result, ratios=_ratios(fit, regression, confidence_level))
     if fit.exposures:
-        result = with_named_effects(result, fit, predictors, counter, confidence_level)
-    if predictors:
-        result = _with_predictors(result, regression, predictors, fit.exposures, confidence_level)
+        result = with_named_effects(result, fit, predictors, counter, observed)
     if summariser and FAMILIES[regression.family].is_binary and not regression.question.case_control:
         result = _with_risks(result, MeanSurface(regression, fit.model, fit.targets, summariser, fit.posterior))
+    return result
+
+
+def coefficients_result(
+    fit: Fit, regression: Regression, counter: UnitCounter, predictors: Predictors | None
+) -> RegressionResult:
+    """Return the part of that record which is about the coefficients: their meaning, ratios, contrasts and tests."""
+    result = _description(regression, counter)
+    if result.ratio_name:
+        result = extended(result, ratios=_ratios(fit, regression, fit.options.level))
+    if predictors:
+        result = _with_predictors(result, regression, predictors, fit.exposures, fit.options.level)
     return result
 
 

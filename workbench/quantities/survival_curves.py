@@ -21,11 +21,10 @@ from workbench.formula.regression import Regression
 from workbench.graph.observed_variables import family_of
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.predictive import cdf_on_rows
-from workbench.inference.descriptive.incidence import Incidence, of_competing_event
-from workbench.inference.descriptive.two_groups import CrudeContrasts
+from workbench.inference.descriptive.incidence import Incidence
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.quantities.counts import UnitCounter
-from workbench.quantities.observed_times import ObservedRows, rows_are_whole
+from workbench.quantities.observed_times import ObservedGroups, ObservedRows, rows_are_whole
 from workbench.quantities.time_axis import TimeAxis, time_axis
 from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Survival, SurvivalGroup
@@ -43,6 +42,7 @@ _DISTRIBUTIONS_OF_TIMES = ("weibullbeta", "weibull", "exponential", "lognormal",
 
 # Takes some rows' positions and some times, and returns those rows' mean fitted risk by each time, if there is one.
 type _FittedRisks = Callable[[Array, Array], Array | None]
+type _RisksOfGroup = Callable[[Array], Array | None]  # the same, of given rows
 
 
 def _groups(regression: Regression) -> tuple[str | None, dict[str, Array]]:
@@ -65,15 +65,14 @@ def _groups(regression: Regression) -> tuple[str | None, dict[str, Array]]:
     return None, {}
 
 
-def survival_of(regression: Regression, counter: UnitCounter, confidence_level: float) -> Survival | None:
+def survival_of(regression: Regression, observed: ObservedGroups) -> Survival | None:
     """Return what the follow-up shows in all the rows and in each group, if the outcome is a Surv(...)."""
     follow_up = regression.response.follow_up
     if follow_up is None:
         return None
     by, groups = _groups(regression)
-    contrasts = CrudeContrasts(confidence_level, counter.clusters)
     summaries = [
-        _summary(label, regression.units.count(is_in), ObservedRows(regression, is_in, contrasts))
+        _summary(label, regression.units.count(is_in), observed.of(is_in))
         for label, is_in in [*_all_rows(follow_up).items(), *groups.items()]
     ]
     survival = Survival(end=follow_up.stop.max(), groups=tuple(summaries))
@@ -85,7 +84,7 @@ def _all_rows(follow_up: FollowUp) -> dict[str, Array]:
 
 
 def _summary(label: str, n: int, rows: ObservedRows) -> SurvivalGroup:
-    median = rows.median()
+    median = rows.median
     time = None if median.estimate == np.inf else median.estimate
     group = SurvivalGroup(label=label, n=n, events=rows.events, median=time, interval=median.interval or (None, None))
     return extended(rows.described(group), is_withheld=median.estimate is None)
@@ -135,15 +134,18 @@ class _Curves:
         self, time_label: str, follow_up: FollowUp, by: str | None, groups: dict[str, Array], fitted: _FittedRisks
     ) -> SurvivalPlot:
         groups = groups or _all_rows(follow_up)
-        curves = tuple(self._curve(label, follow_up, is_in, fitted) for label, is_in in groups.items())
+        incidences = {label: Incidence.of(follow_up, is_in) for label, is_in in groups.items()}
+        curves = tuple(
+            self._curve(label, incidence, partial(fitted, _thinned(np.flatnonzero(groups[label]))))
+            for label, incidence in incidences.items()
+        )
         plot = SurvivalPlot(time=time_label, by=by, ticks=tuple(self.axis.ticks / self.axis.unit), groups=curves)
         if follow_up.is_competing is not None:
-            other = of_competing_event(follow_up)
-            plot = extended(plot, competing=tuple(self._curve(label, other, is_in) for label, is_in in groups.items()))
+            competing = tuple(self._curve(label, each.of_competitor()) for label, each in incidences.items())
+            plot = extended(plot, competing=competing)
         return extended(plot, is_in_years=self.axis.is_in_years)
 
-    def _curve(self, label: str, whole: FollowUp, is_in: Array, fitted: _FittedRisks | None = None) -> SurvivalCurve:
-        incidence = Incidence(whole, is_in)
+    def _curve(self, label: str, incidence: Incidence, fitted: _RisksOfGroup | None = None) -> SurvivalCurve:
         follow_up = incidence.follow_up
         start = 0.0 if follow_up.start is None else follow_up.start.min()
         end = float(follow_up.stop.max())
@@ -166,7 +168,7 @@ class _Curves:
         return SurvivalCurve(
             label=label,
             observed=Curve.through(times / self.axis.unit, heights(risks)),
-            fitted=self._fitted(fitted, np.flatnonzero(is_in), end, heights) if fitted else None,
+            fitted=self._fitted(fitted, end, heights) if fitted else None,
             at_risk=tuple(map(round, follow_up.at_risk(self.axis.ticks))),
             low=tuple(limits[0]),
             high=tuple(limits[1]),
@@ -179,10 +181,10 @@ class _Curves:
         parts = np.ceil(most * (times - first) / (self.axis.end - first))
         return np.asarray(times[np.diff(parts, append=np.inf) > 0])
 
-    def _fitted(self, fitted: _FittedRisks, rows: Array, end: float, heights: Callable[[Array], Array]) -> Curve | None:
+    def _fitted(self, fitted: _RisksOfGroup, end: float, heights: Callable[[Array], Array]) -> Curve | None:
         # The times are closer together at first, where a falling hazard bends the curve most.
         times = end * np.linspace(0, 1, _FITTED_TIMES + 1) ** 1.5
-        risks = fitted(_thinned(rows, _MOST_AVERAGED_ROWS), times[1:])
+        risks = fitted(times[1:])
         if risks is None:
             return None
         curve = heights(np.append(0, risks))
@@ -190,8 +192,8 @@ class _Curves:
         return Curve.through(times[is_known] / self.axis.unit, curve[is_known]) if is_known.sum() > 1 else None
 
 
-def _thinned(values: Array, most: int) -> Array:
-    return values[:: 1 + len(values) // most]
+def _thinned(rows: Array) -> Array:
+    return rows[:: 1 + len(rows) // _MOST_AVERAGED_ROWS]
 
 
 def _risks_of_formula(fit: Fit, regression: Regression, rows: Array, times: Array) -> Array | None:

@@ -70,7 +70,7 @@ class Reml:
     @property
     def with_latents(self) -> Array:
         """Return the estimates, followed by the latent variables at their mode."""
-        mode = Marginal(self.maximum.model).mode(self.maximum.optimum.inside)
+        mode = Marginal(self.maximum.model).mode(self.maximum.x)
         assert mode is not None
         return mode.x
 
@@ -153,7 +153,8 @@ class _RestrictedLikelihood:
 
     def evaluate(self, x: Array, order: int) -> Point:
         point = self._at(x, min(order, 1))
-        if order < 2 or not point.finite:
+        # At a correlation of ±1 the slope by it may not exist, though the other curvatures do.
+        if order < 2 or not np.isfinite(point.value):
             return point
         return with_differenced_hessian(point, lambda near: self._at(near, 1).gradient, self.is_coefficient)
 

@@ -19,6 +19,7 @@ from workbench.common.arrays import Array
 
 _FEWEST_FOR_EGGER = 10  # studies, below which the test has next to no power
 _SAME_ERRORS = 1e-6  # a relative range of the standard errors, in which the funnel has no slope to test
+_ROUNDING = 1e-13  # of the residuals, as a share of the estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +64,11 @@ class Estimates:
         """Return the share of a typical estimate's variance that is between studies."""
         return np.asarray(1 - self.typical_variance / (np.square(tau) + self.typical_variance))
 
-    def q_profile(self, confidence_level: float) -> tuple[float, float]:
-        """Return the interval of τ. An end is zero where even that leaves Q too small."""
+    def q_profile(self, confidence_level: float) -> tuple[float, float] | None:
+        """Return the interval of τ, or None if the estimates agree so well that Q rejects every τ, even zero."""
         tail = (1 - confidence_level) / 2
-        return self._tau_at(chdtri(self.df, tail)), self._tau_at(chdtri(self.df, 1 - tail))
+        high = self._tau_at(chdtri(self.df, 1 - tail))
+        return (self._tau_at(chdtri(self.df, tail)), high) if high else None
 
     def _tau_at(self, q: float) -> float:
         if self.q() <= q:
@@ -81,7 +83,7 @@ class Estimates:
         if len(errors) < _FEWEST_FOR_EGGER or np.ptp(errors) < _SAME_ERRORS * errors.max():
             return None
         with_slope = Estimates(self.values, self.variances, np.column_stack([self.design, errors]))
-        if not with_slope.q() > 0:
+        if with_slope.q() <= _ROUNDING**2 * (self.values**2 / self.variances).sum():  # no scatter to judge it by
             return None
         t_squared = max(self.q() - with_slope.q(), 0.0) / (with_slope.q() / with_slope.df)
         return float(2 * stdtr(with_slope.df, -np.sqrt(t_squared)))

@@ -17,11 +17,11 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.descriptive.two_groups import GroupEstimate
 from workbench.inference.mle.estimates import shifted_within
-from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.partial.follow_up import FollowUp, RiskSets
 
 
 class Incidence:
-    """The cumulative incidence of the event in the marked rows of a table, whatever their strata.
+    """The cumulative incidence of the event in the marked rows of a table, whatever their strata. See `of`.
 
     Attributes
     ----------
@@ -31,11 +31,11 @@ class Incidence:
         The times of the events of any kind, and the cumulative incidence from each until the next.
     """
 
-    def __init__(self, whole: FollowUp, is_in_group: Array) -> None:
+    def __init__(self, follow_up: FollowUp, is_in_group: Array, sets_of_any_event: RiskSets) -> None:
         self._is_in_group = is_in_group
-        self.follow_up = follow_up = whole.take(np.flatnonzero(is_in_group)).pooled
+        self.follow_up = follow_up
         self.has_competing_event = follow_up.is_competing is not None
-        self._sets = follow_up.of_any_event.risk_sets
+        self._sets = sets_of_any_event
         self.times = self._sets.times
         weights = follow_up.frequencies
         endings = self._sets.over_events(weights)
@@ -47,6 +47,24 @@ class Incidence:
             self.risks = np.minimum(np.cumsum(self._survival_before * self._hazard), 1.0)
         else:  # the same, but exactly 1 where the curve falls to zero
             self.risks = 1 - np.cumprod(1 - self._hazard)
+
+    @classmethod
+    def of(cls, whole: FollowUp, is_in_group: Array) -> "Incidence":
+        """Return the cumulative incidence in the marked rows of the whole follow-up."""
+        follow_up = whole.marked(is_in_group).pooled
+        return cls(follow_up, is_in_group, follow_up.of_any_event.risk_sets)
+
+    def of_competitor(self) -> "Incidence":
+        """Return the cumulative incidence of the competing event, in the same rows."""
+        follow_up = self.follow_up
+        assert follow_up.is_competing is not None
+        swapped = replace(follow_up, is_event=follow_up.is_competing, is_competing=follow_up.is_event)
+        return Incidence(swapped, self._is_in_group, self._sets)
+
+    def starts_with(self, other: "Incidence") -> bool:
+        """Return whether both groups had entered before either had an event, so that their risks are comparable."""
+        later_entry = max(self._first_entry, other._first_entry)
+        return not any((each.times <= later_entry).any() for each in (self, other))
 
     def risk(self, time: float) -> GroupEstimate | None:
         """Return the risk of the event by a time, or None if the data do not show it."""
@@ -60,8 +78,7 @@ class Incidence:
 
         They do not if nobody was followed from time 0, and there is no such curve if another event competes.
         """
-        starts = self.follow_up.start
-        if self.has_competing_event or not self._is_known_at(time) or (starts is not None and starts.min() > 0):
+        if self.has_competing_event or not self._is_known_at(time) or self._first_entry > 0:
             return None
         lost = self._sum_of_steps(np.maximum(time - self.times, 0.0))
         return GroupEstimate(time - lost.value, -lost.influence, lost.variance)
@@ -93,9 +110,17 @@ class Incidence:
         variances = constant - 2 * linear * self.risks + square * self.risks**2
         return np.asarray(np.sqrt(np.maximum(variances, 0.0)))
 
+    @property
+    def _first_entry(self) -> float:
+        """The time after which anyone is at risk. Rows with no start are at risk at time 0 too."""
+        starts = self.follow_up.start
+        return -np.inf if starts is None else float(starts.min())
+
     def _is_known_at(self, time: float) -> bool:
         """Return whether the time is within the follow-up, or the curve has ended by then on more than a single row."""
         follow_up = self.follow_up
+        if time <= self._first_entry:
+            return False
         leaves_nobody = (self._any_hazard == 1) & (self.times <= time)
         if not leaves_nobody.any():
             return bool(time <= follow_up.stop.max())
@@ -140,9 +165,3 @@ class Incidence:
         else:
             variance = self._covariances(by_event, by_competing, by_event, by_competing).sum()
         return GroupEstimate(float(terms.sum()), influence, float(max(variance, 0.0)))
-
-
-def of_competing_event(follow_up: FollowUp) -> FollowUp:
-    """Return the follow-up with the event and its competitor in each other's places."""
-    assert follow_up.is_competing is not None
-    return replace(follow_up, is_event=follow_up.is_competing, is_competing=follow_up.is_event)

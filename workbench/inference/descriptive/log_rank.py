@@ -58,19 +58,26 @@ def log_rank(follow_up: FollowUp, groups: Array, clusters: Array | None = None) 
     return robust if robust and robust.df == test.df < len(np.unique(clusters)) - 1 else None
 
 
-def gray(follow_up: FollowUp, groups: Array) -> ChiSquared | None:
-    """Return Gray's test, whatever the strata, for independent rows that are all followed from time 0.
+def gray(follow_up: FollowUp, groups: Array) -> tuple[ChiSquared | None, ChiSquared | None]:
+    """Return Gray's tests of the event and of its competitor, whatever the strata.
 
-    The covariance is his equation 2.10, with a correction for ties. It is None where that does not exist.
+    The rows must be independent, and all followed from time 0.
     """
     sets = follow_up.pooled.of_any_event.risk_sets
     members = _memberships(follow_up, groups)
-    # Each of these has a row for each time, and a column for each group.
     endings = sets.over_events(members)
     events = sets.over_events(members * follow_up.is_event[:, None])
     at_risk = endings + sets.over_survivors(members)
+    return _gray(events, endings, at_risk), _gray(endings - events, endings, at_risk)
+
+
+def _gray(events: Array, endings: Array, at_risk: Array) -> ChiSquared | None:
+    """Return the test from the counts of one event, of any event, and at risk, at each time (row) in each group.
+
+    The covariance is Gray's equation 2.10, with a correction for ties. The test is None where that does not exist.
+    """
     survival = np.cumprod(1 - _ratio(endings, at_risk), axis=0)
-    survival_before = np.vstack([np.ones(members.shape[1]), survival[:-1]])
+    survival_before = np.vstack([np.ones(events.shape[1]), survival[:-1]])
     steps = survival_before * _ratio(events, at_risk)
     followed = _ratio(at_risk, survival_before)  # how many would be, had nobody had an event
     in_risk_set = followed * (1 - np.cumsum(steps, axis=0) + steps)

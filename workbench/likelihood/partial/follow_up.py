@@ -62,6 +62,10 @@ class FollowUp:
             is_competing=None if self.is_competing is None else self.is_competing[rows],
         )
 
+    def marked(self, is_in: Array) -> "FollowUp":
+        """Return the follow-up of the marked rows. If that is all of them, their risk sets need not be sorted again."""
+        return self if is_in.all() else self.take(np.flatnonzero(is_in))
+
     @property
     def of_any_event(self) -> "FollowUp":
         """The follow-up to the event or a competing one, whichever came. Only the censored rows then lack an event."""

@@ -17,6 +17,7 @@ from workbench.quantities.counts import UnitCounter
 from workbench.quantities.effects.conditional_effects import conditional_combinations
 from workbench.quantities.effects.observed_figures import ObservedEffects
 from workbench.quantities.effects.positivity import unexposed_rows
+from workbench.quantities.observed_times import ObservedGroups
 from workbench.quantities.predictors import Predictors
 from workbench.results.records.base import Interval, extended, updated
 from workbench.results.records.descriptions import MEASURES, Units
@@ -32,7 +33,7 @@ def with_named_effects(
     fit: Fit,
     predictors: Predictors | None,
     counter: UnitCounter,
-    confidence_level: float,
+    groups: ObservedGroups,
 ) -> RegressionResult:
     """Return the result with the named effects, the descriptions of their quantities, and the crude figures.
 
@@ -47,7 +48,7 @@ def with_named_effects(
         effects = [_as_risks(effect, regression, fit) for effect in effects]
     result = updated(result, effects=tuple(effects))
     quantities = describe_quantities(result, are_risks)
-    observed = ObservedEffects(regression, counter, confidence_level, is_robust=fit.mle.record.sandwich is not None)
+    observed = ObservedEffects(regression, counter, groups, is_robust=fit.mle.record.sandwich is not None)
     return extended(updated(result, quantities=quantities), observed=observed.record(exposures, quantities))
 
 

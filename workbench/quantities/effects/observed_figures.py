@@ -14,9 +14,9 @@ from workbench.fitting.derived.exposures import Exposure
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.regression import Regression
 from workbench.inference.descriptive import two_groups
-from workbench.inference.descriptive.two_groups import CrudeContrasts, CrudeFigure, GroupEstimate
+from workbench.inference.descriptive.two_groups import CrudeFigure, GroupEstimate
 from workbench.quantities.counts import UnitCounter
-from workbench.quantities.observed_times import ObservedRows, as_record, curve_tests
+from workbench.quantities.observed_times import ObservedGroups, ObservedRows, as_record, curve_tests
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
 from workbench.results.records.effect_results import Observed, ObservedGroup, rmst_difference_label, rmst_label
@@ -30,12 +30,13 @@ class ObservedEffects:
     or were not trusted not to, so the crude figures estimate their variance from the data too.
     """
 
-    def __init__(self, regression: Regression, counter: UnitCounter, confidence_level: float, is_robust: bool) -> None:
+    def __init__(self, regression: Regression, counter: UnitCounter, groups: ObservedGroups, is_robust: bool) -> None:
         self._regression = regression
         self._counter = counter
         self._counts = regression.units.counts
         self._estimates_variance = is_robust or not FAMILIES[regression.family].counts_independent_events
-        self._contrasts = CrudeContrasts(confidence_level, counter.clusters)
+        self._groups = groups
+        self._contrasts = groups.contrasts
 
     def record(self, exposures: list[Exposure], quantities: dict[str, QuantityDescription]) -> Observed | None:
         """Return the counts at each value of each exposure, and the crude counterpart of each overall quantity.
@@ -55,7 +56,7 @@ class ObservedEffects:
             counted = [self._group(name, level, is_in) for level, is_in in rows_by_level.items()]
             overall = {label: each for label, each in quantities.items() if each.column == name and not each.subgroup}
             if regression.response.follow_up:
-                arms = {level: ObservedRows(regression, rows, self._contrasts) for level, rows in rows_by_level.items()}
+                arms = {level: self._groups.of(rows) for level, rows in rows_by_level.items()}
                 counted = [self._with_follow_up(group, arms, exposure.reference) for group in counted]
                 figures.update(self._risks(overall, arms))
                 figures.update(self._restricted_means(exposure, arms))
@@ -87,7 +88,7 @@ class ObservedEffects:
     def _with_follow_up(self, group: ObservedGroup, arms: dict[str, ObservedRows], reference: str) -> ObservedGroup:
         """Return the group with what its follow-up shows, and the ratio of its rate to the reference's."""
         arm = arms[group.level]
-        group = extended(arm.described(group), events=arm.events, median=arm.median())
+        group = extended(arm.described(group), events=arm.events, median=arm.median)
         reference_rate = arms[reference].rate
         if group.level == reference or not arm.rate or not reference_rate:
             return group
@@ -98,14 +99,13 @@ class ObservedEffects:
     ) -> Iterator[tuple[str, ObservedFigure]]:
         """Yield the label and the crude figure of each risk by a time, and of each contrast of two."""
         for label, quantity in quantities.items():
-            at_level = arms[quantity.level].risk
-            at_reference = arms[quantity.reference or quantity.level].risk
-            if quantity.scale != "risk" or not at_level or not at_reference:
+            arm, reference = arms[quantity.level], arms[quantity.reference or quantity.level]
+            if quantity.scale != "risk" or not arm.risk or not reference.risk:
                 continue
             if quantity.contrast == "value":
-                yield label, arms[quantity.level].risk_record()
-            else:
-                yield label, as_record(self._contrast(quantity, at_level, at_reference))
+                yield label, arm.risk_record()
+            elif arm.starts_with(reference):
+                yield label, as_record(self._contrast(quantity, arm.risk, reference.risk))
 
     def _restricted_means(
         self, exposure: Exposure, arms: dict[str, ObservedRows]

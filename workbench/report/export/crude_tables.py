@@ -33,7 +33,7 @@ from workbench.report.names.measures import (
     row_title,
 )
 from workbench.report.names.numbers import brief, level_text, p_of_test
-from workbench.report.names.observed_words import arms_of
+from workbench.report.names.observed_words import arms_of, clustering_words, estimator_name
 from workbench.report.tables.answer import IntervalMarks, answering
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.records.model_results import ModelResult
@@ -269,9 +269,9 @@ def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
     family = FAMILIES[regression.family]
     has_trials = regression.described_outcome.event is not None and family.is_out_of_trials and family.support is COUNT
     has_own_variance = has_trials and (family.is_overdispersed or model.mle.sandwich is not None)
-    source = "Kaplan–Meier estimates" if regression.survival else "the data's own"
-    if regression.units and regression.units.groups:
-        intervals = f"intervals clustered by {formula_words(regression).term(next(reversed(regression.units.groups)))}"
+    source = f"{estimator_name(regression)} estimates" if regression.survival else "the data's own"
+    if grouping := clustering_words(regression):
+        intervals = f"intervals clustered by {grouping}"
     elif regression.survival:
         intervals = "intervals from Greenwood's variance"
     elif any(quantity.scale == "risk" for quantity in regression.quantities.values()) and not has_own_variance:

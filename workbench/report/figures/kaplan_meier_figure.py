@@ -18,7 +18,7 @@ from workbench.common.words import capitalised, terminal_safe
 from workbench.report.figures.canvas import FULL_WIDTH, INK, LIKELIHOOD, Panel, new_axes, text_width
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text, p_phrase
-from workbench.report.names.observed_words import leading_log_rank, tests_of
+from workbench.report.names.observed_words import leading_log_rank, may_count_repeats, tests_of
 from workbench.report.names.quantity_names import competing_event_words, event_words
 from workbench.results.records.base import updated
 from workbench.results.records.observed_results import CurveTest
@@ -63,7 +63,7 @@ def observed_curves(plot: SurvivalPlot, regression: RegressionResult | None, con
         by = f", by {column}"
         plot = updated(plot, groups=_named(plot.groups, column), competing=_named(plot.competing, column))
     x_label = time_label(plot, regression)
-    draw = partial(_panel, x_label=x_label, ticks=plot.ticks, caption=_caption(plot, confidence_level))
+    draw = partial(_panel, x_label=x_label, ticks=plot.ticks, caption=_caption(plot, regression, confidence_level))
     if plot.competing and regression:
         tests = tests_of(regression, plot.by)
         competitor = competing_event_words(regression)
@@ -89,9 +89,11 @@ def _named(groups: Sequence[SurvivalCurve], column: str) -> tuple[SurvivalCurve,
     return tuple(updated(group, label=f"{column} {group.label}") for group in groups)
 
 
-def _caption(plot: SurvivalPlot, confidence_level: float) -> str:
+def _caption(plot: SurvivalPlot, regression: RegressionResult | None, confidence_level: float) -> str:
     estimates = "Aalen–Johansen estimates of cumulative incidence" if plot.competing else "Kaplan–Meier estimates"
     sentences = [f"Unadjusted {estimates}, with the numbers at risk."]
+    if regression and may_count_repeats(regression):
+        sentences.append("Every event counts, so if a person can have several, this is not the time to the first.")
     if any(group.censored for group in plot.groups):
         sentences.append("Ticks mark censoring.")
     if _has_bands(plot.groups):

@@ -13,6 +13,7 @@ from workbench.report.names.numbers import fixed, level_text, span, time_text
 from workbench.report.names.observed_words import (
     PersonTime,
     arms_of,
+    clustering_words,
     duration_text,
     estimate_of,
     estimator_name,
@@ -20,6 +21,7 @@ from workbench.report.names.observed_words import (
     is_cause_specific,
     leading_log_rank,
     log_rank_name,
+    may_count_repeats,
     result_of,
     tests_of,
 )
@@ -84,16 +86,14 @@ def _median(regression: RegressionResult, survival: Survival, confidence_level: 
     if everyone.median is None:
         median = median_time_text(everyone)
     else:
-        caveat = ""
-        if regression.units and regression.units.groups:
-            grouping = formula_words(regression).variable(next(reversed(regression.units.groups)))
-            caveat = f", which takes the rows as independent, whatever their {grouping}"
+        grouping = clustering_words(regression)
+        caveat = f", which takes the rows as independent, whatever their {grouping}" if grouping else ""
         ends = f"{level_text(confidence_level)} CI {span(everyone.interval, time_text)}{caveat}"
         median = f"{duration_text(regression, everyone.median)} ({ends})"
     yield f"The Kaplan–Meier median time to the event was {median}."
     if any(group.is_withheld for group in survival.groups):
         yield "A median is withheld where the curve reaches it by an event with nobody else at risk."
-    if survival.has_late_entry and everyone.follow_up is None:  # so the rows are not known to be people
+    if may_count_repeats(regression):
         yield "Every event counts in that, so if a person can have several it is not the time to the first."
 
 
@@ -110,9 +110,10 @@ def _risks(
     if regression.time is None or not phrases or len(risks) > _MOST_QUOTED_ARMS:
         return
     measure = "cumulative incidence" if has_competing_event(regression) else "risk"
+    since = ", from the earliest entry," if regression.survival and regression.survival.has_late_entry else ""
     yield (
         f"The observed ({estimator_name(regression)}) {measure} of {event_words(regression)} by "
-        f"{formula_words(regression).time(regression.time)} was {with_confidence(phrases, confidence_level)}."
+        f"{formula_words(regression).time(regression.time)}{since} was {with_confidence(phrases, confidence_level)}."
     )
 
 

@@ -75,7 +75,7 @@ class MetaWords:
         analysis = "meta-analysis" if self.record.is_pooled else "meta-regression"
         if not self.record.groups:
             return f"common-effect {analysis}"
-        return f"{'random-effects' if self.record.has_one_row_each else 'multilevel'} {analysis}"
+        return f"{'multilevel' if self.record.is_multilevel else 'random-effects'} {analysis}"
 
     @property
     def unit(self) -> str:

@@ -41,6 +41,19 @@ def rows_noun(regression: RegressionResult) -> str:
     return counted_rows(regression, 2).removeprefix("2 ")
 
 
+def clustering_words(regression: RegressionResult) -> str | None:
+    """Return the words for the coarsest grouping, by which observed figures are clustered, if the rows have any."""
+    if regression.units is None or not regression.units.groups:
+        return None
+    return formula_words(regression).term(next(reversed(regression.units.groups)))
+
+
+def may_count_repeats(regression: RegressionResult) -> bool:
+    """Return whether the rows may be pieces of people's follow-up, and so hold several events of one person."""
+    survival = regression.survival
+    return survival is not None and survival.has_late_entry and survival.groups[0].follow_up is None
+
+
 def arms_of(regression: RegressionResult) -> dict[str, list[ObservedGroup]]:
     """Return the groups of each named effect on a time to an event, by column, with the reference first."""
     arms: dict[str, list[ObservedGroup]] = {}

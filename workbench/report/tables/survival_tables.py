@@ -13,6 +13,7 @@ from workbench.report.names.numbers import ABSENT, level_text, p_phrase, span, t
 from workbench.report.names.observed_words import (
     PersonTime,
     arms_of,
+    clustering_words,
     estimate_of,
     estimator_name,
     has_competing_event,
@@ -195,8 +196,16 @@ class _Arms:
     def _notes(self) -> Iterator[str]:
         regression = self._regression
         yield f"In brackets are {self._coverage} confidence intervals, unless the row says otherwise."
-        if any(estimate_of(arm.risk).value is not None for arm in self._arms):
+        has_risk = [estimate_of(arm.risk).value is not None for arm in self._arms]
+        if any(has_risk):
             yield f"Observed figures at a time are unadjusted {estimator_name(regression)} estimates."
+            if not all(has_risk):
+                yield "They are withheld for a level whose own follow-up does not show that time."
+            if regression.survival and regression.survival.has_late_entry:
+                yield (
+                    "Each level's risk counts from its earliest entry, and two are compared only if both had entered "
+                    "before either had an event."
+                )
         if regression.time is not None and not regression.withheld:
             yield "Modelled ones are the model's predictions with every row set to that level, averaged."
         yield from _clustering_note(regression)
@@ -256,8 +265,7 @@ def _key(rows: list[Cells]) -> list[str]:
 
 
 def _clustering_note(regression: RegressionResult) -> Iterator[str]:
-    if regression.units and regression.units.groups:
-        grouping = formula_words(regression).variable(next(reversed(regression.units.groups)))
+    if grouping := clustering_words(regression):
         note = f"The intervals of observed rates and risks allow for clustering by {grouping}."
         yield note if is_cause_specific(regression) else f"{note} Those of median times do not."
 

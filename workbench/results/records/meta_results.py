@@ -56,6 +56,11 @@ class MetaAnalysis(Record):
         return all(count == self.estimates for count in (*self.groups.values(), self.clusters or self.estimates))
 
     @property
+    def is_multilevel(self) -> bool:
+        """Whether some rows share a random effect."""
+        return any(count < self.estimates for count in self.groups.values())
+
+    @property
     def are_few_enough_to_name(self) -> bool:
         """Whether a forest plot gives each row a line of text."""
         return self.estimates <= MOST_NAMED

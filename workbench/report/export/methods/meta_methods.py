@@ -38,7 +38,7 @@ def meta_estimation(results: Results, meta: MetaWords) -> Iterator[str]:
         yield f"The {coverage} confidence intervals are from the normal distribution."
     if sandwich := meta.model.mle.sandwich:
         clustered = f", clustered by {meta.words.variable(sandwich.cluster)}" if sandwich.cluster else ""
-        yield f"We report the maximum likelihood estimates with robust (sandwich, HC0) standard errors{clustered}."
+        yield f"The main results are by maximum likelihood, with robust (sandwich, HC0) standard errors{clustered}."
     yield from _heterogeneity(record)
     pooled = meta if record.is_pooled else main_meta_analyses(results)[0]
     if pooled.model is not meta.model and pooled.record.is_pooled:
@@ -56,12 +56,12 @@ def _small_study_effects(record: MetaAnalysis) -> Iterator[str]:
 
 def _by_reml(record: MetaAnalysis, coverage: str) -> Iterator[str]:
     yield "The between-study variance τ² was estimated by restricted maximum likelihood (REML)."
-    if record.has_one_row_each:
-        df = f"{record.df:,} degree{'' if record.df == 1 else 's'} of freedom"
-    else:
+    if record.is_multilevel:
         df = "degrees of freedom from the number of groups, by containment"
+    else:
+        df = f"{record.df:,} degree{'' if record.df == 1 else 's'} of freedom"
     yield (
-        f"The {coverage} confidence intervals and the tests of effects have the Hartung–Knapp adjustment, with its "
+        f"REML's {coverage} confidence intervals and tests of effects have the Hartung–Knapp adjustment, with its "
         f"factor on the variance kept to at least 1, and {df}."
     )
     comparisons = [

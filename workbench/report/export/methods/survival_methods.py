@@ -6,6 +6,7 @@ from workbench.common.words import listing
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.observed_words import (
     arms_of,
+    clustering_words,
     estimate_of,
     has_competing_event,
     leading_log_rank,
@@ -44,8 +45,7 @@ def _summaries(regression: RegressionResult, everyone: SurvivalGroup) -> Iterato
         yield "The length of follow-up was estimated by the reverse Kaplan–Meier method."
     if everyone.rate is None:
         return
-    if regression.units and regression.units.groups:
-        grouping = formula_words(regression).variable(next(reversed(regression.units.groups)))
+    if grouping := clustering_words(regression):
         yield f"Observed rates and risks have standard errors clustered by {grouping}."
     else:
         yield "Event rates have exact Poisson intervals."
