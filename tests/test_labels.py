@@ -119,3 +119,8 @@ def test_a_label_stays_text_in_the_page():
 def test_refusals(formula, label, message):
     with pytest.raises(wb.InputError, match=message):
         fitted(formula, label=label)
+
+
+def test_those_who_did_not_die_are_not_given_the_label_of_death():
+    run = fitted("I(qdied == 0) ~ qage", label="qdied=death")
+    assert "odds ratio of death = 0 is" in run.results.findings[0].text

@@ -104,3 +104,34 @@ def test_each_assumption_has_its_verdict(trial):
     assert "met" not in verdicts(counts).values()
     skewed = wb.regress(TRIAL, "days ~ arm", sample=False)
     assert verdicts(skewed)["The outcomes follow the model's distribution"] == "violated"
+
+
+def test_every_value_that_is_asked_for_has_its_ratio():
+    (answer,) = opening(wb.regress(TRIAL, "Surv(days, died) ~ age", effect="age=50,60,70", sample=False))
+    (slope,) = smf.phreg("days ~ age", TRIAL, status=TRIAL.died, ties="efron").fit().params
+    found = re.findall(r"([\d.]+) \([^)]*\) for age [67]0 against 50", answer)
+    assert list(map(float, found)) == approx(np.exp([10 * slope, 20 * slope]), abs=0.005)
+
+
+def test_a_predictor_of_the_spread_alone_adjusts_nothing():
+    run = wb.regress(TRIAL, "score ~ arm; sigma ~ age", effect="arm", sample=False)
+    assert "adjusted" not in " ".join(finding.text for finding in run.results.findings)
+
+
+def test_counts_out_of_trials_that_depart_from_the_binomial_violate_it():
+    table = TRIAL.assign(yes=10 + TRIAL.died, no=10 - TRIAL.died)
+    run = wb.regress(table, "cbind(yes, no) ~ arm", sample=False)
+    assert verdicts(run)["The outcomes follow the model's distribution"] == "violated"
+
+
+def test_unordered_levels_are_neither_lower_nor_higher():
+    with pytest.raises(wb.InputError, match="no order"):
+        wb.regress(
+            TRIAL.assign(kind=TRIAL.visits % 3), "kind ~ arm", family="categorical", effect="arm", better="lower"
+        )
+
+
+def test_a_lower_hazard_of_one_cause_is_not_called_a_lower_risk():
+    table = TRIAL.assign(cause=TRIAL.died * (1 + (TRIAL.visits > 5)))
+    (answer,) = opening(wb.regress(table, "Surv(days, cause == 1) ~ arm", effect="arm", better="lower"))
+    assert "benefit (a lower cause-specific hazard)" in answer

@@ -196,3 +196,54 @@ def test_the_one_by_of_format_5_becomes_a_subgrouping():
     assert (run.request.by, subgrouping.column, subgrouping.interaction) == (("ward",), "ward", effect.interaction)
     assert [comparison.by for comparison in effect.comparisons[:2]] == [None, "ward"]
     assert "test of interaction" in run.html
+
+
+CODED = TWO_ARMS.assign(male=(1.0 * (TWO_ARMS.sex == "male")).mask(TWO_ARMS.site.isna()))
+MALE = 'factor(male, levels = c(0, 1), labels = c("women", "men"))'
+
+
+def test_by_puts_the_codes_of_a_column_into_words(tmp_path):
+    run = wb.regress(CODED, "Surv(time, died) ~ arm", effect="arm", by=MALE, time=0.5, **QUICK)
+    found = by_subgroup(analyses(run)[0].subgroups[0])
+    expected = cox("C(sex) / arm", CODED.dropna(subset="male"))
+    assert [found["women"].estimate, found["men"].estimate] == approx(np.exp(expected.params[1:]), rel=1e-4)
+    assert "difference[arm=drug vs control, male=men]" in run.mle.derived
+    run.export(tmp_path / "paper.md")
+    assert (tmp_path / "paper.md").read_text(encoding="utf-8").count("women") > 1  # the characteristics have them too
+
+
+@pytest.mark.parametrize(
+    ("by", "message"),
+    [
+        ('factor(male, labels = c("one"))', "each of its 2 levels"),
+        ("factor(stage, levels = c(1, 2))", "does not list"),
+        ("factor(male, labels = c(women, men))", "labels in quotes"),
+    ],
+)
+def test_labels_that_do_not_fit_the_subgroups_are_refused(by, message):
+    with pytest.raises(wb.InputError, match=message):
+        wb.regress(CODED, "died ~ arm", effect="arm", by=by, **QUICK)
+
+
+def test_labelled_subgroups_keep_their_labels_when_they_become_strata():
+    formula = f"Surv(time, died) ~ strata(arm) + {MALE} + age"
+    run = wb.regress(CODED, formula, effect="arm", by="male", time=0.5, **QUICK)
+    found = by_subgroup(analyses(run)[0].subgroups[0])
+    assert found["men"].estimate < 1
+    assert set(found) == {"women", "men"}
+
+
+def test_with_no_time_an_effect_that_varies_opens_with_its_ratio_in_each_subgroup():
+    (answer,) = wb.regress(TWO_ARMS, "Surv(time, died) ~ arm * sex", effect="arm", **QUICK).results.findings_in(None)
+    women, men = np.exp(cox("sex / arm", TWO_ARMS).params[1:])
+    assert answer.text.startswith(f"The adjusted hazard ratio of died = 1 is {women:.2f} (")
+    assert f"where sex is female and {men:.3f} (" in answer.text
+    assert answer.text.endswith("for the interaction arm × sex).")
+    run = wb.regress(TABLE, "Surv(time, died) ~ arm * factor(stage)", effect="arm", **QUICK)
+    assert run.results.findings[0].text.startswith("The effect of arm is allowed to vary with stage (p = ")
+
+
+def test_studies_are_not_called_patients():
+    studies = TWO_ARMS[:40].assign(error=1.0)
+    run = wb.regress(studies, "score ~ arm", se="error", effect="arm", by="site", better="lower", **QUICK)
+    assert f"site ({studies.site.isna().sum()} estimates)" in run.html

@@ -116,3 +116,11 @@ def test_crossed_clusters_are_the_combinations_of_their_columns():
     robust = smf.ols("y ~ x", rows).fit(cov_type="cluster", cov_kwds={"groups": pairs, "use_correction": False})
     assert run.mle.sandwich.clusters == 60
     assert run.mle.parameters["x"].se_robust == approx(robust.bse["x"] * np.sqrt(60 / 59))
+
+
+def test_a_small_table_that_a_study_subsets_gives_away_no_name(command, tmp_path):
+    TABLE[20:50].to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "study.py").write_text("""FORMULAS = ["y ~ x"]\nOPTIONS = {"subset": "record != 'MRN7030'"}""")
+    command("run", "study.py", "--no-sample", "--out", "run")
+    for file in ("run/results.json", "run/report.html"):
+        assert "MRN7030" not in (tmp_path / file).read_text(encoding="utf-8")

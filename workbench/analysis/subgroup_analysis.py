@@ -124,7 +124,7 @@ class _Analyst:
         subgroups = rows_by(regression, by)
         source: SubgroupModel
         if effect in columns_of(formula.strata):
-            source, formula = "strata_added", subgroup_formulas.with_stratum(formula, by)
+            source, formula = "strata_added", subgroup_formulas.with_stratum(regression, by)
         elif subgroup_formulas.terms_of_only(formula, effect):
             source = "interaction_added"
             formula = subgroup_formulas.with_interaction(regression, effect, by, len(subgroups))

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from workbench.common.errors import InputError, suggestion
@@ -34,7 +35,7 @@ from workbench.formula.learning.learnt_design import learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.meaning.column_labels import column_labels
 from workbench.formula.meta_analysis import check_request_with_errors, meta_analysis_notes, with_standard_errors
-from workbench.formula.question import Question, check_question, checked_time, column_name, read_effects
+from workbench.formula.question import Question, check_question, checked_time, column_name, read_by, read_effects
 from workbench.formula.regression import Regression, check_fittable
 from workbench.options import Request, check_model_count
 from workbench.results.numbering import hint_for_unknown
@@ -113,6 +114,8 @@ def plan(table: Table, request: Request) -> Plan:
     optional = question.optional_columns(columns_used(uses))
     rows = rows_to_fit(eligible, columns, formulas, request.weights, optional=optional)
     remember_codes(table, uses, rows.variables.memory)
+    for by, factor in question.by_factors.items():
+        _learn_subgroups(by, factor, rows.variables)
 
     mentioned = [*columns, *(condition.columns if condition else ())]
     question = replace(question, labels=column_labels(request.labels, table, formulas, mentioned))
@@ -129,7 +132,7 @@ def plan(table: Table, request: Request) -> Plan:
     notes = list(dict.fromkeys(notes))
     data = _data(table, rows, (*table.notes_to_save(columns), *notes))
     if condition and selection:
-        data = _with_subset(data, table, condition, selection)
+        data = _with_subset(data, table, condition, selection, are_studies=request.se is not None)
     return Plan(
         declarations=declarations,
         data=data,
@@ -173,9 +176,11 @@ def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula
     formulas = [read_formula(text, dot_columns) for text in request.formulas]
     if errors is not None:
         formulas = [with_standard_errors(formula, errors) for formula in formulas]
+    subgroupings = [read_by(text, table.frame) for text in request.by]
     question = Question(
         effects=read_effects(request.effects, formulas),
-        by=tuple(column_name(name, table.frame) for name in request.by),
+        by=tuple(node.columns[0] for node in subgroupings),
+        by_factors={node.columns[0]: node for node in subgroupings if node.args},
         case_control=request.case_control,
         time=checked_time(request.time),
         cluster=":".join(cluster_columns) if cluster_columns else None,
@@ -183,6 +188,14 @@ def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula
     )
     check_question(question, formulas)
     return formulas, question
+
+
+def _learn_subgroups(by: str, factor: Node, rows: Variables) -> None:
+    """Remember which codes a --by factor's labels stand for, and refuse levels or labels that do not fit them."""
+    known = np.flatnonzero(rows.frame[by].notna())
+    if known.size:
+        variables = Variables(rows.frame[[by]].iloc[known], rows.memory, lambda i: rows.where(known[i]), learning=True)
+        variables.labels(factor)
 
 
 def _frames(
@@ -219,6 +232,11 @@ def _regressions(
         check_fittable(frame, question)
     if question.time is not None and not any(frame.kind.is_timed for frame in frames):
         raise InputError("--time is for a time to an event, as in Surv(time, died) ~ x. Leave it out.")
+    if question.better and all(frame.kind.has_reference_level for frame in frames):
+        raise InputError(
+            "--better needs an outcome that can be lower or higher, and these levels have no order. Give them one "
+            "with ordered(), or leave --better out."
+        )
     regressions = []
     for frame in frames:
         asked = replace(question, case_control=True) if frame.kind.strata_are_matched_sets else question
@@ -267,10 +285,16 @@ def _data(table: Table, rows: RowsToFit, notes: tuple[str, ...]) -> Data:
     return extended(data, totals_left_out=table.totals_left_out)
 
 
-def _with_subset(data: Data, table: Table, condition: Node, selection: Selection) -> Data:
-    identifying = tuple(name for name in condition.columns if table.frame[name].nunique() > _MOST_SHARED_VALUES)
+def _with_subset(data: Data, table: Table, condition: Node, selection: Selection, are_studies: bool) -> Data:
+    identifying = tuple(name for name in condition.columns if not are_studies and _may_identify(table.frame[name]))
     subset = extended(Subset(condition=str(condition)), unknown=selection.unknown, identifying=identifying)
     return updated(data, rows_excluded=int((~selection.is_kept).sum()), subset=subset)
+
+
+def _may_identify(column: pd.Series) -> bool:
+    """Return whether one of a column's values may pick out a person: it has very many, or no two rows share one."""
+    distinct = column.nunique()
+    return bool(distinct > _MOST_SHARED_VALUES or distinct == column.count())
 
 
 def _incomplete_rows(

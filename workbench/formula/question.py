@@ -11,7 +11,8 @@ import pandas as pd
 
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
-from workbench.formula.design.column_types import Use
+from workbench.formula.design.column_types import Use, uses_of
+from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node, parse
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 
@@ -22,6 +23,7 @@ class Question:
 
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
     by: tuple[str, ...] = ()  # the columns that make subgroups, each on its own
+    by_factors: dict[str, Node] = field(default_factory=dict)  # for those given as factor(...), that call
     case_control: bool = False
     time: float | None = None
     cluster: str | None = None
@@ -32,7 +34,8 @@ class Question:
     @property
     def uses(self) -> list[Use]:
         """The columns that it needs beside the formula's."""
-        return [Use(name, "group") for name in (*self.by, self.cluster) if name is not None]
+        names = [name for name in (*self.by, self.cluster) if name is not None]
+        return uses_of([], [self.by_factors.get(name) or Node("column", name) for name in names])
 
     def optional_columns(self, needed: Collection[str]) -> list[str]:
         """Return the columns that only make subgroups, and in which a row may lack a value and still be fitted."""
@@ -50,6 +53,24 @@ def column_name(text: str, columns: Collection[str]) -> str:
     name = " ".join(text.strip().strip("`").split())
     alike = [column for column in columns if column.casefold() == name.casefold()]
     return name if name in columns or len(alike) != 1 else alike[0]
+
+
+def read_by(text: str, columns: Collection[str]) -> Node:
+    """Return what a --by names: a column, or a call of factor() that orders or labels one column's codes."""
+    name = column_name(text, columns)
+    if name in columns or text.partition("(")[0].strip() not in FACTOR_FUNCTIONS or "(" not in text:
+        return Node("column", name)
+    try:
+        call = parse(text)
+    except InputError as error:
+        raise InputError(f"--by {error}") from None
+    subject, *settings = call.args or [call]
+    if not call.is_call(*FACTOR_FUNCTIONS) or subject.kind != "column" or any(arg.columns for arg in settings):
+        raise InputError(
+            f"--by {call} must be a column, or a factor of one with its labels in quotes, as in "
+            """--by 'factor(sex, levels = c(0, 1), labels = c("women", "men"))'."""
+        )
+    return replace(call, args=(Node("column", column_name(subject.text, columns)), *settings))
 
 
 def inputs_of_mean(formula: Formula) -> tuple[str, ...]:

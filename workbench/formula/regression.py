@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
@@ -25,10 +26,11 @@ from workbench.formula.design.groupings import Grouping
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.scales import describe_outcome
 from workbench.formula.families.times import with_causes_swapped
+from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, term_label
 from workbench.formula.language.typed_priors import POSITIVE, UNIT, Prior
 from workbench.formula.language.usage import columns_of, usages_of
-from workbench.formula.language.variables import Variables
+from workbench.formula.language.variables import Factor, Variables
 from workbench.formula.learning.default_priors import CentredSigma
 from workbench.formula.learning.learnt_design import LearntDesign, learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
@@ -108,6 +110,14 @@ class Regression(ModelFrame):
         frame = self.learnt.frame_on(variables)
         # The priors come out alike, but whether the groups are far apart is judged by the rows, which are now more.
         return Regression.of(learn_design(frame, self.weight_column), frame, self.question, self.chosen_priors)
+
+    def subgroup_variable(self, by: str) -> Node:
+        """Return a column of --by under the labels that the option gives its codes, or else those of the formula."""
+        return self.question.by_factors.get(by) or self._as_labelled(by)
+
+    def subgroups_in(self, column: pd.Series) -> Factor:
+        """Return some rows of a column of --by as a factor, whose levels are the subgroups."""
+        return self._as_factor(column, self.subgroup_variable(str(column.name)))
 
     @property
     def weight_column(self) -> str | None:

@@ -67,7 +67,8 @@ def characteristics_of_regression(
         grouping = counter.grouping_with_one_value(frame[name])
         counted = by_group if grouping is None else [counter.once_for_each(grouping, sizes > 0) for sizes in by_group]
         reader = _reader_of(name, (regression, *others))
-        column = _characteristic(name, frame[name], counted, reader.levels_of, name in _label_columns(reader))
+        levels_of = reader.subgroups_in if name in reader.question.by else reader.levels_of
+        column = _characteristic(name, frame[name], counted, levels_of, name in _label_columns(reader))
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
         if (is_unknown := frame[name].isna().to_numpy()).any():  # a column that only makes subgroups may be

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import pairwise
 
 from workbench.formula.language.syntax import Node, parse
 from workbench.results.records.base import updated
@@ -17,7 +18,7 @@ def without_identifying_values(results: Results, groups: Collection[str], named:
     """Return the results with such values withheld, in their data, their options and their command.
 
     `groups` are the columns that label groups or clusters, and `named` those whose values the run shows anyway. A
-    value is withheld if it is compared with a group's label, or is picked from a column that has very many.
+    value is withheld if it is compared with a group's label, or is picked from a column that may identify a person.
     """
     data = results.data
     if data is None or data.subset is None:
@@ -31,8 +32,8 @@ def without_identifying_values(results: Results, groups: Collection[str], named:
     if results.options:
         results = updated(results, options=results.options | {"subset": text})
     if results.provenance.command:
-        words = shlex.split(results.provenance.command)
-        words[words.index("--subset") + 1] = text
+        typed = shlex.split(results.provenance.command)  # which has no --subset if a study's file gave it
+        words = [text if before == "--subset" else word for before, word in pairwise(["", *typed])]
         results = updated(results, provenance=updated(results.provenance, command=shlex.join(words)))
     return results
 

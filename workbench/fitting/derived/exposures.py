@@ -154,5 +154,5 @@ def rows_by(regression: Regression, by: str) -> dict[str, Array]:
     """Return the positions of the rows at each level of one column of --by. A row with no value there is at none."""
     column = regression.variables.frame[by]
     known = np.flatnonzero(column.notna())
-    factor = regression.levels_of(column.iloc[known])
+    factor = regression.subgroups_in(column.iloc[known])
     return {level: known[factor.codes == code] for code, level in enumerate(factor.levels)}

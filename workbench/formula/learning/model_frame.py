@@ -17,7 +17,7 @@ from workbench.formula.families.family import OutcomeKind, Parameter
 from workbench.formula.families.response import Response
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
-from workbench.formula.language.variables import Factor, Variables, as_factor, labels_argument
+from workbench.formula.language.variables import Factor, Variables, labels_argument
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.sampling_units import SamplingUnits
 
@@ -88,12 +88,16 @@ class ModelFrame:
 
     def levels_of(self, column: pd.Series) -> Factor:
         """Return some rows of a column as a factor, under the labels that the formula gives its codes, if any."""
-        formula = self.formula
-        for variable in (formula.outcome, *formula.predictors, *formula.strata):
-            for node in variable.walk():
-                if labels_argument(node) and node.args[0] == Node("column", str(column.name)):
-                    return Variables(column.to_frame(), self.variables.memory, str, learning=False).labels(node)
-        return as_factor(column.array)
+        return self._as_factor(column, self._as_labelled(str(column.name)))
+
+    def _as_labelled(self, name: str) -> Node:
+        """Return the formula's call of factor() that gives a column's codes labels, or else the column itself."""
+        formula, column = self.formula, Node("column", name)
+        nodes = (node for root in (formula.outcome, *formula.predictors, *formula.strata) for node in root.walk())
+        return next((node for node in nodes if labels_argument(node) and node.args[0] == column), column)
+
+    def _as_factor(self, column: pd.Series, variable: Node) -> Factor:
+        return Variables(column.to_frame(), self.variables.memory, str, learning=False).labels(variable)
 
     @property
     def constants(self) -> dict[str, Parameter]:

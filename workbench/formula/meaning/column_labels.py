@@ -88,14 +88,17 @@ def _with_events_named(chosen: Mapping[str, str], formulas: Sequence[Formula]) -
 
 
 def _event_by_code(outcome: Node) -> Node | None:
-    """Return the comparison of a column with a number that picks an outcome's event, if there is one."""
+    """Return the comparison of a column with a number that picks an outcome's event, if there is one.
+
+    The code 0 is left out: `died == 0` picks those who did not die, so the column's label would say the opposite.
+    """
     candidates = [outcome]
     if outcome.is_call("Surv"):
         arguments = (arg for arg in outcome.args if not (arg.kind == "keyword" and arg.text == "competing"))
         candidates = [arg.args[0] if arg.kind == "keyword" else arg for arg in arguments]
     for node in map(unwrapped, candidates):
         if node.is_operator("==") and [arg.kind for arg in node.args] == ["column", "number"]:
-            return node
+            return node if float(node.args[1].text) else None
     return None
 
 

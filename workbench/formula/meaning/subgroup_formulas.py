@@ -28,16 +28,17 @@ def with_interaction(regression: Regression, effect: str, by: str, subgroup_coun
     if len(own_terms) == 1 and _level_count(regression, own_terms[0]) == subgroup_count:
         (factor,) = own_terms
     else:  # a factor spans whatever else the formula makes of the column, such as a trend
-        factor = (Node("call", "factor", (Node("column", by),)),)
+        factor = (Node("call", "factor", (regression.subgroup_variable(by),)),)
         terms = [*(term for term in terms if term not in own_terms), factor]
     return _with_terms(formula, [*terms, *((*term, *factor) for term in terms_of_only(formula, effect))])
 
 
-def with_stratum(formula: Formula, by: str) -> Formula:
+def with_stratum(regression: Regression, by: str) -> Formula:
     """Return the formula with its strata split by a column, whose own terms those strata then absorb."""
+    formula = regression.formula
     own_terms = terms_of_only(formula, by)
     others = (term for term in formula.terms if term not in own_terms)
-    return replace(_with_terms(formula, others), strata=(*formula.strata, Node("column", by)))
+    return replace(_with_terms(formula, others), strata=(*formula.strata, regression.subgroup_variable(by)))
 
 
 def without_interactions(formula: Formula, effect: str) -> Formula:

@@ -239,8 +239,10 @@ class _PredictorWriter:
             named = {effect.column for effect in self.regression.effects}
             opening = [f"This is what {quoted(self.model.name)} finds."] if self._is_one_of_several else []
             said = [*opening, *self.verdicts]
-            # A named effect that differs between subgroups has no contrast in the answer.
-            names = [name for name in self.sized if name not in named or self.regression.predictors[name].modifiers]
+            # A named effect that differs between subgroups has no contrast in the answer, if that has averages.
+            varying = {name for name, predictor in self.regression.predictors.items() if predictor.modifiers}
+            answered_for = named if self.regression.withheld else named - varying
+            names = [name for name in self.sized if name not in answered_for]
         else:
             said = []
             answered = self._contrasts_that_fit(self.sized, _MOST_IN_ANSWER)

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from workbench.common.confidence import critical_z
 from workbench.common.words import listing
 from workbench.report.names.formula_words import FormulaWords, formula_words
+from workbench.report.names.measures import is_adjusted
 from workbench.report.names.numbers import level_text, phrase_of_test
 from workbench.report.names.reported_tests import analytic_kind, interaction_tests
 from workbench.results.records.check_results import Influence
@@ -143,7 +144,7 @@ def _clear_and_unclear(
     if not clauses:
         return
     tests = _name_of_tests([regression.predictors[name].association for name in (*clear, *unclear)])
-    adjusted = ", each adjusted for the other predictors" if len(regression.predictors) > 1 else ""
+    adjusted = ", each adjusted for the other predictors" if is_adjusted(regression) else ""
     yield f"By {tests} at the {level_text(1 - confidence_level)} level{adjusted}, {', while '.join(clauses)}."
 
 

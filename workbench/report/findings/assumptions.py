@@ -16,7 +16,7 @@ from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import fixed, p_phrase
 from workbench.results.main_models import answering_models
-from workbench.results.records.check_results import MISFIT_P, Checks
+from workbench.results.records.check_results import MISFIT_P, OVERDISPERSED, Checks
 from workbench.results.records.meta_results import HETEROGENEITY_P, MetaAnalysis
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -119,6 +119,8 @@ def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
         if checks.overdispersed:
             yield _Assumption("No overdispersion", "violated", evidence + remedy)
             return
+        if checks.dispersion > OVERDISPERSED and checks.dispersion_p is not None:
+            evidence += f", but {p_phrase(checks.dispersion_p)}"
         if not sandwich or sandwich.asked:
             yield _Assumption("No overdispersion", "met", evidence)
     if sandwich and not sandwich.asked:
@@ -126,17 +128,20 @@ def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
 
 
 def _distribution(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
-    """Yield whether the outcomes have the model's distribution. A yes or no, or a partial likelihood, has none."""
+    """Yield whether the outcomes have the model's distribution.
+
+    A partial likelihood has none. Nor has a yes or no, though counts of them out of several trials can depart from it.
+    """
     regression = model.regression
-    is_deaths_over_time = bool(regression and regression.described_outcome.is_deaths_over_time)
-    if model.is_partial or checks.auc is not None or is_deaths_over_time or (regression and regression.levels):
+    if model.is_partial or (regression and regression.described_outcome.is_deaths_over_time):
         return
+    is_of_categories = checks.auc is not None or bool(regression and regression.levels)
     name = "The outcomes follow the model's distribution"
     if has_excess_zeros(checks):
         yield _Assumption(name, "violated", "there are excess zeros")
     elif model.residuals and model.residuals.departure:
         yield _Assumption(name, "violated", f"quantile residuals, {p_phrase(model.residuals.p)}")
-    elif checks.overdispersed:
+    elif checks.overdispersed or is_of_categories:
         return
     elif model.residuals is None:
         yield _Assumption(name)

@@ -31,6 +31,7 @@ from workbench.report.names.effect_numbers import (
 )
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
+    adjusted_for,
     conditioning,
     effect_outcome,
     factor_of,
@@ -43,6 +44,7 @@ from workbench.report.names.measures import (
 )
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import level_text, p_phrase, phrase_of_test, probability
+from workbench.report.names.reported_tests import interaction_tests
 from workbench.results.main_models import best_with
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult
@@ -103,18 +105,22 @@ class _EffectWriter:
         self.own_ratios = self._own_ratios()
 
     def _own_ratios(self) -> list[Contrast]:
-        """Return the model's own ratios for the compared levels, unless they vary between rows or are too many."""
+        """Return the model's own ratios for the compared levels, unless they are too many.
+
+        Where they vary between rows, averages over the rows are given in their place, if there are any.
+        """
         regression = self.regression
         predictor = regression.predictors.get(self.effect.column)
-        if predictor is None or predictor.modifiers or predictor.acts_on or not regression.ratio_name:
+        if predictor is None or predictor.acts_on or not regression.ratio_name:
             return []
         candidates = self.effect.contrasts or predictor.contrasts
         contrasts = [item for item in candidates if item.estimate is not None and item.outcome is None]
-        if self.has_averages:
-            levels = [comparison.level for comparison in self.overall]
+        levels = [comparison.level for comparison in self.overall]
+        if self.has_averages or not self.effect.is_amount:
             contrasts = [item for item in contrasts if item.level in levels and item.reference == self.effect.reference]
+        if self.has_averages:
             is_quoted = regression.described_outcome.link_scale in _SCALES_OF_OWN_RATIOS
-            if not is_quoted or len(contrasts) != len(levels):
+            if predictor.modifiers or not is_quoted or len(contrasts) != len(levels):
                 return []
         return contrasts if len(contrasts) <= _MOST_LEVELS else []
 
@@ -130,18 +136,34 @@ class _EffectWriter:
                 yield capitalised(sentence)
 
     def _own_ratio_sentence(self) -> Iterator[str]:
-        if not self.own_ratios:
+        predictor = self.regression.predictors.get(self.effect.column)
+        if predictor and predictor.modifiers and not self.own_ratios and not self.has_averages:
+            yield (
+                f"the effect of {self.column} is allowed to vary with {self.words.variables(predictor.modifiers)}"
+                f"{self._interaction_tests()}, so no one {measure_of(self.regression)} gives it: see the tables."
+            )
+        if predictor is None or not self.own_ratios:
             return
         phrases = [contrast_at_mle(self.regression, contrast) for contrast in self.own_ratios]
-        predictor = self.regression.predictors[self.effect.column]
         overall = ""
-        if predictor.association.reported_p is not None and len(predictor.contrasts) == 1:
+        if predictor.modifiers:
+            overall = self._interaction_tests()
+        elif predictor.association.reported_p is not None and len(predictor.contrasts) == len(phrases) == 1:
             p = predictor.contrasts[0].p  # which agrees with its interval, as in the tables
             phrases = [phrases[0]._replace(test=phrase_of_test(predictor.association) if p is None else p_phrase(p))]
         elif predictor.association.reported_p is not None:
             values = "values" if self.effect.is_amount else "levels"
             overall = f" (over all its {values}, {phrase_of_test(predictor.association)})"
         yield f"{contrast_measure(self.regression)} is {with_confidence(phrases, self.results.level)}{overall}."
+
+    def _interaction_tests(self) -> str:
+        """Return the brackets with the p-values of the effect's interactions, or nothing if none was tested."""
+        tests = [
+            f"{phrase_of_test(test)} for the interaction {term}"
+            for term, test in interaction_tests(self.regression, of=self.effect.column)
+            if test.reported_p is not None
+        ]
+        return f" ({listing(tests, _MOST_NAMED)})" if tests else ""
 
     @property
     def _answered(self) -> list[Comparison]:
@@ -237,7 +259,9 @@ class _EffectWriter:
             chances = [
                 in_good_direction(self.regression, item.p_positive, scale != "log_time") for item in self.own_ratios
             ]
-            good = "outcome" if len(self.effects) > 1 else "risk"
+            # Where events compete, a lower hazard of one need not be a lower risk of it.
+            of_event = "cause-specific hazard" if self.regression.described_outcome.is_cause_specific else "risk"
+            good = "outcome" if len(self.effects) > 1 else of_event
         elif self.regression.case_control or len(self.effects) > 1:
             return ""
         else:
@@ -334,8 +358,7 @@ class _EffectWriter:
 
     @property
     def _adjusted(self) -> str:
-        others = (predictor for name, predictor in self.regression.predictors.items() if name != self.effect.column)
-        return "adjusted " if any(not predictor.is_stratum for predictor in others) else ""
+        return "adjusted " if adjusted_for(self.regression, self.effect.column) else ""
 
     @property
     def _outcome(self) -> str:

@@ -118,9 +118,18 @@ def measure_with_outcome(regression: RegressionResult) -> str:
     return f"{measure} of {event}" if event and regression.ratio_name else measure
 
 
+def adjusted_for(regression: RegressionResult, effect: str | None = None) -> list[str]:
+    """Return the main formula's predictors, but for an effect's own. One of only a spread or a shape adjusts none."""
+    return [
+        name
+        for name, predictor in regression.predictors.items()
+        if name != effect and not (predictor.is_stratum or predictor.is_only_further)
+    ]
+
+
 def is_adjusted(regression: RegressionResult) -> bool:
     """Return whether a predictor's effect is given with others held fixed."""
-    return sum(not predictor.is_stratum for predictor in regression.predictors.values()) > 1
+    return len(adjusted_for(regression)) > 1
 
 
 def conditioning(regression: RegressionResult) -> str | None:
@@ -172,7 +181,7 @@ def counted_rows(regression: RegressionResult | None, count: float) -> str:
 
 
 def _rows_are_patients(regression: RegressionResult) -> bool:
-    if regression.units is None or regression.units.groups or regression.offsets:
+    if regression.units is None or regression.units.groups or regression.offsets or regression.meta_analysis:
         return False
     if regression.survival:
         return not regression.survival.has_late_entry

@@ -58,11 +58,11 @@ class InteractionTest(NamedTuple):
     test: Test
 
 
-def interaction_tests(regression: RegressionResult) -> list[InteractionTest]:
-    """Return the tests of those interactions that no higher interaction contains."""
+def interaction_tests(regression: RegressionResult, of: str | None = None) -> list[InteractionTest]:
+    """Return the tests of those interactions that no higher interaction contains, or just those `of` one column."""
     interactions = []
     for term_test in regression.terms or ():
-        if not term_test.interacting or term_test.without:
+        if not term_test.interacting or term_test.without or (of and of not in term_test.interacting):
             continue
         test = _test_of_equal_slopes(regression, term_test) if term_test.holds_margins else term_test
         if test is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import capitalised, listing
 from workbench.report.names.formula_words import formula_words, needs_its_variable
 from workbench.report.names.measures import (
+    adjusted_for,
     conditioning,
     counted_rows,
     effect_outcome,
@@ -131,7 +132,7 @@ class SubgroupWords:
         if analysis.standardised:
             yield f"Each {self.measure} is averaged over its subgroup's own rows."
             return
-        if covariates := [name for name in regression.predictors if name != analysis.column]:
+        if covariates := adjusted_for(regression, analysis.column):
             yield f"The estimates are adjusted for {self._words.variables(covariates, _MOST_NAMED)}."
         if condition := conditioning(regression):
             yield f"The {self.measure}s are {condition}."
