@@ -354,7 +354,7 @@ def test_a_further_formula_takes_the_effects_reference_and_the_joint_test_has_it
     shares = (TRIAL.visits > 0).groupby(TRIAL.arm).mean()
     log_odds = np.log(shares / (1 - shares))
     assert f"| psi: arm A vs P (log-odds) | −{log_odds.P - log_odds.A:.2f} (" in text
-    assert re.search(r"\| arm, overall \(with psi\) \|  \| < 0.0001 \|\n\| arm A vs P \| [^|]+ \|  \|", text)
+    assert re.search(r"\| arm, overall \(with psi\) \|  \| < 0.0001 \|\n\| arm A vs P \| [^|]+ \| 0\.\d\d \|", text)
 
 
 def test_a_simulated_p_at_its_floor_is_given_as_a_bound():

@@ -6,7 +6,7 @@ are in the model's own measure. Where a subgroup has no single such figure, they
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,6 +28,7 @@ from workbench.quantities.predictors import Predictors
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import QuantityDescription
 from workbench.results.records.effect_results import Comparison
+from workbench.results.records.mle_results import Estimate
 from workbench.results.records.p_value_results import Test
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.subgroup_results import (
@@ -195,14 +196,7 @@ class _Analyst:
         for effect in self._counted(model.by):
             if _has_both_arms(effect):
                 combination = next(each for each in model.combinations[effect.subgroup] if each.level == effect.level)
-                contrast = contrasts.of(combination)
-                low, high = contrast.interval or (None, None)
-                effect = extended(
-                    effect,
-                    estimate=in_measure(contrast.estimate),
-                    interval=(in_measure(low), in_measure(high)) if contrast.interval else None,
-                    interval_kind=contrast.interval_kind,
-                )
+                effect = _with_estimate(effect, contrasts.estimate_of(combination), in_measure)
             effects.append(effect)
         return extended(self._record(model.by, model.source, effects), interaction=self._interaction(model, fitted))
 
@@ -235,12 +229,8 @@ class _Analyst:
             return self._withheld(model.by, "no_risks")
         effects = []
         for effect in self._counted(model.by):
-            estimate = estimates[effect.subgroup, effect.level]
-            if estimate and estimate.reported and _has_both_arms(effect):
-                reported = estimate.reported
-                effect = extended(
-                    effect, estimate=reported.estimate, interval=reported.interval, interval_kind=reported.kind
-                )
+            if _has_both_arms(effect):
+                effect = _with_estimate(effect, estimates[effect.subgroup, effect.level], _as_it_is)
             effects.append(effect)
         return extended(self._record(model.by, model.source, effects), interaction=self._interaction(model, fitted))
 
@@ -268,6 +258,18 @@ class _Analyst:
 def _predictors_of(fitted: Fit) -> Predictors:
     assert fitted.regression and fitted.mle.summariser
     return Predictors(replace(fitted, posterior=None), fitted.regression, fitted.mle.summariser)
+
+
+def _with_estimate(
+    effect: SubgroupEffect, estimate: Estimate | None, in_measure: Callable[[float | None], float | None]
+) -> SubgroupEffect:
+    if estimate is None:
+        return effect
+    effect = extended(effect, estimate=in_measure(estimate.reported_estimate))
+    if estimate.reported is None:
+        return effect
+    low, high = estimate.reported.interval
+    return extended(effect, interval=(in_measure(low), in_measure(high)), interval_kind=estimate.reported.kind)
 
 
 def _has_both_arms(effect: SubgroupEffect) -> bool:

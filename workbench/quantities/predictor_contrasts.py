@@ -145,11 +145,16 @@ class Contrasts:
         except HigherPointError:
             return None
 
+    def estimate_of(self, combination: Combination) -> Estimate | None:
+        """Return a combination's estimate and intervals alone. Its p-value would take a fit of its own."""
+        label = self._lone_coefficient(combination)
+        return self._coefficients[label] if label else self._summarised("a contrast", self._quantity(combination))
+
     def of(self, combination: Combination) -> Contrast:
         """Return the record of any combination of the coefficients."""
         quantity = self._quantity(combination)
         label = self._lone_coefficient(combination)
-        estimate = self._coefficients[label] if label else self._summarised("a contrast", quantity)
+        estimate = self.estimate_of(combination)
         reported = estimate.reported if estimate else None
         contrast = extended(
             Contrast(

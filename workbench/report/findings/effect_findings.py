@@ -116,7 +116,7 @@ class _EffectWriter:
         candidates = self.effect.contrasts or predictor.contrasts
         contrasts = [item for item in candidates if item.estimate is not None and item.outcome is None]
         levels = [comparison.level for comparison in self.overall]
-        if self.has_averages or not self.effect.is_amount:
+        if self.has_averages or (predictor.modifiers and not self.effect.is_amount):
             contrasts = [item for item in contrasts if item.level in levels and item.reference == self.effect.reference]
         if self.has_averages:
             is_quoted = regression.described_outcome.link_scale in _SCALES_OF_OWN_RATIOS
