@@ -12,6 +12,7 @@ from pytest import approx
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
 import workbench as wb
+from workbench.formula.families.baseline_hazard import Baseline
 
 FOLDER = Path(__file__).parent / "r"
 EXPECTED = json.loads((FOLDER / "observed.json").read_text())
@@ -146,6 +147,11 @@ def test_an_arm_that_enters_after_the_others_events_has_no_contrast_of_risks(tim
     assert ("withheld for a level whose own follow-up does not show that time" in paper) != has_risk
 
 
+def test_a_time_beyond_every_arms_follow_up_says_why_no_risk_is_observed(tmp_path):
+    run = fitted("Surv(months, died) ~ arm", ROWS[ROWS.months < 31], effect="arm", time=40, family="exponential")
+    assert "Observed risks are withheld for a level whose own follow-up does not show" in exported(run, tmp_path)
+
+
 def test_the_curve_of_rows_that_may_be_one_persons_says_so():
     assert "if a person can have several, this is not the time to the first" in fitted(MODELS["late"][0]).html
     assert "if a person can have several" not in run_of("late").html
@@ -162,6 +168,16 @@ def test_a_long_curve_is_thinned_to_less_than_the_width_of_its_line():
     assert curve.observed.y == approx(heights, abs=1e-6)
     delays = np.array(curve.observed.x)[np.searchsorted(curve.observed.x, exact.surv_times - 1e-6)] - exact.surv_times
     assert delays.max() < exact.surv_times[-1] / 390
+
+
+def test_a_thinned_baseline_keeps_the_large_steps_at_its_end():
+    count = 20_000
+    hazards = np.cumsum(1 / np.arange(count, 0, -1))  # Nelson and Aalen's, with no censoring
+    zeros, times = np.zeros(count), np.arange(1.0, count + 1)
+    whole = Baseline(times[-1:], zeros.astype(int), times, np.log(hazards), zeros, zeros[:, None], zeros[:1])
+    thinned = whole.thinned(4000)
+    assert len(thinned.times) < count / 4
+    assert np.exp(thinned.intercepts[np.searchsorted(thinned.times, times, "right") - 1]) == approx(hazards, rel=0.002)
 
 
 def test_a_model_with_no_parameter_still_has_its_curve_and_its_table(tmp_path):

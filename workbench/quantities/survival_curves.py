@@ -38,6 +38,7 @@ _MOST_STEPS = 400  # in an observed curve, which puts none further from its plac
 _MOST_MARKS = 300  # of censoring, on one curve
 _THINNED_MARKS = 70  # which stand for more than that, and still let the style of the line show
 _FITTED_TIMES = 40
+_MOST_IN_A_BASELINE = 4000  # numbers, toward which a cumulative incidence thins each for drawing
 _DISTRIBUTIONS_OF_TIMES = ("weibullbeta", "weibull", "exponential", "lognormal", "gamma")
 
 # Takes some rows' positions and some times, and returns those rows' mean fitted risk by each time, if there is one.
@@ -201,6 +202,9 @@ def _risks_of_formula(fit: Fit, regression: Regression, rows: Array, times: Arra
     maximum = fit.mle.maximum
     if maximum is None or not targets.has_means:
         return None
+    if targets.baseline and targets.competing and targets.competing.baseline:  # every time needs a sum over both
+        competing = replace(targets.competing, baseline=targets.competing.baseline.thinned(_MOST_IN_A_BASELINE))
+        targets = replace(targets, baseline=targets.baseline.thinned(_MOST_IN_A_BASELINE), competing=competing)
     point = np.pad(parameters_of(fit.model, regression).rows(maximum.limit_point), (0, targets.noises))
     variables = targets.on(regression.variables.frame.iloc[rows])
     sizes = regression.sizes[rows]

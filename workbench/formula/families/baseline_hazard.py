@@ -17,7 +17,7 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.likelihood.partial.cox import Cox
 
-_STEPS_PER_SKIP = 500  # thinning may skip one step in a row for every so many that the stratum has had
+_MOST_SKIPPED = 0.002  # by thinning, in the log of a cumulative hazard
 _NUMBERS_PER_STEP = 4  # its stratum, time, intercept and error, beside its means
 
 
@@ -76,9 +76,11 @@ class Baseline(NamedTuple):
         """Return it with fewer steps, toward `most` numbers, keeping each hazard within a few parts in a thousand."""
         wanted_stride = 1 + (self.means.size + _NUMBERS_PER_STEP * len(self.times)) // most
         earlier_steps = pd.Series(self.strata).groupby(self.strata).cumcount().to_numpy()
-        strides = np.minimum(wanted_stride, 1 + earlier_steps // _STEPS_PER_SKIP)
+        # The last steps, with few at risk, can be as large a share as the first.
+        log_hazards = self.intercepts - self.means @ self.coefficients
+        has_grown = np.diff(np.floor(log_hazards / _MOST_SKIPPED), prepend=-np.inf) != 0
         is_last = np.diff(self.strata, append=-1) != 0
-        kept = (earlier_steps % strides == 0) | is_last
+        kept = (earlier_steps % wanted_stride == 0) | has_grown | is_last
         return self._replace(
             strata=self.strata[kept],
             times=self.times[kept],

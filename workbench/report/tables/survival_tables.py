@@ -199,14 +199,15 @@ class _Arms:
         has_risk = [estimate_of(arm.risk).value is not None for arm in self._arms]
         if any(has_risk):
             yield f"Observed figures at a time are unadjusted {estimator_name(regression)} estimates."
-            if not all(has_risk):
-                yield "They are withheld for a level whose own follow-up does not show that time."
             if regression.survival and regression.survival.has_late_entry:
                 yield (
                     "Each level's risk counts from its earliest entry, and two are compared only if both had entered "
                     "before either had an event."
                 )
-        if regression.time is not None and not regression.withheld:
+        has_modelled = regression.time is not None and not regression.withheld
+        if not all(has_risk) and (has_modelled or any(has_risk)):
+            yield "Observed risks are withheld for a level whose own follow-up does not show that time."
+        if has_modelled:
             yield "Modelled ones are the model's predictions with every row set to that level, averaged."
         yield from _clustering_note(regression)
 
