@@ -58,6 +58,14 @@ def test_levels_knots_and_priors_are_learnt_from_the_rows_that_are_kept():
     assert estimates(first.mle) == approx(estimates(second.mle))
 
 
+@pytest.mark.parametrize("condition", ["site != 'Avon'", "x != 'not done'"])
+def test_text_in_the_excluded_rows_leaves_a_column_of_numbers(condition, tmp_path):
+    is_avon = TABLE.site == "Avon"
+    TABLE.assign(x=TABLE.x.astype(object).mask(is_avon, "not done")).to_csv(tmp_path / "t.csv", index=False)
+    run = fitted("y ~ x", tmp_path / "t.csv", subset=condition)
+    assert estimates(run.mle)[:2] == approx(smf.ols("y ~ x", TABLE[~is_avon]).fit().params.to_numpy())
+
+
 def test_the_flow_of_rows_adds_up():
     run = fitted("y ~ x", subset="age >= 18", label={"age": "age in years"})
     young = (TABLE.age < 18).sum()

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.words import counted
 from workbench.data.cells.column import Column
+from workbench.data.cells.doubts import RowNamer
 from workbench.data.cells.parsing import TextColumn, decimal_mark_of_file
 from workbench.data.cells.typed import labelled_column, typed_column
 from workbench.data.headers import count_qualtrics_rows
@@ -156,6 +158,8 @@ def _typed_columns(
     for name, values in frame.items():
         if name in texts:
             column = texts[name].infer_type(file_mark)
+            if column.doubt:
+                column = replace(column, doubt=replace(column.doubt, reread=partial(_of_some_rows, values, file_mark)))
         elif value_labels := raw.value_labels.get(raw_names[name]):
             column = labelled_column(name, values, value_labels, name_row)
         else:
@@ -163,3 +167,7 @@ def _typed_columns(
         columns[name] = column
         view.add_column(column.values, texts.get(name), file_mark)
     return columns
+
+
+def _of_some_rows(text: pd.Series, file_mark: str | None, rows: Array, name_row: RowNamer) -> Column:
+    return TextColumn.of(str(text.name), text.iloc[rows].reset_index(drop=True), name_row).infer_type(file_mark)

@@ -129,15 +129,21 @@ class Table:
         )
 
     def of_rows(self, is_kept: Array) -> "Table":
-        """Return a copy with only the marked rows, under their own numbers. Its columns cannot be read again."""
+        """Return a copy with only the marked rows, under their own numbers. A column in doubt is read afresh."""
         rows = np.flatnonzero(is_kept)
-        return replace(
+        table = replace(
             self,
             frame=self.frame.iloc[rows].reset_index(drop=True),
             file_rows=rows + 1 if self.file_rows is None else self.file_rows[rows],
-            row_names=None,
-            readings={},
+            row_names=None if self.row_names is None else self.row_names.iloc[rows].reset_index(drop=True),
+            readings={name: readings.of_rows(rows) for name, readings in self.readings.items()},
         )
+        for name, doubt in self.doubts.items():
+            if doubt.reread:
+                column = doubt.reread(rows, table.row)
+                notes = tuple(replace(note, column=name) for note in column.notes)  # it may have been respelt
+                table = table.with_column(name, replace(column, notes=notes))
+        return table
 
     def spelt_as(self, wanted: Iterable[str]) -> "Table":
         """Return a copy in which a column takes a wanted name, if it alone has that name but for its case."""

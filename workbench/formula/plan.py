@@ -103,16 +103,18 @@ def plan(table: Table, request: Request) -> Plan:
     columns_of_file = list(table.frame.columns)
     if question.cluster is not None:
         table = codes.with_crossing(table, question.cluster)
+    whole_table = table
     selection = None if condition is None else select(table, condition)
+    if selection:
+        table = table.of_rows(selection.is_kept)
 
     uses = uses_in_fit(formulas, request.weights)
     table = read_for(table, [*uses, *question.uses])
     for formula in formulas:
         check_outcome_columns(table, formula.outcome)
     columns = columns_used([*uses, *question.uses])
-    eligible = table if selection is None else table.of_rows(selection.is_kept)
     optional = question.optional_columns(columns_used(uses))
-    rows = rows_to_fit(eligible, columns, formulas, request.weights, optional=optional)
+    rows = rows_to_fit(table, columns, formulas, request.weights, optional=optional)
     remember_codes(table, uses, rows.variables.memory)
     for by, factor in question.by_factors.items():
         _learn_subgroups(by, factor, rows.variables)
@@ -130,14 +132,14 @@ def plan(table: Table, request: Request) -> Plan:
         notes += meta_analysis_notes(frames, errors.text)
     declarations = list(map(declare, _names(regressions), regressions))
     notes = list(dict.fromkeys(notes))
-    data = _data(table, rows, (*table.notes_to_save(columns), *notes))
+    data = _data(whole_table, rows, (*table.notes_to_save(columns), *notes))
     if condition and selection:
-        data = _with_subset(data, table, condition, selection, are_studies=request.se is not None)
+        data = _with_subset(data, whole_table, condition, selection, are_studies=request.se is not None)
     return Plan(
         declarations=declarations,
         data=data,
         frame=rows.variables.frame,
-        left_out=_incomplete_rows(eligible, columns, optional, formulas, rows),
+        left_out=_incomplete_rows(table, columns, optional, formulas, rows),
         columns=tuple(name for name in columns if name in columns_of_file),
         terminal_notes=[*table.notes_for_terminal(), *notes],
     )

@@ -1,6 +1,7 @@
 """This module defines a column as it was read, with the other ways in which a formula may ask for it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ class Doubt:
 
     text: str
     of_spelling: bool = False  # two labels may be one, which using the column as groups does not settle
+    # Reads only some rows of the column, given their positions and their namer. The cause may lie in the others.
+    reread: Callable[[Array, Callable[[int], str]], "Column"] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,13 @@ class FactorizedText:
     def text(self) -> pd.Series:
         """Return each row's text."""
         return pd.Series(self.spellings.array.take(self.codes, allow_fill=True))
+
+    def of_rows(self, rows: Array) -> "FactorizedText":
+        """Return the text of the rows at these positions, with only the spellings that they have."""
+        has_text = self.codes[rows] >= 0
+        codes = np.full(len(rows), -1)
+        codes[has_text], kept = pd.factorize(self.codes[rows][has_text])
+        return FactorizedText(codes, self.spellings.iloc[kept].reset_index(drop=True))
 
     def first(self, is_wanted: pd.Series | Array) -> tuple[str, int]:
         """Return the first spelling that a mask over the spellings selects, and the position of its first row."""
@@ -60,6 +70,16 @@ class Readings:
     missing_markers: FactorizedText | None = None
     numbers: pd.Series | None = None
     labels: pd.Series | None = None
+
+    def of_rows(self, rows: Array) -> "Readings":
+        """Return the readings of the rows at these positions."""
+        markers = self.missing_markers.of_rows(rows) if self.missing_markers else None
+        return Readings(
+            digits=self.digits.of_rows(rows) if self.digits else None,
+            missing_markers=markers if markers and not markers.spellings.empty else None,
+            numbers=None if self.numbers is None else self.numbers.iloc[rows].reset_index(drop=True),
+            labels=None if self.labels is None else self.labels.iloc[rows].reset_index(drop=True),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ A condition has three values, as in R. A comparison with a missing value is unkn
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,9 @@ def select(table: Table, condition: Node) -> Selection:
     for name in condition.columns:
         if name not in table.frame and _is_a_value(table, name, condition):
             raise InputError(f"In --subset, {name} is a value and no column, so it needs quotes, as in {_EXAMPLE}")
-    table = read_for(table, uses_of(_comparisons(condition)))
+    # A column that is compared with a text is taken as labels, so the cells that put it in doubt can be excluded.
+    uses = [replace(use, role="factor") if use.role == "compared" else use for use in uses_of(_comparisons(condition))]
+    table = read_for(table, uses)
     is_true, is_false = _truth(table, condition)
     if not is_true.any():
         raise InputError(f"No row of {table.source} meets --subset {condition}. Check its values and their units.")
