@@ -40,27 +40,34 @@ def measles_folder(tmp_path_factory):
     return folder / "reports" / "measles"
 
 
-@pytest.fixture
-def open_page():
-    """Opens a file in Chromium. The test fails on a console error, a dialog or a network request."""
+@pytest.fixture(scope="module")
+def chromium():
     from playwright.sync_api import sync_playwright
 
     executable = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if executable is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
-    faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
-
-        def opened(path, width=1100):
-            page = browser.new_page(viewport={"width": width, "height": 900})
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
-            page.goto(path.as_uri())
-            return page
-
-        yield opened
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def open_page(chromium):
+    """Opens a file in Chromium. The test fails on a console error, a dialog or a network request."""
+    faults = []
+
+    def opened(path, width=1100):
+        page = chromium.new_page(viewport={"width": width, "height": 900})
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield opened
+    for context in chromium.contexts:
+        context.close()
     assert faults == []

@@ -1,6 +1,7 @@
 """The prior that the reader drags, in Chromium, against closed forms and real refits."""
 
 import shlex
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from scipy.special import expit, logit, logsumexp
 import workbench as wb
 from workbench.diagnostics.pictures import live_priors
 from workbench.formula.language.typed_priors import split_setting
+from workbench.report.html import page as report_page
 
 rng = np.random.default_rng(8)
 TRIAL = pd.DataFrame({"arm": np.repeat(["control", "drug"], 200), "age": rng.normal(60, 10, 400).round()})
@@ -25,6 +27,14 @@ TRIAL["ward"] = np.arange(400) // 10
 TRIAL["score"] = 1.5 * (TRIAL.arm == "drug") + rng.normal(size=40)[TRIAL.ward] + rng.normal(size=400)
 NOISE = rng.normal(size=25)
 NOISE -= NOISE.mean()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_other_figures():
+    """They take most of a page's time, and the tool draws its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(report_page, "figures_of", lambda *_: defaultdict(list))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -133,13 +143,29 @@ def test_the_tipping_point_of_a_mixed_model_is_that_of_quadrature(open_page, tmp
     assert shown(page)[1] == approx(0, abs=1e-3 * width)
 
 
-def test_under_clusters_it_is_rescaled_as_a_refit_is(open_page, tmp_path):
-    page = open_page(wb.regress(TRIAL, "score ~ arm", cluster="ward", profile=False).save(tmp_path))
-    set_prior(page, 0, 0.3)
+def test_under_clusters_it_is_rescaled_as_a_refit_is_whatever_the_other_priors(open_page, tmp_path):
+    table = TRIAL.assign(twin=(TRIAL.arm == "drug") + 0.05 * np.cos(np.arange(400)))
+    options, priors = {"cluster": "ward", "profile": False}, {"twin": "Normal(0, 0.02)"}
+    page = open_page(wb.regress(table, "score ~ arm + twin", priors=priors, **options).save(tmp_path))
+    choose(page, "arm drug against control")
+    set_prior(page, 0, 0.6)
     assert "Posterior, rescaled for robust standard errors" in page.locator("#prior output").inner_text()
-    refit = wb.regress(TRIAL, "score ~ arm", cluster="ward", priors=typed_prior(page), profile=False)
+    refit = wb.regress(table, "score ~ arm + twin", priors=priors | typed_prior(page), **options)
     low, high = refit.posterior.parameters["arm[T.drug]"].robust
     assert shown(page)[1:3] == approx([low, high], abs=0.04 * (high - low))
+
+
+def test_it_withholds_a_prior_under_which_the_classes_of_a_mixture_could_swap(open_page, tmp_path):
+    def build():
+        means = pm.math.stack([pm.Normal("low", 20, 1), pm.Normal("high", 30, 20)])
+        pm.NormalMixture("y", w=[0.5, 0.5], mu=means, sigma=1, observed=np.append(NOISE + 20, NOISE + 40))
+
+    page = open_page(wb.fit(model_of(build), profile=False).save(tmp_path))
+    choose(page, "low")
+    set_prior(page, 20.2, Z * 0.2)
+    assert shown(page)[0] == approx(20.1, abs=0.02)
+    set_prior(page, 30, Z * 20)  # the two priors are now alike, so half of the posterior is at 40
+    assert "Withheld: the likelihood has another peak" in page.locator("#prior output").inner_text()
 
 
 def test_under_separation_it_agrees_with_quadrature(open_page, tmp_path):
@@ -260,7 +286,7 @@ def test_keys_and_dragging_move_the_posterior_and_not_the_likelihood(open_page, 
 
 
 def test_under_an_interaction_it_says_where_an_effect_holds(open_page, tmp_path):
-    page = open_page(wb.regress(TRIAL, "died ~ arm * age").save(tmp_path))
+    page = open_page(wb.regress(TRIAL, "died ~ arm * age", profile=False).save(tmp_path))
     names = page.locator("#prior [name=parameter] option").all_inner_texts()
     assert sorted(names) == ["age, per unit, where arm is control", "arm drug × age"]
 

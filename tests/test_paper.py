@@ -18,6 +18,8 @@ from workbench.common.errors import InputError
 from workbench.formula.language import bases
 from workbench.formula.language.syntax import parse
 from workbench.formula.meaning.power_bases import as_powers
+from workbench.inference.descriptive.time_to_event import concordance, concordance_error
+from workbench.likelihood.partial.follow_up import FollowUp
 
 QUICK = {"sample": False, "profile": False}
 KNOTS = (45, 55, 65, 75)
@@ -213,6 +215,17 @@ def test_the_printed_equation_of_a_weibull_model_gives_what_predict_does(tmp_pat
     assert risks == pytest.approx(run.predict(NEW_ROWS, time=5)["mean"], abs=1e-5)
 
 
+def test_the_printed_equation_of_an_uncensored_time_has_an_offset_and_a_product(tmp_path):
+    run = wb.regress(TABLE, "days ~ log(dose):age + offset(log(age))", family="loglogistic", **QUICK)
+    paper = exported(run, tmp_path)
+    assert "| (log dose) × age |" in paper
+    assert "The chance that days is at most t is 1 / (1 + exp(−z))" in paper
+    predictor, others = by_hand(paper.replace("| log age |", "| log(age) |"), NEW_ROWS)
+    assert others["shape"] > 1
+    means = np.exp(predictor) / np.sinc(1 / others["shape"])
+    assert means == pytest.approx(run.predict(NEW_ROWS)["mean"], rel=1e-5)
+
+
 def test_a_validation_in_the_runs_folder_reaches_its_export_and_not_the_next_runs(tmp_path):
     other, folder = simulated(3), tmp_path / "run"
     other.to_csv(tmp_path / "later.csv", index=False)
@@ -243,3 +256,24 @@ def test_a_validation_in_the_runs_folder_reaches_its_export_and_not_the_next_run
     with pytest.raises(InputError, match="this very run"):
         refitted.export(tmp_path / "paper.md", validations=cohort)
     assert "In the development data, 240 rows" in exported(refitted, tmp_path, validations=refitted.validate(TABLE))
+
+
+def test_the_error_of_a_concordance_is_that_of_r():
+    """The values are from survival::concordance, with each row repeated by its weight."""
+    start, stop, event, predictor, weights = np.array(
+        [
+            [0, 0, 1, 2, 0, 0, 3, 0, 1, 0, 0, 2],
+            [4, 5, 5, 7, 7, 8, 9, 3, 6, 6, 10, 5],
+            [1, 1, 1, 0, 1, 1, 0, 1, 0, 1, 0, 1],
+            [3, 1, 2, 2, 0, 1, 0, 2, 1, 3, 1, 0],
+            [1, 2, 1, 1, 3, 1, 1, 1, 2, 1, 1, 1],
+        ],
+        float,
+    )
+    plain = FollowUp(stop, event > 0, weights=weights)
+    late_in_strata = FollowUp(stop, event > 0, start, np.arange(12) % 2, weights)
+    for follow_up, expected in (
+        (plain, (0.65217391304, 0.08349606456)),
+        (late_in_strata, (0.6315789474, 0.1461333705)),
+    ):
+        assert (concordance(follow_up, predictor), concordance_error(follow_up, predictor)) == pytest.approx(expected)

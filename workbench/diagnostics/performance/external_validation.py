@@ -17,7 +17,7 @@ from workbench.common.confidence import critical_z
 from workbench.common.errors import InputError
 from workbench.diagnostics.performance.risk_curves import RankedRisks, calibration_curve, decision_curves, roc_curve
 from workbench.inference.descriptive.binary_scores import EventCounts, auc, logistic_lines
-from workbench.inference.descriptive.time_to_event import KaplanMeier, concordance
+from workbench.inference.descriptive.time_to_event import KaplanMeier, concordance, concordance_error
 from workbench.inference.mle.estimates import shifted_within
 from workbench.likelihood.model import Range
 from workbench.likelihood.partial.follow_up import FollowUp
@@ -126,15 +126,17 @@ def time_scores(cohort: Cohort, confidence_level: float, time: float | None) -> 
     # The log score is that of the times themselves, and not of the risks.
     log_score = _Score(np.nan) if cohort.log_densities is None else _mean(cohort.log_densities, units.counts)
     intervals = {name: ends for name, ends in scores.intervals.items() if name != "log_score"}
-    if log_score.se > 0:
-        half_width = critical_z(confidence_level) * log_score.se
-        intervals["log_score"] = (log_score.value - half_width, log_score.value + half_width)
+    ranked = _Score(np.nan)
+    if follow_up.events:
+        error = concordance_error(follow_up, cohort.ranking)
+        ranked = _Score(concordance(follow_up, cohort.ranking), error, _UNIT_INTERVAL)
+    intervals |= _intervals({"log_score": log_score, "concordance": ranked}, critical_z(confidence_level))
     return updated(
         scores,
         n=round(units.sample_size),
         follow_up_events=round(follow_up.events),
         log_score=none_if_nan(log_score.value),
-        concordance=none_if_nan(concordance(follow_up, cohort.ranking)) if follow_up.events else None,
+        concordance=none_if_nan(ranked.value),
         intervals=intervals,
     )
 

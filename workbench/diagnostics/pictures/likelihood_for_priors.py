@@ -100,11 +100,25 @@ def _wanted_ends(marginal: Marginal) -> tuple[float, float]:
     return min(mean - reach, -abs(mean)), max(mean + reach, abs(mean))
 
 
+def log_prior_of_others(model: CompiledModel, marginal: Marginal) -> Objective:
+    """Return the log prior on the model's coordinates, with a flat one in place of the quantity's own."""
+    inverse_jacobian = _InverseJacobian(marginal.direction, marginal.scale)
+    return Sum(_other_factors(model, marginal) + model.log_jacobian, inverse_jacobian)
+
+
+def log_integrand(model: CompiledModel, marginal: Marginal) -> Objective:
+    """Return the log of the likelihood times the other parameters' prior."""
+    return Sum(model.objective(), log_prior_of_others(model, marginal))
+
+
+def _other_factors(model: CompiledModel, marginal: Marginal) -> Density:
+    return model.prior.with_weights(model.prior.row_weights * (np.arange(model.prior.length) != marginal.prior_row))
+
+
 def _integrand(model: CompiledModel, marginal: Marginal, x: Array, rng: np.random.Generator) -> Integrand:
-    weights = model.prior.row_weights * (np.arange(model.prior.length) != marginal.prior_row)
-    other_priors = model.prior.with_weights(weights)
+    other_priors = _other_factors(model, marginal)
     others = other_priors + model.log_jacobian
-    objective = Sum(Sum(model.objective(), others), _InverseJacobian(marginal.direction, marginal.scale))
+    objective = log_integrand(model, marginal)
     closed_form = model.kind.closed_form(model)
     if closed_form is not None:
         return Integrand(objective, closed_form + others, marginal.direction, model.bounded)

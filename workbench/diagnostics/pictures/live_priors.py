@@ -12,14 +12,17 @@ import numpy as np
 from scipy.special import logit
 
 from workbench.common.arrays import Array, float32_base64
-from workbench.common.confidence import critical_z
 from workbench.diagnostics.pictures.likelihood_for_priors import (
     Marginal,
     affordable_curves,
     checked_likelihood,
     is_as_good_as_draws,
+    log_integrand,
+    log_prior_of_others,
 )
+from workbench.diagnostics.pictures.likelihood_peaks import likelihood_peaks
 from workbench.diagnostics.pictures.marginal_priors import UNBOUNDED, along, range_of, ties_of
+from workbench.fitting.bayesian.rescaling import spreads_under
 from workbench.fitting.fit import Fit
 from workbench.likelihood.model import CompiledModel, Transform, Variable
 from workbench.results.records.base import extended, updated
@@ -150,9 +153,8 @@ def _live_prior(
     likelihood = checked_likelihood(fit, marginal, points) if may_integrate else None
     prior = LivePrior(label=label, scale=scale, origin=values.mean(), efficiency=efficiency, centre=centre, width=width)
     prior = extended(prior, less=less, is_reversed=is_reversed, likelihood=likelihood)
-    if summary.robust:
-        prior = updated(prior, standard_errors=_standard_errors(fit, direction))
-    if likelihood and is_as_good_as_draws(likelihood, values):
+    prior = _with_peaks_and_spreads(prior, fit, marginal, points, is_rescaled=bool(summary.robust))
+    if likelihood and not prior.peaks and is_as_good_as_draws(likelihood, values):
         return updated(prior, sd=float(values.std()))
     order = np.argsort(values)
     return updated(
@@ -162,14 +164,19 @@ def _live_prior(
     )
 
 
-def _standard_errors(fit: Fit, direction: Array) -> tuple[float, float]:
-    """Return the model's standard error and the robust one, which is enlarged where its interval uses Student's t."""
-    summariser, level = fit.mle.summariser, fit.options.level
-    assert summariser and summariser.robust
-    (by_model,), (robust,) = (
-        each.standard_errors(direction[None]) for each in (summariser.by_model, summariser.robust)
+def _with_peaks_and_spreads(
+    prior: LivePrior, fit: Fit, marginal: Marginal, points: Array, *, is_rescaled: bool
+) -> LivePrior:
+    """Return the record with what only the maximum likelihood fit can tell."""
+    model, summariser = fit.model, fit.mle.summariser
+    if summariser is None:
+        return prior
+    mean = points[:, : model.size].mean(axis=0)
+    peaks = likelihood_peaks(summariser.maximum, log_integrand(model, marginal), marginal.direction, mean)
+    spreads = (
+        spreads_under(log_prior_of_others(model, marginal), summariser, marginal.direction) if is_rescaled else None
     )
-    return float(by_model), float(robust * summariser.robust.critical_value(level) / critical_z(level))
+    return extended(prior, peaks=peaks, standard_errors=spreads)
 
 
 def _orientation(fit: Fit, record: ModelResult, label: str) -> _Orientation:

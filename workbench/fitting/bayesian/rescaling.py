@@ -20,6 +20,7 @@ from workbench.fitting.frequentist.summariser import Summariser
 from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Transform
+from workbench.likelihood.term import Objective
 from workbench.results.records.base import extended, updated
 from workbench.results.records.posterior_results import Posterior, Summary
 
@@ -96,6 +97,14 @@ def stretched(points: Array, summariser: Summariser, confidence_level: float) ->
     return np.hstack([parameters, points[:, size:]])
 
 
+def spreads_under(prior: Objective, summariser: Summariser, direction: Array) -> tuple[float, float]:
+    """Return the SDs of the posterior and of its centre's error, along a direction and under another log prior."""
+    whitened = direction @ summariser.maximum.covariance_factor
+    covariances = _covariances(summariser, summariser.confidence_level, prior)
+    of_posterior, of_error = (float(np.sqrt(whitened @ matrix @ whitened)) for matrix in covariances)
+    return of_posterior, of_error
+
+
 def _can_be_rescaled(estimate: PointEstimate, robust: Uncertainty) -> bool:
     if estimate.state is not State.REGULAR or estimate.variable.transform is Transform.CIRCULAR:
         return False
@@ -104,7 +113,8 @@ def _can_be_rescaled(estimate: PointEstimate, robust: Uncertainty) -> bool:
     return bool(robust.standard_errors(estimate.gradient[None])[0] > 0)
 
 
-def _covariances(summariser: Summariser, confidence_level: float) -> _Covariances:
+def _covariances(summariser: Summariser, confidence_level: float, prior: Objective | None = None) -> _Covariances:
+    """Return the two covariances under a log prior, which by default is the model's own."""
     maximum = summariser.maximum
     sandwich, robust = summariser.sandwich, summariser.robust
     assert sandwich and robust
@@ -113,7 +123,9 @@ def _covariances(summariser: Summariser, confidence_level: float) -> _Covariance
     t_inflation = (robust.critical_value(confidence_level) / critical_z(confidence_level)) ** 2
     score_variance = t_inflation * sandwich.covariance_factor @ sandwich.covariance_factor.T
 
-    prior_curvature = -factor.T @ (model.prior + model.log_jacobian).evaluate(maximum.x, 2).hessian @ factor
+    if prior is None:
+        prior = model.prior + model.log_jacobian
+    prior_curvature = -factor.T @ prior.evaluate(maximum.x, 2).hessian @ factor
     prior_precision = _matrix_power(np.nan_to_num(prior_curvature), 1.0)
     posterior = np.linalg.inv(np.eye(len(prior_precision)) + prior_precision)
     return _Covariances(posterior, posterior @ (score_variance + prior_precision) @ posterior)

@@ -9,7 +9,7 @@ Everything here allows for frequency weights and for late entry.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -101,29 +101,59 @@ def concordance(follow_up: FollowUp, predictor: Array) -> float:
     A pair is an event and a survivor of the same risk set, and a tie of their predictors counts half.
     """
     sets, weights = follow_up.risk_sets, follow_up.frequencies
-    ranks = _ranks_with_ties(predictor)
-    event_ranks, event_weights = ranks[sets.is_event], weights[sets.is_event]
-    is_late = sets.first > 0
+    concordant = weights[sets.is_event] @ _Comparisons.of(follow_up, predictor).concordant_survivors()
+    return float(concordant / (sets.over_events(weights) @ sets.over_survivors(weights)))
 
-    # Each row makes an entry: it outlives the sets before its end. One that enters late makes a negative entry too,
-    # for the sets before its first.
-    entry_places = np.concatenate([sets.end - sets.is_event, sets.first[is_late]])
-    entry_weights = np.concatenate([weights, -weights[is_late]])
-    entry_turns = 3 * np.concatenate([ranks, ranks[is_late]])
-    # Each event makes two queries of the entries that outlive its set: just before its own rank's turn, and just
-    # after. So a lower rank is counted twice, and a tie once.
-    query_places = np.tile(sets.of_event, 2)
-    query_weights = np.tile(event_weights, 2)
-    query_turns = np.concatenate([3 * event_ranks - 1, 3 * event_ranks + 1])
 
-    order = np.argsort(np.concatenate([entry_turns, query_turns]), kind="stable")
-    twice_concordant = _weighted_inversions(
-        np.concatenate([entry_places, query_places])[order],
-        np.concatenate([entry_weights, np.zeros(len(query_weights))])[order],
-        np.concatenate([np.zeros(len(entry_weights)), query_weights])[order],
-    )
-    pairs = sets.over_events(weights) @ sets.over_survivors(weights)
-    return float(twice_concordant / 2 / pairs)
+def concordance_error(follow_up: FollowUp, predictor: Array) -> float:
+    """Return the standard error of Harrell's C for a fixed predictor, by the infinitesimal jackknife.
+
+    A row's influence is its concordant pairs, less the share C of all its pairs, over the number of pairs in all.
+    """
+    sets, weights = follow_up.risk_sets, follow_up.frequencies
+    comparisons = _Comparisons.of(follow_up, predictor)
+    concordant = comparisons.concordant_events()
+    concordant[sets.is_event] += comparisons.concordant_survivors()
+    pairs = sets.survived(sets.over_events(weights)) + sets.at_own_event(sets.over_survivors(weights))
+    twice_all_pairs = weights @ pairs
+    influences = (concordant - pairs * (weights @ concordant) / twice_all_pairs) / (twice_all_pairs / 2)
+    return float(np.sqrt(weights @ influences**2))
+
+
+class _Comparisons(NamedTuple):
+    """The pairs of events and survivors, as a sequence in order of the predictor.
+
+    Each row makes an entry: it outlives the sets before its end. One that enters late makes a negative entry too, for
+    the sets before its first. Each event makes two queries of the entries that outlive its set: just before its own
+    rank's turn, and just after. So a lower rank is counted twice, and a tie once.
+    """
+
+    rows: Array
+    places: Array  # among the risk sets
+    signs: Array  # of an entry, and 0 for a query
+    follow_up: FollowUp
+
+    @classmethod
+    def of(cls, follow_up: FollowUp, predictor: Array) -> "_Comparisons":
+        sets = follow_up.risk_sets
+        late, events = np.flatnonzero(sets.first > 0), np.flatnonzero(sets.is_event)
+        sizes = [len(predictor), len(late), len(events), len(events)]
+        rows = np.concatenate([np.arange(len(predictor)), late, events, events])
+        places = np.concatenate([sets.end - sets.is_event, sets.first[late], sets.of_event, sets.of_event])
+        order = np.argsort(3 * _ranks_with_ties(predictor)[rows] + np.repeat([0, 0, -1, 1], sizes), kind="stable")
+        return cls(rows[order], places[order], np.repeat([1, -1, 0, 0], sizes)[order], follow_up)
+
+    def concordant_survivors(self) -> Array:
+        """Return, for each event, the number of its set's survivors that have a lower predictor."""
+        entries = self.signs * self.follow_up.frequencies[self.rows]
+        by_query = _earlier_and_higher(self.places, entries) * (self.signs == 0)
+        return np.asarray(np.bincount(self.rows, by_query)[self.follow_up.is_event] / 2)
+
+    def concordant_events(self) -> Array:
+        """Return, for each row, the number of events that it survives and that have a higher predictor."""
+        queries = (self.signs == 0) * self.follow_up.frequencies[self.rows]
+        later_and_lower = _earlier_and_higher((self.places.max() - self.places)[::-1], queries[::-1])[::-1]
+        return np.bincount(self.rows, self.signs * later_and_lower) / 2
 
 
 def _ranks_with_ties(values: Array) -> Array:
@@ -134,25 +164,22 @@ def _ranks_with_ties(values: Array) -> Array:
     return ranks
 
 
-def _weighted_inversions(places: Array, entries: Array, queries: Array) -> np.float64:
-    """Return Σ entries[i]·queries[j] over the pairs i < j with places[i] > places[j], in n log n time.
+def _earlier_and_higher(places: Array, values: Array) -> Array:
+    """Return, for each j, the sum of values[i] over those i < j with places[i] > places[j], in n log n time.
 
     A pair is counted at the highest bit in which its places differ. As in a radix sort, each pass leaves those that
     agree in all the bits so far next to each other, and in their first order.
     """
-    total = np.float64(0)
+    totals, positions = np.zeros(len(places)), np.arange(len(places))
     for bit in reversed(range(int(places.max()).bit_length())):
         is_set = ((places >> bit) & 1).astype(bool)
         run_starts = np.flatnonzero(np.diff(places >> (bit + 1), prepend=-1))
-        entries_so_far = np.cumsum(entries * is_set)
-        entries_before_run = np.append(0, entries_so_far)[run_starts]
-        lower_queries = queries * ~is_set
-        total += lower_queries @ entries_so_far - np.add.reduceat(lower_queries, run_starts) @ entries_before_run
+        so_far = np.cumsum(values * is_set)
+        before_run = np.repeat(np.append(0, so_far)[run_starts], np.diff(run_starts, append=len(places)))
+        totals += (so_far - before_run) * ~is_set
         order = np.concatenate([np.flatnonzero(~is_set), np.flatnonzero(is_set)])
-        places = places[order]
-        entries = entries[order]
-        queries = queries[order]
-    return total
+        places, values, totals, positions = places[order], values[order], totals[order], positions[order]
+    return np.bincount(positions, totals)
 
 
 def drift_score_and_information(cox: Cox, coefficients: Array) -> tuple[Array, Array]:

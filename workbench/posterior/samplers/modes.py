@@ -83,13 +83,14 @@ def missed_share(modes: list[Point], points: Array) -> float:
     return float(shares[visited < _LEAST_VISITED * shares].sum())
 
 
-def _log_mass(mode: Point) -> float:
+def log_mass(mode: Point) -> float:
+    """Return the log of a mode's mass by Laplace's approximation, less a constant."""
     return float(mode.value + np.linalg.slogdet(Curvature.at(mode).covariance_factor).logabsdet)
 
 
 def _shares(modes: list[Point]) -> Array:
     """Return each mode's share of their mass."""
-    return np.asarray(softmax([_log_mass(mode) for mode in modes])) if modes else np.empty(0)
+    return np.asarray(softmax([log_mass(mode) for mode in modes])) if modes else np.empty(0)
 
 
 def _has_one_mode(model: CompiledModel) -> bool:
@@ -138,7 +139,7 @@ def _screened_starts(subsampled: Objective, known_mode: Array, starts: list[Arra
         mode = regular_mode(subsampled, start, bounded)
         if mode is None:
             screened.append(start)
-        elif _is_distinct(mode, modes):
+        elif is_distinct(mode, modes):
             modes.append(mode)
             screened.append(mode.x)
     return screened
@@ -146,15 +147,16 @@ def _screened_starts(subsampled: Objective, known_mode: Array, starts: list[Arra
 
 def distinct_by_mass(modes: list[Point]) -> list[Point]:
     """Return each mode once, in descending order of mass, without those whose mass is negligible."""
-    log_masses = [_log_mass(mode) for mode in modes]
+    log_masses = [log_mass(mode) for mode in modes]
     distinct: list[Point] = []
     for index in np.argsort(-np.round(log_masses, _MASS_DECIMALS), kind="stable"):
-        if _is_distinct(modes[index], distinct) and log_masses[index] > max(log_masses) + _LOG_NEGLIGIBLE_MASS:
+        if is_distinct(modes[index], distinct) and log_masses[index] > max(log_masses) + _LOG_NEGLIGIBLE_MASS:
             distinct.append(modes[index])
     return distinct
 
 
-def _is_distinct(mode: Point, others: list[Point]) -> bool:
+def is_distinct(mode: Point, others: list[Point]) -> bool:
+    """Return whether a mode is none of these others."""
     return all(_squared_distance(mode.x, other) > _LEAST_SQUARED_DISTANCE for other in others)
 
 

@@ -55,19 +55,22 @@ def _rows(regression: RegressionResult, equation: FittedEquation, linear: Linear
         yield [_name_of(linear)]
     constant = "Intercept" if FAMILIES[regression.family].has_intercept or linear.part else "Constant"
     for term in linear.terms:
-        name = " × ".join(_multiplier_words(words, item, equation.digits) for item in term.multipliers) or constant
+        is_product = len(term.multipliers) > 1
+        factors = (_multiplier_words(words, item, equation.digits, is_product) for item in term.multipliers)
+        name = " × ".join(factors) or constant
         yield [name, _number(term.coefficient, equation.digits)]
     formula = words.formula.parts.get(linear.part)
     for offset in formula.offsets if formula else ():
         yield [words.of(offset), "1"]
 
 
-def _multiplier_words(words: FormulaWords, item: Multiplier, digits: int) -> str:
+def _multiplier_words(words: FormulaWords, item: Multiplier, digits: int, is_in_product: bool) -> str:
     if item.level is not None:
         return "[{} is {}]".format(*words.level(item.variable, item.level))
     name = words.variable(item.variable)
     node = unwrapped(words.node(item.variable), ("I", "as.numeric"))
-    is_plain_call = node.kind == "call" and item.power == 1 and not item.origin
+    # Without brackets, "log dose × age" could be the log of the product.
+    is_plain_call = node.kind == "call" and item.power == 1 and not item.origin and not is_in_product
     if node.kind != "column" and not is_plain_call:
         name = f"({name})"
     exponent = _EXPONENTS.get(item.power, f"^{item.power}")
@@ -98,6 +101,8 @@ def _how_to_predict(regression: RegressionResult, equation: FittedEquation) -> I
         yield "Φ is the standard normal distribution function."
     if regression.has_groups:
         yield "That is for a group whose random effects are 0."
+        if regression.link != "identity":
+            yield "It is not the average over groups."
 
 
 def _prediction(regression: RegressionResult, family: Family, equation: FittedEquation) -> str:
@@ -110,7 +115,9 @@ def _prediction(regression: RegressionResult, family: Family, equation: FittedEq
     if family.is_timed:
         risk = _INVERSE_LINKS[family.law].format("z")
         unit = f", with t in {words.time_unit}" if words.time_unit else ""
-        return f"The risk of {event} by time t is {risk}, where z = {_standardised_time(family)}{unit}."
+        is_a_bare_time = not words.formula.outcome.is_call("Surv")
+        subject = f"chance that {words.outcome} is at most t" if is_a_bare_time else f"risk of {event} by time t"
+        return f"The {subject} is {risk}, where z = {_standardised_time(family)}{unit}."
     if family.kind.has_reference_level:
         return (
             "The chance of an outcome is exp(LP[that outcome]), divided by the sum of the same over all the outcomes. "

@@ -170,4 +170,5 @@ def _few_events(scores: CohortScores) -> Iterator[str]:
     if scores.calibration_slope is None:
         yield "There is no calibration slope: the risks are all alike, or they separate these rows' outcomes."
     if rarer < _ENOUGH_EVENTS:
-        yield f"With {counted(rarer, outcome)}, where {_ENOUGH_EVENTS} is the usual minimum, every score is imprecise."
+        count = counted(rarer, outcome) + ("" if scores.time is None else f" by time {scores.time:g}")
+        yield f"With {count}, where {_ENOUGH_EVENTS} is the usual minimum, every score is imprecise."

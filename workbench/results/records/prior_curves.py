@@ -17,6 +17,14 @@ class IntegratedLikelihood(Record):
     errors: tuple[tuple[Number, ...], ...]  # how the values would change if only one batch of points had corrected them
 
 
+class Peak(Record):
+    """One peak of an integrated likelihood that has several, as a normal curve."""
+
+    place: Number
+    sd: Number
+    log_mass: Number  # less that of the first
+
+
 class LivePrior(Record):
     """A parameter whose prior the reader can drag. It has an integrated likelihood, or draws to reweight, or both."""
 
@@ -27,9 +35,10 @@ class LivePrior(Record):
     origin: Number  # the posterior's mean
     sd: Number | None = None  # the posterior's; where there are draws, the page finds it from them
     likelihood: IntegratedLikelihood | None = None
+    peaks: tuple[Peak, ...] = ()  # the first is where the posterior is
     values: str = ""  # the draws less the origin, ascending, as little-endian float32 in base64
     log_priors: str = ""  # its own part of the prior at each draw, less a constant
     efficiency: Number  # effective draws for each draw
     centre: Number  # of the normal that is nearest to its prior
     width: Number
-    standard_errors: tuple[Number, Number] | None = None  # the model's and the robust, if the posterior is rescaled
+    standard_errors: tuple[Number, Number] | None = None  # the model's and the robust, under the other priors

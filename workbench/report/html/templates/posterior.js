@@ -185,8 +185,23 @@ function byDraws({ draws, logPriors, efficiency }, confidenceLevel, z) {
   };
 }
 
+// Return a way that withholds wherever the prior gives weight to a peak of the likelihood other than the first. Neither
+// the curve nor the draws need have seen it.
+function keptToFirstPeak(way, peaks) {
+  const MOST_WEIGHT = 0.002; // of the other peaks, against the first
+  return (prior) => {
+    const [first, ...others] = peaks.map(({ place, sd, log_mass }) => {
+      const width = Math.hypot(sd, prior.width);
+      return log_mass + normalLogDensity(place, { centre: prior.centre, width }) - Math.log(width);
+    });
+    if (sum(others.map((logWeight) => Math.exp(logWeight - first))) < MOST_WEIGHT) return way(prior);
+    return { doubt: "the likelihood has another peak, to which this prior gives weight" };
+  };
+}
+
 // Return a way whose posteriors are stretched for robust standard errors, as fitting/bayesian/rescaling.py stretches a
 // refit's draws. With information h, scores of variance j and a prior of precision π, the factor is √((j + π) / (h + π)).
+// The other parameters' priors are part of h and j.
 function rescaled(way, [se, robustSe]) {
   return (prior) => {
     const posterior = way(prior);

@@ -279,7 +279,7 @@
     const displayScale = SCALES[saved.isRatio ? "log" : saved.scale];
     return {
       ...saved,
-      ways: errors ? ways.map((way) => rescaled(way, errors)) : ways,
+      ways: ways.map((way) => keptToFirstPeak(errors ? rescaled(way, errors) : way, saved.peaks)),
       sd,
       displayScale,
       widthIsFactor: displayScale !== SCALES.identity,
