@@ -75,3 +75,17 @@ def test_the_far_tails_keep_their_digits(family):
 def test_what_cannot_be_fitted_is_refused(formula, family, message):
     with pytest.raises(wb.InputError, match=message):
         fitted(formula, **{"family": family} if family else {})
+
+
+def test_intervals_with_the_same_middles_are_other_observations():
+    rows = ROWS[(ROWS.left >= 2) & (ROWS.left < ROWS.right)]
+    wider = 'Surv(left - 1, right + 1, type = "interval2") ~ arm'
+    results = wb.regress(rows, FORMULA, wider, family="weibull", sample=False, profile=False).results
+    assert [len(group) for group in results.comparable] == [1, 1] and not results.lr_tests
+
+
+@pytest.mark.parametrize("ends", ["left - lag, right - lag", "left, ifelse(lag == 0, right, 99)"])
+def test_a_missing_value_of_another_column_opens_no_end(ends):
+    table = ROWS.assign(lag=np.where(ROWS.id <= 20, np.nan, 0.0))
+    run = fitted(f'Surv({ends}, type = "interval2") ~ arm', table, family="weibull", effect=[])
+    assert run.results.data.rows_used == len(ROWS) - 20

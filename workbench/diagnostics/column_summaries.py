@@ -22,9 +22,9 @@ def column_summaries(table: pd.DataFrame | dict[str, pd.Series]) -> tuple[Column
 
 
 def _summary(name: str, column: pd.Series) -> ColumnSummary:
-    if column.dtype.kind == "f":  # an interval's open end may be written Inf, or be left empty
-        column = column.mask(column.abs() == np.inf)
     missing = int(column.isna().sum())
+    if column.dtype.kind == "f":  # an interval's open end may be written Inf, which is not missing but has no mean
+        column = column.mask(column.abs() == np.inf)
     is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     if is_number and column.notna().any():
         summary = ColumnSummary(

@@ -161,7 +161,8 @@ def outcome_of(name: str, rv: Tensor, values: Array, rows: int, builder: TermBui
     if isinstance(op, IntervalRV):
         left, right, middles = map(by_row, arguments(rv)[:3])
         limits = np.where(left < right, middles, np.inf)
-        return replace(outcome, limits=limits, has_intervals=True).with_values(outcome.values)
+        widths = np.where(right < np.inf, right - left, 0.0)
+        return replace(outcome, limits=limits, widths=widths).with_values(outcome.values)
     if isinstance(op, CumulativeRV):
         return replace(outcome, cuts=tuple(map(as_term, op.cuts(*arguments(rv)))))
     return outcome

@@ -117,7 +117,7 @@ class Outcome:
     cuts: tuple[Term, ...] = ()  # of ordered levels: each rises with the chance of being at or below its own
     limits: Array | None = None  # of times: when each row's follow-up ends, if it has had no event
     entries: Array | None = None  # of times: when each row's follow-up began, if not at 0
-    has_intervals: bool = False  # of times: whether one may be censored from the left too
+    widths: Array | None = None  # of times that are known only within intervals: each one's, or 0 if it has no end
 
     @property
     def observations(self) -> int:

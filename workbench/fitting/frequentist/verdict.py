@@ -221,7 +221,7 @@ def _extent_of_separation(maximum: Maximum) -> tuple[bool, str]:
     certain, total = model.units.total(is_certain | is_perfect), model.units.sample_size
     is_complete = certain == total
     share = f"{certain:,.0f} of the {counted(total, 'row')}"
-    if any(outcome.limits is not None and not outcome.has_intervals for outcome in model.outcomes):
+    if any(outcome.limits is not None and outcome.widths is None for outcome in model.outcomes):
         consequence = f"leaves {share} at no risk, since no row like them had an event"
     elif certain:
         consequence = f"predicts the outcome of {'every row' if is_complete else share} perfectly"

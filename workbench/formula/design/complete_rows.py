@@ -11,7 +11,7 @@ from workbench.common.errors import InputError
 from workbench.common.words import counted, listing
 from workbench.data import Table
 from workbench.formula.families.response import read_response
-from workbench.formula.families.times import interval_ends
+from workbench.formula.families.times import columns_of_open_ends
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Memory, Variables
@@ -57,19 +57,16 @@ def complete_rows(table: Table, columns: list[str], formulas: Sequence[Formula] 
 
 def _missing_values(table: Table, columns: list[str], formulas: Sequence[Formula]) -> Iterator[tuple[str, Array]]:
     """Yield each thing that a row needs, with the rows that lack it."""
-    intervals: dict[tuple[str, ...], None] = {}
+    of_ends = [columns_of_open_ends(formula.outcome) for formula in formulas]
     needed: set[str] = set()
-    for formula in formulas:
+    for formula, (left, right) in zip(formulas, of_ends, strict=True):
         needed.update(columns_of((*formula.predictors, *formula.groups)))
-        if ends := interval_ends(formula.outcome):
-            intervals[columns_of(tuple(ends))] = None
-        else:
-            needed.update(formula.outcome.columns)
-    may_be_open = {name for names in intervals for name in names} - needed
+        needed.update(set(formula.outcome.columns) - {*left, *right})
+    may_be_open = {name for left, right in of_ends for name in (*left, *right)} - needed
     for name in columns:
         if name not in may_be_open:
             yield name, table.frame[name].isna().to_numpy()
-    for names in intervals:
+    for names in dict.fromkeys((*left, *right) for left, right in of_ends if left and right):
         yield f"either of {listing(names)}", table.frame[list(names)].isna().all(axis=1).to_numpy()
 
 

@@ -76,6 +76,22 @@ def interval_ends(outcome: Node) -> list[Node]:
     return arguments.times if arguments and arguments.censoring == "interval" else []
 
 
+def columns_of_open_ends(outcome: Node) -> tuple[list[str], list[str]]:
+    """Return the columns in which an empty cell opens an interval's left end, and those in which it opens the right.
+
+    A column that both ends use, or that only makes the choice of an ifelse, is simply missing where it is empty.
+    """
+    left, right = [_columns_of_value(end) for end in interval_ends(outcome)] or ([], [])
+    return [name for name in left if name not in right], [name for name in right if name not in left]
+
+
+def _columns_of_value(node: Node) -> list[str]:
+    if node.kind == "column":
+        return [node.text]
+    parts = node.args[1:] if node.is_call("ifelse") else node.args
+    return list(dict.fromkeys(name for part in parts for name in _columns_of_value(part)))
+
+
 def with_causes_swapped(formula: Formula) -> Formula:
     """Return the formula whose event is this one's competing event, and whose competing event is this one's event."""
     times, event, _, competing, _ = surv_arguments(formula.outcome)

@@ -3,10 +3,11 @@
 Let a row's hazards of the event and of the competing event in a piece be a and b, and S its chance of reaching the
 piece with neither. The piece adds
 
-    S·[a (1 − exp(−(a + b)))/(a + b) + (½ − w)·a·b·exp(−(a + b)/2)]
+    S·a (1 − exp(−(a + b)))/(a + b)
 
-to the cumulative incidence, where w is the chance that the competing event would come first. With one step in each
-piece, that is the Aalen–Johansen sum in the exponential form that R's `survfit` uses for a multi-state Cox model.
+to the cumulative incidence if the two run together, S·(1 − exp(−a)) if the event's steps all come first, and that times
+exp(−b) if they all come last. A piece that lies between two of those cases mixes them, so the sum never passes 1. With
+one step in each piece, it is the Aalen–Johansen sum in the exponential form of R's multi-state `survfit`.
 
 With no competing event, the mean survival over the piece is S·exp(−m·a)(1 + v·a²/2), where m and v are the mean and the
 variance, over its width, of the share of a that has passed.
@@ -35,17 +36,19 @@ type _Sum = Callable[[list[Array], list[Array], bool], tuple[Array, list[Array]]
 
 def _incidence(hazards: list[Array], constants: list[Array], with_slopes: bool) -> tuple[Array, list[Array]]:
     a, b = hazards
-    (chance_competing_first,) = constants
+    first, together, last = constants  # the weights of the three orders
     both = np.maximum(a + b, _TINY)
     reached = np.exp(both - both.cumsum(axis=-1))
-    ended = -np.expm1(-both)
-    per_hazard = ended / both
-    by_order = (0.5 - chance_competing_first) * np.sqrt(1 - ended)
-    terms = reached * a * (per_hazard + by_order * b)
+    has_event, has_competing = -np.expm1(-a), -np.expm1(-b)
+    per_hazard = (has_event + has_competing - has_event * has_competing) / both
+    if_last = last * (1 - has_competing)
+    terms = reached * (together * a * per_hazard + (first + if_last) * has_event)
     if not with_slopes:
         return terms.sum(axis=-1), []
-    shared = reached * a * ((1 - ended - per_hazard) / both - by_order * b / 2) - _sums_of_later(terms)
-    return terms.sum(axis=-1), [shared + reached * (per_hazard + by_order * b), shared + reached * a * by_order]
+    by_both = together * a * (1 - per_hazard * both - per_hazard) / both
+    by_event = by_both + together * per_hazard + (first + if_last) * (1 - has_event)
+    later = _sums_of_later(terms)
+    return terms.sum(axis=-1), [reached * by_event - later, reached * (by_both - if_last * has_event) - later]
 
 
 def _time_lost(hazards: list[Array], constants: list[Array], with_slopes: bool) -> tuple[Array, list[Array]]:
@@ -206,7 +209,9 @@ def piece_sum(pieces: HazardPieces, predictor: Design, strata: Array, loadings: 
     at_estimate = replace(predictor, offset=np.atleast_1d(predictor(competing.coefficients)))
     shifts = _shifts(competing, width + np.arange(width), noises, loadings[size:])
     of_competing = _Cause(moved_along(at_estimate, width), shifts, competing.log_totals, competing.shares)
-    return PieceSum(_incidence, (of_event, of_competing), (pieces.chance_competing_first,), strata)
+    lateness = 2 * pieces.chance_competing_first - 1
+    orders = (np.maximum(-lateness, 0.0), 1 - abs(lateness), np.maximum(lateness, 0.0))
+    return PieceSum(_incidence, (of_event, of_competing), orders, strata)
 
 
 def _shifts(cause: CausePieces, coefficients: Array, noises: Array, loadings: Matrix) -> Design:

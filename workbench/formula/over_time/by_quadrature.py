@@ -2,11 +2,13 @@
 
 A row's risk by the time t is F(z), with z = (log t − η)·shape. So an earlier time is the same as a larger η, and any
 expression at the time T gives its own value at each node. Each row has nodes of its own. They end at T, or where the
-row has all but surely had an event, and they are placed in v = exp((z − z_end)/3), in which the integrands are smooth.
-The derivatives are the integrals of the integrand's.
+row has all but surely had an event. They are placed in v = exp(z/3), in which the integrands are smooth, and in z itself
+over any long upper tail. The derivatives are the integrals of the integrand's.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,8 @@ from workbench.likelihood.rowwise.row_term import Partial, RowTerm
 
 _RULE_FOR_DENSITY = np.polynomial.legendre.leggauss(24)
 _RULE_FOR_RISK = np.polynomial.legendre.leggauss(14)  # which is smoother
-_LEAST_POWER = 3.0
+_POWER = 3.0
+_START_OF_TAIL = 3.1  # in z. A Weibull's event has all but surely come by then, so it needs no nodes beyond
 _ALL_BUT_SURE = 1 - 1e-9
 
 
@@ -33,35 +36,45 @@ class TimeIntegral(RowTerm):
     duration: float | None = None  # T, if the integral is of a risk by time, and not of a density by log time
 
     def differentiate(self, predictors: list[Any], partials: tuple[Partial, ...]) -> tuple[Any, ...]:
-        log_end, stretch = self._span(predictors)
+        causes = [
+            RowTerm(z, self.designs, self.data, self.length).differentiate(predictors, ((), (index,)))
+            for index, z in self.causes
+        ]
+        log_end = _log_share_at(self.last_z, causes)
         totals: list[Any] = [0.0] * len(partials)
-        roots, weights = _RULE_FOR_DENSITY if self.duration is None else _RULE_FOR_RISK
-        for node, node_weight in zip((roots + 1) / 2, weights / 2, strict=True):  # in v, from 0 to 1
-            log_share = log_end + stretch * np.log(node)  # of T
-            weight = stretch * (node_weight / node)
-            if self.duration is not None:
-                weight = weight * self.duration * np.exp(log_share)
+        for log_share, weight in self._nodes(causes, log_end):
+            by_time = weight if self.duration is None else weight * self.duration * np.exp(log_share)
             at_node = list(predictors)
             for index, _ in self.causes:
                 at_node[index] = predictors[index] - log_share
             for i, values in enumerate(super().differentiate(at_node, partials)):
-                totals[i] = totals[i] + weight * values
+                totals[i] = totals[i] + by_time * values
         if self.duration is not None and () in partials:  # after the last node the risk is 1
             value = partials.index(())
             totals[value] = totals[value] - self.duration * np.expm1(log_end)
         return tuple(totals)
 
-    def _span(self, predictors: list[Any]) -> tuple[Any, Any]:
-        """Return the log of the share of T at which the nodes end, and the slope of log time by log v."""
-        log_end: Any = 0.0
-        for index, z_at_time in reversed(self.causes):  # which leaves the event's own z and shape
-            z, slope = RowTerm(z_at_time, self.designs, self.data, self.length).differentiate(
-                predictors, ((), (index,))
-            )
-            shape = -slope
-            log_end = np.minimum(log_end, (self.last_z - z) / shape)
-        # A higher power keeps the bulk of the distribution away from v = 0, where the end is far in its tail.
-        return log_end, np.maximum(_LEAST_POWER, z + shape * log_end) / shape
+    def _nodes(self, causes: list[tuple[Any, ...]], log_end: Any) -> Iterator[tuple[Any, Any]]:
+        """Yield each node as the log of its share of T, with its weight in log time."""
+        roots, weights = _RULE_FOR_DENSITY if self.duration is None else _RULE_FOR_RISK
+        rule = list(zip((roots + 1) / 2, weights / 2, strict=True))  # from 0 to 1
+        _, slope = causes[0]
+        log_bend = _log_share_at(min(_START_OF_TAIL, self.last_z), causes)
+        stretch = _POWER / -slope
+        for node, weight in rule:
+            yield log_bend + stretch * np.log(node), stretch * (weight / node)
+        tail = log_end - log_bend
+        if np.any(tail > 0):
+            for node, weight in rule:
+                yield log_bend + tail * node, tail * weight
+
+
+def _log_share_at(level: float, causes: list[tuple[Any, ...]]) -> Any:
+    """Return the log of the share of T by which any cause's z has risen to this level, or 0 if none has by T.
+
+    Each cause is its z at T, and the slope of that by its η.
+    """
+    return reduce(np.minimum, ((z - level) / slope for z, slope in causes), 0.0)
 
 
 def time_lost(risk: RowTerm, z: Expr, law: Link, time: float, is_blurred: bool) -> TimeIntegral:

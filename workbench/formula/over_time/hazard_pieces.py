@@ -134,13 +134,18 @@ def _distinct_times(steps: list[_Steps]) -> tuple[Array, Array, list[Array]]:
 
 
 def _piece_of_each(strata: Array, sizes: Array) -> tuple[Array, int]:
-    """Return each step's piece within its stratum, so that the pieces have about equal sizes, and their number."""
+    """Return each step's piece within its stratum, and the number of pieces.
+
+    The pieces grow with time, since a row at high risk meets its fate within the first few steps. Those steps are small
+    because such rows are still at risk, so a piece is limited both in its size and in its count of steps.
+    """
     step_counts = np.bincount(strata, minlength=1)
     count = int(np.clip(step_counts.max(), 1, MOST_PIECES))
     ranks = _running_totals(np.ones(len(strata)), strata) - 1
-    share_before = (_running_totals(sizes, strata) - sizes) / np.bincount(strata, sizes)[strata]
-    pieces = np.where(step_counts[strata] <= count, ranks, np.clip(count * share_before, 0, count - 1))
-    return pieces.astype(int), count
+    share_before = np.maximum(_running_totals(sizes, strata) - sizes, 0.0) / np.bincount(strata, sizes)[strata]
+    progress = (share_before + ranks / step_counts[strata]) / 2
+    graded = np.minimum(ranks, np.minimum(count * np.sqrt(progress), count - 1))
+    return np.where(step_counts[strata] <= count, ranks, graded).astype(int), count
 
 
 def _running_totals(values: Array, groups: Array) -> Array:

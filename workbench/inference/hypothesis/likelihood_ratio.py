@@ -6,6 +6,7 @@ parameter on the boundary of its range, as a variance of zero does, G is an equa
 """
 
 from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 from scipy.special import chdtrc
@@ -51,7 +52,7 @@ def _why_outcomes_differ(first: CompiledModel, second: CompiledModel) -> str | N
     def agree_in(part: Callable[[Outcome], Array | None]) -> bool:
         return np.array_equal(_joined(first, part), _joined(second, part))
 
-    is_same_data = agree_in(lambda outcome: outcome.values) and agree_in(lambda outcome: outcome.entries)
+    is_same_data = all(agree_in(attrgetter(part)) for part in ("values", "entries", "widths"))
     # Counts are the same observations whether or not a model takes them to be out of a number of trials.
     if is_same_data and all(outcome.trials is not None for outcome in (*first.outcomes, *second.outcomes)):
         is_same_data = agree_in(lambda outcome: outcome.trials)
