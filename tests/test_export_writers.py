@@ -52,13 +52,13 @@ def test_text_goes_on_one_line_with_nothing_that_xml_forbids():
 
 def test_columns_share_the_page_by_their_widest_cells():
     table = TextTable(["a", "b"], [["a heading that spans the table"], ["x" * 27, "y" * 7]])
-    assert column_shares(table) == approx([0.75, 0.25])  # each has three letters of padding
+    assert column_shares(table) == approx([31 / 42, 11 / 42])  # each has four letters of padding
 
 
 def test_on_a_narrow_page_labels_break_before_intervals_do():
     cell = "1.234 (0.123 to 12.345)"
     label, *numbers = column_shares(TextTable(list("abcd"), [["a label of many short words, and more", *[cell] * 3]]))
-    assert [104 * share for share in numbers] == approx([len(cell) + 3] * 3)
+    assert [104 * share for share in numbers] == approx([len(cell) + 4] * 3)
     assert label + sum(numbers) == approx(1)
 
 

@@ -127,6 +127,8 @@ class ObservedRows:
             censored=round(counts[~follow_up.of_any_event.is_event & (follow_up.stop < time)].sum()),
             risk=self.risk_record(),
         )
+        if follow_up.has_late_entry and self._has_risks:
+            group = extended(group, fewest_at_risk=self._incidence.fewest_at_risk(time))
         if follow_up.is_competing is None:
             return extended(group, rmst=self._restricted_mean_record())
         return extended(group, competing_risk=self._risk_record(self._competing_risk))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from workbench.common.errors import InputError, suggestion
 from workbench.data import Table
+from workbench.formula.families.times import surv_arguments
 from workbench.formula.language.syntax import Node, parse, unwrapped
 from workbench.formula.language.terms import Formula
 from workbench.formula.question import column_name
@@ -13,6 +14,8 @@ from workbench.results.records.descriptions import ROWS
 from workbench.size_limits import MAX_LABEL_CHARACTERS
 
 _EXAMPLE = '--label "died=death within six months"'
+_WORD = re.compile(r"[^\W\d_]{3}")  # with which a value begins, if it is more than a code
+_DENIALS = ("no", "not", "non", "none", "false", "0", "alive", "censored")
 
 
 def column_labels(
@@ -31,7 +34,7 @@ def column_labels(
             raise InputError(f"--label gives {name} two labels. Keep one.")
     chosen = {name: label for name, label in chosen.items() if name in used or name not in table.frame}
     of_file = {name: label for name, label in table.labels.items() if name in used and name not in chosen}
-    return _distinct(of_file | _with_events_named(chosen, formulas), used)
+    return _distinct(of_file | _causes_by_value(formulas) | _with_events_named(chosen, formulas), used)
 
 
 def _parts_by_label(formulas: Sequence[Formula]) -> dict[str, Node]:
@@ -88,9 +91,9 @@ def _with_events_named(chosen: Mapping[str, str], formulas: Sequence[Formula]) -
 
 
 def _event_by_code(outcome: Node) -> Node | None:
-    """Return the comparison of a column with a number that picks an outcome's event, if there is one.
+    """Return the comparison of a column with a number, or in Surv with a text, that picks an outcome's event.
 
-    The code 0 is left out: `died == 0` picks those who did not die, so the column's label would say the opposite.
+    0 and "no" are left out: `died == 0` picks those who did not die, so the column's label would say the opposite.
     """
     candidates = [outcome]
     if outcome.is_call("Surv"):
@@ -99,7 +102,33 @@ def _event_by_code(outcome: Node) -> Node | None:
     for node in map(unwrapped, candidates):
         if node.is_operator("==") and [arg.kind for arg in node.args] == ["column", "number"]:
             return node if float(node.args[1].text) else None
+        if outcome.is_call("Surv") and _picked_text(node):
+            return node
     return None
+
+
+def _picked_text(node: Node) -> str | None:
+    """Return the text with which a column is compared, as in `fate == "relapse"`, unless it says that nothing came."""
+    if not node.is_operator("==") or [arg.kind for arg in node.args] != ["column", "text"]:
+        return None
+    text = node.args[1].text
+    first_word, *_ = re.split(r"[\W_]", text.casefold())
+    return None if first_word in _DENIALS else text
+
+
+def _causes_by_value(formulas: Sequence[Formula]) -> dict[str, str]:
+    """Return the values, such as "relapse" and "death", that name an event and the one that competes with it."""
+    names = {}
+    for formula in formulas:
+        arguments = surv_arguments(formula.outcome) if formula.outcome.is_call("Surv") else None
+        if arguments is None or arguments.event is None or arguments.competing is None:
+            continue
+        event, competing = unwrapped(arguments.event), unwrapped(arguments.competing)
+        for cause in (event, competing):
+            text = _picked_text(cause)
+            if text and _WORD.match(text) and event.columns == competing.columns:
+                names[cause.label] = text
+    return names
 
 
 def _distinct(labels: Mapping[str, str], used: Collection[str]) -> dict[str, str]:

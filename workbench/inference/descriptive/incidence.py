@@ -66,6 +66,12 @@ class Incidence:
         later_entry = max(self._first_entry, other._first_entry)
         return not any((each.times <= later_entry).any() for each in (self, other))
 
+    def fewest_at_risk(self, time: float) -> int | None:
+        """Return the smallest risk set of an event by a time, among those that a later one outgrows by late entry."""
+        largest_from_then = np.maximum.accumulate(self._at_risk[::-1])[::-1]
+        is_outgrown = (self.times <= time) & (self._at_risk < largest_from_then)
+        return round(self._at_risk[is_outgrown].min()) if is_outgrown.any() else None
+
     def risk(self, time: float) -> GroupEstimate | None:
         """Return the risk of the event by a time, or None if the data do not show it."""
         if not self._is_known_at(time):

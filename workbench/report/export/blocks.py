@@ -20,7 +20,7 @@ _DOTS_PER_INCH = 600
 # Widths, in letters.
 _PAGE_WIDTH = 104
 _WIDEST_CELL = 36
-_CELL_PADDING = 3
+_CELL_PADDING = 4  # the margins, and room for a font that is wider than the one asked for
 _BOLD = 1.2  # the width of a letter of a heading
 
 

@@ -162,13 +162,14 @@ def _in_words(column: Characteristic, regression: RegressionResult | None) -> Ch
 def _rows(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> Iterator[_Row]:
     """Yield one characteristic's rows. That which makes the groups is already in the headings."""
     is_the_grouping = column.name == sample.by
+    gap = formula_words(regression).before_level(column.name) if regression else " "
     column = _in_words(_without_what_misleads(column, sample, regression), regression)
     if column.statistics and not is_the_grouping:
         yield from _measurement_rows(column, len(sample.sizes))
     if column.distinct:
         yield _Row(f"{column.name}, distinct values", [f"{count:,}" for count in column.distinct])
     if not is_the_grouping:
-        yield from _level_rows(column, sample)
+        yield from _level_rows(column, sample, gap)
     if column.unknown:
         yield _Row(f"{column.name}, missing", [f"{count:,}" for count in column.unknown])
     if column.missing[0]:
@@ -190,7 +191,7 @@ def _measurement_rows(column: Characteristic, cell_count: int) -> Iterator[_Row]
     yield _Row(f"{column.name}, median (IQR)", medians)
 
 
-def _level_rows(column: Characteristic, sample: Characteristics) -> Iterator[_Row]:
+def _level_rows(column: Characteristic, sample: Characteristics, gap: str) -> Iterator[_Row]:
     if len(column.levels) > 1:  # the percentages are of the values that are known
         totals = tuple(map(sum, zip(*column.levels.values(), strict=True)))
     else:
@@ -198,7 +199,7 @@ def _level_rows(column: Characteristic, sample: Characteristics) -> Iterator[_Ro
     for level in natural_order(list(column.levels)):
         counts = zip(column.levels[level], totals, strict=True)
         cells = [f"{count:,} ({percent(count / total, 1)})" if total else ABSENT for count, total in counts]
-        yield _Row(f"{column.name} {level}, n (%)", cells)
+        yield _Row(f"{column.name}{gap}{level}, n (%)", cells)
 
 
 def _missing_words(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> str:

@@ -174,9 +174,8 @@ def _predictor_rows(
         sides = contrast_sides(regression, first)
         no_effect = "1 (reference)" if regression.ratio_name else "0 (reference)"
         cells = [no_effect if crude else "", "" if predictor.modifiers else no_effect]
-        rows.append(
-            [f"{sides.variable} {sides.reference}", _tally_cell(alone.tallies.get(first.reference)), *cells, ""]
-        )
+        label = sides.variable + formula_words(regression).before_level(first.variable) + sides.reference
+        rows.append([label, _tally_cell(alone.tallies.get(first.reference)), *cells, ""])
     for label, contrast in contrasts.items():
         tally = _tally_of(contrast, alone, model_data)
         cells = [_contrast_cell(source.get(label), regression, marks) for source in (crude, adjusted)]

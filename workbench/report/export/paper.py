@@ -173,11 +173,11 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
     kinds = {
         "studies": _FigureKind(None, []),
         "funnel": _FigureKind(None, []),
+        "survival": _FigureKind(None, []),
         "answer": _FigureKind(
             f"Estimates with their {coverage} intervals",
             [LegendEntry("Maximum likelihood", canvas.LIKELIHOOD), posterior],
         ),
-        "survival": _FigureKind(None, []),
         "subgroups": _FigureKind(None, []),
         "ratio_curves": _FigureKind(
             f"The fitted curve against a reference value (the dot), with its {coverage} Wald interval and ticks at the "
@@ -224,8 +224,8 @@ def _pictures(results: Results, report_data: ReportData, cohorts: Sequence[Cohor
     for name, kind in kinds.items():
         for panel in panels[name][:_MOST_PANELS]:
             legend = [entry for entry in kind.legend if panel.draws(entry.colour, entry.style)]
-            caption = f"{kind.caption}: {panel.title}" if kind.caption else panel.description
-            blocks.append(Picture(caption, panel, legend))
+            caption = f"{panel.title}. {kind.caption}" if kind.caption else panel.description
+            blocks.append(Picture(f"{caption.removesuffix('.')}.", panel, legend))
     blocks += [picture for cohort in cohorts for picture in cohort_pictures(cohort, _of_model(results, cohort.model))]
     if blocks:
         blocks.insert(0, Heading("Figures", starts_a_page=True))

@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from workbench.common.words import capitalised, listing, quoted
+from workbench.formula.language.terms import columns_named
 from workbench.report.export.blocks import Table
 from workbench.report.findings.cohort_findings import cohort_findings
 from workbench.report.findings.model_support import model_descriptions
+from workbench.report.findings.references import for_a_shell
 from workbench.report.findings.refit_findings import validation_finding
 from workbench.report.findings.survival_findings import partial_likelihood_findings
+from workbench.report.names.formula_words import formula_words
+from workbench.report.names.quantity_names import competing_event_words, event_words
 from workbench.report.tables.text_table import TextTable, compact_table
 from workbench.results.main_models import answering_models
 from workbench.results.records.cohort_scores import CohortScores
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 
@@ -53,7 +58,10 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
             f"The text, the main tables and the figures are of {listing(map(quoted, main_names))}. If the protocol "
             "names a main model, export with --model, so that the data do not choose it."
         )
+    yield from dict.fromkeys(text for model in answering_models(results) for text in _unnamed_events(model))
     for model in answering_models(results):
+        if len(results.models) > 1:
+            yield from _rows_lost_to_others(model, report_data)
         model_data = report_data.models[results.position(model)]
         has_crude_table = model.regression and model.regression.predictors and not model.regression.meta_analysis
         if has_crude_table and not model_data.crude and not model_data.crude_faults:
@@ -67,3 +75,33 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
             yield f"{subject} is left out, since it is of {quoted(scores.model)}. To have it, export with --model."
         elif cautions := [finding.text for finding in cohort_findings(scores) if finding.kind == "caution"]:
             yield f"{subject}: {' '.join(cautions)}"
+
+
+def _unnamed_events(model: ModelResult) -> Iterator[str]:
+    """Yield how to name each event that the text still calls by its code."""
+    regression = model.regression
+    if regression is None:
+        return
+    outcome = regression.described_outcome
+    events = [(outcome.event, event_words(regression)), (outcome.competing_event, competing_event_words(regression))]
+    for event, words in events:
+        if event and words and " = " in words:
+            yield f"To have words in place of “{words}”, fit with --label {for_a_shell(f'{event.variable}=WORDS')}."
+
+
+def _rows_lost_to_others(model: ModelResult, report_data: ReportData) -> Iterator[str]:
+    """Yield the warning that a main model lacks rows for want of a column that only other models use."""
+    if model.regression is None or report_data.characteristics is None:
+        return
+    words = formula_words(model.regression)
+    used = {*columns_named(model.regression.formula), *model.regression.dot, model.regression.weights}
+    if model.mle.sandwich:
+        cluster = model.mle.sandwich.cluster or ""
+        used.update([cluster, *cluster.split(":")])
+    incomplete = [column.name for column in report_data.characteristics.columns if column.missing[0]]
+    if unused := [name for name in incomplete if name not in used]:
+        yield (
+            f"{quoted(model.name)} does not use {words.variables(unused, last='or')}, but rows with no value there "
+            "were left out of it, so that the models can be compared. To keep those rows, as an analysis by intention "
+            "to treat must, fit it alone."
+        )

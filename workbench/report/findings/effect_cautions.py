@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from workbench.common.words import backticked, listing
+from workbench.formula.families.times import surv_arguments
 from workbench.report.names.effect_numbers import at_mle
 from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.report.names.numbers import interval, percent
@@ -24,6 +25,7 @@ def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
         )
     if regression.withheld:
         return
+    yield from _few_at_the_start(regression)
     words = formula_words(regression)
     # An outcome with several levels has an effect for each, and one set of cautions serves them all.
     effect_by_column = {effect.column: effect for effect in regression.effects}
@@ -89,6 +91,21 @@ def _positivity_violation(words: FormulaWords, effect: NamedEffect, rows: Unexpo
         f"those rows too ({share} of all). For them it is an extrapolation, which rests on the model alone. To "
         "compare like with like, leave them out."
     )
+
+
+def _few_at_the_start(regression: RegressionResult) -> Iterator[str]:
+    """Yield the caution for risks that count from the earliest entry, when an event came before many had entered."""
+    if regression.survival is None or regression.time is None:
+        return
+    fewest = min((group.fewest_at_risk or _FEW_AT_RISK) for group in regression.survival.groups)
+    if fewest < _FEW_AT_RISK:
+        words = formula_words(regression)
+        start, stop = surv_arguments(words.formula.outcome).times
+        yield (
+            f"The risks by {words.time(regression.time)} count from before most had entered, and one event came with "
+            f"only {fewest} at risk in its group. Such events can decide a risk. To count from a later time T, write "
+            f'pmax({start}, T) for the start, with --subset "{stop} > T".'
+        )
 
 
 def _has_few_at_risk(arm: ObservedGroup) -> bool:

@@ -50,11 +50,17 @@ def support(results: Results) -> Iterator[str]:
             continue
         best = ranked[0]
         yield " ".join([_support_by_aic(ranked), *_few_groups_warning(results, best), *_nested_tests(results, group)])
-        if not best.mle.sandwich:
-            yield from _disagreement_of_criteria(results, ranked)
     if len(results.comparable) > 1:
         groups = "; ".join(listing(map(quoted, group)) for group in results.comparable)
         yield f"These likelihoods are not on one scale, so no ranking crosses the groups: {groups}."
+
+
+def disagreements(results: Results) -> Iterator[str]:
+    """Yield a paragraph for each group of models in which the criteria favour different ones."""
+    for group in results.comparable:
+        ranked = by_aic(results, group)
+        if len(ranked) > 1 and not ranked[0].mle.sandwich:
+            yield from _disagreement_of_criteria(results, ranked)
 
 
 def standing(results: Results, model: ModelResult) -> Iterator[str]:

@@ -13,7 +13,7 @@ from workbench.report.findings.competing_findings import competing_findings
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
 from workbench.report.findings.meta_findings import methods_compared
-from workbench.report.findings.model_support import model_descriptions, support
+from workbench.report.findings.model_support import disagreements, model_descriptions, support
 from workbench.report.findings.observed_findings import observed_findings
 from workbench.report.findings.references import reference_findings
 from workbench.report.findings.refit_findings import simulation_cautions, validation_finding
@@ -42,16 +42,22 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _in_section("answer", interval_findings(results))
     yield from _in_section("answer", effect_findings(results))
     yield from _in_section("answer", other_estimates(results))
-    yield from (updated(finding, is_advice=True) for finding in _in_section("answer", reference_findings(results)))
+    yield from _advice("answer", reference_findings(results))
     yield from _in_section("answer", [agreement(results)])
-    yield from _in_section("answer", robust_findings(results))
+    yield from _advice("answer", robust_findings(results))
     yield from _in_section("subgroups", subgroup_findings(results))
     yield from _in_section("comparison", [model_descriptions(results)])
     yield from _in_section("comparison", support(results))
+    yield from _advice("comparison", disagreements(results))
     yield from _in_section("survival", observed_findings(results))
     yield from _in_section("survival", competing_findings(results))
     yield from _in_section("models", partial_likelihood_findings(results))
     yield from _in_section("prediction", [validation_finding(results)])
+
+
+def _advice(anchor: str, paragraphs: Iterable[str]) -> Iterator[Finding]:
+    """Yield findings that explain the analysis to its author, and so are not among a paper's results."""
+    return (updated(finding, is_advice=True) for finding in _in_section(anchor, paragraphs))
 
 
 def _in_section(anchor: str, paragraphs: Iterable[str]) -> Iterator[Finding]:

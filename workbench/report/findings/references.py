@@ -46,7 +46,7 @@ def _of_named_effect(regression: RegressionResult, effect: NamedEffect) -> Itera
     values = ",".join(map(_as_typed, [first, effect.reference, *others])) if len(others) < _MOST_NAMED else "A,B"
     yield (
         f"The reference of {name} is {effect.reference}, only because {_WHY[source]}. To choose another, put it first, "
-        f"as in --effect {_for_a_shell(f'{effect.column}={values}')}."
+        f"as in --effect {for_a_shell(f'{effect.column}={values}')}."
     )
 
 
@@ -54,7 +54,8 @@ def _as_typed(level: str) -> str:
     return '"{}"'.format(level.replace('"', '""')) if "," in level or '"' in level else level
 
 
-def _for_a_shell(text: str) -> str:
+def for_a_shell(text: str) -> str:
+    """Return an option's value in the quotes that a POSIX shell needs."""
     return f'"{text}"' if set(text).isdisjoint('"$`\\!') else shlex.quote(text)
 
 

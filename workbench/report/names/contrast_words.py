@@ -58,7 +58,8 @@ def contrast_subject(regression: RegressionResult, contrast: Contrast) -> str:
 def contrast_label(regression: RegressionResult, contrast: Contrast) -> str:
     """Return a contrast as a table's row has it, such as "smoke yes vs no, sex male"."""
     variable, level, reference = contrast_sides(regression, contrast)
-    label = f"{variable}, per unit" if contrast.level is None else f"{variable} {level} vs {reference}"
+    gap = formula_words(regression).before_level(contrast.variable)
+    label = f"{variable}, per unit" if contrast.level is None else f"{variable}{gap}{level} vs {reference}"
     label = ", ".join([label, *_subgroup_conditions(regression, contrast, " ")])
     owner = contrast.outcome or contrast.part
     return f"{owner}: {label}" if owner else label

@@ -221,6 +221,10 @@ class FormulaWords:
             level = "yes" if level == "True" else "no"
         return _level_words(node, level)
 
+    def before_level(self, variable: str) -> str:
+        """Return what parts a variable from its level in a table. A label may have several words, and needs a colon."""
+        return ": " if self.is_named(variable) else " "
+
     def basis(self, variable: str, column: int) -> str:
         """Return the name of one of the columns that a variable has, counted from 1."""
         return _basis_words(self._named(self.node(variable)), column)

@@ -127,7 +127,7 @@ def p_value(p: float | None) -> str:
         return "1"
     if p >= 0.0995:  # which would round to 0.100
         return f"{p:.2f}"
-    if p >= 0.001:
+    if p >= 0.001 and not 0.0495 <= p < 0.05:  # which is called clear, and so must not read as 0.050
         return f"{p:.3f}"
     return f"{p:.4f}"
 
@@ -168,4 +168,6 @@ def time_text(time: float | None) -> str:
     """Return a time to an event. One that is missing or infinite lies beyond the follow-up."""
     if time is None or math.isinf(time):
         return "not reached"
-    return f"{time:,.0f}" if time >= 1e4 else f"{time:.4g}"
+    if time >= 1e4:
+        return f"{time:,.0f}"
+    return f"{time:.4g}" if time >= 100 else f"{time:.3g}"

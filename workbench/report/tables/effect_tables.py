@@ -6,6 +6,7 @@ from workbench.report.names.effect_numbers import (
     at_mle,
     chance_of_benefit,
     in_posterior,
+    needed_range,
     numbers_needed,
     rounded_number,
 )
@@ -27,8 +28,8 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 NUMBER_NEEDED = (
-    "Number needed to treat: +10 is one more event in every ten treated, and −10 one fewer. Where the difference may "
-    "be zero, its interval is in two parts, which meet at ∞."
+    "NNTB is the number needed to treat for one to benefit, and NNTH for one to be harmed. Where the difference may "
+    "be zero, the interval is in two parts, which meet at ∞."
 )
 
 
@@ -134,26 +135,28 @@ def comparison_rows(model: ModelResult, comparison: Comparison) -> list[EffectRo
         return rows
     needed = numbers_needed(model, comparison)
     if needed.mle or needed.posterior:
-        rows.append(EffectRow("Number needed to treat", _needed_cell(needed.mle), _needed_cell(needed.posterior)))
+        good_sign = 1 if model.regression.better == "higher" else -1
+        mle, posterior = (_needed_cell(each, good_sign) for each in needed)
+        rows.append(EffectRow("Number needed to treat", mle, posterior))
     chance = chance_of_benefit(model, comparison.reported_contrast)
     if chance is not None:
         rows.append(EffectRow("Probability of benefit", ABSENT, probability(chance)))
     return rows
 
 
-def _needed_cell(needed: NumberNeeded | None) -> str:
+def _needed_cell(needed: NumberNeeded | None, good_sign: int) -> str:
+    """Return a number needed to treat as Altman (1998, BMJ 317:1309) writes it, by whom it helps and not by a sign."""
     if needed is None:
         return ABSENT
+
+    def with_direction(number: float | None) -> str:
+        size = rounded_number(number)
+        if size == "∞":
+            return size
+        return f"NNTB {size}" if good_sign * (number or 0) > 0 else f"NNTH {size}"
+
     if len(needed.interval) == 1:
-        ends = sorted(needed.interval[0], key=lambda end: abs(end or 0.0))
-    else:  # the difference may be zero, so the interval passes through infinity
-        (infinity, negative_end), (positive_end, _) = needed.interval
-        ends = [negative_end, infinity, positive_end]
-    return f"{_with_sign(needed.estimate)} ({' to '.join(map(_with_sign, ends))})"
-
-
-def _with_sign(number: float | None) -> str:
-    size = rounded_number(number)
-    if size == "∞":
-        return size
-    return f"+{size}" if (number or 0) > 0 else f"−{size}"
+        return f"{with_direction(needed.estimate)} ({needed_range(needed)})"
+    (_, negative_end), (positive_end, _) = needed.interval
+    benefit, harm = sorted(map(with_direction, (negative_end, positive_end)))
+    return f"{with_direction(needed.estimate)} ({benefit} to ∞ to {harm})"

@@ -28,6 +28,7 @@ class ObservedTimes(Record):
     # The rest are at the time of the risks.
     at_risk: int | None = None
     censored: int | None = None  # before that time
+    fewest_at_risk: int | None = None  # at any event by that time, if entry is late and the risk set then grew
     risk: ObservedFigure | None = None  # Kaplan–Meier or, with a competing event, Aalen–Johansen
     competing_risk: ObservedFigure | None = None
     rmst: ObservedFigure | None = None  # the restricted mean time free of the event

@@ -30,9 +30,13 @@ def _time_scale(regression: RegressionResult) -> Iterator[str]:
     if not words.formula.is_timed or regression.survival is None:
         return
     *entry, end = map(words.of, surv_arguments(words.formula.outcome).times)
-    yield f"The time scale was that of {listing(f'“{time}”' for time in (*entry, end))}."
+    yield f"The time scale was that of “{end}”."
     if entry and regression.survival.has_late_entry:
         yield f"Entry was delayed (left truncation): each row was at risk only after its “{entry[0]}”."
+        if regression.time is not None and not regression.withheld:
+            has_steps = FAMILIES[regression.family].kind.needs_baseline_hazard
+            start = "the earliest entry" if has_steps else "0 on that scale, whether or not anyone had entered by then"
+            yield f"Modelled risks count from {start}."
 
 
 def _strata(regression: RegressionResult) -> Iterator[str]:

@@ -146,7 +146,8 @@ def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     if given := conditioning(regression):
         yield f"The model's own contrasts are {given}."
     if model.checks and model.checks.proportional_hazards is not None:
-        yield "Proportional hazards were checked by a score test of the Schoenfeld residuals against time."
+        where = "" if model.is_partial else ", in a Cox model with the same predictors"
+        yield f"Proportional hazards were checked by a score test of the Schoenfeld residuals against time{where}."
     if model.checks and model.checks.proportional_odds is not None:
         yield "That the slopes are the same at every threshold was checked by a score test."
 

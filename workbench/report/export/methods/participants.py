@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from workbench.common.words import counted
+from workbench.common.words import counted, listing
+from workbench.report.export.methods.long_lists import MOST_NAMES
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
     counted_rows,
@@ -25,6 +26,7 @@ def participants(results: Results, report_data: ReportData) -> Iterator[str]:
         yield from _observations(results)
         return
     yield from _losses(results, data)
+    yield from _what_was_missing(results, report_data)
     if metas := main_meta_analyses(results):
         yield f"We analysed {metas[0].sample}."
     else:
@@ -57,7 +59,8 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
     if data.subset is None and data.rows_used == data.rows_read:
         return
     flow = Flow.of(data)
-    yield f"The data held {_rows(results, data.rows_read)}."
+    # What --subset excludes need not be other people: a table may have a row for each of a person's outcomes.
+    yield f"The data held {counted(data.rows_read, 'row') if data.subset else _rows(results, data.rows_read)}."
     if data.subset:
         unknown = data.subset.unknown
         why = f" ({unknown:,} of them because a missing value left it unknown)" if unknown else ""
@@ -72,6 +75,19 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
             yield f"We left out {missing} with a missing value, so this is a complete-case analysis."
     if flow.empty:
         yield f"We left out {counted(flow.empty, 'row')} that held no observation."
+
+
+def _what_was_missing(results: Results, report_data: ReportData) -> Iterator[str]:
+    """Yield the columns for want of which rows were left out, each with its count."""
+    sample = report_data.characteristics
+    regression = next(_regressions(results.models), None)
+    if sample is None or regression is None:
+        return
+    words = formula_words(regression)
+    counts = [f"{words.variable(each.name)} ({each.missing[0]:,})" for each in sample.columns if each.missing[0]]
+    if counts:
+        same_rows = ", and every model was fitted to the same rows" if len(results.models) > 1 else ""
+        yield f"Values were missing for {listing(counts, MOST_NAMES)}{same_rows}."
 
 
 def _what_rows_held(results: Results, report_data: ReportData, rows: int) -> Iterator[str]:
