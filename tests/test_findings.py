@@ -136,7 +136,12 @@ def test_every_claim_of_the_findings_holds(seed):
         changes = np.subtract(*(full.predict(rows.assign(**{name: v}), which="linear") for v in (after, before)))
         assert list(changes if family == "gaussian" else np.exp(changes)) == approx([number(value)] * 2, rel=0.006)
         assert number(low) < number(value) < number(high)
-    assert {*clear} <= {*quoted, *names_after("For", text), *names_after("a curve or a product in", text)}
+    assert {*clear} <= {
+        *quoted,
+        *names_after("For", text),
+        *names_after("a curve in", text),
+        *names_after("a product in", text),
+    }
 
     lost = table.y.isna().sum()
     assert (f"{lost} of the 160 rows" in text) == (lost >= 16)
@@ -181,7 +186,7 @@ def test_a_drug_that_helps_one_sex_and_harms_the_other():
 def test_a_basis_has_no_ratio_and_a_curve_no_slope():
     run = fitted(TABLE, "event ~ ns(x, 2) + z")
     assert list(run.results.models[0].regression.ratios) == ["z"]
-    assert "a curve or a product in x" in said(run)
+    assert "a curve in x" in said(run)
     assert "per unit" not in said(run)
 
 

@@ -1,6 +1,7 @@
 """Meta-analysis by --se, against metafor on simulated studies. r/make_meta_expected.R made the numbers."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,18 @@ def test_meta_regression():
     reml = record.methods["reml"]
     assert (record.q, reml.tau, reml.i2) == approx((expected["q"], expected["tau"], expected["i2"]), **CLOSE)
     assert "Among the 18 studies, the residual heterogeneity is I² = 64%" in said(run)
+
+
+def test_a_meta_regression_of_ratios_speaks_of_ratios():
+    table = STUDIES.assign(rr=np.exp(STUDIES.y))
+    run = fitted("log(rr) ~ dose + (1 | id)", table=table, effect="dose=1,2", label={"rr": "risk ratio"})
+    expected = METAFOR["moderated"]
+    intercept, slope = expected["estimate"]
+    pattern = r"risk ratio is (\S+) .* where dose is 1 and (\S+) .* a factor of (\S+) \(95% CI (\S+) to (\S+)\)"
+    logs = [intercept + slope, intercept + 2 * slope, slope, expected["low"][1], expected["high"][1]]
+    printed = re.search(pattern, run.results.findings[0].text).groups()
+    assert [float(text) for text in printed] == approx(np.exp(logs), abs=0.006)
+    assert "geometric" not in said(run)
 
 
 def test_several_estimates_from_each_study():

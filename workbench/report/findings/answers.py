@@ -241,6 +241,7 @@ class _PredictorWriter:
             said = [*opening, *self.verdicts]
             # A named effect that differs between subgroups has no contrast in the answer, if that has averages.
             varying = {name for name, predictor in self.regression.predictors.items() if predictor.modifiers}
+            varying -= self._given_by_subgroup()
             answered_for = named if self.regression.withheld else named - varying
             names = [name for name in self.sized if name not in answered_for]
         else:
@@ -251,6 +252,17 @@ class _PredictorWriter:
         contrasts = self._contrasts_that_fit(names, _MOST_ESTIMATES)
         sizes = [*self._sizes(contrasts, with_posterior=False), *self._without_sizes(names, contrasts)]
         return [" ".join(said), " ".join(sizes)]
+
+    def _given_by_subgroup(self) -> set[str]:
+        """Return the named effects that vary with only one column, whose subgroup analysis has the same contrasts."""
+        return {
+            analysis.column
+            for analysis in self.model.subgroup_analyses
+            for effects in analysis.subgroups
+            if effects.model == "as_given"
+            and not (effects.withheld or analysis.standardised)
+            and self.regression.predictors[analysis.column].modifiers == (effects.by,)
+        }
 
     @property
     def _is_one_of_several(self) -> bool:
@@ -296,10 +308,8 @@ class _PredictorWriter:
             yield f"For {self.words.variables(left_to_tables)}, see the tables."
         if curves := [name for name in self.notable if predictors[name].is_curve]:
             effects = "its effect" if len(curves) == 1 else "the effect of each"
-            yield (
-                f"The model fits a curve or a product in {self.words.variables(curves)}, so no single estimate gives "
-                f"{effects}."
-            )
+            shape = "a curve" if all(predictors[name].nonlinearity for name in curves) else "a curve or a product"
+            yield f"The model fits {shape} in {self.words.variables(curves)}, so no single estimate gives {effects}."
         tests = [
             f"{phrase_of_test(test)} for {self.words.variable(predictor.straight_in or '')}"
             for predictor in predictors.values()

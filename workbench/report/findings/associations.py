@@ -111,7 +111,7 @@ def associations(model: ModelResult, regression: RegressionResult, confidence_le
 
     yield from _clear_and_unclear(regression, names_with[Verdict.CLEAR], names_with[Verdict.UNCLEAR], confidence_level)
     if fragile := names_with[Verdict.FRAGILE]:
-        yield f"What the data say of {words.variables(fragile)} rests on a few rows, which are named below."
+        yield f"What the data say of {words.variables(fragile)} rests on a few rows."
     for overlap in regression.overlaps:
         if masked := [name for name in overlap.predictors if name in names_with[Verdict.MASKED]]:
             yield _overlap(words, overlap, masked, confidence_level)

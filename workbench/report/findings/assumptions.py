@@ -84,7 +84,7 @@ def _of_meta_analysis(results: Results, regression: RegressionResult, record: Me
         yield tested(name, record.p, "Cochran's Q")
     outcome = formula_words(regression).outcome
     pooled = next((meta.record for meta in main_meta_analyses(results) if meta.words.outcome == outcome), record)
-    yield tested("No publication bias or other small-study effect", pooled.p_egger, "Egger's test")
+    yield tested("No small-study effect, such as publication bias may cause", pooled.p_egger, "Egger's test")
     yield _Assumption("Each estimate is unbiased and normal, with the standard error given")
 
 

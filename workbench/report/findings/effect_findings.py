@@ -17,6 +17,7 @@ from workbench.report.findings.estimate_phrases import (
     with_confidence,
     with_credibility,
 )
+from workbench.report.findings.meta_findings import moderator_answer
 from workbench.report.findings.subgroup_findings import standardised_subgroups
 from workbench.report.findings.time_findings import restricted_mean_sentence
 from workbench.report.names.effect_numbers import (
@@ -42,6 +43,7 @@ from workbench.report.names.measures import (
     reported_labels,
     value_name,
 )
+from workbench.report.names.meta_words import MetaWords
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import level_text, p_phrase, phrase_of_test, probability
 from workbench.report.names.reported_tests import interaction_tests
@@ -61,7 +63,11 @@ _SCALES_OF_OWN_RATIOS = ("log_odds", "log_hazard", "log_time")
 def effect_answers(results: Results) -> Iterator[str]:
     """Yield the answer for each named effect, from the best model that has it. One with no figures is empty."""
     for writer in _writers(results):
-        yield " ".join(writer.answer())
+        meta = MetaWords.of_ratios(writer.model)
+        if meta and writer.has_averages:
+            yield moderator_answer(results, meta, writer.effect, writer.overall[:_MOST_LEVELS])
+        else:
+            yield " ".join(writer.answer())
 
 
 def effect_findings(results: Results) -> Iterator[str]:
@@ -276,7 +282,7 @@ class _EffectWriter:
 
     def beside_table(self) -> Iterator[str]:
         """Yield the paragraphs with the standardised figures that the answer lacks, and what they are averaged over."""
-        if not self.has_averages:
+        if not self.has_averages or MetaWords.of_ratios(self.model):
             return
         sentences: list[str] = []
         for position, comparison in enumerate(self.overall[:_MOST_LEVELS]):

@@ -1,12 +1,20 @@
 """What is said of a meta-analysis: its answer, why its methods differ, and what to distrust."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.common.words import capitalised, listing
-from workbench.report.findings.estimate_phrases import Phrase, with_confidence, with_credibility
-from workbench.report.names.effect_numbers import chance_of_benefit
+from workbench.report.findings.estimate_phrases import (
+    Phrase,
+    has_sound_posterior,
+    posterior_medians,
+    with_confidence,
+    with_credibility,
+)
+from workbench.report.names.effect_numbers import at_mle, chance_of_benefit, in_posterior
+from workbench.report.names.measures import adjusted_for
 from workbench.report.names.meta_words import MetaWords, i2_text, main_meta_analyses
 from workbench.report.names.numbers import fixed, level_text, p_phrase, percent, probability, span
+from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.meta_results import HETEROGENEITY_P, Synthesis, SynthesisMethod
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
@@ -40,6 +48,30 @@ def pooled_answer(results: Results, meta: MetaWords) -> str:
             sentence += f", with a probability of benefit of {probability(benefit)}"
     sentences = [f"{sentence}.", heterogeneity(meta, results.level), _new_study(meta, results.level)]
     return " ".join(filter(None, sentences))
+
+
+def moderator_answer(results: Results, meta: MetaWords, effect: NamedEffect, comparisons: Sequence[Comparison]) -> str:
+    """Return the ratios that a meta-regression predicts at a moderator's values, and how they compare, both ways."""
+    by_mle = [meta.moderated(comparison, at_mle) for comparison in comparisons]
+    if any(estimate.value is None for estimates in by_mle for estimate in estimates):
+        return ""
+    column = meta.words.variable(effect.column)
+    at_levels = {f"where {column} is {effect.reference}": by_mle[0][0]}
+    changes, medians = [], []
+    for comparison, (_, at_level, change) in zip(comparisons, by_mle, strict=True):
+        at_levels[f"where it is {comparison.level}"] = at_level
+        changes.append(Phrase.of(change, after=f"for {comparison.level} against {effect.reference}"))
+        medians.append(in_posterior(meta.model, comparison.ratio))
+    predicted = [Phrase.of(estimate, after=where) for where, estimate in at_levels.items()]
+    which = f" ({meta.model.name})" if len(results.models) > 1 else ""
+    adjusted = "adjusted " if adjusted_for(meta.regression, effect.column) else ""
+    sentences = [
+        f"In a {meta.model_type}{which}, the {adjusted}{meta.measure} is {with_confidence(predicted, results.level)}.",
+        f"It changes by a factor of {with_confidence(changes, results.level)}.",
+    ]
+    if has_sound_posterior(meta.model) and all(median.value is not None for median in medians):
+        sentences.append(posterior_medians([Phrase.of(median) for median in medians], results.level))
+    return " ".join(sentences)
 
 
 def _phrase(meta: MetaWords, synthesis: Synthesis) -> Phrase:
@@ -126,7 +158,7 @@ def meta_cautions(model: ModelResult, results: Results) -> Iterator[str]:
         )
     if record.p_egger is not None and record.p_egger < HETEROGENEITY_P:
         yield (
-            f"The less precise studies find different effects from the more precise (Egger's test, "
-            f"{p_phrase(record.p_egger)}). If that is because some results went unpublished, the pooled effect is "
-            "biased."
+            f"The less precise studies may find different effects from the more precise (Egger's test at the "
+            f"{percent(HETEROGENEITY_P)} level, {p_phrase(record.p_egger)}). Real differences between the studies can "
+            "cause that. If unpublished results do, the pooled effect is biased."
         )

@@ -7,7 +7,7 @@ from workbench.common.words import counted, listing
 from workbench.report.findings.estimate_phrases import Phrase, with_confidence
 from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import counted_rows, group_counts
+from workbench.report.names.measures import counted_rows, group_counts, units_in_words
 from workbench.report.names.model_labels import as_subject
 from workbench.report.names.numbers import fixed, level_text, span, time_text
 from workbench.report.names.observed_words import (
@@ -65,7 +65,7 @@ def _events(regression: RegressionResult, everyone: SurvivalGroup) -> str:
         events += f" and {counted(everyone.competing_events, 'competing event')}"
     sample = counted_rows(regression, everyone.n)
     if regression.units and regression.units.groups:
-        sample += f", in {group_counts(regression.units)}"
+        sample += f", in {group_counts(units_in_words(regression, regression.units))}"
     if everyone.person_time and formula_words(regression).time_unit:
         person_time = PersonTime.of(regression)
         sample += f", over {person_time.amount(everyone.person_time)} {person_time.name}"

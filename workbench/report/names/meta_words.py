@@ -1,7 +1,8 @@
 """What the parts of a meta-analysis are called, and the scale on which its effects are shown."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.report.names.numbers import ABSENT, brief, percent, precise, span
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import Interval
+from workbench.results.records.effect_results import Comparison
 from workbench.results.records.meta_results import MetaAnalysis, Synthesis, SynthesisMethod
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -26,6 +28,8 @@ _METHODS: dict[SynthesisMethod, str] = {
     "robust": "MLE, robust standard error",
     "posterior": "Random effects, posterior",
 }
+
+type _EstimateOf = Callable[[ModelResult, str], IntervalEstimate]  # at the MLE or in the posterior
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class MetaWords:
         if model.regression is None or model.regression.meta_analysis is None:
             return None
         return cls(model, model.regression, model.regression.meta_analysis)
+
+    @classmethod
+    def of_ratios(cls, model: ModelResult) -> "MetaWords | None":
+        """Return the words for a model, or None unless it is a meta-analysis whose effects are shown as ratios."""
+        meta = cls.of(model)
+        return meta if meta and meta.log_base else None
 
     @property
     def words(self) -> FormulaWords:
@@ -112,6 +122,12 @@ class MetaWords:
         low, high = ends or (None, None)
         return IntervalEstimate(self._as_shown(value), (self._as_shown(low), self._as_shown(high)) if ends else None)
 
+    def moderated(self, comparison: Comparison, estimate_of: _EstimateOf) -> list[IntervalEstimate]:
+        """Return the ratios that a meta-regression predicts at the reference and at a level, and their own ratio."""
+        logs = [estimate_of(self.model, label) for label in comparison.reported_values]
+        ratios = [replace(self.shown(log.value, log.ends), kind=log.kind) for log in logs]
+        return [*ratios, estimate_of(self.model, comparison.ratio)]
+
     def _as_shown(self, value: float | None) -> float | None:
         if value is None or self.log_base is None:
             return value
@@ -122,8 +138,10 @@ class MetaWords:
         """Return a shown effect as text. All have the same decimals, but for a ratio that is far from 1."""
         if self.log_base is None:
             return precise(value, 10 * self._typical_error)
-        is_ordinary_ratio = value is not None and 0.1 <= value < 100
-        return precise(value, min(30 * self._typical_error, 1.0)) if is_ordinary_ratio else brief(value)
+        if value is None or not 0.01 <= value < 100:
+            return brief(value)
+        error = min(30 * self._typical_error, 1.0)
+        return precise(value, min(error, 10 * value))  # to two digits at least
 
     def spread(self, tau: float | None) -> str:
         """Return a value of τ as text, with the decimals of an effect on the model's scale."""

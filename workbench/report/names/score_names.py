@@ -29,6 +29,14 @@ SCORE_FORMATS = {
     "mean_gap": ScoreFormat("Observed − predicted", None, "0"),
     "mean_slope": ScoreFormat("Slope of observed on predicted", 2, "1"),
 }
+_TITLES_OF_RISKS = {"mean_observed": "Observed risk", "mean_predicted": "Mean predicted risk"}
+
+
+def score_title(field: str, unit: str, is_of_risks: bool) -> str:
+    """Return the title of a score's row in a table."""
+    if is_of_risks and field in _TITLES_OF_RISKS:
+        return _TITLES_OF_RISKS[field]
+    return SCORE_FORMATS[field].title.format(unit=unit)
 
 
 def score_texts(scores: CohortScores, field: str) -> tuple[str, str]:

@@ -59,13 +59,21 @@ class SubgroupWords:
             return f"cause-specific {measure_of(regression)}"
         if regression.link != "identity" or regression.ratio_name:
             return measure_of(regression)
+        if regression.meta_analysis and outcome.log_base:
+            return "ratio of ratios"
         return _UNDER_IDENTITY.get(outcome.scale, "difference in means")
 
     @property
     def measure(self) -> str:
         """What the figures are, such as "hazard ratio" or "standardised risk ratio"."""
         standardised = self._analysis.standardised
-        return f"standardised {measure_name(standardised)}" if standardised else self.own_measure
+        if standardised is None:
+            return self.own_measure
+        if standardised.scale == "geometric_mean" and self._regression.meta_analysis:
+            return f"standardised {self.own_measure}"
+        # To a clinical reader, a standardised difference in means is one in standard deviations.
+        is_of_means = standardised.scale == "mean" and standardised.contrast == "difference"
+        return f"{'marginal' if is_of_means else 'standardised'} {measure_name(standardised)}"
 
     @property
     def measure_with_outcome(self) -> str:

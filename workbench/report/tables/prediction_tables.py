@@ -7,7 +7,7 @@ import math
 
 from workbench.report.names.numbers import ABSENT, fixed, level_text, percent
 from workbench.report.names.quantity_names import short_name
-from workbench.report.names.score_names import SCORE_FORMATS, ScoreFormat, score_texts
+from workbench.report.names.score_names import SCORE_FORMATS, ScoreFormat, score_texts, score_title
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based, model_heading
 from workbench.results.records.check_results import Validation
 from workbench.results.records.cohort_scores import CohortScores
@@ -50,7 +50,7 @@ def _validation_row(validation: Validation, field: str, apparent: float, unit: s
 def cohort_table(scores: CohortScores) -> TextTable:
     """Return the scores of a saved fit on another cohort."""
     rows = [
-        [score.title.format(unit="observation"), *score_texts(scores, field), score.ideal]
+        [score_title(field, "observation", scores.events is not None), *score_texts(scores, field), score.ideal]
         for field, score in SCORE_FORMATS.items()
         if getattr(scores, field) is not None
     ]

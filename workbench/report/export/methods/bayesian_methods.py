@@ -11,7 +11,6 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import ModelReportData
 
 _MOST_PRIORS = 12
-_CENTRED = " (at the other columns' means)"
 _SAMPLERS = {
     "independence Metropolis": "independence Metropolis sampling",
     "marginal Metropolis": "Metropolis sampling with the groups' effects integrated out",
@@ -70,13 +69,13 @@ def _priors_of_formula(model: ModelResult, regression: RegressionResult) -> Iter
         if prior := parameter.prior:
             is_the_intercept = parameter.is_intercept and not parameter.part and not parameter.outcome_levels
             subject = "the intercept" if is_the_intercept else short_name(model, label)
-            if prior.is_centred:
-                subject += _CENTRED
             subjects_by_prior = chosen if prior.is_chosen else default
             subjects_by_prior.setdefault(prior.distribution, []).append(subject)
     yield from _prior_sentence("We chose the priors" if default else "The priors were", chosen)
     opening = f"The {'other priors' if chosen else 'priors'} were weakly informative and scaled to the data:"
     yield from _prior_sentence(opening, default)
+    if any(parameter.prior and parameter.prior.is_centred for parameter in regression.parameters.values()):
+        yield f"{'The default priors' if chosen else 'They'} apply with the predictors centred at their means."
     if not all(parameter.prior for parameter in regression.parameters.values()):
         yield "The priors of the remaining coefficients are not listed here."
     if scale := scale_words(regression.described_outcome.link_scale):

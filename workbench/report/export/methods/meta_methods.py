@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from workbench.common.words import listing
 from workbench.report.names.meta_words import MetaWords, main_meta_analyses
-from workbench.report.names.numbers import level_text
-from workbench.results.records.meta_results import MetaAnalysis
+from workbench.report.names.numbers import level_text, percent
+from workbench.results.records.meta_results import HETEROGENEITY_P, MetaAnalysis
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
 
@@ -49,7 +49,10 @@ def meta_estimation(results: Results, meta: MetaWords) -> Iterator[str]:
 
 def _small_study_effects(record: MetaAnalysis) -> Iterator[str]:
     if record.p_egger is not None:
-        yield "Small-study effects were examined by a funnel plot and Egger's regression test."
+        yield (
+            "Small-study effects were examined by a funnel plot and Egger's regression test, at the "
+            f"{percent(HETEROGENEITY_P)} level."
+        )
     elif record.is_pooled and record.estimates < 10:
         yield "Small-study effects were not examined, since there were fewer than ten studies."
 
