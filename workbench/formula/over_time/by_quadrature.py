@@ -2,8 +2,8 @@
 
 A row's risk by the time t is F(z), with z = (log t − η)·shape. So an earlier time is the same as a larger η, and any
 expression at the time T gives its own value at each node. Each row has nodes of its own. They end at T, or where the
-row has all but surely had an event. They are placed in v = exp(z/3), in which the integrands are smooth, and in z itself
-over any long upper tail. The derivatives are the integrals of the integrand's.
+row has all but surely had an event. They are placed in v = exp(z/3), in which the integrands are smooth, and in z
+itself over any long upper tail. The derivatives are the integrals of the integrand's.
 """
 
 from collections.abc import Iterator

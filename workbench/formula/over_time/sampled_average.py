@@ -6,8 +6,9 @@ average of all and g that of the few,
 
     log f(x) ≈ log g(x) + log f(c) − log g(c) + (∇log f(c) − ∇log g(c))·(x − c).
 
-That is checked at draws that span the range of the average, against all the rows or, in a long table, many times as many.
-If it errs at any by more than a twentieth of the average's standard deviation, more rows are taken, and in the end all.
+That is checked at draws that span the range of the average, against all the rows or, in a long table, many times as
+many. If it errs at any by more than a twentieth of the average's standard deviation, more rows are taken, and in the
+end all.
 """
 
 from dataclasses import dataclass
