@@ -124,7 +124,7 @@ def alarms(run):
 
 
 def own_figure(analysis, quantity):
-    """The arm's risk, rate or mean, from the table with each row repeated."""
+    """The arm's risk, rate, mean or restricted mean, from the table with each row repeated."""
     table = (
         analysis.table
         if analysis.weights is None
@@ -133,7 +133,11 @@ def own_figure(analysis, quantity):
     rows = table[table.arm == quantity.level]
     if "died" in rows:
         curve = sm.SurvfuncRight(rows.y, rows.died)
-        return 1 - np.append(1, curve.surv_prob)[np.searchsorted(curve.surv_times, TIME, "right")]
+        steps = np.searchsorted(curve.surv_times, TIME, "right")
+        survival = np.append(1, curve.surv_prob[:steps])
+        if quantity.scale == "restricted_mean":
+            return survival @ np.diff([0, *curve.surv_times[:steps], TIME])
+        return 1 - survival[-1]
     if quantity.outcome_level is not None:
         return (rows.y == int(quantity.outcome_level)).mean()
     if quantity.scale == "rate":

@@ -28,7 +28,7 @@ def quiet_numerics():
 
 
 def fitted(table, formula, family="bernoulli", link=None, weights=None, priors=None):
-    request = Request([formula], [family], [link] if link else [], weights, priors or {})
+    request = Request([formula], [family], [link] if link else [], weights, priors=priors or {})
     (declaration,) = plan(as_table(pd.DataFrame(table)), request).declarations
     return maximise(ModelGraph(declaration).compiled, 0, scatter=False), declaration.regression
 
