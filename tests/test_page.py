@@ -15,7 +15,7 @@ def test_the_page_opens_with_its_findings_and_fits_the_screen(open_page, measles
     page = open_page(measles_folder / "report.html", width)
     assert page.locator("h2").first.inner_text() == "Findings"
     assert "rate is 0.500 (95% CI 0.179 to 1.07) by maximum likelihood" in page.locator("#findings").inner_text()
-    assert "do not choose between “fixed” and “poisson”" in page.locator("#comparison").text_content()
+    assert "do not choose between “fixed” and “poisson”" in page.locator("section:has(> #comparison)").text_content()
     assert page.locator("figure svg").count() > 15
     page.get_by_role("link", name="The models", exact=True).click()
     assert page.locator("math").first.bounding_box()["width"] > 10

@@ -257,7 +257,8 @@ def test_a_limit_has_no_sandwich_to_invent_an_effect_with():
     reported = run.mle.derived[DIFFERENCE].reported
     kind, (low, high) = reported.kind, reported.interval
     assert (kind, low < 0 < high) == ("profile", True)
-    assert "no robust standard error for that" in run.results.findings[0].text
+    cautions = [finding.text for finding in run.results.findings if finding.kind == "caution"]
+    assert any("There is no robust interval for" in text and "difference of risks" in text for text in cautions)
 
 
 def test_with_few_clusters_their_own_coefficients_still_have_none():

@@ -107,3 +107,10 @@ def test_format_3_keeps_its_effects_and_predicts_with_its_sandwich():
     high = eta.predicted + stats.t.ppf(0.975, wards - 1) * eta.se * np.sqrt(wards / (wards - 1))
     assert run.predict(TABLE)["high"].to_numpy() == approx(expit(high))
     assert run.mle.derived["mean[arm=drug]"].estimate == approx(fit.predict(table.assign(arm="drug")).mean())
+
+
+def test_format_6_keeps_its_subset_labels_and_subgroups():
+    run = wb.load(SAVED / "format-6")
+    assert run.results.data.rows_excluded == (TABLE.age <= 30).sum()
+    assert (list(run.request.by), run.request.better) == (["ward"], "lower")
+    assert "Treatment drug against control" in said(run)
