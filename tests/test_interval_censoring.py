@@ -89,3 +89,12 @@ def test_a_missing_value_of_another_column_opens_no_end(ends):
     table = ROWS.assign(lag=np.where(ROWS.id <= 20, np.nan, 0.0))
     run = fitted(f'Surv({ends}, type = "interval2") ~ arm', table, family="weibull", effect=[])
     assert run.results.data.rows_used == len(ROWS) - 20
+
+
+@pytest.mark.parametrize("ends", ["ifelse(exact == 1, right, left), right", "left, ifelse(exact == 1, left, right)"])
+def test_an_end_that_only_some_rows_borrow_may_be_open_in_the_rest(ends):
+    table = ROWS.assign(left=ROWS.left.where(ROWS.left > 0), right=ROWS.right.where(ROWS.right < np.inf))
+    table["exact"] = 1 * (table.left == table.right)
+    assert table.left.isna().any() and table.right.isna().any()
+    run = fitted(f'Surv({ends}, type = "interval2") ~ arm', table, family="weibull", effect=[])
+    assert run.results.data.rows_used == len(ROWS)

@@ -79,10 +79,21 @@ def interval_ends(outcome: Node) -> list[Node]:
 def columns_of_open_ends(outcome: Node) -> tuple[list[str], list[str]]:
     """Return the columns in which an empty cell opens an interval's left end, and those in which it opens the right.
 
-    A column that both ends use, or that only makes the choice of an ifelse, is simply missing where it is empty.
+    A column that both ends use, or that only makes the choice of an ifelse, is simply missing where it is empty,
+    unless it is one end itself and the other has a choice that does without it.
     """
-    left, right = [_columns_of_value(end) for end in interval_ends(outcome)] or ([], [])
-    return [name for name in left if name not in right], [name for name in right if name not in left]
+    if not (ends := interval_ends(outcome)):
+        return [], []
+    left, right = ends
+    return _columns_that_open(left, right), _columns_that_open(right, left)
+
+
+def _columns_that_open(end: Node, other_end: Node) -> list[str]:
+    # In Surv(ifelse(exact, right, left), right), only some rows borrow the end, and the rest may leave it open.
+    choices = map(_columns_of_value, other_end.args[1:] if other_end.is_call("ifelse") else ())
+    if end.kind == "column" and any(columns and end.text not in columns for columns in choices):
+        return [end.text]
+    return [name for name in _columns_of_value(end) if name not in _columns_of_value(other_end)]
 
 
 def _columns_of_value(node: Node) -> list[str]:
