@@ -15,7 +15,11 @@ from workbench.size_limits import MAX_LABEL_CHARACTERS
 
 _EXAMPLE = '--label "died=death within six months"'
 _WORD = re.compile(r"[^\W\d_]{3}")  # with which a value begins, if it is more than a code
-_DENIALS = ("no", "not", "non", "none", "false", "0", "alive", "censored")
+# Texts that say that an event came. Any other might say that it did not, or might be one kind of it.
+_AFFIRMATIONS = {"yes", "y", "true", "1", "event", "died", "dead", "death", "deceased"}
+# Words for a column whose values are events. Those of another, such as a cause of death, are only kinds of one.
+_WORDS_FOR_EVENTS = {"status", "state", "event", "outcome", "endpoint", "fate", "first"}
+_SPEAKS_OF_KINDS = re.compile(r"\b(cause|reason|site)", re.IGNORECASE)
 
 
 def column_labels(
@@ -34,7 +38,8 @@ def column_labels(
             raise InputError(f"--label gives {name} two labels. Keep one.")
     chosen = {name: label for name, label in chosen.items() if name in used or name not in table.frame}
     of_file = {name: label for name, label in table.labels.items() if name in used and name not in chosen}
-    return _distinct(of_file | _causes_by_value(formulas) | _with_events_named(chosen, formulas), used)
+    causes = _causes_by_value(formulas, of_file | chosen)
+    return _distinct(of_file | causes | _with_events_named(chosen, formulas), used)
 
 
 def _parts_by_label(formulas: Sequence[Formula]) -> dict[str, Node]:
@@ -91,9 +96,9 @@ def _with_events_named(chosen: Mapping[str, str], formulas: Sequence[Formula]) -
 
 
 def _event_by_code(outcome: Node) -> Node | None:
-    """Return the comparison of a column with a number, or in Surv with a text, that picks an outcome's event.
+    """Return the comparison of a column with a number, or in Surv with a yes, that picks an outcome's event.
 
-    0 and "no" are left out: `died == 0` picks those who did not die, so the column's label would say the opposite.
+    The code 0 is left out: `died == 0` picks those who did not die, so the column's label would say the opposite.
     """
     candidates = [outcome]
     if outcome.is_call("Surv"):
@@ -102,21 +107,19 @@ def _event_by_code(outcome: Node) -> Node | None:
     for node in map(unwrapped, candidates):
         if node.is_operator("==") and [arg.kind for arg in node.args] == ["column", "number"]:
             return node if float(node.args[1].text) else None
-        if outcome.is_call("Surv") and _picked_text(node):
-            return node
+        if outcome.is_call("Surv") and _picked_text(node).casefold() in _AFFIRMATIONS:
+            competing = surv_arguments(outcome).competing
+            return None if competing and competing.columns == node.columns else node
     return None
 
 
-def _picked_text(node: Node) -> str | None:
-    """Return the text with which a column is compared, as in `fate == "relapse"`, unless it says that nothing came."""
-    if not node.is_operator("==") or [arg.kind for arg in node.args] != ["column", "text"]:
-        return None
-    text = node.args[1].text
-    first_word, *_ = re.split(r"[\W_]", text.casefold())
-    return None if first_word in _DENIALS else text
+def _picked_text(node: Node) -> str:
+    """Return the text with which a column is compared, as in `fate == "relapse"`, or nothing if there is none."""
+    is_comparison = node.is_operator("==") and [arg.kind for arg in node.args] == ["column", "text"]
+    return node.args[1].text if is_comparison else ""
 
 
-def _causes_by_value(formulas: Sequence[Formula]) -> dict[str, str]:
+def _causes_by_value(formulas: Sequence[Formula], labels: Mapping[str, str]) -> dict[str, str]:
     """Return the values, such as "relapse" and "death", that name an event and the one that competes with it."""
     names = {}
     for formula in formulas:
@@ -126,9 +129,15 @@ def _causes_by_value(formulas: Sequence[Formula]) -> dict[str, str]:
         event, competing = unwrapped(arguments.event), unwrapped(arguments.competing)
         for cause in (event, competing):
             text = _picked_text(cause)
-            if text and _WORD.match(text) and event.columns == competing.columns:
+            if _WORD.match(text) and event.columns == competing.columns and _holds_events(cause.columns[0], labels):
                 names[cause.label] = text
     return names
+
+
+def _holds_events(column: str, labels: Mapping[str, str]) -> bool:
+    """Return whether a column's values are events. As a cause of death, "cancer" is not the event of getting it."""
+    is_named_so = set(re.split(r"[\W_]+", column.casefold())) <= _WORDS_FOR_EVENTS
+    return is_named_so and not _SPEAKS_OF_KINDS.search(labels.get(column, ""))
 
 
 def _distinct(labels: Mapping[str, str], used: Collection[str]) -> dict[str, str]:
