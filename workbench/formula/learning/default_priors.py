@@ -169,4 +169,4 @@ def _half_normal(width: float) -> Prior:
 
 def _rounded(value: float, width: float) -> float:
     """Round to two digits of the width, so that the prior that is printed is the prior that was used."""
-    return float(round(value, 1 - int(np.floor(np.log10(width)))))
+    return float(round(value, 1 - int(np.floor(np.log10(width))))) + 0.0  # and never -0
