@@ -76,7 +76,7 @@ def test_a_column_is_tested_in_every_part_that_holds_it():
 def test_residuals_depart_only_where_the_family_is_wrong():
     assert "heavier tails" in said(fitted("I(size^3) ~ 1"))
     for formula, family in (("size ~ x; sigma ~ z", "studentt"), ("cbind(yes, 12 - yes) ~ x", "betabinomial")):
-        assert "quantile residuals" not in said(fitted(formula, family=family))
+        assert "met (quantile residuals" in said(fitted(formula, family=family))
     (model,) = fitted("size ~ x").results.models
     a, b, sigma = estimates(model.mle)
     u = 2 * stats.norm.cdf(ROWS["size"], a + b * x, sigma) - 1

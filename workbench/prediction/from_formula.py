@@ -165,7 +165,8 @@ class FormulaRows:
 
 def _on_log_log_scale(risks: Array, lows: Array, highs: Array) -> Array:
     """Return the risks with their symmetric intervals rebuilt on the scale of log(−log(1 − risk))."""
-    ends = wald_ends(-np.log1p(-risks), (highs - lows) / 2 / (1 - risks), (0.0, np.inf))
+    with np.errstate(divide="ignore", invalid="ignore"):  # a risk of 1 has no interval on that scale
+        ends = wald_ends(-np.log1p(-risks), (highs - lows) / 2 / (1 - risks), (0.0, np.inf))
     return np.vstack([risks, -np.expm1(-ends)])
 
 

@@ -16,7 +16,7 @@ from scipy import sparse
 from workbench.common.arrays import Array, Matrix
 from workbench.formula.families.baseline_hazard import Baseline
 
-MOST_PIECES = 24
+MOST_PIECES = 32
 
 
 class CausePieces(NamedTuple):

@@ -74,6 +74,9 @@ def standing(results: Results, model: ModelResult) -> Iterator[str]:
     if close := [rival for rival, margin in zip(rivals, margins, strict=True) if margin < _SLIGHT_GAP]:
         names = listing((introduced(rival) for rival in close), _MOST_RIVALS, last="or")
         yield f"The data do not choose between it and {names}."
+    elif unconfirmed := _unconfirmed_test(results, model):
+        simpler = introduced(results.model(unconfirmed.null))
+        yield f"With so few groups, it is not clearly better than {simpler}, though its AIC is lower."
     else:
         yield f"The data {_strength(min(margins))} it over {others}."
 
@@ -116,15 +119,20 @@ def _no_choice(close: list[ModelResult], widest_gap: float) -> str:
 
 
 def _few_groups_warning(results: Results, best: ModelResult) -> Iterator[str]:
-    """Yield a warning if a test that allows for few groups does not confirm the model that AIC prefers."""
+    if _unconfirmed_test(results, best):
+        yield "But with so few groups, AIC favours a larger model too readily."
+
+
+def _unconfirmed_test(results: Results, best: ModelResult) -> LrTest | None:
+    """Return a test that allows for few groups and does not confirm the model that AIC prefers, if there is one."""
     for test in results.lr_tests:
         has_few_groups = test.df_denominator is not None and test.df_denominator < _FEW_DEGREES_OF_FREEDOM
         if test.alternative != best.name or not has_few_groups:
             continue
         p = reported_p(test).value
         if p is None or p >= 1 - results.level:
-            yield "But with so few groups, AIC favours a larger model too readily."
-            return
+            return test
+    return None
 
 
 def _nested_tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
