@@ -46,6 +46,7 @@ def run_timed(title, rows):
         if code.co_name not in functions:
             return monitoring.DISABLE
         starts.append(time.perf_counter())
+        return None
 
     def on_return(code, offset, value):
         if code.co_name not in functions:
@@ -53,6 +54,7 @@ def run_timed(title, rows):
         began = starts.pop()
         if not starts:
             seconds.append(time.perf_counter() - began)
+        return None
 
     began = time.perf_counter()
     import workbench as wb
