@@ -10,7 +10,15 @@ import pytest
 from markdown_it import MarkdownIt
 from pytest import approx
 
-from workbench.report.export.blocks import Heading, LegendEntry, Picture, Table, column_shares, one_line, picture_file
+from workbench.report.export.blocks import (
+    Heading,
+    LegendEntry,
+    Picture,
+    Table,
+    column_shares,
+    one_line,
+    picture_file,
+)
 from workbench.report.export.latex import as_latex
 from workbench.report.export.markdown import as_markdown
 from workbench.report.export.word import as_word
@@ -187,3 +195,10 @@ def test_a_pdf_figure_has_its_legend_and_no_date(picture):
     assert b"CreationDate" not in content
     (legend,) = picture.panel.axes.figure.legends
     assert [text.get_text() for text in legend.get_texts()] == ["Observed", "Fitted"]
+
+
+def test_a_crowded_table_leaves_room_for_a_small_p_value_on_one_line():
+    wide = ["a long interval of several words"] * 5
+    table = TextTable([*"abcde", "p", "q"], [[*wide, "< 0.0001", "00.00001"]])
+    *_, with_space, without = column_shares(table)
+    assert with_space == without

@@ -255,3 +255,11 @@ def test_a_study_may_list_formulas(tmp_path):
     (tmp_path / "study.py").write_text('FORMULAS = ["rr ~ 1"]\nOPTIONS = {"seed": 1}')
     with pytest.raises(InputError, match="cannot have seed"):
         load_study("study", tmp_path / "study.py", FEW_TRIALS / "data.csv")
+
+
+def test_a_gap_from_the_mle_is_not_taken_for_one_from_reml(few):
+    weights = TRIALS.se**-2.0  # the MLE of τ is 0, so that of the mean is the common effect
+    mle, error = np.average(np.log(TRIALS.rr), weights=weights), weights.sum() ** -0.5
+    assert (
+        f"That is measured from the MLE, −{-mle:.3f} (SE {error:.4f}), and not from REML's estimate, −0.324, which"
+    ) in said(few)

@@ -94,7 +94,7 @@ def test_concordance_the_median_and_the_test_of_proportional_hazards():
 def test_crossing_hazards_are_named_with_a_way_out():
     time = np.random.default_rng(1).weibull(np.where(ROWS.arm, 0.6, 3))
     text = said(fitted(table=ROWS.assign(time=time, died=1)))
-    assert "the hazard ratio of arm" in text
+    assert "the hazard ratios of arm" in text
     assert "strata(arm)" in text
     assert "not proportional" not in said(fitted())
 

@@ -1,5 +1,7 @@
 """What a reviewer of a survival trial or a cohort reads in its export. The tables are simulated."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,11 +20,12 @@ TABLE["size"] = np.where(TABLE.id < 7, np.nan, rng.normal(size=SIZE))
 TABLE["entry"] = np.where(TABLE.id < 4, 30.0, 60.0)  # two in each arm enter long before the rest
 TABLE.loc[:3, ["years", "status"]] = [[5, "Died"], [50, "Died"], [50, "Died"], [50, "Died"]]
 TABLE["exit"] = TABLE.entry + TABLE.years
+TABLE["half"] = TABLE.id // 100
 DEATH = "Surv(years, status == 'Died')"
 
 
-def fitted(formulas, **options):
-    return wb.regress(TABLE, formulas, **{"sample": False, "profile": False, "effect": "arm"} | options)
+def fitted(*formulas, **options):
+    return wb.regress(TABLE, *formulas, **{"sample": False, "profile": False, "effect": "arm"} | options)
 
 
 def exported(run, folder, **options):
@@ -33,7 +36,7 @@ def exported(run, folder, **options):
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     formulas = [f"{DEATH} ~ arm", f"{DEATH} ~ arm + size"]
-    run = fitted(formulas, time=3, better="lower", subset="kept == 1", label={"status": "death", "arm": "study arm"})
+    run = fitted(*formulas, time=3, better="lower", subset="kept == 1", label={"status": "death", "arm": "study arm"})
     return exported(run, tmp_path_factory.mktemp("trial"), model="1")
 
 
@@ -74,3 +77,49 @@ def test_risks_from_a_thin_start_are_warned_of_and_the_advice_mends_them():
 def test_a_clear_p_value_does_not_round_to_the_threshold_and_short_times_have_three_digits():
     assert [p_value(0.0497), p_value(0.0503)] == ["0.0497", "0.050"]
     assert [time_text(6.4394), time_text(310.5)] == ["6.44", "310.5"]
+
+
+def test_the_results_cite_every_table_and_figure_in_order(tmp_path):
+    run = fitted(f"{DEATH} ~ arm", f"{DEATH} ~ arm + rcs(size, 3)", time=3, by="half")
+    text, _, exhibits = exported(run, tmp_path, model=2).partition("## Tables")
+    for kind in ("Table", "Figure"):
+        citations = re.findall(rf"{kind}s? (\d+(?:(?:, | and )\d+)*)", text)
+        cited = [number for citation in citations for number in re.findall(r"\d+", citation)]
+        assert cited == re.findall(rf"\*\*{kind} (\d+)\.", exhibits) and len(cited) > 3
+    (number,) = re.findall(r"Table (\d+) and Figure \d+ show the subgroups", text)
+    assert re.search(rf"\*\*Table {number}\.\*\* .*, by subgroup\n", exhibits)
+    assert "are from Model 2. By LR tests" in text and "The fitted curve for size, against" in exhibits
+
+
+def test_the_results_own_up_to_hazards_that_are_not_proportional(tmp_path):
+    rng = np.random.default_rng(2)
+    rows = pd.DataFrame({"a": np.tile([0, 1], 150), "b": np.repeat([0, 1], 150), "died": 1})
+    rows["years"] = rng.weibull(0.5 * 4.0 ** (rows.a + rows.b))
+    run = wb.regress(rows, "Surv(years, died) ~ a + b", sample=False, profile=False)
+    results, _, cautions = exported(run, tmp_path).partition("## Cautions")
+    assert "The assumption “Proportional hazards” was violated (Schoenfeld residuals, p" in results
+    assert re.search(r"the hazard ratios of . \(.*?\) and . \(.*?\) change with time, so each single", cautions)
+
+
+def test_a_cox_restricted_mean_under_late_entry_says_whose_it_is():
+    later = TABLE[TABLE.entry == 60]
+    options = {"sample": False, "profile": False, "effect": "arm", "cluster": "id"}
+    from_entry = wb.regress(later, f"{DEATH} ~ arm", time=3, **options)
+    by_age = wb.regress(later, "Surv(entry, exit, status == 'Died') ~ arm", time=63, **options)
+    # All enter at 60, so the area is that from their entry, and the 60 years before.
+    expected = 60 + from_entry.mle.derived["rmst[arm=Drug]"].estimate
+    assert by_age.mle.derived["rmst[arm=Drug]"].estimate == pytest.approx(expected, abs=1e-3)
+    assert "For those with no event before the earliest entry, the modelled restricted mean" in said(by_age)
+    assert "from 0 up to" in said(by_age) and "(from the earliest entry) is" in said(by_age)
+    assert "earliest entry" not in said(from_entry)
+
+
+def test_strata_that_enter_at_different_times_are_not_to_be_compared():
+    def findings(delay):
+        shift = delay * (TABLE.arm == "Drug")
+        rows = TABLE.assign(entry=TABLE.entry + shift, exit=TABLE.exit + shift)[TABLE.entry == 60]
+        formula = "Surv(entry, exit, status == 'Died') ~ size + strata(arm)"
+        return said(wb.regress(rows, formula, effect="arm", time=64, cluster="id", sample=False, profile=False))
+
+    assert "cover different times" in findings(delay=2)
+    assert "cover different times" not in findings(delay=0)

@@ -62,17 +62,22 @@ def characteristics_of_regression(
     if left_out is None:
         left_out = frame.iloc[:0]
     left_out_counts = _counts_of_left_out_rows(left_out, regression.weight_column)
-    entries = []
+    entries: list[Characteristic] = []
+    visit = _visit_column(regression, counter, groups)
     for name in _described_columns(regression)[:_MOST_COLUMNS]:
         grouping = counter.grouping_with_one_value(frame[name])
         counted = by_group if grouping is None else [counter.once_for_each(grouping, sizes > 0) for sizes in by_group]
         reader = _reader_of(name, (regression, *others))
         levels_of = reader.subgroups_in if name in reader.question.by else reader.levels_of
-        column = _characteristic(name, frame[name], counted, levels_of, name in _label_columns(reader))
+        is_label = name in _label_columns(reader) or name == visit
+        column = _characteristic(name, frame[name], counted, levels_of, is_label)
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
         if (is_unknown := frame[name].isna().to_numpy()).any():  # a column that only makes subgroups may be
             column = extended(column, unknown=_totals([sizes * is_unknown for sizes in counted]))
+        if visit and grouping is None and name in regression.formula.outcome.columns:
+            entries += _at_each_visit(column, regression, visit, by_group)
+            continue
         for entry in _entries_for(column, regression, groups, counted):
             entries.append(entry if grouping is None else extended(entry, per=grouping, sizes=_totals(counted)))
     entries = _event_in_place_of_codes(entries, regression, groups, by_group)
@@ -220,6 +225,48 @@ def _label_columns(regression: Regression) -> set[str]:
     if regression.response.levels:
         names.add(plain_name(formula.outcome))
     return names
+
+
+# Repeated measurements.
+
+
+def _visit_column(regression: Regression, counter: UnitCounter, groups: _Groups) -> str | None:
+    """Return the column that tells each person's repeated outcomes apart, if there is one with few values."""
+    outcome_columns = regression.formula.outcome.columns
+    is_measured = not (regression.formula.is_timed or regression.kind.strata_are_matched_sets)
+    if not counter.groupings or not is_measured or groups.column in outcome_columns or groups.is_by_event:
+        return None
+    frame = regression.variables.frame
+    people = next(iter(counter.groupings.values()))
+    excluded = {*outcome_columns, *_identifying_columns(regression), groups.column}
+    for name in _described_columns(regression):
+        column = frame[name]
+        if name in excluded or column.isna().any() or pd.api.types.is_datetime64_any_dtype(column):
+            continue
+        if _has_few_values(column, _MOST_LEVELS):
+            codes, values = pd.factorize(column)
+            if pd.Index(people.astype(np.int64) * len(values) + codes).is_unique:
+                return name
+    return None
+
+
+def _at_each_visit(
+    outcome: Characteristic, regression: Regression, visit: str, by_group: list[Array]
+) -> Iterator[Characteristic]:
+    """Yield a repeated outcome at each visit, since one summary would mix the baseline with the follow-up.
+
+    These are no columns, so the report has no words for them, and they are named here.
+    """
+    frame, labels = regression.variables.frame, regression.question.labels
+    levels_of = regression.subgroups_in if visit in regression.question.by else regression.levels_of
+    visits = levels_of(frame[visit])
+    for code, level in enumerate(visits.levels):
+        name = f"{labels.get(outcome.name, outcome.name)} ({labels.get(visit, visit)} {level})"
+        at_visit = [sizes * (visits.codes == code) for sizes in by_group]
+        entry = _characteristic(name, frame[outcome.name], at_visit, regression.levels_of, bool(outcome.levels))
+        yield updated(_in_order_of_outcome(entry, regression.response.levels), missing=(0,))
+    if outcome.missing[0]:
+        yield Characteristic(name=outcome.name, missing=outcome.missing)
 
 
 # One column's figures.

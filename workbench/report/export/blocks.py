@@ -22,6 +22,7 @@ _PAGE_WIDTH = 104
 _WIDEST_CELL = 36
 _CELL_PADDING = 4  # the margins, and room for a font that is wider than the one asked for
 _BOLD = 1.2  # the width of a letter of a heading
+_WORD_GAP = re.compile(r"(?<!<) ")  # a p-value such as "< 0.0001" must not break
 
 
 class Heading(NamedTuple):
@@ -70,7 +71,7 @@ def _column_widths(table: TextTable) -> tuple[list[float], list[float]]:
     least, wanted = [], []
     for heading, cells in zip(table.columns, zip(*body, strict=True), strict=True):
         of_heading = _width(heading.split(" "), _BOLD)
-        least.append(max(of_heading, _width(" ".join(cells).split(" "))))
+        least.append(max(of_heading, _width(_WORD_GAP.split(" ".join(cells)))))
         wanted.append(max(of_heading, _width(list(cells))))
     return least, wanted
 

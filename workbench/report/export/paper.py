@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from workbench.common.errors import Faults
-from workbench.common.words import quoted
+from workbench.common.words import capitalised, quoted
 from workbench.report.export.blocks import Block, Heading, LegendEntry, Picture, Table
 from workbench.report.export.characteristics_table import characteristics_caption, characteristics_table
+from workbench.report.export.citations import Exhibit, Passage, in_order, with_citations
 from workbench.report.export.crude_tables import crude_tables
 from workbench.report.export.equation_tables import equation_tables
 from workbench.report.export.meta_paper import is_only_pooled, meta_tables
@@ -32,7 +33,7 @@ from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
 from workbench.report.names.reported_tests import interaction_tests
 from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, survival_tables
-from workbench.report.tables.answer import answer_table, answering, blocks_of
+from workbench.report.tables.answer import answer_table, answering, blocks_of, has_reml_estimates
 from workbench.report.tables.competing_tables import competing_caption, competing_table
 from workbench.report.tables.model_effects import model_effects_caption, model_effects_table
 from workbench.report.tables.regression_tables import IF_CASE_CONTROL
@@ -47,6 +48,14 @@ from workbench.results.records.run_results import Results
 
 _MOST_ROWS = 200  # in the table of estimates
 _MOST_PANELS = 4  # of each kind of figure
+
+# What several tables and figures show, so that one sentence cites them all.
+_TIME_TO_EVENT = "the time to the event"
+_ESTIMATES = "the estimates"
+_CURVES = "the fitted curves"
+_SUBGROUPS = "the subgroups"
+_COMPARISON = "how the models compare"
+_PERFORMANCE = "the predictive performance"
 
 
 class Validations(NamedTuple):
@@ -67,20 +76,29 @@ def paper(saved_results: Results, saved_report_data: ReportData, validations: Va
     blocks: list[Block] = [Heading(results.title, depth=0), Heading("Methods")]
     for heading, paragraph in methods(results, report_data, cohorts).items():
         blocks += [Heading(heading, depth=2), paragraph]
-    blocks += [Heading("Results"), *results_text(results)]
-    blocks += [text for model in answering(results) for text in bootstrap_results(model, _of_model(results, model))]
-    blocks += [validation_results(cohort, _of_model(results, cohort.model)) for cohort in cohorts]
+    tables = in_order([*_tables(results, report_data), *_prediction_tables(results, report_data, cohorts)])
+    tables = [exhibit for exhibit in tables if isinstance(exhibit.block, Table) and exhibit.block.table]
+    faults = Faults()
+    pictures = in_order(_pictures(results, report_data, cohorts, faults))
+    blocks += [Heading("Results"), *with_citations(_passages(results, cohorts), [*tables, *pictures])]
     cautions = list(notes_for_authors(results, report_data, scored))
     cautions += [
         f"{page} is left out, since it is not of this fit. Validate it again." for page in validations.unusable
     ]
     if cautions:
         blocks += [Heading("Cautions for the authors, to settle before they submit"), *cautions]
-    blocks.append(Heading("Tables", starts_a_page=True))
-    tables = [*_tables(results, report_data), *_prediction_tables(results, report_data, cohorts)]
-    blocks += [block for block in (*tables, assumption_table(results)) if block.table]
-    blocks += _pictures(results, report_data, cohorts)
-    return blocks
+    blocks += [Heading("Tables", starts_a_page=True), *(exhibit.block for exhibit in tables)]
+    if pictures:
+        blocks += [Heading("Figures", starts_a_page=True), *(exhibit.block for exhibit in pictures)]
+    return [*blocks, *faults.messages]
+
+
+def _passages(results: Results, cohorts: Sequence[Cohort]) -> Iterator[Passage]:
+    yield from results_text(results)
+    for model in answering(results):
+        yield from (Passage("prediction", text) for text in bootstrap_results(model, _of_model(results, model)))
+    for cohort in cohorts:
+        yield Passage("prediction", validation_results(cohort, _of_model(results, cohort.model)))
 
 
 def _of_model(results: Results, model: ModelResult) -> str:
@@ -95,42 +113,57 @@ def _is_for_prediction(model: ModelResult, cohorts: Sequence[Cohort]) -> bool:
     )
 
 
-def _tables(results: Results, report_data: ReportData) -> Iterator[Table]:
+def _tables(results: Results, report_data: ReportData) -> Iterator[Exhibit]:
     """Yield every table that an export may have. Those that do not apply to the run are empty."""
     is_meta_analysis = bool(main_meta_analyses(results))
     if is_meta_analysis:
         yield from meta_tables(results)
     elif sample := report_data.characteristics:
-        yield Table(characteristics_caption(sample, results), characteristics_table(sample, results))
+        table = Table(characteristics_caption(sample, results), characteristics_table(sample, results))
+        yield Exhibit("sample", "the characteristics of the sample", table)
     else:
-        yield Table("The columns that were analysed", check_tables.column_table(results, report_data.columns))
-    yield Table("From the data to the analysis", flow_table(results))
-    yield from (Table(caption, table) for caption, table in survival_tables.arm_tables(results))
-    yield Table("The time to the event, as observed", survival_tables.summary_table(results))
+        table = Table("The columns that were analysed", check_tables.column_table(results, report_data.columns))
+        yield Exhibit("sample", "the columns that were analysed", table)
+    yield Exhibit(
+        "sample", "the flow from the data to the analysis", Table("From the data to the analysis", flow_table(results))
+    )
+    for caption, by_arm in survival_tables.arm_tables(results):
+        yield Exhibit("survival", _TIME_TO_EVENT, Table(caption, by_arm))
+    table = Table("The time to the event, as observed", survival_tables.summary_table(results))
+    yield Exhibit("survival", _TIME_TO_EVENT, table)
+    table = Table(competing_caption(results), competing_table(results))
+    yield Exhibit("survival", "the ratios for both events", table)
     if not is_meta_analysis:
-        yield from crude_tables(results, report_data)
+        yield from (Exhibit("answer", _ESTIMATES, table) for table in crude_tables(results, report_data))
     if not is_only_pooled(results) and not all(map(_has_only_contrasts, answering(results))):
-        yield _estimates(results)
-    yield Table(competing_caption(results), competing_table(results))
-    yield Table(model_effects_caption(results), model_effects_table(results))
-    yield Table(subgroup_caption(results), subgroup_effect_table(results))
-    yield Table("The expected number of units in each latent class", class_tables.class_table(results))
+        yield Exhibit("answer", _ESTIMATES, _estimates(results))
+    table = Table(model_effects_caption(results), model_effects_table(results))
+    yield Exhibit("answer", "the estimates under each model", table)
+    yield Exhibit("subgroups", _SUBGROUPS, Table(subgroup_caption(results), subgroup_effect_table(results)))
+    table = Table("The expected number of units in each latent class", class_tables.class_table(results))
+    yield Exhibit("models", "the sizes of the latent classes", table)
     if len(results.models) > 1:
-        yield _comparison(results)
-    yield Table("Tests of nested models", comparison_tables.step_table(results))
-    if len(results.models) > 1:
-        yield Table("Performance, corrected for optimism by the bootstrap", prediction_tables.validation_table(results))
+        yield Exhibit("comparison", _COMPARISON, _comparison(results))
+        yield Exhibit("comparison", _COMPARISON, Table("Tests of nested models", comparison_tables.step_table(results)))
+        table = Table(
+            "Performance, corrected for optimism by the bootstrap", prediction_tables.validation_table(results)
+        )
+        yield Exhibit("comparison", "each model's performance", table)
+    yield Exhibit("assumptions", "the assumptions, and which were checked", assumption_table(results))
 
 
-def _prediction_tables(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]) -> Iterator[Table]:
+def _prediction_tables(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]) -> Iterator[Exhibit]:
     """Yield the equation and the performance of each main model that is for prediction."""
     for model in answering(results):
         if not _is_for_prediction(model, cohorts):
             continue
+        of_model = _of_model(results, model)
         if equation := report_data.models[results.position(model)].fitted_equation:
-            yield from equation_tables(model, equation, _of_model(results, model))
+            for table in equation_tables(model, equation, of_model):
+                yield Exhibit("prediction", "the model in full", table)
         own_cohorts = [cohort for cohort in cohorts if cohort.model.name == model.name]
-        yield from performance_tables(model, own_cohorts, _of_model(results, model))
+        for table in performance_tables(model, own_cohorts, of_model):
+            yield Exhibit("prediction", _PERFORMANCE, table)
 
 
 def _has_only_contrasts(model: ModelResult) -> bool:
@@ -141,8 +174,12 @@ def _has_only_contrasts(model: ModelResult) -> bool:
     return len(blocks_of(model)) == 1 and any(predictors_with_rows(regression.predictors.items()))
 
 
+def _method(results: Results) -> str:
+    return "REML or maximum likelihood" if has_reml_estimates(results) else "maximum likelihood"
+
+
 def _estimates(results: Results) -> Table:
-    caption = "Estimates by maximum likelihood"
+    caption = f"Estimates by {_method(results)}"
     if any(model.posterior for model in answering(results)):
         caption += " and in the posterior"
     table = answer_table(results, _MOST_ROWS)
@@ -162,8 +199,10 @@ def _comparison(results: Results) -> Table:
 
 
 class _FigureKind(NamedTuple):
-    caption: str | None  # None if a panel's description is its caption
-    legend: list[LegendEntry]  # a panel gets those entries that it draws
+    topic: str
+    subject: str
+    caption: str | None = None  # with {} for a panel's title; None if a panel's description is its caption
+    legend: Sequence[LegendEntry] = ()  # a panel gets those entries that it draws
 
 
 def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _FigureKind]:
@@ -171,30 +210,35 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
     coverage = level_text(results.level)
     posterior = LegendEntry("Posterior", canvas.POSTERIOR)
     kinds = {
-        "studies": _FigureKind(None, []),
-        "funnel": _FigureKind(None, []),
-        "survival": _FigureKind(None, []),
+        "studies": _FigureKind("meta-analysis", "each study's estimate"),
+        "funnel": _FigureKind("meta-analysis", "the funnel plot"),
+        "survival": _FigureKind("survival", _TIME_TO_EVENT),
         "answer": _FigureKind(
-            f"Estimates with their {coverage} intervals",
-            [LegendEntry("Maximum likelihood", canvas.LIKELIHOOD), posterior],
+            "answer",
+            _ESTIMATES,
+            f"Estimates with their {coverage} intervals: {{}}",
+            [LegendEntry(capitalised(_method(results)), canvas.LIKELIHOOD), posterior],
         ),
-        "subgroups": _FigureKind(None, []),
+        "subgroups": _FigureKind("subgroups", _SUBGROUPS),
         "ratio_curves": _FigureKind(
-            f"The fitted curve against a reference value (the dot), with its {coverage} Wald interval and ticks at the "
-            "percentiles of the data",
-            [],
+            "answer",
+            _CURVES,
+            f"The fitted curve for {{}}. The dot is the reference value, the band is a {coverage} Wald interval, and "
+            "the ticks are at the percentiles of the data",
         ),
         "fitted_curves": _FigureKind(
-            f"The {_what_is_fitted(results)} with its {coverage} interval, the other predictors being at their median "
-            "or commonest value",
-            [],
+            "answer",
+            _CURVES,
+            f"The {_what_is_fitted(results)} against {{}}, with its {coverage} interval. The other predictors are at "
+            "their median or commonest value",
         ),
     }
     if any(meta.record.is_pooled for meta in main_meta_analyses(results)):
         del kinds["answer"]
     if any(_is_for_prediction(model, cohorts) for model in answering(results)):
         legend = [LegendEntry("As fitted", canvas.LIKELIHOOD), LegendEntry("Each row left out", canvas.POSTERIOR)]
-        kinds["discrimination"] = _FigureKind("Performance in the development data", legend)
+        caption = "{}. Performance in the development data"
+        kinds["discrimination"] = _FigureKind("prediction", _PERFORMANCE, caption, legend)
     if not any(model.regression for model in results.models):
         legend = [
             LegendEntry("Profile likelihood", canvas.LIKELIHOOD),
@@ -202,9 +246,8 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
             LegendEntry("Prior", canvas.PRIOR, "dotted"),
             posterior,
         ]
-        kinds["curves"] = _FigureKind(
-            "The likelihood, scaled to a peak of one, with the prior and the posterior", legend
-        )
+        caption = "The likelihood of {}, scaled to a peak of one, with the prior and the posterior"
+        kinds["curves"] = _FigureKind("answer", "the likelihood", caption, legend)
     return kinds
 
 
@@ -215,21 +258,20 @@ def _what_is_fitted(results: Results) -> str:
     return f"predicted risk by {formula_words(regression).time(regression.time)}"
 
 
-def _pictures(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]) -> list[Block]:
-    """Return the section of figures, and a message for each that could not be drawn."""
+def _pictures(
+    results: Results, report_data: ReportData, cohorts: Sequence[Cohort], faults: Faults
+) -> Iterator[Exhibit]:
+    """Yield the figures. `faults` gets a message for each that could not be drawn."""
     kinds = _figure_kinds(results, cohorts)
-    faults = Faults()
     panels = figures_of(results, _of_main_models(results, report_data), faults, *kinds)
-    blocks: list[Block] = []
     for name, kind in kinds.items():
         for panel in panels[name][:_MOST_PANELS]:
             legend = [entry for entry in kind.legend if panel.draws(entry.colour, entry.style)]
-            caption = f"{panel.title}. {kind.caption}" if kind.caption else panel.description
-            blocks.append(Picture(f"{caption.removesuffix('.')}.", panel, legend))
-    blocks += [picture for cohort in cohorts for picture in cohort_pictures(cohort, _of_model(results, cohort.model))]
-    if blocks:
-        blocks.insert(0, Heading("Figures", starts_a_page=True))
-    return [*blocks, *faults.messages]
+            caption = kind.caption.replace("{}", panel.title) if kind.caption else panel.description
+            yield Exhibit(kind.topic, kind.subject, Picture(f"{caption.removesuffix('.')}.", panel, legend))
+    for cohort in cohorts:
+        for picture in cohort_pictures(cohort, _of_model(results, cohort.model)):
+            yield Exhibit("prediction", _PERFORMANCE, picture)
 
 
 def _of_main_models(results: Results, report_data: ReportData) -> ReportData:

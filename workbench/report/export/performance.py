@@ -62,7 +62,10 @@ def validation_methods(cohorts: Sequence[Cohort]) -> Iterator[str]:
         if cohort.time:
             yield f"The risk by {cohort.time} was scored with inverse probability of censoring weights."
         if cohort.scores.calibration_intercept is not None:
-            yield "The calibration intercept was estimated with the slope held at 1."
+            yield (
+                "The calibration slope is from a logistic regression of the outcome on the predicted log odds. The "
+                "calibration intercept was estimated with the slope held at 1."
+            )
 
 
 def bootstrap_results(model: ModelResult, of_model: str) -> Iterator[str]:
@@ -161,12 +164,12 @@ def cohort_pictures(cohort: Cohort, of_model: str) -> Iterator[Picture]:
         smooth = ", and the line is a smooth curve" if cohort.scores.curves.calibration else ""
         caption = (
             f"Calibration{of_risk} in {cohort.name}{of_model}. The points are groups with like predictions, with their "
-            f"{level_text(cohort.scores.level)} intervals{smooth}. The diagonal is perfect calibration"
+            f"{level_text(cohort.scores.level)} intervals{smooth}. The diagonal is perfect calibration."
         )
         yield Picture(caption, panel, [])
     for panel in figures["decision"]:
         caption = (
             f"Decision curve{of_risk} in {cohort.name}{of_model}: the net benefit of acting on the model (solid), of "
-            "treating all (dashed) and of treating none (zero)"
+            "treating all (dashed) and of treating none (zero)."
         )
         yield Picture(caption, panel, [])

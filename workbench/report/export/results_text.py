@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from workbench.common.words import capitalised, listing, quoted
 from workbench.formula.language.terms import columns_named
 from workbench.report.export.blocks import Table
+from workbench.report.export.citations import Passage
 from workbench.report.findings.cohort_findings import cohort_findings
 from workbench.report.findings.model_support import model_descriptions
 from workbench.report.findings.references import for_a_shell
@@ -19,30 +20,35 @@ from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ReportData
 from workbench.results.records.run_results import Results
 
-# The sections of the page, after the answer. One that is not named here comes last.
-_ORDER = (None, "meta-analysis", "survival", "answer", "subgroups", "models", "prediction", "comparison")
 
-
-def results_text(results: Results) -> list[str]:
-    """Return the answer, and then the findings that the page sets beside its tables, but for what is said elsewhere."""
+def results_text(results: Results) -> Iterator[Passage]:
+    """Yield the answer, the findings that are not said elsewhere, and the assumptions that were violated."""
     elsewhere = {model_descriptions(results), *partial_likelihood_findings(results), validation_finding(results)}
-    findings = [
-        finding
-        for finding in results.findings
-        if finding.kind == "result" and not finding.verdict and not finding.is_advice and finding.text not in elsewhere
+    for finding in results.findings:
+        if finding.kind == "result" and not finding.verdict and not finding.is_advice and finding.text not in elsewhere:
+            yield Passage(finding.section or "opening", finding.text)
+    # The authors delete the cautions, and a reader must still be told.
+    violations = [
+        f"The assumption “{name}” was violated{f' ({evidence})' if evidence else ''}."
+        for name, verdict, evidence in _assumptions(results)
+        if verdict == "violated"
     ]
-    findings.sort(key=lambda finding: _ORDER.index(finding.section) if finding.section in _ORDER else len(_ORDER))
-    return [finding.text for finding in findings]
+    if violations:
+        yield Passage("assumptions", " ".join(violations))
 
 
-def assumption_table(results: Results) -> Table:
-    """Return each assumption with its verdict and its check. Of one that was not checked, the rest is advice."""
-    rows = []
+def _assumptions(results: Results) -> Iterator[tuple[str, str, str]]:
+    """Yield each assumption with its verdict and its check. Of one that was not checked, the rest is advice."""
     for finding in results.findings:
         if finding.verdict:
             name, _, rest = finding.text.rpartition(f": {finding.verdict}")
             evidence = "" if finding.verdict == "not checked" else rest.removeprefix(" (").removesuffix(".")[:-1]
-            rows.append([name, capitalised(finding.verdict), capitalised(evidence)])
+            yield name, finding.verdict, evidence
+
+
+def assumption_table(results: Results) -> Table:
+    """Return the table of the assumptions, with their verdicts and their checks."""
+    rows = [[name, capitalised(verdict), capitalised(evidence)] for name, verdict, evidence in _assumptions(results)]
     notes = ["“Met” means that the check found no departure."] if any(row[1] == "Met" for row in rows) else []
     table = compact_table(["Assumption", "Verdict", "Check"], rows, text_columns=3, notes=notes)
     return Table("The assumptions of the analysis", table if rows else TextTable([], []))

@@ -237,8 +237,8 @@ class _PredictorWriter:
         """Return the paragraphs with the rest or, if the answer is to another question, with all."""
         if is_answered_otherwise:
             named = {effect.column for effect in self.regression.effects}
-            opening = [f"This is what {quoted(self.model.name)} finds."] if self._is_one_of_several else []
-            said = [*opening, *self.verdicts]
+            source = f"The following results are from {quoted(self.model.name)}."
+            said = [source, *self.verdicts] if self._is_one_of_several else list(self.verdicts)
             # A named effect that differs between subgroups has no contrast in the answer, if that has averages.
             varying = {name for name, predictor in self.regression.predictors.items() if predictor.modifiers}
             varying -= self._given_by_subgroup()

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from workbench.common.words import counted, listing
+from workbench.common.words import counted
 from workbench.report.findings.estimate_phrases import Phrase, with_confidence
 from workbench.report.findings.misfit import EVENTS_PER_PARAMETER, slope_count
-from workbench.report.findings.proportionality import offending_columns
+from workbench.report.findings.proportionality import changing_ratios, offending_columns
 from workbench.report.names.competing_words import CauseRatios
 from workbench.report.names.contrast_words import contrast_subject, ratio_interval, ratio_text
-from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import is_adjusted
 from workbench.report.names.model_labels import prefixed
-from workbench.report.names.numbers import p_phrase
 from workbench.report.names.quantity_names import competing_event_words, message_in_words
 from workbench.report.names.reported_tests import ignored_clustering
 from workbench.results.main_models import answering_models
@@ -67,11 +65,9 @@ def competing_cautions(model: ModelResult) -> Iterator[str]:
     if competing.mle.sandwich and not model.mle.sandwich:
         yield f"{opening}, the data call for robust standard errors. For the risks to have them too, add --robust."
     if offenders := offending_columns(competing.checks or Checks()):
-        words = formula_words(regression)
-        columns = listing((f"{words.variable(name)} ({p_phrase(p)})" for name, p in offenders.items()), _MOST_NAMED)
         ignores = ignored_clustering(model)
         verdict = f"may not be proportional: by a test that {ignores}," if ignores else "are not proportional:"
         yield (
-            f"{opening}, the hazards {verdict} the hazard ratio of {columns} changes with time. The modelled "
+            f"{opening}, the hazards {verdict} {changing_ratios(regression, offenders)}. The modelled "
             "cumulative incidences rest on that model too, so compare them with the observed ones."
         )

@@ -58,6 +58,12 @@ class Difference:
         return self.summary.skew or 0.0
 
     @property
+    def reported_by_reml(self) -> float | None:
+        """REML's estimate, if the tables give that in place of the MLE."""
+        reported = self.estimate.reported
+        return reported.estimate if reported and reported.kind == "reml" else None
+
+    @property
     def is_explained(self) -> bool:
         """Whether there is a mode, which splits the gap in two."""
         return self.summary.prior_pull is not None and self.summary.skew is not None
@@ -160,6 +166,11 @@ def _on_means(results: Results, measured: list[Difference], is_complete: bool) -
     differ = "differ most" if differing > 1 else "differ"
     cause = f", mainly through {worst.cause}" if worst.is_explained else ""
     yield f"{subject} {differ} on {_name(results, worst)}, by {fixed(worst.distance, 1)} SE{cause}."
+    if worst.reported_by_reml is not None:
+        yield (
+            f"That is measured from the MLE, {brief(worst.estimate.estimate)} (SE {brief(worst.estimate.se)}), and not "
+            f"from REML's estimate, {brief(worst.reported_by_reml)}, which the tables give."
+        )
 
 
 def _on_widths(results: Results, measured: list[Difference]) -> Iterator[str]:
@@ -172,10 +183,12 @@ def _on_widths(results: Results, measured: list[Difference]) -> Iterator[str]:
                 names["narrower"].append(_name(results, difference))
             elif relative_width > _MUCH_WIDER:
                 names["wider"].append(_name(results, difference))
+    has_reml = any(difference.reported_by_reml is not None for difference in measured)
+    error = "the standard error of the MLE, rather than of REML," if has_reml else "the standard error"
     for width, quantities in names.items():
         if quantities:
             subject = listing(quantities, _MOST_NAMED)
-            yield f"The posterior of {subject} is much {width} than the standard error suggests."
+            yield f"The posterior of {subject} is much {width} than {error} suggests."
 
 
 def explanations(results: Results) -> list[str]:

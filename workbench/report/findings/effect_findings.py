@@ -46,6 +46,7 @@ from workbench.report.names.measures import (
 from workbench.report.names.meta_words import MetaWords
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import level_text, p_phrase, phrase_of_test, probability
+from workbench.report.names.observed_words import counts_from_earliest_entry
 from workbench.report.names.reported_tests import interaction_tests
 from workbench.results.main_models import best_with
 from workbench.results.records.effect_results import Comparison, NamedEffect
@@ -379,7 +380,8 @@ class _EffectWriter:
     @property
     def _measure(self) -> str:
         averaged = "population-averaged " if conditioning(self.regression) else ""
-        return f"{averaged}{self._value_name} of {self._outcome}"
+        since = " (from the earliest entry)" if counts_from_earliest_entry(self.regression) else ""
+        return f"{averaged}{self._value_name} of {self._outcome}{since}"
 
     @property
     def _factor(self) -> float:

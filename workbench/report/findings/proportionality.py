@@ -40,23 +40,35 @@ def proportionality_cautions(model: ModelResult, regression: RegressionResult) -
     offenders = offending_columns(checks)
     if not offenders:
         return
-    words = formula_words(regression)
-    columns = listing((f"{words.variable(name)} ({p_phrase(p)})" for name, p in offenders.items()), _MOST_NAMED)
     ignores = ignored_clustering(model)
     are_not = "may not be" if ignores else "are not"
     caveat = f"by a test that {ignores}, " if ignores else ""
     if checks.proportional_hazards is not None:
+        estimate = "its single estimate" if len(offenders) == 1 else "each single estimate"
         yield (
-            f"The hazards {are_not} proportional: {caveat}the hazard ratio of {columns} changes with time, so its "
-            f"single estimate is an average over this follow-up. "
+            f"The hazards {are_not} proportional: {caveat}{changing_ratios(regression, offenders)}, so {estimate} is "
+            "an average over this follow-up. "
             f"{_advice_on_hazards(regression, next(iter(offenders)))}"
         )
     else:
         fault = f"odds {are_not} proportional" if regression.link == "logit" else f"slopes {are_not} parallel"
         yield (
-            f"The {fault}: {caveat}the effect of {columns} differs from one threshold to another, so its single "
-            "estimate is an average. --family categorical lets it differ."
+            f"The {fault}: {caveat}the effect of {_with_p_values(regression, offenders)} differs from one threshold "
+            "to another, so its single estimate is an average. --family categorical lets it differ."
         )
+
+
+def changing_ratios(regression: RegressionResult, offenders: dict[str, float]) -> str:
+    """Return the clause which says that these columns' hazard ratios are not constant."""
+    columns = _with_p_values(regression, offenders)
+    if len(offenders) == 1:
+        return f"the hazard ratio of {columns} changes with time"
+    return f"the hazard ratios of {columns} change with time"
+
+
+def _with_p_values(regression: RegressionResult, offenders: dict[str, float]) -> str:
+    words = formula_words(regression)
+    return listing((f"{words.variable(name)} ({p_phrase(p)})" for name, p in offenders.items()), _MOST_NAMED)
 
 
 def _advice_on_hazards(regression: RegressionResult, column: str) -> str:

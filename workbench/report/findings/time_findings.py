@@ -7,6 +7,7 @@ from workbench.report.findings.estimate_phrases import Phrase, has_sound_posteri
 from workbench.report.names.effect_numbers import at_mle, in_posterior
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import counted_rows
+from workbench.report.names.observed_words import counts_from_earliest_entry, earliest_entry
 from workbench.report.names.quantity_names import event_words
 from workbench.results.main_models import answering_models
 from workbench.results.records.effect_results import Comparison, NamedEffect
@@ -32,8 +33,11 @@ def restricted_mean_sentence(
     ]
     at_reference, _ = at_mle(model, labels[0][0]).texts()
     differences = [Phrase.of(at_mle(model, difference), unit=unit) for _, _, difference in labels]
+    opening, period = "The", f"up to {words.time(regression.time)}"
+    if counts_from_earliest_entry(regression):
+        opening, period = f"For those with no event before {earliest_entry(regression)}, the", f"from 0 {period}"
     sentence = (
-        f"The modelled restricted mean time free of {event_words(regression)}, up to {words.time(regression.time)}, is "
+        f"{opening} modelled restricted mean time free of {event_words(regression)}, {period}, is "
         f"{listing(means)}, against {at_reference} for {effect.reference}: "
         f"{'a difference' if len(labels) == 1 else 'differences'} of {with_confidence(differences, confidence_level)}"
     )

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from workbench.common.time_units import UNITS_IN_A_YEAR
+from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import counted_rows
@@ -19,6 +20,17 @@ _LEAST_WHOLE_PERSON_TIME = 1000  # from which it has no decimals
 def estimate_of(figure: ObservedFigure | None) -> IntervalEstimate:
     """Return an observed figure with its interval, ready to be printed."""
     return IntervalEstimate(figure.estimate, figure.interval) if figure else IntervalEstimate()
+
+
+def counts_from_earliest_entry(regression: RegressionResult) -> bool:
+    """Return whether the model knows no hazard before the earliest entry, as a Cox model with late entry does not."""
+    has_late_entry = regression.survival is not None and regression.survival.has_late_entry
+    return has_late_entry and FAMILIES[regression.family].kind.needs_baseline_hazard
+
+
+def earliest_entry(regression: RegressionResult) -> str:
+    """Return, in words, the time from which such a model counts."""
+    return "the earliest entry in their stratum" if formula_words(regression).formula.strata else "the earliest entry"
 
 
 def has_competing_event(regression: RegressionResult) -> bool:

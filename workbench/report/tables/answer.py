@@ -103,10 +103,11 @@ class IntervalMarks:
         clauses += [f"{mark} marks {self._words(kind)}" for kind, mark in self._marks.items()]
         return [f"{'; '.join(clauses)}."]
 
-    @staticmethod
-    def _words(kind: IntervalKind) -> str:
+    def _words(self, kind: IntervalKind) -> str:
         intervals = f"{INTERVAL_NAMES[kind]} intervals"
-        return f"{intervals}, with REML's estimates" if kind == "reml" else intervals
+        if "reml" not in self.kinds:
+            return intervals
+        return f"{intervals}, with REML's estimates" if kind == "reml" else f"{intervals}, with the MLE"
 
 
 def answering(results: Results) -> list[ModelResult]:
@@ -305,6 +306,11 @@ def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> list
     return rows
 
 
+def has_reml_estimates(results: Results) -> bool:
+    """Return whether the main table gives any estimate by REML in place of the MLE."""
+    return any(row.kind == "reml" for model in answering(results) for block in blocks_of(model) for row in block.rows)
+
+
 def answer_table(results: Results, most_rows: int) -> TextTable:
     """Return the main table, with at most `most_rows` rows of each block. Its first note explains its intervals."""
     models = answering(results)
@@ -320,7 +326,9 @@ def answer_table(results: Results, most_rows: int) -> TextTable:
         rows += [_cells(row, marks) for row in block.rows[:most_rows]]
         if len(block.rows) > most_rows:
             rows.append([f"… and {counted(len(block.rows) - most_rows, 'more row')}"])
-    method = "REML" if marks.kinds == ["reml"] else "MLE"
+    method = "MLE"
+    if "reml" in marks.kinds:
+        method = "REML" if len(marks.kinds) == 1 else "REML or MLE"
     coverage = level_text(results.level)
     table = compact_table(["Quantity", f"{method} ({coverage})", f"Posterior ({coverage})", "p"], rows)
     return replace(table, notes=tuple(_notes(results, models, marks, has_tests="p" in table.columns)))

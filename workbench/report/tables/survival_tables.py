@@ -14,6 +14,8 @@ from workbench.report.names.observed_words import (
     PersonTime,
     arms_of,
     clustering_words,
+    counts_from_earliest_entry,
+    earliest_entry,
     estimate_of,
     estimator_name,
     has_competing_event,
@@ -209,6 +211,8 @@ class _Arms:
             yield "Observed risks are withheld for a level whose own follow-up does not show that time."
         if has_modelled:
             yield "Modelled ones are the model's predictions with every row set to that level, averaged."
+            if counts_from_earliest_entry(regression):
+                yield f"They are for those with no event before {earliest_entry(regression)}."
         yield from _clustering_note(regression)
 
     def _tests(self) -> Iterator[str]:
