@@ -90,11 +90,10 @@ def test_every_claim_of_the_findings_holds(seed):
     # A term that was left out can make the counts vary more than the model allows.
     is_sandwich = "tests quoted for it use robust standard errors" in text
     assert all((tests == "robust Wald") == is_sandwich for tests in re.findall(r"By ([\w ]+?) tests at the", text))
-    # The rule is of any contrast within a term, and the largest ratio of those variances is an eigenvalue.
-    of_model, of_robust = full.cov_params().to_numpy(), robust.cov_params().to_numpy()
-    blocks = [(part, part) for part in full.model.data.design_info.term_slices.values()]
-    largest = max(np.linalg.eigvals(np.linalg.solve(of_model[at], of_robust[at])).real.max() for at in blocks)
-    assert not is_sandwich or np.sqrt(largest) > 1.3
+    if "for a contrast among its coefficients" in text:  # the largest ratio of a contrast's variances is an eigenvalue
+        assert np.linalg.eigvals(np.linalg.solve(full.cov_params(), robust.cov_params())).real.max() > 1.3**2
+    elif is_sandwich:
+        assert (robust.bse / full.bse).max() > 1.3
 
     def p_without(is_dropped):
         if is_sandwich:
