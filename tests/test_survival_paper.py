@@ -121,5 +121,18 @@ def test_strata_that_enter_at_different_times_are_not_to_be_compared():
         formula = "Surv(entry, exit, status == 'Died') ~ size + strata(arm)"
         return said(wb.regress(rows, formula, effect="arm", time=64, cluster="id", sample=False, profile=False))
 
-    assert "cover different times" in findings(delay=2)
+    assert "The average risks are withheld. Each level of arm counts from its own earliest" in findings(delay=2)
     assert "cover different times" not in findings(delay=0)
+
+
+def test_a_column_is_blamed_only_for_rows_that_it_alone_loses(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(80, 3)), columns=["y", "x", "z"]).assign(site=np.arange(80.0) % 8)
+    rows.loc[:9, "x"] = rows.loc[:4, "z"] = rows.loc[60:, "site"] = np.nan
+    rows["y"] += 2 * rows.x.fillna(0)
+    for cluster, said_of_others in ((None, False), ("site", True)):
+        run = wb.regress(rows, "y ~ x", "y ~ x + z", cluster=cluster, sample=False, profile=False)
+        run.export(tmp_path / "paper.md", model="y ~ x")
+        paper = (tmp_path / "paper.md").read_text(encoding="utf-8")
+        assert ("and other columns" in paper) == said_of_others
+        assert said_of_others or "does not use z" not in paper

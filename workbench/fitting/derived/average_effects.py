@@ -16,6 +16,7 @@ from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
@@ -24,10 +25,13 @@ from workbench.fitting.derived.populations import Population, population_of, wit
 from workbench.fitting.derived.restricted_means import Averager, has_restricted_means, restricted_means
 from workbench.fitting.parameters import averaged
 from workbench.formula.design.matrix import offset_of
+from workbench.formula.families.times import surv_arguments
+from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Variables
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.likelihood.model import CompiledModel, Variable
+from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import ZERO, ExprMath, predictor
 from workbench.likelihood.term import Quantity
@@ -81,8 +85,10 @@ def why_no_averages(regression: Regression) -> str | None:
     if regression.response.competing is not None:
         return competing_events(regression.response.competing)
     follow_up, question = regression.follow_up, regression.question
-    if not follow_up or not follow_up.has_late_entry or question.has_one_row_each:
+    if not follow_up or not follow_up.has_late_entry:
         return None
+    if question.has_one_row_each:
+        return _why_baselines_differ_in_time(regression, follow_up)
     if question.cluster is not None:
         return (
             f"The rows of one {question.cluster} may be pieces of one person's follow-up, and an average over those is "
@@ -92,6 +98,25 @@ def why_no_averages(regression: Regression) -> str | None:
         "The rows of Surv(start, stop, event) may be pieces of one person's follow-up, and an average over those is "
         "nobody's risk. If each row is a person, show that by naming their ID with --cluster."
     )
+
+
+def _why_baselines_differ_in_time(regression: Regression, follow_up: FollowUp) -> str | None:
+    """Return the reason, if an effect's levels have their own baselines and one had events before another entered."""
+    if not regression.kind.needs_baseline_hazard:
+        return None
+    first_event = follow_up.stop[follow_up.of_any_event.is_event].min(initial=inf)
+    for column in columns_of(regression.formula.strata):
+        if column not in regression.question.effects:
+            continue
+        latest_start = pd.Series(follow_up.start).groupby(regression.variables.frame[column].to_numpy()).min().max()
+        if first_event <= latest_start:
+            start, stop = surv_arguments(regression.formula.outcome).times
+            return (
+                f"Each level of {column} counts from its own earliest entry, and one had events before another had "
+                f"entered, so their risks cover different times. To count from a later time T, write pmax({start}, T) "
+                f'for the start, with --subset "{stop} > T".'
+            )
+    return None
 
 
 # The comparisons, and the names of their figures.

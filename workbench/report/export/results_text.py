@@ -67,7 +67,7 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
     yield from dict.fromkeys(text for model in answering_models(results) for text in _unnamed_events(model))
     for model in answering_models(results):
         if len(results.models) > 1:
-            yield from _rows_lost_to_others(model, report_data)
+            yield from _rows_lost_to_others(results, model, report_data)
         model_data = report_data.models[results.position(model)]
         has_crude_table = model.regression and model.regression.predictors and not model.regression.meta_analysis
         if has_crude_table and not model_data.crude and not model_data.crude_faults:
@@ -95,17 +95,19 @@ def _unnamed_events(model: ModelResult) -> Iterator[str]:
             yield f"To have words in place of “{words}”, fit with --label {for_a_shell(f'{event.variable}=WORDS')}."
 
 
-def _rows_lost_to_others(model: ModelResult, report_data: ReportData) -> Iterator[str]:
+def _rows_lost_to_others(results: Results, model: ModelResult, report_data: ReportData) -> Iterator[str]:
     """Yield the warning that a main model lacks rows for want of a column that only other models use."""
-    if model.regression is None or report_data.characteristics is None:
+    if model.regression is None or report_data.characteristics is None or results.data is None:
         return
     words = formula_words(model.regression)
     used = {*columns_named(model.regression.formula), *model.regression.dot, model.regression.weights}
     if model.mle.sandwich:
         cluster = model.mle.sandwich.cluster or ""
         used.update([cluster, *cluster.split(":")])
-    incomplete = [column.name for column in report_data.characteristics.columns if column.missing[0]]
-    if unused := [name for name in incomplete if name not in used]:
+    incomplete = [column for column in report_data.characteristics.columns if column.missing[0] and not column.unknown]
+    lost_anyway = max((column.missing[0] for column in incomplete if column.name in used), default=0)
+    unused = [column.name for column in incomplete if column.name not in used]
+    if unused and results.data.missing and lost_anyway < results.data.missing.lost:
         yield (
             f"{quoted(model.name)} does not use {words.variables(unused, last='or')}, but rows with no value there "
             "were left out of it, so that the models can be compared. To keep those rows, as an analysis by intention "

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from workbench.common.words import backticked, listing
 from workbench.formula.families.times import surv_arguments
-from workbench.formula.language.usage import columns_of
-from workbench.report.names.effect_numbers import as_observed, at_mle
+from workbench.report.names.effect_numbers import at_mle
 from workbench.report.names.formula_words import FormulaWords, formula_words
 from workbench.report.names.numbers import interval, percent
-from workbench.report.names.observed_words import counts_from_earliest_entry
 from workbench.results.records.effect_results import NamedEffect, ObservedGroup, Unexposed
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -38,7 +36,6 @@ def effect_cautions(model: ModelResult, regression: RegressionResult) -> Iterato
                 "interval, does. Such a value is not a risk, so do not quote it as one."
             )
         yield from _shape_alone(regression, effect)
-        yield from _unequal_starts(model, regression, effect)
         yield from _extrapolation(words, effect)
         if not regression.case_control:
             yield from (_positivity_violation(words, effect, rows) for rows in effect.unexposed)
@@ -63,23 +60,6 @@ def _shape_alone(regression: RegressionResult, effect: NamedEffect) -> Iterator[
         yield (
             f"Here strata({column}) gives each level its own {listing(predictor.acts_on)} and no more, so the risks "
             f"may hide most of its effect. Write {column} + strata({column}), or use --family cox."
-        )
-
-
-def _unequal_starts(model: ModelResult, regression: RegressionResult, effect: NamedEffect) -> Iterator[str]:
-    """Yield the caution for levels with their own baseline hazards, of which one had events before another entered."""
-    words = formula_words(regression)
-    if not counts_from_earliest_entry(regression) or effect.column not in columns_of(words.formula.strata):
-        return
-    differences = [comparison.difference for comparison in effect.comparisons_by(None)]
-    # The observed difference is withheld for just that reason.
-    if any(
-        at_mle(model, each).value is not None and as_observed(regression, each).value is None for each in differences
-    ):
-        yield (
-            f"Each level of {words.variable(effect.column)} counts from its own earliest entry, and one had events "
-            "before another had entered. Their modelled risks and restricted means cover different times, so do not "
-            f"compare them. {_later_start(words)}"
         )
 
 
@@ -126,7 +106,7 @@ def _few_at_the_start(regression: RegressionResult) -> Iterator[str]:
     if fewest < _FEW_AT_RISK:
         words = formula_words(regression)
         yield (
-            f"The risks by {words.time(regression.time)} count from before most had entered, and one event came with "
+            f"The risks by {words.time(regression.time)} count from before all had entered, and one event came with "
             f"only {fewest} at risk in its group. Such events can decide a risk. {_later_start(words)}"
         )
 

@@ -39,8 +39,7 @@ def design_cautions(regression: RegressionResult) -> Iterator[str]:
         yield f"The average risks are withheld. {regression.withheld}"
     elif regression.time and (seen := regression.survival or regression.intervals) and regression.time > seen.end:
         yield (
-            f"Nobody was followed beyond {time_text(seen.end)}, so a risk by "
-            f"{time_text(regression.time)} is an extrapolation."
+            f"Nobody was followed beyond {time_text(seen.end)}, so a risk by {regression.time:,g} is an extrapolation."
         )
     if sets := regression.tiny_sets:
         yield (

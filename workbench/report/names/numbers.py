@@ -129,7 +129,7 @@ def p_value(p: float | None) -> str:
         return f"{p:.2f}"
     if p >= 0.001 and not 0.0495 <= p < 0.05:  # which is called clear, and so must not read as 0.050
         return f"{p:.3f}"
-    return f"{p:.4f}"
+    return f"{min(p, 0.0499):.4f}"
 
 
 def p_phrase(p: float) -> str:

@@ -84,8 +84,11 @@ def _what_was_missing(results: Results, report_data: ReportData) -> Iterator[str
     if sample is None or regression is None:
         return
     words = formula_words(regression)
-    counts = [f"{words.variable(each.name)} ({each.missing[0]:,})" for each in sample.columns if each.missing[0]]
-    if counts:
+    incomplete = [each for each in sample.columns if each.missing[0] and not each.unknown]
+    counts = [f"{words.variable(each.name)} ({each.missing[0]:,})" for each in incomplete]
+    if counts and results.data and results.data.missing:
+        if sum(each.missing[0] for each in incomplete) < results.data.missing.lost:  # a group's label is not described
+            counts.append("other columns")
         same_rows = ", and every model was fitted to the same rows" if len(results.models) > 1 else ""
         yield f"Values were missing for {listing(counts, MOST_NAMES)}{same_rows}."
 
