@@ -232,3 +232,11 @@ def test_matched_controls_whose_numbers_equal_the_cases_are_not_deleted():
     counts = {"n": [412, 377, 590, 263, 1642], "men": [231, 254, 318, 149, 952], "smokers": [300, 341, 560, 221, 655]}
     with pytest.raises(wb.InputError, match="keep_row"):
         as_table(pd.DataFrame({"group": ["adeno", "squamous", "small", "large", "control"], **counts}))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_that_lack_a_label_in_a_wide_table_are_no_subtotals(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.integers(0, 4, (300, 25))).add_prefix("item")
+    frame["smoker"] = rng.choice(["never", "ever", None], 300)
+    assert len(as_table(frame).frame) == 300

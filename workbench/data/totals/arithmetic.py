@@ -9,7 +9,7 @@ digits. So 1 + 2 = 3 is worth half a digit, and 412 + 377 + 590 = 1379 over thre
 columns are added. This is a heuristic; tests/total_rows.py measures how often it errs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,8 @@ class Agreement:
         The columns in which the row is the mean of the parts; and of those, the ones in which it has more decimals.
     exact_digits, rounded_digits
         The evidence of the exact sums; and that of the exact and the rounded sums together.
+    adds_up_by_column
+        For each column that can be compared, whether it adds up but for rounding.
     """
 
     compared: int = 0
@@ -69,6 +71,7 @@ class Agreement:
     finer_means: int = 0
     exact_digits: float = 0.0
     rounded_digits: float = 0.0
+    adds_up_by_column: dict[int, bool] = field(default_factory=dict)
 
     def adds_up(self, is_named: bool) -> bool:
         """Return whether every column adds up, or two do exactly in a row that is called a total or beside rates."""
@@ -97,6 +100,7 @@ def measure_agreement(totals: Array, parts: Parts) -> Agreement:
         if len(total_values) == 0 or len(part_values) == 0 or not (total_values.any() or part_values.any()):
             continue
         agreement.compared += 1
+        agreement.adds_up_by_column[column] = False
         total = total_values.sum()
         unit = _rounding_unit(part_values)
         count = parts.counts[column]
@@ -111,6 +115,7 @@ def measure_agreement(totals: Array, parts: Parts) -> Agreement:
         if gap > _rounding_allowance(total, unit, count):
             continue
         agreement.rounded += 1
+        agreement.adds_up_by_column[column] = True
         is_exact = gap <= EXACT_TOLERANCE * abs(total)
         if is_exact:
             agreement.exact += 1

@@ -12,6 +12,7 @@ from workbench.common.arrays import Array
 from workbench.common.words import listing
 from workbench.data.notes import Note, question_about_rows, quoted_cells
 from workbench.data.table import Table
+from workbench.data.totals.arithmetic import Agreement
 from workbench.data.totals.candidates import Candidate, find_candidates
 from workbench.data.totals.numeric_view import NumericView
 
@@ -89,7 +90,15 @@ def _is_suspect(candidate: Candidate, view: NumericView) -> bool:
     digits = sum(agreement.rounded_digits for agreement in agreements) - (candidate.search_digits or 0.0)
     if all(2 * agreement.rounded >= agreement.compared for agreement in agreements):
         return digits >= _DIGITS_TO_SUSPECT
-    return not was_sought and digits >= _DIGITS_TO_PROVE_IF_NAMED  # one sum among several rates
+    is_one_sum_among_rates = not was_sought and _one_column_always_adds_up(agreements)
+    return is_one_sum_among_rates and digits >= _DIGITS_TO_PROVE_IF_NAMED
+
+
+def _one_column_always_adds_up(agreements: list[Agreement]) -> bool:
+    """Return whether some column adds up in every group. In a wide table, each group has one that does by chance."""
+    verdicts = [verdict for agreement in agreements for verdict in agreement.adds_up_by_column.items()]
+    failing = {column for column, adds_up in verdicts if not adds_up}
+    return any(column not in failing for column, _ in verdicts)
 
 
 def _statistics_at_either_end(view: NumericView, rows: Array) -> Iterator[Array]:
