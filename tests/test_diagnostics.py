@@ -89,7 +89,7 @@ def test_gaussian_quantile_residuals_are_the_standardised_ones():
     residuals = sm.OLS(TABLE.y.to_numpy(), DESIGN).fit().resid
     standardised = residuals / residuals.std()
     model = fitted("y ~ x", "gaussian")
-    assert uniform_residuals(model, 1) == approx(stats.norm.cdf(standardised), abs=1e-6)
+    assert uniform_residuals(model, 1).values == approx(stats.norm.cdf(standardised), abs=1e-6)
     curve = residual_curve(model, 1)
     assert (curve.y[0], curve.y[-1]) == approx((standardised.min(), standardised.max()), rel=1e-5)
     assert curve.x[0] == approx(stats.norm.ppf(0.5 / N), rel=1e-5)
@@ -112,7 +112,7 @@ def test_a_long_right_tail_is_named():
 def test_a_counts_residual_is_uniform_within_its_step_for_each_repeat_of_a_row():
     rows = np.repeat(np.arange(N), TABLE.copies)
     y, means = TABLE.visits.to_numpy()[rows], poisson_glm("visits", freq_weights=TABLE.copies.to_numpy()).mu[rows]
-    uniforms = uniform_residuals(fitted("visits ~ x", "poisson", "copies"), 1)
+    uniforms = uniform_residuals(fitted("visits ~ x", "poisson", "copies"), 1).values
     within_step = (uniforms - stats.poisson.cdf(y - 1, means)) / stats.poisson.pmf(y, means)
     assert within_step.min() > -1e-5 and within_step.max() < 1 + 1e-5
     assert stats.kstest(within_step, "uniform").pvalue > 0.01

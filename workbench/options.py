@@ -27,6 +27,7 @@ from workbench.common.value_checks import (
     names_of,
     one_column,
     one_condition,
+    one_list_of_terms,
     python_scalar,
     texts_by_name,
     truth_of,
@@ -269,6 +270,39 @@ class Request:
     weights: Annotated[
         str | None,
         Option("--weights", "COLUMN", help="The column that says how many times each row occurs.", check=one_column),
+    ] = None
+    sampling_weights: Annotated[
+        str | None,
+        Option(
+            "--sampling-weights",
+            "COLUMN",
+            help="A survey's weights. --cluster then names its sampling units, and --subset a domain.",
+            python_help="The column of a survey's weights. cluster then names its sampling units, and subset a domain.",
+            check=one_column,
+            refuses_repeats=True,
+        ),
+    ] = None
+    sampling_strata: Annotated[
+        str | None,
+        Option(
+            "--sampling-strata",
+            "COLUMN",
+            help="The strata within which a survey drew its sampling units.",
+            check=one_column,
+            refuses_repeats=True,
+            joiner=":",
+        ),
+    ] = None
+    propensity: Annotated[
+        str | None,
+        Option(
+            "--propensity",
+            "TERMS",
+            help='Weight each row by one over its chance of its own value of the effect, given terms as "age + sex".',
+            check=one_list_of_terms,
+            refuses_repeats=True,
+            joiner=" + ",
+        ),
     ] = None
     se: Annotated[
         str | None,

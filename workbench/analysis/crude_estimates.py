@@ -73,9 +73,9 @@ def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: 
     """Return the contrasts under a formula that has only this one of the full regression's predictors."""
     effects = {column: values for column, values in regression.question.effects.items() if column == name}
     question = replace(regression.question, effects=effects, by=())
-    if formula == regression.formula:
+    if formula == regression.formula and question.propensity is None:
         return _contrasts(replace(regression, question=question), full)
-    alone = regression.with_formula(formula, question)
+    alone = regression.with_formula(formula, question).without_propensity()  # whose weights would adjust it
     declaration = _declared(alone, full)
     options = replace(full.options, sample=False, optimizer="newton", derive=())
     # Where the likelihood may have another peak, every profile is also a search for it, so none is left out.

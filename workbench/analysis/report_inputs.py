@@ -62,6 +62,7 @@ def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> 
     if prominence.is_pictured:
         data = _with_main_figures(data, fit, prominence.has_calculator, faults)
         data = _with_special_figures(data, fit, faults)
+    if prominence.is_pictured and not fit.model.weighting:  # another prior would need another rescaling
         work = partial(live_priors, fit, record, prominence.most_priors, prominence.dragged_priors)
         data = extended(data, live_priors=faults.attempt("the prior to drag", work) or ())
     return extended(data, faults=tuple(faults.messages))
@@ -78,7 +79,7 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     search = None
     separation = None
     if maximum:
-        if len(maximum.x) and not maximum.held.size:
+        if len(maximum.x) and not maximum.held.size and not fit.model.weighting:
             search = attempt("the search's path", partial(search_path, maximum))
         separation = attempt("the figure of separation", partial(separation_plot, maximum))
     return ModelReportData(
@@ -137,7 +138,9 @@ def characteristics(
 
 def _drifts(fit: Fit, confidence_level: float) -> tuple[Drift, ...]:
     hazards = Hazards.of(fit)
-    return tuple(hazards.drifts(confidence_level)) if hazards else ()
+    if hazards is None or hazards.weighting:  # the bands of a drift are for independent rows of equal weight
+        return ()
+    return tuple(hazards.drifts(confidence_level))
 
 
 def _equations(fit: Fit) -> list[Equation]:

@@ -139,9 +139,8 @@ class Analysis:
         if isinstance(self.options.cluster, str):
             columns.add(self.options.cluster)
         regressions = (fit.regression for fit in self.fits.values() if fit.regression)
-        columns.update(
-            filter(None, (regression.question.cluster for regression in regressions))
-        )  # as the table spells it
+        for regression in regressions:  # as the table spells them
+            columns.update(filter(None, (regression.question.cluster, regression.question.sampling_strata)))
         return columns
 
     def draws(self, name: str, wanted: DrawRequest) -> Any:

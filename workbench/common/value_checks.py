@@ -134,6 +134,13 @@ def column_names(given: object, name: str) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
+def one_list_of_terms(given: object, name: str) -> str:
+    """Return the text of the right side of a formula. It is read when the table is at hand."""
+    if not isinstance(given, str) or not given.strip():
+        raise InputError(f'{name} takes terms as a text, such as "age + sex".')
+    return given
+
+
 def one_condition(given: object, name: str) -> str:
     """Return the text of a condition on a table's rows. It is read when the table is at hand."""
     if not isinstance(given, str):

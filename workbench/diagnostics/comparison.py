@@ -13,6 +13,7 @@ from workbench.common.words import listing
 from workbench.diagnostics.integrals import by_laplace, errors_matter, have_different_integrals
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import sparse_data
+from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.frequentist.verdict import names_at
 from workbench.graph.roles.assignment import maximised_effects, roles_line
 from workbench.graph.shared_guesses import disputed_effects
@@ -66,6 +67,8 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
     assert small and large and summariser  # every fit with a maximum has a summariser
     df = large.rank - small.rank
     nested = _nesting(null, alternative, seed)
+    if summariser.is_only_robust:
+        return _wald_test(null, alternative, summariser, nested, df)
 
     is_refitted = have_different_integrals(small, large)
     if is_refitted:
@@ -134,8 +137,25 @@ def _with_remark(test: LrTest, remark: str) -> LrTest:
     return updated(test, message=f"{test.message} {remark}" if test.message else remark)
 
 
+def _wald_test(null: Fit, alternative: Fit, summariser: Summariser, nested: Nesting, df: int) -> LrTest:
+    """Return the test that takes the place of the likelihood ratio's under sampling or propensity weights."""
+    statistic = _wald_statistic(summariser.maximum, nested, df, summariser.reported_uncertainty)
+    if statistic is None:
+        raise _NoTestError(
+            "Under weights only Wald's test holds, and it needs the smaller model to be a linear restriction of "
+            "finite coefficients whose robust covariance can be estimated."
+        )
+    test = LrTest(null=null.name, alternative=alternative.name, statistic=statistic, df=df, p=None, boundary=False)
+    return summariser.with_reported_test(test, lambda robust: robust.p_value(statistic, df))
+
+
 def _wald_p(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) -> float | None:
-    """Return the p-value of Wald's test of the restriction, if it has these degrees of freedom."""
+    statistic = _wald_statistic(large, nested, df, uncertainty)
+    return None if statistic is None else uncertainty.p_value(statistic, df)
+
+
+def _wald_statistic(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) -> float | None:
+    """Return Wald's statistic of the restriction, if it has these degrees of freedom."""
     if nested.restriction is None:
         return None
     gradients, point = nested.restriction
@@ -143,7 +163,7 @@ def _wald_p(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) 
     if not wald:
         return None
     statistic, wald_df = wald
-    return uncertainty.p_value(statistic, wald_df) if wald_df == df else None
+    return statistic if wald_df == df else None
 
 
 def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nested: Nesting) -> LrTest:

@@ -27,7 +27,7 @@ class _Place(NamedTuple):
 
 def ranks(group: list[Fit]) -> dict[str, Rank]:
     """Return each model's differences from the best, and its weights, by each criterion that it has."""
-    by_aic = _by_criterion({fit.name: fit.mle.record.aic for fit in group})
+    by_aic = _by_criterion({fit.name: fit.mle.record.ranking_aic for fit in group})
     by_bic = _by_criterion({fit.name: fit.mle.record.bic for fit in group})
     by_loo = _by_loo(group)
     records = {}

@@ -36,6 +36,9 @@ def clusters_of(graph: ModelGraph, wanted: Any) -> Clusters | None:
         If the labels cannot be found, do not match the rows, or cut across rows that the model ties together.
     """
     regression = regression_of(graph.declaration)
+    if regression and regression.survey:
+        codes = regression.survey.clusters
+        return None if codes is None else Clusters(str(regression.question.cluster), codes)
     if regression and regression.question.cluster is not None:
         wanted = regression.question.cluster
     if wanted is None:

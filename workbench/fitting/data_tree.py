@@ -250,7 +250,7 @@ class _GroupSource:
 
     def _row_axes(self, name: str, shape: tuple[int, ...]) -> _Axes:
         """Return the axes of an outcome of this shape, once its rows are repeated."""
-        if self.units.is_weighted:
+        if self.units.has_frequencies:
             shape = (round(self.units.sample_size),)
         return axes_of(self.graph.model, name, shape)
 

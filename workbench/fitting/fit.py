@@ -42,6 +42,7 @@ from workbench.formula.builder import declare, regression_of
 from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
+from workbench.formula.weights.weighted_request import weighting_flag
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.uncertainty import Uncertainty
@@ -114,11 +115,26 @@ def read_model(declaration: Declaration, options: Options, row_by_row: bool = Tr
                 "--validate scores predictions for people, so it cannot go with --se. Leave it out: the prediction "
                 "interval says what to expect of a new study."
             )
-        graph.compiled = replace(graph.compiled, terms=model_terms(regression), has_known_errors=has_known_errors)
+        _check_refits(regression, options)
+        graph.compiled = replace(
+            graph.compiled,
+            terms=model_terms(regression),
+            has_known_errors=has_known_errors,
+            weighting=regression.weighting,
+        )
         graph.compiled = with_intraclass(graph.compiled, regression)
         graph.compiled = with_effects(graph.compiled, regression)
     graph.compiled = with_derived(graph, read_derivations(options.derive))
     return graph
+
+
+def _check_refits(regression: Regression, options: Options) -> None:
+    """Refuse refits under a weighting, since they would take the rows for a simple random sample from the model."""
+    flag = weighting_flag(regression.question)
+    if flag and options.validate:
+        raise InputError(f"--validate cannot go with {flag}, since its bootstrap would ignore how the weights arose.")
+    if flag and options.simulate:
+        raise InputError(f"--simulate cannot go with {flag}, since data drawn from the model would have no weights.")
 
 
 @repeatable_numerics()
@@ -254,7 +270,7 @@ class Fit:
 
     def with_rows_repeated(self) -> ModelGraph:
         """Return the model with each row repeated by its weight, for drawing data: each needs an outcome of its own."""
-        if not self.model.units.is_weighted or self.regression is None:
+        if not self.model.units.has_frequencies or self.regression is None:
             return self.graph
         return ModelGraph(declare(self.name, self.regression.repeated()))
 
@@ -285,10 +301,11 @@ class Fit:
     def uncertainty(self) -> Uncertainty | None:
         """Return the parameters' uncertainty by the observed information, or None if there is no maximum.
 
-        Its coordinates are the parameters on their reported scale, in the order of `covariance`.
+        Its coordinates are the parameters on their reported scale, in the order of `covariance`. Under sampling or
+        propensity weights it is None too, and only `robust_uncertainty` holds.
         """
         summariser = self.mle.summariser
-        if summariser is None:
+        if summariser is None or summariser.is_only_robust:
             return None
         return summariser.as_declared(summariser.by_model, self.model)
 

@@ -25,7 +25,7 @@ def covariance_frame(
     is_known = is_identified & np.isfinite(uncertainty.standard_errors(np.eye(len(labels))))
     for position, label in enumerate(labels):
         if label in estimates:
-            se = estimates[label].se
+            se = estimates[label].standard_error
             # Formats 1 and 2 saved no covariance of the parameters on which no mean depends.
             is_known[position] &= se is not None and (se == 0 or factor[position].any())
     covariance = np.where(np.outer(is_known, is_known), factor @ factor.T, np.nan)

@@ -6,7 +6,8 @@ A formula passes through these steps, and each imports only those before it.
 2. `families` says what each family is, and reads the outcome as the family's kind takes it.
 3. `design` turns the terms into design matrices.
 4. `learning` learns from one table all that puts the coefficients and their priors on a scale: a `LearntDesign`.
-5. `regression` applies that to the rows of the same table, or of any other.
+5. `regression` applies that to the rows of the same table, or of any other, with any `weights` of a survey or a
+   propensity.
 6. `builder` declares the regression as a PyMC model.
 
 `plan` takes a user's request through all six, and `meta_analysis` checks what --se asks of it.

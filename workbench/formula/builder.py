@@ -100,7 +100,7 @@ class _Builder:
         self.roles: dict[str, str] = {}
         self.correlations: list[str] = []
         self.normalised: list[str] = []
-        self.frequencies: Array | None = None
+        self.weights: Array | None = None
         self.repeats: str | None = None
         with self.model:
             self.beta = self._coefficients()
@@ -116,7 +116,7 @@ class _Builder:
             model=self.model,
             roles=self.roles,
             labels=self.labels,
-            weights=self.frequencies,
+            weights=self.weights,
             repeats=self.repeats,
             is_concave=is_unconstrained and kind.is_concave,
             correlations=tuple(self.correlations),
@@ -158,25 +158,25 @@ class _Builder:
         """Make the outcome an observed variable with this distribution."""
         response = self.regression.response
         y = self.model.register_rv(distribution, self._free_name(response.label), observed=response.values)
-        if self.regression.weights is not None:
-            self._repeat(pm.logp(y, self.model.rvs_to_values[y]), self.regression.weights)
+        if (weights := self.regression.units.weights) is not None:
+            self._repeat(pm.logp(y, self.model.rvs_to_values[y]), weights)
 
     def dense_design(self) -> Array:
         """Return the design for a partial likelihood. Any offset is its last column, whose coefficient is 1."""
         matrix, offset = dense(self.regression.design.whole), self.regression.offset
         return matrix if offset is None else np.column_stack([matrix, offset])
 
-    def add_partial_likelihood(self, ranking: Ranking, frequencies: Array | None) -> None:
-        """Add a partial likelihood on the `dense_design`, whose own terms occur with these frequencies."""
+    def add_partial_likelihood(self, ranking: Ranking, weights: Array | None) -> None:
+        """Add a partial likelihood on the `dense_design`, whose own terms have these weights."""
         beta = self.beta if self.regression.offset is None else pt.concatenate([self.beta, np.ones(1)])
         terms = self._potential(ranking.name.replace(" ", "_"), PartialLikelihood(ranking)(beta), "likelihood")
-        if frequencies is not None:
-            self._repeat(terms, frequencies)
+        if weights is not None:
+            self._repeat(terms, weights)
 
-    def _repeat(self, terms: Tensor, frequencies: Array) -> None:
-        """Add each term of the log-likelihood again, for every further time that it occurs."""
-        self.frequencies = frequencies
-        self.repeats = self._potential("repeats", (frequencies - 1) * terms, "likelihood").name
+    def _repeat(self, terms: Tensor, weights: Array) -> None:
+        """Add each term of the log-likelihood again, as much as its weight exceeds 1."""
+        self.weights = weights
+        self.repeats = self._potential("repeats", (weights - 1) * terms, "likelihood").name
 
     def _free_name(self, wanted: str) -> str:
         """Return a name that is not taken. PyMC keeps slashes, double colons and trailing double underscores."""

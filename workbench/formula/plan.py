@@ -5,6 +5,7 @@ Whatever can be refused is refused here, before any fitting.
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,7 +37,8 @@ from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.meaning.column_labels import column_labels
 from workbench.formula.meta_analysis import check_request_with_errors, meta_analysis_notes, with_standard_errors
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_by, read_effects
-from workbench.formula.regression import Regression, check_fittable
+from workbench.formula.regression import Regression, check_fittable, weighting_of
+from workbench.formula.weights.weighted_request import check_weighted_request, read_propensity
 from workbench.options import Request, check_model_count
 from workbench.results.numbering import hint_for_unknown
 from workbench.results.records.base import extended, updated
@@ -92,6 +94,7 @@ def plan(table: Table, request: Request) -> Plan:
         _choice("family", name, [name for name in FAMILIES if name not in IMPLIED]) for name in request.families
     ]
     links = [_choice("link", name, [*LINKS]) for name in request.links]
+    check_weighted_request(request)
     if request.se is not None:
         check_request_with_errors(request, families, links)
         families = [KNOWN_SE]
@@ -101,8 +104,7 @@ def plan(table: Table, request: Request) -> Plan:
     table = _spelt_as_requested(table, request, condition)
     formulas, question = _formulas_and_question(table, request)
     columns_of_file = list(table.frame.columns)
-    if question.cluster is not None:
-        table = codes.with_crossing(table, question.cluster)
+    table = question.with_crossings(table)
     whole_table = table
     selection = None if condition is None else select(table, condition)
     if selection:
@@ -114,7 +116,9 @@ def plan(table: Table, request: Request) -> Plan:
         check_outcome_columns(table, formula.outcome)
     columns = columns_used([*uses, *question.uses])
     optional = question.optional_columns(columns_used(uses))
-    rows = rows_to_fit(table, columns, formulas, request.weights, optional=optional)
+    rows = rows_to_fit(
+        table, columns, formulas, request.weights, optional=optional, sampling_column=question.sampling_weights
+    )
     remember_codes(table, uses, rows.variables.memory)
     for by, factor in question.by_factors.items():
         _learn_subgroups(by, factor, rows.variables)
@@ -126,6 +130,9 @@ def plan(table: Table, request: Request) -> Plan:
     frames = [frame for formula in formulas for frame in _frames(formula, families, links, rows.variables, notes)]
     check_model_count(len(frames))
     regressions = _regressions(frames, question.about(rows.variables.frame), priors, request.weights)
+    positions = np.flatnonzero(selection.is_kept)[rows.positions] if selection else rows.positions
+    if weighting := weighting_of(question, rows.variables, whole_table, positions):
+        regressions = [replace(regression, weighting=weighting) for regression in regressions]
     if any(frame.weights_count_sets for frame in frames):
         notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
     if errors := formulas[0].standard_errors:
@@ -165,16 +172,26 @@ def _spelt_as_requested(table: Table, request: Request, condition: Node | None) 
         named.append(request.weights)
     if request.se:
         named.append(request.se)
+    if request.propensity:
+        with suppress(InputError):  # `read_propensity` says what is wrong
+            named += columns_named(request.propensity)
     return table.spelt_as(named)
 
 
+def _crossed_columns(table: Table, typed: str | None) -> list[str]:
+    """Return the columns that an option names, as the table spells them. A name such as centre:id gives several."""
+    if typed is None:
+        return []
+    return [column_name(name, table.frame) for name in codes.crossed_columns(table, column_name(typed, table.frame))]
+
+
 def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula], Question]:
-    cluster_columns = []
-    if request.cluster is not None:
-        typed = codes.crossed_columns(table, column_name(request.cluster, table.frame))
-        cluster_columns = [column_name(name, table.frame) for name in typed]
+    cluster_columns = _crossed_columns(table, request.cluster)
+    strata_columns = _crossed_columns(table, request.sampling_strata)
+    sampling_weights = None if request.sampling_weights is None else column_name(request.sampling_weights, table.frame)
     errors = None if request.se is None else column_name(request.se, table.frame)
-    dot_columns = [name for name in table.frame.columns if name not in (request.weights, errors, *cluster_columns)]
+    of_design = (request.weights, sampling_weights, errors, *cluster_columns, *strata_columns)
+    dot_columns = [name for name in table.frame.columns if name not in of_design]
     formulas = [read_formula(text, dot_columns) for text in request.formulas]
     if errors is not None:
         formulas = [with_standard_errors(formula, errors) for formula in formulas]
@@ -187,7 +204,12 @@ def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula
         time=checked_time(request.time),
         cluster=":".join(cluster_columns) if cluster_columns else None,
         better=request.better,
+        sampling_weights=sampling_weights,
+        sampling_strata=":".join(strata_columns) if strata_columns else None,
     )
+    if request.propensity is not None:
+        propensity = read_propensity(request.propensity, list(question.effects), formulas, dot_columns)
+        question = replace(question, propensity=propensity)
     check_question(question, formulas)
     return formulas, question
 

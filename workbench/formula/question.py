@@ -11,7 +11,8 @@ import pandas as pd
 
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
-from workbench.formula.design.column_types import Use, uses_of
+from workbench.data import Table, codes
+from workbench.formula.design.column_types import Use, columns_used, uses_of
 from workbench.formula.language.syntax import FACTOR_FUNCTIONS, Node, parse
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
@@ -19,7 +20,7 @@ from workbench.formula.language.usage import columns_of
 
 @dataclass(frozen=True)
 class Question:
-    """The options that say what to report of a fit, and how its rows were sampled. They leave its model alone."""
+    """The options that say what to report of a fit, and how its rows were sampled. They leave its formula alone."""
 
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
     by: tuple[str, ...] = ()  # the columns that make subgroups, each on its own
@@ -30,16 +31,43 @@ class Question:
     better: Literal["lower", "higher"] | None = None
     labels: dict[str, str] = field(default_factory=dict)  # of columns, and of parts of the formulas
     has_one_row_each: bool = False  # each cluster has, so that a row is known to be a person
+    sampling_weights: str | None = None
+    sampling_strata: str | None = None
+    propensity: Formula | None = None  # of the exposure, which is its outcome
+
+    @property
+    def is_survey(self) -> bool:
+        """Whether the rows are a survey's sample. `cluster` then names its sampling units, within their strata."""
+        return self.sampling_weights is not None or self.sampling_strata is not None
+
+    @property
+    def design_uses(self) -> list[Use]:
+        """The columns that say how the rows were sampled."""
+        uses = [Use(name, "group") for name in (self.cluster, self.sampling_strata) if name is not None]
+        return uses if self.sampling_weights is None else [*uses, Use(self.sampling_weights, "amount")]
 
     @property
     def uses(self) -> list[Use]:
         """The columns that it needs beside the formula's."""
-        names = [name for name in (*self.by, self.cluster) if name is not None]
-        return uses_of([], [self.by_factors.get(name) or Node("column", name) for name in names])
+        subgroups = uses_of([], [self.by_factors.get(name) or Node("column", name) for name in self.by])
+        return [*subgroups, *self._needed_uses]
+
+    @property
+    def _needed_uses(self) -> list[Use]:
+        """Those in which a row must have a value."""
+        return [*self.design_uses, *uses_of(self.propensity.predictors if self.propensity else ())]
 
     def optional_columns(self, needed: Collection[str]) -> list[str]:
         """Return the columns that only make subgroups, and in which a row may lack a value and still be fitted."""
-        return [name for name in self.by if name not in needed and name != self.cluster]
+        also_needed = columns_used(self._needed_uses)
+        return [name for name in self.by if name not in needed and name not in also_needed]
+
+    def with_crossings(self, table: Table) -> Table:
+        """Return the table with a column for clusters or strata that are named as centre:id is."""
+        for name in (self.cluster, self.sampling_strata):
+            if name is not None:
+                table = codes.with_crossing(table, name)
+        return table
 
     def about(self, rows: pd.DataFrame) -> "Question":
         """Return the question with what these rows show of their clusters."""

@@ -13,7 +13,7 @@ import pandas as pd
 
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
-from workbench.data import Table, codes
+from workbench.data import Table
 from workbench.formula.design.column_types import (
     check_outcome_columns,
     columns_used,
@@ -36,6 +36,11 @@ from workbench.formula.learning.learnt_design import LearntDesign, learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.question import Question, inputs_of_mean
 from workbench.formula.targets import Targets
+from workbench.formula.weights.propensity import fit_propensity
+from workbench.formula.weights.survey import survey_design
+from workbench.formula.weights.weighted_request import check_weighted_frame
+from workbench.likelihood.sampling_units import SamplingUnits
+from workbench.likelihood.weighting import Weighting
 from workbench.results.records.base import extended
 from workbench.results.records.descriptions import Outcome
 from workbench.size_limits import MAX_EFFECT_VALUES
@@ -48,10 +53,16 @@ class Regression(ModelFrame):
     learnt: LearntDesign
     question: Question
     chosen_priors: Mapping[str, Prior]  # by the names that the user gave, some of which may be other models'
+    weighting: Weighting | None = None  # a survey's or a propensity's. The design is learnt without it, as R learns it
 
     @classmethod
     def of(
-        cls, learnt: LearntDesign, frame: ModelFrame, question: Question, chosen_priors: Mapping[str, Prior]
+        cls,
+        learnt: LearntDesign,
+        frame: ModelFrame,
+        question: Question,
+        chosen_priors: Mapping[str, Prior],
+        weighting: Weighting | None = None,
     ) -> "Regression":
         """Return the regression of a design on a frame: the one that it was learnt from, or one from `frame_on`."""
         rows = frame.variables
@@ -67,14 +78,31 @@ class Regression(ModelFrame):
             learnt=learnt,
             question=question,
             chosen_priors=chosen_priors,
+            weighting=weighting,
         )
+
+    def on_frame(self, frame: pd.DataFrame) -> "Regression":
+        """Return the same regression on other values of the same rows and columns, as after an imputation.
+
+        The learnt design, the frequencies and a survey's design stay. A propensity is estimated afresh.
+        """
+        rows = self.variables
+        variables = Variables(frame, self.learnt.memory, rows.where, learning=False, weights=rows.weights)
+        weighting = fit_propensity(variables, self.question) if self.question.propensity else self.weighting
+        return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors, weighting)
+
+    def without_propensity(self) -> "Regression":
+        """Return the regression without any propensity weights. A survey's weights stay."""
+        if self.question.propensity is None:
+            return self
+        return replace(self, question=replace(self.question, propensity=None), weighting=None)
 
     def with_formula(self, formula: Formula, question: Question) -> "Regression":
         """Return a model of the same rows and outcome with other terms, under default priors of its own."""
         rows = self.variables
         variables = Variables(rows.frame, dict(rows.memory), rows.where, learning=True, weights=rows.weights)
         frame = model_frame(formula, self.family, self.link, variables, self.response)
-        return Regression.of(learn_design(frame, self.weight_column), frame, question, {})
+        return Regression.of(learn_design(frame, self.weight_column), frame, question, {}, self.weighting)
 
     def of_competing_cause(self) -> "Regression":
         """Return the regression of the competing event's hazard on the same predictors, under default priors.
@@ -87,7 +115,7 @@ class Regression(ModelFrame):
         family = FAMILIES[self.family]
         frame = model_frame(formula, self.family, self.link, variables, family.kind.read(family, formula, variables))
         question = replace(self.question, time=None, by=(), better=None)
-        return Regression.of(learn_design(frame, self.weight_column), frame, question, {})
+        return Regression.of(learn_design(frame, self.weight_column), frame, question, {}, self.weighting)
 
     def of_rows(self, positions: Array) -> "Regression":
         """Return the regression of the same design on some of its rows, which are given in ascending order."""
@@ -101,7 +129,8 @@ class Regression(ModelFrame):
             learning=False,
             weights=None if rows.weights is None else rows.weights[positions],
         )
-        return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors)
+        weighting = self.weighting.of_rows(positions) if self.weighting else None
+        return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors, weighting)
 
     def repeated(self) -> "Regression":
         """Return the regression on the table with each row repeated by its weight, and no weights."""
@@ -118,6 +147,22 @@ class Regression(ModelFrame):
     def subgroups_in(self, column: pd.Series) -> Factor:
         """Return some rows of a column of --by as a factor, whose levels are the subgroups."""
         return self._as_factor(column, self.subgroup_variable(str(column.name)))
+
+    @property
+    def units(self) -> SamplingUnits:
+        """What the rows stand for in the fit. Any clusters are known only to the compiled model's units."""
+        weights = self.weighting.weights if self.weighting else self.weights
+        return SamplingUnits(self.design.length, weights, weighting=self.weighting)
+
+    @property
+    def survey(self) -> Weighting | None:
+        """The weighting by which the rows describe their population. Propensity weights leave that as it is."""
+        return self.weighting if self.question.is_survey else None
+
+    @property
+    def population_sizes(self) -> Array:
+        """Each row's weight in an average over the population: its size, times any sampling weight."""
+        return self.sizes * self.survey.weights if self.survey else self.sizes
 
     @property
     def weight_column(self) -> str | None:
@@ -236,7 +281,8 @@ def regression_on(
     Parameters
     ----------
     table
-        Rows that lack a value which this model needs, or have no weight or no trials, are left out.
+        Rows that lack a value which this model needs, or have no weight or no trials, are left out. A survey's
+        design is this table's own, and a propensity is estimated from it.
     learnt, question, chosen_priors
         Usually the fields of those names in the first table's regression.
 
@@ -249,18 +295,29 @@ def regression_on(
     formulas = [learnt.formula]
     uses = uses_in_fit(formulas, learnt.weight_column)
     columns = columns_used([*uses, *question.uses])
-    if question.cluster is not None:
-        table = codes.with_crossing(table, question.cluster)
+    table = question.with_crossings(table)
     table = read_as_fitted(table.spelt_as(columns), uses, learnt.memory)
     table = read_for(table, question.uses)
     check_outcome_columns(table, learnt.formula.outcome)
     optional = question.optional_columns(columns_used(uses))
-    variables = rows_to_fit(table, columns, formulas, learnt.weight_column, learnt.memory, optional).variables
-    return Regression.of(learnt, learnt.frame_on(variables), question.about(variables.frame), chosen_priors)
+    rows = rows_to_fit(
+        table, columns, formulas, learnt.weight_column, learnt.memory, optional, question.sampling_weights
+    )
+    variables = rows.variables
+    weighting = weighting_of(question, variables, table, rows.positions)
+    return Regression.of(learnt, learnt.frame_on(variables), question.about(variables.frame), chosen_priors, weighting)
+
+
+def weighting_of(question: Question, rows: Variables, table: Table, positions: Array) -> Weighting | None:
+    """Return the survey's or the propensity's weighting, if either is asked for, of the rows at these positions."""
+    if question.is_survey:
+        return survey_design(table, question, positions)
+    return fit_propensity(rows, question) if question.propensity else None
 
 
 def check_fittable(frame: ModelFrame, question: Question) -> None:
     """Refuse rows from which the model cannot be fitted, or the question cannot be answered."""
+    check_weighted_frame(frame, question)
     family, text = FAMILIES[frame.family], frame.formula.text
     if family.is_binary:
         _check_groups_have_several_outcomes(frame)

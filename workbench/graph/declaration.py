@@ -39,7 +39,7 @@ class Declaration:
     labels
         The labels of each parameter's elements, if they are not to be ArviZ's. It then lists every parameter, in order.
     weights
-        The rows' frequencies. They take the place of the Potential by which PyMC repeats the rows.
+        The rows' weights. They take the place of the Potential by which PyMC repeats the rows.
     repeats
         The name of that Potential.
     is_concave

@@ -17,6 +17,7 @@ from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.likelihood.sampling_units import Clusters, SamplingUnits
 from workbench.likelihood.term import Objective, Quantity, Term
+from workbench.likelihood.weighting import Weighting
 
 if TYPE_CHECKING:
     from workbench.likelihood.discrete.latent_sets import DiscreteLatents
@@ -200,6 +201,7 @@ class CompiledModel:
     chained_terms: Callable[[list[Array]], tuple[Term, ...]] | None = None  # where one outcome feeds another
     is_concave: bool = False  # known to be, in the parameters, though its rows have several predictors or none
     clusters: Clusters | None = None  # read them through `units`
+    weighting: Weighting | None = None  # where the likelihood's weights are no frequencies
     terms: tuple[ModelTerm, ...] = ()  # of a formula
     has_known_errors: bool = False  # its rows are estimates with their standard errors, as in a meta-analysis
     group_weights: Array | None = None  # of the independent sets of latents, when those are resampled
@@ -275,14 +277,14 @@ class CompiledModel:
     @property
     def units(self) -> SamplingUnits:
         """Return what the rows of the likelihood stand for."""
-        return SamplingUnits(self.likelihood.length, self.likelihood.weights, self.clusters)
+        return SamplingUnits(self.likelihood.length, self.likelihood.weights, self.clusters, self.weighting)
 
     @property
     def observations(self) -> int | None:
         """Return n, in which a repeat, a trial or a Potential's row counts one. None if a Potential has summed them."""
         if self.potential_rows is None:
             return None
-        if self.outcomes and self.units.is_weighted:
+        if self.outcomes and self.units.has_frequencies:
             observed = self.units.count(np.concatenate([outcome.trials_by_row for outcome in self.outcomes]))
         else:
             observed = sum(outcome.observations for outcome in self.outcomes)

@@ -3,8 +3,9 @@
 In a `Density` a weight only multiplies a row's term. Whatever depends on why it does so is a method of
 `SamplingUnits`, so that no other module has to know.
 
-A weight is a frequency: every result is that of the table in which each row is repeated so often. With the score gᵢ of
-one observation in row i, and the weight wᵢ, the middle ("meat") of the sandwich covariance is
+Under a `Weighting`, each row is one observation whatever its weight, and that module gives the variances. Otherwise a
+weight is a frequency: every result is that of the table in which each row is repeated so often. With the score gᵢ of
+one observation in row i, and the frequency wᵢ, the middle ("meat") of the sandwich covariance is
 
     Σᵢ wᵢ gᵢ gᵢᵀ                without clusters, and
     G/(G − 1) Σₖ sₖ sₖᵀ          with G clusters, where sₖ is the sum of wᵢ gᵢ over the rows of cluster k.
@@ -23,6 +24,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, ScoreBlock
 from workbench.likelihood.term import summing_matrix
+from workbench.likelihood.weighting import Weighting
 
 _UNNAMED_CLUSTER = "group"  # what a report calls a set of rows that only the model ties together
 
@@ -58,11 +60,14 @@ class SamplingUnits:
         The multiplier of each row's log-likelihood. None if every one is 1.
     clusters
         None if every observation is independent of every other.
+    weighting
+        Where the weights are a survey's or a propensity's, and no frequencies.
     """
 
     length: int
     weights: Array | None = None
     clusters: Clusters | None = None
+    weighting: Weighting | None = None
 
     # Counting observations.
 
@@ -71,14 +76,24 @@ class SamplingUnits:
         return self.weights is not None
 
     @property
+    def has_frequencies(self) -> bool:
+        """Return whether the weights say how often each row occurs."""
+        return self.weights is not None and self.weighting is None
+
+    @property
+    def row_weights(self) -> Array:
+        """Return each row's weight in a sum or an average, as an array even where there are no weights."""
+        return np.ones(self.length) if self.weights is None else self.weights
+
+    @property
     def counts(self) -> Array:
         """Return the number of observations that each row stands for."""
-        return np.ones(self.length) if self.weights is None else self.weights
+        return self.row_weights if self.weighting is None else 1.0 * (self.row_weights > 0)
 
     @property
     def sample_size(self) -> float:
         """Return the number of observations in all, with one for each repeat of a row."""
-        return float(self.length if self.weights is None else self.weights.sum())
+        return float(self.length if self.weights is None else self.counts.sum())
 
     def count(self, in_each_row: Array) -> int:
         """Return how many there are of something, such as trials, given how many each of the leading rows has."""
@@ -89,12 +104,12 @@ class SamplingUnits:
         return np.bincount(codes, self.counts)
 
     def has_same_weights(self, other: "SamplingUnits") -> bool:
-        return np.array_equal(self.counts, other.counts)
+        return np.array_equal(self.row_weights, other.row_weights)
 
     # Summarising a value that each row has.
 
     def total(self, values: Array) -> float:
-        """Return the weighted sum."""
+        """Return the sum over the observations."""
         return float(self.counts @ values)
 
     def mean(self, values: Array) -> float:
@@ -116,6 +131,8 @@ class SamplingUnits:
     @property
     def degrees_of_freedom(self) -> float:
         """Return those of the t distribution that goes with robust standard errors."""
+        if self.weighting:
+            return self.weighting.degrees_of_freedom
         return inf if self.clusters is None else self.clusters.number - 1.0
 
     @property
@@ -153,12 +170,26 @@ class SamplingUnits:
         likelihood
             Without clusters, its terms sum their own products of scores, which is quicker than forming the scores.
         scores
-            The rows' weighted derivatives along those directions. They are read only if there are clusters.
+            The rows' weighted derivatives along those directions. They are not read for independent observations.
         """
+        if self.weighting:
+            parts = self.independent_parts(scores, directions.shape[1])
+            return np.asarray(parts.T @ parts)
         if self.clusters is None:
             return np.asarray(directions.T @ likelihood.with_weights(self.weights).score_products(x) @ directions)
         slopes = _summed_by_cluster(scores, self.clusters, directions.shape[1]).slopes
         return np.asarray(slopes @ slopes.T * self.independent_count / self.degrees_of_freedom)
+
+    def independent_parts(self, scores: Iterable[ScoreBlock], dimensions: int) -> Array:
+        """Return rows whose products add up to the meat, from the rows' weighted scores along so many directions."""
+        if self.weighting:
+            by_row = np.zeros((self.length, dimensions))
+            for rows, slopes, _ in scores:
+                by_row[rows] = slopes.T
+            return self.weighting.parts(by_row)
+        blocks = [slopes * np.sqrt(copies) for slopes, _, copies in self.independent_scores(scores, dimensions)]
+        correction = self.independent_count / self.degrees_of_freedom if self.clusters else 1.0
+        return np.asarray(np.hstack(blocks).T * np.sqrt(correction))
 
     def independent_scores(self, scores: Iterable[ScoreBlock], dimensions: int) -> Iterator[IndependentScores]:
         """Yield the derivatives of each independent unit, from the rows' weighted ones along so many directions."""
@@ -183,7 +214,7 @@ class SamplingUnits:
 
     def weights_without_rows(self, rows: Array) -> Array:
         """Return the weights with every observation of these rows left out. `rows` is a mask, or positions."""
-        weights = self.counts.copy()
+        weights = self.row_weights.copy()
         weights[rows] = 0.0
         return weights
 
@@ -197,9 +228,9 @@ class SamplingUnits:
 
     def repeat(self, values: Array) -> Array:
         """Return values whose last axis has one for each row, with one for each observation instead."""
-        if self.weights is None:
+        if not self.has_frequencies:
             return values
-        return np.repeat(values, np.round(self.weights).astype(int), axis=-1)
+        return np.repeat(values, np.round(self.counts).astype(int), axis=-1)
 
     @property
     def row_of_observation(self) -> Array:
@@ -210,9 +241,9 @@ class SamplingUnits:
         """Return, in ascending order, the rows of at most so many observations drawn without replacement."""
         total = round(self.sample_size)
         observations = np.sort(rng.choice(total, min(total, most), replace=False))
-        if self.weights is None:
+        if not self.has_frequencies:
             return observations
-        return np.searchsorted(np.cumsum(self.weights), observations, "right")
+        return np.searchsorted(np.cumsum(self.counts), observations, "right")
 
 
 def _times_drawn(count: int, rng: np.random.Generator) -> Array:

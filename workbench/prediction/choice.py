@@ -128,11 +128,11 @@ def best_model(results: Results) -> tuple[ModelResult, list[str]]:
     """
     if len(results.models) == 1:
         return results.models[0], []
-    ranked = [model for model in results.models if model.mle.aic is not None]
+    ranked = [model for model in results.models if model.mle.ranking_aic is not None]
     if len(results.comparable) != 1 or not ranked:
         names = listing((quoted(model.name) for model in results.models), 40, "or")
         raise InputError(f"These models cannot be ranked against each other. Choose one with --model: {names}.")
-    best = min(ranked, key=lambda model: round(model.mle.aic or 0.0, 6))  # so that a tie goes to the first
+    best = min(ranked, key=lambda model: round(model.mle.ranking_aic or 0.0, 6))  # so that a tie goes to the first
     return best, [f"Predicting with {quoted(best.name)}, which has the lowest AIC. --model chooses another."]
 
 

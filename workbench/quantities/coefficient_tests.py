@@ -3,6 +3,7 @@
 The statistic is twice the fall in the log-likelihood's supremum when the restrictions are imposed, and its degrees of
 freedom are the dimensions that they cost (Wilks, 1938). Beside the χ² p-value, a test gets whichever others apply: an
 exact F test, a small-sample one, a simulated one where events are few, and Wald's with robust standard errors.
+Under sampling or propensity weights there is no likelihood ratio, and Wald's statistic takes its place.
 `predictors` decides which restrictions to test.
 """
 
@@ -100,6 +101,8 @@ class CoefficientTests:
         """Return the test of the restrictions `tested`, between two models that both have those of `in_both`."""
         if self._involves_bounded_prior(in_both + tested):
             return untested("bounded_prior")
+        if self._summariser.is_only_robust:
+            return self._wald_test(tested, in_both)
         ratio = self._likelihood_ratio(tested, in_both)
         if ratio is None:
             return untested("no_maximum")
@@ -120,6 +123,20 @@ class CoefficientTests:
         if test.is_robust and test.p_robust is None:
             return updated(test, untested="no_sandwich")
         return test
+
+    def _wald_test(self, tested: Restrictions, in_both: Restrictions) -> Test:
+        """Return the test by the sandwich alone, of as many dimensions as the restrictions cost."""
+        robust = self._summariser.reported_uncertainty
+        ratio = self._likelihood_ratio(tested, in_both) if self._maximum.separation else None
+        added = self._added_statistic(tested, in_both, robust)
+        # A coefficient at infinity has no part in Wald's statistic, which would then test less than was asked.
+        if added is None or (self._maximum.separation and (ratio is None or ratio.df != added[1])):
+            return untested("no_sandwich")
+        statistic, df = added
+        if df <= 0:
+            return Test(statistic=statistic, df=df, p=None, untested="collinear")
+        test = Test(statistic=statistic, df=df, p=None)
+        return self._summariser.with_reported_test(test, lambda _: robust.p_value(statistic, df))
 
     def p_of_contrast(self, weights: Array, estimate: Estimate) -> float | None:
         """Return the p-value that a weighted sum of the first coefficients is zero, given that sum's record.
@@ -178,15 +195,20 @@ class CoefficientTests:
 
     def _wald_p(self, tested: Restrictions, in_both: Restrictions, df: int, uncertainty: Uncertainty) -> float | None:
         """Return Wald's p-value for what `tested` adds to the statistic of `in_both`, if it has just that df."""
+        added = self._added_statistic(tested, in_both, uncertainty)
+        return uncertainty.p_value(*added) if added and added[1] == df else None
+
+    def _added_statistic(
+        self, tested: Restrictions, in_both: Restrictions, uncertainty: Uncertainty
+    ) -> tuple[float, int] | None:
+        """Return what `tested` adds to Wald's statistic of `in_both`, and to its degrees of freedom."""
         larger = self._wald_statistic(in_both, uncertainty)
         smaller = self._wald_statistic(in_both + tested, uncertainty)
         if not larger or not smaller:
             return None
         larger_statistic, larger_df = larger
         smaller_statistic, smaller_df = smaller
-        if smaller_df - larger_df != df:
-            return None
-        return uncertainty.p_value(max(smaller_statistic - larger_statistic, 0.0), df)
+        return max(smaller_statistic - larger_statistic, 0.0), smaller_df - larger_df
 
     def _wald_statistic(self, restrictions: Restrictions, uncertainty: Uncertainty) -> tuple[float, int] | None:
         matrix = self._matrix(restrictions)

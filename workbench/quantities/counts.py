@@ -117,7 +117,8 @@ def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None
 def _groupings(regression: Regression) -> dict[str, Array]:
     codes = {grouping.name: grouping.factor.codes for grouping in regression.groupings}
     cluster = regression.question.cluster
-    if cluster is not None and cluster not in codes:
+    # A survey's sampling units are no people with repeated rows, and its own record counts them.
+    if cluster is not None and cluster not in codes and not regression.question.is_survey:
         codes[cluster], _ = pd.factorize(regression.variables.frame[cluster])
     if regression.kind.strata_are_matched_sets and regression.strata:
         codes[term_label(regression.formula.strata)] = regression.strata.codes

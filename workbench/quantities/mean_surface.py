@@ -90,7 +90,7 @@ class MeanSurface:
         frame = regression.variables.frame
         self.rows = _sample_of_rows(len(frame), _MOST_AVERAGED_ROWS // isqrt(self.cost_of_row))
         self.frame = frame.iloc[self.rows]
-        self.sizes = regression.sizes[self.rows]
+        self.sizes = regression.population_sizes[self.rows]
         self.weights = None if regression.weights is None else regression.weights[self.rows]
         self.inputs = inputs_of(regression, self.frame, self.weights)
         in_terms = columns_in_terms(regression.formula)

@@ -62,7 +62,7 @@ class ObservedRows:
     def __init__(self, regression: Regression, is_in: Array, contrasts: CrudeContrasts) -> None:
         assert regression.response.follow_up
         self._regression = regression
-        self._whole = regression.response.follow_up
+        self._whole = regression.response.follow_up.under(regression.survey)
         self._is_in = is_in
         self._contrasts = contrasts
         self._incidence = Incidence.of(self._whole, is_in)
@@ -78,9 +78,9 @@ class ObservedRows:
     @cached_property
     def rate(self) -> GroupEstimate | None:
         """The events per unit of time at risk."""
-        counts = self._whole.frequencies * self._is_in
-        person_times = counts * _durations(self._whole)
-        return two_groups.poisson_rate(counts * self._whole.is_event, person_times) if person_times.any() else None
+        weights = self._whole.row_weights * self._is_in
+        person_times = weights * _durations(self._whole)
+        return two_groups.poisson_rate(weights * self._whole.is_event, person_times) if person_times.any() else None
 
     @cached_property
     def risk(self) -> GroupEstimate | None:
@@ -105,8 +105,19 @@ class ObservedRows:
         median = curve.quantile(curve.survival)
         if _rests_on_one_row(self._follow_up, median):
             return _WITHHELD
+        if self._contrasts.survey:
+            return ObservedFigure(estimate=median, interval=self._woodruff_interval(curve, median))
         low, high = map(curve.quantile, curve.band(critical_z(self._contrasts.confidence_level)))
         return ObservedFigure(estimate=median, interval=(low, high))
+
+    def _woodruff_interval(self, curve: KaplanMeier, median: float) -> tuple[float, float] | None:
+        """Return the times at which the curve is as far from a half as its design allows there (Woodruff, 1952)."""
+        risk = self._incidence.risk(median) if np.isfinite(median) else None
+        ends = self._contrasts.with_interval(risk).interval if risk else None
+        if ends is None:
+            return None
+        reach = (ends[1] - ends[0]) / 2
+        return curve.quantile(curve.survival, 0.5 - reach), curve.quantile(curve.survival, 0.5 + reach)
 
     def described[Group: ObservedTimes](self, group: Group) -> Group:
         """Return a group's record with all that `ObservedTimes` holds."""
@@ -188,6 +199,11 @@ def curve_tests(regression: Regression, counter: UnitCounter, column: str, level
     clusters = None if grouping is None else counter.groupings[grouping][rows]
 
     def log_rank_test(compared: FollowUp, strata: tuple[str, ...] = ()) -> CurveTest | None:
+        if regression.survey:
+            wald = log_rank.weighted_log_rank(compared, groups, regression.survey.of_rows(np.flatnonzero(rows)))
+            if wald is None:
+                return None
+            return extended(CurveTest(statistic=wald.statistic, df=wald.df, p=None, p_robust=wald.p), strata=strata)
         test = _test_record(log_rank.log_rank(compared, groups))
         if test is None:
             return None
@@ -200,7 +216,8 @@ def curve_tests(regression: Regression, counter: UnitCounter, column: str, level
         codes = pd.DataFrame({node.label: regression.variables.labels(node).codes[rows] for node in strata})
         stratified = replace(follow_up, strata=codes.groupby(list(codes)).ngroup().to_numpy())
         tests = extended(tests, stratified_log_rank=log_rank_test(stratified, columns_of(strata)))
-    if follow_up.is_competing is not None and clusters is None and not follow_up.has_late_entry:
+    are_independent = clusters is None and regression.survey is None
+    if follow_up.is_competing is not None and are_independent and not follow_up.has_late_entry:
         of_event, of_competitor = map(_test_record, log_rank.gray(follow_up, groups))
         tests = extended(tests, gray=of_event, competing_gray=of_competitor)
     return tests

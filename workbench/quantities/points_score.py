@@ -83,7 +83,7 @@ def _calibrated_score(
     """Return the score with the risk of each total, and with what it loses beside the model."""
     totals = np.sum([points[name][bands[name].codes] for name in bands], axis=0)
     regression = surface.regression
-    events = regression.response.values[surface.rows] * regression.units.counts[surface.rows]
+    events = (regression.response.values * regression.units.row_weights)[surface.rows]
     tally = EventCounts(events, surface.sizes - events)
     # The risks are fitted to the totals themselves, so that rounding and banding leave the table calibrated.
     intercept, slope = logistic_lines((totals - totals.mean())[None] * log_odds_per_point, tally)[0]

@@ -236,7 +236,7 @@ class Predictors:
                 continue
             test = self._tests.test(self._without_effect_of(names))
             joint = _with_test(Overlap(predictors=names, statistic=test.statistic, df=test.df, p=test.p), test)
-            is_only_test = joint.p is not None and any(tests[name].untested for name in names)
+            is_only_test = joint.is_made and any(tests[name].untested for name in names)
             if joint.is_clear(confidence_level) or is_only_test:
                 overlaps.append(joint)
         return tuple(overlaps)

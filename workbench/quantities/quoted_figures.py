@@ -24,7 +24,7 @@ def average_contrast(estimate: Estimate, draws: Array | None, confidence_level: 
     """
     reported = estimate.reported
     ends = reported.interval if reported and not reported.lacks_robust else None
-    return _measure(None if estimate.se is None else estimate.estimate, ends, draws, confidence_level)
+    return _measure(None if estimate.standard_error is None else estimate.estimate, ends, draws, confidence_level)
 
 
 def credible_interval(draws: Array, confidence_level: float) -> tuple[float, float]:

@@ -47,7 +47,7 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
     """Return the record of a formula's fit. One that has no maximum gets only what needs none."""
     summariser = fit.mle.summariser
     counter = UnitCounter(regression)
-    observed = ObservedGroups(regression, CrudeContrasts(fit.options.level, counter.clusters))
+    observed = ObservedGroups(regression, CrudeContrasts(fit.options.level, counter.clusters, regression.survey))
     predictors = Predictors(fit, regression, summariser) if summariser else None
     result = extended(
         coefficients_result(fit, regression, counter, predictors),
@@ -139,7 +139,7 @@ def _with_predictors(
 def _with_risks(result: RegressionResult, surface: MeanSurface) -> RegressionResult:
     """Return the result of a yes/no outcome with each predictor's average risks and, for a logit, a points score."""
     regression = surface.regression
-    has_score = regression.link == "logit" and not regression.groupings
+    has_score = regression.link == "logit" and not regression.groupings and regression.question.propensity is None
     is_subsample = len(surface.frame) < regression.design.length
     return extended(
         result,

@@ -101,10 +101,13 @@ def survival_plot(fit: Fit) -> SurvivalPlot | None:
         return None
     by, groups = _groups(regression)
     are_whole = rows_are_whole(regression)
-    has_bands = are_whole and UnitCounter(regression).clusters is None
+    has_bands = are_whole and UnitCounter(regression).clusters is None and regression.weighting is None
     axis = time_axis(follow_up, time_unit(regression.formula, regression.question.labels))
     curves = _Curves(axis, fit.options.level if has_bands else None, marks_censoring=are_whole)
-    return curves.plot(response.label, follow_up, by, groups, partial(_risks_of_formula, fit, regression))
+    # The curves have the weights of the fit, since they stand beside its own.
+    return curves.plot(
+        response.label, follow_up.under(regression.weighting), by, groups, partial(_risks_of_formula, fit, regression)
+    )
 
 
 def _plot_of_censored_variable(fit: Fit) -> SurvivalPlot | None:
@@ -207,7 +210,7 @@ def _risks_of_formula(fit: Fit, regression: Regression, rows: Array, times: Arra
         targets = replace(targets, baseline=targets.baseline.thinned(_MOST_IN_A_BASELINE), competing=competing)
     point = np.pad(parameters_of(fit.model, regression).rows(maximum.limit_point), (0, targets.noises))
     variables = targets.on(regression.variables.frame.iloc[rows])
-    sizes = regression.sizes[rows]
+    sizes = regression.units.row_weights[rows]
     risks = []
     for time in times:
         by_row = replace(targets, time=time).means_over_new_groups(variables)[None].rows(point)

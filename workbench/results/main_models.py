@@ -19,7 +19,7 @@ _ABOUT_AS_GOOD = 1.999
 def by_aic(results: Results, group: tuple[str, ...]) -> list[ModelResult]:
     """Return those of the named models that have an AIC, the best first, and tied ones in the order given."""
     models = [results.model(name) for name in group]
-    return sorted((model for model in models if model.mle.aic is not None), key=_rounded_aic)
+    return sorted((model for model in models if model.mle.ranking_aic is not None), key=_rounded_aic)
 
 
 def with_main_model(results: Results, position: int) -> Results:
@@ -98,7 +98,7 @@ def _main_among(ranked: list[ModelResult]) -> ModelResult:
     ranked = [model for model in ranked if (meta := meta_analysis_of(model)) and meta.groups] or ranked
     best = ranked[0]
     for model in ranked:
-        is_about_as_good = (model.mle.aic or 0.0) < (best.mle.aic or 0.0) + _ABOUT_AS_GOOD
+        is_about_as_good = (model.mle.ranking_aic or 0.0) < (best.mle.ranking_aic or 0.0) + _ABOUT_AS_GOOD
         if is_about_as_good and _has_effects(model):
             return model
     return best
@@ -126,4 +126,4 @@ def _outcome(model: ModelResult) -> str:
 
 
 def _rounded_aic(model: ModelResult) -> float:
-    return math.inf if model.mle.aic is None else round(model.mle.aic, _AIC_DIGITS)
+    return math.inf if model.mle.ranking_aic is None else round(model.mle.ranking_aic, _AIC_DIGITS)

@@ -104,7 +104,7 @@ def with_reported_test[T: Test | LrTest](test: T, sandwich: SandwichUse | None) 
     )
     if isinstance(test, LrTest):
         return updated(test, reported=_with_simulation_of_models(reported, test))
-    if test.p is None:
+    if not test.is_made:
         return test
     return updated(test, reported=_with_simulation_of_terms(reported, test))
 
@@ -144,4 +144,6 @@ def _with_simulation_of_models(analytic: ReportedTest, test: LrTest) -> Reported
 def _reason(kind: IntervalKind | AnalyticKind, sandwich: SandwichUse | None) -> Reason:
     if kind != "robust":
         return _REASONS[kind]
+    if sandwich and sandwich.weights:
+        return "weighted"
     return "robust_asked" if sandwich and sandwich.asked else "robust_needed"

@@ -66,7 +66,8 @@ def agreements(fit: Fit, options: Options) -> tuple[list[Agreement], list[Agreem
         if outcome.values.size != term.length or has_censored_times:
             continue
         predictive = Predictive(fit.graph, fit.graph.model.observed_RVs[position], fit.graph.parts.parameters)
-        fitted = _FittedOutcome(fit, outcome, term, SamplingUnits(term.length, weights), centre, predictive, rng)
+        units = SamplingUnits(term.length, weights, weighting=model.weighting)
+        fitted = _FittedOutcome(fit, outcome, term, units, centre, predictive, rng)
         # A weighted row stands for many draws, so one draw of it would overstate the range.
         replicates = [] if fitted.units.is_weighted else fitted.draw(points)
         if grouped := fitted.by_groups(replicates, options.level):
@@ -111,11 +112,11 @@ class _FittedOutcome:
 
     def by_groups(self, replicates: list[Array], confidence_level: float) -> Agreement | None:
         """Return the observed and expected means in groups of rows with similar fitted values."""
-        outcome, counts = self.outcome, self.units.counts
+        outcome, weights = self.outcome, self.units.row_weights
         if outcome.mean is None or not self._has_fitted_rows:
             return None
         means = outcome.mean.rows(self.centre)
-        sizes = counts if outcome.trials is None else counts * outcome.trials
+        trials = 1 if outcome.trials is None else outcome.trials
         fitted = np.round(means if outcome.trials is None else means / np.maximum(outcome.trials, 1), 10)
         cuts = np.unique(fitted[:: 1 + len(fitted) // 100_000])  # a sample is enough to see whether they are few
         if len(cuts) > _GROUPS:
@@ -123,14 +124,14 @@ class _FittedOutcome:
         if (len(cuts) == 1 and not outcome.is_binary) or not np.isfinite(cuts).all():
             return None
         group = np.searchsorted(cuts[1:], fitted, "right")
-        totals = np.bincount(group, sizes, len(cuts))
+        totals = np.bincount(group, weights * trials, len(cuts))
 
         def average(values: Array) -> Array:
-            return np.asarray(np.bincount(group, counts * values, len(cuts)) / totals)
+            return np.asarray(np.bincount(group, weights * values, len(cuts)) / totals)
 
         agreement = Agreement(
             outcome=outcome.name,
-            labels=tuple(f"{total:,.0f}" for total in totals),
+            labels=tuple(f"{total:,.0f}" for total in np.bincount(group, self.units.counts * trials, len(cuts))),
             observed=tuple(average(outcome.values)),
             expected=tuple(average(means)),
         )
@@ -139,10 +140,10 @@ class _FittedOutcome:
     def by_bins(self, replicates: list[Array], confidence_level: float) -> Agreement | None:
         """Return the observed and expected frequencies of the outcome's values."""
         edges, labels = self._bins()
-        counts = self.units.counts
+        weights = self.units.row_weights
 
         def histogram(values: Array) -> Array:
-            return np.bincount(np.searchsorted(edges, values, "right"), counts, len(edges) + 1)
+            return np.bincount(np.searchsorted(edges, values, "right"), weights, len(edges) + 1)
 
         has_a_bin_for_each_count = self.outcome.is_count and (np.diff(edges) == 1).all() and edges[0] == 1
         if has_a_bin_for_each_count and isinstance(self.term, RowTerm) and self._has_fitted_rows:
@@ -170,8 +171,8 @@ class _FittedOutcome:
 
     def _expected_frequencies(self, last: int) -> Array:
         """Return, exactly, how many observations should be 0, 1 and so on, and how many `last` or more."""
-        term, counts = self.term, self.units.counts
-        below = [counts @ np.exp(term.with_outcome(np.full(term.length, k)).rows(self.centre)) for k in range(last)]
+        term, weights = self.term, self.units.row_weights
+        below = [weights @ np.exp(term.with_outcome(np.full(term.length, k)).rows(self.centre)) for k in range(last)]
         return np.append(below, max(self.units.sample_size - sum(below), 0.0))
 
     def _replicates_at_centre(self, replicates: list[Array]) -> list[Array]:

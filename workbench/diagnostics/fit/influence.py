@@ -45,7 +45,7 @@ class _Change(NamedTuple):
 
 def influence_of(fit: Fit) -> Influence | None:
     """Return the few outlying rows that decide an estimate, with the estimates without them. None if there are none."""
-    if fit.mle.maximum is None:
+    if fit.mle.maximum is None or fit.model.weighting:  # the search judges shifts by the model's own errors
         return None
     outlying = without_gross_rows(fit.mle.maximum, fit.options.seed)
     if not outlying:

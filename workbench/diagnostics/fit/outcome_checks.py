@@ -50,8 +50,12 @@ def checks_of(maximum: Maximum, has_groups: bool) -> Checks | None:
     if outcome.is_binary:
         risk = risks(outcome, outcome.mean.rows(population.x if population else maximum.limit_point))
         checks = _scores_of_risks(risk, EventCounts.of(outcome, model.units.weights))
+        if model.weighting:
+            checks = updated(checks, events=model.units.total(outcome.values))
     if dispersion is None:
         return checks
+    if model.weighting:  # the tests of dispersion and of zeros are for independent rows of equal weight
+        return updated(checks, dispersion=none_if_nan(dispersion.ratio))
     checks = _with_dispersion(checks, dispersion)
     if outcome.is_binary:
         return checks

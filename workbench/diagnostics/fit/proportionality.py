@@ -6,9 +6,9 @@ hazards tests and diagnostics based on weighted residuals". For odds, every thre
 own. A model of times also gets its concordance here, on the same rows.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +22,15 @@ from workbench.formula.language.terms import FormulaTerm
 from workbench.formula.language.usage import usages_of
 from workbench.formula.meaning.marginality import margins_of
 from workbench.formula.regression import Regression
-from workbench.inference.descriptive.time_to_event import concordance, drift_score_and_information
-from workbench.inference.hypothesis.score_test import score_test
+from workbench.inference.descriptive.time_to_event import concordance, drift_score_and_information, drift_scores_by_row
+from workbench.inference.hypothesis.score_test import score_test, weighted_score_test
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
 from workbench.likelihood.rowwise.composed import Composed
 from workbench.likelihood.rowwise.linear_predictor import Block
 from workbench.likelihood.term import Point, Quantity
+from workbench.likelihood.weighting import Weighting
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 from workbench.optimize.objectives import Restricted
@@ -82,7 +83,7 @@ def ranking_of(fit: Fit) -> tuple[FollowUp, Quantity] | None:
     eta = regression.targets.linear_predictor(regression.variables)
     if not regression.kind.predictor_is_log_hazard:
         eta = replace(eta, expr=-eta.expr)
-    return regression.follow_up, Composed(eta, parameters_of(fit.model, regression))
+    return regression.follow_up.under(regression.weighting), Composed(eta, parameters_of(fit.model, regression))
 
 
 def _checked_rows(fit: Fit, regression: Regression, maximum: Maximum) -> Array:
@@ -114,12 +115,14 @@ def _columns_of_terms(regression: Regression, terms: Collection[FormulaTerm]) ->
     return np.asarray(design.columns_of([piece for piece in design.pieces if piece.term in terms]), int)
 
 
-def _score_tests(regression: Regression, score: Array, information: Array, added: Array) -> ScoreTests:
-    """Test the added parameters. `added` has a column of their positions for each of the design's; the rest are fitted.
+def _score_tests(regression: Regression, p_value: Callable[[Array, Array], float], added: Array) -> ScoreTests:
+    """Test the added parameters. `added` has a column of their positions for each of the design's.
+
+    The parameters before them are fitted. `p_value` takes the positions of those fitted, and of those tested.
 
     A change in a's reference level mixes `a:b` with `b`. So `b` is allowed its own departure while a's is tested.
     """
-    fitted = np.setdiff1d(np.arange(len(score)), added)
+    fitted = np.arange(added.min())
 
     def added_to(terms: Collection[FormulaTerm]) -> Array:
         return added[:, _columns_of_terms(regression, terms)].ravel()
@@ -127,8 +130,8 @@ def _score_tests(regression: Regression, score: Array, information: Array, added
     by_column = {}
     for name, usage in usages_of(regression.formula).items():
         allowed = np.append(fitted, added_to(margins_of(usage, regression.formula)))
-        by_column[name] = none_if_nan(score_test(score, information, allowed, added_to(usage.terms)))
-    return ScoreTests(none_if_nan(score_test(score, information, fitted, added.ravel())), by_column)
+        by_column[name] = none_if_nan(p_value(allowed, added_to(usage.terms)))
+    return ScoreTests(none_if_nan(p_value(fitted, added.ravel())), by_column)
 
 
 def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> ScoreTests | None:
@@ -151,7 +154,11 @@ def _odds_tests(regression: Regression, maximum: Maximum, rows: Array) -> ScoreT
     # In standard errors from the maximum, so that the fitted coefficients are not nearly collinear.
     whitened = larger.shifted(np.pad(maximum.x, (0, count))).rebased(maximum.covariance_factor)
     point = whitened.evaluate(np.zeros(model.size + count), 2, likelihood.weights)
-    return _score_tests(regression, point.gradient, -point.hessian, added)
+    if regression.weighting is None:
+        return _score_tests(regression, partial(score_test, point.gradient, -point.hessian), added)
+    scores = whitened.jacobian(point.x) * likelihood.row_weights[:, None]
+    weighting = regression.weighting.of_rows(rows)
+    return _score_tests(regression, partial(weighted_score_test, scores, -point.hessian, weighting), added)
 
 
 class _Schoenfeld(NamedTuple):
@@ -174,6 +181,7 @@ class Hazards:
 
     regression: Regression
     cox: Cox
+    weighting: Weighting | None
 
     @classmethod
     def of(cls, fit: Fit, rows: Array | None = None) -> "Hazards | None":
@@ -188,7 +196,8 @@ class Hazards:
             rows = _checked_rows(fit, regression, maximum)
         offset = np.zeros(len(rows)) if regression.offset is None else regression.offset[rows]
         matrix = np.column_stack([regression.design.whole[rows] @ _from_centred(regression), offset])
-        hazards = cls(regression, Cox.of(regression.follow_up.take(rows), matrix))
+        weighting = regression.weighting.of_rows(rows) if regression.weighting else None
+        hazards = cls(regression, Cox.of(regression.follow_up.take(rows).under(weighting), matrix), weighting)
         return None if hazards.coefficients is None else hazards
 
     @property
@@ -220,7 +229,12 @@ class Hazards:
         score, information = drift_score_and_information(self.cox, self.coefficients)
         kept = np.append(self._fitted, self._width + 1 + np.arange(self._width))
         drifts = len(self._fitted) + np.arange(self._width)
-        return _score_tests(self.regression, score[kept], information[np.ix_(kept, kept)], drifts[None])
+        information = information[np.ix_(kept, kept)]
+        if self.weighting is None:
+            return _score_tests(self.regression, partial(score_test, score[kept], information), drifts[None])
+        scores = drift_scores_by_row(self.cox, self.coefficients)[:, kept]
+        p_value = partial(weighted_score_test, scores, information, self.weighting)
+        return _score_tests(self.regression, p_value, drifts[None])
 
     def drifts(self, confidence_level: float) -> list[Drift]:
         """Return the coefficients that drift most clearly, each estimated in periods with equally many events."""

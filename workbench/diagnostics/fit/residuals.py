@@ -5,10 +5,11 @@ only for a count or a censored time. If the model is right the uᵢ are uniform,
 normal. See Dunn and Smyth (1996), "Randomized quantile residuals".
 
 Uniformity is judged by Neyman's (1937) smooth test. With mₖ the mean over the observations of the k-th Legendre
-polynomial of 2u − 1, scaled to a variance of 1, n (m₁² + … + m₄²) is χ² with 4 degrees of freedom.
+polynomial of 2u − 1, scaled to a variance of 1, n (m₁² + … + m₄²) is χ² with 4 degrees of freedom. Under sampling or
+propensity weights the means are weighted, and the weighting gives their covariance.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, eval_legendre, ndtri
@@ -16,8 +17,10 @@ from scipy.special import chdtrc, eval_legendre, ndtri
 from workbench.common.arrays import Array, random_stream
 from workbench.fitting.fit import Fit
 from workbench.graph.reading.predictive import cdf_on_rows
+from workbench.inference.hypothesis.score_test import zero_totals_test
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.weighting import Weighting
 from workbench.results.records.check_results import MISFIT_P, Residuals
 from workbench.results.records.report_data import Curve
 
@@ -39,17 +42,33 @@ _DEPARTURES: tuple[tuple[_Departure, _Departure], ...] = (
 )
 
 
+class UniformResiduals(NamedTuple):
+    """The u of some observations, with any weighting of their rows."""
+
+    values: Array
+    weighting: Weighting | None
+
+
 def residuals_of(fit: Fit, seed: int) -> Residuals | None:
     """Return the smooth test of the residuals, or None if the model has none.
 
     The test is conservative, since the parameters were fitted to the same rows.
     """
-    uniforms = uniform_residuals(fit, seed)
-    if uniforms is None:
+    residuals = uniform_residuals(fit, seed)
+    if residuals is None:
         return None
+    uniforms, weighting = residuals
     degrees = 1 + np.arange(len(_DEPARTURES))
-    means = eval_legendre(degrees[:, None], 2 * uniforms - 1).mean(axis=1) * np.sqrt(2 * degrees + 1)
-    p = float(chdtrc(len(degrees), len(uniforms) * means @ means))
+    polynomials = eval_legendre(degrees, 2 * uniforms[:, None] - 1) * np.sqrt(2 * degrees + 1)
+    if weighting:
+        polynomials *= weighting.weights[:, None]
+    means = polynomials.mean(axis=0)
+    if weighting is None:
+        p = float(chdtrc(len(degrees), len(uniforms) * means @ means))
+    elif test := zero_totals_test(polynomials, weighting):
+        p = test.p
+    else:
+        return None
     worst = int(np.argmax(np.abs(means)))
     departure = None
     if p < MISFIT_P and abs(means[worst]) > _MATERIAL_MEAN:
@@ -60,16 +79,18 @@ def residuals_of(fit: Fit, seed: int) -> Residuals | None:
 
 def residual_curve(fit: Fit, seed: int) -> Curve | None:
     """Return the residuals' normal Q-Q plot. Its points are evenly spaced, so that the tails keep every row."""
-    uniforms = uniform_residuals(fit, seed)
-    if uniforms is None:
+    residuals = uniform_residuals(fit, seed)
+    if residuals is None:
         return None
-    expected = ndtri((np.arange(len(uniforms)) + 0.5) / len(uniforms))
+    uniforms, weighting = residuals
+    weights = np.ones(len(uniforms)) if weighting is None else weighting.weights[np.argsort(uniforms)]
+    expected = ndtri((np.cumsum(weights) - weights / 2) / len(uniforms))
     evenly_spaced = np.linspace(expected[0], expected[-1], _CURVE_POINTS)
     kept = np.unique(np.searchsorted(expected, evenly_spaced).clip(max=len(uniforms) - 1))
     return Curve(x=expected[kept], y=ndtri(np.sort(uniforms))[kept])
 
 
-def uniform_residuals(fit: Fit, seed: int) -> Array | None:
+def uniform_residuals(fit: Fit, seed: int) -> UniformResiduals | None:
     """Return u for each observation, or for a sample of very many, in the rows' order. None if it cannot be had."""
     model, maximum = fit.model, fit.mle.maximum
     if maximum is None or not _has_a_distribution_for_each_row(fit) or round(model.units.sample_size) < _FEWEST_ROWS:
@@ -84,7 +105,10 @@ def uniform_residuals(fit: Fit, seed: int) -> Array | None:
         return None
     lower, upper = steps
     uniforms = lower + (upper - lower) * rng.random(len(rows))
-    return np.clip(uniforms, _NEAREST, 1 - _NEAREST) if np.isfinite(uniforms).all() else None
+    if not np.isfinite(uniforms).all():
+        return None
+    weighting = model.weighting.of_rows(rows) if model.weighting else None
+    return UniformResiduals(np.clip(uniforms, _NEAREST, 1 - _NEAREST), weighting)
 
 
 def _has_a_distribution_for_each_row(fit: Fit) -> bool:

@@ -48,29 +48,29 @@ def _summary(values: Array, interval: tuple[float, float], mode: float, mle: Est
         median=float(np.median(values)),
         p_positive=None if np.isnan(values).any() else float(np.mean(values > 0)),
     )
-    if not mle.se or mle.estimate is None:
+    se = mle.standard_error
+    if not se or mle.estimate is None:
         return summary
-    return updated(
-        summary, prior_pull=none_if_nan((mode - mle.estimate) / mle.se), skew=none_if_nan((mean - mode) / mle.se)
-    )
+    return updated(summary, prior_pull=none_if_nan((mode - mle.estimate) / se), skew=none_if_nan((mean - mode) / se))
 
 
 def parameter_summaries(
     model: CompiledModel,
     draws: Draws,
+    as_sampled: Draws,
     estimates: dict[str, Estimate],
     at_mode: dict[str, float],
     confidence_level: float,
 ) -> dict[str, Summary]:
     """Return the summaries of all the parameters, each with its mixing and its sensitivity to the prior and the data.
 
-    The arguments are as for `summaries_of`.
+    Those are judged on the draws `as_sampled`, before any rescaling. The other arguments are as for `summaries_of`.
     """
-    log_prior = model.prior.totals(draws.points)
-    log_likelihood = _log_likelihood(model, draws, log_prior)
+    log_prior = model.prior.totals(as_sampled.points)
+    log_likelihood = _log_likelihood(model, as_sampled, log_prior)
     summaries = {}
     for variable in model.parameters:
-        by_chain = variable.values.rows(draws.points).reshape(*draws.chains.shape[:2], -1)
+        by_chain = variable.values.rows(as_sampled.points).reshape(*draws.chains.shape[:2], -1)
         ess, rhat = ess_and_rhat(by_chain)
         to_prior = power_scaling(by_chain, log_prior)
         to_likelihood = power_scaling(by_chain, log_likelihood)

@@ -5,6 +5,8 @@
 3. Judge whether they can be trusted, by R-hat, the effective sample size and the divergences (`convergence_advice`).
 4. Summarise each quantity (`draw_summaries`), and estimate the leave-one-out score and the evidence.
 5. Widen the intervals, if robust standard errors are reported (`rescaling`).
+
+Under sampling or propensity weights the draws themselves are rescaled before step 4, and there is no score or evidence.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +21,7 @@ from workbench.common.progress import Progress
 from workbench.fitting.bayesian.convergence_advice import ModelForm, doubts_about
 from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summaries_of
 from workbench.fitting.bayesian.place_draws import sample_over_places
-from workbench.fitting.bayesian.rescaling import with_rescaled
+from workbench.fitting.bayesian.rescaling import rescaled_draws, with_rescaled
 from workbench.fitting.bayesian.sampler_choice import jumps_of_posterior, sample
 from workbench.fitting.bayesian.summed_draws import model_to_sample, with_latents_drawn
 from workbench.fitting.frequentist.mle_fit import MleFit
@@ -94,6 +96,8 @@ class _Evidence(NamedTuple):
 def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults) -> PosteriorFit:
     """Return the posterior of a model whose maximum likelihood has been tried, whether or not that was found."""
     model = mle.annotated(graph.compiled)
+    if not len(model.summed_model.start) and model.weighting:
+        return PosteriorFit(Posterior(status="ok", message=None, method="exact"))
     if not len(model.summed_model.start):
         return _without_parameters(model, options)
 
@@ -113,11 +117,15 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
         doubts += doubts_about(draws, ModelForm.of(graph, sampled), options, may_be_improper, len(modes), missed)
         if not model.discrete:
             model = sampled
-        has_loo = model.has_rows and not model.unnormalised_outcome
+        as_sampled = draws
+        if model.weighting:
+            draws, unscaled = rescaled_draws(draws, mle, options.level)
+            doubts += unscaled
+        has_loo = model.has_rows and not model.unnormalised_outcome and not model.weighting
         loo = None
         if has_loo:
             loo = faults.attempt("LOO", partial(leave_one_out, model, draws, options.seed, integrated))
-        record = _record(exploration, draws, doubts, loo, mle, options, faults)
+        record = _record(exploration, draws, as_sampled, doubts, loo, mle, options, faults)
         if has_loo and integrated and not doubts and not model.unnormalised_latents:
             record = _with_logo(record, faults.attempt("LOO by group", partial(leave_one_group_out, integrated, draws)))
 
@@ -197,6 +205,7 @@ def _has_flat_prior_and_no_peak(model: CompiledModel, mle: MleFit) -> bool:
 def _record(
     exploration: _Exploration,
     draws: Draws,
+    as_sampled: Draws,
     doubts: list[str],
     loo: Loo | None,
     mle: MleFit,
@@ -213,8 +222,8 @@ def _record(
     else:
         evidence = faults.attempt("the evidence", estimate_evidence) or _Evidence()
 
-    ess, rhat = draws.mixing
-    parameters = parameter_summaries(model, draws, mle.record.parameters, at_mode, options.level)
+    ess, rhat = as_sampled.mixing
+    parameters = parameter_summaries(model, draws, as_sampled, mle.record.parameters, at_mode, options.level)
     derived: dict[str, Summary] = {}
     for variable in model.derived:
         derived |= summaries_of(variable, draws, mle.record.derived, at_mode, options.level)
@@ -300,6 +309,8 @@ def _evidence(model: CompiledModel, draws: Draws, is_doubtful: bool, seed: int) 
 
 
 def _why_no_evidence(model: CompiledModel, draws: Draws, is_doubtful: bool) -> str | None:
+    if model.weighting:
+        return "a weighted likelihood is no probability of the data"
     if unnormalised := model.unnormalised_prior or model.unnormalised_likelihood:
         return unnormalised.reason
     can_bridge = model.is_differentiable and len(model.start) <= _MOST_BRIDGED_DIMENSIONS

@@ -5,16 +5,21 @@ P⁻¹ = (H + Π)⁻¹, while its centre errs with the covariance P⁻¹(J + Π)
 Where robust standard errors are reported, the draws are stretched from the first covariance to the second, and each
 quantity gets a second interval from the stretched draws.
 
+Under sampling or propensity weights, what is sampled is a pseudo-posterior, whose spread has no meaning until it is
+stretched (Williams and Savitsky, 2021). So the stretched draws take the place of the sampler's, once and for all.
+
 For the reasoning, see Müller (2013), "Risk of Bayesian inference in misspecified models, and the sandwich covariance
 matrix". The matrices here are in whitened coordinates, in which H is the identity.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z, equal_tails
+from workbench.common.words import listing
 from workbench.fitting.frequentist.mle_fit import MleFit
 from workbench.fitting.frequentist.summariser import Summariser
 from workbench.inference.mle.estimates import PointEstimate, State
@@ -24,6 +29,9 @@ from workbench.likelihood.term import Objective
 from workbench.results.records.base import extended, updated
 from workbench.results.records.posterior_results import Posterior, Summary
 
+if TYPE_CHECKING:
+    from workbench.posterior.draws import Draws
+
 
 class _Covariances(NamedTuple):
     posterior: Array  # P⁻¹
@@ -32,6 +40,19 @@ class _Covariances(NamedTuple):
     def widening(self, direction: Array) -> float:
         """Return the ratio of the error's standard deviation to the posterior's, along a whitened direction."""
         return float(np.sqrt(direction @ self.of_error @ direction / (direction @ self.posterior @ direction)))
+
+
+def rescaled_draws(draws: "Draws", mle: MleFit, confidence_level: float) -> tuple["Draws", list[str]]:
+    """Return the draws of a pseudo-posterior, rescaled to the sandwich, with a sentence if that cannot be done."""
+    summariser = mle.summariser
+    if summariser is None:
+        return draws, ["Its spread ignores the weights: with no maximum, there is no sandwich to rescale it to."]
+    assert summariser.robust
+    chains = _stretched(draws.points, summariser, confidence_level).reshape(draws.chains.shape)
+    rescaled = replace(draws, chains=chains, log_weights=None, log_posterior=None)
+    if unscaled := [estimate.label for estimate in mle.estimates if not _can_be_rescaled(estimate, summariser.robust)]:
+        return rescaled, [f"It cannot be rescaled for {listing(unscaled, 4)}, for want of a robust standard error."]
+    return rescaled, []
 
 
 def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, confidence_level: float) -> Posterior:
@@ -59,7 +80,7 @@ def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, confidence_l
         values = stretched_values[estimate.variable][:, estimate.index]
         if np.isnan(values).any():
             return summary
-        if estimate.se > 0 and not estimate.variable.has_steps:
+        if estimate.se > 0 and not estimate.variable.has_steps and not summariser.is_only_robust:
             direction = estimate.gradient @ summariser.maximum.covariance_factor
             summary = extended(summary, too_narrow=covariances.widening(direction))
         return with_robust_interval(summary, values, confidence_level)
@@ -78,6 +99,11 @@ def with_robust_interval(summary: Summary, values: Array, confidence_level: floa
 
 
 def stretched(points: Array, summariser: Summariser, confidence_level: float) -> Array:
+    """Return a fit's draws at the robust covariance. Those of a pseudo-posterior have it already."""
+    return points if summariser.is_only_robust else _stretched(points, summariser, confidence_level)
+
+
+def _stretched(points: Array, summariser: Summariser, confidence_level: float) -> Array:
     """Return the draws, stretched about their mean to the robust covariance.
 
     Of all the linear maps that do so, it is the one that moves them least. The latent variables, and directions that

@@ -4,9 +4,9 @@ With the exposure set to a in every row, and the other predictors zᵢ as they a
 
     m(a) = Σᵢ nᵢ E[y | a, zᵢ] / Σᵢ nᵢ,
 
-where nᵢ is the size of row i. Each value is compared with the reference a₀ by m(a) − m(a₀) and m(a) / m(a₀). These are
-functions of the parameters, so they get their intervals and their posterior as any parameter does. See Hernán and
-Robins (2020), "Causal Inference: What If".
+where nᵢ is the size of row i, times any sampling weight. Each value is compared with the reference a₀ by m(a) − m(a₀)
+and m(a) / m(a₀). These are functions of the parameters, so they get their intervals and their posterior as any
+parameter does. See Hernán and Robins (2020), "Causal Inference: What If".
 """
 
 from collections.abc import Iterator
@@ -84,6 +84,16 @@ def why_no_averages(regression: Regression) -> str | None:
         return "A risk needs a time by which to give it. Add one, as --time 365."
     if regression.response.competing is not None:
         return competing_events(regression.response.competing)
+    if (
+        regression.weighting
+        and regression.kind.needs_baseline_hazard
+        and (regression.strata or regression.response.competing_event)
+    ):
+        return (
+            "Under weights, the errors of a Cox model's several baselines are related in ways that are not estimated, "
+            "so it gives no average risks with strata() or competing =. A parametric family, such as --family "
+            "weibull, gives them."
+        )
     follow_up, question = regression.follow_up, regression.question
     if not follow_up or not follow_up.has_late_entry:
         return None
@@ -252,7 +262,7 @@ def difference_and_ratio(after: Variable, before: Variable, difference: str, rat
 
 def _averages(regression: Regression, targets: Targets, average: Averager, exposure: Exposure) -> dict[_Key, _Average]:
     """Return the standardised mean at each value of the exposure, in each subgroup and over all the rows."""
-    subgroups, sizes = subgroups_of(regression), regression.sizes
+    subgroups, sizes = subgroups_of(regression), regression.population_sizes
     populations: dict[Subgroup | None, Population] = {
         subgroup: population_of(regression, exposure.column, rows) for subgroup, rows in subgroups.items()
     }

@@ -29,7 +29,7 @@ def population_of(regression: Regression, exposure_column: str, rows: Array) -> 
     nodes = (*regression.formula.predictors, *regression.formula.strata)
     inputs = list(dict.fromkeys(name for node in nodes for name in node.columns if name != exposure_column))
     frame = regression.variables.frame[inputs].iloc[rows]
-    sizes = regression.sizes[rows]
+    sizes = regression.population_sizes[rows]
     if not inputs:
         return Population(frame.iloc[:1], rows[:1], np.ones(1))
     if frame.iloc[:_ROWS_TRIED].duplicated().mean() < _LEAST_SHARE_OF_REPEATS:

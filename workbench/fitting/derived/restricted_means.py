@@ -24,7 +24,12 @@ type Averager = Callable[[MeanTerm, Array], Quantity]  # of a target's rows, wit
 
 
 def has_restricted_means(regression: Regression) -> bool:
-    """Return whether its effects have them. Where an event competes, the time that is not lost is not survived."""
+    """Return whether its effects have them. Where an event competes, the time that is not lost is not survived.
+
+    Under weights, a Cox model's baseline has a known variance at each time, but no known covariance between times.
+    """
+    if regression.weighting and regression.kind.needs_baseline_hazard:
+        return False
     return regression.formula.is_timed and regression.time is not None and not regression.response.competing_event
 
 

@@ -47,6 +47,8 @@ def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None"
 
     They do if it is small, and either has few events for each parameter or is separated.
     """
+    if regression.weighting:  # no likelihood-ratio test is made
+        return None
     events = regression.kind.count_events(FAMILIES[regression.family], regression)
     if events is None or events > _MOST_EVENTS:
         return None

@@ -28,6 +28,7 @@ from workbench.fitting.parameters import parameters_of
 from workbench.formula.families.baseline_hazard import Baseline
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
+from workbench.formula.weights.weighted_baseline import weighted_baseline
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
 from workbench.inference.checks.total_probability import excess_probability
@@ -107,8 +108,14 @@ class MleFit:
             return regression.targets
         if not self.maximum or self.maximum.separation or any(np.isinf(estimate.value) for estimate in self.estimates):
             return regression.targets
-        coefficients = parameters_of(model, regression).rows(self.maximum.x)
-        return replace(regression.targets, baseline=Baseline.of(hazard_model, coefficients))
+        parameters = parameters_of(model, regression)
+        baseline = Baseline.of(hazard_model, parameters.rows(self.maximum.x))
+        if model.weighting:
+            if regression.response.competing_event:  # the two causes' baselines would need a joint covariance
+                return regression.targets
+            factor = parameters.jacobian(self.maximum.x) @ self.maximum.covariance_factor
+            baseline = weighted_baseline(baseline, hazard_model, model.weighting, factor, regression.time)
+        return replace(regression.targets, baseline=baseline)
 
     def with_derived(self, estimates: dict[str, Estimate]) -> "MleFit":
         """Return the fit with these derived quantities too, which are no function of its parameters alone."""
@@ -257,7 +264,7 @@ def _fit_at(
     if over_places:
         status, message = with_place_verdict(status, message, over_places)
     remarks = _remarks(summariser, parameters, derived)
-    loglik = np.nan if model.unnormalised_likelihood else maximum.value
+    loglik = np.nan if model.unnormalised_likelihood or model.weighting else maximum.value
     k, n = maximum.rank, model.observations
     record = Mle(
         status=status,
@@ -276,7 +283,9 @@ def _fit_at(
 def _with_optional_blocks(record: Mle, summariser: Summariser, faults: Faults) -> Mle:
     """Return the record with what only some fits have: Firth's estimates, REML's, and the like."""
     maximum = summariser.maximum
-    if maximum.separation:
+    if summariser.is_only_robust:
+        record = updated(record, aic_design=_design_aic(summariser))
+    elif maximum.separation:
         record = extended(record, firth=faults.attempt("Firth's estimate", partial(_firth_estimates, maximum)))
     if integration := maximum.integration:
         rule = QuadratureRule(nodes=integration.nodes, error=integration.error)
@@ -287,14 +296,24 @@ def _with_optional_blocks(record: Mle, summariser: Summariser, faults: Faults) -
     )
 
 
+def _design_aic(summariser: Summariser) -> float | None:
+    """Return the AIC of Lumley and Scott (2015), in which each parameter counts as much as its design effect.
+
+    The weights have a mean of 1. A parameter at a limit has no design effect, and counts 1.
+    """
+    maximum, sandwich = summariser.maximum, summariser.sandwich
+    if sandwich is None or maximum.is_at_barrier:
+        return None
+    at_limits = maximum.rank - len(sandwich.covariance_factor)
+    return -2 * maximum.value + 2 * (sandwich.effective_parameters + at_limits)
+
+
 def _remarks(summariser: Summariser, parameters: list[PointEstimate], derived: list[PointEstimate]) -> list[str]:
     """Return sentences on the figures that are missing, or that need care, to follow those on the status."""
     maximum = summariser.maximum
     remarks = []
-    if summariser.options.profile:
+    if not summariser.is_only_robust:
         remarks += _profile_remarks(summariser, [*parameters, *derived])
-    elif maximum.optimum.boundaries or maximum.is_at_barrier:
-        remarks.append("For profile intervals, leave out --no-profile.")
 
     if summariser.is_robust_asked and not summariser.sandwich_use:
         if maximum.is_at_barrier:
@@ -316,6 +335,9 @@ def _remarks(summariser: Summariser, parameters: list[PointEstimate], derived: l
 
 
 def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> list[str]:
+    if not summariser.options.profile:
+        is_needed = summariser.maximum.optimum.boundaries or summariser.maximum.is_at_barrier
+        return ["For profile intervals, leave out --no-profile."] if is_needed else []
     incomplete = []
     for estimate in filter(summariser.is_profiled, estimates):
         ends = summariser.profile(estimate, summariser.confidence_level)

@@ -48,6 +48,8 @@ def use_of_sandwich(
         return None
     model = maximum.model
     use = _with_clusters(SandwichUse(asked=is_asked, rows=round(model.units.sample_size)), model)
+    if model.weighting:
+        use = extended(use, weights=model.weighting.kind, df=robust.df if np.isfinite(robust.df) else None)
 
     estimates = [estimate for estimate in estimates if estimate.state is State.REGULAR and estimate.se > 0]
     gradients = np.reshape([estimate.gradient for estimate in estimates], (len(estimates), len(maximum.x)))

@@ -7,6 +7,8 @@ on a scale that keeps it within the quantity's range.
 `Summariser` adds what only a maximum of the likelihood can give: profile intervals, t intervals in a linear gaussian
 model, REML, and the adjustment for few groups. It also decides whether robust standard errors are reported.
 
+Under sampling or propensity weights there is no likelihood, and both give only what rests on the sandwich.
+
 Both end by storing which interval or p-value is reported, and why, by the rule in results/reporting_rule.py.
 """
 
@@ -92,6 +94,11 @@ class WaldSummariser:
         return self.robust or self.by_model
 
     @property
+    def is_only_robust(self) -> bool:
+        """Return whether the rows have sampling or propensity weights, under which `by_model` is no covariance."""
+        return self.sandwich_use is not None and self.sandwich_use.weights is not None
+
+    @property
     def is_robust_only_if_wider(self) -> bool:
         """Return whether a robust interval or test is reported only where it is the more cautious one."""
         return False
@@ -132,7 +139,10 @@ class WaldSummariser:
             se_robust=se_robust,
             wald=self._wald(estimate, self.by_model) if is_regular else None,
         )
-        record = self._with_likelihood_intervals(record, estimate, profiled)
+        if self.is_only_robust:
+            record = updated(record, se=None, wald=None, profile=None)
+        else:
+            record = self._with_likelihood_intervals(record, estimate, profiled)
         if self.robust:
             ends = self._wald(estimate, self.robust) if is_regular else None
             if not self.is_robust_only_if_wider or _is_wider(ends, record):
@@ -219,12 +229,15 @@ class Summariser(WaldSummariser):
         self.maximum = maximum
         self.options = options
         self.faults = faults
-        self.gaussian = linear_gaussian(maximum)
+        is_weighted = maximum.model.weighting is not None
+        self.gaussian = None if is_weighted else linear_gaussian(maximum)
         self.small_samples = SmallSamples(maximum, faults)
-        self.is_robust_asked = options.robust or maximum.model.units.clusters is not None
+        self.is_robust_asked = options.robust or is_weighted or maximum.model.units.clusters is not None
 
         work = partial(self._sandwich, parameters, has_independent_events)
-        self.sandwich, self.sandwich_use = faults.attempt("the robust standard errors", work) or _SandwichAndUse()
+        # Under weights, nothing can take the place of a sandwich that breaks.
+        found = work() if is_weighted else faults.attempt("the robust standard errors", work)
+        self.sandwich, self.sandwich_use = found or _SandwichAndUse()
         self.by_sandwich = self.sandwich.of(self.by_model) if self.sandwich else None
 
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
@@ -249,6 +262,8 @@ class Summariser(WaldSummariser):
     @property
     @override
     def is_robust_only_if_wider(self) -> bool:
+        if self.is_only_robust:
+            return False
         if self.maximum.held.size:  # a robust interval takes the place as known, and a profile does not
             return True
         # One coefficient can call for robust errors by group, where another rests on too few groups for them.
@@ -260,7 +275,7 @@ class Summariser(WaldSummariser):
 
     def is_profiled(self, estimate: PointEstimate) -> bool:
         """Return whether this quantity's record is to have a profile interval."""
-        return self.options.profile and estimate not in self._unprofiled
+        return self.options.profile and not self.is_only_robust and estimate not in self._unprofiled
 
     def profile(self, estimate: PointEstimate, confidence_level: float, z: float | None = None) -> Ends | None:
         """Return the profile-likelihood interval, which is walked only once, or None if the quantity has none.

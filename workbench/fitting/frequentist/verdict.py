@@ -29,6 +29,10 @@ _AT_BARRIER = (
     "no Wald interval, so read the profile intervals. Better, merge that stratum with another, or give it a term of "
     "its own in the main formula."
 )
+_AT_WEIGHTED_BARRIER = (
+    "Those rows hold the other estimates away from what the remaining rows would give, which leaves no interval or "
+    "test. Merge that stratum with another, or give it a term of its own in the main formula."
+)
 # What a distribution becomes as its shape goes to infinity, by a part of its name.
 _LIMITING_DISTRIBUTIONS = {
     "negbinomial": ", where the counts have no more spread than a Poisson's",
@@ -58,7 +62,7 @@ def verdict(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstimate])
         statuses.append("separated")
         sentences.append(_separation(maximum, by_state[State.SEPARATED] or runaway))
         if maximum.is_at_barrier:
-            sentences.append(_AT_BARRIER)
+            sentences.append(_AT_WEIGHTED_BARRIER if maximum.model.weighting else _AT_BARRIER)
     if maximum.optimum.boundaries and not is_separated_by_runaway:
         statuses.append("boundary")
         sentences += _boundaries(graph, maximum, at_boundary)
@@ -201,9 +205,9 @@ def _separation(maximum: Maximum, separated: list[PointEstimate]) -> str:
     ]
     if infinite and undetermined:
         sentences.append(f"That leaves {_labels(undetermined)} undetermined.")
+    remedies = "" if maximum.model.weighting else "use the posterior or, in a logit, Firth's, or "
     sentences.append(
-        "No finite estimate or standard error exists for that. For a finite estimate use the posterior or, in a logit, "
-        "Firth's, or merge sparse levels."
+        f"No finite estimate or standard error exists for that. For a finite estimate {remedies}merge sparse levels."
     )
     return " ".join(sentences)
 
@@ -243,6 +247,8 @@ def _boundaries(graph: ModelGraph, maximum: Maximum, estimates: list[PointEstima
     else:  # no one value is at a bound, as when two ordered values are equal
         names = names_at(maximum.model, np.array([boundary.axis for boundary in maximum.optimum.boundaries]))
         sentences = [f"Values of {listing(names)} have met, at the boundary of the range that their constraint allows."]
+    if maximum.model.weighting:
+        return [*sentences, "That leaves it no standard error and no interval."]
     return [*sentences, "That leaves no standard error, so read the one-sided profile interval."]
 
 

@@ -34,6 +34,7 @@ class RowsToFit(NamedTuple):
     variables: Variables
     missing: Missing | None  # how many were lost to missing values, if any were
     notes: list[str]
+    positions: Array  # of those rows in the table
 
 
 def complete_rows(table: Table, columns: list[str], formulas: Sequence[Formula] = ()) -> Completeness:
@@ -79,7 +80,20 @@ def frequencies(table: Table, name: str, used: Array) -> Array:
         position = int(np.argmax(is_wrong))
         raise InputError(
             f"--weights are frequencies, so whole numbers from 0 up, but {name} is {table.frame[name].iloc[position]} "
-            f"in {table.row(position)}. Survey and precision weights are not supported."
+            f"in {table.row(position)}. For a survey's weights, use --sampling-weights."
+        )
+    return weights
+
+
+def sampling_weights(table: Table, name: str, used: Array) -> Array:
+    """Return a survey's weight for every row, and refuse one that is no weight in a row that is marked as used."""
+    weights = np.asarray(pd.to_numeric(table.frame[name], errors="coerce").to_numpy(float, na_value=np.nan))
+    is_wrong = used & ~((weights >= 0) & np.isfinite(weights))
+    if is_wrong.any():
+        position = int(np.argmax(is_wrong))
+        raise InputError(
+            f"--sampling-weights are numbers from 0 up, but {name} is {table.frame[name].iloc[position]} in "
+            f"{table.row(position)}. If that is a code for a row that was not sampled, leave its cell empty."
         )
     return weights
 
@@ -91,10 +105,12 @@ def rows_to_fit(
     weight_column: str | None,
     memory: Memory | None = None,
     optional: Collection[str] = (),
+    sampling_column: str | None = None,
 ) -> RowsToFit:
     """Return the rows that have all these columns but the `optional`, a weight above zero, and at least one trial.
 
-    Their variables follow `memory` if one is given, and otherwise learn a new one.
+    Their variables follow `memory` if one is given, and otherwise learn a new one. They have the frequencies of
+    `weight_column`, and not the survey's weights of `sampling_column`.
     """
     notes = []
     is_used, lacking = complete_rows(table, [name for name in columns if name not in optional], formulas)
@@ -103,8 +119,9 @@ def rows_to_fit(
     if lacking:
         notes.append(f"Left out of every model: {lacking}." if len(formulas) > 1 else f"Left out: {lacking}.")
         missing = _missing(is_used, weights)
-    if weights is not None:
-        is_absent = is_used & (weights == 0)
+    any_weights = sampling_weights(table, sampling_column, is_used) if sampling_column else weights
+    if any_weights is not None:
+        is_absent = is_used & (any_weights == 0)
         if is_absent.any():
             notes.append(f"Left out: {counted(is_absent.sum(), 'row')} with a weight of 0.")
             is_used &= ~is_absent
@@ -122,7 +139,7 @@ def rows_to_fit(
             if np.any(has_no_trials):
                 notes.append(f"Left out: {counted(int(np.sum(has_no_trials)), 'row')} with no trials.")
                 is_used[np.flatnonzero(is_used)[has_no_trials]] = False
-    return RowsToFit(variables_so_far(), missing, notes)
+    return RowsToFit(variables_so_far(), missing, notes, np.flatnonzero(is_used))
 
 
 def _variables(

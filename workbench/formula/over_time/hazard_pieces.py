@@ -111,6 +111,8 @@ class _Steps(NamedTuple):
         is_first = np.diff(strata, prepend=-1) != 0
         steps = np.where(is_first[:, None], cumulative, np.diff(cumulative, axis=0, prepend=0.0))
         shares, variances = np.maximum(steps[:, :2], 0.0).T
+        # Under weights a cumulative variance may fall at a step. Each stratum's total must still be its own.
+        variances *= _ratio(np.bincount(strata, steps[:, 1]), np.bincount(strata, variances))[strata]
         return cls(
             baseline.coefficients, log_totals, strata, baseline.times[has_passed], shares, variances, steps[:, 2:]
         )

@@ -54,6 +54,11 @@ class Sandwich:
             is_robust=True,
         )
 
+    @property
+    def effective_parameters(self) -> float:
+        """Return the trace of A⁻¹B: the sum of the design effects, which is the number of parameters if all are 1."""
+        return float((self.covariance_factor**2).sum())
+
 
 def sandwich_at(maximum: Maximum) -> Sandwich | None:
     """Return the sandwich covariance, or None unless there are several independent units with finite scores.
@@ -63,16 +68,17 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
     model, factor = maximum.model, maximum.covariance_factor
     if not model.has_rows:
         return None
+    everywhere = np.eye(factor.shape[1])
+    nowhere_estimable = Sandwich(everywhere, inestimable=everywhere)
     if maximum.is_at_barrier:
         # The scores there do not sum to zero. Under clusters the model's own tests must still not take its place.
-        everywhere = np.eye(factor.shape[1])
-        return Sandwich(everywhere, inestimable=everywhere) if model.units.clusters else None
+        return nowhere_estimable if model.units.clusters or model.weighting else None
     remaining = maximum.remaining_model
     scores = remaining.unit_scores(maximum.x, factor)
     meat = remaining.scored_units.meat(remaining.likelihood, maximum.x, factor, scores)
     units = model.scored_units
-    if not np.isfinite(meat).all() or units.independent_count < 2:
-        return None
+    if not np.isfinite(meat).all() or units.independent_count < 2 or units.degrees_of_freedom < 1:
+        return nowhere_estimable if model.weighting else None
 
     variances, axes = np.linalg.eigh(meat)
     has_no_spread = variances < _NO_SPREAD
@@ -94,14 +100,11 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
 
 def meat_between(first: Maximum, second: Maximum) -> Array:
     """Return the covariance of two fits' total scores, each whitened as for its sandwich. They have the same units."""
-    slopes = []
+    parts = []
     for maximum in (first, second):
         model, factor = maximum.model, maximum.covariance_factor
-        blocks = list(model.scored_units.independent_scores(model.unit_scores(maximum.x, factor), factor.shape[1]))
-        slopes.append(np.hstack([of_block * np.sqrt(copies) for of_block, _, copies in blocks]))
-    units = first.model.scored_units
-    correction = units.independent_count / units.degrees_of_freedom if units.clusters else 1.0
-    return np.asarray(slopes[0] @ slopes[1].T * correction)
+        parts.append(model.scored_units.independent_parts(model.unit_scores(maximum.x, factor), factor.shape[1]))
+    return np.asarray(parts[0].T @ parts[1])
 
 
 def _directions_known_only_from(maximum: Maximum, rows: Array) -> Array:

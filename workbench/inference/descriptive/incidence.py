@@ -37,9 +37,11 @@ class Incidence:
         self.has_competing_event = follow_up.is_competing is not None
         self._sets = sets_of_any_event
         self.times = self._sets.times
-        weights = follow_up.frequencies
+        weights = follow_up.row_weights
         endings = self._sets.over_events(weights)
         self._at_risk = endings + self._sets.over_survivors(weights)
+        counts = follow_up.frequencies
+        self._count_at_risk = self._sets.over_events(counts) + self._sets.over_survivors(counts)
         self._hazard = self._sets.over_events(weights * follow_up.is_event) / self._at_risk
         self._any_hazard = endings / self._at_risk
         self._survival_before = np.cumprod(np.append(1.0, 1 - self._any_hazard))[:-1]
@@ -68,9 +70,9 @@ class Incidence:
 
     def fewest_at_risk(self, time: float) -> int | None:
         """Return the smallest risk set of an event by a time, among those that a later one outgrows by late entry."""
-        largest_from_then = np.maximum.accumulate(self._at_risk[::-1])[::-1]
-        is_outgrown = (self.times <= time) & (self._at_risk < largest_from_then)
-        return round(self._at_risk[is_outgrown].min()) if is_outgrown.any() else None
+        largest_from_then = np.maximum.accumulate(self._count_at_risk[::-1])[::-1]
+        is_outgrown = (self.times <= time) & (self._count_at_risk < largest_from_then)
+        return round(self._count_at_risk[is_outgrown].min()) if is_outgrown.any() else None
 
     def risk(self, time: float) -> GroupEstimate | None:
         """Return the risk of the event by a time, or None if the data do not show it."""
@@ -133,7 +135,7 @@ class Incidence:
         if follow_up.stop.max() > self.times[leaves_nobody][0]:  # others enter later, and the curve ignores them
             return False
         is_complete = not follow_up.has_late_entry and follow_up.of_any_event.is_event.all()
-        return bool(is_complete or self._at_risk[leaves_nobody].max() > 1)
+        return bool(is_complete or self._count_at_risk[leaves_nobody].max() > 1)
 
     def _per_survivor(self) -> Array:
         """Return 1/(1 − the hazard of any event), or 0 where nobody survives, so that no later step depends on it."""
@@ -150,7 +152,7 @@ class Incidence:
     def _sum_of_steps(self, multipliers: Array) -> GroupEstimate:
         """Return Σ gⱼ ΔF(tⱼ), with each row's influence on it and its variance."""
         follow_up, sets = self.follow_up, self._sets
-        weights = follow_up.frequencies
+        weights = follow_up.row_weights
         terms = multipliers * self._survival_before * self._hazard
         later_terms = np.cumsum(terms[::-1])[::-1] - terms
         # The derivatives by each hazard: either event shrinks all the later steps.

@@ -4,8 +4,8 @@ Both sum, over the times of the events, each group's events less those that its 
 expect. With U those sums and V their covariance, UᵀV⁻U is χ² on the rank of V.
 
 The log-rank test (Mantel, 1966) has the hypergeometric covariance. Its version for clusters sums the rows' shares of U
-within each cluster (Lin and Wei, 1989). In Gray's test (1988), those who had a competing event stay in the risk sets,
-weighted by their chance of still being followed.
+within each cluster (Lin and Wei, 1989), and in a survey the design gives their covariance. In Gray's test (1988), those
+who had a competing event stay in the risk sets, weighted by their chance of still being followed.
 
 In every function, `groups` has each row's group as a code from 0.
 """
@@ -16,7 +16,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from workbench.common.arrays import Array
+from workbench.inference.hypothesis.score_test import TotalsTest, zero_totals_test
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.weighting import Weighting
 
 _NO_VARIANCE = 1e-10  # an eigenvalue of a covariance, as a share of the largest, or of one event's worth
 
@@ -47,15 +49,29 @@ def log_rank(follow_up: FollowUp, groups: Array, clusters: Array | None = None) 
     if clusters is None or test is None:
         return test
 
-    # A row's share of the score is Σ (its memberships − the shares) × (its event − the hazard), over its risk sets.
-    hazard = all_events / all_at_risk
-    martingale = sets.at_own_event(1 - hazard) - sets.survived(hazard)
-    expected = sets.at_own_event(shares * (1 - hazard)[:, None]) - sets.survived(shares * hazard[:, None])
-    by_row = members * martingale[:, None] - follow_up.frequencies[:, None] * expected
-    by_cluster = np.array([np.bincount(clusters, column) for column in by_row.T])
+    by_cluster = np.array([np.bincount(clusters, column) for column in _scores_by_row(follow_up, groups).T])
     robust = _chi_squared(score, by_cluster @ by_cluster.T)
     # With no more clusters than degrees of freedom, the statistic would be their number, whatever the data.
     return robust if robust and robust.df == test.df < len(np.unique(clusters)) - 1 else None
+
+
+def weighted_log_rank(follow_up: FollowUp, groups: Array, weighting: Weighting) -> TotalsTest | None:
+    """Return the log-rank test of an unweighted follow-up under a weighting of its rows, or None if it has none."""
+    # The groups' scores add up to zero, so the first is left out.
+    return zero_totals_test(_scores_by_row(follow_up.under(weighting), groups)[:, 1:], weighting)
+
+
+def _scores_by_row(follow_up: FollowUp, groups: Array) -> Array:
+    """Return each row's share of U: Σ (its memberships − the shares) × (its event − the hazard), over its risk sets."""
+    sets = follow_up.risk_sets
+    members = _memberships(follow_up, groups)
+    events = sets.over_events(members)
+    at_risk = events + sets.over_survivors(members)
+    shares = at_risk / at_risk.sum(axis=1, keepdims=True)
+    hazard = events.sum(axis=1) / at_risk.sum(axis=1)
+    martingale = sets.at_own_event(1 - hazard) - sets.survived(hazard)
+    expected = sets.at_own_event(shares * (1 - hazard)[:, None]) - sets.survived(shares * hazard[:, None])
+    return np.asarray(members * martingale[:, None] - follow_up.row_weights[:, None] * expected)
 
 
 def gray(follow_up: FollowUp, groups: Array) -> tuple[ChiSquared | None, ChiSquared | None]:
@@ -106,8 +122,8 @@ def _gray(events: Array, endings: Array, at_risk: Array) -> ChiSquared | None:
 
 
 def _memberships(follow_up: FollowUp, groups: Array) -> Array:
-    """Return a column for each group, which has each of its rows' frequencies, and zeros elsewhere."""
-    return np.asarray(follow_up.frequencies[:, None] * (groups[:, None] == np.arange(groups.max() + 1)))
+    """Return a column for each group, which has each of its rows' weights, and zeros elsewhere."""
+    return np.asarray(follow_up.row_weights[:, None] * (groups[:, None] == np.arange(groups.max() + 1)))
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

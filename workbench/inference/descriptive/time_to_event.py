@@ -5,7 +5,7 @@ variance are
 
     S(t) = Π (1 − dⱼ/nⱼ),        var log S(t) = Σ dⱼ / (nⱼ (nⱼ − dⱼ)),        both over tⱼ ≤ t.
 
-Everything here allows for frequency weights and for late entry.
+Everything here allows for weights and for late entry. The variances take the weights for frequencies.
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class KaplanMeier:
     @classmethod
     def of(cls, follow_up: FollowUp) -> "KaplanMeier":
         """Return the curve of all the rows together, whatever their strata."""
-        sets, weights = follow_up.pooled.risk_sets, follow_up.frequencies
+        sets, weights = follow_up.pooled.risk_sets, follow_up.row_weights
         deaths = sets.over_events(weights)
         survivors = sets.over_survivors(weights)
         at_risk = survivors + deaths
@@ -100,7 +100,7 @@ def concordance(follow_up: FollowUp, predictor: Array) -> float:
 
     A pair is an event and a survivor of the same risk set, and a tie of their predictors counts half.
     """
-    sets, weights = follow_up.risk_sets, follow_up.frequencies
+    sets, weights = follow_up.risk_sets, follow_up.row_weights
     concordant = weights[sets.is_event] @ _Comparisons.of(follow_up, predictor).concordant_survivors()
     return float(concordant / (sets.over_events(weights) @ sets.over_survivors(weights)))
 
@@ -110,7 +110,7 @@ def concordance_error(follow_up: FollowUp, predictor: Array) -> float:
 
     A row's influence is its concordant pairs, less the share C of all its pairs, over the number of pairs in all.
     """
-    sets, weights = follow_up.risk_sets, follow_up.frequencies
+    sets, weights = follow_up.risk_sets, follow_up.row_weights
     comparisons = _Comparisons.of(follow_up, predictor)
     concordant = comparisons.concordant_events()
     concordant[sets.is_event] += comparisons.concordant_survivors()
@@ -145,13 +145,13 @@ class _Comparisons(NamedTuple):
 
     def concordant_survivors(self) -> Array:
         """Return, for each event, the number of its set's survivors that have a lower predictor."""
-        entries = self.signs * self.follow_up.frequencies[self.rows]
+        entries = self.signs * self.follow_up.row_weights[self.rows]
         by_query = _earlier_and_higher(self.places, entries) * (self.signs == 0)
         return np.asarray(np.bincount(self.rows, by_query)[self.follow_up.is_event] / 2)
 
     def concordant_events(self) -> Array:
         """Return, for each row, the number of events that it survives and that have a higher predictor."""
-        queries = (self.signs == 0) * self.follow_up.frequencies[self.rows]
+        queries = (self.signs == 0) * self.follow_up.row_weights[self.rows]
         later_and_lower = _earlier_and_higher((self.places.max() - self.places)[::-1], queries[::-1])[::-1]
         return np.bincount(self.rows, self.signs * later_and_lower) / 2
 
@@ -189,9 +189,23 @@ def drift_score_and_information(cox: Cox, coefficients: Array) -> tuple[Array, A
     centred on the events. The derivatives are at γ = 0, by every β and then by every γ.
     """
     follow_up = cox.follow_up
-    g = 1 - KaplanMeier.of(follow_up).at(follow_up.stop, just_before=True)
-    g -= np.average(g, weights=follow_up.frequencies * follow_up.is_event)
-    plain, by_g, by_g_squared = (cox.evaluate(coefficients, 2, follow_up.frequencies * g**power) for power in range(3))
+    g = _drift(follow_up)
+    plain, by_g, by_g_squared = (cox.evaluate(coefficients, 2, follow_up.row_weights * g**power) for power in range(3))
     score = np.append(plain.gradient, by_g.gradient)
     information = -np.block([[plain.hessian, by_g.hessian], [by_g.hessian, by_g_squared.hessian]])
     return score, information
+
+
+def drift_scores_by_row(cox: Cox, coefficients: Array) -> Array:
+    """Return each row's whole part in that score, with its weight."""
+    sets = cox.sets
+    g_of_set = np.zeros((len(sets.times), 1))
+    g_of_set[sets.of_event, 0] = _drift(cox.follow_up)[sets.is_event]
+    residuals = np.hstack([cox.residuals(coefficients), cox.residuals(coefficients, g_of_set)])
+    return np.asarray(residuals * cox.follow_up.row_weights[:, None])
+
+
+def _drift(follow_up: FollowUp) -> Array:
+    """Return g at the end of each row's follow-up."""
+    g = 1 - KaplanMeier.of(follow_up).at(follow_up.stop, just_before=True)
+    return np.asarray(g - np.average(g, weights=follow_up.row_weights * follow_up.is_event))

@@ -5,7 +5,7 @@ Newcombe (1998), which combines two Wilson intervals. A ratio's interval is buil
 
 Each estimate also comes with its rows' influence, the derivative by each row's weight. With Uₖ the sum of those over
 cluster k of G, the variance that allows for the clusters is G/(G − 1) Σ Uₖ² (the infinitesimal jackknife), on G − 1
-degrees of freedom.
+degrees of freedom. In a survey, its design gives the variance of that same sum.
 """
 
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from scipy.special import gammaincinv, stdtrit
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
+from workbench.likelihood.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,11 @@ class CrudeContrasts:
 
     confidence_level: float
     clusters: Array | None = None  # each row's, from 0; None if the observations are independent
+    survey: Weighting | None = None  # whose weights the estimates have
+
+    @property
+    def _are_independent(self) -> bool:
+        return self.clusters is None and self.survey is None
 
     def value(self, group: GroupEstimate) -> CrudeFigure:
         """Return one group's estimate, with its standard error and no interval."""
@@ -90,9 +96,9 @@ class CrudeContrasts:
         return CrudeFigure(group.value, error.se, self._t_interval(group.value, error))
 
     def rate(self, group: GroupEstimate, events: int, exposure: float) -> CrudeFigure:
-        """Return a rate with the exact interval of a Poisson count or, under clusters, a t interval of its log."""
+        """Return a rate with the exact interval of a Poisson count or, under a design, a t interval of its log."""
         figure = self.with_interval(group)
-        if self.clusters is None:
+        if self._are_independent:
             tail = (1 - self.confidence_level) / 2
             fewest = gammaincinv(events, tail) if events else 0.0
             return figure._replace(interval=(fewest / exposure, gammaincinv(events + 1, 1 - tail) / exposure))
@@ -105,7 +111,7 @@ class CrudeContrasts:
         """Return after − before, with a t interval or, between independent proportions, Newcombe's."""
         estimate = after.value - before.value
         error = self._standard_error([after, before], [1.0, -1.0])
-        if self.clusters is None and after.trials and before.trials:
+        if self._are_independent and after.trials and before.trials:
             after_low, after_high = self._wilson_interval(after.value, after.trials)
             before_low, before_high = self._wilson_interval(before.value, before.trials)
             low = estimate - np.hypot(after.value - after_low, before_high - before.value)
@@ -131,6 +137,8 @@ class CrudeContrasts:
 
     def _standard_error(self, groups: list[GroupEstimate], slopes: list[float]) -> _StandardError:
         """Return the standard error of the sum of the groups' estimates, each times its slope."""
+        if self.survey:
+            return _design_based_error(groups, slopes, self.survey)
         if self.clusters is None:
             return _welch_error(groups, slopes)
         return _clustered_error(groups, slopes, self.clusters)
@@ -165,10 +173,21 @@ def _welch_error(groups: list[GroupEstimate], slopes: list[float]) -> _StandardE
 
 def _clustered_error(groups: list[GroupEstimate], slopes: list[float], clusters: Array) -> _StandardError:
     """Return the standard error by the infinitesimal jackknife over the clusters."""
-    for group in groups:
-        # A group that lies in one cluster has an influence of zero there, whatever its real error.
-        if group.influence.any() and np.ptp(clusters[group.influence != 0]) == 0:
-            return _StandardError(np.nan, np.inf)
+    if _any_lies_in_one_cluster(groups, clusters):
+        return _StandardError(np.nan, np.inf)
     by_cluster = slopes @ np.array([np.bincount(clusters, group.influence) for group in groups])
     count = len(by_cluster)
     return _StandardError(float(np.sqrt(by_cluster @ by_cluster * count / (count - 1))), count - 1.0)
+
+
+def _design_based_error(groups: list[GroupEstimate], slopes: list[float], survey: Weighting) -> _StandardError:
+    clusters = np.arange(len(survey.rows)) if survey.clusters is None else survey.clusters
+    if _any_lies_in_one_cluster(groups, clusters):
+        return _StandardError(np.nan, np.inf)
+    influence = slopes @ np.array([group.influence for group in groups])
+    return _StandardError(survey.standard_error(influence), survey.degrees_of_freedom)
+
+
+def _any_lies_in_one_cluster(groups: list[GroupEstimate], clusters: Array) -> bool:
+    """Return whether a group does. Its influence there adds up to zero, whatever its real error."""
+    return any(group.influence.any() and np.ptp(clusters[group.influence != 0]) == 0 for group in groups)

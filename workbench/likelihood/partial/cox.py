@@ -8,6 +8,9 @@ no more time. Each of the d events is given an equal share of the logarithm of t
 
 and its log probability is η − L. All the derivatives come from those of L by R and D.
 
+Under sampling or propensity weights, the weights enter R and D and multiply each event's term, while d still counts
+the tied rows (Binder, 1992).
+
 See Cox (1972), Regression models and life-tables; Efron (1977); and, for the residuals and the baseline hazard,
 Therneau and Grambsch (2000), Modeling Survival Data.
 """
@@ -78,12 +81,17 @@ class Cox:
 
     @cached_property
     def deaths(self) -> Array:
+        """The total weight of the events in each risk set."""
+        return self.sets.over_events(self.follow_up.row_weights)
+
+    @cached_property
+    def ties(self) -> Array:
         """The number of events in each risk set, d."""
         return self.sets.over_events(self.follow_up.frequencies)
 
     @cached_property
     def _events_by_row(self) -> Array:
-        return np.asarray(self.sets.is_event * self.follow_up.frequencies)
+        return np.asarray(self.sets.is_event * self.follow_up.row_weights)
 
     @property
     def hazard_model(self) -> "Cox":
@@ -159,25 +167,27 @@ class Cox:
         means = _RiskSums(self, x[:, None]).means
         return np.asarray(self.matrix * self.sets.is_event[:, None] - self.sets.at_own_event(means))
 
-    def residuals(self, coefficients: Array) -> Array:
+    def residuals(self, coefficients: Array, multipliers: Array | float = 1.0) -> Array:
         """Return the score residuals: Schoenfeld's, less each row's part in the means of all the sets that it is in.
 
         That part is the row's risk, times the sum over those sets of the step in the hazard times (row − mean).
+        With a column of `multipliers`, they are the residuals of the score in which each set's term is so multiplied.
         """
         sets = self.sets
         sums = _RiskSums(self, coefficients[:, None])
-        deaths = self.deaths[:, None]
-        risks = np.exp(sums.eta)  # without the frequencies
-        means = sums.means
+        deaths = self.deaths[:, None] * multipliers
+        own_events = sets.at_own_event(np.ones_like(deaths) * multipliers)
+        risks = np.exp(sums.eta)  # without the weights
+        means = sums.means * multipliers
         hazard_met = sets.survived(deaths * sums.slope_by_survivor) + sets.at_own_event(deaths * sums.slope_by_event)
         # The steps times the means: in the set of a row's own event, and summed over the sets that it survives.
         at_event = deaths * (
             sums.slope_by_event * sums.event_means + sums.share_slope / sums.event_risk * sums.survivor_gaps
         )
-        residuals = sets.survived(sums.hazard_slopes)
+        residuals = sets.survived(sums.hazard_slopes * multipliers)
 
         def finish_in_place(rows: slice) -> None:
-            martingale = sets.is_event[rows, None] - risks[rows] * hazard_met[rows]
+            martingale = own_events[rows] - risks[rows] * hazard_met[rows]
             direct = martingale * self.matrix[rows] - sets.at_own_event(means, rows)
             residuals[rows] = direct + risks[rows] * (residuals[rows] + sets.at_own_event(at_event, rows))
 
@@ -193,6 +203,21 @@ class Cox:
         variances = -((deaths / sums.event_risk) ** 2) * sums.tie_sum(2)
         log_scale = -float(sums.highest_eta[0] + self.centre @ coefficients)
         return Hazard(log_scale, steps[:, 0], variances[:, 0], sums.hazard_slopes + steps * self.centre)
+
+    def hazard_influence(self, coefficients: Array, is_summed: Array) -> Array:
+        """Return the derivative by each row's log weight of the log of a sum of the baseline's steps.
+
+        `is_summed` has a row for each risk set, and a column for each sum. The coefficients are held as they are.
+        """
+        sets, sums = self.sets, _RiskSums(self, coefficients[:, None])
+        step_per_event = is_summed * sums.slope_by_survivor
+        # A step is its events' weight times ∂L/∂R, which falls as R grows and as D does.
+        by_survivor = is_summed * (self.deaths[:, None] * sums.deaths * sums.tie_sum(2) / sums.event_risk**2)
+        steps = self.deaths[:, None] * step_per_event
+        by_event = -(steps + by_survivor * sums.survivor_risk) / sums.event_risk
+        by_own_event = sets.at_own_event(step_per_event) * self.follow_up.row_weights[:, None]
+        by_risk = sums.risks * (sets.survived(by_survivor) + sets.at_own_event(by_event))
+        return np.asarray((by_own_event + by_risk) / steps.sum(axis=0))
 
     def pairs(self) -> tuple[Array, Array]:
         """Return few pairs of rows, which together imply that each event ranks at or above all of its risk set.
@@ -308,9 +333,9 @@ class _RiskSums:
         weights = cox.follow_up.weights
         self.risks = np.exp(self.eta) if weights is None else np.exp(self.eta) * weights[:, None]
         # A set whose events all have weight 0 counts for nothing. It is given d = D = 1 to keep its values finite.
-        self.deaths = np.maximum(cox.deaths, 1)[:, None]  # d
+        self.deaths = np.maximum(cox.ties, 1)[:, None]  # d
         self.survivor_risk = cox.sets.over_survivors(self.risks)  # R
-        self.event_risk = cox.sets.over_events(self.risks) + (cox.deaths == 0)[:, None]  # D
+        self.event_risk = cox.sets.over_events(self.risks) + (cox.ties == 0)[:, None]  # D
         self.q = self.deaths * self.survivor_risk / self.event_risk
 
     def tie_sum(self, order: int) -> Array:
@@ -321,7 +346,7 @@ class _RiskSums:
             values = 1 / (1 + self.q)
         else:
             values = -1 / (1 + self.q) ** 2
-        is_tied = self.cox.deaths > 1
+        is_tied = self.cox.ties > 1
         if is_tied.any():
             values[is_tied] = log_rising(order, 1 + self.q[is_tied], self.deaths[is_tied])
         return np.asarray(values)

@@ -20,6 +20,7 @@ import pandas as pd
 from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
+from workbench.likelihood.weighting import Weighting
 
 _FORWARD = 1
 _BACKWARD = -1
@@ -33,13 +34,23 @@ class FollowUp:
     is_event: Array  # whether it ends in the event, and is not censored
     start: Array | None = None  # None if all start at 0
     strata: Array | None = None  # codes from 0
-    weights: Array | None = None  # frequencies
+    weights: Array | None = None
     is_competing: Array | None = None  # whether it ends in a competing event, which censors the event's hazard
+    are_weights_counts: bool = True  # as frequencies are, and as a survey's or a propensity's are not
+
+    @property
+    def row_weights(self) -> Array:
+        """The weights, or ones if there are none."""
+        return np.ones(len(self.stop)) if self.weights is None else self.weights
 
     @property
     def frequencies(self) -> Array:
-        """The weights, or ones if there are none."""
-        return np.ones(len(self.stop)) if self.weights is None else self.weights
+        """The number of observations that each row stands for."""
+        return self.row_weights if self.are_weights_counts else 1.0 * (self.row_weights > 0)
+
+    def under(self, weighting: Weighting | None) -> "FollowUp":
+        """Return the follow-up with the weights of a survey or a propensity, or as it is if there are none."""
+        return self if weighting is None else replace(self, weights=weighting.weights, are_weights_counts=False)
 
     @property
     def events(self) -> float:
@@ -60,6 +71,7 @@ class FollowUp:
             strata=None if self.strata is None else self.strata[rows],
             weights=None if self.weights is None else self.weights[rows],
             is_competing=None if self.is_competing is None else self.is_competing[rows],
+            are_weights_counts=self.are_weights_counts,
         )
 
     def marked(self, is_in: Array) -> "FollowUp":

@@ -28,7 +28,9 @@ def _counts(regression: Regression, rows: Array) -> ArmCounts:
     if (events := events_of(regression)) is not None:
         return extended(counts, events=float(events[rows].sum()), person_time=_time_in_pieces(regression, rows))
     has_plain_mean = not regression.response.levels and not regression.kind.has_known_errors
-    return extended(counts, mean=float(np.average(values, weights=sizes)) if has_plain_mean and len(rows) else None)
+    if not has_plain_mean or not len(rows):
+        return counts
+    return extended(counts, mean=float(np.average(values, weights=regression.population_sizes[rows])))
 
 
 def _time_in_pieces(regression: Regression, rows: Array) -> float | None:

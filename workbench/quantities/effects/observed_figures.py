@@ -34,6 +34,8 @@ class ObservedEffects:
         self._regression = regression
         self._counter = counter
         self._counts = regression.units.counts
+        self._weights = regression.survey.weights if regression.survey else self._counts
+        is_robust &= regression.question.propensity is None  # those weights are no part of a crude figure
         self._estimates_variance = is_robust or not FAMILIES[regression.family].counts_independent_events
         self._groups = groups
         self._contrasts = groups.contrasts
@@ -143,7 +145,7 @@ class ObservedEffects:
         regression = self._regression
         response = regression.response
         time = regression.question.time
-        counts = self._counts * is_in
+        counts = self._weights * is_in
         if quantity.outcome_level is not None:
             has_level = response.values == response.levels.index(quantity.outcome_level)
             return two_groups.proportion(counts * has_level, counts)
@@ -152,7 +154,7 @@ class ObservedEffects:
         if response.trials is not None and self._estimates_variance:
             return two_groups.mean(response.values, counts, response.trials)
         if regression.outcome.scale == "probability":
-            return two_groups.proportion(counts * response.values, regression.sizes * is_in)
+            return two_groups.proportion(counts * response.values, regression.population_sizes * is_in)
         if quantity.scale == "rate" and (exposures := regression.exposures) is not None:
             if self._estimates_variance:
                 return two_groups.mean(response.values, counts, exposures)

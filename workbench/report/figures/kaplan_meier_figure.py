@@ -132,7 +132,7 @@ def _log_rank_text(regression: RegressionResult | None, by: str | None) -> str:
 
 
 def _gray_text(test: CurveTest | None) -> str:
-    return f"Gray's test, {p_phrase(test.p)}" if test else ""
+    return f"Gray's test, {p_phrase(test.p)}" if test and test.p is not None else ""
 
 
 def _complement(group: SurvivalCurve) -> SurvivalCurve:

@@ -123,7 +123,7 @@ def _remedy(model: ModelResult, results: Results, family: _WiderFamily) -> str:
     tried = next((other for other in _wider_models(model, results) if other.family == family.saved_name), None)
     if tried is None:
         return f"Try {family.words} (--family {family.option})." if model.regression else f"Try {family.words}."
-    if (tried.mle.aic or 0.0) < (model.mle.aic or 0.0):
+    if (tried.mle.ranking_aic or 0.0) < (model.mle.ranking_aic or 0.0):
         return f"{quoted(tried.name)} allows for that, and has the lower AIC."
     return f"{quoted(tried.name)} allows for that and does no better, so look for odd rows or a missing term."
 

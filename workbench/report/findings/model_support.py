@@ -67,9 +67,9 @@ def standing(results: Results, model: ModelResult) -> Iterator[str]:
     """Yield in a sentence how a model fares against its rivals by AIC, if it has any."""
     group = next((group for group in results.comparable if model.name in group), ())
     rivals = [other for other in by_aic(results, group) if other.name != model.name]
-    if not rivals or model.mle.aic is None or model.mle.sandwich:
+    if not rivals or model.mle.ranking_aic is None or model.mle.sandwich:
         return
-    margins = [round((rival.mle.aic or 0.0) - model.mle.aic, _TIE_DECIMALS) for rival in rivals]
+    margins = [round((rival.mle.ranking_aic or 0.0) - model.mle.ranking_aic, _TIE_DECIMALS) for rival in rivals]
     others = "the other model" if len(rivals) == 1 else f"the {len(rivals):,} other models"
     if close := [rival for rival, margin in zip(rivals, margins, strict=True) if margin < _SLIGHT_GAP]:
         names = listing((introduced(rival) for rival in close), _MOST_RIVALS, last="or")
@@ -83,7 +83,7 @@ def standing(results: Results, model: ModelResult) -> Iterator[str]:
 
 def _support_by_aic(ranked: list[ModelResult]) -> str:
     best, runner_up, *others = ranked
-    gaps = [(model.mle.aic or 0.0) - (best.mle.aic or 0.0) for model in ranked]
+    gaps = [(model.mle.ranking_aic or 0.0) - (best.mle.ranking_aic or 0.0) for model in ranked]
     close = [model for model, gap in zip(ranked, gaps, strict=True) if round(gap, _TIE_DECIMALS) < _SLIGHT_GAP]
     if len(close) != 1:
         return _no_choice(close, widest_gap=gaps[len(close) - 1])

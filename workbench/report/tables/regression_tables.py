@@ -172,7 +172,7 @@ def _term_rows(regression: RegressionResult) -> list[Cells]:
         term = words.term(test.term)
         rows.append(_test_row(f"{term} †" if test.without else term, test))
     for name, predictor in regression.predictors.items():
-        if len(predictor.terms) > 1 and predictor.p is not None:
+        if len(predictor.terms) > 1 and predictor.is_made:
             rows.append(_test_row(f"{words.variable(name)}: all its terms", predictor))
         if predictor.equal_levels:
             rows.append(_test_row(f"{words.variable(name)}: its levels made equal", predictor.equal_levels))

@@ -224,7 +224,7 @@ class _Arms:
             if test.strata and tests.log_rank and tests.log_rank.reported_p is not None:
                 results.append(f"unstratified, {p_phrase(tests.log_rank.reported_p)}")
         if tests.gray:
-            results.append(f"Gray's test of the cumulative incidence, {p_phrase(tests.gray.p)}")
+            results.append(f"Gray's test of the cumulative incidence, {p_phrase(tests.gray.p or 0.0)}")
         if results:
             yield f"Between the levels of {self._words.variable(self._column)}: {'; '.join(results)}."
 

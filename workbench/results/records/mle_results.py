@@ -33,6 +33,11 @@ class Estimate(Record):
     reported: ReportedInterval | None = None  # None if no interval has both its ends
 
     @property
+    def standard_error(self) -> float | None:
+        """The model's own or, under sampling or propensity weights, which leave no other, the robust one."""
+        return self.se_robust if self.se is None else self.se
+
+    @property
     def is_robust(self) -> bool:
         """Whether the reported interval is the robust one."""
         return self.reported is not None and self.reported.kind == "robust"
@@ -53,6 +58,8 @@ class SandwichUse(Record):
     even_clusters: MaybeNumber = None  # the effective number of clusters, given how uneven their sizes are
     worst: str | None = None  # the parameter whose SE the model understates most
     thin: dict[str, Number] = {}  # estimates that rest on few units, and on about how many
+    weights: Literal["sampling", "propensity"] | None = None  # under either, nothing rests on the likelihood
+    df: MaybeNumber = None  # of the t and F distributions under such weights, if they are not the normal and χ²
 
 
 class Search(Record):
@@ -89,6 +96,7 @@ class Mle(Record):
     loglik: MaybeNumber = None  # with all its constants, and no prior; null if a constant is unknown
     aic: MaybeNumber = None
     bic: MaybeNumber = None
+    aic_design: MaybeNumber = None  # Lumley and Scott's, which takes the place of those three under weights
     parameters: dict[str, Estimate] = {}
     derived: dict[str, Estimate] = {}  # Deterministics, named effects and the quantities of --derive
     firth: dict[str, Estimate] | None = None  # Firth's penalised estimates, under separation
@@ -98,3 +106,13 @@ class Mle(Record):
     quadrature: QuadratureRule | None = None
     sandwich: SandwichUse | None = None
     places: dict[str, Place] | None = None  # by label
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether it is under sampling or propensity weights, so that only its robust figures exist."""
+        return self.sandwich is not None and self.sandwich.weights is not None
+
+    @property
+    def ranking_aic(self) -> float | None:
+        """The AIC by which the model is ranked: the design's, under weights."""
+        return self.aic if self.aic_design is None else self.aic_design

@@ -39,15 +39,15 @@ class CurveTest(Record):
 
     statistic: Number
     df: int
-    p: Number  # for independent rows
-    p_robust: MaybeNumber = None  # which allows for the clusters
+    p: MaybeNumber  # for independent rows, and so null in a survey
+    p_robust: MaybeNumber = None  # which allows for the clusters, or for a survey's design
     cluster: str | None = None  # the column that groups the rows, so that only `p_robust` holds
     strata: tuple[str, ...] = ()  # the columns within whose levels the groups are compared
 
     @property
     def reported_p(self) -> float | None:
         """The p-value that holds for these rows, if there is one."""
-        return self.p if self.cluster is None else self.p_robust
+        return self.p if self.cluster is None and self.p is not None else self.p_robust
 
 
 class CurveTests(Record):

@@ -36,7 +36,10 @@ class PValues(Record):
 
 
 class Test(PValues):
-    """The likelihood ratio test of dropping some coefficients, or why there is none."""
+    """The likelihood ratio test of dropping some coefficients, or why there is none.
+
+    Under sampling or propensity weights, `statistic` is Wald's, and there is only `p_robust`.
+    """
 
     statistic: MaybeNumber
     df: int | None
@@ -44,6 +47,11 @@ class Test(PValues):
     untested: Untested | None = None
     p_simulated: MaybeNumber = None  # in a small table with few events, where it takes the place of any other
     is_least_p: bool = False  # p_simulated is the least that the simulation can give, and so is a bound
+
+    @property
+    def is_made(self) -> bool:
+        """Whether there is a statistic with a p-value of its own, by χ² or by the sandwich."""
+        return self.p is not None or self.p_robust is not None
 
     @property
     def is_simulated(self) -> bool:

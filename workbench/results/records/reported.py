@@ -13,6 +13,7 @@ type TestKind = AnalyticKind | Literal["simulated"]
 
 type Reason = Literal[
     "robust_asked",  # by --robust or --cluster
+    "weighted",  # by a survey's design or a propensity, under which no other holds
     "robust_needed",  # the data vary more than the model allows
     "linear_mixed_model",  # which has REML
     "linear_gaussian_model",  # in which t and F are exact

@@ -15,7 +15,10 @@ type AssumptionVerdict = Literal["met", "violated", "not checked"]
 
 
 class LrTest(PValues):
-    """The likelihood ratio test of one model, the null, against another in which it is nested."""
+    """The likelihood ratio test of one model, the null, against another in which it is nested.
+
+    Under sampling or propensity weights, `statistic` is Wald's, and there is only `p_robust`.
+    """
 
     null: str
     alternative: str
@@ -117,7 +120,7 @@ class Results(Record):
     def scored_model(self) -> ModelResult | None:
         """The logit whose points score and calculator the report shows: the one with the lowest AIC."""
         scored = [model for model in self.models if model.regression and model.regression.score]
-        return min(scored, key=lambda model: model.mle.aic or 0.0, default=None)
+        return min(scored, key=lambda model: model.mle.ranking_aic or 0.0, default=None)
 
     @property
     def calculated_model(self) -> ModelResult | None:

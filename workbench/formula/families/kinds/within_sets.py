@@ -50,7 +50,8 @@ class CoxTime(_WithinSets):
         from workbench.likelihood.partial.cox import Cox
 
         assert rows.follow_up
-        builder.add_partial_likelihood(Cox.of(rows.follow_up, builder.dense_design()), rows.weights)
+        follow_up = rows.follow_up.under(rows.units.weighting)
+        builder.add_partial_likelihood(Cox.of(follow_up, builder.dense_design()), follow_up.weights)
 
     def can_condition_on_strata(self, family: Family) -> bool:
         return True
