@@ -4,6 +4,7 @@ study              the whole run; start here
 model_record       what results.json says of one fitted model
 competing_record   what it says of the fit of a competing event
 subgroup_analysis  a model for each column of --by, in which the effect may differ between its subgroups
+unweighted_effect  the named effect without the weights of --propensity
 report_inputs      what only the report draws of it
 crude_estimates    a model for each predictor alone, for the exported tables
 """

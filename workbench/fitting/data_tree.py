@@ -188,7 +188,8 @@ class _GroupSource:
         }
 
     def log_likelihood(self) -> _Group:
-        if not self._has_room_for(self.units.length):
+        # ArviZ's LOO would take weighted rows for equal and independent ones.
+        if self.units.weighting or not self._has_room_for(self.units.length):
             return {}
         group: _Group = {}
         parts = [*self.graph.model.observed_RVs, *self.graph.parts.likelihood_potentials]

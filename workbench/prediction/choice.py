@@ -164,7 +164,9 @@ def predict(chosen: Chosen, data: Any, load_draws: Callable[[], Any]) -> tuple[p
     notes += _notes_on_gaps(fit, predictions)
     if fit.sandwich:
         note = "low and high use robust standard errors." if fit.sandwich.asked else _ROBUST_NEEDED
-        if draws is not None:
+        if draws is not None and chosen.model.is_weighted:
+            note += " The posterior's columns are from the pseudo-posterior, rescaled to those."
+        elif draws is not None:
             note += " The posterior's columns assume that the model is right."
         notes.append(note)
     frame, notes_on_columns = joined(rows.table, predictions)

@@ -49,6 +49,8 @@ def saved_covariance(model: ModelResult, fit: SavedFit | None, is_robust: bool, 
     """
     if fit is None:
         raise InputError(f"{model.name} has no saved maximum, and so no covariance. Its status is {model.mle.status}.")
+    if model.is_weighted and not is_robust:
+        raise InputError(f"Under its weights, {model.name} has only a robust covariance. Ask for it with robust=True.")
     labels, curvature = _on_reported_scale(model, fit)
     uncertainty = robust(fit, curvature) if is_robust else model_based(fit, curvature)
     if uncertainty is None:

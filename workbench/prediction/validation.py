@@ -97,6 +97,8 @@ def _read_cohort(chosen: Chosen, data: Any, weights: str | None, notes: list[str
         table, cohort = cohort_of_formula(rows, chosen.results.level, notes)
     else:
         table, cohort = cohort_of_graph(rows, chosen.results.level, notes)
+    if chosen.model.is_weighted:
+        notes.append("The fit had sampling or propensity weights. These scores use neither, nor any survey's design.")
     fitted_weights = chosen.fit.formula.weights if chosen.fit.formula else None
     name = column_name(weights or fitted_weights or "", table.frame)
     if weights is None and name not in table.frame:

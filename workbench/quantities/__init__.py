@@ -14,6 +14,7 @@ observed_times       the rates, risks and tests that a follow-up shows with no m
 survival_curves      the Kaplan–Meier curves or cumulative incidences, and the fitted ones
 time_axis            the round times at which those at risk are counted
 characteristics      the first table of a paper
+weight_summary       a survey's design, and the overlap and balance under propensity weights
 counts               rows, observations, events and people
 calculator           the report's risk calculator, with `calculator_trees` and `points_score`
 bands                an interval for each of many rows

@@ -1,7 +1,8 @@
 """Describe the rows as the first table of a paper does: by the named effect's column, or else by the outcome.
 
 A table column is called a group here, and `sizes` says how many observations each row adds to it. A list of such sizes
-has those of all the rows first, and then those of each group.
+has those of all the rows first, and then those of each group. In a survey the counts stay those of the rows, and every
+share, mean and quantile is weighted.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -63,6 +64,7 @@ def characteristics_of_regression(
         left_out = frame.iloc[:0]
     left_out_counts = _counts_of_left_out_rows(left_out, regression.weight_column)
     entries: list[Characteristic] = []
+    weights = regression.survey.weights if regression.survey else None
     visit = _visit_column(regression, counter, groups)
     for name in _described_columns(regression)[:_MOST_COLUMNS]:
         grouping = counter.grouping_with_one_value(frame[name])
@@ -70,7 +72,7 @@ def characteristics_of_regression(
         reader = _reader_of(name, (regression, *others))
         levels_of = reader.subgroups_in if name in reader.question.by else reader.levels_of
         is_label = name in _label_columns(reader) or name == visit
-        column = _characteristic(name, frame[name], counted, levels_of, is_label)
+        column = _characteristic(name, frame[name], counted, levels_of, is_label, weights)
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
         if (is_unknown := frame[name].isna().to_numpy()).any():  # a column that only makes subgroups may be
@@ -83,8 +85,8 @@ def characteristics_of_regression(
     entries = _event_in_place_of_codes(entries, regression, groups, by_group)
     has_trials = regression.response.trials is not None
     if has_trials and groups.column and (events := events_of(regression)) is not None:
-        counts = _totals([events * (sizes > 0) for sizes in by_group])
-        entries.append(Characteristic(name=regression.response.label, levels={"yes": counts}, missing=(0,)))
+        in_groups = [events * (sizes > 0) for sizes in by_group]
+        entries.append(_one_level(regression.response.label, "yes", in_groups, by_group, regression))
     return Characteristics(
         by=groups.by,
         groups=tuple(groups.sizes),
@@ -194,7 +196,7 @@ def _described_columns(regression: Regression) -> list[str]:
     terms = [term for part in formula.parts.values() for term in part.terms if term and term[0].text != "strata"]
     of_interest = {*formula.outcome.columns, *question.effects, *question.by}
     of_interest.update(name for term in terms for name in columns_of(term))
-    weighing = {regression.weight_column}
+    weighing = {regression.weight_column, question.sampling_weights}
     if regression.response.trials is not None:
         weighing.update(formula.outcome.columns)
     omitted = weighing | (_identifying_columns(regression) - of_interest)
@@ -204,7 +206,7 @@ def _described_columns(regression: Regression) -> list[str]:
 
 def _identifying_columns(regression: Regression) -> set[str | None]:
     formula = regression.formula
-    identifying = {regression.question.cluster}
+    identifying = {regression.question.cluster, regression.question.sampling_strata}
     identifying.update(name for term in formula.random for name in columns_of(term.group))
     strata_with_coefficients = [node for node in formula.predictors if node.text == "strata"]
     for name in columns_of((*formula.strata, *strata_with_coefficients)):
@@ -273,33 +275,53 @@ def _at_each_visit(
 
 
 def _characteristic(
-    name: str, column: pd.Series, by_group: list[Array], levels_of: _LevelsOf, is_label: bool
+    name: str,
+    column: pd.Series,
+    by_group: list[Array],
+    levels_of: _LevelsOf,
+    is_label: bool,
+    weights: Array | None = None,
 ) -> Characteristic:
-    """Return the statistics of an amount, the count of each of a few labels, or else the number of distinct values."""
+    """Return the statistics of an amount, the count of each of a few labels, or else the number of distinct values.
+
+    `weights` are a survey's.
+    """
     entry = Characteristic(name=name, missing=())
     is_known = column.notna().to_numpy()
     if not is_known.all():
         column = column[is_known]
         by_group = [sizes[is_known] for sizes in by_group]
+        weights = None if weights is None else weights[is_known]
     if pd.api.types.is_numeric_dtype(column) and not is_label and not _has_few_values(column, _MOST_CODES):
-        figures = np.transpose([_statistics(column.to_numpy(float), sizes) for sizes in by_group]).tolist()
+        figures = np.transpose([_statistics(column.to_numpy(float), sizes, weights) for sizes in by_group]).tolist()
         return updated(entry, statistics=dict(zip(_STATISTICS, map(tuple, figures), strict=True)))
     if pd.api.types.is_datetime64_any_dtype(column) or not _has_few_values(column, _MOST_LEVELS):
         return updated(entry, distinct=tuple(int(column[sizes > 0].nunique()) for sizes in by_group))
     factor = levels_of(column)
     counts = np.transpose([np.bincount(factor.codes, sizes, len(factor.levels)) for sizes in by_group]).astype(int)
-    return updated(entry, levels=dict(zip(factor.levels, map(tuple, counts.tolist()), strict=True)))
+    entry = updated(entry, levels=dict(zip(factor.levels, map(tuple, counts.tolist()), strict=True)))
+    if weights is None:
+        return entry
+    totals = [np.bincount(factor.codes, sizes * weights, len(factor.levels)) for sizes in by_group]
+    shares = {level: tuple(_share(of[i], of.sum()) for of in totals) for i, level in enumerate(factor.levels)}
+    return updated(entry, shares=shares)
 
 
-def _statistics(values: Array, sizes: Array) -> list[float]:
+def _statistics(values: Array, sizes: Array, sampling_weights: Array | None) -> list[float]:
     """Return one group's figures, in the order of `_STATISTICS`."""
     is_in = sizes > 0
     if not is_in.any():
         return [np.nan] * len(_STATISTICS)
     values, sizes = values[is_in], sizes[is_in]
-    weights = None if (sizes == 1).all() else sizes
+    if sampling_weights is None:
+        weights = None if (sizes == 1).all() else sizes
+        quartiles = weighted_quantiles(values, weights, _QUARTILES)
+    else:
+        weights = sizes * sampling_weights[is_in]
+        quartiles = np.quantile(values, _QUARTILES, weights=weights, method="inverted_cdf")
+        weights *= sizes.sum() / weights.sum()  # so that the variance's divisor counts the rows
     mean, sd = mean_and_sd(values, weights)
-    return [mean, sd if sizes.sum() > 1 else np.nan, *weighted_quantiles(values, weights, _QUARTILES)]
+    return [mean, sd if sizes.sum() > 1 else np.nan, *quartiles]
 
 
 def _in_order_of_outcome(column: Characteristic, outcome_levels: tuple[str, ...]) -> Characteristic:
@@ -326,8 +348,23 @@ def _entries_for(
         if node.columns[:1] == [column.name] and node.kind != "column":
             value = regression.variables[node]
             if isinstance(value, Factor) and list(value.levels) == ["False", "True"]:
-                counts = _totals([sizes * value.codes for sizes in by_group])
-                yield Characteristic(name=node.label, levels={"True": counts}, missing=(0,))
+                yield _one_level(node.label, "True", [sizes * value.codes for sizes in by_group], by_group, regression)
+
+
+def _one_level(
+    name: str, level: str, at_level: list[Array], by_group: list[Array], regression: Regression
+) -> Characteristic:
+    """Return the entry of something that holds or not, given how many of each row's observations it holds for."""
+    entry = Characteristic(name=name, levels={level: _totals(at_level)}, missing=(0,))
+    if regression.survey is None:
+        return entry
+    weights = regression.survey.weights
+    shares = [_share(weights @ part, weights @ sizes) for part, sizes in zip(at_level, by_group, strict=True)]
+    return updated(entry, shares={level: tuple(shares)})
+
+
+def _share(part: float | Array, whole: float | Array) -> float:
+    return float(part / whole) if whole else np.nan
 
 
 def _event_in_place_of_codes(
@@ -345,8 +382,8 @@ def _event_in_place_of_codes(
     kept = [entry for entry in kept if entry.name not in codes or entry.missing[0]]
     if groups.is_by_event:
         return kept
-    counts = _totals([events * (sizes > 0) for sizes in by_group])
-    return [*kept, Characteristic(name=event.variable, levels={"True": counts}, missing=(0,))]
+    in_groups = [events * (sizes > 0) for sizes in by_group]
+    return [*kept, _one_level(event.variable, "True", in_groups, by_group, regression)]
 
 
 def _counts_of_left_out_rows(left_out: pd.DataFrame, weight_column: str | None) -> Array | float:

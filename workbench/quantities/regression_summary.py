@@ -34,6 +34,7 @@ from workbench.quantities.points_score import points_score
 from workbench.quantities.predictors import MOST_TESTS, Predictors
 from workbench.quantities.quoted_figures import ratio_from_log
 from workbench.quantities.survival_curves import survival_of
+from workbench.quantities.weight_summary import propensity_record, survey_record
 from workbench.results.records.base import extended, updated
 from workbench.results.records.predictor_results import Measure
 from workbench.results.records.regression_results import RegressionResult, TinySets
@@ -55,6 +56,8 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
         intervals=interval_counts(regression),
         withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
+        survey=survey_record(regression),
+        propensity=propensity_record(regression),
     )
     if regression.kind.has_known_errors:
         result = extended(result, meta_analysis=meta_analysis(fit, regression))

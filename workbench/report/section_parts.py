@@ -72,7 +72,7 @@ def never(_: Report) -> bool:
 class Printed:
     """How the terminal prints a table."""
 
-    title: str
+    title: Wording
     when: Literal["summary", "details", "always"] = "details"
     after: str | None = None  # the key of the table that it follows, if its place is not that of the page
     most_rows: int | None = None

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.numbers import level_text
+from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.report.section_parts import Passage, Printed, Report, Section, SideBySide, Table, always
 from workbench.report.tables import (
     answer,
@@ -27,6 +28,7 @@ from workbench.report.tables import (
     row_flow,
     subgroup_tables,
     survival_tables,
+    weight_tables,
 )
 from workbench.report.tables.text_table import TextTable
 
@@ -36,12 +38,34 @@ _FEW_EQUATIONS = 24
 
 
 def _answer_caption(report: Report) -> str:
-    methods = "By maximum likelihood and in the posterior" if report.has_posterior else "By maximum likelihood"
+    methods = f"By {estimation_name(report.results)}"
+    if report.has_posterior:
+        methods += f" and in the {posterior_name(report.results)}"
     return f"{methods}, with {level_text(report.results.level)} intervals"
 
 
 def _short_ranking(report: Report) -> TextTable:
     return comparison_tables.short_ranking_table(report.results) if report.has_several_models else TextTable([], [])
+
+
+def _ranking_caption(report: Report) -> str:
+    criteria = "the design-based AIC" if report.results.is_weighted else "likelihood and information criteria"
+    return f"The models, by {criteria}"
+
+
+def _criteria_caption(report: Report) -> str:
+    criteria = "design-based AIC" if report.results.is_weighted else "likelihood and the information criteria"
+    return f"The {criteria}, to set beside another model's on the same rows"
+
+
+def _nested_tests_name(report: Report) -> str:
+    return "Wald tests of nested models" if report.results.is_weighted else "Likelihood ratio tests"
+
+
+def _curves_title(report: Report) -> str:
+    if report.results.is_weighted:
+        return "Prior and pseudo-posterior"
+    return "Likelihood, prior and posterior" if report.has_posterior else "Likelihood and prior"
 
 
 def _calculator_title(report: Report) -> str:
@@ -63,7 +87,9 @@ def _teaches_a_hand_written_model(report: Report) -> bool:
 def _tests_title(report: Report) -> str:
     if report.tables["bayes_factors"]:
         return "Every test, and the Bayes factors"
-    return "Every test between the models" if report.has_several_models else "Likelihood and information criteria"
+    if report.has_several_models:
+        return "Every test between the models"
+    return "The design-based AIC" if report.results.is_weighted else "Likelihood and information criteria"
 
 
 def _prediction_title(report: Report) -> str:
@@ -103,6 +129,25 @@ OPENING_SECTIONS = (
         findings_follow=True,
     ),
     Section(
+        "weights",
+        "The weights",
+        (
+            Table(
+                "weighted_effect",
+                lambda report: weight_tables.weighted_effect_table(report.results),
+                caption=weight_tables.WEIGHTED_EFFECT_CAPTION,
+                printed=Printed("Without and with the weights", when="always"),
+            ),
+            Table(
+                "balance",
+                lambda report: weight_tables.balance_table(report.results),
+                caption=weight_tables.BALANCE_CAPTION,
+                printed=Printed("Balance", when="always", most_rows=40),
+            ),
+            Passage("overlap"),
+        ),
+    ),
+    Section(
         "subgroups",
         "The effect in subgroups",
         (
@@ -134,7 +179,7 @@ OPENING_SECTIONS = (
             Table(
                 "ranking",
                 lambda report: comparison_tables.ranking_table(report.results),
-                caption="The models, by likelihood and information criteria",
+                caption=_ranking_caption,
                 on_page=lambda report: report.has_several_models,
             ),
             Table("short_ranking", _short_ranking, caption=None, printed=Printed("Models", "summary", most_rows=40)),
@@ -316,7 +361,7 @@ DETAIL_SECTIONS = (
     ),
     Section(
         "curves",
-        lambda report: "Likelihood, prior and posterior" if report.has_posterior else "Likelihood and prior",
+        _curves_title,
         (Passage("curves"), Passage("shifts")),
         also_if=lambda report: report.has("curves"),
     ),
@@ -365,15 +410,15 @@ DETAIL_SECTIONS = (
             Table(
                 "criteria",
                 lambda report: comparison_tables.ranking_table(report.results),
-                caption="The likelihood and the information criteria, to set beside another model's on the same rows",
+                caption=_criteria_caption,
                 printed=Printed("Models"),
                 on_page=lambda report: not report.has_several_models,  # else it is among the opening sections
             ),
             Table(
                 "lr_tests",
                 lambda report: comparison_tables.lr_test_table(report.results),
-                caption="Likelihood ratio tests",
-                printed=Printed("Likelihood ratio tests"),
+                caption=_nested_tests_name,
+                printed=Printed(_nested_tests_name),
                 before="lr_tests_guide",
             ),
             Passage("remarks"),

@@ -16,7 +16,7 @@ from workbench.report.names.model_labels import model_key
 from workbench.report.names.quantity_names import scale_notes
 from workbench.report.names.reading_order import for_reading
 from workbench.report.names.score_names import cohort_title
-from workbench.report.section_parts import Report
+from workbench.report.section_parts import Report, worded
 from workbench.report.sections import ANSWER, SECTIONS, printed_tables, section_of
 from workbench.report.tables.answer import without_tests
 from workbench.report.tables.prediction_tables import cohort_table
@@ -48,7 +48,7 @@ def print_run(saved: Results, console: Console, details: bool) -> None:
             table = _narrowed_answer(table, console.width)
         if printed.most_rows:
             table = table.first_rows(printed.most_rows)
-        _print_table(console, printed.title, table)
+        _print_table(console, worded(printed.title, report), table)
         if table:
             _print_beside_table(console, unprinted.pop(section_of(declared).anchor, []))
         if declared is ANSWER and details:  # the tables that follow are of coefficients, which need this key

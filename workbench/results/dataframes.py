@@ -104,6 +104,8 @@ def _comparison_row(model: ModelResult) -> _Row:
         "aic": model.mle.aic,
         "bic": model.mle.bic,
     }
+    if model.is_weighted:
+        row["aic_design"] = model.mle.aic_design
     if posterior := model.posterior:
         row["elpd_loo"] = posterior.elpd_loo
         row["log_evidence"] = posterior.log_evidence

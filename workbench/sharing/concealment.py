@@ -45,6 +45,9 @@ class Concealment:
         self._group_columns = group_columns
         self._models = [_FormulaModel(model, formula) for model in results.models if (formula := _formula_of(model))]
         self._named_columns = {name for model in self._models for name in _columns_of_interest(model)}
+        # What a propensity balances is described as a predictor is, unless it also labels the clusters.
+        balanced = {name for model in self._models for name in _balanced_columns(model.result)}
+        self._named_columns |= balanced - {part for name in group_columns for part in name.split(":")}
         self._strata = list(dict.fromkeys(node for model in self._models for node in _strata(model.formula)))
         self.numbering = Numbering([*self._groupings_to_number(), *self._strata_to_number()])
 
@@ -164,6 +167,11 @@ def _columns_of_interest(model: _FormulaModel) -> set[str]:
         names.add(effect.column)
         names.update(subgrouping.column for subgrouping in effect.subgroupings)
     return names
+
+
+def _balanced_columns(model: ModelResult) -> tuple[str, ...]:
+    propensity = model.regression.propensity if model.regression else None
+    return columns_of(tuple(read_formula(propensity.formula, propensity.dot).predictors)) if propensity else ()
 
 
 def _names_in(model: ModelResult) -> Iterator[str]:

@@ -34,7 +34,6 @@ class FittedPropensity(PropensityWeights):
 
     exposure: str
     variables: Variables
-    design: DesignMatrix
     log_odds: Array  # of each row's own value
 
 
@@ -78,7 +77,6 @@ def fit_propensity(rows: Variables, question: Question) -> FittedPropensity:
         cluster_of_row=None if question.cluster is None else pd.factorize(frame[question.cluster])[0],
         exposure=exposure,
         variables=variables,
-        design=design,
         log_odds=log_odds,
     )
 

@@ -112,8 +112,16 @@ def _rows_may_be_episodes(sample: Characteristics, regression: RegressionResult 
     return has_starts and not any(units.groups for units in sample.units)
 
 
+def _notes_on_weights(regression: RegressionResult | None) -> Iterator[str]:
+    if regression and regression.survey:
+        yield "Counts are of the sample. Percentages, means, SDs and quartiles have the survey's weights."
+    if regression and regression.propensity:
+        yield "No figure here has the propensity weights."
+
+
 def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
     is_formula = _regression(results) is not None
+    yield from _notes_on_weights(_regression(results))
     if not any(column.missing[0] for column in sample.columns):
         if not any(column.unknown for column in sample.columns):
             yield "No value is missing."
@@ -144,7 +152,7 @@ def _without_what_misleads(
     event = regression.described_outcome.event
     if event and column.name == event.variable and event.value in column.levels and column.name != sample.by:
         is_named = formula_words(regression).is_named(event.variable)
-        return updated(column, levels={"True" if is_named else event.value: column.levels[event.value]})
+        return _with_one_level(column, event.value, "True" if is_named else event.value)
     outcome = formula_words(regression).formula.outcome
     if outcome.is_call("Surv") and column.name in surv_arguments(outcome).times[-1].columns:
         return column if column.name in regression.predictors else updated(column, statistics={})
@@ -156,7 +164,12 @@ def _in_words(column: Characteristic, regression: RegressionResult | None) -> Ch
     if regression is None or set(column.levels) != {"True"}:
         return updated(column, name=_named(column.name, regression))
     name, level = formula_words(regression).level(column.name, "True")
-    return updated(column, name=name, levels={level: column.levels["True"]})
+    return updated(_with_one_level(column, "True", level), name=name)
+
+
+def _with_one_level(column: Characteristic, level: str, words: str) -> Characteristic:
+    shares = {words: column.shares[level]} if column.shares else {}
+    return updated(column, levels={words: column.levels[level]}, shares=shares)
 
 
 def _rows(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> Iterator[_Row]:
@@ -197,9 +210,11 @@ def _level_rows(column: Characteristic, sample: Characteristics, gap: str) -> It
     else:
         totals = column.sizes or sample.sizes
     for level in natural_order(list(column.levels)):
-        counts = zip(column.levels[level], totals, strict=True)
-        cells = [f"{count:,} ({percent(count / total, 1)})" if total else ABSENT for count, total in counts]
-        yield _Row(f"{column.name}{gap}{level}, n (%)", cells)
+        cells = []
+        for i, (count, total) in enumerate(zip(column.levels[level], totals, strict=True)):
+            share = column.shares[level][i] if column.shares else count / max(total, 1)
+            cells.append(f"{count:,} ({percent(share, 1)})" if total else ABSENT)
+        yield _Row(f"{column.name}{gap}{level}, n ({'weighted %' if column.shares else '%'})", cells)
 
 
 def _missing_words(column: Characteristic, sample: Characteristics, regression: RegressionResult | None) -> str:

@@ -14,6 +14,7 @@ from workbench.report.export.blocks import Picture, Table
 _TOPICS = (
     "opening",
     "sample",
+    "weights",
     "meta-analysis",
     "survival",
     "answer",

@@ -24,10 +24,10 @@ from workbench.report.names.contrast_words import (
 from workbench.report.names.effect_numbers import as_observed, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
+    adjustment_word,
     conditioning,
     effect_outcome,
     factor_of,
-    is_adjusted,
     measure_with_outcome,
     reported_labels,
     row_title,
@@ -69,18 +69,18 @@ def has_observed_effects(regression: RegressionResult) -> bool:
 
 def has_crude_column(regression: RegressionResult, model_data: ModelReportData) -> bool:
     """Return whether there are crude estimates, and other predictors for the model's own to be adjusted for."""
-    return model_data.has_crude_estimates and is_adjusted(regression)
+    return model_data.has_crude_estimates and bool(adjustment_word(regression))
 
 
 def averaged_over(regression: RegressionResult) -> str:
     """Return what a standardised effect is an average over."""
+    if regression.survey:
+        return "over the rows, with the survey's weights"
     return "over the rows and over new groups" if regression.has_groups else "over the rows"
 
 
 def _caption(regression: RegressionResult, model_data: ModelReportData) -> str:
-    caption = measure_with_outcome(regression)
-    if is_adjusted(regression):
-        caption = f"adjusted {caption}"
+    caption = adjustment_word(regression) + measure_with_outcome(regression)
     if has_crude_column(regression, model_data):
         caption = f"{_one_predictor_name(regression)} and {caption}"
     if given := conditioning(regression):
@@ -115,7 +115,7 @@ def _contrast_table(
         rows += _predictor_rows(name, predictor, model_data, regression, marks)
     coverage = level_text(results.level)
     crude = capitalised(_one_predictor_name(regression))
-    own = "Adjusted" if is_adjusted(regression) else "Estimate"
+    own = capitalised(adjustment_word(regression).strip()) or "Estimate"
     counts = _tally_heading(regression, model_data.tally)
     columns = ["Predictor", counts, f"{crude} ({coverage} CI)", f"{own} ({coverage} CI)", "p"]
     return compact_table(columns, rows, notes=[" ".join(_notes(results, model, regression, model_data, marks))])
@@ -160,7 +160,9 @@ def _predictor_rows(
 ) -> list[Cells]:
     """Return a predictor's rows: its overall test, its reference level and its contrasts, as far as it has each."""
     alone = model_data.crude.get(name) or Crude()
-    crude = {contrast_label(regression, contrast): contrast for contrast in alone.contrasts if is_adjusted(regression)}
+    crude = {
+        contrast_label(regression, contrast): contrast for contrast in alone.contrasts if adjustment_word(regression)
+    }
     adjusted = {contrast_label(regression, contrast): contrast for contrast in predictor.contrasts}
     contrasts = crude | adjusted
     p = p_of_test(predictor.association)
@@ -201,13 +203,15 @@ def _notes(
     marks: IntervalMarks,
 ) -> Iterator[str]:
     of_model = f"from {quoted(model.name)}, " if len(results.models) > 1 else ""
-    estimates = "Adjusted estimates" if is_adjusted(regression) else "The estimates"
+    estimates = capitalised(f"{adjustment_word(regression) or 'the '}estimates")
     predictors = formula_words(regression).variables(regression.predictors, 20)
     yield f"{estimates} are {of_model}with {predictors} in the model."
     if has_crude_column(regression, model_data):
         yield from _crude_notes(regression, model_data)
     elif model_data.crude_faults:
         yield from model_data.crude_faults
+    if regression.survey:
+        yield "The counts are of the sample, and every estimate has the survey's weights."
     yield from marks.key()
     is_simulated = any(predictor.association.is_simulated for predictor in regression.predictors.values())
     if is_simulated:
@@ -221,6 +225,8 @@ def _crude_notes(regression: RegressionResult, model_data: ModelReportData) -> I
     if regression.offsets:
         kept.insert(0, "offset")
     alone = f"that predictor alone, with the same {listing(kept)}" if kept else "that predictor alone"
+    if regression.propensity:
+        alone += " and no weights"
     yield f"{capitalised(_one_predictor_name(regression))} ones have {alone}, on the same rows."
     with_adjusted = {
         name for name, predictor in regression.predictors.items() if predictor.contrasts and not predictor.only_modifies
@@ -252,9 +258,10 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
             crude = as_observed(regression, label).cell(factor)
             standardised = at_mle(model, label)
             rows.append([row_title(quantity), crude, standardised.cell(factor) + marks.of(standardised.kind)])
+    source = "weighted model" if regression.propensity else "model"
     notes = [
         _crude_method(model, regression),
-        f"Standardised ones are the model's, averaged {averaged_over(regression)}.",
+        f"Standardised ones are the {source}'s, averaged {averaged_over(regression)}.",
         *marks.key(),
     ]
     coverage = level_text(results.level)
@@ -269,7 +276,9 @@ def _crude_method(model: ModelResult, regression: RegressionResult) -> str:
     has_trials = regression.described_outcome.event is not None and family.is_out_of_trials and family.support is COUNT
     has_own_variance = has_trials and (family.is_overdispersed or model.mle.sandwich is not None)
     source = f"{estimator_name(regression)} estimates" if regression.survival else "the data's own"
-    if grouping := clustering_words(regression):
+    if regression.survey:
+        intervals = "the survey's weights and design-based intervals"
+    elif grouping := clustering_words(regression):
         intervals = f"intervals clustered by {grouping}"
     elif regression.survival:
         intervals = "intervals from Greenwood's variance"

@@ -32,7 +32,15 @@ from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
 from workbench.report.names.reported_tests import interaction_tests
-from workbench.report.tables import check_tables, class_tables, comparison_tables, prediction_tables, survival_tables
+from workbench.report.names.weight_words import estimation_name, posterior_name
+from workbench.report.tables import (
+    check_tables,
+    class_tables,
+    comparison_tables,
+    prediction_tables,
+    survival_tables,
+    weight_tables,
+)
 from workbench.report.tables.answer import answer_table, answering, blocks_of, has_reml_estimates
 from workbench.report.tables.competing_tables import competing_caption, competing_table
 from workbench.report.tables.model_effects import model_effects_caption, model_effects_table
@@ -51,6 +59,7 @@ _MOST_PANELS = 4  # of each kind of figure
 
 # What several tables and figures show, so that one sentence cites them all.
 _TIME_TO_EVENT = "the time to the event"
+_BALANCE = "the overlap and the balance of the groups"
 _ESTIMATES = "the estimates"
 _CURVES = "the fitted curves"
 _SUBGROUPS = "the subgroups"
@@ -127,6 +136,9 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Exhibit]:
     yield Exhibit(
         "sample", "the flow from the data to the analysis", Table("From the data to the analysis", flow_table(results))
     )
+    yield Exhibit("weights", _BALANCE, Table(weight_tables.BALANCE_CAPTION, weight_tables.balance_table(results)))
+    table = Table(weight_tables.WEIGHTED_EFFECT_CAPTION, weight_tables.weighted_effect_table(results))
+    yield Exhibit("answer", _ESTIMATES, table)
     for caption, by_arm in survival_tables.arm_tables(results):
         yield Exhibit("survival", _TIME_TO_EVENT, Table(caption, by_arm))
     table = Table("The time to the event, as observed", survival_tables.summary_table(results))
@@ -175,13 +187,13 @@ def _has_only_contrasts(model: ModelResult) -> bool:
 
 
 def _method(results: Results) -> str:
-    return "REML or maximum likelihood" if has_reml_estimates(results) else "maximum likelihood"
+    return "REML or maximum likelihood" if has_reml_estimates(results) else estimation_name(results)
 
 
 def _estimates(results: Results) -> Table:
     caption = f"Estimates by {_method(results)}"
     if any(model.posterior for model in answering(results)):
-        caption += " and in the posterior"
+        caption += f" and in the {posterior_name(results)}"
     table = answer_table(results, _MOST_ROWS)
     notes = tuple(note.removesuffix(IF_CASE_CONTROL) for note in table.notes)  # advice to the author, not the reader
     columns = [
@@ -208,8 +220,9 @@ class _FigureKind(NamedTuple):
 def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _FigureKind]:
     """Return the figures that an export has, by their names in the gallery."""
     coverage = level_text(results.level)
-    posterior = LegendEntry("Posterior", canvas.POSTERIOR)
+    posterior = LegendEntry(capitalised(posterior_name(results)), canvas.POSTERIOR)
     kinds = {
+        "weights": _FigureKind("weights", _BALANCE),
         "studies": _FigureKind("meta-analysis", "each study's estimate"),
         "funnel": _FigureKind("meta-analysis", "the funnel plot"),
         "survival": _FigureKind("survival", _TIME_TO_EVENT),

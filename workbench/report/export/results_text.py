@@ -104,6 +104,8 @@ def _rows_lost_to_others(results: Results, model: ModelResult, report_data: Repo
     if model.mle.sandwich:
         cluster = model.mle.sandwich.cluster or ""
         used.update([cluster, *cluster.split(":")])
+    if propensity := model.regression.propensity:
+        used.update([*columns_named(propensity.formula), *propensity.dot])
     incomplete = [column for column in report_data.characteristics.columns if column.missing[0] and not column.unknown]
     lost_anyway = max((column.missing[0] for column in incomplete if column.name in used), default=0)
     unused = [column.name for column in incomplete if column.name not in used]

@@ -124,7 +124,8 @@ def parameter_curves(title: str, curves: ParameterCurves, x_label: str) -> Panel
     if curves.logarithmic:
         use_log_scale(axes)
     label_rows(axes, [])
-    return finished(axes, f"Profile likelihood, prior and posterior of {title}")
+    shown = "Profile likelihood, prior" if curves.profile or curves.quadratic else "Prior"
+    return finished(axes, f"{shown} and posterior of {title}")
 
 
 def shifts(title: str, differences: list[Difference]) -> Panel:

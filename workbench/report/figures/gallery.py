@@ -19,6 +19,7 @@ from workbench.report.figures import (
     regression_figures,
     subgroup_forest,
     survival_figures,
+    weight_figures,
 )
 from workbench.report.figures.canvas import POSTERIOR, WALD, Panel
 from workbench.report.figures.curve_figures import ratio_curve
@@ -73,6 +74,10 @@ def figures_of(results: Results, report_data: ReportData, faults: Faults, *kinds
 def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
     yield _Drawing("answer", partial(estimate_figures.answer_figures, results))
     yield _Drawing("subgroups", partial(subgroup_forest.subgroup_forests, results))
+    described = next((model.regression for model in describing_models(results) if model.regression), None)
+    if described and described.propensity:
+        yield _Drawing("weights", partial(weight_figures.overlap, described, described.propensity))
+        yield _Drawing("weights", partial(weight_figures.balance, described, described.propensity))
     metas = main_meta_analyses(results)
     for meta in [meta for meta in metas if meta.record.is_pooled] or metas:
         yield _Drawing("studies", partial(meta_figures.forest_plot, meta, results.level))

@@ -21,7 +21,7 @@ from workbench.report.names.numbers import level_text, p_phrase
 from workbench.report.names.observed_words import leading_log_rank, may_count_repeats, tests_of
 from workbench.report.names.quantity_names import competing_event_words, event_words
 from workbench.results.records.base import updated
-from workbench.results.records.observed_results import CurveTest
+from workbench.results.records.observed_results import CurveTest, CurveTests
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.report_data import Curve, SurvivalCurve, SurvivalPlot
 
@@ -65,7 +65,7 @@ def observed_curves(plot: SurvivalPlot, regression: RegressionResult | None, con
     x_label = time_label(plot, regression)
     draw = partial(_panel, x_label=x_label, ticks=plot.ticks, caption=_caption(plot, regression, confidence_level))
     if plot.competing and regression:
-        tests = tests_of(regression, plot.by)
+        tests = _tests_of_curves(regression, plot.by)
         competitor = competing_event_words(regression)
         y_label = "Cumulative incidence (%)"
         of_event = _Words(f"Cumulative incidence of {event}{by}", y_label, _gray_text(tests.gray))
@@ -92,6 +92,12 @@ def _named(groups: Sequence[SurvivalCurve], column: str) -> tuple[SurvivalCurve,
 def _caption(plot: SurvivalPlot, regression: RegressionResult | None, confidence_level: float) -> str:
     estimates = "Aalen–Johansen estimates of cumulative incidence" if plot.competing else "Kaplan–Meier estimates"
     sentences = [f"Unadjusted {estimates}, with the numbers at risk."]
+    if regression and (regression.survey or regression.propensity):
+        weights = "survey's" if regression.survey else "propensity"
+        sentences = [
+            f"{estimates} with the {weights} weights, and the unweighted numbers at risk.",
+            "There are no bands, since the usual ones do not hold under weights.",
+        ]
     if regression and may_count_repeats(regression):
         sentences.append("Every event counts, so if a person can have several, this is not the time to the first.")
     if any(group.censored for group in plot.groups):
@@ -123,11 +129,17 @@ def _event_has_label(regression: RegressionResult) -> bool:
     return event is not None and formula_words(regression).is_named(event.variable)
 
 
+def _tests_of_curves(regression: RegressionResult, by: str | None) -> CurveTests:
+    """Return the tests of the curves that are drawn. Under propensity weights, those that were made are of others."""
+    return CurveTests() if regression.propensity else tests_of(regression, by)
+
+
 def _log_rank_text(regression: RegressionResult | None, by: str | None) -> str:
-    test = leading_log_rank(tests_of(regression, by)) if regression else None
-    if test is None or test.reported_p is None:
+    test = leading_log_rank(_tests_of_curves(regression, by)) if regression else None
+    if regression is None or test is None or test.reported_p is None:
         return ""
-    kinds = ["stratified" if test.strata else "", "cluster-robust" if test.cluster else "", "log-rank"]
+    variance = "cluster-robust" if test.cluster else ""
+    kinds = ["stratified" if test.strata else "", "design-based" if regression.survey else variance, "log-rank"]
     return capitalised(f"{' '.join(filter(None, kinds))} {p_phrase(test.reported_p)}")
 
 

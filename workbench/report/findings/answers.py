@@ -27,6 +27,7 @@ from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import phrase_of_test, probability
 from workbench.report.names.quantity_names import prose_name
+from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.results.answer_quantities import MOST_QUANTITIES, arrays_holding, main_labels, select_for_answer
 from workbench.results.main_models import answering_models, best_with, main_models
 from workbench.results.records.model_results import ModelResult
@@ -116,7 +117,7 @@ def _asked_mle(model: ModelResult, name: str, confidence_level: float) -> Iterat
         yield f"at the MLE, {name} is {'true' if estimate.value else 'false'}."
     else:
         phrases = [Phrase.of(estimate, before=f"{name} is")]
-        yield f"by {_method(phrases)}, {with_confidence(phrases, confidence_level)}."
+        yield f"by {_method(model, phrases)}, {with_confidence(phrases, confidence_level)}."
 
 
 def _asked_posterior(model: ModelResult, name: str, confidence_level: float) -> Iterator[str]:
@@ -125,12 +126,12 @@ def _asked_posterior(model: ModelResult, name: str, confidence_level: float) -> 
         return
     p_positive = summary.reported_p_positive
     if name in model.truths:
-        rescaled = "rescaled " if summary.robust else ""
-        yield f"the {rescaled}posterior probability that {name} is true is {probability(p_positive)}."
+        rescaled = "rescaled " if summary.robust and not model.is_weighted else ""
+        yield f"the {rescaled}{posterior_name(model)} probability that {name} is true is {probability(p_positive)}."
     else:
         median = with_credibility([Phrase.of(in_posterior(model, name))], confidence_level)
         sign = f", and it is above 0 with a probability of {probability(p_positive)}" if 0 < p_positive < 1 else ""
-        yield f"the posterior median of {name} is {median}{sign}."
+        yield f"the {posterior_name(model)} median of {name} is {median}{sign}."
     if model.mle.sandwich and not summary.robust:
         yield "that could not be rescaled to a robust standard error."
 
@@ -172,11 +173,11 @@ def _estimates(results: Results, model: ModelResult, most: int) -> Iterator[str]
         phrases = [Phrase.of(at_mle(model, label), name) for label, name in zip(shown, names, strict=True)]
         estimates = with_confidence(phrases, results.level)
         if len(results.models) > 1:
-            yield f"In {introduced(model)}, {estimates} by {_method(phrases)}."
+            yield f"In {introduced(model)}, {estimates} by {_method(model, phrases)}."
         else:
-            yield f"By {_method(phrases)}, {estimates}."
+            yield f"By {_method(model, phrases)}, {estimates}."
         if medians and all(median.value is not None for median in medians):
-            yield posterior_medians([Phrase.of(median) for median in medians], results.level)
+            yield posterior_medians(model, [Phrase.of(median) for median in medians], results.level)
     elif medians:
         phrases = [Phrase.of(median, name) for median, name in zip(medians, names, strict=True)]
         yield _in_model(results, model, f"by the posterior median, {with_credibility(phrases, results.level)}.")
@@ -192,10 +193,10 @@ def _estimates_left(model: ModelResult) -> str:
     return f"The findings leave out {counted(len(left), 'more estimate')}{whose}."
 
 
-def _method(phrases: list[Phrase]) -> str:
+def _method(model: ModelResult, phrases: list[Phrase]) -> str:
     kinds = {phrase.kind for phrase in phrases}
     if "reml" not in kinds:
-        return "maximum likelihood"
+        return estimation_name(model)
     return "REML" if len(kinds) == 1 else "REML and maximum likelihood"
 
 
@@ -288,7 +289,7 @@ class _PredictorWriter:
             yield f"{capitalised(contrast_measure(regression))} is {with_confidence(phrases, level)}."
             medians = [median for item in estimated if (median := contrast_in_posterior(regression, item))]
             if with_posterior and has_sound_posterior(self.model) and len(medians) == len(estimated):
-                yield posterior_medians(medians, level)
+                yield posterior_medians(self.model, medians, level)
         if inestimable := [contrast_subject(regression, item) for item in contrasts if item.estimate is None]:
             yield f"The data give no estimate {listing(inestimable, last='or')}."
 

@@ -145,6 +145,8 @@ def _clear_and_unclear(
         return
     tests = _name_of_tests([regression.predictors[name].association for name in (*clear, *unclear)])
     adjusted = ", each adjusted for the other predictors" if is_adjusted(regression) else ""
+    if regression.propensity:
+        adjusted += ", with the propensity weights"
     yield f"By {tests} at the {level_text(1 - confidence_level)} level{adjusted}, {', while '.join(clauses)}."
 
 

@@ -21,6 +21,7 @@ from workbench.results.records.meta_results import HETEROGENEITY_P, MetaAnalysis
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import AssumptionVerdict, Finding, Results
+from workbench.results.records.weight_results import IMBALANCE
 
 SECTION = "assumptions"
 _MOST_NAMED = 4
@@ -62,7 +63,8 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
     if regression and regression.meta_analysis:
         yield from _of_meta_analysis(results, regression, regression.meta_analysis)
     elif not is_working_model(model):
-        yield from _variance(model, checks)
+        if not model.is_weighted:  # the sandwich assumes no variance, and none is tested
+            yield from _variance(model, checks)
         yield from _distribution(model, checks)
     if regression:
         yield from _of_design(model, regression)
@@ -166,6 +168,7 @@ def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_As
     if regression.has_groups:
         yield _Assumption("Normal random effects")
     yield _Assumption(_independence(model, regression))
+    yield from _of_weights(regression)
     if regression.survival and regression.survival.groups[0].events < regression.survival.groups[0].n:
         yield _Assumption("Censoring is unrelated to the risk")
     if regression.intervals:
@@ -176,7 +179,23 @@ def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_As
         yield _Assumption(name, evidence="" if regression.meta_analysis else "randomisation would ensure it")
 
 
+def _of_weights(regression: RegressionResult) -> Iterator[_Assumption]:
+    if regression.survey:
+        yield _Assumption("The weighted sample represents the population")
+    if propensity := regression.propensity:
+        largest = max(abs(row.after) for row in propensity.balance)
+        verdict: AssumptionVerdict = "violated" if largest > IMBALANCE else "met"
+        yield _Assumption(
+            "The weighted groups are balanced", verdict, f"standardised differences up to {fixed(largest)}"
+        )
+        exposure = formula_words(regression).variable(propensity.exposure)
+        yield _Assumption(f"Every row could have had either value of {exposure}")
+
+
 def _independence(model: ModelResult, regression: RegressionResult) -> str:
+    if survey := regression.survey:
+        units = "Clusters" if survey.cluster else "Rows"
+        return f"{units} drawn independently, with replacement{', within each stratum' if survey.strata else ''}"
     words = formula_words(regression)
     sandwich = model.mle.sandwich
     if sandwich and sandwich.asked and sandwich.cluster:

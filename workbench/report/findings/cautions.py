@@ -17,6 +17,7 @@ from workbench.report.findings.place_cautions import place_cautions
 from workbench.report.findings.proportionality import proportionality_cautions
 from workbench.report.findings.robust_errors import robust_cautions
 from workbench.report.findings.survival_findings import design_cautions
+from workbench.report.findings.weight_findings import weight_cautions
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import brief, fixed, interval, p_phrase, percent
@@ -85,7 +86,7 @@ def _survey_weights(results: Results) -> Iterator[str]:
         yield (
             f"{regression.weights} is taken to count identical observations, so the {units.rows:,} rows stand for "
             f"{units.observations:,}. It looks like a survey weight. If it is one, every interval here is far too "
-            "narrow and every p-value far too small, and none should be quoted."
+            "narrow and every p-value far too small, and none should be quoted: give it with --sampling-weights."
         )
 
 
@@ -107,6 +108,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     yield from meta_cautions(model, results)
     yield from laplace_cautions(model)
     yield from few_groups_cautions(model, results.level)
+    yield from weight_cautions(model)
     yield from robust_cautions(model)
     if regression:
         yield from _overruled_by_simulation(regression, results.level)

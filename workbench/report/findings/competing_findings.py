@@ -8,7 +8,7 @@ from workbench.report.findings.misfit import EVENTS_PER_PARAMETER, slope_count
 from workbench.report.findings.proportionality import changing_ratios, offending_columns
 from workbench.report.names.competing_words import CauseRatios
 from workbench.report.names.contrast_words import contrast_subject, ratio_interval, ratio_text
-from workbench.report.names.measures import is_adjusted
+from workbench.report.names.measures import adjustment_word
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.quantity_names import competing_event_words, message_in_words
 from workbench.report.names.reported_tests import ignored_clustering
@@ -26,7 +26,7 @@ def competing_findings(results: Results) -> Iterator[str]:
         ratios = CauseRatios.of(model)
         phrases = list(_named_ratios(ratios)) if ratios else []
         if ratios and 0 < len(phrases) <= _MOST_NAMED:
-            adjusted = "adjusted " if is_adjusted(ratios.regression) else ""
+            adjusted = adjustment_word(ratios.regression)
             text = (
                 f"For the competing event, {competing_event_words(ratios.regression)}, the {adjusted}cause-specific "
                 f"{ratios.name} is {with_confidence(phrases, results.level)}."

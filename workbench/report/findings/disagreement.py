@@ -38,9 +38,9 @@ class Difference:
     @property
     def gap(self) -> float | None:
         """The posterior mean less the MLE, in standard errors."""
-        if self.summary.mean is None or self.estimate.estimate is None or not self.estimate.se:
+        if self.summary.mean is None or self.estimate.estimate is None or not self.estimate.standard_error:
             return None
-        return (self.summary.mean - self.estimate.estimate) / self.estimate.se
+        return (self.summary.mean - self.estimate.estimate) / self.estimate.standard_error
 
     @property
     def distance(self) -> float:
@@ -101,10 +101,10 @@ def _differences_in(model: ModelResult) -> Iterator[Difference]:
     for estimates, summaries in ((model.mle.parameters, posterior.parameters), (model.mle.derived, derived)):
         for label, summary in summaries.items():
             estimate = estimates.get(label)
-            if estimate is None or estimate.se == 0:
+            if estimate is None or estimate.standard_error == 0:
                 continue
             # At a regular maximum, a quantity of --derive lacks an SE by its form, and not for want of data.
-            if estimate.se is None and label in model.asked and model.mle.status == "ok":
+            if estimate.standard_error is None and label in model.asked and model.mle.status == "ok":
                 continue
             if model.mle.places and not _has_fair_standard_error(model, label, estimate):
                 continue
@@ -136,7 +136,9 @@ def agreement(results: Results) -> str:
     has_places = any(model.mle.places for model in results.models)
     is_complete = covers_every_model and len(measured) == len(compared) and not has_places
     sentences = [*_on_means(results, measured, is_complete), *_on_widths(results, measured)]
-    if without_se := [_name(results, difference) for difference in compared if difference.estimate.se is None]:
+    if without_se := [
+        _name(results, difference) for difference in compared if difference.estimate.standard_error is None
+    ]:
         names = listing(without_se, _MOST_NAMED)
         sentences.append(
             f"The likelihood alone does not determine {names} closely, so the posterior there depends on the prior."
@@ -178,7 +180,7 @@ def _on_widths(results: Results, measured: list[Difference]) -> Iterator[str]:
     names: dict[str, list[str]] = {"narrower": [], "wider": []}
     for difference in measured:
         if difference.distance < NOTABLE_SHIFT:
-            relative_width = (difference.summary.sd or 0.0) / (difference.estimate.se or 1.0)
+            relative_width = (difference.summary.sd or 0.0) / (difference.estimate.standard_error or 1.0)
             if relative_width < _MUCH_NARROWER:
                 names["narrower"].append(_name(results, difference))
             elif relative_width > _MUCH_WIDER:
@@ -196,7 +198,7 @@ def explanations(results: Results) -> list[str]:
     compared = differences(results)
     return [
         *(_explain_gap(results, item, item.gap) for item in compared if item.gap is not None and item.matters),
-        *(_explain_missing_se(results, item) for item in compared if item.estimate.se is None),
+        *(_explain_missing_se(results, item) for item in compared if item.estimate.standard_error is None),
     ]
 
 

@@ -32,7 +32,7 @@ from workbench.report.names.effect_numbers import (
 )
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
-    adjusted_for,
+    adjustment_word,
     conditioning,
     effect_outcome,
     factor_of,
@@ -48,6 +48,7 @@ from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import level_text, p_phrase, phrase_of_test, probability
 from workbench.report.names.observed_words import counts_from_earliest_entry
 from workbench.report.names.reported_tests import interaction_tests
+from workbench.report.names.weight_words import posterior_name
 from workbench.results.main_models import best_with
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult
@@ -257,7 +258,8 @@ class _EffectWriter:
             name = "odds ratio" if self.regression.case_control else "difference"
             phrases += _introduced(name, [self._difference(median) for median in medians])
         if phrases:
-            yield f"the posterior puts {with_credibility(phrases, self.results.level)}{self._benefit()}."
+            figures = with_credibility(phrases, self.results.level)
+            yield f"the {posterior_name(self.model)} puts {figures}{self._benefit()}."
 
     def _benefit(self) -> str:
         """Return the clause with each level's probability of benefit, or nothing without --better."""
@@ -349,7 +351,8 @@ class _EffectWriter:
             return f"adjusted for {covariates}"  # the odds ratio is the same in every row
         averaged_over = []
         if covariates:
-            averaged_over.append(f"the rows' own values of {covariates}")
+            weighted = ", with the survey's weights" if regression.survey else ""
+            averaged_over.append(f"the rows' own values of {covariates}{weighted}")
         if regression.has_groups:
             averaged_over.append("new groups")
         if not averaged_over:
@@ -365,7 +368,7 @@ class _EffectWriter:
 
     @property
     def _adjusted(self) -> str:
-        return "adjusted " if adjusted_for(self.regression, self.effect.column) else ""
+        return adjustment_word(self.regression, self.effect.column)
 
     @property
     def _outcome(self) -> str:

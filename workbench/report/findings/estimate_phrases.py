@@ -7,8 +7,9 @@ from workbench.common.words import listing
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.contrast_words import contrast_subject, from_link_scale, ratio_interval, ratio_text
 from workbench.report.names.effect_numbers import IntervalEstimate
-from workbench.report.names.measures import conditioning, is_adjusted, measure_with_outcome
+from workbench.report.names.measures import adjustment_word, conditioning, measure_with_outcome
 from workbench.report.names.numbers import level_text
+from workbench.report.names.weight_words import posterior_name
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.predictor_results import Contrast
@@ -69,9 +70,7 @@ def has_sound_posterior(model: ModelResult) -> bool:
 
 def contrast_measure(regression: RegressionResult) -> str:
     """Return the subject of a sentence that gives contrasts, such as "the adjusted odds ratio of death"."""
-    subject = measure_with_outcome(regression)
-    if is_adjusted(regression):
-        subject = f"adjusted {subject}"
+    subject = adjustment_word(regression) + measure_with_outcome(regression)
     if FAMILIES[regression.family].kind.has_reference_level:
         subject += ","  # to close the clause that names the reference outcome
     if condition := conditioning(regression):
@@ -102,7 +101,7 @@ def _in_measure(regression: RegressionResult, estimate: IntervalEstimate) -> Phr
     return Phrase(ratio_text(estimate.value, estimate.ends), ends)
 
 
-def posterior_medians(phrases: Sequence[Phrase], confidence_level: float) -> str:
+def posterior_medians(model: ModelResult, phrases: Sequence[Phrase], confidence_level: float) -> str:
     """Return the sentence that follows some estimates with their posterior medians, in the same order."""
     medians = "median is" if len(phrases) == 1 else "medians are"
-    return f"The posterior {medians} {with_credibility(phrases, confidence_level)}."
+    return f"The {posterior_name(model)} {medians} {with_credibility(phrases, confidence_level)}."

@@ -70,7 +70,7 @@ def moderator_answer(results: Results, meta: MetaWords, effect: NamedEffect, com
         f"It changes by a factor of {with_confidence(changes, results.level)}.",
     ]
     if has_sound_posterior(meta.model) and all(median.value is not None for median in medians):
-        sentences.append(posterior_medians([Phrase.of(median) for median in medians], results.level))
+        sentences.append(posterior_medians(meta.model, [Phrase.of(median) for median in medians], results.level))
     return " ".join(sentences)
 
 

@@ -6,6 +6,7 @@ from workbench.common.words import counted, listing, quoted
 from workbench.report.names.model_labels import MOST_DESCRIBED, introduced, model_key
 from workbench.report.names.numbers import at_most, fixed, from_log, p_phrase
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
+from workbench.report.names.weight_words import aic_name
 from workbench.results.main_models import answering_models, by_aic
 from workbench.results.records.model_results import ModelResult, Rank
 from workbench.results.records.run_results import LrTest, Results
@@ -88,15 +89,14 @@ def _support_by_aic(ranked: list[ModelResult]) -> str:
     if len(close) != 1:
         return _no_choice(close, widest_gap=gaps[len(close) - 1])
     margin = gaps[1]
-    if best.mle.sandwich:
+    if best.mle.sandwich and not best.is_weighted:
         return (
             f"{quoted(best.name)} has the lowest AIC, by {fixed(margin, 1)}. But AIC assumes that a model's own "
             "variance is right, so here that gap is no measure of support."
         )
     rival = f"the next best, {quoted(runner_up.name)}" if others else quoted(runner_up.name)
-    return (
-        f"The data {_strength(margin)} {quoted(best.name)}: its AIC is {fixed(margin, 1)} lower than that of {rival}."
-    )
+    gap = f"its {aic_name(best)} is {fixed(margin, 1)} lower than that of {rival}"
+    return f"The data {_strength(margin)} {quoted(best.name)}: {gap}."
 
 
 def _strength(margin: float) -> str:
@@ -110,7 +110,7 @@ def _no_choice(close: list[ModelResult], widest_gap: float) -> str:
     names = listing(quoted(model.name) for model in close)
     text = (
         f"The data do not choose {'between' if is_pair else 'among'} {names}: "
-        f"their AICs are within {at_most(widest_gap, 1)} of each other."
+        f"their {aic_name(close[0])}s are within {at_most(widest_gap, 1)} of each other."
     )
     simplest, next_simplest, *_ = sorted(close, key=lambda model: model.k or 0)
     if (simplest.k or 0) < (next_simplest.k or 0):

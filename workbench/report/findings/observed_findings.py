@@ -89,8 +89,10 @@ def _median(regression: RegressionResult, survival: Survival, confidence_level: 
         grouping = clustering_words(regression)
         caveat = f", which takes the rows as independent, whatever their {grouping}" if grouping else ""
         ends = f"{level_text(confidence_level)} CI {span(everyone.interval, time_text)}{caveat}"
-        median = f"{duration_text(regression, everyone.median)} ({ends})"
-    yield f"The Kaplan–Meier median time to the event was {median}."
+        median = duration_text(regression, everyone.median)
+        if everyone.interval != (None, None):
+            median += f" ({ends})"
+    yield f"The {estimator_name(regression)} median time to the event was {median}."
     if any(group.is_withheld for group in survival.groups):
         yield "A median is withheld where the curve reaches it by an event with nobody else at risk."
     if may_count_repeats(regression):

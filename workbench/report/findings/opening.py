@@ -21,6 +21,7 @@ from workbench.report.findings.robust_errors import robust_findings
 from workbench.report.findings.subgroup_findings import subgroup_findings
 from workbench.report.findings.survival_findings import partial_likelihood_findings
 from workbench.report.findings.time_findings import interval_findings
+from workbench.report.findings.weight_findings import weight_advice, weight_answers, weight_findings
 from workbench.report.names.reading_order import for_reading
 from workbench.results.records.base import updated
 from workbench.results.records.run_results import Finding, Results
@@ -30,7 +31,7 @@ def findings(results: Results) -> tuple[Finding, ...]:
     """Return a run's findings, a paragraph each: the answer, the other results, the assumptions and the cautions."""
     results = for_reading(results)
     return (
-        *(Finding(kind="result", text=text) for text in answers(results) if text),
+        *(Finding(kind="result", text=text) for text in (*answers(results), *weight_answers(results)) if text),
         *_beside_tables(results),
         *assumptions(results),
         *(Finding(kind="caution", text=text) for text in (*cautions(results), *simulation_cautions(results))),
@@ -45,6 +46,8 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _advice("answer", reference_findings(results))
     yield from _in_section("answer", [agreement(results)])
     yield from _advice("answer", robust_findings(results))
+    yield from _in_section("weights", weight_findings(results))
+    yield from _advice("weights", weight_advice(results))
     yield from _in_section("subgroups", subgroup_findings(results))
     yield from _in_section("comparison", [model_descriptions(results)])
     yield from _in_section("comparison", support(results))

@@ -26,7 +26,7 @@ _MODEL_BASED_RESULTS = "Profile intervals, LR tests, AIC, BIC, LOO and the poste
 def robust_findings(results: Results) -> Iterator[str]:
     """Yield what --robust or --cluster changed, and what it did not."""
     models = [model for model in results.models if model.mle.sandwich and model.mle.sandwich.asked]
-    if not models:
+    if not models or results.is_weighted:  # weights have findings of their own
         return
     sandwich = models[0].mle.sandwich
     assert sandwich
@@ -57,7 +57,8 @@ def robust_cautions(model: ModelResult) -> Iterator[str]:
     if not sandwich.asked:
         yield _why_used_unasked(model, sandwich)
     yield from _narrow_credible_intervals(model, sandwich)
-    yield from _small_sample(model, sandwich)
+    if sandwich.weights != "sampling":  # a design is judged by its degrees of freedom
+        yield from _small_sample(model, sandwich)
     yield from _small_effective_samples(model, sandwich)
     yield from _without_robust_interval(model, sandwich)
 

@@ -25,7 +25,7 @@ def partial_likelihood_findings(results: Results) -> Iterator[str]:
         else:
             question = "which rows of each set are its cases"
         text = f"{subject} is a {criterion}: it asks {question}. Its n is the number of events."
-        if any(model.posterior for model in models):
+        if any(model.posterior for model in models) and not results.is_weighted:
             text += f" The posterior is that {criterion} times the priors."
         yield text
 

@@ -29,9 +29,10 @@ from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
+from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.report.section_parts import Report
 from workbench.report.sections import DETAIL_SECTIONS, OPENING_SECTIONS, page_tables
-from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
+from workbench.report.tables.regression_tables import share_of_events
 from workbench.report.tables.teaching import chance_table, climb_table
 from workbench.results.main_models import pictured_models
 from workbench.results.records.base import updated
@@ -70,7 +71,6 @@ def templates() -> Environment:
     environment.globals |= {
         "numbering": _Numbering(),
         "colours": canvas,
-        "share_of_events": SHARE_OF_EVENTS,
         "keys_in_use": _keys_in_use,
         "worded": section_parts.worded,
         "fixed": fixed,
@@ -187,6 +187,10 @@ def _shared_by_passages(report: Report) -> dict[str, object]:
         "several": report.has_several_models,
         "sampled": [model for model in results.models if model.posterior],
         "robust": any(model.mle.sandwich for model in results.models),
+        "weighted": results.is_weighted,
+        "estimation_name": estimation_name(results),
+        "posterior_name": posterior_name(results),
+        "share_of_events": " ".join(share_of_events(results)),
         "has_groups": any(model.groups for model in results.models),
         "pictured_count": len(pictured_models(results)),
         "explanations": explanations(results),

@@ -92,6 +92,15 @@ def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:
     return IntervalEstimate(observed.estimate, observed.interval) if observed else IntervalEstimate()
 
 
+def without_weights(regression: RegressionResult, label: str) -> IntervalEstimate:
+    """Return a named effect's quantity as the same model gives it without its propensity weights."""
+    unweighted = regression.propensity.unweighted if regression.propensity else None
+    estimate = unweighted.derived.get(label) if unweighted else None
+    if estimate is None or estimate.reported is None:
+        return IntervalEstimate(estimate.estimate if estimate else None)
+    return IntervalEstimate(estimate.reported.estimate, estimate.reported.interval, estimate.reported.kind)
+
+
 def chance_of_benefit(model: ModelResult, label: str) -> float | None:
     """Return the posterior probability that a difference is in the direction that --better names, if it names one."""
     posterior = model.posterior

@@ -132,6 +132,14 @@ def is_adjusted(regression: RegressionResult) -> bool:
     return len(adjusted_for(regression)) > 1
 
 
+def adjustment_word(regression: RegressionResult, effect: str | None = None) -> str:
+    """Return what is said before a contrast's measure, such as "adjusted ", or nothing if it is crude."""
+    has_covariates = is_adjusted(regression) if effect is None else bool(adjusted_for(regression, effect))
+    if regression.propensity:
+        return "propensity-weighted and adjusted " if has_covariates else "propensity-weighted "
+    return "adjusted " if has_covariates else ""
+
+
 def conditioning(regression: RegressionResult) -> str | None:
     """Return the words which say that a model's contrasts apply within a group, or None if none are needed.
 

@@ -45,7 +45,8 @@ def is_cause_specific(regression: RegressionResult) -> bool:
 
 def estimator_name(regression: RegressionResult) -> str:
     """Return whose estimator gives the observed risks."""
-    return "Aalen–Johansen" if has_competing_event(regression) else "Kaplan–Meier"
+    name = "Aalen–Johansen" if has_competing_event(regression) else "Kaplan–Meier"
+    return f"weighted {name}" if regression.survey else name
 
 
 def rows_noun(regression: RegressionResult) -> str:
@@ -139,6 +140,8 @@ def log_rank_name(regression: RegressionResult, test: CurveTest) -> str:
     """Return a log-rank test's name in full, such as "log-rank test, stratified by site"."""
     words = formula_words(regression)
     parts = ["log-rank test of the cause-specific hazard" if is_cause_specific(regression) else "log-rank test"]
+    if regression.survey:
+        parts = [f"design-based {parts[0]}"]
     if test.strata:
         parts.append(f"stratified by {words.variables(test.strata)}")
     if test.cluster is not None:
@@ -150,4 +153,4 @@ def result_of(test: CurveTest) -> str:
     """Return a test's p-value, with its statistic where that is the one behind it."""
     assert test.reported_p is not None
     p = p_phrase(test.reported_p)
-    return p if test.cluster is not None else f"{p} (χ² = {fixed(test.statistic)} on {test.df} df)"
+    return p if test.cluster is not None or test.p is None else f"{p} (χ² = {fixed(test.statistic)} on {test.df} df)"

@@ -99,6 +99,6 @@ def model_based_assumption(models: Sequence[ModelResult]) -> str:
 def ignored_clustering(model: ModelResult) -> str:
     """Return the words for a method that ignores the model's clusters, or nothing if it has none."""
     sandwich = model.mle.sandwich
-    if sandwich and sandwich.cluster:
+    if sandwich and sandwich.cluster and not model.is_weighted:  # a weighting's variances serve every test
         return f"takes the rows as independent, whatever their {column_words(model, sandwich.cluster)}"
     return ""

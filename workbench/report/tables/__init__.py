@@ -11,6 +11,7 @@ subgroup_tables    Those effects in the subgroups of --by.
 survival_tables    A time to an event, as observed and as modelled.
 competing_tables   The cause-specific ratios of an event and of the one that competes with it.
 meta_tables        A meta-analysis by each method, and its studies.
+weight_tables      The balance and the effect under propensity weights.
 comparison_tables  Information criteria, likelihood ratio tests and Bayes factors.
 prediction_tables  How well a model predicts.
 check_tables       The data as read, the fit, the optimiser and the sampler.

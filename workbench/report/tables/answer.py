@@ -22,9 +22,9 @@ from workbench.report.names.contrast_words import (
 from workbench.report.names.effect_numbers import IntervalEstimate, at_mle, in_posterior
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import (
+    adjustment_word,
     conditioning,
     effect_outcome,
-    is_adjusted,
     main_quantity,
     measure_of,
     measure_with_outcome,
@@ -33,6 +33,7 @@ from workbench.report.names.measures import (
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, p_of_test
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.report.names.reported_tests import interaction_tests
+from workbench.report.names.weight_words import mle_name
 from workbench.report.tables.effect_tables import (
     NUMBER_NEEDED,
     EffectRow,
@@ -259,8 +260,7 @@ def _predictor_block(model: ModelResult, regression: RegressionResult) -> Block:
         rows += _predictor_rows(model, regression, name, predictor)
     rows += [Row(f"Interaction {term}", p=p_of_test(test)) for term, test in interaction_tests(regression)]
 
-    measure = measure_with_outcome(regression)
-    title = f"Adjusted {measure}" if is_adjusted(regression) else capitalised(measure)
+    title = capitalised(adjustment_word(regression) + measure_with_outcome(regression))
     if condition := conditioning(regression):
         title += f", {condition}"
     is_ratio = bool(regression.ratio_name)
@@ -298,9 +298,9 @@ def _hazard_ratio_rows(model: ModelResult, regression: RegressionResult) -> list
             if ratio is None:
                 continue
             mle = ratio_cell(IntervalEstimate(ratio.estimate, ratio.interval))
-            # Beside a robust interval the table promises a rescaled posterior, and this one is not rescaled.
+            # Beside a robust interval the table promises a rescaled posterior, and only under weights is this one.
             posterior = ABSENT
-            if model.posterior and contrast.interval_kind != "robust":
+            if model.posterior and (contrast.interval_kind != "robust" or model.is_weighted):
                 posterior = ratio_cell(IntervalEstimate(ratio.posterior_median, ratio.posterior_interval))
             rows.append(Row(contrast_label(regression, contrast), mle, posterior, contrast.interval_kind))
     return rows
@@ -326,7 +326,7 @@ def answer_table(results: Results, most_rows: int) -> TextTable:
         rows += [_cells(row, marks) for row in block.rows[:most_rows]]
         if len(block.rows) > most_rows:
             rows.append([f"… and {counted(len(block.rows) - most_rows, 'more row')}"])
-    method = "MLE"
+    method = mle_name(results)
     if "reml" in marks.kinds:
         method = "REML" if len(marks.kinds) == 1 else "REML or MLE"
     coverage = level_text(results.level)
@@ -369,7 +369,11 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
         sentences.append(f"From {listing(quoted(model.name) for model in models)}.")
     sentences += marks.key()
     summaries = [summary for model in models if model.posterior for summary in model.posterior.parameters.values()]
-    if summaries:
+    if summaries and results.is_weighted:
+        sentences.append(
+            "The posterior is a pseudo-posterior, rescaled to them, with its median and credible interval."
+        )
+    elif summaries:
         centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
         rescaled = ", rescaled beside a robust interval" if "robust" in marks.kinds else ""
         sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")

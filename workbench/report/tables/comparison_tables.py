@@ -3,6 +3,7 @@
 from workbench.common.words import capitalised
 from workbench.report.names.numbers import ABSENT, fixed, from_log, p_value, percent, precise
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
+from workbench.report.names.weight_words import statistic_name
 from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTable, compact_table, mark_model_based
 from workbench.results.records.model_results import ModelResult, Rank
 from workbench.results.records.p_value_results import PValues
@@ -10,6 +11,7 @@ from workbench.results.records.posterior_results import Posterior
 from workbench.results.records.run_results import LrTest, Results
 
 NO_VALID_P = "no valid test"
+_DESIGN_AIC = "Design-based AIC"
 # The p-values that may be reported in place of the χ² test's, and those among them that are not robust.
 REFINED_P_COLUMNS = ("Robust p", "Denom. df", "REML p (F)", "Exact p (F)", "Small-sample p")
 MODEL_BASED_TEST_COLUMNS = ("G", "REML", "Exact", "Small-sample", "p")
@@ -24,13 +26,15 @@ def ranking_table(results: Results) -> TextTable:
         rows += [_ranking_row(results.model(name)) for name in names]
     columns = [
         *("Model", "k", "Log-lik."),
-        *("AIC", "ΔAIC", "Weight"),
+        *(_DESIGN_AIC if results.is_weighted else "AIC", "ΔAIC", "Weight"),
         *("BIC", "ΔBIC", "Weight"),
         *("LOO", "ΔLOO ± SE", "Weight"),
         "LOO by group",
     ]
     notes = []
-    if any(model.is_partial for model in results.models):
+    if results.is_weighted:
+        notes.append("In the design-based AIC of Lumley and Scott, each parameter counts as much as its design effect.")
+    elif any(model.is_partial for model in results.models):
         notes.append(
             "A partial or conditional likelihood ranks only models that compare the same rows. "
             "Its LOO leaves out an event or a set."
@@ -46,7 +50,7 @@ def _ranking_row(model: ModelResult) -> Cells:
         loo_difference += f" ± {fixed(rank.delta_loo_se, 1)}"
     return [
         *(model.name, precise(model.k), fixed(mle.loglik)),
-        *(fixed(mle.aic), fixed(rank.delta_aic), percent(rank.aic_weight)),
+        *(fixed(mle.ranking_aic), fixed(rank.delta_aic), percent(rank.aic_weight)),
         *(fixed(mle.bic), fixed(rank.delta_bic), percent(rank.bic_weight)),
         *(_loo_cell(model.posterior), loo_difference, percent(rank.loo_weight)),
         _loo_by_group_cell(model.posterior),
@@ -73,7 +77,7 @@ def _loo_by_group_cell(posterior: Posterior | None) -> str:
 def short_ranking_table(results: Results) -> TextTable:
     """Return the main columns of `ranking_table`, for a terminal or a paper."""
     table = ranking_table(results)
-    wanted = ("Model", "k", "Log-lik.", "AIC", "ΔAIC", "ΔBIC", "ΔLOO ± SE")
+    wanted = ("Model", "k", "Log-lik.", "AIC", _DESIGN_AIC, "ΔAIC", "ΔBIC", "ΔLOO ± SE")
     return table.only([i for i, column in enumerate(table.columns) if column.removesuffix(MODEL_BASED_MARK) in wanted])
 
 
@@ -87,7 +91,7 @@ def step_table(results: Results) -> TextTable:
     rows = [_step_row(test, names_method=len(methods) > 1) for test in tests]
     shared_method = methods.pop() if len(methods) == 1 else ""
     p_heading = f"{capitalised(shared_method)} p" if shared_method else "p"
-    return compact_table(["Test", "G", "df", p_heading], rows)
+    return compact_table(["Test", statistic_name(results), "df", p_heading], rows)
 
 
 def _step_row(test: LrTest, names_method: bool) -> Cells:
@@ -118,7 +122,16 @@ def refined_p_cells(test: PValues) -> Cells:
 
 def lr_test_table(results: Results) -> TextTable:
     """Return the likelihood ratio test of every pair of nested models, with all of its p-values."""
-    columns = ["Null", "Alternative", "G", "df", *REFINED_P_COLUMNS, "p", "Reference", "Simulated p"]
+    columns = [
+        "Null",
+        "Alternative",
+        statistic_name(results),
+        "df",
+        *REFINED_P_COLUMNS,
+        "p",
+        "Reference",
+        "Simulated p",
+    ]
     table = compact_table(columns, map(_lr_test_row, results.lr_tests), text_columns=2)
     return mark_model_based(table, results, *MODEL_BASED_TEST_COLUMNS, "Simulated")
 
@@ -141,7 +154,7 @@ def _lr_test_row(test: LrTest) -> Cells:
 
 def _reference_distribution(test: LrTest) -> str:
     if test.p is None:
-        return NO_VALID_P
+        return NO_VALID_P if test.p_robust is None else ABSENT
     return f"½χ²({test.df - 1}) + ½χ²({test.df})" if test.boundary else f"χ²({test.df})"
 
 

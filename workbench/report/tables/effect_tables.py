@@ -19,6 +19,7 @@ from workbench.report.names.measures import (
     unit_counts,
 )
 from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, probability
+from workbench.report.names.weight_words import mle_name
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.base import IntervalKind
@@ -64,7 +65,9 @@ def effect_table(results: Results) -> TextTable:
     kinds = {entry.interval_kind for entry in entries if isinstance(entry, EffectRow) and entry.interval_kind}
     rows = [_cells(entry, names_kind=len(kinds) > 1) if isinstance(entry, EffectRow) else entry for entry in entries]
     coverage = level_text(results.level)
-    mle_heading = f"MLE ({coverage} {INTERVAL_NAMES[kinds.pop()]})" if len(kinds) == 1 else f"MLE ({coverage})"
+    mle_heading = mle_name(results) + (
+        f" ({coverage} {INTERVAL_NAMES[kinds.pop()]})" if len(kinds) == 1 else f" ({coverage})"
+    )
     columns = ["Quantity", mle_heading, "Its interval", f"Post. median ({coverage})"]
     return compact_table(columns, rows, notes=_notes(results, has_risks))
 
@@ -109,7 +112,7 @@ def _comparison_heading(regression: RegressionResult, effect: NamedEffect, compa
 def has_plain_risks(regression: RegressionResult) -> bool:
     """Return whether a model's named effects are risks that depend on the sample's share of events."""
     is_risk = any(quantity.scale == "risk" for quantity in regression.quantities.values())
-    return is_risk and regression.described_outcome.scale == "probability"
+    return is_risk and regression.described_outcome.scale == "probability" and not regression.survey
 
 
 def has_number_needed(model: ModelResult) -> bool:

@@ -3,6 +3,7 @@
 from workbench.report.names.effect_numbers import takes_whole_values
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise, span, whole
 from workbench.report.names.quantity_names import short_name
+from workbench.report.names.weight_words import mle_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
 from workbench.results.answer_quantities import array_lengths
 from workbench.results.records.mle_results import Estimate, RemlEstimate
@@ -67,7 +68,7 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
     columns = [
         "Parameter",
         *("REML", "REML SE", "df", f"REML {coverage}"),
-        "MLE",
+        mle_name(results),
         *("Robust SE", f"Robust {coverage}"),
         "SE",
         *(f"Exact {coverage}", f"Small-sample {coverage}", f"Wald {coverage}", f"Profile {coverage}"),
@@ -85,12 +86,12 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
     return [
         label,
         *_reml_cells(mle),
-        precise(mle.estimate, mle.se),
+        precise(mle.estimate, mle.standard_error),
         *_robust_cells(model, mle),
         precise(mle.se, mle.se),
         *_interval_cells(model, mle, is_whole),
         f"{precise(firth.estimate, firth.se)} ± {precise(firth.se, firth.se)}" if firth else ABSENT,
-        *_posterior_cells(summary_of(model, label, derived), is_whole),
+        *_posterior_cells(summary_of(model, label, derived), is_whole, model.is_weighted),
     ]
 
 
@@ -107,7 +108,7 @@ def _reml_cells(mle: Estimate) -> Cells:
 def _robust_cells(model: ModelResult, mle: Estimate) -> Cells:
     if not model.mle.sandwich:
         return [ABSENT, ABSENT]
-    return [precise(mle.se_robust, mle.se), interval(mle.robust, mle.se)]
+    return [precise(mle.se_robust, mle.standard_error), interval(mle.robust, mle.standard_error)]
 
 
 def _interval_cells(model: ModelResult, mle: Estimate, is_whole: bool) -> Cells:
@@ -121,13 +122,20 @@ def _interval_cells(model: ModelResult, mle: Estimate, is_whole: bool) -> Cells:
     return [interval(mle.exact, mle.se), interval(mle.adjusted, mle.se), wald, profile]
 
 
-def _posterior_cells(summary: Summary | None, is_whole: bool) -> Cells:
+def _posterior_cells(summary: Summary | None, is_whole: bool, is_weighted: bool) -> Cells:
     if summary is None:
         return [ABSENT] * 4
     # Monte Carlo error takes a digit, so one decimal fewer is printed than the SD would give.
     precision = summary.sd
     if precision and precision < 10:
         precision *= 10
+    if is_weighted:  # the draws themselves are rescaled
+        return [
+            precise(summary.mean, precision),
+            precise(summary.sd, precision),
+            ABSENT,
+            interval(summary.robust, precision),
+        ]
     return [
         precise(summary.mean, precision),
         ABSENT if summary.robust else precise(summary.sd, precision),

@@ -166,6 +166,8 @@ def _adjustment(regression: RegressionResult, column: str) -> str:
     clauses = [f"adjusted for {listing(map(words.in_full, others), _MOST_NAMED)}"] if others else []
     if words.formula.strata:
         clauses.append(f"stratified by {listing(map(words.of, words.formula.strata))}")
+    if regression.propensity:
+        clauses.insert(0, "weighted by the propensity")
     return ", and ".join(clauses) or "unadjusted"
 
 

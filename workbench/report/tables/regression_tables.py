@@ -16,6 +16,7 @@ from workbench.report.names.measures import conditioning, measure_of
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, p_value, precise
 from workbench.report.names.quantity_names import short_name
+from workbench.report.names.weight_words import statistic_name
 from workbench.report.tables.comparison_tables import (
     MODEL_BASED_TEST_COLUMNS,
     NO_VALID_P,
@@ -36,6 +37,11 @@ SHARE_OF_EVENTS = "These risks assume that the sample's share of events is the p
 
 def _regressions(results: Results) -> list[tuple[ModelResult, RegressionResult]]:
     return [(model, model.regression) for model in results.models if model.regression]
+
+
+def share_of_events(results: Results) -> list[str]:
+    """Return the note that risks rest on the sample's share of events, or none in a survey, whose weights set that."""
+    return [] if any(regression.survey for _, regression in _regressions(results)) else [SHARE_OF_EVENTS]
 
 
 def _interval_heading(results: Results) -> str:
@@ -161,7 +167,7 @@ def term_table(results: Results) -> TextTable:
         if regression.terms:
             rows += model_heading(results, model)
         rows += _term_rows(regression)
-    columns = ["Term dropped", "G", "df", *REFINED_P_COLUMNS, "Simulated p", "p"]
+    columns = ["Term dropped", statistic_name(results), "df", *REFINED_P_COLUMNS, "Simulated p", "p"]
     return mark_model_based(compact_table(columns, rows), results, *MODEL_BASED_TEST_COLUMNS)
 
 
@@ -197,7 +203,7 @@ def risk_table(results: Results) -> TextTable:
         if any(set(row[1:]) != {ABSENT} for row in model_rows):
             rows += [*model_heading(results, model), *model_rows]
     columns = ["Change", "Risk difference, % points", "Risk ratio", "Posterior difference", "Posterior ratio"]
-    return mark_model_based(compact_table(columns, rows, notes=[SHARE_OF_EVENTS]), results, "Posterior")
+    return mark_model_based(compact_table(columns, rows, notes=share_of_events(results)), results, "Posterior")
 
 
 def _risk_row(regression: RegressionResult, risk: RiskEffect) -> Cells:

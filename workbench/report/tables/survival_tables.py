@@ -8,7 +8,7 @@ from workbench.common.words import capitalised
 from workbench.report.names.contrast_words import from_link_scale, ratio_cell
 from workbench.report.names.effect_numbers import IntervalEstimate, as_observed, at_mle
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import conditioning, is_adjusted
+from workbench.report.names.measures import adjustment_word, conditioning
 from workbench.report.names.numbers import ABSENT, level_text, p_phrase, span, time_text
 from workbench.report.names.observed_words import (
     PersonTime,
@@ -137,7 +137,7 @@ class _Arms:
     def _ratio_title(self) -> str:
         regression = self._regression
         name = f"cause-specific {regression.ratio_name}" if is_cause_specific(regression) else regression.ratio_name
-        title = f"{'Adjusted' if is_adjusted(regression) else 'Modelled'} {name}"
+        title = capitalised(f"{adjustment_word(regression) or 'modelled '}{name}")
         return f"{title} ({given})" if (given := conditioning(regression)) else title
 
     def _modelled_ratio(self, arm: ObservedGroup) -> str:
@@ -223,8 +223,8 @@ class _Arms:
             results.append(f"{log_rank_name(self._regression, test)}, {p_phrase(test.reported_p)}")
             if test.strata and tests.log_rank and tests.log_rank.reported_p is not None:
                 results.append(f"unstratified, {p_phrase(tests.log_rank.reported_p)}")
-        if tests.gray:
-            results.append(f"Gray's test of the cumulative incidence, {p_phrase(tests.gray.p or 0.0)}")
+        if tests.gray and tests.gray.p is not None:
+            results.append(f"Gray's test of the cumulative incidence, {p_phrase(tests.gray.p)}")
         if results:
             yield f"Between the levels of {self._words.variable(self._column)}: {'; '.join(results)}."
 
@@ -270,6 +270,13 @@ def _key(rows: list[Cells]) -> list[str]:
 
 
 def _clustering_note(regression: RegressionResult) -> Iterator[str]:
+    if regression.survey:
+        yield (
+            "Counts and person-time are of the sample. Rates, risks and times have the survey's weights, and their "
+            "intervals allow for its design."
+        )
+    if regression.propensity:
+        yield "Observed figures, and their tests, have no propensity weights."
     if grouping := clustering_words(regression):
         note = f"The intervals of observed rates and risks allow for clustering by {grouping}."
         yield note if is_cause_specific(regression) else f"{note} Those of median times do not."
@@ -315,7 +322,7 @@ def _summary_headings(regression: RegressionResult, coverage: str) -> Cells:
         capitalised(person_time.name),
         f"Events {person_time.per} ({coverage} CI)",
         f"{with_time_unit(regression, 'Median time')} ({coverage} CI)",
-        f"{estimator_name(regression)} risk by {by_time}, % ({coverage} CI)",
+        f"{capitalised(estimator_name(regression))} risk by {by_time}, % ({coverage} CI)",
     ]
 
 

@@ -79,9 +79,9 @@ def mark_model_based(table: TextTable, results: Results, *prefixes: str) -> Text
     """Return a table with a mark and a footnote for the columns that do not use robust standard errors.
 
     Those are the columns whose headings begin with one of `prefixes`. A run that reports no robust standard errors
-    gets no marks.
+    gets no marks, and nor does one under weights, which has no such column.
     """
-    robust_models = [model.name for model in results.models if model.mle.sandwich]
+    robust_models = [model.name for model in results.models if model.mle.sandwich and not model.is_weighted]
     if not robust_models or not any(column.startswith(prefixes) for column in table.columns):
         return table
     columns = [column + MODEL_BASED_MARK if column.startswith(prefixes) else column for column in table.columns]

@@ -115,6 +115,12 @@ class ModelResult(Record):
         return [label for comparison in comparisons for label in comparison.labels]
 
     @property
+    def is_weighted(self) -> bool:
+        """Whether it is under a survey's design or propensity weights, and so has nothing that needs a likelihood."""
+        regression = self.regression
+        return self.mle.is_weighted or bool(regression and (regression.survey or regression.propensity))
+
+    @property
     def is_partial(self) -> bool:
         """Whether its likelihood is conditional on how many events there were in each set of rows."""
         return self.mle.criterion in ("partial likelihood", "conditional likelihood")

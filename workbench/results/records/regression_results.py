@@ -21,6 +21,7 @@ from workbench.results.records.p_value_results import TermTest
 from workbench.results.records.predictor_results import Measure, Overlap, Predictor, RiskEffect
 from workbench.results.records.subgroup_results import SubgroupAnalysis
 from workbench.results.records.time_results import CompetingFit, IntervalCounts
+from workbench.results.records.weight_results import Propensity, Survey
 
 
 class ScoreItem(Record):
@@ -112,6 +113,8 @@ class RegressionResult(Record):
     case_control: bool = False
     offsets: tuple[str, ...] = ()  # the columns in them
     weights: str | None = None  # the column of frequencies
+    survey: Survey | None = None
+    propensity: Propensity | None = None
     has_groups: bool = False  # whether it has random effects
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
     has_survey_like_weights: bool = False

@@ -259,6 +259,7 @@ class Characteristic(Record):
 
     name: str
     levels: dict[str, tuple[int, ...]] = {}
+    shares: dict[str, Series] = {}  # of each level under a survey's weights, which the statistics then have too
     statistics: dict[str, Series] = {}  # mean, sd, lower, median and upper
     distinct: tuple[int, ...] = ()  # of a column with too many labels to list
     missing: tuple[int, ...]  # only the first, where the group of a row that was left out is not known

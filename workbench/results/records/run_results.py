@@ -117,6 +117,11 @@ class Results(Record):
         return self
 
     @property
+    def is_weighted(self) -> bool:
+        """Whether its models are under a survey's design or propensity weights. All are, or none."""
+        return any(model.is_weighted for model in self.models)
+
+    @property
     def scored_model(self) -> ModelResult | None:
         """The logit whose points score and calculator the report shows: the one with the lowest AIC."""
         scored = [model for model in self.models if model.regression and model.regression.score]

@@ -23,7 +23,12 @@ def bayesian_methods(model: ModelResult, model_data: ModelReportData) -> Iterato
     if posterior is None or not posterior.draws:
         return
     yield from _priors(model, model_data)
-    if model.is_partial:
+    if model.is_weighted:
+        yield (
+            "The posterior is a pseudo-posterior: those priors times the weighted likelihood, with weights scaled to "
+            "a mean of 1. Its draws were rescaled about their mean to the sandwich covariance."
+        )
+    elif model.is_partial:
         yield f"The posterior is the {model.mle.criterion} times those priors."
     drawn = (
         f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} draws; "
@@ -35,7 +40,7 @@ def bayesian_methods(model: ModelResult, model_data: ModelReportData) -> Iterato
         yield f"{drawn}. It failed its checks, and is not reported."
     if posterior.status == "ok" and posterior.one_labelling:
         yield "Since the latent classes can swap, it was restricted to one labelling of them."
-    if any(summary.robust for summary in posterior.parameters.values()):
+    if any(summary.robust for summary in posterior.parameters.values()) and not model.is_weighted:
         yield "Beside a robust interval, the credible interval was rescaled to the robust variance."
 
 

@@ -12,7 +12,8 @@ from workbench.results.records.report_data import ModelReportData
 def crude_methods(model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
     """Yield which crude estimates stand beside the model's."""
     if model.regression and has_crude_column(model.regression, model_data):
-        yield "Each predictor was also fitted to the same rows with no other predictor in the model."
+        weights = ", and with no weights" if model.regression.propensity else ""
+        yield f"Each predictor was also fitted to the same rows with no other predictor in the model{weights}."
     if model.regression and has_observed_effects(model.regression):
         yield "Crude differences were worked out from the data, with no model."
 

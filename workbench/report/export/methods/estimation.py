@@ -10,6 +10,7 @@ from workbench.report.names.formula_words import column_words
 from workbench.report.names.measures import conditioning
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reported_tests import analytic_kind, reported_p
+from workbench.report.names.weight_words import aic_name
 from workbench.report.tables.answer import blocks_of
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.model_results import ModelResult
@@ -68,7 +69,7 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
         yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
     yield from _intervals(model, level_text(results.level))
     yield from _places(model, results.level)
-    if mle.sandwich and mle.sandwich.cluster:
+    if mle.sandwich and mle.sandwich.cluster and mle.sandwich.weights != "sampling":
         column = column_words(model, mle.sandwich.cluster)
         clusters = counted(mle.sandwich.clusters or 0, "cluster")
         yield f"Robust standard errors were clustered by {column} ({clusters}), with a t reference."
@@ -103,6 +104,8 @@ def _estimation(model: ModelResult) -> str:
         words = _CRITERIA["Laplace"]
     else:
         words = "maximum likelihood"
+    if model.is_weighted:
+        words = f"weighted {words}"
     if mle.quadrature:
         words += f" ({mle.quadrature.nodes} nodes)"
     if mle.status in ("ok", "boundary"):
@@ -122,7 +125,9 @@ def _intervals(model: ModelResult, coverage: str) -> Iterator[str]:
     has_subject_of_mixed_kinds = len(all_subjects) > len(set(all_subjects))
     opening = f"The {coverage} confidence intervals"
     kinds = [_INTERVALS[kind] for kind in subjects_by_kind]
-    if len(kinds) == 1:
+    if model.is_weighted:
+        yield f"{opening} are Wald intervals, from those robust standard errors."
+    elif len(kinds) == 1:
         yield f"{opening} are {kinds[0]}."
     elif has_subject_of_mixed_kinds:
         yield f"{opening} are of the kinds that the tables mark: {'; '.join(kinds)}."
@@ -156,7 +161,7 @@ def comparison_methods(results: Results) -> Iterator[str]:
     """Yield how the models were ranked and tested against each other."""
     if ranks := [model.rank for model in results.models if model.rank]:
         gaps = {
-            "AIC": [rank.delta_aic for rank in ranks],
+            aic_name(results): [rank.delta_aic for rank in ranks],
             "BIC": [rank.delta_bic for rank in ranks],
             "leave-one-out cross-validation (LOO)": [rank.delta_loo for rank in ranks],
         }

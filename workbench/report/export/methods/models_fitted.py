@@ -6,6 +6,7 @@ from workbench.common.words import listing, quoted
 from workbench.report.export.methods.long_lists import MOST_NAMES, in_clauses
 from workbench.report.names.contrast_words import reference_levels
 from workbench.report.names.model_labels import Outline
+from workbench.report.names.weight_words import aic_name
 from workbench.report.tables.answer import answering
 from workbench.results.main_models import meta_analysis_of
 from workbench.results.records.model_results import ModelResult
@@ -59,5 +60,6 @@ def _why_chosen(results: Results, main_models: list[ModelResult]) -> str:
     gaps = [model.rank.delta_aic if model.rank else None for model in main_models]
     if any(gap is None or gap >= _CLOSE_AIC for gap in gaps):
         return ""
-    why = f"whose AIC was within {_CLOSE_AIC} of the lowest" if any(gaps) else "which had the lowest AIC"
+    aic = aic_name(results)
+    why = f"whose {aic} was within {_CLOSE_AIC} of the lowest" if any(gaps) else f"which had the lowest {aic}"
     return f", {why}; the intervals do not allow for that choice"

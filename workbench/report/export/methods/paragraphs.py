@@ -14,6 +14,7 @@ from workbench.report.export.methods.refit_methods import refit_methods
 from workbench.report.export.methods.subgroup_methods import subgroup_methods
 from workbench.report.export.methods.survival_methods import survival_methods
 from workbench.report.export.methods.time_model_methods import censoring_methods, modelled_time_methods
+from workbench.report.export.methods.weight_methods import weight_methods
 from workbench.report.export.performance import Cohort, validation_methods
 from workbench.report.names.meta_words import MetaWords, main_meta_analyses
 from workbench.report.tables.answer import answering
@@ -53,6 +54,7 @@ def _estimation(results: Results, model: ModelResult, model_data: ModelReportDat
     if meta := MetaWords.of(model):
         yield from meta_estimation(results, meta)
     else:
+        yield from weight_methods(results, model)
         yield from likelihood_methods(results, model)
         yield from survival_methods(model)
         yield from crude_methods(model, model_data)

@@ -8,6 +8,7 @@ from workbench.report.names.observed_words import (
     arms_of,
     clustering_words,
     estimate_of,
+    estimator_name,
     has_competing_event,
     leading_log_rank,
     log_rank_name,
@@ -26,9 +27,14 @@ def survival_methods(model: ModelResult) -> Iterator[str]:
         name = formula_words(regression).variable(column)
         yield f"Rows with any other value of {name} were censored, so the model is of the cause-specific hazard."
     elif has_competing_event(regression):
-        yield "Observed cumulative incidences are Aalen–Johansen estimates, with intervals on the log-log scale."
+        name = estimator_name(regression)
+        yield f"Observed cumulative incidences are {name} estimates, with intervals on the log-log scale."
+    elif regression.survey:
+        yield "Survival curves and median times are weighted Kaplan–Meier estimates. Medians have Woodruff's intervals."
     else:
         yield "Survival curves and median times are Kaplan–Meier estimates, with intervals from the log-log band."
+    if regression.propensity:
+        yield "The curves that are drawn have the propensity weights. The other observed figures and tests do not."
     if regression.survival.has_late_entry and regression.described_outcome.competing is None:
         yield "With late entry, those estimates are conditional on being free of the event at the earliest entry."
     yield from _summaries(regression, regression.survival.groups[0])
@@ -45,7 +51,9 @@ def _summaries(regression: RegressionResult, everyone: SurvivalGroup) -> Iterato
         yield "The length of follow-up was estimated by the reverse Kaplan–Meier method."
     if everyone.rate is None:
         return
-    if grouping := clustering_words(regression):
+    if regression.survey:
+        yield "Observed rates and risks are weighted, with design-based standard errors."
+    elif grouping := clustering_words(regression):
         yield f"Observed rates and risks have standard errors clustered by {grouping}."
     else:
         yield "Event rates have exact Poisson intervals."

@@ -1,0 +1,46 @@
+"""The methods' sentences on a survey's design, and on propensity weights."""
+
+from collections.abc import Iterator
+
+from workbench.common.words import counted
+from workbench.report.names.formula_words import formula_words
+from workbench.report.names.weight_words import design_words, propensity_terms
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
+from workbench.results.records.weight_results import Propensity, Survey
+
+
+def weight_methods(results: Results, model: ModelResult) -> Iterator[str]:
+    """Yield how the rows were weighted, and how the variances allow for that."""
+    regression = model.regression
+    if regression and regression.survey:
+        yield from _survey(results, regression, regression.survey)
+    if regression and regression.propensity:
+        yield from _propensity(regression, regression.propensity)
+
+
+def _survey(results: Results, regression: RegressionResult, survey: Survey) -> Iterator[str]:
+    words = formula_words(regression)
+    weights = f"the sampling weights in {words.variable(survey.weights)}" if survey.weights else "equal weights"
+    yield f"We analysed the data as a survey, with {weights} and a design of {design_words(regression, survey)}."
+    yield (
+        "Variances are design-based, by Taylor linearisation, with the sampling units taken as drawn with replacement. "
+        f"Intervals and tests use t and F distributions on {counted(survey.df, 'degree')} of freedom."
+    )
+    if results.data and results.data.rows_used < results.data.rows_read:
+        yield "The rows that we analysed were treated as a domain: the others stayed in the design, with zero scores."
+    yield "Counts are unweighted."
+
+
+def _propensity(regression: RegressionResult, propensity: Propensity) -> Iterator[str]:
+    exposure = formula_words(regression).variable(propensity.exposure)
+    yield (
+        f"To estimate the average effect of {exposure} in all the rows, we weighted each by the inverse of its "
+        f"probability of its own value, from a logistic regression of {exposure} on "
+        f"{propensity_terms(regression, propensity)}. The weights were not trimmed or truncated."
+    )
+    yield "The sandwich variance is that of both models' scores together, and so allows for estimating the weights."
+    yield "Balance was judged by standardised differences, and overlap by the distributions of the propensity scores."
+    if propensity.unweighted:
+        yield "For comparison, we also fitted the same model without the weights."

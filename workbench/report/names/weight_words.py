@@ -1,0 +1,72 @@
+"""What things are called under a survey's design or propensity weights, where the usual names would be untrue."""
+
+from workbench.common.words import counted, listing
+from workbench.report.names.formula_words import FormulaWords, formula_words
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
+from workbench.results.records.weight_results import Balance, Propensity, Survey
+
+_MOST_TERMS = 30
+
+
+def estimation_name(subject: Results | ModelResult) -> str:
+    """Return what gave the estimates, as it follows "by"."""
+    return "weighted maximum likelihood" if subject.is_weighted else "maximum likelihood"
+
+
+def mle_name(subject: Results | ModelResult) -> str:
+    """Return the same for a column's heading."""
+    return "Weighted MLE" if subject.is_weighted else "MLE"
+
+
+def posterior_name(subject: Results | ModelResult) -> str:
+    """Return what the draws are from."""
+    return "rescaled pseudo-posterior" if subject.is_weighted else "posterior"
+
+
+def aic_name(subject: Results | ModelResult) -> str:
+    """Return the name of the AIC by which models are ranked."""
+    return "design-based AIC" if subject.is_weighted else "AIC"
+
+
+def statistic_name(results: Results) -> str:
+    """Return the heading of the tests' statistics."""
+    return "Wald statistic" if results.is_weighted else "G"
+
+
+def design_words(regression: RegressionResult, survey: Survey) -> str:
+    """Return a survey's units and strata, such as "31 clusters (psu) in 15 strata (stratum)"."""
+    words = formula_words(regression)
+    if survey.cluster is None:
+        text = f"{counted(survey.unit_count, 'row')}, each sampled on its own"
+    else:
+        text = f"{counted(survey.unit_count, 'cluster')} ({words.variable(survey.cluster)})"
+    if survey.strata is None:
+        return text
+    comma = "," if survey.cluster is None else ""
+    return f"{text}{comma} in {counted(survey.stratum_count, 'stratum', 'strata')} ({words.variable(survey.strata)})"
+
+
+def _propensity_words(regression: RegressionResult, propensity: Propensity) -> FormulaWords:
+    return FormulaWords(propensity.formula, propensity.dot, (), tuple(regression.labels.items()))
+
+
+def propensity_terms(regression: RegressionResult, propensity: Propensity) -> str:
+    """Return the terms of the model of the exposure, as a sentence lists them."""
+    words = _propensity_words(regression, propensity)
+    return listing((words.in_full(term) for term in words.formula.terms if term), _MOST_TERMS)
+
+
+def balance_names(regression: RegressionResult, propensity: Propensity) -> dict[Balance, str]:
+    """Return what each row of the table of balance compares."""
+    words = _propensity_words(regression, propensity)
+    names = {}
+    for row in propensity.balance:
+        if row.among_levels:
+            names[row] = f"{words.variable(row.variable)} (worst of {row.among_levels:,} levels)"
+        elif row.level is None:
+            names[row] = words.variable(row.variable)
+        else:
+            names[row] = words.before_level(row.variable).join(words.level(row.variable, row.level))
+    return names
