@@ -32,7 +32,7 @@ from workbench.common.value_checks import (
     texts_by_name,
     truth_of,
 )
-from workbench.size_limits import MAX_MODELS
+from workbench.size_limits import MAX_IMPUTATIONS, MAX_MODELS
 
 CLUSTERS_BY_LABEL = "<a label for each row>"  # what is saved in place of such labels, which may identify people
 
@@ -180,14 +180,14 @@ class Options:
         Option(
             "--jobs",
             "N",
-            help="Local workers for the refits of validate and simulate. Default: all cores.",
+            help="Local workers for imputations, and the refits of validate and simulate. Default: all cores.",
             check=WholeNumber(1, 256),
             is_saved=False,
         ),
     ] = None
     scheduler: Annotated[
         str | None,
-        Option("--scheduler", "ADDRESS", help="The address of a Dask cluster for those refits.", is_saved=False),
+        Option("--scheduler", "ADDRESS", help="The address of a Dask cluster for that work.", is_saved=False),
     ] = None
     derive: Annotated[
         tuple[str, ...],
@@ -302,6 +302,36 @@ class Request:
             check=one_list_of_terms,
             refuses_repeats=True,
             joiner=" + ",
+        ),
+    ] = None
+    impute: Annotated[
+        int | None,
+        Option(
+            "--impute",
+            "N",
+            help="Complete the table N times, in agreement with the models, and pool the fits. Try 40.",
+            check=WholeNumber(2, MAX_IMPUTATIONS),
+        ),
+    ] = None
+    auxiliary: Annotated[
+        str | None,
+        Option(
+            "--auxiliary",
+            "TERMS",
+            help='Further terms that only help to impute, as "income + sex".',
+            check=one_list_of_terms,
+            refuses_repeats=True,
+            joiner=" + ",
+        ),
+    ] = None
+    imputed: Annotated[
+        str | None,
+        Option(
+            "--imputed",
+            "COLUMN",
+            help="The table is a stack of completed tables, which this column numbers. Pool their fits.",
+            check=one_column,
+            refuses_repeats=True,
         ),
     ] = None
     se: Annotated[

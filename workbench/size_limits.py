@@ -40,6 +40,11 @@ MAX_GENERAL_PLACES = 10_000  # the same, in a graph that cannot be evaluated row
 MAX_INTEGRATED_PLACES = 2000  # the same, with continuous latent variables
 MAX_PLACE_CELLS = 400_000_000  # those combinations × rows
 
+# --impute and --imputed
+MAX_IMPUTATIONS = 500
+MAX_IMPUTED_LEVELS = 25  # of a factor that has gaps
+MAX_POOLED_CELLS = 250_000_000  # completed tables × rows × dense columns, summed over the models
+
 # --effect and --derive
 MAX_EFFECT_VALUES = 24  # of one --effect, and likewise the subgroups of --by
 MAX_EFFECT_MEANS = 100  # values × subgroups × levels of the outcome

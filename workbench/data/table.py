@@ -130,7 +130,10 @@ class Table:
 
     def of_rows(self, is_kept: Array) -> "Table":
         """Return a copy with only the marked rows, under their own numbers. A column in doubt is read afresh."""
-        rows = np.flatnonzero(is_kept)
+        return self.at(np.flatnonzero(is_kept))
+
+    def at(self, rows: Array) -> "Table":
+        """Return the same for the rows at these positions, in this order."""
         table = replace(
             self,
             frame=self.frame.iloc[rows].reset_index(drop=True),

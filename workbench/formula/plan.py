@@ -5,6 +5,7 @@ Whatever can be refused is refused here, before any fitting.
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,15 +16,13 @@ from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.data import Table, codes
 from workbench.formula.builder import RegressionDeclaration, declare
+from workbench.formula.chosen_rows import Needs, choose_rows
 from workbench.formula.design.column_types import (
-    check_outcome_columns,
     columns_used,
-    read_for,
     remember_codes,
     uses_in_fit,
 )
-from workbench.formula.design.complete_rows import RowsToFit, complete_rows, rows_to_fit
-from workbench.formula.design.subset import Selection, read_condition, select
+from workbench.formula.design.subset import read_condition
 from workbench.formula.families.catalogue import FAMILIES, IMPLIED, KNOWN_SE
 from workbench.formula.families.links import LINKS
 from workbench.formula.families.outcome import as_fitted, default_family, outcome_for
@@ -36,15 +35,24 @@ from workbench.formula.learning.learnt_design import learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.meaning.column_labels import column_labels
 from workbench.formula.meta_analysis import check_request_with_errors, meta_analysis_notes, with_standard_errors
+from workbench.formula.missing_values.imputed_request import (
+    auxiliary_columns,
+    check_imputation_request,
+    check_one_outcome,
+    check_pooled_size,
+    read_auxiliary,
+)
+from workbench.formula.missing_values.stacked_tables import BOOKKEEPING, Stack, read_stack
+from workbench.formula.missing_values.to_impute import ToImpute, gaps_in, imputable_columns, to_impute, with_stand_ins
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_by, read_effects
 from workbench.formula.regression import Regression, check_fittable, weighting_of
 from workbench.formula.weights.weighted_request import check_weighted_request, read_propensity
 from workbench.options import Request, check_model_count
 from workbench.results.numbering import hint_for_unknown
-from workbench.results.records.base import extended, updated
-from workbench.results.records.run_results import Data, Subset
+from workbench.results.records.run_results import Data
 
-_MOST_SHARED_VALUES = 50  # in a column with more, a value may be one person's
+type Completion = ToImpute | Stack
+
 
 _ALIASES = {
     "normal": "gaussian",
@@ -63,10 +71,11 @@ class Plan:
 
     declarations: list[RegressionDeclaration]
     data: Data
-    frame: pd.DataFrame  # the rows and columns used
+    frame: pd.DataFrame  # the rows and columns used, with any gaps that are imputed
     left_out: pd.DataFrame  # the rows that lack a value
     columns: tuple[str, ...]  # those of the file that are used
     terminal_notes: list[str]  # with those on unused columns, which a run may not hold
+    completion: Completion | None  # under which each model is to be fitted to several completed tables
 
     @property
     def title(self) -> str:
@@ -95,6 +104,7 @@ def plan(table: Table, request: Request) -> Plan:
     ]
     links = [_choice("link", name, [*LINKS]) for name in request.links]
     check_weighted_request(request)
+    check_imputation_request(request)
     if request.se is not None:
         check_request_with_errors(request, families, links)
         families = [KNOWN_SE]
@@ -102,54 +112,60 @@ def plan(table: Table, request: Request) -> Plan:
     priors = {name: read_prior(text) for name, text in request.priors.items()}
     condition = None if request.subset is None else read_condition(request.subset)
     table = _spelt_as_requested(table, request, condition)
-    formulas, question = _formulas_and_question(table, request)
+    formulas, auxiliary, question = _formulas_and_question(table, request)
     columns_of_file = list(table.frame.columns)
     table = question.with_crossings(table)
-    whole_table = table
-    selection = None if condition is None else select(table, condition)
-    if selection:
-        table = table.of_rows(selection.is_kept)
 
-    uses = uses_in_fit(formulas, request.weights)
-    table = read_for(table, [*uses, *question.uses])
-    for formula in formulas:
-        check_outcome_columns(table, formula.outcome)
-    columns = columns_used([*uses, *question.uses])
-    optional = question.optional_columns(columns_used(uses))
-    rows = rows_to_fit(
-        table, columns, formulas, request.weights, optional=optional, sampling_column=question.sampling_weights
-    )
-    remember_codes(table, uses, rows.variables.memory)
+    with_auxiliary = [*formulas, auxiliary] if auxiliary else formulas
+    uses = uses_in_fit(with_auxiliary, request.weights)
+    imputable = imputable_columns(with_auxiliary, question) if request.impute else []
+    optional = [*question.optional_columns(columns_used(uses)), *imputable]
+    needs = Needs(formulas, [*uses, *question.uses], optional, condition, request.weights, question.sampling_weights)
+    stacked = read_stack(table, column_name(request.imputed, table.frame), needs) if request.imputed else None
+    chosen = stacked.tables[0] if stacked else choose_rows(table, needs)
+    gaps = gaps_in(chosen, imputable)
+    variables = with_stand_ins(chosen.to_fit.variables, gaps)
+
+    remember_codes(chosen.selected, uses, variables.memory)
     for by, factor in question.by_factors.items():
-        _learn_subgroups(by, factor, rows.variables)
+        _learn_subgroups(by, factor, variables)
+    mentioned = [*needs.columns, *(condition.columns if condition else ())]
+    question = replace(question, labels=column_labels(request.labels, chosen.selected, formulas, mentioned))
 
-    mentioned = [*columns, *(condition.columns if condition else ())]
-    question = replace(question, labels=column_labels(request.labels, table, formulas, mentioned))
-
-    notes = list(rows.notes)
-    frames = [frame for formula in formulas for frame in _frames(formula, families, links, rows.variables, notes)]
+    notes = list(chosen.to_fit.notes)
+    frames = [frame for formula in formulas for frame in _frames(formula, families, links, variables, notes)]
     check_model_count(len(frames))
-    regressions = _regressions(frames, question.about(rows.variables.frame), priors, request.weights)
-    positions = np.flatnonzero(selection.is_kept)[rows.positions] if selection else rows.positions
-    if weighting := weighting_of(question, rows.variables, whole_table, positions):
+    regressions = _regressions(frames, question.about(variables.frame), priors, request.weights)
+    if weighting := weighting_of(question, variables, chosen.whole, chosen.positions):
         regressions = [replace(regression, weighting=weighting) for regression in regressions]
-    if any(frame.weights_count_sets for frame in frames):
-        notes.append(f"{request.weights} never differs within a matched set, so it counts whole sets.")
-    if errors := formulas[0].standard_errors:
-        notes += meta_analysis_notes(frames, errors.text)
-    declarations = list(map(declare, _names(regressions), regressions))
-    notes = list(dict.fromkeys(notes))
-    data = _data(whole_table, rows, (*table.notes_to_save(columns), *notes))
-    if condition and selection:
-        data = _with_subset(data, whole_table, condition, selection, are_studies=request.se is not None)
+    notes = list(dict.fromkeys([*notes, *_notes_on(frames, request, gaps)]))
+
+    completion: Completion | None = stacked
+    if request.impute and gaps:
+        completion = to_impute(request.impute, chosen, gaps, with_auxiliary, regressions)
+    if completion:
+        check_pooled_size(completion.count, regressions)
     return Plan(
-        declarations=declarations,
-        data=data,
-        frame=rows.variables.frame,
-        left_out=_incomplete_rows(table, columns, optional, formulas, rows),
-        columns=tuple(name for name in columns if name in columns_of_file),
-        terminal_notes=[*table.notes_for_terminal(), *notes],
+        declarations=list(map(declare, _names(regressions), regressions)),
+        data=chosen.record(len(table.frame), notes, are_studies=request.se is not None),
+        frame=completion.observed if completion else variables.frame,
+        left_out=chosen.incomplete,
+        columns=tuple(
+            name for name in [*needs.columns, *([stacked.column] if stacked else [])] if name in columns_of_file
+        ),
+        terminal_notes=[*chosen.selected.notes_for_terminal(), *notes],
+        completion=completion,
     )
+
+
+def _notes_on(frames: list[ModelFrame], request: Request, gaps: list[str]) -> Iterator[str]:
+    """Yield what the user should know of how an option was taken."""
+    if any(frame.weights_count_sets for frame in frames):
+        yield f"{request.weights} never differs within a matched set, so it counts whole sets."
+    if errors := frames[0].formula.standard_errors:
+        yield from meta_analysis_notes(frames, errors.text)
+    if request.impute and not gaps:
+        yield "No predictor has a missing value in the rows that are used, so nothing is imputed."
 
 
 def _choice(what: str, typed: str, known: list[str]) -> str:
@@ -175,6 +191,8 @@ def _spelt_as_requested(table: Table, request: Request, condition: Node | None) 
     if request.propensity:
         with suppress(InputError):  # `read_propensity` says what is wrong
             named += columns_named(request.propensity)
+    if request.auxiliary:
+        named += auxiliary_columns(request.auxiliary)
     return table.spelt_as(named)
 
 
@@ -185,14 +203,20 @@ def _crossed_columns(table: Table, typed: str | None) -> list[str]:
     return [column_name(name, table.frame) for name in codes.crossed_columns(table, column_name(typed, table.frame))]
 
 
-def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula], Question]:
+def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula], Formula | None, Question]:
+    """Return the models' formulas, that of any auxiliary terms, and what is asked of them."""
     cluster_columns = _crossed_columns(table, request.cluster)
     strata_columns = _crossed_columns(table, request.sampling_strata)
     sampling_weights = None if request.sampling_weights is None else column_name(request.sampling_weights, table.frame)
     errors = None if request.se is None else column_name(request.se, table.frame)
     of_design = (request.weights, sampling_weights, errors, *cluster_columns, *strata_columns)
-    dot_columns = [name for name in table.frame.columns if name not in of_design]
-    formulas = [read_formula(text, dot_columns) for text in request.formulas]
+    of_stack = (column_name(request.imputed, table.frame), *BOOKKEEPING) if request.imputed else ()
+    dot_columns = [name for name in table.frame.columns if name not in (*of_design, *of_stack)]
+    helping = auxiliary_columns(request.auxiliary) if request.auxiliary else []
+    formulas = [read_formula(text, [name for name in dot_columns if name not in helping]) for text in request.formulas]
+    if request.impute:
+        check_one_outcome(formulas)
+    auxiliary = read_auxiliary(request.auxiliary, formulas, dot_columns) if request.auxiliary else None
     if errors is not None:
         formulas = [with_standard_errors(formula, errors) for formula in formulas]
     subgroupings = [read_by(text, table.frame) for text in request.by]
@@ -211,7 +235,7 @@ def _formulas_and_question(table: Table, request: Request) -> tuple[list[Formula
         propensity = read_propensity(request.propensity, list(question.effects), formulas, dot_columns)
         question = replace(question, propensity=propensity)
     check_question(question, formulas)
-    return formulas, question
+    return formulas, auxiliary, question
 
 
 def _learn_subgroups(by: str, factor: Node, rows: Variables) -> None:
@@ -296,35 +320,3 @@ def _names(regressions: list[Regression]) -> list[str]:
         if count > 1:
             raise InputError(f"The model {name} is asked for twice. Give each formula, family and link once.")
     return names
-
-
-def _data(table: Table, rows: RowsToFit, notes: tuple[str, ...]) -> Data:
-    data = Data(
-        source=table.source,
-        rows_read=len(table.frame),
-        rows_used=len(rows.variables.frame),
-        missing=rows.missing,
-        notes=notes,
-    )
-    return extended(data, totals_left_out=table.totals_left_out)
-
-
-def _with_subset(data: Data, table: Table, condition: Node, selection: Selection, are_studies: bool) -> Data:
-    identifying = tuple(name for name in condition.columns if not are_studies and _may_identify(table.frame[name]))
-    subset = extended(Subset(condition=str(condition)), unknown=selection.unknown, identifying=identifying)
-    return updated(data, rows_excluded=int((~selection.is_kept).sum()), subset=subset)
-
-
-def _may_identify(column: pd.Series) -> bool:
-    """Return whether one of a column's values may pick out a person: it has very many, or no two rows share one."""
-    distinct = column.nunique()
-    return bool(distinct > _MOST_SHARED_VALUES or distinct == column.count())
-
-
-def _incomplete_rows(
-    table: Table, columns: list[str], optional: list[str], formulas: list[Formula], rows: RowsToFit
-) -> pd.DataFrame:
-    if not rows.missing:
-        return rows.variables.frame.iloc[:0]
-    needed = [name for name in columns if name not in optional]
-    return table.frame[columns][~complete_rows(table, needed, formulas).is_complete]

@@ -23,6 +23,7 @@ class Question:
     """The options that say what to report of a fit, and how its rows were sampled. They leave its formula alone."""
 
     effects: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by column, any values that were chosen
+    amounts: dict[str, tuple[float, ...]] = field(default_factory=dict)  # default values that several tables share
     by: tuple[str, ...] = ()  # the columns that make subgroups, each on its own
     by_factors: dict[str, Node] = field(default_factory=dict)  # for those given as factor(...), that call
     case_control: bool = False

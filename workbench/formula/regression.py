@@ -4,7 +4,7 @@
 other table. `builder.declare` turns either into a PyMC model, and all that follows the fit reads the `Regression`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -81,13 +81,14 @@ class Regression(ModelFrame):
             weighting=weighting,
         )
 
-    def on_frame(self, frame: pd.DataFrame) -> "Regression":
+    def on_frame(self, frame: pd.DataFrame, where: Callable[[int], str] | None = None) -> "Regression":
         """Return the same regression on other values of the same rows and columns, as after an imputation.
 
-        The learnt design, the frequencies and a survey's design stay. A propensity is estimated afresh.
+        The learnt design, the frequencies and a survey's design stay. A propensity is estimated afresh. `where`
+        names a row for a message, if the rows have other numbers than these.
         """
         rows = self.variables
-        variables = Variables(frame, self.learnt.memory, rows.where, learning=False, weights=rows.weights)
+        variables = Variables(frame, self.learnt.memory, where or rows.where, learning=False, weights=rows.weights)
         weighting = fit_propensity(variables, self.question) if self.question.propensity else self.weighting
         return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors, weighting)
 

@@ -60,6 +60,8 @@ class Declaration:
     has_independent_events
         Whether the events that a row counts are known to be independent. Rows that vary more than the family allows
         then show only that predictors are left out, which is no reason for robust standard errors.
+    basis
+        That of another model's coordinates, if this one's are to be the same. By default it is chosen from the design.
     """
 
     name: str
@@ -76,6 +78,7 @@ class Declaration:
     table: StudyTable | None = None
     is_unimodal: bool = False
     has_independent_events: bool = False
+    basis: Array | None = None
 
 
 def declarations_of(models: object, roles: Any, what: str) -> list[Declaration]:

@@ -3,11 +3,13 @@
 The covariance is kept as a factor L, with V = L·Lᵀ. By the delta method, a quantity with the gradient g has the
 standard error ‖gᵀL‖. Quantities with the values v and the gradients G have the Wald statistic vᵀ(G·V·Gᵀ)⁻¹v.
 
-The observed information, the sandwich and the exact theory of gaussian models each make an `Uncertainty`.
+The observed information, the sandwich and the exact theory of gaussian models each make an `Uncertainty`, and so do
+Rubin's rules.
 """
 
 from dataclasses import dataclass, replace
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orth
@@ -19,7 +21,24 @@ from workbench.inference.irregular.limit import Limit
 
 _CANCELLED = 1e-7  # a sum that counts as zero, as a share of its terms' sizes
 _NEGLIGIBLE_VARIANCE = 0.05  # a share of a variance that may be missed; it leaves the standard error 2.5% short
+_MOST_SHARE = 0.99  # of a variance between imputed tables, so that rounding leaves some degrees of freedom
 _RANK_TOLERANCE = 1e-6  # a singular value that counts as zero, among gradients of unit length
+
+
+class BetweenTables(NamedTuple):
+    """The part of a covariance that comes from the differences between several imputed tables."""
+
+    factor: Array
+    tables: int
+
+
+def pooled_df(share: Array, between_df: float, complete_df: float) -> Array:
+    """Return Barnard and Rubin's (1999) degrees of freedom, where this share of a variance lies between the tables."""
+    reciprocal = share**2 / between_df
+    if complete_df < inf:
+        reciprocal = reciprocal + (complete_df + 3) / ((complete_df + 1) * complete_df * (1 - share))
+    with np.errstate(divide="ignore"):
+        return np.asarray(1 / reciprocal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +65,9 @@ class Uncertainty:
         Under separation, the way from the point to the supremum.
     is_robust
         Whether the covariance is the sandwich.
+    between
+        After imputation, a part of the covariance. Each quantity then has degrees of freedom of its own, and `df` are
+        those of complete data.
     """
 
     point: Array
@@ -56,6 +78,7 @@ class Uncertainty:
     latent_factor: Matrix | None = None
     limit: Limit | None = None
     is_robust: bool = False
+    between: BetweenTables | None = None
 
     @property
     def limit_point(self) -> Array:
@@ -82,7 +105,19 @@ class Uncertainty:
 
     def half_widths(self, gradients: Matrix, confidence_level: float) -> Array:
         """Return half the width of each quantity's symmetric Wald interval."""
-        return self.critical_value(confidence_level) * self.standard_errors(gradients)
+        errors = self.standard_errors(gradients)
+        if self.between is None:
+            return self.critical_value(confidence_level) * errors
+        shares = np.divide(
+            _variances(gradients, self.between.factor), errors**2, np.zeros_like(errors), where=errors > 0
+        )
+        return np.asarray(self.pooled_critical_values(shares, confidence_level) * errors)
+
+    def pooled_critical_values(self, shares: Array, confidence_level: float) -> Array:
+        """Return `critical_value` for quantities that have these shares of their variance between the tables."""
+        assert self.between
+        df = pooled_df(np.minimum(shares, _MOST_SHARE), self.between.tables - 1, self.df)
+        return np.asarray(stdtrit(df, (1 + confidence_level) / 2))
 
     def mapped(self, point: Array, jacobian: Array) -> "Uncertainty":
         """Return the uncertainty of a vector function that has this value and this Jacobian at the estimate."""
@@ -93,6 +128,7 @@ class Uncertainty:
             null_space=jacobian @ self.null_space,
             inestimable=None if self.inestimable is None else jacobian @ self.inestimable,
             limit=None if self.limit is None else self.limit.mapped(jacobian),
+            between=None if self.between is None else self.between._replace(factor=jacobian @ self.between.factor),
         )
 
     def testable(self, gradients: Array, scale: Array) -> Array:

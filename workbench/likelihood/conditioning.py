@@ -25,11 +25,13 @@ _MOST_COLUMNS = 200
 _MOST_CELLS = 250_000_000
 
 
-def conditioned(model: CompiledModel) -> CompiledModel:
+def conditioned(model: CompiledModel, basis: Array | None = None) -> CompiledModel:
     """Return the model in coordinates that make its design orthogonal, or unchanged if it has no need of them.
 
-    Only the unbounded parameters that enter a linear predictor are mixed.
+    Only the unbounded parameters that enter a linear predictor are mixed. A `basis` that is given is used as it is.
     """
+    if basis is not None:
+        return model if np.array_equal(basis, model.basis) else model.rebased(basis)
     designs = [design for term in model.likelihood.row_terms for design in term.designs if not design.shared]
     used = np.unique(np.concatenate([np.empty(0, int), *(design.columns for design in designs)]))
     columns = np.intersect1d(used, np.flatnonzero(~model.bounded))

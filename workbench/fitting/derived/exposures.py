@@ -4,7 +4,7 @@ Unless the user chooses the values, they are all the levels of a factor, or the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,12 @@ def exposures_of(regression: Regression) -> list[Exposure]:
     return [_exposure(regression, name, chosen) for name, chosen in effects.items() if name in inputs]
 
 
+def with_amounts_fixed(regression: Regression) -> Regression:
+    """Return the regression that compares these rows' quartiles, whichever table it is applied to."""
+    amounts = {each.column: tuple(each.values.values()) for each in exposures_of(regression) if each.is_amount}
+    return replace(regression, question=replace(regression.question, amounts=amounts))
+
+
 def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Exposure:
     column = regression.variables.frame[name]
     described = input_of(regression, column, regression.weights)
@@ -78,7 +84,8 @@ def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Expos
     has_new_values = not set(chosen) <= set(described.labels)
     is_amount = not described.labels or (has_new_values and _is_plain_number(regression, name))
     if is_amount:
-        numbers = [_number(name, text) for text in chosen] or _quartiles(column.to_numpy(float), regression.weights)
+        numbers = [_number(name, text) for text in chosen] or regression.question.amounts.get(name)
+        numbers = numbers or _quartiles(column.to_numpy(float), regression.weights)
         labelled = [(level_name(number), number) for number in numbers]
     else:
         positions = [_position(described, text) for text in chosen] or range(len(described.labels))

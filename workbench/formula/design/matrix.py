@@ -72,6 +72,11 @@ class Piece:
         """Whether it has many columns, and at most one that is not zero in each row."""
         return self.cell_count >= _WIDE and len(self.labels) == self.cell_count
 
+    def on(self, rows: Variables) -> "Piece":
+        """Return the same columns on other rows, whose variables follow the same memory."""
+        coding = {node: node in self.full for node, _ in self.parts[0] if node not in self.numeric}
+        return _piece(self.term, {node: rows[node] for node in self.term}, coding, 0)
+
     def numeric_columns(self) -> list[Array | float]:
         """Return every product of one column of each numeric variable. The first variable varies fastest."""
         choices = [list(values.T) if values.ndim == 2 else [values] for values in reversed(self.numeric.values())]

@@ -110,6 +110,7 @@ FAMILIES = _by_name(
         ratios=_BINARY_RATIOS,
         titles_by_link=_BINARY_TITLES,
         counts_independent_events=True,
+        with_dispersion="betabinomial",
     ),
     Family(
         name="poisson",
@@ -122,6 +123,7 @@ FAMILIES = _by_name(
         ratios=_RATE_RATIO,
         counts_independent_events=True,
         is_working_model_of_risks=True,
+        with_dispersion="negativebinomial",
     ),
     Family(
         name="negativebinomial",
@@ -144,6 +146,7 @@ FAMILIES = _by_name(
         arguments=lambda mu, psi: {"mu": mu, "psi": psi},
         ratios=_RATE_RATIO,
         mean=lambda mu, psi: psi * mu,
+        with_dispersion="zero_inflated_negativebinomial",
     ),
     Family(
         name="zero_inflated_negativebinomial",
@@ -206,6 +209,7 @@ FAMILIES = _by_name(
         ratios={"log": OF_COUNTS},
         mean=lambda mu, psi: _hurdle_mean(mu, psi, -mu),
         is_proportional=False,
+        with_dispersion="hurdle_negativebinomial",
     ),
     Family(
         name="hurdle_negativebinomial",

@@ -72,7 +72,7 @@ class Parameter:
 class Family:
     """A distribution for the outcome, and what is needed to fit it and to report it.
 
-    Other packages ask for the facts here, and never test a family's name. The last four each allow a method that is
+    Other packages ask for the facts here, and never test a family's name. The last five each allow a method that is
     valid for only a few families, so a family that leaves them out gets the general method.
 
     Attributes
@@ -109,6 +109,8 @@ class Family:
         Whether it is binomial or Poisson. The mean then fixes the variance, and rows that share one can be added up.
     is_working_model_of_risks
         Whether it is also fitted to a yes or no, for its mean alone, as in a modified Poisson regression.
+    with_dispersion
+        The family that is this one with a further parameter for extra spread, where the mean fixes its variance.
     poisson_at_infinite
         The further parameter, if there is one, whose going to infinity leaves a Poisson.
     """
@@ -129,6 +131,7 @@ class Family:
     has_normal_errors: bool = False
     counts_independent_events: bool = False
     is_working_model_of_risks: bool = False
+    with_dispersion: str | None = None
     poisson_at_infinite: str | None = None
 
     @property

@@ -198,7 +198,7 @@ class Variables:
             value = self._in_every_row(self.evaluate(node))
         if isinstance(value, Factor) or value.dtype == bool:
             return self.factor(node, as_factor(value))
-        return self._finite(value, node)
+        return self.finite(value, node)
 
     def labels(self, node: Node) -> Factor:
         """Return a variable as a factor with the levels that these rows have."""
@@ -272,7 +272,8 @@ class Variables:
             self.memory[str(key)] = learn()
         return self.memory[str(key)]
 
-    def _finite(self, values: Array, node: Node) -> Array:
+    def finite(self, values: Array, node: Node) -> Array:
+        """Return a variable's numbers, and refuse any that is not finite."""
         if np.isfinite(values).all():
             return values
         position = int(np.argwhere(~np.isfinite(values))[0, 0])
@@ -285,7 +286,7 @@ class Variables:
         raise InputError(f"{node} is not a finite number in {place}. {advice}")
 
     def _finite_column(self, value: Any, node: Node) -> Array:
-        return self._finite(self.vector(value, node), node)
+        return self.finite(self.vector(value, node), node)
 
     def _in_every_row(self, value: Any) -> Any:
         """Return the value, repeated for each row if it is a constant."""

@@ -196,7 +196,7 @@ class ModelGraph:
         if not model.observed_RVs and not with_rows:
             raise InputError(f"“{declaration.name}” has no data. Give one of its variables observed=...")
 
-        self.compiled = conditioned(self._compile())
+        self.compiled = conditioned(self._compile(), declaration.basis)
         for term in self.compiled.posterior.terms:
             if isinstance(term, GraphTerm):
                 term.rows(self.compiled.start)  # so that shapes which do not fit show now

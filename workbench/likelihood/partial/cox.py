@@ -149,6 +149,10 @@ class Cox:
         is_estimable = np.abs(information.diagonal()) > _CANCELLED * np.abs(squares.diagonal())
         return Point(x, value, gradient * is_estimable, -information * is_estimable * is_estimable[:, None])
 
+    def expected_events(self, coefficients: Array, set_weights: Array) -> Array:
+        """Return each row's expected number of events, if the risk sets had so many."""
+        return self._expected_events(_RiskSums(self, coefficients[:, None]), set_weights[:, None])
+
     def _expected_events(self, sums: "_RiskSums", set_weights: Array) -> Array:
         """Return each row's expected number of events: its risk times the hazard that it met."""
         expected = self.sets.survived(set_weights * sums.slope_by_survivor)[:, 0]
@@ -262,7 +266,7 @@ class Cox:
         about the strata's means fall from I by QₖᵀQₖ + Σₛ mₖₛmₖₛᵀ/(wₛ − wₖₛ). Here wₛ is the weight of stratum s,
         and wₖₛ and mₖₛ sum w and √w·Q over the cluster's rows in it. The directions are those in which nothing is left.
         """
-        expected = self._expected_events(_RiskSums(self, coefficients[:, None]), self.deaths[:, None])
+        expected = self.expected_events(coefficients, self.deaths)
         weights = np.maximum(expected, 0.0)  # under late entry, rounding may leave it below 0
         root_weights = np.sqrt(weights)[:, None]
         strata = np.zeros(self.length, int) if self.follow_up.strata is None else self.follow_up.strata

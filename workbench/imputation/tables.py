@@ -1,0 +1,140 @@
+"""Complete a table several times.
+
+1. Find each incomplete column's units, and start them at values that were observed.
+2. Read the imputation model from its graph.
+3. Run one pilot chain, which settles and learns how many candidates each unit needs.
+4. From its end, run a chain for each table, until they have all forgotten that start.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.common.arrays import Array, random_stream
+from workbench.common.progress import Progress
+from workbench.formula.builder import declare
+from workbench.formula.language.usage import columns_of
+from workbench.formula.language.variables import as_factor
+from workbench.formula.missing_values.to_impute import ToImpute
+from workbench.formula.regression import Regression
+from workbench.graph.reading.model_graph import ModelGraph
+from workbench.imputation.chain import Chain
+from workbench.imputation.columns import IncompleteColumn
+from workbench.imputation.convergence import LEAST_SWEEPS, persistence, sweeps_needed
+from workbench.imputation.features import Features
+from workbench.imputation.outcome_model import outcome_model
+from workbench.imputation.table_job import Round, TableJob
+from workbench.resampling.tasks import Workers
+
+_PILOT_STAGES = (5, 4, 4, 3)  # of sweeps. The candidates are tuned after each but the last
+
+
+@dataclass(frozen=True, eq=False)
+class Imputed:
+    """The completed tables, and how they were reached.
+
+    Attributes
+    ----------
+    columns
+        Those that had gaps.
+    traces
+        For each of them that was drawn, `IncompleteColumn.summary` by table and sweep.
+    sweeps, persistence
+        How many sweeps each table had after the pilot's, and the greatest correlation from one to the next.
+    """
+
+    frames: list[pd.DataFrame]
+    columns: list[IncompleteColumn]
+    traces: dict[str, Array]
+    sweeps: int
+    persistence: float
+
+
+def impute(task: ToImpute, seed: int, workers: Workers, progress: Progress) -> Imputed:
+    """Return the completed tables. The seed alone decides them, whichever workers draw them."""
+    groupings = _groupings(task.model)
+    columns = [IncompleteColumn.of(task.observed[name], name in task.labels, groupings) for name in task.incomplete]
+    drawn = [column for column in columns if column.missing.size]  # the others' groups all show their value
+    if not drawn:
+        return Imputed([_completed(task.observed, columns, np.empty(0))] * task.count, columns, {}, 0, 0.0)
+
+    rng = random_stream(seed, "imputation's pilot")
+    with progress.stage("Imputing: the pilot", sum(_PILOT_STAGES)) as advance:
+        start = [rng.choice(column.observed, len(column.missing)) for column in drawn]
+        pilot = _chain(task, _completed(task.observed, columns, np.concatenate(start)), drawn, start, groupings)
+        for stage, length in enumerate(_PILOT_STAGES, 1):
+            sweeps = [pilot.sweep(rng, is_afresh=number == 0) for number in range(length)]
+            if stage < len(_PILOT_STAGES):
+                pilot.tune(sweeps[1:])
+            advance(length)
+
+    so_far: Round | None = None
+    taken, needed = 0, LEAST_SWEEPS
+    while taken < needed:
+        job = TableJob(pilot, len(drawn), needed - taken, seed, so_far)
+        with progress.stage(f"Imputing: sweeps {taken + 1} to {needed}", task.count) as advance:
+            so_far = job.round_of(workers.run(job, task.count, advance))
+        correlation = persistence(so_far.statistics, so_far.shares_staying)
+        taken, needed = needed, min(sweeps_needed(correlation), 4 * needed)  # few sweeps may overstate the need
+
+    assert so_far
+    traces = {column.name: so_far.statistics[..., i] for i, column in enumerate(drawn)}
+    frames = [_completed(task.observed, columns, imputed) for imputed in so_far.imputed]
+    return Imputed(frames, columns, traces, taken, correlation)
+
+
+def _completed(observed: pd.DataFrame, columns: Sequence[IncompleteColumn], imputed: Array) -> pd.DataFrame:
+    """Return the table with these values, which are given one column after another."""
+    frame = observed.copy(deep=False)
+    ends = np.cumsum([len(column.missing) for column in columns])
+    for column, values in zip(columns, np.split(imputed, ends[:-1]), strict=True):
+        frame[column.name] = column.cells(column.completed(values)[column.unit_of_row])
+    return frame
+
+
+def _groupings(regression: Regression) -> dict[str, Array]:
+    """Return the rows' codes under each way in which they are grouped, by its name."""
+    groupings = {grouping.name: grouping.factor.codes for grouping in regression.groupings}
+    frame, cluster = regression.variables.frame, regression.question.cluster
+    for name in (*columns_of(regression.formula.strata), *filter(None, [cluster])):
+        groupings.setdefault(name, pd.factorize(frame[name])[0])
+    return groupings
+
+
+def _chain(
+    task: ToImpute,
+    frame: pd.DataFrame,
+    columns: list[IncompleteColumn],
+    start: list[Array],
+    groupings: dict[str, Array],
+) -> Chain:
+    """Return the chain that begins at this table."""
+    regression = task.model.on_frame(frame)
+    names = [column.name for column in columns]
+    causes = [regression, regression.of_competing_cause()] if regression.response.competing_event else [regression]
+    outcomes = [outcome_model(ModelGraph(declare("imputation", cause)).compiled, cause, names) for cause in causes]
+
+    terms = [*(term for part in regression.formula.parts.values() for term in part.terms)]
+    terms += [effect for random in regression.formula.random for effect in random.effects]
+    complete = [name for name in columns_of(tuple(node for term in terms for node in term)) if name not in names]
+    labels = {name: as_factor(frame[name].array).codes for name in complete if name in task.labels}
+    amounts = [frame[name].to_numpy(float) for name in complete if name not in task.labels]
+    features = Features(columns, [*amounts, *_conditions(regression)], list(labels.values()), list(groupings.values()))
+    return Chain(columns, start, outcomes, {name: _quick_cells(frame[name]) for name in complete}, features)
+
+
+def _conditions(regression: Regression) -> Iterator[Array]:
+    """Yield what the likelihood takes as given, though it is no predictor. It may still tell of a missing value."""
+    if regression.offset is not None:
+        yield regression.offset
+    if regression.response.trials is not None:
+        yield np.log(regression.response.trials)
+    if regression.follow_up and regression.follow_up.start is not None:
+        yield regression.follow_up.start
+
+
+def _quick_cells(column: pd.Series) -> Any:
+    return column.to_numpy() if pd.api.types.is_numeric_dtype(column) else pd.Categorical(column)
