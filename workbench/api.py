@@ -179,4 +179,4 @@ def regress(data: pd.DataFrame | str | PathLike[str], *formulas: str, **options:
     chosen = options_from(options)
     request = request_from(formulas, options)
     planned = plan(as_table(data), request)
-    return Run(analyse(planned.declarations, Setting.of_plan(planned, request), chosen))
+    return Run(analyse(planned.declarations, Setting.of_plan(planned, request), chosen, completion=planned.completion))

@@ -1,7 +1,9 @@
 """This package sets the order of the work on a run, from reading its models to comparing them. It has no statistic.
 
 study              the whole run; start here
+completed_tables   the tables of --impute and --imputed
 model_record       what results.json says of one fitted model
+fit_checks         its checks of fit
 competing_record   what it says of the fit of a competing event
 subgroup_analysis  a model for each column of --by, in which the effect may differ between its subgroups
 unweighted_effect  the named effect without the weights of --propensity

@@ -1,6 +1,6 @@
 """Make the record of a competing event's own fit."""
 
-from workbench.diagnostics.fit.proportionality import regression_checks
+from workbench.analysis.fit_checks import checks_over_tables
 from workbench.fitting.fit import Fit
 from workbench.quantities.counts import UnitCounter
 from workbench.quantities.predictors import Predictors
@@ -14,10 +14,9 @@ def competing_record(fit: Fit) -> CompetingFit | None:
     competing = fit.competing
     if competing is None:
         return None
-    regression, maximum = competing.regression, competing.mle.maximum
+    regression = competing.regression
     assert regression and regression.follow_up
-    summariser = competing.mle.summariser
-    predictors = Predictors(competing, regression, summariser) if summariser else None
+    predictors = Predictors(competing, regression) if competing.summariser else None
     result = coefficients_result(competing, regression, UnitCounter(regression), predictors)
     record = CompetingFit(
         formula=regression.formula.text,
@@ -28,7 +27,7 @@ def competing_record(fit: Fit) -> CompetingFit | None:
     record = extended(
         record,
         posterior=competing.posterior.record if competing.posterior else None,
-        checks=regression_checks(competing, maximum) if maximum else None,
+        checks=checks_over_tables(competing),
         ratios=result.ratios,
         hazard_ratios=result.hazard_ratios,
     )

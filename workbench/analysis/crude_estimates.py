@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.fitting.derived.exposures import exposures_of
-from workbench.fitting.fit import Fit, fit
-from workbench.formula.builder import declare
+from workbench.fitting.fit import Fit
+from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.language.terms import Formula, FormulaTerm
 from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor, as_factor
 from workbench.formula.regression import Regression
-from workbench.graph.declaration import Declaration
 from workbench.quantities.counts import UnitCounter, tally
 from workbench.quantities.predictor_contrasts import Contrasts
 from workbench.results.records.base import extended
@@ -80,7 +79,7 @@ def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: 
     options = replace(full.options, sample=False, optimizer="newton", derive=())
     # Where the likelihood may have another peak, every profile is also a search for it, so none is left out.
     profiled = _slopes(alone) if declaration.is_unimodal else None
-    return _contrasts(alone, fit(declaration, options, profiled=profiled))
+    return _contrasts(alone, full.alike(declaration, options, profiled))
 
 
 def _slopes(alone: Regression) -> set[str]:
@@ -88,7 +87,7 @@ def _slopes(alone: Regression) -> set[str]:
     return {alone.coefficients[i] for linear in alone.linear for i in np.delete(linear.positions, linear.constant)}
 
 
-def _declared(alone: Regression, full: Fit) -> Declaration:
+def _declared(alone: Regression, full: Fit) -> RegressionDeclaration:
     """Return the declaration of the smaller model, with what the full fit has shown to be true of it."""
     assert full.regression and full.mle.maximum
     maximum = full.mle.maximum
@@ -105,7 +104,7 @@ def _declared(alone: Regression, full: Fit) -> Declaration:
 
 
 def _contrasts(alone: Regression, fitted: Fit) -> _ContrastsByColumn:
-    summariser = fitted.mle.summariser
+    summariser = fitted.summariser
     if summariser is None:
         return {}
     return Contrasts(alone, fitted.model, exposures_of(alone), summariser, fitted.mle.record.parameters).by_column()

@@ -3,25 +3,21 @@
 from functools import partial
 
 from workbench.analysis.competing_record import competing_record
+from workbench.analysis.fit_checks import checks_over_tables, residuals_over_tables
 from workbench.analysis.subgroup_analysis import subgroup_analyses
 from workbench.common.progress import Progress
 from workbench.diagnostics.array_variables import array_of, arrays_by_group
 from workbench.diagnostics.fit.influence import influence_of
 from workbench.diagnostics.fit.laplace_check import laplace_check
-from workbench.diagnostics.fit.outcome_checks import checks_of
-from workbench.diagnostics.fit.proportionality import regression_checks
-from workbench.diagnostics.fit.residuals import residuals_of
 from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
 from workbench.fitting.derived.derive import read_derivations, with_pending_names
 from workbench.fitting.fit import Fit
 from workbench.formula.regression import Regression
-from workbench.inference.mle.maximum import Maximum
 from workbench.quantities.group_effects import group_effects
 from workbench.quantities.regression_summary import regression_result
 from workbench.quantities.unit_classes import discrete_latents
 from workbench.results.answer_quantities import MOST_QUANTITIES
 from workbench.results.records.base import extended, updated
-from workbench.results.records.check_results import Checks
 from workbench.results.records.model_results import ModelResult
 
 
@@ -29,7 +25,9 @@ def model_record(fit: Fit, progress: Progress) -> ModelResult:
     """Return all that the results say of a model by itself. A step that breaks is left out, and noted in its faults."""
     record = _with_checks(_description(fit), fit)
     with progress.stage(f"{fit.name}: influential rows"):
-        record = extended(record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit)))
+        record = extended(
+            record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit.representative))
+        )
     if fit.graph.discrete_ranges:
         classes = fit.faults.attempt("each unit's class", partial(discrete_latents, fit, fit.options.level))
         record = extended(record, discrete=classes)
@@ -73,14 +71,10 @@ def _family(fit: Fit) -> str | None:
 def _with_checks(record: ModelResult, fit: Fit) -> ModelResult:
     attempt = fit.faults.attempt
     maximum = fit.mle.maximum
-    checks = attempt("the checks of fit", partial(_checks, fit, maximum)) if maximum else None
-    residuals = attempt("the quantile residuals", partial(residuals_of, fit, fit.options.seed))
+    checks = attempt("the checks of fit", partial(checks_over_tables, fit))
+    residuals = attempt("the quantile residuals", partial(residuals_over_tables, fit))
     incidental = attempt("how many rows each parameter has", partial(incidental_of, fit)) if maximum else None
     return extended(record, checks=checks, residuals=residuals, incidental=incidental)
-
-
-def _checks(fit: Fit, maximum: Maximum) -> Checks | None:
-    return regression_checks(fit, maximum) or checks_of(maximum, fit.has_groups)
 
 
 def _with_groups(record: ModelResult, fit: Fit) -> ModelResult:
@@ -88,7 +82,9 @@ def _with_groups(record: ModelResult, fit: Fit) -> ModelResult:
     maximum = fit.mle.maximum
     is_exact = fit.model.kind.corrects_laplace or fit.model.kind.is_gaussian_integral
     if maximum and not is_exact:
-        check = attempt("the check of the integral", partial(laplace_check, fit, maximum, fit.options.seed))
+        check = attempt(
+            "the check of the integral", partial(laplace_check, fit.representative, maximum, fit.options.seed)
+        )
         record = extended(record, laplace=check)
     return extended(record, groups=attempt("each group's effect", partial(group_effects, fit, fit.options)))
 

@@ -62,7 +62,8 @@ def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> 
     if prominence.is_pictured:
         data = _with_main_figures(data, fit, prominence.has_calculator, faults)
         data = _with_special_figures(data, fit, faults)
-    if prominence.is_pictured and not fit.model.weighting:  # another prior would need another rescaling
+    # Under weights another prior would need another rescaling, and after imputation another posterior in each table.
+    if prominence.is_pictured and not fit.model.weighting and len(fit.tables) == 1:
         work = partial(live_priors, fit, record, prominence.most_priors, prominence.dragged_priors)
         data = extended(data, live_priors=faults.attempt("the prior to drag", work) or ())
     return extended(data, faults=tuple(faults.messages))
@@ -72,10 +73,10 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     """Return the data with the figures whose keys every pictured model has, even if they are empty."""
     attempt = faults.attempt
     maximum = fit.mle.maximum
-    by_bins, by_groups = attempt("the figures of fit", partial(agreements, fit, fit.options)) or ([], [])
+    by_bins, by_groups = attempt("the figures of fit", partial(agreements, fit.representative, fit.options)) or ([], [])
     effects, risk_calculator = attempt("the figures of effects", partial(_effects, fit, has_calculator)) or ([], None)
     curves = attempt("the likelihood's curves", partial(parameter_curves, fit, fit.options))
-    roc = attempt("the ROC curve", partial(discrimination, fit))
+    roc = attempt("the ROC curve", partial(discrimination, fit.representative))
     search = None
     separation = None
     if maximum:
@@ -103,8 +104,8 @@ def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> Mo
         data,
         survival=attempt("the survival curves", partial(survival_plot, fit)),
         ratio_curves=attempt("the curves against their references", partial(ratio_curves, fit)) or (),
-        drifts=attempt("the hazard ratios over time", partial(_drifts, fit, fit.options.level)) or (),
-        residuals=attempt("the quantile residuals", partial(residual_curve, fit, fit.options.seed)),
+        drifts=attempt("the hazard ratios over time", partial(_drifts, fit.representative, fit.options.level)) or (),
+        residuals=attempt("the quantile residuals", partial(residual_curve, fit.representative, fit.options.seed)),
         chances=attempt("each outcome's probability", partial(chances, maximum)) if maximum else None,
     )
 
@@ -155,5 +156,5 @@ def _effects(fit: Fit, has_calculator: bool) -> tuple[list[EffectCurve], Calcula
     regression = fit.regression
     if not regression or not fit.mle.summariser or regression.question.case_control or not fit.targets.has_means:
         return [], None
-    surface = MeanSurface(regression, fit.model, fit.targets, fit.mle.summariser, fit.posterior)
+    surface = MeanSurface(fit)
     return curves_of(surface), calculator(surface) if has_calculator else None

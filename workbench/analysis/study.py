@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from workbench.analysis.completed_tables import CompletedTables, check_options, completed_tables
 from workbench.analysis.crude_estimates import CrudeFits
 from workbench.analysis.model_record import model_record
 from workbench.analysis.report_inputs import Prominence, characteristics, model_report_data, with_export_tables
@@ -25,7 +26,9 @@ from workbench.diagnostics.refits import with_refits
 from workbench.fitting.derived.derive import check_all_derived, read_derivations, with_pending_names
 from workbench.fitting.fit import Fit, fit_graph, read_model
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
-from workbench.formula.plan import Plan
+from workbench.fitting.pooled.pooled_fit import fit_tables
+from workbench.formula.missing_values.to_impute import ToImpute
+from workbench.formula.plan import Completion, Plan
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.shared_guesses import shared_guesses
@@ -76,6 +79,7 @@ class Analysis:
     progress: Progress
     fits: dict[str, Fit]  # by name, of the models that could be read
     results: Results
+    tables: CompletedTables | None
 
     def report_data(self) -> ReportData:
         """Return what the report draws."""
@@ -176,9 +180,13 @@ class _Unread(NamedTuple):
 
 
 def analyse(
-    declarations: Sequence[Declaration], setting: Setting, options: Options, progress: Progress | None = None
+    declarations: Sequence[Declaration],
+    setting: Setting,
+    options: Options,
+    progress: Progress | None = None,
+    completion: Completion | None = None,
 ) -> Analysis:
-    """Fit these models and compare them.
+    """Fit these models and compare them. With a plan's `completion`, each is fitted to several completed tables.
 
     Raises
     ------
@@ -191,12 +199,15 @@ def analyse(
     if options.optimizer is not None:
         canonical_optimizer(options.optimizer)
     derivations = read_derivations(options.derive)
-    with repeatable_numerics(), _workers(options) as workers:
+    if completion:
+        check_options(completion, options)
+    with repeatable_numerics(), _workers(options, completion) as workers:
         with progress.stage("Reading the models"):
             readings = _read_all(declarations, options)
         graphs = {name: graph for name, graph in readings.items() if isinstance(graph, ModelGraph)}
         check_all_derived(derivations, [with_pending_names(graph, derivations) for graph in graphs.values()])
-        fits = {name: fit_graph(graph, options, progress) for name, graph in graphs.items()}
+        tables = completed_tables(completion, options.seed, workers, progress) if completion else None
+        fits = _fit_all(graphs, tables, options, progress)
         records = {}
         for position, (name, reading) in enumerate(readings.items()):
             if isinstance(reading, _Unread):
@@ -204,12 +215,22 @@ def analyse(
             else:
                 records[name] = _record(fits[name], position, progress)
         results = _results(fits, records, setting, options, workers, progress)
-    return Analysis(setting, options, progress, fits, results)
+    return Analysis(setting, options, progress, fits, results, tables)
 
 
-def _workers(options: Options) -> AbstractContextManager["Workers | None"]:
-    """Return the workers for refits. A cluster is reached before the fits, so that a wrong address costs no waiting."""
-    if not options.validate and not options.simulate:
+def _fit_all(
+    graphs: dict[str, ModelGraph], tables: CompletedTables | None, options: Options, progress: Progress
+) -> dict[str, Fit]:
+    if tables is None:
+        return {name: fit_graph(graph, options, progress) for name, graph in graphs.items()}
+    with progress.stage("Reading the models on each table"):
+        by_table = {name: tables.read(graph, options) for name, graph in graphs.items()}
+    return {name: fit_tables(on_tables, options, progress) for name, on_tables in by_table.items()}
+
+
+def _workers(options: Options, completion: Completion | None) -> AbstractContextManager["Workers | None"]:
+    """Return the workers for imputations or refits. A cluster is reached first, so a wrong address costs no waiting."""
+    if not (options.validate or options.simulate or isinstance(completion, ToImpute)):
         return nullcontext()
     from workbench.resampling.tasks import workers
 
@@ -262,7 +283,7 @@ def _results(
     groups = comparable_groups(list(fits.values()), integration_errors)
     rank_of = {name: rank for group in groups if len(group) > 1 for name, rank in ranks(group).items()}
     records = {name: extended(record, rank=rank_of.get(name)) for name, record in records.items()}
-    if workers:
+    if workers and (options.validate or options.simulate):
         records, tests = with_refits(records, tests, list(fits.values()), options, workers, progress)
     for name, fit in fits.items():
         records[name] = extended(records[name], faults=tuple(fit.faults.messages))

@@ -16,7 +16,7 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.fitting.derived.average_effects import comparisons_of
 from workbench.fitting.derived.exposures import Exposure, rows_by
-from workbench.fitting.fit import Fit, fit
+from workbench.fitting.fit import Fit
 from workbench.formula.builder import declare
 from workbench.formula.language.usage import columns_of
 from workbench.formula.meaning import subgroup_formulas
@@ -150,7 +150,7 @@ class _Analyst:
         options = replace(self.full.options, sample=False, optimizer="newton", derive=(), robust=is_robust)
         try:
             profiled = self._labels_to_profile(model, regression, is_standardised)
-            fitted = fit(declare(regression.formula.text, regression), options, profiled=profiled)
+            fitted = self.full.alike(declare(regression.formula.text, regression), options, profiled)
         except InputError:
             return None
         return fitted if fitted.mle.summariser else None
@@ -256,8 +256,8 @@ class _Analyst:
 
 
 def _predictors_of(fitted: Fit) -> Predictors:
-    assert fitted.regression and fitted.mle.summariser
-    return Predictors(replace(fitted, posterior=None), fitted.regression, fitted.mle.summariser)
+    assert fitted.regression
+    return Predictors(replace(fitted, posterior=None), fitted.regression)
 
 
 def _with_estimate(

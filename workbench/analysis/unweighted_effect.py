@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from workbench.fitting.fit import Fit, fit
+from workbench.fitting.fit import Fit
 from workbench.formula.builder import declare
 from workbench.quantities.predictor_contrasts import Contrasts
 from workbench.results.records.base import extended, updated
@@ -17,11 +17,11 @@ def with_unweighted_effect(result: RegressionResult, weighted: Fit) -> Regressio
     regression = weighted.regression.without_propensity()
     regression = replace(regression, question=replace(regression.question, by=()))
     options = replace(weighted.options, sample=False, derive=())
-    plain = fit(declare(weighted.name, regression), options)
-    if plain.mle.summariser is None:
+    plain = weighted.alike(declare(weighted.name, regression), options, None)
+    if plain.summariser is None:
         return result
     record = plain.mle.record
-    contrasts = Contrasts(regression, plain.model, plain.exposures, plain.mle.summariser, record.parameters)
+    contrasts = Contrasts(regression, plain.model, plain.exposures, plain.summariser, record.parameters)
     unweighted = Unweighted(
         contrasts=contrasts.by_column().get(result.propensity.exposure, ()),
         derived={label: record.derived[label] for label in result.quantities if label in record.derived},

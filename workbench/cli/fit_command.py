@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.analysis.study import Setting
+    from workbench.formula.plan import Completion
     from workbench.graph.declaration import Declaration
     from workbench.studies.loader import Study
 
@@ -46,6 +47,7 @@ class _Work(NamedTuple):
     setting: "Setting"
     notes: list[str]  # on the table, for the terminal
     destination: Destination
+    completion: "Completion | None" = None
 
 
 class _StudyData(NamedTuple):
@@ -144,7 +146,11 @@ def fit_table(
     destination = Destination(folder, output.out is None, inputs, list(table.frame.columns))
     del table  # its unused columns may be large
     work = _Work(
-        planned.declarations, Setting.of_plan(planned, request, _command()), planned.terminal_notes, destination
+        planned.declarations,
+        Setting.of_plan(planned, request, _command()),
+        planned.terminal_notes,
+        destination,
+        planned.completion,
     )
     return _carry_out(work, options, output, drawer, bars)
 
@@ -165,7 +171,7 @@ def _carry_out(work: _Work, options: Options, output: Output, drawer: Drawer | N
 
     for note in work.notes:
         bars.note(note)
-    run = Run(analyse(work.declarations, work.setting, options, bars), bars, drawer)
+    run = Run(analyse(work.declarations, work.setting, options, bars, work.completion), bars, drawer)
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")

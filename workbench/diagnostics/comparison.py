@@ -13,14 +13,16 @@ from workbench.common.words import listing
 from workbench.diagnostics.integrals import by_laplace, errors_matter, have_different_integrals
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import sparse_data
-from workbench.fitting.frequentist.summariser import Summariser
+from workbench.fitting.frequentist.summariser import WaldStatistic, WaldSummariser
 from workbench.fitting.frequentist.verdict import names_at
+from workbench.fitting.pooled.summariser import as_f_test, stacked_maximum
 from workbench.graph.roles.assignment import maximised_effects, roles_line
 from workbench.graph.shared_guesses import disputed_effects
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
 from workbench.inference.hypothesis.nesting import Nesting, nesting
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.places.nested_places import nesting_over_places
+from workbench.inference.pooling.f_tests import FTest, f_test
 from workbench.inference.uncertainty import Uncertainty
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import LrTest, NotCompared
@@ -44,12 +46,17 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
         return NotCompared(models=(first.name, second.name), reason=str(reason))
 
 
+def _why_incomparable(first: Fit, second: Fit) -> str | None:
+    """Return why two likelihoods are not on one scale. After imputation, that is judged in one and the same table."""
+    return why_incomparable(first.tables[0].model, second.tables[0].model)
+
+
 def _in_order_of_size(first: Fit, second: Fit) -> tuple[Fit, Fit]:
     """Return the model with fewer parameters and then the other, if their likelihoods can be compared."""
     if first.mle.maximum is None or second.mle.maximum is None:
         unfitted = second if first.mle.maximum else first
         raise _NoTestError(f"{unfitted.name} has no maximum likelihood fit.")
-    if reason := why_incomparable(first.model, second.model):
+    if reason := _why_incomparable(first, second):
         raise _NoTestError(reason)
     if reason := _why_joint(first, second) or _why_joint(second, first):
         raise _NoTestError(reason)
@@ -63,23 +70,29 @@ def _in_order_of_size(first: Fit, second: Fit) -> tuple[Fit, Fit]:
 
 def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[str, float]) -> LrTest:
     small, large = null.mle.maximum, alternative.mle.maximum
-    summariser = alternative.mle.summariser
-    assert small and large and summariser  # every fit with a maximum has a summariser
+    summariser, reporter = alternative.mle.summariser, alternative.summariser
+    assert small and large and summariser and reporter  # every fit with a maximum has a summariser
     df = large.rank - small.rank
     nested = _nesting(null, alternative, seed)
+    wald_statistic = partial(_wald_statistic, large, nested, df)
     if summariser.is_only_robust:
-        return _wald_test(null, alternative, summariser, nested, df)
+        return _wald_test(null, alternative, reporter, wald_statistic, df)
 
     is_refitted = have_different_integrals(small, large)
+    pairs = [(one.mle.maximum, other.mle.maximum) for one, other in zip(null.tables, alternative.tables, strict=True)]
+    maxima = [(one, other) for one, other in pairs if one and other]
     if is_refitted:
-        small, large = _refitted_by_laplace(small, large, seed)
+        maxima = [_refitted_by_laplace(*pair, seed) for pair in maxima]
     elif errors_matter(errors, null.name, alternative.name, 2 * (large.value - small.value)):
         raise _NoTestError(
             "Laplace's approximation is out by so much more for one than for the other that G would mislead. Compare "
             "their posteriors."
         )
-    statistic = _statistic(small, large)
+    pooled = _d4(maxima, df) if len(maxima) > 1 else None
+    statistic = pooled.as_chi_square if pooled else _statistic(*maxima[0])
     test = _asymptotic_test(null, alternative, statistic, df, nested)
+    if pooled:
+        test = updated(as_f_test(test, pooled), p=None if test.p is None else pooled.p_value(test.boundary))
     if is_refitted:
         test = _with_remark(
             test, "Quadrature is not feasible for one of them, so both are fitted by Laplace's method for this test."
@@ -89,23 +102,43 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
     if nested.restriction and test.p is not None and not test.boundary:
         gradients, origin = nested.restriction
         test = updated(test, **summariser.small_samples.test(gradients, gradients[:0], statistic, test.df, origin))
-    if null.regression and alternative.regression and (sparse := sparse_data(large, alternative.regression)):
-        if simulated := sparse.simulated_p_against(null.regression, statistic, summariser.confidence_level, seed):
+    return reporter.with_reported_test(_with_few_events(test, null, alternative, statistic, seed), wald_statistic)
+
+
+def _with_few_events(test: LrTest, null: Fit, alternative: Fit, statistic: float, seed: int) -> LrTest:
+    """Return the test with a simulated p-value, or a call for one, if the table is small and has few events."""
+    large = alternative.mle.maximum
+    if null.regression and alternative.regression and large and (sparse := sparse_data(large, alternative.regression)):
+        smaller = null.tables[alternative.tables.index(alternative.representative)].regression or null.regression
+        if simulated := sparse.simulated_p_against(smaller, statistic, alternative.options.level, seed):
             test = extended(test, p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
         elif sparse.has_few_events and statistic > 0 and not test.boundary:
             remark = "With so few events the χ² p-value may be too small, so only one from --simulate is relied on."
             test = extended(_with_remark(test, remark), needs_simulation=True)
-    return summariser.with_reported_test(test, partial(_wald_p, large, nested, df))
+    return test
+
+
+def _d4(maxima: list[tuple[Maximum, Maximum]], df: int) -> FTest:
+    """Return the test over several completed tables, given the smaller and the larger model's maximum in each."""
+    if any(large.rank - small.rank != df for small, large in maxima):
+        raise _NoTestError("The number of parameters between them is not the same in every completed table.")
+    small, large = (stacked_maximum(of_model) for of_model in zip(*maxima, strict=True))
+    if small is None or large is None:
+        raise _NoTestError("The likelihood of all the completed tables together has no certified maximum.")
+    return f_test(np.array([_statistic(*pair) for pair in maxima]), _statistic(small, large), df)
 
 
 def _nesting(null: Fit, alternative: Fit, seed: int) -> Nesting:
-    small, large, summariser = null.mle.maximum, alternative.mle.maximum, alternative.mle.summariser
+    large, summariser = alternative.mle.maximum, alternative.mle.summariser
+    position = alternative.tables.index(alternative.representative)
+    small = null.tables[position].mle.maximum  # of the same table
     assert small and large and summariser
     if small.held.size or large.held.size:
         nested = nesting_over_places(small, null.mle.over_places, large, alternative.mle.over_places, seed)
     else:
-        # Robust and small-sample tests need the restriction itself, and not only G.
-        needs_restriction = summariser.robust is not None or large.model.kind.has_random_effects
+        # Robust, small-sample and pooled F tests need the restriction itself, and not only G.
+        is_pooled_f = summariser.gaussian is not None and len(alternative.tables) > 1
+        needs_restriction = summariser.robust is not None or large.model.kind.has_random_effects or is_pooled_f
         nested = nesting(small, large, seed, with_restriction=needs_restriction)
     if nested is None:
         raise _NoTestError(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
@@ -137,21 +170,18 @@ def _with_remark(test: LrTest, remark: str) -> LrTest:
     return updated(test, message=f"{test.message} {remark}" if test.message else remark)
 
 
-def _wald_test(null: Fit, alternative: Fit, summariser: Summariser, nested: Nesting, df: int) -> LrTest:
+def _wald_test(
+    null: Fit, alternative: Fit, summariser: WaldSummariser, wald_statistic: WaldStatistic, df: int
+) -> LrTest:
     """Return the test that takes the place of the likelihood ratio's under sampling or propensity weights."""
-    statistic = _wald_statistic(summariser.maximum, nested, df, summariser.reported_uncertainty)
+    statistic = wald_statistic(summariser.reported_uncertainty)
     if statistic is None:
         raise _NoTestError(
             "Under weights only Wald's test holds, and it needs the smaller model to be a linear restriction of "
             "finite coefficients whose robust covariance can be estimated."
         )
     test = LrTest(null=null.name, alternative=alternative.name, statistic=statistic, df=df, p=None, boundary=False)
-    return summariser.with_reported_test(test, lambda robust: robust.p_value(statistic, df))
-
-
-def _wald_p(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) -> float | None:
-    statistic = _wald_statistic(large, nested, df, uncertainty)
-    return None if statistic is None else uncertainty.p_value(statistic, df)
+    return summariser.with_reported_test(test, wald_statistic)
 
 
 def _wald_statistic(large: Maximum, nested: Nesting, df: int, uncertainty: Uncertainty) -> float | None:
@@ -233,7 +263,7 @@ def _have_proportional_variances(first: Fit, second: Fit) -> bool:
 
 def _why_joint(fit: Fit, other: Fit) -> str | None:
     """Return the reason, if `fit` maximises over effects that `other` integrates out and so cannot stand beside it."""
-    if fit is other or fit.regression or not other.model.latents or why_incomparable(fit.model, other.model):
+    if fit is other or fit.regression or not other.model.latents or _why_incomparable(fit, other):
         return None
 
     def declaration_of(names: list[str], role: str) -> str:
@@ -274,7 +304,7 @@ def comparable_groups(fits: list[Fit], errors: dict[str, float]) -> list[list[Fi
 
 
 def _may_join(group: list[Fit], fit: Fit, errors: dict[str, float]) -> bool:
-    if why_incomparable(group[0].model, fit.model):
+    if _why_incomparable(group[0], fit):
         return False
     for other in group:
         gap = (other.mle.record.aic or 0.0) - (fit.mle.record.aic or 0.0)

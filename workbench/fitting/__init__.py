@@ -4,6 +4,7 @@
     derived/             the quantities that are asked for beyond the parameters
     frequentist/         the maximum, with its status, intervals and tests
     bayesian/            the posterior
+    pooled/              both again, over several completed tables
     parameters           the change from the coordinates of the search to the parameters as they are reported
     competing_fit        what a cumulative incidence needs of the competing event's fit
     labelled_covariance  their covariance, as a table

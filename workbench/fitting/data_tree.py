@@ -19,6 +19,7 @@ from workbench.fitting.fit import Fit
 from workbench.graph.pytensor_modes import Tensor
 from workbench.graph.reading.named_variables import axes_of
 from workbench.graph.reading.predictive import Predictive
+from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.term import Term
 from workbench.posterior.draws import LEAST_ESS, Draws
 from workbench.results.draw_groups import EVERY_DRAW, DrawRequest
@@ -115,6 +116,11 @@ def _with_ties_broken(logliks: Array) -> Array:
     return np.asarray(logliks + np.outer(ripple, is_constant))
 
 
+def _variables_of(model: CompiledModel) -> dict[str, Variable]:
+    variables = (*model.parameters, *model.latents, *model.derived, *model.effects)
+    return {variable.name: variable.declared or variable for variable in variables}
+
+
 class _GroupSource:
     """Works out each of ArviZ's groups, in the method that has the group's name."""
 
@@ -129,8 +135,8 @@ class _GroupSource:
         self.most_values = wanted.most_values
         self.observations_per_row = self.units.sample_size / self.units.length
 
-        variables = (*model.parameters, *model.latents, *model.derived, *model.effects)
-        self.variables = {variable.name: variable.declared or variable for variable in variables}
+        self.variables = _variables_of(model)
+        self.variables_by_table = [_variables_of(table.model) for table in fit.tables]
         self.latent_names = {variable.name for variable in (*model.latents, *model.effects)}
 
         # Where the latent variables take too much room, half their digits go first, and then draws.
@@ -188,8 +194,8 @@ class _GroupSource:
         }
 
     def log_likelihood(self) -> _Group:
-        # ArviZ's LOO would take weighted rows for equal and independent ones.
-        if self.units.weighting or not self._has_room_for(self.units.length):
+        # ArviZ's LOO would take weighted rows for equal and independent ones, and one imputed table for all.
+        if self.units.weighting or len(self.fit.tables) > 1 or not self._has_room_for(self.units.length):
             return {}
         group: _Group = {}
         parts = [*self.graph.model.observed_RVs, *self.graph.parts.likelihood_potentials]
@@ -204,7 +210,11 @@ class _GroupSource:
 
     def posterior_predictive(self) -> _Group:
         outcomes = self.model.outcomes
-        if not outcomes or not self._has_room_for(sum(outcome.values.size for outcome in outcomes)):
+        if (
+            not outcomes
+            or len(self.fit.tables) > 1
+            or not self._has_room_for(sum(outcome.values.size for outcome in outcomes))
+        ):
             return {}
         graph = self.fit.with_rows_repeated()
         rng = random_stream(self.seed, "posterior predictive")
@@ -230,7 +240,10 @@ class _GroupSource:
 
     def _values(self, name: str, draws: Draws) -> Array:
         """Return a variable's value at each draw, in the type in which it is to be stored."""
-        values = self.variables[name].values.rows(draws.points)
+        if name in self.latent_names:
+            values = self.variables[name].values.rows(draws.points)
+        else:  # which are always wanted at every draw
+            values = self.fit.at_draws([of_table[name].values for of_table in self.variables_by_table])
         is_discrete = name in {rv.name for rv in self.graph.model.discrete_value_vars}
         if is_discrete and not np.isnan(values).any():
             return values.astype(int)

@@ -18,16 +18,18 @@
 A caller with several models can read them all before it fits any.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from workbench.common.arrays import Array
 from workbench.common.errors import Faults, InputError
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
+from workbench.fitting.bayesian.rescaling import stretched
 from workbench.fitting.clusters import clusters_of
 from workbench.fitting.competing_fit import competing_cause
 from workbench.fitting.derived.average_effects import with_effects
@@ -37,8 +39,9 @@ from workbench.fitting.derived.exposures import Exposure, exposures_of
 from workbench.fitting.derived.intraclass import with_intraclass
 from workbench.fitting.frequentist.audit import QuickPathError
 from workbench.fitting.frequentist.mle_fit import MleFit, fit_mle
+from workbench.fitting.frequentist.summariser import WaldSummariser
 from workbench.fitting.labelled_covariance import covariance_frame
-from workbench.formula.builder import declare, regression_of
+from workbench.formula.builder import RegressionDeclaration, declare, regression_of
 from workbench.formula.meaning.marginality import model_terms
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
@@ -47,8 +50,10 @@ from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.integration import most_exact
-from workbench.likelihood.model import CompiledModel
+from workbench.likelihood.model import CompiledModel, Variable
+from workbench.likelihood.term import Quantity
 from workbench.options import Options
+from workbench.results.records.mle_results import Estimate
 
 if TYPE_CHECKING:
     from workbench.fitting.bayesian.posterior_fit import PosteriorFit
@@ -154,16 +159,20 @@ def fit_graph(
 
 
 def _fit_both_ways(graph: ModelGraph, options: Options, progress: Progress, profiled: Collection[str] | None) -> "Fit":
+    fitted = fit_by_likelihood(graph, options, progress, profiled)
+    if not options.sample:
+        return fitted
+    return replace(fitted, posterior=_sample_posterior(fitted.graph, fitted.mle, options, progress, fitted.faults))
+
+
+def fit_by_likelihood(
+    graph: ModelGraph, options: Options, progress: Progress, profiled: Collection[str] | None, near: Array | None = None
+) -> "Fit":
+    """Return the fit of step 5 alone. `near` is as for `fit_mle`."""
     faults = Faults()  # a step that breaks is noted here and withheld, and the other steps still run
-
-    maximised = faults.attempt("the maximum likelihood", partial(_maximise, graph, options, progress, faults, profiled))
-    if maximised is None:
-        mle = MleFit.failed(faults.messages.pop())
-    else:
-        graph, mle = maximised
-
-    posterior = _sample_posterior(graph, mle, options, progress, faults) if options.sample else None
-    return Fit(graph, options, mle, posterior, faults)
+    work = partial(_maximise, graph, options, progress, faults, profiled, near)
+    graph, mle = faults.attempt("the maximum likelihood", work) or (graph, MleFit.failed(faults.messages.pop()))
+    return Fit(graph, options, mle, None, faults)
 
 
 @repeatable_numerics()
@@ -175,11 +184,16 @@ def _fit_competing_cause(regression: Regression, options: Options, progress: Pro
 
 
 def _maximise(
-    graph: ModelGraph, options: Options, progress: Progress, faults: Faults, profiled: Collection[str] | None
+    graph: ModelGraph,
+    options: Options,
+    progress: Progress,
+    faults: Faults,
+    profiled: Collection[str] | None,
+    near: Array | None,
 ) -> tuple[ModelGraph, MleFit]:
     """Return the graph and its fit. The model is read again, without the quick path, if that path fails the audit."""
     try:
-        return graph, fit_mle(graph, options, progress, faults, profiled)
+        return graph, fit_mle(graph, options, progress, faults, profiled, near)
     except QuickPathError:
         general_graph = read_model(graph.declaration, options, row_by_row=False)
         return general_graph, fit_mle(general_graph, options, progress, faults, profiled)
@@ -216,8 +230,8 @@ class Fit:
     options
         Those with which it was fitted.
     mle
-        The maximum likelihood fit. `mle.record` has its status and estimates, and `mle.summariser` summarises any
-        other quantity of the parameters.
+        The maximum likelihood fit. `mle.record` has its status and estimates, and `summariser` summarises any other
+        quantity of the parameters.
     posterior
         None unless the model was sampled.
     faults
@@ -274,6 +288,43 @@ class Fit:
             return self.graph
         return ModelGraph(declare(self.name, self.regression.repeated()))
 
+    # The tables. A `PooledFit` has several, and overrides all of these.
+
+    @property
+    def tables(self) -> "tuple[Fit, ...]":
+        """Return the fit of each completed table. Without imputation, that is this one alone."""
+        return (self,)
+
+    @property
+    def representative(self) -> "Fit":
+        """Return the fit of the table that stands for all in a picture or a diagnosis."""
+        return self
+
+    @property
+    def summariser(self) -> WaldSummariser | None:
+        """Return what summarises any quantity of the parameters over all the tables, or None with no maximum."""
+        return self.mle.summariser
+
+    def of_variables(self, variables: Sequence[Variable], profiled: bool) -> Estimate:
+        """Return the record of a quantity that is given for each table, as an average over its rows must be."""
+        assert self.mle.summariser
+        return self.mle.summariser.of_variable(variables[0], profiled)
+
+    def at_draws(self, quantities: Sequence[Quantity], step: int = 1) -> Array:
+        """Return such a quantity's values at every `step`-th draw."""
+        assert self.draws
+        return quantities[0].rows(self.draws.points[::step])
+
+    @cached_property
+    def stretched_points(self) -> Array:
+        """Return the draws at the robust covariance, which must be the reported one."""
+        assert self.draws and self.mle.summariser
+        return stretched(self.draws.points, self.mle.summariser, self.options.level)
+
+    def alike(self, declaration: RegressionDeclaration, options: Options, profiled: Collection[str] | None) -> "Fit":
+        """Return the fit of another regression on all or some of this one's rows, in each of its tables."""
+        return fit(declaration, options, profiled=profiled)
+
     # What was found.
 
     @property
@@ -304,7 +355,7 @@ class Fit:
         Its coordinates are the parameters on their reported scale, in the order of `covariance`. Under sampling or
         propensity weights it is None too, and only `robust_uncertainty` holds.
         """
-        summariser = self.mle.summariser
+        summariser = self.summariser
         if summariser is None or summariser.is_only_robust:
             return None
         return summariser.as_declared(summariser.by_model, self.model)
@@ -312,7 +363,7 @@ class Fit:
     @cached_property
     def robust_uncertainty(self) -> Uncertainty | None:
         """Return the robust (sandwich) uncertainty likewise, or None unless robust standard errors are reported."""
-        summariser = self.mle.summariser
+        summariser = self.summariser
         if summariser is None or summariser.robust is None:
             return None
         return summariser.as_declared(summariser.robust, self.model)
@@ -325,7 +376,7 @@ class Fit:
         """
         if self.mle.maximum is None:
             return None
-        return pd.Series({estimate.label: estimate.value for estimate in self.mle.estimates}, dtype=float)
+        return pd.Series({label: each.estimate for label, each in self.mle.record.parameters.items()}, dtype=float)
 
     @property
     def covariance(self) -> pd.DataFrame | None:

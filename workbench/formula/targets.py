@@ -115,14 +115,15 @@ class Targets:
         """Whether the noises have a posterior. A competing cause's may be missing, or unsound."""
         return self.competing is None or self.competing.draws is not None
 
-    def with_noise_drawn(self, points: Array, departures: Array | None = None) -> Array:
+    def with_noise_drawn(self, points: Array, departures: Array | None = None, stream: int = 0) -> Array:
         """Return draws of the parameters, each extended by a draw of the noises.
 
-        `departures` are those of a competing cause's parameters, if they are not to be its own draws.
+        `departures` are those of a competing cause's parameters, if they are not to be its own draws. Each
+        `stream` gives other draws of the baselines.
         """
         if departures is None:
             departures = self.competing.departures(len(points)) if self.competing else points[:, :0]
-        normals = random_stream(0, "baseline").standard_normal((len(points), self._baseline_noises))
+        normals = random_stream(0, "baseline", stream).standard_normal((len(points), self._baseline_noises))
         return np.hstack([points, departures, normals])
 
     def on(self, frame: pd.DataFrame, where: Callable[[int], str] = str) -> Variables:

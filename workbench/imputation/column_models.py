@@ -23,7 +23,7 @@ from workbench.imputation.candidates import Candidates
 from workbench.imputation.columns import IncompleteColumn
 from workbench.imputation.features import skewness
 from workbench.imputation.normal_approximation import NormalApproximation
-from workbench.likelihood.term import Objective, Point
+from workbench.likelihood.term import Point
 
 _FEW_VALUES = 10  # of a number whose imputed values are all among those observed
 _FIRST_CANDIDATES = 4  # of an amount, with its present value
@@ -294,7 +294,7 @@ class Transformation:
         far = 1e3  # in standard deviations, so that the outer pieces go on as straight lines
         corners = np.concatenate([[-far], self.knots, [far]])
         values = self.centre + self.spread * np.interp(h, slopes @ self._lengths(corners), corners)
-        return values if self.shift is None else np.exp(values) - self.shift
+        return np.asarray(values if self.shift is None else np.exp(values) - self.shift)
 
 
 def _knots(values: Array) -> Array:

@@ -136,7 +136,7 @@ def _neighbours_means(column: IncompleteColumn, group_of_unit: Array) -> Array:
         own[is_known] = feature - feature.mean()
         totals = np.bincount(group_of_unit, own)
         others = sizes[group_of_unit] - is_known
-        means.append((totals[group_of_unit] - own) / (others + _variance_ratio(own @ own, totals, sizes)))
+        means.append((totals[group_of_unit] - own) / (others + _variance_ratio(float(own @ own), totals, sizes)))
     return np.array(means)
 
 

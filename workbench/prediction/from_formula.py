@@ -6,6 +6,7 @@ the delta method, over the parameters and the groups' effects together.
 
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from workbench.formula.meta_analysis import with_standard_errors
 from workbench.formula.over_time.competing_cause import CompetingCause, JointSandwich
 from workbench.formula.targets import DAMAGED, MeanTerm, Targets
 from workbench.inference.mle.estimates import wald_ends
-from workbench.inference.uncertainty import Uncertainty
+from workbench.inference.uncertainty import BetweenTables, Uncertainty
 from workbench.likelihood.rowwise.expression import ExprMath, predictor
 from workbench.prediction.output_columns import Prediction, at_mle, column_names, unseen_note
 from workbench.prediction.saved_uncertainty import limit_of
@@ -94,10 +95,16 @@ class FormulaRows:
         latent_factor = None
         if groups:
             latent_factor = sparse.block_diag([np.zeros((len(point), 1)), *map(_conditional_factor, groups)], "csr")
+        factor = np.vstack([factor, *following])
+        between = self.fit.between
         return Uncertainty(
             np.concatenate([point, *modes]),
-            np.vstack([factor, *following]),
+            factor,
             np.vstack([null_space, *self._null_space_of_effects(null_space, modes)]),
+            df=between.df if between else inf,
+            between=BetweenTables(factor @ as_matrix(between.root, factor.shape[1]), between.tables)
+            if between
+            else None,
             latent_factor=latent_factor,
             limit=limit_of(self.fit, sum(map(len, modes))),
         )

@@ -1,7 +1,7 @@
 """What is worked out from a finished fit: effects, ratios, tests of terms, curves, scores and descriptive tables.
 
 regression_summary   all that is recorded of a formula's model; start here
-predictors           the test of each term and column, by way of `coefficient_tests`
+predictors           the test of each term and column, by way of `coefficient_tests` and `pooled_tests`
 predictor_contrasts  each predictor's effect on the scale of the link
 mean_surface         its effect on the outcome itself: curves and average risks
 curve_shapes         a spline's knots, and what would make it straight

@@ -22,10 +22,12 @@ from workbench.likelihood.rowwise.expression import ExprMath, predictor
 from workbench.likelihood.rowwise.linear_predictor import dense
 from workbench.quantities.calculator_trees import Translator, Tree, UntranslatableError, tree_of_expression
 from workbench.quantities.mean_surface import MeanSurface
+from workbench.results.records.base import extended
 from workbench.results.records.report_data import Calculator, CalculatorInput
 
 _MOST_COEFFICIENTS = 40
 _USUAL_RANGE = np.array([0.025, 0.975])
+_SHARES = np.linspace(0, 1, 101)
 _STEP = 1e-3  # in standard errors, for the central differences that carry the covariance into the page's coordinates
 
 
@@ -48,15 +50,24 @@ def calculator(surface: MeanSurface) -> Calculator | None:
     if form is None:
         return None
     point = form.to_coordinates(surface.uncertainty.point)
-    return Calculator(
+    uncertainty = surface.uncertainty
+    of_noises = [dense(uncertainty.latent_factor) for _ in range(surface.targets.noises)]
+    record = Calculator(
         inputs=tuple(_input(surface, item) for item in surface.inputs),
         columns=list(form.columns),
         offset=form.offset,
         mean=tree_of_expression(LINKS[form.link].inverse(ExprMath, predictor(0))),
         point=point.tolist(),
-        root=_covariance_factor(surface, form).tolist(),
-        z=surface.uncertainty.critical_value(surface.confidence_level),
+        root=_carried_over(np.hstack([uncertainty.covariance_factor, *of_noises]), uncertainty.point, form),
+        z=uncertainty.critical_value(surface.confidence_level),
         draws=float32_base64(_departures_of_draws(surface, form, point)),
+    )
+    if uncertainty.between is None:
+        return record
+    return extended(
+        record,
+        between=_carried_over(uncertainty.between.factor, uncertainty.point, form),
+        z_by_share=uncertainty.pooled_critical_values(_SHARES, surface.confidence_level).tolist(),
     )
 
 
@@ -126,13 +137,11 @@ def _scaled_by_shape(family: Family, width: int, parameters: Array) -> Array:
     return np.concatenate([-shape * parameters[..., :width], shape], axis=-1)
 
 
-def _covariance_factor(surface: MeanSurface, form: _LinearForm) -> Array:
-    """Return the transposed covariance factor of the page's coordinates."""
-    uncertainty = surface.uncertainty
-    of_noises = [dense(uncertainty.latent_factor) for _ in range(surface.targets.noises)]
-    moves = _STEP * np.hstack([uncertainty.covariance_factor, *of_noises]).T
-    change = form.to_coordinates(uncertainty.point + moves) - form.to_coordinates(uncertainty.point - moves)
-    return np.asarray(change / (2 * _STEP))
+def _carried_over(factor: Array, point: Array, form: _LinearForm) -> list[list[float]]:
+    """Return the columns of a covariance's factor in the page's coordinates."""
+    moves = _STEP * factor.T
+    change = form.to_coordinates(point + moves) - form.to_coordinates(point - moves)
+    return [column.tolist() for column in change / (2 * _STEP)]
 
 
 def _departures_of_draws(surface: MeanSurface, form: _LinearForm, point: Array) -> Array:

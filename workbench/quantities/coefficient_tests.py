@@ -18,11 +18,11 @@ from scipy.special import stdtr
 from workbench.common.arrays import Array
 from workbench.fitting.fit import Fit
 from workbench.fitting.frequentist.few_events import SparseData, sparse_data
-from workbench.fitting.frequentist.summariser import Summariser
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.regression import Regression
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value
 from workbench.inference.hypothesis.restricted_fit import restricted_maximum
+from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.resampling.null_distribution import SimulatedP
 from workbench.results.records.base import extended, none_if_nan, updated
@@ -61,7 +61,9 @@ class WeightedSum(NamedTuple):
 type Restrictions = tuple[Restriction | WeightedSum, ...]
 
 
-class _LikelihoodRatio(NamedTuple):
+class LikelihoodRatio(NamedTuple):
+    """The statistic between two models."""
+
     statistic: float
     df: int
     df_in_both: int  # the dimensions that the larger model has lost already
@@ -88,10 +90,13 @@ class CoefficientTests:
         The derivatives of the coefficients by the model's coordinates, with a row for each coefficient.
     """
 
-    def __init__(self, fit: Fit, regression: Regression, summariser: Summariser) -> None:
+    def __init__(self, fit: Fit, regression: Regression, is_one_of_many: bool = False) -> None:
+        assert fit.summariser and fit.mle.summariser
         self._regression = regression
-        self._summariser = summariser
-        self._maximum = summariser.maximum
+        self._reporter = fit.summariser
+        self._summariser = fit.mle.summariser
+        self._maximum = self._summariser.maximum
+        self._is_one_of_many = is_one_of_many
         coefficients = parameters_of(fit.model, regression, len(regression.coefficients))
         self.gradients = coefficients.jacobian(self._maximum.optimum.inside)
         self._supremum = cache(self._find_supremum)
@@ -119,16 +124,15 @@ class CoefficientTests:
             test = updated(test, untested="no_groups_left")
         else:
             test = self._with_simulated_p(test, tested, in_both, statistic)
-        test = self._summariser.with_reported_test(test, partial(self._wald_p, tested, in_both, df))
+        test = self._reporter.with_reported_test(test, partial(self._wald_statistic, tested, in_both, df))
         if test.is_robust and test.p_robust is None:
             return updated(test, untested="no_sandwich")
         return test
 
     def _wald_test(self, tested: Restrictions, in_both: Restrictions) -> Test:
         """Return the test by the sandwich alone, of as many dimensions as the restrictions cost."""
-        robust = self._summariser.reported_uncertainty
         ratio = self._likelihood_ratio(tested, in_both) if self._maximum.separation else None
-        added = self._added_statistic(tested, in_both, robust)
+        added = self._added_statistic(tested, in_both, self._reporter.reported_uncertainty)
         # A coefficient at infinity has no part in Wald's statistic, which would then test less than was asked.
         if added is None or (self._maximum.separation and (ratio is None or ratio.df != added[1])):
             return untested("no_sandwich")
@@ -136,7 +140,7 @@ class CoefficientTests:
         if df <= 0:
             return Test(statistic=statistic, df=df, p=None, untested="collinear")
         test = Test(statistic=statistic, df=df, p=None)
-        return self._summariser.with_reported_test(test, lambda _: robust.p_value(statistic, df))
+        return self._reporter.with_reported_test(test, partial(self._wald_statistic, tested, in_both, df))
 
     def p_of_contrast(self, weights: Array, estimate: Estimate) -> float | None:
         """Return the p-value that a weighted sum of the first coefficients is zero, given that sum's record.
@@ -146,15 +150,19 @@ class CoefficientTests:
         tested = (WeightedSum.of(range(len(weights)), weights),)
         if estimate.reported is None or self._involves_bounded_prior(tested):
             return None
+        return self._p_to_match(estimate, tested)
+
+    def _p_to_match(self, estimate: Estimate, tested: Restrictions) -> float | None:
+        assert estimate.reported
         summariser = self._summariser
         match estimate.reported.kind:
             case "robust":
-                return self._wald_p(tested, (), 1, summariser.reported_uncertainty)
+                return self._reporter.robust_p(partial(self._wald_statistic, tested, (), 1), 1)
             case "wald":
-                return self._wald_p(tested, (), 1, summariser.by_model)
+                return self._wald_p(tested, summariser.by_model)
             case "exact":
                 assert summariser.gaussian
-                return self._wald_p(tested, (), 1, summariser.gaussian.of(summariser.by_model))
+                return self._wald_p(tested, summariser.gaussian.of(summariser.by_model))
             case "reml":
                 return _p_of_t(estimate.reml)
         ratio = self._likelihood_ratio(tested, ())
@@ -165,19 +173,22 @@ class CoefficientTests:
         reference = summariser.small_samples.reference(self._matrix(tested))
         return reference.p_value(ratio.statistic, 1) if reference and reference.exists else None
 
-    def _likelihood_ratio(self, tested: Restrictions, in_both: Restrictions) -> _LikelihoodRatio | None:
+    def _likelihood_ratio(self, tested: Restrictions, in_both: Restrictions) -> LikelihoodRatio | None:
         """Return the statistic between two models, or None if either has no certified supremum."""
-        larger = self._supremum(in_both)
-        smaller = self._supremum(in_both + tested)
+        return self._ratio_at(self._maximum, tested, in_both)
+
+    def _ratio_at(self, maximum: Maximum, tested: Restrictions, in_both: Restrictions) -> LikelihoodRatio | None:
+        larger = self._supremum(maximum, in_both)
+        smaller = self._supremum(maximum, in_both + tested)
         if not larger or not smaller:
             return None
         larger_loglik, larger_restrictions = larger
         smaller_loglik, smaller_restrictions = smaller
-        if smaller_loglik > larger_loglik + ZERO_STATISTIC + self._maximum.noise:
+        if smaller_loglik > larger_loglik + ZERO_STATISTIC + maximum.noise:
             return None
         statistic = 2 * (larger_loglik - smaller_loglik)
         statistic = statistic if statistic >= ZERO_STATISTIC else 0.0
-        return _LikelihoodRatio(statistic, smaller_restrictions - larger_restrictions, larger_restrictions)
+        return LikelihoodRatio(statistic, smaller_restrictions - larger_restrictions, larger_restrictions)
 
     def _involves_bounded_prior(self, restrictions: Restrictions) -> bool:
         return bool(self._matrix(restrictions)[:, self._maximum.model.bounded].any())
@@ -189,30 +200,36 @@ class CoefficientTests:
             row += np.array(restriction.weights) @ self.gradients[list(restriction.positions)]
         return matrix
 
-    def _find_supremum(self, restrictions: Restrictions) -> tuple[float, int] | None:
+    def _find_supremum(self, maximum: Maximum, restrictions: Restrictions) -> tuple[float, int] | None:
         """Return the restricted supremum and the number of dimensions lost, or None if it was not reached."""
-        return restricted_maximum(self._maximum, self._matrix(restrictions))
+        return restricted_maximum(maximum, self._matrix(restrictions), self._is_one_of_many)
 
-    def _wald_p(self, tested: Restrictions, in_both: Restrictions, df: int, uncertainty: Uncertainty) -> float | None:
-        """Return Wald's p-value for what `tested` adds to the statistic of `in_both`, if it has just that df."""
+    def _wald_p(self, tested: Restrictions, uncertainty: Uncertainty) -> float | None:
+        statistic = self._wald_statistic(tested, (), 1, uncertainty)
+        return None if statistic is None else uncertainty.p_value(statistic, 1)
+
+    def _wald_statistic(
+        self, tested: Restrictions, in_both: Restrictions, df: int, uncertainty: Uncertainty
+    ) -> float | None:
+        """Return what `tested` adds to Wald's statistic of `in_both`, if it has just that df."""
         added = self._added_statistic(tested, in_both, uncertainty)
-        return uncertainty.p_value(*added) if added and added[1] == df else None
+        return added[0] if added and added[1] == df else None
 
     def _added_statistic(
         self, tested: Restrictions, in_both: Restrictions, uncertainty: Uncertainty
     ) -> tuple[float, int] | None:
         """Return what `tested` adds to Wald's statistic of `in_both`, and to its degrees of freedom."""
-        larger = self._wald_statistic(in_both, uncertainty)
-        smaller = self._wald_statistic(in_both + tested, uncertainty)
+        larger = self._statistic_of_all(in_both, uncertainty)
+        smaller = self._statistic_of_all(in_both + tested, uncertainty)
         if not larger or not smaller:
             return None
         larger_statistic, larger_df = larger
         smaller_statistic, smaller_df = smaller
         return max(smaller_statistic - larger_statistic, 0.0), smaller_df - larger_df
 
-    def _wald_statistic(self, restrictions: Restrictions, uncertainty: Uncertainty) -> tuple[float, int] | None:
+    def _statistic_of_all(self, restrictions: Restrictions, uncertainty: Uncertainty) -> tuple[float, int] | None:
         matrix = self._matrix(restrictions)
-        return uncertainty.wald_statistic(matrix, matrix @ self._maximum.x, self._maximum.inner_curvature.scale)
+        return uncertainty.wald_statistic(matrix, matrix @ uncertainty.point, self._maximum.inner_curvature.scale)
 
     @cached_property
     def _sparse_data(self) -> SparseData | None:

@@ -1,13 +1,12 @@
 """Work out each group's random effect: for the report with and without pooling, and for `predict` with its errors."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.common.confidence import equal_tails
 from workbench.fitting.fit import Fit
-from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.marginal.laplace import Marginal
 from workbench.likelihood.model import Variable
 from workbench.likelihood.term import Term
@@ -26,6 +25,17 @@ def group_effects(fit: Fit, options: Options) -> dict[str, dict[str, GroupEffect
 
     The figures that need a maximum are None without one, and the posterior's are left out if there are no draws.
     """
+    by_table = [_modes_and_unpooled(table) for table in fit.tables]
+    effects = {}
+    for variable in fit.model.effects:
+        pooled, unpooled = np.mean([of_table[variable.name] for of_table in by_table], axis=0)
+        records = _records(variable, pooled, unpooled, fit.draws.points if fit.draws else None, options.level)
+        effects[variable.name] = dict(zip(variable.labels, records, strict=True))
+    return effects
+
+
+def _modes_and_unpooled(fit: Fit) -> dict[str, tuple[Array, Array]]:
+    """Return, by the name of their variable, the groups' effects at their mode and without shrinkage, in one table."""
     at_mode = faintly_pooled = more_faintly_pooled = None
     maximum = fit.mle.maximum
     if maximum and fit.model.discrete:  # Without pooling, a group's effect and its classes could not be told apart.
@@ -37,12 +47,12 @@ def group_effects(fit: Fit, options: Options) -> dict[str, dict[str, GroupEffect
         # With a spread of zero no latent moves anything, so the unpooled fit takes a spread inside its range.
         faintly_pooled = marginal.reweighted_mode(maximum.interior, 1.0, _FAINT_POOLING)
         more_faintly_pooled = marginal.reweighted_mode(maximum.interior, 1.0, _FAINTER_POOLING)
+
     effects = {}
     for variable in fit.model.effects:
         pooled = _values_at(variable, at_mode)
         unpooled = _unpooled(pooled, _values_at(variable, faintly_pooled), _values_at(variable, more_faintly_pooled))
-        records = _records(variable, pooled, unpooled, fit.draws.points if fit.draws else None, options.level)
-        effects[variable.name] = dict(zip(variable.labels, records, strict=True))
+        effects[variable.name] = pooled, unpooled
     return effects
 
 
@@ -79,32 +89,64 @@ def _records(
     ]
 
 
-def saved_groupings(fit: Fit, maximum: Maximum) -> list[SavedGrouping]:
-    """Return what `predict` needs of each grouping.
+class _Effects(NamedTuple):
+    """One grouping's effects in one table, by effect and then by group."""
+
+    modes: Array
+    covariances: Array  # of each pair of effects, given the parameters
+
+
+def saved_groupings(fit: Fit) -> list[SavedGrouping]:
+    """Return what `predict` needs of each grouping, given a fit that has a maximum.
 
     That is each group's effects at their mode, how they move with the estimates along the columns of the covariance
-    factor, and their covariance given the estimates.
+    factor, and their covariance given the estimates. After imputation, that covariance also has what the estimates do
+    not explain of the modes' differences between the tables.
     """
-    marginal = _marginal(fit)
-    shifts = marginal.sensitivity(maximum.limit_point, maximum.covariance_factor)
-    mode = marginal.mode(maximum.limit_point)
-    assert fit.regression and mode
-    covariance = marginal.structure.pattern.matrix(mode.factor.inverse)
-    remaining_effects = iter(fit.model.effects)  # in the order of the groupings
+    assert fit.mle.maximum and fit.summariser
+    marginal, point = _marginal(fit), fit.mle.maximum.limit_point
+    uncertainty = fit.summariser.by_model
+    departures = np.array([table.mle.maximum.x - uncertainty.point for table in fit.tables if table.mle.maximum]).T
+    shifts = marginal.sensitivity(point, uncertainty.covariance_factor)
+    whitened_departures = np.linalg.lstsq(uncertainty.covariance_factor, departures)[0]
+    mode = marginal.mode(point)
+    assert mode
+
     saved = []
-    for grouping in fit.regression.groupings:
-        variables = [next(remaining_effects) for _ in grouping.labels]
-        jacobians = [cast(Term, variable.values).sparse_jacobian(mode.x) for variable in variables]
-        by_latents = [jacobian[:, marginal.size :] for jacobian in jacobians]
+    count = len(fit.tables)
+    for variables, by_table in zip(_by_grouping(fit), zip(*map(_effects_in, fit.tables), strict=True), strict=True):
+        roots = np.array([cast(Term, variable.values).sparse_jacobian(mode.x) @ shifts for variable in variables])
+        modes, covariances = (np.array(part) for part in zip(*by_table, strict=True))
+        covariance = covariances.mean(axis=0)
+        if count > 1:
+            unexplained = modes - modes.mean(axis=0) - np.moveaxis(roots @ whitened_departures, -1, 0)
+            covariance += np.einsum("tag,tbg->abg", unexplained, unexplained) * (1 + 1 / count) / (count - 1)
         saved.append(
             SavedGrouping(
                 variables=[variable.name for variable in variables],
-                modes=[variable.values.rows(mode.x).tolist() for variable in variables],
-                roots=[(jacobian @ shifts).tolist() for jacobian in jacobians],
-                covariances=[
-                    [((first @ covariance) * second).sum(axis=1).tolist() for second in by_latents]
-                    for first in by_latents
-                ],
+                modes=modes.mean(axis=0).tolist(),
+                roots=roots.tolist(),
+                covariances=covariance.tolist(),
             )
         )
     return saved
+
+
+def _by_grouping(fit: Fit) -> list[list[Variable]]:
+    assert fit.regression
+    remaining_effects = iter(fit.model.effects)  # in the order of the groupings
+    return [[next(remaining_effects) for _ in grouping.labels] for grouping in fit.regression.groupings]
+
+
+def _effects_in(table: Fit) -> list[_Effects]:
+    assert table.mle.maximum
+    marginal = _marginal(table)
+    mode = marginal.mode(table.mle.maximum.limit_point)
+    assert mode
+    covariance = marginal.structure.pattern.matrix(mode.factor.inverse)
+    effects = []
+    for variables in _by_grouping(table):
+        by_latents = [cast(Term, each.values).sparse_jacobian(mode.x)[:, marginal.size :] for each in variables]
+        covariances = [[((first @ covariance) * second).sum(axis=1) for second in by_latents] for first in by_latents]
+        effects.append(_Effects(np.array([each.values.rows(mode.x) for each in variables]), np.array(covariances)))
+    return effects

@@ -4,11 +4,11 @@ A curve varies one predictor and holds the others at typical values. An average 
 changed in every row, and the rows' fitted risks are averaged.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from math import isqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,26 +16,22 @@ import pandas as pd
 from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.fitting.derived.average_effects import difference_and_ratio
-from workbench.fitting.frequentist.summariser import WaldSummariser
+from workbench.fitting.fit import Fit
 from workbench.fitting.parameters import averaged
 from workbench.formula.language.bases import mean_and_sd
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 from workbench.formula.meaning.inputs import Input, inputs_of, round_step
-from workbench.formula.regression import Regression
-from workbench.formula.targets import Targets
-from workbench.likelihood.model import CompiledModel, Variable
+from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
 from workbench.quantities.quoted_figures import average_contrast
 from workbench.results.records.base import extended
 from workbench.results.records.predictor_results import Measure, RiskEffect
 from workbench.results.records.report_data import EffectCurve
 
-if TYPE_CHECKING:
-    from workbench.fitting.bayesian.posterior_fit import PosteriorFit
-
 # Nobody asked for these figures, so their cost is bounded.
-_MOST_AVERAGED_ROWS = 200_000
+_MOST_AVERAGED_ROWS = 200_000  # in all the completed tables together
+_FEWEST_AVERAGED_ROWS = 2000
 _COST_OF_GROUPS = 16  # of a row whose mean is averaged over new groups, beside a plain one
 _MOST_PREDICTORS = 24
 _MOST_LEVELS = 12
@@ -55,7 +51,7 @@ def columns_in_terms(formula: Formula) -> set[str]:
 class MeanSurface:
     """A fitted regression's mean, with the rows and the inputs over which every report shows it.
 
-    The summariser is in the model's coordinates, and may be that of one fit or of several pooled.
+    The fit must have a maximum. After imputation the mean is the pooled one, and the rows are one table's.
 
     Attributes
     ----------
@@ -69,26 +65,23 @@ class MeanSurface:
         Those of them that get a curve and a contrast.
     """
 
-    def __init__(
-        self,
-        regression: Regression,
-        model: CompiledModel,
-        targets: Targets,
-        summariser: WaldSummariser,
-        posterior: "PosteriorFit | None" = None,
-    ) -> None:
+    def __init__(self, fit: Fit) -> None:
+        regression, summariser = fit.regression, fit.summariser
+        assert regression and summariser
+        self.fit = fit
         self.regression = regression
-        self.model = model
-        self.targets = targets
-        self.summariser = summariser
-        self.posterior = posterior
+        self.model = model = fit.model
+        self.targets = targets = fit.targets
+        self.posterior = fit.posterior
         self.confidence_level = summariser.confidence_level
         self.uncertainty = targets.with_noise(
             summariser.as_reported(summariser.reported_uncertainty, model, regression)
         )
         self.cost_of_row = _COST_OF_GROUPS if regression.groupings else 1
         frame = regression.variables.frame
-        self.rows = _sample_of_rows(len(frame), _MOST_AVERAGED_ROWS // isqrt(self.cost_of_row))
+        self.rows = _sample_of_rows(
+            len(frame), max(_MOST_AVERAGED_ROWS // isqrt(self.cost_of_row) // len(fit.tables), _FEWEST_AVERAGED_ROWS)
+        )
         self.frame = frame.iloc[self.rows]
         self.sizes = regression.population_sizes[self.rows]
         self.weights = None if regression.weights is None else regression.weights[self.rows]
@@ -96,6 +89,11 @@ class MeanSurface:
         in_terms = columns_in_terms(regression.formula)
         can_vary = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS]
         self.varied_inputs = can_vary[:_MOST_PREDICTORS]
+
+    @cached_property
+    def frames(self) -> list[pd.DataFrame]:
+        """The same rows in each completed table."""
+        return [table.regression.variables.frame.iloc[self.rows] for table in self.fit.tables if table.regression]
 
     @cached_property
     def points(self) -> Array | None:
@@ -148,48 +146,62 @@ def risks_of(surface: MeanSurface) -> list[RiskEffect]:
     Each level is set against the reference, and an amount is raised by a round step from its observed values.
     """
     effects = []
-    risk_as_observed = cache(lambda: _average_risk(surface, {}))
+    risks_as_observed = cache(lambda: _average_risks(surface, {}))
     for item in surface.varied_inputs:
+        changes: dict[str, Any]
         if item.labels:
-            before = _average_risk(surface, {item.name: item.values[0]})
+            before = _average_risks(surface, {item.name: item.values[0]})
             others = zip(item.labels[1:], item.values[1:], strict=True)
             changes = {f"{label} against {item.labels[0]}": value for label, value in others}
         else:
-            column = surface.frame[item.name]
-            _, sd = mean_and_sd(column.to_numpy(float), surface.weights)
+            _, sd = mean_and_sd(surface.frame[item.name].to_numpy(float), surface.weights)
             step = round_step(sd)
-            before = risk_as_observed()
-            changes = {f"up by {step:g}": column.astype(float) + step}
+            before = risks_as_observed()
+            changes = {f"up by {step:g}": partial(_raised, item.name, step)}
+
         for change, values in changes.items():
             difference = ratio = Measure(estimate=None, interval=None)
-            after = _average_risk(surface, {item.name: values}) if before else None
+            after = _average_risks(surface, {item.name: values}) if before else None
             if before and after:
-                contrasts = difference_and_ratio(after, before, "difference", "ratio")
-                difference, ratio = (_summarised(surface, contrast) for contrast in contrasts)
+                by_table = (
+                    difference_and_ratio(*pair, "difference", "ratio") for pair in zip(after, before, strict=True)
+                )
+                difference, ratio = (_summarised(surface, contrasts) for contrasts in zip(*by_table, strict=True))
             effects.append(RiskEffect(predictor=item.name, change=change, difference=difference, ratio=ratio))
     return effects
 
 
-def _average_risk(surface: MeanSurface, changes: dict[str, Any]) -> Variable | None:
-    """Return the average risk with these columns changed, or None if the rows then leave the formula's domain."""
+def _raised(name: str, step: float, frame: pd.DataFrame) -> pd.Series:
+    return frame[name].astype(float) + step
+
+
+def _average_risks(surface: MeanSurface, changes: dict[str, Any]) -> list[Variable] | None:
+    """Return each table's average risk with these columns changed, or None if rows then leave the formula's domain.
+
+    A change is a value, or a function of the rows that gives one.
+    """
     targets = surface.targets
-    frame = surface.frame.copy(deep=False)
-    for name, values in changes.items():
-        frame[name] = values
-    try:
-        risks = targets.means_over_new_groups(targets.on(frame))[None]
-        average = averaged(surface.model, surface.regression, risks, surface.sizes)
-        return Variable.scalar("mean", average, targets.range)
-    except InputError:
-        return None
+    averages = []
+    for rows in surface.frames:
+        frame = rows.copy(deep=False)
+        for name, change in changes.items():
+            frame[name] = change(rows) if callable(change) else change
+        try:
+            risks = targets.means_over_new_groups(targets.on(frame))[None]
+        except InputError:
+            return None
+        averages.append(
+            Variable.scalar("mean", averaged(surface.model, surface.regression, risks, surface.sizes), targets.range)
+        )
+    return averages
 
 
-def _summarised(surface: MeanSurface, contrast: Variable) -> Measure:
-    """Return a contrast's estimate and interval, with the posterior's where evaluating it at the draws is cheap."""
-    estimate = surface.summariser.of_variable(contrast, profiled=False)
+def _summarised(surface: MeanSurface, contrasts: Sequence[Variable]) -> Measure:
+    """Return the estimate and interval of each table's contrast, with the posterior's where that is cheap."""
+    estimate = surface.fit.of_variables(contrasts, profiled=False)
     points = surface.points
     draws = None
     if points is not None and len(points) * len(surface.frame) * surface.cost_of_row <= _MOST_CELLS:
         step = _THINNING if surface.model.size > _MANY_PARAMETERS else 1
-        draws = contrast.values.rows(points[::step])[:, 0]
+        draws = surface.fit.at_draws([contrast.values for contrast in contrasts], step)[:, 0]
     return average_contrast(estimate, draws, surface.confidence_level)

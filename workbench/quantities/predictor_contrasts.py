@@ -55,7 +55,7 @@ class Contrasts:
     draws
         From the posterior, if its figures are wanted too.
     stretch
-        Widens those draws for a contrast whose reported interval is the robust one. By default they stay as they are.
+        Gives those draws widened, for a contrast whose reported interval is the robust one. By default they serve.
     p_value
         Gives a contrast its p-value, from its weights and its record. By default they have none.
     """
@@ -68,7 +68,7 @@ class Contrasts:
         summariser: WaldSummariser,
         coefficients: Mapping[str, Estimate],
         draws: "Draws | None" = None,
-        stretch: Callable[[Array], Array] | None = None,
+        stretch: Callable[[], Array] | None = None,
         p_value: Callable[[Array, Estimate], float | None] | None = None,
     ) -> None:
         self._regression = regression
@@ -205,7 +205,7 @@ class Contrasts:
     def _rescaled_points(self) -> Array:
         """The draws, stretched to the width of the robust intervals."""
         assert self._draws
-        return self._stretch(self._draws.points) if self._stretch else self._draws.points
+        return self._stretch() if self._stretch else self._draws.points
 
 
 def _among_all_coefficients(combination: Combination, linear: LinearPredictor) -> Combination:

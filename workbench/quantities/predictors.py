@@ -5,24 +5,22 @@ Throughout, `parameter` names the part of the formula: "" for the main one, and 
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from workbench.fitting.bayesian.rescaling import stretched
 from workbench.fitting.fit import Fit
-from workbench.fitting.frequentist.summariser import Summariser
 from workbench.formula.design.linear import LinearPredictor
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.language.terms import FormulaTerm, term_label
 from workbench.formula.language.usage import Usage, columns_of, usages_of
 from workbench.formula.regression import Regression
 from workbench.inference.irregular.collinearity import collinear_pairs
-from workbench.quantities.coefficient_tests import CoefficientTests, Restriction, WeightedSum, untested
+from workbench.quantities.coefficient_tests import Restriction, WeightedSum, untested
 from workbench.quantities.curve_shapes import knots_of, straightness
+from workbench.quantities.pooled_tests import tests_of
 from workbench.quantities.predictor_contrasts import Contrasts, only_modifies
 from workbench.results.records.base import extended, updated
 from workbench.results.records.p_value_results import TermTest, Test
@@ -40,23 +38,23 @@ class Interaction(NamedTuple):
 
 
 class Predictors:
-    """The tests and the contrasts of a fitted regression's terms and columns."""
+    """The tests and the contrasts of the terms and columns of a regression whose fit has a maximum."""
 
-    def __init__(self, fit: Fit, regression: Regression, summariser: Summariser) -> None:
+    def __init__(self, fit: Fit, regression: Regression) -> None:
+        assert fit.summariser and fit.mle.maximum
         self._regression = regression
-        self._maximum = summariser.maximum
+        self._maximum = fit.mle.maximum
         self._usages_by_part = {parameter: usages_of(part) for parameter, part in regression.formula.parts.items()}
-        stretch = partial(stretched, summariser=summariser, confidence_level=summariser.confidence_level)
-        self._tests = CoefficientTests(fit, regression, summariser)
+        self._tests = tests_of(fit, regression)
         coefficients = fit.mle.record.parameters
         self.contrasts = Contrasts(
             regression,
             fit.model,
             fit.exposures,
-            summariser,
+            fit.summariser,
             coefficients,
             fit.draws,
-            stretch,
+            lambda: fit.stretched_points,
             self._tests.p_of_contrast,
         )
 

@@ -36,11 +36,11 @@ _DIGITS = 4  # of a median
 
 def ratio_curves(fit: Fit) -> tuple[RatioCurve, ...]:
     """Return the curves of a formula's splines and polynomials. Their bands are Wald's, and robust where reported."""
-    regression, summariser = fit.regression, fit.mle.summariser
+    regression = fit.regression
     usages = [usage for usage in usages_of(regression.formula).values() if usage.is_curve] if regression else []
-    if not regression or not summariser or not usages or fit.mle.record.status == "separated":
+    if not regression or not fit.summariser or not usages or fit.mle.record.status == "separated":
         return ()
-    surface = MeanSurface(regression, fit.model, fit.targets, summariser)
+    surface = MeanSurface(fit)
     inputs = {item.name: item for item in surface.inputs}
     references = {item.column: item.values[item.reference] for item in fit.exposures}
     curves: list[RatioCurve] = []

@@ -46,10 +46,9 @@ _LARGEST_TINY_SET = 10
 
 def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
     """Return the record of a formula's fit. One that has no maximum gets only what needs none."""
-    summariser = fit.mle.summariser
     counter = UnitCounter(regression)
     observed = ObservedGroups(regression, CrudeContrasts(fit.options.level, counter.clusters, regression.survey))
-    predictors = Predictors(fit, regression, summariser) if summariser else None
+    predictors = Predictors(fit, regression) if fit.summariser else None
     result = extended(
         coefficients_result(fit, regression, counter, predictors),
         survival=survival_of(regression, observed),
@@ -63,8 +62,8 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
         result = extended(result, meta_analysis=meta_analysis(fit, regression))
     if fit.exposures:
         result = with_named_effects(result, fit, predictors, counter, observed)
-    if summariser and FAMILIES[regression.family].is_binary and not regression.question.case_control:
-        result = _with_risks(result, MeanSurface(regression, fit.model, fit.targets, summariser, fit.posterior))
+    if fit.summariser and FAMILIES[regression.family].is_binary and not regression.question.case_control:
+        result = _with_risks(result, MeanSurface(fit))
     return result
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from workbench.common.arrays import random_stream
 from workbench.fitting.fit import Fit
-from workbench.fitting.frequentist.summariser import Summariser
+from workbench.fitting.frequentist.summariser import Summariser, WaldSummariser
+from workbench.fitting.pooled.summariser import PooledSummariser
 from workbench.formula.families.baseline_hazard import Baseline
 from workbench.formula.language.usage import columns_of
 from workbench.formula.over_time.competing_cause import CompetingCause
@@ -18,6 +19,7 @@ from workbench.results.records.base import extended
 from workbench.results.records.saved_fits import (
     Probe,
     SavedBaseline,
+    SavedBetween,
     SavedCompetingCause,
     SavedFit,
     SavedFormula,
@@ -36,10 +38,9 @@ def saved_fit(fit: Fit) -> SavedFit | None:
 
     A formula's estimates are saved on the reported scale, and a hand-written model's in PyMC's coordinates.
     """
-    summariser = fit.mle.summariser
-    if summariser is None:
+    summariser, maximum = fit.summariser, fit.mle.maximum
+    if summariser is None or maximum is None:
         return None
-    maximum = summariser.maximum
     regression = fit.regression
     if regression:
         uncertainty = summariser.as_reported(summariser.by_model, fit.model, regression)
@@ -52,26 +53,37 @@ def saved_fit(fit: Fit) -> SavedFit | None:
             flats=uncertainty.null_space.T.tolist(),
             variables={variable.name: variable.labels for variable in fit.model.parameters},
         ),
-        sandwich=_sandwich(summariser),
+        sandwich=_sandwich(fit),
+        between=_between(summariser),
         guesses=dict(fit.graph.declaration.guesses) or None,
         limit=_limit(uncertainty.limit),
         is_at_barrier=maximum.is_at_barrier,
     )
     if regression:
-        return extended(saved, formula=_formula(fit, regression, maximum))
+        return extended(saved, formula=_formula(fit, regression))
     return extended(saved, probe=_probe(maximum), declared_rows=_declared_rows(fit.mle.estimates, maximum))
 
 
-def _sandwich(summariser: Summariser) -> SavedSandwich | None:
+def _between(summariser: WaldSummariser) -> SavedBetween | None:
+    uncertainty = summariser.by_model
+    if not isinstance(summariser, PooledSummariser) or uncertainty.between is None:
+        return None
+    factor, tables = uncertainty.between
+    return SavedBetween(root=summariser.whitened(factor).T.tolist(), tables=tables, df=uncertainty.df)
+
+
+def _sandwich(fit: Fit) -> SavedSandwich | None:
     """Return the robust covariance, if robust standard errors are reported."""
-    sandwich = summariser.sandwich if summariser.sandwich_use else None
-    if not sandwich:
+    summariser = fit.summariser
+    assert isinstance(summariser, Summariser | PooledSummariser)
+    sandwich = summariser.sandwich
+    if not sandwich or not summariser.sandwich_use:
         return None
     return SavedSandwich(
         root=sandwich.covariance_factor.T.tolist(),
         blind=sandwich.inestimable.T.tolist(),
         df=sandwich.df,
-        asked=summariser.is_robust_asked,
+        asked=summariser.sandwich_use.asked,
     )
 
 
@@ -92,7 +104,7 @@ def _limit(limit: Limit | None) -> SavedLimit | None:
     return SavedLimit(step=limit.step.tolist(), ways=limit.ways.T.tolist())
 
 
-def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula:
+def _formula(fit: Fit, regression: Regression) -> SavedFormula:
     numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
     errors = regression.formula.standard_errors
     return extended(
@@ -103,7 +115,7 @@ def _formula(fit: Fit, regression: Regression, maximum: Maximum) -> SavedFormula
             link=regression.link,
             memory=regression.variables.memory,
             parameters=regression.targets.labels,
-            groupings=tuple(saved_groupings(fit, maximum)) if regression.groupings else (),
+            groupings=tuple(saved_groupings(fit)) if regression.groupings else (),
             weights=regression.weight_column,
             ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
             case_control=regression.question.case_control,

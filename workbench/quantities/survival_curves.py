@@ -106,7 +106,11 @@ def survival_plot(fit: Fit) -> SurvivalPlot | None:
     curves = _Curves(axis, fit.options.level if has_bands else None, marks_censoring=are_whole)
     # The curves have the weights of the fit, since they stand beside its own.
     return curves.plot(
-        response.label, follow_up.under(regression.weighting), by, groups, partial(_risks_of_formula, fit, regression)
+        response.label,
+        follow_up.under(regression.weighting),
+        by,
+        groups,
+        partial(_risks_of_formula, fit.representative, regression),
     )
 
 

@@ -4,7 +4,8 @@ The summariser applies it to each record that it makes, and the migrations apply
 choice. It reads only the record's own candidates, and whether robust standard errors are reported for the model.
 
 The order of preference is robust, REML, exact, adjusted for few groups, and then the likelihood's own. A candidate that
-was never set does not apply. One that was set to None was called for, and could not be had.
+was never set does not apply. One that was set to None was called for, and could not be had. After imputation
+Rubin's Wald interval comes before the profile, unless that is skewed.
 
 A posterior's interval stands apart, because it has no candidates to rank and no reason of its own. It is rescaled only
 where the model reports robust standard errors, and `Summary.robust` is saved only then. So `Summary.reported_interval`
@@ -27,6 +28,7 @@ _REASONS: dict[IntervalKind | AnalyticKind, Reason] = {
     "lr": "default",
     "wald": "no_profile",
 }
+_SKEWED_PROFILE = 1.1  # its reach on either side, as a multiple of that of Rubin's interval
 _TOO_SMALL_TO_SIMULATE = 1e-4  # a p-value that is far below one in any practical number of data sets
 
 
@@ -54,11 +56,24 @@ def preferred_interval(estimate: Estimate) -> IntervalCandidate | None:
         "profile": estimate.profile,
         "wald": estimate.wald,
     }
+    if _is_rubins_preferred(estimate):
+        del candidates["profile"]
     for kind, ends in candidates.items():
         low, high = ends or (None, None)
         if low is not None and high is not None:
             return IntervalCandidate(kind, (low, high))
     return None
+
+
+def _is_rubins_preferred(estimate: Estimate) -> bool:
+    """Return whether the estimate is pooled, and its combined profile is not so skewed as to reach well past `wald`."""
+    if estimate.fmi is None or estimate.estimate is None or estimate.wald is None:
+        return False
+    return all(
+        abs(by_profile - estimate.estimate) <= _SKEWED_PROFILE * abs(by_wald - estimate.estimate)
+        for by_profile, by_wald in zip(estimate.profile or (None, None), estimate.wald, strict=True)
+        if by_profile is not None and by_wald is not None
+    )
 
 
 def with_reported_interval(estimate: Estimate, sandwich: SandwichUse | None) -> Estimate:
@@ -68,7 +83,9 @@ def with_reported_interval(estimate: Estimate, sandwich: SandwichUse | None) -> 
         return estimate
     reported = ReportedInterval(
         kind=preferred.kind,
-        reason=_reason(preferred.kind, sandwich),
+        reason="imputed"
+        if preferred.kind == "wald" and estimate.fmi is not None
+        else _reason(preferred.kind, sandwich),
         estimate=estimate.reml.estimate if estimate.reml and preferred.kind == "reml" else estimate.estimate,
         interval=preferred.ends,
     )

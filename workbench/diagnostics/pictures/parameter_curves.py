@@ -129,7 +129,8 @@ def _likelihoods(fit: Fit, estimate: PointEstimate | None, options: Options) -> 
     """Return points of the profile and of its quadratic approximation. Either may have none."""
     maximum = fit.mle.maximum
     profile = quadratic = _NO_POINTS
-    if maximum and estimate and estimate.state is not State.UNIDENTIFIED and not fit.model.weighting:
+    has_one_likelihood = len(fit.tables) == 1 and not fit.model.weighting
+    if maximum and estimate and estimate.state is not State.UNIDENTIFIED and has_one_likelihood:
         if options.profile and not np.isnan(estimate.value):
             profile = _any_profile(fit, maximum, estimate, options.level)
         if estimate.state is State.REGULAR and not np.isnan(estimate.se):

@@ -32,24 +32,24 @@ def summaries_of(
     modes = np.array([at_mode.get(label, np.nan) for label in variable.labels])
     if variable.transform is Transform.CIRCULAR:
         values, modes = unwrapped(values, modes, np.array([mle.estimate for mle in mles], float))
-    lows, highs = np.quantile(values, equal_tails(confidence_level), axis=0)
     return {
-        label: _summary(values[:, i], (lows[i], highs[i]), modes[i], mles[i]) for i, label in enumerate(variable.labels)
+        label: summary_of(values[:, i], modes[i], mles[i], confidence_level) for i, label in enumerate(variable.labels)
     }
 
 
-def _summary(values: Array, interval: tuple[float, float], mode: float, mle: Estimate) -> Summary:
+def summary_of(values: Array, mode: float, mle: Estimate | None, confidence_level: float) -> Summary:
+    """Return the summary of one quantity's draws. Its value at the mode may be NaN."""
     mean = values.mean()
     summary = Summary(
         mean=mean,
         sd=values.std(ddof=1),
-        interval=interval,
+        interval=tuple(np.quantile(values, equal_tails(confidence_level))),
         mode=mode,
         median=float(np.median(values)),
         p_positive=None if np.isnan(values).any() else float(np.mean(values > 0)),
     )
-    se = mle.standard_error
-    if not se or mle.estimate is None:
+    se = mle.standard_error if mle else None
+    if not mle or not se or mle.estimate is None:
         return summary
     return updated(summary, prior_pull=none_if_nan((mode - mle.estimate) / se), skew=none_if_nan((mean - mode) / se))
 

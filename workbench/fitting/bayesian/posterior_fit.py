@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.common.arrays import Array, random_stream
+from workbench.common.arrays import random_stream
 from workbench.common.errors import Faults
 from workbench.common.progress import Progress
 from workbench.fitting.bayesian.convergence_advice import ModelForm, doubts_about
@@ -44,7 +44,7 @@ from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, g
 from workbench.posterior.samplers.modes import missed_share, posterior_modes
 from workbench.posterior.samplers.nuts import Effort
 from workbench.posterior.samplers.place_metropolis import METHOD as OVER_PLACES
-from workbench.results.records.base import extended, updated
+from workbench.results.records.base import extended, none_if_nan, updated
 from workbench.results.records.posterior_results import (
     BinaryScores,
     EvidenceChecks,
@@ -72,6 +72,13 @@ class PosteriorFit:
         """Return a posterior that has no figures, for this reason."""
         return cls(Posterior(status="unreliable", message=message, method="none"))
 
+    @classmethod
+    def without_start(cls) -> "PosteriorFit":
+        """Return the posterior of a model that no chain could begin to sample."""
+        return cls.withheld(
+            "No chain found a point of finite posterior density to start from. Check the data, or set initval."
+        )
+
     def with_derived(self, summaries: dict[str, Summary]) -> "PosteriorFit":
         """Return the posterior with these derived quantities too, which are no function of its draws alone."""
         return replace(self, record=updated(self.record, derived=self.record.derived | summaries))
@@ -88,6 +95,31 @@ class _Exploration(NamedTuple):
     has_one_labelling: bool  # whether it is cut to one labelling of classes that can swap
 
 
+class Sampled(NamedTuple):
+    """A posterior's draws, and the reasons not to trust them."""
+
+    exploration: _Exploration
+    model: CompiledModel
+    draws: Draws
+    as_sampled: Draws  # before any rescaling for weights
+    doubts: list[str]
+
+    @property
+    def verdict(self) -> Posterior:
+        """The record of how the sampling went, with no figure of any quantity."""
+        ess, rhat = self.as_sampled.mixing
+        record = Posterior(
+            status="unreliable" if self.doubts else "ok",
+            message=" ".join(self.doubts) or None,
+            method=self.draws.method,
+            draws=len(self.draws.points),
+            divergences=self.draws.divergences,
+            ess=ess,
+            rhat=rhat,
+        )
+        return extended(record, saturated=self.draws.saturated)
+
+
 class _Evidence(NamedTuple):
     log_evidence: float | None = None
     checks: EvidenceChecks | None = None
@@ -101,40 +133,58 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
     if not len(model.summed_model.start):
         return _without_parameters(model, options)
 
+    try:
+        sampled = sample_posterior(graph, mle, options, progress, faults)
+    except NoStartError:
+        return PosteriorFit.without_start()
+    with progress.stage(f"{model.name}: LOO and evidence"):
+        record, loo = with_left_out_scores(_record(sampled, mle, options, faults), sampled, options.seed, faults)
+    rescale = partial(with_rescaled, record, sampled.draws.points, mle, options.level)
+    record = faults.attempt("the posterior's check against the robust standard errors", rescale) or record
+    return PosteriorFit(record, sampled.draws, loo)
+
+
+def sample_posterior(
+    graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults, is_sparing: bool = False
+) -> Sampled:
+    """Take the first three steps. With `is_sparing`, a quick sampler makes no more proposals than it must.
+
+    Raises
+    ------
+    NoStartError
+        If no chain finds a point of finite density.
+    """
+    model = mle.annotated(graph.compiled)
     exploration = _explore(graph, model_to_sample(model), mle, options.seed, progress, faults)
     sampled, modes, integrated, jumps, may_be_improper, _ = exploration
     effort = Effort.TOKEN if may_be_improper else Effort.FULL
-    try:
-        draws = None if may_be_improper else sample_over_places(mle, options, progress)
-        draws = draws or sample(graph, sampled, modes, integrated, jumps, effort, options, progress)
-    except NoStartError:
-        message = "No chain found a point of finite posterior density to start from. Check the data, or set initval."
-        return PosteriorFit.withheld(message)
+    draws = None if may_be_improper else sample_over_places(mle, options, progress)
+    draws = draws or sample(graph, sampled, modes, integrated, jumps, effort, options, progress, is_sparing)
 
-    with progress.stage(f"{model.name}: LOO and evidence"):
-        draws, doubts = with_latents_drawn(model, draws, options.seed)
-        missed = missed_share(modes, draws.points) if sampled.latents else 0.0
-        doubts += doubts_about(draws, ModelForm.of(graph, sampled), options, may_be_improper, len(modes), missed)
-        if not model.discrete:
-            model = sampled
-        as_sampled = draws
-        if model.weighting:
-            draws, unscaled = rescaled_draws(draws, mle, options.level)
-            doubts += unscaled
-        has_loo = model.has_rows and not model.unnormalised_outcome and not model.weighting
-        loo = None
-        if has_loo:
-            loo = faults.attempt("LOO", partial(leave_one_out, model, draws, options.seed, integrated))
-        record = _record(exploration, draws, as_sampled, doubts, loo, mle, options, faults)
-        if has_loo and integrated and not doubts and not model.unnormalised_latents:
-            record = _with_logo(record, faults.attempt("LOO by group", partial(leave_one_group_out, integrated, draws)))
+    with progress.stage(f"{model.name}: convergence"):
+        as_sampled, doubts = with_latents_drawn(model, draws, options.seed)
+        missed = missed_share(modes, as_sampled.points) if sampled.latents else 0.0
+        doubts += doubts_about(as_sampled, ModelForm.of(graph, sampled), options, may_be_improper, len(modes), missed)
+        draws, unscaled = rescaled_draws(as_sampled, mle, options.level) if model.weighting else (as_sampled, [])
+    return Sampled(exploration, model if model.discrete else sampled, draws, as_sampled, [*doubts, *unscaled])
 
-    rescale = partial(with_rescaled, record, draws.points, mle, options.level)
-    record = faults.attempt("the posterior's check against the robust standard errors", rescale) or record
-    record = extended(record, saturated=draws.saturated)
+
+def with_left_out_scores(
+    record: Posterior, sampled: Sampled, seed: int, faults: Faults
+) -> tuple[Posterior, Loo | None]:
+    """Return the record with its scores on rows and groups that are left out, and the rows' own scores."""
+    model, draws, integrated = sampled.model, sampled.draws, sampled.exploration.integrated
+    record = updated(record, elpd_loo=None)
+    if not model.has_rows or model.unnormalised_outcome or model.weighting:
+        return record, None
+    loo = faults.attempt("LOO", partial(leave_one_out, model, draws, seed, integrated))
+    if integrated and not sampled.doubts and not model.unnormalised_latents:
+        record = _with_logo(record, faults.attempt("LOO by group", partial(leave_one_group_out, integrated, draws)))
     if loo:
-        record = extended(record, loo=_loo_checks(loo), checks=_binary_scores(model, draws, loo))
-    return PosteriorFit(record, draws, loo)
+        record = extended(
+            record, elpd_loo=none_if_nan(loo.elpd), loo=_loo_checks(loo), checks=_binary_scores(model, draws, loo)
+        )
+    return record, loo
 
 
 def _without_parameters(model: CompiledModel, options: Options) -> PosteriorFit:
@@ -202,54 +252,36 @@ def _has_flat_prior_and_no_peak(model: CompiledModel, mle: MleFit) -> bool:
     return has_improper_prior and mle.record.status in ("separated", "unidentified", "boundary", "failed")
 
 
-def _record(
-    exploration: _Exploration,
-    draws: Draws,
-    as_sampled: Draws,
-    doubts: list[str],
-    loo: Loo | None,
-    mle: MleFit,
-    options: Options,
-    faults: Faults,
-) -> Posterior:
-    model, modes = exploration.model, exploration.modes
-    at_mode: dict[str, float] = {}
-    if modes:
-        at_mode = faults.attempt("the posterior's mode", partial(_declared_mode, model, modes[0].x)) or {}
+def _record(sampled: Sampled, mle: MleFit, options: Options, faults: Faults) -> Posterior:
+    exploration, _, draws, as_sampled, doubts = sampled
+    model = exploration.model
+    at_mode = faults.attempt("the posterior's mode", partial(declared_mode, sampled)) or {}
     estimate_evidence = partial(_evidence, model, draws, bool(doubts), options.seed)
     if exploration.has_one_labelling:
         evidence = _Evidence(checks=EvidenceChecks(withheld="the draws cover only one labelling of the classes"))
     else:
         evidence = faults.attempt("the evidence", estimate_evidence) or _Evidence()
 
-    ess, rhat = as_sampled.mixing
     parameters = parameter_summaries(model, draws, as_sampled, mle.record.parameters, at_mode, options.level)
     derived: dict[str, Summary] = {}
     for variable in model.derived:
         derived |= summaries_of(variable, draws, mle.record.derived, at_mode, options.level)
-    record = Posterior(
-        status="unreliable" if doubts else "ok",
-        message=" ".join(doubts) or None,
-        method=draws.method,
-        draws=len(draws.points),
-        divergences=draws.divergences,
-        ess=ess,
-        rhat=rhat,
-        parameters=parameters,
-        derived=derived,
-        elpd_loo=loo.elpd if loo else None,
-        log_evidence=evidence.log_evidence,
+    record = updated(
+        sampled.verdict, parameters=parameters, derived=derived, log_evidence=none_if_nan(evidence.log_evidence)
     )
     return extended(record, evidence=evidence.checks, one_labelling=exploration.has_one_labelling or None)
 
 
-def _declared_mode(model: CompiledModel, start: Array) -> dict[str, float]:
+def declared_mode(sampled: Sampled) -> dict[str, float]:
     """Return each quantity's value at the mode on the declared scale, or nothing if the search does not converge.
 
     The transforms' Jacobian is left out, so that with flat priors the mode is the MLE.
     """
+    model, modes = sampled.exploration.model, sampled.exploration.modes
+    if not modes:
+        return {}
     objective = Sum(model.objective(), model.prior)
-    mode = Maximum(model, objective, climb(objective, start, model.bounded), [])
+    mode = Maximum(model, objective, climb(objective, modes[0].x, model.bounded), [])
     if not mode.converged:
         return {}
     variables = [variable for variable in (*model.parameters, *model.derived) if not variable.uses_latents]

@@ -61,9 +61,7 @@ def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, confidence_l
     if summariser is None or summariser.robust is None:
         return posterior
     covariances = _covariances(summariser, confidence_level)
-    estimates = [
-        estimate for estimate in (*mle.estimates, *mle.derived) if _can_be_rescaled(estimate, summariser.robust)
-    ]
+    estimates = rescalable(mle)
     if summariser.is_robust_only_if_wider:
         records = mle.record.parameters | mle.record.derived
         estimates = [estimate for estimate in estimates if records[estimate.label].robust]
@@ -90,6 +88,13 @@ def with_rescaled(posterior: Posterior, points: Array, mle: MleFit, confidence_l
         parameters={label: rescaled(label, summary) for label, summary in posterior.parameters.items()},
         derived={label: rescaled(label, summary) for label, summary in posterior.derived.items()},
     )
+
+
+def rescalable(mle: MleFit) -> list[PointEstimate]:
+    """Return the estimates whose draws can be stretched, of a fit that reports robust standard errors."""
+    assert mle.summariser and mle.summariser.robust
+    robust = mle.summariser.robust
+    return [estimate for estimate in (*mle.estimates, *mle.derived) if _can_be_rescaled(estimate, robust)]
 
 
 def with_robust_interval(summary: Summary, values: Array, confidence_level: float) -> Summary:

@@ -7,7 +7,7 @@ of `Targets`: the parameters, and then the "noises" that carry the rest of the u
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -42,6 +42,13 @@ if TYPE_CHECKING:
 _NEGLIGIBLE = 1e-9  # a singular value among the effects' gradients, as a share of the largest
 
 
+class Drawn(NamedTuple):
+    """An effect's values at the posterior's draws and, if it has a robust interval, at the stretched ones."""
+
+    values: Array
+    stretched: Array | None
+
+
 @dataclass(frozen=True, eq=False)
 class EffectsAfterFit:
     """A model's named effects and what is derived from them, with their estimates."""
@@ -53,38 +60,44 @@ class EffectsAfterFit:
     summariser: Summariser  # of that fit
 
     def summaries(self, draws: "Draws") -> dict[str, Summary]:
-        """Return each one's posterior summary, with a draw of the noises beside each of these draws."""
-        from workbench.fitting.bayesian.draw_summaries import summaries_of  # only a run with a posterior needs it
+        """Return each one's posterior summary."""
+        from workbench.fitting.bayesian.draw_summaries import summary_of  # only a run with a posterior needs it
 
         confidence_level = self.summariser.confidence_level
         if not self.targets.can_draw_noise:
             return dict.fromkeys(self.estimates, Summary(mean=None, sd=None, interval=(None, None), p_positive=None))
-        points = self.targets.with_noise_drawn(self.coefficients.rows(draws.points))
-        with_noise = replace(draws, chains=points.reshape(*draws.chains.shape[:2], -1))
-        summaries: dict[str, Summary] = {}
-        for variable in self.variables:
-            summaries |= summaries_of(variable, with_noise, {}, {}, confidence_level)
-        if not self.summariser.robust:
-            return summaries
-
-        stretched_points = self._stretched(draws.points, self.summariser.robust)
-        for variable in self.variables:
-            values = variable.values.rows(stretched_points)[:, 0]
-            can_be_rescaled = bool(self.estimates[variable.name].robust) or variable.has_steps
-            if can_be_rescaled and not np.isnan(values).any():
-                summaries[variable.name] = with_robust_interval(summaries[variable.name], values, confidence_level)
+        summaries = {}
+        for name, drawn in self.at_draws(draws.points).items():
+            summaries[name] = summary_of(drawn.values, np.nan, None, confidence_level)
+            if drawn.stretched is not None:
+                summaries[name] = with_robust_interval(summaries[name], drawn.stretched, confidence_level)
         return summaries
 
-    def _stretched(self, points: Array, robust: Uncertainty) -> Array:
+    def at_draws(self, points: Array, stream: int = 0) -> dict[str, Drawn]:
+        """Return each one's values at these draws, beside each of which the noises are drawn from that stream."""
+        with_noise = self.targets.with_noise_drawn(self.coefficients.rows(points), stream=stream)
+        robust = self.summariser.robust
+        stretched_points = self._stretched(points, robust, stream) if robust else None
+        drawn = {}
+        for variable in self.variables:
+            rescaled = None
+            if stretched_points is not None and (self.estimates[variable.name].robust or variable.has_steps):
+                rescaled = variable.values.rows(stretched_points)[:, 0]
+            is_known = rescaled is not None and not np.isnan(rescaled).any()
+            drawn[variable.name] = Drawn(variable.values.rows(with_noise)[:, 0], rescaled if is_known else None)
+        return drawn
+
+    def _stretched(self, points: Array, robust: Uncertainty, stream: int) -> Array:
         """Return the draws with their noises, stretched to the robust covariance."""
         confidence_level = self.summariser.confidence_level
         parameters = self.coefficients.rows(stretched(points, self.summariser, confidence_level))
         competing = self.targets.competing
         if competing is None or competing.sandwich is None:
-            return self.targets.with_noise_drawn(parameters)
+            return self.targets.with_noise_drawn(parameters, stream=stream)
         reported = robust.mapped(self.coefficients.rows(robust.point), self.coefficients.jacobian(robust.point))
         inflation = robust.critical_value(confidence_level) / critical_z(confidence_level)
-        return self.targets.with_noise_drawn(parameters, competing.robust_departures(parameters, reported, inflation))
+        departures = competing.robust_departures(parameters, reported, inflation)
+        return self.targets.with_noise_drawn(parameters, departures, stream)
 
 
 def has_effects_after_fit(regression: Regression) -> bool:

@@ -123,11 +123,16 @@ class MleFit:
 
 
 def fit_mle(
-    graph: ModelGraph, options: Options, progress: Progress, faults: Faults, profiled: Collection[str] | None = None
+    graph: ModelGraph,
+    options: Options,
+    progress: Progress,
+    faults: Faults,
+    profiled: Collection[str] | None = None,
+    near: Array | None = None,
 ) -> MleFit:
     """Return the model's maximum likelihood fit. If there is no maximum, its record says why.
 
-    `profiled` is as for `fit`.
+    `profiled` is as for `fit`. `near` is the one regular maximum of a table much like this, if there is one.
 
     Raises
     ------
@@ -143,7 +148,9 @@ def fit_mle(
     method = "newton" if graph.places else canonical_optimizer(options.optimizer or _default_method(model))
     with progress.stage(f"{model.name}: maximum likelihood"):
         try:
-            maximum, over_places = _search(graph, options.seed, method)
+            maximum, over_places = (
+                _search(graph, options.seed, method) if near is None else _search_near(graph, options.seed, near)
+            )
         except NoDerivativeError:
             latents = listing(variable.name for variable in model.latents)
             reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
@@ -188,6 +195,12 @@ def _search(
     else:
         maximum = maximise(model, seed, start=start)
     return settled_on_kink(maximum, seed), None
+
+
+def _search_near(graph: ModelGraph, seed: int, near: Array) -> tuple[Maximum, PlaceProfile | None]:
+    """Return the maximum that one climb from there reaches if it is regular, and otherwise that of a whole search."""
+    maximum = maximise(graph.compiled, seed, start=near, scatter=False)
+    return (maximum, None) if maximum.is_regular else _search(graph, seed, "newton")
 
 
 def _without_figures(status: Any, message: str) -> MleFit:
@@ -286,7 +299,7 @@ def _with_optional_blocks(record: Mle, summariser: Summariser, faults: Faults) -
     if summariser.is_only_robust:
         record = updated(record, aic_design=_design_aic(summariser))
     elif maximum.separation:
-        record = extended(record, firth=faults.attempt("Firth's estimate", partial(_firth_estimates, maximum)))
+        record = extended(record, firth=faults.attempt("Firth's estimate", partial(firth_estimates, maximum)))
     if integration := maximum.integration:
         rule = QuadratureRule(nodes=integration.nodes, error=integration.error)
         record = extended(record, quadrature=rule)
@@ -357,7 +370,7 @@ def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> 
     return remarks
 
 
-def _firth_estimates(maximum: Maximum) -> dict[str, Estimate] | None:
+def firth_estimates(maximum: Maximum) -> dict[str, Estimate] | None:
     """Return the penalised estimates, which are finite under separation, or None if the model has none."""
     penalised = firth(maximum.model)
     if penalised is None:

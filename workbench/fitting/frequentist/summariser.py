@@ -54,6 +54,7 @@ from workbench.results.reporting_rule import (
 )
 
 type Ends = tuple[float, float]  # NaN for one that was not found
+type WaldStatistic = Callable[[Uncertainty], float | None]  # of one hypothesis, or None where it has none
 
 
 class WaldSummariser:
@@ -144,18 +145,27 @@ class WaldSummariser:
         else:
             record = self._with_likelihood_intervals(record, estimate, profiled)
         if self.robust:
-            ends = self._wald(estimate, self.robust) if is_regular else None
-            if not self.is_robust_only_if_wider or _is_wider(ends, record):
-                record = updated(record, robust=ends)
+            record = self.with_robust_ends(record, self._wald(estimate, self.robust) if is_regular else None)
         return with_reported_interval(record, self.sandwich_use)
 
-    def with_reported_test[T: (Test, LrTest)](self, test: T, wald_p: Callable[[Uncertainty], float | None]) -> T:
+    def with_robust_ends(self, record: Estimate, ends: Interval | None) -> Estimate:
+        """Return the record with this robust interval, unless that is reported only if wider, and is not."""
+        if self.is_robust_only_if_wider and not _is_wider(ends, record):
+            return record
+        return updated(record, robust=ends)
+
+    def robust_p(self, statistic: WaldStatistic, df: int) -> float | None:
+        """Return the p-value of Wald's test by the sandwich, which must be the reported covariance."""
+        value = statistic(self.reported_uncertainty)
+        return None if value is None else self.reported_uncertainty.p_value(value, df)
+
+    def with_reported_test[T: (Test, LrTest)](self, test: T, statistic: WaldStatistic) -> T:
         """Return a test with its robust p-value, where that is called for, and with the p-value to report.
 
-        `wald_p` gives the p-value of Wald's test of the same hypothesis under an uncertainty, or None if it has none.
+        `statistic` is Wald's for the same hypothesis, with the test's degrees of freedom.
         """
-        if self.robust:
-            p_robust = wald_p(self.robust)
+        if self.robust and test.df:
+            p_robust = self.robust_p(statistic, test.df)
             p_by_model = preferred_analytic_p(test).p
             is_weaker = p_robust is not None and p_by_model is not None and p_robust > p_by_model
             if is_weaker or not self.is_robust_only_if_wider:
@@ -367,12 +377,12 @@ class Summariser(WaldSummariser):
         return None
 
 
-def _is_wider(ends: Ends | None, record: Estimate) -> bool:
+def _is_wider(ends: Interval | None, record: Estimate) -> bool:
     """Return whether these ends lie further apart than those that the record would report, if it has any."""
     by_model = preferred_interval(record)
     if by_model is None:
         return True
-    return ends is not None and bool(np.ptp(ends) > np.ptp(by_model.ends))
+    return ends is not None and bool(np.ptp(np.array(ends, float)) > np.ptp(by_model.ends))
 
 
 def _as_recorded(ends: Ends | None) -> Interval | None:

@@ -91,7 +91,7 @@ def _rows_by_table(table: Table, column: str) -> tuple[Array, Array | None]:
     if sizes.min() < sizes.max():
         least, most = (f"{distinct[i]:g}" for i in (sizes.argmin(), sizes.argmax()))
         raise InputError(
-            f"Every table of --imputed must have all the rows, but {counted(sizes.min(), 'row')} have {column} = "
+            f"Every table of --imputed must have all the rows, but {counted(int(sizes.min()), 'row')} have {column} = "
             f"{least}, and {sizes.max():,} have {most}. From Stata, use mi convert flong before saving."
         )
 

@@ -36,7 +36,7 @@ class RestrictedMaximum(NamedTuple):
     df: int  # the identified dimensions that the restrictions take away
 
 
-def restricted_maximum(maximum: Maximum, gradients: Array) -> RestrictedMaximum | None:
+def restricted_maximum(maximum: Maximum, gradients: Array, is_one_of_many: bool = False) -> RestrictedMaximum | None:
     """Return the supremum of the log-likelihood where some linear quantities are zero, or None if it was not reached.
 
     Parameters
@@ -45,6 +45,8 @@ def restricted_maximum(maximum: Maximum, gradients: Array) -> RestrictedMaximum 
         The fit without restrictions.
     gradients
         The matrix A, with a row for each quantity. The rows need not be independent, and there may be none.
+    is_one_of_many
+        Whether so many such fits are wanted that Hessians are dear even on a small table.
     """
     model = maximum.model
     is_involved = gradients.any(axis=0)
@@ -55,7 +57,7 @@ def restricted_maximum(maximum: Maximum, gradients: Array) -> RestrictedMaximum 
     normals = gradients / np.linalg.norm(gradients, axis=1)[:, None]
     barrier = maximum.barrier if maximum.barrier and maximum.barrier.leaves_alone(normals) else None
     is_hessian_dear = model.kind.is_costly or model.likelihood.length >= LARGE or len(maximum.x) > _MANY_COORDINATES
-    if maximum.is_regular and is_hessian_dear and not barrier:
+    if maximum.is_regular and (is_hessian_dear or is_one_of_many) and not barrier:
         restricted = _by_gradients(maximum, orth(normals.T).T)
         if restricted is not None:
             return restricted

@@ -30,6 +30,8 @@ class Estimate(Record):
     robust: Interval | None = None  # only where robust standard errors are reported
     reml: RemlEstimate | None = None
     adjusted: Interval | None = None  # the small-sample interval for few groups
+    df: MaybeNumber = None  # after imputation, of the t distribution behind `wald` or, under weights, `robust`
+    fmi: MaybeNumber = None  # and the fraction of missing information
     reported: ReportedInterval | None = None  # None if no interval has both its ends
 
     @property
@@ -88,6 +90,15 @@ class Place(Record):
     stretches: int = 1  # of values that are not rejected, all of which its interval spans
 
 
+class PooledTables(Record):
+    """How a fit rests on several completed tables."""
+
+    tables: int
+    irregular: int = 0  # how many of them have the fit's status, if that is not ok
+    largest_fmi: MaybeNumber = None  # the fraction of missing information, of any parameter or derived quantity
+    largest_for: str | None = None  # that quantity's label
+
+
 class Mle(Record):
     """A model's maximum likelihood fit."""
 
@@ -106,6 +117,7 @@ class Mle(Record):
     quadrature: QuadratureRule | None = None
     sandwich: SandwichUse | None = None
     places: dict[str, Place] | None = None  # by label
+    pooling: PooledTables | None = None  # after imputation
 
     @property
     def is_weighted(self) -> bool:

@@ -27,6 +27,7 @@ class PValues(Record):
     p_exact: MaybeNumber = None  # the F test of a linear gaussian model
     p_adjusted: MaybeNumber = None  # the small-sample test for few groups
     df_denominator: MaybeNumber = None  # of the F behind p_reml or p_adjusted
+    df_pooled: MaybeNumber = None  # after imputation, `statistic` is an F with `df` and these degrees of freedom
     reported: ReportedTest | None = None  # unless there is no test
 
     @property

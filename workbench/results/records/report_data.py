@@ -191,6 +191,8 @@ class Calculator(Record):
     point: list[float]  # the coefficients
     root: list[list[float]]  # their covariance factor
     z: float  # the multiple of a standard error that makes an interval
+    between: list[list[float]] = []  # after imputation, a factor of the part of that covariance between the tables
+    z_by_share: list[float] = []  # and z at even steps from 0 to 1 in that part's share of a row's variance
     draws: str  # less the point, as little-endian float32 in base64
 
 

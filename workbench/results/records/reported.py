@@ -20,6 +20,7 @@ type Reason = Literal[
     "few_groups",
     "few_events",  # or separation, in a small table
     "simulation_asked",  # by --simulate
+    "imputed",  # Rubin's interval allows for the tables being few, and their combined profile does not
     "no_profile",  # it was not computed, the quantity has none, or an end of it was not found
     "default",  # the profile, or the LR test by χ²: no other was called for, computable or more cautious
 ]

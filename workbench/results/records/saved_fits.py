@@ -75,6 +75,14 @@ class SavedSandwich(Record):
     asked: bool  # by --robust or --cluster
 
 
+class SavedBetween(Record):
+    """The part of the covariance that lies between imputed tables. Its vectors are as those of `SavedSandwich` are."""
+
+    root: tuple[Vector, ...]
+    tables: int
+    df: Number  # of complete data
+
+
 class SavedLimit(Record):
     """Where the estimates of a separated fit go on their way to infinity."""
 
@@ -99,6 +107,7 @@ class SavedFit(Record):
     formula: SavedFormula | None = None
     probe: Probe | None = None  # of a hand-written model
     sandwich: SavedSandwich | None = None
+    between: SavedBetween | None = None
     limit: SavedLimit | None = None
     guesses: dict[str, str] | None = None  # roles that it took over from the run's other models
     is_at_barrier: bool = False  # the covariance then gives no interval

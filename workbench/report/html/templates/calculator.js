@@ -110,8 +110,22 @@
     addLine(output, `${title}: ${percent(estimate)} (${interval})`, [estimate, low, high]);
   }
 
+  function spread(row, factor) {
+    return Math.hypot(...factor.map((column) => dot(row, column)));
+  }
+
+  // After imputation, a row has fewer degrees of freedom the more of its variance lies between the tables.
+  function criticalValue(row, standardError) {
+    const table = model.z_by_share;
+    if (!table?.length || !standardError) return model.z;
+    const place = Math.min((spread(row, model.between) / standardError) ** 2, 1) * (table.length - 1);
+    const below = Math.min(Math.floor(place), table.length - 2);
+    return table[below] + (place - below) * (table[below + 1] - table[below]);
+  }
+
   function showMle(row, linearPredictor) {
-    const halfWidth = model.z * Math.hypot(...model.root.map((column) => dot(row, column)));
+    const standardError = spread(row, model.root);
+    const halfWidth = criticalValue(row, standardError) * standardError;
     showRisk("Risk at the MLE", ...[0, -halfWidth, halfWidth].map((shift) => risk(linearPredictor + shift)));
   }
 
