@@ -1,8 +1,9 @@
 """Lay out the candidate values of the units that lack a column, and choose one for each.
 
 A unit is a row or, where the column is constant within groups, a group. Its first candidate is its present value, and
-the others are drawn from the column's model. To choose among them in proportion to the likelihood leaves the wanted
-distribution as it is, however few they are. See Andrieu, Lee and Vihola (2018) on iterated importance resampling.
+the others are drawn from the column's model. One of those is picked in proportion to its likelihood w, and takes the
+place of the first with the chance min(1, W / (W − w + w₀)), where W is their total and w₀ is the first's. That leaves
+the wanted distribution as it is, however few they are. It is the multiple-try Metropolis of Liu, Liang and Wong (2000).
 """
 
 from typing import NamedTuple
@@ -12,12 +13,15 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.likelihood.partial.ranking import concatenated_ranges
 
+_ROUNDING = 1e-8  # of a running total, which must not carry a pick over to another unit
+
 
 class Choice(NamedTuple):
-    """For each unit, the position of its chosen candidate, and the chance that it had of keeping the first."""
+    """What became of each unit."""
 
-    chosen: Array
-    chance_of_first: Array
+    chosen: Array  # the position of its candidate
+    chance_of_staying: Array
+    share_of_first: Array  # in the likelihood of all its candidates
 
 
 class Candidates:
@@ -66,8 +70,10 @@ class Candidates:
         return np.asarray(self.totals(by_entry) / self._sizes)
 
     def choose(self, log_weights: Array, rng: np.random.Generator) -> Choice:
-        """Choose each unit's candidate in proportion to its weight. A unit that has no weight keeps its value."""
+        """Choose each unit's candidate. One whose new candidates are all impossible keeps its value."""
         log_weights = np.where(np.isfinite(log_weights), log_weights, -np.inf)
+        log_first = log_weights[self.first]
+        log_weights[self.first] = -np.inf
         highest = np.maximum.reduceat(log_weights, self.first)
         is_stuck = np.isinf(highest)
         log_weights[self.first[is_stuck]] = highest[is_stuck] = 0.0
@@ -76,5 +82,9 @@ class Candidates:
         running = np.cumsum(weights)
         before = np.append(0.0, running)[self.first]
         totals = running[self.first + self.counts - 1] - before
-        chosen = np.searchsorted(running, before + totals * rng.uniform(1e-9, 1 - 1e-9, len(totals)))
-        return Choice(chosen, weights[self.first] / totals)
+        picked = np.searchsorted(running, before + totals * rng.uniform(_ROUNDING, 1 - _ROUNDING, len(totals)))
+
+        of_first = np.where(is_stuck, np.inf, np.exp(log_first - highest))
+        chance_of_staying = 1 - totals / np.maximum(totals - weights[picked] + of_first, totals)
+        chosen = np.where(rng.random(len(totals)) < chance_of_staying, self.first, picked)
+        return Choice(chosen, chance_of_staying, 1 - totals / (totals + of_first))

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from workbench.common.arrays import Array
-from workbench.imputation.candidates import Candidates
+from workbench.imputation.candidates import Candidates, Choice
 from workbench.imputation.column_models import ColumnModel, model_of
 from workbench.imputation.columns import IncompleteColumn
 from workbench.imputation.features import Features
 from workbench.imputation.outcome_model import OutcomeModel, RowByRow, Trial
 
 _MOST_CANDIDATES = 256  # of one unit
-_WANTED_ODDS = 0.5  # that a unit keeps its value through one sweep
+_CANDIDATES_PER_RATIO = 4  # for each multiple by which a unit's likelihood exceeds its mean over new candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,12 @@ class Sweep(NamedTuple):
     """What is seen of one sweep."""
 
     statistics: Array  # a summary of each column's imputed values, and then the modes of the outcome's parameters
-    chances_of_staying: list[Array]  # by column and unit: that too few candidates left the value as it was
+    choices: list[list[Choice]]  # for each column, those of its one or two draws
+
+    @property
+    def shares_staying(self) -> list[float]:
+        """For each column, the share of its units whose candidates could not move them."""
+        return [float(np.prod([each.chance_of_staying for each in own], axis=0).mean()) for own in self.choices]
 
 
 class Chain:
@@ -104,37 +110,50 @@ class Chain:
         """Draw every missing value once. With `is_afresh`, each model's curvature is worked out again."""
         for outcome in self._outcomes:
             outcome.draw_parameters(rng, is_afresh)
-        chances = [self._draw_column(name, rng, is_afresh) for name in self._states]
+        choices = [self._draw_column(name, rng, is_afresh) for name in self._states]
         summaries = [state.column.summary(state.imputed) for state in self._states.values()]
-        return Sweep(np.concatenate([summaries, *(outcome.posterior.mode for outcome in self._outcomes)]), chances)
+        return Sweep(np.concatenate([summaries, *(outcome.posterior.mode for outcome in self._outcomes)]), choices)
 
     def tune(self, sweeps: Sequence[Sweep]) -> None:
         """Give more candidates to the units that seldom moved in these sweeps, since their outcomes say much."""
-        by_column = zip(*(sweep.chances_of_staying for sweep in sweeps), strict=True)
-        for (name, state), chances in zip(list(self._states.items()), by_column, strict=True):
+        by_column = zip(*(sweep.choices for sweep in sweeps), strict=True)
+        for (name, state), choices in zip(list(self._states.items()), by_column, strict=True):
             if not state.model.lists_every_value:
-                chance = np.mean(chances, axis=0)
-                fresh = np.ceil((state.candidates.counts - 1) * chance / (1 - chance + 1e-9) / _WANTED_ODDS)
-                counts = np.clip(1 + fresh, state.model.candidate_count, _MOST_CANDIDATES).astype(int)
+                share = np.mean([[choice.share_of_first for choice in own] for own in choices], axis=0).min(axis=0)
+                ratios = (state.candidates.counts - 1) * share / np.maximum(1 - share, 1 / _MOST_CANDIDATES)
+                least = state.model.candidate_count
+                counts = np.clip(least + _CANDIDATES_PER_RATIO * (ratios - 1), least, _MOST_CANDIDATES).astype(int)
                 self._states[name] = replace(state, candidates=_candidates(state.column, counts))
 
-    def _draw_column(self, name: str, rng: np.random.Generator, is_afresh: bool) -> Array:
-        """Draw a column's missing values, and return each unit's chance of having stayed as it was."""
+    def reshape(self) -> None:
+        """Let each column's model take the shape that suits its present values."""
+        for name, state in self._states.items():
+            model = state.model.reshaped(state.values, self._features.for_model_of(state.column))
+            self._states[name] = replace(state, model=model)
+
+    def drift(self, earlier: Sequence[Sweep], later: Sequence[Sweep]) -> float:
+        """Return the mean square of how far the outcome's parameters moved between two runs, in standard errors."""
+        before, after = (np.mean([sweep.statistics for sweep in run], axis=0) for run in (earlier, later))
+        factor = block_diag(*(outcome.posterior.covariance_factor for outcome in self._outcomes))
+        whitened = np.linalg.lstsq(factor, (after - before)[len(self._states) :])[0]
+        return float(np.mean(whitened**2))
+
+    def _draw_column(self, name: str, rng: np.random.Generator, is_afresh: bool) -> list[Choice]:
         state = self._states[name]
         column = state.column
         features = self._features.for_model_of(column)
         self._states[name] = replace(state, model=state.model.fitted(state.values, features, is_afresh))
 
         of_missing = features[:, column.missing]
-        chances = self._draw_values(name, of_missing, rng)
+        choices = [self._draw_values(name, of_missing, rng)]
         first, *_ = self._outcomes
         if isinstance(first, RowByRow) and first.has_intercepts_by(column.grouping):
-            chances = chances * self._draw_values(name, of_missing, rng, holding_means_of=first)
-        return chances
+            choices.append(self._draw_values(name, of_missing, rng, holding_means_of=first))
+        return choices
 
     def _draw_values(
         self, name: str, features: Array, rng: np.random.Generator, holding_means_of: RowByRow | None = None
-    ) -> Array:
+    ) -> Choice:
         state = self._states[name]
         column, candidates = state.column, state.candidates
         values, log_weights = state.model.propose(state.imputed, features, candidates, rng)
@@ -144,9 +163,9 @@ class Chain:
         for outcome, trial in zip(self._outcomes, trials, strict=True):
             log_weights = log_weights + outcome.log_weights(trial)
 
-        chosen, chances_of_staying = candidates.choose(log_weights, rng)
-        self._accept(state, trials, values, chosen)
-        return chances_of_staying
+        choice = candidates.choose(log_weights, rng)
+        self._accept(state, trials, values, choice.chosen)
+        return choice
 
     def _trials(self, column: IncompleteColumn, values: Array, candidates: Candidates) -> list[Trial]:
         cells = {}

@@ -26,7 +26,7 @@ from workbench.imputation.normal_approximation import NormalApproximation
 from workbench.likelihood.term import Point
 
 _FEW_VALUES = 10  # of a number whose imputed values are all among those observed
-_FIRST_CANDIDATES = 4  # of an amount, with its present value
+_FIRST_CANDIDATES = 3  # of an amount, with its present value
 
 # The standard deviations of normal priors, which only matter where the data say nothing.
 _WIDE_PRIOR = 10.0
@@ -62,6 +62,9 @@ class ColumnModel(Protocol):
 
     def fitted(self, values: Array, features: Array, is_afresh: bool) -> Self:
         """Return the model given all the units' values. Unless `is_afresh`, they are much like the last ones."""
+
+    def reshaped(self, values: Array, features: Array) -> Self:
+        """Return the model with whatever shape suits these values, which must already agree with the outcome."""
 
     def propose(self, present: Array, features: Array, candidates: Candidates, rng: np.random.Generator) -> Proposal:
         """Draw the parameters, and return the candidates of some units that have these values and features."""
@@ -195,6 +198,9 @@ class Choices:
     def fitted(self, values: Array, features: Array, is_afresh: bool) -> Self:
         return replace(self, logit=self.logit.fitted(np.searchsorted(self.values, values), features, is_afresh))
 
+    def reshaped(self, values: Array, features: Array) -> Self:
+        return self
+
     def propose(self, present: Array, features: Array, candidates: Candidates, rng: np.random.Generator) -> Proposal:
         values = np.column_stack([present, np.tile(self.values, (len(present), 1))])
         # The present value is listed twice, and counts once.
@@ -248,17 +254,19 @@ class Transformation:
         return np.asarray(np.minimum(np.maximum(standardised, starts), ends) - np.clip(0.0, starts, ends))
 
     def fitted(self, values: Array, features: Array, is_afresh: bool) -> "Transformation":
-        """Return the model with its posterior, as `ColumnModel.fitted` does.
+        """Return the model with its posterior, as `ColumnModel.fitted` does. Until it is reshaped, h is straight."""
+        of_slopes, model = self._regressed(self._standardised(values), features)
+        if self.posterior is None:
+            return replace(model, posterior=NormalApproximation.of(of_slopes, np.zeros(1), np.ones(1, bool)))
+        return replace(model, posterior=(self.posterior.refreshed if is_afresh else self.posterior.moved)(of_slopes))
 
-        At first h is straight, since the values then owe nothing to the outcome. Its knots and its bend are chosen
-        whenever it is fitted afresh after that.
-        """
-        standardised = ((values if self.shift is None else np.log(values + self.shift)) - self.centre) / self.spread
-        if self.posterior and not is_afresh:
-            of_slopes, model = self._regressed(standardised, features)
-            return replace(model, posterior=self.posterior.moved(of_slopes))
+    def _standardised(self, values: Array) -> Array:
+        return np.asarray(((values if self.shift is None else np.log(values + self.shift)) - self.centre) / self.spread)
 
-        knots = _knots(standardised) if self.posterior else self.knots
+    def reshaped(self, values: Array, features: Array) -> "Transformation":
+        """Return the model with knots among these values, and with the bend that makes them likeliest."""
+        standardised = self._standardised(values)
+        knots = _knots(standardised)
         of_slopes, model = replace(self, knots=knots)._regressed(standardised, features)
         best = -np.inf
         for bend in _BEND_PRIORS:
@@ -345,6 +353,10 @@ class Amounts:
             at_heap=self.at_heap.fitted(classes, features, is_afresh),
             transformation=self.transformation.fitted(values[classes == 0], features[:, classes == 0], is_afresh),
         )
+
+    def reshaped(self, values: Array, features: Array) -> Self:
+        is_rest = ~np.isin(values, self.heaps)
+        return replace(self, transformation=self.transformation.reshaped(values[is_rest], features[:, is_rest]))
 
     def propose(self, present: Array, features: Array, candidates: Candidates, rng: np.random.Generator) -> Proposal:
         values = self.transformation.draw(features, candidates.unit, rng)

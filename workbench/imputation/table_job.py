@@ -49,7 +49,7 @@ class TableJob:
         seen = []
         for _ in range(self.sweeps):
             sweep = chain.sweep(rng)
-            seen += [[chances.mean() for chances in sweep.chances_of_staying], sweep.statistics]
+            seen += [np.array(sweep.shares_staying), sweep.statistics]
         return np.concatenate([chain.imputed, *seen])
 
     def round_of(self, results: Array) -> Round:

@@ -2,7 +2,7 @@
 
 1. Find each incomplete column's units, and start them at values that were observed.
 2. Read the imputation model from its graph.
-3. Run one pilot chain, which settles and learns how many candidates each unit needs.
+3. Run one pilot chain, which settles, shapes the columns' models and learns how many candidates each unit needs.
 4. From its end, run a chain for each table, until they have all forgotten that start.
 """
 
@@ -21,7 +21,7 @@ from workbench.formula.language.variables import as_factor
 from workbench.formula.missing_values.to_impute import ToImpute
 from workbench.formula.regression import Regression
 from workbench.graph.reading.model_graph import ModelGraph
-from workbench.imputation.chain import Chain
+from workbench.imputation.chain import Chain, Sweep
 from workbench.imputation.columns import IncompleteColumn
 from workbench.imputation.convergence import LEAST_SWEEPS, persistence, sweeps_needed
 from workbench.imputation.features import Features
@@ -29,7 +29,9 @@ from workbench.imputation.outcome_model import outcome_model
 from workbench.imputation.table_job import Round, TableJob
 from workbench.resampling.tasks import Workers
 
-_PILOT_STAGES = (5, 4, 4, 3)  # of sweeps. The candidates are tuned after each but the last
+_STAGE = 4  # sweeps of the pilot, after which its candidates are tuned
+_MOST_STAGES = 15  # in which it may settle
+_SETTLED = 1.5  # a drift from one stage to the next that may be chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +64,14 @@ def impute(task: ToImpute, seed: int, workers: Workers, progress: Progress) -> I
         return Imputed([_completed(task.observed, columns, np.empty(0))] * task.count, columns, {}, 0, 0.0)
 
     rng = random_stream(seed, "imputation's pilot")
-    with progress.stage("Imputing: the pilot", sum(_PILOT_STAGES)) as advance:
+    with progress.stage("Imputing: the pilot"):
         start = [rng.choice(column.observed, len(column.missing)) for column in drawn]
         pilot = _chain(task, _completed(task.observed, columns, np.concatenate(start)), drawn, start, groupings)
-        for stage, length in enumerate(_PILOT_STAGES, 1):
-            sweeps = [pilot.sweep(rng, is_afresh=number == 0) for number in range(length)]
-            if stage < len(_PILOT_STAGES):
-                pilot.tune(sweeps[1:])
-            advance(length)
+        stage = _stage(pilot, rng)
+        for _ in range(2):  # a shape that is chosen from the start's values would keep their errors
+            stage = _settle(pilot, stage, rng)
+            pilot.reshape()
+        _stage(pilot, rng)
 
     so_far: Round | None = None
     taken, needed = 0, LEAST_SWEEPS
@@ -84,6 +86,21 @@ def impute(task: ToImpute, seed: int, workers: Workers, progress: Progress) -> I
     traces = {column.name: so_far.statistics[..., i] for i, column in enumerate(drawn)}
     frames = [_completed(task.observed, columns, imputed) for imputed in so_far.imputed]
     return Imputed(frames, columns, traces, taken, correlation)
+
+
+def _stage(pilot: Chain, rng: np.random.Generator) -> list[Sweep]:
+    sweeps = [pilot.sweep(rng, is_afresh=number == 0) for number in range(_STAGE)]
+    pilot.tune(sweeps)
+    return sweeps
+
+
+def _settle(pilot: Chain, stage: list[Sweep], rng: np.random.Generator) -> list[Sweep]:
+    """Go on from this stage until one is much like the one before it, and return that."""
+    for _ in range(_MOST_STAGES):
+        before, stage = stage, _stage(pilot, rng)
+        if pilot.drift(before, stage) < _SETTLED:
+            break
+    return stage
 
 
 def _completed(observed: pd.DataFrame, columns: Sequence[IncompleteColumn], imputed: Array) -> pd.DataFrame:
