@@ -98,8 +98,9 @@ class Run:
     def request(self) -> Request | None:
         """What was asked of `regress` or `workbench fit`. It is None for PyMC models, and before release 0.3.0.
 
-        Its attributes are `formulas`, `families`, `links`, `weights`, `priors`, `effects`, `by`, `time`,
-        `case_control` and `cluster`. Where the report numbers a stratum, so does `priors`.
+        Its attributes are `formulas`, `families`, `links`, `weights`, `sampling_weights`, `sampling_strata`,
+        `propensity`, `priors`, `effects`, `by`, `time`, `case_control` and `cluster`. Where the report numbers a
+        stratum, so does `priors`.
         """
         saved = self.results.options
         if saved is None or not self.results.formulas:
@@ -210,7 +211,8 @@ class Run:
             The model's name, which may be left out if the run has only one.
         robust : bool, default False
             Whether to give the robust (sandwich) covariance, whose diagonal holds the squares of `se_robust`, in place
-            of the inverse of the observed information. It exists where robust standard errors are reported.
+            of the inverse of the observed information. It exists where robust standard errors are reported. Under
+            survey or propensity weights, it is the only one.
 
         Returns
         -------

@@ -45,7 +45,7 @@ by_rows <- svydesign(~1, strata = ~stratum, weights = ~weight, data = rows)
 unstratified <- svydesign(~ interaction(stratum, psu), weights = ~weight, data = rows)
 cox <- svycoxph(Surv(months, died) ~ treated + age, design, control = coxph.control(eps = 1e-11))
 weibull <- svysurvreg(Surv(months, died) ~ treated + age, design, control = survreg.control(rel.tolerance = 1e-13))
-ordinal <- svyolr(factor(grade) ~ treated + age, design, control = list(reltol = 1e-15))
+ordinal <- svyolr(factor(grade) ~ treated + age, design, control = list(reltol = 1e-15, ndeps = rep(1e-6, 4)))
 fits <- list(
   logit = table_of(full, design),
   gaussian = glm_of(score ~ treated + scale(age), design, gaussian),

@@ -28,7 +28,7 @@ def survey_design(table: Table, question: Question, analysed: Array) -> SurveyDe
     InputError
         If a stratum has only one sampling unit, or the analysed rows leave no degrees of freedom.
     """
-    labels = [name for name in (question.sampling_strata, question.cluster) if name is not None]
+    labels = [name for name in dict.fromkeys([question.sampling_strata, question.cluster]) if name is not None]
     table = read_for(table, [use for use in question.design_uses if use.column in labels])
     is_placed = table.frame[labels].notna().all(axis=1).to_numpy()
     sample = table.frame[labels][is_placed]

@@ -197,7 +197,7 @@ def _estimates(results: Results) -> Table:
     table = answer_table(results, _MOST_ROWS)
     notes = tuple(note.removesuffix(IF_CASE_CONTROL) for note in table.notes)  # advice to the author, not the reader
     columns = [
-        heading.replace("%)", "% CrI)" if heading.startswith("Posterior") else "% CI)") for heading in table.columns
+        heading.replace("%)", "% CrI)" if "posterior" in heading.lower() else "% CI)") for heading in table.columns
     ]
     return Table(caption, replace(table, columns=columns, notes=notes))
 

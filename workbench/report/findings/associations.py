@@ -38,7 +38,7 @@ WHY_UNTESTED: dict[Untested, str] = {
     "too_few_events": "with so few events the χ² test is not valid, and this model's test cannot be simulated",
     "no_sandwich": (
         "its robust standard error cannot be estimated, as happens under separation or where an estimate rests on too "
-        "few rows or clusters, and the LR test alone is not relied on"
+        "few rows or clusters, and no other test is relied on"
     ),
 }
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from workbench.common.words import listing, quoted
 from workbench.report.names.numbers import at_most, brief, fixed
 from workbench.report.names.quantity_names import prose_name
+from workbench.report.names.weight_words import posterior_name
 from workbench.results.records.mle_results import Estimate
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Summary
@@ -152,19 +153,14 @@ def _on_means(results: Results, measured: list[Difference], is_complete: bool) -
     worst = max(measured, key=lambda difference: difference.distance)
     differing = sum(difference.distance >= NOTABLE_SHIFT for difference in measured)
     agreeing = len(measured) - differing
+    both = f"{'weighted ' if results.is_weighted else ''}MLE and the {posterior_name(results)}"
     if not differing:
         opening = "The" if is_complete else "Wherever they can be compared, the"
-        yield (
-            f"{opening} MLE and the posterior agree: no posterior mean is more than {at_most(worst.distance, 2)} SE "
-            "away."
-        )
+        yield f"{opening} {both} agree: no posterior mean is more than {at_most(worst.distance, 2)} SE away."
         return
     if agreeing:
-        yield (
-            f"The MLE and the posterior agree, to within {NOTABLE_SHIFT} SE, "
-            f"on {agreeing} of {len(measured)} estimates."
-        )
-    subject = "They" if agreeing else "The MLE and the posterior"
+        yield f"The {both} agree, to within {NOTABLE_SHIFT} SE, on {agreeing} of {len(measured)} estimates."
+    subject = "They" if agreeing else f"The {both}"
     differ = "differ most" if differing > 1 else "differ"
     cause = f", mainly through {worst.cause}" if worst.is_explained else ""
     yield f"{subject} {differ} on {_name(results, worst)}, by {fixed(worst.distance, 1)} SE{cause}."

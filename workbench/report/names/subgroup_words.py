@@ -137,6 +137,8 @@ class SubgroupWords:
     def meaning(self) -> Iterator[str]:
         """Yield what the figures are adjusted for or averaged over."""
         analysis, regression = self._analysis, self._regression
+        if regression.propensity:
+            yield "The propensity weights are those of all the rows, and balance within a subgroup was not checked."
         if analysis.standardised:
             yield f"Each {self.measure} is averaged over its subgroup's own rows."
             return

@@ -330,7 +330,8 @@ def answer_table(results: Results, most_rows: int) -> TextTable:
     if "reml" in marks.kinds:
         method = "REML" if len(marks.kinds) == 1 else "REML or MLE"
     coverage = level_text(results.level)
-    table = compact_table(["Quantity", f"{method} ({coverage})", f"Posterior ({coverage})", "p"], rows)
+    posterior = "Pseudo-posterior" if results.is_weighted else "Posterior"
+    table = compact_table(["Quantity", f"{method} ({coverage})", f"{posterior} ({coverage})", "p"], rows)
     return replace(table, notes=tuple(_notes(results, models, marks, has_tests="p" in table.columns)))
 
 
@@ -370,9 +371,7 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
     sentences += marks.key()
     summaries = [summary for model in models if model.posterior for summary in model.posterior.parameters.values()]
     if summaries and results.is_weighted:
-        sentences.append(
-            "The posterior is a pseudo-posterior, rescaled to them, with its median and credible interval."
-        )
+        sentences.append("The pseudo-posterior is rescaled to them, and has its median and credible interval.")
     elif summaries:
         centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
         rescaled = ", rescaled beside a robust interval" if "robust" in marks.kinds else ""

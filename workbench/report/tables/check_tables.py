@@ -81,7 +81,8 @@ def proportionality_table(results: Results) -> TextTable:
 def search_table(results: Results) -> TextTable:
     """Return how each model's maximum was found."""
     rows = [_search_row(model.name, model.mle.search) for model in results.models if model.mle.search and model.k]
-    columns = ["Model", "Search", "Its steps", "Newton steps", "Log-likelihood added by Newton"]
+    objective = "Weighted log-likelihood" if results.is_weighted else "Log-likelihood"
+    columns = ["Model", "Search", "Its steps", "Newton steps", f"{objective} added by Newton"]
     return compact_table(columns, rows, text_columns=2)
 
 

@@ -10,7 +10,7 @@ from workbench.report.names.contrast_words import (
     predictors_with_rows,
     ratio_cell,
 )
-from workbench.report.names.measures import is_adjusted
+from workbench.report.names.measures import adjustment_word
 from workbench.report.names.numbers import level_text, p_of_test
 from workbench.report.names.quantity_names import competing_event_words, event_words
 from workbench.report.tables.answer import IntervalMarks, answering
@@ -33,7 +33,7 @@ def competing_caption(results: Results) -> str:
     main = _main_ratios(results)
     if not main:
         return ""
-    adjusted = "adjusted " if all(is_adjusted(ratios.regression) for ratios in main) else ""
+    adjusted = min((adjustment_word(ratios.regression) for ratios in main), key=len)  # what is true of them all
     return capitalised(f"{adjusted}cause-specific {main[0].name}s of the event and of the competing event")
 
 
