@@ -132,8 +132,10 @@ class ModelGraph:
     @cached_property
     def places(self) -> Places | None:
         """Return the values to try for the discrete parameters and the places of jumps, or None if there are none."""
+        # The Potential that repeats rows holds PyMC's logp, whose numerical switches are no jumps of the model.
+        parts = replace(self.parts, likelihood_potentials=self._potentials_with_terms)
         with interpreting():
-            return places_of(self.fitted_model, self.parts, self.compiled)
+            return places_of(self.fitted_model, parts, self.compiled)
 
     def whole_of_imputed(self, gaps: Variable) -> Variable | None:
         """Return the variable, with its observed values too, whose gaps these are, or None if they are no gaps."""
