@@ -5,6 +5,7 @@ from functools import partial
 from workbench.analysis.competing_record import competing_record
 from workbench.analysis.fit_checks import checks_over_tables, residuals_over_tables
 from workbench.analysis.subgroup_analysis import subgroup_analyses
+from workbench.analysis.unweighted_effect import with_unweighted_effect
 from workbench.common.progress import Progress
 from workbench.diagnostics.array_variables import array_of, arrays_by_group
 from workbench.diagnostics.fit.influence import influence_of
@@ -97,6 +98,7 @@ def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> M
     if result:
         competing = fit.faults.attempt("the competing event's ratios", partial(competing_record, fit))
         result = extended(result, competing=competing)
+        result = fit.faults.attempt("the unweighted effect", partial(with_unweighted_effect, result, fit)) or result
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()
 

@@ -45,6 +45,10 @@ from workbench.results.store.netcdf import netcdf_name
 
 _NO_TIME = "This model is of a time to an event, so it predicts the risk by some time. Give one, as --time 365."
 _NO_BASELINE = "This Cox model has an infinite coefficient, and so no baseline hazard to predict from."
+_NO_WEIGHTED_INCIDENCE = (
+    "Under weights, a Cox model with a competing event gives no cumulative incidence, since the joint errors of its "
+    "two baselines are not estimated. Fit a parametric family, such as --family weibull."
+)
 _NO_INCIDENCE = (
     "This model gives no cumulative incidence, since the event or the competing event has an estimate that is not "
     "finite. The run's report says which. Merge the sparse levels or leave that predictor out, and fit it again."
@@ -116,12 +120,21 @@ class FormulaRows:
             block[:] = np.abs(null_space[np.isin(self.saved.parameters, grouping.sigmas)]).sum(axis=0)
         return blocks
 
+    def _why_no_means(self) -> str:
+        targets, sandwich = self.targets, self.fit.sandwich
+        if not targets.time:
+            return _NO_TIME
+        if not targets.is_competed:
+            return _NO_BASELINE
+        if sandwich and sandwich.is_weighted and FAMILIES[targets.family].kind.needs_baseline_hazard:
+            return _NO_WEIGHTED_INCIDENCE
+        return _NO_INCIDENCE
+
     def predict(self, draws: Any, confidence_level: float) -> dict[str, Prediction]:
         """Return the predictions by their columns' suffix, which is empty or else names a level of the outcome."""
         targets = self.targets
         if not targets.has_means:
-            without_risks = _NO_INCIDENCE if targets.is_competed else _NO_BASELINE
-            raise InputError(without_risks if targets.time else _NO_TIME)
+            raise InputError(self._why_no_means())
         if draws is not None and not targets.can_draw_noise:
             draws = None
             self.notes.append("The posterior's columns are left out, since that of the competing event is unreliable.")

@@ -84,6 +84,7 @@ def _sandwich(fit: Fit) -> SavedSandwich | None:
         blind=sandwich.inestimable.T.tolist(),
         df=sandwich.df,
         asked=summariser.sandwich_use.asked,
+        is_weighted=summariser.sandwich_use.weights is not None,
     )
 
 

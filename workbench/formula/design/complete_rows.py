@@ -95,6 +95,8 @@ def sampling_weights(table: Table, name: str, used: Array) -> Array:
             f"--sampling-weights are numbers from 0 up, but {name} is {table.frame[name].iloc[position]} in "
             f"{table.row(position)}. If that is a code for a row that was not sampled, leave its cell empty."
         )
+    if used.any() and not weights[used].any():
+        raise InputError(f"--sampling-weights: {name} is 0 in every row that could be analysed. Check the column.")
     return weights
 
 

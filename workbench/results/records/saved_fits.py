@@ -73,6 +73,7 @@ class SavedSandwich(Record):
     blind: tuple[Vector, ...]  # the directions in which it is inestimable
     df: Number  # of the t distribution for its intervals
     asked: bool  # by --robust or --cluster
+    is_weighted: bool = False  # by a survey or a propensity
 
 
 class SavedBetween(Record):
