@@ -110,7 +110,7 @@ def _on_the_likelihood(fit: Fit) -> Iterator[str]:
         )
     if fit.draws and not fit.model.has_rows and fit.model.observations != 1:
         yield "There is no LOO: the likelihood is one joint density, with no rows to leave out."
-    if not graph.builder.row_by_row and fit.mle.maximum:
+    if not graph.is_row_by_row and fit.mle.maximum:
         yield (
             "The workbench's quick path failed its own check on this model, so PyTensor computed these figures. "
             "They are sound, and the fault is ours: please report it."

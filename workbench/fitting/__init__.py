@@ -6,6 +6,7 @@
     bayesian/            the posterior
     pooled/              both again, over several completed tables
     parameters           the change from the coordinates of the search to the parameters as they are reported
+    design_places        where a formula's designs lie in the terms of its model
     competing_fit        what a cumulative incidence needs of the competing event's fit
     labelled_covariance  their covariance, as a table
     data_tree            the draws, in ArviZ's layout

@@ -103,16 +103,24 @@ def read_model(declaration: Declaration, options: Options, row_by_row: bool = Tr
 
     With `row_by_row` false, every term is evaluated by PyTensor, and the quick row-by-row path is not looked for.
     """
-    graph = ModelGraph(declaration, row_by_row)
+    return with_what_is_asked(read_graph(declaration, options, row_by_row), options)
 
+
+def read_graph(declaration: Declaration, options: Options, row_by_row: bool = True) -> ModelGraph:
+    """Take the first two steps."""
+    graph = ModelGraph(declaration, row_by_row)
     if options.integration is None:
         graph.compiled = replace(graph.compiled, kind=most_exact(graph.compiled))
+    return graph
 
+
+def with_what_is_asked(graph: ModelGraph, options: Options) -> ModelGraph:
+    """Take the third and the fourth steps, which change the graph's compiled model."""
     clusters = clusters_of(graph, options.cluster)
     if clusters is not None:
         graph.compiled = replace(graph.compiled, clusters=clusters)
 
-    regression = regression_of(declaration)
+    regression = regression_of(graph.declaration)
     if regression is not None:
         has_known_errors = regression.kind.has_known_errors
         if has_known_errors and options.validate:

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple, Self, override
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
+from workbench.fitting.design_places import coefficients_jacobian, holders, places_in_data, with_dense_block
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.design.groupings import Grouping
 from workbench.formula.design.matrix import DesignMatrix, Piece
@@ -32,7 +32,7 @@ from workbench.likelihood.density import Density
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
-from workbench.likelihood.rowwise.linear_predictor import Block, Design, dense
+from workbench.likelihood.rowwise.linear_predictor import Block, dense
 from workbench.likelihood.rowwise.row_term import VALUE_ONLY
 from workbench.likelihood.term import Objective
 from workbench.optimize.objectives import Sum
@@ -229,23 +229,25 @@ class RowByRow(OutcomeModel):
         self._groupings = regression.groupings
         self._intercepts: dict[str, _Intercepts] = {}
 
-        start = self._model.start[: self._model.size]
-        jacobian = self._parameters.jacobian(start)
-        holders = [self._holders(linear.design, linear.positions, jacobian) for linear in regression.linear]
-        self._columns: dict[int, Array] = {}  # the coordinates of each matrix's columns
-        for linear, of_linear in zip(regression.linear, holders, strict=True):
+        jacobian = coefficients_jacobian(self._model, regression)
+        by_linear = holders(self._term, self._model, regression)
+        designs = list(self._term.designs)
+        for linear, signs in zip(regression.linear, by_linear, strict=True):
             pieces = [piece for column in imputed for piece in _pieces_with(column, linear.design)]
             moving = np.flatnonzero(jacobian[linear.positions[linear.design.columns_of(pieces)]].any(axis=0))
-            for index in of_linear if moving.size else ():
-                self._make_matrix(index, moving)
+            for index in signs if pieces else ():
+                designs[index] = with_dense_block(designs[index], moving)
+                self._matrices[index] = designs[index].blocks[0].matrix
+        self._term = replace(self._term, designs=tuple(designs))
+        self._columns = {index: designs[index].blocks[0].columns for index in self._matrices}  # their coordinates
 
         reaches = {}
         for column in imputed:
             by_part, links = {}, []
-            for linear, of_linear in zip(regression.linear, holders, strict=True):
+            for linear, signs in zip(regression.linear, by_linear, strict=True):
                 if pieces := _pieces_with(column, linear.design):
                     by_part[linear.parameter] = pieces
-                    for index, sign in of_linear.items():
+                    for index, sign in signs.items():
                         loadings = sign * jacobian[linear.positions[linear.design.columns_of(pieces)]]
                         used = np.flatnonzero(loadings.any(axis=0))
                         places = np.searchsorted(self._columns[index], used)
@@ -253,48 +255,20 @@ class RowByRow(OutcomeModel):
             reaches[column] = _Reach(by_part, links, self._random_slopes(column))
         return reaches
 
-    def _holders(self, design: DesignMatrix, positions: Array, jacobian: Array) -> dict[int, float]:
-        """Return the likelihood's predictors that hold one of the formula's, each with the sign that it has there."""
-        change = np.zeros(len(jacobian))
-        change[positions] = np.cos(positions + 1.0)  # any change of just those coefficients would do
-        expected = design.whole @ change[positions]
-        move = np.pad(np.linalg.solve(jacobian, change), (0, len(self._model.start) - self._model.size))
-        signs = {}
-        for index, of_term in enumerate(self._term.designs):
-            seen = replace(of_term, offset=np.zeros(1))(move) if of_term.blocks and not of_term.shared else 0.0
-            for sign in (1.0, -1.0):
-                if np.linalg.norm(seen - sign * expected) < 1e-4 * np.linalg.norm(expected):
-                    signs[index] = sign
-        return signs
-
-    def _make_matrix(self, index: int, moving: Array) -> None:
-        """Gather a predictor's dense blocks in a matrix that also has a column for each of these coordinates."""
-        design = self._term.designs[index]
-        are_dense = replace(design, blocks=tuple(each for each in design.blocks if not sparse.issparse(each.matrix)))
-        columns = np.union1d(np.union1d(are_dense.columns, moving), self._columns.get(index, moving))
-        self._columns[index] = columns
-        self._matrices[index] = np.array(
-            np.broadcast_to(are_dense.on(columns), (design.length, len(columns))), order="F"
-        )
-
     def _random_slopes(self, column: str) -> list[tuple[Piece, int, int]]:
         slopes = []
         for grouping in self._groupings:
             for piece in _pieces_with(column, grouping.effects):
                 for index, values in enumerate(DesignMatrix([piece], grouping.effects.length).narrow.T):
-                    places = [place for place, data in enumerate(self._data) if place and np.array_equal(data, values)]
-                    assert places, "a random slope multiplies a column of the term's data"
-                    slopes += [(piece, index, place) for place in places]
+                    slopes += [(piece, index, place) for place in places_in_data(self._term, values)]
         return slopes
 
     @override
     def _present_model(self) -> CompiledModel:
         designs = list(self._term.designs)
         for index, matrix in self._matrices.items():
-            are_sparse = (block for block in designs[index].blocks if sparse.issparse(block.matrix))
-            designs[index] = Design(
-                (Block(self._columns[index], matrix), *are_sparse), designs[index].offset, len(matrix)
-            )
+            _, *others = designs[index].blocks
+            designs[index] = replace(designs[index], blocks=(Block(self._columns[index], matrix), *others))
         term = replace(self._term, designs=tuple(designs), data=tuple(self._data))
         return replace(self._model, likelihood=Density((term,)))
 

@@ -21,7 +21,7 @@ LEAST_ESS = 400  # below which a posterior is called unreliable
 MOST_RHAT = 1.01
 
 # To check thousands of latents would take longer than to draw them. The parameters are the first coordinates.
-_FIRST_CHECKED = 50
+FIRST_CHECKED = 50
 _EVENLY_CHECKED = 300
 
 
@@ -96,11 +96,16 @@ class Draws:
     @cached_property
     def mixing(self) -> Mixing:
         """Return the least ESS and the highest R-hat. Of many coordinates, the first and an even spread are checked."""
-        size = self.markov_size or self.chains.shape[-1]
-        first = np.arange(min(size, _FIRST_CHECKED))
-        evenly_spread = np.arange(0, size, 1 + size // _EVENLY_CHECKED)
-        ess, rhat = ess_and_rhat(self.chains[..., np.union1d(first, evenly_spread)])
+        ess, rhat = self.mixing_by_coordinate
         return Mixing(float(np.nanmin(ess, initial=np.inf)), float(np.nanmax(rhat, initial=1.0)))
+
+    @cached_property
+    def mixing_by_coordinate(self) -> tuple[Array, Array]:
+        """Return the ESS and the R-hat of each coordinate that is checked."""
+        size = self.markov_size or self.chains.shape[-1]
+        first = np.arange(min(size, FIRST_CHECKED))
+        evenly_spread = np.arange(0, size, 1 + size // _EVENLY_CHECKED)
+        return ess_and_rhat(self.chains[..., np.union1d(first, evenly_spread)])
 
 
 def ess_and_rhat(chains: Array) -> tuple[Array, Array]:

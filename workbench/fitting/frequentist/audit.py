@@ -19,7 +19,7 @@ class QuickPathError(Exception):
 def passes_audit(graph: ModelGraph, maximum: Maximum) -> bool:
     """Return whether, at the maximum, the values are those of PyMC's graph and the derivatives those of the values."""
     model, x = maximum.model, maximum.optimum.inside
-    if not graph.builder.agrees_with_graphs(model.to_pymc(maximum.with_latents(x))):
+    if not graph.agrees_at(model.to_pymc(maximum.with_latents(x))):
         return False
     objective = model.kind.audited_part(model, maximum.objective)
     if objective is maximum.objective and maximum.is_regular:  # check the very Hessian that gives the standard errors
@@ -39,4 +39,4 @@ def passes_audit_at_start(graph: ModelGraph) -> bool:
     x = graph.builder.x
     if graph.compiled.is_differentiable:  # a discrete variable must stay at a whole number
         x = x + random_stream(0, "audit").uniform(-_JITTER, _JITTER, len(x))
-    return graph.builder.agrees_with_graphs(x)
+    return graph.agrees_at(x)

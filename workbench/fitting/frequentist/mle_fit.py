@@ -156,7 +156,7 @@ def fit_mle(
             reason = f"Integrating out {latents} needs third derivatives, which this graph lacks. Use the posterior."
             return _without_figures("unsupported", reason)
         if not passes_audit(graph, maximum):
-            if graph.builder.row_by_row:
+            if graph.is_row_by_row:
                 raise QuickPathError
             return MleFit.failed(_WRONG_DERIVATIVES)
 

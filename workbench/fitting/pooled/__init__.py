@@ -1,6 +1,7 @@
 """Fit one model to several completed tables, and combine the fits. Start with `pooled_fit`.
 
     pooled_fit    `fit_tables`, and the `PooledFit` that it returns
+    same_graph    a table's model, from the graph that was read on another
     summariser    any quantity or test over all the tables
     estimates     one quantity's record, from those of the tables
     mle_record    the record of the pooled maximum likelihood fit

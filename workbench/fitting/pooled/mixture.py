@@ -14,12 +14,19 @@ import numpy as np
 from workbench.common.arrays import Array, random_stream
 from workbench.common.progress import Progress
 from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summary_of
-from workbench.fitting.bayesian.posterior_fit import PosteriorFit, declared_mode, sample_posterior, with_left_out_scores
+from workbench.fitting.bayesian.posterior_fit import (
+    PosteriorFit,
+    Sampled,
+    declared_mode,
+    sample_posterior,
+    with_left_out_scores,
+)
 from workbench.fitting.bayesian.rescaling import rescalable, with_robust_interval
 from workbench.fitting.fit import Fit
 from workbench.fitting.pooled.averages import averaged
+from workbench.likelihood.model import Transform
 from workbench.posterior.criteria.loo import Loo
-from workbench.posterior.draws import CHAIN_LENGTH, Draws, NoStartError, ess_and_rhat
+from workbench.posterior.draws import CHAIN_LENGTH, FIRST_CHECKED, Draws, NoStartError, ess_and_rhat
 from workbench.results.records.base import extended, none_if_nan, updated
 from workbench.results.records.mle_results import Estimate, Mle
 from workbench.results.records.posterior_results import EvidenceChecks, Posterior, Summary
@@ -54,15 +61,25 @@ def table_posterior(table: Fit, number: int, count: int, is_representative: bool
     for_loo = draws.thinned(max(draws.chains.shape[1] // _DRAWS_FOR_LOO, 1)) if has_no_extras else draws
     record, loo = with_left_out_scores(sampled.verdict, sampled._replace(draws=for_loo), seed, table.faults)
 
-    mixing: dict[str, tuple[float, float]] = {}
-    for variable in model.parameters:
-        by_chain = variable.values.rows(sampled.as_sampled.points).reshape(*draws.chains.shape[:2], -1)
-        mixing |= dict(zip(variable.labels, zip(*ess_and_rhat(by_chain), strict=True), strict=True))
     in_full = parameter_summaries(model, draws, sampled.as_sampled, {}, {}, options.level) if is_representative else {}
     positions = np.linspace(0, draws.chains.shape[1] - 1, kept).round().astype(int)
     share = Draws(draws.chains[:, positions], draws.method, {k: v[:, positions] for k, v in draws.statistics.items()})
     at_mode = table.faults.attempt("the posterior's mode", partial(declared_mode, sampled)) or {}
-    return TablePosterior(PosteriorFit(record, share, loo), at_mode, mixing, in_full)
+    return TablePosterior(PosteriorFit(record, share, loo), at_mode, _mixing(sampled), in_full)
+
+
+def _mixing(sampled: Sampled) -> dict[str, tuple[float, float]]:
+    """Return each parameter's ESS and R-hat. Both rest on ranks, so a coordinate's serve any rising function of it."""
+    model, draws = sampled.model, sampled.as_sampled
+    are_checked = model.size <= FIRST_CHECKED and np.array_equal(model.basis, np.eye(model.size))
+    mixing: dict[str, tuple[float, float]] = {}
+    for variable in model.parameters:
+        if are_checked and variable.transform in (Transform.IDENTITY, Transform.ELEMENTWISE):
+            ess, rhat = (values[variable.coordinates] for values in draws.mixing_by_coordinate)
+        else:
+            ess, rhat = ess_and_rhat(variable.values.rows(draws.points).reshape(*draws.chains.shape[:2], -1))
+        mixing |= dict(zip(variable.labels, zip(ess, rhat, strict=True), strict=True))
+    return mixing
 
 
 def mixed(by_table: Sequence[Array], chains: int) -> Array:

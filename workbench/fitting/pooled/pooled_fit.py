@@ -20,17 +20,19 @@ from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
 from workbench.fitting.competing_fit import has_finite_maximum
 from workbench.fitting.derived.effects_after_fit import EffectsAfterFit, effects_after_fit, has_effects_after_fit
-from workbench.fitting.fit import Fit, fit_by_likelihood, read_model
+from workbench.fitting.fit import Fit, fit_by_likelihood, read_graph, read_model, with_what_is_asked
 from workbench.fitting.parameters import parameters_of
 from workbench.fitting.pooled.baselines import pooled_baseline
 from workbench.fitting.pooled.mle_record import pooled_record, position_of_worst, with_largest_fmi, with_table_count
+from workbench.fitting.pooled.same_graph import Carrier
 from workbench.fitting.pooled.summariser import PooledSummariser
 from workbench.formula.builder import RegressionDeclaration, declare
+from workbench.formula.design.column_types import columns_used, uses_in_fit
 from workbench.formula.over_time.competing_cause import CompetingCause, JointSandwich
 from workbench.formula.regression import Regression
 from workbench.formula.targets import Targets
 from workbench.graph.declaration import Declaration
-from workbench.graph.reading.model_graph import ModelGraph
+from workbench.graph.reading.model_graph import DeferredGraph, ModelGraph
 from workbench.likelihood.model import Variable
 from workbench.likelihood.term import Quantity
 from workbench.options import Options
@@ -89,10 +91,12 @@ class PooledFit(Fit):
     @override
     def alike(self, declaration: RegressionDeclaration, options: Options, profiled: Collection[str] | None) -> Fit:
         model, rows = declaration.regression, declaration.regression.variables.frame.index
-        frames = (table.regression.variables.frame.loc[rows] for table in self.tables if table.regression)
-        return fit_tables(
-            read_tables(declaration, [model.on_frame(frame) for frame in frames], options), options, profiled=profiled
-        )
+        frames = [table.regression.variables.frame.loc[rows] for table in self.tables if table.regression]
+        used = columns_used([*uses_in_fit([model.formula], model.weight_column), *model.question.uses])
+        if all(frame[used].equals(frames[0][used]) for frame in frames[1:]):  # nothing that it uses was imputed
+            return super().alike(declaration, options, profiled)
+        graphs = read_tables(declaration, [model.on_frame(frame) for frame in frames], options)
+        return fit_tables(graphs, options, profiled=profiled)
 
     @cached_property
     @override
@@ -141,16 +145,21 @@ class PooledFit(Fit):
 
 def read_tables(declaration: Declaration, regressions: Sequence[Regression], options: Options) -> list[ModelGraph]:
     """Return the graph of a declared model on each of these regressions' rows, all in one set of coordinates."""
-    graphs: list[ModelGraph] = []
-    for regression in regressions:
-        on_table = replace(
+
+    def declared(regression: Regression, basis: Array | None) -> Declaration:
+        return replace(
             declare(declaration.name, regression),
             is_unimodal=declaration.is_unimodal,
             has_independent_events=declaration.has_independent_events,
-            basis=graphs[0].compiled.basis if graphs else None,
+            basis=basis,
         )
-        graphs.append(read_model(on_table, options))
-    return graphs
+
+    first = read_graph(declared(regressions[0], None), options)
+    carrier, graphs = Carrier(first.compiled, regressions[0]), [first]
+    for regression in regressions[1:]:
+        on_table, model = declared(regression, first.compiled.basis), carrier.model_of(regression)
+        graphs.append(DeferredGraph(on_table, model) if model else read_graph(on_table, options))
+    return [with_what_is_asked(graph, options) for graph in graphs]
 
 
 @repeatable_numerics()
@@ -213,6 +222,8 @@ def _fit_both_ways(
 
 def _maximised(graph: ModelGraph, options: Options, profiled: Collection[str] | None, first: Fit | None) -> Fit:
     """Return one table's fit. If the first had one regular maximum, the others' are sought only from there."""
+    if first and not first.graph.is_row_by_row:  # its terms failed their audit
+        graph = read_model(graph.declaration, options, row_by_row=False)
     maximum = first.mle.maximum if first else None
     start = maximum.x if maximum and maximum.is_regular and not maximum.lower_maxima else None
     return fit_by_likelihood(graph, options, Progress(), profiled, start)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import prod
+from typing import Any, override
 
 import numpy as np
 import pymc as pm
@@ -112,6 +113,15 @@ class ModelGraph:
             self.vague = with_vague_priors(self.compiled, guessed_latents)
             if self.vague:
                 self._read(roles | dict.fromkeys(self.vague, "parameter"), row_by_row)
+
+    @property
+    def is_row_by_row(self) -> bool:
+        """Return whether terms that can be evaluated row by row were looked for."""
+        return self.builder.row_by_row
+
+    def agrees_at(self, x: Array) -> bool:
+        """Return whether the row-by-row terms have the values of PyMC's graph, at a point in PyMC's coordinates."""
+        return self.builder.agrees_with_graphs(x)
 
     def distribution(self, rv: Tensor) -> Tensor:
         """Return a random variable whose arguments are functions of the free variables' values."""
@@ -426,6 +436,32 @@ class ModelGraph:
             return Density(())
         log_determinant = transform.log_jac_det(self.model.rvs_to_values[rv], *self.distribution(rv).owner.inputs)
         return Density((self.builder.values(log_determinant),))
+
+
+class DeferredGraph(ModelGraph):
+    """A model whose compiled form is known from a like one that has no places. It is read only if more is asked."""
+
+    def __init__(self, declaration: Declaration, compiled: CompiledModel) -> None:
+        self.declaration = declaration
+        self.model = self.fitted_model = declaration.model
+        self.compiled = compiled
+        self.places = None
+
+    def __getattr__(self, name: str) -> Any:
+        if "parts" in vars(self) or name.startswith("__"):
+            raise AttributeError(name)
+        vars(self).update(vars(ModelGraph(self.declaration)) | vars(self))
+        return getattr(self, name)
+
+    @property
+    @override
+    def is_row_by_row(self) -> bool:
+        return True
+
+    @override
+    def agrees_at(self, x: Array) -> bool:
+        """Return True, since the terms are those of the like model, which is audited itself."""
+        return True
 
 
 def _joined(densities: dict[Tensor, Density], rvs: list[Tensor]) -> Density:
