@@ -101,7 +101,7 @@ def _likelihood_ratio_test(null: Fit, alternative: Fit, seed: int, errors: dict[
         test = _with_remark(test, "This test has no robust form here, and assumes that the model is right.")
     if nested.restriction and test.p is not None and not test.boundary:
         gradients, origin = nested.restriction
-        test = updated(test, **summariser.small_samples.test(gradients, gradients[:0], statistic, test.df, origin))
+        test = updated(test, **reporter.small_sample_p(gradients, gradients[:0], statistic, test.df, origin))
     return reporter.with_reported_test(_with_few_events(test, null, alternative, statistic, seed), wald_statistic)
 
 

@@ -16,7 +16,7 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import log_softmax, ndtr
+from scipy.special import log_softmax
 
 from workbench.common.arrays import Array
 from workbench.imputation.candidates import Candidates
@@ -33,7 +33,7 @@ _WIDE_PRIOR = 10.0
 _LOG_ODDS_PRIOR = 2.5
 _BEND_PRIORS = (0.01, 0.1, 0.3, 1.0)  # of the log ratio of h's slopes at a knot. The likeliest is taken
 
-_KNOT_SHARES = ndtr(np.linspace(-2, 2, 7))
+_KNOT_SHARES = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
 _LEAST_BEYOND_KNOT = 10  # values
 _HEAP_SHARE, _LEAST_IN_HEAP = 0.1, 5
 _HEAP_OVER_NEIGHBOURS = 3  # for one that is not the least or the greatest value
@@ -276,6 +276,8 @@ class Transformation:
             log_evidence = bent.evaluate(posterior.mode, 0).value + log_volume
             if log_evidence > best:
                 best, model = log_evidence, replace(model, bend=bend, posterior=posterior)
+        if model.bend == _BEND_PRIORS[0]:  # which is as good as straight, and that is quicker
+            return replace(model, knots=np.empty(0), posterior=None).fitted(values, features, is_afresh=True)
         return model
 
     def _regressed(self, standardised: Array, features: Array) -> tuple["_SlopesPosterior", "Transformation"]:

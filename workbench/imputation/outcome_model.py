@@ -136,7 +136,7 @@ class OutcomeModel(ABC):
         """Make the matrices that will change, and return how each column reaches them."""
 
     @abstractmethod
-    def _present_model(self) -> CompiledModel:
+    def present_model(self) -> CompiledModel:
         """Return the model of the table as it now stands."""
 
     @abstractmethod
@@ -160,12 +160,12 @@ class OutcomeModel(ABC):
         return self._reaches[column].inputs
 
     def _log_posterior(self, model: CompiledModel | None = None) -> Objective:
-        model = model or self._present_model()
+        model = model or self.present_model()
         return Sum(model.objective(), model.prior + model.log_jacobian)
 
     def draw_parameters(self, rng: np.random.Generator, is_afresh: bool) -> None:
         """Draw the parameters given the table. Unless `is_afresh`, it is much like that of the last draw."""
-        model = self._present_model()
+        model = self.present_model()
         update = self.posterior.refreshed if is_afresh else self.posterior.moved
         self.posterior = update(self._log_posterior(model))
         self._condition_on(model, self.posterior.draw(rng), rng)
@@ -264,7 +264,7 @@ class RowByRow(OutcomeModel):
         return slopes
 
     @override
-    def _present_model(self) -> CompiledModel:
+    def present_model(self) -> CompiledModel:
         designs = list(self._term.designs)
         for index, matrix in self._matrices.items():
             _, *others = designs[index].blocks
@@ -377,7 +377,7 @@ class _WithinSets(OutcomeModel):
         return replace(self._cox, matrix=self._matrices[0])
 
     @override
-    def _present_model(self) -> CompiledModel:
+    def present_model(self) -> CompiledModel:
         return replace(self._model, likelihood=Density((replace(self._term, ranking=self._present_cox()),)))
 
     @override

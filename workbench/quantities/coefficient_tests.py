@@ -115,7 +115,7 @@ class CoefficientTests:
         if df <= 0:
             return Test(statistic=statistic, df=df, p=None, untested="collinear")
 
-        small_sample = self._summariser.small_samples.test(self._matrix(tested), self._matrix(in_both), statistic, df)
+        small_sample = self._reporter.small_sample_p(self._matrix(tested), self._matrix(in_both), statistic, df)
         test = Test(statistic=statistic, df=df, p=p_value(statistic, df, False), **small_sample)
         if gaussian := self._summariser.gaussian:
             of_larger = replace(gaussian, residual_df=gaussian.residual_df + larger_restrictions)

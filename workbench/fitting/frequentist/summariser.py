@@ -23,7 +23,7 @@ from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
 from workbench.common.errors import Faults
 from workbench.fitting.frequentist.robust import FEW_UNITS, use_of_sandwich
-from workbench.fitting.frequentist.small_samples import SmallSamples, monotone_interval
+from workbench.fitting.frequentist.small_samples import SmallSampleP, SmallSamples, monotone_interval
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.regression import Regression
 from workbench.inference.covariance.linear_gaussian import linear_gaussian
@@ -154,6 +154,12 @@ class WaldSummariser:
             return record
         return updated(record, robust=ends)
 
+    def small_sample_p(
+        self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0
+    ) -> SmallSampleP:
+        """Return the fields of a test that allow for few groups, as `SmallSamples.test` does. These need a maximum."""
+        return SmallSampleP()
+
     def robust_p(self, statistic: WaldStatistic, df: int) -> float | None:
         """Return the p-value of Wald's test by the sandwich, which must be the reported covariance."""
         value = statistic(self.reported_uncertainty)
@@ -278,6 +284,12 @@ class Summariser(WaldSummariser):
             return True
         # One coefficient can call for robust errors by group, where another rests on too few groups for them.
         return self.maximum.model.kind.has_random_effects and not self.is_robust_asked
+
+    @override
+    def small_sample_p(
+        self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0
+    ) -> SmallSampleP:
+        return self.small_samples.test(rows, absent, statistic, df, origin)
 
     def profile_only(self, labels: Collection[str], estimates: list[PointEstimate]) -> None:
         """Give no profile interval to those of these estimates that lack one of the labels."""

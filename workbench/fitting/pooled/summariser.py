@@ -9,6 +9,7 @@ from typing import override
 
 import numpy as np
 
+from workbench.fitting.frequentist.small_samples import SmallSampleP
 from workbench.common.arrays import Array
 from workbench.fitting.frequentist.summariser import Ends, Summariser, WaldStatistic, WaldSummariser
 from workbench.fitting.pooled.estimates import DegreesOfFreedom, Pooling
@@ -168,6 +169,17 @@ class PooledSummariser(WaldSummariser):
             Uncertainty(fit.maximum.x, fit.covariance_factor, fit.maximum.null_space) for fit in fits if fit
         ]
         return self.wald_test(uncertainties, statistic, df, complete_df) if len(uncertainties) == len(fits) else None
+
+    @override
+    def small_sample_p(
+        self, rows: Array, absent: Array, statistic: float, df: int, origin: Array | float = 0.0
+    ) -> SmallSampleP:
+        """Return the representative table's, but with the tables' mean degrees of freedom behind a test by REML."""
+        fields = self.representative.small_sample_p(rows, absent, statistic, df, origin)
+        if "p_reml" in fields:
+            by_table = (table.small_sample_p(rows, absent, statistic, df, origin) for table in self.tables)
+            fields["df_denominator"] = float(np.mean([each.get("df_denominator", inf) for each in by_table]))
+        return fields
 
     @override
     def robust_p(self, statistic: WaldStatistic, df: int) -> float | None:
