@@ -9,8 +9,8 @@ from typing import override
 
 import numpy as np
 
-from workbench.fitting.frequentist.small_samples import SmallSampleP
 from workbench.common.arrays import Array
+from workbench.fitting.frequentist.small_samples import SmallSampleP
 from workbench.fitting.frequentist.summariser import Ends, Summariser, WaldStatistic, WaldSummariser
 from workbench.fitting.pooled.estimates import DegreesOfFreedom, Pooling
 from workbench.inference.covariance.sandwich import Sandwich
